@@ -1,0 +1,28 @@
+find_package(Threads REQUIRED)
+
+# nlohmann-json and xxHash. The copy in .deps serves machines on which nothing can be installed.
+find_path(JSON_INCLUDE_DIR nlohmann/json.hpp PATHS "${PROJECT_SOURCE_DIR}/.deps/include" REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h PATHS "${PROJECT_SOURCE_DIR}/.deps/include" REQUIRED)
+add_library(header_only INTERFACE)
+target_include_directories(header_only SYSTEM INTERFACE "${JSON_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
+
+# find_package(Torch) would demand a CUDA toolkit. The CUDA half is loaded at run time, where there is a driver.
+set(HALFTUNE_TORCH "${PROJECT_SOURCE_DIR}/.deps/torch" CACHE PATH "LibTorch 2.10 or later: holds include/ and lib/")
+file(REAL_PATH "${HALFTUNE_TORCH}" torch_root)
+add_library(libtorch INTERFACE)
+target_include_directories(libtorch SYSTEM INTERFACE "${torch_root}/include"
+                           "${torch_root}/include/torch/csrc/api/include")
+target_link_libraries(libtorch INTERFACE "${torch_root}/lib/libtorch_cpu.so" "${torch_root}/lib/libc10.so"
+                      ${CMAKE_DL_LIBS})
+
+if(NOT HALFTUNE_GPU_CHECK_ONLY)
+  find_package(CLI11 REQUIRED)
+  find_package(fmt REQUIRED)
+  find_package(GTest REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+  pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+  pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+  pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips-cpp)
+endif()

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The closed sets of values that settings, files and the engine share, with their public spellings.
+namespace halftune {
+
+enum class TaskKind { lora };
+enum class Family { sd1, sd2, sdxl };
+enum class Precision { fp16, bf16, fp32 };
+enum class Prediction { epsilon, v };
+enum class Schedule { constant, linear, cosine };
+enum class Sampler { euler, euler_a, dpmpp_2m_karras };
+enum class ExportFormat { kohya, diffusers };
+enum class Switch { automatic, on, off };
+
+template <typename... Names>
+constexpr auto spelled(Names... names) {
+  return std::array{std::string_view(names)...};
+}
+
+// In the order of the enumerators. The argument only selects the overload.
+constexpr auto spellings(TaskKind) { return spelled("lora"); }
+constexpr auto spellings(Family) { return spelled("sd1", "sd2", "sdxl"); }
+constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
+constexpr auto spellings(Prediction) { return spelled("epsilon", "v"); }
+constexpr auto spellings(Schedule) { return spelled("constant", "linear", "cosine"); }
+constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
+constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers"); }
+constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
+
+template <typename Choice>
+std::string name_of(Choice choice) {
+  return std::string(spellings(choice).at(static_cast<std::size_t>(choice)));
+}
+
+template <typename Choice>
+std::optional<Choice> parse_choice(std::string_view name) {
+  const auto names = spellings(Choice{});
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (names.at(index) == name) return static_cast<Choice>(index);
+  }
+  return std::nullopt;
+}
+
+}  // namespace halftune

@@ -1,0 +1,106 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::string_view partial_suffix = ".halftune-partial";
+
+bool write_fully(int descriptor, Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return false;
+    bytes = bytes.subspan(static_cast<std::size_t>(written));
+  }
+  return true;
+}
+
+// A rename survives a power cut only once its folder is synced.
+void sync_folder(const fs::path& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) {
+  const MappedFile file(path);
+  if (file.bytes().empty()) return {};
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
+void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
+  static std::atomic<unsigned> serial = 0;
+  const fs::path folder = fs::absolute(path).parent_path();
+  const fs::path partial = folder / concat(".", ::getpid(), "-", serial++, partial_suffix);
+  std::error_code ignored;
+  fs::create_directories(folder, ignored);
+
+  const int descriptor = ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  bool good = descriptor >= 0;
+  for (const Bytes piece : pieces) good = good && write_fully(descriptor, piece);
+  good = good && ::fsync(descriptor) == 0 && ::rename(partial.c_str(), path.c_str()) == 0;
+  const int cause = errno;
+  if (descriptor >= 0) ::close(descriptor);
+  if (!good) {
+    fs::remove(partial, ignored);
+    throw RunError(path.string(), ": cannot be written: ", std::strerror(cause),
+                   ". Free some space, or choose a folder that you may write to.");
+  }
+  sync_folder(folder);
+}
+
+void remove_partial_files(const fs::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().string().ends_with(partial_suffix)) fs::remove(entry.path(), ignored);
+  }
+}
+
+fs::path cache_folder() {
+  const char* chosen = std::getenv("XDG_CACHE_HOME");
+  if (chosen != nullptr && fs::path(chosen).is_absolute()) return fs::path(chosen) / "halftune";
+  const char* home = std::getenv("HOME");
+  return (home != nullptr ? fs::path(home) / ".cache" : fs::temp_directory_path()) / "halftune";
+}
+
+fs::path resource_path(const fs::path& name) {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  fs::path path = prefix / "share" / "halftune" / name;
+  if (!fs::exists(path)) throw RunError(path.string(), " is missing. Run ./run again to restore it.");
+  return path;
+}
+
+FolderLock::FolderLock(const fs::path& folder) {
+  std::error_code failure;
+  fs::create_directories(folder, failure);
+  descriptor_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor_ < 0) {
+    throw InputError(folder.string(),
+                     ": cannot be used as a folder: ", failure ? failure.message() : std::strerror(errno),
+                     ". Choose another.");
+  }
+  // Some network file systems have no locks. Only a lock that someone holds is a reason to refuse.
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    ::close(descriptor_);
+    throw InputError(folder.string(), ": another run is using this folder. Wait for it, or choose another.");
+  }
+}
+
+FolderLock::~FolderLock() { ::close(descriptor_); }
+
+}  // namespace halftune

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace halftune {
+
+namespace fs = std::filesystem;
+using Bytes = std::span<const std::byte>;
+
+inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+// Throws InputError.
+std::string read_file(const fs::path& path);
+
+// The file appears whole or not at all, and an earlier one survives any failure. Makes missing folders.
+// Throws RunError.
+void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces);
+inline void write_atomically(const fs::path& path, std::string_view text) {
+  write_atomically(path, std::vector{bytes_of(text)});
+}
+
+// Deletes what killed writers left in the folder. The caller must be its only writer.
+void remove_partial_files(const fs::path& folder);
+
+// $XDG_CACHE_HOME/halftune
+fs::path cache_folder();
+
+// A file that is installed with the product, such as the CLIP vocabulary.
+fs::path resource_path(const fs::path& name);
+
+// Exclusive use of a folder, until destroyed or until the process dies.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+namespace halftune {
+
+// Resident memory of this process, mapped weights included.
+std::int64_t resident_bytes();
+std::int64_t peak_resident_bytes();
+
+// The machine's memory, or the container's limit where that is lower.
+std::int64_t host_memory_bytes();
+
+// Makes malloc reuse freed blocks. Faulting fresh pages in for each tensor costs a quarter of a step.
+void keep_freed_memory();
+
+// Returns freed blocks to the system, for when a phase with other needs has ended.
+void release_freed_memory();
+
+}  // namespace halftune

@@ -1,0 +1,43 @@
+#include "base/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace halftune {
+
+MappedFile::MappedFile(const fs::path& path) {
+  // O_NONBLOCK: opening a named pipe by mistake must not hang.
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) {
+    throw InputError(path.string(), ": cannot be opened: ", std::strerror(errno), ". Check the path.");
+  }
+  struct stat status{};
+  const bool regular = ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+  size_ = regular ? static_cast<std::size_t>(status.st_size) : 0;
+  if (size_ > 0) start_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const int cause = errno;
+  ::close(descriptor);
+  if (!regular) throw InputError(path.string(), ": is not a file. Check the path.");
+  if (start_ == MAP_FAILED) throw InputError(path.string(), ": cannot be read: ", std::strerror(cause), ".");
+}
+
+MappedFile::~MappedFile() {
+  if (size_ > 0) ::munmap(start_, size_);
+}
+
+void MappedFile::evict(Bytes part) const {
+  if (part.empty()) return;
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const auto offset = static_cast<std::size_t>(part.data() - bytes().data());
+  ::madvise(static_cast<std::byte*>(start_) + offset - offset % page, part.size() + offset % page,
+            MADV_DONTNEED);
+}
+
+}  // namespace halftune

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/choices.h"
+#include "base/files.h"
+
+// A project's settings. The schema holds each key's help and range; paths are absolute once loaded.
+namespace halftune {
+
+struct ModelSettings {
+  fs::path path;
+  fs::path vae;                          // empty: the model's own
+  std::optional<Prediction> prediction;  // unset: detected
+  Switch zero_terminal_snr = Switch::automatic;
+};
+
+struct DatasetSettings {
+  fs::path path;
+  std::string trigger;
+};
+
+enum class TargetPreset { attention, standard, all };
+constexpr auto spellings(TargetPreset) { return spelled("attention", "default", "all"); }
+
+struct Targets {
+  TargetPreset preset = TargetPreset::standard;
+  std::optional<std::vector<std::string>> patterns;  // when set, replaces the preset
+};
+
+struct AdapterSettings {
+  std::int64_t rank = 16;
+  std::optional<double> alpha;  // unset: the rank
+  Targets targets;
+  bool text_encoder = false;
+  fs::path init_from;
+};
+
+struct TrainSettings {
+  static constexpr std::int64_t default_steps = 2000;
+
+  std::optional<std::int64_t> steps;  // at most one of steps and epochs is set
+  std::optional<std::int64_t> epochs;
+  std::int64_t batch_size = 1;
+  std::int64_t accumulation = 1;
+  double learning_rate = 1e-4;
+  Schedule schedule = Schedule::cosine;
+  std::int64_t warmup_steps = 0;
+  double weight_decay = 0.01;
+  double clip_norm = 1.0;                  // 0: no clipping
+  double min_snr_gamma = 0;                // 0: off
+  std::optional<std::int64_t> resolution;  // unset: the model's own
+  bool buckets = true;
+  std::int64_t seed = 42;
+  std::string device = "auto";
+  Switch recompute = Switch::automatic;
+  std::int64_t threads = 0;  // 0: one for each core
+};
+
+struct PrecisionSettings {
+  Precision base = Precision::fp16;
+  std::map<std::string, Precision> overrides;  // by module path, such as "vae" or "unet.mid_block"
+  double initial_scale = 65536;
+  std::int64_t growth_interval = 2000;
+};
+
+struct CacheSettings {
+  double limit_gib = 20;
+};
+
+struct CheckpointSettings {
+  std::int64_t every = 250;  // 0: only on stopping and at the end
+};
+
+struct PreviewSettings {
+  std::int64_t every = 250;          // 0: none
+  std::vector<std::string> prompts;  // empty: the first picture's caption
+  std::string negative_prompt;
+  Sampler sampler = Sampler::dpmpp_2m_karras;
+  std::int64_t steps = 20;
+  double guidance = 7;
+  std::int64_t seed = 42;
+  std::optional<std::int64_t> width;  // unset: the training resolution
+  std::optional<std::int64_t> height;
+};
+
+struct OutputSettings {
+  fs::path dir = "output";
+  std::string name = "adapter";
+  Precision dtype = Precision::fp16;
+  ExportFormat format = ExportFormat::kohya;
+};
+
+struct Settings {
+  std::int64_t format = 1;
+  TaskKind task = TaskKind::lora;
+  ModelSettings model;
+  std::vector<DatasetSettings> datasets;
+  AdapterSettings adapter;
+  TrainSettings train;
+  PrecisionSettings precision;
+  CacheSettings cache;
+  CheckpointSettings checkpoint;
+  PreviewSettings preview;
+  OutputSettings output;
+};
+
+}  // namespace halftune

@@ -1,0 +1,21 @@
+# halftune_tests(FOLDER LINKS ...): bin/test-FOLDER from tests/FOLDER/*_test.cpp.
+function(halftune_tests folder)
+  cmake_parse_arguments(tests "" "" "LINKS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*_test.cpp")
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(test-${folder} ${sources})
+  target_compile_options(test-${folder} PRIVATE -O0)
+  target_link_libraries(test-${folder} PRIVATE halftune_${folder} ${tests_LINKS} test_support)
+endfunction()
+
+add_library(test_support STATIC support/test_files.cpp)
+target_compile_definitions(test_support PRIVATE HALFTUNE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC halftune_base header_only GTest::gmock GTest::gtest_main)
+
+halftune_tests(base)
+halftune_tests(project)
+halftune_tests(text)
+halftune_tests(data LINKS PkgConfig::vips)
