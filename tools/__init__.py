@@ -1,0 +1,1 @@
+"""Development tools. The product itself never runs Python."""
