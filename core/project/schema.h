@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "project/settings.h"
+#include "project/value.h"
+
+// One descriptor for each key. To add a setting, add its field to settings.h and its row to schema.cpp.
+namespace halftune {
+
+// The newest version of the project file that this build reads.
+inline constexpr std::int64_t project_format = 1;
+
+// The one table that may be repeated.
+inline constexpr std::string_view dataset_table = "dataset";
+
+enum class SettingKind { boolean, integer, real, text, path, choice, text_list, targets, overrides };
+
+struct Range {
+  double low = 0;
+  double high = 0;
+  bool low_excluded = false;
+  std::int64_t multiple_of = 1;
+};
+
+// What a text must look like, where its kind does not say enough.
+struct TextRule {
+  std::string wanted;
+  bool (*accepts)(std::string_view text) = nullptr;
+};
+
+// Typed access to one field. `dataset` is an index into Settings::datasets, which only dataset keys use.
+struct SettingField {
+  SettingKind kind = SettingKind::text;
+  TextList choices;  // of a choice, of the presets for targets, and of the values for overrides
+  std::function<SettingValue(const Settings&, std::size_t dataset)> read;
+  std::function<void(Settings&, std::size_t dataset, const SettingValue&)> write;  // expects a checked value
+};
+
+struct Setting {
+  std::string key;  // such as "task", "train.steps" or "dataset.path"
+  SettingField field;
+  std::string label;
+  std::string help;
+  std::optional<Range> range;
+  std::optional<TextRule> rule;  // for a text, each pattern of targets, or each module of overrides
+  std::string when_unset;        // what an optional key means when it is left out
+  std::string excludes;          // a key that cannot be set together with this one
+  bool required = false;
+  bool basic = false;
+  bool may_change_on_resume = false;
+
+  bool optional() const { return !when_unset.empty(); }
+  bool per_dataset() const { return table() == dataset_table; }
+  std::string table() const;  // empty for a key at the top of the file
+  std::string name() const;   // the key without its table
+
+  // With the dataset's number in it, where it has one: "dataset.1.path".
+  std::string numbered_key(std::size_t dataset) const;
+
+  SettingValue read(const Settings& settings, std::size_t dataset = 0) const;
+  SettingValue default_value() const;
+};
+
+// In the order of the project file, with the keys of one table together.
+const std::vector<Setting>& schema();
+
+// Null for an unknown key.
+const Setting* find_setting(std::string_view key);
+
+// Calls `visit` for each value that the settings hold: for a dataset key, once for each dataset.
+void for_each_value(const Settings& settings,
+                    const std::function<void(const Setting&, std::size_t dataset)>& visit);
+
+// The schema's tables in order, starting with "" for the top of the file.
+TextList setting_tables();
+
+// "[train]" or "[[dataset]]"
+std::string table_heading(const std::string& table);
+
+}  // namespace halftune
