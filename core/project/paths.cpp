@@ -1,0 +1,62 @@
+#include "project/paths.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+bool starts_at_home(std::string_view text) { return text == "~" || text.starts_with("~/"); }
+
+fs::path expanded(const std::string& text) {
+  if (!starts_at_home(text)) return text;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') {
+    throw InputError(text, " starts with ~, but HOME is not set. Write the whole path.");
+  }
+  return home + text.substr(1);
+}
+
+// Paths that share only the root are unlikely to be moved together.
+bool is_near(const fs::path& relative, const fs::path& folder) {
+  constexpr std::ptrdiff_t most_levels_up = 2;
+  const fs::path below_root = folder.relative_path();
+  const auto levels_up = std::count(relative.begin(), relative.end(), "..");
+  return levels_up <= most_levels_up && levels_up < std::distance(below_root.begin(), below_root.end());
+}
+
+}  // namespace
+
+fs::path normal_path(const fs::path& path) {
+  fs::path result;
+  for (const fs::path& part : fs::absolute(path.empty() ? "." : path)) {
+    if (part == "..") {
+      std::error_code failure;
+      const fs::path real = fs::is_symlink(result, failure) ? fs::canonical(result, failure) : result;
+      result = (failure ? result : real).parent_path();
+    } else if (!part.empty() && part != ".") {
+      result /= part;
+    }
+  }
+  return result;
+}
+
+fs::path resolve_path(const std::string& text, const fs::path& folder, Backslashes backslashes) {
+  fs::path literal = normal_path(folder / expanded(text));
+  std::error_code ignored;
+  if (backslashes == Backslashes::literal || fs::exists(literal, ignored)) return literal;
+  return normal_path(folder / expanded(replace_all(text, "\\", "/")));
+}
+
+std::string path_text(const fs::path& path, const fs::path& folder) {
+  const fs::path base = normal_path(folder);
+  const fs::path target = normal_path(base / path);
+  const fs::path relative = target.lexically_relative(base);
+  if (!is_near(relative, base) || normal_path(base / relative) != target) return target.generic_string();
+  const std::string text = relative.generic_string();
+  return starts_at_home(text) || text == "auto" ? "./" + text : text;
+}
+
+}  // namespace halftune

@@ -1,0 +1,77 @@
+#include "project/toml_values.h"
+
+#include "project/paths.h"
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+// A backslash that is spelled this way is part of a name, and never a separator.
+constexpr std::string_view literal_backslash = "\\u005C";
+
+const std::string* text_of(const TomlNode& node) { return std::get_if<std::string>(&node.scalar); }
+
+// TOML reads unet.mid_block = "fp32" as a table inside a table.
+void flatten(const Setting& setting, const TomlNode& table, const std::string& prefix, TextTable& entries) {
+  for (const TomlNode& child : table.children) {
+    const std::string name = prefix + child.name;
+    if (child.shape == TomlNode::Shape::table) {
+      flatten(setting, child, name + ".", entries);
+    } else if (text_of(child) == nullptr) {
+      throw refusal(setting, "a table whose value for " + name + " is not text");
+    } else if (!entries.emplace(name, *text_of(child)).second) {
+      throw InputError(setting.key, " names ", name, " twice. Remove one of them.");
+    }
+  }
+}
+
+SettingValue plain_value(const Setting& setting, std::size_t dataset, const TomlNode& node) {
+  if (node.shape == TomlNode::Shape::date) throw refusal(setting, "a date or a time", dataset);
+  if (node.shape == TomlNode::Shape::array) {
+    TextList list;
+    for (const TomlNode& child : node.children) {
+      if (text_of(child) == nullptr) throw refusal(setting, "a list that holds anything but text", dataset);
+      list.push_back(*text_of(child));
+    }
+    return list;
+  }
+  if (node.shape == TomlNode::Shape::table) {
+    if (setting.field.kind != SettingKind::overrides) throw refusal(setting, "a table", dataset);
+    TextTable entries;
+    flatten(setting, node, "", entries);
+    return entries;
+  }
+  return node.scalar;
+}
+
+// "C:\temp\new" is valid TOML, but holds a tab and a line break. One that is meant can be written as \u0009.
+Backslashes backslashes_in(const Setting& setting, std::string_view spelling) {
+  Backslashes meaning = Backslashes::may_separate;
+  if (!spelling.starts_with('"')) return meaning;
+  for (auto at = spelling.find('\\'); at < spelling.size() - 1; at = spelling.find('\\', at + 2)) {
+    if (std::string_view("bfnrt").find(spelling[at + 1]) != std::string_view::npos) {
+      throw InputError(setting.key, " = ", spelling, " holds ", spelling.substr(at, 2),
+                       ", which is a control character. ", backslash_advice);
+    }
+    if (spelling.substr(at).starts_with(literal_backslash)) meaning = Backslashes::literal;
+  }
+  return meaning;
+}
+
+}  // namespace
+
+void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset, const TomlNode& node,
+                 const fs::path& folder) {
+  SettingValue value = converted(setting, plain_value(setting, dataset, node), dataset);
+  if (auto* text = std::get_if<std::string>(&value);
+      text != nullptr && setting.field.kind == SettingKind::path) {
+    *text = resolve_path(*text, folder, backslashes_in(setting, node.spelling)).string();
+  }
+  assign(settings, setting, value, dataset);
+}
+
+std::string path_toml(const fs::path& path, const fs::path& folder) {
+  return replace_all(quoted_text(path_text(path, folder)), "\\\\", literal_backslash);
+}
+
+}  // namespace halftune

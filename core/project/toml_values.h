@@ -1,0 +1,15 @@
+#pragma once
+
+#include "project/schema.h"
+#include "project/toml_tree.h"
+
+namespace halftune {
+
+// Checks a TOML value and stores it under a key. A path is resolved against `folder`. Throws InputError.
+void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset, const TomlNode& node,
+                 const fs::path& folder);
+
+// The TOML string that assign_toml() reads back as this path.
+std::string path_toml(const fs::path& path, const fs::path& folder);
+
+}  // namespace halftune
