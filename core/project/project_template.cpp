@@ -1,0 +1,71 @@
+#include "project/project_template.h"
+
+#include "project/toml_values.h"
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::size_t comment_column = 31;
+
+constexpr std::string_view introduction =
+    "# A Halftune project. Paths are relative to this file.\n"
+    "# A key behind a # is at its default: remove the # to change it.\n\n";
+
+std::string comment_for(const Setting& setting) {
+  std::string comment = "# " + setting.help;
+  const SettingValue usual = setting.default_value();
+  if (setting.optional()) {
+    const bool automatic = std::holds_alternative<Unset>(usual) && setting.field.kind != SettingKind::path;
+    comment += concat(automatic ? " auto: " : " Empty: ", setting.when_unset, ".");
+  }
+  TextList choices = setting.field.choices;
+  if (setting.field.kind == SettingKind::targets) choices.emplace_back("a list of patterns");
+  if (choices.size() > 1 && setting.field.kind != SettingKind::overrides)
+    comment += " " + join(choices, " | ");
+  return comment;
+}
+
+std::string written_value(const Setting& setting, const SettingValue& value, const fs::path& folder) {
+  if (setting.field.kind == SettingKind::path) {
+    if (std::holds_alternative<Unset>(value)) return quoted_text("");
+    std::string text = path_toml(std::get<std::string>(value), folder);
+    if (is_utf8(text)) return text;
+    throw InputError(setting.key, ": the name ", text,
+                     " is not UTF-8, so a project file cannot hold it. Rename it.");
+  }
+  constexpr std::size_t longest_list_on_a_line = 80;
+  const auto* list = std::get_if<TextList>(&value);
+  if (list == nullptr || value_text(value).size() <= longest_list_on_a_line) return value_text(value);
+  std::string lines = "[\n";
+  for (const std::string& item : *list) lines += "  " + quoted_text(item) + ",\n";
+  return lines + "]";
+}
+
+std::string key_lines(const Setting& setting, const SettingValue& value, const fs::path& folder) {
+  const bool commented_out = !setting.basic && value == setting.default_value();
+  std::string line =
+      concat(commented_out ? "# " : "", setting.name(), " = ", written_value(setting, value, folder));
+  if (line.size() >= comment_column) return comment_for(setting) + "\n" + line + "\n";
+  line.resize(comment_column, ' ');
+  return line + comment_for(setting) + "\n";
+}
+
+}  // namespace
+
+std::string project_text(const Settings& settings, const fs::path& folder) {
+  validate(settings);
+  std::string text(introduction);
+  for (const std::string& table : setting_tables()) {
+    const std::size_t count = table == dataset_table ? settings.datasets.size() : 1;
+    for (std::size_t dataset = 0; dataset < count; ++dataset) {
+      if (!table.empty()) text += "\n" + table_heading(table) + "\n";
+      for (const Setting& setting : schema()) {
+        if (setting.table() == table) text += key_lines(setting, setting.read(settings, dataset), folder);
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace halftune

@@ -1,0 +1,37 @@
+#include "project/reference.h"
+
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+std::string default_text(const Setting& setting) {
+  if (setting.required) return "required";
+  if (setting.optional()) return setting.when_unset;
+  return "`" + value_text(setting.default_value()) + "`";
+}
+
+std::string row_for(const Setting& setting) {
+  const TextList cells = {"`" + setting.key + "`", default_text(setting),
+                          replace_all(accepted_values(setting), "*", "\\*"), setting.help,
+                          setting.may_change_on_resume ? "yes" : "no"};
+  return "| " + join(cells, " | ") + " |\n";
+}
+
+}  // namespace
+
+std::string settings_reference() {
+  TextList sections;
+  for (const std::string& table : setting_tables()) {
+    std::string text =
+        concat("### ", table.empty() ? "Top of the file" : "`" + table_heading(table) + "`", "\n\n",
+               "| Key | Default | Values | Meaning | May change on resume |\n|---|---|---|---|---|\n");
+    for (const Setting& setting : schema()) {
+      if (setting.table() == table) text += row_for(setting);
+    }
+    sections.push_back(text);
+  }
+  return join(sections, "\n");
+}
+
+}  // namespace halftune
