@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+
+namespace halftune {
+
+// Gives the ids of transformers' CLIPTokenizerFast. Copies are cheap, and threads may share one.
+class ClipTokenizer {
+ public:
+  static constexpr std::int64_t begin_id = 49406, end_id = 49407, piece_length = 77;
+
+  // Throws InputError.
+  explicit ClipTokenizer(const fs::path& merges = resource_path("clip-merges.txt"));
+
+  // Without begin_id and end_id around them. Bytes that are not UTF-8 count as U+FFFD.
+  std::vector<std::int64_t> encode(std::string_view text) const;
+
+ private:
+  struct Rules;
+  std::shared_ptr<const Rules> rules_;
+};
+
+// Cuts ids into as few 77-long pieces as hold them all (at least one): begin, up to 75 ids, end, padding.
+std::vector<std::vector<std::int64_t>> clip_pieces(const std::vector<std::int64_t>& ids, std::int64_t pad_id);
+
+}  // namespace halftune
