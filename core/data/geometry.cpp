@@ -1,0 +1,24 @@
+#include "data/geometry.h"
+
+namespace halftune {
+namespace {
+
+std::int64_t rounded_quotient(std::int64_t dividend, std::int64_t divisor) {
+  return (2 * dividend + divisor) / (2 * divisor);
+}
+
+}  // namespace
+
+Crop central_crop(Size picture, Size bucket) {
+  Size scaled = bucket;
+  if (picture.width * bucket.height > bucket.width * picture.height) {
+    scaled.width = rounded_quotient(picture.width * bucket.height, picture.height);
+  } else {
+    scaled.height = rounded_quotient(picture.height * bucket.width, picture.width);
+  }
+  return {.scaled = scaled,
+          .left = (scaled.width - bucket.width) / 2,
+          .top = (scaled.height - bucket.height) / 2};
+}
+
+}  // namespace halftune

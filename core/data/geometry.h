@@ -1,0 +1,22 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+namespace halftune {
+
+struct Size {
+  std::int64_t width = 0, height = 0;
+  auto operator<=>(const Size&) const = default;
+};
+
+// The bucket's place in the scaled picture.
+struct Crop {
+  Size scaled;
+  std::int64_t left = 0, top = 0;
+};
+
+// Scales to cover the bucket (halves round up), then crops centrally.
+Crop central_crop(Size picture, Size bucket);
+
+}  // namespace halftune
