@@ -1,0 +1,219 @@
+#include "data/image.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <mutex>
+#include <vips/vips8>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+using vips::VImage;
+using GlibMemory = std::unique_ptr<void, decltype(&g_free)>;
+
+void start_vips() {
+  static std::once_flag started;
+  std::call_once(started, [] {
+    constexpr auto chatter = static_cast<GLogLevelFlags>(  // NOLINT(*EnumCastOutOfRange): a set of flags
+        G_LOG_LEVEL_WARNING | G_LOG_LEVEL_MESSAGE | G_LOG_LEVEL_INFO);
+    g_log_set_handler("VIPS", chatter, [](const gchar*, GLogLevelFlags, const gchar*, gpointer) {}, nullptr);
+    if (VIPS_INIT("halftune") != 0) {
+      throw RunError("libvips did not start: ", trim(vips_error_buffer()), ". Install it again.");
+    }
+    vips_cache_set_max(0);
+    // With more workers, libvips 8.14 can lose an error in the last rows and pass a truncated file as whole.
+    vips_concurrency_set(1);
+    // A short list also keeps ImageMagick, which may install signal handlers, from ever starting.
+    vips_operation_block_set("VipsForeignLoad", TRUE);
+    for (const char* format : {"Jpeg", "Png", "Webp", "Heif", "Jxl", "Tiff", "Nsgif"}) {
+      vips_operation_block_set(concat("VipsForeignLoad", format).c_str(), FALSE);
+    }
+  });
+}
+
+// Runs `read`, and words a failure of libvips for the user.
+template <typename Read>
+auto reading(const fs::path& path, const Read& read) {
+  start_vips();
+  vips_error_clear();
+  try {
+    return read();
+  } catch (const vips::VError& error) {
+    const std::string cause = split(trim(error.what()), '\n').front();
+    throw InputError(path.string(), ": is damaged or incomplete", cause.empty() ? "" : " (" + cause + ")",
+                     ". Replace it with a whole copy, or remove it.");
+  }
+}
+
+void require_readable_file(const fs::path& path) {
+  std::error_code failure;
+  if (!fs::is_regular_file(path, failure) && !failure) {
+    throw InputError(path.string(), ": is not a file. Check the path.");
+  }
+  if (!std::ifstream(path)) {
+    throw InputError(path.string(), ": cannot be opened: ", std::strerror(errno), ". Check the path.");
+  }
+}
+
+// Reads the header. Pixels are decoded on demand, once and from the top. Only JPEG takes a `shrink`.
+VImage open_picture(const fs::path& path, int shrink = 1, VipsFailOn strictness = VIPS_FAIL_ON_ERROR) {
+  require_readable_file(path);
+  // Through a source, so that brackets in the name are not read as options.
+  const auto source = vips::VSource::new_from_file(path.c_str());
+  const char* loader = vips_foreign_find_load_source(source.get_source());
+  const auto* loader_class = loader == nullptr ? nullptr : g_type_class_peek(g_type_from_name(loader));
+  if (loader_class == nullptr ||
+      (static_cast<const VipsOperationClass*>(loader_class)->flags & VIPS_OPERATION_BLOCKED) != 0) {
+    throw InputError(path.string(),
+                     ": is not a picture in a format that can be read. Save it as JPEG or PNG.");
+  }
+
+  auto* options = VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", strictness);
+  if (shrink > 1) options->set("shrink", shrink);
+  VImage image = VImage::new_from_source(source, "", options);
+  if (std::int64_t{image.width()} * image.height() > most_picture_pixels) {
+    throw InputError(path.string(), ": is ", image.width(), "x", image.height(), ", more than ",
+                     most_picture_pixels / 1'000'000, " million pixels. Scale it down.");
+  }
+  return image;
+}
+
+bool is_jpeg(const VImage& image) {
+  return std::string_view(image.get_string(VIPS_META_LOADER)).starts_with("jpeg");
+}
+
+// Between the stored and the upright orientation, either way.
+Size turned(const VImage& image, Size size) {
+  return vips_image_get_orientation_swap(image.get_image()) != 0 ? Size{size.height, size.width} : size;
+}
+
+Size upright_size(const VImage& image) { return turned(image, {image.width(), image.height()}); }
+
+// A JPEG decodes far faster at 1/2, 1/4 or 1/8. That is a box filter, so leave a factor of two to Lanczos.
+int jpeg_shrink(Size picture, Size needed) {
+  const std::int64_t spare = std::min(picture.width / needed.width, picture.height / needed.height) / 2;
+  return spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
+}
+
+// libjpeg only warns about lost pixels, just as it does about the harmless quirks of many cameras.
+bool tells_of_lost_pixels(std::string_view warning) {
+  constexpr std::array signs = {"remature end", "bad Huffman code", "bad arithmetic code", "instead of RST"};
+  return std::ranges::any_of(signs, [&](const char* sign) { return warning.find(sign) != warning.npos; });
+}
+
+VImage to_srgb(const VImage& colour) {
+  const bool integers = colour.format() == VIPS_FORMAT_UCHAR || colour.format() == VIPS_FORMAT_USHORT;
+  if (integers && colour.get_typeof(VIPS_META_ICC_NAME) != 0) {
+    try {
+      return colour.icc_transform(
+          "srgb",
+          VImage::option()->set("embedded", true)->set("intent", VIPS_INTENT_PERCEPTUAL)->set("depth", 8));
+    } catch (const vips::VError&) {
+      vips_error_clear();  // Viewers ignore a profile that is broken or does not fit the picture.
+    }
+  }
+  return colour.colourspace(VIPS_INTERPRETATION_sRGB);
+}
+
+// Three float bands from 0 to 255. Compositing before any scaling keeps hidden colours from bleeding.
+VImage srgb_on_white(const VImage& image) {
+  const int colours = image.interpretation() == VIPS_INTERPRETATION_CMYK ? 4 : image.bands() < 3 ? 1 : 3;
+  if (image.bands() <= colours) return to_srgb(image).cast(VIPS_FORMAT_FLOAT);
+  const double opaque = image.format() == VIPS_FORMAT_UCHAR    ? 255
+                        : image.format() == VIPS_FORMAT_USHORT ? 65535
+                                                               : 1;
+  const VImage colour = to_srgb(image.extract_band(0, VImage::option()->set("n", colours)));
+  return (colour - 255) * (image[colours] / opaque) + 255;
+}
+
+double ratio(std::int64_t to, int from) { return static_cast<double>(to) / from; }
+VImage to_bytes(const VImage& image) { return image.rint().cast(VIPS_FORMAT_UCHAR); }
+
+// Turning needs the whole picture in memory, so it comes after shrinking and before enlarging.
+VImage shrink_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
+  const Size scaled = turned(stored, crop.scaled);
+  const VImage shrunk = stored.resize(ratio(scaled.width, stored.width()),
+                                      VImage::option()->set("vscale", ratio(scaled.height, stored.height())));
+  return to_bytes(shrunk).copy_memory().autorot().crop(
+      static_cast<int>(crop.left), static_cast<int>(crop.top), static_cast<int>(bucket.width),
+      static_cast<int>(bucket.height));
+}
+
+// Computes only the crop: the rest of a thin strip could be huge. The offsets align the centres of pixels.
+VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
+  const VImage upright = stored.copy_memory().autorot();
+  const std::vector<int> area = {0, 0, static_cast<int>(bucket.width), static_cast<int>(bucket.height)};
+  return to_bytes(upright.affine(
+      {ratio(crop.scaled.width, upright.width()), 0, 0, ratio(crop.scaled.height, upright.height())},
+      VImage::option()
+          ->set("interpolate", vips::VInterpolate::new_from_name("bicubic"))
+          ->set("extend", VIPS_EXTEND_COPY)
+          ->set("oarea", area)
+          ->set("idx", 0.5)
+          ->set("idy", 0.5)
+          ->set("odx", -0.5 - static_cast<double>(crop.left))
+          ->set("ody", -0.5 - static_cast<double>(crop.top))));
+}
+
+}  // namespace
+
+Size picture_size(const fs::path& path) {
+  return reading(path, [&] { return upright_size(open_picture(path)); });
+}
+
+void verify_picture(const fs::path& path) {
+  reading(path, [&] {
+    const VImage image = open_picture(path);
+    if (!is_jpeg(image)) return image.avg();
+    const int shrink = jpeg_shrink(upright_size(image), {1, 1});
+    try {
+      return open_picture(path, shrink, VIPS_FAIL_ON_WARNING).avg();
+    } catch (const vips::VError& warning) {
+      if (tells_of_lost_pixels(warning.what())) throw;
+      vips_error_clear();
+      return open_picture(path, shrink).avg();
+    }
+  });
+}
+
+Image load_picture(const fs::path& path, Size bucket) {
+  return reading(path, [&] {
+    VImage stored = open_picture(path);
+    const Size size = upright_size(stored);
+    const Crop crop = central_crop(size, bucket);
+    if (is_jpeg(stored)) stored = open_picture(path, jpeg_shrink(size, crop.scaled));
+    const VImage colour = srgb_on_white(stored);
+    const VImage fitted =
+        crop.scaled > size ? enlarge_and_crop(colour, crop, bucket) : shrink_and_crop(colour, crop, bucket);
+    std::size_t length = 0;
+    const GlibMemory pixels(fitted.write_to_memory(&length), g_free);
+    const auto* first = static_cast<const std::uint8_t*>(pixels.get());
+    return Image{.size = bucket, .rgb = {first, first + length}};
+  });
+}
+
+void save_png(const Image& image, const fs::path& path) {
+  start_vips();
+  void* start = nullptr;
+  std::size_t length = 0;
+  try {
+    // libvips only reads these pixels, and refuses a buffer that is too short.
+    VImage::new_from_memory(const_cast<std::uint8_t*>(image.rgb.data()), image.rgb.size(),
+                            static_cast<int>(image.size.width), static_cast<int>(image.size.height), 3,
+                            VIPS_FORMAT_UCHAR)
+        .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB))
+        .write_to_buffer(".png", &start, &length);
+  } catch (const vips::VError& error) {
+    throw RunError(path.string(), ": cannot be encoded as PNG: ", trim(error.what()), ".");
+  }
+  const GlibMemory encoded(start, g_free);
+  write_atomically(path, std::string_view(static_cast<const char*>(encoded.get()), length));
+}
+
+}  // namespace halftune

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/files.h"
+#include "data/geometry.h"
+
+// A file's format is decided by its content. Whatever reads one throws InputError, and may run on any thread.
+namespace halftune {
+
+// Rows of interleaved sRGB.
+struct Image {
+  Size size;
+  std::vector<std::uint8_t> rgb;
+};
+
+// The largest camera sensors give 400 million.
+constexpr std::int64_t most_picture_pixels = 1'000'000'000;
+
+// The upright size, after EXIF orientation. Reads only the header.
+Size picture_size(const fs::path& path);
+
+// Decodes it all, cheaply, and throws for a truncated or damaged file.
+void verify_picture(const fs::path& path);
+
+// Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
+Image load_picture(const fs::path& path, Size bucket);
+
+// Atomically. Throws RunError.
+void save_png(const Image& image, const fs::path& path);
+
+}  // namespace halftune

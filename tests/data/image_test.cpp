@@ -1,0 +1,229 @@
+#include "data/image.h"
+
+#include <array>
+#include <csignal>
+#include <future>
+#include <vips/vips8>
+
+#include "tests/support/test_files.h"
+
+namespace halftune {
+namespace {
+
+using vips::VImage;
+
+class Pictures : public testing::Test {
+ protected:
+  static void SetUpTestSuite() { ASSERT_EQ(VIPS_INIT("test-data"), 0); }
+
+  static VImage plain(const std::vector<double>& colour,
+                      VipsInterpretation space = VIPS_INTERPRETATION_sRGB) {
+    const bool deep = space == VIPS_INTERPRETATION_GREY16 || space == VIPS_INTERPRETATION_RGB16;
+    return (VImage::black(64, 64) + colour)
+        .cast(deep ? VIPS_FORMAT_USHORT : VIPS_FORMAT_UCHAR)
+        .copy(VImage::option()->set("interpretation", space));
+  }
+
+  static VImage noise(int width, int height) {
+    const auto band = [&](int seed) {
+      return VImage::gaussnoise(width, height, VImage::option()->set("seed", seed)->set("sigma", 60.0));
+    };
+    return VImage::bandjoin({band(1), band(2), band(3)})
+        .cast(VIPS_FORMAT_UCHAR)
+        .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB))
+        .copy_memory();
+  }
+
+  static std::string encoded(const VImage& image, const char* format) {
+    void* start = nullptr;
+    std::size_t length = 0;
+    image.write_to_buffer(format, &start, &length);
+    std::string bytes(static_cast<const char*>(start), length);
+    g_free(start);
+    return bytes;
+  }
+
+  // Named .jpg whatever the format, since only the content may count.
+  fs::path saved(const VImage& image, const char* format) const {
+    return folder.write("picture.jpg", encoded(image, format));
+  }
+
+  ScratchFolder folder;
+};
+
+void expect_colour(const fs::path& path, const std::array<int, 3>& colour, int tolerance) {
+  EXPECT_NO_THROW(verify_picture(path));
+  for (const Size bucket : {Size{24, 16}, Size{64, 64}, Size{80, 96}}) {
+    const Image image = load_picture(path, bucket);
+    ASSERT_EQ(std::ssize(image.rgb), bucket.width * bucket.height * 3);
+    for (std::size_t at = 0; at < image.rgb.size(); ++at)
+      ASSERT_NEAR(image.rgb[at], colour.at(at % 3), tolerance);
+  }
+}
+
+double mean_difference(const Image& first, const Image& second) {
+  double sum = 0;
+  for (std::size_t at = 0; at < first.rgb.size(); ++at) sum += std::abs(first.rgb[at] - second.rgb.at(at));
+  return sum / static_cast<double>(first.rgb.size());
+}
+
+TEST_F(Pictures, AreReadByContentWhateverTheirName) {
+  for (const char* format :
+       {".jpg", ".png", ".png[palette]", ".png[interlace]", ".webp[lossless]", ".tif", ".gif"}) {
+    SCOPED_TRACE(format);
+    expect_colour(saved(plain({200, 100, 50}), format), {200, 100, 50}, 3);
+  }
+  expect_colour(folder.write("a[1].jpg[shrink=2]", encoded(plain({1, 2, 3}), ".png")), {1, 2, 3}, 0);
+}
+
+TEST_F(Pictures, AvifAndJpegXlAreRead) {
+  for (const char* saver : {"heifsave", "jxlsave"}) {
+    if (vips_type_find("VipsOperation", saver) == 0) GTEST_SKIP() << "libvips lacks " << saver;
+  }
+  expect_colour(saved(plain({200, 100, 50}), ".jxl"), {200, 100, 50}, 8);
+  expect_colour(saved(plain({200, 100, 50}), ".avif"), {200, 100, 50}, 8);
+}
+
+TEST_F(Pictures, GreySixteenBitAndCmykLookAsInAViewer) {
+  expect_colour(saved(plain({90}, VIPS_INTERPRETATION_B_W), ".png"), {90, 90, 90}, 0);
+  expect_colour(saved(plain({90 * 257}, VIPS_INTERPRETATION_GREY16), ".png"), {90, 90, 90}, 0);
+  expect_colour(saved(plain({51400, 25700, 0}, VIPS_INTERPRETATION_RGB16), ".png"), {200, 100, 0}, 0);
+  const VImage cmyk = plain({180, 110, 80}).colourspace(VIPS_INTERPRETATION_CMYK);
+  expect_colour(saved(cmyk, ".jpg"), {180, 110, 80}, 12);
+  expect_colour(saved(cmyk, ".jpg[strip]"), {180, 110, 80}, 12);
+}
+
+TEST_F(Pictures, AProfileIsAppliedAndABrokenOneIgnored) {
+  for (const int depth : {8, 16}) {
+    const VImage wide =
+        plain({220, 60, 40})
+            .icc_transform("p3", VImage::option()->set("input_profile", "srgb")->set("depth", depth));
+    expect_colour(saved(wide, ".png"), {220, 60, 40}, 2);
+    expect_colour(saved(wide.bandjoin(depth == 8 ? 51 : 51 * 257), ".png"), {248, 216, 212}, 2);
+  }
+  VImage broken = plain({220, 60, 40});
+  vips_image_set_blob_copy(broken.get_image(), VIPS_META_ICC_NAME, "not a profile", 13);
+  expect_colour(saved(broken, ".jpg"), {220, 60, 40}, 2);
+}
+
+TEST_F(Pictures, TransparencyBecomesWhiteAndHiddenNoiseDoesNotBleed) {
+  const VImage visible = noise(64, 64)[0] > 128;
+  expect_colour(saved(visible.ifthenelse(plain({255, 255, 255}), noise(64, 64)).bandjoin(visible), ".png"),
+                {255, 255, 255}, 0);
+  expect_colour(saved(plain({0, 51 * 257}, VIPS_INTERPRETATION_GREY16), ".png"), {204, 204, 204}, 0);
+}
+
+TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
+  // Red and green rise evenly across and down, so each pixel tells where it came from.
+  for (const Size size : {Size{30, 16}, Size{48, 32}, Size{67, 99}, Size{515, 389}, Size{1031, 2050}}) {
+    const auto width = static_cast<double>(size.width);
+    const auto height = static_cast<double>(size.height);
+    const VImage places = VImage::xyz(static_cast<int>(size.width), static_cast<int>(size.height)) + 0.5;
+    const VImage ramps = (places * std::vector{255 / width, 255 / height})
+                             .rint()
+                             .bandjoin(0)
+                             .cast(VIPS_FORMAT_UCHAR)
+                             .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
+    const Crop crop = central_crop(size, {40, 32});
+    for (const char* format : {".png", ".jpg[Q=100]"}) {
+      const Image image = load_picture(saved(ramps, format), {40, 32});
+      for (const std::int64_t at : {5, 16, 27}) {
+        const auto* pixel = &image.rgb.at(static_cast<std::size_t>((at * 40 + at) * 3));
+        const auto expected = [&](std::int64_t offset, std::int64_t side) {
+          return (static_cast<double>(offset + at) + 0.5) * 255 / static_cast<double>(side);
+        };
+        EXPECT_NEAR(pixel[0], expected(crop.left, crop.scaled.width), 2) << size.width << format;
+        EXPECT_NEAR(pixel[1], expected(crop.top, crop.scaled.height), 2) << size.width << format;
+      }
+    }
+  }
+}
+
+TEST_F(Pictures, AThinStripFillsItsBucket) {
+  EXPECT_EQ(load_picture(saved(noise(1, 50'000), ".png"), {256, 1024}).rgb.size(), 256 * 1024 * 3);
+}
+
+TEST_F(Pictures, LoadTheSameOnAnyThread) {
+  const fs::path path = saved(noise(901, 703), ".jpg");
+  const auto load = [&] { return load_picture(path, {192, 128}).rgb; };
+  auto other = std::async(std::launch::async, load);
+  const auto here = load();
+  EXPECT_EQ(other.get(), here);
+}
+
+TEST_F(Pictures, ATruncatedOrDamagedFileIsNamed) {
+  for (const char* format : {".jpg", ".jpg[interlace]", ".png", ".png[interlace]", ".webp", ".tif"}) {
+    const std::string whole = encoded(noise(400, 400), format);
+    for (const std::size_t percent : {1, 50, 98}) {
+      const fs::path path = folder.write("cut.jpg", whole.substr(0, whole.size() * percent / 100));
+      EXPECT_THAT([&] { verify_picture(path); }, refuses_with("cut.jpg: is ")) << format << percent;
+      EXPECT_THAT([&] { load_picture(path, {64, 64}); }, refuses_with("cut.jpg: is ")) << format << percent;
+    }
+  }
+  for (const char* format : {".jpg", ".png"}) {
+    std::string bytes = encoded(noise(400, 400), format);
+    bytes.erase(bytes.size() / 3, bytes.size() / 3);
+    EXPECT_THAT([&] { verify_picture(folder.write("gap", bytes)); }, refuses_with("gap: is damaged"))
+        << format;
+  }
+}
+
+TEST_F(Pictures, AHarmlessJpegQuirkIsAcceptedSilently) {
+  std::string bytes = encoded(plain({200, 100, 50}), ".jpg[strip]");
+  bytes.insert(bytes.find("\xFF\xDA"), "padding");
+  testing::internal::CaptureStderr();
+  expect_colour(folder.write("padded.jpg", bytes), {200, 100, 50}, 3);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
+TEST_F(Pictures, OtherFilesAreRefused) {
+  const std::string svg = R"(<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>)";
+  for (const std::string& content : {std::string(), std::string("words"), svg}) {
+    EXPECT_THAT([&] { picture_size(folder.write("a.png", content)); },
+                refuses_with("a.png: is not a picture"));
+  }
+  EXPECT_THAT([&] { picture_size(folder / "absent.png"); }, refuses_with("absent.png: cannot be opened"));
+  EXPECT_THAT([&] { picture_size(folder.path()); }, refuses_with("is not a file"));
+
+  std::string huge = encoded(plain({1, 2, 3}), ".jpg[strip]");
+  huge.replace(huge.find("\xFF\xC0") + 5, 4, "\xF0\x01\xF0\x01");
+  EXPECT_THAT([&] { picture_size(folder.write("huge.jpg", huge)); }, refuses_with("million pixels"));
+}
+
+TEST_F(Pictures, ASavedPngReadsBackExactlyAndCtrlCIsUntouched) {
+  const Image image{.size = {2, 1}, .rgb = {1, 2, 3, 250, 251, 252}};
+  save_png(image, folder / "new" / "a[1].png");
+  EXPECT_EQ(load_picture(folder / "new" / "a[1].png", image.size).rgb, image.rgb);
+
+  struct sigaction action{};
+  ::sigaction(SIGINT, nullptr, &action);
+  EXPECT_TRUE(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+}
+
+TEST_F(Pictures, EveryExifOrientationComesOutUpright) {
+  const fs::path photos = shared_data("images/exif");
+  SKIP_WITHOUT(photos);
+  const Size size = picture_size(photos / "Landscape_1.jpg");
+  for (const Size bucket : {Size{96, 48}, Size{size.width + 64, 64}}) {
+    const Image upright = load_picture(photos / "Landscape_1.jpg", bucket);
+    for (int orientation = 0; orientation <= 8; ++orientation) {
+      const fs::path path = photos / concat("Landscape_", orientation, ".jpg");
+      EXPECT_EQ(picture_size(path), size);
+      // Each photo has its own number written in the middle.
+      EXPECT_LT(mean_difference(load_picture(path, bucket), upright), 15) << path;
+    }
+  }
+}
+
+TEST_F(Pictures, AllOfPngSuiteLoads) {
+  const fs::path suite = shared_data("images/pngsuite");
+  SKIP_WITHOUT(suite);
+  for (const auto& entry : fs::directory_iterator(suite)) {
+    if (entry.path().extension() != ".png") continue;
+    EXPECT_NO_THROW(verify_picture(entry.path()));
+    EXPECT_EQ(load_picture(entry.path(), {16, 8}).rgb.size(), 16 * 8 * 3) << entry.path();
+  }
+}
+
+}  // namespace
+}  // namespace halftune
