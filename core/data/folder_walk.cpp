@@ -1,0 +1,60 @@
+#include "data/folder_walk.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+bool is_hidden(const fs::path& path) {
+  const std::string name = path.filename().string();
+  return name.starts_with('.') || name == "__MACOSX";
+}
+
+std::vector<fs::directory_entry> visible_entries(const fs::path& folder, std::error_code& failure) {
+  std::vector<fs::directory_entry> entries;
+  for (fs::directory_iterator next(folder, failure), end; !failure && next != end; next.increment(failure)) {
+    if (!is_hidden(next->path())) entries.push_back(*next);
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::string>& warnings) {
+  std::error_code ignored;
+  // A link back to a folder above must not pull in the dataset's neighbours.
+  std::set<fs::path> entered;
+  for (fs::path above = fs::canonical(folder, ignored); above.has_relative_path();) {
+    above = above.parent_path();
+    entered.insert(above);
+  }
+
+  // Links wait until last, so that a folder is known by its own name.
+  std::set<std::pair<bool, fs::path>> waiting = {{false, folder}};
+  std::vector<fs::path> files;
+  while (!waiting.empty()) {
+    const fs::path current = waiting.extract(waiting.begin()).value().second;
+    std::error_code failure;
+    const fs::path real = fs::canonical(current, failure);
+    if (!failure && !entered.insert(real).second) continue;
+    for (const fs::directory_entry& entry : visible_entries(current, failure)) {
+      if (entry.is_directory(ignored)) {
+        waiting.emplace(entry.is_symlink(ignored), entry.path());
+      } else {
+        files.push_back(entry.path());
+      }
+    }
+    if (!failure) continue;
+    const std::string problem = concat(current.string(), ": cannot be read as a folder: ", failure.message());
+    if (current == folder) throw InputError(problem, ". Give the path of a folder of pictures.");
+    warnings.push_back(problem + ". Its pictures are left out.");
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace halftune
