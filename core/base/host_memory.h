@@ -4,6 +4,14 @@
 
 namespace halftune {
 
+struct MemoryUse {
+  bool on_accelerator = false;  // otherwise the figures describe the process's RAM
+  std::int64_t allocated = 0;   // by live tensors
+  std::int64_t reserved = 0;    // by the allocator; on a CPU, resident memory
+  std::int64_t peak = 0;        // of reserved
+  std::int64_t total = 0;
+};
+
 // Resident memory of this process, mapped weights included.
 std::int64_t resident_bytes();
 std::int64_t peak_resident_bytes();

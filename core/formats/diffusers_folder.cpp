@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <set>
+
+#include "formats/file_kind.h"
+#include "formats/key_dialects.h"
+#include "formats/model_layouts.h"
+#include "formats/model_shapes.h"
+
+namespace halftune {
+namespace {
+
+using nlohmann::json;
+
+json read_json(const fs::path& path) {
+  const json content = json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
+  if (!content.is_object()) throw InputError(path.string(), ": is not valid JSON. Download it again.");
+  return content;
+}
+
+TensorTable read_shards(const fs::path& index) {
+  const json listing = read_json(index);
+  const auto shards = blaming(index, [&] {
+    std::set<std::string> names;
+    for (const json& name : listing.at("weight_map")) names.insert(name.get<std::string>());
+    return names;
+  });
+  TensorTable tensors;
+  for (const std::string& shard : shards) {
+    tensors.merge(read_safetensors(index.parent_path() / fs::path(shard).filename()).tensors);
+  }
+  return tensors;
+}
+
+bool has_weights(const fs::path& folder) {
+  std::error_code absent;
+  return std::ranges::any_of(fs::directory_iterator(folder, absent),
+                             [](const auto& entry) { return entry.path().extension() == ".safetensors"; });
+}
+
+// Prefers the fp16 variant, which can be used straight from its mapping, except where fp32 is the default.
+TensorTable read_weights(const fs::path& folder, const std::string& stem, bool prefer_half) {
+  std::array variants = {".fp16", "", ".bf16"};
+  if (!prefer_half) std::swap(variants[0], variants[1]);
+  for (const char* variant : variants) {
+    const fs::path whole = folder / concat(stem, variant, ".safetensors");
+    if (fs::exists(whole)) return read_safetensors(whole).tensors;
+    for (const auto& index : {concat(stem, ".safetensors.index", variant, ".json"),
+                              concat(stem, variant, ".safetensors.index.json")}) {
+      if (fs::exists(folder / index)) return read_shards(folder / index);
+    }
+  }
+  throw InputError(folder.string(), ": has no ", stem,
+                   ".safetensors. Download the model's safetensors weights.");
+}
+
+// Options that leave the shapes alone but change the arithmetic would give wrong results without a word.
+void require_standard(const json& config, const json& standard) {
+  for (const auto& [key, expected] : standard.items()) {
+    if (config.contains(key) && !config[key].is_null() && config[key] != expected) {
+      throw InputError(key, " = ", config[key].dump(), " is not supported; Stable Diffusion has ",
+                       expected.dump(), ".");
+    }
+  }
+}
+
+void refuse_other_pipelines(const fs::path& folder) {
+  if (!fs::exists(folder / "model_index.json") && !fs::is_directory(folder / "unet")) {
+    throw InputError(folder.string(), ": is not a diffusers model: it has no model_index.json. ",
+                     "Name a .safetensors file, or the folder that holds unet/, vae/ and text_encoder/.");
+  }
+  if (fs::is_directory(folder / "unet")) return;
+  const std::string pipeline = read_json(folder / "model_index.json").value("_class_name", json()).dump();
+  if (pipeline.find("Flux") != std::string::npos) refuse_as_model(folder, "a FLUX model");
+  refuse_as_model(folder, concat("a ", pipeline, " folder with no unet/"));
+}
+
+// Returns the side of the latents that it was trained on, or 0.
+std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
+  const json config = read_json(folder / "config.json");
+  const auto is_set = [&](const char* key) { return config.contains(key) && !config[key].is_null(); };
+  const std::string variant = blaming(folder, [&] {
+    return unsupported_unet(config.value("in_channels", latent_channels),
+                            config.value("cross_attention_dim", 0));
+  });
+  if (!variant.empty()) refuse_as_model(model.path, variant);
+  if (is_set("class_embed_type")) refuse_as_model(model.path, "an unCLIP or class-conditioned model");
+  if (is_set("time_cond_proj_dim")) refuse_as_model(model.path, "a latent consistency model");
+
+  model.unet = {folder, read_weights(folder, "diffusion_pytorch_model", true)};
+  blaming(folder, [&] {
+    require_standard(config, {{"act_fn", "silu"},
+                              {"addition_embed_type", "text_time"},
+                              {"center_input_sample", false},
+                              {"downsample_padding", 1},
+                              {"flip_sin_to_cos", true},
+                              {"freq_shift", 0},
+                              {"mid_block_scale_factor", 1},
+                              {"norm_eps", 1e-5},
+                              {"resnet_out_scale_factor", 1},
+                              {"time_embedding_type", "positional"}});
+    const bool like_sd2 =
+        config.value("use_linear_projection", false) || context_width_of(model.unet.tensors) == 1024;
+    model.family = is_set("addition_embed_type") ? Family::sdxl : like_sd2 ? Family::sd2 : Family::sd1;
+    model.unet.config = unet_config_of(model.unet.tensors, model.family);
+    model.unet.config.groups = config.value("norm_num_groups", 32);
+    // Despite its name, attention_head_dim counts heads.
+    set_heads(model.unet.config, is_set("num_attention_heads") ? config["num_attention_heads"]
+                                                               : config.value("attention_head_dim", json(8)));
+  });
+  const json side = config.value("sample_size", json());
+  return side.is_number_integer() ? side.get<std::int32_t>() : 0;
+}
+
+StoredComponent<ClipConfig> open_text_encoder(const fs::path& folder, Family family, std::size_t index) {
+  const json config = read_json(folder / "config.json");
+  const TensorTable tensors = read_weights(folder, "model", true);
+  return blaming(folder, [&] {
+    require_standard(config, {{"layer_norm_eps", 1e-5}});
+    StoredComponent<ClipConfig> encoder{folder, canonical_clip(tensors)};
+    encoder.config = clip_config_of(encoder.tensors, family, index);
+    encoder.config.heads = config.value("num_attention_heads", 8);
+    encoder.config.activation = clip_activation(config.value("hidden_act", "quick_gelu"));
+    if (encoder.config.pooled_width == 0) encoder.tensors.erase("text_projection.weight");
+    return encoder;
+  });
+}
+
+void read_scheduler(const fs::path& path, DiffusionModel& model) {
+  model.prediction_evidence = "the default";
+  if (!fs::exists(path)) return;
+  const json config = read_json(path);
+  blaming(path, [&] {
+    if (config.value("_class_name", "").starts_with("EDM")) {
+      throw InputError("this is an EDM model, which needs another noise process.");
+    }
+    require_standard(config, {{"beta_start", 0.00085},
+                              {"beta_end", 0.012},
+                              {"beta_schedule", "scaled_linear"},
+                              {"num_train_timesteps", 1000}});
+    const std::string type = config.value("prediction_type", "epsilon");
+    if (type != "epsilon" && type != "v_prediction") {
+      throw InputError("prediction_type \"", type,
+                       "\" is not supported; use an epsilon or v-prediction model.");
+    }
+    model.prediction = type == "epsilon" ? Prediction::epsilon : Prediction::v;
+    model.prediction_evidence = "its scheduler configuration";
+    model.zero_terminal_snr = config.value("rescale_betas_zero_snr", false);
+  });
+}
+
+}  // namespace
+
+StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Family family) {
+  const json config = read_json(folder / "config.json");
+  const TensorTable tensors = read_weights(folder, "diffusion_pytorch_model", false);
+  return blaming(folder, [&] {
+    require_standard(config, {{"act_fn", "silu"}, {"latents_mean", nullptr}, {"shift_factor", 0}});
+    StoredComponent<VaeConfig> vae{folder, canonical_vae(tensors)};
+    vae.config = vae_config_of(vae.tensors, family);
+    vae.config.groups = config.value("norm_num_groups", 32);
+    vae.config.latent_scale = config.value("scaling_factor", vae.config.latent_scale);
+    return vae;
+  });
+}
+
+DiffusionModel open_diffusers_folder(const fs::path& folder) {
+  refuse_other_pipelines(folder);
+  DiffusionModel model{.path = folder};
+  const std::int64_t latent_side = open_unet(folder / "unet", model);
+  // People who use a separate VAE often leave the folder's own undownloaded.
+  if (has_weights(folder / "vae")) {
+    model.vae = open_vae_folder(folder / "vae", model.family);
+    model.resolution = latent_side * model.vae.config.pixels_per_latent();
+  }
+  for (std::size_t index = 0; index < (model.family == Family::sdxl ? 2U : 1U); ++index) {
+    model.text_encoders.push_back(open_text_encoder(folder / text_encoder_name(index), model.family, index));
+  }
+  read_scheduler(folder / "scheduler" / "scheduler_config.json", model);
+  return model;
+}
+
+}  // namespace halftune

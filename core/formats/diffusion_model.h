@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/model_config.h"
+#include "formats/safetensors.h"
+
+namespace halftune {
+
+template <typename Config>
+struct StoredComponent {
+  fs::path origin;      // for messages
+  TensorTable tensors;  // under diffusers' names
+  Config config;
+};
+
+// A Stable Diffusion model as it lies on disk, whichever layout it came in. Opening one reads only headers.
+struct DiffusionModel {
+  fs::path path;
+  Family family = Family::sd1;
+  Prediction prediction = Prediction::epsilon;
+  std::string prediction_evidence;
+  bool prediction_guessed = false;
+  bool zero_terminal_snr = false;
+  std::int64_t resolution = 0;  // that it was trained at
+  StoredComponent<UNetConfig> unet;
+  StoredComponent<VaeConfig> vae;
+  std::vector<StoredComponent<ClipConfig>> text_encoders;
+  std::vector<std::string> stray_names;  // tensors that belong to no component
+};
+
+struct ModelRequest {
+  fs::path path;  // a single file or a diffusers folder
+  fs::path vae;   // optional: replaces the model's own
+  std::optional<Prediction> prediction;
+  Switch zero_terminal_snr = Switch::automatic;
+};
+
+// Throws InputError, saying what the path holds instead.
+DiffusionModel open_diffusion_model(const ModelRequest& request);
+
+// The first part of a module path: "text_encoder" or "text_encoder_2".
+std::string text_encoder_name(std::size_t index);
+
+std::string family_title(Family family);
+
+}  // namespace halftune

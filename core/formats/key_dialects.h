@@ -1,0 +1,28 @@
+#pragma once
+
+#include "formats/model_config.h"
+#include "formats/safetensors.h"
+
+// Halftune calls every tensor by diffusers' name for it. These translate the other dialects. A name with no
+// translation is kept, and so shows up as unused.
+namespace halftune {
+
+TensorTable unet_from_ldm(const TensorTable& ldm);
+
+// From LDM's names, or diffusers' old or present ones.
+TensorTable canonical_vae(const TensorTable& tensors);
+
+// From OpenCLIP's, NovelAI's or transformers' names.
+TensorTable canonical_clip(const TensorTable& tensors);
+
+// Translates UNet module paths the other way, for SDXL's LoRA files.
+class LdmNames {
+ public:
+  explicit LdmNames(const UNetConfig& config);
+  std::string of(const std::string& diffusers_path) const;
+
+ private:
+  std::map<std::string, std::string> prefixes_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,136 @@
+#include "formats/lora_file.h"
+
+#include <cmath>
+
+#include "formats/file_kind.h"
+#include "formats/model_layouts.h"
+
+namespace halftune {
+namespace {
+
+enum class Part { down, up, alpha };
+
+struct LoraKey {
+  std::string module;
+  Part part = Part::down;
+};
+
+std::optional<LoraKey> parse_key(const std::string& key) {
+  static const std::vector<std::pair<std::string, Part>> endings = {
+      {".alpha", Part::alpha},
+      {".lora_down.weight", Part::down},
+      {".lora_up.weight", Part::up},
+      {".lora_A.weight", Part::down},
+      {".lora_B.weight", Part::up},
+      {".lora.down.weight", Part::down},
+      {".lora.up.weight", Part::up},
+      {"_lora.down.weight", Part::down},
+      {"_lora.up.weight", Part::up},
+      {".lora_linear_layer.down.weight", Part::down},
+      {".lora_linear_layer.up.weight", Part::up}};
+  for (const auto& [ending, part] : endings) {
+    if (!key.ends_with(ending)) continue;
+    // Old diffusers files hang their adapters on attention processors.
+    std::string module = replace_all(key.substr(0, key.size() - ending.size()), ".processor.", ".");
+    if (const auto at = module.find(".self_attn.to_"); at != std::string::npos) {
+      module = replace_all(module, ".self_attn.to_", ".self_attn.") + "_proj";
+    }
+    if (module.ends_with(".to_out")) module += ".0";
+    return LoraKey{module, part};
+  }
+  return std::nullopt;
+}
+
+std::pair<std::string, std::string> component_and_rest(const std::string& module_path) {
+  const auto dot = module_path.find('.');
+  return {module_path.substr(0, dot), module_path.substr(dot + 1)};
+}
+
+std::string kohya_name(const std::string& prefix, const std::string& path) {
+  return concat("lora_", prefix, "_", replace_all(path, ".", "_"));
+}
+
+// diffusers keeps alpha in the metadata, as PEFT's configuration. Without it, alpha is the rank.
+double configured_alpha(const nlohmann::json& config, const std::string& module_path, double rank) {
+  const auto [component, rest] = component_and_rest(module_path);
+  double alpha = config.value(component + ".lora_alpha", rank);
+  const auto patterns = config.value(component + ".alpha_pattern", nlohmann::json::object());
+  for (const auto& [pattern, value] : patterns.items()) {
+    if (module_path.ends_with("." + replace_all(pattern, "^", ""))) {
+      alpha = value;
+      break;
+    }
+  }
+  return config.value(component + ".use_rslora", false) ? alpha * std::sqrt(rank) : alpha;
+}
+
+void complete(const std::string& module_path, const nlohmann::json& config, StoredLora& lora) {
+  if (lora.down.shape.size() < 2 || lora.up.shape.size() < 2 || lora.down.shape[0] == 0) {
+    throw InputError("the adapter of ", module_path, " lacks its down or up matrix. Download it again.");
+  }
+  if (lora.alpha == 0)
+    lora.alpha = configured_alpha(config, module_path, static_cast<double>(lora.down.shape[0]));
+  if (!std::isfinite(lora.alpha)) throw InputError("the alpha of ", module_path, " is not a finite number.");
+}
+
+}  // namespace
+
+std::string KohyaNames::of(const std::string& module_path) const {
+  const auto [component, rest] = component_and_rest(module_path);
+  if (component == "unet") return kohya_name("unet", family_ == Family::sdxl ? ldm_.of(rest) : rest);
+  if (family_ != Family::sdxl) return kohya_name("te", rest);
+  return kohya_name(component == "text_encoder" ? "te1" : "te2", rest);
+}
+
+std::vector<std::string> KohyaNames::aliases(const std::string& module_path) const {
+  const auto [component, rest] = component_and_rest(module_path);
+  if (component == "unet")
+    return {module_path, rest, kohya_name("unet", rest), kohya_name("unet", ldm_.of(rest))};
+  if (component == "text_encoder") return {module_path, kohya_name("te", rest), kohya_name("te1", rest)};
+  return {module_path, kohya_name("te2", rest)};
+}
+
+std::map<std::string, StoredLora> read_lora(const fs::path& path, const DiffusionModel& model,
+                                            const std::vector<std::string>& module_paths) {
+  const TensorFile file =
+      read_safetensors(fs::is_directory(path) ? path / "pytorch_lora_weights.safetensors" : path);
+  if (const auto identity = identify(file); identity.kind != FileKind::lora) {
+    throw InputError(path.string(), ": is ", identity.description,
+                     ", not a LoRA. Use a kohya or diffusers LoRA.");
+  }
+  const KohyaNames names(model.family, model.unet.config);
+  std::map<std::string, std::string> path_by_alias;
+  for (const std::string& module_path : module_paths) {
+    for (const std::string& alias : names.aliases(module_path)) path_by_alias[alias] = module_path;
+  }
+
+  return blaming(path, [&] {
+    std::map<std::string, StoredLora> modules;
+    std::vector<std::string> foreign;
+    for (const auto& [name, tensor] : file.tensors) {
+      if (name == "v_pred" || name == "ztsnr") continue;
+      if (name.ends_with(".dora_scale") || name.find("lora_magnitude_vector") != std::string::npos) {
+        throw InputError("is a DoRA adapter, which is not supported. Use a plain LoRA.");
+      }
+      const auto key = parse_key(name);
+      const auto found = key ? path_by_alias.find(key->module) : path_by_alias.end();
+      if (found == path_by_alias.end()) {
+        foreign.push_back(name);
+      } else if (key->part != Part::alpha) {
+        (key->part == Part::down ? modules[found->second].down : modules[found->second].up) = tensor;
+      } else if (const auto alpha = tensor.values(); alpha.size() == 1) {
+        modules[found->second].alpha = alpha.front();
+      }
+    }
+    if (!foreign.empty()) {
+      throw InputError("does not fit this ", family_title(model.family), " model, which has no place for ",
+                       first_few(foreign), ". Use a plain LoRA made for this model's family.");
+    }
+    const auto entry = file.metadata.find("lora_adapter_metadata");
+    const auto config = nlohmann::json::parse(entry == file.metadata.end() ? "{}" : entry->second);
+    for (auto& [module_path, lora] : modules) complete(module_path, config, lora);
+    return modules;
+  });
+}
+
+}  // namespace halftune

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.h"
+
+namespace halftune {
+
+using Shape = std::vector<std::int64_t>;
+
+// A tensor's bytes, usually inside a mapped file that this keeps open. They may be misaligned.
+struct StoredTensor {
+  std::string dtype;  // as safetensors spells it: F16, BF16, F32, I64, ...
+  Shape shape;
+  Bytes bytes;
+  std::shared_ptr<const MappedFile> file;
+  bool transposed = false;  // the bytes hold the transpose of a matrix of this shape
+
+  // For small floating-point tensors that must be read without LibTorch.
+  std::vector<double> values() const;
+};
+
+using TensorTable = std::map<std::string, StoredTensor>;
+using Metadata = std::map<std::string, std::string>;
+
+struct TensorFile {
+  TensorTable tensors;
+  Metadata metadata;
+};
+
+// Throws InputError, saying what the file is instead where that can be told.
+TensorFile read_safetensors(const fs::path& path);
+
+// Atomic.
+void write_safetensors(const fs::path& path, const TensorFile& content);
+
+// What follows the header in a written file, in order.
+std::vector<Bytes> data_section(const TensorTable& tensors);
+
+// The tensors whose names start with the prefix, with the prefix removed.
+TensorTable tensors_under(const TensorTable& tensors, const std::string& prefix);
+bool has_prefix(const TensorTable& tensors, const std::string& prefix);
+
+// Hashes names, types, shapes and, of each tensor, at most that many leading bytes.
+std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each = SIZE_MAX);
+
+// Takes the tensors out of resident memory. They stay readable.
+void evict(const TensorTable& tensors);
+
+std::string shape_text(const Shape& shape);
+
+}  // namespace halftune

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+
+#include "formats/file_kind.h"
+#include "formats/key_dialects.h"
+#include "formats/model_layouts.h"
+#include "formats/model_shapes.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* unet_prefix = "model.diffusion_model.";
+
+// Moves the tensors under the first prefix that has any out of the table.
+TensorTable take(TensorTable& tensors, std::initializer_list<std::string> prefixes) {
+  for (const std::string& prefix : prefixes) {
+    TensorTable part = tensors_under(tensors, prefix);
+    for (const auto& [name, tensor] : part) tensors.erase(prefix + name);
+    if (!part.empty()) return part;
+  }
+  return {};
+}
+
+// EMA copies, markers and noise-schedule buffers: expected, and not needed.
+bool is_leftover(const std::string& name) {
+  return name.starts_with("model_ema.") || name.starts_with("denoiser.") || name.ends_with("position_ids") ||
+         name.ends_with("logit_scale") || name.ends_with("text_projection") ||
+         name.find('.') == std::string::npos;
+}
+
+Family family_of(const TensorTable& unet, const nlohmann::json& stated) {
+  if (stated.contains("family")) {
+    if (const auto family = parse_choice<Family>(stated["family"].get<std::string>())) return *family;
+    throw InputError("halftune.config names the unknown family ", stated["family"].dump(), ".");
+  }
+  switch (context_width_of(unet)) {
+    case 768:
+      return Family::sd1;
+    case 1024:
+      return Family::sd2;
+    case 2048:
+      return Family::sdxl;
+    default:
+      throw InputError("has a non-standard size, and no halftune.config metadata that describes it.");
+  }
+}
+
+void apply_stated(const nlohmann::json& stated, DiffusionModel& model) {
+  using Pointer = nlohmann::json::json_pointer;
+  const auto read = [&](const std::string& where, auto& field) {
+    field = stated.value(Pointer(where), field);
+  };
+  read("/resolution", model.resolution);
+  read("/unet/groups", model.unet.config.groups);
+  read("/vae/groups", model.vae.config.groups);
+  read("/vae/latent_scale", model.vae.config.latent_scale);
+  if (stated.contains(Pointer("/unet/heads"))) set_heads(model.unet.config, stated["unet"]["heads"]);
+  for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
+    ClipConfig& config = model.text_encoders[index].config;
+    std::string activation = name_of(config.activation);
+    read(concat("/text_encoders/", index, "/heads"), config.heads);
+    read(concat("/text_encoders/", index, "/blocks"), config.blocks);
+    read(concat("/text_encoders/", index, "/activation"), activation);
+    config.activation = clip_activation(activation);
+  }
+}
+
+void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
+  std::vector<TensorTable> encoders;
+  if (model.family == Family::sd2) {
+    encoders.push_back(take(rest, {"cond_stage_model.model.", "conditioner.embedders.0.model.",
+                                   "cond_stage_model.transformer."}));
+  } else {
+    encoders.push_back(take(rest, {"cond_stage_model.transformer.", "conditioner.embedders.0.transformer."}));
+  }
+  if (model.family == Family::sdxl) encoders.push_back(take(rest, {"conditioner.embedders.1.model."}));
+
+  for (std::size_t index = 0; index < encoders.size(); ++index) {
+    if (encoders[index].empty()) {
+      throw InputError("has no ", text_encoder_name(index), ". Use the complete checkpoint.");
+    }
+    auto& encoder = model.text_encoders.emplace_back(model.path, canonical_clip(encoders[index]));
+    encoder.config = clip_config_of(encoder.tensors, model.family, index);
+    // SD2 stops before the last of 24 blocks, which some files leave out.
+    if (model.family == Family::sd2)
+      encoder.config.blocks = std::min<std::int64_t>(encoder.config.blocks, 23);
+  }
+}
+
+// Whether a YAML file of the model's name says v-prediction, as A1111 reads it. Unset if there is none.
+std::optional<bool> yaml_says_v(fs::path path) {
+  if (!fs::is_regular_file(path.replace_extension(".yaml"))) return std::nullopt;
+  for (const std::string& line : split(read_file(path), '\n')) {
+    const auto sides = split(split(line, '#').front(), ':');
+    if (sides.size() == 2 && trim(sides[0]) == "parameterization") {
+      const auto value = trim(sides[1]);
+      return value == "v" || value == "\"v\"" || value == "'v'";
+    }
+  }
+  return false;
+}
+
+// SD2's two kinds have the same shapes, but this bias spreads wider in the v-prediction ones.
+bool weights_look_like_v(const StoredTensor& bias) {
+  const std::vector<double> values = bias.values();
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  const double mean_square = std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / count;
+  return std::sqrt(mean_square - mean * mean) > 0.09;
+}
+
+void detect_prediction(const TensorFile& file, DiffusionModel& model) {
+  const auto decide = [&](bool v, const std::string& evidence) {
+    model.prediction = v ? Prediction::v : Prediction::epsilon;
+    model.prediction_evidence = evidence;
+  };
+  const auto yaml = yaml_says_v(model.path);
+  const auto declared = file.metadata.find("modelspec.prediction_type");
+  const auto bias =
+      file.tensors.find(concat(unet_prefix, "output_blocks.11.1.transformer_blocks.0.norm1.bias"));
+  // SDXL's stock YAML is silent on the matter, and is often copied beside v-prediction models.
+  if (yaml && (*yaml || !file.tensors.contains("v_pred"))) {
+    decide(*yaml, "the YAML file beside it");
+  } else if (file.tensors.contains("v_pred")) {
+    decide(true, "its v_pred marker");
+  } else if (declared != file.metadata.end()) {
+    decide(declared->second.starts_with("v"), "its metadata");
+  } else if (model.family == Family::sd2 && bias != file.tensors.end()) {
+    decide(weights_look_like_v(bias->second), "a guess from its weights");
+    model.prediction_guessed = true;
+  } else {
+    decide(false, "the default");
+  }
+  model.zero_terminal_snr = file.tensors.contains("ztsnr");
+}
+
+}  // namespace
+
+DiffusionModel open_single_file(const fs::path& path) {
+  const TensorFile file = read_safetensors(path);
+  if (const auto identity = identify(file); identity.kind != FileKind::checkpoint) {
+    refuse_as_model(path, identity.description);
+  }
+  TensorTable rest = file.tensors;
+  DiffusionModel model{.path = path, .unet = {path, unet_from_ldm(take(rest, {unet_prefix}))}};
+  const TensorTable& unet = model.unet.tensors;
+
+  const auto input = unet.find("conv_in.weight");
+  if (input == unet.end() || input->second.shape.size() != 4)
+    refuse_as_model(path, "an incomplete checkpoint");
+  const std::int64_t context_width = blaming(path, [&] { return context_width_of(unet); });
+  if (const auto variant = unsupported_unet(input->second.shape[1], context_width); !variant.empty()) {
+    refuse_as_model(path, variant);
+  }
+  const auto entry = file.metadata.find("halftune.config");
+  const auto stated = blaming(
+      path, [&] { return nlohmann::json::parse(entry == file.metadata.end() ? "{}" : entry->second); });
+  model.family = blaming(path, [&] { return family_of(unet, stated); });
+  if (model.family != Family::sdxl && has_prefix(unet, "add_embedding."))
+    refuse_as_model(path, "an unCLIP model");
+
+  blaming(path, [&] {
+    model.unet.config = unet_config_of(unet, model.family);
+    model.vae = {path, canonical_vae(take(rest, {"first_stage_model.", "vae."}))};
+    if (!model.vae.tensors.empty()) model.vae.config = vae_config_of(model.vae.tensors, model.family);
+    take_text_encoders(rest, model);
+    apply_stated(stated, model);
+    detect_prediction(file, model);
+  });
+  for (auto& encoder : model.text_encoders) {
+    if (model.family == Family::sd2) {
+      take(encoder.tensors, {concat("text_model.encoder.layers.", encoder.config.blocks, ".")});
+    }
+    if (encoder.config.pooled_width == 0) encoder.tensors.erase("text_projection.weight");
+  }
+  for (const auto& [name, tensor] : rest) {
+    if (!is_leftover(name)) model.stray_names.push_back(name);
+  }
+  return model;
+}
+
+}  // namespace halftune

@@ -1,0 +1,91 @@
+#include "formats/safetensors.h"
+
+#include "base/seeds.h"
+#include "formats/key_dialects.h"
+#include "tests/support/test_files.h"
+
+namespace halftune {
+namespace {
+
+std::string file_with(const std::string& header, std::size_t data_bytes) {
+  const std::uint64_t size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size) + header +
+         std::string(data_bytes, '\0');
+}
+
+std::string header_entry(const std::string& name, const std::string& shape, const std::string& offsets) {
+  return concat('"', name, R"(":{"dtype":"F16","shape":)", shape, R"(,"data_offsets":)", offsets, "}");
+}
+
+TEST(Safetensors, WhatIsWrittenReadsBackAligned) {
+  const ScratchFolder folder;
+  const std::array<std::uint16_t, 3> halves = {0x3c00, 0xc100, 0x0001};
+  const float single = 0.25;
+  write_safetensors(folder / "file", {{{"a", {"F16", {3}, std::as_bytes(std::span(halves))}},
+                                       {"b", {"F32", {}, std::as_bytes(std::span(&single, 1))}},
+                                       {"v_pred", {"F32", {0}, {}}}},
+                                      {{"title", "犬"}}});
+  const TensorFile file = read_safetensors(folder / "file");
+  EXPECT_THAT(file.tensors.at("a").values(), testing::ElementsAre(1, -2.5, 0x1p-24));
+  EXPECT_THAT(file.tensors.at("b").values(), testing::ElementsAre(0.25));
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(file.tensors.at("b").bytes.data()) % sizeof single, 0);
+  EXPECT_EQ(file.tensors.at("v_pred").shape, Shape{0});
+  EXPECT_EQ(file.metadata.at("title"), "犬");
+}
+
+TEST(Safetensors, SaysWhatIsWrongWithAFile) {
+  const ScratchFolder folder;
+  const std::string sound = header_entry("a", "[2]", "[0,4]");
+  for (const auto& [content, words] : std::vector<std::pair<std::string, std::string>>{
+           {"", "is empty"},
+           {"PK\x03\x04 and so on", "pickled checkpoint"},
+           {"<!DOCTYPE html>", "web page"},
+           {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
+           {file_with("{" + sound + "}", 3), "truncated"},
+           {file_with("{" + sound + "}", 4).substr(0, 20), "truncated"},
+           {file_with("{" + sound + "}", 5), "stray bytes"},
+           {file_with("{" + sound + "," + header_entry("b", "[2]", "[2,6]") + "}", 6), "overlap"},
+           {file_with("{" + header_entry("a", "[3]", "[0,4]") + "}", 4), "does not match its shape"},
+           {file_with("{" + header_entry("a", "[4294967296,4294967296]", "[0,0]") + "}", 0),
+            "does not match"},
+           {file_with("{" + header_entry("a", "[-2]", "[0,4]") + "}", 4), "malformed"},
+           {file_with(R"({"a":7})", 0), "malformed"},
+           {file_with(R"({"a":)" + std::string(100000, '['), 0), "nested too deeply"}}) {
+    const fs::path path = folder.write("file", content);
+    EXPECT_THAT([&] { read_safetensors(path); }, refuses_with(words));
+  }
+}
+
+TEST(Safetensors, AnyChangedByteIsReadOrRefusedCleanly) {
+  const ScratchFolder folder;
+  const std::string sound = file_with(
+      "{" + header_entry("a", "[2,3]", "[0,12]") + "," + header_entry("b", "[]", "[12,14]") + "}", 14);
+  Random random(1);
+  int refused = 0;
+  for (int round = 0; round < 300; ++round) {
+    std::string changed = sound;
+    changed[random.below(changed.size())] = "0123456789[]{},:\"-e\xff"[random.below(20)];
+    try {
+      EXPECT_EQ(fingerprint(read_safetensors(folder.write("file", changed)).tensors).size(), 32);
+    } catch (const InputError&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 150);
+}
+
+TEST(KeyDialects, TheRealSdxlProjectionIsMarkedAsTransposed) {
+  const fs::path path = shared_data("weights/sdxl_real_fragment/stable_diffusion_sdxl_ldm_base.safetensors");
+  SKIP_WITHOUT(path);
+  const TensorTable clip =
+      canonical_clip(tensors_under(read_safetensors(path).tensors, "conditioner.embedders.1.model."));
+  ASSERT_EQ(clip.size(), 1);
+  const StoredTensor& projection = clip.at("text_projection.weight");
+  EXPECT_TRUE(projection.transposed);
+  // The first row in diffusers' file is the first column here.
+  EXPECT_NEAR(projection.values()[1280], -0.0037, 1e-4);
+  EXPECT_NEAR(projection.values()[2560], 0.0261, 1e-4);
+}
+
+}  // namespace
+}  // namespace halftune
