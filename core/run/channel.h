@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "run/events.h"
+
+namespace halftune {
+
+template <typename Item>
+class Mailbox {
+ public:
+  void post(Item item) {
+    {
+      const std::scoped_lock lock(mutex_);
+      items_.push_back(std::move(item));
+    }
+    arrived_.notify_all();
+  }
+
+  // Everything posted so far. Waits that long for a first item.
+  std::vector<Item> take(std::chrono::milliseconds patience = {}) {
+    std::unique_lock lock(mutex_);
+    if (patience.count() > 0) arrived_.wait_for(lock, patience, [&] { return !items_.empty(); });
+    return std::exchange(items_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::vector<Item> items_;
+};
+
+// Thrown out of long work other than a step once a stop is asked for.
+struct Interrupted : std::exception {};
+
+// All that the worker and its consumer share. The worker never calls the consumer.
+class Channel {
+ public:
+  // The consumer's end.
+  void send(Command command) {
+    if (command == Command::stop) stopping_ = true;
+    commands_.post(command);
+  }
+  std::vector<Event> take_events(std::chrono::milliseconds patience = {}) { return events_.take(patience); }
+
+  // The worker's end.
+  void report(Event event) {
+    if (const auto* step = std::get_if<StepEvent>(&event)) last_step_ = step->step;
+    events_.post(std::move(event));
+  }
+  void warn(std::string message) { report(WarningEvent{std::move(message)}); }
+  std::vector<Command> take_commands(std::chrono::milliseconds patience = {}) {
+    return commands_.take(patience);
+  }
+  bool stopping() const { return stopping_; }
+  void throw_if_stopping() const {
+    if (stopping_) throw Interrupted();
+  }
+  void resumed_at(std::int64_t step) { last_step_ = step; }
+  std::int64_t last_step() const { return last_step_; }
+
+ private:
+  Mailbox<Event> events_;
+  Mailbox<Command> commands_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<std::int64_t> last_step_ = 0;
+};
+
+}  // namespace halftune

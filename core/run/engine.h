@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+
+#include "project/project.h"
+#include "run/channel.h"
+
+namespace halftune {
+
+struct ModelSummary {
+  Family family = Family::sd1;
+  Prediction prediction = Prediction::epsilon;
+  std::string prediction_evidence;
+  bool zero_terminal_snr = false;
+  std::int64_t resolution = 0;
+};
+
+struct CheckedImage {
+  fs::path path;
+  std::string caption;
+  std::int64_t bucket_width = 0;
+  std::int64_t bucket_height = 0;
+  std::int64_t tokens = 0;
+  std::int64_t repeats = 1;
+};
+
+struct PlannedPrecision {
+  std::string module;
+  Precision storage = Precision::fp32;
+  Precision compute = Precision::fp32;
+  std::string reason;
+};
+
+// Everything that can be known before step 1.
+struct CheckReport {
+  ModelSummary model;
+  std::vector<CheckedImage> images;
+  std::vector<PlannedPrecision> precision;
+  std::string device;
+  bool recompute = false;
+  std::int64_t steps = 0;
+  std::int64_t steps_per_epoch = 0;
+  std::int64_t adapter_modules = 0;
+  std::int64_t adapter_parameters = 0;
+  std::vector<std::string> warnings;
+};
+
+struct TrainRequest {
+  Project project;
+  bool resume = false;
+  std::optional<std::int64_t> stop_after;
+};
+
+struct SampleRequest {
+  ModelSettings model;
+  fs::path adapter;  // optional
+  double strength = 1;
+  std::string prompt;
+  PreviewSettings picture;  // its schedule and prompts are unused
+  std::string device = "auto";
+  PrecisionSettings precision;
+  fs::path out;
+};
+
+struct ExportRequest {
+  Project project;
+  std::optional<std::int64_t> step;  // unset: the newest checkpoint
+  fs::path out;                      // empty: in the output folder
+};
+
+// All that a front end may ask of the training core, which keeps LibTorch out of the front ends.
+// Calls block, and throw InputError or RunError.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual ModelSummary describe(const ModelSettings& model) const = 0;
+  virtual CheckReport check(const Project& project) const = 0;
+  virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
+  virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
+  virtual fs::path export_adapter(const ExportRequest& request) const = 0;
+};
+
+}  // namespace halftune

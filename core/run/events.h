@@ -1,0 +1,90 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/host_memory.h"
+
+// What a run tells the world: plain values that cross threads and serialise to one JSON object each.
+namespace halftune {
+
+// Tensors that share a module and a description, read from the live tensors.
+struct ModuleState {
+  std::string module;
+  std::string storage;
+  std::string compute;
+  std::string device;
+  bool trainable = false;
+  std::int64_t parameters = 0;
+  std::int64_t bytes = 0;
+};
+
+// Work that is not a training step, such as encoding pictures.
+struct ProgressEvent {
+  std::string activity;
+  std::int64_t done = 0;
+  std::int64_t total = 0;
+};
+
+struct StartedEvent {
+  std::int64_t step = 0;  // already done: above 0 on a resume
+  std::int64_t steps = 0;
+  std::string device;
+  std::int64_t threads = 0;
+  bool recompute = false;
+  std::vector<ModuleState> modules;
+};
+
+struct StepEvent {
+  std::int64_t step = 0;
+  double loss = 0;
+  double scale = 1;  // after this step's adjustment
+  bool skipped = false;
+  double seconds = 0;
+  double gradient_norm = 0;  // before clipping
+  double learning_rate = 0;
+  MemoryUse memory;
+};
+
+struct PreviewEvent {
+  std::int64_t step = 0;
+  std::string path;
+  std::string prompt;
+};
+
+struct CheckpointEvent {
+  std::int64_t step = 0;
+  std::string path;
+  std::string exported;
+};
+
+struct PauseEvent {
+  bool paused = false;
+};
+
+struct WarningEvent {
+  std::string message;
+};
+
+enum class Outcome { completed, stopped, failed };
+
+struct FinishedEvent {
+  Outcome status = Outcome::completed;
+  std::int64_t step = 0;
+  std::string exported;  // empty: none
+  std::string error;
+  bool bad_input = false;
+};
+
+using Event = std::variant<ProgressEvent, StartedEvent, StepEvent, PreviewEvent, CheckpointEvent, PauseEvent,
+                           WarningEvent, FinishedEvent>;
+
+enum class Command { pause, resume, stop, save, preview };
+
+nlohmann::ordered_json event_json(const Event& event);
+
+}  // namespace halftune
