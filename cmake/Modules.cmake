@@ -14,6 +14,8 @@ endfunction()
 # All LibTorch targets share one precompiled header, so they must share their compile flags too.
 function(halftune_use_torch target)
   target_link_libraries(${target} PRIVATE libtorch header_only)
+  # The arithmetic is inside LibTorch, so optimising this code further only slows the build.
+  target_compile_options(${target} PRIVATE -O1)
   if(target STREQUAL "halftune_nn")
     target_precompile_headers(${target} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/precompiled.h")
   else()

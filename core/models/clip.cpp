@@ -1,0 +1,67 @@
+#include "models/clip.h"
+
+#include <ATen/ATen.h>
+
+#include "nn/recompute.h"
+
+namespace halftune {
+
+ClipTextEncoder::Block::Block(const Weights& weights, const ClipConfig& config)
+    : norm1_(weights / "layer_norm1", config.width),
+      query_(weights / "self_attn.q_proj", config.width, config.width),
+      key_(weights / "self_attn.k_proj", config.width, config.width),
+      value_(weights / "self_attn.v_proj", config.width, config.width),
+      output_(weights / "self_attn.out_proj", config.width, config.width),
+      norm2_(weights / "layer_norm2", config.width),
+      expand_(weights / "mlp.fc1", config.width, config.hidden_width),
+      contract_(weights / "mlp.fc2", config.hidden_width, config.width),
+      heads_(config.heads),
+      activation_(config.activation) {}
+
+at::Tensor ClipTextEncoder::Block::operator()(const at::Tensor& input, const Pass& pass) const {
+  const at::Tensor normed = norm1_(input);
+  const at::Tensor query = query_(normed, pass);
+  const at::Tensor key = key_(normed, pass);
+  const at::Tensor value = value_(normed, pass);
+  const at::Tensor tokens =
+      input + output_(attention_product(query, key, value, heads_, /*causal=*/true), pass);
+  const at::Tensor hidden = expand_(norm2_(tokens), pass);
+  const at::Tensor active =
+      activation_ == ClipActivation::gelu ? at::gelu(hidden) : hidden * at::sigmoid(1.702 * hidden);
+  return tokens + contract_(active, pass);
+}
+
+ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& config)
+    : penultimate_(config.penultimate),
+      token_embedding_((weights / "text_model.embeddings.token_embedding")
+                           .get("weight", {config.vocabulary, config.width})),
+      position_embedding_((weights / "text_model.embeddings.position_embedding")
+                              .get("weight", {clip_positions, config.width})),
+      final_norm_(weights / "text_model.final_layer_norm", config.width) {
+  for (std::int64_t index = 0; index < config.blocks; ++index) {
+    blocks_.emplace_back(weights / "text_model.encoder.layers" / index, config);
+  }
+  if (config.pooled_width > 0) {
+    projection_.emplace(weights / "text_projection", config.width, config.pooled_width, Bias::without);
+  }
+  tensors_ = weights.given();
+}
+
+ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) const {
+  const at::Device device = token_embedding_.device();
+  at::Tensor tokens = at::embedding(token_embedding_, ids.to(device)) + position_embedding_;
+  for (std::size_t index = 0; index + 1 < blocks_.size(); ++index)
+    tokens = run_block(blocks_[index], tokens, pass);
+
+  ClipOutput output{.states = tokens};
+  if (penultimate_ && !projection_) return output;
+  const at::Tensor last = final_norm_(run_block(blocks_.back(), tokens, pass));
+  if (!penultimate_) output.states = last;
+  if (projection_) {
+    const at::Tensor first_end = ids.eq(clip_end_id).to(at::kInt).argmax(1).to(device);
+    output.pooled = (*projection_)(last.take_along_dim(first_end.view({-1, 1, 1}), 1).squeeze(1), pass);
+  }
+  return output;
+}
+
+}  // namespace halftune

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/model_config.h"
+#include "nn/layers.h"
+
+namespace halftune {
+
+struct ClipOutput {
+  at::Tensor states;  // [batch, 77, width]
+  at::Tensor pooled;  // [batch, pooled width]; undefined for an encoder that has none
+};
+
+class ClipTextEncoder {
+ public:
+  ClipTextEncoder(const Weights& weights, const ClipConfig& config);
+
+  // Ids are [batch, 77], on the CPU.
+  ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
+
+  const NamedTensors& tensors() const { return tensors_; }
+
+ private:
+  class Block {
+   public:
+    Block(const Weights& weights, const ClipConfig& config);
+    at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+
+   private:
+    LayerNorm norm1_;
+    Linear query_;
+    Linear key_;
+    Linear value_;
+    Linear output_;
+    LayerNorm norm2_;
+    Linear expand_;
+    Linear contract_;
+    std::int64_t heads_;
+    ClipActivation activation_;
+  };
+
+  bool penultimate_;
+  at::Tensor token_embedding_;
+  at::Tensor position_embedding_;
+  std::vector<Block> blocks_;
+  LayerNorm final_norm_;
+  std::optional<Linear> projection_;
+  NamedTensors tensors_;
+};
+
+}  // namespace halftune

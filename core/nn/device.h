@@ -1,0 +1,30 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <functional>
+#include <string>
+
+#include "base/host_memory.h"
+
+namespace halftune {
+
+// Call before any tensor exists and before other threads start. Loads LibTorch's CUDA half where there is
+// an NVIDIA driver. Later calls do nothing.
+void start_tensor_runtime();
+
+// From "auto", "cpu", "cuda" or "cuda:N". Throws InputError rather than fall back.
+c10::Device choose_device(const std::string& name);
+
+// For the calling thread. 0 means one for each core. Returns the count in use.
+std::int64_t use_threads(std::int64_t count);
+
+MemoryUse memory_use(c10::Device device);
+
+// Gives what the allocators hold but no tensor uses back to the system.
+void release_spare_memory(c10::Device device);
+
+// Turns LibTorch's errors, which carry stack traces, into RunError.
+void with_plain_errors(const std::function<void()>& work);
+
+}  // namespace halftune

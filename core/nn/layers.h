@@ -1,0 +1,61 @@
+#pragma once
+
+#include "nn/adapter.h"
+#include "nn/products.h"
+#include "nn/weights.h"
+
+// A dtype belongs to a layer: each one converts its input to the type of its own weight.
+namespace halftune {
+
+enum class Bias { with, without };
+
+class Linear {
+ public:
+  Linear(const Weights& weights, std::int64_t inputs, std::int64_t outputs, Bias bias = Bias::with);
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+
+ private:
+  std::string path_;
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+class Conv2d {
+ public:
+  // Keeps the picture's size.
+  Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel)
+      : Conv2d(weights, inputs, outputs, kernel, {.stride = 1, .padding = kernel / 2}) {}
+  Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,
+         Window window);
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+
+ private:
+  std::string path_;
+  at::Tensor weight_;
+  at::Tensor bias_;
+  Window window_;
+};
+
+class GroupNorm {
+ public:
+  GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon);
+  at::Tensor operator()(const at::Tensor& input) const;
+
+ private:
+  at::Tensor weight_;
+  at::Tensor bias_;
+  std::int64_t groups_;
+  double epsilon_;
+};
+
+class LayerNorm {
+ public:
+  LayerNorm(const Weights& weights, std::int64_t width);
+  at::Tensor operator()(const at::Tensor& input) const;
+
+ private:
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+}  // namespace halftune

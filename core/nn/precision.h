@@ -1,0 +1,43 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/choices.h"
+
+namespace halftune {
+
+c10::ScalarType dtype_of(Precision precision);
+Precision precision_of(c10::ScalarType dtype);
+
+// The type in which products are computed. LibTorch's half-precision CPU products are a hundred times
+// slower than fp32, so a CPU widens their operands and rounds the result, as tensor cores do.
+inline c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device) {
+  return device.is_cpu() ? c10::kFloat : storage;
+}
+
+// Whether the path is that module or lies inside it.
+bool is_within(std::string_view path, std::string_view module);
+
+// Which module is stored in which precision, and why. The deepest rule for a path wins.
+struct PrecisionPlan {
+  struct Rule {
+    Precision storage = Precision::fp32;
+    std::string reason;
+  };
+  std::map<std::string, Rule> rules;
+
+  // Every component in one precision.
+  static PrecisionPlan uniform(const std::vector<std::string>& components, Precision precision,
+                               const std::string& reason);
+
+  // The module whose rule applies to the path.
+  const std::string& ruling_module(std::string_view path) const;
+  Precision storage_of(std::string_view path) const { return rules.at(ruling_module(path)).storage; }
+};
+
+}  // namespace halftune

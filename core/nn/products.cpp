@@ -1,0 +1,145 @@
+#include "nn/products.h"
+
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "nn/precision.h"
+#include "nn/winograd.h"
+
+namespace halftune {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
+  return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
+}
+
+// The input is needed only for the gradient of a weight that trains.
+void save_operands(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight) {
+  context->save_for_backward({weight.requires_grad() ? input : at::Tensor(), weight});
+}
+
+// Keeps an undefined bias out of autograd's list of inputs.
+struct FrozenBias {
+  const at::Tensor& tensor;
+};
+
+struct LinearProduct : torch::autograd::Function<LinearProduct> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            FrozenBias bias) {
+    save_operands(context, input, weight);
+    return at::linear(as_operand(input, input).contiguous(), as_operand(weight, input),
+                      as_operand(bias.tensor, input))
+        .to(input.scalar_type());
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& weight = saved[1];
+    const at::Tensor& narrow = gradients[0];
+    const at::Tensor gradient = as_operand(narrow, narrow).contiguous();
+    variable_list result(3);
+    if (context->needs_input_grad(0)) {
+      result[0] = at::matmul(gradient, as_operand(weight, narrow)).to(narrow.scalar_type());
+    }
+    if (saved[0].defined()) {
+      result[1] = at::mm(gradient.flatten(0, -2).t(), as_operand(saved[0], narrow).flatten(0, -2))
+                      .to(weight.scalar_type());
+    }
+    return result;
+  }
+};
+
+bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window) {
+  return window.stride == 1 && window.padding == 1 && !weight.requires_grad() && winograd_pays(map, weight);
+}
+
+struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            FrozenBias bias, Window window) {
+    save_operands(context, input, weight);
+    context->saved_data["input_shape"] = input.sizes();
+    context->saved_data["stride"] = window.stride;
+    context->saved_data["padding"] = window.padding;
+    if (use_winograd(input, weight, window)) return winograd_convolution(input, weight, bias.tensor);
+    return at::conv2d(as_operand(input, input), as_operand(weight, input), as_operand(bias.tensor, input),
+                      {window.stride, window.stride}, {window.padding, window.padding})
+        .to(input.scalar_type());
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& weight = saved[1];
+    const at::Tensor& narrow = gradients[0];
+    const Window window{context->saved_data["stride"].toInt(), context->saved_data["padding"].toInt()};
+    variable_list result(4);
+    if (use_winograd(narrow, weight, window)) {
+      result[0] = winograd_input_gradient(narrow, weight);
+      return result;
+    }
+    const at::Tensor gradient = as_operand(narrow, narrow);
+    // For the input's gradient, only the input's shape is read.
+    const at::Tensor input = saved[0].defined()
+                                 ? as_operand(saved[0], narrow)
+                                 : gradient.new_empty(context->saved_data["input_shape"].toIntVector());
+    const auto [for_input, for_weight, for_bias] =
+        at::convolution_backward(gradient, input, as_operand(weight, narrow), std::nullopt,
+                                 {window.stride, window.stride}, {window.padding, window.padding},
+                                 /*dilation=*/{1, 1}, /*transposed=*/false, /*output_padding=*/{0, 0},
+                                 /*groups=*/1, {context->needs_input_grad(0), saved[0].defined(), false});
+    if (context->needs_input_grad(0)) result[0] = for_input.to(narrow.scalar_type());
+    if (saved[0].defined()) result[1] = for_weight.to(weight.scalar_type());
+    return result;
+  }
+};
+
+struct WidenedAttention : torch::autograd::Function<WidenedAttention> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& query, const at::Tensor& key,
+                            const at::Tensor& value, bool causal) {
+    const auto [wide, log_sums] = at::_scaled_dot_product_flash_attention_for_cpu(
+        query.to(at::kFloat), key.to(at::kFloat), value.to(at::kFloat), /*dropout_p=*/0, causal);
+    at::Tensor output = wide.to(query.scalar_type());
+    context->save_for_backward({query, key, value, output, log_sums});
+    context->saved_data["causal"] = causal;
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    variable_list saved = context->get_saved_variables();
+    for (at::Tensor& tensor : saved) tensor = tensor.to(at::kFloat);
+    const auto [query, key, value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
+        gradients[0].to(at::kFloat), saved[0], saved[1], saved[2], saved[3], saved[4], /*dropout_p=*/0,
+        context->saved_data["causal"].toBool());
+    const at::ScalarType dtype = gradients[0].scalar_type();
+    return {query.to(dtype), key.to(dtype), value.to(dtype), {}};
+  }
+};
+
+}  // namespace
+
+at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
+  return LinearProduct::apply(input, weight, FrozenBias{bias});
+}
+
+at::Tensor convolution_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                               Window window) {
+  return ConvolutionProduct::apply(input, weight, FrozenBias{bias}, window);
+}
+
+at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                             std::int64_t heads, bool causal) {
+  // An override can give the three projections different types.
+  const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
+  const auto by_head = [&](const at::Tensor& tokens) {
+    return tokens.to(dtype).unflatten(2, {heads, -1}).transpose(1, 2);
+  };
+  const at::Tensor output =
+      product_dtype(dtype, query.device()) != dtype
+          ? WidenedAttention::apply(by_head(query), by_head(key), by_head(value), causal)
+          : at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), {}, 0, causal);
+  return output.transpose(1, 2).flatten(2);
+}
+
+}  // namespace halftune

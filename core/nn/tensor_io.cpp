@@ -1,0 +1,61 @@
+#include "nn/tensor_io.h"
+
+#include <ATen/ATen.h>
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, at::ScalarType>, 7> stored_dtypes = {{
+    {"F16", at::kHalf},
+    {"BF16", at::kBFloat16},
+    {"F32", at::kFloat},
+    {"F64", at::kDouble},
+    {"F8_E4M3", at::kFloat8_e4m3fn},
+    {"F8_E5M2", at::kFloat8_e5m2},
+    {"I64", at::kLong},
+}};
+
+}  // namespace
+
+at::Tensor view_of(const StoredTensor& stored) {
+  const auto* known = std::ranges::find(stored_dtypes, stored.dtype, [](const auto& at) { return at.first; });
+  if (known == stored_dtypes.end()) {
+    throw InputError("tensors of type ", stored.dtype, " cannot be used. Use fp16, bf16 or fp32 weights.");
+  }
+  const at::ScalarType dtype = known->second;
+  const Shape shape = stored.transposed ? Shape{stored.shape[1], stored.shape[0]} : stored.shape;
+  at::Tensor tensor;
+  if (reinterpret_cast<std::uintptr_t>(stored.bytes.data()) % at::elementSize(dtype) == 0) {
+    const auto keep_mapped = [file = stored.file](void*) {};
+    tensor = at::from_blob(const_cast<std::byte*>(stored.bytes.data()), shape, keep_mapped, at::dtype(dtype));
+  } else {
+    tensor = at::empty(shape, dtype);
+    std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  }
+  return stored.transposed ? tensor.t() : tensor;
+}
+
+TensorTable stored_view_of(const NamedTensors& tensors) {
+  TensorTable table;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* known =
+        std::ranges::find(stored_dtypes, tensor.scalar_type(), [](const auto& at) { return at.second; });
+    TORCH_CHECK(known != stored_dtypes.end() && tensor.is_cpu() && tensor.is_contiguous(), "cannot store ",
+                name);
+    table[name] = {std::string(known->first), tensor.sizes().vec(),
+                   Bytes(static_cast<const std::byte*>(tensor.const_data_ptr()), tensor.nbytes())};
+  }
+  return table;
+}
+
+NamedTensors on_host(const NamedTensors& tensors) {
+  NamedTensors result;
+  for (const auto& [name, tensor] : tensors) result[name] = tensor.detach().cpu().contiguous();
+  return result;
+}
+
+}  // namespace halftune

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "formats/safetensors.h"
+
+// Between LibTorch's tensors and safetensors files.
+namespace halftune {
+
+using NamedTensors = std::map<std::string, at::Tensor>;
+
+// A CPU tensor over the stored bytes, with no copy unless they are misaligned. It must not be written to.
+at::Tensor view_of(const StoredTensor& stored);
+
+// Describes contiguous CPU tensors for writing. They must outlive the table.
+TensorTable stored_view_of(const NamedTensors& tensors);
+
+// Detached, contiguous and on the CPU.
+NamedTensors on_host(const NamedTensors& tensors);
+
+}  // namespace halftune

@@ -1,0 +1,63 @@
+#include "nn/weights.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+#include "nn/noise.h"
+
+namespace halftune {
+
+Weights::Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device)
+    : Weights(std::make_shared<Source>(Source{component.size(), std::move(fetch), std::move(plan), device}),
+              component) {}
+
+at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
+  const std::string path = concat(path_, ".", name);
+  const auto options = at::dtype(dtype_of(source_->plan.storage_of(path_))).device(source_->device);
+  return source_->given[path] = source_->fetch(path.substr(source_->component_length + 1), shape, options);
+}
+
+Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
+  return [origin = std::move(origin), tensors = std::move(tensors)](
+             const std::string& name, const Shape& shape, at::TensorOptions options) {
+    const auto found = tensors.find(name);
+    if (found == tensors.end()) {
+      throw InputError(origin.string(), ": the tensor ", name, " is missing. Download the complete model.");
+    }
+    const StoredTensor& stored = found->second;
+    if (stored.shape != shape) {
+      throw InputError(origin.string(), ": the tensor ", name, " has the shape ", shape_text(stored.shape),
+                       " instead of ", shape_text(shape), ". Use a standard Stable Diffusion model.");
+    }
+    if (stored.dtype.find('F') == std::string::npos) {
+      throw InputError(origin.string(), ": the tensor ", name, " is quantised to ", stored.dtype,
+                       ". Use fp16, bf16 or fp32 weights.");
+    }
+    if (options.device().is_meta()) return at::empty(shape, options);
+
+    at::Tensor tensor = view_of(stored).to(options).contiguous();
+    if (tensor.const_data_ptr() != stored.bytes.data() && stored.file) stored.file->evict(stored.bytes);
+    return tensor;
+  };
+}
+
+Weights::Fetch fetch_random(std::uint64_t seed) {
+  // Drawing billions of values would take longer than the timings; every tensor is cut from one pool.
+  constexpr std::int64_t pool_size = 1'000'003;
+  return [pool = normal_noise({pool_size}, seed), start = std::int64_t{0}](
+             const std::string& name, const Shape& shape, at::TensorOptions options) mutable {
+    if (options.device().is_meta()) return at::empty(shape, options);
+    pool = pool.to(options.device());
+    start = (start + 7919) % pool_size;
+    const std::int64_t count = c10::multiply_integers(shape);
+    const at::Tensor values =
+        pool.repeat({(start + count) / pool_size + 1}).narrow(0, start, count).view(shape);
+    if (shape.size() > 1) {
+      const std::int64_t fan_in = count / shape[0];
+      return (values * (0.5 / std::sqrt(static_cast<double>(fan_in)))).to(options);
+    }
+    return (values * 0.05 + (name.ends_with("weight") ? 1 : 0)).to(options);
+  };
+}
+
+}  // namespace halftune

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+
+#include "base/strings.h"
+#include "nn/precision.h"
+#include "nn/tensor_io.h"
+
+namespace halftune {
+
+// Where layers get their tensors, already in their planned dtype and on their device. A cheap handle to one
+// module's part of a component: `weights / "mid_block"` goes a level down.
+class Weights {
+ public:
+  // The name is relative to the component.
+  using Fetch = std::function<at::Tensor(const std::string& name, const Shape&, at::TensorOptions)>;
+
+  Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device);
+
+  template <typename Child>
+  Weights operator/(const Child& child) const {
+    return {source_, concat(path_, ".", child)};
+  }
+
+  const std::string& path() const { return path_; }
+  at::Tensor get(const std::string& name, const Shape& shape) const;
+
+  // Every tensor of the component that was asked for, by full path.
+  const NamedTensors& given() const { return source_->given; }
+
+ private:
+  struct Source {
+    std::size_t component_length;
+    Fetch fetch;
+    PrecisionPlan plan;
+    at::Device device;
+    NamedTensors given;
+  };
+  Weights(std::shared_ptr<Source> source, std::string path)
+      : source_(std::move(source)), path_(std::move(path)) {}
+
+  std::shared_ptr<Source> source_;
+  std::string path_;
+};
+
+// Uses a tensor in place where the file has it in the planned dtype, and otherwise converts one at a time.
+// On the meta device it only checks names and shapes. Throws InputError for a missing or misshapen tensor.
+Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors);
+
+// Seeded values that keep activations near unit size, for checks and timings with no model file.
+Weights::Fetch fetch_random(std::uint64_t seed);
+
+}  // namespace halftune

@@ -1,0 +1,38 @@
+#include "nn/weights.h"
+
+#include "nn/host_allocator.h"
+#include "nn/noise.h"
+#include "tests/support/tensors.h"
+
+namespace halftune {
+namespace {
+
+TEST(Weights, AreUsedInPlaceUnlessThePlanConvertsThem) {
+  const ScratchFolder folder;
+  const at::Tensor values = normal_noise({64, 64}, 1).to(at::kHalf);
+  write_safetensors(folder / "model", {stored_view_of({{"up.weight", values}, {"upper.weight", values}})});
+  auto plan = PrecisionPlan::uniform({"unet"}, Precision::fp16, "");
+  plan.rules["unet.up"] = {Precision::fp32};
+  const Weights weights("unet", fetch_stored("model", read_safetensors(folder / "model").tensors), plan,
+                        at::kCPU);
+
+  const std::int64_t before = live_host_tensor_bytes();
+  EXPECT_TRUE((weights / "upper").get("weight", {64, 64}).equal(values));
+  EXPECT_EQ(live_host_tensor_bytes(), before);
+  EXPECT_EQ((weights / "up").get("weight", {64, 64}).scalar_type(), at::kFloat);
+
+  EXPECT_THAT([&] { (weights / "up").get("bias", {64}); }, refuses_with("up.bias is missing"));
+  EXPECT_THAT([&] { (weights / "up").get("weight", {64, 32}); }, refuses_with("instead of [64, 32]"));
+}
+
+TEST(Weights, MisalignedBytesAreCopied) {
+  const std::array<float, 2> values = {1.5, -2};
+  alignas(float) std::array<std::byte, 1 + sizeof values> bytes{};
+  std::memcpy(&bytes[1], values.data(), sizeof values);
+  const at::Tensor tensor = view_of({"F32", {2}, Bytes(bytes).subspan(1)});
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % alignof(float), 0);
+  EXPECT_TRUE(tensor.equal(at::tensor({1.5F, -2.0F})));
+}
+
+}  // namespace
+}  // namespace halftune
