@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "formats/safetensors.h"
+#include "train/loss_scaler.h"
+
+namespace halftune {
+
+struct Progress {
+  std::int64_t step = 0;     // attempts, skipped ones too
+  std::int64_t updates = 0;  // applied
+  LossScaler scaler;
+};
+
+// Everything that a resume needs, in one safetensors file with a checksum.
+struct Checkpoint {
+  Progress progress;
+  TensorTable trainables;
+  TensorTable optimizer;
+  nlohmann::json run;  // the engine's record of settings, plan and task; the trainer only carries it
+};
+
+void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);
+
+class LaterFormatError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// Throws InputError if the file is damaged, and LaterFormatError if a later release wrote it.
+Checkpoint read_checkpoint(const fs::path& path);
+
+}  // namespace halftune

@@ -1,0 +1,51 @@
+#include "train/output_folder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <iomanip>
+
+#include "base/strings.h"
+
+namespace halftune {
+namespace {
+
+std::string sortable(std::int64_t step) { return concat(std::setfill('0'), std::setw(6), step); }
+
+}  // namespace
+
+fs::path OutputFolder::final_export() const { return folder / concat(name, ".safetensors"); }
+
+fs::path OutputFolder::step_export(std::int64_t step) const {
+  return folder / concat(name, "-", step, ".safetensors");
+}
+
+fs::path OutputFolder::checkpoint(std::int64_t step) const {
+  return folder / "checkpoints" / concat(name, "-", sortable(step), ".checkpoint");
+}
+
+fs::path OutputFolder::preview(std::int64_t step, std::size_t prompt) const {
+  return folder / "previews" / concat(name, "-", sortable(step), "-", prompt + 1, ".png");
+}
+
+std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
+  std::vector<std::int64_t> steps;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder / "checkpoints", absent)) {
+    const std::string file = entry.path().filename().string();
+    std::int64_t step = 0;
+    std::from_chars(file.data() + (file.rfind('-') + 1), file.data() + file.size(), step);
+    if (entry.path() == checkpoint(step)) steps.push_back(step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+bool OutputFolder::holds_results() const { return fs::exists(final_export()) || !checkpoint_steps().empty(); }
+
+void OutputFolder::remove_partial_files() const {
+  for (const fs::path& part : {folder, folder / "checkpoints", folder / "previews"}) {
+    halftune::remove_partial_files(part);
+  }
+}
+
+}  // namespace halftune

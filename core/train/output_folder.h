@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/files.h"
+
+namespace halftune {
+
+// Where a run's files go. Runs of different names can lie in one folder.
+struct OutputFolder {
+  fs::path folder;
+  std::string name;
+
+  fs::path final_export() const;
+  fs::path step_export(std::int64_t step) const;
+  fs::path checkpoint(std::int64_t step) const;
+  fs::path preview(std::int64_t step, std::size_t prompt) const;
+
+  // Ascending.
+  std::vector<std::int64_t> checkpoint_steps() const;
+  bool holds_results() const;
+  void remove_partial_files() const;
+};
+
+}  // namespace halftune

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "train/adamw.h"
+#include "train/checkpoint.h"
+#include "train/schedule.h"
+#include "train/task.h"
+
+namespace halftune {
+
+struct StepOptions {
+  RateSchedule schedule;
+  double weight_decay = 0;
+  double clip_norm = 0;  // 0: no clipping
+  LossScaler scaler;     // as it starts
+};
+
+// The arithmetic of training: accumulate, unscale, clip, update. Holds all state that a step changes.
+class Stepper {
+ public:
+  Stepper(Task& task, const StepOptions& options);
+
+  StepEvent step(Channel& channel);
+
+  const Progress& progress() const { return progress_; }
+  void save(const fs::path& path, const nlohmann::json& run) const;
+  void restore(const Checkpoint& checkpoint);
+
+ private:
+  at::Tensor accumulate_gradients(std::int64_t step, Channel& channel);
+
+  Task& task_;
+  StepOptions options_;
+  Trainables trainables_;
+  AdamW optimizer_;
+  Progress progress_;
+};
+
+}  // namespace halftune

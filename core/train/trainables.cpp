@@ -1,0 +1,47 @@
+#include "train/trainables.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+
+namespace halftune {
+
+Trainables::Trainables(NamedTensors tensors) : tensors_(std::move(tensors)) {
+  if (tensors_.empty()) throw InputError("There is nothing to train. Check adapter.targets.");
+  for (const auto& [name, tensor] : tensors_) {
+    if (tensor.scalar_type() != at::kFloat) throw RunError("The trainable tensor ", name, " is not fp32.");
+    if (!tensor.requires_grad()) throw RunError("The trainable tensor ", name, " is frozen.");
+  }
+}
+
+std::vector<at::Tensor> Trainables::gradients() const {
+  std::vector<at::Tensor> reached;
+  for (const auto& [name, tensor] : tensors_) {
+    if (tensor.grad().defined()) reached.push_back(tensor.grad());
+  }
+  return reached;
+}
+
+void Trainables::clear_gradients() const {
+  for (const auto& [name, tensor] : tensors_) tensor.mutable_grad().reset();
+}
+
+void copy_values(const TensorTable& stored, const NamedTensors& targets) {
+  for (const auto& [name, target] : targets) {
+    const auto found = stored.find(name);
+    if (stored.size() != targets.size() || found == stored.end() || found->second.shape != target.sizes()) {
+      throw InputError("The checkpoint holds another adapter than these settings make. ",
+                       "Restore the [adapter] settings, or choose a new output.dir.");
+    }
+    target.detach().copy_(view_of(found->second));
+  }
+}
+
+at::Tensor total_norm(at::TensorList gradients) { return at::stack(at::_foreach_norm(gradients)).norm(); }
+
+void clip_to_norm(at::TensorList gradients, double norm, double limit) {
+  const double factor = limit / (norm + 1e-6);
+  if (factor < 1) at::_foreach_mul_(gradients, factor);
+}
+
+}  // namespace halftune

@@ -1,0 +1,124 @@
+#include "train/trainer.h"
+
+#include "nn/device.h"
+#include "train/module_states.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::int64_t most_hopeless_steps = 20;
+constexpr const char* overflow_remedy =
+    "Set precision.base to \"bf16\" or \"fp32\", or lower train.learning_rate.";
+
+}  // namespace
+
+Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel)
+    : task_(task), options_(std::move(options)), channel_(channel), stepper_(task, options_.step) {}
+
+void Trainer::resume(const Checkpoint& checkpoint) {
+  stepper_.restore(checkpoint);
+  saved_step_ = step();
+}
+
+FinishedEvent Trainer::run() {
+  const RunPlan& plan = options_.plan;
+  channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, plan.recompute,
+                               module_states(task_, plan.precision)});
+  if (step() == 0 && options_.preview_every > 0) try_to_preview();
+
+  while (step() < options_.steps) {
+    obey_commands();
+    if (should_stop()) return stop();
+    const StepEvent event = stepper_.step(channel_);
+    channel_.report(event);
+    watch_for_collapse(event);
+
+    const bool last = step() == options_.steps;
+    if (due(options_.checkpoint_every) || last) try_to_save();
+    if (due(options_.preview_every) || (last && options_.preview_every > 0)) try_to_preview();
+  }
+  return complete();
+}
+
+bool Trainer::should_stop() const {
+  return channel_.stopping() || (options_.stop_after && step() >= *options_.stop_after);
+}
+
+void Trainer::obey_commands() {
+  bool paused = false;
+  do {
+    for (const Command command : channel_.take_commands(std::chrono::seconds(paused ? 1 : 0))) {
+      if (command == Command::save) try_to_save();
+      if (command == Command::preview) try_to_preview();
+      if (command == (paused ? Command::resume : Command::pause)) {
+        paused = !paused;
+        channel_.report(PauseEvent{paused});
+      }
+    }
+  } while (paused && !channel_.stopping());
+}
+
+// A skipped step is routine while a lower scale can still cure it.
+void Trainer::watch_for_collapse(const StepEvent& event) {
+  const bool hopeless = event.skipped && (!std::isfinite(event.loss) || event.scale <= 1);
+  hopeless_steps_ = hopeless ? hopeless_steps_ + 1 : 0;
+  if (hopeless_steps_ == most_hopeless_steps) {
+    throw RunError("The loss or its gradients were not finite for ", most_hopeless_steps, " steps in a row. ",
+                   overflow_remedy);
+  }
+}
+
+// The export comes first, so that every checkpoint has one.
+void Trainer::save() {
+  if (saved_step_ == step()) return;
+  const fs::path exported = options_.output.step_export(step());
+  const fs::path checkpoint = options_.output.checkpoint(step());
+  std::string export_failure;
+  try {
+    task_.export_to(exported, step());
+  } catch (const std::runtime_error& error) {
+    export_failure = error.what();
+  }
+  stepper_.save(checkpoint, options_.run);
+  saved_step_ = step();
+  if (!export_failure.empty()) channel_.warn(export_failure);
+  channel_.report(CheckpointEvent{step(), checkpoint, export_failure.empty() ? exported : fs::path()});
+}
+
+void Trainer::try_to_save() {
+  try {
+    save();
+  } catch (const RunError& error) {
+    channel_.warn(concat("Step ", step(), " was not saved; earlier checkpoints are whole. ", error.what()));
+  }
+}
+
+void Trainer::try_to_preview() {
+  if (channel_.stopping()) return;
+  try {
+    with_plain_errors([&] { task_.preview(step(), channel_); });
+  } catch (const Interrupted&) {
+    return;
+  } catch (const std::runtime_error& error) {
+    channel_.warn(concat("The preview of step ", step(), " was skipped. ", error.what()));
+  }
+  release_spare_memory(options_.plan.device);
+}
+
+FinishedEvent Trainer::stop() {
+  save();
+  const fs::path exported = options_.output.step_export(step());
+  return {
+      .status = Outcome::stopped, .step = step(), .exported = fs::exists(exported) ? exported : fs::path()};
+}
+
+FinishedEvent Trainer::complete() {
+  if (stepper_.progress().updates == 0) {
+    throw RunError("Every step overflowed and was skipped, so nothing was learned. Train for more steps. ",
+                   "If the loss itself was not finite: ", overflow_remedy);
+  }
+  task_.export_to(options_.output.final_export(), step());
+  return {.status = Outcome::completed, .step = step(), .exported = options_.output.final_export()};
+}
+
+}  // namespace halftune
