@@ -1,0 +1,120 @@
+#include "tasks/diffusion/lora_export.h"
+
+#include <ATen/ATen.h>
+
+#include <ctime>
+#include <iomanip>
+
+#include "base/error.h"
+#include "base/sha256.h"
+#include "nn/precision.h"
+
+namespace halftune {
+namespace {
+
+double most_common_alpha(const LoraModules& modules) {
+  std::map<double, int> counts;
+  for (const auto& [path, module] : modules) ++counts[module.alpha];
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+std::int64_t largest_rank(const LoraModules& modules) {
+  std::int64_t rank = 0;
+  for (const auto& [path, module] : modules) rank = std::max(rank, module.rank());
+  return rank;
+}
+
+// diffusers applies one alpha to all attention layers, and the file's dtype rounds it. So every module states
+// the same, rounded alpha, and any difference from its own goes into its up matrix.
+NamedTensors kohya_tensors(const LoraModules& modules, const ExportRecipe& recipe, at::ScalarType dtype) {
+  const at::Tensor alpha = at::scalar_tensor(most_common_alpha(modules), dtype);
+  NamedTensors tensors;
+  for (const auto& [path, module] : modules) {
+    const std::string& name = recipe.kohya_names.at(path);
+    tensors[name + ".alpha"] = alpha;
+    tensors[name + ".lora_down.weight"] = module.down.to(dtype);
+    tensors[name + ".lora_up.weight"] = (module.up * (module.alpha / alpha.item<double>())).to(dtype);
+  }
+  return tensors;
+}
+
+// This format has no alpha, and its loader mis-scales mixed ranks. So the scale goes into the up matrix, and
+// zeros pad every module to one rank.
+NamedTensors diffusers_tensors(const LoraModules& modules, at::ScalarType dtype) {
+  const std::int64_t rank = largest_rank(modules);
+  const auto padded = [&](const at::Tensor& matrix, std::int64_t axis) {
+    Shape missing = matrix.sizes().vec();
+    missing[axis] = rank - missing[axis];
+    return at::cat({matrix, matrix.new_zeros(missing)}, axis).to(dtype);
+  };
+  NamedTensors tensors;
+  for (const auto& [path, module] : modules) {
+    tensors[path + ".lora_A.weight"] = padded(module.down, 0);
+    tensors[path + ".lora_B.weight"] = padded(module.up * module.scale(), 1);
+  }
+  return tensors;
+}
+
+Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                       std::int64_t step, const TensorTable& tensors) {
+  const std::time_t now = std::time(nullptr);
+  std::tm utc{};
+  ::gmtime_r(&now, &utc);
+  const std::string hash = sha256(data_section(tensors));
+  const std::int64_t rank = largest_rank(modules);
+
+  Metadata metadata = recipe.metadata;
+  metadata["format"] = "pt";
+  metadata["ss_output_name"] = metadata["modelspec.title"] = output.name;
+  metadata["ss_network_dim"] = concat(rank);
+  metadata["ss_network_alpha"] =
+      concat(output.format == ExportFormat::kohya ? most_common_alpha(modules) : static_cast<double>(rank));
+  metadata["ss_steps"] = concat(step);
+  metadata["ss_epoch"] = concat((step + recipe.steps_per_epoch - 1) / recipe.steps_per_epoch);
+  metadata["ss_training_finished_at"] = concat(now);
+  metadata["sshs_model_hash"] = hash;
+  metadata["modelspec.hash_sha256"] = "0x" + hash;
+  metadata["modelspec.date"] = concat(std::put_time(&utc, "%Y-%m-%dT%H:%M:%S"));
+  return metadata;
+}
+
+bool reads_back(const fs::path& path, const TensorTable& written) {
+  try {
+    return fingerprint(read_safetensors(path).tensors) == fingerprint(written);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe) {
+  LoraModules modules;
+  for (const auto& [path, alpha] : recipe.alphas) {
+    modules[path] = {view_of(trainables.at(path + ".down")), view_of(trainables.at(path + ".up")), alpha};
+  }
+  return modules;
+}
+
+void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                 std::int64_t step, const fs::path& path) {
+  const at::NoGradGuard no_grad;
+  const at::ScalarType dtype = dtype_of(output.dtype);
+  const NamedTensors tensors =
+      on_host(output.format == ExportFormat::kohya ? kohya_tensors(modules, recipe, dtype)
+                                                   : diffusers_tensors(modules, dtype));
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.isfinite().all().item<bool>()) {
+      throw RunError(path.string(), ": was not written: ", name, " is not finite in ", name_of(output.dtype),
+                     ". Set output.dtype = \"fp32\", or train again with a lower train.learning_rate.");
+    }
+  }
+  const TensorTable table = stored_view_of(tensors);
+  write_safetensors(path, {table, file_metadata(modules, recipe, output, step, table)});
+  if (!reads_back(path, table)) {
+    throw RunError(path.string(),
+                   ": does not read back as it was written. Check the disk, then run halftune export.");
+  }
+}
+
+}  // namespace halftune

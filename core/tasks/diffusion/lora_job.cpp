@@ -1,0 +1,97 @@
+#include "tasks/diffusion/lora_job.h"
+
+#include "base/hash.h"
+#include "nn/device.h"
+#include "tasks/diffusion/lora_setup.h"
+
+namespace halftune {
+namespace {
+
+// Judged against the device's total, not what is free now, so that one project always gets one plan.
+bool fits_without_recompute(const LoraJob& job, const RunPlan& plan) {
+  constexpr std::int64_t runtime_bytes = std::int64_t{2} << 30;  // libraries, adapter, optimizer, workspaces
+  const auto element_bytes = [&](const std::string& path) {
+    return static_cast<std::int64_t>(c10::elementSize(dtype_of(plan.precision.storage_of(path))));
+  };
+  std::int64_t bytes = runtime_bytes;
+  for (const auto& [path, tensor] : job.inventory.tensors) {
+    const bool resident = is_within(path, "unet") || job.settings.adapter.text_encoder;
+    if (resident) bytes += tensor.numel() * element_bytes(path);
+  }
+  const std::int64_t latent_side = job.examples.resolution() / job.model.vae.config.pixels_per_latent();
+  bytes += saved_activation_count(job.model.unet.config, latent_side * latent_side) * element_bytes("unet") *
+           job.settings.train.batch_size;
+  return bytes <= memory_use(plan.device).total / 10 * 8;
+}
+
+}  // namespace
+
+LoraJob::LoraJob(Settings project_settings)
+    : settings(std::move(project_settings)),
+      model(open_model(settings.model)),
+      inventory(take_inventory(model)),
+      examples(settings, model) {}
+
+std::int64_t LoraJob::steps() const {
+  if (settings.train.epochs) return *settings.train.epochs * examples.batches().steps_per_epoch();
+  return settings.train.steps.value_or(TrainSettings::default_steps);
+}
+
+std::vector<std::string> LoraJob::warnings() const {
+  std::vector<std::string> all = model_warnings(model, inventory);
+  all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
+  if (settings.train.warmup_steps >= steps()) {
+    all.emplace_back(
+        "train.warmup_steps is not below the number of steps, so the learning rate never peaks.");
+  }
+  return all;
+}
+
+RunPlan LoraJob::plan() const {
+  RunPlan plan{.device = choose_device(settings.train.device),
+               .threads = use_threads(settings.train.threads),
+               .precision = plan_precision(model, inventory, settings.precision)};
+  plan.recompute = settings.train.recompute == Switch::automatic ? !fits_without_recompute(*this, plan)
+                                                                 : settings.train.recompute == Switch::on;
+  return plan;
+}
+
+std::string LoraJob::model_fingerprint() const {
+  // Fine-tuning and merging change whole tensors, so the start of each is enough.
+  constexpr std::size_t sampled_bytes = 4096;
+  Hasher hasher;
+  hasher.add(name_of(model.prediction)).add(concat(model.zero_terminal_snr));
+  hasher.add(fingerprint(model.unet.tensors, sampled_bytes));
+  for (const auto& encoder : model.text_encoders) hasher.add(fingerprint(encoder.tensors, sampled_bytes));
+  return hasher.hex();
+}
+
+ModelSummary summary_of(const DiffusionModel& model) {
+  return {model.family, model.prediction, model.prediction_evidence, model.zero_terminal_snr,
+          model.resolution};
+}
+
+CheckReport check_job(const LoraJob& job) {
+  const RunPlan plan = job.plan();
+  const Adapter adapter = make_adapter(job.settings, job.model, job.inventory, at::kMeta);
+  CheckReport report{.model = summary_of(job.model),
+                     .device = plan.device.str(),
+                     .recompute = plan.recompute,
+                     .steps = job.steps(),
+                     .steps_per_epoch = job.examples.batches().steps_per_epoch(),
+                     .adapter_modules = std::ssize(adapter.modules()),
+                     .warnings = job.warnings()};
+  for (const auto& [name, tensor] : adapter.tensors()) report.adapter_parameters += tensor.numel();
+  for (const CaptionedPicture& picture : job.examples.pictures()) {
+    report.images.push_back({picture.path, picture.caption, picture.bucket.width, picture.bucket.height,
+                             std::ssize(picture.tokens), picture.repeats});
+  }
+  for (const auto& [module, rule] : plan.precision.rules) {
+    report.precision.push_back({module, rule.storage,
+                                precision_of(product_dtype(dtype_of(rule.storage), plan.device)),
+                                rule.reason});
+  }
+  return report;
+}
+
+}  // namespace halftune

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "run/engine.h"
+#include "tasks/diffusion/examples.h"
+#include "train/run_plan.h"
+
+namespace halftune {
+
+// A project's model and pictures, opened and checked, with no weights loaded.
+struct LoraJob {
+  explicit LoraJob(Settings project_settings);
+
+  std::int64_t steps() const;
+  std::vector<std::string> warnings() const;
+
+  // Resolves every automatic choice. Call it on the thread that will compute: it sets that thread's count.
+  RunPlan plan() const;
+
+  // Tells this model from others, wherever its file lies.
+  std::string model_fingerprint() const;
+
+  Settings settings;
+  DiffusionModel model;
+  ModelInventory inventory;
+  Examples examples;
+};
+
+ModelSummary summary_of(const DiffusionModel& model);
+CheckReport check_job(const LoraJob& job);
+
+}  // namespace halftune

@@ -1,0 +1,113 @@
+#include "tasks/diffusion/lora_metadata.h"
+
+#include <ctime>
+#include <set>
+
+#include "formats/lora_file.h"
+
+namespace halftune {
+namespace {
+
+std::string python_bool(bool value) { return value ? "True" : "False"; }
+
+std::string json_text(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Metadata model_metadata(const DiffusionModel& model) {
+  const bool v = model.prediction == Prediction::v;
+  std::string version = "sdxl_base_v1-0";
+  std::string architecture = "stable-diffusion-xl-v1-base";
+  if (model.family == Family::sd1) {
+    version = v ? "sd_v1_v" : "sd_v1";
+    architecture = "stable-diffusion-v1";
+  } else if (model.family == Family::sd2) {
+    version = v ? "sd_v2_v" : "sd_v2";
+    architecture = v ? "stable-diffusion-v2-768-v" : "stable-diffusion-v2-512";
+  }
+  const fs::path named = model.path.has_filename() ? model.path : model.path.parent_path();
+  return {{"ss_base_model_version", version},
+          {"ss_v2", python_bool(model.family == Family::sd2)},
+          {"ss_v_parameterization", python_bool(v)},
+          {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
+          {"ss_sd_model_name", named.filename().string()},
+          {"modelspec.sai_model_spec", "1.0.1"},
+          {"modelspec.architecture", architecture + "/lora"},
+          {"modelspec.implementation", model.family == Family::sdxl ? "sgm" : "diffusers"},
+          {"modelspec.prediction_type", name_of(model.prediction)}};
+}
+
+Metadata dataset_metadata(const LoraJob& job) {
+  std::map<std::string, std::map<std::string, std::int64_t>> tags;
+  std::map<std::string, std::map<std::string, std::int64_t>> folders;
+  std::map<Size, std::int64_t> bucket_counts;
+  std::int64_t examples = 0;
+  for (const Picture& picture : job.examples.pictures()) {
+    for (const std::string& tag : split(picture.caption, ',')) {
+      if (!trim(tag).empty()) ++tags[picture.folder][std::string(trim(tag))];
+    }
+    ++folders[picture.folder]["img_count"];
+    folders[picture.folder]["n_repeats"] = picture.repeats;
+    bucket_counts[picture.bucket] += picture.repeats;
+    examples += picture.repeats;
+  }
+  nlohmann::json buckets = nlohmann::json::object();
+  for (const auto& [size, count] : bucket_counts) {
+    const std::string number = concat(buckets.size());
+    buckets[number] = {{"resolution", {size.width, size.height}}, {"count", count}};
+  }
+  const std::int64_t side = job.examples.resolution();
+  Metadata metadata = {{"ss_tag_frequency", json_text(tags)},
+                       {"ss_dataset_dirs", json_text(folders)},
+                       {"ss_bucket_info", json_text({{"buckets", buckets}})},
+                       {"ss_enable_bucket", python_bool(job.settings.train.buckets)},
+                       {"ss_num_train_images", concat(examples)},
+                       {"ss_resolution", concat("(", side, ", ", side, ")")},
+                       {"modelspec.resolution", concat(side, "x", side)}};
+  std::set<std::string> triggers;
+  for (const DatasetSettings& dataset : job.settings.datasets) triggers.insert(dataset.trigger);
+  triggers.erase("");
+  if (!triggers.empty()) metadata["modelspec.trigger_phrase"] = join(triggers, ", ");
+  return metadata;
+}
+
+Metadata training_metadata(const LoraJob& job, const RunPlan& plan) {
+  const TrainSettings& train = job.settings.train;
+  const Precision base = plan.precision.storage_of("unet");
+  return {{"ss_network_module", "networks.lora"},
+          {"ss_training_started_at", concat(std::time(nullptr))},
+          {"ss_max_train_steps", concat(job.steps())},
+          {"ss_batch_size_per_device", concat(train.batch_size)},
+          {"ss_gradient_accumulation_steps", concat(train.accumulation)},
+          {"ss_gradient_checkpointing", python_bool(plan.recompute)},
+          {"ss_learning_rate", concat(train.learning_rate)},
+          {"ss_lr_scheduler", name_of(train.schedule)},
+          {"ss_lr_warmup_steps", concat(train.warmup_steps)},
+          {"ss_optimizer", concat("torch.optim.adamw.AdamW(weight_decay=", train.weight_decay, ")")},
+          {"ss_max_grad_norm", concat(train.clip_norm)},
+          {"ss_min_snr_gamma", train.min_snr_gamma > 0 ? concat(train.min_snr_gamma) : "None"},
+          {"ss_mixed_precision", base == Precision::fp32 ? "no" : name_of(base)},
+          {"ss_clip_skip", "None"},
+          {"ss_seed", concat(train.seed)}};
+}
+
+}  // namespace
+
+ExportRecipe export_recipe(const LoraJob& job, const RunPlan& plan, const Adapter& adapter) {
+  ExportRecipe recipe{.metadata = model_metadata(job.model),
+                      .steps_per_epoch = job.examples.batches().steps_per_epoch()};
+  recipe.metadata.merge(dataset_metadata(job));
+  recipe.metadata.merge(training_metadata(job, plan));
+  const KohyaNames names(job.model.family, job.model.unet.config);
+  for (const auto& [path, module] : adapter.modules()) {
+    recipe.kohya_names[path] = names.of(path);
+    recipe.alphas[path] = module.alpha;
+    if (module.down.dim() == 4 && module.down.size(2) == 3) {
+      recipe.metadata["ss_network_args"] =
+          json_text({{"conv_dim", concat(module.rank())}, {"conv_alpha", concat(module.alpha)}});
+    }
+  }
+  return recipe;
+}
+
+}  // namespace halftune

@@ -1,0 +1,98 @@
+#include "tasks/diffusion/model_loader.h"
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+template <typename Config>
+Weights weights_of(const ModelLoader& loader, const std::string& name,
+                   const StoredComponent<Config>& stored) {
+  return {name, fetch_stored(stored.origin, stored.tensors), loader.precision, loader.device};
+}
+
+std::vector<std::string> component_names(const DiffusionModel& model) {
+  std::vector<std::string> names = {"unet", "vae"};
+  for (std::size_t index = 0; index < model.text_encoders.size(); ++index)
+    names.push_back(text_encoder_name(index));
+  return names;
+}
+
+}  // namespace
+
+UNet ModelLoader::unet() const { return {weights_of(*this, "unet", model.unet), model.unet.config}; }
+
+TextEncoders ModelLoader::text_encoders() const {
+  TextEncoders encoders;
+  for (const auto& stored : model.text_encoders) {
+    encoders.emplace_back(weights_of(*this, text_encoder_name(encoders.size()), stored), stored.config);
+  }
+  return encoders;
+}
+
+VaeEncoder ModelLoader::vae_encoder() const {
+  return {weights_of(*this, "vae", model.vae), model.vae.config};
+}
+
+VaeDecoder ModelLoader::vae_decoder() const {
+  return {weights_of(*this, "vae", model.vae), model.vae.config};
+}
+
+DiffusionModel open_model(const ModelSettings& settings) {
+  return open_diffusion_model({settings.path, settings.vae, settings.prediction, settings.zero_terminal_snr});
+}
+
+ModelInventory take_inventory(const DiffusionModel& model) {
+  const ModelLoader loader{model, PrecisionPlan::uniform(component_names(model), Precision::fp32, ""),
+                           at::kMeta};
+  ModelInventory inventory{.unused = model.stray_names};
+  const auto note = [&](const std::string& component, const TensorTable& stored, const NamedTensors& used) {
+    inventory.tensors.insert(used.begin(), used.end());
+    for (const auto& [name, tensor] : stored) {
+      if (!used.contains(concat(component, ".", name)))
+        inventory.unused.push_back(concat(component, ".", name));
+    }
+  };
+  note("unet", model.unet.tensors, loader.unet().tensors());
+  const TextEncoders encoders = loader.text_encoders();
+  for (std::size_t index = 0; index < encoders.size(); ++index) {
+    note(text_encoder_name(index), model.text_encoders[index].tensors, encoders[index].tensors());
+  }
+  const Weights vae = weights_of(loader, "vae", model.vae);
+  const VaeEncoder encoder(vae, model.vae.config);
+  const VaeDecoder decoder(vae, model.vae.config);
+  note("vae", model.vae.tensors, vae.given());
+  return inventory;
+}
+
+PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& inventory,
+                             const PrecisionSettings& settings) {
+  auto plan = PrecisionPlan::uniform(component_names(model), settings.base, "precision.base");
+  plan.rules["vae"] = {Precision::fp32, "a VAE can overflow fp16"};
+  for (const auto& [module, precision] : settings.overrides) {
+    const auto inside = inventory.tensors.lower_bound(module + ".");
+    if (inside == inventory.tensors.end() || !is_within(inside->first, module)) {
+      throw InputError("precision.overrides: this model has no module \"", module, "\". Use ",
+                       join(component_names(model), ", "),
+                       ", or a path inside one, such as unet.up_blocks.1.");
+    }
+    plan.rules[module] = {precision, "precision.overrides"};
+  }
+  return plan;
+}
+
+std::vector<std::string> model_warnings(const DiffusionModel& model, const ModelInventory& inventory) {
+  std::vector<std::string> warnings;
+  if (!inventory.unused.empty()) {
+    warnings.push_back(
+        concat(model.path.string(), ": these tensors are unused: ", first_few(inventory.unused), "."));
+  }
+  if (model.prediction_guessed) {
+    warnings.push_back(
+        concat("SD 2.x files do not state their prediction type; \"", name_of(model.prediction),
+               "\" is a guess. If the step 0 previews are mush, set model.prediction to the other."));
+  }
+  return warnings;
+}
+
+}  // namespace halftune

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "data/image.h"
+#include "run/channel.h"
+#include "tasks/diffusion/conditioning.h"
+
+// Text to picture, for previews and for `halftune sample`.
+namespace halftune {
+
+struct RenderRequest {
+  UNetCondition prompt;
+  UNetCondition negative;
+  Size size;
+  Sampler sampler = Sampler::euler;
+  std::int64_t steps = 0;
+  double guidance = 1;
+  std::uint64_t seed = 0;
+};
+
+// Without the conditions. A side that the settings leave unset is `resolution`.
+RenderRequest render_request(const PreviewSettings& settings, std::int64_t resolution);
+
+at::Tensor render_latents(const ModelLoader& loader, const UNet& unet, const Pass& pass,
+                          const RenderRequest& request, Channel& channel);
+
+// Throws RunError rather than return the black picture that NaN would give.
+Image decode_picture(const ModelLoader& loader, const VaeDecoder& decoder, const at::Tensor& latents);
+
+}  // namespace halftune

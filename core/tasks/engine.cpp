@@ -1,0 +1,52 @@
+#include "tasks/engine.h"
+
+#include "nn/device.h"
+#include "tasks/diffusion/lora_job.h"
+#include "tasks/diffusion/sample.h"
+#include "tasks/training_run.h"
+
+namespace halftune {
+namespace {
+
+template <typename Work>
+auto plainly(const Work& work) {
+  decltype(work()) result;
+  with_plain_errors([&] { result = work(); });
+  return result;
+}
+
+class TorchEngine final : public Engine {
+ public:
+  ModelSummary describe(const ModelSettings& settings) const override {
+    return plainly([&] {
+      const DiffusionModel model = open_model(settings);
+      take_inventory(model);
+      return summary_of(model);
+    });
+  }
+
+  CheckReport check(const Project& project) const override {
+    return plainly([&] { return check_project(project); });
+  }
+
+  FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
+    return plainly([&] { return train_project(request, channel); });
+  }
+
+  void sample(const SampleRequest& request, Channel& channel) const override {
+    with_plain_errors([&] { sample_picture(request, channel); });
+  }
+
+  fs::path export_adapter(const ExportRequest& request) const override {
+    return plainly([&] { return export_checkpoint(request); });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine() {
+  start_tensor_runtime();
+  return std::make_unique<TorchEngine>();
+}
+
+}  // namespace halftune

@@ -1,0 +1,65 @@
+#include "tasks/tensor_cache.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+std::optional<NamedTensors> read_entry(const fs::path& path) {
+  try {
+    TensorFile file = read_safetensors(path);
+    if (file.metadata["checksum"] != fingerprint(file.tensors)) return std::nullopt;
+    NamedTensors tensors;
+    for (const auto& [name, stored] : file.tensors) tensors[name] = view_of(stored).clone();
+    return tensors;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+NamedTensors TensorCache::get(const std::string& key, const std::function<NamedTensors()>& compute,
+                              Channel& channel) {
+  if (const auto held = unwritten_.find(key); held != unwritten_.end()) return held->second;
+  const fs::path path = folder_ / (key + ".safetensors");
+  if (served_.insert(path).second) {
+    std::error_code absent;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
+  }
+  if (auto entry = read_entry(path)) return std::move(*entry);
+
+  NamedTensors tensors = on_host(compute());
+  try {
+    const TensorTable table = stored_view_of(tensors);
+    write_safetensors(path, {table, {{"checksum", fingerprint(table)}}});
+  } catch (const RunError& error) {
+    if (unwritten_.empty()) channel.warn(concat("Encoded inputs are kept in memory instead. ", error.what()));
+    unwritten_[key] = tensors;
+  }
+  return tensors;
+}
+
+void TensorCache::trim(std::int64_t limit_bytes, Channel& channel) const {
+  std::vector<std::tuple<fs::file_time_type, std::int64_t, fs::path>> spare;
+  std::int64_t total = 0;
+  std::error_code gone;
+  for (const auto& entry : fs::directory_iterator(folder_, gone)) {
+    const auto size = static_cast<std::int64_t>(entry.file_size(gone));
+    if (gone) continue;
+    total += size;
+    if (!served_.contains(entry.path())) spare.emplace_back(entry.last_write_time(gone), size, entry.path());
+  }
+  std::ranges::sort(spare);
+  for (const auto& [time, size, path] : spare) {
+    if (total > limit_bytes && fs::remove(path, gone)) total -= size;
+  }
+  if (total > limit_bytes) {
+    channel.warn(concat("This run's encoded inputs take ", readable_bytes(total),
+                        ", more than cache.limit_gib. They are kept until another run needs the room."));
+  }
+}
+
+}  // namespace halftune

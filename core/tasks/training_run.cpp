@@ -1,0 +1,143 @@
+#include "tasks/training_run.h"
+
+#include "nn/device.h"
+#include "tasks/diffusion/lora_metadata.h"
+#include "tasks/diffusion/lora_setup.h"
+#include "tasks/diffusion/lora_task.h"
+#include "tasks/run_record.h"
+#include "train/trainer.h"
+
+namespace halftune {
+namespace {
+
+OutputFolder output_of(const Settings& settings) { return {settings.output.dir, settings.output.name}; }
+
+std::string earlier_results_message(const OutputFolder& output) {
+  return concat(
+      output.folder.string(), ": already holds results named \"", output.name, "\". ",
+      output.checkpoint_steps().empty() ? "Choose" : "Add --resume to go on with that run, or choose",
+      " another output.name or output.dir.");
+}
+
+std::optional<Checkpoint> starting_point(const TrainRequest& request, const OutputFolder& output,
+                                         Channel& channel) {
+  const auto warn = [&](const std::string& message) { channel.warn(message); };
+  auto checkpoint = request.resume ? newest_checkpoint(output, warn) : std::nullopt;
+  if (!checkpoint && output.holds_results()) throw InputError(earlier_results_message(output));
+  if (!checkpoint && request.resume)
+    warn("There is no checkpoint yet, so the run starts from the beginning.");
+  return checkpoint;
+}
+
+// From the checkpoint alone, since the file that the run started from may be gone.
+Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const LoraJob& job,
+                        at::Device device) {
+  Adapter adapter(device);
+  for (const auto& [path, module] : stored_modules(checkpoint.trainables, recipe)) {
+    adapter.import(path, job.inventory.tensors.at(path + ".weight").sizes(), module);
+  }
+  return adapter;
+}
+
+bool gradients_pass_through_fp16(const PrecisionPlan& plan, const Adapter& adapter) {
+  return std::ranges::any_of(plan.rules, [&](const auto& entry) {
+    const std::string component = split(entry.first, '.').front();
+    return entry.second.storage == Precision::fp16 && (component == "unet" || adapter.adapts(component));
+  });
+}
+
+TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, const Adapter& adapter) {
+  const Settings& settings = job.settings;
+  const TrainSettings& train = settings.train;
+  return {.steps = job.steps(),
+          .checkpoint_every = settings.checkpoint.every,
+          .preview_every = settings.preview.every,
+          .step = {.schedule = {train.schedule, train.learning_rate, train.warmup_steps, job.steps()},
+                   .weight_decay = train.weight_decay,
+                   .clip_norm = train.clip_norm,
+                   .scaler = {gradients_pass_through_fp16(record.plan().precision, adapter),
+                              settings.precision.initial_scale, settings.precision.growth_interval}},
+          .plan = record.plan(),
+          .output = output_of(settings),
+          .run = record_json(record)};
+}
+
+}  // namespace
+
+CheckReport check_project(const Project& project) {
+  CheckReport report = check_job(LoraJob(project.settings));
+  const OutputFolder output = output_of(project.settings);
+  if (output.holds_results()) report.warnings.push_back(earlier_results_message(output));
+  return report;
+}
+
+FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
+  channel.report(ProgressEvent{"reading the model and pictures", 0, 1});
+  const LoraJob job(request.project.settings);
+  for (const std::string& warning : job.warnings()) channel.warn(warning);
+  RunRecord record{job.settings, job.model_fingerprint(), job.examples.fingerprint(), {{0, job.plan()}}};
+
+  const OutputFolder output = output_of(job.settings);
+  const FolderLock lock(output.folder);
+  output.remove_partial_files();
+  std::optional<Checkpoint> checkpoint = starting_point(request, output, channel);
+  std::optional<ExportRecipe> earlier_recipe;
+  if (checkpoint) {
+    const std::int64_t step = checkpoint->progress.step;
+    if (step > job.steps()) {
+      throw InputError("The run is already at step ", step, ", past its ", job.steps(),
+                       " steps. Raise train.steps, ",
+                       "or use halftune export --step to take an earlier step.");
+    }
+    const RunRecord earlier = record_from(checkpoint->run);
+    record = continued(record, earlier, step, channel);
+    earlier_recipe = earlier.task;
+    channel.resumed_at(step);
+  }
+  const RunPlan& plan = record.plan();
+  use_threads(plan.threads);
+
+  const Adapter adapter = checkpoint ? resumed_adapter(*checkpoint, *earlier_recipe, job, plan.device)
+                                     : make_adapter(job.settings, job.model, job.inventory, plan.device);
+  ExportRecipe recipe = export_recipe(job, plan, adapter);
+  if (earlier_recipe)
+    recipe.metadata["ss_training_started_at"] = earlier_recipe->metadata["ss_training_started_at"];
+  record.task = recipe;
+
+  LoraTask task(job, plan, adapter, recipe);
+  task.prepare(channel);
+  TrainerOptions options = trainer_options(job, record, adapter);
+  options.stop_after = request.stop_after;
+  Trainer trainer(task, options, channel);
+  if (checkpoint) trainer.resume(*std::exchange(checkpoint, std::nullopt));
+  return trainer.run();
+}
+
+fs::path export_checkpoint(const ExportRequest& request) {
+  const Settings& settings = request.project.settings;
+  const OutputFolder output = output_of(settings);
+  const std::vector<std::int64_t> steps = output.checkpoint_steps();
+  if (steps.empty()) {
+    throw InputError(output.folder.string(), ": has no checkpoint named \"", output.name, "\". Train first.");
+  }
+  const std::int64_t step = request.step.value_or(steps.back());
+  if (!std::ranges::binary_search(steps, step)) {
+    throw InputError("--step: there is no checkpoint of step ", step, ". Choose one of ", join(steps, ", "),
+                     ".");
+  }
+  const Checkpoint checkpoint = read_checkpoint(output.checkpoint(step));
+  const RunRecord record = record_from(checkpoint.run);
+  const ExportRecipe recipe = record.task;
+
+  // An export in another form must not replace the one that the run left.
+  OutputFolder named = output;
+  if (settings.output.format != record.settings.output.format)
+    named.name += "-" + name_of(settings.output.format);
+  if (settings.output.dtype != record.settings.output.dtype)
+    named.name += "-" + name_of(settings.output.dtype);
+  fs::path path = request.out.empty() ? named.step_export(step) : request.out;
+  export_lora(stored_modules(checkpoint.trainables, recipe), recipe, settings.output, step, path);
+  return path;
+}
+
+}  // namespace halftune

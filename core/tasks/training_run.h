@@ -1,0 +1,12 @@
+#pragma once
+
+#include "run/engine.h"
+
+// Joins a project to its task and the trainer.
+namespace halftune {
+
+CheckReport check_project(const Project& project);
+FinishedEvent train_project(const TrainRequest& request, Channel& channel);
+fs::path export_checkpoint(const ExportRequest& request);
+
+}  // namespace halftune
