@@ -20,6 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
 
 add_subdirectory(core)
+add_subdirectory(app)
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
   include(cmake/Resources.cmake)
   add_subdirectory(tests)

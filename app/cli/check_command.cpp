@@ -1,0 +1,72 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "app/cli/commands.h"
+#include "app/cli/terminal.h"
+
+namespace halftune {
+namespace {
+
+nlohmann::ordered_json report_json(const CheckReport& report) {
+  auto images = nlohmann::ordered_json::array();
+  for (const CheckedImage& image : report.images) {
+    images.push_back({{"path", image.path.string()},
+                      {"caption", image.caption},
+                      {"bucket", {image.bucket_width, image.bucket_height}},
+                      {"tokens", image.tokens},
+                      {"repeats", image.repeats}});
+  }
+  auto precision = nlohmann::ordered_json::array();
+  for (const PlannedPrecision& rule : report.precision) {
+    precision.push_back({{"module", rule.module},
+                         {"storage", name_of(rule.storage)},
+                         {"compute", name_of(rule.compute)},
+                         {"reason", rule.reason}});
+  }
+  return {{"model", model_json(report.model)},
+          {"images", images},
+          {"steps", report.steps},
+          {"steps_per_epoch", report.steps_per_epoch},
+          {"adapter", {{"modules", report.adapter_modules}, {"parameters", report.adapter_parameters}}},
+          {"device", report.device},
+          {"recompute", report.recompute},
+          {"precision", precision},
+          {"warnings", report.warnings}};
+}
+
+void print_report(const CheckReport& report) {
+  const auto row = [](std::string_view title, const std::string& text) {
+    print_line(fmt::format("{:<10} {}", title, text));
+  };
+  row("Model", model_line(report.model));
+
+  std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
+  for (const CheckedImage& image : report.images) ++buckets[{image.bucket_width, image.bucket_height}];
+  row("Pictures", std::to_string(report.images.size()));
+  for (const auto& [size, count] : buckets)
+    row("", fmt::format("{} at {}x{}", count, size.first, size.second));
+  row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
+                             report.images.front().path.filename().string()));
+
+  row("Steps", fmt::format("{}, or {:.1f} epochs", report.steps,
+                           static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));
+  row("Adapter", fmt::format("{} layers, {} parameters, fp32", report.adapter_modules,
+                             readable_count(report.adapter_parameters)));
+  row("Device", fmt::format("{}, recompute {}", report.device, report.recompute ? "on" : "off"));
+  for (const PlannedPrecision& rule : report.precision) {
+    row(&rule == &report.precision.front() ? "Precision" : "",
+        fmt::format("{:<16} {} stored, {} products ({})", rule.module, name_of(rule.storage),
+                    name_of(rule.compute), rule.reason));
+  }
+  for (const std::string& warning : report.warnings) print_warning(warning);
+}
+
+}  // namespace
+
+int check_command(const Engine& engine, const ProjectArguments& project, bool json) {
+  const CheckReport report = engine.check(project.load());
+  json ? print_json(report_json(report)) : print_report(report);
+  return exit_done;
+}
+
+}  // namespace halftune

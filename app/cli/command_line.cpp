@@ -1,0 +1,166 @@
+#include "app/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cmath>
+
+#include "app/cli/commands.h"
+#include "app/cli/terminal.h"
+#include "base/error.h"
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+// Each add_ function declares a command, and returns what runs it once the arguments are parsed.
+using Action = std::function<int(const Engine&)>;
+
+template <typename Choice, typename Field>
+void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
+  const auto names = spellings(Choice{});
+  command
+      .add_option_function<std::string>(
+          name, [&field](const std::string& text) { field = *parse_choice<Choice>(text); }, help)
+      ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+}
+
+void add_overrides(CLI::App& command, ProjectArguments& project) {
+  command.add_option("--set", project.overrides, "Override a setting; repeatable")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+void add_project(CLI::App& command, ProjectArguments& project) {
+  command.add_option("PROJECT", project.path, "The project file, or its folder")->required();
+  add_overrides(command, project);
+}
+
+Action add_init(CLI::App& command) {
+  const auto arguments = std::make_shared<InitArguments>();
+  command.add_option("DIR", arguments->folder, "The project's folder")->required();
+  command.add_option("--model", arguments->model, "A .safetensors file or a diffusers folder")->required();
+  command.add_option("--data", arguments->data, "A folder of pictures")->required();
+  command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
+  command.add_option("--vae", arguments->vae, "A separate VAE");
+  add_choice<TaskKind>(command, "--task", arguments->task, "What to train");
+  return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
+}
+
+Action add_check(CLI::App& command) {
+  const auto project = std::make_shared<ProjectArguments>();
+  add_project(command, *project);
+  const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
+  return [project, json](const Engine& engine) { return check_command(engine, *project, json->count() > 0); };
+}
+
+Action add_train(CLI::App& command) {
+  const auto arguments = std::make_shared<TrainArguments>();
+  add_project(command, arguments->project);
+  command.add_flag("--resume", arguments->resume, "Go on from the newest checkpoint");
+  command.add_option("--stop-after", arguments->stop_after, "Save and stop after this step")
+      ->type_name("STEP")
+      ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
+  command.add_flag("--json", arguments->json, "Print one JSON event a line");
+  return [arguments](const Engine& engine) { return train_command(engine, *arguments); };
+}
+
+// The sample's options obey the limits of the settings that they mirror.
+void validate_sample(const SampleRequest& request) {
+  if (!std::isfinite(request.strength)) throw InputError("--strength must be a finite number.");
+  const Settings settings{.train = {.device = request.device}, .preview = request.picture};
+  for (const char* key : {"preview.steps", "preview.guidance", "preview.seed", "preview.width",
+                          "preview.height", "train.device"}) {
+    const Setting& setting = *find_setting(key);
+    try {
+      Settings scratch;
+      assign(scratch, setting, setting.read(settings));
+    } catch (const InputError&) {
+      throw InputError("--", setting.name(), " must be ", accepted_values(setting), ".");
+    }
+  }
+}
+
+Action add_sample(CLI::App& command) {
+  const auto request = std::make_shared<SampleRequest>();
+  PreviewSettings& picture = request->picture;
+  command.add_option("--model", request->model.path, "A .safetensors file or a diffusers folder")->required();
+  command.add_option("--prompt", request->prompt, "What to draw")->required();
+  CLI::Option* adapter = command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA");
+  command.add_option("--strength", request->strength, "Of the adapter")
+      ->capture_default_str()
+      ->needs(adapter);
+  command.add_option("--negative", picture.negative_prompt, "What to steer away from");
+  command.add_option("--seed", picture.seed, "Of the noise")->capture_default_str();
+  command.add_option("--steps", picture.steps, "Of the sampler")->capture_default_str();
+  command.add_option("--guidance", picture.guidance, "How closely to follow the prompt")
+      ->capture_default_str();
+  add_choice<Sampler>(command, "--sampler", picture.sampler, "Default: " + name_of(picture.sampler));
+  command.add_option("--width", picture.width, "Default: the model's own");
+  command.add_option("--height", picture.height, "Default: the model's own");
+  command.add_option("--vae", request->model.vae, "A separate VAE");
+  add_choice<Prediction>(command, "--prediction", request->model.prediction, "Default: detected");
+  add_choice<Precision>(command, "--precision", request->precision.base,
+                        "Default: fp16; the VAE is always fp32");
+  command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  command.add_option("--out", request->out, "The PNG file; default: sample.png, sample-2.png, ...");
+  return [request](const Engine& engine) {
+    validate_sample(*request);
+    return sample_command(engine, *request);
+  };
+}
+
+Action add_export(CLI::App& command) {
+  const auto arguments = std::make_shared<ExportArguments>();
+  add_project(command, arguments->project);
+  command.add_option("--step", arguments->step, "Default: the newest checkpoint");
+  add_choice<ExportFormat>(command, "--format", arguments->format, "Default: output.format");
+  command.add_option("--out", arguments->out, "Default: in the output folder");
+  return [arguments](const Engine& engine) { return export_command(engine, *arguments); };
+}
+
+Action add_inspect(CLI::App& command) {
+  const auto path = std::make_shared<fs::path>();
+  command.add_option("FILE", *path, "A model, a LoRA or any other safetensors file")->required();
+  const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
+  return [path, json](const Engine& engine) { return inspect_command(engine, *path, json->count() > 0); };
+}
+
+Action add_demo(CLI::App& command) {
+  const auto arguments = std::make_shared<TrainArguments>();
+  command.add_option("DIR", arguments->project.path, "Default: halftune-demo, halftune-demo-2, ...");
+  add_overrides(command, arguments->project);
+  command.add_flag("--headless")->description("Train in the console, whether or not there is a display");
+  command.add_flag("--json", arguments->json, "Print one JSON event a line");
+  return [arguments](const Engine& engine) { return demo_command(engine, *arguments); };
+}
+
+}  // namespace
+
+int run_command_line(const Engine& engine, int argc, char** argv) {
+  CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL.", "halftune");
+  app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
+  app.require_subcommand(0, 1);
+  std::map<std::string, Action> actions;
+  for (const auto& [name, add, summary] :
+       {std::tuple{"init", &add_init, "Write a commented project file, with defaults for the model"},
+        {"check", &add_check, "Report everything that can be known before step 1"},
+        {"train", &add_train, "Train a project"},
+        {"sample", &add_sample, "Draw a picture, with or without an adapter"},
+        {"export", &add_export, "Write a checkpoint's adapter"},
+        {"inspect", &add_inspect, "Say what a file is"},
+        {"demo", &add_demo, "Copy the demo project to a folder and train it"}}) {
+    actions[name] = add(*app.add_subcommand(name, summary));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? exit_done : exit_bad_input;
+  }
+  if (app.get_subcommands().empty()) {
+    print_line(app.help());
+    return exit_done;
+  }
+  return actions.at(app.get_subcommands().front()->get_name())(engine);
+}
+
+}  // namespace halftune

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "run/engine.h"
+
+// One function for each command. They throw InputError or RunError, or return the exit status.
+namespace halftune {
+
+constexpr int exit_done = 0;
+constexpr int exit_failed = 1;
+constexpr int exit_bad_input = 2;
+
+struct ProjectArguments {
+  fs::path path;
+  std::vector<std::string> overrides;
+
+  Project load() const { return load_project(path, overrides); }
+};
+
+struct InitArguments {
+  fs::path folder;
+  fs::path model;
+  fs::path vae;
+  fs::path data;
+  std::string trigger;
+  TaskKind task = TaskKind::lora;
+};
+
+struct TrainArguments {
+  ProjectArguments project;
+  bool resume = false;
+  std::optional<std::int64_t> stop_after;
+  bool json = false;
+};
+
+struct ExportArguments {
+  ProjectArguments project;
+  std::optional<std::int64_t> step;
+  std::optional<ExportFormat> format;
+  fs::path out;
+};
+
+int init_command(const Engine& engine, const InitArguments& arguments);
+int check_command(const Engine& engine, const ProjectArguments& project, bool json);
+int train_command(const Engine& engine, const TrainArguments& arguments);
+int sample_command(const Engine& engine, SampleRequest request);
+int export_command(const Engine& engine, const ExportArguments& arguments);
+int inspect_command(const Engine& engine, const fs::path& path, bool json);
+
+// The project's path is the folder to copy the demo to, and may be empty.
+int demo_command(const Engine& engine, TrainArguments arguments);
+
+}  // namespace halftune

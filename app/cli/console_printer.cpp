@@ -1,0 +1,130 @@
+#include "app/cli/console_printer.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <iostream>
+
+#include "app/cli/terminal.h"
+#include "base/strings.h"
+
+namespace halftune {
+namespace {
+
+constexpr auto log_interval = std::chrono::seconds(10);
+constexpr std::int64_t smoothing_steps = 30;
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string bar(std::int64_t done, std::int64_t total, std::int64_t width) {
+  const std::int64_t filled = done * width / std::max<std::int64_t>(total, 1);
+  return "[" + std::string(filled, '#') + std::string(width - filled, '.') + "]";
+}
+
+std::string clock_time(double seconds) {
+  const std::int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+ConsolePrinter::ConsolePrinter() : interactive_(::isatty(STDOUT_FILENO) == 1) {}
+
+void ConsolePrinter::print(const Event& event) {
+  std::visit([this](const auto& alternative) { show(alternative); }, event);
+}
+
+void ConsolePrinter::status(const std::string& text, bool important) {
+  const auto now = std::chrono::steady_clock::now();
+  if (interactive_) {
+    std::cout << "\r" << text.substr(0, terminal_columns() - 1) << "\x1b[K" << std::flush;
+    status_visible_ = true;
+  } else if (important || now - last_status_ >= log_interval) {
+    print_line(text);
+    last_status_ = now;
+  }
+}
+
+void ConsolePrinter::clear_status() {
+  if (std::exchange(status_visible_, false)) std::cout << "\r\x1b[K" << std::flush;
+}
+
+void ConsolePrinter::note(const std::string& text) {
+  clear_status();
+  print_line(text);
+}
+
+void ConsolePrinter::show(const ProgressEvent& event) {
+  const bool begins = std::exchange(activity_, event.activity) != event.activity;
+  if (event.total <= 1) {
+    status(event.activity + "...", begins);
+  } else {
+    status(
+        fmt::format("{} {} {}/{}", event.activity, bar(event.done, event.total, 20), event.done, event.total),
+        begins);
+  }
+}
+
+void ConsolePrinter::show(const StartedEvent& event) {
+  steps_ = event.steps;
+  note(fmt::format("{} on {}{}, recompute {}",
+                   event.step == 0 ? fmt::format("Training {} steps", steps_)
+                                   : fmt::format("Resuming after step {} of {}", event.step, steps_),
+                   event.device, event.device == "cpu" ? fmt::format(" ({} threads)", event.threads) : "",
+                   event.recompute ? "on" : "off"));
+  for (const ModuleState& state : event.modules) {
+    note(fmt::format("  {:<24} {:<9} {}  {:>10}", state.module, state.trainable ? "trainable" : "frozen",
+                     state.storage, readable_bytes(state.bytes)));
+  }
+}
+
+void ConsolePrinter::show(const StepEvent& event) {
+  const double weight = 1 / static_cast<double>(std::min(++steps_seen_, smoothing_steps));
+  mean_seconds_ = std::lerp(mean_seconds_, event.seconds, weight);
+  mean_loss_ = std::isfinite(mean_loss_) ? std::lerp(mean_loss_, event.loss, weight) : event.loss;
+  if (event.skipped) {
+    note(fmt::format("Step {} overflowed and was skipped; the loss scale is now {:g}", event.step,
+                     event.scale));
+  }
+  const std::string figures = fmt::format(
+      "{}/{} loss {:.4f} scale {:g} {:.2f} s/step {} {} {} left", event.step, steps_, mean_loss_, event.scale,
+      mean_seconds_, event.memory.on_accelerator ? "VRAM" : "RAM", readable_bytes(event.memory.reserved),
+      clock_time(mean_seconds_ * static_cast<double>(steps_ - event.step)));
+  const std::int64_t room =
+      interactive_ ? static_cast<std::int64_t>(terminal_columns()) - std::ssize(figures) - 4 : 20;
+  status((room >= 4 ? bar(event.step, steps_, std::min<std::int64_t>(room, 30)) + " " : "") + figures,
+         steps_seen_ == 1 || event.step == steps_);
+}
+
+void ConsolePrinter::show(const PreviewEvent& event) {
+  note(fmt::format("Preview: {}  \"{}\"", short_path(event.path), event.prompt));
+}
+
+void ConsolePrinter::show(const CheckpointEvent& event) {
+  note(fmt::format("Saved step {}: {}", event.step,
+                   short_path(event.exported.empty() ? event.path : event.exported)));
+}
+
+void ConsolePrinter::show(const PauseEvent& event) { note(event.paused ? "Paused" : "Going on"); }
+
+void ConsolePrinter::show(const WarningEvent& event) {
+  clear_status();
+  print_warning(event.message);
+}
+
+void ConsolePrinter::show(const FinishedEvent& event) {
+  clear_status();
+  if (event.status == Outcome::completed) note("Done: " + short_path(event.exported));
+  if (event.status == Outcome::stopped) {
+    note(event.step == 0 ? "Stopped"
+                         : fmt::format("Stopped after step {}. Add --resume to go on.", event.step));
+  }
+}
+
+}  // namespace halftune

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+
+#include "run/events.h"
+
+namespace halftune {
+
+// Shows a run to a person: one status line that is redrawn on a terminal, and printed now and then in a log.
+class ConsolePrinter {
+ public:
+  ConsolePrinter();
+  void print(const Event& event);
+
+ private:
+  void show(const ProgressEvent& event);
+  void show(const StartedEvent& event);
+  void show(const StepEvent& event);
+  void show(const PreviewEvent& event);
+  void show(const CheckpointEvent& event);
+  void show(const PauseEvent& event);
+  void show(const WarningEvent& event);
+  void show(const FinishedEvent& event);
+
+  void status(const std::string& text, bool important);
+  void clear_status();
+  void note(const std::string& text);
+
+  bool interactive_;
+  bool status_visible_ = false;
+  std::chrono::steady_clock::time_point last_status_;
+  std::string activity_;
+  std::int64_t steps_ = 0;
+  std::int64_t steps_seen_ = 0;
+  double mean_seconds_ = 0;
+  double mean_loss_ = 0;
+};
+
+}  // namespace halftune

@@ -1,0 +1,89 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <numeric>
+#include <set>
+
+#include "app/cli/commands.h"
+#include "app/cli/terminal.h"
+#include "base/error.h"
+#include "formats/file_kind.h"
+
+namespace halftune {
+namespace {
+
+using Facts = nlohmann::ordered_json;
+
+Facts lora_facts(const TensorTable& tensors) {
+  std::set<std::int64_t> ranks;
+  std::set<double> alphas;
+  std::int64_t modules = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if ((name.ends_with("down.weight") || name.ends_with("lora_A.weight")) && !tensor.shape.empty()) {
+      ranks.insert(tensor.shape.front());
+      ++modules;
+    } else if (name.ends_with(".alpha") && tensor.shape.empty()) {
+      alphas.insert(tensor.values().front());
+    }
+  }
+  return {{"modules", modules}, {"ranks", ranks}, {"alphas", alphas}};
+}
+
+Facts file_facts(const Engine& engine, const fs::path& path) {
+  const TensorFile file = read_safetensors(path);
+  const FileIdentity identity = identify(file);
+  std::map<std::string, std::int64_t> dtypes;
+  std::int64_t parameters = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    ++dtypes[tensor.dtype];
+    if (!tensor.bytes.empty()) {
+      parameters +=
+          std::accumulate(tensor.shape.begin(), tensor.shape.end(), std::int64_t{1}, std::multiplies());
+    }
+  }
+  Facts facts = {{"kind", identity.description},
+                 {"tensors", file.tensors.size()},
+                 {"parameters", parameters},
+                 {"dtypes", dtypes}};
+  if (identity.kind == FileKind::lora) facts["lora"] = lora_facts(file.tensors);
+  if (identity.kind == FileKind::checkpoint) {
+    try {
+      facts["model"] = model_json(engine.describe({.path = path}));
+    } catch (const InputError& error) {
+      facts["problem"] = error.what();
+    }
+  }
+  facts["metadata"] = file.metadata;
+  return facts;
+}
+
+void print_facts(const Facts& facts) {
+  constexpr std::size_t longest_value = 160;
+  for (const auto& [key, value] : facts.items()) {
+    if (value.is_structured() && value.empty()) continue;
+    if (value.is_object()) {
+      print_line(key);
+      for (const auto& [name, inner] : value.items()) {
+        std::string text = inner.is_string() ? inner.get<std::string>() : inner.dump();
+        if (text.size() > longest_value)
+          text =
+              text.substr(0, text.find_first_of(" ,", longest_value)).substr(0, 2 * longest_value) + " ...";
+        print_line(fmt::format("  {:<32} {}", name, text));
+      }
+    } else {
+      print_line(fmt::format("{:<34} {}", key, value.is_string() ? value.get<std::string>() : value.dump()));
+    }
+  }
+}
+
+}  // namespace
+
+int inspect_command(const Engine& engine, const fs::path& path, bool json) {
+  const Facts facts = fs::is_directory(path) ? Facts{{"kind", "a diffusers folder"},
+                                                     {"model", model_json(engine.describe({.path = path}))}}
+                                             : file_facts(engine, path);
+  json ? print_json(facts) : print_facts(facts);
+  return exit_done;
+}
+
+}  // namespace halftune

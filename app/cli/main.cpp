@@ -1,0 +1,22 @@
+#include <csignal>
+
+#include "app/cli/command_line.h"
+#include "app/cli/commands.h"
+#include "app/cli/terminal.h"
+#include "base/error.h"
+#include "tasks/engine.h"
+
+int main(int argc, char** argv) {
+  // A closed pipe or a file size limit becomes a failed write, which a run survives.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return halftune::run_command_line(*halftune::make_engine(), argc, argv);
+  } catch (const halftune::InputError& error) {
+    halftune::print_error(error.what());
+    return halftune::exit_bad_input;
+  } catch (const std::exception& error) {
+    halftune::print_error(error.what());
+    return halftune::exit_failed;
+  }
+}

@@ -1,0 +1,83 @@
+#include "app/cli/commands.h"
+#include "app/cli/follow_job.h"
+#include "app/cli/terminal.h"
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+// STEM, or else STEM-2, STEM-3, ...
+fs::path first_free(const std::string& stem, const std::string& extension) {
+  fs::path path = stem + extension;
+  for (int number = 2; fs::exists(path); ++number) path = concat(stem, "-", number, extension);
+  return path;
+}
+
+void require_extension(const fs::path& out, const std::string& extension) {
+  if (ascii_lower(out.extension().string()) != extension) {
+    throw InputError("--out: ", out.string(), " must end in ", extension, ".");
+  }
+}
+
+// Naming an input by mistake must not destroy it.
+void refuse_to_replace(const fs::path& out, const std::vector<fs::path>& inputs) {
+  std::error_code absent;
+  for (const fs::path& input : inputs) {
+    if (fs::equivalent(out, input, absent)) {
+      throw InputError("--out: ", out.string(), " is one of the project's inputs. Choose another name.");
+    }
+  }
+}
+
+}  // namespace
+
+int train_command(const Engine& engine, const TrainArguments& arguments) {
+  // The project is loaded inside the job, so that --json reports its faults as a finished event too.
+  const auto job = [&](Channel& channel) {
+    return engine.train({arguments.project.load(), arguments.resume, arguments.stop_after}, channel);
+  };
+  return exit_status(follow_job(job, arguments.json));
+}
+
+int sample_command(const Engine& engine, SampleRequest request) {
+  if (request.out.empty()) request.out = first_free("sample", ".png");
+  require_extension(request.out, ".png");
+  const auto job = [&](Channel& channel) {
+    engine.sample(request, channel);
+    return FinishedEvent{.exported = request.out};
+  };
+  const FinishedEvent finished = follow_job(job, /*json=*/false);
+  return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
+}
+
+int export_command(const Engine& engine, const ExportArguments& arguments) {
+  ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
+  Settings& settings = request.project.settings;
+  settings.output.format = arguments.format.value_or(settings.output.format);
+  if (!request.out.empty()) {
+    require_extension(request.out, ".safetensors");
+    refuse_to_replace(request.out, {settings.model.path, settings.model.vae, settings.adapter.init_from});
+  }
+  print_line(engine.export_adapter(request).string());
+  return exit_done;
+}
+
+int demo_command(const Engine& engine, TrainArguments arguments) {
+  fs::path& folder = arguments.project.path;
+  if (folder.empty()) folder = first_free("halftune-demo", "");
+  arguments.resume = fs::exists(folder / project_file_name);
+  if (arguments.resume && !fs::exists(folder / "base.safetensors")) {
+    throw InputError(folder.string(), ": already holds another project. Name a new folder for the demo.");
+  }
+  std::error_code failure;
+  fs::create_directories(folder, failure);
+  fs::copy(fs::canonical(resource_path("demo")), folder,
+           fs::copy_options::recursive | fs::copy_options::skip_existing, failure);
+  if (failure) {
+    throw InputError(folder.string(), ": the demo cannot be copied there: ", failure.message(),
+                     ". Name another folder.");
+  }
+  return train_command(engine, arguments);
+}
+
+}  // namespace halftune

@@ -1,0 +1,48 @@
+#include "app/cli/terminal.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+
+#include "formats/diffusion_model.h"
+
+namespace halftune {
+
+void print_line(const std::string& text) { std::cout << text << '\n' << std::flush; }
+
+void print_json(const nlohmann::ordered_json& value) {
+  print_line(value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void print_warning(const std::string& message) { std::cerr << "warning: " + message + "\n"; }
+
+void print_error(const std::string& message) { std::cerr << "error: " + message + "\n"; }
+
+std::string short_path(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path relative = path.lexically_relative(fs::current_path(ignored));
+  return (relative.empty() || *relative.begin() == ".." ? path : relative).string();
+}
+
+std::string model_line(const ModelSummary& model) {
+  return fmt::format("{}, {} prediction (from {}){}, {} px", family_title(model.family),
+                     name_of(model.prediction), model.prediction_evidence,
+                     model.zero_terminal_snr ? ", zero terminal SNR" : "", model.resolution);
+}
+
+nlohmann::ordered_json model_json(const ModelSummary& model) {
+  return {{"family", name_of(model.family)},
+          {"prediction", name_of(model.prediction)},
+          {"prediction_evidence", model.prediction_evidence},
+          {"zero_terminal_snr", model.zero_terminal_snr},
+          {"resolution", model.resolution}};
+}
+
+std::string readable_count(std::int64_t count) {
+  const auto amount = static_cast<double>(count);
+  if (amount >= 1e9) return fmt::format("{:.2f} billion", amount / 1e9);
+  return amount >= 1e6 ? fmt::format("{:.1f} million", amount / 1e6) : std::to_string(count);
+}
+
+}  // namespace halftune

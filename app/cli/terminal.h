@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+
+#include "run/engine.h"
+
+// Writing never throws: a closed pipe must not end a run.
+namespace halftune {
+
+void print_line(const std::string& text);
+void print_json(const nlohmann::ordered_json& value);
+void print_warning(const std::string& message);
+void print_error(const std::string& message);
+
+// Relative to the working folder, if it lies inside.
+std::string short_path(const fs::path& path);
+
+// "SDXL, v prediction (from its v_pred marker), 1024 px"
+std::string model_line(const ModelSummary& model);
+nlohmann::ordered_json model_json(const ModelSummary& model);
+
+// "1.2 million"
+std::string readable_count(std::int64_t count);
+
+}  // namespace halftune

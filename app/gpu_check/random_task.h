@@ -1,0 +1,42 @@
+#pragma once
+
+#include "models/unet.h"
+#include "train/stepper.h"
+
+namespace halftune {
+
+UNetConfig sdxl_unet_config();
+UNetConfig small_unet_config();
+
+struct RandomTaskOptions {
+  UNetConfig unet;
+  std::int64_t latent_side = 0;
+  Precision precision = Precision::fp32;
+  at::Device device = at::kCPU;
+  bool recompute = false;
+  bool adapt_every_layer = false;  // otherwise attention only
+};
+
+// A rank-16 LoRA on a UNet with random weights and generated inputs. The values do not depend on the device.
+class RandomTask final : public Task {
+ public:
+  explicit RandomTask(RandomTaskOptions options) : options_(std::move(options)), adapter_(options_.device) {}
+
+  void prepare(Channel& channel) override;
+  Trainables trainables() const override { return Trainables(adapter_.tensors()); }
+  NamedTensors frozen_tensors() const override { return unet_->tensors(); }
+  std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
+  at::Tensor loss(std::int64_t step, std::int64_t part, Channel& channel) override;
+  void preview(std::int64_t step, Channel& channel) const override;
+  void export_to(const fs::path& path, std::int64_t step) const override;
+
+  at::Tensor prediction(std::int64_t step) const;
+  StepOptions step_options() const;
+
+ private:
+  RandomTaskOptions options_;
+  Adapter adapter_;
+  std::optional<UNet> unet_;
+};
+
+}  // namespace halftune

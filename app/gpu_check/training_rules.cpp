@@ -1,0 +1,49 @@
+#include <ATen/ATen.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "app/gpu_check/checks.h"
+#include "app/gpu_check/random_task.h"
+#include "nn/device.h"
+
+namespace halftune {
+
+bool check_training_rules(c10::Device device) {
+  bool passed = true;
+  const auto expect = [&](bool holds, const char* rule) {
+    std::cout << (holds ? "ok    " : "FAIL  ") << rule << '\n' << std::flush;
+    passed = passed && holds;
+  };
+  Channel channel;
+  const RandomTaskOptions options{small_unet_config(), 16, Precision::fp16, device};
+  RandomTask task(options);
+  task.prepare(channel);
+
+  StepOptions overflowing = task.step_options();
+  overflowing.scaler.scale = 0x1p40;
+  const StepEvent overflow = Stepper(task, overflowing).step(channel);
+  expect(overflow.skipped && overflow.scale == 0x1p39, "an overflow skips the step and halves the scale");
+
+  Stepper stepper(task, task.step_options());
+  stepper.step(channel);
+  task.preview(1, channel);  // a first call may allocate library workspaces
+  const std::int64_t before = memory_use(device).allocated;
+  task.preview(1, channel);
+  expect(memory_use(device).allocated == before, "memory returns to its level after a preview");
+
+  const fs::path file = fs::temp_directory_path() / concat("halftune-gpu-check-", ::getpid(), ".checkpoint");
+  stepper.save(file, {});
+  RandomTask second_task(options);
+  second_task.prepare(channel);
+  Stepper resumed(second_task, second_task.step_options());
+  resumed.restore(read_checkpoint(file));
+  fs::remove(file);
+  stepper.step(channel);
+  resumed.step(channel);
+  expect(std::abs(resumed.step(channel).loss / stepper.step(channel).loss - 1) < 1e-3,
+         "a resumed run follows the straight one");
+  return passed;
+}
+
+}  // namespace halftune

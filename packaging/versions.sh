@@ -1,0 +1,13 @@
+# shellcheck shell=bash disable=SC2034
+# Everything that ./run installs.
+
+TORCH_VERSION=2.11.0
+OPEN_CLIP_VERSION=4.3.0
+CLIP_MERGES_SHA256=685491abbdad36159d094ecdc23bebc0dd53f8d1df35c4d74ef6036db2ba7572
+
+BUILD_PACKAGES=(
+  ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libssl-dev
+  libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build nlohmann-json3-dev pkgconf
+  python3-venv
+)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

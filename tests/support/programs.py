@@ -1,0 +1,124 @@
+"""Runs the built programs as a user or a script would."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+
+# Width, height and caption. The sizes are those of buckets at resolution 64, so no pixel is resampled.
+PICTURES = [
+    (64, 64, "a red ball on the grass"),
+    (64, 64, "a kite, high up"),
+    (80, 48, "a long road"),
+    (48, 80, "a tower at night"),
+    (64, 64, "a very " * 45 + "long caption"),
+]
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"../shared/data/{name} is absent")
+    return path
+
+
+def halftune(*arguments, status=0, **options):
+    result = subprocess.run(
+        [BIN / "halftune", *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "frame #" not in result.stderr
+    return result
+
+
+def refusal(*arguments):
+    return halftune(*arguments, status=2).stderr
+
+
+def probe(question, inputs=None, **request):
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, name) for name in ("request", "inputs", "outputs")]
+        files[0].write_text(json.dumps({"question": question, **request}, default=str))
+        save_file(inputs or {}, files[1])
+        result = subprocess.run([BIN / "reference-probe", *files], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return load_file(files[2])
+
+
+def metadata_of(path):
+    with safe_open(path, "pt") as file:
+        return file.metadata()
+
+
+def events_of(kind, events):
+    return [event for event in events if event["event"] == kind]
+
+
+def draw_pictures(folder):
+    folder.mkdir(parents=True)
+    for index, (width, height, caption) in enumerate(PICTURES):
+        coarse = np.random.default_rng(index).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+        Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC).save(
+            folder / f"{index}.png"
+        )
+        (folder / f"{index}.txt").write_text(caption)
+
+
+class Project:
+    """Settings are keyword arguments, with two underscores for the dot: train__steps=3."""
+
+    def __init__(self, folder, model, data=None, **settings):
+        self.folder = folder
+        self.file = folder / "project.toml"
+        self.output = folder / "output"
+        self.data = data or folder / "pictures"
+        if data is None:
+            draw_pictures(self.data)
+        folder.mkdir(exist_ok=True)
+        defaults = {
+            "model__path": model,
+            "adapter__rank": 4,
+            "train__steps": 9,
+            "train__resolution": 64,
+            "train__learning_rate": 1e-3,
+            "preview__every": 0,
+            "preview__steps": 2,
+            "output__name": "test",
+            "output__dtype": "fp32",
+        }
+        lines = [self._assignment(*item) for item in (defaults | settings).items()]
+        self.file.write_text("\n".join([*lines, "[[dataset]]", self._assignment("path", self.data)]))
+
+    @staticmethod
+    def _assignment(key, value):
+        return f"{key.replace('__', '.')}={json.dumps(value, default=str)}"
+
+    def arguments(self, command, *flags, **settings):
+        overrides = [word for item in settings.items() for word in ("--set", self._assignment(*item))]
+        return [command, self.file, *map(str, flags), *overrides]
+
+    def train(self, *flags, status=0, **settings):
+        result = halftune(*self.arguments("train", "--json", *flags, **settings), status=status)
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def start(self, *flags, **settings):
+        command = [BIN / "halftune", *self.arguments("train", "--json", *flags, **settings)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+
+    def check(self, **settings):
+        return json.loads(halftune(*self.arguments("check", "--json", **settings)).stdout)
+
+    def exported(self, name="test"):
+        return load_file(self.output / f"{name}.safetensors")
+
+    def checkpoint(self, step, name="test"):
+        return self.output / "checkpoints" / f"{name}-{step:06}.checkpoint"
