@@ -5,14 +5,10 @@
 namespace halftune {
 namespace {
 
-const LoraModule* lora_for(const std::string& path, const Pass& pass) {
-  return pass.adapter == nullptr ? nullptr : pass.adapter->find(path);
-}
-
-// Scaling the small matrix spares a pass over the activations.
-at::Tensor scaled_up(const LoraModule& lora, const Pass& pass) {
-  const double scale = lora.scale() * pass.strength;
-  return scale == 1 ? lora.up : lora.up * scale;
+LowRankUpdate update_for(const std::string& path, const Pass& pass) {
+  const LoraModule* lora = pass.adapter == nullptr ? nullptr : pass.adapter->find(path);
+  return lora == nullptr ? LowRankUpdate()
+                         : LowRankUpdate{lora->down, lora->up, lora->scale() * pass.strength};
 }
 
 // Given fp32 parameters, the CPU's norms keep their statistics in fp32, not in the input's type.
@@ -28,11 +24,7 @@ Linear::Linear(const Weights& weights, std::int64_t inputs, std::int64_t outputs
       bias_(bias == Bias::with ? weights.get("bias", {outputs}) : at::Tensor()) {}
 
 at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor own = input.to(weight_.scalar_type());
-  at::Tensor output = linear_product(own, weight_, bias_);
-  const LoraModule* lora = lora_for(path_, pass);
-  if (lora == nullptr) return output;
-  return output + linear_product(linear_product(own, lora->down), scaled_up(*lora, pass));
+  return linear_product(input.to(weight_.scalar_type()), weight_, bias_, update_for(path_, pass));
 }
 
 Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,
@@ -44,11 +36,17 @@ Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs
 
 at::Tensor Conv2d::operator()(const at::Tensor& input, const Pass& pass) const {
   const at::Tensor own = input.to(weight_.scalar_type());
+  const LowRankUpdate update = update_for(path_, pass);
+  if (weight_.size(2) == 1) {
+    return linear_product(own.permute({0, 2, 3, 1}), weight_, bias_, update)
+        .permute({0, 3, 1, 2})
+        .contiguous(own.suggest_memory_format());
+  }
   at::Tensor output = convolution_product(own, weight_, bias_, window_);
-  const LoraModule* lora = lora_for(path_, pass);
-  if (lora == nullptr) return output;
-  const at::Tensor reduced = convolution_product(own, lora->down, {}, window_);
-  return output + convolution_product(reduced, scaled_up(*lora, pass), {}, {});
+  if (!update.down.defined()) return output;
+  const at::Tensor reduced = convolution_product(own, update.down, {}, window_);
+  // Scaling the small matrix spares a pass over the activations.
+  return output + convolution_product(reduced, update.up * update.scale, {}, {});
 }
 
 GroupNorm::GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon)

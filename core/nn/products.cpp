@@ -16,38 +16,45 @@ at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
   return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
 }
 
-// The input is needed only for the gradient of a weight that trains.
-void save_operands(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight) {
-  context->save_for_backward({weight.requires_grad() ? input : at::Tensor(), weight});
-}
-
-// Keeps an undefined bias out of autograd's list of inputs.
-struct FrozenBias {
+// Keeps a tensor, which may be undefined, out of autograd's list of inputs.
+struct Frozen {
   const at::Tensor& tensor;
 };
 
+// Rows are tokens. The adapter's update joins the sum before it is rounded.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            FrozenBias bias) {
-    save_operands(context, input, weight);
-    return at::linear(as_operand(input, input).contiguous(), as_operand(weight, input),
-                      as_operand(bias.tensor, input))
-        .to(input.scalar_type());
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
+                            const std::optional<at::Tensor>& down, const std::optional<at::Tensor>& up,
+                            Frozen weight, Frozen bias, double scale) {
+    const at::Tensor rows = as_operand(input, input);
+    const at::Tensor output =
+        at::linear(rows, as_operand(weight.tensor, input), as_operand(bias.tensor, input));
+    if (down) {
+      const at::Tensor reduced = at::mm(rows, as_operand(*down, input).t());
+      output.addmm_(reduced, as_operand(*up, input).t(), 1, scale);
+      context->save_for_backward({weight.tensor, input, *down, *up, reduced});
+      context->saved_data["scale"] = scale;
+    } else {
+      context->save_for_backward({weight.tensor});
+    }
+    return output.to(input.scalar_type());
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
-    const at::Tensor& weight = saved[1];
-    const at::Tensor& narrow = gradients[0];
-    const at::Tensor gradient = as_operand(narrow, narrow).contiguous();
-    variable_list result(3);
-    if (context->needs_input_grad(0)) {
-      result[0] = at::matmul(gradient, as_operand(weight, narrow)).to(narrow.scalar_type());
+    const auto operand = [&](const at::Tensor& tensor) { return as_operand(tensor, gradients[0]); };
+    const at::Tensor gradient = operand(gradients[0]);
+    variable_list result(6);
+    at::Tensor for_input = context->needs_input_grad(0) ? at::mm(gradient, operand(saved[0])) : at::Tensor();
+    if (saved.size() > 1) {
+      const auto& [input, down, up, reduced] = std::tie(saved[1], saved[2], saved[3], saved[4]);
+      const double scale = context->saved_data["scale"].toDouble();
+      const at::Tensor for_reduced = at::mm(gradient, operand(up)).mul_(scale);
+      result[1] = at::mm(for_reduced.t(), operand(input)).to(at::kFloat);
+      result[2] = at::mm(gradient.t(), reduced).to(at::kFloat).mul_(scale);
+      if (for_input.defined()) for_input.addmm_(for_reduced, operand(down));
     }
-    if (saved[0].defined()) {
-      result[1] = at::mm(gradient.flatten(0, -2).t(), as_operand(saved[0], narrow).flatten(0, -2))
-                      .to(weight.scalar_type());
-    }
+    if (for_input.defined()) result[0] = for_input.to(gradients[0].scalar_type());
     return result;
   }
 };
@@ -58,8 +65,9 @@ bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window
 
 struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            FrozenBias bias, Window window) {
-    save_operands(context, input, weight);
+                            Frozen bias, Window window) {
+    // The input is needed only for the gradient of a weight that trains.
+    context->save_for_backward({weight.requires_grad() ? input : at::Tensor(), weight});
     context->saved_data["input_shape"] = input.sizes();
     context->saved_data["stride"] = window.stride;
     context->saved_data["padding"] = window.padding;
@@ -100,10 +108,10 @@ struct WidenedAttention : torch::autograd::Function<WidenedAttention> {
                             const at::Tensor& value, bool causal) {
     const auto [wide, log_sums] = at::_scaled_dot_product_flash_attention_for_cpu(
         query.to(at::kFloat), key.to(at::kFloat), value.to(at::kFloat), /*dropout_p=*/0, causal);
-    at::Tensor output = wide.to(query.scalar_type());
-    context->save_for_backward({query, key, value, output, log_sums});
+    // The backward pass subtracts nearly equal terms made from the output, so it needs it unrounded.
+    context->save_for_backward({query, key, value, wide, log_sums});
     context->saved_data["causal"] = causal;
-    return output;
+    return wide.to(query.scalar_type());
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
@@ -119,13 +127,21 @@ struct WidenedAttention : torch::autograd::Function<WidenedAttention> {
 
 }  // namespace
 
-at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
-  return LinearProduct::apply(input, weight, FrozenBias{bias});
+at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                          const LowRankUpdate& update) {
+  const auto matrix = [](const at::Tensor& tensor) {
+    return tensor.defined() ? std::optional(tensor.flatten(1)) : std::nullopt;
+  };
+  std::vector<std::int64_t> shape = input.sizes().vec();
+  shape.back() = weight.size(0);
+  return LinearProduct::apply(input.flatten(0, -2), matrix(update.down), matrix(update.up),
+                              Frozen{weight.flatten(1)}, Frozen{bias}, update.scale)
+      .view(shape);
 }
 
 at::Tensor convolution_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                                Window window) {
-  return ConvolutionProduct::apply(input, weight, FrozenBias{bias}, window);
+  return ConvolutionProduct::apply(input, weight, Frozen{bias}, window);
 }
 
 at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,

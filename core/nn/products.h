@@ -3,8 +3,8 @@
 #include <ATen/core/Tensor.h>
 
 // The operations that multiply and accumulate. Each computes in product_dtype, returns its input's dtype,
-// and keeps no converted copy for the backward pass. A weight may be an fp32 trainable while the input is
-// half; its gradient is then fp32. A bias may be undefined, and is always frozen.
+// and keeps no widened weight for the backward pass. Adapter matrices are fp32 whatever the input is, and so
+// are their gradients. A bias may be undefined, and is always frozen.
 namespace halftune {
 
 struct Window {
@@ -12,7 +12,16 @@ struct Window {
   std::int64_t padding = 0;
 };
 
-at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {});
+// Adds scale * up * down to a weight. Undefined matrices add nothing.
+struct LowRankUpdate {
+  at::Tensor down;
+  at::Tensor up;
+  double scale = 1;
+};
+
+// Along the input's last axis. The weight is frozen, and may be that of a 1x1 convolution.
+at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {},
+                          const LowRankUpdate& update = {});
 at::Tensor convolution_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                                Window window);
 
