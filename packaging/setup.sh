@@ -112,7 +112,7 @@ install_for_development() {
 
 # Uses what the machine has before it installs anything.
 install_for_gpu_check() {
-  if ! command -v cmake >/dev/null || ! command -v g++ >/dev/null; then install_packages cmake g++ make; fi
+  hash cmake g++ make 2>/dev/null || install_packages cmake g++ make
   [[ -e $DEPS/include/xxhash.h ]] || install_packages libxxhash-dev nlohmann-json3-dev
   if [[ -z ${HALFTUNE_TORCH:-} && ! -e $VENV/done-torch ]]; then
     HALFTUNE_TORCH="$(python3 -c 'import torch; assert torch.__version__ >= "2.10"; print(torch.__path__[0])' 2>/dev/null || true)"

@@ -43,8 +43,9 @@ void print_report(const CheckReport& report) {
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
   for (const CheckedImage& image : report.images) ++buckets[{image.bucket_width, image.bucket_height}];
   row("Pictures", std::to_string(report.images.size()));
-  for (const auto& [size, count] : buckets)
+  for (const auto& [size, count] : buckets) {
     row("", fmt::format("{} at {}x{}", count, size.first, size.second));
+  }
   row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
                              report.images.front().path.filename().string()));
 

@@ -65,9 +65,10 @@ void print_facts(const Facts& facts) {
       print_line(key);
       for (const auto& [name, inner] : value.items()) {
         std::string text = inner.is_string() ? inner.get<std::string>() : inner.dump();
-        if (text.size() > longest_value)
+        if (text.size() > longest_value) {
           text =
               text.substr(0, text.find_first_of(" ,", longest_value)).substr(0, 2 * longest_value) + " ...";
+        }
         print_line(fmt::format("  {:<32} {}", name, text));
       }
     } else {

@@ -1,5 +1,5 @@
-#include <ATen/Context.h>
-
+#include <algorithm>
+#include <array>
 #include <iostream>
 
 #include "app/gpu_check/checks.h"
@@ -13,10 +13,10 @@ int main(int argc, char** argv) {
   try {
     start_tensor_runtime();
     with_plain_errors([&] {
-      const c10::Device device = choose_device(argc > 1 ? argv[1] : "auto");
+      const std::string name = argc > 1 ? argv[1] : "auto";
+      // A card that cannot be used is a failure, not a reason to check the CPU.
+      const c10::Device device = choose_device(device_warning(name) ? "cuda" : name);
       std::cout << "Checking " << device << ", with " << readable_bytes(memory_use(device).total) << '\n';
-      // cuDNN would otherwise round fp32 operands to ten bits.
-      at::globalContext().setAllowTF32CuDNN(false);
       const std::array results = {compare_with_cpu(device), check_training_rules(device),
                                   time_training(device)};
       passed = std::ranges::count(results, false) == 0;

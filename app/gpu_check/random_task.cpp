@@ -32,8 +32,9 @@ void RandomTask::prepare(Channel& /*channel*/) {
   unet_.emplace(Weights("unet", fetch_random(1), plan, options_.device), options_.unet);
   std::uint64_t seed = 0;
   for (const auto& [name, weight] : unet_->tensors()) {
-    if (weight.dim() < 2 || (!options_.adapt_every_layer && name.find(".attn") == std::string::npos))
+    if (weight.dim() < 2 || (!options_.adapt_every_layer && name.find(".attn") == std::string::npos)) {
       continue;
+    }
     const std::string path = name.substr(0, name.rfind('.'));
     adapter_.add(path, weight.sizes(), 16, 16, ++seed);
     // Zero up matrices would leave the down matrices' gradients untested.

@@ -47,21 +47,34 @@ void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
   static std::atomic<unsigned> serial = 0;
   const fs::path folder = fs::absolute(path).parent_path();
   const fs::path partial = folder / concat(".", ::getpid(), "-", serial++, partial_suffix);
-  std::error_code ignored;
-  fs::create_directories(folder, ignored);
+  std::error_code unmade;
+  fs::create_directories(folder, unmade);
 
   const int descriptor = ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   bool good = descriptor >= 0;
   for (const Bytes piece : pieces) good = good && write_fully(descriptor, piece);
   good = good && ::fsync(descriptor) == 0 && ::rename(partial.c_str(), path.c_str()) == 0;
-  const int cause = errno;
+  const int cause = unmade ? unmade.value() : errno;
   if (descriptor >= 0) ::close(descriptor);
   if (!good) {
-    fs::remove(partial, ignored);
+    ::unlink(partial.c_str());
     throw RunError(path.string(), ": cannot be written: ", std::strerror(cause),
                    ". Free some space, or choose a folder that you may write to.");
   }
   sync_folder(folder);
+}
+
+void require_writable_folder(const fs::path& folder) {
+  std::error_code unknown;
+  fs::path existing = fs::absolute(folder);
+  while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
+  if (!fs::is_directory(existing, unknown)) {
+    throw InputError(existing.string(), ": is a file, where a folder is needed. Choose another folder.");
+  }
+  if (::access(existing.c_str(), W_OK | X_OK) != 0) {
+    throw InputError(existing.string(), ": cannot be written to: ", std::strerror(errno),
+                     ". Choose another folder.");
+  }
 }
 
 void remove_partial_files(const fs::path& folder) {

@@ -24,6 +24,9 @@ inline void write_atomically(const fs::path& path, std::string_view text) {
   write_atomically(path, std::vector{bytes_of(text)});
 }
 
+// Throws InputError unless files can be made in the folder, which need not exist yet. Changes nothing.
+void require_writable_folder(const fs::path& folder);
+
 // Deletes what killed writers left in the folder. The caller must be its only writer.
 void remove_partial_files(const fs::path& folder);
 

@@ -18,8 +18,9 @@ std::string read_caption(const fs::path& path) {
   for (const std::string& whole_line : split(text, '\n')) {
     const std::string_view line = trim(whole_line);
     if (line.empty()) continue;
-    if (!caption.empty() && !is_punctuation(line.front()))
+    if (!caption.empty() && !is_punctuation(line.front())) {
       caption += is_punctuation(caption.back()) ? " " : ", ";
+    }
     caption += line;
   }
   return caption;

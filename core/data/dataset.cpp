@@ -61,8 +61,9 @@ std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<st
 FolderRule folder_rule(const fs::path& folder, const fs::path& picture,
                        std::set<std::string>& doubtful_names) {
   std::vector<std::string> names = {own_name(folder)};
-  for (const fs::path& name : picture.lexically_relative(folder).parent_path())
+  for (const fs::path& name : picture.lexically_relative(folder).parent_path()) {
     names.push_back(name.string());
+  }
   FolderRule rule{.name = names.back()};
   for (const std::string& name : names) rule = parse_folder_name(name, doubtful_names).value_or(rule);
   return rule;

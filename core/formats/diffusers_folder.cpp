@@ -108,7 +108,11 @@ std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
                                                                : config.value("attention_head_dim", json(8)));
   });
   const json side = config.value("sample_size", json());
-  return side.is_number_integer() ? side.get<std::int32_t>() : 0;
+  // Before 0.9, diffusers wrote 32 for SD 1.x by mistake.
+  const std::string version = config.value("_diffusers_version", json()).dump();
+  const bool early =
+      version.size() > 5 && version.starts_with("\"0.") && version[3] < '9' && version[4] == '.';
+  return side.is_number_integer() && !(early && side < 64) ? side.get<std::int32_t>() : 0;
 }
 
 StoredComponent<ClipConfig> open_text_encoder(const fs::path& folder, Family family, std::size_t index) {

@@ -80,8 +80,8 @@ DiffusionModel open_diffusion_model(const ModelRequest& request) {
                              : open_single_file(path);
   if (!request.vae.empty()) model.vae = open_separate_vae(request.vae, model);
   if (model.vae.tensors.empty()) {
-    throw InputError(path.string(), ": has no VAE. Set model.vae to a VAE for ", family_title(model.family),
-                     ".");
+    throw InputError(path.string(), ": has no complete VAE. Set model.vae to a VAE for ",
+                     family_title(model.family), ".");
   }
   if (request.prediction) {
     model.prediction = *request.prediction;

@@ -16,20 +16,25 @@ FileIdentity identify(const TensorFile& file) {
   const auto other = [](const char* description) { return FileIdentity{FileKind::other, description}; };
 
   if (file.metadata.contains("halftune.checkpoint")) return other("a Halftune training checkpoint");
-  if (mentions(".hada_w") || mentions(".lokr_w") || mentions(".oft_blocks"))
-    return other("a LyCORIS adapter");
-  if (mentions("lora_down.") || mentions(".lora_A.") || mentions("lora.down.") ||
-      mentions("lora_linear_layer.down.")) {
-    return {FileKind::lora, "a LoRA adapter"};
+  const bool adapter = mentions("lora_down.") || mentions(".lora_A.") || mentions("lora.down.") ||
+                       mentions("lora_linear_layer.down.");
+  if (mentions("double_blocks.") || mentions("single_transformer_blocks.")) {
+    return other(adapter ? "a FLUX LoRA" : "a FLUX model");
   }
-  if (mentions("double_blocks.") || mentions("single_transformer_blocks.")) return other("a FLUX model");
-  if (mentions("joint_blocks.") || mentions("attn.add_q_proj.")) return other("a Stable Diffusion 3 model");
+  if (mentions("joint_blocks.") || mentions("attn.add_q_proj.")) {
+    return other(adapter ? "an SD3 LoRA" : "an SD3 model");
+  }
   if (tensors.contains("edm_mean")) return other("a Playground 2.5 model, which needs another noise process");
   if (has_prefix(tensors, "edm_vpred.")) return other("an EDM model, which needs another noise process");
   if (mentions(".time_stack.")) return other("a video model");
-  if (has_prefix(tensors, "model.diffusion_model.input_blocks.")) {
+  if (tensors.contains("model.diffusion_model.input_blocks.0.0.weight")) {
     return {FileKind::checkpoint, "a Stable Diffusion checkpoint"};
   }
+  // After the whole models, since merging tools leave stray adapter tensors in those.
+  if (mentions(".hada_w") || mentions(".lokr_w") || mentions(".oft_blocks")) {
+    return other("a LyCORIS adapter");
+  }
+  if (adapter) return {FileKind::lora, "a LoRA adapter"};
   if (mentions("zero_convs.") || mentions("controlnet_cond_embedding.")) return other("a ControlNet");
   if (has_prefix(tensors, "down_blocks.") || has_prefix(tensors, "input_blocks.")) {
     return other("a UNet alone, with no text encoder or VAE");
@@ -37,8 +42,9 @@ FileIdentity identify(const TensorFile& file) {
   if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
   if (mentions("text_model.encoder.")) return other("a text encoder alone");
   if (mentions("embed_tokens.")) return other("a language model");
-  if (tensors.contains("emb_params") || tensors.contains("clip_l"))
+  if (tensors.contains("emb_params") || tensors.contains("clip_l")) {
     return other("a textual inversion embedding");
+  }
   return other("a safetensors file of an unknown kind");
 }
 

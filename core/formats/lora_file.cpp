@@ -8,6 +8,9 @@
 namespace halftune {
 namespace {
 
+constexpr std::string_view peft_prefix = "base_model.model.";
+constexpr const char* bundle_prefix = "bundle_emb.";
+
 enum class Part { down, up, alpha };
 
 struct LoraKey {
@@ -20,6 +23,8 @@ std::optional<LoraKey> parse_key(const std::string& key) {
       {".alpha", Part::alpha},
       {".lora_down.weight", Part::down},
       {".lora_up.weight", Part::up},
+      {".lora_A.default.weight", Part::down},
+      {".lora_B.default.weight", Part::up},
       {".lora_A.weight", Part::down},
       {".lora_B.weight", Part::up},
       {".lora.down.weight", Part::down},
@@ -35,6 +40,7 @@ std::optional<LoraKey> parse_key(const std::string& key) {
     if (const auto at = module.find(".self_attn.to_"); at != std::string::npos) {
       module = replace_all(module, ".self_attn.to_", ".self_attn.") + "_proj";
     }
+    if (module.starts_with(peft_prefix)) module.erase(0, peft_prefix.size());
     if (module.ends_with(".to_out")) module += ".0";
     return LoraKey{module, part};
   }
@@ -64,12 +70,32 @@ double configured_alpha(const nlohmann::json& config, const std::string& module_
   return config.value(component + ".use_rslora", false) ? alpha * std::sqrt(rank) : alpha;
 }
 
+fs::path lora_file_of(const fs::path& path) {
+  if (!fs::is_directory(path)) return path;
+  return path / (fs::exists(path / "adapter_model.safetensors") ? "adapter_model.safetensors"
+                                                                : "pytorch_lora_weights.safetensors");
+}
+
+nlohmann::json lora_config(const fs::path& path, const TensorFile& file) {
+  if (const auto entry = file.metadata.find("lora_adapter_metadata"); entry != file.metadata.end()) {
+    return nlohmann::json::parse(entry->second);
+  }
+  auto config = nlohmann::json::object();
+  // PEFT's own files have no other record of alpha.
+  if (has_prefix(file.tensors, std::string(peft_prefix))) {
+    const auto beside = nlohmann::json::parse(read_file(path.parent_path() / "adapter_config.json"));
+    for (const auto& [key, value] : beside.items()) config["unet." + key] = value;
+  }
+  return config;
+}
+
 void complete(const std::string& module_path, const nlohmann::json& config, StoredLora& lora) {
   if (lora.down.shape.size() < 2 || lora.up.shape.size() < 2 || lora.down.shape[0] == 0) {
     throw InputError("the adapter of ", module_path, " lacks its down or up matrix. Download it again.");
   }
-  if (lora.alpha == 0)
+  if (lora.alpha == 0) {
     lora.alpha = configured_alpha(config, module_path, static_cast<double>(lora.down.shape[0]));
+  }
   if (!std::isfinite(lora.alpha)) throw InputError("the alpha of ", module_path, " is not a finite number.");
 }
 
@@ -84,16 +110,20 @@ std::string KohyaNames::of(const std::string& module_path) const {
 
 std::vector<std::string> KohyaNames::aliases(const std::string& module_path) const {
   const auto [component, rest] = component_and_rest(module_path);
-  if (component == "unet")
+  if (component == "unet") {
     return {module_path, rest, kohya_name("unet", rest), kohya_name("unet", ldm_.of(rest))};
+  }
   if (component == "text_encoder") return {module_path, kohya_name("te", rest), kohya_name("te1", rest)};
   return {module_path, kohya_name("te2", rest)};
 }
 
+bool bundles_embeddings(const fs::path& path) {
+  return has_prefix(read_safetensors(path).tensors, bundle_prefix);
+}
+
 std::map<std::string, StoredLora> read_lora(const fs::path& path, const DiffusionModel& model,
                                             const std::vector<std::string>& module_paths) {
-  const TensorFile file =
-      read_safetensors(fs::is_directory(path) ? path / "pytorch_lora_weights.safetensors" : path);
+  const TensorFile file = read_safetensors(lora_file_of(path));
   if (const auto identity = identify(file); identity.kind != FileKind::lora) {
     throw InputError(path.string(), ": is ", identity.description,
                      ", not a LoRA. Use a kohya or diffusers LoRA.");
@@ -108,7 +138,7 @@ std::map<std::string, StoredLora> read_lora(const fs::path& path, const Diffusio
     std::map<std::string, StoredLora> modules;
     std::vector<std::string> foreign;
     for (const auto& [name, tensor] : file.tensors) {
-      if (name == "v_pred" || name == "ztsnr") continue;
+      if (name == "v_pred" || name == "ztsnr" || name.starts_with(bundle_prefix)) continue;
       if (name.ends_with(".dora_scale") || name.find("lora_magnitude_vector") != std::string::npos) {
         throw InputError("is a DoRA adapter, which is not supported. Use a plain LoRA.");
       }
@@ -126,8 +156,7 @@ std::map<std::string, StoredLora> read_lora(const fs::path& path, const Diffusio
       throw InputError("does not fit this ", family_title(model.family), " model, which has no place for ",
                        first_few(foreign), ". Use a plain LoRA made for this model's family.");
     }
-    const auto entry = file.metadata.find("lora_adapter_metadata");
-    const auto config = nlohmann::json::parse(entry == file.metadata.end() ? "{}" : entry->second);
+    const auto config = lora_config(lora_file_of(path), file);
     for (auto& [module_path, lora] : modules) complete(module_path, config, lora);
     return modules;
   });

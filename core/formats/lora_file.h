@@ -28,7 +28,11 @@ class KohyaNames {
   LdmNames ldm_;
 };
 
-// Reads a kohya or diffusers LoRA, by module path. Throws InputError unless every tensor finds its module.
+// Some trainers pack textual inversion embeddings into a LoRA file. read_lora passes over them.
+bool bundles_embeddings(const fs::path& path);
+
+// Reads a kohya, diffusers or PEFT LoRA, by module path. Throws InputError unless every tensor finds its
+// module.
 std::map<std::string, StoredLora> read_lora(const fs::path& path, const DiffusionModel& model,
                                             const std::vector<std::string>& module_paths);
 

@@ -25,9 +25,8 @@ TensorTable take(TensorTable& tensors, std::initializer_list<std::string> prefix
 
 // EMA copies, markers and noise-schedule buffers: expected, and not needed.
 bool is_leftover(const std::string& name) {
-  return name.starts_with("model_ema.") || name.starts_with("denoiser.") || name.ends_with("position_ids") ||
-         name.ends_with("logit_scale") || name.ends_with("text_projection") ||
-         name.find('.') == std::string::npos;
+  return name.starts_with("model_ema.") || name.starts_with("denoiser.") || name.ends_with("logit_scale") ||
+         name.ends_with("text_projection") || name.find('.') == std::string::npos;
 }
 
 Family family_of(const TensorTable& unet, const nlohmann::json& stated) {
@@ -52,7 +51,6 @@ void apply_stated(const nlohmann::json& stated, DiffusionModel& model) {
   const auto read = [&](const std::string& where, auto& field) {
     field = stated.value(Pointer(where), field);
   };
-  read("/resolution", model.resolution);
   read("/unet/groups", model.unet.config.groups);
   read("/vae/groups", model.vae.config.groups);
   read("/vae/latent_scale", model.vae.config.latent_scale);
@@ -73,7 +71,7 @@ void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
     encoders.push_back(take(rest, {"cond_stage_model.model.", "conditioner.embedders.0.model.",
                                    "cond_stage_model.transformer."}));
   } else {
-    encoders.push_back(take(rest, {"cond_stage_model.transformer.", "conditioner.embedders.0.transformer."}));
+    encoders.push_back(take(rest, {"conditioner.embedders.0.transformer.", "cond_stage_model.transformer."}));
   }
   if (model.family == Family::sdxl) encoders.push_back(take(rest, {"conditioner.embedders.1.model."}));
 
@@ -84,8 +82,9 @@ void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
     auto& encoder = model.text_encoders.emplace_back(model.path, canonical_clip(encoders[index]));
     encoder.config = clip_config_of(encoder.tensors, model.family, index);
     // SD2 stops before the last of 24 blocks, which some files leave out.
-    if (model.family == Family::sd2)
+    if (model.family == Family::sd2) {
       encoder.config.blocks = std::min<std::int64_t>(encoder.config.blocks, 23);
+    }
   }
 }
 
@@ -144,12 +143,15 @@ DiffusionModel open_single_file(const fs::path& path) {
     refuse_as_model(path, identity.description);
   }
   TensorTable rest = file.tensors;
+  // A stray one under another family's prefix would pass for a text encoder.
+  std::erase_if(rest, [](const auto& entry) { return entry.first.ends_with("position_ids"); });
   DiffusionModel model{.path = path, .unet = {path, unet_from_ldm(take(rest, {unet_prefix}))}};
   const TensorTable& unet = model.unet.tensors;
 
   const auto input = unet.find("conv_in.weight");
-  if (input == unet.end() || input->second.shape.size() != 4)
+  if (input == unet.end() || input->second.shape.size() != 4) {
     refuse_as_model(path, "an incomplete checkpoint");
+  }
   const std::int64_t context_width = blaming(path, [&] { return context_width_of(unet); });
   if (const auto variant = unsupported_unet(input->second.shape[1], context_width); !variant.empty()) {
     refuse_as_model(path, variant);
@@ -158,17 +160,26 @@ DiffusionModel open_single_file(const fs::path& path) {
   const auto stated = blaming(
       path, [&] { return nlohmann::json::parse(entry == file.metadata.end() ? "{}" : entry->second); });
   model.family = blaming(path, [&] { return family_of(unet, stated); });
-  if (model.family != Family::sdxl && has_prefix(unet, "add_embedding."))
+  if (model.family != Family::sdxl && has_prefix(unet, "add_embedding.")) {
     refuse_as_model(path, "an unCLIP model");
+  }
 
   blaming(path, [&] {
     model.unet.config = unet_config_of(unet, model.family);
     model.vae = {path, canonical_vae(take(rest, {"first_stage_model.", "vae."}))};
+    if (!has_prefix(model.vae.tensors, "encoder.") || !has_prefix(model.vae.tensors, "decoder.")) {
+      model.vae.tensors.clear();
+    }
     if (!model.vae.tensors.empty()) model.vae.config = vae_config_of(model.vae.tensors, model.family);
     take_text_encoders(rest, model);
     apply_stated(stated, model);
     detect_prediction(file, model);
   });
+  // Only for a non-standard model: ordinary merges inherit this entry from whatever they started as.
+  if (const auto size = file.metadata.find("modelspec.resolution");
+      !stated.empty() && size != file.metadata.end()) {
+    model.resolution = std::min(std::strtol(size->second.c_str(), nullptr, 10), 4096L) / 8 * 8;
+  }
   for (auto& encoder : model.text_encoders) {
     if (model.family == Family::sd2) {
       take(encoder.tensors, {concat("text_model.encoder.layers.", encoder.config.blocks, ".")});

@@ -50,8 +50,9 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
 ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) const {
   const at::Device device = token_embedding_.device();
   at::Tensor tokens = at::embedding(token_embedding_, ids.to(device)) + position_embedding_;
-  for (std::size_t index = 0; index + 1 < blocks_.size(); ++index)
+  for (std::size_t index = 0; index + 1 < blocks_.size(); ++index) {
     tokens = run_block(blocks_[index], tokens, pass);
+  }
 
   ClipOutput output{.states = tokens};
   if (penultimate_ && !projection_) return output;

@@ -9,10 +9,12 @@ Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
       conv1_(weights / "conv1", shape.inputs, shape.outputs, 3),
       norm2_(weights / "norm2", shape.groups, shape.outputs, shape.epsilon),
       conv2_(weights / "conv2", shape.outputs, shape.outputs, 3) {
-  if (shape.time_width > 0)
+  if (shape.time_width > 0) {
     time_projection_.emplace(weights / "time_emb_proj", shape.time_width, shape.outputs);
-  if (shape.inputs != shape.outputs)
+  }
+  if (shape.inputs != shape.outputs) {
     shortcut_.emplace(weights / "conv_shortcut", shape.inputs, shape.outputs, 1);
+  }
 }
 
 at::Tensor Resnet::operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const {

@@ -102,8 +102,9 @@ at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timeste
   std::vector<at::Tensor> skips = {hidden};
 
   for (const Block& block : down_) {
-    for (const Stage& stage : block.stages)
+    for (const Stage& stage : block.stages) {
       skips.push_back(hidden = stage(hidden, time, condition.context, pass));
+    }
     if (block.resampler) skips.push_back(hidden = (*block.resampler)(hidden, pass));
   }
   for (const Stage& stage : middle_) hidden = stage(hidden, time, condition.context, pass);

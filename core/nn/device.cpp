@@ -1,32 +1,26 @@
 #include "nn/device.h"
 
-#include <ATen/Context.h>
+#include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
-#include <dlfcn.h>
+
+#include <filesystem>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "nn/cuda_loading.h"
 #include "nn/host_allocator.h"
 
 namespace halftune {
 namespace {
 
-// Linking the CUDA half would add seconds and hundreds of megabytes to every start on a machine without a
-// card. Returns why CUDA cannot be used, if it cannot.
-std::string load_cuda_half() {
-  if (::dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) return "no NVIDIA driver is installed";
-  Dl_info cpu_half{};
-  ::dladdr(reinterpret_cast<void*>(&at::get_num_threads), &cpu_half);
-  const fs::path library = fs::path(cpu_half.dli_fname).replace_filename("libtorch_cuda.so");
-  if (!fs::exists(library)) return "this LibTorch was built without CUDA";
-  if (::dlopen(library.c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) return ::dlerror();
-  return at::hasCUDA() ? "" : "the NVIDIA driver shows no card, or is too old for this LibTorch";
-}
-
-const std::string& cuda_obstacle() {
-  static const std::string obstacle = load_cuda_half();
-  return obstacle;
+// A card that is too old for this LibTorch looks usable until a kernel runs.
+void require_kernels(c10::Device device) {
+  try {
+    at::ones({1}, at::device(device)).sum().item<float>();
+  } catch (const c10::Error& error) {
+    throw InputError(device.str(), " cannot be used: ", split(error.what_without_backtrace(), '\n').front(),
+                     ". A card older than Turing needs another LibTorch, named in HALFTUNE_TORCH.");
+  }
 }
 
 RunError out_of_memory(const char* where) {
@@ -38,20 +32,20 @@ RunError out_of_memory(const char* where) {
 
 void start_tensor_runtime() {
   install_host_allocator();
-  cuda_obstacle();
+  cuda_support();
 }
 
 c10::Device choose_device(const std::string& name) {
-  if (name == "cpu" || (name == "auto" && !cuda_obstacle().empty())) return at::kCPU;
+  if (name == "cpu" || (name == "auto" && !cuda_support().obstacle.empty())) return at::kCPU;
   const std::string number = name == "auto" || name == "cuda" ? "0"
                              : name.starts_with("cuda:")      ? name.substr(5)
                                                               : "";
   if (number.empty() || number.size() > 2 || number.find_first_not_of("0123456789") != std::string::npos) {
     throw InputError("device \"", name, "\" is unknown. Use auto, cpu, cuda or cuda:N.");
   }
-  if (!cuda_obstacle().empty()) {
-    throw InputError("device \"", name, "\" cannot be used: ", cuda_obstacle(),
-                     ". Choose \"cpu\" or \"auto\".");
+  if (!cuda_support().obstacle.empty()) {
+    throw InputError("device \"", name, "\" cannot be used: ", cuda_support().obstacle,
+                     ". \"cpu\" works everywhere.");
   }
   const auto index = static_cast<c10::DeviceIndex>(std::stoi(number));
   if (const int cards = at::accelerator::deviceCount(); index >= cards) {
@@ -59,7 +53,14 @@ c10::Device choose_device(const std::string& name) {
   }
   at::globalContext().lazyInitDevice(at::kCUDA);
   at::accelerator::setDeviceIndex(index);
+  require_kernels({at::kCUDA, index});
   return {at::kCUDA, index};
+}
+
+std::optional<std::string> device_warning(const std::string& name) {
+  const CudaSupport& cuda = cuda_support();
+  if (name != "auto" || !cuda.driver_present || cuda.obstacle.empty()) return std::nullopt;
+  return concat("The CPU is used, which is far slower, because ", cuda.obstacle, ".");
 }
 
 std::int64_t use_threads(std::int64_t count) {
@@ -90,6 +91,9 @@ void with_plain_errors(const std::function<void()>& work) {
     throw out_of_memory("GPU memory");
   } catch (const std::bad_alloc&) {
     throw out_of_memory("memory");
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw InputError(error.path1().string(), ": ", error.code().message(),
+                     ". Check the path and its permissions.");
   } catch (const c10::Error& error) {
     throw RunError("LibTorch failed: ", split(error.what_without_backtrace(), '\n').front());
   }

@@ -3,6 +3,7 @@
 #include <c10/core/Device.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/host_memory.h"
@@ -16,6 +17,9 @@ void start_tensor_runtime();
 // From "auto", "cpu", "cuda" or "cuda:N". Throws InputError rather than fall back.
 c10::Device choose_device(const std::string& name);
 
+// Set if the name is "auto" and the machine has an NVIDIA driver that cannot be used.
+std::optional<std::string> device_warning(const std::string& name);
+
 // For the calling thread. 0 means one for each core. Returns the count in use.
 std::int64_t use_threads(std::int64_t count);
 
@@ -24,7 +28,7 @@ MemoryUse memory_use(c10::Device device);
 // Gives what the allocators hold but no tensor uses back to the system.
 void release_spare_memory(c10::Device device);
 
-// Turns LibTorch's errors, which carry stack traces, into RunError.
+// Turns LibTorch's errors, which carry stack traces, and the standard library's into our own.
 void with_plain_errors(const std::function<void()>& work);
 
 }  // namespace halftune

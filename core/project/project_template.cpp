@@ -21,8 +21,9 @@ std::string comment_for(const Setting& setting) {
   }
   TextList choices = setting.field.choices;
   if (setting.field.kind == SettingKind::targets) choices.emplace_back("a list of patterns");
-  if (choices.size() > 1 && setting.field.kind != SettingKind::overrides)
+  if (choices.size() > 1 && setting.field.kind != SettingKind::overrides) {
     comment += " " + join(choices, " | ");
+  }
   return comment;
 }
 

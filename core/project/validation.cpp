@@ -27,8 +27,9 @@ std::string range_text(const Setting& setting) {
 std::string accepted_integers(const Setting& setting) {
   const auto& range = setting.range;
   if (range && range->low == range->high) return value_text(range->low);
-  if (range && range->multiple_of > 1)
+  if (range && range->multiple_of > 1) {
     return concat("a multiple of ", range->multiple_of, range_text(setting));
+  }
   return "a whole number" + range_text(setting);
 }
 
@@ -78,8 +79,9 @@ bool in_range(const Range& range, const SettingValue& value) {
     const auto low = static_cast<Number>(range.low);
     return (range.low_excluded ? number > low : number >= low) && number <= static_cast<Number>(range.high);
   };
-  if (const auto* whole = std::get_if<std::int64_t>(&value))
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) {
     return within(*whole) && *whole % range.multiple_of == 0;
+  }
   return within(std::get<double>(value));
 }
 
@@ -148,8 +150,9 @@ SettingValue converted(const Setting& setting, const SettingValue& value, std::s
   const auto* whole = std::get_if<std::int64_t>(&value);
   const auto* real = std::get_if<double>(&value);
   if (kind == SettingKind::real && whole != nullptr) return static_cast<double>(*whole);
-  if (kind == SettingKind::integer && real != nullptr && is_whole(*real))
+  if (kind == SettingKind::integer && real != nullptr && is_whole(*real)) {
     return static_cast<std::int64_t>(*real);
+  }
   if (has_kind(setting, value)) return value;
   if (is_unset(value)) throw refusal(setting, "empty", dataset);
   // Otherwise "16" would be refused with the advice to use a number.

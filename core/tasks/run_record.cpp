@@ -30,8 +30,9 @@ void review_settings(const Settings& before, const Settings& after, Channel& cha
   std::vector<std::string> refused;
   for (const SettingChange& change : compare_settings(before, after)) {
     // Moving a project changes its paths; the fingerprints tell whether anything else did.
-    if (change.key.ends_with(".path") || change.key == "output.dir" || change.key == "adapter.init_from")
+    if (change.key.ends_with(".path") || change.key == "output.dir" || change.key == "adapter.init_from") {
       continue;
+    }
     (change.allowed_on_resume ? allowed : refused)
         .push_back(concat(change.key, " from ", change.before, " to ", change.after));
   }
@@ -46,8 +47,9 @@ void review_settings(const Settings& before, const Settings& after, Channel& cha
 
 nlohmann::json record_json(const RunRecord& record) {
   nlohmann::json plans = nlohmann::json::array();
-  for (const auto& [step, plan] : record.plans)
+  for (const auto& [step, plan] : record.plans) {
     plans.push_back({{"after_step", step}, {"plan", plan_json(plan)}});
+  }
   return {{"settings", to_snapshot(record.settings)},
           {"model", record.model_fingerprint},
           {"data", record.data_fingerprint},
@@ -58,8 +60,9 @@ nlohmann::json record_json(const RunRecord& record) {
 RunRecord record_from(const nlohmann::json& json) {
   RunRecord record{
       from_snapshot(json.at("settings")), json.at("model"), json.at("data"), {}, json.at("task")};
-  for (const auto& entry : json.at("plans"))
+  for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));
+  }
   return record;
 }
 

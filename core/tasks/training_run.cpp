@@ -23,9 +23,12 @@ std::optional<Checkpoint> starting_point(const TrainRequest& request, const Outp
                                          Channel& channel) {
   const auto warn = [&](const std::string& message) { channel.warn(message); };
   auto checkpoint = request.resume ? newest_checkpoint(output, warn) : std::nullopt;
-  if (!checkpoint && output.holds_results()) throw InputError(earlier_results_message(output));
-  if (!checkpoint && request.resume)
+  // A run that was killed between its first export and its first checkpoint may start again.
+  const bool would_replace = request.resume ? fs::exists(output.final_export()) : output.holds_results();
+  if (!checkpoint && would_replace) throw InputError(earlier_results_message(output));
+  if (!checkpoint && request.resume) {
     warn("There is no checkpoint yet, so the run starts from the beginning.");
+  }
   return checkpoint;
 }
 
@@ -67,6 +70,7 @@ TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, cons
 CheckReport check_project(const Project& project) {
   CheckReport report = check_job(LoraJob(project.settings));
   const OutputFolder output = output_of(project.settings);
+  require_writable_folder(output.folder);
   if (output.holds_results()) report.warnings.push_back(earlier_results_message(output));
   return report;
 }
@@ -78,6 +82,7 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   RunRecord record{job.settings, job.model_fingerprint(), job.examples.fingerprint(), {{0, job.plan()}}};
 
   const OutputFolder output = output_of(job.settings);
+  require_writable_folder(output.folder);
   const FolderLock lock(output.folder);
   output.remove_partial_files();
   std::optional<Checkpoint> checkpoint = starting_point(request, output, channel);
@@ -92,6 +97,9 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
     const RunRecord earlier = record_from(checkpoint->run);
     record = continued(record, earlier, step, channel);
     earlier_recipe = earlier.task;
+    if (job.settings.precision.initial_scale != earlier.settings.precision.initial_scale) {
+      checkpoint->progress.scaler.scale = job.settings.precision.initial_scale;
+    }
     channel.resumed_at(step);
   }
   const RunPlan& plan = record.plan();
@@ -100,8 +108,9 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   const Adapter adapter = checkpoint ? resumed_adapter(*checkpoint, *earlier_recipe, job, plan.device)
                                      : make_adapter(job.settings, job.model, job.inventory, plan.device);
   ExportRecipe recipe = export_recipe(job, plan, adapter);
-  if (earlier_recipe)
+  if (earlier_recipe) {
     recipe.metadata["ss_training_started_at"] = earlier_recipe->metadata["ss_training_started_at"];
+  }
   record.task = recipe;
 
   LoraTask task(job, plan, adapter, recipe);
@@ -131,10 +140,12 @@ fs::path export_checkpoint(const ExportRequest& request) {
 
   // An export in another form must not replace the one that the run left.
   OutputFolder named = output;
-  if (settings.output.format != record.settings.output.format)
+  if (settings.output.format != record.settings.output.format) {
     named.name += "-" + name_of(settings.output.format);
-  if (settings.output.dtype != record.settings.output.dtype)
+  }
+  if (settings.output.dtype != record.settings.output.dtype) {
     named.name += "-" + name_of(settings.output.dtype);
+  }
   fs::path path = request.out.empty() ? named.step_export(step) : request.out;
   export_lora(stored_modules(checkpoint.trainables, recipe), recipe, settings.output, step, path);
   return path;

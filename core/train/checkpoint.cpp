@@ -21,6 +21,7 @@ void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
   const nlohmann::json record = {{"format", checkpoint_format},
                                  {"step", progress.step},
                                  {"updates", progress.updates},
+                                 {"hopeless_steps", progress.hopeless_steps},
                                  {"scaler",
                                   {{"enabled", progress.scaler.enabled},
                                    {"scale", progress.scaler.scale},
@@ -53,7 +54,8 @@ Checkpoint read_checkpoint(const fs::path& path) {
   return {.progress = {record.at("step"),
                        record.at("updates"),
                        {scaler.at("enabled"), scaler.at("scale"), scaler.at("growth_interval"),
-                        scaler.at("clean_steps")}},
+                        scaler.at("clean_steps")},
+                       record.at("hopeless_steps")},
           .trainables = tensors_under(file.tensors, "trainable/"),
           .optimizer = tensors_under(file.tensors, "optimizer/"),
           .run = record.at("run")};

@@ -12,6 +12,7 @@ struct Progress {
   std::int64_t step = 0;     // attempts, skipped ones too
   std::int64_t updates = 0;  // applied
   LossScaler scaler;
+  std::int64_t hopeless_steps = 0;  // skipped in a row, for a reason that no lower scale can cure
 };
 
 // Everything that a resume needs, in one safetensors file with a checksum.

@@ -11,6 +11,21 @@ namespace {
 
 std::string sortable(std::int64_t step) { return concat(std::setfill('0'), std::setw(6), step); }
 
+// The steps for which the folder holds path_of(step), ascending.
+template <typename PathOf>
+std::vector<std::int64_t> steps_in(const fs::path& folder, const PathOf& path_of) {
+  std::vector<std::int64_t> steps;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    const std::string file = entry.path().filename().string();
+    std::int64_t step = 0;
+    std::from_chars(file.data() + (file.rfind('-') + 1), file.data() + file.size(), step);
+    if (entry.path() == path_of(step)) steps.push_back(step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
 }  // namespace
 
 fs::path OutputFolder::final_export() const { return folder / concat(name, ".safetensors"); }
@@ -28,19 +43,13 @@ fs::path OutputFolder::preview(std::int64_t step, std::size_t prompt) const {
 }
 
 std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
-  std::vector<std::int64_t> steps;
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(folder / "checkpoints", absent)) {
-    const std::string file = entry.path().filename().string();
-    std::int64_t step = 0;
-    std::from_chars(file.data() + (file.rfind('-') + 1), file.data() + file.size(), step);
-    if (entry.path() == checkpoint(step)) steps.push_back(step);
-  }
-  std::ranges::sort(steps);
-  return steps;
+  return steps_in(folder / "checkpoints", [&](std::int64_t step) { return checkpoint(step); });
 }
 
-bool OutputFolder::holds_results() const { return fs::exists(final_export()) || !checkpoint_steps().empty(); }
+bool OutputFolder::holds_results() const {
+  return fs::exists(final_export()) || !checkpoint_steps().empty() ||
+         !steps_in(folder, [&](std::int64_t step) { return step_export(step); }).empty();
+}
 
 void OutputFolder::remove_partial_files() const {
   for (const fs::path& part : {folder, folder / "checkpoints", folder / "previews"}) {

@@ -49,6 +49,8 @@ StepEvent Stepper::step(Channel& channel) {
     optimizer_.apply(++progress_.updates, event.learning_rate);
   }
   trainables_.clear_gradients();
+  const bool hopeless = event.skipped && (!std::isfinite(event.loss) || progress_.scaler.factor() <= 1);
+  progress_.hopeless_steps = hopeless ? progress_.hopeless_steps + 1 : 0;
   progress_.scaler.update(event.skipped);
 
   event.scale = progress_.scaler.factor();

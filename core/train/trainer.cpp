@@ -6,7 +6,9 @@
 namespace halftune {
 namespace {
 
+// One such step may be an unlucky example; a streak means that the adapter is broken.
 constexpr std::int64_t most_hopeless_steps = 20;
+constexpr std::int64_t most_hopeless_last_steps = 3;
 constexpr const char* overflow_remedy =
     "Set precision.base to \"bf16\" or \"fp32\", or lower train.learning_rate.";
 
@@ -29,9 +31,8 @@ FinishedEvent Trainer::run() {
   while (step() < options_.steps) {
     obey_commands();
     if (should_stop()) return stop();
-    const StepEvent event = stepper_.step(channel_);
-    channel_.report(event);
-    watch_for_collapse(event);
+    channel_.report(stepper_.step(channel_));
+    fail_if_hopeless_for(most_hopeless_steps);
 
     const bool last = step() == options_.steps;
     if (due(options_.checkpoint_every) || last) try_to_save();
@@ -58,14 +59,11 @@ void Trainer::obey_commands() {
   } while (paused && !channel_.stopping());
 }
 
-// A skipped step is routine while a lower scale can still cure it.
-void Trainer::watch_for_collapse(const StepEvent& event) {
-  const bool hopeless = event.skipped && (!std::isfinite(event.loss) || event.scale <= 1);
-  hopeless_steps_ = hopeless ? hopeless_steps_ + 1 : 0;
-  if (hopeless_steps_ == most_hopeless_steps) {
-    throw RunError("The loss or its gradients were not finite for ", most_hopeless_steps, " steps in a row. ",
-                   overflow_remedy);
-  }
+void Trainer::fail_if_hopeless_for(std::int64_t steps) const {
+  const std::int64_t streak = stepper_.progress().hopeless_steps;
+  if (streak < steps) return;
+  throw RunError("The loss or its gradients have not been finite since step ", step() - streak + 1, ". ",
+                 overflow_remedy, " An adapter saved well before that step may still be usable.");
 }
 
 // The export comes first, so that every checkpoint has one.
@@ -89,7 +87,7 @@ void Trainer::try_to_save() {
   try {
     save();
   } catch (const RunError& error) {
-    channel_.warn(concat("Step ", step(), " was not saved; earlier checkpoints are whole. ", error.what()));
+    channel_.warn(concat("Step ", step(), " was not saved. ", error.what()));
   }
 }
 
@@ -113,6 +111,7 @@ FinishedEvent Trainer::stop() {
 }
 
 FinishedEvent Trainer::complete() {
+  fail_if_hopeless_for(most_hopeless_last_steps);
   if (stepper_.progress().updates == 0) {
     throw RunError("Every step overflowed and was skipped, so nothing was learned. Train for more steps. ",
                    "If the loss itself was not finite: ", overflow_remedy);

@@ -33,7 +33,7 @@ class Trainer {
   bool should_stop() const;
 
   void obey_commands();
-  void watch_for_collapse(const StepEvent& event);
+  void fail_if_hopeless_for(std::int64_t steps) const;
   void save();
   void try_to_save();
   void try_to_preview();
@@ -45,7 +45,6 @@ class Trainer {
   Channel& channel_;
   Stepper stepper_;
   std::int64_t saved_step_ = 0;
-  std::int64_t hopeless_steps_ = 0;
 };
 
 }  // namespace halftune

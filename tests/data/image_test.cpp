@@ -56,8 +56,9 @@ void expect_colour(const fs::path& path, const std::array<int, 3>& colour, int t
   for (const Size bucket : {Size{24, 16}, Size{64, 64}, Size{80, 96}}) {
     const Image image = load_picture(path, bucket);
     ASSERT_EQ(std::ssize(image.rgb), bucket.width * bucket.height * 3);
-    for (std::size_t at = 0; at < image.rgb.size(); ++at)
+    for (std::size_t at = 0; at < image.rgb.size(); ++at) {
       ASSERT_NEAR(image.rgb[at], colour.at(at % 3), tolerance);
+    }
   }
 }
 

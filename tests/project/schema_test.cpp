@@ -84,7 +84,7 @@ TEST(Schema, EachRowHasAFieldOfItsOwn) {
   }
 }
 
-TEST(Schema, OnlyWhatShapesTheAdapterOrTheExamplesIsFixedOnResume) {
+TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
   TextList fixed;
   for (const Setting& setting : schema()) {
     if (!setting.may_change_on_resume) fixed.push_back(setting.key);
@@ -92,7 +92,7 @@ TEST(Schema, OnlyWhatShapesTheAdapterOrTheExamplesIsFixedOnResume) {
   EXPECT_THAT(fixed, ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr",
                                  "adapter.rank", "adapter.alpha", "adapter.targets", "adapter.text_encoder",
                                  "train.batch_size", "train.accumulation", "train.min_snr_gamma",
-                                 "train.resolution", "train.buckets", "train.seed"));
+                                 "train.resolution", "train.buckets", "train.seed", "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {

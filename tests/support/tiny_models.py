@@ -42,7 +42,7 @@ def make_unet(family):
             "addition_time_embed_dim": 8,
             "projection_class_embeddings_input_dim": 48 + 6 * 8,
         }
-    return UNet2DConditionModel(sample_size=8, block_out_channels=(16, 32, 48), norm_num_groups=4, **options)
+    return UNet2DConditionModel(sample_size=8, block_out_channels=(32, 48, 64), norm_num_groups=4, **options)
 
 
 def make_vae(family):

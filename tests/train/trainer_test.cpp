@@ -79,6 +79,13 @@ TEST_F(Training, ALossThatStaysNanEndsTheRunWithoutAnExport) {
   EXPECT_FALSE(fs::exists(options.output.final_export()));
 }
 
+TEST_F(Training, ARunThatEndsOnNanIsNoSuccess) {
+  task.poisoned = [](std::int64_t step) { return step > 2; };
+  start(5);
+  EXPECT_THAT(next<FinishedEvent>().error, testing::HasSubstr("since step 3"));
+  EXPECT_FALSE(fs::exists(options.output.final_export()));
+}
+
 TEST_F(Training, APausedRunSavesAndPreviewsButTakesNoStep) {
   start(INT64_MAX);
   next<StepEvent>();

@@ -39,8 +39,9 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model)
           {picture, tokenizer.encode(picture.caption), Hasher().add(MappedFile(picture.path).bytes()).hex()});
     }
   }
-  if (pictures_.empty())
+  if (pictures_.empty()) {
     throw InputError("dataset.path holds only a run's previews. Name a folder of pictures.");
+  }
 
   std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;
   std::vector<std::int64_t> groups;

@@ -1,6 +1,7 @@
 #include "tasks/diffusion/lora_job.h"
 
 #include "base/hash.h"
+#include "formats/lora_file.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_setup.h"
 
@@ -40,6 +41,11 @@ std::int64_t LoraJob::steps() const {
 std::vector<std::string> LoraJob::warnings() const {
   std::vector<std::string> all = model_warnings(model, inventory);
   all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
+  if (const auto warning = device_warning(settings.train.device)) all.push_back(*warning);
+  if (const fs::path& lora = settings.adapter.init_from;
+      fs::is_regular_file(lora) && bundles_embeddings(lora)) {
+    all.push_back(concat(lora.string(), ": its bundled embeddings are neither used nor exported."));
+  }
   if (settings.train.warmup_steps >= steps()) {
     all.emplace_back(
         "train.warmup_steps is not below the number of steps, so the learning rate never peaks.");

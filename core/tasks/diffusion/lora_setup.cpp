@@ -15,8 +15,9 @@ std::vector<std::string> adaptable_modules(const ModelInventory& inventory) {
   constexpr std::string_view suffix = ".weight";
   std::vector<std::string> modules;
   for (const auto& [name, tensor] : inventory.tensors) {
-    if (tensor.dim() < 2 || is_within(name, "vae") || name.find(".embeddings.") != std::string::npos)
+    if (tensor.dim() < 2 || is_within(name, "vae") || name.find(".embeddings.") != std::string::npos) {
       continue;
+    }
     modules.push_back(name.substr(0, name.size() - suffix.size()));
   }
   return modules;

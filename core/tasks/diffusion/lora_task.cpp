@@ -47,8 +47,9 @@ void LoraTask::prepare(Channel& channel) {
     text_encoders_ = loader_.text_encoders();
   } else {
     encode_each("encoding captions", [&](const auto& picture) { inputs_.text(picture.tokens, channel); });
-    for (const auto& [text, tokens] : preview_tokens_)
+    for (const auto& [text, tokens] : preview_tokens_) {
       frozen_preview_conditions_[text] = inputs_.text(tokens, channel);
+    }
     inputs_.unload();
   }
   inputs_.cache().trim(static_cast<std::int64_t>(job_.settings.cache.limit_gib * 0x1p30), channel);
@@ -59,8 +60,9 @@ void LoraTask::prepare(Channel& channel) {
 
 NamedTensors LoraTask::frozen_tensors() const {
   NamedTensors tensors = unet_->tensors();
-  for (const ClipTextEncoder& encoder : text_encoders_)
+  for (const ClipTextEncoder& encoder : text_encoders_) {
     tensors.insert(encoder.tensors().begin(), encoder.tensors().end());
+  }
   return tensors;
 }
 

@@ -13,8 +13,9 @@ Weights weights_of(const ModelLoader& loader, const std::string& name,
 
 std::vector<std::string> component_names(const DiffusionModel& model) {
   std::vector<std::string> names = {"unet", "vae"};
-  for (std::size_t index = 0; index < model.text_encoders.size(); ++index)
+  for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
     names.push_back(text_encoder_name(index));
+  }
   return names;
 }
 
@@ -49,8 +50,9 @@ ModelInventory take_inventory(const DiffusionModel& model) {
   const auto note = [&](const std::string& component, const TensorTable& stored, const NamedTensors& used) {
     inventory.tensors.insert(used.begin(), used.end());
     for (const auto& [name, tensor] : stored) {
-      if (!used.contains(concat(component, ".", name)))
+      if (!used.contains(concat(component, ".", name))) {
         inventory.unused.push_back(concat(component, ".", name));
+      }
     }
   };
   note("unet", model.unet.tensors, loader.unet().tensors());

@@ -19,8 +19,9 @@ std::vector<UNetCondition> guidance_batches(const RenderRequest& request, at::De
   UNetCondition negative = request.negative;
   prompt.size_ids = negative.size_ids = size_ids(request.size, {}, request.size);
   if (request.guidance == 1) return {batch_conditions({prompt}, device)};
-  if (prompt.context.sizes() == negative.context.sizes())
+  if (prompt.context.sizes() == negative.context.sizes()) {
     return {batch_conditions({prompt, negative}, device)};
+  }
   return {batch_conditions({prompt}, device), batch_conditions({negative}, device)};
 }
 

@@ -1,5 +1,6 @@
 #include "tasks/diffusion/sample.h"
 
+#include "formats/lora_file.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_setup.h"
 #include "tasks/diffusion/render.h"
@@ -21,6 +22,8 @@ void encode_prompts(const SampleRequest& request, const ModelLoader& loader, con
 
 void sample_picture(const SampleRequest& request, Channel& channel) {
   const at::NoGradGuard no_grad;
+  require_writable_folder(fs::absolute(request.out).parent_path());
+  if (const auto warning = device_warning(request.device)) channel.warn(*warning);
   const DiffusionModel model = open_model(request.model);
   const ModelInventory inventory = take_inventory(model);
   for (const std::string& warning : model_warnings(model, inventory)) channel.warn(warning);
@@ -30,6 +33,9 @@ void sample_picture(const SampleRequest& request, Channel& channel) {
   const Adapter adapter = request.adapter.empty()
                               ? Adapter(loader.device)
                               : load_adapter(request.adapter, model, inventory, loader.device);
+  if (fs::is_regular_file(request.adapter) && bundles_embeddings(request.adapter)) {
+    channel.warn(concat(request.adapter.string(), ": its bundled embeddings are not used."));
+  }
   const Pass pass{.adapter = &adapter, .strength = request.strength};
 
   RenderRequest render = render_request(request.picture, model.resolution);

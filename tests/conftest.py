@@ -1,0 +1,34 @@
+import functools
+
+import pytest
+import torch
+
+from tests.support.programs import Project
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # Bit-for-bit results are promised for the CPU.
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        # Tests run side by side, and threads that spin for a busy core are very slow.
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("OMP_WAIT_POLICY", "passive")
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny("sdxl") is a small random model of that family, saved in both layouts."""
+    from tests.support.tiny_models import TinyModel
+
+    return functools.cache(lambda kind: TinyModel(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture
+def project(tiny, tmp_path):
+    """A short SD 1.x run on five drawn pictures."""
+    return Project(tmp_path / "project", tiny("sd1").file)

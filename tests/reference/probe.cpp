@@ -1,0 +1,157 @@
+// Shows the Python reference tests what the engine computes inside.
+// Usage: reference-probe REQUEST.json INPUTS.safetensors OUTPUTS.safetensors
+
+#include <ATen/ATen.h>
+
+#include <iostream>
+
+#include "base/seeds.h"
+#include "nn/device.h"
+#include "nn/noise.h"
+#include "tasks/diffusion/lora_export.h"
+#include "tasks/diffusion/lora_job.h"
+#include "tasks/diffusion/lora_setup.h"
+#include "tasks/diffusion/render.h"
+#include "tasks/run_record.h"
+#include "text/clip_tokenizer.h"
+
+namespace halftune {
+namespace {
+
+using nlohmann::json;
+
+std::string text_at(const json& request, const char* key) { return request.value(key, ""); }
+
+struct LoadedModel {
+  explicit LoadedModel(const json& request)
+      : model(open_model({text_at(request, "model"), text_at(request, "vae")})),
+        inventory(take_inventory(model)),
+        loader{model, plan_precision(model, inventory, precision_of(request)), at::kCPU},
+        adapter(at::kCPU),
+        pass{&adapter, request.value("strength", 1.0), request.value("recompute", false)} {
+    if (request.contains("adapter")) {
+      adapter = load_adapter(text_at(request, "adapter"), model, inventory, at::kCPU);
+    }
+    if (request.contains("checkpoint")) {
+      const Checkpoint checkpoint = read_checkpoint(text_at(request, "checkpoint"));
+      for (const auto& [path, module] :
+           stored_modules(checkpoint.trainables, record_from(checkpoint.run).task)) {
+        adapter.import(path, inventory.tensors.at(path + ".weight").sizes(), module);
+      }
+    }
+  }
+
+  static PrecisionSettings precision_of(const json& request) {
+    const Precision precision = parse_choice<Precision>(request.value("precision", "fp32")).value();
+    return {precision, {{"vae", precision}}};
+  }
+
+  UNetCondition encode(const TextEncoders& encoders, const std::vector<std::string>& prompts) const {
+    std::vector<TokenIds> texts;
+    texts.reserve(prompts.size());
+    for (const std::string& prompt : prompts) texts.push_back(tokenizer.encode(prompt));
+    return encode_texts(model, encoders, texts, pass);
+  }
+
+  ClipTokenizer tokenizer;
+  DiffusionModel model;
+  ModelInventory inventory;
+  ModelLoader loader;
+  Adapter adapter;
+  Pass pass;
+};
+
+NamedTensors tokens(const json& request) {
+  const ClipTokenizer tokenizer;
+  NamedTensors outputs;
+  for (const auto& [index, text] : request.at("texts").items()) {
+    outputs[index] = at::tensor(tokenizer.encode(text.get<std::string>()), at::kLong);
+  }
+  return outputs;
+}
+
+NamedTensors forward_and_backward(const json& request, const NamedTensors& inputs) {
+  const LoadedModel loaded(request);
+  const TextEncoders encoders = loaded.loader.text_encoders();
+  const UNet unet = loaded.loader.unet();
+  UNetCondition condition = loaded.encode(encoders, request.at("prompts"));
+  condition.size_ids = inputs.at("size_ids");
+  const LatentMoments moments = loaded.loader.vae_encoder()(inputs.at("pixels"));
+  NamedTensors outputs = {
+      {"context", condition.context},
+      {"mean", moments.mean},
+      {"variance", moments.variance},
+      {"decoded", loaded.loader.vae_decoder()(inputs.at("latents"))},
+      {"prediction", unet(inputs.at("latents"), inputs.at("timesteps"), condition, loaded.pass)}};
+  if (condition.pooled.defined()) outputs["pooled"] = condition.pooled;
+  if (request.contains("loss_scale")) {
+    const double scale = request["loss_scale"];
+    (at::mse_loss(outputs["prediction"], inputs.at("target")) * scale).backward();
+    for (const auto& [name, tensor] : loaded.adapter.tensors()) {
+      if (tensor.grad().defined()) outputs[name] = tensor.grad() / scale;
+    }
+  }
+  return outputs;
+}
+
+NamedTensors sample(const json& request) {
+  const LoadedModel loaded(request);
+  const TextEncoders encoders = loaded.loader.text_encoders();
+  const RenderRequest render{.prompt = loaded.encode(encoders, {text_at(request, "prompt")}),
+                             .negative = loaded.encode(encoders, {text_at(request, "negative")}),
+                             .size = {request.at("width"), request.at("height")},
+                             .sampler = parse_choice<Sampler>(text_at(request, "sampler")).value(),
+                             .steps = request.at("steps"),
+                             .guidance = request.at("guidance"),
+                             .seed = request.at("seed")};
+  Channel channel;
+  return {{"latents", render_latents(loaded.loader, loaded.loader.unet(), loaded.pass, render, channel)}};
+}
+
+// For each step, a row for each example: its picture, its timestep and the seeds of its two noises.
+NamedTensors draws(const json& request) {
+  const LoraJob job(load_project(text_at(request, "project")).settings);
+  NamedTensors outputs;
+  for (std::int64_t step = 1; step <= job.steps(); ++step) {
+    std::vector<std::int64_t> rows;
+    for (const MicroBatch& batch : job.examples.batches().step(step)) {
+      for (const Draw& draw : batch) {
+        const auto seed = [&](Purpose purpose) {
+          return derive_seed(job.settings.train.seed, purpose, draw.position);
+        };
+        rows.insert(rows.end(), {&job.examples.of(draw) - job.examples.pictures().data(),
+                                 static_cast<std::int64_t>(Random(seed(Purpose::timestep)).below(1000)),
+                                 static_cast<std::int64_t>(seed(Purpose::latent)),
+                                 static_cast<std::int64_t>(seed(Purpose::noise))});
+      }
+    }
+    outputs[concat(step)] = at::tensor(rows, at::kLong).view({-1, 4});
+  }
+  return outputs;
+}
+
+NamedTensors answer(const json& request, const NamedTensors& inputs) {
+  const std::string question = request.at("question");
+  if (question == "tokens") return tokens(request);
+  if (question == "sample") return sample(request);
+  if (question == "draws") return draws(request);
+  return forward_and_backward(request, inputs);
+}
+
+}  // namespace
+}  // namespace halftune
+
+int main(int argc, char** argv) {
+  using namespace halftune;
+  try {
+    if (argc != 4) throw RunError("usage: reference-probe REQUEST INPUTS OUTPUTS");
+    start_tensor_runtime();
+    NamedTensors inputs;
+    for (const auto& [name, stored] : read_safetensors(argv[2]).tensors) inputs[name] = view_of(stored);
+    const NamedTensors outputs = on_host(answer(json::parse(read_file(argv[1])), inputs));
+    write_safetensors(argv[3], {stored_view_of(outputs)});
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,37 @@
+"""Runs the GoogleTest programs, and reports each of their tests."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.programs import BIN, ROOT
+
+TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data"]
+
+
+@pytest.mark.parametrize("program", [*TORCH_FREE_PROGRAMS, "test-engine"])
+def test_googletest(program, tmp_path, subtests):
+    report = tmp_path / "report.json"
+    result = subprocess.run([BIN / program, f"--gtest_output=json:{report}"], capture_output=True, text=True)
+    assert report.exists(), result.stdout + result.stderr
+    for suite in json.loads(report.read_text())["testsuites"]:
+        for case in suite["testsuite"]:
+            with subtests.test(f"{suite['name']}.{case['name']}"):
+                if case["result"] == "SKIPPED":
+                    pytest.skip(f"{case['name']} needs ../shared/data")
+                assert [failure["failure"] for failure in case.get("failures", [])] == []
+    assert result.returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("program", TORCH_FREE_PROGRAMS)
+def test_under_sanitizers(program):
+    result = subprocess.run([ROOT / "build" / "sanitize" / "bin" / program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
+
+
+def test_gpu_check_passes_on_a_cpu():
+    result = subprocess.run([BIN / "halftune-gpu-check", "cpu"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "No card was checked" in result.stdout
