@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from pathlib import Path
 
 import torch
@@ -45,7 +44,6 @@ def train(steps):
     optimizer = torch.optim.AdamW(parameters, lr=1e-4, fused=True)
     latents, context = torch.randn(1, 4, 64, 64), torch.randn(1, 77, 768)
     for _ in range(int(steps)):
-        start = time.perf_counter()
         noise = torch.randn_like(latents)
         prediction = unet(latents + noise, torch.randint(1000, (1,)), context).sample
         loss = torch.nn.functional.mse_loss(prediction, noise)
@@ -53,8 +51,8 @@ def train(steps):
         torch.nn.utils.clip_grad_norm_(parameters, 1)
         optimizer.step()
         optimizer.zero_grad()
-        step = {"seconds": time.perf_counter() - start, "skipped": not loss.isfinite()}
-        print(json.dumps({"event": "step", **step, "memory": {"peak": peak_resident_bytes()}}))
+        step = {"event": "step", "skipped": not loss.isfinite(), "memory": {"peak": peak_resident_bytes()}}
+        print(json.dumps(step), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,10 @@ from tests.support.programs import ROOT, events_of, halftune, refusal
 
 
 def run_demo(folder, *flags):
-    return [json.loads(line) for line in halftune("demo", folder, "--headless", "--json", *flags).stdout.splitlines()]
+    return [
+        json.loads(line)
+        for line in halftune("demo", folder, "--headless", "--json", *flags).stdout.splitlines()
+    ]
 
 
 def centre_of(path):
