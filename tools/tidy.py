@@ -25,14 +25,12 @@ class Unit:
 
     @property
     def target(self) -> str:
-        return self.source.parent.parent.stem
+        return self.source.stem.removeprefix("UnifiedSource-")
 
     @property
     def analysed(self) -> bool:
         """The path analyser takes too long inside LibTorch's headers and GoogleTest's macros."""
-        return not any("torch/csrc" in flag for flag in self.flags) and "/tests/CMakeFiles/" not in str(
-            self.source
-        )
+        return not self.target.startswith("test") and not any("torch/csrc" in flag for flag in self.flags)
 
 
 def read_units(build: Path) -> list[Unit]:
@@ -45,13 +43,13 @@ def read_units(build: Path) -> list[Unit]:
         # GCC's precompiled header means nothing to clang. Without it, missing includes show too.
         if "-include" in flags:
             del flags[flags.index("-include") : flags.index("-include") + 2]
-        units.append(Unit(Path(entry["file"]), flags))
+        units.append(Unit(Path(entry["file"]).resolve(), flags))
     return units
 
 
 def included_files(source: Path, seen: set[Path]) -> set[Path]:
     for name in PROJECT_INCLUDE.findall(source.read_text()):
-        for path in (ROOT / "core" / name, ROOT / name):
+        for path in ((base / name).resolve() for base in (source.parent, ROOT / "core", ROOT)):
             if path.is_file() and path not in seen:
                 seen.add(path)
                 included_files(path, seen)
@@ -60,7 +58,12 @@ def included_files(source: Path, seen: set[Path]) -> set[Path]:
 
 def content_key(unit: Unit, tidy_version: str) -> str:
     digest = hashlib.sha256(f"{tidy_version} {unit.flags}".replace(str(ROOT), "").encode())
-    for path in [ROOT / ".clang-tidy", Path(__file__), *sorted(included_files(unit.source, set()))]:
+    for path in [
+        ROOT / ".clang-tidy",
+        Path(__file__),
+        unit.source,
+        *sorted(included_files(unit.source, set())),
+    ]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -69,16 +72,13 @@ def passes(unit: Unit, cache: Path, tidy_version: str) -> bool:
     stamp = cache / content_key(unit, tidy_version)
     if stamp.exists():
         return True
-    # Only under this name does the analyser look into the sources that a file includes.
-    source = unit.source.with_name("UnifiedSource.cpp")
-    source.write_text(unit.source.read_text())
     checks = [] if unit.analysed else ["--checks=-clang-analyzer-*"]
     command = [
         TIDY,
         "--quiet",
         f"--config-file={ROOT / '.clang-tidy'}",
         *checks,
-        str(source),
+        str(unit.source),
         "--",
         *unit.flags,
     ]

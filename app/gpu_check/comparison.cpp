@@ -1,3 +1,5 @@
+#include <ATen/ATen.h>
+
 #include <iomanip>
 #include <iostream>
 
@@ -11,7 +13,7 @@ namespace halftune {
 namespace {
 
 void add_encoder_results(NamedTensors& results, Precision precision, at::Device device) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   const auto plan = PrecisionPlan::uniform({"text_encoder", "vae"}, precision, "");
   const ClipConfig clip{.vocabulary = clip_end_id + 1,
                         .width = 128,

@@ -1,5 +1,7 @@
 #include "app/gpu_check/random_task.h"
 
+#include <ATen/ATen.h>
+
 #include "nn/noise.h"
 
 namespace halftune {
@@ -61,7 +63,7 @@ at::Tensor RandomTask::loss(std::int64_t step, std::int64_t /*part*/, Channel& /
 }
 
 void RandomTask::preview(std::int64_t step, Channel& /*channel*/) const {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   prediction(step);
 }
 

@@ -121,7 +121,7 @@ std::vector<const TensorTable::value_type*> in_file_order(const TensorTable& ten
 }  // namespace
 
 std::vector<double> StoredTensor::values() const {
-  std::vector<double> result(bytes.size() * 8 / bits_per_element(dtype));
+  std::vector<double> result(bytes.size() * 8 / std::max<std::uint64_t>(bits_per_element(dtype), 1));
   for (std::size_t index = 0; index < result.size(); ++index) {
     if (dtype == "F16") {
       result[index] = half_value(load_at<std::uint16_t>(bytes, index));

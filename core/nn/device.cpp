@@ -48,7 +48,7 @@ c10::Device choose_device(const std::string& name) {
                      ". \"cpu\" works everywhere.");
   }
   const auto index = static_cast<c10::DeviceIndex>(std::stoi(number));
-  if (const int cards = at::accelerator::deviceCount(); index >= cards) {
+  if (const auto cards = at::accelerator::deviceCount(); index >= cards) {
     throw InputError("device \"", name, "\" does not exist. The cards are cuda:0 to cuda:", cards - 1, ".");
   }
   at::globalContext().lazyInitDevice(at::kCUDA);

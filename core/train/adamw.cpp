@@ -13,7 +13,7 @@ AdamW::AdamW(const Trainables& trainables, double weight_decay)
 }
 
 void AdamW::apply(std::int64_t update, double learning_rate) const {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   std::vector<at::Tensor> parameters;
   std::vector<at::Tensor> gradients;
   std::vector<at::Tensor> means;

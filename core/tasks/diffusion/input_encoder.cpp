@@ -51,7 +51,7 @@ LatentMoments InputEncoder::latents(const CaptionedPicture& picture, Channel& ch
   const std::string framing =
       join(std::array{picture.bucket.width, picture.bucket.height, crop.left, crop.top}, " ");
   const auto encode = [&] {
-    const at::NoGradGuard no_grad;
+    const c10::NoGradGuard no_grad;
     if (!vae_) vae_ = loader_.vae_encoder();
     const LatentMoments moments =
         (*vae_)(pixels_of(load_picture(picture.path, picture.bucket)).to(loader_.device));
@@ -78,7 +78,7 @@ UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
     }
   }
   const auto encode = [&] {
-    const at::NoGradGuard no_grad;
+    const c10::NoGradGuard no_grad;
     if (text_encoders_.empty()) text_encoders_ = loader_.text_encoders();
     const UNetCondition condition = encode_texts(loader_.model, text_encoders_, {tokens}, {});
     NamedTensors entry = {{"context", condition.context}};

@@ -98,7 +98,7 @@ LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& re
 
 void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  std::int64_t step, const fs::path& path) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   const at::ScalarType dtype = dtype_of(output.dtype);
   const NamedTensors tensors =
       on_host(output.format == ExportFormat::kohya ? kohya_tensors(modules, recipe, dtype)

@@ -1,5 +1,7 @@
 #include "tasks/diffusion/lora_task.h"
 
+#include <ATen/ATen.h>
+
 #include "base/seeds.h"
 #include "nn/noise.h"
 #include "tasks/diffusion/render.h"
@@ -128,7 +130,7 @@ at::Tensor LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel
 
 UNetCondition LoraTask::preview_condition(const std::string& text) const {
   if (text_encoders_.empty()) return frozen_preview_conditions_.at(text);
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   return encode_texts(job_.model, text_encoders_, {preview_tokens_.at(text)}, {.adapter = &adapter_});
 }
 

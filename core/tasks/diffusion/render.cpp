@@ -37,7 +37,7 @@ RenderRequest render_request(const PreviewSettings& settings, std::int64_t resol
 
 at::Tensor render_latents(const ModelLoader& loader, const UNet& unet, const Pass& pass,
                           const RenderRequest& request, Channel& channel) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   const std::vector<UNetCondition> batches = guidance_batches(request, loader.device);
   std::int64_t done = 0;
   const auto predict = [&](const at::Tensor& latents, double timestep) {
@@ -58,7 +58,7 @@ at::Tensor render_latents(const ModelLoader& loader, const UNet& unet, const Pas
 }
 
 Image decode_picture(const ModelLoader& loader, const VaeDecoder& decoder, const at::Tensor& latents) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   if (!latents.isfinite().all().item<bool>()) {
     throw RunError("The UNet gave NaN or infinite values. Set precision.base to \"bf16\" or \"fp32\".");
   }

@@ -1,5 +1,7 @@
 #include "tasks/diffusion/sample.h"
 
+#include <ATen/ATen.h>
+
 #include "formats/lora_file.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_setup.h"
@@ -21,7 +23,7 @@ void encode_prompts(const SampleRequest& request, const ModelLoader& loader, con
 }  // namespace
 
 void sample_picture(const SampleRequest& request, Channel& channel) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   require_writable_folder(fs::absolute(request.out).parent_path());
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
   const DiffusionModel model = open_model(request.model);
