@@ -12,6 +12,7 @@ torch.set_num_threads(1)
 def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         # Bit-for-bit results are promised for the CPU.
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         # Tests run side by side, and threads that spin for a busy core are very slow.

@@ -65,7 +65,7 @@ void print_report(const CheckReport& report) {
 }  // namespace
 
 int check_command(const Engine& engine, const ProjectArguments& project, bool json) {
-  const CheckReport report = engine.check(project.load());
+  const CheckReport report = engine.check(project.load(), {});
   json ? print_json(report_json(report)) : print_report(report);
   return exit_done;
 }

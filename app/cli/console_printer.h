@@ -16,6 +16,8 @@ class ConsolePrinter {
   void show(const ProgressEvent& event);
   void show(const StartedEvent& event);
   void show(const StepEvent& event);
+  void show(const BlocksEvent& /*event*/) {}
+  void show(const InspectionEvent& /*event*/) {}
   void show(const PreviewEvent& event);
   void show(const CheckpointEvent& event);
   void show(const PauseEvent& event);

@@ -8,6 +8,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/console_printer.h"
 #include "app/cli/terminal.h"
+#include "run/event_json.h"
 
 namespace halftune {
 namespace {

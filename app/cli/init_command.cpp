@@ -38,7 +38,7 @@ int init_command(const Engine& engine, const InitArguments& arguments) {
   settings.output.dir = folder / settings.output.dir;
   settings.output.name = adapter_name(folder);
 
-  const CheckReport report = engine.check(project);
+  const CheckReport report = engine.check(project, {});
   settings.train.resolution = report.model.resolution;
   // About a hundred looks at each picture, within what a LoRA usually needs.
   settings.train.steps = std::clamp<std::int64_t>(100 * std::ssize(report.images), 1000, 3000);

@@ -6,13 +6,6 @@
 namespace halftune {
 namespace {
 
-// STEM, or else STEM-2, STEM-3, ...
-fs::path first_free(const std::string& stem, const std::string& extension) {
-  fs::path path = stem + extension;
-  for (int number = 2; fs::exists(path); ++number) path = concat(stem, "-", number, extension);
-  return path;
-}
-
 void require_extension(const fs::path& out, const std::string& extension) {
   if (ascii_lower(out.extension().string()) != extension) {
     throw InputError("--out: ", out.string(), " must end in ", extension, ".");
@@ -40,7 +33,7 @@ int train_command(const Engine& engine, const TrainArguments& arguments) {
 }
 
 int sample_command(const Engine& engine, SampleRequest request) {
-  if (request.out.empty()) request.out = first_free("sample", ".png");
+  if (request.out.empty()) request.out = first_free_path("sample", ".png");
   require_extension(request.out, ".png");
   const auto job = [&](Channel& channel) {
     engine.sample(request, channel);
@@ -64,7 +57,7 @@ int export_command(const Engine& engine, const ExportArguments& arguments) {
 
 int demo_command(const Engine& engine, TrainArguments arguments) {
   fs::path& folder = arguments.project.path;
-  if (folder.empty()) folder = first_free("halftune-demo", "");
+  if (folder.empty()) folder = first_free_path("halftune-demo");
   arguments.resume = fs::exists(folder / project_file_name);
   if (arguments.resume && !fs::exists(folder / "base.safetensors")) {
     throw InputError(folder.string(), ": already holds another project. Name a new folder for the demo.");

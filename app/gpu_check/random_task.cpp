@@ -57,9 +57,9 @@ at::Tensor RandomTask::prediction(std::int64_t step) const {
                   {.adapter = &adapter_, .recompute = options_.recompute});
 }
 
-at::Tensor RandomTask::loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) {
+PartLoss RandomTask::loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) {
   const at::Tensor output = prediction(step);
-  return (output - normal_noise(output.sizes(), step * 10).to(options_.device)).square().mean();
+  return {(output - normal_noise(output.sizes(), step * 10).to(options_.device)).square().mean()};
 }
 
 void RandomTask::preview(std::int64_t step, Channel& /*channel*/) const {

@@ -26,7 +26,7 @@ class RandomTask final : public Task {
   Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override { return unet_->tensors(); }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  at::Tensor loss(std::int64_t step, std::int64_t part, Channel& channel) override;
+  PartLoss loss(std::int64_t step, std::int64_t part, Channel& channel) override;
   void preview(std::int64_t step, Channel& channel) const override;
   void export_to(const fs::path& path, std::int64_t step) const override;
 

@@ -22,4 +22,7 @@ class RunError : public std::runtime_error {
       : std::runtime_error(concat(first, rest...)) {}
 };
 
+// Thrown out of long work other than a step once a stop is asked for.
+struct Interrupted : std::exception {};
+
 }  // namespace halftune

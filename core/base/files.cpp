@@ -35,6 +35,13 @@ void sync_folder(const fs::path& folder) {
   ::close(descriptor);
 }
 
+fs::path xdg_folder(const char* variable, const char* usual) {
+  const char* chosen = std::getenv(variable);
+  if (chosen != nullptr && fs::path(chosen).is_absolute()) return fs::path(chosen) / "halftune";
+  const char* home = std::getenv("HOME");
+  return (home != nullptr ? fs::path(home) / usual : fs::temp_directory_path()) / "halftune";
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path) {
@@ -84,12 +91,16 @@ void remove_partial_files(const fs::path& folder) {
   }
 }
 
-fs::path cache_folder() {
-  const char* chosen = std::getenv("XDG_CACHE_HOME");
-  if (chosen != nullptr && fs::path(chosen).is_absolute()) return fs::path(chosen) / "halftune";
-  const char* home = std::getenv("HOME");
-  return (home != nullptr ? fs::path(home) / ".cache" : fs::temp_directory_path()) / "halftune";
+fs::path first_free_path(const fs::path& stem, const std::string& extension) {
+  fs::path path = stem.string() + extension;
+  std::error_code unknown;
+  for (int number = 2; fs::exists(path, unknown); ++number)
+    path = concat(stem.string(), "-", number, extension);
+  return path;
 }
+
+fs::path cache_folder() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
+fs::path data_folder() { return xdg_folder("XDG_DATA_HOME", ".local/share"); }
 
 fs::path resource_path(const fs::path& name) {
   const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();

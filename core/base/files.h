@@ -30,8 +30,12 @@ void require_writable_folder(const fs::path& folder);
 // Deletes what killed writers left in the folder. The caller must be its only writer.
 void remove_partial_files(const fs::path& folder);
 
-// $XDG_CACHE_HOME/halftune
+// STEM, or else STEM-2, STEM-3, ...
+fs::path first_free_path(const fs::path& stem, const std::string& extension = "");
+
+// $XDG_CACHE_HOME/halftune and $XDG_DATA_HOME/halftune
 fs::path cache_folder();
+fs::path data_folder();
 
 // A file that is installed with the product, such as the CLIP vocabulary.
 fs::path resource_path(const fs::path& name);

@@ -33,6 +33,13 @@ std::vector<Size> make_buckets(std::int64_t resolution, std::int64_t shortest, s
   return {buckets.begin(), buckets.end()};
 }
 
+std::vector<Size> training_buckets(std::int64_t resolution, bool varied) {
+  if (!varied) return {{resolution, resolution}};
+  // Steps of 64 would leave a small model no choice of shape.
+  const std::int64_t step = resolution >= 256 ? 64 : 16;
+  return make_buckets(resolution, std::clamp<std::int64_t>(resolution / 2, step, 256), 2 * resolution, step);
+}
+
 Size nearest_bucket(const std::vector<Size>& buckets, Size picture) {
   if (buckets.empty()) throw std::invalid_argument("nearest_bucket: there are no buckets");
   if (std::ranges::find(buckets, picture) != buckets.end()) return picture;

@@ -11,8 +11,8 @@ bool is_punctuation(char letter) { return std::string_view(",.;:!?").find(letter
 
 }  // namespace
 
-std::string read_caption(const fs::path& path) {
-  std::string text = decode_text(read_file(path));
+std::string caption_from(std::string_view bytes) {
+  std::string text = decode_text(bytes);
   std::erase(text, '\0');
   std::string caption;
   for (const std::string& whole_line : split(text, '\n')) {
@@ -25,6 +25,8 @@ std::string read_caption(const fs::path& path) {
   }
   return caption;
 }
+
+std::string read_caption(const fs::path& path) { return caption_from(read_file(path)); }
 
 std::string with_trigger(const std::string& caption, std::string_view trigger) {
   if (contains_words(caption, trigger)) return caption;

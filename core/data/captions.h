@@ -7,7 +7,10 @@
 
 namespace halftune {
 
-// All lines of a caption file in any common encoding, as one line. Throws InputError.
+// All lines of a text in any common encoding, as one line.
+std::string caption_from(std::string_view bytes);
+
+// Throws InputError.
 std::string read_caption(const fs::path& path);
 
 // "TRIGGER, caption", unless the caption already holds the trigger as whole words, in any case.

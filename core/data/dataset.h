@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Picture {
   Size bucket;
   std::int64_t repeats = 1;
   std::string folder;  // The name only, for export metadata.
+  std::string content_hash;
 };
 
 struct PictureSet {
@@ -23,9 +25,9 @@ struct PictureSet {
   std::vector<std::string> warnings;
 };
 
-// Every usable picture under the folder, in byte order of their paths. The others are named in warnings.
-// Throws InputError if there is none.
-PictureSet scan_pictures(const fs::path& folder, const std::string& trigger,
-                         const std::vector<Size>& buckets);
+// Every usable picture under the folder, in byte order of their paths. Others are named in warnings, unless
+// they are excluded. Throws InputError if there is none, and Interrupted.
+PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, const std::vector<Size>& buckets,
+                         const std::vector<std::string>& excluded = {}, const std::stop_token& stop = {});
 
 }  // namespace halftune

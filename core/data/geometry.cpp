@@ -21,4 +21,8 @@ Crop central_crop(Size picture, Size bucket) {
           .top = (scaled.height - bucket.height) / 2};
 }
 
+bool is_much_enlarged(Size picture, Size bucket) {
+  return 2 * central_crop(picture, bucket).scaled.width > 3 * picture.width;
+}
+
 }  // namespace halftune

@@ -19,4 +19,7 @@ struct Crop {
 // Scales to cover the bucket (halves round up), then crops centrally.
 Crop central_crop(Size picture, Size bucket);
 
+// Whether scaling it to cover the bucket blurs it visibly.
+bool is_much_enlarged(Size picture, Size bucket);
+
 }  // namespace halftune

@@ -63,11 +63,12 @@ std::optional<std::string> device_warning(const std::string& name) {
   return concat("The CPU is used, which is far slower, because ", cuda.obstacle, ".");
 }
 
-std::int64_t use_threads(std::int64_t count) {
+std::int64_t thread_count(std::int64_t setting) {
   static const int one_for_each_core = at::get_num_threads();
-  at::set_num_threads(count > 0 ? static_cast<int>(count) : one_for_each_core);
-  return at::get_num_threads();
+  return setting > 0 ? setting : one_for_each_core;
 }
+
+void use_threads(std::int64_t setting) { at::set_num_threads(static_cast<int>(thread_count(setting))); }
 
 MemoryUse memory_use(c10::Device device) {
   if (device.is_cpu()) {

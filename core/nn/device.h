@@ -20,8 +20,11 @@ c10::Device choose_device(const std::string& name);
 // Set if the name is "auto" and the machine has an NVIDIA driver that cannot be used.
 std::optional<std::string> device_warning(const std::string& name);
 
-// For the calling thread. 0 means one for each core. Returns the count in use.
-std::int64_t use_threads(std::int64_t count);
+// 0 means one for each core.
+std::int64_t thread_count(std::int64_t setting);
+
+// For the calling thread.
+void use_threads(std::int64_t setting);
 
 MemoryUse memory_use(c10::Device device);
 

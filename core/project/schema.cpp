@@ -92,6 +92,12 @@ std::vector<Setting> make_schema() {
        .help = "Words that name the subject in each caption.",
        .basic = true,
        .may_change_on_resume = true},
+      {.key = "dataset.exclude",
+       .field = field(&DatasetSettings::exclude),
+       .label = "Left out",
+       .help = "Pictures not to train on, by their paths inside the folder.",
+       .when_unset = "none",
+       .may_change_on_resume = true},
 
       {.key = "adapter.rank",
        .field = field(&Settings::adapter, &AdapterSettings::rank),

@@ -22,6 +22,7 @@ struct ModelSettings {
 struct DatasetSettings {
   fs::path path;
   std::string trigger;
+  std::vector<std::string> exclude;  // relative to the folder
 };
 
 enum class TargetPreset { attention, standard, all };

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <stop_token>
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "run/events.h"
 
 namespace halftune {
@@ -35,15 +37,12 @@ class Mailbox {
   std::vector<Item> items_;
 };
 
-// Thrown out of long work other than a step once a stop is asked for.
-struct Interrupted : std::exception {};
-
 // All that the worker and its consumer share. The worker never calls the consumer.
 class Channel {
  public:
   // The consumer's end.
   void send(Command command) {
-    if (command == Command::stop) stopping_ = true;
+    if (command == Command::stop) stop_.request_stop();
     commands_.post(command);
   }
   std::vector<Event> take_events(std::chrono::milliseconds patience = {}) { return events_.take(patience); }
@@ -57,9 +56,10 @@ class Channel {
   std::vector<Command> take_commands(std::chrono::milliseconds patience = {}) {
     return commands_.take(patience);
   }
-  bool stopping() const { return stopping_; }
+  bool stopping() const { return stop_.stop_requested(); }
+  std::stop_token stop_token() const { return stop_.get_token(); }
   void throw_if_stopping() const {
-    if (stopping_) throw Interrupted();
+    if (stopping()) throw Interrupted();
   }
   void resumed_at(std::int64_t step) { last_step_ = step; }
   std::int64_t last_step() const { return last_step_; }
@@ -67,7 +67,7 @@ class Channel {
  private:
   Mailbox<Event> events_;
   Mailbox<Command> commands_;
-  std::atomic<bool> stopping_ = false;
+  std::stop_source stop_;
   std::atomic<std::int64_t> last_step_ = 0;
 };
 

@@ -37,6 +37,7 @@ struct CheckReport {
   std::vector<CheckedImage> images;
   std::vector<PlannedPrecision> precision;
   std::string device;
+  std::int64_t device_bytes = 0;  // its memory in all
   bool recompute = false;
   std::int64_t steps = 0;
   std::int64_t steps_per_epoch = 0;
@@ -69,13 +70,13 @@ struct ExportRequest {
 };
 
 // All that a front end may ask of the training core, which keeps LibTorch out of the front ends.
-// Calls block, and throw InputError or RunError.
+// Calls block, and throw InputError or RunError, or Interrupted once asked to stop.
 class Engine {
  public:
   virtual ~Engine() = default;
 
   virtual ModelSummary describe(const ModelSettings& model) const = 0;
-  virtual CheckReport check(const Project& project) const = 0;
+  virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
   virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;

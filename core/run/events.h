@@ -1,12 +1,11 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "base/choices.h"
 #include "base/host_memory.h"
 
 // What a run tells the world: plain values that cross threads and serialise to one JSON object each.
@@ -17,6 +16,7 @@ struct ModuleState {
   std::string module;
   std::string storage;
   std::string compute;
+  std::string gradient;  // empty: they hold none
   std::string device;
   bool trainable = false;
   std::int64_t parameters = 0;
@@ -37,6 +37,20 @@ struct StartedEvent {
   std::int64_t threads = 0;
   bool recompute = false;
   std::vector<ModuleState> modules;
+  std::vector<std::string> layers;  // that train
+  std::string model_fingerprint;
+  std::string data_fingerprint;
+  std::string libtorch;  // its version
+};
+
+// The model block by block, read once the first gradients have arrived.
+struct BlocksEvent {
+  std::vector<ModuleState> blocks;
+};
+
+struct ExampleLoss {
+  double timestep = 0;
+  double loss = 0;  // before any weighting
 };
 
 struct StepEvent {
@@ -48,6 +62,22 @@ struct StepEvent {
   double gradient_norm = 0;  // before clipping
   double learning_rate = 0;
   MemoryUse memory;
+  std::vector<ExampleLoss> examples;
+};
+
+struct StepSeconds {
+  double inputs = 0;
+  double forward = 0;
+  double backward = 0;
+  double update = 0;
+};
+
+// A close look at one step. The lists are norms, in the order of StartedEvent::layers.
+struct InspectionEvent {
+  std::int64_t step = 0;
+  std::vector<double> gradient;  // before clipping
+  std::vector<double> update;
+  StepSeconds seconds;
 };
 
 struct PreviewEvent {
@@ -71,6 +101,7 @@ struct WarningEvent {
 };
 
 enum class Outcome { completed, stopped, failed };
+constexpr auto spellings(Outcome) { return spelled("completed", "stopped", "failed"); }
 
 struct FinishedEvent {
   Outcome status = Outcome::completed;
@@ -80,11 +111,9 @@ struct FinishedEvent {
   bool bad_input = false;
 };
 
-using Event = std::variant<ProgressEvent, StartedEvent, StepEvent, PreviewEvent, CheckpointEvent, PauseEvent,
-                           WarningEvent, FinishedEvent>;
+using Event = std::variant<ProgressEvent, StartedEvent, BlocksEvent, StepEvent, InspectionEvent, PreviewEvent,
+                           CheckpointEvent, PauseEvent, WarningEvent, FinishedEvent>;
 
 enum class Command { pause, resume, stop, save, preview };
-
-nlohmann::ordered_json event_json(const Event& event);
 
 }  // namespace halftune

@@ -25,8 +25,8 @@ class TorchEngine final : public Engine {
     });
   }
 
-  CheckReport check(const Project& project) const override {
-    return plainly([&] { return check_project(project); });
+  CheckReport check(const Project& project, const std::stop_token& stop) const override {
+    return plainly([&] { return check_project(project, stop); });
   }
 
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {

@@ -4,8 +4,8 @@
 
 #include "project/settings.h"
 #include "run/channel.h"
+#include "run/output_folder.h"
 #include "train/checkpoint.h"
-#include "train/output_folder.h"
 #include "train/run_plan.h"
 
 // What a checkpoint remembers of its run, and the rules for going on from it.

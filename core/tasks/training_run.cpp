@@ -62,13 +62,15 @@ TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, cons
                               settings.precision.initial_scale, settings.precision.growth_interval}},
           .plan = record.plan(),
           .output = output_of(settings),
-          .run = record_json(record)};
+          .run = record_json(record),
+          .model_fingerprint = record.model_fingerprint,
+          .data_fingerprint = record.data_fingerprint};
 }
 
 }  // namespace
 
-CheckReport check_project(const Project& project) {
-  CheckReport report = check_job(LoraJob(project.settings));
+CheckReport check_project(const Project& project, const std::stop_token& stop) {
+  CheckReport report = check_job(LoraJob(project.settings, stop));
   const OutputFolder output = output_of(project.settings);
   require_writable_folder(output.folder);
   if (output.holds_results()) report.warnings.push_back(earlier_results_message(output));
@@ -77,7 +79,7 @@ CheckReport check_project(const Project& project) {
 
 FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   channel.report(ProgressEvent{"reading the model and pictures", 0, 1});
-  const LoraJob job(request.project.settings);
+  const LoraJob job(request.project.settings, channel.stop_token());
   for (const std::string& warning : job.warnings()) channel.warn(warning);
   RunRecord record{job.settings, job.model_fingerprint(), job.examples.fingerprint(), {{0, job.plan()}}};
 

@@ -5,7 +5,7 @@
 // Joins a project to its task and the trainer.
 namespace halftune {
 
-CheckReport check_project(const Project& project);
+CheckReport check_project(const Project& project, const std::stop_token& stop);
 FinishedEvent train_project(const TrainRequest& request, Channel& channel);
 fs::path export_checkpoint(const ExportRequest& request);
 

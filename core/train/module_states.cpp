@@ -1,20 +1,35 @@
 #include "train/module_states.h"
 
 namespace halftune {
+namespace {
 
-std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& plan) {
-  std::map<std::tuple<std::string, bool, std::string, std::string>, ModuleState> groups;
+// Up to the first number in the path, or else the tensor's own layer.
+std::string block_of(const std::string& tensor) {
+  std::vector<std::string> parts = split(tensor, '.');
+  const auto number = std::ranges::find_if(parts, [](const std::string& part) {
+    return part.find_first_not_of("0123456789") == std::string::npos;
+  });
+  parts.erase(number == parts.end() ? number - 1 : number + 1, parts.end());
+  return join(parts, ".");
+}
+
+std::string dtype_name(c10::ScalarType dtype) { return name_of(precision_of(dtype)); }
+
+std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& plan,
+                                        const std::function<std::string(const std::string&)>& group_of) {
+  std::map<std::tuple<std::string, bool, std::string, std::string, std::string>, ModuleState> groups;
   for (const NamedTensors& tensors : {task.frozen_tensors(), task.trainables().tensors()}) {
     for (const auto& [path, tensor] : tensors) {
-      const std::string& module = plan.ruling_module(path);
       const ModuleState kind{
-          .module = module,
-          .storage = name_of(precision_of(tensor.scalar_type())),
-          .compute = name_of(precision_of(product_dtype(dtype_of(plan.storage_of(path)), tensor.device()))),
+          .module = group_of(path),
+          .storage = dtype_name(tensor.scalar_type()),
+          .compute = dtype_name(product_dtype(dtype_of(plan.storage_of(path)), tensor.device())),
+          .gradient = tensor.grad().defined() ? dtype_name(tensor.grad().scalar_type()) : "",
           .device = tensor.device().str(),
           .trainable = tensor.requires_grad()};
       ModuleState& state =
-          groups.try_emplace({module, kind.trainable, kind.storage, kind.device}, kind).first->second;
+          groups.try_emplace({kind.module, kind.trainable, kind.storage, kind.gradient, kind.device}, kind)
+              .first->second;
       state.parameters += tensor.numel();
       state.bytes += static_cast<std::int64_t>(tensor.nbytes());
     }
@@ -23,6 +38,20 @@ std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& pl
   states.reserve(groups.size());
   for (const auto& [key, state] : groups) states.push_back(state);
   return states;
+}
+
+}  // namespace
+
+std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& plan) {
+  return grouped_states(task, plan, [&](const std::string& path) { return plan.ruling_module(path); });
+}
+
+std::vector<ModuleState> block_states(const Task& task, const PrecisionPlan& plan) {
+  return grouped_states(task, plan, [&](const std::string& path) {
+    const std::string block = block_of(path);
+    const std::string& ruling = plan.ruling_module(path);
+    return ruling.size() > block.size() ? ruling : block;
+  });
 }
 
 }  // namespace halftune

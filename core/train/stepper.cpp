@@ -14,19 +14,27 @@ Stepper::Stepper(Task& task, const StepOptions& options)
       optimizer_(trainables_, options.weight_decay),
       progress_{.scaler = options.scaler} {}
 
-at::Tensor Stepper::accumulate_gradients(std::int64_t step, Channel& channel) {
-  at::Tensor total;
-  for (std::int64_t part = 0, parts = task_.part_count(step); part < parts; ++part) {
-    const at::Tensor loss = task_.loss(step, part, channel);
-    if (loss.requires_grad()) (loss * progress_.scaler.factor()).backward();
-    total = part == 0 ? loss.detach() : total + loss.detach();
+std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, Inspection* inspection) {
+  const std::int64_t step = progress_.step + 1;
+  std::vector<PartLoss> parts;
+  for (std::int64_t part = 0, count = task_.part_count(step); part < count; ++part) {
+    PartLoss& loss = parts.emplace_back(task_.loss(step, part, channel));
+    if (inspection != nullptr) {
+      inspection->end_phase(&StepSeconds::forward);
+      inspection->move_to_inputs(loss.input_seconds);
+    }
+    if (loss.share.requires_grad()) (loss.share * progress_.scaler.factor()).backward();
+    loss.share = loss.share.detach();
+    if (inspection != nullptr) inspection->end_phase(&StepSeconds::backward);
   }
-  return total;
+  return parts;
 }
 
-StepEvent Stepper::step(Channel& channel) {
+StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   const auto start = std::chrono::steady_clock::now();
-  const at::Tensor loss = accumulate_gradients(progress_.step + 1, channel);
+  const std::vector<PartLoss> parts = accumulate_gradients(channel, watchers.inspection);
+  at::Tensor loss = parts.front().share;
+  for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
   const std::vector<at::Tensor> gradients = trainables_.gradients();
   if (gradients.empty()) {
     throw InputError("No gradient reaches the adapter: the model's output does not depend on any of its ",
@@ -35,13 +43,25 @@ StepEvent Stepper::step(Channel& channel) {
   at::Tensor overflowed = at::zeros({}, loss.options());
   at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflowed,
                                                  at::full({}, 1 / progress_.scaler.factor(), loss.options()));
+  if (watchers.on_gradients) watchers.on_gradients();
+  if (watchers.inspection != nullptr) watchers.inspection->measure_gradients();
+
+  std::vector<at::Tensor> figures = {at::stack({loss, total_norm(gradients), overflowed})};
+  for (const PartLoss& part : parts) {
+    if (part.errors.defined()) figures.push_back(part.errors);
+  }
   // The step's one wait for the device.
-  const at::Tensor metrics = at::stack({loss, total_norm(gradients), overflowed}).cpu();
+  const at::Tensor metrics = at::cat(figures).cpu();
 
   StepEvent event{.step = ++progress_.step,
                   .loss = metrics[0].item<double>(),
                   .gradient_norm = metrics[1].item<double>(),
                   .learning_rate = options_.schedule.at(progress_.updates)};
+  for (std::int64_t index = figures.front().size(0); const PartLoss& part : parts) {
+    for (const double timestep : part.timesteps) {
+      event.examples.push_back({timestep, metrics[index++].item<double>()});
+    }
+  }
   event.skipped =
       metrics[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
   if (!event.skipped) {

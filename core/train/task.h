@@ -6,6 +6,13 @@
 
 namespace halftune {
 
+struct PartLoss {
+  at::Tensor share;               // of the step's loss, in fp32
+  std::vector<double> timesteps;  // of its examples, if they have any
+  at::Tensor errors;              // one for each timestep
+  double input_seconds = 0;       // spent before the forward pass
+};
+
 // What is being trained, and on what. The trainer never asks which task it has.
 class Task {
  public:
@@ -17,10 +24,10 @@ class Task {
   virtual Trainables trainables() const = 0;
   virtual NamedTensors frozen_tensors() const = 0;
 
-  // A step is cut into parts that fit in memory. A part's loss is its share of the step's, in fp32, and
-  // depends only on the arguments and the trainables.
+  // A step is cut into parts that fit in memory. A part's loss depends only on the arguments and the
+  // trainables.
   virtual std::int64_t part_count(std::int64_t step) const = 0;
-  virtual at::Tensor loss(std::int64_t step, std::int64_t part, Channel& channel) = 0;
+  virtual PartLoss loss(std::int64_t step, std::int64_t part, Channel& channel) = 0;
 
   virtual void preview(std::int64_t step, Channel& channel) const = 0;
 

@@ -1,5 +1,7 @@
 #include "train/trainer.h"
 
+#include <torch/version.h>
+
 #include "nn/device.h"
 #include "train/module_states.h"
 
@@ -9,6 +11,7 @@ namespace {
 // One such step may be an unlucky example; a streak means that the adapter is broken.
 constexpr std::int64_t most_hopeless_steps = 20;
 constexpr std::int64_t most_hopeless_last_steps = 3;
+constexpr std::int64_t inspections_per_run = 150;
 constexpr const char* overflow_remedy =
     "Set precision.base to \"bf16\" or \"fp32\", or lower train.learning_rate.";
 
@@ -25,13 +28,14 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 FinishedEvent Trainer::run() {
   const RunPlan& plan = options_.plan;
   channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, plan.recompute,
-                               module_states(task_, plan.precision)});
+                               module_states(task_, plan.precision), layer_names(stepper_.trainables()),
+                               options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION});
   if (step() == 0 && options_.preview_every > 0) try_to_preview();
 
-  while (step() < options_.steps) {
+  for (bool first = true; step() < options_.steps; first = false) {
     obey_commands();
     if (should_stop()) return stop();
-    channel_.report(stepper_.step(channel_));
+    take_step(first);
     fail_if_hopeless_for(most_hopeless_steps);
 
     const bool last = step() == options_.steps;
@@ -39,6 +43,21 @@ FinishedEvent Trainer::run() {
     if (due(options_.preview_every) || (last && options_.preview_every > 0)) try_to_preview();
   }
   return complete();
+}
+
+void Trainer::take_step(bool first) {
+  std::optional<Inspection> inspection;
+  StepWatchers watchers;
+  if (step() % ((options_.steps - 1) / inspections_per_run + 1) == 0) {
+    watchers.inspection = &inspection.emplace(stepper_.trainables());
+  }
+  if (first) {
+    watchers.on_gradients = [&] {
+      channel_.report(BlocksEvent{block_states(task_, options_.plan.precision)});
+    };
+  }
+  channel_.report(stepper_.step(channel_, watchers));
+  if (inspection) channel_.report(inspection->finish(step()));
 }
 
 bool Trainer::should_stop() const {

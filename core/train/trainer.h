@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "train/output_folder.h"
+#include "run/output_folder.h"
 #include "train/run_plan.h"
 #include "train/stepper.h"
 
@@ -17,6 +17,8 @@ struct TrainerOptions {
   RunPlan plan;
   OutputFolder output;
   nlohmann::json run;  // goes into each checkpoint
+  std::string model_fingerprint;
+  std::string data_fingerprint;
 };
 
 // The one training loop, for any prepared task: steps, commands, checkpoints and previews.
@@ -32,6 +34,7 @@ class Trainer {
   bool due(std::int64_t every) const { return every > 0 && step() % every == 0; }
   bool should_stop() const;
 
+  void take_step(bool first);
   void obey_commands();
   void fail_if_hopeless_for(std::int64_t steps) const;
   void save();

@@ -45,7 +45,11 @@ class Contender:
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        environment = os.environ | {"XDG_CACHE_HOME": scratch, "CUDA_VISIBLE_DEVICES": ""}
+        environment = os.environ | {
+            "XDG_CACHE_HOME": scratch,
+            "XDG_DATA_HOME": scratch,
+            "CUDA_VISIBLE_DEVICES": "",
+        }
         peer = [sys.executable, "-m", "tests.bench.peer"]
         print("Writing a random model and caching its inputs", file=sys.stderr)
         subprocess.run([*peer, "write", folder / "model.safetensors"], check=True)
@@ -65,7 +69,9 @@ def main():
 
         contenders = [
             Contender("Halftune, fp16", ours, environment),
-            Contender("diffusers + PEFT, fp32", [*peer, "train", str(STEPS)], environment | KEEP_FREED_MEMORY),
+            Contender(
+                "diffusers + PEFT, fp32", [*peer, "train", str(STEPS)], environment | KEEP_FREED_MEMORY
+            ),
         ]
         for _ in range(STEPS - 1):
             for contender in contenders:

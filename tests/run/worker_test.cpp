@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "run/event_json.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -12,8 +12,8 @@ struct ToyTask : Task {
   Trainables trainables() const override { return Trainables({{"toy.values", values}}); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  at::Tensor loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) override {
-    return (values - 1).square().sum() * (poisoned(step) ? NAN : 1);
+  PartLoss loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) override {
+    return {(values - 1).square().sum() * (poisoned(step) ? NAN : 1)};
   }
   void preview(std::int64_t step, Channel& channel) const override {
     TORCH_CHECK_WITH(OutOfMemoryError, preview_fits, "no room");

@@ -3,40 +3,21 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/buckets.h"
+#include "run/output_folder.h"
 #include "text/clip_tokenizer.h"
 
 namespace halftune {
-namespace {
 
-std::vector<Size> buckets_for(std::int64_t resolution, bool varied) {
-  if (!varied) return {{resolution, resolution}};
-  // Steps of 64 would leave a small model no choice of shape.
-  const std::int64_t step = resolution >= 256 ? 64 : 16;
-  return make_buckets(resolution, std::clamp<std::int64_t>(resolution / 2, step, 256), 2 * resolution, step);
-}
-
-// An output folder may lie inside a dataset, and a run must not train on its own pictures or an earlier
-// run's.
-bool is_preview(const fs::path& picture, const OutputSettings& output) {
-  const fs::path run = picture.parent_path().parent_path();
-  std::error_code absent;
-  return picture.parent_path().filename() == "previews" &&
-         (fs::equivalent(run, output.dir, absent) || fs::is_directory(run / "checkpoints", absent));
-}
-
-}  // namespace
-
-Examples::Examples(const Settings& settings, const DiffusionModel& model)
+Examples::Examples(const Settings& settings, const DiffusionModel& model, const std::stop_token& stop)
     : resolution_(settings.train.resolution.value_or(model.resolution)) {
   const ClipTokenizer tokenizer;
-  const std::vector<Size> buckets = buckets_for(resolution_, settings.train.buckets);
+  const std::vector<Size> buckets = training_buckets(resolution_, settings.train.buckets);
   for (const DatasetSettings& dataset : settings.datasets) {
-    const PictureSet set = scan_pictures(dataset.path, dataset.trigger, buckets);
+    const PictureSet set = scan_pictures(dataset.path, dataset.trigger, buckets, dataset.exclude, stop);
     warnings_.insert(warnings_.end(), set.warnings.begin(), set.warnings.end());
     for (const Picture& picture : set.pictures) {
-      if (is_preview(picture.path, settings.output)) continue;
-      pictures_.push_back(
-          {picture, tokenizer.encode(picture.caption), Hasher().add(MappedFile(picture.path).bytes()).hex()});
+      if (is_preview(picture.path, settings.output.dir)) continue;
+      pictures_.push_back({picture, tokenizer.encode(picture.caption)});
     }
   }
   if (pictures_.empty()) {

@@ -8,13 +8,12 @@ namespace halftune {
 
 struct CaptionedPicture : Picture {
   TokenIds tokens;
-  std::string content_hash;
 };
 
 // The pictures of all of a project's datasets, and the order in which they are trained on.
 class Examples {
  public:
-  Examples(const Settings& settings, const DiffusionModel& model);
+  Examples(const Settings& settings, const DiffusionModel& model, const std::stop_token& stop);
 
   std::int64_t resolution() const { return resolution_; }
   const std::vector<CaptionedPicture>& pictures() const { return pictures_; }

@@ -27,11 +27,11 @@ bool fits_without_recompute(const LoraJob& job, const RunPlan& plan) {
 
 }  // namespace
 
-LoraJob::LoraJob(Settings project_settings)
+LoraJob::LoraJob(Settings project_settings, const std::stop_token& stop)
     : settings(std::move(project_settings)),
       model(open_model(settings.model)),
       inventory(take_inventory(model)),
-      examples(settings, model) {}
+      examples(settings, model, stop) {}
 
 std::int64_t LoraJob::steps() const {
   if (settings.train.epochs) return *settings.train.epochs * examples.batches().steps_per_epoch();
@@ -55,7 +55,7 @@ std::vector<std::string> LoraJob::warnings() const {
 
 RunPlan LoraJob::plan() const {
   RunPlan plan{.device = choose_device(settings.train.device),
-               .threads = use_threads(settings.train.threads),
+               .threads = thread_count(settings.train.threads),
                .precision = plan_precision(model, inventory, settings.precision)};
   plan.recompute = settings.train.recompute == Switch::automatic ? !fits_without_recompute(*this, plan)
                                                                  : settings.train.recompute == Switch::on;
@@ -82,6 +82,7 @@ CheckReport check_job(const LoraJob& job) {
   const Adapter adapter = make_adapter(job.settings, job.model, job.inventory, at::kMeta);
   CheckReport report{.model = summary_of(job.model),
                      .device = plan.device.str(),
+                     .device_bytes = memory_use(plan.device).total,
                      .recompute = plan.recompute,
                      .steps = job.steps(),
                      .steps_per_epoch = job.examples.batches().steps_per_epoch(),

@@ -8,12 +8,12 @@ namespace halftune {
 
 // A project's model and pictures, opened and checked, with no weights loaded.
 struct LoraJob {
-  explicit LoraJob(Settings project_settings);
+  explicit LoraJob(Settings project_settings, const std::stop_token& stop = {});
 
   std::int64_t steps() const;
   std::vector<std::string> warnings() const;
 
-  // Resolves every automatic choice. Call it on the thread that will compute: it sets that thread's count.
+  // Resolves every automatic choice.
   RunPlan plan() const;
 
   // Tells this model from others, wherever its file lies.

@@ -4,9 +4,9 @@
 
 #include "base/seeds.h"
 #include "nn/noise.h"
+#include "run/output_folder.h"
 #include "tasks/diffusion/render.h"
 #include "text/clip_tokenizer.h"
-#include "train/output_folder.h"
 
 namespace halftune {
 
@@ -100,7 +100,8 @@ UNetCondition LoraTask::training_condition(const std::vector<NoisedExample>& exa
   return batch_conditions(parts, loader_.device);
 }
 
-at::Tensor LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel) {
+PartLoss LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel) {
+  const auto start = std::chrono::steady_clock::now();
   const std::vector<MicroBatch> parts = job_.examples.batches().step(step);
   double step_size = 0;
   for (const MicroBatch& batch : parts) step_size += static_cast<double>(batch.size());
@@ -117,6 +118,7 @@ at::Tensor LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel
     timesteps.push_back(static_cast<double>(one.timestep));
     shares.push_back(schedule_.loss_weight(one.timestep, job_.settings.train.min_snr_gamma) / step_size);
   }
+  const std::chrono::duration<double> input_time = std::chrono::steady_clock::now() - start;
   const Pass pass{.adapter = &adapter_, .recompute = recompute_};
   const UNetCondition condition = training_condition(examples, pass, channel);
   inputs_.unload();  // in case a cache entry had gone and was encoded again
@@ -125,7 +127,7 @@ at::Tensor LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel
   const at::Tensor prediction =
       (*unet_)(on_device(at::cat(noisy)), on_device(at::tensor(timesteps)), condition, pass);
   const at::Tensor errors = (prediction - on_device(at::cat(targets))).square().mean({1, 2, 3});
-  return (errors * on_device(at::tensor(shares))).sum();
+  return {(errors * on_device(at::tensor(shares))).sum(), timesteps, errors.detach(), input_time.count()};
 }
 
 UNetCondition LoraTask::preview_condition(const std::string& text) const {

@@ -25,7 +25,7 @@ class LoraTask final : public Task {
   Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override;
   std::int64_t part_count(std::int64_t step) const override;
-  at::Tensor loss(std::int64_t step, std::int64_t part, Channel& channel) override;
+  PartLoss loss(std::int64_t step, std::int64_t part, Channel& channel) override;
   void preview(std::int64_t step, Channel& channel) const override;
   void export_to(const fs::path& path, std::int64_t step) const override;
 

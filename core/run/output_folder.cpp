@@ -1,4 +1,4 @@
-#include "train/output_folder.h"
+#include "run/output_folder.h"
 
 #include <algorithm>
 #include <charconv>
@@ -51,10 +51,29 @@ bool OutputFolder::holds_results() const {
          !steps_in(folder, [&](std::int64_t step) { return step_export(step); }).empty();
 }
 
+std::string OutputFolder::unused_name(const std::vector<std::string>& taken) const {
+  // A bare number would look like one of the earlier run's steps.
+  const std::size_t mark = name.rfind("-v");
+  const bool numbered = mark != std::string::npos && mark + 2 < name.size() &&
+                        name.find_first_not_of("0123456789", mark + 2) == std::string::npos;
+  OutputFolder candidate = *this;
+  for (int number = 2; candidate.holds_results() || std::ranges::count(taken, candidate.name) > 0; ++number) {
+    candidate.name = concat(numbered ? name.substr(0, mark) : name, "-v", number);
+  }
+  return candidate.name;
+}
+
 void OutputFolder::remove_partial_files() const {
   for (const fs::path& part : {folder, folder / "checkpoints", folder / "previews"}) {
     halftune::remove_partial_files(part);
   }
+}
+
+bool is_preview(const fs::path& picture, const fs::path& output_folder) {
+  const fs::path run = picture.parent_path().parent_path();
+  std::error_code absent;
+  return picture.parent_path().filename() == "previews" &&
+         (fs::equivalent(run, output_folder, absent) || fs::is_directory(run / "checkpoints", absent));
 }
 
 }  // namespace halftune

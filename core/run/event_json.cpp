@@ -1,14 +1,10 @@
-#include "run/events.h"
+#include "run/event_json.h"
 
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 
-#include "base/choices.h"
-
 namespace halftune {
-
-constexpr auto spellings(Outcome) { return spelled("completed", "stopped", "failed"); }
 
 namespace {
 
@@ -25,23 +21,42 @@ Json fields(const ProgressEvent& event) {
   return {{"event", "progress"}, {"activity", event.activity}, {"done", event.done}, {"total", event.total}};
 }
 
-Json fields(const StartedEvent& event) {
-  Json modules = Json::array();
-  for (const ModuleState& state : event.modules) {
-    modules.push_back({{"module", state.module},
-                       {"storage", state.storage},
-                       {"compute", state.compute},
-                       {"device", state.device},
-                       {"trainable", state.trainable},
-                       {"parameters", state.parameters},
-                       {"bytes", state.bytes}});
+Json states_json(const std::vector<ModuleState>& states) {
+  Json list = Json::array();
+  for (const ModuleState& state : states) {
+    list.push_back({{"module", state.module},
+                    {"storage", state.storage},
+                    {"compute", state.compute},
+                    {"gradient", or_null(state.gradient)},
+                    {"device", state.device},
+                    {"trainable", state.trainable},
+                    {"parameters", state.parameters},
+                    {"bytes", state.bytes}});
   }
-  return {{"event", "started"},     {"step", event.step},       {"steps", event.steps},
-          {"device", event.device}, {"threads", event.threads}, {"recompute", event.recompute},
-          {"modules", modules}};
+  return list;
 }
 
+Json fields(const StartedEvent& event) {
+  return {{"event", "started"},
+          {"step", event.step},
+          {"steps", event.steps},
+          {"device", event.device},
+          {"threads", event.threads},
+          {"recompute", event.recompute},
+          {"modules", states_json(event.modules)},
+          {"layers", event.layers},
+          {"model_fingerprint", event.model_fingerprint},
+          {"data_fingerprint", event.data_fingerprint},
+          {"libtorch", event.libtorch}};
+}
+
+Json fields(const BlocksEvent& event) { return {{"event", "blocks"}, {"blocks", states_json(event.blocks)}}; }
+
 Json fields(const StepEvent& event) {
+  Json examples = Json::array();
+  for (const ExampleLoss& example : event.examples) {
+    examples.push_back({{"timestep", whole_if_possible(example.timestep)}, {"loss", example.loss}});
+  }
   const MemoryUse& memory = event.memory;
   return {{"event", "step"},
           {"step", event.step},
@@ -56,7 +71,21 @@ Json fields(const StepEvent& event) {
             {"allocated", memory.allocated},
             {"reserved", memory.reserved},
             {"peak", memory.peak},
-            {"total", memory.total}}}};
+            {"total", memory.total}}},
+          {"examples", examples}};
+}
+
+Json fields(const InspectionEvent& event) {
+  const StepSeconds& seconds = event.seconds;
+  return {{"event", "inspection"},
+          {"step", event.step},
+          {"gradient", event.gradient},
+          {"update", event.update},
+          {"seconds",
+           {{"inputs", seconds.inputs},
+            {"forward", seconds.forward},
+            {"backward", seconds.backward},
+            {"update", seconds.update}}}};
 }
 
 Json fields(const PreviewEvent& event) {

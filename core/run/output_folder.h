@@ -20,6 +20,13 @@ struct OutputFolder {
   std::vector<std::int64_t> checkpoint_steps() const;
   bool holds_results() const;
   void remove_partial_files() const;
+
+  // This name, or else NAME-v2, NAME-v3, ...: the first that has no results and is not among `taken`.
+  std::string unused_name(const std::vector<std::string>& taken = {}) const;
 };
+
+// An output folder may lie inside a dataset, and a run must not train on its own pictures or an earlier
+// run's.
+bool is_preview(const fs::path& picture, const fs::path& output_folder);
 
 }  // namespace halftune

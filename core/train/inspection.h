@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+
+#include "run/events.h"
+#include "train/trainables.h"
+
+namespace halftune {
+
+// The layers that own the trainables, in the order of an InspectionEvent's lists.
+std::vector<std::string> layer_names(const Trainables& trainables);
+
+// Measures one step. It copies the trainables and waits for the device between phases, so only some steps
+// have one.
+class Inspection {
+ public:
+  explicit Inspection(const Trainables& trainables);
+
+  // Adds the time since the previous call to that phase.
+  void end_phase(double StepSeconds::* phase);
+  void move_to_inputs(double forward_seconds);
+
+  // Call once they are unscaled, and before they are clipped.
+  void measure_gradients();
+
+  InspectionEvent finish(std::int64_t step);
+
+ private:
+  const Trainables& trainables_;
+  std::vector<at::Tensor> before_;
+  std::chrono::steady_clock::time_point phase_start_;
+  InspectionEvent event_;
+};
+
+}  // namespace halftune
