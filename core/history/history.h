@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "project/project.h"
+#include "run/events.h"
+
+namespace halftune {
+
+// $XDG_DATA_HOME/halftune/history.sqlite
+fs::path history_file();
+
+// Interrupted: it was running, and its process has died.
+enum class RunStatus { running, completed, stopped, failed, interrupted };
+constexpr auto spellings(RunStatus) {
+  return spelled("running", "completed", "stopped", "failed", "interrupted");
+}
+
+// One run, over all the times that it was resumed.
+struct StoredRun {
+  std::int64_t id = 0;
+  Project project;  // the settings with which it last started
+  RunStatus status = RunStatus::running;
+  std::int64_t started_at = 0;  // Unix time
+  std::int64_t updated_at = 0;
+  std::int64_t step = 0;
+  std::int64_t steps = 0;      // 0: it ended before training began
+  std::optional<double> loss;  // the mean of its last finite ones
+  std::string exported;
+  std::string error;
+  std::string note;
+  std::string model_fingerprint;
+  std::string data_fingerprint;
+  std::map<std::string, std::string> versions;  // halftune, libtorch
+
+  const std::string& name() const { return project.settings.output.name; }
+  bool can_resume() const { return status != RunStatus::running && status != RunStatus::completed; }
+};
+
+// Reads and annotates past runs. Use each object on one thread. Everything throws RunError for a database
+// that is locked, damaged or from a later release, and InputError for an unknown id.
+class History {
+ public:
+  explicit History(const fs::path& file = history_file());
+  ~History();
+
+  // Newest first. Each word of `search` must occur in the name, note, status, project path or settings.
+  std::vector<StoredRun> runs(std::string_view search = {}) const;
+  StoredRun run(std::int64_t id) const;
+
+  // The run's events as if it had never been stopped, without progress and pauses: one StartedEvent first,
+  // each step once and in order, and a FinishedEvent last if it has ended.
+  void replay(std::int64_t id, const std::function<void(const Event&)>& receive) const;
+
+  void annotate(std::int64_t id, const std::string& note);
+
+  // One row for each step, written atomically.
+  void export_csv(std::int64_t id, const fs::path& out) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "history/history.h"
+
+namespace halftune {
+
+enum class JobStatus { waiting, running, completed, failed, cancelled };
+constexpr auto spellings(JobStatus) {
+  return spelled("waiting", "running", "completed", "failed", "cancelled");
+}
+
+struct QueuedJob {
+  std::int64_t id = 0;
+  fs::path project;
+  std::vector<std::string> overrides;  // --set arguments
+  std::string name;                    // of its output
+  JobStatus status = JobStatus::waiting;
+  std::int64_t step = 0;
+  std::int64_t steps = 0;  // 0: not known yet
+  std::string error;
+};
+
+// One job for each value, each written as for --set.
+struct Sweep {
+  std::string key;
+  std::vector<std::string> values;
+};
+
+// Jobs that `halftune queue run` trains one after another. They live in the history's database, and the
+// same rules for threads and errors hold.
+class Queue {
+ public:
+  explicit Queue(const fs::path& file = history_file());
+  ~Queue();
+
+  // Checks the settings of every job first, and adds all or none. Each gets an output name of its own.
+  std::vector<QueuedJob> add(const fs::path& project, const std::vector<std::string>& overrides = {},
+                             const std::optional<Sweep>& sweep = {});
+
+  // In the order of running. A job whose runner has died is waiting again.
+  std::vector<QueuedJob> jobs() const;
+
+  // A running job saves and stops, and stays listed as cancelled. Any other leaves the list.
+  void remove(std::int64_t id);
+
+  // A failed or cancelled job waits again, and goes on from its newest checkpoint.
+  void retry(std::int64_t id);
+
+  // Among the waiting jobs: -1 is one place sooner.
+  void move(std::int64_t id, int places);
+
+  bool has_runner() const;
+
+  // The present job saves, stops and waits again, and the runner ends. Returns at once.
+  void stop_runner();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "history/history.h"
+#include "run/engine.h"
+
+namespace halftune {
+
+// Writes one run's events to the history on a thread of its own. Nothing here throws, and only the
+// destructor waits: a locked or damaged database costs the record at worst, never the run.
+class Recorder {
+ public:
+  explicit Recorder(const TrainRequest& request, const fs::path& file = history_file());
+
+  // Writes what is left. Waits a few seconds at most for a locked database.
+  ~Recorder();
+
+  void record(const Event& event);
+
+  // Problems with the database that have not been taken yet, each reported once.
+  std::vector<std::string> take_warnings();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace halftune

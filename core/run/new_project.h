@@ -1,0 +1,33 @@
+#pragma once
+
+#include "run/engine.h"
+
+namespace halftune {
+
+enum class Goal { character, style, object };
+constexpr auto spellings(Goal) { return spelled("character", "style", "object"); }
+
+struct NewProject {
+  fs::path folder;
+  fs::path model;
+  fs::path vae;
+  fs::path data;
+  std::string trigger;
+  TaskKind task = TaskKind::lora;
+  Goal goal = Goal::character;
+};
+
+struct CreatedProject {
+  Project project;
+  CheckReport report;
+};
+
+// Writes a project file with settings chosen for the goal, the model, the pictures and this machine.
+// Never replaces one. Throws InputError or RunError, and then has written nothing.
+CreatedProject create_project(const Engine& engine, const NewProject& request,
+                              const std::stop_token& stop = {});
+
+// Copies what is missing of the demo to the folder, and returns its project file. Throws InputError.
+fs::path copy_demo(const fs::path& folder);
+
+}  // namespace halftune
