@@ -6,8 +6,8 @@ OPEN_CLIP_VERSION=4.3.0
 CLIP_MERGES_SHA256=685491abbdad36159d094ecdc23bebc0dd53f8d1df35c4d74ef6036db2ba7572
 
 BUILD_PACKAGES=(
-  ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libssl-dev
-  libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build nlohmann-json3-dev pkgconf
-  python3-venv
+  ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsqlite3-dev
+  libsqlitecpp-dev libssl-dev libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build
+  nlohmann-json3-dev pkgconf python3-venv
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

@@ -3,6 +3,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/terminal.h"
+#include "run/output_folder.h"
 
 namespace halftune {
 namespace {
@@ -64,8 +65,11 @@ void print_report(const CheckReport& report) {
 
 }  // namespace
 
-int check_command(const Engine& engine, const ProjectArguments& project, bool json) {
-  const CheckReport report = engine.check(project.load(), {});
+int check_command(const Engine& engine, const ProjectArguments& arguments, bool json) {
+  const Project project = arguments.load();
+  CheckReport report = engine.check(project, {});
+  const OutputFolder output{project.settings.output.dir, project.settings.output.name};
+  if (output.holds_results()) report.warnings.push_back(output.results_message());
   json ? print_json(report_json(report)) : print_report(report);
   return exit_done;
 }

@@ -40,7 +40,7 @@ struct ExportArguments {
 };
 
 int init_command(const Engine& engine, const InitArguments& arguments);
-int check_command(const Engine& engine, const ProjectArguments& project, bool json);
+int check_command(const Engine& engine, const ProjectArguments& arguments, bool json);
 int train_command(const Engine& engine, const TrainArguments& arguments);
 int sample_command(const Engine& engine, SampleRequest request);
 int export_command(const Engine& engine, const ExportArguments& arguments);

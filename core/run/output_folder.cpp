@@ -51,6 +51,12 @@ bool OutputFolder::holds_results() const {
          !steps_in(folder, [&](std::int64_t step) { return step_export(step); }).empty();
 }
 
+std::string OutputFolder::results_message() const {
+  return concat(folder.string(), ": already holds results named \"", name, "\". ",
+                checkpoint_steps().empty() ? "Choose" : "Add --resume to go on with that run, or choose",
+                " another output.name or output.dir.");
+}
+
 std::string OutputFolder::unused_name(const std::vector<std::string>& taken) const {
   // A bare number would look like one of the earlier run's steps.
   const std::size_t mark = name.rfind("-v");

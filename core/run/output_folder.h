@@ -19,6 +19,8 @@ struct OutputFolder {
   // Ascending.
   std::vector<std::int64_t> checkpoint_steps() const;
   bool holds_results() const;
+  // Why a new run cannot start here, and what to do.
+  std::string results_message() const;
   void remove_partial_files() const;
 
   // This name, or else NAME-v2, NAME-v3, ...: the first that has no results and is not among `taken`.

@@ -12,20 +12,13 @@ namespace {
 
 OutputFolder output_of(const Settings& settings) { return {settings.output.dir, settings.output.name}; }
 
-std::string earlier_results_message(const OutputFolder& output) {
-  return concat(
-      output.folder.string(), ": already holds results named \"", output.name, "\". ",
-      output.checkpoint_steps().empty() ? "Choose" : "Add --resume to go on with that run, or choose",
-      " another output.name or output.dir.");
-}
-
 std::optional<Checkpoint> starting_point(const TrainRequest& request, const OutputFolder& output,
                                          Channel& channel) {
   const auto warn = [&](const std::string& message) { channel.warn(message); };
   auto checkpoint = request.resume ? newest_checkpoint(output, warn) : std::nullopt;
   // A run that was killed between its first export and its first checkpoint may start again.
   const bool would_replace = request.resume ? fs::exists(output.final_export()) : output.holds_results();
-  if (!checkpoint && would_replace) throw InputError(earlier_results_message(output));
+  if (!checkpoint && would_replace) throw InputError(output.results_message());
   if (!checkpoint && request.resume) {
     warn("There is no checkpoint yet, so the run starts from the beginning.");
   }
@@ -71,9 +64,7 @@ TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, cons
 
 CheckReport check_project(const Project& project, const std::stop_token& stop) {
   CheckReport report = check_job(LoraJob(project.settings, stop));
-  const OutputFolder output = output_of(project.settings);
-  require_writable_folder(output.folder);
-  if (output.holds_results()) report.warnings.push_back(earlier_results_message(output));
+  require_writable_folder(project.settings.output.dir);
   return report;
 }
 
