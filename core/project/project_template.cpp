@@ -27,22 +27,6 @@ std::string comment_for(const Setting& setting) {
   return comment;
 }
 
-std::string written_value(const Setting& setting, const SettingValue& value, const fs::path& folder) {
-  if (setting.field.kind == SettingKind::path) {
-    if (std::holds_alternative<Unset>(value)) return quoted_text("");
-    std::string text = path_toml(std::get<std::string>(value), folder);
-    if (is_utf8(text)) return text;
-    throw InputError(setting.key, ": the name ", text,
-                     " is not UTF-8, so a project file cannot hold it. Rename it.");
-  }
-  constexpr std::size_t longest_list_on_a_line = 80;
-  const auto* list = std::get_if<TextList>(&value);
-  if (list == nullptr || value_text(value).size() <= longest_list_on_a_line) return value_text(value);
-  std::string lines = "[\n";
-  for (const std::string& item : *list) lines += "  " + quoted_text(item) + ",\n";
-  return lines + "]";
-}
-
 std::string key_lines(const Setting& setting, const SettingValue& value, const fs::path& folder) {
   const bool commented_out = !setting.basic && value == setting.default_value();
   std::string line =

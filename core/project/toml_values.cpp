@@ -58,6 +58,10 @@ Backslashes backslashes_in(const Setting& setting, std::string_view spelling) {
   return meaning;
 }
 
+std::string path_toml(const fs::path& path, const fs::path& folder) {
+  return replace_all(quoted_text(path_text(path, folder)), "\\\\", literal_backslash);
+}
+
 }  // namespace
 
 void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset, const TomlNode& node,
@@ -70,8 +74,19 @@ void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset
   assign(settings, setting, value, dataset);
 }
 
-std::string path_toml(const fs::path& path, const fs::path& folder) {
-  return replace_all(quoted_text(path_text(path, folder)), "\\\\", literal_backslash);
+std::string written_value(const Setting& setting, const SettingValue& value, const fs::path& folder) {
+  if (setting.field.kind == SettingKind::path) {
+    if (std::holds_alternative<Unset>(value)) return quoted_text("");
+    std::string text = path_toml(std::get<std::string>(value), folder);
+    if (is_utf8(text)) return text;
+    throw InputError(setting.key, ": the name ", text,
+                     " is not UTF-8, so a project file cannot hold it. Rename it.");
+  }
+  const auto* list = std::get_if<TextList>(&value);
+  if (list == nullptr || value_text(value).size() <= longest_list_on_a_line) return value_text(value);
+  std::string lines = "[\n";
+  for (const std::string& item : *list) lines += "  " + quoted_text(item) + ",\n";
+  return lines + "]";
 }
 
 }  // namespace halftune

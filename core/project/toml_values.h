@@ -9,7 +9,7 @@ namespace halftune {
 void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset, const TomlNode& node,
                  const fs::path& folder);
 
-// The TOML string that assign_toml() reads back as this path.
-std::string path_toml(const fs::path& path, const fs::path& folder);
+// The TOML that assign_toml() reads back as this value. Throws InputError.
+std::string written_value(const Setting& setting, const SettingValue& value, const fs::path& folder);
 
 }  // namespace halftune

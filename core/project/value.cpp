@@ -22,10 +22,7 @@ struct Writer {
 
   std::string operator()(const TextTable& table) const {
     TextList items;
-    for (const auto& [key, item] : table) {
-      const bool bare = !key.empty() && key.find_first_not_of(word_characters) == std::string::npos;
-      items.push_back((bare ? key : quoted_text(key)) + " = " + quoted_text(item));
-    }
+    for (const auto& [key, item] : table) items.push_back(key_text(key) + " = " + quoted_text(item));
     return items.empty() ? "{}" : "{ " + join(items, ", ") + " }";
   }
 
@@ -62,6 +59,11 @@ std::string quoted_text(std::string_view text) {
         is_control(letter) ? fmt::format("\\u{:04X}", static_cast<int>(letter)) : std::string(1, letter);
   }
   return result + '"';
+}
+
+std::string key_text(const std::string& name) {
+  const bool bare = !name.empty() && name.find_first_not_of(word_characters) == std::string::npos;
+  return bare ? name : quoted_text(name);
 }
 
 std::string value_text(const SettingValue& value) { return std::visit(Writer{}, value); }

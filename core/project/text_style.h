@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace halftune {
+
+// The inverse of decode_text for an edited text: in the encoding of `original`, and with its byte order mark
+// and line ends. A text that Windows-1252 cannot hold becomes UTF-8.
+std::string encoded_like(std::string_view original, const std::string& text);
+
+}  // namespace halftune
