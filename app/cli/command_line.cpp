@@ -36,12 +36,14 @@ void add_project(CLI::App& command, ProjectArguments& project) {
 }
 
 Action add_init(CLI::App& command) {
-  const auto arguments = std::make_shared<InitArguments>();
+  const auto arguments = std::make_shared<NewProject>();
   command.add_option("DIR", arguments->folder, "The project's folder")->required();
   command.add_option("--model", arguments->model, "A .safetensors file or a diffusers folder")->required();
   command.add_option("--data", arguments->data, "A folder of pictures")->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
   command.add_option("--vae", arguments->vae, "A separate VAE");
+  add_choice<Goal>(command, "--goal", arguments->goal,
+                   "What the pictures have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train");
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
@@ -142,7 +144,8 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
   app.require_subcommand(0, 1);
   std::map<std::string, Action> actions;
   for (const auto& [name, add, summary] :
-       {std::tuple{"init", &add_init, "Write a commented project file, with defaults for the model"},
+       {std::tuple{"init", &add_init,
+                   "Write a commented project file, with presets for the goal and the model"},
         {"check", &add_check, "Report everything that can be known before step 1"},
         {"train", &add_train, "Train a project"},
         {"sample", &add_sample, "Draw a picture, with or without an adapter"},

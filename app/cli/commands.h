@@ -1,6 +1,7 @@
 #pragma once
 
 #include "run/engine.h"
+#include "run/new_project.h"
 
 // One function for each command. They throw InputError or RunError, or return the exit status.
 namespace halftune {
@@ -14,15 +15,6 @@ struct ProjectArguments {
   std::vector<std::string> overrides;
 
   Project load() const { return load_project(path, overrides); }
-};
-
-struct InitArguments {
-  fs::path folder;
-  fs::path model;
-  fs::path vae;
-  fs::path data;
-  std::string trigger;
-  TaskKind task = TaskKind::lora;
 };
 
 struct TrainArguments {
@@ -39,7 +31,7 @@ struct ExportArguments {
   fs::path out;
 };
 
-int init_command(const Engine& engine, const InitArguments& arguments);
+int init_command(const Engine& engine, const NewProject& request);
 int check_command(const Engine& engine, const ProjectArguments& arguments, bool json);
 int train_command(const Engine& engine, const TrainArguments& arguments);
 int sample_command(const Engine& engine, SampleRequest request);

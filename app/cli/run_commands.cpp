@@ -59,17 +59,7 @@ int demo_command(const Engine& engine, TrainArguments arguments) {
   fs::path& folder = arguments.project.path;
   if (folder.empty()) folder = first_free_path("halftune-demo");
   arguments.resume = fs::exists(folder / project_file_name);
-  if (arguments.resume && !fs::exists(folder / "base.safetensors")) {
-    throw InputError(folder.string(), ": already holds another project. Name a new folder for the demo.");
-  }
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  fs::copy(fs::canonical(resource_path("demo")), folder,
-           fs::copy_options::recursive | fs::copy_options::skip_existing, failure);
-  if (failure) {
-    throw InputError(folder.string(), ": the demo cannot be copied there: ", failure.message(),
-                     ". Name another folder.");
-  }
+  copy_demo(folder);
   return train_command(engine, arguments);
 }
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "run/new_project.h"
+
+namespace halftune {
+
+// The settings, with the adapter, the schedule and the previews chosen for the goal. `report` is their check,
+// and tells of the model, the pictures and the machine. docs/training.md has the table.
+Settings with_presets(Settings settings, Goal goal, const CheckReport& report);
+
+}  // namespace halftune
