@@ -87,10 +87,23 @@ bool TomlEditor::is_blank_line(std::size_t begin) const {
   return begin >= text_.size() || text_[text_.find_first_not_of(" \t", begin)] == '\n';
 }
 
-bool TomlEditor::is_comment_line(std::size_t begin) const {
+bool TomlEditor::is_comment_line(std::size_t begin, std::optional<std::size_t> container) const {
   if (is_blank_line(begin) || text_[text_.find_first_not_of(" \t", begin)] != '#') return false;
-  return std::ranges::none_of(
-      layout_.entries, [&](const TomlEntry& entry) { return entry.begin < begin && begin < entry.end; });
+  return std::ranges::none_of(layout_.entries, [&](const TomlEntry& entry) {
+    return entry.container == container && entry.begin < begin && begin < entry.end;
+  });
+}
+
+// Those between the items of an array, which must outlive it.
+std::string TomlEditor::comment_lines_in(std::size_t entry) const {
+  std::string comments;
+  for (auto line = next_line(layout_.entries[entry].value); line < layout_.entries[entry].end;
+       line = next_line(line)) {
+    if (opens_with(layout_.entries[entry], '[') && is_comment_line(line, entry)) {
+      comments += concat(trim(slice({line, next_line(line)})), "\n");
+    }
+  }
+  return comments;
 }
 
 // A section's lines, with the comments that touch it and nothing else.
@@ -133,7 +146,12 @@ void TomlEditor::append_heading(const std::string& heading) {
 
 void TomlEditor::set(const TomlPath& path, const std::string& value, const std::string& placeholder) {
   if (const auto entry = find_entry(path)) {
+    const std::string comments = comment_lines_in(*entry);
     replace_before_comment({layout_.entries[*entry].value, layout_.entries[*entry].end}, value);
+    std::size_t outermost = *entry;
+    while (const auto container = layout_.entries[outermost].container) outermost = *container;
+    const std::size_t above = line_begin(layout_.entries[outermost].begin);
+    replace({above, above}, comments);
   } else if (!add_inside_braces(path, value)) {
     add_line(path, value, placeholder);
   }

@@ -49,7 +49,8 @@ class TomlEditor {
   std::size_t line_begin(std::size_t at) const;
   std::size_t next_line(std::size_t at) const { return text_.find('\n', at) + 1; }
   bool is_blank_line(std::size_t begin) const;
-  bool is_comment_line(std::size_t begin) const;
+  bool is_comment_line(std::size_t begin, std::optional<std::size_t> container = {}) const;
+  std::string comment_lines_in(std::size_t entry) const;
   Span block_of(std::size_t section) const;
 
   void replace(Span span, const std::string& text);

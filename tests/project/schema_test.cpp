@@ -137,6 +137,7 @@ TEST(CompareSettings, DatasetsMayComeAndGo) {
   EXPECT_THAT(compare_settings(plain_settings(), more),
               ElementsAre(FieldsAre("dataset.1.path", "(none)", "\"/cats\"", true),
                           FieldsAre("dataset.1.trigger", "(none)", "\"sks\"", true),
+                          FieldsAre("dataset.1.exclude", "(none)", "[]", true),
                           FieldsAre("train.steps", "\"auto\"", "10", true)));
   EXPECT_EQ(compare_settings(more, plain_settings()).at(0).after, "(none)");
 }
