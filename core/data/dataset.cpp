@@ -39,7 +39,9 @@ PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, con
   PictureSet set;
   const std::set<std::string> left_out(excluded.begin(), excluded.end());
   std::set<std::string> unmatched = left_out;
-  for (const ListedPicture& listed : list_pictures(folder, set.warnings)) {
+  const std::vector<ListedPicture> all = list_pictures(folder, set.warnings);
+  const std::size_t first_about_a_picture = set.warnings.size();
+  for (const ListedPicture& listed : all) {
     if (stop.stop_requested()) throw Interrupted();
     unmatched.erase(listed.name);
     if (left_out.contains(listed.name)) continue;
@@ -60,11 +62,15 @@ PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, con
   }
 
   if (set.pictures.empty()) {
-    throw InputError(folder.string(), ": holds no usable picture. ",
-                     !set.warnings.empty() ? "The first problem: " + set.warnings.front()
-                     : unmatched.size() < left_out.size()
-                         ? "All are left out by dataset.exclude. Include one again."
-                         : "Put JPEG, PNG or WebP files in it, or choose another folder.");
+    std::string advice = "Put JPEG, PNG or WebP files in it, or choose another folder.";
+    if (set.warnings.size() > first_about_a_picture) {
+      advice = "The first problem: " + set.warnings[first_about_a_picture];
+    } else if (!all.empty()) {
+      advice = "All are left out by dataset.exclude. Include one again.";
+    } else if (!set.warnings.empty()) {
+      advice = "The first problem: " + set.warnings.front();
+    }
+    throw InputError(folder.string(), ": holds no usable picture. ", advice);
   }
   add_grouped_warnings(folder, unmatched, set);
   return set;

@@ -8,6 +8,12 @@
 #include "text/unicode.h"
 
 namespace halftune {
+namespace {
+
+// Trimmed last, since simplifying turns a no-break space into a plain one.
+std::string tag_key(std::string_view tag) { return std::string(trim(simplify_text(tag))); }
+
+}  // namespace
 
 std::vector<std::string> tags_of(std::string_view caption) {
   std::vector<std::string> tags;
@@ -18,9 +24,9 @@ std::vector<std::string> tags_of(std::string_view caption) {
 }
 
 bool has_tag(std::string_view caption, std::string_view tag) {
-  const std::string wanted = simplify_text(trim(tag));
+  const std::string wanted = tag_key(tag);
   return std::ranges::any_of(tags_of(caption),
-                             [&](const std::string& own) { return simplify_text(own) == wanted; });
+                             [&](const std::string& own) { return tag_key(own) == wanted; });
 }
 
 std::string with_tags(const std::string& caption, std::string_view tags) {
@@ -46,7 +52,7 @@ std::string with_tag_replaced(const std::string& caption, std::string_view tag,
   for (const std::string& own : tags_of(caption)) {
     result = with_tags(result, has_tag(own, tag) ? replacement : own);
   }
-  return result;
+  return tags_of(result) == tags_of(caption) ? caption : result;
 }
 
 std::vector<TagCount> count_tags(const std::vector<std::string>& captions) {
@@ -54,7 +60,7 @@ std::vector<TagCount> count_tags(const std::vector<std::string>& captions) {
   for (const std::string& caption : captions) {
     std::set<std::string> seen;
     for (const std::string& tag : tags_of(caption)) {
-      const auto [key, is_new] = seen.insert(simplify_text(tag));
+      const auto [key, is_new] = seen.insert(tag_key(tag));
       if (is_new) ++by_key.try_emplace(*key, TagCount{tag}).first->second.captions;
     }
   }

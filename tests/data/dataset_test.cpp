@@ -24,6 +24,10 @@ class Dataset : public testing::Test {
     return scan_pictures(folder / inside, trigger, make_buckets(64, 32, 128, 16));
   }
 
+  PictureSet scan_without(const std::vector<std::string>& excluded) const {
+    return scan_pictures(folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded);
+  }
+
   std::string caption_from(std::string_view bytes, const std::string& trigger = "") const {
     add("a.png");
     folder.write("a.txt", bytes);
@@ -86,6 +90,28 @@ TEST_F(Dataset, RefusesAFolderThatIsMissingOrHoldsNothingUsable) {
   folder.write("a.jpg", "words");
   EXPECT_THAT([&] { scan(); }, refuses_with("a.jpg: is not a picture"));
   EXPECT_THAT([&] { scan("sks", "a.jpg"); }, refuses_with("a.jpg: cannot be read as a folder"));
+}
+
+TEST_F(Dataset, ExcludedPicturesAreNotOpened) {
+  for (const char* name : {"a.png", "more/a.png", "more/caf\xE9.png"}) add(name);
+  folder.write("broken.jpg", "words");
+  const PictureSet set = scan_without({"more/a.png", "broken.jpg", "more/café.png"});
+  EXPECT_THAT(each(set, &Picture::path), ElementsAre(folder / "a.png"));
+  EXPECT_THAT(set.warnings, IsEmpty());
+}
+
+TEST_F(Dataset, WarnsOfExcludedNamesThatMatchNothing) {
+  add("a.png");
+  EXPECT_THAT(scan_without({"A.png", "gone.png"}).warnings,
+              ElementsAre(HasSubstr("not there: A.png, gone.png.")));
+}
+
+TEST_F(Dataset, SaysSoWhenEveryPictureIsExcluded) {
+  add("2024_holiday/a.png");  // Its folder's name is worth a warning, but is not the cause.
+  EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); },
+              refuses_with("All are left out by dataset.exclude"));
+  folder.write("b.jpg", "words");
+  EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); }, refuses_with("b.jpg: is not a picture"));
 }
 
 TEST_F(Dataset, FindsEitherKindOfCaptionFile) {
