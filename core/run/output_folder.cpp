@@ -60,10 +60,13 @@ std::string OutputFolder::results_message() const {
 std::string OutputFolder::unused_name(const std::vector<std::string>& taken) const {
   // A bare number would look like one of the earlier run's steps.
   const std::size_t mark = name.rfind("-v");
-  const bool numbered = mark != std::string::npos && mark + 2 < name.size() &&
-                        name.find_first_not_of("0123456789", mark + 2) == std::string::npos;
+  const char* end = name.data() + name.size();
+  std::uint16_t version = 0;
+  const auto parsed = std::from_chars(mark == std::string::npos ? end : &name[mark + 2], end, version);
+  const bool numbered = parsed.ec == std::errc() && parsed.ptr == end;
   OutputFolder candidate = *this;
-  for (int number = 2; candidate.holds_results() || std::ranges::count(taken, candidate.name) > 0; ++number) {
+  for (int number = numbered ? version + 1 : 2;
+       candidate.holds_results() || std::ranges::count(taken, candidate.name) > 0; ++number) {
     candidate.name = concat(numbered ? name.substr(0, mark) : name, "-v", number);
   }
   return candidate.name;

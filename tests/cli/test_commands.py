@@ -15,9 +15,10 @@ from tests.support.programs import PICTURES, Project, draw_pictures, events_of, 
 def test_init_writes_a_project_that_trains(tiny, tmp_path):
     draw_pictures(tmp_path / "photos")
     arguments = ["init", "dog", "--model", tiny("sdxl").folder, "--data", "photos", "--trigger", "sks dog"]
-    halftune(*arguments, cwd=tmp_path)
+    assert "--goal" in halftune(*arguments, "--goal", "pet", cwd=tmp_path, status=2).stderr
+    halftune(*arguments, "--goal", "style", cwd=tmp_path)
     text = (tmp_path / "dog" / "project.toml").read_text()
-    assert "resolution = 64" in text and "../photos" in text
+    assert "resolution = 64" in text and "rank = 32" in text and "../photos" in text
 
     report = json.loads(halftune("check", tmp_path / "dog", "--json").stdout)
     assert (report["model"]["family"], report["warnings"]) == ("sdxl", [])
@@ -85,6 +86,13 @@ def test_bundled_embeddings_are_left_out_with_a_warning(project):
     )
     report = project.check(adapter__init_from="bundle.safetensors", output__name="next")
     assert ["bundled embeddings" in warning for warning in report["warnings"]] == [True]
+
+
+def test_excluded_pictures_are_left_out(project):
+    report = project.check(dataset__exclude=["0.png", "gone.png"])
+    names = [image["path"].rsplit("/", 1)[1] for image in report["images"]]
+    assert names == [f"{number}.png" for number in range(1, len(PICTURES))]
+    assert ["gone.png" in warning for warning in report["warnings"]] == [True]
 
 
 def test_epochs(project):

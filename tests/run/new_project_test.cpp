@@ -1,0 +1,96 @@
+#include "run/new_project.h"
+
+#include "tests/support/test_files.h"
+
+namespace halftune {
+namespace {
+
+// Reports twelve pictures and SD 1.5 on a CPU.
+class CheckingEngine final : public Engine {
+ public:
+  CheckReport check(const Project& project, const std::stop_token&) const override {
+    during_check();
+    return {.model = {.resolution = 512},
+            .images = std::vector<CheckedImage>(12),
+            .device = "cpu",
+            .steps = project.settings.train.steps.value_or(0)};
+  }
+  ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
+  FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
+  void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
+  fs::path export_adapter(const ExportRequest&) const override { throw RunError("unexpected"); }
+
+  std::function<void()> during_check = [] {};
+};
+
+class NewProjects : public testing::Test {
+ protected:
+  CreatedProject create(const fs::path& name, const std::stop_token& stop = {}) {
+    return create_project(
+        engine,
+        {.folder = folder / name, .model = folder / "model", .data = folder / "photos/", .trigger = " sks "},
+        stop);
+  }
+
+  ScratchFolder folder;
+  CheckingEngine engine;
+};
+
+TEST_F(NewProjects, TheFileAndTheReportHoldThePresets) {
+  const CreatedProject created = create("dog/");
+  const Project loaded = load_project(folder / "dog");
+  EXPECT_EQ(created.project.file, loaded.file);
+  EXPECT_EQ(loaded.settings.train.steps, 1200);
+  EXPECT_EQ(created.project.settings.train.steps, 1200);
+  EXPECT_EQ(created.report.steps, 1200);
+  EXPECT_EQ(loaded.settings.datasets.at(0).path, folder / "photos");
+  EXPECT_EQ(loaded.settings.datasets.at(0).trigger, "sks");
+  EXPECT_EQ(loaded.settings.output.dir, folder / "dog/output");
+}
+
+TEST_F(NewProjects, TheAdapterIsNamedAfterTheFolderWherePossible) {
+  EXPECT_EQ(create("who? me").project.settings.output.name, "who_ me");
+  for (const std::string& name : {std::string(".hidden"), std::string("caf\xE9"), std::string(250, 'x')}) {
+    EXPECT_EQ(create(name).project.settings.output.name, "adapter");
+  }
+}
+
+TEST_F(NewProjects, NeverReplaceAFileEvenOneThatAppearsMeanwhile) {
+  engine.during_check = [&] { folder.write("dog/project.toml", "mine"); };
+  EXPECT_THAT([&] { create("dog"); }, refuses_with("already exists"));
+  EXPECT_EQ(read_file(folder / "dog/project.toml"), "mine");
+}
+
+TEST_F(NewProjects, AFailureOrAStopLeavesNothing) {
+  std::stop_source source;
+  engine.during_check = [&] { source.request_stop(); };
+  EXPECT_THROW(create("dog", source.get_token()), Interrupted);
+  engine.during_check = [] { throw InputError("no pictures"); };
+  EXPECT_THAT([&] { create("dog"); }, refuses_with("no pictures"));
+  EXPECT_TRUE(fs::is_empty(folder.path()));
+}
+
+TEST_F(NewProjects, TheDemoIsCopiedWritableAndOnlyWhereItIsMissing) {
+  const fs::path file = copy_demo(folder / "demo");
+  const Settings settings = load_project(file).settings;
+  EXPECT_FALSE(fs::is_empty(settings.datasets.at(0).path));
+  for (const auto& entry : fs::recursive_directory_iterator(folder / "demo")) {
+    EXPECT_FALSE(entry.is_symlink());
+    EXPECT_NE(entry.status().permissions() & fs::perms::owner_write, fs::perms::none) << entry;
+  }
+
+  write_atomically(file, "edited");
+  fs::remove_all(settings.datasets.at(0).path);
+  EXPECT_EQ(copy_demo(folder / "demo"), file);
+  EXPECT_EQ(read_file(file), "edited");
+  EXPECT_FALSE(fs::is_empty(settings.datasets.at(0).path));
+}
+
+TEST_F(NewProjects, TheDemoSparesOtherProjectsAndFiles) {
+  const fs::path other = folder.write("other/project.toml", "mine");
+  EXPECT_THAT([&] { copy_demo(folder / "other"); }, refuses_with("another project"));
+  EXPECT_THAT([&] { copy_demo(other); }, refuses_with("is a file"));
+}
+
+}  // namespace
+}  // namespace halftune

@@ -1,0 +1,109 @@
+#include "run/presets.h"
+
+#include "project/validation.h"
+#include "tests/support/test_files.h"
+
+namespace halftune {
+namespace {
+
+struct Situation {
+  Goal goal = Goal::character;
+  ModelSummary model{.family = Family::sd1, .resolution = 512};
+  std::size_t pictures = 20;
+  double card_gib = 7.8;  // 0: a CPU
+  std::string trigger = "sks";
+};
+
+Settings preset_for(const Situation& situation) {
+  CheckReport report{
+      .model = situation.model,
+      .device = situation.card_gib > 0 ? "cuda:0" : "cpu",
+      .device_bytes = static_cast<std::int64_t>((situation.card_gib > 0 ? situation.card_gib : 64) * 0x1p30)};
+  for (std::size_t index = 0; index < situation.pictures; ++index) {
+    report.images.push_back({.caption = concat("picture ", index)});
+  }
+  return with_presets({.model = {.path = "/model"}, .datasets = {{"/photos", situation.trigger}}},
+                      situation.goal, report);
+}
+
+ModelSummary sdxl_model() { return {.family = Family::sdxl, .resolution = 1024}; }
+
+TEST(Presets, FollowTheGoal) {
+  const Settings character = preset_for({});
+  EXPECT_EQ(character.adapter.rank, 16);
+  EXPECT_TRUE(character.adapter.text_encoder);
+  EXPECT_EQ(character.train.steps, 2000);
+  EXPECT_EQ(character.train.warmup_steps, 100);
+  EXPECT_EQ(character.checkpoint.every, 200);
+  EXPECT_THAT(character.preview.prompts, testing::Each(testing::StartsWith("sks, ")));
+
+  const Settings style = preset_for({.goal = Goal::style});
+  EXPECT_EQ(style.adapter.rank, 32);
+  EXPECT_EQ(style.adapter.targets.preset, TargetPreset::all);
+  EXPECT_FALSE(style.adapter.text_encoder);
+  EXPECT_EQ(preset_for({.goal = Goal::object}).train.steps, 1600);
+}
+
+TEST(Presets, StepsGrowWithThePicturesWithinLimits) {
+  EXPECT_EQ(preset_for({.pictures = 1}).train.steps, 1000);
+  EXPECT_EQ(preset_for({.pictures = 200}).train.steps, 3000);
+  EXPECT_EQ(preset_for({.pictures = 5000}).train.steps, 15000);
+}
+
+TEST(Presets, FitTheCard) {
+  const Settings small = preset_for({.card_gib = 5.8});
+  EXPECT_EQ(small.train.batch_size, 1);
+  EXPECT_FALSE(small.adapter.text_encoder);
+  const Settings large = preset_for({.card_gib = 11.6});
+  EXPECT_EQ(large.train.batch_size, 2);
+  EXPECT_EQ(large.train.steps, 1000);
+  EXPECT_GT(large.train.learning_rate, small.train.learning_rate);
+
+  EXPECT_EQ(preset_for({.model = sdxl_model(), .card_gib = 5.8}).train.resolution, 768);
+  EXPECT_EQ(preset_for({.model = sdxl_model(), .card_gib = 15.7}).train.batch_size, 1);
+  const Settings sdxl = preset_for({.model = sdxl_model(), .card_gib = 23.6});
+  EXPECT_EQ(sdxl.train.resolution, 1024);
+  EXPECT_EQ(sdxl.train.batch_size, 2);
+  EXPECT_FALSE(sdxl.adapter.text_encoder);
+}
+
+TEST(Presets, ACpuGetsFewAndCheapPreviewsHoweverMuchMemoryItHas) {
+  const Settings cpu = preset_for({.card_gib = 0});
+  EXPECT_EQ(cpu.preview.prompts.size(), 1);
+  EXPECT_EQ(cpu.preview.every, 400);
+  EXPECT_EQ(cpu.preview.steps, 12);
+  EXPECT_EQ(cpu.train.batch_size, 1);
+  EXPECT_FALSE(cpu.adapter.text_encoder);
+}
+
+TEST(Presets, FollowTheModel) {
+  EXPECT_EQ(preset_for({}).train.min_snr_gamma, 5);
+  EXPECT_EQ(preset_for({.model = {.zero_terminal_snr = true, .resolution = 768}}).train.min_snr_gamma, 0);
+  const Settings toy = preset_for({.model = {.resolution = 64}, .card_gib = 0});
+  EXPECT_EQ(toy.train.learning_rate, 4e-3);
+  EXPECT_EQ(toy.adapter.targets.preset, TargetPreset::all);
+  EXPECT_THAT(toy.preview.prompts,
+              testing::ElementsAre("picture 0", "picture 5", "picture 10", "picture 15"));
+}
+
+TEST(Presets, WithNoTriggerASubjectIsPreviewedFromItsCaptions) {
+  EXPECT_THAT(preset_for({.pictures = 2, .trigger = ""}).preview.prompts,
+              testing::ElementsAre("picture 0", "picture 1"));
+  EXPECT_EQ(preset_for({.goal = Goal::style, .trigger = ""}).preview.prompts.at(0), "a village by a lake");
+}
+
+TEST(Presets, AreAlwaysValidAndPreviewOnlyStepsThatAreSavedToo) {
+  for (const Goal goal : {Goal::character, Goal::style, Goal::object}) {
+    for (const std::size_t pictures : {1, 13, 3000}) {
+      for (const double card_gib : {0, 4, 80}) {
+        const Settings settings = preset_for({.goal = goal, .pictures = pictures, .card_gib = card_gib});
+        EXPECT_NO_THROW(validate(settings));
+        EXPECT_EQ(settings.preview.every % settings.checkpoint.every, 0);
+        EXPECT_LT(settings.preview.every, settings.train.steps);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace halftune
