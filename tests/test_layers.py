@@ -13,11 +13,12 @@ ARROWS = {
     "text": ["base"],
     "data": ["text"],
     "run": ["project"],
+    "history": ["run"],
     "nn": ["formats"],
     "models": ["nn"],
     "train": ["nn", "run"],
     "tasks": ["train", "models", "data"],
-    "app/cli": ["tasks"],
+    "app/cli": ["tasks", "history"],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "tasks", "app/gpu_check"}

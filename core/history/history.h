@@ -5,8 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "project/project.h"
-#include "run/events.h"
+#include "run/engine.h"
 
 namespace halftune {
 
@@ -53,7 +52,15 @@ class History {
 
   // The run's events as if it had never been stopped, without progress and pauses: one StartedEvent first,
   // each step once and in order, and a FinishedEvent last if it has ended.
+  // An interrupted run has no FinishedEvent, and one that ended before training has an empty StartedEvent.
   void replay(std::int64_t id, const std::function<void(const Event&)>& receive) const;
+
+  // The stored settings, checked, for `Engine::train`. Throws InputError for a run that is running or
+  // completed, or whose output another run has taken over.
+  TrainRequest resume_request(std::int64_t id) const;
+
+  // The same from the beginning, under a name that has no results yet.
+  TrainRequest rerun_request(std::int64_t id) const;
 
   void annotate(std::int64_t id, const std::string& note);
 

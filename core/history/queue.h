@@ -12,7 +12,7 @@ constexpr auto spellings(JobStatus) {
 struct QueuedJob {
   std::int64_t id = 0;
   fs::path project;
-  std::vector<std::string> overrides;  // --set arguments
+  std::vector<std::string> overrides;  // --set arguments, the sweep's last
   std::string name;                    // of its output
   JobStatus status = JobStatus::waiting;
   std::int64_t step = 0;

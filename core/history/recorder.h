@@ -6,7 +6,7 @@
 namespace halftune {
 
 // Writes one run's events to the history on a thread of its own. Nothing here throws, and only the
-// destructor waits: a locked or damaged database costs the record at worst, never the run.
+// ending waits: a locked or damaged database costs the record at worst, never the run.
 class Recorder {
  public:
   explicit Recorder(const TrainRequest& request, const fs::path& file = history_file());
@@ -15,6 +15,9 @@ class Recorder {
   ~Recorder();
 
   void record(const Event& event);
+
+  // Ends as the destructor does, for a caller that wants the last warnings. Later events are ignored.
+  void finish();
 
   // Problems with the database that have not been taken yet, each reported once.
   std::vector<std::string> take_warnings();

@@ -1,0 +1,28 @@
+#include "history/comparison.h"
+
+#include <algorithm>
+
+#include "project/schema.h"
+
+namespace halftune {
+
+std::vector<SettingDifference> differing_settings(const std::vector<StoredRun>& runs) {
+  std::vector<SettingDifference> differences;
+  if (runs.empty()) return differences;
+  const auto widest = std::ranges::max_element(
+      runs, {}, [](const StoredRun& run) { return run.project.settings.datasets.size(); });
+  for_each_value(widest->project.settings, [&](const Setting& setting, std::size_t dataset) {
+    std::vector<std::string> values;
+    for (const StoredRun& run : runs) {
+      const Settings& settings = run.project.settings;
+      const bool absent = setting.per_dataset() && dataset >= settings.datasets.size();
+      values.push_back(absent ? "(none)" : value_text(setting.read(settings, dataset)));
+    }
+    if (std::ranges::count(values, values.front()) < std::ssize(values)) {
+      differences.push_back({setting.numbered_key(dataset), std::move(values)});
+    }
+  });
+  return differences;
+}
+
+}  // namespace halftune

@@ -1,0 +1,110 @@
+#include "history/history.h"
+
+#include "history/event_rows.h"
+#include "history/replay.h"
+#include "history/run_rows.h"
+#include "history/search.h"
+#include "history/step_csv.h"
+#include "project/validation.h"
+#include "run/output_folder.h"
+
+namespace halftune {
+namespace {
+
+// A stored run stays readable with settings that this release would not train.
+Project trainable_project(const StoredRun& run) {
+  try {
+    validate(run.project.settings);
+  } catch (const InputError& error) {
+    throw InputError("The stored settings of run ", run.id, " cannot be used: ", error.what(),
+                     " Train its project, ", run.project.file.string(), ", instead.");
+  }
+  return run.project;
+}
+
+}  // namespace
+
+fs::path history_file() { return data_folder() / "history.sqlite"; }
+
+struct History::State {
+  explicit State(const fs::path& file) : database(file) {}
+  Database database;
+};
+
+History::History(const fs::path& file) : state_(std::make_unique<State>(file)) {}
+
+History::~History() = default;
+
+std::vector<StoredRun> History::runs(std::string_view search) const {
+  Database& database = state_->database;
+  std::vector<StoredRun> found;
+  database.read([&] { found = read_runs(database); });
+  std::erase_if(found, [&](const StoredRun& stored) { return !matches_search(stored, search); });
+  return found;
+}
+
+StoredRun History::run(std::int64_t id) const {
+  Database& database = state_->database;
+  StoredRun found;
+  database.read([&] { found = read_run(database, id); });
+  return found;
+}
+
+void History::replay(std::int64_t id, const std::function<void(const Event&)>& receive) const {
+  Database& database = state_->database;
+  database.read([&] { replay_run(database, id, receive); });
+}
+
+TrainRequest History::resume_request(std::int64_t id) const {
+  const StoredRun stored = run(id);
+  if (stored.status == RunStatus::running) throw InputError("Run ", id, " is still running.");
+  if (stored.status == RunStatus::completed) {
+    throw InputError("Run ", id, " is complete. Rerun it, or extend it by raising train.steps and resuming ",
+                     "its project.");
+  }
+  Database& database = state_->database;
+  std::optional<std::int64_t> trained;
+  database.read([&] {
+    trained = database.number(
+        "SELECT max(id) FROM runs WHERE steps > 0 AND "
+        "(output_dir, name) = (SELECT output_dir, name FROM runs WHERE id = ?)",
+        id);
+  });
+  const OutputSettings& output = stored.project.settings.output;
+  if (trained && trained != id && (trained > id || OutputFolder{output.dir, output.name}.holds_results())) {
+    throw InputError("Run ", id, " cannot be resumed: the results named \"", output.name, "\" in ",
+                     output.dir.string(), " belong to run ", *trained,
+                     ". Resume that one, or rerun this one.");
+  }
+  return {.project = trainable_project(stored), .resume = true};
+}
+
+TrainRequest History::rerun_request(std::int64_t id) const {
+  TrainRequest request{.project = trainable_project(run(id))};
+  OutputSettings& output = request.project.settings.output;
+  output.name = OutputFolder{output.dir, output.name}.unused_name();
+  return request;
+}
+
+void History::annotate(std::int64_t id, const std::string& note) {
+  Database& database = state_->database;
+  database.write([&] {
+    if (database.execute("UPDATE runs SET note = ? WHERE id = ?", note, id) == 0) throw unknown_run(id);
+  });
+}
+
+void History::export_csv(std::int64_t id, const fs::path& out) const {
+  Database& database = state_->database;
+  std::error_code absent;
+  if (fs::equivalent(out, database.file(), absent)) {
+    throw InputError(out.string(), ": is the history itself. Choose another name.");
+  }
+  std::string text(step_csv_heading);
+  database.read([&] {
+    if (!database.number("SELECT id FROM runs WHERE id = ?", id)) throw unknown_run(id);
+    for_each_step(database, id, [&](const StepEvent& step) { text += step_csv_row(step); });
+  });
+  write_atomically(out, text);
+}
+
+}  // namespace halftune

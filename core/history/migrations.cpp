@@ -1,0 +1,85 @@
+#include "history/migrations.h"
+
+#include <array>
+
+namespace halftune {
+namespace {
+
+// A released script never changes. To alter the schema, add another.
+constexpr const char* to_version_1 = R"(
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  owner INTEGER NOT NULL,             -- the byte of the lock file that its recorder holds
+  project TEXT NOT NULL DEFAULT '',
+  settings TEXT NOT NULL DEFAULT '{}',
+  output_dir TEXT NOT NULL,           -- with links resolved
+  name TEXT NOT NULL,
+  status TEXT NOT NULL DEFAULT 'running',
+  started_at INTEGER NOT NULL,
+  updated_at INTEGER NOT NULL DEFAULT 0,
+  step INTEGER NOT NULL DEFAULT 0,
+  steps INTEGER NOT NULL DEFAULT 0,   -- 0 until training begins
+  loss REAL,
+  export TEXT NOT NULL DEFAULT '',
+  error TEXT NOT NULL DEFAULT '',
+  bad_input INTEGER NOT NULL DEFAULT 0,
+  note TEXT NOT NULL DEFAULT '',
+  model_fingerprint TEXT NOT NULL DEFAULT '',
+  data_fingerprint TEXT NOT NULL DEFAULT '',
+  halftune_version TEXT NOT NULL DEFAULT '',
+  libtorch_version TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX runs_by_output ON runs (output_dir, name);
+
+CREATE TABLE steps (
+  run INTEGER NOT NULL REFERENCES runs,
+  step INTEGER NOT NULL,
+  loss REAL,                          -- in each REAL column, NULL is NaN
+  scale REAL,
+  skipped INTEGER NOT NULL,
+  seconds REAL,
+  gradient_norm REAL,
+  learning_rate REAL,
+  on_accelerator INTEGER NOT NULL,
+  memory_allocated INTEGER NOT NULL,
+  memory_reserved INTEGER NOT NULL,
+  memory_peak INTEGER NOT NULL,
+  memory_total INTEGER NOT NULL,
+  examples BLOB NOT NULL,             -- timestep and loss of each, as little-endian doubles
+  PRIMARY KEY (run, step)
+) WITHOUT ROWID;
+
+CREATE TABLE events (
+  id INTEGER PRIMARY KEY,
+  run INTEGER NOT NULL REFERENCES runs,
+  step INTEGER NOT NULL,              -- the one that it follows
+  kind TEXT NOT NULL,
+  body BLOB NOT NULL                  -- the JSON event as CBOR
+);
+CREATE INDEX events_by_step ON events (run, step);
+
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  position INTEGER NOT NULL,
+  project TEXT NOT NULL,
+  overrides BLOB NOT NULL,            -- each ends with a zero byte
+  output_dir TEXT NOT NULL,
+  name TEXT NOT NULL,
+  status TEXT NOT NULL DEFAULT 'waiting',
+  step INTEGER NOT NULL DEFAULT 0,
+  steps INTEGER NOT NULL DEFAULT 0,   -- 0 until training begins
+  error TEXT NOT NULL DEFAULT ''
+);
+
+CREATE TABLE runner (stop_requested INTEGER NOT NULL);
+INSERT INTO runner VALUES (0);
+)";
+
+}  // namespace
+
+Migrations history_migrations() {
+  static constexpr std::array scripts = {to_version_1};
+  return scripts;
+}
+
+}  // namespace halftune

@@ -1,0 +1,143 @@
+#include "history/queue.h"
+
+#include <algorithm>
+
+#include "history/job_rows.h"
+#include "history/presence.h"
+#include "history/sweep.h"
+
+namespace halftune {
+namespace {
+
+struct PlannedJob {
+  QueuedJob job;
+  OutputSettings output;
+};
+
+PlannedJob planned_job(const fs::path& path, const std::vector<std::string>& overrides) {
+  const Project project = load_project(path, overrides);
+  return {{.project = project.file, .overrides = overrides}, project.settings.output};
+}
+
+std::vector<PlannedJob> planned_sweep(const fs::path& path, const std::vector<std::string>& overrides,
+                                      const Sweep& sweep) {
+  if (sweep.values.empty())
+    throw InputError("The sweep of ", sweep.key, " has no values. Give at least one.");
+  std::vector<PlannedJob> planned;
+  for (const std::string& value : sweep.values) {
+    std::vector<std::string> arguments = overrides;
+    arguments.push_back(concat(sweep.key, "=", value));
+    planned.push_back(planned_job(path, arguments));
+    if (sweep.key != "output.name") planned.back().output.name += "-" + sweep_label(sweep.key, value);
+  }
+  return planned;
+}
+
+const QueuedJob& job_with_id(const std::vector<QueuedJob>& jobs, std::int64_t id) {
+  const auto found = std::ranges::find(jobs, id, &QueuedJob::id);
+  if (found == jobs.end()) {
+    throw InputError("There is no job ", id, ". halftune queue list shows those that there are.");
+  }
+  return *found;
+}
+
+}  // namespace
+
+struct Queue::State {
+  explicit State(const fs::path& file) : database(file) {}
+  Database database;
+};
+
+Queue::Queue(const fs::path& file) : state_(std::make_unique<State>(file)) {}
+
+Queue::~Queue() = default;
+
+std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std::string>& overrides,
+                                  const std::optional<Sweep>& sweep) {
+  const std::vector<PlannedJob> planned =
+      sweep ? planned_sweep(project, overrides, *sweep) : std::vector{planned_job(project, overrides)};
+  Database& database = state_->database;
+  std::vector<QueuedJob> added;
+  database.write([&] {
+    for (const PlannedJob& plan : planned) {
+      QueuedJob& job = added.emplace_back(plan.job);
+      job.name = unclaimed_name(database, plan.output);
+      // The name may have grown too long.
+      std::vector<std::string> arguments = job.overrides;
+      arguments.push_back(name_override(job.name));
+      load_project(job.project, arguments);
+      job.id = insert_job(database, job, plan.output.dir);
+    }
+  });
+  return added;
+}
+
+std::vector<QueuedJob> Queue::jobs() const {
+  // Asked first, or a job that ends in between would look abandoned.
+  const bool attended = has_runner();
+  Database& database = state_->database;
+  std::vector<QueuedJob> all;
+  database.read([&] { all = read_jobs(database); });
+  for (QueuedJob& job : all) {
+    if (job.status == JobStatus::running && !attended) job.status = JobStatus::waiting;
+  }
+  return all;
+}
+
+void Queue::remove(std::int64_t id) {
+  Database& database = state_->database;
+  database.write([&] {
+    const std::vector<QueuedJob> all = jobs();
+    const bool running = job_with_id(all, id).status == JobStatus::running;
+    database.execute(
+        running ? "UPDATE jobs SET status = 'cancelled' WHERE id = ?" : "DELETE FROM jobs WHERE id = ?", id);
+  });
+}
+
+void Queue::retry(std::int64_t id) {
+  Database& database = state_->database;
+  database.write([&] {
+    const std::vector<QueuedJob> all = jobs();
+    const JobStatus status = job_with_id(all, id).status;
+    if (status != JobStatus::failed && status != JobStatus::cancelled) {
+      throw InputError("Job ", id, " is ", name_of(status),
+                       ". Only a failed or cancelled job can be retried.");
+    }
+    database.execute("UPDATE jobs SET status = 'waiting', error = '' WHERE id = ?", id);
+  });
+}
+
+void Queue::move(std::int64_t id, int places) {
+  Database& database = state_->database;
+  database.write([&] {
+    const std::vector<QueuedJob> all = jobs();
+    const JobStatus status = job_with_id(all, id).status;
+    if (status != JobStatus::waiting) {
+      throw InputError("Job ", id, " is ", name_of(status), ". Only a waiting job can be moved.");
+    }
+    std::vector<std::int64_t> waiting;
+    for (const QueuedJob& job : all) {
+      if (job.status == JobStatus::waiting) waiting.push_back(job.id);
+    }
+    const std::ptrdiff_t from = std::ranges::find(waiting, id) - waiting.begin();
+    const std::ptrdiff_t to = std::clamp<std::ptrdiff_t>(from + places, 0, std::ssize(waiting) - 1);
+    waiting.erase(waiting.begin() + from);
+    waiting.insert(waiting.begin() + to, id);
+
+    auto next = waiting.begin();
+    std::int64_t position = 0;
+    for (const QueuedJob& job : all) {
+      database.execute("UPDATE jobs SET position = ? WHERE id = ?", ++position,
+                       job.status == JobStatus::waiting ? *next++ : job.id);
+    }
+  });
+}
+
+bool Queue::has_runner() const { return Presence::is_taken(state_->database.file(), Presence::queue_runner); }
+
+void Queue::stop_runner() {
+  Database& database = state_->database;
+  database.write([&] { database.execute("UPDATE runner SET stop_requested = 1"); });
+}
+
+}  // namespace halftune

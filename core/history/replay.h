@@ -1,0 +1,11 @@
+#pragma once
+
+#include "history/database.h"
+#include "run/events.h"
+
+namespace halftune {
+
+// As History::replay says. Call it inside Database::read.
+void replay_run(Database& database, std::int64_t id, const std::function<void(const Event&)>& receive);
+
+}  // namespace halftune
