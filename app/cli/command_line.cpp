@@ -1,19 +1,13 @@
 #include "app/cli/command_line.h"
 
-#include <CLI/CLI.hpp>
-
 #include <cmath>
 
-#include "app/cli/commands.h"
-#include "app/cli/terminal.h"
+#include "app/cli/options.h"
 #include "base/error.h"
 #include "project/validation.h"
 
 namespace halftune {
 namespace {
-
-// Each add_ function declares a command, and returns what runs it once the arguments are parsed.
-using Action = std::function<int(const Engine&)>;
 
 template <typename Choice, typename Field>
 void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
@@ -22,17 +16,6 @@ void add_choice(CLI::App& command, const std::string& name, Field& field, const 
       .add_option_function<std::string>(
           name, [&field](const std::string& text) { field = *parse_choice<Choice>(text); }, help)
       ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
-}
-
-void add_overrides(CLI::App& command, ProjectArguments& project) {
-  command.add_option("--set", project.overrides, "Override a setting; repeatable")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-}
-
-void add_project(CLI::App& command, ProjectArguments& project) {
-  command.add_option("PROJECT", project.path, "The project file, or its folder")->required();
-  add_overrides(command, project);
 }
 
 Action add_init(CLI::App& command) {
@@ -141,29 +124,22 @@ Action add_demo(CLI::App& command) {
 int run_command_line(const Engine& engine, int argc, char** argv) {
   CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL.", "halftune");
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
-  app.require_subcommand(0, 1);
-  std::map<std::string, Action> actions;
-  for (const auto& [name, add, summary] :
-       {std::tuple{"init", &add_init,
-                   "Write a commented project file, with presets for the goal and the model"},
-        {"check", &add_check, "Report everything that can be known before step 1"},
-        {"train", &add_train, "Train a project"},
-        {"sample", &add_sample, "Draw a picture, with or without an adapter"},
-        {"export", &add_export, "Write a checkpoint's adapter"},
-        {"inspect", &add_inspect, "Say what a file is"},
-        {"demo", &add_demo, "Copy the demo project to a folder and train it"}}) {
-    actions[name] = add(*app.add_subcommand(name, summary));
-  }
+  const Action action =
+      add_subcommands(app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
+                            {"check", add_check, "Report everything that can be known before step 1"},
+                            {"train", add_train, "Train a project"},
+                            {"sample", add_sample, "Draw a picture, with or without an adapter"},
+                            {"export", add_export, "Write a checkpoint's adapter"},
+                            {"inspect", add_inspect, "Say what a file is"},
+                            {"runs", add_runs, "List, compare, resume and rerun past runs"},
+                            {"queue", add_queue, "Train several projects, one after another"},
+                            {"demo", add_demo, "Copy the demo project to a folder and train it"}});
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? exit_done : exit_bad_input;
   }
-  if (app.get_subcommands().empty()) {
-    print_line(app.help());
-    return exit_done;
-  }
-  return actions.at(app.get_subcommands().front()->get_name())(engine);
+  return action(engine);
 }
 
 }  // namespace halftune

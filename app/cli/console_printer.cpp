@@ -34,7 +34,8 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-ConsolePrinter::ConsolePrinter() : interactive_(::isatty(STDOUT_FILENO) == 1) {}
+ConsolePrinter::ConsolePrinter(std::string resume_hint)
+    : resume_hint_(std::move(resume_hint)), interactive_(::isatty(STDOUT_FILENO) == 1) {}
 
 void ConsolePrinter::print(const Event& event) {
   std::visit([this](const auto& alternative) { show(alternative); }, event);
@@ -123,7 +124,8 @@ void ConsolePrinter::show(const FinishedEvent& event) {
   if (event.status == Outcome::completed) note("Done: " + short_path(event.exported));
   if (event.status == Outcome::stopped) {
     note(event.step == 0 ? "Stopped"
-                         : fmt::format("Stopped after step {}. Add --resume to go on.", event.step));
+                         : fmt::format("Stopped after step {}.{}{}", event.step,
+                                       resume_hint_.empty() ? "" : " ", resume_hint_));
   }
 }
 

@@ -9,8 +9,10 @@ namespace halftune {
 // Shows a run to a person: one status line that is redrawn on a terminal, and printed now and then in a log.
 class ConsolePrinter {
  public:
-  ConsolePrinter();
+  // `resume_hint` is the sentence that tells how to go on after a stop, if there is one.
+  explicit ConsolePrinter(std::string resume_hint);
   void print(const Event& event);
+  void clear_status();
 
  private:
   void show(const ProgressEvent& event);
@@ -25,9 +27,9 @@ class ConsolePrinter {
   void show(const FinishedEvent& event);
 
   void status(const std::string& text, bool important);
-  void clear_status();
   void note(const std::string& text);
 
+  std::string resume_hint_;
   bool interactive_;
   bool status_visible_ = false;
   std::chrono::steady_clock::time_point last_status_;

@@ -1,11 +1,16 @@
 #pragma once
 
+#include "run/engine.h"
 #include "run/worker.h"
 
 namespace halftune {
 
 // Runs the job on a worker, prints its events and turns signals into commands. Returns its last event.
 FinishedEvent follow_job(const Worker::Job& job, bool json);
+
+// The same for a run, which goes into the history. A fault in making the request is a finished event too.
+FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
+                              bool json, const std::string& resume_hint);
 
 int exit_status(const FinishedEvent& finished);
 

@@ -25,11 +25,10 @@ void refuse_to_replace(const fs::path& out, const std::vector<fs::path>& inputs)
 }  // namespace
 
 int train_command(const Engine& engine, const TrainArguments& arguments) {
-  // The project is loaded inside the job, so that --json reports its faults as a finished event too.
-  const auto job = [&](Channel& channel) {
-    return engine.train({arguments.project.load(), arguments.resume, arguments.stop_after}, channel);
+  const auto request = [&] {
+    return TrainRequest{arguments.project.load(), arguments.resume, arguments.stop_after};
   };
-  return exit_status(follow_job(job, arguments.json));
+  return exit_status(follow_training(engine, request, arguments.json, "Add --resume to go on."));
 }
 
 int sample_command(const Engine& engine, SampleRequest request) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "history/history.h"
+
+// Stored runs, for a person or as one JSON object.
+namespace halftune {
+
+struct RunDetails {
+  StoredRun run;
+  std::string device;
+  std::vector<CheckpointEvent> checkpoints;
+  std::vector<PreviewEvent> previews;
+  std::vector<std::string> warnings;
+};
+
+void print_runs(const std::vector<StoredRun>& runs, bool json);
+void print_run(const RunDetails& details, bool json);
+void print_comparison(const std::vector<StoredRun>& runs, bool json);
+
+}  // namespace halftune

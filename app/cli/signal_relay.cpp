@@ -1,0 +1,48 @@
+#include "app/cli/signal_relay.h"
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <iostream>
+
+#include "app/cli/commands.h"
+
+namespace halftune {
+namespace {
+
+std::array<std::atomic<bool>, NSIG> pending_signals;
+
+void note_signal(int number) { pending_signals[number] = true; }
+
+bool received(int number) { return pending_signals.at(number).exchange(false); }
+
+}  // namespace
+
+SignalRelay::SignalRelay(std::function<void()> before_quitting)
+    : before_quitting_(std::move(before_quitting)) {
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(number, note_signal);
+  // Under nohup, a closed terminal is not a reason to stop.
+  if (std::signal(SIGHUP, note_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+}
+
+std::vector<Command> SignalRelay::take_commands() {
+  std::vector<Command> commands;
+  if (received(SIGUSR1)) commands.push_back(Command::save);
+  if (received(SIGUSR2)) commands.push_back(Command::preview);
+  const bool interrupted = received(SIGINT);
+  const auto now = std::chrono::steady_clock::now();
+  // A wrapper script can pass one key press on twice.
+  if (interrupted && asked_at_ && now - *asked_at_ > std::chrono::seconds(1)) {
+    if (before_quitting_) before_quitting_();
+    std::cerr << "\nQuit without saving. Earlier checkpoints are whole.\n";
+    std::_Exit(exit_failed);
+  }
+  if (!asked_at_ && (interrupted || received(SIGTERM) || received(SIGHUP))) {
+    commands.push_back(Command::stop);
+    asked_at_ = now;
+    std::cerr << "\nStopping after this step. Press Ctrl-C again to quit without saving.\n";
+  }
+  return commands;
+}
+
+}  // namespace halftune

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "run/events.h"
+
+namespace halftune {
+
+// Catches the signals that steer a run, and turns them into commands.
+class SignalRelay {
+ public:
+  explicit SignalRelay(std::function<void()> before_quitting = {});
+
+  // Stop comes once. A second Ctrl-C ends the process here.
+  std::vector<Command> take_commands();
+
+  bool stopping() const { return asked_at_.has_value(); }
+
+ private:
+  std::function<void()> before_quitting_;
+  std::optional<std::chrono::steady_clock::time_point> asked_at_;
+};
+
+}  // namespace halftune
