@@ -8,6 +8,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 option(HALFTUNE_GPU_CHECK_ONLY "Build only the GPU check: it needs LibTorch and header-only libraries" OFF)
+option(HALFTUNE_STUDIO "Build the window, which needs Qt" OFF)
 option(HALFTUNE_SANITIZE "Build the LibTorch-free code and its tests with ASan and UBSan" OFF)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
@@ -20,6 +21,9 @@ include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
 
 add_subdirectory(core)
+if(HALFTUNE_STUDIO)
+  add_subdirectory(ui)
+endif()
 add_subdirectory(app)
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
   include(cmake/Resources.cmake)

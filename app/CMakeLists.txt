@@ -14,3 +14,11 @@ if(NOT HALFTUNE_GPU_CHECK_ONLY)
   target_include_directories(halftune PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(halftune PRIVATE halftune_tasks halftune_history CLI11::CLI11 fmt::fmt header_only)
 endif()
+
+if(HALFTUNE_STUDIO)
+  add_executable(halftune-studio studio/main.cpp)
+  halftune_use_qt(halftune-studio)
+  target_link_libraries(halftune-studio PRIVATE ui_window halftune_tasks)
+  # It runs the queue.
+  add_dependencies(halftune-studio halftune)
+endif()

@@ -16,12 +16,15 @@ build_jobs() {
 
 # configure PRESET FOLDER
 configure() {
-  local wanted="$ROOT $TORCH"
+  local studio=OFF
+  # A machine that only trains headless never gets Qt.
+  if [[ $1 == release && -z $(missing_packages "${STUDIO_PACKAGES[@]}") ]]; then studio=ON; fi
+  local wanted="$ROOT $TORCH $studio"
   if [[ $(cat "$2/configured-for" 2>/dev/null) == "$wanted" && $2/configured-for -nt $ROOT/CMakePresets.json ]]; then
     return 0
   fi
   say "configuring"
-  cmake -S "$ROOT" --preset "$1" --fresh --log-level=WARNING "-DHALFTUNE_TORCH=$TORCH" >/dev/null
+  cmake -S "$ROOT" --preset "$1" --fresh --log-level=WARNING "-DHALFTUNE_TORCH=$TORCH" "-DHALFTUNE_STUDIO=$studio" >/dev/null
   echo "$wanted" >"$2/configured-for"
 }
 

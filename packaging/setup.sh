@@ -28,13 +28,18 @@ locked() {
   ) 9>"$1" >&2
 }
 
-install_packages() {
+missing_packages() {
   command -v dpkg-query >/dev/null || return 0
-  local installed missing=() package as_root=()
+  local installed package
   installed="$(dpkg-query -W -f '${Package} ${db:Status-Status}\n' "$@" 2>/dev/null || true)"
   for package in "$@"; do
-    [[ $'\n'$installed == *$'\n'"$package installed"* ]] || missing+=("$package")
+    [[ $'\n'$installed == *$'\n'"$package installed"* ]] || echo "$package"
   done
+}
+
+install_packages() {
+  local missing as_root=()
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} > 0)) || return 0
 
   say "installing system packages (up to 500 MB; apt gives the exact size): ${missing[*]}"
@@ -104,7 +109,13 @@ install_for_product() {
   copy_header_only_libraries
 }
 
+install_for_studio() {
+  install_packages "${BUILD_PACKAGES[@]}" "${STUDIO_PACKAGES[@]}"
+  install_for_product
+}
+
 install_for_development() {
+  install_packages "${BUILD_PACKAGES[@]}" "${STUDIO_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   install_for_product
   once torch download_torch
   once "tools-$(sha256sum <"$ROOT/packaging/requirements-dev.txt" | cut -c1-12)" download_python_tools

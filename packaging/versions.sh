@@ -10,4 +10,9 @@ BUILD_PACKAGES=(
   libsqlitecpp-dev libssl-dev libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build
   nlohmann-json3-dev pkgconf python3-venv
 )
+STUDIO_PACKAGES=(
+  bootstrap-icons fonts-inter libgl-dev libimgui-dev libqcustomplot-dev libqt6opengl6-dev libstb-dev qt6-base-dev
+  qt6-qpa-plugins qt6-svg-dev
+)
+TEST_PACKAGES=(dbus-daemon libgl1-mesa-dri xauth xvfb)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

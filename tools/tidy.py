@@ -36,7 +36,7 @@ class Unit:
 def read_units(build: Path) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if "cmake_pch" in entry["file"]:
+        if "cmake_pch" in entry["file"] or "/mocs_" in entry["file"]:
             continue
         words = shlex.split(entry["command"])
         flags = words[1 : words.index("-o")]

@@ -12,16 +12,6 @@ void require_extension(const fs::path& out, const std::string& extension) {
   }
 }
 
-// Naming an input by mistake must not destroy it.
-void refuse_to_replace(const fs::path& out, const std::vector<fs::path>& inputs) {
-  std::error_code absent;
-  for (const fs::path& input : inputs) {
-    if (fs::equivalent(out, input, absent)) {
-      throw InputError("--out: ", out.string(), " is one of the project's inputs. Choose another name.");
-    }
-  }
-}
-
 }  // namespace
 
 int train_command(const Engine& engine, const TrainArguments& arguments) {
@@ -46,10 +36,7 @@ int export_command(const Engine& engine, const ExportArguments& arguments) {
   ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
   Settings& settings = request.project.settings;
   settings.output.format = arguments.format.value_or(settings.output.format);
-  if (!request.out.empty()) {
-    require_extension(request.out, ".safetensors");
-    refuse_to_replace(request.out, {settings.model.path, settings.model.vae, settings.adapter.init_from});
-  }
+  if (!request.out.empty()) require_extension(request.out, ".safetensors");
   print_line(engine.export_adapter(request).string());
   return exit_done;
 }

@@ -117,6 +117,12 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
 
 fs::path export_checkpoint(const ExportRequest& request) {
   const Settings& settings = request.project.settings;
+  // Naming an input by mistake must not destroy it.
+  for (const fs::path& input : {settings.model.path, settings.model.vae, settings.adapter.init_from}) {
+    if (std::error_code absent; fs::equivalent(request.out, input, absent)) {
+      throw InputError(request.out.string(), ": is one of the project's inputs. Choose another name.");
+    }
+  }
   const OutputFolder output = output_of(settings);
   const std::vector<std::int64_t> steps = output.checkpoint_steps();
   if (steps.empty()) {

@@ -1,0 +1,80 @@
+#include <sys/eventfd.h>
+
+#include <QApplication>
+#include <QSocketNotifier>
+#include <algorithm>
+#include <clocale>
+#include <csignal>
+#include <iostream>
+
+#include "tasks/engine.h"
+#include "ui/common/text.h"
+#include "ui/start/start_page.h"
+#include "ui/window/main_window.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* usage = "Usage: halftune-studio [PROJECT]\n       halftune-studio --demo [DIR]\n";
+
+int termination_descriptor = -1;
+
+// Logging out or Ctrl+C saves the run. A second signal ends the program at once.
+void save_on_termination(MainWindow& window) {
+  termination_descriptor = ::eventfd(0, EFD_CLOEXEC);
+  struct sigaction action{};
+  action.sa_handler = [](int) { ::eventfd_write(termination_descriptor, 1); };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
+  auto* notifier = new QSocketNotifier(termination_descriptor, QSocketNotifier::Read, &window);
+  QObject::connect(notifier, &QSocketNotifier::activated, &window, [notifier, &window] {
+    notifier->setEnabled(false);
+    window.save_and_close();
+  });
+}
+
+int run_studio(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  const bool demo = std::erase(arguments, "--demo") > 0;
+  if (arguments.size() > 1 || (!arguments.empty() && arguments[0].starts_with('-'))) {
+    const bool asked = arguments[0] == "--help" || arguments[0] == "-h";
+    (asked ? std::cout : std::cerr) << usage;
+    return asked ? 0 : 2;
+  }
+  if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
+                          qEnvironmentVariableIsEmpty)) {
+    std::cerr << "halftune-studio: there is no display. halftune --help lists what works without one.\n";
+    return 1;
+  }
+  const fs::path path = arguments.empty() ? fs::path() : fs::absolute(arguments[0]);
+
+  const std::unique_ptr<Engine> engine = make_engine();
+  const QApplication application(argc, argv);
+  // Qt takes on the user's locale, in which C functions would read and write 0,5.
+  std::setlocale(LC_NUMERIC, "C");
+  Studio studio(*engine);
+  MainWindow window(studio);
+  save_on_termination(window);
+  window.show();
+  if (demo) {
+    studio.open_demo(path);
+  } else if (!path.empty()) {
+    open_and_show_project(studio, path);
+  }
+  return QApplication::exec();
+}
+
+}  // namespace
+}  // namespace halftune
+
+int main(int argc, char** argv) {
+  // A closed pipe or a file size limit becomes a failed write, which a run survives.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return halftune::run_studio(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "halftune-studio: " << error.what() << '\n';
+    return 1;
+  }
+}

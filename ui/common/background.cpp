@@ -1,0 +1,42 @@
+#include "ui/common/background.h"
+
+#include <utility>
+
+namespace halftune {
+
+Background::Background() { thread_.setMaxThreadCount(1); }
+
+Background::~Background() {
+  cancel();
+  thread_.waitForDone();
+}
+
+void Background::cancel() {
+  std::exchange(stop_, {}).request_stop();
+  unanswered_ = 0;
+}
+
+void Background::enqueue(std::function<Delivery(const std::stop_token&)> job, Failed failed) {
+  ++unanswered_;
+  thread_.start([this, job = std::move(job), failed = std::move(failed), stop = stop_.get_token()] {
+    if (stop.stop_requested()) return;
+    Delivery delivery;
+    try {
+      delivery = job(stop);
+    } catch (const std::exception& error) {
+      delivery = [failed, message = QString(error.what())] {
+        failed ? failed(message) : qWarning("%s", qUtf8Printable(message));
+      };
+    }
+    QMetaObject::invokeMethod(
+        this,
+        [this, stop, delivery] {
+          if (stop.stop_requested()) return;
+          --unanswered_;
+          delivery();
+        },
+        Qt::QueuedConnection);
+  });
+}
+
+}  // namespace halftune

@@ -1,0 +1,73 @@
+#include "ui/common/dialogs.h"
+
+#include <QDesktopServices>
+#include <QFileDialog>
+#include <QMessageBox>
+#include <QUrl>
+
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+QFileDialog* file_dialog(QWidget* parent, const QString& title, QFileDialog::FileMode mode,
+                         const PathChosen& chosen) {
+  auto* dialog = new QFileDialog(parent, title);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setFileMode(mode);
+  QObject::connect(dialog, &QFileDialog::fileSelected, parent,
+                   [chosen](const QString& file) { chosen(to_path(file)); });
+  return dialog;
+}
+
+}  // namespace
+
+void ask(QWidget* parent, const QString& question, const QString& detail,
+         const std::vector<Choice>& choices) {
+  auto* box = new QMessageBox(QMessageBox::NoIcon, "Halftune", {}, QMessageBox::NoButton, parent);
+  box->setAttribute(Qt::WA_DeleteOnClose);
+  box->setText("<h3>" + question.toHtmlEscaped() + "</h3>" + plain_tooltip(detail));
+  for (const Choice& choice : choices) {
+    QPushButton* answer = box->addButton(choice.text, QMessageBox::ActionRole);
+    if (choice.act) QObject::connect(answer, &QPushButton::clicked, box, choice.act);
+    if (box->defaultButton() == nullptr) {
+      box->setDefaultButton(answer);
+      set_look(answer, "primary");
+    }
+    if (!choice.act) box->setEscapeButton(answer);
+  }
+  box->open();
+}
+
+void choose_file(QWidget* parent, const QString& title, const QString& filter, const PathChosen& chosen) {
+  QFileDialog* dialog = file_dialog(parent, title, QFileDialog::ExistingFile, chosen);
+  dialog->setNameFilter(filter);
+  dialog->open();
+}
+
+void choose_folder(QWidget* parent, const QString& title, const PathChosen& chosen) {
+  file_dialog(parent, title, QFileDialog::Directory, chosen)->open();
+}
+
+void choose_new_file(QWidget* parent, const QString& title, const fs::path& suggestion,
+                     const PathChosen& chosen) {
+  QFileDialog* dialog = file_dialog(parent, title, QFileDialog::AnyFile, [=](fs::path path) {
+    // The dialog has asked about replacing the name as typed, not the name with an extension added.
+    const std::string extension = suggestion.extension().string();
+    chosen(path.extension() == extension ? std::move(path) : first_free_path(path, extension));
+  });
+  dialog->setAcceptMode(QFileDialog::AcceptSave);
+  dialog->setNameFilter('*' + to_qt(suggestion.extension()));
+  dialog->setDefaultSuffix(to_qt(suggestion.extension()));
+  dialog->selectFile(to_qt(suggestion));
+  dialog->open();
+}
+
+void open_outside(const fs::path& path) { QDesktopServices::openUrl(QUrl::fromLocalFile(to_qt(path))); }
+
+fs::path model_path(const fs::path& chosen) {
+  return chosen.filename() == "model_index.json" ? chosen.parent_path() : chosen;
+}
+
+}  // namespace halftune

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <QString>
+#include <QWidget>
+#include <functional>
+
+#include "base/files.h"
+
+// Each returns at once, so that no code runs inside a nested event loop. Cancelling calls nothing.
+namespace halftune {
+
+struct Choice {
+  QString text;
+  std::function<void()> act;  // may be empty
+};
+
+// The first choice is the default, and Escape takes the one that does nothing.
+void ask(QWidget* parent, const QString& question, const QString& detail, const std::vector<Choice>& choices);
+
+using PathChosen = std::function<void(const fs::path&)>;
+
+void choose_file(QWidget* parent, const QString& title, const QString& filter, const PathChosen& chosen);
+void choose_folder(QWidget* parent, const QString& title, const PathChosen& chosen);
+
+// The answer has the suggestion's extension.
+void choose_new_file(QWidget* parent, const QString& title, const fs::path& suggestion,
+                     const PathChosen& chosen);
+
+// In the desktop's file manager or editor.
+void open_outside(const fs::path& path);
+
+inline constexpr const char* project_filter = "Halftune projects (*.toml)";
+inline constexpr const char* model_filter = "Models (*.safetensors model_index.json);;All files (*)";
+
+// A diffusers folder is chosen by its index.
+fs::path model_path(const fs::path& chosen);
+
+}  // namespace halftune

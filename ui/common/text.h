@@ -1,0 +1,35 @@
+#pragma once
+
+#include <QString>
+#include <cstdint>
+
+#include "base/files.h"
+
+namespace halftune {
+
+inline QString to_qt(const std::string& text) { return QString::fromStdString(text); }
+inline QString to_qt(const fs::path& path) { return to_qt(path.string()); }
+inline fs::path to_path(const QString& text) { return text.toStdString(); }
+
+// With ~ for the home folder.
+QString readable_path(const fs::path& path);
+
+// Its folder's name, unless the file has one of its own.
+QString project_title(const fs::path& file);
+
+// "2 h 5 min"
+QString readable_duration(double seconds);
+
+// Three digits, or a dash for a number that is not finite.
+QString readable_number(double number);
+
+// "1,200", and "1,200 pictures"
+QString readable_count(std::int64_t count);
+QString counted(std::int64_t count, const QString& noun);
+
+QString capitalised(QString text);
+
+// Wraps, and shows a caption such as "<lora:x>" as it is.
+QString plain_tooltip(const QString& text);
+
+}  // namespace halftune

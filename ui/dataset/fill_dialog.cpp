@@ -1,0 +1,119 @@
+#include "ui/dataset/fill_dialog.h"
+
+#include <QDialog>
+#include <QProgressBar>
+#include <QRadioButton>
+#include <deque>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+#include "ui/dataset/captioner.h"
+
+namespace halftune {
+namespace {
+
+class FillDialog final : public QDialog {
+ public:
+  FillDialog(Studio& studio, const PictureModel& pictures, QWidget* parent)
+      : QDialog(parent), studio_(studio) {
+    std::set<fs::path> files;
+    for (const LibraryPicture& picture : studio.library.pictures()) {
+      if (pictures.needs_caption(picture) && files.insert(picture.caption_file).second)
+        missing_.push_back(picture);
+    }
+    setWindowTitle("Fill missing captions");
+    setAttribute(Qt::WA_DeleteOnClose);
+    setMinimumWidth(520);
+    command_->setText(studio.preferences.captioning_command());
+    by_words_->setChecked(true);
+    fill_->setDefault(true);
+    progress_->setRange(0, static_cast<int>(missing_.size()));
+    progress_->setTextVisible(false);
+    setLayout(padded(
+        column({label("Caption " + counted(std::ssize(missing_), "picture"), "heading"),
+                column({by_words_, class_word_, example_}, 6),
+                column({by_program_, command_,
+                        paragraph(
+                            "It runs once for each picture, whose path replaces {}, and prints the caption.",
+                            "small")},
+                       6),
+                progress_, problem_, free_space,
+                row({free_space, button("Cancel", {}, [this] { reject(); }), fill_})},
+               page_margin),
+        20));
+    progress_->hide();
+    problem_->hide();
+    class_word_->setFocus();
+    connect(class_word_, &QLineEdit::textEdited, by_words_, &QRadioButton::click);
+    connect(command_, &QLineEdit::textEdited, by_program_, &QRadioButton::click);
+    for (QRadioButton* way : {by_words_, by_program_})
+      connect(way, &QRadioButton::clicked, this, &FillDialog::show_state);
+    show_state();
+  }
+
+ private:
+  std::string plain_caption(const LibraryPicture& picture) const {
+    const QString trigger = to_qt(studio_.document.settings().datasets.at(picture.dataset).trigger);
+    return (trigger + ' ' + class_word_->text()).simplified().toStdString();
+  }
+
+  void show_state() {
+    const QString example = missing_.empty() ? "" : to_qt(plain_caption(missing_.front()));
+    example_->setText(example.isEmpty() ? "Say what kind of thing the subject is." : "Each gets: " + example);
+    const QString needed = by_words_->isChecked() ? example : command_->text().trimmed();
+    fill_->setEnabled(!needed.isEmpty() && !runner_.busy());
+  }
+
+  void fill() {
+    if (by_program_->isChecked()) {
+      studio_.preferences.set_captioning_command(command_->text());
+      problem_->hide();
+      progress_->show();
+      return run_program();
+    }
+    Captions captions;
+    for (const LibraryPicture& picture : missing_) captions[picture.caption_file] = plain_caption(picture);
+    studio_.library.set_captions("filling captions", std::move(captions));
+    accept();
+  }
+
+  // Each caption is saved as it arrives, so that cancelling or a failure keeps the work so far.
+  void run_program() {
+    progress_->setValue(progress_->maximum() - static_cast<int>(missing_.size()));
+    if (missing_.empty()) return accept();
+    runner_.append([command = command_->text(), picture = missing_.front()](
+                       const std::stop_token& stop) { return caption_by_program(command, picture, stop); },
+                   [this](const std::string& caption) {
+                     studio_.library.set_captions("caption", {{missing_.front().caption_file, caption}});
+                     missing_.pop_front();
+                     run_program();
+                   },
+                   [this](const QString& problem) {
+                     show_unless_empty(problem_, problem);
+                     show_state();
+                   });
+    show_state();
+  }
+
+  Studio& studio_;
+  std::deque<LibraryPicture> missing_;
+  QRadioButton* by_words_ = new QRadioButton("From the trigger and a class word");
+  QLineEdit* class_word_ = text_field("Class word", "dog, woman, painting…");
+  QLabel* example_ = paragraph({}, "small");
+  QRadioButton* by_program_ = new QRadioButton("With a captioning program");
+  QLineEdit* command_ = text_field("Captioning command", "python3 ~/captioner/describe.py {}");
+  QProgressBar* progress_ = new QProgressBar;
+  QLabel* problem_ = paragraph({}, "error");
+  QPushButton* fill_ = primary_button("Fill", {}, [this] { fill(); });
+  Background runner_;
+};
+
+}  // namespace
+
+void open_fill_dialog(Studio& studio, const PictureModel& pictures, QWidget* parent) {
+  Q_EMIT studio.about_to_save();
+  (new FillDialog(studio, pictures, parent))->open();
+}
+
+}  // namespace halftune

@@ -1,0 +1,155 @@
+#include "ui/dataset/picture_grid.h"
+
+#include <QAbstractItemDelegate>
+#include <QAbstractItemModel>
+#include <QFont>
+#include <QItemSelectionModel>
+#include <QPainterPath>
+#include <QScrollBar>
+#include <QStyle>
+#include <QTransform>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+constexpr int least_tile_width = 170;
+constexpr int tile_line = 18;
+
+class PictureTile final : public QAbstractItemDelegate {
+ public:
+  PictureTile(const PictureModel& pictures, Thumbnails& thumbnails, QListView* view)
+      : QAbstractItemDelegate(view), pictures_(pictures), thumbnails_(thumbnails), view_(view) {}
+
+  QSize sizeHint(const QStyleOptionViewItem& /*option*/, const QModelIndex& /*index*/) const override {
+    return view_->gridSize();
+  }
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const LibraryPicture& picture = pictures_.picture(index.row());
+    const PictureNotes notes = pictures_.notes(picture);
+    const Thumbnail thumbnail = thumbnails_.find(picture.path);
+    const QRect tile = QRect(option.rect.topLeft(), view_->gridSize()).adjusted(0, 0, -gap, -gap);
+    const QRect inside = tile.adjusted(gap, gap, -gap, -6);
+    const QRect facts(inside.left(), inside.bottom() - tile_line, inside.width(), tile_line);
+    const QRect caption = facts.translated(0, -tile_line);
+    const bool selected = option.state.testFlag(QStyle::State_Selected);
+
+    painter->save();
+    painter->setRenderHint(QPainter::Antialiasing);
+    painter->setPen(option.state.testFlag(QStyle::State_HasFocus) ? colours().accent : colours().border);
+    painter->setBrush(selected ? colours().selection : colours().card);
+    painter->drawRoundedRect(QRectF(tile).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8);
+    painter->setOpacity(notes.excluded ? 0.3 : 1);
+    draw_cropped(*painter, thumbnail.pixmap, notes, inside.adjusted(0, 0, 0, -2 * tile_line - 6));
+    painter->setOpacity(1);
+
+    painter->setPen(picture.caption.empty() || notes.excluded ? colours().muted : colours().text);
+    const QString words = picture.caption.empty() ? "No caption" : to_qt(picture.caption).left(100);
+    painter->drawText(caption, Qt::AlignVCenter,
+                      option.fontMetrics.elidedText(words, Qt::ElideRight, caption.width()));
+    QFont small = option.font;
+    small.setPixelSize(11);
+    painter->setFont(small);
+    painter->setPen(colours().muted);
+    painter->drawText(facts, Qt::AlignVCenter, facts_text(picture, notes));
+    if (!notes.warnings.isEmpty() || !thumbnail.problem.isEmpty()) {
+      warning_.paint(painter, QRect(facts.right() - 13, facts.top() + 2, 14, 14));
+    }
+    painter->restore();
+  }
+
+ private:
+  QString facts_text(const LibraryPicture& picture, const PictureNotes& notes) const {
+    if (notes.excluded) return "Left out";
+    if (!picture.damage.empty()) return "Cannot be read";
+    return (notes.bucket ? size_text(*notes.bucket) + " · " : "") +
+           counted(pictures_.tokens(picture), "token");
+  }
+
+  const PictureModel& pictures_;
+  Thumbnails& thumbnails_;
+  QListView* view_;
+  QIcon warning_ = themed_icon("exclamation-triangle-fill", &Colours::warning);
+};
+
+}  // namespace
+
+PictureGrid::PictureGrid(PictureModel& pictures, PictureLibrary& library) : pictures_(pictures) {
+  setAccessibleName("Pictures");
+  setFlow(LeftToRight);
+  setWrapping(true);
+  setResizeMode(Adjust);
+  setUniformItemSizes(true);
+  setSelectionMode(ExtendedSelection);
+  setVerticalScrollMode(ScrollPerPixel);
+  setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
+  setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  setItemDelegate(new PictureTile(pictures, thumbnails_, this));
+  setModel(&pictures);
+  set_look(this, "bare");
+  connect(&thumbnails_, &Thumbnails::loaded, viewport(), qOverload<>(&QWidget::update));
+  connect(&library, &PictureLibrary::relisted, &thumbnails_, &Thumbnails::forget_all);
+  connect(selectionModel(), &QItemSelectionModel::currentChanged, this, [this](const QModelIndex& index) {
+    if (index.isValid()) current_path_ = pictures_.picture(index.row()).path;
+  });
+  connect(&pictures, &QAbstractItemModel::modelReset, this, &PictureGrid::find_place_again);
+}
+
+void PictureGrid::find_place_again() {
+  int row = pictures_.rowCount() - 1;
+  while (row > 0 && pictures_.picture(row).path.native() != current_path_.native()) --row;
+  if (row >= 0) setCurrentIndex(pictures_.index(row));
+}
+
+std::vector<int> PictureGrid::selected_rows() const {
+  std::vector<int> rows;
+  for (const QItemSelectionRange& range : selectionModel()->selection()) {
+    for (int row = range.top(); row <= range.bottom(); ++row) rows.push_back(row);
+  }
+  return rows;
+}
+
+void PictureGrid::toggle_exclusion() {
+  if (!currentIndex().isValid()) return;
+  std::vector<int> rows = selected_rows();
+  if (rows.empty()) rows.push_back(currentIndex().row());
+  pictures_.set_excluded(rows, !pictures_.is_excluded(pictures_.picture(currentIndex().row())));
+}
+
+void PictureGrid::keyPressEvent(QKeyEvent* event) {
+  event->key() == Qt::Key_Delete ? toggle_exclusion() : QListView::keyPressEvent(event);
+}
+
+// The tiles share the whole width.
+void PictureGrid::resizeEvent(QResizeEvent* event) {
+  const int room = viewport()->width() - 2;
+  const int width = room / std::max(1, room / least_tile_width);
+  setGridSize({width, width + 2 * tile_line});
+  verticalScrollBar()->setSingleStep(width / 4);
+  QListView::resizeEvent(event);
+}
+
+// Every tile has the same size, so there is nothing to lay out again.
+void PictureGrid::dataChanged(const QModelIndex& /*first*/, const QModelIndex& /*last*/,
+                              const QList<int>& /*roles*/) {
+  viewport()->update();
+}
+
+void draw_cropped(QPainter& painter, const QPixmap& picture, const PictureNotes& notes, const QRectF& area) {
+  const QRectF place = draw_picture(painter, picture, area);
+  if (picture.isNull() || notes.crop == QRectF(0, 0, 1, 1)) return;
+  const QRectF kept =
+      QTransform::fromScale(place.width(), place.height()).mapRect(notes.crop).translated(place.topLeft());
+  QPainterPath cut_off;
+  cut_off.addRect(place);
+  cut_off.addRect(kept);
+  painter.fillPath(cut_off, QColor(0, 0, 0, 165));
+}
+
+QString size_text(Size size) { return QString("%1×%2").arg(size.width).arg(size.height); }
+
+}  // namespace halftune

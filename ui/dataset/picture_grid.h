@@ -1,0 +1,38 @@
+#pragma once
+
+#include <QKeyEvent>
+#include <QList>
+#include <QListView>
+#include <QResizeEvent>
+
+#include "ui/common/thumbnails.h"
+#include "ui/dataset/picture_model.h"
+
+namespace halftune {
+
+class PictureGrid final : public QListView {
+ public:
+  PictureGrid(PictureModel& pictures, PictureLibrary& library);
+
+  std::vector<int> selected_rows() const;
+
+  // Leaves the selected pictures out, or includes them if the current one is left out.
+  void toggle_exclusion();
+
+ private:
+  void keyPressEvent(QKeyEvent* event) override;
+  void resizeEvent(QResizeEvent* event) override;
+  void dataChanged(const QModelIndex& first, const QModelIndex& last, const QList<int>& roles) override;
+  void find_place_again();
+
+  PictureModel& pictures_;
+  Thumbnails thumbnails_{320};
+  fs::path current_path_;
+};
+
+// Dims what the crop cuts off.
+void draw_cropped(QPainter& painter, const QPixmap& picture, const PictureNotes& notes, const QRectF& area);
+
+QString size_text(Size size);
+
+}  // namespace halftune

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <QAbstractListModel>
+#include <QRectF>
+#include <QStringList>
+
+#include "ui/state/studio.h"
+
+namespace halftune {
+
+// What training will make of a picture.
+struct PictureNotes {
+  std::optional<Size> bucket;
+  QRectF crop{0, 0, 1, 1};  // in fractions of the picture
+  bool excluded = false;
+  QStringList warnings;
+};
+
+enum class PictureFilter { all, uncaptioned, with_warnings, excluded };
+
+// The library's pictures that pass a filter. An edit never makes one vanish while it is being worked on.
+class PictureModel final : public QAbstractListModel {
+ public:
+  PictureModel(Studio& studio, QObject* parent);
+
+  int rowCount(const QModelIndex& parent = {}) const override;
+  QVariant data(const QModelIndex& index, int role) const override;
+
+  const LibraryPicture& picture(int row) const { return studio_.library.pictures().at(shown_.at(row)); }
+  PictureNotes notes(const LibraryPicture& picture) const;
+  std::string training_caption(const LibraryPicture& picture) const;
+  std::int64_t tokens(const LibraryPicture& picture) const;
+  bool is_excluded(const LibraryPicture& picture) const;
+  // Whether it trains, and has no caption of its own.
+  bool needs_caption(const LibraryPicture& picture) const;
+
+  void filter(PictureFilter kind, const QString& words);
+  void set_excluded(const std::vector<int>& rows, bool excluded);
+
+ private:
+  bool passes(const LibraryPicture& picture) const;
+  void choose_shown();
+  void follow_settings();
+  void announce_change();
+
+  Studio& studio_;
+  std::vector<std::size_t> shown_;
+  PictureFilter kind_ = PictureFilter::all;
+  QStringList words_;
+  std::vector<Size> buckets_;
+  std::set<std::pair<std::size_t, std::string>> excluded_;
+  std::map<std::string, std::string> check_warnings_;  // by the file that they begin with
+};
+
+}  // namespace halftune

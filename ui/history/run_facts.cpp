@@ -1,0 +1,126 @@
+#include "ui/history/run_facts.h"
+
+#include <QHeaderView>
+#include <algorithm>
+
+#include "history/comparison.h"
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/history/run_list.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* note_topic = "note";
+
+QString unquoted(const std::string& value) {
+  const QString text = to_qt(value);
+  return text.startsWith('"') ? readable_path(to_path(text.mid(1, text.size() - 2))) : text;
+}
+
+std::vector<QStringList> facts_of(const StoredRun& run) {
+  std::vector<QStringList> rows;
+  if (!run.exported.empty()) rows.push_back({"Adapter", readable_path(run.exported)});
+  for_each_value(run.project.settings, [&](const Setting& setting, std::size_t dataset) {
+    const SettingValue value = setting.read(run.project.settings, dataset);
+    if (setting.table().empty() || std::holds_alternative<Unset>(value)) return;
+    rows.push_back({to_qt(setting.label), unquoted(value_text(value))});
+  });
+  rows.push_back({"Model fingerprint", to_qt(run.model_fingerprint)});
+  rows.push_back({"Dataset fingerprint", to_qt(run.data_fingerprint)});
+  for (const auto& [part, version] : run.versions)
+    rows.push_back({"Version of " + to_qt(part), to_qt(version)});
+  return rows;
+}
+
+std::vector<QStringList> differences_of(const std::vector<StoredRun>& runs) {
+  std::vector<QStringList> rows;
+  for (const SettingDifference& difference : differing_settings(runs)) {
+    const Setting* setting = find_setting(difference.key);
+    rows.push_back({to_qt(setting != nullptr ? setting->label : difference.key)});
+    for (const std::string& value : difference.values) rows.back() << unquoted(value);
+  }
+  // Captions and pictures change without any setting doing so.
+  for (const auto& [title, field] : {std::pair{"Model fingerprint", &StoredRun::model_fingerprint},
+                                     {"Dataset fingerprint", &StoredRun::data_fingerprint}}) {
+    if (std::ranges::count(runs, runs.front().*field, field) == std::ssize(runs)) continue;
+    rows.push_back({title});
+    for (const StoredRun& run : runs) rows.back() << to_qt((run.*field).substr(0, 8));
+  }
+  return rows;
+}
+
+}  // namespace
+
+RunFacts::RunFacts(Studio& studio, std::function<void()> annotated)
+    : studio_(studio), annotated_(std::move(annotated)) {
+  set_look(this, "card");
+  set_look(table_, "dense");
+  table_->setTextElideMode(Qt::ElideMiddle);
+  table_->header()->setSectionResizeMode(QHeaderView::Stretch);
+  table_->setMinimumHeight(40);
+  setLayout(padded(column({heading_, remark_, note_, {table_, 1}}, 6), large_gap));
+  connect(note_, &QLineEdit::editingFinished, this, &RunFacts::save_note);
+  connect(&studio, &Studio::about_to_save, this, &RunFacts::save_note);
+}
+
+RunFacts::~RunFacts() { note_->blockSignals(true); }
+
+void RunFacts::show_runs(const std::vector<StoredRun>& runs) {
+  const bool single = runs.size() == 1;
+  if (!single || runs.front().id != noted_run_) save_note();
+  note_->setVisible(single);
+  table_->setHeaderHidden(single);
+  if (!single) {
+    QStringList headings{"Setting"};
+    for (const StoredRun& run : runs) headings << run_title(run);
+    heading_->set_text(runs.empty() ? "No run is selected" : "What differs");
+    remark_->hide();
+    return fill(headings, runs.empty() ? std::vector<QStringList>() : differences_of(runs));
+  }
+  const StoredRun& run = runs.front();
+  const bool interrupted = run.status == RunStatus::interrupted;
+  heading_->set_text(run_title(run));
+  set_look(remark_, interrupted ? "warning" : "error");
+  show_unless_empty(
+      remark_, interrupted ? "Its program ended without warning. Resume goes on from the last saved step."
+                           : to_qt(run.error));
+  if (std::exchange(noted_run_, run.id) != run.id || !note_->hasFocus()) note_->setText(to_qt(run.note));
+  fill({"Setting", "Value"}, facts_of(run));
+}
+
+void RunFacts::fill(const QStringList& headings, const std::vector<QStringList>& rows) {
+  table_->setColumnCount(static_cast<int>(headings.size()));
+  table_->setHeaderLabels(headings);
+  table_->header()->setSectionResizeMode(0, QHeaderView::ResizeToContents);
+  if (std::exchange(rows_, rows) == rows) return;
+  table_->clear();
+  for (const QStringList& cells : rows) {
+    auto* item = new QTreeWidgetItem(table_, cells);
+    for (int column = 1; column < cells.size(); ++column)
+      item->setToolTip(column, plain_tooltip(cells[column]));
+  }
+}
+
+void RunFacts::save_note() {
+  if (!note_->isModified()) return;
+  note_->setModified(false);
+  write_note(noted_run_, note_->text());
+}
+
+// With the other edits, which closing the window waits for.
+void RunFacts::write_note(std::int64_t id, const QString& note) {
+  studio_.edits.writer.append(
+      [id, note] { History().annotate(id, note.toStdString()); },
+      [this] {
+        studio_.notices.withdraw(note_topic);
+        annotated_();
+      },
+      [=, this](const QString& problem) {
+        studio_.notices.post({.topic = note_topic,
+                              .text = "The note “" + note + "” is not saved yet. " + problem,
+                              .ways_forward = {{"Try again", [=, this] { write_note(id, note); }}}});
+      });
+}
+
+}  // namespace halftune

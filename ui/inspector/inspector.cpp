@@ -1,0 +1,84 @@
+#include "ui/inspector/inspector.h"
+
+#include <imgui.h>
+
+#include "ui/common/layout.h"
+#include "ui/common/widgets.h"
+#include "ui/inspector/imgui_canvas.h"
+#include "ui/inspector/panels.h"
+
+namespace halftune {
+namespace {
+
+class Inspector final : public QDockWidget {
+ public:
+  explicit Inspector(const RunSession& run) : QDockWidget("Inspector"), run_(run) {
+    setObjectName("inspector");
+    setAllowedAreas(Qt::BottomDockWidgetArea | Qt::TopDockWidgetArea);
+    measure_->addItems({"Gradient size", "Update size"});
+    set_look(measure_, "dense");
+    QWidget* title = holder(row({label("Inspector", "strong"), measure_, free_space,
+                                 icon_button("Close the inspector", "x-lg", [this] { close(); })},
+                                large_gap));
+    title->layout()->setContentsMargins(page_margin, 2, gap, 0);
+    set_look(title, "dock");
+    set_look(placeholder_, "dock");
+    setTitleBarWidget(title);
+    setWidget(placeholder_);
+    canvas_->setAccessibleName("Inspector");
+    canvas_->setMinimumHeight(170);
+
+    auto* refresher = new WhenVisible(this, [this] { refresh(); });
+    connect(&run, &RunSession::log_changed, refresher, &WhenVisible::request);
+    connect(measure_, &QComboBox::currentIndexChanged, refresher, &WhenVisible::request);
+  }
+
+ private:
+  bool has_measurements() const { return run_.log().started && !run_.log().inspections.empty(); }
+
+  void refresh() {
+    if (!has_measurements()) {
+      return placeholder_->show_message("Nothing to inspect yet",
+                                        "Start a run, or open one from the history.");
+    }
+    if (!has_opengl_) has_opengl_ = canvas_->start();
+    if (!*has_opengl_) {
+      return placeholder_->show_message("The inspector needs OpenGL 3",
+                                        "Training and every page work without it. To use the inspector, "
+                                        "install your graphics driver or Mesa "
+                                        "(libgl1-mesa-dri), and open Halftune again.");
+    }
+    placeholder_->show_content();
+    canvas_->update();
+  }
+
+  void draw() {
+    if (!has_measurements()) return;
+    const float width = ImGui::GetContentRegionAvail().x - 2 * 24;
+    ImGui::BeginChild("layers", {width * 0.5F, 0}, false, ImGuiWindowFlags_NoScrollbar);
+    draw_heat_map(run_.log(),
+                  measure_->currentIndex() == 0 ? &InspectionEvent::gradient : &InspectionEvent::update,
+                  [this](const QImage& picture) { return canvas_->texture_of(picture); });
+    ImGui::EndChild();
+    ImGui::SameLine(0, 24);
+    ImGui::BeginChild("timesteps", {width * 0.3F, 0}, false, ImGuiWindowFlags_NoScrollbar);
+    draw_loss_by_timestep(run_.log());
+    ImGui::EndChild();
+    ImGui::SameLine(0, 24);
+    ImGui::BeginChild("time", {0, 0}, false, ImGuiWindowFlags_NoScrollbar);
+    draw_step_time(run_.log());
+    ImGui::EndChild();
+  }
+
+  const RunSession& run_;
+  QComboBox* measure_ = choice_field("What the heat map shows");
+  ImGuiCanvas* canvas_ = new ImGuiCanvas([this] { draw(); });
+  Placeholder* placeholder_ = new Placeholder(canvas_, "activity");
+  std::optional<bool> has_opengl_;
+};
+
+}  // namespace
+
+QDockWidget* make_inspector(const RunSession& run) { return new Inspector(run); }
+
+}  // namespace halftune

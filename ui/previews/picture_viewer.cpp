@@ -1,0 +1,109 @@
+#include "ui/previews/picture_viewer.h"
+
+#include <QDialog>
+#include <QPen>
+#include <QScreen>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+constexpr int divider_places = 200;
+constexpr int least_full_side = 512;
+
+void draw_title(QPainter& painter, const QRectF& picture, const QString& title, Qt::Alignment side) {
+  const QRectF text =
+      painter.boundingRect(picture.adjusted(14, 10, -14, -10), static_cast<int>(side | Qt::AlignTop), title);
+  painter.setPen(Qt::NoPen);
+  painter.setBrush(QColor(0, 0, 0, 160));
+  painter.drawRoundedRect(text.adjusted(-6, -2, 6, 2), 4, 4);
+  painter.setPen(Qt::white);
+  painter.drawText(text, title);
+}
+
+}  // namespace
+
+PictureViewer::PictureViewer() {
+  setAccessibleName("Before and after");
+  setOrientation(Qt::Horizontal);
+  setRange(0, divider_places);
+  setSingleStep(divider_places / 20);
+  setValue(divider_places / 2);
+  setFocusPolicy(Qt::StrongFocus);
+  setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Expanding);
+  setMinimumHeight(100);
+  connect(&pictures_, &Thumbnails::loaded, this, qOverload<>(&QWidget::update));
+}
+
+void PictureViewer::show_pictures(TitledPicture after, TitledPicture before) {
+  after_ = std::move(after);
+  before_ = std::move(before);
+  setCursor(before_.path.empty() ? Qt::ArrowCursor : Qt::SplitHCursor);
+  update();
+}
+
+void PictureViewer::paintEvent(QPaintEvent* /*event*/) {
+  QPainter painter(this);
+  const Thumbnail after = pictures_.find(after_.path);
+  const QPixmap before = pictures_.find(before_.path).pixmap;
+  place_ = draw_picture(painter, after.pixmap, rect());
+  painter.setRenderHint(QPainter::Antialiasing);
+  if (after.pixmap.isNull()) {
+    painter.setPen(colours().muted);
+    painter.drawText(place_.adjusted(gap, 0, -gap, 0), Qt::AlignCenter | Qt::TextWordWrap,
+                     after_.path.empty() ? "This step has no preview. Draw one below." : after.problem);
+    return;
+  }
+  if (!before.isNull()) {
+    const double x = place_.left() + place_.width() * value() / divider_places;
+    painter.setClipRect(QRectF(place_.topLeft(), QPointF(x, place_.bottom())));
+    draw_picture(painter, before, place_);
+    painter.setClipping(false);
+    paint_divider(painter, x);
+    draw_title(painter, place_, before_.title, Qt::AlignLeft);
+  }
+  draw_title(painter, place_, after_.title, Qt::AlignRight);
+}
+
+void PictureViewer::paint_divider(QPainter& painter, double x) const {
+  const QPointF knob(x, place_.bottom() - 24);
+  painter.setPen(QPen(Qt::white, 2));
+  painter.drawLine(QPointF(x, place_.top()), QPointF(x, place_.bottom()));
+  painter.setPen(QPen(Qt::white, hasFocus() ? 3 : 1));
+  painter.setBrush(colours().accent);
+  painter.drawEllipse(knob, 13, 13);
+  themed_icon("arrow-left-right", &Colours::on_accent)
+      .paint(&painter, QRectF(knob - QPointF(7, 7), QSizeF(14, 14)).toRect());
+}
+
+void PictureViewer::mouseMoveEvent(QMouseEvent* event) {
+  if (place_.width() > 0)
+    setValue(qRound((event->position().x() - place_.left()) / place_.width() * divider_places));
+}
+
+void PictureViewer::mouseDoubleClickEvent(QMouseEvent* /*event*/) { open_full_size(); }
+
+void PictureViewer::open_full_size() {
+  QPixmap picture = pictures_.find(after_.path).pixmap;
+  if (picture.isNull()) return;
+  const int enlargement = std::max(1, least_full_side / std::max(picture.width(), picture.height()));
+  auto* window = new QDialog(this);
+  window->setAttribute(Qt::WA_DeleteOnClose);
+  window->setWindowTitle(to_qt(after_.path.filename()) + QString(" (%1%)").arg(100 * enlargement));
+  picture = picture.scaled(picture.size() * enlargement);
+  picture.setDevicePixelRatio(devicePixelRatio());
+  QLabel* view = label();
+  view->setAccessibleName("Full size");
+  view->setAlignment(Qt::AlignCenter);
+  view->setPixmap(picture);
+  QScrollArea* area = scrolling(column({view}));
+  area->setFocusPolicy(Qt::StrongFocus);
+  window->setLayout(column({area}));
+  window->resize(picture.deviceIndependentSize().toSize().boundedTo(screen()->availableSize() * 0.9));
+  window->show();
+}
+
+}  // namespace halftune

@@ -1,0 +1,138 @@
+#include "ui/previews/preview_grid.h"
+
+#include <QHeaderView>
+#include <QPen>
+#include <QScrollBar>
+#include <QStyle>
+#include <QStyledItemDelegate>
+#include <algorithm>
+#include <set>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+constexpr int picture_role = Qt::UserRole;
+
+class PreviewCell final : public QStyledItemDelegate {
+ public:
+  PreviewCell(Thumbnails& thumbnails, QObject* parent)
+      : QStyledItemDelegate(parent), thumbnails_(thumbnails) {}
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const fs::path path = to_path(index.data(picture_role).toString());
+    const Thumbnail thumbnail = thumbnails_.find(path);
+    painter->save();
+    const QRectF place = draw_picture(*painter, thumbnail.pixmap, option.rect.adjusted(4, 4, -4, -4));
+    painter->setPen(colours().muted);
+    if (path.empty() || !thumbnail.problem.isEmpty()) painter->drawText(place, Qt::AlignCenter, "No preview");
+    if (option.state.testFlag(QStyle::State_Selected)) {
+      painter->setRenderHint(QPainter::Antialiasing);
+      painter->setPen(QPen(colours().accent, 2));
+      painter->drawRoundedRect(place.adjusted(-2, -2, 2, 2), 3, 3);
+    }
+    painter->restore();
+  }
+
+ private:
+  Thumbnails& thumbnails_;
+};
+
+}  // namespace
+
+PreviewGrid::PreviewGrid() {
+  setAccessibleName("Previews by prompt and step");
+  setItemDelegate(new PreviewCell(thumbnails_, this));
+  setShowGrid(false);
+  setCornerButtonEnabled(false);
+  setTabKeyNavigation(false);
+  setEditTriggers(NoEditTriggers);
+  setSelectionMode(SingleSelection);
+  setVerticalScrollMode(ScrollPerPixel);
+  setHorizontalScrollMode(ScrollPerPixel);
+  setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
+  for (QHeaderView* header : {horizontalHeader(), verticalHeader()}) {
+    header->setSectionResizeMode(QHeaderView::Fixed);
+    header->setSectionsClickable(false);
+    header->setHighlightSections(false);
+  }
+  horizontalHeader()->setDefaultAlignment(Qt::AlignLeft | Qt::AlignTop | Qt::Alignment(Qt::TextWordWrap));
+  horizontalHeader()->setFixedHeight(42);
+  verticalHeader()->setFixedWidth(76);
+  set_look(this, "bare");
+  connect(&thumbnails_, &Thumbnails::loaded, viewport(), qOverload<>(&QWidget::update));
+}
+
+void PreviewGrid::forget() {
+  setRowCount(0);
+  steps_.clear();
+  prompts_.clear();
+  events_shown_ = 0;
+  thumbnails_.forget_all();
+}
+
+void PreviewGrid::show_run(const RunLog& log) {
+  std::set<std::int64_t> steps;
+  std::size_t events = log.checkpoints.size();
+  for (const auto& [step, checkpoint] : log.checkpoints) steps.insert(step);
+  for (const auto& [step, previews] : log.previews) {
+    steps.insert(step);
+    events += previews.size();
+  }
+  if (std::exchange(events_shown_, events) == events) return;
+
+  const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
+  const std::pair chosen(currentRow(), currentColumn());
+  steps_.assign(steps.begin(), steps.end());
+  prompts_.clear();
+  clearContents();
+  setRowCount(static_cast<int>(steps_.size()));
+  for (int row = 0; row < rowCount(); ++row) {
+    const std::int64_t step = steps_[row];
+    setVerticalHeaderItem(row, new QTableWidgetItem((step == 0 ? "Before" : "Step " + readable_count(step)) +
+                                                    (log.checkpoints.contains(step) ? "\nsaved" : "")));
+    if (!log.previews.contains(step)) continue;
+    for (const PreviewEvent& preview : log.previews.at(step)) {
+      // A prompt that is listed twice has two seeds, and so two columns.
+      auto column = static_cast<int>(prompts_.indexOf(to_qt(preview.prompt)));
+      while (column >= 0 && item(row, column) != nullptr)
+        column = static_cast<int>(prompts_.indexOf(to_qt(preview.prompt), column + 1));
+      if (column < 0) {
+        column = static_cast<int>(prompts_.size());
+        prompts_ << to_qt(preview.prompt);
+        setColumnCount(std::max(columnCount(), column + 1));
+      }
+      auto* cell = new QTableWidgetItem;
+      cell->setData(picture_role, to_qt(preview.path));
+      cell->setData(Qt::AccessibleTextRole, to_qt(concat(preview.prompt, ", step ", step)));
+      cell->setToolTip(plain_tooltip(to_qt(preview.prompt)));
+      setItem(row, column, cell);
+    }
+  }
+  setColumnCount(std::max(1, static_cast<int>(prompts_.size())));
+  setHorizontalHeaderLabels(prompts_.isEmpty() ? QStringList{""} : prompts_);
+  fit_cells();
+  setCurrentCell(following ? rowCount() - 1 : chosen.first, std::max(0, chosen.second));
+}
+
+fs::path PreviewGrid::picture_at(int row, int column) const {
+  const QTableWidgetItem* cell = item(row, column);
+  return cell == nullptr ? fs::path() : to_path(cell->data(picture_role).toString());
+}
+
+void PreviewGrid::resizeEvent(QResizeEvent* event) {
+  QTableWidget::resizeEvent(event);
+  fit_cells();
+}
+
+void PreviewGrid::fit_cells() {
+  const int side = std::clamp(viewport()->width() / std::max(1, columnCount()), 110, 200);
+  horizontalHeader()->setDefaultSectionSize(side);
+  verticalHeader()->setDefaultSectionSize(side);
+  verticalScrollBar()->setSingleStep(side / 4);
+}
+
+}  // namespace halftune

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <QResizeEvent>
+#include <QStringList>
+#include <QTableWidget>
+
+#include "ui/common/thumbnails.h"
+#include "ui/state/run_log.h"
+
+namespace halftune {
+
+// A row for each step that has previews or is saved, and a column for each prompt.
+class PreviewGrid final : public QTableWidget {
+ public:
+  PreviewGrid();
+
+  // The selection follows the newest step, unless the user has chosen an earlier one.
+  void show_run(const RunLog& log);
+  void forget();
+
+  // Empty where there is no picture.
+  fs::path picture_at(int row, int column) const;
+  QString current_prompt() const { return prompts_.value(currentColumn()); }
+  std::int64_t step_at(int row) const { return steps_.at(row); }
+
+ private:
+  void resizeEvent(QResizeEvent* event) override;
+  void fit_cells();
+
+  Thumbnails thumbnails_{400};
+  std::vector<std::int64_t> steps_;
+  QStringList prompts_;
+  std::size_t events_shown_ = 0;
+};
+
+}  // namespace halftune

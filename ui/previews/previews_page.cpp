@@ -1,0 +1,98 @@
+#include "ui/previews/previews_page.h"
+
+#include <QCheckBox>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/previews/preview_grid.h"
+#include "ui/previews/step_panel.h"
+
+namespace halftune {
+namespace {
+
+class PreviewsPage final : public QWidget {
+ public:
+  explicit PreviewsPage(Studio& studio) : studio_(studio) {
+    step_ = new StepPanel(studio, [this](const TitledPicture& picture) { show_trial(picture); });
+    compare_->setToolTip("Drag the divider to compare this step with the first preview");
+    QPushButton* full_size =
+        icon_button("Show at full size", "arrows-fullscreen", [this] { viewer_->open_full_size(); });
+    QWidget* side =
+        holder(column({{card(column({row({{prompt_, 1}, compare_, full_size}), {viewer_, 1}})), 1}, step_}));
+    QWidget* table = card(column({grid_}), gap);
+    for (QWidget* half : {table, side}) half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    body_ = new Placeholder(
+        holder(row({{table, 6}, {side, 5}})), "image",
+        button("Go to training", {}, [&studio] { Q_EMIT studio.page_wanted(Page::training); }));
+    setLayout(padded(
+        column({row({{column({label("Previews", "title"), name_}, 0), 1}, folder_}), {body_, 1}}, large_gap),
+        page_margin));
+    setFocusProxy(grid_);
+
+    connect(grid_, &QTableWidget::currentCellChanged, this, &PreviewsPage::show_current);
+    connect(grid_, &QTableWidget::cellActivated, viewer_, &PictureViewer::open_full_size);
+    connect(grid_, &QTableWidget::cellClicked, this, &PreviewsPage::show_current);
+    connect(compare_, &QCheckBox::toggled, this, &PreviewsPage::show_current);
+    connect(&studio.run, &RunSession::replaced, this, [this] {
+      grid_->forget();
+      viewer_->forget();
+    });
+    connect(&studio.run, &RunSession::log_changed, new WhenVisible(this, [this] { refresh(); }),
+            &WhenVisible::request);
+  }
+
+ private:
+  void refresh() {
+    const RunLog& log = studio_.run.log();
+    const bool any = !log.previews.empty() || !log.checkpoints.empty();
+    name_->set_text(log.exists() ? to_qt(log.project.settings.output.name) : "");
+    folder_->setVisible(any);
+    if (!any)
+      return body_->show_message("No previews yet", "Pictures and saved steps appear here as a run goes on.");
+    body_->show_content();
+    step_->refresh();
+    grid_->show_run(log);
+  }
+
+  TitledPicture picture_in(int row) const {
+    const std::int64_t step = grid_->step_at(row);
+    return {grid_->picture_at(row, grid_->currentColumn()),
+            step == 0 ? "Before" : "Step " + readable_count(step)};
+  }
+
+  void show_current() {
+    const int row = grid_->currentRow();
+    if (row < 0 || row >= grid_->rowCount()) return;
+    int first = 0;
+    while (first < row && picture_in(first).path.empty()) ++first;
+    compare_->setEnabled(first < row);
+    viewer_->show_pictures(picture_in(row),
+                           first < row && compare_->isChecked() ? picture_in(first) : TitledPicture());
+    prompt_->set_text(grid_->current_prompt());
+    step_->suggest(grid_->step_at(row), grid_->current_prompt(),
+                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn());
+  }
+
+  void show_trial(const TitledPicture& picture) {
+    viewer_->show_pictures(picture);
+    compare_->setEnabled(false);
+    prompt_->set_text(to_qt(picture.path.filename()));
+  }
+
+  Studio& studio_;
+  ElidedLabel* name_ = new ElidedLabel("muted");
+  QPushButton* folder_ =
+      button("Open the folder", "folder2-open", [this] { open_outside(studio_.run.log().output().folder); });
+  PreviewGrid* grid_ = new PreviewGrid;
+  ElidedLabel* prompt_ = new ElidedLabel("strong");
+  QCheckBox* compare_ = new QCheckBox("Before and after");
+  PictureViewer* viewer_ = new PictureViewer;
+  StepPanel* step_;
+  Placeholder* body_;
+};
+
+}  // namespace
+
+QWidget* make_previews_page(Studio& studio) { return new PreviewsPage(studio); }
+
+}  // namespace halftune

@@ -1,0 +1,79 @@
+#include "ui/previews/step_exporter.h"
+
+#include <QDir>
+
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* export_topic = "export";
+
+// The user may have chosen any folder on the way down to it.
+fs::path comfy_loras_folder(const fs::path& chosen) {
+  for (const char* below : {"ComfyUI/models/loras", "models/loras", "loras"}) {
+    if (fs::is_directory(chosen / below)) return chosen / below;
+  }
+  const auto is_loras = [](const fs::path& part) { return ascii_lower(part.string()).starts_with("lora"); };
+  if (fs::is_directory(chosen) && (is_loras(chosen.filename()) || is_loras(chosen.parent_path().filename())))
+    return chosen;
+  throw InputError(chosen.string(),
+                   ": has no models/loras folder. Choose the folder that ComfyUI is installed in.");
+}
+
+}  // namespace
+
+void StepExporter::announce(const QString& text, const fs::path& file, std::vector<Choice> more) {
+  more.insert(more.begin(), {"Open the folder", [file] { open_outside(file.parent_path()); }});
+  studio_.notices.post({export_topic, Mood::good, text + readable_path(file), more});
+}
+
+void StepExporter::export_step(std::int64_t step) {
+  const RunLog& log = studio_.run.log();
+  const fs::path suggestion = to_path(QDir::homePath()) / log.output().step_export(step).filename();
+  choose_new_file(parent_, "Export step " + readable_count(step), suggestion,
+                  [this, step, project = log.project](const fs::path& out) {
+                    writer_.append(
+                        [&engine = studio_.engine, project, step, out] {
+                          return engine.export_adapter({project, step, out});
+                        },
+                        [this](const fs::path& file) { announce("Exported to ", file); },
+                        [this, step](const QString& problem) {
+                          studio_.notices.post({.topic = export_topic,
+                                                .text = problem,
+                                                .ways_forward = {{"Choose another place",
+                                                                  [this, step] { export_step(step); }}}});
+                        });
+                  });
+}
+
+void StepExporter::copy_to_comfy(std::int64_t step) {
+  const ExportRequest request{studio_.run.log().project, step};
+  const fs::path folder = studio_.preferences.comfy_folder();
+  folder.empty() ? choose_comfy_folder(request) : copy_into(request, folder);
+}
+
+void StepExporter::choose_comfy_folder(const ExportRequest& request) {
+  choose_folder(parent_, "Where is ComfyUI?",
+                [this, request](const fs::path& folder) { copy_into(request, folder); });
+}
+
+void StepExporter::copy_into(ExportRequest request, const fs::path& folder) {
+  request.project.settings.output.format = ExportFormat::kohya;
+  const Choice elsewhere{"Choose another folder", [this, request] { choose_comfy_folder(request); }};
+  writer_.append(
+      [&engine = studio_.engine, request, folder]() mutable {
+        const std::string name = concat(request.project.settings.output.name, "-step", *request.step);
+        request.out = first_free_path(comfy_loras_folder(folder) / name, ".safetensors");
+        return engine.export_adapter(request);
+      },
+      [this, folder, elsewhere](const fs::path& file) {
+        studio_.preferences.set_comfy_folder(folder);
+        announce("Press R in ComfyUI to see ", file, {elsewhere});
+      },
+      [this, elsewhere](const QString& problem) {
+        studio_.notices.post({.topic = export_topic, .text = problem, .ways_forward = {elsewhere}});
+      });
+}
+
+}  // namespace halftune

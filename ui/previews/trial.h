@@ -1,0 +1,41 @@
+#pragma once
+
+#include <QObject>
+#include <QTimer>
+
+#include "run/worker.h"
+#include "ui/state/run_log.h"
+
+namespace halftune {
+
+struct TrialRequest {
+  Project project;
+  CheckpointEvent checkpoint;
+  std::string prompt;
+  std::int64_t seed = 0;
+  double strength = 1;
+};
+
+// Draws one picture from a saved step, into the run's previews folder.
+class Trial final : public QObject {
+ public:
+  using Progress = std::function<void(const ProgressEvent&)>;
+  using Ended = std::function<void(const FinishedEvent&)>;
+
+  Trial(const Engine& engine, Progress progress, Ended ended);
+
+  bool busy() const { return worker_ != nullptr; }
+  void start(const TrialRequest& request);
+  void stop();
+
+ private:
+  void take_events();
+
+  const Engine& engine_;
+  Progress progress_;
+  Ended ended_;
+  QTimer poll_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,117 @@
+#include "ui/settings/check_panel.h"
+
+#include <QGridLayout>
+#include <ranges>
+
+#include "ui/common/layout.h"
+#include "ui/common/model_text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::size_t most_check_warnings = 20;
+
+QLayout* report_facts(const CheckReport& report, const Settings& settings) {
+  std::set<Size> buckets;
+  for (const CheckedImage& image : report.images) buckets.insert({image.bucket_width, image.bucket_height});
+  QStringList precisions;
+  for (const PlannedPrecision& rule : report.precision)
+    precisions << to_qt(rule.module + ' ' + name_of(rule.storage));
+  const double epochs = static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch);
+  const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
+
+  auto* facts = new QGridLayout;
+  facts->setColumnStretch(1, 1);
+  facts->setHorizontalSpacing(large_gap);
+  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, QString>>{
+           {"Model", model_text(report.model)},
+           {"Pictures",
+            readable_count(std::ssize(report.images)) + ", in " + counted(std::ssize(buckets), "bucket")},
+           {"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
+                          (epochs == 1 ? " epoch" : " epochs")},
+           {"Adapter", counted(report.adapter_modules, "layer") + ", about " + to_qt(readable_bytes(bytes))},
+           {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes),
+                                   report.recompute ? ", with recompute" : ""))},
+           {"Precision", precisions.join('\n') + "\nadapter fp32"}}) {
+    const int line = facts->rowCount();
+    facts->addWidget(label(name, "muted"), line, 0, Qt::AlignTop);
+    facts->addWidget(paragraph(value), line, 1);
+  }
+  return facts;
+}
+
+class CheckPanel final : public QFrame {
+ public:
+  CheckPanel(Studio& studio, const RunControls& controls) : studio_(studio) {
+    set_look(this, "card");
+    heading_->setAccessibleName("Check");
+    QPushButton* enqueue = button("Add to the queue", "list-task", [this] { add_to_queue(); });
+    setLayout(padded(column({row({sign_, {heading_, 1}}),
+                             {scrolling(column({details_, free_space}, 0)), 1},
+                             busy_,
+                             primary_action_button(controls.start, "play-fill"),
+                             enqueue}),
+                     page_margin));
+    auto* refresher = new WhenVisible(this, [this] { refresh(); });
+    connect(&studio.check, &ProjectCheck::changed, refresher, &WhenVisible::request);
+    connect(&studio.run, &RunSession::state_changed, refresher, &WhenVisible::request);
+  }
+
+ private:
+  void add_to_queue() {
+    studio_.when_ready([this] {
+      studio_.queue.change([file = studio_.document.project().file](Queue& queue) { queue.add(file); },
+                           [this] { Q_EMIT studio_.page_wanted(Page::queue); });
+    });
+  }
+
+  void show_verdict(const QString& text, const QString& icon, ColourRole role) {
+    heading_->setText(text);
+    sign_->set_icon(icon, role);
+  }
+
+  // Paths inside the project are long, and say nothing new.
+  QString shortened(const QString& message) const {
+    return QString(message).remove(to_qt(studio_.document.project().file.parent_path()) + '/');
+  }
+
+  void refresh() {
+    const ProjectCheck& check = studio_.check;
+    busy_->setVisible(studio_.run.active());
+    if (check.under_way()) return show_verdict("Checking…", "hourglass-split", &Colours::muted);
+    clear_layout(details_);
+    if (!check.report()) {
+      show_verdict("Not ready", "x-circle-fill", &Colours::error);
+      const Choice way = studio_.way_to_settings(check.problem());
+      details_->addWidget(paragraph(shortened(check.problem())));
+      details_->addWidget(button(way.text, {}, way.act));
+      return;
+    }
+    const std::vector<std::string>& warnings = check.report()->warnings;
+    warnings.empty() ? show_verdict("Ready to train", "check-circle-fill", &Colours::good)
+                     : show_verdict("Ready, with " + counted(std::ssize(warnings), "warning"),
+                                    "exclamation-triangle-fill", &Colours::warning);
+    details_->addLayout(report_facts(*check.report(), studio_.document.settings()));
+    for (const std::string& warning : warnings | std::views::take(most_check_warnings)) {
+      details_->addWidget(remark("exclamation-triangle", &Colours::warning, shortened(to_qt(warning))));
+    }
+    if (warnings.size() > most_check_warnings) {
+      details_->addWidget(paragraph("The Dataset page marks each picture that has a warning.", "muted"));
+    }
+  }
+
+  Studio& studio_;
+  IconLabel* sign_ = new IconLabel("hourglass-split", &Colours::muted, 18);
+  QLabel* heading_ = label({}, "heading");
+  QBoxLayout* details_ = column({}, large_gap);
+  QLabel* busy_ = paragraph("A run is under way. It keeps the settings with which it started.", "muted");
+};
+
+}  // namespace
+
+QWidget* make_check_panel(Studio& studio, const RunControls& controls) {
+  return new CheckPanel(studio, controls);
+}
+
+}  // namespace halftune

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <QWidget>
+
+#include "project/schema.h"
+
+namespace halftune {
+
+// The widget for one kind of setting. What it reads is unchecked, and it may throw InputError.
+struct Control {
+  QWidget* widget = nullptr;
+  QWidget* input = nullptr;  // the part that takes the keyboard
+  std::function<SettingValue()> read;
+  std::function<void(const SettingValue&)> show;
+};
+
+struct ControlEvents {
+  std::function<void()> typed;
+  std::function<void()> finished;
+  std::function<fs::path()> project_folder;
+};
+
+Control make_control(const Setting& setting, const ControlEvents& events);
+
+}  // namespace halftune

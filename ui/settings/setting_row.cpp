@@ -1,0 +1,106 @@
+#include "ui/settings/setting_row.h"
+
+#include <QKeyEvent>
+#include <algorithm>
+
+#include "base/error.h"
+#include "project/validation.h"
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+
+namespace halftune {
+namespace {
+
+// The schema speaks to someone who is writing a file.
+QString for_a_form(const std::string& message, const Setting& setting) {
+  const QString text = to_qt(message).remove(" in quotes");
+  if (setting.required && text.contains("cannot be empty")) return to_qt(setting.label) + " cannot be empty.";
+  return text.contains(" cannot be ") ? to_qt(setting.label) + text.mid(text.indexOf(" cannot be ")) : text;
+}
+
+}  // namespace
+
+SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t dataset)
+    : studio_(studio),
+      setting_(setting),
+      dataset_(dataset),
+      control_(make_control(
+          setting, {.typed = [this] { typed_ = true; },
+                    .finished = [this] { commit(); },
+                    .project_folder = [&studio] { return studio.document.project().file.parent_path(); }})),
+      refusal_(paragraph({}, "error")) {
+  setObjectName(to_qt(setting.numbered_key(dataset)));
+  setFocusProxy(control_.input);
+  QLabel* name = label(to_qt(setting.label));
+  name->setToolTip(plain_tooltip(
+      to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));
+  control_.input->setAccessibleDescription(to_qt(setting.help));
+  control_.input->installEventFilter(this);
+  control_.widget->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+  QLabel* help = paragraph(to_qt(setting.help), "small");
+  help->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  setLayout(
+      column({row({{column({name, help, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
+             small_gap));
+  refusal_->hide();
+
+  connect(&studio, &Studio::about_to_save, this, &SettingRow::commit);
+  connect(&studio.document, &ProjectDocument::opened, this, &SettingRow::revert);
+  connect(&studio.document, &ProjectDocument::changed, this, &SettingRow::follow_document);
+  revert();
+}
+
+SettingRow::~SettingRow() {
+  // Losing the focus must not reach a row that is half gone.
+  control_.input->removeEventFilter(this);
+  control_.input->blockSignals(true);
+  studio_.refused_keys.erase(objectName());
+}
+
+bool SettingRow::matches(const QStringList& words) const {
+  const QString text = to_qt(
+      concat(setting_.key, ' ', setting_.label, ' ', setting_.help, ' ', join(setting_.field.choices, " ")));
+  return std::ranges::all_of(words,
+                             [&](const QString& word) { return text.contains(word, Qt::CaseInsensitive); });
+}
+
+// The row of a removed dataset lives until the next turn of the event loop.
+bool SettingRow::exists() const { return dataset_ < studio_.document.settings().datasets.size(); }
+
+void SettingRow::commit() {
+  if (!exists() || !std::exchange(typed_, false)) return;
+  try {
+    studio_.document.set(setting_, control_.read(), dataset_);
+    revert();
+  } catch (const InputError& error) {
+    show_refusal(for_a_form(error.what(), setting_) + " Esc puts the last value back.");
+  }
+}
+
+void SettingRow::follow_document() {
+  if (exists() && setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
+}
+
+void SettingRow::revert() {
+  typed_ = false;
+  show_refusal({});
+  if (!exists()) return;
+  shown_ = setting_.read(studio_.document.settings(), dataset_);
+  control_.show(shown_);
+}
+
+void SettingRow::show_refusal(const QString& reason) {
+  show_unless_empty(refusal_, reason);
+  set_look(control_.input, reason.isEmpty() ? "" : "refused");
+  reason.isEmpty() ? void(studio_.refused_keys.erase(objectName()))
+                   : void(studio_.refused_keys.insert(objectName()));
+}
+
+bool SettingRow::eventFilter(QObject* /*watched*/, QEvent* event) {
+  if (event->type() == QEvent::FocusOut) commit();
+  if (event->type() == QEvent::KeyPress && static_cast<QKeyEvent*>(event)->key() == Qt::Key_Escape) revert();
+  return false;
+}
+
+}  // namespace halftune

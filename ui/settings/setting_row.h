@@ -1,0 +1,38 @@
+#pragma once
+
+#include <QEvent>
+#include <QLabel>
+#include <QStringList>
+
+#include "ui/settings/controls.h"
+#include "ui/state/studio.h"
+
+namespace halftune {
+
+// One setting: its name, help and editor. A value that is refused stays in the editor, with the reason.
+class SettingRow final : public QWidget {
+ public:
+  SettingRow(Studio& studio, const Setting& setting, std::size_t dataset);
+  ~SettingRow() override;
+
+  const Setting& setting() const { return setting_; }
+  bool matches(const QStringList& words) const;
+
+ private:
+  bool eventFilter(QObject* watched, QEvent* event) override;
+  bool exists() const;
+  void commit();
+  void follow_document();
+  void revert();
+  void show_refusal(const QString& reason);
+
+  Studio& studio_;
+  const Setting& setting_;
+  std::size_t dataset_;
+  Control control_;
+  QLabel* refusal_;
+  SettingValue shown_;
+  bool typed_ = false;
+};
+
+}  // namespace halftune

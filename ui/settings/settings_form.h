@@ -1,0 +1,45 @@
+#pragma once
+
+#include <QBoxLayout>
+#include <QLayout>
+#include <QPushButton>
+#include <QScrollArea>
+
+#include "ui/settings/setting_row.h"
+
+namespace halftune {
+
+// Every setting, in sections: a few in view, and the rest under Advanced.
+class SettingsForm final : public QWidget {
+ public:
+  explicit SettingsForm(Studio& studio);
+
+  void search(const QString& words);
+
+  // Gives the keyboard to that key's editor, and brings it into view.
+  void reveal(const QString& key);
+
+ private:
+  struct Section {
+    QWidget* card = nullptr;
+    std::vector<SettingRow*> rows;
+    bool advanced = false;
+  };
+
+  Section make_section(QLayout* heading, const std::vector<const char*>& keys, bool advanced,
+                       std::size_t dataset = 0);
+  QLayout* dataset_heading(std::size_t dataset);
+  void follow_datasets();
+  void show_matching();
+
+  Studio& studio_;
+  QStringList words_;
+  std::vector<Section> sections_;
+  std::vector<Section> dataset_sections_;
+  QBoxLayout* datasets_;
+  QPushButton* advanced_;
+  QLabel* nothing_;
+  QScrollArea* area_;
+};
+
+}  // namespace halftune

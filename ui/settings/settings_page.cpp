@@ -1,0 +1,40 @@
+#include "ui/settings/settings_page.h"
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+#include "ui/settings/check_panel.h"
+#include "ui/settings/settings_form.h"
+
+namespace halftune {
+
+QWidget* make_settings_page(Studio& studio, const RunControls& controls) {
+  QUndoStack* history = &studio.edits.undo;
+  auto* place = new ElidedLabel("muted", Qt::ElideMiddle);
+  QLineEdit* search = search_field("Search the settings");
+  QPushButton* undo = icon_button("Undo", "arrow-counterclockwise", [&studio] { studio.undo(); });
+  QPushButton* redo = icon_button("Redo", "arrow-clockwise", [history] { history->redo(); });
+  auto* form = new SettingsForm(studio);
+  QWidget* page = holder(padded(
+      column({row({{column({label("Settings", "title"), place}, 0), 1}, undo, redo, with_width(search, 330)}),
+              {row({{form, 1}, with_width(make_check_panel(studio, controls), 330)}, small_gap), 1}},
+             large_gap),
+      page_margin));
+
+  undo->setEnabled(false);
+  redo->setEnabled(false);
+  QObject::connect(history, &QUndoStack::canUndoChanged, undo, &QWidget::setEnabled);
+  QObject::connect(history, &QUndoStack::canRedoChanged, redo, &QWidget::setEnabled);
+  QObject::connect(search, &QLineEdit::textChanged, form, &SettingsForm::search);
+  QObject::connect(&studio.document, &ProjectDocument::opened, place, [&studio, place] {
+    place->set_text("Saved as you edit, in " + readable_path(studio.document.project().file));
+  });
+  QObject::connect(&studio, &Studio::setting_wanted, page, [&studio, search, form](const QString& key) {
+    Q_EMIT studio.page_wanted(Page::settings);
+    search->clear();
+    form->reveal(key);
+  });
+  return page;
+}
+
+}  // namespace halftune

@@ -1,0 +1,200 @@
+#include "ui/state/picture_library.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "data/image.h"
+#include "run/output_folder.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* captions_topic = "captions";
+constexpr std::size_t measured_at_once = 500;
+
+struct SavedCaptions {
+  Captions captions;
+  QString first_problem;
+};
+
+SavedCaptions write_captions(const Captions& captions) {
+  SavedCaptions saved;
+  for (const auto& [file, caption] : captions) {
+    try {
+      // Undoing a first caption leaves no file behind. A link keeps pointing at its file.
+      if (caption.empty() && !fs::is_symlink(file)) {
+        fs::remove(file);
+      } else {
+        write_atomically(fs::weakly_canonical(file), caption + '\n');
+      }
+      saved.captions.emplace(file, caption);
+    } catch (const std::exception& error) {
+      if (saved.first_problem.isEmpty()) saved.first_problem = error.what();
+    }
+  }
+  return saved;
+}
+
+void overlay(std::vector<LibraryPicture>& pictures, const Captions& captions) {
+  for (LibraryPicture& picture : pictures) {
+    const auto edited = captions.find(picture.caption_file);
+    if (edited != captions.end()) picture.caption = edited->second;
+  }
+}
+
+bool same_listing(const LibraryPicture& one, const LibraryPicture& other) {
+  const auto facts = [](const LibraryPicture& picture) {
+    return std::tie(picture.path.native(), picture.dataset, picture.modified, picture.caption,
+                    picture.problem);
+  };
+  return facts(one) == facts(other);
+}
+
+}  // namespace
+
+struct PictureLibrary::Listing {
+  std::vector<LibraryPicture> pictures;
+  std::optional<ClipTokenizer> tokenizer;
+  QString problem;
+};
+
+PictureLibrary::PictureLibrary(ProjectDocument& document, Edits& edits, Notices& notices)
+    : document_(document), edits_(edits), notices_(notices) {
+  connect(&document, &ProjectDocument::opened, this, [this] {
+    folders_.clear();
+    unsaved_.clear();
+    notices_.withdraw(captions_topic);
+  });
+  connect(&document, &ProjectDocument::changed, this, &PictureLibrary::follow_settings);
+}
+
+std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
+  return tokenizer_->encode(caption).size();
+}
+
+void PictureLibrary::follow_settings() {
+  std::vector<fs::path> folders;
+  for (const DatasetSettings& dataset : document_.settings().datasets) folders.push_back(dataset.path);
+  if (folders == folders_) return;
+  Q_EMIT about_to_relist();
+  folders_ = folders;
+  pictures_.clear();
+  listed_ = false;
+  Q_EMIT relisted();
+  relist();
+}
+
+PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
+                                                 std::optional<ClipTokenizer> tokenizer) {
+  Listing listing{.tokenizer = std::move(tokenizer)};
+  for (std::size_t dataset = 0; dataset < settings.datasets.size(); ++dataset) {
+    try {
+      if (!listing.tokenizer) listing.tokenizer.emplace();
+      // The check reports these.
+      std::vector<std::string> warnings;
+      for (ListedPicture& listed : list_pictures(settings.datasets[dataset].path, warnings)) {
+        if (is_preview(listed.path, settings.output.dir)) continue;
+        std::error_code unknown;
+        const auto modified = fs::last_write_time(listed.path, unknown);
+        listing.pictures.push_back({std::move(listed), dataset, modified});
+      }
+    } catch (const std::exception& error) {
+      listing.problem = error.what();
+    }
+  }
+  return listing;
+}
+
+void PictureLibrary::relist() {
+  if (!document_.is_open()) return;
+  newer_than_listing_ = unsaved_;
+  reader_.replace(
+      [settings = document_.settings(), tokenizer = tokenizer_] { return list_all(settings, tokenizer); },
+      [this](Listing listing) { take_listing(std::move(listing)); });
+}
+
+void PictureLibrary::take_listing(Listing listing) {
+  overlay(listing.pictures, newer_than_listing_);
+  tokenizer_ = listing.tokenizer;
+  if (!listed_ || listing.problem != problem_ ||
+      !std::ranges::equal(listing.pictures, pictures_, same_listing)) {
+    Q_EMIT about_to_relist();
+    // An editor may just have handed in its text.
+    overlay(listing.pictures, newer_than_listing_);
+    pictures_ = std::move(listing.pictures);
+    problem_ = listing.problem;
+    const bool again = std::exchange(listed_, true);
+    Q_EMIT relisted();
+    if (again) Q_EMIT files_changed();
+  }
+  const auto unmeasured = std::ranges::find_if(
+      pictures_, [](const LibraryPicture& picture) { return !picture.size && picture.damage.empty(); });
+  measure_from(unmeasured - pictures_.begin());
+}
+
+void PictureLibrary::measure_from(std::size_t first) {
+  const std::size_t count = std::min(measured_at_once, pictures_.size() - first);
+  if (count == 0) return;
+  const auto part = std::span(pictures_).subspan(first, count);
+  reader_.append(
+      [batch = std::vector(part.begin(), part.end())](const std::stop_token& stop) mutable {
+        for (LibraryPicture& picture : batch) {
+          try {
+            if (!stop.stop_requested()) picture.size = picture_size(picture.path);
+          } catch (const std::exception& error) {
+            picture.damage = error.what();
+          }
+        }
+        return std::move(batch);
+      },
+      [this, first](const std::vector<LibraryPicture>& batch) {
+        for (std::size_t index = 0; index < batch.size(); ++index) {
+          pictures_[first + index].size = batch[index].size;
+          pictures_[first + index].damage = batch[index].damage;
+        }
+        Q_EMIT measured();
+        measure_from(first + batch.size());
+      });
+}
+
+void PictureLibrary::set_captions(const QString& description, Captions captions) {
+  Captions before;
+  for (const LibraryPicture& picture : pictures_) {
+    const auto wanted = captions.find(picture.caption_file);
+    // A file that cannot be read may hold a caption, which undo could not bring back.
+    if (wanted != captions.end() && wanted->second != picture.caption && picture.problem.empty()) {
+      before.emplace(picture.caption_file, picture.caption);
+    }
+  }
+  std::erase_if(captions, [&](const auto& entry) { return !before.contains(entry.first); });
+  if (captions.empty()) return;
+  edits_.push(description, [this, captions] { apply(captions); }, [this, before] { apply(before); });
+}
+
+void PictureLibrary::apply(const Captions& captions) {
+  overlay(pictures_, captions);
+  for (const auto& [file, caption] : captions) unsaved_[file] = newer_than_listing_[file] = caption;
+  save();
+  Q_EMIT captions_changed();
+}
+
+void PictureLibrary::save() {
+  if (unsaved_.empty()) return;
+  edits_.writer.append(
+      [captions = unsaved_] { return write_captions(captions); },
+      [this](const SavedCaptions& saved) {
+        std::erase_if(unsaved_, [&](const auto& entry) {
+          const auto written = saved.captions.find(entry.first);
+          return written != saved.captions.end() && written->second == entry.second;
+        });
+        Q_EMIT files_changed();
+        if (saved.first_problem.isEmpty()) return notices_.withdraw(captions_topic);
+        notices_.post({.topic = captions_topic,
+                       .text = "Your captions are kept here, but are not saved yet. " + saved.first_problem,
+                       .ways_forward = {{"Try again", [this] { save(); }}}});
+      });
+}
+
+}  // namespace halftune

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "data/geometry.h"
+#include "data/picture_list.h"
+#include "text/clip_tokenizer.h"
+#include "ui/state/project_document.h"
+
+namespace halftune {
+
+struct LibraryPicture : ListedPicture {
+  std::size_t dataset = 0;
+  fs::file_time_type modified;
+  std::optional<Size> size;  // unset until measured
+  std::string damage;        // why it cannot be measured
+};
+
+// By caption file, which pictures of one name share.
+using Captions = std::map<fs::path, std::string>;
+
+// The open project's pictures, excluded ones too, and their captions. A caption that cannot be saved is kept.
+class PictureLibrary final : public QObject {
+  Q_OBJECT
+
+ public:
+  PictureLibrary(ProjectDocument& document, Edits& edits, Notices& notices);
+
+  const std::vector<LibraryPicture>& pictures() const { return pictures_; }
+  bool listed() const { return listed_; }
+  const QString& problem() const { return problem_; }
+  std::size_t count_tokens(const std::string& caption) const;
+
+  // Looks at the folders again.
+  void relist();
+
+  // One step in the undo history.
+  void set_captions(const QString& description, Captions captions);
+  void save();
+  bool has_unsaved_edits() const { return !unsaved_.empty(); }
+
+ Q_SIGNALS:
+  void about_to_relist();
+  void relisted();
+  void measured();
+  void captions_changed();
+  // Whatever a check of the project reads from the disk may differ now.
+  void files_changed();
+
+ private:
+  struct Listing;
+
+  static Listing list_all(const Settings& settings, std::optional<ClipTokenizer> tokenizer);
+  void follow_settings();
+  void take_listing(Listing listing);
+  void measure_from(std::size_t first);
+  void apply(const Captions& captions);
+
+  ProjectDocument& document_;
+  Edits& edits_;
+  Notices& notices_;
+  std::vector<fs::path> folders_;
+  std::vector<LibraryPicture> pictures_;
+  std::optional<ClipTokenizer> tokenizer_;
+  QString problem_;
+  bool listed_ = false;
+  Captions unsaved_;
+  Captions newer_than_listing_;
+  Background reader_;
+};
+
+}  // namespace halftune

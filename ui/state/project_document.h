@@ -1,0 +1,49 @@
+#pragma once
+
+#include "project/project.h"
+#include "project/schema.h"
+#include "ui/state/edits.h"
+
+namespace halftune {
+
+// The open project. Its settings are always valid, and every edit is saved at once.
+class ProjectDocument final : public QObject {
+  Q_OBJECT
+
+ public:
+  ProjectDocument(Edits& edits, Notices& notices) : edits_(edits), notices_(notices) {}
+
+  bool is_open() const { return !project_.file.empty(); }
+  const Project& project() const { return project_; }
+  const Settings& settings() const { return project_.settings; }
+  void open(Project project);
+
+  // Both throw InputError, and then change nothing.
+  void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
+  void edit(const QString& description, const std::function<void(Settings&)>& change);
+
+  // Writes what is unsaved, and takes in what another program has changed in the file.
+  void synchronise();
+  bool has_unsaved_edits() const;
+  // Whether the file could not be read or written at the last try.
+  bool out_of_step() const { return out_of_step_; }
+
+ Q_SIGNALS:
+  void opened();
+  void changed();
+
+ private:
+  void replace_settings(const QString& description, const Settings& settings);
+  void take_in(const Settings& in_file);
+  void report(const QString& problem);
+
+  Edits& edits_;
+  Notices& notices_;
+  Project project_;
+  Settings saved_;
+  std::shared_ptr<Settings> last_written_;  // the writer's thread alone looks inside
+  int saves_under_way_ = 0;
+  bool out_of_step_ = false;
+};
+
+}  // namespace halftune

@@ -1,0 +1,156 @@
+#include "ui/state/run_controls.h"
+
+#include <QKeySequence>
+#include <QStringList>
+
+#include "project/snapshot.h"
+#include "project/validation.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* run_topic = "run";
+
+// The run's own settings, but with the present value of each that may change on a resume.
+Project with_allowed_changes(Project run, const Settings& present) {
+  run.settings.datasets = present.datasets;
+  for (const Setting& setting : schema()) {
+    if (!setting.may_change_on_resume || setting.per_dataset() || setting.key == "output.dir") continue;
+    assign(run.settings, setting, setting.read(present));
+  }
+  return run;
+}
+
+QString listed_changes(const std::vector<SettingChange>& changes) {
+  QStringList lines;
+  for (const SettingChange& change : changes) {
+    const Setting* setting = find_setting(change.key);
+    lines << to_qt(setting != nullptr ? setting->label : change.key) + ": " + to_qt(change.before).left(80) +
+                 " → " + to_qt(change.after).left(80);
+  }
+  return lines.join('\n');
+}
+
+}  // namespace
+
+RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), window_(window) {
+  const auto sender_of = [this](Command command) { return [this, command] { studio_.run.send(command); }; };
+  start =
+      make_action("&Start training", "play-fill", "Ctrl+R", "Train from step 1. Earlier results are kept.",
+                  [this] { studio_.when_ready([this] { run_again(studio_.document.project()); }); });
+  resume = make_action("&Resume", "skip-end-fill", "Ctrl+Shift+R", "Go on with this run", [this] {
+    if (studio_.run.active()) return studio_.run.send(Command::resume);
+    studio_.when_ready([this] { when_machine_is_free([this] { resume_shown_run(); }); });
+  });
+  pause = make_action("&Pause", "pause-fill", "Ctrl+P", "Wait after this step", sender_of(Command::pause));
+  stop = make_action("S&top", "stop-fill", "Ctrl+.", "Save and stop. The run can be resumed.",
+                     sender_of(Command::stop));
+  save = make_action("Save &now", "save", "Ctrl+Shift+S", "Save this step", sender_of(Command::save));
+  preview = make_action("Pre&view now", "camera", "Ctrl+Shift+P", "Draw previews of this step",
+                        sender_of(Command::preview));
+
+  connect(&studio, &Studio::run_wanted, start, &QAction::trigger);
+  connect(&studio.run, &RunSession::state_changed, this, &RunControls::follow_state);
+  connect(&studio.document, &ProjectDocument::changed, this, &RunControls::follow_state);
+  connect(&studio.run, &RunSession::finished, this, &RunControls::announce);
+  connect(&studio.run, &RunSession::replaced, this, [this] { studio_.notices.withdraw(run_topic); });
+  follow_state();
+}
+
+QAction* RunControls::make_action(const QString& text, const QString& icon, const QString& keys,
+                                  const QString& tip, const std::function<void()>& act) {
+  auto* action = new QAction(themed_icon(icon), text, this);
+  action->setShortcut(QKeySequence(keys));
+  action->setToolTip(tip);
+  connect(action, &QAction::triggered, this, act);
+  return action;
+}
+
+bool RunControls::is_of_open_project() const {
+  return studio_.run.log().project.file == studio_.document.project().file;
+}
+
+bool RunControls::can_resume() const {
+  const RunLog& log = studio_.run.log();
+  if (log.stored_status == RunStatus::running || (!log.started && log.checkpoints.empty())) return false;
+  const bool completed = log.stored_status == RunStatus::completed ||
+                         (log.finished && log.finished->status == Outcome::completed);
+  // More steps extend a finished run.
+  return !completed || (is_of_open_project() && studio_.document.settings().train.steps > log.step());
+}
+
+void RunControls::follow_state() {
+  const RunState state = studio_.run.state();
+  const bool idle = state == RunState::idle;
+  const bool held = state == RunState::paused || state == RunState::pausing;
+  start->setEnabled(studio_.document.is_open());
+  start->setVisible(idle);
+  resume->setVisible(held || (idle && can_resume()));
+  pause->setEnabled(state == RunState::training);
+  pause->setVisible(!idle && !held);
+  stop->setEnabled(state != RunState::stopping);
+  stop->setVisible(!idle);
+  for (QAction* action : {save, preview}) {
+    action->setEnabled(held || state == RunState::training);
+    action->setVisible(!idle);
+  }
+}
+
+void RunControls::when_machine_is_free(const Studio::Then& then) {
+  studio_.notices.withdraw(run_topic);
+  if (!studio_.queue.running()) return then();
+  ask(window_, "The queue is training",
+      "Two runs at once slow each other down, and may not fit in memory together.",
+      {{"Show the queue", [this] { Q_EMIT studio_.page_wanted(Page::queue); }},
+       {"Train anyway", then},
+       {"Cancel", {}}});
+}
+
+void RunControls::run_again(const Project& project) {
+  when_machine_is_free([this, project] {
+    studio_.run.start(project);
+    Q_EMIT studio_.page_wanted(Page::training);
+  });
+}
+
+void RunControls::resume_shown_run() {
+  const auto resumer = [this](const Project& project) {
+    return [this, project] {
+      studio_.run.resume(project);
+      Q_EMIT studio_.page_wanted(Page::training);
+    };
+  };
+  const Project& own = studio_.run.log().project;
+  const Project changed = is_of_open_project() ? with_allowed_changes(own, studio_.document.settings()) : own;
+  const std::vector<SettingChange> changes = compare_settings(own.settings, changed.settings);
+  if (changes.empty()) return resumer(own)();
+  ask(window_, "The project's settings differ from this run's", listed_changes(changes),
+      {{"Resume with the changes", resumer(changed)}, {"Resume as it was", resumer(own)}, {"Cancel", {}}});
+}
+
+void RunControls::announce(const FinishedEvent& event) {
+  if (event.status == Outcome::completed) {
+    const fs::path adapter = event.exported;
+    studio_.notices.post(
+        {.topic = run_topic,
+         .mood = Mood::good,
+         .text = "Training has finished. Your adapter is " + readable_path(adapter),
+         .ways_forward = {{"See the results", [this] { Q_EMIT studio_.page_wanted(Page::previews); }},
+                          {"Open the folder", [adapter] { open_outside(adapter.parent_path()); }}}});
+  } else if (event.status == Outcome::failed) {
+    const auto& saved = studio_.run.log().checkpoints;
+    const QString problem = to_qt(event.error);
+    Notice notice{.topic = run_topic, .text = problem};
+    if (!saved.empty()) notice.text += " Step " + readable_count(saved.rbegin()->first) + " is saved.";
+    if (is_of_open_project()) notice.ways_forward.push_back(studio_.way_to_settings(problem));
+    notice.ways_forward.push_back({"Try again", [this] {
+                                     if (can_resume()) return resume->trigger();
+                                     is_of_open_project() ? start->trigger()
+                                                          : run_again(studio_.run.log().project);
+                                   }});
+    studio_.notices.post(notice);
+  }
+}
+
+}  // namespace halftune

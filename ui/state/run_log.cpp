@@ -1,0 +1,174 @@
+#include "ui/state/run_log.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+constexpr double bytes_per_gib = 1 << 30;
+constexpr std::size_t most_logged_skips = 50;
+
+void keep_first(std::size_t count, std::initializer_list<std::vector<double>*> columns) {
+  for (std::vector<double>* column : columns) column->resize(count);
+}
+
+// A resume repeats the steps that came after its checkpoint.
+void forget_after(RunLog& log, std::int64_t step) {
+  const auto kept = [&](const std::vector<double>& steps) {
+    return static_cast<std::size_t>(std::ranges::upper_bound(steps, static_cast<double>(step)) -
+                                    steps.begin());
+  };
+  Metrics& all = log.metrics;
+  keep_first(kept(all.step),
+             {&all.step, &all.loss, &all.smoothed_loss, &all.scale, &all.gradient_norm, &all.learning_rate,
+              &all.seconds, &all.allocated_gib, &all.reserved_gib, &all.total_gib});
+  keep_first(kept(log.skipped.step), {&log.skipped.step, &log.skipped.scale});
+  std::erase_if(log.examples, [&](const TimestepLoss& example) { return example.step > step; });
+  std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
+  log.previews.erase(log.previews.upper_bound(step), log.previews.end());
+}
+
+// A diffusion loss is mostly the luck of the timestep, so the window is wide: a twentieth of the run.
+double smoothed(const RunLog& log, double loss) {
+  const std::vector<double>& earlier = log.metrics.smoothed_loss;
+  if (earlier.empty() || !std::isfinite(earlier.back())) return loss;
+  if (!std::isfinite(loss)) return earlier.back();
+  const std::int64_t window = std::min(std::ssize(earlier) + 1, std::max<std::int64_t>(log.steps() / 20, 5));
+  return std::lerp(earlier.back(), loss, 1 / static_cast<double>(window));
+}
+
+void gather(RunLog& log, const StartedEvent& event) {
+  forget_after(log, event.step);
+  log.started = event;
+  log.modules = event.modules;
+  log.lines.push_back({concat(event.step == 0 ? concat("Training ", event.steps, " steps")
+                                              : concat("Resuming after step ", event.step),
+                              " on ", event.device, event.recompute ? ", with recompute." : ".")});
+}
+
+void gather(RunLog& log, const StepEvent& event) {
+  Metrics& all = log.metrics;
+  all.step.push_back(static_cast<double>(event.step));
+  all.loss.push_back(event.loss);
+  all.smoothed_loss.push_back(smoothed(log, event.loss));
+  all.scale.push_back(event.scale);
+  all.gradient_norm.push_back(event.gradient_norm);
+  all.learning_rate.push_back(event.learning_rate);
+  all.seconds.push_back(event.seconds);
+  all.allocated_gib.push_back(static_cast<double>(event.memory.allocated) / bytes_per_gib);
+  all.reserved_gib.push_back(static_cast<double>(event.memory.reserved) / bytes_per_gib);
+  all.total_gib.push_back(static_cast<double>(event.memory.total) / bytes_per_gib);
+  log.memory = event.memory;
+  for (const ExampleLoss& example : event.examples) {
+    log.examples.push_back(
+        {event.step, static_cast<float>(example.timestep), static_cast<float>(example.loss)});
+  }
+  if (!event.skipped) return;
+  log.skipped.step.push_back(all.step.back());
+  log.skipped.scale.push_back(event.scale);
+  if (log.skipped.step.size() <= most_logged_skips) {
+    log.lines.push_back({concat("Step ", event.step, " overflowed and was skipped. The loss scale is now ",
+                                event.scale, ".")});
+  }
+}
+
+void gather(RunLog& log, const PreviewEvent& event) {
+  std::vector<PreviewEvent>& of_step = log.previews[event.step];
+  if (of_step.empty()) log.lines.push_back({concat("Previews of step ", event.step, ".")});
+  const auto same = std::ranges::find(of_step, event.path, &PreviewEvent::path);
+  (same == of_step.end() ? of_step.emplace_back() : *same) = event;
+}
+
+void gather(RunLog& log, const CheckpointEvent& event) {
+  log.checkpoints[event.step] = event;
+  log.lines.push_back({concat("Saved step ", event.step, ".")});
+}
+
+void gather(RunLog& log, const FinishedEvent& event) {
+  log.finished = event;
+  if (event.status == Outcome::failed) {
+    log.lines.push_back({event.error, true});
+  } else if (event.status == Outcome::stopped) {
+    log.lines.push_back({concat("Stopped after step ", event.step, ".")});
+  } else {
+    log.lines.push_back({concat("Finished: ", fs::path(event.exported).filename().string())});
+  }
+}
+
+void gather(RunLog& log, const BlocksEvent& event) { log.modules = event.blocks; }
+void gather(RunLog& log, const InspectionEvent& event) { log.inspections.push_back(event); }
+void gather(RunLog& log, const PauseEvent& event) {
+  log.lines.push_back({event.paused ? "Paused." : "Going on."});
+}
+void gather(RunLog& log, const WarningEvent& event) { log.lines.push_back({event.message, true}); }
+void gather(RunLog& /*log*/, const ProgressEvent& /*event*/) {}
+
+RunLog log_from_files(const Project& project) {
+  RunLog log{.project = project};
+  const OutputFolder output = log.output();
+  const std::vector<std::int64_t> steps = output.checkpoint_steps();
+  if (steps.empty()) return {};
+  const std::vector<std::string>& prompts = project.settings.preview.prompts;
+  const auto add_previews = [&](std::int64_t step) {
+    for (std::size_t prompt = 0; fs::exists(output.preview(step, prompt)); ++prompt) {
+      log.add(
+          PreviewEvent{step, output.preview(step, prompt), prompt < prompts.size() ? prompts[prompt] : ""});
+    }
+  };
+  add_previews(0);
+  for (const std::int64_t step : steps) {
+    log.add(CheckpointEvent{step, output.checkpoint(step), output.step_export(step)});
+    add_previews(step);
+  }
+  log.stored_status = fs::exists(output.final_export()) ? RunStatus::completed : RunStatus::stopped;
+  log.lines.push_back({"This run is not in the history, so it has no charts."});
+  return log;
+}
+
+}  // namespace
+
+void RunLog::add(const Event& event) {
+  std::visit([this](const auto& alternative) { gather(*this, alternative); }, event);
+}
+
+std::int64_t RunLog::step() const {
+  if (!metrics.step.empty()) return std::llround(metrics.step.back());
+  if (started) return started->step;
+  return checkpoints.empty() ? 0 : checkpoints.rbegin()->first;
+}
+
+std::optional<double> RunLog::seconds_per_step() const {
+  const auto recent = std::span(metrics.seconds).last(std::min<std::size_t>(metrics.seconds.size(), 50));
+  if (recent.empty()) return std::nullopt;
+  return std::accumulate(recent.begin(), recent.end(), 0.0) / static_cast<double>(recent.size());
+}
+
+RunLog stored_log(const History& history, std::int64_t id) {
+  const StoredRun run = history.run(id);
+  RunLog log{.project = run.project, .stored_status = run.status};
+  history.replay(id, [&](const Event& event) { log.add(event); });
+  return log;
+}
+
+RunLog latest_log(const Project& project) {
+  try {
+    const History history;
+    for (const StoredRun& run : history.runs()) {
+      std::error_code absent;
+      if (run.steps > 0 && fs::equivalent(run.project.file, project.file, absent) &&
+          fs::exists(run.project.settings.output.dir, absent)) {
+        return stored_log(history, run.id);
+      }
+    }
+  } catch (const RunError&) {
+    // The History page says what is wrong with the database.
+    return log_from_files(project);
+  }
+  return log_from_files(project);
+}
+
+}  // namespace halftune

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "history/history.h"
+#include "run/output_folder.h"
+
+namespace halftune {
+
+// One entry for each step, in columns that charts read in place.
+struct Metrics {
+  std::vector<double> step;
+  std::vector<double> loss;
+  std::vector<double> smoothed_loss;
+  std::vector<double> scale;
+  std::vector<double> gradient_norm;
+  std::vector<double> learning_rate;
+  std::vector<double> seconds;
+  std::vector<double> allocated_gib;
+  std::vector<double> reserved_gib;
+  std::vector<double> total_gib;
+};
+
+struct SkippedSteps {
+  std::vector<double> step;
+  std::vector<double> scale;
+};
+
+struct TimestepLoss {
+  std::int64_t step = 0;
+  float timestep = 0;
+  float loss = 0;
+};
+
+struct LogLine {
+  std::string text;
+  bool is_warning = false;
+};
+
+// All that the window shows of a run, gathered from its events, whether they are live or stored.
+struct RunLog {
+  Project project;
+  std::optional<StartedEvent> started;
+  std::optional<FinishedEvent> finished;
+  std::vector<ModuleState> modules;
+  Metrics metrics;
+  MemoryUse memory;
+  SkippedSteps skipped;
+  std::vector<TimestepLoss> examples;
+  std::vector<InspectionEvent> inspections;
+  std::map<std::int64_t, std::vector<PreviewEvent>> previews;
+  std::map<std::int64_t, CheckpointEvent> checkpoints;
+  std::vector<LogLine> lines;
+  std::optional<RunStatus> stored_status;  // of a run that this window is not training
+
+  void add(const Event& event);
+
+  bool exists() const { return !project.file.empty(); }
+  OutputFolder output() const { return {project.settings.output.dir, project.settings.output.name}; }
+  std::int64_t step() const;
+  std::int64_t steps() const { return started ? started->steps : 0; }
+  // The mean of the last few. Unset before the first.
+  std::optional<double> seconds_per_step() const;
+};
+
+// These read the disk.
+RunLog stored_log(const History& history, std::int64_t id);
+
+// The project's newest run. For one that the history lacks, its files say what they can.
+RunLog latest_log(const Project& project);
+
+}  // namespace halftune

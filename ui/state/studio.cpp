@@ -1,0 +1,150 @@
+#include "ui/state/studio.h"
+
+#include <QApplication>
+#include <QFileInfo>
+
+#include "run/new_project.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* opening_topic = "opening";
+
+QString key_behind(const QString& message, const Settings& settings) {
+  QString first_named;
+  for (const Setting& setting : schema()) {
+    const QString key = to_qt(setting.key);
+    if (!key.contains('.') || !message.contains(key)) continue;
+    if (first_named.isEmpty() || message.indexOf(key) < message.indexOf(first_named)) first_named = key;
+  }
+  // A message about a file begins with its path. The longest is the most exact.
+  QString longest_path;
+  for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
+    const SettingValue value = setting.read(settings, dataset);
+    if (setting.field.kind != SettingKind::path || !std::holds_alternative<std::string>(value)) return;
+    const QString path = to_qt(std::get<std::string>(value));
+    if (message.startsWith(path) && path.size() > longest_path.size()) {
+      longest_path = path;
+      first_named = to_qt(setting.numbered_key(dataset));
+    }
+  });
+  return first_named;
+}
+
+}  // namespace
+
+Studio::Studio(const Engine& core) : engine(core) {
+  connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
+}
+
+void Studio::open_project(const fs::path& path, const Then& then) {
+  when_saved([=, this] { load_and_open(path, then); },
+             [=, this] {
+               notices.post({.topic = opening_topic,
+                             .text = "The open project has edits that cannot be saved.",
+                             .ways_forward = {{"Try again", [=, this] { open_project(path, then); }},
+                                              {"Discard them", [=, this] { load_and_open(path, then); }}}});
+             });
+}
+
+void Studio::load_and_open(const fs::path& path, const Then& then) {
+  loader_.replace(
+      [path] {
+        const Project project = load_project(path);
+        return std::pair(project, latest_log(project));
+      },
+      [this, then](std::pair<Project, RunLog> loaded) {
+        notices.withdraw(opening_topic);
+        preferences.remember_project(loaded.first.file);
+        Q_EMIT recent_projects_changed();
+        document.open(std::move(loaded.first));
+        run.show(std::move(loaded.second));
+        then();
+      },
+      [this, path](const QString& problem) {
+        const Choice forget{"Remove from recent projects", [this, path] {
+                              preferences.forget_project(path);
+                              Q_EMIT recent_projects_changed();
+                            }};
+        const Choice mend{"Open the file", [path] { open_outside(path); }};
+        notices.post({.topic = opening_topic,
+                      .text = problem,
+                      .ways_forward = {QFileInfo::exists(to_qt(path)) ? mend : forget}});
+      });
+}
+
+void Studio::show_stored_run(std::int64_t id, const Then& then) {
+  loader_.replace(
+      [id] { return stored_log(History(), id); },
+      [this, then](RunLog log) {
+        if (run.active()) return;
+        run.show(std::move(log));
+        then();
+      },
+      [this](const QString& problem) { notices.post({.topic = opening_topic, .text = problem}); });
+}
+
+void Studio::open_demo(fs::path folder) {
+  if (folder.empty()) folder = preferences.projects_folder() / "demo";
+  const Then train = [this] {
+    Q_EMIT page_wanted(Page::training);
+    if (!run.log().exists()) Q_EMIT run_wanted();
+  };
+  loader_.replace(
+      [folder] { return copy_demo(folder); },
+      [this, train](const fs::path& file) { open_project(file, train); },
+      [this](const QString& problem) {
+        const auto choose = [this] {
+          choose_folder(QApplication::activeWindow(), "A folder for the demo",
+                        [this](const fs::path& other) { open_demo(other / "halftune-demo"); });
+        };
+        notices.post(
+            {.topic = opening_topic, .text = problem, .ways_forward = {{"Choose a folder", choose}}});
+      });
+}
+
+void Studio::undo() {
+  Q_EMIT about_to_save();
+  edits.undo.undo();
+}
+
+void Studio::look_again() {
+  if (!document.is_open()) return;
+  document.synchronise();
+  library.save();
+  library.relist();
+  if (!check.problem().isEmpty()) check.repeat();
+}
+
+void Studio::when_saved(const Then& then, const Then& unsaved) {
+  Q_EMIT about_to_save();
+  document.synchronise();
+  library.save();
+  edits.writer.append([] {},
+                      [=, this] {
+                        // An edit may have come in meanwhile.
+                        const bool saved = !document.has_unsaved_edits() && !library.has_unsaved_edits();
+                        if (saved) return then();
+                        if (edits.writer.busy()) return when_saved(then, unsaved);
+                        if (unsaved) unsaved();
+                      });
+}
+
+void Studio::when_ready(const Then& then) {
+  when_saved([this, then] {
+    if (document.out_of_step()) return;
+    notices.withdraw("refused");
+    if (refused_keys.empty()) return then();
+    notices.post({.topic = "refused", .mood = Mood::warning, .text = "Correct the marked setting first."});
+    Q_EMIT setting_wanted(*refused_keys.begin());
+  });
+}
+
+Choice Studio::way_to_settings(const QString& message) {
+  const QString key = key_behind(message, document.settings());
+  return {key.isEmpty() ? "Open the settings" : "Show the setting",
+          [this, key] { Q_EMIT setting_wanted(key); }};
+}
+
+}  // namespace halftune

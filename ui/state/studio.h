@@ -1,0 +1,70 @@
+#pragma once
+
+#include <set>
+
+#include "ui/state/picture_library.h"
+#include "ui/state/preferences.h"
+#include "ui/state/project_check.h"
+#include "ui/state/queue_watch.h"
+#include "ui/state/run_session.h"
+
+namespace halftune {
+
+enum class Page { start, dataset, settings, training, previews, history, queue };
+
+// Everything that the pages share. They never know each other.
+class Studio final : public QObject {
+  Q_OBJECT
+
+ public:
+  using Then = std::function<void()>;
+
+  explicit Studio(const Engine& core);
+
+  // Each reads in the background, and posts a notice if it cannot.
+  void open_project(const fs::path& path, const Then& then);
+  void show_stored_run(std::int64_t id, const Then& then);
+  // With no folder, the one among the user's projects. Trains it, unless that has been done.
+  void open_demo(fs::path folder = {});
+
+  // What is being typed counts as the last edit.
+  void undo();
+
+  // Takes in what other programs have changed.
+  void look_again();
+
+  // Saves every edit, also those still being typed. `unsaved` runs instead if any cannot be.
+  void when_saved(const Then& then, const Then& unsaved = {});
+  // The same, but not while a setting's editor holds a value that was refused.
+  void when_ready(const Then& then);
+
+  // Leads to the setting that a failure's message is about.
+  Choice way_to_settings(const QString& message);
+
+  const Engine& engine;
+  Preferences preferences;
+  Notices notices;
+  Edits edits;
+  ProjectDocument document{edits, notices};
+  PictureLibrary library{document, edits, notices};
+  ProjectCheck check{engine, document};
+  RunSession run{engine};
+  QueueWatch queue{notices};
+  std::set<QString> refused_keys;
+
+ Q_SIGNALS:
+  void page_wanted(halftune::Page page);
+  // An empty key shows the page as it is.
+  void setting_wanted(const QString& key);
+  void run_wanted();
+  // Editors hand in what is being typed.
+  void about_to_save();
+  void recent_projects_changed();
+
+ private:
+  void load_and_open(const fs::path& path, const Then& then);
+
+  Background loader_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <QAbstractButton>
+#include <QPaintEvent>
+
+#include "ui/common/thumbnails.h"
+#include "ui/state/run_session.h"
+
+namespace halftune {
+
+// The newest picture of each prompt. A click or the space bar emits clicked.
+class LatestPreviews final : public QAbstractButton {
+ public:
+  explicit LatestPreviews(const RunSession& run);
+  void refresh();
+
+ private:
+  void paintEvent(QPaintEvent* event) override;
+  void paint_pictures(QPainter& painter, const QRectF& area);
+
+  const RunSession& run_;
+  Thumbnails thumbnails_{640};
+  std::vector<std::string> paths_;
+  std::vector<QPixmap> shown_;  // stay until their successors have loaded
+  std::int64_t step_ = 0;
+};
+
+}  // namespace halftune

@@ -1,0 +1,66 @@
+#include "ui/training/run_charts.h"
+
+#include "ui/common/theme.h"
+
+namespace halftune {
+namespace {
+
+ChartContent loss_content(const RunLog& log) {
+  const Metrics& all = log.metrics;
+  return {"Loss",
+          {{"each step", all.step, all.loss, colours().accent, Stroke::faint},
+           {"smoothed", all.step, all.smoothed_loss, colours().accent}}};
+}
+
+ChartContent scale_content(const RunLog& log) {
+  ChartContent content{"Loss scale", {{"scale", log.metrics.step, log.metrics.scale, colours().curves[4]}}};
+  if (!log.skipped.step.empty()) {
+    content.curves.push_back(
+        {"skipped", log.skipped.step, log.skipped.scale, colours().error, Stroke::marks});
+  }
+  return content;
+}
+
+ChartContent gradient_content(const RunLog& log) {
+  return {"Gradient norm",
+          {{"before clipping", log.metrics.step, log.metrics.gradient_norm, colours().curves[1]}}};
+}
+
+ChartContent rate_content(const RunLog& log) {
+  return {"Learning rate", {{"rate", log.metrics.step, log.metrics.learning_rate, colours().curves[2]}}};
+}
+
+ChartContent memory_content(const RunLog& log) {
+  const Metrics& all = log.metrics;
+  const QColor inner = colours().curves[3];
+  const QColor outer = colours().curves[5];
+  if (!log.memory.on_accelerator) {
+    return {all.step.empty() ? "Memory" : "Process RAM, GiB",
+            {{"tensors", all.step, all.allocated_gib, inner}, {"in all", all.step, all.reserved_gib, outer}}};
+  }
+  return {"VRAM, GiB",
+          {{"allocated", all.step, all.allocated_gib, inner},
+           {"reserved", all.step, all.reserved_gib, outer},
+           {"total", all.step, all.total_gib, colours().muted, Stroke::dashed}}};
+}
+
+Chart* run_chart(const RunLog& log, ValueAxis axis, ChartContent (*content_of)(const RunLog&)) {
+  return new Chart(axis, [&log, content_of] {
+    ChartContent content = content_of(log);
+    content.last_step = static_cast<double>(log.steps());
+    return content;
+  });
+}
+
+}  // namespace
+
+RunCharts::RunCharts(const RunLog& log)
+    : loss(run_chart(log, ValueAxis::from_zero, loss_content)),
+      scale(run_chart(log, ValueAxis::powers_of_two, scale_content)),
+      gradient_norm(run_chart(log, ValueAxis::from_zero, gradient_content)),
+      learning_rate(run_chart(log, ValueAxis::from_zero, rate_content)),
+      memory(run_chart(log, ValueAxis::from_zero, memory_content)) {
+  Chart::zoom_together(all());
+}
+
+}  // namespace halftune

@@ -1,0 +1,92 @@
+#include "ui/training/run_header.h"
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr int progress_parts = 1000;
+
+QString position_text(const RunLog& log) {
+  return "step " + readable_count(log.step()) + (log.steps() > 0 ? " of " + readable_count(log.steps()) : "");
+}
+
+QString idle_status(const RunLog& log) {
+  if (!log.exists()) return "Not trained yet";
+  if (log.stored_status == RunStatus::running) return "Training in another program, at " + position_text(log);
+  if (log.stored_status == RunStatus::interrupted) return "Interrupted at " + position_text(log);
+  const QString outcome = to_qt(log.finished ? name_of(log.finished->status) : name_of(*log.stored_status));
+  if (outcome == "completed") return "Finished " + counted(log.step(), "step");
+  return capitalised(outcome) + (log.step() == 0 ? " before the first step" : " at " + position_text(log));
+}
+
+QString status_text(const RunSession& run) {
+  const RunLog& log = run.log();
+  if (!run.active()) return idle_status(log);
+  if (run.state() == RunState::stopping) return "Saving and stopping…";
+  if (const auto& work = run.activity()) {
+    return capitalised(to_qt(work->activity)) +
+           (work->total > 1 ? ": " + readable_count(work->done) + " of " + readable_count(work->total) : "…");
+  }
+  if (run.state() == RunState::preparing) return "Getting ready…";
+  if (run.state() == RunState::pausing) return "Pausing after this step…";
+  if (run.state() == RunState::paused) return "Paused at " + position_text(log);
+  const auto seconds = run.log().seconds_per_step();
+  const auto left = static_cast<double>(log.steps() - log.step());
+  return capitalised(position_text(log)) +
+         (seconds ? ", about " + readable_duration(*seconds * left) + " left" : "");
+}
+
+QString figures_text(const RunLog& log) {
+  const auto seconds = log.seconds_per_step();
+  if (!seconds) return {};
+  const QString speed =
+      *seconds < 1 ? readable_number(1 / *seconds) + " steps/s" : readable_number(*seconds) + " s/step";
+  const QString memory =
+      (log.memory.on_accelerator ? "VRAM " : "RAM ") + to_qt(readable_bytes(log.memory.reserved));
+  return QStringList{"Loss " + readable_number(log.metrics.smoothed_loss.back()), speed, memory}.join(
+      "   ·   ");
+}
+
+int progress_of(const RunSession& run) {
+  const auto& work = run.activity();
+  const bool preparing = run.state() == RunState::preparing && work;
+  const std::int64_t done = preparing ? work->done : run.log().step();
+  const std::int64_t total = preparing ? work->total : run.log().steps();
+  return total > 0 ? static_cast<int>(done * progress_parts / total) : 0;
+}
+
+}  // namespace
+
+RunHeader::RunHeader(const Studio& studio, const RunControls& controls)
+    : studio_(studio), controls_(controls), start_(action_button(controls.start)) {
+  progress_->setRange(0, progress_parts);
+  progress_->setTextVisible(false);
+  progress_->setAccessibleName("Progress");
+  status_->setAccessibleName("Status");
+  setLayout(column({row({{name_, 1},
+                         action_button(controls.save),
+                         action_button(controls.preview),
+                         action_button(controls.pause),
+                         start_,
+                         primary_action_button(controls.resume, "skip-end-fill"),
+                         action_button(controls.stop)}),
+                    row({{status_, 1}, figures_}), progress_},
+                   6));
+}
+
+void RunHeader::refresh() {
+  const RunLog& log = studio_.run.log();
+  name_->set_text(to_qt((log.exists() ? log.project : studio_.document.project()).settings.output.name));
+  status_->setText(status_text(studio_.run));
+  figures_->setText(figures_text(log));
+  progress_->setValue(progress_of(studio_.run));
+  // One button leads.
+  const bool leads = !controls_.resume->isVisible();
+  if (start_->property("look").toString() == (leads ? "primary" : "")) return;
+  set_look(start_, leads ? "primary" : "");
+  start_->setIcon(themed_icon("play-fill", leads ? &Colours::on_accent : &Colours::text));
+}
+
+}  // namespace halftune

@@ -1,0 +1,77 @@
+#include "ui/window/desktop.h"
+
+#include <QApplication>
+#include <QDBusConnection>
+#include <QDBusMessage>
+#include <QStringList>
+#include <QVariantMap>
+#include <algorithm>
+
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+constexpr int bus_patience_milliseconds = 3000;
+
+QDBusUnixFileDescriptor take_sleep_lock() {
+  QDBusMessage call = QDBusMessage::createMethodCall("org.freedesktop.login1", "/org/freedesktop/login1",
+                                                     "org.freedesktop.login1.Manager", "Inhibit");
+  call.setArguments({"sleep", "Halftune", "Training is under way", "block"});
+  const QDBusMessage reply = QDBusConnection::systemBus().call(call, QDBus::Block, bus_patience_milliseconds);
+  return reply.arguments().value(0).value<QDBusUnixFileDescriptor>();
+}
+
+void send_notification(const QString& title, const QString& text) {
+  QDBusMessage call =
+      QDBusMessage::createMethodCall("org.freedesktop.Notifications", "/org/freedesktop/Notifications",
+                                     "org.freedesktop.Notifications", "Notify");
+  call.setArguments({"Halftune", 0U, "", title, text.toHtmlEscaped(), QStringList(), QVariantMap(), -1});
+  QDBusConnection::sessionBus().send(call);
+}
+
+}  // namespace
+
+Desktop::Desktop(Studio& studio, QWidget* window) : studio_(studio), window_(window) {
+  connect(&studio.run, &RunSession::state_changed, this, &Desktop::follow_work);
+  connect(&studio.queue, &QueueWatch::changed, this, &Desktop::follow_work);
+  connect(&studio.run, &RunSession::finished, this, &Desktop::announce_run);
+  connect(&studio.queue, &QueueWatch::runner_ended, this, &Desktop::announce_queue);
+}
+
+void Desktop::follow_work() {
+  const bool working =
+      (studio_.run.active() && studio_.run.state() != RunState::paused) || studio_.queue.running();
+  if (std::exchange(working_, working) == working) return;
+  lock_caller_.cancel();
+  sleep_lock_ = {};
+  if (!working) return;
+  lock_caller_.append(take_sleep_lock, [this](const QDBusUnixFileDescriptor& lock) {
+    sleep_lock_ = lock;
+    if (!lock.isValid() && studio_.run.state() == RunState::preparing) {
+      studio_.run.remark("This desktop does not let Halftune keep the machine awake.");
+    }
+  });
+}
+
+void Desktop::announce_run(const FinishedEvent& event) {
+  const QString name = to_qt(studio_.run.log().project.settings.output.name);
+  if (event.status == Outcome::completed) notify("Training has finished", name + " is ready.");
+  if (event.status == Outcome::failed) notify("Training has failed", to_qt(event.error));
+}
+
+void Desktop::announce_queue() {
+  const auto count = [this](JobStatus status) {
+    return std::ranges::count(studio_.queue.jobs(), status, &QueuedJob::status);
+  };
+  if (count(JobStatus::waiting) > 0) return;
+  notify("The queue has finished",
+         QString("%1 completed, %2 failed.").arg(count(JobStatus::completed)).arg(count(JobStatus::failed)));
+}
+
+void Desktop::notify(const QString& title, const QString& text) {
+  QApplication::alert(window_);
+  notifier_.append([title, text] { send_notification(title, text); }, [] {});
+}
+
+}  // namespace halftune

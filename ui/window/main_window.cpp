@@ -1,0 +1,119 @@
+#include "ui/window/main_window.h"
+
+#include <QKeySequence>
+#include <QScreen>
+#include <QStringList>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/dataset/dataset_page.h"
+#include "ui/history/history_page.h"
+#include "ui/inspector/inspector.h"
+#include "ui/previews/previews_page.h"
+#include "ui/queue/queue_page.h"
+#include "ui/settings/settings_page.h"
+#include "ui/start/start_page.h"
+#include "ui/training/training_page.h"
+#include "ui/window/menus.h"
+#include "ui/window/notice_bar.h"
+
+namespace halftune {
+
+MainWindow::MainWindow(Studio& studio)
+    : studio_(studio), controls_(studio, this), navigation_(studio, nullptr), desktop_(studio, this) {
+  apply_theme(studio.preferences.theme());
+  setWindowIcon(QIcon(to_qt(resource_path("studio/halftune.svg"))));
+  for (QWidget* page :
+       {make_start_page(studio), make_dataset_page(studio), make_settings_page(studio, controls_),
+        make_training_page(studio, controls_), make_previews_page(studio),
+        make_history_page(studio, controls_), make_queue_page(studio)}) {
+    pages_->addWidget(page);
+  }
+  // The inspector takes its room from the page, which scrolls or shrinks.
+  pages_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Ignored);
+  QDockWidget* inspector = make_inspector(studio.run);
+  QAction* inspect = inspector->toggleViewAction();
+  inspect->setIcon(themed_icon("activity"));
+  inspect->setIconVisibleInMenu(false);
+  inspect->setShortcut(QKeySequence("Ctrl+I"));
+  inspect->setToolTip("Look inside the run (Ctrl+I)");
+  const QList<QAction*> views{inspect, make_theme_action(studio.preferences, this)};
+
+  // A window within the window, so that the dock lies beside the rail and not under it.
+  auto* docked = new QMainWindow;
+  docked->setWindowFlags(Qt::Widget);
+  docked->setCentralWidget(holder(column({make_notice_bar(studio.notices), {pages_, 1}}, 0)));
+  docked->addDockWidget(Qt::BottomDockWidgetArea, inspector);
+  docked->setContextMenuPolicy(Qt::NoContextMenu);
+  inspector->hide();
+  setCentralWidget(holder(row({navigation_.make_rail(views), {docked, 1}}, 0)));
+  add_menus(*this, studio, controls_, navigation_, views);
+  setMinimumSize(1040, 600);
+  if (!restoreGeometry(studio.preferences.window_geometry()))
+    resize(QSize(1400, 860).boundedTo(screen()->availableSize()));
+
+  connect(&studio, &Studio::page_wanted, this, &MainWindow::show_page);
+  connect(&studio.document, &ProjectDocument::opened, this, &MainWindow::show_title);
+  connect(&studio.run, &RunSession::log_changed, this, &MainWindow::show_title);
+  connect(&studio.run, &RunSession::finished, this, [this](const FinishedEvent& event) {
+    // A run that could not be saved must say so.
+    if (std::exchange(close_after_run_, false) && event.status != Outcome::failed)
+      close_once_edits_are_saved();
+  });
+  show_page(Page::start);
+  show_title();
+}
+
+// The pages use the members.
+MainWindow::~MainWindow() { delete takeCentralWidget(); }
+
+void MainWindow::show_page(Page page) {
+  if (!navigation_.action_of(page)->isEnabled()) return;
+  Q_EMIT studio_.about_to_save();
+  navigation_.action_of(page)->setChecked(true);
+  pages_->setCurrentIndex(static_cast<int>(page));
+  pages_->currentWidget()->setFocus();
+}
+
+void MainWindow::show_title() {
+  QStringList parts;
+  const RunLog& log = studio_.run.log();
+  if (studio_.run.active() && log.steps() > 0) parts << QString("%1%").arg(100 * log.step() / log.steps());
+  if (studio_.document.is_open()) parts << project_title(studio_.document.project().file);
+  setWindowTitle((parts << "Halftune").join(" – "));
+}
+
+void MainWindow::changeEvent(QEvent* event) {
+  QMainWindow::changeEvent(event);
+  if (event->type() == QEvent::ActivationChange && isActiveWindow() && !may_close_) studio_.look_again();
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+  event->setAccepted(may_close_);
+  if (may_close_) return studio_.preferences.set_window_geometry(saveGeometry());
+  if (!studio_.run.active() || studio_.run.state() == RunState::stopping) return save_and_close();
+  ask(this, "Training is not finished",
+      "Halftune will save the run first, so that you can resume it where it is now.",
+      {{"Save and close", [this] { save_and_close(); }}, {"Keep the window open", {}}});
+}
+
+void MainWindow::save_and_close() {
+  if (!studio_.run.active()) return close_once_edits_are_saved();
+  close_after_run_ = true;
+  studio_.run.send(Command::stop);
+  show_page(Page::training);
+}
+
+void MainWindow::close_once_edits_are_saved() {
+  const auto leave = [this] {
+    may_close_ = true;
+    QTimer::singleShot(0, this, &QWidget::close);
+  };
+  studio_.when_saved(leave, [this, leave] {
+    ask(this, "Some edits cannot be saved",
+        "The message at the top of the window says why. Closing now loses them.",
+        {{"Keep the window open", {}}, {"Close anyway", leave}});
+  });
+}
+
+}  // namespace halftune

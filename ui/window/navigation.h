@@ -1,0 +1,27 @@
+#pragma once
+
+#include <QAction>
+#include <QActionGroup>
+#include <QList>
+
+#include "ui/state/studio.h"
+
+namespace halftune {
+
+// An action for each page, enabled while the page has something to show.
+class Navigation final : public QActionGroup {
+ public:
+  Navigation(Studio& studio, QObject* parent);
+
+  QAction* action_of(Page page) const { return actions().at(static_cast<int>(page)); }
+
+  // The pages, and the further actions at the bottom.
+  QWidget* make_rail(const QList<QAction*>& further) const;
+
+ private:
+  void enable_pages();
+
+  Studio& studio_;
+};
+
+}  // namespace halftune
