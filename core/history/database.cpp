@@ -63,6 +63,12 @@ void Database::write(const std::function<void()>& work) {
   });
 }
 
+void Database::require_intact() {
+  read([&] {
+    if (connection_->execAndGet("PRAGMA quick_check(1)").getString() != "ok") throw DamagedRow();
+  });
+}
+
 std::size_t Database::supported_version(std::size_t newest) {
   SQLite::Statement row = query(
       "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) "

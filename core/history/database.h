@@ -38,6 +38,9 @@ class Database {
   void read(const std::function<void()>& work);
   void write(const std::function<void()>& work);
 
+  // Otherwise damage shows only when its page is needed. Reads the whole file.
+  void require_intact();
+
   template <typename... Values>
   SQLite::Statement query(const std::string& sql, const Values&... values) {
     SQLite::Statement statement(*connection_, sql);

@@ -17,6 +17,8 @@ constexpr auto retry_time = std::chrono::seconds(1);
 struct Recording {
   Recording(const fs::path& file, const TrainRequest& request, std::int64_t started_at)
       : database(file), presence(file), writer(database, request, slot, started_at) {
+    // A run writes many pages, and could destroy what is left to recover.
+    database.require_intact();
     presence.take(slot);
   }
 
