@@ -167,6 +167,7 @@ FinishedEvent finished_from(const FieldReader& field) {
   field("step", event.step);
   field("export", event.exported);
   field("error", event.error);
+  field("bad_input", event.bad_input);
   return event;
 }
 

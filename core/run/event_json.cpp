@@ -108,7 +108,10 @@ Json fields(const FinishedEvent& event) {
                {"status", name_of(event.status)},
                {"step", event.step},
                {"export", or_null(event.exported)}};
-  if (event.status == Outcome::failed) json["error"] = event.error;
+  if (event.status == Outcome::failed) {
+    json["error"] = event.error;
+    json["bad_input"] = event.bad_input;
+  }
   return json;
 }
 
