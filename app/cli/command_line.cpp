@@ -124,16 +124,16 @@ Action add_demo(CLI::App& command) {
 int run_command_line(const Engine& engine, int argc, char** argv) {
   CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL.", "halftune");
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
-  const Action action =
-      add_subcommands(app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
-                            {"check", add_check, "Report everything that can be known before step 1"},
-                            {"train", add_train, "Train a project"},
-                            {"sample", add_sample, "Draw a picture, with or without an adapter"},
-                            {"export", add_export, "Write a checkpoint's adapter"},
-                            {"inspect", add_inspect, "Say what a file is"},
-                            {"runs", add_runs, "List, compare, resume and rerun past runs"},
-                            {"queue", add_queue, "Train several projects, one after another"},
-                            {"demo", add_demo, "Copy the demo project to a folder and train it"}});
+  const Action action = add_subcommands(
+      app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
+            {"check", add_check, "Report everything that can be known before step 1"},
+            {"train", add_train, "Train a project"},
+            {"sample", add_sample, "Draw a picture, with or without an adapter"},
+            {"export", add_export, "Write a checkpoint's adapter"},
+            {"inspect", add_inspect, "Say what a file is"},
+            {"runs", add_runs, "List, compare, resume and rerun past runs"},
+            {"queue", add_queue, "Train several projects, one after another"},
+            {"demo", add_demo, "Copy the demo project to a folder and train it"}});
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <ctime>
 #include <iomanip>
 
@@ -112,6 +113,11 @@ Table changed_settings(const Settings& settings) {
   return table;
 }
 
+void offer_to_resume(const StoredRun& run) {
+  print_line(
+      concat("\nRun ", run.id, " was interrupted. halftune runs resume ", run.id, " goes on with it."));
+}
+
 void print_section(const std::string& heading, const Table& table) {
   if (table.empty()) return;
   print_line("\n" + heading);
@@ -129,6 +135,8 @@ void print_runs(const std::vector<StoredRun>& runs, bool json) {
                      steps_text(run.step, run.steps), loss_text(run), run.note});
   }
   print_table(table);
+  const auto newest = std::ranges::find(runs, RunStatus::interrupted, &StoredRun::status);
+  if (newest != runs.end()) offer_to_resume(*newest);
 }
 
 void print_run(const RunDetails& details, bool json) {
@@ -149,6 +157,7 @@ void print_run(const RunDetails& details, bool json) {
   print_section("Saved steps", checkpoints);
   print_section("Previews", previews);
   print_section("Warnings", warnings);
+  if (details.run.status == RunStatus::interrupted) offer_to_resume(details.run);
 }
 
 void print_comparison(const std::vector<StoredRun>& runs, bool json) {
