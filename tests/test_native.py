@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.programs import BIN, ROOT
 
-TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data"]
+TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history"]
 
 
 @pytest.mark.parametrize("program", [*TORCH_FREE_PROGRAMS, "test-engine"])

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,13 @@ def halftune(*arguments, status=0, **options):
 
 def refusal(*arguments):
     return halftune(*arguments, status=2).stderr
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 120
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def probe(question, inputs=None, **request):
