@@ -15,7 +15,6 @@ RunRow run_row(const SQLite::Statement& row) {
   const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
   const auto number = [&](const char* name) { return row.getColumn(name).getInt64(); };
   StoredRun run{.id = number("id"),
-                .project = {.file = text("project")},
                 .status = stored_choice<RunStatus>(row.getColumn("status")),
                 .started_at = number("started_at"),
                 .updated_at = number("updated_at"),
@@ -25,8 +24,10 @@ RunRow run_row(const SQLite::Statement& row) {
                 .error = text("error"),
                 .note = text("note"),
                 .model_fingerprint = text("model_fingerprint"),
-                .data_fingerprint = text("data_fingerprint"),
-                .versions = {{"halftune", text("halftune_version")}}};
+                .data_fingerprint = text("data_fingerprint")};
+  // Not above: g++ 12 destroys a member in nested braces twice if a later initialiser throws.
+  run.project.file = text("project");
+  run.versions["halftune"] = text("halftune_version");
   if (!row.isColumnNull("loss")) run.loss = row.getColumn("loss").getDouble();
   if (!text("libtorch_version").empty()) run.versions["libtorch"] = text("libtorch_version");
   try {
