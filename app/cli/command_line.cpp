@@ -12,9 +12,11 @@ namespace {
 template <typename Choice, typename Field>
 void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
   const auto names = spellings(Choice{});
-  command
-      .add_option_function<std::string>(
-          name, [&field](const std::string& text) { field = *parse_choice<Choice>(text); }, help)
+  const auto store = [&field](const std::string& text) {
+    const Choice chosen = *parse_choice<Choice>(text);
+    field = chosen;
+  };
+  command.add_option_function<std::string>(name, store, help)
       ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
 }
 

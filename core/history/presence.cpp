@@ -47,7 +47,7 @@ bool Presence::take(std::int64_t slot) {
   throw locking_error(file_, errno);
 }
 
-void Presence::release(std::int64_t slot) {
+void Presence::release(std::int64_t slot) const {
   struct flock lock = one_byte(slot, F_UNLCK);
   ::fcntl(descriptor_, F_OFD_SETLK, &lock);
 }

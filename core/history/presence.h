@@ -24,7 +24,7 @@ class Presence {
 
   // False if another Presence holds the slot. Throws RunError.
   bool take(std::int64_t slot);
-  void release(std::int64_t slot);
+  void release(std::int64_t slot) const;
 
   // Closed on exec. A child that is made to keep it shares the slots.
   int descriptor() const { return descriptor_; }
