@@ -31,3 +31,7 @@ halftune_use_torch(test-engine)
 add_executable(reference-probe reference/probe.cpp)
 target_link_libraries(reference-probe PRIVATE halftune_tasks)
 halftune_use_torch(reference-probe)
+
+if(HALFTUNE_STUDIO)
+  add_subdirectory(ui)
+endif()

@@ -46,8 +46,11 @@ class Channel {
     commands_.post(command);
   }
   std::vector<Event> take_events(std::chrono::milliseconds patience = {}) { return events_.take(patience); }
+  // A run whose last save fails then pauses with that problem, and tries again after each command.
+  void hold_unsaved_runs(bool hold) { holding_ = hold; }
 
   // The worker's end.
+  bool holds_unsaved_runs() const { return holding_; }
   void report(Event event) {
     if (const auto* step = std::get_if<StepEvent>(&event)) last_step_ = step->step;
     events_.post(std::move(event));
@@ -68,6 +71,7 @@ class Channel {
   Mailbox<Event> events_;
   Mailbox<Command> commands_;
   std::stop_source stop_;
+  std::atomic<bool> holding_ = false;
   std::atomic<std::int64_t> last_step_ = 0;
 };
 

@@ -94,6 +94,7 @@ struct CheckpointEvent {
 
 struct PauseEvent {
   bool paused = false;
+  std::string problem;  // see Channel::hold_unsaved_runs
 };
 
 struct WarningEvent {

@@ -22,6 +22,9 @@ FinishedEvent run_to_the_end(const Worker::Job& job, Channel& channel) {
 Worker::Worker(Job job)
     : thread_([this, job = std::move(job)] { channel_.report(run_to_the_end(job, channel_)); }) {}
 
-Worker::~Worker() { channel_.send(Command::stop); }
+Worker::~Worker() {
+  channel_.hold_unsaved_runs(false);
+  channel_.send(Command::stop);
+}
 
 }  // namespace halftune

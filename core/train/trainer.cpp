@@ -110,6 +110,20 @@ void Trainer::try_to_save() {
   }
 }
 
+void Trainer::save_before_ending() {
+  while (true) {
+    try {
+      return save();
+    } catch (const RunError& error) {
+      if (!channel_.holds_unsaved_runs()) throw;
+      channel_.take_commands();
+      channel_.report(PauseEvent{.paused = true, .problem = error.what()});
+    }
+    while (channel_.holds_unsaved_runs() && channel_.take_commands(std::chrono::milliseconds(200)).empty())
+      continue;
+  }
+}
+
 void Trainer::try_to_preview() {
   if (channel_.stopping()) return;
   try {
@@ -123,7 +137,7 @@ void Trainer::try_to_preview() {
 }
 
 FinishedEvent Trainer::stop() {
-  save();
+  save_before_ending();
   const fs::path exported = options_.output.step_export(step());
   return {
       .status = Outcome::stopped, .step = step(), .exported = fs::exists(exported) ? exported : fs::path()};
@@ -135,6 +149,7 @@ FinishedEvent Trainer::complete() {
     throw RunError("Every step overflowed and was skipped, so nothing was learned. Train for more steps. ",
                    "If the loss itself was not finite: ", overflow_remedy);
   }
+  if (channel_.holds_unsaved_runs()) save_before_ending();
   task_.export_to(options_.output.final_export(), step());
   return {.status = Outcome::completed, .step = step(), .exported = options_.output.final_export()};
 }

@@ -39,6 +39,7 @@ class Trainer {
   void fail_if_hopeless_for(std::int64_t steps) const;
   void save();
   void try_to_save();
+  void save_before_ending();
   void try_to_preview();
   FinishedEvent stop();
   FinishedEvent complete();

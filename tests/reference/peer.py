@@ -96,11 +96,11 @@ def example_inputs(batch=2):
     """Latents of 10 by 13 are halved to odd sizes on the way down."""
     generator = torch.Generator().manual_seed(2)
     return {
-        "pixels": torch.rand(batch, 3, 40, 56, generator=generator) * 2 - 1,
+        "pixels": torch.rand(2, 3, 40, 56, generator=generator) * 2 - 1,
         "latents": torch.randn(batch, 4, 10, 13, generator=generator),
         "target": torch.randn(batch, 4, 10, 13, generator=generator),
-        "timesteps": torch.tensor([999.0, 250.0][:batch]),
-        "size_ids": torch.tensor([[1350.0, 2000, 0, 17, 80, 104], [80, 104, 3, 0, 80, 104]][:batch]),
+        "timesteps": torch.linspace(999, 250, batch).round(),
+        "size_ids": torch.tensor([[1350.0, 2000, 0, 17, 80, 104], [80, 104, 3, 0, 80, 104]] * batch)[:batch],
     }
 
 

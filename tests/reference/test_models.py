@@ -36,14 +36,17 @@ def test_token_ids_are_equal():
 @pytest.mark.parametrize("precision", DTYPES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_outputs_and_lora_gradients_in_both_layouts(tiny, tmp_path, family, precision):
-    model, inputs = tiny(family), peer.example_inputs()
+    # Over a few examples the rounding error is luck: the reference then misses this bound against itself.
+    words = " ".join(peer.PROMPTS).split()
+    prompts = [*peer.PROMPTS, *(" ".join(random.Random(seed).sample(words, 6)) for seed in range(14))]
+    model, inputs = tiny(family), peer.example_inputs(len(prompts))
 
     def reference(dtype):
         pipeline = model.pipeline()
         peer.add_lora(pipeline, tmp_path)
         peer.to_mixed_precision(pipeline, dtype)
         pipeline.vae.to(dtype)
-        return peer.forward_and_backward(pipeline, inputs, peer.PROMPTS, LOSS_SCALE)
+        return peer.forward_and_backward(pipeline, inputs, prompts, LOSS_SCALE)
 
     exact = reference(torch.float32)
     half = None if precision == "fp32" else reference(DTYPES[precision])
@@ -51,7 +54,7 @@ def test_outputs_and_lora_gradients_in_both_layouts(tiny, tmp_path, family, prec
         request = {
             "adapter": tmp_path,
             "precision": precision,
-            "prompts": peer.PROMPTS,
+            "prompts": prompts,
             "loss_scale": LOSS_SCALE,
         }
         assert_close(probe("forward", inputs, model=path, **request), exact, half)

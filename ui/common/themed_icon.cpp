@@ -31,8 +31,10 @@ class TintedIcon final : public QIconEngine {
     QFile file(to_qt(resource_path("icons")) + '/' + name_ + ".svg");
     if (!file.open(QFile::ReadOnly)) return drawn;
     {
+      // Any spare width is the gap before a text.
       QPainter painter(&drawn);
-      QSvgRenderer(file.readAll().replace("currentColor", colour.toLatin1())).render(&painter);
+      QSvgRenderer(file.readAll().replace("currentColor", colour.toLatin1()))
+          .render(&painter, QRectF(0, 0, size.height(), size.height()));
     }
     QPixmapCache::insert(key, drawn);
     return drawn;

@@ -70,6 +70,7 @@ void show_unless_empty(QLabel* target, const QString& text) {
 QPushButton* button(const QString& text, const QString& icon, const std::function<void()>& on_click) {
   auto* made = new QPushButton(text);
   if (!icon.isEmpty()) made->setIcon(themed_icon(icon));
+  made->setIconSize({19, 15});
   made->setFocusPolicy(Qt::TabFocus);
   if (on_click) QObject::connect(made, &QPushButton::clicked, made, on_click);
   return made;
@@ -84,6 +85,7 @@ QPushButton* primary_button(const QString& text, const QString& icon, const std:
 
 QPushButton* icon_button(const QString& name, const QString& icon, const std::function<void()>& on_click) {
   QPushButton* made = button({}, icon, on_click);
+  made->setIconSize({16, 16});
   made->setAccessibleName(name);
   made->setToolTip(name);
   set_look(made, "icon");

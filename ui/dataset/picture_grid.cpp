@@ -86,7 +86,6 @@ PictureGrid::PictureGrid(PictureModel& pictures, PictureLibrary& library) : pict
   setUniformItemSizes(true);
   setSelectionMode(ExtendedSelection);
   setVerticalScrollMode(ScrollPerPixel);
-  setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   setItemDelegate(new PictureTile(pictures, thumbnails_, this));
   setModel(&pictures);
@@ -124,9 +123,9 @@ void PictureGrid::keyPressEvent(QKeyEvent* event) {
   event->key() == Qt::Key_Delete ? toggle_exclusion() : QListView::keyPressEvent(event);
 }
 
-// The tiles share the whole width.
+// The tiles share the whole width, less a scroll bar.
 void PictureGrid::resizeEvent(QResizeEvent* event) {
-  const int room = viewport()->width() - 2;
+  const int room = this->width() - verticalScrollBar()->sizeHint().width() - 2;
   const int width = room / std::max(1, room / least_tile_width);
   setGridSize({width, width + 2 * tile_line});
   verticalScrollBar()->setSingleStep(width / 4);

@@ -23,7 +23,9 @@ std::vector<QStringList> facts_of(const StoredRun& run) {
   if (!run.exported.empty()) rows.push_back({"Adapter", readable_path(run.exported)});
   for_each_value(run.project.settings, [&](const Setting& setting, std::size_t dataset) {
     const SettingValue value = setting.read(run.project.settings, dataset);
-    if (setting.table().empty() || std::holds_alternative<Unset>(value)) return;
+    if (setting.table().empty() || value == SettingValue() || value == SettingValue(TextList()) ||
+        value == SettingValue(TextTable()))
+      return;
     rows.push_back({to_qt(setting.label), unquoted(value_text(value))});
   });
   rows.push_back({"Model fingerprint", to_qt(run.model_fingerprint)});

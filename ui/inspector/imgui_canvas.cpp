@@ -114,9 +114,7 @@ QImage ImGuiCanvas::render() {
   }
   target_->bind();
   ImGui_ImplOpenGL3_RenderDrawData(ImGui::GetDrawData());
-  QImage picture = target_->toImage();
-  picture.reinterpretAsFormat(QImage::Format_RGBX8888);
-  return picture;
+  return target_->toImage().convertToFormat(QImage::Format_RGB32);
 }
 
 void ImGuiCanvas::paintEvent(QPaintEvent* /*event*/) {

@@ -25,7 +25,7 @@ class Inspector final : public QDockWidget {
     set_look(placeholder_, "dock");
     setTitleBarWidget(title);
     setWidget(placeholder_);
-    canvas_->setAccessibleName("Inspector");
+    canvas_->setAccessibleName("Inspector's panels");
     canvas_->setMinimumHeight(170);
 
     auto* refresher = new WhenVisible(this, [this] { refresh(); });

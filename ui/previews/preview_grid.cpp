@@ -53,7 +53,6 @@ PreviewGrid::PreviewGrid() {
   setSelectionMode(SingleSelection);
   setVerticalScrollMode(ScrollPerPixel);
   setHorizontalScrollMode(ScrollPerPixel);
-  setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
   for (QHeaderView* header : {horizontalHeader(), verticalHeader()}) {
     header->setSectionResizeMode(QHeaderView::Fixed);
     header->setSectionsClickable(false);
@@ -129,7 +128,9 @@ void PreviewGrid::resizeEvent(QResizeEvent* event) {
 }
 
 void PreviewGrid::fit_cells() {
-  const int side = std::clamp(viewport()->width() / std::max(1, columnCount()), 110, 200);
+  // With room for a scroll bar, whose coming would otherwise change the size of the cells.
+  const int room = width() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
+  const int side = std::clamp(room / std::max(1, columnCount()), 110, 200);
   horizontalHeader()->setDefaultSectionSize(side);
   verticalHeader()->setDefaultSectionSize(side);
   verticalScrollBar()->setSingleStep(side / 4);

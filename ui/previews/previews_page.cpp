@@ -14,6 +14,7 @@ class PreviewsPage final : public QWidget {
  public:
   explicit PreviewsPage(Studio& studio) : studio_(studio) {
     step_ = new StepPanel(studio, [this](const TitledPicture& picture) { show_trial(picture); });
+    compare_->setChecked(true);
     compare_->setToolTip("Drag the divider to compare this step with the first preview");
     QPushButton* full_size =
         icon_button("Show at full size", "arrows-fullscreen", [this] { viewer_->open_full_size(); });
@@ -85,7 +86,7 @@ class PreviewsPage final : public QWidget {
       button("Open the folder", "folder2-open", [this] { open_outside(studio_.run.log().output().folder); });
   PreviewGrid* grid_ = new PreviewGrid;
   ElidedLabel* prompt_ = new ElidedLabel("strong");
-  QCheckBox* compare_ = new QCheckBox("Before and after");
+  QCheckBox* compare_ = new QCheckBox("Compare");
   PictureViewer* viewer_ = new PictureViewer;
   StepPanel* step_;
   Placeholder* body_;

@@ -86,7 +86,7 @@ QWidget* make_start_page(Studio& studio) {
       {column({label("Halftune", "hero"), label("Teach an image model something of your own.", "muted")}, 0),
        {row({{form, 1}, side}, page_margin), 1}},
       20));
-  content->setMaximumSize(1120, 620);
+  content->setMaximumSize(1120, 580);
   QWidget* page = scrolling(
       padded(column({free_space, {row({free_space, {content, 1000}, free_space}, 0), 1000}, free_space}, 0),
              page_margin));

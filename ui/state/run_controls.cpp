@@ -55,6 +55,13 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
   connect(&studio.document, &ProjectDocument::changed, this, &RunControls::follow_state);
   connect(&studio.run, &RunSession::finished, this, &RunControls::announce);
   connect(&studio.run, &RunSession::replaced, this, [this] { studio_.notices.withdraw(run_topic); });
+  connect(&studio.run, &RunSession::cannot_save, this, [this](const QString& problem) {
+    studio_.notices.post(
+        {.topic = run_topic,
+         .text = "The run could not be saved, and is waiting in memory. " + problem,
+         .ways_forward = {{"Try again", [this] { studio_.run.send(Command::save); }},
+                          {"End without saving", [this] { studio_.run.give_up_saving(); }}}});
+  });
   follow_state();
 }
 
@@ -89,7 +96,6 @@ void RunControls::follow_state() {
   resume->setVisible(held || (idle && can_resume()));
   pause->setEnabled(state == RunState::training);
   pause->setVisible(!idle && !held);
-  stop->setEnabled(state != RunState::stopping);
   stop->setVisible(!idle);
   for (QAction* action : {save, preview}) {
     action->setEnabled(held || state == RunState::training);
@@ -130,6 +136,7 @@ void RunControls::resume_shown_run() {
 }
 
 void RunControls::announce(const FinishedEvent& event) {
+  studio_.notices.withdraw(run_topic);
   if (event.status == Outcome::completed) {
     const fs::path adapter = event.exported;
     studio_.notices.post(

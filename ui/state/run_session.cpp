@@ -57,6 +57,7 @@ void RunSession::launch(const TrainRequest& request) {
   recorder_ = std::make_shared<Recorder>(request);
   worker_ =
       std::make_unique<Worker>([this, request](Channel& channel) { return engine_.train(request, channel); });
+  worker_->channel().hold_unsaved_runs(true);
   if (state_ == RunState::stopping) worker_->channel().send(Command::stop);
   poll_.start();
   Q_EMIT log_changed();
@@ -68,6 +69,10 @@ void RunSession::send(Command command) {
   if (command == Command::stop) enter(RunState::stopping);
   if (command == Command::pause && state_ == RunState::training) enter(RunState::pausing);
   if (command == Command::resume && state_ == RunState::pausing) enter(RunState::training);
+}
+
+void RunSession::give_up_saving() {
+  if (worker_) worker_->channel().hold_unsaved_runs(false);
 }
 
 void RunSession::remark(const std::string& text, bool is_warning) {
@@ -94,11 +99,14 @@ void RunSession::take_events() {
 void RunSession::follow(const Event& event) {
   const auto* progress = std::get_if<ProgressEvent>(&event);
   activity_ = progress != nullptr ? std::optional(*progress) : std::nullopt;
+  const auto* pause = std::get_if<PauseEvent>(&event);
+  if (pause != nullptr && !pause->problem.empty()) {
+    enter(RunState::stopping);
+    Q_EMIT cannot_save(QString::fromStdString(pause->problem));
+  }
   if (state_ == RunState::stopping) return;
   if (std::holds_alternative<StartedEvent>(event)) enter(RunState::training);
-  if (const auto* pause = std::get_if<PauseEvent>(&event)) {
-    enter(pause->paused ? RunState::paused : RunState::training);
-  }
+  if (pause != nullptr) enter(pause->paused ? RunState::paused : RunState::training);
 }
 
 void RunSession::finish(const FinishedEvent& event) {

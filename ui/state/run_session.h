@@ -32,6 +32,8 @@ class RunSession final : public QObject {
   void resume(const Project& project);
 
   void send(Command command);
+  // After `cannot_save`: ends the run without its last steps.
+  void give_up_saving();
   // Adds a line to the log in view.
   void remark(const std::string& text, bool is_warning = false);
 
@@ -41,6 +43,8 @@ class RunSession final : public QObject {
   void replaced();
   // At most about once a second for steps, since drawing takes time from a run on the CPU.
   void log_changed();
+  // The run would end, but is held in memory. Any command tries again.
+  void cannot_save(const QString& problem);
   void finished(const halftune::FinishedEvent& event);
   // The history holds all of the run that ended.
   void recorded();

@@ -1,0 +1,15 @@
+add_library(test_desk STATIC support/desk.cpp)
+target_link_libraries(test_desk PUBLIC test_support ui_window halftune_tasks Qt6::Test)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(test-studio)
+halftune_sources(test-studio ${sources})
+add_executable(studio-stalls ../bench/stalls.cpp)
+
+foreach(target test_desk test-studio studio-stalls)
+  halftune_use_qt(${target})
+endforeach()
+foreach(program test-studio studio-stalls)
+  target_link_libraries(${program} PRIVATE test_desk)
+  add_dependencies(${program} halftune)
+endforeach()

@@ -1,0 +1,134 @@
+#include <QTreeWidget>
+
+#include "data/image.h"
+#include "tests/ui/support/desk.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+class DatasetPageTest : public testing::Test {
+ protected:
+  void SetUp() override { project = desk.write_project(); }
+
+  fs::path file(const std::string& name) const { return desk.home / "robot/pictures" / name; }
+
+  std::string saved_caption(const std::string& name) const {
+    desk.wait_until_saved();
+    return read_file(file(name + ".txt"));
+  }
+
+  void open_without_two_captions() {
+    fs::remove(file("02-beach.txt"));
+    fs::remove(file("03-night.txt"));
+    desk.open(project);
+    desk.wait_for("2 without a caption");
+    desk.click("Fill missing captions…");
+  }
+
+  QString script(const std::string& body) const {
+    const fs::path path = desk.home.write("my tools/caption", "#!/bin/sh\n" + body + '\n');
+    fs::permissions(path, fs::perms::owner_all);
+    return '"' + to_qt(path) + '"';
+  }
+
+  Desk desk;
+  fs::path project;
+};
+
+TEST_F(DatasetPageTest, ACaptionGoesToThePictureThatItWasTypedFor) {
+  desk.open(project);
+  desk.type("Caption", "first");
+  desk.click_row("Pictures", 2);
+  desk.enter("Caption", "third");
+  desk.type("Caption", "fourth");
+  desk.close_window();
+  EXPECT_EQ(saved_caption("01-meadow"), "first\n");
+  EXPECT_EQ(saved_caption("03-night"), "third\n");
+  EXPECT_EQ(saved_caption("04-snow"), "fourth\n");
+}
+
+TEST_F(DatasetPageTest, TagsChangeAcrossTheSelectionAndUndoInOneStep) {
+  desk.open(project);
+  const std::string untouched = saved_caption("03-night");
+  desk.click_row("Pictures", 0);
+  desk.click_row("Pictures", 1, Qt::ShiftModifier);
+  desk.enter("Tag", "teal, shiny");
+  EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, teal, shiny\n");
+  desk.wait_for_rows("Tag counts", 4);
+  EXPECT_EQ(desk.find<QTreeWidget>("Tag counts")->topLevelItem(0)->text(1), "2");
+
+  desk.type("Tag", "teal");
+  desk.enter("Replacement", "green");
+  desk.type("Tag", "shiny");
+  desk.click("Remove");
+  EXPECT_EQ(saved_caption("01-meadow"), "a robot in a meadow, green\n");
+  desk.click_row("Pictures", 5);
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  EXPECT_EQ(saved_caption("01-meadow"), "a robot in a meadow, green, shiny\n");
+  EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, green, shiny\n");
+  EXPECT_EQ(saved_caption("03-night"), untouched);
+}
+
+TEST_F(DatasetPageTest, APictureThatIsLeftOutKeepsItsFileAndDoesNotTrain) {
+  desk.open(project);
+  desk.click_row("Pictures", 1);
+  desk.press(Qt::Key_Delete);
+  desk.wait_for("1 left out");
+  desk.wait_until_saved();
+  EXPECT_TRUE(fs::exists(file("02-beach.png")));
+  EXPECT_EQ(shared_engine().check(load_project(project), {}).images.size(), 11);
+  desk.pick("Which pictures to show", "Left out");
+  desk.wait_for_rows("Pictures", 1);
+  desk.click("Leave out");
+  desk.wait_until_saved();
+  EXPECT_THAT(load_project(project).settings.datasets[0].exclude, testing::IsEmpty());
+}
+
+TEST_F(DatasetPageTest, ShowsTheBucketAndWarnsOfEachOddPicture) {
+  save_png({{400, 40}, std::vector<std::uint8_t>(400UL * 40 * 3)}, file("a-wide.png"));
+  desk.home.write("robot/pictures/a-wide.txt", "wide");
+  desk.home.write("robot/pictures/b-broken.png", "not a picture");
+  desk.open(project);
+  desk.click_row("Pictures", 12);
+  desk.wait_for("The crop cuts off");
+  const CheckedImage checked = shared_engine().check(load_project(project), {}).images.back();
+  EXPECT_TRUE(desk.shows(to_qt(concat("400×40 → ", checked.bucket_width, "×", checked.bucket_height, " · ",
+                                      checked.tokens, " tokens"))));
+  desk.pick("Which pictures to show", "With warnings");
+  desk.wait_for_rows("Pictures", 2);
+}
+
+TEST_F(DatasetPageTest, FillsOnlyMissingCaptionsFromTheTriggerAndAClassWord) {
+  open_without_two_captions();
+  desk.enter("Class word", "robot");
+  EXPECT_EQ(saved_caption("02-beach"), "sks robot\n");
+  EXPECT_THAT(saved_caption("01-meadow"), testing::StartsWith("a robot in a meadow"));
+}
+
+TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {
+  open_without_two_captions();
+  desk.enter("Captioning command",
+             script(R"(case "$1" in *night*) echo "too dark" >&2; exit 1;; esac; basename "$1")"));
+  desk.wait_for("failed on 03-night.png. too dark");
+  EXPECT_EQ(saved_caption("02-beach"), "02-beach.png\n");
+  desk.enter("Captioning command", "no-such-captioner");
+  desk.wait_for("cannot be started");
+  desk.enter("Captioning command", script("echo \"$1 stars\"") + " bright {}");
+  wait_until("the caption", [&] { return fs::exists(file("03-night.txt")); });
+  EXPECT_EQ(saved_caption("03-night"), "bright stars\n");
+}
+
+TEST_F(DatasetPageTest, CancelEndsAProgramThatHangs) {
+  open_without_two_captions();
+  const fs::path mark = desk.home / "pid";
+  desk.enter("Captioning command",
+             script(concat("echo $$ >", mark, ".new; mv ", mark, ".new ", mark, "; exec sleep 600")));
+  wait_until("the program", [&] { return fs::exists(mark); });
+  desk.click("Cancel");
+  wait_until("its end", [&] { return !fs::exists(concat("/proc/", trim(read_file(mark)))); });
+  EXPECT_FALSE(fs::exists(file("02-beach.txt")));
+}
+
+}  // namespace
+}  // namespace halftune

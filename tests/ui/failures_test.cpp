@@ -1,0 +1,133 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <QApplication>
+#include <QLabel>
+#include <fstream>
+
+#include "tests/ui/support/desk.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+// Lowers one of this process's limits for as long as it lives.
+class Limit {
+ public:
+  Limit(int resource, rlim_t value) : resource_(resource) {
+    ::getrlimit(resource, &earlier_);
+    const rlimit lowered{value, earlier_.rlim_max};
+    ::setrlimit(resource, &lowered);
+  }
+  ~Limit() { ::setrlimit(resource_, &earlier_); }
+
+ private:
+  int resource_;
+  rlimit earlier_{};
+};
+
+rlim_t address_space_in_use() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * ::getpagesize();
+}
+
+TEST(Failures, AMissingModelLeadsToItsSetting) {
+  Desk desk;
+  const fs::path project = desk.write_project();
+  const std::string model = fs::canonical(resource_path("demo/base.safetensors"));
+  write_atomically(project, replace_all(read_file(project), model, "moved.safetensors"));
+  desk.open(project);
+  desk.type("Caption", "kept");
+  desk.train_to_the_end();
+  EXPECT_THAT(desk.find<QLabel>("Notice")->text().toStdString(), testing::HasSubstr("moved.safetensors"));
+  EXPECT_EQ(read_file(desk.home / "robot/pictures/01-meadow.txt"), "kept\n");
+  desk.click("Show the setting");
+  EXPECT_EQ(QApplication::focusWidget()->accessibleName(), "Model");
+  desk.wait_for("Not ready");
+  desk.drop("Model", model);
+  desk.click("Try again");
+  desk.wait_for("Training has finished");
+}
+
+TEST(Failures, AnEmptyFolderSaysWhatToPutInIt) {
+  Desk desk;
+  fs::create_directory(desk.home / "empty");
+  desk.drop("Choose your pictures", desk.home / "empty");
+  desk.wait_for("holds no pictures");
+  const fs::path project = desk.write_project();
+  fs::rename(desk.home / "robot/pictures", desk.home / "elsewhere");
+  fs::create_directory(desk.home / "robot/pictures");
+  desk.open(project);
+  desk.wait_for("Put JPEG, PNG or WebP files in");
+  desk.click("Choose another folder");
+  EXPECT_EQ(QApplication::focusWidget()->accessibleName(), "Pictures");
+  desk.enter("Pictures", "../elsewhere");
+  desk.wait_for("Ready to train");
+}
+
+TEST(Failures, AProjectThatDoesNotLoadNamesItsFault) {
+  Desk desk;
+  desk.press(Qt::Key_O, Qt::ControlModifier);
+  desk.answer_file_dialog(desk.write_project("stpes = 4"));
+  desk.wait_for("stpes");
+  EXPECT_TRUE(desk.shows("Open the file"));
+}
+
+TEST(Failures, RunningOutOfMemoryLeadsToTheSettingsAndTheNextRunWorks) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 2\nresolution = 4096"));
+  {
+    const Limit limit(RLIMIT_AS, address_space_in_use() + (rlim_t{1} << 30));
+    desk.train_to_the_end();
+  }
+  EXPECT_THAT(desk.find<QLabel>("Notice")->text().toStdString(), testing::StartsWith("Out of memory."));
+  desk.click("Show the setting");
+  desk.enter("Resolution", "64");
+  desk.click("Try again");
+  desk.wait_for("Training has finished");
+}
+
+TEST(Failures, AFullDiskKeepsEditsUntilThereIsRoom) {
+  Desk desk;
+  const fs::path project = desk.write_project();
+  const std::string written = read_file(project);
+  desk.open(project);
+  {
+    const Limit limit(RLIMIT_FSIZE, 0);
+    desk.enter("Caption", "hard work");
+    desk.wait_for("Your captions are kept here");
+    desk.click("Settings");
+    desk.enter("Rank", "8");
+    desk.wait_for("Your settings are kept here");
+    desk.window->close();
+    desk.wait_for("Some edits cannot be saved");
+    desk.press(Qt::Key_Escape);
+    EXPECT_EQ(read_file(project), written);
+  }
+  desk.close_window();
+  EXPECT_EQ(read_file(desk.home / "robot/pictures/01-meadow.txt"), "hard work\n");
+  EXPECT_EQ(load_project(project).settings.adapter.rank, 8);
+}
+
+TEST(Failures, AFullDiskOnClosingKeepsTheRunInMemory) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 100000"));
+  desk.press(Qt::Key_R, Qt::ControlModifier);
+  const RunLog& log = desk.studio->run.log();
+  wait_until("a step", [&] { return log.step() > 0; });
+  {
+    const Limit limit(RLIMIT_FSIZE, 1000);
+    desk.window->close();
+    desk.click("Save and close");
+    desk.wait_for("could not be saved");
+    EXPECT_TRUE(desk.studio->run.active());
+  }
+  const std::int64_t step = log.step();
+  desk.click("Try again");
+  wait_until("the window to close", [&] { return !desk.window->isVisible(); });
+  EXPECT_TRUE(fs::exists(log.output().checkpoint(step)));
+}
+
+}  // namespace
+}  // namespace halftune

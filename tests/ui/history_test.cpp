@@ -1,0 +1,93 @@
+#include <QCoreApplication>
+#include <QProcess>
+#include <algorithm>
+
+#include "tests/ui/support/desk.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+TEST(HistoryPage, AnnotatesSearchesExportsAndRunsAgain) {
+  Desk desk;
+  desk.open(desk.write_project());
+  desk.train_to_the_end();
+  desk.click("History");
+  desk.click("Run again");
+  wait_until("the second run", [&] { return desk.shows("robot-v2.safetensors"); });
+  desk.click("History");
+  desk.wait_for_rows("Runs", 2);
+  desk.click_row("Runs", 1);
+  desk.enter("Note", "the keeper");
+  desk.wait_until_saved();
+  desk.type("Search the runs", "keeper");
+  desk.wait_for_rows("Runs", 1);
+  desk.click("Export CSV…");
+  desk.answer_file_dialog(desk.home / "steps.csv");
+  desk.wait_for("Exported to");
+  EXPECT_EQ(std::ranges::count(read_file(desk.home / "steps.csv"), '\n'), 5);
+  desk.click("Open");
+  desk.wait_for("Finished 4 steps");
+  EXPECT_EQ(desk.studio->run.log().project.settings.output.name, "robot");
+}
+
+TEST(HistoryPage, ARunWhoseProcessDiedOffersToResume) {
+  Desk desk;
+  const fs::path project = desk.write_project("steps = 60\n[checkpoint]\nevery = 2");
+  QProcess headless;
+  headless.start(QCoreApplication::applicationDirPath() + "/halftune", {"train", to_qt(project)});
+  wait_until("recorded steps", [] { return !History().runs().empty() && History().runs().front().step > 2; });
+  headless.kill();
+  headless.waitForFinished();
+  desk.click("History");
+  desk.wait_for("Its program ended without warning");
+  desk.click("Resume");
+  desk.wait_for("Training has finished");
+  EXPECT_TRUE(desk.shows("Resuming after step"));
+  EXPECT_EQ(desk.studio->run.log().metrics.step.size(), 60);
+  EXPECT_EQ(History().runs().size(), 1);
+}
+
+TEST(HistoryPage, ADamagedDatabaseIsLeftAloneAndStopsNothing) {
+  Desk desk;
+  desk.window.reset();
+  desk.studio.reset();
+  fs::remove_all(history_file().parent_path());
+  const std::string damage(5000, 'x');
+  write_atomically(history_file(), damage);
+  desk.open_window();
+  desk.open(desk.write_project());
+  desk.train_to_the_end();
+  EXPECT_TRUE(desk.shows("Training has finished"));
+  desk.click("History");
+  desk.wait_for("The history cannot be read");
+  EXPECT_EQ(read_file(history_file()), damage);
+}
+
+TEST(QueuePage, ASweepGoesOnWhileTheWindowIsClosed) {
+  Desk desk;
+  desk.open(desk.write_project());
+  desk.click("Queue");
+  desk.pick("Setting to vary", "Rank");
+  desk.enter("Values", "2, 0");
+  desk.wait_for("adapter.rank cannot be 0");
+  desk.enter("Values", "2, 8, 16");
+  desk.wait_for_rows("Jobs", 3);
+  desk.click_row("Jobs", 2);
+  desk.click("Remove");
+  desk.wait_for_rows("Jobs", 2);
+  desk.click("Run the queue");
+  wait_until("the runner", [] { return Queue().has_runner(); });
+  desk.close_window();
+  desk.open_window();
+  desk.click("Queue");
+  desk.wait_for("Not running · 0 jobs waiting");
+  std::vector<std::int64_t> ranks;
+  for (const StoredRun& run : History().runs()) {
+    if (fs::exists(run.exported)) ranks.push_back(run.project.settings.adapter.rank);
+  }
+  EXPECT_THAT(ranks, testing::ElementsAre(8, 2));
+}
+
+}  // namespace
+}  // namespace halftune

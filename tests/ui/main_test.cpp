@@ -1,0 +1,16 @@
+#include <QApplication>
+#include <csignal>
+
+#include "tests/ui/support/desk.h"
+#include "tests/ui/support/private_bus.h"
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  std::signal(SIGXFSZ, SIG_IGN);
+  halftune::shared_engine();
+  const halftune::PrivateBus bus;
+  QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
+  const QApplication application(argc, argv);
+  QApplication::setQuitOnLastWindowClosed(false);
+  return RUN_ALL_TESTS();
+}

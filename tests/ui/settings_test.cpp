@@ -1,0 +1,111 @@
+#include <QApplication>
+#include <QLineEdit>
+#include <QStringList>
+
+#include "project/snapshot.h"
+#include "tests/ui/support/desk.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+class SettingsPageTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    project = desk.write_project();
+    desk.open(project);
+    desk.click("Settings");
+  }
+
+  Settings saved() const {
+    desk.wait_until_saved();
+    return load_project(project).settings;
+  }
+
+  Desk desk;
+  fs::path project;
+};
+
+TEST_F(SettingsPageTest, SearchFindsEverySettingThatHasAChoice) {
+  for (const Setting& setting : schema()) {
+    if (setting.key == "format" || setting.field.choices.size() == 1) continue;
+    desk.type("Search the settings", to_qt(setting.key));
+    const auto* row = desk.window->findChild<QWidget*>(to_qt(setting.numbered_key(0)));
+    EXPECT_TRUE(row != nullptr && row->isVisible()) << setting.key;
+  }
+}
+
+TEST_F(SettingsPageTest, AnEditAndItsUndoTouchOneValueInTheFile) {
+  const std::string written = read_file(project);
+  desk.enter("Rank", "8");
+  desk.wait_until_saved();
+  EXPECT_EQ(read_file(project), replace_all(written, "rank = 4", "rank = 8"));
+  desk.click("Undo");
+  desk.wait_until_saved();
+  EXPECT_EQ(read_file(project), written);
+  EXPECT_EQ(desk.find<QLineEdit>("Rank")->text(), "4");
+}
+
+TEST_F(SettingsPageTest, EachKindOfEditorReachesTheFile) {
+  desk.click("Advanced");
+  desk.enter("Learning rate", "2e-4");
+  desk.enter("Epochs", "3");
+  desk.click("Train the text encoder");
+  desk.pick("Schedule", "linear");
+  desk.enter("Targets", "to_q, to_v");
+  desk.type("Overrides", "unet.mid_block = fp32");
+  desk.enter("Output folder", "results");
+  const Settings settings = saved();
+  EXPECT_EQ(settings.train.learning_rate, 2e-4);
+  EXPECT_EQ(settings.train.epochs, 3);
+  EXPECT_EQ(settings.train.steps, std::nullopt);
+  EXPECT_TRUE(settings.adapter.text_encoder);
+  EXPECT_EQ(settings.train.schedule, Schedule::linear);
+  EXPECT_EQ(settings.adapter.targets.patterns, (TextList{"to_q", "to_v"}));
+  EXPECT_EQ(settings.precision.overrides.at("unet.mid_block"), Precision::fp32);
+  EXPECT_EQ(settings.output.dir, desk.home / "robot/results");
+}
+
+TEST_F(SettingsPageTest, ARefusedValueIsExplainedAndHoldsStartBack) {
+  desk.enter("Rank", "0");
+  EXPECT_TRUE(desk.shows("Rank cannot be 0. Use a whole number from 1 to 1024."));
+  desk.click("Training");
+  desk.click("Start training");
+  desk.wait_for("Correct the marked setting first.");
+  EXPECT_FALSE(desk.studio->run.active());
+  desk.press(Qt::Key_Escape);
+  EXPECT_EQ(desk.find<QLineEdit>("Rank")->text(), "4");
+  EXPECT_FALSE(desk.shows("Rank cannot be"));
+}
+
+TEST_F(SettingsPageTest, AnEditMadeInAnotherProgramSurvives) {
+  write_atomically(project, replace_all(read_file(project), "steps = 4", "steps = 77"));
+  desk.enter("Rank", "8");
+  EXPECT_EQ(saved().train.steps, 77);
+  EXPECT_EQ(saved().adapter.rank, 8);
+  EXPECT_EQ(desk.find<QLineEdit>("Steps")->text(), "77");
+}
+
+TEST_F(SettingsPageTest, FoldersComeAndGo) {
+  fs::copy(resource_path("demo/pictures"), desk.home / "more");
+  desk.click("Add a folder…");
+  desk.answer_file_dialog(desk.home / "more");
+  desk.wait_for("24, in 1 bucket");
+  desk.click("Remove from the project");
+  desk.wait_for("12, in 1 bucket");
+  EXPECT_EQ(saved().datasets.size(), 1);
+}
+
+TEST_F(SettingsPageTest, TabGoesDownThePage) {
+  desk.type("Search the settings", "");
+  QStringList visited;
+  for (int stop = 0; stop < 12; ++stop) {
+    desk.press(Qt::Key_Tab);
+    if (QApplication::focusWidget()->testAttribute(Qt::WA_InputMethodEnabled))
+      visited << QApplication::focusWidget()->accessibleName();
+  }
+  EXPECT_EQ(visited.mid(0, 5).join(", ").toStdString(), "Pictures, Trigger words, Model, Steps, Rank");
+}
+
+}  // namespace
+}  // namespace halftune

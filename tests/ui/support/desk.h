@@ -1,0 +1,57 @@
+#pragma once
+
+#include "tests/support/test_files.h"
+#include "ui/window/main_window.h"
+
+namespace halftune {
+
+// Turns the event loop until the condition holds. Throws if it never does.
+void wait_until(const std::string& what, const std::function<bool()>& condition);
+
+// A user at the real window and the real engine, with a home folder of their own. Widgets are found by what
+// they say or by their accessible name, as they come into view. Whatever is never found throws.
+class Desk {
+ public:
+  Desk();
+  ~Desk();
+
+  void open_window();
+  void close_window();
+  // A short run of the demo's model on the demo's pictures, with these lines under [train].
+  fs::path write_project(const std::string& train = "steps = 4");
+  void open(const fs::path& project);
+
+  template <typename Widget>
+  Widget* find(const QString& name) {
+    return static_cast<Widget*>(
+        find_widget(name, [](QWidget* one) { return dynamic_cast<Widget*>(one) != nullptr; }));
+  }
+  bool shows(const QString& words) const;
+  void wait_for(const QString& words) const;
+
+  void click(const QString& name);
+  // Replaces the text, and leaves the keyboard there.
+  void type(const QString& name, const QString& text);
+  void enter(const QString& name, const QString& text);
+  void press(Qt::Key key, Qt::KeyboardModifiers modifiers = {});
+  void pick(const QString& name, const QString& choice);
+  void click_row(const QString& view, int row, Qt::KeyboardModifiers modifiers = {});
+  void wait_for_rows(const QString& view, int rows);
+  void drop(const QString& name, const fs::path& path);
+  void answer_file_dialog(const fs::path& path);
+
+  void wait_until_saved() const;
+  void train_to_the_end();
+
+  ScratchFolder home;
+  std::unique_ptr<Studio> studio;
+  std::unique_ptr<MainWindow> window;
+
+ private:
+  QWidget* find_widget(const QString& name, const std::function<bool(QWidget*)>& is_of_kind) const;
+};
+
+// Call once, before any thread starts and before the QApplication.
+const Engine& shared_engine();
+
+}  // namespace halftune

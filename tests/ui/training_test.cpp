@@ -1,0 +1,116 @@
+#include <QImage>
+#include <QRgb>
+#include <QStringList>
+#include <QTreeWidget>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/ui/support/desk.h"
+#include "ui/charts/thinning.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+QString module_row(Desk& desk, const QString& module) {
+  const QList<QTreeWidgetItem*> items =
+      desk.find<QTreeWidget>("Precision")->findItems(module, Qt::MatchExactly);
+  QStringList cells;
+  for (int column = 1; !items.isEmpty() && column < 6; ++column) cells << items[0]->text(column);
+  return cells.join(' ');
+}
+
+TEST(TrainingPage, APausedRunSavesAndPreviewsAndKeepsItsSnapshot) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 100000"));
+  const RunLog& log = desk.studio->run.log();
+  desk.click("Training");
+  desk.click("Start training");
+  wait_until("a step", [&] { return log.step() > 0; });
+  desk.click("Pause");
+  desk.wait_for("Paused at");
+  const std::int64_t step = log.step();
+  desk.click("Save now");
+  desk.click("Preview now");
+  wait_until("both previews",
+             [&] { return log.previews.contains(step) && log.previews.at(step).size() == 2; });
+  EXPECT_TRUE(fs::exists(log.output().checkpoint(step)));
+  EXPECT_EQ(log.step(), step);
+
+  desk.click("Settings");
+  desk.enter("Steps", "1");
+  desk.click("Training");
+  desk.click("Resume");
+  wait_until("more steps", [&] { return log.step() > step + 1; });
+  EXPECT_EQ(log.steps(), 100000);
+  desk.click("Stop");
+  desk.wait_for("Stopped at step");
+}
+
+TEST(TrainingPage, TheDtypeTreeShowsLiveTensorsAndSetsAnOverride) {
+  Desk desk;
+  desk.open(desk.write_project());
+  desk.train_to_the_end();
+  EXPECT_EQ(module_row(desk, "unet adapter"), "trainable fp32 fp32 fp32 cpu");
+  EXPECT_EQ(module_row(desk, "unet"), "frozen fp16 fp32 – cpu");
+  EXPECT_TRUE(desk.shows("Process RAM"));
+  desk.click_row("Precision", 1);
+  desk.pick("Precision in the next run", "bf16");
+  EXPECT_EQ(module_row(desk, "unet"), "frozen fp16 fp32 – cpu");
+  desk.train_to_the_end();
+  EXPECT_EQ(module_row(desk, "unet"), "frozen bf16 fp32 – cpu");
+  EXPECT_TRUE(fs::exists(desk.home / "robot/output/robot.safetensors"));
+  EXPECT_TRUE(fs::exists(desk.home / "robot/output/robot-v2.safetensors"));
+}
+
+TEST(TrainingPage, SkippedStepsAreMarked) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 14\n[precision]\ninitial_scale = 1e9"));
+  desk.train_to_the_end();
+  EXPECT_EQ(desk.studio->run.log().skipped.step.front(), 1);
+  desk.wait_for("Step 1 overflowed and was skipped");
+  desk.wait_for("&nbsp;skipped");
+}
+
+TEST(Inspector, DrawsOnTheThemesGround) {
+  Desk desk;
+  desk.open(desk.write_project());
+  desk.click("Inspector");
+  desk.wait_for("Nothing to inspect yet");
+  desk.train_to_the_end();
+  const QImage picture = desk.find<QWidget>("Inspector's panels")->grab().toImage();
+  std::set<QRgb> seen;
+  for (int x = 0; x < picture.width() / 3; ++x) {
+    for (int y = 0; y < picture.height(); ++y) seen.insert(picture.pixel(x, y));
+  }
+  EXPECT_EQ(picture.pixelColor(2, 2).name(), colours().card.name());
+  EXPECT_GT(seen.size(), 100);
+}
+
+TEST(WithoutOpenGL, TheInspectorSaysSoAndTrainingWorks) {
+  Desk desk;
+  desk.open(desk.write_project());
+  desk.click("Inspector");
+  desk.train_to_the_end();
+  EXPECT_TRUE(desk.shows("The inspector needs OpenGL 3"));
+  EXPECT_TRUE(desk.shows("Training has finished"));
+}
+
+TEST(Thinning, KeepsEverySpikeAndDropsWhatIsNotFinite) {
+  std::vector<double> steps(100'000);
+  std::iota(steps.begin(), steps.end(), 1);
+  std::vector<double> values(steps.size(), 1);
+  values[12'345] = 9;
+  values[70'000] = -3;
+  values[500] = NAN;
+  const std::vector<ChartPoint> points = thinned(steps, values, 0, 100'000, 200);
+  EXPECT_LE(points.size(), 410);
+  EXPECT_EQ(std::ranges::max(points, {}, &ChartPoint::value).step, 12'346);
+  EXPECT_EQ(std::ranges::min(points, {}, &ChartPoint::value).step, 70'001);
+  EXPECT_TRUE(
+      std::ranges::all_of(points, [](const ChartPoint& point) { return std::isfinite(point.value); }));
+}
+
+}  // namespace
+}  // namespace halftune
