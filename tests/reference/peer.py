@@ -17,12 +17,12 @@ def trained_parts(pipeline):
     return {name: getattr(pipeline, name) for name in names if hasattr(pipeline, name)}
 
 
-def add_lora(pipeline, folder):
+def add_lora(pipeline, folder, seed=1):
     """Adapts every kind of layer, with non-zero up matrices. Returns the saved file.
 
     The rank is high because a small tensor's rounding error is too random to compare with another's.
     """
-    torch.manual_seed(1)
+    torch.manual_seed(seed)
     saved = {}
     for name, part in trained_parts(pipeline).items():
         config = LoraConfig(
@@ -92,15 +92,15 @@ def predict(pipeline, latents, timesteps, text, size_ids):
     return pipeline.unet(latents, timesteps, text["context"], added_cond_kwargs=added).sample.float()
 
 
-def example_inputs(batch=2):
+def example_inputs(batch=2, seed=2):
     """Latents of 10 by 13 are halved to odd sizes on the way down."""
-    generator = torch.Generator().manual_seed(2)
+    generator = torch.Generator().manual_seed(seed)
     return {
-        "pixels": torch.rand(2, 3, 40, 56, generator=generator) * 2 - 1,
+        "pixels": torch.rand(batch, 3, 40, 56, generator=generator) * 2 - 1,
         "latents": torch.randn(batch, 4, 10, 13, generator=generator),
         "target": torch.randn(batch, 4, 10, 13, generator=generator),
-        "timesteps": torch.linspace(999, 250, batch).round(),
-        "size_ids": torch.tensor([[1350.0, 2000, 0, 17, 80, 104], [80, 104, 3, 0, 80, 104]] * batch)[:batch],
+        "timesteps": torch.tensor([999.0, 250.0][:batch]),
+        "size_ids": torch.tensor([[1350.0, 2000, 0, 17, 80, 104], [80, 104, 3, 0, 80, 104]][:batch]),
     }
 
 

@@ -6,11 +6,17 @@ from diffusers import UNet2DConditionModel
 from transformers import CLIPTokenizerFast
 
 from tests.reference import peer
-from tests.support.compare import DTYPES, assert_close
+from tests.support.compare import DTYPES, assert_close, assert_identical
 from tests.support.programs import probe, shared_data
 from tests.support.tiny_models import FAMILIES, make_vae
 
 LOSS_SCALE = 4096
+# One draw's rounding error is largely luck: on one, the reference misses the bound against itself.
+HALF_PRECISION_DRAWS = 5
+
+
+def stacked(draws):
+    return {name: torch.stack([draw[name] for draw in draws]) for name in draws[0]}
 
 
 def test_token_ids_are_equal():
@@ -36,28 +42,27 @@ def test_token_ids_are_equal():
 @pytest.mark.parametrize("precision", DTYPES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_outputs_and_lora_gradients_in_both_layouts(tiny, tmp_path, family, precision):
-    # Over a few examples the rounding error is luck: the reference then misses this bound against itself.
-    words = " ".join(peer.PROMPTS).split()
-    prompts = [*peer.PROMPTS, *(" ".join(random.Random(seed).sample(words, 6)) for seed in range(14))]
-    model, inputs = tiny(family), peer.example_inputs(len(prompts))
+    model = tiny(family)
+    seeds = range(1 if precision == "fp32" else HALF_PRECISION_DRAWS)
 
-    def reference(dtype):
+    def reference(dtype, seed):
         pipeline = model.pipeline()
-        peer.add_lora(pipeline, tmp_path)
+        peer.add_lora(pipeline, tmp_path / str(seed), seed)
         peer.to_mixed_precision(pipeline, dtype)
         pipeline.vae.to(dtype)
-        return peer.forward_and_backward(pipeline, inputs, prompts, LOSS_SCALE)
+        return peer.forward_and_backward(pipeline, peer.example_inputs(seed=seed), peer.PROMPTS, LOSS_SCALE)
 
-    exact = reference(torch.float32)
-    half = None if precision == "fp32" else reference(DTYPES[precision])
-    for path in (model.file, model.folder):
-        request = {
-            "adapter": tmp_path,
-            "precision": precision,
-            "prompts": prompts,
-            "loss_scale": LOSS_SCALE,
-        }
-        assert_close(probe("forward", inputs, model=path, **request), exact, half)
+    def ours(path, seed):
+        request = {"precision": precision, "prompts": peer.PROMPTS, "loss_scale": LOSS_SCALE}
+        return probe(
+            "forward", peer.example_inputs(seed=seed), model=path, adapter=tmp_path / str(seed), **request
+        )
+
+    exact = stacked([reference(torch.float32, seed) for seed in seeds])
+    half = None if precision == "fp32" else stacked([reference(DTYPES[precision], seed) for seed in seeds])
+    from_file = [ours(model.file, seed) for seed in seeds]
+    assert_close(stacked(from_file), exact, half)
+    assert_identical(ours(model.folder, 0), from_file[0])
 
 
 @pytest.mark.parametrize("family", FAMILIES)
