@@ -14,5 +14,5 @@ STUDIO_PACKAGES=(
   bootstrap-icons fonts-inter libgl-dev libimgui-dev libqcustomplot-dev libqt6opengl6-dev libstb-dev qt6-base-dev
   qt6-qpa-plugins qt6-svg-dev
 )
-TEST_PACKAGES=(dbus-daemon libgl1-mesa-dri xauth xvfb)
+TEST_PACKAGES=(dbus-daemon libgl1-mesa-dri xvfb)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)

@@ -6,6 +6,10 @@ import pytest
 
 from tests.support.programs import ROOT
 
+PAGES = [
+    f"ui/{name}"
+    for name in ("start", "dataset", "settings", "training", "inspector", "previews", "history", "queue")
+]
 ARROWS = {
     "base": [],
     "formats": ["base"],
@@ -18,6 +22,12 @@ ARROWS = {
     "models": ["nn"],
     "train": ["nn", "run"],
     "tasks": ["train", "models", "data"],
+    "ui/common": ["run", "data", "formats"],
+    "ui/state": ["ui/common", "history"],
+    "ui/charts": ["ui/common"],
+    **{page: ["ui/state", "ui/charts"] for page in PAGES},
+    "ui/window": PAGES,
+    "app/studio": ["ui/window", "tasks"],
     "app/cli": ["tasks", "history"],
     "app/gpu_check": ["train", "models"],
 }
@@ -28,14 +38,25 @@ def reachable(layer):
     return {layer}.union(*(reachable(lower) for lower in ARROWS[layer]))
 
 
+def may_use(layer, header):
+    if header.startswith("Q"):
+        return layer.startswith("ui/") or layer == "app/studio"
+    if "qcustomplot" in header:
+        return layer == "ui/charts"
+    if "imgui" in header:
+        return layer == "ui/inspector"
+    # LibTorch brings its own fmt.
+    return not (header.startswith("fmt/") and layer in WITH_LIBTORCH)
+
+
 def layer_of(path):
     parts = path.removeprefix("core/").split("/")
-    return "/".join(parts[:2]) if parts[0] == "app" else parts[0]
+    return "/".join(parts[:2]) if parts[0] in ("app", "ui") else parts[0]
 
 
 SOURCES = [
     str(path.relative_to(ROOT))
-    for top in ("app", "core")
+    for top in ("app", "core", "ui")
     for path in (ROOT / top).rglob("*.[ch]*")
     if path.suffix in (".h", ".cpp")
 ]
@@ -57,10 +78,7 @@ def test_includes_follow_the_arrows(layer):
                 allowed = layer_of(name) in reachable(layer)
             else:
                 needs_torch = name.startswith(("ATen/", "c10/", "torch/"))
-                # LibTorch brings its own fmt.
-                allowed = not name.startswith("Q") and not (
-                    name.startswith("fmt/") and layer in WITH_LIBTORCH
-                )
+                allowed = may_use(layer, name)
             if not allowed or (needs_torch and layer not in WITH_LIBTORCH):
                 wrong.append(f"{source} includes {name}")
     assert wrong == []

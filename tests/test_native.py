@@ -5,23 +5,39 @@ import subprocess
 
 import pytest
 
+from tests.support.display import virtual_display
 from tests.support.programs import BIN, ROOT
 
 TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history"]
 
 
-@pytest.mark.parametrize("program", [*TORCH_FREE_PROGRAMS, "test-engine"])
-def test_googletest(program, tmp_path, subtests):
+def run_googletest(command, tmp_path, subtests, environment=None):
     report = tmp_path / "report.json"
-    result = subprocess.run([BIN / program, f"--gtest_output=json:{report}"], capture_output=True, text=True)
+    result = subprocess.run(
+        [*command, f"--gtest_output=json:{report}"], env=environment, capture_output=True, text=True
+    )
     assert report.exists(), result.stdout + result.stderr
-    for suite in json.loads(report.read_text())["testsuites"]:
+    suites = json.loads(report.read_text())["testsuites"]
+    assert suites != []
+    for suite in suites:
         for case in suite["testsuite"]:
             with subtests.test(f"{suite['name']}.{case['name']}"):
                 if case["result"] == "SKIPPED":
                     pytest.skip(f"{case['name']} needs ../shared/data")
                 assert [failure["failure"] for failure in case.get("failures", [])] == []
     assert result.returncode == 0
+
+
+@pytest.mark.parametrize("program", [*TORCH_FREE_PROGRAMS, "test-engine"])
+def test_googletest(program, tmp_path, subtests):
+    run_googletest([BIN / program], tmp_path, subtests)
+
+
+@pytest.mark.parametrize("opengl", [True, False])
+def test_studio(opengl, tmp_path, subtests):
+    selection = "-WithoutOpenGL.*" if opengl else "WithoutOpenGL.*"
+    with virtual_display(opengl) as environment:
+        run_googletest([BIN / "test-studio", f"--gtest_filter={selection}"], tmp_path, subtests, environment)
 
 
 @pytest.mark.full

@@ -20,9 +20,8 @@ def centre_of(path):
     return pixels[side // 3 : side * 3 // 4, side // 3 : side * 2 // 3]
 
 
-def colour_histogram(paths):
-    pixels = np.concatenate([centre_of(path).reshape(-1, 3) for path in paths])
-    return np.histogramdd(pixels, bins=4, range=[(0, 256)] * 3)[0] / len(pixels)
+def distance_to_nearest(path, others):
+    return min(np.abs(centre_of(path) - centre_of(other)).mean() for other in others)
 
 
 def test_the_demo_copies_itself_and_spares_other_projects(tmp_path, project):
@@ -35,10 +34,11 @@ def test_the_demo_copies_itself_and_spares_other_projects(tmp_path, project):
 @pytest.mark.full
 def test_the_demo_learns_its_subject(tmp_path):
     events = run_demo(tmp_path)
-    subject = colour_histogram((tmp_path / "pictures").glob("*.png"))
-
-    def likeness(step):
-        paths = [event["path"] for event in events_of("preview", events) if event["step"] == step]
-        return np.minimum(colour_histogram(paths), subject).sum()
-
-    assert likeness(0) < 0.5 and likeness(events[-1]["step"]) > 0.75
+    robots = list((tmp_path / "pictures").glob("*.png"))
+    empty, trained = (
+        [event["path"] for event in events_of("preview", events) if event["step"] == step]
+        for step in (0, events[-1]["step"])
+    )
+    assert len(trained) == 4
+    for preview in trained:
+        assert distance_to_nearest(preview, robots) < distance_to_nearest(preview, empty) / 2
