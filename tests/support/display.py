@@ -17,7 +17,7 @@ def virtual_display(opengl=True):
             yield os.environ | {
                 "DISPLAY": ":" + server.stdout.readline().strip(),
                 "QT_QPA_PLATFORM": "xcb",
-                "QT_XCB_GL_INTEGRATION": "xcb_glx",
+                "QT_XCB_GL_INTEGRATION": "xcb_glx" if opengl else "none",
                 "DBUS_SESSION_BUS_ADDRESS": "disabled:",
                 "DBUS_SYSTEM_BUS_ADDRESS": "disabled:",
             }

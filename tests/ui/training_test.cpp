@@ -93,7 +93,7 @@ TEST(WithoutOpenGL, TheInspectorSaysSoAndTrainingWorks) {
   desk.open(desk.write_project());
   desk.click("Inspector");
   desk.train_to_the_end();
-  EXPECT_TRUE(desk.shows("The inspector needs OpenGL 3"));
+  desk.wait_for("The inspector needs OpenGL 3");
   EXPECT_TRUE(desk.shows("Training has finished"));
 }
 

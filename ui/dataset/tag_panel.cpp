@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::size_t most_listed_tags = 500;
 
-const std::string& caption_in_use(const LibraryPicture& picture) {
-  return picture.caption.empty() ? picture.folder_caption : picture.caption;
-}
-
 std::string entered(const QLineEdit* field) { return field->text().trimmed().toStdString(); }
 
 }  // namespace
@@ -27,16 +23,18 @@ TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGr
     : studio_(studio), pictures_(pictures), grid_(grid) {
   add_ = button("Add", {}, [this] {
     change_captions("adding a tag",
-                    [this](const std::string& caption) { return with_tags(caption, entered(tag_)); });
+                    [tags = entered(tag_)](const std::string& caption) { return with_tags(caption, tags); });
   });
   remove_ = button("Remove", {}, [this] {
-    change_captions("removing a tag",
-                    [this](const std::string& caption) { return without_tags(caption, entered(tag_)); });
+    change_captions("removing a tag", [tags = entered(tag_)](const std::string& caption) {
+      return without_tags(caption, tags);
+    });
   });
   replace_ = button("Replace", {}, [this] {
-    change_captions("replacing a tag", [this](const std::string& caption) {
-      return with_tag_replaced(caption, entered(tag_), entered(replacement_));
-    });
+    change_captions("replacing a tag",
+                    [tag = entered(tag_), by = entered(replacement_)](const std::string& caption) {
+                      return with_tag_replaced(caption, tag, by);
+                    });
   });
   set_look(this, "card");
   set_look(counts_, "dense");
@@ -81,7 +79,7 @@ std::vector<int> TagPanel::rows_in_scope() const {
 
 void TagPanel::recount() {
   std::vector<std::string> captions;
-  for (const int row : rows_in_scope()) captions.push_back(caption_in_use(pictures_.picture(row)));
+  for (const int row : rows_in_scope()) captions.push_back(pictures_.picture(row).caption_in_use());
   const bool several = grid_.selected_rows().size() > 1;
   heading_->setText("Tags of the " + counted(std::ssize(captions), "picture") +
                     (several ? " selected" : " shown"));
@@ -101,13 +99,9 @@ void TagPanel::recount() {
 void TagPanel::change_captions(const QString& description,
                                const std::function<std::string(const std::string&)>& change) {
   Q_EMIT studio_.about_to_save();
-  Captions captions;
-  for (const int row : rows_in_scope()) {
-    const LibraryPicture& picture = pictures_.picture(row);
-    std::string changed = change(caption_in_use(picture));
-    if (changed != caption_in_use(picture)) captions.emplace(picture.caption_file, std::move(changed));
-  }
-  studio_.library.set_captions(description, std::move(captions));
+  std::vector<const LibraryPicture*> chosen;
+  for (const int row : rows_in_scope()) chosen.push_back(&pictures_.picture(row));
+  studio_.library.change_captions(description, chosen, change);
 }
 
 }  // namespace halftune

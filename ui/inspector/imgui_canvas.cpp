@@ -7,6 +7,7 @@
 #include <QOpenGLFunctions>
 #include <QPainter>
 #include <QStyle>
+#include <QSurfaceFormat>
 #include <utility>
 
 #include "base/files.h"
@@ -15,6 +16,12 @@
 
 namespace halftune {
 namespace {
+
+std::optional<QSurfaceFormat> usable_format() {
+  QOpenGLContext trial;
+  if (!trial.create() || trial.isOpenGLES() || trial.format().majorVersion() < 3) return std::nullopt;
+  return trial.format();
+}
 
 void apply_imgui_style() {
   ImGuiStyle& style = ImGui::GetStyle();
@@ -39,21 +46,30 @@ ImGuiCanvas::ImGuiCanvas(std::function<void()> contents) : contents_(std::move(c
 }
 
 ImGuiCanvas::~ImGuiCanvas() {
+  starter_.reset();
   if (imgui_ == nullptr) return;
-  gl_.makeCurrent(&surface_);
+  gl_->makeCurrent(&surface_);
   ImGui::SetCurrentContext(imgui_);
   target_.reset();
   ImGui_ImplOpenGL3_Shutdown();
   ImGui::DestroyContext(imgui_);
-  gl_.doneCurrent();
+  gl_->doneCurrent();
 }
 
-bool ImGuiCanvas::start() {
-  if (imgui_ != nullptr) return true;
-  if (!gl_.create() || gl_.isOpenGLES() || gl_.format().majorVersion() < 3) return false;
-  surface_.setFormat(gl_.format());
-  surface_.create();
-  if (!gl_.makeCurrent(&surface_)) return false;
+// The surface must be made on the window's thread, between the two slow parts.
+void ImGuiCanvas::start(const std::function<void(bool)>& done) {
+  starter_->append(usable_format, [this, done](const std::optional<QSurfaceFormat>& format) {
+    if (!format) return done(false);
+    surface_.setFormat(*format);
+    surface_.create();
+    starter_->append([this, ratio = devicePixelRatio()] { return set_up(ratio); },
+                     [this, done](bool works) { done(ready_ = works); });
+  });
+}
+
+bool ImGuiCanvas::set_up(double pixel_ratio) {
+  auto context = std::make_unique<QOpenGLContext>();
+  if (!context->create() || !context->makeCurrent(&surface_)) return false;
   imgui_ = ImGui::CreateContext();
   ImGui::SetCurrentContext(imgui_);
   ImGui::GetIO().IniFilename = nullptr;
@@ -61,7 +77,17 @@ bool ImGuiCanvas::start() {
     ImGui::DestroyContext(std::exchange(imgui_, nullptr));
     return false;
   }
-  gl_.functions()->glGenTextures(1, &texture_);
+  gl_ = std::move(context);
+  gl_->functions()->glGenTextures(1, &texture_);
+  // A driver compiles its shaders when they first draw.
+  render({200, 100}, pixel_ratio, std::nullopt, [this] {
+    QImage sample(3, 3, QImage::Format_RGB32);
+    sample.fill(Qt::gray);
+    ImGui::TextUnformatted("Text");
+    ImGui::Image(texture_of(sample), {40, 40});
+  });
+  gl_->doneCurrent();
+  gl_->moveToThread(thread());
   return true;
 }
 
@@ -79,7 +105,7 @@ void ImGuiCanvas::load_font(double pixel_ratio) {
 
 void* ImGuiCanvas::texture_of(const QImage& picture) {
   const QImage pixels = picture.convertToFormat(QImage::Format_RGBA8888);
-  QOpenGLFunctions* gl = gl_.functions();
+  QOpenGLFunctions* gl = gl_->functions();
   gl->glBindTexture(GL_TEXTURE_2D, texture_);
   gl->glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST);
   gl->glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MAG_FILTER, GL_NEAREST);
@@ -89,26 +115,26 @@ void* ImGuiCanvas::texture_of(const QImage& picture) {
   return reinterpret_cast<void*>(std::uintptr_t{texture_});
 }
 
-QImage ImGuiCanvas::render() {
+QImage ImGuiCanvas::render(QSize size, double ratio, std::optional<QPointF> pointer,
+                           const std::function<void()>& contents) {
   ImGui::SetCurrentContext(imgui_);
-  const double ratio = devicePixelRatio();
   if (ratio != font_ratio_) load_font(ratio);
-  if (!target_ || target_->size() != size() * ratio)
-    target_ = std::make_unique<QOpenGLFramebufferObject>(size() * ratio);
-  apply_imgui_style();
+  if (!target_ || target_->size() != size * ratio) {
+    target_ = std::make_unique<QOpenGLFramebufferObject>(size * ratio);
+  }
   ImGuiIO& io = ImGui::GetIO();
-  io.DisplaySize = ImVec2(static_cast<float>(width()), static_cast<float>(height()));
+  io.DisplaySize = ImVec2(static_cast<float>(size.width()), static_cast<float>(size.height()));
   io.DisplayFramebufferScale = ImVec2(static_cast<float>(ratio), static_cast<float>(ratio));
-  const QPointF pointer = pointer_.value_or(QPointF(-FLT_MAX, -FLT_MAX));
-  io.MousePos = ImVec2(static_cast<float>(pointer.x()), static_cast<float>(pointer.y()));
+  const QPointF place = pointer.value_or(QPointF(-FLT_MAX, -FLT_MAX));
+  io.MousePos = ImVec2(static_cast<float>(place.x()), static_cast<float>(place.y()));
   // ImGui sizes a tooltip from the frame before.
-  for (int frame = 0; frame < (pointer_ ? 2 : 1); ++frame) {
+  for (int frame = 0; frame < (pointer ? 2 : 1); ++frame) {
     ImGui_ImplOpenGL3_NewFrame();
     ImGui::NewFrame();
     ImGui::SetNextWindowPos({0, 0});
     ImGui::SetNextWindowSize(io.DisplaySize);
     ImGui::Begin("canvas", nullptr, ImGuiWindowFlags_NoDecoration | ImGuiWindowFlags_NoMove);
-    contents_();
+    contents();
     ImGui::End();
     ImGui::Render();
   }
@@ -118,9 +144,11 @@ QImage ImGuiCanvas::render() {
 }
 
 void ImGuiCanvas::paintEvent(QPaintEvent* /*event*/) {
-  const QImage picture = imgui_ != nullptr && gl_.makeCurrent(&surface_) ? render() : QImage();
   QPainter painter(this);
-  picture.isNull() ? painter.fillRect(rect(), colours().card) : painter.drawImage(rect(), picture);
+  if (!ready_ || !gl_->makeCurrent(&surface_)) return painter.fillRect(rect(), colours().card);
+  ImGui::SetCurrentContext(imgui_);
+  apply_imgui_style();
+  painter.drawImage(rect(), render(size(), devicePixelRatio(), pointer_, contents_));
 }
 
 bool ImGuiCanvas::event(QEvent* event) {

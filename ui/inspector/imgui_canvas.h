@@ -11,6 +11,8 @@
 #include <memory>
 #include <optional>
 
+#include "ui/common/background.h"
+
 struct ImGuiContext;
 
 namespace halftune {
@@ -22,8 +24,8 @@ class ImGuiCanvas final : public QWidget {
   explicit ImGuiCanvas(std::function<void()> contents);
   ~ImGuiCanvas() override;
 
-  // False if there is no OpenGL 3.
-  bool start();
+  // Loads the driver in the background, and says whether there is OpenGL 3. Call it once.
+  void start(const std::function<void(bool works)>& done);
 
   // For the contents to show in this frame.
   void* texture_of(const QImage& picture);
@@ -32,16 +34,20 @@ class ImGuiCanvas final : public QWidget {
   bool event(QEvent* event) override;
   void paintEvent(QPaintEvent* event) override;
   void load_font(double pixel_ratio);
-  QImage render();
+  bool set_up(double pixel_ratio);
+  QImage render(QSize size, double ratio, std::optional<QPointF> pointer,
+                const std::function<void()>& contents);
 
   std::function<void()> contents_;
   QOffscreenSurface surface_;
-  QOpenGLContext gl_;
+  std::unique_ptr<QOpenGLContext> gl_;
   std::unique_ptr<QOpenGLFramebufferObject> target_;
   ImGuiContext* imgui_ = nullptr;
   unsigned texture_ = 0;
   double font_ratio_ = 0;
   std::optional<QPointF> pointer_;
+  bool ready_ = false;  // until then, all of the above is the starter's
+  std::unique_ptr<Background> starter_ = std::make_unique<Background>();
 };
 
 }  // namespace halftune

@@ -41,7 +41,13 @@ class Inspector final : public QDockWidget {
       return placeholder_->show_message("Nothing to inspect yet",
                                         "Start a run, or open one from the history.");
     }
-    if (!has_opengl_) has_opengl_ = canvas_->start();
+    if (!std::exchange(started_, true)) {
+      canvas_->start([this](bool works) {
+        has_opengl_ = works;
+        refresh();
+      });
+    }
+    if (!has_opengl_) return placeholder_->show_message("Starting the inspector…", {});
     if (!*has_opengl_) {
       return placeholder_->show_message("The inspector needs OpenGL 3",
                                         "Training and every page work without it. To use the inspector, "
@@ -74,6 +80,7 @@ class Inspector final : public QDockWidget {
   QComboBox* measure_ = choice_field("What the heat map shows");
   ImGuiCanvas* canvas_ = new ImGuiCanvas([this] { draw(); });
   Placeholder* placeholder_ = new Placeholder(canvas_, "activity");
+  bool started_ = false;
   std::optional<bool> has_opengl_;
 };
 

@@ -39,7 +39,7 @@ SavedCaptions write_captions(const Captions& captions) {
 
 void overlay(std::vector<LibraryPicture>& pictures, const Captions& captions) {
   for (LibraryPicture& picture : pictures) {
-    const auto edited = captions.find(picture.caption_file);
+    const auto edited = captions.find(picture.caption_file.native());
     if (edited != captions.end()) picture.caption = edited->second;
   }
 }
@@ -162,7 +162,7 @@ void PictureLibrary::measure_from(std::size_t first) {
 void PictureLibrary::set_captions(const QString& description, Captions captions) {
   Captions before;
   for (const LibraryPicture& picture : pictures_) {
-    const auto wanted = captions.find(picture.caption_file);
+    const auto wanted = captions.find(picture.caption_file.native());
     // A file that cannot be read may hold a caption, which undo could not bring back.
     if (wanted != captions.end() && wanted->second != picture.caption && picture.problem.empty()) {
       before.emplace(picture.caption_file, picture.caption);
@@ -171,6 +171,32 @@ void PictureLibrary::set_captions(const QString& description, Captions captions)
   std::erase_if(captions, [&](const auto& entry) { return !before.contains(entry.first); });
   if (captions.empty()) return;
   edits_.push(description, [this, captions] { apply(captions); }, [this, before] { apply(before); });
+}
+
+void PictureLibrary::change_captions(const QString& description,
+                                     const std::vector<const LibraryPicture*>& pictures,
+                                     const std::function<std::string(const std::string&)>& change) {
+  Captions chosen;
+  for (const LibraryPicture* picture : pictures)
+    chosen.emplace(picture->caption_file, picture->caption_in_use());
+  edits_.writer.append(
+      [chosen = std::move(chosen), change] {
+        std::map<std::string, std::pair<std::string, std::string>> before_and_after;
+        for (const auto& [file, caption] : chosen) before_and_after[file] = {caption, change(caption)};
+        return before_and_after;
+      },
+      [this, description, change](const auto& before_and_after) {
+        Captions captions;
+        for (const LibraryPicture& picture : pictures_) {
+          const auto found = before_and_after.find(picture.caption_file.native());
+          if (found == before_and_after.end()) continue;
+          const std::string& present = picture.caption_in_use();
+          // Another edit may have come in between.
+          std::string changed = present == found->second.first ? found->second.second : change(present);
+          if (changed != present) captions.emplace(found->first, std::move(changed));
+        }
+        set_captions(description, std::move(captions));
+      });
 }
 
 void PictureLibrary::apply(const Captions& captions) {

@@ -12,10 +12,12 @@ struct LibraryPicture : ListedPicture {
   fs::file_time_type modified;
   std::optional<Size> size;  // unset until measured
   std::string damage;        // why it cannot be measured
+
+  const std::string& caption_in_use() const { return caption.empty() ? folder_caption : caption; }
 };
 
 // By caption file, which pictures of one name share.
-using Captions = std::map<fs::path, std::string>;
+using Captions = std::map<std::string, std::string>;
 
 // The open project's pictures, excluded ones too, and their captions. A caption that cannot be saved is kept.
 class PictureLibrary final : public QObject {
@@ -34,6 +36,9 @@ class PictureLibrary final : public QObject {
 
   // One step in the undo history.
   void set_captions(const QString& description, Captions captions);
+  // The same for many captions, worked out in the background. `change` also gets a folder's caption.
+  void change_captions(const QString& description, const std::vector<const LibraryPicture*>& pictures,
+                       const std::function<std::string(const std::string&)>& change);
   void save();
   bool has_unsaved_edits() const { return !unsaved_.empty(); }
 
