@@ -133,6 +133,8 @@ double while_charting(std::int64_t steps) {
 int main(int argc, char** argv) try {
   using namespace halftune;
   if (argc != 2) throw InputError("Usage: studio-stalls PROJECT");
+  // Mesa would keep writing to the first scratch folder.
+  qputenv("MESA_SHADER_CACHE_DISABLE", "true");
   shared_engine();
   const PrivateBus bus;
   const QApplication application(argc, argv);

@@ -106,6 +106,28 @@ TEST_F(DatasetPageTest, FillsOnlyMissingCaptionsFromTheTriggerAndAClassWord) {
   EXPECT_THAT(saved_caption("01-meadow"), testing::StartsWith("a robot in a meadow"));
 }
 
+TEST_F(DatasetPageTest, UndoSparesACaptionThatAnotherProgramHasChanged) {
+  open_without_two_captions();
+  desk.enter("Class word", "robot");
+  desk.wait_until_saved();
+  write_atomically(file("02-beach.txt"), "much better");
+  desk.press(Qt::Key_F5);
+  desk.click_row("Pictures", 1);
+  desk.wait_for("much better");
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  EXPECT_EQ(saved_caption("02-beach"), "much better");
+  EXPECT_FALSE(fs::exists(file("03-night.txt")));
+}
+
+TEST_F(DatasetPageTest, ClearingACaptionShowsTheFileThatTakesOver) {
+  write_atomically(file("01-meadow.caption"), "the other file");
+  desk.open(project);
+  desk.enter("Caption", "");
+  desk.click_row("Pictures", 0);
+  desk.wait_for("Trains on: sks, the other file");
+  EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+}
+
 TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {
   open_without_two_captions();
   desk.enter("Captioning command",

@@ -110,6 +110,22 @@ TEST(Failures, AFullDiskKeepsEditsUntilThereIsRoom) {
   EXPECT_EQ(load_project(project).settings.adapter.rank, 8);
 }
 
+TEST(Failures, ACaptionThatCannotBeSavedCanBeDiscarded) {
+  Desk desk;
+  desk.open(desk.write_project());
+  {
+    const Limit limit(RLIMIT_FSIZE, 0);
+    desk.enter("Caption", "never mind");
+    desk.press(Qt::Key_R, Qt::ControlModifier);
+    desk.press(Qt::Key_R, Qt::ControlModifier);
+    wait_until("both tries to end", [&] { return !desk.studio->edits.writer.busy(); });
+    EXPECT_FALSE(desk.studio->run.active());
+    desk.click("Discard them");
+  }
+  desk.train_to_the_end();
+  EXPECT_THAT(read_file(desk.home / "robot/pictures/01-meadow.txt"), testing::StartsWith("a robot"));
+}
+
 TEST(Failures, AFullDiskOnClosingKeepsTheRunInMemory) {
   Desk desk;
   desk.open(desk.write_project("steps = 100000"));

@@ -87,6 +87,11 @@ TEST(QueuePage, ASweepGoesOnWhileTheWindowIsClosed) {
     if (fs::exists(run.exported)) ranks.push_back(run.project.settings.adapter.rank);
   }
   EXPECT_THAT(ranks, testing::ElementsAre(8, 2));
+  desk.open(desk.home / "robot/project.toml");
+  desk.click("Queue");
+  desk.click("Add to the queue");
+  desk.click("Run the queue");
+  wait_until("the queue's run", [&] { return desk.studio->run.log().output().name == "robot"; });
 }
 
 }  // namespace

@@ -64,6 +64,59 @@ TEST(TrainingPage, TheDtypeTreeShowsLiveTensorsAndSetsAnOverride) {
   EXPECT_TRUE(fs::exists(desk.home / "robot/output/robot-v2.safetensors"));
 }
 
+void train_a_little_and_stop(Desk& desk) {
+  desk.press(Qt::Key_R, Qt::ControlModifier);
+  wait_until("a step", [&] { return desk.studio->run.active() && desk.studio->run.log().step() > 0; });
+  desk.click("Stop");
+  desk.wait_for("Stopped at step");
+}
+
+TEST(TrainingPage, ResumeSaysWhichChangesNeedANewRun) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 100000"));
+  train_a_little_and_stop(desk);
+  desk.click("Settings");
+  desk.enter("Rank", "2");
+  desk.enter("Steps", "3");
+  desk.click("Training");
+  desk.click("Resume");
+  desk.wait_for("Only a new run can take these:<br>Rank: 4 → 2");
+  desk.click("Start a new run");
+  desk.wait_for("Finished 3 steps");
+  EXPECT_EQ(desk.studio->run.log().project.settings.adapter.rank, 2);
+}
+
+TEST(TrainingPage, AMovedProjectFindsItsNewestRun) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 100000"));
+  train_a_little_and_stop(desk);
+  train_a_little_and_stop(desk);
+  desk.close_window();
+  fs::rename(desk.home / "robot", desk.home / "moved");
+  desk.open_window();
+  desk.open(desk.home / "moved/project.toml");
+  EXPECT_EQ(desk.studio->run.log().output().name, "robot-v2");
+  const std::int64_t step = desk.studio->run.log().step();
+  desk.click("Resume");
+  desk.wait_for(to_qt(concat("Resuming after step ", step)));
+}
+
+TEST(TrainingPage, SaysWhenTheRunIsAnotherProjects) {
+  Desk desk;
+  const fs::path first = desk.write_project("steps = 100000");
+  fs::copy(first.parent_path(), desk.home / "other", fs::copy_options::recursive);
+  desk.open(first);
+  desk.press(Qt::Key_R, Qt::ControlModifier);
+  desk.wait_for(" of 100,000");
+  desk.open(desk.home / "other/project.toml");
+  desk.click("Training");
+  desk.wait_for("robot, of the project robot");
+  desk.click("Stop");
+  desk.click("Back to other");
+  desk.wait_for("Not trained yet");
+  EXPECT_FALSE(desk.studio->run.log().exists());
+}
+
 TEST(TrainingPage, SkippedStepsAreMarked) {
   Desk desk;
   desk.open(desk.write_project("steps = 14\n[precision]\ninitial_scale = 1e9"));

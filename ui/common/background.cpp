@@ -1,8 +1,16 @@
 #include "ui/common/background.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <utility>
 
 namespace halftune {
+
+void yield_to_the_window() {
+  // On Linux, each thread has its own.
+  ::setpriority(PRIO_PROCESS, ::gettid(), ::getpriority(PRIO_PROCESS, ::getpid()) + 5);
+}
 
 Background::Background() { thread_.setMaxThreadCount(1); }
 
@@ -20,6 +28,7 @@ void Background::enqueue(std::function<Delivery(const std::stop_token&)> job, Fa
   ++unanswered_;
   thread_.start([this, job = std::move(job), failed = std::move(failed), stop = stop_.get_token()] {
     if (stop.stop_requested()) return;
+    yield_to_the_window();
     Delivery delivery;
     try {
       delivery = job(stop);

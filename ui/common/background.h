@@ -9,6 +9,9 @@
 
 namespace halftune {
 
+// Lowers the calling thread's priority, and that of the threads that it starts.
+void yield_to_the_window();
+
 // Does jobs in order on a thread of its own, and hands their results to the window's thread. A job must copy
 // what it needs, and may take a stop token.
 class Background final : public QObject {

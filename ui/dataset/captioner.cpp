@@ -35,7 +35,11 @@ std::string caption_by_program(const QString& command, const ListedPicture& pict
                      last_line.left(300).toStdString());
   }
   // A program that writes the file prints only chatter.
-  std::string caption = fs::exists(picture.caption_file) ? read_caption(picture.caption_file) : "";
+  std::string caption;
+  for (const char* extension : {".txt", ".caption"}) {
+    const fs::path written = fs::path(picture.path).replace_extension(extension);
+    if (caption.empty() && fs::exists(written)) caption = read_caption(written);
+  }
   if (caption.empty()) caption = caption_from(process.readAllStandardOutput().toStdString());
   if (caption.empty()) throw InputError(program.toStdString(), " printed no caption for ", picture.name, ".");
   return caption;

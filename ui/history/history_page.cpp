@@ -115,9 +115,7 @@ class HistoryPage final : public QWidget {
   }
 
   void resume() {
-    actor_.append([id = chosen().id] { History().resume_request(id); },
-                  [this, run = chosen()] { open_run(run, [this] { controls_.resume->trigger(); }); },
-                  complaint());
+    open_run(chosen(), [this] { controls_.resume->trigger(); });
   }
 
   void rerun() {

@@ -121,7 +121,8 @@ void RunFacts::write_note(std::int64_t id, const QString& note) {
       [=, this](const QString& problem) {
         studio_.notices.post({.topic = note_topic,
                               .text = "The note “" + note + "” is not saved yet. " + problem,
-                              .ways_forward = {{"Try again", [=, this] { write_note(id, note); }}}});
+                              .ways_forward = {{"Try again", [=, this] { write_note(id, note); }}},
+                              .holds_an_edit = true});
       });
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <QObject>
+#include <algorithm>
+
 #include "ui/common/dialogs.h"
 
 namespace halftune {
@@ -11,6 +14,7 @@ struct Notice {
   Mood mood = Mood::error;
   QString text;
   std::vector<Choice> ways_forward;
+  bool holds_an_edit = false;  // which is lost with it
 };
 
 // Messages for the top of the window, where they block nothing.
@@ -29,6 +33,8 @@ class Notices final : public QObject {
     if (std::erase_if(notices_, [topic](const Notice& old) { return old.topic == topic; }) > 0)
       Q_EMIT changed();
   }
+
+  bool hold_an_edit() const { return std::ranges::any_of(notices_, &Notice::holds_an_edit); }
 
   // Null when there is none.
   const Notice* newest() const { return notices_.empty() ? nullptr : &notices_.back(); }

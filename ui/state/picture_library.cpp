@@ -170,7 +170,10 @@ void PictureLibrary::set_captions(const QString& description, Captions captions)
   }
   std::erase_if(captions, [&](const auto& entry) { return !before.contains(entry.first); });
   if (captions.empty()) return;
-  edits_.push(description, [this, captions] { apply(captions); }, [this, before] { apply(before); });
+  const auto both = std::make_shared<std::pair<Captions, Captions>>(std::move(before), std::move(captions));
+  edits_.push(
+      description, [this, both] { apply(both->first, both->second); },
+      [this, both] { apply(both->second, both->first); });
 }
 
 void PictureLibrary::change_captions(const QString& description,
@@ -181,7 +184,7 @@ void PictureLibrary::change_captions(const QString& description,
     chosen.emplace(picture->caption_file, picture->caption_in_use());
   edits_.writer.append(
       [chosen = std::move(chosen), change] {
-        std::map<std::string, std::pair<std::string, std::string>> before_and_after;
+        std::unordered_map<std::string, std::pair<std::string, std::string>> before_and_after;
         for (const auto& [file, caption] : chosen) before_and_after[file] = {caption, change(caption)};
         return before_and_after;
       },
@@ -199,9 +202,20 @@ void PictureLibrary::change_captions(const QString& description,
       });
 }
 
-void PictureLibrary::apply(const Captions& captions) {
-  overlay(pictures_, captions);
-  for (const auto& [file, caption] : captions) unsaved_[file] = newer_than_listing_[file] = caption;
+void PictureLibrary::discard_unsaved() {
+  unsaved_.clear();
+  notices_.withdraw(captions_topic);
+  relist();
+}
+
+// Undo must not replace what another program has written since.
+void PictureLibrary::apply(const Captions& from, const Captions& to) {
+  for (LibraryPicture& picture : pictures_) {
+    const std::string& file = picture.caption_file.native();
+    const auto expected = from.find(file);
+    if (expected == from.end() || expected->second != picture.caption) continue;
+    picture.caption = unsaved_[file] = newer_than_listing_[file] = to.at(file);
+  }
   save();
   Q_EMIT captions_changed();
 }
@@ -216,10 +230,14 @@ void PictureLibrary::save() {
           return written != saved.captions.end() && written->second == entry.second;
         });
         Q_EMIT files_changed();
+        // A second caption file may now apply.
+        if (std::ranges::any_of(saved.captions, [](const auto& entry) { return entry.second.empty(); }))
+          relist();
         if (saved.first_problem.isEmpty()) return notices_.withdraw(captions_topic);
         notices_.post({.topic = captions_topic,
                        .text = "Your captions are kept here, but are not saved yet. " + saved.first_problem,
-                       .ways_forward = {{"Try again", [this] { save(); }}}});
+                       .ways_forward = {{"Try again", [this] { save(); }},
+                                        {"Discard them", [this] { discard_unsaved(); }}}});
       });
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "data/geometry.h"
 #include "data/picture_list.h"
 #include "text/clip_tokenizer.h"
@@ -17,7 +19,7 @@ struct LibraryPicture : ListedPicture {
 };
 
 // By caption file, which pictures of one name share.
-using Captions = std::map<std::string, std::string>;
+using Captions = std::unordered_map<std::string, std::string>;
 
 // The open project's pictures, excluded ones too, and their captions. A caption that cannot be saved is kept.
 class PictureLibrary final : public QObject {
@@ -57,7 +59,8 @@ class PictureLibrary final : public QObject {
   void follow_settings();
   void take_listing(Listing listing);
   void measure_from(std::size_t first);
-  void apply(const Captions& captions);
+  void apply(const Captions& from, const Captions& to);
+  void discard_unsaved();
 
   ProjectDocument& document_;
   Edits& edits_;

@@ -74,17 +74,13 @@ QAction* RunControls::make_action(const QString& text, const QString& icon, cons
   return action;
 }
 
-bool RunControls::is_of_open_project() const {
-  return studio_.run.log().project.file == studio_.document.project().file;
-}
-
 bool RunControls::can_resume() const {
   const RunLog& log = studio_.run.log();
   if (log.stored_status == RunStatus::running || (!log.started && log.checkpoints.empty())) return false;
   const bool completed = log.stored_status == RunStatus::completed ||
                          (log.finished && log.finished->status == Outcome::completed);
   // More steps extend a finished run.
-  return !completed || (is_of_open_project() && studio_.document.settings().train.steps > log.step());
+  return !completed || (studio_.shows_own_run() && studio_.document.settings().train.steps > log.step());
 }
 
 void RunControls::follow_state() {
@@ -107,10 +103,8 @@ void RunControls::when_machine_is_free(const Studio::Then& then) {
   studio_.notices.withdraw(run_topic);
   if (!studio_.queue.running()) return then();
   ask(window_, "The queue is training",
-      "Two runs at once slow each other down, and may not fit in memory together.",
-      {{"Show the queue", [this] { Q_EMIT studio_.page_wanted(Page::queue); }},
-       {"Train anyway", then},
-       {"Cancel", {}}});
+      "Two runs at once may not fit in memory. Add this one to the queue, or stop the queue first.",
+      {{"Show the queue", [this] { Q_EMIT studio_.page_wanted(Page::queue); }}, {"Cancel", {}}});
 }
 
 void RunControls::run_again(const Project& project) {
@@ -121,6 +115,26 @@ void RunControls::run_again(const Project& project) {
 }
 
 void RunControls::resume_shown_run() {
+  const RunLog& log = studio_.run.log();
+  if (!log.stored_id || log.stored_status == RunStatus::completed) return choose_settings_and_resume();
+  // A later run may have taken over its name.
+  history_.replace(
+      [id = *log.stored_id]() -> QString {
+        try {
+          History().resume_request(id);
+          return {};
+        } catch (const InputError& refusal) {
+          return refusal.what();
+        }
+      },
+      [this](const QString& refusal) {
+        refusal.isEmpty() ? choose_settings_and_resume()
+                          : studio_.notices.post({.topic = run_topic, .text = refusal});
+      },
+      [this](const QString&) { choose_settings_and_resume(); });
+}
+
+void RunControls::choose_settings_and_resume() {
   const auto resumer = [this](const Project& project) {
     return [this, project] {
       studio_.run.resume(project);
@@ -128,11 +142,26 @@ void RunControls::resume_shown_run() {
     };
   };
   const Project& own = studio_.run.log().project;
-  const Project changed = is_of_open_project() ? with_allowed_changes(own, studio_.document.settings()) : own;
-  const std::vector<SettingChange> changes = compare_settings(own.settings, changed.settings);
-  if (changes.empty()) return resumer(own)();
-  ask(window_, "The project's settings differ from this run's", listed_changes(changes),
-      {{"Resume with the changes", resumer(changed)}, {"Resume as it was", resumer(own)}, {"Cancel", {}}});
+  if (!studio_.shows_own_run()) return resumer(own)();
+  const Project changed = with_allowed_changes(own, studio_.document.settings());
+  const std::vector<SettingChange> allowed = compare_settings(own.settings, changed.settings);
+  std::vector<SettingChange> fixed = compare_settings(changed.settings, studio_.document.settings());
+  std::erase_if(fixed, [](const SettingChange& change) { return change.key == "output.name"; });
+  if (allowed.empty() && fixed.empty()) return resumer(own)();
+
+  QString detail = listed_changes(allowed);
+  std::vector<Choice> choices{{"Resume as it was", resumer(own)}, {"Cancel", {}}};
+  if (!allowed.empty()) choices.insert(choices.begin(), {"Resume with the changes", resumer(changed)});
+  if (!fixed.empty()) {
+    detail += "\n\nOnly a new run can take these:\n" + listed_changes(fixed);
+    choices.insert(choices.end() - 1, {"Start a new run", [this] { start->trigger(); }});
+  }
+  ask(window_, "The project's settings differ from this run's", detail.trimmed(), choices);
+}
+
+void RunControls::try_again() {
+  if (can_resume() && !studio_.run.log().checkpoints.empty()) return resume->trigger();
+  studio_.shows_own_run() ? start->trigger() : run_again(studio_.run.log().project);
 }
 
 void RunControls::announce(const FinishedEvent& event) {
@@ -150,12 +179,8 @@ void RunControls::announce(const FinishedEvent& event) {
     const QString problem = to_qt(event.error);
     Notice notice{.topic = run_topic, .text = problem};
     if (!saved.empty()) notice.text += " Step " + readable_count(saved.rbegin()->first) + " is saved.";
-    if (is_of_open_project()) notice.ways_forward.push_back(studio_.way_to_settings(problem));
-    notice.ways_forward.push_back({"Try again", [this] {
-                                     if (can_resume()) return resume->trigger();
-                                     is_of_open_project() ? start->trigger()
-                                                          : run_again(studio_.run.log().project);
-                                   }});
+    if (studio_.shows_own_run()) notice.ways_forward.push_back(studio_.way_to_settings(problem));
+    notice.ways_forward.push_back({"Try again", [this] { try_again(); }});
     studio_.notices.post(notice);
   }
 }

@@ -25,14 +25,16 @@ class RunControls final : public QObject {
   QAction* make_action(const QString& text, const QString& icon, const QString& keys, const QString& tip,
                        const std::function<void()>& act);
   bool can_resume() const;
-  bool is_of_open_project() const;
   void follow_state();
   void when_machine_is_free(const Studio::Then& then);
   void resume_shown_run();
+  void choose_settings_and_resume();
+  void try_again();
   void announce(const FinishedEvent& event);
 
   Studio& studio_;
   QWidget* window_;
+  Background history_;
 };
 
 }  // namespace halftune

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <numeric>
 
 #include "base/error.h"
@@ -109,6 +110,11 @@ void gather(RunLog& /*log*/, const ProgressEvent& /*event*/) {}
 
 RunLog log_from_files(const Project& project) {
   RunLog log{.project = project};
+  const OutputSettings& first = project.settings.output;
+  for (int version = 2; OutputFolder{first.dir, concat(first.name, "-v", version)}.holds_results();
+       ++version) {
+    log.project.settings.output.name = concat(first.name, "-v", version);
+  }
   const OutputFolder output = log.output();
   const std::vector<std::int64_t> steps = output.checkpoint_steps();
   if (steps.empty()) return {};
@@ -149,26 +155,30 @@ std::optional<double> RunLog::seconds_per_step() const {
 
 RunLog stored_log(const History& history, std::int64_t id) {
   const StoredRun run = history.run(id);
-  RunLog log{.project = run.project, .stored_status = run.status};
+  RunLog log{
+      .project = run.project, .stored_status = run.status, .stored_id = id, .as_of = std::time(nullptr)};
   history.replay(id, [&](const Event& event) { log.add(event); });
   return log;
 }
 
-RunLog latest_log(const Project& project) {
-  try {
-    const History history;
-    for (const StoredRun& run : history.runs()) {
-      std::error_code absent;
-      if (run.steps > 0 && fs::equivalent(run.project.file, project.file, absent) &&
-          fs::exists(run.project.settings.output.dir, absent)) {
-        return stored_log(history, run.id);
-      }
+std::optional<RunLog> log_newer_than(const Project& project, std::int64_t time) try {
+  const History history;
+  for (const StoredRun& run : history.runs()) {
+    std::error_code absent;
+    if (run.steps > 0 && run.updated_at > time && fs::equivalent(run.project.file, project.file, absent) &&
+        fs::exists(run.project.settings.output.dir, absent)) {
+      return stored_log(history, run.id);
     }
-  } catch (const RunError&) {
-    // The History page says what is wrong with the database.
-    return log_from_files(project);
   }
-  return log_from_files(project);
+  return std::nullopt;
+} catch (const RunError&) {
+  // The History page says what is wrong with the database.
+  return std::nullopt;
+}
+
+RunLog latest_log(const Project& project) {
+  std::optional<RunLog> stored = log_newer_than(project, 0);
+  return stored ? std::move(*stored) : log_from_files(project);
 }
 
 }  // namespace halftune

@@ -50,6 +50,8 @@ struct RunLog {
   std::map<std::int64_t, CheckpointEvent> checkpoints;
   std::vector<LogLine> lines;
   std::optional<RunStatus> stored_status;  // of a run that this window is not training
+  std::optional<std::int64_t> stored_id;
+  std::int64_t as_of = 0;  // Unix time
 
   void add(const Event& event);
 
@@ -66,5 +68,8 @@ RunLog stored_log(const History& history, std::int64_t id);
 
 // The project's newest run. For one that the history lacks, its files say what they can.
 RunLog latest_log(const Project& project);
+
+// The same, if the history has heard of it after that time.
+std::optional<RunLog> log_newer_than(const Project& project, std::int64_t time);
 
 }  // namespace halftune

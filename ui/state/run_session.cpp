@@ -1,5 +1,8 @@
 #include "ui/state/run_session.h"
 
+#include <ctime>
+#include <limits>
+
 namespace halftune {
 namespace {
 
@@ -40,6 +43,9 @@ void RunSession::resume(const Project& project) {
 void RunSession::prepare(const TrainRequest& request) {
   log_.finished.reset();
   log_.stored_status.reset();
+  log_.stored_id.reset();
+  // Until its record is closed, nothing stored is newer.
+  log_.as_of = std::numeric_limits<std::int64_t>::max();
   enter(RunState::preparing);
   chores_.append(
       [named = request]() mutable {
@@ -55,8 +61,10 @@ void RunSession::prepare(const TrainRequest& request) {
 void RunSession::launch(const TrainRequest& request) {
   log_.project = request.project;
   recorder_ = std::make_shared<Recorder>(request);
-  worker_ =
-      std::make_unique<Worker>([this, request](Channel& channel) { return engine_.train(request, channel); });
+  worker_ = std::make_unique<Worker>([this, request](Channel& channel) {
+    yield_to_the_window();
+    return engine_.train(request, channel);
+  });
   worker_->channel().hold_unsaved_runs(true);
   if (state_ == RunState::stopping) worker_->channel().send(Command::stop);
   poll_.start();
@@ -115,7 +123,10 @@ void RunSession::finish(const FinishedEvent& event) {
   activity_.reset();
   // Closing the record may wait for a locked database.
   chores_.append([recorder = std::move(recorder_)]() mutable { recorder.reset(); },
-                 [this] { Q_EMIT recorded(); });
+                 [this] {
+                   if (!active() && !log_.stored_id) log_.as_of = std::time(nullptr);
+                   Q_EMIT recorded();
+                 });
   enter(RunState::idle);
   Q_EMIT log_changed();
   Q_EMIT finished(event);

@@ -36,6 +36,9 @@ QString key_behind(const QString& message, const Settings& settings) {
 
 Studio::Studio(const Engine& core) : engine(core) {
   connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
+  connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
+  connect(this, &Studio::page_wanted, this, &Studio::look_for_newer_run);
+  connect(&run, &RunSession::state_changed, &follower_, &Background::cancel);
 }
 
 void Studio::open_project(const fs::path& path, const Then& then) {
@@ -115,18 +118,35 @@ void Studio::look_again() {
   library.save();
   library.relist();
   if (!check.problem().isEmpty()) check.repeat();
+  look_for_newer_run();
 }
 
-void Studio::when_saved(const Then& then, const Then& unsaved) {
+bool Studio::shows_own_run() const {
+  return document.is_open() && (!run.log().exists() || run.log().project.file == document.project().file);
+}
+
+// The queue and the command line train too.
+void Studio::look_for_newer_run() {
+  if (run.active() || !shows_own_run()) return;
+  const bool live = run.log().stored_status == RunStatus::running;
+  follower_.replace([project = document.project(),
+                     since = live ? 0 : run.log().as_of] { return log_newer_than(project, since); },
+                    [this](std::optional<RunLog> log) {
+                      if (log) run.show(std::move(*log));
+                    });
+}
+
+void Studio::when_saved(const Then& then, const Then& unsaved) { save_then(then, unsaved, 3); }
+
+void Studio::save_then(const Then& then, const Then& unsaved, int tries) {
   Q_EMIT about_to_save();
   document.synchronise();
   library.save();
   edits.writer.append([] {},
                       [=, this] {
+                        if (!document.has_unsaved_edits() && !library.has_unsaved_edits()) return then();
                         // An edit may have come in meanwhile.
-                        const bool saved = !document.has_unsaved_edits() && !library.has_unsaved_edits();
-                        if (saved) return then();
-                        if (edits.writer.busy()) return when_saved(then, unsaved);
+                        if (edits.writer.busy() && tries > 1) return save_then(then, unsaved, tries - 1);
                         if (unsaved) unsaved();
                       });
 }

@@ -33,6 +33,9 @@ class Studio final : public QObject {
   // Takes in what other programs have changed.
   void look_again();
 
+  // Whether a project is open, and the run in view, if any, is of that project.
+  bool shows_own_run() const;
+
   // Saves every edit, also those still being typed. `unsaved` runs instead if any cannot be.
   void when_saved(const Then& then, const Then& unsaved = {});
   // The same, but not while a setting's editor holds a value that was refused.
@@ -63,8 +66,11 @@ class Studio final : public QObject {
 
  private:
   void load_and_open(const fs::path& path, const Then& then);
+  void look_for_newer_run();
+  void save_then(const Then& then, const Then& unsaved, int tries);
 
   Background loader_;
+  Background follower_;
 };
 
 }  // namespace halftune

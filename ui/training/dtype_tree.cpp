@@ -125,7 +125,7 @@ void DtypeTree::show_overrides() {
     (*item)->setText(override_column, found == overrides.end() ? "" : to_qt(name_of(found->second)));
   }
   const auto found = overrides.find(chosen_module());
-  const bool possible = studio_.document.is_open() && !chosen_module().empty();
+  const bool possible = studio_.shows_own_run() && !chosen_module().empty();
   override_->setCurrentIndex(found == overrides.end() ? 0 : static_cast<int>(found->second) + 1);
   override_->setEnabled(possible);
   hint_->setText(possible ? "In the next run" : "Select a frozen module to override it");

@@ -16,6 +16,7 @@ QString idle_status(const RunLog& log) {
   if (!log.exists()) return "Not trained yet";
   if (log.stored_status == RunStatus::running) return "Training in another program, at " + position_text(log);
   if (log.stored_status == RunStatus::interrupted) return "Interrupted at " + position_text(log);
+  if (!log.finished && !log.stored_status) return "Getting ready…";
   const QString outcome = to_qt(log.finished ? name_of(log.finished->status) : name_of(*log.stored_status));
   if (outcome == "completed") return "Finished " + counted(log.step(), "step");
   return capitalised(outcome) + (log.step() == 0 ? " before the first step" : " at " + position_text(log));
@@ -59,13 +60,18 @@ int progress_of(const RunSession& run) {
 
 }  // namespace
 
-RunHeader::RunHeader(const Studio& studio, const RunControls& controls)
-    : studio_(studio), controls_(controls), start_(action_button(controls.start)) {
+RunHeader::RunHeader(Studio& studio, const RunControls& controls)
+    : studio_(studio),
+      controls_(controls),
+      start_(action_button(controls.start)),
+      own_run_(button({}, "arrow-left",
+                      [&studio] { studio.open_project(studio.document.project().file, [] {}); })) {
   progress_->setRange(0, progress_parts);
   progress_->setTextVisible(false);
   progress_->setAccessibleName("Progress");
   status_->setAccessibleName("Status");
   setLayout(column({row({{name_, 1},
+                         own_run_,
                          action_button(controls.save),
                          action_button(controls.preview),
                          action_button(controls.pause),
@@ -78,7 +84,11 @@ RunHeader::RunHeader(const Studio& studio, const RunControls& controls)
 
 void RunHeader::refresh() {
   const RunLog& log = studio_.run.log();
-  name_->set_text(to_qt((log.exists() ? log.project : studio_.document.project()).settings.output.name));
+  const QString name = to_qt((log.exists() ? log.project : studio_.document.project()).settings.output.name);
+  const bool foreign = studio_.document.is_open() && !studio_.shows_own_run();
+  name_->set_text(foreign ? name + ", of the project " + project_title(log.project.file) : name);
+  own_run_->setVisible(foreign && !studio_.run.active());
+  own_run_->setText("Back to " + project_title(studio_.document.project().file));
   status_->setText(status_text(studio_.run));
   figures_->setText(figures_text(log));
   progress_->setValue(progress_of(studio_.run));

@@ -10,13 +10,14 @@ namespace halftune {
 // The run's name, how it stands, and its buttons.
 class RunHeader final : public QWidget {
  public:
-  RunHeader(const Studio& studio, const RunControls& controls);
+  RunHeader(Studio& studio, const RunControls& controls);
   void refresh();
 
  private:
   const Studio& studio_;
   const RunControls& controls_;
   QPushButton* start_;
+  QPushButton* own_run_;
   ElidedLabel* name_ = new ElidedLabel("title");
   ElidedLabel* status_ = new ElidedLabel();
   QLabel* figures_ = label({}, "muted");

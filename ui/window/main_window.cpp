@@ -109,11 +109,12 @@ void MainWindow::close_once_edits_are_saved() {
     may_close_ = true;
     QTimer::singleShot(0, this, &QWidget::close);
   };
-  studio_.when_saved(leave, [this, leave] {
+  const auto warn = [this, leave] {
     ask(this, "Some edits cannot be saved",
         "The message at the top of the window says why. Closing now loses them.",
         {{"Keep the window open", {}}, {"Close anyway", leave}});
-  });
+  };
+  studio_.when_saved([=, this] { studio_.notices.hold_an_edit() ? warn() : leave(); }, warn);
 }
 
 }  // namespace halftune
