@@ -54,6 +54,10 @@ double while_loading_a_model(const fs::path& project) {
     desk.press(Qt::Key_R, Qt::ControlModifier);
     wait_until("the model", [&] { return desk.studio->run.log().started.has_value(); });
     wait_until("a step", [&] { return desk.studio->run.log().step() > 0; });
+    // Its end gives gigabytes back to the system.
+    desk.click("Preview now");
+    wait_until("a preview", [&] { return !desk.studio->run.log().previews.empty(); });
+    QTest::qWait(2000);
   });
 }
 
@@ -140,7 +144,7 @@ int main(int argc, char** argv) try {
   const QApplication application(argc, argv);
   QApplication::setQuitOnLastWindowClosed(false);
   nlohmann::ordered_json stalls;
-  stalls["loading a model"] = while_loading_a_model(argv[1]);
+  stalls["loading and using a model"] = while_loading_a_model(argv[1]);
   stalls["training"] = while_training();
   stalls["opening 5,000 pictures"] = while_opening_pictures(5000);
   stalls["charting a million steps"] = while_charting(1'000'000);

@@ -23,7 +23,7 @@
 namespace halftune {
 namespace {
 
-constexpr int patience_milliseconds = 120'000;
+constexpr int patience_milliseconds = 300'000;
 
 QWidget* front_window() {
   QWidget* modal = QApplication::activeModalWidget();
