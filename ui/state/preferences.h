@@ -1,10 +1,11 @@
 #pragma once
 
 #include <QByteArray>
-#include <QSettings>
 #include <QVariant>
+#include <QVariantMap>
 
 #include "base/files.h"
+#include "ui/common/background.h"
 #include "ui/common/theme.h"
 
 namespace halftune {
@@ -12,6 +13,9 @@ namespace halftune {
 // What the window remembers that belongs to no project: $XDG_CONFIG_HOME/halftune/studio.conf.
 class Preferences {
  public:
+  Preferences();
+  ~Preferences();
+
   Theme theme() const;
   void set_theme(Theme theme);
 
@@ -36,7 +40,9 @@ class Preferences {
  private:
   void store(const char* key, const QVariant& value);
 
-  QSettings store_{"halftune", "studio"};
+  QVariantMap values_;
+  QVariantMap unwritten_;
+  Background writer_;
 };
 
 }  // namespace halftune

@@ -82,6 +82,7 @@ Desk::~Desk() {
 
 void Desk::open_window() {
   window.reset();
+  studio.reset();
   studio = std::make_unique<Studio>(shared_engine());
   window = std::make_unique<MainWindow>(*studio);
   window->resize(1280, 720);
