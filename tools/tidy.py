@@ -28,9 +28,14 @@ class Unit:
         return self.source.stem.removeprefix("UnifiedSource-")
 
     @property
-    def analysed(self) -> bool:
-        """The path analyser takes too long inside LibTorch's headers and GoogleTest's macros."""
-        return not self.target.startswith("test") and not any("torch/csrc" in flag for flag in self.flags)
+    def left_out_checks(self) -> list[str]:
+        # The path analyser takes too long inside LibTorch's headers and GoogleTest's macros.
+        if self.target.startswith("test") or any("torch/csrc" in flag for flag in self.flags):
+            return ["--checks=-clang-analyzer-*"]
+        # It cannot see that Qt's parents and connections own what they are given.
+        if "-DQT_NO_KEYWORDS" in self.flags:
+            return ["--checks=-clang-analyzer-cplusplus.NewDeleteLeaks"]
+        return []
 
 
 def read_units(build: Path) -> list[Unit]:
@@ -57,10 +62,11 @@ def included_files(source: Path, seen: set[Path]) -> set[Path]:
 
 
 def content_key(unit: Unit, tidy_version: str) -> str:
-    digest = hashlib.sha256(f"{tidy_version} {unit.flags}".replace(str(ROOT), "").encode())
+    digest = hashlib.sha256(
+        f"{tidy_version} {unit.flags} {unit.left_out_checks}".replace(str(ROOT), "").encode()
+    )
     for path in [
         ROOT / ".clang-tidy",
-        Path(__file__),
         unit.source,
         *sorted(included_files(unit.source, set())),
     ]:
@@ -72,12 +78,11 @@ def passes(unit: Unit, cache: Path, tidy_version: str) -> bool:
     stamp = cache / content_key(unit, tidy_version)
     if stamp.exists():
         return True
-    checks = [] if unit.analysed else ["--checks=-clang-analyzer-*"]
     command = [
         TIDY,
         "--quiet",
         f"--config-file={ROOT / '.clang-tidy'}",
-        *checks,
+        *unit.left_out_checks,
         str(unit.source),
         "--",
         *unit.flags,

@@ -1,6 +1,7 @@
 #include "app/gpu_check/random_task.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "nn/noise.h"
 

@@ -1,6 +1,7 @@
 #include <sys/eventfd.h>
 
 #include <QApplication>
+#include <QDir>
 #include <QSocketNotifier>
 #include <algorithm>
 #include <clocale>
@@ -52,6 +53,8 @@ int run_studio(int argc, char** argv) {
   const QApplication application(argc, argv);
   // Qt takes on the user's locale, in which C functions would read and write 0,5.
   std::setlocale(LC_NUMERIC, "C");
+  // File dialogs start there.
+  QDir::setCurrent(QDir::homePath());
   Studio studio(*engine);
   MainWindow window(studio);
   save_on_termination(window);

@@ -159,8 +159,8 @@ void Chart::refresh() {
 void Chart::draw(const ChartContent& content) {
   const auto [first, last] = zoomed_.value_or(StepRange(0, last_step_));
   plot_->clearGraphs();
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
   for (const Curve& curve : content.curves) {
     const std::vector<ChartPoint> points = thinned(curve.steps, curve.values, first, last, plot_->width());
     QVector<QCPGraphData> line;

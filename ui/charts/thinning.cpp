@@ -15,8 +15,8 @@ std::vector<ChartPoint> thinned(std::span<const double> steps, std::span<const d
   for (std::ptrdiff_t start = begin; start < end; start += width) {
     std::ptrdiff_t lowest = -1;
     std::ptrdiff_t highest = -1;
-    double low = INFINITY;
-    double high = -INFINITY;
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
     for (std::ptrdiff_t index = start; index < std::min(start + width, end); ++index) {
       const double value = values[index];
       if (value < low && std::isfinite(value)) std::tie(low, lowest) = std::pair(value, index);

@@ -75,7 +75,7 @@ void RunFacts::show_runs(const std::vector<StoredRun>& runs) {
   table_->setHeaderHidden(single);
   if (!single) {
     QStringList headings{"Setting"};
-    for (const StoredRun& run : runs) headings << run_title(run);
+    for (const StoredRun& run : runs) headings << QString("Run #%1").arg(run.id);
     heading_->set_text(runs.empty() ? "No run is selected" : "What differs");
     remark_->hide();
     return fill(headings, runs.empty() ? std::vector<QStringList>() : differences_of(runs));

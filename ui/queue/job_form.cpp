@@ -13,7 +13,7 @@ namespace {
 
 bool can_be_varied(const Setting& setting) {
   const std::string table = setting.table();
-  return (table == "adapter" || table == "train" || table == "precision" || setting.key == "model.path") &&
+  return (table == "adapter" || table == "train" || table == "precision") &&
          setting.field.kind != SettingKind::overrides;
 }
 

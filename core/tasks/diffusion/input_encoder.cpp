@@ -1,6 +1,7 @@
 #include "tasks/diffusion/input_encoder.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "base/error.h"
 #include "base/hash.h"

@@ -1,6 +1,7 @@
 #include "tasks/diffusion/lora_export.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include <ctime>
 #include <iomanip>

@@ -1,6 +1,7 @@
 #include "tasks/diffusion/lora_task.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "base/seeds.h"
 #include "nn/noise.h"

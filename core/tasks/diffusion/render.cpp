@@ -1,6 +1,7 @@
 #include "tasks/diffusion/render.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "base/error.h"
 #include "tasks/diffusion/sampler.h"

@@ -1,6 +1,7 @@
 #include "tasks/diffusion/sample.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "formats/lora_file.h"
 #include "nn/device.h"
