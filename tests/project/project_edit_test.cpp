@@ -209,8 +209,14 @@ prompts = [ # stays
 path = 'a'
 )",
                                        "\n", "\r\n"),
-          "[dataset]\npath = 'a'\n[precision]\noverrides.unet = 'fp32'\noverrides.vae = {}\n[model]\npath = "
-          "'m'\n# stays"};
+          R"([dataset]
+path = 'a'
+[precision]
+overrides.unet = 'fp32'
+overrides.vae = {}
+[model]
+path = 'm'
+# stays)"};
 }
 
 SettingValue random_value(const Setting& setting, Random& random) {

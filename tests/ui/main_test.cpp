@@ -1,10 +1,11 @@
 #include <QApplication>
 #include <csignal>
+#include <iostream>
 
 #include "tests/ui/support/desk.h"
 #include "tests/ui/support/private_bus.h"
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   testing::InitGoogleTest(&argc, argv);
   std::signal(SIGXFSZ, SIG_IGN);
   halftune::shared_engine();
@@ -13,4 +14,7 @@ int main(int argc, char** argv) {
   const QApplication application(argc, argv);
   QApplication::setQuitOnLastWindowClosed(false);
   return RUN_ALL_TESTS();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -46,6 +46,7 @@ ChartContent RunOverlay::content() const {
 
 void RunOverlay::show_runs(const std::vector<StoredRun>& runs) {
   std::vector<std::pair<std::int64_t, std::int64_t>> wanted;
+  wanted.reserve(runs.size());
   for (const StoredRun& run : runs) wanted.emplace_back(run.id, run.step);
   if (std::exchange(ids_and_steps_, wanted) == wanted) return;
   const auto take = [this](std::vector<Loaded> loaded) {

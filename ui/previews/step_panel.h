@@ -17,7 +17,7 @@ class StepPanel final : public QFrame {
 
   void refresh();
   // Takes the nearest saved step, and the prompt and seed unless the user has typed their own.
-  void suggest(std::int64_t step, const QString& prompt, std::int64_t seed);
+  void suggest(std::int64_t wanted, const QString& prompt, std::int64_t seed);
 
  private:
   std::int64_t step() const { return steps_->currentData().toLongLong(); }

@@ -42,7 +42,7 @@ Navigation::Navigation(Studio& studio, QObject* parent) : QActionGroup(parent), 
   enable_pages();
 }
 
-void Navigation::enable_pages() {
+void Navigation::enable_pages() const {
   const bool open = studio_.document.is_open();
   for (const Page page : {Page::dataset, Page::settings}) action_of(page)->setEnabled(open);
   for (const Page page : {Page::training, Page::previews})

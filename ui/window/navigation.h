@@ -19,7 +19,7 @@ class Navigation final : public QActionGroup {
   QWidget* make_rail(const QList<QAction*>& further) const;
 
  private:
-  void enable_pages();
+  void enable_pages() const;
 
   Studio& studio_;
 };

@@ -12,6 +12,7 @@
 #include <QLineEdit>
 #include <QMimeData>
 #include <QPlainTextEdit>
+#include <QSettings>
 #include <QStringList>
 #include <QTest>
 #include <QUrl>
@@ -91,12 +92,12 @@ void Desk::open_window() {
   give_focus(window.get());
 }
 
-void Desk::close_window() {
+void Desk::close_window() const {
   window->close();
   wait_until("the window to close", [this] { return !window->isVisible(); });
 }
 
-fs::path Desk::write_project(const std::string& train) {
+fs::path Desk::write_project(const std::string& train) const {
   fs::create_directories(home / "robot");
   fs::copy(resource_path("demo/pictures"), home / "robot/pictures",
            fs::copy_options::recursive | fs::copy_options::skip_existing);
@@ -109,7 +110,7 @@ fs::path Desk::write_project(const std::string& train) {
           "\n\n[preview]\nsteps = 2\nprompts = [\"sks robot\", \"a cat\"]\n\n[output]\nname = \"robot\"\n"));
 }
 
-void Desk::open(const fs::path& project) {
+void Desk::open(const fs::path& project) const {
   open_and_show_project(*studio, project);
   wait_until("the project",
              [&] { return studio->document.project().file == project && studio->library.listed(); });
@@ -154,7 +155,7 @@ void Desk::enter(const QString& name, const QString& text) {
   press(Qt::Key_Return);
 }
 
-void Desk::press(Qt::Key key, Qt::KeyboardModifiers modifiers) {
+void Desk::press(Qt::Key key, Qt::KeyboardModifiers modifiers) const {
   if (front_window() == nullptr) window->activateWindow();
   wait_until("an active window", [] { return front_window() != nullptr; });
   QWidget* focused = front_window()->focusWidget();
@@ -209,7 +210,7 @@ void Desk::wait_until_saved() const {
   });
 }
 
-void Desk::train_to_the_end() {
+void Desk::train_to_the_end() const {
   bool recorded = false;
   const QObject scope;
   QObject::connect(&studio->run, &RunSession::recorded, &scope, [&] { recorded = true; });

@@ -16,10 +16,10 @@ class Desk {
   ~Desk();
 
   void open_window();
-  void close_window();
+  void close_window() const;
   // A short run of the demo's model on the demo's pictures, with these lines under [train].
-  fs::path write_project(const std::string& train = "steps = 4");
-  void open(const fs::path& project);
+  fs::path write_project(const std::string& train = "steps = 4") const;
+  void open(const fs::path& project) const;
 
   template <typename Widget>
   Widget* find(const QString& name) {
@@ -33,7 +33,7 @@ class Desk {
   // Replaces the text, and leaves the keyboard there.
   void type(const QString& name, const QString& text);
   void enter(const QString& name, const QString& text);
-  void press(Qt::Key key, Qt::KeyboardModifiers modifiers = {});
+  void press(Qt::Key key, Qt::KeyboardModifiers modifiers = {}) const;
   void pick(const QString& name, const QString& choice);
   void click_row(const QString& view, int row, Qt::KeyboardModifiers modifiers = {});
   void wait_for_rows(const QString& view, int rows);
@@ -41,7 +41,7 @@ class Desk {
   void answer_file_dialog(const fs::path& path);
 
   void wait_until_saved() const;
-  void train_to_the_end();
+  void train_to_the_end() const;
 
   ScratchFolder home;
   std::unique_ptr<Studio> studio;
@@ -51,7 +51,7 @@ class Desk {
   QWidget* find_widget(const QString& name, const std::function<bool(QWidget*)>& is_of_kind) const;
 };
 
-// Call once, before any thread starts and before the QApplication.
+// First call it before any thread starts and before the QApplication.
 const Engine& shared_engine();
 
 }  // namespace halftune
