@@ -42,5 +42,5 @@ def kohya_lora_shapes(family, rank):
     if family == "sdxl":
         shapes = listed("derived/kohya-sdxl-lora-DERIVED")
     else:
-        shapes = toolkit("LoRA-v1A-UNET", "lora_unet_") | toolkit("LoRA-v1A-CLIP", "lora_te_")
+        shapes = toolkit("LoRA-v1A-UNET") | toolkit("LoRA-v1A-CLIP")
     return {name: [rank if side == -1 else side for side in shape] for name, shape in shapes.items()}

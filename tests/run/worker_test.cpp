@@ -24,8 +24,9 @@ TEST(Worker, EveryEndingBecomesAFinishedEvent) {
     channel.report(StepEvent{.step = 7});
     throw InputError("no pictures");
   });
-  EXPECT_EQ(event_json(refused).dump(),
-            R"({"event":"finished","status":"failed","step":7,"export":null,"error":"no pictures"})");
+  EXPECT_EQ(
+      event_json(refused).dump(),
+      R"({"event":"finished","status":"failed","step":7,"export":null,"error":"no pictures","bad_input":true})");
   EXPECT_TRUE(refused.bad_input);
   EXPECT_FALSE(outcome_of([](Channel&) -> FinishedEvent { throw RunError("no room"); }).bad_input);
   EXPECT_EQ(outcome_of([](Channel&) -> FinishedEvent { throw Interrupted(); }).status, Outcome::stopped);
