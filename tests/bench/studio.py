@@ -14,7 +14,8 @@ from tests.support.programs import BIN, ROOT, eventually
 
 STALL_TARGET_MS = 100
 OVERHEAD_TARGET = 1.05
-TURNS, TURN_SECONDS = 20, 3
+# Turns are short and many, since a shared machine changes speed from one second to the next.
+TURNS, STEPS_IN_A_TURN = 170, 5
 
 
 def measure_stalls(project):
@@ -41,7 +42,7 @@ class DemoRun:
         )
         eventually(lambda: len(self._seconds()) > 5)
         self._process.send_signal(signal.SIGSTOP)
-        self._warm_up = len(self._seconds())
+        self.warm_up = self._seconds()
 
     def _seconds(self):
         try:
@@ -50,18 +51,18 @@ class DemoRun:
         except sqlite3.OperationalError:
             return []
 
-    def take_turn(self):
+    def take_turn(self, seconds):
         self._process.send_signal(signal.SIGCONT)
-        time.sleep(TURN_SECONDS)
+        time.sleep(seconds)
         self._process.send_signal(signal.SIGSTOP)
 
     def end(self):
         self._process.kill()
         self._process.wait()
 
-    def mean_seconds(self):
+    def mean_seconds(self, turn):
         """Without the steps that spanned the other side's turn."""
-        return statistics.mean(one for one in self._seconds()[self._warm_up :] if one < TURN_SECONDS)
+        return statistics.mean(one for one in self._seconds()[len(self.warm_up) :] if one < turn)
 
 
 def measure_overhead(project):
@@ -73,10 +74,11 @@ def measure_overhead(project):
         ):
             runs[name] = DemoRun(project.folder / name, command, environment)
             running.callback(runs[name].end)
+        turn = STEPS_IN_A_TURN * statistics.median(runs["headless"].warm_up)
         for _ in range(TURNS):
             for run in runs.values():
-                run.take_turn()
-    headless, window = (run.mean_seconds() for run in runs.values())
+                run.take_turn(turn)
+    headless, window = (run.mean_seconds(turn) for run in runs.values())
     print(f"\n{'A step of the demo':<28}{'ms':>6}")
     print(f"{'headless':<28}{1000 * headless:>6.1f}\n{'on the training page':<28}{1000 * window:>6.1f}")
     print(f"{'Ratio':<28}{window / headless:>6.2f}\n{'Target, at most':<28}{OVERHEAD_TARGET:>6.2f}")
