@@ -20,13 +20,15 @@ constexpr const char* usage = "Usage: halftune-studio [PROJECT]\n       halftune
 
 int termination_descriptor = -1;
 
-// Logging out or Ctrl+C saves the run. A second signal ends the program at once.
+// Logging out or Ctrl+C saves the run. Only a second Ctrl+C ends it at once: SIGTERM often comes twice.
 void save_on_termination(MainWindow& window) {
   termination_descriptor = ::eventfd(0, EFD_CLOEXEC);
   struct sigaction action{};
   action.sa_handler = [](int) { ::eventfd_write(termination_descriptor, 1); };
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
+  ::sigaction(SIGINT, &action, nullptr);
   auto* notifier = new QSocketNotifier(termination_descriptor, QSocketNotifier::Read, &window);
   QObject::connect(notifier, &QSocketNotifier::activated, &window, [notifier, &window] {
     notifier->setEnabled(false);

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import time
 
 from tests.support.display import virtual_display
 from tests.support.programs import BIN, ROOT, eventually, halftune
@@ -26,7 +27,9 @@ def test_logging_out_saves_the_run(tmp_path):
             [STUDIO, "--demo", folder], env=environment | {"XDG_CONFIG_HOME": str(tmp_path)}
         )
         eventually(lambda: (folder / "output" / "previews" / "robot-000000-4.png").exists())
-        studio.terminate()
+        for _ in range(2):
+            studio.terminate()
+            time.sleep(0.01)
         assert studio.wait() == 0
     assert "stopped" in halftune("runs", "list", "--search", folder).stdout
     assert len(list((folder / "output" / "checkpoints").iterdir())) == 1
