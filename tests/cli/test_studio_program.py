@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -7,6 +8,11 @@ from tests.support.display import virtual_display
 from tests.support.programs import BIN, ROOT, eventually, halftune
 
 STUDIO = BIN / "halftune-studio"
+
+
+def has_taken_a_step(folder):
+    runs = json.loads(halftune("runs", "list", "--json", "--search", folder).stdout)["runs"]
+    return any(run["step"] > 0 for run in runs)
 
 
 def test_with_no_display_it_points_to_the_command_line():
@@ -26,7 +32,8 @@ def test_logging_out_saves_the_run(tmp_path):
         studio = subprocess.Popen(
             [STUDIO, "--demo", folder], env=environment | {"XDG_CONFIG_HOME": str(tmp_path)}
         )
-        eventually(lambda: (folder / "output" / "previews" / "robot-000000-4.png").exists())
+        # Before the first step there is nothing to save.
+        eventually(lambda: has_taken_a_step(folder))
         for _ in range(2):
             studio.terminate()
             time.sleep(0.01)
