@@ -43,6 +43,8 @@ class PreviewCell final : public QStyledItemDelegate {
 
 }  // namespace
 
+QString step_title(std::int64_t step) { return step == 0 ? "Before" : "Step " + readable_count(step); }
+
 PreviewGrid::PreviewGrid() {
   setAccessibleName("Previews by prompt and step");
   setItemDelegate(new PreviewCell(thumbnails_, this));
@@ -91,8 +93,8 @@ void PreviewGrid::show_run(const RunLog& log) {
   setRowCount(static_cast<int>(steps_.size()));
   for (int row = 0; row < rowCount(); ++row) {
     const std::int64_t step = steps_[row];
-    setVerticalHeaderItem(row, new QTableWidgetItem((step == 0 ? "Before" : "Step " + readable_count(step)) +
-                                                    (log.checkpoints.contains(step) ? "\nsaved" : "")));
+    setVerticalHeaderItem(
+        row, new QTableWidgetItem(step_title(step) + (log.checkpoints.contains(step) ? "\nsaved" : "")));
     if (!log.previews.contains(step)) continue;
     for (const PreviewEvent& preview : log.previews.at(step)) {
       // A prompt that is listed twice has two seeds, and so two columns.

@@ -33,4 +33,7 @@ class PreviewGrid final : public QTableWidget {
   std::size_t events_shown_ = 0;
 };
 
+// "Step 50", or "Before" for the previews of step 0.
+QString step_title(std::int64_t step);
+
 }  // namespace halftune

@@ -56,9 +56,7 @@ class PreviewsPage final : public QWidget {
   }
 
   TitledPicture picture_in(int row) const {
-    const std::int64_t step = grid_->step_at(row);
-    return {grid_->picture_at(row, grid_->currentColumn()),
-            step == 0 ? "Before" : "Step " + readable_count(step)};
+    return {grid_->picture_at(row, grid_->currentColumn()), step_title(grid_->step_at(row))};
   }
 
   void show_current() {
