@@ -112,6 +112,20 @@ void ConsolePrinter::show(const CheckpointEvent& event) {
                    short_path(event.exported.empty() ? event.path : event.exported)));
 }
 
+void ConsolePrinter::show(const ValidationEvent& event) {
+  best_step_ = event.best_step;
+  note(fmt::format("Validation loss at step {}: {:.5f}{}", event.step, event.loss,
+                   event.step > 0 && event.step == event.best_step ? ", the best so far" : ""));
+}
+
+void ConsolePrinter::show(const SourceLossesEvent& event) {
+  hard_pictures_.clear();
+  for (const SourceLoss& source : event.sources) {
+    if (!source.stands_out) continue;
+    hard_pictures_.push_back(fmt::format("{} ({:.1f} times)", short_path(source.path), source.relative));
+  }
+}
+
 void ConsolePrinter::show(const PauseEvent& event) { note(event.paused ? "Paused" : "Going on"); }
 
 void ConsolePrinter::show(const WarningEvent& event) {
@@ -121,6 +135,10 @@ void ConsolePrinter::show(const WarningEvent& event) {
 
 void ConsolePrinter::show(const FinishedEvent& event) {
   clear_status();
+  if (event.status != Outcome::failed) {
+    if (!hard_pictures_.empty()) note("A higher loss than the other pictures: " + first_few(hard_pictures_));
+    if (best_step_ > 0) note(fmt::format("The validation loss was lowest at step {}", best_step_));
+  }
   if (event.status == Outcome::completed) note("Done: " + short_path(event.exported));
   if (event.status == Outcome::stopped) {
     note(event.step == 0 ? "Stopped"

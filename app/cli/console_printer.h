@@ -22,6 +22,9 @@ class ConsolePrinter {
   void show(const InspectionEvent& /*event*/) {}
   void show(const PreviewEvent& event);
   void show(const CheckpointEvent& event);
+  void show(const ValidationEvent& event);
+  void show(const SourceLossesEvent& event);
+  void show(const RescueEvent& /*event*/) {}  // a warning tells of it
   void show(const PauseEvent& event);
   void show(const WarningEvent& event);
   void show(const FinishedEvent& event);
@@ -38,6 +41,8 @@ class ConsolePrinter {
   std::int64_t steps_seen_ = 0;
   double mean_seconds_ = 0;
   double mean_loss_ = 0;
+  std::int64_t best_step_ = 0;
+  std::vector<std::string> hard_pictures_;
 };
 
 }  // namespace halftune

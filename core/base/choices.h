@@ -13,7 +13,10 @@ enum class TaskKind { lora };
 enum class Family { sd1, sd2, sdxl };
 enum class Precision { fp16, bf16, fp32 };
 enum class Prediction { epsilon, v };
-enum class Schedule { constant, linear, cosine };
+enum class Schedule { constant, linear, cosine, cosine_with_restarts };
+enum class OptimizerKind { adamw, adamw8bit, adafactor, prodigy };
+enum class LossKind { mse, huber, smooth_l1 };
+enum class HuberSchedule { snr, exponential, constant };
 enum class Sampler { euler, euler_a, dpmpp_2m_karras };
 enum class ExportFormat { kohya, diffusers };
 enum class Switch { automatic, on, off };
@@ -28,7 +31,10 @@ constexpr auto spellings(TaskKind) { return spelled("lora"); }
 constexpr auto spellings(Family) { return spelled("sd1", "sd2", "sdxl"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
 constexpr auto spellings(Prediction) { return spelled("epsilon", "v"); }
-constexpr auto spellings(Schedule) { return spelled("constant", "linear", "cosine"); }
+constexpr auto spellings(Schedule) { return spelled("constant", "linear", "cosine", "cosine_with_restarts"); }
+constexpr auto spellings(OptimizerKind) { return spelled("adamw", "adamw8bit", "adafactor", "prodigy"); }
+constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1"); }
+constexpr auto spellings(HuberSchedule) { return spelled("snr", "exponential", "constant"); }
 constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
 constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }

@@ -7,29 +7,44 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 
 namespace halftune {
 
-MappedFile::MappedFile(const fs::path& path) {
+MappedFile::MappedFile(const fs::path& path) : path_(path) {
   // O_NONBLOCK: opening a named pipe by mistake must not hang.
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) {
+  descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor_ < 0) {
     throw InputError(path.string(), ": cannot be opened: ", std::strerror(errno), ". Check the path.");
   }
   struct stat status{};
-  const bool regular = ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+  const bool regular = ::fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
   size_ = regular ? static_cast<std::size_t>(status.st_size) : 0;
-  if (size_ > 0) start_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (size_ > 0) start_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
   const int cause = errno;
-  ::close(descriptor);
+  if (!regular || start_ == MAP_FAILED) ::close(descriptor_);
   if (!regular) throw InputError(path.string(), ": is not a file. Check the path.");
   if (start_ == MAP_FAILED) throw InputError(path.string(), ": cannot be read: ", std::strerror(cause), ".");
+  shield_.emplace(bytes());
 }
 
 MappedFile::~MappedFile() {
+  shield_.reset();
   if (size_ > 0) ::munmap(start_, size_);
+  ::close(descriptor_);
+}
+
+bool MappedFile::lost_bytes() const {
+  struct stat status{};
+  return shield_->faulted() || (::fstat(descriptor_, &status) == 0 && std::cmp_less(status.st_size, size_));
+}
+
+std::int64_t MappedFile::write_time() const {
+  struct stat status{};
+  ::fstat(descriptor_, &status);
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
 void MappedFile::evict(Bytes part) const {

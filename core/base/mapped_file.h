@@ -1,10 +1,15 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
+#include "base/fault_shield.h"
 #include "base/files.h"
 
 namespace halftune {
 
-// A whole file, mapped read-only.
+// A whole file, mapped read-only. If it shrinks meanwhile, what is gone reads as zeros instead of killing the
+// process.
 class MappedFile {
  public:
   // Throws InputError.
@@ -18,9 +23,20 @@ class MappedFile {
   // Takes a part of the file out of resident memory. It stays readable.
   void evict(Bytes part) const;
 
+  const fs::path& path() const { return path_; }
+
+  // Whether some of what was mapped has been lost, even if the file has grown back since.
+  bool lost_bytes() const;
+
+  // Changes when the file is written to in place. Replacing or deleting it leaves the mapping as it was.
+  std::int64_t write_time() const;
+
  private:
+  fs::path path_;
+  int descriptor_ = -1;
   void* start_ = nullptr;
   std::size_t size_ = 0;
+  std::optional<FaultShield> shield_;
 };
 
 }  // namespace halftune

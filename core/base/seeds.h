@@ -9,7 +9,18 @@
 namespace halftune {
 
 // Stored runs depend on these numbers.
-enum class Purpose : std::uint64_t { order = 1, timestep = 2, noise = 3, latent = 4, adapter = 5 };
+enum class Purpose : std::uint64_t {
+  order = 1,
+  timestep = 2,
+  noise = 3,
+  latent = 4,
+  adapter = 5,
+  caption = 6,
+  flip = 7,
+  crop = 8,
+  noise_offset = 9,
+  dropout = 10,
+};
 
 // SplitMix64.
 class Random {
@@ -24,6 +35,10 @@ class Random {
   }
 
   constexpr std::uint64_t below(std::uint64_t limit) { return next() % limit; }
+
+  constexpr bool chance(double probability) {
+    return static_cast<double>(next() >> 11U) * 0x1p-53 < probability;
+  }
 
   template <typename Item>
   void shuffle(std::vector<Item>& items) {

@@ -34,8 +34,8 @@ void add_grouped_warnings(const fs::path& folder, const std::set<std::string>& u
 
 }  // namespace
 
-PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, const std::vector<Size>& buckets,
-                         const std::vector<std::string>& excluded, const std::stop_token& stop) {
+PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop) {
+  const auto& [folder, trigger, buckets, excluded, masks] = request;
   PictureSet set;
   const std::set<std::string> left_out(excluded.begin(), excluded.end());
   std::set<std::string> unmatched = left_out;
@@ -54,7 +54,8 @@ PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, con
                               .bucket = nearest_bucket(buckets, facts.size),
                               .repeats = listed.repeats,
                               .folder = listed.folder,
-                              .content_hash = facts.content_hash});
+                              .content_hash = facts.content_hash,
+                              .own_caption = listed.training_caption("")});
     } catch (const InputError& error) {
       set.warnings.push_back(
           concat(error.what(), " Until then, ", listed.path.filename().string(), " is left out."));

@@ -18,6 +18,17 @@ struct Picture {
   std::int64_t repeats = 1;
   std::string folder;  // The name only, for export metadata.
   std::string content_hash;
+  std::string own_caption;  // without the trigger
+  fs::path mask;            // empty: none
+  std::string mask_hash;
+};
+
+struct DatasetRequest {
+  fs::path folder;
+  std::string trigger;
+  std::vector<Size> buckets;
+  std::vector<std::string> excluded;
+  fs::path masks;  // optional
 };
 
 struct PictureSet {
@@ -27,7 +38,6 @@ struct PictureSet {
 
 // Every usable picture under the folder, in byte order of their paths. Others are named in warnings, unless
 // they are excluded. Throws InputError if there is none, and Interrupted.
-PictureSet scan_pictures(const fs::path& folder, const std::string& trigger, const std::vector<Size>& buckets,
-                         const std::vector<std::string>& excluded = {}, const std::stop_token& stop = {});
+PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop = {});
 
 }  // namespace halftune

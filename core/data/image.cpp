@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vips/vips8>
@@ -121,15 +122,27 @@ VImage to_srgb(const VImage& colour) {
   return colour.colourspace(VIPS_INTERPRETATION_sRGB);
 }
 
-// Three float bands from 0 to 255. Compositing before any scaling keeps hidden colours from bleeding.
-VImage srgb_on_white(const VImage& image) {
-  const int colours = image.interpretation() == VIPS_INTERPRETATION_CMYK ? 4 : image.bands() < 3 ? 1 : 3;
-  if (image.bands() <= colours) return to_srgb(image).cast(VIPS_FORMAT_FLOAT);
+int colour_bands(const VImage& image) {
+  return image.interpretation() == VIPS_INTERPRETATION_CMYK ? 4 : image.bands() < 3 ? 1 : 3;
+}
+
+VImage colours_of(const VImage& image) {
+  return image.extract_band(0, VImage::option()->set("n", colour_bands(image)));
+}
+
+// From 0 to 1.
+VImage opacity_of(const VImage& image) {
+  if (image.bands() <= colour_bands(image)) return image[0].linear(0, 1);
   const double opaque = image.format() == VIPS_FORMAT_UCHAR    ? 255
                         : image.format() == VIPS_FORMAT_USHORT ? 65535
                                                                : 1;
-  const VImage colour = to_srgb(image.extract_band(0, VImage::option()->set("n", colours)));
-  return (colour - 255) * (image[colours] / opaque) + 255;
+  return image[colour_bands(image)] / opaque;
+}
+
+// Three float bands from 0 to 255. Compositing before any scaling keeps hidden colours from bleeding.
+VImage srgb_on_white(const VImage& image) {
+  if (image.bands() <= colour_bands(image)) return to_srgb(image).cast(VIPS_FORMAT_FLOAT);
+  return (to_srgb(colours_of(image)) - 255) * opacity_of(image) + 255;
 }
 
 double ratio(std::int64_t to, int from) { return static_cast<double>(to) / from; }
@@ -161,6 +174,23 @@ VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
           ->set("ody", -0.5 - static_cast<double>(crop.top))));
 }
 
+// `convert` gives three float bands from 0 to 255.
+Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
+                  const std::function<VImage(const VImage&)>& convert) {
+  return reading(path, [&] {
+    VImage stored = open_picture(path);
+    const Size size = upright_size(stored);
+    if (is_jpeg(stored)) stored = open_picture(path, jpeg_shrink(size, crop.scaled));
+    const VImage colour = convert(stored);
+    const VImage fitted =
+        crop.scaled > size ? enlarge_and_crop(colour, crop, bucket) : shrink_and_crop(colour, crop, bucket);
+    std::size_t length = 0;
+    const GlibMemory pixels(fitted.write_to_memory(&length), g_free);
+    const auto* first = static_cast<const std::uint8_t*>(pixels.get());
+    return Image{.size = bucket, .rgb = {first, first + length}};
+  });
+}
+
 }  // namespace
 
 Size picture_size(const fs::path& path) {
@@ -183,18 +213,20 @@ void verify_picture(const fs::path& path) {
 }
 
 Image load_picture(const fs::path& path, Size bucket) {
-  return reading(path, [&] {
-    VImage stored = open_picture(path);
-    const Size size = upright_size(stored);
-    const Crop crop = central_crop(size, bucket);
-    if (is_jpeg(stored)) stored = open_picture(path, jpeg_shrink(size, crop.scaled));
-    const VImage colour = srgb_on_white(stored);
-    const VImage fitted =
-        crop.scaled > size ? enlarge_and_crop(colour, crop, bucket) : shrink_and_crop(colour, crop, bucket);
-    std::size_t length = 0;
-    const GlibMemory pixels(fitted.write_to_memory(&length), g_free);
-    const auto* first = static_cast<const std::uint8_t*>(pixels.get());
-    return Image{.size = bucket, .rgb = {first, first + length}};
+  return load_picture(path, bucket, central_crop(picture_size(path), bucket));
+}
+
+Image load_picture(const fs::path& path, Size bucket, const Crop& crop) {
+  return load_fitted(path, bucket, crop, srgb_on_white);
+}
+
+Image load_mask(const fs::path& path, MaskChannel channel, Size bucket, const Crop& crop) {
+  return load_fitted(path, bucket, crop, [&](const VImage& image) {
+    // What is transparent in a mask does not train.
+    const VImage weight = channel == MaskChannel::opacity
+                              ? opacity_of(image) * 255
+                              : to_srgb(colours_of(image)).bandmean() * opacity_of(image);
+    return VImage::bandjoin({weight, weight, weight});
   });
 }
 

@@ -27,6 +27,14 @@ void verify_picture(const fs::path& path);
 // Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
 Image load_picture(const fs::path& path, Size bucket);
 
+// The same, with a crop that was worked out for this picture's size.
+Image load_picture(const fs::path& path, Size bucket, const Crop& crop);
+
+enum class MaskChannel { brightness, opacity };
+
+// That channel in all three bands. The picture is stretched to crop.scaled, whatever its own shape.
+Image load_mask(const fs::path& path, MaskChannel channel, Size bucket, const Crop& crop);
+
 // Atomically. Throws RunError.
 void save_png(const Image& image, const fs::path& path);
 

@@ -1,6 +1,7 @@
 #include "history/comparison.h"
 
 #include <algorithm>
+#include <set>
 
 #include "project/schema.h"
 
@@ -13,12 +14,14 @@ std::vector<SettingDifference> differing_settings(const std::vector<StoredRun>& 
       runs, {}, [](const StoredRun& run) { return run.project.settings.datasets.size(); });
   for_each_value(widest->project.settings, [&](const Setting& setting, std::size_t dataset) {
     std::vector<std::string> values;
+    std::set<SettingValue> distinct;
     for (const StoredRun& run : runs) {
       const Settings& settings = run.project.settings;
       const bool absent = setting.per_dataset() && dataset >= settings.datasets.size();
       values.push_back(absent ? "(none)" : value_text(setting.read(settings, dataset)));
+      distinct.insert(absent ? setting.default_value() : setting.read(settings, dataset));
     }
-    if (std::ranges::count(values, values.front()) < std::ssize(values)) {
+    if (distinct.size() > 1) {
       differences.push_back({setting.numbered_key(dataset), std::move(values)});
     }
   });

@@ -47,7 +47,14 @@ void RunWriter::apply(const std::vector<Event>& events) {
       steps.insert(*position_.run, *step);
       position_.step = step->step;
     }
-    if (std::holds_alternative<BlocksEvent>(event)) store_replacing(event);
+    if (std::holds_alternative<BlocksEvent>(event) || std::holds_alternative<SourceLossesEvent>(event)) {
+      store_replacing(event);
+    }
+    if (const auto* rescue = std::get_if<RescueEvent>(&event)) {
+      forget_after(position_.step = rescue->step);
+      store(rescue->step, event);
+    }
+    if (const auto* validation = std::get_if<ValidationEvent>(&event)) store(validation->step, event);
     if (const auto* inspection = std::get_if<InspectionEvent>(&event)) store(inspection->step, event);
     if (const auto* preview = std::get_if<PreviewEvent>(&event)) store(preview->step, event);
     if (const auto* checkpoint = std::get_if<CheckpointEvent>(&event)) store(checkpoint->step, event);
@@ -62,6 +69,10 @@ void RunWriter::start(const StartedEvent& event) {
     take_over(earlier && is_continued_by(*earlier, event) ? *earlier : untrained_run());
   }
   forget_after(event.step);
+  if (event.step == 0) {
+    // What came before step 1 is about to come again.
+    database_.execute("DELETE FROM events WHERE run = ? AND kind <> 'warning'", *position_.run);
+  }
   position_.step = event.step;
   database_.execute(
       "UPDATE runs SET steps = ?, model_fingerprint = ?, data_fingerprint = ?, libtorch_version = ? "
@@ -157,8 +168,6 @@ void RunWriter::forget_after(std::int64_t step) {
   database_.execute("UPDATE events SET step = ?2 WHERE run = ?1 AND step > ?2 AND kind = 'warning'", run,
                     step);
   database_.execute("DELETE FROM events WHERE run = ? AND step > ?", run, step);
-  // The first previews are about to be drawn again.
-  if (step == 0) database_.execute("DELETE FROM events WHERE run = ? AND kind = 'preview'", run);
 }
 
 // Kept in the run's own row, so that listing runs reads no steps.

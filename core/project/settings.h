@@ -17,12 +17,23 @@ struct ModelSettings {
   fs::path vae;                          // empty: the model's own
   std::optional<Prediction> prediction;  // unset: detected
   Switch zero_terminal_snr = Switch::automatic;
+  std::int64_t clip_skip = 1;
 };
 
 struct DatasetSettings {
   fs::path path;
   std::string trigger;
-  std::vector<std::string> exclude;  // relative to the folder
+  std::vector<std::string> exclude;        // relative to the folder
+  std::optional<std::int64_t> repeats;     // unset: from the folders' names
+  std::optional<std::int64_t> resolution;  // unset: train.resolution
+  bool shuffle_tags = false;
+  std::int64_t keep_tags = 0;
+  double tag_dropout = 0;
+  double caption_dropout = 0;
+  bool flip = false;
+  bool random_crop = false;
+  fs::path masks;
+  bool alpha_mask = false;
 };
 
 enum class TargetPreset { attention, standard, all };
@@ -39,6 +50,9 @@ struct AdapterSettings {
   Targets targets;
   bool text_encoder = false;
   fs::path init_from;
+  std::optional<std::int64_t> conv_rank;  // unset: the rank
+  std::optional<double> conv_alpha;       // unset: the scale of the other layers
+  double dropout = 0;
 };
 
 struct TrainSettings {
@@ -49,11 +63,24 @@ struct TrainSettings {
   std::int64_t batch_size = 1;
   std::int64_t accumulation = 1;
   double learning_rate = 1e-4;
+  std::optional<double> text_encoder_learning_rate;
+  double lora_plus = 1;
   Schedule schedule = Schedule::cosine;
+  std::int64_t cycles = 1;
+  OptimizerKind optimizer = OptimizerKind::adamw;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double prodigy_coefficient = 1;
   std::int64_t warmup_steps = 0;
   double weight_decay = 0.01;
-  double clip_norm = 1.0;                  // 0: no clipping
-  double min_snr_gamma = 0;                // 0: off
+  double clip_norm = 1.0;    // 0: no clipping
+  double min_snr_gamma = 0;  // 0: off
+  LossKind loss = LossKind::mse;
+  double huber_c = 0.1;
+  HuberSchedule huber_schedule = HuberSchedule::snr;
+  double noise_offset = 0;
+  std::int64_t min_timestep = 0;
+  std::int64_t max_timestep = 1000;        // the first that is not drawn
   std::optional<std::int64_t> resolution;  // unset: the model's own
   bool buckets = true;
   std::int64_t seed = 42;
@@ -74,7 +101,15 @@ struct CacheSettings {
 };
 
 struct CheckpointSettings {
-  std::int64_t every = 250;  // 0: only on stopping and at the end
+  std::int64_t every = 250;  // 0: only by the clock, on stopping and at the end
+  double minutes = 15;
+  std::optional<std::int64_t> keep;  // unset: all
+};
+
+struct ValidationSettings {
+  double share = 0;                   // 0: no validation
+  std::optional<std::int64_t> every;  // unset: checkpoint.every
+  std::int64_t timesteps = 4;
 };
 
 struct PreviewSettings {
@@ -106,6 +141,7 @@ struct Settings {
   PrecisionSettings precision;
   CacheSettings cache;
   CheckpointSettings checkpoint;
+  ValidationSettings validation;
   PreviewSettings preview;
   OutputSettings output;
 };

@@ -80,7 +80,8 @@ std::vector<SettingChange> compare_settings(const Settings& before, const Settin
     };
     const auto earlier = value_in(before);
     const auto later = value_in(after);
-    if (earlier == later) return;
+    // A dataset that comes or goes is told by the keys that it sets.
+    if (earlier.value_or(setting.default_value()) == later.value_or(setting.default_value())) return;
     changes.push_back({.key = setting.numbered_key(dataset),
                        .before = earlier ? value_text(*earlier) : "(none)",
                        .after = later ? value_text(*later) : "(none)",

@@ -22,6 +22,15 @@ struct CheckedImage {
   std::int64_t bucket_height = 0;
   std::int64_t tokens = 0;
   std::int64_t repeats = 1;
+  bool held_out = false;
+};
+
+// Bytes that a run from the beginning adds, and what each disk has free.
+struct DiskNeed {
+  std::int64_t output = 0;
+  std::int64_t output_free = 0;
+  std::int64_t cache = 0;  // were it empty
+  std::int64_t cache_free = 0;
 };
 
 struct PlannedPrecision {
@@ -43,6 +52,7 @@ struct CheckReport {
   std::int64_t steps_per_epoch = 0;
   std::int64_t adapter_modules = 0;
   std::int64_t adapter_parameters = 0;
+  DiskNeed disk;
   std::vector<std::string> warnings;
 };
 

@@ -70,6 +70,15 @@ class FieldReader {
     field("loss", example.loss);
   }
 
+  static void read(const Object& json, SourceLoss& source) {
+    const FieldReader field(json);
+    field("path", source.path);
+    field("looks", source.looks);
+    field("loss", source.loss);
+    field("relative", source.relative);
+    field("stands_out", source.stands_out);
+  }
+
   static void read(const Object& json, StepSeconds& seconds) {
     const FieldReader field(json);
     field("inputs", seconds.inputs);
@@ -149,6 +158,29 @@ CheckpointEvent checkpoint_from(const FieldReader& field) {
   return event;
 }
 
+ValidationEvent validation_from(const FieldReader& field) {
+  ValidationEvent event;
+  field("step", event.step);
+  field("loss", event.loss);
+  field("best_step", event.best_step);
+  return event;
+}
+
+SourceLossesEvent source_losses_from(const FieldReader& field) {
+  SourceLossesEvent event;
+  field("step", event.step);
+  field("sources", event.sources);
+  return event;
+}
+
+RescueEvent rescue_from(const FieldReader& field) {
+  RescueEvent event;
+  field("step", event.step);
+  field("module", event.module);
+  field("moved", event.moved);
+  return event;
+}
+
 PauseEvent pause_from(const FieldReader& field) {
   PauseEvent event;
   field("paused", event.paused);
@@ -184,6 +216,9 @@ std::optional<Event> event_from_json(const nlohmann::ordered_json& json) {
   if (kind == "inspection") return inspection_from(field);
   if (kind == "preview") return preview_from(field);
   if (kind == "checkpoint") return checkpoint_from(field);
+  if (kind == "validation") return validation_from(field);
+  if (kind == "source_losses") return source_losses_from(field);
+  if (kind == "rescue") return rescue_from(field);
   if (kind == "pause") return pause_from(field);
   if (kind == "warning") return warning_from(field);
   if (kind == "finished") return finished_from(field);

@@ -99,6 +99,27 @@ Json fields(const CheckpointEvent& event) {
           {"export", or_null(event.exported)}};
 }
 
+Json fields(const ValidationEvent& event) {
+  return {
+      {"event", "validation"}, {"step", event.step}, {"loss", event.loss}, {"best_step", event.best_step}};
+}
+
+Json fields(const SourceLossesEvent& event) {
+  Json sources = Json::array();
+  for (const SourceLoss& source : event.sources) {
+    sources.push_back({{"path", source.path},
+                       {"looks", source.looks},
+                       {"loss", source.loss},
+                       {"relative", source.relative},
+                       {"stands_out", source.stands_out}});
+  }
+  return {{"event", "source_losses"}, {"step", event.step}, {"sources", sources}};
+}
+
+Json fields(const RescueEvent& event) {
+  return {{"event", "rescue"}, {"step", event.step}, {"module", event.module}, {"moved", event.moved}};
+}
+
 Json fields(const PauseEvent& event) { return {{"event", "pause"}, {"paused", event.paused}}; }
 
 Json fields(const WarningEvent& event) { return {{"event", "warning"}, {"message", event.message}}; }

@@ -92,6 +92,34 @@ struct CheckpointEvent {
   std::string exported;
 };
 
+// The loss on the held-out examples, with fixed noise.
+struct ValidationEvent {
+  std::int64_t step = 0;
+  double loss = 0;
+  std::int64_t best_step = 0;  // so far; 0: none yet
+};
+
+struct SourceLoss {
+  std::string path;
+  std::int64_t looks = 0;
+  double loss = 0;
+  double relative = 1;      // to that of the typical source at the same timesteps
+  bool stands_out = false;  // is higher than chance explains
+};
+
+// The recent loss of each picture that was trained on.
+struct SourceLossesEvent {
+  std::int64_t step = 0;
+  std::vector<SourceLoss> sources;
+};
+
+// Modules went to fp32, and the run went back to the state after `step`. Later steps come again.
+struct RescueEvent {
+  std::int64_t step = 0;
+  std::string module;  // the first that overflowed
+  std::vector<std::string> moved;
+};
+
 struct PauseEvent {
   bool paused = false;
   std::string problem;  // see Channel::hold_unsaved_runs
@@ -113,7 +141,8 @@ struct FinishedEvent {
 };
 
 using Event = std::variant<ProgressEvent, StartedEvent, BlocksEvent, StepEvent, InspectionEvent, PreviewEvent,
-                           CheckpointEvent, PauseEvent, WarningEvent, FinishedEvent>;
+                           CheckpointEvent, ValidationEvent, SourceLossesEvent, RescueEvent, PauseEvent,
+                           WarningEvent, FinishedEvent>;
 
 enum class Command { pause, resume, stop, save, preview };
 

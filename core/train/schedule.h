@@ -14,6 +14,7 @@ struct RateSchedule {
   double peak = 0;
   std::int64_t warmup = 0;
   std::int64_t total = 0;
+  std::int64_t cycles = 1;
 
   // The learning rate after that many applied updates.
   double at(std::int64_t updates) const {
@@ -27,6 +28,9 @@ struct RateSchedule {
         return peak * (1 - progress);
       case Schedule::cosine:
         return peak * (1 + std::cos(std::numbers::pi * progress)) / 2;
+      case Schedule::cosine_with_restarts:
+        return peak *
+               (1 + std::cos(std::numbers::pi * std::fmod(static_cast<double>(cycles) * progress, 1))) / 2;
     }
     return peak;
   }

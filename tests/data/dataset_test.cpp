@@ -21,11 +21,11 @@ class Dataset : public testing::Test {
   }
 
   PictureSet scan(const std::string& trigger = "sks", const fs::path& inside = "") const {
-    return scan_pictures(folder / inside, trigger, make_buckets(64, 32, 128, 16));
+    return scan_pictures({folder / inside, trigger, make_buckets(64, 32, 128, 16)});
   }
 
   PictureSet scan_without(const std::vector<std::string>& excluded) const {
-    return scan_pictures(folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded);
+    return scan_pictures({folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded});
   }
 
   std::string caption_from(std::string_view bytes, const std::string& trigger = "") const {

@@ -25,6 +25,9 @@ TEST(EventJson, EveryKindOfEventComesBackWhole) {
       InspectionEvent{1, {0.1, 0.2}, {0.3, 0.4}, {1, 2, 3, 4}},
       PreviewEvent{1, "dog.png", "a \"naïve\"\ndog"},
       CheckpointEvent{1, "dog.checkpoint", "dog.safetensors"},
+      ValidationEvent{2, 0.25, 1},
+      SourceLossesEvent{1, {{"dog.png", 3, 0.5, 1.5, true}}},
+      RescueEvent{1, "unet.conv_in", {"unet.conv_in", "unet.conv_out"}},
       PauseEvent{true},
       WarningEvent{"careful"},
       FinishedEvent{Outcome::failed, 1, "dog.safetensors", "no such file", true}};

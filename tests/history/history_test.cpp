@@ -73,10 +73,10 @@ TEST_F(PastRuns, AComparisonHasOnlyTheSettingsThatDiffer) {
   const auto differences = differing_settings({history.run(1), history.run(2)});
   std::vector<std::string> keys(differences.size());
   std::ranges::transform(differences, keys.begin(), &SettingDifference::key);
-  EXPECT_THAT(keys, testing::UnorderedElementsAre("dataset.0.trigger", "dataset.1.path", "dataset.1.trigger",
-                                                  "dataset.1.exclude", "adapter.rank", "output.name"));
+  EXPECT_THAT(keys, testing::UnorderedElementsAre("dataset.0.trigger", "dataset.1.path", "adapter.rank",
+                                                  "output.name"));
   EXPECT_THAT(differences, testing::Contains(FieldsAre("adapter.rank", ElementsAre("8", "16"))));
-  EXPECT_THAT(differences, testing::Contains(FieldsAre("dataset.1.trigger", ElementsAre("(none)", "\"\""))));
+  EXPECT_THAT(differences, testing::Contains(FieldsAre("dataset.1.path", ElementsAre("(none)", testing::_))));
 }
 
 TEST_F(PastRuns, AResumeUsesTheStoredSettingsAndNotTheFile) {

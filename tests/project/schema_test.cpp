@@ -89,10 +89,14 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
   for (const Setting& setting : schema()) {
     if (!setting.may_change_on_resume) fixed.push_back(setting.key);
   }
-  EXPECT_THAT(fixed, ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr",
-                                 "adapter.rank", "adapter.alpha", "adapter.targets", "adapter.text_encoder",
-                                 "train.batch_size", "train.accumulation", "train.min_snr_gamma",
-                                 "train.resolution", "train.buckets", "train.seed", "output.name"));
+  EXPECT_THAT(fixed,
+              ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
+                          "adapter.rank", "adapter.alpha", "adapter.targets", "adapter.text_encoder",
+                          "adapter.conv_rank", "adapter.conv_alpha", "train.batch_size", "train.accumulation",
+                          "train.optimizer", "train.min_snr_gamma", "train.loss", "train.huber_c",
+                          "train.huber_schedule", "train.noise_offset", "train.min_timestep",
+                          "train.max_timestep", "train.resolution", "train.buckets", "train.seed",
+                          "validation.share", "validation.timesteps", "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {
@@ -137,7 +141,6 @@ TEST(CompareSettings, DatasetsMayComeAndGo) {
   EXPECT_THAT(compare_settings(plain_settings(), more),
               ElementsAre(FieldsAre("dataset.1.path", "(none)", "\"/cats\"", true),
                           FieldsAre("dataset.1.trigger", "(none)", "\"sks\"", true),
-                          FieldsAre("dataset.1.exclude", "(none)", "[]", true),
                           FieldsAre("train.steps", "\"auto\"", "10", true)));
   EXPECT_EQ(compare_settings(more, plain_settings()).at(0).after, "(none)");
 }

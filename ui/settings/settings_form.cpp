@@ -20,20 +20,39 @@ std::vector<SectionPlan> basic_sections() {
 }
 
 std::vector<SectionPlan> advanced_sections() {
-  return {
-      {"Learning",
-       {"train.learning_rate", "train.schedule", "train.warmup_steps", "train.epochs", "train.batch_size",
-        "train.accumulation", "train.weight_decay", "train.clip_norm", "train.min_snr_gamma", "train.seed"}},
-      {"Adapter", {"adapter.alpha", "adapter.targets", "adapter.text_encoder", "adapter.init_from"}},
-      {"Picture sizes", {"train.resolution", "train.buckets"}},
-      {"Model", {"model.vae", "model.prediction", "model.zero_terminal_snr"}},
-      {"Precision",
-       {"precision.base", "precision.overrides", "precision.initial_scale", "precision.growth_interval"}},
-      {"This machine", {"train.device", "train.recompute", "train.threads", "cache.limit_gib"}},
-      {"Previews",
-       {"preview.every", "preview.negative_prompt", "preview.sampler", "preview.steps", "preview.guidance",
-        "preview.seed", "preview.width", "preview.height"}},
-      {"Saving", {"checkpoint.every", "output.dir", "output.dtype", "output.format"}}};
+  return {{"Learning",
+           {"train.learning_rate", "train.text_encoder_learning_rate", "train.lora_plus", "train.schedule",
+            "train.cycles", "train.warmup_steps", "train.epochs", "train.batch_size", "train.accumulation",
+            "train.seed"}},
+          {"Optimizer",
+           {"train.optimizer", "train.weight_decay", "train.clip_norm", "train.beta1", "train.beta2",
+            "train.prodigy_coefficient"}},
+          {"Loss and noise",
+           {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma",
+            "train.noise_offset", "train.min_timestep", "train.max_timestep"}},
+          {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
+          {"Adapter",
+           {"adapter.alpha", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout",
+            "adapter.text_encoder", "adapter.init_from"}},
+          {"Picture sizes", {"train.resolution", "train.buckets"}},
+          {"Model", {"model.vae", "model.prediction", "model.zero_terminal_snr", "model.clip_skip"}},
+          {"Precision",
+           {"precision.base", "precision.overrides", "precision.initial_scale", "precision.growth_interval"}},
+          {"This machine", {"train.device", "train.recompute", "train.threads", "cache.limit_gib"}},
+          {"Previews",
+           {"preview.every", "preview.negative_prompt", "preview.sampler", "preview.steps",
+            "preview.guidance", "preview.seed", "preview.width", "preview.height"}},
+          {"Saving",
+           {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
+            "output.format"}}};
+}
+
+std::vector<const char*> dataset_keys() {
+  std::vector<const char*> keys;
+  for (const Setting& setting : schema()) {
+    if (setting.per_dataset()) keys.push_back(setting.key.c_str());
+  }
+  return keys;
 }
 
 bool takes_tab(const QWidget* widget) {
@@ -121,8 +140,7 @@ void SettingsForm::follow_datasets() {
   clear_layout(datasets_);
   dataset_sections_.clear();
   for (std::size_t dataset = 0; dataset < count; ++dataset) {
-    dataset_sections_.push_back(make_section(
-        dataset_heading(dataset), {"dataset.path", "dataset.trigger", "dataset.exclude"}, false, dataset));
+    dataset_sections_.push_back(make_section(dataset_heading(dataset), dataset_keys(), false, dataset));
     datasets_->addWidget(dataset_sections_.back().card);
   }
   // New widgets join the end of the Tab order, so each is put in front of the first fixed one.

@@ -17,7 +17,7 @@ void keep_first(std::size_t count, std::initializer_list<std::vector<double>*> c
   for (std::vector<double>* column : columns) column->resize(count);
 }
 
-// A resume repeats the steps that came after its checkpoint.
+// A resume or a rescue repeats the steps that came after the state that it returns to.
 void forget_after(RunLog& log, std::int64_t step) {
   const auto kept = [&](const std::vector<double>& steps) {
     return static_cast<std::size_t>(std::ranges::upper_bound(steps, static_cast<double>(step)) -
@@ -31,6 +31,7 @@ void forget_after(RunLog& log, std::int64_t step) {
   std::erase_if(log.examples, [&](const TimestepLoss& example) { return example.step > step; });
   std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
   log.previews.erase(log.previews.upper_bound(step), log.previews.end());
+  log.validations.erase(log.validations.upper_bound(step), log.validations.end());
 }
 
 // A diffusion loss is mostly the luck of the timestep, so the window is wide: a twentieth of the run.
@@ -100,6 +101,14 @@ void gather(RunLog& log, const FinishedEvent& event) {
   }
 }
 
+void gather(RunLog& log, const ValidationEvent& event) {
+  log.validations[event.step] = event;
+  log.lines.push_back({concat("Validation loss at step ", event.step, ": ", event.loss,
+                              event.step > 0 && event.step == event.best_step ? ", the best so far." : ".")});
+}
+
+void gather(RunLog& log, const SourceLossesEvent& event) { log.source_losses = event; }
+void gather(RunLog& log, const RescueEvent& event) { forget_after(log, event.step); }
 void gather(RunLog& log, const BlocksEvent& event) { log.modules = event.blocks; }
 void gather(RunLog& log, const InspectionEvent& event) { log.inspections.push_back(event); }
 void gather(RunLog& log, const PauseEvent& event) {

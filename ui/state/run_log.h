@@ -48,6 +48,8 @@ struct RunLog {
   std::vector<InspectionEvent> inspections;
   std::map<std::int64_t, std::vector<PreviewEvent>> previews;
   std::map<std::int64_t, CheckpointEvent> checkpoints;
+  std::map<std::int64_t, ValidationEvent> validations;
+  SourceLossesEvent source_losses;  // the newest
   std::vector<LogLine> lines;
   std::optional<RunStatus> stored_status;  // of a run that this window is not training
   std::optional<std::int64_t> stored_id;
@@ -59,6 +61,9 @@ struct RunLog {
   OutputFolder output() const { return {project.settings.output.dir, project.settings.output.name}; }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }
+  // By validation loss. 0: none.
+  std::int64_t best_step() const { return validations.empty() ? 0 : validations.rbegin()->second.best_step; }
+
   // The mean of the last few. Unset before the first.
   std::optional<double> seconds_per_step() const;
 };

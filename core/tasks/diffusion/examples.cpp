@@ -13,7 +13,7 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model, const 
   const ClipTokenizer tokenizer;
   const std::vector<Size> buckets = training_buckets(resolution_, settings.train.buckets);
   for (const DatasetSettings& dataset : settings.datasets) {
-    const PictureSet set = scan_pictures(dataset.path, dataset.trigger, buckets, dataset.exclude, stop);
+    const PictureSet set = scan_pictures({dataset.path, dataset.trigger, buckets, dataset.exclude}, stop);
     warnings_.insert(warnings_.end(), set.warnings.begin(), set.warnings.end());
     for (const Picture& picture : set.pictures) {
       if (is_preview(picture.path, settings.output.dir)) continue;

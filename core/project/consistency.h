@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "project/settings.h"
+
+// Rules between keys. They are not part of loading, since an editor changes one key at a time.
+namespace halftune {
+
+// Throws InputError for keys that cannot train together.
+void require_consistent(const Settings& settings);
+
+// For keys that are set but have no effect, or are unlikely to be meant.
+std::vector<std::string> settings_warnings(const Settings& settings);
+
+}  // namespace halftune
