@@ -77,7 +77,7 @@ download_clip_merges() {
 }
 
 download_python_tools() {
-  say "downloading the reference libraries and the test and lint tools (200 MB) into $VENV"
+  say "downloading the reference libraries and the test and lint tools (250 MB) into $VENV"
   pip install --requirement "$ROOT/packaging/requirements-dev.txt" "torch==$TORCH_VERSION"
 }
 

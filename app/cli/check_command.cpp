@@ -15,7 +15,8 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
                       {"caption", image.caption},
                       {"bucket", {image.bucket_width, image.bucket_height}},
                       {"tokens", image.tokens},
-                      {"repeats", image.repeats}});
+                      {"repeats", image.repeats},
+                      {"held_out", image.held_out}});
   }
   auto precision = nlohmann::ordered_json::array();
   for (const PlannedPrecision& rule : report.precision) {
@@ -32,6 +33,11 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
           {"device", report.device},
           {"recompute", report.recompute},
           {"precision", precision},
+          {"disk",
+           {{"output", report.disk.output},
+            {"output_free", report.disk.output_free},
+            {"cache", report.disk.cache},
+            {"cache_free", report.disk.cache_free}}},
           {"warnings", report.warnings}};
 }
 
@@ -47,6 +53,11 @@ void print_report(const CheckReport& report) {
   for (const auto& [size, count] : buckets) {
     row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
+  std::vector<std::string> held_out;
+  for (const CheckedImage& image : report.images) {
+    if (image.held_out) held_out.push_back(image.path.filename().string());
+  }
+  if (!held_out.empty()) row("Held out", first_few(held_out));
   row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
                              report.images.front().path.filename().string()));
 
@@ -60,6 +71,11 @@ void print_report(const CheckReport& report) {
         fmt::format("{:<16} {} stored, {} products ({})", rule.module, name_of(rule.storage),
                     name_of(rule.compute), rule.reason));
   }
+  const DiskNeed& disk = report.disk;
+  row("Disk", fmt::format("up to {} of output, with {} free", readable_bytes(disk.output),
+                          readable_bytes(disk.output_free)));
+  row("", fmt::format("up to {} of cache, with {} free", readable_bytes(disk.cache),
+                      readable_bytes(disk.cache_free)));
   for (const std::string& warning : report.warnings) print_warning(warning);
 }
 

@@ -85,6 +85,8 @@ Action add_sample(CLI::App& command) {
   command.add_option("--width", picture.width, "Default: the model's own");
   command.add_option("--height", picture.height, "Default: the model's own");
   command.add_option("--vae", request->model.vae, "A separate VAE");
+  command.add_option("--clip-skip", request->model.clip_skip, "2 for many anime models; not for SDXL")
+      ->check(CLI::Range(1, 12));
   add_choice<Prediction>(command, "--prediction", request->model.prediction, "Default: detected");
   add_choice<Precision>(command, "--precision", request->precision.base,
                         "Default: fp16; the VAE is always fp32");

@@ -108,6 +108,7 @@ void ConsolePrinter::show(const PreviewEvent& event) {
 }
 
 void ConsolePrinter::show(const CheckpointEvent& event) {
+  if (event.interim) return note(fmt::format("Step {} is safe to resume from", event.step));
   note(fmt::format("Saved step {}: {}", event.step,
                    short_path(event.exported.empty() ? event.path : event.exported)));
 }

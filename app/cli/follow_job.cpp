@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <iostream>
+#include <utility>
+
 #include "app/cli/commands.h"
 #include "app/cli/console_printer.h"
 #include "app/cli/signal_relay.h"
@@ -23,6 +26,7 @@ FinishedEvent follow_events(const Worker::Job& job, bool json, const std::string
   };
 
   Worker worker(job);
+  bool stdout_open = true;
   while (true) {
     for (const Command command : signals.take_commands()) worker.channel().send(command);
     print_recorder_warnings();
@@ -36,6 +40,9 @@ FinishedEvent follow_events(const Worker::Job& job, bool json, const std::string
         return *finished;
       }
       print(event);
+      if (std::exchange(stdout_open, static_cast<bool>(std::cout)) && !std::cout) {
+        print_warning("Standard output is closed or full. The work goes on without it.");
+      }
     }
   }
 }

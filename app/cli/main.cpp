@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 
 #include "app/cli/command_line.h"
@@ -10,6 +13,10 @@ int main(int argc, char** argv) {
   // A closed pipe or a file size limit becomes a failed write, which a run survives.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A file that took the number of a closed stream would get the console's text written into it.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
   try {
     return halftune::run_command_line(*halftune::make_engine(), argc, argv);
   } catch (const halftune::InputError& error) {

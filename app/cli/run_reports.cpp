@@ -60,7 +60,7 @@ Report details_json(const RunDetails& details) {
   json["device"] = text_or_null(details.device);
   json["settings"] = settings_json(details.run);
   json["checkpoints"] = Report::array();
-  for (const auto& [step, path, exported] : details.checkpoints) {
+  for (const auto& [step, path, exported, interim] : details.checkpoints) {
     json["checkpoints"].push_back({{"step", step}, {"path", path}, {"export", text_or_null(exported)}});
   }
   json["previews"] = Report::array();
@@ -142,7 +142,7 @@ void print_runs(const std::vector<StoredRun>& runs, bool json) {
 void print_run(const RunDetails& details, bool json) {
   if (json) return print_json(details_json(details));
   Table checkpoints;
-  for (const auto& [step, path, exported] : details.checkpoints) {
+  for (const auto& [step, path, exported, interim] : details.checkpoints) {
     checkpoints.push_back({std::to_string(step), short_path(exported.empty() ? path : exported)});
   }
   Table previews;

@@ -30,9 +30,12 @@ UNetConfig small_unet_config() {
           .linear_projection = true};
 }
 
+void RandomTask::reload(const PrecisionPlan& precision) {
+  unet_.emplace(Weights("unet", fetch_random(1), precision, options_.device), options_.unet);
+}
+
 void RandomTask::prepare(Channel& /*channel*/) {
-  const auto plan = PrecisionPlan::uniform({"unet"}, options_.precision, "");
-  unet_.emplace(Weights("unet", fetch_random(1), plan, options_.device), options_.unet);
+  reload(PrecisionPlan::uniform({"unet"}, options_.precision, ""));
   std::uint64_t seed = 0;
   for (const auto& [name, weight] : unet_->tensors()) {
     if (weight.dim() < 2 || (!options_.adapt_every_layer && name.find(".attn") == std::string::npos)) {
@@ -46,7 +49,7 @@ void RandomTask::prepare(Channel& /*channel*/) {
   }
 }
 
-at::Tensor RandomTask::prediction(std::int64_t step) const {
+at::Tensor RandomTask::prediction(std::int64_t step, RangeWatch* watch, bool with_adapter) const {
   std::uint64_t seed = step * 10;
   const auto draw = [&](at::IntArrayRef shape) { return normal_noise(shape, ++seed).to(options_.device); };
   const UNetConfig& config = options_.unet;
@@ -54,13 +57,14 @@ at::Tensor RandomTask::prediction(std::int64_t step) const {
                                 .pooled = draw({1, config.added_width - size_id_count * size_feature_width}),
                                 .size_ids = (draw({1, size_id_count}).abs() * 100).round()};
   const at::Tensor latents = draw({1, latent_channels, options_.latent_side, options_.latent_side});
-  return (*unet_)(latents, at::full({1}, step * 137 % 1000, latents.options()), condition,
-                  {.adapter = &adapter_, .recompute = options_.recompute});
+  return (*unet_)(
+      latents, at::full({1}, step * 137 % 1000, latents.options()), condition,
+      {.adapter = with_adapter ? &adapter_ : nullptr, .recompute = options_.recompute, .watch = watch});
 }
 
-PartLoss RandomTask::loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) {
-  const at::Tensor output = prediction(step);
-  return {(output - normal_noise(output.sizes(), step * 10).to(options_.device)).square().mean()};
+PartLoss RandomTask::loss(const PartRequest& request, Channel& /*channel*/) {
+  const at::Tensor output = prediction(request.step, request.watch, request.with_adapter);
+  return {(output - normal_noise(output.sizes(), request.step * 10).to(options_.device)).square().mean()};
 }
 
 void RandomTask::preview(std::int64_t step, Channel& /*channel*/) const {
@@ -75,7 +79,7 @@ void RandomTask::export_to(const fs::path& path, std::int64_t /*step*/) const {
 
 StepOptions RandomTask::step_options() const {
   return {.schedule = {.peak = 1e-4},
-          .weight_decay = 0.01,
+          .optimizer = {.weight_decay = 0.01},
           .clip_norm = 1,
           .scaler = {.enabled = options_.precision == Precision::fp16}};
 }

@@ -23,14 +23,15 @@ class RandomTask final : public Task {
   explicit RandomTask(RandomTaskOptions options) : options_(std::move(options)), adapter_(options_.device) {}
 
   void prepare(Channel& channel) override;
+  void reload(const PrecisionPlan& precision) override;
   Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override { return unet_->tensors(); }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  PartLoss loss(std::int64_t step, std::int64_t part, Channel& channel) override;
+  PartLoss loss(const PartRequest& request, Channel& channel) override;
   void preview(std::int64_t step, Channel& channel) const override;
   void export_to(const fs::path& path, std::int64_t step) const override;
 
-  at::Tensor prediction(std::int64_t step) const;
+  at::Tensor prediction(std::int64_t step, RangeWatch* watch = nullptr, bool with_adapter = true) const;
   StepOptions step_options() const;
 
  private:

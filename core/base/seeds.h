@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,12 @@ class Random {
  private:
   std::uint64_t state_;
 };
+
+constexpr std::uint64_t seed_of(std::string_view text) {
+  std::uint64_t seed = 0;
+  for (const char letter : text) seed = Random(seed ^ static_cast<unsigned char>(letter)).next();
+  return seed;
+}
 
 constexpr std::uint64_t derive_seed(std::int64_t seed, Purpose purpose, std::int64_t position) {
   const std::uint64_t run = Random(static_cast<std::uint64_t>(seed)).next();

@@ -47,7 +47,8 @@ struct ClipConfig {
   std::int64_t pooled_width = 0;  // 0: gives no pooled vector
   std::int64_t pad_id = 0;
   ClipActivation activation = ClipActivation::quick_gelu;
-  bool penultimate = false;  // SDXL takes the states before the last block, with no final norm
+  bool penultimate = false;         // SDXL takes the states before the last block, with no final norm
+  std::int64_t skipped_blocks = 0;  // at the end, for clip skip
 };
 
 constexpr std::int64_t latent_channels = 4;

@@ -19,13 +19,13 @@ ClipTextEncoder::Block::Block(const Weights& weights, const ClipConfig& config)
       activation_(config.activation) {}
 
 at::Tensor ClipTextEncoder::Block::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor normed = norm1_(input);
+  const at::Tensor normed = norm1_(input, pass);
   const at::Tensor query = query_(normed, pass);
   const at::Tensor key = key_(normed, pass);
   const at::Tensor value = value_(normed, pass);
   const at::Tensor tokens =
       input + output_(attention_product(query, key, value, heads_, /*causal=*/true), pass);
-  const at::Tensor hidden = expand_(norm2_(tokens), pass);
+  const at::Tensor hidden = expand_(norm2_(tokens, pass), pass);
   const at::Tensor active =
       activation_ == ClipActivation::gelu ? at::gelu(hidden) : hidden * at::sigmoid(1.702 * hidden);
   return tokens + contract_(active, pass);
@@ -33,6 +33,7 @@ at::Tensor ClipTextEncoder::Block::operator()(const at::Tensor& input, const Pas
 
 ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& config)
     : penultimate_(config.penultimate),
+      last_block_(static_cast<std::size_t>(config.blocks - 1 - config.skipped_blocks)),
       token_embedding_((weights / "text_model.embeddings.token_embedding")
                            .get("weight", {config.vocabulary, config.width})),
       position_embedding_((weights / "text_model.embeddings.position_embedding")
@@ -50,13 +51,13 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
 ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) const {
   const at::Device device = token_embedding_.device();
   at::Tensor tokens = at::embedding(token_embedding_, ids.to(device)) + position_embedding_;
-  for (std::size_t index = 0; index + 1 < blocks_.size(); ++index) {
+  for (std::size_t index = 0; index < last_block_; ++index) {
     tokens = run_block(blocks_[index], tokens, pass);
   }
 
   ClipOutput output{.states = tokens};
   if (penultimate_ && !projection_) return output;
-  const at::Tensor last = final_norm_(run_block(blocks_.back(), tokens, pass));
+  const at::Tensor last = final_norm_(run_block(blocks_[last_block_], tokens, pass), pass);
   if (!penultimate_) output.states = last;
   if (projection_) {
     const at::Tensor first_end = ids.eq(clip_end_id).to(at::kInt).argmax(1).to(device);

@@ -41,6 +41,7 @@ class ClipTextEncoder {
   };
 
   bool penultimate_;
+  std::size_t last_block_;  // that is run
   at::Tensor token_embedding_;
   at::Tensor position_embedding_;
   std::vector<Block> blocks_;

@@ -18,9 +18,9 @@ Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
 }
 
 at::Tensor Resnet::operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const {
-  at::Tensor hidden = conv1_(at::silu(norm1_(input)), pass);
+  at::Tensor hidden = conv1_(at::silu(norm1_(input, pass)), pass);
   if (time_projection_) hidden = hidden + (*time_projection_)(at::silu(time), pass).unsqueeze(2).unsqueeze(3);
-  hidden = conv2_(at::silu(norm2_(hidden)), pass);
+  hidden = conv2_(at::silu(norm2_(hidden, pass)), pass);
   return (shortcut_ ? (*shortcut_)(input, pass) : input) + hidden;
 }
 

@@ -33,10 +33,10 @@ TransformerBlock::TransformerBlock(const Weights& weights, const UNetLevel& leve
 
 at::Tensor TransformerBlock::operator()(const at::Tensor& input, const at::Tensor& context,
                                         const Pass& pass) const {
-  const at::Tensor normed = norm1_(input);
+  const at::Tensor normed = norm1_(input, pass);
   at::Tensor tokens = input + self_attention_(normed, normed, pass);
-  tokens = tokens + cross_attention_(norm2_(tokens), context, pass);
-  const auto value_and_gate = expand_(norm3_(tokens), pass).chunk(2, -1);
+  tokens = tokens + cross_attention_(norm2_(tokens, pass), context, pass);
+  const auto value_and_gate = expand_(norm3_(tokens, pass), pass).chunk(2, -1);
   return tokens + contract_(value_and_gate[0] * at::gelu(value_and_gate[1]), pass);
 }
 
@@ -60,7 +60,7 @@ SpatialTransformer::SpatialTransformer(const Weights& weights, const UNetConfig&
 at::Tensor SpatialTransformer::operator()(const at::Tensor& input, const at::Tensor& context,
                                           const Pass& pass) const {
   const bool linear = std::holds_alternative<Linear>(entry_);
-  const at::Tensor normed = norm_(input);
+  const at::Tensor normed = norm_(input, pass);
   at::Tensor tokens = linear ? std::get<Linear>(entry_)(to_tokens(normed), pass)
                              : to_tokens(std::get<Conv2d>(entry_)(normed, pass));
   for (const TransformerBlock& block : blocks_) tokens = run_block(block, tokens, context, pass);

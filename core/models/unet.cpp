@@ -118,7 +118,7 @@ at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timeste
       hidden = (*block.resampler)(at::upsample_nearest2d(hidden, skips.back().sizes().slice(2)), pass);
     }
   }
-  return exit_(at::silu(exit_norm_(hidden)), pass).to(at::kFloat).contiguous();
+  return exit_(at::silu(exit_norm_(hidden, pass)), pass).to(at::kFloat).contiguous();
 }
 
 std::int64_t saved_activation_count(const UNetConfig& config, std::int64_t latent_pixels) {

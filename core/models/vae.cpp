@@ -37,7 +37,7 @@ VaeMiddle::VaeMiddle(const Weights& weights, const VaeConfig& config)
 
 at::Tensor VaeMiddle::operator()(const at::Tensor& input) const {
   const at::Tensor hidden = before_(input, {}, {});
-  const at::Tensor tokens = to_tokens(norm_(hidden));
+  const at::Tensor tokens = to_tokens(norm_(hidden, {}));
   return after_(hidden + to_map(attention_(tokens, tokens, {}), hidden), {}, {});
 }
 
@@ -69,7 +69,7 @@ LatentMoments VaeEncoder::operator()(const at::Tensor& pixels) const {
     // Unlike the UNet's, this one pads only the right and the bottom.
     if (level.resampler) hidden = (*level.resampler)(at::constant_pad_nd(hidden, {0, 1, 0, 1}), {});
   }
-  hidden = exit_(at::silu(exit_norm_(middle_(hidden))), {});
+  hidden = exit_(at::silu(exit_norm_(middle_(hidden), {})), {});
   const auto moments = to_moments_(hidden, {}).to(at::kFloat).chunk(2, 1);
   return {moments[0] * latent_scale_, moments[1].clamp(-30, 20).exp() * (latent_scale_ * latent_scale_)};
 }
@@ -105,7 +105,7 @@ at::Tensor VaeDecoder::operator()(const at::Tensor& latents) const {
           (*level.resampler)(at::upsample_nearest2d(hidden, {2 * hidden.size(2), 2 * hidden.size(3)}), {});
     }
   }
-  return exit_(at::silu(exit_norm_(hidden)), {}).to(at::kFloat);
+  return exit_(at::silu(exit_norm_(hidden, {})), {}).to(at::kFloat);
 }
 
 at::Tensor VaeDecoder::tiled(const at::Tensor& latents, std::int64_t tile_side) const {

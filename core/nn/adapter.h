@@ -1,5 +1,7 @@
 #pragma once
 
+#include "nn/dropout.h"
+#include "nn/range_watch.h"
 #include "nn/tensor_io.h"
 
 namespace halftune {
@@ -47,6 +49,8 @@ struct Pass {
   const Adapter* adapter = nullptr;
   double strength = 1;
   bool recompute = false;
+  Dropout dropout;
+  RangeWatch* watch = nullptr;
 };
 
 }  // namespace halftune

@@ -39,9 +39,10 @@ class Conv2d {
 class GroupNorm {
  public:
   GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon);
-  at::Tensor operator()(const at::Tensor& input) const;
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
+  std::string path_;
   at::Tensor weight_;
   at::Tensor bias_;
   std::int64_t groups_;
@@ -51,9 +52,10 @@ class GroupNorm {
 class LayerNorm {
  public:
   LayerNorm(const Weights& weights, std::int64_t width);
-  at::Tensor operator()(const at::Tensor& input) const;
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
+  std::string path_;
   at::Tensor weight_;
   at::Tensor bias_;
 };

@@ -25,14 +25,15 @@ struct Frozen {
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
                             const std::optional<at::Tensor>& down, const std::optional<at::Tensor>& up,
-                            Frozen weight, Frozen bias, double scale) {
+                            Frozen weight, Frozen bias, Frozen mask, double scale) {
     const at::Tensor rows = as_operand(input, input);
     const at::Tensor output =
         at::linear(rows, as_operand(weight.tensor, input), as_operand(bias.tensor, input));
     if (down) {
       const at::Tensor reduced = at::mm(rows, as_operand(*down, input).t());
+      if (mask.tensor.defined()) reduced.mul_(mask.tensor);
       output.addmm_(reduced, as_operand(*up, input).t(), 1, scale);
-      context->save_for_backward({weight.tensor, input, *down, *up, reduced});
+      context->save_for_backward({weight.tensor, input, *down, *up, reduced, mask.tensor});
       context->saved_data["scale"] = scale;
     } else {
       context->save_for_backward({weight.tensor});
@@ -44,12 +45,13 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const variable_list saved = context->get_saved_variables();
     const auto operand = [&](const at::Tensor& tensor) { return as_operand(tensor, gradients[0]); };
     const at::Tensor gradient = operand(gradients[0]);
-    variable_list result(6);
+    variable_list result(7);
     at::Tensor for_input = context->needs_input_grad(0) ? at::mm(gradient, operand(saved[0])) : at::Tensor();
     if (saved.size() > 1) {
       const auto& [input, down, up, reduced] = std::tie(saved[1], saved[2], saved[3], saved[4]);
       const double scale = context->saved_data["scale"].toDouble();
       const at::Tensor for_reduced = at::mm(gradient, operand(up)).mul_(scale);
+      if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
       result[1] = at::mm(for_reduced.t(), operand(input)).to(at::kFloat);
       result[2] = at::mm(gradient.t(), reduced).to(at::kFloat).mul_(scale);
       if (for_input.defined()) for_input.addmm_(for_reduced, operand(down));
@@ -135,7 +137,7 @@ at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, con
   std::vector<std::int64_t> shape = input.sizes().vec();
   shape.back() = weight.size(0);
   return LinearProduct::apply(input.flatten(0, -2), matrix(update.down), matrix(update.up),
-                              Frozen{weight.flatten(1)}, Frozen{bias}, update.scale)
+                              Frozen{weight.flatten(1)}, Frozen{bias}, Frozen{update.mask}, update.scale)
       .view(shape);
 }
 

@@ -17,6 +17,7 @@ struct LowRankUpdate {
   at::Tensor down;
   at::Tensor up;
   double scale = 1;
+  at::Tensor mask;  // optional: [rows, rank] factors for what lies between the matrices
 };
 
 // Along the input's last axis. The weight is frozen, and may be that of a 1x1 convolution.

@@ -9,7 +9,7 @@
 namespace halftune {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, at::ScalarType>, 7> stored_dtypes = {{
+constexpr std::array<std::pair<std::string_view, at::ScalarType>, 8> stored_dtypes = {{
     {"F16", at::kHalf},
     {"BF16", at::kBFloat16},
     {"F32", at::kFloat},
@@ -17,6 +17,7 @@ constexpr std::array<std::pair<std::string_view, at::ScalarType>, 7> stored_dtyp
     {"F8_E4M3", at::kFloat8_e4m3fn},
     {"F8_E5M2", at::kFloat8_e5m2},
     {"I64", at::kLong},
+    {"U8", at::kByte},
 }};
 
 }  // namespace

@@ -155,6 +155,7 @@ CheckpointEvent checkpoint_from(const FieldReader& field) {
   field("step", event.step);
   field("path", event.path);
   field("export", event.exported);
+  field("interim", event.interim);
   return event;
 }
 

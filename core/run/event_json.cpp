@@ -96,7 +96,8 @@ Json fields(const CheckpointEvent& event) {
   return {{"event", "checkpoint"},
           {"step", event.step},
           {"path", event.path},
-          {"export", or_null(event.exported)}};
+          {"export", or_null(event.exported)},
+          {"interim", event.interim}};
 }
 
 Json fields(const ValidationEvent& event) {

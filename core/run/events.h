@@ -90,6 +90,7 @@ struct CheckpointEvent {
   std::int64_t step = 0;
   std::string path;
   std::string exported;
+  bool interim = false;  // made by the clock: it has no export, and gives way to later ones
 };
 
 // The loss on the held-out examples, with fixed noise.

@@ -3,6 +3,7 @@
 #include "nn/device.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/sample.h"
+#include "tasks/step_export.h"
 #include "tasks/training_run.h"
 
 namespace halftune {
@@ -38,7 +39,7 @@ class TorchEngine final : public Engine {
   }
 
   fs::path export_adapter(const ExportRequest& request) const override {
-    return plainly([&] { return export_checkpoint(request); });
+    return plainly([&] { return export_step(request); });
   }
 };
 

@@ -30,7 +30,8 @@ void review_settings(const Settings& before, const Settings& after, Channel& cha
   std::vector<std::string> refused;
   for (const SettingChange& change : compare_settings(before, after)) {
     // Moving a project changes its paths; the fingerprints tell whether anything else did.
-    if (change.key.ends_with(".path") || change.key == "output.dir" || change.key == "adapter.init_from") {
+    if (change.key.ends_with(".path") || change.key.ends_with(".masks") || change.key == "output.dir" ||
+        change.key == "adapter.init_from") {
       continue;
     }
     (change.allowed_on_resume ? allowed : refused)
@@ -41,6 +42,19 @@ void review_settings(const Settings& before, const Settings& after, Channel& cha
                      ". Restore the earlier values, or start a new run under another output.name.");
   }
   if (!allowed.empty()) channel.warn(concat("Changed since the checkpoint: ", join(allowed, ", "), "."));
+}
+
+void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& milestones, Channel& channel) {
+  const std::string changes = data_changes(earlier.data_entries, fresh.data_entries);
+  if (!changes.empty() || fresh.data_fingerprint != earlier.data_fingerprint) {
+    channel.warn(concat("The pictures or captions have changed since the checkpoint (",
+                        changes.empty() ? "their order, repeats or buckets" : changes,
+                        "). The run goes on with the present ones."));
+  }
+  if (fresh.held_out_fingerprint != earlier.held_out_fingerprint && !milestones.validation_losses.empty()) {
+    milestones.validation_losses.clear();
+    channel.warn("The held-out pictures have changed, so the search for the best step starts anew.");
+  }
 }
 
 }  // namespace
@@ -54,12 +68,16 @@ nlohmann::json record_json(const RunRecord& record) {
           {"model", record.model_fingerprint},
           {"data", record.data_fingerprint},
           {"plans", plans},
-          {"task", record.task}};
+          {"task", record.task},
+          {"data_entries", record.data_entries},
+          {"held_out", record.held_out_fingerprint}};
 }
 
 RunRecord record_from(const nlohmann::json& json) {
   RunRecord record{
       from_snapshot(json.at("settings")), json.at("model"), json.at("data"), {}, json.at("task")};
+  record.data_entries = json.value("data_entries", std::vector<DataEntry>());
+  record.held_out_fingerprint = json.value("held_out", "");
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));
   }
@@ -87,7 +105,8 @@ std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
   return std::nullopt;
 }
 
-RunRecord continued(RunRecord fresh, const RunRecord& earlier, std::int64_t step, Channel& channel) {
+RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel) {
+  const RunRecord earlier = record_from(checkpoint.run);
   const Settings& settings = fresh.settings;
   review_settings(earlier.settings, settings, channel);
   if (fresh.model_fingerprint != earlier.model_fingerprint) {
@@ -96,9 +115,9 @@ RunRecord continued(RunRecord fresh, const RunRecord& earlier, std::int64_t step
         earlier.settings.model.path.string(),
         "), or its prediction type has changed. Restore it, or start a new run under another output.name.");
   }
-  if (fresh.data_fingerprint != earlier.data_fingerprint) {
-    channel.warn(
-        "The pictures or captions have changed since the checkpoint. The run goes on with the present ones.");
+  review_data(earlier, fresh, checkpoint.milestones, channel);
+  if (settings.precision.initial_scale != earlier.settings.precision.initial_scale) {
+    checkpoint.progress.scaler.scale = settings.precision.initial_scale;
   }
 
   RunPlan plan = fresh.plan();
@@ -110,12 +129,14 @@ RunRecord continued(RunRecord fresh, const RunRecord& earlier, std::int64_t step
   if (settings.precision.base == earlier.settings.precision.base &&
       settings.precision.overrides == earlier.settings.precision.overrides) {
     plan.precision = stored.precision;
+  } else {
+    checkpoint.milestones.rescues.clear();
   }
   if (plan.device.type() != stored.device.type()) {
     channel.warn(concat("This run was on ", stored.device.str(), " and goes on on ", plan.device.str(), "."));
   }
   fresh.plans = earlier.plans;
-  if (plan_json(plan) != plan_json(stored)) fresh.plans[step] = plan;
+  if (plan_json(plan) != plan_json(stored)) fresh.plans[checkpoint.progress.step] = plan;
   return fresh;
 }
 

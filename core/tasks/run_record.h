@@ -5,6 +5,7 @@
 #include "project/settings.h"
 #include "run/channel.h"
 #include "run/output_folder.h"
+#include "tasks/data_changes.h"
 #include "train/checkpoint.h"
 #include "train/run_plan.h"
 
@@ -17,6 +18,8 @@ struct RunRecord {
   std::string data_fingerprint;
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;
+  std::vector<DataEntry> data_entries;
+  std::string held_out_fingerprint;
 
   const RunPlan& plan() const { return plans.rbegin()->second; }
 };
@@ -28,8 +31,9 @@ RunRecord record_from(const nlohmann::json& json);
 std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
                                             const std::function<void(std::string)>& warn);
 
-// Gives `fresh` the earlier run's plans and automatic choices, and reports what else differs.
-// Throws InputError if the run cannot go on with these settings or this model.
-RunRecord continued(RunRecord fresh, const RunRecord& earlier, std::int64_t step, Channel& channel);
+// Gives `fresh` the checkpoint's plans and automatic choices, reports what else differs, and takes from the
+// checkpoint what no longer holds. Throws InputError if the run cannot go on with these settings or this
+// model.
+RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel);
 
 }  // namespace halftune

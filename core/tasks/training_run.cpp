@@ -1,10 +1,12 @@
 #include "tasks/training_run.h"
 
 #include "nn/device.h"
+#include "tasks/diffusion/disk_need.h"
 #include "tasks/diffusion/lora_metadata.h"
 #include "tasks/diffusion/lora_setup.h"
 #include "tasks/diffusion/lora_task.h"
 #include "tasks/run_record.h"
+#include "train/rescue.h"
 #include "train/trainer.h"
 
 namespace halftune {
@@ -42,20 +44,39 @@ bool gradients_pass_through_fp16(const PrecisionPlan& plan, const Adapter& adapt
   });
 }
 
-TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, const Adapter& adapter) {
+OptimizerOptions optimizer_options(const TrainSettings& train) {
+  const double text_factor =
+      train.text_encoder_learning_rate.value_or(train.learning_rate) / train.learning_rate;
+  return {train.optimizer,
+          train.weight_decay,
+          train.beta1,
+          train.beta2,
+          train.prodigy_coefficient,
+          [text_factor, up_factor = train.lora_plus](const std::string& name) {
+            return (is_within(name, "unet") ? 1 : text_factor) * (name.ends_with(".up") ? up_factor : 1);
+          }};
+}
+
+TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, const RunPlan& plan,
+                               const Adapter& adapter) {
   const Settings& settings = job.settings;
   const TrainSettings& train = settings.train;
+  const StepOptions step{
+      .schedule = {train.schedule, train.learning_rate, train.warmup_steps, job.steps(), train.cycles},
+      .optimizer = optimizer_options(train),
+      .clip_norm = train.clip_norm,
+      .scaler = {gradients_pass_through_fp16(record.plan().precision, adapter),
+                 settings.precision.initial_scale, settings.precision.growth_interval}};
+  const SaveOptions saving{output_of(settings),
+                           std::chrono::duration<double>(settings.checkpoint.minutes * 60),
+                           settings.checkpoint.keep, record_json(record)};
   return {.steps = job.steps(),
           .checkpoint_every = settings.checkpoint.every,
+          .validation_every = settings.validation.every.value_or(settings.checkpoint.every),
           .preview_every = settings.preview.every,
-          .step = {.schedule = {train.schedule, train.learning_rate, train.warmup_steps, job.steps()},
-                   .weight_decay = train.weight_decay,
-                   .clip_norm = train.clip_norm,
-                   .scaler = {gradients_pass_through_fp16(record.plan().precision, adapter),
-                              settings.precision.initial_scale, settings.precision.growth_interval}},
-          .plan = record.plan(),
-          .output = output_of(settings),
-          .run = record_json(record),
+          .step = step,
+          .plan = plan,
+          .saving = saving,
           .model_fingerprint = record.model_fingerprint,
           .data_fingerprint = record.data_fingerprint};
 }
@@ -72,7 +93,10 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   channel.report(ProgressEvent{"reading the model and pictures", 0, 1});
   const LoraJob job(request.project.settings, channel.stop_token());
   for (const std::string& warning : job.warnings()) channel.warn(warning);
-  RunRecord record{job.settings, job.model_fingerprint(), job.examples.fingerprint(), {{0, job.plan()}}};
+  RunRecord record{
+      job.settings, job.model_fingerprint(), fingerprint(job.examples.pictures()), {{0, job.plan()}}};
+  record.data_entries = job.data_entries();
+  record.held_out_fingerprint = fingerprint(job.examples.held_out());
 
   const OutputFolder output = output_of(job.settings);
   require_writable_folder(output.folder);
@@ -87,15 +111,14 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
                        " steps. Raise train.steps, ",
                        "or use halftune export --step to take an earlier step.");
     }
-    const RunRecord earlier = record_from(checkpoint->run);
-    record = continued(record, earlier, step, channel);
-    earlier_recipe = earlier.task;
-    if (job.settings.precision.initial_scale != earlier.settings.precision.initial_scale) {
-      checkpoint->progress.scaler.scale = job.settings.precision.initial_scale;
-    }
+    record = continued(record, *checkpoint, channel);
+    earlier_recipe = record_from(checkpoint->run).task;
     channel.resumed_at(step);
   }
-  const RunPlan& plan = record.plan();
+  RunPlan plan = record.plan();
+  for (const RescueEvent& rescue : checkpoint ? checkpoint->milestones.rescues : std::vector<RescueEvent>()) {
+    plan.precision = with_fp32(plan.precision, rescue.moved);
+  }
   use_threads(plan.threads);
 
   const Adapter adapter = checkpoint ? resumed_adapter(*checkpoint, *earlier_recipe, job, plan.device)
@@ -105,49 +128,18 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
     recipe.metadata["ss_training_started_at"] = earlier_recipe->metadata["ss_training_started_at"];
   }
   record.task = recipe;
+  if (!checkpoint) {
+    if (const auto warning = disk_warning(disk_need(job, plan, adapter), output.folder))
+      channel.warn(*warning);
+  }
 
   LoraTask task(job, plan, adapter, recipe);
   task.prepare(channel);
-  TrainerOptions options = trainer_options(job, record, adapter);
+  TrainerOptions options = trainer_options(job, record, plan, adapter);
   options.stop_after = request.stop_after;
   Trainer trainer(task, options, channel);
   if (checkpoint) trainer.resume(*std::exchange(checkpoint, std::nullopt));
   return trainer.run();
-}
-
-fs::path export_checkpoint(const ExportRequest& request) {
-  const Settings& settings = request.project.settings;
-  // Naming an input by mistake must not destroy it.
-  for (const fs::path& input : {settings.model.path, settings.model.vae, settings.adapter.init_from}) {
-    if (std::error_code absent; fs::equivalent(request.out, input, absent)) {
-      throw InputError(request.out.string(), ": is one of the project's inputs. Choose another name.");
-    }
-  }
-  const OutputFolder output = output_of(settings);
-  const std::vector<std::int64_t> steps = output.checkpoint_steps();
-  if (steps.empty()) {
-    throw InputError(output.folder.string(), ": has no checkpoint named \"", output.name, "\". Train first.");
-  }
-  const std::int64_t step = request.step.value_or(steps.back());
-  if (!std::ranges::binary_search(steps, step)) {
-    throw InputError("--step: there is no checkpoint of step ", step, ". Choose one of ", join(steps, ", "),
-                     ".");
-  }
-  const Checkpoint checkpoint = read_checkpoint(output.checkpoint(step));
-  const RunRecord record = record_from(checkpoint.run);
-  const ExportRecipe recipe = record.task;
-
-  // An export in another form must not replace the one that the run left.
-  OutputFolder named = output;
-  if (settings.output.format != record.settings.output.format) {
-    named.name += "-" + name_of(settings.output.format);
-  }
-  if (settings.output.dtype != record.settings.output.dtype) {
-    named.name += "-" + name_of(settings.output.dtype);
-  }
-  fs::path path = request.out.empty() ? named.step_export(step) : request.out;
-  export_lora(stored_modules(checkpoint.trainables, recipe), recipe, settings.output, step, path);
-  return path;
 }
 
 }  // namespace halftune

@@ -7,6 +7,5 @@ namespace halftune {
 
 CheckReport check_project(const Project& project, const std::stop_token& stop);
 FinishedEvent train_project(const TrainRequest& request, Channel& channel);
-fs::path export_checkpoint(const ExportRequest& request);
 
 }  // namespace halftune

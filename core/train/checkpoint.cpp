@@ -4,6 +4,10 @@
 #include "base/hash.h"
 
 namespace halftune {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RescueEvent, step, module, moved)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Milestones, rescues, validation_losses, interim_steps)
+
 namespace {
 
 constexpr std::int64_t checkpoint_format = 1;
@@ -22,6 +26,8 @@ void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
                                  {"step", progress.step},
                                  {"updates", progress.updates},
                                  {"hopeless_steps", progress.hopeless_steps},
+                                 {"skipped_steps", progress.skipped_steps},
+                                 {"milestones", checkpoint.milestones},
                                  {"scaler",
                                   {{"enabled", progress.scaler.enabled},
                                    {"scale", progress.scaler.scale},
@@ -55,10 +61,12 @@ Checkpoint read_checkpoint(const fs::path& path) {
                        record.at("updates"),
                        {scaler.at("enabled"), scaler.at("scale"), scaler.at("growth_interval"),
                         scaler.at("clean_steps")},
-                       record.at("hopeless_steps")},
+                       record.at("hopeless_steps"),
+                       record.value("skipped_steps", std::int64_t{0})},
           .trainables = tensors_under(file.tensors, "trainable/"),
           .optimizer = tensors_under(file.tensors, "optimizer/"),
-          .run = record.at("run")};
+          .run = record.at("run"),
+          .milestones = record.value("milestones", Milestones())};
 }
 
 }  // namespace halftune

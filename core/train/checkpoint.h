@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/safetensors.h"
 #include "train/loss_scaler.h"
+#include "train/milestones.h"
 
 namespace halftune {
 
@@ -13,6 +14,7 @@ struct Progress {
   std::int64_t updates = 0;  // applied
   LossScaler scaler;
   std::int64_t hopeless_steps = 0;  // skipped in a row, for a reason that no lower scale can cure
+  std::int64_t skipped_steps = 0;   // in a row, for any reason
 };
 
 // Everything that a resume needs, in one safetensors file with a checksum.
@@ -21,6 +23,7 @@ struct Checkpoint {
   TensorTable trainables;
   TensorTable optimizer;
   nlohmann::json run;  // the engine's record of settings, plan and task; the trainer only carries it
+  Milestones milestones;
 };
 
 void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);

@@ -11,14 +11,14 @@ Stepper::Stepper(Task& task, const StepOptions& options)
     : task_(task),
       options_(options),
       trainables_(task.trainables()),
-      optimizer_(trainables_, options.weight_decay),
+      optimizer_(make_optimizer(trainables_, options.optimizer)),
       progress_{.scaler = options.scaler} {}
 
 std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, Inspection* inspection) {
   const std::int64_t step = progress_.step + 1;
   std::vector<PartLoss> parts;
   for (std::int64_t part = 0, count = task_.part_count(step); part < count; ++part) {
-    PartLoss& loss = parts.emplace_back(task_.loss(step, part, channel));
+    PartLoss& loss = parts.emplace_back(task_.loss({step, part}, channel));
     if (inspection != nullptr) {
       inspection->end_phase(&StepSeconds::forward);
       inspection->move_to_inputs(loss.input_seconds);
@@ -53,24 +53,29 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   // The step's one wait for the device.
   const at::Tensor metrics = at::cat(figures).cpu();
 
+  task_.verify_files();
+  const double rate = options_.schedule.at(progress_.updates);
   StepEvent event{.step = ++progress_.step,
                   .loss = metrics[0].item<double>(),
                   .gradient_norm = metrics[1].item<double>(),
-                  .learning_rate = options_.schedule.at(progress_.updates)};
+                  .learning_rate = optimizer_->effective_rate(rate)};
   for (std::int64_t index = figures.front().size(0); const PartLoss& part : parts) {
-    for (const double timestep : part.timesteps) {
-      event.examples.push_back({timestep, metrics[index++].item<double>()});
+    for (const PartExample& example : part.examples) {
+      event.examples.push_back({example.timestep, metrics[index++].item<double>()});
+      if (watchers.ledger != nullptr) watchers.ledger->add(example.source, event.examples.back());
     }
   }
   event.skipped =
       metrics[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
   if (!event.skipped) {
     if (options_.clip_norm > 0) clip_to_norm(gradients, event.gradient_norm, options_.clip_norm);
-    optimizer_.apply(++progress_.updates, event.learning_rate);
+    const c10::NoGradGuard no_grad;
+    optimizer_->apply(++progress_.updates, rate);
   }
   trainables_.clear_gradients();
   const bool hopeless = event.skipped && (!std::isfinite(event.loss) || progress_.scaler.factor() <= 1);
   progress_.hopeless_steps = hopeless ? progress_.hopeless_steps + 1 : 0;
+  progress_.skipped_steps = event.skipped ? progress_.skipped_steps + 1 : 0;
   progress_.scaler.update(event.skipped);
 
   event.scale = progress_.scaler.factor();
@@ -79,15 +84,21 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   return event;
 }
 
-void Stepper::save(const fs::path& path, const nlohmann::json& run) const {
+void Stepper::forget_skipped_steps() {
+  progress_ = {.step = progress_.step - progress_.skipped_steps,
+               .updates = progress_.updates,
+               .scaler = options_.scaler};
+}
+
+void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {
   const NamedTensors values = on_host(trainables_.tensors());
-  const NamedTensors moments = on_host(optimizer_.state());
-  write_checkpoint(path, {progress_, stored_view_of(values), stored_view_of(moments), run});
+  const NamedTensors moments = on_host(optimizer_->state());
+  write_checkpoint(path, {progress_, stored_view_of(values), stored_view_of(moments), run, milestones});
 }
 
 void Stepper::restore(const Checkpoint& checkpoint) {
   copy_values(checkpoint.trainables, trainables_.tensors());
-  copy_values(checkpoint.optimizer, optimizer_.state());
+  copy_values(checkpoint.optimizer, optimizer_->state());
   progress_ = checkpoint.progress;
   progress_.scaler.enabled = options_.scaler.enabled;
   progress_.scaler.growth_interval = options_.scaler.growth_interval;

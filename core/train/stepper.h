@@ -1,24 +1,26 @@
 #pragma once
 
-#include "train/adamw.h"
 #include "train/checkpoint.h"
 #include "train/inspection.h"
+#include "train/optimizer.h"
 #include "train/schedule.h"
+#include "train/source_ledger.h"
 #include "train/task.h"
 
 namespace halftune {
 
 struct StepOptions {
   RateSchedule schedule;
-  double weight_decay = 0;
+  OptimizerOptions optimizer;
   double clip_norm = 0;  // 0: no clipping
   LossScaler scaler;     // as it starts
 };
 
-// What watches a step from inside. Either may be absent.
+// What watches a step from inside. Each may be absent.
 struct StepWatchers {
   Inspection* inspection = nullptr;
   std::function<void()> on_gradients;  // while the trainables hold them
+  SourceLedger* ledger = nullptr;
 };
 
 // The arithmetic of training: accumulate, unscale, clip, update. Holds all state that a step changes.
@@ -26,11 +28,15 @@ class Stepper {
  public:
   Stepper(Task& task, const StepOptions& options);
 
+  // If it throws InputError, it has changed nothing.
   StepEvent step(Channel& channel, const StepWatchers& watchers = {});
+
+  // Goes back to just after the last applied update, with the first loss scale.
+  void forget_skipped_steps();
 
   const Trainables& trainables() const { return trainables_; }
   const Progress& progress() const { return progress_; }
-  void save(const fs::path& path, const nlohmann::json& run) const;
+  void save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones = {}) const;
   void restore(const Checkpoint& checkpoint);
 
  private:
@@ -39,7 +45,7 @@ class Stepper {
   Task& task_;
   StepOptions options_;
   Trainables trainables_;
-  AdamW optimizer_;
+  std::unique_ptr<Optimizer> optimizer_;
   Progress progress_;
 };
 

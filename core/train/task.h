@@ -1,16 +1,32 @@
 #pragma once
 
+#include <optional>
+
 #include "nn/precision.h"
+#include "nn/range_watch.h"
 #include "run/channel.h"
 #include "train/trainables.h"
 
 namespace halftune {
 
+struct PartRequest {
+  std::int64_t step = 0;
+  std::int64_t part = 0;
+  // These two are for finding out why a step overflows.
+  RangeWatch* watch = nullptr;
+  bool with_adapter = true;
+};
+
+struct PartExample {
+  std::string source;  // the file that it came from
+  double timestep = 0;
+};
+
 struct PartLoss {
-  at::Tensor share;               // of the step's loss, in fp32
-  std::vector<double> timesteps;  // of its examples, if they have any
-  at::Tensor errors;              // one for each timestep
-  double input_seconds = 0;       // spent before the forward pass
+  at::Tensor share;  // of the step's loss, in fp32
+  std::vector<PartExample> examples;
+  at::Tensor errors;         // one for each example
+  double input_seconds = 0;  // spent before the forward pass
 };
 
 // What is being trained, and on what. The trainer never asks which task it has.
@@ -21,13 +37,25 @@ class Task {
   // Loads the models and fills the caches. Called once, before anything below.
   virtual void prepare(Channel& channel) = 0;
 
+  // Loads the frozen models again under another plan. The trainables stay.
+  virtual void reload(const PrecisionPlan& precision) = 0;
+
   virtual Trainables trainables() const = 0;
   virtual NamedTensors frozen_tensors() const = 0;
 
-  // A step is cut into parts that fit in memory. A part's loss depends only on the arguments and the
+  // A step is cut into parts that fit in memory. A part's loss depends only on the request and the
   // trainables.
   virtual std::int64_t part_count(std::int64_t step) const = 0;
-  virtual PartLoss loss(std::int64_t step, std::int64_t part, Channel& channel) = 0;
+  virtual PartLoss loss(const PartRequest& request, Channel& channel) = 0;
+
+  // Throws InputError if a file changed under the run, so that what was just computed cannot be trusted.
+  virtual void verify_files() const {}
+
+  // The loss on the held-out examples, with fixed noise. Unset if there are none.
+  virtual std::optional<double> validation_loss(Channel& /*channel*/) { return std::nullopt; }
+
+  // Throws RunError if the result is plainly broken or untrained.
+  virtual void verify_result(Channel& /*channel*/) {}
 
   virtual void preview(std::int64_t step, Channel& channel) const = 0;
 

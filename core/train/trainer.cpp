@@ -2,27 +2,37 @@
 
 #include <torch/version.h>
 
+#include <cmath>
+
 #include "nn/device.h"
 #include "train/module_states.h"
+#include "train/rescue.h"
 
 namespace halftune {
 namespace {
 
-// One such step may be an unlucky example; a streak means that the adapter is broken.
+// One such step may be an unlucky example; a streak is not.
+constexpr std::int64_t hopeless_steps_to_rescue = 3;
 constexpr std::int64_t most_hopeless_steps = 20;
-constexpr std::int64_t most_hopeless_last_steps = 3;
+
 constexpr std::int64_t inspections_per_run = 150;
+
 constexpr const char* overflow_remedy =
     "Set precision.base to \"bf16\" or \"fp32\", or lower train.learning_rate.";
 
 }  // namespace
 
 Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel)
-    : task_(task), options_(std::move(options)), channel_(channel), stepper_(task, options_.step) {}
+    : task_(task),
+      options_(std::move(options)),
+      channel_(channel),
+      stepper_(task, options_.step),
+      saver_(options_.saving, task, stepper_, milestones_, channel) {}
 
 void Trainer::resume(const Checkpoint& checkpoint) {
   stepper_.restore(checkpoint);
-  saved_step_ = step();
+  milestones_ = checkpoint.milestones;
+  saver_.note_restored();
 }
 
 FinishedEvent Trainer::run() {
@@ -30,33 +40,45 @@ FinishedEvent Trainer::run() {
   channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, plan.recompute,
                                module_states(task_, plan.precision), layer_names(stepper_.trainables()),
                                options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION});
-  if (step() == 0 && options_.preview_every > 0) try_to_preview();
-
-  for (bool first = true; step() < options_.steps; first = false) {
+  // A stop may have cut it short.
+  if (validate_if_due()) saver_.try_to_save();
+  if (step() == 0) preview_if_due();
+  while (!at_end()) {
     obey_commands();
     if (should_stop()) return stop();
-    take_step(first);
+    take_step();
+    const bool went_back = rescue();
     fail_if_hopeless_for(most_hopeless_steps);
-
-    const bool last = step() == options_.steps;
-    if (due(options_.checkpoint_every) || last) try_to_save();
-    if (due(options_.preview_every) || (last && options_.preview_every > 0)) try_to_preview();
+    const bool best = validate_if_due();
+    if (best || (!went_back && due(options_.checkpoint_every))) {
+      saver_.try_to_save();
+      report_source_losses();
+    }
+    preview_if_due();
   }
   return complete();
 }
 
-void Trainer::take_step(bool first) {
+void Trainer::take_step() {
   std::optional<Inspection> inspection;
-  StepWatchers watchers;
+  StepWatchers watchers{.ledger = &ledger_};
   if (step() % ((options_.steps - 1) / inspections_per_run + 1) == 0) {
     watchers.inspection = &inspection.emplace(stepper_.trainables());
   }
-  if (first) {
+  if (!std::exchange(blocks_reported_, true)) {
     watchers.on_gradients = [&] {
       channel_.report(BlocksEvent{block_states(task_, options_.plan.precision)});
     };
   }
-  channel_.report(stepper_.step(channel_, watchers));
+  try {
+    const StepEvent event = stepper_.step(channel_, watchers);
+    step_time_ = std::chrono::duration<double>(event.seconds);
+    channel_.report(event);
+  } catch (const InputError&) {
+    // Such a step has changed nothing, so all before it can still be saved.
+    saver_.try_to_save();
+    throw;
+  }
   if (inspection) channel_.report(inspection->finish(step()));
 }
 
@@ -68,14 +90,48 @@ void Trainer::obey_commands() {
   bool paused = false;
   do {
     for (const Command command : channel_.take_commands(std::chrono::seconds(paused ? 1 : 0))) {
-      if (command == Command::save) try_to_save();
+      if (command == Command::save) saver_.try_to_save();
       if (command == Command::preview) try_to_preview();
       if (command == (paused ? Command::resume : Command::pause)) {
         paused = !paused;
         channel_.report(PauseEvent{paused});
       }
     }
+    // The next step may be slower than the last.
+    saver_.save_by_the_clock(2 * step_time_);
   } while (paused && !channel_.stopping());
+}
+
+// Skipped steps change no weight, so the last good state is at hand.
+bool Trainer::rescue() {
+  const Progress& progress = stepper_.progress();
+  const bool collapsed =
+      progress.hopeless_steps == 1 && progress.scaler.enabled && progress.scaler.scale <= 1;
+  const bool last_chance = at_end() && progress.hopeless_steps > 0 && progress.updates == 0;
+  if (progress.hopeless_steps != hopeless_steps_to_rescue && !collapsed && !last_chance) return false;
+  channel_.report(ProgressEvent{"looking for the overflow", 0, 1});
+  std::optional<RescueEvent> rescue = find_overflow(task_, options_.plan.precision, step(), channel_);
+  if (!rescue) return false;
+  stepper_.forget_skipped_steps();
+  if (milestones_.rescues.size() >= most_rescues) {
+    saver_.try_to_save();
+    throw RunError(rescue->module, " overflows fp16, after ", most_rescues,
+                   " rescues already. Set precision.base ", "to \"bf16\" or \"fp32\", and resume.");
+  }
+  options_.plan.precision = with_fp32(options_.plan.precision, rescue->moved);
+  task_.reload(options_.plan.precision);
+  release_spare_memory(options_.plan.device);
+  rescue->step = step();
+  milestones_.rescues.push_back(*rescue);
+  auto& losses = milestones_.validation_losses;
+  losses.erase(losses.upper_bound(step()), losses.end());
+  saver_.note_changed();
+  blocks_reported_ = false;
+  channel_.resumed_at(step());
+  channel_.report(*rescue);
+  channel_.warn(concat(rescue->module, " overflows fp16. The run takes step ", step() + 1,
+                       " again, with these in fp32: ", first_few(rescue->moved), "."));
+  return true;
 }
 
 void Trainer::fail_if_hopeless_for(std::int64_t steps) const {
@@ -85,73 +141,65 @@ void Trainer::fail_if_hopeless_for(std::int64_t steps) const {
                  overflow_remedy, " An adapter saved well before that step may still be usable.");
 }
 
-// The export comes first, so that every checkpoint has one.
-void Trainer::save() {
-  if (saved_step_ == step()) return;
-  const fs::path exported = options_.output.step_export(step());
-  const fs::path checkpoint = options_.output.checkpoint(step());
-  std::string export_failure;
-  try {
-    task_.export_to(exported, step());
-  } catch (const std::runtime_error& error) {
-    export_failure = error.what();
-  }
-  stepper_.save(checkpoint, options_.run);
-  saved_step_ = step();
-  if (!export_failure.empty()) channel_.warn(export_failure);
-  channel_.report(CheckpointEvent{step(), checkpoint, export_failure.empty() ? exported : fs::path()});
-}
-
-void Trainer::try_to_save() {
-  try {
-    save();
-  } catch (const RunError& error) {
-    channel_.warn(concat("Step ", step(), " was not saved. ", error.what()));
-  }
-}
-
-void Trainer::save_before_ending() {
-  while (true) {
-    try {
-      return save();
-    } catch (const RunError& error) {
-      if (!channel_.holds_unsaved_runs()) throw;
-      channel_.take_commands();
-      channel_.report(PauseEvent{.paused = true, .problem = error.what()});
-    }
-    while (channel_.holds_unsaved_runs() && channel_.take_commands(std::chrono::milliseconds(200)).empty())
-      continue;
-  }
-}
-
-void Trainer::try_to_preview() {
+void Trainer::try_to(const char* what, const std::function<void()>& work) {
   if (channel_.stopping()) return;
   try {
-    with_plain_errors([&] { task_.preview(step(), channel_); });
+    with_plain_errors(work);
   } catch (const Interrupted&) {
     return;
   } catch (const std::runtime_error& error) {
-    channel_.warn(concat("The preview of step ", step(), " was skipped. ", error.what()));
+    channel_.warn(concat("The ", what, " of step ", step(), " was skipped. ", error.what()));
   }
+}
+
+bool Trainer::validate_if_due() {
+  if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
+  std::optional<double> loss;
+  try_to("validation", [&] { loss = task_.validation_loss(channel_); });
+  if (!loss) return false;
+  if (std::isfinite(*loss)) milestones_.validation_losses[step()] = *loss;
+  channel_.report(ValidationEvent{step(), *loss, milestones_.best_step()});
+  if (step() == 0 || step() != milestones_.best_step()) return false;
+  saver_.note_changed();
+  return true;
+}
+
+void Trainer::preview_if_due() {
+  if (options_.preview_every > 0 && due(options_.preview_every)) try_to_preview();
+}
+
+void Trainer::try_to_preview() {
+  saver_.save_by_the_clock(preview_time_ + 2 * step_time_);
+  const auto start = std::chrono::steady_clock::now();
+  try_to("preview", [&] { task_.preview(step(), channel_); });
+  preview_time_ = std::chrono::steady_clock::now() - start;
   release_spare_memory(options_.plan.device);
 }
 
+void Trainer::report_source_losses() {
+  SourceLossesEvent event{step(), ledger_.losses()};
+  if (!event.sources.empty()) channel_.report(std::move(event));
+}
+
 FinishedEvent Trainer::stop() {
-  save_before_ending();
-  const fs::path exported = options_.output.step_export(step());
+  saver_.save_before_ending();
+  if (!due(options_.checkpoint_every)) report_source_losses();
+  const fs::path exported = options_.saving.output.step_export(step());
   return {
       .status = Outcome::stopped, .step = step(), .exported = fs::exists(exported) ? exported : fs::path()};
 }
 
 FinishedEvent Trainer::complete() {
-  fail_if_hopeless_for(most_hopeless_last_steps);
+  fail_if_hopeless_for(hopeless_steps_to_rescue);
   if (stepper_.progress().updates == 0) {
     throw RunError("Every step overflowed and was skipped, so nothing was learned. Train for more steps. ",
                    "If the loss itself was not finite: ", overflow_remedy);
   }
-  if (channel_.holds_unsaved_runs()) save_before_ending();
-  task_.export_to(options_.output.final_export(), step());
-  return {.status = Outcome::completed, .step = step(), .exported = options_.output.final_export()};
+  if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
+  task_.verify_result(channel_);
+  const fs::path exported = options_.saving.output.final_export();
+  task_.export_to(exported, step());
+  return {.status = Outcome::completed, .step = step(), .exported = exported};
 }
 
 }  // namespace halftune

@@ -2,26 +2,27 @@
 
 #include <optional>
 
-#include "run/output_folder.h"
 #include "train/run_plan.h"
-#include "train/stepper.h"
+#include "train/saver.h"
+#include "train/source_ledger.h"
 
 namespace halftune {
 
 struct TrainerOptions {
   std::int64_t steps = 0;
   std::optional<std::int64_t> stop_after;
-  std::int64_t checkpoint_every = 0;  // 0: only on stopping and at the end
+  std::int64_t checkpoint_every = 0;  // 0: only by the clock, on stopping and at the end
+  std::int64_t validation_every = 0;  // 0: only at the start and the end
   std::int64_t preview_every = 0;     // 0: only on command
   StepOptions step;
-  RunPlan plan;
-  OutputFolder output;
-  nlohmann::json run;  // goes into each checkpoint
+  RunPlan plan;  // under which the task is loaded
+  SaveOptions saving;
   std::string model_fingerprint;
   std::string data_fingerprint;
 };
 
-// The one training loop, for any prepared task: steps, commands, checkpoints and previews.
+// The one training loop, for any prepared task: steps, commands, rescues, validation, checkpoints and
+// previews.
 class Trainer {
  public:
   Trainer(Task& task, TrainerOptions options, Channel& channel);
@@ -31,16 +32,21 @@ class Trainer {
 
  private:
   std::int64_t step() const { return stepper_.progress().step; }
-  bool due(std::int64_t every) const { return every > 0 && step() % every == 0; }
+  bool at_end() const { return step() == options_.steps; }
+  bool due(std::int64_t every) const { return at_end() || (every > 0 ? step() % every : step()) == 0; }
   bool should_stop() const;
 
-  void take_step(bool first);
+  void take_step();
   void obey_commands();
+  bool rescue();
   void fail_if_hopeless_for(std::int64_t steps) const;
-  void save();
-  void try_to_save();
-  void save_before_ending();
+  // Returns whether this is a new best step.
+  bool validate_if_due();
+  void preview_if_due();
   void try_to_preview();
+  void report_source_losses();
+  // Work beside the training, whose failure is a warning.
+  void try_to(const char* what, const std::function<void()>& work);
   FinishedEvent stop();
   FinishedEvent complete();
 
@@ -48,7 +54,12 @@ class Trainer {
   TrainerOptions options_;
   Channel& channel_;
   Stepper stepper_;
-  std::int64_t saved_step_ = 0;
+  Milestones milestones_;
+  Saver saver_;
+  SourceLedger ledger_;
+  bool blocks_reported_ = false;
+  std::chrono::duration<double> step_time_{};
+  std::chrono::duration<double> preview_time_{};
 };
 
 }  // namespace halftune

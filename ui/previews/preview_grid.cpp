@@ -94,7 +94,9 @@ void PreviewGrid::show_run(const RunLog& log) {
   for (int row = 0; row < rowCount(); ++row) {
     const std::int64_t step = steps_[row];
     setVerticalHeaderItem(
-        row, new QTableWidgetItem(step_title(step) + (log.checkpoints.contains(step) ? "\nsaved" : "")));
+        row, new QTableWidgetItem(step_title(step) + (!log.checkpoints.contains(step)     ? ""
+                                                      : step == log.validations.best_step ? "\nbest"
+                                                                                          : "\nsaved")));
     if (!log.previews.contains(step)) continue;
     for (const PreviewEvent& preview : log.previews.at(step)) {
       // A prompt that is listed twice has two seeds, and so two columns.

@@ -54,8 +54,10 @@ StepPanel::StepPanel(Studio& studio, std::function<void(const TitledPicture&)> s
 void StepPanel::refresh() {
   const RunSession& run = studio_.run;
   for (const auto& [saved, checkpoint] : run.log().checkpoints) {
-    if (steps_->findData(qlonglong{saved}) < 0)
-      steps_->addItem("Saved step " + readable_count(saved), qlonglong{saved});
+    if (steps_->findData(qlonglong{saved}) < 0) steps_->addItem({}, qlonglong{saved});
+    steps_->setItemText(steps_->findData(qlonglong{saved}),
+                        "Saved step " + readable_count(saved) +
+                            (saved == run.log().validations.best_step ? ", the best" : ""));
   }
   if (steps_->currentIndex() < 0) steps_->setCurrentIndex(steps_->count() - 1);
   const bool any = steps_->count() > 0;

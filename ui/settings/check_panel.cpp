@@ -15,6 +15,7 @@ constexpr std::size_t most_check_warnings = 20;
 QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   std::set<Size> buckets;
   for (const CheckedImage& image : report.images) buckets.insert({image.bucket_width, image.bucket_height});
+  const std::int64_t held_out = std::ranges::count(report.images, true, &CheckedImage::held_out);
   QStringList precisions;
   for (const PlannedPrecision& rule : report.precision)
     precisions << to_qt(rule.module + ' ' + name_of(rule.storage));
@@ -26,13 +27,16 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   facts->setHorizontalSpacing(large_gap);
   for (const auto& [name, value] : std::initializer_list<std::pair<const char*, QString>>{
            {"Model", model_text(report.model)},
-           {"Pictures",
-            readable_count(std::ssize(report.images)) + ", in " + counted(std::ssize(buckets), "bucket")},
+           {"Pictures", readable_count(std::ssize(report.images)) + ", in " +
+                            counted(std::ssize(buckets), "bucket") +
+                            (held_out > 0 ? "; " + readable_count(held_out) + " held out" : "")},
            {"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
                           (epochs == 1 ? " epoch" : " epochs")},
            {"Adapter", counted(report.adapter_modules, "layer") + ", about " + to_qt(readable_bytes(bytes))},
            {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes),
                                    report.recompute ? ", with recompute" : ""))},
+           {"Disk", to_qt("up to " + readable_bytes(report.disk.output) + ", and " +
+                          readable_bytes(report.disk.cache) + " of cache")},
            {"Precision", precisions.join('\n') + "\nadapter fp32"}}) {
     const int line = facts->rowCount();
     facts->addWidget(label(name, "muted"), line, 0, Qt::AlignTop);

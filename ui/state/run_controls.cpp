@@ -160,7 +160,7 @@ void RunControls::choose_settings_and_resume() {
 }
 
 void RunControls::try_again() {
-  if (can_resume() && !studio_.run.log().checkpoints.empty()) return resume->trigger();
+  if (can_resume() && studio_.run.log().saved_step > 0) return resume->trigger();
   studio_.shows_own_run() ? start->trigger() : run_again(studio_.run.log().project);
 }
 
@@ -175,10 +175,10 @@ void RunControls::announce(const FinishedEvent& event) {
          .ways_forward = {{"See the results", [this] { Q_EMIT studio_.page_wanted(Page::previews); }},
                           {"Open the folder", [adapter] { open_outside(adapter.parent_path()); }}}});
   } else if (event.status == Outcome::failed) {
-    const auto& saved = studio_.run.log().checkpoints;
+    const std::int64_t saved = studio_.run.log().saved_step;
     const QString problem = to_qt(event.error);
     Notice notice{.topic = run_topic, .text = problem};
-    if (!saved.empty()) notice.text += " Step " + readable_count(saved.rbegin()->first) + " is saved.";
+    if (saved > 0) notice.text += " Step " + readable_count(saved) + " is saved.";
     if (studio_.shows_own_run()) notice.ways_forward.push_back(studio_.way_to_settings(problem));
     notice.ways_forward.push_back({"Try again", [this] { try_again(); }});
     studio_.notices.post(notice);

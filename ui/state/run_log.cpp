@@ -31,7 +31,7 @@ void forget_after(RunLog& log, std::int64_t step) {
   std::erase_if(log.examples, [&](const TimestepLoss& example) { return example.step > step; });
   std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
   log.previews.erase(log.previews.upper_bound(step), log.previews.end());
-  log.validations.erase(log.validations.upper_bound(step), log.validations.end());
+  keep_first(kept(log.validations.step), {&log.validations.step, &log.validations.loss});
 }
 
 // A diffusion loss is mostly the luck of the timestep, so the window is wide: a twentieth of the run.
@@ -86,6 +86,8 @@ void gather(RunLog& log, const PreviewEvent& event) {
 }
 
 void gather(RunLog& log, const CheckpointEvent& event) {
+  log.saved_step = event.step;
+  if (event.interim) return;
   log.checkpoints[event.step] = event;
   log.lines.push_back({concat("Saved step ", event.step, ".")});
 }
@@ -102,7 +104,13 @@ void gather(RunLog& log, const FinishedEvent& event) {
 }
 
 void gather(RunLog& log, const ValidationEvent& event) {
-  log.validations[event.step] = event;
+  Validations& all = log.validations;
+  // A step is measured again after a rescue.
+  if (!all.step.empty() && std::llround(all.step.back()) == event.step)
+    keep_first(all.step.size() - 1, {&all.step, &all.loss});
+  all.step.push_back(static_cast<double>(event.step));
+  all.loss.push_back(event.loss);
+  all.best_step = event.best_step;
   log.lines.push_back({concat("Validation loss at step ", event.step, ": ", event.loss,
                               event.step > 0 && event.step == event.best_step ? ", the best so far." : ".")});
 }

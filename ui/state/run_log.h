@@ -24,6 +24,12 @@ struct SkippedSteps {
   std::vector<double> scale;
 };
 
+struct Validations {
+  std::vector<double> step;
+  std::vector<double> loss;
+  std::int64_t best_step = 0;  // 0: none
+};
+
 struct TimestepLoss {
   std::int64_t step = 0;
   float timestep = 0;
@@ -47,8 +53,9 @@ struct RunLog {
   std::vector<TimestepLoss> examples;
   std::vector<InspectionEvent> inspections;
   std::map<std::int64_t, std::vector<PreviewEvent>> previews;
-  std::map<std::int64_t, CheckpointEvent> checkpoints;
-  std::map<std::int64_t, ValidationEvent> validations;
+  std::map<std::int64_t, CheckpointEvent> checkpoints;  // but no interim ones
+  std::int64_t saved_step = 0;                          // from which a resume would go on
+  Validations validations;
   SourceLossesEvent source_losses;  // the newest
   std::vector<LogLine> lines;
   std::optional<RunStatus> stored_status;  // of a run that this window is not training
@@ -61,9 +68,6 @@ struct RunLog {
   OutputFolder output() const { return {project.settings.output.dir, project.settings.output.name}; }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }
-  // By validation loss. 0: none.
-  std::int64_t best_step() const { return validations.empty() ? 0 : validations.rbegin()->second.best_step; }
-
   // The mean of the last few. Unset before the first.
   std::optional<double> seconds_per_step() const;
 };

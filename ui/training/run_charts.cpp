@@ -1,5 +1,8 @@
 #include "ui/training/run_charts.h"
 
+#include <algorithm>
+
+#include "ui/common/text.h"
 #include "ui/common/theme.h"
 
 namespace halftune {
@@ -10,6 +13,21 @@ ChartContent loss_content(const RunLog& log) {
   return {"Loss",
           {{"each step", all.step, all.loss, colours().accent, Stroke::faint},
            {"smoothed", all.step, all.smoothed_loss, colours().accent}}};
+}
+
+ChartContent validation_content(const RunLog& log) {
+  const Validations& all = log.validations;
+  ChartContent content{"Validation loss", {{"held out", all.step, all.loss, colours().curves[1]}}};
+  const auto best = std::ranges::find(all.step, static_cast<double>(all.best_step));
+  if (all.best_step > 0 && best != all.step.end()) {
+    const auto best_loss = all.loss.begin() + (best - all.step.begin());
+    content.curves.push_back({"best: step " + readable_count(all.best_step),
+                              {best, 1},
+                              {best_loss, 1},
+                              colours().good,
+                              Stroke::marks});
+  }
+  return content;
 }
 
 ChartContent scale_content(const RunLog& log) {
@@ -56,6 +74,7 @@ Chart* run_chart(const RunLog& log, ValueAxis axis, ChartContent (*content_of)(c
 
 RunCharts::RunCharts(const RunLog& log)
     : loss(run_chart(log, ValueAxis::from_zero, loss_content)),
+      validation(run_chart(log, ValueAxis::fitted, validation_content)),
       scale(run_chart(log, ValueAxis::powers_of_two, scale_content)),
       gradient_norm(run_chart(log, ValueAxis::from_zero, gradient_content)),
       learning_rate(run_chart(log, ValueAxis::from_zero, rate_content)),

@@ -36,7 +36,7 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
   auto* log = new LogView(studio.run);
   const RunCharts charts(studio.run.log());
   QScrollArea* panels = scrolling(column(
-      {{band(row({{charts.loss, 3}, {previews, 2}}), 150), 10},
+      {{band(row({{charts.loss, 3}, {charts.validation, 2}, {previews, 2}}), 150), 10},
        {band(row({{charts.scale, 3},
                   {charts.gradient_norm, 3},
                   {charts.learning_rate, 3},
@@ -47,7 +47,8 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
         7}}));
   QWidget* page = holder(padded(column({header, {panels, 1}}, large_gap), page_margin));
 
-  auto* refresher = new WhenVisible(page, [=] {
+  auto* refresher = new WhenVisible(page, [=, &studio] {
+    charts.validation->setVisible(!studio.run.log().validations.step.empty());
     header->refresh();
     previews->refresh();
     dtypes->refresh();

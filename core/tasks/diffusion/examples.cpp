@@ -1,5 +1,9 @@
 #include "tasks/diffusion/examples.h"
 
+#include <algorithm>
+#include <cmath>
+#include <set>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/buckets.h"
@@ -11,18 +15,26 @@ namespace halftune {
 Examples::Examples(const Settings& settings, const DiffusionModel& model, const std::stop_token& stop)
     : resolution_(settings.train.resolution.value_or(model.resolution)) {
   const ClipTokenizer tokenizer;
-  const std::vector<Size> buckets = training_buckets(resolution_, settings.train.buckets);
-  for (const DatasetSettings& dataset : settings.datasets) {
-    const PictureSet set = scan_pictures({dataset.path, dataset.trigger, buckets, dataset.exclude}, stop);
-    warnings_.insert(warnings_.end(), set.warnings.begin(), set.warnings.end());
-    for (const Picture& picture : set.pictures) {
+  std::set<std::string> given_warnings;
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
+    const DatasetSettings& dataset = settings.datasets[index];
+    const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
+    PictureSet set =
+        scan_pictures({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks}, stop);
+    // A folder may be listed twice.
+    for (const std::string& warning : set.warnings) {
+      if (given_warnings.insert(warning).second) warnings_.push_back(warning);
+    }
+    for (Picture& picture : set.pictures) {
       if (is_preview(picture.path, settings.output.dir)) continue;
-      pictures_.push_back({picture, tokenizer.encode(picture.caption)});
+      picture.repeats = dataset.repeats.value_or(picture.repeats);
+      pictures_.push_back({picture, tokenizer.encode(picture.caption), index});
     }
   }
   if (pictures_.empty()) {
     throw InputError("dataset.path holds only a run's previews. Name a folder of pictures.");
   }
+  if (settings.validation.share > 0) hold_out(settings.validation.share);
 
   std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;
   std::vector<std::int64_t> groups;
@@ -37,10 +49,26 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model, const 
   batches_.emplace(groups, settings.train.batch_size, settings.train.accumulation, settings.train.seed);
 }
 
-std::string Examples::fingerprint() const {
+// By content, so that no copy of a held-out picture trains, and runs of any seed are measured alike.
+void Examples::hold_out(double share) {
+  std::set<std::string> contents;
+  for (const CaptionedPicture& picture : pictures_) contents.insert(picture.content_hash);
+  if (contents.size() < 2) {
+    throw InputError("validation.share would hold out the only picture. Add more, or set it to 0.");
+  }
+  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(contents.size())), 1,
+                                              std::ssize(contents) - 1);
+  const std::string& first_trained = *std::next(contents.begin(), count);
+  const auto held = std::ranges::stable_partition(
+      pictures_, [&](const CaptionedPicture& picture) { return picture.content_hash >= first_trained; });
+  held_out_.assign(held.begin(), held.end());
+  pictures_.erase(held.begin(), held.end());
+}
+
+std::string fingerprint(const std::vector<CaptionedPicture>& pictures) {
   Hasher hasher;
-  for (const CaptionedPicture& picture : pictures_) {
-    hasher.add(picture.content_hash).add(picture.caption);
+  for (const CaptionedPicture& picture : pictures) {
+    hasher.add(picture.content_hash + picture.mask_hash).add(picture.caption);
     hasher.add(concat(picture.bucket.width, " ", picture.bucket.height, " ", picture.repeats));
   }
   return hasher.hex();

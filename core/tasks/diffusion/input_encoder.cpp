@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/image.h"
+#include "data/picture_facts.h"
 #include "nn/device.h"
 
 namespace halftune {
@@ -14,10 +15,21 @@ namespace {
 // Raise it when decoding or encoding changes its results.
 constexpr std::string_view encoding_version = "1";
 
-at::Tensor pixels_of(Image image) {
+// [1, 3, height, width] from 0 to 255. A file that was edited must not be cached under its earlier hash.
+at::Tensor framed_pixels(const fs::path& path, const std::string& hash, bool flipped,
+                         const std::function<Image()>& load) {
+  Image image;
+  try {
+    if (picture_facts(path).content_hash != hash)
+      throw InputError(path.string(), ": has changed during the run.");
+    image = load();
+  } catch (const InputError& error) {
+    throw LostPicture(error.what());
+  }
   const at::Tensor bytes =
       at::from_blob(image.rgb.data(), {1, image.size.height, image.size.width, 3}, at::kByte);
-  return bytes.permute({0, 3, 1, 2}).to(at::kFloat) / 127.5 - 1;
+  const at::Tensor pixels = bytes.permute({0, 3, 1, 2}).to(at::kFloat);
+  return flipped ? pixels.flip(3) : pixels;
 }
 
 bool all_finite(const NamedTensors& tensors) {
@@ -28,8 +40,8 @@ bool all_finite(const NamedTensors& tensors) {
 
 }  // namespace
 
-InputEncoder::InputEncoder(ModelLoader loader, std::int64_t threads)
-    : loader_(std::move(loader)), threads_(threads), cache_(cache_folder() / "encoded") {}
+InputEncoder::InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads)
+    : loader_(std::move(loader)), guard_(guard), threads_(threads), cache_(cache_folder() / "encoded") {}
 
 std::string InputEncoder::identity(const std::string& component, const TensorTable& tensors,
                                    const std::string& config) const {
@@ -42,20 +54,31 @@ std::string InputEncoder::identity(const std::string& component, const TensorTab
   return hasher.hex();
 }
 
-LatentMoments InputEncoder::latents(const CaptionedPicture& picture, Channel& channel) {
+NamedTensors InputEncoder::framed(const std::string& subject, Size bucket, const Framing& framing,
+                                  const std::function<NamedTensors()>& compute, Channel& channel) {
+  if (!framing.recurs) return on_host(compute());
+  const Crop& crop = framing.crop;
+  const std::string place = join(
+      std::array{bucket.width, bucket.height, crop.scaled.width, crop.scaled.height, crop.left, crop.top},
+      " ");
+  return cache_.get(Hasher().add(subject).add(place).add(concat(framing.flipped)).hex(), compute, channel);
+}
+
+LatentMoments InputEncoder::latents(const CaptionedPicture& picture, const Framing& framing,
+                                    Channel& channel) {
   const auto& vae = loader_.model.vae;
   if (vae_identity_.empty()) {
     vae_identity_ =
         identity("vae", vae.tensors, concat(vae.config.groups, " ", std::hexfloat, vae.config.latent_scale));
   }
-  const Crop crop = central_crop(picture.size, picture.bucket);
-  const std::string framing =
-      join(std::array{picture.bucket.width, picture.bucket.height, crop.left, crop.top}, " ");
   const auto encode = [&] {
     const c10::NoGradGuard no_grad;
+    const at::Tensor pixels = framed_pixels(picture.path, picture.content_hash, framing.flipped, [&] {
+      return load_picture(picture.path, picture.bucket, framing.crop);
+    });
     if (!vae_) vae_ = loader_.vae_encoder();
-    const LatentMoments moments =
-        (*vae_)(pixels_of(load_picture(picture.path, picture.bucket)).to(loader_.device));
+    const LatentMoments moments = (*vae_)((pixels / 127.5 - 1).to(loader_.device));
+    guard_.verify();
     NamedTensors entry = {{"mean", moments.mean}, {"variance", moments.variance}};
     if (!all_finite(entry)) {
       throw InputError(
@@ -65,23 +88,44 @@ LatentMoments InputEncoder::latents(const CaptionedPicture& picture, Channel& ch
     return entry;
   };
   const NamedTensors entry =
-      cache_.get(Hasher().add(vae_identity_).add(picture.content_hash).add(framing).hex(), encode, channel);
+      framed(vae_identity_ + picture.content_hash, picture.bucket, framing, encode, channel);
   return {entry.at("mean"), entry.at("variance")};
+}
+
+at::Tensor InputEncoder::mask(const CaptionedPicture& picture, bool from_opacity, const Framing& framing,
+                              Channel& channel) {
+  const bool own_file = !picture.mask.empty();
+  if (!own_file && !from_opacity) return {};
+  const fs::path& path = own_file ? picture.mask : picture.path;
+  const std::string& hash = own_file ? picture.mask_hash : picture.content_hash;
+  const std::int64_t factor = loader_.model.vae.config.pixels_per_latent();
+  const auto shrink = [&]() -> NamedTensors {
+    const at::Tensor pixels = framed_pixels(path, hash, framing.flipped, [&] {
+      return load_mask(path, own_file ? MaskChannel::brightness : MaskChannel::opacity, picture.bucket,
+                       framing.crop);
+    });
+    const at::Tensor weights = at::avg_pool2d(pixels.narrow(1, 0, 1) / 255, {factor, factor});
+    return {{"mask", weights}};
+  };
+  const std::string subject = concat("mask ", encoding_version, " ", factor, " ", own_file, " ", hash);
+  return framed(subject, picture.bucket, framing, shrink, channel).at("mask");
 }
 
 UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
   if (text_identity_.empty()) {
     for (std::size_t index = 0; const auto& stored : loader_.model.text_encoders) {
       const ClipConfig& config = stored.config;
-      text_identity_ += identity(text_encoder_name(index++), stored.tensors,
-                                 concat(name_of(loader_.model.family), " ", config.heads, " ", config.blocks,
-                                        " ", name_of(config.activation)));
+      text_identity_ +=
+          identity(text_encoder_name(index++), stored.tensors,
+                   concat(name_of(loader_.model.family), " ", config.heads, " ",
+                          config.blocks - config.skipped_blocks, " ", name_of(config.activation)));
     }
   }
   const auto encode = [&] {
     const c10::NoGradGuard no_grad;
     if (text_encoders_.empty()) text_encoders_ = loader_.text_encoders();
     const UNetCondition condition = encode_texts(loader_.model, text_encoders_, {tokens}, {});
+    guard_.verify();
     NamedTensors entry = {{"context", condition.context}};
     if (condition.pooled.defined()) entry["pooled"] = condition.pooled;
     if (!all_finite(entry)) {

@@ -1,17 +1,36 @@
 #pragma once
 
 #include "tasks/diffusion/examples.h"
+#include "tasks/diffusion/model_guard.h"
 #include "tasks/tensor_cache.h"
 
 namespace halftune {
 
-// Latents and frozen text states, through the disk cache. An encoder is loaded only when an entry is missing.
-// Results are on the CPU.
+// How a picture is fitted to its bucket.
+struct Framing {
+  Crop crop;
+  bool flipped = false;
+  bool recurs = true;  // and so is worth caching
+};
+
+// A picture or its mask has been deleted or changed since the scan.
+class LostPicture : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
+// missing. Results are on the CPU.
 class InputEncoder {
  public:
-  InputEncoder(ModelLoader loader, std::int64_t threads);
+  InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
 
-  LatentMoments latents(const CaptionedPicture& picture, Channel& channel);
+  // These two throw LostPicture.
+  LatentMoments latents(const CaptionedPicture& picture, const Framing& framing, Channel& channel);
+  // From 0 to 1, at the size of the latents. Undefined for a picture that has none.
+  at::Tensor mask(const CaptionedPicture& picture, bool from_opacity, const Framing& framing,
+                  Channel& channel);
+
   UNetCondition text(const TokenIds& tokens, Channel& channel);
 
   // Takes the encoders off the device.
@@ -23,7 +42,11 @@ class InputEncoder {
   std::string identity(const std::string& component, const TensorTable& tensors,
                        const std::string& config) const;
 
+  NamedTensors framed(const std::string& subject, Size bucket, const Framing& framing,
+                      const std::function<NamedTensors()>& compute, Channel& channel);
+
   ModelLoader loader_;
+  const ModelGuard& guard_;
   std::int64_t threads_;
   TensorCache cache_;
   std::string vae_identity_;

@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 
 #include <ctime>
+#include <functional>
 #include <iomanip>
 
 #include "base/error.h"
@@ -13,9 +14,10 @@
 namespace halftune {
 namespace {
 
-double most_common_alpha(const LoraModules& modules) {
-  std::map<double, int> counts;
-  for (const auto& [path, module] : modules) ++counts[module.alpha];
+template <typename Property>
+auto most_common(const LoraModules& modules, Property property) {
+  std::map<std::decay_t<std::invoke_result_t<Property, const LoraModule&>>, int> counts;
+  for (const auto& [path, module] : modules) ++counts[std::invoke(property, module)];
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
@@ -28,7 +30,7 @@ std::int64_t largest_rank(const LoraModules& modules) {
 // diffusers applies one alpha to all attention layers, and the file's dtype rounds it. So every module states
 // the same, rounded alpha, and any difference from its own goes into its up matrix.
 NamedTensors kohya_tensors(const LoraModules& modules, const ExportRecipe& recipe, at::ScalarType dtype) {
-  const at::Tensor alpha = at::scalar_tensor(most_common_alpha(modules), dtype);
+  const at::Tensor alpha = at::scalar_tensor(most_common(modules, &LoraModule::alpha), dtype);
   NamedTensors tensors;
   for (const auto& [path, module] : modules) {
     const std::string& name = recipe.kohya_names.at(path);
@@ -62,14 +64,16 @@ Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, c
   std::tm utc{};
   ::gmtime_r(&now, &utc);
   const std::string hash = sha256(data_section(tensors));
-  const std::int64_t rank = largest_rank(modules);
+  const std::int64_t rank =
+      output.format == ExportFormat::kohya ? most_common(modules, &LoraModule::rank) : largest_rank(modules);
 
   Metadata metadata = recipe.metadata;
   metadata["format"] = "pt";
   metadata["ss_output_name"] = metadata["modelspec.title"] = output.name;
   metadata["ss_network_dim"] = concat(rank);
   metadata["ss_network_alpha"] =
-      concat(output.format == ExportFormat::kohya ? most_common_alpha(modules) : static_cast<double>(rank));
+      concat(output.format == ExportFormat::kohya ? most_common(modules, &LoraModule::alpha)
+                                                  : static_cast<double>(rank));
   metadata["ss_steps"] = concat(step);
   metadata["ss_epoch"] = concat((step + recipe.steps_per_epoch - 1) / recipe.steps_per_epoch);
   metadata["ss_training_finished_at"] = concat(now);
@@ -112,10 +116,16 @@ void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const O
   }
   const TensorTable table = stored_view_of(tensors);
   write_safetensors(path, {table, file_metadata(modules, recipe, output, step, table)});
-  if (!reads_back(path, table)) {
-    throw RunError(path.string(),
-                   ": does not read back as it was written. Check the disk, then run halftune export.");
-  }
+  verify_written(path, table);
+}
+
+void verify_written(const fs::path& path, const TensorTable& tensors) {
+  if (reads_back(path, tensors)) return;
+  // It must not pass for a result.
+  std::error_code ignored;
+  fs::remove(path, ignored);
+  throw RunError(path.string(),
+                 ": does not read back as it was written. Check the disk, then run halftune export.");
 }
 
 }  // namespace halftune

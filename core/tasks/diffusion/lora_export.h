@@ -25,4 +25,7 @@ LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& re
 void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  std::int64_t step, const fs::path& path);
 
+// Throws RunError, and deletes the file, unless it holds those tensors.
+void verify_written(const fs::path& path, const TensorTable& tensors);
+
 }  // namespace halftune

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "run/engine.h"
+#include "tasks/data_changes.h"
 #include "tasks/diffusion/examples.h"
+#include "tasks/diffusion/model_guard.h"
 #include "train/run_plan.h"
 
 namespace halftune {
@@ -18,9 +20,11 @@ struct LoraJob {
 
   // Tells this model from others, wherever its file lies.
   std::string model_fingerprint() const;
+  std::vector<DataEntry> data_entries() const;
 
   Settings settings;
   DiffusionModel model;
+  ModelGuard guard;
   ModelInventory inventory;
   Examples examples;
 };

@@ -71,6 +71,44 @@ Metadata dataset_metadata(const LoraJob& job) {
   return metadata;
 }
 
+std::string optimizer_text(const TrainSettings& train) {
+  const std::string decay = concat("weight_decay=", train.weight_decay);
+  const std::string usual = concat(decay, ",betas=(", train.beta1, ", ", train.beta2, ")");
+  switch (train.optimizer) {
+    case OptimizerKind::adamw8bit:
+      return concat("bitsandbytes.optim.adamw.AdamW8bit(", usual, ")");
+    case OptimizerKind::adafactor:
+      return concat("transformers.optimization.Adafactor(", decay,
+                    ",relative_step=False,scale_parameter=False)");
+    case OptimizerKind::prodigy:
+      return concat("prodigyopt.prodigy.Prodigy(", usual, ",d_coef=", train.prodigy_coefficient,
+                    ",decouple=True,use_bias_correction=True,safeguard_warmup=True)");
+    case OptimizerKind::adamw:
+      break;
+  }
+  return concat("torch.optim.adamw.AdamW(", usual, ")");
+}
+
+std::string number_or_none(double number) { return number > 0 ? concat(number) : "None"; }
+
+// kohya has these only where all datasets agree.
+Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
+  const auto of = [](const DatasetSettings& dataset) -> Metadata {
+    return {{"ss_shuffle_caption", python_bool(dataset.shuffle_tags)},
+            {"ss_keep_tokens", concat(dataset.keep_tags)},
+            {"ss_caption_tag_dropout_rate", concat(dataset.tag_dropout)},
+            {"ss_caption_dropout_rate", concat(dataset.caption_dropout)},
+            {"ss_flip_aug", python_bool(dataset.flip)},
+            {"ss_random_crop", python_bool(dataset.random_crop)}};
+  };
+  Metadata shared = of(datasets.front());
+  for (const DatasetSettings& dataset : datasets) {
+    std::erase_if(shared,
+                  [own = of(dataset)](const auto& entry) { return own.at(entry.first) != entry.second; });
+  }
+  return shared;
+}
+
 Metadata training_metadata(const LoraJob& job, const RunPlan& plan) {
   const TrainSettings& train = job.settings.train;
   const Precision base = plan.precision.storage_of("unet");
@@ -83,11 +121,21 @@ Metadata training_metadata(const LoraJob& job, const RunPlan& plan) {
           {"ss_learning_rate", concat(train.learning_rate)},
           {"ss_lr_scheduler", name_of(train.schedule)},
           {"ss_lr_warmup_steps", concat(train.warmup_steps)},
-          {"ss_optimizer", concat("torch.optim.adamw.AdamW(weight_decay=", train.weight_decay, ")")},
+          {"ss_optimizer", optimizer_text(train)},
+          {"ss_text_encoder_lr", number_or_none(train.text_encoder_learning_rate.value_or(0))},
+          {"ss_lr_scheduler_num_cycles", concat(train.cycles)},
+          {"ss_network_dropout", number_or_none(job.settings.adapter.dropout)},
+          {"ss_noise_offset", number_or_none(train.noise_offset)},
+          {"ss_min_timestep", concat(train.min_timestep)},
+          {"ss_max_timestep", concat(train.max_timestep)},
+          {"ss_loss_type", train.loss == LossKind::mse ? "l2" : name_of(train.loss)},
+          {"ss_huber_c", concat(train.huber_c)},
+          {"ss_huber_schedule", name_of(train.huber_schedule)},
+          {"ss_validation_split", concat(job.settings.validation.share)},
           {"ss_max_grad_norm", concat(train.clip_norm)},
-          {"ss_min_snr_gamma", train.min_snr_gamma > 0 ? concat(train.min_snr_gamma) : "None"},
+          {"ss_min_snr_gamma", number_or_none(train.min_snr_gamma)},
           {"ss_mixed_precision", base == Precision::fp32 ? "no" : name_of(base)},
-          {"ss_clip_skip", "None"},
+          {"ss_clip_skip", job.settings.model.clip_skip > 1 ? concat(job.settings.model.clip_skip) : "None"},
           {"ss_seed", concat(train.seed)}};
 }
 
@@ -98,15 +146,20 @@ ExportRecipe export_recipe(const LoraJob& job, const RunPlan& plan, const Adapte
                       .steps_per_epoch = job.examples.batches().steps_per_epoch()};
   recipe.metadata.merge(dataset_metadata(job));
   recipe.metadata.merge(training_metadata(job, plan));
+  recipe.metadata.merge(variation_metadata(job.settings.datasets));
+  nlohmann::json arguments;
+  if (job.settings.train.lora_plus != 1)
+    arguments["loraplus_lr_ratio"] = concat(job.settings.train.lora_plus);
   const KohyaNames names(job.model.family, job.model.unet.config);
   for (const auto& [path, module] : adapter.modules()) {
     recipe.kohya_names[path] = names.of(path);
     recipe.alphas[path] = module.alpha;
     if (module.down.dim() == 4 && module.down.size(2) == 3) {
-      recipe.metadata["ss_network_args"] =
-          json_text({{"conv_dim", concat(module.rank())}, {"conv_alpha", concat(module.alpha)}});
+      arguments["conv_dim"] = concat(module.rank());
+      arguments["conv_alpha"] = concat(module.alpha);
     }
   }
+  if (!arguments.empty()) recipe.metadata["ss_network_args"] = json_text(arguments);
   return recipe;
 }
 

@@ -84,8 +84,15 @@ Adapter make_adapter(const Settings& settings, const DiffusionModel& model, cons
   for (const std::string& module : target_modules(wanted, adaptable_modules(inventory))) {
     const std::uint64_t seed = derive_seed(settings.train.seed, Purpose::adapter, position++);
     if (adapter.find(module) != nullptr) continue;
-    adapter.add(module, inventory.tensors.at(module + ".weight").sizes(), wanted.rank,
-                wanted.alpha.value_or(wanted.rank), seed);
+    const at::IntArrayRef shape = inventory.tensors.at(module + ".weight").sizes();
+    const double alpha = wanted.alpha.value_or(wanted.rank);
+    if (shape.size() == 4 && shape[2] > 1) {
+      const std::int64_t rank = wanted.conv_rank.value_or(wanted.rank);
+      const double same_scale = alpha * static_cast<double>(rank) / static_cast<double>(wanted.rank);
+      adapter.add(module, shape, rank, wanted.conv_alpha.value_or(same_scale), seed);
+    } else {
+      adapter.add(module, shape, wanted.rank, alpha, seed);
+    }
   }
   return adapter;
 }

@@ -3,20 +3,35 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
-#include "base/seeds.h"
-#include "nn/noise.h"
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
 #include "run/output_folder.h"
 #include "tasks/diffusion/render.h"
 #include "text/clip_tokenizer.h"
 
 namespace halftune {
 
+namespace {
+
+// Training lowers the loss on its own pictures. Even a poor adapter does not raise it this much.
+constexpr double most_loss_growth = 3;
+
+bool can_share_a_batch(const NoisedExample& one, const NoisedExample& other) {
+  return one.problem.noisy.sizes() == other.problem.noisy.sizes() &&
+         piece_count(one.tokens) == piece_count(other.tokens);
+}
+
+}  // namespace
+
 LoraTask::LoraTask(const LoraJob& job, const RunPlan& plan, Adapter adapter, ExportRecipe recipe)
     : job_(job),
       recompute_(plan.recompute),
       loader_{job.model, plan.precision, plan.device},
-      schedule_(job.model.prediction, job.model.zero_terminal_snr),
-      inputs_(loader_, plan.threads),
+      objective_({job.model.prediction, job.model.zero_terminal_snr}, job.settings.train),
+      inputs_(loader_, job.guard, plan.threads),
+      maker_(job, objective_, inputs_),
       adapter_(std::move(adapter)),
       recipe_(std::move(recipe)) {}
 
@@ -31,25 +46,15 @@ std::vector<std::string> LoraTask::preview_prompts() const {
 
 // One encoder at a time, and the UNet last, keeps the peak at that of the largest.
 void LoraTask::prepare(Channel& channel) {
-  const auto encode_each = [&](const char* activity, const auto& encode) {
-    const auto& pictures = job_.examples.pictures();
-    for (std::int64_t done = 0; const CaptionedPicture& picture : pictures) {
-      channel.throw_if_stopping();
-      encode(picture);
-      channel.report(ProgressEvent{activity, ++done, std::ssize(pictures)});
-    }
-  };
-  encode_each("encoding pictures", [&](const auto& picture) { inputs_.latents(picture, channel); });
+  maker_.cache_pictures(channel);
   inputs_.unload();
 
   const ClipTokenizer tokenizer;
   for (const std::string& prompt : preview_prompts()) preview_tokens_[prompt] = tokenizer.encode(prompt);
   const std::string& negative = job_.settings.preview.negative_prompt;
   preview_tokens_[negative] = tokenizer.encode(negative);
-  if (trains_text()) {
-    text_encoders_ = loader_.text_encoders();
-  } else {
-    encode_each("encoding captions", [&](const auto& picture) { inputs_.text(picture.tokens, channel); });
+  if (!encodes_text_live()) {
+    maker_.cache_captions(channel);
     for (const auto& [text, tokens] : preview_tokens_) {
       frozen_preview_conditions_[text] = inputs_.text(tokens, channel);
     }
@@ -58,7 +63,22 @@ void LoraTask::prepare(Channel& channel) {
   inputs_.cache().trim(static_cast<std::int64_t>(job_.settings.cache.limit_gib * 0x1p30), channel);
 
   channel.report(ProgressEvent{"loading the model", 0, 1});
+  reload(loader_.precision);
+}
+
+void LoraTask::reload(const PrecisionPlan& precision) {
+  loader_.precision = precision;
+  // Two copies may not fit.
+  text_encoders_.clear();
+  unet_.reset();
+  if (encodes_text_live()) text_encoders_ = loader_.text_encoders();
   unet_ = loader_.unet();
+  verify_files();
+}
+
+// One is loaded whenever a cache entry has gone.
+void LoraTask::unload_idle_encoders() {
+  if (!maker_.crops_vary()) inputs_.unload();
 }
 
 NamedTensors LoraTask::frozen_tensors() const {
@@ -73,62 +93,109 @@ std::int64_t LoraTask::part_count(std::int64_t step) const {
   return std::ssize(job_.examples.batches().step(step));
 }
 
-NoisedExample LoraTask::example(const Draw& draw, Channel& channel) {
-  const auto seed = [&](Purpose purpose) {
-    return derive_seed(job_.settings.train.seed, purpose, draw.position);
-  };
-  const CaptionedPicture& picture = job_.examples.of(draw);
-  const auto [mean, variance] = inputs_.latents(picture, channel);
-  return {
-      .picture = picture,
-      .latents = mean + variance.sqrt() * normal_noise(mean.sizes(), seed(Purpose::latent)),
-      .noise = normal_noise(mean.sizes(), seed(Purpose::noise)),
-      .timestep = static_cast<std::int64_t>(Random(seed(Purpose::timestep)).below(NoiseSchedule::length))};
-}
-
-UNetCondition LoraTask::training_condition(const std::vector<NoisedExample>& examples, const Pass& pass,
-                                           Channel& channel) {
-  std::vector<UNetCondition> parts;
+DenoisingLoss LoraTask::denoise(std::span<const NoisedExample> examples, const Pass& pass, Channel& channel) {
+  std::vector<UNetCondition> conditions;
   std::vector<TokenIds> captions;
+  std::vector<Denoising> problems;
+  std::vector<at::Tensor> noisy;
+  std::vector<double> timesteps;
   for (const NoisedExample& example : examples) {
-    const CaptionedPicture& picture = example.picture;
-    parts.push_back(text_encoders_.empty() ? inputs_.text(picture.tokens, channel) : UNetCondition());
-    parts.back().size_ids =
-        size_ids(picture.size, central_crop(picture.size, picture.bucket), picture.bucket);
-    captions.push_back(picture.tokens);
+    conditions.push_back(text_encoders_.empty() ? inputs_.text(example.tokens, channel) : UNetCondition());
+    conditions.back().size_ids = example.size_ids;
+    captions.push_back(example.tokens);
+    problems.push_back(example.problem);
+    noisy.push_back(example.problem.noisy);
+    timesteps.push_back(static_cast<double>(example.problem.timestep));
   }
-  if (!text_encoders_.empty()) parts.push_back(encode_texts(job_.model, text_encoders_, captions, pass));
-  return batch_conditions(parts, loader_.device);
+  unload_idle_encoders();
+  if (!text_encoders_.empty()) {
+    conditions.push_back(
+        encode_texts(job_.model, text_encoders_, captions, trains_text() ? pass : Pass{.watch = pass.watch}));
+  }
+  const auto on_device = [&](const at::Tensor& tensor) { return tensor.to(loader_.device, at::kFloat); };
+  const UNetCondition condition = batch_conditions(conditions, loader_.device);
+  return objective_.loss(
+      (*unet_)(on_device(at::cat(noisy)), on_device(at::tensor(timesteps)), condition, pass), problems);
 }
 
-PartLoss LoraTask::loss(std::int64_t step, std::int64_t part, Channel& channel) {
+PartLoss LoraTask::loss(const PartRequest& request, Channel& channel) {
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<MicroBatch> parts = job_.examples.batches().step(step);
+  const std::vector<MicroBatch> parts = job_.examples.batches().step(request.step);
   double step_size = 0;
   for (const MicroBatch& batch : parts) step_size += static_cast<double>(batch.size());
 
+  PartLoss loss;
   std::vector<NoisedExample> examples;
-  std::vector<at::Tensor> noisy;
-  std::vector<at::Tensor> targets;
-  std::vector<double> timesteps;
-  std::vector<double> shares;
-  for (const Draw& draw : parts.at(part)) {
-    const NoisedExample& one = examples.emplace_back(example(draw, channel));
-    noisy.push_back(schedule_.noisy(one.latents, one.noise, one.timestep));
-    targets.push_back(schedule_.target(one.latents, one.noise, one.timestep));
-    timesteps.push_back(static_cast<double>(one.timestep));
-    shares.push_back(schedule_.loss_weight(one.timestep, job_.settings.train.min_snr_gamma) / step_size);
+  for (const Draw& draw : parts.at(request.part)) {
+    const NoisedExample& example = examples.emplace_back(maker_.drawn(draw, channel));
+    loss.examples.push_back({example.source, static_cast<double>(example.problem.timestep)});
   }
-  const std::chrono::duration<double> input_time = std::chrono::steady_clock::now() - start;
-  const Pass pass{.adapter = &adapter_, .recompute = recompute_};
-  const UNetCondition condition = training_condition(examples, pass, channel);
-  inputs_.unload();  // in case a cache entry had gone and was encoded again
+  loss.input_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
-  const auto on_device = [&](const at::Tensor& tensor) { return tensor.to(loader_.device, at::kFloat); };
-  const at::Tensor prediction =
-      (*unet_)(on_device(at::cat(noisy)), on_device(at::tensor(timesteps)), condition, pass);
-  const at::Tensor errors = (prediction - on_device(at::cat(targets))).square().mean({1, 2, 3});
-  return {(errors * on_device(at::tensor(shares))).sum(), timesteps, errors.detach(), input_time.count()};
+  // A watched pass is in fp32, and must fit where a half-precision one does.
+  Pass pass{.adapter = request.with_adapter ? &adapter_ : nullptr,
+            .recompute = recompute_ || request.watch != nullptr,
+            .watch = request.watch};
+  std::vector<at::Tensor> weighted;
+  std::vector<at::Tensor> errors;
+  // Dropped tags and stand-ins can part what the plan put together.
+  for (auto first = examples.begin(); first != examples.end();) {
+    const auto end = std::find_if_not(first, examples.end(),
+                                      [&](const auto& next) { return can_share_a_batch(*first, next); });
+    const std::span<const NoisedExample> batch(std::exchange(first, end), end);
+    std::vector<std::uint64_t> seeds(batch.size());
+    std::ranges::transform(batch, seeds.begin(), &NoisedExample::dropout_seed);
+    pass.dropout = Dropout(job_.settings.adapter.dropout, seeds, loader_.device);
+    const DenoisingLoss one = denoise(batch, pass, channel);
+    weighted.push_back(one.weighted);
+    errors.push_back(one.errors);
+  }
+  loss.share = at::cat(weighted).sum() / step_size;
+  loss.errors = at::cat(errors);
+  return loss;
+}
+
+double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks,
+                            const Adapter* adapter, Channel& channel) {
+  const c10::NoGradGuard no_grad;
+  const std::int64_t count = std::ssize(pictures) * looks;
+  double sum = 0;
+  for (std::int64_t done = 0; done < count; ++done) {
+    channel.throw_if_stopping();
+    const NoisedExample example = maker_.fixed(pictures[done / looks], done % looks, looks, channel);
+    sum += denoise({&example, 1}, {.adapter = adapter}, channel).errors.item<double>();
+    channel.report(ProgressEvent{"measuring the loss", done + 1, count});
+  }
+  verify_files();
+  return sum / static_cast<double>(count);
+}
+
+std::optional<double> LoraTask::validation_loss(Channel& channel) {
+  if (job_.examples.held_out().empty()) return std::nullopt;
+  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, &adapter_, channel);
+}
+
+void LoraTask::verify_result(Channel& channel) {
+  const Precision exported = job_.settings.output.dtype;
+  if (std::ranges::none_of(adapter_.modules(), [&](const auto& entry) {
+        return entry.second.up.to(dtype_of(exported)).any().template item<bool>();
+      })) {
+    throw RunError("The adapter is still all zeros in ", name_of(exported),
+                   ", so it would change nothing. Raise ",
+                   "train.learning_rate or train.steps, and see that the masks are not all black.");
+  }
+  try {
+    const auto picture = std::span(job_.examples.pictures()).first(1);
+    const double plain = fixed_loss(picture, 2, nullptr, channel);
+    const double tuned = fixed_loss(picture, 2, &adapter_, channel);
+    if (!std::isfinite(plain) || tuned <= most_loss_growth * plain) return;
+    throw RunError("The adapter has diverged: the loss on ", picture.front().path.filename().string(), " is ",
+                   tuned, " with it and ", plain,
+                   " without. Use an earlier step, or train again with a lower train.learning_rate.");
+  } catch (const InputError& error) {
+    // The adapter is whole, whatever has become of the files.
+    channel.warn(concat("The finished adapter was not tried out. ", error.what()));
+  }
 }
 
 UNetCondition LoraTask::preview_condition(const std::string& text) const {
@@ -146,7 +213,9 @@ void LoraTask::preview(std::int64_t step, Channel& channel) const {
     request.prompt = preview_condition(prompt);
     const at::Tensor latents = render_latents(loader_, *unet_, {.adapter = &adapter_}, request, channel);
     const fs::path path = OutputFolder{settings.output.dir, settings.output.name}.preview(step, index++);
-    save_png(decode_picture(loader_, decoder, latents), path);
+    const Image picture = decode_picture(loader_, decoder, latents);
+    verify_files();
+    save_png(picture, path);
     channel.report(PreviewEvent{step, path, prompt});
     ++request.seed;
   }

@@ -40,7 +40,19 @@ VaeDecoder ModelLoader::vae_decoder() const {
 }
 
 DiffusionModel open_model(const ModelSettings& settings) {
-  return open_diffusion_model({settings.path, settings.vae, settings.prediction, settings.zero_terminal_snr});
+  DiffusionModel model =
+      open_diffusion_model({settings.path, settings.vae, settings.prediction, settings.zero_terminal_snr});
+  if (settings.clip_skip == 1) return model;
+  ClipConfig& text = model.text_encoders.front().config;
+  if (text.penultimate) {
+    throw InputError("model.clip_skip is not for SDXL, which always leaves out the last block. Remove it.");
+  }
+  if (settings.clip_skip > text.blocks) {
+    throw InputError("model.clip_skip is ", settings.clip_skip, ", but the text encoder has ", text.blocks,
+                     " blocks. Lower it.");
+  }
+  text.skipped_blocks = settings.clip_skip - 1;
+  return model;
 }
 
 ModelInventory take_inventory(const DiffusionModel& model) {

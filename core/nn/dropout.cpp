@@ -1,0 +1,26 @@
+#include "nn/dropout.h"
+
+#include "base/seeds.h"
+#include "nn/noise.h"
+
+namespace halftune {
+
+Dropout::Dropout(double rate, const std::vector<std::uint64_t>& example_seeds, at::Device device) {
+  if (rate == 0) return;
+  std::vector<at::Tensor> pools;
+  pools.reserve(example_seeds.size());
+  for (const std::uint64_t seed : example_seeds) {
+    pools.push_back(at::rand({pool_size}, seeded_generator(seed), at::kFloat).ge(rate) / (1 - rate));
+  }
+  pools_ = at::stack(pools).to(device);
+}
+
+at::Tensor Dropout::mask(const std::string& path, std::int64_t rows, std::int64_t rank) const {
+  if (!pools_.defined()) return {};
+  const auto start = static_cast<std::int64_t>(seed_of(path) % pool_size);
+  const at::Tensor places =
+      at::arange(start, start + rows * rank / pools_.size(0), pools_.options().dtype(at::kLong));
+  return pools_.index_select(1, places % pool_size).view({rows, rank});
+}
+
+}  // namespace halftune

@@ -1,0 +1,137 @@
+#include "tasks/diffusion/example_maker.h"
+
+#include <algorithm>
+
+#include "data/augmentation.h"
+#include "nn/noise.h"
+
+namespace halftune {
+namespace {
+
+CaptionVariation variation_of(const DatasetSettings& dataset) {
+  return {dataset.shuffle_tags, dataset.keep_tags, dataset.tag_dropout, dataset.caption_dropout};
+}
+
+Framing central_framing(const CaptionedPicture& picture, bool flipped = false) {
+  return {central_crop(picture.size, picture.bucket), flipped};
+}
+
+}  // namespace
+
+ExampleMaker::ExampleMaker(const LoraJob& job, const Objective& objective, InputEncoder& inputs)
+    : job_(job), objective_(objective), inputs_(inputs) {
+  crops_vary_ =
+      std::ranges::any_of(job.examples.pictures(), [&](const auto& picture) { return crop_varies(picture); });
+}
+
+const DatasetSettings& ExampleMaker::dataset_of(const CaptionedPicture& picture) const {
+  return job_.settings.datasets[picture.dataset];
+}
+
+bool ExampleMaker::crop_varies(const CaptionedPicture& picture) const {
+  return dataset_of(picture).random_crop &&
+         central_crop(picture.size, picture.bucket).scaled != picture.bucket;
+}
+
+bool ExampleMaker::captions_vary() const {
+  return std::ranges::any_of(job_.settings.datasets, &CaptionVariation::changes_tags, variation_of);
+}
+
+void ExampleMaker::for_each_picture(const char* activity,
+                                    const std::function<void(const CaptionedPicture&)>& work,
+                                    Channel& channel) const {
+  const Examples& examples = job_.examples;
+  std::int64_t done = 0;
+  for (const auto* pictures : {&examples.pictures(), &examples.held_out()}) {
+    for (const CaptionedPicture& picture : *pictures) {
+      channel.throw_if_stopping();
+      work(picture);
+      channel.report(
+          ProgressEvent{activity, ++done, std::ssize(examples.pictures()) + std::ssize(examples.held_out())});
+    }
+  }
+}
+
+void ExampleMaker::cache_pictures(Channel& channel) {
+  const auto encode = [&](const CaptionedPicture& picture) {
+    if (crop_varies(picture)) return;
+    for (const bool flipped : {false, true}) {
+      if (flipped && !dataset_of(picture).flip) continue;
+      inputs_.latents(picture, central_framing(picture, flipped), channel);
+      inputs_.mask(picture, dataset_of(picture).alpha_mask, central_framing(picture, flipped), channel);
+    }
+  };
+  for_each_picture("encoding pictures", encode, channel);
+}
+
+void ExampleMaker::cache_captions(Channel& channel) {
+  for_each_picture(
+      "encoding captions", [&](const CaptionedPicture& picture) { inputs_.text(picture.tokens, channel); },
+      channel);
+  for (const DatasetSettings& dataset : job_.settings.datasets) {
+    if (dataset.caption_dropout > 0) inputs_.text({}, channel);
+  }
+}
+
+NoisedExample ExampleMaker::noised(const CaptionedPicture& picture, const Framing& framing,
+                                   std::int64_t timestep, const std::function<std::uint64_t(Purpose)>& seed,
+                                   Channel& channel) {
+  const auto [mean, variance] = inputs_.latents(picture, framing, channel);
+  const at::Tensor latents = mean + variance.sqrt() * normal_noise(mean.sizes(), seed(Purpose::latent));
+  Denoising problem =
+      objective_.problem(latents, timestep, seed(Purpose::noise), seed(Purpose::noise_offset));
+  problem.mask = inputs_.mask(picture, dataset_of(picture).alpha_mask, framing, channel);
+  Crop seen = framing.crop;
+  if (framing.flipped) seen.left = seen.scaled.width - picture.bucket.width - seen.left;
+  const at::Tensor sizes = size_ids(picture.size, seen, picture.bucket);
+  return {picture.path, picture.tokens, sizes, problem, seed(Purpose::dropout)};
+}
+
+NoisedExample ExampleMaker::varied(const CaptionedPicture& picture, std::int64_t position, Channel& channel) {
+  const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
+  const DatasetSettings& dataset = dataset_of(picture);
+  Framing framing = central_framing(picture, dataset.flip && Random(seed(Purpose::flip)).chance(0.5));
+  if (crop_varies(picture)) {
+    framing.crop = random_crop(picture.size, picture.bucket, seed(Purpose::crop));
+    framing.recurs = false;
+  }
+  NoisedExample example =
+      noised(picture, framing, objective_.random_timestep(seed(Purpose::timestep)), seed, channel);
+  const std::string caption =
+      varied_caption(picture.own_caption, dataset.trigger, variation_of(dataset), seed(Purpose::caption));
+  if (caption != picture.caption) example.tokens = tokenizer_.encode(caption);
+  if (std::error_code unknown; !fs::exists(picture.path, unknown) && deleted_.insert(picture.path).second) {
+    channel.warn(concat(picture.path.string(),
+                        ": is gone. This run goes on with its cached encoding, and a resume ",
+                        "would go on without it."));
+  }
+  return example;
+}
+
+NoisedExample ExampleMaker::drawn(const Draw& draw, Channel& channel) {
+  const std::vector<CaptionedPicture>& pictures = job_.examples.pictures();
+  const std::size_t most_lost = std::min(std::max<std::size_t>(pictures.size() / 10, 1), pictures.size() - 1);
+  for (std::size_t index = job_.examples.index_of(draw);; index = (index + 1) % pictures.size()) {
+    if (lost_.contains(index)) continue;
+    try {
+      return varied(pictures[index], draw.position, channel);
+    } catch (const LostPicture& error) {
+      if (lost_.size() >= most_lost) {
+        throw InputError(error.what(),
+                         " Too many pictures are lost to go on. Restore them, or resume without them.");
+      }
+      lost_.insert(index);
+      channel.warn(concat(error.what(), " Another picture stands in for it from now on."));
+    }
+  }
+}
+
+NoisedExample ExampleMaker::fixed(const CaptionedPicture& picture, std::int64_t index, std::int64_t count,
+                                  Channel& channel) {
+  const auto seed = [&](Purpose purpose) {
+    return derive_seed(static_cast<std::int64_t>(seed_of(picture.content_hash)), purpose, index);
+  };
+  return noised(picture, central_framing(picture), objective_.spaced_timestep(index, count), seed, channel);
+}
+
+}  // namespace halftune

@@ -1,0 +1,34 @@
+#include "train/optimizers/adafactor.h"
+
+#include <cmath>
+
+namespace halftune {
+
+// A vector counts as a matrix of one row, whose columns then hold every square.
+Adafactor::Adafactor(const Trainables& trainables, const OptimizerOptions& options)
+    : Optimizer(trainables, options) {
+  for (const auto& [name, parameter] : parameters) {
+    const at::Tensor matrix = at::atleast_2d(parameter.detach());
+    memory[name + ".rows"] = matrix.new_zeros(matrix.narrow(-1, 0, 1).sizes());
+    memory[name + ".columns"] = matrix.new_zeros(matrix.narrow(-2, 0, 1).sizes());
+  }
+}
+
+void Adafactor::apply(std::int64_t update, double learning_rate) {
+  const double novelty = std::pow(static_cast<double>(update), -0.8);
+  for (const auto& [name, parameter] : parameters) {
+    if (!parameter.grad().defined()) continue;
+    const at::Tensor gradient = at::atleast_2d(parameter.grad());
+    const at::Tensor squares = gradient.square() + 1e-30;
+    const at::Tensor rows = memory.at(name + ".rows").lerp_(squares.mean(-1, /*keepdim=*/true), novelty);
+    const at::Tensor columns =
+        memory.at(name + ".columns").lerp_(squares.mean(-2, /*keepdim=*/true), novelty);
+    const at::Tensor direction =
+        (rows / rows.mean(-2, /*keepdim=*/true)).rsqrt() * columns.rsqrt() * gradient;
+    const at::Tensor clipped = direction / direction.square().mean().sqrt().clamp_min(1);
+    const double rate = learning_rate * settings.rate_factor(name);
+    parameter.mul_(1 - rate * settings.weight_decay).sub_(clipped.view_as(parameter), rate);
+  }
+}
+
+}  // namespace halftune

@@ -1,0 +1,101 @@
+#include "train/optimizers/adamw_8bit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "train/optimizers/adamw.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::int64_t block_length = 256;
+constexpr std::int64_t smallest_quantised = 4096;
+constexpr std::int64_t blocks_in_a_bundle = 8192;
+
+std::int64_t block_count(const at::Tensor& tensor) {
+  return (tensor.numel() + block_length - 1) / block_length;
+}
+
+// Each decade up to 1 is cut evenly, twice as finely as the one below it.
+at::Tensor byte_levels(bool with_sign) {
+  std::vector<float> levels = {0, 1};
+  for (int decade = 0, count = with_sign ? 1 : 2; decade < 7; ++decade, count *= 2) {
+    for (int index = 0; index < count; ++index) {
+      const double level = std::pow(10, decade - 6) * (0.1 + 0.9 * (index + 0.5) / count);
+      levels.push_back(static_cast<float>(level));
+      if (with_sign) levels.push_back(static_cast<float>(-level));
+    }
+  }
+  std::ranges::sort(levels);
+  return at::tensor(levels);
+}
+
+// Each parameter's rows of a bundle's tensor, under its name and the suffix.
+NamedTensors rows_by_parameter(const NamedTensors& parameters, const at::Tensor& all,
+                               const std::string& suffix) {
+  NamedTensors rows;
+  std::int64_t first = 0;
+  for (const auto& [name, parameter] : parameters) {
+    rows[name + suffix] = all.narrow(0, first, block_count(parameter));
+    first += block_count(parameter);
+  }
+  return rows;
+}
+
+}  // namespace
+
+AdamW8Bit::AdamW8Bit(const Trainables& trainables, const OptimizerOptions& options)
+    : Optimizer(trainables, options) {
+  NamedTensors members;
+  std::int64_t blocks = 0;
+  for (const auto& [name, parameter] : parameters) {
+    if (parameter.numel() < smallest_quantised) {
+      small_[name] = parameter;
+      memory.merge(adamw_moments(name, parameter));
+      continue;
+    }
+    members[name] = parameter;
+    blocks += block_count(parameter);
+    if (blocks >= blocks_in_a_bundle) add_bundle(std::exchange(members, {}), std::exchange(blocks, 0));
+  }
+  if (!members.empty()) add_bundle(members, blocks);
+}
+
+void AdamW8Bit::add_bundle(const NamedTensors& members, std::int64_t blocks) {
+  const at::TensorOptions floats = members.begin()->second.options();
+  const auto moment = [&](const std::string& suffix, bool with_sign) {
+    Moment made{suffix, byte_levels(with_sign).to(floats),
+                at::zeros({blocks, block_length}, floats.dtype(at::kByte)), at::zeros({blocks, 1}, floats)};
+    memory.merge(rows_by_parameter(members, made.codes, suffix + "_codes"));
+    memory.merge(rows_by_parameter(members, made.scales, suffix + "_scales"));
+    return made;
+  };
+  const std::array moments = {moment(".mean", true), moment(".square", false)};
+  bundles_.push_back({members, moments});
+}
+
+void AdamW8Bit::apply(std::int64_t update, double learning_rate) {
+  adamw_update(small_, memory, settings, update, learning_rate);
+  for (const Bundle& bundle : bundles_) {
+    std::vector<at::Tensor> widened;
+    NamedTensors moments;
+    for (const Moment& moment : bundle.moments) {
+      widened.push_back(moment.levels.take(moment.codes.to(at::kLong)) * moment.scales);
+      const NamedTensors rows = rows_by_parameter(bundle.parameters, widened.back(), moment.suffix);
+      for (const auto& [name, parameter] : bundle.parameters) {
+        moments[name + moment.suffix] =
+            rows.at(name + moment.suffix).flatten().narrow(0, 0, parameter.numel()).view_as(parameter);
+      }
+    }
+    adamw_update(bundle.parameters, moments, settings, update, learning_rate);
+    for (auto values = widened.begin(); const Moment& moment : bundle.moments) {
+      moment.scales.copy_(values->abs().amax(1, /*keepdim=*/true));
+      const at::Tensor borders = (moment.levels.slice(0, 0, -1) + moment.levels.slice(0, 1)) / 2;
+      moment.codes.copy_(
+          at::bucketize((*values++ / moment.scales).nan_to_num(), borders, /*out_int32=*/true));
+    }
+  }
+}
+
+}  // namespace halftune
