@@ -1,9 +1,10 @@
 import functools
+import shutil
 
 import pytest
 import torch
 
-from tests.support.programs import Project
+from tests.support.programs import ROOT, Project
 
 torch.set_num_threads(1)
 
@@ -33,3 +34,11 @@ def tiny(tmp_path_factory):
 def project(tiny, tmp_path):
     """A short SD 1.x run on five drawn pictures."""
     return Project(tmp_path / "project", tiny("sd1").file)
+
+
+@pytest.fixture
+def demo_project(tmp_path):
+    """A short run on the demo's model, which unlike a random one has something to lose."""
+    demo = ROOT / "resources" / "demo"
+    shutil.copytree(demo / "pictures", tmp_path / "pictures")
+    return Project(tmp_path, demo / "base.safetensors", tmp_path / "pictures")

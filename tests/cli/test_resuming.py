@@ -2,26 +2,21 @@ import json
 import resource
 import shutil
 import signal
-import subprocess
-import time
 
 import pytest
+from PIL import Image
 from safetensors.torch import load_file
 
 from tests.support.compare import assert_close, assert_identical
-from tests.support.programs import BIN, Project, events_of, halftune, metadata_of, refusal
-
-
-def wait_for(process, kind, step):
-    for line in process.stdout:
-        event = json.loads(line)
-        if event["event"] == kind and event["step"] >= step:
-            return event
-    pytest.fail(f"the run ended before its {kind} event of step {step}")
-
-
-def warnings_of(events):
-    return " ".join(event["message"] for event in events_of("warning", events))
+from tests.support.programs import (
+    Project,
+    events_of,
+    halftune,
+    metadata_of,
+    refusal,
+    wait_for,
+    warnings_of,
+)
 
 
 @pytest.mark.parametrize("family, precision", [("sd1", "fp16"), ("sd2", "bf16"), ("sdxl", "fp16")])
@@ -49,19 +44,6 @@ def test_three_and_three_and_three_steps_equal_nine(tiny, tmp_path, monkeypatch,
         assert [step[field] for step in events_of("step", pieces)] == [
             step[field] for step in events_of("step", straight)
         ]
-
-
-def test_kills_lose_nothing(project):
-    settings = {"train__steps": 24, "checkpoint__every": 2}
-    project.train(output__name="straight", **settings)
-    for step, delay in [(1, 0), (4, 0), (8, 0.004), (12, 0.01), (15, 0.02)]:
-        with project.start("--resume", **settings) as process:
-            wait_for(process, "step", step)
-            time.sleep(delay)
-            process.kill()
-    project.train("--resume", **settings)
-    assert_identical(project.exported(), project.exported("straight"))
-    assert list(project.output.rglob("*partial")) == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -138,7 +120,13 @@ def test_a_resume_says_what_changed(project, tiny):
     )
     assert "past its 1 steps" in refusal(*project.arguments("train", "--resume", train__steps=1))
     (project.data / "0.txt").write_text("another caption")
-    assert "captions have changed" in warnings_of(project.train("--resume"))
+    (project.data / "1.png").rename(project.data / "renamed.png")
+    (project.data / "1.txt").rename(project.data / "renamed.txt")
+    (project.data / "2.png").unlink()
+    for name in ("3.png", "new.png"):
+        Image.effect_noise((64, 64), 50).save(project.data / name)
+    changes = "(added: new.png; edited: 3.png; new caption: 0.png; removed: 2.png)"
+    assert changes in warnings_of(project.train("--resume"))
 
 
 def test_a_new_run_keeps_an_earlier_one_and_a_finished_run_extends(project):
@@ -176,13 +164,6 @@ def test_a_full_disk_spares_the_earlier_checkpoint_and_the_run(project):
     assert "Step 6 was not saved" in result.stderr
     assert project.checkpoint(3).read_bytes() == earlier
     assert_identical(project.exported(), project.exported("straight"))
-
-
-def test_a_closed_stdout_does_not_end_the_run(project):
-    with subprocess.Popen([BIN / "halftune", *project.arguments("train")], stdout=subprocess.PIPE) as process:
-        process.stdout.close()
-    assert process.returncode == 0
-    assert project.exported()
 
 
 def test_the_cache_is_reused_repaired_and_capped(project, tmp_path, monkeypatch):

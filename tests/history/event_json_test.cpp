@@ -24,7 +24,7 @@ TEST(EventJson, EveryKindOfEventComesBackWhole) {
       StepEvent{1, 0.1, 0.5, true, 2.5, 3.5, 1e-4, {true, 1, 2, 3, 1L << 40}, {{999, 0.3}, {0.5, 0.4}}},
       InspectionEvent{1, {0.1, 0.2}, {0.3, 0.4}, {1, 2, 3, 4}},
       PreviewEvent{1, "dog.png", "a \"naïve\"\ndog"},
-      CheckpointEvent{1, "dog.checkpoint", "dog.safetensors"},
+      CheckpointEvent{1, "dog.checkpoint", "dog.safetensors", true},
       ValidationEvent{2, 0.25, 1},
       SourceLossesEvent{1, {{"dog.png", 3, 0.5, 1.5, true}}},
       RescueEvent{1, "unet.conv_in", {"unet.conv_in", "unet.conv_out"}},

@@ -6,14 +6,17 @@
 #include <iostream>
 
 #include "base/seeds.h"
+#include "data/augmentation.h"
 #include "nn/device.h"
 #include "nn/noise.h"
 #include "tasks/diffusion/lora_export.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/lora_setup.h"
+#include "tasks/diffusion/objective.h"
 #include "tasks/diffusion/render.h"
 #include "tasks/run_record.h"
 #include "text/clip_tokenizer.h"
+#include "train/optimizer.h"
 
 namespace halftune {
 namespace {
@@ -108,32 +111,83 @@ NamedTensors sample(const json& request) {
   return {{"latents", render_latents(loaded.loader, loaded.loader.unet(), loaded.pass, render, channel)}};
 }
 
-// For each step, a row for each example: its picture, its timestep and the seeds of its two noises.
+at::Tensor row_of(std::initializer_list<std::uint64_t> numbers) {
+  return at::tensor(std::vector<std::int64_t>(numbers.begin(), numbers.end()), at::kLong);
+}
+
+// What chance decides. STEP has a row for each example: its picture, its timestep and the seeds of its two
+// noises. STEP.N.more has the seeds of its noise offset and dropout, whether it is flipped, and its crop.
 NamedTensors draws(const json& request) {
   const LoraJob job(load_project(text_at(request, "project")).settings);
+  const Objective objective({Prediction::epsilon, false}, job.settings.train);
+  const DatasetSettings& dataset = job.settings.datasets.front();
   NamedTensors outputs;
   for (std::int64_t step = 1; step <= job.steps(); ++step) {
-    std::vector<std::int64_t> rows;
+    std::vector<at::Tensor> rows;
     for (const MicroBatch& batch : job.examples.batches().step(step)) {
       for (const Draw& draw : batch) {
         const auto seed = [&](Purpose purpose) {
           return derive_seed(job.settings.train.seed, purpose, draw.position);
         };
-        rows.insert(rows.end(), {&job.examples.of(draw) - job.examples.pictures().data(),
-                                 static_cast<std::int64_t>(Random(seed(Purpose::timestep)).below(1000)),
-                                 static_cast<std::int64_t>(seed(Purpose::latent)),
-                                 static_cast<std::int64_t>(seed(Purpose::noise))});
+        const CaptionedPicture& picture = job.examples.pictures()[job.examples.index_of(draw)];
+        const Crop crop = random_crop(picture.size, picture.bucket, seed(Purpose::crop));
+        const std::string name = concat(step, ".", rows.size());
+        outputs[name + ".more"] =
+            row_of({seed(Purpose::noise_offset), seed(Purpose::dropout),
+                    Random(seed(Purpose::flip)).chance(0.5) ? 1U : 0U, static_cast<std::uint64_t>(crop.left),
+                    static_cast<std::uint64_t>(crop.top)});
+        const std::string caption = varied_caption(
+            picture.own_caption, dataset.trigger,
+            {dataset.shuffle_tags, dataset.keep_tags, dataset.tag_dropout, dataset.caption_dropout},
+            seed(Purpose::caption));
+        outputs[name + ".caption"] =
+            at::tensor(std::vector<std::int64_t>(caption.begin(), caption.end()), at::kLong);
+        rows.push_back(row_of({job.examples.index_of(draw),
+                               static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
+                               seed(Purpose::latent), seed(Purpose::noise)}));
       }
     }
-    outputs[concat(step)] = at::tensor(rows, at::kLong).view({-1, 4});
+    outputs[concat(step)] = at::stack(rows);
+  }
+  for (const std::string module : request.value("modules", json::array()))
+    outputs[module] = row_of({seed_of(module) % Dropout::pool_size});
+  for (const CaptionedPicture& picture : job.examples.held_out()) {
+    for (std::int64_t look = 0; look < job.settings.validation.timesteps; ++look) {
+      const auto seed = [&](Purpose purpose) {
+        return derive_seed(static_cast<std::int64_t>(seed_of(picture.content_hash)), purpose, look);
+      };
+      outputs[concat(picture.path.filename().string(), ".", look)] =
+          row_of({seed(Purpose::latent), seed(Purpose::noise)});
+    }
   }
   return outputs;
+}
+
+// Descends on noisy bowls: the gradient of NAME at update N is NAME - target/NAME + noise/NAME[N].
+NamedTensors descend(const json& request, const NamedTensors& inputs) {
+  NamedTensors values;
+  for (const auto& [name, tensor] : inputs) {
+    if (name.find('/') == std::string::npos) values[name] = tensor.clone().set_requires_grad(true);
+  }
+  const auto optimizer =
+      make_optimizer(Trainables(values), {parse_choice<OptimizerKind>(text_at(request, "optimizer")).value(),
+                                          request.at("weight_decay"), request.at("betas")[0],
+                                          request.at("betas")[1], request.value("d_coef", 1.0)});
+  const c10::NoGradGuard no_grad;
+  for (std::int64_t update = 0; const double rate : request.at("rates")) {
+    for (const auto& [name, value] : values)
+      value.mutable_grad() = value - inputs.at("target/" + name) + inputs.at("noise/" + name)[update];
+    optimizer->apply(++update, rate);
+  }
+  for (const auto& [name, tensor] : optimizer->state()) values["state/" + name] = tensor;
+  return values;
 }
 
 NamedTensors answer(const json& request, const NamedTensors& inputs) {
   const std::string question = request.at("question");
   if (question == "tokens") return tokens(request);
   if (question == "sample") return sample(request);
+  if (question == "descend") return descend(request, inputs);
   if (question == "draws") return draws(request);
   return forward_and_backward(request, inputs);
 }

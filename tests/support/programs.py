@@ -71,9 +71,21 @@ def events_of(kind, events):
     return [event for event in events if event["event"] == kind]
 
 
-def draw_pictures(folder):
+def warnings_of(events):
+    return " ".join(event["message"] for event in events_of("warning", events))
+
+
+def wait_for(process, kind, step):
+    for line in process.stdout:
+        event = json.loads(line)
+        if event["event"] == kind and event["step"] >= step:
+            return event
+    pytest.fail(f"the run ended before its {kind} event of step {step}")
+
+
+def draw_pictures(folder, pictures=PICTURES):
     folder.mkdir(parents=True)
-    for index, (width, height, caption) in enumerate(PICTURES):
+    for index, (width, height, caption) in enumerate(pictures):
         coarse = np.random.default_rng(index).integers(0, 256, (4, 4, 3), dtype=np.uint8)
         Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC).save(
             folder / f"{index}.png"
@@ -104,7 +116,9 @@ class Project:
             "output__dtype": "fp32",
         }
         lines = [self._assignment(*item) for item in (defaults | settings).items()]
-        self.file.write_text("\n".join([*lines, "[[dataset]]", self._assignment("path", self.data)]))
+        own = [line.removeprefix("dataset.") for line in lines if line.startswith("dataset.")]
+        lines = [line for line in lines if not line.startswith("dataset.")]
+        self.file.write_text("\n".join([*lines, "[[dataset]]", *own, self._assignment("path", self.data)]))
 
     @staticmethod
     def _assignment(key, value):

@@ -9,11 +9,12 @@ namespace {
 // Pulls three numbers towards one.
 struct ToyTask : Task {
   void prepare(Channel& /*channel*/) override {}
+  void reload(const PrecisionPlan& /*precision*/) override {}
   Trainables trainables() const override { return Trainables({{"toy.values", values}}); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  PartLoss loss(std::int64_t step, std::int64_t /*part*/, Channel& /*channel*/) override {
-    return {(values - 1).square().sum() * (poisoned(step) ? NAN : 1)};
+  PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
+    return {(values - 1).square().sum() * (poisoned(request.step) ? NAN : 1)};
   }
   void preview(std::int64_t step, Channel& channel) const override {
     TORCH_CHECK_WITH(OutOfMemoryError, preview_fits, "no room");
@@ -52,7 +53,7 @@ class Training : public testing::Test {
   TrainerOptions options{
       .step = {.schedule = {.peak = 0.01}, .scaler = {.enabled = true, .growth_interval = 2}},
       .plan = {.precision = PrecisionPlan::uniform({"toy"}, Precision::fp32, "")},
-      .output = {folder.path(), "toy"}};
+      .saving = {.output = {folder.path(), "toy"}}};
   std::vector<Event> events;
   std::size_t read = 0;
   std::optional<Worker> worker;
@@ -76,14 +77,14 @@ TEST_F(Training, ALossThatStaysNanEndsTheRunWithoutAnExport) {
   const auto finished = next<FinishedEvent>();
   EXPECT_EQ(finished.status, Outcome::failed);
   EXPECT_EQ(finished.step, 22);
-  EXPECT_FALSE(fs::exists(options.output.final_export()));
+  EXPECT_FALSE(fs::exists(options.saving.output.final_export()));
 }
 
 TEST_F(Training, ARunThatEndsOnNanIsNoSuccess) {
   task.poisoned = [](std::int64_t step) { return step > 2; };
   start(5);
   EXPECT_THAT(next<FinishedEvent>().error, testing::HasSubstr("since step 3"));
-  EXPECT_FALSE(fs::exists(options.output.final_export()));
+  EXPECT_FALSE(fs::exists(options.saving.output.final_export()));
 }
 
 TEST_F(Training, APausedRunSavesAndPreviewsButTakesNoStep) {
@@ -104,7 +105,7 @@ TEST_F(Training, APausedRunSavesAndPreviewsButTakesNoStep) {
   worker->channel().send(Command::stop);
   const auto finished = next<FinishedEvent>();
   EXPECT_EQ(finished.status, Outcome::stopped);
-  EXPECT_EQ(read_checkpoint(options.output.checkpoint(finished.step)).progress.step, finished.step);
+  EXPECT_EQ(read_checkpoint(options.saving.output.checkpoint(finished.step)).progress.step, finished.step);
 }
 
 TEST_F(Training, APreviewThatRunsOutOfMemoryIsOnlyAWarning) {
