@@ -102,6 +102,7 @@ copy_header_only_libraries() {
 
 install_for_product() {
   install_packages "${BUILD_PACKAGES[@]}"
+  [[ ! -d /usr/lib/x86_64-linux-gnu/libheif/plugins ]] || install_packages "${HEIF_PLUGIN_PACKAGES[@]}"
   install_libtorch
   once "clip-$OPEN_CLIP_VERSION" download_clip_merges
   link "$VENV" "$DEPS/venv"

@@ -1,5 +1,9 @@
 #include "data/captions.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
 #include "base/strings.h"
 #include "base/text_encoding.h"
 #include "text/unicode.h"
@@ -9,13 +13,44 @@ namespace {
 
 bool is_punctuation(char letter) { return std::string_view(",.;:!?").find(letter) != std::string_view::npos; }
 
+// Of the ECMA-48 sequence that `text` starts with, such as the colour code ESC [ 3 1 m.
+std::size_t escape_length(std::string_view text) {
+  if (text.starts_with("\x1B]")) return std::min(text.find_first_of("\a\x1B\n", 1), text.size());
+  const bool has_parameters = text.starts_with("\x1B[");
+  std::size_t end = has_parameters ? 2 : 1;
+  while (end < text.size() && text[end] >= ' ' && text[end] <= (has_parameters ? '?' : '/')) ++end;
+  return end < text.size() && text[end] >= '0' && text[end] <= '~' ? end + 1 : end;
+}
+
+// How many bytes at the start of `text` give way, and to what. 0: it starts with an ordinary character.
+std::pair<std::size_t, std::string_view> control_at(std::string_view text) {
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+  if (text.front() == '\x1B') return {escape_length(text), ""};
+  if (text.front() == '\t') return {1, " "};
+  for (const std::string_view line_end : {"\n", "\r", "\v", "\f", "\xC2\x85", "\u2028", "\u2029"}) {
+    if (text.starts_with(line_end)) return {line_end.size(), "\n"};
+  }
+  if (byte(0) < ' ' || byte(0) == 0x7F) return {1, ""};
+  if (byte(0) == 0xC2 && text.size() > 1 && byte(1) < 0xA0) return {2, ""};
+  // Joining files leaves byte order marks inside, and copying from a web page zero-width spaces.
+  return {text.starts_with("\uFEFF") || text.starts_with("\u200B") ? 3 : 0, ""};
+}
+
+std::string without_controls(std::string_view text) {
+  std::string kept;
+  while (!text.empty()) {
+    const auto [length, replacement] = control_at(text);
+    kept += length == 0 ? text.substr(0, 1) : replacement;
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return kept;
+}
+
 }  // namespace
 
-std::string caption_from(std::string_view bytes) {
-  std::string text = decode_text(bytes);
-  std::erase(text, '\0');
+std::string tidy_caption(std::string_view text) {
   std::string caption;
-  for (const std::string& whole_line : split(text, '\n')) {
+  for (const std::string& whole_line : split(without_controls(text), '\n')) {
     const std::string_view line = trim(whole_line);
     if (line.empty()) continue;
     if (!caption.empty() && !is_punctuation(line.front())) {
@@ -26,7 +61,19 @@ std::string caption_from(std::string_view bytes) {
   return caption;
 }
 
-std::string read_caption(const fs::path& path) { return caption_from(read_file(path)); }
+std::string caption_from(std::string_view bytes) { return tidy_caption(decode_text(bytes)); }
+
+std::string caption_too_long(std::size_t bytes) {
+  return concat("holds ", bytes, " bytes, and a caption may have ", most_caption_bytes / 1024,
+                " KiB. Shorten it.");
+}
+
+std::string read_caption(const fs::path& path) {
+  std::error_code unknown;
+  const std::size_t bytes = fs::file_size(path, unknown);
+  if (!unknown && bytes > most_caption_bytes) throw InputError(path.string(), ": ", caption_too_long(bytes));
+  return caption_from(read_file(path));
+}
 
 std::string with_trigger(const std::string& caption, std::string_view trigger) {
   if (contains_words(caption, trigger)) return caption;

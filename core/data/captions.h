@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -7,10 +8,19 @@
 
 namespace halftune {
 
-// All lines of a text in any common encoding, as one line.
+// Some 15,000 words.
+constexpr std::size_t most_caption_bytes = std::size_t{64} * 1024;
+
+// All lines of a UTF-8 text as one line, without control characters and terminal colour codes.
+std::string tidy_caption(std::string_view text);
+
+// The same from a text in any common encoding.
 std::string caption_from(std::string_view bytes);
 
-// Throws InputError.
+// What to say of a caption over the limit, after its place.
+std::string caption_too_long(std::size_t bytes);
+
+// Throws InputError, for a file over the limit too.
 std::string read_caption(const fs::path& path);
 
 // "TRIGGER, caption", unless the caption already holds the trigger as whole words, in any case.

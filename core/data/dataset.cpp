@@ -1,79 +1,82 @@
 #include "data/dataset.h"
 
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "data/buckets.h"
+#include "data/dataset_warnings.h"
 #include "data/picture_facts.h"
 #include "data/picture_list.h"
 
 namespace halftune {
 namespace {
 
-void add_grouped_warnings(const fs::path& folder, const std::set<std::string>& unmatched, PictureSet& set) {
-  std::vector<std::string> uncaptioned;
-  std::vector<std::string> small;
-  for (const Picture& picture : set.pictures) {
-    const std::string name = picture.path.lexically_relative(folder).string();
-    if (picture.caption.empty()) uncaptioned.push_back(name);
-    if (is_much_enlarged(picture.size, picture.bucket)) {
-      small.push_back(concat(name, " (", picture.size.width, "x", picture.size.height, ")"));
-    }
-  }
-  const auto warn = [&](const std::string& finding, const std::vector<std::string>& names,
-                        const std::string& remedy) {
-    if (!names.empty()) set.warnings.push_back(grouped_warning(folder, finding, names, remedy));
-  };
-  warn("dataset.exclude names pictures that are not there", {unmatched.begin(), unmatched.end()},
-       "Correct the names, or take them off the list.");
-  warn("pictures with no caption and no trigger train on an empty prompt", uncaptioned,
-       "Set a trigger, or write a .txt file beside each.");
-  warn("pictures much smaller than their bucket will be blurred by enlarging", small,
-       "Use larger pictures or a lower resolution.");
+constexpr std::size_t most_explained_pictures = 20;
+
+// With the size of its mask. Throws InputError.
+std::pair<Picture, Size> examine(const ListedPicture& listed, const DatasetRequest& request) {
+  if (!listed.problem.empty()) throw InputError(listed.problem);
+  const PictureFacts facts = picture_facts(listed.path);
+  const PictureFacts mask = listed.mask.empty() ? PictureFacts() : picture_facts(listed.mask);
+  Picture picture{.path = listed.path,
+                  .caption = listed.training_caption(request.trigger),
+                  .size = facts.size,
+                  .bucket = nearest_bucket(request.buckets, facts.size),
+                  .repeats = listed.repeats,
+                  .folder = listed.folder,
+                  .content_hash = facts.content_hash,
+                  .own_caption = listed.caption_in_use(),
+                  .mask = listed.mask,
+                  .mask_hash = mask.content_hash};
+  return {std::move(picture), mask.size};
+}
+
+std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& problems,
+                               const std::vector<std::string>& warnings) {
+  if (!problems.empty()) return "The first problem: " + problems.front();
+  if (any_listed) return "All are left out by dataset.exclude. Include one again.";
+  if (!warnings.empty()) return "The first problem: " + warnings.front();
+  return "Put JPEG, PNG or WebP files in it, or choose another folder.";
 }
 
 }  // namespace
 
 PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop) {
-  const auto& [folder, trigger, buckets, excluded, masks] = request;
   PictureSet set;
-  const std::set<std::string> left_out(excluded.begin(), excluded.end());
+  std::vector<ListedPicture> all = list_pictures(request.folder, set.warnings, request.masks);
+  if (request.ignores)
+    std::erase_if(all, [&](const ListedPicture& listed) { return request.ignores(listed.path); });
+  const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());
   std::set<std::string> unmatched = left_out;
-  const std::vector<ListedPicture> all = list_pictures(folder, set.warnings);
-  const std::size_t first_about_a_picture = set.warnings.size();
+  std::vector<std::string> problems;
+  std::vector<std::string> unexplained;
+  std::vector<UsablePicture> usable;
+  set.pictures.reserve(all.size());  // `usable` points into it.
   for (const ListedPicture& listed : all) {
     if (stop.stop_requested()) throw Interrupted();
     unmatched.erase(listed.name);
     if (left_out.contains(listed.name)) continue;
     try {
-      const PictureFacts facts = picture_facts(listed.path);
-      if (!listed.problem.empty()) throw InputError(listed.problem);
-      set.pictures.push_back({.path = listed.path,
-                              .caption = listed.training_caption(trigger),
-                              .size = facts.size,
-                              .bucket = nearest_bucket(buckets, facts.size),
-                              .repeats = listed.repeats,
-                              .folder = listed.folder,
-                              .content_hash = facts.content_hash,
-                              .own_caption = listed.training_caption("")});
+      auto [picture, mask_size] = examine(listed, request);
+      usable.push_back({&listed, &set.pictures.emplace_back(std::move(picture)), mask_size});
     } catch (const InputError& error) {
-      set.warnings.push_back(
-          concat(error.what(), " Until then, ", listed.path.filename().string(), " is left out."));
+      problems.size() < most_explained_pictures
+          ? problems.push_back(concat(error.what(), " Until then, ", listed.name, " is left out."))
+          : unexplained.push_back(listed.name);
     }
+  }
+  if (set.pictures.empty()) {
+    throw InputError(request.folder.string(), ": holds no usable picture. ",
+                     why_none_is_usable(!all.empty(), problems, set.warnings));
   }
 
-  if (set.pictures.empty()) {
-    std::string advice = "Put JPEG, PNG or WebP files in it, or choose another folder.";
-    if (set.warnings.size() > first_about_a_picture) {
-      advice = "The first problem: " + set.warnings[first_about_a_picture];
-    } else if (!all.empty()) {
-      advice = "All are left out by dataset.exclude. Include one again.";
-    } else if (!set.warnings.empty()) {
-      advice = "The first problem: " + set.warnings.front();
-    }
-    throw InputError(folder.string(), ": holds no usable picture. ", advice);
-  }
-  add_grouped_warnings(folder, unmatched, set);
+  set.warnings.insert(set.warnings.end(), problems.begin(), problems.end());
+  add_grouped_warning(set.warnings, request.folder, "more pictures cannot be used, and are left out",
+                      unexplained, "Mend those above, and check again.");
+  add_grouped_warning(set.warnings, request.folder, "dataset.exclude names pictures that are not there",
+                      {unmatched.begin(), unmatched.end()}, "Correct the names, or take them off the list.");
+  for (std::string& warning : dataset_warnings(request, usable)) set.warnings.push_back(std::move(warning));
   return set;
 }
 

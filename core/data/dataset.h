@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ struct DatasetRequest {
   std::vector<Size> buckets;
   std::vector<std::string> excluded;
   fs::path masks;  // optional
+  std::function<bool(const fs::path&)>
+      ignores;  // optional: pictures that are not the dataset's, such as previews
 };
 
 struct PictureSet {

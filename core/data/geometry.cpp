@@ -25,4 +25,11 @@ bool is_much_enlarged(Size picture, Size bucket) {
   return 2 * central_crop(picture, bucket).scaled.width > 3 * picture.width;
 }
 
+std::int64_t percent_cut_off(Size picture, Size bucket) {
+  const Size scaled = central_crop(picture, bucket).scaled;
+  return 100 - rounded_quotient(100 * bucket.width * bucket.height, scaled.width * scaled.height);
+}
+
+bool have_same_shape(Size one, Size other) { return percent_cut_off(one, other) <= 2; }
+
 }  // namespace halftune

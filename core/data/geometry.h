@@ -22,4 +22,11 @@ Crop central_crop(Size picture, Size bucket);
 // Whether scaling it to cover the bucket blurs it visibly.
 bool is_much_enlarged(Size picture, Size bucket);
 
+// How much of it the crop cuts off, and whether that may well be part of the subject.
+std::int64_t percent_cut_off(Size picture, Size bucket);
+inline bool is_heavily_cropped(Size picture, Size bucket) { return percent_cut_off(picture, bucket) > 30; }
+
+// Whether one is a scaled copy of the other, give or take rounding.
+bool have_same_shape(Size one, Size other);
+
 }  // namespace halftune

@@ -11,6 +11,7 @@
 #include <vips/vips8>
 
 #include "base/error.h"
+#include "data/bmp.h"
 
 namespace halftune {
 namespace {
@@ -62,9 +63,19 @@ void require_readable_file(const fs::path& path) {
   }
 }
 
+VImage open_bmp(const fs::path& path) {
+  const BmpPixels bmp = read_bmp(path);
+  VImage image = VImage(vips_image_new_from_memory_copy(bmp.bytes.data(), bmp.bytes.size(), bmp.width,
+                                                        bmp.height, bmp.bands, VIPS_FORMAT_UCHAR))
+                     .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
+  image.set(VIPS_META_LOADER, "bmp");
+  return image;
+}
+
 // Reads the header. Pixels are decoded on demand, once and from the top. Only JPEG takes a `shrink`.
 VImage open_picture(const fs::path& path, int shrink = 1, VipsFailOn strictness = VIPS_FAIL_ON_ERROR) {
   require_readable_file(path);
+  if (is_bmp(path)) return open_bmp(path);
   // Through a source, so that brackets in the name are not read as options.
   const auto source = vips::VSource::new_from_file(path.c_str());
   const char* loader = vips_foreign_find_load_source(source.get_source());
@@ -78,10 +89,7 @@ VImage open_picture(const fs::path& path, int shrink = 1, VipsFailOn strictness 
   auto* options = VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", strictness);
   if (shrink > 1) options->set("shrink", shrink);
   VImage image = VImage::new_from_source(source, "", options);
-  if (std::int64_t{image.width()} * image.height() > most_picture_pixels) {
-    throw InputError(path.string(), ": is ", image.width(), "x", image.height(), ", more than ",
-                     most_picture_pixels / 1'000'000, " million pixels. Scale it down.");
-  }
+  require_few_enough_pixels(path, {image.width(), image.height()});
   return image;
 }
 
@@ -148,12 +156,17 @@ VImage srgb_on_white(const VImage& image) {
 double ratio(std::int64_t to, int from) { return static_cast<double>(to) / from; }
 VImage to_bytes(const VImage& image) { return image.rint().cast(VIPS_FORMAT_UCHAR); }
 
+// Each side on its own, since a mask may be wider and yet lower than it must become.
+VImage shrunk_to_fit(const VImage& stored, Size upright) {
+  const Size most = turned(stored, upright);
+  const double across = std::min(1.0, ratio(most.width, stored.width()));
+  const double down = std::min(1.0, ratio(most.height, stored.height()));
+  return across == 1 && down == 1 ? stored : stored.resize(across, VImage::option()->set("vscale", down));
+}
+
 // Turning needs the whole picture in memory, so it comes after shrinking and before enlarging.
-VImage shrink_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
-  const Size scaled = turned(stored, crop.scaled);
-  const VImage shrunk = stored.resize(ratio(scaled.width, stored.width()),
-                                      VImage::option()->set("vscale", ratio(scaled.height, stored.height())));
-  return to_bytes(shrunk).copy_memory().autorot().crop(
+VImage turn_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
+  return to_bytes(stored).copy_memory().autorot().crop(
       static_cast<int>(crop.left), static_cast<int>(crop.top), static_cast<int>(bucket.width),
       static_cast<int>(bucket.height));
 }
@@ -181,9 +194,9 @@ Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
     VImage stored = open_picture(path);
     const Size size = upright_size(stored);
     if (is_jpeg(stored)) stored = open_picture(path, jpeg_shrink(size, crop.scaled));
-    const VImage colour = convert(stored);
-    const VImage fitted =
-        crop.scaled > size ? enlarge_and_crop(colour, crop, bucket) : shrink_and_crop(colour, crop, bucket);
+    const VImage shrunk = shrunk_to_fit(convert(stored), crop.scaled);
+    const VImage fitted = upright_size(shrunk) == crop.scaled ? turn_and_crop(shrunk, crop, bucket)
+                                                              : enlarge_and_crop(shrunk, crop, bucket);
     std::size_t length = 0;
     const GlibMemory pixels(fitted.write_to_memory(&length), g_free);
     const auto* first = static_cast<const std::uint8_t*>(pixels.get());
@@ -192,6 +205,12 @@ Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
 }
 
 }  // namespace
+
+void require_few_enough_pixels(const fs::path& path, Size size) {
+  if (size.width * size.height <= most_picture_pixels) return;
+  throw InputError(path.string(), ": is ", size.width, "x", size.height, ", more than ",
+                   most_picture_pixels / 1'000'000, " million pixels. Scale it down.");
+}
 
 Size picture_size(const fs::path& path) {
   return reading(path, [&] { return upright_size(open_picture(path)); });
@@ -222,10 +241,11 @@ Image load_picture(const fs::path& path, Size bucket, const Crop& crop) {
 
 Image load_mask(const fs::path& path, MaskChannel channel, Size bucket, const Crop& crop) {
   return load_fitted(path, bucket, crop, [&](const VImage& image) {
-    // What is transparent in a mask does not train.
-    const VImage weight = channel == MaskChannel::opacity
-                              ? opacity_of(image) * 255
-                              : to_srgb(colours_of(image)).bandmean() * opacity_of(image);
+    // What is transparent in a mask does not train. Its greys are weights, which no colour profile may bend.
+    const VImage weight =
+        channel == MaskChannel::opacity
+            ? opacity_of(image) * 255
+            : colours_of(image).colourspace(VIPS_INTERPRETATION_sRGB).bandmean() * opacity_of(image);
     return VImage::bandjoin({weight, weight, weight});
   });
 }

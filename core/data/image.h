@@ -17,6 +17,7 @@ struct Image {
 
 // The largest camera sensors give 400 million.
 constexpr std::int64_t most_picture_pixels = 1'000'000'000;
+void require_few_enough_pixels(const fs::path& path, Size size);
 
 // The upright size, after EXIF orientation. Reads only the header.
 Size picture_size(const fs::path& path);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/files.h"
 #include "data/geometry.h"
 
@@ -10,8 +12,8 @@ struct PictureFacts {
   std::string content_hash;
 };
 
-// Verifies the whole picture. The process remembers the answer for as long as the file is unchanged, since a
-// window checks its project after every edit. Throws InputError. May run on any thread.
+// Verifies the whole picture, unless this process or an earlier one has done so and the file is unchanged.
+// Asking again costs one stat call. Throws InputError. May run on any thread.
 PictureFacts picture_facts(const fs::path& path);
 
 }  // namespace halftune

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/files.h"
 
@@ -9,22 +12,34 @@ namespace halftune {
 // What the folder says about a picture, before it is opened.
 struct ListedPicture {
   fs::path path;
-  std::string name;       // its path inside the folder, as dataset.exclude spells it
-  fs::path caption_file;  // may not exist yet
-  std::string caption;    // from that file
-  std::string problem;    // why that file cannot be read
-  std::string folder;     // the name of the folder that gives the next two
+  std::string name;             // its path inside the folder, as dataset.exclude spells it
+  fs::path caption_file;        // may not exist yet
+  std::string caption;          // from that file
+  std::string problem;          // why its caption cannot be read
+  fs::path table;               // the one with its row, or else the nearest above it; empty: none
+  std::int64_t table_line = 0;  // 0: it has no row
+  std::string table_caption;
+  std::string folder;  // the name of the folder that gives the next two
   std::string folder_caption;
   std::int64_t repeats = 1;
+  fs::path mask;  // empty: none
 
+  // What somebody wrote about this very picture. A file wins over a table.
+  const std::string& written_caption() const { return caption.empty() ? table_caption : caption; }
+  const std::string& caption_in_use() const {
+    return written_caption().empty() ? folder_caption : written_caption();
+  }
   std::string training_caption(std::string_view trigger) const;
 };
 
-// Every file under the folder that is named like a picture, in byte order of their paths. Throws InputError.
-std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings);
+// Every file under the folder that is named like a picture and is no mask, in byte order of their paths.
+// Throws InputError.
+std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
+                                         const fs::path& masks = {});
 
-// "FOLDER: finding: a, b and 7 more. Remedy."
-std::string grouped_warning(const fs::path& folder, const std::string& finding,
-                            const std::vector<std::string>& names, const std::string& remedy);
+// "PLACE: finding: a, b and 7 more. Remedy.", unless there are no names.
+void add_grouped_warning(std::vector<std::string>& warnings, const fs::path& place,
+                         const std::string& finding, const std::vector<std::string>& names,
+                         const std::string& remedy);
 
 }  // namespace halftune

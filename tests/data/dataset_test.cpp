@@ -1,7 +1,11 @@
 #include "data/dataset.h"
 
+#include <algorithm>
+
 #include "data/buckets.h"
+#include "data/captions.h"
 #include "data/image.h"
+#include "data/picture_facts.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -16,8 +20,9 @@ using testing::IsEmpty;
 class Dataset : public testing::Test {
  protected:
   void add(const fs::path& name, Size size = {64, 64}) const {
-    const auto length = static_cast<std::size_t>(size.width * size.height * 3);
-    save_png({.size = size, .rgb = std::vector<std::uint8_t>(length, 99)}, folder / name);
+    std::vector<std::uint8_t> pixels(static_cast<std::size_t>(size.width * size.height * 3), 99);
+    std::ranges::copy(name.native(), pixels.begin());  // No two are duplicates.
+    save_png({.size = size, .rgb = pixels}, folder / name);
   }
 
   PictureSet scan(const std::string& trigger = "sks", const fs::path& inside = "") const {
@@ -26,6 +31,21 @@ class Dataset : public testing::Test {
 
   PictureSet scan_without(const std::vector<std::string>& excluded) const {
     return scan_pictures({folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded});
+  }
+
+  PictureSet scan_with_masks(const fs::path& inside, const fs::path& masks) const {
+    return scan_pictures({folder / inside, "sks", make_buckets(64, 32, 128, 16), {}, folder / masks});
+  }
+
+  // "picture mask", both from the scratch folder.
+  std::vector<std::string> pairs(const PictureSet& set) const {
+    std::vector<std::string> names;
+    for (const Picture& picture : set.pictures) {
+      names.push_back(picture.path.lexically_relative(folder.path()).string() + " " +
+                      picture.mask.lexically_relative(folder.path()).string());
+      EXPECT_EQ(picture.mask_hash, picture.mask.empty() ? "" : picture_facts(picture.mask).content_hash);
+    }
+    return names;
   }
 
   std::string caption_from(std::string_view bytes, const std::string& trigger = "") const {
@@ -133,7 +153,43 @@ TEST_F(Dataset, ReadsCaptionsInAnyEncoding) {
 TEST_F(Dataset, KeepsEveryLineOfACaption) {
   EXPECT_EQ(caption_from("A park.\r\n\r\ngrass,\ntrees\n SKS dog\n", "sks dog"),
             "A park. grass, trees, SKS dog");
-  EXPECT_EQ(caption_from(std::string(100'000, 'x')).size(), 100'000);
+}
+
+TEST_F(Dataset, DropsControlCharactersAndColourCodes) {
+  EXPECT_EQ(caption_from("\x1B[1;31ma red\x1B(B\x1B[m\tball\a\x7F\x1A"), "a red ball");
+  EXPECT_EQ(caption_from("\x1B]0;title\aone\x1B]8;;link\x1B\\\ftwo\xC2\x85th\u200Bree\uFEFF\xC2\x9F\x1B"),
+            "one, two, three");
+  EXPECT_EQ(caption_from("[1] ¡café 👩‍🎨"), "[1] ¡café 👩‍🎨");
+}
+
+TEST_F(Dataset, ACaptionOverTheLimitIsRefusedUnread) {
+  EXPECT_EQ(caption_from(std::string(most_caption_bytes, 'x')).size(), most_caption_bytes);
+  add("b.png");
+  for (const std::size_t size : {most_caption_bytes + 1, std::size_t{1} << 40U}) {
+    fs::resize_file(folder / "a.txt", size);
+    EXPECT_THAT(scan().warnings, ElementsAre(AllOf(HasSubstr(concat("a.txt: holds ", size, " bytes")),
+                                                   HasSubstr("64 KiB"), HasSubstr("a.png is left out"))));
+  }
+}
+
+TEST_F(Dataset, FindsACaptionInAnotherCaseNormalFormOrCodePage) {
+  for (const char* name : {"A.JPG", "b.jpg", "cafe\u0301.png", "na\xEFve.png", "ÜBER.png", "犬.png"})
+    add(name);
+  for (const char* stem : {"a", "b.jpg", "caf\u00E9", "naïve", "über", "犬"})
+    folder.write(concat(stem, ".txt"), stem);
+  const PictureSet set = scan("");
+  EXPECT_THAT(each(set, &Picture::caption), ElementsAre("a", "b.jpg", "caf\u00E9", "naïve", "über", "犬"));
+  EXPECT_THAT(set.warnings, IsEmpty());
+}
+
+TEST_F(Dataset, PicturesOfOneStemShareACaptionUnlessTheyHaveTheirOwn) {
+  for (const char* name : {"A.png", "a.jpg", "a.png", "a.webp"}) add(name);
+  folder.write("a.txt", "shared");
+  folder.write("a.webp.txt", "own");
+  const PictureSet set = scan();
+  EXPECT_THAT(each(set, &Picture::own_caption), ElementsAre("", "shared", "shared", "own"));
+  EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("no caption, though others do: A.png."),
+                                        HasSubstr("share a caption file: a.jpg = a.png.")));
 }
 
 TEST_F(Dataset, PutsTheTriggerFirstUnlessItIsThereAsWholeWords) {
@@ -171,6 +227,90 @@ TEST_F(Dataset, GroupsWarningsAboutCaptionsAndSmallPictures) {
   EXPECT_EQ(set.pictures[0].bucket, (Size{80, 48}));
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("empty prompt: a.png, b.png, c.png and 1 more"),
                                         HasSubstr("enlarging: tiny.png (20x20).")));
+}
+
+TEST_F(Dataset, WarnsOfDuplicatesHeavyCropsAndStrayCaptions) {
+  for (const char* name : {"a.png", "b.png"}) add(name);
+  add("wide.png", {640, 64});
+  for (const char* copy : {"a2.png", "a3.png", "a4.png"}) fs::copy_file(folder / "a.png", folder / copy);
+  fs::copy_file(folder / "b.png", folder / "c.png");
+  for (const char* name : {"gone.txt", "README.txt"}) folder.write(name, "words");
+  EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("match no picture: gone.txt."),
+                                           HasSubstr(": a.png = a2.png = a3.png (4 in all), b.png = c.png."),
+                                           HasSubstr("some pictures: wide.png (60%).")));
+  EXPECT_THAT(scan_without({"c.png"}).warnings.at(1), HasSubstr("(4 in all). Keep"));
+}
+
+TEST_F(Dataset, AFolderWithoutAnyCaptionIsNoOversight) {
+  for (const char* name : {"1_dog/a.png", "5_sks dog/b.png", "5_sks dog/c.png"}) add(name);
+  folder.write("5_sks dog/b.txt", "a park");
+  EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("though others do: 5_sks dog/c.png.")));
+}
+
+TEST_F(Dataset, ManyBrokenPicturesGiveFewWarnings) {
+  add("a.png");
+  for (int number = 10; number < 40; ++number) folder.write(concat(number, ".jpg"), "");
+  const PictureSet set = scan();
+  ASSERT_EQ(set.warnings.size(), 21);
+  EXPECT_THAT(set.warnings.back(), HasSubstr("30.jpg, 31.jpg, 32.jpg and 7 more"));
+}
+
+TEST_F(Dataset, IgnoredPicturesAreNotWarnedOf) {
+  add("a.png");
+  add("preview.png", {8, 8});
+  const PictureSet set = scan_pictures(
+      {.folder = folder.path(), .trigger = "sks", .buckets = {{64, 64}}, .ignores = [](const fs::path& path) {
+         return path.stem() == "preview";
+       }});
+  EXPECT_EQ(set.pictures.size(), 1);
+  EXPECT_THAT(set.warnings, IsEmpty());
+}
+
+TEST_F(Dataset, AMaskHasItsPicturesPathOrElseItsStem) {
+  for (const char* name :
+       {"a.jpg", "a.png", "b.jpg", "c.jpg", "x/d.jpg", "x/e.jpg", "x/f.jpg", "y/d.jpg", "y/f.jpg"}) {
+    add(fs::path("set") / name);
+  }
+  for (const char* name : {"a.jpg", "a.png", "B-masklabel.PNG", "c.jpg.png", "x/d.webp", "e.png", "f.png"}) {
+    add(fs::path("masks") / name);
+  }
+  const PictureSet set = scan_with_masks("set", "masks");
+  EXPECT_THAT(pairs(set),
+              ElementsAre("set/a.jpg masks/a.jpg", "set/a.png masks/a.png", "set/b.jpg masks/B-masklabel.PNG",
+                          "set/c.jpg masks/c.jpg.png", "set/x/d.jpg masks/x/d.webp",
+                          "set/x/e.jpg masks/e.png", "set/x/f.jpg ", "set/y/d.jpg ", "set/y/f.jpg "));
+  EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("no mask here: x/f.jpg, y/d.jpg, y/f.jpg.")));
+}
+
+TEST_F(Dataset, MasksAmongThePicturesAreNeverTrainedOn) {
+  for (const char* name : {"set/a.png", "set/a-masklabel.png", "set/b.png"}) add(name);
+  for (const char* masks : {"set", "set/.", ""}) {
+    const PictureSet set = scan_with_masks("set", masks);
+    EXPECT_THAT(pairs(set), ElementsAre(testing::EndsWith("/a-masklabel.png"), "set/b.png ")) << masks;
+  }
+  const PictureSet unmasked = scan("sks", "set");
+  EXPECT_THAT(pairs(unmasked), ElementsAre("set/a.png ", "set/b.png "));
+  EXPECT_THAT(unmasked.warnings, ElementsAre(HasSubstr("masks are not used: a-masklabel.png.")));
+
+  add("set/masks/b.png");
+  fs::create_directory_symlink("set/masks", folder / "link");
+  EXPECT_THAT(pairs(scan_with_masks("set", "set/masks")),
+              ElementsAre("set/a.png ", "set/b.png set/masks/b.png"));
+  EXPECT_THAT(pairs(scan_with_masks("set", "link")), ElementsAre("set/a.png ", "set/b.png link/b.png"));
+}
+
+TEST_F(Dataset, NamesMasksThatAreMissingDamagedOrOfAnotherShape) {
+  for (const char* name : {"set/a.png", "set/b.png", "set/c.png"}) add(name, {100, 75});
+  EXPECT_THAT([&] { scan_with_masks("set", "masks"); },
+              refuses_with("masks: is not a folder. Set dataset.masks"));
+  add("masks/a.png", {51, 38});
+  add("masks/b.png", {75, 100});
+  folder.write("masks/c.png", "words");
+  const PictureSet set = scan_with_masks("set", "masks");
+  EXPECT_EQ(set.pictures.size(), 2);
+  EXPECT_THAT(set.warnings,
+              ElementsAre(AllOf(HasSubstr("masks/c.png: is not a picture"), HasSubstr("c.png is left out")),
+                          HasSubstr("stretched: b.png (100x75, mask 75x100).")));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <csignal>
 #include <future>
+#include <utility>
 #include <vips/vips8>
 
 #include "tests/support/test_files.h"
@@ -77,12 +78,96 @@ TEST_F(Pictures, AreReadByContentWhateverTheirName) {
   expect_colour(folder.write("a[1].jpg[shrink=2]", encoded(plain({1, 2, 3}), ".png")), {1, 2, 3}, 0);
 }
 
-TEST_F(Pictures, AvifAndJpegXlAreRead) {
-  for (const char* saver : {"heifsave", "jxlsave"}) {
-    if (vips_type_find("VipsOperation", saver) == 0) GTEST_SKIP() << "libvips lacks " << saver;
+TEST_F(Pictures, AvifHeicAndJpegXlLookAsInAViewer) {
+  for (const char* format : {".jxl", ".avif", ".heic"}) {
+    SCOPED_TRACE(format);
+    try {
+      encoded(plain({0, 0, 0}), format);
+    } catch (const vips::VError&) {
+      GTEST_SKIP() << "libvips cannot write " << format;
+    }
+    expect_colour(saved(plain({200, 100, 50}), format), {200, 100, 50}, 8);
+    expect_colour(saved(plain({90}, VIPS_INTERPRETATION_B_W), format), {90, 90, 90}, 8);
+    expect_colour(saved(plain({51400, 25700, 12850}, VIPS_INTERPRETATION_RGB16), format), {200, 100, 50}, 8);
+    expect_colour(saved(plain({200, 100, 50, 51}), format), {244, 224, 214}, 8);
+    const std::string whole = encoded(noise(96, 96), format);
+    for (const std::size_t percent : {50, 98}) {
+      const fs::path cut = folder.write("cut", whole.substr(0, whole.size() * percent / 100));
+      EXPECT_THAT([&] { verify_picture(cut); }, refuses_with("cut: is ")) << percent;
+    }
   }
-  expect_colour(saved(plain({200, 100, 50}), ".jxl"), {200, 100, 50}, 8);
-  expect_colour(saved(plain({200, 100, 50}), ".avif"), {200, 100, 50}, 8);
+}
+
+// 3x2 in 24 bits. The first row in the file is red, and the second blue.
+std::string bmp_file(std::int32_t height, std::int32_t compression = 0) {
+  const std::array<std::int32_t, 13> header = {78, 0, 54, 40, 3, height, 1 | 24 << 16, compression, 24};
+  std::string bytes = "BM" + std::string(reinterpret_cast<const char*>(header.data()), sizeof header);
+  bytes.append("\0\0\xFF\0\0\xFF\0\0\xFF\0\0\0", 12).append("\xFF\0\0\xFF\0\0\xFF\0\0\0\0\0", 12);
+  return bytes;
+}
+
+TEST_F(Pictures, BmpIsReadEitherWayUp) {
+  EXPECT_EQ(load_picture(folder.write("up.bmp", bmp_file(2)), {3, 2}).rgb.at(2), 255);
+  EXPECT_EQ(load_picture(folder.write("down.bmp", bmp_file(-2)), {3, 2}).rgb.at(0), 255);
+  EXPECT_EQ(picture_size(folder / "down.bmp"), (Size{3, 2}));
+  for (const std::string& bytes :
+       {bmp_file(2).substr(0, 70), bmp_file(2, 1), bmp_file(1 << 20), bmp_file(0), std::string("BM")}) {
+    EXPECT_THAT([&] { verify_picture(folder.write("bad.bmp", bytes)); },
+                refuses_with("bad.bmp: is a BMP that"));
+  }
+}
+
+TEST_F(Pictures, AMaskGivesItsBrightnessOrOpacity) {
+  const auto weight = [&](const VImage& image, MaskChannel channel) {
+    const Image mask = load_mask(saved(image, ".png"), channel, {8, 8}, {.scaled = {8, 8}});
+    EXPECT_THAT(mask.rgb, testing::AllOf(testing::SizeIs(8 * 8 * 3), testing::Each(mask.rgb.front())));
+    return int{mask.rgb.front()};
+  };
+  using enum MaskChannel;
+  EXPECT_EQ(weight(plain({90}, VIPS_INTERPRETATION_B_W), brightness), 90);
+  EXPECT_EQ(weight(plain({90 * 257}, VIPS_INTERPRETATION_GREY16), brightness), 90);
+  EXPECT_EQ(weight(plain({30, 60, 90}), brightness), 60);
+  EXPECT_EQ(weight(plain({200, 200, 200, 51}), brightness), 40);
+  EXPECT_EQ(weight(plain({65535, 51 * 257}, VIPS_INTERPRETATION_GREY16), brightness), 51);
+  EXPECT_EQ(weight(plain({0, 0, 0, 51}), opacity), 51);
+  EXPECT_EQ(weight(plain({0, 0, 0, 51 * 257}, VIPS_INTERPRETATION_RGB16), opacity), 51);
+  EXPECT_EQ(weight(plain({0, 51}, VIPS_INTERPRETATION_B_W), opacity), 51);
+  EXPECT_EQ(weight(plain({0, 0, 0}), opacity), 255);
+}
+
+TEST_F(Pictures, AMaskOfAnySizeShapeOrOrientationLiesOverItsPicture) {
+  const Crop crop{.scaled = {60, 40}, .left = 17, .top = 5};
+  for (const auto& [width, height] :
+       {std::pair{60, 40}, {30, 20}, {601, 399}, {500, 20}, {30, 700}, {60, 20}}) {
+    // Upright, it brightens twice as fast to the right as downwards.
+    const VImage places = VImage::xyz(width, height) + 0.5;
+    const VImage ramp = (places[0] * (160.0 / width) + places[1] * (80.0 / height))
+                            .rint()
+                            .cast(VIPS_FORMAT_UCHAR)
+                            .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_B_W));
+    VImage on_its_side = ramp.rot270().copy();
+    on_its_side.set(VIPS_META_ORIENTATION, 6);
+    for (const auto& [image, format] :
+         {std::pair{ramp, ".png"}, {on_its_side, ".jpg[Q=100]"}, {on_its_side, ".webp[lossless]"}}) {
+      const fs::path path = saved(image, format);
+      const Image mask = load_mask(path, MaskChannel::brightness, {32, 32}, crop);
+      EXPECT_EQ(load_picture(path, {32, 32}, crop).rgb, mask.rgb);
+      for (const auto& [x, y] : {std::pair{0, 0}, {31, 2}, {3, 30}, {16, 16}}) {
+        EXPECT_NEAR(mask.rgb.at(static_cast<std::size_t>(y * 32 + x) * 3),
+                    (x + 17.5) * 160 / 60 + (y + 5.5) * 80 / 40, 1.5)
+            << width << 'x' << height << format;
+      }
+    }
+  }
+}
+
+TEST_F(Pictures, AMaskIsStretchedOverAThinStripAndKeepsFineStripesGrey) {
+  const VImage stripes = (VImage::xyz(3000, 8)[0] % 2 * 200)
+                             .cast(VIPS_FORMAT_UCHAR)
+                             .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_B_W));
+  const Image mask = load_mask(saved(stripes, ".png"), MaskChannel::brightness, {256, 1024},
+                               central_crop({1, 50'000}, {256, 1024}));
+  for (std::size_t x = 10; x < 246; ++x) ASSERT_NEAR(mask.rgb.at(x * 3), 100, 5);
 }
 
 TEST_F(Pictures, GreySixteenBitAndCmykLookAsInAViewer) {
@@ -141,7 +226,13 @@ TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
 }
 
 TEST_F(Pictures, AThinStripFillsItsBucket) {
-  EXPECT_EQ(load_picture(saved(noise(1, 50'000), ".png"), {256, 1024}).rgb.size(), 256 * 1024 * 3);
+  for (const auto& [width, height] : {std::pair{1, 1}, {1, 50'000}, {50'000, 1}, {3, 50'000}, {50'000, 40}}) {
+    const VImage strip = plain({200, 100, 50})
+                             .embed(0, 0, 50'000, 50'000, VImage::option()->set("extend", VIPS_EXTEND_COPY))
+                             .crop(0, 0, width, height);
+    expect_colour(saved(strip, ".png"), {200, 100, 50}, 0);
+    EXPECT_EQ(load_picture(folder / "picture.jpg", {512, 2048}).rgb.back(), 50);
+  }
 }
 
 TEST_F(Pictures, LoadTheSameOnAnyThread) {

@@ -16,7 +16,7 @@ class PictureList : public testing::Test {
 };
 
 TEST_F(PictureList, NamesFilesByTheirPathsWithoutOpeningThem) {
-  for (const char* name : {"set/b.JPG", "set/more/a.webp", "set/notes.txt"})
+  for (const char* name : {"set/b.JPG", "set/more/a.webp", "set/notes.md"})
     folder.write(name, "not a picture");
   for (const char* named : {"set", "set/", "set/."}) {
     const auto pictures = list(named);

@@ -14,8 +14,6 @@ struct LibraryPicture : ListedPicture {
   fs::file_time_type modified;
   std::optional<Size> size;  // unset until measured
   std::string damage;        // why it cannot be measured
-
-  const std::string& caption_in_use() const { return caption.empty() ? folder_caption : caption; }
 };
 
 // By caption file, which pictures of one name share.

@@ -1,0 +1,78 @@
+#include "data/caption_files.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "data/captions.h"
+#include "data/file_names.h"
+
+namespace halftune {
+namespace {
+
+bool is_caption_file(const fs::path& file) {
+  const std::string extension = extension_of(file);
+  return extension == ".txt" || extension == ".caption";
+}
+
+bool is_about_the_dataset(const fs::path& file) {
+  const std::string stem = ascii_lower(file.stem().string());
+  return stem.starts_with("readme") || stem.starts_with("licen");
+}
+
+NameIndex index_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
+                              const std::vector<ListedPicture>& pictures) {
+  std::unordered_set<std::string> picture_names;
+  for (const ListedPicture& picture : pictures)
+    picture_names.insert({picture.name, without_extension(picture.name)});
+  NameIndex index;
+  // Backwards, so that a.txt comes before a.TXT.
+  for (std::size_t number = files.size(); number-- > 0;) {
+    if (!is_caption_file(files[number])) continue;
+    const std::string extension = extension_of(files[number]);
+    const std::string stem = without_extension(name_inside(folder, files[number]));
+    // a.txt is the caption of A.jpg only where there is no a.jpg.
+    picture_names.contains(stem) ? index.add_exactly(stem + extension, number)
+                                 : index.add(stem + extension, number);
+  }
+  return index;
+}
+
+void read_into(ListedPicture& picture, const fs::path& file) {
+  picture.caption_file = file;
+  try {
+    picture.caption = read_caption(file);
+  } catch (const InputError& error) {
+    picture.problem = error.what();
+  }
+}
+
+}  // namespace
+
+void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
+                        std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+  const NameIndex index = index_caption_files(folder, files, pictures);
+  std::vector<bool> matched(files.size());
+  for (ListedPicture& picture : pictures) {
+    picture.caption_file = fs::path(picture.path).replace_extension(".txt");
+    const std::string stem = without_extension(picture.name);
+    for (const std::string& name :
+         {picture.name + ".txt", picture.name + ".caption", stem + ".txt", stem + ".caption"}) {
+      const auto number = index.find(name);
+      if (!number) continue;
+      matched[*number] = true;
+      if (picture.caption.empty() && picture.problem.empty()) read_into(picture, files[*number]);
+    }
+  }
+
+  std::vector<std::string> strays;
+  for (std::size_t number = 0; number < files.size(); ++number) {
+    const fs::path& file = files[number];
+    if (!matched[number] && is_caption_file(file) && !is_about_the_dataset(file)) {
+      strays.push_back(name_inside(folder, file));
+    }
+  }
+  add_grouped_warning(warnings, folder, "caption files match no picture", strays,
+                      "Put each beside its picture, under the same name.");
+}
+
+}  // namespace halftune

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/picture_list.h"
+
+namespace halftune {
+
+// Gives each picture its caption file among the folder's `files`, and what that says.
+void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
+                        std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings);
+
+}  // namespace halftune

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "data/table.h"
+
+namespace halftune {
+namespace {
+
+constexpr int most_lines_above_header = 50;
+
+using Fields = std::vector<std::string>;
+
+// RFC 4180, with any separator and with blanks around a field.
+class CsvReader {
+ public:
+  CsvReader(fs::path path, std::string_view text, char separator, std::int64_t line)
+      : path_(std::move(path)), rest_(text), separator_(separator), line_(line) {}
+
+  bool at_end() const { return rest_.empty(); }
+  std::int64_t line() const { return line_; }
+
+  // Without the empty fields at its end.
+  Fields next_record() {
+    Fields fields;
+    for (bool more = true; more;) {
+      if (fields.size() == most_table_columns)
+        refuse(concat("has more than ", most_table_columns, " columns"), "Keep only those that are needed");
+      skip_blanks();
+      fields.push_back(rest_.starts_with('"') ? quoted_field() : plain_field());
+      more = rest_.starts_with(separator_);
+      if (!at_end()) rest_.remove_prefix(1);
+    }
+    ++line_;
+    while (!fields.empty() && fields.back().empty()) fields.pop_back();
+    return fields;
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::string& cause, const char* remedy) const {
+    throw InputError(path_.string(), ", line ", line_, ": ", cause, ". ", remedy, ".");
+  }
+
+  bool ends_field(char letter) const { return letter == separator_ || letter == '\n'; }
+
+  void skip_blanks() {
+    while (!at_end() && !ends_field(rest_.front()) && (rest_.front() == ' ' || rest_.front() == '\t')) {
+      rest_.remove_prefix(1);
+    }
+  }
+
+  std::string plain_field() {
+    const std::string_view field(
+        rest_.begin(), std::ranges::find_if(rest_, [this](char letter) { return ends_field(letter); }));
+    rest_.remove_prefix(field.size());
+    return std::string(trim(field));
+  }
+
+  std::string quoted_field() {
+    constexpr const char* remedy = "Put quotes around the whole field, and double each quote inside it";
+    std::string field;
+    while (true) {
+      const std::size_t quote = rest_.find('"', 1);
+      if (quote == std::string_view::npos) refuse("has a quote that is never closed", remedy);
+      field += rest_.substr(1, quote - 1);
+      rest_.remove_prefix(quote + 1);
+      if (!rest_.starts_with('"')) break;
+      field += '"';
+    }
+    skip_blanks();
+    if (!at_end() && !ends_field(rest_.front()))
+      refuse("has a quote that does not close at the end of its field", remedy);
+    line_ += std::ranges::count(field, '\n');
+    return std::string(trim(field));
+  }
+
+  fs::path path_;
+  std::string_view rest_;
+  char separator_;
+  std::int64_t line_;
+};
+
+struct CsvHeader {
+  std::int64_t line = 0;
+  char separator = ',';
+  std::string_view below;
+  Fields names;
+  std::vector<ColumnNames> found;
+  std::vector<std::size_t> places;  // of the wanted columns that it has
+};
+
+void locate_columns(CsvHeader& header, const std::vector<ColumnNames>& wanted) {
+  Fields keys(header.names.size());
+  std::ranges::transform(header.names, keys.begin(), column_key);
+  for (const ColumnNames& names : wanted) {
+    ColumnNames& found = header.found.emplace_back();
+    for (const std::string& name : names) found.insert(found.end(), std::ranges::count(keys, name), name);
+    if (!found.empty()) header.places.push_back(std::ranges::find(keys, found.front()) - keys.begin());
+  }
+}
+
+// The line and the separator that give the most wanted columns. Titles above it may hold anything.
+std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text,
+                                     const std::vector<ColumnNames>& wanted) {
+  const auto merit = [](const CsvHeader& header) {
+    return std::pair(header.places.size(), header.names.size());
+  };
+  std::optional<CsvHeader> best;
+  std::optional<std::string> first_problem;
+  std::string separators = ",;\t|";
+  for (int number = 1; number <= most_lines_above_header + 1 && !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (line.size() > 4 && ascii_lower(std::string(line.substr(0, 4))) == "sep=") {
+      separators.insert(0, 1, line[4]);
+      continue;
+    }
+    for (const char separator : separators) {
+      CsvHeader header{.line = number, .separator = separator, .below = text};
+      try {
+        header.names = CsvReader(path, line, separator, number).next_record();
+      } catch (const InputError& error) {
+        if (!first_problem) first_problem = error.what();
+      }
+      if (header.names.empty()) continue;
+      locate_columns(header, wanted);
+      const bool may_replace = best && (best->line == number || header.places.size() > best->places.size());
+      if (!best || (may_replace && merit(header) > merit(*best))) best = std::move(header);
+    }
+    if (best && best->places.size() == wanted.size()) break;
+  }
+  if (!best && first_problem) throw InputError(*first_problem);
+  return best;
+}
+
+}  // namespace
+
+Table parse_csv(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted) {
+  const std::optional<CsvHeader> header = find_header(path, text, wanted);
+  if (!header) return {.found = std::vector<ColumnNames>(wanted.size())};
+  Table table{.found = header->found};
+  require_columns(path, header->line, wanted, table, header->names);
+
+  for (CsvReader reader(path, header->below, header->separator, header->line + 1); !reader.at_end();) {
+    TableRow row{.line = reader.line()};
+    Fields fields = reader.next_record();
+    // Joining tables repeats their header.
+    if (fields.empty() || fields == header->names) continue;
+    if (fields.size() > header->names.size()) {
+      throw InputError(path.string(), ", line ", row.line, ": has ", fields.size(),
+                       " fields, but the header names ", header->names.size(),
+                       ". Put quotes around a text that holds ",
+                       header->separator == '\t' ? "a tab" : concat('"', header->separator, '"'), ".");
+    }
+    fields.resize(header->names.size());
+    for (const std::size_t place : header->places) row.cells.push_back(fields[place]);
+    table.rows.push_back(std::move(row));
+  }
+  return table;
+}
+
+}  // namespace halftune

@@ -1,0 +1,130 @@
+#include "data/dataset_warnings.h"
+
+#include <map>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/strings.h"
+
+namespace halftune {
+namespace {
+
+using Names = std::vector<std::string>;
+
+std::string dimensions(Size size) { return concat(size.width, "x", size.height); }
+
+// "a = b" for each set of pictures that have one key.
+template <typename Key>
+Names groups_by(const std::vector<UsablePicture>& pictures, const Key& key_of) {
+  std::unordered_map<std::string, std::size_t> numbers;
+  std::vector<Names> groups;
+  for (const UsablePicture& one : pictures) {
+    const std::string key = key_of(one);
+    if (key.empty()) continue;
+    const auto [entry, is_new] = numbers.try_emplace(key, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].push_back(one.listed->name);
+  }
+  constexpr std::size_t shown = 3;
+  Names described;
+  for (const Names& group : groups) {
+    if (group.size() > shown) {
+      described.push_back(concat(join(std::span(group).first(shown), " = "), " (", group.size(), " in all)"));
+    } else if (group.size() > 1) {
+      described.push_back(join(group, " = "));
+    }
+  }
+  return described;
+}
+
+void warn_about_captions(const fs::path& folder, const std::vector<UsablePicture>& pictures,
+                         Names& warnings) {
+  std::unordered_set<std::string> captioned_folders;
+  for (const UsablePicture& one : pictures) {
+    if (!one.listed->written_caption().empty()) captioned_folders.insert(one.listed->folder);
+  }
+  std::map<fs::path, Names> without_row;
+  Names empty;
+  Names forgotten;
+  for (const UsablePicture& one : pictures) {
+    const ListedPicture& listed = *one.listed;
+    if (!listed.written_caption().empty()) continue;
+    if (!listed.table.empty() && listed.table_line == 0) {
+      without_row[listed.table].push_back(listed.name);
+    } else if (one.picture->caption.empty()) {
+      empty.push_back(listed.name);
+    } else if (listed.folder_caption.empty() ? !captioned_folders.empty()
+                                             : captioned_folders.contains(listed.folder)) {
+      // A whole dataset or numbered folder without captions is a way to train, not an oversight.
+      forgotten.push_back(listed.name);
+    }
+  }
+  for (const auto& [table, names] : without_row) {
+    add_grouped_warning(warnings, table, "pictures have no row, and so no caption", names,
+                        "Add a row for each, or write a .txt file beside it.");
+  }
+  add_grouped_warning(warnings, folder, "pictures with no caption and no trigger train on an empty prompt",
+                      empty, "Set a trigger, or write a .txt file beside each.");
+  add_grouped_warning(warnings, folder, "pictures have no caption, though others do", forgotten,
+                      "Write a .txt file beside each.");
+  const auto caption_file = [](const UsablePicture& one) {
+    return one.listed->caption.empty() ? "" : one.listed->caption_file.native();
+  };
+  add_grouped_warning(warnings, folder, "pictures of one name share a caption file",
+                      groups_by(pictures, caption_file),
+                      "Leave out copies, or name each caption as in \"a.jpg.txt\".");
+}
+
+void warn_about_pictures(const fs::path& folder, const std::vector<UsablePicture>& pictures,
+                         Names& warnings) {
+  Names small;
+  Names cropped;
+  for (const UsablePicture& one : pictures) {
+    const Picture& picture = *one.picture;
+    if (is_much_enlarged(picture.size, picture.bucket)) {
+      small.push_back(concat(one.listed->name, " (", dimensions(picture.size), ")"));
+    }
+    if (is_heavily_cropped(picture.size, picture.bucket)) {
+      cropped.push_back(concat(one.listed->name, " (", percent_cut_off(picture.size, picture.bucket), "%)"));
+    }
+  }
+  add_grouped_warning(warnings, folder, "duplicate pictures are each trained on",
+                      groups_by(pictures, [](const UsablePicture& one) { return one.picture->content_hash; }),
+                      "Keep one of each, unless they should weigh more.");
+  add_grouped_warning(warnings, folder,
+                      "pictures much smaller than their bucket will be blurred by enlarging", small,
+                      "Use larger pictures or a lower resolution.");
+  add_grouped_warning(warnings, folder, "the crop cuts off much of some pictures", cropped,
+                      "Crop them yourself, around the subject.");
+}
+
+void warn_about_masks(const fs::path& masks, const std::vector<UsablePicture>& pictures, Names& warnings) {
+  Names missing;
+  Names stretched;
+  for (const auto& [listed, picture, mask_size] : pictures) {
+    if (picture->mask.empty()) {
+      missing.push_back(listed->name);
+    } else if (!have_same_shape(picture->size, mask_size)) {
+      stretched.push_back(
+          concat(listed->name, " (", dimensions(picture->size), ", mask ", dimensions(mask_size), ")"));
+    }
+  }
+  add_grouped_warning(warnings, masks, "pictures have no mask here", missing,
+                      "Give each a mask of its own path and name, or NAME-masklabel.png.");
+  add_grouped_warning(warnings, masks, "masks of another shape than their picture are stretched", stretched,
+                      "Save each at the size of its upright picture.");
+}
+
+}  // namespace
+
+std::vector<std::string> dataset_warnings(const DatasetRequest& request,
+                                          const std::vector<UsablePicture>& pictures) {
+  Names warnings;
+  warn_about_captions(request.folder, pictures, warnings);
+  warn_about_pictures(request.folder, pictures, warnings);
+  if (!request.masks.empty()) warn_about_masks(request.masks, pictures, warnings);
+  return warnings;
+}
+
+}  // namespace halftune
