@@ -61,7 +61,7 @@ def test_a_resume_and_a_rerun_do_the_same(tiny, tmp_path):
     assert events_of("rescue", last) == [] and frozen_storage(last)[LOUD] == "fp32"
     assert_identical(project.exported(), project.exported("straight"))
 
-    run = json.loads(halftune("runs", "list", "--json").stdout)[0]["id"]
+    run = json.loads(halftune("runs", "list", "--json").stdout)["runs"][0]["id"]
     rerun = [json.loads(line) for line in halftune("runs", "rerun", run, "--json").stdout.splitlines()]
     assert events_of("rescue", rerun) == [rescue]
     assert_identical(project.exported("test-v2"), project.exported())

@@ -5,7 +5,7 @@ import torch
 from prodigyopt import Prodigy
 from transformers.optimization import Adafactor
 
-from tests.support.compare import assert_close, relative_error
+from tests.support.compare import FP32_TOLERANCE, assert_close, relative_error
 from tests.support.programs import probe
 
 SHAPES = {
@@ -76,28 +76,38 @@ def test_forty_updates_with_a_warm_up(reference, peak):
     assert_close(our_moves(reference.__name__, inputs, rates, d_coef=2)[0], expected)
 
 
-def test_8_bit_adamw_stores_and_moves_as_bitsandbytes():
+def test_8_bit_adamw_stores_its_moments_as_bitsandbytes_does():
+    inputs = bowls(1)
+    _, exact = reference_moves(adamw, inputs, [0.01])
+    _, theirs = reference_moves(adamw_8bit, inputs, [0.01])
+    _, ours = our_moves("adamw8bit", inputs, [0.01])
+    for name in ("uneven", "conv"):
+        for moment, number, wide in (("mean", 1, "exp_avg"), ("square", 2, "exp_avg_sq")):
+            levels, scales = theirs[name][f"qmap{number}"], theirs[name][f"absmax{number}"]
+            assert_close({name: ours[f"state/{name}.{moment}_scales"].flatten()}, {name: scales})
+            wanted = exact[name][wide].flatten()
+            scale_of_each = scales.repeat_interleave(256)[: len(wanted)]
+            our_error, their_error = (
+                relative_error(levels[codes.flatten()[: len(wanted)].long()] * scale_of_each, wanted)
+                for codes in (ours[f"state/{name}.{moment}_codes"], theirs[name][f"state{number}"])
+            )
+            assert our_error <= their_error * (1 + FP32_TOLERANCE)
+
+
+def test_8_bit_adamw_moves_as_bitsandbytes_does():
+    """Its CPU code does not always round to the nearest level, so the two agree only within the rounding."""
     rates = [0.01] * 40
     inputs = bowls(len(rates))
-    _, their_state = reference_moves(adamw_8bit, inputs, rates[:1])
-    _, ours = our_moves("adamw8bit", inputs, rates[:1])
-    for name in ("uneven", "conv"):
-        for moment, number in (("mean", 1), ("square", 2)):
-            codes, scales = (
-                their_state[name][f"state{number}"].flatten(),
-                their_state[name][f"absmax{number}"],
-            )
-            assert_close({name: ours[f"state/{name}.{moment}_scales"].flatten()}, {name: scales})
-            apart = (ours[f"state/{name}.{moment}_codes"].flatten()[: len(codes)].int() - codes.int()).abs()
-            print(name, moment, apart.max(), apart.bool().float().mean())
-
     exact, _ = reference_moves(adamw, inputs, rates)
     theirs, _ = reference_moves(adamw_8bit, inputs, rates)
-    moves, _ = our_moves("adamw8bit", inputs, rates)
+    ours, _ = our_moves("adamw8bit", inputs, rates)
     for name in SHAPES:
-        print(
-            name,
-            relative_error(moves[name], theirs[name]),
-            relative_error(moves[name], exact[name]),
-            relative_error(theirs[name], exact[name]),
-        )
+        rounding = relative_error(theirs[name], exact[name])
+        assert relative_error(ours[name], theirs[name]) <= max(rounding / 4, FP32_TOLERANCE)
+
+
+def test_8_bit_adamw_treats_a_tensor_alike_however_many_others_there_are():
+    inputs = bowls(3, {"a": (1500, 1500), "b": (70, 70), "c": (70, 70)})
+    together, _ = our_moves("adamw8bit", inputs, [0.01] * 3)
+    alone, _ = our_moves("adamw8bit", {key: inputs[key] for key in inputs if key[-1] == "c"}, [0.01] * 3)
+    assert torch.equal(together["c"], alone["c"])

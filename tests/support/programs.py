@@ -36,7 +36,7 @@ def halftune(*arguments, status=0, **options):
     result = subprocess.run(
         [BIN / "halftune", *map(str, arguments)], capture_output=True, text=True, **options
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    assert result.returncode == status, result.stdout[-1500:] + result.stderr
     assert "frame #" not in result.stderr
     return result
 

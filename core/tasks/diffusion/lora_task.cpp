@@ -17,6 +17,9 @@ namespace {
 
 // Training lowers the loss on its own pictures. Even a poor adapter does not raise it this much.
 constexpr double most_loss_growth = 3;
+// As shares of the loss of predicting zeros, which is about what a collapsed model gets.
+constexpr double loss_of_a_working_model = 0.75;
+constexpr double loss_of_a_collapsed_model = 0.95;
 
 bool can_share_a_batch(const NoisedExample& one, const NoisedExample& other) {
   return one.problem.noisy.sizes() == other.problem.noisy.sizes() &&
@@ -155,15 +158,21 @@ PartLoss LoraTask::loss(const PartRequest& request, Channel& channel) {
   return loss;
 }
 
+LoraTask::Judge LoraTask::model_with(const Adapter* adapter, Channel& channel) {
+  return [this, adapter, &channel](const NoisedExample& example) {
+    return denoise({&example, 1}, {.adapter = adapter}, channel);
+  };
+}
+
 double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks,
-                            const Adapter* adapter, Channel& channel) {
+                            const Judge& judge, Channel& channel) {
   const c10::NoGradGuard no_grad;
   const std::int64_t count = std::ssize(pictures) * looks;
   double sum = 0;
   for (std::int64_t done = 0; done < count; ++done) {
     channel.throw_if_stopping();
     const NoisedExample example = maker_.fixed(pictures[done / looks], done % looks, looks, channel);
-    sum += denoise({&example, 1}, {.adapter = adapter}, channel).errors.item<double>();
+    sum += judge(example).errors.item<double>();
     channel.report(ProgressEvent{"measuring the loss", done + 1, count});
   }
   verify_files();
@@ -172,7 +181,8 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
 
 std::optional<double> LoraTask::validation_loss(Channel& channel) {
   if (job_.examples.held_out().empty()) return std::nullopt;
-  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, &adapter_, channel);
+  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps,
+                    model_with(&adapter_, channel), channel);
 }
 
 void LoraTask::verify_result(Channel& channel) {
@@ -186,9 +196,15 @@ void LoraTask::verify_result(Channel& channel) {
   }
   try {
     const auto picture = std::span(job_.examples.pictures()).first(1);
-    const double plain = fixed_loss(picture, 2, nullptr, channel);
-    const double tuned = fixed_loss(picture, 2, &adapter_, channel);
-    if (!std::isfinite(plain) || tuned <= most_loss_growth * plain) return;
+    const auto zeros = [&](const NoisedExample& example) {
+      return objective_.loss(at::zeros_like(example.problem.target), {example.problem});
+    };
+    const double blind = fixed_loss(picture, 2, zeros, channel);
+    const double plain = fixed_loss(picture, 2, model_with(nullptr, channel), channel);
+    const double tuned = fixed_loss(picture, 2, model_with(&adapter_, channel), channel);
+    const bool collapsed =
+        plain < loss_of_a_working_model * blind && tuned > loss_of_a_collapsed_model * blind;
+    if (!std::isfinite(plain) || (tuned <= most_loss_growth * plain && !collapsed)) return;
     throw RunError("The adapter has diverged: the loss on ", picture.front().path.filename().string(), " is ",
                    tuned, " with it and ", plain,
                    " without. Use an earlier step, or train again with a lower train.learning_rate.");

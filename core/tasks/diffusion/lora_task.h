@@ -34,7 +34,9 @@ class LoraTask final : public Task {
   UNetCondition preview_condition(const std::string& text) const;
   // The examples must have one shape and one caption length.
   DenoisingLoss denoise(std::span<const NoisedExample> examples, const Pass& pass, Channel& channel);
-  double fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks, const Adapter* adapter,
+  using Judge = std::function<DenoisingLoss(const NoisedExample&)>;
+  Judge model_with(const Adapter* adapter, Channel& channel);
+  double fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks, const Judge& judge,
                     Channel& channel);
 
   const LoraJob& job_;
