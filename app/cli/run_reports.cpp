@@ -67,6 +67,14 @@ Report details_json(const RunDetails& details) {
   for (const auto& [step, path, prompt] : details.previews) {
     json["previews"].push_back({{"step", step}, {"path", path}, {"prompt", prompt}});
   }
+  json["validation"] = Report::array();
+  for (const auto& [step, loss] : details.validation_losses)
+    json["validation"].push_back({{"step", step}, {"loss", loss}});
+  json["best_step"] = details.best_step > 0 ? Report(details.best_step) : Report();
+  json["rescues"] = Report::array();
+  for (const auto& [step, module, moved] : details.rescues) {
+    json["rescues"].push_back({{"step", step}, {"module", module}, {"moved", moved}});
+  }
   json["warnings"] = details.warnings;
   return json;
 }
@@ -145,6 +153,11 @@ void print_run(const RunDetails& details, bool json) {
   for (const auto& [step, path, exported, interim] : details.checkpoints) {
     checkpoints.push_back({std::to_string(step), short_path(exported.empty() ? path : exported)});
   }
+  Table validations;
+  for (const auto& [step, loss] : details.validation_losses) {
+    validations.push_back({std::to_string(step), fmt::format("{:.5f}", loss),
+                           step > 0 && step == details.best_step ? "best" : ""});
+  }
   Table previews;
   for (const auto& [step, path, prompt] : details.previews) {
     previews.push_back({std::to_string(step), short_path(path), prompt});
@@ -155,6 +168,7 @@ void print_run(const RunDetails& details, bool json) {
   print_table(summary_table(details));
   print_section("Settings other than the defaults", changed_settings(details.run.project.settings));
   print_section("Saved steps", checkpoints);
+  print_section("Validation loss", validations);
   print_section("Previews", previews);
   print_section("Warnings", warnings);
   if (details.run.status == RunStatus::interrupted) offer_to_resume(details.run);

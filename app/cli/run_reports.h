@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "history/history.h"
 
 // Stored runs, for a person or as one JSON object.
@@ -10,6 +12,9 @@ struct RunDetails {
   std::string device;
   std::vector<CheckpointEvent> checkpoints;
   std::vector<PreviewEvent> previews;
+  std::map<std::int64_t, double> validation_losses;
+  std::int64_t best_step = 0;
+  std::vector<RescueEvent> rescues;
   std::vector<std::string> warnings;
 };
 

@@ -25,7 +25,14 @@ int runs_show_command(const RunArguments& arguments, const fs::path& csv) {
   history.replay(arguments.id, [&](const Event& event) {
     if (const auto* started = std::get_if<StartedEvent>(&event)) details.device = started->device;
     if (const auto* preview = std::get_if<PreviewEvent>(&event)) details.previews.push_back(*preview);
-    if (const auto* saved = std::get_if<CheckpointEvent>(&event)) details.checkpoints.push_back(*saved);
+    if (const auto* saved = std::get_if<CheckpointEvent>(&event); saved != nullptr && !saved->interim) {
+      details.checkpoints.push_back(*saved);
+    }
+    if (const auto* validation = std::get_if<ValidationEvent>(&event)) {
+      details.validation_losses[validation->step] = validation->loss;
+      details.best_step = validation->best_step;
+    }
+    if (const auto* rescue = std::get_if<RescueEvent>(&event)) details.rescues.push_back(*rescue);
     if (const auto* warning = std::get_if<WarningEvent>(&event)) details.warnings.push_back(warning->message);
   });
   if (!csv.empty()) history.export_csv(arguments.id, csv);

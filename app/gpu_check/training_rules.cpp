@@ -6,12 +6,27 @@
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/random_task.h"
 #include "nn/device.h"
+#include "train/rescue.h"
 
 namespace halftune {
 
+namespace {
+
+double loss_after_updates(OptimizerKind kind, c10::Device device) {
+  Channel channel;
+  RandomTask task({small_unet_config(), 16, Precision::fp32, device});
+  task.prepare(channel);
+  Stepper stepper(task,
+                  {.schedule = {.peak = kind == OptimizerKind::prodigy ? 1 : 1e-3}, .optimizer = {kind}});
+  for (int step = 0; step < 3; ++step) stepper.step(channel);
+  return stepper.step(channel).loss;
+}
+
+}  // namespace
+
 bool check_training_rules(c10::Device device) {
   bool passed = true;
-  const auto expect = [&](bool holds, const char* rule) {
+  const auto expect = [&](bool holds, const std::string& rule) {
     std::cout << (holds ? "ok    " : "FAIL  ") << rule << '\n' << std::flush;
     passed = passed && holds;
   };
@@ -43,6 +58,14 @@ bool check_training_rules(c10::Device device) {
   resumed.step(channel);
   expect(std::abs(resumed.step(channel).loss / stepper.step(channel).loss - 1) < 1e-3,
          "a resumed run follows the straight one");
+
+  for (const OptimizerKind kind :
+       {OptimizerKind::adamw8bit, OptimizerKind::adafactor, OptimizerKind::prodigy}) {
+    expect(std::abs(loss_after_updates(kind, device) / loss_after_updates(kind, at::kCPU) - 1) < 1e-3,
+           name_of(kind) + " follows the CPU");
+  }
+  expect(!find_overflow(task, PrecisionPlan::uniform({"unet"}, Precision::fp16, ""), 1, channel),
+         "the search for an overflow finds none in a healthy model");
   return passed;
 }
 

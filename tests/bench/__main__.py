@@ -1,12 +1,20 @@
 import argparse
+import functools
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import step, studio
+from tests.bench import scale, step, studio
 
-PARTS = {"step": step.measure, "stalls": studio.measure_stalls, "window": studio.measure_overhead}
+full_size_project = functools.cache(step.full_size_project)
+PARTS = {
+    "step": lambda folder: step.measure(full_size_project(folder)),
+    "stalls": lambda folder: studio.measure_stalls(full_size_project(folder)),
+    "window": studio.measure_overhead,
+    "pictures": scale.measure_pictures,
+    "memory": scale.measure_memory,
+}
 
 
 def main():
@@ -16,8 +24,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {f"XDG_{kind}_HOME": scratch for kind in ("CACHE", "CONFIG", "DATA")}
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        project = step.full_size_project(Path(scratch))
-        met = [measure(project) for name, measure in PARTS.items() if chosen in (None, name)]
+        met = [measure(Path(scratch)) for name, measure in PARTS.items() if chosen in (None, name)]
     return 0 if all(met) else 1
 
 

@@ -65,14 +65,14 @@ class DemoRun:
         return statistics.mean(one for one in self._seconds()[len(self.warm_up) :] if one < turn)
 
 
-def measure_overhead(project):
+def measure_overhead(folder):
     with virtual_display() as environment, contextlib.ExitStack() as running:
         runs = {}
         for name, command in (
             ("headless", [BIN / "halftune", "demo", "--json"]),
             ("window", [BIN / "halftune-studio", "--demo"]),
         ):
-            runs[name] = DemoRun(project.folder / name, command, environment)
+            runs[name] = DemoRun(folder / name, command, environment)
             running.callback(runs[name].end)
         turn = STEPS_IN_A_TURN * statistics.median(runs["headless"].warm_up)
         for _ in range(TURNS):

@@ -154,7 +154,7 @@ def test_pruning_spares_every_export_and_the_best_step(project, tmp_path):
     events = project.train(train__steps=6, **settings)
     # A rate this high spoils what was learned.
     events += project.train(
-        "--resume", "--stop-after", 14, train__steps=99, train__learning_rate=0.2, **settings
+        "--resume", "--stop-after", 14, train__steps=99, train__learning_rate=0.06, **settings
     )
     validations = events_of("validation", events)
     best = min(validations[1:], key=lambda event: event["loss"])["step"]
@@ -174,6 +174,9 @@ def test_a_new_best_step_is_saved_between_checkpoints(project):
     events = project.train(validation__share=0.2, validation__every=1, checkpoint__every=0)
     bests = {event["best_step"] for event in events_of("validation", events)} - {0}
     assert {event["step"] for event in events_of("checkpoint", events)} == bests | {9}
+    run = json.loads(halftune("runs", "list", "--json").stdout)["runs"][0]["id"]
+    stored = json.loads(halftune("runs", "show", run, "--json").stdout)
+    assert (stored["best_step"], len(stored["validation"])) == (max(bests), 10)
 
 
 def test_other_held_out_pictures_start_the_search_anew(project):

@@ -65,7 +65,8 @@ def test_a_resume_and_a_rerun_do_the_same(tiny, tmp_path):
     rerun = [json.loads(line) for line in halftune("runs", "rerun", run, "--json").stdout.splitlines()]
     assert events_of("rescue", rerun) == [rescue]
     assert_identical(project.exported("test-v2"), project.exported())
-    assert f"{LOUD} overflows" in halftune("runs", "show", run).stdout
+    (stored,) = json.loads(halftune("runs", "show", run, "--json").stdout)["rescues"]
+    assert stored | {"event": "rescue"} == rescue
 
 
 def test_a_weight_too_large_for_fp16_is_loaded_again(tiny, tmp_path):

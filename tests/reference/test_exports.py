@@ -3,10 +3,11 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from safetensors.torch import load_file
 
+from tests.full_size.real_names import kohya_lora_shapes
 from tests.reference import peer
 from tests.support.compare import assert_close, relative_error
 from tests.support.programs import Project, halftune, probe
-from tests.support.tiny_models import FAMILIES
+from tests.support.tiny_models import ATTENDING_DOWN, ATTENDING_UP, DOWN, FAMILIES, UP
 
 
 def assert_diffusers_gives_our_output(model, project, step):
@@ -53,3 +54,28 @@ def test_a_peft_folder_keeps_its_alpha(tiny, tmp_path):
     get_peft_model(pipeline.unet, config).save_pretrained(tmp_path)
     ours = probe("forward", inputs, model=tiny("sd1").file, adapter=tmp_path, prompts=peer.PROMPTS)
     assert_close(ours, peer.forward_and_backward(pipeline, inputs, peer.PROMPTS))
+
+
+@pytest.mark.parametrize("family", ["sd1", "sdxl"])
+def test_a_model_with_the_real_blocks_exports_the_names_of_real_loras(tiny, tmp_path, family):
+    """Only narrower. tests/full_size compares the shapes too."""
+    expected = kohya_lora_shapes(family, 4).keys()
+    pipeline = tiny(family).pipeline()
+    real = {"transformer_layers_per_block": (1, 2, 10)}
+    if family == "sd1":
+        real = {
+            "block_out_channels": (32, 32, 32, 32),
+            "down_block_types": (ATTENDING_DOWN,) * 3 + (DOWN,),
+            "up_block_types": (UP,) + (ATTENDING_UP,) * 3,
+        }
+    pipeline.unet = type(pipeline.unet)(
+        **{key: value for key, value in pipeline.unet.config.items() if key[0] != "_"} | real
+    )
+    for name, blocks in (("text_encoder", 12), ("text_encoder_2", 32)):
+        if encoder := getattr(pipeline, name, None):
+            encoder.config.num_hidden_layers = blocks
+            setattr(pipeline, name, type(encoder)(encoder.config))
+    pipeline.save_pretrained(tmp_path / "model")
+    project = Project(tmp_path, tmp_path / "model", adapter__text_encoder=True)
+    project.train(train__steps=1, precision__base="fp32")
+    assert project.exported().keys() == expected

@@ -21,6 +21,34 @@ QString module_row(Desk& desk, const QString& module) {
   return cells.join(' ');
 }
 
+TEST(TrainingPage, ValidationMarksTheBestStep) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 4\nlearning_rate = 4e-3\n[validation]\nshare = 0.1\nevery = 2"));
+  desk.click("Training");
+  EXPECT_FALSE(desk.shows("Validation loss"));
+  desk.click("Start training");
+  desk.wait_for("Training has finished");
+  const Validations& validations = desk.studio->run.log().validations;
+  EXPECT_THAT(validations.step, testing::ElementsAre(0, 2, 4));
+  desk.wait_for("best: step 4");
+  desk.click("Previews");
+  desk.wait_for("Saved step 4, the best");
+}
+
+TEST(RunLog, ARescueTakesBackTheStepsThatComeAgain) {
+  RunLog log;
+  for (const Event& event :
+       std::vector<Event>{ValidationEvent{0, NAN}, StepEvent{1, NAN, 8, true}, RescueEvent{0},
+                          ValidationEvent{0, 0.5}, StepEvent{1, 0.25}, CheckpointEvent{1, "a", "", true}}) {
+    log.add(event);
+  }
+  EXPECT_THAT(log.metrics.loss, testing::ElementsAre(0.25));
+  EXPECT_THAT(log.validations.loss, testing::ElementsAre(0.5));
+  EXPECT_TRUE(log.skipped.step.empty());
+  EXPECT_EQ(log.saved_step, 1);
+  EXPECT_TRUE(log.checkpoints.empty()) << "an interim checkpoint cannot be offered for export";
+}
+
 TEST(TrainingPage, APausedRunSavesAndPreviewsAndKeepsItsSnapshot) {
   Desk desk;
   desk.open(desk.write_project("steps = 100000"));
