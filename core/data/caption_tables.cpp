@@ -50,7 +50,13 @@ class RowMatcher {
     }
     for (std::size_t number = 0; number < pictures.size(); ++number) {
       const std::string stem = without_extension(pictures[number].name);
-      with_stem[stem] == 1 ? stems_.add(stem, number) : void(sharing_a_stem_.insert(number));
+      if (with_stem[stem] == 1) {
+        stems_.add(stem, number);
+      } else if (ListedPicture& picture = pictures[number];
+                 !picture.table.empty() && picture.caption.empty()) {
+        // An edit of a.jpg's caption must not replace that of a.png.
+        picture.caption_file = picture.path.native() + ".txt";
+      }
     }
   }
 
@@ -91,20 +97,17 @@ class RowMatcher {
     const std::string& text = row.cells[1];
     picture.table = table;
     picture.table_line = row.line;
-    if (text.size() <= most_caption_bytes) picture.table_caption = tidy_caption(text);
-    if (!picture.caption.empty() || !picture.problem.empty()) return;
-    if (text.size() > most_caption_bytes) {
+    if (text.size() <= most_caption_bytes) {
+      picture.table_caption = tidy_caption(text);
+    } else if (picture.caption.empty() && picture.problem.empty()) {
       picture.problem = concat(table.string(), ", line ", row.line, ": ", caption_too_long(text.size()));
     }
-    // An edit of a.jpg's caption must not replace that of a.png.
-    if (sharing_a_stem_.contains(number)) picture.caption_file = picture.path.native() + ".txt";
   }
 
   const fs::path& folder_;
   std::vector<ListedPicture>& pictures_;
   NameIndex names_;
   NameIndex stems_;
-  std::unordered_set<std::size_t> sharing_a_stem_;
 };
 
 }  // namespace

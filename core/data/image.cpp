@@ -171,20 +171,22 @@ VImage turn_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
       static_cast<int>(bucket.height));
 }
 
-// Computes only the crop: the rest of a thin strip could be huge. The offsets align the centres of pixels.
+// Computes only the crop: the rest of a thin strip could be huge. The halves align the centres of pixels.
 VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
   const VImage upright = stored.copy_memory().autorot();
+  const double across = ratio(crop.scaled.width, upright.width());
+  const double down = ratio(crop.scaled.height, upright.height());
   const std::vector<int> area = {0, 0, static_cast<int>(bucket.width), static_cast<int>(bucket.height)};
-  return to_bytes(upright.affine(
-      {ratio(crop.scaled.width, upright.width()), 0, 0, ratio(crop.scaled.height, upright.height())},
-      VImage::option()
-          ->set("interpolate", vips::VInterpolate::new_from_name("bicubic"))
-          ->set("extend", VIPS_EXTEND_COPY)
-          ->set("oarea", area)
-          ->set("idx", 0.5)
-          ->set("idy", 0.5)
-          ->set("odx", -0.5 - static_cast<double>(crop.left))
-          ->set("ody", -0.5 - static_cast<double>(crop.top))));
+  // libvips ignores an offset of over 10 million, so the crop's is given in the picture's own pixels.
+  return to_bytes(upright.affine({across, 0, 0, down},
+                                 VImage::option()
+                                     ->set("interpolate", vips::VInterpolate::new_from_name("bicubic"))
+                                     ->set("extend", VIPS_EXTEND_COPY)
+                                     ->set("oarea", area)
+                                     ->set("idx", 0.5 - static_cast<double>(crop.left) / across)
+                                     ->set("idy", 0.5 - static_cast<double>(crop.top) / down)
+                                     ->set("odx", -0.5)
+                                     ->set("ody", -0.5)));
 }
 
 // `convert` gives three float bands from 0 to 255.

@@ -225,11 +225,9 @@ TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
   }
 }
 
-TEST_F(Pictures, AThinStripFillsItsBucket) {
-  for (const auto& [width, height] : {std::pair{1, 1}, {1, 50'000}, {50'000, 1}, {3, 50'000}, {50'000, 40}}) {
-    const VImage strip = plain({200, 100, 50})
-                             .embed(0, 0, 50'000, 50'000, VImage::option()->set("extend", VIPS_EXTEND_COPY))
-                             .crop(0, 0, width, height);
+TEST_F(Pictures, TheMiddleOfAThinStripFillsItsBucket) {
+  for (const auto& [width, height] : {std::pair{1, 1}, {1, 50'000}, {50'000, 1}, {3, 50'000}, {50'000, 2}}) {
+    const VImage strip = plain({200, 100, 50}).embed(width / 2 - 32, height / 2 - 32, width, height);
     expect_colour(saved(strip, ".png"), {200, 100, 50}, 0);
     EXPECT_EQ(load_picture(folder / "picture.jpg", {512, 2048}).rgb.back(), 50);
   }
