@@ -1,4 +1,7 @@
+#include <QListView>
+#include <QPlainTextEdit>
 #include <QTreeWidget>
+#include <limits>
 
 #include "data/image.h"
 #include "tests/ui/support/desk.h"
@@ -26,6 +29,33 @@ class DatasetPageTest : public testing::Test {
     desk.click("Fill missing captions…");
   }
 
+  void open_with_a_table() {
+    fs::remove(file("01-meadow.txt"));
+    write_atomically(file("metadata.csv"), table);
+    desk.open(project);
+    desk.wait_for("From metadata.csv");
+  }
+
+  void add_to_dataset(const std::string& lines) const {
+    write_atomically(project, replace_all(read_file(project), "[[dataset]]\n", "[[dataset]]\n" + lines));
+  }
+
+  void show_losses(const fs::path& of_project) const {
+    RunLog log{.project = desk.studio->document.project()};
+    log.project.file = of_project;
+    log.as_of = std::numeric_limits<std::int64_t>::max();
+    log.add(SourceLossesEvent{4,
+                              {{file("01-meadow.png"), 9, 0.1, 0.9, false},
+                               {file("02-beach.png"), 9, 0.13, 1.2, false},
+                               {file("03-night.png"), 9, 0.25, 2.3, true}}});
+    desk.studio->run.show(log);
+  }
+
+  QString caption_in_editor() { return desk.find<QPlainTextEdit>("Caption")->toPlainText(); }
+  QString name_in_row(int row) {
+    return desk.find<QListView>("Pictures")->model()->index(row, 0).data().toString();
+  }
+
   QString script(const std::string& body) const {
     const fs::path path = desk.home.write("my tools/caption", "#!/bin/sh\n" + body + '\n');
     fs::permissions(path, fs::perms::owner_all);
@@ -34,6 +64,7 @@ class DatasetPageTest : public testing::Test {
 
   Desk desk;
   fs::path project;
+  std::string table = "file_name,text\n01-meadow.png,from the table\n";
 };
 
 TEST_F(DatasetPageTest, ACaptionGoesToThePictureThatItWasTypedFor) {
@@ -126,6 +157,82 @@ TEST_F(DatasetPageTest, ClearingACaptionShowsTheFileThatTakesOver) {
   desk.click_row("Pictures", 0);
   desk.wait_for("Trains on: sks, the other file");
   EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+}
+
+TEST_F(DatasetPageTest, AnEditOfATablesCaptionGoesToAFileThatUndoTakesAway) {
+  open_with_a_table();
+  EXPECT_FALSE(desk.shows("without a caption"));
+  EXPECT_EQ(caption_in_editor(), "from the table");
+  desk.enter("Caption", "from the table");
+  desk.wait_until_saved();
+  EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+
+  desk.enter("Tag", "shiny");
+  EXPECT_EQ(saved_caption("01-meadow"), "from the table, shiny\n");
+  desk.click_row("Pictures", 0);
+  desk.wait_for("Replaces the caption in metadata.csv");
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  desk.wait_until_saved();
+  EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+  EXPECT_EQ(caption_in_editor(), "from the table");
+  EXPECT_EQ(read_file(file("metadata.csv")), table);
+}
+
+TEST_F(DatasetPageTest, ClearingACaptionBringsTheTablesBackOnceTheEditorIsLeft) {
+  open_with_a_table();
+  desk.enter("Caption", "my own");
+  EXPECT_EQ(saved_caption("01-meadow"), "my own\n");
+  desk.click_row("Pictures", 0);
+  desk.type("Caption", "");
+  desk.wait_for("Trains on: sks, from the table");
+  EXPECT_EQ(caption_in_editor(), "");
+  desk.press(Qt::Key_Escape);
+  EXPECT_EQ(caption_in_editor(), "from the table");
+  desk.wait_until_saved();
+  EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  EXPECT_EQ(saved_caption("01-meadow"), "my own\n");
+}
+
+TEST_F(DatasetPageTest, FollowsADatasetsResolutionRepeatsAndMasks) {
+  fs::create_directory(file("masks"));
+  fs::copy_file(file("01-meadow.png"), file("masks/01-meadow.png"));
+  add_to_dataset("resolution = 128\nrepeats = 7\nmasks = \"pictures/masks\"\n");
+  desk.open(project);
+  desk.wait_for_rows("Pictures", 12);
+  desk.wait_for("→ 128×128");
+  EXPECT_TRUE(desk.shows("7 repeats · masked"));
+  desk.click_row("Pictures", 1);
+  desk.wait_for("It has no mask");
+}
+
+TEST_F(DatasetPageTest, MarksDuplicatesUntilOneIsLeftOut) {
+  fs::copy_file(file("01-meadow.png"), file("copy.png"));
+  desk.open(project);
+  desk.wait_for("the same picture as copy.png");
+  desk.click_row("Pictures", 12);
+  desk.wait_for("the same picture as 01-meadow.png");
+  desk.press(Qt::Key_Delete);
+  desk.click_row("Pictures", 0);
+  EXPECT_FALSE(desk.shows("the same picture"));
+}
+
+TEST_F(DatasetPageTest, PointsAtThePicturesThatAreHardToLearn) {
+  desk.open(project);
+  desk.pick("Which pictures to show", "Hard to learn");
+  desk.wait_for("No losses yet");
+  show_losses(project);
+  desk.wait_for_rows("Pictures", 1);
+  desk.wait_for("1 hard to learn");
+  desk.wait_for("2.3× that of a typical picture. It is hard to learn");
+  desk.pick("Which pictures to show", "Highest loss first");
+  desk.wait_for_rows("Pictures", 12);
+  EXPECT_EQ(name_in_row(0), "03-night.png");
+  EXPECT_EQ(name_in_row(1), "02-beach.png");
+  EXPECT_EQ(name_in_row(2), "01-meadow.png");
+
+  show_losses(desk.home / "another.toml");
+  desk.wait_for("No losses yet");
 }
 
 TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {

@@ -20,7 +20,8 @@ class DatasetPage final : public QWidget {
         {{new PictureDetails(studio, *pictures_, *grid), 3}, {new TagPanel(studio, *pictures_, *grid), 2}});
     body_ = new Placeholder(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), "images",
                             way_forward_);
-    kind_->addItems({"All pictures", "Without a caption", "With warnings", "Left out"});
+    kind_->addItems({"All pictures", "Without a caption", "With warnings", "Left out", "Held out",
+                     "Hard to learn", "Highest loss first"});
     QPushButton* next =
         primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
     setLayout(padded(column({row({{column({label("Dataset", "title"), summary_}, 0), 1},
@@ -65,6 +66,9 @@ class DatasetPage final : public QWidget {
     QStringList parts{counted(std::ssize(all), "picture")};
     if (excluded > 0) parts << readable_count(excluded) + " left out";
     if (missing > 0) parts << readable_count(missing) + " without a caption";
+    const auto hard =
+        std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_hard_to_learn(one); });
+    if (hard > 0) parts << readable_count(hard) + " hard to learn";
     summary_->set_text(library.listed() ? parts.join(" · ") : "");
     fill_->setEnabled(missing > 0);
     show_unless_empty(problem_, all.empty() || !library.listed() ? "" : library.problem());
@@ -73,6 +77,10 @@ class DatasetPage final : public QWidget {
 
     if (!library.listed()) return body_->show_message("Looking for pictures…", {});
     if (pictures_->rowCount() > 0) return body_->show_content();
+    if (!all.empty() && pictures_->goes_by_loss() && !pictures_->has_losses()) {
+      return body_->show_message(
+          "No losses yet", "A run of this project reports the loss of each picture at every checkpoint.");
+    }
     if (!all.empty()) return body_->show_message("No picture matches", {});
     const QString folder = readable_path(studio_.document.settings().datasets.front().path);
     body_->show_message("No pictures", library.problem().isEmpty()

@@ -16,11 +16,12 @@ PictureDetails::PictureDetails(Studio& studio, const PictureModel& pictures, Pic
   set_look(this, "card");
   view_->setMinimumHeight(60);
   caption_->setFixedHeight(68);
-  caption_->setPlaceholderText("Say what the picture shows. Enter goes to the next one.");
   excluded_->setToolTip("Do not train on the selected pictures (Delete). Their files stay.");
-  setLayout(
-      padded(column({row({{name_, 1}, excluded_}), {view_, 1}, facts_, caption_, trained_, warnings_}, 6),
-             large_gap));
+  setLayout(padded(
+      column(
+          {row({{name_, 1}, excluded_}), {view_, 1}, facts_, caption_, source_, trained_, loss_, warnings_},
+          6),
+      large_gap));
   view_->installEventFilter(this);
   caption_->installEventFilter(this);
 
@@ -58,14 +59,19 @@ void PictureDetails::refresh() {
   show_facts(*picture);
   view_->update();
   caption_->setEnabled(picture->problem.empty());
+  caption_->setPlaceholderText(picture->table_caption.empty()
+                                   ? "Say what the picture shows. Enter goes to the next one."
+                                   : "Left empty, it goes back to the table's caption.");
   if (typed_) return;
-  // Tidying the text that has just been saved would move the cursor.
+  // Tidying the text that has just been saved would move the cursor, and a table's caption must not come back
+  // under the hands of somebody who has cleared it to write another.
+  const std::string entered = caption_from(caption_->toPlainText().toStdString());
   if (std::exchange(edited_file_, picture->caption_file) == picture->caption_file &&
-      caption_from(caption_->toPlainText().toStdString()) == picture->caption) {
+      (entered == picture->written_caption() || (entered == picture->caption && caption_->hasFocus()))) {
     return;
   }
   const QSignalBlocker not_typing(caption_);
-  caption_->setPlainText(to_qt(picture->caption));
+  caption_->setPlainText(to_qt(picture->written_caption()));
   caption_->moveCursor(QTextCursor::End);
 }
 
@@ -76,11 +82,18 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   if (picture.size)
     facts << size_text(*picture.size) + (notes.bucket ? " → " + size_text(*notes.bucket) : "");
   facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
-  if (picture.repeats > 1) facts << counted(picture.repeats, "repeat");
+  if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
+  if (!picture.mask.empty()) facts << "masked";
+  if (notes.held_out) facts << "held out for validation";
   name_->set_text(to_qt(picture.name));
   facts_->setText(facts.join(" · "));
   const std::string trained = pictures_.training_caption(picture);
   trained_->set_text(trained.empty() ? "Trains on an empty prompt" : "Trains on: " + to_qt(trained));
+  const QString table = to_qt(picture.table.filename());
+  source_->set_text(picture.caption.empty() ? "From " + table + ". An edit goes to a file of its own."
+                                            : "Replaces the caption in " + table + ".");
+  source_->setVisible(!picture.table_caption.empty());
+  show_unless_empty(loss_, notes.loss ? loss_explanation(*notes.loss) : "");
   show_unless_empty(warnings_, notes.warnings.join('\n'));
   excluded_->setChecked(notes.excluded);
 }
@@ -107,7 +120,10 @@ bool PictureDetails::eventFilter(QObject* watched, QEvent* event) {
                  view_->rect());
   }
   if (watched != caption_) return false;
-  if (event->type() == QEvent::FocusOut) commit();
+  if (event->type() == QEvent::FocusOut) {
+    commit();
+    refresh();
+  }
   if (event->type() != QEvent::KeyPress) return false;
   const int key = static_cast<QKeyEvent*>(event)->key();
   if (key == Qt::Key_Escape) grid_.setFocus();

@@ -33,6 +33,8 @@ class PictureDetails final : public QFrame {
   QLabel* facts_ = paragraph({}, "small");
   QPlainTextEdit* caption_ = lines_field("Caption");
   ElidedLabel* trained_ = new ElidedLabel("small");
+  ElidedLabel* source_ = new ElidedLabel("small");
+  QLabel* loss_ = paragraph({}, "small");
   QLabel* warnings_ = paragraph({}, "warning");
   QCheckBox* excluded_ = new QCheckBox("Leave out");
 };

@@ -47,8 +47,9 @@ class PictureTile final : public QAbstractItemDelegate {
     draw_cropped(*painter, thumbnail.pixmap, notes, inside.adjusted(0, 0, 0, -2 * tile_line - 6));
     painter->setOpacity(1);
 
-    painter->setPen(picture.caption.empty() || notes.excluded ? colours().muted : colours().text);
-    const QString words = picture.caption.empty() ? "No caption" : to_qt(picture.caption).left(100);
+    const std::string& written = picture.written_caption();
+    painter->setPen(written.empty() || notes.excluded ? colours().muted : colours().text);
+    const QString words = written.empty() ? "No caption" : to_qt(written).left(100);
     painter->drawText(caption, Qt::AlignVCenter,
                       option.fontMetrics.elidedText(words, Qt::ElideRight, caption.width()));
     QFont small = option.font;
@@ -59,10 +60,26 @@ class PictureTile final : public QAbstractItemDelegate {
     if (!notes.warnings.isEmpty() || !thumbnail.problem.isEmpty()) {
       warning_.paint(painter, QRect(facts.right() - 13, facts.top() + 2, 14, 14));
     }
+    draw_badge(*painter, notes, inside.topLeft() + QPoint(4, 4));
     painter->restore();
   }
 
  private:
+  void draw_badge(QPainter& painter, const PictureNotes& notes, QPoint corner) const {
+    const bool hard = notes.loss && notes.loss->stands_out;
+    QString words = notes.held_out ? "Held out" : "";
+    if (hard || (notes.loss && pictures_.goes_by_loss())) {
+      words = (hard ? "Hard to learn · " : "Loss ") + relative_loss_text(*notes.loss);
+    }
+    if (words.isEmpty()) return;
+    const QRect badge(corner, QSize(painter.fontMetrics().horizontalAdvance(words) + 12, tile_line));
+    painter.setPen(Qt::NoPen);
+    painter.setBrush(hard ? colours().warning : colours().card);
+    painter.drawRoundedRect(badge, 4, 4);
+    painter.setPen(hard ? colours().card : colours().text);
+    painter.drawText(badge, Qt::AlignCenter, words);
+  }
+
   QString facts_text(const LibraryPicture& picture, const PictureNotes& notes) const {
     if (notes.excluded) return "Left out";
     if (!picture.damage.empty()) return "Cannot be read";

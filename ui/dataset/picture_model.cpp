@@ -1,6 +1,7 @@
 #include "ui/dataset/picture_model.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "data/buckets.h"
 #include "ui/common/text.h"
@@ -27,7 +28,12 @@ QString without_path(const std::string& message, const fs::path& path) {
 
 PictureModel::PictureModel(Studio& studio, QObject* parent) : QAbstractListModel(parent), studio_(studio) {
   connect(&studio.library, &PictureLibrary::relisted, this, &PictureModel::choose_shown);
-  connect(&studio.library, &PictureLibrary::measured, this, &PictureModel::announce_change);
+  connect(&studio.library, &PictureLibrary::measured, this, [this] {
+    find_copies();
+    announce_change();
+  });
+  connect(&studio.run, &RunSession::replaced, this, [this] { losses_.forget(); });
+  connect(&studio.run, &RunSession::log_changed, this, &PictureModel::follow_losses);
   connect(&studio.library, &PictureLibrary::captions_changed, this, &PictureModel::announce_change);
   connect(&studio.document, &ProjectDocument::changed, this, &PictureModel::follow_settings);
   connect(&studio.check, &ProjectCheck::changed, this, [this] {
@@ -43,12 +49,21 @@ QVariant PictureModel::data(const QModelIndex& index, int role) const {
   if (role != Qt::DisplayRole && role != Qt::ToolTipRole) return {};
   const LibraryPicture& one = picture(index.row());
   if (role == Qt::DisplayRole) return to_qt(one.name);
-  return plain_tooltip((QStringList{to_qt(one.name), to_qt(one.caption)} + notes(one).warnings).join('\n'));
+  const PictureNotes noted = notes(one);
+  QStringList lines = QStringList{to_qt(one.name), to_qt(one.written_caption())} + noted.warnings;
+  if (noted.loss) lines << loss_explanation(*noted.loss);
+  return plain_tooltip(lines.join('\n'));
+}
+
+// The settings may be a moment ahead of the library.
+const DatasetSettings& PictureModel::dataset_of(const LibraryPicture& picture) const {
+  static const DatasetSettings removed;
+  const auto& datasets = studio_.document.settings().datasets;
+  return picture.dataset < datasets.size() ? datasets[picture.dataset] : removed;
 }
 
 std::string PictureModel::training_caption(const LibraryPicture& picture) const {
-  const auto& datasets = studio_.document.settings().datasets;
-  return picture.training_caption(picture.dataset < datasets.size() ? datasets[picture.dataset].trigger : "");
+  return picture.training_caption(dataset_of(picture).trigger);
 }
 
 std::int64_t PictureModel::tokens(const LibraryPicture& picture) const {
@@ -59,30 +74,54 @@ bool PictureModel::is_excluded(const LibraryPicture& picture) const {
   return excluded_.contains({picture.dataset, picture.name});
 }
 
+bool PictureModel::is_hard_to_learn(const LibraryPicture& picture) const {
+  return !losses_.empty() && losses_.find(picture.path).value_or(SourceLoss()).stands_out;
+}
+
 bool PictureModel::needs_caption(const LibraryPicture& picture) const {
-  return picture.caption.empty() && picture.problem.empty() && picture.damage.empty() &&
+  return picture.written_caption().empty() && picture.problem.empty() && picture.damage.empty() &&
          !is_excluded(picture);
 }
 
+QStringList PictureModel::file_warnings(const LibraryPicture& picture) const {
+  const auto reported = [this](const fs::path& file, const std::string& otherwise) {
+    const auto found = check_warnings_.find(file.native());
+    return found == check_warnings_.end() ? otherwise : found->second;
+  };
+  QStringList warnings;
+  warnings << without_path(reported(picture.path, picture.damage), picture.path) << to_qt(picture.problem);
+  if (!picture.mask.empty()) {
+    warnings << to_qt(reported(picture.mask, ""));
+  } else if (!dataset_of(picture).masks.empty()) {
+    warnings << "It has no mask.";
+  }
+  const auto copies = copies_.find({picture.dataset, picture.content_hash});
+  if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(picture)) {
+    const std::string& other = copies->second.at(copies->second.front() == picture.name ? 1 : 0);
+    warnings << "It is the same picture as " + to_qt(other) + ". Leave one out.";
+  }
+  warnings.removeAll(QString());
+  return warnings;
+}
+
 PictureNotes PictureModel::notes(const LibraryPicture& picture) const {
-  PictureNotes notes{.excluded = is_excluded(picture)};
-  const auto reported = check_warnings_.find(picture.path.native());
-  const std::string& fault = reported == check_warnings_.end() ? picture.damage : reported->second;
-  if (!fault.empty()) notes.warnings << without_path(fault, picture.path);
-  if (!picture.problem.empty()) notes.warnings << to_qt(picture.problem);
+  PictureNotes notes{.excluded = is_excluded(picture),
+                     .held_out = held_out_.contains(picture.path.native()),
+                     .repeats = dataset_of(picture).repeats.value_or(picture.repeats),
+                     .loss = losses_.find(picture.path)};
+  notes.warnings = file_warnings(picture);
   if (needs_caption(picture) && picture.folder_caption.empty()) {
     notes.warnings << "It has no caption. Say what it shows.";
   }
-  if (!picture.size || buckets_.empty()) return notes;
-  notes.bucket = nearest_bucket(buckets_, *picture.size);
+  if (!picture.size || picture.dataset >= buckets_.size() || buckets_[picture.dataset].empty()) return notes;
+  notes.bucket = nearest_bucket(buckets_[picture.dataset], *picture.size);
   notes.crop = crop_fractions(*picture.size, *notes.bucket);
   if (is_much_enlarged(*picture.size, *notes.bucket)) {
     notes.warnings << "It is small, and enlarging will blur it. Use a larger copy, or leave it out.";
   }
-  const double kept = notes.crop.width() * notes.crop.height();
-  if (kept < 0.7) {
+  if (is_heavily_cropped(*picture.size, *notes.bucket)) {
     notes.warnings << QString("The crop cuts off %1% of it. See that the subject is inside.")
-                          .arg(qRound(100 * (1 - kept)));
+                          .arg(percent_cut_off(*picture.size, *notes.bucket));
   }
   return notes;
 }
@@ -97,8 +136,11 @@ bool PictureModel::passes(const LibraryPicture& picture) const {
   if (kind_ == PictureFilter::uncaptioned && !needs_caption(picture)) return false;
   if (kind_ == PictureFilter::excluded && !is_excluded(picture)) return false;
   if (kind_ == PictureFilter::with_warnings && notes(picture).warnings.isEmpty()) return false;
+  if (kind_ == PictureFilter::held_out && !held_out_.contains(picture.path.native())) return false;
+  if (kind_ == PictureFilter::by_loss && losses_.empty()) return false;
+  if (kind_ == PictureFilter::hard_to_learn && !is_hard_to_learn(picture)) return false;
   return std::ranges::all_of(words_, [&](const QString& word) {
-    return to_qt(picture.name + ' ' + picture.caption).contains(word, Qt::CaseInsensitive);
+    return to_qt(picture.name + ' ' + picture.written_caption()).contains(word, Qt::CaseInsensitive);
   });
 }
 
@@ -108,6 +150,12 @@ void PictureModel::choose_shown() {
   const std::vector<LibraryPicture>& all = studio_.library.pictures();
   for (std::size_t index = 0; index < all.size(); ++index) {
     if (passes(all[index])) shown_.push_back(index);
+  }
+  if (goes_by_loss()) {
+    std::vector<double> relative(all.size());
+    for (const std::size_t index : shown_)
+      relative[index] = losses_.find(all[index].path).value_or(SourceLoss{.relative = 0}).relative;
+    std::ranges::stable_sort(shown_, std::greater(), [&](std::size_t index) { return relative[index]; });
   }
   endResetModel();
 }
@@ -120,13 +168,37 @@ void PictureModel::follow_settings() {
   }
   const auto& report = studio_.check.report();
   const std::int64_t resolution = settings.train.resolution.value_or(report ? report->model.resolution : 0);
-  buckets_ = resolution > 0 ? training_buckets(resolution, settings.train.buckets) : std::vector<Size>();
+  buckets_.clear();
+  for (const DatasetSettings& dataset : settings.datasets) {
+    const std::int64_t side = dataset.resolution.value_or(resolution);
+    buckets_.push_back(side > 0 ? training_buckets(side, settings.train.buckets) : std::vector<Size>());
+  }
   check_warnings_.clear();
+  held_out_.clear();
   if (report) {
+    for (const CheckedImage& image : report->images) {
+      if (image.held_out) held_out_.insert(image.path);
+    }
     for (const std::string& warning : report->warnings)
       check_warnings_[warning.substr(0, warning.find(": "))] = warning;
   }
-  announce_change();
+  find_copies();
+  follow_losses();
+  kind_ == PictureFilter::held_out&& shown_.empty() ? choose_shown() : announce_change();
+}
+
+// Newer losses do not reorder the pictures under somebody who is going through them.
+void PictureModel::follow_losses() {
+  if (!losses_.follow(studio_)) return;
+  goes_by_loss() && (shown_.empty() || losses_.empty()) ? choose_shown() : announce_change();
+}
+
+void PictureModel::find_copies() {
+  copies_.clear();
+  for (const LibraryPicture& picture : studio_.library.pictures()) {
+    if (picture.content_hash.empty() || is_excluded(picture)) continue;
+    copies_[{picture.dataset, picture.content_hash}].push_back(picture.name);
+  }
 }
 
 void PictureModel::announce_change() {

@@ -3,7 +3,11 @@
 #include <QAbstractListModel>
 #include <QRectF>
 #include <QStringList>
+#include <map>
+#include <set>
+#include <unordered_set>
 
+#include "ui/dataset/picture_losses.h"
 #include "ui/state/studio.h"
 
 namespace halftune {
@@ -13,10 +17,13 @@ struct PictureNotes {
   std::optional<Size> bucket;
   QRectF crop{0, 0, 1, 1};  // in fractions of the picture
   bool excluded = false;
+  bool held_out = false;
+  std::int64_t repeats = 1;
+  std::optional<SourceLoss> loss;
   QStringList warnings;
 };
 
-enum class PictureFilter { all, uncaptioned, with_warnings, excluded };
+enum class PictureFilter { all, uncaptioned, with_warnings, excluded, held_out, hard_to_learn, by_loss };
 
 // The library's pictures that pass a filter. An edit never makes one vanish while it is being worked on.
 class PictureModel final : public QAbstractListModel {
@@ -31,23 +38,37 @@ class PictureModel final : public QAbstractListModel {
   std::string training_caption(const LibraryPicture& picture) const;
   std::int64_t tokens(const LibraryPicture& picture) const;
   bool is_excluded(const LibraryPicture& picture) const;
+  bool is_hard_to_learn(const LibraryPicture& picture) const;
   // Whether it trains, and has no caption of its own.
   bool needs_caption(const LibraryPicture& picture) const;
+
+  bool has_losses() const { return !losses_.empty(); }
+  bool goes_by_loss() const {
+    return kind_ == PictureFilter::hard_to_learn || kind_ == PictureFilter::by_loss;
+  }
 
   void filter(PictureFilter kind, const QString& words);
   void set_excluded(const std::vector<int>& rows, bool excluded);
 
  private:
+  const DatasetSettings& dataset_of(const LibraryPicture& picture) const;
+  QStringList file_warnings(const LibraryPicture& picture) const;
   bool passes(const LibraryPicture& picture) const;
   void choose_shown();
   void follow_settings();
+  void follow_losses();
+  void find_copies();
   void announce_change();
 
   Studio& studio_;
   std::vector<std::size_t> shown_;
   PictureFilter kind_ = PictureFilter::all;
   QStringList words_;
-  std::vector<Size> buckets_;
+  std::vector<std::vector<Size>> buckets_;  // by dataset
+  PictureLosses losses_;
+  std::unordered_set<std::string> held_out_;
+  // The names of the pictures that train, by dataset and content.
+  std::map<std::pair<std::size_t, std::string>, std::vector<std::string>> copies_;
   std::set<std::pair<std::size_t, std::string>> excluded_;
   std::map<std::string, std::string> check_warnings_;  // by the file that they begin with
 };

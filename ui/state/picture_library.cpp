@@ -1,10 +1,12 @@
 #include "ui/state/picture_library.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 #include <utility>
 
 #include "data/image.h"
+#include "data/picture_facts.h"
 #include "run/output_folder.h"
 #include "ui/common/text.h"
 
@@ -47,9 +49,28 @@ void overlay(std::vector<LibraryPicture>& pictures, const Captions& captions) {
 bool same_listing(const LibraryPicture& one, const LibraryPicture& other) {
   const auto facts = [](const LibraryPicture& picture) {
     return std::tie(picture.path.native(), picture.dataset, picture.modified, picture.caption,
-                    picture.problem);
+                    picture.problem, picture.table_caption, picture.table_line, picture.mask.native());
   };
   return facts(one) == facts(other);
+}
+
+// Spares reading every picture whole to find the duplicates.
+void mark_possible_copies(std::span<LibraryPicture> pictures) {
+  std::unordered_map<std::uintmax_t, LibraryPicture*> by_length;
+  for (LibraryPicture& picture : pictures) {
+    std::error_code unknown;
+    const auto [first, is_new] = by_length.try_emplace(fs::file_size(picture.path, unknown), &picture);
+    if (!is_new) picture.may_be_a_copy = first->second->may_be_a_copy = true;
+  }
+}
+
+void measure_picture(LibraryPicture& picture) {
+  try {
+    picture.size = picture_size(picture.path);
+    if (picture.may_be_a_copy) picture.content_hash = picture_facts(picture.path).content_hash;
+  } catch (const std::exception& error) {
+    picture.damage = error.what();
+  }
 }
 
 }  // namespace
@@ -76,7 +97,9 @@ std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
 
 void PictureLibrary::follow_settings() {
   std::vector<fs::path> folders;
-  for (const DatasetSettings& dataset : document_.settings().datasets) folders.push_back(dataset.path);
+  for (const DatasetSettings& dataset : document_.settings().datasets) {
+    folders.insert(folders.end(), {dataset.path, dataset.masks});
+  }
   if (folders == folders_) return;
   Q_EMIT about_to_relist();
   folders_ = folders;
@@ -94,12 +117,15 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
       if (!listing.tokenizer) listing.tokenizer.emplace();
       // The check reports these.
       std::vector<std::string> warnings;
-      for (ListedPicture& listed : list_pictures(settings.datasets[dataset].path, warnings)) {
+      const DatasetSettings& folders = settings.datasets[dataset];
+      const std::size_t first = listing.pictures.size();
+      for (ListedPicture& listed : list_pictures(folders.path, warnings, folders.masks)) {
         if (is_preview(listed.path, settings.output.dir)) continue;
         std::error_code unknown;
         const auto modified = fs::last_write_time(listed.path, unknown);
         listing.pictures.push_back({std::move(listed), dataset, modified});
       }
+      mark_possible_copies(std::span(listing.pictures).subspan(first));
     } catch (const std::exception& error) {
       listing.problem = error.what();
     }
@@ -141,11 +167,7 @@ void PictureLibrary::measure_from(std::size_t first) {
   reader_.append(
       [batch = std::vector(part.begin(), part.end())](const std::stop_token& stop) mutable {
         for (LibraryPicture& picture : batch) {
-          try {
-            if (!stop.stop_requested()) picture.size = picture_size(picture.path);
-          } catch (const std::exception& error) {
-            picture.damage = error.what();
-          }
+          if (!stop.stop_requested()) measure_picture(picture);
         }
         return std::move(batch);
       },
@@ -153,6 +175,7 @@ void PictureLibrary::measure_from(std::size_t first) {
         for (std::size_t index = 0; index < batch.size(); ++index) {
           pictures_[first + index].size = batch[index].size;
           pictures_[first + index].damage = batch[index].damage;
+          pictures_[first + index].content_hash = batch[index].content_hash;
         }
         Q_EMIT measured();
         measure_from(first + batch.size());
@@ -164,7 +187,8 @@ void PictureLibrary::set_captions(const QString& description, Captions captions)
   for (const LibraryPicture& picture : pictures_) {
     const auto wanted = captions.find(picture.caption_file.native());
     // A file that cannot be read may hold a caption, which undo could not bring back.
-    if (wanted != captions.end() && wanted->second != picture.caption && picture.problem.empty()) {
+    if (wanted == captions.end() || !picture.problem.empty()) continue;
+    if (wanted->second != picture.caption && wanted->second != picture.written_caption()) {
       before.emplace(picture.caption_file, picture.caption);
     }
   }

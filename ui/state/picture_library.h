@@ -12,8 +12,10 @@ namespace halftune {
 struct LibraryPicture : ListedPicture {
   std::size_t dataset = 0;
   fs::file_time_type modified;
-  std::optional<Size> size;  // unset until measured
-  std::string damage;        // why it cannot be measured
+  std::optional<Size> size;    // unset until measured
+  std::string damage;          // why it cannot be measured
+  bool may_be_a_copy = false;  // another file is just as long
+  std::string content_hash;    // of those only, once measured
 };
 
 // By caption file, which pictures of one name share.
@@ -36,7 +38,8 @@ class PictureLibrary final : public QObject {
 
   // One step in the undo history.
   void set_captions(const QString& description, Captions captions);
-  // The same for many captions, worked out in the background. `change` also gets a folder's caption.
+  // The same for many captions, worked out in the background. `change` also gets a table's or a folder's
+  // caption.
   void change_captions(const QString& description, const std::vector<const LibraryPicture*>& pictures,
                        const std::function<std::string(const std::string&)>& change);
   void save();
@@ -63,7 +66,7 @@ class PictureLibrary final : public QObject {
   ProjectDocument& document_;
   Edits& edits_;
   Notices& notices_;
-  std::vector<fs::path> folders_;
+  std::vector<fs::path> folders_;  // of pictures and masks
   std::vector<LibraryPicture> pictures_;
   std::optional<ClipTokenizer> tokenizer_;
   QString problem_;
