@@ -17,10 +17,12 @@ target_link_libraries(libtorch INTERFACE "${torch_root}/lib/libtorch_cpu.so" "${
 
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
   find_package(CLI11 REQUIRED)
+  find_package(CURL 7.85 REQUIRED)
   find_package(fmt REQUIRED)
   find_package(GTest REQUIRED)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   find_package(PkgConfig REQUIRED)
+  find_package(rapidcheck REQUIRED)
   find_package(SQLiteCpp REQUIRED)
   pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
   pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)

@@ -1,7 +1,7 @@
 add_library(test_support STATIC support/test_files.cpp)
 target_compile_definitions(test_support PRIVATE HALFTUNE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC halftune_base header_only GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC halftune_base header_only GTest::gmock GTest::gtest_main rapidcheck)
 
 # halftune_tests(NAME FOLDERS ... LINKS ...): bin/test-NAME, from the folders that mirror those of core/.
 function(halftune_tests name)
@@ -16,7 +16,7 @@ function(halftune_tests name)
   halftune_sources(test-${name} ${sources})
 endfunction()
 
-halftune_tests(files FOLDERS base formats run)
+halftune_tests(files FOLDERS base formats hub run)
 halftune_tests(project FOLDERS project)
 halftune_tests(data FOLDERS data text LINKS PkgConfig::vips)
 halftune_tests(history FOLDERS history LINKS SQLiteCpp)
@@ -24,6 +24,8 @@ foreach(target test-files test-project test-data test-history)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 add_custom_target(torch-free-tests DEPENDS test-files test-project test-data test-history)
+
+add_subdirectory(fuzz)
 
 halftune_tests(engine FOLDERS nn train tasks)
 halftune_use_torch(test-engine)

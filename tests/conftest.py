@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 
 import pytest
@@ -14,6 +15,11 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        # No test may reach a real hub, or the user's token or cache. One that goes online finds no address.
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+            patch.delenv(name)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_ENDPOINT", "none")
         # Bit-for-bit results are promised for the CPU.
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         # Tests run side by side, and threads that spin for a busy core are very slow.

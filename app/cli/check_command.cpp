@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/cli/commands.h"
+#include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
 #include "run/output_folder.h"
 
@@ -83,6 +84,7 @@ void print_report(const CheckReport& report) {
 
 int check_command(const Engine& engine, const ProjectArguments& arguments, bool json) {
   const Project project = arguments.load();
+  download_with_progress(project.settings.model);
   CheckReport report = engine.check(project, {});
   const OutputFolder output{project.settings.output.dir, project.settings.output.name};
   if (output.holds_results()) report.warnings.push_back(output.results_message());

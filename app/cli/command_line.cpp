@@ -23,7 +23,8 @@ void add_choice(CLI::App& command, const std::string& name, Field& field, const 
 Action add_init(CLI::App& command) {
   const auto arguments = std::make_shared<NewProject>();
   command.add_option("DIR", arguments->folder, "The project's folder")->required();
-  command.add_option("--model", arguments->model, "A .safetensors file or a diffusers folder")->required();
+  command.add_option("--model", arguments->model, "A checkpoint, a diffusers folder or a Hugging Face id")
+      ->required();
   command.add_option("--data", arguments->data, "A folder of pictures")->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
   command.add_option("--vae", arguments->vae, "A separate VAE");
@@ -70,7 +71,8 @@ void validate_sample(const SampleRequest& request) {
 Action add_sample(CLI::App& command) {
   const auto request = std::make_shared<SampleRequest>();
   PreviewSettings& picture = request->picture;
-  command.add_option("--model", request->model.path, "A .safetensors file or a diffusers folder")->required();
+  command.add_option("--model", request->model.path, "A checkpoint, a diffusers folder or a Hugging Face id")
+      ->required();
   command.add_option("--prompt", request->prompt, "What to draw")->required();
   CLI::Option* adapter = command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA");
   command.add_option("--strength", request->strength, "Of the adapter")
@@ -109,7 +111,7 @@ Action add_export(CLI::App& command) {
 
 Action add_inspect(CLI::App& command) {
   const auto path = std::make_shared<fs::path>();
-  command.add_option("FILE", *path, "A model, a LoRA or any other safetensors file")->required();
+  command.add_option("FILE", *path, "A model, a LoRA or any other file of tensors")->required();
   const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
   return [path, json](const Engine& engine) { return inspect_command(engine, *path, json->count() > 0); };
 }

@@ -1,11 +1,14 @@
 #include "app/cli/commands.h"
+#include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
 
 namespace halftune {
 
 int init_command(const Engine& engine, const NewProject& request) {
-  const auto [project, report] = create_project(engine, request);
+  NewProject downloading = request;
+  downloading.download = download_with_progress;
+  const auto [project, report] = create_project(engine, downloading);
   for (const std::string& warning : report.warnings) print_warning(warning);
   print_line(concat("Wrote ", short_path(project.file), " for ", report.images.size(), " pictures and ",
                     model_line(report.model), "."));

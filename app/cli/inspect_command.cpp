@@ -8,6 +8,7 @@
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "formats/file_kind.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
@@ -30,7 +31,7 @@ Facts lora_facts(const TensorTable& tensors) {
 }
 
 Facts file_facts(const Engine& engine, const fs::path& path) {
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_tensor_file(path);
   const FileIdentity identity = identify(file);
   std::map<std::string, std::int64_t> dtypes;
   std::int64_t parameters = 0;
@@ -48,7 +49,7 @@ Facts file_facts(const Engine& engine, const fs::path& path) {
   if (identity.kind == FileKind::lora) facts["lora"] = lora_facts(file.tensors);
   if (identity.kind == FileKind::checkpoint) {
     try {
-      facts["model"] = model_json(engine.describe({.path = path}));
+      facts["model"] = model_json(engine.describe({.path = fs::absolute(path)}));
     } catch (const InputError& error) {
       facts["problem"] = error.what();
     }
@@ -80,9 +81,10 @@ void print_facts(const Facts& facts) {
 }  // namespace
 
 int inspect_command(const Engine& engine, const fs::path& path, bool json) {
-  const Facts facts = fs::is_directory(path) ? Facts{{"kind", "a diffusers folder"},
-                                                     {"model", model_json(engine.describe({.path = path}))}}
-                                             : file_facts(engine, path);
+  const Facts facts = fs::is_directory(path)
+                          ? Facts{{"kind", "a diffusers folder"},
+                                  {"model", model_json(engine.describe({.path = fs::absolute(path)}))}}
+                          : file_facts(engine, path);
   json ? print_json(facts) : print_facts(facts);
   return exit_done;
 }

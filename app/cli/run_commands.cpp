@@ -2,6 +2,7 @@
 #include "app/cli/follow_job.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
+#include "project/paths.h"
 
 namespace halftune {
 namespace {
@@ -24,6 +25,8 @@ int train_command(const Engine& engine, const TrainArguments& arguments) {
 int sample_command(const Engine& engine, SampleRequest request) {
   if (request.out.empty()) request.out = first_free_path("sample", ".png");
   require_extension(request.out, ".png");
+  request.model.path = model_argument(request.model.path);
+  request.model.vae = model_argument(request.model.vae);
   const auto job = [&](Channel& channel) {
     engine.sample(request, channel);
     return FinishedEvent{.exported = request.out};

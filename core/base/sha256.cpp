@@ -4,23 +4,43 @@
 
 #include <array>
 #include <iomanip>
-#include <memory>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 
 namespace halftune {
+namespace {
+
+void require_digest(bool good) {
+  if (!good) throw RunError("OpenSSL could not compute a digest.");
+}
+
+}  // namespace
+
+Digest::Digest(Kind kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  const EVP_MD* algorithm = kind == Kind::sha1 ? EVP_sha1() : EVP_sha256();
+  require_digest(context_ && EVP_DigestInit_ex(context_.get(), algorithm, nullptr) == 1);
+}
+
+void Digest::add(Bytes piece) {
+  require_digest(EVP_DigestUpdate(context_.get(), piece.data(), piece.size()) == 1);
+}
+
+std::string Digest::hex() && {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  require_digest(EVP_DigestFinal_ex(context_.get(), digest.data(), &size) == 1);
+  std::string text;
+  for (const int byte : std::span(digest).first(size))
+    text += concat(std::hex, std::setfill('0'), std::setw(2), byte);
+  return text;
+}
 
 std::string sha256(const std::vector<Bytes>& pieces) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  bool good = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1;
-  for (const Bytes piece : pieces) good = good && EVP_DigestUpdate(context.get(), piece.data(), piece.size());
-  std::array<unsigned char, 32> digest{};
-  if (!good || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
-    throw RunError("OpenSSL could not compute a SHA-256 digest.");
-  }
-  std::string hex;
-  for (const int byte : digest) hex += concat(std::hex, std::setfill('0'), std::setw(2), byte);
-  return hex;
+  Digest digest(Digest::Kind::sha256);
+  for (const Bytes piece : pieces) digest.add(piece);
+  return std::move(digest).hex();
 }
 
 }  // namespace halftune

@@ -1,56 +1,40 @@
 #include <algorithm>
-#include <set>
 
+#include "formats/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
+#include "formats/tensor_file.h"
+#include "formats/weight_files.h"
 
 namespace halftune {
 namespace {
 
 using nlohmann::json;
 
-json read_json(const fs::path& path) {
-  const json content = json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
-  if (!content.is_object()) throw InputError(path.string(), ": is not valid JSON. Download it again.");
-  return content;
-}
-
-TensorTable read_shards(const fs::path& index) {
-  const json listing = read_json(index);
-  const auto shards = blaming(index, [&] {
-    std::set<std::string> names;
-    for (const json& name : listing.at("weight_map")) names.insert(name.get<std::string>());
-    return names;
-  });
-  TensorTable tensors;
-  for (const std::string& shard : shards) {
-    tensors.merge(read_safetensors(index.parent_path() / fs::path(shard).filename()).tensors);
-  }
-  return tensors;
-}
+bool is_set(const json& config, const char* key) { return config.contains(key) && !config[key].is_null(); }
 
 bool has_weights(const fs::path& folder) {
   std::error_code absent;
-  return std::ranges::any_of(fs::directory_iterator(folder, absent),
-                             [](const auto& entry) { return entry.path().extension() == ".safetensors"; });
+  return std::ranges::any_of(fs::directory_iterator(folder, absent), [](const auto& entry) {
+    return entry.path().extension() == ".safetensors" || entry.path().extension() == ".bin";
+  });
 }
 
-// Prefers the fp16 variant, which can be used straight from its mapping, except where fp32 is the default.
-TensorTable read_weights(const fs::path& folder, const std::string& stem, bool prefer_half) {
-  std::array variants = {".fp16", "", ".bf16"};
-  if (!prefer_half) std::swap(variants[0], variants[1]);
-  for (const char* variant : variants) {
-    const fs::path whole = folder / concat(stem, variant, ".safetensors");
-    if (fs::exists(whole)) return read_safetensors(whole).tensors;
-    for (const auto& index : {concat(stem, ".safetensors.index", variant, ".json"),
-                              concat(stem, variant, ".safetensors.index.json")}) {
-      if (fs::exists(folder / index)) return read_shards(folder / index);
-    }
+TensorTable read_weights(const fs::path& folder, ComponentKind kind) {
+  const std::vector<std::string> names = weight_file_names(kind);
+  const auto found = std::ranges::find_if(names, [&](const auto& name) { return fs::exists(folder / name); });
+  if (found == names.end()) {
+    throw InputError(folder.string(), ": has no ", replace_all(names.front(), ".fp16", ""),
+                     ", nor the same as a .bin file. Download the model's weights.");
   }
-  throw InputError(folder.string(), ": has no ", stem,
-                   ".safetensors. Download the model's safetensors weights.");
+  if (!found->ends_with(".json")) return read_tensor_file(folder / *found).tensors;
+  TensorTable tensors;
+  for (const std::string& shard : shard_names(folder / *found)) {
+    tensors.merge(read_tensor_file(folder / shard).tensors);
+  }
+  return tensors;
 }
 
 // Options that leave the shapes alone but change the arithmetic would give wrong results without a word.
@@ -66,7 +50,7 @@ void require_standard(const json& config, const json& standard) {
 void refuse_other_pipelines(const fs::path& folder) {
   if (!fs::exists(folder / "model_index.json") && !fs::is_directory(folder / "unet")) {
     throw InputError(folder.string(), ": is not a diffusers model: it has no model_index.json. ",
-                     "Name a .safetensors file, or the folder that holds unet/, vae/ and text_encoder/.");
+                     "Name a checkpoint file, or the folder that holds unet/, vae/ and text_encoder/.");
   }
   if (fs::is_directory(folder / "unet")) return;
   const std::string pipeline = read_json(folder / "model_index.json").value("_class_name", json()).dump();
@@ -77,16 +61,10 @@ void refuse_other_pipelines(const fs::path& folder) {
 // Returns the side of the latents that it was trained on, or 0.
 std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
   const json config = read_json(folder / "config.json");
-  const auto is_set = [&](const char* key) { return config.contains(key) && !config[key].is_null(); };
-  const std::string variant = blaming(folder, [&] {
-    return unsupported_unet(config.value("in_channels", latent_channels),
-                            config.value("cross_attention_dim", 0));
-  });
-  if (!variant.empty()) refuse_as_model(model.path, variant);
-  if (is_set("class_embed_type")) refuse_as_model(model.path, "an unCLIP or class-conditioned model");
-  if (is_set("time_cond_proj_dim")) refuse_as_model(model.path, "a latent consistency model");
-
-  model.unet = {folder, read_weights(folder, "diffusion_pytorch_model", true)};
+  if (const std::string variant = unsupported_unet_config(folder, config); !variant.empty()) {
+    refuse_as_model(model.path, variant);
+  }
+  model.unet = {folder, read_weights(folder, ComponentKind::unet)};
   blaming(folder, [&] {
     require_standard(config, {{"act_fn", "silu"},
                               {"addition_embed_type", "text_time"},
@@ -100,12 +78,15 @@ std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
                               {"time_embedding_type", "positional"}});
     const bool like_sd2 =
         config.value("use_linear_projection", false) || context_width_of(model.unet.tensors) == 1024;
-    model.family = is_set("addition_embed_type") ? Family::sdxl : like_sd2 ? Family::sd2 : Family::sd1;
+    model.family = is_set(config, "addition_embed_type") ? Family::sdxl
+                   : like_sd2                            ? Family::sd2
+                                                         : Family::sd1;
     model.unet.config = unet_config_of(model.unet.tensors, model.family);
     model.unet.config.groups = config.value("norm_num_groups", 32);
     // Despite its name, attention_head_dim counts heads.
-    set_heads(model.unet.config, is_set("num_attention_heads") ? config["num_attention_heads"]
-                                                               : config.value("attention_head_dim", json(8)));
+    set_heads(model.unet.config, is_set(config, "num_attention_heads")
+                                     ? config["num_attention_heads"]
+                                     : config.value("attention_head_dim", json(8)));
   });
   const json side = config.value("sample_size", json());
   // Before 0.9, diffusers wrote 32 for SD 1.x by mistake.
@@ -117,7 +98,7 @@ std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
 
 StoredComponent<ClipConfig> open_text_encoder(const fs::path& folder, Family family, std::size_t index) {
   const json config = read_json(folder / "config.json");
-  const TensorTable tensors = read_weights(folder, "model", true);
+  const TensorTable tensors = read_weights(folder, ComponentKind::text_encoder);
   return blaming(folder, [&] {
     require_standard(config, {{"layer_norm_eps", 1e-5}});
     StoredComponent<ClipConfig> encoder{folder, canonical_clip(tensors)};
@@ -154,9 +135,19 @@ void read_scheduler(const fs::path& path, DiffusionModel& model) {
 
 }  // namespace
 
+std::string unsupported_unet_config(const fs::path& origin, const json& config) {
+  std::string variant = blaming(origin, [&] {
+    return unsupported_unet(config.value("in_channels", latent_channels),
+                            config.value("cross_attention_dim", 0));
+  });
+  if (!variant.empty()) return variant;
+  if (is_set(config, "class_embed_type")) return "an unCLIP or class-conditioned model";
+  return is_set(config, "time_cond_proj_dim") ? "a latent consistency model" : "";
+}
+
 StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Family family) {
   const json config = read_json(folder / "config.json");
-  const TensorTable tensors = read_weights(folder, "diffusion_pytorch_model", false);
+  const TensorTable tensors = read_weights(folder, ComponentKind::vae);
   return blaming(folder, [&] {
     require_standard(config, {{"act_fn", "silu"}, {"latents_mean", nullptr}, {"shift_factor", 0}});
     StoredComponent<VaeConfig> vae{folder, canonical_vae(tensors)};

@@ -6,6 +6,7 @@
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
@@ -14,7 +15,7 @@ StoredComponent<VaeConfig> open_separate_vae(const fs::path& path, const Diffusi
   if (fs::is_directory(path)) {
     return open_vae_folder(fs::is_directory(path / "vae") ? path / "vae" : path, model.family);
   }
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_tensor_file(path);
   const FileIdentity identity = identify(file);
   if (identity.kind != FileKind::vae && identity.kind != FileKind::checkpoint) {
     throw InputError(path.string(), ": is ", identity.description, ", not a VAE. Correct model.vae.");
@@ -71,8 +72,8 @@ std::int64_t standard_resolution(const DiffusionModel& model) {
 DiffusionModel open_diffusion_model(const ModelRequest& request) {
   const fs::path& path = request.path;
   if (!fs::exists(path)) {
-    throw InputError(path.string(),
-                     ": the model does not exist. Name a .safetensors file or a diffusers folder.");
+    throw InputError(path.string(), ": the model does not exist. Name a checkpoint file, a diffusers folder ",
+                     "or a Hugging Face id.");
   }
   DiffusionModel model = fs::is_directory(path) ? open_diffusers_folder(path)
                          : path.filename() == "model_index.json"

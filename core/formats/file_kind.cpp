@@ -42,10 +42,11 @@ FileIdentity identify(const TensorFile& file) {
   if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
   if (mentions("text_model.encoder.")) return other("a text encoder alone");
   if (mentions("embed_tokens.")) return other("a language model");
-  if (tensors.contains("emb_params") || tensors.contains("clip_l")) {
+  if (tensors.contains("emb_params") || tensors.contains("clip_l") ||
+      has_prefix(tensors, "string_to_param.")) {
     return other("a textual inversion embedding");
   }
-  return other("a safetensors file of an unknown kind");
+  return other("a file of tensors of an unknown kind");
 }
 
 std::string unsupported_unet(std::int64_t input_channels, std::int64_t context_width) {

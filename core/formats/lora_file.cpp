@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "formats/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/model_layouts.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
@@ -72,18 +74,22 @@ double configured_alpha(const nlohmann::json& config, const std::string& module_
 
 fs::path lora_file_of(const fs::path& path) {
   if (!fs::is_directory(path)) return path;
-  return path / (fs::exists(path / "adapter_model.safetensors") ? "adapter_model.safetensors"
-                                                                : "pytorch_lora_weights.safetensors");
+  constexpr const char* usual = "pytorch_lora_weights.safetensors";
+  for (const char* name :
+       {"adapter_model.safetensors", usual, "adapter_model.bin", "pytorch_lora_weights.bin"}) {
+    if (fs::exists(path / name)) return path / name;
+  }
+  return path / usual;
 }
 
 nlohmann::json lora_config(const fs::path& path, const TensorFile& file) {
   if (const auto entry = file.metadata.find("lora_adapter_metadata"); entry != file.metadata.end()) {
-    return nlohmann::json::parse(entry->second);
+    return parse_bounded_json(entry->second);
   }
   auto config = nlohmann::json::object();
   // PEFT's own files have no other record of alpha.
   if (has_prefix(file.tensors, std::string(peft_prefix))) {
-    const auto beside = nlohmann::json::parse(read_file(path.parent_path() / "adapter_config.json"));
+    const auto beside = read_json(path.parent_path() / "adapter_config.json");
     for (const auto& [key, value] : beside.items()) config["unet." + key] = value;
   }
   return config;
@@ -118,12 +124,12 @@ std::vector<std::string> KohyaNames::aliases(const std::string& module_path) con
 }
 
 bool bundles_embeddings(const fs::path& path) {
-  return has_prefix(read_safetensors(path).tensors, bundle_prefix);
+  return has_prefix(read_tensor_file(path).tensors, bundle_prefix);
 }
 
 std::map<std::string, StoredLora> read_lora(const fs::path& path, const DiffusionModel& model,
                                             const std::vector<std::string>& module_paths) {
-  const TensorFile file = read_safetensors(lora_file_of(path));
+  const TensorFile file = read_tensor_file(lora_file_of(path));
   if (const auto identity = identify(file); identity.kind != FileKind::lora) {
     throw InputError(path.string(), ": is ", identity.description,
                      ", not a LoRA. Use a kohya or diffusers LoRA.");

@@ -12,6 +12,9 @@ DiffusionModel open_single_file(const fs::path& path);
 DiffusionModel open_diffusers_folder(const fs::path& folder);
 StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Family family);
 
+// As unsupported_unet, for the UNet's config.json in a diffusers folder. `origin` is only for messages.
+std::string unsupported_unet_config(const fs::path& origin, const nlohmann::json& config);
+
 [[noreturn]] void refuse_as_model(const fs::path& path, const std::string& what_it_is);
 
 // Runs code that knows tensors or JSON but not where they came from, and puts the path on its errors.

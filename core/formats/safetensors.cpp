@@ -9,25 +9,16 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "formats/bounded_json.h"
+#include "formats/byte_reader.h"
+#include "formats/tensor_parsers.h"
 
 namespace halftune {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::uint64_t largest_header = 100'000'000;
 constexpr std::size_t length_field = 8;
-
-std::uint64_t bits_per_element(const std::string& dtype) {
-  static const std::map<std::string, std::uint64_t> widths = {
-      {"BOOL", 8},    {"U8", 8},      {"I8", 8},          {"U16", 16},        {"I16", 16},    {"U32", 32},
-      {"I32", 32},    {"U64", 64},    {"I64", 64},        {"F16", 16},        {"BF16", 16},   {"F32", 32},
-      {"F64", 64},    {"C64", 64},    {"F8_E4M3", 8},     {"F8_E5M2", 8},     {"F8_E8M0", 8}, {"F4", 4},
-      {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8},
-  };
-  const auto found = widths.find(dtype);
-  return found == widths.end() ? 0 : found->second;
-}
 
 template <typename Value>
 Value load_at(Bytes bytes, std::size_t index) {
@@ -47,24 +38,15 @@ double half_value(unsigned bits) {
 [[noreturn]] void refuse_other_format(const fs::path& path, std::string_view start) {
   const auto refuse = [&](const char* what) { return InputError(path.string(), ": ", what); };
   if (start.empty()) throw refuse("is empty. Download it again.");
-  if (start.starts_with("PK\x03\x04") || start.starts_with("\x80\x02")) {
-    throw refuse("is a zip archive or a pickled checkpoint (.ckpt, .pt, .bin). Use a .safetensors file.");
+  if (starts_like_torch_file(bytes_of(start))) {
+    throw refuse("is a zip archive or a pickled checkpoint, where only a .safetensors file will do.");
   }
   if (start.starts_with("GGUF")) throw refuse("is a GGUF file. Use a .safetensors file.");
   if (start.starts_with("version https://git-lfs")) {
     throw refuse("is a Git LFS pointer, not the weights. Run `git lfs pull`, or download the file itself.");
   }
   if (trim(start).starts_with("<")) throw refuse("is a web page, not the weights. Download it again.");
-  throw refuse("is not a safetensors file. Check the path.");
-}
-
-[[noreturn]] void refuse_truncated(const fs::path& path, std::uint64_t size, std::uint64_t expected) {
-  throw InputError(path.string(), ": is truncated: it has ", size, " bytes and needs at least ", expected,
-                   ". Download or copy it again.");
-}
-
-[[noreturn]] void refuse_damaged(const fs::path& path, const std::string& cause) {
-  throw InputError(path.string(), ": is damaged: ", cause, ". Download or copy it again.");
+  throw refuse("is not a safetensors file or a PyTorch checkpoint. Check the path.");
 }
 
 struct Extent {
@@ -85,6 +67,7 @@ Extent read_entry(const fs::path& path, const std::string& name, const nlohmann:
       !entry.contains("dtype") || !entry["dtype"].is_string()) {
     refuse_damaged(path, concat("the entry of ", name, " is malformed"));
   }
+  if (entry["shape"].size() > most_dimensions) refuse_past_limit(path, most_dimensions, "sides of a tensor");
   tensor.dtype = entry["dtype"];
   tensor.shape = entry["shape"].get<Shape>();
   const Extent extent{entry["data_offsets"][0], entry["data_offsets"][1], &tensor};
@@ -100,11 +83,10 @@ Extent read_entry(const fs::path& path, const std::string& name, const nlohmann:
 }
 
 nlohmann::json parse_header(const fs::path& path, std::string_view text) {
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > 8) refuse_damaged(path, "its header is nested too deeply");
-    return true;
-  };
-  auto header = nlohmann::json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  if (nests_too_deeply(text)) {
+    refuse_damaged(path, concat("its header is nested too deeply: the limit is ", deepest_json, " levels"));
+  }
+  auto header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) refuse_damaged(path, "its header is not valid JSON");
   return header;
 }
@@ -119,6 +101,17 @@ std::vector<const TensorTable::value_type*> in_file_order(const TensorTable& ten
 }
 
 }  // namespace
+
+std::uint64_t bits_per_element(const std::string& dtype) {
+  static const std::map<std::string, std::uint64_t> widths = {
+      {"BOOL", 8},    {"U8", 8},      {"I8", 8},          {"U16", 16},        {"I16", 16},    {"U32", 32},
+      {"I32", 32},    {"U64", 64},    {"I64", 64},        {"F16", 16},        {"BF16", 16},   {"F32", 32},
+      {"F64", 64},    {"C64", 64},    {"F8_E4M3", 8},     {"F8_E5M2", 8},     {"F8_E8M0", 8}, {"F4", 4},
+      {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8},
+  };
+  const auto found = widths.find(dtype);
+  return found == widths.end() ? 0 : found->second;
+}
 
 std::vector<double> StoredTensor::values() const {
   std::vector<double> result(bytes.size() * 8 / std::max<std::uint64_t>(bits_per_element(dtype), 1));
@@ -142,13 +135,19 @@ std::vector<double> StoredTensor::values() const {
   return result;
 }
 
-TensorFile read_safetensors(const fs::path& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  const Bytes bytes = file->bytes();
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  if (text.size() <= length_field || text[length_field] != '{') refuse_other_format(path, text.substr(0, 64));
+bool starts_like_safetensors(Bytes bytes) {
+  // No file is a terabyte long, so the top of the length field is zero. Text never is.
+  return bytes.size() > length_field && as_text(bytes)[length_field] == '{' &&
+         load_at<std::uint64_t>(bytes, 0) >> 40U == 0;
+}
+
+TensorFile read_safetensors(const fs::path& path) { return parse_mapped(path, parse_safetensors); }
+
+TensorFile parse_safetensors(Bytes bytes, const fs::path& path) {
+  const std::string_view text = as_text(bytes);
+  if (!starts_like_safetensors(bytes)) refuse_other_format(path, text.substr(0, 64));
   const auto header_size = load_at<std::uint64_t>(bytes, 0);
-  if (header_size > largest_header) refuse_other_format(path, text.substr(0, 64));
+  if (header_size > largest_header) refuse_past_limit(path, largest_header, "bytes in a safetensors header");
   const std::uint64_t data_start = length_field + header_size;
   if (data_start > bytes.size()) refuse_truncated(path, bytes.size(), data_start);
 
@@ -175,7 +174,6 @@ TensorFile read_safetensors(const fs::path& path) {
   if (data_start + covered < bytes.size()) refuse_damaged(path, "stray bytes follow its last tensor");
   for (const Extent& extent : extents) {
     extent.tensor->bytes = bytes.subspan(data_start + extent.begin, extent.end - extent.begin);
-    extent.tensor->file = file;
   }
   return content;
 }

@@ -3,10 +3,12 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "formats/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
@@ -138,7 +140,7 @@ void detect_prediction(const TensorFile& file, DiffusionModel& model) {
 }  // namespace
 
 DiffusionModel open_single_file(const fs::path& path) {
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_tensor_file(path);
   if (const auto identity = identify(file); identity.kind != FileKind::checkpoint) {
     refuse_as_model(path, identity.description);
   }
@@ -157,8 +159,8 @@ DiffusionModel open_single_file(const fs::path& path) {
     refuse_as_model(path, variant);
   }
   const auto entry = file.metadata.find("halftune.config");
-  const auto stated = blaming(
-      path, [&] { return nlohmann::json::parse(entry == file.metadata.end() ? "{}" : entry->second); });
+  const auto stated =
+      blaming(path, [&] { return parse_bounded_json(entry == file.metadata.end() ? "{}" : entry->second); });
   model.family = blaming(path, [&] { return family_of(unet, stated); });
   if (model.family != Family::sdxl && has_prefix(unet, "add_embedding.")) {
     refuse_as_model(path, "an unCLIP model");

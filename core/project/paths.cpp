@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/hub_id.h"
 
 namespace halftune {
 namespace {
@@ -25,6 +26,12 @@ bool is_near(const fs::path& relative, const fs::path& folder) {
   const fs::path below_root = folder.relative_path();
   const auto levels_up = std::count(relative.begin(), relative.end(), "..");
   return levels_up <= most_levels_up && levels_up < std::distance(below_root.begin(), below_root.end());
+}
+
+// With a folder models/ at hand, "models/sdxl" is a slip of the pen, and is never sent to the hub.
+bool means_hub_id(const std::string& text, const fs::path& folder) {
+  std::error_code unknown;
+  return parse_hub_id(text) && !fs::exists(fs::symlink_status(folder / *fs::path(text).begin(), unknown));
 }
 
 }  // namespace
@@ -57,6 +64,24 @@ std::string path_text(const fs::path& path, const fs::path& folder) {
   if (!is_near(relative, base) || normal_path(base / relative) != target) return target.generic_string();
   const std::string text = relative.generic_string();
   return starts_at_home(text) || text == "auto" ? "./" + text : text;
+}
+
+bool may_be_hub_id(std::string_view key) { return key == "model.path" || key == "model.vae"; }
+
+fs::path resolve_setting_path(std::string_view key, const std::string& text, const fs::path& folder,
+                              Backslashes backslashes) {
+  if (may_be_hub_id(key) && means_hub_id(text, folder)) return text;
+  return resolve_path(text, folder, backslashes);
+}
+
+std::string setting_path_text(std::string_view key, const fs::path& path, const fs::path& folder) {
+  if (may_be_hub_id(key) && parse_hub_id(path.string())) return path.string();
+  const std::string text = path_text(path, folder);
+  return may_be_hub_id(key) && means_hub_id(text, folder) ? "./" + text : text;
+}
+
+fs::path model_argument(const fs::path& given) {
+  return given.empty() || means_hub_id(given.string(), ".") ? given : normal_path(given);
 }
 
 }  // namespace halftune

@@ -21,4 +21,17 @@ fs::path resolve_path(const std::string& text, const fs::path& folder, Backslash
 // otherwise.
 std::string path_text(const fs::path& path, const fs::path& folder);
 
+// Whether the setting may hold a Hugging Face id, which stays as it is written. Nothing else in Settings is
+// relative.
+bool may_be_hub_id(std::string_view key);
+
+// resolve_path and path_text for the setting of that key, keeping an id where it may hold one. A text is an
+// id only if nothing in the folder has the name of its first part.
+fs::path resolve_setting_path(std::string_view key, const std::string& text, const fs::path& folder,
+                              Backslashes backslashes);
+std::string setting_path_text(std::string_view key, const fs::path& path, const fs::path& folder);
+
+// A model from the command line: an id, or else absolute. Empty stays empty.
+fs::path model_argument(const fs::path& given);
+
 }  // namespace halftune

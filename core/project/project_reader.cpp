@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text_encoding.h"
+#include "project/paths.h"
 #include "project/set_argument.h"
 #include "project/suggestions.h"
 #include "project/toml_values.h"
@@ -84,6 +85,7 @@ void anchor_paths(Settings& settings, const fs::path& folder) {
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
     const SettingValue value = setting.read(settings, dataset);
     if (setting.field.kind != SettingKind::path || std::holds_alternative<Unset>(value)) return;
+    if (may_be_hub_id(setting.key)) return;
     assign(settings, setting, (folder / std::get<std::string>(value)).string(), dataset);
   });
 }

@@ -3,33 +3,49 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "base/strings.h"
+#include "project/toml_outline.h"
 
 namespace halftune {
 namespace {
 
-// The parser counts columns in characters, from 1.
-std::size_t byte_offset(std::string_view line, std::size_t column) {
-  for (std::size_t offset = 0; offset < line.size(); ++offset) {
-    const bool starts_character = (static_cast<unsigned char>(line[offset]) & 0xC0U) != 0x80U;
-    if (starts_character && --column == 0) return offset;
+// The parser counts lines and characters, from 1.
+class SourceLines {
+ public:
+  explicit SourceLines(std::string_view text) : text_(text) {
+    for (std::size_t offset = 0; offset < text.size(); ++offset) {
+      if ((static_cast<unsigned char>(text[offset]) & 0xC0U) != 0x80U) characters_.push_back(offset);
+      if (text[offset] == '\n') lines_.push_back(characters_.size());
+    }
+    characters_.push_back(text.size());
+    lines_.push_back(characters_.size());
   }
-  return line.size();
-}
 
-std::string_view line_at(const TextList& lines, std::size_t number) {
-  return number >= 1 && number <= lines.size() ? lines[number - 1] : std::string_view();
-}
+  // From one column up to another, or to the end of the line.
+  std::string_view part(std::size_t line, std::size_t from = 1, std::size_t to = SIZE_MAX) const {
+    if (line < 1 || line >= lines_.size()) return {};
+    const auto offset = [&](std::size_t column) {
+      return characters_[lines_[line - 1] + std::min(column, lines_[line] - lines_[line - 1]) - 1];
+    };
+    return text_.substr(offset(from), offset(to) - offset(from));
+  }
+
+ private:
+  std::string_view text_;
+  std::vector<std::size_t> characters_;   // where each starts
+  std::vector<std::size_t> lines_ = {0};  // the first character of each
+};
 
 // Only the first line of a string that has several.
-std::string spelling_of(const toml::source_region& region, const TextList& lines) {
-  std::string_view line = line_at(lines, region.begin.line);
-  if (region.end.line == region.begin.line) line = line.substr(0, byte_offset(line, region.end.column));
-  return std::string(line.substr(byte_offset(line, region.begin.column)));
+std::string_view spelling_of(const toml::source_region& region, const SourceLines& lines) {
+  const bool one_line = region.end.line == region.begin.line;
+  return lines.part(region.begin.line, region.begin.column, one_line ? region.end.column : SIZE_MAX);
 }
 
-TomlNode plain_node(const toml::node& source, const TextList& lines) {
+TomlNode plain_node(const toml::node& source, const SourceLines& lines) {
   TomlNode node{.line = source.source().begin.line};
   if (const auto* table = source.as_table()) {
     node.shape = TomlNode::Shape::table;
@@ -56,28 +72,54 @@ TomlNode plain_node(const toml::node& source, const TextList& lines) {
   return node;
 }
 
-std::string_view remedy_for(std::string_view line, std::string_view cause) {
+// Word processors and web pages put these in, and they look like what TOML wants.
+std::string look_alike_remedy(std::string_view line) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 6> spaces = {
+      {{"\u00A0", "a no-break space"},
+       {"\u202F", "a no-break space"},
+       {"\u2007", "a no-break space"},
+       {"\u3000", "a full-width space"},
+       {"\u200B", "a zero-width space"},
+       {"\uFEFF", "a byte order mark"}}};
+  const std::string outline = toml_outline(line);
+  const auto has = [&](std::string_view part) { return outline.find(part) != std::string::npos; };
+  // After a straight quote that was never closed, a single one is an apostrophe.
+  if (has("\u201C") || has("\u201D") || has("\u201E") || ((has("\u2018") || has("\u2019")) && !has("\""))) {
+    return R"(It has curly quotes, as a word processor writes them. Type straight ones, as in name = "dog".)";
+  }
+  for (const auto& [space, name] : spaces) {
+    if (!has(space)) continue;
+    return concat("It has ", name,
+                  ", which cannot be seen and often comes with text copied from a web page. ",
+                  "Type the line again, with ordinary spaces.");
+  }
+  return "";
+}
+
+std::string remedy_for(std::string_view line, std::string_view cause) {
+  if (std::string remedy = look_alike_remedy(line); !remedy.empty()) return remedy;
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
   };
   if (has(cause, "redefine")) {
     return R"(Write each key and table once. To name a module and a part of it, quote the part: "unet.mid_block".)";
   }
-  if (has(line, "\"") && has(line, "\\")) return backslash_advice;
+  if (has(line, "\"") && has(line, "\\")) return std::string(backslash_advice);
   return R"(Write key = value, with text and paths in straight quotes, as in name = "dog".)";
 }
 
 }  // namespace
 
 TomlNode parse_toml(std::string_view text) {
-  const TextList lines = split(text, '\n');
+  require_toml_within_limits(text);
+  const SourceLines lines(text);
   try {
     return plain_node(toml::parse(text), lines);
   } catch (const toml::parse_error& error) {
     constexpr std::size_t most_shown = 120;
     const std::size_t number = error.source().begin.line;
-    const std::string_view line = trim(line_at(lines, number));
-    std::string shown(line.substr(0, byte_offset(line, most_shown)));
+    const std::string_view line = trim(lines.part(number));
+    std::string shown(SourceLines(line).part(1, 1, most_shown));
     std::ranges::replace_if(shown, is_control, ' ');
     throw TomlError(concat(shown.empty() ? "the text" : "`" + shown + "`", " is not valid TOML (",
                            error.description(), "). ", remedy_for(line, error.description())),

@@ -58,8 +58,8 @@ Backslashes backslashes_in(const Setting& setting, std::string_view spelling) {
   return meaning;
 }
 
-std::string path_toml(const fs::path& path, const fs::path& folder) {
-  return replace_all(quoted_text(path_text(path, folder)), "\\\\", literal_backslash);
+std::string path_toml(const Setting& setting, const fs::path& path, const fs::path& folder) {
+  return replace_all(quoted_text(setting_path_text(setting.key, path, folder)), "\\\\", literal_backslash);
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset
   SettingValue value = converted(setting, plain_value(setting, dataset, node), dataset);
   if (auto* text = std::get_if<std::string>(&value);
       text != nullptr && setting.field.kind == SettingKind::path) {
-    *text = resolve_path(*text, folder, backslashes_in(setting, node.spelling)).string();
+    *text = resolve_setting_path(setting.key, *text, folder, backslashes_in(setting, node.spelling)).string();
   }
   assign(settings, setting, value, dataset);
 }
@@ -77,7 +77,7 @@ void assign_toml(Settings& settings, const Setting& setting, std::size_t dataset
 std::string written_value(const Setting& setting, const SettingValue& value, const fs::path& folder) {
   if (setting.field.kind == SettingKind::path) {
     if (std::holds_alternative<Unset>(value)) return quoted_text("");
-    std::string text = path_toml(std::get<std::string>(value), folder);
+    std::string text = path_toml(setting, std::get<std::string>(value), folder);
     if (is_utf8(text)) return text;
     throw InputError(setting.key, ": the name ", text,
                      " is not UTF-8, so a project file cannot hold it. Rename it.");

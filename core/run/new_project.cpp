@@ -48,13 +48,16 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   refuse_existing_project(file);
   require_writable_folder(folder);
   const Settings plain{.task = request.task,
-                       .model = {.path = whole_path(request.model), .vae = whole_path(request.vae)},
+                       .model = {.path = model_argument(request.model), .vae = model_argument(request.vae)},
                        .datasets = {{whole_path(request.data), std::string(trim(request.trigger))}},
                        .output = {.dir = folder / OutputSettings().dir, .name = adapter_name(folder)}};
   validate(plain);
+  if (request.download) request.download(plain.model);
+  const CheckReport report = engine.check({file, plain}, stop);
+  // Presets cannot be chosen for a model that is yet to be downloaded.
+  if (report.images.empty()) throw InputError(join(report.warnings, " "));
 
-  const std::string text =
-      project_text(with_presets(plain, request.goal, engine.check({file, plain}, stop)), folder);
+  const std::string text = project_text(with_presets(plain, request.goal, report), folder);
   CreatedProject created{.project = read_project(text, file)};
   created.report = engine.check(created.project, stop);
   if (stop.stop_requested()) throw Interrupted();

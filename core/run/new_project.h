@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "run/engine.h"
 
 namespace halftune {
@@ -15,6 +17,8 @@ struct NewProject {
   std::string trigger;
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
+  // Fetches a model that is named by id, once the rest of the request is known to be sound. Optional.
+  std::function<void(const ModelSettings&)> download;
 };
 
 struct CreatedProject {

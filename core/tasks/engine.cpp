@@ -1,5 +1,8 @@
 #include "tasks/engine.h"
 
+#include <utility>
+
+#include "hub/hub_models.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/sample.h"
@@ -16,6 +19,11 @@ auto plainly(const Work& work) {
   return result;
 }
 
+void download_for(const ModelSettings& model, Channel& channel) {
+  download_models(
+      model, [&](ProgressEvent event) { channel.report(std::move(event)); }, channel.stop_token());
+}
+
 class TorchEngine final : public Engine {
  public:
   ModelSummary describe(const ModelSettings& settings) const override {
@@ -27,14 +35,24 @@ class TorchEngine final : public Engine {
   }
 
   CheckReport check(const Project& project, const std::stop_token& stop) const override {
+    // The studio checks after every edit, so a check never starts a download.
+    CheckReport waiting;
+    for (const fs::path& id : pending_downloads(project.settings.model)) {
+      waiting.warnings.push_back(
+          concat(id.string(), ": is not on this machine, and will be downloaded from ",
+                 "Hugging Face when training starts. Until then, nothing else is checked."));
+    }
+    if (!waiting.warnings.empty()) return waiting;
     return plainly([&] { return check_project(project, stop); });
   }
 
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
+    download_for(request.project.settings.model, channel);
     return plainly([&] { return train_project(request, channel); });
   }
 
   void sample(const SampleRequest& request, Channel& channel) const override {
+    download_for(request.model, channel);
     with_plain_errors([&] { sample_picture(request, channel); });
   }
 

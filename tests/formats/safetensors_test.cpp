@@ -1,7 +1,10 @@
 #include "formats/safetensors.h"
 
-#include "base/seeds.h"
+#include <rapidcheck/gtest.h>
+
 #include "formats/key_dialects.h"
+#include "tests/support/mutation.h"
+#include "tests/support/parser_promises.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -49,6 +52,9 @@ TEST(Safetensors, SaysWhatIsWrongWithAFile) {
            {file_with("{" + header_entry("a", "[4294967296,4294967296]", "[0,0]") + "}", 0),
             "does not match"},
            {file_with("{" + header_entry("a", "[-2]", "[0,4]") + "}", 4), "malformed"},
+           {std::string("\0\0\0\x10\0\0\0\0{}", 10), "limit of 100000000 bytes"},
+           {file_with("{" + header_entry("a", "[" + join(Shape(65, 1), ",") + "]", "[0,2]") + "}", 2),
+            "limit of 64 sides"},
            {file_with(R"({"a":7})", 0), "malformed"},
            {file_with(R"({"a":)" + std::string(100000, '['), 0), "nested too deeply"}}) {
     const fs::path path = folder.write("file", content);
@@ -56,22 +62,21 @@ TEST(Safetensors, SaysWhatIsWrongWithAFile) {
   }
 }
 
-TEST(Safetensors, AnyChangedByteIsReadOrRefusedCleanly) {
-  const ScratchFolder folder;
-  const std::string sound = file_with(
-      "{" + header_entry("a", "[2,3]", "[0,12]") + "," + header_entry("b", "[]", "[12,14]") + "}", 14);
-  Random random(1);
-  int refused = 0;
-  for (int round = 0; round < 300; ++round) {
-    std::string changed = sound;
-    changed[random.below(changed.size())] = "0123456789[]{},:\"-e\xff"[random.below(20)];
-    try {
-      EXPECT_EQ(fingerprint(read_safetensors(folder.write("file", changed)).tensors).size(), 32);
-    } catch (const InputError&) {
-      ++refused;
-    }
+TEST(Safetensors, ReadsAHeaderOfVeryManyTensors) {
+  std::vector<std::string> entries(30'000);
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    entries[index] = header_entry(std::to_string(index), "[0]", "[0,0]");
   }
-  EXPECT_GT(refused, 150);
+  const std::string file = file_with("{" + join(entries, ",") + "}", 0);
+  EXPECT_EQ(parse_safetensors(bytes_of(file), "input").tensors.size(), entries.size());
+}
+
+RC_GTEST_PROP(Safetensors, AnyDamageIsReadOrRefusedCleanly, (bool keeps_length_true)) {
+  const std::string header =
+      "{" + header_entry("a", "[2,3]", "[0,12]") + "," + header_entry("b", "[]", "[12,14]") + "}";
+  const std::string file =
+      keeps_length_true ? file_with(mutated(header), 14) : mutated(file_with(header, 14));
+  RC_ASSERT(reads_soundly_or_refuses(parse_safetensors, bytes_of(file)));
 }
 
 TEST(KeyDialects, TheRealSdxlProjectionIsMarkedAsTransposed) {

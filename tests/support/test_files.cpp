@@ -3,6 +3,20 @@
 #include <cstdlib>
 
 namespace halftune {
+namespace {
+
+// No test may reach a hub, a token or a cache of the user's, and property tests draw the same cases each
+// time.
+[[maybe_unused]] const bool environment_is_private = []() noexcept {
+  ::setenv("HF_HUB_OFFLINE", "1", 1);
+  ::setenv("HF_ENDPOINT", "none", 1);
+  ::setenv("HF_HUB_CACHE", "/dev/null", 1);
+  ::setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  ::setenv("RC_PARAMS", "seed=1 max_success=300", 0);
+  return true;
+}();
+
+}  // namespace
 
 ScratchFolder::ScratchFolder() {
   std::string pattern = (fs::temp_directory_path() / "halftune-test-XXXXXX").string();

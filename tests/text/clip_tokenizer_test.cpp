@@ -1,8 +1,12 @@
 #include "text/clip_tokenizer.h"
 
+#include <rapidcheck/gtest.h>
+
 #include <chrono>
 #include <numeric>
 
+#include "tests/support/mutation.h"
+#include "tests/support/parser_promises.h"
 #include "tests/support/test_files.h"
 #include "text/unicode.h"
 
@@ -15,10 +19,12 @@ using testing::IsEmpty;
 using testing::SizeIs;
 using Ids = std::vector<std::int64_t>;
 
-Ids encode(std::string_view text) {
+const ClipTokenizer& shared_tokenizer() {
   static const ClipTokenizer tokenizer;
-  return tokenizer.encode(text);
+  return tokenizer;
 }
+
+Ids encode(std::string_view text) { return shared_tokenizer().encode(text); }
 
 std::string repeated(std::string_view text, int times) {
   std::string all;
@@ -64,6 +70,18 @@ TEST(ClipTokenizer, EncodesHugeWordsQuickly) {
     EXPECT_FALSE(encode(repeated(unit, 100'000)).empty());
   }
   EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(20));
+}
+
+RC_GTEST_PROP(ClipTokenizer, AnyBytesGiveKnownIds, (const std::string& bytes)) {
+  RC_ASSERT(
+      tokenizes_soundly(shared_tokenizer(), bytes + mutated("it's <|endoftext|> İ 猫 🐕 e\u0301\u0316")));
+}
+
+RC_GTEST_PROP(ClipTokenizer, TextsWithASpaceBetweenThemAreEncodedApart,
+              (const std::string& left, const std::string& right)) {
+  Ids apart = encode(left);
+  for (const std::int64_t id : encode(right)) apart.push_back(id);
+  RC_ASSERT(encode(left + " " + right) == apart);
 }
 
 TEST(ClipTokenizer, RefusesADamagedMergesFile) {

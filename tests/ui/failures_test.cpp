@@ -3,6 +3,7 @@
 
 #include <QApplication>
 #include <QLabel>
+#include <cstdlib>
 #include <fstream>
 
 #include "tests/ui/support/desk.h"
@@ -48,6 +49,19 @@ TEST(Failures, AMissingModelLeadsToItsSetting) {
   desk.drop("Model", model);
   desk.click("Try again");
   desk.wait_for("Training has finished");
+}
+
+TEST(Failures, TheCheckAnnouncesADownloadAndNeverStartsOne) {
+  Desk desk;
+  desk.open(desk.write_project());
+  // The tests' HF_ENDPOINT is no address, so any try at a download would fail the check.
+  ::setenv("HF_HUB_OFFLINE", "0", 1);
+  desk.click("Settings");
+  desk.enter("Model", "org/name");
+  EXPECT_NO_THROW(desk.wait_for("will be downloaded"));
+  desk.wait_until_saved();
+  ::setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_THAT(read_file(desk.home / "robot/project.toml"), testing::HasSubstr("path = \"org/name\""));
 }
 
 TEST(Failures, AnEmptyFolderSaysWhatToPutInIt) {

@@ -30,7 +30,8 @@ void choose_new_file(QWidget* parent, const QString& title, const fs::path& sugg
 void open_outside(const fs::path& path);
 
 inline constexpr const char* project_filter = "Halftune projects (*.toml)";
-inline constexpr const char* model_filter = "Models (*.safetensors model_index.json);;All files (*)";
+inline constexpr const char* model_filter =
+    "Models (*.safetensors *.ckpt *.bin *.pt *.pth model_index.json);;All files (*)";
 
 // A diffusers folder is chosen by its index.
 fs::path model_path(const fs::path& chosen);

@@ -96,7 +96,9 @@ class CheckPanel final : public QFrame {
     warnings.empty() ? show_verdict("Ready to train", "check-circle-fill", &Colours::good)
                      : show_verdict("Ready, with " + counted(std::ssize(warnings), "warning"),
                                     "exclamation-triangle-fill", &Colours::warning);
-    details_->addLayout(report_facts(*check.report(), studio_.document.settings()));
+    // A model that is yet to be downloaded leaves only the warning that says so.
+    if (check.report()->steps > 0)
+      details_->addLayout(report_facts(*check.report(), studio_.document.settings()));
     for (const std::string& warning : warnings | std::views::take(most_check_warnings)) {
       details_->addWidget(remark("exclamation-triangle", &Colours::warning, shortened(to_qt(warning))));
     }

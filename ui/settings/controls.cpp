@@ -82,17 +82,18 @@ Control path_control(const Setting& setting, const ControlEvents& events) {
     is_folder ? choose_folder(line, title, take) : choose_file(line, title, model_filter, take);
   });
   accept_drops(line, take);
-  return {holder(row({{line, 1}, browse}, small_gap)), line,
-          [line, events]() -> SettingValue {
-            const std::string text = line->text().trimmed().toStdString();
-            if (text.empty()) return Unset();
-            return resolve_path(text, events.project_folder(), Backslashes::may_separate).string();
-          },
-          [line, events](const SettingValue& value) {
-            const auto* path = std::get_if<std::string>(&value);
-            line->setText(path == nullptr ? "" : to_qt(path_text(*path, events.project_folder())));
-            line->setToolTip(plain_tooltip(plain_text(value)));
-          }};
+  return {
+      holder(row({{line, 1}, browse}, small_gap)), line,
+      [line, events, key = setting.key]() -> SettingValue {
+        const std::string text = line->text().trimmed().toStdString();
+        if (text.empty()) return Unset();
+        return resolve_setting_path(key, text, events.project_folder(), Backslashes::may_separate).string();
+      },
+      [line, events, key = setting.key](const SettingValue& value) {
+        const auto* path = std::get_if<std::string>(&value);
+        line->setText(path == nullptr ? "" : to_qt(setting_path_text(key, *path, events.project_folder())));
+        line->setToolTip(plain_tooltip(plain_text(value)));
+      }};
 }
 
 QComboBox* choices_of(const Setting& setting, const ControlEvents& events) {

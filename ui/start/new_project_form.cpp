@@ -5,6 +5,7 @@
 #include <QRegularExpressionValidator>
 
 #include "base/error.h"
+#include "base/hub_id.h"
 #include "ui/common/drops.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
@@ -94,8 +95,7 @@ void NewProjectForm::take_dropped(const fs::path& path) {
   const std::string extension = ascii_lower(path.extension().string());
   if (extension == ".toml" || fs::exists(path / project_file_name, unknown)) {
     studio_.open_project(path, [this] { Q_EMIT studio_.page_wanted(Page::dataset); });
-  } else if (std::set<std::string>{".safetensors", ".ckpt", ".gguf", ".pt", ".bin", ".json"}.contains(
-                 extension) ||
+  } else if (has_weights_extension(extension) || extension == ".gguf" || extension == ".json" ||
              fs::exists(path / "model_index.json", unknown)) {
     choose_model(path);
   } else {

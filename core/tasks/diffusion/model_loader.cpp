@@ -1,6 +1,7 @@
 #include "tasks/diffusion/model_loader.h"
 
 #include "base/error.h"
+#include "hub/hub_models.h"
 
 namespace halftune {
 namespace {
@@ -40,8 +41,11 @@ VaeDecoder ModelLoader::vae_decoder() const {
 }
 
 DiffusionModel open_model(const ModelSettings& settings) {
+  const ModelSettings local = with_local_paths(settings);
   DiffusionModel model =
-      open_diffusion_model({settings.path, settings.vae, settings.prediction, settings.zero_terminal_snr});
+      open_diffusion_model({local.path, local.vae, local.prediction, local.zero_terminal_snr});
+  // In messages and metadata, an id says more than a commit in the cache.
+  if (local.path != settings.path) model.path = settings.path;
   if (settings.clip_skip == 1) return model;
   ClipConfig& text = model.text_encoders.front().config;
   if (text.penultimate) {

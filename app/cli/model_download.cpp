@@ -1,0 +1,31 @@
+#include "app/cli/model_download.h"
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <iostream>
+#include <string>
+
+#include "base/strings.h"
+#include "hub/hub_models.h"
+
+namespace halftune {
+
+void download_with_progress(const ModelSettings& settings) {
+  const bool interactive = ::isatty(STDERR_FILENO) == 1;
+  std::string logged;
+  download_models(settings, [&](const ProgressEvent& event) {
+    const std::string line =
+        event.activity + (event.total <= 1 ? "..." : concat(" ", event.done, "/", event.total));
+    // A log gets a line for each tenth. A terminal gets one line, which whatever comes next writes over.
+    const std::string stage = concat(event.activity, event.total <= 1 ? 0 : event.done * 10 / event.total);
+    if (interactive) {
+      std::cerr << line + (event.done == event.total ? "\x1b[K\n" : "\x1b[K\r");
+    } else if (stage != logged) {
+      std::cerr << line + "\n";
+    }
+    logged = stage;
+  });
+}
+
+}  // namespace halftune

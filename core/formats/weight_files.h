@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+// What the weights in a component's folder of a diffusers model may be called.
+namespace halftune {
+
+enum class ComponentKind { unet, vae, text_encoder };
+
+// The best first. A name that ends in .json is an index of shards.
+std::vector<std::string> weight_file_names(ComponentKind kind);
+
+// Of the files beside the index. Throws InputError.
+std::set<std::string> shard_names(const fs::path& index);
+
+}  // namespace halftune

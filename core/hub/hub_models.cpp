@@ -1,0 +1,168 @@
+#include "hub/hub_models.h"
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "hub/environment.h"
+#include "hub/file_download.h"
+#include "hub/needed_files.h"
+
+namespace halftune {
+namespace {
+
+struct WantedModel {
+  fs::path name;
+  HubId id;
+  ModelRole role = ModelRole::model;
+};
+
+std::vector<WantedModel> wanted_models(const ModelSettings& settings) {
+  std::vector<WantedModel> wanted;
+  for (const auto& [name, role] :
+       {std::pair{settings.path, ModelRole::model}, {settings.vae, ModelRole::vae}}) {
+    if (const auto id = parse_hub_id(name.string())) wanted.push_back({name, *id, role});
+  }
+  return wanted;
+}
+
+bool snapshot_holds(const fs::path& snapshot, const std::string& name) {
+  std::error_code absent;
+  return fs::is_regular_file(snapshot / name, absent);
+}
+
+std::optional<fs::path> find_in_cache(const WantedModel& model) {
+  const auto snapshot = CachedRepository(model.id.repository).main_snapshot();
+  if (!snapshot) return std::nullopt;
+  const auto has = [&](const std::string& name) { return snapshot_holds(*snapshot, name); };
+  const auto place = [&](const std::string& name) { return *snapshot / name; };
+  if (!needed_files(model.id, model.role, {has, has, place}).missing.empty()) return std::nullopt;
+  return model.id.file.empty() ? *snapshot : place(model.id.file);
+}
+
+std::vector<WantedModel> uncached_models(const ModelSettings& settings) {
+  std::vector<WantedModel> models = wanted_models(settings);
+  std::erase_if(models, [](const WantedModel& model) { return find_in_cache(model).has_value(); });
+  if (models.empty() || !hub_is_offline()) return models;
+  throw InputError(models.front().name.string(),
+                   ": there is no such file or folder, the Hugging Face cache (", hub_cache_folder().string(),
+                   ") does not hold all of it, and HF_HUB_OFFLINE forbids a ",
+                   "download. Check the name, or unset HF_HUB_OFFLINE.");
+}
+
+// In MiB, and a few times a second at most.
+class DownloadMeter {
+ public:
+  DownloadMeter(const fs::path& name, std::int64_t total, const std::function<void(ProgressEvent)>& report)
+      : event_{concat("downloading ", name.string(), " (MiB)"), 0, mebibytes(total)}, report_(report) {
+    report_(event_);
+  }
+
+  void show(std::int64_t bytes) {
+    const auto now = std::chrono::steady_clock::now();
+    const std::int64_t done = mebibytes(bytes);
+    if (done == event_.done || (done < event_.total && now - shown_ < std::chrono::milliseconds(200))) return;
+    event_.done = done;
+    shown_ = now;
+    report_(event_);
+  }
+
+ private:
+  static std::int64_t mebibytes(std::int64_t bytes) { return (bytes + (1 << 20) - 1) >> 20; }
+
+  ProgressEvent event_;
+  const std::function<void(ProgressEvent)>& report_;
+  std::chrono::steady_clock::time_point shown_;
+};
+
+[[noreturn]] void refuse_incomplete(const WantedModel& model, const std::string& missing) {
+  throw InputError(model.name.string(), ": there is no such file or folder, and ", model.id.repository,
+                   " at ", hub_endpoint(), " has no ", missing, ". Check the name",
+                   model.id.file.empty() ? concat(", or name one file in it, as in ", model.id.repository,
+                                                  "/model.safetensors.")
+                                         : ".");
+}
+
+void require_room(const WantedModel& model, const std::vector<RemoteFile>& files,
+                  const CachedRepository& cache) {
+  std::error_code unknown;
+  std::int64_t lacking = 0;
+  for (const RemoteFile& file : files) {
+    if (fs::exists(cache.blob(file.checksum), unknown)) continue;
+    const auto partial = fs::file_size(cache.partial_blob(file.checksum), unknown);
+    lacking += file.size - (unknown ? 0 : static_cast<std::int64_t>(partial));
+  }
+  fs::create_directories(hub_cache_folder(), unknown);
+  const auto room = static_cast<std::int64_t>(fs::space(hub_cache_folder(), unknown).available);
+  if (unknown || lacking <= room) return;
+  throw RunError(model.name.string(), ": its download needs ", readable_bytes(lacking), ", but ",
+                 hub_cache_folder().string(), " has ", readable_bytes(room),
+                 " free. Free some space, or set HF_HOME to another disk.");
+}
+
+void download_model(const WantedModel& model, const std::function<void(ProgressEvent)>& report,
+                    const std::stop_token& stop) {
+  report({concat("looking up ", model.name.string()), 0, 1});
+  RemoteRepository remote(model.id.repository, stop);
+  const CachedRepository cache(model.id.repository);
+  const auto has = [&](const std::string& name) { return remote.find(name).has_value(); };
+  const auto is_cached = [&](const std::string& name) {
+    return snapshot_holds(cache.snapshot(remote.commit()), name);
+  };
+  const auto fetch = [&](const std::string& name) {
+    download_file(remote, remote.find(name).value(), cache, [](std::int64_t) {}, stop);
+    return cache.snapshot(remote.commit()) / name;
+  };
+  const NeededFiles needed = needed_files(model.id, model.role, {has, is_cached, fetch});
+  if (!needed.missing.empty()) refuse_incomplete(model, needed.missing);
+
+  std::vector<RemoteFile> files;
+  std::int64_t total = 0;
+  for (const std::string& name : needed.names) {
+    if (!is_cached(name)) total += files.emplace_back(remote.find(name).value()).size;
+  }
+  require_room(model, files, cache);
+  DownloadMeter meter(model.name, total, report);
+  std::int64_t done = 0;
+  for (const RemoteFile& file : files) {
+    download_file(remote, file, cache, [&](std::int64_t bytes) { meter.show(done + bytes); }, stop);
+    meter.show(done += file.size);
+  }
+  // Last, so that an earlier snapshot stays in use until this one is whole.
+  cache.set_main(remote.commit());
+}
+
+}  // namespace
+
+std::vector<fs::path> pending_downloads(const ModelSettings& settings) {
+  std::vector<fs::path> names;
+  for (const WantedModel& model : uncached_models(settings)) names.push_back(model.name);
+  return names;
+}
+
+void download_models(const ModelSettings& settings, const std::function<void(ProgressEvent)>& report,
+                     const std::stop_token& stop) {
+  // Twice, since the model and the VAE may share a repository, and fetching one may move it to a new commit.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const WantedModel& model : uncached_models(settings)) download_model(model, report, stop);
+  }
+}
+
+ModelSettings with_local_paths(ModelSettings settings) {
+  for (const WantedModel& model : wanted_models(settings)) {
+    const auto place = find_in_cache(model);
+    if (!place) {
+      throw InputError(model.name.string(),
+                       ": has not been downloaded yet. Training downloads it, and so does ",
+                       "halftune check.");
+    }
+    (model.role == ModelRole::vae ? settings.vae : settings.path) = *place;
+  }
+  return settings;
+}
+
+}  // namespace halftune

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <vector>
+
+#include "project/settings.h"
+#include "run/events.h"
+
+// Models that settings name by Hugging Face id. Only download_models uses the network.
+namespace halftune {
+
+// The ids that the cache does not hold in full. Throws InputError if there is one and the hub is off limits.
+std::vector<fs::path> pending_downloads(const ModelSettings& settings);
+
+// Fetches those. Throws InputError, RunError or Interrupted.
+void download_models(const ModelSettings& settings, const std::function<void(ProgressEvent)>& report,
+                     const std::stop_token& stop = {});
+
+// With each id replaced by its place in the cache. Throws InputError if it is not there.
+ModelSettings with_local_paths(ModelSettings settings);
+
+}  // namespace halftune

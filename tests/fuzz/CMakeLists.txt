@@ -1,0 +1,16 @@
+# Each source here is a fuzzer, bin/fuzz-NAME. Outside the fuzz preset it is only there to be linted.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_custom_target(fuzzers)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  if(HALFTUNE_FUZZ)
+    add_executable(fuzz-${name} ${source})
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz-${name})
+  else()
+    add_library(fuzz-${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_include_directories(fuzz-${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(fuzz-${name} PRIVATE halftune_base halftune_formats halftune_text header_only
+                        $<TARGET_NAME_IF_EXISTS:halftune_import>)
+endforeach()
