@@ -18,7 +18,8 @@ if(HALFTUNE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(HALFTUNE_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  # clang warns about the insides of libstdc++ 12's stable_sort.
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-deprecated-declarations)
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -24,7 +24,8 @@ StoredComponent<VaeConfig> open_separate_vae(const fs::path& path, const Diffusi
   for (const char* prefix : {"first_stage_model.", "vae."}) {
     if (has_prefix(file.tensors, prefix)) tensors = tensors_under(file.tensors, prefix);
   }
-  StoredComponent<VaeConfig> vae{path, canonical_vae(tensors)};
+  StoredComponent<VaeConfig> vae{path};
+  vae.tensors = blaming(path, [&] { return canonical_vae(tensors); });
   vae.config = blaming(path, [&] { return vae_config_of(vae.tensors, model.family); });
   if (!model.vae.tensors.empty()) {
     vae.config.groups = model.vae.config.groups;

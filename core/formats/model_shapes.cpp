@@ -8,6 +8,8 @@ namespace halftune {
 namespace {
 
 constexpr std::int64_t standard_head_width = 64;
+// Some work grows with the product of two such counts.
+constexpr std::int64_t most_blocks = 128;
 
 std::int64_t side_of(const TensorTable& tensors, const std::string& name, std::size_t axis) {
   const auto found = tensors.find(name);
@@ -37,7 +39,12 @@ std::vector<std::int64_t> depths_of(const TensorTable& tensors, const std::strin
 
 std::int64_t count_numbered(const TensorTable& tensors, const std::string& prefix) {
   std::int64_t count = 0;
-  while (has_prefix(tensors, concat(prefix, count, "."))) ++count;
+  while (has_prefix(tensors, concat(prefix, count, "."))) {
+    if (++count > most_blocks) {
+      throw InputError("is past the limit of ", most_blocks, " blocks in ", prefix,
+                       " Use a standard Stable Diffusion model.");
+    }
+  }
   return count;
 }
 

@@ -57,6 +57,7 @@ struct Extent {
 
 Extent read_entry(const fs::path& path, const std::string& name, const nlohmann::json& entry,
                   StoredTensor& tensor) {
+  if (name.size() > longest_tensor_name) refuse_past_limit(path, longest_tensor_name, "bytes in a name");
   const auto is_count = [](const nlohmann::json& value) {
     return value.is_number_unsigned() && value.get<std::uint64_t>() <= INT64_MAX;
   };

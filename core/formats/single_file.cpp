@@ -147,7 +147,8 @@ DiffusionModel open_single_file(const fs::path& path) {
   TensorTable rest = file.tensors;
   // A stray one under another family's prefix would pass for a text encoder.
   std::erase_if(rest, [](const auto& entry) { return entry.first.ends_with("position_ids"); });
-  DiffusionModel model{.path = path, .unet = {path, unet_from_ldm(take(rest, {unet_prefix}))}};
+  DiffusionModel model{.path = path, .unet = {path}};
+  model.unet.tensors = blaming(path, [&] { return unet_from_ldm(take(rest, {unet_prefix})); });
   const TensorTable& unet = model.unet.tensors;
 
   const auto input = unet.find("conv_in.weight");

@@ -9,6 +9,7 @@
 namespace halftune {
 
 inline constexpr std::uint64_t largest_header = 100'000'000;
+inline constexpr std::size_t longest_tensor_name = 1024;
 inline constexpr std::size_t most_dimensions = 64;
 
 // 0 for an unknown type.

@@ -85,7 +85,7 @@ std::optional<StorageReference> storage_reference(const Pickle& pickle, const Pi
   // ("storage", class, key, device, count), and a sixth that PyTorch has left empty since 0.4
   const PickleValue& id = pickle[value.first];
   const std::string_view key = pickle.item(id, 2).text;
-  if (pickle.item(id, 0).text != "storage" || key.size() > longest_pickled_name ||
+  if (pickle.item(id, 0).text != "storage" || key.size() > longest_tensor_name ||
       pickle.item(id, 5).kind != PickleValue::Kind::none) {
     return std::nullopt;
   }

@@ -9,8 +9,6 @@
 
 namespace halftune {
 
-inline constexpr std::size_t longest_pickled_name = 1024;
-
 // What torch.save writes: a pickle whose tensors refer, by key, to blocks of bytes that lie outside it.
 struct TorchArchive {
   Pickle pickle;

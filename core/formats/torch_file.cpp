@@ -184,7 +184,7 @@ class StateDictReader {
   }
 
   void require_short(std::size_t name_size) const {
-    if (name_size > longest_pickled_name) refuse_past_limit(path_, longest_pickled_name, "bytes in a name");
+    if (name_size > longest_tensor_name) refuse_past_limit(path_, longest_tensor_name, "bytes in a name");
   }
 
   // A stride of 0 makes any size from a few bytes, and one text may stand under many keys.

@@ -17,7 +17,7 @@ struct NewProject {
   std::string trigger;
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
-  // Fetches a model that is named by id, once the rest of the request is known to be sound. Optional.
+  // Fetches a model that is named by id, once it is known that the project can be written. Optional.
   std::function<void(const ModelSettings&)> download;
 };
 

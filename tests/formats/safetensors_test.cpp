@@ -55,6 +55,7 @@ TEST(Safetensors, SaysWhatIsWrongWithAFile) {
            {std::string("\0\0\0\x10\0\0\0\0{}", 10), "limit of 100000000 bytes"},
            {file_with("{" + header_entry("a", "[" + join(Shape(65, 1), ",") + "]", "[0,2]") + "}", 2),
             "limit of 64 sides"},
+           {file_with("{" + header_entry(std::string(1025, '.'), "[]", "[0,2]") + "}", 2), "bytes in a name"},
            {file_with(R"({"a":7})", 0), "malformed"},
            {file_with(R"({"a":)" + std::string(100000, '['), 0), "nested too deeply"}}) {
     const fs::path path = folder.write("file", content);
@@ -77,6 +78,12 @@ RC_GTEST_PROP(Safetensors, AnyDamageIsReadOrRefusedCleanly, (bool keeps_length_t
   const std::string file =
       keeps_length_true ? file_with(mutated(header), 14) : mutated(file_with(header, 14));
   RC_ASSERT(reads_soundly_or_refuses(parse_safetensors, bytes_of(file)));
+}
+
+TEST(KeyDialects, RefuseAnEndlessListOfBlocks) {
+  TensorTable tensors;
+  for (int block = 0; block < 129; ++block) tensors[concat("encoder.down.", block, ".weight")] = {};
+  EXPECT_THAT([&] { canonical_vae(tensors); }, refuses_with("limit of 128 blocks"));
 }
 
 TEST(KeyDialects, TheRealSdxlProjectionIsMarkedAsTransposed) {
