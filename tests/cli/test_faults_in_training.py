@@ -1,4 +1,4 @@
-"""Faults in numerics that other trainers' users have met. docs/development.md says where the others are tested."""
+"""Faults in numerics that other trainers' users have met. docs/development.md lists the other kinds."""
 
 import math
 
