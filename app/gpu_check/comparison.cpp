@@ -42,7 +42,7 @@ void add_training_results(NamedTensors& results, Precision precision, at::Device
   results["UNet output"] = task.prediction(1);
 
   const double scale = task.step_options().scaler.factor();
-  (task.loss(1, 0, channel).share * scale).backward();
+  (task.loss({1, 0}, channel).share * scale).backward();
   std::vector<at::Tensor> gradients = task.trainables().gradients();
   for (at::Tensor& gradient : gradients) gradient = gradient.flatten() / scale;
   results["LoRA gradients"] = at::cat(gradients);
