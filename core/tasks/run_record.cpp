@@ -51,9 +51,14 @@ void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& m
                         changes.empty() ? "their order, repeats or buckets" : changes,
                         "). The run goes on with the present ones."));
   }
-  if (fresh.held_out_fingerprint != earlier.held_out_fingerprint && !milestones.validation_losses.empty()) {
+  if (fresh.vae_fingerprint != earlier.vae_fingerprint) {
+    channel.warn("The VAE has changed since the checkpoint. The run goes on with the present one.");
+  }
+  if (fresh.validation_fingerprint != earlier.validation_fingerprint &&
+      !milestones.validation_losses.empty()) {
     milestones.validation_losses.clear();
-    channel.warn("The held-out pictures have changed, so the search for the best step starts anew.");
+    channel.warn(
+        "The held-out pictures or their encoding have changed, so the search for the best step starts anew.");
   }
 }
 
@@ -70,14 +75,16 @@ nlohmann::json record_json(const RunRecord& record) {
           {"plans", plans},
           {"task", record.task},
           {"data_entries", record.data_entries},
-          {"held_out", record.held_out_fingerprint}};
+          {"vae", record.vae_fingerprint},
+          {"validation", record.validation_fingerprint}};
 }
 
 RunRecord record_from(const nlohmann::json& json) {
   RunRecord record{
       from_snapshot(json.at("settings")), json.at("model"), json.at("data"), {}, json.at("task")};
   record.data_entries = json.value("data_entries", std::vector<DataEntry>());
-  record.held_out_fingerprint = json.value("held_out", "");
+  record.vae_fingerprint = json.value("vae", "");
+  record.validation_fingerprint = json.value("validation", "");
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));
   }

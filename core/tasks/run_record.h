@@ -19,7 +19,8 @@ struct RunRecord {
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;
   std::vector<DataEntry> data_entries;
-  std::string held_out_fingerprint;
+  std::string vae_fingerprint;
+  std::string validation_fingerprint;
 
   const RunPlan& plan() const { return plans.rbegin()->second; }
 };

@@ -19,7 +19,6 @@ void refuse_input_as_output(const ExportRequest& request) {
   }
 }
 
-// Of a pruned checkpoint, only the export is left.
 fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
   const OutputSettings& wanted = request.project.settings.output;
   const TensorFile file = read_safetensors(exported);
@@ -29,7 +28,7 @@ fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
   });
   if (!as_wanted) {
     throw InputError("--step: the checkpoint of step ", *request.step,
-                     " was deleted, so its adapter exists only in the ", "format and dtype of ",
+                     " was deleted or is damaged, so its adapter exists only in the ", "format and dtype of ",
                      exported.string(), ". Use that file.");
   }
   if (request.out.empty()) return exported;
@@ -38,16 +37,25 @@ fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
   return request.out;
 }
 
-Checkpoint chosen_checkpoint(const OutputFolder& output, std::optional<std::int64_t> step) {
+// Unset if the step's checkpoint is gone or damaged, but its export is there.
+std::optional<Checkpoint> chosen_checkpoint(const OutputFolder& output, std::optional<std::int64_t> step) {
   const std::vector<std::int64_t> steps = output.checkpoint_steps();
-  if (steps.empty()) {
-    throw InputError(output.folder.string(), ": has no checkpoint named \"", output.name, "\". Train first.");
+  try {
+    if (steps.empty()) {
+      throw InputError(output.folder.string(), ": has no checkpoint named \"", output.name,
+                       "\". Train first.");
+    }
+    // The file's name tells which step it was.
+    if (!step) return newest_checkpoint(output, [](const std::string&) {});
+    if (!std::ranges::binary_search(steps, *step)) {
+      throw InputError("--step: there is no checkpoint of step ", *step, ". Choose one of ",
+                       join(steps, ", "), ".");
+    }
+    return read_checkpoint(output.checkpoint(*step));
+  } catch (const InputError&) {
+    if (step && fs::exists(output.step_export(*step))) return std::nullopt;
+    throw;
   }
-  if (step && !std::ranges::binary_search(steps, *step)) {
-    throw InputError("--step: there is no checkpoint of step ", *step, ". Choose one of ", join(steps, ", "),
-                     ".");
-  }
-  return read_checkpoint(output.checkpoint(step.value_or(steps.back())));
 }
 
 }  // namespace
@@ -56,11 +64,9 @@ fs::path export_step(const ExportRequest& request) {
   refuse_input_as_output(request);
   const OutputSettings& wanted = request.project.settings.output;
   OutputFolder output{wanted.dir, wanted.name};
-  if (request.step && !fs::exists(output.checkpoint(*request.step)) &&
-      fs::exists(output.step_export(*request.step))) {
-    return copy_export(output.step_export(*request.step), request);
-  }
-  const Checkpoint checkpoint = chosen_checkpoint(output, request.step);
+  const std::optional<Checkpoint> chosen = chosen_checkpoint(output, request.step);
+  if (!chosen) return copy_export(output.step_export(*request.step), request);
+  const Checkpoint& checkpoint = *chosen;
   const RunRecord record = record_from(checkpoint.run);
   const ExportRecipe recipe = record.task;
 

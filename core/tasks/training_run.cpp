@@ -18,13 +18,19 @@ std::optional<Checkpoint> starting_point(const TrainRequest& request, const Outp
                                          Channel& channel) {
   const auto warn = [&](const std::string& message) { channel.warn(message); };
   auto checkpoint = request.resume ? newest_checkpoint(output, warn) : std::nullopt;
-  // A run that was killed between its first export and its first checkpoint may start again.
-  const bool would_replace = request.resume ? fs::exists(output.final_export()) : output.holds_results();
-  if (!checkpoint && would_replace) throw InputError(output.results_message());
+  if (!checkpoint && output.holds_results()) throw InputError(output.results_message());
   if (!checkpoint && request.resume) {
     warn("There is no checkpoint yet, so the run starts from the beginning.");
   }
   return checkpoint;
+}
+
+// They are damaged, and pruning must not take them for ones to fall back on.
+void set_aside_checkpoints_after(const OutputFolder& output, std::int64_t step) {
+  for (const std::int64_t later : output.checkpoint_steps()) {
+    std::error_code ignored;
+    if (later > step) fs::rename(output.checkpoint(later), output.checkpoint(later) += ".damaged", ignored);
+  }
 }
 
 // From the checkpoint alone, since the file that the run started from may be gone.
@@ -96,7 +102,8 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   RunRecord record{
       job.settings, job.model_fingerprint(), fingerprint(job.examples.pictures()), {{0, job.plan()}}};
   record.data_entries = job.data_entries();
-  record.held_out_fingerprint = fingerprint(job.examples.held_out());
+  record.vae_fingerprint = job.vae_fingerprint();
+  record.validation_fingerprint = job.validation_fingerprint();
 
   const OutputFolder output = output_of(job.settings);
   require_writable_folder(output.folder);
@@ -113,6 +120,7 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
     }
     record = continued(record, *checkpoint, channel);
     earlier_recipe = record_from(checkpoint->run).task;
+    set_aside_checkpoints_after(output, step);
     channel.resumed_at(step);
   }
   RunPlan plan = record.plan();

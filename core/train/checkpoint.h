@@ -15,6 +15,8 @@ struct Progress {
   LossScaler scaler;
   std::int64_t hopeless_steps = 0;  // skipped in a row, for a reason that no lower scale can cure
   std::int64_t skipped_steps = 0;   // in a row, for any reason
+  std::int64_t lost_steps = 0;      // whose loss was not finite, since the last rescue
+  bool learned = false;             // some update had both a gradient and a rate
 };
 
 // Everything that a resume needs, in one safetensors file with a checksum.

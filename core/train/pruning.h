@@ -8,7 +8,8 @@
 namespace halftune {
 
 // Deletes old checkpoints, once that of `step` is saved: interim ones, and others beyond the last `keep`. The
-// newest two and the best step's always stay, as do all exports.
+// newest two and the best step's always stay, as do all exports and a lasting checkpoint whose export is
+// missing.
 void prune_checkpoints(const OutputFolder& output, std::int64_t step, std::optional<std::int64_t> keep,
                        Milestones& milestones);
 

@@ -43,7 +43,8 @@ std::vector<std::string> units_with_infinite_weights(const Task& task) {
   for (const auto& [name, tensor] : task.frozen_tensors()) {
     if (tensor.isfinite().all().item<bool>()) continue;
     if (tensor.scalar_type() != at::kHalf) {
-      throw RunError("The model's tensor ", name, " holds NaN or infinite values. Download the model again.");
+      throw BeyondRescue("The model's tensor ", name,
+                         " holds NaN or infinite values. Download the model again.");
     }
     add_unit(units, name.substr(0, name.rfind('.')));
   }
@@ -68,9 +69,9 @@ void refuse_diverged_adapter(Task& task, std::int64_t step, const LayerRange& cu
   const std::deque<LayerRange> plain = trace_step(task, step, /*with_adapter=*/false, channel);
   const auto same = std::ranges::find(plain, culprit.path, &LayerRange::path);
   if (same == plain.end() || forward_peak(*same) * most_amplification >= forward_peak(culprit)) return;
-  throw RunError("The adapter has diverged: it makes ", unit_of(culprit.path),
-                 " overflow, which the model alone ",
-                 "does not. Train again with a lower train.learning_rate.");
+  throw BeyondRescue("The adapter has diverged: it makes ", unit_of(culprit.path),
+                     " overflow, which the model alone ",
+                     "does not. Train again with a lower train.learning_rate.");
 }
 
 }  // namespace
@@ -108,8 +109,8 @@ std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, 
   const auto lost =
       std::ranges::find_if(layers, [](const LayerRange& layer) { return std::isinf(forward_peak(layer)); });
   if (lost != layers.end()) {
-    throw RunError(unit_of(lost->path),
-                   " gives NaN or infinite values even in fp32. The model is damaged: use another.");
+    throw BeyondRescue(unit_of(lost->path),
+                       " gives NaN or infinite values even in fp32. The model is damaged: use another.");
   }
 
   // The backward pass meets the layers in the other order.

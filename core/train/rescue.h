@@ -9,12 +9,17 @@ namespace halftune {
 
 inline constexpr std::size_t most_rescues = 3;
 
+// The adapter has diverged or the model is damaged, and no precision can help.
+class BeyondRescue : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 // The plan with those modules, and all inside them, in fp32.
 PrecisionPlan with_fp32(PrecisionPlan plan, const std::vector<std::string>& modules);
 
-// Runs the step again in fp32. Unset if no layer is to blame. Throws RunError, with the cause, where fp32
-// cannot help. The event's step is left to the caller, and the task is left loaded under `plan`, unless it is
-// rescued.
+// Runs the step again in fp32. Unset if no layer is to blame. Throws BeyondRescue. The event's step, and
+// loading the task under the new plan, are left to the caller.
 std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, std::int64_t step,
                                          Channel& channel);
 

@@ -5,32 +5,47 @@
 namespace halftune {
 
 void Saver::note_restored() {
+  std::error_code unknown;
   saved_step_ = step();
-  exported_step_ = milestones_.interim_steps.contains(step()) ? -1 : step();
+  const bool exported =
+      !milestones_.interim_steps.contains(step()) && fs::exists(options_.output.step_export(step()), unknown);
+  exported_step_ = exported ? step() : -1;
 }
 
-// The export comes first, so that every lasting checkpoint has one.
+// The checkpoint comes first, since an export can be made from it. Either is worth having without the other.
 void Saver::write(bool interim) {
   if (step() == 0 || (interim ? saved_step_ : exported_step_) == step()) return;
   last_attempt_ = std::chrono::steady_clock::now();
   CheckpointEvent event{step(), options_.output.checkpoint(step()), "", interim};
-  std::string export_failure;
   if (interim) {
     milestones_.interim_steps.insert(step());
   } else {
     milestones_.interim_steps.erase(step());
-    try {
-      task_.export_to(options_.output.step_export(step()), step());
-      event.exported = options_.output.step_export(step());
-    } catch (const std::runtime_error& error) {
-      export_failure = error.what();
-    }
   }
-  stepper_.save(event.path, options_.run, milestones_);
-  note_restored();
+  try {
+    stepper_.save(event.path, options_.run, milestones_);
+  } catch (const RunError&) {
+    if (!interim) export_step();
+    throw;
+  }
+  saved_step_ = step();
+  if (!interim) {
+    const std::string failure = export_step();
+    if (!failure.empty()) channel_.warn(failure);
+    if (failure.empty()) event.exported = options_.output.step_export(step());
+    exported_step_ = step();
+  }
   prune_checkpoints(options_.output, step(), options_.keep, milestones_);
-  if (!export_failure.empty()) channel_.warn(export_failure);
   channel_.report(event);
+}
+
+std::string Saver::export_step() const {
+  try {
+    task_.export_to(options_.output.step_export(step()), step());
+    return {};
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
 }
 
 void Saver::try_to_write(bool interim) {

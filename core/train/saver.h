@@ -28,6 +28,11 @@ class Saver {
   // What is on disk no longer tells of the present state.
   void note_changed() { saved_step_ = exported_step_ = -1; }
 
+  // Of a step whose lasting checkpoint is on disk.
+  bool lacks_export() const {
+    return exported_step_ != step() && !milestones_.interim_steps.contains(step());
+  }
+
   // A failure is a warning.
   void try_to_save() { try_to_write(/*interim=*/false); }
 
@@ -41,6 +46,8 @@ class Saver {
  private:
   std::int64_t step() const { return stepper_.progress().step; }
   void write(bool interim);
+  // Returns why it failed, if it did.
+  std::string export_step() const;
   void try_to_write(bool interim);
 
   const SaveOptions& options_;

@@ -71,11 +71,13 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
     if (options_.clip_norm > 0) clip_to_norm(gradients, event.gradient_norm, options_.clip_norm);
     const c10::NoGradGuard no_grad;
     optimizer_->apply(++progress_.updates, rate);
+    progress_.learned = progress_.learned || (rate > 0 && event.gradient_norm > 0);
   }
   trainables_.clear_gradients();
   const bool hopeless = event.skipped && (!std::isfinite(event.loss) || progress_.scaler.factor() <= 1);
   progress_.hopeless_steps = hopeless ? progress_.hopeless_steps + 1 : 0;
   progress_.skipped_steps = event.skipped ? progress_.skipped_steps + 1 : 0;
+  if (!std::isfinite(event.loss)) ++progress_.lost_steps;
   progress_.scaler.update(event.skipped);
 
   event.scale = progress_.scaler.factor();
@@ -87,7 +89,8 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
 void Stepper::forget_skipped_steps() {
   progress_ = {.step = progress_.step - progress_.skipped_steps,
                .updates = progress_.updates,
-               .scaler = options_.scaler};
+               .scaler = options_.scaler,
+               .learned = progress_.learned};
 }
 
 void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {

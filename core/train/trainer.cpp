@@ -40,14 +40,14 @@ FinishedEvent Trainer::run() {
   channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, plan.recompute,
                                module_states(task_, plan.precision), layer_names(stepper_.trainables()),
                                options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION});
-  // A stop may have cut it short.
-  if (validate_if_due()) saver_.try_to_save();
+  // A stop may have cut the validation short, or a kill the export.
+  if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0) preview_if_due();
   while (!at_end()) {
     obey_commands();
     if (should_stop()) return stop();
     take_step();
-    const bool went_back = rescue();
+    const bool went_back = needs_rescue() && rescue();
     fail_if_hopeless_for(most_hopeless_steps);
     const bool best = validate_if_due();
     if (best || (!went_back && due(options_.checkpoint_every))) {
@@ -72,7 +72,7 @@ void Trainer::take_step() {
   }
   try {
     const StepEvent event = stepper_.step(channel_, watchers);
-    step_time_ = std::chrono::duration<double>(event.seconds);
+    step_time_ = Seconds(event.seconds);
     channel_.report(event);
   } catch (const InputError&) {
     // Such a step has changed nothing, so all before it can still be saved.
@@ -102,24 +102,40 @@ void Trainer::obey_commands() {
   } while (paused && !channel_.stopping());
 }
 
-// Skipped steps change no weight, so the last good state is at hand.
-bool Trainer::rescue() {
+bool Trainer::needs_rescue() const {
   const Progress& progress = stepper_.progress();
+  if (progress.hopeless_steps == 0) return false;
   const bool collapsed =
       progress.hopeless_steps == 1 && progress.scaler.enabled && progress.scaler.scale <= 1;
-  const bool last_chance = at_end() && progress.hopeless_steps > 0 && progress.updates == 0;
-  if (progress.hopeless_steps != hopeless_steps_to_rescue && !collapsed && !last_chance) return false;
+  const bool last_chance = at_end() && progress.updates == 0;
+  // Examples that overflow now and then would never train, but are no reason to end a run.
+  const bool recurs = progress.lost_steps > 0 && progress.lost_steps % hopeless_steps_to_rescue == 0 &&
+                      milestones_.rescues.size() < most_rescues;
+  return progress.hopeless_steps == hopeless_steps_to_rescue || collapsed || last_chance || recurs;
+}
+
+// Skipped steps change no weight, so the last good state is at hand.
+bool Trainer::rescue() {
   channel_.report(ProgressEvent{"looking for the overflow", 0, 1});
-  std::optional<RescueEvent> rescue = find_overflow(task_, options_.plan.precision, step(), channel_);
-  if (!rescue) return false;
-  stepper_.forget_skipped_steps();
-  if (milestones_.rescues.size() >= most_rescues) {
+  std::optional<RescueEvent> rescue;
+  try {
+    rescue = find_overflow(task_, options_.plan.precision, step(), channel_);
+    if (!rescue) return false;
+    if (milestones_.rescues.size() >= most_rescues) {
+      throw RunError(rescue->module, " overflows fp16, after ", most_rescues,
+                     " rescues already. Set precision.base ", "to \"bf16\" or \"fp32\", and resume.");
+    }
+    task_.reload(with_fp32(options_.plan.precision, rescue->moved));
+  } catch (const BeyondRescue&) {
+    throw;
+  } catch (const std::exception&) {
+    // The adapter is sound, whether memory, a file or the rescues gave out.
+    stepper_.forget_skipped_steps();
     saver_.try_to_save();
-    throw RunError(rescue->module, " overflows fp16, after ", most_rescues,
-                   " rescues already. Set precision.base ", "to \"bf16\" or \"fp32\", and resume.");
+    throw;
   }
+  stepper_.forget_skipped_steps();
   options_.plan.precision = with_fp32(options_.plan.precision, rescue->moved);
-  task_.reload(options_.plan.precision);
   release_spare_memory(options_.plan.device);
   rescue->step = step();
   milestones_.rescues.push_back(*rescue);
@@ -141,22 +157,25 @@ void Trainer::fail_if_hopeless_for(std::int64_t steps) const {
                  overflow_remedy, " An adapter saved well before that step may still be usable.");
 }
 
-void Trainer::try_to(const char* what, const std::function<void()>& work) {
-  if (channel_.stopping()) return;
+Trainer::Seconds Trainer::try_to(const char* what, const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
   try {
-    with_plain_errors(work);
+    if (!channel_.stopping()) with_plain_errors(work);
   } catch (const Interrupted&) {
-    return;
+    return {};
   } catch (const std::runtime_error& error) {
     channel_.warn(concat("The ", what, " of step ", step(), " was skipped. ", error.what()));
   }
+  return std::chrono::steady_clock::now() - start;
 }
 
 bool Trainer::validate_if_due() {
   if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
+  if (validation_time_.count() > 0) saver_.save_by_the_clock(validation_time_);
   std::optional<double> loss;
-  try_to("validation", [&] { loss = task_.validation_loss(channel_); });
+  const auto time = try_to("validation", [&] { loss = task_.validation_loss(channel_); });
   if (!loss) return false;
+  validation_time_ = time;
   if (std::isfinite(*loss)) milestones_.validation_losses[step()] = *loss;
   channel_.report(ValidationEvent{step(), *loss, milestones_.best_step()});
   if (step() == 0 || step() != milestones_.best_step()) return false;
@@ -170,9 +189,7 @@ void Trainer::preview_if_due() {
 
 void Trainer::try_to_preview() {
   saver_.save_by_the_clock(preview_time_ + 2 * step_time_);
-  const auto start = std::chrono::steady_clock::now();
-  try_to("preview", [&] { task_.preview(step(), channel_); });
-  preview_time_ = std::chrono::steady_clock::now() - start;
+  preview_time_ = try_to("preview", [&] { task_.preview(step(), channel_); });
   release_spare_memory(options_.plan.device);
 }
 
@@ -195,8 +212,18 @@ FinishedEvent Trainer::complete() {
     throw RunError("Every step overflowed and was skipped, so nothing was learned. Train for more steps. ",
                    "If the loss itself was not finite: ", overflow_remedy);
   }
+  if (!stepper_.progress().learned) {
+    throw RunError(
+        "No update had both a gradient and a learning rate, so nothing was learned. Train beyond the ",
+        "warm-up's first step, and see that the masks are not all black.");
+  }
   if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
   task_.verify_result(channel_);
+  const auto& losses = milestones_.validation_losses;
+  if (losses.contains(0) && milestones_.best_step() > 0 &&
+      losses.at(milestones_.best_step()) >= losses.at(0)) {
+    channel_.warn("No step had a lower validation loss than the start. Try a lower train.learning_rate.");
+  }
   const fs::path exported = options_.saving.output.final_export();
   task_.export_to(exported, step());
   return {.status = Outcome::completed, .step = step(), .exported = exported};

@@ -31,6 +31,8 @@ class Trainer {
   FinishedEvent run();
 
  private:
+  using Seconds = std::chrono::duration<double>;
+
   std::int64_t step() const { return stepper_.progress().step; }
   bool at_end() const { return step() == options_.steps; }
   bool due(std::int64_t every) const { return at_end() || (every > 0 ? step() % every : step()) == 0; }
@@ -38,6 +40,8 @@ class Trainer {
 
   void take_step();
   void obey_commands();
+  bool needs_rescue() const;
+  // Returns whether the run went back.
   bool rescue();
   void fail_if_hopeless_for(std::int64_t steps) const;
   // Returns whether this is a new best step.
@@ -45,8 +49,8 @@ class Trainer {
   void preview_if_due();
   void try_to_preview();
   void report_source_losses();
-  // Work beside the training, whose failure is a warning.
-  void try_to(const char* what, const std::function<void()>& work);
+  // Work beside the training, whose failure is a warning. Returns how long it took.
+  Seconds try_to(const char* what, const std::function<void()>& work);
   FinishedEvent stop();
   FinishedEvent complete();
 
@@ -58,8 +62,9 @@ class Trainer {
   Saver saver_;
   SourceLedger ledger_;
   bool blocks_reported_ = false;
-  std::chrono::duration<double> step_time_{};
-  std::chrono::duration<double> preview_time_{};
+  Seconds step_time_{};
+  Seconds preview_time_{};
+  Seconds validation_time_{};
 };
 
 }  // namespace halftune

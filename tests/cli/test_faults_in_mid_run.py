@@ -42,7 +42,7 @@ def kill_at_random(project, process, luck):
             time.sleep(luck.uniform(0, 0.15))
         else:
             wait_for(process, "step", started["step"] + 1)
-            # The export is written first, and then the checkpoint.
+            # The checkpoint is written first, and then the export.
             for wanted in [True, False, True][: luck.choice([1, 3])]:
                 while is_saving(project) != wanted and process.poll() is None:
                     pass

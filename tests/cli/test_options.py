@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -182,6 +181,9 @@ def test_a_new_best_step_is_saved_between_checkpoints(project):
 def test_other_held_out_pictures_start_the_search_anew(project):
     settings = {"validation__share": 0.2, "validation__every": 1}
     project.train("--stop-after", 3, **settings)
+    assert "starts anew" not in warnings_of(
+        project.train("--resume", "--stop-after", 3, dataset__repeats=2, **settings)
+    )
     (held,) = [image["path"] for image in project.check(**settings)["images"] if image["held_out"]]
     Path(held).unlink()
     assert "starts anew" in warnings_of(project.train("--resume", **settings))
@@ -196,12 +198,15 @@ def test_a_picture_of_noise_stands_out_by_its_loss(demo_project):
     ]
 
 
-def test_an_adapter_that_black_masks_kept_from_learning_is_no_success(project):
+def test_an_adapter_that_learned_nothing_is_no_success(project):
     (project.folder / "masks").mkdir()
     for picture in project.data.glob("*.png"):
         Image.new("L", Image.open(picture).size).save(project.folder / "masks" / picture.name)
-    assert "still all zeros" in project.train(dataset__masks="masks", status=1)[-1]["error"]
-    assert not (project.output / "test.safetensors").exists()
-    assert not any(
-        torch.any(tensor) for name, tensor in project.exported("test-9").items() if "lora_up" in name
-    )
+    project.train(train__steps=1, output__name="first")
+    for name, words, settings in [
+        ("black", "all black", {"dataset__masks": "masks", "adapter__init_from": "output/first.safetensors"}),
+        ("warming", "warm-up", {"train__warmup_steps": 5}),
+        ("faint", "all zeros in fp16", {"train__learning_rate": 1e-12, "output__dtype": "fp16"}),
+    ]:
+        assert words in project.train(train__steps=1, output__name=name, status=1, **settings)[-1]["error"]
+        assert not (project.output / f"{name}.safetensors").exists()

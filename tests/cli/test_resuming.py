@@ -137,6 +137,20 @@ def test_a_new_run_keeps_an_earlier_one_and_a_finished_run_extends(project):
     assert project.train("--resume", train__steps=4)[-1]["step"] == 4
 
 
+def test_a_resume_with_no_checkpoint_keeps_the_exports_of_an_earlier_run(project):
+    project.train("--stop-after", 2)
+    shutil.rmtree(project.output / "checkpoints")
+    assert "already holds results" in refusal(*project.arguments("train", "--resume"))
+
+
+def test_a_stop_after_the_last_step_still_gives_the_adapter(project):
+    with project.start(train__steps=2, preview__every=2, preview__steps=100) as process:
+        wait_for(process, "step", 2)
+        process.terminate()
+        assert wait_for(process, "finished", 2)["status"] == "completed"
+    assert project.exported()
+
+
 def test_a_step_export_never_replaces_another_runs_adapter(project):
     project.train(train__steps=1, output__name="test-2")
     assert "already holds results" in refusal(*project.arguments("train"))
@@ -148,7 +162,10 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(project):
     content = bytearray(project.checkpoint(6).read_bytes())
     content[-1000] ^= 1
     project.checkpoint(6).write_bytes(content)
-    assert "damaged" in warnings_of(project.train("--resume", checkpoint__every=3))
+    assert halftune("export", project.file).stdout.endswith("test-3.safetensors\n")
+    assert halftune("export", project.file, "--step", 6).stdout.endswith("test-6.safetensors\n")
+    assert "damaged" in warnings_of(project.train("--resume", checkpoint__every=4))
+    assert not project.checkpoint(6).exists()
     assert_identical(project.exported(), project.exported("straight"))
 
 

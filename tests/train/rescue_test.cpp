@@ -14,6 +14,7 @@ struct LoudTask : Task {
     reload(PrecisionPlan::uniform({"toy"}, Precision::fp16, ""));
   }
   void reload(const PrecisionPlan& precision) override {
+    if (!fits_again) throw std::bad_alloc();
     const auto fetch = [](const std::string&, const Shape& shape, at::TensorOptions options) {
       return at::full(shape, 1000, options);
     };
@@ -42,6 +43,7 @@ struct LoudTask : Task {
   std::vector<Linear> blocks;
   at::Tensor value = at::zeros({}).set_requires_grad(true);
   std::int64_t loud_every = 1;
+  bool fits_again = true;
 };
 
 class Rescue : public testing::Test {
@@ -85,10 +87,18 @@ TEST_F(Rescue, AFourthEndsTheRunWithTheCauseAndItsLastGoodStateSaved) {
   EXPECT_FALSE(fs::exists(options.saving.output.final_export()));
 }
 
-TEST_F(Rescue, AnOverflowOnSomeExamplesIsFoundOnceTheScaleHasCollapsed) {
+TEST_F(Rescue, AnOverflowOnSomeExamplesIsFoundTheThirdTime) {
   task.loud_every = 2;
   train(14);
-  EXPECT_THAT(rescues(), testing::ElementsAre("toy.blocks.0 after 11"));
+  EXPECT_THAT(rescues(), testing::ElementsAre("toy.blocks.0 after 9"));
+}
+
+TEST_F(Rescue, ARescueThatRunsOutOfMemorySavesTheRun) {
+  task.prepare(channel);
+  task.fits_again = false;
+  options.steps = 9;
+  EXPECT_THROW(Trainer(task, options, channel).run(), std::bad_alloc);
+  EXPECT_THAT(options.saving.output.checkpoint_steps(), testing::ElementsAre(4));
 }
 
 TEST(WithFp32, OverridesTheRulesInsideAModule) {

@@ -1,6 +1,7 @@
 #include "tasks/diffusion/lora_job.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/hash.h"
 #include "base/text_encoding.h"
@@ -12,6 +13,9 @@
 
 namespace halftune {
 namespace {
+
+// Fine-tuning and merging change whole tensors, so the start of each is enough.
+constexpr std::size_t sampled_bytes = 4096;
 
 // Judged against the device's total, not what is free now, so that one project always gets one plan.
 bool fits_without_recompute(const LoraJob& job, const RunPlan& plan) {
@@ -82,13 +86,23 @@ RunPlan LoraJob::plan() const {
 }
 
 std::string LoraJob::model_fingerprint() const {
-  // Fine-tuning and merging change whole tensors, so the start of each is enough.
-  constexpr std::size_t sampled_bytes = 4096;
   Hasher hasher;
   hasher.add(name_of(model.prediction)).add(concat(model.zero_terminal_snr));
   hasher.add(fingerprint(model.unet.tensors, sampled_bytes));
   for (const auto& encoder : model.text_encoders) hasher.add(fingerprint(encoder.tensors, sampled_bytes));
   return hasher.hex();
+}
+
+std::string LoraJob::vae_fingerprint() const { return fingerprint(model.vae.tensors, sampled_bytes); }
+
+std::string LoraJob::validation_fingerprint() const {
+  std::multiset<std::string> pictures;
+  for (const CaptionedPicture& picture : examples.held_out()) {
+    pictures.insert(concat(picture.content_hash, picture.mask_hash,
+                           settings.datasets[picture.dataset].alpha_mask, " ", picture.bucket.width, " ",
+                           picture.bucket.height, " ", picture.caption));
+  }
+  return Hasher().add(vae_fingerprint()).add(join(pictures, "\n")).hex();
 }
 
 std::vector<DataEntry> LoraJob::data_entries() const {

@@ -20,6 +20,9 @@ struct LoraJob {
 
   // Tells this model from others, wherever its file lies.
   std::string model_fingerprint() const;
+  std::string vae_fingerprint() const;
+  // Of what the validation loss depends on and a resume may change.
+  std::string validation_fingerprint() const;
   std::vector<DataEntry> data_entries() const;
 
   Settings settings;

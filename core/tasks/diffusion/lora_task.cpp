@@ -17,6 +17,7 @@ namespace {
 
 // Training lowers the loss on its own pictures. Even a poor adapter does not raise it this much.
 constexpr double most_loss_growth = 3;
+constexpr std::size_t pictures_to_try = 2;
 // As shares of the loss of predicting zeros, which is about what a collapsed model gets.
 constexpr double loss_of_a_working_model = 0.75;
 constexpr double loss_of_a_collapsed_model = 0.95;
@@ -170,7 +171,6 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
   const std::int64_t count = std::ssize(pictures) * looks;
   double sum = 0;
   for (std::int64_t done = 0; done < count; ++done) {
-    channel.throw_if_stopping();
     const NoisedExample example = maker_.fixed(pictures[done / looks], done % looks, looks, channel);
     sum += judge(example).errors.item<double>();
     channel.report(ProgressEvent{"measuring the loss", done + 1, count});
@@ -181,8 +181,11 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
 
 std::optional<double> LoraTask::validation_loss(Channel& channel) {
   if (job_.examples.held_out().empty()) return std::nullopt;
-  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps,
-                    model_with(&adapter_, channel), channel);
+  const auto unless_stopping = [&, model = model_with(&adapter_, channel)](const NoisedExample& example) {
+    channel.throw_if_stopping();
+    return model(example);
+  };
+  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel);
 }
 
 void LoraTask::verify_result(Channel& channel) {
@@ -191,23 +194,26 @@ void LoraTask::verify_result(Channel& channel) {
         return entry.second.up.to(dtype_of(exported)).any().template item<bool>();
       })) {
     throw RunError("The adapter is still all zeros in ", name_of(exported),
-                   ", so it would change nothing. Raise ",
-                   "train.learning_rate or train.steps, and see that the masks are not all black.");
+                   ", so it would change nothing. Raise train.learning_rate or train.steps.");
   }
   try {
-    const auto picture = std::span(job_.examples.pictures()).first(1);
     const auto zeros = [&](const NoisedExample& example) {
       return objective_.loss(at::zeros_like(example.problem.target), {example.problem});
     };
-    const double blind = fixed_loss(picture, 2, zeros, channel);
-    const double plain = fixed_loss(picture, 2, model_with(nullptr, channel), channel);
-    const double tuned = fixed_loss(picture, 2, model_with(&adapter_, channel), channel);
+    std::vector<CaptionedPicture> pictures;
+    for (const CaptionedPicture& picture : job_.examples.pictures()) {
+      // A black mask hides everything.
+      if (fixed_loss({&picture, 1}, 1, zeros, channel) > 0) pictures.push_back(picture);
+      if (pictures.size() == pictures_to_try) break;
+    }
+    const double blind = fixed_loss(pictures, 2, zeros, channel);
+    const double plain = fixed_loss(pictures, 2, model_with(nullptr, channel), channel);
+    const double tuned = fixed_loss(pictures, 2, model_with(&adapter_, channel), channel);
     const bool collapsed =
         plain < loss_of_a_working_model * blind && tuned > loss_of_a_collapsed_model * blind;
     if (!std::isfinite(plain) || (tuned <= most_loss_growth * plain && !collapsed)) return;
-    throw RunError("The adapter has diverged: the loss on ", picture.front().path.filename().string(), " is ",
-                   tuned, " with it and ", plain,
-                   " without. Use an earlier step, or train again with a lower train.learning_rate.");
+    throw RunError("The adapter has diverged: the loss is ", tuned, " with it and ", plain, " without. ",
+                   "Use an earlier step, or train again with a lower train.learning_rate.");
   } catch (const InputError& error) {
     // The adapter is whole, whatever has become of the files.
     channel.warn(concat("The finished adapter was not tried out. ", error.what()));
