@@ -13,6 +13,12 @@ namespace {
 
 bool is_punctuation(char letter) { return std::string_view(",.;:!?").find(letter) != std::string_view::npos; }
 
+// Language models wrap their answers in these.
+bool is_code_fence(std::string_view line) {
+  return line.starts_with("```") &&
+         line.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 3) == std::string_view::npos;
+}
+
 // Of the ECMA-48 sequence that `text` starts with, such as the colour code ESC [ 3 1 m.
 std::size_t escape_length(std::string_view text) {
   if (text.starts_with("\x1B]")) return std::min(text.find_first_of("\a\x1B\n", 1), text.size());
@@ -27,6 +33,7 @@ std::pair<std::size_t, std::string_view> control_at(std::string_view text) {
   const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
   if (text.front() == '\x1B') return {escape_length(text), ""};
   if (text.front() == '\t') return {1, " "};
+  if (text.starts_with("\u00A0")) return {2, " "};
   for (const std::string_view line_end : {"\n", "\r", "\v", "\f", "\xC2\x85", "\u2028", "\u2029"}) {
     if (text.starts_with(line_end)) return {line_end.size(), "\n"};
   }
@@ -52,7 +59,7 @@ std::string tidy_caption(std::string_view text) {
   std::string caption;
   for (const std::string& whole_line : split(without_controls(text), '\n')) {
     const std::string_view line = trim(whole_line);
-    if (line.empty()) continue;
+    if (line.empty() || is_code_fence(line)) continue;
     if (!caption.empty() && !is_punctuation(line.front())) {
       caption += is_punctuation(caption.back()) ? " " : ", ";
     }

@@ -11,7 +11,7 @@ namespace halftune {
 // Some 15,000 words.
 constexpr std::size_t most_caption_bytes = std::size_t{64} * 1024;
 
-// All lines of a UTF-8 text as one line, without control characters and terminal colour codes.
+// All lines of a UTF-8 text as one line, without control characters, colour codes and code fences.
 std::string tidy_caption(std::string_view text);
 
 // The same from a text in any common encoding.

@@ -13,18 +13,34 @@ namespace {
 
 using nlohmann::json;
 
-bool nests_too_deeply(std::string_view line) {
+// Python writes these where pandas has an empty cell or a score has overflowed. 0: `text` starts with none.
+std::size_t non_finite_length(std::string_view text) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (text.starts_with(word)) return word.size();
+  }
+  return 0;
+}
+
+// With null for each number that is not finite. Throws InputError if it nests too deeply.
+std::string ready_to_parse(std::string_view line) {
+  std::string ready;
   int depth = 0;
   bool in_string = false;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    const char letter = line[at];
-    if (letter == '\\') ++at;
+  while (!line.empty()) {
+    const char letter = line.front();
+    const std::size_t non_finite = in_string ? 0 : non_finite_length(line);
+    const std::string_view piece = line.substr(0, non_finite > 0 ? non_finite : letter == '\\' ? 2 : 1);
+    ready += non_finite > 0 ? "null" : piece;
+    line.remove_prefix(piece.size());
     if (letter == '"') in_string = !in_string;
     if (in_string) continue;
-    if ((letter == '[' || letter == '{') && ++depth > most_table_nesting) return true;
     if (letter == ']' || letter == '}') --depth;
+    if ((letter == '[' || letter == '{') && ++depth > most_table_nesting) {
+      throw InputError("nests more than ", most_table_nesting,
+                       " levels deep. Keep only the keys that are needed.");
+    }
   }
-  return false;
+  return ready;
 }
 
 // "[json.exception.parse_error.101] ... while parsing value - invalid literal; last read: ..."
@@ -36,14 +52,12 @@ std::string json_cause(std::string_view message) {
 
 // Throws InputError, for the caller to say where.
 json parse_object(std::string_view line) {
-  if (nests_too_deeply(line)) {
-    throw InputError("nests more than ", most_table_nesting,
-                     " levels deep. Keep only the keys that are needed.");
-  }
+  const std::string ready = ready_to_parse(line);
   constexpr const char* remedy =
       R"(Write one whole {"key": "text"} object on each line, and \\ for a backslash.)";
+  if (trim(line).starts_with('[')) throw InputError("starts a JSON list, not an object. ", remedy);
   try {
-    json object = json::parse(line);
+    json object = json::parse(ready);
     if (!object.is_object()) throw InputError("is not a JSON object. ", remedy);
     return object;
   } catch (const json::exception& error) {

@@ -159,6 +159,7 @@ TEST_F(Dataset, DropsControlCharactersAndColourCodes) {
   EXPECT_EQ(caption_from("\x1B[1;31ma red\x1B(B\x1B[m\tball\a\x7F\x1A"), "a red ball");
   EXPECT_EQ(caption_from("\x1B]0;title\aone\x1B]8;;link\x1B\\\ftwo\xC2\x85th\u200Bree\uFEFF\xC2\x9F\x1B"),
             "one, two, three");
+  EXPECT_EQ(caption_from("```text\na\u00A0ball\n```\n"), "a ball");
   EXPECT_EQ(caption_from("[1] ¡café 👩‍🎨"), "[1] ¡café 👩‍🎨");
 }
 

@@ -78,12 +78,15 @@ TEST_F(Tables, JsonLinesTakeAnyKeysAndRefuseByLine) {
            R"({"file_name": "c", "text": null})",
            "t.JSONL"),
       ElementsAre("a=[[\"", "7=one\ntwo", "c="));
+  EXPECT_THAT(rows(R"({"file_name": "NaN", "text": NaN, "score": [Infinity, -Infinity]})", "t.jsonl"),
+              ElementsAre("NaN="));
   const auto reading = [&](const std::string& line) {
     return [this, line] { rows("\n" + line, "t.jsonl"); };
   };
   EXPECT_THAT(reading(R"({"file_name": "x\a.png"})"),
               refuses_with("t.jsonl, line 2: is not valid JSON (invalid string"));
-  EXPECT_THAT(reading("[1]"), refuses_with("line 2: is not a JSON object"));
+  EXPECT_THAT(reading("[\n"), refuses_with("line 2: starts a JSON list"));
+  EXPECT_THAT(reading("1"), refuses_with("line 2: is not a JSON object"));
   EXPECT_THAT(reading(R"({"text": {}})"), refuses_with("line 2: holds an object"));
   EXPECT_THAT(reading(R"({"file_name": "a"})"), refuses_with("line 2: has no column \"text\""));
   EXPECT_THAT(reading(std::string(100'000, '[')), refuses_with("line 2: nests more than 64 levels"));
