@@ -116,6 +116,16 @@ bool tells_of_lost_pixels(std::string_view warning) {
   return std::ranges::any_of(signs, [&](const char* sign) { return warning.find(sign) != warning.npos; });
 }
 
+void verify_jpeg(const fs::path& path, int shrink) {
+  try {
+    open_picture(path, shrink, VIPS_FAIL_ON_WARNING).avg();
+  } catch (const vips::VError& warning) {
+    if (tells_of_lost_pixels(warning.what())) throw;
+    vips_error_clear();
+    open_picture(path, shrink).avg();
+  }
+}
+
 VImage to_srgb(const VImage& colour) {
   const bool integers = colour.format() == VIPS_FORMAT_UCHAR || colour.format() == VIPS_FORMAT_USHORT;
   if (integers && colour.get_typeof(VIPS_META_ICC_NAME) != 0) {
@@ -218,18 +228,12 @@ Size picture_size(const fs::path& path) {
   return reading(path, [&] { return upright_size(open_picture(path)); });
 }
 
-void verify_picture(const fs::path& path) {
-  reading(path, [&] {
+Size verify_picture(const fs::path& path) {
+  return reading(path, [&] {
     const VImage image = open_picture(path);
-    if (!is_jpeg(image)) return image.avg();
-    const int shrink = jpeg_shrink(upright_size(image), {1, 1});
-    try {
-      return open_picture(path, shrink, VIPS_FAIL_ON_WARNING).avg();
-    } catch (const vips::VError& warning) {
-      if (tells_of_lost_pixels(warning.what())) throw;
-      vips_error_clear();
-      return open_picture(path, shrink).avg();
-    }
+    const Size size = upright_size(image);
+    is_jpeg(image) ? verify_jpeg(path, jpeg_shrink(size, {1, 1})) : void(image.avg());
+    return size;
   });
 }
 

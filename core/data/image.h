@@ -22,8 +22,8 @@ void require_few_enough_pixels(const fs::path& path, Size size);
 // The upright size, after EXIF orientation. Reads only the header.
 Size picture_size(const fs::path& path);
 
-// Decodes it all, cheaply, and throws for a truncated or damaged file.
-void verify_picture(const fs::path& path);
+// Decodes it all, cheaply, and throws for a truncated or damaged file. Gives the upright size.
+Size verify_picture(const fs::path& path);
 
 // Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
 Image load_picture(const fs::path& path, Size bucket);

@@ -26,8 +26,7 @@ std::string version_of(const fs::path& path) {
 
 PictureFacts facts_from_disk(const fs::path& path, const std::string& version) {
   if (std::optional<PictureFacts> cached = cached_facts(path, version)) return std::move(*cached);
-  verify_picture(path);
-  const Size size = picture_size(path);
+  const Size size = verify_picture(path);
   PictureFacts facts{size, Hasher().add(MappedFile(path).bytes()).hex()};
   if (!version.empty() && version_of(path) == version) cache_facts(path, version, facts);
   return facts;
