@@ -235,6 +235,22 @@ TEST_F(DatasetPageTest, PointsAtThePicturesThatAreHardToLearn) {
   desk.wait_for("No losses yet");
 }
 
+TEST_F(DatasetPageTest, ShowsWhatARunHoldsOutAndTheLossesOfTheRest) {
+  project = desk.write_project("steps = 36\n\n[validation]\nshare = 0.25");
+  desk.open(project);
+  desk.pick("Which pictures to show", "Held out");
+  desk.wait_for_rows("Pictures", 3);
+  desk.wait_for("held out for validation");
+  desk.train_to_the_end();
+  desk.press(Qt::Key_2, Qt::ControlModifier);
+  desk.pick("Which pictures to show", "Highest loss first");
+  desk.click_row("Pictures", 0);
+  desk.wait_for("that of a typical picture");
+  desk.click_row("Pictures", 11);
+  desk.wait_for("held out for validation");
+  EXPECT_FALSE(desk.shows("that of a typical picture"));
+}
+
 TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {
   open_without_two_captions();
   desk.enter("Captioning command",

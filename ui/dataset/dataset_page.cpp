@@ -79,7 +79,7 @@ class DatasetPage final : public QWidget {
     if (pictures_->rowCount() > 0) return body_->show_content();
     if (!all.empty() && pictures_->goes_by_loss() && !pictures_->has_losses()) {
       return body_->show_message(
-          "No losses yet", "A run of this project reports the loss of each picture at every checkpoint.");
+          "No losses yet", "A run of this project reports them at each checkpoint, once it has seen enough.");
     }
     if (!all.empty()) return body_->show_message("No picture matches", {});
     const QString folder = readable_path(studio_.document.settings().datasets.front().path);
