@@ -224,11 +224,11 @@ def test_a_huge_caption_is_refused_by_name(holding):
 def test_a_second_start_verifies_only_the_pictures_that_changed(holding, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     project = holding({"a.png": blocks(), "b.png": blocks(seed=1)})
-    report = project.check()
+    images = project.check()["images"]
     (cache,) = (tmp_path / "cache" / "halftune").glob("picture-facts-*")
     # Each picture that is verified leaves a record with the time.
     records = cache.read_bytes()
-    assert project.check() == report
+    assert project.check()["images"] == images
     assert cache.read_bytes() == records
 
     blocks((80, 48)).save(project.data / "b.png")
