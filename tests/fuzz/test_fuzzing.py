@@ -76,4 +76,4 @@ def test_fuzzer_finds_nothing(name, tmp_path):
     # An input that fails is left in the test's folder.
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, f"in {tmp_path}:\n{result.stderr[-6000:]}"
-    print(*result.stderr.splitlines()[-2:], sep="\n")
+    print(name, *(line for line in result.stderr.splitlines() if "DONE" in line))
