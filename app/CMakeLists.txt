@@ -12,7 +12,7 @@ if(NOT HALFTUNE_GPU_CHECK_ONLY)
   target_compile_definitions(halftune PRIVATE HALFTUNE_VERSION="${PROJECT_VERSION}")
   target_compile_options(halftune PRIVATE -O1)
   target_include_directories(halftune PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(halftune PRIVATE halftune_tasks halftune_history CLI11::CLI11 fmt::fmt header_only)
+  target_link_libraries(halftune PRIVATE halftune_tasks halftune_history halftune_import CLI11::CLI11 fmt::fmt header_only)
 endif()
 
 if(HALFTUNE_STUDIO)

@@ -18,6 +18,7 @@ ARROWS = {
     "data": ["text"],
     "run": ["project"],
     "history": ["run"],
+    "import": ["project", "formats", "data"],
     "nn": ["formats"],
     "models": ["nn"],
     "train": ["nn", "run"],
@@ -26,9 +27,10 @@ ARROWS = {
     "ui/state": ["ui/common", "history"],
     "ui/charts": ["ui/common"],
     **{page: ["ui/state", "ui/charts"] for page in PAGES},
-    "ui/window": PAGES,
+    "ui/import": ["ui/state", "import"],
+    "ui/window": [*PAGES, "ui/import"],
     "app/studio": ["ui/window", "tasks"],
-    "app/cli": ["tasks", "history"],
+    "app/cli": ["tasks", "history", "import"],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "tasks", "app/gpu_check"}

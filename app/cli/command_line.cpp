@@ -33,6 +33,18 @@ Action add_init(CLI::App& command) {
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
 
+Action add_import(CLI::App& command) {
+  const auto arguments = std::make_shared<ImportArguments>();
+  ImportRequest& request = arguments->request;
+  command.add_option("CONFIG", request.config, "A kohya, sd-scripts or OneTrainer file, or a LoRA")
+      ->required();
+  command.add_option("DIR", arguments->folder, "The project's folder; default: named after CONFIG");
+  command.add_option("--model", request.model, "In place of the model that CONFIG names");
+  command.add_option("--data", request.data, "In place of the pictures that CONFIG names");
+  command.add_flag("--json", arguments->json, "Print one JSON object, with every key");
+  return [arguments](const Engine&) { return import_command(*arguments); };
+}
+
 Action add_check(CLI::App& command) {
   const auto project = std::make_shared<ProjectArguments>();
   add_project(command, *project);
@@ -128,6 +140,7 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
   const Action action = add_subcommands(
       app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
+            {"import", add_import, "Turn another trainer's settings into a project"},
             {"check", add_check, "Report everything that can be known before step 1"},
             {"train", add_train, "Train a project"},
             {"sample", add_sample, "Draw a picture, with or without an adapter"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "import/import.h"
 #include "run/engine.h"
 #include "run/new_project.h"
 
@@ -31,7 +32,14 @@ struct ExportArguments {
   fs::path out;
 };
 
+struct ImportArguments {
+  ImportRequest request;
+  fs::path folder;  // empty: a new one, named after the config
+  bool json = false;
+};
+
 int init_command(const Engine& engine, const NewProject& request);
+int import_command(const ImportArguments& arguments);
 int check_command(const Engine& engine, const ProjectArguments& arguments, bool json);
 int train_command(const Engine& engine, const TrainArguments& arguments);
 int sample_command(const Engine& engine, SampleRequest request);

@@ -6,6 +6,7 @@
 #include <QMenuBar>
 
 #include "ui/common/theme.h"
+#include "ui/import/import_dialog.h"
 #include "ui/start/start_page.h"
 
 namespace halftune {
@@ -14,6 +15,7 @@ namespace {
 void add_file_menu(QMenu* menu, QMainWindow& window, Studio& studio) {
   menu->addAction("&New project", QKeySequence::New, [&studio] { Q_EMIT studio.page_wanted(Page::start); });
   menu->addAction("&Open a project…", QKeySequence::Open, [&] { choose_and_open_project(studio, &window); });
+  menu->addAction("&Import…", [&] { choose_and_import(studio, &window); });
   const QList<QAction*> of_project{
       menu->addAction("&Save", QKeySequence::Save, [&studio] { studio.when_saved([] {}); }),
       menu->addAction("Open the project's &folder",

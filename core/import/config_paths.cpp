@@ -1,0 +1,49 @@
+#include "import/config_paths.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/strings.h"
+#include "project/paths.h"
+#include "project/value.h"
+
+namespace halftune {
+
+bool has_drive_letter(std::string_view text) { return text.size() > 2 && text.substr(1, 2) == ":/"; }
+
+bool is_model_id(std::string_view text) {
+  const std::string allowed = concat(word_characters, "-.");
+  const TextList parts = split(text, '/');
+  const TextList extensions = {".safetensors", ".ckpt", ".pt", ".bin"};
+  return parts.size() == 2 &&
+         std::ranges::all_of(parts,
+                             [&](const std::string& part) {
+                               return !part.empty() && part.front() != '.' &&
+                                      part.find_first_not_of(allowed) == std::string::npos;
+                             }) &&
+         std::ranges::none_of(extensions, [&](const std::string& end) { return text.ends_with(end); });
+}
+
+std::optional<fs::path> locate_near(const fs::path& config, const std::string& named) {
+  const fs::path folder = config.parent_path();
+  std::vector<fs::path> candidates;
+  if (has_drive_letter(named)) {
+    // Where WSL mounts Windows' drives.
+    candidates.emplace_back(concat("/mnt/", ascii_lower(named.substr(0, 1)), named.substr(2)));
+  } else {
+    for (const fs::path& start : {folder, folder / "..", folder / "../..", fs::path(".")}) {
+      candidates.push_back(resolve_path(named, normal_path(start), Backslashes::literal));
+    }
+  }
+  // A config is often passed on together with the files that it names.
+  if (const fs::path name = fs::path(named).filename(); !name.empty() && !is_model_id(named)) {
+    candidates.push_back(folder / name);
+  }
+  for (const fs::path& candidate : candidates) {
+    std::error_code unknown;
+    if (fs::exists(candidate, unknown)) return normal_path(candidate);
+  }
+  return {};
+}
+
+}  // namespace halftune

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+namespace halftune {
+
+bool has_drive_letter(std::string_view text);
+
+// "org/name"
+bool is_model_id(std::string_view text);
+
+// A relative path starts at the trainer's own folder, which the config does not name but usually lies in.
+// `named` has forward slashes.
+std::optional<fs::path> locate_near(const fs::path& config, const std::string& named);
+
+}  // namespace halftune

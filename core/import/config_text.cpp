@@ -1,0 +1,147 @@
+#include "import/config_text.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text_encoding.h"
+#include "import/config_limits.h"
+#include "import/report.h"
+#include "project/toml_tree.h"
+
+namespace halftune {
+namespace {
+
+// The offset of the last character of the string that opens at `start`.
+std::size_t end_of_string(std::string_view text, std::size_t start) {
+  const char mark = text[start];
+  const std::string triple(3, mark);
+  const std::string closing = text.substr(start).starts_with(triple) ? triple : std::string(1, mark);
+  std::size_t at = start + closing.size();
+  while (at < text.size() && !text.substr(at).starts_with(closing))
+    at += mark == '"' && text[at] == '\\' ? 2 : 1;
+  at += closing.size();
+  while (closing == triple && at < text.size() && text[at] == mark) ++at;
+  return at - 1;
+}
+
+// Before parsing, since trees are built, walked and freed by recursion. A TOML key nests once for each dot.
+void refuse_deep_nesting(std::string_view text) {
+  std::size_t brackets = 0;
+  std::size_t dots = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"' || letter == '\'') at = end_of_string(text, at);
+    if (letter == '#') at = std::min(text.find('\n', at), text.size()) - 1;
+    if (letter == '[' || letter == '{') ++brackets;
+    if ((letter == ']' || letter == '}') && brackets > 0) --brackets;
+    if (letter == '.') ++dots;
+    if (letter == '\n' || letter == ',' || letter == '=') dots = 0;
+    if (std::max(brackets, dots) > deepest_config_nesting) {
+      throw InputError("is nested more than ", deepest_config_nesting,
+                       " deep, which no trainer's settings are.");
+    }
+  }
+}
+
+TomlNode node_of(const nlohmann::json& value) {
+  TomlNode node;
+  if (value.is_string()) node.scalar = value.get<std::string>();
+  if (value.is_number() || value.is_boolean()) node.scalar = value.dump();
+  if (!value.is_structured()) return node;
+  node.shape = value.is_array() ? TomlNode::Shape::array : TomlNode::Shape::table;
+  for (const auto& [name, child] : value.items()) {
+    // kohya counts every tag of the captions there.
+    const bool is_statistics = name == "tag_frequency" || name == "bucket_info";
+    node.children.push_back(is_statistics ? TomlNode{.scalar = std::string("...")} : node_of(child));
+    node.children.back().name = name;
+  }
+  return node;
+}
+
+std::string text_of_scalar(const TomlNode& node) {
+  if (node.shape == TomlNode::Shape::date) return "a date";
+  if (std::holds_alternative<Unset>(node.scalar)) return "";
+  const auto* text = std::get_if<std::string>(&node.scalar);
+  return text != nullptr ? *text : value_text(node.scalar);
+}
+
+void add_node(KeyScope& scope, const std::string& name, const TomlNode& node) {
+  const auto is_leaf = [](const TomlNode& one) {
+    return one.shape == TomlNode::Shape::scalar || one.shape == TomlNode::Shape::date;
+  };
+  const bool is_table = node.shape == TomlNode::Shape::table;
+  if (is_leaf(node)) {
+    scope.add(name, text_of_scalar(node));
+  } else if (!is_table && std::ranges::all_of(node.children, is_leaf)) {
+    TextList items;
+    for (const TomlNode& child : node.children) items.push_back(text_of_scalar(child));
+    scope.add(name, join(items, ", "), items);
+  } else {
+    const std::string prefix = name.empty() ? "" : name + ".";
+    for (std::size_t index = 0; const TomlNode& child : node.children) {
+      const std::string child_name = prefix + (is_table ? child.name : std::to_string(index++));
+      // An empty table must keep its place in a list.
+      if (!is_table && child.children.empty()) scope.add(child_name + ".(empty)", "");
+      add_node(scope, child_name, child);
+    }
+  }
+}
+
+}  // namespace
+
+std::string read_config_text(const fs::path& file) {
+  std::error_code failure;
+  if (!fs::exists(file, failure)) throw InputError("there is no such file. Check the path.");
+  if (!fs::is_regular_file(file, failure))
+    throw InputError("is not a file. Name the .json, .toml or LoRA file.");
+  if (fs::file_size(file, failure) > largest_config_file && !failure) {
+    throw InputError("is larger than ", readable_bytes(largest_config_file),
+                     ", which no trainer's settings are. ",
+                     "Name a .json or .toml file, or a LoRA that ends in .safetensors.");
+  }
+  return decode_text(read_file(file));
+}
+
+bool is_json_object(std::string_view text) { return trim(text).starts_with('{'); }
+
+void add_json_keys(KeyScope& scope, const std::string& name, std::string_view text) {
+  refuse_deep_nesting(text);
+  try {
+    add_node(scope, name, node_of(nlohmann::json::parse(text)));
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view cause = error.what();
+    const bool escape = cause.find("backslash") != std::string_view::npos;
+    throw InputError(name, name.empty() ? "" : " ", "is not valid JSON (",
+                     shown_text(cause.substr(cause.find(' ') + 1)), "). ",
+                     escape ? "Double each backslash in a path, or use forward slashes."
+                            : "Correct it there, or save it again from the trainer.");
+  }
+}
+
+void add_toml_keys(KeyScope& scope, const std::string& name, std::string_view text) {
+  refuse_deep_nesting(text);
+  for (std::size_t number = 1; const std::string& line : split(text, '\n')) {
+    if (line.size() > longest_config_value) {
+      throw InputError("line ", number, " is longer than ", longest_config_value, " bytes. Shorten it.");
+    }
+    ++number;
+  }
+  try {
+    add_node(scope, name, parse_toml(text));
+  } catch (const TomlError& error) {
+    throw InputError("line ", error.line(), ": ", error.what());
+  }
+}
+
+void add_file_keys(KeyScope& scope, const std::string& name, const fs::path& file) {
+  try {
+    const bool is_json = ascii_lower(file.extension().string()) == ".json";
+    (is_json ? add_json_keys : add_toml_keys)(scope, name, read_config_text(file));
+  } catch (const InputError& error) {
+    throw InputError(file.string(), ", which it names: ", error.what());
+  }
+}
+
+}  // namespace halftune

@@ -1,0 +1,278 @@
+#include "import/draft.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "data/picture_list.h"
+#include "formats/diffusion_model.h"
+#include "import/config_limits.h"
+#include "import/config_paths.h"
+#include "project/paths.h"
+#include "project/toml_tree.h"
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+std::string path_in(SourceKey key) {
+  std::string text = key.text();
+  if (std::ranges::any_of(text, is_control)) {
+    key.refuse(concat("a path with a control character in it. ", backslash_advice));
+  }
+  // Windows' "Copy as path" adds them.
+  std::erase(text, '"');
+  return replace_all(text, "\\", "/");
+}
+
+std::string last_part(SourceKey key) {
+  const fs::path path = fs::path(path_in(key)).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename().string();
+}
+
+}  // namespace
+
+Draft::Draft(ImportRequest request, Locate locate)
+    : request_(std::move(request)), locate_(std::move(locate)) {}
+
+bool Draft::set(SourceKey key, const std::string& setting, const SettingValue& value, std::size_t dataset) {
+  const Setting& row = *find_setting(setting);
+  const auto earlier = taken_.find(setting);
+  if (earlier != taken_.end() && earlier->second != value) {
+    key.dropped(concat("Halftune has one ", setting, ", which is ", value_text(earlier->second), "."));
+    return false;
+  }
+  try {
+    assign(settings, row, value, dataset);
+  } catch (const InputError&) {
+    key.dropped(concat(setting, " takes ", accepted_values(row), "."));
+    return false;
+  }
+  if (!row.per_dataset()) taken_[setting] = value;
+  key.carried(setting);
+  return true;
+}
+
+bool Draft::copy(SourceKey key, const std::string& setting, std::size_t dataset) {
+  if (!key) return false;
+  const SettingKind kind = find_setting(setting)->field.kind;
+  if (kind == SettingKind::boolean) return set(key, setting, key.flag(), dataset);
+  if (kind == SettingKind::integer || kind == SettingKind::real)
+    return set(key, setting, key.number(), dataset);
+  return set(key, setting, key.text(), dataset);
+}
+
+bool Draft::translate(SourceKey key, const std::string& setting, const TextTable& names) {
+  const auto found = names.find(key.lower());
+  if (found != names.end()) return set(key, setting, found->second);
+  const std::string kept = value_text(find_setting(setting)->read(settings));
+  key.dropped(concat("Halftune has no such choice, so ", setting, " is ", kept, "."));
+  return false;
+}
+
+std::optional<fs::path> Draft::find(SourceKey key) const {
+  return key ? locate_(path_in(key)) : std::nullopt;
+}
+
+// Kept as the source has it, since it may only be on a disk that is not there now.
+fs::path Draft::unfound_path(SourceKey key) const {
+  const std::string text = path_in(key);
+  return has_drive_letter(text) ? fs::path(text) : normal_path(request_.config.parent_path() / text);
+}
+
+void Draft::copy_path(SourceKey key, const std::string& setting, std::size_t dataset) {
+  if (!key) return;
+  const std::optional<fs::path> found = find(key);
+  if (set(key, setting, (found ? *found : unfound_path(key)).string(), dataset) && !found) {
+    missing_.push_back({find_setting(setting)->numbered_key(dataset), key.text()});
+  }
+}
+
+void Draft::open_model(const fs::path& path) {
+  const DiffusionModel model = open_diffusion_model({.path = path});
+  if (family_ && family_ != model.family) {
+    warnings_.push_back(concat("These settings were made for ", family_title(*family_), ", but the model is ",
+                               family_title(model.family), ". Check train.resolution."));
+  }
+  family_ = model.family;
+  if (!model.prediction_guessed) prediction_ = model.prediction;
+}
+
+void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
+  family_ = claimed;
+  fs::path& path = settings.model.path;
+  std::error_code unknown;
+  if (!request_.model.empty()) {
+    key.unused("Replaced by the model that you chose.");
+    const bool is_remote = is_model_id(request_.model.string()) && !fs::exists(request_.model, unknown);
+    path = is_remote ? request_.model : normal_path(request_.model);
+    if (!is_remote) return open_model(path);
+  } else if (const std::optional<fs::path> found = find(key)) {
+    key.carried("model.path");
+    path = *found;
+    try {
+      return open_model(path);
+    } catch (const InputError& error) {
+      warnings_.emplace_back(error.what());
+    }
+  } else if (is_model_id(key.text())) {
+    key.carried("model.path");
+    path = key.text();
+  } else {
+    if (key) key.carried("model.path");
+    path = key ? unfound_path(key) : "FILL-IN-the-model.safetensors";
+    missing_.insert(missing_.begin(), {"model.path", key.text()});
+  }
+  // sd-scripts' files do not say which script they are for.
+  if (!family_ && ascii_lower(path.filename().string()).find("xl") != std::string::npos)
+    family_ = Family::sdxl;
+}
+
+void Draft::take_vae(SourceKey key) {
+  if (!find(key) && is_model_id(key.text())) {
+    return key.dropped("model.vae takes a file or a folder. Download it, and name it there.");
+  }
+  copy_path(key, "model.vae");
+}
+
+void Draft::take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit) {
+  if (limit_key) set(limit_key, "train.max_timestep", limit);
+  if (lowest >= static_cast<double>(settings.train.max_timestep)) {
+    lowest_key.dropped("It leaves no timestep below train.max_timestep.");
+  } else if (lowest_key) {
+    set(lowest_key, "train.min_timestep", lowest);
+  }
+}
+
+std::size_t Draft::add_dataset(SourceKey folder) {
+  if (folders_.size() == most_config_tables) {
+    throw InputError("has more than ", most_config_tables, " folders of pictures. Remove some.");
+  }
+  const std::optional<fs::path> found = find(folder);
+  settings.datasets.push_back({.path = found ? *found : fs::path()});
+  folders_.push_back(folder);
+  return folders_.size() - 1;
+}
+
+void Draft::take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset) {
+  constexpr double step = 8;
+  if (sides.size() > 2) key.refuse("more than a width and a height. Write it as in 512 or 512,640.");
+  const double side = std::round(std::sqrt(std::abs(sides.front() * sides.back())) / step) * step;
+  const auto& common = settings.train.resolution;
+  const bool is_own = common && static_cast<double>(*common) != side;
+  if (!set(key, is_own ? "dataset.resolution" : "train.resolution", side, dataset)) return;
+  if (sides.front() == side && sides.back() == side) return;
+  key.approximated(
+      concat("The resolution is ", side, ", a square of about that area",
+             settings.train.buckets ? "." : ", and without buckets pictures are cropped to it."));
+}
+
+void Draft::take_repeats(SourceKey key, std::size_t dataset) {
+  if (!key) return;
+  const Range range = *find_setting("dataset.repeats")->range;
+  const double repeats = std::clamp(std::round(key.number()), range.low, range.high);
+  set(key, "dataset.repeats", repeats, dataset);
+  if (repeats == key.number()) return;
+  key.approximated(concat("dataset.repeats is ", repeats, ", the nearest whole number from ", range.low,
+                          " to ", range.high, ", so an epoch has another length."));
+}
+
+void Draft::take_masks_beside_pictures(SourceKey key) {
+  masks_beside_ = key.flag();
+  if (masks_beside_) key.carried("dataset.masks");
+}
+
+void Draft::set_in_epochs(SourceKey key, const std::string& setting) {
+  if (key.is_on()) in_steps_.push_back({.key = key, .setting = setting, .epochs = key.number()});
+}
+
+void Draft::set_warmup_share(SourceKey key, double share) {
+  in_steps_.push_back({.key = key, .setting = "train.warmup_steps", .share_of_run = share});
+}
+
+// The chosen folder stands for the one that the source names, or holds folders of the names of several.
+void Draft::settle_folders() {
+  if (folders_.empty()) add_dataset({});
+  std::set<std::string> named;
+  for (const SourceKey& folder : folders_) named.insert(path_in(folder));
+  const fs::path chosen = request_.data.empty() ? fs::path() : normal_path(request_.data);
+  std::error_code unknown;
+  if (!chosen.empty() && !fs::is_directory(chosen, unknown)) {
+    throw InputError(chosen.string(), " is not a folder. Name the folder of pictures.");
+  }
+  const auto inside = [&](SourceKey folder) {
+    const fs::path path = chosen / last_part(folder);
+    return !chosen.empty() && folder && fs::is_directory(path, unknown) ? path : fs::path();
+  };
+  const bool holds_some = std::ranges::any_of(folders_, [&](SourceKey one) { return !inside(one).empty(); });
+  for (std::size_t index = 0; index < folders_.size(); ++index) {
+    const SourceKey& folder = folders_[index];
+    DatasetSettings& dataset = settings.datasets[index];
+    const bool among_several = named.size() > 1 && holds_some;
+    if (among_several && !inside(folder).empty()) {
+      dataset.path = inside(folder);
+    } else if (!chosen.empty() && !among_several && path_in(folder) == path_in(folders_.front())) {
+      dataset.path = chosen;
+      folder.unused("Replaced by the folder that you chose.");
+    } else if (dataset.path.empty()) {
+      dataset.path = folder ? unfound_path(folder) : "FILL-IN-the-pictures";
+      missing_.push_back({concat("dataset.", index, ".path"), folder.text()});
+      folders_found_ = false;
+    }
+    if (folder && !folder.decided()) folder.carried("dataset.path");
+    if (masks_beside_) dataset.masks = dataset.path;
+  }
+}
+
+std::optional<double> Draft::steps_per_epoch() const {
+  if (!folders_found_) return {};
+  double examples = 0;
+  for (const DatasetSettings& dataset : settings.datasets) {
+    std::vector<std::string> left_to_check;
+    try {
+      for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check)) {
+        examples += static_cast<double>(dataset.repeats.value_or(picture.repeats));
+      }
+    } catch (const InputError&) {
+      return {};
+    }
+  }
+  if (examples == 0) return {};
+  const auto per_step = static_cast<double>(settings.train.batch_size * settings.train.accumulation);
+  return std::ceil(examples * (1 - settings.validation.share) / per_step);
+}
+
+void Draft::convert_to_steps() {
+  if (in_steps_.empty()) return;
+  const std::optional<double> epoch = steps_per_epoch();
+  const TrainSettings& train = settings.train;
+  const double run = train.epochs ? epoch.value_or(0) * static_cast<double>(*train.epochs)
+                                  : static_cast<double>(train.steps.value_or(TrainSettings::default_steps));
+  for (const auto& [key, setting, epochs, share_of_run] : in_steps_) {
+    if (!epoch && (epochs != 0 || train.epochs)) {
+      key.dropped("Halftune counts this in steps, which needs the pictures. Import again with them.");
+    } else {
+      set(key, setting, std::floor(epochs * epoch.value_or(0) + share_of_run * run + 1e-6));
+    }
+  }
+}
+
+Import Draft::finish(ConfigKind kind) {
+  settle_folders();
+  convert_to_steps();
+  if (prediction_ == Prediction::epsilon && settings.model.prediction == Prediction::v) {
+    warnings_.emplace_back(
+        "These settings train v-prediction, but nothing marks the model as such. If it is an ordinary model, "
+        "set model.prediction to auto.");
+  }
+  return {.config = request_.config,
+          .kind = kind,
+          .settings = settings,
+          .keys = ledger.close(),
+          .missing = missing_,
+          .warnings = warnings_};
+}
+
+}  // namespace halftune

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "import/ledger.h"
+
+namespace halftune {
+
+// Where a path that a config names is on this machine, if anywhere.
+using Locate = std::function<std::optional<fs::path>(const std::string& named)>;
+
+// The settings as a reader fills them in. Each call records what became of the key.
+class Draft {
+ public:
+  Draft(ImportRequest request, Locate locate);
+
+  // False for a value that the setting refuses, and for a second value of a setting that has one already.
+  bool set(SourceKey key, const std::string& setting, const SettingValue& value, std::size_t dataset = 0);
+  // The key's own value, if it has one.
+  bool copy(SourceKey key, const std::string& setting, std::size_t dataset = 0);
+  // By a table from the source's names, in lower case, to ours.
+  bool translate(SourceKey key, const std::string& setting, const TextTable& names);
+  void copy_path(SourceKey key, const std::string& setting, std::size_t dataset = 0);
+  std::optional<fs::path> find(SourceKey key) const;
+
+  // `claimed` is the family that the source says it is for.
+  void take_model(SourceKey key, std::optional<Family> claimed);
+  void take_vae(SourceKey key);
+  bool is_sdxl() const { return family_ == Family::sdxl; }
+
+  // Either key may be unset.
+  void take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit);
+
+  // Returns the new dataset's number. The key may be unset.
+  std::size_t add_dataset(SourceKey folder);
+  // From one or two sides. The first one taken is train.resolution.
+  void take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset);
+  void take_repeats(SourceKey key, std::size_t dataset);
+  void take_masks_beside_pictures(SourceKey key);
+
+  // These become steps in finish(), if the pictures can be counted.
+  void set_in_epochs(SourceKey key, const std::string& setting);
+  void set_warmup_share(SourceKey key, double share);
+
+  Import finish(ConfigKind kind);
+
+  Ledger ledger;
+  Settings settings;
+
+ private:
+  struct InSteps {
+    SourceKey key;
+    std::string setting;
+    double epochs = 0;
+    double share_of_run = 0;
+  };
+
+  fs::path unfound_path(SourceKey key) const;
+  void open_model(const fs::path& path);
+  void settle_folders();
+  std::optional<double> steps_per_epoch() const;
+  void convert_to_steps();
+
+  ImportRequest request_;
+  Locate locate_;
+  std::optional<Family> family_;
+  std::optional<Prediction> prediction_;  // that the model states
+  std::map<std::string, SettingValue> taken_;
+  std::vector<SourceKey> folders_;  // one for each dataset
+  bool folders_found_ = true;
+  bool masks_beside_ = false;
+  std::vector<InSteps> in_steps_;
+  std::vector<MissingPath> missing_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace halftune

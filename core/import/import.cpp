@@ -1,0 +1,118 @@
+#include "import/import.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/file_kind.h"
+#include "import/config_paths.h"
+#include "import/config_text.h"
+#include "import/readers.h"
+#include "import/report.h"
+#include "project/paths.h"
+#include "project/project_reader.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::string_view kohya_options =
+    "learning_rate unet_lr network_module network_dim network_alpha pretrained_model_name_or_path "
+    "train_data_dir dataset_config max_train_epochs max_train_steps train_batch_size optimizer_type";
+
+ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
+  if (keys.has_any("model.path dataset.0.path")) {
+    throw InputError("is a Halftune project already. Open it, or train it with halftune train.");
+  }
+  if (is_json && keys.has_any("training_method __version base_model_name")) {
+    read_onetrainer(draft, keys);
+    return ConfigKind::onetrainer;
+  }
+  if (!keys.under("datasets").keys().empty()) {
+    draft.take_model({}, {});
+    read_kohya_datasets(draft, keys, KeyScope(draft.ledger, ""), ConfigKind::sd_scripts_dataset);
+    keys.settle({{"*", "A dataset file cannot hold this. Import the training file instead."}});
+    return ConfigKind::sd_scripts_dataset;
+  }
+  if (is_json && (keys.has_any("LoRA_type") || keys.has_any(kohya_options))) {
+    read_kohya_gui(draft, keys);
+    return ConfigKind::kohya_gui;
+  }
+  const KeyScope options = keys.without_tables();
+  if (!options.has_any(kohya_options)) {
+    throw InputError(
+        "holds no settings that Halftune knows. Name a kohya GUI preset, an sd-scripts training or ",
+        "dataset file, a OneTrainer config, or a LoRA.");
+  }
+  read_sd_scripts(draft, options, ConfigKind::sd_scripts_training);
+  return ConfigKind::sd_scripts_training;
+}
+
+}  // namespace
+
+Import import_text(std::string_view text, const ImportRequest& request, const Locate& locate) {
+  Draft draft(request, locate);
+  KeyScope keys(draft.ledger, "");
+  const bool is_json = is_json_object(text) || ascii_lower(request.config.extension().string()) == ".json";
+  (is_json ? add_json_keys : add_toml_keys)(keys, "", text);
+  return draft.finish(read_any(draft, keys, is_json));
+}
+
+Import import_lora(const TensorFile& file, const ImportRequest& request, const Locate& locate) {
+  const FileIdentity identity = identify(file);
+  if (identity.kind != FileKind::lora) {
+    throw InputError("is ", identity.description,
+                     ". Only the settings of a Stable Diffusion LoRA can be imported.");
+  }
+  // OneTrainer can store its whole config.
+  if (const auto config = file.metadata.find("ot_config"); config != file.metadata.end()) {
+    return import_text(config->second, request, locate);
+  }
+  Draft draft(request, locate);
+  read_lora_metadata(draft, file);
+  return draft.finish(ConfigKind::lora_metadata);
+}
+
+Import import_config(const ImportRequest& request) {
+  ImportRequest whole = request;
+  whole.config = normal_path(request.config);
+  const Locate locate = [&](const std::string& named) { return locate_near(whole.config, named); };
+  const bool is_lora = ascii_lower(whole.config.extension().string()) == ".safetensors";
+  // Its errors name the file already.
+  const TensorFile lora = is_lora ? read_safetensors(whole.config) : TensorFile();
+  try {
+    return is_lora ? import_lora(lora, whole, locate)
+                   : import_text(read_config_text(whole.config), whole, locate);
+  } catch (const InputError& error) {
+    throw InputError(whole.config.string(), ": ", error.what());
+  }
+}
+
+std::string suggested_folder_name(const Import& imported) {
+  std::string name;
+  for (const char letter : shown_text(imported.config.stem().string(), 80)) {
+    const bool is_plain = letter == '.' || word_characters.find(letter) != std::string_view::npos ||
+                          static_cast<unsigned char>(letter) > 0x7F;
+    if (is_plain && (letter != '.' || !name.empty())) {
+      name += letter;
+    } else if (!name.empty() && name.back() != '-') {
+      name += '-';
+    }
+  }
+  name.erase(name.find_last_not_of("-.") + 1);
+  return name.empty() ? "imported" : name;
+}
+
+Project write_imported_project(const Import& imported, const fs::path& folder) {
+  const fs::path file = normal_path(folder) / project_file_name;
+  std::error_code unknown;
+  if (fs::exists(fs::symlink_status(file, unknown))) {
+    throw InputError(file.string(),
+                     ": already exists, and an import never replaces it. Name another folder.");
+  }
+  require_writable_folder(file.parent_path());
+  const std::string text = imported_project_text(imported, file.parent_path());
+  Project project = read_project(text, file);
+  write_atomically(file, text);
+  return project;
+}
+
+}  // namespace halftune

@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "base/strings.h"
+#include "import/readers.h"
+#include "import/report.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::string_view no_regularisation = "Halftune has no regularisation pictures.";
+
+// The tables that may hold a folder's options, the strongest first.
+struct Layers {
+  std::vector<const KeyScope*> tables;
+
+  SourceKey operator[](const std::string& name) const {
+    SourceKey strongest;
+    for (const KeyScope* table : tables) {
+      const SourceKey key = (*table)[name];
+      if (strongest) key.unused(concat("Overridden by ", strongest.name(), "."));
+      if (!strongest) strongest = key;
+    }
+    return strongest;
+  }
+};
+
+void take_buckets(Draft& draft, const Layers& keys, std::size_t dataset) {
+  draft.copy(keys["enable_bucket"], "train.buckets");
+  const SourceKey resolution = keys["resolution"];
+  if (resolution) draft.take_resolution(resolution, resolution.numbers(), dataset);
+
+  const Settings& settings = draft.settings;
+  const std::int64_t side =
+      settings.datasets[dataset].resolution.value_or(settings.train.resolution.value_or(0));
+  const SourceKey no_upscale = keys["bucket_no_upscale"];
+  const auto compare = [&](const char* name, std::int64_t ours, bool applies) {
+    const SourceKey key = keys[name];
+    if (!settings.train.buckets) return key.unused("Buckets are off.");
+    if (!applies) return key.unused("bucket_no_upscale overrides it.");
+    if (key && key.number() == static_cast<double>(ours)) return key.carried("train.buckets");
+    key.dropped("Halftune's buckets run from 256 pixels to twice the resolution, in steps of 64.");
+  };
+  compare("min_bucket_reso", 256, !no_upscale.flag());
+  compare("max_bucket_reso", 2 * side, !no_upscale.flag());
+  compare("bucket_reso_steps", 64, true);
+  settings.train.buckets ? no_upscale.dropped_if_on("Halftune enlarges a small picture to its bucket.")
+                         : no_upscale.unused("Buckets are off.");
+}
+
+void take_trigger(Draft& draft, const Layers& keys, SourceKey folder, std::size_t dataset) {
+  const SourceKey prefix = keys["caption_prefix"];
+  const SourceKey words = keys["class_tokens"];
+  if (prefix) {
+    std::string trigger = prefix.text();
+    trigger.erase(trigger.find_last_not_of(", ") + 1);
+    draft.set(prefix, "dataset.trigger", trigger, dataset);
+    prefix.approximated("As dataset.trigger, it is added only to the captions that lack it.");
+  }
+  if (!words) return;
+  if (folder.text().ends_with("_" + words.text())) return words.carried("dataset.path");
+  if (prefix) return words.dropped("dataset.trigger holds the caption prefix instead.");
+  draft.copy(words, "dataset.trigger", dataset);
+  words.approximated("As dataset.trigger, it also goes before the captions that lack it.");
+}
+
+void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
+  draft.copy(keys["shuffle_caption"], "dataset.shuffle_tags", dataset);
+  draft.copy(keys["caption_tag_dropout_rate"], "dataset.tag_dropout", dataset);
+  draft.copy(keys["caption_dropout_rate"], "dataset.caption_dropout", dataset);
+  const DatasetSettings& settings = draft.settings.datasets[dataset];
+  const SourceKey separator = keys["caption_separator"];
+  if (settings.shuffle_tags || settings.tag_dropout > 0) {
+    draft.copy(keys["keep_tokens"], "dataset.keep_tags", dataset);
+    separator.equals(",") ? separator.carried("dataset.shuffle_tags")
+                          : separator.dropped("Tags end at commas.");
+  } else {
+    for (const SourceKey& key : {keys["keep_tokens"], separator})
+      key.unused("Tags are neither shuffled nor dropped.");
+  }
+
+  const SourceKey extension = keys["caption_extension"];
+  if (extension.equals(".txt") || extension.equals(".caption") || extension.equals("txt")) {
+    extension.carried("dataset.path");
+  } else {
+    extension.dropped("Halftune reads captions from .txt and .caption files. Rename them.");
+  }
+  keys["metadata_file"].dropped(
+      "Halftune does not read kohya's metadata file. Put each caption in a .txt file.");
+  for (const char* name : {"keep_tokens_separator", "secondary_separator", "enable_wildcard"}) {
+    keys[name].dropped_if_on("Halftune takes a caption as it is written, with any such marks in it.");
+  }
+  for (const char* name : {"caption_suffix", "caption_dropout_every_n_epochs", "token_warmup_step"}) {
+    keys[name].dropped_if_on("Halftune has no such setting.");
+  }
+  if (!keys["token_warmup_step"].is_on()) keys["token_warmup_min"].unused("token_warmup_step is off.");
+}
+
+void take_masks(Draft& draft, const Layers& keys, std::size_t dataset, ConfigKind kind) {
+  draft.copy(keys["alpha_mask"], "dataset.alpha_mask", dataset);
+  const SourceKey folder = keys["conditioning_data_dir"];
+  const SourceKey masked = keys["masked_loss"];
+  if (kind != ConfigKind::sd_scripts_dataset && !masked.flag()) return folder.unused("masked_loss is off.");
+  if (!folder) return masked.unused("No conditioning_data_dir names the masks.");
+  draft.copy_path(folder, "dataset.masks", dataset);
+  masked.carried("dataset.masks");
+  if (!masked)
+    folder.approximated("Taken for masks, as with masked_loss. Empty dataset.masks if they are not.");
+}
+
+void take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
+  const SourceKey folder = keys["image_dir"];
+  const std::size_t dataset = draft.add_dataset(folder);
+  draft.take_repeats(keys["num_repeats"], dataset);
+  draft.copy(keys["batch_size"], "train.batch_size");
+  draft.copy(keys["validation_split"], "validation.share");
+  draft.copy(keys["flip_aug"], "dataset.flip", dataset);
+  draft.copy(keys["random_crop"], "dataset.random_crop", dataset);
+  take_buckets(draft, keys, dataset);
+  take_trigger(draft, keys, folder, dataset);
+  take_captions(draft, keys, dataset);
+  take_masks(draft, keys, dataset, kind);
+  for (const char* name : {"color_aug", "face_crop_aug_range"}) {
+    keys[name].dropped_if_on("Halftune only flips and crops pictures.");
+  }
+  keys["resize_interpolation"].dropped_if_on("Halftune has one way of scaling pictures.");
+  keys["cache_info"].dropped_if_on(housekeeping);
+  const SourceKey multiplier = keys["network_multiplier"];
+  multiplier.equals("1") ? multiplier.unused("It is the usual strength.")
+                         : multiplier.dropped("Halftune trains the adapter at strength 1.");
+}
+
+}  // namespace
+
+void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, ConfigKind kind) {
+  options.rename({{"train_batch_size", "batch_size"},
+                  {"dataset_repeats", "num_repeats"},
+                  {"caption_extention", "caption_extension"},
+                  {"train_data_dir", "image_dir"},
+                  {"in_json", "metadata_file"}});
+  const KeyScope general = file.under("general");
+  const std::vector<KeyScope> datasets = file.tables_of("datasets");
+  bool is_regularised = options["reg_data_dir"].is_on();
+  if (datasets.empty()) {
+    options["reg_data_dir"].dropped(no_regularisation);
+  } else {
+    for (const char* name : {"image_dir", "reg_data_dir", "metadata_file"}) {
+      options.take(name).unused("The dataset file names the folders instead.");
+    }
+    is_regularised = false;
+    // A subset's folder may be named 10_dog, but there the number means nothing.
+    options.add_defaults({{"num_repeats", "1"}});
+  }
+  for (const KeyScope& dataset : datasets) {
+    std::vector<KeyScope> subsets = dataset.tables_of("subsets");
+    if (subsets.empty()) subsets.push_back(dataset.under("subsets"));
+    for (const KeyScope& subset : subsets) {
+      if (subset["is_reg"].flag()) {
+        is_regularised = true;
+        subset.settle({{"*", no_regularisation}});
+      } else {
+        take_subset(draft, {{&subset, &dataset, &general, &options}}, kind);
+      }
+    }
+  }
+  if (draft.settings.datasets.empty()) {
+    if (!options["metadata_file"]) options.take("num_repeats").unused("The folders' names give the repeats.");
+    take_subset(draft, {{&general, &options}}, kind);
+  }
+  const SourceKey prior_weight = options["prior_loss_weight"];
+  is_regularised ? prior_weight.dropped(no_regularisation)
+                 : prior_weight.unused("There are no regularisation pictures.");
+}
+
+}  // namespace halftune

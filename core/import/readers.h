@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/safetensors.h"
+#include "import/draft.h"
+
+// One reader for each kind of source. kohya's kinds are brought to sd-scripts' names and then read alike.
+namespace halftune {
+
+// These reach the file system only through `locate` and the request. They throw InputError.
+Import import_text(std::string_view text, const ImportRequest& request, const Locate& locate);
+Import import_lora(const TensorFile& file, const ImportRequest& request, const Locate& locate);
+
+void read_onetrainer(Draft& draft, KeyScope keys);
+void read_onetrainer_concepts(Draft& draft, KeyScope& keys);
+// Concepts or samples, from the config itself or else from the file that it names.
+std::vector<KeyScope> onetrainer_list(Draft& draft, KeyScope& keys, const std::string& list,
+                                      const std::string& file_key);
+bool is_switched_off(const KeyScope& table);
+
+void read_kohya_gui(Draft& draft, KeyScope keys);
+void read_lora_metadata(Draft& draft, const TensorFile& file);
+
+// `keys` are the options of sd-scripts' train_network.py.
+void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind);
+// Expands network_args, and refuses what is not a LoRA for Stable Diffusion.
+void read_kohya_network(Draft& draft, KeyScope& keys);
+// `file` holds general and datasets, if there is a dataset file. `options` are beneath all of its tables.
+void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, ConfigKind kind);
+// From VERB_every_n_steps or VERB_every_n_epochs.
+void take_kohya_interval(Draft& draft, const KeyScope& keys, const std::string& verb,
+                         const std::string& setting);
+void read_kohya_samples(Draft& draft, KeyScope& keys, ConfigKind kind);
+
+}  // namespace halftune

@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/strings.h"
+#include "import/config_text.h"
+#include "import/optimizer.h"
+#include "import/readers.h"
+#include "import/report.h"
+
+namespace halftune {
+namespace {
+
+void refuse_other_training(const KeyScope& keys) {
+  for (const char* name : {"flux1_checkbox", "sd3_checkbox"}) {
+    if (keys[name].flag()) keys[name].refuse("for FLUX or SD3. Halftune trains SD 1.x, 2.x and SDXL.");
+  }
+  if (keys.has_any("network_module network_dim")) return;
+  for (const char* name : {"train_text_encoder", "learning_rate_te", "learning_rate_te1", "token_string",
+                           "controlnet_model_name_or_path"}) {
+    if (keys[name].present())
+      keys[name].refuse(
+          "for training a whole model, an embedding or a ControlNet. Halftune trains only LoRAs.");
+  }
+}
+
+std::optional<Family> kohya_family(const KeyScope& keys) {
+  if (keys["sdxl"].flag()) return Family::sdxl;
+  if (keys["v2"].flag()) return Family::sd2;
+  if (keys["sdxl"]) return Family::sd1;
+  // Only SDXL's script has this option.
+  return keys["cache_text_encoder_outputs"].present() ? std::optional(Family::sdxl) : std::nullopt;
+}
+
+void take_kohya_model(Draft& draft, const KeyScope& keys) {
+  for (const char* name : {"sdxl", "v2"}) {
+    if (keys[name].flag()) keys[name].carried("model.path");
+  }
+  draft.take_model(keys["pretrained_model_name_or_path"], kohya_family(keys));
+  draft.take_vae(keys["vae"]);
+  // Left off, they are detected: sd-scripts overlooks the marks in a model's file.
+  if (keys["v_parameterization"].flag())
+    draft.set(keys["v_parameterization"], "model.prediction", std::string("v"));
+  if (keys["zero_terminal_snr"].flag())
+    draft.set(keys["zero_terminal_snr"], "model.zero_terminal_snr", std::string("on"));
+  if (draft.is_sdxl()) {
+    keys["clip_skip"].unused("sd-scripts ignores it for SDXL.");
+  } else if (keys["clip_skip"].is_on()) {
+    draft.copy(keys["clip_skip"], "model.clip_skip");
+  }
+
+  const TextTable precisions = {{"no", "fp32"}, {"float", "fp32"}, {"fp16", "fp16"}, {"bf16", "bf16"}};
+  draft.translate(keys["mixed_precision"], "precision.base", precisions);
+  draft.translate(keys["save_precision"], "output.dtype", precisions);
+  if (keys["no_half_vae"].flag()) keys["no_half_vae"].carried("precision.overrides");
+  if (const SourceKey recompute = keys["gradient_checkpointing"]) {
+    draft.set(recompute, "train.recompute", std::string(recompute.flag() ? "on" : "off"));
+  }
+}
+
+void take_kohya_optimizer(Draft& draft, KeyScope& keys) {
+  SourceKey text_encoder_rate = keys["text_encoder_lr"];
+  const SourceKey only_unet = keys["network_train_unet_only"];
+  const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
+  // sd-scripts leaves out a group whose rate is 0.
+  const bool rate_is_zero = text_encoder_rate.equals("0");
+  draft.set(rate_is_zero && !only_unet.flag() ? text_encoder_rate : only_unet, "adapter.text_encoder",
+            only_text_encoder || (!only_unet.flag() && !rate_is_zero));
+  if (rate_is_zero) text_encoder_rate = {};
+
+  SourceKey rate = keys["unet_lr"].is_on() && !only_text_encoder ? keys["unet_lr"] : keys["learning_rate"];
+  if (only_text_encoder) keys["unet_lr"].unused("The UNet is not trained.");
+  if (only_text_encoder && text_encoder_rate.words().size() == 1) rate = std::exchange(text_encoder_rate, {});
+  // Without a rate of its own, the text encoder takes learning_rate and not unet_lr.
+  const bool inherits = !text_encoder_rate && !only_text_encoder && keys["unet_lr"].is_on();
+  if (inherits && keys["learning_rate"].is_on()) text_encoder_rate = keys["learning_rate"];
+  keys.unused("learning_rate", "The rates of the UNet and the text encoder override it.");
+
+  if (!keys["optimizer_type"] && keys["use_8bit_adam"].flag()) {
+    keys["use_8bit_adam"].carried("train.optimizer");
+    keys.add_defaults({{"optimizer_type", "AdamW8bit"}});
+  }
+  keys.expand_arguments("optimizer_args", keys["optimizer_args"].words());
+  const KeyScope network = keys.under("network_args");
+  const SourceKey ratio = network["loraplus_lr_ratio"];
+  const SourceKey unet_ratio =
+      network["loraplus_unet_lr_ratio"].is_on() ? network["loraplus_unet_lr_ratio"] : ratio;
+  const SourceKey text_ratio =
+      network["loraplus_text_encoder_lr_ratio"].is_on() ? network["loraplus_text_encoder_lr_ratio"] : ratio;
+  take_optimizer(draft, {.name = keys["optimizer_type"],
+                         .arguments = keys.under("optimizer_args"),
+                         .rate = rate,
+                         .text_encoder_rate = text_encoder_rate,
+                         .lora_plus = unet_ratio.is_on() ? unet_ratio : SourceKey(),
+                         .relative_step_by_default = true});
+  const double taken_ratio = draft.settings.train.lora_plus;
+  if (!draft.settings.adapter.text_encoder) {
+    text_ratio.unused("The text encoder is not trained.");
+  } else if (text_ratio.is_on()) {
+    text_ratio.number() == taken_ratio
+        ? text_ratio.carried("train.lora_plus")
+        : text_ratio.dropped("Halftune has one train.lora_plus for all layers.");
+  } else if (taken_ratio != 1) {
+    unet_ratio.approximated("It applies to the text encoder too.");
+  }
+  ratio.unused("The ratios of the UNet and the text encoder override it.");
+  draft.copy(keys["max_grad_norm"], "train.clip_norm");
+}
+
+void take_kohya_schedule(Draft& draft, const KeyScope& keys, ConfigKind kind) {
+  const SourceKey name = keys["lr_scheduler"];
+  if (name.lower().starts_with("adafactor")) {
+    draft.set(name, "train.schedule", std::string("constant"));
+    name.approximated("Halftune's adafactor has no schedule of its own, so the rate is constant.");
+  } else if (name.equals("polynomial")) {
+    draft.set(name, "train.schedule", std::string("linear"));
+    name.approximated("The schedule is linear, which is the polynomial of power 1.");
+    keys.settle({{"lr_scheduler_power", "The schedule is linear.", "1"}});
+  } else {
+    draft.translate(name, "train.schedule",
+                    {{"constant", "constant"},
+                     {"constant_with_warmup", "constant"},
+                     {"linear", "linear"},
+                     {"cosine", "cosine"},
+                     {"cosine_with_restarts", "cosine_with_restarts"}});
+  }
+  if (name.equals("cosine_with_restarts")) draft.copy(keys["lr_scheduler_num_cycles"], "train.cycles");
+  keys.unused("lr_scheduler_num_cycles lr_scheduler_power", "This schedule does not use it.");
+
+  // Halftune's own exports do pair the name "constant" with a warm-up.
+  if (name.equals("constant") && kind != ConfigKind::lora_metadata) {
+    return keys.unused("lr_warmup lr_warmup_steps", "The schedule constant has no warm-up there.");
+  }
+  const SourceKey warmup =
+      keys.first_on(kind == ConfigKind::kohya_gui ? "lr_warmup_steps lr_warmup" : "lr_warmup_steps");
+  if (!warmup) return;
+  if (!keys["lr_warmup_steps"].is_on()) {
+    draft.set_warmup_share(warmup, warmup.number() / 100);
+  } else if (warmup.number() < 1) {
+    draft.set_warmup_share(warmup, warmup.number());
+  } else {
+    draft.copy(warmup, "train.warmup_steps");
+  }
+}
+
+void take_kohya_loss(Draft& draft, const KeyScope& keys) {
+  draft.copy(keys["min_snr_gamma"], "train.min_snr_gamma");
+  draft.copy(keys["noise_offset"], "train.noise_offset");
+  if (!keys["noise_offset"].is_on()) {
+    keys.unused("adaptive_noise_scale noise_offset_random_strength", "There is no noise offset.");
+  }
+  if (!keys["multires_noise_iterations"].is_on()) {
+    keys.unused("multires_noise_discount", "multires_noise_iterations is off.");
+  }
+  draft.translate(keys["loss_type"], "train.loss",
+                  {{"l2", "mse"}, {"mse", "mse"}, {"huber", "huber"}, {"smooth_l1", "smooth_l1"}});
+  if (draft.settings.train.loss == LossKind::mse) {
+    keys.unused("huber_*", "The loss is not Huber's.");
+  } else {
+    draft.copy(keys["huber_c"], "train.huber_c");
+    draft.copy(keys["huber_schedule"], "train.huber_schedule");
+  }
+  const SourceKey limit = keys["max_timestep"];
+  draft.take_timesteps(keys["min_timestep"], keys["min_timestep"].number(),
+                       limit.is_on() ? limit : SourceKey(), limit.number());
+}
+
+void take_kohya_saving(Draft& draft, const KeyScope& keys) {
+  draft.copy(keys["output_name"], "output.name");
+  take_kohya_interval(draft, keys, "save", "checkpoint.every");
+  const SourceKey last = keys.first_on("save_last_n_epochs_state save_last_n_epochs");
+  if (last && draft.set(last, "checkpoint.keep", std::max(2.0, last.number()))) {
+    last.approximated("checkpoint.keep prunes checkpoints only: exported adapters always stay.");
+  }
+  if (draft.settings.validation.share > 0) {
+    take_kohya_interval(draft, keys, "validate", "validation.every");
+  } else {
+    keys.unused("validate_every_n_* validation_seed max_validation_steps", "No pictures are held out.");
+  }
+}
+
+void settle_kohya_rest(const KeyScope& keys) {
+  keys.unused("epoch lr_restart_cycles noise_offset_type stop_text_encoder_training*",
+              "sd-scripts' LoRA training does not read it.");
+  keys.settle(
+      {{"max_token_length", "Halftune reads each caption whole, in pieces of 75 tokens."},
+       {"full_fp16 full_bf16", "Halftune always keeps the adapter in fp32."},
+       {"fp8_base fp8_base_unet", "Halftune keeps the frozen model in precision.base."},
+       {"multires_noise_* adaptive_noise_scale noise_offset_random_strength ip_noise_gamma*",
+        "Halftune's only change to the noise is a fixed train.noise_offset."},
+       {"scale_v_pred_loss_like_noise_pred v_pred_like_loss debiased_estimation*",
+        "Halftune weights the loss only by train.min_snr_gamma."},
+       {"scale_weight_norms", "Halftune does not limit the norms of the adapter's weights."},
+       {"huber_scale", "Halftune does not scale the Huber threshold.", "1"},
+       {"resume resume_from_huggingface",
+        "Halftune cannot read that state. Name the LoRA in adapter.init_from."},
+       {"save_last_n_steps* save_n_epoch_ratio", "Set checkpoint.every and checkpoint.keep instead."},
+       {"output_dir", "Results go to output.dir, in the project's folder."},
+       {"save_model_as", "Halftune writes safetensors.", "safetensors"},
+       {"dynamo_*", housekeeping, "no|default|false"},
+       {"xformers sdpa mem_eff_attn cache_* vae_batch_size lowram lowvram highvram max_data_loader_n_workers "
+        "persistent_data_loader_workers num_cpu_threads_per_process num_processes num_machines multi_gpu "
+        "gpu_ids "
+        "main_process_port extra_accelerate_launch_args ddp_* deepspeed torch_compile log_* logging_dir "
+        "use_wandb "
+        "wandb_* console_log_* huggingface_* async_upload save_state* metadata_* no_metadata "
+        "training_comment "
+        "skip_cache_check tokenizer_cache_dir config_file output_config disable_mmap_load_safetensors",
+        housekeeping}});
+}
+
+}  // namespace
+
+void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
+  refuse_other_training(keys);
+  // Metadata leaves out what it does not know, and not what was at its default.
+  if (kind != ConfigKind::lora_metadata) {
+    keys.add_defaults({{"learning_rate", "2e-6"},
+                       {"lr_scheduler", "constant"},
+                       {"max_train_steps", "1600"},
+                       {"mixed_precision", "no"},
+                       {"save_precision", "float"},
+                       {"enable_bucket", "false"},
+                       {"network_train_unet_only", "false"}});
+  }
+  read_kohya_network(draft, keys);
+  take_kohya_model(draft, keys);
+  take_kohya_optimizer(draft, keys);
+  const SourceKey length = keys.first_on("max_train_epochs max_train_steps");
+  draft.copy(length, keys["max_train_epochs"].is_on() ? "train.epochs" : "train.steps");
+  draft.copy(keys["gradient_accumulation_steps"], "train.accumulation");
+  draft.copy(keys["seed"], "train.seed");
+  take_kohya_schedule(draft, keys, kind);
+  take_kohya_loss(draft, keys);
+
+  const SourceKey dataset_file = keys["dataset_config"];
+  if (const std::optional<fs::path> file = draft.find(dataset_file)) {
+    add_file_keys(keys, "dataset_config", *file);
+    dataset_file.carried("dataset.path");
+  } else {
+    dataset_file.dropped("That file was not found. Put it beside this one, and import again.");
+  }
+  read_kohya_datasets(draft, keys.under("dataset_config"), keys, kind);
+  take_kohya_saving(draft, keys);
+  read_kohya_samples(draft, keys, kind);
+  settle_kohya_rest(keys);
+}
+
+}  // namespace halftune
