@@ -77,7 +77,7 @@ download_clip_merges() {
 }
 
 download_python_tools() {
-  say "downloading the reference libraries and the test and lint tools (200 MB) into $VENV"
+  say "downloading the reference libraries and the test and lint tools (250 MB) into $VENV"
   pip install --requirement "$ROOT/packaging/requirements-dev.txt" "torch==$TORCH_VERSION"
 }
 
@@ -102,6 +102,7 @@ copy_header_only_libraries() {
 
 install_for_product() {
   install_packages "${BUILD_PACKAGES[@]}"
+  [[ ! -d /usr/lib/x86_64-linux-gnu/libheif/plugins ]] || install_packages "${HEIF_PLUGIN_PACKAGES[@]}"
   install_libtorch
   once "clip-$OPEN_CLIP_VERSION" download_clip_merges
   link "$VENV" "$DEPS/venv"

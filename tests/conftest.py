@@ -1,9 +1,11 @@
 import functools
+import os
+import shutil
 
 import pytest
 import torch
 
-from tests.support.programs import Project
+from tests.support.programs import ROOT, Project
 
 torch.set_num_threads(1)
 
@@ -13,6 +15,11 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        # No test may reach a real hub, or the user's token or cache. One that goes online finds no address.
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+            patch.delenv(name)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_ENDPOINT", "none")
         # Bit-for-bit results are promised for the CPU.
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         # Tests run side by side, and threads that spin for a busy core are very slow.
@@ -33,3 +40,11 @@ def tiny(tmp_path_factory):
 def project(tiny, tmp_path):
     """A short SD 1.x run on five drawn pictures."""
     return Project(tmp_path / "project", tiny("sd1").file)
+
+
+@pytest.fixture
+def demo_project(tmp_path):
+    """A short run on the demo's model, which unlike a random one has something to lose."""
+    demo = ROOT / "resources" / "demo"
+    shutil.copytree(demo / "pictures", tmp_path / "pictures")
+    return Project(tmp_path, demo / "base.safetensors", tmp_path / "pictures")

@@ -19,10 +19,11 @@ ARROWS = {
     "run": ["project"],
     "history": ["run"],
     "import": ["project", "formats", "data"],
+    "hub": ["formats", "run"],
     "nn": ["formats"],
     "models": ["nn"],
     "train": ["nn", "run"],
-    "tasks": ["train", "models", "data"],
+    "tasks": ["train", "models", "data", "hub"],
     "ui/common": ["run", "data", "formats"],
     "ui/state": ["ui/common", "history"],
     "ui/charts": ["ui/common"],
@@ -30,7 +31,7 @@ ARROWS = {
     "ui/import": ["ui/state", "import"],
     "ui/window": [*PAGES, "ui/import"],
     "app/studio": ["ui/window", "tasks"],
-    "app/cli": ["tasks", "history", "import"],
+    "app/cli": ["tasks", "history"],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "tasks", "app/gpu_check"}
