@@ -20,10 +20,11 @@ halftune_tests(files FOLDERS base formats hub run)
 halftune_tests(project FOLDERS project)
 halftune_tests(data FOLDERS data text LINKS PkgConfig::vips)
 halftune_tests(history FOLDERS history LINKS SQLiteCpp)
-foreach(target test-files test-project test-data test-history)
+halftune_tests(import FOLDERS import)
+foreach(target test-files test-project test-data test-history test-import)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-add_custom_target(torch-free-tests DEPENDS test-files test-project test-data test-history)
+add_custom_target(torch-free-tests DEPENDS test-files test-project test-data test-history test-import)
 
 add_subdirectory(fuzz)
 

@@ -31,7 +31,7 @@ ARROWS = {
     "ui/import": ["ui/state", "import"],
     "ui/window": [*PAGES, "ui/import"],
     "app/studio": ["ui/window", "tasks"],
-    "app/cli": ["tasks", "history"],
+    "app/cli": ["tasks", "history", "import"],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "tasks", "app/gpu_check"}

@@ -8,7 +8,7 @@ import pytest
 from tests.support.display import virtual_display
 from tests.support.programs import BIN, ROOT
 
-TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history"]
+TORCH_FREE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history", "test-import"]
 
 
 def run_googletest(command, tmp_path, subtests, environment=None):

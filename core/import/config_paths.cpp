@@ -1,27 +1,18 @@
 #include "import/config_paths.h"
 
-#include <algorithm>
 #include <vector>
 
+#include "base/hub_id.h"
 #include "base/strings.h"
 #include "project/paths.h"
-#include "project/value.h"
 
 namespace halftune {
 
 bool has_drive_letter(std::string_view text) { return text.size() > 2 && text.substr(1, 2) == ":/"; }
 
 bool is_model_id(std::string_view text) {
-  const std::string allowed = concat(word_characters, "-.");
-  const TextList parts = split(text, '/');
-  const TextList extensions = {".safetensors", ".ckpt", ".pt", ".bin"};
-  return parts.size() == 2 &&
-         std::ranges::all_of(parts,
-                             [&](const std::string& part) {
-                               return !part.empty() && part.front() != '.' &&
-                                      part.find_first_not_of(allowed) == std::string::npos;
-                             }) &&
-         std::ranges::none_of(extensions, [&](const std::string& end) { return text.ends_with(end); });
+  const std::optional<HubId> id = parse_hub_id(text);
+  return id && id->file.empty();
 }
 
 std::optional<fs::path> locate_near(const fs::path& config, const std::string& named) {

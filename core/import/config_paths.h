@@ -10,7 +10,7 @@ namespace halftune {
 
 bool has_drive_letter(std::string_view text);
 
-// "org/name"
+// "org/name". To other trainers, "models/sd/x.safetensors" is a path.
 bool is_model_id(std::string_view text);
 
 // A relative path starts at the trainer's own folder, which the config does not name but usually lies in.

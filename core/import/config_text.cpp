@@ -6,44 +6,13 @@
 
 #include "base/error.h"
 #include "base/text_encoding.h"
+#include "formats/bounded_json.h"
 #include "import/config_limits.h"
 #include "import/report.h"
 #include "project/toml_tree.h"
 
 namespace halftune {
 namespace {
-
-// The offset of the last character of the string that opens at `start`.
-std::size_t end_of_string(std::string_view text, std::size_t start) {
-  const char mark = text[start];
-  const std::string triple(3, mark);
-  const std::string closing = text.substr(start).starts_with(triple) ? triple : std::string(1, mark);
-  std::size_t at = start + closing.size();
-  while (at < text.size() && !text.substr(at).starts_with(closing))
-    at += mark == '"' && text[at] == '\\' ? 2 : 1;
-  at += closing.size();
-  while (closing == triple && at < text.size() && text[at] == mark) ++at;
-  return at - 1;
-}
-
-// Before parsing, since trees are built, walked and freed by recursion. A TOML key nests once for each dot.
-void refuse_deep_nesting(std::string_view text) {
-  std::size_t brackets = 0;
-  std::size_t dots = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"' || letter == '\'') at = end_of_string(text, at);
-    if (letter == '#') at = std::min(text.find('\n', at), text.size()) - 1;
-    if (letter == '[' || letter == '{') ++brackets;
-    if ((letter == ']' || letter == '}') && brackets > 0) --brackets;
-    if (letter == '.') ++dots;
-    if (letter == '\n' || letter == ',' || letter == '=') dots = 0;
-    if (std::max(brackets, dots) > deepest_config_nesting) {
-      throw InputError("is nested more than ", deepest_config_nesting,
-                       " deep, which no trainer's settings are.");
-    }
-  }
-}
 
 TomlNode node_of(const nlohmann::json& value) {
   TomlNode node;
@@ -107,7 +76,10 @@ std::string read_config_text(const fs::path& file) {
 bool is_json_object(std::string_view text) { return trim(text).starts_with('{'); }
 
 void add_json_keys(KeyScope& scope, const std::string& name, std::string_view text) {
-  refuse_deep_nesting(text);
+  if (nests_too_deeply(text)) {
+    throw InputError(name, name.empty() ? "" : " ", "is nested more than ", deepest_json,
+                     " levels deep, which no trainer's settings are.");
+  }
   try {
     add_node(scope, name, node_of(nlohmann::json::parse(text)));
   } catch (const nlohmann::json::exception& error) {
@@ -121,13 +93,6 @@ void add_json_keys(KeyScope& scope, const std::string& name, std::string_view te
 }
 
 void add_toml_keys(KeyScope& scope, const std::string& name, std::string_view text) {
-  refuse_deep_nesting(text);
-  for (std::size_t number = 1; const std::string& line : split(text, '\n')) {
-    if (line.size() > longest_config_value) {
-      throw InputError("line ", number, " is longer than ", longest_config_value, " bytes. Shorten it.");
-    }
-    ++number;
-  }
   try {
     add_node(scope, name, parse_toml(text));
   } catch (const TomlError& error) {

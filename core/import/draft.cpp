@@ -103,12 +103,10 @@ void Draft::open_model(const fs::path& path) {
 void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
   family_ = claimed;
   fs::path& path = settings.model.path;
-  std::error_code unknown;
   if (!request_.model.empty()) {
     key.unused("Replaced by the model that you chose.");
-    const bool is_remote = is_model_id(request_.model.string()) && !fs::exists(request_.model, unknown);
-    path = is_remote ? request_.model : normal_path(request_.model);
-    if (!is_remote) return open_model(path);
+    path = model_argument(request_.model);
+    if (path.is_absolute()) return open_model(path);
   } else if (const std::optional<fs::path> found = find(key)) {
     key.carried("model.path");
     path = *found;
@@ -132,9 +130,10 @@ void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
 
 void Draft::take_vae(SourceKey key) {
   if (!find(key) && is_model_id(key.text())) {
-    return key.dropped("model.vae takes a file or a folder. Download it, and name it there.");
+    copy(key, "model.vae");
+  } else {
+    copy_path(key, "model.vae");
   }
-  copy_path(key, "model.vae");
 }
 
 void Draft::take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit) {
@@ -232,7 +231,7 @@ std::optional<double> Draft::steps_per_epoch() const {
   for (const DatasetSettings& dataset : settings.datasets) {
     std::vector<std::string> left_to_check;
     try {
-      for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check)) {
+      for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check, dataset.masks)) {
         examples += static_cast<double>(dataset.repeats.value_or(picture.repeats));
       }
     } catch (const InputError&) {
@@ -252,7 +251,8 @@ void Draft::convert_to_steps() {
                                   : static_cast<double>(train.steps.value_or(TrainSettings::default_steps));
   for (const auto& [key, setting, epochs, share_of_run] : in_steps_) {
     if (!epoch && (epochs != 0 || train.epochs)) {
-      key.dropped("Halftune counts this in steps, which needs the pictures. Import again with them.");
+      key.dropped(
+          "Halftune counts this in steps, which depend on the pictures. Import with them to carry it over.");
     } else {
       set(key, setting, std::floor(epochs * epoch.value_or(0) + share_of_run * run + 1e-6));
     }

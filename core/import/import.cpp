@@ -1,6 +1,7 @@
 #include "import/import.h"
 
-#include <algorithm>
+#include <string>
+#include <string_view>
 
 #include "base/error.h"
 #include "formats/file_kind.h"
@@ -29,7 +30,11 @@ ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
   if (!keys.under("datasets").keys().empty()) {
     draft.take_model({}, {});
     read_kohya_datasets(draft, keys, KeyScope(draft.ledger, ""), ConfigKind::sd_scripts_dataset);
-    keys.settle({{"*", "A dataset file cannot hold this. Import the training file instead."}});
+    for (const auto& [name, key] : keys.keys()) {
+      if (!name.starts_with("datasets.") && !name.starts_with("general.")) {
+        key.dropped("A dataset file cannot hold this. Move it to a training file, and import that.");
+      }
+    }
     return ConfigKind::sd_scripts_dataset;
   }
   if (is_json && (keys.has_any("LoRA_type") || keys.has_any(kohya_options))) {

@@ -11,7 +11,7 @@ namespace {
 // A key that the GUI would hand to sd-scripts because of `cause`, and whose fate is therefore not listed.
 void imply(KeyScope& keys, const char* name, const char* value, SourceKey cause, const char* setting) {
   cause.carried(setting);
-  keys.add(name, value).replaced_by_parts();
+  keys.add(name, value).unlisted();
 }
 
 void move_into_network_args(KeyScope& keys, std::string_view names) {
@@ -79,7 +79,7 @@ void take_additional_parameters(KeyScope& keys) {
       options.back().second.push_back(word);
     }
   }
-  line.replaced_by_parts();
+  line.unlisted();
   for (const auto& [name, values] : options) {
     const std::string value = values.empty() ? "true" : join(values, ", ");
     keys.put(name, keys.add("additional_parameters." + name, value, values));
@@ -102,6 +102,7 @@ void read_kohya_gui(Draft& draft, KeyScope keys) {
     if (!keys[name].is_on()) keys.take(name);
   }
   const SourceKey noise = keys["noise_offset_type"];
+  if (noise) noise.carried("train.noise_offset");
   const char* unchosen = noise.equals("Multires")
                              ? "noise_offset adaptive_noise_scale noise_offset_random_strength"
                              : "multires_noise_iterations multires_noise_discount";

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,8 @@ KeyScope metadata_keys(Ledger& ledger, const Metadata& metadata) {
     if (is_table && value != "None") {
       add_json_keys(named, name, value);
     } else {
-      named.add(name, value == "None" || value == "[]" ? "" : value);
+      const bool is_list = name == "ss_text_encoder_lr" && value.starts_with('[') && value.ends_with(']');
+      named.add(name, value == "None" ? "" : is_list ? value.substr(1, value.size() - 2) : value);
     }
   }
   KeyScope keys(ledger, "");
@@ -56,7 +58,7 @@ void split_optimizer(KeyScope& keys) {
       arguments.back() += "," + part;
     }
   }
-  whole.replaced_by_parts();
+  whole.unlisted();
   keys.put("optimizer_type", keys.add(whole.name(), text.substr(0, opening)));
   keys.take(whole.name());
   keys.put("optimizer_args", keys.add(whole.name() + ".arguments", join(arguments, ", "), arguments));
@@ -77,10 +79,29 @@ void arrange_datasets(KeyScope& keys) {
     if (!name.ends_with(repeats) || !datasets.keys().empty()) continue;
     const std::string subset = concat("dataset_config.datasets.0.subsets.", number++);
     const SourceKey folder = keys.add(subset + ".image_dir", name.substr(0, name.size() - repeats.size()));
-    folder.replaced_by_parts();
+    folder.unlisted();
     keys.put(subset + ".num_repeats", key);
   }
   folders.unused("*", only_describes);
+}
+
+// Resizing writes "Dynamic" there, and dim_from_weights leaves it unset.
+void take_rank_from_tensors(KeyScope& keys, const TensorFile& file) {
+  if (keys["network_alpha"].equals("Dynamic")) {
+    keys.take("network_alpha").dropped("The LoRA was resized, which lost it. adapter.alpha is the rank.");
+    keys.add("network_alpha", "0").unlisted();
+  }
+  if (keys["network_dim"] && !keys["network_dim"].equals("Dynamic")) return;
+  std::int64_t rank = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name.ends_with("lora_down.weight") && tensor.shape.size() == 2)
+      rank = std::max(rank, tensor.shape[0]);
+  }
+  const SourceKey stated = keys.take("network_dim");
+  if (rank == 0) return;
+  stated.carried("adapter.rank");
+  stated.approximated(concat("adapter.rank is ", rank, ", the highest in the file."));
+  keys.add("network_dim", concat(rank)).unlisted();
 }
 
 void take_family(KeyScope& keys) {
@@ -91,10 +112,9 @@ void take_family(KeyScope& keys) {
     version.refuse("not SD 1.x, 2.x or SDXL, the models that Halftune trains.");
   }
   version.carried("model.path");
-  keys.add("sdxl", name.starts_with("sdxl") ? "true" : "false").replaced_by_parts();
-  if (name.starts_with("sd_v2") && !keys["v2"]) keys.add("v2", "true").replaced_by_parts();
-  if (name.ends_with("_v") && !keys["v_parameterization"])
-    keys.add("v_parameterization", "true").replaced_by_parts();
+  keys.add("sdxl", name.starts_with("sdxl") ? "true" : "false").unlisted();
+  if (name.starts_with("sd_v2") && !keys["v2"]) keys.add("v2", "true").unlisted();
+  if (name.ends_with("_v") && !keys["v_parameterization"]) keys.add("v_parameterization", "true").unlisted();
 }
 
 }  // namespace
@@ -107,7 +127,9 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
         "removed. To go on training it, name it in a project's adapter.init_from.");
   }
   take_family(keys);
+  take_rank_from_tensors(keys, file);
   split_optimizer(keys);
+
   arrange_datasets(keys);
   keys.rename({{"sd_model_name", "pretrained_model_name_or_path"},
                {"vae_name", "vae"},
@@ -126,8 +148,8 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
   // The metadata does not say which layers were adapted, but the tensors do.
   const bool has_text_encoder = has_tensor(file, {"lora_te", "text_encoder"});
   const bool has_unet = has_tensor(file, {"lora_unet", "unet."});
-  keys.add("network_train_unet_only", has_text_encoder ? "false" : "true").replaced_by_parts();
-  if (has_text_encoder && !has_unet) keys.add("network_train_text_encoder_only", "true").replaced_by_parts();
+  keys.add("network_train_unet_only", has_text_encoder ? "false" : "true").unlisted();
+  if (has_text_encoder && !has_unet) keys.add("network_train_text_encoder_only", "true").unlisted();
   read_sd_scripts(draft, keys, ConfigKind::lora_metadata);
   Targets& targets = draft.settings.adapter.targets;
   if (has_unet && targets.preset == TargetPreset::standard &&

@@ -45,7 +45,7 @@ void read_kohya_samples(Draft& draft, KeyScope& keys, ConfigKind kind) {
   const SourceKey prompts = keys["sample_prompts"];
   if (!prompts) return keys.unused("sample_*", "Without sample_prompts, no samples are drawn.");
   if (kind == ConfigKind::kohya_gui) {
-    prompts.replaced_by_parts();
+    prompts.unlisted();
     add_prompt_lines(keys, prompts.text());
   } else if (const auto file = draft.find(prompts); file && prompts.lower().ends_with(".txt")) {
     prompts.carried("preview.prompts");

@@ -117,8 +117,8 @@ void SourceKey::dropped(std::string_view why) const { *this ? decide(Fate::not_c
 void SourceKey::dropped_if_on(std::string_view why) const { is_on() ? dropped(why) : unused(left_off); }
 void SourceKey::unused(std::string_view why) const { decide(Fate::no_effect, *this ? why : left_off); }
 
-void SourceKey::replaced_by_parts() const {
-  if (*this) entry_->replaced = true;
+void SourceKey::unlisted() const {
+  if (*this) entry_->listed = false;
 }
 
 void SourceKey::refuse(std::string_view why) const {
@@ -222,7 +222,7 @@ void KeyScope::expand_arguments(const std::string& name, const TextList& words) 
     if (value == "None") value.clear();
     put(name + part, ledger_->enter({.name = whole.name() + part, .value = value}));
   }
-  if (!words.empty()) whole.replaced_by_parts();
+  if (!words.empty()) whole.unlisted();
 }
 
 void KeyScope::settle(std::initializer_list<KeyRule> rules) const {
@@ -262,7 +262,7 @@ std::vector<ImportedKey> Ledger::close() {
   std::vector<ImportedKey> keys;
   for (LedgerEntry& entry : entries_) {
     if (!entry.decided) SourceKey(entry).dropped_if_on("Halftune has no such setting.");
-    if (entry.replaced || (entry.key.is_default && entry.key.fate == Fate::no_effect)) continue;
+    if (!entry.listed || (entry.key.is_default && entry.key.fate == Fate::no_effect)) continue;
     ImportedKey& key = keys.emplace_back(entry.key);
     key.value = is_secret(key.name) && !key.value.empty() ? "(hidden)" : shown_text(key.value);
   }

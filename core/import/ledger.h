@@ -21,7 +21,7 @@ struct LedgerEntry {
   TextList items;  // of a list
   std::size_t position = 0;
   bool decided = false;
-  bool replaced = false;  // by entries for its parts
+  bool listed = true;
 };
 
 // One entry, or none for a key that the source lacks. Values are text, since sources write numbers and flags
@@ -58,7 +58,8 @@ class SourceKey {
   void dropped_if_on(std::string_view why) const;
   void dropped(std::string_view why) const;
   void unused(std::string_view why) const;
-  void replaced_by_parts() const;
+  // For a key that others stand for in the report.
+  void unlisted() const;
 
   [[noreturn]] void refuse(std::string_view why) const;
 

@@ -128,7 +128,7 @@ void take_onetrainer_parts(Draft& draft, const KeyScope& keys, const TextList& t
         !unit || unit.equals("NEVER") || (unit.equals("EPOCH") && stop.number() >= keys["epochs"].number());
     if (!never)
       stop.dropped_if_on(
-          concat("Halftune trains every part to the end. This counts in ", unit.lower(), "s."));
+          concat("Halftune trains every part to the end, and not for that many ", unit.lower(), "s."));
   }
   keys.unused("*.stop_training_after*", "No part stops early because of it.");
 }
@@ -141,10 +141,12 @@ void take_onetrainer_optimizer(Draft& draft, const KeyScope& keys) {
   if (!text_encoder_rate && keys["unet.learning_rate"]) text_encoder_rate = common;
   common.unused("The rates of the parts override it.");
   const KeyScope arguments = keys.under("optimizer");
-  take_optimizer(draft, {.name = arguments["optimizer"],
-                         .arguments = arguments,
-                         .rate = rate,
-                         .text_encoder_rate = text_encoder_rate});
+  const bool is_ours = take_optimizer(draft, {.name = arguments["optimizer"],
+                                              .arguments = arguments,
+                                              .rate = rate,
+                                              .text_encoder_rate = text_encoder_rate});
+  // A config holds the arguments of every optimizer.
+  if (!is_ours) arguments.settle({{"*", "It is for an optimizer that Halftune does not have."}});
   arguments.unused("*", "It is for another optimizer.");
   const SourceKey second_rate = keys["text_encoder_2.learning_rate"];
   if (draft.is_sdxl() && keys["text_encoder_2.train"].flag() && second_rate && !second_rate.decided()) {

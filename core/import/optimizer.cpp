@@ -20,7 +20,6 @@ std::string plain_optimizer_name(SourceKey key) {
   return name;
 }
 
-// Returns whether Halftune has that very optimizer.
 bool choose_optimizer(Draft& draft, SourceKey key) {
   const std::string name = plain_optimizer_name(key);
   const TextTable same = {
@@ -96,7 +95,7 @@ void take_plain_rates(Draft& draft, const OptimizerKeys& keys) {
 
 }  // namespace
 
-void take_optimizer(Draft& draft, OptimizerKeys keys) {
+bool take_optimizer(Draft& draft, OptimizerKeys keys) {
   KeyScope& arguments = keys.arguments;
   // Before anything reads them as lists, in which a decimal comma would pass for a separator.
   keys.rate.number();
@@ -143,6 +142,7 @@ void take_optimizer(Draft& draft, OptimizerKeys keys) {
        {"decay_rate", fixed, "-0.8"},
        {"percentile_clipping", fixed, "100"},
        {"amsgrad maximize beta* momentum", fixed}});
+  return exact;
 }
 
 }  // namespace halftune

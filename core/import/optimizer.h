@@ -15,6 +15,7 @@ struct OptimizerKeys {
 };
 
 // Needs adapter.text_encoder to be settled. Never pairs a rate with an optimizer that it was not meant for.
-void take_optimizer(Draft& draft, OptimizerKeys keys);
+// Returns whether Halftune has that very optimizer.
+bool take_optimizer(Draft& draft, OptimizerKeys keys);
 
 }  // namespace halftune

@@ -46,8 +46,7 @@ def seed_tokenizer(folder):
 
 
 def seed_importers(folder):
-    seed_safetensors(folder)
-    shutil.copy(ROOT / "resources" / "demo" / "project.toml", folder)
+    shutil.copytree(ROOT / "tests" / "import" / "configs", folder, dirs_exist_ok=True)
     for path in (ROOT.parent / "shared" / "data" / "trainer_configs").glob("*/*.*"):
         shutil.copy(path, folder)
 

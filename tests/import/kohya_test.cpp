@@ -1,0 +1,177 @@
+#include "tests/import/import_checks.h"
+
+namespace halftune {
+namespace {
+
+Import import_options(const std::string& lines) {
+  return import_alone("network_module = 'networks.lora'\n" + lines);
+}
+
+TEST(KohyaGui, CarriesAPresetOver) {
+  const Import imported = import_alone(sample_config("gui.json"));
+  expect_settings(
+      imported,
+      "adapter.targets=all; adapter.conv_rank=8; adapter.conv_alpha=4; model.clip_skip=2;"
+      "model.prediction=v; model.zero_terminal_snr=on; dataset.0.tag_dropout=0.1; dataset.0.keep_tags=1;"
+      "train.epochs=6; train.cycles=6; train.learning_rate=0.0003; train.text_encoder_learning_rate=5e-05;"
+      "train.lora_plus=16; train.beta2=0.99; train.weight_decay=0.1; train.noise_offset=0; train.seed=42;"
+      "preview.prompts=[sks dog, sks dog, at night]; preview.negative_prompt=blurry; preview.width=640;"
+      "preview.steps=28; preview.sampler=euler_a; output.name=café; model.path=D:/models/anime.safetensors");
+  expect_fate(imported, Fate::no_effect, "noise_offset learning_rate seed");
+  expect_fate(imported, Fate::not_carried, "lr_warmup save_every_n_epochs sample_prompts.1.width");
+  EXPECT_EQ(key_of(imported, "huggingface_token").value, "(hidden)");
+  EXPECT_EQ(missing_text(imported.missing.front()),
+            R"(model.path: D:\models\anime.safetensors was not found)");
+}
+
+TEST(KohyaGui, CountsEpochsAndPercentagesInStepsOnceThePicturesAreThere) {
+  const ScratchFolder folder;
+  for (const char* name : {"a", "b", "c", "d", "e"}) folder.write(concat("img/10_dog/", name, ".png"), "");
+  const Import imported = import_config({folder.write("presets/gui.json", sample_config("gui.json"))});
+  // 50 examples in batches of 2, for 6 epochs.
+  expect_settings(imported,
+                  "train.warmup_steps=15; checkpoint.every=50; preview.every=25; dataset.0.repeats=auto;"
+                  "dataset.0.path=" +
+                      (folder / "img").string());
+}
+
+TEST(KohyaGui, ARateOfZeroLeavesThatPartUntrained) {
+  expect_settings(import_alone(R"({"LoRA_type": "Standard", "unet_lr": 0.001, "text_encoder_lr": ""})"),
+                  "adapter.text_encoder=false; train.learning_rate=0.001");
+  expect_settings(
+      import_alone(R"({"LoRA_type": "Standard", "unet_lr": 0, "text_encoder_lr": 0.002})"),
+      "adapter.text_encoder=true; adapter.targets=[*.encoder.layers.*]; train.learning_rate=0.002");
+  expect_settings(import_alone(R"({"unet_lr": 0, "text_encoder_lr": 0, "learning_rate": 0.003})"),
+                  "adapter.text_encoder=true; adapter.targets=default; train.learning_rate=0.003");
+}
+
+TEST(KohyaGui, StandardIgnoresConvolutionsAndSdxlIgnoresClipSkip) {
+  const Import imported =
+      import_alone(R"({"LoRA_type": "Standard", "conv_dim": 8, "sdxl": true, "clip_skip": 2})");
+  expect_settings(imported, "adapter.targets=default; adapter.conv_rank=auto; model.clip_skip=1");
+  expect_fate(imported, Fate::no_effect, "conv_dim clip_skip");
+}
+
+TEST(SdScripts, TakesItsOwnDefaultsForWhatIsLeftOut) {
+  const Import imported = import_options("");
+  expect_settings(imported,
+                  "adapter.rank=4; adapter.alpha=1; adapter.text_encoder=true; train.learning_rate=2e-06;"
+                  "train.schedule=constant; train.steps=1600; train.buckets=false; precision.base=fp32; "
+                  "output.dtype=fp32");
+  EXPECT_TRUE(key_of(imported, "network_alpha").is_default);
+  expect_settings(import_options("network_dim = 8\nnetwork_alpha = 0"), "adapter.alpha=8");
+  expect_settings(import_options("max_train_steps = 10\nmax_train_epochs = 3"),
+                  "train.epochs=3; train.steps=auto");
+  expect_settings(import_options("unet_lr = 1e-3\nlearning_rate = 5e-4"),
+                  "train.learning_rate=0.001; train.text_encoder_learning_rate=0.0005");
+  expect_settings(import_options("lr_warmup_steps = 100"), "train.warmup_steps=0");
+  expect_settings(import_options("[b]\nseed = 1\n[a]\nseed = 2"), "train.seed=2");
+}
+
+TEST(SdScripts, FollowsItsDatasetFileWhoseInnerTablesWin) {
+  const ScratchFolder folder;
+  folder.write("dataset.toml", sample_config("dataset.toml"));
+  folder.write("pictures/10_dog/a.png", "");
+  folder.write("masks/a.png", "");
+  const Import imported = import_config({folder.write("training.toml", sample_config("training.toml"))});
+  ASSERT_EQ(imported.settings.datasets.size(), 2);
+  expect_settings(
+      imported,
+      concat("dataset.0.path=", (folder / "pictures/10_dog").string(),
+             "; dataset.0.masks=", (folder / "masks").string(),
+             "; dataset.0.repeats=1; dataset.1.repeats=5; dataset.0.keep_tags=1; dataset.1.keep_tags=2;"
+             "dataset.0.flip=true; dataset.1.flip=false; dataset.0.trigger=sks dog; train.batch_size=2;"
+             "train.resolution=1024; dataset.1.resolution=768; train.buckets=true; validation.share=0.1;"
+             "validation.every=50; model.clip_skip=1; adapter.conv_rank=8; adapter.conv_alpha=1;"
+             "adapter.dropout=0.2; train.optimizer=prodigy; train.prodigy_coefficient=2; train.beta2=0.99;"
+             "train.weight_decay=0; train.warmup_steps=300; train.loss=huber; train.huber_c=0.2;"
+             "train.huber_schedule=exponential; train.min_timestep=100; train.max_timestep=900"));
+  expect_fate(imported, Fate::not_carried,
+              "dataset_config.datasets.0.subsets.1.image_dir dataset_config.datasets.1.batch_size "
+              "training.text_encoder_lr network.network_args.rank_dropout");
+  expect_fate(imported, Fate::no_effect, "training.train_batch_size training.keep_tokens model.clip_skip");
+  ASSERT_EQ(imported.missing.size(), 1);
+  EXPECT_EQ(imported.missing[0].setting, "dataset.1.path");
+  expect_fate(import_alone(sample_config("training.toml")), Fate::not_carried, "training.dataset_config");
+}
+
+TEST(SdScripts, ReadsItsFileOfPrompts) {
+  const ScratchFolder folder;
+  folder.write("prompts.txt", "\xEF\xBB\xBFsks dog --l 5.5 --d 9\r\n");
+  const fs::path config =
+      folder.write("a.toml", "network_dim = 4\nsample_prompts = 'prompts.txt'\nsample_every_n_steps = 30");
+  expect_settings(import_config({config}),
+                  "preview.prompts=[sks dog]; preview.guidance=5.5; preview.seed=9; preview.every=30");
+}
+
+TEST(SdScripts, ARateOfOneNeverReachesAnOptimizerThatWouldStepByIt) {
+  for (const char* name : {"AdamW", "Adafactor", "Lion", "AdamW8bit", "some.module.Automagic"}) {
+    const Import imported = import_options(concat("learning_rate = 1.0\noptimizer_type = '", name, "'"));
+    expect_settings(imported, "train.learning_rate=0.0001");
+    expect_fate(imported, Fate::not_carried, "learning_rate");
+  }
+  for (const char* name : {"Prodigy", "DAdaptation", "DAdaptLion", "prodigyplus.ProdigyPlusScheduleFree"}) {
+    expect_settings(import_options(concat("learning_rate = 1.0\noptimizer_type = '", name, "'")),
+                    "train.learning_rate=1; train.optimizer=prodigy");
+  }
+  expect_settings(import_options("learning_rate = 1e-4\noptimizer_type = 'Prodigy'"),
+                  "train.learning_rate=1");
+}
+
+TEST(SdScripts, ListsUnknownKeysAndValuesOutOfRange) {
+  const Import imported =
+      import_options("novelty = 3\nnovel_flag = false\nnetwork_dim = 5000\nlr_scheduler = 'rex'");
+  expect_fate(imported, Fate::not_carried, "novelty network_dim lr_scheduler");
+  expect_fate(imported, Fate::no_effect, "novel_flag");
+  EXPECT_EQ(key_of(imported, "network_dim").reason, "adapter.rank takes a whole number from 1 to 1024.");
+}
+
+TEST(SdScripts, TakesLoconAndRefusesOtherKindsOfTraining) {
+  const std::string lycoris = "network_module = 'lycoris.kohya'\nnetwork_dim = 16\nnetwork_alpha = 8\n";
+  expect_settings(import_alone(lycoris + "network_args = ['algo=locon', 'conv_dim=4']"),
+                  "adapter.targets=all; adapter.conv_rank=4; adapter.conv_alpha=8");
+  expect_settings(import_alone(lycoris + "network_args = ['preset=attn-mlp']"), "adapter.targets=default");
+  EXPECT_THAT([&] { import_alone(lycoris + "network_args = ['algo=lokr']"); },
+              refuses_with("algo is \"lokr\""));
+  EXPECT_THAT([] { import_alone("network_module = 'networks.lora_flux'"); }, refuses_with("lora_flux"));
+  EXPECT_THAT([] { import_alone(R"({"LoRA_type": "Standard", "sd3_checkbox": true})"); },
+              refuses_with("SD3"));
+  EXPECT_THAT([] { import_alone("learning_rate = 1e-6\ntrain_text_encoder = true"); },
+              refuses_with("whole model"));
+}
+
+TEST(LoraMetadata, CarriesKohyasKeysOver) {
+  const Import imported = import_alone(sample_config("metadata.txt"));
+  expect_settings(
+      imported,
+      "model.prediction=v; model.clip_skip=1; adapter.rank=32; adapter.alpha=16; adapter.targets=all;"
+      "adapter.conv_rank=8; adapter.conv_alpha=1; adapter.text_encoder=true; train.steps=700;"
+      "train.warmup_steps=70; train.learning_rate=0.0002; train.text_encoder_learning_rate=5e-05;"
+      "train.optimizer=adamw8bit; train.beta2=0.99; train.weight_decay=0.1; train.lora_plus=4; train.seed=7;"
+      "train.batch_size=3; train.resolution=768; dataset.0.repeats=10; dataset.1.repeats=2; output.name=dog");
+  EXPECT_TRUE(groups_of(imported, Fate::not_carried).empty());
+  EXPECT_EQ(imported.missing.at(1).named, "10_sks dog");
+}
+
+TEST(LoraMetadata, ReadsDatasetsAndTheRankOfAResizedLora) {
+  const Import imported = import_alone(
+      "ss_network_dim=Dynamic\nss_network_alpha=Dynamic\n"
+      R"(ss_datasets=[{"batch_size_per_device": 2, "resolution": [640, 640], "tag_frequency": {"a": {"b": 1}},)"
+      R"( "subsets": [{"image_dir": "dog", "num_repeats": 3, "flip_aug": true, "img_count": 9}]}])");
+  expect_settings(imported,
+                  "adapter.rank=2; adapter.alpha=2; train.batch_size=2; train.resolution=640;"
+                  "dataset.0.repeats=3; dataset.0.flip=true");
+  expect_fate(imported, Fate::no_effect, "ss_datasets.0.tag_frequency ss_datasets.0.subsets.0.img_count");
+}
+
+TEST(LoraMetadata, RefusesAFileWithoutSettings) {
+  const ScratchFolder folder;
+  write_safetensors(folder / "bare.safetensors", lora_with("format=pt"));
+  EXPECT_THAT([&] { import_config({folder / "bare.safetensors"}); }, refuses_with("no training settings"));
+  EXPECT_THAT([] { import_config({source_path("resources/demo/base.safetensors")}); },
+              refuses_with("is a Stable Diffusion checkpoint"));
+  EXPECT_THAT([] { import_alone("ss_network_dim=4\nss_base_model_version=flux1"); }, refuses_with("flux1"));
+}
+
+}  // namespace
+}  // namespace halftune
