@@ -1,4 +1,5 @@
-#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,14 @@ void take_buckets(Draft& draft, const Layers& keys, std::size_t dataset) {
                          : no_upscale.unused("Buckets are off.");
 }
 
+// "sks dog" for "photos/10_sks dog", and otherwise empty.
+std::string folder_caption(SourceKey folder) {
+  const std::string path = folder.text();
+  const std::string name = path.substr(path.find_last_of("/\\") + 1);
+  const std::size_t digits = name.find_first_not_of("0123456789");
+  return digits > 0 && digits < name.size() && name[digits] == '_' ? name.substr(digits + 1) : "";
+}
+
 void take_trigger(Draft& draft, const Layers& keys, SourceKey folder, std::size_t dataset) {
   const SourceKey prefix = keys["caption_prefix"];
   const SourceKey words = keys["class_tokens"];
@@ -59,7 +68,7 @@ void take_trigger(Draft& draft, const Layers& keys, SourceKey folder, std::size_
     prefix.approximated("As dataset.trigger, it is added only to the captions that lack it.");
   }
   if (!words) return;
-  if (folder.text().ends_with("_" + words.text())) return words.carried("dataset.path");
+  if (folder_caption(folder) == words.text()) return words.carried("dataset.path");
   if (prefix) return words.dropped("dataset.trigger holds the caption prefix instead.");
   draft.copy(words, "dataset.trigger", dataset);
   words.approximated("As dataset.trigger, it also goes before the captions that lack it.");

@@ -102,6 +102,9 @@ void read_kohya_gui(Draft& draft, KeyScope keys) {
     if (!keys[name].is_on()) keys.take(name);
   }
   const SourceKey noise = keys["noise_offset_type"];
+  if (noise && !noise.equals("Original") && !noise.equals("Multires")) {
+    noise.refuse("neither Original nor Multires. Write one of them.");
+  }
   if (noise) noise.carried("train.noise_offset");
   const char* unchosen = noise.equals("Multires")
                              ? "noise_offset adaptive_noise_scale noise_offset_random_strength"

@@ -76,6 +76,7 @@ TEST(Import, NamesTheCauseOfWhatItCannotRead) {
   refused(R"({"train_data_dir": "D:\photos"})", "Double each backslash");
   refused(R"(train_data_dir = "D:\photos")", "single quotes");
   refused(R"(train_data_dir = "D:\new")", "control character");
+  refused(R"({"network_dim": 4, "noise_offset_type": "Multi"})", "neither Original nor Multires");
   refused(R"({"name": "a"})", "no settings that Halftune knows");
   refused("", "no settings that Halftune knows");
   refused(read_file(source_path("resources/demo/project.toml")), "Halftune project already");

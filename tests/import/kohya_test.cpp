@@ -95,6 +95,12 @@ TEST(SdScripts, FollowsItsDatasetFileWhoseInnerTablesWin) {
   expect_fate(import_alone(sample_config("training.toml")), Fate::not_carried, "training.dataset_config");
 }
 
+TEST(SdScripts, ClassTokensBecomeTheTriggerUnlessTheFolderGivesThem) {
+  const std::string subset = "[[datasets]]\n[[datasets.subsets]]\nclass_tokens = 'dog'\nimage_dir = ";
+  expect_settings(import_alone(subset + R"('a\10_dog')"), "dataset.0.trigger=");
+  expect_settings(import_alone(subset + "'a/my_dog'"), "dataset.0.trigger=dog");
+}
+
 TEST(SdScripts, ReadsItsFileOfPrompts) {
   const ScratchFolder folder;
   folder.write("prompts.txt", "\xEF\xBB\xBFsks dog --l 5.5 --d 9\r\n");

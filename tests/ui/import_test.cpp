@@ -1,6 +1,4 @@
 #include <QAction>
-#include <QApplication>
-#include <QTest>
 
 #include "tests/ui/support/desk.h"
 
@@ -18,11 +16,7 @@ TEST(Importing, AsksForWhatIsMissingShowsWhatIsLeftBehindAndOpensTheProject) {
   Desk desk;
   start_import(desk, source_path("tests/import/configs/gui.json"));
   desk.wait_for(R"(Not found: D:\models\anime.safetensors)");
-  EXPECT_TRUE(desk.shows("lr_warmup = 10"));
-  if (getenv("SHOT")) {
-    QTest::qWait(200);
-    QApplication::activeModalWidget()->grab().save("/tmp/import-1.png");
-  }
+  desk.wait_for("lr_warmup = 10");
 
   desk.click("Choose the model…");
   desk.answer_file_dialog(desk.home.write("notes.safetensors", "some notes"));
@@ -33,11 +27,8 @@ TEST(Importing, AsksForWhatIsMissingShowsWhatIsLeftBehindAndOpensTheProject) {
   desk.click("Choose the pictures…");
   desk.answer_file_dialog(resource_path("demo/pictures"));
   desk.find<QAbstractButton>("Create project");
+  desk.wait_for("sample_prompts.1.width = 768");
   EXPECT_FALSE(desk.shows("lr_warmup = 10"));
-  if (getenv("SHOT")) {
-    QTest::qWait(200);
-    QApplication::activeModalWidget()->grab().save("/tmp/import-2.png");
-  }
 
   desk.click("Create project");
   wait_until("the pictures",
@@ -63,10 +54,6 @@ TEST(Importing, SaysWhyAFileIsRefused) {
   Desk desk;
   start_import(desk, desk.home.write("loha.json", R"({"LoRA_type": "LyCORIS/LoHa"})"));
   desk.wait_for("LoRA_type is \"LyCORIS/LoHa\"");
-  if (getenv("SHOT")) {
-    QTest::qWait(200);
-    QApplication::activeModalWidget()->grab().save("/tmp/import-3.png");
-  }
   desk.click("Cancel");
   EXPECT_FALSE(fs::exists(desk.home / "Halftune"));
 }
