@@ -40,7 +40,8 @@ struct PlannedPrecision {
   std::string reason;
 };
 
-// Everything that can be known before step 1.
+// Everything that can be known before step 1. Of a model that has yet to be downloaded, it holds only a
+// warning.
 struct CheckReport {
   ModelSummary model;
   std::vector<CheckedImage> images;

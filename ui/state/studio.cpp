@@ -38,6 +38,10 @@ Studio::Studio(const Engine& core) : engine(core) {
   connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
   connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
   connect(this, &Studio::page_wanted, this, &Studio::look_for_newer_run);
+  connect(&run, &RunSession::state_changed, &check, [this] {
+    // The run may have downloaded the model.
+    if (check.report() && check.report()->steps == 0) check.repeat();
+  });
   connect(&run, &RunSession::state_changed, &follower_, &Background::cancel);
 }
 

@@ -15,24 +15,21 @@ namespace halftune {
 Examples::Examples(const Settings& settings, const DiffusionModel& model, const std::stop_token& stop)
     : resolution_(settings.train.resolution.value_or(model.resolution)) {
   const ClipTokenizer tokenizer;
+  const auto is_own_preview = [&](const fs::path& path) { return is_preview(path, settings.output.dir); };
   std::set<std::string> given_warnings;
   for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
     const DatasetSettings& dataset = settings.datasets[index];
     const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
-    PictureSet set =
-        scan_pictures({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks}, stop);
+    PictureSet set = scan_pictures(
+        {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, is_own_preview}, stop);
     // A folder may be listed twice.
     for (const std::string& warning : set.warnings) {
       if (given_warnings.insert(warning).second) warnings_.push_back(warning);
     }
     for (Picture& picture : set.pictures) {
-      if (is_preview(picture.path, settings.output.dir)) continue;
       picture.repeats = dataset.repeats.value_or(picture.repeats);
       pictures_.push_back({picture, tokenizer.encode(picture.caption), index});
     }
-  }
-  if (pictures_.empty()) {
-    throw InputError("dataset.path holds only a run's previews. Name a folder of pictures.");
   }
   if (settings.validation.share > 0) hold_out(settings.validation.share);
 
