@@ -50,7 +50,11 @@ void print_report(const CheckReport& report) {
 
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
   for (const CheckedImage& image : report.images) ++buckets[{image.bucket_width, image.bucket_height}];
-  row("Pictures", std::to_string(report.images.size()));
+  std::int64_t looks = 0;
+  for (const CheckedImage& image : report.images) looks += image.held_out ? 0 : image.repeats;
+  row("Pictures", looks == std::ssize(report.images)
+                      ? std::to_string(looks)
+                      : fmt::format("{}, and an epoch shows {}", report.images.size(), looks));
   for (const auto& [size, count] : buckets) {
     row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }

@@ -36,13 +36,16 @@ std::size_t utf8_length(std::string_view bytes) {
   return code < lowest_for_length.at(length) || code > 0x10FFFF || is_surrogate(code) ? 0 : length;
 }
 
-bool is_utf8(std::string_view bytes) {
+// Other encodings seldom form a valid sequence of several bytes.
+bool is_mostly_utf8(std::string_view bytes) {
+  std::size_t sequences = 0;
+  std::size_t strays = 0;
   while (!bytes.empty()) {
     const std::size_t length = utf8_length(bytes);
-    if (length == 0) return false;
-    bytes.remove_prefix(length);
+    if (length != 1) ++(length == 0 ? strays : sequences);
+    bytes.remove_prefix(length == 0 ? 1 : length);
   }
-  return true;
+  return sequences >= strays;
 }
 
 char32_t windows_1252_character(char32_t byte) {
@@ -57,8 +60,8 @@ std::string from_windows_1252(std::string_view bytes) {
   return text;
 }
 
-// A script that appends in the system's code page leaves stray bytes in a file marked as UTF-8.
-std::string from_marked_utf8(std::string_view bytes) {
+// A script that appends in the system's code page leaves stray bytes in a UTF-8 file.
+std::string from_patched_utf8(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {
     const std::size_t length = utf8_length(bytes);
@@ -101,11 +104,11 @@ std::optional<std::endian> unmarked_utf16_order(std::string_view bytes) {
 }
 
 std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return from_marked_utf8(bytes.substr(3));
+  if (bytes.starts_with("\xEF\xBB\xBF")) return from_patched_utf8(bytes.substr(3));
   if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), std::endian::little);
   if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), std::endian::big);
   if (const auto order = unmarked_utf16_order(bytes)) return from_utf16(bytes, *order);
-  return is_utf8(bytes) ? std::string(bytes) : from_windows_1252(bytes);
+  return is_mostly_utf8(bytes) ? from_patched_utf8(bytes) : from_windows_1252(bytes);
 }
 
 }  // namespace

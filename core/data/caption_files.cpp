@@ -52,6 +52,7 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
                         std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
   const NameIndex index = index_caption_files(folder, files, pictures);
   std::vector<bool> matched(files.size());
+  std::vector<std::string> passed_over;
   for (ListedPicture& picture : pictures) {
     picture.caption_file = fs::path(picture.path).replace_extension(".txt");
     const std::string stem = without_extension(picture.name);
@@ -60,7 +61,11 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
       const auto number = index.find(name);
       if (!number) continue;
       matched[*number] = true;
-      if (picture.caption.empty() && picture.problem.empty()) read_into(picture, files[*number]);
+      if (picture.caption.empty() && picture.problem.empty()) {
+        read_into(picture, files[*number]);
+      } else if (extension_of(files[*number]) != extension_of(picture.caption_file)) {
+        passed_over.push_back(name_inside(folder, files[*number]));
+      }
     }
   }
 
@@ -71,6 +76,8 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
       strays.push_back(name_inside(folder, file));
     }
   }
+  add_grouped_warning(warnings, folder, "caption files are passed over for another of the same picture",
+                      passed_over, "Keep only the kind that should train.");
   add_grouped_warning(warnings, folder, "caption files match no picture", strays,
                       "Put each beside its picture, under the same name.");
 }

@@ -151,7 +151,8 @@ Table parse_csv(const fs::path& path, std::string_view text, const std::vector<C
       throw InputError(path.string(), ", line ", row.line, ": has ", fields.size(),
                        " fields, but the header names ", header->names.size(),
                        ". Put quotes around a text that holds ",
-                       header->separator == '\t' ? "a tab" : concat('"', header->separator, '"'), ".");
+                       header->separator == '\t' ? "a tab" : concat('"', header->separator, '"'),
+                       ", or give every column a name.");
     }
     fields.resize(header->names.size());
     for (const std::size_t place : header->places) row.cells.push_back(fields[place]);

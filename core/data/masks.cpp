@@ -107,6 +107,9 @@ std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& ma
     std::erase_if(files, [&](const fs::path& file) { return inside.contains(file); });
   }
   std::erase_if(files, is_labelled_mask);
+  // OneTrainer's other companion of a picture, for inpainting.
+  std::erase_if(
+      files, [](const fs::path& file) { return ascii_lower(file.stem().string()).ends_with("-condlabel"); });
   std::erase_if(mask_files, [](const fs::path& file) { return !looks_like_picture(file); });
   return mask_files;
 }

@@ -37,7 +37,8 @@ std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<st
   std::from_chars(name.data(), name.data() + digits, rule.repeats);
   const bool is_date =
       !rule.caption.empty() && rule.caption.find_first_not_of("0123456789_-. ") == std::string::npos;
-  if (rule.repeats >= 1 && rule.repeats <= most_repeats && !is_date) return rule;
+  const bool is_from_a_camera = digits == 3 && (rule.caption == "FUJI" || rule.caption == "PANA");
+  if (rule.repeats >= 1 && rule.repeats <= most_repeats && !is_date && !is_from_a_camera) return rule;
   doubtful_names.insert(name);
   return std::nullopt;
 }

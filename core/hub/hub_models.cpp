@@ -24,7 +24,8 @@ struct WantedModel {
 std::vector<WantedModel> wanted_models(const ModelSettings& settings) {
   std::vector<WantedModel> wanted;
   for (const auto& [name, role] :
-       {std::pair{settings.path, ModelRole::model}, {settings.vae, ModelRole::vae}}) {
+       {std::pair{settings.path, settings.vae.empty() ? ModelRole::model : ModelRole::model_without_vae},
+        {settings.vae, ModelRole::vae}}) {
     if (const auto id = parse_hub_id(name.string())) wanted.push_back({name, *id, role});
   }
   return wanted;

@@ -18,12 +18,12 @@ class FileChooser {
     if (!id.file.empty()) {
       // It may state the prediction type. It comes first, so that it is there whenever the weights are.
       const std::string yaml = fs::path(id.file).replace_extension(".yaml").string();
-      if (role == ModelRole::model && files_.has(yaml)) add(yaml);
+      if (role != ModelRole::vae && files_.has(yaml)) add(yaml);
       add(id.file);
     } else if (role == ModelRole::vae) {
       add_component(files_.has("vae/config.json") ? "vae/" : "", ComponentKind::vae);
     } else {
-      add_pipeline();
+      add_pipeline(role == ModelRole::model);
     }
     return std::move(needed_);
   }
@@ -35,7 +35,7 @@ class FileChooser {
     return needed_.missing.empty();
   }
 
-  void add_pipeline() {
+  void add_pipeline(bool with_vae) {
     if (!add("model_index.json")) return;
     const nlohmann::json index = read_json(files_.fetch("model_index.json"));
     // A part that is left out is [null, null].
@@ -47,7 +47,7 @@ class FileChooser {
     if (!unsupported_unet_config(config, read_json(config)).empty()) return;
     if (lists("scheduler")) add("scheduler/scheduler_config.json");
     add_weights("unet/", ComponentKind::unet);
-    if (lists("vae")) add_component("vae/", ComponentKind::vae);
+    if (with_vae && lists("vae")) add_component("vae/", ComponentKind::vae);
     add_component("text_encoder/", ComponentKind::text_encoder);
     if (lists("text_encoder_2")) add_component("text_encoder_2/", ComponentKind::text_encoder);
   }

@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-enum class ModelRole { model, vae };
+enum class ModelRole { model, model_without_vae, vae };
 
 // A repository's files, in the cache or on the hub.
 struct RepositoryFiles {

@@ -112,6 +112,8 @@ def test_init_and_sample_take_ids_for_the_model_and_the_vae(hub, tiny, project, 
     for name, model in {"a.png": "org/sd", "b.png": tiny("sd1").folder}.items():
         halftune("sample", "--model", model, "--vae", "org/vae", "--prompt", "a", "--steps", 1, "--out", name)
     assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
+    assert {folder.name for folder in tmp_path.rglob("models--org--sd/snapshots/*/*/")} >= {"unet"}
+    assert list(tmp_path.rglob("models--org--sd/snapshots/*/vae")) == [], "its own VAE is not needed"
 
 
 def test_huggingface_hub_reads_what_we_fetched(hub, project):

@@ -314,5 +314,28 @@ TEST_F(Dataset, NamesMasksThatAreMissingDamagedOrOfAnotherShape) {
                           HasSubstr("stretched: b.png (100x75, mask 75x100).")));
 }
 
+TEST_F(Dataset, ACaptionInAnotherCodePageIsNamed) {
+  for (const char* bytes : {"\xE1\xE5\xEB\xE0\xFF \xF1\xEE\xE1\xE0\xEA\xE0", "\x94\x92\x82\xA2\x8C\xA2"}) {
+    caption_from(bytes);
+    EXPECT_THAT(scan().warnings, ElementsAre(AllOf(HasSubstr("look garbled"), HasSubstr("a.png"))));
+  }
+  for (const char* bytes : {"\x93\xC9t\xE9\x85\x94 cr\xE9\xE9\x65", "белая собака, 白い犬, żółć ————"}) {
+    caption_from(bytes);
+    EXPECT_THAT(scan().warnings, IsEmpty());
+  }
+  EXPECT_EQ(caption_from("café, dog\x92s"), "café, dog’s") << "one stray byte does not garble the rest";
+}
+
+TEST_F(Dataset, WhatCamerasAndOtherTrainersLeaveIsNotMisread) {
+  add("100_FUJI/a.png");
+  add("100_FUJI/a-condlabel.png");
+  folder.write("100_FUJI/a.txt", "tags");
+  folder.write("100_FUJI/a.caption", "a sentence");
+  const PictureSet set = scan();
+  ASSERT_EQ(set.pictures.size(), 1);
+  EXPECT_EQ(set.pictures[0].repeats, 1);
+  EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("not taken for repeats"), HasSubstr("a.caption")));
+}
+
 }  // namespace
 }  // namespace halftune
