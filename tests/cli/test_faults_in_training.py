@@ -20,7 +20,7 @@ def test_v_prediction_with_zero_terminal_snr_and_min_snr_has_a_finite_loss_at_ti
 def test_empty_v_pred_and_ztsnr_tensors_are_detected_used_and_shown(tiny, tmp_path):
     project = Project(tmp_path, tiny("sdxl-ztsnr").file, train__steps=1, train__min_timestep=900)
     assert (
-        "v prediction (from its v_pred tensor), zero terminal SNR" in halftune("check", project.file).stdout
+        "v prediction (from its v_pred marker), zero terminal SNR" in halftune("check", project.file).stdout
     )
     choices = {
         "detected": {},
@@ -41,7 +41,11 @@ def test_the_text_encoder_gets_the_same_gradients_with_recompute_on_and_off(proj
     def gradients(recompute):
         """Adam's mean after two updates holds them."""
         project.train(
-            adapter__text_encoder=True, train__steps=2, train__recompute=recompute, output__name=recompute
+            adapter__text_encoder=True,
+            precision__base="fp32",
+            train__steps=2,
+            train__recompute=recompute,
+            output__name=recompute,
         )
         stored = load_file(project.checkpoint(2, recompute))
         return {name: stored[name] for name in stored if "text_encoder" in name and name.endswith(".mean")}

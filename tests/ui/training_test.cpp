@@ -1,3 +1,4 @@
+#include <QComboBox>
 #include <QImage>
 #include <QRgb>
 #include <QStringList>
@@ -32,7 +33,8 @@ TEST(TrainingPage, ValidationMarksTheBestStep) {
   EXPECT_THAT(validations.step, testing::ElementsAre(0, 2, 4));
   desk.wait_for("best: step 4");
   desk.click("Previews");
-  desk.wait_for("Saved step 4, the best");
+  const auto* steps = desk.find<QComboBox>("Saved step");
+  wait_until("the best step", [&] { return steps->currentText() == "Saved step 4, the best"; });
 }
 
 TEST(RunLog, ARescueTakesBackTheStepsThatComeAgain) {
