@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -25,11 +26,6 @@ std::string path_in(SourceKey key) {
   // Windows' "Copy as path" adds them.
   std::erase(text, '"');
   return replace_all(text, "\\", "/");
-}
-
-std::string last_part(SourceKey key) {
-  const fs::path path = fs::path(path_in(key)).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename().string();
 }
 
 }  // namespace
@@ -80,6 +76,11 @@ std::optional<fs::path> Draft::find(SourceKey key) const {
 fs::path Draft::unfound_path(SourceKey key) const {
   const std::string text = path_in(key);
   return has_drive_letter(text) ? fs::path(text) : normal_path(request_.config.parent_path() / text);
+}
+
+NamedFolder Draft::named_folder(SourceKey key) const {
+  const fs::path path = fs::path(path_in(key)).lexically_normal();
+  return {path.has_filename() ? path : path.parent_path(), find(key).value_or(fs::path())};
 }
 
 void Draft::copy_path(SourceKey key, const std::string& setting, std::size_t dataset) {
@@ -149,11 +150,13 @@ std::size_t Draft::add_dataset(SourceKey folder) {
   if (folders_.size() == most_config_tables) {
     throw InputError("has more than ", most_config_tables, " folders of pictures. Remove some.");
   }
-  const std::optional<fs::path> found = find(folder);
-  settings.datasets.push_back({.path = found ? *found : fs::path()});
+  source_.trained.push_back(named_folder(folder));
+  settings.datasets.emplace_back();
   folders_.push_back(folder);
   return folders_.size() - 1;
 }
+
+void Draft::leave_out_folder(SourceKey folder) { source_.left_out.push_back(named_folder(folder)); }
 
 void Draft::take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset) {
   constexpr double step = 8;
@@ -191,31 +194,21 @@ void Draft::set_warmup_share(SourceKey key, double share) {
   in_steps_.push_back({.key = key, .setting = "train.warmup_steps", .share_of_run = share});
 }
 
-// The chosen folder stands for the one that the source names, or holds folders of the names of several.
 void Draft::settle_folders() {
   if (folders_.empty()) add_dataset({});
-  std::set<std::string> named;
-  for (const SourceKey& folder : folders_) named.insert(path_in(folder));
   const fs::path chosen = request_.data.empty() ? fs::path() : normal_path(request_.data);
   std::error_code unknown;
   if (!chosen.empty() && !fs::is_directory(chosen, unknown)) {
     throw InputError(chosen.string(), " is not a folder. Name the folder of pictures.");
   }
-  const auto inside = [&](SourceKey folder) {
-    const fs::path path = chosen / last_part(folder);
-    return !chosen.empty() && folder && fs::is_directory(path, unknown) ? path : fs::path();
-  };
-  const bool holds_some = std::ranges::any_of(folders_, [&](SourceKey one) { return !inside(one).empty(); });
+  const std::map<fs::path, FolderPlace> places = place_folders(source_.trained, chosen);
   for (std::size_t index = 0; index < folders_.size(); ++index) {
     const SourceKey& folder = folders_[index];
     DatasetSettings& dataset = settings.datasets[index];
-    const bool among_several = named.size() > 1 && holds_some;
-    if (among_several && !inside(folder).empty()) {
-      dataset.path = inside(folder);
-    } else if (!chosen.empty() && !among_several && path_in(folder) == path_in(folders_.front())) {
-      dataset.path = chosen;
-      folder.unused("Replaced by the folder that you chose.");
-    } else if (dataset.path.empty()) {
+    if (const auto place = places.find(source_.trained[index].named); place != places.end()) {
+      dataset.path = place->second.path;
+      if (place->second.is_replacement) folder.unused("Replaced by the folder that you chose.");
+    } else {
       dataset.path = folder ? unfound_path(folder) : "FILL-IN-the-pictures";
       missing_.push_back({concat("dataset.", index, ".path"), folder.text()});
       folders_found_ = false;
@@ -223,6 +216,7 @@ void Draft::settle_folders() {
     if (folder && !folder.decided()) folder.carried("dataset.path");
     if (masks_beside_) dataset.masks = dataset.path;
   }
+  std::ranges::move(exclude_subfolders(settings.datasets, source_, places), std::back_inserter(warnings_));
 }
 
 std::optional<double> Draft::steps_per_epoch() const {
@@ -230,8 +224,10 @@ std::optional<double> Draft::steps_per_epoch() const {
   double examples = 0;
   for (const DatasetSettings& dataset : settings.datasets) {
     std::vector<std::string> left_to_check;
+    const std::set<std::string> excluded(dataset.exclude.begin(), dataset.exclude.end());
     try {
       for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check, dataset.masks)) {
+        if (excluded.contains(picture.name)) continue;
         examples += static_cast<double>(dataset.repeats.value_or(picture.repeats));
       }
     } catch (const InputError&) {

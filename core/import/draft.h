@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "import/ledger.h"
+#include "import/subfolders.h"
 
 namespace halftune {
 
@@ -38,6 +39,9 @@ class Draft {
 
   // Returns the new dataset's number. The key may be unset.
   std::size_t add_dataset(SourceKey folder);
+  void mark_subset(const Subset& subset) { source_.subsets.push_back(subset); }
+  // Keeps its pictures out of a subset that lies around it.
+  void leave_out_folder(SourceKey folder);
   // From one or two sides. The first one taken is train.resolution.
   void take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset);
   void take_repeats(SourceKey key, std::size_t dataset);
@@ -61,6 +65,7 @@ class Draft {
   };
 
   fs::path unfound_path(SourceKey key) const;
+  NamedFolder named_folder(SourceKey key) const;
   void open_model(const fs::path& path);
   void settle_folders();
   std::optional<double> steps_per_epoch() const;
@@ -72,6 +77,7 @@ class Draft {
   std::optional<Prediction> prediction_;  // that the model states
   std::map<std::string, SettingValue> taken_;
   std::vector<SourceKey> folders_;  // one for each dataset
+  SourceFolders source_;
   bool folders_found_ = true;
   bool masks_beside_ = false;
   std::vector<InSteps> in_steps_;

@@ -90,8 +90,12 @@ void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
   }
 
   const SourceKey extension = keys["caption_extension"];
-  if (extension.equals(".txt") || extension.equals(".caption") || extension.equals("txt")) {
+  if (extension.equals(".txt") || extension.equals("txt")) {
     extension.carried("dataset.path");
+  } else if (extension.equals(".caption")) {
+    extension.carried("dataset.path");
+    extension.approximated(
+        "Where a picture has a .txt file of the same name too, Halftune reads that instead.");
   } else {
     extension.dropped("Halftune reads captions from .txt and .caption files. Rename them.");
   }
@@ -118,7 +122,7 @@ void take_masks(Draft& draft, const Layers& keys, std::size_t dataset, ConfigKin
     folder.approximated("Taken for masks, as with masked_loss. Empty dataset.masks if they are not.");
 }
 
-void take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
+std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   const SourceKey folder = keys["image_dir"];
   const std::size_t dataset = draft.add_dataset(folder);
   draft.take_repeats(keys["num_repeats"], dataset);
@@ -138,6 +142,7 @@ void take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   const SourceKey multiplier = keys["network_multiplier"];
   multiplier.equals("1") ? multiplier.unused("It is the usual strength.")
                          : multiplier.dropped("Halftune trains the adapter at strength 1.");
+  return dataset;
 }
 
 }  // namespace
@@ -167,9 +172,13 @@ void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, C
     for (const KeyScope& subset : subsets) {
       if (subset["is_reg"].flag()) {
         is_regularised = true;
+        draft.leave_out_folder(subset["image_dir"]);
         subset.settle({{"*", no_regularisation}});
       } else {
-        take_subset(draft, {{&subset, &dataset, &general, &options}}, kind);
+        const std::size_t number = take_subset(draft, {{&subset, &dataset, &general, &options}}, kind);
+        draft.mark_subset({.dataset = number,
+                           .reads_subfolders = subset["metadata_file"].is_on(),
+                           .picture_count = subset["img_count"].number()});
       }
     }
   }

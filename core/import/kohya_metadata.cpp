@@ -78,25 +78,52 @@ void arrange_datasets(KeyScope& keys) {
   for (const auto& [name, key] : folders.keys()) {
     if (!name.ends_with(repeats) || !datasets.keys().empty()) continue;
     const std::string subset = concat("dataset_config.datasets.0.subsets.", number++);
-    const SourceKey folder = keys.add(subset + ".image_dir", name.substr(0, name.size() - repeats.size()));
-    folder.unlisted();
+    const std::string folder = name.substr(0, name.size() - repeats.size());
+    keys.add(subset + ".image_dir", folder).unlisted();
+    keys.put(subset + ".img_count", folders[folder + ".img_count"]);
     keys.put(subset + ".num_repeats", key);
   }
   folders.unused("*", only_describes);
 }
 
-// Resizing writes "Dynamic" there, and dim_from_weights leaves it unset.
-void take_rank_from_tensors(KeyScope& keys, const TensorFile& file) {
+struct StoredModule {
+  std::int64_t rank = 0;
+  double alpha = 0;  // 0: none is stored
+};
+
+StoredModule widest_linear_module(const TensorFile& file) {
+  constexpr std::string_view down = "lora_down.weight";
+  StoredModule widest;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (!name.ends_with(down) || tensor.shape.size() != 2 || tensor.shape[0] <= widest.rank) continue;
+    widest = {.rank = tensor.shape[0]};
+    const auto alpha = file.tensors.find(name.substr(0, name.size() - down.size()) + "alpha");
+    if (alpha == file.tensors.end()) continue;
+    if (const std::vector<double> values = alpha->second.values(); values.size() == 1)
+      widest.alpha = values[0];
+  }
+  return widest;
+}
+
+// With dim_from_weights, the rank is None and the stated alpha is one that was never used.
+void take_alpha_from_tensors(KeyScope& keys, const TensorFile& file) {
   if (keys["network_alpha"].equals("Dynamic")) {
     keys.take("network_alpha").dropped("The LoRA was resized, which lost it. adapter.alpha is the rank.");
-    keys.add("network_alpha", "0").unlisted();
+    return keys.add("network_alpha", "0").unlisted();
   }
+  const bool is_from_weights = keys["network_dim"].present() && !keys["network_dim"];
+  if (keys["network_alpha"] && !is_from_weights) return;
+  keys.take("network_alpha").unused("The rank and alpha came from the weights that the run started from.");
+  const double alpha = widest_linear_module(file).alpha;
+  if (alpha == 0) return keys.add("network_alpha", "0").unlisted();
+  keys.add("*.alpha", concat(alpha));
+  keys.rename({{"*.alpha", "network_alpha"}});
+}
+
+// Resizing writes "Dynamic" there, and dim_from_weights leaves it unset.
+void take_rank_from_tensors(KeyScope& keys, const TensorFile& file) {
   if (keys["network_dim"] && !keys["network_dim"].equals("Dynamic")) return;
-  std::int64_t rank = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    if (name.ends_with("lora_down.weight") && tensor.shape.size() == 2)
-      rank = std::max(rank, tensor.shape[0]);
-  }
+  const std::int64_t rank = widest_linear_module(file).rank;
   const SourceKey stated = keys.take("network_dim");
   if (rank == 0) return;
   stated.carried("adapter.rank");
@@ -127,6 +154,7 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
         "removed. To go on training it, name it in a project's adapter.init_from.");
   }
   take_family(keys);
+  take_alpha_from_tensors(keys, file);
   take_rank_from_tensors(keys, file);
   split_optimizer(keys);
 

@@ -16,15 +16,34 @@ bool take_network_module(KeyScope& keys) {
   if (is_lycoris && algorithm && !algorithm.equals("lora") && !algorithm.equals("locon")) {
     algorithm.refuse(concat("another kind of adapter than a LoRA. ", only_lora));
   }
-  if (module.equals("networks.lora_fa") || module.equals("networks.dylora")) {
+  // Trainers that wrap sd-scripts put their own package in front.
+  const std::string name = module.lower();
+  if (name.ends_with("networks.lora_fa") || name.ends_with("networks.dylora")) {
     module.approximated("Halftune trains an ordinary LoRA, with both matrices whole.");
-  } else if (module && !is_lycoris && !module.equals("networks.lora") &&
+  } else if (module && !is_lycoris && !name.ends_with("networks.lora") && name != "network.lora" &&
              !module.equals("locon.locon_kohya")) {
     module.refuse(concat("another kind of adapter, or one for another model. ", only_lora));
   }
   if (module) module.carried("task");
   if (is_lycoris && algorithm) algorithm.carried("task");
   return is_lycoris;
+}
+
+// sd-scripts copies network_dropout into the arguments, unless they have a dropout. Only LoCon reads that
+// one.
+void take_network_dropout(Draft& draft, const KeyScope& keys, bool is_locon) {
+  const SourceKey option = keys["network_dropout"];
+  const SourceKey argument = keys["network_args.dropout"];
+  const bool argument_wins = is_locon && argument;
+  const SourceKey used = argument_wins ? argument : option;
+  const SourceKey other = argument_wins ? option : argument;
+  draft.copy(used, "adapter.dropout");
+  if (used && other && used.number() == other.number()) {
+    draft.copy(other, "adapter.dropout");
+  } else {
+    other.unused(argument_wins ? concat("Overridden by ", used.name(), ".")
+                               : "This network_module reads only network_dropout.");
+  }
 }
 
 void take_lycoris_preset(Draft& draft, SourceKey preset) {
@@ -53,7 +72,7 @@ void read_kohya_network(Draft& draft, KeyScope& keys) {
     if (key) draft.set(key, setting, key.number() == 0 ? static_cast<double>(rank) : key.number());
   };
   take_alpha(keys["network_alpha"], "adapter.alpha", adapter.rank);
-  draft.copy(keys["network_dropout"], "adapter.dropout");
+  take_network_dropout(draft, keys, is_lycoris || keys["network_module"].equals("locon.locon_kohya"));
 
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
   if (only_text_encoder) {

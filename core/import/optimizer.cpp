@@ -80,7 +80,8 @@ void take_prodigy_rates(Draft& draft, const OptimizerKeys& keys) {
 void take_plain_rates(Draft& draft, const OptimizerKeys& keys) {
   const auto take = [&](SourceKey key, const char* setting) {
     if (!key) return;
-    const double rate = key.numbers().front();
+    const std::vector<double> rates = key.numbers();
+    const double rate = rates.front() == 0 ? rates.back() : rates.front();
     if (rate < lowest_multiplier) {
       draft.set(key, setting, rate);
     } else {
@@ -123,7 +124,7 @@ bool take_optimizer(Draft& draft, OptimizerKeys keys) {
   if (keys.text_encoder_rate) {
     const std::vector<double> rates = keys.text_encoder_rate.numbers();
     if (rates.front() != rates.back())
-      keys.text_encoder_rate.approximated("Both text encoders get the first rate.");
+      keys.text_encoder_rate.approximated("Both text encoders get the first rate that is not 0.");
   }
 
   if (kind == OptimizerKind::prodigy && arguments["decouple"].is_on()) {

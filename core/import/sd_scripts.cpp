@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "base/error.h"
 #include "base/strings.h"
 #include "import/config_text.h"
 #include "import/optimizer.h"
@@ -12,7 +13,7 @@
 namespace halftune {
 namespace {
 
-void refuse_other_training(const KeyScope& keys) {
+void refuse_other_training(const KeyScope& keys, ConfigKind kind) {
   for (const char* name : {"flux1_checkbox", "sd3_checkbox"}) {
     if (keys[name].flag()) keys[name].refuse("for FLUX or SD3. Halftune trains SD 1.x, 2.x and SDXL.");
   }
@@ -23,6 +24,32 @@ void refuse_other_training(const KeyScope& keys) {
       keys[name].refuse(
           "for training a whole model, an embedding or a ControlNet. Halftune trains only LoRAs.");
   }
+  const bool has_network_key =
+      std::ranges::any_of(keys.keys(), [](const auto& named) { return named.first.starts_with("network_"); });
+  if (kind == ConfigKind::kohya_gui && !has_network_key &&
+      !keys.has_any("LoRA_type unet_lr text_encoder_lr")) {
+    throw InputError(
+        "has no LoRA_type and no network_dim, so it is for training a whole model. Halftune trains only "
+        "LoRAs. ",
+        R"(To take the other settings, add "LoRA_type": "Standard".)");
+  }
+}
+
+// sd-scripts leaves out a group whose rate is 0. SDXL's two text encoders may have a rate each.
+bool is_zero_rate(SourceKey rate) {
+  if (rate.words().size() < 2) return rate.equals("0");
+  return std::ranges::all_of(rate.numbers(), [](double one) { return one == 0; });
+}
+
+void take_zero_unet_rate(KeyScope& keys) {
+  const SourceKey rate = keys["unet_lr"];
+  if (!is_zero_rate(rate) || keys["network_train_text_encoder_only"].flag()) return;
+  if (keys["network_train_unet_only"].flag() || is_zero_rate(keys["text_encoder_lr"])) {
+    return rate.dropped("It leaves nothing to train, so the UNet takes learning_rate.");
+  }
+  rate.carried("adapter.targets");
+  keys.take("network_train_text_encoder_only").unused(concat("Overridden by ", rate.name(), "."));
+  keys.add("network_train_text_encoder_only", "true").unlisted();
 }
 
 std::optional<Family> kohya_family(const KeyScope& keys) {
@@ -63,11 +90,10 @@ void take_kohya_optimizer(Draft& draft, KeyScope& keys) {
   SourceKey text_encoder_rate = keys["text_encoder_lr"];
   const SourceKey only_unet = keys["network_train_unet_only"];
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
-  // sd-scripts leaves out a group whose rate is 0.
-  const bool rate_is_zero = text_encoder_rate.equals("0");
+  const bool rate_is_zero = is_zero_rate(text_encoder_rate);
   draft.set(rate_is_zero && !only_unet.flag() ? text_encoder_rate : only_unet, "adapter.text_encoder",
             only_text_encoder || (!only_unet.flag() && !rate_is_zero));
-  if (rate_is_zero) text_encoder_rate = {};
+  if (rate_is_zero) std::exchange(text_encoder_rate, {}).unused("A rate of 0 trains nothing.");
 
   SourceKey rate = keys["unet_lr"].is_on() && !only_text_encoder ? keys["unet_lr"] : keys["learning_rate"];
   if (only_text_encoder) keys["unet_lr"].unused("The UNet is not trained.");
@@ -213,7 +239,9 @@ void settle_kohya_rest(const KeyScope& keys) {
 }  // namespace
 
 void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
-  refuse_other_training(keys);
+  refuse_other_training(keys, kind);
+  // The GUI writes 0 for a rate that it does not pass on.
+  if (kind != ConfigKind::kohya_gui) take_zero_unet_rate(keys);
   // Metadata leaves out what it does not know, and not what was at its default.
   if (kind != ConfigKind::lora_metadata) {
     keys.add_defaults({{"learning_rate", "2e-6"},

@@ -70,7 +70,8 @@ TEST(Import, NamesTheCauseOfWhatItCannotRead) {
   const auto refused = [](const std::string& text, const std::string& cause) {
     EXPECT_THAT([&] { import_alone(text); }, refuses_with(cause)) << text.substr(0, 80);
   };
-  refused(R"({"learning_rate": "0,0001"})", "learning_rate is \"0,0001\", which is not a number");
+  refused(R"({"network_dim": 4, "learning_rate": "0,0001"})",
+          "learning_rate is \"0,0001\", which is not a number");
   refused(R"({"network_dim": 4, "text_encoder_lr": "0,5"})", "decimal point");
   refused(R"({"network_dim": 4, "flip_aug": "maybe"})", "neither true nor false");
   refused(R"({"train_data_dir": "D:\photos"})", "Double each backslash");

@@ -146,6 +146,80 @@ TEST(SdScripts, TakesLoconAndRefusesOtherKindsOfTraining) {
               refuses_with("whole model"));
 }
 
+TEST(KohyaGui, RefusesADreamBoothPreset) {
+  const std::string preset =
+      R"("train_data_dir": "img", "learning_rate": "1e-5", "no_token_padding": false})";
+  EXPECT_THAT([&] { import_alone("{" + preset); }, refuses_with("whole model"));
+  expect_settings(import_alone(R"({"LoRA_type": "Standard", )" + preset), "adapter.rank=4");
+  expect_settings(import_alone(R"({"network_alpha": 2, )" + preset), "adapter.alpha=2");
+}
+
+TEST(SdScripts, SaysThatATxtFileWinsOverACaptionFile) {
+  const Import imported = import_options("caption_extension = '.caption'");
+  expect_fate(imported, Fate::approximated, "caption_extension");
+  EXPECT_THAT(key_of(imported, "caption_extension").reason, testing::HasSubstr(".txt"));
+  expect_fate(import_options("caption_extension = '.txt'"), Fate::carried, "caption_extension");
+}
+
+TEST(SdScripts, ARateOfZeroLeavesThatPartUntrained) {
+  const Import no_unet = import_options("unet_lr = 0\nlearning_rate = 1e-4\ntext_encoder_lr = 5e-5");
+  expect_settings(
+      no_unet, "adapter.targets=[*.encoder.layers.*]; adapter.text_encoder=true; train.learning_rate=5e-05");
+  expect_fate(no_unet, Fate::carried, "unet_lr text_encoder_lr");
+  const Import no_text = import_options("unet_lr = 1e-4\ntext_encoder_lr = [0.0, 0.0]");
+  expect_settings(no_text, "adapter.targets=default; adapter.text_encoder=false");
+  expect_fate(no_text, Fate::carried, "text_encoder_lr");
+  const Import second = import_options("unet_lr = 1e-4\ntext_encoder_lr = [0.0, 5e-5]");
+  expect_settings(second, "train.text_encoder_learning_rate=5e-05");
+  expect_fate(second, Fate::approximated, "text_encoder_lr");
+  expect_fate(import_options("unet_lr = 0\ntext_encoder_lr = 0"), Fate::not_carried, "unet_lr");
+}
+
+TEST(SdScripts, TakesTheDropoutThatTheNetworkReads) {
+  const std::string argument = "network_args = ['dropout=0.1']\n";
+  const std::string lycoris = "network_module = 'lycoris.kohya'\n" + argument;
+  expect_settings(import_alone(lycoris), "adapter.dropout=0.1");
+  const Import both = import_alone(lycoris + "network_dropout = 0.2");
+  expect_settings(both, "adapter.dropout=0.1");
+  expect_fate(both, Fate::carried, "network_args.dropout");
+  expect_fate(both, Fate::no_effect, "network_dropout");
+
+  expect_fate(import_options(argument + "network_dropout = 0.1"), Fate::carried,
+              "network_dropout network_args.dropout");
+  const Import unread = import_options(argument);
+  expect_settings(unread, "adapter.dropout=0");
+  expect_fate(unread, Fate::no_effect, "network_args.dropout");
+}
+
+TEST(LoraMetadata, KnowsTheModulesUnderOtherPackages) {
+  const auto with = [](const std::string& name) { return import_alone("ss_network_module=" + name); };
+  for (const char* name : {"sd_scripts.networks.lora", "network.lora"}) {
+    expect_fate(with(name), Fate::carried, "ss_network_module");
+  }
+  for (const char* name : {"sd_scripts.networks.lora_fa", "sd_scripts.networks.dylora"}) {
+    expect_fate(with(name), Fate::approximated, "ss_network_module");
+  }
+  EXPECT_THAT([&] { with("sd_scripts.networks.lora_flux"); }, refuses_with("lora_flux"));
+}
+
+TEST(LoraMetadata, TakesAnAlphaThatIsNotStatedFromTheTensors) {
+  const ScratchFolder folder;
+  const std::string one_half("\0\0\0\x3F", 4);
+  const auto with_tensors = [&](const char* lines) {
+    TensorFile file = lora_with(lines);
+    for (const auto& named : lora_with("").tensors) {
+      file.tensors[replace_all(named.first, "lora_down.weight", "alpha")] = {"F32", {}, bytes_of(one_half)};
+    }
+    write_safetensors(folder / "a.safetensors", file);
+    return import_config({folder / "a.safetensors"});
+  };
+  for (const char* lines : {"ss_network_dim=2", "ss_network_dim=None\nss_network_alpha=1"}) {
+    expect_settings(with_tensors(lines), "adapter.rank=2; adapter.alpha=0.5");
+    expect_settings(import_alone(lines), "adapter.rank=2; adapter.alpha=2");
+  }
+  expect_settings(with_tensors("ss_network_dim=2\nss_network_alpha=4"), "adapter.alpha=4");
+}
+
 TEST(LoraMetadata, CarriesKohyasKeysOver) {
   const Import imported = import_alone(sample_config("metadata.txt"));
   expect_settings(

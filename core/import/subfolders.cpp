@@ -1,0 +1,118 @@
+#include "import/subfolders.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "data/picture_list.h"
+#include "import/report.h"
+#include "project/project_reader.h"
+
+namespace halftune {
+namespace {
+
+TextList names_nested_in(const fs::path& named, const SourceFolders& source) {
+  std::set<std::string> names;
+  for (const auto* folders : {&source.trained, &source.left_out}) {
+    for (const NamedFolder& other : *folders) {
+      if (lies_inside(other.named, named)) names.insert(shown_text(other.named.string()));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+// Those whose pictures another dataset has, or none may have.
+std::vector<fs::path> folders_of_others(const fs::path& named, const SourceFolders& source,
+                                        const std::map<fs::path, FolderPlace>& places) {
+  const fs::path& own = places.at(named).path;
+  std::vector<fs::path> folders;
+  folders.reserve(places.size());
+  for (const auto& other : places) folders.push_back(other.second.path);
+  for (const NamedFolder& other : source.left_out) {
+    folders.push_back(other.found);
+    if (lies_inside(other.named, named)) folders.push_back(own / other.named.lexically_relative(named));
+  }
+  std::erase_if(folders, [&](const fs::path& folder) { return !lies_inside(folder, own); });
+  return folders;
+}
+
+struct SortedPictures {
+  TextList direct;
+  TextList of_others;
+  TextList deeper;
+};
+
+SortedPictures sort_pictures(const DatasetSettings& dataset, const std::vector<fs::path>& others) {
+  SortedPictures sorted;
+  std::vector<std::string> left_to_check;
+  try {
+    for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check, dataset.masks)) {
+      if (std::ranges::any_of(others,
+                              [&](const fs::path& other) { return lies_inside(picture.path, other); })) {
+        sorted.of_others.push_back(picture.name);
+      } else {
+        (picture.path.parent_path() == dataset.path ? sorted.direct : sorted.deeper).push_back(picture.name);
+      }
+    }
+  } catch (const InputError&) {
+    return {};  // A check of the project names the cause.
+  }
+  return sorted;
+}
+
+// `room` is what the project file has left for such lists, in bytes.
+std::string exclude_within(DatasetSettings& dataset, TextList names, std::size_t& room) {
+  constexpr std::size_t around_each_name = 8;
+  std::size_t size = 0;
+  for (const std::string& name : names) size += name.size() + around_each_name;
+  if (size > room) {
+    return concat("its subfolders hold ", names.size(),
+                  " pictures that the source did not read from it, too ",
+                  "many for dataset.exclude. Move those subfolders out, or Halftune trains on them.");
+  }
+  room -= size;
+  std::ranges::sort(names);
+  dataset.exclude = std::move(names);
+  return concat("Halftune reads subfolders, so dataset.exclude lists the pictures that the source did not ",
+                "read from this folder: ", first_few(dataset.exclude), ".");
+}
+
+}  // namespace
+
+std::vector<std::string> exclude_subfolders(std::vector<DatasetSettings>& datasets,
+                                            const SourceFolders& source,
+                                            const std::map<fs::path, FolderPlace>& places) {
+  std::vector<std::string> warnings;
+  std::size_t room = largest_project_file / 2;
+  for (const Subset& subset : source.subsets) {
+    DatasetSettings& dataset = datasets[subset.dataset];
+    const fs::path& named = source.trained[subset.dataset].named;
+    const auto warn = [&](const std::string& text) {
+      warnings.push_back(
+          concat("dataset.", subset.dataset, ", ", shown_text(dataset.path.string()), ": ", text));
+    };
+    if (!places.contains(named)) {
+      if (const TextList nested = names_nested_in(named, source); !nested.empty()) {
+        warn(concat("Halftune reads subfolders, so this dataset also trains on ", first_few(nested),
+                    ". Move them out, or import again with the pictures."));
+      }
+      continue;
+    }
+    auto [direct, unwanted, deeper] = sort_pictures(dataset, folders_of_others(named, source, places));
+    const bool keeps_deeper = subset.reads_subfolders || places.at(named).is_replacement ||
+                              subset.picture_count == static_cast<double>(direct.size() + deeper.size());
+    if (!keeps_deeper && !direct.empty()) {
+      unwanted.insert(unwanted.end(), deeper.begin(), deeper.end());
+    } else if (!keeps_deeper && !deeper.empty()) {
+      warn("it has pictures only in subfolders, which sd-scripts does not read. Halftune trains on them.");
+    }
+    if (unwanted.empty()) continue;
+    warn(exclude_within(dataset, std::move(unwanted), room));
+    if (direct.empty() && deeper.empty()) warn("it has no pictures of its own. Remove this dataset.");
+  }
+  return warnings;
+}
+
+}  // namespace halftune
