@@ -1,5 +1,8 @@
 #include "train/rescue.h"
 
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -52,7 +55,7 @@ std::vector<std::string> units_with_infinite_weights(const Task& task) {
 }
 
 std::deque<LayerRange> trace_step(Task& task, std::int64_t step, bool with_adapter, Channel& channel) {
-  const at::AutoGradMode recording(with_adapter);
+  const c10::AutoGradMode recording(with_adapter);
   RangeWatch watch;
   for (std::int64_t part = 0; part < task.part_count(step); ++part) {
     const at::Tensor loss = task.loss({step, part, &watch, with_adapter}, channel).share;

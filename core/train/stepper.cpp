@@ -1,6 +1,7 @@
 #include "train/stepper.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include "base/error.h"
 #include "nn/device.h"

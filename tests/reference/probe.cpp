@@ -2,6 +2,7 @@
 // Usage: reference-probe REQUEST.json INPUTS.safetensors OUTPUTS.safetensors
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 
 #include <iostream>
 

@@ -1,3 +1,5 @@
+#include <ATen/ATen.h>
+
 #include "tasks/diffusion/lora_export.h"
 #include "tests/support/tensors.h"
 

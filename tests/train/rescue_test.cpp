@@ -1,5 +1,7 @@
 #include "train/rescue.h"
 
+#include <ATen/ATen.h>
+
 #include "nn/layers.h"
 #include "tests/support/tensors.h"
 #include "train/trainer.h"

@@ -1,5 +1,7 @@
 #include "tasks/diffusion/disk_need.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 #include <set>
 

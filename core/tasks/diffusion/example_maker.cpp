@@ -1,5 +1,7 @@
 #include "tasks/diffusion/example_maker.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 
 #include "data/augmentation.h"

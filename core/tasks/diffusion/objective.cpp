@@ -1,5 +1,7 @@
 #include "tasks/diffusion/objective.h"
 
+#include <ATen/ATen.h>
+
 #include <cmath>
 
 #include "base/seeds.h"

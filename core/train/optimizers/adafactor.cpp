@@ -1,5 +1,7 @@
 #include "train/optimizers/adafactor.h"
 
+#include <ATen/ATen.h>
+
 #include <cmath>
 
 namespace halftune {

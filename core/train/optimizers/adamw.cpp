@@ -1,5 +1,7 @@
 #include "train/optimizers/adamw.h"
 
+#include <ATen/ATen.h>
+
 #include <map>
 #include <vector>
 

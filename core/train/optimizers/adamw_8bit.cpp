@@ -1,5 +1,7 @@
 #include "train/optimizers/adamw_8bit.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>

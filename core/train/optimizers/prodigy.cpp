@@ -1,5 +1,7 @@
 #include "train/optimizers/prodigy.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
