@@ -43,8 +43,8 @@ TEST_F(Tables, CsvIsReadAsSpreadsheetsSaveIt) {
            "file_name;text\ra;\"\xE9, \"\"x\"\"; y\"\rb;\"one\rtwo\"\r",
            "\tCaption\tFile Name\n0\té, \"x\"; y\ta\n1\t\"one\ntwo\"\tb\n",
            "sep=~\nfile_name~text\na~é, \"x\"; y\nb~\"one\ntwo\"\n",
-           "My \"best\" text, 2024,,\n\"open\n,,\n FILE_NAME , Text ,\n\n a , \"é, \"\"x\"\"; y\" ,\n,,\n "
-           "FILE_NAME , Text\nb,\"one\ntwo\",,,\n,,\n",
+           ("My \"best\" text, 2024,,\n\"open\n,,\n FILE_NAME , Text ,\n\n a , \"é, \"\"x\"\"; y\" ,\n,,\n "
+            "FILE_NAME , Text\nb,\"one\ntwo\",,,\n,,\n"),
        }) {
     EXPECT_THAT(rows(bytes), ElementsAre("a=é, \"x\"; y", "b=one\ntwo")) << bytes;
   }

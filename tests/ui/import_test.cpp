@@ -1,3 +1,4 @@
+#include <QAbstractButton>
 #include <QAction>
 
 #include "tests/ui/support/desk.h"
