@@ -53,7 +53,7 @@ def measure_pictures(folder):
     for count, project in ((FEW, few), (MANY, many)):
         firsts.append(seconds_to_start(project))
         before = encoded_entries(project)
-        assert len(before) == 2 * count
+        assert len(before) == 2 * count + 1, "each picture, each caption and the negative prompt"
         second = seconds_to_start(project)
         again = len(encoded_entries(project) - before)
         encoded_again += again
