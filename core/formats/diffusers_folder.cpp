@@ -162,6 +162,8 @@ DiffusionModel open_diffusers_folder(const fs::path& folder) {
   refuse_other_pipelines(folder);
   DiffusionModel model{.path = folder};
   const std::int64_t latent_side = open_unet(folder / "unet", model);
+  constexpr std::int64_t usual_pixels_per_latent = 8;
+  model.resolution = latent_side * usual_pixels_per_latent;
   // People who use a separate VAE often leave the folder's own undownloaded.
   if (has_weights(folder / "vae")) {
     model.vae = open_vae_folder(folder / "vae", model.family);
