@@ -42,7 +42,10 @@ def test_studio(opengl, tmp_path, subtests):
 
 @pytest.mark.full
 @pytest.mark.parametrize("program", TORCH_FREE_PROGRAMS)
-def test_under_sanitizers(program):
+def test_under_sanitizers(program, tmp_path, monkeypatch):
+    # This encoder leaks. Only the tests use it, to write HEIC files.
+    (tmp_path / "leaks").write_text("leak:libx265.so\n")
+    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks'}")
     result = subprocess.run([ROOT / "build" / "sanitize" / "bin" / program], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
 
