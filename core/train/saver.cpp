@@ -30,9 +30,11 @@ void Saver::write(bool interim) {
   }
   saved_step_ = step();
   if (!interim) {
-    const std::string failure = export_step();
-    if (!failure.empty()) channel_.warn(failure);
-    if (failure.empty()) event.exported = options_.output.step_export(step());
+    if (const std::string failure = export_step(); failure.empty()) {
+      event.exported = options_.output.step_export(step());
+    } else {
+      channel_.warn(failure);
+    }
     exported_step_ = step();
   }
   prune_checkpoints(options_.output, step(), options_.keep, milestones_);

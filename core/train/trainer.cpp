@@ -125,7 +125,8 @@ bool Trainer::rescue() {
       throw RunError(rescue->module, " overflows fp16, after ", most_rescues,
                      " rescues already. Set precision.base ", "to \"bf16\" or \"fp32\", and resume.");
     }
-    task_.reload(with_fp32(options_.plan.precision, rescue->moved));
+    options_.plan.precision = with_fp32(options_.plan.precision, rescue->moved);
+    task_.reload(options_.plan.precision);
   } catch (const BeyondRescue&) {
     throw;
   } catch (const std::exception&) {
@@ -135,7 +136,6 @@ bool Trainer::rescue() {
     throw;
   }
   stepper_.forget_skipped_steps();
-  options_.plan.precision = with_fp32(options_.plan.precision, rescue->moved);
   release_spare_memory(options_.plan.device);
   rescue->step = step();
   milestones_.rescues.push_back(*rescue);
