@@ -19,6 +19,8 @@ enum class LossKind { mse, huber, smooth_l1 };
 enum class HuberSchedule { snr, exponential, constant };
 enum class Sampler { euler, euler_a, dpmpp_2m_karras };
 enum class ExportFormat { kohya, diffusers };
+enum class ChatTemplate { chatml, llama2, llama3, mistral, alpaca };
+enum class LossScope { replies, all };
 enum class Switch { automatic, on, off };
 
 template <typename... Names>
@@ -37,6 +39,8 @@ constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1")
 constexpr auto spellings(HuberSchedule) { return spelled("snr", "exponential", "constant"); }
 constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
 constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers"); }
+constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "llama3", "mistral", "alpaca"); }
+constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
 
 template <typename Choice>

@@ -21,6 +21,8 @@ enum class Purpose : std::uint64_t {
   crop = 8,
   noise_offset = 9,
   dropout = 10,
+  packing = 11,
+  held_out = 12,
 };
 
 // SplitMix64.
