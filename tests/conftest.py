@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.support.programs import ROOT, Project
+from tests.support.real_model import SMOLLM, smollm_folder
 
 torch.set_num_threads(1)
 
@@ -48,3 +49,11 @@ def demo_project(tmp_path):
     demo = ROOT / "resources" / "demo"
     shutil.copytree(demo / "pictures", tmp_path / "pictures")
     return Project(tmp_path, demo / "base.safetensors", tmp_path / "pictures")
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    """The folder of a real, small language model."""
+    return smollm_folder() or pytest.skip(
+        f"{SMOLLM} is not in the Hugging Face cache, and cannot be downloaded"
+    )
