@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "formats/bounded_json.h"
+#include "base/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"

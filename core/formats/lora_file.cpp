@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/bounded_json.h"
+#include "base/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/model_layouts.h"
 #include "formats/tensor_file.h"

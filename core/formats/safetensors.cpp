@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/bounded_json.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "formats/bounded_json.h"
 #include "formats/byte_reader.h"
 #include "formats/tensor_parsers.h"
 

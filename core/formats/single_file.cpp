@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "formats/bounded_json.h"
+#include "base/bounded_json.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"

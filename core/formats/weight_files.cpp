@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "base/bounded_json.h"
 #include "base/hub_id.h"
-#include "formats/bounded_json.h"
 #include "formats/model_layouts.h"
 
 namespace halftune {

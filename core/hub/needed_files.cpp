@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/bounded_json.h"
+#include "base/bounded_json.h"
 #include "formats/model_layouts.h"
 #include "formats/weight_files.h"
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/bounded_json.h"
 #include "base/error.h"
 #include "base/text_encoding.h"
-#include "formats/bounded_json.h"
 #include "import/config_limits.h"
 #include "import/report.h"
 #include "project/toml_tree.h"

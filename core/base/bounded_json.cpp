@@ -1,4 +1,4 @@
-#include "formats/bounded_json.h"
+#include "base/bounded_json.h"
 
 #include <string>
 #include <system_error>
