@@ -67,7 +67,7 @@ Action add_train(CLI::App& command) {
 // The sample's options obey the limits of the settings that they mirror.
 void validate_sample(const SampleRequest& request) {
   if (!std::isfinite(request.strength)) throw InputError("--strength must be a finite number.");
-  const Settings settings{.train = {.device = request.device}, .preview = request.picture};
+  const Settings settings{.train = {.device = request.device}, .preview = request.preview};
   for (const char* key : {"preview.steps", "preview.guidance", "preview.seed", "preview.width",
                           "preview.height", "train.device"}) {
     const Setting& setting = *find_setting(key);
@@ -82,7 +82,7 @@ void validate_sample(const SampleRequest& request) {
 
 Action add_sample(CLI::App& command) {
   const auto request = std::make_shared<SampleRequest>();
-  PreviewSettings& picture = request->picture;
+  PreviewSettings& picture = request->preview;
   command.add_option("--model", request->model.path, "A checkpoint, a diffusers folder or a Hugging Face id")
       ->required();
   command.add_option("--prompt", request->prompt, "What to draw")->required();

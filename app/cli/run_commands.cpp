@@ -38,7 +38,7 @@ int sample_command(const Engine& engine, SampleRequest request) {
 int export_command(const Engine& engine, const ExportArguments& arguments) {
   ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
   Settings& settings = request.project.settings;
-  settings.output.format = arguments.format.value_or(settings.output.format);
+  if (arguments.format) settings.output.format = arguments.format;
   if (!request.out.empty()) require_extension(request.out, ".safetensors");
   print_line(engine.export_adapter(request).string());
   return exit_done;

@@ -10,7 +10,8 @@
 namespace halftune {
 
 enum class TaskKind { lora };
-enum class Family { sd1, sd2, sdxl };
+enum class Family { sd1, sd2, sdxl, llama, mistral, qwen2, qwen3 };
+enum class Medium { pictures, text };
 enum class Precision { fp16, bf16, fp32 };
 enum class Prediction { epsilon, v };
 enum class Schedule { constant, linear, cosine, cosine_with_restarts };
@@ -18,7 +19,7 @@ enum class OptimizerKind { adamw, adamw8bit, adafactor, prodigy };
 enum class LossKind { mse, huber, smooth_l1 };
 enum class HuberSchedule { snr, exponential, constant };
 enum class Sampler { euler, euler_a, dpmpp_2m_karras };
-enum class ExportFormat { kohya, diffusers };
+enum class ExportFormat { kohya, diffusers, peft, gguf };
 enum class ChatTemplate { chatml, llama2, llama3, mistral, alpaca };
 enum class LossScope { replies, all };
 enum class Switch { automatic, on, off };
@@ -30,7 +31,10 @@ constexpr auto spelled(Names... names) {
 
 // In the order of the enumerators. The argument only selects the overload.
 constexpr auto spellings(TaskKind) { return spelled("lora"); }
-constexpr auto spellings(Family) { return spelled("sd1", "sd2", "sdxl"); }
+constexpr auto spellings(Family) {
+  return spelled("sd1", "sd2", "sdxl", "llama", "mistral", "qwen2", "qwen3");
+}
+constexpr auto spellings(Medium) { return spelled("pictures", "text"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
 constexpr auto spellings(Prediction) { return spelled("epsilon", "v"); }
 constexpr auto spellings(Schedule) { return spelled("constant", "linear", "cosine", "cosine_with_restarts"); }
@@ -38,10 +42,17 @@ constexpr auto spellings(OptimizerKind) { return spelled("adamw", "adamw8bit", "
 constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1"); }
 constexpr auto spellings(HuberSchedule) { return spelled("snr", "exponential", "constant"); }
 constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
-constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers"); }
+constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers", "peft", "gguf"); }
 constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "llama3", "mistral", "alpaca"); }
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
+
+constexpr Medium medium_of(Family family) {
+  return family >= Family::llama ? Medium::text : Medium::pictures;
+}
+constexpr Medium medium_of(ExportFormat format) {
+  return format >= ExportFormat::peft ? Medium::text : Medium::pictures;
+}
 
 template <typename Choice>
 std::string name_of(Choice choice) {

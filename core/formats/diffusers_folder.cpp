@@ -5,7 +5,6 @@
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
-#include "formats/tensor_file.h"
 #include "formats/weight_files.h"
 
 namespace halftune {
@@ -22,21 +21,6 @@ bool has_weights(const fs::path& folder) {
   });
 }
 
-TensorTable read_weights(const fs::path& folder, ComponentKind kind) {
-  const std::vector<std::string> names = weight_file_names(kind);
-  const auto found = std::ranges::find_if(names, [&](const auto& name) { return fs::exists(folder / name); });
-  if (found == names.end()) {
-    throw InputError(folder.string(), ": has no ", replace_all(names.front(), ".fp16", ""),
-                     ", nor the same as a .bin file. Download the model's weights.");
-  }
-  if (!found->ends_with(".json")) return read_tensor_file(folder / *found).tensors;
-  TensorTable tensors;
-  for (const std::string& shard : shard_names(folder / *found)) {
-    tensors.merge(read_tensor_file(folder / shard).tensors);
-  }
-  return tensors;
-}
-
 // Options that leave the shapes alone but change the arithmetic would give wrong results without a word.
 void require_standard(const json& config, const json& standard) {
   for (const auto& [key, expected] : standard.items()) {
@@ -48,9 +32,15 @@ void require_standard(const json& config, const json& standard) {
 }
 
 void refuse_other_pipelines(const fs::path& folder) {
+  if (fs::exists(folder / "adapter_config.json")) {
+    throw InputError(folder.string(),
+                     ": is a PEFT adapter, not a model. Name the model that it was made for, ",
+                     "and give this folder as the adapter.");
+  }
   if (!fs::exists(folder / "model_index.json") && !fs::is_directory(folder / "unet")) {
     throw InputError(folder.string(), ": is not a diffusers model: it has no model_index.json. ",
-                     "Name a checkpoint file, or the folder that holds unet/, vae/ and text_encoder/.");
+                     "Name a checkpoint file, the folder that holds unet/, vae/ and text_encoder/, or a ",
+                     "language model's folder with its config.json.");
   }
   if (fs::is_directory(folder / "unet")) return;
   const std::string pipeline = read_json(folder / "model_index.json").value("_class_name", json()).dump();

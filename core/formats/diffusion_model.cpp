@@ -107,7 +107,8 @@ std::string text_encoder_name(std::size_t index) {
 }
 
 std::string family_title(Family family) {
-  return std::array{"SD 1.x", "SD 2.x", "SDXL"}.at(static_cast<std::size_t>(family));
+  return std::array{"SD 1.x", "SD 2.x", "SDXL", "Llama", "Mistral", "Qwen 2", "Qwen 3"}.at(
+      static_cast<std::size_t>(family));
 }
 
 void refuse_as_model(const fs::path& path, const std::string& what_it_is) {

@@ -41,7 +41,7 @@ FileIdentity identify(const TensorFile& file) {
   }
   if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
   if (mentions("text_model.encoder.")) return other("a text encoder alone");
-  if (mentions("embed_tokens.")) return other("a language model");
+  if (mentions("embed_tokens.")) return other("a language model's weights alone, where its folder is needed");
   if (tensors.contains("emb_params") || tensors.contains("clip_l") ||
       has_prefix(tensors, "string_to_param.")) {
     return other("a textual inversion embedding");

@@ -1,22 +1,27 @@
 #include "formats/weight_files.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "base/bounded_json.h"
 #include "base/hub_id.h"
 #include "formats/model_layouts.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 
 std::vector<std::string> weight_file_names(ComponentKind kind) {
   // The fp16 variant can be used straight from its mapping, except by the VAE, which runs in fp32.
   std::array variants = {".fp16", "", ".bf16"};
-  if (kind == ComponentKind::vae) std::swap(variants[0], variants[1]);
-  const bool clip = kind == ComponentKind::text_encoder;
+  // A language model's repository seldom has variants, and asking for them takes time.
+  if (kind == ComponentKind::vae || kind == ComponentKind::language_model)
+    std::swap(variants[0], variants[1]);
+  const bool plain = kind == ComponentKind::text_encoder || kind == ComponentKind::language_model;
   std::vector<std::string> names;
-  for (const auto& [stem, extension] : {std::pair{clip ? "model" : "diffusion_pytorch_model", ".safetensors"},
-                                        {clip ? "pytorch_model" : "diffusion_pytorch_model", ".bin"}}) {
+  for (const auto& [stem, extension] :
+       {std::pair{plain ? "model" : "diffusion_pytorch_model", ".safetensors"},
+        {plain ? "pytorch_model" : "diffusion_pytorch_model", ".bin"}}) {
     for (const std::string variant : variants) {
       names.push_back(concat(stem, variant, extension));
       names.push_back(concat(stem, extension, ".index", variant, ".json"));
@@ -38,6 +43,21 @@ std::set<std::string> shard_names(const fs::path& index) {
     }
     return names;
   });
+}
+
+TensorTable read_weights(const fs::path& folder, ComponentKind kind) {
+  const std::vector<std::string> names = weight_file_names(kind);
+  const auto found = std::ranges::find_if(names, [&](const auto& name) { return fs::exists(folder / name); });
+  if (found == names.end()) {
+    throw InputError(folder.string(), ": has no ", replace_all(names.front(), ".fp16", ""),
+                     ", nor the same as a .bin file. Download the model's weights.");
+  }
+  if (!found->ends_with(".json")) return read_tensor_file(folder / *found).tensors;
+  TensorTable tensors;
+  for (const std::string& shard : shard_names(folder / *found)) {
+    tensors.merge(read_tensor_file(folder / shard).tensors);
+  }
+  return tensors;
 }
 
 }  // namespace halftune

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/bounded_json.h"
+#include "formats/language_model.h"
 #include "formats/model_layouts.h"
 #include "formats/weight_files.h"
 
@@ -22,6 +23,8 @@ class FileChooser {
       add(id.file);
     } else if (role == ModelRole::vae) {
       add_component(files_.has("vae/config.json") ? "vae/" : "", ComponentKind::vae);
+    } else if (!files_.has("model_index.json") && files_.has("config.json")) {
+      add_language_model();
     } else {
       add_pipeline(role == ModelRole::model);
     }
@@ -50,6 +53,18 @@ class FileChooser {
     if (with_vae && lists("vae")) add_component("vae/", ComponentKind::vae);
     add_component("text_encoder/", ComponentKind::text_encoder);
     if (lists("text_encoder_2")) add_component("text_encoder_2/", ComponentKind::text_encoder);
+  }
+
+  void add_language_model() {
+    add("config.json");
+    if (!unsupported_architecture(read_json(files_.fetch("config.json"))).empty()) return;
+    // They come first, so that they are there whenever the weights are.
+    for (const char* name : tokenizer_file_names) {
+      if (files_.has(name)) add(name);
+    }
+    if (files_.has("generation_config.json")) add("generation_config.json");
+    if (!files_.has("tokenizer.model") && !files_.has("tokenizer.json")) add("tokenizer.json");
+    add_weights("", ComponentKind::language_model);
   }
 
   void add_component(const std::string& folder, ComponentKind kind) {

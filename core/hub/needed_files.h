@@ -23,7 +23,7 @@ struct NeededFiles {
   std::string missing;  // the first that the repository lacks; empty if it has all
 };
 
-// What open_diffusion_model reads, with one variant of each component's weights. For a model that it will
+// What opening the model reads, with one variant of each component's weights. For a model that it will
 // refuse, only the configuration that tells it so.
 NeededFiles needed_files(const HubId& id, ModelRole role, const RepositoryFiles& files);
 

@@ -9,9 +9,26 @@ namespace {
 constexpr double lowest_prodigy_rate = 0.01;
 constexpr double highest_plain_rate = 0.1;
 
+const char* model_noun(Medium medium) {
+  return medium == Medium::text ? "a language model" : "a diffusion model";
+}
+
 }  // namespace
 
-void require_consistent(const Settings& settings) {
+void require_format_for(Medium medium, const OutputSettings& output) {
+  const ExportFormat format = output.format_for(medium);
+  if (medium_of(format) != medium) {
+    throw InputError("output.format: ", name_of(format), " is not a format for ", model_noun(medium),
+                     ". Use ", medium == Medium::text ? "peft or gguf." : "kohya or diffusers.");
+  }
+  if (format == ExportFormat::peft && (output.name == "checkpoints" || output.name == "previews")) {
+    throw InputError("output.name: the run keeps its ", output.name,
+                     " in a folder of that name. Choose another.");
+  }
+}
+
+void require_consistent(const Settings& settings, Medium medium) {
+  require_format_for(medium, settings.output);
   const TrainSettings& train = settings.train;
   if (train.min_timestep >= train.max_timestep) {
     throw InputError("train.min_timestep is ", train.min_timestep, ", which leaves no timestep below ",
@@ -34,11 +51,17 @@ void require_consistent(const Settings& settings) {
   }
 }
 
-std::vector<std::string> settings_warnings(const Settings& settings) {
+std::vector<std::string> settings_warnings(const Settings& settings, Medium medium) {
   std::vector<std::string> warnings;
+  for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
+    if (setting.applies_to(medium) || setting.read(settings, dataset) == setting.default_value()) return;
+    warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
+                              " has no effect on ", model_noun(medium), "."));
+  });
   const auto needs = [&](const char* key, bool met, const char* need, std::size_t dataset = 0) {
     const Setting& setting = *find_setting(key);
-    if (met || setting.read(settings, dataset) == setting.default_value()) return;
+    if (met || !setting.applies_to(medium) || setting.read(settings, dataset) == setting.default_value())
+      return;
     warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
                               " has no effect without ", need, "."));
   };
@@ -59,6 +82,7 @@ std::vector<std::string> settings_warnings(const Settings& settings) {
   for (const char* key : {"validation.every", "validation.timesteps"}) {
     needs(key, settings.validation.share > 0, "a validation.share");
   }
+  needs("preview.top_p", settings.preview.temperature > 0, "a preview.temperature");
   const AdapterSettings& adapter = settings.adapter;
   needs("train.text_encoder_learning_rate", adapter.text_encoder || !adapter.init_from.empty(),
         "adapter.text_encoder");

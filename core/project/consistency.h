@@ -9,9 +9,12 @@
 namespace halftune {
 
 // Throws InputError for keys that cannot train together.
-void require_consistent(const Settings& settings);
+void require_consistent(const Settings& settings, Medium medium = Medium::pictures);
+
+// Throws InputError for a format of the other medium.
+void require_format_for(Medium medium, const OutputSettings& output);
 
 // For keys that are set but have no effect, or are unlikely to be meant.
-std::vector<std::string> settings_warnings(const Settings& settings);
+std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::pictures);
 
 }  // namespace halftune

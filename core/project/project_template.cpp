@@ -38,16 +38,21 @@ std::string key_lines(const Setting& setting, const SettingValue& value, const f
 
 }  // namespace
 
-std::string project_text(const Settings& settings, const fs::path& folder) {
+std::string project_text(const Settings& settings, const fs::path& folder, Medium medium) {
   validate(settings);
   std::string text(introduction);
   for (const std::string& table : setting_tables()) {
     const std::size_t count = table == dataset_table ? settings.datasets.size() : 1;
     for (std::size_t dataset = 0; dataset < count; ++dataset) {
-      if (!table.empty()) text += "\n" + table_heading(table) + "\n";
+      std::string lines;
       for (const Setting& setting : schema()) {
-        if (setting.table() == table) text += key_lines(setting, setting.read(settings, dataset), folder);
+        if (setting.table() != table) continue;
+        const SettingValue value = setting.read(settings, dataset);
+        if (setting.applies_to(medium) || value != setting.default_value())
+          lines += key_lines(setting, value, folder);
       }
+      if (!table.empty() && !lines.empty()) text += "\n" + table_heading(table) + "\n";
+      text += lines;
     }
   }
   return text;

@@ -12,8 +12,11 @@ std::string default_text(const Setting& setting) {
 }
 
 std::string row_for(const Setting& setting) {
-  const TextList cells = {"`" + setting.key + "`", default_text(setting),
-                          replace_all(accepted_values(setting), "*", "\\*"), setting.help,
+  const TextList cells = {"`" + setting.key + "`",
+                          default_text(setting),
+                          replace_all(accepted_values(setting), "*", "\\*"),
+                          setting.help,
+                          setting.only_for ? name_of(*setting.only_for) : "both",
                           setting.may_change_on_resume ? "yes" : "no"};
   return "| " + join(cells, " | ") + " |\n";
 }
@@ -23,9 +26,9 @@ std::string row_for(const Setting& setting) {
 std::string settings_reference() {
   TextList sections;
   for (const std::string& table : setting_tables()) {
-    std::string text =
-        concat("### ", table.empty() ? "Top of the file" : "`" + table_heading(table) + "`", "\n\n",
-               "| Key | Default | Values | Meaning | May change on resume |\n|---|---|---|---|---|\n");
+    std::string text = concat(
+        "### ", table.empty() ? "Top of the file" : "`" + table_heading(table) + "`", "\n\n",
+        "| Key | Default | Values | Meaning | For | May change on resume |\n|---|---|---|---|---|---|\n");
     for (const Setting& setting : schema()) {
       if (setting.table() == table) text += row_for(setting);
     }

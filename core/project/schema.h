@@ -48,14 +48,16 @@ struct Setting {
   std::string label;
   std::string help;
   std::optional<Range> range;
-  std::optional<TextRule> rule;  // for a text, each pattern of targets, or each module of overrides
-  std::string when_unset;        // what an optional key means when it is left out
-  std::string excludes;          // a key that cannot be set together with this one
+  std::optional<TextRule> rule;    // for a text, each pattern of targets, or each module of overrides
+  std::string when_unset;          // what an optional key means when it is left out
+  std::string excludes;            // a key that cannot be set together with this one
+  std::optional<Medium> only_for;  // unset: it applies to every model
   bool required = false;
   bool basic = false;
   bool may_change_on_resume = false;
 
   bool optional() const { return !when_unset.empty(); }
+  bool applies_to(Medium medium) const { return only_for.value_or(medium) == medium; }
   bool per_dataset() const { return table() == dataset_table; }
   std::string table() const;  // empty for a key at the top of the file
   std::string name() const;   // the key without its table

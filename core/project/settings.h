@@ -18,6 +18,7 @@ struct ModelSettings {
   std::optional<Prediction> prediction;  // unset: detected
   Switch zero_terminal_snr = Switch::automatic;
   std::int64_t clip_skip = 1;
+  std::optional<ChatTemplate> chat_template;  // unset: the model's own
 };
 
 struct DatasetSettings {
@@ -34,6 +35,10 @@ struct DatasetSettings {
   bool random_crop = false;
   fs::path masks;
   bool alpha_mask = false;
+  std::int64_t overlap = 0;
+  std::string prefix;
+  bool end_of_text = true;
+  LossScope loss_on = LossScope::replies;
 };
 
 enum class TargetPreset { attention, standard, all };
@@ -57,6 +62,7 @@ struct AdapterSettings {
 
 struct TrainSettings {
   static constexpr std::int64_t default_steps = 2000;
+  static constexpr std::int64_t default_sequence_length = 1024;
 
   std::optional<std::int64_t> steps;  // at most one of steps and epochs is set
   std::optional<std::int64_t> epochs;
@@ -83,6 +89,8 @@ struct TrainSettings {
   std::int64_t max_timestep = 1000;        // the first that is not drawn
   std::optional<std::int64_t> resolution;  // unset: the model's own
   bool buckets = true;
+  std::optional<std::int64_t> sequence_length;  // unset: the default, or the model's context if shorter
+  bool pack = false;
   std::int64_t seed = 42;
   std::string device = "auto";
   Switch recompute = Switch::automatic;
@@ -114,7 +122,7 @@ struct ValidationSettings {
 
 struct PreviewSettings {
   std::int64_t every = 250;          // 0: none
-  std::vector<std::string> prompts;  // empty: the first picture's caption
+  std::vector<std::string> prompts;  // empty: from the first example
   std::string negative_prompt;
   Sampler sampler = Sampler::dpmpp_2m_karras;
   std::int64_t steps = 20;
@@ -122,13 +130,20 @@ struct PreviewSettings {
   std::int64_t seed = 42;
   std::optional<std::int64_t> width;  // unset: the training resolution
   std::optional<std::int64_t> height;
+  std::int64_t max_tokens = 96;
+  double temperature = 0;  // 0: always the likeliest token
+  double top_p = 0.9;
 };
 
 struct OutputSettings {
   fs::path dir = "output";
   std::string name = "adapter";
   Precision dtype = Precision::fp16;
-  ExportFormat format = ExportFormat::kohya;
+  std::optional<ExportFormat> format;
+
+  ExportFormat format_for(Medium medium) const {
+    return format.value_or(medium == Medium::text ? ExportFormat::peft : ExportFormat::kohya);
+  }
 };
 
 struct Settings {

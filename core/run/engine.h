@@ -9,10 +9,15 @@ namespace halftune {
 
 struct ModelSummary {
   Family family = Family::sd1;
+  // Of a diffusion model.
   Prediction prediction = Prediction::epsilon;
   std::string prediction_evidence;
   bool zero_terminal_snr = false;
   std::int64_t resolution = 0;
+  // Of a language model.
+  std::int64_t parameters = 0;
+  std::int64_t context_length = 0;
+  std::optional<ChatTemplate> chat_template;  // unset: it has none of a known kind
 };
 
 struct CheckedImage {
@@ -21,6 +26,19 @@ struct CheckedImage {
   std::int64_t bucket_width = 0;
   std::int64_t bucket_height = 0;
   std::int64_t tokens = 0;
+  std::int64_t repeats = 1;
+  bool held_out = false;
+};
+
+// An example as a language model will see it.
+struct CheckedText {
+  fs::path path;
+  std::int64_t line = 0;
+  std::string text;
+  std::vector<std::pair<std::size_t, std::size_t>> trained;  // ranges of its bytes
+  std::int64_t tokens = 0;
+  std::int64_t trained_tokens = 0;
+  std::string prompt;  // to try the model with
   std::int64_t repeats = 1;
   bool held_out = false;
 };
@@ -45,6 +63,8 @@ struct PlannedPrecision {
 struct CheckReport {
   ModelSummary model;
   std::vector<CheckedImage> images;
+  std::vector<CheckedText> texts;
+  std::int64_t sequence_length = 0;
   std::vector<PlannedPrecision> precision;
   std::string device;
   std::int64_t device_bytes = 0;  // its memory in all
@@ -55,6 +75,8 @@ struct CheckReport {
   std::int64_t adapter_parameters = 0;
   DiskNeed disk;
   std::vector<std::string> warnings;
+
+  bool awaits_download() const { return images.empty() && texts.empty(); }
 };
 
 struct TrainRequest {
@@ -63,15 +85,19 @@ struct TrainRequest {
   std::optional<std::int64_t> stop_after;
 };
 
+// A language model answers with a PreviewEvent.
 struct SampleRequest {
   ModelSettings model;
   fs::path adapter;  // optional
   double strength = 1;
   std::string prompt;
-  PreviewSettings picture;  // its schedule and prompts are unused
+  PreviewSettings preview;  // its schedule and prompts are unused
   std::string device = "auto";
   PrecisionSettings precision;
-  fs::path out;
+  fs::path out;  // optional for a language model
+  // A model that has a chat template takes the prompt as a question, unless it is to go on with it.
+  bool raw = false;
+  std::string system;
 };
 
 struct ExportRequest {
@@ -80,12 +106,22 @@ struct ExportRequest {
   fs::path out;                      // empty: in the output folder
 };
 
+struct MergeRequest {
+  ModelSettings model;
+  fs::path adapter;
+  double strength = 1;
+  std::optional<Precision> dtype;  // unset: the model's own
+  fs::path out;
+};
+
 // All that a front end may ask of the training core, which keeps LibTorch out of the front ends.
 // Calls block, and throw InputError or RunError, or Interrupted once asked to stop.
 class Engine {
  public:
   virtual ~Engine() = default;
 
+  // Quick, and never throws. By the model, or by the data if the model cannot be found.
+  virtual Medium medium(const Settings& settings) const = 0;
   virtual ModelSummary describe(const ModelSettings& model) const = 0;
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;

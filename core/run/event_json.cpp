@@ -58,21 +58,26 @@ Json fields(const StepEvent& event) {
     examples.push_back({{"timestep", whole_if_possible(example.timestep)}, {"loss", example.loss}});
   }
   const MemoryUse& memory = event.memory;
-  return {{"event", "step"},
-          {"step", event.step},
-          {"loss", event.loss},
-          {"scale", whole_if_possible(event.scale)},
-          {"skipped", event.skipped},
-          {"seconds", event.seconds},
-          {"gradient_norm", event.gradient_norm},
-          {"learning_rate", event.learning_rate},
-          {"memory",
-           {{"kind", memory.on_accelerator ? "vram" : "ram"},
-            {"allocated", memory.allocated},
-            {"reserved", memory.reserved},
-            {"peak", memory.peak},
-            {"total", memory.total}}},
-          {"examples", examples}};
+  Json json = {{"event", "step"},
+               {"step", event.step},
+               {"loss", event.loss},
+               {"scale", whole_if_possible(event.scale)},
+               {"skipped", event.skipped},
+               {"seconds", event.seconds},
+               {"gradient_norm", event.gradient_norm},
+               {"learning_rate", event.learning_rate},
+               {"memory",
+                {{"kind", memory.on_accelerator ? "vram" : "ram"},
+                 {"allocated", memory.allocated},
+                 {"reserved", memory.reserved},
+                 {"peak", memory.peak},
+                 {"total", memory.total}}},
+               {"examples", examples}};
+  if (event.tokens > 0) {
+    json["tokens"] = event.tokens;
+    json["tokens_per_second"] = static_cast<double>(event.tokens) / event.seconds;
+  }
+  return json;
 }
 
 Json fields(const InspectionEvent& event) {
@@ -89,7 +94,10 @@ Json fields(const InspectionEvent& event) {
 }
 
 Json fields(const PreviewEvent& event) {
-  return {{"event", "preview"}, {"step", event.step}, {"path", event.path}, {"prompt", event.prompt}};
+  Json json = {{"event", "preview"}, {"step", event.step}, {"path", event.path}, {"prompt", event.prompt}};
+  if (event.text) json["text"] = *event.text;
+  if (event.base_text) json["base_text"] = *event.base_text;
+  return json;
 }
 
 Json fields(const CheckpointEvent& event) {
@@ -101,8 +109,10 @@ Json fields(const CheckpointEvent& event) {
 }
 
 Json fields(const ValidationEvent& event) {
-  return {
+  Json json = {
       {"event", "validation"}, {"step", event.step}, {"loss", event.loss}, {"best_step", event.best_step}};
+  if (event.perplexity) json["perplexity"] = *event.perplexity;
+  return json;
 }
 
 Json fields(const SourceLossesEvent& event) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -63,6 +64,7 @@ struct StepEvent {
   double learning_rate = 0;
   MemoryUse memory;
   std::vector<ExampleLoss> examples;
+  std::int64_t tokens = 0;  // that a language model read in this step
 };
 
 struct StepSeconds {
@@ -82,8 +84,11 @@ struct InspectionEvent {
 
 struct PreviewEvent {
   std::int64_t step = 0;
-  std::string path;
+  std::string path;  // a picture, or a text file that holds the three below
   std::string prompt;
+  // What a language model wrote with the adapter, and without.
+  std::optional<std::string> text;
+  std::optional<std::string> base_text;
 };
 
 struct CheckpointEvent {
@@ -97,7 +102,8 @@ struct CheckpointEvent {
 struct ValidationEvent {
   std::int64_t step = 0;
   double loss = 0;
-  std::int64_t best_step = 0;  // so far; 0: none yet
+  std::int64_t best_step = 0;        // so far; 0: none yet
+  std::optional<double> perplexity;  // of a language model
 };
 
 struct SourceLoss {

@@ -55,9 +55,10 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   if (request.download) request.download(plain.model);
   const CheckReport report = engine.check({file, plain}, stop);
   // Presets cannot be chosen for a model that is yet to be downloaded.
-  if (report.images.empty()) throw InputError(join(report.warnings, " "));
+  if (report.awaits_download()) throw InputError(join(report.warnings, " "));
 
-  const std::string text = project_text(with_presets(plain, request.goal, report), folder);
+  const std::string text =
+      project_text(with_presets(plain, request.goal, report), folder, medium_of(report.model.family));
   CreatedProject created{.project = read_project(text, file)};
   created.report = engine.check(created.project, stop);
   if (stop.stop_requested()) throw Interrupted();

@@ -28,10 +28,20 @@ std::vector<std::int64_t> steps_in(const fs::path& folder, const PathOf& path_of
 
 }  // namespace
 
-fs::path OutputFolder::final_export() const { return folder / concat(name, ".safetensors"); }
+std::string export_extension(ExportFormat format) {
+  if (format == ExportFormat::peft) return "";
+  return format == ExportFormat::gguf ? ".gguf" : ".safetensors";
+}
+
+bool is_export(const fs::path& path) {
+  std::error_code absent;
+  return fs::exists(fs::is_directory(path, absent) ? path / "adapter_config.json" : path, absent);
+}
+
+fs::path OutputFolder::final_export() const { return folder / concat(name, export_extension(format)); }
 
 fs::path OutputFolder::step_export(std::int64_t step) const {
-  return folder / concat(name, "-", step, ".safetensors");
+  return folder / concat(name, "-", step, export_extension(format));
 }
 
 fs::path OutputFolder::checkpoint(std::int64_t step) const {
@@ -39,7 +49,9 @@ fs::path OutputFolder::checkpoint(std::int64_t step) const {
 }
 
 fs::path OutputFolder::preview(std::int64_t step, std::size_t prompt) const {
-  return folder / "previews" / concat(name, "-", sortable(step), "-", prompt + 1, ".png");
+  return folder / "previews" /
+         concat(name, "-", sortable(step), "-", prompt + 1,
+                medium_of(format) == Medium::text ? ".txt" : ".png");
 }
 
 std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
@@ -47,8 +59,18 @@ std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
 }
 
 bool OutputFolder::holds_results() const {
-  return fs::exists(final_export()) || !checkpoint_steps().empty() ||
-         !steps_in(folder, [&](std::int64_t step) { return step_export(step); }).empty();
+  const auto holds_exports = [&](ExportFormat any) {
+    const OutputFolder same{folder, name, any};
+    const auto is_result = [&](const fs::path& path) {
+      return is_export(path) && fs::is_directory(path) == (any == ExportFormat::peft);
+    };
+    return is_result(same.final_export()) ||
+           std::ranges::any_of(steps_in(folder, [&](std::int64_t step) { return same.step_export(step); }),
+                               [&](std::int64_t step) { return is_result(same.step_export(step)); });
+  };
+  return !checkpoint_steps().empty() ||
+         std::ranges::any_of(std::array{ExportFormat::kohya, ExportFormat::peft, ExportFormat::gguf},
+                             holds_exports);
 }
 
 std::string OutputFolder::results_message() const {

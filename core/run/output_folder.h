@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "base/files.h"
+#include "project/settings.h"
 
 namespace halftune {
 
@@ -10,6 +10,7 @@ namespace halftune {
 struct OutputFolder {
   fs::path folder;
   std::string name;
+  ExportFormat format = ExportFormat::kohya;  // which decides how exports and previews end
 
   fs::path final_export() const;
   fs::path step_export(std::int64_t step) const;
@@ -18,6 +19,7 @@ struct OutputFolder {
 
   // Ascending.
   std::vector<std::int64_t> checkpoint_steps() const;
+  // In any format.
   bool holds_results() const;
   // Why a new run cannot start here, and what to do.
   std::string results_message() const;
@@ -26,6 +28,16 @@ struct OutputFolder {
   // This name, or else NAME-v2, NAME-v3, ...: the first that has no results and is not among `taken`.
   std::string unused_name(const std::vector<std::string>& taken = {}) const;
 };
+
+inline OutputFolder output_folder(const OutputSettings& output, Medium medium) {
+  return {output.dir, output.name, output.format_for(medium)};
+}
+
+// Empty for a PEFT folder.
+std::string export_extension(ExportFormat format);
+
+// Whether it is a file, or a folder that holds an adapter.
+bool is_export(const fs::path& path);
 
 // An output folder may lie inside a dataset, and a run must not train on its own pictures or an earlier
 // run's.

@@ -1,6 +1,7 @@
 #include "run/presets.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/strings.h"
 
@@ -57,14 +58,16 @@ bool has_card_of(const CheckReport& report, std::int64_t gib) {
 std::int64_t rounded_to_50(std::int64_t steps) { return std::max<std::int64_t>(1, (steps + 25) / 50) * 50; }
 
 // Different ones, from all over the dataset.
-std::vector<std::string> sample_captions(const CheckReport& report, std::size_t most) {
-  std::vector<std::string> captions;
-  const std::size_t count = std::min(most, report.images.size());
+template <typename Example>
+std::vector<std::string> samples_of(const std::vector<Example>& examples, std::string Example::* field,
+                                    std::size_t most) {
+  std::vector<std::string> samples;
+  const std::size_t count = std::min(most, examples.size());
   for (std::size_t index = 0; index < count; ++index) {
-    const std::string& caption = report.images[index * report.images.size() / count].caption;
-    if (!caption.empty() && std::ranges::count(captions, caption) == 0) captions.push_back(caption);
+    const std::string& sample = examples[index * examples.size() / count].*field;
+    if (!sample.empty() && std::ranges::count(samples, sample) == 0) samples.push_back(sample);
   }
-  return captions;
+  return samples;
 }
 
 // Such a model draws mostly with its convolutions, learns nothing at the usual rate, and knows few words.
@@ -76,7 +79,7 @@ void choose_for_toy_model(Settings& settings, const CheckReport& report) {
   settings.train.warmup_steps = 10;
   settings.checkpoint.every = 100;
   settings.preview.every = 50;
-  settings.preview.prompts = sample_captions(report, 4);
+  settings.preview.prompts = samples_of(report.images, &CheckedImage::caption, 4);
   settings.preview.steps = quick_preview_steps;
   settings.preview.guidance = 1.5;
 }
@@ -115,7 +118,7 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
   if (on_cpu) preview.steps = quick_preview_steps;
   // With no trigger, only its captions call up a subject. A style shows in any scene.
   if (trigger.empty() && preset.is_subject) {
-    preview.prompts = sample_captions(report, count);
+    preview.prompts = samples_of(report.images, &CheckedImage::caption, count);
     return;
   }
   preview.prompts.clear();
@@ -124,9 +127,41 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
   }
 }
 
+void choose_for_text(Settings& settings, const CheckReport& report) {
+  constexpr std::int64_t passes = 3;
+  constexpr std::int64_t fewest_steps = 100;
+  constexpr std::int64_t most_held_out = 200;
+  const std::int64_t examples = std::ssize(report.texts);
+  std::int64_t tokens = 0;
+  for (const CheckedText& text : report.texts) tokens += text.tokens;
+
+  settings.adapter.alpha = 2 * settings.adapter.rank;
+  TrainSettings& train = settings.train;
+  train.sequence_length = report.sequence_length;
+  // A step of up to eight examples, in batches that are on average no longer than one sequence.
+  const std::int64_t step_size = std::clamp<std::int64_t>(examples / 16, 1, 8);
+  train.batch_size = std::clamp<std::int64_t>(report.sequence_length * examples / tokens, 1, step_size);
+  train.accumulation = step_size / train.batch_size;
+  train.steps =
+      std::max(fewest_steps, rounded_to_50(passes * examples / (train.batch_size * train.accumulation)));
+  train.learning_rate = 2e-4;
+  train.warmup_steps = *train.steps / 20;
+  if (examples >= 20) {
+    settings.validation.share =
+        std::min(0.1, std::ceil(1e4 * most_held_out / static_cast<double>(examples)) / 1e4);
+  }
+  settings.checkpoint.every = rounded_to_50(*train.steps / 10);
+  settings.preview.every = settings.checkpoint.every;
+  settings.preview.prompts = samples_of(report.texts, &CheckedText::prompt, trains_on_cpu(report) ? 2 : 3);
+}
+
 }  // namespace
 
 Settings with_presets(Settings settings, Goal goal, const CheckReport& report) {
+  if (medium_of(report.model.family) == Medium::text) {
+    choose_for_text(settings, report);
+    return settings;
+  }
   const GoalPreset& preset = goal_presets.at(static_cast<std::size_t>(goal));
   settings.adapter.rank = preset.rank;
   settings.adapter.alpha = preset.alpha;

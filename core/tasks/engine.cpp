@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "formats/language_model.h"
 #include "hub/hub_models.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_job.h"
@@ -26,6 +27,15 @@ void download_for(const ModelSettings& model, Channel& channel) {
 
 class TorchEngine final : public Engine {
  public:
+  Medium medium(const Settings& settings) const override {
+    try {
+      return is_transformers_model(with_local_paths({settings.model.path}).path) ? Medium::text
+                                                                                 : Medium::pictures;
+    } catch (const std::runtime_error&) {
+      return Medium::pictures;
+    }
+  }
+
   ModelSummary describe(const ModelSettings& settings) const override {
     return plainly([&] {
       const DiffusionModel model = open_model(settings);

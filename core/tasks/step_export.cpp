@@ -23,7 +23,7 @@ fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
   const OutputSettings& wanted = request.project.settings.output;
   const TensorFile file = read_safetensors(exported);
   const bool as_wanted = std::ranges::all_of(file.tensors, [&](const auto& entry) {
-    return entry.first.starts_with("lora_") == (wanted.format == ExportFormat::kohya) &&
+    return entry.first.starts_with("lora_") == (wanted.format_for(Medium::pictures) == ExportFormat::kohya) &&
            view_of(entry.second).scalar_type() == dtype_of(wanted.dtype);
   });
   if (!as_wanted) {
@@ -71,7 +71,8 @@ fs::path export_step(const ExportRequest& request) {
   const ExportRecipe recipe = record.task;
 
   // An export in another form must not replace the one that the run left.
-  if (wanted.format != record.settings.output.format) output.name += "-" + name_of(wanted.format);
+  const ExportFormat format = wanted.format_for(Medium::pictures);
+  if (format != record.settings.output.format_for(Medium::pictures)) output.name += "-" + name_of(format);
   if (wanted.dtype != record.settings.output.dtype) output.name += "-" + name_of(wanted.dtype);
   const std::int64_t step = checkpoint.progress.step;
   fs::path path = request.out.empty() ? output.step_export(step) : request.out;

@@ -89,14 +89,15 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
   for (const Setting& setting : schema()) {
     if (!setting.may_change_on_resume) fixed.push_back(setting.key);
   }
-  EXPECT_THAT(fixed,
-              ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
-                          "adapter.rank", "adapter.alpha", "adapter.targets", "adapter.text_encoder",
-                          "adapter.conv_rank", "adapter.conv_alpha", "train.batch_size", "train.accumulation",
-                          "train.optimizer", "train.min_snr_gamma", "train.loss", "train.huber_c",
-                          "train.huber_schedule", "train.noise_offset", "train.min_timestep",
-                          "train.max_timestep", "train.resolution", "train.buckets", "train.seed",
-                          "validation.share", "validation.timesteps", "output.name"));
+  EXPECT_THAT(
+      fixed,
+      ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
+                  "model.chat_template", "adapter.rank", "adapter.alpha", "adapter.targets",
+                  "adapter.text_encoder", "adapter.conv_rank", "adapter.conv_alpha", "train.batch_size",
+                  "train.accumulation", "train.optimizer", "train.min_snr_gamma", "train.loss",
+                  "train.huber_c", "train.huber_schedule", "train.noise_offset", "train.min_timestep",
+                  "train.max_timestep", "train.resolution", "train.buckets", "train.sequence_length",
+                  "train.pack", "train.seed", "validation.share", "validation.timesteps", "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {
@@ -181,7 +182,10 @@ TEST(ProjectText, AdvancedKeysAreCommentedOutAtTheirDefaults) {
   const Settings settings = plain_settings(folder.path());
   std::string text = project_text(settings, folder.path());
   for (const Setting& setting : schema()) {
-    EXPECT_THAT(text, HasSubstr(concat(setting.basic ? "\n" : "\n# ", setting.name(), " = ")));
+    const std::string own = project_text(settings, folder.path(), setting.only_for.value_or(Medium::text));
+    EXPECT_THAT(own, HasSubstr(concat(setting.basic ? "\n" : "\n# ", setting.name(), " = ")));
+    EXPECT_EQ(text.find(setting.help) != std::string::npos, setting.applies_to(Medium::pictures))
+        << setting.key;
   }
   for (const Setting& setting : schema()) {
     text = replace_all(text, "\n# " + setting.name() + " = ", "\n" + setting.name() + " = ");

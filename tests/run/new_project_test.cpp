@@ -15,6 +15,7 @@ class CheckingEngine final : public Engine {
             .device = "cpu",
             .steps = project.settings.train.steps.value_or(0)};
   }
+  Medium medium(const Settings& /*settings*/) const override { return Medium::pictures; }
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }

@@ -75,8 +75,8 @@ TEST(Failures, AnEmptyFolderSaysWhatToPutInIt) {
   desk.open(project);
   desk.wait_for("Put JPEG, PNG or WebP files in");
   desk.click("Choose another folder");
-  EXPECT_EQ(QApplication::focusWidget()->accessibleName(), "Pictures");
-  desk.enter("Pictures", "../elsewhere");
+  EXPECT_EQ(QApplication::focusWidget()->accessibleName(), "Data");
+  desk.enter("Data", "../elsewhere");
   desk.wait_for("Ready to train");
 }
 

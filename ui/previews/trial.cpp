@@ -17,9 +17,9 @@ FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channe
       .precision = settings.precision,
       .out = first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step),
                              ".png")};
-  request.picture.seed = trial.seed;
-  if (!request.picture.width) request.picture.width = settings.train.resolution;
-  if (!request.picture.height) request.picture.height = settings.train.resolution;
+  request.preview.seed = trial.seed;
+  if (!request.preview.width) request.preview.width = settings.train.resolution;
+  if (!request.preview.height) request.preview.height = settings.train.resolution;
   engine.sample(request, channel);
   return {.step = step, .exported = request.out};
 }

@@ -21,6 +21,10 @@ auto most_common(const LoraModules& modules, Property property) {
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
+bool is_kohya(const OutputSettings& output) {
+  return output.format_for(Medium::pictures) == ExportFormat::kohya;
+}
+
 std::int64_t largest_rank(const LoraModules& modules) {
   std::int64_t rank = 0;
   for (const auto& [path, module] : modules) rank = std::max(rank, module.rank());
@@ -65,15 +69,14 @@ Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, c
   ::gmtime_r(&now, &utc);
   const std::string hash = sha256(data_section(tensors));
   const std::int64_t rank =
-      output.format == ExportFormat::kohya ? most_common(modules, &LoraModule::rank) : largest_rank(modules);
+      is_kohya(output) ? most_common(modules, &LoraModule::rank) : largest_rank(modules);
 
   Metadata metadata = recipe.metadata;
   metadata["format"] = "pt";
   metadata["ss_output_name"] = metadata["modelspec.title"] = output.name;
   metadata["ss_network_dim"] = concat(rank);
   metadata["ss_network_alpha"] =
-      concat(output.format == ExportFormat::kohya ? most_common(modules, &LoraModule::alpha)
-                                                  : static_cast<double>(rank));
+      concat(is_kohya(output) ? most_common(modules, &LoraModule::alpha) : static_cast<double>(rank));
   metadata["ss_steps"] = concat(step);
   metadata["ss_epoch"] = concat((step + recipe.steps_per_epoch - 1) / recipe.steps_per_epoch);
   metadata["ss_training_finished_at"] = concat(now);
@@ -106,8 +109,7 @@ void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const O
   const c10::NoGradGuard no_grad;
   const at::ScalarType dtype = dtype_of(output.dtype);
   const NamedTensors tensors =
-      on_host(output.format == ExportFormat::kohya ? kohya_tensors(modules, recipe, dtype)
-                                                   : diffusers_tensors(modules, dtype));
+      on_host(is_kohya(output) ? kohya_tensors(modules, recipe, dtype) : diffusers_tensors(modules, dtype));
   for (const auto& [name, tensor] : tensors) {
     if (!tensor.isfinite().all().item<bool>()) {
       throw RunError(path.string(), ": was not written: ", name, " is not finite in ", name_of(output.dtype),

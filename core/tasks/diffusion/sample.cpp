@@ -18,7 +18,7 @@ void encode_prompts(const SampleRequest& request, const ModelLoader& loader, con
   const TextEncoders encoders = loader.text_encoders();
   render.prompt = encode_texts(loader.model, encoders, {tokenizer.encode(request.prompt)}, pass);
   render.negative =
-      encode_texts(loader.model, encoders, {tokenizer.encode(request.picture.negative_prompt)}, pass);
+      encode_texts(loader.model, encoders, {tokenizer.encode(request.preview.negative_prompt)}, pass);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ void sample_picture(const SampleRequest& request, Channel& channel) {
   }
   const Pass pass{.adapter = &adapter, .strength = request.strength};
 
-  RenderRequest render = render_request(request.picture, model.resolution);
+  RenderRequest render = render_request(request.preview, model.resolution);
   encode_prompts(request, loader, pass, render);
   const at::Tensor latents = render_latents(loader, loader.unet(), pass, render, channel);
   save_png(decode_picture(loader, loader.vae_decoder(), latents), request.out);

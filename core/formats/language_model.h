@@ -1,0 +1,35 @@
+#pragma once
+
+#include "formats/language_config.h"
+#include "formats/safetensors.h"
+
+namespace halftune {
+
+// Those of a transformers folder that hold its tokenizer and chat template. Any may be absent.
+inline constexpr std::array tokenizer_file_names = {"tokenizer_config.json",
+                                                    "special_tokens_map.json",
+                                                    "added_tokens.json",
+                                                    "chat_template.jinja",
+                                                    "chat_template.json",
+                                                    "tokenizer.json",
+                                                    "tokenizer.model",
+                                                    "vocab.json",
+                                                    "merges.txt"};
+
+// A transformers folder, as mapped tensors under their own names.
+struct LanguageModel {
+  fs::path folder;
+  LanguageConfig config;
+  TensorTable tensors;
+  std::vector<std::int64_t> stop_ids;  // that its configuration gives for the end of a text
+
+  std::int64_t parameters() const;
+};
+
+// Whether the path is a transformers folder, or its configuration or weights. Of any architecture.
+bool is_transformers_model(const fs::path& path);
+
+// Throws InputError, which names an architecture that is not supported.
+LanguageModel open_language_model(const fs::path& path);
+
+}  // namespace halftune
