@@ -26,6 +26,10 @@ foreach(target test-files test-project test-data test-history test-import)
 endforeach()
 add_custom_target(torch-free-tests DEPENDS test-files test-project test-data test-history test-import)
 
+add_executable(tokenizer-probe reference/tokenizer_probe.cpp)
+target_link_libraries(tokenizer-probe PRIVATE halftune_text header_only)
+target_compile_options(tokenizer-probe PRIVATE -O0)
+
 add_subdirectory(fuzz)
 
 halftune_tests(engine FOLDERS nn train tasks)

@@ -3,10 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/files.h"
+#include "text/merge_table.h"
 
 namespace halftune {
 
@@ -20,11 +20,8 @@ class ClipMerges {
   void append_ids(std::string_view word, std::vector<std::int64_t>& ids) const;
 
  private:
-  using Id = std::uint16_t;
-  static std::uint32_t pair_key(Id left, Id right) { return std::uint32_t{left} << 16U | right; }
-
-  std::array<Id, 256> byte_ids_{};
-  std::unordered_map<std::uint32_t, Id> merged_ids_;
+  std::array<std::int32_t, 256> byte_ids_{};
+  MergeTable merges_;
 };
 
 }  // namespace halftune

@@ -14,8 +14,10 @@ namespace {
 using Code = utf8proc_int32_t;
 using Codes = std::vector<Code>;
 
+constexpr Code replacement_character = 0xFFFD;
+constexpr std::string_view replacement_in_utf8 = "\uFFFD";
+
 Codes codes_of(std::string_view text) {
-  constexpr Code replacement_character = 0xFFFD;
   Codes codes;
   while (!text.empty()) {
     Code code = 0;
@@ -54,10 +56,16 @@ Codes to_nfc(const Codes& codes) {
   return parts;
 }
 
-bool is_space(Code code) {
-  const auto category = utf8proc_category(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 ||
-         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+// Marks, and the vowels and final consonants of Hangul. NFC never reaches back across any other character.
+bool may_join_previous(char32_t code) {
+  if (code < 0x300) return false;
+  const auto category = utf8proc_category(static_cast<Code>(code));
+  return (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME) ||
+         (code >= 0x1161 && code <= 0x1175) || (code >= 0x11A8 && code <= 0x11C2);
+}
+
+bool decomposes(char32_t code) {
+  return code >= 0x80 && utf8proc_get_property(static_cast<Code>(code))->decomp_seqindex != UINT16_MAX;
 }
 
 // Letters, accents, numbers and the underscore.
@@ -68,13 +76,104 @@ bool is_in_word(Code code) {
 
 }  // namespace
 
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {replacement_character, 1};
+  const std::size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte's range rules out long forms, surrogates and what lies past U+10FFFF.
+  unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  char32_t code = lead & (0x7FU >> size);
+  for (std::size_t at = 1; at < size; ++at, lowest = 0x80, highest = 0xBF) {
+    const unsigned byte = at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+    if (byte < lowest || byte > highest) return {replacement_character, at};
+    code = code << 6U | (byte & 0x3FU);
+  }
+  return {code, size};
+}
+
+Character last_character(std::string_view text) {
+  std::size_t at = text.size() - 1;
+  while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
+  return first_character(text.substr(at));
+}
+
+std::string utf8_of(char32_t code) {
+  std::string text;
+  append_utf8(text, static_cast<Code>(code));
+  return text;
+}
+
+bool is_white_space(char32_t code) {
+  const auto category = utf8proc_category(static_cast<Code>(code));
+  return (code >= '\t' && code <= '\r') || code == 0x85 ||
+         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_word_character(char32_t code) {
+  const auto within = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
+  const bool joiner = within(0x200C, 0x200D);
+  const bool enclosed_letter = within(0x24B6, 0x24E9) || within(0x1F130, 0x1F149) ||
+                               within(0x1F150, 0x1F169) || within(0x1F170, 0x1F189);
+  const auto signed_code = static_cast<Code>(code);
+  return joiner || enclosed_letter ||
+         (is_in_word(signed_code) && utf8proc_category(signed_code) != UTF8PROC_CATEGORY_NO);
+}
+
+std::string repaired_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const auto [code, size] = first_character(bytes);
+    text += code == replacement_character ? replacement_in_utf8 : bytes.substr(0, size);
+    bytes.remove_prefix(size);
+  }
+  return text;
+}
+
+AlignedText aligned_utf8(std::string_view bytes) {
+  AlignedText aligned;
+  aligned.ends.reserve(bytes.size());
+  for (std::size_t at = 0; at < bytes.size();) {
+    const auto [code, size] = first_character(bytes.substr(at));
+    aligned.append(code == replacement_character ? replacement_in_utf8 : bytes.substr(at, size), at + size);
+    at += size;
+  }
+  return aligned;
+}
+
+AlignedText in_nfc(const AlignedText& text) {
+  const std::string_view all = text.text;
+  AlignedText normal;
+  std::size_t copied = 0;
+  for (TextSpan cluster; cluster.end < all.size();) {
+    const Character first = first_character(all.substr(cluster.end));
+    cluster = {cluster.end, cluster.end + first.size};
+    while (cluster.end < all.size()) {
+      const Character next = first_character(all.substr(cluster.end));
+      if (!may_join_previous(next.code)) break;
+      cluster.end += next.size;
+    }
+    if (cluster.size() == first.size && !decomposes(first.code)) continue;
+
+    std::string composed;
+    for (const Code code : to_nfc(codes_of(cluster.in(all)))) append_utf8(composed, code);
+    if (composed == cluster.in(all)) continue;
+    normal.append(text, {copied, cluster.begin});
+    normal.append(composed, text.ends[cluster.end - 1]);
+    copied = cluster.end;
+  }
+  normal.append(text, {copied, all.size()});
+  return normal;
+}
+
 std::string simplify_text(std::string_view text) {
   constexpr Code capital_i_with_dot = 0x130;  // The only letter whose lower case is two characters.
   std::string simple;
   for (const Code code : to_nfc(codes_of(text))) {
     if (code == capital_i_with_dot) {
       simple += "i\u0307";
-    } else if (!is_space(code)) {
+    } else if (!is_white_space(static_cast<char32_t>(code))) {
       append_utf8(simple, utf8proc_tolower(code));
     } else if (!simple.ends_with(' ')) {
       simple += ' ';

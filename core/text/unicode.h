@@ -1,9 +1,35 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
+#include "text/aligned_text.h"
+
 namespace halftune {
+
+struct Character {
+  char32_t code = 0;
+  std::size_t size = 0;  // in bytes
+};
+
+// Of a text that is not empty. What only begins a UTF-8 sequence counts as one U+FFFD, as in Python and Rust.
+Character first_character(std::string_view text);
+
+// Of valid UTF-8 that is not empty.
+Character last_character(std::string_view text);
+
+std::string utf8_of(char32_t code);
+bool is_white_space(char32_t code);
+
+// What \w matches by Unicode's rules for regular expressions.
+bool is_word_character(char32_t code);
+
+// Both put U+FFFD for bytes that are not UTF-8.
+std::string repaired_utf8(std::string_view bytes);
+AlignedText aligned_utf8(std::string_view bytes);
+
+AlignedText in_nfc(const AlignedText& text);
 
 // In NFC and lower case, with one space for each run of white space. Bytes that are not UTF-8 become U+FFFD.
 std::string simplify_text(std::string_view text);
