@@ -30,6 +30,10 @@ add_executable(tokenizer-probe reference/tokenizer_probe.cpp)
 target_link_libraries(tokenizer-probe PRIVATE halftune_text header_only)
 target_compile_options(tokenizer-probe PRIVATE -O0)
 
+add_executable(chat-probe reference/chat_probe.cpp)
+target_link_libraries(chat-probe PRIVATE halftune_data halftune_text halftune_base header_only)
+target_compile_options(chat-probe PRIVATE -O0)
+
 add_subdirectory(fuzz)
 
 halftune_tests(engine FOLDERS nn train tasks)

@@ -33,7 +33,7 @@ class CsvReader {
       if (!at_end()) rest_.remove_prefix(1);
     }
     ++line_;
-    while (!fields.empty() && fields.back().empty()) fields.pop_back();
+    while (!fields.empty() && trim(fields.back()).empty()) fields.pop_back();
     return fields;
   }
 
@@ -72,7 +72,7 @@ class CsvReader {
     if (!at_end() && !ends_field(rest_.front()))
       refuse("has a quote that does not close at the end of its field", remedy);
     line_ += std::ranges::count(field, '\n');
-    return std::string(trim(field));
+    return field;
   }
 
   fs::path path_;
@@ -100,9 +100,10 @@ void locate_columns(CsvHeader& header, const std::vector<ColumnNames>& wanted) {
   }
 }
 
-// The line and the separator that give the most wanted columns. Titles above it may hold anything.
+// The line and the separator that give the most wanted columns, or `enough`. Titles above it may hold
+// anything.
 std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text,
-                                     const std::vector<ColumnNames>& wanted) {
+                                     const std::vector<ColumnNames>& wanted, std::size_t enough) {
   const auto merit = [](const CsvHeader& header) {
     return std::pair(header.places.size(), header.names.size());
   };
@@ -128,37 +129,55 @@ std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text
       const bool may_replace = best && (best->line == number || header.places.size() > best->places.size());
       if (!best || (may_replace && merit(header) > merit(*best))) best = std::move(header);
     }
-    if (best && best->places.size() == wanted.size()) break;
+    if (best && best->places.size() >= enough) break;
   }
   if (!best && first_problem) throw InputError(*first_problem);
   return best;
 }
 
+void each_row_below(const fs::path& path, const CsvHeader& header, const TakeRow& take) {
+  for (CsvReader reader(path, header.below, header.separator, header.line + 1); !reader.at_end();) {
+    TableRow row{.line = reader.line()};
+    Fields fields = reader.next_record();
+    // Joining tables repeats their header.
+    if (fields.empty() || fields == header.names) continue;
+    if (fields.size() > header.names.size()) {
+      throw InputError(path.string(), ", line ", row.line, ": has ", fields.size(),
+                       " fields, but the header names ", header.names.size(),
+                       ". Put quotes around a text that holds ",
+                       header.separator == '\t' ? "a tab" : concat('"', header.separator, '"'),
+                       ", or give every column a name.");
+    }
+    fields.resize(header.names.size());
+    row.cells = std::move(fields);
+    take(header.names, std::move(row));
+  }
+}
+
 }  // namespace
 
 Table parse_csv(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted) {
-  const std::optional<CsvHeader> header = find_header(path, text, wanted);
+  const std::optional<CsvHeader> header = find_header(path, text, wanted, wanted.size());
   if (!header) return {.found = std::vector<ColumnNames>(wanted.size())};
   Table table{.found = header->found};
   require_columns(path, header->line, wanted, table, header->names);
 
-  for (CsvReader reader(path, header->below, header->separator, header->line + 1); !reader.at_end();) {
-    TableRow row{.line = reader.line()};
-    Fields fields = reader.next_record();
-    // Joining tables repeats their header.
-    if (fields.empty() || fields == header->names) continue;
-    if (fields.size() > header->names.size()) {
-      throw InputError(path.string(), ", line ", row.line, ": has ", fields.size(),
-                       " fields, but the header names ", header->names.size(),
-                       ". Put quotes around a text that holds ",
-                       header->separator == '\t' ? "a tab" : concat('"', header->separator, '"'),
-                       ", or give every column a name.");
-    }
-    fields.resize(header->names.size());
-    for (const std::size_t place : header->places) row.cells.push_back(fields[place]);
-    table.rows.push_back(std::move(row));
-  }
+  each_row_below(path, *header, [&](const Fields& /*names*/, const TableRow& whole) {
+    TableRow& row = table.rows.emplace_back(TableRow{.line = whole.line});
+    for (const std::size_t place : header->places) row.cells.emplace_back(trim(whole.cells[place]));
+  });
   return table;
+}
+
+void each_csv_row(const fs::path& path, std::string_view text, const ColumnNames& known,
+                  const TakeRow& take) {
+  std::vector<ColumnNames> wanted;
+  for (const std::string& name : known) wanted.push_back({name});
+  const std::optional<CsvHeader> header = find_header(path, text, wanted, /*enough=*/2);
+  if (!header) return;
+  if (header->places.empty())
+    require_columns(path, header->line, {known}, {.found = std::vector<ColumnNames>(1)}, header->names);
+  each_row_below(path, *header, take);
 }
 
 }  // namespace halftune

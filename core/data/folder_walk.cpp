@@ -24,7 +24,8 @@ std::vector<fs::directory_entry> visible_entries(const fs::path& folder, std::er
 
 }  // namespace
 
-std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::string>& warnings) {
+std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::string>& warnings,
+                                    std::string_view content) {
   std::error_code ignored;
   // A link back to a folder above must not pull in the dataset's neighbours.
   std::set<fs::path> entered;
@@ -50,8 +51,8 @@ std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::str
     }
     if (!failure) continue;
     const std::string problem = concat(current.string(), ": cannot be read as a folder: ", failure.message());
-    if (current == folder) throw InputError(problem, ". Give the path of a folder of pictures.");
-    warnings.push_back(problem + ". Its pictures are left out.");
+    if (current == folder) throw InputError(problem, ". Give the path of a folder of ", content, ".");
+    warnings.push_back(concat(problem, ". Its ", content, " are left out."));
   }
   std::ranges::sort(files);
   return files;

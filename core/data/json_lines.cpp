@@ -1,69 +1,16 @@
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "data/json_text.h"
 #include "data/table.h"
 
 namespace halftune {
 namespace {
 
 using nlohmann::json;
-
-// Python writes these where pandas has an empty cell or a score has overflowed. 0: `text` starts with none.
-std::size_t non_finite_length(std::string_view text) {
-  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-    if (text.starts_with(word)) return word.size();
-  }
-  return 0;
-}
-
-// With null for each number that is not finite. Throws InputError if it nests too deeply.
-std::string ready_to_parse(std::string_view line) {
-  std::string ready;
-  int depth = 0;
-  bool in_string = false;
-  while (!line.empty()) {
-    const char letter = line.front();
-    const std::size_t non_finite = in_string ? 0 : non_finite_length(line);
-    const std::string_view piece = line.substr(0, non_finite > 0 ? non_finite : letter == '\\' ? 2 : 1);
-    ready += non_finite > 0 ? "null" : piece;
-    line.remove_prefix(piece.size());
-    if (letter == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > most_table_nesting) {
-      throw InputError("nests more than ", most_table_nesting,
-                       " levels deep. Keep only the keys that are needed.");
-    }
-  }
-  return ready;
-}
-
-// "[json.exception.parse_error.101] ... while parsing value - invalid literal; last read: ..."
-std::string json_cause(std::string_view message) {
-  const std::size_t dash = message.find(" - ");
-  message.remove_prefix(dash == std::string_view::npos ? message.find(' ') + 1 : dash + 3);
-  return excerpt(message.substr(0, message.find("; ")));
-}
-
-// Throws InputError, for the caller to say where.
-json parse_object(std::string_view line) {
-  const std::string ready = ready_to_parse(line);
-  constexpr const char* remedy =
-      R"(Write one whole {"key": "text"} object on each line, and \\ for a backslash.)";
-  if (trim(line).starts_with('[')) throw InputError("starts a JSON list, not an object. ", remedy);
-  try {
-    json object = json::parse(ready);
-    if (!object.is_object()) throw InputError("is not a JSON object. ", remedy);
-    return object;
-  } catch (const json::exception& error) {
-    throw InputError("is not valid JSON (", json_cause(error.what()), "). ", remedy);
-  }
-}
 
 // A list, as of tags, gives a line for each item.
 std::string cell_text(const std::string& key, const json& value) {
@@ -95,19 +42,10 @@ std::vector<std::string> wanted_cells(const json& object, const std::vector<Colu
 Table parse_json_lines(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted) {
   Table table;
   std::set<std::string> keys;
-  for (std::int64_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (trim(line).empty()) continue;
-    try {
-      const json object = parse_object(line);
-      if (object.empty()) continue;
-      std::vector<std::string> cells = wanted_cells(object, wanted, keys);
-      table.rows.push_back({number, std::move(cells)});
-    } catch (const InputError& error) {
-      throw InputError(path.string(), ", line ", number, ": ", error.what());
-    }
-  }
+  each_json_line(path, text, [&](std::int64_t line, const json& object) {
+    std::vector<std::string> cells = wanted_cells(object, wanted, keys);
+    table.rows.push_back({line, std::move(cells)});
+  });
   for (const ColumnNames& names : wanted) {
     ColumnNames& found = table.found.emplace_back(names);
     std::erase_if(found, [&](const std::string& name) { return !keys.contains(name); });

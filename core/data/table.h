@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,6 @@ namespace halftune {
 
 constexpr std::size_t most_table_bytes = std::size_t{256} << 20U;
 constexpr std::size_t most_table_columns = 16384;
-constexpr int most_table_nesting = 64;
 
 // The names that a wanted column may have, the best first, as column_key spells them.
 using ColumnNames = std::vector<std::string>;
@@ -35,6 +35,14 @@ Table read_table(const fs::path& path, const std::vector<ColumnNames>& wanted);
 // The same from decoded text. `path` is for messages.
 Table parse_csv(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted);
 Table parse_json_lines(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted);
+
+// The bytes of a table as text. Throws InputError for a spreadsheet's own file.
+std::string table_text(const fs::path& path, std::string_view bytes);
+
+// For a CSV whose header has some of the `known` names. Gives each row that is not empty, with the header's
+// names, and keeps the white space inside quotes.
+using TakeRow = std::function<void(const std::vector<std::string>& names, TableRow row)>;
+void each_csv_row(const fs::path& path, std::string_view text, const ColumnNames& known, const TakeRow& take);
 
 // " File Name" is "file_name".
 std::string column_key(std::string_view name);

@@ -1,0 +1,137 @@
+#include "data/json_text.h"
+
+#include <algorithm>
+
+#include "base/bounded_json.h"
+#include "base/error.h"
+#include "data/file_names.h"
+#include "data/table.h"
+
+namespace halftune {
+namespace {
+
+using nlohmann::json;
+
+// Python writes these where pandas has an empty cell or a score has overflowed. 0: `text` starts with none.
+std::size_t non_finite_length(std::string_view text) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (text.starts_with(word)) return word.size();
+  }
+  return 0;
+}
+
+// Of the string at the start of `text`. One that is never closed ends with its line.
+std::size_t json_string_length(std::string_view text) {
+  std::size_t at = 1;
+  while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
+
+std::string with_null_for_non_finite(std::string_view text) {
+  std::string ready;
+  while (!text.empty()) {
+    const std::size_t non_finite = non_finite_length(text);
+    const std::size_t length = non_finite > 0        ? non_finite
+                               : text.front() == '"' ? json_string_length(text)
+                                                     : 1;
+    ready += non_finite > 0 ? "null" : text.substr(0, length);
+    text.remove_prefix(length);
+  }
+  return ready;
+}
+
+// "[json.exception.parse_error.101] ... while parsing value - invalid literal; last read: ..."
+std::string json_cause(std::string_view message) {
+  const std::size_t dash = message.find(" - ");
+  message.remove_prefix(dash == std::string_view::npos ? message.find(' ') + 1 : dash + 3);
+  return excerpt(message.substr(0, message.find("; ")));
+}
+
+// Moves `line` on to the fault, if there is one.
+json parse_json_value(std::string_view text, std::string_view remedy, std::int64_t& line) {
+  if (nests_too_deeply(text)) {
+    throw InputError("nests more than ", deepest_json, " levels deep. Keep only the keys that are needed.");
+  }
+  const std::string ready = with_null_for_non_finite(text);
+  try {
+    return json::parse(ready);
+  } catch (const json::exception& error) {
+    if (const auto* placed = dynamic_cast<const json::parse_error*>(&error); placed && placed->byte > 0) {
+      line += std::ranges::count(std::string_view(ready).substr(0, placed->byte - 1), '\n');
+    }
+    throw InputError("is not valid JSON (", json_cause(error.what()), "). ", remedy);
+  }
+}
+
+void take_json_object(const fs::path& path, std::int64_t line, std::string_view text, std::string_view remedy,
+                      const TakeObject& take) {
+  try {
+    if (trim(text).starts_with('[')) throw InputError("starts a JSON list, not an object. ", remedy);
+    const json object = parse_json_value(text, remedy, line);
+    if (!object.is_object()) throw InputError("is not a JSON object. ", remedy);
+    if (!object.empty()) take(line, object);
+  } catch (const InputError& error) {
+    throw InputError(path.string(), ", line ", line, ": ", error.what());
+  }
+}
+
+// Of the value at the start of `text`, going by its brackets alone.
+std::size_t json_value_length(std::string_view text) {
+  std::size_t at = 0;
+  std::int64_t depth = 0;
+  do {
+    const char letter = text[at];
+    at += letter == '"' ? json_string_length(text.substr(at)) : 1;
+    depth += letter == '{' || letter == '[' ? 1 : letter == '}' || letter == ']' ? -1 : 0;
+  } while (at < text.size() && depth > 0);
+  return at;
+}
+
+}  // namespace
+
+void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take) {
+  constexpr std::string_view remedy =
+      R"(Write one whole {"key": "text"} object on each line, and \\ for a backslash.)";
+  for (std::int64_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (!trim(line).empty()) take_json_object(path, number, line, remedy, take);
+  }
+}
+
+void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take) {
+  // Line by line, an object that is never closed cannot put the blame on the next.
+  const std::string_view first_line = trim(trim(text).substr(0, trim(text).find('\n')));
+  if (first_line.starts_with('{') && first_line.size() > 1 &&
+      (first_line.ends_with('}') || (extension_of(path) != ".json" && !first_line.ends_with(',')))) {
+    return each_json_line(path, text, take);
+  }
+
+  constexpr std::string_view remedy =
+      R"(Write a list of objects, as in [{"key": "text"}], with \n for a line break and \\ for a backslash.)";
+  bool in_list = false;
+  std::int64_t line = 1;
+  while (!text.empty()) {
+    std::string_view piece = text.substr(0, 1);
+    if (piece == (in_list ? "]" : "[")) {
+      in_list = !in_list;
+    } else if (piece != "," && !trim(piece).empty()) {
+      piece = text.substr(0, json_value_length(text));
+      take_json_object(path, line, piece, remedy, take);
+    }
+    line += std::ranges::count(piece, '\n');
+    text.remove_prefix(piece.size());
+  }
+  if (in_list) {
+    throw InputError(path.string(), ", line ", line,
+                     ": ends before its list is closed. Copy the whole file again, or add the \"]\".");
+  }
+}
+
+json parse_json_cell(std::string_view text) {
+  std::int64_t line = 0;
+  return parse_json_value(text, R"(Write it with double quotes, as in [{"role": "user", "content": "Hi"}].)",
+                          line);
+}
+
+}  // namespace halftune

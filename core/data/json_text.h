@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "base/files.h"
+
+// The JSON of datasets, in which NaN and Infinity count as null. `path` is for messages. Each function throws
+// InputError, and puts the file and line before any that `take` throws.
+namespace halftune {
+
+// Gets each object that is not empty, and the line on which it starts.
+using TakeObject = std::function<void(std::int64_t line, const nlohmann::json& object)>;
+
+// One object on each line.
+void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take);
+
+// That, or objects of any shape, one after another or in a list, whatever the file is called.
+void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take);
+
+// JSON inside a cell. The error goes on from the cell's name.
+nlohmann::json parse_json_cell(std::string_view text);
+
+}  // namespace halftune

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "text/jinja/value.h"
+
+// The functions, methods, filters and tests that chat templates use. Any other throws InputError.
+namespace halftune::jinja {
+
+// What a template says through raise_exception.
+struct Raised : InputError {
+  using InputError::InputError;
+};
+
+struct Call {
+  std::string_view name;
+  List arguments;  // The subject of a method, filter or test comes first.
+  Entries named;
+
+  // Given by place or by keyword. Undefined if it is not.
+  Value argument(std::size_t place, std::string_view keyword = "") const;
+};
+
+Value call_function(const Call& call);
+Value call_method(const Call& call);
+Value call_filter(const Call& call);
+bool call_test(const Call& call);
+
+}  // namespace halftune::jinja

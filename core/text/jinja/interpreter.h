@@ -1,0 +1,11 @@
+#pragma once
+
+#include "text/jinja/parser.h"
+
+namespace halftune::jinja {
+
+// A template is a stranger's file, so its depth, time and memory are bounded, by counting rather than by the
+// clock. Throws Raised if it calls raise_exception, and InputError for any other failure.
+std::string render_template(const Block& program, const Entries& variables);
+
+}  // namespace halftune::jinja

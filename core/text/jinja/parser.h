@@ -1,0 +1,59 @@
+#pragma once
+
+#include "text/jinja/value.h"
+
+namespace halftune::jinja {
+
+struct Expression {
+  enum class Kind {
+    constant,
+    variable,
+    list,
+    mapping,      // keys and values in turn
+    member,       // a.name
+    item,         // a[b]
+    slice,        // a[b:c:d]
+    negation,     // not a
+    conjunction,  // a and b
+    alternative,  // a or b
+    choice,       // a if b else c
+    operation,    // a + b, a < b, a in b
+    function,     // name(a, b)
+    method,       // a.name(b)
+    filter,       // a | name(b)
+    test,         // a is name(b)
+  };
+  Kind kind = Kind::constant;
+  std::string name;
+  Value constant;
+  std::vector<Expression> operands;
+  std::vector<std::string> keywords;  // of the last operands
+  int height = 0;
+};
+
+using Block = std::vector<Statement>;
+
+struct Statement {
+  enum class Kind {
+    output,      // the expression
+    branch,      // a block for each condition, and one for "else"
+    loop,        // names, the items and the condition, the body and "else"
+    assignment,  // names and the expression, or a block to capture
+    macro,       // names of the parameters, their defaults and the body
+    scope,       // a block
+    leave_loop,
+    next_item,
+  };
+  Kind kind = Kind::output;
+  int line = 0;
+  std::string name;  // of the macro, or of the namespace that is assigned to
+  std::vector<std::string> names;
+  std::vector<Expression> expressions;
+  std::vector<Block> blocks;
+};
+
+// Throws InputError. Filters, tests and functions are looked up only when they run, since most templates use
+// their rare ones for tool calls alone.
+Block parse_template(std::string_view source);
+
+}  // namespace halftune::jinja
