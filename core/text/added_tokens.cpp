@@ -87,11 +87,11 @@ std::vector<TokenOrText> TokenFinder::cut(std::string_view text,
   return parts;
 }
 
-void AddedTokens::add(const AddedToken& token, const BpeModel& model, const Normalizer& normalizer) {
+void AddedTokens::add(const AddedToken& token, const Vocabulary& vocabulary, const Normalizer& normalizer) {
   if (token.content.empty()) return;
-  const TokenId next_id = std::max(model.count(), end_of_ids());
+  const TokenId next_id = std::max(vocabulary.count(), end_of_ids());
   const TokenId id =
-      ids_.try_emplace(token.content, model.id_of(token.content).value_or(next_id)).first->second;
+      ids_.try_emplace(token.content, vocabulary.id_of(token.content).value_or(next_id)).first->second;
   // A special token that is stated again changes its other options, but not the text in which it is sought.
   const bool was_special = tokens_[id].special;
   tokens_[id] = token;

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "text/aligned_text.h"
-#include "text/bpe_model.h"
 #include "text/normalizer.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 
@@ -52,8 +52,8 @@ class TokenFinder {
 
 class AddedTokens {
  public:
-  // A token that neither the model nor this has takes the next id, whatever id a file states for it.
-  void add(const AddedToken& token, const BpeModel& model, const Normalizer& normalizer);
+  // A token that neither the vocabulary nor this has takes the next id, whatever id a file states for it.
+  void add(const AddedToken& token, const Vocabulary& vocabulary, const Normalizer& normalizer);
 
   std::vector<TokenOrText> cut_raw(std::string_view text) const { return raw_.cut(text, tokens_); }
   std::vector<TokenOrText> cut_normalized(std::string_view text) const {

@@ -9,29 +9,15 @@
 namespace halftune {
 namespace {
 
-constexpr std::int64_t largest_token_id = 4'000'000;
+constexpr std::string_view space_mark = "\u2581";
 
 std::string fallback_token(std::size_t byte) {
   constexpr std::string_view digits = "0123456789ABCDEF";
   return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
 }
 
-// Older files join the two with a space.
-std::pair<std::string_view, std::string_view> halves_of_merge(const nlohmann::json& merge) {
-  using Text = const std::string&;
-  if (merge.is_array() && merge.size() == 2) return {merge[0].get_ref<Text>(), merge[1].get_ref<Text>()};
-  if (merge.is_string() && std::ranges::count(merge.get_ref<Text>(), ' ') == 1) {
-    const std::string_view both = merge.get_ref<Text>();
-    return {both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1)};
-  }
-  throw InputError("its merge ", merge.dump().substr(0, 80), " is not a pair of tokens");
-}
-
-}  // namespace
-
-BpeModel::BpeModel(const nlohmann::json& part)
-    : fuses_unknown_(member_or(part, "fuse_unk", false)),
-      prefers_whole_words_(member_or(part, "ignore_merges", false)) {
+// Asked before the vocabulary is, which other models list differently.
+const BpeLists& lists_of_plain_bpe(const nlohmann::json& part, const BpeLists& lists) {
   if (const auto type = member_or<std::string>(part, "type", "BPE"); type != "BPE") {
     throw UnsupportedPart("model", type);
   }
@@ -39,61 +25,56 @@ BpeModel::BpeModel(const nlohmann::json& part)
   for (const char* option : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!member_or<std::string>(part, option, "").empty()) throw UnsupportedPart("BPE option", option);
   }
-  read_vocabulary(part.at("vocab"));
-  read_merges(part.at("merges"));
+  if (!member_or_null(part, "merges").is_array()) throw InputError("has no list of merges");
+  return lists;
+}
+
+MergeTable merges_of(const BpeLists& lists, const Vocabulary& vocabulary) {
+  const auto id_of = [&](std::string_view token) {
+    if (const auto id = vocabulary.id_of(token)) return *id;
+    throw InputError("its merges need the token \"", token, "\", which its vocabulary lacks");
+  };
+  std::vector<MergeTable::Merge> merges;
+  merges.reserve(lists.merges.size());
+  for (const auto& [span, left_size] : lists.merges) {
+    const std::string_view joined = span.in(lists.text);
+    merges.push_back({id_of(joined.substr(0, left_size)), id_of(joined.substr(left_size)), id_of(joined)});
+  }
+  return MergeTable(std::move(merges));
+}
+
+// Where the first space mark that follows anything else stands, or the size of the text.
+std::size_t next_space_run(std::string_view text) {
+  std::size_t at = 0;
+  while (text.substr(at).starts_with(space_mark)) at += space_mark.size();
+  return std::min(text.find(space_mark, at), text.size());
+}
+
+}  // namespace
+
+BpeModel::BpeModel(const nlohmann::json& part, const BpeLists& lists)
+    : vocabulary_(lists_of_plain_bpe(part, lists)),
+      merges_(merges_of(lists, vocabulary_)),
+      fuses_unknown_(member_or(part, "fuse_unk", false)),
+      prefers_whole_words_(member_or(part, "ignore_merges", false)) {
   // Some byte-level files name an unknown token that they neither have nor need.
   if (const auto unknown = member_or<std::string>(part, "unk_token", ""); !unknown.empty()) {
-    unknown_id_ = id_of(unknown);
+    unknown_id_ = vocabulary_.id_of(unknown);
   }
   if (member_or(part, "byte_fallback", false)) {
     for (std::size_t byte = 0; byte < fallback_ids_.size(); ++byte) {
-      fallback_ids_[byte] = id_of(fallback_token(byte));
+      fallback_ids_[byte] = vocabulary_.id_of(fallback_token(byte));
     }
   }
+  // Without an unknown token, a character may vanish from between two space marks.
+  spaces_begin_tokens_ = unknown_id_ && !prefers_whole_words_ && vocabulary_.id_of(space_mark) &&
+                         std::ranges::all_of(lists.merges, [&](const BpeLists::Merge& merge) {
+                           return next_space_run(merge.joined.in(lists.text)) == merge.joined.size();
+                         });
 }
 
-void BpeModel::read_vocabulary(const nlohmann::json& vocabulary) {
-  const auto& entries = vocabulary.get_ref<const nlohmann::json::object_t&>();
-  if (entries.empty()) throw InputError("its vocabulary is empty");
-  for (const auto& entry : entries) spellings_ += entry.first;
-  ids_.reserve(entries.size());
-  std::size_t at = 0;
-  for (const auto& [spelling, number] : entries) {
-    if (!number.is_number_unsigned() || number.get<std::uint64_t>() > largest_token_id) {
-      throw InputError("the id of its token \"", spelling, "\" is not a number from 0 to ", largest_token_id);
-    }
-    const auto id = number.get<std::size_t>();
-    if (id >= tokens_.size()) tokens_.resize(id + 1);
-    tokens_[id] = std::string_view(spellings_).substr(at, spelling.size());
-    ids_.emplace(tokens_[id], static_cast<TokenId>(id));
-    at += spelling.size();
-  }
-}
-
-void BpeModel::read_merges(const nlohmann::json& list) {
-  std::vector<MergeTable::Merge> merges;
-  std::string joined;
-  for (const nlohmann::json& merge : list.get_ref<const nlohmann::json::array_t&>()) {
-    if (merge.is_string() && merge.get_ref<const std::string&>().starts_with("#version")) continue;
-    const auto [left, right] = halves_of_merge(merge);
-    joined.assign(left).append(right);
-    merges.push_back({required_id(left), required_id(right), required_id(joined)});
-  }
-  merges_ = MergeTable(std::move(merges));
-}
-
-TokenId BpeModel::required_id(std::string_view token) const {
-  if (const auto id = id_of(token)) return *id;
-  throw InputError("its merges need the token \"", token, "\", which its vocabulary lacks");
-}
-
-std::optional<TokenId> BpeModel::id_of(std::string_view token) const {
-  const auto found = ids_.find(token);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
-}
-
-std::string_view BpeModel::token_of(TokenId id) const {
-  return id >= 0 && id < end_of_ids() ? tokens_[static_cast<std::size_t>(id)] : std::string_view();
+std::size_t BpeModel::independent_start(std::string_view word) const {
+  return spaces_begin_tokens_ ? next_space_run(word) : word.size();
 }
 
 bool BpeModel::append_bytes(std::string_view character, std::size_t at,
@@ -105,7 +86,8 @@ bool BpeModel::append_bytes(std::string_view character, std::size_t at,
 }
 
 std::vector<BpeSymbol> BpeModel::tokens_of(std::string_view word) const {
-  if (const auto id = prefers_whole_words_ ? id_of(word) : std::nullopt) return {{*id, word.size()}};
+  if (const auto id = prefers_whole_words_ ? vocabulary_.id_of(word) : std::nullopt)
+    return {{*id, word.size()}};
   std::vector<BpeSymbol> symbols;
   symbols.reserve(word.size());
   // As in the tokenizers library, an unknown token waits for the next known character, even past bytes.
@@ -115,7 +97,7 @@ std::vector<BpeSymbol> BpeModel::tokens_of(std::string_view word) const {
   };
   for (std::size_t at = 0; at < word.size();) {
     const std::string_view character = word.substr(at, first_character(word.substr(at)).size);
-    if (const auto id = id_of(character)) {
+    if (const auto id = vocabulary_.id_of(character)) {
       release_unknown(at);
       symbols.push_back({*id, at + character.size()});
     } else if (!append_bytes(character, at, symbols) && unknown_id_) {

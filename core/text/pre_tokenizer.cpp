@@ -80,8 +80,6 @@ PreTokenizer::PreTokenizer(const nlohmann::json& part) {
       add_cut(pattern_of_part(*step), step->at("behavior"), member_or(*step, "invert", false));
     } else if (type == "Digits") {
       add_cut(Regex(R"(\p{N})"), member_or(*step, "individual_digits", false) ? "Isolated" : "Contiguous");
-    } else if (type == "Punctuation") {
-      add_cut(Regex(R"([\p{P}$+<=>^`|~])"), member_or<std::string>(*step, "behavior", "Isolated"));
     } else if (type == "ByteLevel") {
       add_byte_level(*step);
     } else if (type == "Metaspace") {

@@ -75,11 +75,11 @@ std::ptrdiff_t characters_in(std::string_view text) {
 }
 
 // Every way to make a piece of two others: the best score first, then the longest halves.
-nlohmann::json merges_by_score(const std::vector<SentencePiece>& pieces) {
+void add_merges_by_score(const std::vector<SentencePiece>& pieces, BpeLists& lists) {
   std::unordered_set<std::string_view> known(pieces.size());
   std::unordered_set<std::size_t> sizes;
   for (const SentencePiece& piece : pieces) {
-    if (!known.insert(piece.text).second) throw InputError("has the piece \"", piece.text, "\" twice");
+    known.insert(piece.text);
     sizes.insert(piece.text.size());
   }
   struct Split {
@@ -96,30 +96,28 @@ nlohmann::json merges_by_score(const std::vector<SentencePiece>& pieces) {
     }
   }
   std::ranges::stable_sort(splits, std::greater(), &Split::merit);
-  auto merges = nlohmann::json::array();
-  for (const Split& split : splits) merges.push_back(nlohmann::json::array({split.left, split.right}));
-  return merges;
+  for (const Split& split : splits) lists.add_merge(split.left, split.right);
 }
 
 }  // namespace
 
-nlohmann::json parts_of_sentencepiece(std::string_view bytes) {
+TokenizerDescription parse_sentencepiece(std::string_view bytes) {
   const std::vector<SentencePiece> pieces = read_sentence_pieces(bytes);
-  nlohmann::json parts = {{"model", {{"fuse_unk", true}, {"byte_fallback", true}}}};
-  nlohmann::json& model = parts["model"];
-  nlohmann::json& vocabulary = model["vocab"] = nlohmann::json::object();
+  TokenizerDescription description;
+  nlohmann::json& parts = description.parts;
+  parts["model"] = {{"fuse_unk", true}, {"byte_fallback", true}, {"merges", nlohmann::json::array()}};
   for (std::size_t id = 0; id < pieces.size(); ++id) {
     const std::string text(pieces[id].text);
     const std::uint64_t type = pieces[id].type;
-    vocabulary[text] = id;
-    if (type == SentencePiece::unknown) model["unk_token"] = text;
+    description.lists.add_token(text, id);
+    if (type == SentencePiece::unknown) parts["model"]["unk_token"] = text;
     if (type == SentencePiece::control || type == SentencePiece::user_defined) {
       parts["added_tokens"].push_back(
           {{"content", text}, {"special", type == SentencePiece::control}, {"normalized", false}});
     }
   }
-  model["merges"] = merges_by_score(pieces);
-  return parts;
+  add_merges_by_score(pieces, description.lists);
+  return description;
 }
 
 void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& config) {

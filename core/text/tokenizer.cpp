@@ -55,9 +55,9 @@ struct Tokenizer::Rules {
   SpecialToken beginning, ending;
   std::vector<TokenId> opening;
 
-  Rules(const TokenizerFile& source, const TokenizerConfig& config)
-      : file(source.path),
-        model(source.parts.at("model")),
+  Rules(fs::path path, const TokenizerDescription& source, const TokenizerConfig& config)
+      : file(std::move(path)),
+        model(source.parts.at("model"), source.lists),
         normalizer(member_or_null(source.parts, "normalizer")),
         pre_tokenizer(member_or_null(source.parts, "pre_tokenizer")),
         decoder(member_or_null(source.parts, "decoder")) {
@@ -79,22 +79,22 @@ struct Tokenizer::Rules {
     std::set<std::string> settled;  // Their options are not those of a named token.
     for (const nlohmann::json& entry : own) {
       const AddedToken token = added_token_of(entry, false);
-      added.add(token, model, normalizer);
+      added.add(token, model.vocabulary(), normalizer);
       if (!config.list_is_complete && file.extension() == ".json") settled.insert(token.content);
     }
     for (const AddedToken& token : config.listed_tokens) {
-      if (settled.insert(token.content).second) added.add(token, model, normalizer);
+      if (settled.insert(token.content).second) added.add(token, model.vocabulary(), normalizer);
     }
     for (const auto& [token, has_options] : config.named_tokens) {
       if (!added.id_of(token.content) || (has_options && !settled.contains(token.content))) {
-        added.add(token, model, normalizer);
+        added.add(token, model.vocabulary(), normalizer);
       }
     }
   }
 
   std::string_view token_of(TokenId id) const {
     const std::string_view token = added.token_of(id);
-    return token.empty() ? model.token_of(id) : token;
+    return token.empty() ? model.vocabulary().token_of(id) : token;
   }
 
   // Takes the added tokens out twice: some are sought in the text as it came, and some once it is normalized.
@@ -120,10 +120,14 @@ struct Tokenizer::Rules {
   void append_words(Encoding& encoding, const CutText& text) const {
     std::unordered_map<std::string_view, std::vector<BpeSymbol>> seen;  // Most words come again.
     for (const TextSpan word : text.words) {
-      const auto [entry, is_new] = seen.try_emplace(word.in(text.aligned.text));
-      if (is_new) entry->second = model.tokens_of(entry->first);
-      for (const BpeSymbol& symbol : entry->second) {
-        append_token(encoding, symbol.id, text.aligned.ends[word.begin + symbol.end - 1]);
+      for (std::size_t at = word.begin; at < word.end;) {
+        const std::string_view rest = TextSpan{at, word.end}.in(text.aligned.text);
+        const auto [entry, is_new] = seen.try_emplace(rest.substr(0, model.independent_start(rest)));
+        if (is_new) entry->second = model.tokens_of(entry->first);
+        for (const BpeSymbol& symbol : entry->second) {
+          append_token(encoding, symbol.id, text.aligned.ends[at + symbol.end - 1]);
+        }
+        at += entry->first.size();
       }
     }
   }
@@ -131,8 +135,9 @@ struct Tokenizer::Rules {
 
 Tokenizer::Tokenizer(const fs::path& folder) {
   const TokenizerConfig config = read_tokenizer_config(folder);
-  const TokenizerFile file = read_tokenizer_file(folder, config);
-  rules_ = blaming(file.path, [&] { return std::make_shared<const Rules>(file, config); });
+  const fs::path file = tokenizer_file_in(folder, config);
+  const TokenizerDescription description = read_tokenizer_file(file, config);
+  rules_ = blaming(file, [&] { return std::make_shared<const Rules>(file, description, config); });
 }
 
 Encoding Tokenizer::encode(std::string_view text) const {
@@ -161,7 +166,7 @@ std::optional<TokenId> Tokenizer::added_token(std::string_view text) const {
 }
 
 std::int64_t Tokenizer::size() const {
-  return std::max(rules_->model.end_of_ids(), rules_->added.end_of_ids());
+  return std::max(rules_->model.vocabulary().end_of_ids(), rules_->added.end_of_ids());
 }
 
 }  // namespace halftune

@@ -2,7 +2,6 @@
 
 #include <system_error>
 
-#include "base/bounded_json.h"
 #include "text/sentencepiece_file.h"
 #include "text/tokenizer_parts.h"
 
@@ -23,14 +22,11 @@ std::string tokenizer_bytes(const fs::path& path) {
   return bytes;
 }
 
-nlohmann::json read_tokenizer_json(const fs::path& path, const TokenizerConfig& config) {
+TokenizerDescription read_tokenizer_json(const fs::path& path, const TokenizerConfig& config) {
   const std::string text = tokenizer_bytes(path);
   return blaming(path, [&] {
-    if (nests_too_deeply(text))
-      throw InputError("is nested too deeply: the limit is ", deepest_json, " levels");
-    auto parts = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!parts.is_object()) throw InputError("is not valid JSON");
-
+    TokenizerDescription description = parse_tokenizer_json(text);
+    nlohmann::json& parts = description.parts;
     // The ids must not depend on whether tokenizer.model was downloaded too.
     if (config.converts_sentencepiece && member_or(parts.at("model"), "byte_fallback", false)) {
       set_sentencepiece_steps(parts, config);
@@ -39,11 +35,11 @@ nlohmann::json read_tokenizer_json(const fs::path& path, const TokenizerConfig& 
     if (config.byte_level_prefix_space && member_or_null(cutter, "type") == "ByteLevel") {
       cutter["add_prefix_space"] = *config.byte_level_prefix_space;
     }
-    return parts;
+    return description;
   });
 }
 
-nlohmann::json read_tokenizer_model(const fs::path& path, const TokenizerConfig& config) {
+TokenizerDescription read_tokenizer_model(const fs::path& path, const TokenizerConfig& config) {
   const std::string bytes = tokenizer_bytes(path);
   // Each line is a token in Base64 and its rank, and the first token is one byte.
   if (bytes.find("== 0") == 2) {
@@ -51,24 +47,27 @@ nlohmann::json read_tokenizer_model(const fs::path& path, const TokenizerConfig&
                      ": is in tiktoken's format, as in Meta's own Llama 3 download, and lacks the special "
                      "tokens. Put the model's tokenizer.json beside it.");
   }
-  nlohmann::json parts = blaming(path, [&] { return parts_of_sentencepiece(bytes); });
-  set_sentencepiece_steps(parts, config);
-  return parts;
+  TokenizerDescription description = blaming(path, [&] { return parse_sentencepiece(bytes); });
+  set_sentencepiece_steps(description.parts, config);
+  return description;
 }
 
 }  // namespace
 
-TokenizerFile read_tokenizer_file(const fs::path& folder, const TokenizerConfig& config) {
-  const fs::path json = folder / "tokenizer.json", model = folder / "tokenizer.model";
+fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config) {
   std::error_code ignored;
-  const bool has_json = fs::exists(json, ignored), has_model = fs::exists(model, ignored);
-  if (has_model && (!has_json || config.converts_sentencepiece)) {
-    return {model, read_tokenizer_model(model, config)};
+  const bool has_json = fs::exists(folder / "tokenizer.json", ignored);
+  if (fs::exists(folder / "tokenizer.model", ignored) && (!has_json || config.converts_sentencepiece)) {
+    return folder / "tokenizer.model";
   }
-  if (has_json) return {json, read_tokenizer_json(json, config)};
+  if (has_json) return folder / "tokenizer.json";
   throw InputError(
       folder.string(),
       ": has neither tokenizer.json nor tokenizer.model. Copy them from the model that it was made from.");
+}
+
+TokenizerDescription read_tokenizer_file(const fs::path& path, const TokenizerConfig& config) {
+  return path.extension() == ".json" ? read_tokenizer_json(path, config) : read_tokenizer_model(path, config);
 }
 
 }  // namespace halftune

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include "base/files.h"
 #include "text/tokenizer_config.h"
+#include "text/tokenizer_json.h"
 
 namespace halftune {
 
-struct TokenizerFile {
-  fs::path path;
-  nlohmann::json parts;  // as in a tokenizer.json
-};
+// The tokenizer.json or tokenizer.model that transformers would read. Throws InputError.
+fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config);
 
-// Reads the file that transformers would, and changes its parts as the configuration asks. Throws InputError.
-TokenizerFile read_tokenizer_file(const fs::path& folder, const TokenizerConfig& config);
+// With its steps changed as the configuration asks. Throws InputError.
+TokenizerDescription read_tokenizer_file(const fs::path& path, const TokenizerConfig& config);
 
 }  // namespace halftune

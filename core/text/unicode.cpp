@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "base/strings.h"
@@ -62,6 +63,28 @@ bool may_join_previous(char32_t code) {
   const auto category = utf8proc_category(static_cast<Code>(code));
   return (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME) ||
          (code >= 0x1161 && code <= 0x1175) || (code >= 0x11A8 && code <= 0x11C2);
+}
+
+// The tokenizers library has the tables of Unicode 9. These later accents and composites are inert in its
+// NFC.
+bool is_too_new_to_normalize(char32_t code) {
+  static constexpr std::array<std::pair<char32_t, char32_t>, 64> ranges = {
+      {{0x5C8, 0x5C9},     {0x7FD, 0x7FD},     {0x897, 0x89F},     {0x8CA, 0x8D3},     {0x9FE, 0x9FE},
+       {0xC3C, 0xC3C},     {0xD3B, 0xD3C},     {0xEBA, 0xEBA},     {0x1715, 0x1715},   {0x1ABF, 0x1AF0},
+       {0x1DF6, 0x1DFA},   {0xA82C, 0xA82C},   {0x105C9, 0x105C9}, {0x105E4, 0x105E4}, {0x10D24, 0x10D27},
+       {0x10D69, 0x10D6D}, {0x10EAB, 0x10EAC}, {0x10ECB, 0x10ECF}, {0x10EF0, 0x10EFB}, {0x10EFD, 0x10EFF},
+       {0x10F46, 0x10F50}, {0x10F82, 0x10F85}, {0x11070, 0x11070}, {0x1133B, 0x1133B}, {0x11383, 0x11383},
+       {0x11385, 0x11385}, {0x1138E, 0x1138E}, {0x11391, 0x11391}, {0x113C5, 0x113C5}, {0x113C7, 0x113C8},
+       {0x113CE, 0x113D0}, {0x1145E, 0x1145E}, {0x11839, 0x1183A}, {0x11930, 0x11930}, {0x11938, 0x11938},
+       {0x1193D, 0x1193E}, {0x11943, 0x11943}, {0x119E0, 0x119E0}, {0x11A34, 0x11A34}, {0x11A47, 0x11A47},
+       {0x11A99, 0x11A99}, {0x11D42, 0x11D42}, {0x11D44, 0x11D45}, {0x11D97, 0x11D97}, {0x11F41, 0x11F42},
+       {0x16121, 0x16128}, {0x1612F, 0x1612F}, {0x16D68, 0x16D6A}, {0x16FF0, 0x16FF1}, {0x1D127, 0x1D128},
+       {0x1D250, 0x1D252}, {0x1D25B, 0x1D25C}, {0x1D25F, 0x1D25F}, {0x1D280, 0x1D281}, {0x1E08F, 0x1E08F},
+       {0x1E130, 0x1E136}, {0x1E2AE, 0x1E2AE}, {0x1E2EC, 0x1E2EF}, {0x1E4EC, 0x1E4EF}, {0x1E5EE, 0x1E5EF},
+       {0x1E6E3, 0x1E6E3}, {0x1E6E6, 0x1E6E6}, {0x1E6EE, 0x1E6EF}, {0x1E6F5, 0x1E6F5}}};
+  if (code < ranges.front().first) return false;
+  const auto* range = std::ranges::lower_bound(ranges, code, {}, &std::pair<char32_t, char32_t>::second);
+  return range != ranges.end() && range->first <= code;
 }
 
 bool decomposes(char32_t code) {
@@ -149,9 +172,10 @@ AlignedText in_nfc(const AlignedText& text) {
   for (TextSpan cluster; cluster.end < all.size();) {
     const Character first = first_character(all.substr(cluster.end));
     cluster = {cluster.end, cluster.end + first.size};
+    if (is_too_new_to_normalize(first.code)) continue;
     while (cluster.end < all.size()) {
       const Character next = first_character(all.substr(cluster.end));
-      if (!may_join_previous(next.code)) break;
+      if (!may_join_previous(next.code) || is_too_new_to_normalize(next.code)) break;
       cluster.end += next.size;
     }
     if (cluster.size() == first.size && !decomposes(first.code)) continue;

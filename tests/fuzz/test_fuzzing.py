@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from tests.support.programs import PICTURES, ROOT
+from tests.support.tiny_tokenizers import KINDS, write_tokenizer
 
 FUZZERS = sorted(path.stem for path in Path(__file__).parent.glob("*.cpp"))
 
@@ -45,6 +46,14 @@ def seed_tokenizer(folder):
         (folder / str(index)).write_text(text)
 
 
+def seed_tokenizer_files(folder):
+    for kind in KINDS:
+        files = write_tokenizer(kind, folder.parent / kind)
+        for path in {files / "tokenizer.json", files / "tokenizer.model"} & set(files.iterdir()):
+            settings = (files / "tokenizer_config.json").read_bytes()
+            (folder / f"{kind}{path.suffix}").write_bytes(settings + b"\0" + path.read_bytes())
+
+
 def seed_importers(folder):
     shutil.copytree(ROOT / "tests" / "import" / "configs", folder, dirs_exist_ok=True)
     for path in (ROOT.parent / "shared" / "data" / "trainer_configs").glob("*/*.*"):
@@ -55,6 +64,7 @@ SEEDS = {
     "safetensors": seed_safetensors,
     "pickle": seed_pickle,
     "tokenizer": seed_tokenizer,
+    "tokenizer_files": seed_tokenizer_files,
     "importers": seed_importers,
 }
 

@@ -10,6 +10,8 @@
 #include "formats/file_kind.h"
 #include "formats/tensor_parsers.h"
 #include "text/clip_tokenizer.h"
+#include "text/tokenizer.h"
+#include "text/unicode.h"
 
 // What must hold for any input at all. The fuzzers and the property tests ask the same.
 namespace halftune {
@@ -48,6 +50,26 @@ inline bool tokenizes_soundly(const ClipTokenizer& tokenizer, std::string_view t
   }
   return kept == ids &&
          std::ranges::all_of(ids, [](std::int64_t id) { return id >= 0 && id <= ClipTokenizer::end_id; });
+}
+
+// Known ids, ends that rise within the text, and UTF-8 again from them.
+inline bool tokenizes_soundly(const Tokenizer& tokenizer, std::string_view text) {
+  const auto [ids, ends] = tokenizer.encode(text);
+  const std::string decoded = tokenizer.decode(ids);
+  return ids.size() == ends.size() && std::ranges::is_sorted(ends) &&
+         (ends.empty() || ends.back() <= text.size()) && repaired_utf8(decoded) == decoded &&
+         std::ranges::all_of(ids, [&](TokenId id) { return id >= 0 && id < tokenizer.size(); });
+}
+
+// Either InputError that names a file in the folder, or a tokenizer that works.
+inline bool loads_soundly_or_refuses(const fs::path& folder, std::string_view text) {
+  try {
+    const Tokenizer tokenizer(folder);
+    return tokenizes_soundly(tokenizer, text) &&
+           tokenizes_soundly(tokenizer, "<s> ab  ba</s>\n12 e\u0301 猫 <|im_end|> the \xFF");
+  } catch (const InputError& error) {
+    return std::string_view(error.what()).starts_with(folder.string());
+  }
 }
 
 }  // namespace halftune

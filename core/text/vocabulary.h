@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/bpe_lists.h"
+#include "text/tokenizer.h"
+
+namespace halftune {
+
+// Tokens by their ids, and ids by their tokens.
+class Vocabulary {
+ public:
+  // Throws InputError, with no path in it.
+  explicit Vocabulary(const BpeLists& lists);
+
+  std::optional<TokenId> id_of(std::string_view token) const;
+  std::string_view token_of(TokenId id) const;  // Empty for an unknown id.
+  TokenId end_of_ids() const { return static_cast<TokenId>(spans_.size()); }
+  TokenId count() const { return count_; }
+
+ private:
+  static constexpr TokenId free_slot = -1;
+  std::size_t slot_of(std::string_view token) const;
+
+  std::string spellings_;
+  std::vector<TextSpan> spans_;  // by id
+  std::vector<TokenId> slots_;   // An open hash table, at most half full.
+  TokenId count_;
+};
+
+}  // namespace halftune
