@@ -3,6 +3,7 @@ set(share "${PROJECT_BINARY_DIR}/share/halftune")
 file(MAKE_DIRECTORY "${share}")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/.deps/clip-merges.txt" "${share}/clip-merges.txt" SYMBOLIC)
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/resources/demo" "${share}/demo" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/resources/text-demo" "${share}/text-demo" SYMBOLIC)
 
 if(HALFTUNE_STUDIO)
   find_path(ICON_FOLDER house.svg PATHS /usr/share/bootstrap-icons/svg REQUIRED)

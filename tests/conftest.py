@@ -37,6 +37,22 @@ def tiny(tmp_path_factory):
     return functools.cache(lambda kind: TinyModel(kind, tmp_path_factory.mktemp(kind)))
 
 
+@pytest.fixture(scope="session")
+def tiny_text(tmp_path_factory):
+    """tiny_text("qwen3") is a small random language model of that kind."""
+    from tests.support.tiny_language_models import TinyLanguageModel
+
+    return functools.cache(lambda kind: TinyLanguageModel(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture
+def text_project(tiny_text, tmp_path):
+    """A short run of a small Llama on six conversations."""
+    from tests.support.tiny_language_models import TextProject
+
+    return TextProject(tmp_path / "project", tiny_text("smollm").folder)
+
+
 @pytest.fixture
 def project(tiny, tmp_path):
     """A short SD 1.x run on five drawn pictures."""

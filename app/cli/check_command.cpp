@@ -9,6 +9,13 @@
 namespace halftune {
 namespace {
 
+std::vector<std::string> trained_parts(const CheckedText& text) {
+  std::vector<std::string> parts;
+  parts.reserve(text.trained.size());
+  for (const auto& [begin, end] : text.trained) parts.push_back(text.text.substr(begin, end - begin));
+  return parts;
+}
+
 nlohmann::ordered_json report_json(const CheckReport& report) {
   auto images = nlohmann::ordered_json::array();
   for (const CheckedImage& image : report.images) {
@@ -19,6 +26,17 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
                       {"repeats", image.repeats},
                       {"held_out", image.held_out}});
   }
+  auto texts = nlohmann::ordered_json::array();
+  for (const CheckedText& text : report.texts) {
+    texts.push_back({{"path", text.path.string()},
+                     {"line", text.line},
+                     {"text", text.text},
+                     {"trained", trained_parts(text)},
+                     {"tokens", text.tokens},
+                     {"trained_tokens", text.trained_tokens},
+                     {"repeats", text.repeats},
+                     {"held_out", text.held_out}});
+  }
   auto precision = nlohmann::ordered_json::array();
   for (const PlannedPrecision& rule : report.precision) {
     precision.push_back({{"module", rule.module},
@@ -28,6 +46,7 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
   }
   return {{"model", model_json(report.model)},
           {"images", images},
+          {"texts", texts},
           {"steps", report.steps},
           {"steps_per_epoch", report.steps_per_epoch},
           {"adapter", {{"modules", report.adapter_modules}, {"parameters", report.adapter_parameters}}},
@@ -42,45 +61,70 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
           {"warnings", report.warnings}};
 }
 
-void print_report(const CheckReport& report) {
-  const auto row = [](std::string_view title, const std::string& text) {
-    print_line(fmt::format("{:<10} {}", title, text));
-  };
-  row("Model", model_line(report.model));
+void print_row(std::string_view title, const std::string& text) {
+  print_line(fmt::format("{:<10} {}", title, text));
+}
 
+void print_texts(const CheckReport& report) {
+  std::int64_t tokens = 0;
+  std::int64_t trained = 0;
+  std::int64_t held_out = 0;
+  for (const CheckedText& text : report.texts) {
+    held_out += text.held_out ? 1 : 0;
+    tokens += text.held_out ? 0 : text.tokens * text.repeats;
+    trained += text.held_out ? 0 : text.trained_tokens * text.repeats;
+  }
+  print_row("Examples", fmt::format("{} of up to {} tokens, and {} held out",
+                                    std::ssize(report.texts) - held_out, report.sequence_length, held_out));
+  print_row("Tokens", fmt::format("{} in an epoch, of which {} are trained", readable_count(tokens),
+                                  readable_count(trained)));
+  const CheckedText& first = report.texts.front();
+  print_row("First", fmt::format("{} ({}, line {})", one_line(first.text), first.path.filename().string(),
+                                 first.line));
+  print_row("Trained", one_line(join(trained_parts(first), " ... ")));
+}
+
+void print_pictures(const CheckReport& report) {
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
   for (const CheckedImage& image : report.images) ++buckets[{image.bucket_width, image.bucket_height}];
   std::int64_t looks = 0;
   for (const CheckedImage& image : report.images) looks += image.held_out ? 0 : image.repeats;
-  row("Pictures", looks == std::ssize(report.images)
-                      ? std::to_string(looks)
-                      : fmt::format("{}, and an epoch shows {}", report.images.size(), looks));
+  print_row("Pictures", looks == std::ssize(report.images)
+                            ? std::to_string(looks)
+                            : fmt::format("{}, and an epoch shows {}", report.images.size(), looks));
   for (const auto& [size, count] : buckets) {
-    row("", fmt::format("{} at {}x{}", count, size.first, size.second));
+    print_row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
   std::vector<std::string> held_out;
   for (const CheckedImage& image : report.images) {
     if (image.held_out) held_out.push_back(image.path.filename().string());
   }
-  if (!held_out.empty()) row("Held out", first_few(held_out));
-  row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
-                             report.images.front().path.filename().string()));
+  if (!held_out.empty()) print_row("Held out", first_few(held_out));
+  print_row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
+                                   report.images.front().path.filename().string()));
+}
 
-  row("Steps", fmt::format("{}, or {:.1f} epochs", report.steps,
-                           static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));
-  row("Adapter", fmt::format("{} layers, {} parameters, fp32", report.adapter_modules,
-                             readable_count(report.adapter_parameters)));
-  row("Device", fmt::format("{}, recompute {}", report.device, report.recompute ? "on" : "off"));
+void print_report(const CheckReport& report) {
+  print_row("Model", model_line(report.model));
+  report.texts.empty() ? print_pictures(report) : print_texts(report);
+  print_row("Steps",
+            fmt::format("{}, or {:.1f} epochs", report.steps,
+                        static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));
+  print_row("Adapter", fmt::format("{} layers, {} parameters, fp32", report.adapter_modules,
+                                   readable_count(report.adapter_parameters)));
+  print_row("Device", fmt::format("{}, recompute {}", report.device, report.recompute ? "on" : "off"));
   for (const PlannedPrecision& rule : report.precision) {
-    row(&rule == &report.precision.front() ? "Precision" : "",
-        fmt::format("{:<16} {} stored, {} products ({})", rule.module, name_of(rule.storage),
-                    name_of(rule.compute), rule.reason));
+    print_row(&rule == &report.precision.front() ? "Precision" : "",
+              fmt::format("{:<16} {} stored, {} products ({})", rule.module, name_of(rule.storage),
+                          name_of(rule.compute), rule.reason));
   }
   const DiskNeed& disk = report.disk;
-  row("Disk", fmt::format("up to {} of output, with {} free", readable_bytes(disk.output),
-                          readable_bytes(disk.output_free)));
-  row("", fmt::format("up to {} of cache, with {} free", readable_bytes(disk.cache),
-                      readable_bytes(disk.cache_free)));
+  print_row("Disk", fmt::format("up to {} of output, with {} free", readable_bytes(disk.output),
+                                readable_bytes(disk.output_free)));
+  if (disk.cache > 0) {
+    print_row("", fmt::format("up to {} of cache, with {} free", readable_bytes(disk.cache),
+                              readable_bytes(disk.cache_free)));
+  }
   for (const std::string& warning : report.warnings) print_warning(warning);
 }
 

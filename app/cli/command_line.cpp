@@ -1,36 +1,22 @@
 #include "app/cli/command_line.h"
 
-#include <cmath>
-
-#include "app/cli/options.h"
-#include "base/error.h"
-#include "project/validation.h"
+#include "app/cli/model_options.h"
 
 namespace halftune {
 namespace {
 
-template <typename Choice, typename Field>
-void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
-  const auto names = spellings(Choice{});
-  const auto store = [&field](const std::string& text) {
-    const Choice chosen = *parse_choice<Choice>(text);
-    field = chosen;
-  };
-  command.add_option_function<std::string>(name, store, help)
-      ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
-}
-
 Action add_init(CLI::App& command) {
   const auto arguments = std::make_shared<NewProject>();
   command.add_option("DIR", arguments->folder, "The project's folder")->required();
-  command.add_option("--model", arguments->model, "A checkpoint, a diffusers folder or a Hugging Face id")
+  command.add_option("--model", arguments->model, model_help)->required();
+  command.add_option("--data", arguments->data, "A folder of pictures, or a file or folder of text")
       ->required();
-  command.add_option("--data", arguments->data, "A folder of pictures")->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
   command.add_option("--vae", arguments->vae, "A separate VAE");
   add_choice<Goal>(command, "--goal", arguments->goal,
                    "What the pictures have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train");
+  add_chat_template(command, arguments->chat_template);
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
 
@@ -64,54 +50,6 @@ Action add_train(CLI::App& command) {
   return [arguments](const Engine& engine) { return train_command(engine, *arguments); };
 }
 
-// The sample's options obey the limits of the settings that they mirror.
-void validate_sample(const SampleRequest& request) {
-  if (!std::isfinite(request.strength)) throw InputError("--strength must be a finite number.");
-  const Settings settings{.train = {.device = request.device}, .preview = request.preview};
-  for (const char* key : {"preview.steps", "preview.guidance", "preview.seed", "preview.width",
-                          "preview.height", "train.device"}) {
-    const Setting& setting = *find_setting(key);
-    try {
-      Settings scratch;
-      assign(scratch, setting, setting.read(settings));
-    } catch (const InputError&) {
-      throw InputError("--", setting.name(), " must be ", accepted_values(setting), ".");
-    }
-  }
-}
-
-Action add_sample(CLI::App& command) {
-  const auto request = std::make_shared<SampleRequest>();
-  PreviewSettings& picture = request->preview;
-  command.add_option("--model", request->model.path, "A checkpoint, a diffusers folder or a Hugging Face id")
-      ->required();
-  command.add_option("--prompt", request->prompt, "What to draw")->required();
-  CLI::Option* adapter = command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA");
-  command.add_option("--strength", request->strength, "Of the adapter")
-      ->capture_default_str()
-      ->needs(adapter);
-  command.add_option("--negative", picture.negative_prompt, "What to steer away from");
-  command.add_option("--seed", picture.seed, "Of the noise")->capture_default_str();
-  command.add_option("--steps", picture.steps, "Of the sampler")->capture_default_str();
-  command.add_option("--guidance", picture.guidance, "How closely to follow the prompt")
-      ->capture_default_str();
-  add_choice<Sampler>(command, "--sampler", picture.sampler, "Default: " + name_of(picture.sampler));
-  command.add_option("--width", picture.width, "Default: the model's own");
-  command.add_option("--height", picture.height, "Default: the model's own");
-  command.add_option("--vae", request->model.vae, "A separate VAE");
-  command.add_option("--clip-skip", request->model.clip_skip, "2 for many anime models; not for SDXL")
-      ->check(CLI::Range(1, 12));
-  add_choice<Prediction>(command, "--prediction", request->model.prediction, "Default: detected");
-  add_choice<Precision>(command, "--precision", request->precision.base,
-                        "Default: fp16; the VAE is always fp32");
-  command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
-  command.add_option("--out", request->out, "The PNG file; default: sample.png, sample-2.png, ...");
-  return [request](const Engine& engine) {
-    validate_sample(*request);
-    return sample_command(engine, *request);
-  };
-}
-
 Action add_export(CLI::App& command) {
   const auto arguments = std::make_shared<ExportArguments>();
   add_project(command, arguments->project);
@@ -134,21 +72,27 @@ Action add_demo(CLI::App& command) {
   add_overrides(command, arguments->project);
   command.add_flag("--headless")->description("Train in the console, whether or not there is a display");
   command.add_flag("--json", arguments->json, "Print one JSON event a line");
-  return [arguments](const Engine& engine) { return demo_command(engine, *arguments); };
+  const CLI::Option* text =
+      command.add_flag("--text")->description("The language model's demo, which downloads 270 MB");
+  return [arguments, text](const Engine& engine) {
+    return demo_command(engine, *arguments, text->count() > 0 ? Medium::text : Medium::pictures);
+  };
 }
 
 }  // namespace
 
 int run_command_line(const Engine& engine, int argc, char** argv) {
-  CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL.", "halftune");
+  CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL, and Llama, Mistral and Qwen.",
+               "halftune");
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
   const Action action = add_subcommands(
       app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
             {"import", add_import, "Turn another trainer's settings into a project"},
             {"check", add_check, "Report everything that can be known before step 1"},
             {"train", add_train, "Train a project"},
-            {"sample", add_sample, "Draw a picture, with or without an adapter"},
+            {"sample", add_sample, "Draw a picture or write a text, with or without an adapter"},
             {"export", add_export, "Write a checkpoint's adapter"},
+            {"merge", add_merge, "Write a language model with an adapter added in"},
             {"inspect", add_inspect, "Say what a file is"},
             {"runs", add_runs, "List, compare, resume and rerun past runs"},
             {"queue", add_queue, "Train several projects, one after another"},

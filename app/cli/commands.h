@@ -25,6 +25,13 @@ struct TrainArguments {
   bool json = false;
 };
 
+struct SampleArguments {
+  SampleRequest request;
+  // Those given that apply to only one kind of model.
+  std::vector<std::string> picture_flags;
+  std::vector<std::string> text_flags;
+};
+
 struct ExportArguments {
   ProjectArguments project;
   std::optional<std::int64_t> step;
@@ -42,11 +49,12 @@ int init_command(const Engine& engine, const NewProject& request);
 int import_command(const ImportArguments& arguments);
 int check_command(const Engine& engine, const ProjectArguments& arguments, bool json);
 int train_command(const Engine& engine, const TrainArguments& arguments);
-int sample_command(const Engine& engine, SampleRequest request);
+int sample_command(const Engine& engine, SampleArguments arguments);
+int merge_command(const Engine& engine, MergeRequest request);
 int export_command(const Engine& engine, const ExportArguments& arguments);
 int inspect_command(const Engine& engine, const fs::path& path, bool json);
 
 // The project's path is the folder to copy the demo to, and may be empty.
-int demo_command(const Engine& engine, TrainArguments arguments);
+int demo_command(const Engine& engine, TrainArguments arguments, Medium medium);
 
 }  // namespace halftune

@@ -41,6 +41,12 @@ void ConsolePrinter::print(const Event& event) {
   std::visit([this](const auto& alternative) { show(alternative); }, event);
 }
 
+void ConsolePrinter::print_answer(const Event& event) {
+  if (const auto* answer = std::get_if<PreviewEvent>(&event)) return note(answer->text.value_or(""));
+  if (std::holds_alternative<FinishedEvent>(event)) return clear_status();
+  if (interactive_ || std::holds_alternative<WarningEvent>(event)) print(event);
+}
+
 void ConsolePrinter::status(const std::string& text, bool important) {
   const auto now = std::chrono::steady_clock::now();
   if (interactive_) {
@@ -88,14 +94,17 @@ void ConsolePrinter::show(const StartedEvent& event) {
 void ConsolePrinter::show(const StepEvent& event) {
   const double weight = 1 / static_cast<double>(std::min(++steps_seen_, smoothing_steps));
   mean_seconds_ = std::lerp(mean_seconds_, event.seconds, weight);
+  mean_tokens_ = std::lerp(mean_tokens_, static_cast<double>(event.tokens), weight);
   mean_loss_ = std::isfinite(mean_loss_) ? std::lerp(mean_loss_, event.loss, weight) : event.loss;
   if (event.skipped) {
     note(fmt::format("Step {} overflowed and was skipped; the loss scale is now {:g}", event.step,
                      event.scale));
   }
+  const std::string speed = event.tokens > 0 ? fmt::format("{:.0f} tokens/s", mean_tokens_ / mean_seconds_)
+                                             : fmt::format("{:.2f} s/step", mean_seconds_);
   const std::string figures = fmt::format(
-      "{}/{} loss {:.4f} scale {:g} {:.2f} s/step {} {} {} left", event.step, steps_, mean_loss_, event.scale,
-      mean_seconds_, event.memory.on_accelerator ? "VRAM" : "RAM", readable_bytes(event.memory.reserved),
+      "{}/{} loss {:.4f} scale {:g} {} {} {} {} left", event.step, steps_, mean_loss_, event.scale, speed,
+      event.memory.on_accelerator ? "VRAM" : "RAM", readable_bytes(event.memory.reserved),
       clock_time(mean_seconds_ * static_cast<double>(steps_ - event.step)));
   const std::int64_t room =
       interactive_ ? static_cast<std::int64_t>(terminal_columns()) - std::ssize(figures) - 4 : 20;
@@ -105,6 +114,8 @@ void ConsolePrinter::show(const StepEvent& event) {
 
 void ConsolePrinter::show(const PreviewEvent& event) {
   note(fmt::format("Preview: {}  \"{}\"", short_path(event.path), event.prompt));
+  if (event.base_text) note("  base:  " + one_line(*event.base_text));
+  if (event.text) note("  tuned: " + one_line(*event.text));
 }
 
 void ConsolePrinter::show(const CheckpointEvent& event) {
@@ -115,7 +126,8 @@ void ConsolePrinter::show(const CheckpointEvent& event) {
 
 void ConsolePrinter::show(const ValidationEvent& event) {
   best_step_ = event.best_step;
-  note(fmt::format("Validation loss at step {}: {:.5f}{}", event.step, event.loss,
+  note(fmt::format("Validation loss at step {}: {:.5f}{}{}", event.step, event.loss,
+                   event.perplexity ? fmt::format(" (perplexity {:.2f})", *event.perplexity) : "",
                    event.step > 0 && event.step == event.best_step ? ", the best so far" : ""));
 }
 

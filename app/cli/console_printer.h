@@ -12,6 +12,8 @@ class ConsolePrinter {
   // `resume_hint` is the sentence that tells how to go on after a stop, if there is one.
   explicit ConsolePrinter(std::string resume_hint);
   void print(const Event& event);
+  // Only what a model wrote, and progress on a terminal.
+  void print_answer(const Event& event);
   void clear_status();
 
  private:
@@ -40,6 +42,7 @@ class ConsolePrinter {
   std::int64_t steps_ = 0;
   std::int64_t steps_seen_ = 0;
   double mean_seconds_ = 0;
+  double mean_tokens_ = 0;
   double mean_loss_ = 0;
   std::int64_t best_step_ = 0;
   std::vector<std::string> hard_pictures_;

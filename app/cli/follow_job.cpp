@@ -15,11 +15,14 @@
 namespace halftune {
 namespace {
 
-FinishedEvent follow_events(const Worker::Job& job, bool json, const std::string& resume_hint,
+FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const std::string& resume_hint,
                             std::optional<Recorder>& recorder) {
   SignalRelay signals;
   ConsolePrinter console(resume_hint);
-  const auto print = [&](const Event& event) { json ? print_json(event_json(event)) : console.print(event); };
+  const auto print = [&](const Event& event) {
+    if (reporting == Reporting::json) return print_json(event_json(event));
+    reporting == Reporting::answer ? console.print_answer(event) : console.print(event);
+  };
   const auto print_recorder_warnings = [&] {
     if (!recorder) return;
     for (const std::string& message : recorder->take_warnings()) print(WarningEvent{message});
@@ -49,9 +52,9 @@ FinishedEvent follow_events(const Worker::Job& job, bool json, const std::string
 
 }  // namespace
 
-FinishedEvent follow_job(const Worker::Job& job, bool json) {
+FinishedEvent follow_job(const Worker::Job& job, Reporting reporting) {
   std::optional<Recorder> none;
-  return follow_events(job, json, "", none);
+  return follow_events(job, reporting, "", none);
 }
 
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
@@ -65,7 +68,7 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
   } catch (const std::exception&) {
     job = [fault = std::current_exception()](Channel&) -> FinishedEvent { std::rethrow_exception(fault); };
   }
-  return follow_events(job, json, resume_hint, recorder);
+  return follow_events(job, json ? Reporting::json : Reporting::console, resume_hint, recorder);
 }
 
 int exit_status(const FinishedEvent& finished) {

@@ -5,8 +5,11 @@
 
 namespace halftune {
 
+// `answer`: standard output gets only the text that a model wrote.
+enum class Reporting { console, json, answer };
+
 // Runs the job on a worker, prints its events and turns signals into commands. Returns its last event.
-FinishedEvent follow_job(const Worker::Job& job, bool json);
+FinishedEvent follow_job(const Worker::Job& job, Reporting reporting);
 
 // The same for a run, which goes into the history. A fault in making the request is a finished event too.
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,

@@ -8,6 +8,7 @@
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "formats/file_kind.h"
+#include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {
@@ -58,6 +59,26 @@ Facts file_facts(const Engine& engine, const fs::path& path) {
   return facts;
 }
 
+Facts folder_facts(const Engine& engine, const fs::path& folder) {
+  if (!fs::exists(folder / peft_config_name)) {
+    const ModelSummary model = engine.describe({.path = fs::absolute(folder)});
+    return {
+        {"kind", medium_of(model.family) == Medium::text ? "a transformers folder" : "a diffusers folder"},
+        {"model", model_json(model)}};
+  }
+  const PeftAdapter adapter = read_peft_folder(folder);
+  std::set<std::int64_t> ranks;
+  std::set<double> alphas;
+  for (const auto& [path, module] : adapter.modules) {
+    ranks.insert(module.down.shape.front());
+    alphas.insert(module.alpha);
+  }
+  return {{"kind", "a PEFT adapter"},
+          {"base_model", adapter.base_model},
+          {"lora", {{"modules", adapter.modules.size()}, {"ranks", ranks}, {"alphas", alphas}}},
+          {"metadata", adapter.metadata}};
+}
+
 void print_facts(const Facts& facts) {
   constexpr std::size_t longest_value = 160;
   for (const auto& [key, value] : facts.items()) {
@@ -81,10 +102,7 @@ void print_facts(const Facts& facts) {
 }  // namespace
 
 int inspect_command(const Engine& engine, const fs::path& path, bool json) {
-  const Facts facts = fs::is_directory(path)
-                          ? Facts{{"kind", "a diffusers folder"},
-                                  {"model", model_json(engine.describe({.path = fs::absolute(path)}))}}
-                          : file_facts(engine, path);
+  const Facts facts = fs::is_directory(path) ? folder_facts(engine, path) : file_facts(engine, path);
   json ? print_json(facts) : print_facts(facts);
   return exit_done;
 }

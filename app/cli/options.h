@@ -25,4 +25,15 @@ void add_project(CLI::App& command, ProjectArguments& project);
 Action add_runs(CLI::App& command);
 Action add_queue(CLI::App& command);
 
+template <typename Choice, typename Field>
+void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
+  const auto names = spellings(Choice{});
+  const auto store = [&field](const std::string& text) {
+    const Choice chosen = *parse_choice<Choice>(text);
+    field = chosen;
+  };
+  command.add_option_function<std::string>(name, store, help)
+      ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+}
+
 }  // namespace halftune

@@ -1,5 +1,6 @@
 #include "app/cli/commands.h"
 #include "app/cli/follow_job.h"
+#include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "project/paths.h"
@@ -13,6 +14,11 @@ void require_extension(const fs::path& out, const std::string& extension) {
   }
 }
 
+// For work that leaves nothing when it is stopped.
+int finished_or_failed(const FinishedEvent& finished) {
+  return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
+}
+
 }  // namespace
 
 int train_command(const Engine& engine, const TrainArguments& arguments) {
@@ -22,33 +28,46 @@ int train_command(const Engine& engine, const TrainArguments& arguments) {
   return exit_status(follow_training(engine, request, arguments.json, "Add --resume to go on."));
 }
 
-int sample_command(const Engine& engine, SampleRequest request) {
-  if (request.out.empty()) request.out = first_free_path("sample", ".png");
-  require_extension(request.out, ".png");
+int sample_command(const Engine& engine, SampleArguments arguments) {
+  SampleRequest& request = arguments.request;
   request.model.path = model_argument(request.model.path);
   request.model.vae = model_argument(request.model.vae);
+  download_with_progress(request.model);
+  const bool text = engine.medium({.model = request.model}) == Medium::text;
+  for (const std::string& flag : text ? arguments.picture_flags : arguments.text_flags) {
+    print_warning(concat(flag, " has no effect on this model."));
+  }
+  if (!text && request.out.empty()) request.out = first_free_path("sample", ".png");
+  if (!request.out.empty()) require_extension(request.out, text ? ".txt" : ".png");
   const auto job = [&](Channel& channel) {
     engine.sample(request, channel);
     return FinishedEvent{.exported = request.out};
   };
-  const FinishedEvent finished = follow_job(job, /*json=*/false);
-  return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
+  return finished_or_failed(follow_job(job, text ? Reporting::answer : Reporting::console));
+}
+
+int merge_command(const Engine& engine, MergeRequest request) {
+  request.model.path = model_argument(request.model.path);
+  const auto job = [&](Channel& channel) {
+    engine.merge(request, channel);
+    return FinishedEvent{.exported = request.out};
+  };
+  return finished_or_failed(follow_job(job, Reporting::console));
 }
 
 int export_command(const Engine& engine, const ExportArguments& arguments) {
   ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
   Settings& settings = request.project.settings;
   if (arguments.format) settings.output.format = arguments.format;
-  if (!request.out.empty()) require_extension(request.out, ".safetensors");
   print_line(engine.export_adapter(request).string());
   return exit_done;
 }
 
-int demo_command(const Engine& engine, TrainArguments arguments) {
+int demo_command(const Engine& engine, TrainArguments arguments, Medium medium) {
   fs::path& folder = arguments.project.path;
   if (folder.empty()) folder = first_free_path("halftune-demo");
   arguments.resume = fs::exists(folder / project_file_name);
-  copy_demo(folder);
+  copy_demo(folder, medium);
   return train_command(engine, arguments);
 }
 

@@ -64,7 +64,7 @@ Report details_json(const RunDetails& details) {
     json["checkpoints"].push_back({{"step", step}, {"path", path}, {"export", text_or_null(exported)}});
   }
   json["previews"] = Report::array();
-  for (const auto& [step, path, prompt] : details.previews) {
+  for (const auto& [step, path, prompt, text, base_text] : details.previews) {
     json["previews"].push_back({{"step", step}, {"path", path}, {"prompt", prompt}});
   }
   json["validation"] = Report::array();
@@ -159,7 +159,7 @@ void print_run(const RunDetails& details, bool json) {
                            step > 0 && step == details.best_step ? "best" : ""});
   }
   Table previews;
-  for (const auto& [step, path, prompt] : details.previews) {
+  for (const auto& [step, path, prompt, text, base_text] : details.previews) {
     previews.push_back({std::to_string(step), short_path(path), prompt});
   }
   Table warnings;

@@ -25,13 +25,32 @@ std::string short_path(const fs::path& path) {
   return (relative.empty() || *relative.begin() == ".." ? path : relative).string();
 }
 
+std::string one_line(const std::string& text) {
+  constexpr std::size_t longest = 400;
+  const std::string quoted =
+      nlohmann::json(text.substr(0, longest)).dump(-1, ' ', false, nlohmann::json::error_handler_t::ignore);
+  return text.size() > longest ? quoted + "..." : quoted;
+}
+
 std::string model_line(const ModelSummary& model) {
+  if (medium_of(model.family) == Medium::text) {
+    return fmt::format("{}, {} parameters, {} tokens of context, {} chat template",
+                       family_title(model.family), readable_count(model.parameters), model.context_length,
+                       model.chat_template ? name_of(*model.chat_template) : "no known");
+  }
   return fmt::format("{}, {} prediction (from {}){}, {} px", family_title(model.family),
                      name_of(model.prediction), model.prediction_evidence,
                      model.zero_terminal_snr ? ", zero terminal SNR" : "", model.resolution);
 }
 
 nlohmann::ordered_json model_json(const ModelSummary& model) {
+  if (medium_of(model.family) == Medium::text) {
+    return {{"family", name_of(model.family)},
+            {"parameters", model.parameters},
+            {"context_length", model.context_length},
+            {"chat_template",
+             model.chat_template ? nlohmann::ordered_json(name_of(*model.chat_template)) : nullptr}};
+  }
   return {{"family", name_of(model.family)},
           {"prediction", name_of(model.prediction)},
           {"prediction_evidence", model.prediction_evidence},

@@ -22,6 +22,9 @@ std::string model_line(const ModelSummary& model);
 nlohmann::ordered_json model_json(const ModelSummary& model);
 
 // "1.2 million"
+// The start of a text, with its line breaks and other control characters spelled out.
+std::string one_line(const std::string& text);
+
 std::string readable_count(std::int64_t count);
 
 }  // namespace halftune

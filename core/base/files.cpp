@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -35,6 +36,18 @@ void sync_folder(const fs::path& folder) {
   ::close(descriptor);
 }
 
+fs::path partial_path_in(const fs::path& folder) {
+  static std::atomic<unsigned> serial = 0;
+  return folder / concat(".", ::getpid(), "-", serial++, partial_suffix);
+}
+
+fs::path nearest_existing(const fs::path& folder) {
+  std::error_code unknown;
+  fs::path existing = fs::absolute(folder);
+  while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
+  return existing;
+}
+
 fs::path xdg_folder(const char* variable, const char* usual) {
   const char* chosen = std::getenv(variable);
   if (chosen != nullptr && fs::path(chosen).is_absolute()) return fs::path(chosen) / "halftune";
@@ -51,9 +64,8 @@ std::string read_file(const fs::path& path) {
 }
 
 void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
-  static std::atomic<unsigned> serial = 0;
   const fs::path folder = fs::absolute(path).parent_path();
-  const fs::path partial = folder / concat(".", ::getpid(), "-", serial++, partial_suffix);
+  const fs::path partial = partial_path_in(folder);
   std::error_code unmade;
   fs::create_directories(folder, unmade);
 
@@ -71,10 +83,43 @@ void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
   sync_folder(folder);
 }
 
+void write_folder_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
+  std::error_code failure;
+  const fs::path whole = (fs::absolute(path) / "").lexically_normal().parent_path();
+  const bool exists = fs::is_directory(whole, failure);
+  const fs::path partial = partial_path_in(exists ? whole : whole.parent_path());
+  try {
+    fill(partial);
+    if (exists) {
+      for (const auto& entry : fs::directory_iterator(partial))
+        fs::rename(entry, whole / entry.path().filename());
+      fs::remove(partial);
+    } else {
+      fs::rename(partial, whole);
+    }
+  } catch (const fs::filesystem_error& error) {
+    fs::remove_all(partial, failure);
+    throw RunError(path.string(), ": cannot be written: ", error.code().message(),
+                   ". Choose another folder.");
+  } catch (const RunError& error) {
+    fs::remove_all(partial, failure);
+    throw RunError(replace_all(error.what(), partial.string(), whole.string()));
+  } catch (...) {
+    fs::remove_all(partial, failure);
+    throw;
+  }
+  sync_folder(partial.parent_path());
+}
+
+std::int64_t free_bytes(const fs::path& folder) {
+  std::error_code unknown;
+  return static_cast<std::int64_t>(
+      std::min<std::uintmax_t>(fs::space(nearest_existing(folder), unknown).available, INT64_MAX));
+}
+
 void require_writable_folder(const fs::path& folder) {
   std::error_code unknown;
-  fs::path existing = fs::absolute(folder);
-  while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
+  const fs::path existing = nearest_existing(folder);
   if (!fs::is_directory(existing, unknown)) {
     throw InputError(existing.string(), ": is a file, where a folder is needed. Choose another folder.");
   }
@@ -87,7 +132,7 @@ void require_writable_folder(const fs::path& folder) {
 void remove_partial_files(const fs::path& folder) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().string().ends_with(partial_suffix)) fs::remove(entry.path(), ignored);
+    if (entry.path().string().ends_with(partial_suffix)) fs::remove_all(entry.path(), ignored);
   }
 }
 

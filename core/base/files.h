@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +25,13 @@ void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces);
 inline void write_atomically(const fs::path& path, std::string_view text) {
   write_atomically(path, std::vector{bytes_of(text)});
 }
+
+// `fill` writes files into the folder that it is given. A new folder appears whole or not at all; in one that
+// exists, each file does. Throws RunError, and whatever `fill` throws.
+void write_folder_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill);
+
+// Of the disk on which the folder lies, or would.
+std::int64_t free_bytes(const fs::path& folder);
 
 // Throws InputError unless files can be made in the folder, which need not exist yet. Changes nothing.
 void require_writable_folder(const fs::path& folder);

@@ -39,9 +39,10 @@ class Random {
 
   constexpr std::uint64_t below(std::uint64_t limit) { return next() % limit; }
 
-  constexpr bool chance(double probability) {
-    return static_cast<double>(next() >> 11U) * 0x1p-53 < probability;
-  }
+  // From 0 up to 1.
+  constexpr double uniform() { return static_cast<double>(next() >> 11U) * 0x1p-53; }
+
+  constexpr bool chance(double probability) { return uniform() < probability; }
 
   template <typename Item>
   void shuffle(std::vector<Item>& items) {

@@ -15,9 +15,24 @@ Dropout::Dropout(double rate, const std::vector<std::uint64_t>& example_seeds, a
   pools_ = at::stack(pools).to(device);
 }
 
+Dropout::Dropout(double rate, const std::vector<std::uint64_t>& example_seeds,
+                 const std::vector<std::int64_t>& lengths, at::Device device)
+    : Dropout(rate, example_seeds, device) {
+  if (rate == 0) return;
+  const at::Tensor counts = at::tensor(lengths);
+  const at::Tensor examples = at::repeat_interleave(counts);
+  const at::Tensor starts = (counts.cumsum(0) - counts).index_select(0, examples);
+  examples_ = examples.unsqueeze(1).to(device);
+  places_ = (at::arange(examples.size(0)) - starts).unsqueeze(1).to(device);
+}
+
 at::Tensor Dropout::mask(const std::string& path, std::int64_t rows, std::int64_t rank) const {
   if (!pools_.defined()) return {};
   const auto start = static_cast<std::int64_t>(seed_of(path) % pool_size);
+  if (examples_.defined()) {
+    const at::Tensor draws = places_ * rank + at::arange(start, start + rank, places_.options());
+    return pools_.take(examples_ * pool_size + draws % pool_size);
+  }
   const at::Tensor places =
       at::arange(start, start + rows * rank / pools_.size(0), pools_.options().dtype(at::kLong));
   return pools_.index_select(1, places % pool_size).view({rows, rank});

@@ -17,12 +17,18 @@ class Dropout {
   // Drops nothing.
   Dropout() = default;
   Dropout(double rate, const std::vector<std::uint64_t>& example_seeds, at::Device device);
+  // For examples with those counts of rows in every layer.
+  Dropout(double rate, const std::vector<std::uint64_t>& example_seeds,
+          const std::vector<std::int64_t>& lengths, at::Device device);
 
   // [rows, rank] factors for that layer, with each example's rows together. Undefined if nothing is dropped.
   at::Tensor mask(const std::string& path, std::int64_t rows, std::int64_t rank) const;
 
  private:
   at::Tensor pools_;
+  // For each row, its example and its place in it. Undefined if the examples are of one size.
+  at::Tensor examples_;
+  at::Tensor places_;
 };
 
 }  // namespace halftune

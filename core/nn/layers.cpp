@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/pointwise.h"
+
 namespace halftune {
 namespace {
 
@@ -87,6 +89,15 @@ at::Tensor LayerNorm::operator()(const at::Tensor& input, const Pass& pass) cons
     return at::layer_norm(own, weight_.sizes(), norm_parameter(weight_, own), norm_parameter(bias_, own),
                           1e-5);
   });
+}
+
+RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon)
+    : path_(weights.path()), weight_(weights.get("weight", {width})), epsilon_(epsilon) {}
+
+at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass) const {
+  const at::Tensor unit =
+      unit_rms(input, epsilon_, pass.watch == nullptr ? weight_.scalar_type() : at::kFloat);
+  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) { return own * weight_; });
 }
 
 }  // namespace halftune

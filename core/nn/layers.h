@@ -60,4 +60,16 @@ class LayerNorm {
   at::Tensor bias_;
 };
 
+// Its input may be fp32 and of any size: only the scaled values take the layer's dtype.
+class RmsNorm {
+ public:
+  RmsNorm(const Weights& weights, std::int64_t width, double epsilon);
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+
+ private:
+  std::string path_;
+  at::Tensor weight_;
+  double epsilon_;
+};
+
 }  // namespace halftune

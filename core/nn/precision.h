@@ -14,6 +14,8 @@ namespace halftune {
 c10::ScalarType dtype_of(Precision precision);
 Precision precision_of(c10::ScalarType dtype);
 
+inline std::int64_t element_bytes(Precision precision) { return precision == Precision::fp32 ? 4 : 2; }
+
 // The type in which products are computed. LibTorch's half-precision CPU products are a hundred times
 // slower than fp32, so a CPU widens their operands and rounds the result, as tensor cores do.
 inline c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device) {

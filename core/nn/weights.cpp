@@ -27,7 +27,8 @@ Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
     const StoredTensor& stored = found->second;
     if (stored.shape != shape) {
       throw InputError(origin.string(), ": the tensor ", name, " has the shape ", shape_text(stored.shape),
-                       " instead of ", shape_text(shape), ". Use a standard Stable Diffusion model.");
+                       " instead of ", shape_text(shape),
+                       ". Use a standard model, with its own configuration.");
     }
     if (stored.dtype.find('F') == std::string::npos) {
       throw InputError(origin.string(), ": the tensor ", name, " is quantised to ", stored.dtype,

@@ -130,6 +130,7 @@ struct PreviewSettings {
   std::int64_t seed = 42;
   std::optional<std::int64_t> width;  // unset: the training resolution
   std::optional<std::int64_t> height;
+  Switch chat = Switch::automatic;
   std::int64_t max_tokens = 96;
   double temperature = 0;  // 0: always the likeliest token
   double top_p = 0.9;

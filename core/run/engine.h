@@ -94,10 +94,8 @@ struct SampleRequest {
   PreviewSettings preview;  // its schedule and prompts are unused
   std::string device = "auto";
   PrecisionSettings precision;
-  fs::path out;  // optional for a language model
-  // A model that has a chat template takes the prompt as a question, unless it is to go on with it.
-  bool raw = false;
-  std::string system;
+  fs::path out;        // optional for a language model
+  std::string system;  // the system prompt of a chat
 };
 
 struct ExportRequest {
@@ -127,6 +125,7 @@ class Engine {
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
   virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;
+  virtual void merge(const MergeRequest& request, Channel& channel) const = 0;
 };
 
 }  // namespace halftune

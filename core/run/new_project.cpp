@@ -48,7 +48,9 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   refuse_existing_project(file);
   require_writable_folder(folder);
   const Settings plain{.task = request.task,
-                       .model = {.path = model_argument(request.model), .vae = model_argument(request.vae)},
+                       .model = {.path = model_argument(request.model),
+                                 .vae = model_argument(request.vae),
+                                 .chat_template = request.chat_template},
                        .datasets = {{whole_path(request.data), std::string(trim(request.trigger))}},
                        .output = {.dir = folder / OutputSettings().dir, .name = adapter_name(folder)}};
   validate(plain);
@@ -67,14 +69,15 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   return created;
 }
 
-fs::path copy_demo(const fs::path& folder) {
+fs::path copy_demo(const fs::path& folder, Medium medium) {
+  const bool text = medium == Medium::text;
   fs::path file = normal_path(folder) / project_file_name;
-  if (is_occupied(file) && !is_occupied(folder / "base.safetensors")) {
+  if (is_occupied(file) && !is_occupied(folder / (text ? "galley.jsonl" : "base.safetensors"))) {
     throw InputError(folder.string(), ": already holds another project. Name a new folder for the demo.");
   }
   require_writable_folder(folder);
   try {
-    const fs::path demo = resource_path("demo");
+    const fs::path demo = resource_path(text ? "text-demo" : "demo");
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(demo)) {
       const fs::path name = entry.path().lexically_relative(demo);
       if (entry.is_regular_file() && name != project_file_name) copy_if_missing(entry.path(), folder / name);

@@ -17,6 +17,7 @@ struct NewProject {
   std::string trigger;
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
+  std::optional<ChatTemplate> chat_template;
   // Fetches a model that is named by id, once it is known that the project can be written. Optional.
   std::function<void(const ModelSettings&)> download;
 };
@@ -26,12 +27,12 @@ struct CreatedProject {
   CheckReport report;
 };
 
-// Writes a project file with settings chosen for the goal, the model, the pictures and this machine.
+// Writes a project file with settings chosen for the goal, the model, the data and this machine.
 // Never replaces one. Throws InputError or RunError, and then has written nothing.
 CreatedProject create_project(const Engine& engine, const NewProject& request,
                               const std::stop_token& stop = {});
 
 // Copies what is missing of the demo to the folder, and returns its project file. Throws InputError.
-fs::path copy_demo(const fs::path& folder);
+fs::path copy_demo(const fs::path& folder, Medium medium = Medium::pictures);
 
 }  // namespace halftune

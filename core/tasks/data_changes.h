@@ -9,6 +9,8 @@ namespace halftune {
 
 // Enough of one file of a dataset to tell later what became of it.
 struct DataEntry {
+  static constexpr std::size_t digits = 12;
+
   std::string name;
   std::string content;  // both are short hashes
   std::string caption;

@@ -2,12 +2,15 @@
 
 #include <utility>
 
-#include "formats/language_model.h"
+#include "data/corpus.h"
 #include "hub/hub_models.h"
 #include "nn/device.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/sample.h"
 #include "tasks/step_export.h"
+#include "tasks/text/merge.h"
+#include "tasks/text/sample.h"
+#include "tasks/text/text_job.h"
 #include "tasks/training_run.h"
 
 namespace halftune {
@@ -25,19 +28,31 @@ void download_for(const ModelSettings& model, Channel& channel) {
       model, [&](ProgressEvent event) { channel.report(std::move(event)); }, channel.stop_token());
 }
 
+bool is_at_hand(const ModelSettings& model) {
+  try {
+    return fs::exists(with_local_paths({model.path}).path);
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+std::unique_ptr<Job> open_job(const Settings& settings, const std::stop_token& stop) {
+  if (names_language_model(settings.model)) return std::make_unique<TextJob>(settings, stop);
+  return std::make_unique<LoraJob>(settings, stop);
+}
+
 class TorchEngine final : public Engine {
  public:
   Medium medium(const Settings& settings) const override {
-    try {
-      return is_transformers_model(with_local_paths({settings.model.path}).path) ? Medium::text
-                                                                                 : Medium::pictures;
-    } catch (const std::runtime_error&) {
-      return Medium::pictures;
-    }
+    const bool text = is_at_hand(settings.model)
+                          ? names_language_model(settings.model)
+                          : !settings.datasets.empty() && holds_text(settings.datasets.front().path);
+    return text ? Medium::text : Medium::pictures;
   }
 
   ModelSummary describe(const ModelSettings& settings) const override {
     return plainly([&] {
+      if (names_language_model(settings)) return TextModel(settings).summary();
       const DiffusionModel model = open_model(settings);
       take_inventory(model);
       return summary_of(model);
@@ -53,21 +68,39 @@ class TorchEngine final : public Engine {
                  "Hugging Face when training starts. Until then, nothing else is checked."));
     }
     if (!waiting.warnings.empty()) return waiting;
-    return plainly([&] { return check_project(project, stop); });
+    return plainly([&] {
+      CheckReport report = open_job(project.settings, stop)->check();
+      require_writable_folder(project.settings.output.dir);
+      return report;
+    });
   }
 
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
     download_for(request.project.settings.model, channel);
-    return plainly([&] { return train_project(request, channel); });
+    channel.report(ProgressEvent{"reading the model and the data", 0, 1});
+    return plainly([&] {
+      return train_job(*open_job(request.project.settings, channel.stop_token()), request, channel);
+    });
   }
 
   void sample(const SampleRequest& request, Channel& channel) const override {
     download_for(request.model, channel);
-    with_plain_errors([&] { sample_picture(request, channel); });
+    with_plain_errors(
+        [&] { (names_language_model(request.model) ? sample_text : sample_picture)(request, channel); });
   }
 
   fs::path export_adapter(const ExportRequest& request) const override {
     return plainly([&] { return export_step(request); });
+  }
+
+  void merge(const MergeRequest& request, Channel& channel) const override {
+    download_for(request.model, channel);
+    if (!names_language_model(request.model)) {
+      throw InputError(request.model.path.string(),
+                       ": is not a language model's folder, which is all that can be merged. Name a folder "
+                       "with a config.json, or a Hugging Face id.");
+    }
+    with_plain_errors([&] { merge_text_model(request, channel); });
   }
 };
 

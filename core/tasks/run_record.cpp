@@ -45,20 +45,25 @@ void review_settings(const Settings& before, const Settings& after, Channel& cha
 }
 
 void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& milestones, Channel& channel) {
-  const std::string changes = data_changes(earlier.data_entries, fresh.data_entries);
-  if (!changes.empty() || fresh.data_fingerprint != earlier.data_fingerprint) {
-    channel.warn(concat("The pictures or captions have changed since the checkpoint (",
-                        changes.empty() ? "their order, repeats or buckets" : changes,
+  const bool text = fresh.medium == Medium::text;
+  const std::string changes =
+      data_changes(earlier.fingerprints.data_entries, fresh.fingerprints.data_entries);
+  if (!changes.empty() || fresh.fingerprints.data != earlier.fingerprints.data) {
+    channel.warn(concat(text ? "The texts" : "The pictures or captions",
+                        " have changed since the checkpoint (",
+                        !changes.empty() ? changes
+                        : text           ? "their tokens, repeats or trained parts"
+                                         : "their order, repeats or buckets",
                         "). The run goes on with the present ones."));
   }
-  if (fresh.vae_fingerprint != earlier.vae_fingerprint) {
+  if (fresh.fingerprints.vae != earlier.fingerprints.vae) {
     channel.warn("The VAE has changed since the checkpoint. The run goes on with the present one.");
   }
-  if (fresh.validation_fingerprint != earlier.validation_fingerprint &&
+  if (fresh.fingerprints.validation != earlier.fingerprints.validation &&
       !milestones.validation_losses.empty()) {
     milestones.validation_losses.clear();
-    channel.warn(
-        "The held-out pictures or their encoding have changed, so the search for the best step starts anew.");
+    channel.warn(concat("The held-out ", text ? "texts" : "pictures",
+                        " or their encoding have changed, so the search for the best step starts anew."));
   }
 }
 
@@ -70,21 +75,23 @@ nlohmann::json record_json(const RunRecord& record) {
     plans.push_back({{"after_step", step}, {"plan", plan_json(plan)}});
   }
   return {{"settings", to_snapshot(record.settings)},
-          {"model", record.model_fingerprint},
-          {"data", record.data_fingerprint},
+          {"medium", name_of(record.medium)},
+          {"model", record.fingerprints.model},
+          {"data", record.fingerprints.data},
           {"plans", plans},
           {"task", record.task},
-          {"data_entries", record.data_entries},
-          {"vae", record.vae_fingerprint},
-          {"validation", record.validation_fingerprint}};
+          {"data_entries", record.fingerprints.data_entries},
+          {"vae", record.fingerprints.vae},
+          {"validation", record.fingerprints.validation}};
 }
 
 RunRecord record_from(const nlohmann::json& json) {
   RunRecord record{
-      from_snapshot(json.at("settings")), json.at("model"), json.at("data"), {}, json.at("task")};
-  record.data_entries = json.value("data_entries", std::vector<DataEntry>());
-  record.vae_fingerprint = json.value("vae", "");
-  record.validation_fingerprint = json.value("validation", "");
+      .settings = from_snapshot(json.at("settings")),
+      .medium = parse_choice<Medium>(json.value("medium", "")).value_or(Medium::pictures),
+      .fingerprints = {json.at("model"), json.at("data"), json.value("vae", ""), json.value("validation", ""),
+                       json.value("data_entries", std::vector<DataEntry>())},
+      .task = json.at("task")};
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));
   }
@@ -116,11 +123,11 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel) {
   const RunRecord earlier = record_from(checkpoint.run);
   const Settings& settings = fresh.settings;
   review_settings(earlier.settings, settings, channel);
-  if (fresh.model_fingerprint != earlier.model_fingerprint) {
-    throw InputError(
-        settings.model.path.string(), ": is not the model that this run was trained on (",
-        earlier.settings.model.path.string(),
-        "), or its prediction type has changed. Restore it, or start a new run under another output.name.");
+  if (fresh.fingerprints.model != earlier.fingerprints.model) {
+    throw InputError(settings.model.path.string(), ": is not the model that this run was trained on (",
+                     earlier.settings.model.path.string(), ")",
+                     fresh.medium == Medium::text ? "" : ", or its prediction type has changed",
+                     ". Restore it, or start a new run under another output.name.");
   }
   review_data(earlier, fresh, checkpoint.milestones, channel);
   if (settings.precision.initial_scale != earlier.settings.precision.initial_scale) {

@@ -12,15 +12,20 @@
 // What a checkpoint remembers of its run, and the rules for going on from it.
 namespace halftune {
 
+struct Fingerprints {
+  std::string model;
+  std::string data;
+  std::string vae;
+  std::string validation;  // of what the validation loss depends on and a resume may change
+  std::vector<DataEntry> data_entries;
+};
+
 struct RunRecord {
   Settings settings;
-  std::string model_fingerprint;
-  std::string data_fingerprint;
+  Medium medium = Medium::pictures;
+  Fingerprints fingerprints;
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;
-  std::vector<DataEntry> data_entries;
-  std::string vae_fingerprint;
-  std::string validation_fingerprint;
 
   const RunPlan& plan() const { return plans.rbegin()->second; }
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "nn/precision.h"
+#include "project/consistency.h"
 #include "tasks/diffusion/lora_export.h"
 #include "tasks/run_record.h"
+#include "tasks/text/text_export.h"
 
 namespace halftune {
 namespace {
@@ -19,18 +21,73 @@ void refuse_input_as_output(const ExportRequest& request) {
   }
 }
 
-fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
-  const OutputSettings& wanted = request.project.settings.output;
-  const TensorFile file = read_safetensors(exported);
-  const bool as_wanted = std::ranges::all_of(file.tensors, [&](const auto& entry) {
-    return entry.first.starts_with("lora_") == (wanted.format_for(Medium::pictures) == ExportFormat::kohya) &&
-           view_of(entry.second).scalar_type() == dtype_of(wanted.dtype);
-  });
-  if (!as_wanted) {
-    throw InputError("--step: the checkpoint of step ", *request.step,
-                     " was deleted or is damaged, so its adapter exists only in the ", "format and dtype of ",
-                     exported.string(), ". Use that file.");
+void require_fitting_name(const fs::path& out, ExportFormat format) {
+  const std::string extension = ascii_lower(out.extension().string());
+  if (format != ExportFormat::peft) {
+    if (out.empty() || extension == export_extension(format)) return;
+    throw InputError("--out: ", out.string(), " must end in ", export_extension(format), ".");
   }
+  if (extension == ".gguf" || extension == ".safetensors" || fs::is_regular_file(out)) {
+    throw InputError("--out: ", out.string(),
+                     " must be a folder for the format peft. For one file, use --format gguf.");
+  }
+}
+
+// In whichever format it was written.
+std::optional<fs::path> existing_export(OutputFolder output, std::int64_t step) {
+  for (const ExportFormat format : {ExportFormat::kohya, ExportFormat::peft, ExportFormat::gguf}) {
+    output.format = format;
+    if (is_export(output.step_export(step))) return output.step_export(step);
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_other_form(const fs::path& exported, std::int64_t step) {
+  throw InputError("--step: the checkpoint of step ", step,
+                   " was deleted or is damaged, so its adapter exists only in the ", "format and dtype of ",
+                   exported.string(), ". Use that.");
+}
+
+bool holds_only(const TensorTable& tensors, Precision dtype) {
+  return std::ranges::all_of(
+      tensors, [&](const auto& entry) { return view_of(entry.second).scalar_type() == dtype_of(dtype); });
+}
+
+fs::path copy_text_export(const fs::path& exported, const ExportRequest& request) {
+  const OutputSettings& wanted = request.project.settings.output;
+  const bool folder = fs::is_directory(exported);
+  if (wanted.format_for(Medium::text) != (folder ? ExportFormat::peft : ExportFormat::gguf) ||
+      (folder && !holds_only(read_safetensors(exported / peft_weights_name).tensors, wanted.dtype))) {
+    refuse_other_form(exported, *request.step);
+  }
+  require_fitting_name(request.out, wanted.format_for(Medium::text));
+  if (request.out.empty()) return exported;
+  const auto copy = [](const fs::path& from, const fs::path& to) {
+    const std::string bytes = read_file(from);
+    write_atomically(to, bytes);
+    verify_written(to, bytes);
+  };
+  if (folder) {
+    write_folder_atomically(request.out, [&](const fs::path& partial) {
+      for (const fs::directory_entry& file : fs::directory_iterator(exported)) {
+        if (file.is_regular_file()) copy(file, partial / file.path().filename());
+      }
+    });
+  } else {
+    copy(exported, request.out);
+  }
+  return request.out;
+}
+
+fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
+  if (exported.extension() != ".safetensors") return copy_text_export(exported, request);
+  const OutputSettings& wanted = request.project.settings.output;
+  require_format_for(Medium::pictures, wanted);
+  require_fitting_name(request.out, ExportFormat::kohya);
+  const TensorFile file = read_safetensors(exported);
+  const bool kohya = wanted.format_for(Medium::pictures) == ExportFormat::kohya;
+  if (has_prefix(file.tensors, "lora_") != kohya || !holds_only(file.tensors, wanted.dtype))
+    refuse_other_form(exported, *request.step);
   if (request.out.empty()) return exported;
   write_safetensors(request.out, file);
   verify_written(request.out, file.tensors);
@@ -53,7 +110,7 @@ std::optional<Checkpoint> chosen_checkpoint(const OutputFolder& output, std::opt
     }
     return read_checkpoint(output.checkpoint(*step));
   } catch (const InputError&) {
-    if (step && fs::exists(output.step_export(*step))) return std::nullopt;
+    if (step && existing_export(output, *step)) return std::nullopt;
     throw;
   }
 }
@@ -65,18 +122,24 @@ fs::path export_step(const ExportRequest& request) {
   const OutputSettings& wanted = request.project.settings.output;
   OutputFolder output{wanted.dir, wanted.name};
   const std::optional<Checkpoint> chosen = chosen_checkpoint(output, request.step);
-  if (!chosen) return copy_export(output.step_export(*request.step), request);
+  if (!chosen) return copy_export(*existing_export(output, *request.step), request);
   const Checkpoint& checkpoint = *chosen;
   const RunRecord record = record_from(checkpoint.run);
   const ExportRecipe recipe = record.task;
 
+  require_format_for(record.medium, wanted);
+  output.format = wanted.format_for(record.medium);
+  require_fitting_name(request.out, output.format);
+
   // An export in another form must not replace the one that the run left.
-  const ExportFormat format = wanted.format_for(Medium::pictures);
-  if (format != record.settings.output.format_for(Medium::pictures)) output.name += "-" + name_of(format);
+  const ExportFormat own = record.settings.output.format_for(record.medium);
+  if (output.format != own && export_extension(output.format) == export_extension(own))
+    output.name += "-" + name_of(output.format);
   if (wanted.dtype != record.settings.output.dtype) output.name += "-" + name_of(wanted.dtype);
   const std::int64_t step = checkpoint.progress.step;
   fs::path path = request.out.empty() ? output.step_export(step) : request.out;
-  export_lora(stored_modules(checkpoint.trainables, recipe), recipe, wanted, step, path);
+  (record.medium == Medium::text ? export_text_lora : export_lora)(
+      stored_modules(checkpoint.trainables, recipe), recipe, wanted, step, path);
   return path;
 }
 

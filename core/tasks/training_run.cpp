@@ -1,18 +1,12 @@
 #include "tasks/training_run.h"
 
 #include "nn/device.h"
-#include "tasks/diffusion/disk_need.h"
-#include "tasks/diffusion/lora_metadata.h"
-#include "tasks/diffusion/lora_setup.h"
-#include "tasks/diffusion/lora_task.h"
-#include "tasks/run_record.h"
+#include "tasks/disk_need.h"
 #include "train/rescue.h"
 #include "train/trainer.h"
 
 namespace halftune {
 namespace {
-
-OutputFolder output_of(const Settings& settings) { return {settings.output.dir, settings.output.name}; }
 
 std::optional<Checkpoint> starting_point(const TrainRequest& request, const OutputFolder& output,
                                          Channel& channel) {
@@ -34,19 +28,19 @@ void set_aside_checkpoints_after(const OutputFolder& output, std::int64_t step) 
 }
 
 // From the checkpoint alone, since the file that the run started from may be gone.
-Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const LoraJob& job,
+Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const Job& job,
                         at::Device device) {
   Adapter adapter(device);
   for (const auto& [path, module] : stored_modules(checkpoint.trainables, recipe)) {
-    adapter.import(path, job.inventory.tensors.at(path + ".weight").sizes(), module);
+    adapter.import(path, job.shapes().at(path + ".weight").sizes(), module);
   }
   return adapter;
 }
 
-bool gradients_pass_through_fp16(const PrecisionPlan& plan, const Adapter& adapter) {
+bool gradients_pass_through_fp16(const Job& job, const PrecisionPlan& plan, const Adapter& adapter) {
   return std::ranges::any_of(plan.rules, [&](const auto& entry) {
     const std::string component = split(entry.first, '.').front();
-    return entry.second.storage == Precision::fp16 && (component == "unet" || adapter.adapts(component));
+    return entry.second.storage == Precision::fp16 && job.gradients_pass_through(component, adapter);
   });
 }
 
@@ -59,11 +53,12 @@ OptimizerOptions optimizer_options(const TrainSettings& train) {
           train.beta2,
           train.prodigy_coefficient,
           [text_factor, up_factor = train.lora_plus](const std::string& name) {
-            return (is_within(name, "unet") ? 1 : text_factor) * (name.ends_with(".up") ? up_factor : 1);
+            return (name.starts_with("text_encoder") ? text_factor : 1) *
+                   (name.ends_with(".up") ? up_factor : 1);
           }};
 }
 
-TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, const RunPlan& plan,
+TrainerOptions trainer_options(const Job& job, const RunRecord& record, const RunPlan& plan,
                                const Adapter& adapter) {
   const Settings& settings = job.settings;
   const TrainSettings& train = settings.train;
@@ -71,9 +66,9 @@ TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, cons
       .schedule = {train.schedule, train.learning_rate, train.warmup_steps, job.steps(), train.cycles},
       .optimizer = optimizer_options(train),
       .clip_norm = train.clip_norm,
-      .scaler = {gradients_pass_through_fp16(record.plan().precision, adapter),
+      .scaler = {gradients_pass_through_fp16(job, record.plan().precision, adapter),
                  settings.precision.initial_scale, settings.precision.growth_interval}};
-  const SaveOptions saving{output_of(settings),
+  const SaveOptions saving{output_folder(settings.output, job.medium),
                            std::chrono::duration<double>(settings.checkpoint.minutes * 60),
                            settings.checkpoint.keep, record_json(record)};
   return {.steps = job.steps(),
@@ -83,29 +78,17 @@ TrainerOptions trainer_options(const LoraJob& job, const RunRecord& record, cons
           .step = step,
           .plan = plan,
           .saving = saving,
-          .model_fingerprint = record.model_fingerprint,
-          .data_fingerprint = record.data_fingerprint};
+          .model_fingerprint = record.fingerprints.model,
+          .data_fingerprint = record.fingerprints.data};
 }
 
 }  // namespace
 
-CheckReport check_project(const Project& project, const std::stop_token& stop) {
-  CheckReport report = check_job(LoraJob(project.settings, stop));
-  require_writable_folder(project.settings.output.dir);
-  return report;
-}
-
-FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
-  channel.report(ProgressEvent{"reading the model and pictures", 0, 1});
-  const LoraJob job(request.project.settings, channel.stop_token());
+FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& channel) {
   for (const std::string& warning : job.warnings()) channel.warn(warning);
-  RunRecord record{
-      job.settings, job.model_fingerprint(), fingerprint(job.examples.pictures()), {{0, job.plan()}}};
-  record.data_entries = job.data_entries();
-  record.vae_fingerprint = job.vae_fingerprint();
-  record.validation_fingerprint = job.validation_fingerprint();
+  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan()}}};
 
-  const OutputFolder output = output_of(job.settings);
+  const OutputFolder output = output_folder(job.settings.output, job.medium);
   require_writable_folder(output.folder);
   const FolderLock lock(output.folder);
   output.remove_partial_files();
@@ -130,10 +113,10 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
   use_threads(plan.threads);
 
   const Adapter adapter = checkpoint ? resumed_adapter(*checkpoint, *earlier_recipe, job, plan.device)
-                                     : make_adapter(job.settings, job.model, job.inventory, plan.device);
-  ExportRecipe recipe = export_recipe(job, plan, adapter);
-  if (earlier_recipe) {
-    recipe.metadata["ss_training_started_at"] = earlier_recipe->metadata["ss_training_started_at"];
+                                     : job.first_adapter(plan.device);
+  ExportRecipe recipe = job.recipe(plan, adapter);
+  if (const char* key = "ss_training_started_at"; earlier_recipe && recipe.metadata.contains(key)) {
+    recipe.metadata[key] = earlier_recipe->metadata[key];
   }
   record.task = recipe;
   if (!checkpoint) {
@@ -141,11 +124,11 @@ FinishedEvent train_project(const TrainRequest& request, Channel& channel) {
       channel.warn(*warning);
   }
 
-  LoraTask task(job, plan, adapter, recipe);
-  task.prepare(channel);
+  const std::unique_ptr<Task> task = job.task(plan, adapter, recipe);
+  task->prepare(channel);
   TrainerOptions options = trainer_options(job, record, plan, adapter);
   options.stop_after = request.stop_after;
-  Trainer trainer(task, options, channel);
+  Trainer trainer(*task, options, channel);
   if (checkpoint) trainer.resume(*std::exchange(checkpoint, std::nullopt));
   return trainer.run();
 }

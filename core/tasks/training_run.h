@@ -1,11 +1,10 @@
 #pragma once
 
-#include "run/engine.h"
+#include "tasks/job.h"
 
-// Joins a project to its task and the trainer.
 namespace halftune {
 
-CheckReport check_project(const Project& project, const std::stop_token& stop);
-FinishedEvent train_project(const TrainRequest& request, Channel& channel);
+// Starts or resumes the job's run.
+FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& channel);
 
 }  // namespace halftune

@@ -61,6 +61,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
                   .gradient_norm = metrics[1].item<double>(),
                   .learning_rate = optimizer_->effective_rate(rate)};
   for (std::int64_t index = figures.front().size(0); const PartLoss& part : parts) {
+    event.tokens += part.tokens;
     for (const PartExample& example : part.examples) {
       event.examples.push_back({example.timestep, metrics[index++].item<double>()});
       if (watchers.ledger != nullptr) watchers.ledger->add(example.source, event.examples.back());

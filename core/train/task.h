@@ -27,6 +27,12 @@ struct PartLoss {
   std::vector<PartExample> examples;
   at::Tensor errors;         // one for each example
   double input_seconds = 0;  // spent before the forward pass
+  std::int64_t tokens = 0;
+};
+
+struct Validation {
+  double loss = 0;
+  std::optional<double> perplexity;
 };
 
 // What is being trained, and on what. The trainer never asks which task it has.
@@ -51,8 +57,8 @@ class Task {
   // Throws InputError if a file changed under the run, so that what was just computed cannot be trusted.
   virtual void verify_files() const {}
 
-  // The loss on the held-out examples, with fixed noise. Unset if there are none.
-  virtual std::optional<double> validation_loss(Channel& /*channel*/) { return std::nullopt; }
+  // On the held-out examples, with fixed noise. Unset if there are none.
+  virtual std::optional<Validation> validate(Channel& /*channel*/) { return std::nullopt; }
 
   // Throws RunError if the result is plainly broken or untrained.
   virtual void verify_result(Channel& /*channel*/) {}

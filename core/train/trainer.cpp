@@ -172,12 +172,12 @@ Trainer::Seconds Trainer::try_to(const char* what, const std::function<void()>& 
 bool Trainer::validate_if_due() {
   if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
   if (validation_time_.count() > 0) saver_.save_by_the_clock(validation_time_);
-  std::optional<double> loss;
-  const auto time = try_to("validation", [&] { loss = task_.validation_loss(channel_); });
-  if (!loss) return false;
+  std::optional<Validation> result;
+  const auto time = try_to("validation", [&] { result = task_.validate(channel_); });
+  if (!result) return false;
   validation_time_ = time;
-  if (std::isfinite(*loss)) milestones_.validation_losses[step()] = *loss;
-  channel_.report(ValidationEvent{step(), *loss, milestones_.best_step()});
+  if (std::isfinite(result->loss)) milestones_.validation_losses[step()] = result->loss;
+  channel_.report(ValidationEvent{step(), result->loss, milestones_.best_step(), result->perplexity});
   if (step() == 0 || step() != milestones_.best_step()) return false;
   saver_.note_changed();
   return true;
@@ -215,7 +215,7 @@ FinishedEvent Trainer::complete() {
   if (!stepper_.progress().learned) {
     throw RunError(
         "No update had both a gradient and a learning rate, so nothing was learned. Train beyond the ",
-        "warm-up's first step, and see that the masks are not all black.");
+        "warm-up's first step, and see that any masks are not all black.");
   }
   if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
   task_.verify_result(channel_);

@@ -4,11 +4,8 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
-#include <iostream>
-
 #include "base/seeds.h"
 #include "data/augmentation.h"
-#include "nn/device.h"
 #include "nn/noise.h"
 #include "tasks/diffusion/lora_export.h"
 #include "tasks/diffusion/lora_job.h"
@@ -16,6 +13,7 @@
 #include "tasks/diffusion/objective.h"
 #include "tasks/diffusion/render.h"
 #include "tasks/run_record.h"
+#include "tests/reference/probe_main.h"
 #include "text/clip_tokenizer.h"
 #include "train/optimizer.h"
 
@@ -196,17 +194,4 @@ NamedTensors answer(const json& request, const NamedTensors& inputs) {
 }  // namespace
 }  // namespace halftune
 
-int main(int argc, char** argv) {
-  using namespace halftune;
-  try {
-    if (argc != 4) throw RunError("usage: reference-probe REQUEST INPUTS OUTPUTS");
-    start_tensor_runtime();
-    NamedTensors inputs;
-    for (const auto& [name, stored] : read_safetensors(argv[2]).tensors) inputs[name] = view_of(stored);
-    const NamedTensors outputs = on_host(answer(json::parse(read_file(argv[1])), inputs));
-    write_safetensors(argv[3], {stored_view_of(outputs)});
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return halftune::run_probe(argc, argv, halftune::answer); }

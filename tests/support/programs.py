@@ -52,12 +52,12 @@ def eventually(holds):
         time.sleep(0.05)
 
 
-def probe(question, inputs=None, **request):
+def probe(question, inputs=None, program="reference-probe", **request):
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, name) for name in ("request", "inputs", "outputs")]
         files[0].write_text(json.dumps({"question": question, **request}, default=str))
         save_file(inputs or {}, files[1])
-        result = subprocess.run([BIN / "reference-probe", *files], capture_output=True, text=True)
+        result = subprocess.run([BIN / program, *files], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return load_file(files[2])
 
@@ -96,6 +96,8 @@ def draw_pictures(folder, pictures=PICTURES):
 class Project:
     """Settings are keyword arguments, with two underscores for the dot: train__steps=3."""
 
+    OWN_SETTINGS = (("train__resolution", 64), ("preview__steps", 2))
+
     def __init__(self, folder, model, data=None, **settings):
         self.folder = folder
         self.file = folder / "project.toml"
@@ -108,12 +110,11 @@ class Project:
             "model__path": model,
             "adapter__rank": 4,
             "train__steps": 9,
-            "train__resolution": 64,
             "train__learning_rate": 1e-3,
             "preview__every": 0,
-            "preview__steps": 2,
             "output__name": "test",
             "output__dtype": "fp32",
+            **dict(self.OWN_SETTINGS),
         }
         lines = [self._assignment(*item) for item in (defaults | settings).items()]
         own = [line.removeprefix("dataset.") for line in lines if line.startswith("dataset.")]

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tasks/diffusion/examples.h"
-#include "tasks/diffusion/model_guard.h"
+#include "tasks/model_guard.h"
 #include "tasks/tensor_cache.h"
 
 namespace halftune {

@@ -4,22 +4,14 @@
 #include <c10/core/GradMode.h>
 
 #include <ctime>
-#include <functional>
 #include <iomanip>
 
-#include "base/error.h"
 #include "base/sha256.h"
+#include "base/strings.h"
 #include "nn/precision.h"
 
 namespace halftune {
 namespace {
-
-template <typename Property>
-auto most_common(const LoraModules& modules, Property property) {
-  std::map<std::decay_t<std::invoke_result_t<Property, const LoraModule&>>, int> counts;
-  for (const auto& [path, module] : modules) ++counts[std::invoke(property, module)];
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
-}
 
 bool is_kohya(const OutputSettings& output) {
   return output.format_for(Medium::pictures) == ExportFormat::kohya;
@@ -86,23 +78,7 @@ Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, c
   return metadata;
 }
 
-bool reads_back(const fs::path& path, const TensorTable& written) {
-  try {
-    return fingerprint(read_safetensors(path).tensors) == fingerprint(written);
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 }  // namespace
-
-LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe) {
-  LoraModules modules;
-  for (const auto& [path, alpha] : recipe.alphas) {
-    modules[path] = {view_of(trainables.at(path + ".down")), view_of(trainables.at(path + ".up")), alpha};
-  }
-  return modules;
-}
 
 void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  std::int64_t step, const fs::path& path) {
@@ -110,24 +86,10 @@ void export_lora(const LoraModules& modules, const ExportRecipe& recipe, const O
   const at::ScalarType dtype = dtype_of(output.dtype);
   const NamedTensors tensors =
       on_host(is_kohya(output) ? kohya_tensors(modules, recipe, dtype) : diffusers_tensors(modules, dtype));
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.isfinite().all().item<bool>()) {
-      throw RunError(path.string(), ": was not written: ", name, " is not finite in ", name_of(output.dtype),
-                     ". Set output.dtype = \"fp32\", or train again with a lower train.learning_rate.");
-    }
-  }
+  require_finite(tensors, path);
   const TensorTable table = stored_view_of(tensors);
   write_safetensors(path, {table, file_metadata(modules, recipe, output, step, table)});
   verify_written(path, table);
-}
-
-void verify_written(const fs::path& path, const TensorTable& tensors) {
-  if (reads_back(path, tensors)) return;
-  // It must not pass for a result.
-  std::error_code ignored;
-  fs::remove(path, ignored);
-  throw RunError(path.string(),
-                 ": does not read back as it was written. Check the disk, then run halftune export.");
 }
 
 }  // namespace halftune

@@ -1,11 +1,10 @@
 #include "tasks/diffusion/lora_setup.h"
 
-#include <fnmatch.h>
-
 #include "base/error.h"
 #include "base/seeds.h"
 #include "formats/lora_file.h"
 #include "formats/model_layouts.h"
+#include "tasks/module_choice.h"
 
 namespace halftune {
 namespace {
@@ -23,11 +22,6 @@ std::vector<std::string> adaptable_modules(const ModelInventory& inventory) {
   return modules;
 }
 
-bool pattern_matches(const std::string& pattern, const std::string& module) {
-  if (pattern.find('*') != std::string::npos) return ::fnmatch(pattern.c_str(), module.c_str(), 0) == 0;
-  return module == pattern || module.ends_with("." + pattern);
-}
-
 // kohya's sets.
 std::vector<std::string> preset_patterns(TargetPreset preset) {
   if (preset == TargetPreset::attention) return {"*.attn[12].*", "*.self_attn.*"};
@@ -40,19 +34,9 @@ std::vector<std::string> target_modules(const AdapterSettings& settings, std::ve
   const auto in_text_encoder = [](const std::string& module) { return !is_within(module, "unet"); };
   if (!settings.text_encoder) std::erase_if(modules, in_text_encoder);
 
-  const auto patterns = settings.targets.patterns.value_or(preset_patterns(settings.targets.preset));
-  for (const std::string& pattern : patterns) {
-    const auto matches = [&](const std::string& module) { return pattern_matches(pattern, module); };
-    if (settings.targets.patterns && std::ranges::none_of(modules, matches)) {
-      throw InputError(
-          "adapter.targets: \"", pattern, "\" matches no layer. Use the end of a path, such as to_q, ",
-          "or a glob, such as unet.*.attn2.*. Text encoder layers need adapter.text_encoder = true.");
-    }
-  }
-  std::erase_if(modules, [&](const std::string& module) {
-    return std::ranges::none_of(patterns,
-                                [&](const auto& pattern) { return pattern_matches(pattern, module); });
-  });
+  modules = matching_modules(std::move(modules), settings.targets, preset_patterns(settings.targets.preset),
+                             "Use the end of a path, such as to_q, or a glob, such as unet.*.attn2.*. Text "
+                             "encoder layers need adapter.text_encoder = true.");
   if (settings.text_encoder && std::ranges::none_of(modules, in_text_encoder)) {
     throw InputError("adapter.text_encoder is true, but adapter.targets matches no text encoder layer. ",
                      "Add a pattern such as q_proj, or set it to false.");

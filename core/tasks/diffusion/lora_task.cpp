@@ -179,23 +179,18 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
   return sum / static_cast<double>(count);
 }
 
-std::optional<double> LoraTask::validation_loss(Channel& channel) {
+std::optional<Validation> LoraTask::validate(Channel& channel) {
   if (job_.examples.held_out().empty()) return std::nullopt;
   const auto unless_stopping = [&, model = model_with(&adapter_, channel)](const NoisedExample& example) {
     channel.throw_if_stopping();
     return model(example);
   };
-  return fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel);
+  return Validation{
+      fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel)};
 }
 
 void LoraTask::verify_result(Channel& channel) {
-  const Precision exported = job_.settings.output.dtype;
-  if (std::ranges::none_of(adapter_.modules(), [&](const auto& entry) {
-        return entry.second.up.to(dtype_of(exported)).any().template item<bool>();
-      })) {
-    throw RunError("The adapter is still all zeros in ", name_of(exported),
-                   ", so it would change nothing. Raise train.learning_rate or train.steps.");
-  }
+  require_trained(adapter_, job_.settings.output.dtype);
   try {
     const auto zeros = [&](const NoisedExample& example) {
       return objective_.loss(at::zeros_like(example.problem.target), {example.problem});

@@ -21,7 +21,7 @@ class LoraTask final : public Task {
   std::int64_t part_count(std::int64_t step) const override;
   PartLoss loss(const PartRequest& request, Channel& channel) override;
   void verify_files() const override { job_.guard.verify(); }
-  std::optional<double> validation_loss(Channel& channel) override;
+  std::optional<Validation> validate(Channel& channel) override;
   void verify_result(Channel& channel) override;
   void preview(std::int64_t step, Channel& channel) const override;
   void export_to(const fs::path& path, std::int64_t step) const override;

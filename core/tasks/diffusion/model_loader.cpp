@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "hub/hub_models.h"
+#include "tasks/module_choice.h"
 
 namespace halftune {
 namespace {
@@ -87,16 +88,9 @@ PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& 
                              const PrecisionSettings& settings) {
   auto plan = PrecisionPlan::uniform(component_names(model), settings.base, "precision.base");
   plan.rules["vae"] = {Precision::fp32, "a VAE can overflow fp16"};
-  for (const auto& [module, precision] : settings.overrides) {
-    const auto inside = inventory.tensors.lower_bound(module + ".");
-    if (inside == inventory.tensors.end() || !is_within(inside->first, module)) {
-      throw InputError("precision.overrides: this model has no module \"", module, "\". Use ",
-                       join(component_names(model), ", "),
-                       ", or a path inside one, such as unet.up_blocks.1.");
-    }
-    plan.rules[module] = {precision, "precision.overrides"};
-  }
-  return plan;
+  return with_overrides(plan, settings, inventory.tensors,
+                        concat("Use ", join(component_names(model), ", "),
+                               ", or a path inside one, such as unet.up_blocks.1."));
 }
 
 std::vector<std::string> model_warnings(const DiffusionModel& model, const ModelInventory& inventory) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "tasks/diffusion/lora_job.h"
+#include "tasks/job.h"
 
 namespace halftune {
 
 // An upper estimate, for a run from the beginning.
-DiskNeed disk_need(const LoraJob& job, const RunPlan& plan, const Adapter& adapter);
+DiskNeed disk_need(const Job& job, const RunPlan& plan, const Adapter& adapter);
 
 // Set if the run's output may not fit.
 std::optional<std::string> disk_warning(const DiskNeed& need, const fs::path& output_folder);

@@ -1,11 +1,10 @@
-#include "tasks/diffusion/model_guard.h"
+#include "tasks/model_guard.h"
 
 #include "base/error.h"
 
 namespace halftune {
 
-ModelGuard::ModelGuard(const DiffusionModel& model) : tables_{&model.unet.tensors, &model.vae.tensors} {
-  for (const auto& encoder : model.text_encoders) tables_.push_back(&encoder.tensors);
+ModelGuard::ModelGuard(std::vector<const TensorTable*> tables) : tables_(std::move(tables)) {
   for (const TensorTable* table : tables_) {
     for (const auto& [name, tensor] : *table) {
       if (tensor.file && !write_times_.contains(tensor.file.get()))

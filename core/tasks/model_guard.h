@@ -2,15 +2,15 @@
 
 #include <map>
 
-#include "formats/diffusion_model.h"
+#include "formats/safetensors.h"
 
 namespace halftune {
 
 // Weights are read in place from their files, so another program can change them in mid-run.
 class ModelGuard {
  public:
-  // The model must outlive it.
-  explicit ModelGuard(const DiffusionModel& model);
+  // The tables must outlive it.
+  explicit ModelGuard(std::vector<const TensorTable*> tables);
 
   // Throws InputError if a file has been cut short or written over. Cheap while none has been touched.
   void verify() const;

@@ -1,0 +1,120 @@
+#include "app/cli/model_options.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "project/validation.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* picture_group = "Pictures";
+constexpr const char* text_group = "Text";
+
+void require_finite_strength(double strength) {
+  if (!std::isfinite(strength)) throw InputError("--strength must be a finite number.");
+}
+
+// The sample's options obey the limits of the settings that they mirror.
+void validate_sample(const SampleRequest& request) {
+  require_finite_strength(request.strength);
+  const Settings settings{.train = {.device = request.device}, .preview = request.preview};
+  for (const char* key :
+       {"preview.steps", "preview.guidance", "preview.seed", "preview.width", "preview.height",
+        "preview.max_tokens", "preview.temperature", "preview.top_p", "train.device"}) {
+    const Setting& setting = *find_setting(key);
+    try {
+      Settings scratch;
+      assign(scratch, setting, setting.read(settings));
+    } catch (const InputError&) {
+      throw InputError("--", replace_all(setting.name(), "_", "-"), " must be ", accepted_values(setting),
+                       ".");
+    }
+  }
+}
+
+void add_picture_options(CLI::App& command, SampleRequest& request) {
+  PreviewSettings& picture = request.preview;
+  command.option_defaults()->group(picture_group);
+  command.add_option("--negative", picture.negative_prompt, "What to steer away from");
+  command.add_option("--steps", picture.steps, "Of the sampler")->capture_default_str();
+  command.add_option("--guidance", picture.guidance, "How closely to follow the prompt")
+      ->capture_default_str();
+  add_choice<Sampler>(command, "--sampler", picture.sampler, "Default: " + name_of(picture.sampler));
+  command.add_option("--width", picture.width, "Default: the model's own");
+  command.add_option("--height", picture.height, "Default: the model's own");
+  command.add_option("--vae", request.model.vae, "A separate VAE");
+  command.add_option("--clip-skip", request.model.clip_skip, "2 for many anime models; not for SDXL")
+      ->check(CLI::Range(1, 12));
+  add_choice<Prediction>(command, "--prediction", request.model.prediction, "Default: detected");
+}
+
+void add_text_options(CLI::App& command, SampleRequest& request) {
+  PreviewSettings& text = request.preview;
+  command.option_defaults()->group(text_group);
+  command.add_option("--max-tokens", text.max_tokens, "The most to write")->capture_default_str();
+  command.add_option("--temperature", text.temperature, "0: always the likeliest token")
+      ->capture_default_str();
+  command.add_option("--top-p", text.top_p, "With a temperature, the share to draw from")
+      ->capture_default_str();
+  add_choice<Switch>(command, "--chat", text.chat, "on: answer the prompt; off: go on with it");
+  command.add_option("--system", request.system, "The system prompt of the chat");
+  add_chat_template(command, request.model.chat_template);
+}
+
+std::vector<std::string> flags_given(const CLI::App& command, const std::string& group) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group() == group && option->count() > 0) flags.push_back(option->get_name());
+  }
+  return flags;
+}
+
+}  // namespace
+
+void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice) {
+  add_choice<ChatTemplate>(command, "--chat-template", choice,
+                           "As model.chat_template; default: the model's own");
+}
+
+Action add_sample(CLI::App& command) {
+  const auto request = std::make_shared<SampleRequest>();
+  command.add_option("--model", request->model.path, model_help)->required();
+  command.add_option("--prompt", request->prompt, "What to draw, to answer or to go on with")->required();
+  CLI::Option* adapter =
+      command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA, or a PEFT folder");
+  command.add_option("--strength", request->strength, "Of the adapter")
+      ->capture_default_str()
+      ->needs(adapter);
+  command.add_option("--seed", request->preview.seed, "Of the noise, or of the draws of tokens")
+      ->capture_default_str();
+  add_choice<Precision>(command, "--precision", request->precision.base,
+                        "Default: fp16; the VAE is always fp32");
+  command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  command.add_option("--out", request->out,
+                     "A PNG file, by default sample.png, sample-2.png, ...; or a .txt file");
+  add_picture_options(command, *request);
+  add_text_options(command, *request);
+  return [request, &command](const Engine& engine) {
+    validate_sample(*request);
+    return sample_command(engine,
+                          {*request, flags_given(command, picture_group), flags_given(command, text_group)});
+  };
+}
+
+Action add_merge(CLI::App& command) {
+  const auto request = std::make_shared<MergeRequest>();
+  command.add_option("--model", request->model.path, "A transformers folder or a Hugging Face id")
+      ->required();
+  command.add_option("--adapter", request->adapter, "A PEFT folder")->required();
+  command.add_option("--out", request->out, "A new folder")->required();
+  command.add_option("--strength", request->strength, "Of the adapter")->capture_default_str();
+  add_choice<Precision>(command, "--dtype", request->dtype, "Default: the model's own");
+  add_chat_template(command, request->model.chat_template);
+  return [request](const Engine& engine) {
+    require_finite_strength(request->strength);
+    return merge_command(engine, *request);
+  };
+}
+
+}  // namespace halftune

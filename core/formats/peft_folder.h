@@ -1,0 +1,23 @@
+#pragma once
+
+#include "formats/lora_file.h"
+
+// A language model's LoRA as PEFT keeps it. A module path is transformers' own, such as
+// "model.layers.0.self_attn.q_proj".
+namespace halftune {
+
+inline constexpr const char* peft_config_name = "adapter_config.json";
+inline constexpr const char* peft_weights_name = "adapter_model.safetensors";
+inline constexpr const char* peft_prefix = "base_model.model.";
+
+struct PeftAdapter {
+  fs::path folder;
+  std::map<std::string, StoredLora> modules;
+  Metadata metadata;
+  std::string base_model;
+};
+
+// From the folder or a file in it. Throws InputError for whatever is more than plain LoRA matrices.
+PeftAdapter read_peft_folder(const fs::path& path);
+
+}  // namespace halftune

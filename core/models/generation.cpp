@@ -1,0 +1,44 @@
+#include "models/generation.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include "base/error.h"
+#include "base/seeds.h"
+
+namespace halftune {
+namespace {
+
+std::int64_t draw_token(const at::Tensor& logits, const GenerationOptions& options, Random& random) {
+  if (options.temperature == 0) return logits.argmax().item<std::int64_t>();
+  const auto [ranked, ids] = logits.to(at::kDouble).sort(/*stable=*/true, 0, /*descending=*/true);
+  const at::Tensor reached = ((ranked - ranked[0]) / options.temperature).softmax(0).cumsum(0);
+  const auto first_to_reach = [&](double share) {
+    return std::min((reached < share).sum().item<std::int64_t>(), reached.size(0) - 1);
+  };
+  const auto kept = reached[first_to_reach(options.top_p)].item<double>();
+  return ids[first_to_reach(kept * random.uniform())].item<std::int64_t>();
+}
+
+}  // namespace
+
+void generate(const Llama& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
+              const GenerationOptions& options, const std::function<bool(std::int64_t)>& take) {
+  const c10::NoGradGuard no_grad;
+  Random random(options.seed);
+  KeyValueCache cache;
+  at::Tensor unread = at::tensor(prompt);
+  for (std::int64_t count = 0; count < options.max_tokens; ++count) {
+    const at::Tensor logits = model.next_logits(unread, cache, pass).slice(0, 0, options.known_ids).cpu();
+    if (!logits.isfinite().all().item<bool>()) {
+      throw RunError(
+          "The model's output is not finite. Use the precision bf16 or fp32, or an earlier step of ",
+          "the adapter.");
+    }
+    const std::int64_t id = draw_token(logits, options, random);
+    if (!take(id)) return;
+    unread = at::full({1}, id, at::kLong);
+  }
+}
+
+}  // namespace halftune

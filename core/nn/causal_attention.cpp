@@ -1,0 +1,174 @@
+#include "nn/causal_attention.h"
+
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace halftune {
+namespace {
+
+// Small enough that few scores beyond the diagonal are computed, and large enough for a fast product.
+constexpr std::int64_t queries_per_block = 64;
+
+// For each of the last `queries` tokens.
+std::vector<std::int64_t> first_visible_keys(const AttentionReach& reach, std::int64_t queries) {
+  std::vector<std::int64_t> first;
+  for (const std::int64_t length : reach.lengths) {
+    const std::int64_t start = std::ssize(first);
+    for (std::int64_t place = 0; place < length; ++place) {
+      first.push_back(start + (reach.window > 0 ? std::max<std::int64_t>(0, place + 1 - reach.window) : 0));
+    }
+  }
+  first.erase(first.begin(), first.end() - queries);
+  return first;
+}
+
+// [key heads, tokens, query heads for each, width] in fp32, so that a key head's queries are one matrix.
+at::Tensor by_key_head(const at::Tensor& heads, std::int64_t key_heads) {
+  const at::Tensor grouped = heads.unflatten(1, {key_heads, -1}).transpose(0, 1);
+  return at::empty(grouped.sizes(), grouped.options().dtype(at::kFloat)).copy_(grouped);
+}
+
+at::Tensor by_token(const at::Tensor& grouped, at::ScalarType dtype) {
+  const at::Tensor tokens = grouped.transpose(0, 1);
+  return at::empty(tokens.sizes(), tokens.options().dtype(dtype)).copy_(tokens).flatten(1, 2);
+}
+
+struct QueryBlock {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t first_key = 0;
+  std::int64_t end_key = 0;
+
+  at::Tensor queries(const at::Tensor& all) const { return all.slice(1, begin, end).flatten(1, 2); }
+  at::Tensor keys(const at::Tensor& all) const { return all.slice(1, first_key, end_key).squeeze(2); }
+};
+
+// LibTorch's CPU kernel knows neither windows nor packed texts, and at a few hundred tokens it computes every
+// score, masked or not. This takes a block of queries at a time, with only the keys that they can see.
+class QueryBlocks {
+ public:
+  QueryBlocks(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+              const AttentionReach& reach)
+      : scale(1 / std::sqrt(static_cast<double>(query.size(2)))),
+        scaled_queries(by_key_head(query, key.size(1)).mul_(scale)),
+        keys(by_key_head(key, key.size(1))),
+        values(by_key_head(value, key.size(1))),
+        first_keys_(first_visible_keys(reach, query.size(0))) {
+    const std::int64_t earlier = key.size(0) - query.size(0);
+    for (std::int64_t begin = 0; begin < query.size(0); begin += queries_per_block) {
+      const std::int64_t end = std::min(begin + queries_per_block, query.size(0));
+      blocks.push_back({begin, end, first_keys_[begin], earlier + end});
+    }
+  }
+
+  at::Tensor probabilities(const QueryBlock& block) const {
+    constexpr float hidden = -std::numeric_limits<float>::infinity();
+    const std::int64_t count = block.end - block.begin;
+    at::Tensor scores = at::bmm(block.queries(scaled_queries), block.keys(keys).transpose(1, 2));
+    const at::Tensor by_query = scores.unflatten(1, {count, -1});
+    by_query.slice(3, -count).add_(at::full({count, count}, hidden, at::kFloat).triu_(1).unsqueeze(1));
+    if (const std::int64_t past = first_keys_[block.end - 1] - block.first_key; past > 0) {
+      const at::Tensor first = at::tensor(at::IntArrayRef(first_keys_).slice(block.begin, count));
+      by_query.slice(3, 0, past)
+          .masked_fill_(at::arange(block.first_key, block.first_key + past) < first.view({-1, 1, 1}), hidden);
+    }
+    return at::_softmax_out(scores, scores, 2, /*half_to_float=*/false);
+  }
+
+  double scale;
+  at::Tensor scaled_queries;
+  at::Tensor keys;
+  at::Tensor values;
+  std::vector<QueryBlock> blocks;
+
+ private:
+  std::vector<std::int64_t> first_keys_;
+};
+
+struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
+  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& query,
+                            const at::Tensor& key, const at::Tensor& value, const AttentionReach& reach) {
+    context->save_for_backward({query, key, value});
+    context->saved_data["lengths"] = reach.lengths;
+    context->saved_data["window"] = reach.window;
+    const QueryBlocks wide(query, key, value, reach);
+    const at::Tensor output = at::empty_like(wide.scaled_queries);
+    for (const QueryBlock& block : wide.blocks) {
+      block.queries(output).copy_(at::bmm(wide.probabilities(block), block.keys(wide.values)));
+    }
+    return by_token(output, query.scalar_type());
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 torch::autograd::variable_list gradients) {
+    const torch::autograd::variable_list saved = context->get_saved_variables();
+    const QueryBlocks wide(
+        saved[0], saved[1], saved[2],
+        {context->saved_data["lengths"].toIntVector(), context->saved_data["window"].toInt()});
+    const at::Tensor for_output = by_key_head(gradients[0], saved[1].size(1));
+    const at::Tensor for_queries = at::empty_like(wide.scaled_queries);
+    const at::Tensor for_keys = at::zeros_like(wide.keys);
+    const at::Tensor for_values = at::zeros_like(wide.values);
+    for (const QueryBlock& block : wide.blocks) {
+      const at::Tensor shares = wide.probabilities(block);
+      const at::Tensor incoming = block.queries(for_output);
+      const at::Tensor for_scores = at::_softmax_backward_data(
+          at::bmm(incoming, block.keys(wide.values).transpose(1, 2)), shares, 2, at::kFloat);
+      block.keys(for_values).add_(at::bmm(shares.transpose(1, 2), incoming));
+      block.keys(for_keys).add_(at::bmm(for_scores.transpose(1, 2), block.queries(wide.scaled_queries)));
+      block.queries(for_queries).copy_(at::bmm(for_scores, block.keys(wide.keys)));
+    }
+    return {by_token(for_queries.mul_(wide.scale), saved[0].scalar_type()),
+            by_token(for_keys, saved[1].scalar_type()),
+            by_token(for_values, saved[2].scalar_type()),
+            {}};
+  }
+};
+
+at::Tensor fused_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                           std::int64_t window) {
+  const std::int64_t queries = query.size(0);
+  const std::int64_t keys = key.size(0);
+  std::optional<at::Tensor> mask;
+  if ((window > 0 && keys > window) || (queries > 1 && queries < keys)) {
+    mask = at::ones({queries, keys}, query.options().dtype(at::kBool)).tril_(keys - queries);
+    if (window > 0) mask->triu_(keys - queries + 1 - window);
+  }
+  const auto by_head = [](const at::Tensor& tokens) { return tokens.transpose(0, 1).unsqueeze(0); };
+  return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), mask, 0,
+                                          /*is_causal=*/!mask && queries > 1)
+      .squeeze(0)
+      .transpose(0, 1);
+}
+
+}  // namespace
+
+at::Tensor causal_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                            const AttentionReach& reach) {
+  if (query.is_cpu()) return BlockwiseAttention::apply(query, key, value, reach);
+  // An override can give the three projections different types.
+  const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
+  // Not every fused kernel lets heads share their keys.
+  const auto of_each_text = [&](const at::Tensor& shared) {
+    const std::int64_t copies = query.size(1) / shared.size(1);
+    return shared.to(dtype)
+        .unsqueeze(2)
+        .expand({-1, -1, copies, -1})
+        .flatten(1, 2)
+        .split_with_sizes(reach.lengths);
+  };
+  const std::vector<at::Tensor> keys = of_each_text(key);
+  const std::vector<at::Tensor> values = of_each_text(value);
+  if (keys.size() == 1) return fused_attention(query.to(dtype), keys[0], values[0], reach.window);
+  std::vector<at::Tensor> texts = query.to(dtype).split_with_sizes(reach.lengths);
+  for (std::size_t text = 0; text < texts.size(); ++text) {
+    texts[text] = fused_attention(texts[text], keys[text], values[text], reach.window);
+  }
+  return at::cat(texts);
+}
+
+}  // namespace halftune

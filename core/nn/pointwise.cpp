@@ -1,0 +1,83 @@
+#include "nn/pointwise.h"
+
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <cmath>
+
+namespace halftune {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct UnitRms : torch::autograd::Function<UnitRms> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, double epsilon,
+                            at::ScalarType dtype) {
+    const at::Tensor wide = input.to(at::kFloat);
+    const at::Tensor factor = wide.square().mean(-1, /*keepdim=*/true).add_(epsilon).rsqrt_();
+    at::Tensor output = (wide * factor).to(dtype);
+    context->save_for_backward({output, factor});
+    context->saved_data["dtype"] = input.scalar_type();
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor unit = saved[0].to(at::kFloat);
+    const at::Tensor gradient = gradients[0].to(at::kFloat);
+    const at::Tensor along = (gradient * unit).mean(-1, /*keepdim=*/true);
+    return {
+        at::addcmul(gradient, unit, along, -1).mul_(saved[1]).to(context->saved_data["dtype"].toScalarType()),
+        {},
+        {}};
+  }
+};
+
+struct GatedSilu : torch::autograd::Function<GatedSilu> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& gate, const at::Tensor& value) {
+    context->save_for_backward({gate, value});
+    return at::silu(gate).mul_(value);
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    return {at::silu_backward(gradients[0] * saved[1], saved[0]), at::silu(saved[0]).mul_(gradients[0])};
+  }
+};
+
+at::Tensor turn(const at::Tensor& heads, const at::Tensor& cosines, const at::Tensor& sines,
+                double direction) {
+  const at::Tensor wide = heads.to(at::kFloat);
+  return (wide * cosines).addcmul_(wide.roll(heads.size(2) / 2, 2), sines, direction).to(heads.scalar_type());
+}
+
+struct Rotate : torch::autograd::Function<Rotate> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& heads, const Rotation& rotation) {
+    context->save_for_backward({rotation.cosines, rotation.sines});
+    return turn(heads, rotation.cosines, rotation.sines, 1);
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    return {turn(gradients[0], saved[0], saved[1], -1), {}};
+  }
+};
+
+}  // namespace
+
+at::Tensor unit_rms(const at::Tensor& input, double epsilon, at::ScalarType dtype) {
+  return UnitRms::apply(input, epsilon, dtype);
+}
+
+at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value) {
+  // An override can give the two projections different types.
+  const at::ScalarType dtype = at::result_type(gate, value);
+  return GatedSilu::apply(gate.to(dtype), value.to(dtype));
+}
+
+at::Tensor rotated(const at::Tensor& heads, const Rotation& rotation) {
+  return Rotate::apply(heads, rotation);
+}
+
+}  // namespace halftune

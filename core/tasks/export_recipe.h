@@ -1,0 +1,43 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <functional>
+
+#include "nn/adapter.h"
+#include "project/settings.h"
+
+// What the exports of every model share.
+namespace halftune {
+
+// All that an export needs besides the matrices. Checkpoints carry it, so exporting needs no base model.
+struct ExportRecipe {
+  std::map<std::string, std::string> kohya_names;  // by module path
+  std::map<std::string, double> alphas;
+  Metadata metadata;
+  std::int64_t steps_per_epoch = 1;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExportRecipe, kohya_names, alphas, metadata, steps_per_epoch)
+
+using LoraModules = std::map<std::string, LoraModule>;
+
+// The modules in a checkpoint's trainables, as views of the file.
+LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe);
+
+template <typename Property>
+auto most_common(const LoraModules& modules, Property property) {
+  std::map<std::decay_t<std::invoke_result_t<Property, const LoraModule&>>, int> counts;
+  for (const auto& [path, module] : modules) ++counts[std::invoke(property, module)];
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+// Each throws RunError.
+void require_finite(const NamedTensors& tensors, const fs::path& path);
+void require_trained(const Adapter& adapter, Precision exported);
+
+// Throws RunError, and deletes the file, unless it holds those tensors or those bytes.
+void verify_written(const fs::path& path, const TensorTable& tensors);
+void verify_written(const fs::path& path, std::string_view bytes);
+
+}  // namespace halftune

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "data/batches.h"
+#include "run/engine.h"
+#include "tasks/export_recipe.h"
+#include "tasks/run_record.h"
+#include "train/task.h"
+
+namespace halftune {
+
+// A project's model and data, opened and checked, with no weights loaded. Checking, resuming and starting a
+// run are written once, against this.
+class Job {
+ public:
+  Job(Settings project_settings, Medium own_medium);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  virtual ~Job() = default;
+
+  std::int64_t steps() const;
+  std::vector<std::string> warnings() const;
+
+  // Resolves every automatic choice.
+  RunPlan plan() const;
+
+  CheckReport check() const;
+
+  virtual const BatchPlan& batches() const = 0;
+
+  // Of the model's tensors, by full path.
+  virtual const NamedTensors& shapes() const = 0;
+
+  // Tells this model and data from others, wherever their files lie.
+  virtual Fingerprints fingerprints() const = 0;
+
+  // The modules of adapter.init_from with their own rank and alpha, and a new one for each other target.
+  virtual Adapter first_adapter(at::Device device) const = 0;
+  virtual ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const = 0;
+  virtual bool gradients_pass_through(const std::string& component, const Adapter& adapter) const = 0;
+
+  // The job must outlive it.
+  virtual std::unique_ptr<Task> task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const = 0;
+
+  // Upper estimates: of one preview file, and of all that the run puts into an empty cache.
+  virtual std::int64_t preview_bytes() const = 0;
+  virtual std::int64_t cache_bytes(const RunPlan& plan) const = 0;
+
+  Settings settings;
+  Medium medium;
+
+ private:
+  virtual std::vector<std::string> own_warnings() const = 0;
+  virtual PrecisionPlan precision_plan() const = 0;
+
+  // The model's weights and a batch's activations.
+  virtual std::int64_t bytes_without_recompute(const PrecisionPlan& precision) const = 0;
+
+  // Fills in the model and the examples.
+  virtual void describe(CheckReport& report) const = 0;
+};
+
+// Fine-tuning and merging change whole tensors, so a fingerprint needs only the start of each.
+inline constexpr std::size_t fingerprinted_bytes = 4096;
+
+}  // namespace halftune

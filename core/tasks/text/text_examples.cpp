@@ -1,0 +1,95 @@
+#include "tasks/text/text_examples.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/seeds.h"
+
+namespace halftune {
+namespace {
+
+CorpusOptions corpus_options(const Settings& settings, const TextModel& model, std::int64_t sequence_length) {
+  CorpusOptions options{.sequence_length = sequence_length,
+                        .held_out_share = settings.validation.share,
+                        .seed = settings.train.seed,
+                        .chat_format = [&model] { return model.chat_format(); }};
+  for (const DatasetSettings& dataset : settings.datasets) {
+    options.sources.push_back({dataset.path, dataset.exclude, dataset.overlap, dataset.prefix,
+                               dataset.end_of_text, dataset.loss_on});
+  }
+  return options;
+}
+
+// A tokenizer can be given tokens without the model's being given rows for them.
+void require_known_tokens(const Corpus& corpus, const TextModel& model) {
+  for (const auto* examples : {&corpus.examples, &corpus.held_out}) {
+    for (const TextExample& example : *examples) {
+      const TokenId id = std::ranges::max(example.ids);
+      if (id < model.stored.config.vocabulary) continue;
+      throw InputError(corpus.files[example.file].path.string(), ": line ", example.line, ": the token ",
+                       model.tokenizer.decode({&id, 1}), " is in the tokenizer of ", model.name.string(),
+                       ", but the model has no embedding for it. Take it out of the text or the template.");
+    }
+  }
+}
+
+}  // namespace
+
+TextExamples::TextExamples(const Settings& settings, const TextModel& model, const std::stop_token& stop)
+    : seed_(settings.train.seed),
+      sequence_length_(settings.train.sequence_length.value_or(
+          std::min(TrainSettings::default_sequence_length, model.stored.config.context_length))),
+      corpus_(read_corpus(corpus_options(settings, model, sequence_length_), model.tokenizer, stop)) {
+  require_known_tokens(corpus_, model);
+  std::vector<std::size_t> shown;
+  std::vector<std::int64_t> lengths;
+  for (std::size_t index = 0; const TextExample& example : corpus_.examples) {
+    shown.insert(shown.end(), settings.datasets[example.source].repeats.value_or(1), index++);
+    lengths.resize(shown.size(), std::ssize(example.ids));
+  }
+  if (settings.train.pack) {
+    rows_ = pack_rows(lengths, sequence_length_, seed_);
+  } else {
+    for (std::size_t item = 0; item < shown.size(); ++item) rows_.push_back({item});
+  }
+  for (std::vector<std::size_t>& row : rows_) {
+    std::int64_t length = 0;
+    for (std::size_t& item : row) length += lengths[std::exchange(item, shown[item])];
+    longest_row_ = std::max(longest_row_, length);
+  }
+  // Nothing is padded, so any rows can share a batch.
+  batches_.emplace(std::vector<std::int64_t>(rows_.size()), settings.train.batch_size,
+                   settings.train.accumulation, seed_);
+}
+
+bool TextExamples::has_chats() const { return std::ranges::any_of(corpus_.examples, &TextExample::is_chat); }
+
+std::vector<TextBatch> TextExamples::step(std::int64_t step) const {
+  std::vector<TextBatch> parts;
+  for (const MicroBatch& draws : batches_->step(step)) {
+    TextBatch& batch = parts.emplace_back();
+    for (const Draw& draw : draws) {
+      Random seeds(derive_seed(seed_, Purpose::dropout, draw.position));
+      for (const std::size_t index : rows_[draw.example]) {
+        batch.examples.push_back(&corpus_.examples[index]);
+        batch.dropout_seeds.push_back(seeds.next());
+      }
+    }
+  }
+  return parts;
+}
+
+std::int64_t trained_count(const TextExample& example) {
+  return std::count(example.trained.begin(), example.trained.end(), true);
+}
+
+std::string fingerprint(const std::vector<TextExample>& examples) {
+  Hasher hasher;
+  for (const TextExample& example : examples) {
+    hasher.add(std::as_bytes(std::span(example.ids)));
+    hasher.add(std::string(example.trained.begin(), example.trained.end()));
+  }
+  return hasher.hex();
+}
+
+}  // namespace halftune

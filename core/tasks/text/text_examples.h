@@ -1,0 +1,41 @@
+#pragma once
+
+#include "data/batches.h"
+#include "data/corpus.h"
+#include "tasks/text/text_model.h"
+
+namespace halftune {
+
+// The texts of one forward pass, one after another.
+struct TextBatch {
+  std::vector<const TextExample*> examples;
+  std::vector<std::uint64_t> dropout_seeds;
+};
+
+// The texts of all of a project's datasets, and the order in which they are trained on.
+class TextExamples {
+ public:
+  TextExamples(const Settings& settings, const TextModel& model, const std::stop_token& stop);
+
+  const Corpus& corpus() const { return corpus_; }
+  std::int64_t sequence_length() const { return sequence_length_; }
+  std::int64_t longest_row() const { return longest_row_; }
+  bool has_chats() const;
+  const BatchPlan& batches() const { return *batches_; }
+  std::vector<TextBatch> step(std::int64_t step) const;
+
+ private:
+  std::int64_t seed_;
+  std::int64_t sequence_length_;
+  Corpus corpus_;
+  std::vector<std::vector<std::size_t>> rows_;  // of one example each unless packed, with repeats written out
+  std::int64_t longest_row_ = 0;
+  std::optional<BatchPlan> batches_;
+};
+
+std::int64_t trained_count(const TextExample& example);
+
+// Of the tokens and which of them are trained, but not of where the files lie.
+std::string fingerprint(const std::vector<TextExample>& examples);
+
+}  // namespace halftune

@@ -1,0 +1,140 @@
+#include "tasks/text/text_export.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include <cmath>
+#include <set>
+
+#include "base/text_encoding.h"
+#include "formats/gguf.h"
+
+namespace halftune {
+namespace {
+
+std::string layer_kind(const std::string& path) { return path.substr(path.rfind('.') + 1); }
+
+std::int64_t recipe_number(const ExportRecipe& recipe, const char* key) {
+  return std::stoll(recipe.metadata.at(key));
+}
+
+// A kind of layer that every block adapts goes by its short name, which is all that some servers understand.
+std::set<std::string> peft_targets(const LoraModules& modules, std::int64_t blocks) {
+  std::map<std::string, std::int64_t> counts;
+  for (const auto& [path, module] : modules) ++counts[layer_kind(path)];
+  std::set<std::string> targets;
+  for (const auto& [path, module] : modules) {
+    targets.insert(counts[layer_kind(path)] == blocks ? layer_kind(path) : path);
+  }
+  return targets;
+}
+
+// Few fields, since old versions of PEFT fail on those that they do not know.
+nlohmann::json peft_config(const LoraModules& modules, const ExportRecipe& recipe) {
+  const auto number = [](double alpha) {
+    return alpha == std::floor(alpha) ? nlohmann::json(std::llround(alpha)) : nlohmann::json(alpha);
+  };
+  const std::int64_t rank = most_common(modules, &LoraModule::rank);
+  const double alpha = most_common(modules, &LoraModule::alpha);
+  nlohmann::json config = {{"peft_type", "LORA"},
+                           {"task_type", "CAUSAL_LM"},
+                           {"base_model_name_or_path", recipe.metadata.at("base_model")},
+                           {"inference_mode", true},
+                           {"r", rank},
+                           {"lora_alpha", number(alpha)},
+                           {"lora_dropout", 0.0},
+                           {"bias", "none"},
+                           {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}};
+  for (const auto& [path, module] : modules) {
+    if (module.rank() != rank) config["rank_pattern"][path] = module.rank();
+    if (module.alpha != alpha) config["alpha_pattern"][path] = number(module.alpha);
+  }
+  return config;
+}
+
+void export_peft(const LoraModules& modules, const ExportRecipe& recipe, at::ScalarType dtype,
+                 std::int64_t step, const fs::path& path) {
+  NamedTensors tensors;
+  for (const auto& [name, module] : modules) {
+    tensors[concat(peft_prefix, name, ".lora_A.weight")] = module.down.to(dtype);
+    tensors[concat(peft_prefix, name, ".lora_B.weight")] = module.up.to(dtype);
+  }
+  tensors = on_host(tensors);
+  require_finite(tensors, path);
+  const TensorTable table = stored_view_of(tensors);
+  const Metadata metadata = {
+      {"format", "pt"}, {"halftune.step", concat(step)}, {examples_key, recipe.metadata.at("examples")}};
+  const auto chat_template = recipe.metadata.find("chat_template");
+  write_folder_atomically(path, [&](const fs::path& folder) {
+    write_safetensors(folder / peft_weights_name, {table, metadata});
+    verify_written(folder / peft_weights_name, table);
+    write_atomically(folder / peft_config_name, peft_config(modules, recipe).dump(2) + "\n");
+    if (chat_template != recipe.metadata.end()) {
+      write_atomically(folder / "chat_template.jinja", chat_template->second);
+    }
+  });
+}
+
+std::string gguf_name(const std::string& path) {
+  const std::map<std::string, std::string> names = {
+      {"q_proj", "attn_q"},      {"k_proj", "attn_k"},  {"v_proj", "attn_v"},     {"o_proj", "attn_output"},
+      {"gate_proj", "ffn_gate"}, {"up_proj", "ffn_up"}, {"down_proj", "ffn_down"}};
+  return concat("blk.", split(path, '.').at(2), ".", names.at(layer_kind(path)), ".weight");
+}
+
+// llama.cpp's Llama rotates neighbouring rows of a head, where transformers pairs the head's two halves.
+at::Tensor interleaved(const at::Tensor& up, std::int64_t head_width) {
+  return up.unflatten(0, {-1, 2, head_width / 2}).transpose(1, 2).flatten(0, 2);
+}
+
+void export_gguf(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                 const fs::path& path) {
+  const std::string& family = recipe.metadata.at("family");
+  const std::string architecture = family == name_of(Family::mistral) ? name_of(Family::llama) : family;
+  // The file states one alpha, so any difference from a module's own goes into its up matrix.
+  const double usual = most_common(modules, &LoraModule::alpha);
+  const auto alpha = static_cast<float>(usual == 0 ? 1 : usual);
+  NamedTensors tensors;
+  for (const auto& [name, module] : modules) {
+    at::Tensor up = module.up * (module.alpha / alpha);
+    if (architecture == name_of(Family::llama) && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
+      up = interleaved(up, recipe_number(recipe, "head_width"));
+    }
+    tensors[gguf_name(name) + ".lora_a"] = module.down.to(dtype_of(output.dtype));
+    tensors[gguf_name(name) + ".lora_b"] = up.to(dtype_of(output.dtype));
+  }
+  tensors = on_host(tensors);
+  require_finite(tensors, path);
+  const std::string bytes = gguf_bytes({{"general.architecture", architecture},
+                                        {"general.type", "adapter"},
+                                        {"general.name", output.name},
+                                        {"adapter.type", "lora"},
+                                        {"adapter.lora.alpha", alpha}},
+                                       stored_view_of(tensors));
+  write_atomically(path, bytes);
+  verify_written(path, bytes);
+}
+
+}  // namespace
+
+ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {
+  const LanguageConfig& config = model.stored.config;
+  ExportRecipe recipe{.metadata = {{"family", name_of(config.family)},
+                                   {"base_model", decode_text(model.name.string())},
+                                   {"blocks", concat(config.windows.size())},
+                                   {"head_width", concat(config.head_width)},
+                                   {"examples", trains_on_chats ? "chat" : "plain"}}};
+  // The adapter is of use only in the template that it learned.
+  if (model.chosen_template) recipe.metadata["chat_template"] = model.chat_format()->source();
+  for (const auto& [path, module] : adapter.modules()) recipe.alphas[path] = module.alpha;
+  return recipe;
+}
+
+void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                      std::int64_t step, const fs::path& path) {
+  const c10::NoGradGuard no_grad;
+  if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
+  export_peft(modules, recipe, dtype_of(output.dtype), step, path);
+}
+
+}  // namespace halftune

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "tasks/export_recipe.h"
+#include "tasks/text/text_model.h"
+
+namespace halftune {
+
+// In an exported adapter's metadata: "chat" or "plain", for what it was trained on.
+inline constexpr const char* examples_key = "halftune.examples";
+
+ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats);
+
+// Writes a PEFT folder or a GGUF file, and reads it back. Throws RunError.
+void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                      std::int64_t step, const fs::path& path);
+
+}  // namespace halftune

@@ -1,0 +1,108 @@
+#include "tasks/text/text_job.h"
+
+#include "base/hash.h"
+#include "base/seeds.h"
+#include "tasks/module_choice.h"
+#include "tasks/text/text_export.h"
+#include "tasks/text/text_task.h"
+#include "tasks/text/writer.h"
+
+namespace halftune {
+
+TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
+    : Job(std::move(project_settings), Medium::text),
+      model(settings.model),
+      guard({&model.stored.tensors}),
+      examples(settings, model, stop),
+      preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {}
+
+Fingerprints TextJob::fingerprints() const {
+  const Corpus& corpus = examples.corpus();
+  Hasher data;
+  data.add(fingerprint(corpus.examples)).add(concat(batches().steps_per_epoch()));
+  Fingerprints prints{.model = fingerprint(model.stored.tensors, fingerprinted_bytes),
+                      .data = data.hex(),
+                      .validation = fingerprint(corpus.held_out)};
+  for (const CorpusFile& file : corpus.files) {
+    prints.data_entries.push_back({file.name, file.content_hash.substr(0, DataEntry::digits), ""});
+  }
+  return prints;
+}
+
+Adapter TextJob::first_adapter(at::Device device) const {
+  const AdapterSettings& wanted = settings.adapter;
+  Adapter adapter = wanted.init_from.empty() ? Adapter(device)
+                                             : model.adapter_from(read_peft_folder(wanted.init_from), device);
+  const std::vector<std::string> modules =
+      matching_modules(model.adaptable_modules(), wanted.targets,
+                       {wanted.targets.preset == TargetPreset::attention ? "*.self_attn.*" : "*"},
+                       "Use the end of a path, such as q_proj, or a glob, such as model.layers.*.mlp.*.");
+  for (std::int64_t position = 0; const std::string& module : modules) {
+    const std::uint64_t seed = derive_seed(settings.train.seed, Purpose::adapter, position++);
+    if (adapter.find(module) != nullptr) continue;
+    adapter.add(module, shapes().at(module + ".weight").sizes(), wanted.rank,
+                wanted.alpha.value_or(wanted.rank), seed);
+  }
+  return adapter;
+}
+
+ExportRecipe TextJob::recipe(const RunPlan& /*plan*/, const Adapter& adapter) const {
+  return text_recipe(model, adapter, examples.has_chats());
+}
+
+std::unique_ptr<Task> TextJob::task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const {
+  return std::make_unique<TextTask>(*this, plan, std::move(adapter), std::move(recipe));
+}
+
+std::int64_t TextJob::preview_bytes() const {
+  constexpr std::int64_t smallest_file = 4096;
+  constexpr std::int64_t bytes_of_a_long_token = 16;
+  return smallest_file + 2 * settings.preview.max_tokens * bytes_of_a_long_token;
+}
+
+std::vector<std::string> TextJob::own_warnings() const {
+  std::vector<std::string> all = model.warnings();
+  std::ranges::copy(examples.corpus().warnings, std::back_inserter(all));
+  if (const std::int64_t context = model.stored.config.context_length; examples.sequence_length() > context) {
+    all.push_back(
+        concat("train.sequence_length is above the ", context, " tokens that the model was made for."));
+  }
+  return all;
+}
+
+std::int64_t TextJob::bytes_without_recompute(const PrecisionPlan& precision) const {
+  std::int64_t bytes = 0;
+  for (const auto& [path, tensor] : shapes())
+    bytes += tensor.numel() * element_bytes(precision.storage_of(path));
+  const LanguageConfig& config = model.stored.config;
+  // Two norms keep their result before and after its weight, attention its three operands and its result, and
+  // the feed-forward both projections and their product.
+  const std::int64_t kept = 4 * config.width +
+                            (config.head_norms ? 6 : 4) * config.heads * config.head_width +
+                            3 * config.hidden_width;
+  return bytes + kept * std::ssize(config.windows) * examples.longest_row() * settings.train.batch_size *
+                     element_bytes(precision.storage_of("model"));
+}
+
+void TextJob::describe(CheckReport& report) const {
+  const Corpus& corpus = examples.corpus();
+  report.model = model.summary();
+  report.sequence_length = examples.sequence_length();
+  for (const bool held_out : {false, true}) {
+    for (const TextExample& example : held_out ? corpus.held_out : corpus.examples) {
+      ShownText shown = show_example(example, model.tokenizer);
+      CheckedText& text = report.texts.emplace_back(
+          CheckedText{.path = corpus.files[example.file].path,
+                      .line = example.line,
+                      .text = std::move(shown.text),
+                      .tokens = std::ssize(example.ids),
+                      .trained_tokens = trained_count(example),
+                      .prompt = example.prompt,
+                      .repeats = settings.datasets[example.source].repeats.value_or(1),
+                      .held_out = held_out});
+      for (const ByteRange& range : shown.trained) text.trained.emplace_back(range.begin, range.end);
+    }
+  }
+}
+
+}  // namespace halftune

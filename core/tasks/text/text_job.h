@@ -1,0 +1,38 @@
+#pragma once
+
+#include "tasks/job.h"
+#include "tasks/model_guard.h"
+#include "tasks/text/text_examples.h"
+
+namespace halftune {
+
+// A LoRA on a language model.
+class TextJob final : public Job {
+ public:
+  explicit TextJob(Settings project_settings, const std::stop_token& stop = {});
+
+  const BatchPlan& batches() const override { return examples.batches(); }
+  const NamedTensors& shapes() const override { return model.shapes; }
+  Fingerprints fingerprints() const override;
+  Adapter first_adapter(at::Device device) const override;
+  ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
+  bool gradients_pass_through(const std::string& /*component*/, const Adapter& /*adapter*/) const override {
+    return true;
+  }
+  std::unique_ptr<Task> task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const override;
+  std::int64_t preview_bytes() const override;
+  std::int64_t cache_bytes(const RunPlan& /*plan*/) const override { return 0; }
+
+  TextModel model;
+  ModelGuard guard;
+  TextExamples examples;
+  std::optional<ChatFormat> preview_format;  // unset: previews go on with their prompts
+
+ private:
+  std::vector<std::string> own_warnings() const override;
+  PrecisionPlan precision_plan() const override { return model.plan_precision(settings.precision); }
+  std::int64_t bytes_without_recompute(const PrecisionPlan& precision) const override;
+  void describe(CheckReport& report) const override;
+};
+
+}  // namespace halftune

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "formats/language_model.h"
+#include "formats/peft_folder.h"
+#include "models/llama.h"
+#include "run/engine.h"
+#include "text/chat_format.h"
+
+namespace halftune {
+
+// Whether the settings name a transformers model. Throws InputError for an id that is not downloaded yet.
+bool names_language_model(const ModelSettings& settings);
+
+// A language model and its tokenizer, opened and checked, with no weights loaded.
+struct TextModel {
+  explicit TextModel(const ModelSettings& settings);
+
+  Llama load(const PrecisionPlan& precision, at::Device device) const;
+
+  // Throws InputError for an override that names no module.
+  PrecisionPlan plan_precision(const PrecisionSettings& settings) const;
+
+  // The linear layers of the blocks.
+  std::vector<std::string> adaptable_modules() const;
+
+  // Throws InputError unless every module fits the model.
+  Adapter adapter_from(const PeftAdapter& stored_adapter, at::Device device) const;
+
+  // The chosen one, or else that which an adapter's folder holds, or else the model's own.
+  std::optional<ChatFormat> chat_format(const fs::path& adapter_folder = {}) const;
+
+  ModelSummary summary() const;
+  std::vector<std::string> warnings() const;
+
+  fs::path name;  // as the user gave it
+  std::optional<ChatTemplate> chosen_template;
+  LanguageModel stored;
+  Tokenizer tokenizer;
+  NamedTensors shapes;
+};
+
+}  // namespace halftune

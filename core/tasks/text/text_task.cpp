@@ -1,0 +1,150 @@
+#include "tasks/text/text_task.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include <cmath>
+
+#include "run/output_folder.h"
+#include "tasks/text/text_export.h"
+#include "tasks/text/writer.h"
+
+namespace halftune {
+namespace {
+
+// Training lowers the loss on its own examples. Even a poor adapter does not raise it by this many nats.
+constexpr double most_loss_rise = 2;
+constexpr std::size_t texts_to_try = 4;
+
+}  // namespace
+
+void TextTask::prepare(Channel& channel) {
+  channel.report(ProgressEvent{"loading the model", 0, 1});
+  reload(plan_.precision);
+}
+
+void TextTask::reload(const PrecisionPlan& precision) {
+  // Two copies may not fit.
+  model_.reset();
+  base_texts_.clear();
+  model_.emplace(job_.model.load(precision, plan_.device));
+  verify_files();
+}
+
+std::int64_t TextTask::part_count(std::int64_t step) const { return std::ssize(job_.batches().step(step)); }
+
+at::Tensor TextTask::summed_loss(const TextBatch& batch, Pass pass) const {
+  std::vector<std::int64_t> ids;
+  std::vector<std::int64_t> lengths;
+  std::vector<std::int64_t> places;  // of the tokens before the targets
+  std::vector<std::int64_t> targets;
+  for (const TextExample* example : batch.examples) {
+    for (std::size_t index = 0; index < example->ids.size(); ++index) {
+      if (example->trained[index]) {
+        places.push_back(std::ssize(ids) - 1);
+        targets.push_back(example->ids[index]);
+      }
+      ids.push_back(example->ids[index]);
+    }
+    lengths.push_back(std::ssize(example->ids));
+  }
+  if (!batch.dropout_seeds.empty()) {
+    pass.dropout = Dropout(job_.settings.adapter.dropout, batch.dropout_seeds, lengths, plan_.device);
+  }
+  // A copy to a card waits for it, so these come before its work.
+  const at::Tensor chosen = at::tensor(places).to(plan_.device);
+  const at::Tensor wanted = at::tensor(targets).to(plan_.device);
+  const at::Tensor states = model_->states(at::tensor(ids).to(plan_.device), lengths, pass);
+  return model_->losses(states.index_select(0, chosen), wanted, pass).sum();
+}
+
+PartLoss TextTask::loss(const PartRequest& request, Channel& /*channel*/) {
+  const std::vector<TextBatch> parts = job_.examples.step(request.step);
+  // Each token of a step weighs the same, however the step is cut.
+  std::int64_t trained = 0;
+  for (const TextBatch& part : parts) {
+    for (const TextExample* example : part.examples) trained += trained_count(*example);
+  }
+  // A watched pass is in fp32, and must fit where a half-precision one does.
+  const Pass pass{.adapter = request.with_adapter ? &adapter_ : nullptr,
+                  .recompute = plan_.recompute || request.watch != nullptr,
+                  .watch = request.watch};
+  PartLoss loss{.share = summed_loss(parts.at(request.part), pass) / trained};
+  for (const TextExample* example : parts[request.part].examples) loss.tokens += std::ssize(example->ids);
+  return loss;
+}
+
+double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter* adapter,
+                           const std::function<void(std::int64_t)>& before_batch) const {
+  const c10::NoGradGuard no_grad;
+  double sum = 0;
+  std::int64_t trained = 0;
+  for (auto next = examples.begin(); next != examples.end();) {
+    before_batch(next - examples.begin());
+    TextBatch batch;
+    for (std::int64_t room = job_.examples.sequence_length();
+         next != examples.end() && std::ssize(next->ids) <= room; ++next) {
+      room -= std::ssize(next->ids);
+      trained += trained_count(*next);
+      batch.examples.push_back(&*next);
+    }
+    sum += summed_loss(batch, {.adapter = adapter}).item<double>();
+  }
+  verify_files();
+  return sum / static_cast<double>(trained);
+}
+
+std::optional<Validation> TextTask::validate(Channel& channel) {
+  const std::vector<TextExample>& held_out = job_.examples.corpus().held_out;
+  if (held_out.empty()) return std::nullopt;
+  const double loss = mean_loss(held_out, &adapter_, [&](std::int64_t done) {
+    channel.throw_if_stopping();
+    channel.report(ProgressEvent{"measuring the loss", done, std::ssize(held_out)});
+  });
+  return Validation{loss, std::exp(loss)};
+}
+
+void TextTask::verify_result(Channel& channel) {
+  require_trained(adapter_, job_.settings.output.dtype);
+  // Those of the last step, since a short run has not met the others.
+  std::vector<TextExample> examples;
+  for (const TextBatch& batch : job_.examples.step(job_.steps())) {
+    for (const TextExample* example : batch.examples) {
+      if (examples.size() < texts_to_try) examples.push_back(*example);
+    }
+  }
+  const auto report = [&](std::int64_t) { channel.report(ProgressEvent{"trying the adapter", 0, 1}); };
+  try {
+    const double plain = mean_loss(examples, nullptr, report);
+    const double tuned = mean_loss(examples, &adapter_, report);
+    if (!std::isfinite(plain) || tuned <= plain + most_loss_rise) return;
+    throw RunError("The adapter has diverged: the loss is ", tuned, " with it and ", plain, " without. ",
+                   "Use an earlier step, or train again with a lower train.learning_rate.");
+  } catch (const InputError& error) {
+    // The adapter is whole, whatever has become of the files.
+    channel.warn(concat("The finished adapter was not tried out. ", error.what()));
+  }
+}
+
+void TextTask::preview(std::int64_t step, Channel& channel) const {
+  const Settings& settings = job_.settings;
+  std::vector<std::string> prompts = settings.preview.prompts;
+  if (prompts.empty()) prompts = {job_.examples.corpus().examples.front().prompt};
+  Writer writer{job_.model, *model_, job_.preview_format, settings.preview};
+  for (std::size_t index = 0; index < prompts.size(); ++index, ++writer.settings.seed) {
+    const std::string& prompt = prompts[index];
+    if (index == base_texts_.size()) base_texts_.push_back(writer.write(prompt, {}, channel));
+    const std::string text = writer.write(prompt, {.adapter = &adapter_}, channel);
+    verify_files();
+    const fs::path path = output_folder(settings.output, Medium::text).preview(step, index);
+    write_atomically(path, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
+                                  "\n\n# With the adapter of step ", step, "\n", text, "\n"));
+    channel.report(PreviewEvent{step, path, prompt, text, base_texts_[index]});
+  }
+}
+
+void TextTask::export_to(const fs::path& path, std::int64_t step) const {
+  export_text_lora(adapter_.modules(), recipe_, job_.settings.output, step, path);
+}
+
+}  // namespace halftune

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "tasks/text/text_job.h"
+
+namespace halftune {
+
+// Trains a LoRA on a frozen language model. The job must outlive it.
+class TextTask final : public Task {
+ public:
+  TextTask(const TextJob& job, RunPlan plan, Adapter adapter, ExportRecipe recipe)
+      : job_(job), plan_(std::move(plan)), adapter_(std::move(adapter)), recipe_(std::move(recipe)) {}
+
+  void prepare(Channel& channel) override;
+  void reload(const PrecisionPlan& precision) override;
+  Trainables trainables() const override { return Trainables(adapter_.tensors()); }
+  NamedTensors frozen_tensors() const override { return model_->tensors(); }
+  std::int64_t part_count(std::int64_t step) const override;
+  PartLoss loss(const PartRequest& request, Channel& channel) override;
+  void verify_files() const override { job_.guard.verify(); }
+  std::optional<Validation> validate(Channel& channel) override;
+  void verify_result(Channel& channel) override;
+  void preview(std::int64_t step, Channel& channel) const override;
+  void export_to(const fs::path& path, std::int64_t step) const override;
+
+ private:
+  at::Tensor summed_loss(const TextBatch& batch, Pass pass) const;
+  // For each trained token. `before_batch` is told how many examples are done.
+  double mean_loss(std::span<const TextExample> examples, const Adapter* adapter,
+                   const std::function<void(std::int64_t)>& before_batch) const;
+
+  const TextJob& job_;
+  RunPlan plan_;
+  Adapter adapter_;
+  ExportRecipe recipe_;
+  std::optional<Llama> model_;
+  mutable std::vector<std::string> base_texts_;  // for each prompt: the frozen model always writes the same
+};
+
+}  // namespace halftune

@@ -1,0 +1,74 @@
+#include "tasks/text/writer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "models/generation.h"
+#include "text/unicode.h"
+
+namespace halftune {
+namespace {
+
+std::vector<TokenId> prompt_ids(const Writer& writer, const std::string& prompt) {
+  const Tokenizer& tokenizer = writer.model.tokenizer;
+  std::vector<TokenId> ids;
+  if (writer.format) {
+    std::vector<ChatMessage> messages = {{"user", prompt}};
+    if (!writer.system.empty()) messages.insert(messages.begin(), {"system", writer.system});
+    ids = tokenizer.encode(writer.format->prompt(messages)).ids;
+  } else {
+    ids = tokenizer.opening();
+    std::ranges::copy(tokenizer.encode(prompt).ids, std::back_inserter(ids));
+  }
+  // To a model, a new text is what follows the end of another.
+  if (ids.empty() && tokenizer.ending().id) ids = {*tokenizer.ending().id};
+  if (ids.empty() || std::ranges::max(ids) >= writer.model.stored.config.vocabulary) {
+    throw InputError("The prompt \"", prompt,
+                     "\" is empty, or holds a token that the model has no embedding ", "for. Use another.");
+  }
+  return ids;
+}
+
+std::set<std::int64_t> stop_ids(const Writer& writer) {
+  const Tokenizer& tokenizer = writer.model.tokenizer;
+  std::set<std::int64_t> ids(writer.model.stored.stop_ids.begin(), writer.model.stored.stop_ids.end());
+  if (const auto id = tokenizer.ending().id) ids.insert(*id);
+  return ids;
+}
+
+}  // namespace
+
+std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, bool chat_by_default,
+                                        const fs::path& adapter_folder) {
+  if (chat == Switch::off || (chat == Switch::automatic && !chat_by_default)) return std::nullopt;
+  auto format = model.chat_format(adapter_folder);
+  if (format || chat == Switch::automatic) return format;
+  throw InputError(model.name.string(),
+                   ": has no chat template to ask a question in. Set model.chat_template ", "to one of ",
+                   join(spellings(ChatTemplate{}), ", "), ".");
+}
+
+std::string Writer::write(const std::string& prompt, const Pass& pass, Channel& channel) const {
+  const std::vector<TokenId> ids = prompt_ids(*this, prompt);
+  const std::set<std::int64_t> stops = stop_ids(*this);
+  // A chosen template's marker may be several ordinary tokens to this model.
+  const std::string marker = format ? format->end_of_turn() : "";
+  std::string bytes;
+  std::int64_t count = 0;
+  const auto take = [&](std::int64_t id) {
+    channel.throw_if_stopping();
+    channel.report(ProgressEvent{"writing", ++count, settings.max_tokens});
+    if (stops.contains(id)) return false;
+    bytes += model.tokenizer.bytes_of_token(static_cast<TokenId>(id));
+    const std::size_t end = marker.empty() ? std::string::npos : bytes.find(marker);
+    if (end != std::string::npos) bytes.resize(end);
+    return end == std::string::npos;
+  };
+  generate(loaded, pass, {ids.begin(), ids.end()},
+           {settings.max_tokens, settings.temperature, settings.top_p,
+            static_cast<std::uint64_t>(settings.seed), model.tokenizer.size()},
+           take);
+  return repaired_utf8(format ? trim(bytes) : bytes);
+}
+
+}  // namespace halftune

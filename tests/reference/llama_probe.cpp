@@ -1,0 +1,62 @@
+// Shows the Python reference tests what a language model computes inside.
+// Usage: llama-probe REQUEST.json INPUTS.safetensors OUTPUTS.safetensors
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include "tasks/export_recipe.h"
+#include "tasks/run_record.h"
+#include "tasks/text/text_model.h"
+#include "tests/reference/probe_main.h"
+
+namespace halftune {
+namespace {
+
+Adapter requested_adapter(const nlohmann::json& request, const TextModel& model) {
+  if (request.contains("adapter")) {
+    return model.adapter_from(read_peft_folder(request["adapter"].get<std::string>()), at::kCPU);
+  }
+  Adapter adapter(at::kCPU);
+  if (!request.contains("checkpoint")) return adapter;
+  const Checkpoint checkpoint = read_checkpoint(request["checkpoint"].get<std::string>());
+  for (const auto& [path, module] : stored_modules(checkpoint.trainables, record_from(checkpoint.run).task)) {
+    adapter.import(path, model.shapes.at(path + ".weight").sizes(), module);
+  }
+  return adapter;
+}
+
+// Reads the first half of the text at once, and then one token at a time.
+at::Tensor cached_logits(const Llama& llama, const at::Tensor& ids, const Pass& pass) {
+  const c10::NoGradGuard no_grad;
+  KeyValueCache cache;
+  std::vector<at::Tensor> rows = {llama.next_logits(ids.slice(0, 0, ids.size(0) / 2), cache, pass)};
+  while (cache.length < ids.size(0))
+    rows.push_back(llama.next_logits(ids.narrow(0, cache.length, 1), cache, pass));
+  return at::stack(rows);
+}
+
+// The ids hold texts of the given lengths. Each place that is chosen is to predict the token after it.
+NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
+  const TextModel model({request.at("model").get<std::string>()});
+  const Precision precision = parse_choice<Precision>(request.value("precision", "fp32")).value();
+  const Llama llama = model.load(model.plan_precision({precision}), at::kCPU);
+  const Adapter adapter = requested_adapter(request, model);
+  const Pass pass{.adapter = &adapter, .recompute = request.value("recompute", false)};
+  const at::Tensor& ids = inputs.at("ids");
+  if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
+
+  const at::Tensor states = llama.states(ids, request.at("lengths"), pass);
+  NamedTensors outputs = {{"logits", llama.logits(states)}};
+  if (!inputs.contains("chosen")) return outputs;
+  const at::Tensor& chosen = inputs.at("chosen");
+  outputs["losses"] = llama.losses(states.index_select(0, chosen), ids.index_select(0, chosen + 1), pass);
+  const double scale = request.at("loss_scale");
+  (outputs["losses"].mean() * scale).backward();
+  for (const auto& [name, tensor] : adapter.tensors()) outputs[name] = tensor.grad() / scale;
+  return outputs;
+}
+
+}  // namespace
+}  // namespace halftune
+
+int main(int argc, char** argv) { return halftune::run_probe(argc, argv, halftune::answer); }

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+
+#include "base/error.h"
+#include "nn/device.h"
+#include "nn/tensor_io.h"
+
+namespace halftune {
+
+// Reads a JSON request and a file of tensors, and writes the answer's tensors.
+inline int run_probe(int argc, char** argv,
+                     NamedTensors (*answer)(const nlohmann::json&, const NamedTensors&)) {
+  try {
+    if (argc != 4) throw RunError("usage: ", argv[0], " REQUEST INPUTS OUTPUTS");
+    start_tensor_runtime();
+    NamedTensors inputs;
+    for (const auto& [name, stored] : read_safetensors(argv[2]).tensors) inputs[name] = view_of(stored);
+    const NamedTensors outputs = on_host(answer(nlohmann::json::parse(read_file(argv[1])), inputs));
+    write_safetensors(argv[3], {stored_view_of(outputs)});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
+
+}  // namespace halftune

@@ -1,0 +1,183 @@
+"""Logits, gradients and ten steps of each architecture, against transformers and PEFT."""
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import get_scheduler
+
+from tests.support.compare import DTYPES, FP32_TOLERANCE, assert_close, relative_error
+from tests.support.programs import events_of, probe
+from tests.support.tiny_language_models import (
+    CHATS,
+    KINDS,
+    STORY,
+    TextProject,
+    lora_parameters,
+    messages_of,
+    write_records,
+)
+
+# They cross the attention's blocks and every window, and rise because dynamic RoPE remembers in transformers.
+LENGTHS = [3, 40, 75, 150]
+LOSS_SCALE = 1024
+
+
+def random_texts(seed):
+    draws = torch.Generator().manual_seed(seed)
+    return [torch.randint(1000, (length,), generator=draws) for length in LENGTHS]
+
+
+def their_results(model, texts):
+    """Each text alone, where ours are packed into one row."""
+    logits = [model(text[None]).logits[0].float() for text in texts]
+    losses = torch.cat(
+        [cross_entropy(own[:-1], text[1:], reduction="none") for own, text in zip(logits, texts, strict=True)]
+    )
+    (losses.mean() * LOSS_SCALE).backward()
+    gradients = {name: parameter.grad / LOSS_SCALE for name, parameter in lora_parameters(model).items()}
+    return gradients | {"logits": torch.cat(logits).detach(), "losses": losses.detach()}
+
+
+def our_results(model, adapter, texts, **request):
+    chosen = torch.cat([places[:-1] for places in torch.arange(sum(LENGTHS)).split(LENGTHS)])
+    inputs = {"ids": torch.cat(texts), "chosen": chosen}
+    request |= {"model": model.folder, "adapter": adapter, "lengths": LENGTHS, "loss_scale": LOSS_SCALE}
+    return probe("whole", inputs, "llama-probe", **request)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_logits_and_gradients_of_packed_texts(tiny_text, tmp_path, kind):
+    model, texts = tiny_text(kind), random_texts(0)
+    theirs = model.with_lora()
+    theirs.save_pretrained(tmp_path)
+    expected = their_results(theirs, texts)
+    for recompute in (False, True):
+        assert_close(our_results(model, tmp_path, texts, recompute=recompute), expected)
+
+
+def joined(draws):
+    return {name: torch.cat([draw[name].flatten() for draw in draws]) for name in draws[0]}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("kind", ["smollm", "mistral", "qwen3"])
+def test_half_precision_errs_at_most_twice_as_much_as_theirs(tiny_text, tmp_path, kind, precision):
+    model, ours, exact, half = tiny_text(kind), [], [], []
+    for seed in range(3):
+        texts, theirs = random_texts(seed), model.with_lora(seed=seed)
+        theirs.save_pretrained(tmp_path)
+        exact.append(their_results(theirs, texts))
+        half.append(their_results(model.with_lora(DTYPES[precision], seed), texts))
+        ours.append(our_results(model, tmp_path, texts, precision=precision))
+    assert_close(joined(ours), joined(exact), joined(half))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_cache_gives_the_logits_of_transformers_own(tiny_text, tmp_path, kind):
+    model, ids = tiny_text(kind), random_texts(1)[-1][:100]
+    theirs = model.with_lora().requires_grad_(False)
+    theirs.save_pretrained(tmp_path)
+    rows, cache = [], None
+    for unread in (ids[:50], *ids[50:].split(1)):
+        result = theirs(unread[None], past_key_values=cache, use_cache=True)
+        rows.append(result.logits[0, -1])
+        cache = result.past_key_values
+    ours = probe("cached", {"ids": ids}, "llama-probe", model=model.folder, adapter=tmp_path)
+    assert_close(ours, {"logits": torch.stack(rows)})
+
+
+STEPS, RATE, WARMUP, DECAY = 10, 2e-3, 3, 0.1
+DOCUMENTS = [STORY[: 20 * count] * count for count in (1, 2, 3)] + ["Short.", "Two  spaces\n", STORY]
+
+
+def labelled_chat(tokenizer, chat):
+    messages = messages_of(chat)
+    ids = tokenizer.apply_chat_template(messages)
+    labels = [-100] * len(ids)
+    for reply in range(1, len(messages), 2):
+        start = len(tokenizer.apply_chat_template(messages[:reply], add_generation_prompt=True))
+        end = ids.index(tokenizer.eos_token_id, start) + 1
+        labels[start:end] = ids[start:end]
+    return ids, labels
+
+
+def labelled_document(tokenizer, text):
+    ids = [*tokenizer(text).input_ids, tokenizer.eos_token_id]
+    return ids, ids
+
+
+def padded_batch(examples):
+    def padded(rows, filler):
+        return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, filler)
+
+    ids, labels = zip(*examples, strict=True)
+    mask = padded([[1] * len(row) for row in ids], 0)
+    return {"input_ids": padded(ids, 0), "attention_mask": mask, "labels": padded(labels, -100)}
+
+
+def reference_run(model, batch, clip):
+    parameters = lora_parameters(model)
+    optimizer = torch.optim.AdamW(parameters.values(), lr=RATE, weight_decay=DECAY)
+    rates = get_scheduler("cosine", optimizer, WARMUP, STEPS)
+    losses, norms = [], []
+    for _ in range(STEPS):
+        losses.append(model(**batch).loss)
+        losses[-1].backward()
+        norms.append(torch.nn.utils.clip_grad_norm_(parameters.values(), clip))
+        optimizer.step()
+        rates.step()
+        optimizer.zero_grad()
+    results = parameters | {"loss": torch.stack(losses), "gradient_norm": torch.stack(norms)}
+    return {name: tensor.detach() for name, tensor in results.items()}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ten_steps_accumulated_or_packed_follow_one_padded_batch(tiny_text, tmp_path, kind):
+    model, data = tiny_text(kind), None
+    if model.chats:
+        examples = [labelled_chat(model.tokenizer, chat) for chat in CHATS]
+    else:
+        # transformers stretches dynamic RoPE for a whole padded batch by its longest text.
+        documents = [text[:60] for text in DOCUMENTS] if kind == "biased" else DOCUMENTS
+        examples = [labelled_document(model.tokenizer, text) for text in documents]
+        data = write_records(tmp_path / "texts.jsonl", ({"text": text} for text in documents))
+    theirs = model.with_lora()
+    theirs.save_pretrained(tmp_path / "start")
+    start = {name: parameter.detach().clone() for name, parameter in lora_parameters(theirs).items()}
+    clip = 0.8 * reference_run(model.with_lora(), padded_batch(examples), 1e9)["gradient_norm"][0].item()
+    expected = reference_run(theirs, padded_batch(examples), clip)
+    assert min(relative_error(expected[name], start[name]) for name in start) > 100 * FP32_TOLERANCE
+
+    project = TextProject(
+        tmp_path / "project",
+        model.folder,
+        data,
+        adapter__init_from=tmp_path / "start",
+        train__steps=STEPS,
+        train__batch_size=2,
+        train__accumulation=3,
+        train__learning_rate=RATE,
+        train__warmup_steps=WARMUP,
+        train__weight_decay=DECAY,
+        train__clip_norm=clip,
+        train__sequence_length=200,
+        precision__base="fp32",
+    )
+    for name in ("apart", "packed"):
+        steps = events_of("step", project.train(output__name=name, train__pack=name == "packed"))
+        assert {step["tokens"] for step in steps} == {sum(len(ids) for ids, _ in examples)}
+        curves = {key: torch.tensor([step[key] for step in steps]) for key in ("loss", "gradient_norm")}
+        assert_close(project.stored(STEPS, name=name) | curves, expected)
+
+
+def test_perplexity_is_that_of_the_held_out_replies(tiny_text, text_project):
+    model = tiny_text("smollm")
+    settings = {"validation__share": 0.4, "precision__base": "fp32", "train__steps": 1}
+    held_out = [text["line"] - 1 for text in text_project.check(**settings)["texts"] if text["held_out"]]
+    assert len(held_out) == 2
+    loss = model.load()(
+        **padded_batch([labelled_chat(model.tokenizer, CHATS[line]) for line in held_out])
+    ).loss
+    first = events_of("validation", text_project.train(**settings))[0]
+    assert first["step"] == 0
+    assert first["perplexity"] == pytest.approx(loss.exp().item(), rel=FP32_TOLERANCE)
