@@ -32,7 +32,6 @@ target_compile_options(tokenizer-probe PRIVATE -O0)
 
 add_executable(chat-probe reference/chat_probe.cpp)
 target_link_libraries(chat-probe PRIVATE halftune_data halftune_text halftune_base header_only)
-target_compile_options(chat-probe PRIVATE -O0)
 
 add_subdirectory(fuzz)
 

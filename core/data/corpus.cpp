@@ -119,10 +119,10 @@ class CorpusReader {
   void add_record(const TextRecord& record) {
     if (stop_.stop_requested()) throw Interrupted();
     if (record.turns.empty()) return add_document(record.document, record.line);
-    const bool lacks_reply = std::ranges::any_of(record.turns, [](const RecordTurn& turn) {
-      return turn.message.role == "assistant" && trim(turn.message.content).empty();
+    const bool lacks_words = std::ranges::any_of(record.turns, [](const RecordTurn& turn) {
+      return turn.message.role != "system" && trim(turn.message.content).empty();
     });
-    if (lacks_reply) return findings_.empty.push_back(place_of(record.line));
+    if (lacks_words) return findings_.empty.push_back(place_of(record.line));
     add_conversation(record);
   }
 
@@ -211,7 +211,8 @@ class CorpusReader {
     };
     const std::string raise =
         concat("Raise train.sequence_length: the longest has ", findings_.longest, " tokens.");
-    warn("what is empty, or has an empty reply, is left out", findings_.empty, "Fill it in or remove it.");
+    warn("what is empty, or has an empty question or reply, is left out", findings_.empty,
+         "Fill it in or remove it.");
     warn(concat("conversations are cut at ", options_.sequence_length, " tokens"), findings_.cut, raise);
     warn(concat("conversations with no reply in their first ", options_.sequence_length,
                 " tokens are left out"),

@@ -66,7 +66,8 @@ json parse_json_value(std::string_view text, std::string_view remedy, std::int64
 void take_json_object(const fs::path& path, std::int64_t line, std::string_view text, std::string_view remedy,
                       const TakeObject& take) {
   try {
-    if (trim(text).starts_with('[')) throw InputError("starts a JSON list, not an object. ", remedy);
+    if (trim(text).starts_with('[') && !nests_too_deeply(text))
+      throw InputError("starts a JSON list, not an object. ", remedy);
     const json object = parse_json_value(text, remedy, line);
     if (!object.is_object()) throw InputError("is not a JSON object. ", remedy);
     if (!object.empty()) take(line, object);

@@ -67,6 +67,13 @@ std::vector<CorpusFile> files_of_folder(const TextSource& source, std::vector<st
   return files;
 }
 
+// A tenth of compressed data is control characters. A text may have a few strays, or colour codes.
+bool looks_binary(std::string_view text) {
+  const auto strays = std::ranges::count_if(
+      text, [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < ' ' && byte != '\x1B'); });
+  return strays > 2 + std::ssize(text) / 50;
+}
+
 // A downloaded dataset comes with a page about itself.
 void warn_of_readme(const fs::path& folder, const std::vector<CorpusFile>& files,
                     std::vector<std::string>& warnings) {
@@ -116,10 +123,11 @@ std::string read_text_file(CorpusFile& file) {
   // A file that was saved twice may have two byte order marks, and an old one may end in Ctrl-Z or zeros.
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
   text.erase(text.find_last_not_of(std::string_view("\x1A\0", 2)) + 1);
-  if (bytes.starts_with("%PDF-") || bytes.starts_with("{\\rtf") || text.find('\0') != std::string::npos) {
+  if (bytes.starts_with("%PDF-") || bytes.starts_with("{\\rtf") || looks_binary(text)) {
     throw InputError(file.path.string(), ": is not plain text. Unpack it, or save it as ", text_file_sorts,
                      ".");
   }
+  std::erase(text, '\0');
   return text;
 }
 

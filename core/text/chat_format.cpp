@@ -172,12 +172,13 @@ struct ChatFormat::Rules {
   }
 
   void find_end_of_turn(std::string_view after_reply, const TurnMarks& marks, const Tokenizer& tokenizer) {
-    const std::string_view first_tag = after_reply.substr(0, after_reply.find('>') + 1);
+    // What opens the next question does not end a reply.
+    after_reply = after_reply.substr(0, after_reply.find(marks.question));
+    std::string_view first_tag = after_reply.substr(0, after_reply.find('>') + 1);
+    if (first_tag == tokenizer.beginning().text) first_tag = {};
     for (const std::string_view candidate : {marks.end, std::string_view(tokenizer.ending().text),
                                              tokenizer.added_token(first_tag) ? first_tag : ""}) {
       if (candidate.empty() || !after_reply.starts_with(candidate)) continue;
-      // The next question's opening does not end a reply.
-      if (candidate != tokenizer.ending().text && candidate == tokenizer.beginning().text) continue;
       end_of_turn = candidate;
       return;
     }

@@ -1,7 +1,7 @@
 #include "text/chat_templates.h"
 
-#include "base/bounded_json.h"
 #include "base/error.h"
+#include "text/tokenizer_config.h"
 
 namespace halftune {
 namespace {
@@ -62,11 +62,6 @@ constexpr std::string_view alpaca_turns = R"({%- if has_system -%}
 {%- endfor -%}
 {{ '\n\n### Response:\n' if add_generation_prompt else '' }})";
 
-nlohmann::json optional_json(const fs::path& path) {
-  std::error_code absent;
-  return fs::exists(path, absent) ? read_json(path) : nlohmann::json::object();
-}
-
 // Empty if there is none.
 std::string template_in(const nlohmann::json& config, const fs::path& file) {
   const auto entry = config.find("chat_template");
@@ -84,7 +79,7 @@ std::string template_in(const nlohmann::json& config, const fs::path& file) {
 }  // namespace
 
 std::optional<ModelTemplate> read_model_template(const fs::path& folder) {
-  const nlohmann::json config = optional_json(folder / "tokenizer_config.json");
+  const nlohmann::json config = json_if_present(folder / "tokenizer_config.json");
   ModelTemplate found{.file = folder / "chat_template.jinja"};
   std::error_code absent;
   const std::size_t size = fs::file_size(found.file, absent);
@@ -95,7 +90,7 @@ std::optional<ModelTemplate> read_model_template(const fs::path& folder) {
     found.source = template_in(config, found.file);
     if (found.source.empty()) {
       found.file = folder / "chat_template.json";
-      found.source = template_in(optional_json(found.file), found.file);
+      found.source = template_in(json_if_present(found.file), found.file);
     }
   }
   if ((absent ? found.source.size() : size) > largest_template) {

@@ -14,11 +14,6 @@ namespace {
 
 enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama };
 
-nlohmann::json json_if_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored) ? read_json(path) : nlohmann::json::object();
-}
-
 TokenizerClass class_named(const std::string& name) {
   static const std::map<std::string, TokenizerClass> known = {
       {"PreTrainedTokenizer", TokenizerClass::plain}, {"TokenizersBackend", TokenizerClass::plain},
@@ -138,6 +133,11 @@ TokensById tokens_of_older_list(const nlohmann::json& list, const std::vector<Na
 }
 
 }  // namespace
+
+nlohmann::json json_if_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored) ? read_json(path) : nlohmann::json::object();
+}
 
 TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   const fs::path settings_path = folder / "tokenizer_config.json";

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,5 +39,8 @@ struct TokenizerConfig {
 
 // Throws InputError.
 TokenizerConfig read_tokenizer_config(const fs::path& folder);
+
+// An empty object if there is no such file. Throws InputError.
+nlohmann::json json_if_present(const fs::path& path);
 
 }  // namespace halftune

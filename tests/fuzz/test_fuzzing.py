@@ -54,6 +54,10 @@ def seed_tokenizer_files(folder):
             (folder / f"{kind}{path.suffix}").write_bytes(settings + b"\0" + path.read_bytes())
 
 
+def seed_chat_template(folder):
+    shutil.copytree(ROOT / "tests" / "reference" / "chat_templates", folder, dirs_exist_ok=True)
+
+
 def seed_importers(folder):
     shutil.copytree(ROOT / "tests" / "import" / "configs", folder, dirs_exist_ok=True)
     for path in (ROOT.parent / "shared" / "data" / "trainer_configs").glob("*/*.*"):
@@ -61,6 +65,7 @@ def seed_importers(folder):
 
 
 SEEDS = {
+    "chat_template": seed_chat_template,
     "safetensors": seed_safetensors,
     "pickle": seed_pickle,
     "tokenizer": seed_tokenizer,

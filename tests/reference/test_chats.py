@@ -136,6 +136,7 @@ def assert_same_tokens(tokenizer, chats, examples):
         assert example["trained"] == [bool(flag) for flag in expected["assistant_masks"]], chat
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_templates_run_as_in_jinja():
     sources = ["{{ " + expression + " }}" for expression in EXPRESSIONS] + STATEMENTS
     for source, answer in zip(sources, ask(templates=sources), strict=True):

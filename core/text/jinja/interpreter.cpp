@@ -1,6 +1,7 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "text/jinja/builtins.h"
@@ -13,14 +14,17 @@ namespace {
 constexpr std::size_t work_for_any_input = std::size_t{128} << 20U;
 constexpr std::size_t work_per_input_byte = 128;
 constexpr std::size_t work_per_step = 64;
+constexpr std::size_t most_work = std::size_t{2} << 30U;
 constexpr int deepest_run = 300;
+constexpr std::array walking_calls = {"first",  "last",   "reverse",    "join",      "map",
+                                      "select", "reject", "selectattr", "rejectattr"};
 
 class Interpreter {
  public:
   explicit Interpreter(const Entries& variables) : scopes_(1) {
     for (const auto& [name, value] : variables) {
       scopes_[0][name] = value;
-      work_left_ += value.weight() * work_per_input_byte;
+      work_left_ = std::min(most_work, work_left_ + value.weight() * work_per_input_byte);
     }
   }
 
@@ -249,6 +253,11 @@ class Interpreter {
       others += call.arguments[place].weight();
     for (const auto& entry : call.named) others += entry.second.weight();
     spend_on_search(subject.weight(), others);
+    if (std::ranges::find(walking_calls, call.name) == walking_calls.end()) return;
+    // A mapped filter may walk through each item, and join through its argument.
+    const bool walks_items = call.name == "map" && call.arguments.size() > 1;
+    spend(walks_items ? subject.weight() * empty_weight : walking_work(subject));
+    if (call.name == "join") spend(walking_work(call.argument(1)));
   }
 
   Value apply(Expression::Kind kind, const Call& call) {

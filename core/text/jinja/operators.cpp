@@ -57,7 +57,8 @@ Value operate(std::string_view symbol, const Value& left, const Value& right) {
     both.insert(both.end(), right.list().begin(), right.list().end());
     return Value(std::move(both));
   }
-  return calculate(symbol, small_number(left), small_number(right));
+  const std::int64_t first = small_number(left);
+  return calculate(symbol, first, small_number(right));
 }
 
 Value item_of(const Value& subject, const Value& key) {

@@ -107,7 +107,12 @@ bool Value::operator==(const Value& other) const {
   if (kind_ != other.kind_) return false;
   if (is(Kind::text)) return text() == other.text();
   if (is(Kind::list)) return list() == other.list();
-  if (is(Kind::mapping)) return std::ranges::is_permutation(entries(), other.entries());
+  if (is(Kind::mapping)) {
+    return entries().size() == other.entries().size() &&
+           std::ranges::all_of(entries(), [&](const auto& entry) {
+             return std::ranges::find(other.entries(), entry) != other.entries().end();
+           });
+  }
   return content_ == other.content_;
 }
 
