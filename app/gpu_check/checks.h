@@ -11,7 +11,7 @@ bool compare_with_cpu(c10::Device device);
 // Overflow, checkpoints and previews on the device.
 bool check_training_rules(c10::Device device);
 
-// SDXL at 1024 px on a card, and a small UNet on a CPU.
+// SDXL and Llama 3 8B on a card, and small models on a CPU.
 bool time_training(c10::Device device);
 
 }  // namespace halftune

@@ -6,6 +6,7 @@
 
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/random_task.h"
+#include "app/gpu_check/random_text_task.h"
 #include "models/clip.h"
 #include "models/vae.h"
 #include "nn/noise.h"
@@ -35,22 +36,38 @@ void add_encoder_results(NamedTensors& results, Precision precision, at::Device 
   results["VAE picture"] = VaeDecoder(weights, vae).tiled(normal_noise({1, 4, 32, 40}, 5).to(device), 32);
 }
 
+at::Tensor first_gradients(Task& task, Precision precision) {
+  Channel channel;
+  const double scale = usual_step(precision).scaler.factor();
+  (task.loss({1, 0}, channel).share * scale).backward();
+  std::vector<at::Tensor> gradients = task.trainables().gradients();
+  for (at::Tensor& gradient : gradients) gradient = gradient.flatten() / scale;
+  task.trainables().clear_gradients();
+  return at::cat(gradients);
+}
+
+void take_five_steps(Task& task, Precision precision) {
+  Channel channel;
+  Stepper stepper(task, usual_step(precision));
+  for (int step = 0; step < 5; ++step) stepper.step(channel);
+}
+
 void add_training_results(NamedTensors& results, Precision precision, at::Device device, bool recompute) {
   Channel channel;
   RandomTask task({small_unet_config(), 32, precision, device, recompute, /*adapt_every_layer=*/true});
   task.prepare(channel);
   results["UNet output"] = task.prediction(1);
+  results["UNet LoRA gradients"] = first_gradients(task, precision);
+  take_five_steps(task, precision);
+  results["UNet after 5 steps"] = task.prediction(1);
 
-  const double scale = task.step_options().scaler.factor();
-  (task.loss({1, 0}, channel).share * scale).backward();
-  std::vector<at::Tensor> gradients = task.trainables().gradients();
-  for (at::Tensor& gradient : gradients) gradient = gradient.flatten() / scale;
-  results["LoRA gradients"] = at::cat(gradients);
-  task.trainables().clear_gradients();
-
-  Stepper stepper(task, task.step_options());
-  for (int step = 0; step < 5; ++step) stepper.step(channel);
-  results["output after 5 steps"] = task.prediction(1);
+  RandomTextTask text({small_language_config(), {1, 30, 131}, precision, device, recompute, /*dropout=*/0.1});
+  text.prepare(channel);
+  results["Llama logits"] = text.logits(1);
+  results["Llama cached logits"] = text.cached_logits(1);
+  results["Llama LoRA gradients"] = first_gradients(text, precision);
+  take_five_steps(text, precision);
+  results["Llama after 5 steps"] = text.logits(1);
 }
 
 NamedTensors results_on(at::Device device, Precision precision, bool recompute) {

@@ -30,23 +30,32 @@ UNetConfig small_unet_config() {
           .linear_projection = true};
 }
 
+StepOptions usual_step(Precision precision) {
+  return {.schedule = {.peak = 1e-4},
+          .optimizer = {.weight_decay = 0.01},
+          .clip_norm = 1,
+          .scaler = {.enabled = precision == Precision::fp16}};
+}
+
+void add_random_modules(Adapter& adapter, const NamedTensors& weights, std::string_view part) {
+  std::uint64_t seed = 0;
+  for (const auto& [name, weight] : weights) {
+    if (weight.dim() < 2 || name.find(part) == std::string::npos) continue;
+    const std::string path = name.substr(0, name.rfind('.'));
+    adapter.add(path, weight.sizes(), 16, 16, ++seed);
+    // Zero up matrices would leave the down matrices' gradients untested.
+    const at::Tensor& up = adapter.find(path)->up;
+    up.detach().copy_(0.02 * normal_noise(up.sizes(), ++seed));
+  }
+}
+
 void RandomTask::reload(const PrecisionPlan& precision) {
   unet_.emplace(Weights("unet", fetch_random(1), precision, options_.device), options_.unet);
 }
 
 void RandomTask::prepare(Channel& /*channel*/) {
   reload(PrecisionPlan::uniform({"unet"}, options_.precision, ""));
-  std::uint64_t seed = 0;
-  for (const auto& [name, weight] : unet_->tensors()) {
-    if (weight.dim() < 2 || (!options_.adapt_every_layer && name.find(".attn") == std::string::npos)) {
-      continue;
-    }
-    const std::string path = name.substr(0, name.rfind('.'));
-    adapter_.add(path, weight.sizes(), 16, 16, ++seed);
-    // Zero up matrices would leave the down matrices' gradients untested.
-    const at::Tensor& up = adapter_.find(path)->up;
-    up.detach().copy_(0.02 * normal_noise(up.sizes(), ++seed));
-  }
+  add_random_modules(adapter_, unet_->tensors(), options_.adapt_every_layer ? "" : ".attn");
 }
 
 at::Tensor RandomTask::prediction(std::int64_t step, RangeWatch* watch, bool with_adapter) const {
@@ -75,13 +84,6 @@ void RandomTask::preview(std::int64_t step, Channel& /*channel*/) const {
 void RandomTask::export_to(const fs::path& path, std::int64_t /*step*/) const {
   const NamedTensors tensors = on_host(adapter_.tensors());
   write_safetensors(path, {stored_view_of(tensors)});
-}
-
-StepOptions RandomTask::step_options() const {
-  return {.schedule = {.peak = 1e-4},
-          .optimizer = {.weight_decay = 0.01},
-          .clip_norm = 1,
-          .scaler = {.enabled = options_.precision == Precision::fp16}};
 }
 
 }  // namespace halftune

@@ -8,6 +8,11 @@ namespace halftune {
 UNetConfig sdxl_unet_config();
 UNetConfig small_unet_config();
 
+StepOptions usual_step(Precision precision);
+
+// A rank-16 module, with neither matrix zero, for each layer whose weight's name holds that part.
+void add_random_modules(Adapter& adapter, const NamedTensors& weights, std::string_view part);
+
 struct RandomTaskOptions {
   UNetConfig unet;
   std::int64_t latent_side = 0;
@@ -32,7 +37,6 @@ class RandomTask final : public Task {
   void export_to(const fs::path& path, std::int64_t step) const override;
 
   at::Tensor prediction(std::int64_t step, RangeWatch* watch = nullptr, bool with_adapter = true) const;
-  StepOptions step_options() const;
 
  private:
   RandomTaskOptions options_;

@@ -25,7 +25,7 @@ void require_kernels(c10::Device device) {
 
 RunError out_of_memory(const char* where) {
   return RunError("Out of ", where, ". Set train.recompute = \"on\", lower train.batch_size or ",
-                  "train.resolution, or close other programs.");
+                  "train.resolution (train.sequence_length for text), or close other programs.");
 }
 
 }  // namespace
