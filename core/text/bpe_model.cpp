@@ -16,8 +16,8 @@ std::string fallback_token(std::size_t byte) {
   return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
 }
 
-// Asked before the vocabulary is, which other models list differently.
-const BpeLists& lists_of_plain_bpe(const nlohmann::json& part, const BpeLists& lists) {
+// Other models list their tokens differently, so they are refused before that could look like damage.
+Vocabulary vocabulary_of_plain_bpe(const nlohmann::json& part, const BpeLists& lists) {
   if (const auto type = member_or<std::string>(part, "type", "BPE"); type != "BPE") {
     throw UnsupportedPart("model", type);
   }
@@ -26,7 +26,7 @@ const BpeLists& lists_of_plain_bpe(const nlohmann::json& part, const BpeLists& l
     if (!member_or<std::string>(part, option, "").empty()) throw UnsupportedPart("BPE option", option);
   }
   if (!member_or_null(part, "merges").is_array()) throw InputError("has no list of merges");
-  return lists;
+  return Vocabulary(lists);
 }
 
 MergeTable merges_of(const BpeLists& lists, const Vocabulary& vocabulary) {
@@ -53,7 +53,7 @@ std::size_t next_space_run(std::string_view text) {
 }  // namespace
 
 BpeModel::BpeModel(const nlohmann::json& part, const BpeLists& lists)
-    : vocabulary_(lists_of_plain_bpe(part, lists)),
+    : vocabulary_(vocabulary_of_plain_bpe(part, lists)),
       merges_(merges_of(lists, vocabulary_)),
       fuses_unknown_(member_or(part, "fuse_unk", false)),
       prefers_whole_words_(member_or(part, "ignore_merges", false)) {

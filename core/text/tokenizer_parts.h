@@ -41,7 +41,7 @@ const nlohmann::json& member_or_null(const nlohmann::json& object, const char* k
 
 // The fallback serves for a null too.
 template <typename Value>
-Value member_or(const nlohmann::json& object, const char* key, Value fallback) {
+Value member_or(const nlohmann::json& object, const char* key, const Value& fallback) {
   const nlohmann::json& member = member_or_null(object, key);
   return member.is_null() ? fallback : member.get<Value>();
 }
