@@ -122,6 +122,20 @@ install_for_development() {
   once "tools-$(sha256sum <"$ROOT/packaging/requirements-dev.txt" | cut -c1-12)" download_python_tools
 }
 
+download_llama_cpp() {
+  say "downloading llama.cpp from conda-forge, to test GGUF exports (1 GB unpacked), into $1"
+  micromamba create --yes --quiet --prefix "$1" --channel conda-forge "llama.cpp=$LLAMA_CPP_VERSION=cpu*"
+}
+
+# Without micromamba, the tests take a llama-server from the PATH, or skip.
+install_llama_cpp() {
+  command -v micromamba >/dev/null || return 0
+  local folder
+  folder="$(dirname "$VENV")/llama.cpp-$LLAMA_CPP_VERSION"
+  once "llama.cpp-$LLAMA_CPP_VERSION" download_llama_cpp "$folder"
+  link "$folder" "$DEPS/llama.cpp"
+}
+
 # Uses what the machine has before it installs anything.
 install_for_gpu_check() {
   hash cmake g++ make 2>/dev/null || install_packages cmake g++ make

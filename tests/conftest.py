@@ -50,7 +50,7 @@ def text_project(tiny_text, tmp_path):
     """A short run of a small Llama on six conversations."""
     from tests.support.tiny_language_models import TextProject
 
-    return TextProject(tmp_path / "project", tiny_text("smollm").folder)
+    return TextProject(tmp_path / "text", tiny_text("smollm").folder)
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import scale, step, studio
+from tests.bench import scale, step, studio, text
 
 full_size_project = functools.cache(step.full_size_project)
 PARTS = {
     "step": lambda folder: step.measure(full_size_project(folder)),
+    "text": text.measure,
     "stalls": lambda folder: studio.measure_stalls(full_size_project(folder)),
     "window": studio.measure_overhead,
     "pictures": scale.measure_pictures,

@@ -1,15 +1,13 @@
 """The diffusers side of the benchmark, in a process of its own: `write FILE` or `train STEPS`."""
 
-import json
-import re
 import sys
-from pathlib import Path
 
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
 from peft import LoraConfig
 from transformers import CLIPTextConfig, CLIPTextModel
 
+from tests.bench.contenders import report_step
 from tests.support.random_files import write_checkpoint
 from tools.single_file import single_file_tensors
 
@@ -33,10 +31,6 @@ def write(path):
     write_checkpoint(path, {name: list(tensor.shape) for name, tensor in tensors.items()})
 
 
-def peak_resident_bytes():
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
 def train(steps):
     unet = sd15_unet().requires_grad_(False)
     unet.add_adapter(LoraConfig(r=16, lora_alpha=16, target_modules=["to_q", "to_k", "to_v", "to_out.0"]))
@@ -51,8 +45,7 @@ def train(steps):
         torch.nn.utils.clip_grad_norm_(parameters, 1)
         optimizer.step()
         optimizer.zero_grad()
-        step = {"event": "step", "skipped": not loss.isfinite(), "memory": {"peak": peak_resident_bytes()}}
-        print(json.dumps(step), flush=True)
+        report_step(loss)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Small random language models of each architecture, and projects that train them."""
 
+import copy
 import json
+import shutil
 
 import torch
 import transformers
@@ -114,6 +116,12 @@ class TinyLanguageModel:
             safe_serialization=kind != "llama2",
         )
 
+    def copy_to(self, folder):
+        """To be changed by one test."""
+        twin = copy.copy(self)
+        twin.folder = shutil.copytree(self.folder, folder)
+        return twin
+
     def load(self, dtype=torch.float32):
         return transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=dtype)
 
@@ -149,6 +157,7 @@ class TextProject(Project):
     OWN_SETTINGS = (("preview__max_tokens", 6),)
 
     def __init__(self, folder, model, data=None, **settings):
+        self.model = model
         chats = ({"messages": messages_of(chat)} for chat in CHATS)
         super().__init__(folder, model, data or write_records(folder / "chats.jsonl", chats), **settings)
 

@@ -1,0 +1,62 @@
+"""Programs that take their steps in turn."""
+
+import atexit
+import json
+import re
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+
+
+class Contender:
+    """Runs only during its turn, so that a machine whose speed drifts treats both sides alike."""
+
+    def __init__(self, name, command, environment):
+        self.name = name
+        self.seconds = []
+        self.peak_gib = 0
+        self._process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+        atexit.register(self._process.kill)
+        self.take_step()
+        self.seconds.clear()
+
+    def end(self):
+        self._process.kill()
+        self._process.wait()
+
+    def take_step(self):
+        start = time.perf_counter()
+        self._process.send_signal(signal.SIGCONT)
+        step = next(event for event in map(json.loads, self._process.stdout) if event["event"] == "step")
+        self._process.send_signal(signal.SIGSTOP)
+        self.seconds.append(time.perf_counter() - start)
+        assert not step["skipped"]
+        self.peak_gib = step["memory"]["peak"] / 2**30
+
+
+def take_turns(contenders, turns):
+    """Prints a table, and returns the first's median time and peak memory as ratios to the second's."""
+    for _ in range(turns):
+        for contender in contenders:
+            contender.take_step()
+    for contender in contenders:
+        contender.end()
+
+    print(f"{'':<28}{'s a step':>10}{'peak GiB':>10}   each step")
+    results = [(statistics.median(contender.seconds), contender.peak_gib) for contender in contenders]
+    for contender, (seconds, peak) in zip(contenders, results, strict=True):
+        each = " ".join(f"{one:.1f}" for one in contender.seconds)
+        print(f"{contender.name:<28}{seconds:>10.2f}{peak:>10.2f}   {each}")
+    time_ratio, memory_ratio = (own / other for own, other in zip(*results, strict=True))
+    print(f"{'Ratio':<28}{time_ratio:>10.2f}{memory_ratio:>10.2f}")
+    return time_ratio, memory_ratio
+
+
+def report_step(loss):
+    """For a peer: the part of our step event that a Contender reads."""
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(json.dumps({"event": "step", "skipped": not loss.isfinite(), "memory": {"peak": peak}}), flush=True)
