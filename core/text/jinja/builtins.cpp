@@ -52,8 +52,8 @@ Value fixed_date(std::string_view format) {
   for (std::size_t at = 0; at < format.size(); ++at) {
     if (format[at] != '%') {
       date += format[at];
-    } else if (++at < format.size() && fields.contains(format[at])) {
-      date += fields.at(format[at]);
+    } else if (at + 1 < format.size() && fields.contains(format[at + 1])) {
+      date += fields.at(format[++at]);
     } else {
       refuse_unknown("date format", format);
     }

@@ -130,7 +130,7 @@ class Lexer {
     if (is_among(letter, letters)) return {meanings[letters.find(letter)]};
     if (is_among(letter, "01234567N")) refuse("has an escape that is not supported");
     if (!is_among(letter, "xuU")) return concat('\\', letter);
-    const std::string_view digits = take(letter == "x" ? 2 : letter == "u" ? 4 : 8);
+    const std::string digits(take(letter == "x" ? 2 : letter == "u" ? 4 : 8));
     std::uint32_t code = 0;
     const char* end = digits.data() + digits.size();
     if (std::from_chars(digits.data(), end, code, 16).ptr != end || code > 0x10FFFF ||
