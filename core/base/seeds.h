@@ -22,7 +22,6 @@ enum class Purpose : std::uint64_t {
   noise_offset = 9,
   dropout = 10,
   packing = 11,
-  held_out = 12,
 };
 
 // SplitMix64.

@@ -60,7 +60,7 @@ class CorpusReader {
     for (; source_ < options_.sources.size(); ++source_) read_source();
     if (corpus_.examples.empty())
       throw InputError("dataset.path: is not set. Name a file or folder of text.");
-    hold_out_share(corpus_, options_.held_out_share, options_.seed);
+    hold_out_share(corpus_, options_.held_out_share);
     return std::move(corpus_);
   }
 

@@ -21,7 +21,6 @@ struct CorpusOptions {
   std::vector<TextSource> sources;
   std::int64_t sequence_length = 0;  // the most tokens in one example
   double held_out_share = 0;
-  std::int64_t seed = 0;
   // Asked for at the first conversation. Unset if the model has no template. May throw InputError.
   std::function<std::optional<ChatFormat>()> chat_format;
 };
@@ -50,7 +49,8 @@ struct Corpus {
 };
 
 // Throws InputError, which names the file and line of a bad record, or Interrupted.
-Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer, const std::stop_token& stop = {});
+Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer,
+                   const std::stop_token& stop = {});
 
 // An example as the model sees it, in UTF-8.
 struct ShownText {

@@ -1,41 +1,43 @@
 #include "data/held_out.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "base/seeds.h"
 
 namespace halftune {
 namespace {
 
-// From 0 to below 1. A chunk is known by its new tokens, whatever comes before them.
-double held_out_lot(const TextExample& example, std::int64_t seed) {
-  std::uint64_t state = derive_seed(seed, Purpose::held_out, 0);
+// A chunk is known by its new tokens, whatever comes before them.
+std::uint64_t held_out_lot(const TextExample& example) {
+  std::uint64_t state = 0;
   for (std::size_t at = 0; at < example.ids.size(); ++at) {
     if (example.is_chat || example.trained[at])
       state = Random(state ^ static_cast<std::uint64_t>(example.ids[at])).next();
   }
-  return static_cast<double>(state >> 11U) * 0x1p-53;
+  return state;
 }
 
 }  // namespace
 
-void hold_out_share(Corpus& corpus, double share, std::int64_t seed) {
+void hold_out_share(Corpus& corpus, double share) {
   if (share <= 0) return;
-  std::vector<double> lots;
-  lots.reserve(corpus.examples.size());
-  for (const TextExample& example : corpus.examples) lots.push_back(held_out_lot(example, seed));
-  const auto [lowest, highest] = std::ranges::minmax(lots);
-  if (lowest == highest) {
+  std::vector<std::uint64_t> lots(corpus.examples.size());
+  std::ranges::transform(corpus.examples, lots.begin(), held_out_lot);
+  const std::set<std::uint64_t> different(lots.begin(), lots.end());
+  if (different.size() < 2) {
     corpus.warnings.emplace_back(
         "validation.share: nothing is held out, as there are no two different examples. Add more text, or "
-        "set "
-        "it to 0.");
+        "set it to 0.");
     return;
   }
+  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(different.size())), 1,
+                                              std::ssize(different) - 1);
+  const std::uint64_t first_trained = *std::next(different.begin(), count);
   std::vector<TextExample> all = std::exchange(corpus.examples, {});
   for (std::size_t at = 0; at < all.size(); ++at) {
-    const bool is_held = lots[at] == lowest || (lots[at] < share && lots[at] != highest);
-    (is_held ? corpus.held_out : corpus.examples).push_back(std::move(all[at]));
+    (lots[at] < first_trained ? corpus.held_out : corpus.examples).push_back(std::move(all[at]));
   }
 }
 

@@ -169,18 +169,18 @@ TEST_F(TextFolders, AStopIsObeyedBetweenRecords) {
   EXPECT_THROW(read_corpus(options, tokenizer, stop.get_token()), Interrupted);
 }
 
-TEST_F(HeldOutText, TheShareIsKeptAndSurvivesNewRecords) {
+TEST_F(HeldOutText, TheShareIsKeptAndNewRecordsMoveFew) {
   EXPECT_THAT(held_out_of(500), IsEmpty());
   options.held_out_share = 0.2;
   const std::vector<std::string> before = held_out_of(500);
-  EXPECT_THAT(before.size(), testing::AllOf(testing::Gt(70), testing::Lt(130)));
-  EXPECT_EQ(training.size() + before.size(), 500);
-  std::vector<std::string> after = held_out_of(600);
-  std::erase_if(after,
-                [](const std::string& text) { return std::stoi(text.substr(text.find('Q') + 1)) >= 500; });
-  EXPECT_EQ(after, before);
-  options.seed = 1;
-  EXPECT_NE(held_out_of(500), before);
+  EXPECT_EQ(before.size(), 100);
+  EXPECT_EQ(training.size(), 400);
+  const std::vector<std::string> after = held_out_of(505);
+  EXPECT_EQ(after.size(), 101);
+  // Each new record can take one place at most.
+  EXPECT_LE(
+      std::ranges::count_if(before, [&](const auto& text) { return std::ranges::count(after, text) == 0; }),
+      5);
 }
 
 TEST_F(HeldOutText, ItIsAtLeastOneNeverAllAndHasNoTwinInTraining) {

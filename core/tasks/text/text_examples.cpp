@@ -11,7 +11,6 @@ namespace {
 CorpusOptions corpus_options(const Settings& settings, const TextModel& model, std::int64_t sequence_length) {
   CorpusOptions options{.sequence_length = sequence_length,
                         .held_out_share = settings.validation.share,
-                        .seed = settings.train.seed,
                         .chat_format = [&model] { return model.chat_format(); }};
   for (const DatasetSettings& dataset : settings.datasets) {
     options.sources.push_back({dataset.path, dataset.exclude, dataset.overlap, dataset.prefix,
