@@ -63,7 +63,7 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
   Worker::Job job;
   try {
     const TrainRequest request = make_request();
-    recorder.emplace(request);
+    recorder.emplace(request, engine.medium(request.project.settings));
     job = [&engine, request](Channel& channel) { return engine.train(request, channel); };
   } catch (const std::exception&) {
     job = [fault = std::current_exception()](Channel&) -> FinishedEvent { std::rethrow_exception(fault); };

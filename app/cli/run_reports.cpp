@@ -27,6 +27,16 @@ std::string local_time(std::time_t time) {
 
 std::string loss_text(const StoredRun& run) { return run.loss ? fmt::format("{:.4f}", *run.loss) : "-"; }
 
+std::string perplexity_text(std::optional<double> perplexity) {
+  return perplexity ? fmt::format("{:.2f}", *perplexity) : "";
+}
+
+std::string token_rate_text(const StoredRun& run) {
+  return run.tokens_per_second ? fmt::format("{:.0f}", *run.tokens_per_second) : "";
+}
+
+Report number_or_null(std::optional<double> number) { return number ? Report(*number) : Report(); }
+
 Report text_or_null(const std::string& text) { return text.empty() ? Report() : Report(text); }
 
 Report settings_json(const StoredRun& run) { return to_snapshot(run.project.settings); }
@@ -34,13 +44,16 @@ Report settings_json(const StoredRun& run) { return to_snapshot(run.project.sett
 Report run_json(const StoredRun& run) {
   return {{"id", run.id},
           {"name", run.name()},
+          {"medium", name_of(run.medium)},
           {"status", name_of(run.status)},
           {"project", run.project.file.string()},
           {"started_at", run.started_at},
           {"updated_at", run.updated_at},
           {"step", run.step},
           {"steps", run.steps},
-          {"loss", run.loss ? Report(*run.loss) : Report()},
+          {"loss", number_or_null(run.loss)},
+          {"perplexity", number_or_null(run.perplexity)},
+          {"tokens_per_second", number_or_null(run.tokens_per_second)},
           {"export", text_or_null(run.exported)},
           {"error", text_or_null(run.error)},
           {"note", run.note},
@@ -65,11 +78,17 @@ Report details_json(const RunDetails& details) {
   }
   json["previews"] = Report::array();
   for (const auto& [step, path, prompt, text, base_text] : details.previews) {
-    json["previews"].push_back({{"step", step}, {"path", path}, {"prompt", prompt}});
+    Report preview = {{"step", step}, {"path", path}, {"prompt", prompt}};
+    if (text) preview["text"] = *text;
+    if (base_text) preview["base_text"] = *base_text;
+    json["previews"].push_back(preview);
   }
   json["validation"] = Report::array();
-  for (const auto& [step, loss] : details.validation_losses)
-    json["validation"].push_back({{"step", step}, {"loss", loss}});
+  for (const auto& [step, validation] : details.validations) {
+    Report entry = {{"step", step}, {"loss", validation.loss}};
+    if (validation.perplexity) entry["perplexity"] = *validation.perplexity;
+    json["validation"].push_back(entry);
+  }
   json["best_step"] = details.best_step > 0 ? Report(details.best_step) : Report();
   json["rescues"] = Report::array();
   for (const auto& [step, module, moved] : details.rescues) {
@@ -103,6 +122,8 @@ Table summary_table(const RunDetails& details) {
                  {"Updated", local_time(run.updated_at)},
                  {"Step", steps_text(run.step, run.steps)},
                  {"Loss", loss_text(run)},
+                 {"Perplexity", perplexity_text(run.perplexity)},
+                 {"Tokens a second", token_rate_text(run)},
                  {"Export", short_path(run.exported)},
                  {"Device", details.device},
                  {"Model fingerprint", run.model_fingerprint},
@@ -118,6 +139,28 @@ Table changed_settings(const Settings& settings) {
     const SettingValue value = setting.read(settings, dataset);
     if (value != setting.default_value()) table.push_back({setting.numbered_key(dataset), value_text(value)});
   });
+  return table;
+}
+
+Table validation_table(const RunDetails& details) {
+  Table table;
+  for (const auto& [step, validation] : details.validations) {
+    table.push_back({std::to_string(step), fmt::format("{:.5f}", validation.loss)});
+    if (validation.perplexity) table.back().push_back("perplexity " + perplexity_text(validation.perplexity));
+    if (step > 0 && step == details.best_step) table.back().emplace_back("best");
+  }
+  return table;
+}
+
+// What a language model wrote at the last step that has previews.
+Table latest_answers(const std::vector<PreviewEvent>& previews) {
+  Table table;
+  for (const PreviewEvent& preview : previews) {
+    if (!preview.text || preview.step != previews.back().step) continue;
+    table.push_back({"Prompt", preview.prompt});
+    table.push_back({"  base", preview.base_text.value_or("")});
+    table.push_back({"  tuned", *preview.text});
+  }
   return table;
 }
 
@@ -153,14 +196,9 @@ void print_run(const RunDetails& details, bool json) {
   for (const auto& [step, path, exported, interim] : details.checkpoints) {
     checkpoints.push_back({std::to_string(step), short_path(exported.empty() ? path : exported)});
   }
-  Table validations;
-  for (const auto& [step, loss] : details.validation_losses) {
-    validations.push_back({std::to_string(step), fmt::format("{:.5f}", loss),
-                           step > 0 && step == details.best_step ? "best" : ""});
-  }
   Table previews;
-  for (const auto& [step, path, prompt, text, base_text] : details.previews) {
-    previews.push_back({std::to_string(step), short_path(path), prompt});
+  for (const PreviewEvent& preview : details.previews) {
+    previews.push_back({std::to_string(preview.step), short_path(preview.path), preview.prompt});
   }
   Table warnings;
   for (const std::string& message : details.warnings) warnings.push_back({message});
@@ -168,24 +206,34 @@ void print_run(const RunDetails& details, bool json) {
   print_table(summary_table(details));
   print_section("Settings other than the defaults", changed_settings(details.run.project.settings));
   print_section("Saved steps", checkpoints);
-  print_section("Validation loss", validations);
+  print_section("Validation loss", validation_table(details));
   print_section("Previews", previews);
+  print_section("Latest answers", latest_answers(details.previews));
   print_section("Warnings", warnings);
   if (details.run.status == RunStatus::interrupted) offer_to_resume(details.run);
 }
 
 void print_comparison(const std::vector<StoredRun>& runs, bool json) {
   if (json) return print_json({{"runs", runs_json(runs)}, {"differences", differences_json(runs)}});
-  Table table = {{"Run"}, {"Status"}, {"Step"}, {"Loss"}, {"Model fingerprint"}, {"Data fingerprint"}};
+  Table table = {{"Run"},
+                 {"Status"},
+                 {"Step"},
+                 {"Loss"},
+                 {"Perplexity"},
+                 {"Tokens a second"},
+                 {"Model fingerprint"},
+                 {"Data fingerprint"}};
   constexpr std::size_t enough_digits = 8;
   for (const StoredRun& run : runs) {
     auto row = table.begin();
     for (const std::string& cell :
          {std::to_string(run.id), name_of(run.status), steps_text(run.step, run.steps), loss_text(run),
+          perplexity_text(run.perplexity), token_rate_text(run),
           run.model_fingerprint.substr(0, enough_digits), run.data_fingerprint.substr(0, enough_digits)}) {
       (row++)->push_back(cell);
     }
   }
+  std::erase_if(table, [&](const auto& row) { return std::ranges::count(row, "") == std::ssize(runs); });
   for (auto& [key, values] : differing_settings(runs)) {
     values.insert(values.begin(), key);
     table.push_back(values);

@@ -12,7 +12,7 @@ struct RunDetails {
   std::string device;
   std::vector<CheckpointEvent> checkpoints;
   std::vector<PreviewEvent> previews;
-  std::map<std::int64_t, double> validation_losses;
+  std::map<std::int64_t, ValidationEvent> validations;
   std::int64_t best_step = 0;
   std::vector<RescueEvent> rescues;
   std::vector<std::string> warnings;

@@ -29,7 +29,7 @@ int runs_show_command(const RunArguments& arguments, const fs::path& csv) {
       details.checkpoints.push_back(*saved);
     }
     if (const auto* validation = std::get_if<ValidationEvent>(&event)) {
-      details.validation_losses[validation->step] = validation->loss;
+      details.validations[validation->step] = *validation;
       details.best_step = validation->best_step;
     }
     if (const auto* rescue = std::get_if<RescueEvent>(&event)) details.rescues.push_back(*rescue);

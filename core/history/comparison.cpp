@@ -13,6 +13,8 @@ std::vector<SettingDifference> differing_settings(const std::vector<StoredRun>& 
   const auto widest = std::ranges::max_element(
       runs, {}, [](const StoredRun& run) { return run.project.settings.datasets.size(); });
   for_each_value(widest->project.settings, [&](const Setting& setting, std::size_t dataset) {
+    if (std::ranges::none_of(runs, [&](const StoredRun& run) { return setting.applies_to(run.medium); }))
+      return;
     std::vector<std::string> values;
     std::set<SettingValue> distinct;
     for (const StoredRun& run : runs) {

@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little && sizeof(ExampleLoss) 
 
 constexpr const char* step_columns =
     "step, loss, scale, skipped, seconds, gradient_norm, learning_rate, on_accelerator, memory_allocated, "
-    "memory_reserved, memory_peak, memory_total, examples";
+    "memory_reserved, memory_peak, memory_total, examples, tokens";
 
 Blob packed(const std::vector<ExampleLoss>& examples) {
   Blob blob{std::string(examples.size() * sizeof(ExampleLoss), '\0')};
@@ -39,13 +39,13 @@ double real_or_nan(const SQLite::Column& column) {
 
 StepInserter::StepInserter(Database& database)
     : statement_(database.query(concat("INSERT OR REPLACE INTO steps (run, ", step_columns,
-                                       ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))) {}
+                                       ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))) {}
 
 void StepInserter::insert(std::int64_t run, const StepEvent& event) {
   const MemoryUse& memory = event.memory;
   Database::rebind(statement_, run, event.step, event.loss, event.scale, event.skipped, event.seconds,
                    event.gradient_norm, event.learning_rate, memory.on_accelerator, memory.allocated,
-                   memory.reserved, memory.peak, memory.total, packed(event.examples));
+                   memory.reserved, memory.peak, memory.total, packed(event.examples), event.tokens);
   statement_.exec();
 }
 
@@ -65,7 +65,8 @@ void for_each_step(Database& database, std::int64_t run, const std::function<voi
                         .reserved = row.getColumn(9).getInt64(),
                         .peak = row.getColumn(10).getInt64(),
                         .total = row.getColumn(11).getInt64()},
-             .examples = unpacked(row.getColumn(12))});
+             .examples = unpacked(row.getColumn(12)),
+             .tokens = row.getColumn(13).getInt64()});
   }
 }
 

@@ -99,10 +99,11 @@ void History::export_csv(std::int64_t id, const fs::path& out) const {
   if (fs::equivalent(out, database.file(), absent)) {
     throw InputError(out.string(), ": is the history itself. Choose another name.");
   }
-  std::string text(step_csv_heading);
+  std::string text;
   database.read([&] {
-    if (!database.number("SELECT id FROM runs WHERE id = ?", id)) throw unknown_run(id);
-    for_each_step(database, id, [&](const StepEvent& step) { text += step_csv_row(step); });
+    const Medium medium = read_run(database, id).medium;
+    text = step_csv_heading(medium);
+    for_each_step(database, id, [&](const StepEvent& step) { text += step_csv_row(step, medium); });
   });
   write_atomically(out, text);
 }

@@ -22,12 +22,16 @@ constexpr auto spellings(RunStatus) {
 struct StoredRun {
   std::int64_t id = 0;
   Project project;  // the settings with which it last started
+  Medium medium = Medium::pictures;
   RunStatus status = RunStatus::running;
   std::int64_t started_at = 0;  // Unix time
   std::int64_t updated_at = 0;
   std::int64_t step = 0;
   std::int64_t steps = 0;      // 0: it ended before training began
   std::optional<double> loss;  // the mean of its last finite ones
+  // Of a language model: at its last validation, and over its last steps.
+  std::optional<double> perplexity;
+  std::optional<double> tokens_per_second;
   std::string exported;
   std::string error;
   std::string note;

@@ -75,10 +75,17 @@ CREATE TABLE runner (stop_requested INTEGER NOT NULL);
 INSERT INTO runner VALUES (0);
 )";
 
+constexpr const char* to_version_2 = R"(
+ALTER TABLE runs ADD medium TEXT NOT NULL DEFAULT 'pictures';
+ALTER TABLE runs ADD perplexity REAL;
+ALTER TABLE runs ADD tokens_per_second REAL;
+ALTER TABLE steps ADD tokens INTEGER NOT NULL DEFAULT 0;
+)";
+
 }  // namespace
 
 Migrations history_migrations() {
-  static constexpr std::array scripts = {to_version_1};
+  static constexpr std::array scripts = {to_version_1, to_version_2};
   return scripts;
 }
 

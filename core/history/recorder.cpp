@@ -15,8 +15,8 @@ constexpr auto retry_time = std::chrono::seconds(1);
 
 // All that recording holds open.
 struct Recording {
-  Recording(const fs::path& file, const TrainRequest& request, std::int64_t started_at)
-      : database(file), presence(file), writer(database, request, slot, started_at) {
+  Recording(const fs::path& file, const TrainRequest& request, Medium medium, std::int64_t started_at)
+      : database(file), presence(file), writer(database, request, medium, slot, started_at) {
     // A run writes many pages, and could destroy what is left to recover.
     database.require_intact();
     presence.take(slot);
@@ -31,8 +31,8 @@ struct Recording {
 }  // namespace
 
 struct Recorder::State {
-  State(TrainRequest train_request, fs::path database_file)
-      : request(std::move(train_request)), file(std::move(database_file)) {}
+  State(TrainRequest train_request, Medium run_medium, fs::path database_file)
+      : request(std::move(train_request)), medium(run_medium), file(std::move(database_file)) {}
 
   void keep_writing() {
     std::optional<Recording> recording;
@@ -41,7 +41,7 @@ struct Recorder::State {
       last = collect(backlog);
       if (due || !backlog.empty()) {
         try {
-          if (!recording) recording.emplace(file, request, started_at);
+          if (!recording) recording.emplace(file, request, medium, started_at);
           recording->writer.write(backlog);
           backlog.clear();
           due = false;
@@ -85,6 +85,7 @@ struct Recorder::State {
   }
 
   const TrainRequest request;
+  const Medium medium;
   const fs::path file;
   const std::int64_t started_at = std::time(nullptr);
   Mailbox<std::string> warnings;
@@ -98,8 +99,8 @@ struct Recorder::State {
   std::thread thread;
 };
 
-Recorder::Recorder(const TrainRequest& request, const fs::path& file)
-    : state_(std::make_unique<State>(request, file)) {
+Recorder::Recorder(const TrainRequest& request, Medium medium, const fs::path& file)
+    : state_(std::make_unique<State>(request, medium, file)) {
   try {
     state_->thread = std::thread(&State::keep_writing, state_.get());
   } catch (const std::system_error& error) {

@@ -9,7 +9,7 @@ namespace halftune {
 // ending waits: a locked or damaged database costs the record at worst, never the run.
 class Recorder {
  public:
-  explicit Recorder(const TrainRequest& request, const fs::path& file = history_file());
+  Recorder(const TrainRequest& request, Medium medium, const fs::path& file = history_file());
 
   // Writes what is left. Waits a few seconds at most for a locked database.
   ~Recorder();

@@ -14,12 +14,19 @@ struct RunRow {
 RunRow run_row(const SQLite::Statement& row) {
   const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
   const auto number = [&](const char* name) { return row.getColumn(name).getInt64(); };
+  const auto real = [&](const char* name) {
+    return row.isColumnNull(name) ? std::nullopt : std::optional(row.getColumn(name).getDouble());
+  };
   StoredRun run{.id = number("id"),
+                .medium = stored_choice<Medium>(row.getColumn("medium")),
                 .status = stored_choice<RunStatus>(row.getColumn("status")),
                 .started_at = number("started_at"),
                 .updated_at = number("updated_at"),
                 .step = number("step"),
                 .steps = number("steps"),
+                .loss = real("loss"),
+                .perplexity = real("perplexity"),
+                .tokens_per_second = real("tokens_per_second"),
                 .exported = text("export"),
                 .error = text("error"),
                 .note = text("note"),
@@ -28,7 +35,6 @@ RunRow run_row(const SQLite::Statement& row) {
   // Not above: g++ 12 destroys a member in nested braces twice if a later initialiser throws.
   run.project.file = text("project");
   run.versions["halftune"] = text("halftune_version");
-  if (!row.isColumnNull("loss")) run.loss = row.getColumn("loss").getDouble();
   if (!text("libtorch_version").empty()) run.versions["libtorch"] = text("libtorch_version");
   try {
     run.project.settings = from_snapshot(nlohmann::json::parse(text("settings"), nullptr, false));

@@ -1,5 +1,7 @@
 #include "history/run_writer.h"
 
+#include <cmath>
+
 #include "history/event_rows.h"
 #include "history/output_key.h"
 #include "history/presence.h"
@@ -8,13 +10,15 @@
 namespace halftune {
 namespace {
 
-constexpr std::int64_t losses_in_summary = 50;
+constexpr std::int64_t steps_in_summary = 50;
 
 }  // namespace
 
-RunWriter::RunWriter(Database& database, TrainRequest request, std::int64_t owner, std::int64_t started_at)
+RunWriter::RunWriter(Database& database, TrainRequest request, Medium medium, std::int64_t owner,
+                     std::int64_t started_at)
     : database_(database),
       request_(std::move(request)),
+      medium_(medium),
       output_dir_(output_key(request_.project.settings.output.dir)),
       owner_(owner),
       started_at_(started_at) {}
@@ -87,7 +91,7 @@ void RunWriter::end(const FinishedEvent& event) {
                     event.status, event.exported, event.error, event.bad_input, *position_.run);
 }
 
-// Each resume repeats the warnings about the pictures.
+// Each resume repeats the warnings about the data.
 void RunWriter::warn(const WarningEvent& event) {
   if (!position_.run) return position_.early_warnings.push_back(event);
   const bool known = database_
@@ -155,9 +159,9 @@ void RunWriter::take_over(std::int64_t run) {
   const std::string settings =
       to_snapshot(request_.project.settings).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   database_.execute(
-      "UPDATE runs SET owner = ?, project = ?, settings = ?, halftune_version = ?, status = 'running', "
-      "export = '', error = '', bad_input = 0 WHERE id = ?",
-      owner_, request_.project.file, settings, std::string(HALFTUNE_VERSION), run);
+      "UPDATE runs SET owner = ?, project = ?, settings = ?, medium = ?, halftune_version = ?, "
+      "status = 'running', export = '', error = '', bad_input = 0 WHERE id = ?",
+      owner_, request_.project.file, settings, medium_, std::string(HALFTUNE_VERSION), run);
   position_.run = run;
 }
 
@@ -176,7 +180,22 @@ void RunWriter::update_summary() {
       "UPDATE runs SET step = ?2, updated_at = unixepoch(), loss = (SELECT avg(loss) FROM "
       "(SELECT loss FROM steps WHERE run = ?1 AND abs(loss) < 1e999 ORDER BY step DESC LIMIT ?3)) "
       "WHERE id = ?1",
-      *position_.run, position_.step, losses_in_summary);
+      *position_.run, position_.step, steps_in_summary);
+  if (medium_ == Medium::text) update_text_summary();
+}
+
+void RunWriter::update_text_summary() {
+  SQLite::Statement last = database_.query(
+      "SELECT body FROM events WHERE run = ? AND kind = 'validation' ORDER BY step DESC, id DESC LIMIT 1",
+      *position_.run);
+  const auto event = last.executeStep() ? decode_event(last.getColumn(0).getString()) : std::nullopt;
+  const auto* validation = event ? std::get_if<ValidationEvent>(&*event) : nullptr;
+  // SQLite stores NaN as NULL.
+  const double perplexity = validation != nullptr ? validation->perplexity.value_or(NAN) : NAN;
+  database_.execute(
+      "UPDATE runs SET perplexity = ?2, tokens_per_second = (SELECT sum(tokens) / sum(seconds) FROM "
+      "(SELECT tokens, seconds FROM steps WHERE run = ?1 ORDER BY step DESC LIMIT ?3)) WHERE id = ?1",
+      *position_.run, perplexity, steps_in_summary);
 }
 
 }  // namespace halftune

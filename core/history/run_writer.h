@@ -9,7 +9,8 @@ namespace halftune {
 class RunWriter {
  public:
   // `owner` is the Presence slot that the caller holds.
-  RunWriter(Database& database, TrainRequest request, std::int64_t owner, std::int64_t started_at);
+  RunWriter(Database& database, TrainRequest request, Medium medium, std::int64_t owner,
+            std::int64_t started_at);
 
   // All or none, so the same events may be offered again after a failure.
   void write(const std::vector<Event>& events);
@@ -34,9 +35,11 @@ class RunWriter {
   void take_over(std::int64_t run);
   void forget_after(std::int64_t step);
   void update_summary();
+  void update_text_summary();
 
   Database& database_;
   TrainRequest request_;
+  Medium medium_;
   fs::path output_dir_;
   std::int64_t owner_;
   std::int64_t started_at_;

@@ -36,6 +36,11 @@ class FieldReader {
     value = parse_choice<Outcome>(json.get<std::string>()).value_or(Outcome::failed);
   }
 
+  template <typename Value>
+  static void read(const Object& json, std::optional<Value>& value) {
+    read(json, value.emplace());
+  }
+
   template <typename Item>
   static void read(const Object& json, std::vector<Item>& items) {
     for (const Object& item : json.get_ref<const Object::array_t&>()) read(item, items.emplace_back());
@@ -130,6 +135,7 @@ StepEvent step_from(const FieldReader& field) {
   field("learning_rate", event.learning_rate);
   field("memory", event.memory);
   field("examples", event.examples);
+  field("tokens", event.tokens);
   return event;
 }
 
@@ -147,6 +153,8 @@ PreviewEvent preview_from(const FieldReader& field) {
   field("step", event.step);
   field("path", event.path);
   field("prompt", event.prompt);
+  field("text", event.text);
+  field("base_text", event.base_text);
   return event;
 }
 
@@ -164,6 +172,7 @@ ValidationEvent validation_from(const FieldReader& field) {
   field("step", event.step);
   field("loss", event.loss);
   field("best_step", event.best_step);
+  field("perplexity", event.perplexity);
   return event;
 }
 

@@ -96,7 +96,7 @@ double while_opening_pictures(int count) {
 }
 
 void record_steps(const fs::path& project, std::int64_t steps) {
-  Recorder recorder({load_project(project)});
+  Recorder recorder({load_project(project)}, Medium::pictures);
   recorder.record(StartedEvent{.steps = steps, .device = "cpu", .layers = {"layer"}});
   recorder.record(InspectionEvent{.step = 1, .gradient = {1}, .update = {1}});
   std::mt19937 random(0);

@@ -57,6 +57,25 @@ TEST_F(HistoryFile, EachMigrationRunsOnceAndKeepsTheRuns) {
   EXPECT_EQ(answer("SELECT name || stars FROM runs"), "dog4");
 }
 
+TEST_F(HistoryFile, OneOfVersion1KeepsItsRunsAsRunsOnPictures) {
+  {
+    Database old(file, std::chrono::seconds(1), history_migrations().first(1));
+    old.write([&] {
+      old.execute(
+          "INSERT INTO runs (owner, output_dir, name, status, started_at) VALUES (1, 'out', 'old', "
+          "'stopped', 1)");
+      old.execute("INSERT INTO steps VALUES (1, 1, 0.5, 1, 0, 2, 3, 4, 0, 0, 0, 0, 0, x'')");
+    });
+  }
+  record_a_run();
+  EXPECT_EQ(answer("PRAGMA user_version"), concat(version));
+  const History history(file);
+  EXPECT_EQ(history.runs().size(), 2);
+  EXPECT_EQ(history.run(1).medium, Medium::pictures);
+  history.export_csv(1, folder / "steps.csv");
+  EXPECT_THAT(read_file(folder / "steps.csv"), testing::EndsWith("\n1,0.5,1,false,2,3,4,ram,0,0,0,0\n"));
+}
+
 TEST_F(HistoryFile, AMigrationThatFailsChangesNothing) {
   record_a_run();
   EXPECT_THROW(migrate({"DELETE FROM runs", "DELETE FROM no_such_table"}), RunError);

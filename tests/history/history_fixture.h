@@ -56,7 +56,7 @@ class HistoryFixture : public testing::Test {
   // Returns the recorder's warnings.
   std::vector<std::string> try_to_record(const TrainRequest& request,
                                          const std::vector<Event>& events) const {
-    Recorder recorder(request, file);
+    Recorder recorder(request, medium, file);
     for (const Event& event : events) recorder.record(event);
     recorder.finish();
     return recorder.take_warnings();
@@ -71,6 +71,7 @@ class HistoryFixture : public testing::Test {
     return SQLite::Database(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
   }
 
+  Medium medium = Medium::pictures;
   ScratchFolder folder;
   fs::path file = folder / "history.sqlite";
   fs::path project = folder.write("project.toml", R"(

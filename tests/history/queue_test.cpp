@@ -50,7 +50,7 @@ TEST_F(Jobs, OneBadValueAddsNothing) {
 
 TEST_F(Jobs, ANameIsNeverThatOfResultsAnotherJobOrALiveRun) {
   write_atomically(OutputFolder{folder / "output", "dog"}.final_export(), "");
-  const Recorder live(fresh({"output.name=dog-v3"}), file);
+  const Recorder live(fresh({"output.name=dog-v3"}), medium, file);
   ASSERT_TRUE(eventually([&] { return !History(file).runs().empty(); }));
   add({"dog", "dog"});
   EXPECT_EQ(listed(), "dog-v2 waiting, dog-v4 waiting");

@@ -138,7 +138,7 @@ TEST_F(Recording, AnOutputFolderIsTheSameThroughALink) {
 TEST_F(Recording, ARunIsInterruptedOnceItsRecorderIsGone) {
   const History history(file);
   {
-    Recorder recorder(fresh(), file);
+    Recorder recorder(fresh(), medium, file);
     for (const Event& event : std::vector<Event>{started_after(0), step_of(1)}) recorder.record(event);
     ASSERT_TRUE(eventually([&] { return !history.runs().empty() && history.run(1).step == 1; }));
     EXPECT_EQ(history.run(1).status, RunStatus::running);
@@ -163,7 +163,7 @@ TEST_F(Recording, SeveralRunsCanBeginInANewDatabaseAtOnce) {
     std::vector<std::jthread> threads;
     for (const char* name : {"output.name=a", "output.name=b", "output.name=c"}) {
       threads.emplace_back([&, name] {
-        Recorder recorder(fresh({name}), file);
+        Recorder recorder(fresh({name}), medium, file);
         recorder.record(completed_at(0));
       });
     }
@@ -175,7 +175,7 @@ TEST_F(Recording, CatchesUpOnceALockIsReleased) {
   const History history(file);
   SQLite::Database other = other_program();
   other.exec("BEGIN IMMEDIATE");
-  Recorder recorder(fresh(), file);
+  Recorder recorder(fresh(), medium, file);
   const std::vector<Event> events = {started_after(0), step_of(1), completed_at(1)};
   for (const Event& event : events) recorder.record(event);
   std::vector<std::string> warnings;
