@@ -35,7 +35,7 @@ function(halftune_moc folder)
   target_sources(ui_${folder} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/mocs_${folder}.cpp")
 endfunction()
 
-halftune_ui(common halftune_data)
+halftune_ui(common halftune_data halftune_formats)
 halftune_ui(state ui_common halftune_history)
 halftune_moc(common)
 halftune_moc(state)

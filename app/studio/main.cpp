@@ -8,6 +8,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "hub/hub_models.h"
 #include "tasks/engine.h"
 #include "ui/common/text.h"
 #include "ui/start/start_page.h"
@@ -16,7 +17,8 @@
 namespace halftune {
 namespace {
 
-constexpr const char* usage = "Usage: halftune-studio [PROJECT]\n       halftune-studio --demo [DIR]\n";
+constexpr const char* usage =
+    "Usage: halftune-studio [PROJECT]\n       halftune-studio --demo [--text] [DIR]\n";
 
 int termination_descriptor = -1;
 
@@ -39,6 +41,7 @@ void save_on_termination(MainWindow& window) {
 int run_studio(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   const bool demo = std::erase(arguments, "--demo") > 0;
+  const bool text = demo && std::erase(arguments, "--text") > 0;
   if (arguments.size() > 1 || (!arguments.empty() && arguments[0].starts_with('-'))) {
     const bool asked = arguments[0] == "--help" || arguments[0] == "-h";
     (asked ? std::cout : std::cerr) << usage;
@@ -57,12 +60,12 @@ int run_studio(int argc, char** argv) {
   std::setlocale(LC_NUMERIC, "C");
   // File dialogs start there.
   QDir::setCurrent(QDir::homePath());
-  Studio studio(*engine);
+  Studio studio(*engine, download_models);
   MainWindow window(studio);
   save_on_termination(window);
   window.show();
   if (demo) {
-    studio.open_demo(path);
+    studio.open_demo(text ? Medium::text : Medium::pictures, path);
   } else if (!path.empty()) {
     open_and_show_project(studio, path);
   }

@@ -1,7 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include <QCoreApplication>
-#include <QProcess>
 #include <QStringList>
 #include <QTreeWidget>
 #include <cstring>
@@ -14,13 +12,6 @@ namespace halftune {
 namespace {
 
 using testing::HasSubstr;
-
-void run_headless(const QStringList& arguments) {
-  QProcess program;
-  program.start(QCoreApplication::applicationDirPath() + "/halftune", arguments);
-  wait_until("halftune", [&] { return program.state() == QProcess::NotRunning; });
-  ASSERT_EQ(program.exitCode(), 0) << program.readAllStandardError().toStdString();
-}
 
 // The metadata holds the time of writing.
 std::map<std::string, std::string> tensor_bytes(const fs::path& file) {

@@ -1,6 +1,7 @@
 #include <QApplication>
 #include <QLineEdit>
 #include <QStringList>
+#include <algorithm>
 
 #include "project/snapshot.h"
 #include "tests/ui/support/desk.h"
@@ -26,12 +27,18 @@ class SettingsPageTest : public testing::Test {
   fs::path project;
 };
 
-TEST_F(SettingsPageTest, SearchFindsEverySettingThatHasAChoice) {
-  for (const Setting& setting : schema()) {
-    if (setting.key == "format" || setting.field.choices.size() == 1) continue;
-    desk.type("Search the settings", to_qt(setting.key));
-    const auto* row = desk.window->findChild<QWidget*>(to_qt(setting.numbered_key(0)));
-    EXPECT_TRUE(row != nullptr && row->isVisible()) << setting.key;
+TEST_F(SettingsPageTest, SearchFindsEverySettingThatAppliesAndHasAChoice) {
+  for (const Medium medium : {Medium::pictures, Medium::text}) {
+    if (medium == Medium::text) {
+      desk.open(desk.write_text_project());
+      desk.click("Settings");
+    }
+    for (const Setting& setting : schema()) {
+      if (setting.key == "format" || setting.field.choices.size() == 1) continue;
+      desk.type("Search the settings", to_qt(setting.key));
+      const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
+      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), setting.applies_to(medium)) << setting.key;
+    }
   }
 }
 
@@ -104,7 +111,7 @@ TEST_F(SettingsPageTest, TabGoesDownThePage) {
     if (QApplication::focusWidget()->testAttribute(Qt::WA_InputMethodEnabled))
       visited << QApplication::focusWidget()->accessibleName();
   }
-  EXPECT_EQ(visited.mid(0, 5).join(", ").toStdString(), "Pictures, Trigger words, Model, Steps, Rank");
+  EXPECT_EQ(visited.mid(0, 5).join(", ").toStdString(), "Data, Trigger words, Model, Steps, Rank");
 }
 
 }  // namespace

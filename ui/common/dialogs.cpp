@@ -2,6 +2,7 @@
 
 #include <QDesktopServices>
 #include <QFileDialog>
+#include <QMenu>
 #include <QMessageBox>
 #include <QUrl>
 
@@ -50,16 +51,24 @@ void choose_folder(QWidget* parent, const QString& title, const PathChosen& chos
   file_dialog(parent, title, QFileDialog::Directory, chosen)->open();
 }
 
+void choose_file_or_folder(QWidget* button, const QString& title, const QString& filter,
+                           const PathChosen& chosen) {
+  auto* menu = new QMenu(button);
+  menu->setAttribute(Qt::WA_DeleteOnClose);
+  menu->addAction("A file…", button, [=] { choose_file(button, title, filter, chosen); });
+  menu->addAction("A folder…", button, [=] { choose_folder(button, title, chosen); });
+  menu->popup(button->mapToGlobal(button->rect().center()));
+}
+
 void choose_new_file(QWidget* parent, const QString& title, const fs::path& suggestion,
-                     const PathChosen& chosen) {
+                     const std::string& extension, const PathChosen& chosen) {
   QFileDialog* dialog = file_dialog(parent, title, QFileDialog::AnyFile, [=](fs::path path) {
     // The dialog has asked about replacing the name as typed, not the name with an extension added.
-    const std::string extension = suggestion.extension().string();
     chosen(path.extension() == extension ? std::move(path) : first_free_path(path, extension));
   });
   dialog->setAcceptMode(QFileDialog::AcceptSave);
-  dialog->setNameFilter('*' + to_qt(suggestion.extension()));
-  dialog->setDefaultSuffix(to_qt(suggestion.extension()));
+  dialog->setNameFilter('*' + to_qt(extension));
+  dialog->setDefaultSuffix(to_qt(extension));
   dialog->selectFile(to_qt(suggestion));
   dialog->open();
 }
@@ -67,7 +76,10 @@ void choose_new_file(QWidget* parent, const QString& title, const fs::path& sugg
 void open_outside(const fs::path& path) { QDesktopServices::openUrl(QUrl::fromLocalFile(to_qt(path))); }
 
 fs::path model_path(const fs::path& chosen) {
-  return chosen.filename() == "model_index.json" ? chosen.parent_path() : chosen;
+  const fs::path name = chosen.filename();
+  const bool describes_folder = name == "model_index.json" || name == "config.json" ||
+                                name == "adapter_config.json" || name == "model.safetensors.index.json";
+  return describes_folder ? chosen.parent_path() : chosen;
 }
 
 }  // namespace halftune

@@ -21,10 +21,13 @@ using PathChosen = std::function<void(const fs::path&)>;
 
 void choose_file(QWidget* parent, const QString& title, const QString& filter, const PathChosen& chosen);
 void choose_folder(QWidget* parent, const QString& title, const PathChosen& chosen);
+// No dialog takes both, so a menu on the button asks first.
+void choose_file_or_folder(QWidget* button, const QString& title, const QString& filter,
+                           const PathChosen& chosen);
 
-// The answer has the suggestion's extension.
+// The answer ends in the extension. With none, it names a new folder.
 void choose_new_file(QWidget* parent, const QString& title, const fs::path& suggestion,
-                     const PathChosen& chosen);
+                     const std::string& extension, const PathChosen& chosen);
 
 // In the desktop's file manager or editor.
 void open_outside(const fs::path& path);
@@ -32,8 +35,11 @@ void open_outside(const fs::path& path);
 inline constexpr const char* project_filter = "Halftune projects (*.toml)";
 inline constexpr const char* model_filter =
     "Models (*.safetensors *.ckpt *.bin *.pt *.pth model_index.json);;All files (*)";
+inline constexpr const char* text_filter =
+    "Text and records (*.txt *.text *.md *.markdown *.rst *.jsonl *.ndjson *.json *.csv *.tsv);;All files "
+    "(*)";
 
-// A diffusers folder is chosen by its index.
+// A diffusers, transformers or PEFT folder may be chosen by its index or configuration.
 fs::path model_path(const fs::path& chosen);
 
 }  // namespace halftune

@@ -8,8 +8,17 @@
 
 namespace halftune {
 
-// "SDXL, 1024 px"
+inline QString parameters_text(std::int64_t count) {
+  const auto millions = static_cast<double>(count) / 1e6;
+  if (millions < 1) return counted(count, "parameter");
+  return (millions < 999.5 ? readable_number(millions) + 'M' : readable_number(millions / 1e3) + 'B') +
+         " parameters";
+}
+
+// "SDXL, 1024 px" or "Llama, 135M parameters"
 inline QString model_text(const ModelSummary& model) {
+  if (medium_of(model.family) == Medium::text)
+    return to_qt(family_title(model.family)) + ", " + parameters_text(model.parameters);
   return to_qt(concat(family_title(model.family),
                       model.prediction == Prediction::v ? ", v-prediction, " : ", ", model.resolution,
                       " px"));

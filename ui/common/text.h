@@ -29,6 +29,11 @@ QString counted(std::int64_t count, const QString& noun);
 
 QString capitalised(QString text);
 
+// Stands for a line break where a real one cannot be, or could not be seen.
+inline constexpr QChar break_sign = u'↵';
+inline QString on_one_line(QString text) { return text.replace('\n', break_sign); }
+inline QString with_line_breaks(QString text) { return text.replace(break_sign, '\n'); }
+
 // Wraps, and shows a caption such as "<lora:x>" as it is.
 QString plain_tooltip(const QString& text);
 

@@ -84,6 +84,7 @@ const Colours& colours() {
                             .good = 0x5fd0a0,
                             .warning = 0xf0bd62,
                             .error = 0xff8a80,
+                            .trained = 0x1d5240,
                             .curves = {0x86a3ff, 0xf0bd62, 0x5fd0a0, 0xf28fb9, 0xb99aff, 0x62cfe8}};
   static const Colours light{.window = 0xf3f4f7,
                              .rail = 0xe8eaef,
@@ -100,6 +101,7 @@ const Colours& colours() {
                              .good = 0x137a52,
                              .warning = 0x9a6400,
                              .error = 0xc2362b,
+                             .trained = 0xbdeed3,
                              .curves = {0x3b5bd6, 0xcf8500, 0x17935f, 0xcc3d7e, 0x7d4fd8, 0x0f8aa6}};
   return applied_theme == Theme::dark ? dark : light;
 }

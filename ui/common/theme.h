@@ -12,6 +12,7 @@ enum class Theme { dark, light };
 struct Colours {
   QColor window, rail, card, field, border, hover, selection;
   QColor text, muted, disabled, accent, on_accent, good, warning, error;
+  QColor trained;  // behind the tokens that a language model learns
   std::array<QColor, 6> curves;
 };
 

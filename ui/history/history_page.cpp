@@ -130,7 +130,7 @@ class HistoryPage final : public QWidget {
 
   void export_csv() {
     const StoredRun run = chosen();
-    choose_new_file(this, "Export the steps", run.project.settings.output.dir / (run.name() + ".csv"),
+    choose_new_file(this, "Export the steps", run.project.settings.output.dir / (run.name() + ".csv"), ".csv",
                     [this, id = run.id](const fs::path& out) {
                       actor_.append([id, out] { History().export_csv(id, out); },
                                     [this, out] {

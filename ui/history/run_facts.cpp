@@ -2,6 +2,7 @@
 
 #include <QHeaderView>
 #include <algorithm>
+#include <cmath>
 
 #include "history/comparison.h"
 #include "ui/common/layout.h"
@@ -21,10 +22,12 @@ QString unquoted(const std::string& value) {
 std::vector<QStringList> facts_of(const StoredRun& run) {
   std::vector<QStringList> rows;
   if (!run.exported.empty()) rows.push_back({"Adapter", readable_path(run.exported)});
+  if (run.perplexity) rows.push_back({"Validation perplexity", readable_number(*run.perplexity)});
+  if (run.tokens_per_second) rows.push_back({"Tokens a second", readable_number(*run.tokens_per_second)});
   for_each_value(run.project.settings, [&](const Setting& setting, std::size_t dataset) {
     const SettingValue value = setting.read(run.project.settings, dataset);
-    if (setting.table().empty() || value == SettingValue() || value == SettingValue(TextList()) ||
-        value == SettingValue(TextTable()))
+    if (setting.table().empty() || !setting.applies_to(run.medium) || value == SettingValue() ||
+        value == SettingValue(TextList()) || value == SettingValue(TextTable()))
       return;
     rows.push_back({to_qt(setting.label), unquoted(value_text(value))});
   });
@@ -42,7 +45,11 @@ std::vector<QStringList> differences_of(const std::vector<StoredRun>& runs) {
     rows.push_back({to_qt(setting != nullptr ? setting->label : difference.key)});
     for (const std::string& value : difference.values) rows.back() << unquoted(value);
   }
-  // Captions and pictures change without any setting doing so.
+  if (std::ranges::count(runs, runs.front().perplexity, &StoredRun::perplexity) != std::ssize(runs)) {
+    rows.push_back({"Validation perplexity"});
+    for (const StoredRun& run : runs) rows.back() << readable_number(run.perplexity.value_or(NAN));
+  }
+  // The data changes without any setting doing so.
   for (const auto& [title, field] : {std::pair{"Model fingerprint", &StoredRun::model_fingerprint},
                                      {"Dataset fingerprint", &StoredRun::data_fingerprint}}) {
     if (std::ranges::count(runs, runs.front().*field, field) == std::ssize(runs)) continue;

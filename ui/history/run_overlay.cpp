@@ -12,33 +12,47 @@ namespace {
 
 struct Measure {
   const char* title;
-  std::vector<double> Metrics::* values;
+  std::vector<double> Metrics::* values;  // null: the perplexity
 };
 
-constexpr std::array<Measure, 6> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
+constexpr std::array<Measure, 8> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
                                            {"Gradient norm", &Metrics::gradient_norm},
                                            {"Learning rate", &Metrics::learning_rate},
                                            {"Loss scale", &Metrics::scale},
                                            {"Seconds for a step", &Metrics::seconds},
-                                           {"Memory, GiB", &Metrics::reserved_gib}}};
+                                           {"Memory, GiB", &Metrics::reserved_gib},
+                                           {"Validation perplexity", nullptr},
+                                           {"Tokens a second", &Metrics::tokens_per_second}}};
+// The rest are of language models only.
+constexpr std::size_t common_measures = 6;
 
 }  // namespace
 
 RunOverlay::RunOverlay()
     : measure_(choice_field("Measure")),
       chart_(new Chart(ValueAxis::from_zero, [this] { return content(); })) {
-  for (const Measure& measure : measures) measure_->addItem(measure.title);
+  offer_measures(false);
+  measure_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   set_look(measure_, "dense");
   chart_->replace_title(measure_);
   setLayout(column({chart_}));
   connect(measure_, &QComboBox::currentIndexChanged, chart_, &Chart::refresh);
 }
 
+void RunOverlay::offer_measures(bool of_text) {
+  const auto wanted = static_cast<int>(of_text ? measures.size() : common_measures);
+  if (measure_->currentIndex() >= wanted) measure_->setCurrentIndex(0);
+  while (measure_->count() > wanted) measure_->removeItem(wanted);
+  while (measure_->count() < wanted) measure_->addItem(measures.at(measure_->count()).title);
+}
+
 ChartContent RunOverlay::content() const {
   const Measure& measure = measures.at(std::max(0, measure_->currentIndex()));
   ChartContent content{measure.title};
   for (const Loaded& run : loaded_) {
-    content.curves.push_back({run.title, run.metrics.step, run.metrics.*measure.values,
+    const bool each_step = measure.values != nullptr;
+    content.curves.push_back({run.title, each_step ? run.metrics.step : run.validations.step,
+                              each_step ? run.metrics.*measure.values : run.validations.perplexity,
                               colours().curves.at(content.curves.size())});
   }
   return content;
@@ -49,6 +63,7 @@ void RunOverlay::show_runs(const std::vector<StoredRun>& runs) {
   wanted.reserve(runs.size());
   for (const StoredRun& run : runs) wanted.emplace_back(run.id, run.step);
   if (std::exchange(ids_and_steps_, wanted) == wanted) return;
+  if (!runs.empty()) offer_measures(std::ranges::count(runs, Medium::text, &StoredRun::medium) > 0);
   const auto take = [this](std::vector<Loaded> loaded) {
     const bool same_runs = std::ranges::equal(loaded, loaded_, {}, &Loaded::title, &Loaded::title);
     loaded_ = std::move(loaded);
@@ -60,7 +75,8 @@ void RunOverlay::show_runs(const std::vector<StoredRun>& runs) {
         const History history;
         std::vector<Loaded> loaded;
         for (const StoredRun& run : runs | std::views::take(most_runs)) {
-          loaded.push_back({run_title(run), stored_log(history, run.id).metrics});
+          RunLog log = stored_log(history, run.id);
+          loaded.push_back({run_title(run), std::move(log.metrics), std::move(log.validations)});
         }
         return loaded;
       },

@@ -21,9 +21,11 @@ class RunOverlay final : public QWidget {
   struct Loaded {
     QString title;
     Metrics metrics;
+    Validations validations;
   };
 
   ChartContent content() const;
+  void offer_measures(bool of_text);
 
   QComboBox* measure_;
   Chart* chart_;

@@ -61,15 +61,19 @@ class Inspector final : public QDockWidget {
   void draw() {
     if (!has_measurements()) return;
     const float width = ImGui::GetContentRegionAvail().x - 2 * 24;
-    ImGui::BeginChild("layers", {width * 0.5F, 0}, false, ImGuiWindowFlags_NoScrollbar);
+    const bool has_timesteps = run_.log().medium == Medium::pictures;
+    ImGui::BeginChild("layers", {width * (has_timesteps ? 0.5F : 0.8F), 0}, false,
+                      ImGuiWindowFlags_NoScrollbar);
     draw_heat_map(run_.log(),
                   measure_->currentIndex() == 0 ? &InspectionEvent::gradient : &InspectionEvent::update,
                   [this](const QImage& picture) { return canvas_->texture_of(picture); });
     ImGui::EndChild();
-    ImGui::SameLine(0, 24);
-    ImGui::BeginChild("timesteps", {width * 0.3F, 0}, false, ImGuiWindowFlags_NoScrollbar);
-    draw_loss_by_timestep(run_.log());
-    ImGui::EndChild();
+    if (has_timesteps) {
+      ImGui::SameLine(0, 24);
+      ImGui::BeginChild("timesteps", {width * 0.3F, 0}, false, ImGuiWindowFlags_NoScrollbar);
+      draw_loss_by_timestep(run_.log());
+      ImGui::EndChild();
+    }
     ImGui::SameLine(0, 24);
     ImGui::BeginChild("time", {0, 0}, false, ImGuiWindowFlags_NoScrollbar);
     draw_step_time(run_.log());

@@ -15,7 +15,37 @@
 namespace halftune {
 namespace {
 
-constexpr int picture_role = Qt::UserRole;
+constexpr int file_role = Qt::UserRole;
+constexpr int answer_role = Qt::UserRole + 1;
+constexpr int answer_cell_height = 96;
+constexpr int most_letters_in_cell = 600;
+
+class AnswerCell final : public QStyledItemDelegate {
+ public:
+  using QStyledItemDelegate::QStyledItemDelegate;
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const bool selected = option.state.testFlag(QStyle::State_Selected);
+    const QRect place = option.rect.adjusted(3, 3, -3, -3);
+    painter->save();
+    painter->setRenderHint(QPainter::Antialiasing);
+    painter->setPen(selected ? QPen(colours().accent, 2) : QPen(colours().border));
+    painter->setBrush(colours().field);
+    painter->drawRoundedRect(place, 4, 4);
+    const QString answer = index.data(answer_role).toString();
+    QRect lines = place.adjusted(gap, 6, -gap, -2);
+    // No line is cut in half.
+    lines.setHeight(lines.height() - lines.height() % option.fontMetrics.height());
+    painter->setPen(answer.isEmpty() ? colours().muted : colours().text);
+    if (answer.isEmpty()) {
+      painter->drawText(place, Qt::AlignCenter,
+                        index.data(file_role).isValid() ? "It wrote nothing." : "No preview");
+    } else {
+      painter->drawText(lines, Qt::TextWordWrap, answer);
+    }
+    painter->restore();
+  }
+};
 
 class PreviewCell final : public QStyledItemDelegate {
  public:
@@ -23,7 +53,7 @@ class PreviewCell final : public QStyledItemDelegate {
       : QStyledItemDelegate(parent), thumbnails_(thumbnails) {}
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-    const fs::path path = to_path(index.data(picture_role).toString());
+    const fs::path path = to_path(index.data(file_role).toString());
     const Thumbnail thumbnail = thumbnails_.find(path);
     painter->save();
     const QRectF place = draw_picture(*painter, thumbnail.pixmap, option.rect.adjusted(4, 4, -4, -4));
@@ -45,9 +75,10 @@ class PreviewCell final : public QStyledItemDelegate {
 
 QString step_title(std::int64_t step) { return step == 0 ? "Before" : "Step " + readable_count(step); }
 
-PreviewGrid::PreviewGrid() {
+PreviewGrid::PreviewGrid()
+    : picture_cell_(new PreviewCell(thumbnails_, this)), answer_cell_(new AnswerCell(this)) {
   setAccessibleName("Previews by prompt and step");
-  setItemDelegate(new PreviewCell(thumbnails_, this));
+  setItemDelegate(picture_cell_);
   setShowGrid(false);
   setCornerButtonEnabled(false);
   setTabKeyNavigation(false);
@@ -85,6 +116,8 @@ void PreviewGrid::show_run(const RunLog& log) {
   }
   if (std::exchange(events_shown_, events) == events) return;
 
+  medium_ = log.medium;
+  setItemDelegate(medium_ == Medium::text ? answer_cell_ : picture_cell_);
   const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
   const std::pair chosen(currentRow(), currentColumn());
   steps_.assign(steps.begin(), steps.end());
@@ -109,7 +142,9 @@ void PreviewGrid::show_run(const RunLog& log) {
         setColumnCount(std::max(columnCount(), column + 1));
       }
       auto* cell = new QTableWidgetItem;
-      cell->setData(picture_role, to_qt(preview.path));
+      cell->setData(file_role, to_qt(preview.path));
+      if (preview.text)
+        cell->setData(answer_role, to_qt(*preview.text).simplified().left(most_letters_in_cell));
       cell->setData(Qt::AccessibleTextRole, to_qt(concat(preview.prompt, ", step ", step)));
       cell->setToolTip(plain_tooltip(to_qt(preview.prompt)));
       setItem(row, column, cell);
@@ -121,9 +156,9 @@ void PreviewGrid::show_run(const RunLog& log) {
   setCurrentCell(following ? rowCount() - 1 : chosen.first, std::max(0, chosen.second));
 }
 
-fs::path PreviewGrid::picture_at(int row, int column) const {
+fs::path PreviewGrid::file_at(int row, int column) const {
   const QTableWidgetItem* cell = item(row, column);
-  return cell == nullptr ? fs::path() : to_path(cell->data(picture_role).toString());
+  return cell == nullptr ? fs::path() : to_path(cell->data(file_role).toString());
 }
 
 void PreviewGrid::resizeEvent(QResizeEvent* event) {
@@ -134,10 +169,13 @@ void PreviewGrid::resizeEvent(QResizeEvent* event) {
 void PreviewGrid::fit_cells() {
   // With room for a scroll bar, whose coming would otherwise change the size of the cells.
   const int room = width() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
-  const int side = std::clamp(room / std::max(1, columnCount()), 110, 200);
-  horizontalHeader()->setDefaultSectionSize(side);
-  verticalHeader()->setDefaultSectionSize(side);
-  verticalScrollBar()->setSingleStep(side / 4);
+  const int share = room / std::max(1, columnCount());
+  const bool text = medium_ == Medium::text;
+  const int across = text ? std::max(share, 170) : std::clamp(share, 110, 200);
+  const int down = text ? answer_cell_height : across;
+  horizontalHeader()->setDefaultSectionSize(across);
+  verticalHeader()->setDefaultSectionSize(down);
+  verticalScrollBar()->setSingleStep(down / 4);
 }
 
 }  // namespace halftune

@@ -18,8 +18,8 @@ class PreviewGrid final : public QTableWidget {
   void show_run(const RunLog& log);
   void forget();
 
-  // Empty where there is no picture.
-  fs::path picture_at(int row, int column) const;
+  // Empty where there is no preview.
+  fs::path file_at(int row, int column) const;
   QString current_prompt() const { return prompts_.value(currentColumn()); }
   std::int64_t step_at(int row) const { return steps_.at(row); }
 
@@ -28,8 +28,11 @@ class PreviewGrid final : public QTableWidget {
   void fit_cells();
 
   Thumbnails thumbnails_{400};
+  QAbstractItemDelegate* picture_cell_;
+  QAbstractItemDelegate* answer_cell_;
   std::vector<std::int64_t> steps_;
   QStringList prompts_;
+  Medium medium_ = Medium::pictures;
   std::size_t events_shown_ = 0;
 };
 

@@ -1,9 +1,12 @@
 #include "ui/previews/previews_page.h"
 
 #include <QCheckBox>
+#include <algorithm>
 
+#include "ui/common/answer_list.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
+#include "ui/previews/picture_viewer.h"
 #include "ui/previews/preview_grid.h"
 #include "ui/previews/step_panel.h"
 
@@ -13,17 +16,17 @@ namespace {
 class PreviewsPage final : public QWidget {
  public:
   explicit PreviewsPage(Studio& studio) : studio_(studio) {
-    step_ = new StepPanel(studio, [this](const TitledPicture& picture) { show_trial(picture); });
+    step_ = new StepPanel(studio, [this](const PreviewEvent& tried) { show_trial(tried); });
     compare_->setChecked(true);
     compare_->setToolTip("Drag the divider to compare this step with the first preview");
     QPushButton* full_size =
         icon_button("Show at full size", "arrows-fullscreen", [this] { viewer_->open_full_size(); });
-    QWidget* side =
-        holder(column({{card(column({row({{prompt_, 1}, compare_, full_size}), {viewer_, 1}})), 1}, step_}));
+    picture_card_ = card(column({row({{prompt_, 1}, compare_, full_size}), {viewer_, 1}}));
+    QWidget* side = holder(column({{picture_card_, 1}, {answer_card_, 1}, step_}));
     QWidget* table = card(column({grid_}), gap);
     for (QWidget* half : {table, side}) half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     body_ = new Placeholder(
-        holder(row({{table, 6}, {side, 5}})), "image",
+        holder(row({{table, 6}, {side, 5}})), "eye",
         button("Go to training", {}, [&studio] { Q_EMIT studio.page_wanted(Page::training); }));
     setLayout(padded(
         column({row({{column({label("Previews", "title"), name_}, 0), 1}, folder_}), {body_, 1}}, large_gap),
@@ -31,7 +34,9 @@ class PreviewsPage final : public QWidget {
     setFocusProxy(grid_);
 
     connect(grid_, &QTableWidget::currentCellChanged, this, &PreviewsPage::show_current);
-    connect(grid_, &QTableWidget::cellActivated, viewer_, &PictureViewer::open_full_size);
+    connect(grid_, &QTableWidget::cellActivated, viewer_, [this] {
+      if (viewer_->isVisible()) viewer_->open_full_size();
+    });
     connect(grid_, &QTableWidget::cellClicked, this, &PreviewsPage::show_current);
     connect(compare_, &QCheckBox::toggled, this, &PreviewsPage::show_current);
     connect(&studio.run, &RunSession::replaced, this, [this] {
@@ -49,30 +54,54 @@ class PreviewsPage final : public QWidget {
     name_->set_text(log.exists() ? to_qt(log.project.settings.output.name) : "");
     folder_->setVisible(any);
     if (!any)
-      return body_->show_message("No previews yet", "Pictures and saved steps appear here as a run goes on.");
+      return body_->show_message("No previews yet",
+                                 "They appear here with the saved steps, as a run goes on.");
+    picture_card_->setVisible(!shows_text());
+    answer_card_->setVisible(shows_text());
     body_->show_content();
     step_->refresh();
     grid_->show_run(log);
   }
 
+  bool shows_text() const { return studio_.run.log().medium == Medium::text; }
+
   TitledPicture picture_in(int row) const {
-    return {grid_->picture_at(row, grid_->currentColumn()), step_title(grid_->step_at(row))};
+    return {grid_->file_at(row, grid_->currentColumn()), step_title(grid_->step_at(row))};
   }
 
   void show_current() {
     const int row = grid_->currentRow();
     if (row < 0 || row >= grid_->rowCount()) return;
+    shows_text() ? show_answer(row) : show_picture(row);
+    step_->suggest(grid_->step_at(row), grid_->current_prompt(),
+                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn());
+  }
+
+  void show_answer(int row) {
+    const auto& previews = studio_.run.log().previews;
+    const std::int64_t step = grid_->step_at(row);
+    std::vector<PreviewEvent> chosen;
+    if (previews.contains(step)) {
+      std::ranges::copy_if(previews.at(step), std::back_inserter(chosen), [&](const PreviewEvent& preview) {
+        return preview.path == grid_->file_at(row, grid_->currentColumn());
+      });
+    }
+    answers_->show_answers(chosen, tuned_title(step));
+  }
+
+  void show_picture(int row) {
     int first = 0;
     while (first < row && picture_in(first).path.empty()) ++first;
     compare_->setEnabled(first < row);
     viewer_->show_pictures(picture_in(row),
                            first < row && compare_->isChecked() ? picture_in(first) : TitledPicture());
     prompt_->set_text(grid_->current_prompt());
-    step_->suggest(grid_->step_at(row), grid_->current_prompt(),
-                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn());
   }
 
-  void show_trial(const TitledPicture& picture) {
+  void show_trial(const PreviewEvent& tried) {
+    const QString title = "Your try of step " + readable_count(tried.step);
+    if (tried.text) return answers_->show_answers({tried}, title);
+    const TitledPicture picture{tried.path, title};
     viewer_->show_pictures(picture);
     compare_->setEnabled(false);
     prompt_->set_text(to_qt(picture.path.filename()));
@@ -86,6 +115,9 @@ class PreviewsPage final : public QWidget {
   ElidedLabel* prompt_ = new ElidedLabel("strong");
   QCheckBox* compare_ = new QCheckBox("Compare");
   PictureViewer* viewer_ = new PictureViewer;
+  QWidget* picture_card_;
+  AnswerList* answers_ = new AnswerList;
+  QWidget* answer_card_ = card(column({answers_}));
   StepPanel* step_;
   Placeholder* body_;
 };

@@ -28,22 +28,24 @@ void StepExporter::announce(const QString& text, const fs::path& file, std::vect
   studio_.notices.post({export_topic, Mood::good, text + readable_path(file), more});
 }
 
-void StepExporter::export_step(std::int64_t step) {
-  const RunLog& log = studio_.run.log();
-  const fs::path suggestion = to_path(QDir::homePath()) / log.output().step_export(step).filename();
-  choose_new_file(parent_, "Export step " + readable_count(step), suggestion,
-                  [this, step, project = log.project](const fs::path& out) {
-                    writer_.append(
-                        [&engine = studio_.engine, project, step, out] {
-                          return engine.export_adapter({project, step, out});
-                        },
-                        [this](const fs::path& file) { announce("Exported to ", file); },
-                        [this, step](const QString& problem) {
-                          studio_.notices.post({.topic = export_topic,
-                                                .text = problem,
-                                                .ways_forward = {{"Choose another place",
-                                                                  [this, step] { export_step(step); }}}});
-                        });
+void StepExporter::export_step(std::int64_t step, ExportFormat format) {
+  Project project = studio_.run.log().project;
+  project.settings.output.format = format;
+  const fs::path suggestion =
+      OutputFolder{to_path(QDir::homePath()), project.settings.output.name, format}.step_export(step);
+  choose_new_file(parent_, "Export step " + readable_count(step), suggestion, export_extension(format),
+                  [this, step, format, project](const fs::path& out) {
+                    writer_.append([&engine = studio_.engine, project, step,
+                                    out] { return engine.export_adapter({project, step, out}); },
+                                   [this](const fs::path& file) { announce("Exported to ", file); },
+                                   [this, step, format](const QString& problem) {
+                                     studio_.notices.post(
+                                         {.topic = export_topic,
+                                          .text = problem,
+                                          .ways_forward = {{"Choose another place", [this, step, format] {
+                                                              export_step(step, format);
+                                                            }}}});
+                                   });
                   });
 }
 

@@ -4,7 +4,6 @@
 #include <QFrame>
 
 #include "ui/common/widgets.h"
-#include "ui/previews/picture_viewer.h"
 #include "ui/previews/step_exporter.h"
 #include "ui/previews/trial.h"
 
@@ -13,7 +12,7 @@ namespace halftune {
 // What can be done with a saved step: try it, export it, hand it to ComfyUI.
 class StepPanel final : public QFrame {
  public:
-  StepPanel(Studio& studio, std::function<void(const TitledPicture&)> show_trial);
+  StepPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_trial);
 
   void refresh();
   // Takes the nearest saved step, and the prompt and seed unless the user has typed their own.
@@ -21,12 +20,14 @@ class StepPanel final : public QFrame {
 
  private:
   std::int64_t step() const { return steps_->currentData().toLongLong(); }
-  void draw();
+  bool writes() const { return studio_.run.log().medium == Medium::text; }
+  void export_as(ExportFormat format) { exporter_.export_step(step(), format); }
+  void start_trial();
   void show_progress(const ProgressEvent& progress);
-  void conclude(const FinishedEvent& finished);
+  void conclude(const FinishedEvent& finished, const PreviewEvent& result);
 
   Studio& studio_;
-  std::function<void(const TitledPicture&)> show_trial_;
+  std::function<void(const PreviewEvent&)> show_trial_;
   StepExporter exporter_;
   Trial trial_;
   QComboBox* steps_ = choice_field("Saved step");
@@ -34,8 +35,11 @@ class StepPanel final : public QFrame {
   QLineEdit* seed_ = text_field("Seed to try");
   QDoubleSpinBox* strength_ = new QDoubleSpinBox;
   ElidedLabel* status_ = new ElidedLabel("small");
-  QPushButton* draw_ = button("Draw", "brush", [this] { trial_.busy() ? trial_.stop() : draw(); });
-  QPushButton* export_ = primary_button("Export…", "box-arrow-up", [this] { exporter_.export_step(step()); });
+  QPushButton* try_ = button({}, {}, [this] { trial_.busy() ? trial_.stop() : start_trial(); });
+  QPushButton* export_ = primary_button({}, "box-arrow-up", [this] {
+    export_as(writes() ? ExportFormat::peft : studio_.run.log().output().format);
+  });
+  QPushButton* gguf_ = button("Export GGUF…", {}, [this] { export_as(ExportFormat::gguf); });
   QPushButton* comfy_ = button("Copy to ComfyUI", {}, [this] { exporter_.copy_to_comfy(step()); });
 };
 

@@ -10,17 +10,19 @@ namespace halftune {
 
 struct TrialRequest {
   Project project;
+  Medium medium = Medium::pictures;
   CheckpointEvent checkpoint;
   std::string prompt;
   std::int64_t seed = 0;
   double strength = 1;
 };
 
-// Draws one picture from a saved step, into the run's previews folder.
+// Tries a saved step: draws one picture into the run's previews folder, or writes a text with the adapter
+// and one without.
 class Trial final : public QObject {
  public:
   using Progress = std::function<void(const ProgressEvent&)>;
-  using Ended = std::function<void(const FinishedEvent&)>;
+  using Ended = std::function<void(const FinishedEvent&, const PreviewEvent& result)>;
 
   Trial(const Engine& engine, Progress progress, Ended ended);
 
@@ -34,6 +36,7 @@ class Trial final : public QObject {
   const Engine& engine_;
   Progress progress_;
   Ended ended_;
+  PreviewEvent result_;
   QTimer poll_;
   std::unique_ptr<Worker> worker_;
 };

@@ -29,10 +29,7 @@ class JobForm final : public QFrame {
   explicit JobForm(Studio& studio) : studio_(studio) {
     set_look(this, "card");
     project_->setPlaceholderText("Choose a project");
-    varied_->addItem("Nothing: train it once");
-    for (const Setting& setting : schema()) {
-      if (can_be_varied(setting)) varied_->addItem(to_qt(setting.label), to_qt(setting.key));
-    }
+    offer_settings(Medium::pictures);
     QPushButton* browse = icon_button("Choose another project", "folder2-open", [this] {
       choose_file(this, "Choose a project", project_filter, [this](const fs::path& file) { offer(file); });
     });
@@ -50,6 +47,8 @@ class JobForm final : public QFrame {
     accept_drops(this, [this](const fs::path& file) { offer(file); });
     connect(&studio, &Studio::recent_projects_changed, this, &JobForm::offer_recent);
     connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::show_state);
+    connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::follow_project);
+    connect(&studio.document, &ProjectDocument::medium_changed, this, &JobForm::follow_project);
     connect(varied_, &QComboBox::currentIndexChanged, this, &JobForm::show_state);
     connect(values_, &QLineEdit::textChanged, this, &JobForm::show_state);
     connect(values_, &QLineEdit::returnPressed, add_, &QPushButton::click);
@@ -69,6 +68,28 @@ class JobForm final : public QFrame {
     project_->clear();
     const std::vector<fs::path> recent = studio_.preferences.recent_projects();
     for (const fs::path& file : recent | std::views::reverse) offer(file);
+  }
+
+  void follow_project() {
+    const fs::path file = to_path(project_->currentData().toString());
+    reader_.cancel();
+    if (file == studio_.document.project().file) return offer_settings(studio_.document.medium());
+    reader_.append([&engine = studio_.engine, file] { return engine.medium(load_project(file).settings); },
+                   [this](Medium medium) { offer_settings(medium); },
+                   // Adding the job says what is wrong with the project.
+                   [](const QString&) {});
+  }
+
+  void offer_settings(Medium medium) {
+    if (std::exchange(offered_for_, medium) == medium) return;
+    const QVariant chosen = varied_->currentData();
+    varied_->clear();
+    varied_->addItem("Nothing: train it once");
+    for (const Setting& setting : schema()) {
+      if (can_be_varied(setting) && setting.applies_to(medium))
+        varied_->addItem(to_qt(setting.label), to_qt(setting.key));
+    }
+    varied_->setCurrentIndex(std::max(0, varied_->findData(chosen)));
   }
 
   const Setting* varied() const { return find_setting(varied_->currentData().toString().toStdString()); }
@@ -95,6 +116,8 @@ class JobForm final : public QFrame {
   QComboBox* varied_ = choice_field("Setting to vary");
   QLineEdit* values_ = text_field("Values");
   QPushButton* add_ = button("Add to the queue", "plus-lg", [this] { add(); });
+  std::optional<Medium> offered_for_;
+  Background reader_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
+#include "ui/common/text_totals.h"
 #include "ui/common/widgets.h"
 
 namespace halftune {
@@ -12,32 +13,54 @@ namespace {
 
 constexpr std::size_t most_check_warnings = 20;
 
-QLayout* report_facts(const CheckReport& report, const Settings& settings) {
+using ReportFacts = std::vector<std::pair<const char*, QString>>;
+
+QString held_out_text(std::int64_t count) {
+  return count > 0 ? "; " + readable_count(count) + " held out" : "";
+}
+
+ReportFacts picture_data_facts(const CheckReport& report) {
   std::set<Size> buckets;
   for (const CheckedImage& image : report.images) buckets.insert({image.bucket_width, image.bucket_height});
-  const std::int64_t held_out = std::ranges::count(report.images, true, &CheckedImage::held_out);
+  return {{"Pictures", readable_count(std::ssize(report.images)) + ", in " +
+                           counted(std::ssize(buckets), "bucket") +
+                           held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
+}
+
+ReportFacts text_data_facts(const CheckReport& report, const Settings& settings) {
+  const TextTotals totals = text_totals(report);
+  const auto chat = settings.model.chat_template ? settings.model.chat_template : report.model.chat_template;
+  return {{"Template", chat ? to_qt(name_of(*chat)) : "none that is known"},
+          {"Examples", readable_count(std::ssize(report.texts)) + held_out_text(totals.held_out)},
+          {"Tokens",
+           readable_count(totals.tokens) + "; " + readable_count(totals.trained_tokens) + " trained on"},
+          {"Sequence",
+           "up to " + counted(report.sequence_length, "token") + (settings.train.pack ? ", packed" : "")}};
+}
+
+QLayout* report_facts(const CheckReport& report, const Settings& settings) {
+  const bool text = medium_of(report.model.family) == Medium::text;
   QStringList precisions;
   for (const PlannedPrecision& rule : report.precision)
     precisions << to_qt(rule.module + ' ' + name_of(rule.storage));
   const double epochs = static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch);
   const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
+  const std::string cache = text ? "" : ", and " + readable_bytes(report.disk.cache) + " of cache";
 
+  ReportFacts all = text ? text_data_facts(report, settings) : picture_data_facts(report);
+  all.insert(all.begin(), {"Model", model_text(report.model)});
+  all.insert(all.end(), {{"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
+                                        (epochs == 1 ? " epoch" : " epochs")},
+                         {"Adapter", counted(report.adapter_modules, "layer") + ", about " +
+                                         to_qt(readable_bytes(bytes))},
+                         {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes),
+                                                 report.recompute ? ", with recompute" : ""))},
+                         {"Disk", to_qt("up to " + readable_bytes(report.disk.output) + cache)},
+                         {"Precision", precisions.join('\n') + "\nadapter fp32"}});
   auto* facts = new QGridLayout;
   facts->setColumnStretch(1, 1);
   facts->setHorizontalSpacing(large_gap);
-  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, QString>>{
-           {"Model", model_text(report.model)},
-           {"Pictures", readable_count(std::ssize(report.images)) + ", in " +
-                            counted(std::ssize(buckets), "bucket") +
-                            (held_out > 0 ? "; " + readable_count(held_out) + " held out" : "")},
-           {"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
-                          (epochs == 1 ? " epoch" : " epochs")},
-           {"Adapter", counted(report.adapter_modules, "layer") + ", about " + to_qt(readable_bytes(bytes))},
-           {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes),
-                                   report.recompute ? ", with recompute" : ""))},
-           {"Disk", to_qt("up to " + readable_bytes(report.disk.output) + ", and " +
-                          readable_bytes(report.disk.cache) + " of cache")},
-           {"Precision", precisions.join('\n') + "\nadapter fp32"}}) {
+  for (const auto& [name, value] : all) {
     const int line = facts->rowCount();
     facts->addWidget(label(name, "muted"), line, 0, Qt::AlignTop);
     facts->addWidget(paragraph(value), line, 1);
@@ -97,13 +120,16 @@ class CheckPanel final : public QFrame {
                      : show_verdict("Ready, with " + counted(std::ssize(warnings), "warning"),
                                     "exclamation-triangle-fill", &Colours::warning);
     // A model that is yet to be downloaded leaves only the warning that says so.
-    if (check.report()->steps > 0)
+    if (!check.report()->awaits_download())
       details_->addLayout(report_facts(*check.report(), studio_.document.settings()));
     for (const std::string& warning : warnings | std::views::take(most_check_warnings)) {
       details_->addWidget(remark("exclamation-triangle", &Colours::warning, shortened(to_qt(warning))));
     }
     if (warnings.size() > most_check_warnings) {
-      details_->addWidget(paragraph("The Dataset page marks each picture that has a warning.", "muted"));
+      details_->addWidget(paragraph(studio_.document.medium() == Medium::text
+                                        ? "halftune check lists the rest."
+                                        : "The Dataset page marks each picture that has a warning.",
+                                    "muted"));
     }
   }
 

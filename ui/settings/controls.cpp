@@ -8,6 +8,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
+#include "ui/settings/setting_wording.h"
 
 namespace halftune {
 namespace {
@@ -16,7 +17,11 @@ namespace {
 QString plain_text(const SettingValue& value, const char* separator = "\n") {
   if (std::holds_alternative<Unset>(value)) return {};
   if (const auto* text = std::get_if<std::string>(&value)) return to_qt(*text);
-  if (const auto* list = std::get_if<TextList>(&value)) return to_qt(join(*list, separator));
+  if (const auto* list = std::get_if<TextList>(&value)) {
+    QStringList entries;
+    for (const std::string& entry : *list) entries << on_one_line(to_qt(entry));
+    return entries.join(separator);
+  }
   const auto* table = std::get_if<TextTable>(&value);
   if (table == nullptr) return to_qt(value_text(value));
   TextList entries;
@@ -27,7 +32,7 @@ QString plain_text(const SettingValue& value, const char* separator = "\n") {
 TextList entries_in(const QString& text, char separator) {
   TextList entries;
   for (const QString& entry : text.split(separator)) {
-    if (!entry.trimmed().isEmpty()) entries.push_back(entry.trimmed().toStdString());
+    if (!entry.trimmed().isEmpty()) entries.push_back(with_line_breaks(entry.trimmed()).toStdString());
   }
   return entries;
 }
@@ -55,8 +60,8 @@ Control switch_control(const Setting& setting, const ControlEvents& events) {
           [box](const SettingValue& value) { box->setChecked(std::get<bool>(value)); }};
 }
 
-Control line_control(const Setting& setting, const ControlEvents& events) {
-  QLineEdit* line = text_field(to_qt(setting.label), to_qt(setting.when_unset));
+Control line_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+  QLineEdit* line = text_field(to_qt(setting.label), when_unset_for(setting, medium));
   QObject::connect(line, &QLineEdit::textEdited, line, events.typed);
   QObject::connect(line, &QLineEdit::editingFinished, line, events.finished);
   const bool numeric = setting.field.kind == SettingKind::integer || setting.field.kind == SettingKind::real;
@@ -70,17 +75,28 @@ Control line_control(const Setting& setting, const ControlEvents& events) {
           }};
 }
 
-Control path_control(const Setting& setting, const ControlEvents& events) {
-  auto* line = static_cast<QLineEdit*>(line_control(setting, events).input);
-  const PathChosen take = [line, events](const fs::path& path) {
-    line->setText(to_qt(model_path(path)));
+void choose_path_of(const Setting& setting, Medium medium, QWidget* button, const PathChosen& take) {
+  const QString title = button->accessibleName();
+  if (medium == Medium::text && setting.key == "dataset.path") {
+    choose_file_or_folder(button, title, text_filter, take);
+  } else if (medium == Medium::text && setting.key == "adapter.init_from") {
+    choose_file_or_folder(button, title, model_filter, take);
+  } else if (medium == Medium::text || setting.per_dataset() || setting.key == "output.dir") {
+    choose_folder(button, title, take);
+  } else {
+    choose_file(button, title, model_filter, take);
+  }
+}
+
+Control path_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+  auto* line = static_cast<QLineEdit*>(line_control(setting, medium, events).input);
+  const PathChosen take = [line, events, &setting](const fs::path& path) {
+    line->setText(to_qt(setting.per_dataset() ? path : model_path(path)));
     at_once(events)();
   };
-  const QString title = "Choose: " + to_qt(setting.label);
-  const bool is_folder = setting.per_dataset() || setting.key == "output.dir";
-  QPushButton* browse = icon_button(title, "folder2-open", [=] {
-    is_folder ? choose_folder(line, title, take) : choose_file(line, title, model_filter, take);
-  });
+  QPushButton* browse = icon_button("Choose: " + to_qt(setting.label), "folder2-open", {});
+  QObject::connect(browse, &QPushButton::clicked, browse,
+                   [=, &setting] { choose_path_of(setting, medium, browse, take); });
   accept_drops(line, take);
   return {
       holder(row({{line, 1}, browse}, small_gap)), line,
@@ -96,29 +112,33 @@ Control path_control(const Setting& setting, const ControlEvents& events) {
       }};
 }
 
-QComboBox* choices_of(const Setting& setting, const ControlEvents& events) {
+QComboBox* choices_of(const Setting& setting, Medium medium, const ControlEvents& events) {
   QComboBox* box = choice_field(to_qt(setting.label));
-  if (setting.optional()) box->addItem(to_qt(setting.when_unset), "");
-  for (const std::string& choice : setting.field.choices) box->addItem(to_qt(choice), to_qt(choice));
+  if (setting.optional()) box->addItem(when_unset_for(setting, medium), "");
+  for (const std::string& choice : choices_for(setting, medium)) box->addItem(to_qt(choice), to_qt(choice));
   QObject::connect(box, &QComboBox::activated, box, at_once(events));
   return box;
 }
 
-Control choice_control(const Setting& setting, const ControlEvents& events) {
-  QComboBox* box = choices_of(setting, events);
+Control choice_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+  QComboBox* box = choices_of(setting, medium, events);
   return {box, box, [box] { return box->currentData().toString().toStdString(); },
           [box](const SettingValue& value) {
-            box->setCurrentIndex(std::max(0, box->findData(plain_text(value))));
+            const QString name = plain_text(value);
+            // The file may hold a choice that is for another kind of model.
+            if (!name.isEmpty() && box->findData(name) < 0) box->addItem(name, name);
+            box->setCurrentIndex(std::max(0, box->findData(name)));
           }};
 }
 
 // One of the presets, or patterns between commas.
-Control targets_control(const Setting& setting, const ControlEvents& events) {
-  QComboBox* box = choices_of(setting, events);
+Control targets_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+  QComboBox* box = choices_of(setting, medium, events);
   box->setEditable(true);
   box->setInsertPolicy(QComboBox::NoInsert);
   box->setCompleter(nullptr);
-  box->setToolTip("Choose a set, or type patterns between commas, such as to_q, unet.*.attn2.*");
+  box->setToolTip(QString("Choose a set, or type patterns between commas, such as ") +
+                  (medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, unet.*.attn2.*"));
   QObject::connect(box->lineEdit(), &QLineEdit::textEdited, box, events.typed);
   return {box, box,
           [box]() -> SettingValue {
@@ -141,11 +161,12 @@ TextTable table_in(const QString& text) {
   return table;
 }
 
-Control lines_control(const Setting& setting, const ControlEvents& events) {
+Control lines_control(const Setting& setting, Medium medium, const ControlEvents& events) {
   const bool is_table = setting.field.kind == SettingKind::overrides;
   QPlainTextEdit* lines = lines_field(to_qt(setting.label));
-  lines->setPlaceholderText(is_table ? "One on each line: vae = fp32"
-                                     : "One on each line. If empty: " + to_qt(setting.when_unset));
+  const QString example = medium == Medium::text ? "lm_head = fp32" : "vae = fp32";
+  lines->setPlaceholderText(is_table ? "One on each line: " + example
+                                     : "One on each line. If empty: " + when_unset_for(setting, medium));
   lines->setFixedHeight(setting.basic && !is_table ? 92 : 60);
   QObject::connect(lines, &QPlainTextEdit::textChanged, lines, events.typed);
   const auto read = [lines, is_table]() -> SettingValue {
@@ -158,27 +179,40 @@ Control lines_control(const Setting& setting, const ControlEvents& events) {
           }};
 }
 
+// For a text in which spaces and line breaks count.
+Control exact_text_control(const Setting& setting, const ControlEvents& events) {
+  QPlainTextEdit* lines = lines_field(to_qt(setting.label));
+  lines->setFixedHeight(60);
+  QObject::connect(lines, &QPlainTextEdit::textChanged, lines, events.typed);
+  return {lines, lines, [lines] { return lines->toPlainText().toStdString(); },
+          [lines](const SettingValue& value) {
+            const QSignalBlocker not_typing(lines);
+            if (lines->toPlainText() != plain_text(value)) lines->setPlainText(plain_text(value));
+          }};
+}
+
 }  // namespace
 
-Control make_control(const Setting& setting, const ControlEvents& events) {
+Control make_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+  if (setting.key == "dataset.prefix") return exact_text_control(setting, events);
   switch (setting.field.kind) {
     case SettingKind::boolean:
       return switch_control(setting, events);
     case SettingKind::path:
-      return path_control(setting, events);
+      return path_control(setting, medium, events);
     case SettingKind::choice:
-      return choice_control(setting, events);
+      return choice_control(setting, medium, events);
     case SettingKind::targets:
-      return targets_control(setting, events);
+      return targets_control(setting, medium, events);
     case SettingKind::text_list:
     case SettingKind::overrides:
-      return lines_control(setting, events);
+      return lines_control(setting, medium, events);
     case SettingKind::integer:
     case SettingKind::real:
     case SettingKind::text:
       break;
   }
-  return line_control(setting, events);
+  return line_control(setting, medium, events);
 }
 
 }  // namespace halftune

@@ -20,6 +20,6 @@ struct ControlEvents {
   std::function<fs::path()> project_folder;
 };
 
-Control make_control(const Setting& setting, const ControlEvents& events);
+Control make_control(const Setting& setting, Medium medium, const ControlEvents& events);
 
 }  // namespace halftune

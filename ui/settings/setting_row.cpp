@@ -8,6 +8,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
+#include "ui/settings/setting_wording.h"
 
 namespace halftune {
 namespace {
@@ -25,20 +26,22 @@ SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t datas
     : studio_(studio),
       setting_(setting),
       dataset_(dataset),
+      medium_(studio.document.medium()),
       control_(make_control(
-          setting, {.typed = [this] { typed_ = true; },
-                    .finished = [this] { commit(); },
-                    .project_folder = [&studio] { return studio.document.project().file.parent_path(); }})),
+          setting, medium_,
+          {.typed = [this] { typed_ = true; },
+           .finished = [this] { commit(); },
+           .project_folder = [&studio] { return studio.document.project().file.parent_path(); }})),
       refusal_(paragraph({}, "error")) {
   setObjectName(to_qt(setting.numbered_key(dataset)));
   setFocusProxy(control_.input);
   QLabel* name = label(to_qt(setting.label));
   name->setToolTip(plain_tooltip(
       to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));
-  control_.input->setAccessibleDescription(to_qt(setting.help));
+  control_.input->setAccessibleDescription(help_for(setting, medium_));
   control_.input->installEventFilter(this);
   control_.widget->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-  QLabel* help = paragraph(to_qt(setting.help), "small");
+  QLabel* help = paragraph(help_for(setting, medium_), "small");
   help->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   setLayout(
       column({row({{column({name, help, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
@@ -58,15 +61,23 @@ SettingRow::~SettingRow() {
   studio_.refused_keys.erase(objectName());
 }
 
+bool SettingRow::matters() const {
+  return setting_.applies_to(medium_) ||
+         (exists() && setting_.read(studio_.document.settings(), dataset_) != setting_.default_value());
+}
+
 bool SettingRow::matches(const QStringList& words) const {
-  const QString text = to_qt(
-      concat(setting_.key, ' ', setting_.label, ' ', setting_.help, ' ', join(setting_.field.choices, " ")));
+  const QString text =
+      to_qt(concat(setting_.key, ' ', setting_.label, ' ', help_for(setting_, medium_).toStdString(), ' ',
+                   join(choices_for(setting_, medium_), " ")));
   return std::ranges::all_of(words,
                              [&](const QString& word) { return text.contains(word, Qt::CaseInsensitive); });
 }
 
-// The row of a removed dataset lives until the next turn of the event loop.
-bool SettingRow::exists() const { return dataset_ < studio_.document.settings().datasets.size(); }
+// The row of a removed dataset, or of another medium, lives until the next turn of the event loop.
+bool SettingRow::exists() const {
+  return medium_ == studio_.document.medium() && dataset_ < studio_.document.settings().datasets.size();
+}
 
 void SettingRow::commit() {
   if (!exists() || !std::exchange(typed_, false)) return;

@@ -16,6 +16,8 @@ class SettingRow final : public QWidget {
   ~SettingRow() override;
 
   const Setting& setting() const { return setting_; }
+  // One for another kind of model does not, unless it is set and may have to be cleared.
+  bool matters() const;
   bool matches(const QStringList& words) const;
 
  private:
@@ -29,6 +31,7 @@ class SettingRow final : public QWidget {
   Studio& studio_;
   const Setting& setting_;
   std::size_t dataset_;
+  Medium medium_;
   Control control_;
   QLabel* refusal_;
   SettingValue shown_;

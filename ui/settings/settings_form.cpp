@@ -35,13 +35,17 @@ std::vector<SectionPlan> advanced_sections() {
            {"adapter.alpha", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout",
             "adapter.text_encoder", "adapter.init_from"}},
           {"Picture sizes", {"train.resolution", "train.buckets"}},
-          {"Model", {"model.vae", "model.prediction", "model.zero_terminal_snr", "model.clip_skip"}},
+          {"Sequences", {"train.sequence_length", "train.pack"}},
+          {"Model",
+           {"model.chat_template", "model.vae", "model.prediction", "model.zero_terminal_snr",
+            "model.clip_skip"}},
           {"Precision",
            {"precision.base", "precision.overrides", "precision.initial_scale", "precision.growth_interval"}},
           {"This machine", {"train.device", "train.recompute", "train.threads", "cache.limit_gib"}},
           {"Previews",
            {"preview.every", "preview.negative_prompt", "preview.sampler", "preview.steps",
-            "preview.guidance", "preview.seed", "preview.width", "preview.height"}},
+            "preview.guidance", "preview.chat", "preview.max_tokens", "preview.temperature", "preview.top_p",
+            "preview.seed", "preview.width", "preview.height"}},
           {"Saving",
            {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
             "output.format"}}};
@@ -70,20 +74,13 @@ QPushButton* link_button(const QString& text, const std::function<void()>& on_cl
 SettingsForm::SettingsForm(Studio& studio)
     : studio_(studio),
       datasets_(column({})),
+      basic_sections_(column({})),
+      advanced_sections_(column({})),
       advanced_(button("Advanced", "chevron-right", {})),
       nothing_(label("No setting matches.", "muted")) {
   advanced_->setCheckable(true);
   set_look(advanced_, "disclosure");
-  QBoxLayout* all = column({datasets_});
-  const auto add = [&](const std::vector<SectionPlan>& plans, bool advanced) {
-    for (const SectionPlan& plan : plans) {
-      sections_.push_back(make_section(row({label(plan.title, "heading")}), plan.keys, advanced));
-      all->addWidget(sections_.back().card);
-    }
-  };
-  add(basic_sections(), false);
-  all->addWidget(advanced_);
-  add(advanced_sections(), true);
+  QBoxLayout* all = column({datasets_, basic_sections_, advanced_, advanced_sections_});
   all->addWidget(nothing_, 0, Qt::AlignCenter);
   all->addStretch(1);
   all->setContentsMargins(0, 0, small_gap, 0);
@@ -97,8 +94,8 @@ SettingsForm::SettingsForm(Studio& studio)
       area_->verticalScrollBar()->setValue(advanced_->isChecked() ? advanced_->y() : 0);
     });
   });
-  connect(&studio.document, &ProjectDocument::changed, this, &SettingsForm::follow_datasets);
-  show_matching();
+  connect(&studio.document, &ProjectDocument::changed, this, &SettingsForm::follow_document);
+  connect(&studio.document, &ProjectDocument::medium_changed, this, &SettingsForm::follow_document);
 }
 
 SettingsForm::Section SettingsForm::make_section(QLayout* heading, const std::vector<const char*>& keys,
@@ -118,42 +115,76 @@ QLayout* SettingsForm::dataset_heading(std::size_t dataset) {
   if (count > 1) {
     heading->addWidget(link_button("Remove from the project", [this, dataset] {
       Q_EMIT studio_.about_to_save();
-      studio_.document.edit("removing a folder", [&](Settings& settings) {
+      studio_.document.edit("removing a dataset", [&](Settings& settings) {
         settings.datasets.erase(settings.datasets.begin() + static_cast<std::ptrdiff_t>(dataset));
       });
     }));
   }
   if (dataset + 1 == count) {
-    heading->addWidget(link_button("Add a folder…", [this] {
-      choose_folder(this, "Add a folder of pictures", [this](const fs::path& folder) {
-        studio_.document.edit("adding a folder",
-                              [&](Settings& settings) { settings.datasets.push_back({.path = folder}); });
-      });
-    }));
+    QPushButton* add = link_button(medium_ == Medium::text ? "Add more text…" : "Add a folder…", {});
+    connect(add, &QPushButton::clicked, this, [this, add] { add_dataset(add); });
+    heading->addWidget(add);
   }
   return heading;
 }
 
-void SettingsForm::follow_datasets() {
+void SettingsForm::add_dataset(QWidget* button) {
+  const PathChosen add = [this](const fs::path& path) {
+    studio_.document.edit("adding a dataset",
+                          [&](Settings& settings) { settings.datasets.push_back({.path = path}); });
+  };
+  medium_ == Medium::text ? choose_file_or_folder(button, "Add more text", text_filter, add)
+                          : choose_folder(this, "Add a folder of pictures", add);
+}
+
+void SettingsForm::follow_document() {
+  const bool other_medium = std::exchange(medium_, studio_.document.medium()) != studio_.document.medium();
+  if (other_medium) make_fixed_sections();
+  if (other_medium || studio_.document.settings().datasets.size() != dataset_sections_.size()) {
+    make_dataset_sections();
+    chain_focus();
+  }
+  show_matching();
+}
+
+void SettingsForm::make_fixed_sections() {
+  sections_.clear();
+  for (QBoxLayout* group : {basic_sections_, advanced_sections_}) {
+    const bool advanced = group == advanced_sections_;
+    clear_layout(group);
+    for (const SectionPlan& plan : advanced ? advanced_sections() : basic_sections()) {
+      sections_.push_back(make_section(row({label(plan.title, "heading")}), plan.keys, advanced));
+      group->addWidget(sections_.back().card);
+    }
+  }
+}
+
+void SettingsForm::make_dataset_sections() {
   const std::size_t count = studio_.document.settings().datasets.size();
-  if (count == dataset_sections_.size()) return;
   clear_layout(datasets_);
   dataset_sections_.clear();
   for (std::size_t dataset = 0; dataset < count; ++dataset) {
     dataset_sections_.push_back(make_section(dataset_heading(dataset), dataset_keys(), false, dataset));
     datasets_->addWidget(dataset_sections_.back().card);
   }
-  // New widgets join the end of the Tab order, so each is put in front of the first fixed one.
-  QWidget* previous = sections_.front().rows.front()->focusProxy();
+}
+
+// New widgets join the end of the Tab order, so all are lined up again around Advanced, which stays.
+void SettingsForm::chain_focus() {
+  QWidget* previous = advanced_;
   do {
     previous = previous->previousInFocusChain();
-  } while (!takes_tab(previous));
-  for (const Section& section : dataset_sections_) {
-    for (QWidget* part : section.card->findChildren<QWidget*>()) {
-      if (takes_tab(part)) setTabOrder(std::exchange(previous, part), part);
+  } while (!takes_tab(previous) || (previous != advanced_ && isAncestorOf(previous)));
+  for (const auto* group : {&dataset_sections_, &sections_}) {
+    for (bool past_advanced = false; const Section& section : *group) {
+      if (section.advanced && !std::exchange(past_advanced, true))
+        setTabOrder(std::exchange(previous, advanced_), advanced_);
+      for (QWidget* part : section.card->findChildren<QWidget*>()) {
+        // The list of a combo box is a window of its own.
+        if (takes_tab(part) && part->window() == window()) setTabOrder(std::exchange(previous, part), part);
+      }
     }
   }
-  show_matching();
 }
 
 void SettingsForm::search(const QString& words) {
@@ -168,7 +199,8 @@ void SettingsForm::show_matching() {
       bool has_rows = false;
       for (SettingRow* one : section.rows) {
         const bool tucked_away = section.advanced || !one->setting().basic;
-        const bool shown = words_.isEmpty() ? advanced_->isChecked() || !tucked_away : one->matches(words_);
+        const bool shown = one->matters() &&
+                           (words_.isEmpty() ? advanced_->isChecked() || !tucked_away : one->matches(words_));
         one->setVisible(shown);
         has_rows = has_rows || shown;
       }

@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-// Every setting, in sections: a few in view, and the rest under Advanced.
+// Every setting of the project's medium, in sections: a few in view, and the rest under Advanced.
 class SettingsForm final : public QWidget {
  public:
   explicit SettingsForm(Studio& studio);
@@ -29,14 +29,21 @@ class SettingsForm final : public QWidget {
   Section make_section(QLayout* heading, const std::vector<const char*>& keys, bool advanced,
                        std::size_t dataset = 0);
   QLayout* dataset_heading(std::size_t dataset);
-  void follow_datasets();
+  void add_dataset(QWidget* button);
+  void follow_document();
+  void make_fixed_sections();
+  void make_dataset_sections();
+  void chain_focus();
   void show_matching();
 
   Studio& studio_;
   QStringList words_;
   std::vector<Section> sections_;
   std::vector<Section> dataset_sections_;
+  std::optional<Medium> medium_;  // that the sections were made for
   QBoxLayout* datasets_;
+  QBoxLayout* basic_sections_;
+  QBoxLayout* advanced_sections_;
   QPushButton* advanced_;
   QLabel* nothing_;
   QScrollArea* area_;

@@ -1,14 +1,15 @@
 #include "ui/start/new_project_form.h"
 
-#include <QFileInfo>
+#include <QRadioButton>
 #include <QRegularExpression>
 #include <QRegularExpressionValidator>
 
-#include "base/error.h"
 #include "base/hub_id.h"
+#include "formats/language_model.h"
 #include "ui/common/drops.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
+#include "ui/start/chosen_data.h"
 
 namespace halftune {
 namespace {
@@ -16,14 +17,30 @@ namespace {
 // A word that the text encoder has no meaning for yet.
 QString suggested_trigger(Goal goal) { return goal == Goal::style ? "ohwx style" : "ohwx"; }
 
-std::int64_t count_pictures(const fs::path& folder) {
-  std::vector<std::string> warnings;
-  const std::int64_t count = std::ssize(list_pictures(folder, warnings));
-  if (count == 0) {
-    throw InputError(folder.string(),
-                     ": holds no pictures. Put JPEG, PNG or WebP files in it, or choose another folder.");
-  }
-  return count;
+bool looks_like_model(const fs::path& path) {
+  std::error_code unknown;
+  const std::string extension = ascii_lower(path.extension().string());
+  return has_weights_extension(extension) || extension == ".gguf" || model_path(path) != path ||
+         fs::exists(path / "model_index.json", unknown) || is_transformers_model(path);
+}
+
+// In the Hugging Face cache, a model's folder is models--OWNER--NAME/snapshots/COMMIT.
+QString model_name(const fs::path& model) {
+  if (model.parent_path().filename() != "snapshots") return to_qt(model.filename());
+  return to_qt(model.parent_path().parent_path().filename()).section("--", -1);
+}
+
+QLayout* text_formats() {
+  const auto format = [](const QString& title, const QString& detail) {
+    return column({label(title, "strong"), paragraph(detail, "small"), free_space}, 2);
+  };
+  return column(
+      {label("What the text can be", "muted"),
+       row({{format("Documents", "Plain text or Markdown. It learns to write more like them."), 1},
+            {format("Instructions", "Alpaca records in JSONL, JSON or CSV. It learns the outputs."), 1},
+            {format("Conversations", "Chat messages or ShareGPT records. It learns the replies."), 1}},
+           page_margin)},
+      6);
 }
 
 }  // namespace
@@ -41,40 +58,59 @@ NewProjectForm::NewProjectForm(Studio& studio)
     });
   });
   set_look(elsewhere, "link");
+  goal_part_ = holder(column({label("3  What the pictures show", "muted"), make_goals()}, 6));
+  trigger_part_ = holder(column({label("Trigger words, to call it up in a prompt", "muted"), trigger_}, 6));
+  formats_part_ = holder(text_formats());
+  formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
+  hub_id_->setToolTip("Such as Qwen/Qwen3-0.6B. Enter downloads it, unless it is in the cache.");
+  template_->setToolTip("How instructions and conversations are written for the model");
+  template_->addItem("the model's own");
+  for (const std::string_view name : spellings(ChatTemplate{})) template_->addItem(to_qt(std::string(name)));
+  template_part_ = holder(column({label("Chat template", "muted"), template_}, 6));
   setLayout(padded(
-      column({label("New project", "heading"),
-              {row({{column({label("1  The model to build on", "muted"), model_}, 6), 1},
-                    {column({label("2  What it should learn from", "muted"), pictures_}, 6), 1}}),
-               1},
-              {column({label("3  What the pictures show", "muted"), make_goals()}, 6), 1},
-              row({{column({label("Name", "muted"), name_}, 6), 1},
-                   {column({label("Trigger words, to call it up in a prompt", "muted"), trigger_}, 6), 1}}),
+      column({row({label("New project", "heading"), free_space, make_media()}),
+              {row({{column({label("1  The model to build on", "muted"), model_, hub_id_}, 6), 1},
+                    {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
+               4},
+              {goal_part_, 3},
+              formats_part_,
+              row({{column({label("Name", "muted"), name_}, 6), 1}, {trigger_part_, 1}, {template_part_, 1}}),
               problem_,
               row({{place_, 1}, elsewhere, create_})},
              page_margin),
       20));
 
-  connect(model_, &Tile::clicked, this, [this] {
-    choose_file(this, "Choose a model", model_filter, [this](const fs::path& path) { choose_model(path); });
-  });
-  connect(pictures_, &Tile::clicked, this, [this] {
-    choose_folder(this, "Choose a folder of pictures",
-                  [this](const fs::path& path) { choose_pictures(path); });
-  });
+  connect(model_, &Tile::clicked, this, &NewProjectForm::ask_for_model);
+  connect(hub_id_, &QLineEdit::returnPressed, this, &NewProjectForm::choose_hub_model);
+  connect(data_, &Tile::clicked, this, &NewProjectForm::ask_for_data);
   accept_drops(model_, [this](const fs::path& path) { choose_model(path); });
-  accept_drops(pictures_, [this](const fs::path& path) { choose_pictures(path); });
+  accept_drops(data_, [this](const fs::path& path) { choose_data(path); });
   connect(name_, &QLineEdit::textChanged, this, &NewProjectForm::show_state);
   for (QLineEdit* field : {name_, trigger_})
     connect(field, &QLineEdit::returnPressed, create_, &QPushButton::click);
-  show_state();
+  start_over_with(medium_);
+}
+
+QLayout* NewProjectForm::make_media() {
+  QBoxLayout* choices = row({}, page_margin);
+  for (const auto& [medium, title] :
+       {std::pair{Medium::pictures, "Image model"}, {Medium::text, "Language model"}}) {
+    auto* choice = new QRadioButton(title);
+    media_.addButton(choice, static_cast<int>(medium));
+    choices->addWidget(choice);
+  }
+  connect(&media_, &QButtonGroup::idClicked, this, [this](int medium) {
+    if (static_cast<Medium>(medium) != medium_) start_over_with(static_cast<Medium>(medium));
+  });
+  return choices;
 }
 
 QLayout* NewProjectForm::make_goals() {
   QBoxLayout* tiles = row({});
   for (const auto& [goal, tile] :
-       {std::pair{Goal::character, new Tile("person", "Person or character", "One face or figure")},
-        {Goal::style, new Tile("palette", "Style", "One look, of any subject")},
-        {Goal::object, new Tile("cup-hot", "Object", "One thing, from many sides")}}) {
+       {std::pair{Goal::character, new Tile({"person", "Person or character", "One face or figure"})},
+        {Goal::style, new Tile({"palette", "Style", "One look, of any subject"})},
+        {Goal::object, new Tile({"cup-hot", "Object", "One thing, from many sides"})}}) {
     tile->setCheckable(true);
     tile->setChecked(goal == request_.goal);
     goals_.addButton(tile, static_cast<int>(goal));
@@ -90,22 +126,71 @@ QLayout* NewProjectForm::make_goals() {
   return tiles;
 }
 
+void NewProjectForm::set_medium(Medium medium) {
+  medium_ = medium;
+  const bool text = medium == Medium::text;
+  media_.button(static_cast<int>(medium))->setChecked(true);
+  model_->invite({"box", "Choose a model",
+                  text ? "Click, or drop a Llama, Mistral or Qwen folder"
+                       : "Click, or drop an SD 1.x, 2.x or SDXL checkpoint"});
+  data_->invite(text ? Invitation{"card-text", "Choose your text", "Click, or drop a file or a folder"}
+                     : Invitation{"images", "Choose your pictures",
+                                  "Click, or drop a folder. Ten to thirty is plenty."});
+  name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
+  goal_part_->setVisible(!text);
+  trigger_part_->setVisible(!text);
+  formats_part_->setVisible(text);
+  template_part_->setVisible(text);
+}
+
+void NewProjectForm::start_over_with(Medium medium) {
+  for (Background* reader : {&model_reader_, &data_reader_}) reader->cancel();
+  for (Tile* tile : {model_, data_}) tile->forget_choice();
+  for (fs::path* path : {&request_.model, &request_.data, &offered_data_}) path->clear();
+  for (QString* problem : {&model_problem_, &data_problem_}) problem->clear();
+  set_medium(medium);
+  show_state();
+}
+
 void NewProjectForm::take_dropped(const fs::path& path) {
   std::error_code unknown;
-  const std::string extension = ascii_lower(path.extension().string());
-  if (extension == ".toml" || fs::exists(path / project_file_name, unknown)) {
+  if (ascii_lower(path.extension().string()) == ".toml" || fs::exists(path / project_file_name, unknown)) {
     studio_.open_project(path, [this] { Q_EMIT studio_.page_wanted(Page::dataset); });
-  } else if (has_weights_extension(extension) || extension == ".gguf" || extension == ".json" ||
-             fs::exists(path / "model_index.json", unknown)) {
-    choose_model(path);
   } else {
-    choose_pictures(path);
+    looks_like_model(path) ? choose_model(path) : choose_data(path);
   }
+}
+
+void NewProjectForm::ask_for_model() {
+  const PathChosen take = [this](const fs::path& path) { choose_model(path); };
+  medium_ == Medium::text ? choose_folder(this, "Choose a model's folder", take)
+                          : choose_file(this, "Choose a model", model_filter, take);
+}
+
+void NewProjectForm::ask_for_data() {
+  const PathChosen take = [this](const fs::path& path) { choose_data(path); };
+  medium_ == Medium::text ? choose_file_or_folder(data_, "Choose your text", text_filter, take)
+                          : choose_folder(this, "Choose a folder of pictures", take);
+}
+
+void NewProjectForm::choose_hub_model() {
+  const std::string id = hub_id_->text().trimmed().toStdString();
+  if (parse_hub_id(id)) return choose_model(id);
+  creation_problem_ = "A Hugging Face id is an owner and a name, such as Qwen/Qwen3-0.6B.";
+  show_state();
+}
+
+void NewProjectForm::show_download(const QString& name, const ProgressEvent& progress) {
+  model_->show_choice(name,
+                      progress.total > 1 ? "Downloading: " + readable_count(progress.done) + " of " +
+                                               readable_count(progress.total) + " MiB"
+                                         : "Looking it up…",
+                      false);
 }
 
 void NewProjectForm::choose_model(const fs::path& path) {
   const fs::path model = model_path(path);
-  const QString name = to_qt(model.filename());
+  const QString name = model_name(model);
   const auto conclude = [=, this](const QString& detail, const QString& problem) {
     request_.model = problem.isEmpty() ? model : fs::path();
     model_problem_ = problem;
@@ -113,31 +198,52 @@ void NewProjectForm::choose_model(const fs::path& path) {
     show_state();
   };
   request_.model.clear();
+  model_problem_.clear();
+  if (model.is_absolute()) hub_id_->clear();
   model_->show_choice(name, "Reading…", false);
   model_reader_.replace(
-      [&engine = studio_.engine, model] { return engine.describe({.path = model}); },
-      [conclude](const ModelSummary& summary) { conclude(model_text(summary), {}); },
+      [this, model, name](const std::stop_token& stop) {
+        const auto report = [&](const ProgressEvent& progress) {
+          QMetaObject::invokeMethod(this, [=, this] {
+            if (!stop.stop_requested()) show_download(name, progress);
+          });
+        };
+        studio_.download({.path = model}, report, stop);
+        return studio_.engine.describe({.path = model});
+      },
+      [this, conclude](const ModelSummary& summary) {
+        const bool data_in_doubt = medium_ != medium_of(summary.family) || data_reader_.busy();
+        set_medium(medium_of(summary.family));
+        conclude(model_text(summary), {});
+        if (data_in_doubt && !offered_data_.empty()) choose_data(offered_data_);
+      },
       [conclude](const QString& problem) { conclude("Cannot be used. Choose another.", problem); });
   show_state();
 }
 
-void NewProjectForm::choose_pictures(const fs::path& path) {
-  // Dropping pictures means their folder.
-  const fs::path folder = QFileInfo(to_qt(path)).isFile() ? path.parent_path() : path;
-  const QString name = to_qt(folder.filename());
-  const auto conclude = [=, this](const QString& detail, const QString& problem) {
-    request_.data = problem.isEmpty() ? folder : fs::path();
-    pictures_problem_ = problem;
-    pictures_->show_choice(name, detail, problem.isEmpty());
-    if (problem.isEmpty() && !name_->isModified()) name_->setText(name);
-    show_state();
-  };
+void NewProjectForm::choose_data(const fs::path& path) {
+  offered_data_ = path;
   request_.data.clear();
-  pictures_->show_choice(name, "Counting…", false);
-  picture_reader_.replace(
-      [folder] { return count_pictures(folder); },
-      [conclude](std::int64_t count) { conclude(counted(count, "picture"), {}); },
-      [conclude](const QString& problem) { conclude("Cannot be used. Choose another.", problem); });
+  data_problem_.clear();
+  data_->show_choice(to_qt(path.filename()), "Looking…", false);
+  // The form opens for pictures, so that says nothing of what the user wants.
+  const bool undecided = medium_ == Medium::pictures && request_.model.empty();
+  data_reader_.replace(
+      [path, medium = undecided ? std::nullopt : std::optional(medium_)] {
+        return look_at_data(path, medium);
+      },
+      [this](const ChosenData& found) {
+        request_.data = found.path;
+        set_medium(found.medium);
+        data_->show_choice(to_qt(found.path.filename()), found.detail, true);
+        if (!name_->isModified()) name_->setText(found.project_name);
+        show_state();
+      },
+      [this](const QString& problem) {
+        data_problem_ = problem;
+        data_->show_choice(to_qt(offered_data_.filename()), "Cannot be used. Choose another.", false);
+        show_state();
+      });
   show_state();
 }
 
@@ -152,17 +258,22 @@ fs::path NewProjectForm::project_folder() const {
 }
 
 void NewProjectForm::show_state() {
-  QStringList problems{model_problem_, pictures_problem_, std::exchange(creation_problem_, {})};
+  QStringList problems{model_problem_, data_problem_, std::exchange(creation_problem_, {})};
   problems.removeAll("");
   show_unless_empty(problem_, problems.join('\n'));
   place_->set_text("It will be kept in " + readable_path(studio_.preferences.projects_folder()));
   create_->setEnabled(!request_.model.empty() && !request_.data.empty() && !creator_.busy());
-  create_->setText(creator_.busy() ? "Reading the pictures…" : "Create project");
+  create_->setText(!creator_.busy()          ? "Create project"
+                   : medium_ == Medium::text ? "Reading the text…"
+                                             : "Reading the pictures…");
 }
 
 void NewProjectForm::create() {
   request_.folder = project_folder();
-  request_.trigger = trigger_->text().trimmed().toStdString();
+  const bool text = medium_ == Medium::text;
+  request_.trigger = text ? "" : trigger_->text().trimmed().toStdString();
+  request_.chat_template =
+      text ? parse_choice<ChatTemplate>(template_->currentText().toStdString()) : std::nullopt;
   creator_.replace(
       [&engine = studio_.engine, request = request_](const std::stop_token& stop) mutable {
         request.folder = first_free_path(request.folder);

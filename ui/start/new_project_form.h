@@ -10,39 +10,54 @@
 
 namespace halftune {
 
-// A model, a folder of pictures and a goal. Presets choose the rest.
+// A model and its data: a folder of pictures and a goal, or text. Presets choose the rest.
 class NewProjectForm final : public QFrame {
  public:
   explicit NewProjectForm(Studio& studio);
 
-  // Works out whether it is a model, pictures or a project.
+  // Works out whether it is a model, data or a project.
   void take_dropped(const fs::path& path);
 
  private:
+  QLayout* make_media();
   QLayout* make_goals();
+  void set_medium(Medium medium);
+  void start_over_with(Medium medium);
+  void ask_for_model();
+  void ask_for_data();
   void choose_model(const fs::path& path);
-  void choose_pictures(const fs::path& path);
+  void choose_hub_model();
+  void show_download(const QString& name, const ProgressEvent& progress);
+  void choose_data(const fs::path& path);
   void choose_goal(Goal goal);
   void create();
   void show_state();
   fs::path project_folder() const;
 
   Studio& studio_;
+  Medium medium_ = Medium::pictures;
   NewProject request_;
-  Tile* model_ = new Tile("box", "Choose a model", "Click, or drop an SD 1.x, 2.x or SDXL checkpoint");
-  Tile* pictures_ =
-      new Tile("images", "Choose your pictures", "Click, or drop a folder. Ten to thirty is plenty.");
+  fs::path offered_data_;  // even if it was refused, since another model may take it
+  QButtonGroup media_;
+  Tile* model_ = new Tile;
+  QLineEdit* hub_id_ = text_field("Hugging Face id", "Or enter a Hugging Face id");
+  Tile* data_ = new Tile;
   QButtonGroup goals_;
-  QLineEdit* name_ = text_field("Name", "my-dog");
+  QWidget* goal_part_;
+  QWidget* trigger_part_;
+  QWidget* formats_part_;
+  QWidget* template_part_;
+  QLineEdit* name_ = text_field("Name");
   QLineEdit* trigger_ = text_field("Trigger words");
+  QComboBox* template_ = choice_field("Chat template");
   ElidedLabel* place_ = new ElidedLabel("small", Qt::ElideMiddle);
   QLabel* problem_ = paragraph({}, "error");
   QString model_problem_;
-  QString pictures_problem_;
+  QString data_problem_;
   QString creation_problem_;
   QPushButton* create_;
   Background model_reader_;
-  Background picture_reader_;
+  Background data_reader_;
   Background creator_;
 };
 

@@ -20,13 +20,16 @@ QWidget* demo_card(Studio& studio) {
     picture->setFixedSize(68, 68);
     pictures->addWidget(picture);
   }
-  QPushButton* open = button("Try the demo", "play-fill", [&studio] { studio.open_demo(); });
+  QPushButton* open = button("Try the demo", "play-fill", [&studio] { studio.open_demo(Medium::pictures); });
+  QPushButton* open_text =
+      button("Try the text demo", "chat-left-text", [&studio] { studio.open_demo(Medium::text); });
   return card(
       column(
           {label("New to this?", "heading"), pictures,
            paragraph("Watch a tiny model learn this robot. It takes a minute or two, and needs no download.",
                      "muted"),
-           open},
+           open, paragraph("Or teach a chat model to talk like a ship's cook. It downloads 270 MB.", "muted"),
+           open_text},
           large_gap),
       20);
 }
@@ -38,6 +41,7 @@ QWidget* recent_card(Studio& studio) {
   list->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   list->setCursor(Qt::PointingHandCursor);
   list->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Ignored);
+  list->setMinimumHeight(60);
   QLabel* none = paragraph("Projects that you open will be listed here.", "muted");
   QWidget* made = card(column({label("Recent projects", "heading"),
                                none,
@@ -82,11 +86,13 @@ void choose_and_open_project(Studio& studio, QWidget* parent) {
 QWidget* make_start_page(Studio& studio) {
   auto* form = new NewProjectForm(studio);
   QWidget* side = with_width(holder(column({demo_card(studio), {recent_card(studio), 1}}, page_margin)), 332);
-  QWidget* content = holder(column(
-      {column({label("Halftune", "hero"), label("Teach an image model something of your own.", "muted")}, 0),
-       {row({{form, 1}, side}, page_margin), 1}},
-      20));
-  content->setMaximumSize(1120, 580);
+  QWidget* content =
+      holder(column({column({label("Halftune", "hero"),
+                             label("Teach an image or language model something of your own.", "muted")},
+                            0),
+                     {row({{form, 1}, side}, page_margin), 1}},
+                    20));
+  content->setMaximumSize(1120, 640);
   QWidget* page = scrolling(
       padded(column({free_space, {row({free_space, {content, 1000}, free_space}, 0), 1000}, free_space}, 0),
              page_margin));

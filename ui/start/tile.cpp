@@ -4,29 +4,40 @@
 
 namespace halftune {
 
-Tile::Tile(const QString& icon, const QString& title, const QString& detail)
-    : icon_name_(icon),
-      icon_(new IconLabel(icon, &Colours::accent, 26)),
-      detail_(paragraph(detail, "small")) {
+Tile::Tile(const Invitation& invitation) {
   set_look(this, "tile");
-  setAccessibleName(title);
-  setAccessibleDescription(detail);
   setCursor(Qt::PointingHandCursor);
   setFocusPolicy(Qt::TabFocus);
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Expanding);
-  title_->setText(title);
   for (QWidget* part : std::initializer_list<QWidget*>{icon_, title_, detail_}) {
     part->setAttribute(Qt::WA_TransparentForMouseEvents);
   }
   setLayout(
       padded(row({icon_, {column({free_space, title_, detail_, free_space}, 2), 1}}, large_gap), large_gap));
+  invite(invitation);
+}
+
+void Tile::invite(const Invitation& invitation) {
+  invitation_ = invitation;
+  setAccessibleName(invitation.title);
+  if (!shows_choice_) forget_choice();
+}
+
+void Tile::forget_choice() {
+  shows_choice_ = false;
+  title_->setText(invitation_.title);
+  detail_->setText(invitation_.detail);
+  setAccessibleDescription(invitation_.detail);
+  icon_->set_icon(invitation_.icon, &Colours::accent);
 }
 
 void Tile::show_choice(const QString& title, const QString& detail, bool accepted) {
+  shows_choice_ = true;
   title_->setText(title);
   detail_->setText(detail);
   setAccessibleDescription(title + ": " + detail);
-  icon_->set_icon(accepted ? "check-circle-fill" : icon_name_, accepted ? &Colours::good : &Colours::muted);
+  icon_->set_icon(accepted ? "check-circle-fill" : invitation_.icon,
+                  accepted ? &Colours::good : &Colours::muted);
 }
 
 }  // namespace halftune

@@ -4,19 +4,28 @@
 
 namespace halftune {
 
+struct Invitation {
+  QString icon;
+  QString title;
+  QString detail;
+};
+
 // A large button: an icon, a title and a line or two beneath.
 class Tile final : public QPushButton {
  public:
-  Tile(const QString& icon, const QString& title, const QString& detail);
+  explicit Tile(const Invitation& invitation = {});
 
-  // In place of the invitation that it was made with.
+  // It is shown whenever no choice is.
+  void invite(const Invitation& invitation);
   void show_choice(const QString& title, const QString& detail, bool accepted);
+  void forget_choice();
 
  private:
-  QString icon_name_;
-  IconLabel* icon_;
+  Invitation invitation_;
+  bool shows_choice_ = false;
+  IconLabel* icon_ = new IconLabel({}, &Colours::accent, 26);
   ElidedLabel* title_ = new ElidedLabel("strong", Qt::ElideMiddle);
-  QLabel* detail_;
+  QLabel* detail_ = paragraph({}, "small");
 };
 
 }  // namespace halftune

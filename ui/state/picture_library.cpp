@@ -84,11 +84,12 @@ struct PictureLibrary::Listing {
 PictureLibrary::PictureLibrary(ProjectDocument& document, Edits& edits, Notices& notices)
     : document_(document), edits_(edits), notices_(notices) {
   connect(&document, &ProjectDocument::opened, this, [this] {
-    folders_.clear();
+    folders_.reset();
     unsaved_.clear();
     notices_.withdraw(captions_topic);
   });
   connect(&document, &ProjectDocument::changed, this, &PictureLibrary::follow_settings);
+  connect(&document, &ProjectDocument::medium_changed, this, &PictureLibrary::follow_settings);
 }
 
 std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
@@ -98,13 +99,14 @@ std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
 void PictureLibrary::follow_settings() {
   std::vector<fs::path> folders;
   for (const DatasetSettings& dataset : document_.settings().datasets) {
-    folders.insert(folders.end(), {dataset.path, dataset.masks});
+    if (document_.medium() == Medium::pictures) folders.insert(folders.end(), {dataset.path, dataset.masks});
   }
   if (folders == folders_) return;
   Q_EMIT about_to_relist();
   folders_ = folders;
   pictures_.clear();
-  listed_ = false;
+  reader_.cancel();
+  listed_ = folders.empty();
   Q_EMIT relisted();
   relist();
 }
@@ -134,7 +136,7 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
 }
 
 void PictureLibrary::relist() {
-  if (!document_.is_open()) return;
+  if (!document_.is_open() || document_.medium() == Medium::text) return;
   newer_than_listing_ = unsaved_;
   reader_.replace(
       [settings = document_.settings(), tokenizer = tokenizer_] { return list_all(settings, tokenizer); },

@@ -22,6 +22,7 @@ struct LibraryPicture : ListedPicture {
 using Captions = std::unordered_map<std::string, std::string>;
 
 // The open project's pictures, excluded ones too, and their captions. A caption that cannot be saved is kept.
+// A text project has none, and its folders are not searched.
 class PictureLibrary final : public QObject {
   Q_OBJECT
 
@@ -66,7 +67,7 @@ class PictureLibrary final : public QObject {
   ProjectDocument& document_;
   Edits& edits_;
   Notices& notices_;
-  std::vector<fs::path> folders_;  // of pictures and masks
+  std::optional<std::vector<fs::path>> folders_;  // of pictures and masks
   std::vector<LibraryPicture> pictures_;
   std::optional<ClipTokenizer> tokenizer_;
   QString problem_;

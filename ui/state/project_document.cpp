@@ -1,5 +1,8 @@
 #include "ui/state/project_document.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "project/project_edit.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
@@ -12,6 +15,11 @@ constexpr const char* project_file_topic = "project file";
 
 bool differ(const Settings& one, const Settings& other) { return !compare_settings(one, other).empty(); }
 
+bool same_inputs(const Settings& one, const Settings& other) {
+  return one.model.path == other.model.path &&
+         std::ranges::equal(one.datasets, other.datasets, {}, &DatasetSettings::path, &DatasetSettings::path);
+}
+
 }  // namespace
 
 void ProjectDocument::open(Project project) {
@@ -21,8 +29,15 @@ void ProjectDocument::open(Project project) {
   out_of_step_ = false;
   edits_.undo.clear();
   notices_.withdraw(project_file_topic);
+  const Medium before = std::exchange(medium_, engine_.medium(settings()));
   Q_EMIT opened();
+  if (medium_ != before) Q_EMIT medium_changed();
   Q_EMIT changed();
+}
+
+void ProjectDocument::find_medium() {
+  const Medium found = engine_.medium(settings());
+  if (std::exchange(medium_, found) != found) Q_EMIT medium_changed();
 }
 
 void ProjectDocument::set(const Setting& setting, const SettingValue& value, std::size_t dataset) {
@@ -45,7 +60,7 @@ void ProjectDocument::replace_settings(const QString& description, const Setting
   if (!differ(settings, project_.settings)) return;
   const auto setter = [this](const Settings& wanted) {
     return [this, wanted] {
-      project_.settings = wanted;
+      if (!same_inputs(std::exchange(project_.settings, wanted), wanted)) find_medium();
       synchronise();
       Q_EMIT changed();
     };

@@ -2,6 +2,7 @@
 
 #include "project/project.h"
 #include "project/schema.h"
+#include "run/engine.h"
 #include "ui/state/edits.h"
 
 namespace halftune {
@@ -11,12 +12,17 @@ class ProjectDocument final : public QObject {
   Q_OBJECT
 
  public:
-  ProjectDocument(Edits& edits, Notices& notices) : edits_(edits), notices_(notices) {}
+  ProjectDocument(const Engine& engine, Edits& edits, Notices& notices)
+      : engine_(engine), edits_(edits), notices_(notices) {}
 
   bool is_open() const { return !project_.file.empty(); }
   const Project& project() const { return project_; }
   const Settings& settings() const { return project_.settings; }
   void open(Project project);
+
+  Medium medium() const { return medium_; }
+  // For when the model may have arrived, or gone, while its path stayed the same.
+  void find_medium();
 
   // Both throw InputError, and then change nothing.
   void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
@@ -31,15 +37,18 @@ class ProjectDocument final : public QObject {
  Q_SIGNALS:
   void opened();
   void changed();
+  void medium_changed();
 
  private:
   void replace_settings(const QString& description, const Settings& settings);
   void take_in(const Settings& in_file);
   void report(const QString& problem);
 
+  const Engine& engine_;
   Edits& edits_;
   Notices& notices_;
   Project project_;
+  Medium medium_ = Medium::pictures;
   Settings saved_;
   std::shared_ptr<Settings> last_written_;  // the writer's thread alone looks inside
   int saves_under_way_ = 0;

@@ -47,7 +47,7 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
   stop = make_action("S&top", "stop-fill", "Ctrl+.", "Save and stop. The run can be resumed.",
                      sender_of(Command::stop));
   save = make_action("Save &now", "save", "Ctrl+Shift+S", "Save this step", sender_of(Command::save));
-  preview = make_action("Pre&view now", "camera", "Ctrl+Shift+P", "Draw previews of this step",
+  preview = make_action("Pre&view now", "camera", "Ctrl+Shift+P", "Make previews of this step",
                         sender_of(Command::preview));
 
   connect(&studio, &Studio::run_wanted, start, &QAction::trigger);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double bytes_per_gib = 1 << 30;
 constexpr std::size_t most_logged_skips = 50;
+constexpr std::size_t steps_in_speed = 50;
 
 void keep_first(std::size_t count, std::initializer_list<std::vector<double>*> columns) {
   for (std::vector<double>* column : columns) column->resize(count);
@@ -26,12 +27,13 @@ void forget_after(RunLog& log, std::int64_t step) {
   Metrics& all = log.metrics;
   keep_first(kept(all.step),
              {&all.step, &all.loss, &all.smoothed_loss, &all.scale, &all.gradient_norm, &all.learning_rate,
-              &all.seconds, &all.allocated_gib, &all.reserved_gib, &all.total_gib});
+              &all.seconds, &all.tokens_per_second, &all.allocated_gib, &all.reserved_gib, &all.total_gib});
   keep_first(kept(log.skipped.step), {&log.skipped.step, &log.skipped.scale});
   std::erase_if(log.examples, [&](const TimestepLoss& example) { return example.step > step; });
   std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
   log.previews.erase(log.previews.upper_bound(step), log.previews.end());
-  keep_first(kept(log.validations.step), {&log.validations.step, &log.validations.loss});
+  keep_first(kept(log.validations.step),
+             {&log.validations.step, &log.validations.loss, &log.validations.perplexity});
 }
 
 // A diffusion loss is mostly the luck of the timestep, so the window is wide: a twentieth of the run.
@@ -61,6 +63,7 @@ void gather(RunLog& log, const StepEvent& event) {
   all.gradient_norm.push_back(event.gradient_norm);
   all.learning_rate.push_back(event.learning_rate);
   all.seconds.push_back(event.seconds);
+  all.tokens_per_second.push_back(event.tokens > 0 ? static_cast<double>(event.tokens) / event.seconds : NAN);
   all.allocated_gib.push_back(static_cast<double>(event.memory.allocated) / bytes_per_gib);
   all.reserved_gib.push_back(static_cast<double>(event.memory.reserved) / bytes_per_gib);
   all.total_gib.push_back(static_cast<double>(event.memory.total) / bytes_per_gib);
@@ -107,11 +110,13 @@ void gather(RunLog& log, const ValidationEvent& event) {
   Validations& all = log.validations;
   // A step is measured again after a rescue.
   if (!all.step.empty() && std::llround(all.step.back()) == event.step)
-    keep_first(all.step.size() - 1, {&all.step, &all.loss});
+    keep_first(all.step.size() - 1, {&all.step, &all.loss, &all.perplexity});
   all.step.push_back(static_cast<double>(event.step));
   all.loss.push_back(event.loss);
+  all.perplexity.push_back(event.perplexity.value_or(NAN));
   all.best_step = event.best_step;
-  log.lines.push_back({concat("Validation loss at step ", event.step, ": ", event.loss,
+  log.lines.push_back({concat(event.perplexity ? "Validation perplexity" : "Validation loss", " at step ",
+                              event.step, ": ", event.perplexity.value_or(event.loss),
                               event.step > 0 && event.step == event.best_step ? ", the best so far." : ".")});
 }
 
@@ -125,8 +130,23 @@ void gather(RunLog& log, const PauseEvent& event) {
 void gather(RunLog& log, const WarningEvent& event) { log.lines.push_back({event.message, true}); }
 void gather(RunLog& /*log*/, const ProgressEvent& /*event*/) {}
 
-RunLog log_from_files(const Project& project) {
-  RunLog log{.project = project};
+// Its file has the prompt, the base model's text and the adapter's, each under a heading.
+void read_answers(PreviewEvent& preview) {
+  const std::string file = read_file(preview.path);
+  const std::array<std::string, 3> headings = {"# Prompt\n", "\n\n# Base model\n",
+                                               concat("\n\n# With the adapter of step ", preview.step, "\n")};
+  const std::size_t base = file.find(headings[1]);
+  const std::size_t tuned = file.find(headings[2], base);
+  preview.text = file;
+  if (!file.starts_with(headings[0]) || tuned == std::string::npos) return;
+  const auto between = [&](std::size_t first, std::size_t end) { return file.substr(first, end - first); };
+  preview.prompt = between(headings[0].size(), base);
+  preview.base_text = between(base + headings[1].size(), tuned);
+  preview.text = between(tuned + headings[2].size(), file.size() - 1);
+}
+
+RunLog log_from_files(const Project& project, Medium medium) {
+  RunLog log{.project = project, .medium = medium};
   const OutputSettings& first = project.settings.output;
   for (int version = 2; OutputFolder{first.dir, concat(first.name, "-v", version)}.holds_results();
        ++version) {
@@ -138,8 +158,10 @@ RunLog log_from_files(const Project& project) {
   const std::vector<std::string>& prompts = project.settings.preview.prompts;
   const auto add_previews = [&](std::int64_t step) {
     for (std::size_t prompt = 0; fs::exists(output.preview(step, prompt)); ++prompt) {
-      log.add(
-          PreviewEvent{step, output.preview(step, prompt), prompt < prompts.size() ? prompts[prompt] : ""});
+      PreviewEvent preview{step, output.preview(step, prompt),
+                           prompt < prompts.size() ? prompts[prompt] : ""};
+      if (medium == Medium::text) read_answers(preview);
+      log.add(preview);
     }
   };
   add_previews(0);
@@ -147,7 +169,7 @@ RunLog log_from_files(const Project& project) {
     log.add(CheckpointEvent{step, output.checkpoint(step), output.step_export(step)});
     add_previews(step);
   }
-  log.stored_status = fs::exists(output.final_export()) ? RunStatus::completed : RunStatus::stopped;
+  log.stored_status = is_export(output.final_export()) ? RunStatus::completed : RunStatus::stopped;
   log.lines.push_back({"This run is not in the history, so it has no charts."});
   return log;
 }
@@ -165,15 +187,27 @@ std::int64_t RunLog::step() const {
 }
 
 std::optional<double> RunLog::seconds_per_step() const {
-  const auto recent = std::span(metrics.seconds).last(std::min<std::size_t>(metrics.seconds.size(), 50));
+  const auto recent =
+      std::span(metrics.seconds).last(std::min<std::size_t>(metrics.seconds.size(), steps_in_speed));
   if (recent.empty()) return std::nullopt;
   return std::accumulate(recent.begin(), recent.end(), 0.0) / static_cast<double>(recent.size());
 }
 
+std::optional<double> RunLog::tokens_per_second() const {
+  const auto count = static_cast<std::ptrdiff_t>(std::min(metrics.seconds.size(), steps_in_speed));
+  if (medium != Medium::text || count == 0) return std::nullopt;
+  const double tokens = std::inner_product(metrics.seconds.end() - count, metrics.seconds.end(),
+                                           metrics.tokens_per_second.end() - count, 0.0);
+  return tokens / static_cast<double>(count) / *seconds_per_step();
+}
+
 RunLog stored_log(const History& history, std::int64_t id) {
   const StoredRun run = history.run(id);
-  RunLog log{
-      .project = run.project, .stored_status = run.status, .stored_id = id, .as_of = std::time(nullptr)};
+  RunLog log{.project = run.project,
+             .medium = run.medium,
+             .stored_status = run.status,
+             .stored_id = id,
+             .as_of = std::time(nullptr)};
   history.replay(id, [&](const Event& event) { log.add(event); });
   return log;
 }
@@ -193,9 +227,9 @@ std::optional<RunLog> log_newer_than(const Project& project, std::int64_t time) 
   return std::nullopt;
 }
 
-RunLog latest_log(const Project& project) {
+RunLog latest_log(const Project& project, Medium medium) {
   std::optional<RunLog> stored = log_newer_than(project, 0);
-  return stored ? std::move(*stored) : log_from_files(project);
+  return stored ? std::move(*stored) : log_from_files(project, medium);
 }
 
 }  // namespace halftune

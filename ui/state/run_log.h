@@ -14,6 +14,7 @@ struct Metrics {
   std::vector<double> gradient_norm;
   std::vector<double> learning_rate;
   std::vector<double> seconds;
+  std::vector<double> tokens_per_second;  // NaN for pictures
   std::vector<double> allocated_gib;
   std::vector<double> reserved_gib;
   std::vector<double> total_gib;
@@ -27,7 +28,8 @@ struct SkippedSteps {
 struct Validations {
   std::vector<double> step;
   std::vector<double> loss;
-  std::int64_t best_step = 0;  // 0: none
+  std::vector<double> perplexity;  // NaN for pictures
+  std::int64_t best_step = 0;      // 0: none
 };
 
 struct TimestepLoss {
@@ -44,6 +46,7 @@ struct LogLine {
 // All that the window shows of a run, gathered from its events, whether they are live or stored.
 struct RunLog {
   Project project;
+  Medium medium = Medium::pictures;
   std::optional<StartedEvent> started;
   std::optional<FinishedEvent> finished;
   std::vector<ModuleState> modules;
@@ -65,18 +68,19 @@ struct RunLog {
   void add(const Event& event);
 
   bool exists() const { return !project.file.empty(); }
-  OutputFolder output() const { return {project.settings.output.dir, project.settings.output.name}; }
+  OutputFolder output() const { return output_folder(project.settings.output, medium); }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }
   // The mean of the last few. Unset before the first.
   std::optional<double> seconds_per_step() const;
+  std::optional<double> tokens_per_second() const;
 };
 
 // These read the disk.
 RunLog stored_log(const History& history, std::int64_t id);
 
 // The project's newest run. For one that the history lacks, its files say what they can.
-RunLog latest_log(const Project& project);
+RunLog latest_log(const Project& project, Medium medium);
 
 // The same, if the history has heard of it after that time.
 std::optional<RunLog> log_newer_than(const Project& project, std::int64_t time);

@@ -31,7 +31,7 @@ void RunSession::show(RunLog log) {
 
 void RunSession::start(const Project& project) {
   if (active()) return;
-  show({.project = project});
+  show({.project = project, .medium = engine_.medium(project.settings)});
   prepare({.project = project});
 }
 
@@ -60,7 +60,7 @@ void RunSession::prepare(const TrainRequest& request) {
 
 void RunSession::launch(const TrainRequest& request) {
   log_.project = request.project;
-  recorder_ = std::make_shared<Recorder>(request);
+  recorder_ = std::make_shared<Recorder>(request, log_.medium);
   worker_ = std::make_unique<Worker>([this, request](Channel& channel) {
     yield_to_the_window();
     return engine_.train(request, channel);

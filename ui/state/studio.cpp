@@ -34,13 +34,15 @@ QString key_behind(const QString& message, const Settings& settings) {
 
 }  // namespace
 
-Studio::Studio(const Engine& core) : engine(core) {
+Studio::Studio(const Engine& core, Download downloader) : engine(core), download(std::move(downloader)) {
   connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
   connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
   connect(this, &Studio::page_wanted, this, &Studio::look_for_newer_run);
   connect(&run, &RunSession::state_changed, &check, [this] {
     // The run may have downloaded the model.
-    if (check.report() && check.report()->steps == 0) check.repeat();
+    if (!check.report() || !check.report()->awaits_download()) return;
+    document.find_medium();
+    check.repeat();
   });
   connect(&run, &RunSession::state_changed, &follower_, &Background::cancel);
 }
@@ -57,9 +59,9 @@ void Studio::open_project(const fs::path& path, const Then& then) {
 
 void Studio::load_and_open(const fs::path& path, const Then& then) {
   loader_.replace(
-      [path] {
+      [this, path] {
         const Project project = load_project(path);
-        return std::pair(project, latest_log(project));
+        return std::pair(project, latest_log(project, engine.medium(project.settings)));
       },
       [this, then](std::pair<Project, RunLog> loaded) {
         notices.withdraw(opening_topic);
@@ -92,19 +94,21 @@ void Studio::show_stored_run(std::int64_t id, const Then& then) {
       [this](const QString& problem) { notices.post({.topic = opening_topic, .text = problem}); });
 }
 
-void Studio::open_demo(fs::path folder) {
-  if (folder.empty()) folder = preferences.projects_folder() / "demo";
+void Studio::open_demo(Medium medium, fs::path folder) {
+  const std::string name = medium == Medium::text ? "text-demo" : "demo";
+  if (folder.empty()) folder = preferences.projects_folder() / name;
   const Then train = [this] {
     Q_EMIT page_wanted(Page::training);
     if (!run.log().exists()) Q_EMIT run_wanted();
   };
   loader_.replace(
-      [folder] { return copy_demo(folder); },
+      [folder, medium] { return copy_demo(folder, medium); },
       [this, train](const fs::path& file) { open_project(file, train); },
-      [this](const QString& problem) {
-        const auto choose = [this] {
-          choose_folder(QApplication::activeWindow(), "A folder for the demo",
-                        [this](const fs::path& other) { open_demo(other / "halftune-demo"); });
+      [=, this](const QString& problem) {
+        const auto choose = [=, this] {
+          choose_folder(
+              QApplication::activeWindow(), "A folder for the demo",
+              [=, this](const fs::path& other) { open_demo(medium, other / ("halftune-" + name)); });
         };
         notices.post(
             {.topic = opening_topic, .text = problem, .ways_forward = {{"Choose a folder", choose}}});
@@ -119,9 +123,10 @@ void Studio::undo() {
 void Studio::look_again() {
   if (!document.is_open()) return;
   document.synchronise();
+  document.find_medium();
   library.save();
   library.relist();
-  if (!check.problem().isEmpty()) check.repeat();
+  check.problem().isEmpty() ? check.repeat_if_texts_changed() : check.repeat();
   look_for_newer_run();
 }
 

@@ -19,13 +19,17 @@ class Studio final : public QObject {
  public:
   using Then = std::function<void()>;
 
-  explicit Studio(const Engine& core);
+  // Fetches a model that is named by id, unless the cache holds it. Blocks, and throws as the engine does.
+  using Download = std::function<void(const ModelSettings&, const std::function<void(ProgressEvent)>&,
+                                      const std::stop_token&)>;
+
+  Studio(const Engine& core, Download downloader);
 
   // Each reads in the background, and posts a notice if it cannot.
   void open_project(const fs::path& path, const Then& then);
   void show_stored_run(std::int64_t id, const Then& then);
   // With no folder, the one among the user's projects. Trains it, unless that has been done.
-  void open_demo(fs::path folder = {});
+  void open_demo(Medium medium, fs::path folder = {});
 
   // What is being typed counts as the last edit.
   void undo();
@@ -35,6 +39,8 @@ class Studio final : public QObject {
 
   // Whether a project is open, and the run in view, if any, is of that project.
   bool shows_own_run() const;
+  // Of the run in view, or else of the open project.
+  Medium run_medium() const { return run.log().exists() ? run.log().medium : document.medium(); }
 
   // Saves every edit, also those still being typed. `unsaved` runs instead if any cannot be.
   void when_saved(const Then& then, const Then& unsaved = {});
@@ -45,10 +51,11 @@ class Studio final : public QObject {
   Choice way_to_settings(const QString& message);
 
   const Engine& engine;
+  const Download download;
   Preferences preferences;
   Notices notices;
   Edits edits;
-  ProjectDocument document{edits, notices};
+  ProjectDocument document{engine, edits, notices};
   PictureLibrary library{document, edits, notices};
   ProjectCheck check{engine, document};
   RunSession run{engine};

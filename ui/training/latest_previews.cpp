@@ -31,6 +31,11 @@ Tiling largest_tiling(int count, QSizeF picture, QSizeF area) {
 
 }  // namespace
 
+QString why_no_previews(const RunLog& log) {
+  const bool off = log.exists() && log.project.settings.preview.every == 0;
+  return off ? "Previews are switched off in the settings." : "Previews appear here as the run goes on.";
+}
+
 LatestPreviews::LatestPreviews(const RunSession& run) : run_(run) {
   setAccessibleName("Latest previews");
   setToolTip("Show all previews");
@@ -74,10 +79,7 @@ void LatestPreviews::paintEvent(QPaintEvent* /*event*/) {
   const QRectF area = inside.adjusted(0, fontMetrics().height() + gap, 0, 0);
   painter.setPen(colours().muted);
   if (paths_.empty()) {
-    const bool off = run_.log().exists() && run_.log().project.settings.preview.every == 0;
-    painter.drawText(
-        area, Qt::AlignCenter | Qt::TextWordWrap,
-        off ? "Previews are switched off in the settings." : "Previews appear here as the run goes on.");
+    painter.drawText(area, Qt::AlignCenter | Qt::TextWordWrap, why_no_previews(run_.log()));
   } else {
     painter.drawText(inside, Qt::AlignRight, "step " + readable_count(step_));
     paint_pictures(painter, area);

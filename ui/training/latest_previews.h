@@ -25,4 +25,6 @@ class LatestPreviews final : public QAbstractButton {
   std::int64_t step_ = 0;
 };
 
+QString why_no_previews(const RunLog& log);
+
 }  // namespace halftune

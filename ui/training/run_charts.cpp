@@ -17,17 +17,25 @@ ChartContent loss_content(const RunLog& log) {
 
 ChartContent validation_content(const RunLog& log) {
   const Validations& all = log.validations;
-  ChartContent content{"Validation loss", {{"held out", all.step, all.loss, colours().curves[1]}}};
+  const bool text = log.medium == Medium::text;
+  const std::vector<double>& values = text ? all.perplexity : all.loss;
+  ChartContent content{text ? "Validation perplexity" : "Validation loss",
+                       {{"held out", all.step, values, colours().curves[1]}}};
   const auto best = std::ranges::find(all.step, static_cast<double>(all.best_step));
   if (all.best_step > 0 && best != all.step.end()) {
-    const auto best_loss = all.loss.begin() + (best - all.step.begin());
+    const auto best_value = values.begin() + (best - all.step.begin());
     content.curves.push_back({"best: step " + readable_count(all.best_step),
                               {best, 1},
-                              {best_loss, 1},
+                              {best_value, 1},
                               colours().good,
                               Stroke::marks});
   }
   return content;
+}
+
+ChartContent token_rate_content(const RunLog& log) {
+  return {"Tokens a second",
+          {{"tokens a second", log.metrics.step, log.metrics.tokens_per_second, colours().curves[5]}}};
 }
 
 ChartContent scale_content(const RunLog& log) {
@@ -75,6 +83,7 @@ Chart* run_chart(const RunLog& log, ValueAxis axis, ChartContent (*content_of)(c
 RunCharts::RunCharts(const RunLog& log)
     : loss(run_chart(log, ValueAxis::from_zero, loss_content)),
       validation(run_chart(log, ValueAxis::fitted, validation_content)),
+      token_rate(run_chart(log, ValueAxis::from_zero, token_rate_content)),
       scale(run_chart(log, ValueAxis::powers_of_two, scale_content)),
       gradient_norm(run_chart(log, ValueAxis::from_zero, gradient_content)),
       learning_rate(run_chart(log, ValueAxis::from_zero, rate_content)),

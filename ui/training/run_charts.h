@@ -8,10 +8,13 @@ namespace halftune {
 // They read the log whenever they are refreshed, and zoom together.
 struct RunCharts {
   explicit RunCharts(const RunLog& log);
-  std::vector<Chart*> all() const { return {loss, validation, scale, gradient_norm, learning_rate, memory}; }
+  std::vector<Chart*> all() const {
+    return {loss, validation, token_rate, scale, gradient_norm, learning_rate, memory};
+  }
 
   Chart* loss;
   Chart* validation;
+  Chart* token_rate;
   Chart* scale;
   Chart* gradient_norm;
   Chart* learning_rate;

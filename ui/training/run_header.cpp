@@ -46,8 +46,9 @@ QString figures_text(const RunLog& log) {
       *seconds < 1 ? readable_number(1 / *seconds) + " steps/s" : readable_number(*seconds) + " s/step";
   const QString memory =
       (log.memory.on_accelerator ? "VRAM " : "RAM ") + to_qt(readable_bytes(log.memory.reserved));
-  return QStringList{"Loss " + readable_number(log.metrics.smoothed_loss.back()), speed, memory}.join(
-      "   ·   ");
+  QStringList figures{"Loss " + readable_number(log.metrics.smoothed_loss.back()), speed};
+  if (const auto tokens = log.tokens_per_second()) figures << readable_number(*tokens) + " tokens/s";
+  return (figures << memory).join("   ·   ");
 }
 
 int progress_of(const RunSession& run) {

@@ -2,6 +2,7 @@
 
 #include "ui/common/layout.h"
 #include "ui/training/dtype_tree.h"
+#include "ui/training/latest_answers.h"
 #include "ui/training/latest_previews.h"
 #include "ui/training/log_view.h"
 #include "ui/training/run_charts.h"
@@ -32,11 +33,15 @@ QWidget* band(QLayout* parts, int least_height) {
 QWidget* make_training_page(Studio& studio, const RunControls& controls) {
   auto* header = new RunHeader(studio, controls);
   auto* previews = new LatestPreviews(studio.run);
+  auto* answers = new LatestAnswers(studio);
+  QWidget* answers_band = band(row({answers}), 150);
   auto* dtypes = new DtypeTree(studio);
   auto* log = new LogView(studio.run);
   const RunCharts charts(studio.run.log());
+  QBoxLayout* top = row({{charts.loss, 3}, charts.validation, {charts.token_rate, 2}, {previews, 2}});
   QScrollArea* panels = scrolling(column(
-      {{band(row({{charts.loss, 3}, {charts.validation, 2}, {previews, 2}}), 150), 10},
+      {{band(top, 150), 10},
+       {answers_band, 12},
        {band(row({{charts.scale, 3},
                   {charts.gradient_norm, 3},
                   {charts.learning_rate, 3},
@@ -49,8 +54,13 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
 
   auto* refresher = new WhenVisible(page, [=, &studio] {
     charts.validation->setVisible(!studio.run.log().validations.step.empty());
+    const bool text = studio.run_medium() == Medium::text;
+    top->setStretchFactor(charts.validation, text ? 3 : 2);
+    charts.token_rate->setVisible(text);
+    answers_band->setVisible(text);
+    previews->setVisible(!text);
     header->refresh();
-    previews->refresh();
+    text ? answers->refresh() : previews->refresh();
     dtypes->refresh();
     log->refresh();
     refresh_in_turn(charts.all());

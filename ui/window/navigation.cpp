@@ -39,6 +39,11 @@ Navigation::Navigation(Studio& studio, QObject* parent) : QActionGroup(parent), 
   }
   connect(&studio.document, &ProjectDocument::opened, this, &Navigation::enable_pages);
   connect(&studio.run, &RunSession::replaced, this, &Navigation::enable_pages);
+  connect(&studio.document, &ProjectDocument::medium_changed, this, [this] {
+    const bool text = studio_.document.medium() == Medium::text;
+    action_of(Page::dataset)->setIcon(themed_icon(text ? "card-text" : "images"));
+    action_of(Page::previews)->setIcon(themed_icon(text ? "chat-left-text" : "image"));
+  });
   enable_pages();
 }
 

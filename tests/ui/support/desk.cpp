@@ -10,14 +10,18 @@
 #include <QDropEvent>
 #include <QFileDialog>
 #include <QLineEdit>
+#include <QMenu>
 #include <QMimeData>
 #include <QPlainTextEdit>
+#include <QProcess>
 #include <QSettings>
 #include <QStringList>
 #include <QTest>
 #include <QUrl>
 
+#include "hub/hub_models.h"
 #include "tasks/engine.h"
+#include "tests/ui/support/tiny_language_model.h"
 #include "ui/common/text.h"
 #include "ui/start/start_page.h"
 
@@ -63,15 +67,25 @@ void wait_until(const std::string& what, const std::function<bool()>& condition)
   }
 }
 
+std::string run_headless(const QStringList& arguments) {
+  QProcess program;
+  program.start(QCoreApplication::applicationDirPath() + "/halftune", arguments);
+  wait_until("halftune", [&] { return program.state() == QProcess::NotRunning; });
+  if (program.exitCode() != 0) throw std::runtime_error(program.readAllStandardError().toStdString());
+  return program.readAllStandardOutput().toStdString();
+}
+
 const Engine& shared_engine() {
   static const std::unique_ptr<Engine> engine = make_engine();
   return *engine;
 }
 
-Desk::Desk() {
+Desk::Desk() : download(download_models) {
   qputenv("HOME", home.path().c_str());
   qputenv("XDG_DATA_HOME", (home / "data").c_str());
   qputenv("XDG_CACHE_HOME", (home / "cache").c_str());
+  qputenv("HF_HUB_CACHE", (home / "hub").c_str());
+  qputenv("HF_HUB_OFFLINE", "1");
   QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, to_qt(home / "config"));
   open_window();
 }
@@ -84,7 +98,8 @@ Desk::~Desk() {
 void Desk::open_window() {
   window.reset();
   studio.reset();
-  studio = std::make_unique<Studio>(shared_engine());
+  studio =
+      std::make_unique<Studio>(shared_engine(), [this](const auto&... arguments) { download(arguments...); });
   window = std::make_unique<MainWindow>(*studio);
   window->resize(1280, 720);
   window->show();
@@ -108,6 +123,17 @@ fs::path Desk::write_project(const std::string& train) const {
           "\n\n[[dataset]]\npath = \"pictures\"\ntrigger = \"sks\"\n\n",
           "[adapter]\nrank = 4  # small is enough\n\n[train]\n", train,
           "\n\n[preview]\nsteps = 2\nprompts = [\"sks robot\", \"a cat\"]\n\n[output]\nname = \"robot\"\n"));
+}
+
+fs::path Desk::write_text_project(const std::string& train) const {
+  write_tiny_language_model(home / "tiny-llama");
+  home.write("boxes/chats.jsonl", box_chats(20));
+  return home.write(
+      "boxes/project.toml",
+      concat("[model]\npath = \"../tiny-llama\"\n\n[[dataset]]\npath = \"chats.jsonl\"\n\n",
+             "[adapter]\nrank = 4\n\n[train]\n", train,
+             "\n\n[preview]\nmax_tokens = 12\nprompts = [\"What is in box 1?\", \"Two\\nlines\"]\n\n",
+             "[output]\nname = \"boxes\"\n"));
 }
 
 void Desk::open(const fs::path& project) const {
@@ -193,6 +219,17 @@ void Desk::drop(const QString& name, const fs::path& path) {
   QApplication::sendEvent(target, &arrival);
   QDropEvent release(target->rect().center(), Qt::CopyAction, &files, Qt::LeftButton, {});
   QApplication::sendEvent(target, &release);
+}
+
+void Desk::choose_in_menu(const QString& entry) {
+  const auto menu = [] { return qobject_cast<QMenu*>(QApplication::activePopupWidget()); };
+  wait_until("a menu", [&] { return menu() != nullptr; });
+  for (QAction* action : menu()->actions()) {
+    if (action->text() != entry) continue;
+    menu()->setActiveAction(action);
+    return QTest::keyClick(menu(), Qt::Key_Return);
+  }
+  throw std::runtime_error("The menu has no entry " + entry.toStdString());
 }
 
 void Desk::answer_file_dialog(const fs::path& path) {

@@ -19,6 +19,8 @@ class Desk {
   void close_window() const;
   // A short run of the demo's model on the demo's pictures, with these lines under [train].
   fs::path write_project(const std::string& train = "steps = 4") const;
+  // The same for a tiny language model and twenty chats.
+  fs::path write_text_project(const std::string& train = "steps = 4") const;
   void open(const fs::path& project) const;
 
   template <typename Widget>
@@ -38,18 +40,23 @@ class Desk {
   void click_row(const QString& view, int row, Qt::KeyboardModifiers modifiers = {});
   void wait_for_rows(const QString& view, int rows);
   void drop(const QString& name, const fs::path& path);
+  void choose_in_menu(const QString& entry);
   void answer_file_dialog(const fs::path& path);
 
   void wait_until_saved() const;
   void train_to_the_end() const;
 
   ScratchFolder home;
+  Studio::Download download;  // the real one, but offline, until a test replaces it
   std::unique_ptr<Studio> studio;
   std::unique_ptr<MainWindow> window;
 
  private:
   QWidget* find_widget(const QString& name, const std::function<bool(QWidget*)>& is_of_kind) const;
 };
+
+// Runs halftune, which must succeed, and returns what it printed.
+std::string run_headless(const QStringList& arguments);
 
 // First call it before any thread starts and before the QApplication.
 const Engine& shared_engine();

@@ -1,0 +1,86 @@
+#include "ui/dataset/example_details.h"
+
+#include <QTextCursor>
+#include <QTextEdit>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/dataset/text_runs.h"
+
+namespace halftune {
+namespace {
+
+constexpr int most_marked_words = 200;
+
+}  // namespace
+
+ExampleDetails::ExampleDetails(const ExampleModel& examples, const ExampleList& list)
+    : examples_(examples), list_(list) {
+  set_look(this, "card");
+  set_look(text_, "reading");
+  text_->setReadOnly(true);
+  text_->setUndoRedoEnabled(false);
+  text_->document()->setDocumentMargin(0);
+  QPushButton* open = icon_button("Open the file", "box-arrow-up-right", [this] {
+    if (current() != nullptr) open_outside(current()->path);
+  });
+  setLayout(padded(column({column({row({{place_, 1}, open}), facts_}, 0), {text_, 1}, key_}, large_gap),
+                   large_gap));
+  connect(list.selectionModel(), &QItemSelectionModel::currentChanged, this, &ExampleDetails::refresh);
+}
+
+void ExampleDetails::changeEvent(QEvent* event) {
+  QFrame::changeEvent(event);
+  if (event->type() == QEvent::StyleChange && layout() != nullptr) refresh();
+}
+
+const CheckedText* ExampleDetails::current() const {
+  return list_.currentIndex().isValid() ? &examples_.example(list_.currentIndex().row()) : nullptr;
+}
+
+void ExampleDetails::refresh() {
+  const CheckedText* example = current();
+  if (example == nullptr) return;
+  place_->set_text(examples_.place_of(*example));
+  facts_->setText(example_facts(*example) + (example->held_out ? " · held out for validation" : ""));
+  key_->setText(example->held_out
+                    ? "The model never trains on this. The highlighted tokens give its perplexity."
+                    : "The model reads all of this, and learns to write the highlighted tokens.");
+  show_text(*example);
+  mark_searched_words();
+}
+
+void ExampleDetails::show_text(const CheckedText& example) {
+  QTextCharFormat only_read;
+  only_read.setForeground(colours().muted);
+  text_->clear();
+  QTextCursor end(text_->document());
+  end.beginEditBlock();
+  for (TextRun& run : text_runs(example)) {
+    // A line break is a token too, which needs something to be highlighted on.
+    end.insertText(run.text.replace('\n', break_sign + QString('\n')),
+                   run.trained ? trained_format() : only_read);
+  }
+  end.endEditBlock();
+  text_->moveCursor(QTextCursor::Start);
+}
+
+void ExampleDetails::mark_searched_words() {
+  QTextCharFormat found;
+  found.setBackground(colours().warning);
+  found.setForeground(colours().card);
+  QList<QTextEdit::ExtraSelection> marks;
+  for (const QString& word : examples_.words()) {
+    for (QTextCursor at = text_->document()->find(word); !at.isNull() && marks.size() < most_marked_words;
+         at = text_->document()->find(word, at)) {
+      marks.append({at, found});
+    }
+  }
+  text_->setExtraSelections(marks);
+  if (marks.isEmpty()) return;
+  QTextCursor first = marks.front().cursor;
+  first.clearSelection();
+  text_->setTextCursor(first);
+}
+
+}  // namespace halftune

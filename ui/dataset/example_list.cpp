@@ -1,0 +1,121 @@
+#include "ui/dataset/example_list.h"
+
+#include <QHeaderView>
+#include <QPainter>
+#include <QStyledItemDelegate>
+#include <QTextLayout>
+#include <algorithm>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/widgets.h"
+#include "ui/dataset/text_runs.h"
+
+namespace halftune {
+namespace {
+
+constexpr int excerpt_lines = 2;
+constexpr int example_row_height = 70;
+constexpr std::size_t most_bytes_before_reply = 90;
+constexpr std::size_t excerpt_bytes = 600;
+
+// Conversations all begin alike, so an excerpt begins with the question, or the end of a long one.
+std::size_t excerpt_start(const CheckedText& example) {
+  const std::size_t reply = example.trained.empty() ? 0 : example.trained.front().first;
+  const std::size_t earliest = reply - std::min(reply, most_bytes_before_reply);
+  const std::size_t question = example.text.find(example.prompt, earliest);
+  return question < reply ? question : earliest;
+}
+
+void draw_excerpt(QPainter& painter, const CheckedText& example, const QRect& place) {
+  const std::size_t first = excerpt_start(example);
+  QString text = first > 0 ? "…" : "";
+  QList<QTextLayout::FormatRange> marks;
+  for (const TextRun& run : text_runs(example, first, first + excerpt_bytes)) {
+    if (run.trained) {
+      marks.append({static_cast<int>(text.size()), static_cast<int>(run.text.size()), trained_format()});
+    }
+    text += on_one_line(run.text).replace('\t', ' ');
+  }
+  QTextLayout layout(text, painter.font());
+  QTextOption wrapping;
+  wrapping.setWrapMode(QTextOption::WrapAtWordBoundaryOrAnywhere);
+  layout.setTextOption(wrapping);
+  layout.setFormats(marks);
+  layout.beginLayout();
+  for (int count = 0; count < excerpt_lines; ++count) {
+    QTextLine line = layout.createLine();
+    if (!line.isValid()) break;
+    line.setLineWidth(place.width());
+    line.setPosition(QPointF(0, count * (painter.fontMetrics().height() + 2)));
+  }
+  layout.endLayout();
+  painter.setPen(colours().muted);
+  layout.draw(&painter, place.topLeft());
+}
+
+class ExampleRow final : public QStyledItemDelegate {
+ public:
+  ExampleRow(const ExampleModel& examples, QObject* parent)
+      : QStyledItemDelegate(parent), examples_(examples) {}
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const CheckedText& example = examples_.example(index.row());
+    const QRect inside = option.rect.adjusted(gap, 6, -gap, -6);
+    painter->save();
+    painter->setClipRect(option.rect);
+    if (option.state.testFlag(QStyle::State_Selected)) {
+      painter->setRenderHint(QPainter::Antialiasing);
+      painter->setPen(colours().accent);
+      painter->setBrush(colours().hover);
+      painter->drawRoundedRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6);
+    }
+    draw_excerpt(*painter, example, inside.adjusted(0, option.fontMetrics.height() + small_gap, 0, 0));
+    QRect line = inside;
+    const auto draw_from_right = [&](const QString& text, const QColor& colour) {
+      painter->setPen(colour);
+      painter->drawText(line, Qt::AlignRight, text);
+      line.setRight(line.right() - option.fontMetrics.horizontalAdvance(text) - large_gap);
+    };
+    draw_from_right(example_facts(example), colours().muted);
+    if (example.held_out) draw_from_right("held out", colours().warning);
+    painter->setPen(colours().text);
+    painter->drawText(
+        line, Qt::AlignLeft,
+        option.fontMetrics.elidedText(examples_.place_of(example), Qt::ElideMiddle, line.width()));
+    painter->restore();
+  }
+
+ private:
+  const ExampleModel& examples_;
+};
+
+}  // namespace
+
+ExampleList::ExampleList(ExampleModel& examples) {
+  setAccessibleName("Examples");
+  setModel(&examples);
+  setItemDelegate(new ExampleRow(examples, this));
+  setShowGrid(false);
+  setTabKeyNavigation(false);
+  setSelectionMode(SingleSelection);
+  setVerticalScrollMode(ScrollPerItem);
+  horizontalHeader()->hide();
+  horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
+  verticalHeader()->hide();
+  verticalHeader()->setSectionResizeMode(QHeaderView::Fixed);
+  verticalHeader()->setDefaultSectionSize(example_row_height);
+  set_look(this, "bare");
+
+  connect(selectionModel(), &QItemSelectionModel::currentChanged, this,
+          [this, &examples](const QModelIndex& index) {
+            if (index.isValid()) chosen_ = examples.number_at(index.row());
+          });
+  connect(&examples, &QAbstractItemModel::modelReset, this, [this, &examples] {
+    if (examples.report() == nullptr) chosen_.reset();
+    setCurrentIndex(examples.index(chosen_ ? std::max(0, examples.row_of(*chosen_)) : 0));
+    scrollTo(currentIndex());
+  });
+}
+
+}  // namespace halftune

@@ -1,0 +1,107 @@
+#include "ui/dataset/picture_page.h"
+
+#include <QAbstractItemModel>
+#include <algorithm>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/dataset/fill_dialog.h"
+#include "ui/dataset/picture_details.h"
+#include "ui/dataset/tag_panel.h"
+
+namespace halftune {
+namespace {
+
+class PicturePage final : public QWidget {
+ public:
+  explicit PicturePage(Studio& studio) : studio_(studio), pictures_(new PictureModel(studio, this)) {
+    auto* grid = new PictureGrid(*pictures_, studio.library);
+    QBoxLayout* side = column(
+        {{new PictureDetails(studio, *pictures_, *grid), 3}, {new TagPanel(studio, *pictures_, *grid), 2}});
+    body_ = new Placeholder(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), "images",
+                            way_forward_);
+    kind_->addItems({"All pictures", "Without a caption", "With warnings", "Left out", "Held out",
+                     "Hard to learn", "Highest loss first"});
+    QPushButton* next =
+        primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
+    setLayout(padded(column({row({{column({label("Dataset", "title"), summary_}, 0), 1},
+                                  with_width(search_, 210),
+                                  kind_,
+                                  fill_,
+                                  next}),
+                             problem_,
+                             {body_, 1}},
+                            large_gap),
+                     page_margin));
+    setFocusProxy(grid);
+
+    const auto filter = [this] {
+      pictures_->filter(static_cast<PictureFilter>(kind_->currentIndex()), search_->text());
+    };
+    connect(search_, &QLineEdit::textChanged, this, filter);
+    connect(kind_, &QComboBox::currentIndexChanged, this, filter);
+    connect(&studio.document, &ProjectDocument::opened, this, &PicturePage::show_all);
+    auto* refresher = new WhenVisible(this, [this] { refresh(); });
+    connect(pictures_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);
+    connect(pictures_, &QAbstractItemModel::dataChanged, refresher, &WhenVisible::request);
+  }
+
+ private:
+  void show_all() {
+    search_->clear();
+    kind_->setCurrentIndex(0);
+  }
+
+  void go_forward() {
+    studio_.library.pictures().empty() ? Q_EMIT studio_.setting_wanted("dataset.0.path") : show_all();
+  }
+
+  void refresh() {
+    const PictureLibrary& library = studio_.library;
+    const auto& all = library.pictures();
+    const auto excluded =
+        std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_excluded(one); });
+    const auto missing =
+        std::ranges::count_if(all, [this](const auto& one) { return pictures_->needs_caption(one); });
+    QStringList parts{counted(std::ssize(all), "picture")};
+    if (excluded > 0) parts << readable_count(excluded) + " left out";
+    if (missing > 0) parts << readable_count(missing) + " without a caption";
+    const auto hard =
+        std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_hard_to_learn(one); });
+    if (hard > 0) parts << readable_count(hard) + " hard to learn";
+    summary_->set_text(library.listed() ? parts.join(" · ") : "");
+    fill_->setEnabled(missing > 0);
+    show_unless_empty(problem_, all.empty() || !library.listed() ? "" : library.problem());
+    way_forward_->setVisible(library.listed());
+    way_forward_->setText(all.empty() ? "Choose another folder" : "Show all pictures");
+
+    if (!library.listed()) return body_->show_message("Looking for pictures…", {});
+    if (pictures_->rowCount() > 0) return body_->show_content();
+    if (!all.empty() && pictures_->goes_by_loss() && !pictures_->has_losses()) {
+      return body_->show_message(
+          "No losses yet", "A run of this project reports them at each checkpoint, once it has seen enough.");
+    }
+    if (!all.empty()) return body_->show_message("No picture matches", {});
+    const QString folder = readable_path(studio_.document.settings().datasets.front().path);
+    body_->show_message("No pictures", library.problem().isEmpty()
+                                           ? "Put JPEG, PNG or WebP files in " + folder + "."
+                                           : library.problem());
+  }
+
+  Studio& studio_;
+  PictureModel* pictures_;
+  Placeholder* body_;
+  ElidedLabel* summary_ = new ElidedLabel("muted");
+  QLabel* problem_ = paragraph({}, "error");
+  QLineEdit* search_ = search_field("Search the pictures");
+  QComboBox* kind_ = choice_field("Which pictures to show");
+  QPushButton* fill_ =
+      button("Fill missing captions…", "magic", [this] { open_fill_dialog(studio_, *pictures_, this); });
+  QPushButton* way_forward_ = button({}, {}, [this] { go_forward(); });
+};
+
+}  // namespace
+
+QWidget* make_picture_page(Studio& studio) { return new PicturePage(studio); }
+
+}  // namespace halftune

@@ -1,0 +1,118 @@
+#include "ui/dataset/text_page.h"
+
+#include <QFileInfo>
+
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+#include "ui/common/text_totals.h"
+#include "ui/dataset/example_details.h"
+
+namespace halftune {
+namespace {
+
+// A message about a bad record begins with its file, and then a colon or a comma. Empty for any other.
+fs::path file_at_fault(const QString& message, const Settings& settings) {
+  for (const DatasetSettings& dataset : settings.datasets) {
+    const QString path = to_qt(dataset.path);
+    if (!message.startsWith(path)) continue;
+    for (qsizetype end = path.size(); end < message.size(); ++end) {
+      if ((message[end] == ':' || message[end] == ',') && QFileInfo(message.left(end)).isFile())
+        return to_path(message.left(end));
+    }
+  }
+  return {};
+}
+
+class TextPage final : public QWidget {
+ public:
+  explicit TextPage(Studio& studio) : studio_(studio), examples_(new ExampleModel(studio, this)) {
+    auto* list = new ExampleList(*examples_);
+    QWidget* list_card = card(column({list}), gap);
+    QWidget* details = new ExampleDetails(*examples_, *list);
+    for (QWidget* half : {list_card, details})
+      half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    body_ = new Placeholder(holder(row({{list_card, 1}, {details, 1}})), "card-text", way_forward_);
+    kind_->addItems({"All examples", "Trained on", "Held out", "Longest first"});
+    QPushButton* next =
+        primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
+    setLayout(padded(column({row({{column({label("Dataset", "title"), summary_}, 0), 1},
+                                  with_width(search_, 210),
+                                  kind_,
+                                  next}),
+                             {body_, 1}},
+                            large_gap),
+                     page_margin));
+    setFocusProxy(list);
+
+    const auto filter = [this, list] {
+      list->start_at_the_top();
+      examples_->filter(static_cast<ExampleFilter>(kind_->currentIndex()), search_->text());
+    };
+    connect(search_, &QLineEdit::textChanged, this, filter);
+    connect(kind_, &QComboBox::currentIndexChanged, this, filter);
+    connect(&studio.document, &ProjectDocument::opened, this, &TextPage::show_all);
+    auto* refresher = new WhenVisible(this, [this] { refresh(); });
+    connect(examples_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);
+    connect(&studio.check, &ProjectCheck::changed, refresher, &WhenVisible::request);
+  }
+
+ private:
+  void show_all() {
+    search_->clear();
+    kind_->setCurrentIndex(0);
+  }
+
+  QString summary_of(const CheckReport& report) const {
+    const TextTotals totals = text_totals(report);
+    const std::int64_t all = std::ssize(report.texts);
+    const int shown = examples_->rowCount();
+    QStringList parts{(shown < all ? readable_count(shown) + " of " : "") + counted(all, "example")};
+    if (totals.held_out > 0) parts << readable_count(totals.held_out) + " held out";
+    parts << counted(totals.tokens, "token") + ", " + readable_count(totals.trained_tokens) + " trained on";
+    return parts.join(" · ");
+  }
+
+  void show_message(const QString& title, const QString& explanation, Choice way = {}) {
+    body_->show_message(title, explanation);
+    way_ = std::move(way);
+    way_forward_->setText(way_.text);
+    way_forward_->setVisible(!way_.text.isEmpty());
+  }
+
+  void show_problem(const QString& problem) {
+    const fs::path file = file_at_fault(problem, studio_.document.settings());
+    if (file.empty())
+      return show_message("The examples cannot be shown", problem, studio_.way_to_settings(problem));
+    show_message("The text cannot be used", QString(problem).remove(to_qt(file.parent_path()) + '/'),
+                 {"Open the file", [file] { open_outside(file); }});
+  }
+
+  void refresh() {
+    const CheckReport* report = examples_->report();
+    summary_->set_text(report != nullptr && !report->texts.empty() ? summary_of(*report) : "");
+    if (!studio_.check.problem().isEmpty()) return show_problem(studio_.check.problem());
+    if (report == nullptr) return show_message("Reading the text…", {});
+    if (report->awaits_download()) {
+      return show_message("The model is not here yet",
+                          "Its tokenizer decides what it sees. It is downloaded when training starts.");
+    }
+    if (examples_->rowCount() > 0) return body_->show_content();
+    show_message("No example matches", {}, {"Show all examples", [this] { show_all(); }});
+  }
+
+  Studio& studio_;
+  ExampleModel* examples_;
+  Placeholder* body_;
+  Choice way_;
+  ElidedLabel* summary_ = new ElidedLabel("muted");
+  QLineEdit* search_ = search_field("Search the examples");
+  QComboBox* kind_ = choice_field("Which examples to show");
+  // A copy, since acting may replace the choice.
+  QPushButton* way_forward_ = button({}, {}, [this] { Choice(way_).act(); });
+};
+
+}  // namespace
+
+QWidget* make_text_page(Studio& studio) { return new TextPage(studio); }
+
+}  // namespace halftune

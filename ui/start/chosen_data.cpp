@@ -1,0 +1,42 @@
+#include "ui/start/chosen_data.h"
+
+#include "base/error.h"
+#include "data/file_names.h"
+#include "data/picture_list.h"
+#include "data/text_files.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+ChosenData look_at_pictures(const fs::path& path) {
+  const fs::path folder = fs::is_regular_file(path) ? path.parent_path() : path;
+  std::vector<std::string> warnings;
+  const std::int64_t count = std::ssize(list_pictures(folder, warnings));
+  if (count == 0) {
+    throw InputError(folder.string(),
+                     ": holds no pictures. Put JPEG, PNG or WebP files in it, or choose another folder.");
+  }
+  return {Medium::pictures, folder, counted(count, "picture"), to_qt(folder.filename())};
+}
+
+// Records are checked when the project is made, which needs the model's tokenizer.
+ChosenData look_at_text(const fs::path& path) {
+  if (looks_like_picture(path))
+    throw InputError(path.string(), ": is not text. Choose plain text, Markdown, JSONL, JSON or CSV.");
+  std::vector<std::string> warnings;
+  const std::vector<CorpusFile> files = list_text_files({path}, warnings);
+  std::int64_t bytes = 0;
+  for (const CorpusFile& file : files) bytes += static_cast<std::int64_t>(fs::file_size(file.path));
+  return {Medium::text, path, counted(std::ssize(files), "file") + ", " + to_qt(readable_bytes(bytes)),
+          to_qt(fs::is_directory(path) ? path.filename() : path.stem())};
+}
+
+}  // namespace
+
+ChosenData look_at_data(const fs::path& path, std::optional<Medium> medium) {
+  const bool text = medium ? medium == Medium::text : !looks_like_picture(path) && holds_text(path);
+  return text ? look_at_text(path) : look_at_pictures(path);
+}
+
+}  // namespace halftune
