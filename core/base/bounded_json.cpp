@@ -48,4 +48,9 @@ nlohmann::json read_json(const fs::path& path) {
   return content;
 }
 
+nlohmann::json json_if_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored) ? read_json(path) : nlohmann::json::object();
+}
+
 }  // namespace halftune

@@ -21,4 +21,7 @@ nlohmann::json parse_bounded_json(std::string_view text);
 // A configuration file that holds one object. Throws InputError.
 nlohmann::json read_json(const fs::path& path);
 
+// An empty object if there is no such file.
+nlohmann::json json_if_present(const fs::path& path);
+
 }  // namespace halftune

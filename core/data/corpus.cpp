@@ -122,7 +122,9 @@ class CorpusReader {
     const bool lacks_words = std::ranges::any_of(record.turns, [](const RecordTurn& turn) {
       return turn.message.role != "system" && trim(turn.message.content).empty();
     });
-    if (lacks_words) return findings_.empty.push_back(place_of(record.line));
+    const bool lacks_reply = std::ranges::none_of(
+        record.turns, [](const RecordTurn& turn) { return turn.message.role == "assistant"; });
+    if (lacks_words || lacks_reply) return findings_.empty.push_back(place_of(record.line));
     add_conversation(record);
   }
 
@@ -190,9 +192,7 @@ class CorpusReader {
       throw SettingsFault{std::current_exception()};
     }
     if (!format_) {
-      throw InputError(
-          "is a conversation, but the model has no chat template. Set model.chat_template to one of ",
-          join(spellings(ChatTemplate{}), ", "), ".");
+      throw InputError("is a conversation, but the model has no chat template. ", choose_a_template());
     }
     if (const std::string& end = format_->end_of_turn();
         end != tokenizer_.ending().text && !tokenizer_.added_token(end)) {
@@ -211,7 +211,7 @@ class CorpusReader {
     };
     const std::string raise =
         concat("Raise train.sequence_length: the longest has ", findings_.longest, " tokens.");
-    warn("what is empty, or has an empty question or reply, is left out", findings_.empty,
+    warn("what is empty, or has an empty question or an empty or missing reply, is left out", findings_.empty,
          "Fill it in or remove it.");
     warn(concat("conversations are cut at ", options_.sequence_length, " tokens"), findings_.cut, raise);
     warn(concat("conversations with no reply in their first ", options_.sequence_length,

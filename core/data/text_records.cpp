@@ -193,10 +193,6 @@ TextRecord record_of_object(std::int64_t line, const json& object) {
   }
   if (record.turns.empty()) return record;
 
-  if (std::ranges::none_of(record.turns,
-                           [](const RecordTurn& turn) { return turn.message.role == "assistant"; })) {
-    throw InputError("has no reply to learn. Add a message from the assistant.");
-  }
   if (const RecordField system = fields.find(keys.system);
       system.is_filled() && record.turns[0].message.role != "system") {
     record.turns.insert(record.turns.begin(), {.message = {"system", system.text()}});

@@ -12,7 +12,8 @@ namespace {
 fs::path transformers_folder(const fs::path& path) {
   const std::string name = path.filename().string();
   const bool is_part = name == "config.json" || name.starts_with("model.safetensors") ||
-                       name.starts_with("model-0") || name.starts_with("pytorch_model");
+                       (name.starts_with("model-") && name.find("-of-") != std::string::npos) ||
+                       name.starts_with("pytorch_model");
   std::error_code absent;
   return is_part && fs::is_regular_file(path, absent) ? fs::absolute(path).parent_path() : path;
 }
@@ -49,9 +50,11 @@ bool is_transformers_model(const fs::path& path) {
     return false;
   }
   try {
-    return !read_json(folder / "config.json").contains("_diffusers_version");
+    const nlohmann::json config = read_json(folder / "config.json");
+    return config.contains("model_type") || config.contains("architectures");
   } catch (const InputError&) {
-    return true;  // so that opening it tells what is wrong
+    // So that opening it tells what is wrong. A single file may be a checkpoint, and needs no configuration.
+    return folder == path;
   }
 }
 
@@ -68,9 +71,8 @@ LanguageModel open_language_model(const fs::path& path) {
   std::erase_if(model.tensors,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });
   if (model.config.tied_embeddings) keep_one_embedding(model.tensors);
-  const fs::path generation = model.folder / "generation_config.json";
   add_stop_ids(config, model.stop_ids);
-  if (fs::exists(generation)) add_stop_ids(read_json(generation), model.stop_ids);
+  add_stop_ids(json_if_present(model.folder / "generation_config.json"), model.stop_ids);
   return model;
 }
 

@@ -16,11 +16,10 @@ void refuse_variants(const json& config) {
   if (const json type = config.value("peft_type", json()); type != "LORA") {
     throw InputError("its peft_type is ", type.dump(), ". Use a LoRA adapter.");
   }
-  for (const char* key :
-       {"use_dora", "use_qalora", "lora_bias", "bias", "modules_to_save", "layer_replication",
-        "target_parameters", "trainable_token_indices", "alora_invocation_tokens"}) {
+  for (const char* key : {"use_dora", "use_qalora", "lora_bias", "modules_to_save", "layer_replication",
+                          "target_parameters", "trainable_token_indices", "alora_invocation_tokens"}) {
     const json value = config.value(key, json());
-    if (value.empty() || value == false || value == "none") continue;
+    if (value.empty() || value == false) continue;
     throw InputError(key, " = ", value.dump(),
                      " is not supported. Use a plain LoRA adapter, or merge this one ",
                      "into its model with PEFT and train on the result.");
@@ -73,7 +72,8 @@ std::map<std::string, StoredLora> paired_matrices(const TensorTable& tensors) {
     if (name.starts_with(peft_prefix)) name.erase(0, std::string_view(peft_prefix).size());
     const bool down = name.ends_with(".lora_A.weight");
     if ((!down && !name.ends_with(".lora_B.weight")) || name.size() > longest_name) {
-      throw InputError("holds ", key, ", which is no LoRA matrix of a block. Use an adapter that leaves the ",
+      throw InputError("holds ", key,
+                       ", which is no LoRA matrix of a block. Use an adapter that leaves biases, ",
                        "embeddings and lm_head alone, or merge this one into its model with PEFT.");
     }
     StoredLora& module = modules[name.substr(0, name.rfind(".lora_"))];
@@ -89,10 +89,14 @@ std::map<std::string, StoredLora> paired_matrices(const TensorTable& tensors) {
 
 }  // namespace
 
+fs::path peft_folder_of(const fs::path& path) {
+  const bool is_part = !fs::is_directory(path) && path.filename().string().starts_with("adapter_");
+  return is_part ? fs::absolute(path).parent_path() : path;
+}
+
 PeftAdapter read_peft_folder(const fs::path& path) {
   if (!fs::exists(path)) throw InputError(path.string(), ": the adapter does not exist. Check the path.");
-  const bool is_part = !fs::is_directory(path) && path.filename().string().starts_with("adapter_");
-  PeftAdapter adapter{is_part ? fs::absolute(path).parent_path() : path};
+  PeftAdapter adapter{peft_folder_of(path)};
   const fs::path config_file = adapter.folder / peft_config_name;
   if (std::error_code absent; !fs::exists(config_file, absent)) {
     throw InputError(path.string(), ": is not a PEFT adapter. A language model takes a folder that holds ",

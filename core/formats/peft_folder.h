@@ -8,6 +8,7 @@ namespace halftune {
 
 inline constexpr const char* peft_config_name = "adapter_config.json";
 inline constexpr const char* peft_weights_name = "adapter_model.safetensors";
+inline constexpr const char* chat_template_name = "chat_template.jinja";
 inline constexpr const char* peft_prefix = "base_model.model.";
 
 struct PeftAdapter {
@@ -17,7 +18,10 @@ struct PeftAdapter {
   std::string base_model;
 };
 
-// From the folder or a file in it. Throws InputError for whatever is more than plain LoRA matrices.
+// An adapter may be named by its folder, or by its configuration or weights.
+fs::path peft_folder_of(const fs::path& path);
+
+// Throws InputError for whatever is more than plain LoRA matrices.
 PeftAdapter read_peft_folder(const fs::path& path);
 
 }  // namespace halftune

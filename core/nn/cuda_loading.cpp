@@ -40,6 +40,8 @@ CudaSupport load_cuda_half() {
   }
   // fp32 means fp32: cuDNN would otherwise round its operands to ten bits.
   at::globalContext().setAllowTF32CuDNN(false);
+  // cuDNN's attention compiles a kernel for each shape, and nearly every text has a length of its own.
+  at::globalContext().setSDPUseCuDNN(false);
   return {true, ""};
 }
 

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "nn/precision.h"
+#include "nn/summed_products.h"
 #include "nn/winograd.h"
 
 namespace halftune {
@@ -27,18 +28,17 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
                             const std::optional<at::Tensor>& down, const std::optional<at::Tensor>& up,
                             Frozen weight, Frozen bias, Frozen mask, double scale) {
     const at::Tensor rows = as_operand(input, input);
-    const at::Tensor output =
-        at::linear(rows, as_operand(weight.tensor, input), as_operand(bias.tensor, input));
+    std::vector<Factors> terms = {{rows, weight.tensor.t()}};
     if (down) {
       const at::Tensor reduced = at::mm(rows, as_operand(*down, input).t());
       if (mask.tensor.defined()) reduced.mul_(mask.tensor);
-      output.addmm_(reduced, as_operand(*up, input).t(), 1, scale);
+      terms.push_back({reduced, up->t(), scale});
       context->save_for_backward({weight.tensor, input, *down, *up, reduced, mask.tensor});
       context->saved_data["scale"] = scale;
     } else {
       context->save_for_backward({weight.tensor});
     }
-    return output.to(input.scalar_type());
+    return summed_products(terms, bias.tensor, input.scalar_type());
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
@@ -46,7 +46,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const auto operand = [&](const at::Tensor& tensor) { return as_operand(tensor, gradients[0]); };
     const at::Tensor gradient = operand(gradients[0]);
     variable_list result(7);
-    at::Tensor for_input = context->needs_input_grad(0) ? at::mm(gradient, operand(saved[0])) : at::Tensor();
+    std::vector<Factors> terms = {{gradient, saved[0]}};
     if (saved.size() > 1) {
       const auto& [input, down, up, reduced] = std::tie(saved[1], saved[2], saved[3], saved[4]);
       const double scale = context->saved_data["scale"].toDouble();
@@ -54,9 +54,9 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
       if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
       result[1] = at::mm(for_reduced.t(), operand(input)).to(at::kFloat);
       result[2] = at::mm(gradient.t(), reduced).to(at::kFloat).mul_(scale);
-      if (for_input.defined()) for_input.addmm_(for_reduced, operand(down));
+      terms.push_back({for_reduced, down});
     }
-    if (for_input.defined()) result[0] = for_input.to(gradients[0].scalar_type());
+    if (context->needs_input_grad(0)) result[0] = summed_products(terms, {}, gradients[0].scalar_type());
     return result;
   }
 };

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "nn/precision.h"
+#include "nn/summed_products.h"
 
 namespace halftune {
 namespace {
@@ -30,7 +31,7 @@ struct Rivals {
   at::Tensor target_logit;
 
   void add(const at::Tensor& states, const at::Tensor& panel, const at::Tensor& target_rows) {
-    const at::Tensor logits = at::mm(states, panel.t()).to(at::kFloat);
+    const at::Tensor logits = summed_products({{states, panel.t()}}, {}, at::kFloat);
     const at::Tensor row = target_rows.clamp(0, panel.size(0) - 1);
     const at::Tensor inside = row == target_rows;
     const at::Tensor own = logits.gather(1, row);
@@ -42,7 +43,7 @@ struct Rivals {
     const at::Tensor masses = logits.sub_(higher).exp_();
     mass.mul_(fade).add_(masses.sum(1, /*keepdim=*/true));
     if (!weighted.defined()) return;
-    weighted.mul_(fade).add_(at::mm(masses.to(panel.scalar_type()), panel));
+    weighted.mul_(fade).add_(summed_products({{masses.to(states.scalar_type()), panel}}, {}, at::kFloat));
   }
 };
 
@@ -59,7 +60,7 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
                   .target_logit = zeros};
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
-      rivals.add(operand, weight.slice(0, first, first + rows).to(dtype), targets.unsqueeze(1) - first);
+      rivals.add(operand, weight.slice(0, first, first + rows), targets.unsqueeze(1) - first);
     }
     const at::Tensor log_odds_against = rivals.mass.log() + (rivals.peak - rivals.target_logit);
     if (rivals.weighted.defined()) {
@@ -83,8 +84,8 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight)
   const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
   const at::Tensor operand = states.detach().to(dtype);
   std::vector<at::Tensor> panels = weight.split(panel_rows(states, weight));
-  for (at::Tensor& panel : panels) panel = at::mm(operand, panel.to(dtype).t());
-  return at::cat(panels, 1).to(at::kFloat);
+  for (at::Tensor& panel : panels) panel = summed_products({{operand, panel.t()}}, {}, at::kFloat);
+  return at::cat(panels, 1);
 }
 
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets) {

@@ -51,6 +51,14 @@ void require_consistent(const Settings& settings, Medium medium) {
   }
 }
 
+std::optional<std::string> idle_key_warning(const Settings& settings, const char* key, std::size_t dataset,
+                                            const char* need) {
+  const Setting& setting = *find_setting(key);
+  if (setting.read(settings, dataset) == setting.default_value()) return std::nullopt;
+  return concat(dataset == 0 ? setting.key : setting.numbered_key(dataset), " has no effect without ", need,
+                ".");
+}
+
 std::vector<std::string> settings_warnings(const Settings& settings, Medium medium) {
   std::vector<std::string> warnings;
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
@@ -59,11 +67,8 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
                               " has no effect on ", model_noun(medium), "."));
   });
   const auto needs = [&](const char* key, bool met, const char* need, std::size_t dataset = 0) {
-    const Setting& setting = *find_setting(key);
-    if (met || !setting.applies_to(medium) || setting.read(settings, dataset) == setting.default_value())
-      return;
-    warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
-                              " has no effect without ", need, "."));
+    if (met || !find_setting(key)->applies_to(medium)) return;
+    if (const auto warning = idle_key_warning(settings, key, dataset, need)) warnings.push_back(*warning);
   };
   for (std::size_t index = 0; const DatasetSettings& dataset : settings.datasets) {
     needs("dataset.keep_tags", dataset.shuffle_tags || dataset.tag_dropout > 0, "shuffle_tags or tag_dropout",

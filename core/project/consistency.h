@@ -14,6 +14,10 @@ void require_consistent(const Settings& settings, Medium medium = Medium::pictur
 // Throws InputError for a format of the other medium.
 void require_format_for(Medium medium, const OutputSettings& output);
 
+// Says that the key has no effect without that need. Unset while the key is at its default.
+std::optional<std::string> idle_key_warning(const Settings& settings, const char* key, std::size_t dataset,
+                                            const char* need);
+
 // For keys that are set but have no effect, or are unlikely to be meant.
 std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::pictures);
 

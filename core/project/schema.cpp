@@ -124,7 +124,7 @@ std::vector<Setting> make_schema() {
        .label = "Repeats",
        .help = "How often an epoch shows each example.",
        .range = Range{1, 1000},
-       .when_unset = "the number in a folder's name, or 1",
+       .when_unset = "the number in the name of a folder of pictures, or 1",
        .may_change_on_resume = true},
       {.key = "dataset.resolution",
        .field = field(&DatasetSettings::resolution),

@@ -89,8 +89,8 @@ struct TrainSettings {
   std::int64_t max_timestep = 1000;        // the first that is not drawn
   std::optional<std::int64_t> resolution;  // unset: the model's own
   bool buckets = true;
-  std::optional<std::int64_t> sequence_length;  // unset: the default, or the model's context if shorter
   bool pack = false;
+  std::optional<std::int64_t> sequence_length;  // unset: the default, or the model's context if shorter
   std::int64_t seed = 42;
   std::string device = "auto";
   Switch recompute = Switch::automatic;

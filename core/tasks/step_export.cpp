@@ -14,7 +14,8 @@ namespace {
 // Naming an input by mistake must not destroy it.
 void refuse_input_as_output(const ExportRequest& request) {
   const Settings& settings = request.project.settings;
-  for (const fs::path& input : {settings.model.path, settings.model.vae, settings.adapter.init_from}) {
+  for (const fs::path& input : {settings.model.path, settings.model.vae, settings.adapter.init_from,
+                                peft_folder_of(settings.adapter.init_from)}) {
     if (std::error_code absent; fs::equivalent(request.out, input, absent)) {
       throw InputError(request.out.string(), ": is one of the project's inputs. Choose another name.");
     }
@@ -68,6 +69,7 @@ fs::path copy_text_export(const fs::path& exported, const ExportRequest& request
     verify_written(to, bytes);
   };
   if (folder) {
+    require_free_for_peft(request.out);
     write_folder_atomically(request.out, [&](const fs::path& partial) {
       for (const fs::directory_entry& file : fs::directory_iterator(exported)) {
         if (file.is_regular_file()) copy(file, partial / file.path().filename());

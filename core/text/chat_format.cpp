@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "text/chat_templates.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/interpreter.h"
 
@@ -188,28 +187,36 @@ struct ChatFormat::Rules {
 
 std::optional<ChatFormat> ChatFormat::of_model(const fs::path& folder, const Tokenizer& tokenizer,
                                                std::optional<ChatTemplate> choice) {
-  ChatFormat format;
   if (choice) {
     if (!tokenizer.ending().id && choice != ChatTemplate::chatml && choice != ChatTemplate::llama3) {
       throw InputError("model.chat_template: ", name_of(*choice),
                        " ends a reply with the end-of-text token, and ", folder.string(),
                        " names none. Choose chatml or llama3.");
     }
-    const ModelTemplate chosen{.source = built_in_template(*choice, !tokenizer.opening().empty())};
-    format.rules_ = std::make_shared<const Rules>(chosen, tokenizer);
-    return format;
+    return of_template({.source = built_in_template(*choice, !tokenizer.opening().empty())}, tokenizer);
   }
   std::optional<ModelTemplate> own;
   try {
     own = read_model_template(folder);
-    if (!own) return std::nullopt;
-    format.rules_ = std::make_shared<const Rules>(*own, tokenizer);
+  } catch (const InputError& error) {
+    throw InputError(error.what(), " ", choose_a_template());
+  }
+  return own ? std::optional(of_template(*own, tokenizer)) : std::nullopt;
+}
+
+ChatFormat ChatFormat::of_template(const ModelTemplate& stored, const Tokenizer& tokenizer) {
+  try {
+    ChatFormat format;
+    format.rules_ = std::make_shared<const Rules>(stored, tokenizer);
     return format;
   } catch (const InputError& error) {
-    throw InputError(
-        own ? concat(own->file.string(), ": the chat template ", error.what(), ".") : error.what(),
-        " Set model.chat_template to one of ", join(spellings(ChatTemplate{}), ", "), ".");
+    throw InputError(stored.file.string(), ": the chat template ", error.what(), ". ", choose_a_template());
   }
+}
+
+std::string choose_a_template() {
+  return concat("Set model.chat_template to one of ", join(spellings(ChatTemplate{}), ", "),
+                ", or pass one as --chat-template.");
 }
 
 ChatTemplate ChatFormat::kind() const { return rules_->kind; }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/choices.h"
+#include "text/chat_templates.h"
 #include "text/tokenizer.h"
 
 namespace halftune {
@@ -35,6 +36,8 @@ class ChatFormat {
   static std::optional<ChatFormat> of_model(const fs::path& folder, const Tokenizer& tokenizer,
                                             std::optional<ChatTemplate> choice);
 
+  static ChatFormat of_template(const ModelTemplate& stored, const Tokenizer& tokenizer);
+
   ChatTemplate kind() const;
 
   // Throws InputError, with no path in it, for a conversation that the template cannot express.
@@ -53,5 +56,8 @@ class ChatFormat {
   struct Rules;
   std::shared_ptr<const Rules> rules_;
 };
+
+// The remedy when no template can be used.
+std::string choose_a_template();
 
 }  // namespace halftune

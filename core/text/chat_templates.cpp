@@ -1,7 +1,7 @@
 #include "text/chat_templates.h"
 
+#include "base/bounded_json.h"
 #include "base/error.h"
-#include "text/tokenizer_config.h"
 
 namespace halftune {
 namespace {

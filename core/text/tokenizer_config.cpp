@@ -134,11 +134,6 @@ TokensById tokens_of_older_list(const nlohmann::json& list, const std::vector<Na
 
 }  // namespace
 
-nlohmann::json json_if_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored) ? read_json(path) : nlohmann::json::object();
-}
-
 TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   const fs::path settings_path = folder / "tokenizer_config.json";
   const nlohmann::json settings = json_if_present(settings_path);

@@ -40,7 +40,4 @@ struct TokenizerConfig {
 // Throws InputError.
 TokenizerConfig read_tokenizer_config(const fs::path& folder);
 
-// An empty object if there is no such file. Throws InputError.
-nlohmann::json json_if_present(const fs::path& path);
-
 }  // namespace halftune

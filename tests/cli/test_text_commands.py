@@ -176,6 +176,66 @@ def test_export_writes_any_step_in_either_format(text_project, tmp_path):
     assert "already holds results" in refusal(*text_project.arguments("train", output__format="gguf"))
 
 
+def test_an_export_spares_folders_that_hold_other_files(tiny_text, text_project, tmp_path):
+    model = tiny_text("smollm").copy_to(tmp_path / "models" / "smol").folder
+    beside = {"output__dir": tmp_path / "models", "output__name": "smol"}
+    assert "a folder of its own" in refusal(*text_project.arguments("train", **beside))
+    text_project.train(train__steps=2, model__chat_template="alpaca", output__name="first")
+    text_project.train(train__steps=2)
+    assert "a folder of its own" in refusal(*text_project.arguments("export", "--out", model))
+    first = text_project.output / "first"
+    start = {"adapter__init_from": first / "adapter_model.safetensors"}
+    assert "inputs" in refusal(*text_project.arguments("export", "--out", first, **start))
+    assert (first / "chat_template.jinja").exists()
+    halftune(*text_project.arguments("export", "--out", first))
+    assert not (first / "chat_template.jinja").exists()
+
+
+def test_a_continued_adapter_keeps_its_template_even_once_it_is_gone(text_project):
+    text_project.train(train__steps=2, model__chat_template="alpaca", output__name="first")
+    start = {"adapter__init_from": text_project.output / "first"}
+    assert "### Response:" in text_project.check(**start)["texts"][0]["text"]
+    text_project.train(output__name="straight", **start)
+    text_project.train("--stop-after", 3, **start)
+    shutil.rmtree(text_project.output / "first")
+    assert events_of("warning", text_project.train("--resume", **start)) == []
+    assert_identical(text_project.exported(), text_project.exported("straight"))
+    assert "### Response:" in (text_project.output / "test" / "chat_template.jinja").read_text()
+
+
+def test_an_adapters_template_is_merged_as_it_is_but_not_a_changed_tokenizer(tiny_text, tmp_path):
+    model, adapter, strange = tiny_text("smollm"), tmp_path / "adapter", "{{ messages[0].content }}:"
+    model.with_lora(bias="all").save_pretrained(adapter)
+    model.tokenizer.save_pretrained(adapter)
+    (adapter / "chat_template.jinja").write_text(strange)
+    both = ["--model", model.folder, "--adapter", adapter]
+    halftune("merge", *both, "--out", tmp_path / "merged")
+    assert (tmp_path / "merged" / "chat_template.jinja").read_text() == strange
+    message = refusal("sample", *both, "--prompt", "Hi")
+    assert "--chat-template" in message and "--chat off" in message
+    for file in (adapter / "tokenizer.json", adapter / "tokenizer_config.json"):
+        file.write_text(file.read_text().replace("<file_sep>", "<|end|>"))
+    assert "<|end|> where the model's has <file_sep>" in refusal("merge", *both, "--out", tmp_path / "other")
+
+
+def test_a_base_model_and_idle_keys_and_lone_questions_are_warned_of(tiny_text, text_project, tmp_path):
+    base = tiny_text("qwen2").copy_to(tmp_path / "base")
+    edit_json(base.folder / "tokenizer_config.json", eos_token="<|endoftext|>")
+    for name in ("config.json", "generation_config.json"):
+        edit_json(base.folder / name, eos_token_id=base.tokenizer.pad_token_id)
+    with text_project.data.open("a") as file:
+        file.write(json.dumps({"conversations": [{"from": "human", "value": "Anyone?"}]}) + "\n")
+    lone, idle, unlearned = text_project.check(model__path=base.folder, dataset__overlap=3)["warnings"]
+    assert "chats.jsonl line 7" in lone and "at which this model does not stop" in unlearned
+    assert idle == "dataset.overlap has no effect without plain text."
+
+
+def test_a_checkpoint_beside_some_config_is_no_language_model(tiny, project, tmp_path):
+    shutil.copy(tiny("sd1").file, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"lr": 1}')
+    assert project.check(model__path=tmp_path / "model.safetensors")["model"]["family"] == "sd1"
+
+
 def test_merge_never_writes_over_anything(tiny, text_project, tmp_path):
     text_project.train(train__steps=2)
     merge = ["merge", "--adapter", text_project.output / "test", "--model"]

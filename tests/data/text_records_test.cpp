@@ -94,7 +94,6 @@ TEST_F(TextRecords, ABadRecordIsRefusedWithItsLineAndCause) {
       {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})", "has a tool call"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})",
        "holds a list under \"content\""},
-      {R"({"messages": [{"role": "user", "content": "a"}]})", "has no reply to learn"},
       {R"({"messages": [{"role": "assistant", "content": "a"}]})", "the chat template refuses"},
       {R"({"query": "a", "answer": "b", "history": ["c"]})", "has a \"history\" of another form"},
       {R"({"text": )" + std::string(100'000, '['), "nests more than 64 levels"}};

@@ -4,7 +4,6 @@
 #include <c10/core/GradMode.h>
 
 #include <iomanip>
-#include <set>
 
 #include "base/bounded_json.h"
 #include "tasks/export_recipe.h"
@@ -22,9 +21,9 @@ class Merger {
   Merger(const MergeRequest& request, Channel& channel)
       : request_(request),
         channel_(channel),
-        model_(request.model),
-        guard_({&model_.stored.tensors}),
         stored_(read_peft_folder(request.adapter)),
+        model_(request.model, read_model_template(stored_.folder)),
+        guard_({&model_.stored.tensors}),
         adapter_(model_.adapter_from(stored_, at::kCPU)) {}
 
   void write(const fs::path& folder) const {
@@ -61,10 +60,6 @@ class Merger {
  private:
   static void write_json(const fs::path& path, const nlohmann::json& json) {
     write_atomically(path, json.dump(2) + "\n");
-  }
-
-  static nlohmann::json json_or_empty(const fs::path& path) {
-    return fs::exists(path) ? read_json(path) : nlohmann::json::object();
   }
 
   std::int64_t bytes_of_tensor(const std::string& name) const {
@@ -117,32 +112,30 @@ class Merger {
       if (config.contains("dtype")) config["dtype"] = spelling;
     }
     write_json(folder / "config.json", config);
-    if (const auto format = ChatFormat::of_model(stored_.folder, model_.tokenizer, model_.chosen_template)) {
-      write_template(*format, folder);
+    if (const auto chat_template = model_.other_template()) write_template(*chat_template, folder);
+    if (const auto end_of_turn = model_.foreign_end_of_turn()) {
+      std::set<std::int64_t> stops = model_.stop_ids();
+      stops.insert(*end_of_turn);
+      nlohmann::json generation = json_if_present(folder / "generation_config.json");
+      generation["eos_token_id"] = stops;
+      write_json(folder / "generation_config.json", generation);
     }
   }
 
   // Programs differ in where they look for it.
-  void write_template(const ChatFormat& format, const fs::path& folder) const {
-    write_atomically(folder / "chat_template.jinja", format.source());
+  static void write_template(const std::string& source, const fs::path& folder) {
+    write_atomically(folder / chat_template_name, source);
     fs::remove(folder / "chat_template.json");
-    nlohmann::json tokenizer = json_or_empty(folder / "tokenizer_config.json");
-    tokenizer["chat_template"] = format.source();
+    nlohmann::json tokenizer = json_if_present(folder / "tokenizer_config.json");
+    tokenizer["chat_template"] = source;
     write_json(folder / "tokenizer_config.json", tokenizer);
-
-    std::set<std::int64_t> stops(model_.stored.stop_ids.begin(), model_.stored.stop_ids.end());
-    const auto end_of_turn = model_.tokenizer.added_token(format.end_of_turn());
-    if (!end_of_turn || !stops.insert(*end_of_turn).second) return;
-    nlohmann::json generation = json_or_empty(folder / "generation_config.json");
-    generation["eos_token_id"] = stops;
-    write_json(folder / "generation_config.json", generation);
   }
 
   const MergeRequest& request_;
   Channel& channel_;
+  PeftAdapter stored_;
   TextModel model_;
   ModelGuard guard_;
-  PeftAdapter stored_;
   Adapter adapter_;
 };
 

@@ -9,17 +9,18 @@ namespace halftune {
 void sample_text(const SampleRequest& request, Channel& channel) {
   if (!request.out.empty()) require_writable_folder(fs::absolute(request.out).parent_path());
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
-  const TextModel model(request.model);
+  PeftAdapter stored = request.adapter.empty() ? PeftAdapter() : read_peft_folder(request.adapter);
+  const TextModel model(request.model,
+                        request.adapter.empty() ? std::nullopt : read_model_template(stored.folder));
   for (const std::string& warning : model.warnings()) channel.warn(warning);
 
   const at::Device device = choose_device(request.device);
-  PeftAdapter stored = request.adapter.empty() ? PeftAdapter() : read_peft_folder(request.adapter);
   const Adapter adapter = model.adapter_from(stored, device);
   if (!request.system.empty() && request.preview.chat == Switch::off) {
     throw InputError("A system prompt belongs to a chat. Leave it out, or ask the prompt as a question.");
   }
   const auto format = prompt_format(model, request.system.empty() ? request.preview.chat : Switch::on,
-                                    stored.metadata[examples_key] != "plain", stored.folder);
+                                    stored.metadata[examples_key] != "plain");
 
   const Llama loaded = model.load(model.plan_precision(request.precision), device);
   const Writer writer{model, loaded, format, request.preview, request.system};

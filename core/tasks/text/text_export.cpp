@@ -64,15 +64,17 @@ void export_peft(const LoraModules& modules, const ExportRecipe& recipe, at::Sca
   const TensorTable table = stored_view_of(tensors);
   const Metadata metadata = {
       {"format", "pt"}, {"halftune.step", concat(step)}, {examples_key, recipe.metadata.at("examples")}};
-  const auto chat_template = recipe.metadata.find("chat_template");
+  const auto chat_template = recipe.metadata.find(template_key);
   write_folder_atomically(path, [&](const fs::path& folder) {
     write_safetensors(folder / peft_weights_name, {table, metadata});
     verify_written(folder / peft_weights_name, table);
     write_atomically(folder / peft_config_name, peft_config(modules, recipe).dump(2) + "\n");
     if (chat_template != recipe.metadata.end()) {
-      write_atomically(folder / "chat_template.jinja", chat_template->second);
+      write_atomically(folder / chat_template_name, chat_template->second);
     }
   });
+  // That of an earlier export to this folder.
+  if (chat_template == recipe.metadata.end()) fs::remove(path / chat_template_name);
 }
 
 std::string gguf_name(const std::string& path) {
@@ -117,6 +119,20 @@ void export_gguf(const LoraModules& modules, const ExportRecipe& recipe, const O
 
 }  // namespace
 
+void require_free_for_peft(const fs::path& folder) {
+  std::error_code absent;
+  const auto is_own = [](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename().string();
+    return name == peft_config_name || name == peft_weights_name || name == chat_template_name ||
+           name.starts_with('.');
+  };
+  if (fs::is_regular_file(folder, absent) ||
+      !std::ranges::all_of(fs::directory_iterator(folder, absent), is_own)) {
+    throw InputError(folder.string(),
+                     ": holds other files, and the adapter needs a folder of its own. Choose another name.");
+  }
+}
+
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {
   const LanguageConfig& config = model.stored.config;
   ExportRecipe recipe{.metadata = {{"family", name_of(config.family)},
@@ -125,7 +141,7 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
                                    {"head_width", concat(config.head_width)},
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};
   // The adapter is of use only in the template that it learned.
-  if (model.chosen_template) recipe.metadata["chat_template"] = model.chat_format()->source();
+  if (const auto source = model.other_template()) recipe.metadata[template_key] = *source;
   for (const auto& [path, module] : adapter.modules()) recipe.alphas[path] = module.alpha;
   return recipe;
 }
@@ -134,6 +150,7 @@ void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, co
                       std::int64_t step, const fs::path& path) {
   const c10::NoGradGuard no_grad;
   if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
+  require_free_for_peft(path);
   export_peft(modules, recipe, dtype_of(output.dtype), step, path);
 }
 

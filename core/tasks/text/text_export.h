@@ -8,6 +8,12 @@ namespace halftune {
 // In an exported adapter's metadata: "chat" or "plain", for what it was trained on.
 inline constexpr const char* examples_key = "halftune.examples";
 
+// In a recipe's metadata: the chat template, if it is not the model's own.
+inline constexpr const char* template_key = "chat_template";
+
+// Throws InputError if something lies there that is not part of an export.
+void require_free_for_peft(const fs::path& folder);
+
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats);
 
 // Writes a PEFT folder or a GGUF file, and reads it back. Throws RunError.

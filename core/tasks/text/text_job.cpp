@@ -2,19 +2,58 @@
 
 #include "base/hash.h"
 #include "base/seeds.h"
+#include "project/consistency.h"
 #include "tasks/module_choice.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_task.h"
 #include "tasks/text/writer.h"
 
 namespace halftune {
+namespace {
+
+// A resume must do without the adapter that the run started from, so checkpoints keep its template.
+std::optional<ModelTemplate> inherited_template(const Settings& settings) {
+  const fs::path& start = settings.adapter.init_from;
+  if (start.empty()) return std::nullopt;
+  if (fs::exists(start)) return read_model_template(peft_folder_of(start));
+  const auto checkpoint =
+      newest_checkpoint(output_folder(settings.output, Medium::text), [](const std::string&) {});
+  if (!checkpoint) return std::nullopt;
+  const ExportRecipe recipe = record_from(checkpoint->run).task;
+  if (!recipe.metadata.contains(template_key)) return std::nullopt;
+  return ModelTemplate{.file = start, .source = recipe.metadata.at(template_key)};
+}
+
+// Of the settings that only one sort of data heeds.
+void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vector<std::string>& warnings) {
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
+    const auto holds = [&](bool chats) {
+      return std::ranges::any_of(corpus.examples, [&](const TextExample& example) {
+        return example.source == index && example.is_chat == chats;
+      });
+    };
+    const auto needs = [&](const char* key, bool met, const char* need) {
+      if (const auto warning = idle_key_warning(settings, key, index, need); warning && !met)
+        warnings.push_back(*warning);
+    };
+    for (const char* key : {"dataset.overlap", "dataset.prefix", "dataset.end_of_text"})
+      needs(key, holds(false), "plain text");
+    needs("dataset.loss_on", holds(true), "conversations");
+    needs("dataset.exclude", fs::is_directory(settings.datasets[index].path), "a folder");
+  }
+}
+
+}  // namespace
 
 TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
     : Job(std::move(project_settings), Medium::text),
-      model(settings.model),
+      model(settings.model, inherited_template(settings)),
       guard({&model.stored.tensors}),
       examples(settings, model, stop),
-      preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {}
+      preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
+  const OutputFolder output = output_folder(settings.output, medium);
+  if (output.format == ExportFormat::peft) require_free_for_peft(output.final_export());
+}
 
 Fingerprints TextJob::fingerprints() const {
   const Corpus& corpus = examples.corpus();
@@ -63,6 +102,13 @@ std::int64_t TextJob::preview_bytes() const {
 std::vector<std::string> TextJob::own_warnings() const {
   std::vector<std::string> all = model.warnings();
   std::ranges::copy(examples.corpus().warnings, std::back_inserter(all));
+  warn_of_idle_keys(settings, examples.corpus(), all);
+  if (const auto id = model.foreign_end_of_turn(); id && examples.has_chats()) {
+    all.push_back(concat("The chat template ends a reply with ", model.tokenizer.decode({&*id, 1}),
+                         ", at which this model does not stop. A base model has ",
+                         "never learned that token, and a LoRA can hardly teach it. Use the instruct model, "
+                         "or set model.chat_template = \"alpaca\"."));
+  }
   if (const std::int64_t context = model.stored.config.context_length; examples.sequence_length() > context) {
     all.push_back(
         concat("train.sequence_length is above the ", context, " tokens that the model was made for."));

@@ -15,15 +15,37 @@ PrecisionPlan uniform_plan(const LanguageConfig& config, Precision precision) {
   return PrecisionPlan::uniform(components, precision, "precision.base");
 }
 
+// Some trainers give a token another text. Tokens that they add, such as a pad, change no other.
+void require_same_tokens(const fs::path& adapter, const Tokenizer& own) {
+  if (adapter.empty() || !fs::exists(adapter / "tokenizer.json")) return;
+  const Tokenizer other(adapter);
+  for (TokenId id = 0; id < std::min(own.size(), other.size()); ++id) {
+    if (trim(own.bytes_of_token(id)) == trim(other.bytes_of_token(id))) continue;
+    throw InputError("its tokenizer has ", other.decode({&id, 1}), " where the model's has ",
+                     own.decode({&id, 1}),
+                     ". Use a copy of the model's folder with the adapter's tokenizer files in it.");
+  }
+}
+
+// Only a conversation needs the template, and is refused in its turn.
+std::optional<ChatFormat> known_format(const TextModel& model) {
+  try {
+    return model.chat_format();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 bool names_language_model(const ModelSettings& settings) {
   return is_transformers_model(local_model_path(settings));
 }
 
-TextModel::TextModel(const ModelSettings& settings)
+TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter)
     : name(settings.path),
       chosen_template(settings.chat_template),
+      adapter_template(std::move(of_adapter)),
       stored(open_language_model(local_model_path(settings))),
       tokenizer(stored.folder),
       shapes(load(uniform_plan(stored.config, Precision::fp32), at::kMeta).tensors()) {}
@@ -62,6 +84,7 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
       adapter.import(path, shapes.at(path + ".weight").sizes(),
                      {view_of(module.down), view_of(module.up), module.alpha});
     }
+    require_same_tokens(stored_adapter.folder, tokenizer);
   } catch (const InputError& error) {
     const std::string& base = stored_adapter.base_model;
     throw InputError(stored_adapter.folder.string(), ": ", error.what(),
@@ -70,24 +93,34 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
   return adapter;
 }
 
-std::optional<ChatFormat> TextModel::chat_format(const fs::path& adapter_folder) const {
-  if (!adapter_folder.empty()) {
-    if (auto format = ChatFormat::of_model(adapter_folder, tokenizer, chosen_template)) return format;
-  }
+std::optional<ChatFormat> TextModel::chat_format() const {
+  if (adapter_template && !chosen_template) return ChatFormat::of_template(*adapter_template, tokenizer);
   return ChatFormat::of_model(stored.folder, tokenizer, chosen_template);
 }
 
+std::optional<std::string> TextModel::other_template() const {
+  if (chosen_template) return chat_format()->source();
+  return adapter_template ? std::optional(adapter_template->source) : std::nullopt;
+}
+
+std::set<std::int64_t> TextModel::stop_ids() const {
+  std::set<std::int64_t> ids(stored.stop_ids.begin(), stored.stop_ids.end());
+  if (const auto id = tokenizer.ending().id) ids.insert(*id);
+  return ids;
+}
+
+std::optional<TokenId> TextModel::foreign_end_of_turn() const {
+  const auto format = known_format(*this);
+  const auto id = format ? tokenizer.added_token(format->end_of_turn()) : std::nullopt;
+  return id && !stop_ids().contains(*id) ? id : std::nullopt;
+}
+
 ModelSummary TextModel::summary() const {
-  ModelSummary summary{.family = stored.config.family,
-                       .parameters = stored.parameters(),
-                       .context_length = stored.config.context_length};
-  try {
-    if (const auto format = chat_format()) summary.chat_template = format->kind();
-  } catch (const InputError&) {
-    // Only a conversation needs the template, and is refused in its turn.
-    summary.chat_template.reset();
-  }
-  return summary;
+  const auto format = known_format(*this);
+  return {.family = stored.config.family,
+          .parameters = stored.parameters(),
+          .context_length = stored.config.context_length,
+          .chat_template = format ? std::optional(format->kind()) : std::nullopt};
 }
 
 std::vector<std::string> TextModel::warnings() const {

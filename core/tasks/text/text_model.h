@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "formats/language_model.h"
 #include "formats/peft_folder.h"
 #include "models/llama.h"
@@ -13,7 +15,7 @@ bool names_language_model(const ModelSettings& settings);
 
 // A language model and its tokenizer, opened and checked, with no weights loaded.
 struct TextModel {
-  explicit TextModel(const ModelSettings& settings);
+  explicit TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter = {});
 
   Llama load(const PrecisionPlan& precision, at::Device device) const;
 
@@ -23,17 +25,27 @@ struct TextModel {
   // The linear layers of the blocks.
   std::vector<std::string> adaptable_modules() const;
 
-  // Throws InputError unless every module fits the model.
+  // Throws InputError unless every module, and any tokenizer in its folder, fits the model.
   Adapter adapter_from(const PeftAdapter& stored_adapter, at::Device device) const;
 
-  // The chosen one, or else that which an adapter's folder holds, or else the model's own.
-  std::optional<ChatFormat> chat_format(const fs::path& adapter_folder = {}) const;
+  // The chosen one, or else that which the adapter learned, or else the model's own.
+  std::optional<ChatFormat> chat_format() const;
+
+  // The source of one of the first two, which must travel with an adapter. It need be of no known kind.
+  std::optional<std::string> other_template() const;
+
+  // At which the model's files say that a text ends.
+  std::set<std::int64_t> stop_ids() const;
+
+  // The token that ends a turn of the chat, if it is none of those.
+  std::optional<TokenId> foreign_end_of_turn() const;
 
   ModelSummary summary() const;
   std::vector<std::string> warnings() const;
 
   fs::path name;  // as the user gave it
   std::optional<ChatTemplate> chosen_template;
+  std::optional<ModelTemplate> adapter_template;
   LanguageModel stored;
   Tokenizer tokenizer;
   NamedTensors shapes;

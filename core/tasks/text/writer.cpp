@@ -1,7 +1,6 @@
 #include "tasks/text/writer.h"
 
 #include <algorithm>
-#include <set>
 
 #include "models/generation.h"
 #include "text/unicode.h"
@@ -29,28 +28,24 @@ std::vector<TokenId> prompt_ids(const Writer& writer, const std::string& prompt)
   return ids;
 }
 
-std::set<std::int64_t> stop_ids(const Writer& writer) {
-  const Tokenizer& tokenizer = writer.model.tokenizer;
-  std::set<std::int64_t> ids(writer.model.stored.stop_ids.begin(), writer.model.stored.stop_ids.end());
-  if (const auto id = tokenizer.ending().id) ids.insert(*id);
-  return ids;
-}
-
 }  // namespace
 
-std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, bool chat_by_default,
-                                        const fs::path& adapter_folder) {
+std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, bool chat_by_default) {
   if (chat == Switch::off || (chat == Switch::automatic && !chat_by_default)) return std::nullopt;
-  auto format = model.chat_format(adapter_folder);
-  if (format || chat == Switch::automatic) return format;
-  throw InputError(model.name.string(),
-                   ": has no chat template to ask a question in. Set model.chat_template ", "to one of ",
-                   join(spellings(ChatTemplate{}), ", "), ".");
+  try {
+    auto format = model.chat_format();
+    if (format || chat == Switch::automatic) return format;
+    throw InputError(model.name.string(), ": has no chat template to ask a question in. ",
+                     choose_a_template());
+  } catch (const InputError& error) {
+    throw InputError(error.what(),
+                     " With preview.chat or --chat off, the model goes on with the prompt instead.");
+  }
 }
 
 std::string Writer::write(const std::string& prompt, const Pass& pass, Channel& channel) const {
   const std::vector<TokenId> ids = prompt_ids(*this, prompt);
-  const std::set<std::int64_t> stops = stop_ids(*this);
+  const std::set<std::int64_t> stops = model.stop_ids();
   // A chosen template's marker may be several ordinary tokens to this model.
   const std::string marker = format ? format->end_of_turn() : "";
   std::string bytes;

@@ -6,8 +6,7 @@ namespace halftune {
 
 // The format in which a prompt is asked as a question. Unset if the model is to go on with it instead.
 // Throws InputError if a question is demanded of a model with no template.
-std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, bool chat_by_default,
-                                        const fs::path& adapter_folder = {});
+std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, bool chat_by_default);
 
 // From a prompt to the text that a model writes after it.
 struct Writer {

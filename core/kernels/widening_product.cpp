@@ -1,0 +1,177 @@
+#include "kernels/widening_product.h"
+
+#include <stdexcept>
+
+#ifdef __x86_64__
+
+#include <algorithm>
+#include <memory>
+
+#include "kernels/lanes.h"
+
+// NOLINTBEGIN(portability-simd-intrinsics, *-avoid-c-arrays): registers cannot be held in a std::array.
+namespace halftune {
+namespace {
+
+// A patch of sums fills 12 of the 16 registers. A tile's sums and its packed operand share the L2 cache.
+constexpr std::int64_t patch_rows = 6;
+constexpr std::int64_t patch_columns = 2 * lanes;
+constexpr std::int64_t most_tile_rows = 86 * patch_rows;
+constexpr std::int64_t tile_columns = 4 * patch_columns;
+constexpr std::int64_t most_depth = 384;
+
+struct alignas(64) Workspace {
+  std::array<float, most_tile_rows * tile_columns> sums;
+  std::array<float, most_depth * tile_columns> panels;  // each is [depth, patch_columns]
+};
+
+struct Span {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+std::int64_t divided_up(std::int64_t amount, std::int64_t unit) { return (amount + unit - 1) / unit; }
+
+template <Precision Type>
+HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Span depth, Span columns, float* panels) {
+  // Weights come from main memory, in pieces too short for the CPU to foresee.
+  constexpr std::int64_t levels_ahead = 16;
+  const auto* corner = static_cast<const Stored<Type>*>(right.data) + depth.first * right.row_step +
+                       columns.first * right.column_step;
+  const std::int64_t width = divided_up(columns.count, patch_columns) * patch_columns;
+  const auto place = [&](std::int64_t level, std::int64_t column) {
+    return panels + (column / patch_columns * most_depth + level) * patch_columns + column % patch_columns;
+  };
+  if (right.column_step == 1) {
+    for (std::int64_t level = 0; level < depth.count; ++level) {
+      for (std::int64_t column = 0; column < width; column += lanes) {
+        const std::int64_t inside = std::min(column, columns.count);
+        __builtin_prefetch(corner + std::min(level + levels_ahead, depth.count - 1) * right.row_step +
+                           inside);
+        _mm256_store_ps(place(level, column),
+                        load_lanes<Type>(corner + level * right.row_step + inside, columns.count - inside));
+      }
+    }
+    return;
+  }
+  for (std::int64_t column = 0; column < width; column += lanes) {
+    for (std::int64_t level = 0; level < depth.count; level += lanes) {
+      __m256 square[lanes];
+#pragma GCC unroll 8
+      for (std::int64_t lane = 0; lane < lanes; ++lane) {
+        // Past the edge, the last column is computed again and never stored.
+        const std::int64_t source = std::min(column + lane, columns.count - 1);
+        __builtin_prefetch(corner + std::min(source + lanes, columns.count - 1) * right.column_step + level);
+        square[lane] = load_lanes<Type>(corner + source * right.column_step + level, depth.count - level);
+      }
+      transpose_lanes(square);
+#pragma GCC unroll 8
+      for (std::int64_t lane = 0; lane < lanes; ++lane)
+        _mm256_store_ps(place(level + lane, column), square[lane]);
+    }
+  }
+}
+
+template <std::int64_t Rows>
+HALFTUNE_AVX2 void add_patch(const float* left, std::int64_t left_step, const float* panel,
+                             std::int64_t depth, float* sums) {
+  __m256 patch[Rows][2];
+#pragma GCC unroll 6
+  for (std::int64_t row = 0; row < Rows; ++row) {
+    patch[row][0] = _mm256_load_ps(sums + row * tile_columns);
+    patch[row][1] = _mm256_load_ps(sums + row * tile_columns + lanes);
+  }
+#pragma GCC unroll 4
+  for (std::int64_t level = 0; level < depth; ++level) {
+    const __m256 low = _mm256_load_ps(panel + level * patch_columns);
+    const __m256 high = _mm256_load_ps(panel + level * patch_columns + lanes);
+#pragma GCC unroll 6
+    for (std::int64_t row = 0; row < Rows; ++row) {
+      const __m256 factor = _mm256_set1_ps(left[row * left_step + level]);
+      patch[row][0] = _mm256_fmadd_ps(factor, low, patch[row][0]);
+      patch[row][1] = _mm256_fmadd_ps(factor, high, patch[row][1]);
+    }
+  }
+#pragma GCC unroll 6
+  for (std::int64_t row = 0; row < Rows; ++row) {
+    _mm256_store_ps(sums + row * tile_columns, patch[row][0]);
+    _mm256_store_ps(sums + row * tile_columns + lanes, patch[row][1]);
+  }
+}
+
+void add_term(const ProductTerm& term, Span rows, Span columns, Workspace& space) {
+  constexpr std::array packers = {pack_panels<Precision::fp16>, pack_panels<Precision::bf16>,
+                                  pack_panels<Precision::fp32>};
+  constexpr std::array adders = {add_patch<1>, add_patch<2>, add_patch<3>,
+                                 add_patch<4>, add_patch<5>, add_patch<6>};
+  const std::int64_t even_depth = divided_up(term.depth, divided_up(term.depth, most_depth));
+  for (std::int64_t level = 0; level < term.depth; level += even_depth) {
+    const Span depth{level, std::min(even_depth, term.depth - level)};
+    packers.at(static_cast<std::size_t>(term.right.type))(term.right, depth, columns, space.panels.data());
+    for (std::int64_t row = 0; row < rows.count; row += patch_rows) {
+      const auto add = adders[std::min(patch_rows, rows.count - row) - 1];
+      for (std::int64_t column = 0; column < columns.count; column += patch_columns) {
+        add(term.left + (rows.first + row) * term.depth + level, term.depth,
+            &space.panels[column * most_depth], depth.count, &space.sums[row * tile_columns + column]);
+      }
+    }
+  }
+}
+
+template <Precision Type>
+HALFTUNE_AVX2 void store_tile(const ProductSum& sum, Span rows, Span columns, const float* sums) {
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    auto* to = static_cast<Stored<Type>*>(sum.result) + (rows.first + row) * sum.columns + columns.first;
+    for (std::int64_t column = 0; column < columns.count; column += lanes) {
+      const std::int64_t left = columns.count - column;
+      __m256 values = _mm256_load_ps(sums + row * tile_columns + column);
+      if (sum.bias != nullptr) values += load_lanes<Precision::fp32>(sum.bias + columns.first + column, left);
+      store_lanes<Type>(to + column, values, left);
+    }
+  }
+}
+
+}  // namespace
+
+bool widening_product_pays() {
+  // Every CPU with AVX2 has F16C. MKL uses AVX-512 only on Intel's.
+  static const bool pays = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                           (__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512f"));
+  return pays;
+}
+
+void work_on_product(const ProductSum& sum, std::int64_t threads, std::atomic<std::int64_t>& next_tile) {
+  constexpr std::array storers = {store_tile<Precision::fp16>, store_tile<Precision::bf16>,
+                                  store_tile<Precision::fp32>};
+  constexpr std::int64_t tiles_for_each_thread = 8;
+  constexpr std::int64_t fewest_tile_rows = 20 * patch_rows;  // that repay the packing
+  thread_local const auto space = std::make_unique<Workspace>();
+
+  const std::int64_t across = divided_up(sum.columns, tile_columns);
+  const std::int64_t down =
+      std::max(divided_up(sum.rows, most_tile_rows),
+               std::min(divided_up(threads * tiles_for_each_thread, across), sum.rows / fewest_tile_rows));
+  const std::int64_t height = divided_up(divided_up(sum.rows, down), patch_rows) * patch_rows;
+  for (std::int64_t tile = next_tile++; tile / across * height < sum.rows; tile = next_tile++) {
+    const std::int64_t top = tile / across * height;
+    const std::int64_t side = tile % across * tile_columns;
+    const Span rows{top, std::min(height, sum.rows - top)};
+    const Span columns{side, std::min(tile_columns, sum.columns - side)};
+    std::fill_n(space->sums.begin(), rows.count * tile_columns, 0.0F);
+    for (const ProductTerm& term : sum.terms) add_term(term, rows, columns, *space);
+    storers.at(static_cast<std::size_t>(sum.result_type))(sum, rows, columns, space->sums.data());
+  }
+}
+
+}  // namespace halftune
+// NOLINTEND(portability-simd-intrinsics, *-avoid-c-arrays)
+
+#else
+
+bool halftune::widening_product_pays() { return false; }
+
+void halftune::work_on_product(const ProductSum&, std::int64_t, std::atomic<std::int64_t>&) {
+  throw std::logic_error("work_on_product needs AVX2");
+}
+
+#endif

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "base/choices.h"
+
+// A matrix product in fp32 that widens a half-precision operand while it packs it for the cache, and rounds
+// the result as it stores it. A library's product needs a pass over memory for each of those.
+namespace halftune {
+
+// One of the two steps, in elements, is 1.
+struct MatrixView {
+  const void* data = nullptr;
+  Precision type = Precision::fp32;
+  std::int64_t row_step = 0;
+  std::int64_t column_step = 0;
+};
+
+struct ProductTerm {
+  const float* left = nullptr;  // [rows, depth], contiguous
+  MatrixView right;             // [depth, columns]
+  std::int64_t depth = 0;
+};
+
+// The sum of the terms' products.
+struct ProductSum {
+  std::vector<ProductTerm> terms;
+  const float* bias = nullptr;  // optional: one for each column
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  void* result = nullptr;  // contiguous
+  Precision result_type = Precision::fp32;
+};
+
+// Whether this CPU can run it, and LibTorch would use no wider instructions there.
+bool widening_product_pays();
+
+// Each of `threads` threads calls it with one counter, from which they take the result's tiles. No value
+// depends on which thread takes it.
+void work_on_product(const ProductSum& sum, std::int64_t threads, std::atomic<std::int64_t>& next_tile);
+
+}  // namespace halftune

@@ -1,0 +1,63 @@
+#include "nn/summed_products.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <limits>
+
+#include "nn/noise.h"
+#include "tests/support/tensors.h"
+
+namespace halftune {
+namespace {
+
+// Small whole numbers make every sum exact in any order, so that only the last rounding is left.
+at::Tensor whole_numbers(at::IntArrayRef shape, std::uint64_t seed) {
+  return (normal_noise(shape, seed) * 6).round();
+}
+
+TEST(SummedProducts, RoundsTheExactSumOnceWhateverTheShapeAndLayout) {
+  for (const auto& [rows, depth, columns] : {std::array<std::int64_t, 3>{1, 1, 1},
+                                             {1, 77, 130},
+                                             {7, 5, 3},
+                                             {125, 385, 65},
+                                             {530, 16, 17},
+                                             {11, 1000, 200}}) {
+    for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16}) {
+      const at::Tensor left = whole_numbers({rows, depth}, 1);
+      const at::Tensor right = whole_numbers({depth, columns}, 2).to(dtype);
+      const Factors update{whole_numbers({rows, 3}, 3), whole_numbers({columns, 3}, 4).t(), 0.5};
+      const at::Tensor bias = whole_numbers({columns}, 5).to(dtype);
+      const at::Tensor exact = left.mm(right.to(at::kFloat)) + 0.5 * update.left.mm(update.right) + bias;
+      for (const at::Tensor& layout :
+           {right, right.t().contiguous().t(), at::stack({right, right}, 2).select(2, 0)}) {
+        for (const at::ScalarType result : {dtype, at::kFloat}) {
+          EXPECT_TRUE(summed_products({{left, layout}, update}, bias, result).equal(exact.to(result)))
+              << rows << " x " << depth << " x " << columns << " in " << dtype << " to " << result;
+        }
+      }
+    }
+  }
+}
+
+TEST(SummedProducts, OverflowAndNanReachTheResult) {
+  const at::Tensor left = at::tensor({70000.0F, std::numeric_limits<float>::quiet_NaN(), 1.0F}).unsqueeze(1);
+  for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16}) {
+    const at::Tensor column = summed_products({{left, at::ones({1, 9}, dtype)}}, {}, dtype).select(1, 8);
+    EXPECT_TRUE(at::allclose(column, left.squeeze(1).to(dtype), 0, 0, /*equal_nan=*/true));
+  }
+}
+
+TEST(SummedProducts, ThreadsShareTheWorkWithoutChangingItFromRunToRun) {
+  const std::vector<Factors> terms = {
+      {normal_noise({300, 500}, 1), normal_noise({500, 333}, 2).to(at::kHalf)}};
+  const int usual = at::get_num_threads();
+  at::set_num_threads(3);
+  const at::Tensor first = summed_products(terms, {}, at::kFloat);
+  EXPECT_TRUE(first.equal(summed_products(terms, {}, at::kFloat)));
+  at::set_num_threads(usual);
+  EXPECT_TRUE(at::allclose(first, terms[0].left.mm(terms[0].right.to(at::kFloat)), 1e-4, 1e-4));
+}
+
+}  // namespace
+}  // namespace halftune
