@@ -32,13 +32,15 @@ struct Span {
 
 std::int64_t divided_up(std::int64_t amount, std::int64_t unit) { return (amount + unit - 1) / unit; }
 
+std::int64_t padded_width(Span columns) { return divided_up(columns.count, patch_columns) * patch_columns; }
+
 template <Precision Type>
 HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Span depth, Span columns, float* panels) {
   // Weights come from main memory, in pieces too short for the CPU to foresee.
   constexpr std::int64_t levels_ahead = 16;
   const auto* corner = static_cast<const Stored<Type>*>(right.data) + depth.first * right.row_step +
                        columns.first * right.column_step;
-  const std::int64_t width = divided_up(columns.count, patch_columns) * patch_columns;
+  const std::int64_t width = padded_width(columns);
   const auto place = [&](std::int64_t level, std::int64_t column) {
     return panels + (column / patch_columns * most_depth + level) * patch_columns + column % patch_columns;
   };
@@ -74,12 +76,12 @@ HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Span depth, Span columns
 
 template <std::int64_t Rows>
 HALFTUNE_AVX2 void add_patch(const float* left, std::int64_t left_step, const float* panel,
-                             std::int64_t depth, float* sums) {
+                             std::int64_t depth, float* sums, std::int64_t width) {
   __m256 patch[Rows][2];
 #pragma GCC unroll 6
   for (std::int64_t row = 0; row < Rows; ++row) {
-    patch[row][0] = _mm256_load_ps(sums + row * tile_columns);
-    patch[row][1] = _mm256_load_ps(sums + row * tile_columns + lanes);
+    patch[row][0] = _mm256_load_ps(sums + row * width);
+    patch[row][1] = _mm256_load_ps(sums + row * width + lanes);
   }
 #pragma GCC unroll 4
   for (std::int64_t level = 0; level < depth; ++level) {
@@ -94,8 +96,8 @@ HALFTUNE_AVX2 void add_patch(const float* left, std::int64_t left_step, const fl
   }
 #pragma GCC unroll 6
   for (std::int64_t row = 0; row < Rows; ++row) {
-    _mm256_store_ps(sums + row * tile_columns, patch[row][0]);
-    _mm256_store_ps(sums + row * tile_columns + lanes, patch[row][1]);
+    _mm256_store_ps(sums + row * width, patch[row][0]);
+    _mm256_store_ps(sums + row * width + lanes, patch[row][1]);
   }
 }
 
@@ -104,6 +106,7 @@ void add_term(const ProductTerm& term, Span rows, Span columns, Workspace& space
                                   pack_panels<Precision::fp32>};
   constexpr std::array adders = {add_patch<1>, add_patch<2>, add_patch<3>,
                                  add_patch<4>, add_patch<5>, add_patch<6>};
+  const std::int64_t width = padded_width(columns);
   const std::int64_t even_depth = divided_up(term.depth, divided_up(term.depth, most_depth));
   for (std::int64_t level = 0; level < term.depth; level += even_depth) {
     const Span depth{level, std::min(even_depth, term.depth - level)};
@@ -112,7 +115,7 @@ void add_term(const ProductTerm& term, Span rows, Span columns, Workspace& space
       const auto add = adders[std::min(patch_rows, rows.count - row) - 1];
       for (std::int64_t column = 0; column < columns.count; column += patch_columns) {
         add(term.left + (rows.first + row) * term.depth + level, term.depth,
-            &space.panels[column * most_depth], depth.count, &space.sums[row * tile_columns + column]);
+            &space.panels[column * most_depth], depth.count, &space.sums[row * width + column], width);
       }
     }
   }
@@ -120,11 +123,14 @@ void add_term(const ProductTerm& term, Span rows, Span columns, Workspace& space
 
 template <Precision Type>
 HALFTUNE_AVX2 void store_tile(const ProductSum& sum, Span rows, Span columns, const float* sums) {
+  constexpr std::int64_t rows_ahead = 8;
+  const std::int64_t width = padded_width(columns);
   for (std::int64_t row = 0; row < rows.count; ++row) {
     auto* to = static_cast<Stored<Type>*>(sum.result) + (rows.first + row) * sum.columns + columns.first;
     for (std::int64_t column = 0; column < columns.count; column += lanes) {
       const std::int64_t left = columns.count - column;
-      __m256 values = _mm256_load_ps(sums + row * tile_columns + column);
+      if (row + rows_ahead < rows.count) __builtin_prefetch(to + rows_ahead * sum.columns + column);
+      __m256 values = _mm256_load_ps(sums + row * width + column);
       if (sum.bias != nullptr) values += load_lanes<Precision::fp32>(sum.bias + columns.first + column, left);
       store_lanes<Type>(to + column, values, left);
     }
@@ -140,27 +146,29 @@ bool widening_product_pays() {
   return pays;
 }
 
-void work_on_product(const ProductSum& sum, std::int64_t threads, std::atomic<std::int64_t>& next_tile) {
-  constexpr std::array storers = {store_tile<Precision::fp16>, store_tile<Precision::bf16>,
-                                  store_tile<Precision::fp32>};
+Tiling tiling_for(const ProductSum& sum, std::int64_t threads) {
   constexpr std::int64_t tiles_for_each_thread = 8;
   constexpr std::int64_t fewest_tile_rows = 20 * patch_rows;  // that repay the packing
-  thread_local const auto space = std::make_unique<Workspace>();
-
   const std::int64_t across = divided_up(sum.columns, tile_columns);
   const std::int64_t down =
       std::max(divided_up(sum.rows, most_tile_rows),
                std::min(divided_up(threads * tiles_for_each_thread, across), sum.rows / fewest_tile_rows));
   const std::int64_t height = divided_up(divided_up(sum.rows, down), patch_rows) * patch_rows;
-  for (std::int64_t tile = next_tile++; tile / across * height < sum.rows; tile = next_tile++) {
-    const std::int64_t top = tile / across * height;
-    const std::int64_t side = tile % across * tile_columns;
-    const Span rows{top, std::min(height, sum.rows - top)};
-    const Span columns{side, std::min(tile_columns, sum.columns - side)};
-    std::fill_n(space->sums.begin(), rows.count * tile_columns, 0.0F);
-    for (const ProductTerm& term : sum.terms) add_term(term, rows, columns, *space);
-    storers.at(static_cast<std::size_t>(sum.result_type))(sum, rows, columns, space->sums.data());
-  }
+  return {height, across, across * divided_up(sum.rows, height)};
+}
+
+void compute_tile(const ProductSum& sum, const Tiling& tiling, std::int64_t tile) {
+  constexpr std::array storers = {store_tile<Precision::fp16>, store_tile<Precision::bf16>,
+                                  store_tile<Precision::fp32>};
+  thread_local const auto space = std::make_unique<Workspace>();
+  const std::int64_t top = tile / tiling.across * tiling.height;
+  const std::int64_t side = tile % tiling.across * tile_columns;
+  const Span rows{top, std::min(tiling.height, sum.rows - top)};
+  const Span columns{side, std::min(tile_columns, sum.columns - side)};
+  const std::int64_t width = padded_width(columns);
+  std::fill_n(space->sums.begin(), rows.count * width, 0.0F);
+  for (const ProductTerm& term : sum.terms) add_term(term, rows, columns, *space);
+  storers.at(static_cast<std::size_t>(sum.result_type))(sum, rows, columns, space->sums.data());
 }
 
 }  // namespace halftune
@@ -170,8 +178,10 @@ void work_on_product(const ProductSum& sum, std::int64_t threads, std::atomic<st
 
 bool halftune::widening_product_pays() { return false; }
 
-void halftune::work_on_product(const ProductSum&, std::int64_t, std::atomic<std::int64_t>&) {
-  throw std::logic_error("work_on_product needs AVX2");
+halftune::Tiling halftune::tiling_for(const ProductSum&, std::int64_t) { throw std::logic_error("no AVX2"); }
+
+void halftune::compute_tile(const ProductSum&, const Tiling&, std::int64_t) {
+  throw std::logic_error("no AVX2");
 }
 
 #endif

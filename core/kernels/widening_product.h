@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -37,8 +36,14 @@ struct ProductSum {
 // Whether this CPU can run it, and LibTorch would use no wider instructions there.
 bool widening_product_pays();
 
-// Each of `threads` threads calls it with one counter, from which they take the result's tiles. No value
-// depends on which thread takes it.
-void work_on_product(const ProductSum& sum, std::int64_t threads, std::atomic<std::int64_t>& next_tile);
+// How the result is cut up for threads. No value depends on it.
+struct Tiling {
+  std::int64_t height = 0;
+  std::int64_t across = 0;
+  std::int64_t count = 0;
+};
+Tiling tiling_for(const ProductSum& sum, std::int64_t threads);
+
+void compute_tile(const ProductSum& sum, const Tiling& tiling, std::int64_t tile);
 
 }  // namespace halftune

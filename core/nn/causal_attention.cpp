@@ -1,17 +1,22 @@
 #include "nn/causal_attention.h"
 
 #include <ATen/ATen.h>
+#include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
+
+#include "nn/parallel.h"
 
 namespace halftune {
 namespace {
 
 // Small enough that few scores beyond the diagonal are computed, and large enough for a fast product.
 constexpr std::int64_t queries_per_block = 64;
+constexpr float hidden_score = -std::numeric_limits<float>::infinity();
 
 // For each of the last `queries` tokens.
 std::vector<std::int64_t> first_visible_keys(const AttentionReach& reach, std::int64_t queries) {
@@ -37,14 +42,16 @@ at::Tensor by_token(const at::Tensor& grouped, at::ScalarType dtype) {
   return at::empty(tokens.sizes(), tokens.options().dtype(dtype)).copy_(tokens).flatten(1, 2);
 }
 
+// Some tokens' queries for one key head, and the keys that any of them sees.
 struct QueryBlock {
+  std::int64_t head = 0;
   std::int64_t begin = 0;
   std::int64_t end = 0;
   std::int64_t first_key = 0;
   std::int64_t end_key = 0;
 
-  at::Tensor queries(const at::Tensor& all) const { return all.slice(1, begin, end).flatten(1, 2); }
-  at::Tensor keys(const at::Tensor& all) const { return all.slice(1, first_key, end_key).squeeze(2); }
+  at::Tensor queries(const at::Tensor& all) const { return all[head].slice(0, begin, end).flatten(0, 1); }
+  at::Tensor keys(const at::Tensor& all) const { return all[head].slice(0, first_key, end_key).squeeze(1); }
 };
 
 // LibTorch's CPU kernel knows neither windows nor packed texts, and at a few hundred tokens it computes every
@@ -57,36 +64,49 @@ class QueryBlocks {
         scaled_queries(by_key_head(query, key.size(1)).mul_(scale)),
         keys(by_key_head(key, key.size(1))),
         values(by_key_head(value, key.size(1))),
-        first_keys_(first_visible_keys(reach, query.size(0))) {
-    const std::int64_t earlier = key.size(0) - query.size(0);
-    for (std::int64_t begin = 0; begin < query.size(0); begin += queries_per_block) {
-      const std::int64_t end = std::min(begin + queries_per_block, query.size(0));
-      blocks.push_back({begin, end, first_keys_[begin], earlier + end});
-    }
+        // Enough for the threads to get equal shares.
+        lanes(std::min(at::get_num_threads() / std::gcd<std::int64_t>(at::get_num_threads(), key.size(1)),
+                       (query.size(0) - 1) / queries_per_block + 1)),
+        first_keys_(first_visible_keys(reach, query.size(0))),
+        future_(at::full({queries_per_block, queries_per_block}, hidden_score, at::kFloat)
+                    .triu_(1)
+                    .unsqueeze(1)) {}
+
+  // A head's blocks are dealt out to the lanes. Those of one head and lane come in order, on one thread.
+  void for_each(const std::function<void(const QueryBlock&, std::int64_t lane)>& visit) const {
+    const std::int64_t count = scaled_queries.size(1);
+    in_parallel(keys.size(0) * lanes, [&](std::int64_t task) {
+      const std::int64_t lane = task % lanes;
+      for (std::int64_t begin = lane * queries_per_block; begin < count; begin += lanes * queries_per_block) {
+        const std::int64_t end = std::min(begin + queries_per_block, count);
+        visit({task / lanes, begin, end, first_keys_[begin], keys.size(1) - count + end}, lane);
+      }
+    });
   }
 
   at::Tensor probabilities(const QueryBlock& block) const {
-    constexpr float hidden = -std::numeric_limits<float>::infinity();
     const std::int64_t count = block.end - block.begin;
-    at::Tensor scores = at::bmm(block.queries(scaled_queries), block.keys(keys).transpose(1, 2));
-    const at::Tensor by_query = scores.unflatten(1, {count, -1});
-    by_query.slice(3, -count).add_(at::full({count, count}, hidden, at::kFloat).triu_(1).unsqueeze(1));
+    at::Tensor scores = at::mm(block.queries(scaled_queries), block.keys(keys).t());
+    const at::Tensor by_query = scores.unflatten(0, {count, -1});
+    by_query.slice(2, -count).add_(future_.slice(0, 0, count).slice(2, 0, count));
     if (const std::int64_t past = first_keys_[block.end - 1] - block.first_key; past > 0) {
       const at::Tensor first = at::tensor(at::IntArrayRef(first_keys_).slice(block.begin, count));
-      by_query.slice(3, 0, past)
-          .masked_fill_(at::arange(block.first_key, block.first_key + past) < first.view({-1, 1, 1}), hidden);
+      by_query.slice(2, 0, past)
+          .masked_fill_(at::arange(block.first_key, block.first_key + past) < first.view({-1, 1, 1}),
+                        hidden_score);
     }
-    return at::_softmax_out(scores, scores, 2, /*half_to_float=*/false);
+    return at::_softmax_out(scores, scores, 1, /*half_to_float=*/false);
   }
 
   double scale;
   at::Tensor scaled_queries;
   at::Tensor keys;
   at::Tensor values;
-  std::vector<QueryBlock> blocks;
+  std::int64_t lanes;
 
  private:
   std::vector<std::int64_t> first_keys_;
+  at::Tensor future_;
 };
 
 struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
@@ -96,10 +116,10 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
     context->saved_data["lengths"] = reach.lengths;
     context->saved_data["window"] = reach.window;
     const QueryBlocks wide(query, key, value, reach);
-    const at::Tensor output = at::empty_like(wide.scaled_queries);
-    for (const QueryBlock& block : wide.blocks) {
-      block.queries(output).copy_(at::bmm(wide.probabilities(block), block.keys(wide.values)));
-    }
+    const at::Tensor output = at::zeros_like(wide.scaled_queries);
+    wide.for_each([&](const QueryBlock& block, std::int64_t /*lane*/) {
+      block.queries(output).addmm_(wide.probabilities(block), block.keys(wide.values));
+    });
     return by_token(output, query.scalar_type());
   }
 
@@ -110,21 +130,22 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
         saved[0], saved[1], saved[2],
         {context->saved_data["lengths"].toIntVector(), context->saved_data["window"].toInt()});
     const at::Tensor for_output = by_key_head(gradients[0], saved[1].size(1));
-    const at::Tensor for_queries = at::empty_like(wide.scaled_queries);
-    const at::Tensor for_keys = at::zeros_like(wide.keys);
-    const at::Tensor for_values = at::zeros_like(wide.values);
-    for (const QueryBlock& block : wide.blocks) {
+    const at::Tensor for_queries = at::zeros_like(wide.scaled_queries);
+    const at::Tensor for_keys =
+        at::zeros({wide.lanes, wide.keys.numel()}, at::kFloat).unflatten(1, wide.keys.sizes());
+    const at::Tensor for_values = at::zeros_like(for_keys);
+    wide.for_each([&](const QueryBlock& block, std::int64_t lane) {
       const at::Tensor shares = wide.probabilities(block);
       const at::Tensor incoming = block.queries(for_output);
-      const at::Tensor for_scores = at::_softmax_backward_data(
-          at::bmm(incoming, block.keys(wide.values).transpose(1, 2)), shares, 2, at::kFloat);
-      block.keys(for_values).add_(at::bmm(shares.transpose(1, 2), incoming));
-      block.keys(for_keys).add_(at::bmm(for_scores.transpose(1, 2), block.queries(wide.scaled_queries)));
-      block.queries(for_queries).copy_(at::bmm(for_scores, block.keys(wide.keys)));
-    }
-    return {by_token(for_queries.mul_(wide.scale), saved[0].scalar_type()),
-            by_token(for_keys, saved[1].scalar_type()),
-            by_token(for_values, saved[2].scalar_type()),
+      const at::Tensor for_scores =
+          at::_softmax_backward_data(at::mm(incoming, block.keys(wide.values).t()), shares, 1, at::kFloat);
+      block.keys(for_values[lane]).addmm_(shares.t(), incoming);
+      block.keys(for_keys[lane]).addmm_(for_scores.t(), block.queries(wide.scaled_queries));
+      block.queries(for_queries).addmm_(for_scores, block.keys(wide.keys), 1, wide.scale);
+    });
+    return {by_token(for_queries, saved[0].scalar_type()),
+            by_token(for_keys.sum(0), saved[1].scalar_type()),
+            by_token(for_values.sum(0), saved[2].scalar_type()),
             {}};
   }
 };

@@ -3,7 +3,13 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <algorithm>
 #include <cmath>
+
+#include "kernels/gating.h"
+#include "kernels/widening_product.h"
+#include "nn/parallel.h"
+#include "nn/precision.h"
 
 namespace halftune {
 namespace {
@@ -34,14 +40,34 @@ struct UnitRms : torch::autograd::Function<UnitRms> {
   }
 };
 
+bool has_own_gating(const at::Tensor& gate) { return gate.is_cpu() && widening_product_pays(); }
+
+// The product, or with a gradient, those of the two operands. All are contiguous.
+variable_list own_gating(const at::Tensor& gate, const at::Tensor& value, const at::Tensor& gradient) {
+  constexpr std::int64_t piece = 1 << 15;
+  variable_list results = {at::empty_like(gate)};
+  if (gradient.defined()) results.push_back(at::empty_like(gate));
+  const Gating arrays{precision_of(gate.scalar_type()),
+                      gate.const_data_ptr(),
+                      value.const_data_ptr(),
+                      gradient.defined() ? gradient.const_data_ptr() : nullptr,
+                      results.front().mutable_data_ptr(),
+                      results.back().mutable_data_ptr()};
+  in_parallel((gate.numel() + piece - 1) / piece, [&](std::int64_t index) {
+    compute_gating(arrays, index * piece, std::min((index + 1) * piece, gate.numel()));
+  });
+  return results;
+}
+
 struct GatedSilu : torch::autograd::Function<GatedSilu> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& gate, const at::Tensor& value) {
     context->save_for_backward({gate, value});
-    return at::silu(gate).mul_(value);
+    return has_own_gating(gate) ? own_gating(gate, value, {}).front() : at::silu(gate).mul_(value);
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
+    if (has_own_gating(saved[0])) return own_gating(saved[0], saved[1], gradients[0].contiguous());
     return {at::silu_backward(gradients[0] * saved[1], saved[0]), at::silu(saved[0]).mul_(gradients[0])};
   }
 };
@@ -73,7 +99,7 @@ at::Tensor unit_rms(const at::Tensor& input, double epsilon, at::ScalarType dtyp
 at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value) {
   // An override can give the two projections different types.
   const at::ScalarType dtype = at::result_type(gate, value);
-  return GatedSilu::apply(gate.to(dtype), value.to(dtype));
+  return GatedSilu::apply(gate.to(dtype).contiguous(), value.to(dtype).contiguous());
 }
 
 at::Tensor rotated(const at::Tensor& heads, const Rotation& rotation) {

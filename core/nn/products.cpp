@@ -30,7 +30,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const at::Tensor rows = as_operand(input, input);
     std::vector<Factors> terms = {{rows, weight.tensor.t()}};
     if (down) {
-      const at::Tensor reduced = at::mm(rows, as_operand(*down, input).t());
+      const at::Tensor reduced = summed_products({{rows, down->t()}}, {}, rows.scalar_type());
       if (mask.tensor.defined()) reduced.mul_(mask.tensor);
       terms.push_back({reduced, up->t(), scale});
       context->save_for_backward({weight.tensor, input, *down, *up, reduced, mask.tensor});
@@ -43,17 +43,17 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
-    const auto operand = [&](const at::Tensor& tensor) { return as_operand(tensor, gradients[0]); };
-    const at::Tensor gradient = operand(gradients[0]);
+    const at::Tensor gradient = as_operand(gradients[0], gradients[0]);
     variable_list result(7);
     std::vector<Factors> terms = {{gradient, saved[0]}};
     if (saved.size() > 1) {
       const auto& [input, down, up, reduced] = std::tie(saved[1], saved[2], saved[3], saved[4]);
       const double scale = context->saved_data["scale"].toDouble();
-      const at::Tensor for_reduced = at::mm(gradient, operand(up)).mul_(scale);
+      const at::Tensor for_reduced =
+          summed_products({{gradient, up}}, {}, gradient.scalar_type()).mul_(scale);
       if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
-      result[1] = at::mm(for_reduced.t(), operand(input)).to(at::kFloat);
-      result[2] = at::mm(gradient.t(), reduced).to(at::kFloat).mul_(scale);
+      result[1] = summed_products({{for_reduced.t(), input}}, {}, at::kFloat);
+      result[2] = summed_products({{reduced.t(), gradients[0]}}, {}, at::kFloat).t().contiguous().mul_(scale);
       terms.push_back({for_reduced, down});
     }
     if (context->needs_input_grad(0)) result[0] = summed_products(terms, {}, gradients[0].scalar_type());

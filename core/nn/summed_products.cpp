@@ -2,20 +2,16 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
-#include <ATen/TensorIterator.h>
 
 #include "kernels/widening_product.h"
+#include "nn/parallel.h"
 #include "nn/precision.h"
 
 namespace halftune {
 namespace {
 
-// at::parallel_for is serial in code that is not itself built with OpenMP. An iterator's loop is LibTorch's.
-void on_threads(std::int64_t threads, const std::function<void()>& work) {
-  const at::Tensor turns = at::empty({threads}, at::kByte);
-  at::TensorIteratorConfig().add_output(turns).add_const_input(turns).build().for_each(
-      [&](char**, const std::int64_t*, std::int64_t, std::int64_t) { work(); }, /*grain_size=*/1);
-}
+// Up to this width, a library spends more on packing the left matrix than on the product.
+constexpr std::int64_t narrow_columns = 64;
 
 at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias, at::ScalarType dtype) {
   const at::Tensor wide_bias = bias.defined() ? bias.to(at::kFloat).contiguous() : bias;
@@ -32,9 +28,8 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
                           right.stride(1)};
     sum.terms.push_back({left.const_data_ptr<float>(), view, right.size(0)});
   }
-  std::atomic<std::int64_t> next_tile = 0;
-  const std::int64_t threads = at::get_num_threads();
-  on_threads(threads, [&] { work_on_product(sum, threads, next_tile); });
+  const Tiling tiling = tiling_for(sum, at::get_num_threads());
+  in_parallel(tiling.count, [&](std::int64_t tile) { compute_tile(sum, tiling, tile); });
   return result;
 }
 
@@ -43,8 +38,9 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
 at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype) {
   const Factors& first = terms.front();
   const at::ScalarType computed = first.left.scalar_type();
-  if (first.left.is_cpu() && first.right.scalar_type() != computed && first.left.numel() > 0 &&
-      widening_product_pays()) {
+  if (first.left.is_cpu() &&
+      (first.right.scalar_type() != computed || first.right.size(1) <= narrow_columns) &&
+      first.left.numel() > 0 && widening_product_pays()) {
     return widening_products(terms, bias, dtype);
   }
   const at::Tensor left = first.scale == 1 ? first.left : first.left * first.scale;

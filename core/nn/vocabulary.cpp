@@ -16,7 +16,7 @@ namespace {
 std::int64_t panel_rows(const at::Tensor& states, const at::Tensor& weight) {
   constexpr std::int64_t step = 128;
   constexpr std::int64_t fewest_panels = 4;
-  const std::int64_t values = std::int64_t{1} << (states.is_cpu() ? 20 : 26);
+  const std::int64_t values = std::int64_t{1} << (states.is_cpu() ? 21 : 26);
   const std::int64_t rows =
       std::min(values / (states.size(0) + states.size(1)), weight.size(0) / fewest_panels);
   return std::max(step, rows / step * step);

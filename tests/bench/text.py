@@ -10,7 +10,7 @@ from tests.support.programs import BIN, ROOT
 from tests.support.real_model import SMOLLM, smollm_folder
 from tests.support.tiny_language_models import TextProject
 
-TOKENS, STEPS = 512, 10
+TOKENS, STEPS = 512, 16
 SPEED_TARGET, MEMORY_TARGET = 1.2, 0.5
 
 

@@ -1,0 +1,35 @@
+#include "nn/pointwise.h"
+
+#include <ATen/ATen.h>
+
+#include <limits>
+
+#include "nn/noise.h"
+#include "tests/support/tensors.h"
+
+namespace halftune {
+namespace {
+
+TEST(GatedSilu, AgreesWithLibTorchInDoubleOverTheWholeRange) {
+  // An odd count, of more than one thread's piece.
+  const at::Tensor gates = at::cat({at::linspace(-120, 120, 40001), at::tensor({-6e4F, 6e4F})});
+  const auto results = [&](at::ScalarType dtype, const auto& gating) {
+    const at::Tensor gate = gates.to(dtype, false, /*copy=*/true).requires_grad_();
+    const at::Tensor value = normal_noise(gates.sizes(), 1).to(dtype).requires_grad_();
+    const at::Tensor product = gating(gate, value);
+    product.backward(normal_noise(gates.sizes(), 2).to(dtype));
+    return at::stack({product.detach(), gate.grad(), value.grad()}).to(at::kDouble);
+  };
+  const auto plain = [](const at::Tensor& gate, const at::Tensor& value) { return at::silu(gate) * value; };
+  EXPECT_TRUE(at::allclose(results(at::kFloat, gated_silu), results(at::kDouble, plain), 1e-5, 1e-6));
+}
+
+TEST(GatedSilu, AnOverflowedGateIsNeverHidden) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const at::Tensor gate =
+      at::tensor({infinity, -infinity, std::numeric_limits<float>::quiet_NaN()}).to(at::kHalf);
+  EXPECT_FALSE(gated_silu(gate, at::ones_like(gate)).isfinite().any().item<bool>());
+}
+
+}  // namespace
+}  // namespace halftune
