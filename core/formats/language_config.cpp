@@ -14,7 +14,7 @@ using nlohmann::json;
 
 // Null stands for absent in these files.
 template <typename Value>
-Value stated(const json& config, const char* key, Value otherwise) {
+Value stated(const json& config, const char* key, const Value& otherwise) {
   return config.contains(key) && !config[key].is_null() ? config[key].get<Value>() : otherwise;
 }
 

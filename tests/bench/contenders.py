@@ -9,6 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import torch
+
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
@@ -56,7 +58,11 @@ def take_turns(contenders, turns):
     return time_ratio, memory_ratio
 
 
-def report_step(loss):
-    """For a peer: the part of our step event that a Contender reads."""
+def finish_step(loss, parameters, optimizer):
+    """For a peer: updates, and prints the part of our step event that a Contender reads."""
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(parameters, 1)
+    optimizer.step()
+    optimizer.zero_grad()
     peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     print(json.dumps({"event": "step", "skipped": not loss.isfinite(), "memory": {"peak": peak}}), flush=True)

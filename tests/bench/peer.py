@@ -7,7 +7,7 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 from peft import LoraConfig
 from transformers import CLIPTextConfig, CLIPTextModel
 
-from tests.bench.contenders import report_step
+from tests.bench.contenders import finish_step
 from tests.support.random_files import write_checkpoint
 from tools.single_file import single_file_tensors
 
@@ -41,11 +41,7 @@ def train(steps):
         noise = torch.randn_like(latents)
         prediction = unet(latents + noise, torch.randint(1000, (1,)), context).sample
         loss = torch.nn.functional.mse_loss(prediction, noise)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1)
-        optimizer.step()
-        optimizer.zero_grad()
-        report_step(loss)
+        finish_step(loss, parameters, optimizer)
 
 
 if __name__ == "__main__":

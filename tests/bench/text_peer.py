@@ -6,7 +6,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from tests.bench.contenders import report_step
+from tests.bench.contenders import finish_step
 
 
 def train(folder, tokens, steps):
@@ -17,11 +17,7 @@ def train(folder, tokens, steps):
     for _ in range(int(steps)):
         ids = torch.randint(base.config.vocab_size, (1, int(tokens)))
         loss = model(ids, labels=ids, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1)
-        optimizer.step()
-        optimizer.zero_grad()
-        report_step(loss)
+        finish_step(loss, parameters, optimizer)
 
 
 if __name__ == "__main__":
