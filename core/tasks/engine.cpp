@@ -30,7 +30,7 @@ void download_for(const ModelSettings& model, Channel& channel) {
 
 bool is_at_hand(const ModelSettings& model) {
   try {
-    return fs::exists(with_local_paths({model.path}).path);
+    return fs::exists(with_local_paths(model).path);
   } catch (const std::runtime_error&) {
     return false;
   }

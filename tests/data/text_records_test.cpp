@@ -141,8 +141,9 @@ TEST_F(TextRecords, AnEmptyQuestionIsLeftOutToo) {
       read("a.json", R"([{"messages": [{"role": "user", "content": null}, {"role": "ai", "content": "A"}]},)"
                      R"( {"text": "a"}])"),
       ElementsAre("<s>«a</s>»"));
-  EXPECT_THAT(corpus.warnings,
-              ElementsAre(HasSubstr("empty question or reply, is left out: a.json line 1.")));
+  EXPECT_THAT(
+      corpus.warnings,
+      ElementsAre(HasSubstr("empty question or an empty or missing reply, is left out: a.json line 1.")));
 }
 
 TEST_F(TextRecords, ATemplateThatSuitsBadlyGivesAWarning) {

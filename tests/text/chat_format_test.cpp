@@ -97,8 +97,8 @@ TEST_F(ChatFormats, ATemplateThatIsNotUnderstoodAsksForAChoice) {
     EXPECT_THAT([&] { own(); },
                 testing::ThrowsMessage<InputError>(testing::AllOf(
                     testing::HasSubstr("chat_template.jinja: "), testing::HasSubstr(cause),
-                    testing::EndsWith(
-                        "Set model.chat_template to one of chatml, llama2, llama3, mistral, alpaca."))));
+                    testing::EndsWith("Set model.chat_template to one of chatml, llama2, llama3, mistral, "
+                                      "alpaca, or pass one as --chat-template."))));
     EXPECT_EQ(chosen(ChatTemplate::llama2).kind(), ChatTemplate::llama2);
   }
 }

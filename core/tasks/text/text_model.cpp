@@ -7,7 +7,7 @@
 namespace halftune {
 namespace {
 
-fs::path local_model_path(const ModelSettings& settings) { return with_local_paths({settings.path}).path; }
+fs::path local_model_path(const ModelSettings& settings) { return with_local_paths(settings).path; }
 
 PrecisionPlan uniform_plan(const LanguageConfig& config, Precision precision) {
   std::vector<std::string> components = {"model"};
