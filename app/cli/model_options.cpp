@@ -103,16 +103,16 @@ Action add_sample(CLI::App& command) {
 }
 
 Action add_merge(CLI::App& command) {
-  const auto request = std::make_shared<MergeRequest>();
+  const auto request = std::make_shared<MergeRequest>(MergeRequest{.adapters = {{}}});
   command.add_option("--model", request->model.path, "A transformers folder or a Hugging Face id")
       ->required();
-  command.add_option("--adapter", request->adapter, "A PEFT folder")->required();
+  command.add_option("--adapter", request->adapters[0].path, "A PEFT folder")->required();
   command.add_option("--out", request->out, "A new folder")->required();
-  command.add_option("--strength", request->strength, "Of the adapter")->capture_default_str();
+  command.add_option("--strength", request->adapters[0].strength, "Of the adapter")->capture_default_str();
   add_choice<Precision>(command, "--dtype", request->dtype, "Default: the model's own");
   add_chat_template(command, request->model.chat_template);
   return [request](const Engine& engine) {
-    require_finite_strength(request->strength);
+    require_finite_strength(request->adapters[0].strength);
     return merge_command(engine, *request);
   };
 }

@@ -76,13 +76,13 @@ PartLoss RandomTask::loss(const PartRequest& request, Channel& /*channel*/) {
   return {(output - normal_noise(output.sizes(), request.step * 10).to(options_.device)).square().mean()};
 }
 
-void RandomTask::preview(std::int64_t step, Channel& /*channel*/) const {
+void RandomTask::preview(const NamedTensors& /*values*/, std::int64_t step, Channel& /*channel*/) const {
   const c10::NoGradGuard no_grad;
   prediction(step);
 }
 
-void RandomTask::export_to(const fs::path& path, std::int64_t /*step*/) const {
-  const NamedTensors tensors = on_host(adapter_.tensors());
+void RandomTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t /*step*/) const {
+  const NamedTensors tensors = on_host(values);
   write_safetensors(path, {stored_view_of(tensors)});
 }
 

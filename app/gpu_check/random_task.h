@@ -33,8 +33,8 @@ class RandomTask final : public Task {
   NamedTensors frozen_tensors() const override { return unet_->tensors(); }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
   PartLoss loss(const PartRequest& request, Channel& channel) override;
-  void preview(std::int64_t step, Channel& channel) const override;
-  void export_to(const fs::path& path, std::int64_t step) const override;
+  void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const override;
+  void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
   at::Tensor prediction(std::int64_t step, RangeWatch* watch = nullptr, bool with_adapter = true) const;
 

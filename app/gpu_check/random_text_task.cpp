@@ -77,14 +77,16 @@ at::Tensor RandomTextTask::cached_logits(std::int64_t step) const {
   return at::stack(rows);
 }
 
-void RandomTextTask::preview(std::int64_t /*step*/, Channel& /*channel*/) const {
+void RandomTextTask::preview(const NamedTensors& /*values*/, std::int64_t /*step*/,
+                             Channel& /*channel*/) const {
   generate(*model_, {.adapter = &adapter_}, {1, 2, 3},
            {.max_tokens = 8, .temperature = 1, .known_ids = options_.model.vocabulary},
            [](std::int64_t) { return true; });
 }
 
-void RandomTextTask::export_to(const fs::path& path, std::int64_t /*step*/) const {
-  const NamedTensors tensors = on_host(adapter_.tensors());
+void RandomTextTask::export_to(const NamedTensors& values, const fs::path& path,
+                               std::int64_t /*step*/) const {
+  const NamedTensors tensors = on_host(values);
   write_safetensors(path, {stored_view_of(tensors)});
 }
 

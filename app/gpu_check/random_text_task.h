@@ -30,8 +30,8 @@ class RandomTextTask final : public Task {
   NamedTensors frozen_tensors() const override { return model_->tensors(); }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
   PartLoss loss(const PartRequest& request, Channel& channel) override;
-  void preview(std::int64_t step, Channel& channel) const override;
-  void export_to(const fs::path& path, std::int64_t step) const override;
+  void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const override;
+  void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
   at::Tensor logits(std::int64_t step) const;
   // Of the step's tokens as one text: half of them at once, and then a few one by one.

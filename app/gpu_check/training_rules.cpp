@@ -25,9 +25,9 @@ double loss_after_updates(OptimizerKind kind, c10::Device device) {
 
 bool preview_leaves_no_memory(const Task& task, c10::Device device) {
   Channel channel;
-  task.preview(1, channel);  // a first call may allocate library workspaces
+  task.preview(task.trainables().tensors(), 1, channel);  // a first call may allocate library workspaces
   const std::int64_t before = memory_use(device).allocated;
-  task.preview(1, channel);
+  task.preview(task.trainables().tensors(), 1, channel);
   return memory_use(device).allocated == before;
 }
 

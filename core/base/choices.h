@@ -5,11 +5,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The closed sets of values that settings, files and the engine share, with their public spellings.
 namespace halftune {
 
-enum class TaskKind { lora };
+enum class TaskKind { lora, controlnet, embedding, full };
 enum class Family { sd1, sd2, sdxl, llama, mistral, qwen2, qwen3 };
 enum class Medium { pictures, text };
 enum class Precision { fp16, bf16, fp32 };
@@ -19,7 +20,7 @@ enum class OptimizerKind { adamw, adamw8bit, adafactor, prodigy };
 enum class LossKind { mse, huber, smooth_l1 };
 enum class HuberSchedule { snr, exponential, constant };
 enum class Sampler { euler, euler_a, dpmpp_2m_karras };
-enum class ExportFormat { kohya, diffusers, peft, gguf };
+enum class ExportFormat { kohya, diffusers, single_file, peft, gguf };
 enum class ChatTemplate { chatml, llama2, llama3, mistral, alpaca };
 enum class LossScope { replies, all };
 enum class Switch { automatic, on, off };
@@ -30,7 +31,7 @@ constexpr auto spelled(Names... names) {
 }
 
 // In the order of the enumerators. The argument only selects the overload.
-constexpr auto spellings(TaskKind) { return spelled("lora"); }
+constexpr auto spellings(TaskKind) { return spelled("lora", "controlnet", "embedding", "full"); }
 constexpr auto spellings(Family) {
   return spelled("sd1", "sd2", "sdxl", "llama", "mistral", "qwen2", "qwen3");
 }
@@ -42,7 +43,9 @@ constexpr auto spellings(OptimizerKind) { return spelled("adamw", "adamw8bit", "
 constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1"); }
 constexpr auto spellings(HuberSchedule) { return spelled("snr", "exponential", "constant"); }
 constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
-constexpr auto spellings(ExportFormat) { return spelled("kohya", "diffusers", "peft", "gguf"); }
+constexpr auto spellings(ExportFormat) {
+  return spelled("kohya", "diffusers", "single_file", "peft", "gguf");
+}
 constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "llama3", "mistral", "alpaca"); }
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
@@ -52,6 +55,23 @@ constexpr Medium medium_of(Family family) {
 }
 constexpr Medium medium_of(ExportFormat format) {
   return format >= ExportFormat::peft ? Medium::text : Medium::pictures;
+}
+
+// The usual one first.
+inline std::vector<ExportFormat> export_formats(Medium medium, TaskKind task) {
+  if (medium == Medium::text) return {ExportFormat::peft, ExportFormat::gguf};
+  if (task == TaskKind::lora) return {ExportFormat::kohya, ExportFormat::diffusers};
+  if (task == TaskKind::full) return {ExportFormat::single_file, ExportFormat::diffusers};
+  return {task == TaskKind::controlnet ? ExportFormat::diffusers : ExportFormat::single_file};
+}
+
+constexpr bool exports_folder(ExportFormat format, TaskKind task) {
+  return format == ExportFormat::peft || (format == ExportFormat::diffusers && task != TaskKind::lora);
+}
+
+// What the task makes, as in "the finished adapter".
+constexpr std::string_view result_noun(TaskKind task) {
+  return spelled("adapter", "ControlNet", "embedding", "model").at(static_cast<std::size_t>(task));
 }
 
 template <typename Choice>

@@ -22,6 +22,7 @@ enum class Purpose : std::uint64_t {
   noise_offset = 9,
   dropout = 10,
   packing = 11,
+  prior = 12,
 };
 
 // SplitMix64.

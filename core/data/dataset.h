@@ -22,6 +22,8 @@ struct Picture {
   std::string own_caption;  // without the trigger
   fs::path mask;            // empty: none
   std::string mask_hash;
+  fs::path control;  // empty: none
+  std::string control_hash;
 };
 
 struct DatasetRequest {
@@ -31,7 +33,8 @@ struct DatasetRequest {
   std::vector<std::string> excluded;
   fs::path masks;  // optional
   std::function<bool(const fs::path&)>
-      ignores;  // optional: pictures that are not the dataset's, such as previews
+      ignores;        // optional: pictures that are not the dataset's, such as previews
+  fs::path controls;  // optional: every picture then has one
 };
 
 struct PictureSet {

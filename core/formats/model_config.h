@@ -26,6 +26,12 @@ struct UNetConfig {
   bool linear_projection = false;
 };
 
+struct ControlNetConfig {
+  UNetConfig encoder;  // its up_depths are unused
+  // Of the network that reads the control picture. Each after the first halves the picture's sides.
+  std::vector<std::int64_t> hint_widths;
+};
+
 struct VaeConfig {
   std::vector<std::int64_t> channels;
   std::int64_t resnets = 2;  // in each encoder level; the decoder has one more
@@ -55,5 +61,8 @@ constexpr std::int64_t latent_channels = 4;
 constexpr std::int64_t size_id_count = 6;
 constexpr std::int64_t clip_positions = 77;
 constexpr std::int64_t clip_end_id = 49407;
+
+// Inside a text encoder, an embedding's [vectors, width] tensor. Its ids follow the vocabulary's.
+constexpr const char* clip_added_tokens = "added_tokens.weight";
 
 }  // namespace halftune

@@ -32,12 +32,13 @@ at::Tensor ClipTextEncoder::Block::operator()(const at::Tensor& input, const Pas
 }
 
 ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& config)
-    : penultimate_(config.penultimate),
+    : added_tokens_(concat(weights.path(), ".", clip_added_tokens)),
+      penultimate_(config.penultimate),
       last_block_(static_cast<std::size_t>(config.blocks - 1 - config.skipped_blocks)),
-      token_embedding_((weights / "text_model.embeddings.token_embedding")
-                           .get("weight", {config.vocabulary, config.width})),
-      position_embedding_((weights / "text_model.embeddings.position_embedding")
-                              .get("weight", {clip_positions, config.width})),
+      token_embedding_(weights / "text_model.embeddings.token_embedding", "weight",
+                       {config.vocabulary, config.width}),
+      position_embedding_(weights / "text_model.embeddings.position_embedding", "weight",
+                          {clip_positions, config.width}),
       final_norm_(weights / "text_model.final_layer_norm", config.width) {
   for (std::int64_t index = 0; index < config.blocks; ++index) {
     blocks_.emplace_back(weights / "text_model.encoder.layers" / index, config);
@@ -48,9 +49,21 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
   tensors_ = weights.given();
 }
 
+at::Tensor ClipTextEncoder::embedded(const at::Tensor& ids, const Pass& pass) const {
+  const at::Tensor table = token_embedding_.in(pass);
+  const std::int64_t known = table.size(0);
+  const at::Tensor added = pass.tuned(added_tokens_);
+  const at::Tensor places = ids.to(table.device());
+  at::Tensor tokens = at::embedding(table, added.defined() ? places.clamp_max(known - 1) : places);
+  if (added.defined()) {
+    tokens = at::where(places.ge(known).unsqueeze(2),
+                       at::embedding(added, (places - known).clamp_min(0)).to(tokens.scalar_type()), tokens);
+  }
+  return tokens + position_embedding_.in(pass);
+}
+
 ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) const {
-  const at::Device device = token_embedding_.device();
-  at::Tensor tokens = at::embedding(token_embedding_, ids.to(device)) + position_embedding_;
+  at::Tensor tokens = embedded(ids, pass);
   for (std::size_t index = 0; index < last_block_; ++index) {
     tokens = run_block(blocks_[index], tokens, pass);
   }
@@ -60,7 +73,7 @@ ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) 
   const at::Tensor last = final_norm_(run_block(blocks_[last_block_], tokens, pass), pass);
   if (!penultimate_) output.states = last;
   if (projection_) {
-    const at::Tensor first_end = ids.eq(clip_end_id).to(at::kInt).argmax(1).to(device);
+    const at::Tensor first_end = ids.eq(clip_end_id).to(at::kInt).argmax(1).to(last.device());
     output.pooled = (*projection_)(last.take_along_dim(first_end.view({-1, 1, 1}), 1).squeeze(1), pass);
   }
   return output;

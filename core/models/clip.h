@@ -16,7 +16,7 @@ class ClipTextEncoder {
  public:
   ClipTextEncoder(const Weights& weights, const ClipConfig& config);
 
-  // Ids are [batch, 77], on the CPU.
+  // Ids are [batch, 77], on the CPU. Those beyond the vocabulary need the pass to have added tokens.
   ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
 
   const NamedTensors& tensors() const { return tensors_; }
@@ -40,10 +40,13 @@ class ClipTextEncoder {
     ClipActivation activation_;
   };
 
+  at::Tensor embedded(const at::Tensor& ids, const Pass& pass) const;
+
+  std::string added_tokens_;
   bool penultimate_;
   std::size_t last_block_;  // that is run
-  at::Tensor token_embedding_;
-  at::Tensor position_embedding_;
+  Parameter token_embedding_;
+  Parameter position_embedding_;
   std::vector<Block> blocks_;
   LayerNorm final_norm_;
   std::optional<Linear> projection_;

@@ -53,17 +53,34 @@ void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, cons
   copy_matrix(path, values.up, module.up);
 }
 
+void Adapter::tune(const std::string& name, const at::Tensor& values) {
+  const at::Tensor tensor = at::empty(values.sizes(), at::dtype(at::kFloat).device(device_));
+  if (!device_.is_meta()) tensor.copy_(values);
+  tuned_[name] = tensor.set_requires_grad(true);
+}
+
+Adapter Adapter::with_values(const NamedTensors& values) const {
+  Adapter other = *this;
+  for (auto& [path, module] : other.modules_) {
+    module.down = values.at(path + ".down");
+    module.up = values.at(path + ".up");
+  }
+  for (auto& [name, tensor] : other.tuned_) tensor = values.at(name);
+  return other;
+}
+
 const LoraModule* Adapter::find(const std::string& path) const {
   const auto found = modules_.find(path);
   return found == modules_.end() ? nullptr : &found->second;
 }
 
 bool Adapter::adapts(std::string_view component) const {
-  return std::ranges::any_of(modules_, [&](const auto& entry) { return is_within(entry.first, component); });
+  const auto inside = [&](const auto& entry) { return is_within(entry.first, component); };
+  return std::ranges::any_of(modules_, inside) || std::ranges::any_of(tuned_, inside);
 }
 
 NamedTensors Adapter::tensors() const {
-  NamedTensors named;
+  NamedTensors named = tuned_;
   for (const auto& [path, module] : modules_) {
     named[path + ".down"] = module.down;
     named[path + ".up"] = module.up;

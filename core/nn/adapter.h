@@ -16,8 +16,8 @@ struct LoraModule {
   double scale() const { return alpha / static_cast<double>(rank()); }
 };
 
-// LoRA matrices by module path, apart from the model that they adapt. They are made here and only here:
-// fp32 and trainable. Values from a file are copied in.
+// All that trains, apart from the model that it changes: LoRA matrices by module path, and tuned tensors that
+// stand in for the model's own. They are made here and only here: fp32 and trainable. Values are copied in.
 class Adapter {
  public:
   explicit Adapter(at::Device device) : device_(device) {}
@@ -29,11 +29,18 @@ class Adapter {
   // Throws InputError if the values do not fit the layer.
   void import(const std::string& path, at::IntArrayRef weight_shape, const LoraModule& values);
 
+  // The name is a tensor's full path.
+  void tune(const std::string& name, const at::Tensor& values);
+
+  // The same adapter over other tensors of the names in tensors(), such as their average. It copies nothing.
+  Adapter with_values(const NamedTensors& values) const;
+
+  const NamedTensors& tuned() const { return tuned_; }
   const LoraModule* find(const std::string& path) const;
   const std::map<std::string, LoraModule>& modules() const { return modules_; }
   bool adapts(std::string_view component) const;
 
-  // PATH.down and PATH.up
+  // PATH.down and PATH.up, and the tuned ones
   NamedTensors tensors() const;
 
  private:
@@ -42,6 +49,7 @@ class Adapter {
 
   at::Device device_;
   std::map<std::string, LoraModule> modules_;
+  NamedTensors tuned_;
 };
 
 // How to run a model for one call. Models hold no such state, so no call can change the next.
@@ -51,6 +59,13 @@ struct Pass {
   bool recompute = false;
   Dropout dropout;
   RangeWatch* watch = nullptr;
+
+  // Undefined unless the adapter has a tensor of that full path.
+  at::Tensor tuned(const std::string& name) const {
+    if (adapter == nullptr) return {};
+    const auto found = adapter->tuned().find(name);
+    return found == adapter->tuned().end() ? at::Tensor() : found->second;
+  }
 };
 
 }  // namespace halftune

@@ -14,47 +14,53 @@ LowRankUpdate update_for(const std::string& path, const Pass& pass, std::int64_t
   return {lora->down, lora->up, lora->scale() * pass.strength, pass.dropout.mask(path, rows, lora->rank())};
 }
 
-// Given fp32 parameters, the CPU's norms keep their statistics in fp32, not in the input's type.
-at::Tensor norm_parameter(const at::Tensor& parameter, const at::Tensor& input) {
-  return parameter.to(product_dtype(input.scalar_type(), input.device()));
+// Given fp32 parameters, the CPU's norms keep their statistics in fp32, not in the input's type. The
+// gradients of parameters that train are sums over every pixel, and need the input in fp32 too.
+template <typename Norm>
+at::Tensor normalised(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                      const Norm& norm) {
+  if (weight.requires_grad()) return norm(input.to(at::kFloat), weight, bias).to(input.scalar_type());
+  const at::ScalarType dtype = product_dtype(input.scalar_type(), input.device());
+  return norm(input, weight.to(dtype), bias.to(dtype));
 }
 
 template <typename Compute>
-at::Tensor run_layer(const std::string& path, const at::Tensor& weight, const at::Tensor& input,
+at::Tensor run_layer(const std::string& path, const Parameter& weight, const at::Tensor& input,
                      const Pass& pass, const Compute& compute) {
-  return pass.watch == nullptr ? compute(input.to(weight.scalar_type()))
-                               : pass.watch->run(path, input, compute);
+  return pass.watch == nullptr ? compute(input.to(weight.dtype())) : pass.watch->run(path, input, compute);
 }
 
 }  // namespace
 
 Linear::Linear(const Weights& weights, std::int64_t inputs, std::int64_t outputs, Bias bias)
     : path_(weights.path()),
-      weight_(weights.get("weight", {outputs, inputs})),
-      bias_(bias == Bias::with ? weights.get("bias", {outputs}) : at::Tensor()) {}
+      weight_(weights, "weight", {outputs, inputs}),
+      bias_(bias == Bias::with ? Parameter(weights, "bias", {outputs}) : Parameter()) {}
 
 at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return linear_product(own, weight_, bias_, update_for(path_, pass, own.numel() / own.size(-1)));
+    return linear_product(own, weight_.in(pass), bias_.in(pass),
+                          update_for(path_, pass, own.numel() / own.size(-1)));
   });
 }
 
 Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,
                Window window)
     : path_(weights.path()),
-      weight_(weights.get("weight", {outputs, inputs, kernel, kernel})),
-      bias_(weights.get("bias", {outputs})),
+      weight_(weights, "weight", {outputs, inputs, kernel, kernel}),
+      bias_(weights, "bias", {outputs}),
       window_(window) {}
 
 at::Tensor Conv2d::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    if (weight_.size(2) == 1) {
-      return linear_product(own.permute({0, 2, 3, 1}), weight_, bias_,
+    const at::Tensor weight = weight_.in(pass);
+    if (weight.size(2) == 1) {
+      return linear_product(own.permute({0, 2, 3, 1}), weight, bias_.in(pass),
                             update_for(path_, pass, own.numel() / own.size(1)))
           .permute({0, 3, 1, 2})
           .contiguous(own.suggest_memory_format());
     }
-    at::Tensor output = convolution_product(own, weight_, bias_, window_);
+    at::Tensor output = convolution_product(own, weight, bias_.in(pass), window_);
     const LowRankUpdate update = update_for(path_, pass, output.numel() / output.size(1));
     if (!update.down.defined()) return output;
     at::Tensor reduced = convolution_product(own, update.down, {}, window_);
@@ -70,34 +76,38 @@ at::Tensor Conv2d::operator()(const at::Tensor& input, const Pass& pass) const {
 
 GroupNorm::GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon)
     : path_(weights.path()),
-      weight_(weights.get("weight", {channels})),
-      bias_(weights.get("bias", {channels})),
+      weight_(weights, "weight", {channels}),
+      bias_(weights, "bias", {channels}),
       groups_(groups),
       epsilon_(epsilon) {}
 
 at::Tensor GroupNorm::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return at::group_norm(own, groups_, norm_parameter(weight_, own), norm_parameter(bias_, own), epsilon_);
+    return normalised(own, weight_.in(pass), bias_.in(pass),
+                      [&](const auto& map, const auto& weight, const auto& bias) {
+                        return at::group_norm(map, groups_, weight, bias, epsilon_);
+                      });
   });
 }
 
 LayerNorm::LayerNorm(const Weights& weights, std::int64_t width)
-    : path_(weights.path()), weight_(weights.get("weight", {width})), bias_(weights.get("bias", {width})) {}
+    : path_(weights.path()), weight_(weights, "weight", {width}), bias_(weights, "bias", {width}) {}
 
 at::Tensor LayerNorm::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return at::layer_norm(own, weight_.sizes(), norm_parameter(weight_, own), norm_parameter(bias_, own),
-                          1e-5);
+    return normalised(own, weight_.in(pass), bias_.in(pass),
+                      [](const auto& tokens, const auto& weight, const auto& bias) {
+                        return at::layer_norm(tokens, weight.sizes(), weight, bias, 1e-5);
+                      });
   });
 }
 
 RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon)
-    : path_(weights.path()), weight_(weights.get("weight", {width})), epsilon_(epsilon) {}
+    : path_(weights.path()), weight_(weights, "weight", {width}), epsilon_(epsilon) {}
 
 at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor unit =
-      unit_rms(input, epsilon_, pass.watch == nullptr ? weight_.scalar_type() : at::kFloat);
-  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) { return own * weight_; });
+  const at::Tensor unit = unit_rms(input, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat);
+  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) { return own * weight_.in(pass); });
 }
 
 }  // namespace halftune

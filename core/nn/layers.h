@@ -1,10 +1,9 @@
 #pragma once
 
-#include "nn/adapter.h"
+#include "nn/parameter.h"
 #include "nn/products.h"
-#include "nn/weights.h"
 
-// A dtype belongs to a layer: each one converts its input to the type of its own weight.
+// A dtype belongs to a layer: each one converts its input to the type that the plan gives it.
 namespace halftune {
 
 enum class Bias { with, without };
@@ -16,8 +15,8 @@ class Linear {
 
  private:
   std::string path_;
-  at::Tensor weight_;
-  at::Tensor bias_;
+  Parameter weight_;
+  Parameter bias_;
 };
 
 class Conv2d {
@@ -31,8 +30,8 @@ class Conv2d {
 
  private:
   std::string path_;
-  at::Tensor weight_;
-  at::Tensor bias_;
+  Parameter weight_;
+  Parameter bias_;
   Window window_;
 };
 
@@ -43,8 +42,8 @@ class GroupNorm {
 
  private:
   std::string path_;
-  at::Tensor weight_;
-  at::Tensor bias_;
+  Parameter weight_;
+  Parameter bias_;
   std::int64_t groups_;
   double epsilon_;
 };
@@ -56,8 +55,8 @@ class LayerNorm {
 
  private:
   std::string path_;
-  at::Tensor weight_;
-  at::Tensor bias_;
+  Parameter weight_;
+  Parameter bias_;
 };
 
 // Its input may be fp32 and of any size: only the scaled values take the layer's dtype.
@@ -68,7 +67,7 @@ class RmsNorm {
 
  private:
   std::string path_;
-  at::Tensor weight_;
+  Parameter weight_;
   double epsilon_;
 };
 

@@ -22,38 +22,46 @@ struct Frozen {
   const at::Tensor& tensor;
 };
 
+std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
 // Rows are tokens. The adapter's update joins the sum before it is rounded.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
-                            const std::optional<at::Tensor>& down, const std::optional<at::Tensor>& up,
-                            Frozen weight, Frozen bias, Frozen mask, double scale) {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& down,
+                            const std::optional<at::Tensor>& up, Frozen mask, double scale) {
     const at::Tensor rows = as_operand(input, input);
-    std::vector<Factors> terms = {{rows, weight.tensor.t()}};
+    std::vector<Factors> terms = {{rows, weight.t()}};
+    context->saved_data["bias_trains"] = bias && bias->requires_grad();
     if (down) {
       const at::Tensor reduced = summed_products({{rows, down->t()}}, {}, rows.scalar_type());
       if (mask.tensor.defined()) reduced.mul_(mask.tensor);
       terms.push_back({reduced, up->t(), scale});
-      context->save_for_backward({weight.tensor, input, *down, *up, reduced, mask.tensor});
+      context->save_for_backward({weight, input, *down, *up, reduced, mask.tensor});
       context->saved_data["scale"] = scale;
     } else {
-      context->save_for_backward({weight.tensor});
+      context->save_for_backward({weight, weight.requires_grad() ? input : at::Tensor()});
     }
-    return summed_products(terms, bias.tensor, input.scalar_type());
+    return summed_products(terms, bias.value_or(at::Tensor()), input.scalar_type());
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
+    const auto& [weight, input] = std::tie(saved[0], saved[1]);
     const at::Tensor gradient = as_operand(gradients[0], gradients[0]);
     variable_list result(7);
-    std::vector<Factors> terms = {{gradient, saved[0]}};
-    if (saved.size() > 1) {
-      const auto& [input, down, up, reduced] = std::tie(saved[1], saved[2], saved[3], saved[4]);
+    std::vector<Factors> terms = {{gradient, weight}};
+    if (weight.requires_grad()) result[1] = summed_products({{gradient.t(), input}}, {}, at::kFloat);
+    if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum(0, false, at::kFloat);
+    if (saved.size() > 2) {
+      const auto& [down, up, reduced] = std::tie(saved[2], saved[3], saved[4]);
       const double scale = context->saved_data["scale"].toDouble();
       const at::Tensor for_reduced =
           summed_products({{gradient, up}}, {}, gradient.scalar_type()).mul_(scale);
       if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
-      result[1] = summed_products({{for_reduced.t(), input}}, {}, at::kFloat);
-      result[2] = summed_products({{reduced.t(), gradients[0]}}, {}, at::kFloat).t().contiguous().mul_(scale);
+      result[3] = summed_products({{for_reduced.t(), input}}, {}, at::kFloat);
+      result[4] = summed_products({{reduced.t(), gradients[0]}}, {}, at::kFloat).t().contiguous().mul_(scale);
       terms.push_back({for_reduced, down});
     }
     if (context->needs_input_grad(0)) result[0] = summed_products(terms, {}, gradients[0].scalar_type());
@@ -62,19 +70,21 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
 };
 
 bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window) {
-  return window.stride == 1 && window.padding == 1 && !weight.requires_grad() && winograd_pays(map, weight);
+  return window.stride == 1 && window.padding == 1 && winograd_pays(map, weight);
 }
 
 struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            Frozen bias, Window window) {
+                            const std::optional<at::Tensor>& any_bias, Window window) {
     // The input is needed only for the gradient of a weight that trains.
     context->save_for_backward({weight.requires_grad() ? input : at::Tensor(), weight});
     context->saved_data["input_shape"] = input.sizes();
     context->saved_data["stride"] = window.stride;
     context->saved_data["padding"] = window.padding;
-    if (use_winograd(input, weight, window)) return winograd_convolution(input, weight, bias.tensor);
-    return at::conv2d(as_operand(input, input), as_operand(weight, input), as_operand(bias.tensor, input),
+    context->saved_data["bias_trains"] = any_bias && any_bias->requires_grad();
+    const at::Tensor bias = any_bias.value_or(at::Tensor());
+    if (use_winograd(input, weight, window)) return winograd_convolution(input, weight, bias);
+    return at::conv2d(as_operand(input, input), as_operand(weight, input), as_operand(bias, input),
                       {window.stride, window.stride}, {window.padding, window.padding})
         .to(input.scalar_type());
   }
@@ -85,22 +95,26 @@ struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
     const at::Tensor& narrow = gradients[0];
     const Window window{context->saved_data["stride"].toInt(), context->saved_data["padding"].toInt()};
     variable_list result(4);
-    if (use_winograd(narrow, weight, window)) {
+    bool input_wants = context->needs_input_grad(0);
+    const bool weight_wants = saved[0].defined();
+    if (input_wants && use_winograd(narrow, weight, window)) {
       result[0] = winograd_input_gradient(narrow, weight);
-      return result;
+      input_wants = false;
     }
+    if (!input_wants && !weight_wants) return result;
     const at::Tensor gradient = as_operand(narrow, narrow);
     // For the input's gradient, only the input's shape is read.
-    const at::Tensor input = saved[0].defined()
+    const at::Tensor input = weight_wants
                                  ? as_operand(saved[0], narrow)
                                  : gradient.new_empty(context->saved_data["input_shape"].toIntVector());
     const auto [for_input, for_weight, for_bias] =
         at::convolution_backward(gradient, input, as_operand(weight, narrow), std::nullopt,
                                  {window.stride, window.stride}, {window.padding, window.padding},
                                  /*dilation=*/{1, 1}, /*transposed=*/false, /*output_padding=*/{0, 0},
-                                 /*groups=*/1, {context->needs_input_grad(0), saved[0].defined(), false});
-    if (context->needs_input_grad(0)) result[0] = for_input.to(narrow.scalar_type());
-    if (saved[0].defined()) result[1] = for_weight.to(weight.scalar_type());
+                                 /*groups=*/1, {input_wants, weight_wants, false});
+    if (input_wants) result[0] = for_input.to(narrow.scalar_type());
+    if (weight_wants) result[1] = for_weight.to(weight.scalar_type());
+    if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum({0, 2, 3}, false, at::kFloat);
     return result;
   }
 };
@@ -136,14 +150,14 @@ at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, con
   };
   std::vector<std::int64_t> shape = input.sizes().vec();
   shape.back() = weight.size(0);
-  return LinearProduct::apply(input.flatten(0, -2), matrix(update.down), matrix(update.up),
-                              Frozen{weight.flatten(1)}, Frozen{bias}, Frozen{update.mask}, update.scale)
+  return LinearProduct::apply(input.flatten(0, -2), weight.flatten(1), if_defined(bias), matrix(update.down),
+                              matrix(update.up), Frozen{update.mask}, update.scale)
       .view(shape);
 }
 
 at::Tensor convolution_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                                Window window) {
-  return ConvolutionProduct::apply(input, weight, Frozen{bias}, window);
+  return ConvolutionProduct::apply(input, weight, if_defined(bias), window);
 }
 
 at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,

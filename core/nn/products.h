@@ -3,8 +3,8 @@
 #include <ATen/core/Tensor.h>
 
 // The operations that multiply and accumulate. Each computes in product_dtype, returns its input's dtype,
-// and keeps no widened weight for the backward pass. Adapter matrices are fp32 whatever the input is, and so
-// are their gradients. A bias may be undefined, and is always frozen.
+// and keeps no widened weight for the backward pass. What trains is fp32 whatever the input is, and so
+// are its gradients. A bias may be undefined, and trains only if its weight does.
 namespace halftune {
 
 struct Window {
@@ -20,7 +20,7 @@ struct LowRankUpdate {
   at::Tensor mask;  // optional: [rows, rank] factors for what lies between the matrices
 };
 
-// Along the input's last axis. The weight is frozen, and may be that of a 1x1 convolution.
+// Along the input's last axis. The weight may be that of a 1x1 convolution.
 at::Tensor linear_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {},
                           const LowRankUpdate& update = {});
 at::Tensor convolution_product(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,

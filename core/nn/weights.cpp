@@ -11,10 +11,13 @@ Weights::Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, 
     : Weights(std::make_shared<Source>(Source{component.size(), std::move(fetch), std::move(plan), device}),
               component) {}
 
+at::TensorOptions Weights::options() const {
+  return at::dtype(dtype_of(source_->plan.storage_of(path_))).device(source_->device);
+}
+
 at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
-  const auto options = at::dtype(dtype_of(source_->plan.storage_of(path_))).device(source_->device);
-  return source_->given[path] = source_->fetch(path.substr(source_->component_length + 1), shape, options);
+  return source_->given[path] = source_->fetch(path.substr(source_->component_length + 1), shape, options());
 }
 
 Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
@@ -39,6 +42,18 @@ Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
     at::Tensor tensor = view_of(stored).to(options).contiguous();
     if (tensor.const_data_ptr() != stored.bytes.data() && stored.file) stored.file->evict(stored.bytes);
     return tensor;
+  };
+}
+
+Weights::Fetch fetch_in_place(TensorTable tensors) {
+  return [tensors = std::move(tensors)](const std::string& name, const Shape&, at::TensorOptions) {
+    return view_of(tensors.at(name));
+  };
+}
+
+Weights::Fetch fetch_shapes() {
+  return [](const std::string&, const Shape& shape, at::TensorOptions options) {
+    return at::empty(shape, options.device(at::kMeta));
   };
 }
 

@@ -23,6 +23,7 @@ class Weights {
   }
 
   const std::string& path() const { return path_; }
+  at::TensorOptions options() const;  // as planned
   at::Tensor get(const std::string& name, const Shape& shape) const;
 
   // Every tensor of the component that was asked for, by full path.
@@ -46,6 +47,12 @@ class Weights {
 // Uses a tensor in place where the file has it in the planned dtype, and otherwise converts one at a time.
 // On the meta device it only checks names and shapes. Throws InputError for a missing or misshapen tensor.
 Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors);
+
+// For a component that is tuned whole, and so is seldom read: the file's own bytes, whatever the plan says.
+Weights::Fetch fetch_in_place(TensorTable tensors);
+
+// For a component that exists only in an adapter: shapes without values.
+Weights::Fetch fetch_shapes();
 
 // Seeded values that keep activations near unit size, for checks and timings with no model file.
 Weights::Fetch fetch_random(std::uint64_t seed);

@@ -13,22 +13,53 @@ const char* model_noun(Medium medium) {
   return medium == Medium::text ? "a language model" : "a diffusion model";
 }
 
+// Class pictures that a task took for the subject's would ruin it, so this is no mere warning.
+void require_sound_priors(const Settings& settings) {
+  const Setting& prior = *find_setting("dataset.prior");
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
+    const DatasetSettings& dataset = settings.datasets[index];
+    if (!dataset.prior) continue;
+    if (!prior.applies_to(settings.task)) {
+      throw InputError(prior.numbered_key(index), ": class pictures are for the tasks lora and full. ",
+                       "Remove that dataset.");
+    }
+    if (dataset.generate > 0 && trim(dataset.trigger).empty()) {
+      throw InputError("dataset.", index, ".generate needs a prompt. Set that dataset's trigger to the ",
+                       "subject's class, such as \"a dog\".");
+    }
+  }
+  if (!settings.datasets.empty() && std::ranges::all_of(settings.datasets, &DatasetSettings::prior)) {
+    throw InputError("Every dataset has prior = true. Add one with pictures of the subject.");
+  }
+}
+
 }  // namespace
 
-void require_format_for(Medium medium, const OutputSettings& output) {
-  const ExportFormat format = output.format_for(medium);
-  if (medium_of(format) != medium) {
-    throw InputError("output.format: ", name_of(format), " is not a format for ", model_noun(medium),
-                     ". Use ", medium == Medium::text ? "peft or gguf." : "kohya or diffusers.");
+void require_format_for(Medium medium, TaskKind task, const OutputSettings& output) {
+  const ExportFormat format = output.format_for(medium, task);
+  if (const auto formats = export_formats(medium, task); std::ranges::count(formats, format) == 0) {
+    TextList names(formats.size());
+    std::ranges::transform(formats, names.begin(), name_of<ExportFormat>);
+    throw InputError("output.format: ", name_of(format), " is not a format for ",
+                     medium_of(format) != medium ? model_noun(medium) : "the task " + name_of(task), ". Use ",
+                     join(names, " or "), ".");
   }
-  if (format == ExportFormat::peft && (output.name == "checkpoints" || output.name == "previews")) {
+  if (exports_folder(format, task) &&
+      std::ranges::count(spelled("checkpoints", "previews", "tensorboard"), output.name) > 0) {
     throw InputError("output.name: the run keeps its ", output.name,
                      " in a folder of that name. Choose another.");
   }
 }
 
 void require_consistent(const Settings& settings, Medium medium) {
-  require_format_for(medium, settings.output);
+  if (medium == Medium::text && settings.task != TaskKind::lora) {
+    throw InputError("task: ", name_of(settings.task), " is for diffusion models. Use lora.");
+  }
+  require_format_for(medium, settings.task, settings.output);
+  if (medium == Medium::pictures) require_sound_priors(settings);
+  if (settings.controlnet.canny_low > settings.controlnet.canny_high) {
+    throw InputError("controlnet.canny_low is above controlnet.canny_high. Swap them.");
+  }
   const TrainSettings& train = settings.train;
   if (train.min_timestep >= train.max_timestep) {
     throw InputError("train.min_timestep is ", train.min_timestep, ", which leaves no timestep below ",
@@ -62,17 +93,33 @@ std::optional<std::string> idle_key_warning(const Settings& settings, const char
 std::vector<std::string> settings_warnings(const Settings& settings, Medium medium) {
   std::vector<std::string> warnings;
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
-    if (setting.applies_to(medium) || setting.read(settings, dataset) == setting.default_value()) return;
-    warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
-                              " has no effect on ", model_noun(medium), "."));
+    if (setting.applies_to(medium, settings.task) ||
+        setting.read(settings, dataset) == setting.default_value())
+      return;
+    warnings.push_back(
+        concat(dataset == 0 ? setting.key : setting.numbered_key(dataset), " has no effect on ",
+               setting.applies_to(medium) ? "the task " + name_of(settings.task) : model_noun(medium), "."));
   });
   const auto needs = [&](const char* key, bool met, const char* need, std::size_t dataset = 0) {
-    if (met || !find_setting(key)->applies_to(medium)) return;
+    if (met || !find_setting(key)->applies_to(medium, settings.task)) return;
     if (const auto warning = idle_key_warning(settings, key, dataset, need)) warnings.push_back(*warning);
   };
   for (std::size_t index = 0; const DatasetSettings& dataset : settings.datasets) {
     needs("dataset.keep_tags", dataset.shuffle_tags || dataset.tag_dropout > 0, "shuffle_tags or tag_dropout",
-          index++);
+          index);
+    needs("dataset.generate", dataset.prior, "prior = true", index++);
+  }
+  needs("train.prior_weight", std::ranges::any_of(settings.datasets, &DatasetSettings::prior),
+        "a dataset with prior = true");
+  const auto has_no_controls = [](const DatasetSettings& dataset) { return dataset.controls.empty(); };
+  for (const char* key : {"controlnet.canny_low", "controlnet.canny_high"}) {
+    needs(key, std::ranges::any_of(settings.datasets, has_no_controls), "a dataset that has no controls");
+  }
+  for (const char* key : {"embedding.start_word", "embedding.vectors"}) {
+    needs(key, settings.adapter.init_from.empty(), "a new embedding, and adapter.init_from is set");
+  }
+  for (const char* key : {"preview.ema", "output.ema"}) {
+    needs(key, settings.train.ema_decay > 0, "a train.ema_decay");
   }
   const TrainSettings& train = settings.train;
   needs("train.cycles", train.schedule == Schedule::cosine_with_restarts,
@@ -97,7 +144,7 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
   }
   if (train.optimizer != OptimizerKind::prodigy && train.learning_rate >= highest_plain_rate) {
     warnings.push_back(concat("train.learning_rate is ", train.learning_rate,
-                              ", which ruins an adapter with ", name_of(train.optimizer),
+                              ", which ruins the result with ", name_of(train.optimizer),
                               ". Such rates belong to prodigy; 1e-4 is usual."));
   }
   return warnings;

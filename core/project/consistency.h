@@ -12,7 +12,7 @@ namespace halftune {
 void require_consistent(const Settings& settings, Medium medium = Medium::pictures);
 
 // Throws InputError for a format of the other medium.
-void require_format_for(Medium medium, const OutputSettings& output);
+void require_format_for(Medium medium, TaskKind task, const OutputSettings& output);
 
 // Says that the key has no effect without that need. Unset while the key is at its default.
 std::optional<std::string> idle_key_warning(const Settings& settings, const char* key, std::size_t dataset,

@@ -48,7 +48,7 @@ std::string project_text(const Settings& settings, const fs::path& folder, Mediu
       for (const Setting& setting : schema()) {
         if (setting.table() != table) continue;
         const SettingValue value = setting.read(settings, dataset);
-        if (setting.applies_to(medium) || value != setting.default_value())
+        if (setting.applies_to(medium, settings.task) || value != setting.default_value())
           lines += key_lines(setting, value, folder);
       }
       if (!table.empty() && !lines.empty()) text += "\n" + table_heading(table) + "\n";

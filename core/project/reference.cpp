@@ -11,12 +11,19 @@ std::string default_text(const Setting& setting) {
   return "`" + value_text(setting.default_value()) + "`";
 }
 
+std::string scope_text(const Setting& setting) {
+  const std::string medium = setting.only_for ? name_of(*setting.only_for) : "both";
+  TextList tasks(setting.tasks.size());
+  std::ranges::transform(setting.tasks, tasks.begin(), name_of<TaskKind>);
+  return tasks.empty() ? medium : concat(medium, ": ", join(tasks, ", "));
+}
+
 std::string row_for(const Setting& setting) {
   const TextList cells = {"`" + setting.key + "`",
                           default_text(setting),
                           replace_all(accepted_values(setting), "*", "\\*"),
                           setting.help,
-                          setting.only_for ? name_of(*setting.only_for) : "both",
+                          scope_text(setting),
                           setting.may_change_on_resume ? "yes" : "no"};
   return "| " + join(cells, " | ") + " |\n";
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -10,7 +11,7 @@
 #include "project/settings.h"
 #include "project/value.h"
 
-// One descriptor for each key. To add a setting, add its field to settings.h and its row to schema.cpp.
+// One descriptor for each key. To add a setting, add its field to settings.h and its row to rows/.
 namespace halftune {
 
 // The newest version of the project file that this build reads.
@@ -52,12 +53,15 @@ struct Setting {
   std::string when_unset;          // what an optional key means when it is left out
   std::string excludes;            // a key that cannot be set together with this one
   std::optional<Medium> only_for;  // unset: it applies to every model
+  std::vector<TaskKind> tasks;     // empty: it applies to every task
   bool required = false;
   bool basic = false;
   bool may_change_on_resume = false;
 
   bool optional() const { return !when_unset.empty(); }
   bool applies_to(Medium medium) const { return only_for.value_or(medium) == medium; }
+  bool applies_to(TaskKind task) const { return tasks.empty() || std::ranges::count(tasks, task) > 0; }
+  bool applies_to(Medium medium, TaskKind task) const { return applies_to(medium) && applies_to(task); }
   bool per_dataset() const { return table() == dataset_table; }
   std::string table() const;  // empty for a key at the top of the file
   std::string name() const;   // the key without its table

@@ -35,6 +35,9 @@ struct DatasetSettings {
   bool random_crop = false;
   fs::path masks;
   bool alpha_mask = false;
+  fs::path controls;  // empty: Canny edges
+  bool prior = false;
+  std::int64_t generate = 0;
   std::int64_t overlap = 0;
   std::string prefix;
   bool end_of_text = true;
@@ -60,6 +63,17 @@ struct AdapterSettings {
   double dropout = 0;
 };
 
+struct ControlNetSettings {
+  std::int64_t canny_low = 100;
+  std::int64_t canny_high = 200;
+};
+
+struct EmbeddingSettings {
+  std::string token;       // empty: the first word of the trigger, or else the output's name
+  std::string start_word;  // empty: the rest of the trigger, or else "thing"
+  std::int64_t vectors = 1;
+};
+
 struct TrainSettings {
   static constexpr std::int64_t default_steps = 2000;
   static constexpr std::int64_t default_sequence_length = 1024;
@@ -79,7 +93,9 @@ struct TrainSettings {
   double prodigy_coefficient = 1;
   std::int64_t warmup_steps = 0;
   double weight_decay = 0.01;
-  double clip_norm = 1.0;    // 0: no clipping
+  double clip_norm = 1.0;  // 0: no clipping
+  double ema_decay = 0;    // 0: off
+  double prior_weight = 1;
   double min_snr_gamma = 0;  // 0: off
   LossKind loss = LossKind::mse;
   double huber_c = 0.1;
@@ -95,6 +111,12 @@ struct TrainSettings {
   std::string device = "auto";
   Switch recompute = Switch::automatic;
   std::int64_t threads = 0;  // 0: one for each core
+
+  // Not a key: the number of processes that the run began with. Each adds its batches to a step, and a resume
+  // keeps that step whatever its own number.
+  std::int64_t first_processes = 1;
+
+  std::int64_t batches_per_step() const { return accumulation * first_processes; }
 };
 
 struct PrecisionSettings {
@@ -124,6 +146,8 @@ struct PreviewSettings {
   std::int64_t every = 250;          // 0: none
   std::vector<std::string> prompts;  // empty: from the first example
   std::string negative_prompt;
+  fs::path controls;  // empty: those of the dataset
+  bool ema = true;
   Sampler sampler = Sampler::dpmpp_2m_karras;
   std::int64_t steps = 20;
   double guidance = 7;
@@ -141,9 +165,11 @@ struct OutputSettings {
   std::string name = "adapter";
   Precision dtype = Precision::fp16;
   std::optional<ExportFormat> format;
+  bool ema = true;
+  bool tensorboard = false;
 
-  ExportFormat format_for(Medium medium) const {
-    return format.value_or(medium == Medium::text ? ExportFormat::peft : ExportFormat::kohya);
+  ExportFormat format_for(Medium medium, TaskKind task) const {
+    return format.value_or(export_formats(medium, task).front());
   }
 };
 
@@ -153,6 +179,8 @@ struct Settings {
   ModelSettings model;
   std::vector<DatasetSettings> datasets;
   AdapterSettings adapter;
+  ControlNetSettings controlnet;
+  EmbeddingSettings embedding;
   TrainSettings train;
   PrecisionSettings precision;
   CacheSettings cache;

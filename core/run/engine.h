@@ -28,6 +28,8 @@ struct CheckedImage {
   std::int64_t tokens = 0;
   std::int64_t repeats = 1;
   bool held_out = false;
+  bool prior = false;  // a class picture
+  fs::path control;    // empty: none, or Canny edges
 };
 
 // An example as a language model will see it.
@@ -71,6 +73,7 @@ struct CheckReport {
   bool recompute = false;
   std::int64_t steps = 0;
   std::int64_t steps_per_epoch = 0;
+  // These two are of whatever trains.
   std::int64_t adapter_modules = 0;
   std::int64_t adapter_parameters = 0;
   DiskNeed disk;
@@ -79,10 +82,25 @@ struct CheckReport {
   bool awaits_download() const { return images.empty() && texts.empty(); }
 };
 
+// This process among those that train one run together.
+struct TeamPlace {
+  std::int64_t rank = 0;
+  std::int64_t size = 1;
+  // On this machine.
+  std::int64_t local_rank = 0;
+  std::int64_t local_size = 1;
+  // Where they meet: a file on one machine, or else the address that a launcher gave.
+  fs::path meeting_file;
+  std::string host;
+  std::uint16_t port = 0;
+  bool launcher_serves = false;  // torchrun's agent already listens there
+};
+
 struct TrainRequest {
   Project project;
   bool resume = false;
   std::optional<std::int64_t> stop_after;
+  TeamPlace place;
 };
 
 // A language model answers with a PreviewEvent.
@@ -96,6 +114,13 @@ struct SampleRequest {
   PrecisionSettings precision;
   fs::path out;        // optional for a language model
   std::string system;  // the system prompt of a chat
+  // The rest is optional, and for pictures.
+  fs::path embedding;
+  std::string token;  // that stands for it; empty: the one that it was trained with, or its file's name
+  fs::path controlnet;
+  fs::path control;
+  bool canny = false;  // the control is a picture whose edges are to be used
+  double control_strength = 1;
 };
 
 struct ExportRequest {
@@ -104,10 +129,14 @@ struct ExportRequest {
   fs::path out;                      // empty: in the output folder
 };
 
+struct MergedAdapter {
+  fs::path path;
+  double strength = 1;
+};
+
 struct MergeRequest {
   ModelSettings model;
-  fs::path adapter;
-  double strength = 1;
+  std::vector<MergedAdapter> adapters;
   std::optional<Precision> dtype;  // unset: the model's own
   fs::path out;
 };

@@ -42,6 +42,7 @@ struct StartedEvent {
   std::string model_fingerprint;
   std::string data_fingerprint;
   std::string libtorch;  // its version
+  std::int64_t processes = 1;
 };
 
 // The model block by block, read once the first gradients have arrived.

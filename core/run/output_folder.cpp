@@ -26,22 +26,31 @@ std::vector<std::int64_t> steps_in(const fs::path& folder, const PathOf& path_of
   return steps;
 }
 
+// One for each ending that an export can have.
+constexpr std::array export_forms = {ExportFormat::kohya, ExportFormat::peft, ExportFormat::gguf};
+
+bool is_export_in(ExportFormat form, const fs::path& path) {
+  return is_export(path) && fs::is_directory(path) == (form == ExportFormat::peft);
+}
+
 }  // namespace
 
-std::string export_extension(ExportFormat format) {
-  if (format == ExportFormat::peft) return "";
+std::string export_extension(ExportFormat format, TaskKind task) {
+  if (exports_folder(format, task)) return "";
   return format == ExportFormat::gguf ? ".gguf" : ".safetensors";
 }
 
 bool is_export(const fs::path& path) {
   std::error_code absent;
-  return fs::exists(fs::is_directory(path, absent) ? path / "adapter_config.json" : path, absent);
+  if (!fs::is_directory(path, absent)) return fs::exists(path, absent);
+  return std::ranges::any_of(spelled("adapter_config.json", "config.json", "model_index.json"),
+                             [&](std::string_view file) { return fs::exists(path / file, absent); });
 }
 
-fs::path OutputFolder::final_export() const { return folder / concat(name, export_extension(format)); }
+fs::path OutputFolder::final_export() const { return folder / concat(name, export_extension(format, task)); }
 
 fs::path OutputFolder::step_export(std::int64_t step) const {
-  return folder / concat(name, "-", step, export_extension(format));
+  return folder / concat(name, "-", step, export_extension(format, task));
 }
 
 fs::path OutputFolder::checkpoint(std::int64_t step) const {
@@ -58,19 +67,22 @@ std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
   return steps_in(folder / "checkpoints", [&](std::int64_t step) { return checkpoint(step); });
 }
 
+std::optional<fs::path> OutputFolder::existing_export(std::int64_t step) const {
+  for (const ExportFormat form : export_forms) {
+    fs::path path = OutputFolder{folder, name, form}.step_export(step);
+    if (is_export_in(form, path)) return path;
+  }
+  return std::nullopt;
+}
+
 bool OutputFolder::holds_results() const {
   const auto holds_exports = [&](ExportFormat any) {
     const OutputFolder same{folder, name, any};
-    const auto is_result = [&](const fs::path& path) {
-      return is_export(path) && fs::is_directory(path) == (any == ExportFormat::peft);
-    };
-    return is_result(same.final_export()) ||
+    return is_export_in(any, same.final_export()) ||
            std::ranges::any_of(steps_in(folder, [&](std::int64_t step) { return same.step_export(step); }),
-                               [&](std::int64_t step) { return is_result(same.step_export(step)); });
+                               [&](std::int64_t step) { return is_export_in(any, same.step_export(step)); });
   };
-  return !checkpoint_steps().empty() ||
-         std::ranges::any_of(std::array{ExportFormat::kohya, ExportFormat::peft, ExportFormat::gguf},
-                             holds_exports);
+  return !checkpoint_steps().empty() || std::ranges::any_of(export_forms, holds_exports);
 }
 
 std::string OutputFolder::results_message() const {

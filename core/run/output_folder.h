@@ -10,7 +10,9 @@ namespace halftune {
 struct OutputFolder {
   fs::path folder;
   std::string name;
-  ExportFormat format = ExportFormat::kohya;  // which decides how exports and previews end
+  // These two decide how exports and previews end.
+  ExportFormat format = ExportFormat::kohya;
+  TaskKind task = TaskKind::lora;
 
   fs::path final_export() const;
   fs::path step_export(std::int64_t step) const;
@@ -19,7 +21,8 @@ struct OutputFolder {
 
   // Ascending.
   std::vector<std::int64_t> checkpoint_steps() const;
-  // In any format.
+  // These two look for any format.
+  std::optional<fs::path> existing_export(std::int64_t step) const;
   bool holds_results() const;
   // Why a new run cannot start here, and what to do.
   std::string results_message() const;
@@ -29,14 +32,15 @@ struct OutputFolder {
   std::string unused_name(const std::vector<std::string>& taken = {}) const;
 };
 
-inline OutputFolder output_folder(const OutputSettings& output, Medium medium) {
-  return {output.dir, output.name, output.format_for(medium)};
+inline OutputFolder output_folder(const Settings& settings, Medium medium) {
+  const OutputSettings& output = settings.output;
+  return {output.dir, output.name, output.format_for(medium, settings.task), settings.task};
 }
 
-// Empty for a PEFT folder.
-std::string export_extension(ExportFormat format);
+// Empty for a folder.
+std::string export_extension(ExportFormat format, TaskKind task);
 
-// Whether it is a file, or a folder that holds an adapter.
+// Whether it is a file, or a folder that holds an adapter or a model.
 bool is_export(const fs::path& path);
 
 // An output folder may lie inside a dataset, and a run must not train on its own pictures or an earlier

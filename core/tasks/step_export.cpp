@@ -25,22 +25,13 @@ void refuse_input_as_output(const ExportRequest& request) {
 void require_fitting_name(const fs::path& out, ExportFormat format) {
   const std::string extension = ascii_lower(out.extension().string());
   if (format != ExportFormat::peft) {
-    if (out.empty() || extension == export_extension(format)) return;
-    throw InputError("--out: ", out.string(), " must end in ", export_extension(format), ".");
+    if (out.empty() || extension == export_extension(format, TaskKind::lora)) return;
+    throw InputError("--out: ", out.string(), " must end in ", export_extension(format, TaskKind::lora), ".");
   }
   if (extension == ".gguf" || extension == ".safetensors" || fs::is_regular_file(out)) {
     throw InputError("--out: ", out.string(),
                      " must be a folder for the format peft. For one file, use --format gguf.");
   }
-}
-
-// In whichever format it was written.
-std::optional<fs::path> existing_export(OutputFolder output, std::int64_t step) {
-  for (const ExportFormat format : {ExportFormat::kohya, ExportFormat::peft, ExportFormat::gguf}) {
-    output.format = format;
-    if (is_export(output.step_export(step))) return output.step_export(step);
-  }
-  return std::nullopt;
 }
 
 [[noreturn]] void refuse_other_form(const fs::path& exported, std::int64_t step) {
@@ -57,11 +48,11 @@ bool holds_only(const TensorTable& tensors, Precision dtype) {
 fs::path copy_text_export(const fs::path& exported, const ExportRequest& request) {
   const OutputSettings& wanted = request.project.settings.output;
   const bool folder = fs::is_directory(exported);
-  if (wanted.format_for(Medium::text) != (folder ? ExportFormat::peft : ExportFormat::gguf) ||
+  if (wanted.format_for(Medium::text, TaskKind::lora) != (folder ? ExportFormat::peft : ExportFormat::gguf) ||
       (folder && !holds_only(read_safetensors(exported / peft_weights_name).tensors, wanted.dtype))) {
     refuse_other_form(exported, *request.step);
   }
-  require_fitting_name(request.out, wanted.format_for(Medium::text));
+  require_fitting_name(request.out, wanted.format_for(Medium::text, TaskKind::lora));
   if (request.out.empty()) return exported;
   const auto copy = [](const fs::path& from, const fs::path& to) {
     const std::string bytes = read_file(from);
@@ -84,10 +75,10 @@ fs::path copy_text_export(const fs::path& exported, const ExportRequest& request
 fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
   if (exported.extension() != ".safetensors") return copy_text_export(exported, request);
   const OutputSettings& wanted = request.project.settings.output;
-  require_format_for(Medium::pictures, wanted);
+  require_format_for(Medium::pictures, TaskKind::lora, wanted);
   require_fitting_name(request.out, ExportFormat::kohya);
   const TensorFile file = read_safetensors(exported);
-  const bool kohya = wanted.format_for(Medium::pictures) == ExportFormat::kohya;
+  const bool kohya = wanted.format_for(Medium::pictures, TaskKind::lora) == ExportFormat::kohya;
   if (has_prefix(file.tensors, "lora_") != kohya || !holds_only(file.tensors, wanted.dtype))
     refuse_other_form(exported, *request.step);
   if (request.out.empty()) return exported;
@@ -112,7 +103,7 @@ std::optional<Checkpoint> chosen_checkpoint(const OutputFolder& output, std::opt
     }
     return read_checkpoint(output.checkpoint(*step));
   } catch (const InputError&) {
-    if (step && existing_export(output, *step)) return std::nullopt;
+    if (step && output.existing_export(*step)) return std::nullopt;
     throw;
   }
 }
@@ -124,18 +115,19 @@ fs::path export_step(const ExportRequest& request) {
   const OutputSettings& wanted = request.project.settings.output;
   OutputFolder output{wanted.dir, wanted.name};
   const std::optional<Checkpoint> chosen = chosen_checkpoint(output, request.step);
-  if (!chosen) return copy_export(*existing_export(output, *request.step), request);
+  if (!chosen) return copy_export(*output.existing_export(*request.step), request);
   const Checkpoint& checkpoint = *chosen;
   const RunRecord record = record_from(checkpoint.run);
   const ExportRecipe recipe = record.task;
 
-  require_format_for(record.medium, wanted);
-  output.format = wanted.format_for(record.medium);
+  require_format_for(record.medium, TaskKind::lora, wanted);
+  output.format = wanted.format_for(record.medium, TaskKind::lora);
   require_fitting_name(request.out, output.format);
 
   // An export in another form must not replace the one that the run left.
-  const ExportFormat own = record.settings.output.format_for(record.medium);
-  if (output.format != own && export_extension(output.format) == export_extension(own))
+  const ExportFormat own = record.settings.output.format_for(record.medium, TaskKind::lora);
+  if (output.format != own &&
+      export_extension(output.format, TaskKind::lora) == export_extension(own, TaskKind::lora))
     output.name += "-" + name_of(output.format);
   if (wanted.dtype != record.settings.output.dtype) output.name += "-" + name_of(wanted.dtype);
   const std::int64_t step = checkpoint.progress.step;

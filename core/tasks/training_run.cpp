@@ -68,7 +68,7 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
       .clip_norm = train.clip_norm,
       .scaler = {gradients_pass_through_fp16(job, record.plan().precision, adapter),
                  settings.precision.initial_scale, settings.precision.growth_interval}};
-  const SaveOptions saving{output_folder(settings.output, job.medium),
+  const SaveOptions saving{output_folder(settings, job.medium),
                            std::chrono::duration<double>(settings.checkpoint.minutes * 60),
                            settings.checkpoint.keep, record_json(record)};
   return {.steps = job.steps(),
@@ -88,7 +88,7 @@ FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& ch
   for (const std::string& warning : job.warnings()) channel.warn(warning);
   RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan()}}};
 
-  const OutputFolder output = output_folder(job.settings.output, job.medium);
+  const OutputFolder output = output_folder(job.settings, job.medium);
   require_writable_folder(output.folder);
   const FolderLock lock(output.folder);
   output.remove_partial_files();

@@ -57,16 +57,20 @@ class Task {
   // Throws InputError if a file changed under the run, so that what was just computed cannot be trusted.
   virtual void verify_files() const {}
 
+  // The rest is given the values to use, which are the trainables or their moving average.
+
   // On the held-out examples, with fixed noise. Unset if there are none.
-  virtual std::optional<Validation> validate(Channel& /*channel*/) { return std::nullopt; }
+  virtual std::optional<Validation> validate(const NamedTensors& /*values*/, Channel& /*channel*/) {
+    return std::nullopt;
+  }
 
   // Throws RunError if the result is plainly broken or untrained.
-  virtual void verify_result(Channel& /*channel*/) {}
+  virtual void verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) {}
 
-  virtual void preview(std::int64_t step, Channel& channel) const = 0;
+  virtual void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const = 0;
 
   // Writes the trained result in the form that other programs load, and verifies it.
-  virtual void export_to(const fs::path& path, std::int64_t step) const = 0;
+  virtual void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const = 0;
 };
 
 }  // namespace halftune

@@ -173,7 +173,8 @@ bool Trainer::validate_if_due() {
   if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
   if (validation_time_.count() > 0) saver_.save_by_the_clock(validation_time_);
   std::optional<Validation> result;
-  const auto time = try_to("validation", [&] { result = task_.validate(channel_); });
+  const auto time =
+      try_to("validation", [&] { result = task_.validate(stepper_.trainables().tensors(), channel_); });
   if (!result) return false;
   validation_time_ = time;
   if (std::isfinite(result->loss)) milestones_.validation_losses[step()] = result->loss;
@@ -189,7 +190,8 @@ void Trainer::preview_if_due() {
 
 void Trainer::try_to_preview() {
   saver_.save_by_the_clock(preview_time_ + 2 * step_time_);
-  preview_time_ = try_to("preview", [&] { task_.preview(step(), channel_); });
+  preview_time_ =
+      try_to("preview", [&] { task_.preview(stepper_.trainables().tensors(), step(), channel_); });
   release_spare_memory(options_.plan.device);
 }
 
@@ -218,14 +220,14 @@ FinishedEvent Trainer::complete() {
         "warm-up's first step, and see that any masks are not all black.");
   }
   if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
-  task_.verify_result(channel_);
+  task_.verify_result(stepper_.trainables().tensors(), channel_);
   const auto& losses = milestones_.validation_losses;
   if (losses.contains(0) && milestones_.best_step() > 0 &&
       losses.at(milestones_.best_step()) >= losses.at(0)) {
     channel_.warn("No step had a lower validation loss than the start. Try a lower train.learning_rate.");
   }
   const fs::path exported = options_.saving.output.final_export();
-  task_.export_to(exported, step());
+  task_.export_to(stepper_.trainables().tensors(), exported, step());
   return {.status = Outcome::completed, .step = step(), .exported = exported};
 }
 

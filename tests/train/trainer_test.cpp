@@ -16,11 +16,11 @@ struct ToyTask : Task {
   PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
     return {(values - 1).square().sum() * (poisoned(request.step) ? NAN : 1)};
   }
-  void preview(std::int64_t step, Channel& channel) const override {
+  void preview(const NamedTensors& /*values*/, std::int64_t step, Channel& channel) const override {
     TORCH_CHECK_WITH(OutOfMemoryError, preview_fits, "no room");
     channel.report(PreviewEvent{step});
   }
-  void export_to(const fs::path& path, std::int64_t /*step*/) const override {
+  void export_to(const NamedTensors& /*values*/, const fs::path& path, std::int64_t /*step*/) const override {
     write_atomically(path, "toy");
   }
 

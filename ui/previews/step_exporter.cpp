@@ -32,21 +32,23 @@ void StepExporter::export_step(std::int64_t step, ExportFormat format) {
   Project project = studio_.run.log().project;
   project.settings.output.format = format;
   const fs::path suggestion =
-      OutputFolder{to_path(QDir::homePath()), project.settings.output.name, format}.step_export(step);
-  choose_new_file(parent_, "Export step " + readable_count(step), suggestion, export_extension(format),
-                  [this, step, format, project](const fs::path& out) {
-                    writer_.append([&engine = studio_.engine, project, step,
-                                    out] { return engine.export_adapter({project, step, out}); },
-                                   [this](const fs::path& file) { announce("Exported to ", file); },
-                                   [this, step, format](const QString& problem) {
-                                     studio_.notices.post(
-                                         {.topic = export_topic,
-                                          .text = problem,
-                                          .ways_forward = {{"Choose another place", [this, step, format] {
-                                                              export_step(step, format);
-                                                            }}}});
-                                   });
-                  });
+      OutputFolder{to_path(QDir::homePath()), project.settings.output.name, format, project.settings.task}
+          .step_export(step);
+  choose_new_file(
+      parent_, "Export step " + readable_count(step), suggestion,
+      export_extension(format, project.settings.task), [this, step, format, project](const fs::path& out) {
+        writer_.append(
+            [&engine = studio_.engine, project, step, out] {
+              return engine.export_adapter({project, step, out});
+            },
+            [this](const fs::path& file) { announce("Exported to ", file); },
+            [this, step, format](const QString& problem) {
+              studio_.notices.post({.topic = export_topic,
+                                    .text = problem,
+                                    .ways_forward = {{"Choose another place",
+                                                      [this, step, format] { export_step(step, format); }}}});
+            });
+      });
 }
 
 void StepExporter::copy_to_comfy(std::int64_t step) {

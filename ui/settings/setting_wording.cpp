@@ -28,7 +28,7 @@ QString help_for(const Setting& setting, Medium medium) {
 
 QString when_unset_for(const Setting& setting, Medium medium) {
   if (setting.key == "output.format")
-    return to_qt(concat("the usual: ", name_of(OutputSettings().format_for(medium))));
+    return to_qt(concat("the usual: ", name_of(OutputSettings().format_for(medium, TaskKind::lora))));
   if (setting.key == "dataset.repeats" && medium == Medium::text) return "1";
   return to_qt(setting.when_unset);
 }

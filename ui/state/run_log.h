@@ -68,7 +68,7 @@ struct RunLog {
   void add(const Event& event);
 
   bool exists() const { return !project.file.empty(); }
-  OutputFolder output() const { return output_folder(project.settings.output, medium); }
+  OutputFolder output() const { return output_folder(project.settings, medium); }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }
   // The mean of the last few. Unset before the first.

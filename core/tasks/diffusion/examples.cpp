@@ -43,7 +43,7 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model, const 
     groups.insert(groups.end(), picture.repeats, group);
     picture_of_example_.insert(picture_of_example_.end(), picture.repeats, index);
   }
-  batches_.emplace(groups, settings.train.batch_size, settings.train.accumulation, settings.train.seed);
+  batches_.emplace(groups, settings.train.batch_size, settings.train.batches_per_step(), settings.train.seed);
 }
 
 // By content, so that no copy of a held-out picture trains, and runs of any seed are measured alike.

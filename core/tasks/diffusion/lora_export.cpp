@@ -14,7 +14,7 @@ namespace halftune {
 namespace {
 
 bool is_kohya(const OutputSettings& output) {
-  return output.format_for(Medium::pictures) == ExportFormat::kohya;
+  return output.format_for(Medium::pictures, TaskKind::lora) == ExportFormat::kohya;
 }
 
 std::int64_t largest_rank(const LoraModules& modules) {

@@ -179,7 +179,7 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
   return sum / static_cast<double>(count);
 }
 
-std::optional<Validation> LoraTask::validate(Channel& channel) {
+std::optional<Validation> LoraTask::validate(const NamedTensors& /*values*/, Channel& channel) {
   if (job_.examples.held_out().empty()) return std::nullopt;
   const auto unless_stopping = [&, model = model_with(&adapter_, channel)](const NoisedExample& example) {
     channel.throw_if_stopping();
@@ -189,7 +189,7 @@ std::optional<Validation> LoraTask::validate(Channel& channel) {
       fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel)};
 }
 
-void LoraTask::verify_result(Channel& channel) {
+void LoraTask::verify_result(const NamedTensors& /*values*/, Channel& channel) {
   require_trained(adapter_, job_.settings.output.dtype);
   try {
     const auto zeros = [&](const NoisedExample& example) {
@@ -221,7 +221,7 @@ UNetCondition LoraTask::preview_condition(const std::string& text) const {
   return encode_texts(job_.model, text_encoders_, {preview_tokens_.at(text)}, {.adapter = &adapter_});
 }
 
-void LoraTask::preview(std::int64_t step, Channel& channel) const {
+void LoraTask::preview(const NamedTensors& /*values*/, std::int64_t step, Channel& channel) const {
   const Settings& settings = job_.settings;
   const VaeDecoder decoder = loader_.vae_decoder();
   RenderRequest request = render_request(settings.preview, job_.examples.resolution());
@@ -238,8 +238,8 @@ void LoraTask::preview(std::int64_t step, Channel& channel) const {
   }
 }
 
-void LoraTask::export_to(const fs::path& path, std::int64_t step) const {
-  export_lora(adapter_.modules(), recipe_, job_.settings.output, step, path);
+void LoraTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
+  export_lora(adapter_.with_values(values).modules(), recipe_, job_.settings.output, step, path);
 }
 
 }  // namespace halftune

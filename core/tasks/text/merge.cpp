@@ -21,7 +21,7 @@ class Merger {
   Merger(const MergeRequest& request, Channel& channel)
       : request_(request),
         channel_(channel),
-        stored_(read_peft_folder(request.adapter)),
+        stored_(read_peft_folder(request.adapters[0].path)),
         model_(request.model, read_model_template(stored_.folder)),
         guard_({&model_.stored.tensors}),
         adapter_(model_.adapter_from(stored_, at::kCPU)) {}
@@ -85,8 +85,8 @@ class Merger {
     const at::ScalarType dtype = request_.dtype ? dtype_of(*request_.dtype) : tensor.scalar_type();
     const LoraModule* module = adapter_.find(name.substr(0, name.rfind('.')));
     if (module != nullptr && name.ends_with(".weight")) {
-      tensor =
-          at::addmm(tensor.to(at::kFloat), module->up, module->down, 1, module->scale() * request_.strength);
+      tensor = at::addmm(tensor.to(at::kFloat), module->up, module->down, 1,
+                         module->scale() * request_.adapters[0].strength);
     }
     tensor = tensor.to(dtype).contiguous();
     if (!tensor.isfinite().all().item<bool>()) {

@@ -58,7 +58,7 @@ TextExamples::TextExamples(const Settings& settings, const TextModel& model, con
   }
   // Nothing is padded, so any rows can share a batch.
   batches_.emplace(std::vector<std::int64_t>(rows_.size()), settings.train.batch_size,
-                   settings.train.accumulation, seed_);
+                   settings.train.batches_per_step(), seed_);
 }
 
 bool TextExamples::has_chats() const { return std::ranges::any_of(corpus_.examples, &TextExample::is_chat); }

@@ -16,8 +16,7 @@ std::optional<ModelTemplate> inherited_template(const Settings& settings) {
   const fs::path& start = settings.adapter.init_from;
   if (start.empty()) return std::nullopt;
   if (fs::exists(start)) return read_model_template(peft_folder_of(start));
-  const auto checkpoint =
-      newest_checkpoint(output_folder(settings.output, Medium::text), [](const std::string&) {});
+  const auto checkpoint = newest_checkpoint(output_folder(settings, Medium::text), [](const std::string&) {});
   if (!checkpoint) return std::nullopt;
   const ExportRecipe recipe = record_from(checkpoint->run).task;
   if (!recipe.metadata.contains(template_key)) return std::nullopt;
@@ -51,7 +50,7 @@ TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
       guard({&model.stored.tensors}),
       examples(settings, model, stop),
       preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
-  const OutputFolder output = output_folder(settings.output, medium);
+  const OutputFolder output = output_folder(settings, medium);
   if (output.format == ExportFormat::peft) require_free_for_peft(output.final_export());
 }
 

@@ -94,18 +94,20 @@ double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter*
   return sum / static_cast<double>(trained);
 }
 
-std::optional<Validation> TextTask::validate(Channel& channel) {
+std::optional<Validation> TextTask::validate(const NamedTensors& values, Channel& channel) {
   const std::vector<TextExample>& held_out = job_.examples.corpus().held_out;
   if (held_out.empty()) return std::nullopt;
-  const double loss = mean_loss(held_out, &adapter_, [&](std::int64_t done) {
+  const Adapter adapter = adapter_.with_values(values);
+  const double loss = mean_loss(held_out, &adapter, [&](std::int64_t done) {
     channel.throw_if_stopping();
     channel.report(ProgressEvent{"measuring the loss", done, std::ssize(held_out)});
   });
   return Validation{loss, std::exp(loss)};
 }
 
-void TextTask::verify_result(Channel& channel) {
-  require_trained(adapter_, job_.settings.output.dtype);
+void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
+  const Adapter adapter = adapter_.with_values(values);
+  require_trained(adapter, job_.settings.output.dtype);
   // Those of the last step, since a short run has not met the others.
   std::vector<TextExample> examples;
   for (const TextBatch& batch : job_.examples.step(job_.steps())) {
@@ -116,7 +118,7 @@ void TextTask::verify_result(Channel& channel) {
   const auto report = [&](std::int64_t) { channel.report(ProgressEvent{"trying the adapter", 0, 1}); };
   try {
     const double plain = mean_loss(examples, nullptr, report);
-    const double tuned = mean_loss(examples, &adapter_, report);
+    const double tuned = mean_loss(examples, &adapter, report);
     if (!std::isfinite(plain) || tuned <= plain + most_loss_rise) return;
     throw RunError("The adapter has diverged: the loss is ", tuned, " with it and ", plain, " without. ",
                    "Use an earlier step, or train again with a lower train.learning_rate.");
@@ -126,25 +128,26 @@ void TextTask::verify_result(Channel& channel) {
   }
 }
 
-void TextTask::preview(std::int64_t step, Channel& channel) const {
+void TextTask::preview(const NamedTensors& values, std::int64_t step, Channel& channel) const {
   const Settings& settings = job_.settings;
   std::vector<std::string> prompts = settings.preview.prompts;
   if (prompts.empty()) prompts = {job_.examples.corpus().examples.front().prompt};
+  const Adapter adapter = adapter_.with_values(values);
   Writer writer{job_.model, *model_, job_.preview_format, settings.preview};
   for (std::size_t index = 0; index < prompts.size(); ++index, ++writer.settings.seed) {
     const std::string& prompt = prompts[index];
     if (index == base_texts_.size()) base_texts_.push_back(writer.write(prompt, {}, channel));
-    const std::string text = writer.write(prompt, {.adapter = &adapter_}, channel);
+    const std::string text = writer.write(prompt, {.adapter = &adapter}, channel);
     verify_files();
-    const fs::path path = output_folder(settings.output, Medium::text).preview(step, index);
+    const fs::path path = output_folder(settings, Medium::text).preview(step, index);
     write_atomically(path, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
                                   "\n\n# With the adapter of step ", step, "\n", text, "\n"));
     channel.report(PreviewEvent{step, path, prompt, text, base_texts_[index]});
   }
 }
 
-void TextTask::export_to(const fs::path& path, std::int64_t step) const {
-  export_text_lora(adapter_.modules(), recipe_, job_.settings.output, step, path);
+void TextTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
+  export_text_lora(adapter_.with_values(values).modules(), recipe_, job_.settings.output, step, path);
 }
 
 }  // namespace halftune

@@ -17,10 +17,10 @@ class TextTask final : public Task {
   std::int64_t part_count(std::int64_t step) const override;
   PartLoss loss(const PartRequest& request, Channel& channel) override;
   void verify_files() const override { job_.guard.verify(); }
-  std::optional<Validation> validate(Channel& channel) override;
-  void verify_result(Channel& channel) override;
-  void preview(std::int64_t step, Channel& channel) const override;
-  void export_to(const fs::path& path, std::int64_t step) const override;
+  std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
+  void verify_result(const NamedTensors& values, Channel& channel) override;
+  void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const override;
+  void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
  private:
   at::Tensor summed_loss(const TextBatch& batch, Pass pass) const;

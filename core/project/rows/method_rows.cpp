@@ -1,0 +1,126 @@
+#include "base/strings.h"
+#include "project/fields.h"
+#include "project/rows/rows.h"
+
+namespace halftune {
+namespace {
+
+bool is_pattern(std::string_view text) { return !trim(text).empty(); }
+
+bool is_token(std::string_view text) {
+  return text.find_first_of(" ,") == std::string_view::npos && std::ranges::none_of(text, is_control);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-function-size): a table.
+std::vector<Setting> method_rows() {
+  const TextRule pattern_rule{R"(patterns such as ["to_q", "unet.*.attn2.*"])", is_pattern};
+  const TextRule token_rule{"one word, without spaces or commas", is_token};
+  return {
+      {.key = "adapter.rank",
+       .field = field(&Settings::adapter, &AdapterSettings::rank),
+       .label = "Rank",
+       .help = "A higher rank learns more detail and makes a larger file.",
+       .range = Range{1, 1024},
+       .tasks = {TaskKind::lora},
+       .basic = true},
+      {.key = "adapter.alpha",
+       .field = field(&Settings::adapter, &AdapterSettings::alpha),
+       .label = "Alpha",
+       .help = "The adapter is scaled by alpha / rank.",
+       .range = Range{.high = 10000, .low_excluded = true},
+       .when_unset = "the rank",
+       .tasks = {TaskKind::lora},
+       .basic = true},
+      {.key = "adapter.targets",
+       .field = field(&Settings::adapter, &AdapterSettings::targets),
+       .label = "Targets",
+       .help = "The layers to adapt.",
+       .rule = pattern_rule,
+       .tasks = {TaskKind::lora},
+       .basic = true},
+      {.key = "adapter.text_encoder",
+       .field = field(&Settings::adapter, &AdapterSettings::text_encoder),
+       .label = "Train the text encoder",
+       .help = "Train the text encoders too.",
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::lora, TaskKind::full},
+       .basic = true},
+      {.key = "adapter.init_from",
+       .field = field(&Settings::adapter, &AdapterSettings::init_from),
+       .label = "Start from",
+       .help = "A LoRA, PEFT folder, ControlNet or embedding to continue training.",
+       .when_unset = "a new one",
+       .tasks = {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding},
+       .may_change_on_resume = true},
+      {.key = "adapter.conv_rank",
+       .field = field(&Settings::adapter, &AdapterSettings::conv_rank),
+       .label = "Convolution rank",
+       .help = "Of the 3x3 convolutions, which the targets \"all\" include.",
+       .range = Range{1, 1024},
+       .when_unset = "the rank",
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::lora}},
+      {.key = "adapter.conv_alpha",
+       .field = field(&Settings::adapter, &AdapterSettings::conv_alpha),
+       .label = "Convolution alpha",
+       .help = "Their adapter is scaled by conv_alpha / conv_rank.",
+       .range = Range{.high = 10000, .low_excluded = true},
+       .when_unset = "the other layers' scale",
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::lora}},
+      {.key = "adapter.dropout",
+       .field = field(&Settings::adapter, &AdapterSettings::dropout),
+       .label = "Dropout",
+       .help = "The chance that a value between the two matrices is zeroed in training.",
+       .range = Range{0, 0.9},
+       .tasks = {TaskKind::lora},
+       .may_change_on_resume = true},
+
+      {.key = "controlnet.canny_low",
+       .field = field(&Settings::controlnet, &ControlNetSettings::canny_low),
+       .label = "Canny low threshold",
+       .help = "A step in brightness below this is no edge.",
+       .range = Range{0, 2040},
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::controlnet},
+       .may_change_on_resume = true},
+      {.key = "controlnet.canny_high",
+       .field = field(&Settings::controlnet, &ControlNetSettings::canny_high),
+       .label = "Canny high threshold",
+       .help = "A step above this is an edge. One between the two counts where it joins an edge.",
+       .range = Range{0, 2040},
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::controlnet},
+       .may_change_on_resume = true},
+
+      {.key = "embedding.token",
+       .field = field(&Settings::embedding, &EmbeddingSettings::token),
+       .label = "New word",
+       .help = "Stands for the embedding in captions and prompts.",
+       .rule = token_rule,
+       .when_unset = "the first trigger word, or else output.name",
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::embedding},
+       .basic = true},
+      {.key = "embedding.start_word",
+       .field = field(&Settings::embedding, &EmbeddingSettings::start_word),
+       .label = "Start from the word",
+       .help = "The embedding begins with its meaning. Choose the nearest that the model knows.",
+       .when_unset = "the other trigger words, or else thing",
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::embedding},
+       .basic = true},
+      {.key = "embedding.vectors",
+       .field = field(&Settings::embedding, &EmbeddingSettings::vectors),
+       .label = "Vectors",
+       .help = "More hold more detail, and leave less of a prompt's say.",
+       .range = Range{1, 75},
+       .only_for = Medium::pictures,
+       .tasks = {TaskKind::embedding},
+       .basic = true},
+  };
+}
+
+}  // namespace halftune

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "formats/diffusion_model.h"
+#include "tasks/export_recipe.h"
+
+namespace halftune {
+
+ExportRecipe controlnet_recipe(const ControlNetConfig& config, const DiffusionModel& model);
+
+// Writes a diffusers folder of the tensors controlnet.*, and reads it back. Throws RunError.
+void export_controlnet(const NamedTensors& values, const ExportRecipe& recipe, const OutputSettings& output,
+                       std::int64_t step, const fs::path& path);
+
+}  // namespace halftune
