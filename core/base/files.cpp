@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -17,16 +19,6 @@ namespace halftune {
 namespace {
 
 constexpr std::string_view partial_suffix = ".halftune-partial";
-
-bool write_fully(int descriptor, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return false;
-    bytes = bytes.subspan(static_cast<std::size_t>(written));
-  }
-  return true;
-}
 
 // A rename survives a power cut only once its folder is synced.
 void sync_folder(const fs::path& folder) {
@@ -48,6 +40,29 @@ fs::path nearest_existing(const fs::path& folder) {
   return existing;
 }
 
+fs::path without_last_slash(const fs::path& folder) {
+  return (fs::absolute(folder) / "").lexically_normal().parent_path();
+}
+
+// If the work fails, the partial folder goes, and the error names the folder that was meant.
+void with_partial_folder(const fs::path& partial, const fs::path& whole, const std::function<void()>& work) {
+  std::error_code ignored;
+  try {
+    work();
+  } catch (const fs::filesystem_error& error) {
+    fs::remove_all(partial, ignored);
+    throw RunError(whole.string(), ": cannot be written: ", error.code().message(),
+                   ". Choose another folder.");
+  } catch (const RunError& error) {
+    fs::remove_all(partial, ignored);
+    throw RunError(replace_all(error.what(), partial.string(), whole.string()));
+  } catch (...) {
+    fs::remove_all(partial, ignored);
+    throw;
+  }
+  sync_folder(partial.parent_path());
+}
+
 fs::path xdg_folder(const char* variable, const char* usual) {
   const char* chosen = std::getenv(variable);
   if (chosen != nullptr && fs::path(chosen).is_absolute()) return fs::path(chosen) / "halftune";
@@ -63,32 +78,55 @@ std::string read_file(const fs::path& path) {
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
 }
 
-void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
-  const fs::path folder = fs::absolute(path).parent_path();
-  const fs::path partial = partial_path_in(folder);
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)), partial_(partial_path_in(fs::absolute(path_).parent_path())) {
   std::error_code unmade;
-  fs::create_directories(folder, unmade);
+  fs::create_directories(partial_.parent_path(), unmade);
+  descriptor_ = ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail(unmade ? unmade.value() : errno);
+}
 
-  const int descriptor = ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  bool good = descriptor >= 0;
-  for (const Bytes piece : pieces) good = good && write_fully(descriptor, piece);
-  good = good && ::fsync(descriptor) == 0 && ::rename(partial.c_str(), path.c_str()) == 0;
-  const int cause = unmade ? unmade.value() : errno;
-  if (descriptor >= 0) ::close(descriptor);
-  if (!good) {
-    ::unlink(partial.c_str());
-    throw RunError(path.string(), ": cannot be written: ", std::strerror(cause),
-                   ". Free some space, or choose a folder that you may write to.");
+AtomicFile::~AtomicFile() {
+  ::close(descriptor_);
+  ::unlink(partial_.c_str());
+}
+
+void AtomicFile::write_at(std::uint64_t offset, Bytes bytes) {
+  if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail(errno);
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) fail(errno);
+    bytes = bytes.subspan(static_cast<std::size_t>(written));
   }
-  sync_folder(folder);
+}
+
+void AtomicFile::commit() {
+  if (::fsync(descriptor_) != 0 || ::rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
+  sync_folder(partial_.parent_path());
+}
+
+void AtomicFile::fail(int cause) const {
+  throw RunError(path_.string(), ": cannot be written: ", std::strerror(cause),
+                 ". Free some space, or choose a folder that you may write to.");
+}
+
+void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
+  AtomicFile file(path);
+  std::uint64_t offset = 0;
+  for (const Bytes piece : pieces) {
+    file.write_at(offset, piece);
+    offset += piece.size();
+  }
+  file.commit();
 }
 
 void write_folder_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
-  std::error_code failure;
-  const fs::path whole = (fs::absolute(path) / "").lexically_normal().parent_path();
-  const bool exists = fs::is_directory(whole, failure);
+  std::error_code unknown;
+  const fs::path whole = without_last_slash(path);
+  const bool exists = fs::is_directory(whole, unknown);
   const fs::path partial = partial_path_in(exists ? whole : whole.parent_path());
-  try {
+  with_partial_folder(partial, whole, [&] {
     fill(partial);
     if (exists) {
       for (const auto& entry : fs::directory_iterator(partial))
@@ -97,18 +135,28 @@ void write_folder_atomically(const fs::path& path, const std::function<void(cons
     } else {
       fs::rename(partial, whole);
     }
-  } catch (const fs::filesystem_error& error) {
-    fs::remove_all(partial, failure);
-    throw RunError(path.string(), ": cannot be written: ", error.code().message(),
-                   ". Choose another folder.");
-  } catch (const RunError& error) {
-    fs::remove_all(partial, failure);
-    throw RunError(replace_all(error.what(), partial.string(), whole.string()));
-  } catch (...) {
-    fs::remove_all(partial, failure);
-    throw;
+  });
+}
+
+void replace_folder(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
+  std::error_code unknown;
+  if (!fs::is_directory(path, unknown) || fs::is_empty(path, unknown)) {
+    write_folder_atomically(path, fill);
+    return;
   }
-  sync_folder(partial.parent_path());
+  const fs::path whole = fs::canonical(path);
+  const fs::path partial = partial_path_in(whole.parent_path());
+  with_partial_folder(partial, whole, [&] {
+    fill(partial);
+    if (::renameat2(AT_FDCWD, partial.c_str(), AT_FDCWD, whole.c_str(), RENAME_EXCHANGE) != 0) {
+      // Not every file system can exchange. Should the process die in between, the old folder is kept.
+      const fs::path aside = first_free_path(whole.string() + "-replaced");
+      fs::rename(whole, aside);
+      fs::rename(partial, whole);
+      fs::rename(aside, partial);
+    }
+    fs::remove_all(partial, unknown);
+  });
 }
 
 std::int64_t free_bytes(const fs::path& folder) {

@@ -19,8 +19,27 @@ inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(te
 // Throws InputError.
 std::string read_file(const fs::path& path);
 
-// The file appears whole or not at all, and an earlier one survives any failure. Makes missing folders.
+// A file that appears whole or not at all. An earlier one survives any failure. Makes missing folders.
 // Throws RunError.
+class AtomicFile {
+ public:
+  explicit AtomicFile(fs::path path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write_at(std::uint64_t offset, Bytes bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail(int cause) const;
+
+  fs::path path_;
+  fs::path partial_;
+  int descriptor_ = -1;
+};
+
+// As one AtomicFile.
 void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces);
 inline void write_atomically(const fs::path& path, std::string_view text) {
   write_atomically(path, std::vector{bytes_of(text)});
@@ -29,6 +48,9 @@ inline void write_atomically(const fs::path& path, std::string_view text) {
 // `fill` writes files into the folder that it is given. A new folder appears whole or not at all; in one that
 // exists, each file does. Throws RunError, and whatever `fill` throws.
 void write_folder_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill);
+
+// As write_folder_atomically, but an earlier folder goes with all that it holds, once the new one is whole.
+void replace_folder(const fs::path& path, const std::function<void(const fs::path&)>& fill);
 
 // Of the disk on which the folder lies, or would.
 std::int64_t free_bytes(const fs::path& folder);

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <stdexcept>
 
 #include "base/bounded_json.h"
 #include "base/error.h"
@@ -101,6 +102,18 @@ std::vector<const TensorTable::value_type*> in_file_order(const TensorTable& ten
   return order;
 }
 
+// With its length in front.
+std::string header_text(const nlohmann::json& header) {
+  std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  text.append((8 - text.size() % 8) % 8, ' ');
+  const std::uint64_t size = text.size();
+  return concat(as_text(std::as_bytes(std::span(&size, 1))), text);
+}
+
+void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTensor& tensor, Bytes bytes) {
+  hasher.add(name).add(tensor.dtype).add(shape_text(tensor.shape)).add(bytes);
+}
+
 }  // namespace
 
 std::uint64_t bits_per_element(const std::string& dtype) {
@@ -185,23 +198,44 @@ std::vector<Bytes> data_section(const TensorTable& tensors) {
   return pieces;
 }
 
-void write_safetensors(const fs::path& path, const TensorFile& content) {
-  nlohmann::json header = {{"__metadata__", content.metadata}};
-  std::size_t offset = 0;
-  for (const auto* entry : in_file_order(content.tensors)) {
-    const auto& [name, tensor] = *entry;
-    header[name] = {{"dtype", tensor.dtype},
-                    {"shape", tensor.shape},
-                    {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-    offset += tensor.bytes.size();
-  }
-  std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  text.append((8 - text.size() % 8) % 8, ' ');
-  const std::uint64_t header_size = text.size();
+std::uint64_t byte_count(const StoredTensor& tensor) {
+  std::uint64_t bits = bits_per_element(tensor.dtype);
+  for (const std::int64_t side : tensor.shape) bits *= static_cast<std::uint64_t>(side);
+  return bits / 8;
+}
 
-  std::vector<Bytes> pieces = {std::as_bytes(std::span(&header_size, 1)), bytes_of(text)};
-  std::ranges::copy(data_section(content.tensors), std::back_inserter(pieces));
-  write_atomically(path, pieces);
+std::string stream_safetensors(const fs::path& path, const TensorFile& layout, const TensorSource& source,
+                               const LateMetadata& late) {
+  nlohmann::json header = {{"__metadata__", layout.metadata}};
+  std::map<std::string, std::uint64_t> offsets;
+  std::uint64_t end = 0;
+  for (const auto* entry : in_file_order(layout.tensors)) {
+    const auto& [name, tensor] = *entry;
+    const std::uint64_t begin = offsets[name] = end;
+    end += byte_count(tensor);
+    header[name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
+  }
+  const std::size_t data_start = header_text(header).size();
+
+  AtomicFile file(path);
+  Hasher hasher;
+  for (const auto& [name, tensor] : layout.tensors) {
+    const Bytes bytes = source(name);
+    if (bytes.size() != byte_count(tensor)) throw std::logic_error(name + " does not match its shape");
+    add_to_fingerprint(hasher, name, tensor, bytes);
+    file.write_at(data_start + offsets.at(name), bytes);
+  }
+  std::string hash = hasher.hex();
+  if (late) header["__metadata__"].update(late(hash));
+  const std::string text = header_text(header);
+  if (text.size() != data_start) throw std::logic_error("late metadata changed the length of the header");
+  file.write_at(0, bytes_of(text));
+  file.commit();
+  return hash;
+}
+
+void write_safetensors(const fs::path& path, const TensorFile& content) {
+  stream_safetensors(path, content, [&](const std::string& name) { return content.tensors.at(name).bytes; });
 }
 
 TensorTable tensors_under(const TensorTable& tensors, const std::string& prefix) {
@@ -221,7 +255,7 @@ std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each) {
   Hasher hasher;
   for (const auto& [name, tensor] : tensors) {
     const Bytes part = tensor.bytes.first(std::min(bytes_each, tensor.bytes.size()));
-    hasher.add(name).add(tensor.dtype).add(shape_text(tensor.shape)).add(part);
+    add_to_fingerprint(hasher, name, tensor, part);
     if (tensor.file) tensor.file->evict(tensor.bytes);
   }
   return hasher.hex();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -37,6 +38,19 @@ TensorFile read_safetensors(const fs::path& path);
 
 // Atomic.
 void write_safetensors(const fs::path& path, const TensorFile& content);
+
+// The bytes of the tensor of that name. They need last only until the next call.
+using TensorSource = std::function<Bytes(const std::string& name)>;
+// Given the tensors' fingerprint, new values for metadata entries, each as long as the one that it replaces.
+using LateMetadata = std::function<Metadata(const std::string& fingerprint)>;
+
+// Atomic, and holds one tensor at a time. Of the layout's tensors it reads only names, types and shapes. It
+// asks for each once, in the order of their names, and returns their fingerprint.
+std::string stream_safetensors(const fs::path& path, const TensorFile& layout, const TensorSource& source,
+                               const LateMetadata& late = {});
+
+// By its type and shape.
+std::uint64_t byte_count(const StoredTensor& tensor);
 
 // What follows the header in a written file, in order.
 std::vector<Bytes> data_section(const TensorTable& tensors);
