@@ -14,7 +14,15 @@ halftune_module(train TORCH LINKS halftune_nn halftune_run)
 
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
   halftune_module(project LINKS halftune_base PkgConfig::toml fmt::fmt)
-  halftune_module(text LINKS halftune_base PkgConfig::pcre2 PkgConfig::utf8proc)
+  halftune_module(text WITHOUT sentencepiece_reader.cpp LINKS halftune_base PkgConfig::pcre2 PkgConfig::utf8proc
+                  protozero ${CMAKE_DL_LIBS})
+  target_compile_definitions(halftune_text PRIVATE $<$<BOOL:${HALFTUNE_SANITIZE}>:HALFTUNE_SANITIZE>)
+  add_library(sentencepiece-reader MODULE text/sentencepiece_reader.cpp)
+  set_target_properties(sentencepiece-reader PROPERTIES PREFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/halftune")
+  target_include_directories(sentencepiece-reader PRIVATE .)
+  target_link_libraries(sentencepiece-reader PRIVATE PkgConfig::sentencepiece)
+  add_dependencies(halftune_text sentencepiece-reader)
   halftune_module(data LINKS halftune_base halftune_text PkgConfig::stb PkgConfig::vips)
   halftune_module(hub LINKS halftune_base halftune_formats halftune_project CURL::libcurl)
   target_compile_options(halftune_hub PRIVATE -O1)

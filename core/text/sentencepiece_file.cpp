@@ -1,7 +1,9 @@
 #include "text/sentencepiece_file.h"
 
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <functional>
 #include <optional>
@@ -9,64 +11,70 @@
 #include <unordered_set>
 #include <utility>
 
-#include "text/protobuf_fields.h"
+#include "text/sentencepiece_reader.h"
 #include "text/tokenizer_parts.h"
 #include "text/unicode.h"
 
 namespace halftune {
 namespace {
 
-// The numbers of types and fields here are those of sentencepiece_model.proto.
-struct SentencePiece {
-  static constexpr std::uint64_t normal = 1, unknown = 2, control = 3, user_defined = 4;
-  std::string_view text;
-  float score = 0;
-  std::uint64_t type = normal;
+// What the library's interface does not tell, and the part of the file that it is shown.
+struct SentencePieceOutline {
+  std::optional<std::int32_t> model_type;  // unset: the file has no trainer settings
+  std::vector<bool> user_defined;          // by id
+  // transformers ignores the normaliser's tables and the self-test, and the library trusts offsets in them.
+  std::string pieces_and_settings;
 };
 
-std::vector<ProtobufField> sentencepiece_fields(std::string_view message) {
-  auto fields = protobuf_fields(message);
-  if (!fields) throw InputError("is not a whole SentencePiece model");
-  return std::move(*fields);
+// The numbers here are those of sentencepiece_model.proto.
+constexpr std::int32_t unigram_model = 1, bpe_model = 2, word_model = 3;
+
+std::optional<std::int32_t> type_field_of(protozero::pbf_reader message) {
+  std::optional<std::int32_t> type;
+  while (message.next(3, protozero::pbf_wire_type::varint)) type = message.get_enum();
+  return type;
 }
 
-SentencePiece read_sentence_piece(std::string_view message) {
-  constexpr std::uint64_t text_field = 1, score_field = 2, type_field = 3;
-  SentencePiece piece;
-  for (const ProtobufField& field : sentencepiece_fields(message)) {
-    if (field.number == text_field) piece.text = field.bytes;
-    if (field.number == score_field)
-      piece.score = std::bit_cast<float>(static_cast<std::uint32_t>(field.value));
-    if (field.number == type_field) piece.type = field.value;
+SentencePieceOutline outline_of(std::string_view model) try {
+  constexpr protozero::pbf_tag_type piece_field = 1, trainer_field = 2;
+  constexpr std::int32_t user_defined_piece = 4;
+  SentencePieceOutline outline;
+  protozero::pbf_writer kept(outline.pieces_and_settings);
+  for (protozero::pbf_reader fields(model.data(), model.size()); fields.next();) {
+    const protozero::pbf_tag_type field = fields.tag();
+    if (field > trainer_field || !fields.has_wire_type(protozero::pbf_wire_type::length_delimited)) {
+      fields.skip();
+      continue;
+    }
+    const protozero::data_view message = fields.get_view();
+    const auto type = type_field_of(protozero::pbf_reader(message));
+    if (field == piece_field) outline.user_defined.push_back(type == user_defined_piece);
+    if (field == trainer_field) outline.model_type = type.value_or(unigram_model);
+    kept.add_message(field, message);
   }
-  if (piece.text.empty() || repaired_utf8(piece.text) != piece.text || std::isnan(piece.score)) {
+  return outline;
+} catch (const protozero::exception&) {
+  return {};
+}
+
+std::vector<SentencePiece> read_sentence_pieces(const SentencePieceOutline& outline) {
+  // The settings follow the pieces, so this also notices a file that was cut between two of those.
+  if (!outline.model_type) throw InputError("is not a whole SentencePiece model");
+  if (const std::int32_t type = *outline.model_type; type != bpe_model) {
+    throw UnsupportedPart("model", type == unigram_model ? "Unigram" : type == word_model ? "Word" : "Char");
+  }
+  SentencePieceReading reading = read_with_sentencepiece(outline.pieces_and_settings);
+  if (!reading.problem.empty()) {
+    throw InputError("is refused by sentencepiece (", trim(repaired_utf8(reading.problem)), ")");
+  }
+  const auto is_damaged = [](const SentencePiece& piece) {
+    return repaired_utf8(piece.text) != piece.text || std::isnan(piece.score);
+  };
+  if (reading.pieces.size() != outline.user_defined.size() ||
+      std::ranges::any_of(reading.pieces, is_damaged)) {
     throw InputError("has a damaged piece");
   }
-  return piece;
-}
-
-void require_bpe(std::string_view trainer_settings) {
-  constexpr std::uint64_t type_field = 3, unigram = 1, bpe = 2, word = 3;
-  std::uint64_t type = unigram;
-  for (const ProtobufField& field : sentencepiece_fields(trainer_settings)) {
-    if (field.number == type_field) type = field.value;
-  }
-  if (type != bpe)
-    throw UnsupportedPart("model", type == unigram ? "Unigram" : type == word ? "Word" : "Char");
-}
-
-std::vector<SentencePiece> read_sentence_pieces(std::string_view model) {
-  constexpr std::uint64_t piece_field = 1, trainer_field = 2;
-  std::vector<SentencePiece> pieces;
-  std::optional<std::string_view> trainer_settings;
-  for (const ProtobufField& field : sentencepiece_fields(model)) {
-    if (field.number == piece_field) pieces.push_back(read_sentence_piece(field.bytes));
-    if (field.number == trainer_field) trainer_settings = field.bytes;
-  }
-  // They follow the pieces, so this also notices a file that was cut between two of those.
-  if (!trainer_settings) throw InputError("is not a whole SentencePiece model");
-  require_bpe(*trainer_settings);
-  return pieces;
+  return std::move(reading.pieces);
 }
 
 std::ptrdiff_t characters_in(std::string_view text) {
@@ -88,8 +96,9 @@ void add_merges_by_score(const std::vector<SentencePiece>& pieces, BpeLists& lis
   };
   std::vector<Split> splits;
   for (const SentencePiece& piece : pieces) {
-    for (std::size_t at = 1; at < piece.text.size(); ++at) {
-      const std::string_view left = piece.text.substr(0, at), right = piece.text.substr(at);
+    const std::string_view text = piece.text;
+    for (std::size_t at = 1; at < text.size(); ++at) {
+      const std::string_view left = text.substr(0, at), right = text.substr(at);
       // Hashing each start of a huge piece would be quadratic.
       if (!sizes.contains(at) || !known.contains(left) || !known.contains(right)) continue;
       splits.push_back({{piece.score, characters_in(left), characters_in(right)}, left, right});
@@ -102,18 +111,18 @@ void add_merges_by_score(const std::vector<SentencePiece>& pieces, BpeLists& lis
 }  // namespace
 
 TokenizerDescription parse_sentencepiece(std::string_view bytes) {
-  const std::vector<SentencePiece> pieces = read_sentence_pieces(bytes);
+  const SentencePieceOutline outline = outline_of(bytes);
+  const std::vector<SentencePiece> pieces = read_sentence_pieces(outline);
   TokenizerDescription description;
   nlohmann::json& parts = description.parts;
   parts["model"] = {{"fuse_unk", true}, {"byte_fallback", true}, {"merges", nlohmann::json::array()}};
   for (std::size_t id = 0; id < pieces.size(); ++id) {
-    const std::string text(pieces[id].text);
-    const std::uint64_t type = pieces[id].type;
-    description.lists.add_token(text, id);
-    if (type == SentencePiece::unknown) parts["model"]["unk_token"] = text;
-    if (type == SentencePiece::control || type == SentencePiece::user_defined) {
+    const SentencePiece& piece = pieces[id];
+    description.lists.add_token(piece.text, id);
+    if (piece.unknown) parts["model"]["unk_token"] = piece.text;
+    if (piece.control || outline.user_defined[id]) {
       parts["added_tokens"].push_back(
-          {{"content", text}, {"special", type == SentencePiece::control}, {"normalized", false}});
+          {{"content", piece.text}, {"special", piece.control}, {"normalized", false}});
     }
   }
   add_merges_by_score(pieces, description.lists);

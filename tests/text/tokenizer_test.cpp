@@ -174,6 +174,19 @@ TEST_F(TokenizerFiles, ASentencePieceModelThatWasCutAnywhereIsRefused) {
   }
 }
 
+TEST_F(TokenizerFiles, ASentencePieceModelThatTheLibraryRejectsIsRefusedWithItsReason) {
+  put("tokenizer.model", counted_field(1, counted_field(1, "ab")) + small_sentencepiece_model());
+  expect_refusal("ab is already defined");
+}
+
+TEST_F(TokenizerFiles, TheNormalizerAndSelfTestOfASentencePieceModelAreNeverRun) {
+  const std::string wild_table = counted_field(2, std::string("\4\0\0\0\xFF\xFF\xFF\x7F.", 9));
+  const std::string sample = counted_field(1, counted_field(1, "ab") + counted_field(2, "other"));
+  put("tokenizer.model",
+      small_sentencepiece_model() + counted_field(3, wild_table) + counted_field(4, sample));
+  EXPECT_THAT(Tokenizer(folder.path()).encode("ab").ids, testing::ElementsAre(7));
+}
+
 TEST_F(TokenizerFiles, AValueOfAnyOtherTypeIsReadOrRefused) {
   const auto leaves = nlohmann::json::parse(small_tokenizer_json).flatten();
   std::set<std::string> pointers;
