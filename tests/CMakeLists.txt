@@ -33,6 +33,9 @@ target_compile_options(tokenizer-probe PRIVATE -O0)
 add_executable(chat-probe reference/chat_probe.cpp)
 target_link_libraries(chat-probe PRIVATE halftune_data halftune_text halftune_base header_only)
 
+add_executable(edges-probe reference/edges_probe.cpp)
+target_link_libraries(edges-probe PRIVATE halftune_data halftune_base)
+
 add_subdirectory(fuzz)
 
 halftune_tests(engine FOLDERS nn train tasks)

@@ -14,6 +14,22 @@ namespace {
 
 constexpr std::size_t most_explained_pictures = 20;
 
+// Throws InputError.
+std::string control_hash_of(const ListedPicture& listed, Size size, const fs::path& controls) {
+  if (controls.empty()) return "";
+  if (listed.control.empty()) {
+    throw InputError(controls.string(), ": holds no control for ", listed.name,
+                     ". Add one of that path and name, with any picture extension.");
+  }
+  const PictureFacts control = picture_facts(listed.control);
+  if (!have_same_shape(size, control.size)) {
+    throw InputError(listed.control.string(), ": is ", control.size.width, "x", control.size.height,
+                     ", another shape than its picture's ", size.width, "x", size.height,
+                     ". Make it from the whole, upright picture.");
+  }
+  return control.content_hash;
+}
+
 // With the size of its mask. Throws InputError.
 std::pair<Picture, Size> examine(const ListedPicture& listed, const DatasetRequest& request) {
   if (!listed.problem.empty()) throw InputError(listed.problem);
@@ -28,7 +44,9 @@ std::pair<Picture, Size> examine(const ListedPicture& listed, const DatasetReque
                   .content_hash = facts.content_hash,
                   .own_caption = listed.caption_in_use(),
                   .mask = listed.mask,
-                  .mask_hash = mask.content_hash};
+                  .mask_hash = mask.content_hash,
+                  .control = listed.control,
+                  .control_hash = control_hash_of(listed, facts.size, request.controls)};
   return {std::move(picture), mask.size};
 }
 
@@ -44,7 +62,8 @@ std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& 
 
 PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop) {
   PictureSet set;
-  std::vector<ListedPicture> all = list_pictures(request.folder, set.warnings, request.masks);
+  std::vector<ListedPicture> all =
+      list_pictures(request.folder, set.warnings, request.masks, request.controls);
   if (request.ignores)
     std::erase_if(all, [&](const ListedPicture& listed) { return request.ignores(listed.path); });
   const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());

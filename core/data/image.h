@@ -28,7 +28,7 @@ Size verify_picture(const fs::path& path);
 // Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
 Image load_picture(const fs::path& path, Size bucket);
 
-// The same, with a crop that was worked out for this picture's size.
+// The same, with a crop that was worked out for a picture of this shape, whatever its size.
 Image load_picture(const fs::path& path, Size bucket, const Crop& crop);
 
 enum class MaskChannel { brightness, opacity };

@@ -9,9 +9,9 @@
 #include "data/caption_files.h"
 #include "data/caption_tables.h"
 #include "data/captions.h"
+#include "data/companions.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
-#include "data/masks.h"
 
 namespace halftune {
 namespace {
@@ -62,9 +62,10 @@ std::string ListedPicture::training_caption(std::string_view trigger) const {
 }
 
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
-                                         const fs::path& masks) {
+                                         const fs::path& masks, const fs::path& controls) {
   std::vector<fs::path> files = visible_files(folder, warnings);
   const std::vector<fs::path> mask_files = set_masks_apart(folder, masks, files, warnings);
+  const std::vector<fs::path> control_files = set_controls_apart(folder, controls, files, warnings);
 
   std::vector<ListedPicture> pictures;
   std::set<std::string> doubtful_names;
@@ -83,7 +84,8 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
   if (pictures.empty()) return pictures;
   read_caption_files(folder, files, pictures, warnings);
   read_caption_tables(folder, files, pictures, warnings);
-  assign_masks(masks, mask_files, pictures);
+  assign_companions(masks, mask_files, &ListedPicture::mask, pictures);
+  assign_companions(controls, control_files, &ListedPicture::control, pictures);
   return pictures;
 }
 

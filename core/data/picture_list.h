@@ -22,7 +22,8 @@ struct ListedPicture {
   std::string folder;  // the name of the folder that gives the next two
   std::string folder_caption;
   std::int64_t repeats = 1;
-  fs::path mask;  // empty: none
+  fs::path mask;     // empty: none
+  fs::path control;  // likewise
 
   // What somebody wrote about this very picture. A file wins over a table.
   const std::string& written_caption() const { return caption.empty() ? table_caption : caption; }
@@ -32,10 +33,10 @@ struct ListedPicture {
   std::string training_caption(std::string_view trigger) const;
 };
 
-// Every file under the folder that is named like a picture and is no mask, in byte order of their paths.
-// Throws InputError.
+// Every file under the folder that is named like a picture and is no mask or control, in byte order of
+// their paths. Throws InputError.
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
-                                         const fs::path& masks = {});
+                                         const fs::path& masks = {}, const fs::path& controls = {});
 
 // "PLACE: finding: a, b and 7 more. Remedy.", unless there are no names.
 void add_grouped_warning(std::vector<std::string>& warnings, const fs::path& place,

@@ -1,6 +1,7 @@
 #include "data/dataset.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "data/buckets.h"
 #include "data/captions.h"
@@ -35,6 +36,13 @@ class Dataset : public testing::Test {
 
   PictureSet scan_with_masks(const fs::path& inside, const fs::path& masks) const {
     return scan_pictures({folder / inside, "sks", make_buckets(64, 32, 128, 16), {}, folder / masks});
+  }
+
+  PictureSet scan_with_controls(const fs::path& controls) const {
+    return scan_pictures({.folder = folder / "set",
+                          .trigger = "sks",
+                          .buckets = make_buckets(64, 32, 128, 16),
+                          .controls = folder / controls});
   }
 
   // "picture mask", both from the scratch folder.
@@ -312,6 +320,67 @@ TEST_F(Dataset, NamesMasksThatAreMissingDamagedOrOfAnotherShape) {
   EXPECT_THAT(set.warnings,
               ElementsAre(AllOf(HasSubstr("masks/c.png: is not a picture"), HasSubstr("c.png is left out")),
                           HasSubstr("stretched: b.png (100x75, mask 75x100).")));
+}
+
+TEST_F(Dataset, AControlHasItsPicturesPathAndIsNeverTrainedOn) {
+  for (const char* name : {"a.jpg", "x/a.jpg", "edges/a.png", "edges/a-masklabel.png", "edges/x/A.webp"}) {
+    add(fs::path("set") / name);
+  }
+  const PictureSet set = scan_with_controls("set/edges");
+  ASSERT_EQ(set.pictures.size(), 2);
+  EXPECT_EQ(set.pictures[0].control, folder / "set/edges/a.png");
+  EXPECT_EQ(set.pictures[1].control, folder / "set/edges/x/A.webp");
+  EXPECT_EQ(set.pictures[1].control_hash, picture_facts(folder / "set/edges/x/A.webp").content_hash);
+  EXPECT_THAT([&] { scan_with_controls("edges"); },
+              refuses_with("edges: is not a folder. Set dataset.controls"));
+  EXPECT_THAT([&] { scan_with_controls("set/."); }, refuses_with("holds the pictures themselves"));
+}
+
+TEST_F(Dataset, APictureWhoseControlIsMissingDamagedOrOfAnotherShapeIsLeftOut) {
+  for (const char* name : {"set/a.png", "set/b.png", "set/c.png", "set/d.png"}) add(name, {100, 75});
+  fs::create_directory(folder / "edges");
+  EXPECT_THAT([&] { scan_with_controls("edges"); }, refuses_with("edges: holds no control for a.png"));
+  add("edges/a.png", {51, 38});
+  add("edges/b.png", {75, 100});
+  folder.write("edges/c.png", "words");
+  const PictureSet set = scan_with_controls("edges");
+  EXPECT_EQ(set.pictures.size(), 1);
+  EXPECT_THAT(set.warnings,
+              ElementsAre(AllOf(HasSubstr("edges/b.png: is 75x100"), HasSubstr("b.png is left out")),
+                          AllOf(HasSubstr("edges/c.png: is not a picture"), HasSubstr("c.png is left out")),
+                          AllOf(HasSubstr("no control for d.png"), HasSubstr("d.png is left out"))));
+}
+
+TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsPicture) {
+  constexpr Size bucket{256, 256};
+  const Crop crop{.scaled = central_crop({515, 389}, bucket).scaled, .left = 71};
+  // Draws a soft spot at one place of the whole picture, and finds its centre in the crop.
+  const auto spot_at = [&](Size size) {
+    Image image{.size = size};
+    for (std::int64_t y = 0; y < size.height; ++y) {
+      for (std::int64_t x = 0; x < size.width; ++x) {
+        const double distance =
+            std::hypot((static_cast<double>(x) + 0.5) / static_cast<double>(size.width) - 0.7,
+                       (static_cast<double>(y) + 0.5) / static_cast<double>(size.height) - 0.3);
+        image.rgb.insert(image.rgb.end(), 3, static_cast<std::uint8_t>(std::max(0.0, 255 - 2000 * distance)));
+      }
+    }
+    save_png(image, folder / "spot.png");
+    const Image cropped = load_picture(folder / "spot.png", bucket, crop);
+    std::int64_t weight = 0, across = 0, down = 0;
+    for (std::int64_t at = 0; at < bucket.width * bucket.height; ++at) {
+      const std::int64_t level = cropped.rgb[at * 3];
+      weight += level;
+      across += level * (at % bucket.width);
+      down += level * (at / bucket.width);
+    }
+    return std::vector{static_cast<double>(across) / static_cast<double>(weight),
+                       static_cast<double>(down) / static_cast<double>(weight)};
+  };
+  const std::vector<double> in_picture = spot_at({515, 389});
+  for (const Size size : {Size{1030, 778}, Size{339, 256}, Size{129, 97}}) {
+    EXPECT_THAT(spot_at(size), testing::Pointwise(testing::DoubleNear(0.5), in_picture)) << size.width;
+  }
 }
 
 TEST_F(Dataset, ACaptionInAnotherCodePageIsNamed) {

@@ -1,0 +1,162 @@
+#include "data/companions.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "data/file_names.h"
+#include "data/folder_walk.h"
+
+namespace halftune {
+namespace {
+
+// OneTrainer keeps the mask of a.jpg beside it, as a-masklabel.png.
+constexpr std::string_view mask_label = "-masklabel";
+
+bool is_labelled_mask(const fs::path& file) {
+  return ascii_lower(file.stem().string()).ends_with(mask_label) && looks_like_picture(file);
+}
+
+// Of the picture that a companion is for, without an extension.
+std::string accompanied_name(const fs::path& companions, const fs::path& companion) {
+  std::string name = without_extension(name_inside(companions, companion));
+  if (is_labelled_mask(companion)) name.resize(name.size() - mask_label.size());
+  return name;
+}
+
+std::string loose_stem(const std::string& name) { return loose_name(name.substr(name.rfind('/') + 1)); }
+
+fs::path real_path(const fs::path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
+bool holds(const fs::path& outer, const fs::path& inner) {
+  const fs::path real = real_path(outer);
+  return std::ranges::mismatch(real, real_path(inner)).in1 == real.end();
+}
+
+// Those of `files` that lie in a folder of `others`, by whatever links either is reached.
+std::unordered_set<std::string> in_folders_of(const std::vector<fs::path>& files,
+                                              const std::vector<fs::path>& others) {
+  std::unordered_map<std::string, std::string> real_folders;
+  const auto real_folder = [&](const fs::path& file) {
+    const auto [entry, is_new] = real_folders.try_emplace(file.parent_path());
+    if (is_new) entry->second = real_path(entry->first);
+    return entry->second;
+  };
+  std::unordered_set<std::string> folders;
+  for (const fs::path& other : others) folders.insert(real_folder(other));
+  std::unordered_set<std::string> found;
+  for (const fs::path& file : files) {
+    if (folders.contains(real_folder(file))) found.insert(file);
+  }
+  return found;
+}
+
+void warn_of_unused_masks(const fs::path& folder, const std::vector<fs::path>& files,
+                          std::vector<std::string>& warnings) {
+  std::vector<std::string> unused;
+  for (const fs::path& file : files) {
+    if (is_labelled_mask(file)) unused.push_back(name_inside(folder, file));
+  }
+  add_grouped_warning(warnings, folder, "masks are not used", unused,
+                      "To use them, set dataset.masks to this folder.");
+}
+
+// x/a.jpg and y/a.jpg cannot both own a.png, and neither owns the other's companion.
+void assign_by_stem(const fs::path& companions, const std::vector<fs::path>& unclaimed,
+                    fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures) {
+  std::unordered_map<std::string, std::vector<fs::path>> offered;
+  for (const fs::path& file : unclaimed)
+    offered[loose_stem(accompanied_name(companions, file))].push_back(file);
+  std::unordered_map<std::string, std::set<std::string>> asking;
+  for (const ListedPicture& picture : pictures) {
+    const std::string name = without_extension(picture.name);
+    if ((picture.*member).empty()) asking[loose_stem(name)].insert(name);
+  }
+  for (ListedPicture& picture : pictures) {
+    if (!(picture.*member).empty()) continue;
+    const std::string stem = loose_stem(without_extension(picture.name));
+    if (offered[stem].size() == 1 && asking[stem].size() == 1) picture.*member = offered[stem].front();
+  }
+}
+
+// `kind` is the setting's name.
+std::vector<fs::path> set_companions_apart(const fs::path& folder, const fs::path& companions,
+                                           const char* kind, std::vector<fs::path>& files,
+                                           std::vector<std::string>& warnings) {
+  std::error_code unknown;
+  if (!fs::is_directory(companions, unknown)) {
+    throw InputError(companions.string(), ": is not a folder. Set dataset.", kind,
+                     " to the folder that holds the ", kind, ".");
+  }
+  std::vector<fs::path> found =
+      fs::equivalent(companions, folder, unknown) ? files : visible_files(companions, warnings);
+  if (holds(companions, folder)) {
+    const auto own = in_folders_of(found, files);
+    std::erase_if(found, [&](const fs::path& file) { return own.contains(file) && !is_labelled_mask(file); });
+  } else {
+    const auto inside = in_folders_of(files, found);
+    std::erase_if(files, [&](const fs::path& file) { return inside.contains(file); });
+  }
+  std::erase_if(found, [](const fs::path& file) { return !looks_like_picture(file); });
+  return found;
+}
+
+}  // namespace
+
+std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& masks,
+                                      std::vector<fs::path>& files, std::vector<std::string>& warnings) {
+  std::vector<fs::path> mask_files;
+  if (masks.empty()) {
+    warn_of_unused_masks(folder, files, warnings);
+  } else {
+    mask_files = set_companions_apart(folder, masks, "masks", files, warnings);
+  }
+  std::erase_if(files, is_labelled_mask);
+  // OneTrainer's other companion of a picture, for inpainting.
+  std::erase_if(
+      files, [](const fs::path& file) { return ascii_lower(file.stem().string()).ends_with("-condlabel"); });
+  return mask_files;
+}
+
+std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path& controls,
+                                         std::vector<fs::path>& files, std::vector<std::string>& warnings) {
+  if (controls.empty()) return {};
+  if (std::error_code unknown; fs::equivalent(controls, folder, unknown)) {
+    throw InputError(controls.string(),
+                     ": holds the pictures themselves. Set dataset.controls to a folder of its own.");
+  }
+  std::vector<fs::path> control_files = set_companions_apart(folder, controls, "controls", files, warnings);
+  std::erase_if(control_files, is_labelled_mask);
+  return control_files;
+}
+
+void assign_companions(const fs::path& companions, const std::vector<fs::path>& companion_files,
+                       fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures) {
+  if (companion_files.empty()) return;
+  NameIndex whole_names;
+  NameIndex accompanied_names;
+  for (std::size_t number = 0; number < companion_files.size(); ++number) {
+    whole_names.add(name_inside(companions, companion_files[number]), number);
+    accompanied_names.add(accompanied_name(companions, companion_files[number]), number);
+  }
+  std::vector<fs::path> unclaimed = companion_files;
+  for (ListedPicture& picture : pictures) {
+    std::optional<std::size_t> found = whole_names.find(picture.name);
+    if (!found) found = accompanied_names.find(picture.name);  // a.jpg.png
+    if (!found) found = accompanied_names.find(without_extension(picture.name));
+    if (!found) continue;
+    picture.*member = companion_files[*found];
+    unclaimed[*found].clear();
+  }
+  std::erase(unclaimed, fs::path());
+  assign_by_stem(companions, unclaimed, member, pictures);
+}
+
+}  // namespace halftune

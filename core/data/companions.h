@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "data/picture_list.h"
+
+// Masks and controls: pictures that go with a dataset's pictures by name, and are never trained on.
+namespace halftune {
+
+// These take every companion out of a dataset's `files`, and return those of the folder `masks` or
+// `controls`, which may be empty. They throw InputError if that folder cannot serve.
+std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& masks,
+                                      std::vector<fs::path>& files, std::vector<std::string>& warnings);
+std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path& controls,
+                                         std::vector<fs::path>& files, std::vector<std::string>& warnings);
+
+// Sets that member of each picture to the companion at its own path, or else the only one with its stem.
+void assign_companions(const fs::path& companions, const std::vector<fs::path>& companion_files,
+                       fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures);
+
+}  // namespace halftune
