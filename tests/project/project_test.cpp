@@ -182,7 +182,9 @@ TEST_F(ProjectFile, UnknownNamesSuggestTheNearest) {
 
 TEST_F(ProjectFile, AWrongValueNamesItsLineItsKeyAndWhatIsAccepted) {
   const std::vector<std::pair<std::string, std::string>> faults = {
-      {"task = 'controlnet'", "task cannot be \"controlnet\". Use lora."},
+      {"task = 'hypernetwork'", "task cannot be \"hypernetwork\". Use lora, controlnet, embedding or full."},
+      {"embedding.token = 'two words'", "one word, without spaces or commas"},
+      {"embedding.vectors = 76", "from 1 to 75"},
       {"precision.base = 'nf4'", "Use fp16, bf16 or fp32."},
       {"model.prediction = 'x'", "Use auto, epsilon or v."},
       {"model.path = ''", "model.path cannot be \"\""},

@@ -93,11 +93,12 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
       fixed,
       ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
                   "model.chat_template", "adapter.rank", "adapter.alpha", "adapter.targets",
-                  "adapter.text_encoder", "adapter.conv_rank", "adapter.conv_alpha", "train.batch_size",
-                  "train.accumulation", "train.optimizer", "train.min_snr_gamma", "train.loss",
-                  "train.huber_c", "train.huber_schedule", "train.noise_offset", "train.min_timestep",
-                  "train.max_timestep", "train.resolution", "train.buckets", "train.sequence_length",
-                  "train.pack", "train.seed", "validation.share", "validation.timesteps", "output.name"));
+                  "adapter.text_encoder", "adapter.conv_rank", "adapter.conv_alpha", "embedding.token",
+                  "embedding.start_word", "embedding.vectors", "train.batch_size", "train.accumulation",
+                  "train.optimizer", "train.min_snr_gamma", "train.loss", "train.huber_c",
+                  "train.huber_schedule", "train.noise_offset", "train.min_timestep", "train.max_timestep",
+                  "train.resolution", "train.buckets", "train.sequence_length", "train.pack", "train.seed",
+                  "validation.share", "validation.timesteps", "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {
@@ -182,9 +183,12 @@ TEST(ProjectText, AdvancedKeysAreCommentedOutAtTheirDefaults) {
   const Settings settings = plain_settings(folder.path());
   std::string text = project_text(settings, folder.path());
   for (const Setting& setting : schema()) {
-    const std::string own = project_text(settings, folder.path(), setting.only_for.value_or(Medium::text));
+    Settings of_its_task = settings;
+    if (!setting.tasks.empty()) of_its_task.task = setting.tasks.back();
+    const std::string own = project_text(of_its_task, folder.path(), setting.only_for.value_or(Medium::text));
     EXPECT_THAT(own, HasSubstr(concat(setting.basic ? "\n" : "\n# ", setting.name(), " = ")));
-    EXPECT_EQ(text.find(setting.help) != std::string::npos, setting.applies_to(Medium::pictures))
+    EXPECT_EQ(text.find(setting.help) != std::string::npos,
+              setting.applies_to(Medium::pictures, TaskKind::lora))
         << setting.key;
   }
   for (const Setting& setting : schema()) {
@@ -192,6 +196,15 @@ TEST(ProjectText, AdvancedKeysAreCommentedOutAtTheirDefaults) {
   }
   EXPECT_THAT(compare_settings(settings, load_project(folder.write("project.toml", text)).settings),
               IsEmpty());
+}
+
+TEST(ProjectText, HoldsOnlyTheTablesOfItsTask) {
+  Settings settings = plain_settings();
+  settings.task = TaskKind::embedding;
+  const std::string text = project_text(settings, "/home/me/dog");
+  EXPECT_THAT(text, HasSubstr("\n[embedding]\n"));
+  EXPECT_THAT(text, Not(HasSubstr("[controlnet]")));
+  EXPECT_THAT(text, Not(HasSubstr("rank = ")));
 }
 
 TEST(ProjectText, IgnoresTheLocale) {

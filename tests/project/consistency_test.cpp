@@ -1,0 +1,99 @@
+#include "project/consistency.h"
+
+#include "project/project_reader.h"
+#include "tests/support/test_files.h"
+
+namespace halftune {
+namespace {
+
+Settings settings_with(const std::vector<std::string>& keys) {
+  return read_project("model.path = 'model'\n[[dataset]]\npath = 'photos'", "/dog/project.toml", keys)
+      .settings;
+}
+
+auto requiring(const std::vector<std::string>& keys, Medium medium = Medium::pictures) {
+  return [=] { require_consistent(settings_with(keys), medium); };
+}
+
+std::string warned_of(const std::vector<std::string>& keys) {
+  return join(settings_warnings(settings_with(keys)), " ");
+}
+
+TEST(Consistency, EveryTaskIsSoundAtItsDefaultsAndALanguageModelTakesOnlyLora) {
+  for (const std::string_view name : spellings(TaskKind{})) {
+    const std::string task = concat("task=", name);
+    EXPECT_NO_THROW(requiring({task})()) << task;
+    EXPECT_EQ(warned_of({task}), "");
+    if (name == "lora") continue;
+    EXPECT_THAT(requiring({task}, Medium::text), refuses_with("is for diffusion models. Use lora."));
+  }
+}
+
+TEST(Consistency, AFormatMustBeOneOfTheTasks) {
+  EXPECT_NO_THROW(requiring({"task=full", "output.format=diffusers"})());
+  EXPECT_THAT(requiring({"task=full", "output.format=kohya"}),
+              refuses_with("kohya is not a format for the task full. Use single_file or diffusers."));
+  EXPECT_THAT(requiring({"task=controlnet", "output.format=single_file"}), refuses_with("Use diffusers."));
+  EXPECT_THAT(requiring({"task=embedding", "output.format=gguf"}),
+              refuses_with("not a format for a diffusion model. Use single_file."));
+  EXPECT_THAT(requiring({"output.format=single_file"}), refuses_with("Use kohya or diffusers."));
+}
+
+TEST(Consistency, AnExportedFolderSparesTheRunsOwnFolders) {
+  for (const char* name : {"output.name=checkpoints", "output.name=previews", "output.name=tensorboard"}) {
+    EXPECT_THAT(requiring({name, "task=controlnet"}), refuses_with("output.name"));
+    EXPECT_THAT(requiring({name, "task=full", "output.format=diffusers"}), refuses_with("output.name"));
+    EXPECT_THAT(requiring({name}, Medium::text), refuses_with("output.name"));
+    EXPECT_NO_THROW(requiring({name, "task=full"})());
+  }
+}
+
+TEST(Consistency, ClassPicturesNeedASubjectATaskThatTakesThemAndAPromptToBeDrawn) {
+  const auto with_class = [](const std::string& key) {
+    return requiring({"dataset.1.path=dogs", "dataset.1.prior=true", key});
+  };
+  EXPECT_NO_THROW(with_class("task=lora")());
+  EXPECT_NO_THROW(with_class("task=full")());
+  for (const char* task : {"task=embedding", "task=controlnet"}) {
+    EXPECT_THAT(with_class(task),
+                refuses_with("dataset.1.prior: class pictures are for the tasks lora and full"));
+  }
+  EXPECT_THAT(with_class("dataset.1.generate=4"), refuses_with("dataset.1.generate needs a prompt"));
+  EXPECT_THAT(with_class("dataset.0.prior=true"), refuses_with("Add one with pictures of the subject"));
+}
+
+TEST(Consistency, CannyThresholdsComeInOrder) {
+  EXPECT_NO_THROW(requiring({"task=controlnet", "controlnet.canny_low=200"})());
+  EXPECT_THAT(requiring({"task=controlnet", "controlnet.canny_low=201"}), refuses_with("Swap them"));
+}
+
+TEST(Consistency, AKeyOfAnotherTaskIsNamedOnce) {
+  EXPECT_EQ(warned_of({"task=full", "adapter.conv_rank=4"}),
+            "adapter.conv_rank has no effect on the task full.");
+  EXPECT_EQ(warned_of({"dataset.1.path=more", "dataset.1.controls=edges"}),
+            "dataset.1.controls has no effect on the task lora.");
+  EXPECT_EQ(warned_of({"task=full", "adapter.text_encoder=true"}), "");
+}
+
+TEST(Consistency, AKeyIsIdleUntilWhatItNeedsIsThere) {
+  struct Case {
+    std::string task, key, idle_with, in_use_with;
+  };
+  for (const auto& [task, key, idle_with, in_use_with] : std::vector<Case>{
+           {"lora", "dataset.1.generate=4", "dataset.1.prior=false", "dataset.1.prior=true"},
+           {"full", "train.prior_weight=0.5", "dataset.1.prior=false", "dataset.1.prior=true"},
+           {"controlnet", "controlnet.canny_high=150", "dataset.1.controls=edges", "dataset.1.controls="},
+           {"embedding", "embedding.vectors=2", "adapter.init_from=old.safetensors", "adapter.init_from="},
+           {"embedding", "preview.ema=false", "train.ema_decay=0", "train.ema_decay=0.99"},
+           {"full", "output.ema=false", "train.ema_decay=0", "train.ema_decay=0.99"}}) {
+    std::vector<std::string> keys = {"task=" + task, "dataset.1.path=more", key};
+    if (task == "controlnet") keys.emplace_back("dataset.0.controls=edges");
+    keys.push_back(idle_with);
+    EXPECT_THAT(warned_of(keys), testing::StartsWith(split(key, '=').front() + " has no effect without"));
+    keys.back() = in_use_with;
+    EXPECT_EQ(warned_of(keys), "") << key;
+  }
+}
+
+}  // namespace
+}  // namespace halftune
