@@ -1,10 +1,12 @@
 #include <algorithm>
 
 #include "base/bounded_json.h"
+#include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
+#include "formats/peft_folder.h"
 #include "formats/weight_files.h"
 
 namespace halftune {
@@ -21,18 +23,9 @@ bool has_weights(const fs::path& folder) {
   });
 }
 
-// Options that leave the shapes alone but change the arithmetic would give wrong results without a word.
-void require_standard(const json& config, const json& standard) {
-  for (const auto& [key, expected] : standard.items()) {
-    if (config.contains(key) && !config[key].is_null() && config[key] != expected) {
-      throw InputError(key, " = ", config[key].dump(), " is not supported; Stable Diffusion has ",
-                       expected.dump(), ".");
-    }
-  }
-}
-
 void refuse_other_pipelines(const fs::path& folder) {
-  if (fs::exists(folder / "adapter_config.json")) {
+  if (is_controlnet_folder(folder)) refuse_as_model(folder, "a ControlNet");
+  if (fs::exists(folder / peft_config_name)) {
     throw InputError(folder.string(),
                      ": is a PEFT adapter, not a model. Name the model that it was made for, ",
                      "and give this folder as the adapter.");
@@ -56,27 +49,13 @@ std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
   }
   model.unet = {folder, read_weights(folder, ComponentKind::unet)};
   blaming(folder, [&] {
-    require_standard(config, {{"act_fn", "silu"},
-                              {"addition_embed_type", "text_time"},
-                              {"center_input_sample", false},
-                              {"downsample_padding", 1},
-                              {"flip_sin_to_cos", true},
-                              {"freq_shift", 0},
-                              {"mid_block_scale_factor", 1},
-                              {"norm_eps", 1e-5},
-                              {"resnet_out_scale_factor", 1},
-                              {"time_embedding_type", "positional"}});
     const bool like_sd2 =
         config.value("use_linear_projection", false) || context_width_of(model.unet.tensors) == 1024;
     model.family = is_set(config, "addition_embed_type") ? Family::sdxl
                    : like_sd2                            ? Family::sd2
                                                          : Family::sd1;
     model.unet.config = unet_config_of(model.unet.tensors, model.family);
-    model.unet.config.groups = config.value("norm_num_groups", 32);
-    // Despite its name, attention_head_dim counts heads.
-    set_heads(model.unet.config, is_set(config, "num_attention_heads")
-                                     ? config["num_attention_heads"]
-                                     : config.value("attention_head_dim", json(8)));
+    read_unet_options(config, model.unet.config);
   });
   const json side = config.value("sample_size", json());
   // Before 0.9, diffusers wrote 32 for SD 1.x by mistake.
@@ -124,6 +103,32 @@ void read_scheduler(const fs::path& path, DiffusionModel& model) {
 }
 
 }  // namespace
+
+void require_standard(const json& config, const json& standard) {
+  for (const auto& [key, expected] : standard.items()) {
+    if (config.contains(key) && !config[key].is_null() && config[key] != expected) {
+      throw InputError(key, " = ", config[key].dump(), " is not supported; Stable Diffusion has ",
+                       expected.dump(), ".");
+    }
+  }
+}
+
+void read_unet_options(const json& config, UNetConfig& unet) {
+  require_standard(config, {{"act_fn", "silu"},
+                            {"addition_embed_type", "text_time"},
+                            {"center_input_sample", false},
+                            {"downsample_padding", 1},
+                            {"flip_sin_to_cos", true},
+                            {"freq_shift", 0},
+                            {"mid_block_scale_factor", 1},
+                            {"norm_eps", 1e-5},
+                            {"resnet_out_scale_factor", 1},
+                            {"time_embedding_type", "positional"}});
+  unet.groups = config.value("norm_num_groups", 32);
+  // Despite its name, attention_head_dim counts heads.
+  set_heads(unet, is_set(config, "num_attention_heads") ? config["num_attention_heads"]
+                                                        : config.value("attention_head_dim", json(8)));
+}
 
 std::string unsupported_unet_config(const fs::path& origin, const json& config) {
   std::string variant = blaming(origin, [&] {

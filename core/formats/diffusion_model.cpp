@@ -106,6 +106,20 @@ std::string text_encoder_name(std::size_t index) {
   return index == 0 ? "text_encoder" : concat("text_encoder_", index + 1);
 }
 
+std::int64_t size_id_width(const DiffusionModel& model) {
+  return (model.unet.config.added_width - model.text_encoders.back().config.pooled_width) / size_id_count;
+}
+
+Metadata model_spec(const DiffusionModel& model, const std::string& adapter_kind) {
+  std::string architecture = model.family == Family::sd1 ? "v1" : "xl-v1-base";
+  if (model.family == Family::sd2) architecture = model.prediction == Prediction::v ? "v2-768-v" : "v2-512";
+  return {{"modelspec.sai_model_spec", "1.0.1"},
+          {"modelspec.architecture",
+           concat("stable-diffusion-", architecture, adapter_kind.empty() ? "" : "/", adapter_kind)},
+          {"modelspec.implementation", model.family == Family::sdxl ? "sgm" : "diffusers"},
+          {"modelspec.prediction_type", name_of(model.prediction)}};
+}
+
 std::string family_title(Family family) {
   return std::array{"SD 1.x", "SD 2.x", "SDXL", "Llama", "Mistral", "Qwen 2", "Qwen 3"}.at(
       static_cast<std::size_t>(family));

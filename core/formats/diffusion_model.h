@@ -27,6 +27,7 @@ struct DiffusionModel {
   StoredComponent<VaeConfig> vae;
   std::vector<StoredComponent<ClipConfig>> text_encoders;
   std::vector<std::string> stray_names;  // tensors that belong to no component
+  TensorTable spare_text_tensors;        // of SD 2.x's text encoder, which are never run: the last block, say
 };
 
 struct ModelRequest {
@@ -41,6 +42,12 @@ DiffusionModel open_diffusion_model(const ModelRequest& request);
 
 // The first part of a module path: "text_encoder" or "text_encoder_2".
 std::string text_encoder_name(std::size_t index);
+
+// Of the sinusoids of each of SDXL's size ids; 0 elsewhere.
+std::int64_t size_id_width(const DiffusionModel& model);
+
+// The modelspec entries of a model, or of an adapter for it of a kind such as "lora".
+Metadata model_spec(const DiffusionModel& model, const std::string& adapter_kind = "");
 
 std::string family_title(Family family);
 

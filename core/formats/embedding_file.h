@@ -4,10 +4,18 @@
 
 namespace halftune {
 
+inline constexpr const char* embedding_token_key = "halftune.token";
+
 struct StoredEmbedding {
   std::string token;                  // as the file states it, or else the file's name
   std::vector<StoredTensor> vectors;  // [count, width] for each text encoder
 };
+
+// What a file calls the vectors of each text encoder.
+std::vector<std::string> embedding_tensor_names(Family family);
+
+// For whichever model it may be. Throws InputError if it is no embedding.
+StoredEmbedding read_embedding(const fs::path& path);
 
 // As A1111, ComfyUI, kohya or diffusers write it. Throws InputError if it is no embedding for this model.
 StoredEmbedding read_embedding(const fs::path& path, const DiffusionModel& model);

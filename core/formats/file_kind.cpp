@@ -13,16 +13,21 @@ FileIdentity identify(const TensorFile& file) {
     return std::ranges::any_of(tensors,
                                [&](const auto& at) { return at.first.find(part) != std::string::npos; });
   };
-  const auto other = [](const char* description) { return FileIdentity{FileKind::other, description}; };
+  const auto other = [](const std::string& description) {
+    return FileIdentity{FileKind::other, description};
+  };
 
   if (file.metadata.contains("halftune.checkpoint")) return other("a Halftune training checkpoint");
   const bool adapter = mentions("lora_down.") || mentions(".lora_A.") || mentions("lora.down.") ||
                        mentions("lora_linear_layer.down.");
-  if (mentions("double_blocks.") || mentions("single_transformer_blocks.")) {
-    return other(adapter ? "a FLUX LoRA" : "a FLUX model");
+  const bool controls = mentions("controlnet_blocks.");
+  const char* noun = controls ? "ControlNet" : adapter ? "LoRA" : "model";
+  if (mentions("double_blocks.") || mentions("single_transformer_blocks.") ||
+      mentions("controlnet_x_embedder.")) {
+    return other(concat("a FLUX ", noun));
   }
   if (mentions("joint_blocks.") || mentions("attn.add_q_proj.")) {
-    return other(adapter ? "an SD3 LoRA" : "an SD3 model");
+    return other(concat("an SD3 ", noun));
   }
   if (tensors.contains("edm_mean")) return other("a Playground 2.5 model, which needs another noise process");
   if (has_prefix(tensors, "edm_vpred.")) return other("an EDM model, which needs another noise process");
@@ -34,19 +39,34 @@ FileIdentity identify(const TensorFile& file) {
   if (mentions(".hada_w") || mentions(".lokr_w") || mentions(".oft_blocks")) {
     return other("a LyCORIS adapter");
   }
+  if (tensors.contains("lora_controlnet")) return other("a Control-LoRA");
+  if (has_prefix(tensors, "lllite_")) return other("a ControlNet-LLLite");
   if (adapter) return {FileKind::lora, "a LoRA adapter"};
-  if (mentions("zero_convs.") || mentions("controlnet_cond_embedding.")) return other("a ControlNet");
+  if (mentions("ctrl_to_base")) return other("a ControlNet-XS");
+  if (mentions("control_add_embedding.")) return other("a union ControlNet");
+  if (mentions("zero_convs.") || mentions("controlnet_cond_embedding.")) {
+    if (tensors.contains("difference")) return other("a ControlNet stored as its difference from a model");
+    return {FileKind::controlnet, "a ControlNet"};
+  }
+  if (has_prefix(tensors, "adapter.body.") || mentions("body.0.block1.") ||
+      tensors.contains("style_embedding")) {
+    return other("a T2I adapter");
+  }
   if (has_prefix(tensors, "down_blocks.") || has_prefix(tensors, "input_blocks.")) {
     return other("a UNet alone, with no text encoder or VAE");
   }
   if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
   if (mentions("text_model.encoder.")) return other("a text encoder alone");
   if (mentions("embed_tokens.")) return other("a language model's weights alone, where its folder is needed");
+  // diffusers names an embedding's only tensor after its token.
+  const Shape only = tensors.size() == 1 ? tensors.begin()->second.shape : Shape{};
+  const bool token_vectors = !only.empty() && only.size() <= 2 && only.back() >= 768 && only.back() <= 1280 &&
+                             only.back() % 256 == 0;
   if (tensors.contains("emb_params") || tensors.contains("clip_l") ||
-      has_prefix(tensors, "string_to_param.")) {
-    return other("a textual inversion embedding");
+      has_prefix(tensors, "string_to_param.") || token_vectors) {
+    return {FileKind::embedding, "a textual inversion embedding"};
   }
-  return other("a file of tensors of an unknown kind");
+  return {FileKind::unknown, "a file of tensors of an unknown kind"};
 }
 
 std::string unsupported_unet(std::int64_t input_channels, std::int64_t context_width) {

@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-enum class FileKind { checkpoint, lora, vae, other };
+enum class FileKind { checkpoint, lora, vae, controlnet, embedding, unknown, other };
 
 struct FileIdentity {
   FileKind kind = FileKind::other;

@@ -60,15 +60,15 @@ Prefixes ldm_unet_prefixes(const UNetConfig& layout) {
     const auto& down = layout.levels[level].down_depths;
     const auto& up = layout.levels[layout.levels.size() - 1 - level].up_depths;
     for (std::size_t index = 0; index < down.size(); ++index) {
-      add_stage(concat("input_blocks.", input++), concat("down_blocks.", level), index, down[index] > 0);
+      add_stage(concat("input_blocks.", input++), concat("down_blocks.", level), index, down[index] != 0);
     }
     for (std::size_t index = 0; index < up.size(); ++index) {
-      add_stage(concat("output_blocks.", output++), concat("up_blocks.", level), index, up[index] > 0);
+      add_stage(concat("output_blocks.", output++), concat("up_blocks.", level), index, up[index] != 0);
     }
     if (level + 1 == layout.levels.size()) break;
     prefixes[concat("input_blocks.", input++, ".0.op")] =
         concat("down_blocks.", level, ".downsamplers.0.conv");
-    prefixes[concat("output_blocks.", output - 1, up.back() > 0 ? ".2.conv" : ".1.conv")] =
+    prefixes[concat("output_blocks.", output - 1, up.back() != 0 ? ".2.conv" : ".1.conv")] =
         concat("up_blocks.", level, ".upsamplers.0.conv");
   }
   return prefixes;
@@ -96,7 +96,7 @@ UNetConfig ldm_layout(const TensorTable& ldm) {
   return layout;
 }
 
-Prefixes vae_prefixes(const TensorTable& tensors) {
+Prefixes ldm_vae_prefixes(std::int64_t levels, std::int64_t resnets) {
   Prefixes prefixes;
   const auto add_resnet = [&](const std::string& ldm, const std::string& diffusers) {
     prefixes[ldm] = diffusers;
@@ -106,17 +106,14 @@ Prefixes vae_prefixes(const TensorTable& tensors) {
     prefixes[half + ".norm_out"] = half + ".conv_norm_out";
     add_resnet(half + ".mid.block_1", half + ".mid_block.resnets.0");
     add_resnet(half + ".mid.block_2", half + ".mid_block.resnets.1");
-    const std::string attention = half + ".mid_block.attentions.0.";
-    for (const auto& [ldm, old, present] : {std::tuple{"norm", "group_norm", "group_norm"},
-                                            {"q", "query", "to_q"},
-                                            {"k", "key", "to_k"},
-                                            {"v", "value", "to_v"},
-                                            {"proj_out", "proj_attn", "to_out.0"}}) {
-      prefixes[concat(half, ".mid.attn_1.", ldm)] = prefixes[attention + old] = attention + present;
+    for (const auto& [ldm, diffusers] : {std::pair{"norm", "group_norm"},
+                                         {"q", "to_q"},
+                                         {"k", "to_k"},
+                                         {"v", "to_v"},
+                                         {"proj_out", "to_out.0"}}) {
+      prefixes[concat(half, ".mid.attn_1.", ldm)] = concat(half, ".mid_block.attentions.0.", diffusers);
     }
   }
-  const std::int64_t levels = count_numbered(tensors, "encoder.down.");
-  const std::int64_t resnets = count_numbered(tensors, "decoder.up.0.block.");
   for (std::int64_t level = 0; level < levels; ++level) {
     const std::string down = concat("encoder.down_blocks.", level);
     const std::string up = concat("decoder.up_blocks.", levels - 1 - level);
@@ -128,6 +125,42 @@ Prefixes vae_prefixes(const TensorTable& tensors) {
     }
   }
   return prefixes;
+}
+
+Prefixes vae_prefixes(const TensorTable& tensors) {
+  Prefixes prefixes = ldm_vae_prefixes(count_numbered(tensors, "encoder.down."),
+                                       count_numbered(tensors, "decoder.up.0.block."));
+  for (const std::string half : {"encoder", "decoder"}) {
+    const std::string attention = half + ".mid_block.attentions.0.";
+    for (const auto& [old, present] :
+         {std::pair{"query", "to_q"}, {"key", "to_k"}, {"value", "to_v"}, {"proj_attn", "to_out.0"}}) {
+      prefixes[attention + old] = attention + present;
+    }
+  }
+  return prefixes;
+}
+
+Prefixes open_clip_prefixes(std::int64_t blocks) {
+  Prefixes prefixes = {{"positional_embedding", "text_model.embeddings.position_embedding.weight"},
+                       {"token_embedding", "text_model.embeddings.token_embedding"},
+                       {"ln_final", "text_model.final_layer_norm"}};
+  for (std::int64_t block = 0; block < blocks; ++block) {
+    for (const auto& [from, to] : {std::pair{".ln_1", ".layer_norm1"},
+                                   {".ln_2", ".layer_norm2"},
+                                   {".mlp.c_fc", ".mlp.fc1"},
+                                   {".mlp.c_proj", ".mlp.fc2"},
+                                   {".attn", ".self_attn"}}) {
+      prefixes[concat("transformer.resblocks.", block, from)] =
+          concat("text_model.encoder.layers.", block, to);
+    }
+  }
+  return prefixes;
+}
+
+Prefixes inverted(const Prefixes& prefixes) {
+  Prefixes inverse;
+  for (const auto& [from, to] : prefixes) inverse[to] = from;
+  return inverse;
 }
 
 // OpenCLIP stacks q, k and v in one tensor.
@@ -153,6 +186,22 @@ TensorTable unet_from_ldm(const TensorTable& ldm) {
   return translated(ldm, ldm_unet_prefixes(ldm_layout(ldm)));
 }
 
+TensorTable controlnet_from_ldm(const TensorTable& ldm) {
+  Prefixes prefixes = ldm_unet_prefixes(ldm_layout(ldm));
+  prefixes["middle_block_out.0"] = "controlnet_mid_block";
+  for (std::int64_t index = count_numbered(ldm, "zero_convs."); index-- > 0;) {
+    prefixes[concat("zero_convs.", index, ".0")] = concat("controlnet_down_blocks.", index);
+  }
+  // The activations between the hint's layers have numbers too.
+  const auto hint = [](std::int64_t layer) { return concat("input_hint_block.", 2 * layer); };
+  for (std::int64_t layer = 0; has_prefix(ldm, hint(layer) + "."); ++layer) {
+    const std::string inner =
+        has_prefix(ldm, hint(layer + 1) + ".") ? concat("blocks.", layer - 1) : "conv_out";
+    prefixes[hint(layer)] = "controlnet_cond_embedding." + (layer == 0 ? "conv_in" : inner);
+  }
+  return translated(ldm, prefixes);
+}
+
 TensorTable canonical_vae(const TensorTable& tensors) {
   TensorTable result = translated(tensors, vae_prefixes(tensors));
   std::erase_if(result, [](const auto& entry) {
@@ -167,22 +216,10 @@ TensorTable canonical_vae(const TensorTable& tensors) {
 }
 
 TensorTable canonical_clip(const TensorTable& tensors) {
-  Prefixes prefixes = {{"embeddings", "text_model.embeddings"},
-                       {"encoder", "text_model.encoder"},
-                       {"final_layer_norm", "text_model.final_layer_norm"},
-                       {"positional_embedding", "text_model.embeddings.position_embedding.weight"},
-                       {"token_embedding", "text_model.embeddings.token_embedding"},
-                       {"ln_final", "text_model.final_layer_norm"}};
   const std::int64_t open_clip_blocks = count_numbered(tensors, "transformer.resblocks.");
-  for (std::int64_t block = 0; block < open_clip_blocks; ++block) {
-    for (const auto& [from, to] : {std::pair{".ln_1", ".layer_norm1"},
-                                   {".ln_2", ".layer_norm2"},
-                                   {".mlp.c_fc", ".mlp.fc1"},
-                                   {".mlp.c_proj", ".mlp.fc2"},
-                                   {".attn", ".self_attn"}}) {
-      prefixes[concat("transformer.resblocks.", block, from)] =
-          concat("text_model.encoder.layers.", block, to);
-    }
+  Prefixes prefixes = open_clip_prefixes(open_clip_blocks);
+  for (const std::string part : {"embeddings", "encoder", "final_layer_norm"}) {
+    prefixes[part] = "text_model." + part;
   }
   TensorTable result = translated(tensors, prefixes);
   for (std::int64_t block = 0; block < open_clip_blocks; ++block) {
@@ -204,8 +241,13 @@ TensorTable canonical_clip(const TensorTable& tensors) {
   return result;
 }
 
-LdmNames::LdmNames(const UNetConfig& config) {
-  for (const auto& [ldm, diffusers] : ldm_unet_prefixes(config)) prefixes_[diffusers] = ldm;
+LdmNames::LdmNames(const UNetConfig& config) : prefixes_(inverted(ldm_unet_prefixes(config))) {}
+
+LdmNames::LdmNames(const VaeConfig& config)
+    : prefixes_(inverted(ldm_vae_prefixes(std::ssize(config.channels), config.resnets + 1))) {}
+
+LdmNames::LdmNames(const ClipConfig& config) : prefixes_(inverted(open_clip_prefixes(config.blocks))) {
+  prefixes_["text_projection.weight"] = "text_projection";
 }
 
 std::string LdmNames::of(const std::string& diffusers_path) const {

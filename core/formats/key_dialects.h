@@ -9,16 +9,23 @@ namespace halftune {
 
 TensorTable unet_from_ldm(const TensorTable& ldm);
 
+// Without the prefix "control_model.".
+TensorTable controlnet_from_ldm(const TensorTable& ldm);
+
 // From LDM's names, or diffusers' old or present ones.
 TensorTable canonical_vae(const TensorTable& tensors);
 
 // From OpenCLIP's, NovelAI's or transformers' names.
 TensorTable canonical_clip(const TensorTable& tensors);
 
-// Translates UNet module paths the other way, for SDXL's LoRA files.
+// Translates the other way, for single files and SDXL's LoRA files.
 class LdmNames {
  public:
   explicit LdmNames(const UNetConfig& config);
+  explicit LdmNames(const VaeConfig& config);
+  // To OpenCLIP's, except that q_proj, k_proj and v_proj stay apart.
+  explicit LdmNames(const ClipConfig& config);
+
   std::string of(const std::string& diffusers_path) const;
 
  private:

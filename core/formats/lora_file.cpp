@@ -3,14 +3,15 @@
 #include <cmath>
 
 #include "base/bounded_json.h"
+#include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/model_layouts.h"
+#include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
 
-constexpr std::string_view peft_prefix = "base_model.model.";
 constexpr const char* bundle_prefix = "bundle_emb.";
 
 enum class Part { down, up, alpha };
@@ -42,7 +43,7 @@ std::optional<LoraKey> parse_key(const std::string& key) {
     if (const auto at = module.find(".self_attn.to_"); at != std::string::npos) {
       module = replace_all(module, ".self_attn.to_", ".self_attn.") + "_proj";
     }
-    if (module.starts_with(peft_prefix)) module.erase(0, peft_prefix.size());
+    if (module.starts_with(peft_prefix)) module.erase(0, std::string_view(peft_prefix).size());
     if (module.ends_with(".to_out")) module += ".0";
     return LoraKey{module, part};
   }
@@ -75,8 +76,7 @@ double configured_alpha(const nlohmann::json& config, const std::string& module_
 fs::path lora_file_of(const fs::path& path) {
   if (!fs::is_directory(path)) return path;
   constexpr const char* usual = "pytorch_lora_weights.safetensors";
-  for (const char* name :
-       {"adapter_model.safetensors", usual, "adapter_model.bin", "pytorch_lora_weights.bin"}) {
+  for (const char* name : {peft_weights_name, usual, "adapter_model.bin", "pytorch_lora_weights.bin"}) {
     if (fs::exists(path / name)) return path / name;
   }
   return path / usual;
@@ -88,8 +88,8 @@ nlohmann::json lora_config(const fs::path& path, const TensorFile& file) {
   }
   auto config = nlohmann::json::object();
   // PEFT's own files have no other record of alpha.
-  if (has_prefix(file.tensors, std::string(peft_prefix))) {
-    const auto beside = read_json(path.parent_path() / "adapter_config.json");
+  if (has_prefix(file.tensors, peft_prefix)) {
+    const auto beside = read_json(path.parent_path() / peft_config_name);
     for (const auto& [key, value] : beside.items()) config["unet." + key] = value;
   }
   return config;
@@ -129,6 +129,9 @@ bool bundles_embeddings(const fs::path& path) {
 
 std::map<std::string, StoredLora> read_lora(const fs::path& path, const DiffusionModel& model,
                                             const std::vector<std::string>& module_paths) {
+  if (is_controlnet_folder(path)) {
+    throw InputError(path.string(), ": is a ControlNet, not a LoRA. Use a kohya or diffusers LoRA.");
+  }
   const TensorFile file = read_tensor_file(lora_file_of(path));
   if (const auto identity = identify(file); identity.kind != FileKind::lora) {
     throw InputError(path.string(), ": is ", identity.description,

@@ -8,6 +8,9 @@
 // The records that shape the models. One UNet, VAE and CLIP serve every family.
 namespace halftune {
 
+// As a depth: a transformer that has its norm and projections, but no block. SDXL's small ControlNet has one.
+constexpr std::int64_t blockless_depth = -1;
+
 struct UNetLevel {
   std::int64_t channels = 0;
   std::int64_t heads = 0;

@@ -12,6 +12,9 @@ DiffusionModel open_single_file(const fs::path& path);
 DiffusionModel open_diffusers_folder(const fs::path& folder);
 StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Family family);
 
+// What a single file of this model must say, for open_single_file and for other programs.
+Metadata single_file_metadata(const DiffusionModel& model);
+
 // As unsupported_unet, for the UNet's config.json in a diffusers folder. `origin` is only for messages.
 std::string unsupported_unet_config(const fs::path& origin, const nlohmann::json& config);
 
@@ -31,6 +34,11 @@ auto blaming(const fs::path& path, const Read& read) {
 }
 
 ClipActivation clip_activation(const std::string& name);
+
+// Each throws InputError for an option that leaves the shapes alone but changes the arithmetic, which would
+// give wrong results without a word. The second is for a UNet's or a ControlNet's config.json.
+void require_standard(const nlohmann::json& config, const nlohmann::json& standard);
+void read_unet_options(const nlohmann::json& config, UNetConfig& unet);
 
 // Takes one count for all levels, or one for each.
 void set_heads(UNetConfig& config, const nlohmann::json& heads);

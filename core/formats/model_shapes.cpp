@@ -11,6 +11,27 @@ constexpr std::int64_t standard_head_width = 64;
 // Some work grows with the product of two such counts.
 constexpr std::int64_t most_blocks = 128;
 
+const StoredTensor* first_ending(const TensorTable& tensors, std::string_view suffix) {
+  const auto found =
+      std::ranges::find_if(tensors, [&](const auto& at) { return at.first.ends_with(suffix); });
+  return found == tensors.end() ? nullptr : &found->second;
+}
+
+std::int64_t depth_of(const TensorTable& tensors, const std::string& transformer) {
+  const std::int64_t blocks = count_numbered(tensors, transformer + "transformer_blocks.");
+  return blocks == 0 && has_prefix(tensors, transformer + "proj_in.") ? blockless_depth : blocks;
+}
+
+std::vector<std::int64_t> depths_of(const TensorTable& tensors, const std::string& block) {
+  std::vector<std::int64_t> depths(count_numbered(tensors, block + "resnets."));
+  for (std::size_t index = 0; index < depths.size(); ++index) {
+    depths[index] = depth_of(tensors, concat(block, "attentions.", index, "."));
+  }
+  return depths;
+}
+
+}  // namespace
+
 std::int64_t side_of(const TensorTable& tensors, const std::string& name, std::size_t axis) {
   const auto found = tensors.find(name);
   if (found == tensors.end()) throw InputError("the tensor ", name, " is missing.");
@@ -20,22 +41,6 @@ std::int64_t side_of(const TensorTable& tensors, const std::string& name, std::s
   }
   return shape[axis];
 }
-
-const StoredTensor* first_ending(const TensorTable& tensors, std::string_view suffix) {
-  const auto found =
-      std::ranges::find_if(tensors, [&](const auto& at) { return at.first.ends_with(suffix); });
-  return found == tensors.end() ? nullptr : &found->second;
-}
-
-std::vector<std::int64_t> depths_of(const TensorTable& tensors, const std::string& block) {
-  std::vector<std::int64_t> depths(count_numbered(tensors, block + "resnets."));
-  for (std::size_t index = 0; index < depths.size(); ++index) {
-    depths[index] = count_numbered(tensors, concat(block, "attentions.", index, ".transformer_blocks."));
-  }
-  return depths;
-}
-
-}  // namespace
 
 std::int64_t count_numbered(const TensorTable& tensors, const std::string& prefix) {
   std::int64_t count = 0;
@@ -56,7 +61,20 @@ std::int64_t context_width_of(const TensorTable& unet) {
   return keys->shape[1];
 }
 
-UNetConfig unet_config_of(const TensorTable& tensors, Family family) {
+std::optional<Family> family_by_width(std::int64_t context_width) {
+  switch (context_width) {
+    case 768:
+      return Family::sd1;
+    case 1024:
+      return Family::sd2;
+    case 2048:
+      return Family::sdxl;
+    default:
+      return std::nullopt;
+  }
+}
+
+UNetConfig unet_encoder_config_of(const TensorTable& tensors, Family family) {
   UNetConfig config;
   const std::int64_t levels = count_numbered(tensors, "down_blocks.");
   for (std::int64_t index = 0; index < std::max<std::int64_t>(levels, 1); ++index) {
@@ -64,17 +82,27 @@ UNetConfig unet_config_of(const TensorTable& tensors, Family family) {
     level.channels = side_of(tensors, concat("down_blocks.", index, ".resnets.0.conv1.weight"), 0);
     level.heads = family == Family::sd1 ? 8 : level.channels / standard_head_width;
     level.down_depths = depths_of(tensors, concat("down_blocks.", index, "."));
+  }
+  config.middle_resnets = count_numbered(tensors, "mid_block.resnets.");
+  config.middle_depth = depth_of(tensors, "mid_block.attentions.0.");
+  if (first_ending(tensors, "attn2.to_k.weight") != nullptr) config.context_width = context_width_of(tensors);
+  if (family == Family::sdxl) config.added_width = side_of(tensors, "add_embedding.linear_1.weight", 1);
+  const StoredTensor* projection = first_ending(tensors, "proj_in.weight");
+  config.linear_projection = projection != nullptr && projection->shape.size() == 2;
+  return config;
+}
+
+UNetConfig unet_config_of(const TensorTable& tensors, Family family) {
+  UNetConfig config = unet_encoder_config_of(tensors, family);
+  const std::size_t levels = config.levels.size();
+  for (std::size_t index = 0; index < levels; ++index) {
+    UNetLevel& level = config.levels[index];
     level.up_depths = depths_of(tensors, concat("up_blocks.", levels - 1 - index, "."));
     if (level.up_depths.size() != level.down_depths.size() + 1) {
       throw InputError("level ", index, " of its UNet is incomplete. Download it again.");
     }
   }
-  config.middle_resnets = count_numbered(tensors, "mid_block.resnets.");
-  config.middle_depth = count_numbered(tensors, "mid_block.attentions.0.transformer_blocks.");
   config.context_width = context_width_of(tensors);
-  if (family == Family::sdxl) config.added_width = side_of(tensors, "add_embedding.linear_1.weight", 1);
-  const StoredTensor* projection = first_ending(tensors, "proj_in.weight");
-  config.linear_projection = projection != nullptr && projection->shape.size() == 2;
   return config;
 }
 

@@ -14,6 +14,7 @@ namespace halftune {
 namespace {
 
 constexpr const char* unet_prefix = "model.diffusion_model.";
+constexpr std::int64_t sd2_text_blocks = 23;
 
 // Moves the tensors under the first prefix that has any out of the table.
 TensorTable take(TensorTable& tensors, std::initializer_list<std::string> prefixes) {
@@ -36,16 +37,8 @@ Family family_of(const TensorTable& unet, const nlohmann::json& stated) {
     if (const auto family = parse_choice<Family>(stated["family"].get<std::string>())) return *family;
     throw InputError("halftune.config names the unknown family ", stated["family"].dump(), ".");
   }
-  switch (context_width_of(unet)) {
-    case 768:
-      return Family::sd1;
-    case 1024:
-      return Family::sd2;
-    case 2048:
-      return Family::sdxl;
-    default:
-      throw InputError("has a non-standard size, and no halftune.config metadata that describes it.");
-  }
+  if (const auto family = family_by_width(context_width_of(unet))) return *family;
+  throw InputError("has a non-standard size, and no halftune.config metadata that describes it.");
 }
 
 void apply_stated(const nlohmann::json& stated, DiffusionModel& model) {
@@ -67,6 +60,35 @@ void apply_stated(const nlohmann::json& stated, DiffusionModel& model) {
   }
 }
 
+// What apply_stated reads.
+nlohmann::json statement_of(const DiffusionModel& model) {
+  nlohmann::json stated = {
+      {"family", name_of(model.family)},
+      {"unet", {{"groups", model.unet.config.groups}}},
+      {"vae", {{"groups", model.vae.config.groups}, {"latent_scale", model.vae.config.latent_scale}}}};
+  for (const UNetLevel& level : model.unet.config.levels) stated["unet"]["heads"].push_back(level.heads);
+  for (const auto& encoder : model.text_encoders) {
+    stated["text_encoders"].push_back({{"heads", encoder.config.heads},
+                                       {"blocks", encoder.config.blocks},
+                                       {"activation", name_of(encoder.config.activation)}});
+  }
+  return stated;
+}
+
+// Whether its shapes alone would give the same model.
+bool is_standard(const DiffusionModel& model) {
+  if (family_by_width(model.unet.config.context_width) != model.family) return false;
+  DiffusionModel inferred{.family = model.family};
+  inferred.unet.config = unet_config_of(model.unet.tensors, model.family);
+  inferred.vae.config = vae_config_of(model.vae.tensors, model.family);
+  for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
+    ClipConfig& config = inferred.text_encoders.emplace_back().config;
+    config = clip_config_of(model.text_encoders[index].tensors, model.family, index);
+    if (model.family == Family::sd2) config.blocks = sd2_text_blocks;
+  }
+  return statement_of(inferred) == statement_of(model);
+}
+
 void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
   std::vector<TensorTable> encoders;
   if (model.family == Family::sd2) {
@@ -85,7 +107,7 @@ void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
     encoder.config = clip_config_of(encoder.tensors, model.family, index);
     // SD2 stops before the last of 24 blocks, which some files leave out.
     if (model.family == Family::sd2) {
-      encoder.config.blocks = std::min<std::int64_t>(encoder.config.blocks, 23);
+      encoder.config.blocks = std::min(encoder.config.blocks, sd2_text_blocks);
     }
   }
 }
@@ -139,6 +161,15 @@ void detect_prediction(const TensorFile& file, DiffusionModel& model) {
 
 }  // namespace
 
+Metadata single_file_metadata(const DiffusionModel& model) {
+  Metadata metadata = model_spec(model);
+  metadata["modelspec.implementation"] = model.family == Family::sdxl ? "sgm" : "ldm";
+  metadata["modelspec.resolution"] = concat(model.resolution, "x", model.resolution);
+  if (model.prediction_guessed) metadata.erase("modelspec.prediction_type");
+  if (!is_standard(model)) metadata["halftune.config"] = statement_of(model).dump();
+  return metadata;
+}
+
 DiffusionModel open_single_file(const fs::path& path) {
   const TensorFile file = read_tensor_file(path);
   if (const auto identity = identify(file); identity.kind != FileKind::checkpoint) {
@@ -185,7 +216,11 @@ DiffusionModel open_single_file(const fs::path& path) {
   }
   for (auto& encoder : model.text_encoders) {
     if (model.family == Family::sd2) {
-      take(encoder.tensors, {concat("text_model.encoder.layers.", encoder.config.blocks, ".")});
+      const std::string last_block = concat("text_model.encoder.layers.", encoder.config.blocks, ".");
+      for (auto& [name, tensor] : take(encoder.tensors, {last_block})) {
+        model.spare_text_tensors[last_block + name] = std::move(tensor);
+      }
+      model.spare_text_tensors.insert(encoder.tensors.extract("text_projection.weight"));
     }
     if (encoder.config.pooled_width == 0) encoder.tensors.erase("text_projection.weight");
   }

@@ -59,7 +59,8 @@ std::int64_t saved_activation_count(const UNetConfig& config, std::int64_t laten
       for (const std::int64_t depth : *depths) maps += per_resnet + depth * per_transformer_block;
     }
     if (&level == &config.levels.back()) {
-      maps += config.middle_resnets * per_resnet + config.middle_depth * per_transformer_block;
+      maps += config.middle_resnets * per_resnet +
+              std::max<std::int64_t>(config.middle_depth, 0) * per_transformer_block;
     }
     count += maps * level.channels * latent_pixels;
     latent_pixels /= 4;

@@ -30,7 +30,7 @@ UNetStage::UNetStage(const Weights& block, std::size_t index, const UNetConfig& 
                      const UNetLevel& level, std::int64_t inputs, std::int64_t depth)
     : resnet(block / "resnets" / index,
              {inputs, level.channels, config.groups, unet_epsilon, time_width(config)}) {
-  if (depth > 0) transformer.emplace(block / "attentions" / index, config, level, depth);
+  if (depth != 0) transformer.emplace(block / "attentions" / index, config, level, depth);
 }
 
 at::Tensor UNetStage::operator()(const at::Tensor& input, const at::Tensor& time, const at::Tensor& context,

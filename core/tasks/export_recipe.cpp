@@ -1,6 +1,10 @@
 #include "tasks/export_recipe.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include <ctime>
+#include <iomanip>
 
 #include "base/error.h"
 #include "nn/precision.h"
@@ -22,6 +26,29 @@ void require_read_back(const fs::path& path, const std::function<bool()>& matche
   throw RunError(path.string(), ": does not read back as it was written. Check the disk, then export again.");
 }
 
+void require_finite_tensor(const std::string& name, const at::Tensor& tensor, const fs::path& path,
+                           const std::string& remedy) {
+  if (tensor.isfinite().all().item<bool>()) return;
+  throw RunError(path.string(), ": was not written: ", name, " is not finite in ",
+                 name_of(precision_of(tensor.scalar_type())), ". ", remedy);
+}
+
+void require_replaceable(const fs::path& path, const FolderPlan& plan) {
+  std::error_code absent;
+  if (fs::exists(path, absent) && !fs::is_directory(path, absent)) {
+    throw InputError(path.string(), ": is a file, where a folder is to be written. Choose another name.");
+  }
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path, absent)) {
+    const std::string name = entry.path().lexically_relative(path).string();
+    if (entry.is_directory() || name.ends_with(".DS_Store") || plan.texts.contains(name) ||
+        plan.writers.contains(name)) {
+      continue;
+    }
+    throw InputError(path.string(), ": holds ", name, ", which is no part of an export and would be lost. ",
+                     "Move it, or choose another name.");
+  }
+}
+
 }  // namespace
 
 LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe) {
@@ -33,12 +60,7 @@ LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& re
 }
 
 void require_finite(const NamedTensors& tensors, const fs::path& path) {
-  for (const auto& [name, tensor] : tensors) {
-    if (tensor.isfinite().all().item<bool>()) continue;
-    throw RunError(path.string(), ": was not written: ", name, " is not finite in ",
-                   name_of(precision_of(tensor.scalar_type())),
-                   ". Set output.dtype = \"fp32\", or train again with a lower train.learning_rate.");
-  }
+  for (const auto& [name, tensor] : tensors) require_finite_tensor(name, tensor, path, overflow_remedy);
 }
 
 void require_trained(const Adapter& adapter, Precision exported) {
@@ -57,6 +79,52 @@ void verify_written(const fs::path& path, const TensorTable& tensors) {
 
 void verify_written(const fs::path& path, std::string_view bytes) {
   require_read_back(path, [&] { return read_file(path) == bytes; });
+}
+
+PlannedTensor planned(const at::Tensor& values, Precision dtype) {
+  return {values.sizes().vec(), dtype_of(dtype), [values] { return values; }};
+}
+
+void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata metadata,
+                   const std::string& remedy) {
+  const c10::NoGradGuard no_grad;
+  const auto stored = [](const at::Tensor& tensor) { return stored_view_of({{"", tensor}}).at(""); };
+  metadata["format"] = "pt";
+  TensorFile layout{.metadata = std::move(metadata)};
+  for (const auto& [name, tensor] : tensors) {
+    layout.tensors[name] = {stored(at::empty({0}, tensor.dtype)).dtype, tensor.shape};
+  }
+  at::Tensor held;
+  const std::string written = stream_safetensors(path, layout, [&](const std::string& name) {
+    const PlannedTensor& tensor = tensors.at(name);
+    held.reset();
+    held = tensor.values().detach().cpu().to(tensor.dtype).contiguous();
+    require_finite_tensor(name, held, path, remedy);
+    return stored(held).bytes;
+  });
+  require_read_back(path, [&] { return fingerprint(read_safetensors(path).tensors) == written; });
+}
+
+void write_export_folder(const fs::path& path, const FolderPlan& plan) {
+  require_replaceable(path, plan);
+  replace_folder(path, [&](const fs::path& folder) {
+    for (const auto& [name, text] : plan.texts) {
+      write_atomically(folder / name, text);
+      verify_written(folder / name, text);
+    }
+    for (const auto& [name, write] : plan.writers) write(folder / name);
+  });
+}
+
+Metadata result_metadata(const OutputSettings& output, std::int64_t step) {
+  return {{"modelspec.title", output.name}, {"modelspec.date", utc_date()}, {"halftune.step", concat(step)}};
+}
+
+std::string utc_date() {
+  const std::time_t now = std::time(nullptr);
+  std::tm utc{};
+  ::gmtime_r(&now, &utc);
+  return concat(std::put_time(&utc, "%Y-%m-%dT%H:%M:%S"));
 }
 
 }  // namespace halftune

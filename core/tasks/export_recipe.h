@@ -40,4 +40,35 @@ void require_trained(const Adapter& adapter, Precision exported);
 void verify_written(const fs::path& path, const TensorTable& tensors);
 void verify_written(const fs::path& path, std::string_view bytes);
 
+struct PlannedTensor {
+  Shape shape;
+  at::ScalarType dtype = at::kFloat;
+  std::function<at::Tensor()> values;  // as many as the shape holds, in any dtype and on any device
+};
+using PlannedTensors = std::map<std::string, PlannedTensor>;
+
+PlannedTensor planned(const at::Tensor& values, Precision dtype);
+
+inline constexpr const char* overflow_remedy =
+    "Set output.dtype = \"fp32\", or train again with a lower train.learning_rate.";
+
+// Converts and writes one tensor at a time, and reads the file back. Throws RunError, with that remedy for a
+// value that is not finite.
+void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata metadata,
+                   const std::string& remedy = overflow_remedy);
+
+// By their paths inside it.
+struct FolderPlan {
+  std::map<std::string, std::string> texts;
+  std::map<std::string, std::function<void(const fs::path&)>> writers;
+};
+
+// The folder appears whole, in place of an earlier export. Throws InputError if it holds anything else.
+void write_export_folder(const fs::path& path, const FolderPlan& plan);
+
+// The entries that name a trained result.
+Metadata result_metadata(const OutputSettings& output, std::int64_t step);
+
+std::string utc_date();
+
 }  // namespace halftune

@@ -16,7 +16,7 @@ constexpr std::size_t merge_count = 48'894;
 
 }  // namespace
 
-ClipMerges::ClipMerges(const fs::path& path) {
+ClipMerges::ClipMerges(const fs::path& path) : spellings_(2 * byte_count) {
   using Id = std::int32_t;
   std::unordered_map<std::string, Id> spelled_ids(2 * byte_count + merge_count);
 
@@ -25,8 +25,8 @@ ClipMerges::ClipMerges(const fs::path& path) {
   std::stable_partition(bytes.begin(), bytes.end(), is_visible_byte);
   for (std::size_t id = 0; id < byte_count; ++id) {
     const std::string& spelling = spelling_of_byte(bytes[id]);
-    byte_ids_[bytes[id]] = spelled_ids[spelling] = static_cast<Id>(id);
-    spelled_ids[spelling + "</w>"] = static_cast<Id>(byte_count + id);
+    byte_ids_[bytes[id]] = spelled_ids[spellings_[id] = spelling] = static_cast<Id>(id);
+    spelled_ids[spellings_[byte_count + id] = spelling + "</w>"] = static_cast<Id>(byte_count + id);
   }
 
   const auto refuse = [&](const std::string& cause) {
@@ -45,7 +45,7 @@ ClipMerges::ClipMerges(const fs::path& path) {
     }
     const auto id = static_cast<Id>(2 * byte_count + rank);
     merges.push_back({left->second, right->second, id});
-    spelled_ids.emplace(pair.front() + pair.back(), id);
+    spelled_ids.emplace(spellings_.emplace_back(pair.front() + pair.back()), id);
   }
   merges_ = MergeTable(std::move(merges));
 }

@@ -19,7 +19,11 @@ class ClipMerges {
 
   void append_ids(std::string_view word, std::vector<std::int64_t>& ids) const;
 
+  // By id.
+  const std::vector<std::string>& spellings() const { return spellings_; }
+
  private:
+  std::vector<std::string> spellings_;
   std::array<std::int32_t, 256> byte_ids_{};
   MergeTable merges_;
 };

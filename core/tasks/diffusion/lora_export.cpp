@@ -4,7 +4,6 @@
 #include <c10/core/GradMode.h>
 
 #include <ctime>
-#include <iomanip>
 
 #include "base/sha256.h"
 #include "base/strings.h"
@@ -56,9 +55,6 @@ NamedTensors diffusers_tensors(const LoraModules& modules, at::ScalarType dtype)
 
 Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                        std::int64_t step, const TensorTable& tensors) {
-  const std::time_t now = std::time(nullptr);
-  std::tm utc{};
-  ::gmtime_r(&now, &utc);
   const std::string hash = sha256(data_section(tensors));
   const std::int64_t rank =
       is_kohya(output) ? most_common(modules, &LoraModule::rank) : largest_rank(modules);
@@ -71,10 +67,10 @@ Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, c
       concat(is_kohya(output) ? most_common(modules, &LoraModule::alpha) : static_cast<double>(rank));
   metadata["ss_steps"] = concat(step);
   metadata["ss_epoch"] = concat((step + recipe.steps_per_epoch - 1) / recipe.steps_per_epoch);
-  metadata["ss_training_finished_at"] = concat(now);
+  metadata["ss_training_finished_at"] = concat(std::time(nullptr));
   metadata["sshs_model_hash"] = hash;
   metadata["modelspec.hash_sha256"] = "0x" + hash;
-  metadata["modelspec.date"] = concat(std::put_time(&utc, "%Y-%m-%dT%H:%M:%S"));
+  metadata["modelspec.date"] = utc_date();
   return metadata;
 }
 
