@@ -43,6 +43,20 @@ void add_picture_options(CLI::App& command, SampleRequest& request) {
   add_choice<Sampler>(command, "--sampler", picture.sampler, "Default: " + name_of(picture.sampler));
   command.add_option("--width", picture.width, "Default: the model's own");
   command.add_option("--height", picture.height, "Default: the model's own");
+  CLI::Option* embedding = command.add_option("--embedding", request.embedding, "A textual inversion file");
+  command
+      .add_option("--token", request.token,
+                  "Its word; default: the one it was trained with, or the file's name")
+      ->needs(embedding);
+  CLI::Option* controlnet =
+      command.add_option("--controlnet", request.controlnet, "A diffusers folder or a file");
+  controlnet->needs(
+      command.add_option("--control", request.control, "The picture that steers it")->needs(controlnet));
+  command.add_flag("--canny", request.canny, "Steer by that picture's edges")->needs(controlnet);
+  command.add_option("--control-strength", request.control_strength, "Of the ControlNet")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 10.0))
+      ->needs(controlnet);
   command.add_option("--vae", request.model.vae, "A separate VAE");
   command.add_option("--clip-skip", request.model.clip_skip, "2 for many anime models; not for SDXL")
       ->check(CLI::Range(1, 12));

@@ -65,7 +65,8 @@ constexpr std::int64_t size_id_count = 6;
 constexpr std::int64_t clip_positions = 77;
 constexpr std::int64_t clip_end_id = 49407;
 
-// Inside a text encoder, an embedding's [vectors, width] tensor. Its ids follow the vocabulary's.
+// Inside a text encoder, an embedding's [vectors, width] tensor, and the id of its first vector.
 constexpr const char* clip_added_tokens = "added_tokens.weight";
+constexpr std::int64_t clip_first_added_id = std::int64_t{1} << 20;
 
 }  // namespace halftune

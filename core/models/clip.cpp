@@ -51,13 +51,12 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
 
 at::Tensor ClipTextEncoder::embedded(const at::Tensor& ids, const Pass& pass) const {
   const at::Tensor table = token_embedding_.in(pass);
-  const std::int64_t known = table.size(0);
-  const at::Tensor added = pass.tuned(added_tokens_);
   const at::Tensor places = ids.to(table.device());
-  at::Tensor tokens = at::embedding(table, added.defined() ? places.clamp_max(known - 1) : places);
-  if (added.defined()) {
-    tokens = at::where(places.ge(known).unsqueeze(2),
-                       at::embedding(added, (places - known).clamp_min(0)).to(tokens.scalar_type()), tokens);
+  const at::Tensor is_added = places.ge(clip_first_added_id);
+  at::Tensor tokens = at::embedding(table, places.masked_fill(is_added, clip_end_id));
+  if (const at::Tensor added = pass.tuned(added_tokens_); added.defined()) {
+    const at::Tensor vectors = at::embedding(added, (places - clip_first_added_id).clamp_min(0));
+    tokens = at::where(is_added.unsqueeze(2), vectors.to(tokens.scalar_type()), tokens);
   }
   return tokens + position_embedding_.in(pass);
 }

@@ -16,7 +16,7 @@ class ClipTextEncoder {
  public:
   ClipTextEncoder(const Weights& weights, const ClipConfig& config);
 
-  // Ids are [batch, 77], on the CPU. Those beyond the vocabulary need the pass to have added tokens.
+  // Ids are [batch, 77], on the CPU. An added token reads as the end token if the pass has no embedding.
   ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
 
   const NamedTensors& tensors() const { return tensors_; }

@@ -55,7 +55,9 @@ void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, cons
 
 void Adapter::tune(const std::string& name, const at::Tensor& values) {
   const at::Tensor tensor = at::empty(values.sizes(), at::dtype(at::kFloat).device(device_));
-  if (!device_.is_meta()) tensor.copy_(values);
+  if (!device_.is_meta() && !tensor.copy_(values).isfinite().all().item<bool>()) {
+    throw InputError("the tensor ", name, " holds NaN or infinite values. Use another file.");
+  }
   tuned_[name] = tensor.set_requires_grad(true);
 }
 

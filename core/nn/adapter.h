@@ -29,7 +29,7 @@ class Adapter {
   // Throws InputError if the values do not fit the layer.
   void import(const std::string& path, at::IntArrayRef weight_shape, const LoraModule& values);
 
-  // The name is a tensor's full path.
+  // The name is a tensor's full path. Throws InputError unless the values are finite.
   void tune(const std::string& name, const at::Tensor& values);
 
   // The same adapter over other tensors of the names in tensors(), such as their average. It copies nothing.

@@ -5,6 +5,9 @@
 #include "data/corpus.h"
 #include "hub/hub_models.h"
 #include "nn/device.h"
+#include "tasks/diffusion/controlnet_job.h"
+#include "tasks/diffusion/embedding_job.h"
+#include "tasks/diffusion/full_job.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/sample.h"
 #include "tasks/step_export.h"
@@ -38,7 +41,22 @@ bool is_at_hand(const ModelSettings& model) {
 
 std::unique_ptr<Job> open_job(const Settings& settings, const std::stop_token& stop) {
   if (names_language_model(settings.model)) return std::make_unique<TextJob>(settings, stop);
+  switch (settings.task) {
+    case TaskKind::controlnet:
+      return std::make_unique<ControlNetJob>(settings, stop);
+    case TaskKind::embedding:
+      return std::make_unique<EmbeddingJob>(settings, stop);
+    case TaskKind::full:
+      return std::make_unique<FullJob>(settings, stop);
+    case TaskKind::lora:
+      break;
+  }
   return std::make_unique<LoraJob>(settings, stop);
+}
+
+std::unique_ptr<Job> open_job_with_data(const Settings& settings, Channel& channel) {
+  std::unique_ptr<Job> job = open_job(settings, channel.stop_token());
+  return job->make_missing_data(channel) ? open_job(settings, channel.stop_token()) : std::move(job);
 }
 
 class TorchEngine final : public Engine {
@@ -78,9 +96,8 @@ class TorchEngine final : public Engine {
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
     download_for(request.project.settings.model, channel);
     channel.report(ProgressEvent{"reading the model and the data", 0, 1});
-    return plainly([&] {
-      return train_job(*open_job(request.project.settings, channel.stop_token()), request, channel);
-    });
+    return plainly(
+        [&] { return train_job(*open_job_with_data(request.project.settings, channel), request, channel); });
   }
 
   void sample(const SampleRequest& request, Channel& channel) const override {

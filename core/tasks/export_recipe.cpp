@@ -63,12 +63,16 @@ void require_finite(const NamedTensors& tensors, const fs::path& path) {
   for (const auto& [name, tensor] : tensors) require_finite_tensor(name, tensor, path, overflow_remedy);
 }
 
+RunError unchanged_error(std::string_view finding, Precision exported) {
+  return RunError(finding, " in ", name_of(exported),
+                  ", so it would change nothing. Raise train.learning_rate or train.steps.");
+}
+
 void require_trained(const Adapter& adapter, Precision exported) {
   if (std::ranges::none_of(adapter.modules(), [&](const auto& entry) {
         return entry.second.up.to(dtype_of(exported)).any().template item<bool>();
       })) {
-    throw RunError("The adapter is still all zeros in ", name_of(exported),
-                   ", so it would change nothing. Raise train.learning_rate or train.steps.");
+    throw unchanged_error("The adapter is still all zeros", exported);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/error.h"
 #include "nn/adapter.h"
 #include "project/settings.h"
 
@@ -31,6 +32,9 @@ auto most_common(const LoraModules& modules, Property property) {
   for (const auto& [path, module] : modules) ++counts[std::invoke(property, module)];
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
+
+// For a result that rounds to what it started from.
+RunError unchanged_error(std::string_view finding, Precision exported);
 
 // Each throws RunError.
 void require_finite(const NamedTensors& tensors, const fs::path& path);

@@ -33,7 +33,10 @@ class Job {
   // Tells this model and data from others, wherever their files lie.
   virtual Fingerprints fingerprints() const = 0;
 
-  // The modules of adapter.init_from with their own rank and alpha, and a new one for each other target.
+  // Makes what the settings ask to be generated. Returns whether the job must then be opened again.
+  virtual bool make_missing_data(Channel& /*channel*/) const { return false; }
+
+  // What a new run starts from.
   virtual Adapter first_adapter(at::Device device) const = 0;
   virtual ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const = 0;
   virtual bool gradients_pass_through(const std::string& component, const Adapter& adapter) const = 0;

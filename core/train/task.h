@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "nn/adapter.h"
 #include "nn/precision.h"
-#include "nn/range_watch.h"
 #include "run/channel.h"
 #include "train/trainables.h"
 
@@ -15,6 +15,13 @@ struct PartRequest {
   // These two are for finding out why a step overflows.
   RangeWatch* watch = nullptr;
   bool with_adapter = true;
+
+  // A watched pass is in fp32, and must fit where a half-precision one does.
+  Pass pass(const Adapter& adapter, bool recompute) const {
+    return {.adapter = with_adapter ? &adapter : nullptr,
+            .recompute = recompute || watch != nullptr,
+            .watch = watch};
+  }
 };
 
 struct PartExample {

@@ -20,10 +20,11 @@ Framing central_framing(const CaptionedPicture& picture, bool flipped = false) {
 
 }  // namespace
 
-ExampleMaker::ExampleMaker(const LoraJob& job, const Objective& objective, InputEncoder& inputs)
+ExampleMaker::ExampleMaker(const DiffusionJob& job, const Objective& objective, InputEncoder& inputs)
     : job_(job), objective_(objective), inputs_(inputs) {
-  crops_vary_ =
-      std::ranges::any_of(job.examples.pictures(), [&](const auto& picture) { return crop_varies(picture); });
+  const auto varies = [&](const CaptionedPicture& picture) { return crop_varies(picture); };
+  crops_vary_ = std::ranges::any_of(job.examples.pictures(), varies) ||
+                std::ranges::any_of(job.examples.priors(), varies);
 }
 
 const DatasetSettings& ExampleMaker::dataset_of(const CaptionedPicture& picture) const {
@@ -42,14 +43,13 @@ bool ExampleMaker::captions_vary() const {
 void ExampleMaker::for_each_picture(const char* activity,
                                     const std::function<void(const CaptionedPicture&)>& work,
                                     Channel& channel) const {
-  const Examples& examples = job_.examples;
-  std::int64_t done = 0;
-  for (const auto* pictures : {&examples.pictures(), &examples.held_out()}) {
+  std::int64_t total = 0;
+  for (const auto* pictures : job_.examples.all()) total += std::ssize(*pictures);
+  for (std::int64_t done = 0; const auto* pictures : job_.examples.all()) {
     for (const CaptionedPicture& picture : *pictures) {
       channel.throw_if_stopping();
       work(picture);
-      channel.report(
-          ProgressEvent{activity, ++done, std::ssize(examples.pictures()) + std::ssize(examples.held_out())});
+      channel.report(ProgressEvent{activity, ++done, total});
     }
   }
 }
@@ -86,7 +86,10 @@ NoisedExample ExampleMaker::noised(const CaptionedPicture& picture, const Framin
   Crop seen = framing.crop;
   if (framing.flipped) seen.left = seen.scaled.width - picture.bucket.width - seen.left;
   const at::Tensor sizes = size_ids(picture.size, seen, picture.bucket);
-  return {picture.path, picture.tokens, sizes, problem, seed(Purpose::dropout)};
+  const at::Tensor control = job_.takes_controls()
+                                 ? InputEncoder::control(picture, job_.settings.controlnet, framing)
+                                 : at::Tensor();
+  return {picture.path, picture.tokens, sizes, problem, seed(Purpose::dropout), control};
 }
 
 NoisedExample ExampleMaker::varied(const CaptionedPicture& picture, std::int64_t position, Channel& channel) {
@@ -101,7 +104,7 @@ NoisedExample ExampleMaker::varied(const CaptionedPicture& picture, std::int64_t
       noised(picture, framing, objective_.random_timestep(seed(Purpose::timestep)), seed, channel);
   const std::string caption =
       varied_caption(picture.own_caption, dataset.trigger, variation_of(dataset), seed(Purpose::caption));
-  if (caption != picture.caption) example.tokens = tokenizer_.encode(caption);
+  if (caption != picture.caption) example.tokens = job_.tokenizer.encode(caption);
   if (std::error_code unknown; !fs::exists(picture.path, unknown) && deleted_.insert(picture.path).second) {
     channel.warn(concat(picture.path.string(),
                         ": is gone. This run goes on with its cached encoding, and a resume ",
@@ -111,18 +114,28 @@ NoisedExample ExampleMaker::varied(const CaptionedPicture& picture, std::int64_t
 }
 
 NoisedExample ExampleMaker::drawn(const Draw& draw, Channel& channel) {
-  const std::vector<CaptionedPicture>& pictures = job_.examples.pictures();
+  return readable(job_.examples.pictures(), job_.examples.index_of(draw), draw.position, channel);
+}
+
+// A position that no other example has gives it noise of its own.
+NoisedExample ExampleMaker::drawn_prior(const Draw& draw, Channel& channel) {
+  return readable(job_.examples.priors(), job_.examples.prior_for(draw), -1 - draw.position, channel);
+}
+
+NoisedExample ExampleMaker::readable(const std::vector<CaptionedPicture>& pictures, std::size_t first,
+                                     std::int64_t position, Channel& channel) {
+  std::set<std::size_t>& lost = lost_[&pictures];
   const std::size_t most_lost = std::min(std::max<std::size_t>(pictures.size() / 10, 1), pictures.size() - 1);
-  for (std::size_t index = job_.examples.index_of(draw);; index = (index + 1) % pictures.size()) {
-    if (lost_.contains(index)) continue;
+  for (std::size_t index = first;; index = (index + 1) % pictures.size()) {
+    if (lost.contains(index)) continue;
     try {
-      return varied(pictures[index], draw.position, channel);
+      return varied(pictures[index], position, channel);
     } catch (const LostPicture& error) {
-      if (lost_.size() >= most_lost) {
+      if (lost.size() >= most_lost) {
         throw InputError(error.what(),
                          " Too many pictures are lost to go on. Restore them, or resume without them.");
       }
-      lost_.insert(index);
+      lost.insert(index);
       channel.warn(concat(error.what(), " Another picture stands in for it from now on."));
     }
   }

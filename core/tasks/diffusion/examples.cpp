@@ -6,31 +6,26 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/seeds.h"
 #include "data/buckets.h"
 #include "run/output_folder.h"
-#include "text/clip_tokenizer.h"
+#include "tasks/diffusion/class_pictures.h"
 
 namespace halftune {
+namespace {
 
-Examples::Examples(const Settings& settings, const DiffusionModel& model, const std::stop_token& stop)
+bool lies_inside(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_relative(folder);
+  return !relative.empty() && relative != "." && *relative.begin() != "..";
+}
+
+}  // namespace
+
+Examples::Examples(const Settings& settings, const DiffusionModel& model, const CaptionTokenizer& tokenizer,
+                   const std::stop_token& stop)
     : resolution_(settings.train.resolution.value_or(model.resolution)) {
-  const ClipTokenizer tokenizer;
-  const auto is_own_preview = [&](const fs::path& path) { return is_preview(path, settings.output.dir); };
-  std::set<std::string> given_warnings;
-  for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
-    const DatasetSettings& dataset = settings.datasets[index];
-    const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
-    PictureSet set = scan_pictures(
-        {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, is_own_preview}, stop);
-    // A folder may be listed twice.
-    for (const std::string& warning : set.warnings) {
-      if (given_warnings.insert(warning).second) warnings_.push_back(warning);
-    }
-    for (Picture& picture : set.pictures) {
-      picture.repeats = dataset.repeats.value_or(picture.repeats);
-      pictures_.push_back({picture, tokenizer.encode(picture.caption), index});
-    }
-  }
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index)
+    add_dataset(settings, index, tokenizer, stop);
   if (settings.validation.share > 0) hold_out(settings.validation.share);
 
   std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;
@@ -44,6 +39,44 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model, const 
     picture_of_example_.insert(picture_of_example_.end(), picture.repeats, index);
   }
   batches_.emplace(groups, settings.train.batch_size, settings.train.batches_per_step(), settings.train.seed);
+
+  for (std::size_t index = 0; index < priors_.size(); ++index)
+    prior_of_example_.insert(prior_of_example_.end(), priors_[index].repeats, index);
+  if (priors_.empty()) return;
+  prior_order_.emplace(std::vector<std::int64_t>(prior_of_example_.size()), 1, 1,
+                       static_cast<std::int64_t>(derive_seed(settings.train.seed, Purpose::prior, 0)));
+}
+
+void Examples::add_dataset(const Settings& settings, std::size_t index, const CaptionTokenizer& tokenizer,
+                           const std::stop_token& stop) {
+  const DatasetSettings& dataset = settings.datasets[index];
+  if (const std::int64_t missing = missing_class_pictures(dataset); missing > 0) {
+    lacks_class_pictures_ = true;
+    warnings_.push_back(concat(dataset.path.string(), ": the base model will draw ", missing,
+                               " class pictures into it when training starts."));
+    if (missing == dataset.generate) return;
+  }
+  const auto belongs_elsewhere = [&](const fs::path& path) {
+    // The class folder may lie inside the subject's.
+    const auto is_its_class_folder = [&](const DatasetSettings& other) {
+      return other.prior && lies_inside(other.path, dataset.path) && lies_inside(path, other.path);
+    };
+    return is_preview(path, settings.output.dir) ||
+           std::ranges::any_of(settings.datasets, is_its_class_folder);
+  };
+  const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
+  PictureSet set = scan_pictures(
+      {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
+       settings.task == TaskKind::controlnet ? dataset.controls : fs::path()},
+      stop);
+  // A folder may be listed twice.
+  for (const std::string& warning : set.warnings) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+  for (Picture& picture : set.pictures) {
+    picture.repeats = dataset.repeats.value_or(picture.repeats);
+    (dataset.prior ? priors_ : pictures_).push_back({picture, tokenizer.encode(picture.caption), index});
+  }
 }
 
 // By content, so that no copy of a held-out picture trains, and runs of any seed are measured alike.
@@ -65,7 +98,7 @@ void Examples::hold_out(double share) {
 std::string fingerprint(const std::vector<CaptionedPicture>& pictures) {
   Hasher hasher;
   for (const CaptionedPicture& picture : pictures) {
-    hasher.add(picture.content_hash + picture.mask_hash).add(picture.caption);
+    hasher.add(picture.content_hash + picture.mask_hash + picture.control_hash).add(picture.caption);
     hasher.add(concat(picture.bucket.width, " ", picture.bucket.height, " ", picture.repeats));
   }
   return hasher.hex();

@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "data/image.h"
+#include "data/edges.h"
 #include "data/picture_facts.h"
 #include "nn/device.h"
+#include "tasks/diffusion/controls.h"
 
 namespace halftune {
 namespace {
@@ -26,10 +27,7 @@ at::Tensor framed_pixels(const fs::path& path, const std::string& hash, bool fli
   } catch (const InputError& error) {
     throw LostPicture(error.what());
   }
-  const at::Tensor bytes =
-      at::from_blob(image.rgb.data(), {1, image.size.height, image.size.width, 3}, at::kByte);
-  const at::Tensor pixels = bytes.permute({0, 3, 1, 2}).to(at::kFloat);
-  return flipped ? pixels.flip(3) : pixels;
+  return flipped ? pixels_of(image).flip(3) : pixels_of(image);
 }
 
 bool all_finite(const NamedTensors& tensors) {
@@ -39,6 +37,11 @@ bool all_finite(const NamedTensors& tensors) {
 }
 
 }  // namespace
+
+Image load_control(const Picture& picture, const ControlNetSettings& canny, Size size, const Crop& crop) {
+  if (!picture.control.empty()) return load_picture(picture.control, size, crop);
+  return canny_edges(load_picture(picture.path, size, crop), canny.canny_low, canny.canny_high);
+}
 
 InputEncoder::InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads)
     : loader_(std::move(loader)), guard_(guard), threads_(threads), cache_(cache_folder() / "encoded") {}
@@ -109,6 +112,15 @@ at::Tensor InputEncoder::mask(const CaptionedPicture& picture, bool from_opacity
   };
   const std::string subject = concat("mask ", encoding_version, " ", factor, " ", own_file, " ", hash);
   return framed(subject, picture.bucket, framing, shrink, channel).at("mask");
+}
+
+at::Tensor InputEncoder::control(const CaptionedPicture& picture, const ControlNetSettings& canny,
+                                 const Framing& framing) {
+  const bool own_file = !picture.control.empty();
+  return framed_pixels(own_file ? picture.control : picture.path,
+                       own_file ? picture.control_hash : picture.content_hash, framing.flipped,
+                       [&] { return load_control(picture, canny, picture.bucket, framing.crop); }) /
+         255;
 }
 
 UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {

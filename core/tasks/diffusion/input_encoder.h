@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/image.h"
 #include "tasks/diffusion/examples.h"
 #include "tasks/model_guard.h"
 #include "tasks/tensor_cache.h"
@@ -13,11 +14,14 @@ struct Framing {
   bool recurs = true;  // and so is worth caching
 };
 
-// A picture or its mask has been deleted or changed since the scan.
+// A picture, its mask or its control has been deleted or changed since the scan.
 class LostPicture : public InputError {
  public:
   using InputError::InputError;
 };
+
+// The picture's control, or else its edges. Throws InputError.
+Image load_control(const Picture& picture, const ControlNetSettings& canny, Size size, const Crop& crop);
 
 // Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
 // missing. Results are on the CPU.
@@ -25,11 +29,14 @@ class InputEncoder {
  public:
   InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
 
-  // These two throw LostPicture.
+  // These three throw LostPicture.
   LatentMoments latents(const CaptionedPicture& picture, const Framing& framing, Channel& channel);
   // From 0 to 1, at the size of the latents. Undefined for a picture that has none.
   at::Tensor mask(const CaptionedPicture& picture, bool from_opacity, const Framing& framing,
                   Channel& channel);
+  // From 0 to 1, at full size. It is as quickly made as read, and so is never cached.
+  static at::Tensor control(const CaptionedPicture& picture, const ControlNetSettings& canny,
+                            const Framing& framing);
 
   UNetCondition text(const TokenIds& tokens, Channel& channel);
 

@@ -1,42 +1,24 @@
 #pragma once
 
-#include "tasks/diffusion/examples.h"
-#include "tasks/job.h"
-#include "tasks/model_guard.h"
+#include "tasks/diffusion/diffusion_job.h"
 
 namespace halftune {
 
-// A LoRA on a Stable Diffusion model.
-class LoraJob final : public Job {
+// Low-rank updates to the layers of the UNet, and of the text encoders if asked.
+class LoraJob final : public DiffusionJob {
  public:
-  explicit LoraJob(Settings project_settings, const std::stop_token& stop = {});
+  explicit LoraJob(Settings project_settings, const std::stop_token& stop = {})
+      : DiffusionJob(std::move(project_settings), stop) {}
 
-  const BatchPlan& batches() const override { return examples.batches(); }
-  const NamedTensors& shapes() const override { return inventory.tensors; }
-  Fingerprints fingerprints() const override;
   Adapter first_adapter(at::Device device) const override;
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
-  bool gradients_pass_through(const std::string& component, const Adapter& adapter) const override {
-    return component == "unet" || adapter.adapts(component);
-  }
-  std::unique_ptr<Task> task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const override;
-  std::int64_t preview_bytes() const override;
-  std::int64_t cache_bytes(const RunPlan& plan) const override;
-
-  DiffusionModel model;
-  ModelGuard guard;
-  ModelInventory inventory;
-  Examples examples;
+  void require_changed(const Adapter& adapter) const override;
+  void export_result(const Adapter& adapter, const ExportRecipe& recipe, std::int64_t step,
+                     const fs::path& path) const override;
 
  private:
-  std::vector<std::string> own_warnings() const override;
-  PrecisionPlan precision_plan() const override {
-    return plan_precision(model, inventory, settings.precision);
-  }
-  std::int64_t bytes_without_recompute(const PrecisionPlan& precision) const override;
-  void describe(CheckReport& report) const override;
+  bool trains_text() const override { return settings.adapter.text_encoder; }
+  std::vector<std::string> method_warnings() const override;
 };
-
-ModelSummary summary_of(const DiffusionModel& model);
 
 }  // namespace halftune

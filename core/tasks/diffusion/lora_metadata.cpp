@@ -37,7 +37,7 @@ Metadata model_metadata(const DiffusionModel& model) {
           {"modelspec.prediction_type", name_of(model.prediction)}};
 }
 
-Metadata dataset_metadata(const LoraJob& job) {
+Metadata dataset_metadata(const DiffusionJob& job) {
   std::map<std::string, std::map<std::string, std::int64_t>> tags;
   std::map<std::string, std::map<std::string, std::int64_t>> folders;
   std::map<Size, std::int64_t> bucket_counts;
@@ -64,8 +64,14 @@ Metadata dataset_metadata(const LoraJob& job) {
                        {"ss_num_train_images", concat(examples)},
                        {"ss_resolution", concat("(", side, ", ", side, ")")},
                        {"modelspec.resolution", concat(side, "x", side)}};
+  if (!job.examples.priors().empty()) {
+    metadata["ss_num_reg_images"] = concat(job.examples.priors().size());
+    metadata["ss_prior_loss_weight"] = concat(job.settings.train.prior_weight);
+  }
   std::set<std::string> triggers;
-  for (const DatasetSettings& dataset : job.settings.datasets) triggers.insert(dataset.trigger);
+  for (const DatasetSettings& dataset : job.settings.datasets) {
+    if (!dataset.prior) triggers.insert(dataset.trigger);
+  }
   triggers.erase("");
   if (!triggers.empty()) metadata["modelspec.trigger_phrase"] = join(triggers, ", ");
   return metadata;
@@ -109,7 +115,7 @@ Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
   return shared;
 }
 
-Metadata training_metadata(const LoraJob& job, const RunPlan& plan) {
+Metadata training_metadata(const DiffusionJob& job, const RunPlan& plan) {
   const TrainSettings& train = job.settings.train;
   const Precision base = plan.precision.storage_of("unet");
   return {{"ss_network_module", "networks.lora"},
@@ -141,7 +147,7 @@ Metadata training_metadata(const LoraJob& job, const RunPlan& plan) {
 
 }  // namespace
 
-ExportRecipe export_recipe(const LoraJob& job, const RunPlan& plan, const Adapter& adapter) {
+ExportRecipe export_recipe(const DiffusionJob& job, const RunPlan& plan, const Adapter& adapter) {
   ExportRecipe recipe{.metadata = model_metadata(job.model),
                       .steps_per_epoch = job.examples.batches().steps_per_epoch()};
   recipe.metadata.merge(dataset_metadata(job));

@@ -10,7 +10,10 @@ namespace {
 template <typename Config>
 Weights weights_of(const ModelLoader& loader, const std::string& name,
                    const StoredComponent<Config>& stored) {
-  return {name, fetch_stored(stored.origin, stored.tensors), loader.precision, loader.device};
+  return {name,
+          loader.tuned.contains(name) ? fetch_in_place(stored.tensors)
+                                      : fetch_stored(stored.origin, stored.tensors),
+          loader.precision, loader.device};
 }
 
 std::vector<std::string> component_names(const DiffusionModel& model) {
@@ -86,11 +89,13 @@ ModelInventory take_inventory(const DiffusionModel& model) {
 
 PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& inventory,
                              const PrecisionSettings& settings) {
-  auto plan = PrecisionPlan::uniform(component_names(model), settings.base, "precision.base");
+  std::vector<std::string> components = component_names(model);
+  if (inventory.tensors.contains("controlnet.conv_in.weight")) components.emplace_back("controlnet");
+  auto plan = PrecisionPlan::uniform(components, settings.base, "precision.base");
   plan.rules["vae"] = {Precision::fp32, "a VAE can overflow fp16"};
-  return with_overrides(plan, settings, inventory.tensors,
-                        concat("Use ", join(component_names(model), ", "),
-                               ", or a path inside one, such as unet.up_blocks.1."));
+  return with_overrides(
+      plan, settings, inventory.tensors,
+      concat("Use ", join(components, ", "), ", or a path inside one, such as unet.up_blocks.1."));
 }
 
 std::vector<std::string> model_warnings(const DiffusionModel& model, const ModelInventory& inventory) {

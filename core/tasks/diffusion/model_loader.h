@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "formats/diffusion_model.h"
 #include "models/clip.h"
 #include "models/unet.h"
@@ -15,6 +17,7 @@ struct ModelLoader {
   const DiffusionModel& model;
   PrecisionPlan precision;
   at::Device device;
+  std::set<std::string> tuned;  // components that an adapter replaces whole, whose own weights stay on disk
 
   UNet unet() const;
   TextEncoders text_encoders() const;
@@ -33,7 +36,7 @@ DiffusionModel open_model(const ModelSettings& settings);
 // Throws InputError for a missing or misshapen tensor.
 ModelInventory take_inventory(const DiffusionModel& model);
 
-// Throws InputError for an override that names no module.
+// With a rule for each component in the inventory. Throws InputError for an override that names no module.
 PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& inventory,
                              const PrecisionSettings& settings);
 

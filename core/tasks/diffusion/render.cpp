@@ -46,10 +46,12 @@ at::Tensor render_latents(const ModelLoader& loader, const UNet& unet, const Pas
     std::vector<at::Tensor> outputs;
     for (const UNetCondition& batch : batches) {
       const at::Tensor copies = latents.to(loader.device).repeat({batch.context.size(0), 1, 1, 1});
-      outputs.push_back(unet(copies, at::full({copies.size(0)}, timestep, copies.options()), batch, pass));
+      outputs.push_back(steered_prediction(unet, request.steering, copies,
+                                           at::full({copies.size(0)}, timestep, copies.options()), batch,
+                                           pass));
     }
     const auto sides = at::cat(outputs).cpu().split(1);
-    channel.report(ProgressEvent{"drawing", ++done, request.steps});
+    if (request.reports_progress) channel.report(ProgressEvent{"drawing", ++done, request.steps});
     return sides.size() == 1 ? sides[0] : sides[1] + request.guidance * (sides[0] - sides[1]);
   };
   const std::int64_t factor = loader.model.vae.config.pixels_per_latent();

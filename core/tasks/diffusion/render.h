@@ -3,6 +3,7 @@
 #include "data/image.h"
 #include "run/channel.h"
 #include "tasks/diffusion/conditioning.h"
+#include "tasks/diffusion/controls.h"
 
 // Text to picture, for previews and for `halftune sample`.
 namespace halftune {
@@ -15,6 +16,8 @@ struct RenderRequest {
   std::int64_t steps = 0;
   double guidance = 1;
   std::uint64_t seed = 0;
+  Steering steering;
+  bool reports_progress = true;
 };
 
 // Without the conditions. A side that the settings leave unset is `resolution`.

@@ -3,22 +3,59 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
+#include "data/edges.h"
+#include "formats/controlnet_file.h"
 #include "formats/lora_file.h"
+#include "formats/model_layouts.h"
 #include "nn/device.h"
+#include "tasks/diffusion/embedding_job.h"
 #include "tasks/diffusion/lora_setup.h"
 #include "tasks/diffusion/render.h"
-#include "text/clip_tokenizer.h"
 
 namespace halftune {
 namespace {
 
-void encode_prompts(const SampleRequest& request, const ModelLoader& loader, const Pass& pass,
-                    RenderRequest& render) {
-  const ClipTokenizer tokenizer;
+void encode_prompts(const SampleRequest& request, const ModelLoader& loader,
+                    const CaptionTokenizer& tokenizer, const Pass& pass, RenderRequest& render) {
   const TextEncoders encoders = loader.text_encoders();
   render.prompt = encode_texts(loader.model, encoders, {tokenizer.encode(request.prompt)}, pass);
   render.negative =
       encode_texts(loader.model, encoders, {tokenizer.encode(request.preview.negative_prompt)}, pass);
+}
+
+CaptionTokenizer load_embedding(const SampleRequest& request, const DiffusionModel& model, Adapter& adapter,
+                                Channel& channel) {
+  if (request.embedding.empty()) return CaptionTokenizer();
+  const StoredEmbedding stored = read_embedding(request.embedding, model);
+  blaming(request.embedding, [&] { add_embedding(adapter, stored); });
+  const auto tokenizer_for = [&](std::string_view token) {
+    return CaptionTokenizer(
+        {std::string(trim(token)), trim(token).empty() ? 0 : stored.vectors.front().shape.front()});
+  };
+  // ComfyUI and A1111 know an embedding by its file's name.
+  for (const std::string& token : request.token.empty()
+                                      ? std::vector{stored.token, request.embedding.stem().string()}
+                                      : std::vector{request.token}) {
+    CaptionTokenizer tokenizer = tokenizer_for(token);
+    if (tokenizer.mentions_word(request.prompt) || tokenizer.mentions_word(request.preview.negative_prompt))
+      return tokenizer;
+  }
+  channel.warn(concat(request.embedding.string(), ": has no effect, since the prompt lacks its word, ",
+                      request.token.empty() ? stored.token : request.token, "."));
+  return CaptionTokenizer();
+}
+
+ControlNet load_controlnet(const SampleRequest& request, const ModelLoader& loader) {
+  const auto stored = open_controlnet(request.controlnet, loader.model);
+  const auto plan = PrecisionPlan::uniform({"controlnet"}, request.precision.base, "");
+  return {Weights("controlnet", fetch_stored(stored.origin, stored.tensors), plan, loader.device),
+          stored.config};
+}
+
+at::Tensor control_pixels(const SampleRequest& request, Size size) {
+  const Image picture = load_picture(request.control, size);
+  const ControlNetSettings usual;
+  return pixels_of(request.canny ? canny_edges(picture, usual.canny_low, usual.canny_high) : picture) / 255;
 }
 
 }  // namespace
@@ -33,16 +70,21 @@ void sample_picture(const SampleRequest& request, Channel& channel) {
 
   const ModelLoader loader{model, plan_precision(model, inventory, request.precision),
                            choose_device(request.device)};
-  const Adapter adapter = request.adapter.empty()
-                              ? Adapter(loader.device)
-                              : load_adapter(request.adapter, model, inventory, loader.device);
+  Adapter adapter = request.adapter.empty() ? Adapter(loader.device)
+                                            : load_adapter(request.adapter, model, inventory, loader.device);
   if (fs::is_regular_file(request.adapter) && bundles_embeddings(request.adapter)) {
     channel.warn(concat(request.adapter.string(), ": its bundled embeddings are not used."));
   }
+  const CaptionTokenizer tokenizer = load_embedding(request, model, adapter, channel);
   const Pass pass{.adapter = &adapter, .strength = request.strength};
 
   RenderRequest render = render_request(request.preview, model.resolution);
-  encode_prompts(request, loader, pass, render);
+  std::optional<ControlNet> controlnet;
+  if (!request.controlnet.empty()) {
+    render.steering = {&controlnet.emplace(load_controlnet(request, loader)),
+                       control_pixels(request, render.size), request.control_strength};
+  }
+  encode_prompts(request, loader, tokenizer, pass, render);
   const at::Tensor latents = render_latents(loader, loader.unet(), pass, render, channel);
   save_png(decode_picture(loader, loader.vae_decoder(), latents), request.out);
 }

@@ -8,6 +8,7 @@
 #include "run/output_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/writer.h"
+#include "tasks/trial.h"
 
 namespace halftune {
 namespace {
@@ -59,18 +60,17 @@ at::Tensor TextTask::summed_loss(const TextBatch& batch, Pass pass) const {
 }
 
 PartLoss TextTask::loss(const PartRequest& request, Channel& /*channel*/) {
-  const std::vector<TextBatch> parts = job_.examples.step(request.step);
-  // Each token of a step weighs the same, however the step is cut.
-  std::int64_t trained = 0;
-  for (const TextBatch& part : parts) {
-    for (const TextExample* example : part.examples) trained += trained_count(*example);
+  if (request.step != current_.step) {
+    current_ = {request.step, job_.examples.step(request.step)};
+    for (const TextBatch& part : current_.parts) {
+      for (const TextExample* example : part.examples) current_.trained += trained_count(*example);
+    }
   }
-  // A watched pass is in fp32, and must fit where a half-precision one does.
-  const Pass pass{.adapter = request.with_adapter ? &adapter_ : nullptr,
-                  .recompute = plan_.recompute || request.watch != nullptr,
-                  .watch = request.watch};
-  PartLoss loss{.share = summed_loss(parts.at(request.part), pass) / trained};
-  for (const TextExample* example : parts[request.part].examples) loss.tokens += std::ssize(example->ids);
+  const TextBatch& part = current_.parts.at(request.part);
+  const Pass pass = request.pass(adapter_, plan_.recompute);
+  // Each token of a step weighs the same, however the step is cut.
+  PartLoss loss{.share = summed_loss(part, pass) / current_.trained};
+  for (const TextExample* example : part.examples) loss.tokens += std::ssize(example->ids);
   return loss;
 }
 
@@ -116,16 +116,11 @@ void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
     }
   }
   const auto report = [&](std::int64_t) { channel.report(ProgressEvent{"trying the adapter", 0, 1}); };
-  try {
+  try_out(job_.settings.task, channel, [&] {
     const double plain = mean_loss(examples, nullptr, report);
     const double tuned = mean_loss(examples, &adapter, report);
-    if (!std::isfinite(plain) || tuned <= plain + most_loss_rise) return;
-    throw RunError("The adapter has diverged: the loss is ", tuned, " with it and ", plain, " without. ",
-                   "Use an earlier step, or train again with a lower train.learning_rate.");
-  } catch (const InputError& error) {
-    // The adapter is whole, whatever has become of the files.
-    channel.warn(concat("The finished adapter was not tried out. ", error.what()));
-  }
+    return Trial{plain, tuned, tuned <= plain + most_loss_rise};
+  });
 }
 
 void TextTask::preview(const NamedTensors& values, std::int64_t step, Channel& channel) const {

@@ -34,6 +34,11 @@ class TextTask final : public Task {
   ExportRecipe recipe_;
   std::optional<Llama> model_;
   mutable std::vector<std::string> base_texts_;  // for each prompt: the frozen model always writes the same
+  struct {
+    std::int64_t step = 0;
+    std::vector<TextBatch> parts;
+    std::int64_t trained = 0;  // tokens
+  } current_;
 };
 
 }  // namespace halftune

@@ -1,4 +1,4 @@
-#include "tasks/diffusion/lora_task.h"
+#include "tasks/diffusion/diffusion_task.h"
 
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
@@ -8,8 +8,10 @@
 #include <cmath>
 
 #include "run/output_folder.h"
+#include "tasks/diffusion/controlnet_job.h"
+#include "tasks/diffusion/preview_controls.h"
 #include "tasks/diffusion/render.h"
-#include "text/clip_tokenizer.h"
+#include "tasks/trial.h"
 
 namespace halftune {
 
@@ -27,41 +29,45 @@ bool can_share_a_batch(const NoisedExample& one, const NoisedExample& other) {
          piece_count(one.tokens) == piece_count(other.tokens);
 }
 
+std::set<std::string> tuned_components(const Adapter& adapter) {
+  std::set<std::string> components;
+  for (const auto& [path, tensor] : adapter.tuned()) {
+    if (!path.ends_with(clip_added_tokens)) components.insert(split(path, '.').front());
+  }
+  return components;
+}
+
 }  // namespace
 
-LoraTask::LoraTask(const LoraJob& job, const RunPlan& plan, Adapter adapter, ExportRecipe recipe)
+DiffusionTask::DiffusionTask(const DiffusionJob& job, const RunPlan& plan, Adapter adapter,
+                             ExportRecipe recipe)
     : job_(job),
       recompute_(plan.recompute),
-      loader_{job.model, plan.precision, plan.device},
+      loader_{job.model, plan.precision, plan.device, tuned_components(adapter)},
       objective_({job.model.prediction, job.model.zero_terminal_snr}, job.settings.train),
       inputs_(loader_, job.guard, plan.threads),
       maker_(job, objective_, inputs_),
       adapter_(std::move(adapter)),
       recipe_(std::move(recipe)) {}
 
-bool LoraTask::trains_text() const {
+bool DiffusionTask::trains_text() const {
   return adapter_.adapts(text_encoder_name(0)) || adapter_.adapts(text_encoder_name(1));
 }
 
-std::vector<std::string> LoraTask::preview_prompts() const {
-  const auto& prompts = job_.settings.preview.prompts;
-  return prompts.empty() ? std::vector{job_.examples.pictures().front().caption} : prompts;
-}
-
 // One encoder at a time, and the UNet last, keeps the peak at that of the largest.
-void LoraTask::prepare(Channel& channel) {
+void DiffusionTask::prepare(Channel& channel) {
   maker_.cache_pictures(channel);
   inputs_.unload();
 
-  const ClipTokenizer tokenizer;
-  for (const std::string& prompt : preview_prompts()) preview_tokens_[prompt] = tokenizer.encode(prompt);
-  const std::string& negative = job_.settings.preview.negative_prompt;
-  preview_tokens_[negative] = tokenizer.encode(negative);
+  const PreviewSettings& preview = job_.settings.preview;
+  if (job_.takes_controls())
+    preview_controls_ = preview_controls(job_, render_request(preview, job_.examples.resolution()).size);
   if (!encodes_text_live()) {
     maker_.cache_captions(channel);
-    for (const auto& [text, tokens] : preview_tokens_) {
-      frozen_preview_conditions_[text] = inputs_.text(tokens, channel);
-    }
+    std::vector<std::string> texts = job_.preview_prompts();
+    texts.push_back(preview.negative_prompt);
+    for (const std::string& text : texts)
+      frozen_preview_conditions_[text] = inputs_.text(job_.tokenizer.encode(text), channel);
     inputs_.unload();
   }
   inputs_.cache().trim(static_cast<std::int64_t>(job_.settings.cache.limit_gib * 0x1p30), channel);
@@ -70,38 +76,46 @@ void LoraTask::prepare(Channel& channel) {
   reload(loader_.precision);
 }
 
-void LoraTask::reload(const PrecisionPlan& precision) {
+void DiffusionTask::reload(const PrecisionPlan& precision) {
   loader_.precision = precision;
   // Two copies may not fit.
   text_encoders_.clear();
   unet_.reset();
   if (encodes_text_live()) text_encoders_ = loader_.text_encoders();
   unet_ = loader_.unet();
+  if (job_.takes_controls()) {
+    controlnet_.emplace(Weights("controlnet", fetch_shapes(), precision, loader_.device),
+                        tuned_controlnet_config(adapter_, job_.model));
+  }
   verify_files();
 }
 
 // One is loaded whenever a cache entry has gone.
-void LoraTask::unload_idle_encoders() {
+void DiffusionTask::unload_idle_encoders() {
   if (!maker_.crops_vary()) inputs_.unload();
 }
 
-NamedTensors LoraTask::frozen_tensors() const {
+NamedTensors DiffusionTask::frozen_tensors() const {
   NamedTensors tensors = unet_->tensors();
   for (const ClipTextEncoder& encoder : text_encoders_) {
     tensors.insert(encoder.tensors().begin(), encoder.tensors().end());
   }
+  std::erase_if(tensors, [&](const auto& entry) { return adapter_.tuned().contains(entry.first); });
   return tensors;
 }
 
-std::int64_t LoraTask::part_count(std::int64_t step) const {
-  return std::ssize(job_.examples.batches().step(step));
+// The batches of class pictures follow the others, so prior preservation takes no more memory.
+std::int64_t DiffusionTask::part_count(std::int64_t step) const {
+  return std::ssize(job_.examples.batches().step(step)) * (job_.examples.priors().empty() ? 1 : 2);
 }
 
-DenoisingLoss LoraTask::denoise(std::span<const NoisedExample> examples, const Pass& pass, Channel& channel) {
+DenoisingLoss DiffusionTask::denoise(std::span<const NoisedExample> examples, const Pass& pass,
+                                     Channel& channel) {
   std::vector<UNetCondition> conditions;
   std::vector<TokenIds> captions;
   std::vector<Denoising> problems;
   std::vector<at::Tensor> noisy;
+  std::vector<at::Tensor> controls;
   std::vector<double> timesteps;
   for (const NoisedExample& example : examples) {
     conditions.push_back(text_encoders_.empty() ? inputs_.text(example.tokens, channel) : UNetCondition());
@@ -109,6 +123,7 @@ DenoisingLoss LoraTask::denoise(std::span<const NoisedExample> examples, const P
     captions.push_back(example.tokens);
     problems.push_back(example.problem);
     noisy.push_back(example.problem.noisy);
+    if (example.control.defined() && pass.adapter != nullptr) controls.push_back(example.control);
     timesteps.push_back(static_cast<double>(example.problem.timestep));
   }
   unload_idle_encoders();
@@ -119,10 +134,12 @@ DenoisingLoss LoraTask::denoise(std::span<const NoisedExample> examples, const P
   const auto on_device = [&](const at::Tensor& tensor) { return tensor.to(loader_.device, at::kFloat); };
   const UNetCondition condition = batch_conditions(conditions, loader_.device);
   return objective_.loss(
-      (*unet_)(on_device(at::cat(noisy)), on_device(at::tensor(timesteps)), condition, pass), problems);
+      steered_prediction(*unet_, steering(controls.empty() ? at::Tensor() : at::cat(controls)),
+                         on_device(at::cat(noisy)), on_device(at::tensor(timesteps)), condition, pass),
+      problems);
 }
 
-PartLoss LoraTask::loss(const PartRequest& request, Channel& channel) {
+PartLoss DiffusionTask::loss(const PartRequest& request, Channel& channel) {
   const auto start = std::chrono::steady_clock::now();
   const std::vector<MicroBatch> parts = job_.examples.batches().step(request.step);
   double step_size = 0;
@@ -130,16 +147,15 @@ PartLoss LoraTask::loss(const PartRequest& request, Channel& channel) {
 
   PartLoss loss;
   std::vector<NoisedExample> examples;
-  for (const Draw& draw : parts.at(request.part)) {
-    const NoisedExample& example = examples.emplace_back(maker_.drawn(draw, channel));
+  const bool prior = request.part >= std::ssize(parts);
+  for (const Draw& draw : parts.at(request.part % parts.size())) {
+    const NoisedExample& example =
+        examples.emplace_back(prior ? maker_.drawn_prior(draw, channel) : maker_.drawn(draw, channel));
     loss.examples.push_back({example.source, static_cast<double>(example.problem.timestep)});
   }
   loss.input_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
-  // A watched pass is in fp32, and must fit where a half-precision one does.
-  Pass pass{.adapter = request.with_adapter ? &adapter_ : nullptr,
-            .recompute = recompute_ || request.watch != nullptr,
-            .watch = request.watch};
+  Pass pass = request.pass(adapter_, recompute_);
   std::vector<at::Tensor> weighted;
   std::vector<at::Tensor> errors;
   // Dropped tags and stand-ins can part what the plan put together.
@@ -155,18 +171,19 @@ PartLoss LoraTask::loss(const PartRequest& request, Channel& channel) {
     errors.push_back(one.errors);
   }
   loss.share = at::cat(weighted).sum() / step_size;
+  if (prior) loss.share = loss.share * job_.settings.train.prior_weight;
   loss.errors = at::cat(errors);
   return loss;
 }
 
-LoraTask::Judge LoraTask::model_with(const Adapter* adapter, Channel& channel) {
+DiffusionTask::Judge DiffusionTask::model_with(const Adapter* adapter, Channel& channel) {
   return [this, adapter, &channel](const NoisedExample& example) {
     return denoise({&example, 1}, {.adapter = adapter}, channel);
   };
 }
 
-double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks,
-                            const Judge& judge, Channel& channel) {
+double DiffusionTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks,
+                                 const Judge& judge, Channel& channel) {
   const c10::NoGradGuard no_grad;
   const std::int64_t count = std::ssize(pictures) * looks;
   double sum = 0;
@@ -179,9 +196,10 @@ double LoraTask::fixed_loss(std::span<const CaptionedPicture> pictures, std::int
   return sum / static_cast<double>(count);
 }
 
-std::optional<Validation> LoraTask::validate(const NamedTensors& /*values*/, Channel& channel) {
+std::optional<Validation> DiffusionTask::validate(const NamedTensors& values, Channel& channel) {
   if (job_.examples.held_out().empty()) return std::nullopt;
-  const auto unless_stopping = [&, model = model_with(&adapter_, channel)](const NoisedExample& example) {
+  const Adapter adapter = adapter_.with_values(values);
+  const auto unless_stopping = [&, model = model_with(&adapter, channel)](const NoisedExample& example) {
     channel.throw_if_stopping();
     return model(example);
   };
@@ -189,9 +207,10 @@ std::optional<Validation> LoraTask::validate(const NamedTensors& /*values*/, Cha
       fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel)};
 }
 
-void LoraTask::verify_result(const NamedTensors& /*values*/, Channel& channel) {
-  require_trained(adapter_, job_.settings.output.dtype);
-  try {
+void DiffusionTask::verify_result(const NamedTensors& values, Channel& channel) {
+  const Adapter adapter = adapter_.with_values(values);
+  job_.require_changed(adapter);
+  try_out(job_.settings.task, channel, [&] {
     const auto zeros = [&](const NoisedExample& example) {
       return objective_.loss(at::zeros_like(example.problem.target), {example.problem});
     };
@@ -203,43 +222,41 @@ void LoraTask::verify_result(const NamedTensors& /*values*/, Channel& channel) {
     }
     const double blind = fixed_loss(pictures, 2, zeros, channel);
     const double plain = fixed_loss(pictures, 2, model_with(nullptr, channel), channel);
-    const double tuned = fixed_loss(pictures, 2, model_with(&adapter_, channel), channel);
+    const double tuned = fixed_loss(pictures, 2, model_with(&adapter, channel), channel);
     const bool collapsed =
         plain < loss_of_a_working_model * blind && tuned > loss_of_a_collapsed_model * blind;
-    if (!std::isfinite(plain) || (tuned <= most_loss_growth * plain && !collapsed)) return;
-    throw RunError("The adapter has diverged: the loss is ", tuned, " with it and ", plain, " without. ",
-                   "Use an earlier step, or train again with a lower train.learning_rate.");
-  } catch (const InputError& error) {
-    // The adapter is whole, whatever has become of the files.
-    channel.warn(concat("The finished adapter was not tried out. ", error.what()));
-  }
+    return Trial{plain, tuned, tuned <= most_loss_growth * plain && !collapsed};
+  });
 }
 
-UNetCondition LoraTask::preview_condition(const std::string& text) const {
+UNetCondition DiffusionTask::preview_condition(const std::string& text, const Pass& pass) const {
   if (text_encoders_.empty()) return frozen_preview_conditions_.at(text);
   const c10::NoGradGuard no_grad;
-  return encode_texts(job_.model, text_encoders_, {preview_tokens_.at(text)}, {.adapter = &adapter_});
+  return encode_texts(job_.model, text_encoders_, {job_.tokenizer.encode(text)}, pass);
 }
 
-void LoraTask::preview(const NamedTensors& /*values*/, std::int64_t step, Channel& channel) const {
+void DiffusionTask::preview(const NamedTensors& values, std::int64_t step, Channel& channel) const {
   const Settings& settings = job_.settings;
+  const Adapter adapter = adapter_.with_values(values);
+  const Pass pass{.adapter = &adapter};
   const VaeDecoder decoder = loader_.vae_decoder();
   RenderRequest request = render_request(settings.preview, job_.examples.resolution());
-  request.negative = preview_condition(settings.preview.negative_prompt);
-  for (std::size_t index = 0; const std::string& prompt : preview_prompts()) {
-    request.prompt = preview_condition(prompt);
-    const at::Tensor latents = render_latents(loader_, *unet_, {.adapter = &adapter_}, request, channel);
-    const fs::path path = OutputFolder{settings.output.dir, settings.output.name}.preview(step, index++);
-    const Image picture = decode_picture(loader_, decoder, latents);
+  request.negative = preview_condition(settings.preview.negative_prompt, pass);
+  const std::vector<std::string> prompts = job_.preview_prompts();
+  for (std::size_t index = 0; index < prompts.size(); ++index, ++request.seed) {
+    request.prompt = preview_condition(prompts[index], pass);
+    if (controlnet_) request.steering = steering(pixels_of(preview_controls_[index]) / 255);
+    const Image picture =
+        decode_picture(loader_, decoder, render_latents(loader_, *unet_, pass, request, channel));
     verify_files();
-    save_png(picture, path);
-    channel.report(PreviewEvent{step, path, prompt});
-    ++request.seed;
+    const fs::path path = output_folder(settings, Medium::pictures).preview(step, index);
+    save_png(controlnet_ ? side_by_side(preview_controls_[index], picture) : picture, path);
+    channel.report(PreviewEvent{step, path, prompts[index]});
   }
 }
 
-void LoraTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
-  export_lora(adapter_.with_values(values).modules(), recipe_, job_.settings.output, step, path);
+void DiffusionTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
+  job_.export_result(adapter_.with_values(values), recipe_, step, path);
 }
 
 }  // namespace halftune

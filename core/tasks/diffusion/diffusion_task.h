@@ -3,16 +3,17 @@
 #include <optional>
 #include <span>
 
+#include "tasks/diffusion/controls.h"
 #include "tasks/diffusion/example_maker.h"
-#include "tasks/diffusion/lora_export.h"
 #include "train/task.h"
 
 namespace halftune {
 
-// Trains a LoRA on a frozen Stable Diffusion model. The job must outlive it.
-class LoraTask final : public Task {
+// Lowers the denoising loss of a Stable Diffusion model, whatever the adapter holds: LoRA matrices, a
+// ControlNet, an embedding or the model's own weights. The job must outlive it.
+class DiffusionTask final : public Task {
  public:
-  LoraTask(const LoraJob& job, const RunPlan& plan, Adapter adapter, ExportRecipe recipe);
+  DiffusionTask(const DiffusionJob& job, const RunPlan& plan, Adapter adapter, ExportRecipe recipe);
 
   void prepare(Channel& channel) override;
   void reload(const PrecisionPlan& precision) override;
@@ -30,8 +31,10 @@ class LoraTask final : public Task {
   bool trains_text() const;
   bool encodes_text_live() const { return trains_text() || maker_.captions_vary(); }
   void unload_idle_encoders();
-  std::vector<std::string> preview_prompts() const;
-  UNetCondition preview_condition(const std::string& text) const;
+  Steering steering(const at::Tensor& controls) const {
+    return {controlnet_ ? &*controlnet_ : nullptr, controls};
+  }
+  UNetCondition preview_condition(const std::string& text, const Pass& pass) const;
   // The examples must have one shape and one caption length.
   DenoisingLoss denoise(std::span<const NoisedExample> examples, const Pass& pass, Channel& channel);
   using Judge = std::function<DenoisingLoss(const NoisedExample&)>;
@@ -39,7 +42,7 @@ class LoraTask final : public Task {
   double fixed_loss(std::span<const CaptionedPicture> pictures, std::int64_t looks, const Judge& judge,
                     Channel& channel);
 
-  const LoraJob& job_;
+  const DiffusionJob& job_;
   bool recompute_;
   ModelLoader loader_;
   Objective objective_;
@@ -48,8 +51,9 @@ class LoraTask final : public Task {
   Adapter adapter_;
   ExportRecipe recipe_;
   std::optional<UNet> unet_;
+  std::optional<ControlNet> controlnet_;
   TextEncoders text_encoders_;  // only while captions are encoded live
-  std::map<std::string, TokenIds> preview_tokens_;
+  std::vector<Image> preview_controls_;
   std::map<std::string, UNetCondition> frozen_preview_conditions_;
 };
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "run/channel.h"
+#include "tasks/diffusion/model_loader.h"
+
+namespace halftune {
+
+// How many the dataset's folder lacks of dataset.generate.
+std::int64_t missing_class_pictures(const DatasetSettings& dataset);
+
+// Fills each class folder with the base model's pictures, sampled as previews are. A stop loses none of them.
+void draw_class_pictures(const Settings& settings, const ModelLoader& loader, Channel& channel);
+
+}  // namespace halftune

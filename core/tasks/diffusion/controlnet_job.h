@@ -1,0 +1,28 @@
+#pragma once
+
+#include "tasks/diffusion/diffusion_job.h"
+
+namespace halftune {
+
+// A ControlNet beside the frozen UNet.
+class ControlNetJob final : public DiffusionJob {
+ public:
+  explicit ControlNetJob(Settings project_settings, const std::stop_token& stop = {});
+
+  Adapter first_adapter(at::Device device) const override;
+  ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
+  void require_changed(const Adapter& adapter) const override;
+  void export_result(const Adapter& adapter, const ExportRecipe& recipe, std::int64_t step,
+                     const fs::path& path) const override;
+
+ private:
+  bool trains_text() const override { return false; }
+  std::vector<std::string> method_warnings() const override;
+  // Its own way down, and the UNet's way up.
+  double activation_factor() const override { return 1.2; }
+};
+
+// Of the ControlNet that the adapter holds.
+ControlNetConfig tuned_controlnet_config(const Adapter& adapter, const DiffusionModel& model);
+
+}  // namespace halftune

@@ -1,0 +1,154 @@
+#include "tasks/diffusion/diffusion_job.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.h"
+#include "data/file_names.h"
+#include "nn/device.h"
+#include "tasks/diffusion/class_pictures.h"
+#include "tasks/diffusion/diffusion_task.h"
+
+namespace halftune {
+namespace {
+
+std::vector<const TensorTable*> tables_of(const DiffusionModel& model) {
+  std::vector<const TensorTable*> tables = {&model.unet.tensors, &model.vae.tensors};
+  for (const auto& encoder : model.text_encoders) tables.push_back(&encoder.tensors);
+  return tables;
+}
+
+std::string model_fingerprint(const DiffusionModel& model) {
+  Hasher hasher;
+  hasher.add(name_of(model.prediction)).add(concat(model.zero_terminal_snr));
+  hasher.add(fingerprint(model.unet.tensors, fingerprinted_bytes));
+  for (const auto& encoder : model.text_encoders)
+    hasher.add(fingerprint(encoder.tensors, fingerprinted_bytes));
+  return hasher.hex();
+}
+
+}  // namespace
+
+DiffusionJob::DiffusionJob(Settings project_settings, const std::stop_token& stop, NewWord word)
+    : Job(std::move(project_settings), Medium::pictures),
+      model(open_model(settings.model)),
+      guard(tables_of(model)),
+      inventory(take_inventory(model)),
+      tokenizer(std::move(word)),
+      examples(settings, model, tokenizer, stop) {}
+
+Fingerprints DiffusionJob::fingerprints() const {
+  Fingerprints prints{.model = model_fingerprint(model),
+                      .data = fingerprint(examples.pictures()),
+                      .vae = fingerprint(model.vae.tensors, fingerprinted_bytes)};
+  if (!examples.priors().empty())
+    prints.data = Hasher().add(prints.data).add(fingerprint(examples.priors())).hex();
+  std::multiset<std::string> held_out;
+  if (takes_controls())
+    held_out.insert(concat(settings.controlnet.canny_low, " ", settings.controlnet.canny_high));
+  for (const CaptionedPicture& picture : examples.held_out()) {
+    held_out.insert(concat(picture.content_hash, picture.mask_hash, picture.control_hash,
+                           settings.datasets[picture.dataset].alpha_mask, " ", picture.bucket.width, " ",
+                           picture.bucket.height, " ", picture.caption));
+  }
+  prints.validation = Hasher().add(prints.vae).add(join(held_out, "\n")).hex();
+  for (const auto* pictures : examples.all()) {
+    for (const CaptionedPicture& picture : *pictures) {
+      prints.data_entries.push_back({name_inside(settings.datasets[picture.dataset].path, picture.path),
+                                     Hasher()
+                                         .add(picture.content_hash)
+                                         .add(picture.mask_hash + picture.control_hash)
+                                         .hex()
+                                         .substr(0, DataEntry::digits),
+                                     Hasher().add(picture.caption).hex().substr(0, DataEntry::digits)});
+    }
+  }
+  return prints;
+}
+
+bool DiffusionJob::make_missing_data(Channel& channel) const {
+  if (!examples.lacks_class_pictures()) return false;
+  use_threads(settings.train.threads);
+  draw_class_pictures(settings, {model, precision_plan(), choose_device(settings.train.device)}, channel);
+  return true;
+}
+
+std::vector<std::string> DiffusionJob::preview_prompts() const {
+  const auto& prompts = settings.preview.prompts;
+  return prompts.empty() ? std::vector{examples.pictures().front().caption} : prompts;
+}
+
+std::unique_ptr<Task> DiffusionJob::task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const {
+  return std::make_unique<DiffusionTask>(*this, plan, std::move(adapter), std::move(recipe));
+}
+
+std::int64_t DiffusionJob::preview_bytes() const {
+  const std::int64_t side = examples.resolution();
+  return settings.preview.width.value_or(side) * settings.preview.height.value_or(side) *
+         (takes_controls() ? 6 : 3);
+}
+
+std::int64_t DiffusionJob::cache_bytes(const RunPlan& plan) const {
+  constexpr std::int64_t smallest_file = 4096;
+  const std::int64_t factor = model.vae.config.pixels_per_latent();
+  const std::int64_t piece_bytes = clip_positions * model.unet.config.context_width *
+                                   element_bytes(plan.precision.storage_of(text_encoder_name(0)));
+  std::int64_t bytes = 0;
+  std::set<TokenIds> captions;
+  for (const auto* pictures : examples.all()) {
+    for (const CaptionedPicture& picture : *pictures) {
+      const DatasetSettings& dataset = settings.datasets[picture.dataset];
+      const std::int64_t maps = 2 * latent_channels + (dataset.alpha_mask || !picture.mask.empty() ? 1 : 0);
+      const std::int64_t map_bytes = picture.bucket.width / factor * (picture.bucket.height / factor) * 4;
+      bytes += (dataset.flip ? 2 : 1) * (maps * map_bytes + smallest_file);
+      if (!trains_text() && captions.insert(picture.tokens).second) {
+        bytes += piece_count(picture.tokens) * piece_bytes + smallest_file;
+      }
+    }
+  }
+  return bytes;
+}
+
+std::vector<std::string> DiffusionJob::own_warnings() const {
+  std::vector<std::string> all = model_warnings(model, inventory);
+  all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
+  std::ranges::copy(method_warnings(), std::back_inserter(all));
+  return all;
+}
+
+std::int64_t DiffusionJob::bytes_without_recompute(const PrecisionPlan& precision) const {
+  const bool keeps_encoders =
+      trains_text() || std::ranges::any_of(settings.datasets, [](const DatasetSettings& dataset) {
+        return dataset.shuffle_tags || dataset.tag_dropout > 0 || dataset.random_crop;
+      });
+  std::int64_t bytes = 0;
+  for (const auto& [path, tensor] : inventory.tensors) {
+    if (is_within(path, "unet") || keeps_encoders)
+      bytes += tensor.numel() * element_bytes(precision.storage_of(path));
+  }
+  std::int64_t side = 0;
+  for (const DatasetSettings& dataset : settings.datasets)
+    side = std::max(side, dataset.resolution.value_or(examples.resolution()));
+  const std::int64_t latent_side = side / model.vae.config.pixels_per_latent();
+  const std::int64_t activations = saved_activation_count(model.unet.config, latent_side * latent_side) *
+                                   element_bytes(precision.storage_of("unet")) * settings.train.batch_size;
+  return bytes + static_cast<std::int64_t>(activation_factor() * static_cast<double>(activations));
+}
+
+void DiffusionJob::describe(CheckReport& report) const {
+  report.model = summary_of(model);
+  for (const auto* pictures : examples.all()) {
+    for (const CaptionedPicture& picture : *pictures) {
+      report.images.push_back({picture.path, picture.caption, picture.bucket.width, picture.bucket.height,
+                               std::ssize(picture.tokens), picture.repeats, pictures == &examples.held_out(),
+                               pictures == &examples.priors(), picture.control});
+    }
+  }
+}
+
+ModelSummary summary_of(const DiffusionModel& model) {
+  return {model.family, model.prediction, model.prediction_evidence, model.zero_terminal_snr,
+          model.resolution};
+}
+
+}  // namespace halftune

@@ -1,0 +1,53 @@
+#include "tasks/diffusion/full_job.h"
+
+#include <ATen/ATen.h>
+
+#include "formats/model_layouts.h"
+#include "tasks/diffusion/model_export.h"
+
+namespace halftune {
+
+TensorTable FullJob::tuned_tensors() const {
+  TensorTable tuned;
+  const auto add = [&](const std::string& component, const TensorTable& tensors) {
+    for (const auto& [name, tensor] : tensors) {
+      if (const std::string path = concat(component, ".", name); inventory.tensors.contains(path))
+        tuned[path] = tensor;
+    }
+  };
+  add("unet", model.unet.tensors);
+  for (std::size_t index = 0; trains_text() && index < model.text_encoders.size(); ++index)
+    add(text_encoder_name(index), model.text_encoders[index].tensors);
+  return tuned;
+}
+
+Adapter FullJob::first_adapter(at::Device device) const {
+  Adapter adapter(device);
+  for (const auto& [path, stored] : tuned_tensors()) {
+    if (device.is_meta()) {
+      adapter.tune(path, inventory.tensors.at(path));
+    } else {
+      blaming(model.path, [&, &name = path, &values = stored] { adapter.tune(name, view_of(values)); });
+      evict({{path, stored}});
+    }
+  }
+  return adapter;
+}
+
+// The export is made from the base model, which has all that it needs.
+ExportRecipe FullJob::recipe(const RunPlan& /*plan*/, const Adapter& /*adapter*/) const { return {}; }
+
+void FullJob::require_changed(const Adapter& adapter) const {
+  const at::ScalarType dtype = dtype_of(settings.output.dtype);
+  for (const auto& [path, stored] : tuned_tensors()) {
+    if (!adapter.tuned().at(path).to(at::kCPU, dtype).equal(view_of(stored).to(dtype))) return;
+  }
+  throw unchanged_error("The model is still the base model", settings.output.dtype);
+}
+
+void FullJob::export_result(const Adapter& adapter, const ExportRecipe& /*recipe*/, std::int64_t step,
+                            const fs::path& path) const {
+  export_tuned_model(adapter.tuned(), model, settings.output, step, path);
+}
+
+}  // namespace halftune

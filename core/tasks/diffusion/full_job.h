@@ -1,0 +1,27 @@
+#pragma once
+
+#include "tasks/diffusion/diffusion_job.h"
+
+namespace halftune {
+
+// Every weight of the UNet, and of the text encoders if asked.
+class FullJob final : public DiffusionJob {
+ public:
+  explicit FullJob(Settings project_settings, const std::stop_token& stop = {})
+      : DiffusionJob(std::move(project_settings), stop) {}
+
+  Adapter first_adapter(at::Device device) const override;
+  ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
+  void require_changed(const Adapter& adapter) const override;
+  void export_result(const Adapter& adapter, const ExportRecipe& recipe, std::int64_t step,
+                     const fs::path& path) const override;
+
+ private:
+  bool trains_text() const override { return settings.adapter.text_encoder; }
+  double activation_factor() const override { return 1.5; }
+
+  // By full path.
+  TensorTable tuned_tensors() const;
+};
+
+}  // namespace halftune
