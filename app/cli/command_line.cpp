@@ -72,10 +72,14 @@ Action add_demo(CLI::App& command) {
   add_overrides(command, arguments->project);
   command.add_flag("--headless")->description("Train in the console, whether or not there is a display");
   command.add_flag("--json", arguments->json, "Print one JSON event a line");
-  const CLI::Option* text =
+  CLI::Option* text =
       command.add_flag("--text")->description("The language model's demo, which downloads 270 MB");
-  return [arguments, text](const Engine& engine) {
-    return demo_command(engine, *arguments, text->count() > 0 ? Medium::text : Medium::pictures);
+  const auto example = std::make_shared<std::string>();
+  command.add_option("--example", *example, "Another way to train the picture demo's model")
+      ->check(CLI::IsMember({"controlnet", "dreambooth", "embedding", "full"}))
+      ->excludes(text);
+  return [arguments, text, example](const Engine& engine) {
+    return demo_command(engine, *arguments, text->count() > 0 ? Medium::text : Medium::pictures, *example);
   };
 }
 

@@ -54,7 +54,8 @@ int merge_command(const Engine& engine, MergeRequest request);
 int export_command(const Engine& engine, const ExportArguments& arguments);
 int inspect_command(const Engine& engine, const fs::path& path, bool json);
 
-// The project's path is the folder to copy the demo to, and may be empty.
-int demo_command(const Engine& engine, TrainArguments arguments, Medium medium);
+// The project's path is the folder to copy the demo to, and may be empty. `example` names another of
+// its projects than the usual one.
+int demo_command(const Engine& engine, TrainArguments arguments, Medium medium, const std::string& example);
 
 }  // namespace halftune

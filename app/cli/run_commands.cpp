@@ -63,11 +63,13 @@ int export_command(const Engine& engine, const ExportArguments& arguments) {
   return exit_done;
 }
 
-int demo_command(const Engine& engine, TrainArguments arguments, Medium medium) {
+int demo_command(const Engine& engine, TrainArguments arguments, Medium medium, const std::string& example) {
   fs::path& folder = arguments.project.path;
   if (folder.empty()) folder = first_free_path("halftune-demo");
-  arguments.resume = fs::exists(folder / project_file_name);
+  const bool copied_before = fs::exists(folder / project_file_name);
   copy_demo(folder, medium);
+  if (!example.empty()) folder /= example + ".toml";
+  arguments.resume = copied_before;
   return train_command(engine, arguments);
 }
 

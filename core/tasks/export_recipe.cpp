@@ -63,7 +63,7 @@ void require_finite(const NamedTensors& tensors, const fs::path& path) {
   for (const auto& [name, tensor] : tensors) require_finite_tensor(name, tensor, path, overflow_remedy);
 }
 
-RunError unchanged_error(std::string_view finding, Precision exported) {
+RunError unchanged_error(const std::string& finding, Precision exported) {
   return RunError(finding, " in ", name_of(exported),
                   ", so it would change nothing. Raise train.learning_rate or train.steps.");
 }

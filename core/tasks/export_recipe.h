@@ -34,7 +34,7 @@ auto most_common(const LoraModules& modules, Property property) {
 }
 
 // For a result that rounds to what it started from.
-RunError unchanged_error(std::string_view finding, Precision exported);
+RunError unchanged_error(const std::string& finding, Precision exported);
 
 // Each throws RunError.
 void require_finite(const NamedTensors& tensors, const fs::path& path);

@@ -9,11 +9,10 @@ import torch
 from tools.demo.autoencoder import sharpen_decoder, trained_autoencoder
 from tools.demo.canvas import SIDE
 from tools.demo.denoiser import trained_denoiser
-from tools.demo.pictures import write_subject_pictures
+from tools.demo.pictures import DEMO_FOLDER, write_subject_pictures
 from tools.demo.text_encoder import load_tokenizer, trained_text_encoder
 from tools.single_file import save_single_file
 
-DEMO_FOLDER = Path(__file__).resolve().parents[2] / "resources" / "demo"
 METADATA = {
     "modelspec.title": "Halftune demo base",
     "modelspec.prediction_type": "v",

@@ -14,6 +14,7 @@ from tools.demo.canvas import INK, SIDE, WHITE, Canvas, Colour, box, ellipse, mi
 from tools.demo.scenes import SCENES
 from tools.demo.things import COLOURS, THINGS, robot
 
+DEMO_FOLDER = Path(__file__).resolve().parents[2] / "resources" / "demo"
 EMPTY_SCENE_SHARE = 0.08
 SUBJECT_PICTURES = 12
 # Whole latent pixels apart: a small denoiser learns crisp outlines much sooner from a few fixed places.

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
-#include "base/strings.h"
 #include "text/unicode.h"
 
 namespace halftune {
 namespace {
 
 bool parts_a_word(std::string_view text, std::size_t at) {
-  const auto is_letter = [](char letter) { return word_characters.find(letter) != std::string_view::npos; };
+  const auto is_letter = [](unsigned char byte) {
+    return byte < 0x80 && (std::isalnum(byte) != 0 || byte == '_');
+  };
   return at > 0 && at < text.size() && is_letter(text[at - 1]) && is_letter(text[at]);
 }
 
