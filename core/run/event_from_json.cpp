@@ -115,6 +115,7 @@ StartedEvent started_from(const FieldReader& field) {
   field("model_fingerprint", event.model_fingerprint);
   field("data_fingerprint", event.data_fingerprint);
   field("libtorch", event.libtorch);
+  field("processes", event.processes);
   return event;
 }
 

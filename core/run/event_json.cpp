@@ -47,7 +47,8 @@ Json fields(const StartedEvent& event) {
           {"layers", event.layers},
           {"model_fingerprint", event.model_fingerprint},
           {"data_fingerprint", event.data_fingerprint},
-          {"libtorch", event.libtorch}};
+          {"libtorch", event.libtorch},
+          {"processes", event.processes}};
 }
 
 Json fields(const BlocksEvent& event) { return {{"event", "blocks"}, {"blocks", states_json(event.blocks)}}; }

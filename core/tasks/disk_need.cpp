@@ -11,11 +11,9 @@ namespace {
 
 constexpr std::int64_t header_bytes_per_tensor = 200;
 
-std::int64_t file_bytes(const NamedTensors& tensors, std::optional<std::int64_t> bytes_each = std::nullopt) {
+std::int64_t bytes_held(const NamedTensors& tensors) {
   std::int64_t bytes = 0;
-  for (const auto& [name, tensor] : tensors) {
-    bytes += tensor.numel() * bytes_each.value_or(tensor.element_size()) + header_bytes_per_tensor;
-  }
+  for (const auto& [name, tensor] : tensors) bytes += tensor.numel() * tensor.element_size();
   return bytes;
 }
 
@@ -30,22 +28,38 @@ std::int64_t output_bytes(const Job& job, const Adapter& adapter) {
   constexpr std::int64_t interim = 2;
   const std::int64_t checkpoints = std::min(saves, settings.checkpoint.keep.value_or(saves) + 1) + interim;
 
-  NamedTensors shapes;
-  for (const auto& [name, tensor] : adapter.tensors())
-    shapes[name] = at::empty(tensor.sizes(), at::kMeta).set_requires_grad(true);
-  const auto optimizer = make_optimizer(Trainables(shapes), {.kind = settings.train.optimizer});
+  const TrainingBytes held = training_bytes(settings.train, adapter.tensors());
 
   const PreviewSettings& preview = settings.preview;
   const std::int64_t previews =
       preview.every == 0
           ? 0
           : (times(preview.every) + 1) * std::max<std::int64_t>(std::ssize(preview.prompts), 1);
-  return (saves + 1) * file_bytes(shapes, element_bytes(settings.output.dtype)) +
-         checkpoints * (2 * file_bytes(shapes, 0) + file_bytes(shapes) + file_bytes(optimizer->state())) +
+  return (saves + 1) * job.export_bytes(adapter) +
+         checkpoints * (held.values + held.optimizer + held.average + held.headers) +
          previews * job.preview_bytes();
 }
 
 }  // namespace
+
+TrainingBytes training_bytes(const TrainSettings& settings, const NamedTensors& trainables) {
+  NamedTensors shapes;
+  for (const auto& [name, tensor] : trainables)
+    shapes[name] = at::empty(tensor.sizes(), at::kMeta).set_requires_grad(true);
+  const auto optimizer = make_optimizer(Trainables(shapes), {.kind = settings.optimizer});
+  const std::int64_t values = bytes_held(shapes);
+  const bool averaged = settings.ema_decay > 0;
+  // Twice a trainable's own entry is room for what the run's record says of it.
+  const std::int64_t entries = std::ssize(shapes) * (averaged ? 4 : 3) + std::ssize(optimizer->state());
+  return {values, bytes_held(optimizer->state()), averaged ? values : 0, entries * header_bytes_per_tensor};
+}
+
+std::int64_t file_bytes(const NamedTensors& tensors, Precision precision) {
+  std::int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors)
+    bytes += tensor.numel() * element_bytes(precision) + header_bytes_per_tensor;
+  return bytes;
+}
 
 DiskNeed disk_need(const Job& job, const RunPlan& plan, const Adapter& adapter) {
   return {output_bytes(job, adapter), free_bytes(job.settings.output.dir), job.cache_bytes(plan),

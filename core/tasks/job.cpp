@@ -3,8 +3,24 @@
 #include "nn/device.h"
 #include "project/consistency.h"
 #include "tasks/disk_need.h"
+#include "train/inspection.h"
 
 namespace halftune {
+namespace {
+
+std::int64_t values_within(const NamedTensors& tensors, const std::string& component) {
+  std::int64_t count = 0;
+  for (const auto& [name, tensor] : tensors) count += is_within(name, component) ? tensor.numel() : 0;
+  return count;
+}
+
+// A few added vectors do not make it so, and a few layers that are never run do not prevent it.
+bool is_tuned_whole(const std::string& module, const Adapter& adapter, const NamedTensors& model) {
+  const std::string component = split(module, '.').front();
+  return 2 * values_within(adapter.tuned(), component) > values_within(model, component);
+}
+
+}  // namespace
 
 Job::Job(Settings project_settings, Medium own_medium)
     : settings(std::move(project_settings)), medium(own_medium) {
@@ -27,29 +43,35 @@ std::vector<std::string> Job::warnings() const {
   return all;
 }
 
-RunPlan Job::plan() const {
-  constexpr std::int64_t runtime_bytes = std::int64_t{2} << 30;  // libraries, adapter, optimizer, workspaces
+RunPlan Job::plan(const NamedTensors& trainables) const {
+  constexpr std::int64_t runtime_bytes = std::int64_t{3} << 29;  // libraries and workspaces
   RunPlan plan{.device = choose_device(settings.train.device),
                .threads = thread_count(settings.train.threads),
                .recompute = settings.train.recompute == Switch::on,
                .precision = precision_plan()};
   if (settings.train.recompute == Switch::automatic) {
+    const TrainingBytes held = training_bytes(settings.train, trainables);
+    const std::int64_t need = runtime_bytes + bytes_without_recompute(plan.precision) + 2 * held.values +
+                              held.optimizer + held.average;
     // Judged against the device's total, not what is free now, so that one project always gets one plan.
-    plan.recompute =
-        runtime_bytes + bytes_without_recompute(plan.precision) > memory_use(plan.device).total / 10 * 8;
+    plan.recompute = need > memory_use(plan.device).total / 10 * 8;
   }
   return plan;
 }
 
+std::int64_t Job::export_bytes(const Adapter& adapter) const {
+  return file_bytes(adapter.tensors(), settings.output.dtype);
+}
+
 CheckReport Job::check() const {
-  const RunPlan resolved = plan();
   const Adapter adapter = first_adapter(at::kMeta);
+  const RunPlan resolved = plan(adapter.tensors());
   CheckReport report{.device = resolved.device.str(),
                      .device_bytes = memory_use(resolved.device).total,
                      .recompute = resolved.recompute,
                      .steps = steps(),
                      .steps_per_epoch = batches().steps_per_epoch(),
-                     .adapter_modules = std::ssize(adapter.modules()),
+                     .adapter_modules = std::ssize(layer_names(Trainables(adapter.tensors()))),
                      .disk = disk_need(*this, resolved, adapter),
                      .warnings = warnings()};
   describe(report);
@@ -57,9 +79,12 @@ CheckReport Job::check() const {
   if (const auto warning = disk_warning(report.disk, settings.output.dir))
     report.warnings.push_back(*warning);
   for (const auto& [module, rule] : resolved.precision.rules) {
-    report.precision.push_back({module, rule.storage,
-                                precision_of(product_dtype(dtype_of(rule.storage), resolved.device)),
-                                rule.reason});
+    const bool tuned = is_tuned_whole(module, adapter, shapes());
+    report.precision.push_back(
+        {module, tuned ? Precision::fp32 : rule.storage,
+         precision_of(product_dtype(dtype_of(rule.storage), resolved.device)),
+         tuned ? concat("it trains; its layers run in ", name_of(rule.storage), ": ", rule.reason)
+               : rule.reason});
   }
   return report;
 }

@@ -20,8 +20,8 @@ class Job {
   std::int64_t steps() const;
   std::vector<std::string> warnings() const;
 
-  // Resolves every automatic choice.
-  RunPlan plan() const;
+  // Resolves every automatic choice, for trainables of those shapes.
+  RunPlan plan(const NamedTensors& trainables) const;
 
   CheckReport check() const;
 
@@ -47,6 +47,9 @@ class Job {
   // Upper estimates: of one preview file, and of all that the run puts into an empty cache.
   virtual std::int64_t preview_bytes() const = 0;
   virtual std::int64_t cache_bytes(const RunPlan& plan) const = 0;
+
+  // Of one export. By default it holds the trainables, in output.dtype.
+  virtual std::int64_t export_bytes(const Adapter& adapter) const;
 
   Settings settings;
   Medium medium;

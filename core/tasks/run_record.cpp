@@ -25,15 +25,17 @@ RunPlan plan_from(const nlohmann::json& json) {
   return plan;
 }
 
+bool names_a_place(const std::string& key) {
+  return key.ends_with(".path") || key.ends_with(".masks") || key.ends_with(".controls") ||
+         key == "output.dir" || key == "adapter.init_from";
+}
+
 void review_settings(const Settings& before, const Settings& after, Channel& channel) {
   std::vector<std::string> allowed;
   std::vector<std::string> refused;
   for (const SettingChange& change : compare_settings(before, after)) {
     // Moving a project changes its paths; the fingerprints tell whether anything else did.
-    if (change.key.ends_with(".path") || change.key.ends_with(".masks") || change.key == "output.dir" ||
-        change.key == "adapter.init_from") {
-      continue;
-    }
+    if (names_a_place(change.key)) continue;
     (change.allowed_on_resume ? allowed : refused)
         .push_back(concat(change.key, " from ", change.before, " to ", change.after));
   }

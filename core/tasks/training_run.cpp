@@ -1,6 +1,9 @@
 #include "tasks/training_run.h"
 
+#include <ATen/ATen.h>
+
 #include "nn/device.h"
+#include "project/schema.h"
 #include "tasks/disk_need.h"
 #include "train/rescue.h"
 #include "train/trainer.h"
@@ -27,12 +30,23 @@ void set_aside_checkpoints_after(const OutputFolder& output, std::int64_t step) 
   }
 }
 
+NamedTensors shapes_in(const TensorTable& stored) {
+  NamedTensors shapes;
+  for (const auto& [name, tensor] : stored) shapes[name] = at::empty(tensor.shape, at::kMeta);
+  return shapes;
+}
+
 // From the checkpoint alone, since the file that the run started from may be gone.
 Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const Job& job,
                         at::Device device) {
   Adapter adapter(device);
   for (const auto& [path, module] : stored_modules(checkpoint.trainables, recipe)) {
     adapter.import(path, job.shapes().at(path + ".weight").sizes(), module);
+  }
+  const NamedTensors matrices = adapter.tensors();
+  for (const auto& [name, stored] : checkpoint.trainables) {
+    if (!matrices.contains(name)) adapter.tune(name, view_of(stored));
+    evict({{name, stored}});
   }
   return adapter;
 }
@@ -44,15 +58,22 @@ bool gradients_pass_through_fp16(const Job& job, const PrecisionPlan& plan, cons
   });
 }
 
-OptimizerOptions optimizer_options(const TrainSettings& train) {
+OptimizerOptions optimizer_options(const Job& job) {
+  const TrainSettings& train = job.settings.train;
+  const auto applies = [&](const char* key) {
+    return find_setting(key)->applies_to(job.medium, job.settings.task);
+  };
   const double text_factor =
-      train.text_encoder_learning_rate.value_or(train.learning_rate) / train.learning_rate;
+      applies("train.text_encoder_learning_rate")
+          ? train.text_encoder_learning_rate.value_or(train.learning_rate) / train.learning_rate
+          : 1;
+  const double up_factor = applies("train.lora_plus") ? train.lora_plus : 1;
   return {train.optimizer,
           train.weight_decay,
           train.beta1,
           train.beta2,
           train.prodigy_coefficient,
-          [text_factor, up_factor = train.lora_plus](const std::string& name) {
+          [text_factor, up_factor](const std::string& name) {
             return (name.starts_with("text_encoder") ? text_factor : 1) *
                    (name.ends_with(".up") ? up_factor : 1);
           }};
@@ -64,13 +85,14 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
   const TrainSettings& train = settings.train;
   const StepOptions step{
       .schedule = {train.schedule, train.learning_rate, train.warmup_steps, job.steps(), train.cycles},
-      .optimizer = optimizer_options(train),
+      .optimizer = optimizer_options(job),
       .clip_norm = train.clip_norm,
       .scaler = {gradients_pass_through_fp16(job, record.plan().precision, adapter),
-                 settings.precision.initial_scale, settings.precision.growth_interval}};
+                 settings.precision.initial_scale, settings.precision.growth_interval},
+      .ema_decay = train.ema_decay};
   const SaveOptions saving{output_folder(settings, job.medium),
                            std::chrono::duration<double>(settings.checkpoint.minutes * 60),
-                           settings.checkpoint.keep, record_json(record)};
+                           settings.checkpoint.keep, record_json(record), settings.output.ema};
   return {.steps = job.steps(),
           .checkpoint_every = settings.checkpoint.every,
           .validation_every = settings.validation.every.value_or(settings.checkpoint.every),
@@ -79,20 +101,25 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
           .plan = plan,
           .saving = saving,
           .model_fingerprint = record.fingerprints.model,
-          .data_fingerprint = record.fingerprints.data};
+          .data_fingerprint = record.fingerprints.data,
+          .previews_average = settings.preview.ema};
 }
 
 }  // namespace
 
 FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& channel) {
   for (const std::string& warning : job.warnings()) channel.warn(warning);
-  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan()}}};
+  // A device that cannot be used is refused before any folder is made.
+  choose_device(job.settings.train.device);
 
   const OutputFolder output = output_folder(job.settings, job.medium);
   require_writable_folder(output.folder);
   const FolderLock lock(output.folder);
   output.remove_partial_files();
   std::optional<Checkpoint> checkpoint = starting_point(request, output, channel);
+  const NamedTensors shapes =
+      checkpoint ? shapes_in(checkpoint->trainables) : job.first_adapter(at::kMeta).tensors();
+  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes)}}};
   std::optional<ExportRecipe> earlier_recipe;
   if (checkpoint) {
     const std::int64_t step = checkpoint->progress.step;

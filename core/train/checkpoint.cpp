@@ -1,5 +1,7 @@
 #include "train/checkpoint.h"
 
+#include <ATen/ATen.h>
+
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -14,13 +16,13 @@ constexpr std::int64_t checkpoint_format = 1;
 constexpr const char* record_key = "halftune.checkpoint";
 constexpr const char* checksum_key = "halftune.checksum";
 
-std::string checksum_of(const TensorFile& file) {
-  return Hasher().add(file.metadata.at(record_key)).add(fingerprint(file.tensors)).hex();
+std::string checksum_of(const TensorFile& file, const std::string& tensors_fingerprint) {
+  return Hasher().add(file.metadata.at(record_key)).add(tensors_fingerprint).hex();
 }
 
 }  // namespace
 
-void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
+void write_checkpoint(const fs::path& path, const CheckpointOf<TensorStream>& checkpoint) {
   const Progress& progress = checkpoint.progress;
   const nlohmann::json record = {{"format", checkpoint_format},
                                  {"step", progress.step},
@@ -29,6 +31,7 @@ void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
                                  {"skipped_steps", progress.skipped_steps},
                                  {"lost_steps", progress.lost_steps},
                                  {"learned", progress.learned},
+                                 {"averaged_updates", progress.averaged_updates},
                                  {"milestones", checkpoint.milestones},
                                  {"scaler",
                                   {{"enabled", progress.scaler.enabled},
@@ -36,12 +39,25 @@ void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
                                    {"growth_interval", progress.scaler.growth_interval},
                                    {"clean_steps", progress.scaler.clean_steps}}},
                                  {"run", checkpoint.run}};
+  const std::map<std::string, const TensorStream*> sections = {{"trainable/", &checkpoint.trainables},
+                                                               {"optimizer/", &checkpoint.optimizer},
+                                                               {"ema/", &checkpoint.ema}};
   TensorFile file;
-  for (const auto& [name, tensor] : checkpoint.trainables) file.tensors["trainable/" + name] = tensor;
-  for (const auto& [name, tensor] : checkpoint.optimizer) file.tensors["optimizer/" + name] = tensor;
+  for (const auto& [prefix, stream] : sections) {
+    for (const auto& [name, tensor] : stream->layout) file.tensors[prefix + name] = tensor;
+  }
   file.metadata[record_key] = record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  file.metadata[checksum_key] = checksum_of(file);
-  write_safetensors(path, file);
+  file.metadata[checksum_key] = checksum_of(file, "");  // holds its place
+  NamedTensors current;
+  const auto bytes_of_tensor = [&](const std::string& name) {
+    const std::size_t start = name.find('/') + 1;
+    current.clear();
+    current = on_host({{name, sections.at(name.substr(0, start))->fetch(name.substr(start))}});
+    return stored_view_of(current).at(name).bytes;
+  };
+  stream_safetensors(path, file, bytes_of_tensor, [&](const std::string& tensors_fingerprint) {
+    return Metadata{{checksum_key, checksum_of(file, tensors_fingerprint)}};
+  });
 }
 
 Checkpoint read_checkpoint(const fs::path& path) {
@@ -56,7 +72,7 @@ Checkpoint read_checkpoint(const fs::path& path) {
   if (record.value("format", nlohmann::json()) > checkpoint_format) {
     throw LaterFormatError(path.string(), ": was written by a later release of Halftune. Update Halftune.");
   }
-  if (file.metadata.at(checksum_key) != checksum_of(file)) throw damaged();
+  if (file.metadata.at(checksum_key) != checksum_of(file, fingerprint(file.tensors))) throw damaged();
 
   const nlohmann::json& scaler = record.at("scaler");
   return {.progress = {record.at("step"),
@@ -66,9 +82,11 @@ Checkpoint read_checkpoint(const fs::path& path) {
                        record.at("hopeless_steps"),
                        record.value("skipped_steps", std::int64_t{0}),
                        record.value("lost_steps", std::int64_t{0}),
-                       record.value("learned", true)},
+                       record.value("learned", true),
+                       record.value("averaged_updates", std::int64_t{0})},
           .trainables = tensors_under(file.tensors, "trainable/"),
           .optimizer = tensors_under(file.tensors, "optimizer/"),
+          .ema = tensors_under(file.tensors, "ema/"),
           .run = record.at("run"),
           .milestones = record.value("milestones", Milestones())};
 }

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "formats/safetensors.h"
 #include "train/loss_scaler.h"
 #include "train/milestones.h"
+#include "train/tensor_stream.h"
 
 namespace halftune {
 
@@ -13,22 +13,27 @@ struct Progress {
   std::int64_t step = 0;     // attempts, skipped ones too
   std::int64_t updates = 0;  // applied
   LossScaler scaler;
-  std::int64_t hopeless_steps = 0;  // skipped in a row, for a reason that no lower scale can cure
-  std::int64_t skipped_steps = 0;   // in a row, for any reason
-  std::int64_t lost_steps = 0;      // whose loss was not finite, since the last rescue
-  bool learned = false;             // some update had both a gradient and a rate
+  std::int64_t hopeless_steps = 0;    // skipped in a row, for a reason that no lower scale can cure
+  std::int64_t skipped_steps = 0;     // in a row, for any reason
+  std::int64_t lost_steps = 0;        // whose loss was not finite, since the last rescue
+  bool learned = false;               // some update had both a gradient and a rate
+  std::int64_t averaged_updates = 0;  // that the moving average has seen
 };
 
 // Everything that a resume needs, in one safetensors file with a checksum.
-struct Checkpoint {
+template <typename Tensors>
+struct CheckpointOf {
   Progress progress;
-  TensorTable trainables;
-  TensorTable optimizer;
+  Tensors trainables;
+  Tensors optimizer;
+  Tensors ema;         // under the trainables' names; empty if the run keeps no average
   nlohmann::json run;  // the engine's record of settings, plan and task; the trainer only carries it
   Milestones milestones;
 };
 
-void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);
+using Checkpoint = CheckpointOf<TensorTable>;
+
+void write_checkpoint(const fs::path& path, const CheckpointOf<TensorStream>& checkpoint);
 
 class LaterFormatError : public InputError {
  public:

@@ -3,8 +3,20 @@
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
 
+#include <numeric>
+
 namespace halftune {
 namespace {
+
+constexpr std::int64_t most_values_copied_whole = std::int64_t{1} << 26;
+constexpr std::int64_t values_in_a_sample = std::int64_t{1} << 14;
+
+// A stride that shares no factor with the tensor's sides meets all its rows and columns alike.
+at::Tensor sample_of(const at::Tensor& tensor) {
+  std::int64_t stride = std::max<std::int64_t>(tensor.numel() / values_in_a_sample, 1);
+  while (std::gcd(stride, tensor.numel()) > 1) ++stride;
+  return tensor.view(-1).slice(0, 0, std::nullopt, stride);
+}
 
 std::string layer_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
@@ -37,7 +49,12 @@ std::vector<std::string> layer_names(const Trainables& trainables) {
 }
 
 Inspection::Inspection(const Trainables& trainables) : trainables_(trainables) {
-  for (const auto& [name, tensor] : trainables.tensors()) before_.push_back(tensor.detach().clone());
+  std::int64_t count = 0;
+  for (const auto& [name, tensor] : trainables.tensors()) count += tensor.numel();
+  for (const auto& [name, tensor] : trainables.tensors()) {
+    watched_.push_back(count > most_values_copied_whole ? sample_of(tensor.detach()) : tensor.detach());
+    before_.push_back(watched_.back().clone());
+  }
   phase_start_ = once_idle(before_.front().device());
 }
 
@@ -63,8 +80,12 @@ void Inspection::measure_gradients() {
 
 InspectionEvent Inspection::finish(std::int64_t step) {
   end_phase(&StepSeconds::update);
-  for (auto earlier = before_.begin(); const auto& [name, tensor] : trainables_.tensors()) {
-    (earlier++)->sub_(tensor.detach());
+  for (std::size_t index = 0; const auto& [name, tensor] : trainables_.tensors()) {
+    const at::Tensor& change = before_[index].sub_(watched_[index]);
+    if (change.numel() < tensor.numel()) {
+      change.mul_(std::sqrt(static_cast<double>(tensor.numel()) / static_cast<double>(change.numel())));
+    }
+    ++index;
   }
   event_.update = norms_by_layer(trainables_, before_);
   event_.step = step;

@@ -10,8 +10,8 @@ namespace halftune {
 // The layers that own the trainables, in the order of an InspectionEvent's lists.
 std::vector<std::string> layer_names(const Trainables& trainables);
 
-// Measures one step. It copies the trainables and waits for the device between phases, so only some steps
-// have one.
+// Measures one step. It copies the trainables, or a sample of a large set, and waits for the device between
+// phases, so only some steps have one.
 class Inspection {
  public:
   explicit Inspection(const Trainables& trainables);
@@ -27,6 +27,7 @@ class Inspection {
 
  private:
   const Trainables& trainables_;
+  std::vector<at::Tensor> watched_;  // a view of each trainable
   std::vector<at::Tensor> before_;
   std::chrono::steady_clock::time_point phase_start_;
   InspectionEvent event_;

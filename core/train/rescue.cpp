@@ -72,9 +72,9 @@ void refuse_diverged_adapter(Task& task, std::int64_t step, const LayerRange& cu
   const std::deque<LayerRange> plain = trace_step(task, step, /*with_adapter=*/false, channel);
   const auto same = std::ranges::find(plain, culprit.path, &LayerRange::path);
   if (same == plain.end() || forward_peak(*same) * most_amplification >= forward_peak(culprit)) return;
-  throw BeyondRescue("The adapter has diverged: it makes ", unit_of(culprit.path),
-                     " overflow, which the model alone ",
-                     "does not. Train again with a lower train.learning_rate.");
+  throw BeyondRescue("The training has diverged: it makes ", unit_of(culprit.path),
+                     " overflow, which the untrained model does not. ",
+                     "Train again with a lower train.learning_rate.");
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace halftune {
 
 inline constexpr std::size_t most_rescues = 3;
 
-// The adapter has diverged or the model is damaged, and no precision can help.
+// The training has diverged or the model is damaged, and no precision can help.
 class BeyondRescue : public RunError {
  public:
   using RunError::RunError;

@@ -43,7 +43,7 @@ void Saver::write(bool interim) {
 
 std::string Saver::export_step() const {
   try {
-    task_.export_to(stepper_.trainables().tensors(), options_.output.step_export(step()), step());
+    task_.export_to(stepper_.values(options_.exports_average), options_.output.step_export(step()), step());
     return {};
   } catch (const std::runtime_error& error) {
     return error.what();

@@ -13,6 +13,7 @@ struct SaveOptions {
   std::chrono::duration<double> longest_unsaved = std::chrono::minutes(15);
   std::optional<std::int64_t> keep;  // unset: all
   nlohmann::json run;                // goes into each checkpoint
+  bool exports_average = true;
 };
 
 // Writes a run's checkpoints and the exports that go with them.

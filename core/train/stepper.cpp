@@ -13,6 +13,7 @@ Stepper::Stepper(Task& task, const StepOptions& options)
       options_(options),
       trainables_(task.trainables()),
       optimizer_(make_optimizer(trainables_, options.optimizer)),
+      average_(trainables_, options.ema_decay),
       progress_{.scaler = options.scaler} {}
 
 std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, Inspection* inspection) {
@@ -38,8 +39,8 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
   const std::vector<at::Tensor> gradients = trainables_.gradients();
   if (gradients.empty()) {
-    throw InputError("No gradient reaches the adapter: the model's output does not depend on any of its ",
-                     "modules. Check adapter.targets.");
+    throw InputError("No gradient reaches what trains: the model's output does not depend on any of it. ",
+                     "Check that the chosen layers are in use, and that the captions hold any new token.");
   }
   at::Tensor overflowed = at::zeros({}, loss.options());
   at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflowed,
@@ -73,6 +74,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
     if (options_.clip_norm > 0) clip_to_norm(gradients, event.gradient_norm, options_.clip_norm);
     const c10::NoGradGuard no_grad;
     optimizer_->apply(++progress_.updates, rate);
+    if (options_.ema_decay > 0) average_.advance(++progress_.averaged_updates);
     progress_.learned = progress_.learned || (rate > 0 && event.gradient_norm > 0);
   }
   trainables_.clear_gradients();
@@ -92,19 +94,22 @@ void Stepper::forget_skipped_steps() {
   progress_ = {.step = progress_.step - progress_.skipped_steps,
                .updates = progress_.updates,
                .scaler = options_.scaler,
-               .learned = progress_.learned};
+               .learned = progress_.learned,
+               .averaged_updates = progress_.averaged_updates};
 }
 
 void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {
-  const NamedTensors values = on_host(trainables_.tensors());
-  const NamedTensors moments = on_host(optimizer_->state());
-  write_checkpoint(path, {progress_, stored_view_of(values), stored_view_of(moments), run, milestones});
+  write_checkpoint(path, {progress_, stream_of(trainables_.tensors()), stream_of(optimizer_->state()),
+                          stream_of(average_.values()), run, milestones});
 }
 
 void Stepper::restore(const Checkpoint& checkpoint) {
   copy_values(checkpoint.trainables, trainables_.tensors());
   copy_values(checkpoint.optimizer, optimizer_->state());
+  // An average that is switched on now starts from the live values.
+  copy_values(checkpoint.ema.empty() ? checkpoint.trainables : checkpoint.ema, average_.values());
   progress_ = checkpoint.progress;
+  if (options_.ema_decay == 0) progress_.averaged_updates = 0;
   progress_.scaler.enabled = options_.scaler.enabled;
   progress_.scaler.growth_interval = options_.scaler.growth_interval;
 }

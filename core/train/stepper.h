@@ -2,6 +2,7 @@
 
 #include "train/checkpoint.h"
 #include "train/inspection.h"
+#include "train/moving_average.h"
 #include "train/optimizer.h"
 #include "train/schedule.h"
 #include "train/source_ledger.h"
@@ -14,6 +15,7 @@ struct StepOptions {
   OptimizerOptions optimizer;
   double clip_norm = 0;  // 0: no clipping
   LossScaler scaler;     // as it starts
+  double ema_decay = 0;  // 0: no average
 };
 
 // What watches a step from inside. Each may be absent.
@@ -35,6 +37,10 @@ class Stepper {
   void forget_skipped_steps();
 
   const Trainables& trainables() const { return trainables_; }
+  // Their moving average, if that is wanted and one is kept. Otherwise the trainables themselves.
+  const NamedTensors& values(bool averaged) const {
+    return averaged && !average_.values().empty() ? average_.values() : trainables_.tensors();
+  }
   const Progress& progress() const { return progress_; }
   void save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones = {}) const;
   void restore(const Checkpoint& checkpoint);
@@ -46,6 +52,7 @@ class Stepper {
   StepOptions options_;
   Trainables trainables_;
   std::unique_ptr<Optimizer> optimizer_;
+  MovingAverage average_;
   Progress progress_;
 };
 

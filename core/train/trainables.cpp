@@ -7,7 +7,8 @@
 namespace halftune {
 
 Trainables::Trainables(NamedTensors tensors) : tensors_(std::move(tensors)) {
-  if (tensors_.empty()) throw InputError("There is nothing to train. Check adapter.targets.");
+  if (tensors_.empty())
+    throw InputError("There is nothing to train. Check the settings that choose what trains.");
   for (const auto& [name, tensor] : tensors_) {
     if (tensor.scalar_type() != at::kFloat) throw RunError("The trainable tensor ", name, " is not fp32.");
     if (!tensor.requires_grad()) throw RunError("The trainable tensor ", name, " is frozen.");
@@ -30,11 +31,26 @@ void copy_values(const TensorTable& stored, const NamedTensors& targets) {
   for (const auto& [name, target] : targets) {
     const auto found = stored.find(name);
     if (stored.size() != targets.size() || found == stored.end() || found->second.shape != target.sizes()) {
-      throw InputError("The checkpoint holds another adapter than these settings make. ",
-                       "Restore the [adapter] settings, or choose a new output.dir.");
+      throw InputError("The checkpoint holds other tensors than these settings train. ",
+                       "Restore the earlier settings, or choose a new output.dir.");
     }
     target.detach().copy_(view_of(found->second));
+    evict({*found});
   }
+}
+
+std::vector<TensorRun> bounded_runs(at::TensorList tensors) {
+  constexpr std::size_t most_bytes = std::size_t{32} << 20U;
+  std::vector<TensorRun> runs;
+  for (std::size_t index = 0, bytes = 0; index < tensors.size(); ++index) {
+    bytes += tensors[index].nbytes();
+    if (runs.empty() || bytes > most_bytes) {
+      runs.push_back({index, 0});
+      bytes = tensors[index].nbytes();
+    }
+    ++runs.back().count;
+  }
+  return runs;
 }
 
 at::Tensor total_norm(at::TensorList gradients) { return at::stack(at::_foreach_norm(gradients)).norm(); }

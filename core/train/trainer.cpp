@@ -130,7 +130,7 @@ bool Trainer::rescue() {
   } catch (const BeyondRescue&) {
     throw;
   } catch (const std::exception&) {
-    // The adapter is sound, whether memory, a file or the rescues gave out.
+    // The trainables are sound, whether memory, a file or the rescues gave out.
     stepper_.forget_skipped_steps();
     saver_.try_to_save();
     throw;
@@ -154,7 +154,7 @@ void Trainer::fail_if_hopeless_for(std::int64_t steps) const {
   const std::int64_t streak = stepper_.progress().hopeless_steps;
   if (streak < steps) return;
   throw RunError("The loss or its gradients have not been finite since step ", step() - streak + 1, ". ",
-                 overflow_remedy, " An adapter saved well before that step may still be usable.");
+                 overflow_remedy, " An export from well before that step may still be usable.");
 }
 
 Trainer::Seconds Trainer::try_to(const char* what, const std::function<void()>& work) {
@@ -172,13 +172,12 @@ Trainer::Seconds Trainer::try_to(const char* what, const std::function<void()>& 
 bool Trainer::validate_if_due() {
   if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
   if (validation_time_.count() > 0) saver_.save_by_the_clock(validation_time_);
-  std::optional<Validation> result;
-  const auto time =
-      try_to("validation", [&] { result = task_.validate(stepper_.trainables().tensors(), channel_); });
-  if (!result) return false;
+  std::optional<Validation> measured;
+  const auto time = try_to("validation", [&] { measured = task_.validate(result(), channel_); });
+  if (!measured) return false;
   validation_time_ = time;
-  if (std::isfinite(result->loss)) milestones_.validation_losses[step()] = result->loss;
-  channel_.report(ValidationEvent{step(), result->loss, milestones_.best_step(), result->perplexity});
+  if (std::isfinite(measured->loss)) milestones_.validation_losses[step()] = measured->loss;
+  channel_.report(ValidationEvent{step(), measured->loss, milestones_.best_step(), measured->perplexity});
   if (step() == 0 || step() != milestones_.best_step()) return false;
   saver_.note_changed();
   return true;
@@ -191,7 +190,7 @@ void Trainer::preview_if_due() {
 void Trainer::try_to_preview() {
   saver_.save_by_the_clock(preview_time_ + 2 * step_time_);
   preview_time_ =
-      try_to("preview", [&] { task_.preview(stepper_.trainables().tensors(), step(), channel_); });
+      try_to("preview", [&] { task_.preview(stepper_.values(options_.previews_average), step(), channel_); });
   release_spare_memory(options_.plan.device);
 }
 
@@ -220,14 +219,14 @@ FinishedEvent Trainer::complete() {
         "warm-up's first step, and see that any masks are not all black.");
   }
   if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
-  task_.verify_result(stepper_.trainables().tensors(), channel_);
+  task_.verify_result(result(), channel_);
   const auto& losses = milestones_.validation_losses;
   if (losses.contains(0) && milestones_.best_step() > 0 &&
       losses.at(milestones_.best_step()) >= losses.at(0)) {
     channel_.warn("No step had a lower validation loss than the start. Try a lower train.learning_rate.");
   }
   const fs::path exported = options_.saving.output.final_export();
-  task_.export_to(stepper_.trainables().tensors(), exported, step());
+  task_.export_to(result(), exported, step());
   return {.status = Outcome::completed, .step = step(), .exported = exported};
 }
 

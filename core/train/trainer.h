@@ -19,6 +19,7 @@ struct TrainerOptions {
   SaveOptions saving;
   std::string model_fingerprint;
   std::string data_fingerprint;
+  bool previews_average = true;
 };
 
 // The one training loop, for any prepared task: steps, commands, rescues, validation, checkpoints and
@@ -37,6 +38,7 @@ class Trainer {
   bool at_end() const { return step() == options_.steps; }
   bool due(std::int64_t every) const { return at_end() || (every > 0 ? step() % every : step()) == 0; }
   bool should_stop() const;
+  const NamedTensors& result() const { return stepper_.values(options_.saving.exports_average); }
 
   void take_step();
   void obey_commands();

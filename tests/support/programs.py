@@ -145,3 +145,7 @@ class Project:
 
     def checkpoint(self, step, name="test"):
         return self.output / "checkpoints" / f"{name}-{step:06}.checkpoint"
+
+    def stored(self, step, kind="trainable/", name="test"):
+        tensors = load_file(self.checkpoint(step, name))
+        return {key.removeprefix(kind): tensors[key] for key in tensors if key.startswith(kind)}

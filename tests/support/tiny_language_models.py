@@ -163,7 +163,3 @@ class TextProject(Project):
 
     def exported(self, name="test"):
         return load_file(self.output / name / "adapter_model.safetensors")
-
-    def stored(self, step, kind="trainable/", name="test"):
-        tensors = load_file(self.checkpoint(step, name))
-        return {key.removeprefix(kind): tensors[key] for key in tensors if key.startswith(kind)}

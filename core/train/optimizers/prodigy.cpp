@@ -66,10 +66,12 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate) {
       fading * number("alignment") + distance / first_distance * rate * sums[0].item<double>();
   number("distance") = std::max(distance, settings.prodigy_coefficient * number("alignment") / drift);
 
-  const std::vector<at::Tensor> roots = at::_foreach_sqrt(squares);
-  at::_foreach_add_(roots, number("distance") * 1e-8);
-  at::_foreach_mul_(values, 1 - rate * settings.weight_decay);
-  at::_foreach_addcdiv_(values, means, roots, -rate);
+  for (const TensorRun run : bounded_runs(values)) {
+    const std::vector<at::Tensor> roots = at::_foreach_sqrt(run.of(squares));
+    at::_foreach_add_(roots, number("distance") * 1e-8);
+    at::_foreach_mul_(run.of(values), 1 - rate * settings.weight_decay);
+    at::_foreach_addcdiv_(run.of(values), run.of(means), roots, -rate);
+  }
 }
 
 }  // namespace halftune
