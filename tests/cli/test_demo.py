@@ -1,5 +1,7 @@
 import json
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -42,3 +44,52 @@ def test_the_demo_learns_its_subject(tmp_path):
     assert len(trained) == 4
     for preview in trained:
         assert distance_to_nearest(preview, robots) < distance_to_nearest(preview, empty) / 2
+
+
+def previews_of(example, folder):
+    events = run_demo(folder, "--example", example)
+    assert events_of("warning", events) == []
+    return (
+        [event["path"] for event in events_of("preview", events) if event["step"] == step]
+        for step in (0, events[-1]["step"])
+    )
+
+
+@pytest.mark.parametrize("example", ["controlnet", "dreambooth", "embedding", "full"])
+def test_each_example_trains(tmp_path, example):
+    fewer = ["--set", "dataset.1.generate=2"] if example == "dreambooth" else []
+    events = run_demo(
+        tmp_path, "--example", example, "--set", "train.steps=12", "--set", "preview.every=0", *fewer
+    )
+    assert events[-1]["status"] == "completed" and Path(events[-1]["export"]).exists()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("example", "subject"), [("embedding", "mushrooms"), ("full", "pictures")])
+def test_an_example_calls_up_its_subject(tmp_path, example, subject):
+    before, after = previews_of(example, tmp_path)
+    pictures = list((tmp_path / subject).glob("*.png"))
+    for first, last in zip(before, after, strict=True):
+        assert distance_to_nearest(last, pictures) < distance_to_nearest(first, pictures) / 2
+
+
+@pytest.mark.full
+def test_class_pictures_keep_the_cats(tmp_path):
+    _, after = previews_of("dreambooth", tmp_path)
+    robots, cats = (list((tmp_path / folder).glob("*.png")) for folder in ("pictures", "cats"))
+    is_robot = [distance_to_nearest(path, robots) < distance_to_nearest(path, cats) for path in after]
+    assert is_robot == [True, True, False, False]
+
+
+def share_of_edges_followed(path):
+    pixels = np.asarray(Image.open(path).convert("RGB"))
+    wanted = pixels[:, :64, 0] > 0
+    drawn = cv2.dilate(cv2.Canny(pixels[:, 64:].copy(), 100, 200), np.ones((3, 3), np.uint8)) > 0
+    return drawn[wanted].mean()
+
+
+@pytest.mark.full
+def test_the_controlnet_puts_the_shape_where_its_edges_are(tmp_path):
+    before, after = previews_of("controlnet", tmp_path)
+    for first, last in zip(before, after, strict=True):
+        assert share_of_edges_followed(first) < 0.6 < 0.75 < share_of_edges_followed(last)

@@ -9,24 +9,25 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tools.demo.pictures import DEMO_FOLDER, Content, backdrop, draw, standing_place
+from tools.demo.pictures import DEMO_FOLDER, USUAL_SIZE, Content, backdrop, draw, standing_place
 from tools.demo.scenes import SCENES
 from tools.demo.things import COLOURS, THINGS
 
 SHAPE_PICTURES = 84
-# Thing, scene, place and size. The scenes are those of the preview prompts in controlnet.toml.
+PLACES = (20, 28, 36, 44)
+# The scenes are those of the preview prompts in controlnet.toml.
 PREVIEW_SHAPES = (
-    ("heart", "snow", 16, 14),
-    ("star", "beach", 48, 15),
-    ("house", "desert", 44, 17),
-    ("cat", "meadow", 19, 16),
+    ("heart", "snow", 20),
+    ("star", "beach", 44),
+    ("house", "desert", 44),
+    ("cat", "meadow", 20),
 )
 
 
-def draw_at(content: Content, x: float, size: float, random: Random) -> Image.Image:
+def draw_at(content: Content, x: float, random: Random) -> Image.Image:
     canvas = backdrop(content.scene, random)
     if content.thing:
-        THINGS[content.thing](standing_place(canvas, x, size), COLOURS[content.colour])
+        THINGS[content.thing](standing_place(canvas, x, USUAL_SIZE), COLOURS[content.colour])
     return canvas.finished()
 
 
@@ -44,15 +45,14 @@ def shape_picture(index: int, random: Random) -> tuple[Image.Image, str]:
     """The caption tells neither the shape nor its place, so only the edges can."""
     thing, scene = list(THINGS)[index % len(THINGS)], list(SCENES)[index % len(SCENES)]
     content = Content(scene, thing, random.choice(list(COLOURS)))
-    size = random.uniform(13, 19)
-    picture = draw_at(content, random.uniform(size, 64 - size), size, random)
+    picture = draw_at(content, PLACES[index % len(PLACES)], random)
     return picture, f"{content.colour} {SCENES[scene][0]}"
 
 
 def write_preview_edges(folder: Path, random: Random) -> None:
     folder.mkdir(exist_ok=True)
-    for number, (thing, scene, x, size) in enumerate(PREVIEW_SHAPES, 1):
-        picture = draw_at(Content(scene, thing, "purple"), x, size, random)
+    for number, (thing, scene, x) in enumerate(PREVIEW_SHAPES, 1):
+        picture = draw_at(Content(scene, thing, "purple"), x, random)
         edges = Image.fromarray(cv2.Canny(np.asarray(picture), 100, 200))
         edges.save(folder / f"{number}-{thing}.png", optimize=True)
 
