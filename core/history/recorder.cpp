@@ -6,6 +6,7 @@
 
 #include "history/presence.h"
 #include "history/run_writer.h"
+#include "tensorboard/tensorboard_log.h"
 
 namespace halftune {
 namespace {
@@ -90,6 +91,7 @@ struct Recorder::State {
   const std::int64_t started_at = std::time(nullptr);
   Mailbox<std::string> warnings;
   std::set<std::string> reported;
+  TensorBoardLog tensorboard{request.project.settings.output, warnings};
 
   std::mutex mutex;  // for the three below
   std::vector<Event> arrived;
@@ -112,6 +114,7 @@ Recorder::~Recorder() { finish(); }
 
 void Recorder::record(const Event& event) {
   if (std::holds_alternative<ProgressEvent>(event) || std::holds_alternative<PauseEvent>(event)) return;
+  state_->tensorboard.record(event);
   const std::scoped_lock lock(state_->mutex);
   if (state_->ending) return;
   state_->arrived.push_back(event);
@@ -129,6 +132,7 @@ void Recorder::finish() {
   }
   state_->woken.notify_one();
   if (state_->thread.joinable()) state_->thread.join();
+  state_->tensorboard.finish();
 }
 
 std::vector<std::string> Recorder::take_warnings() { return state_->warnings.take(); }

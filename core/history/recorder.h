@@ -5,8 +5,9 @@
 
 namespace halftune {
 
-// Writes one run's events to the history on a thread of its own. Nothing here throws, and only the
-// ending waits: a locked or damaged database costs the record at worst, never the run.
+// Writes one run's events to the history, and for TensorBoard if the run asks for that, on threads of its
+// own. Nothing here throws, and only the ending waits: a locked or damaged database costs the record at
+// worst, never the run.
 class Recorder {
  public:
   Recorder(const TrainRequest& request, Medium medium, const fs::path& file = history_file());
@@ -19,7 +20,7 @@ class Recorder {
   // Ends as the destructor does, for a caller that wants the last warnings. Later events are ignored.
   void finish();
 
-  // Problems with the database that have not been taken yet, each reported once.
+  // Problems with writing that have not been taken yet, each reported once.
   std::vector<std::string> take_warnings();
 
  private:
