@@ -35,6 +35,10 @@ Draft::Draft(ImportRequest request, Locate locate)
 
 bool Draft::set(SourceKey key, const std::string& setting, const SettingValue& value, std::size_t dataset) {
   const Setting& row = *find_setting(setting);
+  if (!row.applies_to(settings.task)) {
+    key.unused(concat("It does nothing in the task ", name_of(settings.task), "."));
+    return false;
+  }
   const auto earlier = taken_.find(setting);
   if (earlier != taken_.end() && earlier->second != value) {
     key.dropped(concat("Halftune has one ", setting, ", which is ", value_text(earlier->second), "."));
@@ -211,7 +215,7 @@ void Draft::settle_folders() {
     } else {
       dataset.path = folder ? unfound_path(folder) : "FILL-IN-the-pictures";
       missing_.push_back({concat("dataset.", index, ".path"), folder.text()});
-      folders_found_ = false;
+      folders_found_ = folders_found_ && dataset.prior;
     }
     if (folder && !folder.decided()) folder.carried("dataset.path");
     if (masks_beside_) dataset.masks = dataset.path;
@@ -223,10 +227,12 @@ std::optional<double> Draft::steps_per_epoch() const {
   if (!folders_found_) return {};
   double examples = 0;
   for (const DatasetSettings& dataset : settings.datasets) {
+    if (dataset.prior) continue;
     std::vector<std::string> left_to_check;
     const std::set<std::string> excluded(dataset.exclude.begin(), dataset.exclude.end());
     try {
-      for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check, dataset.masks)) {
+      for (const ListedPicture& picture :
+           list_pictures(dataset.path, left_to_check, dataset.masks, dataset.controls)) {
         if (excluded.contains(picture.name)) continue;
         examples += static_cast<double>(dataset.repeats.value_or(picture.repeats));
       }

@@ -20,7 +20,8 @@ class Draft {
  public:
   Draft(ImportRequest request, Locate locate);
 
-  // False for a value that the setting refuses, and for a second value of a setting that has one already.
+  // False for a setting of another task, for a value that the setting refuses, and for a second value of a
+  // setting that has one already.
   bool set(SourceKey key, const std::string& setting, const SettingValue& value, std::size_t dataset = 0);
   // The key's own value, if it has one.
   bool copy(SourceKey key, const std::string& setting, std::size_t dataset = 0);

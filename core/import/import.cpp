@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::string_view kohya_options =
     "learning_rate unet_lr network_module network_dim network_alpha pretrained_model_name_or_path "
-    "train_data_dir dataset_config max_train_epochs max_train_steps train_batch_size optimizer_type";
+    "train_data_dir dataset_config max_train_epochs max_train_steps train_batch_size optimizer_type "
+    "token_string conditioning_data_dir";
 
 ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
   if (keys.has_any("model.path dataset.0.path")) {

@@ -1,16 +1,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/strings.h"
 #include "import/readers.h"
 #include "import/report.h"
+#include "project/schema.h"
 
 namespace halftune {
 namespace {
 
-constexpr std::string_view no_regularisation = "Halftune has no regularisation pictures.";
+constexpr std::string_view no_regularisation =
+    "Halftune has class pictures only for a LoRA or a whole model.";
 
 // The tables that may hold a folder's options, the strongest first.
 struct Layers {
@@ -110,16 +113,20 @@ void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
   if (!keys["token_warmup_step"].is_on()) keys["token_warmup_min"].unused("token_warmup_step is off.");
 }
 
-void take_masks(Draft& draft, const Layers& keys, std::size_t dataset, ConfigKind kind) {
+void take_masks_or_controls(Draft& draft, const Layers& keys, std::size_t dataset, ConfigKind kind) {
   draft.copy(keys["alpha_mask"], "dataset.alpha_mask", dataset);
   const SourceKey folder = keys["conditioning_data_dir"];
+  if (draft.settings.task == TaskKind::controlnet)
+    return draft.copy_path(folder, "dataset.controls", dataset);
   const SourceKey masked = keys["masked_loss"];
   if (kind != ConfigKind::sd_scripts_dataset && !masked.flag()) return folder.unused("masked_loss is off.");
   if (!folder) return masked.unused("No conditioning_data_dir names the masks.");
   draft.copy_path(folder, "dataset.masks", dataset);
   masked.carried("dataset.masks");
   if (!masked)
-    folder.approximated("Taken for masks, as with masked_loss. Empty dataset.masks if they are not.");
+    folder.approximated(
+        "Taken for masks, as with masked_loss. If they are controls, set task to controlnet, and move the "
+        "folder to dataset.controls.");
 }
 
 std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
@@ -133,7 +140,7 @@ std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   take_buckets(draft, keys, dataset);
   take_trigger(draft, keys, folder, dataset);
   take_captions(draft, keys, dataset);
-  take_masks(draft, keys, dataset, kind);
+  take_masks_or_controls(draft, keys, dataset, kind);
   for (const char* name : {"color_aug", "face_crop_aug_range"}) {
     keys[name].dropped_if_on("Halftune only flips and crops pictures.");
   }
@@ -143,6 +150,43 @@ std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   multiplier.equals("1") ? multiplier.unused("It is the usual strength.")
                          : multiplier.dropped("Halftune trains the adapter at strength 1.");
   return dataset;
+}
+
+void take_listed_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
+  const KeyScope& subset = *keys.tables.front();
+  draft.mark_subset({.dataset = take_subset(draft, keys, kind),
+                     .reads_subfolders = subset["metadata_file"].is_on(),
+                     .picture_count = subset["img_count"].number()});
+}
+
+// Of the dataset that was added last.
+void take_as_prior(Draft& draft, SourceKey key) {
+  draft.set(key, "dataset.prior", true, draft.settings.datasets.size() - 1);
+  key.approximated(
+      "Each picture is paired with a class picture in the same step. sd-scripts shuffles them into an epoch "
+      "of twice the length.");
+}
+
+// train_data_dir, and reg_data_dir, which holds numbered folders likewise.
+void take_numbered_folders(Draft& draft, const KeyScope& general, KeyScope options, bool has_priors,
+                           ConfigKind kind) {
+  if (!options["metadata_file"] && !options["image_folder"]) {
+    options.take("num_repeats").unused("The folders' names give the repeats.");
+  }
+  options.rename({{"image_folder", "image_dir"}});
+  const std::size_t subject = take_subset(draft, {{&general, &options}}, kind);
+  const SourceKey classes = options["reg_data_dir"];
+  if (!classes.is_on()) return;
+  // It may lie among the subject's folders.
+  draft.mark_subset({.dataset = subject, .reads_subfolders = true});
+  if (!has_priors) {
+    draft.leave_out_folder(classes);
+    return classes.dropped(no_regularisation);
+  }
+  options.take("image_dir");
+  options.put("image_dir", classes);
+  take_subset(draft, {{&general, &options}}, kind);
+  take_as_prior(draft, classes);
 }
 
 }  // namespace
@@ -155,40 +199,40 @@ void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, C
                   {"in_json", "metadata_file"}});
   const KeyScope general = file.under("general");
   const std::vector<KeyScope> datasets = file.tables_of("datasets");
-  bool is_regularised = options["reg_data_dir"].is_on();
-  if (datasets.empty()) {
-    options["reg_data_dir"].dropped(no_regularisation);
-  } else {
-    for (const char* name : {"image_dir", "reg_data_dir", "metadata_file"}) {
+  if (!datasets.empty()) {
+    for (const char* name : {"image_dir", "image_folder", "reg_data_dir", "metadata_file"}) {
       options.take(name).unused("The dataset file names the folders instead.");
     }
-    is_regularised = false;
     // A subset's folder may be named 10_dog, but there the number means nothing.
     options.add_defaults({{"num_repeats", "1"}});
   }
+  const bool has_priors = find_setting("dataset.prior")->applies_to(draft.settings.task);
+  // The subject's folders come first, since a folder that the user chooses replaces the first.
+  std::vector<std::pair<KeyScope, const KeyScope*>> class_subsets;
   for (const KeyScope& dataset : datasets) {
     std::vector<KeyScope> subsets = dataset.tables_of("subsets");
     if (subsets.empty()) subsets.push_back(dataset.under("subsets"));
     for (const KeyScope& subset : subsets) {
       if (subset["is_reg"].flag()) {
-        is_regularised = true;
-        draft.leave_out_folder(subset["image_dir"]);
-        subset.settle({{"*", no_regularisation}});
+        class_subsets.emplace_back(subset, &dataset);
       } else {
-        const std::size_t number = take_subset(draft, {{&subset, &dataset, &general, &options}}, kind);
-        draft.mark_subset({.dataset = number,
-                           .reads_subfolders = subset["metadata_file"].is_on(),
-                           .picture_count = subset["img_count"].number()});
+        take_listed_subset(draft, {{&subset, &dataset, &general, &options}}, kind);
       }
     }
   }
-  if (draft.settings.datasets.empty()) {
-    if (!options["metadata_file"]) options.take("num_repeats").unused("The folders' names give the repeats.");
-    take_subset(draft, {{&general, &options}}, kind);
+  if (draft.settings.datasets.empty()) take_numbered_folders(draft, general, options, has_priors, kind);
+  for (const auto& [subset, dataset] : class_subsets) {
+    if (has_priors) {
+      take_listed_subset(draft, {{&subset, dataset, &general, &options}}, kind);
+      take_as_prior(draft, subset["is_reg"]);
+    } else {
+      draft.leave_out_folder(subset["image_dir"]);
+      subset.settle({{"*", no_regularisation}});
+    }
   }
-  const SourceKey prior_weight = options["prior_loss_weight"];
-  is_regularised ? prior_weight.dropped(no_regularisation)
-                 : prior_weight.unused("There are no regularisation pictures.");
+  const SourceKey weight = options["prior_loss_weight"];
+  if (draft.settings.datasets.back().prior) draft.copy(weight, "train.prior_weight");
+  weight.unused("There are no class pictures.");
 }
 
 }  // namespace halftune

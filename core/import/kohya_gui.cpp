@@ -64,6 +64,17 @@ void take_trained_parts(KeyScope& keys) {
   if (!text_encoder.is_on()) keys.take("text_encoder_lr");
 }
 
+// The tab "Finetuning" makes a metadata file of the captions, and always has buckets.
+void take_finetuning_tab(KeyScope& keys) {
+  if (!keys["image_folder"].present()) return;
+  keys.add_defaults({{"enable_bucket", "true"}});
+  constexpr std::string_view preparing = "It only prepares kohya's metadata file.";
+  keys.take("batch_size").unused(preparing);
+  keys.unused(
+      "*_metadata_filename create_buckets create_caption generate_* full_path use_latent_files train_dir",
+      preparing);
+}
+
 // "--network_train_unet_only --network_args a=1 b=2 --seed=3"
 void take_additional_parameters(KeyScope& keys) {
   const SourceKey line = keys["additional_parameters"];
@@ -93,10 +104,12 @@ void read_kohya_gui(Draft& draft, KeyScope keys) {
   keys.rename({{"optimizer", "optimizer_type"},
                {"max_resolution", "resolution"},
                {"lora_network_weights", "network_weights"},
+               {"sdxl_checkbox", "sdxl"},
                {"sdxl_no_half_vae", "no_half_vae"},
                {"sdxl_cache_text_encoder_outputs", "cache_sdxl_text_encoder_outputs"}});
   take_lora_type(keys);
   take_trained_parts(keys);
+  take_finetuning_tab(keys);
   // The GUI writes 0 for what it does not pass on.
   for (const char* name : {"seed", "max_train_steps", "max_train_epochs", "learning_rate"}) {
     if (!keys[name].is_on()) keys.take(name);

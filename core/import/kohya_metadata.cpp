@@ -23,7 +23,8 @@ bool has_tensor(const TensorFile& file, std::initializer_list<std::string_view> 
 KeyScope metadata_keys(Ledger& ledger, const Metadata& metadata) {
   KeyScope named(ledger, "");
   for (const auto& [name, value] : metadata) {
-    const bool is_table = name == "ss_network_args" || name == "ss_datasets" || name == "ss_dataset_dirs";
+    const bool is_table = name == "ss_network_args" || name == "ss_datasets" || name == "ss_dataset_dirs" ||
+                          (name == "ss_reg_dataset_dirs" && value != "{}");
     if (is_table && value != "None") {
       add_json_keys(named, name, value);
     } else {
@@ -65,25 +66,28 @@ void split_optimizer(KeyScope& keys) {
   keys.take(whole.name() + ".arguments");
 }
 
-// Brings ss_datasets, or else ss_dataset_dirs, into the shape of a dataset file.
+// Brings ss_datasets, or else ss_dataset_dirs and ss_reg_dataset_dirs, into the shape of a dataset file.
 void arrange_datasets(KeyScope& keys) {
   const KeyScope datasets = keys.under("datasets");
   for (const auto& [name, key] : datasets.keys()) {
     keys.put("dataset_config.datasets." + replace_all(name, "batch_size_per_device", "batch_size"), key);
   }
   datasets.unused("*.is_dreambooth *.num_*_images *.img_count *.tag_frequency *.bucket_info", only_describes);
-  const KeyScope folders = keys.under("dataset_dirs");
   constexpr std::string_view repeats = ".n_repeats";
   std::size_t number = 0;
-  for (const auto& [name, key] : folders.keys()) {
-    if (!name.ends_with(repeats) || !datasets.keys().empty()) continue;
-    const std::string subset = concat("dataset_config.datasets.0.subsets.", number++);
-    const std::string folder = name.substr(0, name.size() - repeats.size());
-    keys.add(subset + ".image_dir", folder).unlisted();
-    keys.put(subset + ".img_count", folders[folder + ".img_count"]);
-    keys.put(subset + ".num_repeats", key);
+  for (const bool is_reg : {false, true}) {
+    const KeyScope folders = keys.under(is_reg ? "reg_dataset_dirs" : "dataset_dirs");
+    for (const auto& [name, key] : folders.keys()) {
+      if (!name.ends_with(repeats) || !datasets.keys().empty()) continue;
+      const std::string subset = concat("dataset_config.datasets.0.subsets.", number++);
+      const std::string folder = name.substr(0, name.size() - repeats.size());
+      keys.add(subset + ".image_dir", folder).unlisted();
+      if (is_reg) keys.add(subset + ".is_reg", "true").unlisted();
+      keys.put(subset + ".img_count", folders[folder + ".img_count"]);
+      keys.put(subset + ".num_repeats", key);
+    }
+    folders.unused("*", only_describes);
   }
-  folders.unused("*", only_describes);
 }
 
 struct StoredModule {
@@ -169,9 +173,7 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
       "session_id training_*_at num_* steps epoch total_batch_size tag_frequency bucket_info *_hash "
       "modelspec.resolution training_comment",
       only_describes);
-  if (!keys["reg_dataset_dirs"].equals("{}")) keys.rename({{"reg_dataset_dirs", "regularisation"}});
-  keys["regularisation"].dropped("Halftune has no regularisation pictures.");
-  keys["reg_dataset_dirs"].unused("There are no regularisation pictures.");
+  keys["reg_dataset_dirs"].unused("There are no class pictures.");
 
   // The metadata does not say which layers were adapted, but the tensors do.
   const bool has_text_encoder = has_tensor(file, {"lora_te", "text_encoder"});

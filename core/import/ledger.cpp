@@ -31,7 +31,7 @@ bool matches_any(const TextList& patterns, const std::string& name) {
 
 bool is_secret(const std::string& name) {
   static const TextList patterns = {"*_token", "*api_key*", "*password*", "*secret*"};
-  return matches_any(patterns, ascii_lower(name));
+  return matches_any(patterns, ascii_lower(name)) && !name.ends_with("num_vectors_per_token");
 }
 
 }  // namespace

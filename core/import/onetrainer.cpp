@@ -14,6 +14,8 @@
 namespace halftune {
 namespace {
 
+constexpr std::string_view other_method = "It belongs to a method or an optimizer that is not chosen.";
+
 const TextTable& onetrainer_dtypes() {
   static const TextTable dtypes = {
       {"float_16", "fp16"}, {"bfloat_16", "bf16"}, {"float_32", "fp32"}, {"tfloat_32", "fp32"}};
@@ -25,12 +27,6 @@ Family onetrainer_family(const KeyScope& keys) {
   if (version && version.number() < 2)
     version.refuse("of an early OneTrainer. Load and save it in a newer one.");
   version.unused("It is the version of the file's format.");
-  if (!keys["training_method"].equals("LORA"))
-    keys["training_method"].refuse("not LORA. Halftune trains only LoRAs.");
-  if (!keys["peft_type"].equals("LORA"))
-    keys["peft_type"].refuse("not LORA, the only kind that Halftune trains.");
-  keys["training_method"].carried("task");
-  keys["peft_type"].carried("task");
 
   const SourceKey type = keys["model_type"];
   type.carried("model.path");
@@ -40,6 +36,29 @@ Family onetrainer_family(const KeyScope& keys) {
     if (type.equals(concat("STABLE_DIFFUSION_", name))) return Family::sd2;
   }
   type.refuse("not plain SD 1.x, 2.x or SDXL, the models that Halftune trains.");
+}
+
+TaskKind onetrainer_task(const KeyScope& keys) {
+  const SourceKey method = keys["training_method"];
+  method.carried("task");
+  if (method.equals("LORA")) {
+    if (!keys["peft_type"].equals("LORA"))
+      keys["peft_type"].refuse("not LORA, the only adapter that Halftune trains.");
+    keys["peft_type"].carried("task");
+    return TaskKind::lora;
+  }
+  keys.unused("peft_type lora_* dropout_probability bundle_additional_embeddings", other_method);
+  if (method.equals("FINE_TUNE")) return TaskKind::full;
+  if (method.equals("EMBEDDING")) return TaskKind::embedding;
+  method.refuse("none of LORA, FINE_TUNE and EMBEDDING, the methods that Halftune has.");
+}
+
+bool is_fp32_in_halftune(const std::string& dtype_key, const Settings& settings) {
+  const bool is_tuned = dtype_key.starts_with("text_encoder")
+                            ? settings.adapter.text_encoder
+                            : dtype_key.starts_with("unet.") || dtype_key == "weight_dtype";
+  return dtype_key.starts_with("vae") || dtype_key.starts_with("lora_") ||
+         dtype_key.starts_with("embedding") || (settings.task == TaskKind::full && is_tuned);
 }
 
 void take_onetrainer_model(Draft& draft, const KeyScope& keys, Family family) {
@@ -63,13 +82,13 @@ void take_onetrainer_model(Draft& draft, const KeyScope& keys, Family family) {
   draft.translate(keys["output_dtype"], "output.dtype", onetrainer_dtypes());
   for (const auto& [name, key] : keys.keys()) {
     if (!name.ends_with("weight_dtype") || key.decided() || key.equals("NONE")) continue;
-    const bool is_fp32_here = name.starts_with("vae.") || name.starts_with("lora_");
+    const bool is_fp32_here = is_fp32_in_halftune(name, draft.settings);
     const std::string ours = is_fp32_here ? "fp32" : name_of(draft.settings.precision.base);
     const auto theirs = onetrainer_dtypes().find(key.lower());
     if (theirs != onetrainer_dtypes().end() && theirs->second == ours) {
       key.carried(is_fp32_here ? "precision.overrides" : "precision.base");
     } else {
-      key.dropped(is_fp32_here ? "Halftune keeps the VAE and the adapter in fp32."
+      key.dropped(is_fp32_here ? "Halftune keeps the VAE and what it trains in fp32."
                                : "Halftune stores the frozen model in precision.base, as it computes.");
     }
   }
@@ -109,9 +128,11 @@ void take_layer_filter(Draft& draft, const KeyScope& keys) {
 }
 
 void take_onetrainer_parts(Draft& draft, const KeyScope& keys, const TextList& text_encoders) {
+  const bool is_lora = draft.settings.task == TaskKind::lora;
   if (!keys["unet.train"].flag())
-    keys["unet.train"].dropped("The UNet trains unless adapter.targets leaves it out.");
-  keys["unet.train"].carried("adapter.targets");
+    keys["unet.train"].dropped(is_lora ? "The UNet trains unless adapter.targets leaves it out."
+                                       : "The UNet always trains.");
+  keys["unet.train"].carried(is_lora ? "adapter.targets" : "task");
   const bool any =
       std::ranges::any_of(text_encoders, [&](const auto& name) { return keys[name + ".train"].flag(); });
   TextList trained = {"unet"};
@@ -131,6 +152,55 @@ void take_onetrainer_parts(Draft& draft, const KeyScope& keys, const TextList& t
           concat("Halftune trains every part to the end, and not for that many ", unit.lower(), "s."));
   }
   keys.unused("*.stop_training_after*", "No part stops early because of it.");
+}
+
+void take_onetrainer_embedding(Draft& draft, KeyScope& keys) {
+  // Where earlier versions kept them.
+  for (const char* name : {"token_count", "initial_embedding_text", "model_name"}) {
+    const std::string now = concat("embedding.", name);
+    keys.rename({{name, now.c_str()}, {concat("embeddings.0.", name).c_str(), now.c_str()}});
+  }
+  keys.add_defaults({{"embedding.placeholder", "<embedding>"}, {"embedding.initial_embedding_text", "*"}});
+  const KeyScope embedding = keys.under("embedding");
+  draft.copy(embedding["placeholder"], "embedding.token");
+  draft.copy_path(embedding["model_name"], "adapter.init_from");
+  if (!embedding["model_name"]) {
+    draft.copy(embedding["initial_embedding_text"], "embedding.start_word");
+    draft.copy(embedding["token_count"], "embedding.vectors");
+  }
+  embedding.unused("initial_embedding_text token_count", "The embedding starts from model_name.");
+  embedding.unused("uuid __version train stop_training_after*",
+                   "It only counts for an additional embedding.");
+  keys.settle({{"preserve_embedding_norm", "Halftune leaves the vectors' length free."},
+               {"embedding.is_output_embedding", "Halftune's embeddings go into the text encoder."}});
+  keys.settle({{draft.is_sdxl() ? "text_encoder.train_embedding text_encoder_2.train_embedding"
+                                : "text_encoder.train_embedding",
+                "Halftune trains the embedding for every text encoder.", "true"}});
+  for (const char* part : {"unet", "text_encoder", "text_encoder_2"}) {
+    keys.take(concat(part, ".learning_rate")).unused("Only the embedding is trained.");
+  }
+  keys.unused("*.train *.stop_training_after* train_unet* train_text_encoder* layer_filter*",
+              "Only the embedding is trained.");
+  if (keys["embedding_learning_rate"]) keys.put("learning_rate", keys["embedding_learning_rate"]);
+}
+
+// OneTrainer updates the average only every few steps.
+void take_onetrainer_ema(Draft& draft, KeyScope& keys) {
+  if (!keys["ema"].is_on() || keys["ema"].equals("OFF"))
+    return keys.unused("ema* non_ema_sampling", "EMA is off.");
+  keys.add_defaults(
+      {{"ema_decay", "0.999"}, {"ema_update_step_interval", "5"}, {"non_ema_sampling", "true"}});
+  const SourceKey interval = keys["ema_update_step_interval"];
+  const double decay = keys["ema_decay"].number();
+  const double for_one_step = std::pow(std::max(decay, 0.0), 1 / std::max(interval.number(), 1.0));
+  if (!draft.set(keys["ema_decay"], "train.ema_decay", std::round(for_one_step * 1e6) / 1e6)) return;
+  keys["ema"].carried("train.ema_decay");
+  interval.carried("train.ema_decay");
+  if (interval.number() > 1) {
+    interval.approximated("Halftune updates the average at every step, with a decay that forgets as fast.");
+  }
+  keys["non_ema_sampling"].dropped_if_on(
+      "Previews show the average, or with preview.ema = false the live weights.");
 }
 
 void take_onetrainer_optimizer(Draft& draft, const KeyScope& keys) {
@@ -236,11 +306,16 @@ void take_onetrainer_output(Draft& draft, KeyScope& keys) {
     draft.set(destination, "output.name",
               fs::path(replace_all(destination.text(), "\\", "/")).stem().string());
   }
-  draft.translate(keys["output_model_format"], "output.format",
-                  {{"kohya_lora", "kohya"},
-                   {"legacy_lora", "kohya"},
-                   {"safetensors", "kohya"},
-                   {"diffusers_lora", "diffusers"}});
+  TextTable formats = {{"safetensors", "single_file"}};
+  if (draft.settings.task == TaskKind::full) formats["diffusers"] = "diffusers";
+  if (draft.settings.task == TaskKind::lora) {
+    formats = {{"kohya_lora", "kohya"},
+               {"legacy_lora", "kohya"},
+               {"safetensors", "kohya"},
+               {"diffusers_lora", "diffusers"}};
+  }
+  draft.translate(keys["output_model_format"], "output.format", formats);
+  draft.copy(keys["tensorboard"], "output.tensorboard");
   take_interval(draft, keys, "save_every", "checkpoint.every");
   take_interval(draft, keys, "backup_after", "checkpoint.every");
   const SourceKey kept = keys["rolling_backup_count"];
@@ -266,7 +341,6 @@ void take_onetrainer_output(Draft& draft, KeyScope& keys) {
 }
 
 void settle_onetrainer_rest(const KeyScope& keys) {
-  if (!keys["ema"] || keys["ema"].equals("OFF")) keys.unused("ema* non_ema_sampling", "EMA is off.");
   if (!keys["validation"].flag()) keys.unused("validate_after*", "Validation is off.");
   if (!keys["lora_decompose"].flag()) keys.unused("lora_decompose_*", "DoRA is off.");
   if (keys.under("additional_embeddings").keys().empty()) {
@@ -285,7 +359,7 @@ void settle_onetrainer_rest(const KeyScope& keys) {
        {"timestep_shift", even_timesteps, "1"},
        {"lora_decompose*", "Halftune trains a plain LoRA, without DoRA's magnitudes."},
        {"validat*", "Halftune holds pictures out of the datasets, with validation.share."},
-       {"additional_embeddings.*", "Halftune trains no embeddings."},
+       {"additional_embeddings.*", "Halftune trains one embedding at a time, as a task of its own."},
        {"debug_* workspace_dir cache_dir tensorboard* samples_to_tensorboard sample_*_format cloud.* "
         "secrets.* "
         "*_caching *_threads clear_cache_before_training prefetch_next_batch enable_autocast_cache *_device "
@@ -296,7 +370,7 @@ void settle_onetrainer_rest(const KeyScope& keys) {
   keys.unused(
       "*weight_dtype *.include *.train_embedding *.attention_mask *.guidance_scale vae.* unet.model_name "
       "unet.dropout_probability *_sequence_length vb_loss_strength frames",
-      "It does nothing in a LoRA for this model.");
+      "It does nothing in this training.");
 }
 
 }  // namespace
@@ -345,7 +419,9 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
                      {"lora_alpha", "1"},
                      {"layer_filter_preset", "full"},
                      {"backup_after_unit", "MINUTE"},
+                     {"tensorboard", "true"},
                      {"unet.train", "true"}});
+  const TaskKind task = draft.settings.task = onetrainer_task(keys);
   const Family family = onetrainer_family(keys);
   TextList text_encoders = {"text_encoder"};
   if (family == Family::sdxl) text_encoders.emplace_back("text_encoder_2");
@@ -357,16 +433,26 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
   if (family != Family::sdxl) keys.unused("text_encoder_2*", "This model has no such part.");
   keys.unused("prior.* *transformer.* text_encoder_[34]* effnet_encoder.* decoder* quantization.*",
               "This model has no such part.");
-  keys.unused("embedding.* embedding_weight_dtype oft_* dora_oft coft_eps lokr_* optimizer_defaults.*",
-              "It belongs to a method or an optimizer that is not chosen.");
+  keys.unused("oft_* dora_oft coft_eps lokr_* optimizer_defaults.*", other_method);
+  if (task != TaskKind::embedding) {
+    keys.unused("embedding.* embeddings.* embedding_weight_dtype token_count initial_embedding_text",
+                other_method);
+    take_onetrainer_parts(draft, keys, text_encoders);
+  }
 
   take_onetrainer_model(draft, keys, family);
-  draft.copy(keys["lora_rank"], "adapter.rank");
-  draft.copy(keys["lora_alpha"], "adapter.alpha");
-  draft.copy(keys["dropout_probability"], "adapter.dropout");
-  draft.copy_path(keys["lora_model_name"], "adapter.init_from");
-  take_onetrainer_parts(draft, keys, text_encoders);
-  take_layer_filter(draft, keys);
+  if (task == TaskKind::lora) {
+    draft.copy(keys["lora_rank"], "adapter.rank");
+    draft.copy(keys["lora_alpha"], "adapter.alpha");
+    draft.copy(keys["dropout_probability"], "adapter.dropout");
+    draft.copy_path(keys["lora_model_name"], "adapter.init_from");
+    take_layer_filter(draft, keys);
+  } else if (task == TaskKind::full) {
+    keys.settle({{"layer_filter*", "Halftune trains every layer of a whole model.", "full|false"}});
+  } else {
+    take_onetrainer_embedding(draft, keys);
+  }
+  take_onetrainer_ema(draft, keys);
   take_onetrainer_optimizer(draft, keys);
   take_onetrainer_schedule(draft, keys);
   take_onetrainer_loss(draft, keys);

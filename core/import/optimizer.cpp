@@ -85,7 +85,7 @@ void take_plain_rates(Draft& draft, const OptimizerKeys& keys) {
     if (rate < lowest_multiplier) {
       draft.set(key, setting, rate);
     } else {
-      key.dropped(concat("Such a rate is for an optimizer that finds its own, and would ruin the adapter. ",
+      key.dropped(concat("Such a rate is for an optimizer that finds its own, and would ruin the result. ",
                          "train.learning_rate is ", draft.settings.train.learning_rate, "."));
     }
   };

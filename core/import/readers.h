@@ -24,8 +24,14 @@ bool is_switched_off(const KeyScope& table);
 void read_kohya_gui(Draft& draft, KeyScope keys);
 void read_lora_metadata(Draft& draft, const TensorFile& file);
 
-// `keys` are the options of sd-scripts' train_network.py.
+// `keys` are the options of one of sd-scripts' training scripts.
 void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind);
+// Refuses what Halftune does not train.
+TaskKind kohya_task(KeyScope& keys, ConfigKind kind);
+// The keys of a task other than lora. A text encoder's rate is left as text_encoder_lr. Needs the model.
+void read_kohya_task(Draft& draft, KeyScope& keys, ConfigKind kind);
+// Textual inversion's stock captions. Needs the datasets.
+void take_kohya_templates(Draft& draft, const KeyScope& keys);
 // Expands network_args, and refuses what is not a LoRA for Stable Diffusion.
 void read_kohya_network(Draft& draft, KeyScope& keys);
 // `file` holds general and datasets, if there is a dataset file. `options` are beneath all of its tables.

@@ -3,7 +3,6 @@
 #include <string>
 #include <utility>
 
-#include "base/error.h"
 #include "base/strings.h"
 #include "import/config_text.h"
 #include "import/optimizer.h"
@@ -12,28 +11,6 @@
 
 namespace halftune {
 namespace {
-
-void refuse_other_training(const KeyScope& keys, ConfigKind kind) {
-  for (const char* name : {"flux1_checkbox", "sd3_checkbox"}) {
-    if (keys[name].flag()) keys[name].refuse("for FLUX or SD3. Halftune trains SD 1.x, 2.x and SDXL.");
-  }
-  if (keys.has_any("network_module network_dim")) return;
-  for (const char* name : {"train_text_encoder", "learning_rate_te", "learning_rate_te1", "token_string",
-                           "controlnet_model_name_or_path"}) {
-    if (keys[name].present())
-      keys[name].refuse(
-          "for training a whole model, an embedding or a ControlNet. Halftune trains only LoRAs.");
-  }
-  const bool has_network_key =
-      std::ranges::any_of(keys.keys(), [](const auto& named) { return named.first.starts_with("network_"); });
-  if (kind == ConfigKind::kohya_gui && !has_network_key &&
-      !keys.has_any("LoRA_type unet_lr text_encoder_lr")) {
-    throw InputError(
-        "has no LoRA_type and no network_dim, so it is for training a whole model. Halftune trains only "
-        "LoRAs. ",
-        R"(To take the other settings, add "LoRA_type": "Standard".)");
-  }
-}
 
 // sd-scripts leaves out a group whose rate is 0. SDXL's two text encoders may have a rate each.
 bool is_zero_rate(SourceKey rate) {
@@ -56,8 +33,10 @@ std::optional<Family> kohya_family(const KeyScope& keys) {
   if (keys["sdxl"].flag()) return Family::sdxl;
   if (keys["v2"].flag()) return Family::sd2;
   if (keys["sdxl"]) return Family::sd1;
-  // Only SDXL's script has this option.
-  return keys["cache_text_encoder_outputs"].present() ? std::optional(Family::sdxl) : std::nullopt;
+  // Only SDXL's scripts have these options.
+  return keys.has_any("cache_text_encoder_outputs learning_rate_te1 learning_rate_te2")
+             ? std::optional(Family::sdxl)
+             : std::nullopt;
 }
 
 void take_kohya_model(Draft& draft, const KeyScope& keys) {
@@ -86,7 +65,23 @@ void take_kohya_model(Draft& draft, const KeyScope& keys) {
   }
 }
 
-void take_kohya_optimizer(Draft& draft, KeyScope& keys) {
+void take_kohya_optimizer(Draft& draft, KeyScope& keys, SourceKey rate, SourceKey text_encoder_rate,
+                          SourceKey lora_plus = {}) {
+  if (!keys["optimizer_type"] && keys["use_8bit_adam"].flag()) {
+    keys["use_8bit_adam"].carried("train.optimizer");
+    keys.add_defaults({{"optimizer_type", "AdamW8bit"}});
+  }
+  keys.expand_arguments("optimizer_args", keys["optimizer_args"].words());
+  take_optimizer(draft, {.name = keys["optimizer_type"],
+                         .arguments = keys.under("optimizer_args"),
+                         .rate = rate,
+                         .text_encoder_rate = text_encoder_rate,
+                         .lora_plus = lora_plus,
+                         .relative_step_by_default = true});
+  draft.copy(keys["max_grad_norm"], "train.clip_norm");
+}
+
+void take_kohya_lora_optimizer(Draft& draft, KeyScope& keys) {
   SourceKey text_encoder_rate = keys["text_encoder_lr"];
   const SourceKey only_unet = keys["network_train_unet_only"];
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
@@ -103,23 +98,13 @@ void take_kohya_optimizer(Draft& draft, KeyScope& keys) {
   if (inherits && keys["learning_rate"].is_on()) text_encoder_rate = keys["learning_rate"];
   keys.unused("learning_rate", "The rates of the UNet and the text encoder override it.");
 
-  if (!keys["optimizer_type"] && keys["use_8bit_adam"].flag()) {
-    keys["use_8bit_adam"].carried("train.optimizer");
-    keys.add_defaults({{"optimizer_type", "AdamW8bit"}});
-  }
-  keys.expand_arguments("optimizer_args", keys["optimizer_args"].words());
   const KeyScope network = keys.under("network_args");
   const SourceKey ratio = network["loraplus_lr_ratio"];
   const SourceKey unet_ratio =
       network["loraplus_unet_lr_ratio"].is_on() ? network["loraplus_unet_lr_ratio"] : ratio;
   const SourceKey text_ratio =
       network["loraplus_text_encoder_lr_ratio"].is_on() ? network["loraplus_text_encoder_lr_ratio"] : ratio;
-  take_optimizer(draft, {.name = keys["optimizer_type"],
-                         .arguments = keys.under("optimizer_args"),
-                         .rate = rate,
-                         .text_encoder_rate = text_encoder_rate,
-                         .lora_plus = unet_ratio.is_on() ? unet_ratio : SourceKey(),
-                         .relative_step_by_default = true});
+  take_kohya_optimizer(draft, keys, rate, text_encoder_rate, unet_ratio.is_on() ? unet_ratio : SourceKey());
   const double taken_ratio = draft.settings.train.lora_plus;
   if (!draft.settings.adapter.text_encoder) {
     text_ratio.unused("The text encoder is not trained.");
@@ -131,7 +116,6 @@ void take_kohya_optimizer(Draft& draft, KeyScope& keys) {
     unet_ratio.approximated("It applies to the text encoder too.");
   }
   ratio.unused("The ratios of the UNet and the text encoder override it.");
-  draft.copy(keys["max_grad_norm"], "train.clip_norm");
 }
 
 void take_kohya_schedule(Draft& draft, const KeyScope& keys, ConfigKind kind) {
@@ -197,7 +181,7 @@ void take_kohya_saving(Draft& draft, const KeyScope& keys) {
   take_kohya_interval(draft, keys, "save", "checkpoint.every");
   const SourceKey last = keys.first_on("save_last_n_epochs_state save_last_n_epochs");
   if (last && draft.set(last, "checkpoint.keep", std::max(2.0, last.number()))) {
-    last.approximated("checkpoint.keep prunes checkpoints only: exported adapters always stay.");
+    last.approximated("checkpoint.keep prunes checkpoints only: exports always stay.");
   }
   if (draft.settings.validation.share > 0) {
     take_kohya_interval(draft, keys, "validate", "validation.every");
@@ -206,12 +190,24 @@ void take_kohya_saving(Draft& draft, const KeyScope& keys) {
   }
 }
 
+// Without a folder sd-scripts logs nothing, and with one it logs for TensorBoard unless told otherwise.
+void take_kohya_logging(Draft& draft, const KeyScope& keys) {
+  const SourceKey folder = keys["logging_dir"];
+  const SourceKey reader = keys["log_with"];
+  const bool wanted =
+      reader ? reader.equals("tensorboard") || reader.equals("all") : !keys["use_wandb"].is_on();
+  if (!folder || !wanted) return;
+  draft.set(folder, "output.tensorboard", true);
+  folder.approximated("TensorBoard's files go into the folder tensorboard, in output.dir.");
+  if (reader.equals("tensorboard")) reader.carried("output.tensorboard");
+}
+
 void settle_kohya_rest(const KeyScope& keys) {
   keys.unused("epoch lr_restart_cycles noise_offset_type stop_text_encoder_training*",
-              "sd-scripts' LoRA training does not read it.");
+              "sd-scripts does not read it for this task.");
   keys.settle(
       {{"max_token_length", "Halftune reads each caption whole, in pieces of 75 tokens."},
-       {"full_fp16 full_bf16", "Halftune always keeps the adapter in fp32."},
+       {"full_fp16 full_bf16", "Halftune always keeps what it trains in fp32."},
        {"fp8_base fp8_base_unet", "Halftune keeps the frozen model in precision.base."},
        {"multires_noise_* adaptive_noise_scale noise_offset_random_strength ip_noise_gamma*",
         "Halftune's only change to the noise is a fixed train.noise_offset."},
@@ -220,7 +216,8 @@ void settle_kohya_rest(const KeyScope& keys) {
        {"scale_weight_norms", "Halftune does not limit the norms of the adapter's weights."},
        {"huber_scale", "Halftune does not scale the Huber threshold.", "1"},
        {"resume resume_from_huggingface",
-        "Halftune cannot read that state. Name the LoRA in adapter.init_from."},
+        "Halftune cannot read that state. Name its weights in adapter.init_from, or a whole model in "
+        "model.path."},
        {"save_last_n_steps* save_n_epoch_ratio", "Set checkpoint.every and checkpoint.keep instead."},
        {"output_dir", "Results go to output.dir, in the project's folder."},
        {"save_model_as", "Halftune writes safetensors.", "safetensors"},
@@ -239,9 +236,17 @@ void settle_kohya_rest(const KeyScope& keys) {
 }  // namespace
 
 void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
-  refuse_other_training(keys, kind);
+  const SourceKey dataset_file = keys["dataset_config"];
+  if (const std::optional<fs::path> file = draft.find(dataset_file)) {
+    add_file_keys(keys, "dataset_config", *file);
+    dataset_file.carried("dataset.path");
+  } else {
+    dataset_file.dropped("That file was not found. Put it beside this one, and import again.");
+  }
+  draft.settings.task = kohya_task(keys, kind);
+  const bool is_lora = draft.settings.task == TaskKind::lora;
   // The GUI writes 0 for a rate that it does not pass on.
-  if (kind != ConfigKind::kohya_gui) take_zero_unet_rate(keys);
+  if (is_lora && kind != ConfigKind::kohya_gui) take_zero_unet_rate(keys);
   // Metadata leaves out what it does not know, and not what was at its default.
   if (kind != ConfigKind::lora_metadata) {
     keys.add_defaults({{"learning_rate", "2e-6"},
@@ -252,9 +257,11 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
                        {"enable_bucket", "false"},
                        {"network_train_unet_only", "false"}});
   }
-  read_kohya_network(draft, keys);
+  if (is_lora) read_kohya_network(draft, keys);
   take_kohya_model(draft, keys);
-  take_kohya_optimizer(draft, keys);
+  read_kohya_task(draft, keys, kind);
+  is_lora ? take_kohya_lora_optimizer(draft, keys)
+          : take_kohya_optimizer(draft, keys, keys["learning_rate"], keys["text_encoder_lr"]);
   const SourceKey length = keys.first_on("max_train_epochs max_train_steps");
   draft.copy(length, keys["max_train_epochs"].is_on() ? "train.epochs" : "train.steps");
   draft.copy(keys["gradient_accumulation_steps"], "train.accumulation");
@@ -262,15 +269,18 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
   take_kohya_schedule(draft, keys, kind);
   take_kohya_loss(draft, keys);
 
-  const SourceKey dataset_file = keys["dataset_config"];
-  if (const std::optional<fs::path> file = draft.find(dataset_file)) {
-    add_file_keys(keys, "dataset_config", *file);
-    dataset_file.carried("dataset.path");
-  } else {
-    dataset_file.dropped("That file was not found. Put it beside this one, and import again.");
-  }
   read_kohya_datasets(draft, keys.under("dataset_config"), keys, kind);
+  if (std::ranges::any_of(draft.settings.datasets, &DatasetSettings::prior)) {
+    length.approximated(draft.settings.train.epochs
+                            ? "Class pictures double sd-scripts' epoch. Halftune's has half as many steps, "
+                              "of twice as many pictures."
+                            : "Class pictures take half of sd-scripts' steps. In Halftune they join each "
+                              "step, so these steps show the "
+                              "subject twice as often. Halve train.steps for the same number of looks.");
+  }
+  take_kohya_templates(draft, keys);
   take_kohya_saving(draft, keys);
+  take_kohya_logging(draft, keys);
   read_kohya_samples(draft, keys, kind);
   settle_kohya_rest(keys);
 }

@@ -48,7 +48,8 @@ SortedPictures sort_pictures(const DatasetSettings& dataset, const std::vector<f
   SortedPictures sorted;
   std::vector<std::string> left_to_check;
   try {
-    for (const ListedPicture& picture : list_pictures(dataset.path, left_to_check, dataset.masks)) {
+    for (const ListedPicture& picture :
+         list_pictures(dataset.path, left_to_check, dataset.masks, dataset.controls)) {
       if (std::ranges::any_of(others,
                               [&](const fs::path& other) { return lies_inside(picture.path, other); })) {
         sorted.of_others.push_back(picture.name);

@@ -1,6 +1,8 @@
 import json
 import tomllib
 
+import pytest
+
 from tests.support.programs import ROOT, draw_pictures, halftune, refusal
 
 CONFIGS = ROOT / "tests" / "import" / "configs"
@@ -36,6 +38,27 @@ def test_the_model_decides_whether_clip_skip_counts(tiny, tmp_path):
         halftune("import", config, tmp_path / family, "--model", model)
         settings = tomllib.loads((tmp_path / family / "project.toml").read_text())
         assert settings["model"].get("clip_skip", 1) == clip_skip
+
+
+@pytest.mark.parametrize(
+    ("task", "lines"),
+    [
+        ("full", "learning_rate_te = 1e-6\nreg_data_dir = 'other'\nprior_loss_weight = 0.5"),
+        ("embedding", "token_string = 'zxc'\ninit_word = 'dog'\nuse_object_template = true"),
+        ("controlnet", "conditioning_data_dir = 'other'"),
+    ],
+    ids=["full", "embedding", "controlnet"],
+)
+def test_each_other_task_imports_and_trains(tiny, tmp_path, task, lines):
+    draw_pictures(tmp_path / "img" / "1_sks dog")
+    draw_pictures(tmp_path / "other" / "1_dog")
+    config = tmp_path / "a.toml"
+    config.write_text(f"train_data_dir = 'img'\nresolution = 64\nmax_train_steps = 2\n{lines}")
+    halftune("import", config, tmp_path / "new", "--model", tiny("sd1").file)
+    assert tomllib.loads((tmp_path / "new" / "project.toml").read_text())["task"] == task
+    printed = halftune("train", tmp_path / "new", "--json", "--set", "preview.every=0").stdout
+    last = json.loads(printed.splitlines()[-1])
+    assert (last["status"], last["step"]) == ("completed", 2)
 
 
 def test_an_imported_project_trains_and_its_export_imports_to_the_same_settings(tiny, tmp_path):

@@ -47,13 +47,13 @@ TEST(Subfolders, AreExcludedInTheChosenFolder) {
   write_pictures_in(folder, "mine/a mine/close/b mine/reg/c");
   const Import imported =
       import_config({folder.write("a.toml", nested_subsets("/absent/nest")), {}, folder / "mine"});
-  EXPECT_THAT(paths_in(folder, imported), ElementsAre("mine", "mine/close"));
+  EXPECT_THAT(paths_in(folder, imported), ElementsAre("mine", "mine/close", "mine/reg"));
   expect_settings(imported, "dataset.0.exclude=[close/b.png, reg/c.png]");
 
   const std::string one =
       "[[datasets]]\n" + subset_in("/absent/nest") + subset_in("/absent/nest/reg", "is_reg = true");
   expect_settings(import_config({folder.write("b.toml", one), {}, folder / "mine"}),
-                  "dataset.0.exclude=[reg/c.png]");
+                  "dataset.0.exclude=[close/b.png, reg/c.png]; dataset.1.prior=true");
 }
 
 TEST(Subfolders, StayWhereTheSubsetHasNothingElseOrAMetadataFile) {

@@ -47,7 +47,7 @@ TEST(Import, TakesTheChosenModelAndPictures) {
              "; dataset.1.path=", (folder / "both/cat").string()));
   const Import one = import_config({config, "org/name", folder / "both/cat"});
   expect_settings(one, "model.path=org/name; dataset.0.path=" + (folder / "both/cat").string());
-  EXPECT_EQ(one.missing.back().setting, "dataset.1.path");
+  EXPECT_THAT(one.missing, testing::Contains(testing::Field(&MissingPath::setting, "dataset.1.path")));
   EXPECT_THAT([&] { import_config({config, folder / "none.safetensors"}); },
               refuses_with("none.safetensors"));
   EXPECT_THAT([&] { import_config({config, model, folder / "none"}); }, refuses_with("is not a folder"));

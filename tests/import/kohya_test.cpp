@@ -74,7 +74,7 @@ TEST(SdScripts, FollowsItsDatasetFileWhoseInnerTablesWin) {
   folder.write("pictures/10_dog/a.png", "");
   folder.write("masks/a.png", "");
   const Import imported = import_config({folder.write("training.toml", sample_config("training.toml"))});
-  ASSERT_EQ(imported.settings.datasets.size(), 2);
+  ASSERT_EQ(imported.settings.datasets.size(), 3);
   expect_settings(
       imported,
       concat("dataset.0.path=", (folder / "pictures/10_dog").string(),
@@ -87,10 +87,11 @@ TEST(SdScripts, FollowsItsDatasetFileWhoseInnerTablesWin) {
              "train.weight_decay=0; train.warmup_steps=300; train.loss=huber; train.huber_c=0.2;"
              "train.huber_schedule=exponential; train.min_timestep=100; train.max_timestep=900"));
   expect_fate(imported, Fate::not_carried,
-              "dataset_config.datasets.0.subsets.1.image_dir dataset_config.datasets.1.batch_size "
+              "dataset_config.datasets.1.batch_size "
               "training.text_encoder_lr network.network_args.rank_dropout");
   expect_fate(imported, Fate::no_effect, "training.train_batch_size training.keep_tokens model.clip_skip");
-  ASSERT_EQ(imported.missing.size(), 1);
+  expect_settings(imported, "dataset.1.prior=false; dataset.2.prior=true; dataset.2.keep_tags=2");
+  ASSERT_EQ(imported.missing.size(), 2);
   EXPECT_EQ(imported.missing[0].setting, "dataset.1.path");
   expect_fate(import_alone(sample_config("training.toml")), Fate::not_carried, "training.dataset_config");
 }
@@ -142,16 +143,6 @@ TEST(SdScripts, TakesLoconAndRefusesOtherKindsOfTraining) {
   EXPECT_THAT([] { import_alone("network_module = 'networks.lora_flux'"); }, refuses_with("lora_flux"));
   EXPECT_THAT([] { import_alone(R"({"LoRA_type": "Standard", "sd3_checkbox": true})"); },
               refuses_with("SD3"));
-  EXPECT_THAT([] { import_alone("learning_rate = 1e-6\ntrain_text_encoder = true"); },
-              refuses_with("whole model"));
-}
-
-TEST(KohyaGui, RefusesADreamBoothPreset) {
-  const std::string preset =
-      R"("train_data_dir": "img", "learning_rate": "1e-5", "no_token_padding": false})";
-  EXPECT_THAT([&] { import_alone("{" + preset); }, refuses_with("whole model"));
-  expect_settings(import_alone(R"({"LoRA_type": "Standard", )" + preset), "adapter.rank=4");
-  expect_settings(import_alone(R"({"network_alpha": 2, )" + preset), "adapter.alpha=2");
 }
 
 TEST(SdScripts, SaysThatATxtFileWinsOverACaptionFile) {

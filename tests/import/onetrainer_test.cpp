@@ -44,9 +44,51 @@ TEST(OneTrainer, ReadsTheConfigInsideItsLoras) {
                   "adapter.rank=12");
 }
 
+TEST(OneTrainer, FineTunesAWholeModelByDefault) {
+  expect_settings(import_alone(R"({"base_model_name": "a/b"})"),
+                  "task=full; adapter.text_encoder=true; output.tensorboard=true; train.ema_decay=0");
+  const Import imported = import_alone(R"({
+      "training_method": "FINE_TUNE", "peft_type": "LOHA", "lora_rank": 8, "lora_model_name": "old.safetensors",
+      "output_model_format": "DIFFUSERS", "layer_filter": "attn", "tensorboard": false,
+      "unet": {"weight_dtype": "BFLOAT_16"}, "text_encoder": {"learning_rate": 1e-6, "weight_dtype": "FLOAT_32"}})");
+  expect_settings(
+      imported,
+      "task=full; output.format=diffusers; train.text_encoder_learning_rate=1e-06; output.tensorboard=false");
+  expect_fate(imported, Fate::no_effect, "peft_type lora_rank lora_model_name");
+  expect_fate(imported, Fate::not_carried, "layer_filter unet.weight_dtype");
+  expect_fate(imported, Fate::carried, "text_encoder.weight_dtype");
+}
+
+TEST(OneTrainer, CarriesAnEmbeddingOver) {
+  const Import imported = import_alone(R"({
+      "training_method": "EMBEDDING", "learning_rate": 1e-5, "embedding_learning_rate": 0.002,
+      "unet": {"train": true, "learning_rate": 1e-4}, "text_encoder": {"train": true}, "preserve_embedding_norm": true,
+      "output_model_format": "SAFETENSORS",
+      "embedding": {"placeholder": "<rex>", "token_count": 3, "initial_embedding_text": "dog"}})");
+  expect_settings(imported,
+                  "task=embedding; embedding.token=<rex>; embedding.vectors=3; embedding.start_word=dog;"
+                  "train.learning_rate=0.002; adapter.text_encoder=false; output.format=single_file");
+  expect_fate(imported, Fate::no_effect, "learning_rate unet.train unet.learning_rate text_encoder.train");
+  expect_fate(imported, Fate::not_carried, "preserve_embedding_norm");
+  expect_settings(import_alone(R"({"training_method": "EMBEDDING", "token_count": 2})"),
+                  "embedding.token=<embedding>; embedding.vectors=2");
+  expect_settings(
+      import_alone(
+          R"({"training_method": "EMBEDDING", "embedding": {"model_name": "/a.pt", "token_count": 2}})"),
+      "adapter.init_from=/a.pt; embedding.vectors=1");
+}
+
+TEST(OneTrainer, AnAverageOfEveryFifthStepForgetsAsFastHere) {
+  const std::string start = R"({"training_method": "LORA", "ema": "CPU")";
+  const Import imported = import_alone(start + "}");
+  expect_settings(imported, "train.ema_decay=0.9998");
+  expect_fate(imported, Fate::approximated, "ema_update_step_interval");
+  expect_settings(import_alone(start + R"(, "ema_decay": 0.99, "ema_update_step_interval": 1})"),
+                  "train.ema_decay=0.99");
+}
+
 TEST(OneTrainer, RefusesOtherMethodsAndModels) {
-  EXPECT_THAT([] { import_alone(R"({"base_model_name": "a/b"})"); },
-              refuses_with("\"FINE_TUNE\" by default"));
+  EXPECT_THAT([] { import_alone(R"({"training_method": "FINE_TUNE_VAE"})"); }, refuses_with("FINE_TUNE_VAE"));
   EXPECT_THAT([] { import_alone(R"({"training_method": "LORA", "peft_type": "LOHA"})"); },
               refuses_with("LOHA"));
   EXPECT_THAT([] { import_alone(R"({"training_method": "LORA", "model_type": "FLUX_DEV_1"})"); },

@@ -88,8 +88,8 @@ std::map<std::string, RealConfig> real_configs() {
       {"#sdxl 1.0 LoRA.json", {onetrainer + "adapter.text_encoder=false; train.resolution=1024", ""}},
       {"akegarasu-default.toml",
        {akegarasu + "; checkpoint.keep=499",
-        "save_every_n_epochs save_last_n_epochs output_dir max_token_length"}},
-      {"akegarasu-lora.toml", {akegarasu, "max_token_length save_every_n_epochs output_dir"}},
+        "save_every_n_epochs save_last_n_epochs output_dir logging_dir max_token_length"}},
+      {"akegarasu-lora.toml", {akegarasu, "max_token_length save_every_n_epochs output_dir logging_dir"}},
   };
 }
 
