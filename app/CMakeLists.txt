@@ -14,6 +14,9 @@ if(NOT HALFTUNE_GPU_CHECK_ONLY)
   target_include_directories(halftune PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(halftune PRIVATE halftune_tasks halftune_history halftune_hub halftune_import CLI11::CLI11
                         fmt::fmt header_only)
+  if(TARGET halftune-nccl)
+    add_dependencies(halftune halftune-nccl)
+  endif()
 endif()
 
 if(HALFTUNE_STUDIO)

@@ -16,6 +16,8 @@ target_link_libraries(libtorch INTERFACE "${torch_root}/lib/libtorch_cpu.so" "${
                       ${CMAKE_DL_LIBS})
 
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
+  # Only the headers: Gloo itself is inside LibTorch.
+  find_path(GLOO_INCLUDE_DIR gloo/algorithm.h REQUIRED)
   find_package(CLI11 REQUIRED)
   find_package(CURL 7.85 REQUIRED)
   find_package(fmt REQUIRED)

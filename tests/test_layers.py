@@ -25,7 +25,8 @@ ARROWS = {
     "nn": ["formats", "kernels"],
     "models": ["nn"],
     "train": ["nn", "run"],
-    "tasks": ["train", "models", "data", "hub"],
+    "team": ["train"],
+    "tasks": ["team", "models", "data", "hub"],
     "ui/common": ["run", "data", "formats"],
     "ui/state": ["ui/common", "history"],
     "ui/charts": ["ui/common"],
@@ -36,7 +37,7 @@ ARROWS = {
     "app/cli": ["tasks", "history", "import"],
     "app/gpu_check": ["train", "models"],
 }
-WITH_LIBTORCH = {"nn", "models", "train", "tasks", "app/gpu_check"}
+WITH_LIBTORCH = {"nn", "models", "train", "team", "tasks", "app/gpu_check"}
 
 
 def reachable(layer):

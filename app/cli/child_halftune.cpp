@@ -1,6 +1,7 @@
 #include "app/cli/child_halftune.h"
 
 #include <fcntl.h>
+#include <nlohmann/json.hpp>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -13,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "run/event_json.h"
 
 namespace halftune {
 namespace {
@@ -24,8 +26,8 @@ void close_once(int& descriptor) {
 }
 
 RunError spawn_error(int cause) {
-  return RunError("A process cannot be started for the job: ", std::strerror(cause),
-                  ". Close other programs, and run the queue again.");
+  return RunError("A process cannot be started: ", std::strerror(cause),
+                  ". Close other programs, and try again.");
 }
 
 // The link serves even after an update has replaced the file, but the child is then listed as "exe".
@@ -60,7 +62,7 @@ void ChildHalftune::Pipe::read_some() {
   }
 }
 
-ChildHalftune::ChildHalftune(std::vector<std::string> arguments, int shared_descriptor) {
+ChildHalftune::ChildHalftune(std::vector<std::string> arguments, int shared_descriptor, Errors errors) {
   std::string program = own_program();
   std::vector<char*> words = {program.data()};
   for (std::string& argument : arguments) words.push_back(argument.data());
@@ -74,7 +76,7 @@ ChildHalftune::ChildHalftune(std::vector<std::string> arguments, int shared_desc
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
     ::setpgid(0, 0);
     ::dup2(output_.childs_end, STDOUT_FILENO);
-    ::dup2(errors_.childs_end, STDERR_FILENO);
+    if (errors == Errors::kept) ::dup2(errors_.childs_end, STDERR_FILENO);
     ::fcntl(shared_descriptor, F_SETFD, 0);
     if (::getppid() == parent) ::execv(program.c_str(), words.data());
     ::_exit(exit_not_started);
@@ -119,6 +121,15 @@ std::string ChildHalftune::wait() {
   const std::string last_line = split(trim(errors_.text), '\n').back();
   const bool explains = !last_line.empty() && !last_line.starts_with("warning: ");
   return explains ? concat(how, ": ", trim(last_line)) : how;
+}
+
+// A library in the child may print to stdout too.
+std::optional<Event> event_in(const std::string& line) {
+  try {
+    return event_from_json(nlohmann::ordered_json::parse(line));
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace halftune

@@ -3,8 +3,11 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "run/events.h"
 
 namespace halftune {
 
@@ -12,8 +15,11 @@ namespace halftune {
 // and has a process group of its own, so the terminal's signals reach only the parent.
 class ChildHalftune {
  public:
+  // Whether its stderr is kept for its last words, or is the parent's own.
+  enum class Errors { kept, shared };
+
   // The child keeps `shared_descriptor` open. Throws RunError.
-  ChildHalftune(std::vector<std::string> arguments, int shared_descriptor);
+  ChildHalftune(std::vector<std::string> arguments, int shared_descriptor, Errors errors = Errors::kept);
 
   // Asks it to stop, and waits.
   ~ChildHalftune();
@@ -47,5 +53,8 @@ class ChildHalftune {
   Pipe errors_;
   pid_t id_ = -1;
 };
+
+// Unset if a child's line is no event.
+std::optional<Event> event_in(const std::string& line);
 
 }  // namespace halftune

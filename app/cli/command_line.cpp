@@ -1,6 +1,7 @@
 #include "app/cli/command_line.h"
 
 #include "app/cli/model_options.h"
+#include "app/cli/team_place.h"
 
 namespace halftune {
 namespace {
@@ -46,6 +47,11 @@ Action add_train(CLI::App& command) {
   command.add_option("--stop-after", arguments->stop_after, "Save and stop after this step")
       ->type_name("STEP")
       ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
+  command.add_option("--processes", arguments->processes, "Train on that many cards, or CPU processes")
+      ->type_name("N")
+      ->check(CLI::Range(1, most_local_processes).description(""));
+  CLI::Option* meeting = command.add_option("--meeting-file", arguments->meeting_file)->group("");
+  command.add_option("--rank", arguments->rank)->group("")->needs(meeting);
   command.add_flag("--json", arguments->json, "Print one JSON event a line");
   return [arguments](const Engine& engine) { return train_command(engine, *arguments); };
 }

@@ -23,6 +23,10 @@ struct TrainArguments {
   bool resume = false;
   std::optional<std::int64_t> stop_after;
   bool json = false;
+  std::optional<std::int64_t> processes;
+  // Given only to the processes that the first starts.
+  std::int64_t rank = 0;
+  fs::path meeting_file;
 };
 
 struct SampleArguments {

@@ -80,10 +80,11 @@ void ConsolePrinter::show(const ProgressEvent& event) {
 
 void ConsolePrinter::show(const StartedEvent& event) {
   steps_ = event.steps;
-  note(fmt::format("{} on {}{}, recompute {}",
+  note(fmt::format("{} on {}{}{}, recompute {}",
                    event.step == 0 ? fmt::format("Training {} steps", steps_)
                                    : fmt::format("Resuming after step {} of {}", event.step, steps_),
                    event.device, event.device == "cpu" ? fmt::format(" ({} threads)", event.threads) : "",
+                   event.processes > 1 ? fmt::format(", the first of {} processes", event.processes) : "",
                    event.recompute ? "on" : "off"));
   for (const ModuleState& state : event.modules) {
     note(fmt::format("  {:<24} {:<9} {}  {:>10}", state.module, state.trainable ? "trainable" : "frozen",

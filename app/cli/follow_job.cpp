@@ -16,8 +16,10 @@ namespace halftune {
 namespace {
 
 FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const std::string& resume_hint,
-                            std::optional<Recorder>& recorder) {
-  SignalRelay signals;
+                            std::optional<Recorder>& recorder, Followers* followers) {
+  SignalRelay signals([&] {
+    if (followers != nullptr) followers->kill_all();
+  });
   ConsolePrinter console(resume_hint);
   const auto print = [&](const Event& event) {
     if (reporting == Reporting::json) return print_json(event_json(event));
@@ -32,8 +34,13 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
   bool stdout_open = true;
   while (true) {
     for (const Command command : signals.take_commands()) worker.channel().send(command);
-    print_recorder_warnings();
-    for (const Event& event : worker.channel().take_events(std::chrono::milliseconds(50))) {
+    // The worker may be waiting for it to come.
+    if (followers != nullptr && followers->take_failure()) worker.channel().send(Command::stop);
+    for (Event& event : worker.channel().take_events(std::chrono::milliseconds(50))) {
+      // Not before the first event: stdout is silenced while processes connect.
+      print_recorder_warnings();
+      if (const auto* own = std::get_if<FinishedEvent>(&event); own != nullptr && followers != nullptr)
+        event = followers->explain(*own);
       if (recorder) recorder->record(event);
       if (const auto* finished = std::get_if<FinishedEvent>(&event)) {
         if (recorder) recorder->finish();
@@ -54,11 +61,11 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
 
 FinishedEvent follow_job(const Worker::Job& job, Reporting reporting) {
   std::optional<Recorder> none;
-  return follow_events(job, reporting, "", none);
+  return follow_events(job, reporting, "", none, nullptr);
 }
 
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
-                              bool json, const std::string& resume_hint) {
+                              bool json, const std::string& resume_hint, Followers* followers) {
   std::optional<Recorder> recorder;
   Worker::Job job;
   try {
@@ -68,7 +75,7 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
   } catch (const std::exception&) {
     job = [fault = std::current_exception()](Channel&) -> FinishedEvent { std::rethrow_exception(fault); };
   }
-  return follow_events(job, json ? Reporting::json : Reporting::console, resume_hint, recorder);
+  return follow_events(job, json ? Reporting::json : Reporting::console, resume_hint, recorder, followers);
 }
 
 int exit_status(const FinishedEvent& finished) {

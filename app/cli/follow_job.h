@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/cli/followers.h"
 #include "run/engine.h"
 #include "run/worker.h"
 
@@ -13,7 +14,7 @@ FinishedEvent follow_job(const Worker::Job& job, Reporting reporting);
 
 // The same for a run, which goes into the history. A fault in making the request is a finished event too.
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
-                              bool json, const std::string& resume_hint);
+                              bool json, const std::string& resume_hint, Followers* followers = nullptr);
 
 int exit_status(const FinishedEvent& finished);
 

@@ -17,15 +17,6 @@ namespace {
 constexpr auto queue_poll_time = std::chrono::milliseconds(100);
 constexpr auto queue_report_time = std::chrono::milliseconds(500);
 
-// A library in the child may print to stdout too.
-std::optional<Event> event_in(const std::string& line) {
-  try {
-    return event_from_json(nlohmann::ordered_json::parse(line));
-  } catch (const nlohmann::json::exception&) {
-    return std::nullopt;
-  }
-}
-
 // Trains one job after another, each in a child.
 class QueueLoop {
  public:

@@ -1,6 +1,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/follow_job.h"
 #include "app/cli/model_download.h"
+#include "app/cli/team_place.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "project/paths.h"
@@ -19,13 +20,25 @@ int finished_or_failed(const FinishedEvent& finished) {
   return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
 }
 
+FinishedEvent train_as_first(const Engine& engine, const TrainArguments& arguments, const TeamPlace& place) {
+  Followers followers;
+  const auto make_request = [&] {
+    TrainRequest request{arguments.project.load(), arguments.resume, arguments.stop_after, place};
+    if (must_start_others(place)) request.place.meeting_file = followers.start(arguments);
+    return request;
+  };
+  return follow_training(engine, make_request, arguments.json, "Add --resume to go on.", &followers);
+}
+
 }  // namespace
 
 int train_command(const Engine& engine, const TrainArguments& arguments) {
-  const auto request = [&] {
-    return TrainRequest{arguments.project.load(), arguments.resume, arguments.stop_after};
-  };
-  return exit_status(follow_training(engine, request, arguments.json, "Add --resume to go on."));
+  const TeamPlace place = team_place(arguments);
+  const int status = exit_status(place.rank == 0 ? train_as_first(engine, arguments, place)
+                                                 : train_as_follower(engine, arguments, place));
+  // c10d's threads still run, and must not meet the libraries' own tidying up.
+  if (place.size > 1) std::_Exit(status);
+  return status;
 }
 
 int sample_command(const Engine& engine, SampleArguments arguments) {

@@ -18,8 +18,8 @@ bool received(int number) { return pending_signals.at(number).exchange(false); }
 
 }  // namespace
 
-SignalRelay::SignalRelay(std::function<void()> before_quitting)
-    : before_quitting_(std::move(before_quitting)) {
+SignalRelay::SignalRelay(std::function<void()> before_quitting, Voice voice)
+    : before_quitting_(std::move(before_quitting)), voice_(voice) {
   for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(number, note_signal);
   // Under nohup, a closed terminal is not a reason to stop.
   if (std::signal(SIGHUP, note_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
@@ -34,13 +34,14 @@ std::vector<Command> SignalRelay::take_commands() {
   // A wrapper script can pass one key press on twice.
   if (interrupted && asked_at_ && now - *asked_at_ > std::chrono::seconds(1)) {
     if (before_quitting_) before_quitting_();
-    std::cerr << "\nQuit without saving. Earlier checkpoints are whole.\n";
+    if (voice_ == Voice::aloud) std::cerr << "\nQuit without saving. Earlier checkpoints are whole.\n";
     std::_Exit(exit_failed);
   }
   if (!asked_at_ && (interrupted || received(SIGTERM) || received(SIGHUP))) {
     commands.push_back(Command::stop);
     asked_at_ = now;
-    std::cerr << "\nStopping after this step. Press Ctrl-C again to quit without saving.\n";
+    if (voice_ == Voice::aloud)
+      std::cerr << "\nStopping after this step. Press Ctrl-C again to quit without saving.\n";
   }
   return commands;
 }

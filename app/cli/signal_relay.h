@@ -11,7 +11,9 @@ namespace halftune {
 // Catches the signals that steer a run, and turns them into commands.
 class SignalRelay {
  public:
-  explicit SignalRelay(std::function<void()> before_quitting = {});
+  enum class Voice { aloud, silent };
+
+  explicit SignalRelay(std::function<void()> before_quitting = {}, Voice voice = Voice::aloud);
 
   // Stop comes once. A second Ctrl-C ends the process here.
   std::vector<Command> take_commands();
@@ -20,6 +22,7 @@ class SignalRelay {
 
  private:
   std::function<void()> before_quitting_;
+  Voice voice_;
   std::optional<std::chrono::steady_clock::time_point> asked_at_;
 };
 

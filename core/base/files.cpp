@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <random>
 #include <utility>
 
 #include "base/error.h"
@@ -30,7 +31,9 @@ void sync_folder(const fs::path& folder) {
 
 fs::path partial_path_in(const fs::path& folder) {
   static std::atomic<unsigned> serial = 0;
-  return folder / concat(".", ::getpid(), "-", serial++, partial_suffix);
+  // Processes on different machines may share a folder and an id.
+  static const unsigned token = std::random_device()();
+  return folder / concat(".", ::getpid(), "-", token, "-", serial++, partial_suffix);
 }
 
 fs::path nearest_existing(const fs::path& folder) {

@@ -4,6 +4,8 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/error.h"
@@ -35,7 +37,7 @@ void start_tensor_runtime() {
   cuda_support();
 }
 
-c10::Device choose_device(const std::string& name) {
+c10::Device choose_device(const std::string& name, std::int64_t local_rank) {
   if (name == "cpu" || (name == "auto" && !cuda_support().obstacle.empty())) return at::kCPU;
   const std::string number = name == "auto" || name == "cuda" ? "0"
                              : name.starts_with("cuda:")      ? name.substr(5)
@@ -47,10 +49,16 @@ c10::Device choose_device(const std::string& name) {
     throw InputError("device \"", name, "\" cannot be used: ", cuda_support().obstacle,
                      ". \"cpu\" works everywhere.");
   }
-  const auto index = static_cast<c10::DeviceIndex>(std::stoi(number));
-  if (const auto cards = at::accelerator::deviceCount(); index >= cards) {
+  const std::int64_t first = std::stoi(number);
+  const auto cards = at::accelerator::deviceCount();
+  if (first >= cards) {
     throw InputError("device \"", name, "\" does not exist. The cards are cuda:0 to cuda:", cards - 1, ".");
   }
+  if (first + local_rank >= cards) {
+    throw InputError("Each process needs a card of its own, and there are ", cards - first,
+                     " from cuda:", first, " on. Start fewer processes, or set train.device = \"cpu\".");
+  }
+  const auto index = static_cast<c10::DeviceIndex>(first + local_rank);
   at::globalContext().lazyInitDevice(at::kCUDA);
   at::accelerator::setDeviceIndex(index);
   require_kernels({at::kCUDA, index});
@@ -63,9 +71,11 @@ std::optional<std::string> device_warning(const std::string& name) {
   return concat("The CPU is used, which is far slower, because ", cuda.obstacle, ".");
 }
 
-std::int64_t thread_count(std::int64_t setting) {
+std::int64_t thread_count(std::int64_t setting, std::int64_t local_processes) {
   static const int one_for_each_core = at::get_num_threads();
-  return setting > 0 ? setting : one_for_each_core;
+  if (setting > 0) return setting;
+  const std::int64_t sharers = std::getenv("OMP_NUM_THREADS") != nullptr ? 1 : local_processes;
+  return std::max<std::int64_t>(one_for_each_core / sharers, 1);
 }
 
 void use_threads(std::int64_t setting) { at::set_num_threads(static_cast<int>(thread_count(setting))); }

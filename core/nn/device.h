@@ -14,14 +14,15 @@ namespace halftune {
 // an NVIDIA driver. Later calls do nothing.
 void start_tensor_runtime();
 
-// From "auto", "cpu", "cuda" or "cuda:N". Throws InputError rather than fall back.
-c10::Device choose_device(const std::string& name);
+// From "auto", "cpu", "cuda" or "cuda:N". Throws InputError rather than fall back. Each further
+// process on a machine takes the next card.
+c10::Device choose_device(const std::string& name, std::int64_t local_rank = 0);
 
 // Set if the name is "auto" and the machine has an NVIDIA driver that cannot be used.
 std::optional<std::string> device_warning(const std::string& name);
 
-// 0 means one for each core.
-std::int64_t thread_count(std::int64_t setting);
+// Of one process. 0 means its share of the cores, or OMP_NUM_THREADS.
+std::int64_t thread_count(std::int64_t setting, std::int64_t local_processes = 1);
 
 // For the calling thread.
 void use_threads(std::int64_t setting);

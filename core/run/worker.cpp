@@ -3,7 +3,6 @@
 #include "base/error.h"
 
 namespace halftune {
-namespace {
 
 FinishedEvent run_to_the_end(const Worker::Job& job, Channel& channel) {
   try {
@@ -16,8 +15,6 @@ FinishedEvent run_to_the_end(const Worker::Job& job, Channel& channel) {
     return {.status = Outcome::failed, .step = channel.last_step(), .error = error.what()};
   }
 }
-
-}  // namespace
 
 Worker::Worker(Job job)
     : thread_([this, job = std::move(job)] { channel_.report(run_to_the_end(job, channel_)); }) {}

@@ -24,4 +24,7 @@ class Worker {
   std::jthread thread_;
 };
 
+// Whatever the job throws becomes its last event.
+FinishedEvent run_to_the_end(const Worker::Job& job, Channel& channel);
+
 }  // namespace halftune

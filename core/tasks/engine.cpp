@@ -11,10 +11,12 @@
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/sample.h"
 #include "tasks/step_export.h"
+#include "tasks/team_agreement.h"
 #include "tasks/text/merge.h"
 #include "tasks/text/sample.h"
 #include "tasks/text/text_job.h"
 #include "tasks/training_run.h"
+#include "team/teamwork.h"
 
 namespace halftune {
 namespace {
@@ -55,8 +57,18 @@ std::unique_ptr<Job> open_job(const Settings& settings, const std::stop_token& s
 }
 
 std::unique_ptr<Job> open_job_with_data(const Settings& settings, Channel& channel) {
+  download_for(settings.model, channel);
+  channel.report(ProgressEvent{"reading the model and the data", 0, 1});
   std::unique_ptr<Job> job = open_job(settings, channel.stop_token());
   return job->make_missing_data(channel) ? open_job(settings, channel.stop_token()) : std::move(job);
+}
+
+// One process of each machine goes ahead, to download and generate what the others then find.
+std::unique_ptr<Job> open_job_in_turn(const TrainRequest& request, Team& team, Channel& channel) {
+  const Settings settings = settings_for_team(request, team);
+  std::unique_ptr<Job> job = request.place.local_rank == 0 ? open_job_with_data(settings, channel) : nullptr;
+  team.exchange({});
+  return job ? std::move(job) : open_job_with_data(settings, channel);
 }
 
 class TorchEngine final : public Engine {
@@ -94,10 +106,10 @@ class TorchEngine final : public Engine {
   }
 
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
-    download_for(request.project.settings.model, channel);
-    channel.report(ProgressEvent{"reading the model and the data", 0, 1});
-    return plainly(
-        [&] { return train_job(*open_job_with_data(request.project.settings, channel), request, channel); });
+    return work_in_team(request.place, channel, [&](Team& team) {
+      return plainly(
+          [&] { return train_job(*open_job_in_turn(request, team, channel), request, team, channel); });
+    });
   }
 
   void sample(const SampleRequest& request, Channel& channel) const override {

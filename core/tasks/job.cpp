@@ -43,18 +43,20 @@ std::vector<std::string> Job::warnings() const {
   return all;
 }
 
-RunPlan Job::plan(const NamedTensors& trainables) const {
+RunPlan Job::plan(const NamedTensors& trainables, const TeamPlace& place) const {
   constexpr std::int64_t runtime_bytes = std::int64_t{3} << 29;  // libraries and workspaces
-  RunPlan plan{.device = choose_device(settings.train.device),
-               .threads = thread_count(settings.train.threads),
+  RunPlan plan{.device = choose_device(settings.train.device, place.local_rank),
+               .threads = thread_count(settings.train.threads, place.local_size),
                .recompute = settings.train.recompute == Switch::on,
-               .precision = precision_plan()};
+               .precision = precision_plan(),
+               .processes = place.size};
   if (settings.train.recompute == Switch::automatic) {
     const TrainingBytes held = training_bytes(settings.train, trainables);
     const std::int64_t need = runtime_bytes + bytes_without_recompute(plan.precision) + 2 * held.values +
-                              held.optimizer + held.average;
+                              held.optimizer / place.size + held.average;
+    const std::int64_t sharers = plan.device.is_cpu() ? place.local_size : 1;
     // Judged against the device's total, not what is free now, so that one project always gets one plan.
-    plan.recompute = need > memory_use(plan.device).total / 10 * 8;
+    plan.recompute = need > memory_use(plan.device).total / sharers / 10 * 8;
   }
   return plan;
 }

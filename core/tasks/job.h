@@ -21,7 +21,7 @@ class Job {
   std::vector<std::string> warnings() const;
 
   // Resolves every automatic choice, for trainables of those shapes.
-  RunPlan plan(const NamedTensors& trainables) const;
+  RunPlan plan(const NamedTensors& trainables, const TeamPlace& place = {}) const;
 
   CheckReport check() const;
 

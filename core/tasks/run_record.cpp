@@ -13,11 +13,13 @@ nlohmann::json plan_json(const RunPlan& plan) {
   return {{"device", plan.device.str()},
           {"threads", plan.threads},
           {"recompute", plan.recompute},
-          {"precision", precision}};
+          {"precision", precision},
+          {"processes", plan.processes}};
 }
 
 RunPlan plan_from(const nlohmann::json& json) {
   RunPlan plan{at::Device(json.at("device").get<std::string>()), json.at("threads"), json.at("recompute")};
+  plan.processes = json.value("processes", std::int64_t{1});
   for (const auto& [module, rule] : json.at("precision").items()) {
     plan.precision.rules[module] = {parse_choice<Precision>(rule.at("storage").get<std::string>()).value(),
                                     rule.at("reason")};
@@ -77,6 +79,7 @@ nlohmann::json record_json(const RunRecord& record) {
     plans.push_back({{"after_step", step}, {"plan", plan_json(plan)}});
   }
   return {{"settings", to_snapshot(record.settings)},
+          {"first_processes", record.settings.train.first_processes},
           {"medium", name_of(record.medium)},
           {"model", record.fingerprints.model},
           {"data", record.fingerprints.data},
@@ -94,6 +97,7 @@ RunRecord record_from(const nlohmann::json& json) {
       .fingerprints = {json.at("model"), json.at("data"), json.value("vae", ""), json.value("validation", ""),
                        json.value("data_entries", std::vector<DataEntry>())},
       .task = json.at("task")};
+  record.settings.train.first_processes = json.value("first_processes", std::int64_t{1});
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));
   }
@@ -121,10 +125,34 @@ std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
   return std::nullopt;
 }
 
+std::optional<std::int64_t> stored_first_processes(const OutputFolder& output) {
+  // The oldest is the least likely to be damaged. All say the same.
+  for (const std::int64_t step : output.checkpoint_steps()) {
+    const nlohmann::json run = peek_at_run(output.checkpoint(step));
+    if (!run.is_object()) continue;
+    const nlohmann::json count = run.value("first_processes", nlohmann::json(1));
+    if (count.is_number_integer() && count > 0) return count.get<std::int64_t>();
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> differing_keys(const Settings& one, const Settings& other) {
+  std::vector<std::string> keys;
+  for (const SettingChange& change : compare_settings(one, other)) {
+    if (!names_a_place(change.key) && change.key != "model.vae") keys.push_back(change.key);
+  }
+  return keys;
+}
+
 RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel) {
   const RunRecord earlier = record_from(checkpoint.run);
   const Settings& settings = fresh.settings;
   review_settings(earlier.settings, settings, channel);
+  if (settings.train.first_processes != earlier.settings.train.first_processes) {
+    throw InputError(
+        settings.output.dir.string(), ": its checkpoints named \"", settings.output.name,
+        "\" are of runs that began with different numbers of processes. Remove those of the other run.");
+  }
   if (fresh.fingerprints.model != earlier.fingerprints.model) {
     throw InputError(settings.model.path.string(), ": is not the model that this run was trained on (",
                      earlier.settings.model.path.string(), ")",
@@ -138,8 +166,10 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel) {
 
   RunPlan plan = fresh.plan();
   const RunPlan& stored = earlier.plan();
-  if (settings.train.threads == 0) plan.threads = stored.threads;
-  if (settings.train.recompute == Switch::automatic && plan.device.type() == stored.device.type()) {
+  const bool same_team = plan.processes == stored.processes;
+  if (settings.train.threads == 0 && same_team) plan.threads = stored.threads;
+  if (settings.train.recompute == Switch::automatic && same_team &&
+      plan.device.type() == stored.device.type()) {
     plan.recompute = stored.recompute;
   }
   if (settings.precision.base == earlier.settings.precision.base &&
@@ -150,6 +180,10 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, Channel& channel) {
   }
   if (plan.device.type() != stored.device.type()) {
     channel.warn(concat("This run was on ", stored.device.str(), " and goes on on ", plan.device.str(), "."));
+  }
+  if (!same_team) {
+    channel.warn(concat("The number of processes was ", stored.processes, " and is now ", plan.processes,
+                        ". A step keeps the size that the run began with."));
   }
   fresh.plans = earlier.plans;
   if (plan_json(plan) != plan_json(stored)) fresh.plans[checkpoint.progress.step] = plan;

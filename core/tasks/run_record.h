@@ -37,6 +37,12 @@ RunRecord record_from(const nlohmann::json& json);
 std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
                                             const std::function<void(std::string)>& warn);
 
+// The number of processes that the folder's run began with, known before its model is opened.
+std::optional<std::int64_t> stored_first_processes(const OutputFolder& output);
+
+// The keys in which two processes' settings differ, apart from where their files lie.
+std::vector<std::string> differing_keys(const Settings& one, const Settings& other);
+
 // Gives `fresh` the checkpoint's plans and automatic choices, reports what else differs, and takes from the
 // checkpoint what no longer holds. Throws InputError if the run cannot go on with these settings or this
 // model.

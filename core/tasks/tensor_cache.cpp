@@ -49,6 +49,9 @@ void TensorCache::trim(std::int64_t limit_bytes, Channel& channel) const {
   for (const auto& entry : fs::directory_iterator(folder_, gone)) {
     const auto size = static_cast<std::int64_t>(entry.file_size(gone));
     if (gone) continue;
+    // Another process may be writing it.
+    const bool fresh = fs::file_time_type::clock::now() - entry.last_write_time(gone) < std::chrono::hours(1);
+    if (entry.path().extension() != ".safetensors" && fresh) continue;
     total += size;
     if (!served_.contains(entry.path())) spare.emplace_back(entry.last_write_time(gone), size, entry.path());
   }

@@ -9,7 +9,8 @@
 namespace halftune {
 
 // Encoded inputs on disk, one checksummed file for each key. It is only ever a shortcut: an entry that is
-// missing or damaged is computed again, and one that cannot be written stays in memory.
+// missing or damaged is computed again, and one that cannot be written stays in memory. Entries appear
+// whole, so any number of processes may share the folder.
 class TensorCache {
  public:
   explicit TensorCache(fs::path folder) : folder_(std::move(folder)) {}

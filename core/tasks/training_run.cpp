@@ -5,6 +5,7 @@
 #include "nn/device.h"
 #include "project/schema.h"
 #include "tasks/disk_need.h"
+#include "tasks/team_agreement.h"
 #include "train/rescue.h"
 #include "train/trainer.h"
 
@@ -107,19 +108,24 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
 
 }  // namespace
 
-FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& channel) {
+FinishedEvent train_job(const Job& job, const TrainRequest& request, Team& team, Channel& channel) {
   for (const std::string& warning : job.warnings()) channel.warn(warning);
   // A device that cannot be used is refused before any folder is made.
-  choose_device(job.settings.train.device);
+  choose_device(job.settings.train.device, request.place.local_rank);
 
   const OutputFolder output = output_folder(job.settings, job.medium);
-  require_writable_folder(output.folder);
-  const FolderLock lock(output.folder);
-  output.remove_partial_files();
-  std::optional<Checkpoint> checkpoint = starting_point(request, output, channel);
+  std::optional<FolderLock> lock;
+  std::optional<Checkpoint> checkpoint;
+  if (team.leads()) {
+    require_writable_folder(output.folder);
+    lock.emplace(output.folder);
+    output.remove_partial_files();
+    checkpoint = starting_point(request, output, channel);
+  }
+  share_checkpoint(checkpoint, output, team);
   const NamedTensors shapes =
       checkpoint ? shapes_in(checkpoint->trainables) : job.first_adapter(at::kMeta).tensors();
-  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes)}}};
+  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes, request.place)}}};
   std::optional<ExportRecipe> earlier_recipe;
   if (checkpoint) {
     const std::int64_t step = checkpoint->progress.step;
@@ -130,8 +136,13 @@ FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& ch
     }
     record = continued(record, *checkpoint, channel);
     earlier_recipe = record_from(checkpoint->run).task;
-    set_aside_checkpoints_after(output, step);
+    if (team.leads()) set_aside_checkpoints_after(output, step);
     channel.resumed_at(step);
+  }
+  require_same_run(record, shapes, team);
+  if (const std::int64_t batches = job.settings.train.batches_per_step(); batches < team.size()) {
+    channel.warn(
+        concat("Only ", batches, " of the ", team.size(), " processes can be sure of a batch in each step."));
   }
   RunPlan plan = record.plan();
   for (const RescueEvent& rescue : checkpoint ? checkpoint->milestones.rescues : std::vector<RescueEvent>()) {
@@ -146,7 +157,7 @@ FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& ch
     recipe.metadata[key] = earlier_recipe->metadata[key];
   }
   record.task = recipe;
-  if (!checkpoint) {
+  if (!checkpoint && team.leads()) {
     if (const auto warning = disk_warning(disk_need(job, plan, adapter), output.folder))
       channel.warn(*warning);
   }
@@ -155,7 +166,7 @@ FinishedEvent train_job(const Job& job, const TrainRequest& request, Channel& ch
   task->prepare(channel);
   TrainerOptions options = trainer_options(job, record, plan, adapter);
   options.stop_after = request.stop_after;
-  Trainer trainer(*task, options, channel);
+  Trainer trainer(*task, options, channel, team);
   if (checkpoint) trainer.resume(*std::exchange(checkpoint, std::nullopt));
   return trainer.run();
 }

@@ -91,4 +91,12 @@ Checkpoint read_checkpoint(const fs::path& path) {
           .milestones = record.value("milestones", Milestones())};
 }
 
+nlohmann::json peek_at_run(const fs::path& path) {
+  try {
+    return nlohmann::json::parse(read_safetensors(path).metadata.at(record_key)).at("run");
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 }  // namespace halftune

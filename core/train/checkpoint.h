@@ -43,4 +43,7 @@ class LaterFormatError : public InputError {
 // Throws InputError if the file is damaged, and LaterFormatError if a later release wrote it.
 Checkpoint read_checkpoint(const fs::path& path);
 
+// Checkpoint::run from the header alone, unchecked. Null if it cannot be read.
+nlohmann::json peek_at_run(const fs::path& path);
+
 }  // namespace halftune

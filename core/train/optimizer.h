@@ -16,13 +16,18 @@ struct OptimizerOptions {
   double prodigy_coefficient = 1;
   // Multiplies the learning rate of the tensor of that name. Prodigy has one rate for all.
   std::function<double(const std::string&)> rate_factor = [](const std::string&) { return 1.0; };
+  // Where processes share the work: which tensors this one updates, and how it adds its sums to the others'.
+  std::function<bool(const std::string&)> owns = [](const std::string&) { return true; };
+  std::function<void(const at::Tensor&)> sum_over_shards = [](const at::Tensor&) {};
 };
 
 // Leaves alone a tensor that no gradient reached.
 class Optimizer {
  public:
   Optimizer(const Trainables& trainables, OptimizerOptions options)
-      : parameters(trainables.tensors()), settings(std::move(options)) {}
+      : parameters(trainables.tensors()), settings(std::move(options)) {
+    std::erase_if(parameters, [&](const auto& entry) { return !settings.owns(entry.first); });
+  }
   virtual ~Optimizer() = default;
 
   // `update` counts applied updates, from 1. Call it with gradient recording off.

@@ -10,6 +10,7 @@ struct RunPlan {
   std::int64_t threads = 0;
   bool recompute = false;
   PrecisionPlan precision;
+  std::int64_t processes = 1;
 };
 
 }  // namespace halftune

@@ -5,21 +5,24 @@
 
 #include "base/error.h"
 #include "nn/device.h"
+#include "train/pooling.h"
 
 namespace halftune {
 
-Stepper::Stepper(Task& task, const StepOptions& options)
+Stepper::Stepper(Task& task, const StepOptions& options, Team& team)
     : task_(task),
+      team_(team),
       options_(options),
       trainables_(task.trainables()),
-      optimizer_(make_optimizer(trainables_, options.optimizer)),
-      average_(trainables_, options.ema_decay),
+      optimizer_(trainables_, options.optimizer, team),
+      average_(trainables_, team.leads() ? options.ema_decay : 0),
       progress_{.scaler = options.scaler} {}
 
 std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, Inspection* inspection) {
   const std::int64_t step = progress_.step + 1;
   std::vector<PartLoss> parts;
-  for (std::int64_t part = 0, count = task_.part_count(step); part < count; ++part) {
+  for (std::int64_t part = team_.rank(), count = task_.part_count(step); part < count; part += team_.size()) {
+    team_.throw_if_ended();
     PartLoss& loss = parts.emplace_back(task_.loss({step, part}, channel));
     if (inspection != nullptr) {
       inspection->end_phase(&StepSeconds::forward);
@@ -29,12 +32,16 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, Inspection
     loss.share = loss.share.detach();
     if (inspection != nullptr) inspection->end_phase(&StepSeconds::backward);
   }
+  task_.verify_files();
   return parts;
 }
 
 StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<PartLoss> parts = accumulate_gradients(channel, watchers.inspection);
+  team_.order(Order::step);
+  const std::vector<PartLoss> parts = pool_parts(
+      team_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers.inspection); },
+      channel);
   at::Tensor loss = parts.front().share;
   for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
   const std::vector<at::Tensor> gradients = trainables_.gradients();
@@ -54,13 +61,14 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   }
   // The step's one wait for the device.
   const at::Tensor metrics = at::cat(figures).cpu();
+  // Another machine may round the norm differently.
+  team_.broadcast(metrics, 0);
 
-  task_.verify_files();
   const double rate = options_.schedule.at(progress_.updates);
   StepEvent event{.step = ++progress_.step,
                   .loss = metrics[0].item<double>(),
                   .gradient_norm = metrics[1].item<double>(),
-                  .learning_rate = optimizer_->effective_rate(rate)};
+                  .learning_rate = optimizer_.effective_rate(rate)};
   for (std::int64_t index = figures.front().size(0); const PartLoss& part : parts) {
     event.tokens += part.tokens;
     for (const PartExample& example : part.examples) {
@@ -73,7 +81,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   if (!event.skipped) {
     if (options_.clip_norm > 0) clip_to_norm(gradients, event.gradient_norm, options_.clip_norm);
     const c10::NoGradGuard no_grad;
-    optimizer_->apply(++progress_.updates, rate);
+    optimizer_.apply(++progress_.updates, rate);
     if (options_.ema_decay > 0) average_.advance(++progress_.averaged_updates);
     progress_.learned = progress_.learned || (rate > 0 && event.gradient_norm > 0);
   }
@@ -91,6 +99,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
 }
 
 void Stepper::forget_skipped_steps() {
+  team_.order(Order::forget_skipped_steps);
   progress_ = {.step = progress_.step - progress_.skipped_steps,
                .updates = progress_.updates,
                .scaler = options_.scaler,
@@ -99,15 +108,16 @@ void Stepper::forget_skipped_steps() {
 }
 
 void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {
-  write_checkpoint(path, {progress_, stream_of(trainables_.tensors()), stream_of(optimizer_->state()),
+  write_checkpoint(path, {progress_, stream_of(trainables_.tensors()), optimizer_.state(),
                           stream_of(average_.values()), run, milestones});
 }
 
 void Stepper::restore(const Checkpoint& checkpoint) {
   copy_values(checkpoint.trainables, trainables_.tensors());
-  copy_values(checkpoint.optimizer, optimizer_->state());
+  optimizer_.restore(checkpoint.optimizer);
   // An average that is switched on now starts from the live values.
-  copy_values(checkpoint.ema.empty() ? checkpoint.trainables : checkpoint.ema, average_.values());
+  if (!average_.values().empty())
+    copy_values(checkpoint.ema.empty() ? checkpoint.trainables : checkpoint.ema, average_.values());
   progress_ = checkpoint.progress;
   if (options_.ema_decay == 0) progress_.averaged_updates = 0;
   progress_.scaler.enabled = options_.scaler.enabled;

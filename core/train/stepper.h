@@ -3,8 +3,8 @@
 #include "train/checkpoint.h"
 #include "train/inspection.h"
 #include "train/moving_average.h"
-#include "train/optimizer.h"
 #include "train/schedule.h"
+#include "train/sharded_optimizer.h"
 #include "train/source_ledger.h"
 #include "train/task.h"
 
@@ -26,9 +26,10 @@ struct StepWatchers {
 };
 
 // The arithmetic of training: accumulate, unscale, clip, update. Holds all state that a step changes.
+// In a team, each process has one, and what the first's is told to do it orders of the others.
 class Stepper {
  public:
-  Stepper(Task& task, const StepOptions& options);
+  Stepper(Task& task, const StepOptions& options, Team& team = Team::alone());
 
   // If it throws InputError, it has changed nothing.
   StepEvent step(Channel& channel, const StepWatchers& watchers = {});
@@ -41,6 +42,7 @@ class Stepper {
   const NamedTensors& values(bool averaged) const {
     return averaged && !average_.values().empty() ? average_.values() : trainables_.tensors();
   }
+  const ShardedOptimizer& optimizer() const { return optimizer_; }
   const Progress& progress() const { return progress_; }
   void save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones = {}) const;
   void restore(const Checkpoint& checkpoint);
@@ -49,9 +51,10 @@ class Stepper {
   std::vector<PartLoss> accumulate_gradients(Channel& channel, Inspection* inspection);
 
   Task& task_;
+  Team& team_;
   StepOptions options_;
   Trainables trainables_;
-  std::unique_ptr<Optimizer> optimizer_;
+  ShardedOptimizer optimizer_;
   MovingAverage average_;
   Progress progress_;
 };

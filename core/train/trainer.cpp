@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "nn/device.h"
+#include "train/follower.h"
 #include "train/module_states.h"
 #include "train/rescue.h"
 
@@ -22,11 +23,12 @@ constexpr const char* overflow_remedy =
 
 }  // namespace
 
-Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel)
+Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel, Team& team)
     : task_(task),
       options_(std::move(options)),
       channel_(channel),
-      stepper_(task, options_.step),
+      team_(team),
+      stepper_(task, options_.step, team),
       saver_(options_.saving, task, stepper_, milestones_, channel) {}
 
 void Trainer::resume(const Checkpoint& checkpoint) {
@@ -37,9 +39,11 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 
 FinishedEvent Trainer::run() {
   const RunPlan& plan = options_.plan;
+  if (!team_.leads()) follow_orders(team_, task_, stepper_, plan, channel_);
   channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, plan.recompute,
                                module_states(task_, plan.precision), layer_names(stepper_.trainables()),
-                               options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION});
+                               options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION,
+                               team_.size()});
   // A stop may have cut the validation short, or a kill the export.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0) preview_if_due();
@@ -136,6 +140,7 @@ bool Trainer::rescue() {
     throw;
   }
   stepper_.forget_skipped_steps();
+  team_.order(Order::move_to_fp32, rescue->moved);
   release_spare_memory(options_.plan.device);
   rescue->step = step();
   milestones_.rescues.push_back(*rescue);

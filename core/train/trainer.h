@@ -23,10 +23,10 @@ struct TrainerOptions {
 };
 
 // The one training loop, for any prepared task: steps, commands, rescues, validation, checkpoints and
-// previews.
+// previews. In a team, only the first process runs it.
 class Trainer {
  public:
-  Trainer(Task& task, TrainerOptions options, Channel& channel);
+  Trainer(Task& task, TrainerOptions options, Channel& channel, Team& team = Team::alone());
 
   void resume(const Checkpoint& checkpoint);
   FinishedEvent run();
@@ -59,6 +59,7 @@ class Trainer {
   Task& task_;
   TrainerOptions options_;
   Channel& channel_;
+  Team& team_;
   Stepper stepper_;
   Milestones milestones_;
   Saver saver_;

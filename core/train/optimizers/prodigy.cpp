@@ -49,16 +49,20 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate) {
   const double rate =
       distance * learning_rate * std::sqrt(1 - std::pow(beta2, count)) / (1 - std::pow(beta1, count));
 
-  at::_foreach_mul_(means, beta1);
-  at::_foreach_add_(means, gradients, distance * (1 - beta1));
-  at::_foreach_mul_(squares, beta2);
-  at::_foreach_addcmul_(squares, gradients, gradients, distance * distance * (1 - beta2));
-  at::_foreach_mul_(drifts, fading);
-  at::_foreach_add_(drifts, gradients, distance * distance / first_distance);
-
-  const at::Tensor sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
-                              .cpu()
-                              .sum(1, false, at::kDouble);
+  at::Tensor sums = at::zeros({2}, at::kDouble);
+  // A shard may be empty.
+  if (!values.empty()) {
+    at::_foreach_mul_(means, beta1);
+    at::_foreach_add_(means, gradients, distance * (1 - beta1));
+    at::_foreach_mul_(squares, beta2);
+    at::_foreach_addcmul_(squares, gradients, gradients, distance * distance * (1 - beta2));
+    at::_foreach_mul_(drifts, fading);
+    at::_foreach_add_(drifts, gradients, distance * distance / first_distance);
+    sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
+               .cpu()
+               .sum(1, false, at::kDouble);
+  }
+  settings.sum_over_shards(sums);
   const auto drift = sums[1].item<double>();
   if (drift == 0) return;
   number("updates") = count;

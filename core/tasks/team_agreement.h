@@ -1,0 +1,19 @@
+#pragma once
+
+#include "run/engine.h"
+#include "tasks/run_record.h"
+#include "train/team.h"
+
+// What the processes of a run settle before they load anything.
+namespace halftune {
+
+// The request's settings, with the first_processes of the run that it starts or resumes.
+Settings settings_for_team(const TrainRequest& request, Team& team);
+
+// The others read the checkpoint that the first has chosen, if it has.
+void share_checkpoint(std::optional<Checkpoint>& checkpoint, const OutputFolder& output, Team& team);
+
+// Throws InputError in a process that would train something else than the first.
+void require_same_run(const RunRecord& record, const NamedTensors& trainables, Team& team);
+
+}  // namespace halftune

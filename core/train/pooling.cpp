@@ -1,0 +1,101 @@
+#include "train/pooling.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace halftune {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartExample, source, timestep)
+
+namespace {
+
+// What one process says of its share of a step.
+struct PartsReport {
+  nlohmann::json parts = nlohmann::json::array();
+  std::vector<bool> reached;  // for each trainable, whether it has a gradient
+  std::vector<std::string> warnings;
+  std::string fault;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartsReport, parts, reached, warnings, fault)
+
+nlohmann::json part_json(const PartLoss& part) {
+  const at::Tensor errors = part.errors.defined() ? part.errors.detach().cpu().contiguous() : at::empty({0});
+  const auto* first = errors.const_data_ptr<float>();
+  return {{"share", part.share.item<float>()},
+          {"examples", part.examples},
+          {"errors", std::vector<float>(first, first + errors.numel())},
+          {"tokens", part.tokens}};
+}
+
+PartLoss part_from(const nlohmann::json& json, const at::TensorOptions& floats) {
+  return {.share = at::full({}, json.at("share").get<float>(), floats),
+          .examples = json.at("examples").get<std::vector<PartExample>>(),
+          .errors = at::tensor(json.at("errors").get<std::vector<float>>(), floats),
+          .tokens = json.at("tokens").get<std::int64_t>()};
+}
+
+PartsReport report_of(const OwnParts& own, const Trainables& trainables) {
+  PartsReport report;
+  Channel notes;
+  try {
+    for (const PartLoss& part : own(notes)) report.parts.push_back(part_json(part));
+  } catch (const InputError& error) {
+    report.fault = error.what();
+  }
+  for (const auto& [name, tensor] : trainables.tensors()) report.reached.push_back(tensor.grad().defined());
+  for (const Event& event : notes.take_events()) {
+    if (const auto* warning = std::get_if<WarningEvent>(&event)) report.warnings.push_back(warning->message);
+  }
+  return report;
+}
+
+// A tensor that no process reached keeps no gradient, so that the optimizer leaves it alone.
+void sum_gradients(Team& team, const Trainables& trainables, const std::vector<PartsReport>& reports) {
+  for (std::size_t index = 0; const auto& [name, tensor] : trainables.tensors()) {
+    const bool reached =
+        std::ranges::any_of(reports, [&](const PartsReport& one) { return one.reached.at(index); });
+    if (reached && !tensor.grad().defined()) tensor.mutable_grad() = at::zeros_like(tensor);
+    ++index;
+  }
+  in_buckets(trainables.gradients(), [&](const at::Tensor& bucket) { team.sum(bucket); });
+}
+
+}  // namespace
+
+void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective) {
+  for (const TensorRun run : bounded_runs(tensors)) {
+    const at::TensorList members = run.of(tensors);
+    const at::Tensor bucket = at::flatten_dense_tensors(members);
+    collective(bucket);
+    if (!bucket.is_alias_of(members.front()))
+      at::_foreach_copy_(members, at::unflatten_dense_tensors(bucket, members));
+  }
+}
+
+std::vector<PartLoss> pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+                                 Channel& channel) {
+  if (team.size() == 1) return own(channel);
+  std::vector<PartsReport> reports;
+  for (const nlohmann::json& heard : team.exchange(report_of(own, trainables))) {
+    for (const std::string& warning : reports.emplace_back(heard.get<PartsReport>()).warnings)
+      channel.warn(warning);
+  }
+  std::size_t count = 0;
+  for (const PartsReport& report : reports) {
+    if (!report.fault.empty()) throw InputError(report.fault);
+    count += report.parts.size();
+  }
+  sum_gradients(team, trainables, reports);
+  const at::TensorOptions floats = trainables.tensors().begin()->second.options();
+  std::vector<PartLoss> parts;
+  parts.reserve(count);
+  for (std::size_t part = 0; part < count; ++part) {
+    parts.push_back(part_from(reports[part % reports.size()].parts.at(part / reports.size()), floats));
+  }
+  return parts;
+}
+
+}  // namespace halftune

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "train/task.h"
+#include "train/team.h"
+
+// What the processes of a team put together in a step.
+namespace halftune {
+
+// The collective, which works in place, gets small tensors joined and large ones as they are.
+void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective);
+
+using OwnParts = std::function<std::vector<PartLoss>(Channel&)>;
+
+// `own` takes the parts rank, rank + size, and so on, and leaves their gradients. Every process then has all
+// the parts, in order, and the sum of the gradients. If one throws InputError, all do.
+std::vector<PartLoss> pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+                                 Channel& channel);
+
+}  // namespace halftune
