@@ -67,7 +67,8 @@ Action add_export(CLI::App& command) {
 
 Action add_inspect(CLI::App& command) {
   const auto path = std::make_shared<fs::path>();
-  command.add_option("FILE", *path, "A model, a LoRA or any other file of tensors")->required();
+  command.add_option("FILE", *path, "A model, LoRA, ControlNet or embedding, or any other file of tensors")
+      ->required();
   const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
   return [path, json](const Engine& engine) { return inspect_command(engine, *path, json->count() > 0); };
 }
@@ -101,8 +102,8 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
             {"check", add_check, "Report everything that can be known before step 1"},
             {"train", add_train, "Train a project"},
             {"sample", add_sample, "Draw a picture or write a text, with or without an adapter"},
-            {"export", add_export, "Write a checkpoint's adapter"},
-            {"merge", add_merge, "Write a language model with an adapter added in"},
+            {"export", add_export, "Write what a checkpoint has learned"},
+            {"merge", add_merge, "Write a model with adapters added in"},
             {"inspect", add_inspect, "Say what a file is"},
             {"runs", add_runs, "List, compare, resume and rerun past runs"},
             {"queue", add_queue, "Train several projects, one after another"},

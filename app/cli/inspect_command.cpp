@@ -1,15 +1,20 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 
 #include "app/cli/commands.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
+#include "formats/controlnet_file.h"
+#include "formats/embedding_file.h"
 #include "formats/file_kind.h"
+#include "formats/model_shapes.h"
 #include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
+#include "formats/weight_files.h"
 
 namespace halftune {
 namespace {
@@ -31,8 +36,29 @@ Facts lora_facts(const TensorTable& tensors) {
   return {{"modules", modules}, {"ranks", ranks}, {"alphas", alphas}};
 }
 
-Facts file_facts(const Engine& engine, const fs::path& path) {
-  const TensorFile file = read_tensor_file(path);
+Facts family_fact(std::optional<Family> family) { return family ? Facts(name_of(*family)) : Facts(); }
+
+Facts controlnet_facts(const TensorTable& file) {
+  const TensorTable tensors = controlnet_tensors(file);
+  const auto blocks = std::ranges::count_if(
+      tensors, [](const auto& entry) { return entry.first.ends_with("attn1.to_q.weight"); });
+  return {{"family", family_fact(controlnet_family(tensors))},
+          {"names", file.contains("conv_in.weight") ? "diffusers" : "LDM"},
+          {"transformer_blocks", blocks}};
+}
+
+Facts embedding_facts(const fs::path& path) {
+  const StoredEmbedding embedding = read_embedding(path);
+  std::vector<std::int64_t> widths;
+  widths.reserve(embedding.vectors.size());
+  for (const StoredTensor& vectors : embedding.vectors) widths.push_back(vectors.shape.back());
+  return {{"family", family_fact(family_by_width(std::reduce(widths.begin(), widths.end())))},
+          {"token", embedding.token},
+          {"vectors", embedding.vectors.front().shape.front()},
+          {"widths", widths}};
+}
+
+Facts file_facts(const Engine& engine, const fs::path& path, const TensorFile& file) {
   const FileIdentity identity = identify(file);
   std::map<std::string, std::int64_t> dtypes;
   std::int64_t parameters = 0;
@@ -48,18 +74,22 @@ Facts file_facts(const Engine& engine, const fs::path& path) {
                  {"parameters", parameters},
                  {"dtypes", dtypes}};
   if (identity.kind == FileKind::lora) facts["lora"] = lora_facts(file.tensors);
-  if (identity.kind == FileKind::checkpoint) {
-    try {
+  try {
+    if (identity.kind == FileKind::controlnet) facts["controlnet"] = controlnet_facts(file.tensors);
+    if (identity.kind == FileKind::embedding) facts["embedding"] = embedding_facts(path);
+    if (identity.kind == FileKind::checkpoint) {
       facts["model"] = model_json(engine.describe({.path = fs::absolute(path)}));
-    } catch (const InputError& error) {
-      facts["problem"] = error.what();
     }
+  } catch (const InputError& error) {
+    facts["problem"] = error.what();
   }
   facts["metadata"] = file.metadata;
   return facts;
 }
 
 Facts folder_facts(const Engine& engine, const fs::path& folder) {
+  if (is_controlnet_folder(folder))
+    return file_facts(engine, folder, {read_weights(folder, ComponentKind::unet)});
   if (!fs::exists(folder / peft_config_name)) {
     const ModelSummary model = engine.describe({.path = fs::absolute(folder)});
     return {
@@ -102,7 +132,8 @@ void print_facts(const Facts& facts) {
 }  // namespace
 
 int inspect_command(const Engine& engine, const fs::path& path, bool json) {
-  const Facts facts = fs::is_directory(path) ? folder_facts(engine, path) : file_facts(engine, path);
+  const Facts facts =
+      fs::is_directory(path) ? folder_facts(engine, path) : file_facts(engine, path, read_tensor_file(path));
   json ? print_json(facts) : print_facts(facts);
   return exit_done;
 }

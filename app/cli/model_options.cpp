@@ -11,10 +11,6 @@ namespace {
 constexpr const char* picture_group = "Pictures";
 constexpr const char* text_group = "Text";
 
-void require_finite_strength(double strength) {
-  if (!std::isfinite(strength)) throw InputError("--strength must be a finite number.");
-}
-
 // The sample's options obey the limits of the settings that they mirror.
 void validate_sample(const SampleRequest& request) {
   require_finite_strength(request.strength);
@@ -86,6 +82,10 @@ std::vector<std::string> flags_given(const CLI::App& command, const std::string&
 
 }  // namespace
 
+void require_finite_strength(double strength) {
+  if (!std::isfinite(strength)) throw InputError("--strength must be a finite number.");
+}
+
 void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice) {
   add_choice<ChatTemplate>(command, "--chat-template", choice,
                            "As model.chat_template; default: the model's own");
@@ -113,21 +113,6 @@ Action add_sample(CLI::App& command) {
     validate_sample(*request);
     return sample_command(engine,
                           {*request, flags_given(command, picture_group), flags_given(command, text_group)});
-  };
-}
-
-Action add_merge(CLI::App& command) {
-  const auto request = std::make_shared<MergeRequest>(MergeRequest{.adapters = {{}}});
-  command.add_option("--model", request->model.path, "A transformers folder or a Hugging Face id")
-      ->required();
-  command.add_option("--adapter", request->adapters[0].path, "A PEFT folder")->required();
-  command.add_option("--out", request->out, "A new folder")->required();
-  command.add_option("--strength", request->adapters[0].strength, "Of the adapter")->capture_default_str();
-  add_choice<Precision>(command, "--dtype", request->dtype, "Default: the model's own");
-  add_chat_template(command, request->model.chat_template);
-  return [request](const Engine& engine) {
-    require_finite_strength(request->adapters[0].strength);
-    return merge_command(engine, *request);
   };
 }
 

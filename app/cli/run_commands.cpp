@@ -61,6 +61,7 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
 
 int merge_command(const Engine& engine, MergeRequest request) {
   request.model.path = model_argument(request.model.path);
+  request.model.vae = model_argument(request.model.vae);
   const auto job = [&](Channel& channel) {
     engine.merge(request, channel);
     return FinishedEvent{.exported = request.out};

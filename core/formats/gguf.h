@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <variant>
 
 #include "formats/safetensors.h"
@@ -10,5 +11,8 @@ using GgufMetadata = std::map<std::string, std::variant<std::string, float>>;
 
 // The bytes of a GGUF file of version 3, llama.cpp's format. The tensors are F32, F16 or BF16.
 std::string gguf_bytes(const GgufMetadata& metadata, const TensorTable& tensors);
+
+// The types of the tensors in a file that gguf_bytes made. Throws InputError for any other file.
+std::set<std::string> gguf_dtypes(const fs::path& path);
 
 }  // namespace halftune

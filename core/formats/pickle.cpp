@@ -169,8 +169,7 @@ class PickleReader {
       case Opcode::newobj:
         return make_from_two(Kind::call);
       case Opcode::build:
-        pop();  // an object's attributes
-        return true;
+        return set_attributes(pop());
       case Opcode::binpersid:
         return make({.kind = Kind::persistent, .first = pop()});
       default:
@@ -290,6 +289,16 @@ class PickleReader {
     PickleValue& target = pickle_.values[top()];
     if (target.kind == kind || (kind == Kind::dict && target.kind == Kind::call)) {
       target.items.insert(target.items.end(), ids.begin(), ids.end());
+    }
+    return true;
+  }
+
+  // They are dropped, except that those of a ParameterDict stand for it. A1111's early embeddings have one.
+  bool set_attributes(PickleId attributes) {
+    const PickleValue& object = pickle_[top()];
+    if (object.kind == Kind::call &&
+        pickle_.name_in("torch.nn.modules.container", pickle_[object.first]) == "ParameterDict") {
+      stack_.back() = attributes;
     }
     return true;
   }

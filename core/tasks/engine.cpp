@@ -9,6 +9,7 @@
 #include "tasks/diffusion/embedding_job.h"
 #include "tasks/diffusion/full_job.h"
 #include "tasks/diffusion/lora_job.h"
+#include "tasks/diffusion/merge.h"
 #include "tasks/diffusion/sample.h"
 #include "tasks/step_export.h"
 #include "tasks/team_agreement.h"
@@ -124,12 +125,9 @@ class TorchEngine final : public Engine {
 
   void merge(const MergeRequest& request, Channel& channel) const override {
     download_for(request.model, channel);
-    if (!names_language_model(request.model)) {
-      throw InputError(request.model.path.string(),
-                       ": is not a language model's folder, which is all that can be merged. Name a folder "
-                       "with a config.json, or a Hugging Face id.");
-    }
-    with_plain_errors([&] { merge_text_model(request, channel); });
+    with_plain_errors([&] {
+      (names_language_model(request.model) ? merge_text_model : merge_diffusion_model)(request, channel);
+    });
   }
 };
 

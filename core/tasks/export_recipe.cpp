@@ -7,6 +7,7 @@
 #include <iomanip>
 
 #include "base/error.h"
+#include "formats/byte_reader.h"
 #include "nn/precision.h"
 
 namespace halftune {
@@ -51,6 +52,12 @@ void require_replaceable(const fs::path& path, const FolderPlan& plan) {
 
 }  // namespace
 
+NamedTensors stored_values(const TensorTable& trainables) {
+  NamedTensors values;
+  for (const auto& [name, stored] : trainables) values[name] = view_of(stored);
+  return values;
+}
+
 LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe) {
   LoraModules modules;
   for (const auto& [path, alpha] : recipe.alphas) {
@@ -82,11 +89,29 @@ void verify_written(const fs::path& path, const TensorTable& tensors) {
 }
 
 void verify_written(const fs::path& path, std::string_view bytes) {
-  require_read_back(path, [&] { return read_file(path) == bytes; });
+  require_read_back(path, [&] { return as_text(MappedFile(path).bytes()) == bytes; });
 }
 
 PlannedTensor planned(const at::Tensor& values, Precision dtype) {
   return {values.sizes().vec(), dtype_of(dtype), [values] { return values; }};
+}
+
+PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype) {
+  Precision own = stored.dtype == "BF16" ? Precision::bf16 : Precision::fp16;
+  if (stored.dtype == "F32" || stored.dtype == "F64") own = Precision::fp32;
+  return {stored.shape, dtype_of(dtype.value_or(own)), [stored] {
+            at::Tensor values = view_of(stored).clone(at::MemoryFormat::Contiguous);
+            if (stored.file) stored.file->evict(stored.bytes);
+            return values;
+          }};
+}
+
+std::int64_t planned_bytes(const PlannedTensors& tensors) {
+  std::int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += c10::multiply_integers(tensor.shape) * static_cast<std::int64_t>(at::elementSize(tensor.dtype));
+  }
+  return bytes;
 }
 
 void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata metadata,

@@ -23,6 +23,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExportRecipe, kohya_names, alphas, metadata, 
 
 using LoraModules = std::map<std::string, LoraModule>;
 
+// As views of the file.
+NamedTensors stored_values(const TensorTable& trainables);
+
 // The modules in a checkpoint's trainables, as views of the file.
 LoraModules stored_modules(const TensorTable& trainables, const ExportRecipe& recipe);
 
@@ -52,6 +55,11 @@ struct PlannedTensor {
 using PlannedTensors = std::map<std::string, PlannedTensor>;
 
 PlannedTensor planned(const at::Tensor& values, Precision dtype);
+
+// With no dtype it keeps its own, or the nearest that can be exported. The file does not stay in memory.
+PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype);
+
+std::int64_t planned_bytes(const PlannedTensors& tensors);
 
 inline constexpr const char* overflow_remedy =
     "Set output.dtype = \"fp32\", or train again with a lower train.learning_rate.";

@@ -2,88 +2,85 @@
 
 #include <algorithm>
 
-#include "nn/precision.h"
 #include "project/consistency.h"
+#include "tasks/diffusion/controlnet_export.h"
+#include "tasks/diffusion/embedding_export.h"
 #include "tasks/diffusion/lora_export.h"
+#include "tasks/diffusion/model_export.h"
+#include "tasks/diffusion/model_loader.h"
 #include "tasks/run_record.h"
+#include "tasks/stored_export.h"
 #include "tasks/text/text_export.h"
 
 namespace halftune {
 namespace {
 
-// Naming an input by mistake must not destroy it.
-void refuse_input_as_output(const ExportRequest& request) {
-  const Settings& settings = request.project.settings;
-  for (const fs::path& input : {settings.model.path, settings.model.vae, settings.adapter.init_from,
-                                peft_folder_of(settings.adapter.init_from)}) {
-    if (std::error_code absent; fs::equivalent(request.out, input, absent)) {
-      throw InputError(request.out.string(), ": is one of the project's inputs. Choose another name.");
+// Naming an input, or a part of one, by mistake must not destroy it.
+void refuse_input_as_output(const Settings& settings, const fs::path& out) {
+  std::error_code absent;
+  if (!fs::exists(out, absent)) return;
+  std::vector<fs::path> inputs = {settings.model.path, settings.model.vae, settings.adapter.init_from};
+  if (const fs::path peft = peft_folder_of(inputs.back()); fs::exists(peft / peft_config_name, absent)) {
+    inputs.push_back(peft);
+  }
+  // The output folder may itself lie inside the model's.
+  for (fs::path part = (fs::absolute(out) / "").lexically_normal().parent_path();
+       part.has_relative_path() && !fs::equivalent(part, settings.output.dir, absent);
+       part = part.parent_path()) {
+    for (const fs::path& input : inputs) {
+      if (fs::equivalent(part, input, absent)) {
+        throw InputError(out.string(), ": is one of the project's inputs. Choose another name.");
+      }
     }
   }
 }
 
-void require_fitting_name(const fs::path& out, ExportFormat format) {
+void require_fitting_name(const fs::path& out, ExportFormat format, TaskKind task) {
   const std::string extension = ascii_lower(out.extension().string());
-  if (format != ExportFormat::peft) {
-    if (out.empty() || extension == export_extension(format, TaskKind::lora)) return;
-    throw InputError("--out: ", out.string(), " must end in ", export_extension(format, TaskKind::lora), ".");
+  if (!exports_folder(format, task)) {
+    if (out.empty() || extension == export_extension(format, task)) return;
+    throw InputError("--out: ", out.string(), " must end in ", export_extension(format, task), ".");
   }
   if (extension == ".gguf" || extension == ".safetensors" || fs::is_regular_file(out)) {
-    throw InputError("--out: ", out.string(),
-                     " must be a folder for the format peft. For one file, use --format gguf.");
+    const char* for_one_file = task == TaskKind::lora   ? "use --format gguf"
+                               : task == TaskKind::full ? "use --format single_file"
+                                                        : "take the weights out of that folder";
+    throw InputError("--out: ", out.string(), " must be a folder for the format ", name_of(format),
+                     ". For one file, ", for_one_file, ".");
   }
 }
 
-[[noreturn]] void refuse_other_form(const fs::path& exported, std::int64_t step) {
-  throw InputError("--step: the checkpoint of step ", step,
-                   " was deleted or is damaged, so its adapter exists only in the ", "format and dtype of ",
-                   exported.string(), ". Use that.");
+bool takes_average(const Checkpoint& checkpoint, const OutputSettings& output) {
+  return output.ema && !checkpoint.ema.empty();
 }
 
-bool holds_only(const TensorTable& tensors, Precision dtype) {
-  return std::ranges::all_of(
-      tensors, [&](const auto& entry) { return view_of(entry.second).scalar_type() == dtype_of(dtype); });
+// An export does not say whether it is the average, but the run's other checkpoints do.
+bool run_exports_other_kind(const OutputFolder& output, const Settings& settings) {
+  if (settings.train.ema_decay == 0) return false;
+  try {
+    const auto checkpoint = newest_checkpoint(output, [](const std::string&) {});
+    return checkpoint && takes_average(*checkpoint, settings.output) !=
+                             takes_average(*checkpoint, record_from(checkpoint->run).settings.output);
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
-fs::path copy_text_export(const fs::path& exported, const ExportRequest& request) {
+fs::path export_without_checkpoint(const ExportRequest& request, const OutputFolder& output) {
   const OutputSettings& wanted = request.project.settings.output;
-  const bool folder = fs::is_directory(exported);
-  if (wanted.format_for(Medium::text, TaskKind::lora) != (folder ? ExportFormat::peft : ExportFormat::gguf) ||
-      (folder && !holds_only(read_safetensors(exported / peft_weights_name).tensors, wanted.dtype))) {
-    refuse_other_form(exported, *request.step);
+  const StoredExport stored = open_export(*output.existing_export(*request.step));
+  const Medium medium = medium_of(stored.format);
+  require_format_for(medium, stored.task, wanted);
+  const bool other_kind = run_exports_other_kind(output, request.project.settings);
+  if (other_kind || wanted.format_for(medium, stored.task) != stored.format || wanted.dtype != stored.dtype) {
+    throw InputError("--step: the checkpoint of step ", *request.step, " was deleted or is damaged, so its ",
+                     result_noun(stored.task), " exists only ",
+                     other_kind ? "with the output.ema of " : "in the format and dtype of ",
+                     stored.path.string(), ". Use that.");
   }
-  require_fitting_name(request.out, wanted.format_for(Medium::text, TaskKind::lora));
-  if (request.out.empty()) return exported;
-  const auto copy = [](const fs::path& from, const fs::path& to) {
-    const std::string bytes = read_file(from);
-    write_atomically(to, bytes);
-    verify_written(to, bytes);
-  };
-  if (folder) {
-    require_free_for_peft(request.out);
-    write_folder_atomically(request.out, [&](const fs::path& partial) {
-      for (const fs::directory_entry& file : fs::directory_iterator(exported)) {
-        if (file.is_regular_file()) copy(file, partial / file.path().filename());
-      }
-    });
-  } else {
-    copy(exported, request.out);
-  }
-  return request.out;
-}
-
-fs::path copy_export(const fs::path& exported, const ExportRequest& request) {
-  if (exported.extension() != ".safetensors") return copy_text_export(exported, request);
-  const OutputSettings& wanted = request.project.settings.output;
-  require_format_for(Medium::pictures, TaskKind::lora, wanted);
-  require_fitting_name(request.out, ExportFormat::kohya);
-  const TensorFile file = read_safetensors(exported);
-  const bool kohya = wanted.format_for(Medium::pictures, TaskKind::lora) == ExportFormat::kohya;
-  if (has_prefix(file.tensors, "lora_") != kohya || !holds_only(file.tensors, wanted.dtype))
-    refuse_other_form(exported, *request.step);
-  if (request.out.empty()) return exported;
-  write_safetensors(request.out, file);
-  verify_written(request.out, file.tensors);
+  require_fitting_name(request.out, stored.format, stored.task);
+  if (request.out.empty()) return stored.path;
+  copy_export(stored, request.out);
   return request.out;
 }
 
@@ -108,32 +105,71 @@ std::optional<Checkpoint> chosen_checkpoint(const OutputFolder& output, std::opt
   }
 }
 
+// An export in another form must not replace the one that the run left.
+fs::path usual_path(const Checkpoint& checkpoint, const RunRecord& record, const OutputSettings& wanted) {
+  const TaskKind task = record.settings.task;
+  const OutputSettings& own = record.settings.output;
+  OutputFolder output{wanted.dir, wanted.name, wanted.format_for(record.medium, task), task};
+  const ExportFormat own_format = own.format_for(record.medium, task);
+  if (output.format != own_format &&
+      export_extension(output.format, task) == export_extension(own_format, task)) {
+    output.name += "-" + name_of(output.format);
+  }
+  if (wanted.dtype != own.dtype) output.name += "-" + name_of(wanted.dtype);
+  if (takes_average(checkpoint, wanted) != takes_average(checkpoint, own)) {
+    output.name += wanted.ema ? "-ema" : "-live";
+  }
+  return output.step_export(checkpoint.progress.step);
+}
+
+// What did not train comes from it.
+DiffusionModel base_of_run(const ModelSettings& settings, const RunRecord& record) {
+  DiffusionModel model = open_model(settings);
+  if (model_fingerprint(model) != record.fingerprints.model) {
+    throw InputError(settings.path.string(),
+                     ": is not the model that this run tuned, or is read with another ",
+                     "prediction type. Give [model] the values that the run had; its model.path was ",
+                     record.settings.model.path.string(), ".");
+  }
+  return model;
+}
+
+void write_result(const Checkpoint& checkpoint, const RunRecord& record, const Settings& settings,
+                  const fs::path& path) {
+  const OutputSettings& wanted = settings.output;
+  const TensorTable& values = takes_average(checkpoint, wanted) ? checkpoint.ema : checkpoint.trainables;
+  const std::int64_t step = checkpoint.progress.step;
+  const ExportRecipe recipe = record.task;
+  switch (record.settings.task) {
+    case TaskKind::lora:
+      return (record.medium == Medium::text ? export_text_lora : export_lora)(stored_modules(values, recipe),
+                                                                              recipe, wanted, step, path);
+    case TaskKind::controlnet:
+      return export_controlnet(stored_values(values), recipe, wanted, step, path);
+    case TaskKind::embedding:
+      return export_embedding(stored_values(values), recipe, wanted, step, path);
+    case TaskKind::full:
+      return export_tuned_model(stored_values(values), base_of_run(settings.model, record), wanted, step,
+                                path);
+  }
+}
+
 }  // namespace
 
 fs::path export_step(const ExportRequest& request) {
-  refuse_input_as_output(request);
-  const OutputSettings& wanted = request.project.settings.output;
-  OutputFolder output{wanted.dir, wanted.name};
-  const std::optional<Checkpoint> chosen = chosen_checkpoint(output, request.step);
-  if (!chosen) return copy_export(*output.existing_export(*request.step), request);
-  const Checkpoint& checkpoint = *chosen;
-  const RunRecord record = record_from(checkpoint.run);
-  const ExportRecipe recipe = record.task;
+  const Settings& settings = request.project.settings;
+  const OutputSettings& wanted = settings.output;
+  refuse_input_as_output(settings, request.out);
+  const OutputFolder output{wanted.dir, wanted.name};
+  const std::optional<Checkpoint> checkpoint = chosen_checkpoint(output, request.step);
+  if (!checkpoint) return export_without_checkpoint(request, output);
 
-  require_format_for(record.medium, TaskKind::lora, wanted);
-  output.format = wanted.format_for(record.medium, TaskKind::lora);
-  require_fitting_name(request.out, output.format);
-
-  // An export in another form must not replace the one that the run left.
-  const ExportFormat own = record.settings.output.format_for(record.medium, TaskKind::lora);
-  if (output.format != own &&
-      export_extension(output.format, TaskKind::lora) == export_extension(own, TaskKind::lora))
-    output.name += "-" + name_of(output.format);
-  if (wanted.dtype != record.settings.output.dtype) output.name += "-" + name_of(wanted.dtype);
-  const std::int64_t step = checkpoint.progress.step;
-  fs::path path = request.out.empty() ? output.step_export(step) : request.out;
-  (record.medium == Medium::text ? export_text_lora : export_lora)(
-      stored_modules(checkpoint.trainables, recipe), recipe, wanted, step, path);
+  const RunRecord record = record_from(checkpoint->run);
+  const TaskKind task = record.settings.task;
+  require_format_for(record.medium, task, wanted);
+  require_fitting_name(request.out, wanted.format_for(record.medium, task), task);
+  fs::path path = request.out.empty() ? usual_path(*checkpoint, record, wanted) : request.out;
+  write_result(*checkpoint, record, settings, path);
   return path;
 }
 

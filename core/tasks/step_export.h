@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-// Writes the adapter of one saved step, and returns the file.
+// Writes the result of one saved step, and returns its path.
 fs::path export_step(const ExportRequest& request);
 
 }  // namespace halftune

@@ -32,6 +32,24 @@ TEST(AtomicWrite, AFullDiskLeavesTheEarlierFileWhole) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
 }
 
+TEST(ReplaceFolder, SwapsItWholeOrLeavesItAsItWas) {
+  const ScratchFolder folder;
+  write_atomically(folder / "model/unet/weights", "earlier");
+  const auto fill = [](const fs::path& partial) { write_atomically(partial / "vae/weights", "later"); };
+  const auto fail = [&](const fs::path& partial) {
+    fill(partial);
+    throw RunError("stopped");
+  };
+  EXPECT_THROW(replace_folder(folder / "model", fail), RunError);
+  EXPECT_EQ(read_file(folder / "model/unet/weights"), "earlier");
+  EXPECT_FALSE(fs::exists(folder / "model/vae"));
+
+  replace_folder(folder / "model/", fill);
+  EXPECT_EQ(read_file(folder / "model/vae/weights"), "later");
+  EXPECT_FALSE(fs::exists(folder / "model/unet"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
 TEST(ReadFile, NamesWhatItCannotRead) {
   const ScratchFolder folder;
   EXPECT_THAT([&] { read_file(folder / "absent.txt"); }, refuses_with("absent.txt"));

@@ -189,6 +189,23 @@ def test_an_export_spares_folders_that_hold_other_files(tiny_text, text_project,
     assert (first / "chat_template.jinja").exists()
     halftune(*text_project.arguments("export", "--out", first))
     assert not (first / "chat_template.jinja").exists()
+    (first / "chat_template.jinja").write_text("stale")
+    text_project.checkpoint(2).unlink()
+    halftune(*text_project.arguments("export", "--step", 2, "--out", first))
+    assert not (first / "chat_template.jinja").exists()
+
+
+def test_a_gguf_that_outlives_its_checkpoint_is_given_only_in_its_own_dtype(text_project, tmp_path):
+    own = {"output__format": "gguf", "output__dtype": "bf16"}
+    text_project.train(train__steps=2, **own)
+    text_project.checkpoint(2).unlink()
+    export = ["export", "--step", 2, "--out", tmp_path / "copy.gguf"]
+    assert "format and dtype" in refusal(*text_project.arguments(*export, output__format="gguf"))
+    halftune(*text_project.arguments(*export, **own))
+    exported = text_project.output / "test-2.gguf"
+    assert (tmp_path / "copy.gguf").read_bytes() == exported.read_bytes()
+    exported.write_bytes(exported.read_bytes()[:100])
+    assert "truncated" in refusal(*text_project.arguments(*export, **own))
 
 
 def test_a_continued_adapter_keeps_its_template_even_once_it_is_gone(text_project):
@@ -240,7 +257,7 @@ def test_merge_never_writes_over_anything(tiny, text_project, tmp_path):
     text_project.train(train__steps=2)
     merge = ["merge", "--adapter", text_project.output / "test", "--model"]
     assert "already exists" in refusal(*merge, text_project.model, "--out", text_project.model)
-    assert "not a language model" in refusal(*merge, tiny("sd1").file, "--out", tmp_path / "out" / "new")
+    assert "does not fit this SD 1.x" in refusal(*merge, tiny("sd1").file, "--out", tmp_path / "out" / "new")
     flags = ["--out", tmp_path / "out" / "new", "--dtype", "fp16", "--strength", 1e12]
     assert "is not finite" in halftune(*merge, text_project.model, *flags, status=1).stderr
     assert list((tmp_path / "out").iterdir()) == []

@@ -36,6 +36,33 @@ TEST(Safetensors, WhatIsWrittenReadsBackAligned) {
   EXPECT_EQ(file.metadata.at("title"), "犬");
 }
 
+TEST(Safetensors, AStreamIsAskedOnceInTheOrderOfNamesAndMayStateItsFingerprint) {
+  const ScratchFolder folder;
+  std::string asked;
+  std::string bytes;
+  const TensorFile layout{{{"a", {"U8", {3}}}, {"b", {"F32", {2}}}, {"c", {"F16", {1}}}},
+                          {{"sum", fingerprint({})}, {"title", "kept"}}};
+  const auto source = [&](const std::string& name) {
+    asked += name;
+    return bytes_of(bytes.assign(byte_count(layout.tensors.at(name)), name.front()));
+  };
+  const std::string written = stream_safetensors(
+      folder / "file", layout, source, [](const std::string& sum) { return Metadata{{"sum", sum}}; });
+  const TensorFile file = read_safetensors(folder / "file");
+  EXPECT_EQ(asked, "abc");
+  EXPECT_TRUE(read_file(folder / "file").ends_with("bbbbbbbbccaaa"));
+  EXPECT_EQ(written, fingerprint(file.tensors));
+  EXPECT_EQ(file.metadata, (Metadata{{"sum", written}, {"title", "kept"}}));
+
+  const auto failing = [&](const std::string& name) {
+    if (name == "c") throw RunError("gone");
+    return source(name);
+  };
+  EXPECT_THROW(stream_safetensors(folder / "file", layout, failing), RunError);
+  EXPECT_EQ(read_safetensors(folder / "file").metadata, file.metadata);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
 TEST(Safetensors, SaysWhatIsWrongWithAFile) {
   const ScratchFolder folder;
   const std::string sound = header_entry("a", "[2]", "[0,4]");

@@ -89,6 +89,24 @@ def test_a_merge_takes_a_strength_and_a_dtype(tiny_text, tmp_path):
     assert_close(merged.state_dict(), expected.state_dict())
 
 
+def test_several_adapters_are_merged_at_their_strengths_into_one_template(tiny_text, tmp_path):
+    model, first, second = tiny_text("llama3"), tmp_path / "first", tmp_path / "second"
+    model.with_lora().save_pretrained(first)
+    model.with_lora(seed=2, r=2, target_modules=["q_proj"]).save_pretrained(second)
+    (second / "chat_template.jinja").write_text("{{ messages[0].content }}:")
+    merge = ["merge", "--model", model.folder, "--adapter", first, "--adapter", second, "--strength", -0.5]
+    halftune(*merge, "--out", tmp_path / "merged")
+    expected = model.with_lora().merge_and_unload()
+    edit_json(second / "adapter_config.json", lora_alpha=-4)
+    expected = PeftModel.from_pretrained(expected, second).merge_and_unload()
+    assert_close(
+        AutoModelForCausalLM.from_pretrained(tmp_path / "merged").state_dict(), expected.state_dict()
+    )
+    assert (tmp_path / "merged" / "chat_template.jinja").read_text() == "{{ messages[0].content }}:"
+    (first / "chat_template.jinja").write_text("{{ messages[0].content }}!")
+    assert "--chat-template" in halftune(*merge, "--out", tmp_path / "other", status=2).stderr
+
+
 @pytest.mark.parametrize("kind", ["smollm", "mistral"])
 def test_sample_writes_what_transformers_generates(tiny_text, tmp_path, kind):
     model, prompt = tiny_text(kind), "The keeper, 猫"

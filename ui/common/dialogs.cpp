@@ -6,6 +6,7 @@
 #include <QMessageBox>
 #include <QUrl>
 
+#include "formats/peft_folder.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
 
@@ -78,7 +79,7 @@ void open_outside(const fs::path& path) { QDesktopServices::openUrl(QUrl::fromLo
 fs::path model_path(const fs::path& chosen) {
   const fs::path name = chosen.filename();
   const bool describes_folder = name == "model_index.json" || name == "config.json" ||
-                                name == "adapter_config.json" || name == "model.safetensors.index.json";
+                                name == peft_config_name || name == "model.safetensors.index.json";
   return describes_folder ? chosen.parent_path() : chosen;
 }
 

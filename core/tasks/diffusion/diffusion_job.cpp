@@ -10,24 +10,6 @@
 #include "tasks/diffusion/diffusion_task.h"
 
 namespace halftune {
-namespace {
-
-std::vector<const TensorTable*> tables_of(const DiffusionModel& model) {
-  std::vector<const TensorTable*> tables = {&model.unet.tensors, &model.vae.tensors};
-  for (const auto& encoder : model.text_encoders) tables.push_back(&encoder.tensors);
-  return tables;
-}
-
-std::string model_fingerprint(const DiffusionModel& model) {
-  Hasher hasher;
-  hasher.add(name_of(model.prediction)).add(concat(model.zero_terminal_snr));
-  hasher.add(fingerprint(model.unet.tensors, fingerprinted_bytes));
-  for (const auto& encoder : model.text_encoders)
-    hasher.add(fingerprint(encoder.tensors, fingerprinted_bytes));
-  return hasher.hex();
-}
-
-}  // namespace
 
 DiffusionJob::DiffusionJob(Settings project_settings, const std::stop_token& stop, NewWord word)
     : Job(std::move(project_settings), Medium::pictures),

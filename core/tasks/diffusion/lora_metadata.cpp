@@ -17,24 +17,16 @@ std::string json_text(const nlohmann::json& value) {
 Metadata model_metadata(const DiffusionModel& model) {
   const bool v = model.prediction == Prediction::v;
   std::string version = "sdxl_base_v1-0";
-  std::string architecture = "stable-diffusion-xl-v1-base";
-  if (model.family == Family::sd1) {
-    version = v ? "sd_v1_v" : "sd_v1";
-    architecture = "stable-diffusion-v1";
-  } else if (model.family == Family::sd2) {
-    version = v ? "sd_v2_v" : "sd_v2";
-    architecture = v ? "stable-diffusion-v2-768-v" : "stable-diffusion-v2-512";
-  }
+  if (model.family != Family::sdxl)
+    version = concat(model.family == Family::sd1 ? "sd_v1" : "sd_v2", v ? "_v" : "");
   const fs::path named = model.path.has_filename() ? model.path : model.path.parent_path();
-  return {{"ss_base_model_version", version},
-          {"ss_v2", python_bool(model.family == Family::sd2)},
-          {"ss_v_parameterization", python_bool(v)},
-          {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
-          {"ss_sd_model_name", named.filename().string()},
-          {"modelspec.sai_model_spec", "1.0.1"},
-          {"modelspec.architecture", architecture + "/lora"},
-          {"modelspec.implementation", model.family == Family::sdxl ? "sgm" : "diffusers"},
-          {"modelspec.prediction_type", name_of(model.prediction)}};
+  Metadata metadata = model_spec(model, "lora");
+  metadata.insert({{"ss_base_model_version", version},
+                   {"ss_v2", python_bool(model.family == Family::sd2)},
+                   {"ss_v_parameterization", python_bool(v)},
+                   {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
+                   {"ss_sd_model_name", named.filename().string()}});
+  return metadata;
 }
 
 Metadata dataset_metadata(const DiffusionJob& job) {

@@ -1,7 +1,9 @@
 #include "tasks/diffusion/model_loader.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "hub/hub_models.h"
+#include "tasks/job.h"
 #include "tasks/module_choice.h"
 
 namespace halftune {
@@ -61,6 +63,21 @@ DiffusionModel open_model(const ModelSettings& settings) {
   }
   text.skipped_blocks = settings.clip_skip - 1;
   return model;
+}
+
+std::vector<const TensorTable*> tables_of(const DiffusionModel& model) {
+  std::vector<const TensorTable*> tables = {&model.unet.tensors, &model.vae.tensors};
+  for (const auto& encoder : model.text_encoders) tables.push_back(&encoder.tensors);
+  return tables;
+}
+
+std::string model_fingerprint(const DiffusionModel& model) {
+  Hasher hasher;
+  hasher.add(name_of(model.prediction)).add(concat(model.zero_terminal_snr));
+  hasher.add(fingerprint(model.unet.tensors, fingerprinted_bytes));
+  for (const auto& encoder : model.text_encoders)
+    hasher.add(fingerprint(encoder.tensors, fingerprinted_bytes));
+  return hasher.hex();
 }
 
 ModelInventory take_inventory(const DiffusionModel& model) {

@@ -33,6 +33,11 @@ struct ModelInventory {
 
 DiffusionModel open_model(const ModelSettings& settings);
 
+std::vector<const TensorTable*> tables_of(const DiffusionModel& model);
+
+// Of all that a run depends on but the VAE.
+std::string model_fingerprint(const DiffusionModel& model);
+
 // Throws InputError for a missing or misshapen tensor.
 ModelInventory take_inventory(const DiffusionModel& model);
 

@@ -13,20 +13,6 @@
 namespace halftune {
 namespace {
 
-at::ScalarType own_dtype(const StoredTensor& stored) {
-  if (stored.dtype == "F32" || stored.dtype == "F64") return at::kFloat;
-  return stored.dtype == "BF16" ? at::kBFloat16 : at::kHalf;
-}
-
-// A copy, so that the file need not stay in memory.
-PlannedTensor planned_copy(const StoredTensor& stored, at::ScalarType dtype) {
-  return {stored.shape, dtype, [stored] {
-            at::Tensor values = view_of(stored).clone(at::MemoryFormat::Contiguous);
-            if (stored.file) stored.file->evict(stored.bytes);
-            return values;
-          }};
-}
-
 PlannedTensor planned_constant(const at::Tensor& values) {
   return {values.sizes().vec(), values.scalar_type(), [values] { return values; }};
 }
@@ -43,18 +29,18 @@ PlannedTensors planned_under(const PlannedTensors& tensors, const std::string& p
 // them, and then the block before and the identity stand in.
 void complete_sd2_encoder(PlannedTensors& encoder, const DiffusionModel& model) {
   const ClipConfig& config = model.text_encoders.front().config;
-  const at::ScalarType dtype = encoder.begin()->second.dtype;
+  const Precision dtype = precision_of(encoder.begin()->second.dtype);
   const auto block = [](std::int64_t index) { return concat("text_model.encoder.layers.", index, "."); };
-  PlannedTensors spare = {{"text_projection.weight", planned_constant(at::eye(config.width).to(dtype))}};
+  PlannedTensors spare = {{"text_projection.weight", planned(at::eye(config.width), dtype)}};
   for (const auto& [name, stored] :
        tensors_under(model.text_encoders.front().tensors, block(config.blocks - 1))) {
     if (encoder.contains(block(config.blocks - 1) + name))
-      spare[block(config.blocks) + name] = planned_copy(stored, dtype);
+      spare[block(config.blocks) + name] = planned(stored, dtype);
   }
   for (auto& [name, tensor] : spare) {
     const auto own = model.spare_text_tensors.find(name);
     if (own != model.spare_text_tensors.end() && own->second.shape == tensor.shape) {
-      tensor = planned_copy(own->second, dtype);
+      tensor = planned(own->second, dtype);
     }
   }
   encoder.merge(spare);
@@ -182,7 +168,7 @@ PlannedTensors plan_model(const DiffusionModel& model, std::optional<Precision> 
     for (const auto& [name, stored] : table) {
       const std::string path = concat(component, ".", name);
       if (!inventory.tensors.contains(path)) continue;
-      tensors[path] = planned_copy(stored, wanted ? dtype_of(*wanted) : own_dtype(stored));
+      tensors[path] = planned(stored, wanted);
     }
   };
   add("unet", model.unet.tensors, dtype);
@@ -202,13 +188,9 @@ void write_model(const fs::path& path, const DiffusionModel& model, const Planne
 }
 
 std::int64_t written_bytes(const DiffusionModel& model, const PlannedTensors& tensors, ExportFormat format) {
-  // Headers, configurations and tokenizers.
-  std::int64_t bytes = std::int64_t{4} << 20;
-  for (const auto& [name, tensor] :
-       format == ExportFormat::diffusers ? tensors : as_single_file(model, tensors)) {
-    bytes += c10::multiply_integers(tensor.shape) * static_cast<std::int64_t>(at::elementSize(tensor.dtype));
-  }
-  return bytes;
+  constexpr std::int64_t headers_and_tokenizers = std::int64_t{4} << 20;
+  return headers_and_tokenizers +
+         planned_bytes(format == ExportFormat::diffusers ? tensors : as_single_file(model, tensors));
 }
 
 }  // namespace halftune

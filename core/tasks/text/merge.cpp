@@ -6,55 +6,50 @@
 #include <iomanip>
 
 #include "base/bounded_json.h"
-#include "tasks/export_recipe.h"
-#include "tasks/model_guard.h"
+#include "tasks/merging.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {
 namespace {
 
-// One shard is in memory at a time.
 constexpr std::int64_t shard_bytes = std::int64_t{2} << 30;
+
+// The one that the adapters were trained in, if they say.
+std::optional<ModelTemplate> adapters_template(const MergeRequest& request) {
+  std::optional<ModelTemplate> found;
+  for (const MergedAdapter& adapter : request.adapters) {
+    auto own = read_model_template(peft_folder_of(adapter.path));
+    if (found && own && own->source != found->source && !request.model.chat_template) {
+      throw InputError(own->file.string(), ": is another chat template than ", found->file.string(),
+                       ", and a model has only one. Choose it with --chat-template.");
+    }
+    if (!found) found = std::move(own);
+  }
+  return found;
+}
 
 class Merger {
  public:
   Merger(const MergeRequest& request, Channel& channel)
       : request_(request),
-        channel_(channel),
-        stored_(read_peft_folder(request.adapters[0].path)),
-        model_(request.model, read_model_template(stored_.folder)),
-        guard_({&model_.stored.tensors}),
-        adapter_(model_.adapter_from(stored_, at::kCPU)) {}
-
-  void write(const fs::path& folder) const {
-    write_description(folder);
-    const std::vector<std::vector<std::string>> shards = plan_shards();
-    nlohmann::json index = {{"metadata", {{"total_size", total_bytes()}}}};
-    for (std::int64_t number = 0, done = 0; const std::vector<std::string>&names : shards) {
-      const std::string file = shards.size() == 1
-                                   ? "model.safetensors"
-                                   : concat(std::setfill('0'), "model-", std::setw(5), ++number, "-of-",
-                                            std::setw(5), shards.size(), ".safetensors");
-      NamedTensors tensors;
-      for (const std::string& name : names) {
-        channel_.throw_if_stopping();
-        channel_.report(ProgressEvent{"merging", ++done, std::ssize(model_.shapes)});
-        tensors[name] = merged(name);
-        index["weight_map"][name] = file;
-      }
-      const TensorTable table = stored_view_of(tensors);
-      write_safetensors(folder / file, {table, {{"format", "pt"}}});
-      verify_written(folder / file, table);
-      guard_.verify();
-      evict(model_.stored.tensors);
+        model_(request.model, adapters_template(request)),
+        merge_({&model_.stored.tensors}, channel) {
+    for (const MergedAdapter& adapter : request.adapters) {
+      merge_.add(model_.adapter_from(read_peft_folder(adapter.path), at::kCPU), adapter.strength);
     }
-    if (shards.size() > 1) write_json(folder / "model.safetensors.index.json", index);
+    for (const auto& [name, shape] : model_.shapes) {
+      tensors_[name] = planned(model_.stored.tensors.at(name), request.dtype);
+    }
+    tensors_ = merge_.applied_to(std::move(tensors_));
   }
 
-  std::int64_t total_bytes() const {
-    std::int64_t bytes = 0;
-    for (const auto& [name, shape] : model_.shapes) bytes += bytes_of_tensor(name);
-    return bytes;
+  void write() {
+    require_room(request_.out, planned_bytes(tensors_));
+    write_folder_atomically(request_.out, [&](const fs::path& folder) {
+      write_description(folder);
+      write_weights(folder);
+    });
+    merge_.warn_of_rounding();
   }
 
  private:
@@ -62,38 +57,32 @@ class Merger {
     write_atomically(path, json.dump(2) + "\n");
   }
 
-  std::int64_t bytes_of_tensor(const std::string& name) const {
-    return request_.dtype ? model_.shapes.at(name).numel() * element_bytes(*request_.dtype)
-                          : std::ssize(model_.stored.tensors.at(name).bytes);
-  }
-
-  std::vector<std::vector<std::string>> plan_shards() const {
-    std::vector<std::vector<std::string>> shards;
-    for (std::int64_t room = 0; const auto& [name, shape] : model_.shapes) {
-      if (bytes_of_tensor(name) > room) {
+  std::vector<PlannedTensors> plan_shards() const {
+    std::vector<PlannedTensors> shards;
+    for (std::int64_t room = 0; const auto& entry : tensors_) {
+      const std::int64_t bytes = planned_bytes({entry});
+      if (bytes > room) {
         shards.emplace_back();
         room = shard_bytes;
       }
-      shards.back().push_back(name);
-      room -= bytes_of_tensor(name);
+      shards.back().insert(entry);
+      room -= bytes;
     }
     return shards;
   }
 
-  at::Tensor merged(const std::string& name) const {
-    at::Tensor tensor = view_of(model_.stored.tensors.at(name));
-    const at::ScalarType dtype = request_.dtype ? dtype_of(*request_.dtype) : tensor.scalar_type();
-    const LoraModule* module = adapter_.find(name.substr(0, name.rfind('.')));
-    if (module != nullptr && name.ends_with(".weight")) {
-      tensor = at::addmm(tensor.to(at::kFloat), module->up, module->down, 1,
-                         module->scale() * request_.adapters[0].strength);
+  void write_weights(const fs::path& folder) const {
+    const std::vector<PlannedTensors> shards = plan_shards();
+    nlohmann::json index = {{"metadata", {{"total_size", planned_bytes(tensors_)}}}};
+    for (std::int64_t number = 0; const PlannedTensors& shard : shards) {
+      const std::string file = shards.size() == 1
+                                   ? "model.safetensors"
+                                   : concat(std::setfill('0'), "model-", std::setw(5), ++number, "-of-",
+                                            std::setw(5), shards.size(), ".safetensors");
+      write_planned(folder / file, shard, {}, merge_remedy);
+      for (const auto& [name, tensor] : shard) index["weight_map"][name] = file;
     }
-    tensor = tensor.to(dtype).contiguous();
-    if (!tensor.isfinite().all().item<bool>()) {
-      throw RunError("The merged ", name,
-                     " is not finite. Choose --dtype bf16 or fp32, or a lower --strength.");
-    }
-    return tensor;
+    if (shards.size() > 1) write_json(folder / "model.safetensors.index.json", index);
   }
 
   // The configuration, the tokenizer and the template.
@@ -132,27 +121,20 @@ class Merger {
   }
 
   const MergeRequest& request_;
-  Channel& channel_;
-  PeftAdapter stored_;
   TextModel model_;
-  ModelGuard guard_;
-  Adapter adapter_;
+  Merge merge_;
+  PlannedTensors tensors_;
 };
 
 }  // namespace
 
 void merge_text_model(const MergeRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
-  if (fs::exists(request.out) && !(fs::is_directory(request.out) && fs::is_empty(request.out))) {
-    throw InputError(request.out.string(), ": already exists. Name a new folder for the merged model.");
-  }
-  require_writable_folder(request.out);
-  const Merger merger(request, channel);
-  if (const std::int64_t room = free_bytes(request.out); merger.total_bytes() > room) {
-    throw RunError(request.out.string(), ": the merged model needs ", readable_bytes(merger.total_bytes()),
-                   ", and ", readable_bytes(room), " are free. Free some space, or choose another disk.");
-  }
-  write_folder_atomically(request.out, [&](const fs::path& folder) { merger.write(folder); });
+  require_new_result(request.out, /*folder=*/true);
+  if (!request.model.vae.empty()) channel.warn("--vae has no effect on this model.");
+  if (request.model.prediction) channel.warn("--prediction has no effect on this model.");
+  Merger merger(request, channel);
+  merger.write();
 }
 
 }  // namespace halftune

@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-// Writes a transformers folder: the model with the adapter added in, its tokenizer and its chat template.
+// Writes a transformers folder: the model with the adapters added in, its tokenizer and its chat template.
 void merge_text_model(const MergeRequest& request, Channel& channel);
 
 }  // namespace halftune

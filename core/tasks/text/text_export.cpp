@@ -64,17 +64,14 @@ void export_peft(const LoraModules& modules, const ExportRecipe& recipe, at::Sca
   const TensorTable table = stored_view_of(tensors);
   const Metadata metadata = {
       {"format", "pt"}, {"halftune.step", concat(step)}, {examples_key, recipe.metadata.at("examples")}};
-  const auto chat_template = recipe.metadata.find(template_key);
-  write_folder_atomically(path, [&](const fs::path& folder) {
-    write_safetensors(folder / peft_weights_name, {table, metadata});
-    verify_written(folder / peft_weights_name, table);
-    write_atomically(folder / peft_config_name, peft_config(modules, recipe).dump(2) + "\n");
-    if (chat_template != recipe.metadata.end()) {
-      write_atomically(folder / chat_template_name, chat_template->second);
-    }
-  });
-  // That of an earlier export to this folder.
-  if (chat_template == recipe.metadata.end()) fs::remove(path / chat_template_name);
+  PeftFiles files{.write_weights =
+                      [&](const fs::path& file) {
+                        write_safetensors(file, {table, metadata});
+                        verify_written(file, table);
+                      },
+                  .config = peft_config(modules, recipe).dump(2) + "\n"};
+  if (recipe.metadata.contains(template_key)) files.chat_template = recipe.metadata.at(template_key);
+  write_peft_folder(path, files);
 }
 
 std::string gguf_name(const std::string& path) {
@@ -117,8 +114,6 @@ void export_gguf(const LoraModules& modules, const ExportRecipe& recipe, const O
   verify_written(path, bytes);
 }
 
-}  // namespace
-
 void require_free_for_peft(const fs::path& folder) {
   std::error_code absent;
   const auto is_own = [](const fs::directory_entry& entry) {
@@ -131,6 +126,19 @@ void require_free_for_peft(const fs::path& folder) {
     throw InputError(folder.string(),
                      ": holds other files, and the adapter needs a folder of its own. Choose another name.");
   }
+}
+
+}  // namespace
+
+void write_peft_folder(const fs::path& path, const PeftFiles& files) {
+  require_free_for_peft(path);
+  write_folder_atomically(path, [&](const fs::path& folder) {
+    files.write_weights(folder / peft_weights_name);
+    write_atomically(folder / peft_config_name, files.config);
+    if (files.chat_template) write_atomically(folder / chat_template_name, *files.chat_template);
+  });
+  // That of an earlier export to this folder.
+  if (!files.chat_template) fs::remove(path / chat_template_name);
 }
 
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {
@@ -150,7 +158,6 @@ void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, co
                       std::int64_t step, const fs::path& path) {
   const c10::NoGradGuard no_grad;
   if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
-  require_free_for_peft(path);
   export_peft(modules, recipe, dtype_of(output.dtype), step, path);
 }
 

@@ -11,8 +11,14 @@ inline constexpr const char* examples_key = "halftune.examples";
 // In a recipe's metadata: the chat template, if it is not the model's own.
 inline constexpr const char* template_key = "chat_template";
 
-// Throws InputError if something lies there that is not part of an export.
-void require_free_for_peft(const fs::path& folder);
+struct PeftFiles {
+  std::function<void(const fs::path&)> write_weights;
+  std::string config;
+  std::optional<std::string> chat_template;
+};
+
+// Replaces an earlier export. Throws InputError if something lies there that is not part of one.
+void write_peft_folder(const fs::path& path, const PeftFiles& files);
 
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats);
 
