@@ -19,6 +19,7 @@ void MovingAverage::advance(std::int64_t update) {
   const auto count = static_cast<double>(update);
   const double decay = update == 1 ? 0 : std::min(count / (count + 9), decay_);
   std::vector<at::Tensor> averages;
+  averages.reserve(values_.size());
   for (const auto& [name, average] : values_) averages.push_back(average);
   at::_foreach_lerp_(averages, live_, 1 - decay);
 }

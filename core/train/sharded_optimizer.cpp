@@ -48,6 +48,7 @@ void ShardedOptimizer::map_state() {
   NamedTensors lacking = own_->state();
   std::erase_if(lacking, [&](const auto& entry) { return state_names_.contains(entry.first); });
   std::vector<at::Tensor> tensors;
+  tensors.reserve(lacking.size());
   for (const auto& [name, tensor] : lacking) tensors.push_back(tensor);
 
   const TensorTable layout = stream_of(lacking).layout;

@@ -31,7 +31,7 @@ from tests.support.tiny_language_models import TextProject, write_records
 
 TWO = ("--processes", 2)
 ENDLESS = {"train__steps": 100_000, "checkpoint__every": 2}
-KINDS = ["image", "text", "controlnet"]
+WHOLE_CONTROLNET = pytest.param("controlnet", marks=pytest.mark.full)
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def checkpoint_of(project, step, name="test"):
     return load_file(project.checkpoint(step, name))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["image", "text", "controlnet"])
 def test_two_processes_at_batch_1_match_one_at_batch_2(project_of, kind):
     project = project_of(kind, precision__base="fp32", train__steps=4, train__ema_decay=0.9)
     few = {"train__accumulation": 1}
@@ -132,7 +132,7 @@ def test_two_processes_at_batch_1_match_one_at_batch_2(project_of, kind):
     assert [len(step["examples"]) for step in events_of("step", two)] == [0 if kind == "text" else 2] * 4
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["image", "text", WHOLE_CONTROLNET])
 def test_bf16_with_clipping_goes_through_a_kill(project_of, kind):
     project = project_of(kind, precision__base="bf16", train__steps=3, checkpoint__every=1)
     # The ControlNet keeps its limit of 1.
@@ -158,7 +158,7 @@ def test_bf16_with_clipping_goes_through_a_kill(project_of, kind):
     assert_identical(checkpoint_of(project, 3), checkpoint_of(project, 3, "straight"))
 
 
-@pytest.mark.parametrize("kind", ["image", "controlnet"])
+@pytest.mark.parametrize("kind", ["image", WHOLE_CONTROLNET])
 def test_gradients_that_overflow_in_one_process_skip_the_step_in_both(project_of, tmp_path, kind):
     """All pictures but one are masked out, so only the process that draws that one has any gradient."""
     masks = tmp_path / "masks"
@@ -230,6 +230,15 @@ def test_a_run_resumes_with_any_number_of_processes(text_project, optimizer, cou
         assert max(relative_error(ours[name], expected[name]) for name in expected) <= 1e-5
     else:
         assert_identical(ours, expected)
+
+
+@pytest.mark.full
+def test_a_large_set_travels_in_several_pieces(project_of):
+    project = project_of("image", adapter__rank=1024, train__steps=2)
+    project.train(*TWO)
+    project.train(output__name="one", train__accumulation=2)
+    assert sum(tensor.nbytes for tensor in project.stored(2).values()) > 32 << 20
+    assert_identical(checkpoint_of(project, 2), checkpoint_of(project, 2, "one"))
 
 
 def test_a_process_may_own_nothing_to_update(project_of):
