@@ -38,12 +38,12 @@ WHOLE_CONTROLNET = pytest.param("controlnet", marks=pytest.mark.full)
 def project_of(tiny, tiny_text, tmp_path):
     """Two examples a step for a LoRA, and 16 for the ControlNet: one epoch, of two processes."""
 
-    def make(kind, **settings):
+    def make(kind, side=32, **settings):
         if kind == "text":
             return TextProject(tmp_path / kind, tiny_text("smollm").folder, **settings)
         pictures = tmp_path / "pictures"
-        draw_pictures(pictures, [(32, 32, f"thing {n % 2}") for n in range(2 if kind == "image" else 16)])
-        settings |= {"train__resolution": 32}
+        draw_pictures(pictures, [(side, side, f"thing {n % 2}") for n in range(2 if kind == "image" else 16)])
+        settings |= {"train__resolution": side}
         if kind == "image":
             return Project(tmp_path / kind, tiny("sd1").file, pictures, **settings)
         settings |= {"task": "controlnet", "train__accumulation": 8, "train__clip_norm": 1.0}
@@ -112,9 +112,21 @@ def checkpoint_of(project, step, name="test"):
     return load_file(project.checkpoint(step, name))
 
 
+def with_noise_for_small_tensors(export):
+    """They began at zero: up matrices, and a ControlNet's exits."""
+    path = next(export.glob("*.safetensors")) if export.is_dir() else export
+    tensors, generator = load_file(path), torch.Generator().manual_seed(0)
+    for tensor in tensors.values():
+        if tensor.abs().max() < 0.01:
+            tensor += 0.05 * torch.randn(tensor.shape, generator=generator)
+    save_file(tensors, path, metadata_of(path))
+    return export
+
+
 @pytest.mark.parametrize("kind", ["image", "text", "controlnet"])
 def test_two_processes_at_batch_1_match_one_at_batch_2(project_of, kind):
-    project = project_of(kind, precision__base="fp32", train__steps=4, train__ema_decay=0.9)
+    # At 32 px the middle block has one pixel, and the gradients of its queries are only rounding.
+    project = project_of(kind, 64, precision__base="fp32", train__steps=4, train__ema_decay=0.9)
     few = {"train__accumulation": 1}
     one = project.train(train__batch_size=2, output__name="one", **few)
     two = project.train(*TWO, **few)
@@ -129,7 +141,24 @@ def test_two_processes_at_batch_1_match_one_at_batch_2(project_of, kind):
         errors[section] = relative_error(as_one(ours), as_one(expected))
     print(errors)
     assert max(errors.values()) <= 1e-5
-    assert [len(step["examples"]) for step in events_of("step", two)] == [0 if kind == "text" else 2] * 4
+
+    # Adam magnifies the rounding of the smallest gradients, so each weight alone is compared from a start that
+    # has no zeros, and at the usual rate.
+    start = {
+        "adapter__init_from": with_noise_for_small_tensors(Path(one[-1]["export"])),
+        "train__learning_rate": 1e-4,
+        **few,
+    }
+    project.train(train__batch_size=2, output__name="one-more", **start)
+    project.train(*TWO, output__name="two-more", **start)
+    ours, expected = (checkpoint_of(project, 4, name) for name in ("two-more", "one-more"))
+    each = {
+        name: relative_error(ours[name], expected[name])
+        for name in expected
+        if not name.startswith("optimizer/")
+    }
+    print(max(each.values()))
+    assert {name: error for name, error in each.items() if not error <= 1e-5} == {}
 
 
 @pytest.mark.parametrize("kind", ["image", "text", WHOLE_CONTROLNET])

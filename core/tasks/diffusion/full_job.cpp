@@ -4,6 +4,7 @@
 
 #include "formats/model_layouts.h"
 #include "tasks/diffusion/model_export.h"
+#include "tasks/disk_need.h"
 
 namespace halftune {
 
@@ -36,6 +37,14 @@ Adapter FullJob::first_adapter(at::Device device) const {
 
 // The export is made from the base model, which has all that it needs.
 ExportRecipe FullJob::recipe(const RunPlan& /*plan*/, const Adapter& /*adapter*/) const { return {}; }
+
+// The VAE may be written in fp32.
+std::int64_t FullJob::export_bytes(const Adapter& /*adapter*/) const {
+  std::int64_t bytes = 0;
+  for (const auto& [path, tensor] : inventory.tensors)
+    bytes += file_bytes({{path, tensor}}, is_within(path, "vae") ? Precision::fp32 : settings.output.dtype);
+  return bytes;
+}
 
 void FullJob::require_changed(const Adapter& adapter) const {
   const at::ScalarType dtype = dtype_of(settings.output.dtype);

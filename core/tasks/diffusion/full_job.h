@@ -12,6 +12,7 @@ class FullJob final : public DiffusionJob {
 
   Adapter first_adapter(at::Device device) const override;
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
+  std::int64_t export_bytes(const Adapter& adapter) const override;
   void require_changed(const Adapter& adapter) const override;
   void export_result(const Adapter& adapter, const ExportRecipe& recipe, std::int64_t step,
                      const fs::path& path) const override;

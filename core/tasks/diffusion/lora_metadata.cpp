@@ -114,7 +114,7 @@ Metadata training_metadata(const DiffusionJob& job, const RunPlan& plan) {
           {"ss_training_started_at", concat(std::time(nullptr))},
           {"ss_max_train_steps", concat(job.steps())},
           {"ss_batch_size_per_device", concat(train.batch_size)},
-          {"ss_gradient_accumulation_steps", concat(train.accumulation)},
+          {"ss_gradient_accumulation_steps", concat(train.batches_per_step())},
           {"ss_gradient_checkpointing", python_bool(plan.recompute)},
           {"ss_learning_rate", concat(train.learning_rate)},
           {"ss_lr_scheduler", name_of(train.schedule)},
