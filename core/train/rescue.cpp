@@ -112,6 +112,8 @@ std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, 
   const auto lost =
       std::ranges::find_if(layers, [](const LayerRange& layer) { return std::isinf(forward_peak(layer)); });
   if (lost != layers.end()) {
+    // A ControlNet's layers have no untrained counterpart, but the model's last one does.
+    refuse_diverged_adapter(task, step, layers.back(), channel);
     throw BeyondRescue(unit_of(lost->path),
                        " gives NaN or infinite values even in fp32. The model is damaged: use another.");
   }
