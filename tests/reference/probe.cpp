@@ -6,7 +6,9 @@
 
 #include "base/seeds.h"
 #include "data/augmentation.h"
+#include "formats/controlnet_file.h"
 #include "nn/noise.h"
+#include "tasks/diffusion/embedding_job.h"
 #include "tasks/diffusion/lora_export.h"
 #include "tasks/diffusion/lora_job.h"
 #include "tasks/diffusion/lora_setup.h"
@@ -34,6 +36,17 @@ struct LoadedModel {
     if (request.contains("adapter")) {
       adapter = load_adapter(text_at(request, "adapter"), model, inventory, at::kCPU);
     }
+    if (request.contains("embedding")) {
+      const StoredEmbedding stored = read_embedding(text_at(request, "embedding"), model);
+      add_embedding(adapter, stored);
+      word = {text_at(request, "token"), stored.vectors.front().shape.front()};
+    }
+    if (request.contains("controlnet")) {
+      const auto stored = open_controlnet(text_at(request, "controlnet"), model);
+      const auto plan = PrecisionPlan::uniform({"controlnet"}, precision_of(request).base, "");
+      controlnet.emplace(Weights("controlnet", fetch_stored(stored.origin, stored.tensors), plan, at::kCPU),
+                         stored.config);
+    }
     if (request.contains("checkpoint")) {
       const Checkpoint checkpoint = read_checkpoint(text_at(request, "checkpoint"));
       for (const auto& [path, module] :
@@ -49,13 +62,15 @@ struct LoadedModel {
   }
 
   UNetCondition encode(const TextEncoders& encoders, const std::vector<std::string>& prompts) const {
+    const CaptionTokenizer tokenizer(word);
     std::vector<TokenIds> texts;
     texts.reserve(prompts.size());
     for (const std::string& prompt : prompts) texts.push_back(tokenizer.encode(prompt));
     return encode_texts(model, encoders, texts, pass);
   }
 
-  ClipTokenizer tokenizer;
+  NewWord word;
+  std::optional<ControlNet> controlnet;
   DiffusionModel model;
   ModelInventory inventory;
   ModelLoader loader;
@@ -79,12 +94,14 @@ NamedTensors forward_and_backward(const json& request, const NamedTensors& input
   UNetCondition condition = loaded.encode(encoders, request.at("prompts"));
   condition.size_ids = inputs.at("size_ids");
   const LatentMoments moments = loaded.loader.vae_encoder()(inputs.at("pixels"));
-  NamedTensors outputs = {
-      {"context", condition.context},
-      {"mean", moments.mean},
-      {"variance", moments.variance},
-      {"decoded", loaded.loader.vae_decoder()(inputs.at("latents"))},
-      {"prediction", unet(inputs.at("latents"), inputs.at("timesteps"), condition, loaded.pass)}};
+  const Steering steering =
+      loaded.controlnet ? Steering{&*loaded.controlnet, inputs.at("controls")} : Steering();
+  NamedTensors outputs = {{"context", condition.context},
+                          {"mean", moments.mean},
+                          {"variance", moments.variance},
+                          {"decoded", loaded.loader.vae_decoder()(inputs.at("latents"))},
+                          {"prediction", steered_prediction(unet, steering, inputs.at("latents"),
+                                                            inputs.at("timesteps"), condition, loaded.pass)}};
   if (condition.pooled.defined()) outputs["pooled"] = condition.pooled;
   if (request.contains("loss_scale")) {
     const double scale = request["loss_scale"];
@@ -116,13 +133,22 @@ at::Tensor row_of(std::initializer_list<std::uint64_t> numbers) {
 
 // What chance decides. STEP has a row for each example: its picture, its timestep and the seeds of its two
 // noises. STEP.N.more has the seeds of its noise offset and dropout, whether it is flipped, and its crop.
+// STEP.class has the rows of the class pictures, and STEP.N.pixels the cropped picture, if asked for.
 NamedTensors draws(const json& request) {
   const LoraJob job(load_project(text_at(request, "project")).settings);
   const Objective objective({Prediction::epsilon, false}, job.settings.train);
   const DatasetSettings& dataset = job.settings.datasets.front();
+  const auto luck_of = [&](std::size_t picture, std::int64_t position) {
+    const auto seed = [&](Purpose purpose) {
+      return derive_seed(job.settings.train.seed, purpose, position);
+    };
+    return row_of({picture, static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
+                   seed(Purpose::latent), seed(Purpose::noise)});
+  };
   NamedTensors outputs;
   for (std::int64_t step = 1; step <= job.steps(); ++step) {
     std::vector<at::Tensor> rows;
+    std::vector<at::Tensor> class_rows;
     for (const MicroBatch& batch : job.examples.batches().step(step)) {
       for (const Draw& draw : batch) {
         const auto seed = [&](Purpose purpose) {
@@ -141,12 +167,18 @@ NamedTensors draws(const json& request) {
             seed(Purpose::caption));
         outputs[name + ".caption"] =
             at::tensor(std::vector<std::int64_t>(caption.begin(), caption.end()), at::kLong);
-        rows.push_back(row_of({job.examples.index_of(draw),
-                               static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
-                               seed(Purpose::latent), seed(Purpose::noise)}));
+        if (request.contains("pixels")) {
+          const Crop used = dataset.random_crop ? crop : central_crop(picture.size, picture.bucket);
+          outputs[name + ".pixels"] =
+              pixels_of(load_picture(picture.path, picture.bucket, used))[0].permute({1, 2, 0}).to(at::kByte);
+        }
+        rows.push_back(luck_of(job.examples.index_of(draw), draw.position));
+        if (!job.examples.priors().empty())
+          class_rows.push_back(luck_of(job.examples.prior_for(draw), -1 - draw.position));
       }
     }
     outputs[concat(step)] = at::stack(rows);
+    if (!class_rows.empty()) outputs[concat(step, ".class")] = at::stack(class_rows);
   }
   for (const std::string module : request.value("modules", json::array()))
     outputs[module] = row_of({seed_of(module) % Dropout::pool_size});

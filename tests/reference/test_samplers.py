@@ -25,11 +25,11 @@ REQUEST = {
 }
 
 
-def reference_sample(model, pipeline, sampler, output_type="latent", **options):
+def reference_sample(model, pipeline, sampler, output_type="latent", prompt=REQUEST["prompt"], **options):
     kind, scheduler_options = SCHEDULERS[sampler]
     pipeline.scheduler = model.scheduler(kind, **scheduler_options)
     return pipeline(
-        REQUEST["prompt"],
+        prompt,
         negative_prompt=REQUEST["negative"],
         width=REQUEST["width"],
         height=REQUEST["height"],
