@@ -4,7 +4,9 @@
 #include "app/cli/commands.h"
 #include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
+#include "project/new_word.h"
 #include "run/output_folder.h"
+#include "run/picture_totals.h"
 
 namespace halftune {
 namespace {
@@ -16,7 +18,7 @@ std::vector<std::string> trained_parts(const CheckedText& text) {
   return parts;
 }
 
-nlohmann::ordered_json report_json(const CheckReport& report) {
+nlohmann::ordered_json report_json(const CheckReport& report, const Settings& settings) {
   auto images = nlohmann::ordered_json::array();
   for (const CheckedImage& image : report.images) {
     images.push_back({{"path", image.path.string()},
@@ -24,7 +26,10 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
                       {"bucket", {image.bucket_width, image.bucket_height}},
                       {"tokens", image.tokens},
                       {"repeats", image.repeats},
-                      {"held_out", image.held_out}});
+                      {"held_out", image.held_out},
+                      {"prior", image.prior},
+                      {"control", image.control.empty() ? nlohmann::ordered_json()
+                                                        : nlohmann::ordered_json(image.control.string())}});
   }
   auto texts = nlohmann::ordered_json::array();
   for (const CheckedText& text : report.texts) {
@@ -45,7 +50,9 @@ nlohmann::ordered_json report_json(const CheckReport& report) {
                          {"reason", rule.reason}});
   }
   return {{"model", model_json(report.model)},
+          {"task", name_of(settings.task)},
           {"images", images},
+          {"class_pictures_to_draw", picture_totals(report, settings).to_draw},
           {"texts", texts},
           {"steps", report.steps},
           {"steps_per_epoch", report.steps_per_epoch},
@@ -84,34 +91,56 @@ void print_texts(const CheckReport& report) {
   print_row("Trained", one_line(join(trained_parts(first), " ... ")));
 }
 
-void print_pictures(const CheckReport& report) {
+void print_pictures(const CheckReport& report, const Settings& settings) {
+  const PictureTotals totals = picture_totals(report, settings);
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
-  for (const CheckedImage& image : report.images) ++buckets[{image.bucket_width, image.bucket_height}];
+  std::vector<std::string> held_out;
   std::int64_t looks = 0;
-  for (const CheckedImage& image : report.images) looks += image.held_out ? 0 : image.repeats;
-  print_row("Pictures", looks == std::ssize(report.images)
-                            ? std::to_string(looks)
-                            : fmt::format("{}, and an epoch shows {}", report.images.size(), looks));
+  for (const CheckedImage& image : report.images) {
+    if (image.prior) continue;
+    ++buckets[{image.bucket_width, image.bucket_height}];
+    looks += image.held_out ? 0 : image.repeats;
+    if (image.held_out) held_out.push_back(image.path.filename().string());
+  }
+  print_row("Pictures", looks == totals.own ? std::to_string(looks)
+                                            : fmt::format("{}, and an epoch shows {}", totals.own, looks));
   for (const auto& [size, count] : buckets) {
     print_row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
-  std::vector<std::string> held_out;
-  for (const CheckedImage& image : report.images) {
-    if (image.held_out) held_out.push_back(image.path.filename().string());
-  }
   if (!held_out.empty()) print_row("Held out", first_few(held_out));
-  print_row("Caption", fmt::format("\"{}\" ({})", report.images.front().caption,
-                                   report.images.front().path.filename().string()));
+  const CheckedImage& first = *std::ranges::find(report.images, false, &CheckedImage::prior);
+  print_row("Caption", fmt::format("\"{}\" ({})", first.caption, first.path.filename().string()));
+  if (settings.task == TaskKind::controlnet)
+    print_row("Controls", controls_text(totals, settings.controlnet));
+  if (const std::string text = class_pictures_text(totals); !text.empty()) print_row("Class", text);
 }
 
-void print_report(const CheckReport& report) {
+void print_what_trains(const CheckReport& report, const Settings& settings) {
+  const std::string parameters = readable_count(report.adapter_parameters) + " parameters, fp32";
+  const std::string layers = fmt::format("{} layers, {}", report.adapter_modules, parameters);
+  switch (settings.task) {
+    case TaskKind::lora:
+      return print_row("Adapter", layers);
+    case TaskKind::controlnet:
+      return print_row("ControlNet", layers);
+    case TaskKind::embedding:
+      return print_row("Embedding",
+                       fmt::format("the word \"{}\", {}", embedding_token(settings), parameters));
+    case TaskKind::full:
+      return print_row("Trains",
+                       fmt::format("the UNet{}: {}",
+                                   settings.adapter.text_encoder ? " and the text encoders" : "", layers));
+  }
+}
+
+void print_report(const CheckReport& report, const Settings& settings) {
   print_row("Model", model_line(report.model));
-  report.texts.empty() ? print_pictures(report) : print_texts(report);
+  print_row("Task", name_of(settings.task));
+  report.texts.empty() ? print_pictures(report, settings) : print_texts(report);
   print_row("Steps",
             fmt::format("{}, or {:.1f} epochs", report.steps,
                         static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));
-  print_row("Adapter", fmt::format("{} layers, {} parameters, fp32", report.adapter_modules,
-                                   readable_count(report.adapter_parameters)));
+  print_what_trains(report, settings);
   print_row("Device", fmt::format("{}, recompute {}", report.device, report.recompute ? "on" : "off"));
   for (const PlannedPrecision& rule : report.precision) {
     print_row(&rule == &report.precision.front() ? "Precision" : "",
@@ -136,7 +165,7 @@ int check_command(const Engine& engine, const ProjectArguments& arguments, bool 
   CheckReport report = engine.check(project, {});
   const OutputFolder output{project.settings.output.dir, project.settings.output.name};
   if (output.holds_results()) report.warnings.push_back(output.results_message());
-  json ? print_json(report_json(report)) : print_report(report);
+  json ? print_json(report_json(report, project.settings)) : print_report(report, project.settings);
   return exit_done;
 }
 

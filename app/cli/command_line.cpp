@@ -16,7 +16,13 @@ Action add_init(CLI::App& command) {
   command.add_option("--vae", arguments->vae, "A separate VAE");
   add_choice<Goal>(command, "--goal", arguments->goal,
                    "What the pictures have in common; default: character");
-  add_choice<TaskKind>(command, "--task", arguments->task, "What to train");
+  add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
+  command.add_option("--controls", arguments->controls,
+                     "A ControlNet's control pictures; default: Canny edges");
+  command.add_option("--class-prompt", arguments->class_prompt,
+                     "For DreamBooth: what kind of thing the subject is, such as \"a dog\"");
+  command.add_option("--class-pictures", arguments->class_pictures,
+                     "A folder of others of that kind; default: the model draws some");
   add_chat_template(command, arguments->chat_template);
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
@@ -97,7 +103,8 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
                "halftune");
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
   const Action action = add_subcommands(
-      app, {{"init", add_init, "Write a commented project file, with presets for the goal and the model"},
+      app, {{"init", add_init,
+             "Write a commented project file, with presets for the task, the goal and the model"},
             {"import", add_import, "Turn another trainer's settings into a project"},
             {"check", add_check, "Report everything that can be known before step 1"},
             {"train", add_train, "Train a project"},

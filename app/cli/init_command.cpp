@@ -2,6 +2,7 @@
 #include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
+#include "run/picture_totals.h"
 
 namespace halftune {
 
@@ -12,9 +13,13 @@ int init_command(const Engine& engine, const NewProject& request) {
   for (const std::string& warning : report.warnings) print_warning(warning);
   if (!report.texts.empty() && request.goal != NewProject().goal)
     print_warning("--goal has no effect on a language model.");
-  print_line(concat("Wrote ", short_path(project.file), " for ", report.images.size() + report.texts.size(),
-                    report.texts.empty() ? " pictures and " : " examples and ", model_line(report.model),
-                    "."));
+  if (request.task == TaskKind::controlnet && request.goal != NewProject().goal)
+    print_warning("--goal has no effect on a ControlNet.");
+  const std::string examples = report.texts.empty()
+                                   ? concat(picture_totals(report, project.settings).own, " pictures")
+                                   : concat(report.texts.size(), " examples");
+  print_line(
+      concat("Wrote ", short_path(project.file), " for ", examples, " and ", model_line(report.model), "."));
   print_line("Next: halftune train " + short_path(project.file));
   return exit_done;
 }

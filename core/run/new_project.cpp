@@ -13,15 +13,45 @@ namespace {
 
 fs::path whole_path(const fs::path& path) { return path.empty() ? path : normal_path(path); }
 
-// The adapter is likely to be copied to Windows, which forbids these characters.
-std::string adapter_name(const fs::path& folder) {
+// The result is likely to be copied to Windows, which forbids these characters.
+std::string result_name(const fs::path& folder, TaskKind task) {
+  const std::string noun = ascii_lower(std::string(result_noun(task)));
   std::string name = folder.filename().string();
   std::ranges::replace_if(
       name, [](char letter) { return std::string_view("<>:\"\\|?*").find(letter) != std::string::npos; },
       '_');
+  // Its export is a folder, which would otherwise look like the project's own.
+  if (task == TaskKind::controlnet && ascii_lower(name).find("control") == std::string::npos)
+    name += "-" + noun;
   const bool usable =
       !name.starts_with('.') && is_utf8(name) && find_setting("output.name")->rule->accepts(name);
-  return usable ? name : OutputSettings().name;
+  return usable ? name : noun;
+}
+
+std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::path& folder) {
+  if (!request.controls.empty() && request.task != TaskKind::controlnet)
+    throw InputError("--controls: control pictures are for a ControlNet. Add --task controlnet.");
+  const DatasetSettings subject{.path = whole_path(request.data),
+                                .trigger = std::string(trim(request.trigger)),
+                                .controls = whole_path(request.controls)};
+  const std::string prompt(trim(request.class_prompt));
+  if (prompt.empty() && request.class_pictures.empty()) return {subject};
+  if (!find_setting("dataset.prior")->applies_to(request.task)) {
+    throw InputError("Class pictures are for the tasks lora and full, and not for ", name_of(request.task),
+                     ". Leave out --class-prompt and --class-pictures.");
+  }
+  // Any number to draw lets the folder be missing, and the presets choose the real one.
+  const DatasetSettings its_class{.path = request.class_pictures.empty()
+                                              ? folder / "class-pictures"
+                                              : normal_path(request.class_pictures),
+                                  .trigger = prompt,
+                                  .prior = true,
+                                  .generate = prompt.empty() ? 0 : 1};
+  if (its_class.path == subject.path) {
+    throw InputError(its_class.path.string(), ": holds the subject's pictures. Name another folder for the ",
+                     "class pictures, which show others of its kind.");
+  }
+  return {subject, its_class};
 }
 
 // A link to nothing counts too.
@@ -47,14 +77,19 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   const fs::path file = folder / project_file_name;
   refuse_existing_project(file);
   require_writable_folder(folder);
-  const Settings plain{.task = request.task,
-                       .model = {.path = model_argument(request.model),
-                                 .vae = model_argument(request.vae),
-                                 .chat_template = request.chat_template},
-                       .datasets = {{whole_path(request.data), std::string(trim(request.trigger))}},
-                       .output = {.dir = folder / OutputSettings().dir, .name = adapter_name(folder)}};
+  const std::vector<DatasetSettings> datasets = datasets_for(request, folder);
+  const Settings plain{
+      .task = request.task,
+      .model = {.path = model_argument(request.model),
+                .vae = model_argument(request.vae),
+                .chat_template = request.chat_template},
+      .datasets = datasets,
+      .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, request.task)}};
   validate(plain);
   if (request.download) request.download(plain.model);
+  if (plain.datasets.back().prior && engine.medium(plain) == Medium::text)
+    throw InputError(
+        "A language model takes no class pictures. Leave out --class-prompt and --class-pictures.");
   const CheckReport report = engine.check({file, plain}, stop);
   // Presets cannot be chosen for a model that is yet to be downloaded.
   if (report.awaits_download()) throw InputError(join(report.warnings, " "));

@@ -18,6 +18,10 @@ struct NewProject {
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
   std::optional<ChatTemplate> chat_template;
+  fs::path controls;  // of a ControlNet; empty: Canny edges
+  // Either asks for DreamBooth. With no pictures there, or no folder, the model will draw some.
+  std::string class_prompt;
+  fs::path class_pictures;
   // Fetches a model that is named by id, once it is known that the project can be written. Optional.
   std::function<void(const ModelSettings&)> download;
 };
@@ -27,7 +31,7 @@ struct CreatedProject {
   CheckReport report;
 };
 
-// Writes a project file with settings chosen for the goal, the model, the data and this machine.
+// Writes a project file with settings chosen for the task, the goal, the model, the data and this machine.
 // Never replaces one. Throws InputError or RunError, and then has written nothing.
 CreatedProject create_project(const Engine& engine, const NewProject& request,
                               const std::stop_token& stop = {});

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <span>
 
 #include "base/strings.h"
 
@@ -12,7 +14,8 @@ struct GoalPreset {
   std::int64_t rank = 0;
   double alpha = 0;
   TargetPreset targets = TargetPreset::standard;
-  bool is_subject = false;  // a thing that the trigger comes to name
+  std::int64_t vectors = 0;  // of an embedding
+  bool is_subject = false;   // a thing that the trigger comes to name
   // A look is one picture in one step.
   std::int64_t looks_per_picture = 0;
   std::int64_t fewest_looks = 0;
@@ -24,6 +27,7 @@ struct GoalPreset {
 constexpr std::array<GoalPreset, 3> goal_presets = {{
     {.rank = 16,
      .alpha = 16,
+     .vectors = 4,
      .is_subject = true,
      .looks_per_picture = 100,
      .fewest_looks = 1000,
@@ -32,12 +36,14 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
     {.rank = 32,
      .alpha = 16,
      .targets = TargetPreset::all,
+     .vectors = 4,
      .looks_per_picture = 50,
      .fewest_looks = 1500,
      .most_looks = 5000,
      .scenes = {"a village by a lake", "portrait of an old sailor", "a bowl of fruit on a table"}},
     {.rank = 8,
      .alpha = 8,
+     .vectors = 2,
      .is_subject = true,
      .looks_per_picture = 80,
      .fewest_looks = 800,
@@ -70,60 +76,152 @@ std::vector<std::string> samples_of(const std::vector<Example>& examples, std::s
   return samples;
 }
 
-// Such a model draws mostly with its convolutions, learns nothing at the usual rate, and knows few words.
+bool is_toy(const CheckReport& report) { return report.model.resolution <= largest_toy_resolution; }
+
+bool is_sdxl(const CheckReport& report) { return report.model.family == Family::sdxl; }
+
+bool has_trigger(const Settings& settings) { return !settings.datasets.front().trigger.empty(); }
+
+// Their checkpoints and exports take gigabytes.
+bool trains_whole_layers(const Settings& settings) {
+  return settings.task == TaskKind::controlnet || settings.task == TaskKind::full;
+}
+
+// Such a model draws mostly with its convolutions, learns nothing at the usual rates, and knows few words.
 void choose_for_toy_model(Settings& settings, const CheckReport& report) {
-  settings.adapter.targets = {TargetPreset::all};
-  settings.train.steps = 300;
+  // In the order of TaskKind.
+  constexpr std::array rates = {4e-3, 2e-3, 2e-2, 1e-3};
+  if (settings.task == TaskKind::lora) settings.adapter.targets = {TargetPreset::all};
+  const std::int64_t steps = settings.task == TaskKind::controlnet ? 600 : 300;
+  settings.train.steps = steps;
   settings.train.batch_size = std::clamp<std::int64_t>(std::ssize(report.images), 1, 4);
-  settings.train.learning_rate = 4e-3;
+  settings.train.learning_rate = rates.at(static_cast<std::size_t>(settings.task));
   settings.train.warmup_steps = 10;
-  settings.checkpoint.every = 100;
-  settings.preview.every = 50;
+  settings.checkpoint.every = steps / 3;
+  settings.preview.every = steps / 6;
   settings.preview.prompts = samples_of(report.images, &CheckedImage::caption, 4);
   settings.preview.steps = quick_preview_steps;
   settings.preview.guidance = 1.5;
 }
 
-void choose_training(Settings& settings, const GoalPreset& preset, const CheckReport& report,
-                     bool has_trigger) {
-  const bool sdxl = report.model.family == Family::sdxl;
+// However large the dataset, each picture is seen a few times.
+void choose_steps(TrainSettings& train, const GoalPreset& preset, const CheckReport& report) {
   const std::int64_t pictures = std::ssize(report.images);
-  settings.adapter.targets = {preset.targets};
-  // SDXL's two encoders overfit quickly at the UNet's rate.
-  settings.adapter.text_encoder = preset.is_subject && has_trigger && !sdxl && has_card_of(report, 8);
-
-  TrainSettings& train = settings.train;
-  const bool in_pairs = pictures >= 10 && has_card_of(report, sdxl ? 24 : 12);
-  train.batch_size = in_pairs ? 2 : 1;
-  train.learning_rate = in_pairs ? 1.5e-4 : 1e-4;
-  // However large the dataset, each picture is seen a few times.
   const std::int64_t looks = std::clamp(preset.looks_per_picture * pictures, preset.fewest_looks,
                                         std::max(preset.most_looks, 3 * pictures));
-  train.steps = rounded_to_50(looks / train.batch_size);
+  train.steps = rounded_to_50(looks / (train.batch_size * train.accumulation));
+}
+
+// The first whose state fits beside the weights, their gradients and a half-precision copy.
+OptimizerKind optimizer_that_fits(const CheckReport& report, std::int64_t frozen_gib) {
+  constexpr std::int64_t bytes_without_state = 4 + 4 + 2;
+  const std::int64_t step_gib = is_sdxl(report) ? 4 : 2;
+  const std::int64_t room = report.device_bytes / 10 * 9 - ((frozen_gib + step_gib) << 30U);
+  for (const auto& [optimizer, state_bytes] :
+       {std::pair{OptimizerKind::adamw, 8}, {OptimizerKind::adamw8bit, 2}}) {
+    if (report.adapter_parameters * (bytes_without_state + state_bytes) <= room) return optimizer;
+  }
+  return OptimizerKind::adafactor;
+}
+
+void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
+  settings.adapter.targets = {preset.targets};
+  // SDXL's two encoders overfit quickly at the UNet's rate.
+  settings.adapter.text_encoder =
+      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_card_of(report, 8);
+  const bool in_pairs = report.images.size() >= 10 && has_card_of(report, is_sdxl(report) ? 24 : 12);
+  settings.train.batch_size = in_pairs ? 2 : 1;
+  settings.train.learning_rate = in_pairs ? 1.5e-4 : 1e-4;
+  choose_steps(settings.train, preset, report);
+}
+
+// It ignores its control for thousands of steps, and then follows it rather suddenly.
+void choose_for_controlnet(Settings& settings, const CheckReport& report) {
+  constexpr std::int64_t pictures_in_a_step = 4;
+  TrainSettings& train = settings.train;
+  train.optimizer = optimizer_that_fits(report, is_sdxl(report) ? 5 : 2);
+  train.batch_size = has_card_of(report, is_sdxl(report) ? 80 : 24) ? pictures_in_a_step : 1;
+  train.accumulation = pictures_in_a_step / train.batch_size;
+  train.learning_rate = 1e-5;
+  train.schedule = Schedule::constant;
+  choose_steps(train, {.looks_per_picture = 20, .fewest_looks = 20'000, .most_looks = 60'000}, report);
+  // Without a prompt, it has to read the control.
+  for (DatasetSettings& dataset : settings.datasets) dataset.caption_dropout = 0.5;
+}
+
+void choose_for_embedding(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
+  settings.train.learning_rate = is_sdxl(report) ? 1e-3 : 2e-3;
+  choose_steps(settings.train, preset, report);
+}
+
+void choose_for_whole_model(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
+  TrainSettings& train = settings.train;
+  settings.adapter.text_encoder =
+      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_card_of(report, 24);
+  train.optimizer = optimizer_that_fits(report, 0);
+  // A few pictures soon make a model forget the rest.
+  const bool many = report.images.size() >= 1000;
+  train.accumulation = many ? 4 : 1;
+  train.learning_rate = many ? 1e-5 : preset.is_subject ? 2e-6 : 5e-6;
+  choose_steps(train, preset, report);
+}
+
+void choose_training(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
+  switch (settings.task) {
+    case TaskKind::lora:
+      choose_for_lora(settings, preset, report);
+      break;
+    case TaskKind::controlnet:
+      choose_for_controlnet(settings, report);
+      break;
+    case TaskKind::embedding:
+      choose_for_embedding(settings, preset, report);
+      break;
+    case TaskKind::full:
+      choose_for_whole_model(settings, preset, report);
+      break;
+  }
+  TrainSettings& train = settings.train;
   train.warmup_steps = *train.steps / 20;
   // Min-SNR would give the last timestep of such a schedule no weight at all.
   train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
-  if (sdxl && !trains_on_cpu(report) && !has_card_of(report, 8)) {
+  if (is_sdxl(report) && !trains_on_cpu(report) && !has_card_of(report, 8)) {
     train.resolution = std::min<std::int64_t>(report.model.resolution, 768);
   }
-  settings.checkpoint.every = rounded_to_50(*train.steps / 10);
 }
 
-void choose_previews(Settings& settings, const GoalPreset& preset, const CheckReport& report,
-                     const std::string& trigger) {
+void choose_intervals(Settings& settings, const CheckReport& report) {
+  const bool large = trains_whole_layers(settings);
+  const std::int64_t interval = rounded_to_50(*settings.train.steps / (large ? 8 : 10));
+  settings.checkpoint.every = interval * (large ? 2 : 1);
+  if (large) settings.checkpoint.keep = 2;
+  settings.preview.every = interval * (trains_on_cpu(report) ? 2 : 1);
+}
+
+void choose_previews(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
   PreviewSettings& preview = settings.preview;
-  const bool on_cpu = trains_on_cpu(report);
-  const std::size_t count = on_cpu ? 1 : preset.scenes.size();
-  preview.every = settings.checkpoint.every * (on_cpu ? 2 : 1);
-  if (on_cpu) preview.steps = quick_preview_steps;
-  // With no trigger, only its captions call up a subject. A style shows in any scene.
-  if (trigger.empty() && preset.is_subject) {
+  const std::string& trigger = settings.datasets.front().trigger;
+  const std::size_t count = trains_on_cpu(report) ? 1 : preset.scenes.size();
+  if (trains_on_cpu(report)) preview.steps = quick_preview_steps;
+  // With no trigger, only its captions call up a subject or an embedding. A style shows in any scene.
+  // A ControlNet's prompts must fit the pictures that its controls come from.
+  if (settings.task == TaskKind::controlnet ||
+      (trigger.empty() && (preset.is_subject || settings.task == TaskKind::embedding))) {
     preview.prompts = samples_of(report.images, &CheckedImage::caption, count);
     return;
   }
   preview.prompts.clear();
   for (const std::string_view scene : std::span(preset.scenes).first(count)) {
     preview.prompts.push_back(concat(trigger, trigger.empty() ? "" : ", ", scene));
+  }
+}
+
+// A folder that has pictures is the user's own, and is left as it is.
+void choose_class_pictures(Settings& settings, const CheckReport& report) {
+  const bool has_some = std::ranges::any_of(report.images, &CheckedImage::prior);
+  const std::int64_t wanted = is_toy(report) ? 24 : trains_on_cpu(report) ? 16 : 200;
+  for (DatasetSettings& dataset : settings.datasets) {
+    if (dataset.generate > 0) dataset.generate = has_some ? 0 : wanted;
   }
 }
 
@@ -157,22 +255,31 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
 
 }  // namespace
 
-Settings with_presets(Settings settings, Goal goal, const CheckReport& report) {
+Settings with_presets(Settings settings, Goal goal, CheckReport report) {
   if (medium_of(report.model.family) == Medium::text) {
     choose_for_text(settings, report);
     return settings;
   }
+  choose_class_pictures(settings, report);
+  std::erase_if(report.images, std::mem_fn(&CheckedImage::prior));
+
   const GoalPreset& preset = goal_presets.at(static_cast<std::size_t>(goal));
-  settings.adapter.rank = preset.rank;
-  settings.adapter.alpha = preset.alpha;
+  if (settings.task == TaskKind::lora) {
+    settings.adapter.rank = preset.rank;
+    settings.adapter.alpha = preset.alpha;
+  } else if (settings.task == TaskKind::embedding) {
+    settings.embedding.vectors = preset.vectors;
+    // Zero is no neutral place for a word.
+    settings.train.weight_decay = 0;
+  }
   settings.train.resolution = report.model.resolution;
   settings.train.epochs.reset();
-  if (report.model.resolution <= largest_toy_resolution) {
+  if (is_toy(report)) {
     choose_for_toy_model(settings, report);
   } else {
-    const std::string trigger = settings.datasets.empty() ? "" : settings.datasets.front().trigger;
-    choose_training(settings, preset, report, !trigger.empty());
-    choose_previews(settings, preset, report, trigger);
+    choose_training(settings, preset, report);
+    choose_intervals(settings, report);
+    choose_previews(settings, preset, report);
   }
   return settings;
 }

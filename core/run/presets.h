@@ -4,8 +4,8 @@
 
 namespace halftune {
 
-// The settings, with the adapter, the schedule and the previews chosen for the goal. `report` is their check,
-// and tells of the model, the pictures and the machine. docs/training.md has the table.
-Settings with_presets(Settings settings, Goal goal, const CheckReport& report);
+// The settings, with what trains, the schedule and the previews chosen for their task and the goal. `report`
+// is their check, and tells of the model, the pictures and the machine. docs/training.md has the table.
+Settings with_presets(Settings settings, Goal goal, CheckReport report);
 
 }  // namespace halftune

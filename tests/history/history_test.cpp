@@ -79,6 +79,19 @@ TEST_F(PastRuns, AComparisonHasOnlyTheSettingsThatDiffer) {
   EXPECT_THAT(differences, testing::Contains(FieldsAre("dataset.1.path", ElementsAre("(none)", testing::_))));
 }
 
+TEST(Comparison, ARunHasNoValueForTheKeysOfAnotherTask) {
+  const auto run_of = [](TaskKind task, std::int64_t rank) {
+    StoredRun run;
+    run.project.settings.task = task;
+    run.project.settings.adapter.rank = rank;
+    return run;
+  };
+  EXPECT_THAT(differing_settings({run_of(TaskKind::full, 4), run_of(TaskKind::full, 8)}), IsEmpty());
+  EXPECT_THAT(
+      differing_settings({run_of(TaskKind::lora, 4), run_of(TaskKind::full, 8)}),
+      ElementsAre(FieldsAre("task", testing::_), FieldsAre("adapter.rank", ElementsAre("4", "(none)"))));
+}
+
 TEST_F(PastRuns, AResumeUsesTheStoredSettingsAndNotTheFile) {
   fs::remove(project);
   const TrainRequest request = history.resume_request(1);

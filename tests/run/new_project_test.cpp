@@ -34,6 +34,13 @@ class NewProjects : public testing::Test {
         stop);
   }
 
+  Settings create_with(NewProject request) {
+    if (request.folder.empty()) request.folder = folder / "dog";
+    request.model = folder / "model";
+    request.data = folder / "photos";
+    return load_project(create_project(engine, request).project.file).settings;
+  }
+
   ScratchFolder folder;
   CheckingEngine engine;
 };
@@ -55,6 +62,37 @@ TEST_F(NewProjects, TheAdapterIsNamedAfterTheFolderWherePossible) {
   for (const std::string& name : {std::string(".hidden"), std::string("caf\xE9"), std::string(250, 'x')}) {
     EXPECT_EQ(create(name).project.settings.output.name, "adapter");
   }
+}
+
+TEST_F(NewProjects, OtherResultsAreNeverNamedAdapter) {
+  EXPECT_EQ(create_with({.folder = folder / ".hidden", .task = TaskKind::full}).output.name, "model");
+  EXPECT_EQ(create_with({.folder = folder / "previews", .task = TaskKind::controlnet}).output.name,
+            "previews-controlnet");
+}
+
+TEST_F(NewProjects, ControlsAreForAControlNet) {
+  EXPECT_THAT([&] { create_with({.controls = folder / "depth"}); }, refuses_with("--task controlnet"));
+  EXPECT_EQ(
+      create_with({.task = TaskKind::controlnet, .controls = folder / "depth/"}).datasets.at(0).controls,
+      folder / "depth");
+}
+
+TEST_F(NewProjects, AClassPromptAddsAFolderToBeDrawn) {
+  EXPECT_THAT([&] { create_with({.task = TaskKind::embedding, .class_prompt = "a dog"}); },
+              refuses_with("not for embedding"));
+  EXPECT_THAT([&] { create_with({.class_pictures = folder / "photos"}); },
+              refuses_with("holds the subject's pictures"));
+  const DatasetSettings drawn =
+      create_with({.task = TaskKind::full, .class_prompt = " a dog "}).datasets.at(1);
+  EXPECT_EQ(drawn.path, folder / "dog/class-pictures");
+  EXPECT_EQ(drawn.trigger, "a dog");
+  EXPECT_TRUE(drawn.prior);
+  EXPECT_EQ(drawn.generate, 16);
+
+  const DatasetSettings given =
+      create_with({.folder = folder / "cat", .class_pictures = folder / "reg"}).datasets.at(1);
+  EXPECT_EQ(given.path, folder / "reg");
+  EXPECT_EQ(given.generate, 0);
 }
 
 TEST_F(NewProjects, NeverReplaceAFileEvenOneThatAppearsMeanwhile) {

@@ -1,5 +1,6 @@
 #include "run/presets.h"
 
+#include "project/consistency.h"
 #include "project/validation.h"
 #include "tests/support/test_files.h"
 
@@ -7,11 +8,13 @@ namespace halftune {
 namespace {
 
 struct Situation {
+  TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
   ModelSummary model{.family = Family::sd1, .resolution = 512};
   std::size_t pictures = 20;
   double card_gib = 7.8;  // 0: a CPU
   std::string trigger = "sks";
+  std::optional<std::size_t> class_pictures;  // unset: no class folder
 };
 
 Settings preset_for(const Situation& situation) {
@@ -22,8 +25,16 @@ Settings preset_for(const Situation& situation) {
   for (std::size_t index = 0; index < situation.pictures; ++index) {
     report.images.push_back({.caption = concat("picture ", index)});
   }
-  return with_presets({.model = {.path = "/model"}, .datasets = {{"/photos", situation.trigger}}},
-                      situation.goal, report);
+  const bool sdxl = situation.model.family == Family::sdxl;
+  if (situation.task == TaskKind::full) report.adapter_parameters = sdxl ? 2'567'000'000 : 860'000'000;
+  if (situation.task == TaskKind::controlnet) report.adapter_parameters = sdxl ? 1'251'000'000 : 361'000'000;
+  Settings plain{
+      .task = situation.task, .model = {.path = "/model"}, .datasets = {{"/photos", situation.trigger}}};
+  if (situation.class_pictures) {
+    plain.datasets.push_back({.path = "/dogs", .trigger = "a dog", .prior = true, .generate = 1});
+    report.images.insert(report.images.end(), *situation.class_pictures, {.caption = "a dog", .prior = true});
+  }
+  return with_presets(plain, situation.goal, report);
 }
 
 ModelSummary sdxl_model() { return {.family = Family::sdxl, .resolution = 1024}; }
@@ -90,6 +101,77 @@ TEST(Presets, WithNoTriggerASubjectIsPreviewedFromItsCaptions) {
   EXPECT_THAT(preset_for({.pictures = 2, .trigger = ""}).preview.prompts,
               testing::ElementsAre("picture 0", "picture 1"));
   EXPECT_EQ(preset_for({.goal = Goal::style, .trigger = ""}).preview.prompts.at(0), "a village by a lake");
+}
+
+TEST(Presets, AControlNetTrainsLongAndOftenWithoutItsPrompt) {
+  const Settings settings = preset_for({.task = TaskKind::controlnet, .pictures = 2100, .card_gib = 15.7});
+  EXPECT_EQ(settings.train.learning_rate, 1e-5);
+  EXPECT_EQ(settings.train.steps, 10500);
+  EXPECT_EQ(settings.train.accumulation, 4);
+  EXPECT_EQ(settings.train.min_snr_gamma, 5);
+  EXPECT_EQ(settings.datasets.at(0).caption_dropout, 0.5);
+  EXPECT_THAT(settings.preview.prompts, testing::ElementsAre("picture 0", "picture 700", "picture 1400"));
+  EXPECT_EQ(preset_for({.task = TaskKind::controlnet, .card_gib = 23.6}).train.batch_size, 4);
+}
+
+TEST(Presets, AnEmbeddingLearnsFastAndDoesNotDecay) {
+  const Settings settings = preset_for({.task = TaskKind::embedding});
+  EXPECT_EQ(settings.train.learning_rate, 2e-3);
+  EXPECT_EQ(settings.train.weight_decay, 0);
+  EXPECT_EQ(settings.embedding.vectors, 4);
+  EXPECT_EQ(settings.checkpoint.keep, std::nullopt);
+  EXPECT_THAT(settings.preview.prompts, testing::Each(testing::StartsWith("sks, ")));
+}
+
+TEST(Presets, AWholeModelLearnsSlowlyAndIsSavedSeldom) {
+  const Settings settings = preset_for({.task = TaskKind::full, .card_gib = 23.6});
+  EXPECT_EQ(settings.train.learning_rate, 2e-6);
+  EXPECT_TRUE(settings.adapter.text_encoder);
+  EXPECT_EQ(settings.checkpoint.every, 500);
+  EXPECT_EQ(settings.checkpoint.keep, 2);
+  EXPECT_EQ(settings.preview.every, 250);
+  EXPECT_EQ(preset_for({.task = TaskKind::full, .pictures = 5000}).train.learning_rate, 1e-5);
+}
+
+TEST(Presets, TheOptimizerIsThriftierWhereAdamWCannotFit) {
+  const auto ladder = [](TaskKind task, const ModelSummary& model) {
+    std::vector<std::string> names;
+    for (const double card_gib : {7.8, 11.6, 15.7, 23.6, 39.5, 79.2})
+      names.push_back(
+          name_of(preset_for({.task = task, .model = model, .card_gib = card_gib}).train.optimizer));
+    return join(names, " ");
+  };
+  EXPECT_EQ(ladder(TaskKind::full, Situation().model), "adafactor adafactor adamw8bit adamw adamw adamw");
+  EXPECT_EQ(ladder(TaskKind::full, sdxl_model()), "adafactor adafactor adafactor adafactor adamw8bit adamw");
+  EXPECT_EQ(ladder(TaskKind::controlnet, Situation().model), "adafactor adamw adamw adamw adamw adamw");
+  EXPECT_EQ(ladder(TaskKind::controlnet, sdxl_model()),
+            "adafactor adafactor adafactor adafactor adamw adamw");
+}
+
+TEST(Presets, ClassPicturesAreDrawnOnlyWhereThereAreNoneAndLengthenNoRun) {
+  EXPECT_EQ(preset_for({.class_pictures = 0}).datasets.at(1).generate, 200);
+  EXPECT_EQ(preset_for({.card_gib = 0, .class_pictures = 0}).datasets.at(1).generate, 16);
+  const Settings own = preset_for({.trigger = "", .class_pictures = 500});
+  EXPECT_EQ(own.datasets.at(1).generate, 0);
+  EXPECT_EQ(own.train.steps, 2000);
+  EXPECT_THAT(own.preview.prompts, testing::Each(testing::StartsWith("picture")));
+}
+
+TEST(Presets, SetNoKeyThatTheirTaskIgnores) {
+  for (const TaskKind task : {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full}) {
+    for (const Goal goal : {Goal::character, Goal::style, Goal::object}) {
+      for (const ModelSummary& model : {Situation().model, sdxl_model(), {.resolution = 64}}) {
+        for (const double card_gib : {0, 4, 80}) {
+          const Settings settings =
+              preset_for({.task = task, .goal = goal, .model = model, .card_gib = card_gib});
+          EXPECT_NO_THROW(validate(settings));
+          EXPECT_NO_THROW(require_consistent(settings));
+          EXPECT_THAT(settings_warnings(settings), testing::IsEmpty());
+          EXPECT_LT(settings.checkpoint.every, settings.train.steps);
+        }
+      }
+    }
+  }
 }
 
 TEST(Presets, AreAlwaysValidAndPreviewOnlyStepsThatAreSavedToo) {

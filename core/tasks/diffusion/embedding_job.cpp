@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "formats/model_layouts.h"
+#include "project/new_word.h"
 #include "tasks/diffusion/embedding_export.h"
 
 namespace halftune {
@@ -17,10 +18,7 @@ std::string first_trigger(const Settings& settings) {
 }
 
 NewWord new_word(const Settings& settings) {
-  NewWord word{settings.embedding.token, settings.embedding.vectors};
-  const std::string trigger = first_trigger(settings);
-  if (word.token.empty()) word.token = trigger.substr(0, trigger.find_first_of(" ,"));
-  if (word.token.empty()) word.token = trim(settings.output.name);
+  NewWord word{embedding_token(settings), settings.embedding.vectors};
   if (settings.adapter.init_from.empty()) return word;
   // A resume must do without the file that the run started from.
   const auto checkpoint =

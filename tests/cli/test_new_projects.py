@@ -1,0 +1,60 @@
+"""`init` and `check` for each task."""
+
+import json
+
+from tests.support.programs import PICTURES, draw_pictures, halftune, refusal
+
+
+def init(tiny, folder, *flags):
+    draw_pictures(folder / "photos")
+    halftune("init", "dog", "--model", tiny("sd1").folder, "--data", "photos", *flags, cwd=folder)
+    return json.loads(halftune("check", folder / "dog", "--json").stdout), halftune(
+        "check", folder / "dog"
+    ).stdout
+
+
+def test_a_controlnet_is_told_with_its_controls(tiny, tmp_path):
+    draw_pictures(tmp_path / "depth")
+    report, text = init(tiny, tmp_path, "--task", "controlnet", "--controls", "depth")
+    assert (report["task"], report["warnings"]) == ("controlnet", [])
+    assert [image["control"] for image in report["images"]] == [
+        image["path"].replace("/photos/", "/depth/") for image in report["images"]
+    ]
+    assert f"Controls   {len(PICTURES)} from files" in text and "adapter" not in text.lower()
+    assert (
+        "Canny edges (100 to 200)" in halftune("check", tmp_path / "dog", "--set", "dataset.controls=").stdout
+    )
+
+
+def test_an_embedding_is_told_with_its_word(tiny, tmp_path):
+    report, text = init(tiny, tmp_path, "--task", "embedding", "--trigger", "sks dog")
+    assert (report["task"], report["warnings"]) == ("embedding", [])
+    assert 'Embedding  the word "sks"' in text
+
+
+def test_a_whole_model_is_told_with_the_class_pictures_to_come(tiny, tmp_path):
+    report, text = init(tiny, tmp_path, "--task", "full", "--trigger", "sks dog", "--class-prompt", "a dog")
+    assert (report["task"], report["class_pictures_to_draw"]) == ("full", 24)
+    assert [(image["prior"], image["control"]) for image in report["images"]] == [(False, None)] * len(
+        PICTURES
+    )
+    assert (
+        "Trains     the UNet: " in text and "Class      24 to draw" in text and "adapter" not in text.lower()
+    )
+
+
+def test_class_pictures_that_are_there_are_used_as_they_are(tiny, tmp_path):
+    draw_pictures(tmp_path / "dogs")
+    report, text = init(tiny, tmp_path, "--class-prompt", "a dog", "--class-pictures", "dogs")
+    assert (report["class_pictures_to_draw"], report["warnings"]) == (0, [])
+    assert sum(image["prior"] for image in report["images"]) == len(PICTURES)
+    assert f"Pictures   {len(PICTURES)}\n" in text and f"Class      {len(PICTURES)}\n" in text
+
+
+def test_flags_of_another_task_are_refused_and_nothing_is_written(tiny, tmp_path):
+    draw_pictures(tmp_path / "photos")
+    arguments = ["init", tmp_path / "dog", "--model", tiny("sd1").folder, "--data", tmp_path / "photos"]
+    assert "--task controlnet" in refusal(*arguments, "--controls", tmp_path / "photos")
+    assert "lora and full" in refusal(*arguments, "--task", "embedding", "--class-prompt", "a dog")
+    assert "missing" in refusal(*arguments, "--class-pictures", tmp_path / "missing")
+    assert not (tmp_path / "dog").exists()
