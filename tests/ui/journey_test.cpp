@@ -98,7 +98,7 @@ TEST(Journey, FromANewProjectToAnExportThatEqualsTheHeadlessOne) {
   desk.click_row("Runs", 2, Qt::ControlModifier);
   desk.wait_for("What differs");
   const auto* differences = desk.find<QTreeWidget>("Run settings");
-  EXPECT_EQ(column_of(differences, 0), (QStringList{"Rank", "Steps", "Adapter name"}));
+  EXPECT_EQ(column_of(differences, 0), (QStringList{"Rank", "Steps", "Name"}));
   EXPECT_EQ(column_of(differences, 1), (QStringList{"4", "60", "robots"}));
   EXPECT_EQ(column_of(differences, 2), (QStringList{"8", "6", "robots-v2"}));
   const auto* chart = dynamic_cast<Chart*>(desk.find<QWidget>("Loss, smoothed")->parentWidget());

@@ -27,17 +27,18 @@ class SettingsPageTest : public testing::Test {
   fs::path project;
 };
 
-TEST_F(SettingsPageTest, SearchFindsEverySettingThatAppliesAndHasAChoice) {
+TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
   for (const Medium medium : {Medium::pictures, Medium::text}) {
     if (medium == Medium::text) {
       desk.open(desk.write_text_project());
       desk.click("Settings");
     }
     for (const Setting& setting : schema()) {
-      if (setting.key == "format" || setting.field.choices.size() == 1) continue;
+      if (setting.key == "format" || (setting.key == "task" && medium == Medium::text)) continue;
       desk.type("Search the settings", to_qt(setting.key));
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
-      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), setting.applies_to(medium)) << setting.key;
+      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), setting.applies_to(medium, TaskKind::lora))
+          << setting.key;
     }
   }
 }

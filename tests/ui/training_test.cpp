@@ -10,6 +10,7 @@
 #include "tests/ui/support/desk.h"
 #include "ui/charts/thinning.h"
 #include "ui/common/text.h"
+#include "ui/inspector/summaries.h"
 
 namespace halftune {
 namespace {
@@ -154,6 +155,13 @@ TEST(TrainingPage, SkippedStepsAreMarked) {
   EXPECT_EQ(desk.studio->run.log().skipped.step.front(), 1);
   desk.wait_for("Step 1 overflowed and was skipped");
   desk.wait_for("&nbsp;skipped");
+}
+
+TEST(Inspector, GroupsLayersByTheStartOfTheirPaths) {
+  EXPECT_THAT(
+      layer_groups({"lm_head", "unet.down_blocks.0.a", "unet.down_blocks.1.b", "unet.mid_block"}),
+      testing::ElementsAre(testing::FieldsAre("lm_head", 0, 1), testing::FieldsAre("unet.down_blocks", 1, 2),
+                           testing::FieldsAre("unet.mid_block", 3, 1)));
 }
 
 TEST(Inspector, DrawsOnTheThemesGround) {

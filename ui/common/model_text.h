@@ -15,6 +15,9 @@ inline QString parameters_text(std::int64_t count) {
          " parameters";
 }
 
+// "adapter", "ControlNet", "embedding" or "model"
+inline QString result_text(TaskKind task) { return to_qt(std::string(result_noun(task))); }
+
 // "SDXL, 1024 px" or "Llama, 135M parameters"
 inline QString model_text(const ModelSummary& model) {
   if (medium_of(model.family) == Medium::text)

@@ -1,9 +1,7 @@
 #include "ui/common/thumbnails.h"
 
-#include <QImage>
 #include <algorithm>
 
-#include "data/image.h"
 #include "ui/common/text.h"
 #include "ui/common/theme.h"
 
@@ -16,13 +14,16 @@ QImage shrunk_picture(const fs::path& path, int longest_side) {
   const Size whole = picture_size(path);
   QSize size(static_cast<int>(whole.width), static_cast<int>(whole.height));
   size = size.scaled(size.boundedTo({longest_side, longest_side}), Qt::KeepAspectRatio).expandedTo({1, 1});
-  const Image image = load_picture(path, {size.width(), size.height()});
-  return QImage(image.rgb.data(), size.width(), size.height(), qsizetype{3} * size.width(),
-                QImage::Format_RGB888)
-      .convertToFormat(QImage::Format_RGB32);
+  return to_qt(load_picture(path, {size.width(), size.height()}));
 }
 
 }  // namespace
+
+QImage to_qt(const Image& image) {
+  return QImage(image.rgb.data(), static_cast<int>(image.size.width), static_cast<int>(image.size.height),
+                3 * image.size.width, QImage::Format_RGB888)
+      .convertToFormat(QImage::Format_RGB32);
+}
 
 Thumbnails::Thumbnails(int longest_side) : longest_side_(longest_side), cache_(cache_bytes) {
   announcement_.setSingleShot(true);

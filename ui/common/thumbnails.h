@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QCache>
+#include <QImage>
 #include <QPainter>
 #include <QPixmap>
 #include <QRectF>
@@ -8,9 +9,12 @@
 #include <deque>
 
 #include "base/files.h"
+#include "data/image.h"
 #include "ui/common/background.h"
 
 namespace halftune {
+
+QImage to_qt(const Image& image);
 
 struct Thumbnail {
   QPixmap pixmap;

@@ -17,11 +17,17 @@ PictureDetails::PictureDetails(Studio& studio, const PictureModel& pictures, Pic
   view_->setMinimumHeight(60);
   caption_->setFixedHeight(68);
   excluded_->setToolTip("Do not train on the selected pictures (Delete). Their files stay.");
-  setLayout(padded(
-      column(
-          {row({{name_, 1}, excluded_}), {view_, 1}, facts_, caption_, source_, trained_, loss_, warnings_},
-          6),
-      large_gap));
+  setLayout(padded(column({row({{name_, 1}, excluded_}),
+                           {row({{view_, 1}, {control_, 1}}, 6), 1},
+                           facts_,
+                           caption_,
+                           source_,
+                           trained_,
+                           loss_,
+                           warnings_},
+                          6),
+                   large_gap));
+  control_->hide();
   view_->installEventFilter(this);
   caption_->installEventFilter(this);
 
@@ -85,6 +91,9 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
   if (!picture.mask.empty()) facts << "masked";
   if (notes.held_out) facts << "held out for validation";
+  if (notes.class_picture) facts << "class picture";
+  facts << show_control(picture, notes);
+  facts.removeAll(QString());
   name_->set_text(to_qt(picture.name));
   facts_->setText(facts.join(" · "));
   const std::string trained = pictures_.training_caption(picture);
@@ -96,6 +105,25 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   show_unless_empty(loss_, notes.loss ? loss_explanation(*notes.loss) : "");
   show_unless_empty(warnings_, notes.warnings.join('\n'));
   excluded_->setChecked(notes.excluded);
+}
+
+// Returns where it comes from, if that is worth saying.
+QString PictureDetails::show_control(const LibraryPicture& picture, const PictureNotes& notes) {
+  control_->setVisible(notes.control != ControlKind::none);
+  ControlSource source{.modified = picture.modified, .bucket = notes.bucket.value_or(Size())};
+  QString origin;
+  if (notes.bucket && notes.control == ControlKind::edges) {
+    const ControlNetSettings& canny = studio_.document.settings().controlnet;
+    source.file = picture.path;
+    source.canny = {canny.canny_low, canny.canny_high};
+    origin = QString("edges at %1 to %2").arg(canny.canny_low).arg(canny.canny_high);
+  } else if (notes.bucket && !picture.control.empty()) {
+    source.file = picture.control;
+    source.modified = picture.control_modified;
+    origin = "control " + to_qt(picture.control.parent_path().filename() / picture.control.filename());
+  }
+  control_->show_control(source);
+  return origin;
 }
 
 void PictureDetails::commit() {

@@ -4,11 +4,12 @@
 #include <QFrame>
 
 #include "ui/common/widgets.h"
+#include "ui/dataset/control_view.h"
 #include "ui/dataset/picture_grid.h"
 
 namespace halftune {
 
-// The current picture, with its caption's editor.
+// The current picture, with its control and its caption's editor.
 class PictureDetails final : public QFrame {
  public:
   PictureDetails(Studio& studio, const PictureModel& pictures, PictureGrid& grid);
@@ -18,6 +19,7 @@ class PictureDetails final : public QFrame {
   const LibraryPicture* current() const;
   void refresh();
   void show_facts(const LibraryPicture& picture);
+  QString show_control(const LibraryPicture& picture, const PictureNotes& notes);
   void commit();
   void go_to_next();
 
@@ -29,6 +31,7 @@ class PictureDetails final : public QFrame {
   bool typed_ = false;
   QTimer idle_;
   QWidget* view_ = new QWidget;
+  ControlView* control_ = new ControlView;
   ElidedLabel* name_ = new ElidedLabel("strong", Qt::ElideMiddle);
   QLabel* facts_ = paragraph({}, "small");
   QPlainTextEdit* caption_ = lines_field("Caption");

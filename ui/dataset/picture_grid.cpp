@@ -49,7 +49,9 @@ class PictureTile final : public QAbstractItemDelegate {
 
     const std::string& written = picture.written_caption();
     painter->setPen(written.empty() || notes.excluded ? colours().muted : colours().text);
-    const QString words = written.empty() ? "No caption" : to_qt(written).left(100);
+    const QString words = !written.empty()      ? to_qt(written).left(100)
+                          : notes.class_picture ? to_qt(pictures_.training_caption(picture)).left(100)
+                                                : "No caption";
     painter->drawText(caption, Qt::AlignVCenter,
                       option.fontMetrics.elidedText(words, Qt::ElideRight, caption.width()));
     QFont small = option.font;
@@ -67,7 +69,7 @@ class PictureTile final : public QAbstractItemDelegate {
  private:
   void draw_badge(QPainter& painter, const PictureNotes& notes, QPoint corner) const {
     const bool hard = notes.loss && notes.loss->stands_out;
-    QString words = notes.held_out ? "Held out" : "";
+    QString words = notes.class_picture ? "Class" : notes.held_out ? "Held out" : "";
     if (hard || (notes.loss && pictures_.goes_by_loss())) {
       words = (hard ? "Hard to learn · " : "Loss ") + relative_loss_text(*notes.loss);
     }

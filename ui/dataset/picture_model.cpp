@@ -4,6 +4,8 @@
 #include <functional>
 
 #include "data/buckets.h"
+#include "data/captions.h"
+#include "project/new_word.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -63,7 +65,11 @@ const DatasetSettings& PictureModel::dataset_of(const LibraryPicture& picture) c
 }
 
 std::string PictureModel::training_caption(const LibraryPicture& picture) const {
-  return picture.training_caption(dataset_of(picture).trigger);
+  const Settings& settings = studio_.document.settings();
+  const std::string& trigger = dataset_of(picture).trigger;
+  const std::string word = settings.task == TaskKind::embedding ? embedding_token(settings) : "";
+  const bool has_word = with_trigger(trigger, word) == trigger;
+  return picture.training_caption(has_word ? trigger : concat(word, " ", trigger));
 }
 
 std::int64_t PictureModel::tokens(const LibraryPicture& picture) const {
@@ -80,7 +86,12 @@ bool PictureModel::is_hard_to_learn(const LibraryPicture& picture) const {
 
 bool PictureModel::needs_caption(const LibraryPicture& picture) const {
   return picture.written_caption().empty() && picture.problem.empty() && picture.damage.empty() &&
-         !is_excluded(picture);
+         !is_excluded(picture) && !(is_class_picture(picture) && !training_caption(picture).empty());
+}
+
+ControlKind PictureModel::control_of(const LibraryPicture& picture) const {
+  if (studio_.document.settings().task != TaskKind::controlnet) return ControlKind::none;
+  return dataset_of(picture).controls.empty() ? ControlKind::edges : ControlKind::file;
 }
 
 QStringList PictureModel::file_warnings(const LibraryPicture& picture) const {
@@ -95,6 +106,11 @@ QStringList PictureModel::file_warnings(const LibraryPicture& picture) const {
   } else if (!dataset_of(picture).masks.empty()) {
     warnings << "It has no mask.";
   }
+  if (!picture.control.empty()) {
+    warnings << to_qt(reported(picture.control, "")).replace(to_qt(picture.control) + ':', "Its control");
+  } else if (control_of(picture) == ControlKind::file) {
+    warnings << "It has no control picture, and is left out.";
+  }
   const auto copies = copies_.find({picture.dataset, picture.content_hash});
   if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(picture)) {
     const std::string& other = copies->second.at(copies->second.front() == picture.name ? 1 : 0);
@@ -107,6 +123,8 @@ QStringList PictureModel::file_warnings(const LibraryPicture& picture) const {
 PictureNotes PictureModel::notes(const LibraryPicture& picture) const {
   PictureNotes notes{.excluded = is_excluded(picture),
                      .held_out = held_out_.contains(picture.path.native()),
+                     .class_picture = is_class_picture(picture),
+                     .control = control_of(picture),
                      .repeats = dataset_of(picture).repeats.value_or(picture.repeats),
                      .loss = losses_.find(picture.path)};
   notes.warnings = file_warnings(picture);
@@ -139,6 +157,8 @@ bool PictureModel::passes(const LibraryPicture& picture) const {
   if (kind_ == PictureFilter::held_out && !held_out_.contains(picture.path.native())) return false;
   if (kind_ == PictureFilter::by_loss && losses_.empty()) return false;
   if (kind_ == PictureFilter::hard_to_learn && !is_hard_to_learn(picture)) return false;
+  if (kind_ == PictureFilter::subject && is_class_picture(picture)) return false;
+  if (kind_ == PictureFilter::class_pictures && !is_class_picture(picture)) return false;
   return std::ranges::all_of(words_, [&](const QString& word) {
     return to_qt(picture.name + ' ' + picture.written_caption()).contains(word, Qt::CaseInsensitive);
   });

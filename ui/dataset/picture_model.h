@@ -12,18 +12,32 @@
 
 namespace halftune {
 
+enum class ControlKind { none, edges, file };
+
 // What training will make of a picture.
 struct PictureNotes {
   std::optional<Size> bucket;
   QRectF crop{0, 0, 1, 1};  // in fractions of the picture
   bool excluded = false;
   bool held_out = false;
+  bool class_picture = false;
+  ControlKind control = ControlKind::none;
   std::int64_t repeats = 1;
   std::optional<SourceLoss> loss;
   QStringList warnings;
 };
 
-enum class PictureFilter { all, uncaptioned, with_warnings, excluded, held_out, hard_to_learn, by_loss };
+enum class PictureFilter {
+  all,
+  uncaptioned,
+  with_warnings,
+  excluded,
+  held_out,
+  hard_to_learn,
+  by_loss,
+  subject,
+  class_pictures
+};
 
 // The library's pictures that pass a filter. An edit never makes one vanish while it is being worked on.
 class PictureModel final : public QAbstractListModel {
@@ -39,7 +53,8 @@ class PictureModel final : public QAbstractListModel {
   std::int64_t tokens(const LibraryPicture& picture) const;
   bool is_excluded(const LibraryPicture& picture) const;
   bool is_hard_to_learn(const LibraryPicture& picture) const;
-  // Whether it trains, and has no caption of its own.
+  bool is_class_picture(const LibraryPicture& picture) const { return dataset_of(picture).prior; }
+  // Whether it trains, and has no caption of its own. A class picture needs only its class's prompt.
   bool needs_caption(const LibraryPicture& picture) const;
 
   bool has_losses() const { return !losses_.empty(); }
@@ -52,6 +67,7 @@ class PictureModel final : public QAbstractListModel {
 
  private:
   const DatasetSettings& dataset_of(const LibraryPicture& picture) const;
+  ControlKind control_of(const LibraryPicture& picture) const;
   QStringList file_warnings(const LibraryPicture& picture) const;
   bool passes(const LibraryPicture& picture) const;
   void choose_shown();

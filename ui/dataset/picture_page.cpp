@@ -3,6 +3,7 @@
 #include <QAbstractItemModel>
 #include <algorithm>
 
+#include "run/picture_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/dataset/fill_dialog.h"
@@ -56,6 +57,15 @@ class PicturePage final : public QWidget {
     studio_.library.pictures().empty() ? Q_EMIT studio_.setting_wanted("dataset.0.path") : show_all();
   }
 
+  // They come last in the list.
+  void offer_class_filters(bool wanted) {
+    constexpr int first = static_cast<int>(PictureFilter::subject);
+    if (wanted && kind_->count() == first) kind_->addItems({"The subject", "Class pictures"});
+    if (wanted || kind_->count() == first) return;
+    if (kind_->currentIndex() >= first) kind_->setCurrentIndex(0);
+    kind_->model()->removeRows(first, kind_->count() - first);
+  }
+
   void refresh() {
     const PictureLibrary& library = studio_.library;
     const auto& all = library.pictures();
@@ -63,7 +73,13 @@ class PicturePage final : public QWidget {
         std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_excluded(one); });
     const auto missing =
         std::ranges::count_if(all, [this](const auto& one) { return pictures_->needs_caption(one); });
-    QStringList parts{counted(std::ssize(all), "picture")};
+    const auto of_class =
+        std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_class_picture(one); });
+    const auto& report = studio_.check.report();
+    const std::int64_t to_draw = report ? picture_totals(*report, studio_.document.settings()).to_draw : 0;
+    QStringList parts{counted(std::ssize(all) - of_class, "picture")};
+    if (of_class > 0) parts << counted(of_class, "class picture");
+    if (to_draw > 0) parts << counted(to_draw, "class picture") + " to draw";
     if (excluded > 0) parts << readable_count(excluded) + " left out";
     if (missing > 0) parts << readable_count(missing) + " without a caption";
     const auto hard =
@@ -71,6 +87,7 @@ class PicturePage final : public QWidget {
     if (hard > 0) parts << readable_count(hard) + " hard to learn";
     summary_->set_text(library.listed() ? parts.join(" · ") : "");
     fill_->setEnabled(missing > 0);
+    offer_class_filters(std::ranges::any_of(studio_.document.settings().datasets, &DatasetSettings::prior));
     show_unless_empty(problem_, all.empty() || !library.listed() ? "" : library.problem());
     way_forward_->setVisible(library.listed());
     way_forward_->setText(all.empty() ? "Choose another folder" : "Show all pictures");
@@ -81,6 +98,9 @@ class PicturePage final : public QWidget {
       return body_->show_message(
           "No losses yet", "A run of this project reports them at each checkpoint, once it has seen enough.");
     }
+    if (!all.empty() && to_draw > 0 &&
+        kind_->currentIndex() == static_cast<int>(PictureFilter::class_pictures))
+      return body_->show_message("No class pictures yet", "The model draws them when training starts.");
     if (!all.empty()) return body_->show_message("No picture matches", {});
     const QString folder = readable_path(studio_.document.settings().datasets.front().path);
     body_->show_message("No pictures", library.problem().isEmpty()

@@ -6,7 +6,7 @@
 
 #include "history/comparison.h"
 #include "ui/common/layout.h"
-#include "ui/common/text.h"
+#include "ui/common/model_text.h"
 #include "ui/history/run_list.h"
 
 namespace halftune {
@@ -21,15 +21,17 @@ QString unquoted(const std::string& value) {
 
 std::vector<QStringList> facts_of(const StoredRun& run) {
   std::vector<QStringList> rows;
-  if (!run.exported.empty()) rows.push_back({"Adapter", readable_path(run.exported)});
+  const TaskKind task = run.project.settings.task;
+  if (!run.exported.empty()) rows.push_back({"Finished " + result_text(task), readable_path(run.exported)});
   if (run.perplexity) rows.push_back({"Validation perplexity", readable_number(*run.perplexity)});
   if (run.tokens_per_second) rows.push_back({"Tokens a second", readable_number(*run.tokens_per_second)});
   for_each_value(run.project.settings, [&](const Setting& setting, std::size_t dataset) {
     const SettingValue value = setting.read(run.project.settings, dataset);
-    if (setting.table().empty() || !setting.applies_to(run.medium) || value == SettingValue() ||
+    if (setting.key == "format" || !setting.applies_to(run.medium, task) || value == SettingValue() ||
         value == SettingValue(TextList()) || value == SettingValue(TextTable()))
       return;
-    rows.push_back({to_qt(setting.label), unquoted(value_text(value))});
+    const QString place = dataset == 0 ? "" : QString(", dataset %1").arg(dataset + 1);
+    rows.push_back({to_qt(setting.label) + place, unquoted(value_text(value))});
   });
   rows.push_back({"Model fingerprint", to_qt(run.model_fingerprint)});
   rows.push_back({"Dataset fingerprint", to_qt(run.data_fingerprint)});

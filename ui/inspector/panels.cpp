@@ -73,6 +73,20 @@ QImage heat_picture(const HeatMap& map) {
   return picture;
 }
 
+// Among hundreds of layers, a place in the map otherwise says little.
+void name_groups(const std::vector<std::string>& layers, const QRectF& area) {
+  const double pitch = area.height() / static_cast<double>(layers.size());
+  for (const LayerGroup& group : layer_groups(layers)) {
+    const ImVec2 size = ImGui::CalcTextSize(group.name.c_str());
+    if (static_cast<double>(group.count) * pitch < size.y) continue;
+    const QPointF corner(area.left(), std::round(area.top() + static_cast<double>(group.first) * pitch));
+    ImGui::GetWindowDrawList()->AddRectFilled(
+        imgui_point(corner), imgui_point(corner + QPointF(size.x + 8, size.y)), IM_COL32(0, 0, 0, 140));
+    ImGui::GetWindowDrawList()->AddText(imgui_point(corner + QPointF(4, 0)), IM_COL32_WHITE,
+                                        group.name.c_str());
+  }
+}
+
 void explain_cell(const RunLog& log, LayerNorms norms, QPointF share, std::size_t rows) {
   const InspectionEvent& inspection =
       log.inspections[static_cast<std::size_t>(share.x() * static_cast<double>(log.inspections.size()))];
@@ -104,6 +118,7 @@ void draw_heat_map(const RunLog& log, LayerNorms norms, const MakeTexture& textu
   const QRectF area = take_plot_area();
   ImGui::GetWindowDrawList()->AddImage(texture_of(heat_picture(map)), imgui_point(area.topLeft()),
                                        imgui_point(area.bottomRight()));
+  name_groups(log.started->layers, area);
   if (const auto share = hovered_share(area)) explain_cell(log, norms, *share, rows);
   text_at_ends("step " + readable_count(log.inspections.front().step),
                "step " + readable_count(log.inspections.back().step));

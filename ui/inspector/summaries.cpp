@@ -9,6 +9,17 @@ std::pair<std::size_t, std::size_t> layers_of_row(std::size_t row, std::size_t r
   return {row * layers / rows, (row + 1) * layers / rows};
 }
 
+std::vector<LayerGroup> layer_groups(const std::vector<std::string>& layers) {
+  std::vector<LayerGroup> groups;
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    const std::string& path = layers[index];
+    const std::string name = path.substr(0, path.find('.', path.find('.') + 1));
+    if (groups.empty() || groups.back().name != name) groups.push_back({name, index});
+    ++groups.back().count;
+  }
+  return groups;
+}
+
 HeatMap heat_map(const std::vector<InspectionEvent>& inspections, LayerNorms norms, std::size_t rows) {
   HeatMap map;
   std::vector<double> usable;

@@ -20,6 +20,15 @@ HeatMap heat_map(const std::vector<InspectionEvent>& inspections, LayerNorms nor
 // The layers that a row covers: from the first, and up to the second.
 std::pair<std::size_t, std::size_t> layers_of_row(std::size_t row, std::size_t rows, std::size_t layers);
 
+// Consecutive layers whose paths begin alike, such as those of unet.down_blocks.
+struct LayerGroup {
+  std::string name;
+  std::size_t first = 0;
+  std::size_t count = 0;
+};
+
+std::vector<LayerGroup> layer_groups(const std::vector<std::string>& layers);
+
 constexpr std::size_t timestep_bins = 10;
 constexpr double timesteps_per_bin = 100;
 

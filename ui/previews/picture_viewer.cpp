@@ -49,7 +49,8 @@ void PictureViewer::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
   const Thumbnail after = pictures_.find(after_.path);
   const QPixmap before = pictures_.find(before_.path).pixmap;
-  place_ = draw_picture(painter, after.pixmap, rect());
+  const QRectF whole = draw_picture(painter, after.pixmap, rect());
+  place_ = whole;
   painter.setRenderHint(QPainter::Antialiasing);
   if (after.pixmap.isNull()) {
     painter.setPen(colours().muted);
@@ -57,10 +58,14 @@ void PictureViewer::paintEvent(QPaintEvent* /*event*/) {
                      after_.path.empty() ? "This step has no preview. Draw one below." : after.problem);
     return;
   }
+  if (has_controls_) {
+    place_.setLeft(whole.center().x());
+    draw_title(painter, whole, "Control", Qt::AlignLeft);
+  }
   if (!before.isNull()) {
     const double x = place_.left() + place_.width() * value() / divider_places;
     painter.setClipRect(QRectF(place_.topLeft(), QPointF(x, place_.bottom())));
-    draw_picture(painter, before, place_);
+    draw_picture(painter, before, whole);
     painter.setClipping(false);
     paint_divider(painter, x);
     draw_title(painter, place_, before_.title, Qt::AlignLeft);

@@ -20,6 +20,8 @@ class PictureViewer final : public QAbstractSlider {
 
   // `before` may be empty.
   void show_pictures(TitledPicture after, TitledPicture before = {});
+  // The left half of each picture is then a control, which the divider leaves alone.
+  void expect_controls(bool expected) { has_controls_ = expected; }
   void forget() { pictures_.forget_all(); }
 
   // In a window of its own, pixel for pixel unless it is tiny.
@@ -35,7 +37,8 @@ class PictureViewer final : public QAbstractSlider {
   Thumbnails pictures_{4096};
   TitledPicture after_;
   TitledPicture before_;
-  QRectF place_;
+  bool has_controls_ = false;
+  QRectF place_;  // of what is compared
 };
 
 }  // namespace halftune

@@ -17,6 +17,7 @@ namespace {
 
 constexpr int file_role = Qt::UserRole;
 constexpr int answer_role = Qt::UserRole + 1;
+constexpr int cell_margin = 4;
 constexpr int answer_cell_height = 96;
 constexpr int most_letters_in_cell = 600;
 
@@ -56,7 +57,12 @@ class PreviewCell final : public QStyledItemDelegate {
     const fs::path path = to_path(index.data(file_role).toString());
     const Thumbnail thumbnail = thumbnails_.find(path);
     painter->save();
-    const QRectF place = draw_picture(*painter, thumbnail.pixmap, option.rect.adjusted(4, 4, -4, -4));
+    QRectF place = option.rect.adjusted(cell_margin, cell_margin, -cell_margin, -cell_margin);
+    if (thumbnail.pixmap.isNull()) {
+      painter->fillRect(place, colours().hover);
+    } else {
+      place = draw_picture(*painter, thumbnail.pixmap, place);
+    }
     painter->setPen(colours().muted);
     if (path.empty() || !thumbnail.problem.isEmpty()) painter->drawText(place, Qt::AlignCenter, "No preview");
     if (option.state.testFlag(QStyle::State_Selected)) {
@@ -117,6 +123,7 @@ void PreviewGrid::show_run(const RunLog& log) {
   if (std::exchange(events_shown_, events) == events) return;
 
   medium_ = log.medium;
+  pictures_across_ = log.previews_show_controls() ? 2 : 1;
   setItemDelegate(medium_ == Medium::text ? answer_cell_ : picture_cell_);
   const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
   const std::pair chosen(currentRow(), currentColumn());
@@ -171,8 +178,10 @@ void PreviewGrid::fit_cells() {
   const int room = width() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
   const int share = room / std::max(1, columnCount());
   const bool text = medium_ == Medium::text;
-  const int across = text ? std::max(share, 170) : std::clamp(share, 110, 200);
-  const int down = text ? answer_cell_height : across;
+  const int across =
+      text ? std::max(share, 170) : std::clamp(share, 110 * pictures_across_, 200 * pictures_across_);
+  const int down =
+      text ? answer_cell_height : (across - 2 * cell_margin) / pictures_across_ + 2 * cell_margin;
   horizontalHeader()->setDefaultSectionSize(across);
   verticalHeader()->setDefaultSectionSize(down);
   verticalScrollBar()->setSingleStep(down / 4);

@@ -33,6 +33,7 @@ class PreviewGrid final : public QTableWidget {
   std::vector<std::int64_t> steps_;
   QStringList prompts_;
   Medium medium_ = Medium::pictures;
+  int pictures_across_ = 1;  // in one preview
   std::size_t events_shown_ = 0;
 };
 

@@ -58,6 +58,7 @@ class PreviewsPage final : public QWidget {
                                  "They appear here with the saved steps, as a run goes on.");
     picture_card_->setVisible(!shows_text());
     answer_card_->setVisible(shows_text());
+    viewer_->expect_controls(log.previews_show_controls());
     body_->show_content();
     step_->refresh();
     grid_->show_run(log);
@@ -69,12 +70,19 @@ class PreviewsPage final : public QWidget {
     return {grid_->file_at(row, grid_->currentColumn()), step_title(grid_->step_at(row))};
   }
 
+  // A saved step may have none of its own.
+  fs::path nearest_preview(int row) const {
+    while (row > 0 && picture_in(row).path.empty()) --row;
+    return picture_in(row).path;
+  }
+
   void show_current() {
     const int row = grid_->currentRow();
     if (row < 0 || row >= grid_->rowCount()) return;
     shows_text() ? show_answer(row) : show_picture(row);
     step_->suggest(grid_->step_at(row), grid_->current_prompt(),
-                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn());
+                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn(),
+                   nearest_preview(row));
   }
 
   void show_answer(int row) {

@@ -3,23 +3,12 @@
 #include <QDir>
 
 #include "ui/common/text.h"
+#include "ui/previews/comfy_export.h"
 
 namespace halftune {
 namespace {
 
 constexpr const char* export_topic = "export";
-
-// The user may have chosen any folder on the way down to it.
-fs::path comfy_loras_folder(const fs::path& chosen) {
-  for (const char* below : {"ComfyUI/models/loras", "models/loras", "loras"}) {
-    if (fs::is_directory(chosen / below)) return chosen / below;
-  }
-  const auto is_loras = [](const fs::path& part) { return ascii_lower(part.string()).starts_with("lora"); };
-  if (fs::is_directory(chosen) && (is_loras(chosen.filename()) || is_loras(chosen.parent_path().filename())))
-    return chosen;
-  throw InputError(chosen.string(),
-                   ": has no models/loras folder. Choose the folder that ComfyUI is installed in.");
-}
 
 }  // namespace
 
@@ -62,18 +51,16 @@ void StepExporter::choose_comfy_folder(const ExportRequest& request) {
                 [this, request](const fs::path& folder) { copy_into(request, folder); });
 }
 
-void StepExporter::copy_into(ExportRequest request, const fs::path& folder) {
-  request.project.settings.output.format = ExportFormat::kohya;
+void StepExporter::copy_into(const ExportRequest& request, const fs::path& folder) {
   const Choice elsewhere{"Choose another folder", [this, request] { choose_comfy_folder(request); }};
+  const bool is_word = request.project.settings.task == TaskKind::embedding;
   writer_.append(
-      [&engine = studio_.engine, request, folder]() mutable {
-        const std::string name = concat(request.project.settings.output.name, "-step", *request.step);
-        request.out = first_free_path(comfy_loras_folder(folder) / name, ".safetensors");
-        return engine.export_adapter(request);
-      },
-      [this, folder, elsewhere](const fs::path& file) {
+      [&engine = studio_.engine, request, folder] { return export_to_comfy(engine, request, folder); },
+      [this, folder, elsewhere, is_word](const fs::path& file) {
         studio_.preferences.set_comfy_folder(folder);
-        announce("Press R in ComfyUI to see ", file, {elsewhere});
+        announce(is_word ? "Write embedding:" + to_qt(file.stem()) + " in a ComfyUI prompt to use "
+                         : "Press R in ComfyUI to see ",
+                 file, {elsewhere});
       },
       [this, elsewhere](const QString& problem) {
         studio_.notices.post({.topic = export_topic, .text = problem, .ways_forward = {elsewhere}});

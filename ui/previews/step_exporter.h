@@ -15,7 +15,7 @@ class StepExporter {
 
  private:
   void choose_comfy_folder(const ExportRequest& request);
-  void copy_into(ExportRequest request, const fs::path& folder);
+  void copy_into(const ExportRequest& request, const fs::path& folder);
   void announce(const QString& text, const fs::path& file, std::vector<Choice> more = {});
 
   Studio& studio_;

@@ -5,7 +5,7 @@
 #include <QRegularExpressionValidator>
 
 #include "ui/common/layout.h"
-#include "ui/common/text.h"
+#include "ui/common/model_text.h"
 
 namespace halftune {
 namespace {
@@ -29,12 +29,11 @@ StepPanel::StepPanel(Studio& studio, std::function<void(const PreviewEvent&)> sh
   strength_->setSingleStep(0.1);
   strength_->setValue(1);
   strength_->setButtonSymbols(QAbstractSpinBox::NoButtons);
-  strength_->setToolTip("How strongly the adapter acts. 0 is the model alone.");
   gguf_->setToolTip("One file, for llama.cpp and Ollama");
-  setLayout(padded(column({row({{steps_, 1}, comfy_, gguf_, export_}), prompt_,
+  setLayout(padded(column({row({{steps_, 1}, comfy_, gguf_, export_}), prompt_, control_,
                            row({label("Seed", "muted"),
                                 with_width(seed_, 84),
-                                label("Strength", "muted"),
+                                strength_title_,
                                 with_width(strength_, 56),
                                 {status_, 1},
                                 try_})}),
@@ -49,6 +48,8 @@ StepPanel::StepPanel(Studio& studio, std::function<void(const PreviewEvent&)> sh
     trial_.stop();
     steps_->clear();
     for (QLineEdit* field : {prompt_, seed_}) field->setModified(false);
+    const auto& datasets = studio_.run.log().project.settings.datasets;
+    control_->start_over(!datasets.empty() && datasets.front().controls.empty());
   });
 }
 
@@ -65,6 +66,11 @@ void StepPanel::refresh() {
   // A second copy of the model may not fit beside a step.
   const bool free = !run.active() || run.state() == RunState::paused;
   for (QWidget* part : std::initializer_list<QWidget*>{steps_, export_, comfy_, gguf_}) part->setEnabled(any);
+  const TaskKind task = run.log().project.settings.task;
+  control_->setVisible(task == TaskKind::controlnet);
+  for (QWidget* part : std::initializer_list<QWidget*>{strength_title_, strength_})
+    part->setVisible(task == TaskKind::lora || task == TaskKind::controlnet);
+  strength_->setToolTip("How strongly the " + result_text(task) + " acts. 0 is the model alone.");
   comfy_->setVisible(!writes());
   gguf_->setVisible(writes());
   export_->setText(writes() ? "Export PEFT…" : "Export…");
@@ -76,21 +82,24 @@ void StepPanel::refresh() {
   if (!trial_.busy()) status_->set_text(any && !free ? "Pause the run to " + verb : "");
 }
 
-void StepPanel::suggest(std::int64_t wanted, const QString& prompt, std::int64_t seed) {
+void StepPanel::suggest(std::int64_t wanted, const QString& prompt, std::int64_t seed,
+                        const fs::path& preview) {
   for (int index = 0; index < steps_->count(); ++index) {
     if (std::abs(steps_->itemData(index).toLongLong() - wanted) <= std::abs(step() - wanted))
       steps_->setCurrentIndex(index);
   }
   if (!prompt_->isModified()) prompt_->setText(on_one_line(prompt));
   if (!seed_->isModified()) seed_->setText(QString::number(seed));
+  control_->suggest(preview);
 }
 
 void StepPanel::start_trial() {
   const RunLog& log = studio_.run.log();
+  if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_picture();
   studio_.notices.withdraw(trial_topic);
   trial_.start({log.project, log.medium, log.checkpoints.at(step()),
                 with_line_breaks(prompt_->text()).toStdString(), seed_->text().toLongLong(),
-                strength_->value()});
+                strength_->value(), control_->control()});
   status_->set_text("Loading the model…");
   refresh();
 }

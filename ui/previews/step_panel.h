@@ -4,6 +4,7 @@
 #include <QFrame>
 
 #include "ui/common/widgets.h"
+#include "ui/previews/control_chooser.h"
 #include "ui/previews/step_exporter.h"
 #include "ui/previews/trial.h"
 
@@ -15,8 +16,9 @@ class StepPanel final : public QFrame {
   StepPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_trial);
 
   void refresh();
-  // Takes the nearest saved step, and the prompt and seed unless the user has typed their own.
-  void suggest(std::int64_t wanted, const QString& prompt, std::int64_t seed);
+  // Takes the nearest saved step, and the preview's prompt, seed and control unless the user has given their
+  // own.
+  void suggest(std::int64_t wanted, const QString& prompt, std::int64_t seed, const fs::path& preview);
 
  private:
   std::int64_t step() const { return steps_->currentData().toLongLong(); }
@@ -33,6 +35,8 @@ class StepPanel final : public QFrame {
   QComboBox* steps_ = choice_field("Saved step");
   QLineEdit* prompt_ = text_field("Prompt", "A prompt to try");
   QLineEdit* seed_ = text_field("Seed to try");
+  ControlChooser* control_ = new ControlChooser;
+  QLabel* strength_title_ = label("Strength", "muted");
   QDoubleSpinBox* strength_ = new QDoubleSpinBox;
   ElidedLabel* status_ = new ElidedLabel("small");
   QPushButton* try_ = button({}, {}, [this] { trial_.busy() ? trial_.stop() : start_trial(); });

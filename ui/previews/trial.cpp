@@ -8,41 +8,73 @@
 namespace halftune {
 namespace {
 
-SampleRequest sample_request(const TrialRequest& trial) {
+SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported) {
   const Settings& settings = trial.project.settings;
   SampleRequest request{.model = settings.model,
-                        .adapter = trial.checkpoint.exported,
-                        .strength = trial.strength,
                         .prompt = trial.prompt,
                         .preview = settings.preview,
                         .device = settings.train.device,
                         .precision = settings.precision};
   request.preview.seed = trial.seed;
+  switch (settings.task) {
+    case TaskKind::lora:
+      request.adapter = exported;
+      request.strength = trial.strength;
+      break;
+    case TaskKind::controlnet:
+      request.controlnet = exported;
+      request.control_strength = trial.strength;
+      break;
+    case TaskKind::embedding:
+      request.embedding = exported;
+      break;
+    case TaskKind::full:
+      request.model.path = exported;
+      break;
+  }
   return request;
+}
+
+fs::path scratch_path(const QTemporaryDir& scratch, const char* name) {
+  if (!scratch.isValid())
+    throw RunError("No temporary folder can be made: ", scratch.errorString().toStdString());
+  return to_path(scratch.filePath(name));
+}
+
+void draw_with_control(const Engine& engine, SampleRequest request, const Image& control, Channel& channel) {
+  const QTemporaryDir scratch;
+  const fs::path out = std::exchange(request.out, scratch_path(scratch, "result.png"));
+  request.control = scratch_path(scratch, "control.png");
+  request.preview.width = control.size.width;
+  request.preview.height = control.size.height;
+  save_png(control, request.control);
+  engine.sample(request, channel);
+  save_png(beside_control(control, load_picture(request.out, control.size)), out);
 }
 
 FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {
   const Settings& settings = trial.project.settings;
   const std::int64_t step = trial.checkpoint.step;
-  SampleRequest request = sample_request(trial);
-  if (!fs::exists(request.adapter)) request.adapter = engine.export_adapter({trial.project, step});
+  const fs::path exported = trial.checkpoint.exported;
+  SampleRequest request =
+      sample_request(trial, is_export(exported) ? exported : engine.export_adapter({trial.project, step}));
   request.out =
       first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step), ".png");
   if (!request.preview.width) request.preview.width = settings.train.resolution;
   if (!request.preview.height) request.preview.height = settings.train.resolution;
-  engine.sample(request, channel);
+  settings.task == TaskKind::controlnet
+      ? draw_with_control(engine, request, load_trial_control(engine, settings, trial.control), channel)
+      : engine.sample(request, channel);
   return {.step = step, .exported = request.out};
 }
 
 // Reports the tuned text, and then the base model's.
 FinishedEvent write_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {
-  SampleRequest request = sample_request(trial);
+  SampleRequest request = sample_request(trial, trial.checkpoint.exported);
   std::optional<QTemporaryDir> scratch;
   // The run may export GGUF, which only llama.cpp reads.
   if (!fs::is_directory(request.adapter) || !is_export(request.adapter)) {
-    if (!scratch.emplace().isValid())
-      throw RunError("No temporary folder can be made: ", scratch->errorString().toStdString());
-    ExportRequest as_peft{trial.project, trial.checkpoint.step, to_path(scratch->filePath("adapter"))};
+    ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch_path(scratch.emplace(), "adapter")};
     as_peft.project.settings.output.format = ExportFormat::peft;
     request.adapter = engine.export_adapter(as_peft);
   }

@@ -4,6 +4,7 @@
 #include <QTimer>
 
 #include "run/worker.h"
+#include "ui/previews/trial_control.h"
 #include "ui/state/run_log.h"
 
 namespace halftune {
@@ -14,7 +15,8 @@ struct TrialRequest {
   CheckpointEvent checkpoint;
   std::string prompt;
   std::int64_t seed = 0;
-  double strength = 1;
+  double strength = 1;   // of an adapter or a ControlNet
+  TrialControl control;  // of the latter
 };
 
 // Tries a saved step: draws one picture into the run's previews folder, or writes a text with the adapter

@@ -13,7 +13,8 @@ namespace {
 
 bool can_be_varied(const Setting& setting) {
   const std::string table = setting.table();
-  return (table == "adapter" || table == "train" || table == "precision") &&
+  return (table == "adapter" || table == "train" || table == "precision" || table == "controlnet" ||
+          table == "embedding") &&
          setting.field.kind != SettingKind::overrides;
 }
 
@@ -21,6 +22,7 @@ QString example_values(const Setting& setting) {
   if (!setting.field.choices.empty()) return to_qt(join(setting.field.choices, ", "));
   if (setting.field.kind == SettingKind::boolean) return "true, false";
   if (setting.key == "adapter.rank") return "8, 16, 32";
+  if (setting.key == "embedding.vectors") return "1, 2, 4";
   return setting.key == "train.learning_rate" ? "5e-5, 1e-4, 2e-4" : "Values, between commas";
 }
 
@@ -29,7 +31,7 @@ class JobForm final : public QFrame {
   explicit JobForm(Studio& studio) : studio_(studio) {
     set_look(this, "card");
     project_->setPlaceholderText("Choose a project");
-    offer_settings(Medium::pictures);
+    offer_settings({});
     QPushButton* browse = icon_button("Choose another project", "folder2-open", [this] {
       choose_file(this, "Choose a project", project_filter, [this](const fs::path& file) { offer(file); });
     });
@@ -49,6 +51,7 @@ class JobForm final : public QFrame {
     connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::show_state);
     connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::follow_project);
     connect(&studio.document, &ProjectDocument::medium_changed, this, &JobForm::follow_project);
+    connect(&studio.document, &ProjectDocument::changed, this, &JobForm::follow_project);
     connect(varied_, &QComboBox::currentIndexChanged, this, &JobForm::show_state);
     connect(values_, &QLineEdit::textChanged, this, &JobForm::show_state);
     connect(values_, &QLineEdit::returnPressed, add_, &QPushButton::click);
@@ -73,20 +76,24 @@ class JobForm final : public QFrame {
   void follow_project() {
     const fs::path file = to_path(project_->currentData().toString());
     reader_.cancel();
-    if (file == studio_.document.project().file) return offer_settings(studio_.document.medium());
-    reader_.append([&engine = studio_.engine, file] { return engine.medium(load_project(file).settings); },
-                   [this](Medium medium) { offer_settings(medium); },
-                   // Adding the job says what is wrong with the project.
-                   [](const QString&) {});
+    if (file == studio_.document.project().file) return offer_settings(studio_.document.kind());
+    reader_.append(
+        [&engine = studio_.engine, file] {
+          const Settings settings = load_project(file).settings;
+          return ProjectKind{engine.medium(settings), settings.task};
+        },
+        [this](ProjectKind kind) { offer_settings(kind); },
+        // Adding the job says what is wrong with the project.
+        [](const QString&) {});
   }
 
-  void offer_settings(Medium medium) {
-    if (std::exchange(offered_for_, medium) == medium) return;
+  void offer_settings(ProjectKind kind) {
+    if (std::exchange(offered_for_, kind) == kind) return;
     const QVariant chosen = varied_->currentData();
     varied_->clear();
     varied_->addItem("Nothing: train it once");
     for (const Setting& setting : schema()) {
-      if (can_be_varied(setting) && setting.applies_to(medium))
+      if (can_be_varied(setting) && setting.applies_to(kind.medium, kind.task))
         varied_->addItem(to_qt(setting.label), to_qt(setting.key));
     }
     varied_->setCurrentIndex(std::max(0, varied_->findData(chosen)));
@@ -116,7 +123,7 @@ class JobForm final : public QFrame {
   QComboBox* varied_ = choice_field("Setting to vary");
   QLineEdit* values_ = text_field("Values");
   QPushButton* add_ = button("Add to the queue", "plus-lg", [this] { add(); });
-  std::optional<Medium> offered_for_;
+  std::optional<ProjectKind> offered_for_;
   Background reader_;
 };
 

@@ -3,6 +3,8 @@
 #include <QGridLayout>
 #include <ranges>
 
+#include "project/new_word.h"
+#include "run/picture_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
 #include "ui/common/text_totals.h"
@@ -19,12 +21,33 @@ QString held_out_text(std::int64_t count) {
   return count > 0 ? "; " + readable_count(count) + " held out" : "";
 }
 
-ReportFacts picture_data_facts(const CheckReport& report) {
+ReportFacts picture_data_facts(const CheckReport& report, const Settings& settings) {
+  const PictureTotals totals = picture_totals(report, settings);
   std::set<Size> buckets;
-  for (const CheckedImage& image : report.images) buckets.insert({image.bucket_width, image.bucket_height});
-  return {{"Pictures", readable_count(std::ssize(report.images)) + ", in " +
-                           counted(std::ssize(buckets), "bucket") +
-                           held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
+  for (const CheckedImage& image : report.images) {
+    if (!image.prior) buckets.insert({image.bucket_width, image.bucket_height});
+  }
+  ReportFacts facts{
+      {"Pictures", readable_count(totals.own) + ", in " + counted(std::ssize(buckets), "bucket") +
+                       held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
+  if (settings.task == TaskKind::controlnet)
+    facts.emplace_back("Controls", to_qt(controls_text(totals, settings.controlnet)));
+  if (const std::string text = class_pictures_text(totals); !text.empty())
+    facts.emplace_back("Class", to_qt(text));
+  return facts;
+}
+
+ReportFacts::value_type trained_fact(const CheckReport& report, const Settings& settings) {
+  const QString layers = counted(report.adapter_modules, "layer");
+  // A whole model's export holds more than what trains.
+  if (settings.task == TaskKind::full)
+    return {"Trains", layers + ", " + parameters_text(report.adapter_parameters)};
+  if (settings.task == TaskKind::embedding)
+    return {"Embedding",
+            "“" + to_qt(embedding_token(settings)) + "”, " + parameters_text(report.adapter_parameters)};
+  const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
+  return {settings.task == TaskKind::lora ? "Adapter" : "ControlNet",
+          layers + ", about " + to_qt(readable_bytes(bytes))};
 }
 
 ReportFacts text_data_facts(const CheckReport& report, const Settings& settings) {
@@ -44,19 +67,20 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   for (const PlannedPrecision& rule : report.precision)
     precisions << to_qt(rule.module + ' ' + name_of(rule.storage));
   const double epochs = static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch);
-  const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
+  // The other tasks train a module of the plan.
+  if (settings.task == TaskKind::lora || settings.task == TaskKind::embedding)
+    precisions << result_text(settings.task) + " fp32";
   const std::string cache = text ? "" : ", and " + readable_bytes(report.disk.cache) + " of cache";
 
-  ReportFacts all = text ? text_data_facts(report, settings) : picture_data_facts(report);
+  ReportFacts all = text ? text_data_facts(report, settings) : picture_data_facts(report, settings);
   all.insert(all.begin(), {"Model", model_text(report.model)});
   all.insert(all.end(), {{"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
                                         (epochs == 1 ? " epoch" : " epochs")},
-                         {"Adapter", counted(report.adapter_modules, "layer") + ", about " +
-                                         to_qt(readable_bytes(bytes))},
+                         trained_fact(report, settings),
                          {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes),
                                                  report.recompute ? ", with recompute" : ""))},
                          {"Disk", to_qt("up to " + readable_bytes(report.disk.output) + cache)},
-                         {"Precision", precisions.join('\n') + "\nadapter fp32"}});
+                         {"Precision", precisions.join('\n')}});
   auto* facts = new QGridLayout;
   facts->setColumnStretch(1, 1);
   facts->setHorizontalSpacing(large_gap);

@@ -60,8 +60,8 @@ Control switch_control(const Setting& setting, const ControlEvents& events) {
           [box](const SettingValue& value) { box->setChecked(std::get<bool>(value)); }};
 }
 
-Control line_control(const Setting& setting, Medium medium, const ControlEvents& events) {
-  QLineEdit* line = text_field(to_qt(setting.label), when_unset_for(setting, medium));
+Control line_control(const Setting& setting, const ControlEvents& events) {
+  QLineEdit* line = text_field(to_qt(setting.label), when_unset_for(setting, events.kind()));
   QObject::connect(line, &QLineEdit::textEdited, line, events.typed);
   QObject::connect(line, &QLineEdit::editingFinished, line, events.finished);
   const bool numeric = setting.field.kind == SettingKind::integer || setting.field.kind == SettingKind::real;
@@ -75,28 +75,31 @@ Control line_control(const Setting& setting, Medium medium, const ControlEvents&
           }};
 }
 
-void choose_path_of(const Setting& setting, Medium medium, QWidget* button, const PathChosen& take) {
+void choose_path_of(const Setting& setting, ProjectKind kind, QWidget* button, const PathChosen& take) {
   const QString title = button->accessibleName();
-  if (medium == Medium::text && setting.key == "dataset.path") {
+  const bool text = kind.medium == Medium::text;
+  if (text && setting.key == "dataset.path") {
     choose_file_or_folder(button, title, text_filter, take);
-  } else if (medium == Medium::text && setting.key == "adapter.init_from") {
+  } else if (setting.key == "adapter.init_from" && (text || kind.task == TaskKind::controlnet)) {
     choose_file_or_folder(button, title, model_filter, take);
-  } else if (medium == Medium::text || setting.per_dataset() || setting.key == "output.dir") {
+  } else if (setting.key == "preview.controls") {
+    choose_file_or_folder(button, title, picture_filter, take);
+  } else if (text || setting.per_dataset() || setting.key == "output.dir") {
     choose_folder(button, title, take);
   } else {
     choose_file(button, title, model_filter, take);
   }
 }
 
-Control path_control(const Setting& setting, Medium medium, const ControlEvents& events) {
-  auto* line = static_cast<QLineEdit*>(line_control(setting, medium, events).input);
+Control path_control(const Setting& setting, const ControlEvents& events) {
+  auto* line = static_cast<QLineEdit*>(line_control(setting, events).input);
   const PathChosen take = [line, events, &setting](const fs::path& path) {
     line->setText(to_qt(setting.per_dataset() ? path : model_path(path)));
     at_once(events)();
   };
   QPushButton* browse = icon_button("Choose: " + to_qt(setting.label), "folder2-open", {});
   QObject::connect(browse, &QPushButton::clicked, browse,
-                   [=, &setting] { choose_path_of(setting, medium, browse, take); });
+                   [=, &setting] { choose_path_of(setting, events.kind(), browse, take); });
   accept_drops(line, take);
   return {
       holder(row({{line, 1}, browse}, small_gap)), line,
@@ -112,33 +115,43 @@ Control path_control(const Setting& setting, Medium medium, const ControlEvents&
       }};
 }
 
-QComboBox* choices_of(const Setting& setting, Medium medium, const ControlEvents& events) {
+// The export formats change with the task.
+void offer_choices(QComboBox* box, const Setting& setting, ProjectKind kind) {
+  box->clear();
+  if (setting.optional()) box->addItem(when_unset_for(setting, kind), "");
+  for (const std::string& choice : choices_for(setting, kind)) box->addItem(to_qt(choice), to_qt(choice));
+}
+
+QComboBox* choices_of(const Setting& setting, const ControlEvents& events) {
   QComboBox* box = choice_field(to_qt(setting.label));
-  if (setting.optional()) box->addItem(when_unset_for(setting, medium), "");
-  for (const std::string& choice : choices_for(setting, medium)) box->addItem(to_qt(choice), to_qt(choice));
+  offer_choices(box, setting, events.kind());
   QObject::connect(box, &QComboBox::activated, box, at_once(events));
   return box;
 }
 
-Control choice_control(const Setting& setting, Medium medium, const ControlEvents& events) {
-  QComboBox* box = choices_of(setting, medium, events);
+Control choice_control(const Setting& setting, const ControlEvents& events) {
+  QComboBox* box = choices_of(setting, events);
   return {box, box, [box] { return box->currentData().toString().toStdString(); },
-          [box](const SettingValue& value) {
+          [box, &setting, events,
+           offered = choices_for(setting, events.kind())](const SettingValue& value) mutable {
+            const TextList wanted = choices_for(setting, events.kind());
+            if (std::exchange(offered, wanted) != wanted) offer_choices(box, setting, events.kind());
             const QString name = plain_text(value);
-            // The file may hold a choice that is for another kind of model.
+            // The file may hold a choice that is for another kind of model or task.
             if (!name.isEmpty() && box->findData(name) < 0) box->addItem(name, name);
             box->setCurrentIndex(std::max(0, box->findData(name)));
           }};
 }
 
 // One of the presets, or patterns between commas.
-Control targets_control(const Setting& setting, Medium medium, const ControlEvents& events) {
-  QComboBox* box = choices_of(setting, medium, events);
+Control targets_control(const Setting& setting, const ControlEvents& events) {
+  QComboBox* box = choices_of(setting, events);
   box->setEditable(true);
   box->setInsertPolicy(QComboBox::NoInsert);
   box->setCompleter(nullptr);
-  box->setToolTip(QString("Choose a set, or type patterns between commas, such as ") +
-                  (medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, unet.*.attn2.*"));
+  box->setToolTip(
+      QString("Choose a set, or type patterns between commas, such as ") +
+      (events.kind().medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, unet.*.attn2.*"));
   QObject::connect(box->lineEdit(), &QLineEdit::textEdited, box, events.typed);
   return {box, box,
           [box]() -> SettingValue {
@@ -161,12 +174,13 @@ TextTable table_in(const QString& text) {
   return table;
 }
 
-Control lines_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+Control lines_control(const Setting& setting, const ControlEvents& events) {
   const bool is_table = setting.field.kind == SettingKind::overrides;
   QPlainTextEdit* lines = lines_field(to_qt(setting.label));
-  const QString example = medium == Medium::text ? "lm_head = fp32" : "vae = fp32";
-  lines->setPlaceholderText(is_table ? "One on each line: " + example
-                                     : "One on each line. If empty: " + when_unset_for(setting, medium));
+  const QString example = events.kind().medium == Medium::text ? "lm_head = fp32" : "vae = fp32";
+  lines->setPlaceholderText(is_table
+                                ? "One on each line: " + example
+                                : "One on each line. If empty: " + when_unset_for(setting, events.kind()));
   lines->setFixedHeight(setting.basic && !is_table ? 92 : 60);
   QObject::connect(lines, &QPlainTextEdit::textChanged, lines, events.typed);
   const auto read = [lines, is_table]() -> SettingValue {
@@ -193,26 +207,26 @@ Control exact_text_control(const Setting& setting, const ControlEvents& events) 
 
 }  // namespace
 
-Control make_control(const Setting& setting, Medium medium, const ControlEvents& events) {
+Control make_control(const Setting& setting, const ControlEvents& events) {
   if (setting.key == "dataset.prefix") return exact_text_control(setting, events);
   switch (setting.field.kind) {
     case SettingKind::boolean:
       return switch_control(setting, events);
     case SettingKind::path:
-      return path_control(setting, medium, events);
+      return path_control(setting, events);
     case SettingKind::choice:
-      return choice_control(setting, medium, events);
+      return choice_control(setting, events);
     case SettingKind::targets:
-      return targets_control(setting, medium, events);
+      return targets_control(setting, events);
     case SettingKind::text_list:
     case SettingKind::overrides:
-      return lines_control(setting, medium, events);
+      return lines_control(setting, events);
     case SettingKind::integer:
     case SettingKind::real:
     case SettingKind::text:
       break;
   }
-  return line_control(setting, medium, events);
+  return line_control(setting, events);
 }
 
 }  // namespace halftune

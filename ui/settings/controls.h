@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "project/schema.h"
+#include "ui/state/project_document.h"
 
 namespace halftune {
 
@@ -18,8 +18,9 @@ struct ControlEvents {
   std::function<void()> typed;
   std::function<void()> finished;
   std::function<fs::path()> project_folder;
+  std::function<ProjectKind()> kind;
 };
 
-Control make_control(const Setting& setting, Medium medium, const ControlEvents& events);
+Control make_control(const Setting& setting, const ControlEvents& events);
 
 }  // namespace halftune

@@ -26,31 +26,30 @@ SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t datas
     : studio_(studio),
       setting_(setting),
       dataset_(dataset),
-      medium_(studio.document.medium()),
+      kind_(studio.document.kind()),
       control_(make_control(
-          setting, medium_,
-          {.typed = [this] { typed_ = true; },
-           .finished = [this] { commit(); },
-           .project_folder = [&studio] { return studio.document.project().file.parent_path(); }})),
+          setting, {.typed = [this] { typed_ = true; },
+                    .finished = [this] { commit(); },
+                    .project_folder = [&studio] { return studio.document.project().file.parent_path(); },
+                    .kind = [this] { return kind_; }})),
+      help_(paragraph({}, "small")),
       refusal_(paragraph({}, "error")) {
   setObjectName(to_qt(setting.numbered_key(dataset)));
   setFocusProxy(control_.input);
   QLabel* name = label(to_qt(setting.label));
   name->setToolTip(plain_tooltip(
       to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));
-  control_.input->setAccessibleDescription(help_for(setting, medium_));
+  show_help();
   control_.input->installEventFilter(this);
   control_.widget->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-  QLabel* help = paragraph(help_for(setting, medium_), "small");
-  help->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  help_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   setLayout(
-      column({row({{column({name, help, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
+      column({row({{column({name, help_, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
              small_gap));
   refusal_->hide();
 
   connect(&studio, &Studio::about_to_save, this, &SettingRow::commit);
   connect(&studio.document, &ProjectDocument::opened, this, &SettingRow::revert);
-  connect(&studio.document, &ProjectDocument::changed, this, &SettingRow::follow_document);
   revert();
 }
 
@@ -62,21 +61,21 @@ SettingRow::~SettingRow() {
 }
 
 bool SettingRow::matters() const {
-  return setting_.applies_to(medium_) ||
+  return is_offered(setting_, kind_) ||
          (exists() && setting_.read(studio_.document.settings(), dataset_) != setting_.default_value());
 }
 
 bool SettingRow::matches(const QStringList& words) const {
   const QString text =
-      to_qt(concat(setting_.key, ' ', setting_.label, ' ', help_for(setting_, medium_).toStdString(), ' ',
-                   join(choices_for(setting_, medium_), " ")));
+      to_qt(concat(setting_.key, ' ', setting_.label, ' ', help_for(setting_, kind_).toStdString(), ' ',
+                   join(choices_for(setting_, kind_), " ")));
   return std::ranges::all_of(words,
                              [&](const QString& word) { return text.contains(word, Qt::CaseInsensitive); });
 }
 
 // The row of a removed dataset, or of another medium, lives until the next turn of the event loop.
 bool SettingRow::exists() const {
-  return medium_ == studio_.document.medium() && dataset_ < studio_.document.settings().datasets.size();
+  return kind_.medium == studio_.document.medium() && dataset_ < studio_.document.settings().datasets.size();
 }
 
 void SettingRow::commit() {
@@ -90,7 +89,18 @@ void SettingRow::commit() {
 }
 
 void SettingRow::follow_document() {
-  if (exists() && setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
+  if (!exists()) return;
+  const bool other_task = std::exchange(kind_, studio_.document.kind()) != studio_.document.kind();
+  show_help();
+  if (other_task || setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
+}
+
+void SettingRow::show_help() {
+  const bool names_class = setting_.key == "dataset.trigger" && kind_.medium == Medium::pictures &&
+                           exists() && studio_.document.settings().datasets[dataset_].prior;
+  help_->setText(names_class ? "What kind of thing the subject is, such as a dog. Added to each caption."
+                             : help_for(setting_, kind_));
+  control_.input->setAccessibleDescription(help_->text());
 }
 
 void SettingRow::revert() {

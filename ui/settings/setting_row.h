@@ -16,23 +16,26 @@ class SettingRow final : public QWidget {
   ~SettingRow() override;
 
   const Setting& setting() const { return setting_; }
-  // One for another kind of model does not, unless it is set and may have to be cleared.
+  // One for another kind of model or task does not, unless it is set and may have to be cleared.
   bool matters() const;
   bool matches(const QStringList& words) const;
+  // Call it whenever the document has changed.
+  void follow_document();
 
  private:
   bool eventFilter(QObject* watched, QEvent* event) override;
   bool exists() const;
   void commit();
-  void follow_document();
+  void show_help();
   void revert();
   void show_refusal(const QString& reason);
 
   Studio& studio_;
   const Setting& setting_;
   std::size_t dataset_;
-  Medium medium_;
+  ProjectKind kind_;
   Control control_;
+  QLabel* help_;
   QLabel* refusal_;
   SettingValue shown_;
   bool typed_ = false;

@@ -1,12 +1,38 @@
 #include "ui/settings/setting_wording.h"
 
-#include "ui/common/text.h"
+#include "ui/common/model_text.h"
 
 namespace halftune {
+namespace {
 
-QString help_for(const Setting& setting, Medium medium) {
-  const bool text = medium == Medium::text;
-  if (!setting.applies_to(medium)) return "It has no effect on this model.";
+QString format_help(ProjectKind kind) {
+  if (kind.medium == Medium::text)
+    return "peft is a folder for transformers, and gguf a file for llama.cpp and Ollama.";
+  // In the order of TaskKind.
+  constexpr std::array helps = {"How the exported file names its tensors.",
+                                "A diffusers folder, whose weights file ComfyUI also takes.",
+                                "One file, for ComfyUI, A1111 and diffusers.",
+                                "single_file is a checkpoint for ComfyUI and A1111, and diffusers a folder."};
+  return helps.at(static_cast<std::size_t>(kind.task));
+}
+
+}  // namespace
+
+bool is_offered(const Setting& setting, ProjectKind kind) {
+  return setting.key == "task" ? kind.medium == Medium::pictures : setting.applies_to(kind.medium, kind.task);
+}
+
+QString help_for(const Setting& setting, ProjectKind kind) {
+  const bool text = kind.medium == Medium::text;
+  if (!setting.applies_to(kind.medium)) return "It has no effect on this model.";
+  if (!setting.applies_to(kind.task)) return "It has no effect on this task.";
+  if (setting.key == "task" && !text)
+    return "What to train. Each needs its own learning rate, which only a new project is given.";
+  if (setting.key == "adapter.init_from") {
+    const QString own =
+        kind.task == TaskKind::lora ? (text ? "PEFT folder" : "LoRA") : result_text(kind.task);
+    return "An existing " + own + " to continue training.";
+  }
   if (setting.key == "model.path") {
     return text ? "A transformers folder or a Hugging Face id."
                 : "A single-file checkpoint, a diffusers folder or a Hugging Face id.";
@@ -15,10 +41,7 @@ QString help_for(const Setting& setting, Medium medium) {
     return text ? "A file or folder of plain text, Markdown, or records in JSONL, JSON or CSV."
                 : "A folder of pictures with their captions.";
   }
-  if (setting.key == "output.format") {
-    return text ? "peft is a folder for transformers, and gguf a file for llama.cpp and Ollama."
-                : "How the exported file names its tensors.";
-  }
+  if (setting.key == "output.format") return format_help(kind);
   if (setting.key == "precision.overrides") {
     return text ? "Precision by module, such as lm_head = fp32."
                 : "Precision by module, such as unet.mid_block = fp32.";
@@ -26,21 +49,17 @@ QString help_for(const Setting& setting, Medium medium) {
   return to_qt(setting.help);
 }
 
-QString when_unset_for(const Setting& setting, Medium medium) {
-  if (setting.key == "output.format")
-    return to_qt(concat("the usual: ", name_of(OutputSettings().format_for(medium, TaskKind::lora))));
-  if (setting.key == "dataset.repeats" && medium == Medium::text) return "1";
+QString when_unset_for(const Setting& setting, ProjectKind kind) {
+  if (setting.key == "output.format") return to_qt("the usual: " + choices_for(setting, kind).front());
+  if (setting.key == "dataset.repeats" && kind.medium == Medium::text) return "1";
   return to_qt(setting.when_unset);
 }
 
-TextList choices_for(const Setting& setting, Medium medium) {
-  TextList choices = setting.field.choices;
-  if (setting.key == "output.format") {
-    std::erase_if(choices, [medium](const std::string& name) {
-      return medium_of(parse_choice<ExportFormat>(name).value()) != medium;
-    });
-  }
-  return choices;
+TextList choices_for(const Setting& setting, ProjectKind kind) {
+  if (setting.key != "output.format") return setting.field.choices;
+  TextList names;
+  for (const ExportFormat format : export_formats(kind.medium, kind.task)) names.push_back(name_of(format));
+  return names;
 }
 
 }  // namespace halftune

@@ -2,13 +2,14 @@
 
 #include <QString>
 
-#include "project/schema.h"
+#include "ui/state/project_document.h"
 
-// The schema speaks of every kind of model at once. The form speaks only of the project's.
+// The schema speaks of every kind of model and task at once. The form speaks only of the project's.
 namespace halftune {
 
-QString help_for(const Setting& setting, Medium medium);
-QString when_unset_for(const Setting& setting, Medium medium);
-TextList choices_for(const Setting& setting, Medium medium);
+bool is_offered(const Setting& setting, ProjectKind kind);
+QString help_for(const Setting& setting, ProjectKind kind);
+QString when_unset_for(const Setting& setting, ProjectKind kind);
+TextList choices_for(const Setting& setting, ProjectKind kind);
 
 }  // namespace halftune

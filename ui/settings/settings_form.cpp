@@ -1,6 +1,7 @@
 #include "ui/settings/settings_form.h"
 
 #include <QScrollBar>
+#include <algorithm>
 
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
@@ -16,39 +17,43 @@ struct SectionPlan {
 
 std::vector<SectionPlan> basic_sections() {
   return {{"Training", {"model.path", "train.steps", "adapter.rank"}},
+          {"Embedding", {"embedding.token", "embedding.start_word", "embedding.vectors"}},
           {"Results", {"output.name", "preview.prompts"}}};
 }
 
 std::vector<SectionPlan> advanced_sections() {
-  return {{"Learning",
-           {"train.learning_rate", "train.text_encoder_learning_rate", "train.lora_plus", "train.schedule",
-            "train.cycles", "train.warmup_steps", "train.epochs", "train.batch_size", "train.accumulation",
-            "train.seed"}},
-          {"Optimizer",
-           {"train.optimizer", "train.weight_decay", "train.clip_norm", "train.beta1", "train.beta2",
-            "train.prodigy_coefficient"}},
-          {"Loss and noise",
-           {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma",
-            "train.noise_offset", "train.min_timestep", "train.max_timestep"}},
-          {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
-          {"Adapter",
-           {"adapter.alpha", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout",
-            "adapter.text_encoder", "adapter.init_from"}},
-          {"Picture sizes", {"train.resolution", "train.buckets"}},
-          {"Sequences", {"train.sequence_length", "train.pack"}},
-          {"Model",
-           {"model.chat_template", "model.vae", "model.prediction", "model.zero_terminal_snr",
-            "model.clip_skip"}},
-          {"Precision",
-           {"precision.base", "precision.overrides", "precision.initial_scale", "precision.growth_interval"}},
-          {"This machine", {"train.device", "train.recompute", "train.threads", "cache.limit_gib"}},
-          {"Previews",
-           {"preview.every", "preview.negative_prompt", "preview.sampler", "preview.steps",
-            "preview.guidance", "preview.chat", "preview.max_tokens", "preview.temperature", "preview.top_p",
-            "preview.seed", "preview.width", "preview.height"}},
-          {"Saving",
-           {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
-            "output.format"}}};
+  return {
+      {"What trains", {"task", "adapter.text_encoder", "adapter.init_from"}},
+      {"Learning",
+       {"train.learning_rate", "train.text_encoder_learning_rate", "train.lora_plus", "train.schedule",
+        "train.cycles", "train.warmup_steps", "train.epochs", "train.batch_size", "train.accumulation",
+        "train.seed"}},
+      {"Optimizer",
+       {"train.optimizer", "train.weight_decay", "train.clip_norm", "train.beta1", "train.beta2",
+        "train.prodigy_coefficient", "train.ema_decay"}},
+      {"Loss and noise",
+       {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma", "train.noise_offset",
+        "train.min_timestep", "train.max_timestep", "train.prior_weight"}},
+      {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
+
+      {"Adapter",
+       {"adapter.alpha", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout"}},
+      {"Canny edges", {"controlnet.canny_low", "controlnet.canny_high"}},
+      {"Picture sizes", {"train.resolution", "train.buckets"}},
+      {"Sequences", {"train.sequence_length", "train.pack"}},
+      {"Model",
+       {"model.chat_template", "model.vae", "model.prediction", "model.zero_terminal_snr",
+        "model.clip_skip"}},
+      {"Precision",
+       {"precision.base", "precision.overrides", "precision.initial_scale", "precision.growth_interval"}},
+      {"This machine", {"train.device", "train.recompute", "train.threads", "cache.limit_gib"}},
+      {"Previews",
+       {"preview.every", "preview.negative_prompt", "preview.controls", "preview.ema", "preview.sampler",
+        "preview.steps", "preview.guidance", "preview.chat", "preview.max_tokens", "preview.temperature",
+        "preview.top_p", "preview.seed", "preview.width", "preview.height"}},
+      {"Saving",
+       {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
+        "output.format", "output.ema", "output.tensorboard"}}};
 }
 
 std::vector<const char*> dataset_keys() {
@@ -98,20 +103,21 @@ SettingsForm::SettingsForm(Studio& studio)
   connect(&studio.document, &ProjectDocument::medium_changed, this, &SettingsForm::follow_document);
 }
 
-SettingsForm::Section SettingsForm::make_section(QLayout* heading, const std::vector<const char*>& keys,
-                                                 bool advanced, std::size_t dataset) {
-  Section section{.advanced = advanced};
+SettingsForm::Section SettingsForm::make_section(const QString& title, const std::vector<const char*>& keys,
+                                                 bool advanced, std::optional<std::size_t> dataset) {
+  Section section{.title = label(title, "heading"), .advanced = advanced};
+  QBoxLayout* heading = row({section.title, free_space});
+  if (dataset) add_dataset_links(heading, *dataset);
   QBoxLayout* rows = column({heading});
   for (const char* key : keys)
-    rows->addWidget(section.rows.emplace_back(new SettingRow(studio_, *find_setting(key), dataset)));
+    rows->addWidget(
+        section.rows.emplace_back(new SettingRow(studio_, *find_setting(key), dataset.value_or(0))));
   section.card = card(rows);
   return section;
 }
 
-QLayout* SettingsForm::dataset_heading(std::size_t dataset) {
+void SettingsForm::add_dataset_links(QBoxLayout* heading, std::size_t dataset) {
   const std::size_t count = studio_.document.settings().datasets.size();
-  QBoxLayout* heading =
-      row({label(count == 1 ? "Dataset" : QString("Dataset %1").arg(dataset + 1), "heading"), free_space});
   if (count > 1) {
     heading->addWidget(link_button("Remove from the project", [this, dataset] {
       Q_EMIT studio_.about_to_save();
@@ -125,7 +131,14 @@ QLayout* SettingsForm::dataset_heading(std::size_t dataset) {
     connect(add, &QPushButton::clicked, this, [this, add] { add_dataset(add); });
     heading->addWidget(add);
   }
-  return heading;
+}
+
+void SettingsForm::name_datasets() {
+  for (std::size_t dataset = 0; Section & section : dataset_sections_) {
+    section.of_class_pictures = studio_.document.settings().datasets.at(dataset++).prior;
+    section.title->setText((dataset_sections_.size() == 1 ? "Dataset" : QString("Dataset %1").arg(dataset)) +
+                           (section.of_class_pictures ? ": class pictures" : ""));
+  }
 }
 
 void SettingsForm::add_dataset(QWidget* button) {
@@ -144,6 +157,10 @@ void SettingsForm::follow_document() {
     make_dataset_sections();
     chain_focus();
   }
+  name_datasets();
+  for (const auto* group : {&dataset_sections_, &sections_}) {
+    for (const Section& section : *group) std::ranges::for_each(section.rows, &SettingRow::follow_document);
+  }
   show_matching();
 }
 
@@ -153,7 +170,7 @@ void SettingsForm::make_fixed_sections() {
     const bool advanced = group == advanced_sections_;
     clear_layout(group);
     for (const SectionPlan& plan : advanced ? advanced_sections() : basic_sections()) {
-      sections_.push_back(make_section(row({label(plan.title, "heading")}), plan.keys, advanced));
+      sections_.push_back(make_section(plan.title, plan.keys, advanced));
       group->addWidget(sections_.back().card);
     }
   }
@@ -164,7 +181,7 @@ void SettingsForm::make_dataset_sections() {
   clear_layout(datasets_);
   dataset_sections_.clear();
   for (std::size_t dataset = 0; dataset < count; ++dataset) {
-    dataset_sections_.push_back(make_section(dataset_heading(dataset), dataset_keys(), false, dataset));
+    dataset_sections_.push_back(make_section({}, dataset_keys(), false, dataset));
     datasets_->addWidget(dataset_sections_.back().card);
   }
 }
@@ -198,7 +215,10 @@ void SettingsForm::show_matching() {
     for (const Section& section : *group) {
       bool has_rows = false;
       for (SettingRow* one : section.rows) {
-        const bool tucked_away = section.advanced || !one->setting().basic;
+        const std::string& key = one->setting().key;
+        const bool tucked_away =
+            section.advanced ||
+            !(one->setting().basic || (section.of_class_pictures && key == "dataset.generate"));
         const bool shown = one->matters() &&
                            (words_.isEmpty() ? advanced_->isChecked() || !tucked_away : one->matches(words_));
         one->setVisible(shown);

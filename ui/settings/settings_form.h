@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-// Every setting of the project's medium, in sections: a few in view, and the rest under Advanced.
+// Every setting of the project's medium and task, in sections: a few in view, and the rest under Advanced.
 class SettingsForm final : public QWidget {
  public:
   explicit SettingsForm(Studio& studio);
@@ -22,13 +22,16 @@ class SettingsForm final : public QWidget {
  private:
   struct Section {
     QWidget* card = nullptr;
+    QLabel* title = nullptr;
     std::vector<SettingRow*> rows;
     bool advanced = false;
+    bool of_class_pictures = false;
   };
 
-  Section make_section(QLayout* heading, const std::vector<const char*>& keys, bool advanced,
-                       std::size_t dataset = 0);
-  QLayout* dataset_heading(std::size_t dataset);
+  Section make_section(const QString& title, const std::vector<const char*>& keys, bool advanced,
+                       std::optional<std::size_t> dataset = {});
+  void add_dataset_links(QBoxLayout* heading, std::size_t dataset);
+  void name_datasets();
   void add_dataset(QWidget* button);
   void follow_document();
   void make_fixed_sections();

@@ -14,8 +14,12 @@
 namespace halftune {
 namespace {
 
-// A word that the text encoder has no meaning for yet.
-QString suggested_trigger(Goal goal) { return goal == Goal::style ? "ohwx style" : "ohwx"; }
+// A word that the text encoder has no meaning for yet. An embedding starts from the word after it.
+QString suggested_trigger(const NewProject& request) {
+  if (request.goal == Goal::style) return "ohwx style";
+  if (request.task != TaskKind::embedding) return "ohwx";
+  return request.goal == Goal::character ? "ohwx person" : "ohwx thing";
+}
 
 bool looks_like_model(const fs::path& path) {
   std::error_code unknown;
@@ -50,7 +54,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
   set_look(this, "card");
   name_->setValidator(
       new QRegularExpressionValidator(QRegularExpression(R"([^./\\<>:"|?*][^/\\<>:"|?*]{0,60})"), this));
-  trigger_->setText(suggested_trigger(request_.goal));
+  trigger_->setText(suggested_trigger(request_));
   QPushButton* elsewhere = button("Change…", {}, [this] {
     choose_folder(this, "Where to keep projects", [this](const fs::path& folder) {
       studio_.preferences.set_projects_folder(folder);
@@ -58,8 +62,9 @@ NewProjectForm::NewProjectForm(Studio& studio)
     });
   });
   set_look(elsewhere, "link");
-  goal_part_ = holder(column({label("3  What the pictures show", "muted"), make_goals()}, 6));
-  trigger_part_ = holder(column({label("Trigger words, to call it up in a prompt", "muted"), trigger_}, 6));
+  task_part_ = holder(column({label("3  What to make", "muted"), make_tasks()}, 6));
+  goal_part_ = holder(column({label("4  What the pictures show", "muted"), make_goals()}, 6));
+  trigger_part_ = holder(column({trigger_title_, trigger_}, 6));
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
   hub_id_->setToolTip("Such as Qwen/Qwen3-0.6B. Enter downloads it, unless it is in the cache.");
@@ -67,18 +72,23 @@ NewProjectForm::NewProjectForm(Studio& studio)
   template_->addItem("the model's own");
   for (const std::string_view name : spellings(ChatTemplate{})) template_->addItem(to_qt(std::string(name)));
   template_part_ = holder(column({label("Chat template", "muted"), template_}, 6));
-  setLayout(padded(
-      column({row({label("New project", "heading"), free_space, make_media()}),
-              {row({{column({label("1  The model to build on", "muted"), model_, hub_id_}, 6), 1},
-                    {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
-               4},
-              {goal_part_, 3},
-              formats_part_,
-              row({{column({label("Name", "muted"), name_}, 6), 1}, {trigger_part_, 1}, {template_part_, 1}}),
-              problem_,
-              row({{place_, 1}, elsewhere, create_})},
-             page_margin),
-      20));
+  setLayout(
+      padded(column({row({label("New project", "heading"), free_space, make_media()}),
+                     {row({{column({label("1  The model to build on", "muted"), model_, hub_id_}, 6), 1},
+                           {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
+                      4},
+                     {task_part_, 3},
+                     {goal_part_, 3},
+                     {controls_, 3},
+                     formats_part_,
+                     row({{column({label("Name", "muted"), name_}, 6), 1},
+                          {trigger_part_, 1},
+                          {class_, 1},
+                          {template_part_, 1}}),
+                     problem_,
+                     row({{place_, 1}, elsewhere, create_})},
+                    large_gap),
+             20));
 
   connect(model_, &Tile::clicked, this, &NewProjectForm::ask_for_model);
   connect(hub_id_, &QLineEdit::returnPressed, this, &NewProjectForm::choose_hub_model);
@@ -105,25 +115,40 @@ QLayout* NewProjectForm::make_media() {
   return choices;
 }
 
-QLayout* NewProjectForm::make_goals() {
+// The first is chosen, and a tile's id is its place.
+QLayout* NewProjectForm::tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations) {
   QBoxLayout* tiles = row({});
-  for (const auto& [goal, tile] :
-       {std::pair{Goal::character, new Tile({"person", "Person or character", "One face or figure"})},
-        {Goal::style, new Tile({"palette", "Style", "One look, of any subject"})},
-        {Goal::object, new Tile({"cup-hot", "Object", "One thing, from many sides"})}}) {
+  for (const Invitation& invitation : invitations) {
+    auto* tile = new Tile(invitation);
     tile->setCheckable(true);
-    tile->setChecked(goal == request_.goal);
-    goals_.addButton(tile, static_cast<int>(goal));
+    tile->setChecked(tiles->count() == 0);
+    group.addButton(tile, tiles->count());
     tiles->addWidget(tile, 1);
-    accept_drops(tile, [this, target = tile](const fs::path& path) {
-      target->setChecked(true);
+    accept_drops(tile, [this, tile](const fs::path& path) {
+      tile->setChecked(true);
       take_dropped(path);
     });
   }
-  connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
-    if (chosen) choose_goal(static_cast<Goal>(goal));
-  });
   return tiles;
+}
+
+QLayout* NewProjectForm::make_tasks() {
+  connect(&tasks_, &QButtonGroup::idToggled, this, [this](int task, bool chosen) {
+    if (chosen) choose_aim(static_cast<TaskKind>(task), request_.goal);
+  });
+  return tile_row(tasks_, {{{}, "LoRA", "A small add-on to the model. Start here."},
+                           {{}, "ControlNet", "Makes it follow edges, depth or a pose."},
+                           {{}, "Embedding", "One new word. Tiny, and less exact."},
+                           {{}, "Whole model", "Learns the most, and needs a large card."}});
+}
+
+QLayout* NewProjectForm::make_goals() {
+  connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
+    if (chosen) choose_aim(request_.task, static_cast<Goal>(goal));
+  });
+  return tile_row(goals_, {{"person", "Person or character", "One face or figure"},
+                           {"palette", "Style", "One look, of any subject"},
+                           {"cup-hot", "Object", "One thing, from many sides"}});
 }
 
 void NewProjectForm::set_medium(Medium medium) {
@@ -133,12 +158,24 @@ void NewProjectForm::set_medium(Medium medium) {
   model_->invite({"box", "Choose a model",
                   text ? "Click, or drop a Llama, Mistral or Qwen folder"
                        : "Click, or drop an SD 1.x, 2.x or SDXL checkpoint"});
+  name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
+  show_parts();
+}
+
+void NewProjectForm::show_parts() {
+  const bool text = medium_ == Medium::text;
+  const bool controlnet = request_.task == TaskKind::controlnet;
   data_->invite(text ? Invitation{"card-text", "Choose your text", "Click, or drop a file or a folder"}
                      : Invitation{"images", "Choose your pictures",
-                                  "Click, or drop a folder. Ten to thirty is plenty."});
-  name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
-  goal_part_->setVisible(!text);
-  trigger_part_->setVisible(!text);
+                                  controlnet ? "Click, or drop a folder. It takes thousands."
+                                             : "Click, or drop a folder. Ten to thirty is plenty."});
+  task_part_->setVisible(!text);
+  controls_->setVisible(!text && controlnet);
+  goal_part_->setVisible(!text && !controlnet);
+  trigger_part_->setVisible(!text && !controlnet);
+  trigger_title_->setText(request_.task == TaskKind::embedding ? "The new word, then the nearest known one"
+                                                               : "Trigger words, to call it up");
+  class_->setVisible(!text && find_setting("dataset.prior")->applies_to(request_.task));
   formats_part_->setVisible(text);
   template_part_->setVisible(text);
 }
@@ -247,9 +284,12 @@ void NewProjectForm::choose_data(const fs::path& path) {
   show_state();
 }
 
-void NewProjectForm::choose_goal(Goal goal) {
-  if (trigger_->text() == suggested_trigger(request_.goal)) trigger_->setText(suggested_trigger(goal));
+void NewProjectForm::choose_aim(TaskKind task, Goal goal) {
+  const bool as_suggested = trigger_->text() == suggested_trigger(request_);
+  request_.task = task;
   request_.goal = goal;
+  if (as_suggested) trigger_->setText(suggested_trigger(request_));
+  show_parts();
 }
 
 fs::path NewProjectForm::project_folder() const {
@@ -269,13 +309,20 @@ void NewProjectForm::show_state() {
 }
 
 void NewProjectForm::create() {
-  request_.folder = project_folder();
-  const bool text = medium_ == Medium::text;
-  request_.trigger = text ? "" : trigger_->text().trimmed().toStdString();
-  request_.chat_template =
-      text ? parse_choice<ChatTemplate>(template_->currentText().toStdString()) : std::nullopt;
+  // What a hidden part holds is kept for later, but is not part of this project.
+  NewProject request = request_;
+  request.folder = project_folder();
+  if (task_part_->isHidden()) request.task = TaskKind::lora;
+  if (!trigger_part_->isHidden()) request.trigger = trigger_->text().trimmed().toStdString();
+  if (!controls_->isHidden()) request.controls = controls_->folder();
+  if (!class_->isHidden()) {
+    request.class_prompt = class_->prompt();
+    request.class_pictures = class_->folder();
+  }
+  if (!template_part_->isHidden())
+    request.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());
   creator_.replace(
-      [&engine = studio_.engine, request = request_](const std::stop_token& stop) mutable {
+      [&engine = studio_.engine, request](const std::stop_token& stop) mutable {
         request.folder = first_free_path(request.folder);
         return create_project(engine, request, stop).project.file;
       },

@@ -5,12 +5,12 @@
 #include <QLayout>
 
 #include "run/new_project.h"
-#include "ui/start/tile.h"
+#include "ui/start/task_inputs.h"
 #include "ui/state/studio.h"
 
 namespace halftune {
 
-// A model and its data: a folder of pictures and a goal, or text. Presets choose the rest.
+// A model and its data: a folder of pictures with a task and a goal, or text. Presets choose the rest.
 class NewProjectForm final : public QFrame {
  public:
   explicit NewProjectForm(Studio& studio);
@@ -20,7 +20,10 @@ class NewProjectForm final : public QFrame {
 
  private:
   QLayout* make_media();
+  QLayout* make_tasks();
   QLayout* make_goals();
+  QLayout* tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations);
+  void show_parts();
   void set_medium(Medium medium);
   void start_over_with(Medium medium);
   void ask_for_model();
@@ -29,7 +32,7 @@ class NewProjectForm final : public QFrame {
   void choose_hub_model();
   void show_download(const QString& name, const ProgressEvent& progress);
   void choose_data(const fs::path& path);
-  void choose_goal(Goal goal);
+  void choose_aim(TaskKind task, Goal goal);
   void create();
   void show_state();
   fs::path project_folder() const;
@@ -42,8 +45,13 @@ class NewProjectForm final : public QFrame {
   Tile* model_ = new Tile;
   QLineEdit* hub_id_ = text_field("Hugging Face id", "Or enter a Hugging Face id");
   Tile* data_ = new Tile;
+  QButtonGroup tasks_;
   QButtonGroup goals_;
+  QWidget* task_part_;
   QWidget* goal_part_;
+  ControlsInput* controls_ = new ControlsInput;
+  ClassInput* class_ = new ClassInput;
+  QLabel* trigger_title_ = label({}, "muted");
   QWidget* trigger_part_;
   QWidget* formats_part_;
   QWidget* template_part_;

@@ -12,14 +12,15 @@ Tile::Tile(const Invitation& invitation) {
   for (QWidget* part : std::initializer_list<QWidget*>{icon_, title_, detail_}) {
     part->setAttribute(Qt::WA_TransparentForMouseEvents);
   }
-  setLayout(
-      padded(row({icon_, {column({free_space, title_, detail_, free_space}, 2), 1}}, large_gap), large_gap));
+  setLayout(row({icon_, {column({free_space, title_, detail_, free_space}, 2), 1}}, large_gap));
+  layout()->setContentsMargins(large_gap, small_gap, large_gap, small_gap);
   invite(invitation);
 }
 
 void Tile::invite(const Invitation& invitation) {
   invitation_ = invitation;
   setAccessibleName(invitation.title);
+  icon_->setVisible(!invitation.icon.isEmpty());
   if (!shows_choice_) forget_choice();
 }
 

@@ -5,7 +5,7 @@
 namespace halftune {
 
 struct Invitation {
-  QString icon;
+  QString icon;  // may be empty
   QString title;
   QString detail;
 };

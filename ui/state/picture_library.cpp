@@ -49,9 +49,20 @@ void overlay(std::vector<LibraryPicture>& pictures, const Captions& captions) {
 bool same_listing(const LibraryPicture& one, const LibraryPicture& other) {
   const auto facts = [](const LibraryPicture& picture) {
     return std::tie(picture.path.native(), picture.dataset, picture.modified, picture.caption,
-                    picture.problem, picture.table_caption, picture.table_line, picture.mask.native());
+                    picture.problem, picture.table_caption, picture.table_line, picture.mask.native(),
+                    picture.control.native(), picture.control_modified);
   };
   return facts(one) == facts(other);
+}
+
+// It then belongs to the class's dataset alone.
+bool is_in_class_folder_below(const fs::path& picture, const fs::path& folder, const Settings& settings) {
+  const auto lies_below = [](const fs::path& inner, const fs::path& outer) {
+    return inner.native().starts_with((outer / "").native());
+  };
+  return std::ranges::any_of(settings.datasets, [&](const DatasetSettings& other) {
+    return other.prior && lies_below(other.path, folder) && lies_below(picture, other.path);
+  });
 }
 
 // Spares reading every picture whole to find the duplicates.
@@ -96,10 +107,16 @@ std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
   return tokenizer_->encode(caption).size();
 }
 
+PictureLibrary::Source PictureLibrary::source_of(const DatasetSettings& dataset, TaskKind task) {
+  return {dataset.path, dataset.masks, task == TaskKind::controlnet ? dataset.controls : fs::path(),
+          is_drawn(dataset)};
+}
+
 void PictureLibrary::follow_settings() {
-  std::vector<fs::path> folders;
+  std::vector<Source> folders;
   for (const DatasetSettings& dataset : document_.settings().datasets) {
-    if (document_.medium() == Medium::pictures) folders.insert(folders.end(), {dataset.path, dataset.masks});
+    if (document_.medium() == Medium::pictures)
+      folders.push_back(source_of(dataset, document_.settings().task));
   }
   if (folders == folders_) return;
   Q_EMIT about_to_relist();
@@ -119,13 +136,18 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
       if (!listing.tokenizer) listing.tokenizer.emplace();
       // The check reports these.
       std::vector<std::string> warnings;
-      const DatasetSettings& folders = settings.datasets[dataset];
+      const Source source = source_of(settings.datasets[dataset], settings.task);
+      if (source.drawn && !fs::exists(source.pictures)) continue;
       const std::size_t first = listing.pictures.size();
-      for (ListedPicture& listed : list_pictures(folders.path, warnings, folders.masks)) {
-        if (is_preview(listed.path, settings.output.dir)) continue;
+      for (ListedPicture& listed : list_pictures(source.pictures, warnings, source.masks, source.controls)) {
+        if (is_preview(listed.path, settings.output.dir) ||
+            is_in_class_folder_below(listed.path, source.pictures, settings))
+          continue;
         std::error_code unknown;
         const auto modified = fs::last_write_time(listed.path, unknown);
-        listing.pictures.push_back({std::move(listed), dataset, modified});
+        const auto control_modified =
+            listed.control.empty() ? modified : fs::last_write_time(listed.control, unknown);
+        listing.pictures.push_back({std::move(listed), dataset, modified, control_modified});
       }
       mark_possible_copies(std::span(listing.pictures).subspan(first));
     } catch (const std::exception& error) {

@@ -12,11 +12,15 @@ namespace halftune {
 struct LibraryPicture : ListedPicture {
   std::size_t dataset = 0;
   fs::file_time_type modified;
+  fs::file_time_type control_modified;
   std::optional<Size> size;    // unset until measured
   std::string damage;          // why it cannot be measured
   bool may_be_a_copy = false;  // another file is just as long
   std::string content_hash;    // of those only, once measured
 };
+
+// Whether a run fills it with class pictures. Until then, its folder need not exist.
+inline bool is_drawn(const DatasetSettings& dataset) { return dataset.prior && dataset.generate > 0; }
 
 // By caption file, which pictures of one name share.
 using Captions = std::unordered_map<std::string, std::string>;
@@ -56,7 +60,16 @@ class PictureLibrary final : public QObject {
 
  private:
   struct Listing;
+  struct Source {
+    fs::path pictures;
+    fs::path masks;
+    fs::path controls;
+    bool drawn = false;
 
+    bool operator==(const Source&) const = default;
+  };
+
+  static Source source_of(const DatasetSettings& dataset, TaskKind task);
   static Listing list_all(const Settings& settings, std::optional<ClipTokenizer> tokenizer);
   void follow_settings();
   void take_listing(Listing listing);
@@ -67,7 +80,7 @@ class PictureLibrary final : public QObject {
   ProjectDocument& document_;
   Edits& edits_;
   Notices& notices_;
-  std::optional<std::vector<fs::path>> folders_;  // of pictures and masks
+  std::optional<std::vector<Source>> folders_;
   std::vector<LibraryPicture> pictures_;
   std::optional<ClipTokenizer> tokenizer_;
   QString problem_;

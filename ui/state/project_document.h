@@ -7,6 +7,14 @@
 
 namespace halftune {
 
+// What decides which settings a project has.
+struct ProjectKind {
+  Medium medium = Medium::pictures;
+  TaskKind task = TaskKind::lora;
+
+  bool operator==(const ProjectKind&) const = default;
+};
+
 // The open project. Its settings are always valid, and every edit is saved at once.
 class ProjectDocument final : public QObject {
   Q_OBJECT
@@ -21,6 +29,7 @@ class ProjectDocument final : public QObject {
   void open(Project project);
 
   Medium medium() const { return medium_; }
+  ProjectKind kind() const { return {medium_, settings().task}; }
   // For when the model may have arrived, or gone, while its path stayed the same.
   void find_medium();
 

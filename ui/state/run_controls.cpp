@@ -5,7 +5,7 @@
 
 #include "project/snapshot.h"
 #include "project/validation.h"
-#include "ui/common/text.h"
+#include "ui/common/model_text.h"
 
 namespace halftune {
 namespace {
@@ -167,13 +167,14 @@ void RunControls::try_again() {
 void RunControls::announce(const FinishedEvent& event) {
   studio_.notices.withdraw(run_topic);
   if (event.status == Outcome::completed) {
-    const fs::path adapter = event.exported;
+    const fs::path result = event.exported;
+    const QString noun = result_text(studio_.run.log().project.settings.task);
     studio_.notices.post(
         {.topic = run_topic,
          .mood = Mood::good,
-         .text = "Training has finished. Your adapter is " + readable_path(adapter),
+         .text = "Training has finished. Your " + noun + " is " + readable_path(result),
          .ways_forward = {{"See the results", [this] { Q_EMIT studio_.page_wanted(Page::previews); }},
-                          {"Open the folder", [adapter] { open_outside(adapter.parent_path()); }}}});
+                          {"Open the folder", [result] { open_outside(result.parent_path()); }}}});
   } else if (event.status == Outcome::failed) {
     const std::int64_t saved = studio_.run.log().saved_step;
     const QString problem = to_qt(event.error);

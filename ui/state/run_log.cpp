@@ -49,9 +49,12 @@ void gather(RunLog& log, const StartedEvent& event) {
   forget_after(log, event.step);
   log.started = event;
   log.modules = event.modules;
-  log.lines.push_back({concat(event.step == 0 ? concat("Training ", event.steps, " steps")
-                                              : concat("Resuming after step ", event.step),
-                              " on ", event.device, event.recompute ? ", with recompute." : ".")});
+  log.lines.push_back(
+      {concat(event.step == 0 ? concat("Training ", event.steps, " steps")
+                              : concat("Resuming after step ", event.step),
+              " on ", event.device,
+              event.processes > 1 ? concat(", the first of ", event.processes, " processes") : "",
+              event.recompute ? ", with recompute." : ".")});
 }
 
 void gather(RunLog& log, const StepEvent& event) {

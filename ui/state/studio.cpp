@@ -2,6 +2,7 @@
 
 #include <QApplication>
 #include <QFileInfo>
+#include <algorithm>
 
 #include "run/new_project.h"
 #include "ui/common/text.h"
@@ -43,6 +44,11 @@ Studio::Studio(const Engine& core, Download downloader) : engine(core), download
     if (!check.report() || !check.report()->awaits_download()) return;
     document.find_medium();
     check.repeat();
+  });
+  connect(&run, &RunSession::state_changed, &library, [this] {
+    // The run may have drawn class pictures.
+    if (run.state() != RunState::preparing && std::ranges::any_of(document.settings().datasets, is_drawn))
+      library.relist();
   });
   connect(&run, &RunSession::state_changed, &follower_, &Background::cancel);
 }

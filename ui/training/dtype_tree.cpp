@@ -2,9 +2,10 @@
 
 #include <QHeaderView>
 #include <QTreeWidgetItemIterator>
+#include <set>
 
 #include "ui/common/layout.h"
-#include "ui/common/text.h"
+#include "ui/common/model_text.h"
 
 namespace halftune {
 namespace {
@@ -35,11 +36,11 @@ ModuleState summed(const std::vector<ModuleState>& blocks) {
   return sum;
 }
 
-QTreeWidgetItem* module_item(const QStringList& cells, const std::string& module, bool trainable) {
+QTreeWidgetItem* module_item(const QStringList& cells, const std::string& module, bool added) {
   auto* item = new QTreeWidgetItem(cells);
   item->setToolTip(0, to_qt(module));
-  // Adapters are always fp32, so there is nothing to override.
-  if (!trainable) item->setData(0, module_role, to_qt(module));
+  // What is added to a module has no precision of its own to override.
+  if (!added) item->setData(0, module_role, to_qt(module));
   return item;
 }
 
@@ -87,19 +88,25 @@ void DtypeTree::rebuild(const std::vector<ModuleState>& modules,
   for (const ModuleState& state : modules) {
     by_component[{!state.trainable, split(state.module, '.').front()}].push_back(state);
   }
+  const TaskKind task = studio_.run.log().project.settings.task;
+  const bool trains_additions = task == TaskKind::lora || task == TaskKind::embedding;
+  std::set<std::string> loaded;
   for (const auto& [key, blocks] : by_component) {
     const auto& [frozen, component] = key;
-    QTreeWidgetItem* parent = module_item(
-        state_cells(to_qt(component) + (frozen ? "" : " adapter"), summed(blocks)), component, !frozen);
+    const bool added = !frozen && trains_additions;
+    if (!added) loaded.insert(component);
+    QTreeWidgetItem* parent =
+        module_item(state_cells(to_qt(component) + (added ? " " + result_text(task) : ""), summed(blocks)),
+                    component, added);
     tree_->addTopLevelItem(parent);
     for (const ModuleState& block : blocks) {
       if (block.module == component) continue;
       parent->addChild(module_item(state_cells(to_qt(block.module.substr(component.size() + 1)), block),
-                                   block.module, !frozen));
+                                   block.module, added));
     }
   }
   for (const PlannedPrecision& rule : planned) {
-    if (rule.module.find('.') != std::string::npos || by_component.contains({true, rule.module})) continue;
+    if (rule.module.find('.') != std::string::npos || loaded.contains(rule.module)) continue;
     QTreeWidgetItem* item = module_item({to_qt(rule.module), "not loaded", to_qt(name_of(rule.storage)),
                                          to_qt(name_of(rule.compute)), "–", "–", "–"},
                                         rule.module, false);
@@ -128,7 +135,7 @@ void DtypeTree::show_overrides() {
   const bool possible = studio_.shows_own_run() && !chosen_module().empty();
   override_->setCurrentIndex(found == overrides.end() ? 0 : static_cast<int>(found->second) + 1);
   override_->setEnabled(possible);
-  hint_->setText(possible ? "In the next run" : "Select a frozen module to override it");
+  hint_->setText(possible ? "In the next run" : "Select a module to override it");
 }
 
 void DtypeTree::set_override(int choice) {

@@ -48,6 +48,8 @@ QString figures_text(const RunLog& log) {
       (log.memory.on_accelerator ? "VRAM " : "RAM ") + to_qt(readable_bytes(log.memory.reserved));
   QStringList figures{"Loss " + readable_number(log.metrics.smoothed_loss.back()), speed};
   if (const auto tokens = log.tokens_per_second()) figures << readable_number(*tokens) + " tokens/s";
+  if (log.started && log.started->processes > 1)
+    figures << readable_count(log.started->processes) + " processes";
   return (figures << memory).join("   ·   ");
 }
 

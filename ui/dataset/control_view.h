@@ -1,0 +1,36 @@
+#pragma once
+
+#include <QWidget>
+#include <optional>
+
+#include "ui/common/thumbnails.h"
+
+namespace halftune {
+
+struct ControlSource {
+  fs::path file;
+  fs::file_time_type modified;
+  Size bucket;
+  std::optional<std::pair<std::int64_t, std::int64_t>> canny;  // the thresholds, if its edges are meant
+
+  bool operator==(const ControlSource&) const = default;
+};
+
+// A picture's control, cropped as a ControlNet gets it.
+class ControlView final : public QWidget {
+ public:
+  ControlView();
+
+  // With no file, a blank.
+  void show_control(const ControlSource& source);
+
+ private:
+  void paintEvent(QPaintEvent* event) override;
+  void take(QPixmap picture);
+
+  ControlSource source_;
+  QPixmap picture_;
+  Background reader_;
+};
+
+}  // namespace halftune

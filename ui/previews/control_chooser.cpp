@@ -1,0 +1,51 @@
+#include "ui/previews/control_chooser.h"
+
+#include "ui/common/dialogs.h"
+#include "ui/common/drops.h"
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+
+ControlChooser::ControlChooser() {
+  edges_->setToolTip("For a photo. Leave it off for a picture that is a control already.");
+  setLayout(row({label("Control", "muted"),
+                 {name_, 1},
+                 edges_,
+                 forget_,
+                 icon_button("Choose a control picture", "folder2-open", [this] { ask_for_picture(); })}));
+  accept_drops(this, [this](const fs::path& picture) { choose(picture); });
+  choose({});
+}
+
+void ControlChooser::start_over(bool edges) {
+  edges_->setChecked(edges);
+  preview_.clear();
+  choose({});
+}
+
+void ControlChooser::suggest(const fs::path& preview) {
+  preview_ = preview;
+  choose(chosen_);
+}
+
+void ControlChooser::ask_for_picture() {
+  choose_file(this, "Choose a control picture", picture_filter,
+              [this](const fs::path& picture) { choose(picture); });
+}
+
+void ControlChooser::choose(const fs::path& picture) {
+  chosen_ = picture;
+  name_->set_text(!chosen_.empty()   ? to_qt(chosen_.filename())
+                  : preview_.empty() ? "none yet"
+                                     : "that of the preview");
+  edges_->setVisible(!chosen_.empty());
+  forget_->setVisible(!chosen_.empty());
+}
+
+TrialControl ControlChooser::control() const {
+  if (chosen_.empty()) return {preview_};
+  return {chosen_, edges_->isChecked() ? TrialControl::Kind::edges : TrialControl::Kind::as_it_is};
+}
+
+}  // namespace halftune

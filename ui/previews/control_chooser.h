@@ -1,0 +1,33 @@
+#pragma once
+
+#include <QCheckBox>
+
+#include "ui/common/widgets.h"
+#include "ui/previews/trial_control.h"
+
+namespace halftune {
+
+// The control of the selected preview, until the user chooses or drops a picture.
+class ControlChooser final : public QWidget {
+ public:
+  ControlChooser();
+
+  // `edges` is whether the run took edges for its controls.
+  void start_over(bool edges);
+  void suggest(const fs::path& preview);
+  void ask_for_picture();
+
+  // Its file is empty while there is neither.
+  TrialControl control() const;
+
+ private:
+  void choose(const fs::path& picture);
+
+  fs::path preview_;
+  fs::path chosen_;
+  ElidedLabel* name_ = new ElidedLabel("", Qt::ElideMiddle);
+  QCheckBox* edges_ = new QCheckBox("Use its edges");
+  QPushButton* forget_ = icon_button("Use the preview's control", "x-lg", [this] { choose({}); });
+};
+
+}  // namespace halftune

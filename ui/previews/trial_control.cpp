@@ -1,0 +1,44 @@
+#include "ui/previews/trial_control.h"
+
+#include "data/buckets.h"
+#include "data/edges.h"
+
+namespace halftune {
+namespace {
+
+Image left_half(const fs::path& preview) {
+  const Size whole = picture_size(preview);
+  return load_picture(preview, {whole.width / 2, whole.height}, {.scaled = whole});
+}
+
+// The picture keeps its shape, unless the project sets that of its previews.
+Size drawing_size(const Engine& engine, const Settings& settings, Size picture) {
+  const std::int64_t side =
+      settings.train.resolution ? *settings.train.resolution : engine.describe(settings.model).resolution;
+  const PreviewSettings& preview = settings.preview;
+  if (preview.width || preview.height) return {preview.width.value_or(side), preview.height.value_or(side)};
+  return nearest_bucket(training_buckets(side, settings.train.buckets), picture);
+}
+
+}  // namespace
+
+Image load_trial_control(const Engine& engine, const Settings& settings, const TrialControl& control) {
+  if (control.kind == TrialControl::Kind::in_preview) return left_half(control.file);
+  Image picture = load_picture(control.file, drawing_size(engine, settings, picture_size(control.file)));
+  if (control.kind == TrialControl::Kind::as_it_is) return picture;
+  return canny_edges(picture, settings.controlnet.canny_low, settings.controlnet.canny_high);
+}
+
+Image beside_control(const Image& control, const Image& result) {
+  Image both{.size = {2 * control.size.width, control.size.height}};
+  const std::int64_t row_bytes = 3 * control.size.width;
+  for (std::int64_t y = 0; y < control.size.height; ++y) {
+    for (const Image* half : {&control, &result}) {
+      const auto first = half->rgb.begin() + y * row_bytes;
+      both.rgb.insert(both.rgb.end(), first, first + row_bytes);
+    }
+  }
+  return both;
+}
+
+}  // namespace halftune

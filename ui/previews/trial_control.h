@@ -1,0 +1,22 @@
+#pragma once
+
+#include "data/image.h"
+#include "run/engine.h"
+
+// The control picture with which a ControlNet is tried.
+namespace halftune {
+
+struct TrialControl {
+  enum class Kind { in_preview, as_it_is, edges };
+
+  fs::path file;
+  Kind kind = Kind::in_preview;
+};
+
+// At the size to draw in. Throws InputError.
+Image load_trial_control(const Engine& engine, const Settings& settings, const TrialControl& control);
+
+// The control beside what was drawn from it, as in a preview.
+Image beside_control(const Image& control, const Image& result);
+
+}  // namespace halftune

@@ -1,0 +1,65 @@
+#include "ui/start/task_inputs.h"
+
+#include "ui/common/dialogs.h"
+#include "ui/common/drops.h"
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+// Dropping a picture means its folder.
+fs::path meant_folder(const fs::path& path) {
+  std::error_code unknown;
+  return fs::is_regular_file(path, unknown) ? path.parent_path() : path;
+}
+
+}  // namespace
+
+ControlsInput::ControlsInput() {
+  setLayout(column({label("4  What it should follow", "muted"), row({{edges_, 1}, {own_, 1}})}, 6));
+  for (Tile* tile : {edges_, own_}) tile->setCheckable(true);
+  connect(edges_, &Tile::clicked, this, [this] { choose({}); });
+  connect(own_, &Tile::clicked, this, [this] {
+    // The choice stays as it was if the dialog is cancelled.
+    choose(folder_);
+    choose_folder(this, "Choose a folder of control pictures",
+                  [this](const fs::path& path) { choose(path); });
+  });
+  accept_drops(own_, [this](const fs::path& path) { choose(path); });
+  choose({});
+}
+
+void ControlsInput::choose(const fs::path& folder) {
+  folder_ = meant_folder(folder);
+  edges_->setChecked(folder_.empty());
+  own_->setChecked(!folder_.empty());
+  folder_.empty() ? own_->forget_choice()
+                  : own_->show_choice(to_qt(folder_.filename()), "Paired with the pictures by name", true);
+}
+
+ClassInput::ClassInput()
+    : browse_(icon_button("Choose class pictures", "folder2-open",
+                          [this] {
+                            choose_folder(this, "Choose a folder of class pictures",
+                                          [this](const fs::path& path) { choose(path); });
+                          })),
+      forget_(icon_button("Use no folder of class pictures", "x-lg", [this] { choose({}); })) {
+  prompt_->setToolTip(
+      plain_tooltip("What kind of thing the subject is. Others of that kind then train beside it, so that "
+                    "the model does not "
+                    "forget them. The model draws them, unless you choose a folder."));
+  setLayout(column({title_, row({{prompt_, 1}, browse_, forget_}, small_gap)}, 6));
+  accept_drops(prompt_, [this](const fs::path& path) { choose(path); });
+  choose({});
+}
+
+void ClassInput::choose(const fs::path& folder) {
+  folder_ = meant_folder(folder);
+  title_->set_text(folder_.empty() ? "Its class, for DreamBooth"
+                                   : "Its class, as in " + to_qt(folder_.filename()));
+  browse_->setVisible(folder_.empty());
+  forget_->setVisible(!folder_.empty());
+}
+
+}  // namespace halftune

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/files.h"
+#include "ui/start/tile.h"
+
+// What only some tasks of a new project ask for.
+namespace halftune {
+
+// A ControlNet's controls: Canny edges, or a folder of the user's.
+class ControlsInput final : public QWidget {
+ public:
+  ControlsInput();
+
+  // Empty for edges.
+  const fs::path& folder() const { return folder_; }
+
+ private:
+  void choose(const fs::path& folder);
+
+  fs::path folder_;
+  Tile* edges_ = new Tile({"bezier2", "Canny edges", "Found in your pictures. Nothing to prepare."});
+  Tile* own_ = new Tile(
+      {"images", "My control pictures", "A folder of depth maps, poses or the like, named as the pictures"});
+};
+
+// DreamBooth's class: its prompt, and perhaps a folder of its pictures.
+class ClassInput final : public QWidget {
+ public:
+  ClassInput();
+
+  std::string prompt() const { return prompt_->text().trimmed().toStdString(); }
+  const fs::path& folder() const { return folder_; }
+
+ private:
+  void choose(const fs::path& folder);
+
+  fs::path folder_;
+  ElidedLabel* title_ = new ElidedLabel("muted", Qt::ElideMiddle);
+  QLineEdit* prompt_ = text_field("Class prompt", "Optional: a dog");
+  QPushButton* browse_;
+  QPushButton* forget_;
+};
+
+}  // namespace halftune
