@@ -45,10 +45,8 @@ def differ(first, second):
 @pytest.mark.parametrize(
     "form",
     [
-        "controlnet",
-        "embedding",
-        "file",
-        *(pytest.param(name, marks=pytest.mark.full) for name in ("lora", "folder")),
+        name if name in ("controlnet", "embedding") else pytest.param(name, marks=pytest.mark.full)
+        for name in FORMS
     ],
 )
 def test_a_step_is_exported_as_the_run_did_with_its_checkpoint_or_without(tmp_path, form):

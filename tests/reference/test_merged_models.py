@@ -31,7 +31,9 @@ def unet_lora(pipeline, folder):
     return folder
 
 
-@pytest.mark.parametrize("kind", [pytest.param("sd1", marks=pytest.mark.full), "sd2", "sdxl-ztsnr"])
+@pytest.mark.parametrize(
+    "kind", [*(pytest.param(kind, marks=pytest.mark.full) for kind in ("sd1", "sd2")), "sdxl-ztsnr"]
+)
 def test_two_loras_go_from_either_layout_to_the_other_as_diffusers_fuses_them(tiny, tmp_path, kind):
     model, inputs = tiny(kind), peer.example_inputs()
     first = peer.add_lora(model.pipeline(), tmp_path / "first")
@@ -101,6 +103,7 @@ def test_a_file_keeps_sd2s_last_block_and_a_folder_its_scheduler(tiny, tmp_path)
     assert described(tmp_path / "other") == ["sd2", "epsilon", False]
 
 
+@pytest.mark.full
 def test_a_distilled_unet_keeps_its_blocks_in_both_layouts(tiny, tmp_path):
     """As SSD-1B: depths that differ within a level, and one resnet for a middle."""
     pipeline, inputs = tiny("sdxl").pipeline(), peer.example_inputs()
