@@ -142,8 +142,8 @@ def test_two_processes_at_batch_1_match_one_at_batch_2(project_of, kind):
     print(errors)
     assert max(errors.values()) <= 1e-5
 
-    # Adam magnifies the rounding of the smallest gradients, so each weight alone is compared from a start that
-    # has no zeros, and at the usual rate.
+    # Adam magnifies the rounding of the smallest gradients, so each weight alone is compared from a start
+    # that has no zeros, and at the usual rate.
     start = {
         "adapter__init_from": with_noise_for_small_tensors(Path(one[-1]["export"])),
         "train__learning_rate": 1e-4,
