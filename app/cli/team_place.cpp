@@ -4,20 +4,16 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/variables.h"
 
 namespace halftune {
 namespace {
 
 constexpr const char* launcher_remedy = ". Start the run with torchrun --no-python, or unset WORLD_SIZE.";
 
-std::string launcher_text(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 std::int64_t launcher_number(const char* name, std::int64_t low, std::int64_t high,
                              std::optional<std::int64_t> when_unset = {}) {
-  const std::string text = launcher_text(name);
+  const std::string text = environment_variable(name);
   if (text.empty() && when_unset) return *when_unset;
   std::int64_t number = 0;
   const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -42,9 +38,9 @@ TeamPlace team_place(const TrainArguments& arguments) {
                   .size = size,
                   .local_rank = launcher_number("LOCAL_RANK", 0, size - 1, 0),
                   .local_size = launcher_number("LOCAL_WORLD_SIZE", 1, size, 1),
-                  .host = launcher_text("MASTER_ADDR"),
+                  .host = environment_variable("MASTER_ADDR"),
                   .port = static_cast<std::uint16_t>(launcher_number("MASTER_PORT", 1, UINT16_MAX)),
-                  .launcher_serves = launcher_text("TORCHELASTIC_USE_AGENT_STORE") == "True"};
+                  .launcher_serves = environment_variable("TORCHELASTIC_USE_AGENT_STORE") == "True"};
   if (place.host.empty()) throw InputError("MASTER_ADDR: is not set", launcher_remedy);
   return place;
 }

@@ -43,10 +43,6 @@ fs::path nearest_existing(const fs::path& folder) {
   return existing;
 }
 
-fs::path without_last_slash(const fs::path& folder) {
-  return (fs::absolute(folder) / "").lexically_normal().parent_path();
-}
-
 // If the work fails, the partial folder goes, and the error names the folder that was meant.
 void with_partial_folder(const fs::path& partial, const fs::path& whole, const std::function<void()>& work) {
   std::error_code ignored;
@@ -74,6 +70,10 @@ fs::path xdg_folder(const char* variable, const char* usual) {
 }
 
 }  // namespace
+
+fs::path without_last_slash(const fs::path& path) {
+  return (fs::absolute(path) / "").lexically_normal().parent_path();
+}
 
 std::string read_file(const fs::path& path) {
   const MappedFile file(path);

@@ -16,6 +16,10 @@ using Bytes = std::span<const std::byte>;
 
 inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
+// Absolute and normal, so that "." and "photos/" have a name too.
+fs::path without_last_slash(const fs::path& path);
+inline std::string own_name(const fs::path& path) { return without_last_slash(path).filename().string(); }
+
 // Throws InputError.
 std::string read_file(const fs::path& path);
 

@@ -25,11 +25,6 @@ struct FolderRule {
   std::string caption;
 };
 
-// Also for "." and "photos/".
-std::string own_name(const fs::path& folder) {
-  return (fs::absolute(folder) / "").lexically_normal().parent_path().filename().string();
-}
-
 std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<std::string>& doubtful_names) {
   const std::size_t digits = name.find_first_not_of("0123456789");
   if (digits == 0 || digits == std::string::npos || name[digits] != '_') return std::nullopt;

@@ -81,6 +81,9 @@ TrainRequest History::resume_request(std::int64_t id) const {
 
 TrainRequest History::rerun_request(std::int64_t id) const {
   TrainRequest request{.project = trainable_project(run(id))};
+  Database& database = state_->database;
+  database.read(
+      [&] { request.project.settings.train.accumulation *= first_start(database, id).first_processes; });
   OutputSettings& output = request.project.settings.output;
   output.name = OutputFolder{output.dir, output.name}.unused_name();
   return request;

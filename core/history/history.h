@@ -63,7 +63,8 @@ class History {
   // completed, or whose output another run has taken over.
   TrainRequest resume_request(std::int64_t id) const;
 
-  // The same from the beginning, under a name that has no results yet.
+  // The same from the beginning, under a name that has no results yet. It accumulates what several processes
+  // shared.
   TrainRequest rerun_request(std::int64_t id) const;
 
   void annotate(std::int64_t id, const std::string& note);

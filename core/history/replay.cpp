@@ -12,6 +12,8 @@ std::optional<Event> only_event(Database& database, std::int64_t run, const std:
   return row.executeStep() ? decode_event(row.getColumn(0).getString()) : std::nullopt;
 }
 
+}  // namespace
+
 StartedEvent first_start(Database& database, std::int64_t run) {
   Event event = only_event(database, run, "started").value_or(StartedEvent{});
   auto* started = std::get_if<StartedEvent>(&event);
@@ -19,8 +21,6 @@ StartedEvent first_start(Database& database, std::int64_t run) {
   started->step = 0;
   return std::move(*started);
 }
-
-}  // namespace
 
 void replay_run(Database& database, std::int64_t id, const std::function<void(const Event&)>& receive) {
   // While this statement is open, the others see the run as it was at the same moment.

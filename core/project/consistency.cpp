@@ -23,6 +23,9 @@ void require_sound_priors(const Settings& settings) {
       throw InputError(prior.numbered_key(index), ": class pictures are for the tasks lora and full. ",
                        "Remove that dataset.");
     }
+    for (const DatasetSettings& subject : settings.datasets) {
+      if (!subject.prior) require_apart(subject, dataset);
+    }
     if (dataset.generate > 0 && trim(dataset.trigger).empty()) {
       throw InputError("dataset.", index, ".generate needs a prompt. Set that dataset's trigger to the ",
                        "subject's class, such as \"a dog\".");
@@ -34,6 +37,14 @@ void require_sound_priors(const Settings& settings) {
 }
 
 }  // namespace
+
+void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class) {
+  if (std::error_code absent;
+      subject.path == its_class.path || fs::equivalent(subject.path, its_class.path, absent)) {
+    throw InputError(its_class.path.string(), ": holds the subject's pictures. Name another folder for the ",
+                     "class pictures, which show others of its kind.");
+  }
+}
 
 void require_format_for(Medium medium, TaskKind task, const OutputSettings& output) {
   const ExportFormat format = output.format_for(medium, task);

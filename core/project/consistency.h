@@ -21,4 +21,7 @@ std::optional<std::string> idle_key_warning(const Settings& settings, const char
 // For keys that are set but have no effect, or are unlikely to be meant.
 std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::pictures);
 
+// Throws InputError if the class pictures would lie among the subject's.
+void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class);
+
 }  // namespace halftune

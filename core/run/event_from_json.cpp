@@ -116,6 +116,7 @@ StartedEvent started_from(const FieldReader& field) {
   field("data_fingerprint", event.data_fingerprint);
   field("libtorch", event.libtorch);
   field("processes", event.processes);
+  field("first_processes", event.first_processes);
   return event;
 }
 

@@ -48,7 +48,8 @@ Json fields(const StartedEvent& event) {
           {"model_fingerprint", event.model_fingerprint},
           {"data_fingerprint", event.data_fingerprint},
           {"libtorch", event.libtorch},
-          {"processes", event.processes}};
+          {"processes", event.processes},
+          {"first_processes", event.first_processes}};
 }
 
 Json fields(const BlocksEvent& event) { return {{"event", "blocks"}, {"blocks", states_json(event.blocks)}}; }

@@ -43,6 +43,7 @@ struct StartedEvent {
   std::string data_fingerprint;
   std::string libtorch;  // its version
   std::int64_t processes = 1;
+  std::int64_t first_processes = 1;  // that the run began with, which multiply the size of its steps
 };
 
 // The model block by block, read once the first gradients have arrived.

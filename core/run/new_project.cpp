@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "project/consistency.h"
 #include "project/paths.h"
 #include "project/project_reader.h"
 #include "project/project_template.h"
@@ -47,10 +48,7 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
                                   .trigger = prompt,
                                   .prior = true,
                                   .generate = prompt.empty() ? 0 : 1};
-  if (its_class.path == subject.path) {
-    throw InputError(its_class.path.string(), ": holds the subject's pictures. Name another folder for the ",
-                     "class pictures, which show others of its kind.");
-  }
+  require_apart(subject, its_class);
   return {subject, its_class};
 }
 

@@ -47,6 +47,14 @@ bool is_export(const fs::path& path) {
                              [&](std::string_view file) { return fs::exists(path / file, absent); });
 }
 
+bool is_whole_export(const fs::path& path) {
+  constexpr auto weights = spelled("adapter_model.safetensors", "diffusion_pytorch_model.safetensors",
+                                   "unet/diffusion_pytorch_model.safetensors");
+  std::error_code absent;
+  const auto holds = [&](std::string_view file) { return fs::exists(path / file, absent); };
+  return is_export(path) && (!fs::is_directory(path, absent) || std::ranges::any_of(weights, holds));
+}
+
 fs::path OutputFolder::final_export() const { return folder / concat(name, export_extension(format, task)); }
 
 fs::path OutputFolder::step_export(std::int64_t step) const {

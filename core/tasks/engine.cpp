@@ -57,19 +57,27 @@ std::unique_ptr<Job> open_job(const Settings& settings, const std::stop_token& s
   return std::make_unique<LoraJob>(settings, stop);
 }
 
-std::unique_ptr<Job> open_job_with_data(const Settings& settings, Channel& channel) {
+std::unique_ptr<Job> open_job_with_data(const Settings& settings, const TrainRequest& request,
+                                        Channel& channel) {
   download_for(settings.model, channel);
   channel.report(ProgressEvent{"reading the model and the data", 0, 1});
   std::unique_ptr<Job> job = open_job(settings, channel.stop_token());
+  // Making data can take an hour, which a run that will be refused should not spend.
+  if (request.place.rank == 0) {
+    const OutputFolder output = output_folder(settings, job->medium);
+    require_writable_folder(output.folder);
+    if (!request.resume && output.holds_results()) throw InputError(output.results_message());
+  }
   return job->make_missing_data(channel) ? open_job(settings, channel.stop_token()) : std::move(job);
 }
 
 // One process of each machine goes ahead, to download and generate what the others then find.
 std::unique_ptr<Job> open_job_in_turn(const TrainRequest& request, Team& team, Channel& channel) {
   const Settings settings = settings_for_team(request, team);
-  std::unique_ptr<Job> job = request.place.local_rank == 0 ? open_job_with_data(settings, channel) : nullptr;
+  std::unique_ptr<Job> job =
+      request.place.local_rank == 0 ? open_job_with_data(settings, request, channel) : nullptr;
   team.exchange({});
-  return job ? std::move(job) : open_job_with_data(settings, channel);
+  return job ? std::move(job) : open_job_with_data(settings, request, channel);
 }
 
 class TorchEngine final : public Engine {

@@ -34,22 +34,6 @@ void require_finite_tensor(const std::string& name, const at::Tensor& tensor, co
                  name_of(precision_of(tensor.scalar_type())), ". ", remedy);
 }
 
-void require_replaceable(const fs::path& path, const FolderPlan& plan) {
-  std::error_code absent;
-  if (fs::exists(path, absent) && !fs::is_directory(path, absent)) {
-    throw InputError(path.string(), ": is a file, where a folder is to be written. Choose another name.");
-  }
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path, absent)) {
-    const std::string name = entry.path().lexically_relative(path).string();
-    if (entry.is_directory() || name.ends_with(".DS_Store") || plan.texts.contains(name) ||
-        plan.writers.contains(name)) {
-      continue;
-    }
-    throw InputError(path.string(), ": holds ", name, ", which is no part of an export and would be lost. ",
-                     "Move it, or choose another name.");
-  }
-}
-
 }  // namespace
 
 NamedTensors stored_values(const TensorTable& trainables) {
@@ -132,6 +116,22 @@ void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata
     return stored(held).bytes;
   });
   require_read_back(path, [&] { return fingerprint(read_safetensors(path).tensors) == written; });
+}
+
+void require_replaceable(const fs::path& path, const FolderPlan& plan) {
+  std::error_code absent;
+  if (fs::exists(path, absent) && !fs::is_directory(path, absent)) {
+    throw InputError(path.string(), ": is a file, where a folder is to be written. Choose another name.");
+  }
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path, absent)) {
+    const std::string name = entry.path().lexically_relative(path).string();
+    if (entry.is_directory() || name.ends_with(".DS_Store") || plan.texts.contains(name) ||
+        plan.writers.contains(name)) {
+      continue;
+    }
+    throw InputError(path.string(), ": holds ", name, ", which is no part of an export and would be lost. ",
+                     "Move it, or choose another name.");
+  }
 }
 
 void write_export_folder(const fs::path& path, const FolderPlan& plan) {

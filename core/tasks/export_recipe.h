@@ -75,7 +75,10 @@ struct FolderPlan {
   std::map<std::string, std::function<void(const fs::path&)>> writers;
 };
 
-// The folder appears whole, in place of an earlier export. Throws InputError if it holds anything else.
+// Throws InputError if the path holds anything but an earlier export of those names.
+void require_replaceable(const fs::path& path, const FolderPlan& plan);
+
+// The folder appears whole, in place of an earlier export, which must be replaceable.
 void write_export_folder(const fs::path& path, const FolderPlan& plan);
 
 // The entries that name a trained result.

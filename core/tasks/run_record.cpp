@@ -63,6 +63,16 @@ void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& m
   if (fresh.fingerprints.vae != earlier.fingerprints.vae) {
     channel.warn("The VAE has changed since the checkpoint. The run goes on with the present one.");
   }
+  const auto validates_average = [](const Settings& settings) {
+    return settings.output.ema && settings.train.ema_decay > 0;
+  };
+  if (validates_average(fresh.settings) != validates_average(earlier.settings) &&
+      !milestones.validation_losses.empty()) {
+    milestones.validation_losses.clear();
+    channel.warn(
+        "Validation changes between the live weights and their average, so the search for the best step "
+        "starts anew.");
+  }
   if (fresh.fingerprints.validation != earlier.fingerprints.validation &&
       !milestones.validation_losses.empty()) {
     milestones.validation_losses.clear();

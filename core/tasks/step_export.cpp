@@ -24,12 +24,20 @@ void refuse_input_as_output(const Settings& settings, const fs::path& out) {
     inputs.push_back(peft);
   }
   // The output folder may itself lie inside the model's.
-  for (fs::path part = (fs::absolute(out) / "").lexically_normal().parent_path();
+  for (fs::path part = without_last_slash(out);
        part.has_relative_path() && !fs::equivalent(part, settings.output.dir, absent);
        part = part.parent_path()) {
     for (const fs::path& input : inputs) {
       if (fs::equivalent(part, input, absent)) {
         throw InputError(out.string(), ": is one of the project's inputs. Choose another name.");
+      }
+    }
+  }
+  // A folder is replaced with all that it holds.
+  for (const fs::path& input : inputs) {
+    for (fs::path part = fs::canonical(input, absent); part.has_relative_path(); part = part.parent_path()) {
+      if (fs::equivalent(part, out, absent)) {
+        throw InputError(out.string(), ": holds one of the project's inputs. Choose another name.");
       }
     }
   }

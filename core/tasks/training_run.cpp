@@ -103,6 +103,7 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
           .saving = saving,
           .model_fingerprint = record.fingerprints.model,
           .data_fingerprint = record.fingerprints.data,
+          .first_processes = train.first_processes,
           .previews_average = settings.preview.ema};
 }
 

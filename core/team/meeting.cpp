@@ -18,6 +18,7 @@
 #include <iostream>
 #include <thread>
 
+#include "base/variables.h"
 #include "team/group.h"
 #include "team/nccl/nccl_backend.h"
 
@@ -27,11 +28,6 @@ namespace {
 constexpr auto time_to_meet = std::chrono::minutes(10);
 constexpr auto time_to_connect = std::chrono::minutes(2);
 constexpr auto no_time_limit = std::chrono::hours(24 * 365);
-
-std::string variable_or_empty(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::optional<in_addr> loopback_address(const std::string& host) {
   in_addr address{};
@@ -66,7 +62,7 @@ c10::intrusive_ptr<c10d::Store> open_store(const TeamPlace& place) {
     }
     // torchrun's store outlives the processes that it restarts.
     return c10::make_intrusive<c10d::PrefixStore>(
-        "halftune-" + variable_or_empty("TORCHELASTIC_RESTART_COUNT"),
+        "halftune-" + environment_variable("TORCHELASTIC_RESTART_COUNT"),
         c10::make_intrusive<c10d::TCPStore>(place.host, options));
   } catch (const std::exception& error) {
     throw RunError("The processes cannot meet at ", place.host, ":", place.port, " (", plain_cause(error),
@@ -128,7 +124,7 @@ c10::intrusive_ptr<c10d::Backend> Meeting::open_gloo(const std::string& name,
   using Gloo = c10d::ProcessGroupGloo;
   const SilencedOutput silence;
   try {
-    const std::string interface = split(variable_or_empty("GLOO_SOCKET_IFNAME"), ',').front();
+    const std::string interface = split(environment_variable("GLOO_SOCKET_IFNAME"), ',').front();
     const auto options = Gloo::Options::create(time_to_connect);
     options->devices.push_back(on_one_machine()    ? Gloo::createDeviceForHostname("127.0.0.1")
                                : interface.empty() ? Gloo::createDefaultDevice()

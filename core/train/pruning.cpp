@@ -14,9 +14,8 @@ void prune_checkpoints(const OutputFolder& output, std::int64_t step, std::optio
   std::int64_t lasting = 0;
   for (const std::int64_t saved : steps) {
     std::error_code failure;
-    const bool spare =
-        milestones.interim_steps.contains(saved) ||
-        (++lasting > keep.value_or(INT64_MAX) && fs::exists(output.step_export(saved), failure));
+    const bool spare = milestones.interim_steps.contains(saved) ||
+                       (++lasting > keep.value_or(INT64_MAX) && is_whole_export(output.step_export(saved)));
     if (++seen > 2 && spare && saved != milestones.best_step()) fs::remove(output.checkpoint(saved), failure);
   }
   std::erase_if(milestones.interim_steps, [&](std::int64_t saved) {

@@ -5,10 +5,9 @@
 namespace halftune {
 
 void Saver::note_restored() {
-  std::error_code unknown;
   saved_step_ = step();
   const bool exported =
-      !milestones_.interim_steps.contains(step()) && fs::exists(options_.output.step_export(step()), unknown);
+      !milestones_.interim_steps.contains(step()) && is_whole_export(options_.output.step_export(step()));
   exported_step_ = exported ? step() : -1;
 }
 

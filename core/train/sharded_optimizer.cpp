@@ -32,6 +32,8 @@ ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOption
     shards_.resize(team.size());
     for (const auto& [name, tensor] : trainables.tensors())
       shards_[owners.at(name)].push_back(tensor.detach());
+    // One process may have encoded its inputs for longer than the cards' transport would wait.
+    team.exchange({});
     for (const auto& shard : shards_)
       in_buckets(shard, [&](const at::Tensor& bucket) { team.broadcast(bucket, 0); });
     options.owns = [owners, rank = team.rank()](const std::string& name) { return owners.at(name) == rank; };

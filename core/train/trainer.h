@@ -19,6 +19,7 @@ struct TrainerOptions {
   SaveOptions saving;
   std::string model_fingerprint;
   std::string data_fingerprint;
+  std::int64_t first_processes = 1;
   bool previews_average = true;
 };
 

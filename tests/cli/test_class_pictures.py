@@ -96,3 +96,13 @@ def test_class_pictures_that_cannot_be_had_are_refused(project, tmp_path):
     ]:
         assert reason in refusal(*project.arguments("train", **settings))
     assert (tmp_path / "file").read_text() == "mine"
+
+
+def test_none_are_drawn_among_the_subject_or_for_a_run_that_is_refused(project, tmp_path):
+    def refused(folder):
+        return refusal(*project.arguments("train", **class_dataset(folder, generate=9, trigger="a toy")))
+
+    assert "holds the subject's pictures" in refused(project.data)
+    project.train(train__steps=1)
+    assert "already holds results" in refused(tmp_path / "class")
+    assert not list(tmp_path.rglob("class-*.png"))

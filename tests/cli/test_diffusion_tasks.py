@@ -276,3 +276,38 @@ def test_controls_that_vanish_in_mid_run_lose_nothing(project, tmp_path):
     assert process.returncode == 2
     kept.rename(controls)
     assert column(project.train("--resume", train__steps=step + 1, **settings), "step") == [step + 1]
+
+
+def test_an_embedding_keeps_its_vectors_when_a_resume_drops_init_from(tiny, tmp_path):
+    project = Project(tmp_path, tiny("sd1").file, task="embedding", dataset__trigger=TOKEN, train__steps=2)
+    start = start_for(tiny("sd1"), "embedding", tmp_path)
+    project.train(adapter__init_from=start, output__name="straight")
+    project.train("--stop-after", 1, adapter__init_from=start)
+    project.train("--resume")
+    assert_identical(project.exported(), project.exported("straight"))
+
+
+def test_a_controlnets_folders_lose_nothing(tiny, tmp_path):
+    start = start_for(tiny("sd1"), "controlnet", tmp_path)
+    settings = {"adapter__init_from": start / WEIGHTS, "checkpoint__every": 1, "checkpoint__keep": 2}
+    project = Project(tmp_path, tiny("sd1").file, task="controlnet", train__steps=4, **settings)
+    project.train("--stop-after", 2)
+    assert "holds one of the project's inputs" in refusal(*project.arguments("export", "--out", start))
+
+    (project.output / "test-1" / WEIGHTS).unlink()
+    project.train("--resume")
+    assert [project.checkpoint(step).exists() for step in (1, 2)] == [True, False]
+
+    (project.output / "test" / "notes.txt").write_text("mine")
+    assert "notes.txt" in refusal(*project.arguments("check"))
+
+
+def test_a_folder_in_a_whole_models_way_is_found_before_step_1(project):
+    settings = {"task": "full", "output__format": "diffusers", "output__dir": project.folder}
+    assert "no part of an export" in refusal(*project.arguments("check", output__name="pictures", **settings))
+
+
+def test_the_best_step_is_not_chosen_between_live_weights_and_their_average(project):
+    settings = {"validation__share": 0.2, "validation__timesteps": 1, "train__steps": 2}
+    project.train("--stop-after", 1, **settings)
+    assert "best step starts anew" in warnings_of(project.train("--resume", train__ema_decay=0.9, **settings))

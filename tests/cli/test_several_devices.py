@@ -342,6 +342,13 @@ def test_a_model_cut_short_under_the_run_is_reported_once_after_a_save(tiny_text
     assert project.stored(events[-1]["step"], "optimizer/")
 
 
+def test_a_rerun_in_one_process_keeps_the_size_of_a_step(text_project):
+    text_project.train(*TWO, "--stop-after", 1, train__steps=2)
+    text_project.train("--resume", train__steps=2)
+    halftune("runs", "rerun", 1)
+    assert_identical(checkpoint_of(text_project, 2), checkpoint_of(text_project, 2, "test-v2"))
+
+
 def test_torchrun_starts_the_same_run(text_project):
     text_project.train(*TWO, output__name="own")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--nproc-per-node=2"]

@@ -56,8 +56,8 @@ FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channe
   const Settings& settings = trial.project.settings;
   const std::int64_t step = trial.checkpoint.step;
   const fs::path exported = trial.checkpoint.exported;
-  SampleRequest request =
-      sample_request(trial, is_export(exported) ? exported : engine.export_adapter({trial.project, step}));
+  SampleRequest request = sample_request(
+      trial, is_whole_export(exported) ? exported : engine.export_adapter({trial.project, step}));
   request.out =
       first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step), ".png");
   if (!request.preview.width) request.preview.width = settings.train.resolution;
@@ -73,7 +73,7 @@ FinishedEvent write_trial(const Engine& engine, const TrialRequest& trial, Chann
   SampleRequest request = sample_request(trial, trial.checkpoint.exported);
   std::optional<QTemporaryDir> scratch;
   // The run may export GGUF, which only llama.cpp reads.
-  if (!fs::is_directory(request.adapter) || !is_export(request.adapter)) {
+  if (!fs::is_directory(request.adapter) || !is_whole_export(request.adapter)) {
     ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch_path(scratch.emplace(), "adapter")};
     as_peft.project.settings.output.format = ExportFormat::peft;
     request.adapter = engine.export_adapter(as_peft);

@@ -8,6 +8,7 @@ namespace {
 
 // In the recipe's metadata. The other entries are the weights file's.
 constexpr const char* controlnet_config_entry = "config.json";
+constexpr const char* controlnet_weights_name = "diffusion_pytorch_model.safetensors";
 
 }  // namespace
 
@@ -15,6 +16,10 @@ ExportRecipe controlnet_recipe(const ControlNetConfig& config, const DiffusionMo
   ExportRecipe recipe{.metadata = model_spec(model, "controlnet")};
   recipe.metadata[controlnet_config_entry] = controlnet_json(config, model).dump(2) + "\n";
   return recipe;
+}
+
+void require_free_for_controlnet(const fs::path& path) {
+  require_replaceable(path, {{{controlnet_config_entry, ""}}, {{controlnet_weights_name, nullptr}}});
 }
 
 void export_controlnet(const NamedTensors& values, const ExportRecipe& recipe, const OutputSettings& output,
@@ -30,8 +35,8 @@ void export_controlnet(const NamedTensors& values, const ExportRecipe& recipe, c
   metadata.merge(result_metadata(output, step));
 
   FolderPlan plan;
-  plan.texts["config.json"] = recipe.metadata.at(controlnet_config_entry);
-  plan.writers["diffusion_pytorch_model.safetensors"] = [&](const fs::path& file) {
+  plan.texts[controlnet_config_entry] = recipe.metadata.at(controlnet_config_entry);
+  plan.writers[controlnet_weights_name] = [&](const fs::path& file) {
     write_planned(file, tensors, metadata);
   };
   write_export_folder(path, plan);

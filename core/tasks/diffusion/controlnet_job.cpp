@@ -24,6 +24,7 @@ ControlNetJob::ControlNetJob(Settings project_settings, const std::stop_token& s
     : DiffusionJob(std::move(project_settings), stop) {
   const ControlNet shaped(in_fp32(fetch_shapes(), at::kMeta), new_controlnet_config(model));
   inventory.tensors.insert(shaped.tensors().begin(), shaped.tensors().end());
+  require_free_for_controlnet(output_folder(settings, medium).final_export());
 }
 
 Adapter ControlNetJob::first_adapter(at::Device device) const {

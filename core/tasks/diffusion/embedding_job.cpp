@@ -17,17 +17,24 @@ std::string first_trigger(const Settings& settings) {
   return settings.datasets.empty() ? "" : std::string(trim(settings.datasets.front().trigger));
 }
 
+// A damaged one is for the resume to report.
+std::optional<Checkpoint> any_checkpoint(const Settings& settings) {
+  try {
+    return newest_checkpoint(output_folder(settings, Medium::pictures), [](const std::string&) {});
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 NewWord new_word(const Settings& settings) {
   NewWord word{embedding_token(settings), settings.embedding.vectors};
-  if (settings.adapter.init_from.empty()) return word;
   // A resume must do without the file that the run started from.
-  const auto checkpoint =
-      newest_checkpoint(output_folder(settings, Medium::pictures), [](const std::string&) {});
-  word.vectors = checkpoint && checkpoint->trainables.contains(vectors_name(0))
-                     ? checkpoint->trainables.at(vectors_name(0)).shape.front()
-                     : read_embedding(settings.adapter.init_from, open_model(settings.model))
-                           .vectors.front()
-                           .shape.front();
+  const std::optional<Checkpoint> checkpoint = any_checkpoint(settings);
+  if (checkpoint && checkpoint->trainables.contains(vectors_name(0))) {
+    word.vectors = checkpoint->trainables.at(vectors_name(0)).shape.front();
+  } else if (const fs::path& start = settings.adapter.init_from; !start.empty()) {
+    word.vectors = read_embedding(start, open_model(settings.model)).vectors.front().shape.front();
+  }
   return word;
 }
 

@@ -4,9 +4,16 @@
 
 #include "formats/model_layouts.h"
 #include "tasks/diffusion/model_export.h"
+#include "tasks/diffusion/model_writer.h"
 #include "tasks/disk_need.h"
 
 namespace halftune {
+
+FullJob::FullJob(Settings project_settings, const std::stop_token& stop)
+    : DiffusionJob(std::move(project_settings), stop) {
+  const OutputFolder output = output_folder(settings, medium);
+  if (exports_folder(output.format, output.task)) require_free_for_pipeline(output.final_export(), model);
+}
 
 TensorTable FullJob::tuned_tensors() const {
   TensorTable tuned;

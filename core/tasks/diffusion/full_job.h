@@ -7,8 +7,7 @@ namespace halftune {
 // Every weight of the UNet, and of the text encoders if asked.
 class FullJob final : public DiffusionJob {
  public:
-  explicit FullJob(Settings project_settings, const std::stop_token& stop = {})
-      : DiffusionJob(std::move(project_settings), stop) {}
+  explicit FullJob(Settings project_settings, const std::stop_token& stop = {});
 
   Adapter first_adapter(at::Device device) const override;
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;

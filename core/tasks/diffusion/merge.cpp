@@ -12,10 +12,6 @@
 namespace halftune {
 namespace {
 
-std::string own_name(const fs::path& path) {
-  return (fs::absolute(path) / "").lexically_normal().parent_path().filename().string();
-}
-
 Metadata merge_metadata(const MergeRequest& request, bool one_file) {
   std::vector<std::string> parts = {own_name(request.model.path)};
   for (const MergedAdapter& adapter : request.adapters) {

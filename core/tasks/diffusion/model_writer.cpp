@@ -141,8 +141,8 @@ void plan_tokenizers(const DiffusionModel& model, FolderPlan& plan) {
   }
 }
 
-void write_diffusers_folder(const fs::path& path, const DiffusionModel& model, const PlannedTensors& tensors,
-                            const ModelWriting& writing) {
+FolderPlan diffusers_folder_plan(const DiffusionModel& model, const PlannedTensors& tensors,
+                                 const ModelWriting& writing) {
   FolderPlan plan;
   for (const auto& [name, config] : pipeline_configs(model)) plan.texts[name] = config.dump(2) + "\n";
   plan_tokenizers(model, plan);
@@ -155,10 +155,15 @@ void write_diffusers_folder(const fs::path& path, const DiffusionModel& model, c
   for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
     add(text_encoder_name(index), "model.safetensors");
   }
-  write_export_folder(path, plan);
+  return plan;
 }
 
 }  // namespace
+
+void require_free_for_pipeline(const fs::path& path, const DiffusionModel& model) {
+  if (std::error_code absent; fs::exists(path, absent))
+    require_replaceable(path, diffusers_folder_plan(model, {}, {}));
+}
 
 PlannedTensors plan_model(const DiffusionModel& model, std::optional<Precision> dtype) {
   const ModelInventory inventory = take_inventory(model);
@@ -181,7 +186,8 @@ PlannedTensors plan_model(const DiffusionModel& model, std::optional<Precision> 
 
 void write_model(const fs::path& path, const DiffusionModel& model, const PlannedTensors& tensors,
                  const ModelWriting& writing) {
-  if (writing.format == ExportFormat::diffusers) return write_diffusers_folder(path, model, tensors, writing);
+  if (writing.format == ExportFormat::diffusers)
+    return write_export_folder(path, diffusers_folder_plan(model, tensors, writing));
   Metadata metadata = single_file_metadata(model);
   metadata.insert(writing.metadata.begin(), writing.metadata.end());
   write_planned(path, as_single_file(model, tensors), metadata, writing.remedy);

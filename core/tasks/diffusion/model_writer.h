@@ -24,4 +24,7 @@ void write_model(const fs::path& path, const DiffusionModel& model, const Planne
 // At most.
 std::int64_t written_bytes(const DiffusionModel& model, const PlannedTensors& tensors, ExportFormat format);
 
+// Throws InputError if a diffusers folder could not be written there.
+void require_free_for_pipeline(const fs::path& path, const DiffusionModel& model);
+
 }  // namespace halftune
