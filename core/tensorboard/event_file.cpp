@@ -47,7 +47,8 @@ EventFile::EventFile(const fs::path& folder, Moment start) {
     std::set<std::string> tags;
     for (const auto& [number, path] : earlier) {
       const MappedFile file(path);
-      note_tags_at(start.step, {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()}, tags);
+      note_tags_at(start.step, {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()},
+                   tags);
     }
     for (const std::string& tag : tags) added_.emplace(start.step, tag);
   }
@@ -70,13 +71,16 @@ void EventFile::add(const Event& event, double wall_time) {
 }
 
 void EventFile::add_step(const StepEvent& step, double wall_time) {
-  const auto add_scalar = [&](const char* tag, double value) { write(scalar_record({wall_time, step.step}, tag, value)); };
+  const auto add_scalar = [&](const char* tag, double value) {
+    write(scalar_record({wall_time, step.step}, tag, value));
+  };
   add_scalar("train/loss", step.loss);
   add_scalar("train/learning_rate", step.learning_rate);
   add_scalar("train/loss_scale", step.scale);
   add_scalar("train/gradient_norm", step.gradient_norm);
   add_scalar("speed/seconds", step.seconds);
-  if (step.tokens > 0 && step.seconds > 0) add_scalar("speed/tokens_per_second", static_cast<double>(step.tokens) / step.seconds);
+  if (step.tokens > 0 && step.seconds > 0)
+    add_scalar("speed/tokens_per_second", static_cast<double>(step.tokens) / step.seconds);
   add_scalar("memory/allocated_gib", gibibytes(step.memory.allocated));
   add_scalar("memory/reserved_gib", gibibytes(step.memory.reserved));
   add_scalar("memory/peak_gib", gibibytes(step.memory.peak));
@@ -96,7 +100,8 @@ void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {
   const Moment moment{wall_time, preview.step};
   if (preview.text) return add_once(preview.step, tag, text_record(moment, tag, preview_markdown(preview)));
   try {
-    add_once(preview.step, tag, picture_record(moment, tag, decode_text(preview.prompt), read_file(preview.path)));
+    add_once(preview.step, tag,
+             picture_record(moment, tag, decode_text(preview.prompt), read_file(preview.path)));
   } catch (const InputError&) {
     return;  // Somebody has already removed the picture.
   }

@@ -47,7 +47,8 @@ void TensorBoardLog::keep_writing(const fs::path& folder) try {
 
 void TensorBoardLog::give_up(const std::exception& error) {
   writing_ = false;
-  warnings_.post(concat("Training goes on without TensorBoard's files, until the run is resumed. ", error.what()));
+  warnings_.post(
+      concat("Training goes on without TensorBoard's files, until the run is resumed. ", error.what()));
 }
 
 }  // namespace halftune

@@ -10,7 +10,8 @@ class TensorBoardFiles : public HistoryFixture {
   fs::path board = request.project.settings.output.dir / "tensorboard" / request.project.settings.output.name;
 
   bool sitting_holds(int number, const char* tag) const {
-    return read_file(board / concat("events.out.tfevents.00000", number, ".halftune")).find(tag) != std::string::npos;
+    return read_file(board / concat("events.out.tfevents.00000", number, ".halftune")).find(tag) !=
+           std::string::npos;
   }
 };
 
@@ -28,7 +29,8 @@ TEST_F(TensorBoardFiles, AValidationThatAResumeRepeatsIsWrittenOnlyIfTheFirstWas
 
 TEST_F(TensorBoardFiles, DamagedFilesAndAMissingPreviewCostNothingElse) {
   write_atomically(board / "events.out.tfevents.000001.halftune", "");
-  write_atomically(board / "events.out.tfevents.000002.halftune", std::string("\4\0\0\0\0\0\0\0....\xFF\xFF\xFF\xFF....", 20));
+  write_atomically(board / "events.out.tfevents.000002.halftune",
+                   std::string("\4\0\0\0\0\0\0\0....\xFF\xFF\xFF\xFF....", 20));
   const PreviewEvent gone{.step = 2, .path = (board / "dog-000002-1.png").string()};
   EXPECT_THAT(try_to_record(request, {started_after(2), gone, step_of(3)}), testing::IsEmpty());
   EXPECT_TRUE(sitting_holds(3, "train/loss"));
@@ -36,7 +38,8 @@ TEST_F(TensorBoardFiles, DamagedFilesAndAMissingPreviewCostNothingElse) {
 
 TEST_F(TensorBoardFiles, AreWrittenEvenIfTheHistoryCannotBe) {
   write_atomically(file, std::string(4096, 'x'));
-  EXPECT_THAT(try_to_record(request, {started_after(0), step_of(1)}), testing::ElementsAre(testing::HasSubstr("history")));
+  EXPECT_THAT(try_to_record(request, {started_after(0), step_of(1)}),
+              testing::ElementsAre(testing::HasSubstr("history")));
   EXPECT_TRUE(sitting_holds(1, "train/loss"));
 }
 
