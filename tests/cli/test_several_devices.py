@@ -342,7 +342,8 @@ def test_a_model_cut_short_under_the_run_is_reported_once_after_a_save(tiny_text
     assert project.stored(events[-1]["step"], "optimizer/")
 
 
-def test_a_rerun_in_one_process_keeps_the_size_of_a_step(text_project):
+def test_a_rerun_in_one_process_keeps_the_size_of_a_step(text_project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     text_project.train(*TWO, "--stop-after", 1, train__steps=2)
     text_project.train("--resume", train__steps=2)
     halftune("runs", "rerun", 1)
