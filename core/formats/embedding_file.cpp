@@ -88,6 +88,8 @@ StoredEmbedding read_embedding(const fs::path& path, const DiffusionModel& model
   StoredEmbedding embedding = read_embedding(path);
   std::vector<std::int64_t> widths;
   std::vector<std::int64_t> needed;
+  widths.reserve(embedding.vectors.size());
+  needed.reserve(model.text_encoders.size());
   for (const StoredTensor& vectors : embedding.vectors) widths.push_back(vectors.shape[1]);
   for (const auto& encoder : model.text_encoders) needed.push_back(encoder.config.width);
   if (widths != needed) {

@@ -86,7 +86,7 @@ bool PictureModel::is_hard_to_learn(const LibraryPicture& picture) const {
 
 bool PictureModel::needs_caption(const LibraryPicture& picture) const {
   return picture.written_caption().empty() && picture.problem.empty() && picture.damage.empty() &&
-         !is_excluded(picture) && !(is_class_picture(picture) && !training_caption(picture).empty());
+         !is_excluded(picture) && (!is_class_picture(picture) || training_caption(picture).empty());
 }
 
 ControlKind PictureModel::control_of(const LibraryPicture& picture) const {
