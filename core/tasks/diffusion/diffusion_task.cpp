@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "nn/device.h"
 #include "run/output_folder.h"
 #include "tasks/diffusion/controlnet_job.h"
 #include "tasks/diffusion/preview_controls.h"
@@ -209,6 +210,8 @@ std::optional<Validation> DiffusionTask::validate(const NamedTensors& values, Ch
 
 void DiffusionTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Adapter adapter = adapter_.with_values(values);
+  // The gradients' memory makes room for the base weights of a tuned model, which the trial reads.
+  release_spare_memory(loader_.device);
   job_.require_changed(adapter);
   try_out(job_.settings.task, channel, [&] {
     const auto zeros = [&](const NoisedExample& example) {
