@@ -23,6 +23,7 @@ struct ModelSettings {
 
 struct DatasetSettings {
   fs::path path;
+  std::string encoding;  // empty: UTF-8, or what a byte order mark says
   std::string trigger;
   std::vector<std::string> exclude;        // relative to the folder
   std::optional<std::int64_t> repeats;     // unset: from the folders' names
@@ -41,6 +42,7 @@ struct DatasetSettings {
   std::int64_t overlap = 0;
   std::string prefix;
   bool end_of_text = true;
+  std::string system;  // for conversations that have no system message
   LossScope loss_on = LossScope::replies;
 };
 
@@ -170,11 +172,15 @@ struct PreviewSettings {
   double top_p = 0.9;
 };
 
+enum class ExportMetadata { settings, all };
+constexpr auto spellings(ExportMetadata) { return spelled("settings", "all"); }
+
 struct OutputSettings {
   fs::path dir = "output";
   std::string name = "adapter";
   Precision dtype = Precision::fp16;
   std::optional<ExportFormat> format;
+  ExportMetadata metadata = ExportMetadata::settings;
   bool ema = true;
   bool tensorboard = false;
 

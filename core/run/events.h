@@ -158,6 +158,9 @@ struct FinishedEvent {
   std::string exported;  // empty: none
   std::string error;
   bool bad_input = false;
+  // The step with the lowest validation loss, and its export.
+  std::int64_t best_step = 0;  // 0: no validation
+  std::string best_exported;
 };
 
 using Event = std::variant<ProgressEvent, StartedEvent, BlocksEvent, StepEvent, InspectionEvent, PreviewEvent,
