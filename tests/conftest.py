@@ -12,6 +12,14 @@ from tests.support.simulated_card import SimulatedCard
 torch.set_num_threads(1)
 
 
+def pytest_collection():
+    # No test may reach a real hub, or the user's token or cache. One that goes online finds no address.
+    # This comes before the test modules are read, since bitsandbytes asks the hub for kernels on import.
+    for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+        del os.environ[name]
+    os.environ.update(HF_HUB_OFFLINE="1", HF_ENDPOINT="none")
+
+
 def pytest_collection_modifyitems(items):
     # The studio's tests are one item of minutes. Started last, it would leave the other cores idle.
     items.sort(key=lambda item: item.originalname != "test_studio")
@@ -22,11 +30,6 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
-        # No test may reach a real hub, or the user's token or cache. One that goes online finds no address.
-        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
-            patch.delenv(name)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        patch.setenv("HF_ENDPOINT", "none")
         # Bit-for-bit results are promised for the CPU.
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         # Tests run side by side, and threads that spin for a busy core are very slow.

@@ -108,12 +108,17 @@ def _vae_tensors(vae: AutoencoderKL) -> Tensors:
     }
 
 
+def text_model(encoder: TextEncoder) -> CLIPTextModel:
+    """The encoder without its projection."""
+    return encoder.text_model if isinstance(encoder, CLIPTextModelWithProjection) else encoder
+
+
 def _clip_tensors(encoder: TextEncoder) -> Tensors:
-    return _prefixed("text_model.", encoder.text_model.state_dict())
+    return _prefixed("text_model.", text_model(encoder).state_dict())
 
 
 def _open_clip_tensors(encoder: TextEncoder) -> Tensors:
-    source: Tensors = encoder.text_model.state_dict()
+    source: Tensors = text_model(encoder).state_dict()
     modules = {
         "embeddings.position_embedding.weight": "positional_embedding",
         "embeddings.token_embedding": "token_embedding",

@@ -79,7 +79,7 @@ def test_a_weight_too_large_for_fp16_is_loaded_again(tiny, tmp_path):
 
 def test_a_text_encoder_that_trains_is_rescued_too(tiny, tmp_path):
     def change(pipeline):
-        mlp = pipeline.text_encoder.text_model.encoder.layers[1].mlp
+        mlp = pipeline.text_encoder.encoder.layers[1].mlp
         for layer in (mlp.fc1, mlp.fc2):
             layer.weight *= 3000
 

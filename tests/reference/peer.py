@@ -38,12 +38,17 @@ def add_lora(pipeline, folder, seed=1):
     return folder / "pytorch_lora_weights.safetensors"
 
 
+def our_name(part, key):
+    """transformers leaves text_model out of the names of an encoder that has no projection."""
+    return f"{part}.text_model.{key}" if part == "text_encoder" else f"{part}.{key}"
+
+
 def lora_parameters(pipeline):
     """Under Halftune's names."""
     return {
-        f"{name}.{key}".replace("lora_A.default.weight", "down").replace(
-            "lora_B.default.weight", "up"
-        ): parameter
+        our_name(name, key)
+        .replace("lora_A.default.weight", "down")
+        .replace("lora_B.default.weight", "up"): parameter
         for name, part in trained_parts(pipeline).items()
         for key, parameter in part.named_parameters()
         if "lora_" in key

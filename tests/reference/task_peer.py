@@ -12,6 +12,7 @@ from PIL import Image
 from tests.reference import peer
 from tests.reference.test_training import seeded_noise
 from tests.support.tiny_tasks import CLASS_PICTURES, TOKEN
+from tools.single_file import text_model
 
 VOCABULARY, END = 49408, 49407
 ADDED = "added_tokens.weight"
@@ -73,7 +74,7 @@ def pipeline_for_new_words(model):
         setattr(pipeline, name.replace("text_encoder", "tokenizer"), pickle.loads(pickle.dumps(tokenizer)))
         # With the published files' wrong id, transformers pools at the highest id, which is then the new
         # word's. Pooling belongs at the end of the text, as it is without an embedding.
-        encoder.text_model.eos_token_id = END
+        text_model(encoder).eos_token_id = END
     return pipeline
 
 
@@ -89,7 +90,7 @@ class Script:
         self.parameters = {}
 
     def tune(self, name, part):
-        self.parameters |= {f"{name}.{key}": value for key, value in part.named_parameters()}
+        self.parameters |= {peer.our_name(name, key): value for key, value in part.named_parameters()}
         part.requires_grad_(True)
 
     def tune_controlnet(self, net):

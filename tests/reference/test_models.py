@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 from diffusers import UNet2DConditionModel
-from transformers import CLIPTokenizerFast
+from transformers import CLIPTokenizer
 
 from tests.reference import peer
 from tests.support.compare import DTYPES, assert_close, assert_identical
@@ -20,7 +20,7 @@ def stacked(draws):
 
 
 def test_token_ids_are_equal():
-    tokenizer = CLIPTokenizerFast.from_pretrained(shared_data("clip_tokenizer"))
+    tokenizer = CLIPTokenizer.from_pretrained(shared_data("clip_tokenizer"))
     texts = [
         "",
         "wow! cat",

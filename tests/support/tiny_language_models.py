@@ -84,6 +84,26 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def pickle_shards(folder):
+    """Older models come so, and transformers no longer writes them."""
+
+    def renamed(text):
+        return text.replace("model-", "pytorch_model-").replace(".safetensors", ".bin")
+
+    for shard in list(folder.glob("model-*.safetensors")):
+        torch.save(load_file(shard), folder / renamed(shard.name))
+        shard.unlink()
+    index = folder / "model.safetensors.index.json"
+    (folder / "pytorch_model.bin.index.json").write_text(renamed(index.read_text()))
+    index.unlink()
+
+
+def spell_as_transformers_4(path, own):
+    config = json.loads(path.read_text())
+    older = {"rope_theta": config.pop("rope_parameters")["rope_theta"], "torch_dtype": config.pop("dtype")}
+    path.write_text(json.dumps(config | older | own))
+
+
 class TinyLanguageModel:
     def __init__(self, kind, folder):
         architecture, tokenizer, own = KINDS[kind]
@@ -110,11 +130,11 @@ class TinyLanguageModel:
         for parameter in model.parameters():
             if parameter.dim() == 1:
                 parameter.data += 0.2 * torch.randn_like(parameter)
-        model.save_pretrained(
-            folder,
-            max_shard_size="300KB" if kind in ("llama2", "qwen3") else "1GB",
-            safe_serialization=kind != "llama2",
-        )
+        model.save_pretrained(folder, max_shard_size="300KB" if kind in ("llama2", "qwen3") else "1GB")
+        if kind == "llama2":
+            pickle_shards(folder)
+        if kind in ("llama2", "llama3"):
+            spell_as_transformers_4(folder / "config.json", own)
 
     def copy_to(self, folder):
         """To be changed by one test."""

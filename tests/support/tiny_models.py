@@ -1,7 +1,7 @@
 """Small random models of each family, built and saved by diffusers and transformers."""
 
 import copy
-import json
+import functools
 
 import torch
 from diffusers import (
@@ -13,7 +13,7 @@ from diffusers import (
     UNet2DConditionModel,
 )
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
-from transformers.models.clip.tokenization_clip import bytes_to_unicode
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from tests.support.programs import ROOT
 from tools.single_file import save_single_file
@@ -73,13 +73,15 @@ def make_text_encoders(family):
     return [*encoders, CLIPTextModelWithProjection(config(48, "gelu"))] if family == "sdxl" else encoders
 
 
-def make_tokenizer(folder, pad):
-    merges = ROOT / ".deps" / "clip-merges.txt"
+@functools.cache
+def make_tokenizer(pad):
+    lines = (ROOT / ".deps" / "clip-merges.txt").read_text().split("\n")[1:-1]
+    merges = [tuple(line.split(" ")) for line in lines]
     letters = list(bytes_to_unicode().values())
-    words = [line.replace(" ", "") for line in merges.read_text().split("\n")[1:-1]]
+    words = map("".join, merges)
     tokens = [*letters, *(letter + "</w>" for letter in letters), *words, "<|startoftext|>", "<|endoftext|>"]
-    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
-    return CLIPTokenizer(folder / "vocab.json", merges, pad_token=pad, model_max_length=77)
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    return CLIPTokenizer(vocabulary, merges, pad_token=pad, model_max_length=77)
 
 
 class TinyModel:
@@ -102,11 +104,11 @@ class TinyModel:
             "unet": unet,
             "vae": vae,
             "text_encoder": encoders[0],
-            "tokenizer": make_tokenizer(folder, "!" if self.family == "sd2" else "<|endoftext|>"),
+            "tokenizer": make_tokenizer("!" if self.family == "sd2" else "<|endoftext|>"),
             "scheduler": self.scheduler(EulerDiscreteScheduler, steps_offset=1),
         }
         if self.family == "sdxl":
-            second = {"text_encoder_2": encoders[1], "tokenizer_2": make_tokenizer(folder, "!")}
+            second = {"text_encoder_2": encoders[1], "tokenizer_2": make_tokenizer("!")}
             self._pipeline = StableDiffusionXLPipeline(**parts, **second)
         else:
             unsafe = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}

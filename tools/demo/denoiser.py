@@ -7,7 +7,7 @@ import torch
 from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 from torch import Tensor
 from torch.nn import functional
-from transformers import CLIPTextModel, CLIPTokenizerFast
+from transformers import CLIPTextModel, CLIPTokenizer
 
 from tools.demo.autoencoder import DOWNSCALE, LATENT_SCALE
 from tools.demo.canvas import SIDE
@@ -52,7 +52,7 @@ def new_denoiser() -> UNet2DConditionModel:
 
 
 def trained_denoiser(
-    vae: AutoencoderKL, tokenizer: CLIPTokenizerFast, text_encoder: CLIPTextModel, work: Path
+    vae: AutoencoderKL, tokenizer: CLIPTokenizer, text_encoder: CLIPTextModel, work: Path
 ) -> UNet2DConditionModel:
     examples = encoded_pictures(vae, work)
     unet = new_denoiser()

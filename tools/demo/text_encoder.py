@@ -10,7 +10,7 @@ from random import Random
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizerFast
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from tools.demo.captions import KNOWN_WORDS, caption
 from tools.demo.pictures import random_content
@@ -23,15 +23,15 @@ BATCH_SIZE = 16
 STAGE = Stage("text_encoder", steps=600, learning_rate=3e-3, average_decay=0.9)
 
 
-def load_tokenizer(vocabulary: Path) -> CLIPTokenizerFast:
-    return CLIPTokenizerFast(str(vocabulary / "vocab.json"), str(vocabulary / "merges.txt"))
+def load_tokenizer(vocabulary: Path) -> CLIPTokenizer:
+    return CLIPTokenizer(str(vocabulary / "vocab.json"), str(vocabulary / "merges.txt"))
 
 
-def token_ids(tokenizer: CLIPTokenizerFast, captions: list[str]) -> Tensor:
+def token_ids(tokenizer: CLIPTokenizer, captions: list[str]) -> Tensor:
     return torch.tensor(tokenizer(captions, padding="max_length", max_length=POSITIONS).input_ids)
 
 
-def trained_text_encoder(tokenizer: CLIPTokenizerFast, work: Path) -> CLIPTextModel:
+def trained_text_encoder(tokenizer: CLIPTokenizer, work: Path) -> CLIPTextModel:
     torch.manual_seed(0)
     encoder = CLIPTextModel(
         CLIPTextConfig(
