@@ -119,6 +119,8 @@ struct TrainSettings {
   // Not a key: the number of processes that the run began with. Each adds its batches to a step, and a resume
   // keeps that step whatever its own number.
   std::int64_t first_processes = 1;
+  // Not a key: plan as if no other program used the GPU, for a choice that will outlast them.
+  bool has_device_alone = false;
 
   std::int64_t batches_per_step() const { return accumulation * first_processes; }
 };
