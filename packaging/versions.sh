@@ -8,7 +8,7 @@ LLAMA_CPP_VERSION=9222
 CLIP_MERGES_SHA256=685491abbdad36159d094ecdc23bebc0dd53f8d1df35c4d74ef6036db2ba7572
 
 BUILD_PACKAGES=(
-  ca-certificates ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsqlite3-dev
+  ca-certificates ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libpcre2-dev libsqlite3-dev
   libsqlitecpp-dev libssl-dev libstb-dev libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build
   libcurl4-openssl-dev libgloo-dev libprotozero-dev librapidcheck-dev libsentencepiece-dev nlohmann-json3-dev pkgconf python3-venv
 )

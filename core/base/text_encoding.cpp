@@ -1,124 +1,146 @@
 #include "base/text_encoding.h"
 
+#include <unicode/ucnv.h>
+
+#include <algorithm>
 #include <array>
-#include <bit>
-#include <cstddef>
-#include <optional>
+#include <memory>
 
 namespace halftune {
 namespace {
 
-constexpr char32_t replacement_character = 0xFFFD;
+using Converter = std::unique_ptr<UConverter, decltype(&ucnv_close)>;
 
-char32_t byte_at(std::string_view bytes, std::size_t index) {
-  return static_cast<unsigned char>(bytes[index]);
-}
-bool is_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDFFF; }
-
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> lead_marks = {0x00, 0xC0, 0xE0, 0xF0};
-  unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(lead_marks.at(following) | code >> (6 * following));
-  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3FU));
+// It stops at bytes that mean nothing. Null for an unknown name.
+Converter strict_converter(const std::string& encoding) {
+  UErrorCode status = U_ZERO_ERROR;
+  Converter converter(ucnv_open(encoding.c_str(), &status), ucnv_close);
+  ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  return converter;
 }
 
-// Of the character at the start of `bytes`; 0 if it is malformed.
-std::size_t utf8_length(std::string_view bytes) {
-  constexpr std::array<char32_t, 5> lowest_for_length = {0, 0, 0x80, 0x800, 0x10000};
-  const auto length = static_cast<std::size_t>(std::countl_one(static_cast<unsigned char>(bytes.front())));
-  if (length == 0) return 1;
-  if (length == 1 || length > 4 || length > bytes.size()) return 0;
-  char32_t code = byte_at(bytes, 0) & (0x7FU >> length);
-  for (std::size_t index = 1; index < length; ++index) {
-    if ((byte_at(bytes, index) & 0xC0U) != 0x80) return 0;
-    code = code << 6U | (byte_at(bytes, index) & 0x3FU);
+struct Conversion {
+  std::string text;  // up to the first fault
+  bool whole = false;
+};
+
+Conversion convert_text(std::string_view bytes, const std::string& from, const std::string& to = "UTF-8") {
+  if (bytes.empty()) return {.whole = true};
+  const Converter source = strict_converter(from);
+  const Converter target = strict_converter(to);
+  if (!source || !target) throw InputError("No encoding is called \"", source ? to : from, "\".");
+  Conversion result;
+  result.text.reserve(bytes.size());
+  std::array<UChar, 1024> pivot{};
+  std::array<char, 4096> piece{};
+  UChar* pivot_source = pivot.data();
+  UChar* pivot_target = pivot.data();
+  const char* next = bytes.data();
+  UErrorCode status = U_BUFFER_OVERFLOW_ERROR;
+  while (status == U_BUFFER_OVERFLOW_ERROR) {
+    status = U_ZERO_ERROR;
+    char* end = piece.data();
+    ucnv_convertEx(target.get(), source.get(), &end, piece.data() + piece.size(), &next,
+                   bytes.data() + bytes.size(), pivot.data(), &pivot_source, &pivot_target,
+                   pivot.data() + pivot.size(), /*reset=*/0, /*flush=*/1, &status);
+    result.text.append(piece.data(), end);
   }
-  return code < lowest_for_length.at(length) || code > 0x10FFFF || is_surrogate(code) ? 0 : length;
+  result.whole = status <= U_ZERO_ERROR;
+  return result;
 }
 
-// Other encodings seldom form a valid sequence of several bytes.
-bool is_mostly_utf8(std::string_view bytes) {
-  std::size_t sequences = 0;
-  std::size_t strays = 0;
-  while (!bytes.empty()) {
-    const std::size_t length = utf8_length(bytes);
-    if (length != 1) ++(length == 0 ? strays : sequences);
-    bytes.remove_prefix(length == 0 ? 1 : length);
+std::ptrdiff_t character_count(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
+}
+
+// Old folders hold newer files, and captions are saved as UTF-8. Read in a code page, each of their letters
+// falls into several. A word of GBK that happens to be well-formed UTF-8 has no fewer letters that way.
+bool is_rather_utf8(std::string_view bytes, const Conversion& as_named) {
+  return (!as_named.whole || character_count(bytes) < character_count(as_named.text)) &&
+         convert_text(bytes, "UTF-8").whole;
+}
+
+void unify_line_ends(std::string& text) {
+  std::size_t kept = 0;
+  bool after_return = false;
+  for (const char letter : text) {
+    if (letter != '\n' || !after_return) text[kept++] = letter == '\r' ? '\n' : letter;
+    after_return = letter == '\r';
   }
-  return sequences >= strays;
+  text.resize(kept);
 }
 
-char32_t windows_1252_character(char32_t byte) {
-  constexpr std::u16string_view from_0x80 = u"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
-  static_assert(from_0x80.size() == 32);
-  return byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
+// Binary data and unmarked UTF-16 can be well-formed, but abound in control characters. A text may have a few
+// strays, colour codes, or zeros at its end. npos: it is text.
+std::size_t start_of_binary(std::string_view text) {
+  const auto is_stray = [](unsigned char byte) {
+    return byte < '\t' || (byte > '\r' && byte < ' ' && byte != '\x1B');
+  };
+  text = text.substr(0, text.find_last_not_of(std::string_view("\x1A\0", 2)) + 1);
+  if (std::ranges::count_if(text, is_stray) <= 2 + std::ssize(text) / 50) return std::string_view::npos;
+  return static_cast<std::size_t>(std::ranges::find_if(text, is_stray) - text.begin());
 }
 
-std::string from_windows_1252(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) append_utf8(text, windows_1252_character(static_cast<unsigned char>(byte)));
-  return text;
-}
-
-// A script that appends in the system's code page leaves stray bytes in a UTF-8 file.
-std::string from_patched_utf8(std::string_view bytes) {
-  std::string text;
-  while (!bytes.empty()) {
-    const std::size_t length = utf8_length(bytes);
-    text += length == 0 ? from_windows_1252(bytes.substr(0, 1)) : std::string(bytes.substr(0, length));
-    bytes.remove_prefix(length == 0 ? 1 : length);
-  }
-  return text;
-}
-
-std::string from_utf16(std::string_view bytes, std::endian order) {
-  const std::size_t high = order == std::endian::big ? 0 : 1;
-  const auto next_unit = [&] { return byte_at(bytes, high) << 8U | byte_at(bytes, 1 - high); };
-  std::string text;
-  while (bytes.size() >= 2) {
-    char32_t code = next_unit();
-    bytes.remove_prefix(2);
-    if ((code & 0xFC00U) == 0xD800 && bytes.size() >= 2 && (next_unit() & 0xFC00U) == 0xDC00) {
-      code = 0x10000 + ((code & 0x3FFU) << 10U | (next_unit() & 0x3FFU));
-      bytes.remove_prefix(2);
-    }
-    append_utf8(text, is_surrogate(code) ? replacement_character : code);
-  }
-  return text;
-}
-
-// In UTF-16 every space, comma and Latin letter has a zero on one side. No other text has zeros, except for a
-// stray terminator.
-std::optional<std::endian> unmarked_utf16_order(std::string_view bytes) {
-  if (bytes.empty() || bytes.size() % 2 != 0) return std::nullopt;
-  std::size_t little = 0;
-  std::size_t big = 0;
-  for (std::size_t index = 0; index < bytes.size(); index += 2) {
-    if (bytes[index] != 0 && bytes[index + 1] == 0) ++little;
-    if (bytes[index] == 0 && bytes[index + 1] != 0) ++big;
-  }
-  const std::size_t needed = bytes.size() == 2 ? 1 : 2;
-  if (little >= needed && little > 2 * big) return std::endian::little;
-  if (big >= needed && big > 2 * little) return std::endian::big;
-  return std::nullopt;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return from_patched_utf8(bytes.substr(3));
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), std::endian::little);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), std::endian::big);
-  if (const auto order = unmarked_utf16_order(bytes)) return from_utf16(bytes, *order);
-  return is_mostly_utf8(bytes) ? from_patched_utf8(bytes) : from_windows_1252(bytes);
+std::string decode_or_refuse(std::string_view bytes, const std::string& file, const std::string& named,
+                             std::string_view remedy) {
+  const std::string_view mark = byte_order_mark(bytes);
+  const bool obeys_name = mark.empty() && !named.empty();
+  const std::string encoding = obeys_name ? named : marked_encoding(bytes);
+  Conversion result = convert_text(bytes.substr(mark.size()), encoding);
+  if (obeys_name && is_rather_utf8(bytes, result)) result = {std::string(bytes), true};
+  unify_line_ends(result.text);
+  const std::size_t fault = result.whole ? start_of_binary(result.text) : result.text.size();
+  if (fault == std::string_view::npos) return std::move(result.text);
+  throw EncodingError(file, file.empty() ? "line " : ", line ",
+                      1 + std::ranges::count(std::string_view(result.text).substr(0, fault), '\n'),
+                      ": is not text in ", encoding, ". Save it as UTF-8", mark.empty() ? remedy : "", ".");
 }
 
 }  // namespace
 
-std::string decode_text(std::string_view bytes) {
+std::string decode_text(std::string_view bytes, const std::string& file) {
+  return decode_or_refuse(bytes, file, "", "");
+}
+
+std::string decode_dataset_text(std::string_view bytes, const std::string& file,
+                                const std::string& encoding) {
+  return decode_or_refuse(bytes, file, encoding,
+                          R"(, or set dataset.encoding to its encoding, such as "windows-1252" or "gbk")");
+}
+
+bool is_encoding_name(std::string_view name) {
+  UErrorCode status = U_ZERO_ERROR;
+  return ucnv_countAliases(std::string(name).c_str(), &status) > 0 && strict_converter(std::string(name));
+}
+
+std::string_view byte_order_mark(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  for (const std::string_view mark :
+       {"\xEF\xBB\xBF"sv, "\xFF\xFE\0\0"sv, "\0\0\xFE\xFF"sv, "\xFF\xFE"sv, "\xFE\xFF"sv}) {
+    if (bytes.starts_with(mark)) return mark;
+  }
+  return {};
+}
+
+std::string marked_encoding(std::string_view bytes) {
+  const std::string_view mark = byte_order_mark(bytes);
+  if (mark.empty()) return "UTF-8";
+  UErrorCode status = U_ZERO_ERROR;
+  return ucnv_detectUnicodeSignature(mark.data(), static_cast<std::int32_t>(mark.size()), nullptr, &status);
+}
+
+std::string recode_text(std::string_view bytes, const std::string& from, const std::string& to) {
+  return convert_text(bytes, from, to).text;
+}
+
+std::string printable_text(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return std::string(bytes);
   std::string text;
-  bool after_return = false;
-  for (const char letter : to_utf8(bytes)) {
-    if (letter != '\n' || !after_return) text += letter == '\r' ? '\n' : letter;
-    after_return = letter == '\r';
+  while (!bytes.empty()) {
+    const Conversion valid = convert_text(bytes, "UTF-8");
+    bytes.remove_prefix(valid.text.size());
+    text += valid.text + convert_text(bytes.substr(0, 1), "windows-1252").text;
+    if (!bytes.empty()) bytes.remove_prefix(1);
   }
   return text;
 }

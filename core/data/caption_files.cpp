@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/text_encoding.h"
 #include "data/captions.h"
 #include "data/file_names.h"
 
@@ -37,10 +38,13 @@ NameIndex index_caption_files(const fs::path& folder, const std::vector<fs::path
   return index;
 }
 
-void read_into(ListedPicture& picture, const fs::path& file) {
+void read_into(ListedPicture& picture, const fs::path& file, const std::string& encoding) {
   picture.caption_file = file;
   try {
-    picture.caption = read_caption(file);
+    picture.caption = read_caption(file, encoding);
+  } catch (const EncodingError& error) {
+    picture.problem = error.what();
+    picture.misencoded = true;
   } catch (const InputError& error) {
     picture.problem = error.what();
   }
@@ -49,7 +53,8 @@ void read_into(ListedPicture& picture, const fs::path& file) {
 }  // namespace
 
 void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
-                        std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+                        const std::string& encoding, std::vector<ListedPicture>& pictures,
+                        std::vector<std::string>& warnings) {
   const NameIndex index = index_caption_files(folder, files, pictures);
   std::vector<bool> matched(files.size());
   std::vector<std::string> passed_over;
@@ -62,7 +67,7 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
       if (!number) continue;
       matched[*number] = true;
       if (picture.caption.empty() && picture.problem.empty()) {
-        read_into(picture, files[*number]);
+        read_into(picture, files[*number], encoding);
       } else if (extension_of(files[*number]) != extension_of(picture.caption_file)) {
         passed_over.push_back(name_inside(folder, files[*number]));
       }

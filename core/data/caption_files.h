@@ -9,6 +9,7 @@ namespace halftune {
 
 // Gives each picture its caption file among the folder's `files`, and what that says.
 void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
-                        std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings);
+                        const std::string& encoding, std::vector<ListedPicture>& pictures,
+                        std::vector<std::string>& warnings);
 
 }  // namespace halftune

@@ -113,7 +113,8 @@ class RowMatcher {
 }  // namespace
 
 void read_caption_tables(const fs::path& folder, const std::vector<fs::path>& files,
-                         std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+                         const std::string& encoding, std::vector<ListedPicture>& pictures,
+                         std::vector<std::string>& warnings) {
   const std::vector<ColumnNames> columns = {
       {"file_name", "filename", "file_path", "image_path", "image", "file", "path"},
       {"text", "caption", "prompt", "captions", "description", "tags"}};
@@ -124,7 +125,7 @@ void read_caption_tables(const fs::path& folder, const std::vector<fs::path>& fi
   std::vector<std::pair<fs::path, std::string>> failures;
   for (const fs::path& path : tables) {
     try {
-      const Table table = read_table(path, columns);
+      const Table table = read_table(path, columns, encoding);
       if (table.found[1].size() > 1) {
         add_grouped_warning(warnings, path, "of several caption columns, the first of these counts",
                             table.found[1], "Rename those that hold no captions.");

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/lfs_pointer.h"
 #include "base/strings.h"
 #include "base/text_encoding.h"
 #include "text/unicode.h"
@@ -75,11 +76,13 @@ std::string caption_too_long(std::size_t bytes) {
                 " KiB. Shorten it.");
 }
 
-std::string read_caption(const fs::path& path) {
+std::string read_caption(const fs::path& path, const std::string& encoding) {
   std::error_code unknown;
   const std::size_t bytes = fs::file_size(path, unknown);
   if (!unknown && bytes > most_caption_bytes) throw InputError(path.string(), ": ", caption_too_long(bytes));
-  return caption_from(read_file(path));
+  const std::string content = read_file(path);
+  refuse_lfs_pointer(path, content);
+  return tidy_caption(decode_dataset_text(content, path.string(), encoding));
 }
 
 std::string with_trigger(const std::string& caption, std::string_view trigger) {

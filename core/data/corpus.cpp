@@ -8,6 +8,7 @@
 #include "data/held_out.h"
 #include "data/picture_list.h"
 #include "data/text_files.h"
+#include "data/text_reading.h"
 #include "data/text_records.h"
 
 namespace halftune {
@@ -79,9 +80,7 @@ class CorpusReader {
     findings_ = {};
     for (CorpusFile& file : list_text_files(source(), corpus_.warnings)) {
       if (stop_.stop_requested()) throw Interrupted();
-      const std::string text = read_text_file(file);
-      corpus_.files.push_back(std::move(file));
-      read_file_text(corpus_.files.back().path, text);
+      add_file(corpus_.files.emplace_back(std::move(file)));
     }
     if (corpus_.examples.size() > examples_before) return add_warnings();
     if (findings_.too_long.empty()) {
@@ -93,22 +92,22 @@ class CorpusReader {
                      findings_.longest, ".");
   }
 
-  void read_file_text(const fs::path& path, const std::string& text) {
-    const TextFileKind kind = text_file_kind(path);
+  void add_file(CorpusFile& file) {
+    const TextTakers take{
+        .columns = telling_columns(),
+        .document = [this](std::string_view text) { add_document(text, std::nullopt); },
+        .record = [this](std::int64_t line,
+                         const RecordJson& object) { add_record(record_of_object(line, object)); }};
     try {
-      if (trim(text).empty()) {
-        findings_.empty.push_back(corpus_.files.back().name);
-      } else if (kind == TextFileKind::document || kind == TextFileKind::other) {
-        add_document(text, std::nullopt);
-      } else {
-        each_text_record(path, text, [this](const TextRecord& record) { add_record(record); });
-      }
+      if (!read_text_file(file, source().encoding, take)) findings_.empty.push_back(file.name);
     } catch (const SettingsFault& fault) {
       std::rethrow_exception(fault.error);
     }
   }
 
-  std::string place_of(std::int64_t line) const { return concat(corpus_.files.back().name, " line ", line); }
+  std::string place_of(std::int64_t line) const {
+    return concat(corpus_.files.back().name, " ", place_word(corpus_.files.back().path), " ", line);
+  }
 
   void add_example(TextExample example) {
     example.source = source_;

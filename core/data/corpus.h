@@ -15,6 +15,7 @@ struct TextSource {
   std::string prefix;                // before each chunk
   bool end_of_text = true;           // after each document
   LossScope loss_on = LossScope::replies;
+  std::string encoding;  // of the files that are not UTF-8
 };
 
 struct CorpusOptions {

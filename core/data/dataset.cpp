@@ -63,7 +63,7 @@ std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& 
 PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop) {
   PictureSet set;
   std::vector<ListedPicture> all =
-      list_pictures(request.folder, set.warnings, request.masks, request.controls);
+      list_pictures(request.folder, set.warnings, request.masks, request.controls, request.encoding);
   if (request.ignores)
     std::erase_if(all, [&](const ListedPicture& listed) { return request.ignores(listed.path); });
   const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());
@@ -76,6 +76,7 @@ PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& s
     if (stop.stop_requested()) throw Interrupted();
     unmatched.erase(listed.name);
     if (left_out.contains(listed.name)) continue;
+    if (listed.misencoded) throw InputError(listed.problem);
     try {
       auto [picture, mask_size] = examine(listed, request);
       usable.push_back({&listed, &set.pictures.emplace_back(std::move(picture)), mask_size});

@@ -33,8 +33,9 @@ struct DatasetRequest {
   std::vector<std::string> excluded;
   fs::path masks;  // optional
   std::function<bool(const fs::path&)>
-      ignores;        // optional: pictures that are not the dataset's, such as previews
-  fs::path controls;  // optional: every picture then has one
+      ignores;           // optional: pictures that are not the dataset's, such as previews
+  fs::path controls;     // optional: every picture then has one
+  std::string encoding;  // as dataset.encoding
 };
 
 struct PictureSet {

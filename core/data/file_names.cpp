@@ -21,7 +21,7 @@ std::string name_inside(const fs::path& folder, const fs::path& path) {
   std::string name;
   // An old archive leaves names in a code page of its own, inside folders that are named in UTF-8.
   for (const fs::path& part : path.lexically_relative(folder)) {
-    name += (name.empty() ? "" : "/") + decode_text(part.native());
+    name += (name.empty() ? "" : "/") + printable_text(part.native());
   }
   return name;
 }

@@ -10,22 +10,20 @@
 namespace halftune {
 namespace {
 
-using nlohmann::json;
-
 // A list, as of tags, gives a line for each item.
-std::string cell_text(const std::string& key, const json& value) {
+std::string cell_text(const std::string& key, const RecordJson& value) {
   if (value.is_object()) throw InputError("holds an object under \"", key, "\". Put a text there.");
   if (value.is_string()) return std::string(trim(value.get_ref<const std::string&>()));
   if (!value.is_array()) return value.is_null() ? "" : value.dump();
   std::string lines;
-  for (const json& item : value) lines += (lines.empty() ? "" : "\n") + cell_text(key, item);
+  for (const RecordJson& item : value) lines += (lines.empty() ? "" : "\n") + cell_text(key, item);
   return lines;
 }
 
-std::vector<std::string> wanted_cells(const json& object, const std::vector<ColumnNames>& wanted,
+std::vector<std::string> wanted_cells(const RecordJson& object, const std::vector<ColumnNames>& wanted,
                                       std::set<std::string>& keys_seen) {
-  std::map<std::string, const json*> values;
-  for (const auto& [key, value] : object.get_ref<const json::object_t&>()) {
+  std::map<std::string, const RecordJson*> values;
+  for (const auto& [key, value] : object.get_ref<const RecordJson::object_t&>()) {
     values.emplace(*keys_seen.insert(column_key(key)).first, &value);
   }
   std::vector<std::string> cells;
@@ -42,7 +40,7 @@ std::vector<std::string> wanted_cells(const json& object, const std::vector<Colu
 Table parse_json_lines(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted) {
   Table table;
   std::set<std::string> keys;
-  each_json_line(path, text, [&](std::int64_t line, const json& object) {
+  each_json_line(path, text, [&](std::int64_t line, const RecordJson& object) {
     std::vector<std::string> cells = wanted_cells(object, wanted, keys);
     table.rows.push_back({line, std::move(cells)});
   });

@@ -10,8 +10,6 @@
 namespace halftune {
 namespace {
 
-using nlohmann::json;
-
 // Python writes these where pandas has an empty cell or a score has overflowed. 0: `text` starts with none.
 std::size_t non_finite_length(std::string_view text) {
   for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
@@ -48,15 +46,16 @@ std::string json_cause(std::string_view message) {
 }
 
 // Moves `line` on to the fault, if there is one.
-json parse_json_value(std::string_view text, std::string_view remedy, std::int64_t& line) {
+RecordJson parse_json_value(std::string_view text, std::string_view remedy, std::int64_t& line) {
   if (nests_too_deeply(text)) {
     throw InputError("nests more than ", deepest_json, " levels deep. Keep only the keys that are needed.");
   }
   const std::string ready = with_null_for_non_finite(text);
   try {
-    return json::parse(ready);
-  } catch (const json::exception& error) {
-    if (const auto* placed = dynamic_cast<const json::parse_error*>(&error); placed && placed->byte > 0) {
+    return RecordJson::parse(ready);
+  } catch (const RecordJson::exception& error) {
+    if (const auto* placed = dynamic_cast<const RecordJson::parse_error*>(&error);
+        placed && placed->byte > 0) {
       line += std::ranges::count(std::string_view(ready).substr(0, placed->byte - 1), '\n');
     }
     throw InputError("is not valid JSON (", json_cause(error.what()), "). ", remedy);
@@ -68,7 +67,7 @@ void take_json_object(const fs::path& path, std::int64_t line, std::string_view 
   try {
     if (trim(text).starts_with('[') && !nests_too_deeply(text))
       throw InputError("starts a JSON list, not an object. ", remedy);
-    const json object = parse_json_value(text, remedy, line);
+    const RecordJson object = parse_json_value(text, remedy, line);
     if (!object.is_object()) throw InputError("is not a JSON object. ", remedy);
     if (!object.empty()) take(line, object);
   } catch (const InputError& error) {
@@ -129,7 +128,7 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
   }
 }
 
-json parse_json_cell(std::string_view text) {
+RecordJson parse_json_cell(std::string_view text) {
   std::int64_t line = 0;
   return parse_json_value(text, R"(Write it with double quotes, as in [{"role": "user", "content": "Hi"}].)",
                           line);

@@ -12,8 +12,11 @@
 // InputError, and puts the file and line before any that `take` throws.
 namespace halftune {
 
+// Keeps the order of keys, in which a chat template writes them.
+using RecordJson = nlohmann::ordered_json;
+
 // Gets each object that is not empty, and the line on which it starts.
-using TakeObject = std::function<void(std::int64_t line, const nlohmann::json& object)>;
+using TakeObject = std::function<void(std::int64_t line, const RecordJson& object)>;
 
 // One object on each line.
 void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take);
@@ -22,6 +25,6 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take);
 
 // JSON inside a cell. The error goes on from the cell's name.
-nlohmann::json parse_json_cell(std::string_view text);
+RecordJson parse_json_cell(std::string_view text);
 
 }  // namespace halftune

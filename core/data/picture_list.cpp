@@ -28,7 +28,8 @@ struct FolderRule {
 std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<std::string>& doubtful_names) {
   const std::size_t digits = name.find_first_not_of("0123456789");
   if (digits == 0 || digits == std::string::npos || name[digits] != '_') return std::nullopt;
-  FolderRule rule{.name = name, .repeats = 0, .caption = caption_from(name.substr(digits + 1))};
+  FolderRule rule{
+      .name = name, .repeats = 0, .caption = tidy_caption(printable_text(name.substr(digits + 1)))};
   std::from_chars(name.data(), name.data() + digits, rule.repeats);
   const bool is_date =
       !rule.caption.empty() && rule.caption.find_first_not_of("0123456789_-. ") == std::string::npos;
@@ -57,7 +58,8 @@ std::string ListedPicture::training_caption(std::string_view trigger) const {
 }
 
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
-                                         const fs::path& masks, const fs::path& controls) {
+                                         const fs::path& masks, const fs::path& controls,
+                                         const std::string& encoding) {
   std::vector<fs::path> files = visible_files(folder, warnings);
   const std::vector<fs::path> mask_files = set_masks_apart(folder, masks, files, warnings);
   const std::vector<fs::path> control_files = set_controls_apart(folder, controls, files, warnings);
@@ -69,7 +71,7 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
     const FolderRule rule = folder_rule(folder, path, doubtful_names);
     pictures.push_back({.path = path,
                         .name = name_inside(folder, path),
-                        .folder = decode_text(rule.name),
+                        .folder = printable_text(rule.name),
                         .folder_caption = rule.caption,
                         .repeats = rule.repeats});
   }
@@ -77,8 +79,8 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
                       {doubtful_names.begin(), doubtful_names.end()},
                       concat("Repeats are written as in \"10_name\", from 1 to ", most_repeats, "."));
   if (pictures.empty()) return pictures;
-  read_caption_files(folder, files, pictures, warnings);
-  read_caption_tables(folder, files, pictures, warnings);
+  read_caption_files(folder, files, encoding, pictures, warnings);
+  read_caption_tables(folder, files, encoding, pictures, warnings);
   assign_companions(masks, mask_files, &ListedPicture::mask, pictures);
   assign_companions(controls, control_files, &ListedPicture::control, pictures);
   return pictures;

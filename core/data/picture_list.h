@@ -16,6 +16,7 @@ struct ListedPicture {
   fs::path caption_file;        // may not exist yet
   std::string caption;          // from that file
   std::string problem;          // why its caption cannot be read
+  bool misencoded = false;      // that problem refuses the dataset, as one setting mends it
   fs::path table;               // the one with its row, or else the nearest above it; empty: none
   std::int64_t table_line = 0;  // 0: it has no row
   std::string table_caption;
@@ -36,7 +37,8 @@ struct ListedPicture {
 // Every file under the folder that is named like a picture and is no mask or control, in byte order of
 // their paths. Throws InputError.
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
-                                         const fs::path& masks = {}, const fs::path& controls = {});
+                                         const fs::path& masks = {}, const fs::path& controls = {},
+                                         const std::string& encoding = "");
 
 // "PLACE: finding: a, b and 7 more. Remedy.", unless there are no names.
 void add_grouped_warning(std::vector<std::string>& warnings, const fs::path& place,

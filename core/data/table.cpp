@@ -3,34 +3,23 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text_encoding.h"
 #include "data/captions.h"
 #include "data/file_names.h"
+#include "data/plain_text.h"
 #include "text/unicode.h"
 
 namespace halftune {
 
-Table read_table(const fs::path& path, const std::vector<ColumnNames>& wanted) {
+Table read_table(const fs::path& path, const std::vector<ColumnNames>& wanted, const std::string& encoding) {
   std::error_code unknown;
   const std::size_t size = fs::file_size(path, unknown);
   if (!unknown && size > most_table_bytes) {
     throw InputError(path.string(), ": holds ", size, " bytes, and a table may have ",
                      most_table_bytes >> 20U, " MiB. Split it, or take out the columns that are not needed.");
   }
-  const std::string text = table_text(path, read_file(path));
+  const std::string text = plain_text(path, read_file(path), encoding);
   return extension_of(path) == ".jsonl" ? parse_json_lines(path, text, wanted)
                                         : parse_csv(path, text, wanted);
-}
-
-std::string table_text(const fs::path& path, std::string_view bytes) {
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    throw InputError(path.string(), ": is a spreadsheet's own file under another name. Save it as CSV.");
-  }
-  // A file that was saved twice may have two byte order marks, and an old one may end in Ctrl-Z or zeros.
-  std::string text = decode_text(bytes);
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
-  text.erase(text.find_last_not_of(std::string_view("\x1A\0\n", 3)) + 1);
-  return text;
 }
 
 std::string column_key(std::string_view name) {

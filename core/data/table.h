@@ -30,14 +30,12 @@ struct Table {
 
 // JSON Lines if the file is named .jsonl, or else CSV. Every wanted column must be there, unless the file is
 // empty. Throws InputError, which names the line.
-Table read_table(const fs::path& path, const std::vector<ColumnNames>& wanted);
+Table read_table(const fs::path& path, const std::vector<ColumnNames>& wanted,
+                 const std::string& encoding = "");
 
 // The same from decoded text. `path` is for messages.
 Table parse_csv(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted);
 Table parse_json_lines(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted);
-
-// The bytes of a table as text. Throws InputError for a spreadsheet's own file.
-std::string table_text(const fs::path& path, std::string_view bytes);
 
 // For a CSV whose header has some of the `known` names. Gives each row that is not empty, with the header's
 // names, and keeps the white space inside quotes.

@@ -5,13 +5,11 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/peft_names.h"
 #include "base/text_encoding.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
 #include "data/picture_list.h"
-#include "data/table.h"
 
 namespace halftune {
 namespace {
@@ -68,13 +66,6 @@ std::vector<CorpusFile> files_of_folder(const TextSource& source, std::vector<st
   return files;
 }
 
-// A tenth of compressed data is control characters. A text may have a few strays, or colour codes.
-bool looks_binary(std::string_view text) {
-  const auto strays = std::ranges::count_if(
-      text, [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < ' ' && byte != '\x1B'); });
-  return strays > 2 + std::ssize(text) / 50;
-}
-
 // A downloaded dataset comes with a page about itself.
 void warn_of_readme(const fs::path& folder, const std::vector<CorpusFile>& files,
                     std::vector<std::string>& warnings) {
@@ -101,7 +92,7 @@ TextFileKind text_file_kind(const fs::path& path) {
 
 std::vector<CorpusFile> list_text_files(const TextSource& source, std::vector<std::string>& warnings) {
   if (std::error_code unknown; fs::is_regular_file(source.path, unknown)) {
-    return {{.path = source.path, .name = decode_text(source.path.filename().native())}};
+    return {{.path = source.path, .name = printable_text(source.path.filename().native())}};
   }
   if (std::error_code unknown; !fs::exists(source.path, unknown) && !unknown) {
     throw InputError(source.path.string(), ": does not exist. Set dataset.path to a file or folder of ",
@@ -110,26 +101,6 @@ std::vector<CorpusFile> list_text_files(const TextSource& source, std::vector<st
   std::vector<CorpusFile> files = files_of_folder(source, warnings);
   warn_of_readme(source.path, files, warnings);
   return files;
-}
-
-std::string read_text_file(CorpusFile& file) {
-  if (std::error_code unknown; fs::file_size(file.path, unknown) > most_table_bytes && !unknown) {
-    throw InputError(file.path.string(), ": has more than ", readable_bytes(most_table_bytes),
-                     ". Split it into several files in one folder.");
-  }
-  const std::string bytes = read_file(file.path);
-  file.content_hash = Hasher().add(bytes).hex();
-  std::string text =
-      text_file_kind(file.path) == TextFileKind::csv ? table_text(file.path, bytes) : decode_text(bytes);
-  // A file that was saved twice may have two byte order marks, and an old one may end in Ctrl-Z or zeros.
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
-  text.erase(text.find_last_not_of(std::string_view("\x1A\0", 2)) + 1);
-  if (bytes.starts_with("%PDF-") || bytes.starts_with("{\\rtf") || looks_binary(text)) {
-    throw InputError(file.path.string(), ": is not plain text. Unpack it, or save it as ", text_file_sorts,
-                     ".");
-  }
-  std::erase(text, '\0');
-  return text;
 }
 
 bool holds_text(const fs::path& path) {

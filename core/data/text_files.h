@@ -15,7 +15,4 @@ TextFileKind text_file_kind(const fs::path& path);
 // Without their hashes. Throws InputError if there are none.
 std::vector<CorpusFile> list_text_files(const TextSource& source, std::vector<std::string>& warnings);
 
-// In UTF-8. Notes the file's hash. Throws InputError if it is too large, or is not text.
-std::string read_text_file(CorpusFile& file);
-
 }  // namespace halftune

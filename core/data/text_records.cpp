@@ -4,14 +4,9 @@
 #include <map>
 
 #include "base/error.h"
-#include "data/json_text.h"
-#include "data/table.h"
-#include "data/text_files.h"
 
 namespace halftune {
 namespace {
-
-using nlohmann::json;
 
 // Each list has the best name first.
 struct RecordKeys {
@@ -31,17 +26,17 @@ const RecordKeys& record_keys() {
   return keys;
 }
 
-bool is_blank_value(const json& value) {
+bool is_blank_value(const RecordJson& value) {
   return value.is_string() ? trim(value.get_ref<const std::string&>()).empty() : value.empty();
 }
 
 // A text, a number, or a list of parts such as {"type": "text", "text": "Hi"}.
-std::string text_of_value(const std::string& key, const json& value) {
+std::string text_of_value(const std::string& key, const RecordJson& value) {
   if (value.is_string()) return value.get<std::string>();
   if (value.is_object()) throw InputError("holds an object under \"", key, "\". Put a text there.");
   if (!value.is_array()) return value.is_null() ? "" : value.dump();
   std::string text;
-  for (const json& part : value) {
+  for (const RecordJson& part : value) {
     if (!part.contains("text") || !part["text"].is_string()) {
       throw InputError("holds a list under \"", key,
                        "\" with a part that is not text: ", excerpt(part.dump()),
@@ -57,14 +52,14 @@ class RecordFields {
  public:
   struct Field {
     std::string name;
-    const json* value = nullptr;
+    const RecordJson* value = nullptr;
 
     bool is_filled() const { return value != nullptr && !is_blank_value(*value); }
     std::string text() const { return value == nullptr ? "" : text_of_value(name, *value); }
   };
 
-  explicit RecordFields(const json& object) {
-    for (const auto& [key, value] : object.get_ref<const json::object_t&>()) {
+  explicit RecordFields(const RecordJson& object) {
+    for (const auto& [key, value] : object.get_ref<const RecordJson::object_t&>()) {
       const bool is_tidy = key.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string::npos;
       values_.emplace(is_tidy ? key : column_key(key), &value);
     }
@@ -90,7 +85,7 @@ class RecordFields {
   }
 
  private:
-  std::map<std::string, const json*> values_;
+  std::map<std::string, const RecordJson*> values_;
 };
 
 using RecordField = RecordFields::Field;
@@ -106,7 +101,7 @@ std::string role_of_speaker(const std::string& speaker) {
                    "\". Write system, user or assistant, or ShareGPT's human or gpt.");
 }
 
-RecordTurn turn_of_message(const json& message) {
+RecordTurn turn_of_message(const RecordJson& message) {
   constexpr const char* remedy = R"(Write each as {"role": "user", "content": "Hi"}.)";
   if (!message.is_object()) throw InputError("has a message that is not an object. ", remedy);
   const RecordFields fields(message);
@@ -125,8 +120,8 @@ RecordTurn turn_of_message(const json& message) {
 }
 
 // A table can hold a list only as JSON in a cell.
-json list_in(const RecordField& field) {
-  json list = *field.value;
+RecordJson list_in(const RecordField& field) {
+  RecordJson list = *field.value;
   try {
     if (list.is_string()) list = parse_json_cell(field.text());
   } catch (const InputError& error) {
@@ -138,7 +133,7 @@ json list_in(const RecordField& field) {
 }
 
 void add_messages(const RecordField& field, std::vector<RecordTurn>& turns) {
-  for (const json& message : list_in(field)) turns.push_back(turn_of_message(message));
+  for (const RecordJson& message : list_in(field)) turns.push_back(turn_of_message(message));
 }
 
 // The prompt and the completion may each be a list of messages.
@@ -152,7 +147,7 @@ void add_side(const char* role, const RecordField& field, std::vector<RecordTurn
 void add_exchange(const RecordFields& fields, const RecordField& question, const RecordField& reply,
                   std::vector<RecordTurn>& turns) {
   if (const RecordField history = fields.find(record_keys().history); history.is_filled()) {
-    for (const json& pair : list_in(history)) {
+    for (const RecordJson& pair : list_in(history)) {
       if (!pair.is_array() || pair.size() != 2) {
         throw InputError(R"(has a "history" of another form. Write it as [["question", "reply"]].)");
       }
@@ -166,7 +161,9 @@ void add_exchange(const RecordFields& fields, const RecordField& question, const
   add_side("assistant", reply, turns);
 }
 
-TextRecord record_of_object(std::int64_t line, const json& object) {
+}  // namespace
+
+TextRecord record_of_object(std::int64_t line, const RecordJson& object) {
   const RecordKeys& keys = record_keys();
   const RecordFields fields(object);
   const RecordField chat = fields.find(keys.chat);
@@ -207,26 +204,6 @@ ColumnNames telling_columns() {
     names.insert(names.end(), more->begin(), more->end());
   }
   return names;
-}
-
-}  // namespace
-
-void each_text_record(const fs::path& path, std::string_view text,
-                      const std::function<void(TextRecord)>& take) {
-  if (text_file_kind(path) == TextFileKind::json) {
-    return each_json_object(
-        path, text, [&](std::int64_t line, const json& object) { take(record_of_object(line, object)); });
-  }
-  each_csv_row(path, text, telling_columns(), [&](const std::vector<std::string>& names, TableRow row) {
-    json object = json::object();
-    for (std::size_t place = 0; place < names.size(); ++place)
-      object.emplace(names[place], std::move(row.cells[place]));
-    try {
-      take(record_of_object(row.line, object));
-    } catch (const InputError& error) {
-      throw InputError(path.string(), ", line ", row.line, ": ", error.what());
-    }
-  });
 }
 
 }  // namespace halftune

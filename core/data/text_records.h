@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "data/json_text.h"
+#include "data/table.h"
 #include "text/chat_format.h"
 
 // The forms in which people write down documents and conversations.
@@ -23,9 +24,10 @@ struct TextRecord {
   std::string document;
 };
 
-// From the text of a JSON, JSON Lines or CSV file. Throws InputError, and puts the file and line before any
-// that `take` throws.
-void each_text_record(const fs::path& path, std::string_view text,
-                      const std::function<void(TextRecord)>& take);
+// Throws InputError, without the file and line.
+TextRecord record_of_object(std::int64_t line, const RecordJson& object);
+
+// The names by which a CSV's header is known.
+ColumnNames telling_columns();
 
 }  // namespace halftune

@@ -57,7 +57,7 @@ std::string missing_text(const MissingPath& path) {
 }
 
 std::string shown_text(std::string_view text, std::size_t longest) {
-  std::string shown = is_utf8(text) ? std::string(text) : decode_text(text);
+  std::string shown = printable_text(text);
   std::ranges::replace_if(shown, is_control, ' ');
   if (shown.size() <= longest) return shown;
   shown.resize(longest);

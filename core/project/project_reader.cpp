@@ -96,7 +96,7 @@ Project read_project(std::string_view bytes, const fs::path& file,
                      const std::vector<std::string>& overrides) {
   Project project{.file = file};
   const fs::path folder = project.file.parent_path();
-  FileReader(project).read(decode_text(bytes));
+  FileReader(project).read(decode_text(bytes, file.string()));
   for (const std::string& argument : overrides) {
     try {
       apply_set_argument(project.settings, argument, folder);

@@ -6,7 +6,7 @@
 namespace halftune {
 
 // The inverse of decode_text for an edited text: in the encoding of `original`, and with its byte order mark
-// and line ends. A text that Windows-1252 cannot hold becomes UTF-8.
+// and line ends.
 std::string encoded_like(std::string_view original, const std::string& text);
 
 }  // namespace halftune

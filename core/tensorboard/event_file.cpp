@@ -101,7 +101,7 @@ void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {
   if (preview.text) return add_once(preview.step, tag, text_record(moment, tag, preview_markdown(preview)));
   try {
     add_once(preview.step, tag,
-             picture_record(moment, tag, decode_text(preview.prompt), read_file(preview.path)));
+             picture_record(moment, tag, printable_text(preview.prompt), read_file(preview.path)));
   } catch (const InputError&) {
     return;  // Somebody has already removed the picture.
   }

@@ -112,6 +112,7 @@ TEST_F(TextFolders, FilesAreReadInOrderWithoutWhatRunsWrite) {
     folder.write(name, "no");
   }
   folder.write("b/c.MD", "\x93x\x94");
+  source().encoding = "windows-1252";
   folder.write("a.txt", std::string_view("\xFF\xFE\xE9\0\r\0\n\0", 8));
   folder.write("c.txt", " \n");
   source().exclude = {"old.txt", "gone.txt"};
@@ -142,7 +143,7 @@ TEST_F(TextFolders, ASourceWithoutTextIsRefused) {
   source().exclude = {"a.txt"};
   expect_refusal("dataset.exclude leaves no text");
   source().path = folder / "a.parquet";
-  expect_refusal("a.parquet: is not plain text");
+  expect_refusal("a.parquet, line 1: is not text");
   fs::resize_file(source().path, (256U << 20U) + 1);
   expect_refusal("has more than 256.0 MiB");
   source().path = folder / "gone";

@@ -152,8 +152,7 @@ TEST_F(Dataset, FindsEitherKindOfCaptionFile) {
   EXPECT_THAT(each(scan(), &Picture::caption), ElementsAre("sks, first", "sks, second", "sks, third", "sks"));
 }
 
-TEST_F(Dataset, ReadsCaptionsInAnyEncoding) {
-  EXPECT_EQ(caption_from("it\x92s"), "it’s");
+TEST_F(Dataset, ReadsCaptionsWithAByteOrderMark) {
   EXPECT_EQ(caption_from("\xEF\xBB\xBFit’s\r\n"), "it’s");
   EXPECT_EQ(caption_from(std::string_view("\xFF\xFEi\0t\0\x19\x20s\0", 10)), "it’s");
 }
@@ -383,16 +382,16 @@ TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsPicture) {
   }
 }
 
-TEST_F(Dataset, ACaptionInAnotherCodePageIsNamed) {
-  for (const char* bytes : {"\xE1\xE5\xEB\xE0\xFF \xF1\xEE\xE1\xE0\xEA\xE0", "\x94\x92\x82\xA2\x8C\xA2"}) {
-    caption_from(bytes);
-    EXPECT_THAT(scan().warnings, ElementsAre(AllOf(HasSubstr("look garbled"), HasSubstr("a.png"))));
-  }
-  for (const char* bytes : {"\x93\xC9t\xE9\x85\x94 cr\xE9\xE9\x65", "белая собака, 白い犬, żółć ————"}) {
-    caption_from(bytes);
-    EXPECT_THAT(scan().warnings, IsEmpty());
-  }
-  EXPECT_EQ(caption_from("café, dog\x92s"), "café, dog’s") << "one stray byte does not garble the rest";
+TEST_F(Dataset, ACaptionInACodePageIsRefusedUntilTheEncodingIsSet) {
+  add("b.png");
+  folder.write("b.txt", "żółć");
+  EXPECT_THAT([&] { caption_from("a\n\xE1\xE5\xEB\xE0\xFF"); },
+              refuses_with("a.txt, line 2: is not text in UTF-8"));
+  EXPECT_EQ(scan_without({"a.png"}).pictures.size(), 1);
+  const PictureSet set = scan_pictures(
+      {.folder = folder.path(), .buckets = make_buckets(64, 32, 128, 16), .encoding = "windows-1251"});
+  EXPECT_EQ(set.pictures.at(0).caption, "a, белая");
+  EXPECT_EQ(set.pictures.at(1).caption, "żółć");
 }
 
 TEST_F(Dataset, WhatCamerasAndOtherTrainersLeaveIsNotMisread) {

@@ -40,7 +40,7 @@ TEST_F(Tables, CsvIsReadAsSpreadsheetsSaveIt) {
   for (const char* bytes : {
            "file_name,text\na,\"é, \"\"x\"\"; y\"\nb,\"one\ntwo\"",
            "\xEF\xBB\xBF\"file_name\",\"text\"\r\n\"a\",\"é, \"\"x\"\"; y\"\r\n\"b\",\"one\r\ntwo\"\r\n\x1A",
-           "file_name;text\ra;\"\xE9, \"\"x\"\"; y\"\rb;\"one\rtwo\"\r",
+           "file_name;text\ra;\"é, \"\"x\"\"; y\"\rb;\"one\rtwo\"\r",
            "\tCaption\tFile Name\n0\té, \"x\"; y\ta\n1\t\"one\ntwo\"\tb\n",
            "sep=~\nfile_name~text\na~é, \"x\"; y\nb~\"one\ntwo\"\n",
            ("My \"best\" text, 2024,,\n\"open\n,,\n FILE_NAME , Text ,\n\n a , \"é, \"\"x\"\"; y\" ,\n,,\n "

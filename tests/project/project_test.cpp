@@ -134,7 +134,7 @@ TEST_F(ProjectFile, MayComeFromAWindowsEditor) {
   std::string utf16 = "\xFF\xFE";
   const std::string latin = replace_all(concat(required_keys, "trigger = 'caf\xE9'\n"), "\n", "\r\n");
   for (const char letter : latin) utf16 += {letter, '\0'};
-  EXPECT_EQ(load(latin).datasets[0].trigger, "café");
+  EXPECT_THAT([&] { load(latin); }, refuses_with(": is not text in UTF-8. Save it as UTF-8."));
   EXPECT_EQ(load(utf16).datasets[0].trigger, "café");
 }
 

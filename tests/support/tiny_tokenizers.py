@@ -7,6 +7,7 @@ import random
 from pathlib import Path
 
 import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import (
     AddedToken,
     Regex,
@@ -18,7 +19,7 @@ from tokenizers import (
     processors,
     trainers,
 )
-from transformers import LlamaTokenizerFast
+from transformers.tokenization_utils_base import generate_merges
 
 KINDS = ("smollm", "llama2", "llama2_spm", "llama3", "mistral", "mistral_v3", "tekken", "qwen")
 # No kind has more tokens than this.
@@ -179,13 +180,40 @@ def sentencepiece_model(**options):
     return model.getvalue()
 
 
+def converted_sentencepiece(model, legacy):
+    """As the tokenizer.json of the published Llama 2 (`legacy`) and Mistral models."""
+    pieces = ModelProto.FromString(model).pieces
+    vocabulary = {piece.piece: number for number, piece in enumerate(pieces)}
+    merges = generate_merges(vocabulary, [(piece.piece, piece.score) for piece in pieces])
+    tokenizer = Tokenizer(
+        models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    )
+    kinds = ModelProto.SentencePiece
+    tokenizer.add_tokens(
+        [
+            AddedToken(piece.piece, normalized=False, special=piece.type != kinds.USER_DEFINED)
+            for piece in pieces
+            if piece.type in (kinds.UNKNOWN, kinds.CONTROL, kinds.USER_DEFINED)
+        ]
+    )
+    if legacy:
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
+    )
+    tokenizer.post_processor = beginning_with(tokenizer, "<s>")
+    return tokenizer
+
+
 def write_sentencepiece(folder, legacy, files, training=None, **config):
     model = folder / "tokenizer.model"
     model.write_bytes(sentencepiece_model(**training or {}))
-    converted = LlamaTokenizerFast(vocab_file=str(model), legacy=legacy, add_prefix_space=True)
+    converted = converted_sentencepiece(model.read_bytes(), legacy)
     names = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "pad_token": None}
     options = {"add_bos_token": True, "add_eos_token": False, "legacy": legacy, **config}
-    save(converted.backend_tokenizer, folder, tokenizer_class="LlamaTokenizer", **names, **options)
+    save(converted, folder, tokenizer_class="LlamaTokenizer", **names, **options)
     for name in {"tokenizer.json", "tokenizer.model"} - set(files):
         (folder / name).unlink()
 

@@ -99,7 +99,7 @@ std::size_t PictureLibrary::count_tokens(const std::string& caption) const {
 
 PictureLibrary::Source PictureLibrary::source_of(const DatasetSettings& dataset, TaskKind task) {
   return {dataset.path, dataset.masks, task == TaskKind::controlnet ? dataset.controls : fs::path(),
-          is_drawn(dataset)};
+          dataset.encoding, is_drawn(dataset)};
 }
 
 void PictureLibrary::follow_settings() {
@@ -129,7 +129,8 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
       const Source source = source_of(settings.datasets[dataset], settings.task);
       if (source.drawn && !fs::exists(source.pictures)) continue;
       const std::size_t first = listing.pictures.size();
-      for (ListedPicture& listed : list_pictures(source.pictures, warnings, source.masks, source.controls)) {
+      for (ListedPicture& listed :
+           list_pictures(source.pictures, warnings, source.masks, source.controls, source.encoding)) {
         if (is_foreign_picture(listed.path, source.pictures, settings)) continue;
         std::error_code unknown;
         const auto modified = fs::last_write_time(listed.path, unknown);

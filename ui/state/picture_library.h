@@ -64,6 +64,7 @@ class PictureLibrary final : public QObject {
     fs::path pictures;
     fs::path masks;
     fs::path controls;
+    std::string encoding;
     bool drawn = false;
 
     bool operator==(const Source&) const = default;

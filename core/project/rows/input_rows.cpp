@@ -1,4 +1,5 @@
 #include "base/strings.h"
+#include "base/text_encoding.h"
 #include "project/fields.h"
 #include "project/rows/rows.h"
 
@@ -6,6 +7,8 @@ namespace halftune {
 
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> input_rows() {
+  const TextRule encoding_rule{R"(an encoding's name, such as "windows-1252" or "gbk")",
+                               [](std::string_view name) { return name.empty() || is_encoding_name(name); }};
   return {
       {.key = "format",
        .field = field(&Settings::format),
@@ -65,6 +68,12 @@ std::vector<Setting> input_rows() {
        .help = "A folder of pictures with their captions, or a file or folder of text.",
        .required = true,
        .basic = true,
+       .may_change_on_resume = true},
+      {.key = "dataset.encoding",
+       .field = field(&DatasetSettings::encoding),
+       .label = "Text encoding",
+       .help = "Of the captions or texts that are not UTF-8 and have no byte order mark.",
+       .rule = encoding_rule,
        .may_change_on_resume = true},
       {.key = "dataset.trigger",
        .field = field(&DatasetSettings::trigger),

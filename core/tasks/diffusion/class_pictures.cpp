@@ -71,7 +71,9 @@ std::int64_t missing_class_pictures(const DatasetSettings& dataset) {
   if (std::error_code unknown; !fs::exists(dataset.path, unknown)) return dataset.generate;
   std::vector<std::string> warnings;
   return std::max<std::int64_t>(
-      dataset.generate - std::ssize(list_pictures(dataset.path, warnings, dataset.masks)), 0);
+      dataset.generate -
+          std::ssize(list_pictures(dataset.path, warnings, dataset.masks, {}, dataset.encoding)),
+      0);
 }
 
 void draw_class_pictures(const Settings& settings, const std::vector<std::size_t>& datasets,

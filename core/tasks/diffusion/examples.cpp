@@ -54,7 +54,7 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
   const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
   PictureSet set = scan_pictures(
       {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
-       settings.task == TaskKind::controlnet ? dataset.controls : fs::path()},
+       settings.task == TaskKind::controlnet ? dataset.controls : fs::path(), dataset.encoding},
       stop);
   // A folder may be listed twice.
   for (const std::string& warning : set.warnings) {

@@ -15,7 +15,7 @@ CorpusOptions corpus_options(const Settings& settings, const TextModel& model, s
                         .chat_format = [&model] { return model.chat_format(); }};
   for (const DatasetSettings& dataset : settings.datasets) {
     options.sources.push_back({dataset.path, dataset.exclude, dataset.overlap, dataset.prefix,
-                               dataset.end_of_text, dataset.loss_on});
+                               dataset.end_of_text, dataset.loss_on, dataset.encoding});
   }
   return options;
 }

@@ -139,7 +139,7 @@ void write_peft_folder(const fs::path& path, const PeftFiles& files) {
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {
   const LanguageConfig& config = model.stored.config;
   ExportRecipe recipe{.metadata = {{"family", name_of(config.family)},
-                                   {"base_model", decode_text(model.name.string())},
+                                   {"base_model", printable_text(model.name.string())},
                                    {"blocks", concat(config.windows.size())},
                                    {"head_width", concat(config.head_width)},
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};

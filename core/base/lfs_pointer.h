@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+// The stand-ins that git clone leaves for large files where Git LFS is not installed.
+namespace halftune {
+
+bool is_lfs_pointer(std::string_view bytes);
+
+// Throws InputError, which says how to get the file, if `bytes`, the file's content or its start, are one.
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view bytes);
+
+// The same for a file that has not been read. One that cannot be read passes.
+void refuse_lfs_pointer(const std::filesystem::path& path);
+
+}  // namespace halftune

@@ -1,0 +1,57 @@
+#include "data/plain_text.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/lfs_pointer.h"
+#include "base/text_encoding.h"
+
+namespace halftune {
+namespace {
+
+struct OtherFormat {
+  std::string_view start;
+  std::string_view refusal;
+};
+
+// A code page gives a letter to any byte, so decoding alone would pass some of these.
+void refuse_other_formats(const fs::path& path, std::string_view bytes) {
+  using namespace std::string_view_literals;
+  constexpr auto office =
+      "is a spreadsheet, a word processor's file or a ZIP archive. Save it as CSV or as plain text, or unpack it"sv;
+  constexpr auto archive = "is an archive. Unpack it"sv;
+  constexpr auto picture = "is a picture. Give a language model text or records"sv;
+  constexpr std::array<OtherFormat, 10> formats = {
+      {{"PK\x03\x04", office},
+       {"\xD0\xCF\x11\xE0", office},
+       {"%PDF-", "is a PDF file. Save it as plain text"},
+       {"{\\rtf", "is an RTF file. Save it as plain text"},
+       {"7z\xBC\xAF", archive},
+       {"Rar!\x1A", archive},
+       {"\x89PNG", picture},
+       {"\xFF\xD8\xFF", picture},
+       {"SQLite format 3\0"sv, "is an SQLite database. Export its table as CSV"},
+       {"\x93NUMPY", "is a NumPy array. Give the text itself"}}};
+  const auto refuse = [&](std::string_view refusal) {
+    throw InputError(path.string(), ": is not plain text: it ", refusal, ".");
+  };
+  for (const OtherFormat& format : formats) {
+    if (bytes.starts_with(format.start)) refuse(format.refusal);
+  }
+  if (bytes.size() > 512 && bytes[256] == '\0' && bytes.substr(257, 5) == "ustar") refuse(archive);
+}
+
+}  // namespace
+
+std::string plain_text(const fs::path& path, std::string_view bytes, const std::string& encoding) {
+  refuse_lfs_pointer(path, bytes);
+  refuse_other_formats(path, bytes);
+  std::string text = decode_dataset_text(bytes, path.string(), encoding);
+  // A file that was saved twice may have two byte order marks, and an old one may end in Ctrl-Z or zeros.
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  text.erase(text.find_last_not_of(std::string_view("\x1A\0", 2)) + 1);
+  std::erase(text, '\0');
+  return text;
+}
+
+}  // namespace halftune
