@@ -56,7 +56,8 @@ struct Targets {
 
 struct AdapterSettings {
   std::int64_t rank = 16;
-  std::optional<double> alpha;  // unset: the rank
+  std::optional<double> alpha;  // unset: the rank times the scale
+  double scale = 1;
   Targets targets;
   bool text_encoder = false;
   fs::path init_from;
