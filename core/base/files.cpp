@@ -1,7 +1,6 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -44,6 +43,12 @@ fs::path nearest_existing(const fs::path& folder) {
   return existing;
 }
 
+[[noreturn]] void fail_to_write(const fs::path& path, int cause) {
+  const std::string problem = concat(path.string(), ": cannot be written: ", std::strerror(cause));
+  if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG) throw DiskFull(problem, ". Free some space.");
+  throw RunError(problem, ". Choose a folder that you may write to.");
+}
+
 // If the work fails, the partial folder goes, and the error names the folder that was meant.
 void with_partial_folder(const fs::path& partial, const fs::path& whole, const std::function<void()>& work) {
   std::error_code ignored;
@@ -51,8 +56,10 @@ void with_partial_folder(const fs::path& partial, const fs::path& whole, const s
     work();
   } catch (const fs::filesystem_error& error) {
     fs::remove_all(partial, ignored);
-    throw RunError(whole.string(), ": cannot be written: ", error.code().message(),
-                   ". Choose another folder.");
+    fail_to_write(whole, error.code().value());
+  } catch (const DiskFull& error) {
+    fs::remove_all(partial, ignored);
+    throw DiskFull(replace_all(error.what(), partial.string(), whole.string()));
   } catch (const RunError& error) {
     fs::remove_all(partial, ignored);
     throw RunError(replace_all(error.what(), partial.string(), whole.string()));
@@ -105,24 +112,22 @@ void AtomicFile::write_at(std::uint64_t offset, Bytes bytes) {
   }
 }
 
-void AtomicFile::commit() {
-  if (::fsync(descriptor_) != 0 || ::rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
-  sync_folder(partial_.parent_path());
+void AtomicFile::commit(Sync sync) {
+  if (sync == Sync::yes && ::fsync(descriptor_) != 0) fail(errno);
+  if (::rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
+  if (sync == Sync::yes) sync_folder(partial_.parent_path());
 }
 
-void AtomicFile::fail(int cause) const {
-  throw RunError(path_.string(), ": cannot be written: ", std::strerror(cause),
-                 ". Free some space, or choose a folder that you may write to.");
-}
+void AtomicFile::fail(int cause) const { fail_to_write(path_, cause); }
 
-void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces) {
+void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces, Sync sync) {
   AtomicFile file(path);
   std::uint64_t offset = 0;
   for (const Bytes piece : pieces) {
     file.write_at(offset, piece);
     offset += piece.size();
   }
-  file.commit();
+  file.commit(sync);
 }
 
 void write_folder_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
@@ -204,23 +209,5 @@ fs::path resource_path(const fs::path& name) {
   if (!fs::exists(path)) throw RunError(path.string(), " is missing. ", reinstall_remedy);
   return path;
 }
-
-FolderLock::FolderLock(const fs::path& folder) {
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  descriptor_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor_ < 0) {
-    throw InputError(folder.string(),
-                     ": cannot be used as a folder: ", failure ? failure.message() : std::strerror(errno),
-                     ". Choose another.");
-  }
-  // Some network file systems have no locks. Only a lock that someone holds is a reason to refuse.
-  if (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    ::close(descriptor_);
-    throw InputError(folder.string(), ": another run is using this folder. Wait for it, or choose another.");
-  }
-}
-
-FolderLock::~FolderLock() { ::close(descriptor_); }
 
 }  // namespace halftune

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
+
 namespace halftune {
 
 namespace fs = std::filesystem;
@@ -23,6 +25,16 @@ inline std::string own_name(const fs::path& path) { return without_last_slash(pa
 // Throws InputError.
 std::string read_file(const fs::path& path);
 
+// A write that failed for want of room: on the disk, in a quota or under a limit on a file's size.
+class DiskFull : public RunError {
+ public:
+  using RunError::RunError;
+};
+
+// Whether a write waits for the disk. A power cut can leave a file that did not wait damaged, so `no` is for
+// one that has a checksum and can be made again.
+enum class Sync { yes, no };
+
 // A file that appears whole or not at all. An earlier one survives any failure. Makes missing folders.
 // Throws RunError.
 class AtomicFile {
@@ -33,7 +45,7 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write_at(std::uint64_t offset, Bytes bytes);
-  void commit();
+  void commit(Sync sync = Sync::yes);
 
  private:
   [[noreturn]] void fail(int cause) const;
@@ -44,9 +56,9 @@ class AtomicFile {
 };
 
 // As one AtomicFile.
-void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces);
-inline void write_atomically(const fs::path& path, std::string_view text) {
-  write_atomically(path, std::vector{bytes_of(text)});
+void write_atomically(const fs::path& path, const std::vector<Bytes>& pieces, Sync sync = Sync::yes);
+inline void write_atomically(const fs::path& path, std::string_view text, Sync sync = Sync::yes) {
+  write_atomically(path, std::vector{bytes_of(text)}, sync);
 }
 
 // `fill` writes files into the folder that it is given. A new folder appears whole or not at all; in one that
@@ -74,17 +86,5 @@ fs::path data_folder();
 
 // A file that is installed with the product, such as the CLIP vocabulary.
 fs::path resource_path(const fs::path& name);
-
-// Exclusive use of a folder, until destroyed or until the process dies.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder);
-  ~FolderLock();
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-
- private:
-  int descriptor_;
-};
 
 }  // namespace halftune

@@ -46,7 +46,7 @@ class Channel {
     commands_.post(command);
   }
   std::vector<Event> take_events(std::chrono::milliseconds patience = {}) { return events_.take(patience); }
-  // A run whose last save fails then pauses with that problem, and tries again after each command.
+  // A run that has paused with a problem gives up once it is asked to stop, unless this holds it.
   void hold_unsaved_runs(bool hold) { holding_ = hold; }
 
   // The worker's end.

@@ -156,6 +156,7 @@ struct ExportRequest {
   Project project;
   std::optional<std::int64_t> step;  // unset: the newest checkpoint
   fs::path out;                      // empty: in the output folder
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
 struct MergedAdapter {

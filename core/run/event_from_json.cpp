@@ -119,6 +119,7 @@ StartedEvent started_from(const FieldReader& field) {
   field("first_processes", event.first_processes);
   field("memory_plan", event.memory_plan);
   field("forecast_bytes", event.forecast_bytes);
+  field("run_id", event.run_id);
   return event;
 }
 
@@ -206,6 +207,7 @@ MemoryPlanEvent memory_plan_from(const FieldReader& field) {
 PauseEvent pause_from(const FieldReader& field) {
   PauseEvent event;
   field("paused", event.paused);
+  field("problem", event.problem);
   return event;
 }
 
@@ -222,6 +224,8 @@ FinishedEvent finished_from(const FieldReader& field) {
   field("export", event.exported);
   field("error", event.error);
   field("bad_input", event.bad_input);
+  field("best_step", event.best_step);
+  field("best_export", event.best_exported);
   return event;
 }
 

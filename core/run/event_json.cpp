@@ -51,7 +51,8 @@ Json fields(const StartedEvent& event) {
           {"processes", event.processes},
           {"first_processes", event.first_processes},
           {"memory_plan", event.memory_plan},
-          {"forecast_bytes", event.forecast_bytes}};
+          {"forecast_bytes", event.forecast_bytes},
+          {"run_id", or_null(event.run_id)}};
 }
 
 Json fields(const BlocksEvent& event) { return {{"event", "blocks"}, {"blocks", states_json(event.blocks)}}; }
@@ -142,7 +143,11 @@ Json fields(const MemoryPlanEvent& event) {
           {"memory_plan", event.memory_plan}};
 }
 
-Json fields(const PauseEvent& event) { return {{"event", "pause"}, {"paused", event.paused}}; }
+Json fields(const PauseEvent& event) {
+  Json json = {{"event", "pause"}, {"paused", event.paused}};
+  if (!event.problem.empty()) json["problem"] = event.problem;
+  return json;
+}
 
 Json fields(const WarningEvent& event) { return {{"event", "warning"}, {"message", event.message}}; }
 
@@ -151,6 +156,10 @@ Json fields(const FinishedEvent& event) {
                {"status", name_of(event.status)},
                {"step", event.step},
                {"export", or_null(event.exported)}};
+  if (event.best_step > 0) {
+    json["best_step"] = event.best_step;
+    json["best_export"] = or_null(event.best_exported);
+  }
   if (event.status == Outcome::failed) {
     json["error"] = event.error;
     json["bad_input"] = event.bad_input;

@@ -46,6 +46,12 @@ struct StartedEvent {
   std::int64_t first_processes = 1;  // that the run began with, which multiply the size of its steps
   std::string memory_plan;           // what was chosen and why, as a sentence
   std::int64_t forecast_bytes = 0;   // of the peak; 0: none was made
+  // The run's identity. Its checkpoints hold it, so it outlives stops and moves, and a copy of its folder has
+  // it too. A run that release 0.1.0 began gets one at its first resume. Empty only in that release's events.
+  std::string run_id;
+  // On a resume, output.dir as the checkpoint has it: where the run lay when it last started. Not in the
+  // JSON.
+  std::string earlier_folder;
 };
 
 // The model block by block, read once the first gradients have arrived.
@@ -142,7 +148,9 @@ struct MemoryPlanEvent {
 
 struct PauseEvent {
   bool paused = false;
-  std::string problem;  // see Channel::hold_unsaved_runs
+  // Set if the run has paused by itself, because it cannot save or cannot finish an update. It keeps trying,
+  // and goes on once it can.
+  std::string problem;
 };
 
 struct WarningEvent {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/folder_lock.h"
 #include "tasks/job.h"
 #include "train/checkpoint.h"
 #include "train/team.h"

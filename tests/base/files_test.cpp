@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/folder_lock.h"
 #include "base/hash.h"
 #include "base/seeds.h"
 #include "base/sha256.h"

@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <thread>
 
+#include "base/folder_lock.h"
 #include "base/seeds.h"
 #include "data/picture_list.h"
 #include "nn/device.h"
