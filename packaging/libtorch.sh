@@ -57,9 +57,45 @@ pip() {
   rm -rf "$scratch"
 }
 
+# A line for each GPU, such as "550.54.14, 8.6": the driver's release and the compute capability.
+list_gpus() {
+  PATH="$PATH:/usr/lib/wsl/lib" nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null || true
+}
+
+# runs_on BUILD GPUS: whether that build of PyTorch runs on all of them.
+runs_on() {
+  local -A needs=([cu130]="580 75 999" [cu128]="525 75 999" [cu126]="525 50 90")
+  local oldest_driver oldest_gpu newest_gpu line
+  read -r oldest_driver oldest_gpu newest_gpu <<<"${needs[$1]}"
+  while read -r line; do
+    [[ $line =~ ^([0-9]+)[0-9.]*,\ ([0-9]+)\.([0-9])$ ]] || continue
+    local driver="${BASH_REMATCH[1]}" gpu="${BASH_REMATCH[2]}${BASH_REMATCH[3]}"
+    ((driver >= oldest_driver && gpu >= oldest_gpu && gpu <= newest_gpu)) || return 1
+  done <<<"$2"
+}
+
+# The environment starts with the build that PyPI has.
+installed_build() { cat "$VENV/torch-build" 2>/dev/null || echo cu130; }
+
+# The installed build if it runs here or none does, so that nothing is downloaded in vain.
+wanted_build() {
+  local gpus build
+  gpus="$(list_gpus)"
+  for build in "$(installed_build)" cu130 cu126 cu128; do
+    if runs_on "$build" "$gpus"; then echo "$build" && return 0; fi
+  done
+  installed_build
+}
+
 download_torch() {
-  say "downloading PyTorch $TORCH_VERSION with its CUDA libraries (3 GB, 5 GB unpacked) into $VENV"
-  pip install --no-compile "torch==$TORCH_VERSION"
+  local build wheel=("torch==$TORCH_VERSION")
+  build="$(wanted_build)"
+  [[ $build == cu130 ]] || wheel=("torch==$TORCH_VERSION+$build" --index-url "https://download.pytorch.org/whl/$build")
+  # Two builds' CUDA libraries share their files' names.
+  [[ $build == "$(installed_build)" ]] || wheel+=(--force-reinstall)
+  say "downloading PyTorch $TORCH_VERSION with its libraries for CUDA ${build:2:2}.${build:4} (3 GB, 5 GB unpacked) into $VENV"
+  pip install --no-compile "${wheel[@]}"
+  echo "$build" >"$VENV/torch-build"
 }
 
 holds_libtorch() { [[ -e $1/lib/libtorch_cpu.so ]]; }
@@ -78,6 +114,7 @@ find_libtorch() {
 }
 
 fetch_libtorch() {
+  if [[ -z ${HALFTUNE_TORCH:-} && $(wanted_build) != "$(installed_build)" ]]; then rm -f "$VENV/done-torch"; fi
   find_libtorch || once torch download_torch
   find_libtorch || die "$VENV has lost its LibTorch. Remove that folder, then run this again."
 }

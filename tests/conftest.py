@@ -21,7 +21,7 @@ def pytest_collection():
 
 
 def pytest_collection_modifyitems(items):
-    # The studio's tests are one item of minutes. Started last, it would leave the other cores idle.
+    # The studio's shards are the longest items. Started last, one would leave the other cores idle.
     items.sort(key=lambda item: item.originalname != "test_studio")
 
 

@@ -35,6 +35,7 @@ ARROWS = {
     "ui/window": [*PAGES, "ui/import"],
     "app/studio": ["ui/window", "tasks"],
     "app/cli": ["tasks", "history", "import"],
+    "app/openmp": [],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "team", "tasks", "app/gpu_check"}

@@ -11,6 +11,8 @@ from tests.support.programs import BIN, ROOT
 CORE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history", "test-import", "test-engine"]
 THREADED_PROGRAMS = ["test-files", "test-history"]  # the worker, the queue and the history
 ON_THE_CARD = "OnTheCard.*"  # tests/simulated runs these of the studio's
+WITHOUT_OPENGL = "WithoutOpenGL.*"
+STUDIO_SHARDS = 8
 
 
 def run_googletest(command, tmp_path, subtests, environment=None):
@@ -35,11 +37,19 @@ def test_googletest(program, tmp_path, subtests):
     run_googletest([BIN / program], tmp_path, subtests)
 
 
-@pytest.mark.parametrize("opengl", [True, False])
-def test_studio(opengl, tmp_path, subtests):
-    selection = f"-WithoutOpenGL.*:{ON_THE_CARD}" if opengl else "WithoutOpenGL.*"
-    with virtual_display(opengl) as environment:
-        run_googletest([BIN / "test-studio", f"--gtest_filter={selection}"], tmp_path, subtests, environment)
+@pytest.mark.parametrize("shard", range(STUDIO_SHARDS))
+def test_studio(shard, tmp_path, subtests):
+    share = {"GTEST_TOTAL_SHARDS": str(STUDIO_SHARDS), "GTEST_SHARD_INDEX": str(shard)}
+    command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_CARD}"]
+    with virtual_display() as environment:
+        run_googletest(command, tmp_path, subtests, environment | share)
+
+
+def test_studio_without_opengl(tmp_path, subtests):
+    with virtual_display(opengl=False) as environment:
+        run_googletest(
+            [BIN / "test-studio", f"--gtest_filter={WITHOUT_OPENGL}"], tmp_path, subtests, environment
+        )
 
 
 def assert_passes_as_built_by(preset, program):

@@ -1,6 +1,8 @@
 """Runs clang-tidy on each target's unity source, skipping those that passed with the same content.
 
-Usage: tidy.py BUILD_FOLDER CACHE_FOLDER JOBS
+Usage: tidy.py BUILD_FOLDER CACHE_FOLDER JOBS [--full]
+
+Only --full runs the static analyser, which takes most of the time.
 """
 
 import hashlib
@@ -22,6 +24,7 @@ PROJECT_INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 class Unit:
     source: Path
     flags: list[str]
+    analysed: bool
 
     @property
     def target(self) -> str:
@@ -30,7 +33,8 @@ class Unit:
     @property
     def left_out_checks(self) -> list[str]:
         # The path analyser takes too long inside LibTorch's headers and GoogleTest's macros.
-        if self.target.startswith("test") or any("torch/csrc" in flag for flag in self.flags):
+        too_slow = self.target.startswith("test") or any("torch/csrc" in flag for flag in self.flags)
+        if too_slow or not self.analysed:
             return ["--checks=-clang-analyzer-*"]
         # It cannot see that Qt's parents and connections own what they are given.
         if "-DQT_NO_KEYWORDS" in self.flags:
@@ -38,7 +42,7 @@ class Unit:
         return []
 
 
-def read_units(build: Path) -> list[Unit]:
+def read_units(build: Path, full: bool) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if "cmake_pch" in entry["file"] or "/mocs_" in entry["file"]:
@@ -48,7 +52,7 @@ def read_units(build: Path) -> list[Unit]:
         # GCC's precompiled header means nothing to clang. Without it, missing includes show too.
         if "-include" in flags:
             del flags[flags.index("-include") : flags.index("-include") + 2]
-        units.append(Unit(Path(entry["file"]).resolve(), flags))
+        units.append(Unit(Path(entry["file"]).resolve(), flags, full))
     return units
 
 
@@ -96,16 +100,16 @@ def passes(unit: Unit, cache: Path, tidy_version: str) -> bool:
     return True
 
 
-def main(build: Path, cache: Path, jobs: int) -> int:
+def main(build: Path, cache: Path, jobs: int, full: bool) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout.split(
         "\n"
     )[0]
     with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(lambda unit: passes(unit, cache, version), read_units(build)))
+        results = list(pool.map(lambda unit: passes(unit, cache, version), read_units(build, full)))
     print(f"clang-tidy: {sum(results)} of {len(results)} targets are clean")
     return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])))
+    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4:] == ["--full"]))

@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/small_tasks.h"
@@ -118,10 +119,15 @@ void check_tasks(Findings& findings) {
       return compared(encoder_results(device, arithmetic.precision), expected, arithmetic);
     });
   }
-  for (const TaskSpec& spec : small_tasks(findings)) {
+  const std::vector<TaskSpec> specs = small_tasks(findings);
+  for (const TaskSpec& spec : specs) {
     TaskComparison comparison(findings, spec);
     for (const Arithmetic& arithmetic : arithmetics_of(device))
       comparison.check(arithmetic.name(), {device, arithmetic.precision}, arithmetic.tf32);
+    if (device.is_cpu() || &spec != &specs.front()) continue;
+    always_widen_convolutions(true);
+    const auto as_usual = c10::make_scope_exit([] { always_widen_convolutions(false); });
+    comparison.check("fp16 with fp32 convolutions, as on a GTX 16", {device, Precision::fp16});
   }
 }
 

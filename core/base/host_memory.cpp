@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "base/control_groups.h"
+
 namespace halftune {
 namespace {
 
@@ -49,9 +51,7 @@ std::int64_t peak_resident_bytes() { return status_bytes("VmHWM:"); }
 
 std::int64_t host_memory_bytes() {
   const std::int64_t physical = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  std::ifstream limit_file("/sys/fs/cgroup/memory.max");
-  std::int64_t limit = 0;
-  return limit_file >> limit ? std::min(physical, limit) : physical;
+  return std::min(physical, control_group_memory_limit().value_or(physical));
 }
 
 void keep_freed_memory() {

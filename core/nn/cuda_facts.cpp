@@ -39,21 +39,22 @@ std::vector<int> architectures(const std::string& flags, std::string_view prefix
   return found;
 }
 
-std::string another_libtorch(const std::string& purpose) {
-  return concat("a LibTorch (2.10 or later) built for ", purpose, " in HALFTUNE_TORCH");
+// packaging/libtorch.sh chooses the build.
+std::string fetch_libtorch_for(const char* cuda) {
+  return concat("Fetch the LibTorch for ", cuda,
+                ": with HALFTUNE_TORCH unset, run halftune-fetch-libtorch, or ./run in a checkout");
 }
 
 std::string old_driver_obstacle(const DriverFacts& driver, const TorchBuild& build) {
-  const std::map<int, int> first_release_for = {{12, 525}, {13, 580}};
-  const auto needed = first_release_for.find(build.cuda_version / 1000);
+  const char* update = driver.under_wsl
+                           ? "Update the Windows driver to 525 or later"
+                           : "Install driver 525 or later, with \"sudo apt install nvidia-driver\" "
+                             "on Debian or \"sudo ubuntu-drivers install\" on Ubuntu, and restart";
   // No LibTorch that would serve was built for CUDA 11.
-  const bool has_other_libtorch = driver.cuda_version >= 12000;
-  return concat(
-      "the NVIDIA driver", driver.release.empty() ? "" : " ", driver.release, " is too old: it offers ",
-      cuda_name(driver.cuda_version), ", and this LibTorch needs CUDA ", build.cuda_version / 1000,
-      ". Update the ", driver.under_wsl ? "Windows " : "", "driver",
-      needed == first_release_for.end() ? "" : concat(" to ", needed->second, " or later"),
-      has_other_libtorch ? ", or name " + another_libtorch(concat("CUDA ", driver.cuda_version / 1000)) : "");
+  return concat("the NVIDIA driver", driver.release.empty() ? "" : " ", driver.release,
+                " is too old: it offers ", cuda_name(driver.cuda_version), ", and this LibTorch needs CUDA ",
+                build.cuda_version / 1000, ". ",
+                driver.cuda_version >= 12000 ? fetch_libtorch_for("CUDA 12") : update);
 }
 
 }  // namespace
@@ -94,17 +95,28 @@ std::string kernel_obstacle(const CardFacts& card, const TorchBuild& build) {
   }
   if (const int oldest = std::ranges::min(built); card.capability < oldest) {
     return concat(card_name(card), " is older than ", generation_name(oldest),
-                  ", the oldest that this LibTorch for ", cuda_name(build.cuda_version), " supports. Name ",
-                  another_libtorch("CUDA 12.6"));
+                  ", the oldest that this LibTorch for ", cuda_name(build.cuda_version), " supports. ",
+                  fetch_libtorch_for("CUDA 12.6"));
   }
   return concat("this LibTorch for ", cuda_name(build.cuda_version), " has no kernels for ", card_name(card),
-                ". Name ", another_libtorch("that card"));
+                ". ", fetch_libtorch_for("it"),
+                ". If that changes nothing, name a later LibTorch in HALFTUNE_TORCH");
 }
 
 std::string bf16_obstacle(const CardFacts& card, std::string_view key) {
   if (card.is_ampere_or_later()) return "";
   return concat(key, " is bf16, which ", card_name(card), " lacks: it came with ", generation_name(80),
                 R"(. Use "fp16" or "fp32")");
+}
+
+// The driver does not tell of tensor cores. Of Turing's GPUs, the RTX ones and the T4 have them.
+bool has_broken_fp16_convolutions(const CardFacts& card) {
+  return card.capability == 75 && card.name.find("RTX") == std::string::npos && !card.name.ends_with(" T4");
+}
+
+// WSL2 may refuse from 500 MB in all, and once it has, other calls run out of memory too.
+std::int64_t pinning_budget(const DriverFacts& driver) {
+  return driver.under_wsl ? std::int64_t{128} << 20U : INT64_MAX;
 }
 
 // WSL2 claims to map memory, and then fails to at the first allocation or a later one.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,12 @@ std::string bf16_obstacle(const CardFacts& card, std::string_view key);
 
 // Whether LibTorch's allocator can grow its segments in place there.
 bool allows_expandable_segments(const DriverFacts& driver);
+
+// The GTX 16 series and the other Turing GPUs without tensor cores give NaN from cuDNN's fp16 convolutions.
+bool has_broken_fp16_convolutions(const CardFacts& card);
+
+// How much memory each component's offloaded blocks may pin.
+std::int64_t pinning_budget(const DriverFacts& driver);
 
 // For the remedy of any fp16 overflow.
 inline constexpr const char* wider_precisions =

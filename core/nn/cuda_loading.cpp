@@ -4,9 +4,6 @@
 #include <ATen/Parallel.h>
 #include <c10/core/AllocatorConfig.h>
 #include <dlfcn.h>
-#if __has_include(<ATen/cuda/CUDAConfig.h>)
-#include <ATen/cuda/CUDAConfig.h>
-#endif
 
 #include <charconv>
 
@@ -18,13 +15,14 @@
 namespace halftune {
 namespace {
 
-#ifdef NVCC_FLAGS_EXTRA
-constexpr const char* torch_nvcc_flags = NVCC_FLAGS_EXTRA;
-#else
-constexpr const char* torch_nvcc_flags = "";
-#endif
-
 bool load_library(const fs::path& path) { return ::dlopen(path.c_str(), RTLD_LAZY | RTLD_GLOBAL) != nullptr; }
+
+// Read now, since a package runs with whichever build was fetched for this machine. LibTorch's own call for
+// them throws under an old driver.
+std::string nvcc_flags(const fs::path& torch_libraries) {
+  const fs::path header = torch_libraries / "../include/ATen/cuda/CUDAConfig.h";
+  return fs::exists(header) ? read_file(header) : "";
+}
 
 // cuDNN opens the run-time compiler by bare name, which finds the wheel's copy only if it is already loaded.
 void preload_nvrtc(const fs::path& torch_libraries) {
@@ -63,7 +61,7 @@ CudaSupport load_cuda_half() {
   if (!load_library(folder / "libtorch_cuda.so"))
     return {true, concat("LibTorch's CUDA half does not load (", ::dlerror(), ")", remedy)};
 
-  const TorchBuild build{static_cast<int>(at::detail::getCUDAHooks().versionCUDART()), torch_nvcc_flags};
+  const TorchBuild build{static_cast<int>(at::detail::getCUDAHooks().versionCUDART()), nvcc_flags(folder)};
   if (std::string obstacle = driver_obstacle(*driver, build); !obstacle.empty())
     return {true, std::move(obstacle), build};
   guard_against_fragmentation(*driver);
@@ -74,7 +72,7 @@ CudaSupport load_cuda_half() {
   const std::string refusal =
       concat("LibTorch's CUDA runtime does not start on the ", driver->cards.front().name,
              ". See what nvidia-smi says, and restart the machine or update the driver");
-  return {true, at::hasCUDA() ? "" : refusal, build, driver->cards};
+  return {true, at::hasCUDA() ? "" : refusal, build, driver->cards, pinning_budget(*driver)};
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ struct CudaSupport {
   std::string obstacle;  // why CUDA cannot be used; empty if it can
   TorchBuild build;
   std::vector<CardFacts> cards;  // none if the driver is the obstacle
+  std::int64_t pinning_budget = INT64_MAX;
 };
 
 // The first call loads LibTorch's CUDA half, where there is an NVIDIA driver. Linking it instead would add

@@ -6,12 +6,16 @@
 #include <dlfcn.h>
 #include <torch/csrc/profiler/stubs/base.h>
 
+#include <atomic>
+
 #include "base/installation.h"
 #include "nn/cuda/controls.h"
 #include "nn/cuda_loading.h"
 
 namespace halftune {
 namespace {
+
+std::atomic<bool> convolutions_always_widen = false;
 
 // Null if there is none. Another accelerator's library may bring its own.
 template <typename Function>
@@ -44,6 +48,21 @@ void allow_tf32(c10::Device device, bool allowed) {
 bool uses_tf32(c10::Device device) {
   return device.is_cuda() && cuda_support().cards.at(device.index()).is_ampere_or_later() &&
          at::globalContext().allowTF32CuDNN();
+}
+
+bool widens_convolutions(c10::Device device) {
+  return convolutions_always_widen ||
+         (device.is_cuda() && has_broken_fp16_convolutions(cuda_support().cards.at(device.index())));
+}
+
+void always_widen_convolutions(bool always) { convolutions_always_widen = always; }
+
+std::int64_t usable_memory(c10::Device device) {
+  // CUDA loads kernels, and its libraries make their handles, only as they are first used.
+  const std::int64_t yet_to_load = device.is_cuda() ? std::int64_t{300} << 20U : 0;
+  const auto free = static_cast<std::int64_t>(at::accelerator::getMemoryInfo(device.index()).first);
+  const std::int64_t own = at::accelerator::getDeviceStats(device.index()).reserved_bytes[0].current;
+  return std::max<std::int64_t>(free + own - yet_to_load, 0);
 }
 
 MemoryCap::MemoryCap(c10::Device device, std::int64_t bytes) : device_(device) {

@@ -12,6 +12,14 @@ namespace halftune {
 void allow_tf32(c10::Device device, bool allowed);
 bool uses_tf32(c10::Device device);
 
+// Whether fp16 convolutions are computed in fp32 there, since the GPU's own would give NaN.
+bool widens_convolutions(c10::Device device);
+// Treats every GPU as such a one, so that the GPU check can try this path.
+void always_widen_convolutions(bool always);
+
+// The most that the allocator could hold now, beside the driver and other programs.
+std::int64_t usable_memory(c10::Device device);
+
 // While it lives, the card's allocator throws OutOfMemoryError rather than reserve more than that.
 class MemoryCap {
  public:

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "nn/cuda_loading.h"
 #include "nn/transfer.h"
 
 namespace halftune {
@@ -49,7 +50,9 @@ Offloader::Place Offloader::add(std::string_view block, const at::Tensor& tensor
   const std::int64_t offset = last.bytes;
   last.bytes += (bytes.numel() + device_alignment - 1) / device_alignment * device_alignment;
   while (std::ssize(pages_) * pinned_page_bytes < last.start + last.bytes) {
-    pages_.push_back(pinned_like(at::empty({pinned_page_bytes}, at::kByte)));
+    const at::Tensor page = at::empty({pinned_page_bytes}, at::kByte);
+    const bool pins = std::ssize(pages_) < cuda_support().pinning_budget / pinned_page_bytes;
+    pages_.push_back(pins ? pinned_like(page) : page);
   }
   for_each_piece(last.start + offset, bytes.numel(), [&](const at::Tensor& piece, std::int64_t done) {
     piece.copy_(bytes.narrow(0, done, piece.numel()));

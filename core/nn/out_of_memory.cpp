@@ -51,9 +51,14 @@ std::optional<Shortage> shortage_in(const std::exception& error) {
   // Our own messages quote the user's files.
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
   if (torch_error == nullptr) return std::nullopt;
+  const auto says = [&](std::string_view words) {
+    return torch_error->msg().find(words) != std::string::npos;
+  };
   for (const auto& [sign, shortage] : signs_of_shortage) {
-    if (torch_error->msg().find(sign) != std::string::npos) return shortage;
+    if (says(sign)) return shortage;
   }
+  // On MIG and in some containers, the allocator fails while it asks NVML what to put in its message.
+  if (says("NVML_SUCCESS") && says("CUDACachingAllocator")) return Shortage::device;
   return std::nullopt;
 }
 

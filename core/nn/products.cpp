@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "nn/cuda_tuning.h"
 #include "nn/precision.h"
 #include "nn/summed_products.h"
 #include "nn/winograd.h"
@@ -93,6 +94,11 @@ bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window
   return window.stride == 1 && window.padding == 1 && winograd_pays(map, weight);
 }
 
+at::Tensor as_convolved(const at::Tensor& tensor, const at::Tensor& activation) {
+  const bool widens = tensor.defined() && widens_convolutions(activation.device());
+  return widens ? tensor.to(at::kFloat) : as_operand(tensor, activation);
+}
+
 struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& any_bias, Window window, const Packed& packed) {
@@ -105,7 +111,7 @@ struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
     context->saved_data["bias_trains"] = any_bias && any_bias->requires_grad();
     const at::Tensor bias = any_bias.value_or(at::Tensor());
     if (use_winograd(input, weight, window)) return winograd_convolution(input, weight, bias);
-    return at::conv2d(as_operand(input, input), as_operand(weight, input), as_operand(bias, input),
+    return at::conv2d(as_convolved(input, input), as_convolved(weight, input), as_convolved(bias, input),
                       {window.stride, window.stride}, {window.padding, window.padding})
         .to(input.scalar_type());
   }
@@ -123,13 +129,13 @@ struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
       input_wants = false;
     }
     if (!input_wants && !weight_wants) return result;
-    const at::Tensor gradient = as_operand(narrow, narrow);
+    const at::Tensor gradient = as_convolved(narrow, narrow);
     // For the input's gradient, only the input's shape is read.
     const at::Tensor input = weight_wants
-                                 ? as_operand(saved[0], narrow)
+                                 ? as_convolved(saved[0], narrow)
                                  : gradient.new_empty(context->saved_data["input_shape"].toIntVector());
     const auto [for_input, for_weight, for_bias] =
-        at::convolution_backward(gradient, input, as_operand(weight, narrow), std::nullopt,
+        at::convolution_backward(gradient, input, as_convolved(weight, narrow), std::nullopt,
                                  {window.stride, window.stride}, {window.padding, window.padding},
                                  /*dilation=*/{1, 1}, /*transposed=*/false, /*output_padding=*/{0, 0},
                                  /*groups=*/1, {input_wants, weight_wants, false});

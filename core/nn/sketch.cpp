@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "nn/cuda_tuning.h"
 #include "nn/vocabulary.h"
 #include "nn/weight_bytes.h"
 #include "nn/winograd.h"
@@ -154,7 +155,9 @@ Sketched Sketch::convolution(const std::string& path, const Sketched& input, std
     operation.backward_scratch += by_winograd && weight.trainables == 0 ? banded : direct;
   } else if (device_.is_cuda()) {
     // cuDNN's workspace holds the operands with their channels last.
-    const std::int64_t workspace = own.bytes() + output.bytes() + weight.count * own.element;
+    const bool widens = own.element < wide_element && widens_convolutions(device_);
+    const std::int64_t workspace =
+        (own.count() + output.count() + weight.count) * (widens ? 2 * wide_element : own.element);
     operation.forward_scratch += workspace;
     operation.backward_scratch += workspace;
   }

@@ -33,11 +33,11 @@ c10::Device set_up_device(const std::string& name, const PrecisionSettings& prec
   return device;
 }
 
-std::unique_ptr<MemoryCap> enforce_memory_limit(c10::Device device, const TrainSettings& train,
-                                                Channel& channel) {
-  if (!train.memory_limit_gib) return nullptr;
-  auto cap = std::make_unique<MemoryCap>(device, static_cast<std::int64_t>(*train.memory_limit_gib * 0x1p30));
-  if (!device.is_cpu() && !cap->holds()) {
+std::unique_ptr<MemoryCap> cap_memory(c10::Device device, std::optional<double> limit_gib, Channel& channel) {
+  if (device.is_cpu()) return nullptr;
+  const std::int64_t limit = limit_gib ? static_cast<std::int64_t>(*limit_gib * 0x1p30) : INT64_MAX;
+  auto cap = std::make_unique<MemoryCap>(device, std::min(limit, usable_memory(device)));
+  if (limit_gib && !cap->holds()) {
     channel.warn(
         "train.memory_limit_gib shapes the plan, but nothing holds the card to it, since this build had no "
         "CUDA headers. Build Halftune in an empty build folder, with a CUDA toolkit named in CUDA_HOME.");

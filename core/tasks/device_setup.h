@@ -14,8 +14,8 @@ void require_capable_device(const std::string& name, const PrecisionSettings& pr
 c10::Device set_up_device(const std::string& name, const PrecisionSettings& precision,
                           std::int64_t local_rank = 0);
 
-// Holds a card to train.memory_limit_gib for as long as the result lives.
-std::unique_ptr<MemoryCap> enforce_memory_limit(c10::Device device, const TrainSettings& train,
-                                                Channel& channel);
+// Holds a GPU to what is free now, and to the limit if there is one, for as long as the result lives. Under
+// WSL2 a full GPU would otherwise spill into the computer's memory, and crawl rather than throw.
+std::unique_ptr<MemoryCap> cap_memory(c10::Device device, std::optional<double> limit_gib, Channel& channel);
 
 }  // namespace halftune

@@ -80,7 +80,7 @@ class TorchEngine final : public Engine {
         const at::Device device =
             set_up_device(settings.train.device, settings.precision, request.place.local_rank);
         const auto release = leaving_the_card_free(device);
-        const auto cap = enforce_memory_limit(device, settings.train, channel);
+        const auto cap = cap_memory(device, settings.train.memory_limit_gib, channel);
         return train_job(open_run(settings, request, team, channel), request, team, channel);
       });
     });
@@ -88,7 +88,9 @@ class TorchEngine final : public Engine {
 
   void sample(const SampleRequest& request, Channel& channel) const override {
     with_plain_errors([&] {
-      const auto release = leaving_the_card_free(set_up_device(request.device, request.precision));
+      const at::Device device = set_up_device(request.device, request.precision);
+      const auto release = leaving_the_card_free(device);
+      const auto cap = cap_memory(device, std::nullopt, channel);
       download_for(request.model, channel);
       kind_of(request.model).sample(request, channel);
     });

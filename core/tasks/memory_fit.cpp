@@ -1,5 +1,6 @@
 #include "tasks/memory_fit.h"
 
+#include "nn/cuda_tuning.h"
 #include "nn/device.h"
 #include "tasks/memory_remedies.h"
 
@@ -104,11 +105,15 @@ MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const Te
         place.local_size == 1 ? "the computer's memory" : "each process's share of the computer's memory",
         host_aim_percent);
   }
-  if (!device.is_cuda()) return limit_of(total, "the device's memory");
-  const std::int64_t allowance = driver_context_bytes + total / 100 * fragmentation_percent;
-  return limit_of(total - allowance,
-                  concat("the card's ", readable_bytes(total), ", less ", readable_bytes(allowance),
-                         " for its driver and for fragmentation"));
+  const std::int64_t whole = total - (device.is_cuda() ? driver_context_bytes : 0);
+  const std::int64_t usable = train.has_device_alone ? whole : std::min(whole, usable_memory(device));
+  const std::int64_t limit = usable - (device.is_cuda() ? usable / 100 * fragmentation_percent : 0);
+  if (limit == total) return limit_of(total, "the device's memory");
+  // A desktop takes some, and is not worth closing.
+  const bool is_shared = whole - usable > total / 8;
+  return limit_of(limit, concat("the GPU's ", readable_bytes(total), ", less ", readable_bytes(total - limit),
+                                is_shared ? " that other programs are using; close them to get it back"
+                                          : " for its driver, the desktop and fragmentation"));
 }
 
 MemorySwitches memory_switches(const TrainSettings& train) { return {train.recompute, train.offload}; }

@@ -13,7 +13,7 @@ struct MemoryLimit {
   std::int64_t offloaded = 0;  // the most that may wait in the computer's memory
 };
 
-// Of the device's total, not of what is free now, so that one project always gets one plan.
+// On a GPU, of what is free now. A resume keeps the plan with which its run began.
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const TeamPlace& place);
 
 MemorySwitches memory_switches(const TrainSettings& train);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "nn/cuda_tuning.h"
 #include "nn/device.h"
 #include "project/consistency.h"
 #include "project/snapshot.h"
@@ -188,7 +189,7 @@ std::string memory_remedies(const Job& job, const RunPlan& plan, const NamedTens
   // A card is held to a limit that the user gives, so the one that is named leaves some room.
   const std::int64_t need = std::min(trial.need({}), INT64_MAX / 2) / (100 - fragmentation_percent) * 100;
   // The computer's own memory has no allowance that a higher limit could use.
-  if (need <= memory_use(plan.device).total &&
+  if (need <= (plan.device.is_cpu() ? memory_use(plan.device).total : usable_memory(plan.device)) &&
       (job.settings.train.memory_limit_gib || !plan.device.is_cpu())) {
     const double steps_in_a_gib = need > (1 << 30) ? 10 : 1000;
     const double gib = std::ceil(static_cast<double>(need) / 0x1p30 * steps_in_a_gib) / steps_in_a_gib;

@@ -42,7 +42,7 @@ def test_an_old_driver_is_named_wherever_the_cpu_stands_in(machine, project, tin
     ):
         assert "The CPU is used" in message
         assert "driver 550.54.14 is too old: it offers CUDA 12.4" in message
-        assert "Update the driver to 580 or later" in message
+        assert "run halftune-fetch-libtorch, or ./run" in message
 
 
 def test_an_old_driver_is_refused_when_the_card_is_asked_for(machine, project):
@@ -60,7 +60,7 @@ def test_a_card_older_than_turing_is_refused(machine, project, tiny):
     ):
         message = refusal(*arguments)
         assert "cuda:0 cannot be used: the Mock 61 (compute capability 6.1) is older than Turing" in message
-        assert "HALFTUNE_TORCH" in message
+        assert "Fetch the LibTorch for CUDA 12.6" in message
     assert not project.output.exists()
     assert "Turing" not in " ".join(project.check(train__device="cpu")["warnings"])
 

@@ -50,6 +50,7 @@ def kill_at_random(project, process, luck):
     return process.wait() == -signal.SIGKILL and moment == "save" and is_saving(project)
 
 
+@pytest.mark.full
 def test_fifty_kills_at_random_moments_and_every_resume_ends_as_the_straight_run(tiny, tmp_path):
     project = Project(
         tmp_path,

@@ -25,7 +25,7 @@ TEST(CudaFacts, ACardRunsTheKernelsOfItsMajorVersion) {
   }
   for (const int capability : {52, 61, 70}) {
     EXPECT_THAT(kernel_obstacle({"Card", capability}, for_cuda_13()),
-                AllOf(HasSubstr("older than Turing (7.5)"), HasSubstr("CUDA 12.6 in HALFTUNE_TORCH")));
+                AllOf(HasSubstr("older than Turing (7.5)"), HasSubstr("Fetch the LibTorch for CUDA 12.6")));
   }
   EXPECT_THAT(kernel_obstacle({"Card", 130}, for_cuda_13()),
               AllOf(HasSubstr("no kernels for the Card (compute capability 13.0)"), Not(HasSubstr("older"))));
@@ -45,20 +45,35 @@ TEST(CudaFacts, AnOldDriverGetsOnlyRemediesThatWork) {
   EXPECT_EQ(driver_obstacle(driver_with(13000, 86), for_cuda_13()), "");
   DriverFacts driver = driver_with(12040, 86);
   EXPECT_THAT(driver_obstacle(driver, for_cuda_13()),
-              AllOf(HasSubstr("driver 550.54 is too old: it offers CUDA 12.4"), HasSubstr("580 or later"),
-                    HasSubstr("CUDA 12 in HALFTUNE_TORCH")));
+              AllOf(HasSubstr("driver 550.54 is too old: it offers CUDA 12.4"),
+                    HasSubstr("run halftune-fetch-libtorch")));
+  driver.cuda_version = 11040;
+  EXPECT_THAT(driver_obstacle(driver, for_cuda_13()),
+              AllOf(HasSubstr("sudo apt install nvidia-driver"), Not(HasSubstr("Fetch"))));
   driver.under_wsl = true;
   EXPECT_THAT(driver_obstacle(driver, for_cuda_13()), HasSubstr("Update the Windows driver"));
-  EXPECT_THAT(driver_obstacle(driver_with(11040, 86), for_cuda_13()),
-              AllOf(HasSubstr("580 or later"), Not(HasSubstr("HALFTUNE_TORCH"))));
   EXPECT_THAT(driver_obstacle(driver_with(12040, 61), for_cuda_13()),
-              AllOf(HasSubstr("older than Turing"), Not(HasSubstr("Update"))));
+              AllOf(HasSubstr("older than Turing"), Not(HasSubstr("driver"))));
 }
 
 TEST(CudaFacts, Bf16NeedsAmpere) {
   EXPECT_EQ(bf16_obstacle({"Card", 80}, "precision.base"), "");
   EXPECT_THAT(bf16_obstacle({"Card", 75}, "precision.base"),
               AllOf(HasSubstr("precision.base is bf16"), HasSubstr("Ampere"), HasSubstr("\"fp16\"")));
+}
+
+TEST(CudaFacts, TuringWithoutTensorCoresGetsNoFp16Convolutions) {
+  for (const char* name : {"NVIDIA GeForce GTX 1660 SUPER", "NVIDIA T400 4GB", "NVIDIA GeForce MX550"})
+    EXPECT_TRUE(has_broken_fp16_convolutions({name, 75})) << name;
+  for (const char* name : {"NVIDIA GeForce RTX 2060", "Tesla T4"})
+    EXPECT_FALSE(has_broken_fp16_convolutions({name, 75})) << name;
+  EXPECT_FALSE(has_broken_fp16_convolutions({"NVIDIA A100-SXM4-40GB", 80}));
+}
+
+TEST(CudaFacts, LittleIsPinnedUnderWsl) {
+  constexpr int most_components = 3;
+  EXPECT_LT(most_components * pinning_budget({.under_wsl = true}), 500'000'000);
+  EXPECT_EQ(pinning_budget({}), INT64_MAX);
 }
 
 TEST(CudaFacts, SegmentsExpandOnlyWhereMemoryCanBeMapped) {

@@ -15,7 +15,7 @@ from tests.packaging.stand_ins import Machine
 from tests.support.programs import BIN, ROOT, events_of, halftune
 
 # cmake --install writes its manifest into the build folder.
-pytestmark = pytest.mark.xdist_group("installing")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("installing")]
 
 
 @pytest.fixture(scope="module")

@@ -70,6 +70,33 @@ def test_a_failed_download_is_made_again_and_a_whole_one_is_not(checkout):
     assert not (checkout.venv / "scratch").exists()
 
 
+@pytest.mark.parametrize(
+    ("gpus", "build"),
+    [
+        ("580.65.06, 8.6", ""),
+        ("535.247.01, 8.6", "+cu126"),
+        ("580.65.06, 8.9\\n580.65.06, 6.1", "+cu126"),
+        ("570.133.07, 12.0", "+cu128"),
+        ("470.256.02, 8.6", ""),
+        ("NVIDIA-SMI has failed", ""),
+    ],
+)
+def test_the_libtorch_is_one_that_the_driver_and_gpu_can_run(checkout, gpus, build):
+    checkout.stand_in("nvidia-smi", f"echo -e '{gpus}'")
+    for _ in range(2):
+        checkout.shell("install_libtorch")
+    (download,) = checkout.calls("torch==")
+    assert f"torch=={checkout.version}{build}" in download.split()
+
+
+def test_the_libtorch_is_replaced_only_when_it_cannot_run(checkout):
+    for gpu, downloads in (("580.1, 8.6", 1), ("550.1, 8.6", 2), ("580.1, 8.6", 2), ("580.1, 12.0", 3)):
+        checkout.stand_in("nvidia-smi", f"echo '{gpu}'")
+        checkout.shell("install_libtorch")
+        assert len(checkout.calls("torch==")) == downloads
+    assert checkout.calls("torch==")[-1].endswith(f"torch=={checkout.version} --force-reinstall")
+
+
 def test_a_half_made_environment_is_made_again_but_a_download_is_never_cleared(checkout):
     (checkout.venv / "bin").mkdir(parents=True)
     (checkout.venv / "bin/pip").touch(0o755)

@@ -19,9 +19,14 @@ def uncompiled():
         yield
 
 
+def their_nf4(weight):
+    """Flat, since with AVX-512 bitsandbytes misdecodes rows whose length is no multiple of 64."""
+    return bnb.quantize_4bit(weight.flatten(), blocksize=64, quant_type="nf4")
+
+
 def dequantised(weight, kind):
     if kind == "nf4":
-        return bnb.dequantize_4bit(*bnb.quantize_4bit(weight, blocksize=64, quant_type="nf4")).view_as(weight)
+        return bnb.dequantize_4bit(*their_nf4(weight)).view_as(weight)
     return bnb.int8_vectorwise_dequant(*bnb.int8_vectorwise_quant(weight.flatten(1))[:2]).view_as(weight)
 
 
@@ -47,7 +52,7 @@ def test_nf4_has_the_codes_and_values_of_bitsandbytes(precision):
     weights = example_weights(DTYPES[precision])
     ours = probe("quantise", weights, "llama-probe", kind="nf4")
     for name, weight in weights.items():
-        codes, state = bnb.quantize_4bit(weight, blocksize=64, quant_type="nf4")
+        codes, state = their_nf4(weight)
         assert torch.equal(ours[f"{name}.codes"].flatten()[: len(codes)], codes.flatten())
         assert torch.equal(ours[f"{name}.scales"].flatten(), state.absmax)
         assert torch.equal(ours[name], bnb.dequantize_4bit(codes, state).view_as(weight))

@@ -266,3 +266,18 @@ def test_offloading_on_the_cpu_gets_a_warning(project):
     report = project.check(train__offload="on")
     assert report["memory"]["offloaded"] == 0
     assert any("no effect on the CPU" in warning for warning in report["warnings"])
+
+
+def test_the_plan_counts_only_on_free_memory(pictures, card):
+    project = pictures()
+    plain = project.check()["memory"]
+    free = plain["training"] * 3 // 4
+    card.plug_in(capacity=8 * GIB, taken=8 * GIB - free)
+    shared = project.check()["memory"]
+    assert (plain["recomputed"], shared["limit"]) == (0, free) and shared["recomputed"] > 0
+    assert "other programs are using" in shared["plan"]
+    assert events_of("memory_plan", project.train()) == []
+
+    card.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
+    message = refusal(*project.arguments("train", output__name="other"))
+    assert "close them" in message and "memory_limit_gib" not in message

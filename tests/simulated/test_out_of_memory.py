@@ -163,3 +163,11 @@ def test_a_picture_that_the_card_cannot_encode_is_encoded_on_the_cpu(card, proje
     assert warnings_of(project.train()).count("The CPU encodes") == 1
     assert len(latents_in("one")) == 4
     assert_close(latents_in("other"), latents_in("one"))
+
+
+def test_a_card_that_would_spill_is_held_to_its_free_memory(project_of, card):
+    project = project_of("sd1", side=256)
+    free = project.check()["memory"]["training"] * 3 // 4
+    card.plug_in(capacity=8 << 30, taken=(8 << 30) - free, spills=True)
+    assert changes_in(project.train(train__memory_limit_gib=8)) != []
+    assert card.peak() <= free

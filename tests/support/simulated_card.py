@@ -26,11 +26,12 @@ class SimulatedCard:
         self._monkeypatch = monkeypatch
         self._report = folder / "simulated-card.jsonl"
 
-    def plug_in(self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None):
+    def plug_in(self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None, spills=None):
         """Starts a new report. Sizes are in bytes.
 
         The card tells of its `capacity` (8 GiB) and of what other programs have `taken`. It does not tell of
         its `cap`, which holds from the end of the process's step `cap_after` (0) to that of `cap_until`.
+        One that `spills`, as under WSL2, gives more than is free.
         """
         assert LIBRARY.exists(), "build the target simulated-card"
         self._report.write_text("")
@@ -44,6 +45,7 @@ class SimulatedCard:
             "CAP": cap,
             "CAP_AFTER": cap_after,
             "CAP_UNTIL": cap_until,
+            "SPILLS": spills,
         }
         for name, value in limits.items():
             if value is None:

@@ -30,7 +30,8 @@ Ledger::Ledger()
       taken_by_others_(number_in("SIMULATED_CARD_TAKEN", 0)),
       cap_(number_in("SIMULATED_CARD_CAP", unlimited)),
       cap_after_(number_in("SIMULATED_CARD_CAP_AFTER", 0)),
-      cap_until_(number_in("SIMULATED_CARD_CAP_UNTIL", unlimited)) {
+      cap_until_(number_in("SIMULATED_CARD_CAP_UNTIL", unlimited)),
+      spills_(number_in("SIMULATED_CARD_SPILLS", 0) != 0) {
   if (const char* path = std::getenv("SIMULATED_CARD_REPORT")) report_.open(path, std::ios::app);
   std::atexit([] {
     const std::scoped_lock lock(get().mutex_);
@@ -39,7 +40,7 @@ Ledger::Ledger()
 }
 
 std::int64_t Ledger::limit() const {
-  return std::min({capacity_ - taken_by_others_,
+  return std::min({spills_ ? unlimited : capacity_ - taken_by_others_,
                    static_cast<std::int64_t>(share_ * static_cast<double>(capacity_)),
                    steps_ >= cap_after_ && steps_ < cap_until_ ? cap_ : unlimited});
 }

@@ -45,6 +45,7 @@ class Ledger {
   const std::int64_t cap_;
   const std::int64_t cap_after_;
   const std::int64_t cap_until_;
+  bool spills_;  // into the host, as under WSL2
   std::mutex mutex_;
   std::ofstream report_;
   c10::CachingDeviceAllocator::DeviceStats stats_;
