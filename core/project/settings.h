@@ -44,6 +44,7 @@ struct DatasetSettings {
   bool end_of_text = true;
   std::string system;  // for conversations that have no system message
   LossScope loss_on = LossScope::replies;
+  std::vector<std::string> ignore_fields;  // of records and messages
 };
 
 enum class TargetPreset { attention, standard, all };

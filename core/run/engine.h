@@ -18,7 +18,8 @@ struct ModelSummary {
   // Of a language model.
   std::int64_t parameters = 0;
   std::int64_t context_length = 0;
-  std::optional<ChatTemplate> chat_template;  // unset: it has none of a known kind
+  std::optional<ChatTemplate> chat_template;  // the built-in one that its own resembles
+  bool has_chat_template = false;             // that can be run
 };
 
 struct CheckedImage {
