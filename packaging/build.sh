@@ -19,7 +19,8 @@ configure() {
   local studio=OFF
   # A machine that only trains headless never gets Qt.
   if [[ $1 == release && -z $(missing_packages "${STUDIO_PACKAGES[@]}") ]]; then studio=ON; fi
-  local wanted="$ROOT $TORCH $(installed_build) $studio"
+  local wanted
+  wanted="$ROOT $TORCH $(installed_build) $studio"
   if [[ $(cat "$2/configured-for" 2>/dev/null) == "$wanted" && $2/configured-for -nt $ROOT/CMakePresets.json ]]; then
     return 0
   fi

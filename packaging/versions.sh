@@ -21,7 +21,7 @@ STUDIO_PACKAGES=(
 TEST_PACKAGES=(appstream dbus-daemon desktop-file-utils libgl1-mesa-dri man-db xvfb)
 PACKAGING_PACKAGES=(dpkg-dev file)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev)
-LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 shellcheck)
 
 # What an installed Halftune needs besides the libraries that it links.
 RUNTIME_PACKAGES=(ca-certificates python3-venv)

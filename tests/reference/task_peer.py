@@ -171,8 +171,15 @@ class Script:
             {name: value.grad / scale for name, value in self.parameters.items() if value.grad is not None}
         )
 
-    def train(self, loss_at, steps, rate):
-        """Gives the first gradients and every loss."""
+    def _share_rounding_noise(self, other):
+        """Adam's first update is g / (|g| + 1e-8), so near zero it turns rounding into much of a step."""
+        for name, parameter in self.parameters.items():
+            if parameter.grad is not None:
+                own = parameter.grad[VOCABULARY:] if name.endswith(ADDED) else parameter.grad
+                own.copy_(other[name].where(torch.maximum(own.abs(), other[name].abs()) < 1e-7, own))
+
+    def train(self, loss_at, steps, rate, other_first_gradients):
+        """Gives its own first gradients and every loss."""
         optimizer = torch.optim.AdamW(self.parameters.values(), lr=rate, weight_decay=0.01)
         tables = [table.data[:VOCABULARY] for name, table in self.parameters.items() if name.endswith(ADDED)]
         old_words = [table.clone() for table in tables]
@@ -181,6 +188,8 @@ class Script:
             loss = loss_at(step)
             gradients.append(self.gradients(loss))
             losses.append(loss.item())
+            if step == 1:
+                self._share_rounding_noise(other_first_gradients)
             optimizer.step()
             for table, words in zip(tables, old_words, strict=True):
                 table.copy_(words)

@@ -70,14 +70,14 @@ def without_key_biases(tensors):
 
 def assert_trains_alike(project, script, loss_at, steps=STEPS, **settings):
     start = script.values()
-    expected, losses = script.train(loss_at, steps, RATE)
     events = project.train(train__steps=steps, **settings)
+    # After one update, Adam's mean is a tenth of the gradient.
+    gradients = {name: 10 * mean for name, mean in adam_means(project, 1).items()}
+    expected, losses = script.train(loss_at, steps, RATE, gradients)
     assert_close(
         {"loss": torch.tensor([step["loss"] for step in events_of("step", events)])}, {"loss": losses}
     )
 
-    # After one update, Adam's mean is a tenth of the gradient.
-    gradients = {name: 10 * mean for name, mean in adam_means(project, 1).items()}
     assert gradients.keys() == start.keys()
     reached = {name: gradient for name, gradient in expected.items() if gradient.any()}
     assert [name for name in gradients if name not in reached and gradients[name].any()] == []
