@@ -33,7 +33,7 @@ fs::path Followers::start(const TrainArguments& arguments) {
   meeting_ = ::memfd_create("halftune-meeting", MFD_CLOEXEC);
   if (meeting_ < 0)
     throw RunError("The processes cannot be started: ", std::strerror(errno), ". Close other programs.");
-  const std::string file = concat("/proc/self/fd/", meeting_);
+  std::string file = concat("/proc/self/fd/", meeting_);
   for (std::int64_t rank = 1; rank < arguments.processes; ++rank) {
     std::vector<std::string> words = {"train",          fs::absolute(arguments.project.path),
                                       "--processes",    concat(*arguments.processes),

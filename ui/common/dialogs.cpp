@@ -63,9 +63,9 @@ void choose_file_or_folder(QWidget* button, const QString& title, const QString&
 
 void choose_new_file(QWidget* parent, const QString& title, const fs::path& suggestion,
                      const std::string& extension, const PathChosen& chosen) {
-  QFileDialog* dialog = file_dialog(parent, title, QFileDialog::AnyFile, [=](fs::path path) {
+  QFileDialog* dialog = file_dialog(parent, title, QFileDialog::AnyFile, [=](const fs::path& path) {
     // The dialog has asked about replacing the name as typed, not the name with an extension added.
-    chosen(path.extension() == extension ? std::move(path) : first_free_path(path, extension));
+    chosen(path.extension() == extension ? path : first_free_path(path, extension));
   });
   dialog->setAcceptMode(QFileDialog::AcceptSave);
   dialog->setNameFilter('*' + to_qt(extension));
