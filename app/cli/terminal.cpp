@@ -46,7 +46,9 @@ std::string model_line(const ModelSummary& model) {
   if (medium_of(model.family) == Medium::text) {
     return fmt::format("{}, {} parameters, {} tokens of context, {} chat template",
                        family_title(model.family), readable_count(model.parameters), model.context_length,
-                       model.chat_template ? name_of(*model.chat_template) : "no known");
+                       model.chat_template       ? name_of(*model.chat_template)
+                       : model.has_chat_template ? "its own"
+                                                 : "no known");
   }
   return fmt::format("{}, {} prediction (from {}){}, {} px", family_title(model.family),
                      name_of(model.prediction), model.prediction_evidence,
@@ -59,7 +61,8 @@ nlohmann::ordered_json model_json(const ModelSummary& model) {
             {"parameters", model.parameters},
             {"context_length", model.context_length},
             {"chat_template",
-             model.chat_template ? nlohmann::ordered_json(name_of(*model.chat_template)) : nullptr}};
+             model.chat_template ? nlohmann::ordered_json(name_of(*model.chat_template)) : nullptr},
+            {"has_chat_template", model.has_chat_template}};
   }
   return {{"family", name_of(model.family)},
           {"prediction", name_of(model.prediction)},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <map>
 
 #include "base/error.h"
 #include "data/chunks.h"
@@ -26,25 +27,44 @@ std::vector<bool> tokens_within(const std::vector<ByteRange>& ranges, const std:
   return within;
 }
 
-std::vector<ChatMessage> messages_of_record(const TextRecord& record, ChatTemplate kind) {
-  std::vector<ChatMessage> messages;
-  for (const RecordTurn& turn : record.turns) {
-    messages.push_back(turn.message);
-    if (turn.input.empty()) continue;
-    messages.back().content += (kind == ChatTemplate::alpaca ? "\n\n### Input:\n" : "\n\n") + turn.input;
+// Its ids are empty if no reply ends within `room` tokens.
+struct FittedPassage {
+  TextExample example;
+  std::size_t whole_length = 0;
+  bool lost_replies = false;
+};
+
+// What is too long ends with the last whole reply that fits.
+FittedPassage fitted_passage(const ChatPassage& passage, LossScope scope, std::size_t room,
+                             const Tokenizer& tokenizer) {
+  Encoding tokens = tokenizer.encode(passage.text);
+  FittedPassage fitted{.whole_length = tokens.ids.size()};
+  if (tokens.ids.size() > room) {
+    std::size_t kept = 0;
+    for (const ByteRange& reply : passage.replies) {
+      const auto length =
+          static_cast<std::size_t>(std::ranges::lower_bound(tokens.ends, reply.end) - tokens.ends.begin()) +
+          1;
+      fitted.lost_replies = length > room;
+      if (!fitted.lost_replies) kept = length;
+    }
+    tokens.ends.resize(kept);
   }
-  return messages;
+  TextExample& example = fitted.example;
+  example.is_chat = true;
+  example.ids.assign(tokens.ids.begin(), tokens.ids.begin() + std::ssize(tokens.ends));
+  example.trained =
+      tokens_within(scope == LossScope::all ? passage.other_replies : passage.replies, tokens.ends);
+  if (scope == LossScope::all && !example.ids.empty()) {
+    example.trained.flip();
+    example.trained[0] = false;
+  }
+  return fitted;
 }
 
-std::vector<ByteRange> replies_that_count(const TextRecord& record, const RenderedChat& chat) {
-  std::vector<ByteRange> replies;
-  auto reply = chat.replies.begin();
-  for (const RecordTurn& turn : record.turns) {
-    if (turn.message.role != "assistant") continue;
-    if (turn.counts) replies.push_back(*reply);
-    ++reply;
-  }
-  return replies;
+bool lacks_words(const ChatMessage& message) {
+  return (message.role == "user" || message.is_reply()) && trim(message.content).empty() &&
+         message.tool_calls.empty();
 }
 
 // A fault in the settings that shows only at some record, and is not that record's.
@@ -68,7 +88,8 @@ class CorpusReader {
  private:
   // Where in the source something worth a warning was met.
   struct Findings {
-    std::vector<std::string> empty, cut, too_long, without_system;
+    std::vector<std::string> empty, marked, cut, too_long, without_reasoning, without_remarks;
+    std::map<std::string, std::vector<std::string>> unused;  // by key
     std::size_t longest = 0;
   };
 
@@ -78,6 +99,8 @@ class CorpusReader {
     const std::size_t examples_before = corpus_.examples.size();
     chunker_.reset();
     findings_ = {};
+    ignored_.clear();
+    for (const std::string& name : source().ignore_fields) ignored_.push_back(column_key(name));
     for (CorpusFile& file : list_text_files(source(), corpus_.warnings)) {
       if (stop_.stop_requested()) throw Interrupted();
       add_file(corpus_.files.emplace_back(std::move(file)));
@@ -87,9 +110,8 @@ class CorpusReader {
       throw InputError(source().path.string(),
                        ": holds nothing to train on. Give it some text, or records with replies.");
     }
-    throw InputError(source().path.string(), ": no reply starts within the train.sequence_length of ",
-                     options_.sequence_length, " tokens. Raise it: the longest conversation has ",
-                     findings_.longest, ".");
+    throw InputError(source().path.string(), ": no reply ends within ", length_limit(), ". ",
+                     length_remedy());
   }
 
   void add_file(CorpusFile& file) {
@@ -97,7 +119,7 @@ class CorpusReader {
         .columns = telling_columns(),
         .document = [this](std::string_view text) { add_document(text, std::nullopt); },
         .record = [this](std::int64_t line,
-                         const RecordJson& object) { add_record(record_of_object(line, object)); }};
+                         const RecordJson& object) { add_record(record_of_object(line, object, ignored_)); }};
     try {
       if (!read_text_file(file, source().encoding, take)) findings_.empty.push_back(file.name);
     } catch (const SettingsFault& fault) {
@@ -115,16 +137,30 @@ class CorpusReader {
     corpus_.examples.push_back(std::move(example));
   }
 
-  void add_record(const TextRecord& record) {
+  void add_record(TextRecord record) {
     if (stop_.stop_requested()) throw Interrupted();
-    if (record.turns.empty()) return add_document(record.document, record.line);
-    const bool lacks_words = std::ranges::any_of(record.turns, [](const RecordTurn& turn) {
-      return turn.message.role != "system" && trim(turn.message.content).empty();
-    });
-    const bool lacks_reply = std::ranges::none_of(
-        record.turns, [](const RecordTurn& turn) { return turn.message.role == "assistant"; });
-    if (lacks_words || lacks_reply) return findings_.empty.push_back(place_of(record.line));
-    add_conversation(record);
+    const std::vector<ChatMessage>& messages = record.chat.messages;
+    for (const UnusedField& field : record.unused) account_for(field, record.line);
+    if (messages.empty()) return add_document(record.document, record.line);
+    if (std::ranges::any_of(messages, lacks_words) || std::ranges::none_of(messages, &ChatMessage::is_reply))
+      return findings_.empty.push_back(place_of(record.line));
+    add_conversation(std::move(record));
+  }
+
+  void account_for(const UnusedField& field, std::int64_t line) {
+    const auto is_read_as = [&](std::string_view before, std::string_view after) {
+      return chat_format().mentions(concat(before, field.name, after));
+    };
+    if (field.of_message && (is_read_as(".", "") || is_read_as("'", "'") || is_read_as("\"", "\""))) return;
+    if (field.is_essential) {
+      throw InputError(
+          "has text under \"", excerpt(field.name),
+          "\", which the model would never see. Move it into the question or the reply, or name the "
+          "key in dataset.ignore_fields.");
+    }
+    std::vector<std::string>& places = findings_.unused[field.name];
+    if (std::string place = place_of(line); places.empty() || places.back() != place)
+      places.push_back(std::move(place));
   }
 
   void add_document(std::string_view text, std::optional<std::int64_t> record_line) {
@@ -136,36 +172,63 @@ class CorpusReader {
     }
   }
 
-  void add_conversation(const TextRecord& record) {
-    const std::vector<ChatMessage> messages = messages_of_record(record, chat_format().kind());
-    const RenderedChat chat = chat_format().render(messages);
-    const bool trains_all = source().loss_on == LossScope::all;
-    const std::vector<ByteRange> ranges =
-        trains_all ? std::vector<ByteRange>{{0, chat.text.size()}} : replies_that_count(record, chat);
-    if (ranges.empty()) return findings_.empty.push_back(place_of(record.line));
-    if (messages[0].role == "system" && chat.text.find(middle_of(messages[0].content)) == std::string::npos) {
-      findings_.without_system.push_back(place_of(record.line));
+  Conversation chat_of(TextRecord record) {
+    std::vector<ChatMessage>& messages = record.chat.messages;
+    if (!record.input.empty()) {
+      const bool has_heading = chat_format().resembles() == ChatTemplate::alpaca;
+      messages[record.input_of].content += (has_heading ? "\n\n### Input:\n" : "\n\n") + record.input;
     }
-
-    Encoding tokens = tokenizer_.encode(chat.text);
-    const std::size_t length = tokens.ids.size();
-    findings_.longest = std::max(findings_.longest, length);
-    tokens.ends.resize(std::min(length, static_cast<std::size_t>(options_.sequence_length)));
-    TextExample example{.line = record.line,
-                        .ids = {tokens.ids.begin(), tokens.ids.begin() + std::ssize(tokens.ends)},
-                        .trained = tokens_within(ranges, tokens.ends),
-                        .is_chat = true};
-    if (std::ranges::count(example.trained, true) == 0)
-      return findings_.too_long.push_back(place_of(record.line));
-    if (example.ids.size() < length) findings_.cut.push_back(place_of(record.line));
-    const auto question = std::ranges::find(messages, "user", &ChatMessage::role);
-    if (question != messages.end()) example.prompt = question->content;
-    add_example(std::move(example));
+    if (!source().system.empty()) {
+      if (messages[0].role != "system") messages.insert(messages.begin(), {"system"});
+      if (trim(messages[0].content).empty()) messages[0].content = source().system;
+    }
+    for (const auto& [name, value] : record.chat.variables) {
+      if (!chat_format().mentions(name))
+        account_for({name, /*is_essential=*/name == "documents"}, record.line);
+    }
+    return std::move(record.chat);
   }
 
-  // Templates trim the ends.
-  static std::string_view middle_of(std::string_view text) {
-    return trim(text.substr(text.size() / 4, text.size() / 2));
+  void add_conversation(TextRecord record) {
+    const std::int64_t line = record.line;
+    const Conversation chat = chat_of(std::move(record));
+    const RenderedChat rendered = chat_format().render(chat);
+    if (rendered.passages.empty()) return findings_.marked.push_back(place_of(line));
+    if (rendered.drops_reasoning) findings_.without_reasoning.push_back(place_of(line));
+    if (rendered.drops_text_beside_calls) findings_.without_remarks.push_back(place_of(line));
+
+    const auto question = std::ranges::find(chat.messages, "user", &ChatMessage::role);
+    bool lost_replies = false;
+    bool added = false;
+    for (const ChatPassage& passage : rendered.passages) {
+      FittedPassage fitted = fitted_passage(passage, source().loss_on, chat_room(), tokenizer_);
+      findings_.longest = std::max(findings_.longest, fitted.whole_length);
+      TextExample& example = fitted.example;
+      const bool trains = std::ranges::count(example.trained, true) > 0;
+      lost_replies |= fitted.lost_replies || !trains;
+      if (!trains) continue;
+      example.line = line;
+      if (question != chat.messages.end()) example.prompt = question->content;
+      if (chat.messages[0].role == "system") example.system = chat.messages[0].content;
+      example.shares_record = std::exchange(added, true);
+      add_example(std::move(example));
+    }
+    if (lost_replies) (added ? findings_.cut : findings_.too_long).push_back(place_of(line));
+  }
+
+  std::size_t chat_room() const {
+    return static_cast<std::size_t>(std::max(options_.sequence_length, options_.longest_chat));
+  }
+
+  std::string length_limit() const {
+    return concat(options_.longest_chat > 0 ? "the model's context of " : "the train.sequence_length of ",
+                  chat_room(), " tokens");
+  }
+
+  std::string length_remedy() const {
+    return concat(
+        options_.longest_chat > 0 ? "Shorten them" : "Raise train.sequence_length, or leave it unset",
+        ": the longest conversation has ", findings_.longest, " tokens.");
   }
 
   const Chunker& chunker() {
@@ -193,12 +256,10 @@ class CorpusReader {
     if (!format_) {
       throw InputError("is a conversation, but the model has no chat template. ", choose_a_template());
     }
-    if (const std::string& end = format_->end_of_turn();
-        end != tokenizer_.ending().text && !tokenizer_.added_token(end)) {
+    if (!format_->teaches_stopping()) {
       corpus_.warnings.push_back(concat(
-          "model.chat_template: the model has no token for ", end, ", with which ", name_of(format_->kind()),
-          " ends a reply, so other programs may not stop there. The llama2, mistral "
-          "and alpaca templates need no tokens of their own."));
+          "The chat template ends a reply with ", format_->end_of_turn(),
+          ", which is no token of this model. Give it as a stop word to the program that runs the result."));
     }
     return *format_;
   }
@@ -208,16 +269,26 @@ class CorpusReader {
                           const std::string& remedy) {
       add_grouped_warning(corpus_.warnings, source().path, finding, places, remedy);
     };
-    const std::string raise =
-        concat("Raise train.sequence_length: the longest has ", findings_.longest, " tokens.");
     warn("what is empty, or has an empty question or an empty or missing reply, is left out", findings_.empty,
          "Fill it in or remove it.");
-    warn(concat("conversations are cut at ", options_.sequence_length, " tokens"), findings_.cut, raise);
-    warn(concat("conversations with no reply in their first ", options_.sequence_length,
-                " tokens are left out"),
-         findings_.too_long, raise);
-    warn("the model's chat template drops the system message", findings_.without_system,
-         "Put it into the first question, or set model.chat_template.");
+    warn("records whose replies are all marked as not to be trained are left out", findings_.marked,
+         "Nothing needs to be done.");
+    warn(concat("conversations end at the last whole reply within ", length_limit()), findings_.cut,
+         length_remedy());
+    warn(concat("conversations with no whole reply within ", length_limit(), " are left out"),
+         findings_.too_long, length_remedy());
+    warn(
+        R"(the chat template has no place for reasoning ("reasoning_content", "thinking" or "reasoning"), so )"
+        "replies train without it",
+        findings_.without_reasoning, "Most templates keep it in the content, between <think> and </think>.");
+    warn("the chat template writes only the calls of a reply that has text and calls",
+         findings_.without_remarks, "To train the text, use a model whose template writes both.");
+    for (const auto& [name, places] : findings_.unused) {
+      warn(concat('"', excerpt(name), "\" is not used"), places,
+           name == "rejected"
+               ? R"(Only "chosen" trains. Name it in dataset.ignore_fields.)"
+               : "Move it into the text if the model should see it, or name it in dataset.ignore_fields.");
+    }
   }
 
   const CorpusOptions& options_;
@@ -226,6 +297,7 @@ class CorpusReader {
   std::size_t source_ = 0;
   std::optional<Chunker> chunker_;
   std::optional<ChatFormat> format_;
+  ColumnNames ignored_;
   Findings findings_;
   Corpus corpus_;
 };

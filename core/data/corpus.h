@@ -16,11 +16,14 @@ struct TextSource {
   bool end_of_text = true;           // after each document
   LossScope loss_on = LossScope::replies;
   std::string encoding;  // of the files that are not UTF-8
+  std::string system;    // for conversations that have none
+  std::vector<std::string> ignore_fields;
 };
 
 struct CorpusOptions {
   std::vector<TextSource> sources;
   std::int64_t sequence_length = 0;  // the most tokens in one example
+  std::int64_t longest_chat = 0;     // if more than that, the most in a conversation
   double held_out_share = 0;
   // Asked for at the first conversation. Unset if the model has no template. May throw InputError.
   std::function<std::optional<ChatFormat>()> chat_format;
@@ -33,7 +36,9 @@ struct TextExample {
   std::vector<TokenId> ids;
   std::vector<bool> trained;  // whether predicting each token counts: never the first, and at least one
   bool is_chat = false;
-  std::string prompt;  // to try the model with: the first question, or the chunk's first words
+  std::string prompt;          // to try the model with: the first question, or the chunk's first words
+  std::string system;          // the conversation's system message
+  bool shares_record = false;  // with the example before it, as another passage of one conversation
 };
 
 struct CorpusFile {

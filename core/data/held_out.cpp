@@ -25,6 +25,9 @@ void hold_out_share(Corpus& corpus, double share) {
   if (share <= 0) return;
   std::vector<std::uint64_t> lots(corpus.examples.size());
   std::ranges::transform(corpus.examples, lots.begin(), held_out_lot);
+  for (std::size_t at = 1; at < lots.size(); ++at) {
+    if (corpus.examples[at].shares_record) lots[at] = lots[at - 1];
+  }
   const std::set<std::uint64_t> different(lots.begin(), lots.end());
   if (different.size() < 2) {
     corpus.warnings.emplace_back(

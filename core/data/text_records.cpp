@@ -1,24 +1,32 @@
 #include "data/text_records.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "base/error.h"
+#include "text/jinja/printing.h"
 
 namespace halftune {
 namespace {
 
+using RecordField = RecordFields::Field;
+
 // Each list has the best name first.
 struct RecordKeys {
   ColumnNames chat = {"messages", "conversations", "conversation"};
-  ColumnNames question = {"instruction", "prompt", "question", "query", "input"};
-  ColumnNames input = {"input", "context"};
-  ColumnNames reply = {"output", "response", "completion", "answer"};
-  ColumnNames system = {"system", "system_prompt"};
-  ColumnNames history = {"history"};
+  ColumnNames question = {"instruction", "prompt", "question", "query", "problem", "input"};
+  ColumnNames input = {"input", "context", "passage", "prompt", "problem", "question", "query"};
+  ColumnNames reply = {"output", "response", "completion", "answer", "solution"};
+  ColumnNames system = {"system", "system_prompt", "system_message", "system_instruction"};
+  ColumnNames reasoning = {"reasoning_content", "thinking", "reasoning"};
+  ColumnNames tools = {"tools", "functions"};
   ColumnNames document = {"text"};
   ColumnNames speaker = {"role", "from"};
   ColumnNames words = {"content", "value", "text"};
+  ColumnNames switches = {"weight", "train", "training", "loss", "step_loss_mask"};
+  ColumnNames media = {"images",      "image",  "image_url", "image_urls", "image_path",
+                       "image_paths", "videos", "video",     "audios",     "audio"};
 };
 
 const RecordKeys& record_keys() {
@@ -26,175 +34,344 @@ const RecordKeys& record_keys() {
   return keys;
 }
 
-bool is_blank_value(const RecordJson& value) {
-  return value.is_string() ? trim(value.get_ref<const std::string&>()).empty() : value.empty();
-}
-
-// A text, a number, or a list of parts such as {"type": "text", "text": "Hi"}.
-std::string text_of_value(const std::string& key, const RecordJson& value) {
-  if (value.is_string()) return value.get<std::string>();
-  if (value.is_object()) throw InputError("holds an object under \"", key, "\". Put a text there.");
-  if (!value.is_array()) return value.is_null() ? "" : value.dump();
-  std::string text;
-  for (const RecordJson& part : value) {
-    if (!part.contains("text") || !part["text"].is_string()) {
-      throw InputError("holds a list under \"", key,
-                       "\" with a part that is not text: ", excerpt(part.dump()),
-                       R"(. Put one text there, or parts such as {"type": "text", "text": "Hi"}.)");
-    }
-    text += part["text"].get_ref<const std::string&>();
-  }
-  return text;
-}
-
-// An object's values under the names that column_key gives.
-class RecordFields {
- public:
-  struct Field {
-    std::string name;
-    const RecordJson* value = nullptr;
-
-    bool is_filled() const { return value != nullptr && !is_blank_value(*value); }
-    std::string text() const { return value == nullptr ? "" : text_of_value(name, *value); }
-  };
-
-  explicit RecordFields(const RecordJson& object) {
-    for (const auto& [key, value] : object.get_ref<const RecordJson::object_t&>()) {
-      const bool is_tidy = key.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string::npos;
-      values_.emplace(is_tidy ? key : column_key(key), &value);
-    }
-  }
-
-  // The first that is filled, or else the first that is there. Files that mix forms have empty columns.
-  Field find(const ColumnNames& names, std::string_view other_than = "") const {
-    Field found;
-    for (const std::string& name : names) {
-      const auto entry = values_.find(name);
-      if (entry == values_.end() || name == other_than) continue;
-      if (!is_blank_value(*entry->second)) return {name, entry->second};
-      if (found.value == nullptr) found = {name, entry->second};
-    }
-    return found;
-  }
-
-  std::string names() const {
-    std::vector<std::string> quoted;
-    quoted.reserve(values_.size());
-    for (const auto& entry : values_) quoted.push_back('"' + excerpt(entry.first) + '"');
-    return first_few(quoted);
-  }
-
- private:
-  std::map<std::string, const RecordJson*> values_;
-};
-
-using RecordField = RecordFields::Field;
-
 std::string role_of_speaker(const std::string& speaker) {
   static const std::map<std::string, std::string> roles = {
-      {"system", "system"}, {"developer", "system"},  {"user", "user"},       {"human", "user"},
-      {"gpt", "assistant"}, {"chatgpt", "assistant"}, {"model", "assistant"}, {"assistant", "assistant"},
-      {"bot", "assistant"}, {"bard", "assistant"},    {"bing", "assistant"},  {"ai", "assistant"}};
+      {"system", "system"},      {"developer", "system"},      {"user", "user"},
+      {"human", "user"},         {"gpt", "assistant"},         {"chatgpt", "assistant"},
+      {"model", "assistant"},    {"assistant", "assistant"},   {"bot", "assistant"},
+      {"bard", "assistant"},     {"bing", "assistant"},        {"ai", "assistant"},
+      {"function_call", "call"}, {"tool_call", "call"},        {"tool", "tool"},
+      {"function", "tool"},      {"observation", "tool"},      {"ipython", "tool"},
+      {"tool_response", "tool"}, {"function_response", "tool"}};
   const auto role = roles.find(ascii_lower(std::string(trim(speaker))));
   if (role != roles.end()) return role->second;
   throw InputError("has a message from \"", excerpt(speaker),
-                   "\". Write system, user or assistant, or ShareGPT's human or gpt.");
+                   "\". Write system, user, assistant or tool, or ShareGPT's human or gpt.");
 }
 
-RecordTurn turn_of_message(const RecordJson& message) {
-  constexpr const char* remedy = R"(Write each as {"role": "user", "content": "Hi"}.)";
-  if (!message.is_object()) throw InputError("has a message that is not an object. ", remedy);
-  const RecordFields fields(message);
-  const RecordField speaker = fields.find(record_keys().speaker);
-  const RecordField words = fields.find(record_keys().words);
-  if (fields.find({"tool_calls", "function_call"}).is_filled()) {
-    throw InputError("has a tool call, which cannot be trained on. Write it into the reply's text.");
-  }
-  if (speaker.value == nullptr || words.value == nullptr) {
-    throw InputError("has a message with no \"", speaker.value == nullptr ? "role" : "content", "\". ",
-                     remedy);
-  }
-  const RecordField weight = fields.find({"weight"});
-  return {.message = {role_of_speaker(speaker.text()), words.text()},
-          .counts = weight.value == nullptr || *weight.value != 0};
-}
-
-// A table can hold a list only as JSON in a cell.
 RecordJson list_in(const RecordField& field) {
-  RecordJson list = *field.value;
-  try {
-    if (list.is_string()) list = parse_json_cell(field.text());
-  } catch (const InputError& error) {
-    throw InputError("\"", field.name, "\" ", error.what());
-  }
+  RecordJson list = field.parsed();
   if (!list.is_array())
     throw InputError("holds no list under \"", field.name, "\". Put a list of turns there.");
   return list;
 }
 
-void add_messages(const RecordField& field, std::vector<RecordTurn>& turns) {
-  for (const RecordJson& message : list_in(field)) turns.push_back(turn_of_message(message));
-}
-
-// The prompt and the completion may each be a list of messages.
-void add_side(const char* role, const RecordField& field, std::vector<RecordTurn>& turns) {
-  if (field.is_filled() && field.value->is_array() && field.value->front().contains("role")) {
-    return add_messages(field, turns);
+// Declarations or calls: one, or a list of them. A bare call is put in the usual wrapping.
+jinja::List functions_in(const RecordField& field, bool are_calls) {
+  jinja::List functions;
+  RecordJson list = field.is_filled() ? field.parsed() : RecordJson();
+  if (list.is_object()) list = RecordJson::array({list});
+  for (const RecordJson& item : list) {
+    RecordJson function = RecordField{field.name, &item}.parsed();
+    if (!function.is_object() ||
+        (are_calls &&
+         !function_of(jinja::value_of_json(function)).member("name").is(jinja::Value::Kind::text))) {
+      throw InputError("holds something under \"", field.name,
+                       "\" that names no function: ", excerpt(item.dump()),
+                       R"(. Write each as {"type": "function", "function": {"name": "f", ...}}.)");
+    }
+    if (are_calls && field.name != "tool_calls" && !function.contains("function"))
+      function = {{"type", "function"}, {"function", function}};
+    functions.push_back(jinja::value_of_json(function));
   }
-  turns.push_back({.message = {role, field.text()}});
+  return functions;
 }
 
-void add_exchange(const RecordFields& fields, const RecordField& question, const RecordField& reply,
-                  std::vector<RecordTurn>& turns) {
-  if (const RecordField history = fields.find(record_keys().history); history.is_filled()) {
-    for (const RecordJson& pair : list_in(history)) {
-      if (!pair.is_array() || pair.size() != 2) {
-        throw InputError(R"(has a "history" of another form. Write it as [["question", "reply"]].)");
+bool is_message(const RecordJson& value) { return value.contains("role") || value.contains("from"); }
+
+// Reads one record, and accounts for each of its fields.
+class RecordReader {
+ public:
+  RecordReader(const RecordJson& object, const ColumnNames& ignored)
+      : ignored_(ignored), fields_(object, ignored) {}
+
+  TextRecord read(std::int64_t line) && {
+    record_.line = line;
+    refuse_media(fields_);
+    const RecordField chat = fields_.find(keys_.chat);
+    const RecordField question = fields_.find(keys_.question);
+    const RecordField reply = fields_.find(keys_.reply);
+    const RecordField chosen = fields_.find({"chosen"});
+    const RecordField document = fields_.find(keys_.document);
+    is_exchange_ =
+        !chat.is_filled() && question.is_filled() && (reply.value != nullptr || chosen.is_filled());
+    if (chat.is_filled()) {
+      add_messages(fields_.take(keys_.chat));
+    } else if (is_exchange_) {
+      add_question();
+    } else if (chosen.is_filled()) {
+      if (!chosen.value->is_array())
+        throw InputError(
+            R"(has "chosen" but no question. Put one under "prompt", or a list of messages under "chosen".)");
+    } else if (document.is_filled()) {
+      record_.document = fields_.take(keys_.document).text();
+    } else if (question.is_filled()) {
+      throw InputError("has \"", question.name, "\" but no reply. Put one under ", join(keys_.reply, ", "),
+                       ".");
+    } else if (reply.is_filled()) {
+      throw InputError("has \"", reply.name, "\" but no question. Put one under ", join(keys_.question, ", "),
+                       ".");
+    } else if (chat.value == nullptr && question.value == nullptr && document.value == nullptr) {
+      throw InputError(
+          "is no known kind of record, having only ", fields_.names(),
+          R"(. Give it "messages", "conversations", "instruction" and "output", or "text"; or name )"
+          "the file in dataset.exclude.");
+    }
+    add_reply();
+    if (!messages().empty()) add_surroundings();
+    for (const RecordField& field : fields_.rest()) account_for(field);
+    return std::move(record_);
+  }
+
+ private:
+  std::vector<ChatMessage>& messages() { return record_.chat.messages; }
+
+  void refuse_media(const RecordFields& fields) const {
+    const RecordField media = fields.find(keys_.media);
+    if (!media.is_filled() || *media.value == "[]") return;
+    throw InputError(
+        "has \"", media.name,
+        "\", but a language model sees only text. Remove such records, or, if the text stands by "
+        "itself, name the key in dataset.ignore_fields.");
+  }
+
+  // Takes the fields that can say not to train on something.
+  bool trains(RecordFields& fields) {
+    bool wanted = true;
+    for (const std::string& name : keys_.switches) {
+      const RecordField field = fields.take({name});
+      wanted &= !field.says_no();
+      if (field.is_filled() && field.value->is_number() && !field.says_no() && *field.value != 1)
+        record_.unused.push_back({name});
+    }
+    return wanted;
+  }
+
+  // Some keep the reasoning as a part of the content.
+  static void read_words(const RecordField& words, ChatMessage& message) {
+    if (words.value == nullptr) return;
+    const RecordJson& value = *words.value;
+    const bool has_parts = value.is_array() && (value.empty() || value.front().contains("type") ||
+                                                value.front().contains("text"));
+    if (message.role == "tool" && value.is_structured() && !has_parts) {
+      message.content = jinja::dumped(jinja::value_of_json(value));
+      return;
+    }
+    if (!message.is_reply() || !has_parts) {
+      message.content = words.text();
+      return;
+    }
+    RecordJson said = RecordJson::array();
+    for (const RecordJson& part : value) {
+      const RecordJson type = part.contains("type") ? part["type"] : RecordJson();
+      if (type == "thinking" || type == "reasoning") {
+        message.reasoning += RecordFields(part, {}).find({"thinking", "reasoning", "text"}).text();
+      } else {
+        said.push_back(part);
       }
-      turns.push_back({.message = {"user", text_of_value("history", pair[0])}});
-      turns.push_back({.message = {"assistant", text_of_value("history", pair[1])}});
+    }
+    message.content = RecordField{words.name, &said}.text();
+  }
+
+  ChatMessage message_of(const RecordJson& object) {
+    constexpr const char* remedy = R"(Write each as {"role": "user", "content": "Hi"}.)";
+    if (!object.is_object()) throw InputError("has a message that is not an object. ", remedy);
+    RecordFields fields(object, ignored_);
+    refuse_media(fields);
+    const RecordField speaker = fields.take(keys_.speaker);
+    const RecordField words = fields.take(keys_.words);
+    if (speaker.value == nullptr) throw InputError("has a message with no \"role\". ", remedy);
+    ChatMessage message{.role = role_of_speaker(speaker.text()), .trains = trains(fields)};
+    if (message.role == "call") {
+      message.role = "assistant";
+      message.tool_calls = functions_in(words, /*are_calls=*/true);
+    } else {
+      read_words(words, message);
+      if (message.is_reply())
+        message.tool_calls = functions_in(fields.take({"tool_calls", "function_call"}), /*are_calls=*/true);
+    }
+    if (words.value == nullptr && message.tool_calls.empty())
+      throw InputError("has a message with no \"content\". ", remedy);
+    if (message.is_reply() && message.reasoning.empty())
+      message.reasoning = fields.take(keys_.reasoning).text();
+    if (const RecordField label = fields.find({"label"}); label.says_no() && label.value->is_boolean())
+      message.trains = false;
+    if (const RecordField mask = fields.find({"mask"}); mask.is_filled() && *mask.value == true)
+      message.trains = false;
+
+    for (const RecordField& field : fields.rest()) {
+      message.other_fields.emplace_back(field.name, jinja::value_of_json(*field.value));
+      const std::vector<std::string_view> texts = texts_within(*field.value);
+      if (describes_record(field.name) || texts.empty() || texts[0] == trim(message.reasoning)) continue;
+      record_.unused.push_back({field.name, is_prose(texts) && !message.is_reply(), /*of_message=*/true});
+    }
+    return message;
+  }
+
+  void add_messages(const RecordField& field) {
+    for (const RecordJson& message : list_in(field)) messages().push_back(message_of(message));
+  }
+
+  // A question or reply may be a text, a message or a list of messages.
+  void add_side(const char* role, const RecordField& field) {
+    if (field.is_filled() && field.value->is_array() && is_message(field.value->front()))
+      return add_messages(field);
+    messages().push_back(field.is_filled() && is_message(*field.value) ? message_of(*field.value)
+                                                                       : ChatMessage{role, field.text()});
+  }
+
+  void add_question() {
+    if (const RecordField history = fields_.take({"history"}); history.is_filled()) {
+      for (const RecordJson& pair : list_in(history)) {
+        if (is_message(pair)) {
+          messages().push_back(message_of(pair));
+          continue;
+        }
+        if (!pair.is_array() || pair.size() != 2)
+          throw InputError(R"(has a "history" of another form. Write it as [["question", "reply"]].)");
+        add_side("user", {"history", &pair[0]});
+        add_side("assistant", {"history", &pair[1]});
+      }
+    }
+    add_side("user", fields_.take(keys_.question));
+    record_.input_of = messages().size() - 1;
+    const std::string_view question = trim(messages().back().content);
+    for (const std::string& name : keys_.input) {
+      const RecordField more = fields_.take({name});
+      if (!more.is_filled()) continue;
+      const std::string text = joined_text(more);
+      const bool is_plain_input = name == "input" || name == "context";
+      if (!is_plain_input && (trim(text) == trim(record_.input) || trim(text) == question)) continue;
+      // A prompt that holds the instruction was made from it, for some other template.
+      if (name == "prompt" && text.find(question) != std::string::npos &&
+          text.find_first_of("#<[") != std::string::npos)
+        continue;
+      record_.input += record_.input.empty() ? text : "\n\n" + text;
     }
   }
-  add_side("user", question, turns);
-  const RecordField input = fields.find(record_keys().input, question.name);
-  if (input.is_filled()) turns.back().input = input.text();
-  add_side("assistant", reply, turns);
-}
+
+  // Passages come in lists too.
+  static std::string joined_text(const RecordField& field) {
+    const RecordJson& value = *field.value;
+    if (!value.is_array() || !std::all_of(value.begin(), value.end(), std::mem_fn(&RecordJson::is_string)))
+      return field.text();
+    return join(value.get<std::vector<std::string>>(), "\n\n");
+  }
+
+  void add_reply() {
+    const std::size_t first = messages().size();
+    const bool awaits_reply = first > 0 && !messages().back().is_reply();
+    if (const RecordField chosen = fields_.find({"chosen"});
+        chosen.is_filled() && (first == 0 || (awaits_reply && !fields_.find(keys_.reply).is_filled()))) {
+      add_side("assistant", fields_.take({"chosen"}));
+      // A list of messages may be the whole conversation, with or without its system message.
+      const auto added = messages().begin() + static_cast<std::ptrdiff_t>(first);
+      if (first > 0 && std::find_if(added, messages().end(), [&](const ChatMessage& message) {
+                         return message.role == "user" &&
+                                trim(message.content) == trim(std::prev(added)->content);
+                       }) != messages().end()) {
+        const bool keeps_system = messages()[0].role == "system" && added->role != "system";
+        messages().erase(messages().begin() + (keeps_system ? 1 : 0), added);
+        const auto asked = std::ranges::find(messages(), "user", &ChatMessage::role);
+        record_.input_of = static_cast<std::size_t>(asked - messages().begin());
+      }
+    } else if (is_exchange_ || (awaits_reply && fields_.find(keys_.reply).is_filled())) {
+      reply_key_ = fields_.find(keys_.reply).name;
+      add_side("assistant", fields_.take(keys_.reply));
+    }
+    if (messages().empty()) return;
+
+    // KTO marks a bad completion. Elsewhere, a label of 0 may be a class.
+    const RecordField label = fields_.find({"label", "kto_tag"});
+    if (label.says_no() &&
+        (!label.value->is_number() || label.name == "kto_tag" || reply_key_ == "completion") &&
+        (*label.value != "0" || reply_key_ == "completion")) {
+      for (std::size_t at = std::min(first, messages().size() - 1); at < messages().size(); ++at)
+        messages()[at].trains = false;
+    }
+    ChatMessage& last = messages().back();
+    if (last.is_reply() && last.reasoning.empty() && last.content.find(reasoning_end) == std::string::npos &&
+        fields_.find(keys_.reasoning).is_filled() && fields_.find(keys_.reasoning).value->is_string()) {
+      last.reasoning = fields_.take(keys_.reasoning).text();
+    }
+  }
+
+  void add_surroundings() {
+    if (messages()[0].role != "system" && fields_.find(keys_.system).is_filled()) {
+      messages().insert(messages().begin(), {"system", fields_.take(keys_.system).text()});
+      ++record_.input_of;
+    }
+    if (!trains(fields_)) {
+      for (ChatMessage& message : messages()) message.trains = false;
+    }
+    record_.chat.tools = functions_in(fields_.take(keys_.tools), /*are_calls=*/false);
+    jinja::Entries& variables = record_.chat.variables;
+    if (const RecordField options = fields_.take({"chat_template_kwargs"}); options.is_filled()) {
+      const RecordJson object = options.parsed();
+      if (!object.is_object())
+        throw InputError(R"(holds no object under "chat_template_kwargs". Put one there.)");
+      const jinja::Value given = jinja::value_of_json(object);
+      std::ranges::copy_if(given.entries(), std::back_inserter(variables),
+                           [](const auto& entry) { return !entry.second.is(jinja::Value::Kind::none); });
+    }
+    for (const char* name : {"documents", "enable_thinking", "reasoning_effort"}) {
+      if (const RecordField field = fields_.take({name}); field.is_filled())
+        variables.emplace_back(name, jinja::value_of_json(*field.value));
+    }
+  }
+
+  bool is_said(std::string_view text) {
+    const auto holds = [&](std::string_view whole) { return whole.find(text) != std::string_view::npos; };
+    return holds(record_.document) || holds(record_.input) ||
+           std::ranges::any_of(messages(), [&](const ChatMessage& message) {
+             return holds(message.content) || holds(message.reasoning) || message.role == text;
+           });
+  }
+
+  // Such as an Alpaca record's "text": the same conversation in some other template.
+  bool is_ready_made(std::string_view text) {
+    return !messages().empty() && std::ranges::all_of(messages(), [&](const ChatMessage& message) {
+      return message.role == "system" || text.find(trim(message.content)) != std::string_view::npos;
+    });
+  }
+
+  void account_for(const RecordField& field) {
+    const std::vector<std::string_view> texts = texts_within(*field.value);
+    // A "source" may be a name, or the passage to sum up.
+    constexpr std::int64_t words_of_a_passage = 12;
+    const bool is_passage = is_exchange_ && field.value->is_string() && !field.name.starts_with('_') &&
+                            !field.name.starts_with("meta") && !texts.empty() && texts[0].front() != '{' &&
+                            texts[0].front() != '[' &&
+                            std::ranges::count(texts[0], ' ') >= words_of_a_passage;
+    const bool lists_numbers = texts.empty() && field.value->is_structured() && is_exchange_;
+    if (lists_numbers && (field.name == "choices" || field.name == "options"))
+      return record_.unused.push_back({field.name, /*is_essential=*/true});
+    if ((describes_record(field.name) && !is_passage) || (texts.size() == 1 && is_ready_made(texts[0])) ||
+        std::ranges::all_of(texts, [&](std::string_view text) { return is_said(text); })) {
+      return;
+    }
+    const auto is_in = [&](const ColumnNames& names) { return std::ranges::count(names, field.name) > 0; };
+    // A list of messages or a document stands by itself, unless a field says that it is part of the prompt.
+    const bool belongs =
+        is_in({"instruction", "input", "context", "passage", "history", "choices", "options", "chosen"}) ||
+        is_in(keys_.system) || is_in(keys_.tools);
+    const bool is_essential =
+        !messages().empty() && (belongs || (is_exchange_ && is_prose(texts) && field.name != "rejected"));
+    record_.unused.push_back({field.name, is_essential});
+  }
+
+  const RecordKeys& keys_ = record_keys();
+  const ColumnNames& ignored_;
+  RecordFields fields_;
+  TextRecord record_;
+  bool is_exchange_ = false;  // a question and its reply, each in a field of its own
+  std::string reply_key_;
+};
 
 }  // namespace
 
-TextRecord record_of_object(std::int64_t line, const RecordJson& object) {
-  const RecordKeys& keys = record_keys();
-  const RecordFields fields(object);
-  const RecordField chat = fields.find(keys.chat);
-  const RecordField question = fields.find(keys.question);
-  const RecordField reply = fields.find(keys.reply);
-  const RecordField document = fields.find(keys.document);
-  TextRecord record{.line = line};
-  if (chat.is_filled()) {
-    add_messages(chat, record.turns);
-  } else if (question.is_filled() && reply.value != nullptr) {
-    add_exchange(fields, question, reply, record.turns);
-  } else if (document.is_filled()) {
-    record.document = document.text();
-  } else if (question.is_filled()) {
-    throw InputError("has \"", question.name, "\" but no reply. Put one under ", join(keys.reply, ", "), ".");
-  } else if (reply.is_filled()) {
-    throw InputError("has \"", reply.name, "\" but no question. Put one under ", join(keys.question, ", "),
-                     ".");
-  } else if (chat.value == nullptr && question.value == nullptr && document.value == nullptr) {
-    throw InputError(
-        "is no known kind of record, having only ", fields.names(),
-        R"(. Give it "messages", "conversations", "instruction" and "output", or "text"; or name )"
-        "the file in dataset.exclude.");
-  }
-  if (record.turns.empty()) return record;
-
-  if (const RecordField system = fields.find(keys.system);
-      system.is_filled() && record.turns[0].message.role != "system") {
-    record.turns.insert(record.turns.begin(), {.message = {"system", system.text()}});
-  }
-  return record;
+TextRecord record_of_object(std::int64_t line, const RecordJson& object, const ColumnNames& ignored) {
+  return RecordReader(object, ignored).read(line);
 }
 
 ColumnNames telling_columns() {

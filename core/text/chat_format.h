@@ -3,19 +3,16 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/choices.h"
+#include "text/chat_messages.h"
 #include "text/chat_templates.h"
 #include "text/tokenizer.h"
 
 namespace halftune {
-
-struct ChatMessage {
-  std::string role;  // system, user or assistant
-  std::string content;
-};
 
 struct ByteRange {
   std::size_t begin = 0;
@@ -23,38 +20,60 @@ struct ByteRange {
   bool operator==(const ByteRange&) const = default;
 };
 
+struct ChatPassage {
+  std::string text;                      // with every special token that it needs
+  std::vector<ByteRange> replies;        // that train here, each with the token that ends its turn
+  std::vector<ByteRange> other_replies;  // that train in another passage, or not at all
+};
+
 struct RenderedChat {
-  std::string text;                // with every special token that it needs
-  std::vector<ByteRange> replies;  // each with the marker that ends its turn
+  // One, unless a reply would lose something in it, as when a template cuts the reasoning out of earlier
+  // replies. Such a reply ends a passage of its own. None if no reply trains.
+  std::vector<ChatPassage> passages;
+  bool drops_reasoning = false;
+  bool drops_text_beside_calls = false;
 };
 
 // How a model wants a conversation written. Copies are cheap, and threads may share one.
 class ChatFormat {
  public:
   // The chosen template, or else the model's own. Unset if the model has none and none is chosen. Throws
-  // InputError, which asks for a choice, if the model's is of no known kind.
+  // InputError, which asks for a choice, if the model's cannot be run. `stop_ids` end the model's texts, as
+  // does the tokenizer's end-of-text token.
   static std::optional<ChatFormat> of_model(const fs::path& folder, const Tokenizer& tokenizer,
-                                            std::optional<ChatTemplate> choice);
+                                            std::optional<ChatTemplate> choice,
+                                            const std::set<std::int64_t>& stop_ids = {});
 
-  static ChatFormat of_template(const ModelTemplate& stored, const Tokenizer& tokenizer);
+  static ChatFormat of_template(const ModelTemplate& stored, const Tokenizer& tokenizer,
+                                std::set<std::int64_t> stop_ids = {});
 
-  ChatTemplate kind() const;
-
-  // Throws InputError, with no path in it, for a conversation that the template cannot express.
-  RenderedChat render(const std::vector<ChatMessage>& messages) const;
-
+  // Both throw InputError, with no path in it, for a conversation that the template cannot express. A system
+  // message that it would drop joins the next question.
+  RenderedChat render(Conversation chat) const;
   // Up to where the model's reply begins.
-  std::string prompt(const std::vector<ChatMessage>& messages) const;
+  std::string prompt(Conversation chat) const;
 
   // Ends each reply, such as <|im_end|>.
   const std::string& end_of_turn() const;
 
+  // Whether the replies of `render` end in a token at which the model's files say to stop.
+  bool teaches_stopping() const;
+
+  // The built-in template that opens a reply alike, for reports.
+  std::optional<ChatTemplate> resembles() const;
+
   // In Jinja, as a model's files hold it.
   const std::string& source() const;
 
+  // Whether its source has that word, as it has each key that it reads.
+  bool mentions(std::string_view word) const;
+
+  // What strftime_now tells, as in 2027-01-31. If empty, the template has no clock.
+  std::string day = local_day();
+
  private:
-  struct Rules;
-  std::shared_ptr<const Rules> rules_;
+  struct Programs;
+  std::shared_ptr<const Programs> programs_;
 };
 
 // The remedy when no template can be used.

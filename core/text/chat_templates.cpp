@@ -1,5 +1,8 @@
 #include "text/chat_templates.h"
 
+#include <ctime>
+#include <iomanip>
+
 #include "base/bounded_json.h"
 #include "base/error.h"
 
@@ -63,17 +66,41 @@ constexpr std::string_view alpaca_turns = R"({%- if has_system -%}
 {{ '\n\n### Response:\n' if add_generation_prompt else '' }})";
 
 // Empty if there is none.
-std::string template_in(const nlohmann::json& config, const fs::path& file) {
+std::string template_in(const nlohmann::json& config, const fs::path& file, const std::string& name) {
   const auto entry = config.find("chat_template");
   if (entry == config.end() || entry->is_null()) return "";
-  if (entry->is_string()) return entry->get<std::string>();
+  if (entry->is_string()) return name == "default" ? entry->get<std::string>() : "";
   for (const nlohmann::json& named : *entry) {
-    if (named.contains("name") && named["name"] == "default" && named.contains("template") &&
+    if (named.contains("name") && named["name"] == name && named.contains("template") &&
         named["template"].is_string()) {
       return named["template"].get<std::string>();
     }
   }
+  if (name != "default") return "";
   throw InputError(file.string(), ": has no chat template named \"default\".");
+}
+
+void require_small_template(const fs::path& file, std::size_t size) {
+  if (size > largest_template)
+    throw InputError(file.string(), ": its chat template has more than ", readable_bytes(largest_template),
+                     ".");
+}
+
+// Unset if there is no such file.
+std::optional<std::string> template_file(const fs::path& file) {
+  std::error_code absent;
+  const std::size_t size = fs::file_size(file, absent);
+  if (absent) return std::nullopt;
+  require_small_template(file, size);
+  return read_file(file);
+}
+
+void add_special_tokens(const nlohmann::json& names, ModelTemplate& found) {
+  for (const auto& [name, entry] : names.items()) {
+    const nlohmann::json token = entry.is_object() ? entry.value("content", nlohmann::json()) : entry;
+    if (name.ends_with("_token") && token.is_string())
+      found.special_tokens.emplace_back(name, token.get<std::string>());
+  }
 }
 
 }  // namespace
@@ -81,28 +108,23 @@ std::string template_in(const nlohmann::json& config, const fs::path& file) {
 std::optional<ModelTemplate> read_model_template(const fs::path& folder) {
   const nlohmann::json config = json_if_present(folder / "tokenizer_config.json");
   ModelTemplate found{.file = folder / "chat_template.jinja"};
-  std::error_code absent;
-  const std::size_t size = fs::file_size(found.file, absent);
-  if (!absent && size <= largest_template) {
-    found.source = read_file(found.file);
-  } else if (absent) {
-    found.file = folder / "tokenizer_config.json";
-    found.source = template_in(config, found.file);
-    if (found.source.empty()) {
-      found.file = folder / "chat_template.json";
-      found.source = template_in(json_if_present(found.file), found.file);
+  if (const auto source = template_file(found.file)) {
+    found.source = *source;
+    found.tool_source = template_file(folder / "additional_chat_templates" / "tool_use.jinja").value_or("");
+  } else {
+    for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+      found.file = folder / name;
+      const nlohmann::json holder = json_if_present(found.file);
+      found.source = template_in(holder, found.file, "default");
+      found.tool_source = template_in(holder, found.file, "tool_use");
+      require_small_template(found.file, std::max(found.source.size(), found.tool_source.size()));
+      if (!found.source.empty()) break;
     }
   }
-  if ((absent ? found.source.size() : size) > largest_template) {
-    throw InputError(found.file.string(), ": its chat template has more than ",
-                     readable_bytes(largest_template), ".");
-  }
   if (trim(found.source).empty()) return std::nullopt;
-  for (const char* name : {"unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
-    nlohmann::json token = config.value(name, nlohmann::json());
-    if (token.is_object()) token = token.value("content", nlohmann::json());
-    if (token.is_string()) found.special_tokens.emplace_back(name, token.get<std::string>());
-  }
+  add_special_tokens(json_if_present(folder / "special_tokens_map.json"), found);
+  add_special_tokens(config, found);
+  add_special_tokens(config.value("extra_special_tokens", nlohmann::json::object()), found);
   return found;
 }
 
@@ -121,6 +143,31 @@ std::string built_in_template(ChatTemplate kind, bool opens_with_token) {
       break;
   }
   return concat(opening, system_apart, alpaca_turns);
+}
+
+bool is_built_in_template(std::string_view source) {
+  for (std::size_t kind = 0; kind < spellings(ChatTemplate{}).size(); ++kind) {
+    for (const bool opens : {false, true}) {
+      if (source == built_in_template(static_cast<ChatTemplate>(kind), opens)) return true;
+    }
+  }
+  return false;
+}
+
+std::optional<ChatTemplate> resembled_template(std::string_view before_reply, std::string_view with_system) {
+  const auto has = [&](std::string_view mark) { return before_reply.find(mark) != std::string_view::npos; };
+  if (has("<|im_start|>assistant")) return ChatTemplate::chatml;
+  if (has("<|start_header_id|>assistant")) return ChatTemplate::llama3;
+  if (has("### Response:")) return ChatTemplate::alpaca;
+  if (!has("[/INST]")) return std::nullopt;
+  return with_system.find("<<SYS>>") == std::string_view::npos ? ChatTemplate::mistral : ChatTemplate::llama2;
+}
+
+std::string local_day() {
+  const std::time_t now = std::time(nullptr);
+  std::tm date{};
+  localtime_r(&now, &date);
+  return concat(std::put_time(&date, "%Y-%m-%d"));
 }
 
 }  // namespace halftune

@@ -239,15 +239,11 @@ def test_an_adapters_template_is_merged_as_it_is_but_not_a_changed_tokenizer(tin
     assert "<|end|> where the model's has <file_sep>" in refusal("merge", *both, "--out", tmp_path / "other")
 
 
-def test_a_base_model_and_idle_keys_and_lone_questions_are_warned_of(tiny_text, text_project, tmp_path):
-    base = tiny_text("qwen2").copy_to(tmp_path / "base")
-    edit_json(base.folder / "tokenizer_config.json", eos_token="<|endoftext|>")
-    for name in ("config.json", "generation_config.json"):
-        edit_json(base.folder / name, eos_token_id=base.tokenizer.pad_token_id)
+def test_idle_keys_and_lone_questions_are_warned_of(text_project):
     with text_project.data.open("a") as file:
         file.write(json.dumps({"conversations": [{"from": "human", "value": "Anyone?"}]}) + "\n")
-    lone, idle, unlearned = text_project.check(model__path=base.folder, dataset__overlap=3)["warnings"]
-    assert "chats.jsonl line 7" in lone and "at which this model does not stop" in unlearned
+    lone, idle = text_project.check(dataset__overlap=3)["warnings"]
+    assert "chats.jsonl line 7" in lone
     assert idle == "dataset.overlap has no effect without plain text."
 
 

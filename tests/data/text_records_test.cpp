@@ -15,9 +15,12 @@ class TextRecords : public CorpusFixture {};
 TEST_F(TextRecords, EveryFormGivesTheSameConversation) {
   for (
       const char* record : {
-          R"({"system": "S", "instruction": "Q", "input": "I", "output": "A", "text": "all of it"})",
+          R"({"system": "S", "instruction": "Q", "input": "I", "output": "A", "text": "### Q I ### A"})",
           R"({"System Prompt": "S", "Question": "Q", "Context": "I", "Answer": "A", "score": NaN})",
           R"({"system": "S", "prompt": "Q\n\nI", "completion": "A", "messages": null, "input": " "})",
+          R"({"system_message": "S", "instruction": "Q", "question": "I", "answer": "A", "id": "a b c"})",
+          R"({"system": "S", "instruction": "Q", "prompt": "I", "output": "A", "answer": "A", "row_source": "web"})",
+          R"({"system": "S", "instruction": "Q", "context": ["I"], "prompt": "<Q>", "output": "A"})",
           R"({"system": "S", "instruction": "", "input": "Q\n\nI", "response": "A"})",
           (R"({"messages": [{"role": "system", "content": "S"}, {"role": "user", "content": [{"type": "text",)"
            R"( "text": "Q\n"}, {"text": "\nI"}]}, {"role": "assistant", "content": "A", "tool_calls": []}]})"),
@@ -51,7 +54,88 @@ TEST_F(TextRecords, EarlierTurnsTrainUnlessTheirWeightIsZero) {
            R"( "weight": 0}, {"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]})"),
       ElementsAre("<s>[INST] P [/INST] B</s>[INST] Q [/INST]« A</s>»"));
   source().loss_on = LossScope::all;
-  EXPECT_THAT(read(), ElementsAre("<s>«[INST] P [/INST] B</s>[INST] Q [/INST] A</s>»"));
+  EXPECT_THAT(read(), ElementsAre("<s>«[INST] P [/INST]» B</s>«[INST] Q [/INST] A</s>»"));
+}
+
+TEST_F(TextRecords, AReplyThatIsMarkedAsBadNeverTrains) {
+  for (const char* mark :
+       {R"("train": false)", R"("training": false)", R"("loss": false)", R"("mask": true)"}) {
+    EXPECT_THAT(
+        read("a.jsonl",
+             concat(
+                 R"({"messages": [{"role": "user", "content": "P"}, {"role": "ai", "content": "B", )", mark,
+                 R"(}, {"role": "user", "content": "Q"}, {"role": "ai", "content": "A", "train": true}]})")),
+        ElementsAre("<s>[INST] P [/INST] B</s>[INST] Q [/INST]« A</s>»"));
+    EXPECT_THAT(corpus.warnings, IsEmpty());
+  }
+  EXPECT_THAT(read("a.csv", "prompt,completion,label\nQ,B,False\nQ,A,True\nQ,C,0"),
+              ElementsAre("<s>[INST] Q [/INST]« A</s>»"));
+  EXPECT_THAT(corpus.warnings,
+              ElementsAre(HasSubstr("not to be trained are left out: a.csv line 2, a.csv line 4.")));
+}
+
+TEST_F(TextRecords, TheChosenReplyTrains) {
+  const std::string question = R"({"from": "human", "value": "Q"})";
+  const std::string reply = R"({"from": "gpt", "value": "A"})";
+  for (const std::string& fields : {concat(R"("conversations": [)", question, R"(], "chosen": )", reply),
+                                    concat(R"("prompt": "Q", "chosen": "A")"),
+                                    concat(R"("prompt": [)", question, R"(], "chosen": [)", reply, "]"),
+                                    concat(R"("prompt": "Q", "chosen": [)", question, ",", reply, "]"),
+                                    concat(R"("chosen": [)", question, ",", reply, "]")}) {
+    EXPECT_THAT(read("a.jsonl", concat("{", fields, R"(, "rejected": "A wrong one"})")),
+                ElementsAre("<s>[INST] Q [/INST]« A</s>»"))
+        << fields;
+    EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("\"rejected\" is not used: a.jsonl line 1.")));
+  }
+}
+
+TEST_F(TextRecords, NoTextGoesUnusedInSilence) {
+  EXPECT_THAT(read("a.jsonl",
+                   R"({"instruction": "Q", "input": "I", "context": "C", "question": "R", "answer": "A"})"),
+              ElementsAre("<s>[INST] Q\n\nI\n\nC\n\nR [/INST]« A</s>»"));
+  const std::string exchange = R"({"question": "Q", "answer": "A", )";
+  const std::string chat =
+      R"({"messages": [{"role": "user", "content": "Q"}, {"role": "ai", "content": "A"}], )";
+  for (
+      const auto& [record, key] : std::vector<std::pair<std::string, std::string>>{
+          {exchange + R"("Hint": "It is a vowel."})", "hint"},
+          {exchange + R"("options": ["A", "B"]})", "options"},
+          {exchange + R"("choices": ["12", 14]})", "choices"},
+          {exchange + R"("text": "The passage to ask about."})", "text"},
+          {exchange + R"("source": "a b c d e f g h i j k l m n"})", "source"},
+          {chat + R"("context": "C"})", "context"},
+          {R"({"messages": [{"role": "user", "content": "Q", "page": "It is A."}, {"role": "ai", "content": "A"}]})",
+           "page"}}) {
+    source().ignore_fields = {};
+    EXPECT_THAT(reading("a.jsonl", record), refuses_with("line 1: has text under \"" + key + "\""));
+    source().ignore_fields = {key};
+    EXPECT_THAT(read(), ElementsAre("<s>[INST] Q [/INST]« A</s>»"));
+    EXPECT_THAT(corpus.warnings, IsEmpty());
+  }
+  for (const std::string& record : {exchange + R"("mood": "calm"})", chat + R"("mood": "calm as the sea"})",
+                                    std::string(R"({"text": "T", "mood": "calm as the sea"})")}) {
+    read("a.jsonl", record);
+    EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("\"mood\" is not used: a.jsonl line 1.")));
+  }
+}
+
+TEST_F(TextRecords, TheDatasetsSystemMessageIsForConversationsWithNone) {
+  source().system = "D";
+  EXPECT_THAT(
+      read("a.csv", "system,prompt,answer,text\n,Q,A,\nS,Q,A,\n,,,T"),
+      ElementsAre("<s>[INST] D\n\nQ [/INST]« A</s>»", "<s>[INST] S\n\nQ [/INST]« A</s>»", "<s>«T</s>»"));
+}
+
+TEST_F(TextRecords, ThePassagesOfAConversationAreHeldOutTogether) {
+  choice = ChatTemplate::chatml;
+  options.held_out_share = 0.5;
+  std::string text;
+  for (int number = 0; number < 20; ++number)
+    text += concat(R"({"history": [["P)", number, R"(", "B"]], "query": "Q", "answer": "A"})", "\n");
+  read("a.jsonl", text);
+  ASSERT_EQ(corpus.held_out.size(), 20);
+  for (const TextExample& example : corpus.held_out)
+    EXPECT_THAT(lines(), testing::Not(testing::Contains(example.line)));
 }
 
 TEST_F(TextRecords, JsonIsReadInAnyLayoutWithTrueLines) {
@@ -83,15 +167,22 @@ TEST_F(TextRecords, ABadRecordIsRefusedWithItsLineAndCause) {
       {R"({"text": "a")", "is not valid JSON"},
       {R"("a")", "is not a JSON object"},
       {R"({"title": "a"})", "is no known kind of record, having only \"title\""},
-      {R"({"prompt": "a", "chosen": "b"})", "has \"prompt\" but no reply"},
+      {R"({"prompt": "a", "rejected": "b"})", "has \"prompt\" but no reply"},
       {R"({"output": "a"})", "has \"output\" but no question"},
       {R"({"text": {"a": 1}})", "holds an object under \"text\""},
       {R"({"messages": 1})", "holds no list under \"messages\""},
       {R"({"messages": "[{'role': 'user'}]"})", "\"messages\" is not valid JSON"},
       {R"({"messages": ["a"]})", "has a message that is not an object"},
       {R"({"messages": [{"role": "user"}]})", "has a message with no \"content\""},
-      {R"({"messages": [{"role": "tool", "content": "a"}]})", "has a message from \"tool\""},
-      {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})", "has a tool call"},
+      {R"({"messages": [{"role": "narrator", "content": "a"}]})", "has a message from \"narrator\""},
+      {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})",
+       "holds something under \"tool_calls\" that names no function"},
+      {R"({"query": "<image>a", "answer": "b", "images": ["c.jpg"]})",
+       "has \"images\", but a language model sees only text"},
+      {R"({"query": "a", "answer": "b", "tools": [{"name": "f"}]})",
+       "the chat template does not write the declarations under \"tools\""},
+      {R"({"query": "a", "answer": [{"role": "ai", "content": "b", "tool_calls": [{"name": "f"}]}]})",
+       "the chat template does not write a call"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})",
        "holds a list under \"content\""},
       {R"({"messages": [{"role": "assistant", "content": "a"}]})", "the chat template refuses"},
@@ -122,18 +213,29 @@ TEST_F(TextRecords, OnlyAConversationNeedsATemplate) {
               testing::ThrowsMessage<InputError>(testing::StartsWith(model.path().string())));
 }
 
-TEST_F(TextRecords, WhatIsCutOrLeftOutIsSummedUp) {
-  options.sequence_length = 24;
-  EXPECT_THAT(read("a.csv", "prompt,answer\nQ,A\nQ,ABCDEFGHIJ\nA long question,A\nQ,\nR,\nS,\nT, \n"),
-              ElementsAre("<s>[INST] Q [/INST]« A</s>»", "<s>[INST] Q [/INST]« ABCDEF»"));
+TEST_F(TextRecords, WhatIsTooLongEndsAtAWholeReplyOrIsLeftOut) {
+  options.sequence_length = 39;
+  const std::string first = "<s>[INST] Q [/INST]« A</s>»";
+  EXPECT_THAT(read("a.csv", R"(prompt,answer,history
+Q,A,
+R,ABC,"[[""Q"", ""A""]]"
+Q,ABCDEFGHIJKLMNOPQRSTUVWXYZ,
+Q,,
+R,,
+S,,
+T, ,
+)"),
+              ElementsAre(first, first));
   EXPECT_THAT(
       corpus.warnings,
       ElementsAre(
           HasSubstr("left out: a.csv line 5, a.csv line 6, a.csv line 7 and 1 more."),
-          HasSubstr("cut at 24 tokens: a.csv line 3. Raise train.sequence_length: the longest has 34"),
-          HasSubstr("no reply in their first 24 tokens are left out: a.csv line 4.")));
-  options.sequence_length = 17;
-  EXPECT_THAT([&] { read(); }, refuses_with("no reply starts within the train.sequence_length of 17"));
+          HasSubstr("last whole reply within the train.sequence_length of 39 tokens: a.csv line 3. Raise"),
+          HasSubstr("tokens are left out: a.csv line 4.")));
+  options.sequence_length = 19;
+  EXPECT_THAT([&] { read(); }, refuses_with("no reply ends within the train.sequence_length of 19"));
+  options.sequence_length = 20;
+  EXPECT_THAT(read(), ElementsAre(first, first));
 }
 
 TEST_F(TextRecords, AnEmptyQuestionIsLeftOutToo) {
@@ -146,17 +248,12 @@ TEST_F(TextRecords, AnEmptyQuestionIsLeftOutToo) {
       ElementsAre(HasSubstr("empty question or an empty or missing reply, is left out: a.json line 1.")));
 }
 
-TEST_F(TextRecords, ATemplateThatSuitsBadlyGivesAWarning) {
-  choice = ChatTemplate::llama3;
-  read("a.csv", "system,prompt,answer\n,Q,A\nBe brief,Q,A");
-  EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("the model has no token for <|eot_id|>")));
-  choice.reset();
-  model.write(
-      "chat_template.jinja",
-      "{% for m in messages if m.role != 'system' %}"
-      "{{ '[INST]' + m.content + '[/INST]' if m.role == 'user' else m.content + eos_token }}{% endfor %}");
-  read();
-  EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("drops the system message: a.csv line 3.")));
+TEST_F(TextRecords, ReasoningThatTheTemplateHasNoPlaceForIsNamed) {
+  EXPECT_THAT(read("a.jsonl",
+                   R"({"query": "Q", "answer": [{"role": "ai", "content": "A", "reasoning_content": "T"}]})"),
+              ElementsAre("<s>[INST] Q [/INST]« A</s>»"));
+  EXPECT_THAT(corpus.warnings,
+              ElementsAre(testing::AllOf(HasSubstr("reasoning_content"), HasSubstr("a.jsonl line 1."))));
 }
 
 RC_GTEST_FIXTURE_PROP(TextRecords, AMutatedFileIsReadOrRefusedByName, (bool as_csv)) {

@@ -5,16 +5,18 @@
 
 #include "base/error.h"
 #include "data/corpus.h"
+#include "data/text_records.h"
 #include "text/jinja/interpreter.h"
 
 namespace halftune {
 namespace {
 
-using nlohmann::json;
+using json = nlohmann::ordered_json;
 
 std::optional<ChatFormat> format_for(const json& request, const Tokenizer& tokenizer) {
   return ChatFormat::of_model(request.at("model").get<std::string>(), tokenizer,
-                              parse_choice<ChatTemplate>(request.value("choice", "")));
+                              parse_choice<ChatTemplate>(request.value("choice", "")),
+                              request.value("stop_ids", std::set<std::int64_t>()));
 }
 
 json texts_of(const std::string& text, const std::vector<ByteRange>& ranges) {
@@ -45,16 +47,16 @@ json rendered_chats(const json& request) {
   const ChatFormat format = format_for(request, Tokenizer(request.at("model").get<std::string>())).value();
   json chats = json::array();
   for (const json& chat : request.at("chats")) {
-    std::vector<ChatMessage> messages;
-    for (const json& message : chat) messages.push_back({message.at("role"), message.at("content")});
     chats.push_back(answer_or_error([&]() -> json {
-      const RenderedChat rendered = format.render(messages);
-      return {{"text", rendered.text},
-              {"replies", texts_of(rendered.text, rendered.replies)},
-              {"prompt", format.prompt(messages)}};
+      const Conversation conversation =
+          record_of_object(1, chat.is_array() ? json{{"messages", chat}} : chat, {}).chat;
+      json passages = json::array();
+      for (const ChatPassage& passage : format.render(conversation).passages)
+        passages.push_back({{"text", passage.text}, {"replies", texts_of(passage.text, passage.replies)}});
+      return {{"passages", passages}, {"prompt", format.prompt(conversation)}};
     }));
   }
-  return {{"kind", name_of(format.kind())},
+  return {{"resembles", format.resembles() ? name_of(*format.resembles()) : ""},
           {"end_of_turn", format.end_of_turn()},
           {"source", format.source()},
           {"chats", chats}};
@@ -90,7 +92,7 @@ json answer_to(const json& request) {
 
 int main() {
   try {
-    std::cout << halftune::answer_to(nlohmann::json::parse(std::cin)) << '\n';
+    std::cout << halftune::answer_to(nlohmann::ordered_json::parse(std::cin)) << '\n';
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

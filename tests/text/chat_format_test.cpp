@@ -16,7 +16,7 @@ std::string chatml_source(const std::string& prompt = "<|im_start|>assistant\n",
 class ChatFormats : public testing::Test {
  protected:
   std::optional<ChatFormat> own() const {
-    return ChatFormat::of_model(folder.path(), tokenizer, std::nullopt);
+    return ChatFormat::of_model(folder.path(), tokenizer, std::nullopt, stop_ids);
   }
 
   ChatFormat from(const std::string& source) const {
@@ -25,16 +25,19 @@ class ChatFormats : public testing::Test {
   }
 
   ChatFormat chosen(ChatTemplate kind) const {
-    return ChatFormat::of_model(folder.path(), tokenizer, kind).value();
+    return ChatFormat::of_model(folder.path(), tokenizer, kind, stop_ids).value();
   }
 
   static std::string marked(const ChatFormat& format, const std::vector<ChatMessage>& messages) {
-    const RenderedChat rendered = format.render(messages);
-    return with_ranges_marked(rendered.text, rendered.replies);
+    std::vector<std::string> texts;
+    for (const ChatPassage& passage : format.render({messages}).passages)
+      texts.push_back(with_ranges_marked(passage.text, passage.replies));
+    return join(texts, " // ");
   }
 
   ScratchFolder folder;
   Tokenizer tokenizer = byte_tokenizer(folder);
+  std::set<std::int64_t> stop_ids = {tokenizer.added_token("<|im_end|>").value()};
   std::vector<ChatMessage> chat = {
       {"system", "S"}, {"user", "Q"}, {"assistant", "A"}, {"user", "R"}, {"assistant", "B"}};
 };
@@ -48,7 +51,7 @@ TEST_F(ChatFormats, EachChoiceWritesItsKnownForm) {
             "<s>[INST] <<SYS>>\nS\n<</SYS>>\n\nQ [/INST]« A </s>»<s>[INST] R [/INST]« B </s>»");
   EXPECT_EQ(marked(chosen(ChatTemplate::llama3), {chat[1], chat[2]}),
             "<s><|start_header_id|>user<|end_header_id|>\n\nQ<|eot_id|>"
-            "<|start_header_id|>assistant<|end_header_id|>\n\n«A<|eot_id|>»");
+            "<|start_header_id|>assistant<|end_header_id|>\n\n«A</s>»");
   EXPECT_EQ(marked(chosen(ChatTemplate::mistral), chat),
             "<s>[INST] S\n\nQ [/INST]« A</s>»[INST] R [/INST]« B</s>»");
   EXPECT_EQ(marked(chosen(ChatTemplate::alpaca), chat),
@@ -56,7 +59,7 @@ TEST_F(ChatFormats, EachChoiceWritesItsKnownForm) {
             "Response:\n«B</s>»");
   tokenizer = byte_tokenizer(folder, /*opens=*/false);
   EXPECT_EQ(
-      chosen(ChatTemplate::alpaca).prompt({chat[1]}),
+      chosen(ChatTemplate::alpaca).prompt({{chat[1]}}),
       "Below is an instruction that describes a task. Write a response that appropriately completes the "
       "request.\n\n### Instruction:\nQ\n\n### Response:\n");
 }
@@ -69,26 +72,25 @@ TEST_F(ChatFormats, TheTemplateIsFoundWhereverTransformersKeepsIt) {
   folder.write("tokenizer_config.json", nlohmann::json{{"chat_template", named("{{ pad_token }}")},
                                                        {"pad_token", {{"content", "<pad>"}}}}
                                             .dump());
-  EXPECT_THAT(own()->prompt({chat[1]}), testing::StartsWith("<pad><|im_start|>user"));
+  EXPECT_THAT(own()->prompt({{chat[1]}}), testing::StartsWith("<pad><|im_start|>user"));
   nlohmann::json listed = {{"chat_template",
                             {{{"name", "tool_use"}, {"template", named("tools")}},
                              {{"name", "default"}, {"template", named("listed")}}}}};
   folder.write("tokenizer_config.json", listed.dump());
   EXPECT_EQ(own()->source(), named("listed"));
+  const Conversation with_tools{.messages = {chat[1]}, .tools = {jinja::Value(jinja::Entries())}};
+  EXPECT_THAT(own()->prompt(with_tools), testing::StartsWith("tools<|im_start|>"));
   listed["chat_template"].erase(1);
   folder.write("tokenizer_config.json", listed.dump());
   EXPECT_THAT([&] { own(); }, refuses_with("no chat template named \"default\". Set model.chat_template"));
   EXPECT_EQ(from(named("file")).source(), named("file"));
+  folder.write("additional_chat_templates/tool_use.jinja", named("beside"));
+  EXPECT_THAT(own()->prompt(with_tools), testing::StartsWith("beside<|im_start|>"));
 }
 
-TEST_F(ChatFormats, ATemplateThatIsNotUnderstoodAsksForAChoice) {
+TEST_F(ChatFormats, ATemplateThatCannotBeRunAsksForAChoice) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {chatml_source("<|assistant|>", "<|{{ m.role }}|>{{ m.content }}</s>"), "is of no known kind"},
-      {chatml_source(""), "writes no prompt for a reply"},
-      {chatml_source("", "<|im_start|>{{ m.role }}\n{{ m.content }}\n\n"), "ends a reply with no token"},
-      {chatml_source("<|im_start|>assistant\n",
-                     "<|im_start|>{{ m.role }}\n{{ m.content }}{{ '<|im_end|>' if not loop.last }}"),
-       "does not end every reply with <|im_end|>"},
+      {"{{ messages[0].content }}", "does not write a question and its reply"},
       {"{{ raise_exception('No') }}", "refuses a plain conversation, saying \"No\""},
       {"{% if %}", "has an unexpected"},
       {std::string((1U << 20U) + 1, 'a'), "has more than 1.0 MiB"}};
@@ -99,7 +101,7 @@ TEST_F(ChatFormats, ATemplateThatIsNotUnderstoodAsksForAChoice) {
                     testing::HasSubstr("chat_template.jinja: "), testing::HasSubstr(cause),
                     testing::EndsWith("Set model.chat_template to one of chatml, llama2, llama3, mistral, "
                                       "alpaca, or pass one as --chat-template."))));
-    EXPECT_EQ(chosen(ChatTemplate::llama2).kind(), ChatTemplate::llama2);
+    EXPECT_EQ(chosen(ChatTemplate::llama2).resembles(), ChatTemplate::llama2);
   }
 }
 
@@ -107,17 +109,78 @@ TEST_F(ChatFormats, AReplyStartsWhereThePromptEnds) {
   EXPECT_EQ(marked(from(chatml_source("<|im_start|>assistant\n<think>")),
                    {chat[2], {"assistant", "<think>Hm</think>B"}}),
             "<|im_start|>assistant\n«A<|im_end|>»<|im_start|>assistant\n<think>«Hm</think>B<|im_end|>»");
-  EXPECT_EQ(marked(from(chatml_source("") + "<|im_start|>assistant\n\n"), {chat[2]}),
-            "<|im_start|>assistant\n«A<|im_end|>»<|im_start|>assistant\n");
+  EXPECT_EQ(marked(from(chatml_source("") + "<|im_start|>assistant\n\n"), {chat[1], chat[2]}),
+            "<|im_start|>user\nQ<|im_end|><|im_start|>assistant\n«A<|im_end|>»<|im_start|>assistant\n");
+  // The question is rewritten, so only the prompt shows where it ends.
+  EXPECT_EQ(
+      marked(from(chatml_source("assistant:", "{{ m.role }}:{{ m.content | length }}{{ m.content }}</s>")),
+             {chat[1], chat[2]}),
+      "user:1Q</s>assistant:«1A</s>»");
+}
+
+TEST_F(ChatFormats, EveryReplyEndsInATokenAtWhichTheModelStops) {
+  chat.erase(chat.begin());
+  EXPECT_EQ(marked(from(chatml_source("assistant:", "{{ m.role }}:{{ m.content }} ")), chat),
+            "user:Q assistant:«A</s>» // user:Q assistant:A user:R assistant:«B</s>»");
+  EXPECT_EQ(
+      marked(from(chatml_source("<a>", "{{ '<|im_end|>' if m.role == 'user' else '<a>' }}{{ m.content }}")),
+             chat),
+      "<|im_end|>Q<a>«A<|im_end|>»R<a>«B<|im_end|>»");
+  EXPECT_EQ(marked(from(chatml_source("<a>",
+                                      "<{{ m.role[0] }}>{{ m.content }}{{ '</s>' if loop.last and "
+                                      "m.role != 'user' else '<end>' }}")),
+                   chat),
+            "<u>Q<end><a>«A<end>»<u>R<end><a>«B</s>»");
+  stop_ids.clear();
+  EXPECT_EQ(marked(from(chatml_source("a:", "{{ m.role[0] }}:{{ m.content }}<|im_end|>")), chat),
+            "u:Q<|im_end|>a:«A</s>» // u:Q<|im_end|>a:A<|im_end|>u:R<|im_end|>a:«B</s>»");
+}
+
+TEST_F(ChatFormats, TheSystemMessageReachesTheModel) {
+  const auto with_question = [&](const std::string& question) {
+    return from("{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[" + question +
+                "]{% else %}{{ m.content }}</s>{% endif %}{% endfor %}");
+  };
+  EXPECT_EQ(
+      marked(
+          with_question(
+              "{{ messages[0].content ~ ' ' if loop.last and messages[0].role == 'system' }}{{ m.content }}"),
+          chat),
+      "[S Q]«A</s>» // [Q]A</s>[S R]«B</s>»");
+  const ChatFormat deaf = with_question("{{ m.content }}");
+  EXPECT_EQ(marked(deaf, chat), "[S\n\nQ]«A</s>»[R]«B</s>»");
+  EXPECT_EQ(deaf.prompt({{chat[0], chat[1]}}), "[S\n\nQ]");
+}
+
+TEST_F(ChatFormats, EachReplyTrainsWithItsReasoning) {
+  const std::vector<ChatMessage> thinking = {
+      chat[1], {"assistant", "<think>T</think>A"}, chat[3], {"assistant", "<think>U</think>B"}};
+  EXPECT_EQ(
+      marked(
+          from(chatml_source(
+              "a:", "{{ m.role[0] }}:{{ m.content if loop.last else m.content.split('</think>')[-1] }}</s>")),
+          thinking),
+      "u:Q</s>a:«<think>T</think>A</s>» // u:Q</s>a:A</s>u:R</s>a:«<think>U</think>B</s>»");
+  const ChatFormat always_cuts =
+      from(chatml_source("a:<think>", "{{ m.role[0] }}:{{ m.content.split('</think>')[-1] }}</s>"));
+  EXPECT_EQ(marked(always_cuts, thinking),
+            "u:Q</s>a:<think>«T</think>A</s>» // u:Q</s>a:A</s>u:R</s>a:<think>«U</think>B</s>»");
+  EXPECT_EQ(marked(always_cuts, {chat[1], {"assistant", "A", "T"}}),
+            "u:Q</s>a:<think>«T\n</think>\n\nA</s>»");
+  const ChatFormat field_only = from(chatml_source("a:",
+                                                   "{{ m.role[0] }}:{% if m.role != 'user' %}<think>{{ "
+                                                   "m.thinking }}</think>{% endif %}{{ m.content }}</s>"));
+  EXPECT_EQ(marked(field_only, {thinking[0], thinking[1]}), "u:Q</s>a:«<think>T</think>A</s>»");
 }
 
 TEST_F(ChatFormats, AConversationThatTheTemplateCannotExpressIsRefused) {
-  const ChatFormat lenient = from(chatml_source(
-      "", "{{ '[INST]' + m.content + '[/INST]' if m.role == 'user' else m.content + eos_token }}"));
+  const ChatFormat lenient = from(chatml_source("",
+                                                "{{ '[INST]' + m.content + '[/INST]' if m.role == 'user' "
+                                                "else m.content + eos_token if m.role == 'assistant' }}"));
   EXPECT_EQ(marked(lenient, {chat[1], chat[3], chat[4]}), "[INST]Q[/INST][INST]R[/INST]«B</s>»");
-  const std::vector<ChatMessage> two_replies = {chat[1], chat[2], chat[4]};
-  EXPECT_THAT([&] { lenient.render(two_replies); }, refuses_with("does not mark every reply"));
-  EXPECT_THAT([&] { chosen(ChatTemplate::llama2).render(two_replies); }, refuses_with("must take turns"));
+  const std::vector<ChatMessage> with_result = {chat[1], {"tool", "4"}, chat[4]};
+  EXPECT_THAT([&] { lenient.render({with_result}); }, refuses_with("does not write a message from \"tool\""));
+  EXPECT_THAT([&] { chosen(ChatTemplate::llama2).render({with_result}); }, refuses_with("must take turns"));
   EXPECT_THAT([&] { lenient.prompt({}); }, refuses_with("has no message"));
 }
 

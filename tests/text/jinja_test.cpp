@@ -36,23 +36,23 @@ TEST(Jinja, BadSyntaxIsRefusedWithItsLine) {
 TEST(Jinja, WhatItCannotDoExactlyIsRefusedOnlyWhereItRuns) {
   EXPECT_EQ(jinja_output("{% if false %}{{ a | wordwrap(3) is prime }}{% endif %}b"), "b");
   expect_jinja_refusals({{"\n{{ 'a' | wordwrap }}", "filter \"wordwrap\", which is not supported on line 2"},
-                         {"{{ [1] | join(d='-') }}", "filter \"join\""},
+                         {"{{ [1] | join(attribute='a') }}", "filter \"join\""},
                          {"{{ 1 is prime }}", "test \"prime\""},
                          {"{{ [].append(1) }}", "method \"append\""},
-                         {"{{ 'a b'.title() }}", "method \"title\""},
+                         {"{{ '{0:>3}'.format(1) }}", "formats a text"},
                          {"{{ lipsum() }}", "function \"lipsum\""},
-                         {"{{ 1 / 2 }}", "fractions"},
-                         {"{{ 1.5 }}", "unexpected \".\""},
-                         {"{{ 1 < 2 < 3 }}", "unexpected \"<\""},
-                         {"{{ [1] }}", "has a list where a text is needed"},
+                         {"{{ a | tojson }}", "something undefined"},
                          {"{{ a + 'b' }}", "something undefined"},
                          {"{{ a.b }}", "\"b\" of something undefined"},
                          {"{{ 1 % 0 }}", "divides by zero"}});
 }
 
-TEST(Jinja, TheDateIsTheSameOnEveryDay) {
+TEST(Jinja, WithoutAClockTheDateIsFixed) {
   EXPECT_EQ(jinja_output("{{ strftime_now is defined }} {{ strftime_now('%d %b %Y, %m%%') }}"),
             "False 26 Jul 2024, 07%");
+  EXPECT_EQ(jinja::render_template(jinja::parse_template("{{ strftime_now('%A %-d %B') }}"),
+                                   {{jinja::clock_name, jinja::Value(std::string("2020-02-09"))}}),
+            "Sunday 9 February");
 }
 
 TEST(Jinja, ARaisedExceptionKeepsItsWords) {

@@ -53,7 +53,9 @@ ReportFacts::value_type trained_fact(const CheckReport& report, const Settings& 
 ReportFacts text_data_facts(const CheckReport& report, const Settings& settings) {
   const TextTotals totals = text_totals(report);
   const auto chat = settings.model.chat_template ? settings.model.chat_template : report.model.chat_template;
-  return {{"Template", chat ? to_qt(name_of(*chat)) : "none that is known"},
+  return {{"Template", chat                             ? to_qt(name_of(*chat))
+                       : report.model.has_chat_template ? "the model's own"
+                                                        : "none that is known"},
           {"Examples", readable_count(std::ssize(report.texts)) + held_out_text(totals.held_out)},
           {"Tokens",
            readable_count(totals.tokens) + "; " + readable_count(totals.trained_tokens) + " trained on"},

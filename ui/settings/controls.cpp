@@ -208,7 +208,8 @@ Control exact_text_control(const Setting& setting, const ControlEvents& events) 
 }  // namespace
 
 Control make_control(const Setting& setting, const ControlEvents& events) {
-  if (setting.key == "dataset.prefix") return exact_text_control(setting, events);
+  if (setting.key == "dataset.prefix" || setting.key == "dataset.system")
+    return exact_text_control(setting, events);
   switch (setting.field.kind) {
     case SettingKind::boolean:
       return switch_control(setting, events);

@@ -115,6 +115,7 @@ class Merger {
   static void write_template(const std::string& source, const fs::path& folder) {
     write_atomically(folder / chat_template_name, source);
     fs::remove(folder / "chat_template.json");
+    fs::remove_all(folder / "additional_chat_templates");
     nlohmann::json tokenizer = json_if_present(folder / "tokenizer_config.json");
     tokenizer["chat_template"] = source;
     write_json(folder / "tokenizer_config.json", tokenizer);

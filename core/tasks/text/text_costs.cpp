@@ -59,7 +59,7 @@ PreviewCosts TextJob::preview_costs(const RunPlan& plan, const NamedTensors& tra
   constexpr std::int64_t tokens_of_a_template = 32;
   std::int64_t longest = 1;
   for (const std::string& prompt : preview_prompts())
-    longest = std::max(longest, std::ssize(model.tokenizer.encode(prompt).ids));
+    longest = std::max(longest, std::ssize(model.tokenizer.encode(examples.system_for(prompt) + prompt).ids));
   Sketch sketch(plan.precision, plan.device, trainables, Sketch::Mode::inference);
   sketch_llama_writing(sketch, model.stored.config, longest + (preview_format ? tokens_of_a_template : 0),
                        settings.preview.max_tokens);

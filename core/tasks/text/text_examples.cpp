@@ -1,6 +1,7 @@
 #include "tasks/text/text_examples.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "base/hash.h"
@@ -10,12 +11,15 @@ namespace halftune {
 namespace {
 
 CorpusOptions corpus_options(const Settings& settings, const TextModel& model, std::int64_t sequence_length) {
-  CorpusOptions options{.sequence_length = sequence_length,
-                        .held_out_share = settings.validation.share,
-                        .chat_format = [&model] { return model.chat_format(); }};
+  CorpusOptions options{
+      .sequence_length = sequence_length,
+      .longest_chat = settings.train.sequence_length ? 0 : model.stored.config.context_length,
+      .held_out_share = settings.validation.share,
+      .chat_format = [&model] { return model.chat_format(); }};
   for (const DatasetSettings& dataset : settings.datasets) {
     options.sources.push_back({dataset.path, dataset.exclude, dataset.overlap, dataset.prefix,
-                               dataset.end_of_text, dataset.loss_on, dataset.encoding});
+                               dataset.end_of_text, dataset.loss_on, dataset.encoding, dataset.system,
+                               dataset.ignore_fields});
   }
   return options;
 }
@@ -41,6 +45,16 @@ TextExamples::TextExamples(const Settings& settings, const TextModel& model, con
           std::min(TrainSettings::default_sequence_length, model.stored.config.context_length))),
       corpus_(read_corpus(corpus_options(settings, model, sequence_length_), model.tokenizer, stop)) {
   require_known_tokens(corpus_, model);
+  // Unset, it grows to fit the conversations, with a little room for those that are added later.
+  constexpr std::int64_t length_step = 256;
+  for (const auto* side : {&corpus_.examples, &corpus_.held_out}) {
+    for (const TextExample& example : *side) {
+      if (const std::int64_t length = std::ssize(example.ids); length > sequence_length_) {
+        sequence_length_ =
+            std::min((length / length_step + 1) * length_step, model.stored.config.context_length);
+      }
+    }
+  }
   std::vector<std::size_t> shown;
   std::vector<std::int64_t> lengths;
   for (std::size_t index = 0; const TextExample& example : corpus_.examples) {
@@ -70,6 +84,20 @@ std::int64_t TextExamples::most_tokens(std::int64_t batch_size) const {
 }
 
 bool TextExamples::has_chats() const { return std::ranges::any_of(corpus_.examples, &TextExample::is_chat); }
+
+std::string TextExamples::system_for(const std::string& prompt) const {
+  std::map<std::string_view, std::int64_t> counts;
+  std::string_view usual;
+  for (const auto* side : {&corpus_.examples, &corpus_.held_out}) {
+    for (const TextExample& example : *side) {
+      if (!example.is_chat) continue;
+      if (example.prompt == prompt) return example.system;
+      const std::int64_t count = ++counts[example.system];
+      if (count > counts[usual]) usual = example.system;
+    }
+  }
+  return std::string(usual);
+}
 
 std::vector<TextBatch> TextExamples::step(std::int64_t step) const {
   std::vector<TextBatch> parts;

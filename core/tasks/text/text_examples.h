@@ -22,6 +22,8 @@ class TextExamples {
   // Of a batch of the longest rows.
   std::int64_t most_tokens(std::int64_t batch_size) const;
   bool has_chats() const;
+  // The system message of a conversation that opens with this question, or else the commonest. May be empty.
+  std::string system_for(const std::string& prompt) const;
   const BatchPlan& batches() const { return *batches_; }
   std::vector<TextBatch> step(std::int64_t step) const;
 

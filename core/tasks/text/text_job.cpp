@@ -12,6 +12,8 @@
 namespace halftune {
 namespace {
 
+constexpr const char* chat_day_key = "chat_day";
+
 // A resume must do without the adapter that the run started from, so checkpoints keep its template.
 std::optional<ModelTemplate> inherited_template(const Settings& settings) {
   const fs::path& start = settings.adapter.init_from;
@@ -22,6 +24,22 @@ std::optional<ModelTemplate> inherited_template(const Settings& settings) {
   const ExportRecipe recipe = record_from(checkpoint->run).task;
   if (!recipe.metadata.contains(template_key)) return std::nullopt;
   return ModelTemplate{.file = start, .source = recipe.metadata.at(template_key)};
+}
+
+// A template may tell the date, and a run must read the same on each of its days. A checkpoint that names no
+// day is of a run whose template had no clock.
+TextModel model_of_run(const Settings& settings) {
+  TextModel model(settings.model, inherited_template(settings));
+  const OutputFolder output = output_folder(settings, Medium::text);
+  for (const std::int64_t step : output.checkpoint_steps()) {
+    const nlohmann::json run = peek_at_run(output.checkpoint(step));
+    const nlohmann::json::json_pointer place("/task/metadata");
+    if (run.contains(place) && run[place].is_object()) {
+      model.chat_day = run[place].value(chat_day_key, "");
+      break;
+    }
+  }
+  return model;
 }
 
 // Of the settings that only one sort of data heeds.
@@ -38,7 +56,7 @@ void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vect
     };
     for (const char* key : {"dataset.overlap", "dataset.prefix", "dataset.end_of_text"})
       needs(key, holds(false), "plain text");
-    needs("dataset.loss_on", holds(true), "conversations");
+    for (const char* key : {"dataset.loss_on", "dataset.system"}) needs(key, holds(true), "conversations");
     needs("dataset.exclude", fs::is_directory(settings.datasets[index].path), "a folder");
   }
 }
@@ -47,7 +65,7 @@ void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vect
 
 TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
     : Job(std::move(project_settings), Medium::text),
-      model(settings.model, inherited_template(settings)),
+      model(model_of_run(settings)),
       guard({&model.stored.tensors}),
       examples(settings, model, stop),
       preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
@@ -81,7 +99,9 @@ Adapter TextJob::first_adapter(at::Device device) const {
 }
 
 ExportRecipe TextJob::recipe(const RunPlan& /*plan*/, const Adapter& adapter) const {
-  return text_recipe(model, adapter, examples.has_chats());
+  ExportRecipe recipe = text_recipe(model, adapter, examples.has_chats());
+  recipe.metadata[chat_day_key] = model.chat_day;
+  return recipe;
 }
 
 std::unique_ptr<Task> TextJob::task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const {
@@ -98,12 +118,6 @@ std::vector<std::string> TextJob::own_warnings() const {
   std::vector<std::string> all = model.warnings();
   std::ranges::copy(examples.corpus().warnings, std::back_inserter(all));
   warn_of_idle_keys(settings, examples.corpus(), all);
-  if (const auto id = model.foreign_end_of_turn(); id && examples.has_chats()) {
-    all.push_back(concat("The chat template ends a reply with ", model.tokenizer.decode({&*id, 1}),
-                         ", at which this model does not stop. A base model has ",
-                         "never learned that token, and a LoRA can hardly teach it. Use the instruct model, "
-                         "or set model.chat_template = \"alpaca\"."));
-  }
   if (const std::int64_t context = model.stored.config.context_length; examples.sequence_length() > context) {
     all.push_back(
         concat("train.sequence_length is above the ", context, " tokens that the model was made for."));

@@ -97,8 +97,12 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
 }
 
 std::optional<ChatFormat> TextModel::chat_format() const {
-  if (adapter_template && !chosen_template) return ChatFormat::of_template(*adapter_template, tokenizer);
-  return ChatFormat::of_model(stored.folder, tokenizer, chosen_template);
+  std::optional<ChatFormat> format =
+      adapter_template && !chosen_template
+          ? ChatFormat::of_template(*adapter_template, tokenizer, stop_ids())
+          : ChatFormat::of_model(stored.folder, tokenizer, chosen_template, stop_ids());
+  if (format) format->day = chat_day;
+  return format;
 }
 
 std::optional<std::string> TextModel::other_template() const {
@@ -123,7 +127,8 @@ ModelSummary TextModel::summary() const {
   return {.family = stored.config.family,
           .parameters = stored.parameters(),
           .context_length = stored.config.context_length,
-          .chat_template = format ? std::optional(format->kind()) : std::nullopt};
+          .chat_template = format ? format->resembles() : std::nullopt,
+          .has_chat_template = format.has_value()};
 }
 
 std::vector<std::string> TextModel::warnings() const {

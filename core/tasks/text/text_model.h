@@ -31,7 +31,7 @@ struct TextModel {
   // The chosen one, or else that which the adapter learned, or else the model's own.
   std::optional<ChatFormat> chat_format() const;
 
-  // The source of one of the first two, which must travel with an adapter. It need be of no known kind.
+  // The source of one of the first two, which must travel with an adapter. It need not run.
   std::optional<std::string> other_template() const;
 
   // At which the model's files say that a text ends.
@@ -46,6 +46,7 @@ struct TextModel {
   fs::path name;  // as the user gave it
   std::optional<ChatTemplate> chosen_template;
   std::optional<ModelTemplate> adapter_template;
+  std::string chat_day = local_day();  // as ChatFormat::day
   LanguageModel stored;
   Tokenizer tokenizer;
   NamedTensors shapes;

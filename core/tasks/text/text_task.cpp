@@ -134,6 +134,7 @@ void TextTask::preview(const NamedTensors& values, std::int64_t step, Channel& c
   Writer writer{job_.model, *model_, job_.preview_format, settings.preview};
   for (std::size_t index = 0; index < prompts.size(); ++index, ++writer.settings.seed) {
     const std::string& prompt = prompts[index];
+    writer.system = job_.examples.system_for(prompt);
     if (index == base_texts_.size()) base_texts_.push_back(writer.write(prompt, {}, channel));
     const std::string text = writer.write(prompt, {.adapter = &adapter}, channel);
     verify_files();

@@ -14,7 +14,7 @@ std::vector<TokenId> prompt_ids(const Writer& writer, const std::string& prompt)
   if (writer.format) {
     std::vector<ChatMessage> messages = {{"user", prompt}};
     if (!writer.system.empty()) messages.insert(messages.begin(), {"system", writer.system});
-    ids = tokenizer.encode(writer.format->prompt(messages)).ids;
+    ids = tokenizer.encode(writer.format->prompt({.messages = messages})).ids;
   } else {
     ids = tokenizer.opening();
     std::ranges::copy(tokenizer.encode(prompt).ids, std::back_inserter(ids));

@@ -3,11 +3,18 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <ctime>
 #include <initializer_list>
+#include <iomanip>
 #include <map>
+#include <optional>
+#include <set>
 
 #include "text/jinja/characters.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/printing.h"
 #include "text/unicode.h"
 
 namespace halftune::jinja {
@@ -43,24 +50,6 @@ Value number_range(const List& bounds) {
   return Value(std::move(numbers));
 }
 
-// A run must give the same text on every day. This is the day that Llama 3 falls back on.
-Value fixed_date(std::string_view format) {
-  static const std::map<char, std::string_view> fields = {
-      {'Y', "2024"},   {'y', "24"},  {'m', "07"}, {'B', "July"}, {'b', "Jul"}, {'d', "26"},
-      {'A', "Friday"}, {'a', "Fri"}, {'H', "00"}, {'M', "00"},   {'S', "00"},  {'%', "%"}};
-  std::string date;
-  for (std::size_t at = 0; at < format.size(); ++at) {
-    if (format[at] != '%') {
-      date += format[at];
-    } else if (at + 1 < format.size() && fields.contains(format[at + 1])) {
-      date += fields.at(format[++at]);
-    } else {
-      refuse_unknown("date format", format);
-    }
-  }
-  return Value(std::move(date));
-}
-
 Value stripped(std::string_view text, const Value& set, bool start, bool end) {
   const std::string_view characters = is_given(set) ? set.text() : white_space;
   if (start) text = strip_start(text, characters);
@@ -90,6 +79,31 @@ List pieces_of(std::string_view text, const std::string& separator, const Value&
   }
   pieces.emplace_back(std::string(text));
   return pieces;
+}
+
+List words_of(std::string_view text, const Value& most_cuts) {
+  List words;
+  for (text = strip_start(text); !text.empty(); text = strip_start(text)) {
+    std::size_t end = is_given(most_cuts) && std::ssize(words) == most_cuts.integer() ? text.size() : 0;
+    while (end < text.size() && !is_among(head_of(text.substr(end)), white_space))
+      end += head_of(text.substr(end)).size();
+    require_light(words.size() * empty_weight);
+    words.emplace_back(std::string(text.substr(0, end)));
+    text.remove_prefix(end);
+  }
+  return words;
+}
+
+// To the method, a word is a run of letters. To the filter, it is what follows a space, dash or bracket.
+Value titled(std::string_view text, bool as_filter) {
+  std::string result;
+  for (bool starts_word = true; !text.empty(); text.remove_prefix(head_of(text).size())) {
+    const std::string_view letter = head_of(text);
+    result += recased(letter, starts_word, false).text();
+    starts_word = as_filter ? is_among(letter, "-({[<") || is_among(letter, white_space)
+                            : recased(letter, true, true) == recased(letter, false, false);
+  }
+  return Value(std::move(result));
 }
 
 Value joined(const List& items, std::string_view separator) {
@@ -152,11 +166,151 @@ Value selected(const Call& call) {
 Value mapped(const Call& call) {
   const Value filter = call.argument(1);
   List items = call.arguments[0].items();
-  for (Value& item : items) {
-    item = is_given(filter) ? call_filter({filter.text(), {item}})
-                            : attribute_of(item, call.argument(2, "attribute"));
+  for (std::size_t weight = 0; Value & item : items) {
+    if (is_given(filter)) {
+      List arguments = {item};
+      arguments.insert(arguments.end(), call.arguments.begin() + 2, call.arguments.end());
+      item = call_filter({filter.text(), arguments});
+    } else {
+      item = attribute_of(item, call.argument(2, "attribute"));
+      if (item.is(Kind::undefined)) item = call.argument(2, "default");
+    }
+    require_light(weight += item.weight());
   }
   return Value(std::move(items));
+}
+
+// What sort, dictsort, unique, min and max compare.
+Value sorting_key(const Call& call, const Value& item) {
+  const bool of_pairs = call.name == "dictsort";
+  const Value attribute = call.argument(3, "attribute");
+  const Value key = of_pairs ? item.list()[0] : is_given(attribute) ? attribute_of(item, attribute) : item;
+  const bool minds_case = call.argument(call.name == "sort" ? 2 : 1, "case_sensitive").is_true();
+  return key.is(Kind::text) && !minds_case ? recased(key.text(), false, false) : key;
+}
+
+List sorted(const Call& call, const List& items) {
+  std::vector<std::pair<Value, Value>> keyed;
+  for (const Value& item : items) keyed.emplace_back(sorting_key(call, item), item);
+  const bool falls = call.name == "max" || call.argument(call.name == "sort" ? 1 : 3, "reverse").is_true();
+  std::ranges::stable_sort(keyed, [&](const auto& one, const auto& other) {
+    return operate(falls ? ">" : "<", one.first, other.first).is_true();
+  });
+  List result;
+  for (const auto& entry : keyed) result.push_back(entry.second);
+  return result;
+}
+
+// transformers' own, which is json.dumps.
+Value as_json(const Call& call) {
+  JsonStyle style{.ascii_only = call.argument(1, "ensure_ascii").is_true(),
+                  .sorts_keys = call.argument(4, "sort_keys").is_true()};
+  if (const Value indent = call.argument(2, "indent"); is_given(indent)) {
+    style.indent = (indent.is(Kind::text) ? indent : operate("*", Value(std::string(" ")), indent)).text();
+    style.after_item = ",";
+  }
+  if (const Value separators = call.argument(3, "separators"); is_given(separators)) {
+    style.after_item = item_of(separators, Value(std::int64_t{0})).text();
+    style.after_key = item_of(separators, Value(std::int64_t{1})).text();
+  }
+  return Value(dumped(call.arguments[0], style));
+}
+
+Value indented(const Call& call) {
+  Value margin = call.argument(1, "width");
+  if (!margin.is(Kind::text))
+    margin = operate("*", Value(std::string(" ")), is_given(margin) ? margin : Value(std::int64_t{4}));
+  const List lines = pieces_of(call.arguments[0].text(), "\n", {});
+  std::string text = call.argument(2, "first").is_true() ? margin.text() : "";
+  for (const Value& line : lines) {
+    if (&line != lines.data()) {
+      text += '\n';
+      if (line.is_true() || call.argument(3, "blank").is_true()) text += margin.text();
+    }
+    require_light((text += line.text()).size());
+  }
+  return Value(std::move(text));
+}
+
+// The filters int and float.
+Value as_number(const Call& call) {
+  const Value& subject = call.arguments[0];
+  double number = subject.is_number() ? subject.number() : 0;
+  if (!subject.is_number()) {
+    const std::string digits(subject.is(Kind::text) ? trim(subject.text()) : "");
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc() || end != digits.data() + digits.size()) {
+      if (Value otherwise = call.argument(1, "default"); !otherwise.is(Kind::undefined)) return otherwise;
+      number = 0;
+    }
+  }
+  if (call.name == "float") return Value::real(number);
+  if (!(std::abs(number) < 1e15)) throw InputError("calculates with too large a number");
+  return Value(static_cast<std::int64_t>(number));
+}
+
+// Unset for any other filter.
+std::optional<Value> call_ordering_filter(const Call& call) {
+  const Value& subject = call.arguments[0];
+  if (is_call(call, "sort", 4, {"reverse", "case_sensitive", "attribute"}))
+    return Value(sorted(call, subject.items()));
+  if (is_call(call, "dictsort", 2, {"reverse", "case_sensitive"}))
+    return Value(sorted(call, call_mapping_method({"items", {subject}}).list()));
+  if (is_call(call, "min", 1, {"attribute"}) || is_call(call, "max", 1, {"attribute"}))
+    return item_of(Value(sorted(call, subject.items())), Value(std::int64_t{0}));
+  if (!is_call(call, "unique", 2, {"case_sensitive", "attribute"})) return std::nullopt;
+  std::set<std::string> seen;
+  List kept;
+  for (const Value& item : subject.items()) {
+    if (seen.insert(represented(sorting_key(call, item))).second) kept.push_back(item);
+  }
+  return Value(std::move(kept));
+}
+
+// Unset for any other method.
+std::optional<Value> call_searching_method(const Call& call) {
+  const std::string& text = call.arguments[0].text();
+  if (is_call(call, "split", 3, {"sep", "maxsplit"})) {
+    const Value separator = call.argument(1, "sep");
+    const Value most_cuts = call.argument(2, "maxsplit");
+    return Value(is_given(separator) ? pieces_of(text, separator.text(), most_cuts)
+                                     : words_of(text, most_cuts));
+  }
+  if (is_call(call, "rsplit", 3, {"maxsplit"})) {
+    const auto backwards = [](const std::string& bytes) { return std::string(bytes.rbegin(), bytes.rend()); };
+    List pieces =
+        pieces_of(backwards(text), backwards(call.argument(1).text()), call.argument(2, "maxsplit"));
+    for (Value& piece : pieces) piece = Value(backwards(piece.text()));
+    return Value(List(pieces.rbegin(), pieces.rend()));
+  }
+  if (is_call(call, "splitlines", 1)) {
+    List lines = pieces_of(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"), "\n", {});
+    if (!lines.back().is_true()) lines.pop_back();
+    return Value(std::move(lines));
+  }
+  if (is_call(call, "count", 2)) return Value(std::ssize(pieces_of(text, call.argument(1).text(), {})) - 1);
+  if (is_call(call, "find", 2) || is_call(call, "rfind", 2)) {
+    const std::string part = call.argument(1).text();
+    const std::size_t at = call.name == "find" ? text.find(part) : text.rfind(part);
+    return Value(at == std::string::npos ? std::int64_t{-1} : length_of(Value(text.substr(0, at))));
+  }
+  if (!is_call(call, "removeprefix", 2) && !is_call(call, "removesuffix", 2)) return std::nullopt;
+  const std::string affix = call.argument(1).text();
+  if (call.name == "removeprefix") return Value(text.substr(text.starts_with(affix) ? affix.size() : 0));
+  return Value(text.substr(0, text.size() - (text.ends_with(affix) ? affix.size() : 0)));
+}
+
+// str.format, with {} alone.
+Value formatted(const Call& call) {
+  const List pieces = pieces_of(call.arguments[0].text(), "{}", {});
+  std::string text;
+  for (std::size_t at = 0; at < pieces.size(); ++at) {
+    if (at >= call.arguments.size() || pieces[at].text().find_first_of("{}") != std::string::npos)
+      throw InputError("formats a text in a way that is not supported");
+    if (at > 0) text += call.arguments[at].printed();
+    text += pieces[at].text();
+  }
+  return Value(std::move(text));
 }
 
 }  // namespace
@@ -167,14 +321,27 @@ Value Call::argument(std::size_t place, std::string_view keyword) const {
   return entry == named.end() ? Value() : entry->second;
 }
 
+Value formatted_day(const Value& day, const std::string& format) {
+  if (format.size() > 200) refuse_unknown("date format", format);
+  std::tm date{};
+  std::istringstream(day.is(Kind::undefined) ? "2024-07-26" : day.text()) >> std::get_time(&date, "%Y-%m-%d");
+  timegm(&date);  // Fills in the weekday.
+  std::string text(1024, ' ');
+  static const locale_t english = newlocale(LC_ALL_MASK, "C", nullptr);
+  text.resize(strftime_l(text.data(), text.size(), format.c_str(), &date, english));
+  return Value(std::move(text));
+}
+
 Value call_function(const Call& call) {
   if (is_call(call, "raise_exception", 1)) throw Raised(call.argument(0).printed().substr(0, 300));
-  if (is_call(call, "strftime_now", 1)) return fixed_date(call.argument(0).text());
   if (is_call(call, "range", 3) && !call.arguments.empty()) return number_range(call.arguments);
-  if (call.name == "dict" && call.arguments.empty()) return Value(call.named);
-  if (call.name != "namespace" || !call.arguments.empty()) refuse_unknown("function", call.name);
+  if ((call.name != "dict" && call.name != "namespace") || call.arguments.size() > 1)
+    refuse_unknown("function", call.name);
+  Entries entries = call.arguments.empty() ? Entries() : call.arguments[0].entries();
+  entries.insert(entries.end(), call.named.begin(), call.named.end());
+  if (call.name == "dict") return Value(std::move(entries));
   Value space = Value::name_space();
-  for (const auto& [name, value] : call.named) space.set_member(name, value);
+  for (const auto& [name, value] : entries) space.set_member(name, value);
   return space;
 }
 
@@ -186,19 +353,16 @@ Value call_method(const Call& call) {
     return stripped(text, call.argument(1), call.name != "rstrip", call.name != "lstrip");
   }
   if (is_call(call, "startswith", 2) || is_call(call, "endswith", 2)) return Value::boolean(has_affix(call));
-  if (is_call(call, "split", 3, {"maxsplit"})) {
-    return Value(pieces_of(text, call.argument(1).text(), call.argument(2, "maxsplit")));
-  }
+  if (std::optional<Value> found = call_searching_method(call)) return *found;
+  if (call.name == "format" && call.named.empty()) return formatted(call);
   if (is_call(call, "replace", 4)) {
     return joined(pieces_of(text, call.argument(1).text(), call.argument(3)), call.argument(2).text());
   }
   if (is_call(call, "join", 2)) return joined(call.argument(1).items(), text);
   if (is_call(call, "upper", 1)) return recased(text, true, true);
   if (is_call(call, "lower", 1)) return recased(text, false, false);
-  // Templates give a role's name a capital with either.
-  const bool is_one_word = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string::npos;
-  if (is_call(call, "capitalize", 1) || (is_call(call, "title", 1) && is_one_word))
-    return recased(text, true, false);
+  if (is_call(call, "capitalize", 1)) return recased(text, true, false);
+  if (is_call(call, "title", 1)) return titled(text, /*as_filter=*/false);
   refuse_unknown("method", call.name);
 }
 
@@ -218,15 +382,24 @@ Value call_filter(const Call& call) {
   }
   if (is_call(call, "reverse", 1))
     return slice_of(subject, Value::none(), Value::none(), Value(std::int64_t{-1}));
-  if (is_call(call, "join", 2)) return joined(subject.items(), call.argument(1).printed());
+  if (is_call(call, "join", 2, {"d"})) return joined(subject.items(), call.argument(1, "d").printed());
+  if (is_call(call, "tojson", 5, {"ensure_ascii", "indent", "separators", "sort_keys"})) return as_json(call);
+  if (is_call(call, "indent", 4, {"width", "first", "blank"})) return indented(call);
+  if (is_call(call, "title", 1)) return titled(subject.printed(), /*as_filter=*/true);
+  if (is_call(call, "int", 2, {"default"}) || is_call(call, "float", 2, {"default"})) return as_number(call);
+  if (is_call(call, "abs", 1))
+    return operate("*", subject, Value(std::int64_t{subject.number() < 0 ? -1 : 1}));
+  if (call.name == "format" && call.named.empty())
+    return operate("%", subject, Value(List(call.arguments.begin() + 1, call.arguments.end())));
+  if (std::optional<Value> ordered = call_ordering_filter(call)) return *ordered;
   if (is_call(call, "items", 1))
     return subject.is(Kind::undefined) ? Value(List()) : call_mapping_method(call);
-  if (is_call(call, "map", 2, {"attribute"})) return mapped(call);
+  if (is_call(call, "map", 4, {"attribute", "default"})) return mapped(call);
   if (is_call(call, "select", 3) || is_call(call, "reject", 3) || is_call(call, "selectattr", 4) ||
       is_call(call, "rejectattr", 4)) {
     return selected(call);
   }
-  for (const std::string_view method : {"replace", "upper", "lower", "capitalize", "title"}) {
+  for (const std::string_view method : {"replace", "upper", "lower", "capitalize"}) {
     if (call.name != method) continue;
     Call on_text = call;
     on_text.arguments[0] = Value(subject.printed());
@@ -238,15 +411,21 @@ Value call_filter(const Call& call) {
 bool call_test(const Call& call) {
   static const std::map<std::string_view, Kind> kinds = {
       {"undefined", Kind::undefined}, {"none", Kind::none},   {"boolean", Kind::boolean},
-      {"integer", Kind::integer},     {"string", Kind::text}, {"mapping", Kind::mapping}};
+      {"integer", Kind::integer},     {"string", Kind::text}, {"mapping", Kind::mapping},
+      {"float", Kind::real}};
   static const std::map<std::string_view, std::string_view> comparisons = {
-      {"equalto", "=="}, {"eq", "=="}, {"==", "=="}, {"ne", "!="}, {"!=", "!="},
-      {"lt", "<"},       {"le", "<="}, {"gt", ">"},  {"ge", ">="}, {"in", "in"}};
+      {"equalto", "=="}, {"eq", "=="}, {"==", "=="},      {"ne", "!="},        {"!=", "!="}, {"lt", "<"},
+      {"le", "<="},      {"gt", ">"},  {"ge", ">="},      {"in", "in"},        {"<", "<"},   {"<=", "<="},
+      {">", ">"},        {">=", ">="}, {"lessthan", "<"}, {"greaterthan", ">"}};
   const Value& subject = call.arguments[0];
   if (call.name == "defined") return !subject.is(Kind::undefined);
   if (kinds.contains(call.name)) return subject.is(kinds.at(call.name));
   if (comparisons.contains(call.name))
     return operate(comparisons.at(call.name), subject, call.argument(1)).is_true();
+  if (call.name == "sameas")
+    return subject == call.argument(1) && subject.is(Kind::boolean) == call.argument(1).is(Kind::boolean);
+  if (call.name == "divisibleby") return !operate("%", subject, call.argument(1)).is_true();
+  if (call.name == "callable") return subject.is(Kind::macro);
   if (call.name == "number") return subject.is_number();
   if (call.name == "true" || call.name == "false") {
     return subject.is(Kind::boolean) && subject.is_true() == (call.name == "true");

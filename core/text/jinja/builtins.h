@@ -19,6 +19,9 @@ struct Call {
   Value argument(std::size_t place, std::string_view keyword = "") const;
 };
 
+// Midnight of a day such as 2027-01-31. An undefined day is the one that Llama 3 falls back on.
+Value formatted_day(const Value& day, const std::string& format);
+
 Value call_function(const Call& call);
 Value call_method(const Call& call);
 Value call_filter(const Call& call);

@@ -16,8 +16,9 @@ constexpr std::size_t work_per_input_byte = 128;
 constexpr std::size_t work_per_step = 64;
 constexpr std::size_t most_work = std::size_t{2} << 30U;
 constexpr int deepest_run = 300;
-constexpr std::array walking_calls = {"first",  "last",   "reverse",    "join",      "map",
-                                      "select", "reject", "selectattr", "rejectattr"};
+constexpr std::array walking_calls = {"first",  "last",   "reverse",    "join",       "map",
+                                      "select", "reject", "selectattr", "rejectattr", "sort",
+                                      "unique", "min",    "max"};
 
 class Interpreter {
  public:
@@ -98,7 +99,7 @@ class Interpreter {
   Flow run(const Statement& statement, std::string& output) {
     switch (statement.kind) {
       case Statement::Kind::output:
-        require_light((output += made(evaluate(statement.expressions[0])).printed()).size());
+        require_light((output += made(result_of(statement)).printed()).size());
         break;
       case Statement::Kind::branch: {
         const auto chosen = std::ranges::find_if(statement.expressions, [&](const Expression& condition) {
@@ -124,15 +125,18 @@ class Interpreter {
     return Flow::onward;
   }
 
+  Value result_of(const Statement& statement) {
+    if (statement.blocks.empty()) return evaluate(statement.expressions[0]);
+    scopes_.emplace_back();
+    Value value(output_of(statement.blocks[0]));
+    scopes_.back()[captured_name] = value;
+    if (!statement.expressions.empty()) value = evaluate(statement.expressions[0]);
+    scopes_.pop_back();
+    return value;
+  }
+
   void run_assignment(const Statement& statement) {
-    Value value;
-    if (statement.blocks.empty()) {
-      value = evaluate(statement.expressions[0]);
-    } else {
-      scopes_.emplace_back();
-      value = Value(output_of(statement.blocks[0]));
-      scopes_.pop_back();
-    }
+    const Value value = result_of(statement);
     if (statement.name.empty()) return assign(statement.names, value);
     spend(statement.names[0].size());
     variable(statement.name).set_member(statement.names[0], value);
@@ -230,6 +234,8 @@ class Interpreter {
       Value value = evaluate(expression.operands[place]);
       if (place < unnamed) {
         call.arguments.push_back(std::move(value));
+      } else if (expression.keywords[place - unnamed] == "**") {
+        std::ranges::copy(made(value).entries(), std::back_inserter(call.named));
       } else {
         spend(expression.keywords[place - unnamed].size());
         call.named.emplace_back(expression.keywords[place - unnamed], std::move(value));
@@ -285,6 +291,7 @@ class Interpreter {
         return made(operate(call.name, values[0], values[1]));
       case Node::function: {
         const Value macro = variable(call.name);
+        if (call.name == clock_name) return made(formatted_day(macro, call.argument(0).text()));
         return macro.is(Value::Kind::undefined) ? made(call_function(call))
                                                 : run_macro(macro.definition(), call);
       }

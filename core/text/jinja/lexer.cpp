@@ -35,6 +35,8 @@ class Lexer {
       if (!text.empty()) add(Token::Kind::text, text);
       if (opening == "{#") {
         comment();
+      } else if (opening == "{%" && opens("raw")) {
+        raw();
       } else if (!opening.empty()) {
         tag(opening);
       }
@@ -90,6 +92,43 @@ class Lexer {
     }
   }
 
+  bool opens(std::string_view name) const {
+    const std::string_view words = strip_start(rest_);
+    return words.starts_with(name) && words.size() > name.size() && !is_in_name(words[name.size()]);
+  }
+
+  void skip_bare_tag() {
+    skip_space();
+    take_while(is_in_name);
+    skip_space();
+    if (!close("%}")) refuse("never closes a tag");
+  }
+
+  void raw() {
+    skip_bare_tag();
+    std::string text;
+    for (;;) {
+      text += take(rest_.find("{%"));
+      if (!skip("{%")) refuse("never closes a raw block");
+      const bool strips = skip("-");
+      if (opens("endraw")) {
+        add(Token::Kind::text, strips ? strip_end(text) : std::string_view(text));
+        return skip_bare_tag();
+      }
+      text += strips ? "{%-" : "{%";
+    }
+  }
+
+  // In "a.0.1", each is an index.
+  std::string number() {
+    std::string digits(take_while(is_digit));
+    if (tokens_.back().spelling != "." && rest_.size() > 1 && rest_[0] == '.' && is_digit(rest_[1])) {
+      digits += take(1);
+      digits += take_while(is_digit);
+    }
+    return digits;
+  }
+
   void tag(std::string_view opening) {
     add(Token::Kind::symbol, opening);
     int open_braces = 0;
@@ -99,7 +138,7 @@ class Lexer {
       if (first == '"' || first == '\'') {
         add(Token::Kind::string, quoted());
       } else if (is_digit(first)) {
-        add(Token::Kind::integer, take_while(is_digit));
+        add(Token::Kind::number, number());
       } else if (is_in_name(first)) {
         add(Token::Kind::name, take_while(is_in_name));
       } else {

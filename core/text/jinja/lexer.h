@@ -8,7 +8,7 @@ namespace halftune::jinja {
 
 struct Token {
   // The marks around tags are symbols: "{{", "{%", and "%}" for the end of either.
-  enum class Kind { text, symbol, name, string, integer, end };
+  enum class Kind { text, symbol, name, string, number, end };
   Kind kind = Kind::end;
   std::string spelling;
   int line = 0;

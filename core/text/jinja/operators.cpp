@@ -1,6 +1,7 @@
 #include "text/jinja/operators.h"
 
 #include <algorithm>
+#include <cmath>
 #include <compare>
 
 namespace halftune::jinja {
@@ -18,10 +19,37 @@ Value calculate(std::string_view symbol, std::int64_t left, std::int64_t right) 
   if (symbol == "+") return Value(left + right);
   if (symbol == "-") return Value(left - right);
   if (symbol == "*") return Value(left * right);
-  if (symbol == "/") throw InputError("calculates with fractions, which are not supported");
   if (right == 0) throw InputError("divides by zero");
   const std::int64_t remainder = (left % right + right) % right;
   return Value(symbol == "%" ? remainder : (left - remainder) / right);
+}
+
+Value calculate_fractions(std::string_view symbol, double left, double right) {
+  if (symbol == "+") return Value::real(left + right);
+  if (symbol == "-") return Value::real(left - right);
+  if (symbol == "*") return Value::real(left * right);
+  if (right == 0) throw InputError("divides by zero");
+  if (symbol == "/") return Value::real(left / right);
+  const double whole = std::floor(left / right);
+  return Value::real(symbol == "%" ? left - whole * right : whole);
+}
+
+// Python's % on a text, with %s and %d.
+Value interpolated(std::string_view format, const List& values) {
+  std::string text;
+  std::size_t used = 0;
+  for (std::size_t at = format.find('%'); at != std::string_view::npos; at = format.find('%')) {
+    const std::string_view letter = format.substr(at + 1, 1);
+    if (letter != "%" && ((letter != "s" && letter != "d") || used == values.size()))
+      throw InputError("formats a text in a way that is not supported");
+    text += format.substr(0, at);
+    text += letter == "%"   ? "%"
+            : letter == "s" ? values[used++].printed()
+                            : std::to_string(values[used++].integer());
+    require_light(text.size());
+    format.remove_prefix(at + 2);
+  }
+  return Value(text.append(format));
 }
 
 Value repeated(const std::string& text, std::int64_t times) {
@@ -45,8 +73,9 @@ Value operate(std::string_view symbol, const Value& left, const Value& right) {
   if (symbol == "in") return Value::boolean(holds(right, left));
   if (symbol == "~") return Value(left.printed() + right.printed());
   if (symbol.starts_with('<') || symbol.starts_with('>')) {
-    const auto order =
-        left.is(Value::Kind::text) ? left.text() <=> right.text() : left.integer() <=> right.integer();
+    const std::partial_ordering order = left.is(Value::Kind::text)
+                                            ? std::partial_ordering(left.text() <=> right.text())
+                                            : left.number() <=> right.number();
     return Value::boolean(std::is_eq(order) ? symbol.ends_with('=')
                                             : std::is_lt(order) == symbol.starts_with('<'));
   }
@@ -56,6 +85,12 @@ Value operate(std::string_view symbol, const Value& left, const Value& right) {
     List both = left.list();
     both.insert(both.end(), right.list().begin(), right.list().end());
     return Value(std::move(both));
+  }
+  if (symbol == "%" && left.is(Value::Kind::text))
+    return interpolated(left.text(), right.is(Value::Kind::list) ? right.list() : List{right});
+  if (symbol == "/" || left.is(Value::Kind::real) || right.is(Value::Kind::real)) {
+    const double first = left.number();
+    return calculate_fractions(symbol, first, right.number());
   }
   const std::int64_t first = small_number(left);
   return calculate(symbol, first, small_number(right));

@@ -4,7 +4,7 @@
 
 namespace halftune::jinja {
 
-// `symbol` is one of + - * // % ~ == != < <= > >= in.
+// `symbol` is one of + - * / // % ~ == != < <= > >= in.
 Value operate(std::string_view symbol, const Value& left, const Value& right);
 
 // Undefined if there is none.

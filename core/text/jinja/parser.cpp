@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
+#include <iterator>
 
 #include "text/jinja/lexer.h"
 
@@ -102,6 +103,10 @@ class Parser {
       statement.kind = Statement::Kind::scope;
       statement.blocks.push_back(body({"endgeneration"}));
       expect("endgeneration");
+    } else if (accept("with")) {
+      statement = with();
+    } else if (accept("filter")) {
+      statement = filter_block();
     } else if (accept("break")) {
       statement.kind = Statement::Kind::leave_loop;
     } else {
@@ -146,9 +151,44 @@ class Parser {
     if (accept("=")) {
       statement.expressions.push_back(tuple());
     } else {
+      if (accept("|")) statement.expressions.push_back(filtered_capture());
       statement.blocks.push_back(body({"endset"}));
       expect("endset");
     }
+    return statement;
+  }
+
+  Statement with() {
+    Block inner;
+    while (!sees({"%}"})) {
+      inner.push_back({.kind = Statement::Kind::assignment, .line = peek().line});
+      inner.back().names = {take(Token::Kind::name)};
+      expect("=");
+      inner.back().expressions.push_back(expression());
+      accept(",");
+    }
+    std::ranges::move(body({"endwith"}), std::back_inserter(inner));
+    expect("endwith");
+    Statement statement{.kind = Statement::Kind::scope};
+    statement.blocks.push_back(std::move(inner));
+    return statement;
+  }
+
+  // Filters, each after a "|" but the first, on the text that a block captures.
+  Expression filtered_capture() {
+    Expression result{.kind = Kind::variable, .name = std::string(captured_name)};
+    do {
+      wrap(result, Kind::filter, take(Token::Kind::name));
+      if (accept("(")) arguments(result);
+    } while (accept("|"));
+    return result;
+  }
+
+  Statement filter_block() {
+    Statement statement;
+    statement.expressions.push_back(filtered_capture());
+    statement.blocks.push_back(body({"endfilter"}));
+    expect("endfilter");
     return statement;
   }
 
@@ -227,6 +267,15 @@ class Parser {
     if (sees({"==", "!=", "<", "<=", ">", ">=", "in"})) {
       wrap(result, Kind::operation, take(peek().kind));
       append(result, sum());
+      if (sees({"==", "!=", "<", "<=", ">", ">="})) {
+        // The middle is copied, so nesting would double it each time.
+        require_shallow(16 * result.operands[1].height);
+        Expression second = result.operands[1];
+        wrap(second, Kind::operation, take(Token::Kind::symbol));
+        append(second, sum());
+        wrap(result, Kind::conjunction);
+        append(result, std::move(second));
+      }
     }
     for (; negations > 0; --negations) wrap(result, Kind::negation);
     return result;
@@ -257,12 +306,15 @@ class Parser {
 
   // As in "x is equalto 3".
   bool sees_bare_argument() const {
-    return peek().kind == Token::Kind::symbol ? sees({"[", "{"}) : !sees({"and", "or", "else"});
+    return peek().kind == Token::Kind::symbol ? sees({"[", "{"}) : !sees({"and", "or", "else", "if"});
   }
 
   void arguments(Expression& call) {
     each_until(")", [&] {
-      if (sees({"="}, 1) || !call.keywords.empty()) {
+      if (sees({"*"}) && sees({"*"}, 1)) {
+        at_ += 2;
+        call.keywords.emplace_back("**");
+      } else if (sees({"="}, 1) || !call.keywords.empty()) {
         call.keywords.push_back(take(Token::Kind::name));
         expect("=");
       }
@@ -275,7 +327,7 @@ class Parser {
     while (sees({".", "["})) {
       if (take(Token::Kind::symbol) == "[") {
         subscript(result);
-      } else if (peek().kind == Token::Kind::integer) {
+      } else if (peek().kind == Token::Kind::number) {
         wrap(result, Kind::item);
         append(result, primary());
       } else {
@@ -299,6 +351,16 @@ class Parser {
     expect("]");
   }
 
+  template <typename Number>
+  Number number() {
+    const std::string& digits = peek().spelling;
+    Number value = 0;
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc{})
+      refuse_token();
+    ++at_;
+    return value;
+  }
+
   Expression primary() {
     if (peek().kind == Token::Kind::name) return named(take(Token::Kind::name));
     if (peek().kind == Token::Kind::string) {
@@ -306,14 +368,9 @@ class Parser {
       while (peek().kind == Token::Kind::string) text += take(Token::Kind::string);
       return constant_of(Value(std::move(text)));
     }
-    if (peek().kind == Token::Kind::integer) {
-      const std::string& digits = peek().spelling;
-      std::int64_t number = 0;
-      if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc{})
-        refuse_token();
-      ++at_;
-      if (sees({"."})) refuse_token();
-      return constant_of(Value(number));
+    if (peek().kind == Token::Kind::number) {
+      const bool is_whole = peek().spelling.find('.') == std::string::npos;
+      return constant_of(is_whole ? Value(number<std::int64_t>()) : Value::real(number<double>()));
     }
     Expression result{.kind = Kind::list};
     if (accept("[")) {

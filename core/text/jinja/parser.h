@@ -33,12 +33,15 @@ struct Expression {
 
 using Block = std::vector<Statement>;
 
+// The variable by which a statement's expression knows the text of its block.
+inline constexpr std::string_view captured_name = "captured text";
+
 struct Statement {
   enum class Kind {
-    output,      // the expression
+    output,      // the expression, a block to capture, or both
     branch,      // a block for each condition, and one for "else"
     loop,        // names, the items and the condition, the body and "else"
-    assignment,  // names and the expression, or a block to capture
+    assignment,  // names, and the same
     macro,       // names of the parameters, their defaults and the body
     scope,       // a block
     leave_loop,
@@ -52,8 +55,7 @@ struct Statement {
   std::vector<Block> blocks;
 };
 
-// Throws InputError. Filters, tests and functions are looked up only when they run, since most templates use
-// their rare ones for tool calls alone.
+// Throws InputError. Filters, tests and functions are looked up only when they run.
 Block parse_template(std::string_view source);
 
 }  // namespace halftune::jinja

@@ -4,17 +4,18 @@
 #include <array>
 
 #include "text/jinja/characters.h"
+#include "text/jinja/printing.h"
 
 namespace halftune::jinja {
 namespace {
 
 constexpr int deepest_value = 32;
-constexpr std::size_t most_entries = 256;
+constexpr std::size_t most_entries = 1024;
 
 const char* kind_name(Value::Kind kind) {
-  constexpr std::array names = {
-      "something undefined", "none",        "a truth value", "a number", "a text", "a list",
-      "a mapping",           "a namespace", "a macro"};
+  constexpr std::array names = {"something undefined", "none",   "a truth value", "a whole number",
+                                "a fraction",          "a text", "a list",        "a mapping",
+                                "a namespace",         "a macro"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -70,8 +71,12 @@ void Value::require(Kind kind) const {
 }
 
 std::int64_t Value::integer() const {
-  if (!is_number()) require(Kind::integer);
+  if (!is(Kind::boolean)) require(Kind::integer);
   return std::get<std::int64_t>(content_);
+}
+
+double Value::number() const {
+  return is(Kind::real) ? std::get<double>(content_) : static_cast<double>(integer());
 }
 
 const std::string& Value::text() const {
@@ -95,7 +100,7 @@ const Statement& Value::definition() const {
 }
 
 bool Value::is_true() const {
-  if (is_number()) return integer() != 0;
+  if (is_number()) return number() != 0;
   if (is(Kind::text)) return !text().empty();
   if (is(Kind::list)) return !list().empty();
   if (is(Kind::mapping)) return !entries().empty();
@@ -103,7 +108,7 @@ bool Value::is_true() const {
 }
 
 bool Value::operator==(const Value& other) const {
-  if (is_number() && other.is_number()) return integer() == other.integer();
+  if (is_number() && other.is_number()) return number() == other.number();
   if (kind_ != other.kind_) return false;
   if (is(Kind::text)) return text() == other.text();
   if (is(Kind::list)) return list() == other.list();
@@ -150,7 +155,8 @@ std::string Value::printed() const {
   if (is(Kind::undefined)) return "";
   if (is(Kind::none)) return "None";
   if (is(Kind::boolean)) return is_true() ? "True" : "False";
-  return is(Kind::integer) ? std::to_string(integer()) : text();
+  if (is(Kind::integer)) return std::to_string(integer());
+  return is(Kind::text) ? text() : represented(*this);
 }
 
 }  // namespace halftune::jinja

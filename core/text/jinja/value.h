@@ -28,11 +28,12 @@ void require_light(std::size_t weight);
 // Copies are cheap. Only a namespace can change, and nothing may hold one, so values form no cycle.
 class Value {
  public:
-  enum class Kind { undefined, none, boolean, integer, text, list, mapping, name_space, macro };
+  enum class Kind { undefined, none, boolean, integer, real, text, list, mapping, name_space, macro };
 
   Value() = default;
   static Value none() { return {Kind::none, {}}; }
   static Value boolean(bool truth) { return {Kind::boolean, std::int64_t{truth}}; }
+  static Value real(double number) { return {Kind::real, number}; }
   static Value macro(const Statement& definition) { return {Kind::macro, &definition}; }
   static Value name_space();
   explicit Value(std::int64_t number) : Value(Kind::integer, number) {}
@@ -41,11 +42,12 @@ class Value {
   explicit Value(Entries entries);
 
   bool is(Kind kind) const { return kind_ == kind; }
-  bool is_number() const { return is(Kind::integer) || is(Kind::boolean); }
+  bool is_number() const { return is(Kind::integer) || is(Kind::boolean) || is(Kind::real); }
   bool is_true() const;
   bool operator==(const Value& other) const;
 
   std::int64_t integer() const;
+  double number() const;
   const std::string& text() const;
   const List& list() const;
   const Entries& entries() const;
@@ -63,7 +65,7 @@ class Value {
   std::size_t weight() const { return weight_; }
 
  private:
-  using Content = std::variant<std::int64_t, const Statement*, std::shared_ptr<const std::string>,
+  using Content = std::variant<std::int64_t, double, const Statement*, std::shared_ptr<const std::string>,
                                std::shared_ptr<const List>, std::shared_ptr<Entries>>;
 
   Value(Kind kind, Content content) : kind_(kind), content_(std::move(content)) {}

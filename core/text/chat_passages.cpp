@@ -1,0 +1,285 @@
+#include "text/chat_passages.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "text/jinja/characters.h"
+
+namespace halftune {
+namespace {
+
+struct ReplyPlace {
+  std::size_t begin = 0;
+  std::size_t words_end = 0;  // of the last part that is written
+  std::string_view mark;      // that ends its turn; empty if none does
+  std::size_t end = 0;
+};
+
+// A text that ends with a reply, as the model is to write it after the template's prompt.
+struct LastReply {
+  TracedText traced;
+  ReplyPlace place;
+};
+
+class PassageFinder {
+ public:
+  PassageFinder(const ChatProgram& program, const ChatTracer& tracer)
+      : program_(program), tracer_(tracer), messages_(tracer.chat().messages), parts_(tracer.parts()) {}
+
+  // From the last reply back. Each stays in the text at hand, unless a text that ends with it shows more.
+  RenderedChat find() && {
+    TracedText text = tracer_.trace(messages_.size(), false);
+    ChatPassage passage;
+    for (std::size_t reply = messages_.size(); reply-- > 0;) {
+      if (!messages_[reply].is_reply()) continue;
+      std::optional<ReplyPlace> place = locate(text, reply);
+      if (!messages_[reply].trains) {
+        if (place) passage.other_replies.push_back({place->begin, place->end});
+        continue;
+      }
+      const bool is_ended = place && !place->mark.empty() && !is_unlearned(place->mark);
+      if (!is_ended || !missing_parts(text, reply, place->begin).empty()) {
+        LastReply last = as_last_reply(reply);
+        const std::vector<std::size_t> missing = missing_parts(last.traced, reply, last.place.begin);
+        for (const std::size_t part : missing) account_for(parts_[part]);
+        if (!is_ended || missing.size() < missing_parts(text, reply, place->begin).size()) {
+          finish(std::exchange(passage, {}), text, reply + 1);
+          text = std::move(last.traced);
+          place = last.place;
+        }
+      }
+      passage.replies.push_back({place->begin, place->end});
+    }
+    finish(std::move(passage), text, 0);
+    std::ranges::reverse(rendered_.passages);
+    return std::move(rendered_);
+  }
+
+ private:
+  using Kind = ChatPart::Kind;
+
+  // The first `unvisited` messages train in other passages, if at all.
+  void finish(ChatPassage passage, const TracedText& text, std::size_t unvisited) {
+    if (passage.replies.empty()) return;
+    for (std::size_t reply = unvisited; reply-- > 0;) {
+      const auto place = messages_[reply].is_reply() ? locate(text, reply) : std::nullopt;
+      if (place) passage.other_replies.push_back({place->begin, place->end});
+    }
+    passage.text = text.text;
+    std::ranges::reverse(passage.replies);
+    std::ranges::reverse(passage.other_replies);
+    rendered_.passages.push_back(std::move(passage));
+  }
+
+  bool is_unlearned(std::string_view mark) const {
+    return !program_.unlearned_end.empty() &&
+           (mark == program_.end_of_turn || mark == program_.end_of_earlier);
+  }
+
+  bool is_of(std::size_t part, std::size_t message) const {
+    return parts_[part].kind != Kind::declaration && parts_[part].message == message;
+  }
+
+  // The last part before a reply that is written.
+  std::optional<std::size_t> part_before(const TracedText& text, std::size_t reply) const {
+    for (std::size_t part = parts_.size(); part-- > 0;) {
+      if (parts_[part].kind != Kind::declaration && parts_[part].message < reply && text.ends[part])
+        return part;
+    }
+    return std::nullopt;
+  }
+
+  // Unset for a reply that the template cannot be asked for, such as a greeting before any question.
+  std::optional<TracedText> prompt_for(std::size_t reply) const {
+    try {
+      return reply > 0 ? std::optional(tracer_.trace(reply, true)) : std::nullopt;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+  // How much of `gap`, which a prompt has after its last part, is also in a text. Never half a mark.
+  static std::size_t prompted_length(std::string_view gap, std::string_view text) {
+    const std::string_view shared(gap.begin(), std::ranges::mismatch(gap, text).in1);
+    const std::size_t open = shared.rfind('<');
+    const bool splits_mark = shared.size() < gap.size() && open != std::string_view::npos &&
+                             shared.find('>', open) == std::string_view::npos;
+    return splits_mark ? open : shared.size();
+  }
+
+  // Where the prompt for a reply ends, at or before `first_end`.
+  std::optional<std::size_t> begin_of(const TracedText& text, std::size_t reply, std::size_t first_end) {
+    const std::optional<std::size_t> anchor = part_before(text, reply);
+    const std::size_t from = anchor ? text.ends[*anchor].value_or(0) : 0;
+    if (from > first_end) return std::nullopt;
+    const std::string_view rest = std::string_view(text.text).substr(from, first_end - from);
+    // Asking for every prompt would take the square of a long conversation's time.
+    const bool follows_question =
+        anchor && parts_[*anchor].message + 1 == reply && messages_[reply - 1].role == "user";
+    if (follows_question && !gap_after_question_.empty() && rest.starts_with(gap_after_question_))
+      return from + gap_after_question_.size();
+
+    const std::optional<TracedText> prompt = prompt_for(reply);
+    if (!prompt) {
+      const std::string_view header = program_.reply_header;
+      const std::size_t at = rest.find(header.substr(0, header.find(reasoning_start)));
+      if (header.empty() || at == std::string_view::npos) return std::nullopt;
+      return from + at + prompted_length(header, rest.substr(at));
+    }
+    if (anchor && !prompt->places(*anchor)) return std::nullopt;
+    const std::string gap = prompt->text.substr(anchor ? prompt->ends[*anchor].value_or(0) : 0);
+    if (follows_question) gap_after_question_ = gap;
+    return from + prompted_length(gap, rest);
+  }
+
+  // Looks between the reply's words and those of the next message.
+  void find_end(const TracedText& text, std::size_t reply, ReplyPlace& place) const {
+    std::size_t limit = text.text.size();
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const std::size_t end = text.places(part) ? text.ends[part].value_or(0) : 0;
+      if (parts_[part].message > reply && end > place.begin)
+        limit = std::min(limit, end - std::min(end, parts_[part].length));
+    }
+    const std::string_view before_next = std::string_view(text.text).substr(0, limit);
+    place.end = place.words_end;
+    std::size_t earliest = std::string_view::npos;
+    for (const std::string* mark : {&program_.end_of_turn, &program_.end_of_earlier, &end_mark_of(reply)}) {
+      if (const std::size_t at = before_next.find(*mark, place.words_end); at < earliest) {
+        earliest = at;
+        place.mark = *mark;
+        place.end = at + mark->size();
+      }
+    }
+  }
+
+  const std::string& end_mark_of(std::size_t reply) const {
+    return messages_[reply].tool_calls.empty() ? program_.end_of_turn : program_.end_of_call;
+  }
+
+  std::optional<ReplyPlace> locate(const TracedText& text, std::size_t reply) {
+    std::size_t first_end = TracedText::somewhere;
+    ReplyPlace place;
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const std::optional<std::size_t>& end = text.ends[part];
+      if (!is_of(part, reply) || !end) continue;
+      first_end = std::min(first_end, *end);
+      place.words_end = std::max(place.words_end, *end);
+    }
+    if (first_end == TracedText::somewhere || place.words_end == TracedText::somewhere) return std::nullopt;
+    const std::optional<std::size_t> begin = begin_of(text, reply, first_end);
+    if (!begin) return std::nullopt;
+    place.begin = *begin;
+    find_end(text, reply, place);
+    return place;
+  }
+
+  // Those of the reply itself, and those that it answers. What earlier replies thought or said may go.
+  std::vector<std::size_t> missing_parts(const TracedText& text, std::size_t reply, std::size_t begin) const {
+    std::vector<std::size_t> missing;
+    for (std::size_t part = 0; part < parts_.size() && parts_[part].message <= reply; ++part) {
+      const ChatPart& about = parts_[part];
+      const bool is_own = is_of(part, reply);
+      const bool is_needed = is_own || about.kind == Kind::declaration || about.kind == Kind::call ||
+                             !messages_[about.message].is_reply();
+      if (is_needed && (!text.ends[part] || (!is_own && text.places(part) && text.ends[part] > begin)))
+        missing.push_back(part);
+    }
+    return missing;
+  }
+
+  void account_for(const ChatPart& missing) {
+    const ChatMessage& message = messages_[missing.message];
+    if (missing.kind == Kind::declaration) throw DroppedPart("the declarations under \"tools\"");
+    if (missing.kind == Kind::call) throw DroppedPart("a call under \"tool_calls\"");
+    if (missing.kind == Kind::reasoning) {
+      rendered_.drops_reasoning = true;
+    } else if (!message.tool_calls.empty()) {
+      rendered_.drops_text_beside_calls = true;
+    } else {
+      throw DroppedPart("a message from \"", message.role, "\"");
+    }
+  }
+
+  // For a template that rewrites a part's own words: the reply is what follows the prompt.
+  ReplyPlace after_prompt(const TracedText& text, std::size_t reply) const {
+    ReplyPlace place{.begin = prompted_length(tracer_.trace(reply, true).text, text.text)};
+    const std::size_t mark = text.text.rfind(end_mark_of(reply));
+    const bool is_ended = mark != std::string::npos && mark >= place.begin;
+    place.words_end = is_ended ? mark : std::max(place.begin, jinja::strip_end(text.text).size());
+    find_end(text, reply, place);
+    return place;
+  }
+
+  // Puts `prompt` and `start` in place of the text up to `from`.
+  void put_after(TracedText prompt, std::string_view start, std::size_t from, std::size_t reply,
+                 LastReply& last) const {
+    const std::size_t begin = prompt.text.size();
+    const auto moved = [&](std::size_t at) { return std::max(at, from) - from + begin + start.size(); };
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const std::optional<std::size_t>& end = last.traced.ends[part];
+      if (is_of(part, reply) && (end || !start.empty()))
+        prompt.ends[part] = moved(last.traced.places(part) ? end.value_or(0) : 0);
+    }
+    prompt.text.append(start).append(last.traced.text, from);
+    last.place = {begin, moved(last.place.words_end), last.place.mark, moved(last.place.end)};
+    last.traced = std::move(prompt);
+  }
+
+  // Some templates write the system message only in a prompt, and some cut the reasoning out of every reply.
+  void restore_from_prompt(std::size_t reply, LastReply& last) const {
+    const std::vector<std::size_t> missing = missing_parts(last.traced, reply, last.place.begin);
+    std::optional<TracedText> prompt = missing.empty() ? std::nullopt : prompt_for(reply);
+    if (!prompt) return;
+    const ChatMessage& message = messages_[reply];
+    const std::string_view prompt_text = jinja::strip_end(prompt->text);
+    const bool opens_reasoning = prompt_text.ends_with(reasoning_start);
+    const bool lacks_reasoning =
+        std::ranges::any_of(missing, [&](std::size_t part) { return parts_[part].kind == Kind::reasoning; });
+    if (lacks_reasoning && message.tool_calls.empty() && !prompt_text.ends_with(reasoning_end) &&
+        (message.reasoning.empty() || opens_reasoning)) {
+      std::string_view said = trim(message.content);
+      if (opens_reasoning && said.starts_with(reasoning_start))
+        said = trim(said.substr(reasoning_start.size()));
+      const std::string thought =
+          message.reasoning.empty() ? "" : concat(trim(message.reasoning), '\n', reasoning_end, "\n\n");
+      put_after(std::move(*prompt), concat(thought, said), last.place.words_end, reply, last);
+    } else if (std::ranges::any_of(missing,
+                                   [&](std::size_t part) { return prompt->ends[part].has_value(); })) {
+      put_after(std::move(*prompt), "", last.place.begin, reply, last);
+    }
+  }
+
+  LastReply as_last_reply(std::size_t reply) {
+    LastReply last{.traced = tracer_.trace(reply + 1, false)};
+    const std::optional<ReplyPlace> found = locate(last.traced, reply);
+    last.place = found ? *found : after_prompt(last.traced, reply);
+    restore_from_prompt(reply, last);
+
+    ReplyPlace& place = last.place;
+    if (!place.mark.empty() && !is_unlearned(place.mark)) return last;
+    // The model must learn to stop.
+    std::string& text = last.traced.text;
+    text.resize(!place.mark.empty()                   ? place.end - place.mark.size()
+                : messages_[reply].tool_calls.empty() ? place.words_end
+                                                      : jinja::strip_end(text).size());
+    place.mark = (!place.mark.empty() || is_unlearned(end_mark_of(reply))) ? program_.unlearned_end
+                                                                           : end_mark_of(reply);
+    place.end = text.append(place.mark).size();
+    return last;
+  }
+
+  const ChatProgram& program_;
+  const ChatTracer& tracer_;
+  const std::vector<ChatMessage>& messages_;
+  const std::vector<ChatPart>& parts_;
+  std::string gap_after_question_;
+  RenderedChat rendered_;
+};
+
+}  // namespace
+
+RenderedChat find_passages(const ChatProgram& program, const ChatTracer& tracer) {
+  return PassageFinder(program, tracer).find();
+}
+
+}  // namespace halftune
