@@ -6,8 +6,8 @@ linked_packages() (
   mkdir -p "$1/debian"
   cd "$1" || exit
   touch debian/control
-  # No package holds LibTorch, and the warnings about that cannot be switched off.
-  dpkg-shlibdeps -O --ignore-missing-info "-l$TORCH/lib" "${@:2}" 2> >(sed '/: warning: /d' >&2) |
+  # No package holds LibTorch or Arrow, and the warnings about that cannot be switched off.
+  dpkg-shlibdeps -O --ignore-missing-info "-l$TORCH/lib" "-l$ARROW" "${@:2}" 2> >(sed '/: warning: /d' >&2) |
     sed -n 's/^shlibs:Depends=//p' | sed 's/, /\n/g'
 )
 
@@ -62,7 +62,7 @@ make_packages() {
   rm -rf "$work"
   mkdir -p "$work/extra/share/doc/halftune" "$build/packages"
   depends="$(
-    linked_packages "$work" "$build/bin/halftune" "$build/lib/halftune/sentencepiece-reader.so"
+    linked_packages "$work" "$build/bin/halftune" "$build"/lib/halftune/{arrow,sentencepiece}-reader.so
     printf '%s\n' "${RUNTIME_PACKAGES[@]}"
     if heif_has_plugins; then printf '%s\n' "${HEIF_PLUGIN_PACKAGES[@]}"; fi
   )"

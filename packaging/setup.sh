@@ -5,6 +5,8 @@
 source "$ROOT/packaging/versions.sh"
 # shellcheck source=packaging/libtorch.sh
 source "$ROOT/packaging/libtorch.sh"
+# shellcheck source=packaging/arrow.sh
+source "$ROOT/packaging/arrow.sh"
 
 DEPS="$ROOT/.deps"
 # The link outlives a change of XDG_CACHE_HOME, which must not cost a second download.
@@ -94,6 +96,7 @@ install_for_product() {
   if heif_has_plugins; then install_packages "${HEIF_PLUGIN_PACKAGES[@]}"; fi
   install_libtorch
   [[ -n ${HALFTUNE_TORCH:-} ]] || once "cccl-$CUDA_CCCL_VERSION" download_cuda_headers
+  fetch_arrow
   has_clip_merges || locked "$VENV.lock" download_clip_merges
   link "$VENV" "$DEPS/venv"
   link "$VENV/clip-merges.txt" "$DEPS/clip-merges.txt"

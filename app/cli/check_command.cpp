@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <iostream>
+
 #include "app/cli/commands.h"
 #include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
@@ -44,17 +46,6 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
                       {"control", image.control.empty() ? nlohmann::ordered_json()
                                                         : nlohmann::ordered_json(image.control.string())}});
   }
-  auto texts = nlohmann::ordered_json::array();
-  for (const CheckedText& text : report.texts) {
-    texts.push_back({{"path", text.path.string()},
-                     {"line", text.line},
-                     {"text", text.text},
-                     {"trained", trained_parts(text)},
-                     {"tokens", text.tokens},
-                     {"trained_tokens", text.trained_tokens},
-                     {"repeats", text.repeats},
-                     {"held_out", text.held_out}});
-  }
   auto precision = nlohmann::ordered_json::array();
   for (const PlannedPrecision& rule : report.precision) {
     precision.push_back({{"module", rule.module},
@@ -66,7 +57,6 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
           {"task", name_of(settings.task)},
           {"images", images},
           {"class_pictures_to_draw", picture_totals(report, settings).to_draw},
-          {"texts", texts},
           {"steps", report.steps},
           {"steps_per_epoch", report.steps_per_epoch},
           {"adapter", {{"modules", report.adapter_modules}, {"parameters", report.adapter_parameters}}},
@@ -80,6 +70,27 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
             {"cache", report.disk.cache},
             {"cache_free", report.disk.cache_free}}},
           {"warnings", report.warnings}};
+}
+
+// The texts go out one by one: as a tree they would take several times the dataset's size.
+void print_report_json(const CheckReport& report, const Settings& settings) {
+  const auto spelled = [](const nlohmann::ordered_json& value) {
+    return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  const std::string rest = spelled(report_json(report, settings));
+  std::cout << R"({"texts":[)";
+  for (const CheckedText& text : report.texts) {
+    std::cout << (&text == &report.texts.front() ? "" : ",")
+              << spelled({{"path", text.path.string()},
+                          {"line", text.line},
+                          {"text", text.text},
+                          {"trained", trained_parts(text)},
+                          {"tokens", text.tokens},
+                          {"trained_tokens", text.trained_tokens},
+                          {"repeats", text.repeats},
+                          {"held_out", text.held_out}});
+  }
+  print_line("]," + rest.substr(1));
 }
 
 void print_row(std::string_view title, const std::string& text) {
@@ -193,7 +204,7 @@ int check_command(const Engine& engine, const ProjectArguments& arguments, std::
   CheckReport report = engine.check(project, {});
   const OutputFolder output{project.settings.output.dir, project.settings.output.name};
   if (output.holds_results()) report.warnings.push_back(output.results_message());
-  json ? print_json(report_json(report, project.settings)) : print_report(report, project.settings);
+  json ? print_report_json(report, project.settings) : print_report(report, project.settings);
   require_fit(report.memory);
   return exit_done;
 }

@@ -7,8 +7,7 @@
 namespace halftune {
 
 bool is_lfs_pointer(std::string_view bytes) {
-  return bytes.starts_with("version https://git-lfs.github.com/spec/") &&
-         bytes.substr(0, 1024).find("\noid ") != std::string_view::npos;
+  return bytes.starts_with("version https://git-lfs.github.com/spec/");
 }
 
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view bytes) {
@@ -20,7 +19,7 @@ void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view byte
 
 void refuse_lfs_pointer(const std::filesystem::path& path) {
   if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return;
-  std::string start(1024, '\0');
+  std::string start(64, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   refuse_lfs_pointer(path, start);
 }

@@ -1,7 +1,6 @@
 #include "data/dataset_warnings.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <set>
 #include <span>
@@ -79,37 +78,6 @@ void warn_about_captions(const fs::path& folder, const std::vector<UsablePicture
                       "Leave out copies, or name each caption as in \"a.jpg.txt\".");
 }
 
-// Cyrillic, Greek or East Asian text in its own code page reads as a run of accents and signs in
-// Windows-1252.
-bool looks_garbled(std::string_view caption) {
-  constexpr std::string_view from_0x80 = "€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ";
-  constexpr std::size_t longest_honest_run = 3;
-  if (caption.find("\uFFFD") != std::string_view::npos) return true;
-  std::set<std::string_view> run;
-  while (!caption.empty() && run.size() <= longest_honest_run) {
-    const int length = std::max(std::countl_one(static_cast<unsigned char>(caption.front())), 1);
-    const std::string_view letter = caption.substr(0, static_cast<std::size_t>(length));
-    caption.remove_prefix(letter.size());
-    if (letter[0] == '\xC2' || letter[0] == '\xC3' || from_0x80.find(letter) != std::string_view::npos) {
-      run.insert(letter);
-    } else {
-      run.clear();
-    }
-  }
-  return run.size() > longest_honest_run;
-}
-
-void warn_about_encodings(const fs::path& folder, const std::vector<UsablePicture>& pictures,
-                          Names& warnings) {
-  Names garbled;
-  for (const UsablePicture& one : pictures) {
-    if (looks_garbled(one.picture->caption)) garbled.push_back(one.listed->name);
-  }
-  add_grouped_warning(warnings, folder,
-                      "captions look garbled, as if saved in another code page than Windows-1252", garbled,
-                      "Save them, or their table, as UTF-8.");
-}
-
 void warn_about_pictures(const fs::path& folder, const std::vector<UsablePicture>& pictures,
                          Names& warnings) {
   Names small;
@@ -156,7 +124,6 @@ std::vector<std::string> dataset_warnings(const DatasetRequest& request,
                                           const std::vector<UsablePicture>& pictures) {
   Names warnings;
   warn_about_captions(request.folder, pictures, warnings);
-  warn_about_encodings(request.folder, pictures, warnings);
   warn_about_pictures(request.folder, pictures, warnings);
   if (!request.masks.empty()) warn_about_masks(request.masks, pictures, warnings);
   return warnings;

@@ -31,6 +31,15 @@ std::string without_extension(const std::string& name) {
   return dot == std::string::npos || name[dot] == '/' ? name : name.substr(0, dot);
 }
 
+bool is_compressed_name(const fs::path& path) {
+  constexpr std::array extensions = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4"};
+  return std::ranges::find(extensions, extension_of(path)) != extensions.end();
+}
+
+std::string name_without_packing(const std::string& name) {
+  return without_extension(is_compressed_name(name) ? without_extension(name) : name);
+}
+
 std::string loose_name(const std::string& name) { return simplify_text(name); }
 
 void NameIndex::add(const std::string& name, std::size_t number) {

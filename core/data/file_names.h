@@ -17,6 +17,10 @@ bool looks_like_picture(const fs::path& path);
 std::string name_inside(const fs::path& folder, const fs::path& path);
 std::string without_extension(const std::string& name);
 
+// As in a.jsonl.gz, which is "a" without its packing.
+bool is_compressed_name(const fs::path& path);
+std::string name_without_packing(const std::string& name);
+
 // The same for names that Windows or macOS take for one: in another letter case or Unicode normal form.
 std::string loose_name(const std::string& name);
 

@@ -103,7 +103,8 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
   // Line by line, an object that is never closed cannot put the blame on the next.
   const std::string_view first_line = trim(trim(text).substr(0, trim(text).find('\n')));
   if (first_line.starts_with('{') && first_line.size() > 1 &&
-      (first_line.ends_with('}') || (extension_of(path) != ".json" && !first_line.ends_with(',')))) {
+      (first_line.ends_with('}') || (extension_of(is_compressed_name(path) ? path.stem() : path) != ".json" &&
+                                     !first_line.ends_with(',')))) {
     return each_json_line(path, text, take);
   }
 
@@ -126,6 +127,15 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
     throw InputError(path.string(), ", line ", line,
                      ": ends before its list is closed. Copy the whole file again, or add the \"]\".");
   }
+}
+
+RecordJson first_json_object(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('[')) text = trim(text.substr(1));
+  if (text.starts_with('{')) text = text.substr(0, json_value_length(text));
+  if (!text.starts_with('{') || nests_too_deeply(text)) return RecordJson::object();
+  RecordJson first = RecordJson::parse(with_null_for_non_finite(text), nullptr, /*allow_exceptions=*/false);
+  return first.is_object() ? std::move(first) : RecordJson::object();
 }
 
 RecordJson parse_json_cell(std::string_view text) {

@@ -24,6 +24,9 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
 // That, or objects of any shape, one after another or in a list, whatever the file is called.
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take);
 
+// The object with which a text or its list starts. Empty if there is none; never throws.
+RecordJson first_json_object(std::string_view text);
+
 // JSON inside a cell. The error goes on from the cell's name.
 RecordJson parse_json_cell(std::string_view text);
 

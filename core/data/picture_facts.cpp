@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "base/lfs_pointer.h"
 #include "base/mapped_file.h"
 #include "base/strings.h"
 #include "data/facts_cache.h"
@@ -26,6 +27,7 @@ std::string version_of(const fs::path& path) {
 
 PictureFacts facts_from_disk(const fs::path& path, const std::string& version) {
   if (std::optional<PictureFacts> cached = cached_facts(path, version)) return std::move(*cached);
+  refuse_lfs_pointer(path);
   const Size size = verify_picture(path);
   PictureFacts facts{size, Hasher().add(MappedFile(path).bytes()).hex()};
   if (!version.empty() && version_of(path) == version) cache_facts(path, version, facts);

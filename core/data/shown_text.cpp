@@ -13,6 +13,7 @@ ShownText show_example(const TextExample& example, const Tokenizer& tokenizer) {
 
   // A character that several tokens share goes with the last of them.
   ShownText shown;
+  shown.text.reserve(bytes.size());
   for (std::size_t at = 0; at < bytes.size();) {
     const Character character = first_character(std::string_view(bytes).substr(at));
     const std::size_t begin = shown.text.size();

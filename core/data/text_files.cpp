@@ -2,19 +2,23 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/peft_names.h"
 #include "base/text_encoding.h"
+#include "data/dataset_card.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
 #include "data/picture_list.h"
+#include "data/splits.h"
 
 namespace halftune {
 namespace {
 
-constexpr const char* text_file_sorts = "text (.txt, .md) or records (.jsonl, .json, .csv)";
+constexpr const char* text_file_sorts = "text (.txt, .md) or records (.jsonl, .json, .csv, .parquet, .arrow)";
 
 // An output folder may lie inside a dataset, and a run must not train on what it wrote.
 std::vector<fs::path> files_but_outputs(const fs::path& folder, std::vector<std::string>& warnings) {
@@ -36,47 +40,98 @@ std::vector<fs::path> files_but_outputs(const fs::path& folder, std::vector<std:
   return files;
 }
 
+bool holds_records(const CorpusFile& file) { return text_file_kind(file.path) != TextFileKind::document; }
+
+// What save_to_disk, the hub and other trainers keep beside the data, and no example is in.
+bool is_bookkeeping(const fs::path& path) {
+  const std::string name = path.filename();
+  if (name == "dataset_info.json" || name == "dataset_infos.json" || name == "dataset_dict.json") return true;
+  // Dataset.map leaves its results beside what it read.
+  const bool may_be = name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"));
+  std::error_code unknown;
+  return may_be && fs::exists(path.parent_path() / "dataset_info.json", unknown);
+}
+
+bool is_page_about_data(const fs::path& path) {
+  static const std::set<std::string> titles = {"license",  "licence",   "notice",
+                                               "citation", "changelog", "copying"};
+  const std::string title = ascii_lower(path.stem());
+  const TextFileKind kind = text_file_kind(path);
+  return (kind == TextFileKind::document || kind == TextFileKind::other) &&
+         (title.starts_with("readme") || title.starts_with("license-") || titles.contains(title));
+}
+
+// Among documents, a README is one more. Beside records, under a card or alone with files that cannot be
+// read, it is only about the data.
+void drop_pages_about_data(std::vector<CorpusFile>& files, bool has_card, std::vector<std::string>& others) {
+  const auto is_page = [](const CorpusFile& file) { return is_page_about_data(file.path); };
+  std::erase_if(others, [](const std::string& name) { return is_page_about_data(name); });
+  if (has_card || std::ranges::any_of(files, holds_records) ||
+      (!others.empty() && std::ranges::all_of(files, is_page))) {
+    std::erase_if(files, is_page);
+  }
+}
+
+// Hubs serve the same records in several packings, and unpacking a file may leave the packed one.
+std::vector<std::string> drop_other_packings(std::vector<CorpusFile>& files) {
+  const auto is_packed = [](const CorpusFile& file) {
+    return is_compressed_name(file.path) || text_file_kind(file.path) == TextFileKind::columnar;
+  };
+  const auto key = [](const CorpusFile& file) {
+    return std::pair(name_without_packing(file.name), holds_records(file));
+  };
+  std::set<std::pair<std::string, bool>> seen;
+  for (const CorpusFile& file : files) {
+    if (!is_packed(file)) seen.insert(key(file));
+  }
+  std::vector<std::string> copies;
+  for (CorpusFile& file : std::exchange(files, {})) {
+    if (is_packed(file) && !seen.insert(key(file)).second) {
+      copies.push_back(file.name);
+    } else {
+      files.push_back(std::move(file));
+    }
+  }
+  return copies;
+}
+
 std::vector<CorpusFile> files_of_folder(const TextSource& source, std::vector<std::string>& warnings) {
   const std::set<std::string> excluded(source.exclude.begin(), source.exclude.end());
   std::set<std::string> unmatched = excluded;
   std::vector<CorpusFile> files;
   std::vector<std::string> others;
+  std::optional<DatasetCard> card;
   for (const fs::path& path : files_but_outputs(source.path, warnings)) {
     std::string name = name_inside(source.path, path);
     if (excluded.contains(name)) {
       unmatched.erase(name);
     } else if (text_file_kind(path) == TextFileKind::other) {
       others.push_back(std::move(name));
-    } else {
+    } else if (!is_bookkeeping(path)) {
+      if (name == "README.md") card = read_dataset_card(path);
       files.push_back({.path = path, .name = std::move(name)});
     }
   }
+  const bool has_pages = !files.empty();
+  drop_pages_about_data(files, card.has_value(), others);
   if (files.empty() && unmatched.size() < excluded.size()) {
     throw InputError(source.path.string(), ": dataset.exclude leaves no text. Take a name out of it.");
   }
   if (files.empty()) {
-    throw InputError(source.path.string(), ": holds no text",
-                     others.empty() ? "" : ", only " + first_few(others), ". Give it files of ",
-                     text_file_sorts, ".");
+    throw InputError(source.path.string(), ": holds no text", has_pages ? " but a page about the data" : "",
+                     others.empty() ? "" : (has_pages ? ", and " : ", only ") + first_few(others),
+                     ". Give it files of ", text_file_sorts,
+                     ": unpack an archive, and save a spreadsheet as CSV.");
   }
   add_grouped_warning(warnings, source.path, "dataset.exclude names no file",
                       {unmatched.begin(), unmatched.end()}, "Give each as a path inside the folder.");
   add_grouped_warning(warnings, source.path, "files of other kinds are left out", others,
                       concat("Save them as ", text_file_sorts, ", or name them in dataset.exclude."));
+  keep_training_split(source.path, card.value_or(DatasetCard()).configs, files, warnings);
+  add_grouped_warning(warnings, source.path, "other packings of a file of the same name are left out",
+                      drop_other_packings(files),
+                      "Rename one that is no copy, or name it in dataset.exclude.");
   return files;
-}
-
-// A downloaded dataset comes with a page about itself.
-void warn_of_readme(const fs::path& folder, const std::vector<CorpusFile>& files,
-                    std::vector<std::string>& warnings) {
-  std::vector<std::string> documents;
-  for (const CorpusFile& file : files) {
-    if (text_file_kind(file.path) == TextFileKind::document) documents.push_back(file.name);
-  }
-  if (files.size() > 1 && documents.size() == 1 && ascii_lower(without_extension(documents[0])) == "readme") {
-    add_grouped_warning(warnings, folder, "a page beside the records is trained on too", documents,
-                        "Name it in dataset.exclude to leave it out.");
-  }
 }
 
 }  // namespace
@@ -84,9 +139,13 @@ void warn_of_readme(const fs::path& folder, const std::vector<CorpusFile>& files
 TextFileKind text_file_kind(const fs::path& path) {
   using enum TextFileKind;
   static const std::map<std::string, TextFileKind> kinds = {
-      {".txt", document}, {".text", document}, {".md", document}, {".markdown", document}, {".rst", document},
-      {".jsonl", json},   {".ndjson", json},   {".json", json},   {".csv", csv},           {".tsv", csv}};
-  const auto kind = kinds.find(extension_of(path));
+      {".txt", document}, {".text", document},  {".md", document},      {".markdown", document},
+      {".rst", document}, {".jsonl", json},     {".ndjson", json},      {".json", json},
+      {".csv", csv},      {".tsv", csv},        {".parquet", columnar}, {".parq", columnar},
+      {".pq", columnar},  {".arrow", columnar}, {".arrows", columnar},  {".feather", columnar}};
+  const bool compressed = is_compressed_name(path);
+  if (compressed && !path.stem().has_extension()) return document;
+  const auto kind = kinds.find(extension_of(compressed ? path.stem() : path));
   return kind == kinds.end() ? other : kind->second;
 }
 
@@ -98,9 +157,7 @@ std::vector<CorpusFile> list_text_files(const TextSource& source, std::vector<st
     throw InputError(source.path.string(), ": does not exist. Set dataset.path to a file or folder of ",
                      text_file_sorts, ".");
   }
-  std::vector<CorpusFile> files = files_of_folder(source, warnings);
-  warn_of_readme(source.path, files, warnings);
-  return files;
+  return files_of_folder(source, warnings);
 }
 
 bool holds_text(const fs::path& path) {
@@ -108,9 +165,13 @@ bool holds_text(const fs::path& path) {
   try {
     std::vector<std::string> ignored;
     const std::vector<fs::path> files = files_but_outputs(path, ignored);
-    return std::ranges::none_of(files, looks_like_picture) &&
-           std::ranges::any_of(
-               files, [](const fs::path& file) { return text_file_kind(file) != TextFileKind::other; });
+    const auto is_text = [](const fs::path& file) { return text_file_kind(file) != TextFileKind::other; };
+    // A card may show a picture, and no caption is kept in such a file.
+    const auto is_shard = [](const fs::path& file) {
+      return text_file_kind(file) == TextFileKind::columnar && file.stem() != "metadata";
+    };
+    return std::ranges::any_of(files, is_shard) ||
+           (std::ranges::none_of(files, looks_like_picture) && std::ranges::any_of(files, is_text));
   } catch (const InputError&) {
     return false;
   }

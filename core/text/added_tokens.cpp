@@ -96,12 +96,9 @@ void AddedTokens::add(const AddedToken& token, const Vocabulary& vocabulary, con
   const bool was_special = tokens_[id].special;
   tokens_[id] = token;
   tokens_[id].special |= was_special;
-  if (was_special) return;
-  if (token.normalized) {
-    normalized_.add(normalizer.normalized(aligned_utf8(token.content)).text, id);
-  } else {
-    raw_.add(token.content, id);
-  }
+  // It is decoded as it is sought.
+  if (token.normalized) tokens_[id].content = normalizer.normalized(aligned_utf8(token.content)).text;
+  if (!was_special) (token.normalized ? normalized_ : raw_).add(tokens_[id].content, id);
 }
 
 std::optional<TokenId> AddedTokens::id_of(std::string_view content) const {

@@ -129,28 +129,4 @@ TokenizerDescription parse_sentencepiece(std::string_view bytes) {
   return description;
 }
 
-void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& config) {
-  using Json = nlohmann::json;
-  const char* mark = "\u2581";
-  const auto replace = [](const char* from, const char* to) {
-    return Json{{"type", "Replace"}, {"pattern", {{"String", from}}}, {"content", to}};
-  };
-  const bool prefix = config.converted_prefix_space;
-
-  parts["normalizer"] = parts["pre_tokenizer"] = nullptr;
-  if (config.legacy) {
-    const Json prepend = {{"type", "Prepend"}, {"prepend", prefix ? mark : ""}};
-    parts["normalizer"] = {{"type", "Sequence"}, {"normalizers", {prepend, replace(" ", mark)}}};
-  } else {
-    parts["pre_tokenizer"] = {{"type", "Metaspace"},
-                              {"replacement", mark},
-                              {"prepend_scheme", prefix ? "first" : "never"},
-                              {"split", false}};
-  }
-  const Json strip = {{"type", "Strip"}, {"content", " "}, {"start", prefix ? 1 : 0}, {"stop", 0}};
-  parts["decoder"] = {
-      {"type", "Sequence"},
-      {"decoders", {replace(mark, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}, strip}}};
-}
-
 }  // namespace halftune

@@ -2,7 +2,6 @@
 
 #include <string_view>
 
-#include "text/tokenizer_config.h"
 #include "text/tokenizer_json.h"
 
 // transformers does not encode with a tokenizer.model. It makes the parts of a tokenizer.json of it, which
@@ -11,8 +10,5 @@ namespace halftune {
 
 // The "model" and "added_tokens" in the bytes of a tokenizer.model. Throws InputError, with no path in it.
 TokenizerDescription parse_sentencepiece(std::string_view bytes);
-
-// Sets the "normalizer", "pre_tokenizer" and "decoder" that go with them.
-void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& config);
 
 }  // namespace halftune

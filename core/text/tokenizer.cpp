@@ -64,9 +64,9 @@ struct Tokenizer::Rules {
     add_tokens(member_or_null(source.parts, "added_tokens"), config);
     beginning = {added.id_of(config.beginning), config.beginning};
     ending = {added.id_of(config.ending), config.ending};
-    if (!config.adds_beginning) {
+    if (file.extension() == ".json" && config.kind != TokenizerClass::code_llama) {
       opening = opening_of_part(member_or_null(source.parts, "post_processor"));
-    } else if (*config.adds_beginning) {
+    } else if (beginning.id && (config.adds_beginning || config.kind == TokenizerClass::code_llama)) {
       opening = {*beginning.id};
     }
     if (std::ranges::any_of(opening, [&](TokenId id) { return token_of(id).empty(); })) {
@@ -89,6 +89,9 @@ struct Tokenizer::Rules {
       if (!added.id_of(token.content) || (has_options && !settled.contains(token.content))) {
         added.add(token, model.vocabulary(), normalizer);
       }
+      // Qwen's class adds them once more, without their options.
+      if (config.kind == TokenizerClass::qwen2)
+        added.add(added_token_of(token.content, true), model.vocabulary(), normalizer);
     }
   }
 
@@ -135,7 +138,7 @@ struct Tokenizer::Rules {
 
 Tokenizer::Tokenizer(const fs::path& folder) {
   const TokenizerConfig config = read_tokenizer_config(folder);
-  const fs::path file = tokenizer_file_in(folder, config);
+  const fs::path file = tokenizer_file_in(folder);
   const TokenizerDescription description = read_tokenizer_file(file, config);
   rules_ = blaming(file, [&] { return std::make_shared<const Rules>(file, description, config); });
 }

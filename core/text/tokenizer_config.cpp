@@ -12,8 +12,6 @@
 namespace halftune {
 namespace {
 
-enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama };
-
 TokenizerClass class_named(const std::string& name) {
   static const std::map<std::string, TokenizerClass> known = {
       {"PreTrainedTokenizer", TokenizerClass::plain}, {"TokenizersBackend", TokenizerClass::plain},
@@ -24,20 +22,28 @@ TokenizerClass class_named(const std::string& name) {
   return found->second;
 }
 
-TokenizerClass class_of_model(const nlohmann::json& model) {
-  const auto name = member_or<std::string>(model, "tokenizer_class", "");
-  if (!name.empty()) return class_named(name);
-  const auto type = member_or<std::string>(model, "model_type", "");
-  if (type == "llama" || type == "mistral") return TokenizerClass::llama;
-  return type.starts_with("qwen") ? TokenizerClass::qwen2 : TokenizerClass::plain;
+// DeepSeek's models name Llama's class for such a tokenizer.
+bool spells_bytes(const fs::path& file) {
+  std::error_code absent;
+  return fs::file_size(file, absent) <= largest_tokenizer_file &&
+         read_file(file).find("\"ByteLevel\"") != std::string::npos;
 }
 
+// As AutoTokenizer chooses it, which for some types of model distrusts the class that the files name.
 TokenizerClass class_of_folder(const fs::path& folder, const nlohmann::json& settings) {
-  if (const nlohmann::json& name = member_or_null(settings, "tokenizer_class"); !name.is_null()) {
-    return blaming(folder / "tokenizer_config.json", [&] { return class_named(name); });
-  }
-  const nlohmann::json model = json_if_present(folder / "config.json");
-  return blaming(folder / "config.json", [&] { return class_of_model(model); });
+  const fs::path model_path = folder / "config.json";
+  const nlohmann::json model = json_if_present(model_path);
+  const auto type = blaming(model_path, [&] { return member_or<std::string>(model, "model_type", ""); });
+  const bool in_settings = !member_or_null(settings, "tokenizer_class").is_null();
+  const TokenizerClass named = blaming(in_settings ? folder / "tokenizer_config.json" : model_path, [&] {
+    return class_named(
+        member_or<std::string>(in_settings ? settings : model, "tokenizer_class",
+                               type.starts_with("qwen") ? "Qwen2Tokenizer" : "TokenizersBackend"));
+  });
+  if (type == "qwen2") return TokenizerClass::qwen2;
+  const bool is_distrusted =
+      type == "mistral" || (named == TokenizerClass::llama && spells_bytes(folder / "tokenizer.json"));
+  return is_distrusted ? TokenizerClass::plain : named;
 }
 
 // The named tokens by their keys. Several stand under additional_special_tokens.
@@ -64,8 +70,10 @@ class TokenNames {
       if (!settings.contains(key)) continue;
       const nlohmann::json& value = settings.at(key);
       if (!value.is_array()) tokens_[key].clear();
+      // transformers 5 lists them under this key, where an object gives each a name of its own.
+      const bool is_one = value.is_object() && std::string_view(key) != "extra_special_tokens";
       // Iterating a null gives nothing, and a string gives itself.
-      for (const nlohmann::json& entry : value.is_object() ? nlohmann::json::array({value}) : value) {
+      for (const nlohmann::json& entry : is_one ? nlohmann::json::array({value}) : value) {
         tokens_[key].push_back({added_token_of(entry, true), entry.is_object()});
         tokens_[key].back().token.special = true;
       }
@@ -86,25 +94,19 @@ class TokenNames {
   }
 
  private:
-  static constexpr std::array keys = {"bos_token", "eos_token", "unk_token",  "sep_token",
-                                      "pad_token", "cls_token", "mask_token", "additional_special_tokens"};
+  static constexpr std::array keys = {
+      "bos_token",           "eos_token", "unk_token",  "sep_token",
+      "pad_token",           "cls_token", "mask_token", "additional_special_tokens",
+      "extra_special_tokens"};
   std::map<std::string, std::vector<NamedToken>> tokens_;
 };
 
-void read_options(const nlohmann::json& settings, TokenizerClass kind, TokenizerConfig& config) {
-  // An option that is null is off, not absent.
-  const auto option = [&](const char* key, bool absent) {
-    return settings.contains(key) ? member_or(settings, key, false) : absent;
-  };
-  const bool states_prefix = !member_or_null(settings, "add_prefix_space").is_null();
-  if (kind == TokenizerClass::llama || kind == TokenizerClass::code_llama) {
-    config.adds_beginning = option("add_bos_token", true);
-  }
-  config.converts_sentencepiece = kind == TokenizerClass::llama && states_prefix;
-  config.converted_prefix_space = option("add_prefix_space", true);
-  config.legacy = member_or(settings, "legacy", true);
-  if (states_prefix || (kind != TokenizerClass::llama && !settings.contains("add_prefix_space"))) {
-    config.byte_level_prefix_space = option("add_prefix_space", false);
+void read_options(const nlohmann::json& settings, TokenizerConfig& config) {
+  config.adds_beginning = member_or(settings, "add_bos_token", false);
+  for (const auto& [key, option] :
+       {std::pair{"add_prefix_space", &config.prefix_space}, {"legacy", &config.legacy}}) {
+    if (const nlohmann::json& value = member_or_null(settings, key); !value.is_null())
+      *option = value.get<bool>();
   }
 }
 
@@ -139,18 +141,24 @@ TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   const nlohmann::json settings = json_if_present(settings_path);
   const TokenizerClass kind = class_of_folder(folder, settings);
 
-  TokenizerConfig config;
-  TokenNames names(kind);
+  TokenizerConfig config{.kind = kind};
+  std::error_code unknown;
+  const bool has_json = fs::exists(folder / "tokenizer.json", unknown);
+  // A tokenizer.model brings the names that Llama has.
+  TokenNames names(kind == TokenizerClass::plain && !has_json ? TokenizerClass::llama : kind);
   TokensById listed;
   config.list_is_complete = settings.contains("added_tokens_decoder");
   blaming(settings_path, [&] {
-    read_options(settings, kind, config);
+    read_options(settings, config);
     names.read(settings);
     if (config.list_is_complete) listed = tokens_of_decoder(settings.at("added_tokens_decoder"));
   });
   if (!config.list_is_complete) {
     const fs::path map_path = folder / "special_tokens_map.json", list_path = folder / "added_tokens.json";
-    const nlohmann::json map = json_if_present(map_path), list = json_if_present(list_path);
+    nlohmann::json map = json_if_present(map_path);
+    const nlohmann::json list = json_if_present(list_path);
+    // transformers puts the control tokens of a tokenizer.model in their place.
+    if (!has_json && map.is_object()) map.erase("additional_special_tokens");
     blaming(map_path, [&] { names.read(map); });
     listed = blaming(list_path, [&] { return tokens_of_older_list(list, names.in_order()); });
   }
@@ -158,12 +166,12 @@ TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   config.beginning = names.content_of("bos_token");
   config.ending = names.content_of("eos_token");
   config.named_tokens = names.in_order();
-  for (const auto& entry : listed) config.listed_tokens.push_back(entry.second);
-  if (config.adds_beginning.value_or(false) && config.beginning.empty()) {
-    throw InputError(
-        settings_path.string(),
-        ": add_bos_token is on, but there is no bos_token. Name one, or set add_bos_token to false.");
+  if (kind == TokenizerClass::code_llama) {
+    for (const char* marker : {"▁<PRE>", "▁<MID>", "▁<SUF>", "▁<EOT>", "<FILL_ME>"}) {
+      config.named_tokens.push_back({added_token_of(marker, true)});
+    }
   }
+  for (const auto& entry : listed) config.listed_tokens.push_back(entry.second);
   return config;
 }
 

@@ -11,6 +11,12 @@
 
 namespace halftune {
 
+inline constexpr std::int64_t largest_tokenizer_file = 256 << 20;
+
+// All but the plain one take only the vocabulary and post-processor of a tokenizer.json, and bring their own
+// steps.
+enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama };
+
 // A token that a setting such as bos_token names.
 struct NamedToken {
   AddedToken token;
@@ -20,16 +26,11 @@ struct NamedToken {
 // What transformers reads beside the tokenizer itself: tokenizer_config.json, special_tokens_map.json and
 // added_tokens.json, over the defaults of the class that they name.
 struct TokenizerConfig {
-  // The Llama classes put the beginning token first or not, whatever the post-processor says.
-  std::optional<bool> adds_beginning;
-
-  // With add_prefix_space, LlamaTokenizer sets tokenizer.json aside and converts tokenizer.model again.
-  bool converts_sentencepiece = false;
-  bool converted_prefix_space = true;
-  bool legacy = true;  // A converted tokenizer puts that space after each special token too.
-
-  // Overrides a pre-tokenizer that is ByteLevel alone.
-  std::optional<bool> byte_level_prefix_space;
+  TokenizerClass kind = TokenizerClass::plain;
+  // A tokenizer.json's post-processor decides instead, but for Code Llama.
+  bool adds_beginning = false;
+  std::optional<bool> prefix_space;
+  std::optional<bool> legacy;  // That space follows each special token too.
 
   std::string beginning, ending;
   std::vector<AddedToken> listed_tokens;  // by id

@@ -2,13 +2,13 @@
 
 #include <system_error>
 
+#include "base/lfs_pointer.h"
 #include "text/sentencepiece_file.h"
+#include "text/tokenizer_classes.h"
 #include "text/tokenizer_parts.h"
 
 namespace halftune {
 namespace {
-
-constexpr std::int64_t largest_tokenizer_file = 256 << 20;
 
 std::string tokenizer_bytes(const fs::path& path) {
   if (std::error_code absent; fs::file_size(path, absent) > largest_tokenizer_file && !absent) {
@@ -16,9 +16,7 @@ std::string tokenizer_bytes(const fs::path& path) {
                      readable_bytes(largest_tokenizer_file), ". Download it again.");
   }
   std::string bytes = read_file(path);
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw InputError(path.string(), ": is only a Git LFS pointer. Run git lfs pull in its folder.");
-  }
+  refuse_lfs_pointer(path, bytes);
   return bytes;
 }
 
@@ -26,15 +24,7 @@ TokenizerDescription read_tokenizer_json(const fs::path& path, const TokenizerCo
   const std::string text = tokenizer_bytes(path);
   return blaming(path, [&] {
     TokenizerDescription description = parse_tokenizer_json(text);
-    nlohmann::json& parts = description.parts;
-    // The ids must not depend on whether tokenizer.model was downloaded too.
-    if (config.converts_sentencepiece && member_or(parts.at("model"), "byte_fallback", false)) {
-      set_sentencepiece_steps(parts, config);
-    }
-    nlohmann::json& cutter = parts["pre_tokenizer"];
-    if (config.byte_level_prefix_space && member_or_null(cutter, "type") == "ByteLevel") {
-      cutter["add_prefix_space"] = *config.byte_level_prefix_space;
-    }
+    set_steps_of_class(description.parts, config);
     return description;
   });
 }
@@ -49,18 +39,16 @@ TokenizerDescription read_tokenizer_model(const fs::path& path, const TokenizerC
   }
   TokenizerDescription description = blaming(path, [&] { return parse_sentencepiece(bytes); });
   set_sentencepiece_steps(description.parts, config);
+  set_steps_of_class(description.parts, config);
   return description;
 }
 
 }  // namespace
 
-fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config) {
-  std::error_code ignored;
-  const bool has_json = fs::exists(folder / "tokenizer.json", ignored);
-  if (fs::exists(folder / "tokenizer.model", ignored) && (!has_json || config.converts_sentencepiece)) {
-    return folder / "tokenizer.model";
+fs::path tokenizer_file_in(const fs::path& folder) {
+  for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
+    if (std::error_code ignored; fs::exists(folder / name, ignored)) return folder / name;
   }
-  if (has_json) return folder / "tokenizer.json";
   throw InputError(
       folder.string(),
       ": has neither tokenizer.json nor tokenizer.model. Copy them from the model that it was made from.");

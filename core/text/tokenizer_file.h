@@ -7,7 +7,7 @@
 namespace halftune {
 
 // The tokenizer.json or tokenizer.model that transformers would read. Throws InputError.
-fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config);
+fs::path tokenizer_file_in(const fs::path& folder);
 
 // With its steps changed as the configuration asks. Throws InputError.
 TokenizerDescription read_tokenizer_file(const fs::path& path, const TokenizerConfig& config);

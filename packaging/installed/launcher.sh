@@ -8,6 +8,9 @@ PROGRAM="$PREFIX/libexec/halftune/${SELF##*/}"
 TORCH_VERSION="$(<"$PREFIX/share/halftune/libtorch-version")"
 # shellcheck source=packaging/libtorch.sh
 source "$PREFIX/share/halftune/libtorch.sh"
+ARROW_VERSION="$(<"$PREFIX/share/halftune/arrow-version")"
+# shellcheck source=packaging/arrow.sh
+source "$PREFIX/share/halftune/arrow.sh"
 
 # A studio that was started from the desktop has no terminal. Without Qt, only a notification is left.
 die() {
@@ -42,5 +45,7 @@ require_matching_libtorch
 
 export HALFTUNE_TORCH="$TORCH" HALFTUNE_OUTER_LIBRARY_PATH="${LD_LIBRARY_PATH:-}"
 export LD_LIBRARY_PATH="$TORCH/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+# Only a dataset that needs Arrow asks for it.
+if find_arrow; then LD_LIBRARY_PATH+=":$ARROW"; fi
 require_system_libraries
 exec "$PROGRAM" "$@"

@@ -144,11 +144,13 @@ def test_16_bit_cmyk_palette_and_misnamed_pictures_train_as_a_viewer_shows_them(
 
 def test_captions_in_windows_1252_utf_16_or_with_a_bom_read_as_utf_8(holding):
     caption = "the dog\N{RIGHT SINGLE QUOTATION MARK}s café"
-    encodings = ["cp1252", "utf-16", "utf-16-be", "utf-8-sig", "utf-8"]
+    encodings = ["cp1252", "utf-16", "utf-32", "utf-8-sig", "utf-8"]
     files = {f"{name}.txt": f"{caption}\r\n".encode(name) for name in encodings}
     assert b"\x92" in files["cp1252.txt"]
     project = holding(files | {f"{name}.png": blocks() for name in encodings})
-    assert each("caption", project) == [caption] * len(encodings)
+    assert "cp1252.txt, line 1: is not text in UTF-8" in refusal(*project.arguments("train"))
+    images = project.check(dataset__encoding="windows-1252")["images"]
+    assert [image["caption"] for image in images] == [caption] * len(encodings)
 
 
 def test_txt_and_caption_files_are_found_without_a_setting(holding):
@@ -203,7 +205,9 @@ def test_pictures_of_any_size_and_shape_train_quietly(holding):
 def test_tables_give_captions_and_check_says_what_does_not_fit(holding):
     table = "Holiday\r\nFile_Name;Text\r\n.\\x\\A.png;café, table\r\n;\r\ngone.png;lost\r\n".encode("cp1252")
     files = {"x/a.png": blocks(), "x/b.png": blocks(seed=1), "y/c.png": blocks(), "metadata.csv": table}
-    report = holding(files | {"y/metadata.jsonl": '{"file_name": "c.png", "prompt": "nested"}'}).check()
+    report = holding(files | {"y/metadata.jsonl": '{"file_name": "c.png", "prompt": "nested"}'}).check(
+        dataset__encoding="cp1252"
+    )
     assert [image["caption"] for image in report["images"]] == ["café, table", "", "nested"]
     findings = ["no picture: line 5 (gone.png)", "no row, and so no caption: x/b.png", "x/a.png = y/c.png"]
     for warning, finding in zip(report["warnings"], findings, strict=True):

@@ -127,25 +127,18 @@ TEST_F(TextFolders, FilesAreReadInOrderWithoutWhatRunsWrite) {
                           HasSubstr("other kinds are left out: a.pdf."), HasSubstr("left out: c.txt.")));
 }
 
-TEST_F(TextFolders, ADatasetsOwnPageGivesAWarning) {
-  folder.write("README.md", "About");
-  folder.write("train.jsonl", R"({"text": "a"})");
-  read();
-  EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("trained on too: README.md.")));
-}
-
 TEST_F(TextFolders, ASourceWithoutTextIsRefused) {
   const auto expect_refusal = [&](const char* words) { EXPECT_THAT([&] { read(); }, refuses_with(words)); };
-  folder.write("a.parquet", std::string_view("PAR1\0\0\0\0\0a!", 11));
-  expect_refusal("holds no text, only a.parquet.");
+  folder.write("a.bin", std::string_view("abcd\0\0\0\0\0a!", 11));
+  expect_refusal("holds no text, only a.bin.");
   folder.write("a.txt", "");
   expect_refusal("holds nothing to train on");
   source().exclude = {"a.txt"};
   expect_refusal("dataset.exclude leaves no text");
-  source().path = folder / "a.parquet";
-  expect_refusal("a.parquet, line 1: is not text");
-  fs::resize_file(source().path, (256U << 20U) + 1);
-  expect_refusal("has more than 256.0 MiB");
+  source().path = folder / "a.bin";
+  expect_refusal("a.bin, line 1: is not text");
+  fs::resize_file(source().path, (std::size_t{2} << 30U) + 1);
+  expect_refusal("has more than 2.0 GiB");
   source().path = folder / "gone";
   expect_refusal("gone: does not exist");
 }

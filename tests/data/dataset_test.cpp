@@ -394,6 +394,14 @@ TEST_F(Dataset, ACaptionInACodePageIsRefusedUntilTheEncodingIsSet) {
   EXPECT_EQ(set.pictures.at(1).caption, "żółć");
 }
 
+TEST_F(Dataset, GitLfsPointersAreNeitherPicturesNorCaptions) {
+  const char* pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
+  EXPECT_THAT([&] { caption_from(pointer); }, refuses_with("a.txt: is a Git LFS pointer"));
+  folder.write("a.txt", "");
+  folder.write("a.png", pointer);
+  EXPECT_THAT([&] { scan(); }, refuses_with("a.png: is a Git LFS pointer"));
+}
+
 TEST_F(Dataset, WhatCamerasAndOtherTrainersLeaveIsNotMisread) {
   add("100_FUJI/a.png");
   add("100_FUJI/a-condlabel.png");

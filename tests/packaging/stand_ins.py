@@ -15,6 +15,9 @@ case "$2 $3" in
   "pip --disable-pip-version-check")
     torch="$(dirname "$0")/../lib/python3.11/site-packages/torch"
     mkdir -p "$torch/lib" && touch "$torch/lib/libtorch_cpu.so" "$TMPDIR/download"
+    if [[ $* =~ pyarrow==([0-9]+) ]]; then
+      mkdir -p "$torch/../pyarrow" && touch "$torch/../pyarrow/libparquet.so.${BASH_REMATCH[1]}00"
+    fi
     [[ ! -e $HOME/offline ]] ;;
 esac
 """

@@ -55,6 +55,19 @@ def test_the_sentencepiece_reader_is_found(installed, tiny_text):
     assert installed.run("halftune", "sample", *flags).stdout == halftune("sample", *flags).stdout
 
 
+def test_arrow_is_found_or_the_command_that_fetches_it_is_named(installed, text_project, tmp_path):
+    packed = tmp_path / "chats.jsonl.gz"
+    packed.write_bytes(gzip.compress(text_project.data.read_bytes()))
+    check = text_project.arguments("check", dataset__path=packed)
+    installed.run("halftune", *check)
+
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/lib").symlink_to(TORCH / "lib")
+    alone = {"HALFTUNE_TORCH": str(tmp_path / "torch"), "XDG_CACHE_HOME": str(tmp_path)}
+    assert "Run halftune-fetch-libtorch" in installed.run("halftune", *check, status=2, **alone).stderr
+    installed.run("halftune", *text_project.arguments("check"), **alone)
+
+
 def test_nothing_points_to_the_checkout(installed):
     assert [path for path in installed.files() if path.is_symlink()] == []
     for path in installed.files():
@@ -119,6 +132,7 @@ def test_libtorch_is_fetched_once_into_the_users_cache(installed, tmp_path):
     for _ in range(2):
         assert f"ready in {machine.home}/.cache/halftune" in machine.run(fetch).stderr
     assert len(machine.calls(f"torch=={installed.torch_version}")) == 1
+    assert len(machine.calls("pyarrow==")) == 1
 
 
 def test_the_launcher_finds_the_fetched_libtorch(installed, tmp_path):

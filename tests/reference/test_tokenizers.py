@@ -45,6 +45,8 @@ AWKWARD = [
     ],
     *["▁ ▁▁a▁ Ġa Ċ <0x0A> <0x41>", "<s <|im_end <<s>> </s</s> [INST", "a.,!? b//\n/c $+<=>^`|~"],
 ]
+# The other classes bring their own steps.
+PLAIN = {"tokenizer_class": "PreTrainedTokenizerFast"}
 CODE_MARKERS = ["▁<PRE>", "▁<MID>", "▁<SUF>", "▁<EOT>"]
 BLOCKS = [(0, 0x250), (0x300, 0x370), (0x370, 0x1200), (0x2000, 0x3400), (0x1F300, 0x1FB00), (0, 0x110000)]
 
@@ -146,6 +148,7 @@ def variant(original, tmp_path):
             for name, step in steps.items():
                 setattr(tokenizer, name, step)
             tokenizer.save(str(tmp_path / "tokenizer.json"))
+            settings = PLAIN | settings
         config = read_json(tmp_path / "tokenizer_config.json") | settings
         write_json(tmp_path / "tokenizer_config.json", {k: v for k, v in config.items() if v is not ...})
         return tmp_path
@@ -163,6 +166,30 @@ def test_each_kind(original, kind):
     assert ask(original(kind))["size"] <= VOCABULARY_LIMIT
 
 
+@pytest.mark.parametrize(
+    ("kind", "model_type"),
+    [
+        ("llama2", "llama"),
+        ("llama2", "mistral"),
+        ("llama2_spm", "mistral"),
+        ("llama3", "llama"),
+        ("llama3", "qwen2"),
+        ("qwen", "qwen3"),
+    ],
+)
+def test_the_type_of_the_model_may_overrule_the_class(variant, kind, model_type):
+    folder = variant(kind, tokenizer_class="LlamaTokenizerFast")
+    write_json(folder / "config.json", {"model_type": model_type})
+    assert_agrees(folder)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_as_transformers_saves_it(original, kind, tmp_path):
+    AutoTokenizer.from_pretrained(original(kind)).save_pretrained(tmp_path)
+    assert not {"legacy", "add_bos_token"} & set(read_json(tmp_path / "tokenizer_config.json"))
+    assert_agrees(tmp_path)
+
+
 def test_real_smollm(smollm):
     assert_agrees(smollm)
 
@@ -170,7 +197,7 @@ def test_real_smollm(smollm):
 @pytest.mark.parametrize("kind", ["smollm", "llama3", "tekken", "qwen"])
 def test_every_character_is_classed_and_normalized_alike(variant, kind):
     # One token for each word, so that the ends show each cut even where no merge would.
-    folder = variant(kind)
+    folder = variant(kind, **PLAIN)
     parts = read_json(folder / "tokenizer.json")
     parts["model"] |= {"vocab": {"\0": 0}, "merges": [], "unk_token": "\0", "fuse_unk": True}
     write_json(folder / "tokenizer.json", parts | {"post_processor": None})
@@ -276,7 +303,7 @@ def test_rarer_steps(variant):
 @pytest.mark.parametrize("fuse", [False, True])
 @pytest.mark.parametrize("fallback", ["none", "partial"])
 def test_unknown_characters(variant, fuse, fallback):
-    path = variant("llama2") / "tokenizer.json"
+    path = variant("llama2", **PLAIN) / "tokenizer.json"
     parts = read_json(path)
     parts["model"] |= {"fuse_unk": fuse, "byte_fallback": fallback == "partial"}
     parts["model"]["vocab"]["<gone>"] = parts["model"]["vocab"].pop("<0xF0>")
@@ -339,8 +366,11 @@ def test_without_settings_the_model_type_decides(variant, kind, model_type):
 
 
 @pytest.mark.parametrize("normalized", [False, True])
-@pytest.mark.parametrize("kind", ["llama2", "llama2_spm", "mistral", "qwen"])
-def test_added_tokens_that_only_the_settings_list(original, variant, kind, normalized):
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("llama2", {}), ("llama2", PLAIN), ("llama2_spm", {}), ("mistral", {}), ("qwen", {})],
+)
+def test_added_tokens_that_only_the_settings_list(original, variant, kind, settings, normalized):
     listed = read_json(original(kind) / "tokenizer_config.json")["added_tokens_decoder"]
     next(iter(listed.values()))["rstrip"] = True
     tokens = [
@@ -352,7 +382,7 @@ def test_added_tokens_that_only_the_settings_list(original, variant, kind, norma
         {"content": "cafe\u0301"},
     ]
     listed |= {str(2000 + at): token | {"normalized": normalized} for at, token in enumerate(tokens)}
-    assert_agrees(variant(kind, added_tokens_decoder=listed))
+    assert_agrees(variant(kind, added_tokens_decoder=listed, **settings))
 
 
 @pytest.mark.parametrize("kind", ["llama2", "llama2_spm", "mistral"])
@@ -378,9 +408,11 @@ def test_the_files_of_older_models(variant, kind):
 
 
 def test_a_sentencepiece_model_without_byte_fallback(variant):
-    folder = variant("llama2_spm")
-    (folder / "tokenizer.model").write_bytes(sentencepiece_model(byte_fallback=False))
-    assert_agrees(folder)
+    # Llama's class drops what it cannot spell, and transformers' offsets then fall short.
+    for settings in (PLAIN, {}):
+        folder = variant("llama2_spm", **settings)
+        (folder / "tokenizer.model").write_bytes(sentencepiece_model(byte_fallback=False))
+        assert_agrees(folder, compare_ends=settings == PLAIN)
 
 
 def test_sentencepiece_tokens_that_span_words(variant):

@@ -136,7 +136,7 @@ TEST_F(TokenizerFiles, WrongFilesAreRefusedWithARemedy) {
   put("tokenizer.model", "IQ== 0\nIg== 1\nIw== 2\n");
   expect_refusal("tokenizer.model: is in tiktoken's format");
   put("tokenizer.model", "version https://git-lfs.github.com/spec/v1\n");
-  expect_refusal("Run git lfs pull");
+  expect_refusal("git lfs pull");
   for (const std::string_view content : {std::string_view(), {"[]"}, small_tokenizer_json.substr(0, 300)}) {
     put("tokenizer.json", content);
     expect_refusal("tokenizer.json: is not valid JSON. Download it again");
@@ -153,9 +153,8 @@ TEST_F(TokenizerFiles, BadSettingsAreBlamedOnTheirOwnFile) {
   expect_refusal("special_tokens_map.json: is damaged");
   put("tokenizer_config.json", R"({"added_tokens_decoder": {"one": {"content": "<x>"}}})");
   expect_refusal(R"(tokenizer_config.json: its added_tokens_decoder has "one" for an id)");
-  put("tokenizer_config.json",
-      R"({"tokenizer_class": "LlamaTokenizer", "bos_token": null, "added_tokens_decoder": {}})");
-  expect_refusal("tokenizer_config.json: add_bos_token is on, but there is no bos_token");
+  put("tokenizer_config.json", R"({"add_prefix_space": "yes", "added_tokens_decoder": {}})");
+  expect_refusal("tokenizer_config.json: is damaged");
 }
 
 TEST_F(TokenizerFiles, APatternThatWouldNeverEndIsGivenUp) {

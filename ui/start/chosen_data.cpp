@@ -23,7 +23,8 @@ ChosenData look_at_pictures(const fs::path& path) {
 // Records are checked when the project is made, which needs the model's tokenizer.
 ChosenData look_at_text(const fs::path& path) {
   if (looks_like_picture(path))
-    throw InputError(path.string(), ": is not text. Choose plain text, Markdown, JSONL, JSON or CSV.");
+    throw InputError(path.string(),
+                     ": is not text. Choose plain text, Markdown, JSONL, JSON, CSV or Parquet.");
   std::vector<std::string> warnings;
   const std::vector<CorpusFile> files = list_text_files({path}, warnings);
   std::int64_t bytes = 0;
