@@ -45,7 +45,8 @@ Action add_merge(CLI::App& command) {
       ->allow_extra_args(false);
   command.add_option("--out", request.out, "A new folder, or for Stable Diffusion a new .safetensors file")
       ->required();
-  add_choice<Precision>(command, "--dtype", request.dtype, "Default: the model's own");
+  add_choice<Precision>(command, "--dtype", request.dtype,
+                        "Default: the model's own if that keeps the update, or else fp32");
   command.add_option("--vae", request.model.vae, "A VAE to put in place of the model's own");
   add_choice<Prediction>(command, "--prediction", request.model.prediction, "Default: detected");
   add_chat_template(command, request.model.chat_template);

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/bounded_json.h"
+#include "formats/config_ledger.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
 #include "formats/tensor_file.h"
 #include "formats/weight_files.h"
+#include "formats/weight_scales.h"
 
 namespace halftune {
 namespace {
@@ -60,8 +62,6 @@ bool pools_globally(fs::path file) {
 
 // A checkpoint holds only the tensors, so the rest must follow from them and the model.
 void require_plain_options(const nlohmann::json& options, const ControlNetConfig& config) {
-  require_standard(
-      options, {{"controlnet_conditioning_channel_order", "rgb"}, {"resnet_time_scale_shift", "default"}});
   UNetConfig stated = config.encoder;
   read_unet_options(options, stated);
   if (stated.groups != config.encoder.groups ||
@@ -143,7 +143,8 @@ StoredComponent<ControlNetConfig> open_controlnet(const fs::path& path, const Di
       refuse_as_controlnet(identity.description);
     }
     if (pooled) refuse_as_controlnet("a ControlNet with global pooling, as the shuffle model has");
-    StoredComponent<ControlNetConfig> controlnet{path, controlnet_tensors(file.tensors)};
+    StoredComponent<ControlNetConfig> controlnet{path, controlnet_tensors(with_scales(file))};
+    controlnet.warnings = review_config(path, options, ConfigFile::controlnet);
     controlnet.config = controlnet_config_of(controlnet.tensors, model);
     if (!options.empty()) require_plain_options(options, controlnet.config);
     return controlnet;

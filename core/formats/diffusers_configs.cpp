@@ -5,6 +5,7 @@
 
 #include "base/bounded_json.h"
 #include "base/error.h"
+#include "formats/public_names.h"
 
 namespace halftune {
 namespace {
@@ -141,8 +142,7 @@ json clip_json(const ClipConfig& config) {
 json scheduler_json(const DiffusionModel& model) {
   const std::string prediction = model.prediction == Prediction::v ? "v_prediction" : "epsilon";
   const fs::path source = source_folder(model);
-  json own = source.empty() ? json::object() : json_if_present(source / scheduler_path);
-  own.erase("_name_or_path");
+  json own = source.empty() ? json::object() : without_local_paths(json_if_present(source / scheduler_path));
   if (own.value("_class_name", json()).is_string() &&
       own.value("prediction_type", json("epsilon")) == prediction &&
       own.value("rescale_betas_zero_snr", json(false)) == model.zero_terminal_snr) {

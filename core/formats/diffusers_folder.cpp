@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/bounded_json.h"
+#include "formats/config_ledger.h"
 #include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
@@ -55,6 +56,7 @@ std::int64_t open_unet(const fs::path& folder, DiffusionModel& model) {
                    : like_sd2                            ? Family::sd2
                                                          : Family::sd1;
     model.unet.config = unet_config_of(model.unet.tensors, model.family);
+    model.unet.warnings = review_config(folder / "config.json", config, ConfigFile::unet);
     read_unet_options(config, model.unet.config);
   });
   const json side = config.value("sample_size", json());
@@ -69,9 +71,12 @@ StoredComponent<ClipConfig> open_text_encoder(const fs::path& folder, Family fam
   const json config = read_json(folder / "config.json");
   const TensorTable tensors = read_weights(folder, ComponentKind::text_encoder);
   return blaming(folder, [&] {
-    require_standard(config, {{"layer_norm_eps", 1e-5}});
     StoredComponent<ClipConfig> encoder{folder, canonical_clip(tensors)};
+    encoder.warnings = review_config(folder / "config.json", config, ConfigFile::text_encoder);
     encoder.config = clip_config_of(encoder.tensors, family, index);
+    encoder.config.blocks = config.value("num_hidden_layers", encoder.config.blocks);
+    if (encoder.config.blocks < 1)
+      throw InputError("num_hidden_layers is out of range. Download the model again.");
     encoder.config.heads = config.value("num_attention_heads", 8);
     encoder.config.activation = clip_activation(config.value("hidden_act", "quick_gelu"));
     if (encoder.config.pooled_width == 0) encoder.tensors.erase("text_projection.weight");
@@ -81,16 +86,17 @@ StoredComponent<ClipConfig> open_text_encoder(const fs::path& folder, Family fam
 
 void read_scheduler(const fs::path& path, DiffusionModel& model) {
   model.prediction_evidence = "the default";
-  if (!fs::exists(path)) return;
+  model.prediction_stated = fs::exists(path);
+  if (!model.prediction_stated) return;
   const json config = read_json(path);
   blaming(path, [&] {
     if (config.value("_class_name", "").starts_with("EDM")) {
       throw InputError("this is an EDM model, which needs another noise process.");
     }
-    require_standard(config, {{"beta_start", 0.00085},
-                              {"beta_end", 0.012},
-                              {"beta_schedule", "scaled_linear"},
-                              {"num_train_timesteps", 1000}});
+    if (config.value("_class_name", "").starts_with("Flow")) {
+      throw InputError("this is a flow-matching model, which needs another noise process.");
+    }
+    std::ranges::copy(review_config(path, config, ConfigFile::scheduler), std::back_inserter(model.warnings));
     const std::string type = config.value("prediction_type", "epsilon");
     if (type != "epsilon" && type != "v_prediction") {
       throw InputError("prediction_type \"", type,
@@ -104,26 +110,7 @@ void read_scheduler(const fs::path& path, DiffusionModel& model) {
 
 }  // namespace
 
-void require_standard(const json& config, const json& standard) {
-  for (const auto& [key, expected] : standard.items()) {
-    if (config.contains(key) && !config[key].is_null() && config[key] != expected) {
-      throw InputError(key, " = ", config[key].dump(), " is not supported; Stable Diffusion has ",
-                       expected.dump(), ".");
-    }
-  }
-}
-
 void read_unet_options(const json& config, UNetConfig& unet) {
-  require_standard(config, {{"act_fn", "silu"},
-                            {"addition_embed_type", "text_time"},
-                            {"center_input_sample", false},
-                            {"downsample_padding", 1},
-                            {"flip_sin_to_cos", true},
-                            {"freq_shift", 0},
-                            {"mid_block_scale_factor", 1},
-                            {"norm_eps", 1e-5},
-                            {"resnet_out_scale_factor", 1},
-                            {"time_embedding_type", "positional"}});
   unet.groups = config.value("norm_num_groups", 32);
   // Despite its name, attention_head_dim counts heads.
   set_heads(unet, is_set(config, "num_attention_heads") ? config["num_attention_heads"]
@@ -144,8 +131,8 @@ StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Family family
   const json config = read_json(folder / "config.json");
   const TensorTable tensors = read_weights(folder, ComponentKind::vae);
   return blaming(folder, [&] {
-    require_standard(config, {{"act_fn", "silu"}, {"latents_mean", nullptr}, {"shift_factor", 0}});
     StoredComponent<VaeConfig> vae{folder, canonical_vae(tensors)};
+    vae.warnings = review_config(folder / "config.json", config, ConfigFile::vae);
     vae.config = vae_config_of(vae.tensors, family);
     vae.config.groups = config.value("norm_num_groups", 32);
     vae.config.latent_scale = config.value("scaling_factor", vae.config.latent_scale);
@@ -167,6 +154,9 @@ DiffusionModel open_diffusers_folder(const fs::path& folder) {
   for (std::size_t index = 0; index < (model.family == Family::sdxl ? 2U : 1U); ++index) {
     model.text_encoders.push_back(open_text_encoder(folder / text_encoder_name(index), model.family, index));
   }
+  const fs::path index = folder / "model_index.json";
+  const json pipeline = json_if_present(index);
+  model.warnings = blaming(index, [&] { return review_config(index, pipeline, ConfigFile::pipeline); });
   read_scheduler(folder / "scheduler" / "scheduler_config.json", model);
   return model;
 }

@@ -7,6 +7,7 @@
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
 #include "formats/tensor_file.h"
+#include "formats/weight_scales.h"
 
 namespace halftune {
 namespace {
@@ -20,9 +21,9 @@ StoredComponent<VaeConfig> open_separate_vae(const fs::path& path, const Diffusi
   if (identity.kind != FileKind::vae && identity.kind != FileKind::checkpoint) {
     throw InputError(path.string(), ": is ", identity.description, ", not a VAE. Correct model.vae.");
   }
-  TensorTable tensors = file.tensors;
+  TensorTable tensors = blaming(path, [&] { return with_scales(file); });
   for (const char* prefix : {"first_stage_model.", "vae."}) {
-    if (has_prefix(file.tensors, prefix)) tensors = tensors_under(file.tensors, prefix);
+    if (has_prefix(tensors, prefix)) tensors = tensors_under(tensors, prefix);
   }
   StoredComponent<VaeConfig> vae{path};
   vae.tensors = blaming(path, [&] { return canonical_vae(tensors); });
@@ -88,17 +89,19 @@ DiffusionModel open_diffusion_model(const ModelRequest& request) {
   if (request.prediction) {
     model.prediction = *request.prediction;
     model.prediction_evidence = "model.prediction";
+    model.prediction_stated = true;
     model.prediction_guessed = false;
   }
   if (request.zero_terminal_snr != Switch::automatic) {
     model.zero_terminal_snr = request.zero_terminal_snr == Switch::on;
   }
+  require_consistent(model);
+  if (!model.prediction_stated && request.find_prediction) request.find_prediction(model);
   if (model.zero_terminal_snr && model.prediction == Prediction::epsilon) {
     throw InputError(path.string(), ": zero terminal SNR needs v-prediction. Set model.prediction = \"v\", ",
                      "or model.zero_terminal_snr = \"off\".");
   }
   if (model.resolution <= 0) model.resolution = standard_resolution(model);
-  require_consistent(model);
   return model;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "formats/model_config.h"
@@ -12,6 +13,7 @@ struct StoredComponent {
   fs::path origin;      // for messages
   TensorTable tensors;  // under diffusers' names
   Config config;
+  std::vector<std::string> warnings;
 };
 
 // A Stable Diffusion model as it lies on disk, whichever layout it came in. Opening one reads only headers.
@@ -20,7 +22,8 @@ struct DiffusionModel {
   Family family = Family::sd1;
   Prediction prediction = Prediction::epsilon;
   std::string prediction_evidence;
-  bool prediction_guessed = false;
+  bool prediction_stated = true;    // by its files or the user
+  bool prediction_guessed = false;  // where either is as likely, as in SD 2.x
   bool zero_terminal_snr = false;
   std::int64_t resolution = 0;  // that it was trained at
   StoredComponent<UNetConfig> unet;
@@ -28,6 +31,7 @@ struct DiffusionModel {
   std::vector<StoredComponent<ClipConfig>> text_encoders;
   std::vector<std::string> stray_names;  // tensors that belong to no component
   TensorTable spare_text_tensors;        // of SD 2.x's text encoder, which are never run: the last block, say
+  std::vector<std::string> warnings;     // apart from its components' own
 };
 
 struct ModelRequest {
@@ -35,6 +39,8 @@ struct ModelRequest {
   fs::path vae;   // optional: replaces the model's own
   std::optional<Prediction> prediction;
   Switch zero_terminal_snr = Switch::automatic;
+  // Optional. It may correct a prediction type that nothing states, before anything is made to depend on it.
+  std::function<void(DiffusionModel&)> find_prediction;
 };
 
 // Throws InputError, saying what the path holds instead.

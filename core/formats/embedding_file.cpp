@@ -53,13 +53,20 @@ StoredEmbedding embedding_in(const TensorFile& file) {
     for (const std::string& name : embedding_tensor_names(family)) {
       if (tensors.contains(name)) embedding.vectors.push_back(as_vectors(tensors.at(name)));
     }
-    if (!embedding.vectors.empty()) return embedding;
+    if (embedding.vectors.empty()) continue;
+    for (const auto& [name, tensor] : tensors) {
+      if (std::ranges::count(embedding_tensor_names(family), name) == 0) embedding.unused.push_back(name);
+    }
+    return embedding;
   }
   const TensorTable terms = tensors_under(tensors, "string_to_param.");
   if (terms.size() > 1) throw InputError("holds several embeddings. Use a file with one.");
   const auto& [name, tensor] = *(terms.empty() ? tensors : terms).begin();
   if (terms.empty()) embedding.token = name;
   embedding.vectors = {as_vectors(tensor)};
+  for (const auto& entry : tensors) {
+    if (tensors.size() > 1 && !entry.first.starts_with("string_to_")) embedding.unused.push_back(entry.first);
+  }
   return embedding;
 }
 

@@ -9,6 +9,7 @@ inline constexpr const char* embedding_token_key = "halftune.token";
 struct StoredEmbedding {
   std::string token;                  // as the file states it, or else the file's name
   std::vector<StoredTensor> vectors;  // [count, width] for each text encoder
+  std::vector<std::string> unused;    // the file's other tensors
 };
 
 // What a file calls the vectors of each text encoder.

@@ -56,7 +56,8 @@ FileIdentity identify(const TensorFile& file) {
     return other("a UNet alone, with no text encoder or VAE");
   }
   if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
-  if (mentions("text_model.encoder.")) return other("a text encoder alone");
+  if (mentions("text_model.encoder.") || tensors.contains("embeddings.token_embedding.weight"))
+    return other("a text encoder alone");
   if (mentions("embed_tokens.")) return other("a language model's weights alone, where its folder is needed");
   // diffusers names an embedding's only tensor after its token.
   const Shape only = tensors.size() == 1 ? tensors.begin()->second.shape : Shape{};

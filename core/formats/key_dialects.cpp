@@ -26,6 +26,7 @@ TensorTable translated(const TensorTable& tensors, const Prefixes& prefixes) {
 }
 
 void add_unet_resnet(Prefixes& prefixes, const std::string& ldm, const std::string& diffusers) {
+  prefixes[ldm] = diffusers;
   for (const auto& [from, to] : {std::pair{".in_layers.0", ".norm1"},
                                  {".in_layers.2", ".conv1"},
                                  {".emb_layers.1", ".time_emb_proj"},
@@ -177,6 +178,10 @@ void unstack_projections(TensorTable& tensors, const std::string& attention, con
     StoredTensor& third = tensors[concat(attention, ".", "qkv"[index], "_proj.", part)] = whole;
     third.shape[0] /= 3;
     third.bytes = whole.bytes.subspan(index * size, size);
+    if (!whole.scale || whole.scale->factors.size() == 1) continue;
+    const auto rows = std::span(whole.scale->factors).subspan(index * third.shape[0], third.shape[0]);
+    third.scale = std::make_shared<const WeightScale>(
+        WeightScale{{rows.begin(), rows.end()}, whole.scale->rotation_group});
   }
 }
 

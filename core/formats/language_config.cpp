@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "formats/config_ledger.h"
 
 namespace halftune {
 namespace {
@@ -45,9 +46,21 @@ double yarn_amplitude(const json& scaling, double factor) {
   return stated(scaling, "attention_factor", above != 0 && below != 0 ? gain(above) / gain(below) : gain(1));
 }
 
+// transformers 5 keeps all of it under the second name.
+json rope_parameters(const json& config) {
+  const json scaling = stated(config, "rope_scaling", json::object());
+  return scaling.empty() ? stated(config, "rope_parameters", json::object()) : scaling;
+}
+
 RopeConfig read_rope(const json& config, double positions) {
-  // transformers 5 keeps all of it under the second name.
-  const json scaling = stated(config, "rope_scaling", stated(config, "rope_parameters", json::object()));
+  json scaling = rope_parameters(config);
+  for (const auto& [key, value] : scaling.items()) {
+    if (!value.is_object()) continue;
+    throw InputError("RoPE parameters for ", key,
+                     " alone are not supported. Use a model with one set for all blocks.");
+  }
+  if (const char* key = "original_max_position_embeddings"; !stated(config, key, json()).is_null())
+    scaling[key] = config[key];
   const auto type = stated(scaling, "rope_type", stated<std::string>(scaling, "type", "default"));
   const auto kind = parse_choice<RopeKind>(type);
   if (!kind) {
@@ -146,6 +159,14 @@ LanguageConfig read_language_config(const json& config) {
   const double stretched = std::min(model.rope.original_length * model.rope.factor, 1e9);
   model.context_length = std::llround(std::max(positions, stretches ? stretched : 0));
   return model;
+}
+
+std::vector<std::string> unknown_rope_keys(const json& config) {
+  return unknown_keys(
+      rope_parameters(config),
+      "rope_type type rope_theta partial_rotary_factor factor original_max_position_embeddings "
+      "low_freq_factor high_freq_factor beta_slow beta_fast truncate attention_factor mscale "
+      "mscale_all_dim");
 }
 
 }  // namespace halftune

@@ -53,4 +53,7 @@ std::string unsupported_architecture(const nlohmann::json& config);
 // With transformers' defaults. Throws InputError, with no path in it, and the JSON library's errors.
 LanguageConfig read_language_config(const nlohmann::json& config);
 
+// Those of its RoPE parameters that read_language_config passes over.
+std::vector<std::string> unknown_rope_keys(const nlohmann::json& config);
+
 }  // namespace halftune

@@ -1,13 +1,56 @@
 #include "formats/language_model.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/bounded_json.h"
+#include "formats/byte_reader.h"
+#include "formats/config_ledger.h"
 #include "formats/model_layouts.h"
 #include "formats/weight_files.h"
 
 namespace halftune {
 namespace {
+
+void add_stop_ids(const nlohmann::json& config, std::vector<std::int64_t>& ids) {
+  // One number iterates as a list of one.
+  for (const auto& id : config.value("eos_token_id", nlohmann::json())) {
+    if (id.is_number_integer()) ids.push_back(id);
+  }
+}
+
+// A part at a time, since each may be gigabytes.
+bool hold_same_values(const StoredTensor& one, const StoredTensor& other) {
+  if (one.shape != other.shape || one.scale || other.scale) return false;
+  if (one.bytes.data() == other.bytes.data() && one.dtype == other.dtype) return true;
+  const std::size_t count =
+      std::accumulate(one.shape.begin(), one.shape.end(), std::size_t{1}, std::multiplies());
+  constexpr std::size_t part_size = 1U << 20U;
+  for (std::size_t first = 0; first < count; first += part_size) {
+    std::array parts = {one, other};
+    for (StoredTensor& part : parts) {
+      const std::size_t width = part.bytes.size() / count;
+      part.bytes = part.bytes.subspan(first * width, std::min(part_size, count - first) * width);
+    }
+    const bool same = one.dtype == other.dtype ? as_text(parts[0].bytes) == as_text(parts[1].bytes)
+                                               : parts[0].values() == parts[1].values();
+    evict({{"one", parts[0]}, {"other", parts[1]}});
+    if (!same) return false;
+  }
+  return true;
+}
+
+// Tied embeddings may be stored under either name, or both. If the two differ, the configuration is out of
+// date.
+void settle_tied_embeddings(LanguageModel& model) {
+  const auto head = model.tensors.find("lm_head.weight");
+  if (head == model.tensors.end()) return;
+  const auto [embeddings, is_head] = model.tensors.try_emplace("model.embed_tokens.weight", head->second);
+  model.config.tied_embeddings = is_head || hold_same_values(embeddings->second, head->second);
+  if (model.config.tied_embeddings) model.tensors.erase(head);
+}
+
+}  // namespace
 
 fs::path transformers_folder(const fs::path& path) {
   const std::string name = path.filename().string();
@@ -17,22 +60,6 @@ fs::path transformers_folder(const fs::path& path) {
   std::error_code absent;
   return is_part && fs::is_regular_file(path, absent) ? fs::absolute(path).parent_path() : path;
 }
-
-void add_stop_ids(const nlohmann::json& config, std::vector<std::int64_t>& ids) {
-  // One number iterates as a list of one.
-  for (const auto& id : config.value("eos_token_id", nlohmann::json())) {
-    if (id.is_number_integer()) ids.push_back(id);
-  }
-}
-
-// Tied embeddings may be stored under either name, or both.
-void keep_one_embedding(TensorTable& tensors) {
-  if (auto head = tensors.extract("lm_head.weight")) {
-    tensors.try_emplace("model.embed_tokens.weight", head.mapped());
-  }
-}
-
-}  // namespace
 
 std::int64_t LanguageModel::parameters() const {
   std::int64_t count = 0;
@@ -67,10 +94,13 @@ LanguageModel open_language_model(const fs::path& path) {
                      ". A language model must be an unquantised Llama, ", "Mistral, Qwen 2 or Qwen 3.");
   }
   model.config = blaming(file, [&] { return read_language_config(config); });
+  model.warnings = blaming(file, [&] { return review_config(file, config, ConfigFile::language_model); });
+  std::ranges::copy(unknown_key_warnings(file, unknown_rope_keys(config)),
+                    std::back_inserter(model.warnings));
   model.tensors = read_weights(model.folder, ComponentKind::language_model);
   std::erase_if(model.tensors,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });
-  if (model.config.tied_embeddings) keep_one_embedding(model.tensors);
+  if (model.config.tied_embeddings) blaming(model.folder, [&] { settle_tied_embeddings(model); });
   add_stop_ids(config, model.stop_ids);
   add_stop_ids(json_if_present(model.folder / "generation_config.json"), model.stop_ids);
   return model;

@@ -23,9 +23,13 @@ struct LanguageModel {
   LanguageConfig config;
   TensorTable tensors;
   std::vector<std::int64_t> stop_ids;  // that its configuration gives for the end of a text
+  std::vector<std::string> warnings;
 
   std::int64_t parameters() const;
 };
+
+// A model may be named by its folder, or by its configuration or weights.
+fs::path transformers_folder(const fs::path& path);
 
 // Whether the path is a transformers folder, or its configuration or weights. Of any architecture.
 bool is_transformers_model(const fs::path& path);

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "base/bounded_json.h"
 #include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/model_layouts.h"
 #include "formats/peft_folder.h"
+#include "formats/peft_options.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {
@@ -59,20 +59,6 @@ std::string kohya_name(const std::string& prefix, const std::string& path) {
   return concat("lora_", prefix, "_", replace_all(path, ".", "_"));
 }
 
-// diffusers keeps alpha in the metadata, as PEFT's configuration. Without it, alpha is the rank.
-double configured_alpha(const nlohmann::json& config, const std::string& module_path, double rank) {
-  const auto [component, rest] = component_and_rest(module_path);
-  double alpha = config.value(component + ".lora_alpha", rank);
-  const auto patterns = config.value(component + ".alpha_pattern", nlohmann::json::object());
-  for (const auto& [pattern, value] : patterns.items()) {
-    if (module_path.ends_with("." + replace_all(pattern, "^", ""))) {
-      alpha = value;
-      break;
-    }
-  }
-  return config.value(component + ".use_rslora", false) ? alpha * std::sqrt(rank) : alpha;
-}
-
 fs::path lora_file_of(const fs::path& path) {
   if (!fs::is_directory(path)) return path;
   for (const char* name : {peft_weights_name, "pytorch_lora_weights.safetensors", "adapter_model.bin",
@@ -83,27 +69,36 @@ fs::path lora_file_of(const fs::path& path) {
                    ": is a folder, and no diffusers or PEFT adapter. Name the LoRA's .safetensors file.");
 }
 
-nlohmann::json lora_config(const fs::path& path, const TensorFile& file) {
+// diffusers keeps PEFT's options in the metadata, and PEFT beside the file. Without any, alpha is the rank.
+PeftOptions lora_options(const fs::path& path, const TensorFile& file, const std::string& component) {
   if (const auto entry = file.metadata.find("lora_adapter_metadata"); entry != file.metadata.end()) {
-    return parse_bounded_json(entry->second);
+    return PeftOptions(entry->second, component + ".");
   }
-  auto config = nlohmann::json::object();
-  // PEFT's own files have no other record of alpha.
-  if (has_prefix(file.tensors, peft_prefix)) {
-    const auto beside = read_json(path.parent_path() / peft_config_name);
-    for (const auto& [key, value] : beside.items()) config["unet." + key] = value;
-  }
-  return config;
+  if (has_prefix(file.tensors, peft_prefix))
+    return PeftOptions(read_file(path.parent_path() / peft_config_name));
+  return PeftOptions("{}", component + ".");
 }
 
-void complete(const std::string& module_path, const nlohmann::json& config, StoredLora& lora) {
+void take_part(const std::string& name, const StoredTensor& tensor, Part part, StoredLora& lora) {
+  if (part == Part::alpha) {
+    const std::vector<double> alpha = tensor.values();
+    if (alpha.size() != 1) throw InputError("the tensor ", name, " is not one number. Download it again.");
+    lora.alpha = alpha.front();
+    return;
+  }
+  StoredTensor& matrix = part == Part::down ? lora.down : lora.up;
+  if (!matrix.dtype.empty()) {
+    throw InputError("holds ", name, " under a second name too. Use a LoRA that adapts each layer once.");
+  }
+  matrix = tensor;
+}
+
+void complete(const std::string& own_path, const PeftOptions& options, StoredLora& lora) {
   if (lora.down.shape.size() < 2 || lora.up.shape.size() < 2 || lora.down.shape[0] == 0) {
-    throw InputError("the adapter of ", module_path, " lacks its down or up matrix. Download it again.");
+    throw InputError("the adapter of ", own_path, " lacks its down or up matrix. Download it again.");
   }
-  if (lora.alpha == 0) {
-    lora.alpha = configured_alpha(config, module_path, static_cast<double>(lora.down.shape[0]));
-  }
-  if (!std::isfinite(lora.alpha)) throw InputError("the alpha of ", module_path, " is not a finite number.");
+  if (lora.alpha == 0) lora.alpha = options.alpha_of(own_path, lora.down.shape[0]);
+  if (!std::isfinite(lora.alpha)) throw InputError("the alpha of ", own_path, " is not a finite number.");
 }
 
 }  // namespace
@@ -120,8 +115,14 @@ std::vector<std::string> KohyaNames::aliases(const std::string& module_path) con
   if (component == "unet") {
     return {module_path, rest, kohya_name("unet", rest), kohya_name("unet", ldm_.of(rest))};
   }
-  if (component == "text_encoder") return {module_path, kohya_name("te", rest), kohya_name("te1", rest)};
-  return {module_path, kohya_name("te2", rest)};
+  std::vector<std::string> names;
+  // transformers 5 has no text_model inside an encoder that lacks a projection.
+  for (const std::string& path : {rest, replace_all(rest, "text_model.", "")}) {
+    names.push_back(concat(component, ".", path));
+    names.push_back(kohya_name(component == "text_encoder" ? "te1" : "te2", path));
+    if (component == "text_encoder") names.push_back(kohya_name("te", path));
+  }
+  return names;
 }
 
 bool bundles_embeddings(const fs::path& path) {
@@ -146,6 +147,7 @@ std::map<std::string, StoredLora> read_lora(const fs::path& path, const Diffusio
 
   return blaming(path, [&] {
     std::map<std::string, StoredLora> modules;
+    std::map<std::string, std::string> own_paths;  // as the file spells them
     std::vector<std::string> foreign;
     for (const auto& [name, tensor] : file.tensors) {
       if (name == "v_pred" || name == "ztsnr" || name.starts_with(bundle_prefix)) continue;
@@ -156,18 +158,24 @@ std::map<std::string, StoredLora> read_lora(const fs::path& path, const Diffusio
       const auto found = key ? path_by_alias.find(key->module) : path_by_alias.end();
       if (found == path_by_alias.end()) {
         foreign.push_back(name);
-      } else if (key->part != Part::alpha) {
-        (key->part == Part::down ? modules[found->second].down : modules[found->second].up) = tensor;
-      } else if (const auto alpha = tensor.values(); alpha.size() == 1) {
-        modules[found->second].alpha = alpha.front();
+      } else {
+        take_part(name, tensor, key->part, modules[found->second]);
+        own_paths[found->second] = key->module;
       }
     }
     if (!foreign.empty()) {
       throw InputError("does not fit this ", family_title(model.family), " model, which has no place for ",
                        first_few(foreign), ". Use a plain LoRA made for this model's family.");
     }
-    const auto config = lora_config(lora_file_of(path), file);
-    for (auto& [module_path, lora] : modules) complete(module_path, config, lora);
+    std::map<std::string, PeftOptions> options;
+    for (auto& [module_path, lora] : modules) {
+      const std::string component = component_and_rest(module_path).first;
+      if (!options.contains(component))
+        options.emplace(component, lora_options(lora_file_of(path), file, component));
+      const std::string& own = own_paths.at(module_path);
+      complete(own.starts_with(component + ".") ? component_and_rest(own).second : own, options.at(component),
+               lora);
+    }
     return modules;
   });
 }

@@ -35,9 +35,7 @@ auto blaming(const fs::path& path, const Read& read) {
 
 ClipActivation clip_activation(const std::string& name);
 
-// Each throws InputError for an option that leaves the shapes alone but changes the arithmetic, which would
-// give wrong results without a word. The second is for a UNet's or a ControlNet's config.json.
-void require_standard(const nlohmann::json& config, const nlohmann::json& standard);
+// What shapes do not tell, from a UNet's or a ControlNet's config.json.
 void read_unet_options(const nlohmann::json& config, UNetConfig& unet);
 
 // Takes one count for all levels, or one for each.

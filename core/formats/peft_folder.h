@@ -13,6 +13,7 @@ inline constexpr const char* peft_prefix = "base_model.model.";
 struct PeftAdapter {
   fs::path folder;
   std::map<std::string, StoredLora> modules;
+  TensorTable copies;  // of the model's own tensors, by their names there: a trained head, say
   Metadata metadata;
   std::string base_model;
 };
@@ -20,7 +21,7 @@ struct PeftAdapter {
 // An adapter may be named by its folder, or by its configuration or weights.
 fs::path peft_folder_of(const fs::path& path);
 
-// Throws InputError for whatever is more than plain LoRA matrices.
+// Throws InputError for an option or a kind of tensor that is not understood.
 PeftAdapter read_peft_folder(const fs::path& path);
 
 }  // namespace halftune

@@ -112,6 +112,8 @@ std::string header_text(const nlohmann::json& header) {
 
 void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTensor& tensor, Bytes bytes) {
   hasher.add(name).add(tensor.dtype).add(shape_text(tensor.shape)).add(bytes);
+  if (!tensor.scale) return;
+  hasher.add(std::as_bytes(std::span(tensor.scale->factors))).add(concat(tensor.scale->rotation_group));
 }
 
 }  // namespace

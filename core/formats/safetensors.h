@@ -13,6 +13,12 @@ namespace halftune {
 
 using Shape = std::vector<std::int64_t>;
 
+// How a quantised weight's stored values become the weight.
+struct WeightScale {
+  std::vector<double> factors;      // one, or one for each row
+  std::int64_t rotation_group = 0;  // ConvRot: each so many columns are then multiplied by a Hadamard matrix
+};
+
 // A tensor's bytes, usually inside a mapped file that this keeps open. They may be misaligned.
 struct StoredTensor {
   std::string dtype;  // as safetensors spells it: F16, BF16, F32, I64, ...
@@ -20,6 +26,7 @@ struct StoredTensor {
   Bytes bytes;
   std::shared_ptr<const MappedFile> file;
   bool transposed = false;  // the bytes hold the transpose of a matrix of this shape
+  std::shared_ptr<const WeightScale> scale;
 
   // For small floating-point tensors that must be read without LibTorch.
   std::vector<double> values() const;
@@ -59,7 +66,7 @@ std::vector<Bytes> data_section(const TensorTable& tensors);
 TensorTable tensors_under(const TensorTable& tensors, const std::string& prefix);
 bool has_prefix(const TensorTable& tensors, const std::string& prefix);
 
-// Hashes names, types, shapes and, of each tensor, at most that many leading bytes.
+// Hashes names, types, shapes, scales and, of each tensor, at most that many leading bytes.
 std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each = SIZE_MAX);
 
 // Takes the tensors out of resident memory. They stay readable.

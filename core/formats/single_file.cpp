@@ -1,14 +1,17 @@
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
 
 #include "base/bounded_json.h"
+#include "formats/config_ledger.h"
 #include "formats/file_kind.h"
 #include "formats/key_dialects.h"
 #include "formats/model_layouts.h"
 #include "formats/model_shapes.h"
 #include "formats/tensor_file.h"
+#include "formats/weight_scales.h"
 
 namespace halftune {
 namespace {
@@ -28,8 +31,14 @@ TensorTable take(TensorTable& tensors, std::initializer_list<std::string> prefix
 
 // EMA copies, markers and noise-schedule buffers: expected, and not needed.
 bool is_leftover(const std::string& name) {
+  static const std::vector<std::string> buffers = split(
+      "v_pred ztsnr betas alphas_cumprod alphas_cumprod_prev sqrt_alphas_cumprod "
+      "sqrt_one_minus_alphas_cumprod "
+      "log_one_minus_alphas_cumprod sqrt_recip_alphas_cumprod sqrt_recipm1_alphas_cumprod posterior_variance "
+      "posterior_log_variance_clipped posterior_mean_coef1 posterior_mean_coef2 logvar lvlb_weights",
+      ' ');
   return name.starts_with("model_ema.") || name.starts_with("denoiser.") || name.ends_with("logit_scale") ||
-         name.ends_with("text_projection") || name.find('.') == std::string::npos;
+         name.ends_with("text_projection") || std::ranges::count(buffers, name) > 0;
 }
 
 Family family_of(const TensorTable& unet, const nlohmann::json& stated) {
@@ -58,6 +67,15 @@ void apply_stated(const nlohmann::json& stated, DiffusionModel& model) {
     read(concat("/text_encoders/", index, "/activation"), activation);
     config.activation = clip_activation(activation);
   }
+  std::vector<std::string> unknown = unknown_keys(stated, "family unet vae text_encoders");
+  const auto review = [&](const nlohmann::json& part, const char* known) {
+    std::ranges::copy(unknown_keys(part, known), std::back_inserter(unknown));
+  };
+  review(stated.value("unet", nlohmann::json()), "heads groups");
+  review(stated.value("vae", nlohmann::json()), "groups latent_scale");
+  for (const auto& encoder : stated.value("text_encoders", nlohmann::json()))
+    review(encoder, "heads blocks activation");
+  model.warnings = unknown_key_warnings(model.path, unknown);
 }
 
 // What apply_stated reads.
@@ -115,14 +133,25 @@ void take_text_encoders(TensorTable& rest, DiffusionModel& model) {
 // Whether a YAML file of the model's name says v-prediction, as A1111 reads it. Unset if there is none.
 std::optional<bool> yaml_says_v(fs::path path) {
   if (!fs::is_regular_file(path.replace_extension(".yaml"))) return std::nullopt;
+  const std::map<std::string_view, double> schedule = {
+      {"linear_start", 0.00085}, {"linear_end", 0.012}, {"timesteps", 1000}};
+  bool v = false;
   for (const std::string& line : split(read_file(path), '\n')) {
     const auto sides = split(split(line, '#').front(), ':');
-    if (sides.size() == 2 && trim(sides[0]) == "parameterization") {
-      const auto value = trim(sides[1]);
-      return value == "v" || value == "\"v\"" || value == "'v'";
+    if (sides.size() != 2) continue;
+    const std::string_view key = trim(sides[0]);
+    const std::string value = replace_all(replace_all(std::string(trim(sides[1])), "\"", ""), "'", "");
+    const bool is_type = key == "parameterization";
+    v |= is_type && value == "v";
+    double number = 0;
+    std::from_chars(value.data(), value.data() + value.size(), number);
+    if (is_type ? value != "v" && value != "eps" : schedule.contains(key) && number != schedule.at(key)) {
+      throw InputError("the YAML file beside it has ", key, ": ", value,
+                       ", which is not supported. Use a model ",
+                       "with Stable Diffusion's own noise process.");
     }
   }
-  return false;
+  return v;
 }
 
 // SD2's two kinds have the same shapes, but this bias spreads wider in the v-prediction ones.
@@ -146,15 +175,18 @@ void detect_prediction(const TensorFile& file, DiffusionModel& model) {
   // SDXL's stock YAML is silent on the matter, and is often copied beside v-prediction models.
   if (yaml && (*yaml || !file.tensors.contains("v_pred"))) {
     decide(*yaml, "the YAML file beside it");
+    model.prediction_stated = *yaml || model.family != Family::sdxl;
   } else if (file.tensors.contains("v_pred")) {
     decide(true, "its v_pred marker");
   } else if (declared != file.metadata.end()) {
     decide(declared->second.starts_with("v"), "its metadata");
   } else if (model.family == Family::sd2 && bias != file.tensors.end()) {
     decide(weights_look_like_v(bias->second), "a guess from its weights");
+    model.prediction_stated = false;
     model.prediction_guessed = true;
   } else {
     decide(false, "the default");
+    model.prediction_stated = false;
   }
   model.zero_terminal_snr = file.tensors.contains("ztsnr");
 }
@@ -175,7 +207,7 @@ DiffusionModel open_single_file(const fs::path& path) {
   if (const auto identity = identify(file); identity.kind != FileKind::checkpoint) {
     refuse_as_model(path, identity.description);
   }
-  TensorTable rest = file.tensors;
+  TensorTable rest = blaming(path, [&] { return with_scales(file); });
   // A stray one under another family's prefix would pass for a text encoder.
   std::erase_if(rest, [](const auto& entry) { return entry.first.ends_with("position_ids"); });
   DiffusionModel model{.path = path, .unet = {path}};

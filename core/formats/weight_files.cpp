@@ -8,6 +8,7 @@
 #include "base/hub_id.h"
 #include "formats/model_layouts.h"
 #include "formats/tensor_file.h"
+#include "formats/weight_scales.h"
 
 namespace halftune {
 
@@ -52,12 +53,14 @@ TensorTable read_weights(const fs::path& folder, ComponentKind kind) {
     throw InputError(folder.string(), ": has no ", replace_all(names.front(), ".fp16", ""),
                      ", nor the same as a .bin file. Download the model's weights.");
   }
-  if (!found->ends_with(".json")) return read_tensor_file(folder / *found).tensors;
-  TensorTable tensors;
-  for (const std::string& shard : shard_names(folder / *found)) {
-    tensors.merge(read_tensor_file(folder / shard).tensors);
+  TensorFile whole;
+  for (const std::string& shard :
+       found->ends_with(".json") ? shard_names(folder / *found) : std::set{*found}) {
+    TensorFile part = read_tensor_file(folder / shard);
+    whole.tensors.merge(part.tensors);
+    whole.metadata.merge(part.metadata);
   }
-  return tensors;
+  return blaming(folder, [&] { return with_scales(std::move(whole)); });
 }
 
 }  // namespace halftune

@@ -9,7 +9,7 @@
 namespace halftune {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, at::ScalarType>, 8> stored_dtypes = {{
+constexpr std::array<std::pair<std::string_view, at::ScalarType>, 9> stored_dtypes = {{
     {"F16", at::kHalf},
     {"BF16", at::kBFloat16},
     {"F32", at::kFloat},
@@ -17,8 +17,27 @@ constexpr std::array<std::pair<std::string_view, at::ScalarType>, 8> stored_dtyp
     {"F8_E4M3", at::kFloat8_e4m3fn},
     {"F8_E5M2", at::kFloat8_e5m2},
     {"I64", at::kLong},
+    {"I8", at::kChar},
     {"U8", at::kByte},
 }};
+
+// ConvRot's: a Kronecker power of one 4x4 Hadamard matrix. It is its own inverse.
+at::Tensor hadamard_matrix(std::int64_t side) {
+  const at::Tensor four = 0.5 - at::eye(4).flip(1);
+  at::Tensor matrix = four;
+  while (matrix.size(0) < side) matrix = at::kron(matrix, four);
+  return matrix;
+}
+
+at::Tensor scaled_weight(const at::Tensor& values, const WeightScale& scale) {
+  Shape by_row(values.dim(), 1);
+  by_row.front() = std::ssize(scale.factors);
+  at::Tensor weight = values.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  weight.mul_(at::tensor(scale.factors, at::kDouble).to(at::kFloat).view(by_row));
+  if (scale.rotation_group == 0) return weight;
+  return at::mm(weight.reshape({-1, scale.rotation_group}), hadamard_matrix(scale.rotation_group))
+      .view(values.sizes());
+}
 
 }  // namespace
 
@@ -37,6 +56,7 @@ at::Tensor view_of(const StoredTensor& stored) {
     tensor = at::empty(shape, dtype);
     std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
   }
+  if (stored.scale) tensor = scaled_weight(tensor, *stored.scale);
   return stored.transposed ? tensor.t() : tensor;
 }
 

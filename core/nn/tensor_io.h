@@ -9,7 +9,8 @@ namespace halftune {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
-// A CPU tensor over the stored bytes, with no copy unless they are misaligned. It must not be written to.
+// A CPU tensor over the stored bytes, with no copy unless they are misaligned. A weight that has a scale
+// comes back multiplied by it, in fp32. It must not be written to.
 at::Tensor view_of(const StoredTensor& stored);
 
 // Its name in a file, such as F16.

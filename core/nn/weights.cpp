@@ -64,7 +64,7 @@ Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
                        " instead of ", shape_text(shape),
                        ". Use a standard model, with its own configuration.");
     }
-    if (stored.dtype.find('F') == std::string::npos) {
+    if (stored.dtype.find('F') == std::string::npos && !stored.scale) {
       throw InputError(origin.string(), ": the tensor ", name, " is quantised to ", stored.dtype,
                        ". Use fp16, bf16 or fp32 weights.");
     }
@@ -79,7 +79,9 @@ Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
 
 Weights::Fetch fetch_in_place(TensorTable tensors) {
   return [tensors = std::move(tensors)](const std::string& name, const Shape&, at::TensorOptions) {
-    return view_of(tensors.at(name));
+    const StoredTensor& stored = tensors.at(name);
+    // A scaled weight cannot stay in its file, so it takes as little room as it can.
+    return stored.scale ? passing_view_of(stored).to(at::kHalf) : view_of(stored);
   };
 }
 

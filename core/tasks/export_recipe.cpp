@@ -5,6 +5,7 @@
 #include <ctime>
 #include <iomanip>
 
+#include "base/bounded_json.h"
 #include "base/error.h"
 #include "nn/precision.h"
 
@@ -39,6 +40,18 @@ void require_trained(const Adapter& adapter, Precision exported) {
 
 Metadata result_metadata(const OutputSettings& output, std::int64_t step) {
   return {{"modelspec.title", output.name}, {"modelspec.date", utc_date()}, {"halftune.step", concat(step)}};
+}
+
+Metadata published(Metadata metadata, const OutputSettings& output) {
+  if (output.metadata == ExportMetadata::all || !metadata.contains("ss_dataset_dirs")) return metadata;
+  // The repeats are settings, and kohya has a place for them that needs no folder's name.
+  nlohmann::json subsets = nlohmann::json::array();
+  for (const auto& folder : parse_bounded_json(metadata.at("ss_dataset_dirs"))) {
+    subsets.push_back({{"img_count", folder.at("img_count")}, {"num_repeats", folder.at("n_repeats")}});
+  }
+  metadata["ss_datasets"] = nlohmann::json::array({{{"subsets", subsets}}}).dump();
+  for (const char* key : {"ss_tag_frequency", "ss_dataset_dirs"}) metadata.erase(key);
+  return metadata;
 }
 
 std::string utc_date() {

@@ -45,6 +45,9 @@ void require_trained(const Adapter& adapter, Precision exported);
 // The entries that name a trained result.
 Metadata result_metadata(const OutputSettings& output, std::int64_t step);
 
+// Without the captions' tags and the datasets' folders, unless output.metadata asks for them.
+Metadata published(Metadata metadata, const OutputSettings& output);
+
 std::string utc_date();
 
 }  // namespace halftune

@@ -23,7 +23,16 @@ class Merge {
   Merge(std::vector<const TensorTable*> model, Channel& channel)
       : guard_(std::move(model)), channel_(channel) {}
 
-  void add(Adapter adapter, double strength) { adapters_.emplace_back(std::move(adapter), strength); }
+  // The replacements stand in for the model's tensors of their names. A strength scales the difference.
+  void add(Adapter adapter, double strength, TensorTable replacements = {}) {
+    parts_.push_back({std::move(adapter), std::move(replacements), strength});
+  }
+
+  bool changes(const std::string& name) const;
+
+  // For tensors that are planned in the model's own dtypes: fp32 if those would lose the update, or else
+  // unset.
+  std::optional<Precision> dtype_that_keeps_update(const PlannedTensors& tensors) const;
 
   // Each sum is made in fp32 and rounded once. The result refers to this object.
   PlannedTensors applied_to(PlannedTensors tensors);
@@ -32,16 +41,27 @@ class Merge {
   void warn_of_rounding() const;
 
  private:
-  at::Tensor merged(const std::string& name, const PlannedTensor& weight);
+  struct Part {
+    Adapter adapter;
+    TensorTable replacements;
+    double strength = 1;
+  };
+
+  // The error of rounding each changed tensor, as a share of its update.
+  struct Rounding {
+    std::vector<double> shares;
+    Precision dtype = Precision::fp16;
+
+    double mean() const;
+  };
+
+  at::Tensor merged(const std::string& name, const PlannedTensor& weight, Rounding& rounding) const;
 
   ModelGuard guard_;
   Channel& channel_;
-  std::vector<std::pair<Adapter, double>> adapters_;
+  std::vector<Part> parts_;
   std::int64_t done_ = 0;
-  // Sums of squares.
-  double update_ = 0;
-  double rounding_ = 0;
-  bool rounded_to_bf16_ = false;
+  Rounding rounding_;
 };
 
 }  // namespace halftune

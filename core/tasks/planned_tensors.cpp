@@ -54,7 +54,7 @@ void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata
     const PlannedTensor& tensor = tensors.at(name);
     held.reset();
     held = tensor.values().detach().cpu().to(tensor.dtype).contiguous();
-    require_finite_tensor(name, held, path, remedy);
+    if (!tensor.unread) require_finite_tensor(name, held, path, remedy);
     return stored_view_of({{name, held}}).at(name).bytes;
   });
   require_read_back(path, [&] { return fingerprint(read_safetensors(path).tensors) == written; });

@@ -13,6 +13,7 @@ struct PlannedTensor {
   Shape shape;
   at::ScalarType dtype = at::kFloat;
   std::function<at::Tensor()> values;  // as many as the shape holds, in any dtype and on any device
+  bool unread = false;                 // the model never reads it, so it need not be finite
 };
 using PlannedTensors = std::map<std::string, PlannedTensor>;
 

@@ -83,9 +83,10 @@ fs::path export_without_checkpoint(const ExportRequest& request, const OutputFol
                      stored.path.string(), ". Use that.");
   }
   require_fitting_name(request.out, stored.format, stored.task);
-  if (request.out.empty()) return stored.path;
-  copy_export(stored, request.out);
-  return request.out;
+  fs::path path = request.out.empty() ? stored.path : request.out;
+  if (!request.out.empty()) copy_export(stored, path);
+  remove_private_data(stored, path, wanted);
+  return path;
 }
 
 // Unset if the step's checkpoint is gone or damaged, but its export is there.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "base/bounded_json.h"
 #include "formats/byte_reader.h"
 #include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/gguf.h"
+#include "formats/public_names.h"
 #include "formats/weight_files.h"
 #include "tasks/diffusion/ldm_yaml.h"
 #include "tasks/export_folder.h"
@@ -96,6 +98,22 @@ void copy_export(const StoredExport& stored, const fs::path& out) {
   } else {
     copier_of(path)(out);
     if (stored.task == TaskKind::full) update_ldm_yaml(out, open_diffusion_model({path}));
+  }
+}
+
+void remove_private_data(const StoredExport& stored, const fs::path& path, const OutputSettings& output) {
+  if (stored.format == ExportFormat::peft) {
+    nlohmann::json config = read_json(path / peft_config_name);
+    nlohmann::json& base = config["base_model_name_or_path"];
+    if (!base.is_string() || !fs::path(base.get<std::string>()).is_absolute()) return;
+    base = public_name(transformers_folder(base.get<std::string>()));
+    write_atomically(path / peft_config_name, config.dump(2) + "\n");
+  } else if (stored.task == TaskKind::lora && stored.format != ExportFormat::gguf) {
+    const TensorFile file = read_safetensors(path);
+    const Metadata kept = published(file.metadata, output);
+    if (kept == file.metadata) return;
+    write_safetensors(path, {file.tensors, kept});
+    verify_written(path, file.tensors);
   }
 }
 

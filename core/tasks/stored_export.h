@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/choices.h"
 #include "base/files.h"
+#include "project/settings.h"
 
 // An export that a run has left, which is all there is of a step once its checkpoint is gone.
 namespace halftune {
@@ -18,5 +18,9 @@ StoredExport open_export(const fs::path& path);
 
 // And reads the copy back. Throws InputError or RunError.
 void copy_export(const StoredExport& stored, const fs::path& out);
+
+// Takes out what the export would not hold if it were made now: local paths, and captions that are not asked
+// for.
+void remove_private_data(const StoredExport& stored, const fs::path& path, const OutputSettings& output);
 
 }  // namespace halftune

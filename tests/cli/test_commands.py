@@ -131,7 +131,7 @@ def test_export_metadata(tiny, tmp_path):
     project = Project(
         tmp_path, tiny("sdxl-ztsnr").file, train__steps=2, adapter__alpha=2, output__dtype="fp16"
     )
-    project.train(dataset__trigger="sks")
+    project.train(dataset__trigger="sks", output__metadata="all")
     content = (project.output / "test.safetensors").read_bytes()
     header_size = struct.unpack("<Q", content[:8])[0]
     assert str(tmp_path.parent).encode() not in content

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.full_size.real_names import checkpoint_shapes, kohya_lora_shapes
-from tests.support.compare import assert_identical
+from tests.support.compare import assert_identical, relative_error
 from tests.support.programs import BIN, ROOT, eventually, halftune, refusal
 from tests.support.random_files import write_checkpoint
 
@@ -65,6 +65,12 @@ def test_an_update_that_is_rounded_away_is_warned_of(merge, tmp_path):
     assert not warns("strong", "--dtype", "bf16")
     assert warns("weak", "--strength", 1e-4, "--dtype", "bf16")
     assert not warns("wide", "--strength", 1e-4, "--dtype", "fp32")
+
+
+def test_a_weak_update_is_kept_by_default(merge, tmp_path):
+    update, out = 1e-3 * write_lora(merge[-1]), tmp_path / "out.safetensors"
+    assert "written in fp32" in halftune(*merge, "--strength", 1e-3, "--out", out).stderr
+    assert relative_error(load_file(out)[WEIGHT] - load_file(MODEL)[WEIGHT], update) < 1e-4
 
 
 def test_the_vae_is_never_narrowed_and_can_be_replaced(merge, tmp_path):

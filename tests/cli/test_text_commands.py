@@ -127,12 +127,11 @@ def test_missing_parts_and_bad_records_are_named(tiny_text, text_project, tmp_pa
     "options, named",
     [
         ({"use_dora": True}, "use_dora"),
-        ({"modules_to_save": ["norm"]}, "modules_to_save"),
         ({"target_modules": ["q_proj", "embed_tokens"]}, "embed_tokens"),
     ],
 )
 def test_an_adapter_that_is_more_than_a_lora_is_refused(tiny_text, text_project, tmp_path, options, named):
-    tiny_text("llama3").with_lora(**options).save_pretrained(tmp_path / "adapter")
+    tiny_text("smollm").with_lora(**options).save_pretrained(tmp_path / "adapter")
     assert named in refusal(*text_project.arguments("check", adapter__init_from=tmp_path / "adapter"))
 
 

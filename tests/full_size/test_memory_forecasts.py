@@ -20,7 +20,14 @@ ATTENTION = {"adapter__rank": 16, "adapter__targets": "attention"}
 def picture_project(folder, family, side, hollow):
     model = write_checkpoint(folder / "model.safetensors", checkpoint_shapes(family), hollow)
     draw_pictures(folder / "data", [(side, side, "a ball")])
-    return Project(folder / "project", model, folder / "data", train__resolution=side, **ATTENTION)
+    return Project(
+        folder / "project",
+        model,
+        folder / "data",
+        train__resolution=side,
+        model__prediction="epsilon",
+        **ATTENTION,
+    )
 
 
 def text_project(folder, model):

@@ -172,7 +172,7 @@ def test_embeddings_of_every_trainer_give_diffusers_text_states(tiny, tmp_path, 
         pipeline.load_textual_inversion({"zork": own}, **parts)
         save_file({"zork": own}, tmp_path / "learned" / f"learned_embeds{suffix}.safetensors")
         # With the wrong id of the real files, transformers pools at the highest id, which is the new word's.
-        parts["text_encoder"].text_model.eos_token_id = 49407
+        getattr(parts["text_encoder"], "text_model", parts["text_encoder"]).eos_token_id = 49407
     expected = peer.encode(pipeline, pipeline.maybe_convert_prompt(prompts, pipeline.tokenizer))
 
     names = ["clip_l", "clip_g"] if family == "sdxl" else ["emb_params"]

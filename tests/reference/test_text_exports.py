@@ -73,7 +73,7 @@ def test_transformers_gives_a_merged_model_our_logits_and_its_template(tiny_text
     assert_close(their_logits(AutoModelForCausalLM.from_pretrained(merged)), ours)
     assert_close(our_logits(merged), ours)
 
-    chat = AutoTokenizer.from_pretrained(merged).apply_chat_template(messages_of(CHATS[0]))
+    chat = AutoTokenizer.from_pretrained(merged).apply_chat_template(messages_of(CHATS[0])).input_ids
     assert len(chat) == project.check(model__path=merged)["texts"][0]["tokens"]
     assert ("[INST]" in model.tokenizer.decode(chat)) != model.chats
 
@@ -114,7 +114,7 @@ def test_sample_writes_what_transformers_generates(tiny_text, tmp_path, kind):
     theirs.save_pretrained(tmp_path)
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": prompt}]
     ids = (
-        model.tokenizer.apply_chat_template(chat, add_generation_prompt=True)
+        model.tokenizer.apply_chat_template(chat, add_generation_prompt=True).input_ids
         if model.chats
         else model.tokenizer(prompt).input_ids
     )
@@ -157,7 +157,7 @@ def assert_llama_cpp_agrees(folder, project, step, ids, scratch):
 def test_llama_cpp_gives_a_gguf_adapter_our_probabilities(tiny_text, tmp_path, kind):
     llama_cpp.server_program()
     model = tiny_text(kind).copy_to(tmp_path / "model")
-    edit_json(model.folder / "config.json", rope_scaling=None)
+    edit_json(model.folder / "config.json", rope_parameters=None)
     project = trained_on_mixed_adapter(model, tmp_path)
     assert_llama_cpp_agrees(model.folder, project, project.checkpoint(4), IDS, tmp_path)
 
@@ -180,7 +180,7 @@ def test_the_gguf_library_reads_a_run_that_exports_gguf(tiny_text, tmp_path, dty
 def real_question(folder, question):
     chat = [{"role": "user", "content": question}]
     return torch.tensor(
-        AutoTokenizer.from_pretrained(folder).apply_chat_template(chat, add_generation_prompt=True)
+        AutoTokenizer.from_pretrained(folder).apply_chat_template(chat, add_generation_prompt=True).input_ids
     )
 
 

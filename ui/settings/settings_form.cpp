@@ -56,7 +56,7 @@ std::vector<SectionPlan> advanced_sections() {
         "preview.top_p", "preview.seed", "preview.width", "preview.height"}},
       {"Saving",
        {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
-        "output.format", "output.ema", "output.tensorboard"}}};
+        "output.format", "output.metadata", "output.ema", "output.tensorboard"}}};
 }
 
 std::vector<const char*> dataset_keys() {

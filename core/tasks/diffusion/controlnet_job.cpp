@@ -8,6 +8,7 @@
 #include "formats/model_layouts.h"
 #include "tasks/diffusion/controlnet_export.h"
 #include "tasks/diffusion/preview_controls.h"
+#include "tasks/unused_tensors.h"
 
 namespace halftune {
 namespace {
@@ -36,7 +37,7 @@ Adapter ControlNetJob::first_adapter(at::Device device) const {
   const fs::path& start = settings.adapter.init_from;
   const auto stored = start.empty() ? StoredComponent<ControlNetConfig>{model.unet.origin, model.unet.tensors,
                                                                         new_controlnet_config(model)}
-                                    : open_controlnet(start, model);
+                                    : open_checked_controlnet(start, model);
   Weights::Fetch values = fetch_stored(stored.origin, stored.tensors);
   if (start.empty())
     values = fetch_new_controlnet(values, derive_seed(settings.train.seed, Purpose::adapter, 0));
@@ -63,10 +64,23 @@ void ControlNetJob::require_changed(const Adapter& adapter) const {
 }
 
 std::vector<std::string> ControlNetJob::method_warnings() const {
-  const std::size_t prompts = preview_prompts().size();
-  if (preview_control_count_ <= prompts) return {};
-  return {concat("preview.controls has ", preview_control_count_, " pictures, and only the first ", prompts,
-                 " will be used. Give preview.prompts one for each.")};
+  const fs::path& start = settings.adapter.init_from;
+  std::vector<std::string> warnings;
+  if (fs::exists(start)) warnings = open_checked_controlnet(start, model).warnings;
+  if (const std::size_t prompts = preview_prompts().size(); preview_control_count_ > prompts) {
+    warnings.push_back(concat("preview.controls has ", preview_control_count_,
+                              " pictures, and only the first ", prompts,
+                              " will be used. Give preview.prompts one for each."));
+  }
+  return warnings;
+}
+
+StoredComponent<ControlNetConfig> open_checked_controlnet(const fs::path& path, const DiffusionModel& model) {
+  StoredComponent<ControlNetConfig> stored = open_controlnet(path, model);
+  const ControlNet shaped(in_fp32(fetch_stored(path, stored.tensors), at::kMeta), stored.config);
+  const auto unused = unused_tensors(path, stored.tensors, shaped.tensors(), "controlnet.");
+  std::ranges::copy(unused_tensor_warnings(path, unused), std::back_inserter(stored.warnings));
+  return stored;
 }
 
 ControlNetConfig tuned_controlnet_config(const NamedTensors& tuned, const DiffusionModel& model) {

@@ -22,4 +22,7 @@ class ControlNetJob final : public DiffusionJob {
 // Of the ControlNet that an adapter holds.
 ControlNetConfig tuned_controlnet_config(const NamedTensors& tuned, const DiffusionModel& model);
 
+// As open_controlnet, with its tensors accounted for too.
+StoredComponent<ControlNetConfig> open_checked_controlnet(const fs::path& path, const DiffusionModel& model);
+
 }  // namespace halftune

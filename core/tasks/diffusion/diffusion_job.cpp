@@ -8,12 +8,26 @@
 #include "nn/device.h"
 #include "tasks/diffusion/class_pictures.h"
 #include "tasks/diffusion/diffusion_task.h"
+#include "train/checkpoint.h"
 
 namespace halftune {
+namespace {
+
+// Empty unless the run has checkpoints.
+std::string begun_model_fingerprint(const Settings& settings) {
+  const OutputFolder output = output_folder(settings, Medium::pictures);
+  for (const std::int64_t step : output.checkpoint_steps()) {
+    const nlohmann::json run = peek_at_run(output.checkpoint(step));
+    if (run.contains("model") && run["model"].is_string()) return run["model"];
+  }
+  return "";
+}
+
+}  // namespace
 
 DiffusionJob::DiffusionJob(Settings project_settings, const std::stop_token& stop, NewWord word)
     : Job(std::move(project_settings), Medium::pictures),
-      model(open_model(settings.model)),
+      model(open_model(settings.model, begun_model_fingerprint(settings))),
       guard(tables_of(model)),
       inventory(take_inventory(model)),
       tokenizer(std::move(word)),

@@ -33,7 +33,7 @@ std::unique_ptr<Job> open_diffusion_job(const Settings& settings, const std::sto
 
 // What did not train comes from it.
 DiffusionModel base_of_run(const ModelSettings& settings, const RunRecord& record) {
-  DiffusionModel model = open_model(settings);
+  DiffusionModel model = open_model(settings, record.fingerprints.model);
   if (model_fingerprint(model) != record.fingerprints.model) {
     throw InputError(settings.path.string(),
                      ": is not the model that this run tuned, or is read with another ",

@@ -99,7 +99,9 @@ NamedTensors DiffusionTask::frozen_tensors() const {
   for (const ClipTextEncoder& encoder : text_encoders_) {
     tensors.insert(encoder.tensors().begin(), encoder.tensors().end());
   }
-  std::erase_if(tensors, [&](const auto& entry) { return adapter_.tuned().contains(entry.first); });
+  std::erase_if(tensors, [&](const auto& entry) {
+    return adapter_.tuned().contains(entry.first) || is_unread(job_.model, entry.first);
+  });
   return tensors;
 }
 

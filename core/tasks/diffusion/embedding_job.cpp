@@ -6,6 +6,7 @@
 #include "project/new_word.h"
 #include "run/output_folder.h"
 #include "tasks/diffusion/embedding_export.h"
+#include "tasks/unused_tensors.h"
 #include "train/checkpoint.h"
 
 namespace halftune {
@@ -30,7 +31,7 @@ NewWord new_word(const Settings& settings) {
     return word;
   }
   if (const fs::path& start = settings.adapter.init_from; !start.empty()) {
-    word.vectors = read_embedding(start, open_model(settings.model)).vectors.front().shape.front();
+    word.vectors = read_embedding(start).vectors.front().shape.front();
   }
   return word;
 }
@@ -99,6 +100,9 @@ void EmbeddingJob::require_changed(const Adapter& adapter) const {
 
 std::vector<std::string> EmbeddingJob::method_warnings() const {
   std::vector<std::string> warnings;
+  if (const fs::path& start = settings.adapter.init_from; fs::exists(start)) {
+    warnings = unused_tensor_warnings(start, read_embedding(start).unused);
+  }
   const NewWord& word = tokenizer.word();
   const auto mentions = [&](const std::string& prompt) { return tokenizer.mentions_word(prompt); };
   if (settings.preview.every > 0 && std::ranges::none_of(preview_prompts(), mentions)) {

@@ -19,16 +19,36 @@ TensorTable FullJob::tuned_tensors() const {
   for (const auto& [component, table] : components_of(model)) {
     if (component == "vae" || (component != "unet" && !settings.adapter.text_encoder)) continue;
     for (const auto& [name, tensor] : *table) {
-      if (const std::string path = concat(component, ".", name); inventory.tensors.contains(path))
+      const std::string path = concat(component, ".", name);
+      if (!inventory.tensors.contains(path)) continue;
+      // Merged models often hold NaN where nothing reads it.
+      if (!is_unread(model, path) || view_of(tensor).to(at::kFloat).isfinite().all().item<bool>())
         tuned[path] = tensor;
     }
   }
   return tuned;
 }
 
+void FullJob::require_writable_rest(const TensorTable& tuned) const {
+  for (const auto& [path, tensor] : plan_model(model, settings.output.dtype)) {
+    if (tensor.unread || tuned.contains(path)) continue;
+    const at::Tensor values = tensor.values().to(at::kFloat);
+    if (!values.isfinite().all().item<bool>()) {
+      throw InputError(model.path.string(), ": the tensor ", path,
+                       " holds NaN or infinite values. Use another file.");
+    }
+    if (!values.to(tensor.dtype).isfinite().all().item<bool>()) {
+      throw InputError(model.path.string(), ": the tensor ", path, " is too large for ",
+                       name_of(settings.output.dtype), ". Set output.dtype = \"fp32\".");
+    }
+  }
+}
+
 Adapter FullJob::first_adapter(at::Device device) const {
+  const TensorTable tuned = tuned_tensors();
+  if (!device.is_meta()) require_writable_rest(tuned);
   Adapter adapter(device);
-  for (const auto& [path, stored] : tuned_tensors()) {
+  for (const auto& [path, stored] : tuned) {
     if (device.is_meta()) {
       adapter.tune(path, inventory.tensors.at(path));
     } else {
@@ -53,6 +73,7 @@ std::int64_t FullJob::export_bytes(const Adapter& /*adapter*/) const {
 void FullJob::require_changed(const Adapter& adapter) const {
   const at::ScalarType dtype = dtype_of(settings.output.dtype);
   for (const auto& [path, stored] : tuned_tensors()) {
+    if (is_unread(model, path)) continue;
     if (!adapter.tuned().at(path).to(at::kCPU, dtype).equal(view_of(stored).to(dtype))) return;
   }
   throw unchanged_error("The model is still the base model", settings.output.dtype);

@@ -17,6 +17,9 @@ class FullJob final : public DiffusionJob {
  private:
   // By full path.
   TensorTable tuned_tensors() const;
+
+  // Throws InputError for a tensor that does not train, and would keep the result from being written.
+  void require_writable_rest(const TensorTable& tuned) const;
 };
 
 }  // namespace halftune

@@ -61,7 +61,7 @@ Metadata file_metadata(const LoraModules& modules, const ExportRecipe& recipe, c
   const std::int64_t rank =
       is_kohya(output) ? most_common(modules, &LoraModule::rank) : largest_rank(modules);
 
-  Metadata metadata = recipe.metadata;
+  Metadata metadata = published(recipe.metadata, output);
   metadata["format"] = "pt";
   metadata["ss_output_name"] = metadata["modelspec.title"] = output.name;
   metadata["ss_network_dim"] = concat(rank);

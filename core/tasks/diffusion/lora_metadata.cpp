@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/lora_file.h"
+#include "formats/public_names.h"
 
 namespace halftune {
 namespace {
@@ -19,13 +20,12 @@ Metadata model_metadata(const DiffusionModel& model) {
   std::string version = "sdxl_base_v1-0";
   if (model.family != Family::sdxl)
     version = concat(model.family == Family::sd1 ? "sd_v1" : "sd_v2", v ? "_v" : "");
-  const fs::path named = model.path.has_filename() ? model.path : model.path.parent_path();
   Metadata metadata = model_spec(model, "lora");
   metadata.insert({{"ss_base_model_version", version},
                    {"ss_v2", python_bool(model.family == Family::sd2)},
                    {"ss_v_parameterization", python_bool(v)},
                    {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
-                   {"ss_sd_model_name", named.filename().string()}});
+                   {"ss_sd_model_name", public_name(model.path)}});
   return metadata;
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hub_id.h"
 #include "formats/lora_file.h"
+#include "formats/public_names.h"
 #include "tasks/diffusion/lora_setup.h"
 #include "tasks/diffusion/model_writer.h"
 #include "tasks/export_recipe.h"
@@ -14,7 +15,7 @@ namespace halftune {
 namespace {
 
 Metadata merge_metadata(const MergeRequest& request, bool one_file) {
-  std::vector<std::string> parts = {own_name(request.model.path)};
+  std::vector<std::string> parts = {public_name(request.model.path)};
   for (const MergedAdapter& adapter : request.adapters) {
     parts.push_back(concat(own_name(adapter.path), ":", adapter.strength));
   }
@@ -47,7 +48,8 @@ void merge_diffusion_model(const MergeRequest& request, Channel& channel) {
     }
   }
 
-  const PlannedTensors tensors = merge.applied_to(plan_model(model, request.dtype));
+  const auto dtype = request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan_model(model, {}));
+  const PlannedTensors tensors = merge.applied_to(plan_model(model, dtype));
   const ExportFormat format = one_file ? ExportFormat::single_file : ExportFormat::diffusers;
   require_disk_room(request.out, written_bytes(model, tensors, format));
   write_model(request.out, model, tensors, {format, merge_metadata(request, one_file), merge_remedy});

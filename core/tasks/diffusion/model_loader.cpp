@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "hub/hub_models.h"
+#include "tasks/diffusion/prediction_type.h"
 #include "tasks/job.h"
 #include "tasks/module_choice.h"
 #include "tasks/unused_tensors.h"
@@ -25,6 +26,26 @@ std::vector<std::string> component_names(const DiffusionModel& model) {
   return names;
 }
 
+void settle_prediction(DiffusionModel& model, const std::string& begun_with) {
+  const std::optional<Prediction> measured = measure_prediction(model);
+  if (measured) {
+    model.prediction = *measured;
+    model.prediction_evidence = "a pass at high noise";
+    model.prediction_guessed = false;
+  }
+  if (begun_with.empty()) return;
+  DiffusionModel other = model;
+  other.prediction = model.prediction == Prediction::v ? Prediction::epsilon : Prediction::v;
+  if (model_fingerprint(other) != begun_with) return;
+  model.prediction = other.prediction;
+  model.prediction_evidence = "the run's checkpoints";
+  if (!measured) return;
+  model.warnings.push_back(
+      concat(model.path.string(), ": predicts ", name_of(*measured), ", but this run began with ",
+             name_of(model.prediction),
+             " and keeps it. For a sound result, start a new run under another output.name."));
+}
+
 }  // namespace
 
 UNet ModelLoader::unet() const { return {weights_of(*this, "unet", model.unet), model.unet.config}; }
@@ -45,10 +66,11 @@ VaeDecoder ModelLoader::vae_decoder() const {
   return {weights_of(*this, "vae", model.vae), model.vae.config};
 }
 
-DiffusionModel open_model(const ModelSettings& settings) {
+DiffusionModel open_model(const ModelSettings& settings, const std::string& begun_with) {
   const ModelSettings local = with_local_paths(settings);
+  const auto settle = [&](DiffusionModel& opened) { settle_prediction(opened, begun_with); };
   DiffusionModel model =
-      open_diffusion_model({local.path, local.vae, local.prediction, local.zero_terminal_snr});
+      open_diffusion_model({local.path, local.vae, local.prediction, local.zero_terminal_snr, settle});
   // In messages and metadata, an id says more than a commit in the cache.
   if (local.path != settings.path) model.path = settings.path;
   if (settings.clip_skip == 1) return model;
@@ -62,6 +84,16 @@ DiffusionModel open_model(const ModelSettings& settings) {
   }
   text.skipped_blocks = settings.clip_skip - 1;
   return model;
+}
+
+bool is_unread(const DiffusionModel& model, const std::string& path) {
+  const ClipConfig& config = model.text_encoders.front().config;
+  const std::string encoder = text_encoder_name(0) + ".text_model.";
+  if (!path.starts_with(encoder)) return false;
+  for (std::int64_t last = 1; last <= config.skipped_blocks + (config.penultimate ? 1 : 0); ++last) {
+    if (path.starts_with(concat(encoder, "encoder.layers.", config.blocks - last, "."))) return true;
+  }
+  return config.penultimate && path.starts_with(encoder + "final_layer_norm.");
 }
 
 std::vector<std::pair<std::string, const TensorTable*>> components_of(const DiffusionModel& model) {
@@ -91,23 +123,20 @@ ModelInventory take_inventory(const DiffusionModel& model) {
   const ModelLoader loader{model, PrecisionPlan::uniform(component_names(model), Precision::fp32, ""),
                            at::kMeta};
   ModelInventory inventory{.unused = model.stray_names};
-  const auto note = [&](const std::string& component, const TensorTable& stored, const NamedTensors& used) {
+  const auto note = [&](const std::string& component, const auto& stored, const NamedTensors& used) {
     inventory.tensors.insert(used.begin(), used.end());
-    for (const auto& [name, tensor] : stored) {
-      if (!used.contains(concat(component, ".", name))) {
-        inventory.unused.push_back(concat(component, ".", name));
-      }
-    }
+    std::ranges::copy(unused_tensors(stored.origin, stored.tensors, used, component + "."),
+                      std::back_inserter(inventory.unused));
   };
-  note("unet", model.unet.tensors, loader.unet().tensors());
+  note("unet", model.unet, loader.unet().tensors());
   const TextEncoders encoders = loader.text_encoders();
   for (std::size_t index = 0; index < encoders.size(); ++index) {
-    note(text_encoder_name(index), model.text_encoders[index].tensors, encoders[index].tensors());
+    note(text_encoder_name(index), model.text_encoders[index], encoders[index].tensors());
   }
   const Weights vae = weights_of(loader, "vae", model.vae);
   const VaeEncoder encoder(vae, model.vae.config);
   const VaeDecoder decoder(vae, model.vae.config);
-  note("vae", model.vae.tensors, vae.given());
+  note("vae", model.vae, vae.given());
   return inventory;
 }
 
@@ -125,10 +154,15 @@ PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& 
 
 std::vector<std::string> model_warnings(const DiffusionModel& model, const ModelInventory& inventory) {
   std::vector<std::string> warnings = unused_tensor_warnings(model.path, inventory.unused);
+  const auto add = [&](const auto& part) { std::ranges::copy(part.warnings, std::back_inserter(warnings)); };
+  add(model);
+  add(model.unet);
+  add(model.vae);
+  std::ranges::for_each(model.text_encoders, add);
   if (model.prediction_guessed) {
     warnings.push_back(
-        concat("SD 2.x files do not state their prediction type; \"", name_of(model.prediction),
-               "\" is a guess. If the step 0 previews are mush, set model.prediction to the other."));
+        concat(model.path.string(), ": does not state its prediction type, and removes no noise in a ",
+               "trial, so \"", name_of(model.prediction), "\" is a guess. Set model.prediction."));
   }
   return warnings;
 }

@@ -32,7 +32,12 @@ struct ModelInventory {
   std::vector<std::string> unused;
 };
 
-DiffusionModel open_model(const ModelSettings& settings);
+// A prediction type that nothing states is measured. But a run keeps the one that it began with, which shows
+// in `begun_with`, its model_fingerprint.
+DiffusionModel open_model(const ModelSettings& settings, const std::string& begun_with = "");
+
+// Whether no pass reads the tensor of that full path, as with the last block of SDXL's first text encoder.
+bool is_unread(const DiffusionModel& model, const std::string& path);
 
 // By the first part of their modules' paths.
 std::vector<std::pair<std::string, const TensorTable*>> components_of(const DiffusionModel& model);
@@ -41,7 +46,7 @@ std::vector<const TensorTable*> tables_of(const DiffusionModel& model);
 // Of all that a run depends on but the VAE.
 std::string model_fingerprint(const DiffusionModel& model);
 
-// Throws InputError for a missing or misshapen tensor.
+// Throws InputError for a missing or misshapen tensor, and for an unknown one beside those that are used.
 ModelInventory take_inventory(const DiffusionModel& model);
 
 // With a rule for each component in the inventory. Throws InputError for an override that names no module.

@@ -44,6 +44,7 @@ void complete_sd2_encoder(PlannedTensors& encoder, const DiffusionModel& model) 
     if (own != model.spare_text_tensors.end() && own->second.shape == tensor.shape) {
       tensor = planned(own->second, dtype);
     }
+    tensor.unread = true;
   }
   encoder.merge(spare);
 }
@@ -173,8 +174,10 @@ PlannedTensors plan_model(const DiffusionModel& model, std::optional<Precision> 
   for (const auto& [component, table] : components_of(model)) {
     const bool keeps_own = component == "vae" && dtype != Precision::fp32;
     for (const auto& [name, stored] : *table) {
-      if (const std::string path = concat(component, ".", name); inventory.tensors.contains(path))
+      if (const std::string path = concat(component, ".", name); inventory.tensors.contains(path)) {
         tensors[path] = planned(stored, keeps_own ? std::nullopt : dtype);
+        tensors[path].unread = is_unread(model, path);
+      }
     }
   }
   return tensors;

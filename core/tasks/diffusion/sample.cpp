@@ -4,14 +4,15 @@
 #include <c10/core/GradMode.h>
 
 #include "data/edges.h"
-#include "formats/controlnet_file.h"
 #include "formats/lora_file.h"
 #include "formats/model_layouts.h"
 #include "nn/device.h"
 #include "nn/out_of_memory.h"
+#include "tasks/diffusion/controlnet_job.h"
 #include "tasks/diffusion/embedding_job.h"
 #include "tasks/diffusion/lora_setup.h"
 #include "tasks/diffusion/render.h"
+#include "tasks/unused_tensors.h"
 
 namespace halftune {
 namespace {
@@ -20,6 +21,8 @@ CaptionTokenizer load_embedding(const SampleRequest& request, const DiffusionMod
                                 Channel& channel) {
   if (request.embedding.empty()) return CaptionTokenizer();
   const StoredEmbedding stored = read_embedding(request.embedding, model);
+  for (const std::string& warning : unused_tensor_warnings(request.embedding, stored.unused))
+    channel.warn(warning);
   blaming(request.embedding, [&] { add_embedding(adapter, stored); });
   const auto tokenizer_for = [&](std::string_view token) {
     return CaptionTokenizer(
@@ -38,8 +41,9 @@ CaptionTokenizer load_embedding(const SampleRequest& request, const DiffusionMod
   return CaptionTokenizer();
 }
 
-ControlNet load_controlnet(const SampleRequest& request, const ModelLoader& loader) {
-  const auto stored = open_controlnet(request.controlnet, loader.model);
+ControlNet load_controlnet(const SampleRequest& request, const ModelLoader& loader, Channel& channel) {
+  const auto stored = open_checked_controlnet(request.controlnet, loader.model);
+  for (const std::string& warning : stored.warnings) channel.warn(warning);
   const auto plan = PrecisionPlan::uniform({"controlnet"}, request.precision.floating(), "");
   return {Weights("controlnet", fetch_stored(stored.origin, stored.tensors), plan, loader.device),
           stored.config};
@@ -74,7 +78,7 @@ void sample_picture(const SampleRequest& request, Channel& channel) {
   RenderRequest render = render_request(request.preview, model.resolution);
   std::optional<ControlNet> controlnet;
   if (!request.controlnet.empty()) {
-    render.steering = {&controlnet.emplace(load_controlnet(request, loader)),
+    render.steering = {&controlnet.emplace(load_controlnet(request, loader, channel)),
                        control_pixels(request, render.size), request.control_strength};
   }
   PreviewPlan plan;

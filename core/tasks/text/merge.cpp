@@ -6,6 +6,7 @@
 #include <iomanip>
 
 #include "base/bounded_json.h"
+#include "formats/public_names.h"
 #include "tasks/merging.h"
 #include "tasks/text/text_model.h"
 
@@ -13,6 +14,8 @@ namespace halftune {
 namespace {
 
 constexpr std::int64_t shard_bytes = std::int64_t{2} << 30;
+constexpr const char* head_name = "lm_head.weight";
+constexpr const char* embeddings_name = "model.embed_tokens.weight";
 
 // The one that the adapters were trained in, if they say.
 std::optional<ModelTemplate> adapters_template(const MergeRequest& request) {
@@ -34,13 +37,13 @@ class Merger {
       : request_(request),
         model_(request.model, adapters_template(request)),
         merge_({&model_.stored.tensors}, channel) {
+    for (const std::string& warning : model_.warnings()) channel.warn(warning);
     for (const MergedAdapter& adapter : request.adapters) {
-      merge_.add(model_.adapter_from(read_peft_folder(adapter.path), at::kCPU), adapter.strength);
+      TextModel::Changes changes = model_.changes_from(read_peft_folder(adapter.path), at::kCPU);
+      merge_.add(std::move(changes.lora), adapter.strength, std::move(changes.replacements));
     }
-    for (const auto& [name, shape] : model_.shapes) {
-      tensors_[name] = planned(model_.stored.tensors.at(name), request.dtype);
-    }
-    tensors_ = merge_.applied_to(std::move(tensors_));
+    tensors_ =
+        merge_.applied_to(plan(request.dtype ? request.dtype : merge_.dtype_that_keeps_update(plan({}))));
   }
 
   void write() {
@@ -55,6 +58,23 @@ class Merger {
  private:
   static void write_json(const fs::path& path, const nlohmann::json& json) {
     write_atomically(path, json.dump(2) + "\n");
+  }
+
+  // An adapter changes a tied head and the embeddings each on its own, so the two then part.
+  PlannedTensors plan(std::optional<Precision> dtype) const {
+    PlannedTensors tensors;
+    for (const auto& [name, shape] : model_.shapes)
+      tensors[name] = planned(model_.stored.tensors.at(name), dtype);
+    if (merge_.changes(head_name) || merge_.changes(embeddings_name))
+      tensors.try_emplace(head_name, tensors.at(embeddings_name));
+    return tensors;
+  }
+
+  static void copy_for_publishing(const fs::path& from, const fs::path& to) {
+    write_atomically(to, read_file(from));
+    if (!from.filename().string().ends_with("_config.json")) return;
+    const nlohmann::json config = read_json(from);
+    if (const nlohmann::json kept = without_local_paths(config); kept != config) write_json(to, kept);
   }
 
   std::vector<PlannedTensors> plan_shards() const {
@@ -91,15 +111,14 @@ class Merger {
     std::vector<std::string> names(tokenizer_file_names.begin(), tokenizer_file_names.end());
     names.insert(names.end(), {"generation_config.json", "LICENSE", "LICENSE.txt", "NOTICE"});
     for (const std::string& name : names) {
-      if (fs::is_regular_file(source / name)) write_atomically(folder / name, read_file(source / name));
+      if (fs::is_regular_file(source / name)) copy_for_publishing(source / name, folder / name);
     }
-    nlohmann::json config = read_json(source / "config.json");
-    if (request_.dtype) {
-      const auto spelling =
-          spelled("float16", "bfloat16", "float32").at(static_cast<std::size_t>(*request_.dtype));
-      config["torch_dtype"] = spelling;
-      if (config.contains("dtype")) config["dtype"] = spelling;
-    }
+    nlohmann::json config = without_local_paths(read_json(source / "config.json"));
+    // transformers rounds the weights to this as it loads them.
+    const Precision dtype = precision_of(tensors_.at("model.layers.0.self_attn.q_proj.weight").dtype);
+    config["torch_dtype"] = spelled("float16", "bfloat16", "float32").at(static_cast<std::size_t>(dtype));
+    if (config.contains("dtype")) config["dtype"] = config["torch_dtype"];
+    config["tie_word_embeddings"] = !tensors_.contains(head_name);
     write_json(folder / "config.json", config);
     if (const auto chat_template = model_.other_template()) write_template(*chat_template, folder);
     if (const auto end_of_turn = model_.foreign_end_of_turn()) {

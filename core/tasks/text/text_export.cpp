@@ -8,6 +8,7 @@
 
 #include "base/text_encoding.h"
 #include "formats/gguf.h"
+#include "formats/public_names.h"
 #include "tasks/export_folder.h"
 #include "tasks/planned_tensors.h"
 #include "tasks/read_back.h"
@@ -39,15 +40,16 @@ nlohmann::json peft_config(const LoraModules& modules, const ExportRecipe& recip
   };
   const std::int64_t rank = most_common(modules, &LoraModule::rank);
   const double alpha = most_common(modules, &LoraModule::alpha);
-  nlohmann::json config = {{"peft_type", "LORA"},
-                           {"task_type", "CAUSAL_LM"},
-                           {"base_model_name_or_path", recipe.metadata.at("base_model")},
-                           {"inference_mode", true},
-                           {"r", rank},
-                           {"lora_alpha", number(alpha)},
-                           {"lora_dropout", 0.0},
-                           {"bias", "none"},
-                           {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}};
+  nlohmann::json config = {
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", public_name(transformers_folder(recipe.metadata.at("base_model")))},
+      {"inference_mode", true},
+      {"r", rank},
+      {"lora_alpha", number(alpha)},
+      {"lora_dropout", 0.0},
+      {"bias", "none"},
+      {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}};
   for (const auto& [path, module] : modules) {
     if (module.rank() != rank) config["rank_pattern"][path] = module.rank();
     if (module.alpha != alpha) config["alpha_pattern"][path] = number(module.alpha);

@@ -1,5 +1,7 @@
 #include "tasks/text/text_model.h"
 
+#include <ATen/ATen.h>
+
 #include "formats/model_layouts.h"
 #include "hub/hub_models.h"
 #include "tasks/module_choice.h"
@@ -14,6 +16,29 @@ PrecisionPlan uniform_plan(const LanguageConfig& config, Precision precision) {
   std::vector<std::string> components = {"model"};
   if (!config.tied_embeddings) components.emplace_back("lm_head");
   return PrecisionPlan::uniform(components, precision, "precision.base");
+}
+
+// A tied head is the embeddings.
+const StoredTensor& adapted_tensor(const TextModel& model, const std::string& name) {
+  const bool tied = name == "lm_head.weight" && model.stored.config.tied_embeddings;
+  if (!tied && !model.shapes.contains(name))
+    throw InputError("changes ", name, ", which this model does not have.");
+  return model.stored.tensors.at(tied ? "model.embed_tokens.weight" : name);
+}
+
+// The trainer may have held the model in another dtype.
+bool is_unchanged_copy(const std::string& name, const StoredTensor& copy, const StoredTensor& own) {
+  if (copy.shape != own.shape) {
+    throw InputError("its ", name, " has the shape ", shape_text(copy.shape), " where this model needs ",
+                     shape_text(own.shape), ". If it adds tokens, merge it into its model with PEFT.");
+  }
+  constexpr std::int64_t rows_at_once = 4096;
+  const bool same = std::ranges::equal(view_of(copy).split(rows_at_once), view_of(own).split(rows_at_once),
+                                       [](const at::Tensor& theirs, const at::Tensor& ours) {
+                                         return theirs.equal(ours.to(theirs.scalar_type()));
+                                       });
+  evict({{"copy", copy}, {"own", own}});
+  return same;
 }
 
 // Some trainers give a token another text. Tokens that they add, such as a pad, change no other.
@@ -49,7 +74,8 @@ TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate>
       adapter_template(std::move(of_adapter)),
       stored(open_language_model(local_model_path(settings))),
       tokenizer(stored.folder),
-      shapes(load(uniform_plan(stored.config, Precision::fp32), at::kMeta).tensors()) {}
+      shapes(load(uniform_plan(stored.config, Precision::fp32), at::kMeta).tensors()),
+      unused(unused_tensors(stored.folder, stored.tensors, shapes)) {}
 
 Llama TextModel::load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded) const {
   const auto weights = [&](const std::string& component) {
@@ -77,15 +103,15 @@ std::vector<std::string> TextModel::adaptable_modules() const {
   return modules;
 }
 
-Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device device) const {
-  Adapter adapter(device);
+TextModel::Changes TextModel::changes_from(const PeftAdapter& stored_adapter, at::Device device) const {
+  Changes changes{Adapter(device)};
   try {
     for (const auto& [path, module] : stored_adapter.modules) {
-      if (!path.ends_with("_proj") || !shapes.contains(path + ".weight")) {
-        throw InputError("adapts ", path, ", which is not a linear layer in this model's blocks.");
-      }
-      adapter.import(path, shapes.at(path + ".weight").sizes(),
-                     {view_of(module.down), view_of(module.up), module.alpha});
+      changes.lora.import(path, adapted_tensor(*this, path + ".weight").shape,
+                          {view_of(module.down), view_of(module.up), module.alpha});
+    }
+    for (const auto& [path, copy] : stored_adapter.copies) {
+      if (!is_unchanged_copy(path, copy, adapted_tensor(*this, path))) changes.replacements[path] = copy;
     }
     require_same_tokens(stored_adapter.folder, tokenizer);
   } catch (const InputError& error) {
@@ -93,7 +119,23 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
     throw InputError(stored_adapter.folder.string(), ": ", error.what(),
                      base.empty() ? "" : concat(" It was made for ", base, "."));
   }
-  return adapter;
+  return changes;
+}
+
+Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device device) const {
+  Changes changes = changes_from(stored_adapter, device);
+  std::vector<std::string> beyond;
+  for (const auto& [path, module] : changes.lora.modules()) {
+    if (!path.ends_with("_proj")) beyond.push_back(path);
+  }
+  for (const auto& [path, tensor] : changes.replacements) beyond.push_back(path);
+  if (!beyond.empty()) {
+    throw InputError(
+        stored_adapter.folder.string(), ": changes ", first_few(beyond),
+        ", which is more than a LoRA of the blocks' linear layers. Add it to its model with halftune ",
+        "merge, and use the result as the model.");
+  }
+  return std::move(changes.lora);
 }
 
 std::optional<ChatFormat> TextModel::chat_format() const {
@@ -132,11 +174,9 @@ ModelSummary TextModel::summary() const {
 }
 
 std::vector<std::string> TextModel::warnings() const {
-  std::vector<std::string> unused;
-  for (const auto& [path, tensor] : stored.tensors) {
-    if (!shapes.contains(path)) unused.push_back(path);
-  }
-  return unused_tensor_warnings(name, unused);
+  std::vector<std::string> all = unused_tensor_warnings(name, unused);
+  std::ranges::copy(stored.warnings, std::back_inserter(all));
+  return all;
 }
 
 }  // namespace halftune

@@ -25,7 +25,16 @@ struct TextModel {
   // The linear layers of the blocks.
   std::vector<std::string> adaptable_modules() const;
 
-  // Throws InputError unless every module, and any tokenizer in its folder, fits the model.
+  // All that a PEFT adapter does to the model. Throws InputError unless it, and any tokenizer in its folder,
+  // fits.
+  struct Changes {
+    Adapter lora;
+    TensorTable replacements;  // its copies of the model's tensors, where they differ
+  };
+  Changes changes_from(const PeftAdapter& stored_adapter, at::Device device) const;
+
+  // The same, for one that is to be run or trained. Throws InputError if it changes more than the blocks'
+  // linear layers.
   Adapter adapter_from(const PeftAdapter& stored_adapter, at::Device device) const;
 
   // The chosen one, or else that which the adapter learned, or else the model's own.
@@ -50,6 +59,7 @@ struct TextModel {
   LanguageModel stored;
   Tokenizer tokenizer;
   NamedTensors shapes;
+  std::vector<std::string> unused;  // of its tensors
 };
 
 }  // namespace halftune

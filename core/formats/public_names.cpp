@@ -1,0 +1,37 @@
+#include "formats/public_names.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/hub_id.h"
+#include "base/strings.h"
+
+namespace halftune {
+
+std::string public_name(const fs::path& path) {
+  if (parse_hub_id(path.string())) return path.string();
+  const fs::path whole = without_last_slash(path);
+  const fs::path named = whole.filename() == "model_index.json" ? whole.parent_path() : whole;
+  constexpr std::string_view mark = "models--";
+  const std::string repository = named.parent_path().parent_path().filename().string();
+  if (named.parent_path().filename() == "snapshots" && repository.starts_with(mark)) {
+    const std::string id = replace_all(repository.substr(mark.size()), "--", "/");
+    if (parse_hub_id(id)) return id;
+  }
+  return named.filename().string();
+}
+
+nlohmann::json without_local_paths(nlohmann::json config) {
+  if (!config.is_object()) return config;
+  nlohmann::json kept = nlohmann::json::object();
+  for (const auto& entry : config.items()) {
+    const auto ends_key = [&](const char* ending) { return entry.key().ends_with(ending); };
+    if (entry.value().is_string() && std::ranges::any_of(std::array{"_path", "_file", "_dir"}, ends_key))
+      continue;
+    kept[entry.key()] = without_local_paths(entry.value());
+  }
+  return kept;
+}
+
+}  // namespace halftune

@@ -1,0 +1,108 @@
+#include "formats/weight_scales.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/bounded_json.h"
+#include "base/error.h"
+#include "formats/byte_reader.h"
+#include "formats/config_ledger.h"
+
+namespace halftune {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* plain_weights_remedy = "Use the model's fp16, bf16 or scaled fp8 file.";
+
+// By the name of the weight. The metadata may name layers from inside the UNet.
+std::map<std::string, json> take_layer_formats(TensorFile& file) {
+  std::map<std::string, json> formats;
+  if (const auto entry = file.metadata.find("_quantization_metadata"); entry != file.metadata.end()) {
+    const json layers = parse_bounded_json(entry->second).at("layers");
+    for (const auto& [layer, format] : layers.items()) {
+      const std::string name = layer + ".weight";
+      formats[file.tensors.contains(name) ? name : "model.diffusion_model." + name] =
+          format.is_string() ? json{{"format", format}} : format;
+    }
+  }
+  constexpr std::string_view marker = "comfy_quant";
+  std::erase_if(file.tensors, [&](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    if (!name.ends_with(marker)) return name == "scaled_fp8" || name.ends_with(".scaled_fp8");
+    formats[name.substr(0, name.size() - marker.size()) + "weight"] =
+        parse_bounded_json(as_text(tensor.bytes));
+    return true;
+  });
+  return formats;
+}
+
+void require_known_format(const std::string& name, const json& format) {
+  const std::string kind = format.at("format");
+  if (kind != "float8_e4m3fn" && kind != "float8_e5m2" && kind != "int8_tensorwise") {
+    throw InputError("the tensor ", name, " is quantised to ", kind, ", which is not supported. ",
+                     plain_weights_remedy);
+  }
+  const auto unknown =
+      unknown_keys(format, "format convrot convrot_groupsize per_row orig_dtype full_precision_matrix_mult");
+  if (unknown.empty()) return;
+  throw InputError("the tensor ", name, " is quantised with ", first_few(unknown),
+                   ", which is not supported. ", plain_weights_remedy);
+}
+
+WeightScale scale_of(const std::string& name, const StoredTensor& weight, const StoredTensor& stored,
+                     const json& format) {
+  WeightScale scale{stored.values()};
+  const bool by_row = !weight.shape.empty() && !stored.shape.empty() && stored.shape[0] == weight.shape[0] &&
+                      std::ssize(scale.factors) == weight.shape[0];
+  if (weight.shape.empty() || (scale.factors.size() != 1 && !by_row)) {
+    throw InputError("the tensor ", name, " has scales of the shape ", shape_text(stored.shape),
+                     ", where only one, or one for each row, can be applied. ", plain_weights_remedy);
+  }
+  if (!std::ranges::all_of(scale.factors, [](double factor) { return std::isfinite(factor); })) {
+    throw InputError("the scale of ", name, " is NaN or infinite. Download the model again.");
+  }
+  if (!format.value("convrot", false)) return scale;
+  constexpr std::int64_t largest_group = 4096;
+  const std::int64_t group = scale.rotation_group = format.value("convrot_groupsize", std::int64_t{256});
+  const auto bits = static_cast<std::uint64_t>(group);
+  const bool power_of_four = std::has_single_bit(bits) && std::countr_zero(bits) % 2 == 0;
+  if (group < 4 || group > largest_group || !power_of_four || weight.shape.size() != 2 ||
+      weight.shape[1] % group != 0) {
+    throw InputError("the tensor ", name, " cannot be rotated in groups of ", group, " columns. ",
+                     plain_weights_remedy);
+  }
+  return scale;
+}
+
+}  // namespace
+
+TensorTable with_scales(TensorFile file) {
+  const std::map<std::string, json> formats = take_layer_formats(file);
+  TensorTable& tensors = file.tensors;
+  constexpr std::string_view ending = "weight";
+  for (auto& [name, weight] : tensors) {
+    if (!name.ends_with(ending) || name.ends_with(".scale_weight")) continue;
+    const json format = formats.contains(name) ? formats.at(name) : json::object();
+    if (!format.empty()) require_known_format(name, format);
+    const std::string layer = name.substr(0, name.size() - ending.size());
+    // Integers of no stated format may be packed or rotated. They are refused when they are asked for.
+    const bool floating = weight.dtype.find('F') != std::string::npos;
+    if (!floating && (weight.dtype != "I8" || format.empty())) continue;
+
+    auto scale = tensors.extract(name + "_scale");
+    if (!scale) scale = tensors.extract(layer + "scale_weight");
+    if (scale) {
+      weight.scale = std::make_shared<const WeightScale>(scale_of(name, weight, scale.mapped(), format));
+    } else if (!format.empty() && (!floating || weight.dtype.starts_with("F8"))) {
+      throw InputError("the scale of ", name, " is missing. Download the model again.");
+    }
+    // These serve only products that are made in eight bits.
+    tensors.erase(layer + "input_scale");
+    tensors.erase(layer + "scale_input");
+  }
+  return std::move(tensors);
+}
+
+}  // namespace halftune
