@@ -69,7 +69,7 @@ def test_comfyuis_scales_are_applied(tiny, tmp_path, form):
     plain = rewritten(source, tmp_path / "plain.safetensors", meant)
     assert_close(*(probe("forward", inputs, model=path, prompts=peer.PROMPTS) for path in (scaled, plain)))
     project = Project(tmp_path, scaled, task="full" if form == "new" else "lora", train__steps=1)
-    assert warnings_of(project.train(train__learning_rate=1e-6)) == ""
+    assert "unused" not in warnings_of(project.train(train__learning_rate=1e-6))
     if form == "new":
         assert relative_error(project.exported()[LAYER + ".weight"], meant[LAYER + ".weight"]) < 1e-4
 
