@@ -179,6 +179,10 @@ void detect_prediction(const TensorFile& file, DiffusionModel& model) {
   } else if (file.tensors.contains("v_pred")) {
     decide(true, "its v_pred marker");
   } else if (declared != file.metadata.end()) {
+    if (!declared->second.starts_with("v") && !declared->second.starts_with("eps")) {
+      throw InputError("its modelspec.prediction_type is \"", declared->second,
+                       "\", which is not supported. Use an epsilon or v-prediction model.");
+    }
     decide(declared->second.starts_with("v"), "its metadata");
   } else if (model.family == Family::sd2 && bias != file.tensors.end()) {
     decide(weights_look_like_v(bias->second), "a guess from its weights");

@@ -106,6 +106,12 @@ def test_an_unknown_tensor_beside_a_used_weight_stops_the_run(
     stated = json.dumps({"layers": {LAYER.removeprefix(UNET): {"format": "mxfp8"}}})
     assert "mxfp8" in message({}, _quantization_metadata=stated)
     assert "scales of the shape [2, 2]" in message({LAYER + ".weight_scale": torch.ones(2, 2)})
+    assert '"flow", which is not supported' in message({}, **{"modelspec.prediction_type": "flow"})
+    table = {
+        "cond_stage_model.transformer.text_model.embeddings.token_embedding.weight": torch.ones(49410, 32)
+    }
+    longer = rewritten(tiny("sd1").file, tmp_path / "longer.safetensors", table)
+    assert "the 2 tokens that were added" in project.check(model__path=longer)["warnings"][0]
     far = rewritten(tiny("sd1").file, tmp_path / "far.safetensors", {"latent_shift": torch.ones(1)})
     assert "unused: latent_shift" in project.check(model__path=far)["warnings"][0]
 

@@ -55,8 +55,10 @@ def test_an_imported_adapter_has_the_strength_that_peft_gives_it(tiny_text, tmp_
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", ["smollm", "mistral", "qwen3"])
-def test_peft_gives_an_export_our_logits(tiny_text, tmp_path, kind):
+def test_peft_gives_an_export_our_logits(tiny_text, tmp_path, monkeypatch, kind):
     model = tiny_text(kind)
+    # The export names its model by its bare name.
+    monkeypatch.chdir(model.folder.parent)
     project = trained_on_mixed_adapter(model, tmp_path)
     ours = our_logits(model.folder, checkpoint=project.checkpoint(4))
     assert relative_error(ours["logits"], their_logits(model.load())["logits"]) > 0.05

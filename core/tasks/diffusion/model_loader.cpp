@@ -159,6 +159,11 @@ std::vector<std::string> model_warnings(const DiffusionModel& model, const Model
   add(model.unet);
   add(model.vae);
   std::ranges::for_each(model.text_encoders, add);
+  if (const std::int64_t added = model.text_encoders.front().config.vocabulary - clip_end_id - 1; added > 0) {
+    warnings.push_back(concat(model.path.string(), ": the ", added,
+                              " tokens that were added to its text encoder are ",
+                              "unused. Captions and prompts are read with CLIP's own vocabulary."));
+  }
   if (model.prediction_guessed) {
     warnings.push_back(
         concat(model.path.string(), ": does not state its prediction type, and removes no noise in a ",
