@@ -1,7 +1,8 @@
 # The installed tree, and what CPack makes of it. docs/installing.md describes both. The folders are fixed, since the
 # programs and their launchers find each other by relative paths.
 set(parts "${PROJECT_SOURCE_DIR}/packaging/installed")
-set(data share/halftune)
+# Not share/halftune, which under ~/.local is the folder of the user's history.
+set(data share/halftune-resources)
 set(docs share/doc/halftune)
 
 function(halftune_install_program target)

@@ -205,7 +205,7 @@ fs::path cache_folder() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
 fs::path data_folder() { return xdg_folder("XDG_DATA_HOME", ".local/share"); }
 
 fs::path resource_path(const fs::path& name) {
-  fs::path path = installation_folder() / "share/halftune" / name;
+  fs::path path = installation_folder() / "share/halftune-resources" / name;
   if (!fs::exists(path)) throw RunError(path.string(), " is missing. ", reinstall_remedy);
   return path;
 }

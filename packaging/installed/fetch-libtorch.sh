@@ -5,12 +5,12 @@ shopt -s inherit_errexit
 
 SELF="$(realpath "${BASH_SOURCE[0]}")"
 PREFIX="${SELF%/*/*}"
-TORCH_VERSION="$(<"$PREFIX/share/halftune/libtorch-version")"
+TORCH_VERSION="$(<"$PREFIX/share/halftune-resources/libtorch-version")"
 # shellcheck source=packaging/libtorch.sh
-source "$PREFIX/share/halftune/libtorch.sh"
-ARROW_VERSION="$(<"$PREFIX/share/halftune/arrow-version")"
+source "$PREFIX/share/halftune-resources/libtorch.sh"
+ARROW_VERSION="$(<"$PREFIX/share/halftune-resources/arrow-version")"
 # shellcheck source=packaging/arrow.sh
-source "$PREFIX/share/halftune/arrow.sh"
+source "$PREFIX/share/halftune-resources/arrow.sh"
 
 if (($# > 0)); then
   usage="Usage: halftune-fetch-libtorch

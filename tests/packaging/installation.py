@@ -19,7 +19,7 @@ class Installation:
     def __init__(self, prefix):
         self.prefix = prefix
         self.bin = prefix / "bin"
-        self.torch_version = (prefix / "share/halftune/libtorch-version").read_text().strip()
+        self.torch_version = (prefix / "share/halftune-resources/libtorch-version").read_text().strip()
 
     def run(self, program, *arguments, status=0, **variables):
         environment = os.environ | {"HALFTUNE_TORCH": str(TORCH)} | variables

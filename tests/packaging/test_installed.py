@@ -50,6 +50,15 @@ def test_several_processes_and_the_queue_start_their_children(installed, project
     assert project.exported("queued") != {}
 
 
+def test_no_installed_folder_holds_the_history(installed, project):
+    # As when the prefix is ~/.local.
+    shipped = set((installed.prefix / "share").iterdir())
+    installed.run("halftune", "queue", "add", project.file, XDG_DATA_HOME=str(installed.prefix / "share"))
+    (history,) = installed.prefix.rglob("history.sqlite")
+    assert shipped.isdisjoint(history.parents)
+    shutil.rmtree(history.parent)
+
+
 def test_the_sentencepiece_reader_is_found(installed, tiny_text):
     flags = ["--model", tiny_text("llama2").folder, "--prompt", "Hi", "--max-tokens", 3, "--seed", 1]
     assert installed.run("halftune", "sample", *flags).stdout == halftune("sample", *flags).stdout
@@ -100,7 +109,7 @@ def test_without_libtorch_the_command_that_fetches_it_is_named(installed, progra
 
 
 def test_a_studio_with_no_terminal_says_so_in_a_window(installed, tmp_path):
-    for folder in ("bin", "share/halftune"):
+    for folder in ("bin", "share/halftune-resources"):
         shutil.copytree(
             installed.prefix / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*demo", "icons")
         )
