@@ -43,6 +43,7 @@ if(NOT HALFTUNE_GPU_CHECK_ONLY)
   halftune_module(history LINKS halftune_base halftune_run halftune_project halftune_tensorboard SQLiteCpp fmt::fmt)
   target_compile_definitions(halftune_history PRIVATE HALFTUNE_VERSION="${PROJECT_VERSION}")
   target_compile_options(halftune_history PRIVATE -O1)
+  halftune_module(power LINKS PkgConfig::gio)
   halftune_module(team TORCH WITHOUT nccl/nccl_backend.cpp LINKS halftune_train)
   target_include_directories(halftune_team SYSTEM PRIVATE "${GLOO_INCLUDE_DIR}")
   halftune_module(tasks TORCH LINKS halftune_team halftune_train halftune_models halftune_data halftune_text halftune_project

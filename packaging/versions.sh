@@ -12,7 +12,7 @@ BUILD_PACKAGES=(
   ca-certificates ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libpcre2-dev libsqlite3-dev
   libsqlitecpp-dev libssl-dev libstb-dev libtomlplusplus-dev libutf8proc-dev libvips-dev libxxhash-dev mold ninja-build
   libcurl4-openssl-dev libgloo-dev libprotozero-dev librapidcheck-dev libsentencepiece-dev nlohmann-json3-dev pkgconf python3-venv
-  liblzma-dev libyaml-cpp-dev
+  libglib2.0-dev liblzma-dev libyaml-cpp-dev
 )
 # The AVIF and HEIC decoders, where libheif keeps them in plugins: Ubuntu 24.04, Debian 13 and later.
 HEIF_PLUGIN_PACKAGES=(libheif-plugin-dav1d libheif-plugin-libde265)

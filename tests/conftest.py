@@ -30,6 +30,9 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        # Training asks to keep the machine awake, and no test may ask the real one.
+        patch.setenv("DBUS_SESSION_BUS_ADDRESS", "disabled:")
+        patch.setenv("DBUS_SYSTEM_BUS_ADDRESS", "disabled:")
         # Bit-for-bit results are promised for the CPU.
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         # Tests run side by side, and threads that spin for a busy core are very slow.

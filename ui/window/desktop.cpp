@@ -12,16 +12,6 @@
 namespace halftune {
 namespace {
 
-constexpr int bus_patience_milliseconds = 3000;
-
-QDBusUnixFileDescriptor take_sleep_lock() {
-  QDBusMessage call = QDBusMessage::createMethodCall("org.freedesktop.login1", "/org/freedesktop/login1",
-                                                     "org.freedesktop.login1.Manager", "Inhibit");
-  call.setArguments({"sleep", "Halftune", "Training is under way", "block"});
-  const QDBusMessage reply = QDBusConnection::systemBus().call(call, QDBus::Block, bus_patience_milliseconds);
-  return reply.arguments().value(0).value<QDBusUnixFileDescriptor>();
-}
-
 void send_notification(const QString& title, const QString& text) {
   QDBusMessage call =
       QDBusMessage::createMethodCall("org.freedesktop.Notifications", "/org/freedesktop/Notifications",
@@ -34,23 +24,20 @@ void send_notification(const QString& title, const QString& text) {
 
 Desktop::Desktop(Studio& studio, QWidget* window) : studio_(studio), window_(window) {
   connect(&studio.run, &RunSession::state_changed, this, &Desktop::follow_work);
-  connect(&studio.queue, &QueueWatch::changed, this, &Desktop::follow_work);
   connect(&studio.run, &RunSession::finished, this, &Desktop::announce_run);
   connect(&studio.queue, &QueueWatch::runner_ended, this, &Desktop::announce_queue);
 }
 
+// The queue's runner keeps the machine awake by itself.
 void Desktop::follow_work() {
-  const bool working =
-      (studio_.run.active() && studio_.run.state() != RunState::paused) || studio_.queue.running();
-  if (std::exchange(working_, working) == working) return;
-  lock_caller_.cancel();
-  sleep_lock_ = {};
-  if (!working) return;
-  lock_caller_.append(take_sleep_lock, [this](const QDBusUnixFileDescriptor& lock) {
-    sleep_lock_ = lock;
-    if (!lock.isValid() && studio_.run.state() == RunState::preparing) {
-      studio_.run.remark("This desktop does not let Halftune keep the machine awake.");
-    }
+  if (!studio_.run.active() || studio_.run.state() == RunState::paused) return awake_.reset();
+  if (awake_) return;
+  const bool begins = studio_.run.state() == RunState::preparing;
+  awake_.emplace([this, begins] {
+    if (!begins) return;
+    QMetaObject::invokeMethod(
+        this, [this] { studio_.run.remark("This desktop does not let Halftune keep the machine awake."); },
+        Qt::QueuedConnection);
   });
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <QDBusUnixFileDescriptor>
+#include <optional>
 
+#include "power/keep_awake.h"
 #include "ui/state/studio.h"
 
 namespace halftune {
 
-// Keeps the machine awake while a run or the queue trains, and notifies the desktop at the end.
+// Keeps the machine awake while the window trains, and notifies the desktop when a run or the queue ends.
 class Desktop final : public QObject {
  public:
   Desktop(Studio& studio, QWidget* window);
@@ -19,9 +20,7 @@ class Desktop final : public QObject {
 
   Studio& studio_;
   QWidget* window_;
-  bool working_ = false;
-  QDBusUnixFileDescriptor sleep_lock_;  // logind holds sleep off for as long as it is open
-  Background lock_caller_;
+  std::optional<KeepAwake> awake_;
   Background notifier_;
 };
 
