@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <iostream>
-
 #include "app/cli/commands.h"
 #include "app/cli/model_download.h"
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "project/new_word.h"
 #include "run/output_folder.h"
@@ -78,17 +77,17 @@ void print_report_json(const CheckReport& report, const Settings& settings) {
     return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   };
   const std::string rest = spelled(report_json(report, settings));
-  std::cout << R"({"texts":[)";
+  write_to(Stream::out, R"({"texts":[)");
   for (const CheckedText& text : report.texts) {
-    std::cout << (&text == &report.texts.front() ? "" : ",")
-              << spelled({{"path", text.path.string()},
-                          {"line", text.line},
-                          {"text", text.text},
-                          {"trained", trained_parts(text)},
-                          {"tokens", text.tokens},
-                          {"trained_tokens", text.trained_tokens},
-                          {"repeats", text.repeats},
-                          {"held_out", text.held_out}});
+    const std::string entry = spelled({{"path", text.path.string()},
+                                       {"line", text.line},
+                                       {"text", text.text},
+                                       {"trained", trained_parts(text)},
+                                       {"tokens", text.tokens},
+                                       {"trained_tokens", text.trained_tokens},
+                                       {"repeats", text.repeats},
+                                       {"held_out", text.held_out}});
+    write_to(Stream::out, (&text == &report.texts.front() ? "" : ",") + printable(entry));
   }
   print_line("]," + rest.substr(1));
 }

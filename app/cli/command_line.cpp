@@ -2,6 +2,7 @@
 
 #include "app/cli/command_description.h"
 #include "app/cli/model_options.h"
+#include "app/cli/output.h"
 #include "app/cli/team_place.h"
 #include "app/cli/terminal.h"
 
@@ -66,6 +67,7 @@ Action add_train(CLI::App& command) {
       ->check(CLI::Range(1, most_local_processes).description(""));
   CLI::Option* meeting = command.add_option("--meeting-file", arguments->meeting_file)->group("");
   command.add_option("--rank", arguments->rank)->group("")->needs(meeting);
+  command.add_option("--job", arguments->job)->group("");
   command.add_flag("--json", arguments->json, "Print one JSON event a line");
   return [arguments](const Engine& engine) { return train_command(engine, *arguments); };
 }
@@ -127,7 +129,12 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? exit_done : exit_bad_input;
+    std::ostringstream help;
+    std::ostringstream complaint;
+    const int status = app.exit(error, help, complaint) == 0 ? exit_done : exit_bad_input;
+    write_to(Stream::out, help.str());
+    write_to(Stream::errors, printable(complaint.str()));
+    return status;
   }
   if (describe->count() == 0) return action(engine);
   print_line(describe_command(app).dump());

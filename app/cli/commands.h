@@ -27,6 +27,8 @@ struct TrainArguments {
   // Given only to the processes that the first starts.
   std::int64_t rank = 0;
   fs::path meeting_file;
+  // Given only by the queue's runner. The job's own settings are then trained, and not the project file's.
+  std::int64_t job = 0;
 };
 
 struct SampleArguments {

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <iostream>
 
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
 
@@ -44,7 +44,8 @@ void ConsolePrinter::print(const Event& event) {
 void ConsolePrinter::print_answer(const Event& event) {
   if (const auto* answer = std::get_if<PreviewEvent>(&event)) {
     const std::string text = answer->text.value_or("");
-    note(text);
+    clear_status();
+    print_result(text);
     if (trim(text).empty())
       print_warning("The model wrote nothing after this prompt. Try another, or --chat on.");
     return;
@@ -56,7 +57,7 @@ void ConsolePrinter::print_answer(const Event& event) {
 void ConsolePrinter::status(const std::string& text, bool important) {
   const auto now = std::chrono::steady_clock::now();
   if (interactive_) {
-    std::cout << "\r" << text.substr(0, terminal_columns() - 1) << "\x1b[K" << std::flush;
+    write_to(Stream::out, "\r" + printable(text).substr(0, terminal_columns() - 1) + "\x1b[K");
     status_visible_ = true;
   } else if (important || now - last_status_ >= log_interval) {
     print_line(text);
@@ -65,7 +66,7 @@ void ConsolePrinter::status(const std::string& text, bool important) {
 }
 
 void ConsolePrinter::clear_status() {
-  if (std::exchange(status_visible_, false)) std::cout << "\r\x1b[K" << std::flush;
+  if (std::exchange(status_visible_, false)) write_to(Stream::out, "\r\x1b[K");
 }
 
 void ConsolePrinter::note(const std::string& text) {

@@ -2,14 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include <iostream>
 #include <utility>
 
 #include "app/cli/commands.h"
 #include "app/cli/console_printer.h"
+#include "app/cli/output.h"
 #include "app/cli/signal_relay.h"
 #include "app/cli/terminal.h"
 #include "history/recorder.h"
+#include "power/keep_awake.h"
 #include "run/event_json.h"
 
 namespace halftune {
@@ -20,6 +21,7 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
   SignalRelay signals([&] {
     if (followers != nullptr) followers->kill_all();
   });
+  if (reporting != Reporting::answer) let_reader_leave();
   ConsolePrinter console(resume_hint);
   const auto print = [&](const Event& event) {
     if (reporting == Reporting::json) return print_json(event_json(event));
@@ -34,11 +36,10 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
   bool stdout_open = true;
   while (true) {
     for (const Command command : signals.take_commands()) worker.channel().send(command);
+    print_recorder_warnings();
     // The worker may be waiting for it to come.
     if (followers != nullptr && followers->take_failure()) worker.channel().send(Command::stop);
     for (Event& event : worker.channel().take_events(std::chrono::milliseconds(50))) {
-      // Not before the first event: stdout is silenced while processes connect.
-      print_recorder_warnings();
       if (const auto* own = std::get_if<FinishedEvent>(&event); own != nullptr && followers != nullptr)
         event = followers->explain(*own);
       if (recorder) recorder->record(event);
@@ -50,7 +51,7 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
         return *finished;
       }
       print(event);
-      if (std::exchange(stdout_open, static_cast<bool>(std::cout)) && !std::cout) {
+      if (stdout_has_failed() && std::exchange(stdout_open, false)) {
         print_warning("Standard output is closed or full. The work goes on without it.");
       }
     }
@@ -65,12 +66,14 @@ FinishedEvent follow_job(const Worker::Job& job, Reporting reporting) {
 }
 
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
-                              bool json, const std::string& resume_hint, Followers* followers) {
+                              bool json, const std::string& resume_hint, Followers* followers,
+                              std::int64_t queued_job) {
+  const KeepAwake awake;
   std::optional<Recorder> recorder;
   Worker::Job job;
   try {
     const TrainRequest request = make_request();
-    recorder.emplace(request, engine.medium(request.project.settings));
+    recorder.emplace(request, engine.medium(request.project.settings), history_file(), queued_job);
     job = [&engine, request](Channel& channel) { return engine.train(request, channel); };
   } catch (const std::exception&) {
     job = [fault = std::current_exception()](Channel&) -> FinishedEvent { std::rethrow_exception(fault); };

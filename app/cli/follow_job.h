@@ -14,7 +14,8 @@ FinishedEvent follow_job(const Worker::Job& job, Reporting reporting);
 
 // The same for a run, which goes into the history. A fault in making the request is a finished event too.
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
-                              bool json, const std::string& resume_hint, Followers* followers = nullptr);
+                              bool json, const std::string& resume_hint, Followers* followers = nullptr,
+                              std::int64_t queued_job = 0);
 
 int exit_status(const FinishedEvent& finished);
 

@@ -8,8 +8,10 @@
 #include <csignal>
 #include <cstring>
 
+#include "app/cli/output.h"
 #include "app/cli/signal_relay.h"
 #include "app/cli/terminal.h"
+#include "power/keep_awake.h"
 #include "run/event_json.h"
 #include "run/worker.h"
 
@@ -94,9 +96,13 @@ FinishedEvent train_as_follower(const Engine& engine, const TrainArguments& argu
     if (place.rank == 1)
       print_error(
           "The first process of this run has died. Earlier checkpoints are whole: add --resume to go on.");
-    std::_Exit(exit_failed);
+    quit_now(exit_failed);
   };
   SignalRelay signals({}, SignalRelay::Voice::silent);
+  let_reader_leave();
+  // A launcher's process may be on another machine than the first.
+  std::optional<KeepAwake> awake;
+  if (!is_child && place.local_rank == 0) awake.emplace();
   Worker worker([&](Channel& channel) {
     return engine.train({.project = arguments.project.load(), .place = place}, channel);
   });

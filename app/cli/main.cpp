@@ -5,18 +5,14 @@
 
 #include "app/cli/command_line.h"
 #include "app/cli/commands.h"
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "tasks/engine.h"
 
-int main(int argc, char** argv) {
-  // A closed pipe or a file size limit becomes a failed write, which a run survives.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  // A file that took the number of a closed stream would get the console's text written into it.
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
-  }
+namespace {
+
+int run_reporting_errors(int argc, char** argv) {
   try {
     return halftune::run_command_line(*halftune::make_engine(), argc, argv);
   } catch (const halftune::InputError& error) {
@@ -26,4 +22,17 @@ int main(int argc, char** argv) {
     halftune::print_error(error.what());
     return halftune::exit_failed;
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // A closed pipe or a file size limit becomes a failed write, which a run survives.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // A file that took the number of a closed stream would get the console's text written into it.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+  return halftune::finish_output(run_reporting_errors(argc, argv));
 }

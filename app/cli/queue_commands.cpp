@@ -78,7 +78,9 @@ int queue_remove_command(std::int64_t id) {
 int queue_retry_command(std::int64_t id) {
   Queue queue;
   queue.retry(id);
-  print_line(concat("Job ", id, " is waiting again."));
+  print_line(concat("Job ", id,
+                    " is waiting again, with the settings with which it was added. To change them, remove it "
+                    "and add it anew."));
   say_how_to_start(queue);
   return exit_done;
 }

@@ -5,10 +5,12 @@
 
 #include "app/cli/child_halftune.h"
 #include "app/cli/console_printer.h"
+#include "app/cli/output.h"
 #include "app/cli/queue_commands.h"
 #include "app/cli/signal_relay.h"
 #include "app/cli/terminal.h"
 #include "history/queue_runner.h"
+#include "power/keep_awake.h"
 #include "run/event_json.h"
 
 namespace halftune {
@@ -21,6 +23,8 @@ constexpr auto queue_report_time = std::chrono::milliseconds(500);
 class QueueLoop {
  public:
   int run() {
+    let_reader_leave();
+    const KeepAwake awake;
     wait_for_earlier_child();
     bool any_failed = false;
     while (!stopping()) {
@@ -34,6 +38,7 @@ class QueueLoop {
       if (job->status == JobStatus::cancelled) print_line(concat("Job ", job->id, " is cancelled."));
       any_failed = any_failed || job->status == JobStatus::failed;
     }
+    if (stopping()) stop_waiting_for_readers();
     print_line(stopping() ? "The queue is stopped. halftune queue run goes on with it."
                           : "No job is waiting.");
     return any_failed ? exit_failed : exit_done;
@@ -86,7 +91,7 @@ class QueueLoop {
     if (const auto* started = std::get_if<StartedEvent>(&event)) {
       job.step = started->step;
       job.steps = started->steps;
-      state.next_report = {};  // from here on the job must be resumed, not begun again
+      state.next_report = {};
     }
     if (const auto* step = std::get_if<StepEvent>(&event)) job.step = step->step;
     if (const auto* finished = std::get_if<FinishedEvent>(&event)) state.finished = *finished;

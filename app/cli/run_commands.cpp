@@ -1,9 +1,11 @@
 #include "app/cli/commands.h"
 #include "app/cli/follow_job.h"
 #include "app/cli/model_download.h"
+#include "app/cli/output.h"
 #include "app/cli/team_place.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
+#include "history/queue.h"
 #include "project/paths.h"
 
 namespace halftune {
@@ -24,19 +26,20 @@ FinishedEvent train_as_first(const Engine& engine, const TrainArguments& argumen
                              const std::string& resume_hint) {
   Followers followers;
   const auto make_request = [&] {
+    if (arguments.job != 0) return Queue().request(arguments.job);
     TrainRequest request{arguments.project.load(), arguments.resume, arguments.stop_after, place};
     if (must_start_others(place)) request.place.meeting_file = followers.start(arguments);
     return request;
   };
-  return follow_training(engine, make_request, arguments.json, resume_hint, &followers);
+  return follow_training(engine, make_request, arguments.json, resume_hint, &followers, arguments.job);
 }
 
 int train_in_place(const Engine& engine, const TrainArguments& arguments, const std::string& resume_hint) {
-  const TeamPlace place = team_place(arguments);
+  const TeamPlace place = arguments.job != 0 ? TeamPlace{} : team_place(arguments);
   const int status = exit_status(place.rank == 0 ? train_as_first(engine, arguments, place, resume_hint)
                                                  : train_as_follower(engine, arguments, place));
   // c10d's threads still run, and must not meet the libraries' own tidying up.
-  if (place.size > 1) std::_Exit(status);
+  if (place.size > 1) std::_Exit(finish_output(status));
   return status;
 }
 
@@ -78,7 +81,7 @@ int export_command(const Engine& engine, const ExportArguments& arguments) {
   ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
   Settings& settings = request.project.settings;
   if (arguments.format) settings.output.format = arguments.format;
-  print_line(engine.export_adapter(request).string());
+  print_result(engine.export_adapter(request).string());
   return exit_done;
 }
 

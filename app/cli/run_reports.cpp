@@ -92,6 +92,7 @@ Report details_json(const RunDetails& details) {
     json["validation"].push_back(entry);
   }
   json["best_step"] = details.best_step > 0 ? Report(details.best_step) : Report();
+  json["best_export"] = text_or_null(details.best_exported);
   json["rescues"] = Report::array();
   for (const auto& [step, module, moved] : details.rescues) {
     json["rescues"].push_back({{"step", step}, {"module", module}, {"moved", moved}});
@@ -127,6 +128,7 @@ Table summary_table(const RunDetails& details) {
                  {"Perplexity", perplexity_text(run.perplexity)},
                  {"Tokens a second", token_rate_text(run)},
                  {"Export", short_path(run.exported)},
+                 {"Best export", short_path(details.best_exported)},
                  {"Device", details.start.device},
                  {"Processes", processes_text(details.start)},
                  {"Model fingerprint", run.model_fingerprint},

@@ -13,6 +13,7 @@ struct RunDetails {
   std::vector<CheckpointEvent> checkpoints;
   std::vector<PreviewEvent> previews;
   std::map<std::int64_t, ValidationEvent> validations;
+  std::string best_exported;
   std::int64_t best_step = 0;
   std::vector<RescueEvent> rescues;
   std::vector<std::string> warnings;

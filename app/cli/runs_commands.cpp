@@ -32,6 +32,7 @@ int runs_show_command(const RunArguments& arguments, const fs::path& csv) {
       details.validations[validation->step] = *validation;
       details.best_step = validation->best_step;
     }
+    if (const auto* end = std::get_if<FinishedEvent>(&event)) details.best_exported = end->best_exported;
     if (const auto* rescue = std::get_if<RescueEvent>(&event)) details.rescues.push_back(*rescue);
     if (const auto* plan = std::get_if<MemoryPlanEvent>(&event)) details.warnings.push_back(plan->in_words());
     if (const auto* warning = std::get_if<WarningEvent>(&event)) details.warnings.push_back(warning->message);

@@ -3,16 +3,20 @@
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <iostream>
 
 #include "app/cli/commands.h"
+#include "app/cli/output.h"
 
 namespace halftune {
 namespace {
 
 std::array<std::atomic<bool>, NSIG> pending_signals;
 
-void note_signal(int number) { pending_signals[number] = true; }
+void note_signal(int number) {
+  pending_signals[number] = true;
+  // Here, since the signal may come when only output is left to do.
+  if (number != SIGUSR1 && number != SIGUSR2) stop_waiting_for_readers();
+}
 
 bool received(int number) { return pending_signals.at(number).exchange(false); }
 
@@ -20,6 +24,7 @@ bool received(int number) { return pending_signals.at(number).exchange(false); }
 
 SignalRelay::SignalRelay(std::function<void()> before_quitting, Voice voice)
     : before_quitting_(std::move(before_quitting)), voice_(voice) {
+  write_in_background();
   for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(number, note_signal);
   // Under nohup, a closed terminal is not a reason to stop.
   if (std::signal(SIGHUP, note_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
@@ -34,14 +39,15 @@ std::vector<Command> SignalRelay::take_commands() {
   // A wrapper script can pass one key press on twice.
   if (interrupted && asked_at_ && now - *asked_at_ > std::chrono::seconds(1)) {
     if (before_quitting_) before_quitting_();
-    if (voice_ == Voice::aloud) std::cerr << "\nQuit without saving. Earlier checkpoints are whole.\n";
-    std::_Exit(exit_failed);
+    if (voice_ == Voice::aloud)
+      write_to(Stream::errors, "\nQuit without saving. Earlier checkpoints are whole.\n");
+    quit_now(exit_failed);
   }
   if (!asked_at_ && (interrupted || received(SIGTERM) || received(SIGHUP))) {
     commands.push_back(Command::stop);
     asked_at_ = now;
     if (voice_ == Voice::aloud)
-      std::cerr << "\nStopping after this step. Press Ctrl-C again to quit without saving.\n";
+      write_to(Stream::errors, "\nStopping after this step. Press Ctrl-C again to quit without saving.\n");
   }
   return commands;
 }

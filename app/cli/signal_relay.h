@@ -8,7 +8,8 @@
 
 namespace halftune {
 
-// Catches the signals that steer a run, and turns them into commands.
+// Catches the signals that steer a run, and turns them into commands. So that they are always heard,
+// nothing waits for output once there is one.
 class SignalRelay {
  public:
   enum class Voice { aloud, silent };

@@ -2,22 +2,48 @@
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
-#include <iostream>
-
+#include "app/cli/output.h"
 #include "formats/diffusion_model.h"
+#include "project/value.h"
 
 namespace halftune {
 
-void print_line(const std::string& text) { std::cout << text << '\n' << std::flush; }
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto next = static_cast<unsigned char>(at + 1 < text.size() ? text[at + 1] : '\0');
+    // U+0080 to U+009F are controls too.
+    if (text[at] == '\xc2' && next >= 0x80 && next <= 0x9F) {
+      shown += fmt::format("\\u{:04x}", next);
+      ++at;
+    } else if (is_control(text[at]) && text[at] != '\n' && text[at] != '\t') {
+      shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[at]));
+    } else {
+      shown += text[at];
+    }
+  }
+  return shown;
+}
+
+void print_result(const std::string& text) {
+  write_to(Stream::out, (::isatty(STDOUT_FILENO) == 1 ? printable(text) : text) + '\n');
+}
+
+void print_line(const std::string& text) { write_to(Stream::out, printable(text) + '\n'); }
 
 void print_json(const nlohmann::ordered_json& value) {
   print_line(value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-void print_warning(const std::string& message) { std::cerr << "warning: " + message + "\n"; }
+void print_warning(const std::string& message) {
+  write_to(Stream::errors, "warning: " + printable(message) + "\n");
+}
 
-void print_error(const std::string& message) { std::cerr << "error: " + message + "\n"; }
+void print_error(const std::string& message) {
+  write_to(Stream::errors, "error: " + printable(message) + "\n");
+}
 
 std::string short_path(const fs::path& path) {
   std::error_code ignored;

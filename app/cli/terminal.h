@@ -9,6 +9,14 @@
 // Writing never throws: a closed pipe must not end a run.
 namespace halftune {
 
+// With control characters spelled out as JSON does, but for line feeds and tabs. Captions, file names and a
+// model's words could otherwise command the terminal.
+std::string printable(std::string_view text);
+
+// For what a script may take, such as a path: exactly as it is, unless stdout is a terminal.
+void print_result(const std::string& text);
+
+// These print the printable form.
 void print_line(const std::string& text);
 void print_json(const nlohmann::ordered_json& value);
 void print_warning(const std::string& message);

@@ -47,8 +47,9 @@ void Database::read(const std::function<void()>& work) {
     // The statements are fixed, so a plain error means that a table or a column is missing.
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) refuse_as_damaged();
     if (code == SQLITE_BUSY || code == SQLITE_LOCKED) {
-      throw RunError(file_.string(), ": the history is locked by another program. Close that program, or ",
-                     "wait for it.");
+      throw LockedDatabase(file_.string(),
+                           ": the history is locked by another program. Close that program, or ",
+                           "wait for it.");
     }
     throw RunError(file_.string(), ": the history cannot be used: ", error.what(),
                    ". Check that you may write to it and to its folder, and that the disk has room.");

@@ -18,6 +18,12 @@ class UnusableDatabase : public RunError {
   using RunError::RunError;
 };
 
+// Another program is writing to the database.
+class LockedDatabase : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 // A stored value that this code cannot have written. Database reports it as damage.
 struct DamagedRow : std::exception {};
 

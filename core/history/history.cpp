@@ -1,7 +1,9 @@
 #include "history/history.h"
 
+#include "history/backlog.h"
 #include "history/event_rows.h"
 #include "history/replay.h"
+#include "history/run_identity.h"
 #include "history/run_rows.h"
 #include "history/search.h"
 #include "history/step_csv.h"
@@ -37,7 +39,13 @@ struct History::State {
   Database database;
 };
 
-History::History(const fs::path& file) : state_(std::make_unique<State>(file)) {}
+History::History(const fs::path& file) : state_(std::make_unique<State>(file)) {
+  try {
+    catch_up(state_->database);
+  } catch (const RunError&) {
+    return;  // One that cannot be written can still be read, and the backlogs stay.
+  }
+}
 
 History::~History() = default;
 
@@ -77,11 +85,12 @@ TrainRequest History::resume_request(std::int64_t id) const {
   }
   Database& database = state_->database;
   std::optional<std::int64_t> trained;
+  bool saved = false;
   database.read([&] {
-    trained = database.number(
-        "SELECT max(id) FROM runs WHERE steps > 0 AND "
-        "(output_dir, name) = (SELECT output_dir, name FROM runs WHERE id = ?)",
-        id);
+    SQLite::Statement place = database.query("SELECT output_dir, name FROM runs WHERE id = ?", id);
+    if (!place.executeStep()) throw unknown_run(id);
+    trained = last_run_at(database, place.getColumn(0).getString(), place.getColumn(1).getString());
+    saved = has_saved(database, id);
   });
   const OutputSettings& output = stored.project.settings.output;
   if (trained && trained != id && (trained > id || OutputFolder{output.dir, output.name}.holds_results())) {
@@ -89,7 +98,14 @@ TrainRequest History::resume_request(std::int64_t id) const {
                      output.dir.string(), " belong to run ", *trained,
                      ". Resume that one, or rerun this one.");
   }
-  return {.project = trainable_project(stored), .resume = true};
+  TrainRequest request{.project = trainable_project(stored), .resume = true};
+  // It would begin again, in the place that it has left.
+  if (saved && OutputFolder{output.dir, output.name}.checkpoint_steps().empty()) {
+    throw InputError("Run ", id, " cannot be resumed: its checkpoints are no longer in ", output.dir.string(),
+                     ". If its project was moved, open it there and resume it, as with halftune train ",
+                     "--resume. Otherwise rerun it.");
+  }
+  return request;
 }
 
 TrainRequest History::rerun_request(std::int64_t id) const {

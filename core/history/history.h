@@ -65,7 +65,7 @@ class History {
   void replay(std::int64_t id, const std::function<void(const Event&)>& receive) const;
 
   // The stored settings, checked, for `Engine::train`. Throws InputError for a run that is running or
-  // completed, or whose output another run has taken over.
+  // completed, or whose output has gone or is now another run's.
   TrainRequest resume_request(std::int64_t id) const;
 
   // The same from the beginning, under a name that has no results yet. It accumulates what several processes

@@ -2,7 +2,8 @@
 
 #include "history/output_key.h"
 #include "history/presence.h"
-#include "project/value.h"
+#include "project/snapshot.h"
+#include "project/validation.h"
 #include "run/output_folder.h"
 
 namespace halftune {
@@ -19,19 +20,28 @@ std::vector<QueuedJob> read_jobs(Database& database) {
                     .status = stored_choice<JobStatus>(row.getColumn("status")),
                     .step = row.getColumn("step").getInt64(),
                     .steps = row.getColumn("steps").getInt64(),
-                    .error = row.getColumn("error").getString()});
+                    .error = row.getColumn("error").getString(),
+                    .run = row.getColumn("run").getInt64()});
   }
   return jobs;
 }
 
-std::int64_t insert_job(Database& database, const QueuedJob& job, const fs::path& output_dir) {
+std::int64_t insert_job(Database& database, const QueuedJob& job, const Settings& settings) {
   Blob overrides;
   for (const std::string& argument : job.overrides) overrides.bytes += argument + '\0';
   database.execute(
-      "INSERT INTO jobs (position, project, overrides, output_dir, name) "
-      "VALUES ((SELECT coalesce(max(position), 0) + 1 FROM jobs), ?, ?, ?, ?)",
-      job.project, overrides, output_key(output_dir), job.name);
+      "INSERT INTO jobs (position, project, overrides, output_dir, name, settings) "
+      "VALUES ((SELECT coalesce(max(position), 0) + 1 FROM jobs), ?, ?, ?, ?, ?)",
+      job.project, overrides, output_key(settings.output.dir), job.name, snapshot_text(settings));
   return database.inserted_id();
+}
+
+Settings job_settings(Database& database, const QueuedJob& job) {
+  SQLite::Statement row =
+      database.query("SELECT settings FROM jobs WHERE id = ? AND settings NOT NULL", job.id);
+  // Release 0.1.0 stored none.
+  return named_for(job, row.executeStep() ? from_snapshot_text(row.getColumn(0).getString())
+                                          : load_project(job.project, job.overrides).settings);
 }
 
 std::string unclaimed_name(Database& database, const OutputSettings& output, std::int64_t for_job) {
@@ -55,6 +65,14 @@ std::string unclaimed_name(Database& database, const OutputSettings& output, std
   }
 }
 
-std::string name_override(const std::string& name) { return "output.name=" + quoted_text(name); }
+Settings named_for(const QueuedJob& job, Settings settings) {
+  try {
+    assign(settings, *find_setting("output.name"), job.name);
+    validate(settings);
+  } catch (const InputError& error) {
+    throw InputError(job.project.string(), ": ", error.what());
+  }
+  return settings;
+}
 
 }  // namespace halftune

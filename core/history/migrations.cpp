@@ -82,10 +82,19 @@ ALTER TABLE runs ADD tokens_per_second REAL;
 ALTER TABLE steps ADD tokens INTEGER NOT NULL DEFAULT 0;
 )";
 
+constexpr const char* to_version_3 = R"(
+ALTER TABLE runs ADD run_id TEXT NOT NULL DEFAULT '';  -- the identity in its checkpoints
+ALTER TABLE runs ADD best_step INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD best_export TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD settings TEXT;                    -- NULL: it reads its project file when it starts
+ALTER TABLE jobs ADD run INTEGER NOT NULL DEFAULT 0;   -- the record that it trains; 0: none is known
+CREATE TABLE settled_backlogs (file TEXT PRIMARY KEY) WITHOUT ROWID;
+)";
+
 }  // namespace
 
 Migrations history_migrations() {
-  static constexpr std::array scripts = {to_version_1, to_version_2};
+  static constexpr std::array scripts = {to_version_1, to_version_2, to_version_3};
   return scripts;
 }
 

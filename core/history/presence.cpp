@@ -20,6 +20,12 @@ struct flock one_byte(std::int64_t slot, short type) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
 }
 
+int open_presence_file(const fs::path& file) {
+  std::error_code reported_on_opening;
+  fs::create_directories(file.parent_path(), reported_on_opening);
+  return ::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+}
+
 RunError locking_error(const fs::path& file, int cause) {
   return RunError(file.string(), ": cannot be locked: ", std::strerror(cause),
                   ". Set XDG_DATA_HOME to a folder on a local disk that you may write to.");
@@ -34,7 +40,7 @@ std::int64_t Presence::unique_slot() {
 }
 
 Presence::Presence(const fs::path& database)
-    : file_(presence_file(database)), descriptor_(::open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+    : file_(presence_file(database)), descriptor_(open_presence_file(file_)) {
   if (descriptor_ < 0) throw locking_error(file_, errno);
 }
 

@@ -11,12 +11,12 @@ namespace {
 
 struct PlannedJob {
   QueuedJob job;
-  OutputSettings output;
+  Settings settings;
 };
 
 PlannedJob planned_job(const fs::path& path, const std::vector<std::string>& overrides) {
   const Project project = load_project(path, overrides);
-  return {{.project = project.file, .overrides = overrides}, project.settings.output};
+  return {{.project = project.file, .overrides = overrides}, project.settings};
 }
 
 std::vector<PlannedJob> planned_sweep(const fs::path& path, const std::vector<std::string>& overrides,
@@ -28,7 +28,8 @@ std::vector<PlannedJob> planned_sweep(const fs::path& path, const std::vector<st
     std::vector<std::string> arguments = overrides;
     arguments.push_back(concat(sweep.key, "=", value));
     planned.push_back(planned_job(path, arguments));
-    if (sweep.key != "output.name") planned.back().output.name += "-" + sweep_label(sweep.key, value);
+    if (sweep.key != "output.name")
+      planned.back().settings.output.name += "-" + sweep_label(sweep.key, value);
   }
   return planned;
 }
@@ -61,12 +62,8 @@ std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std
   database.write([&] {
     for (const PlannedJob& plan : planned) {
       QueuedJob& job = added.emplace_back(plan.job);
-      job.name = unclaimed_name(database, plan.output);
-      // The name may have grown too long.
-      std::vector<std::string> arguments = job.overrides;
-      arguments.push_back(name_override(job.name));
-      load_project(job.project, arguments);
-      job.id = insert_job(database, job, plan.output.dir);
+      job.name = unclaimed_name(database, plan.settings.output);
+      job.id = insert_job(database, job, named_for(job, plan.settings));
     }
   });
   return added;
@@ -82,6 +79,19 @@ std::vector<QueuedJob> Queue::jobs() const {
     if (job.status == JobStatus::running && !attended) job.status = JobStatus::waiting;
   }
   return all;
+}
+
+TrainRequest Queue::request(std::int64_t id) const {
+  Database& database = state_->database;
+  TrainRequest request;
+  database.read([&] {
+    const std::vector<QueuedJob> all = read_jobs(database);
+    const QueuedJob& job = job_with_id(all, id);
+    request.project.file = job.project;
+    request.project.settings = job_settings(database, job);
+    request.resume = job.has_trained();
+  });
+  return request;
 }
 
 void Queue::remove(std::int64_t id) {

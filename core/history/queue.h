@@ -18,6 +18,10 @@ struct QueuedJob {
   std::int64_t step = 0;
   std::int64_t steps = 0;  // 0: not known yet
   std::string error;
+  std::int64_t run = 0;  // its record in the history; 0: none is known
+
+  // Only then can the results under its name be its own.
+  bool has_trained() const { return run != 0 || steps > 0; }
 };
 
 // One job for each value, each written as for --set.
@@ -33,12 +37,16 @@ class Queue {
   explicit Queue(const fs::path& file = history_file());
   ~Queue();
 
-  // Checks the settings of every job first, and adds all or none. Each gets an output name of its own.
+  // Checks the settings of every job first, and adds all or none. Each keeps them whatever
+  // becomes of the project file, and gets an output name of its own.
   std::vector<QueuedJob> add(const fs::path& project, const std::vector<std::string>& overrides = {},
                              const std::optional<Sweep>& sweep = {});
 
   // In the order of running. A job whose runner has died is waiting again.
   std::vector<QueuedJob> jobs() const;
+
+  // What the job trains, and whether it resumes.
+  TrainRequest request(std::int64_t id) const;
 
   // A running job saves and stops, and stays listed as cancelled. Any other leaves the list.
   void remove(std::int64_t id);

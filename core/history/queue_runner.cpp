@@ -2,24 +2,26 @@
 
 #include <algorithm>
 
+#include "history/backlog.h"
 #include "history/job_rows.h"
 #include "history/output_key.h"
 #include "history/presence.h"
+#include "history/run_identity.h"
 
 namespace halftune {
 namespace {
 
-// Only then are the results under its name its own.
-bool has_trained(const QueuedJob& job) { return job.steps > 0; }
-
-// Another run may have taken the name since the job was added.
-void renew_name(Database& database, QueuedJob& job) {
+// Another run may have taken the name since the job was added, or since it was interrupted. The job then
+// begins under a new one, and neither resumes nor replaces what is not its own.
+void secure_name(Database& database, QueuedJob& job) {
   try {
-    OutputSettings output = load_project(job.project, job.overrides).settings.output;
-    output.name = job.name;
+    const OutputSettings output = job_settings(database, job).output;
+    const fs::path folder = output_key(output.dir);
+    if (job.has_trained() && (job.run == 0 || last_run_at(database, folder, job.name) == job.run)) return;
     job.name = unclaimed_name(database, output, job.id);
-    database.execute("UPDATE jobs SET output_dir = ?, name = ? WHERE id = ?", output_key(output.dir),
-                     job.name, job.id);
+    job.run = job.step = job.steps = 0;
+    database.execute("UPDATE jobs SET output_dir = ?, name = ?, run = 0, step = 0, steps = 0 WHERE id = ?",
+                     folder, job.name, job.id);
   } catch (const InputError&) {
     return;  // the child meets the same fault, and reports it
   }
@@ -55,6 +57,8 @@ int QueueRunner::child_descriptor() const { return state_->child.descriptor(); }
 
 std::optional<QueuedJob> QueueRunner::take_job() {
   Database& database = state_->database;
+  // That a job has trained may be known only there.
+  catch_up(database);
   std::optional<QueuedJob> taken;
   database.write([&] {
     const std::vector<QueuedJob> jobs = read_jobs(database);
@@ -62,7 +66,7 @@ std::optional<QueuedJob> QueueRunner::take_job() {
     if (first == jobs.end() || asked_to_stop()) return state_->runner.release(Presence::queue_runner);
     taken = *first;
     taken->status = JobStatus::running;
-    if (!has_trained(*taken)) renew_name(database, *taken);
+    secure_name(database, *taken);
     database.execute("UPDATE jobs SET status = 'running' WHERE id = ?", taken->id);
   });
   return taken;
@@ -107,11 +111,7 @@ bool QueueRunner::is_final(const RunError& error) {
 }
 
 std::vector<std::string> train_arguments(const QueuedJob& job) {
-  std::vector<std::string> arguments = {"train", job.project.string(), "--json"};
-  if (has_trained(job)) arguments.emplace_back("--resume");
-  for (const std::string& argument : job.overrides) arguments.insert(arguments.end(), {"--set", argument});
-  arguments.insert(arguments.end(), {"--set", name_override(job.name)});
-  return arguments;
+  return {"train", job.project.string(), "--job", concat(job.id), "--json"};
 }
 
 }  // namespace halftune

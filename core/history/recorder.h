@@ -6,11 +6,13 @@
 namespace halftune {
 
 // Writes one run's events to the history, and for TensorBoard if the run asks for that, on threads of its
-// own. Nothing here throws, and only the ending waits: a locked or damaged database costs the record at
-// worst, never the run.
+// own. Nothing here throws, and only the ending waits: what a locked or damaged database
+// will not take is kept beside it, and written once it can be.
 class Recorder {
  public:
-  Recorder(const TrainRequest& request, Medium medium, const fs::path& file = history_file());
+  // `job` is the queue's job that the run trains, if it is one.
+  Recorder(const TrainRequest& request, Medium medium, const fs::path& file = history_file(),
+           std::int64_t job = 0);
 
   // Writes what is left. Waits a few seconds at most for a locked database.
   ~Recorder();

@@ -50,7 +50,9 @@ void replay_run(Database& database, std::int64_t id, const std::function<void(co
                           .step = run.getColumn("step").getInt64(),
                           .exported = run.getColumn("export").getString(),
                           .error = run.getColumn("error").getString(),
-                          .bad_input = run.getColumn("bad_input").getInt() != 0});
+                          .bad_input = run.getColumn("bad_input").getInt() != 0,
+                          .best_step = run.getColumn("best_step").getInt64(),
+                          .best_exported = run.getColumn("best_export").getString()});
   }
 }
 

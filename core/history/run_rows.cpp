@@ -37,7 +37,7 @@ RunRow run_row(const SQLite::Statement& row) {
   run.versions["halftune"] = text("halftune_version");
   if (!text("libtorch_version").empty()) run.versions["libtorch"] = text("libtorch_version");
   try {
-    run.project.settings = from_snapshot(nlohmann::json::parse(text("settings"), nullptr, false));
+    run.project.settings = from_snapshot_text(text("settings"));
   } catch (const InputError& error) {
     // One such run must not hide the others.
     run.project.settings.output = {.dir = text("output_dir"), .name = text("name")};

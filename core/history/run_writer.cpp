@@ -3,9 +3,10 @@
 #include <cmath>
 
 #include "history/event_rows.h"
+#include "history/moved_files.h"
 #include "history/output_key.h"
-#include "history/presence.h"
-#include "project/snapshot.h"
+#include "history/replay.h"
+#include "history/run_identity.h"
 
 namespace halftune {
 namespace {
@@ -14,33 +15,15 @@ constexpr std::int64_t steps_in_summary = 50;
 
 }  // namespace
 
-RunWriter::RunWriter(Database& database, TrainRequest request, Medium medium, std::int64_t owner,
-                     std::int64_t started_at)
-    : database_(database),
-      request_(std::move(request)),
-      medium_(medium),
-      output_dir_(output_key(request_.project.settings.output.dir)),
-      owner_(owner),
-      started_at_(started_at) {}
+RunWriter::RunWriter(Database& database, const Attempt& attempt, RecordPosition position)
+    : database_(database), attempt_(attempt), position_(std::move(position)) {}
 
-void RunWriter::write(const std::vector<Event>& events) {
-  const Position before = position_;
-  try {
-    database_.write([&] { apply(events); });
-  } catch (...) {
-    position_ = before;
-    throw;
-  }
-}
-
-void RunWriter::apply(const std::vector<Event>& events) {
-  if (position_.run) {
-    // A later resume has taken over while these events were held up by a lock.
-    if (database_.number("SELECT owner FROM runs WHERE id = ?", *position_.run) != owner_) return;
-  } else if (!request_.resume || !newest_trained_run()) {
-    // Otherwise nothing is touched before the start, since the attempt may yet be refused.
-    take_over(untrained_run());
-  }
+RecordPosition RunWriter::write(const std::vector<Event>& events, std::int64_t time) {
+  // A later resume has taken over while these events were held up by a lock.
+  if (position_.run &&
+      database_.number("SELECT owner FROM runs WHERE id = ?", *position_.run) != attempt_.owner)
+    return position_;
+  if (!std::exchange(position_.opened, true)) open();
 
   StepInserter steps(database_);
   for (const Event& event : events) {
@@ -62,34 +45,70 @@ void RunWriter::apply(const std::vector<Event>& events) {
     if (const auto* validation = std::get_if<ValidationEvent>(&event)) store(validation->step, event);
     if (const auto* inspection = std::get_if<InspectionEvent>(&event)) store(inspection->step, event);
     if (const auto* preview = std::get_if<PreviewEvent>(&event)) store(preview->step, event);
-    if (const auto* checkpoint = std::get_if<CheckpointEvent>(&event)) store(checkpoint->step, event);
+    if (const auto* checkpoint = std::get_if<CheckpointEvent>(&event)) note_checkpoint(*checkpoint);
     if (const auto* finished = std::get_if<FinishedEvent>(&event)) end(*finished);
   }
-  if (position_.run) update_summary();
+  if (position_.run) update_summary(time);
+  return position_;
+}
+
+// A run is listed while it prepares. One that goes on is not touched before its start, which says which run
+// it is, and may yet be refused.
+void RunWriter::open() {
+  if (attempt_.resume &&
+      (attempt_.found_checkpoints || last_run_at(database_, attempt_.output_dir, attempt_.name))) {
+    return;
+  }
+  const auto earlier = unstarted_run(database_, attempt_);
+  take_over(earlier);
+  position_.provisional = !earlier;
 }
 
 void RunWriter::start(const StartedEvent& event) {
   if (!position_.run) {
-    const auto earlier = newest_trained_run();
-    take_over(earlier && is_continued_by(*earlier, event) ? *earlier : untrained_run());
+    const auto earlier = continued_run(database_, attempt_, event);
+    if (earlier) follow_moved_files(database_, *earlier, attempt_.output_dir);
+    take_over(earlier ? earlier : unstarted_run(database_, attempt_));
   }
+  position_.provisional = false;
   forget_after(event.step);
   if (event.step == 0) {
     // What came before step 1 is about to come again.
     database_.execute("DELETE FROM events WHERE run = ? AND kind <> 'warning'", *position_.run);
   }
   position_.step = event.step;
+  // A run from 0.1.0 has an identity only once a checkpoint holds it.
+  database_.execute("UPDATE runs SET run_id = ? WHERE id = ? AND (steps = 0 OR ? = 0)", event.run_id,
+                    *position_.run, event.step);
   database_.execute(
-      "UPDATE runs SET steps = ?, model_fingerprint = ?, data_fingerprint = ?, libtorch_version = ? "
-      "WHERE id = ?",
+      "UPDATE runs SET steps = ?, model_fingerprint = ?, data_fingerprint = ?, "
+      "libtorch_version = ? WHERE id = ?",
       event.steps, event.model_fingerprint, event.data_fingerprint, event.libtorch, *position_.run);
+  // Not left to the runner, which may die, or find the database locked. A job from 0.1.0 gets its settings
+  // here.
+  database_.execute("UPDATE jobs SET run = ?, steps = ?, settings = coalesce(settings, ?) WHERE id = ?",
+                    *position_.run, event.steps, attempt_.settings, attempt_.job);
   store_replacing(event);
   for (const WarningEvent& warning : std::exchange(position_.early_warnings, {})) warn(warning);
 }
 
 void RunWriter::end(const FinishedEvent& event) {
-  database_.execute("UPDATE runs SET status = ?, export = ?, error = ?, bad_input = ? WHERE id = ?",
-                    event.status, event.exported, event.error, event.bad_input, *position_.run);
+  if (position_.provisional && event.bad_input) return withdraw();
+  database_.execute(
+      "UPDATE runs SET status = ?, export = ?, error = ?, bad_input = ?, best_step = ?, best_export = ? "
+      "WHERE id = ?",
+      event.status, event.exported, event.error, event.bad_input, event.best_step, event.best_exported,
+      *position_.run);
+}
+
+void RunWriter::note_checkpoint(const CheckpointEvent& event) {
+  if (const fs::path folder = fs::path(event.path).parent_path(); folder.filename() == "checkpoints")
+    follow_moved_run(database_, *position_.run, output_key(folder.parent_path()));
+  store(event.step, event);
+  if (database_.number("SELECT 1 FROM runs WHERE id = ? AND run_id = ''", *position_.run)) {
+    database_.execute("UPDATE runs SET run_id = ? WHERE id = ?", last_start(database_, *position_.run).run_id,
+                      *position_.run);
+  }
 }
 
 // Each resume repeats the warnings about the data.
@@ -118,52 +137,28 @@ void RunWriter::store_replacing(const Event& event) {
   store(0, event);
 }
 
-std::optional<std::int64_t> RunWriter::newest_trained_run() {
-  return database_.number("SELECT max(id) FROM runs WHERE output_dir = ? AND name = ? AND steps > 0",
-                          output_dir_, request_.project.settings.output.name);
-}
-
-// To start from nothing where a run once saved means that its files were deleted, and its record must stay.
-bool RunWriter::is_continued_by(std::int64_t run, const StartedEvent& event) {
-  const bool had_results =
-      database_
-          .number(
-              "SELECT 1 FROM runs WHERE id = ?1 AND (status = 'completed' OR "
-              "EXISTS (SELECT 1 FROM events WHERE run = ?1 AND kind = 'checkpoint' AND step > 0))",
-              run)
-          .has_value();
-  return (event.step > 0 || !had_results) &&
-         database_.number("SELECT 1 FROM runs WHERE id = ? AND model_fingerprint = ?", run,
-                          event.model_fingerprint);
-}
-
-// A new one, or for a resume the last attempt here if that ended before training began.
-std::int64_t RunWriter::untrained_run() {
-  const std::string& name = request_.project.settings.output.name;
-  if (request_.resume) {
-    SQLite::Statement last = database_.query(
-        "SELECT id, steps, status, owner FROM runs WHERE output_dir = ? AND name = ? ORDER BY id DESC LIMIT "
-        "1",
-        output_dir_, name);
-    if (last.executeStep() && last.getColumn("steps").getInt64() == 0) {
-      const bool alive = last.getColumn("status").getString() == "running" &&
-                         Presence::is_taken(database_.file(), last.getColumn("owner").getInt64());
-      if (!alive) return last.getColumn("id").getInt64();
-    }
+// Without an earlier record, it makes one.
+void RunWriter::take_over(std::optional<std::int64_t> earlier) {
+  if (!earlier) {
+    database_.execute("INSERT INTO runs (owner, output_dir, name, started_at) VALUES (0, '', '', ?)",
+                      attempt_.started_at);
   }
-  database_.execute("INSERT INTO runs (owner, output_dir, name, started_at) VALUES (?, ?, ?, ?)", owner_,
-                    output_dir_, name, started_at_);
-  return database_.inserted_id();
+  position_.run = earlier.value_or(database_.inserted_id());
+  database_.execute(
+      "UPDATE runs SET owner = ?, project = ?, settings = ?, output_dir = ?, name = ?, medium = ?, "
+      "halftune_version = ?, status = 'running', export = '', error = '', bad_input = 0, best_step = 0, "
+      "best_export = '' WHERE id = ?",
+      attempt_.owner, attempt_.project, attempt_.settings, attempt_.output_dir, attempt_.name,
+      attempt_.medium, attempt_.version, *position_.run);
 }
 
-void RunWriter::take_over(std::int64_t run) {
-  const std::string settings =
-      to_snapshot(request_.project.settings).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  database_.execute(
-      "UPDATE runs SET owner = ?, project = ?, settings = ?, medium = ?, halftune_version = ?, "
-      "status = 'running', export = '', error = '', bad_input = 0 WHERE id = ?",
-      owner_, request_.project.file, settings, medium_, std::string(HALFTUNE_VERSION), run);
-  position_.run = run;
+// Its number goes back too, if no run has taken a later one.
+void RunWriter::withdraw() {
+  const std::int64_t run = *position_.run;
+  database_.execute("DELETE FROM events WHERE run = ?", run);
+  database_.execute("DELETE FROM runs WHERE id = ?", run);
+  database_.execute("UPDATE sqlite_sequence SET seq = seq - 1 WHERE name = 'runs' AND seq = ?", run);
+  position_.run.reset();
 }
 
 void RunWriter::forget_after(std::int64_t step) {
@@ -176,13 +171,13 @@ void RunWriter::forget_after(std::int64_t step) {
 }
 
 // Kept in the run's own row, so that listing runs reads no steps.
-void RunWriter::update_summary() {
+void RunWriter::update_summary(std::int64_t time) {
   database_.execute(
-      "UPDATE runs SET step = ?2, updated_at = unixepoch(), loss = (SELECT avg(loss) FROM "
+      "UPDATE runs SET step = ?2, updated_at = ?4, loss = (SELECT avg(loss) FROM "
       "(SELECT loss FROM steps WHERE run = ?1 AND abs(loss) < 1e999 ORDER BY step DESC LIMIT ?3)) "
       "WHERE id = ?1",
-      *position_.run, position_.step, steps_in_summary);
-  if (medium_ == Medium::text) update_text_summary();
+      *position_.run, position_.step, steps_in_summary, time);
+  if (attempt_.medium == Medium::text) update_text_summary();
 }
 
 void RunWriter::update_text_summary() {

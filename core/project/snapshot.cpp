@@ -70,6 +70,14 @@ Settings from_snapshot(const json& snapshot) {
   return settings;
 }
 
+std::string snapshot_text(const Settings& settings) {
+  return to_snapshot(settings).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+Settings from_snapshot_text(const std::string& text) {
+  return from_snapshot(json::parse(text, nullptr, false));
+}
+
 std::vector<SettingChange> compare_settings(const Settings& before, const Settings& after) {
   std::vector<SettingChange> changes;
   const Settings& wider = before.datasets.size() > after.datasets.size() ? before : after;

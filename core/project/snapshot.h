@@ -16,6 +16,10 @@ nlohmann::json to_snapshot(const Settings& settings);
 // schema. Throws InputError.
 Settings from_snapshot(const nlohmann::json& snapshot);
 
+// The same as JSON text, as the history stores it.
+std::string snapshot_text(const Settings& settings);
+Settings from_snapshot_text(const std::string& text);
+
 struct SettingChange {
   std::string key;
   std::string before;  // as in a project file, or "(none)" for a dataset that is absent

@@ -1,5 +1,7 @@
 #include "tensorboard/event_file.h"
 
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -31,9 +33,30 @@ std::map<std::int64_t, fs::path> event_files_in(const fs::path& folder) {
 
 double gibibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
+bool is_plain_phrase(const std::string& text) {
+  const auto is_letter = [](unsigned char byte) { return byte >= 0x80 || std::isalpha(byte) != 0; };
+  const auto is_plain = [&](unsigned char byte) {
+    return is_letter(byte) ||
+           std::string_view("0123456789 ,.?!'-").find(static_cast<char>(byte)) != std::string_view::npos;
+  };
+  return !text.empty() && is_letter(text.front()) && std::ranges::all_of(text, is_plain);
+}
+
+// TensorBoard shows every text as Markdown, which would drop tags and fetch images. Within a fence that is
+// longer than any of its own, a text stays as it is.
+std::string verbatim(const std::string& text) {
+  if (is_plain_phrase(text)) return text;
+  std::string fence = "```";
+  // Its reader takes these characters out before it looks for fences.
+  std::string seen = text;
+  std::erase_if(seen, [](char byte) { return byte == '\0' || byte == '\x02' || byte == '\x03'; });
+  while (seen.find(fence) != std::string::npos) fence += '`';
+  return concat(fence, "\n", text, "\n", fence);
+}
+
 std::string preview_markdown(const PreviewEvent& preview) {
-  return concat("#### Prompt\n\n", preview.prompt, "\n\n#### Tuned\n\n", *preview.text,
-                preview.base_text ? "\n\n#### Base\n\n" + *preview.base_text : "");
+  return concat("#### Prompt\n\n", verbatim(preview.prompt), "\n\n#### Tuned\n\n", verbatim(*preview.text),
+                preview.base_text ? "\n\n#### Base\n\n" + verbatim(*preview.base_text) : "");
 }
 
 }  // namespace
@@ -101,7 +124,7 @@ void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {
   if (preview.text) return add_once(preview.step, tag, text_record(moment, tag, preview_markdown(preview)));
   try {
     add_once(preview.step, tag,
-             picture_record(moment, tag, printable_text(preview.prompt), read_file(preview.path)));
+             picture_record(moment, tag, verbatim(printable_text(preview.prompt)), read_file(preview.path)));
   } catch (const InputError&) {
     return;  // Somebody has already removed the picture.
   }

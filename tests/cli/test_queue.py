@@ -25,20 +25,23 @@ def statuses():
 
 
 class EndlessProject(Project):
-    """Trains until a test has interrupted it. A job reads the file again each time that it starts."""
+    """Trains until a test has interrupted it."""
 
     def __init__(self, folder, model):
         super().__init__(folder, model, train__steps=100_000, train__schedule="constant", checkpoint__every=2)
 
-    def end_soon(self):
-        steps = max(int(path.stem.split("-")[-1]) for path in self.output.rglob("test-*.checkpoint")) + 2
-        self.file.write_text(self.file.read_text().replace("steps=100000", f"steps={steps}"))
-
-    def assert_resumed_as_if_unbroken(self):
+    def assert_resumes_as_if_unbroken(self):
+        original = self.file.read_text()
+        self.file.write_text("no longer a project")
+        with runner_at_first_checkpoint(after="Resuming after step") as runner:
+            runner.terminate()
+            assert exit_status(runner) == 0
         (run,) = (run for run in listing("runs")["runs"] if run["name"].startswith("test"))
-        assert (run["name"], run["status"]) == ("test", "completed")
-        self.train(output__name="straight")
-        assert_identical(self.exported(), self.exported("straight"))
+        assert (run["name"], run["status"]) == ("test", "stopped")
+        self.file.write_text(original)
+        step = run["step"]
+        self.train("--stop-after", step, output__name="straight")
+        assert_identical(self.stored(step), self.stored(step, name="straight"))
 
 
 @pytest.fixture
@@ -51,10 +54,11 @@ def endless(tiny, tmp_path):
 
 
 @contextlib.contextmanager
-def runner_at_first_checkpoint():
+def runner_at_first_checkpoint(after="Training"):
     with subprocess.Popen([BIN / "halftune", "queue", "run"], stdout=subprocess.PIPE, text=True) as runner:
         try:
-            next(line for line in runner.stdout if line.startswith("Saved step"))
+            for words in (after, "Saved step"):
+                next(line for line in runner.stdout if line.startswith(words))
             yield runner
         finally:
             runner.kill()
@@ -89,6 +93,17 @@ def test_a_sweep_trains_each_value_in_order(project, tmp_path):
     assert {"key": "adapter.rank", "values": [2, 8]} in differences
 
 
+def test_a_job_keeps_the_settings_with_which_it_was_added(project):
+    original = project.file.read_text()
+    for rank in (8, 2):
+        project.file.write_text(original.replace("rank=4", f"rank={rank}"))
+        halftune("queue", *project.arguments("add", train__steps=1))
+    project.file.unlink()
+    halftune("queue", "run")
+    exports = (project.output / f"{name}.safetensors" for name in ("test", "test-v2"))
+    assert [metadata_of(export)["ss_network_dim"] for export in exports] == ["8", "2"]
+
+
 def test_a_job_that_is_refused_says_why(project):
     halftune("queue", *project.arguments("add", model__path="gone.safetensors"))
     assert "gone.safetensors" in halftune("queue", "run", status=1).stderr
@@ -108,10 +123,8 @@ def test_the_queue_outlives_a_job_that_crashes(endless):
     assert "was killed" in crashed["error"]
     assert [run["status"] for run in listing("runs")["runs"]] == ["completed", "interrupted"]
 
-    endless.end_soon()
     halftune("queue", "retry", 1)
-    assert "Resuming after step" in halftune("queue", "run").stdout
-    endless.assert_resumed_as_if_unbroken()
+    endless.assert_resumes_as_if_unbroken()
 
 
 def test_the_queue_outlives_its_runner(endless):
@@ -120,10 +133,8 @@ def test_the_queue_outlives_its_runner(endless):
     assert statuses() == ["waiting", "waiting"]
     eventually(lambda: [run["status"] for run in listing("runs")["runs"]] == ["stopped"])
 
-    endless.end_soon()
-    assert "Resuming after step" in halftune("queue", "run").stdout
-    assert statuses() == ["completed", "completed"]
-    endless.assert_resumed_as_if_unbroken()
+    endless.assert_resumes_as_if_unbroken()
+    assert statuses() == ["waiting", "waiting"]
 
 
 @pytest.mark.parametrize("how", ["command", "ctrl-c"])

@@ -4,6 +4,7 @@ import json
 import signal
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -97,18 +98,29 @@ def test_a_killed_run_is_interrupted_and_resumes_to_the_same_bits(project, tmp_p
     assert losses(1, tmp_path) == losses(2, tmp_path)
 
 
-def test_a_failure_is_recorded_and_a_refusal_spoils_no_run(project):
+def test_a_refusal_leaves_no_record_and_spoils_no_run(project):
     project.train("--stop-after", 2)
     assert project.train(status=2)[-1]["bad_input"]
     project.train("--resume", adapter__rank=8, status=2)
-    refused, stopped = runs("list")["runs"]
-    assert (refused["status"], stopped["status"]) == ("failed", "stopped")
-    assert "already holds results" in refused["error"]
-    assert "belong to run 1" in refusal("runs", "resume", 2)
+    project.train(model__path="gone.safetensors", output__name="other", status=2)
+    assert [run["status"] for run in runs("list")["runs"]] == ["stopped"]
     halftune("runs", "resume", 1)
     assert runs("show", 1)["status"] == "completed"
     project.train(output__name="straight")
     assert_identical(project.exported(), project.exported("straight"))
+
+
+def test_a_moved_project_keeps_its_record(project, tmp_path):
+    project.file.write_text(project.file.read_text().replace(str(project.data), "pictures"))
+    project.train("--stop-after", 2, train__steps=4, preview__every=2)
+    moved = project.folder.rename(tmp_path / "moved")
+    assert "no longer in" in refusal("runs", "resume", 1)
+    halftune("train", moved, "--resume", "--set", "train.steps=4")
+    (run,) = runs("list")["runs"]
+    assert (run["status"], run["project"]) == ("completed", str(moved / "project.toml"))
+    assert [step for step, _ in losses(1, tmp_path)] == [1, 2, 3, 4]
+    shown = runs("show", 1)
+    assert [Path(file["path"]).exists() for file in shown["previews"] + shown["checkpoints"]] == [True] * 4
 
 
 def test_a_damaged_database_stops_no_training_and_is_never_overwritten(project, database):
@@ -122,7 +134,7 @@ def test_a_damaged_database_stops_no_training_and_is_never_overwritten(project, 
     assert database.read_bytes() == content
 
 
-def test_a_locked_database_stops_no_training(project, database):
+def test_a_locked_database_stops_no_training_and_loses_nothing(project, database, tmp_path):
     assert runs("list") == {"runs": []}
     content = database.read_bytes()
     with contextlib.closing(sqlite3.connect(database, isolation_level=None)) as other:
@@ -131,3 +143,21 @@ def test_a_locked_database_stops_no_training(project, database):
     assert events[-1]["status"] == "completed"
     assert "locked by another program" in warnings_of(events)
     assert database.read_bytes() == content
+    assert runs("show", 1)["status"] == "completed"
+    assert losses(1, tmp_path) == [(step["step"], step["loss"]) for step in events_of("step", events)]
+
+
+def test_a_run_that_is_killed_under_a_lock_keeps_its_steps(project, database, tmp_path):
+    runs("list")
+    with contextlib.closing(sqlite3.connect(database, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with project.start(train__steps=100_000, checkpoint__every=2) as process:
+            try:
+                saved = next_event(process, "checkpoint")["path"].encode()
+                eventually(
+                    lambda: any(saved in path.read_bytes() for path in database.parent.glob("*-backlog/*"))
+                )
+            finally:
+                process.kill()
+    assert runs("show", 1)["status"] == "interrupted"
+    assert [step for step, _ in losses(1, tmp_path)][:2] == [1, 2]

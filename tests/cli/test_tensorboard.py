@@ -1,11 +1,14 @@
 """Event files, as TensorBoard itself reads them."""
 
+import html
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+from tensorboard.plugin_util import markdown_to_safe_html
 
 from tests.cli.test_rescue import loud_project, overflow_the_stream
 from tests.support.programs import Project, events_of, halftune
@@ -112,6 +115,22 @@ def test_a_queued_language_model_shows_its_perplexity_and_answers(text_project, 
     answer = events_of("preview", text_project.train(**settings))[-1]
     assert all(answer[part] in shown for part in ("prompt", "text", "base_text"))
     assert not (text_project.output / "tensorboard").exists()
+
+
+@pytest.mark.parametrize("kind", ["project", "text_project"])
+def test_a_prompt_is_shown_as_it_was_written(request, kind):
+    project = request.getfixturevalue(kind)
+    prompts = ["<think> *a* ![b](c.png) &amp;\n```\n# d\n````", "1. snake_case_", "a café, at night"]
+    settings = {"preview__every": 1, "preview__prompts": prompts, "output__tensorboard": True}
+    project.train(train__steps=1, **settings)
+    pages = plugin_event_accumulator.EventAccumulator(str(folder_of(project))).Reload()
+    for number, prompt in enumerate(prompts, 1):
+        source = pages.SummaryMetadata(f"preview/{number}").summary_description
+        shown = markdown_to_safe_html(
+            source or pages.Tensors(f"preview/{number}")[0].tensor_proto.string_val[0]
+        )
+        assert prompt in html.unescape(re.sub("<.*?>", "", shown))
+        assert set(re.findall(r"<(\w+)", shown)) <= {"h4", "p", "pre", "code"}
 
 
 def test_a_folder_that_cannot_be_written_is_one_warning(project):

@@ -102,5 +102,6 @@ def test_a_history_resumes_its_run_and_its_queue(release, history, tmp_path):
     assert_ends_as_a_straight_run(release, "lora", events_from("runs", "resume", 1))
     halftune("runs", "show", 1, "--csv", tmp_path / "steps.csv")
     assert [row.split(",")[0] for row in (tmp_path / "steps.csv").read_text().split()] == ["step", *"123456"]
+    assert [run["name"] for run in events_from("runs", "list")[0]["runs"]].count("lora") == 1
     halftune("queue", "run")
     assert [job["status"] for job in events_from("queue", "list")[0]["jobs"]] == ["completed"]

@@ -25,8 +25,8 @@ class HistoryFile : public HistoryFixture {
   void expect_recording_refused(const std::string& cause) const {
     const std::string before = read_file(file);
     EXPECT_THAT(try_to_record(fresh({"output.name=cat"}), {started_after(0), step_of(1), completed_at(1)}),
-                testing::Contains(AllOf(HasSubstr("missing from the history"), HasSubstr(file.string()),
-                                        HasSubstr(cause))));
+                testing::Contains(AllOf(HasSubstr("once the history can be written"),
+                                        HasSubstr(file.string()), HasSubstr(cause))));
     EXPECT_TRUE(read_file(file) == before);
   }
 
@@ -94,6 +94,13 @@ TEST_F(HistoryFile, OneThatIsNoDatabaseIsLeftAsItIs) {
   expect_all_use_refused("damaged");
 }
 
+TEST_F(HistoryFile, ARunThatADamagedOneMissedIsInTheNext) {
+  write_atomically(file, std::string(10'000, 'x'));
+  expect_recording_refused("damaged");
+  fs::remove(file);
+  EXPECT_EQ(History(file).run(1).name(), "cat");
+}
+
 TEST_F(HistoryFile, AnotherProgramsIsLeftAsItIs) {
   other_program().exec("CREATE TABLE recipes (name); PRAGMA user_version = 1");
   expect_all_use_refused("is not Halftune's");
@@ -122,7 +129,7 @@ TEST_F(HistoryFile, ALockedOneIsLeftAsItIsAndCanStillBeRead) {
   SQLite::Database other = other_program();
   other.exec("BEGIN IMMEDIATE");
   EXPECT_THAT(try_to_record(fresh(), {completed_at(0)}),
-              testing::Contains(AllOf(HasSubstr("missing from the history"), HasSubstr("locked"))));
+              testing::Contains(AllOf(HasSubstr("once the history can be written"), HasSubstr("locked"))));
   EXPECT_THAT(History(file).runs(), ElementsAre(testing::Field(&StoredRun::id, 1)));
   other.exec("ROLLBACK");
   EXPECT_TRUE(read_file(file) == before);
@@ -130,7 +137,8 @@ TEST_F(HistoryFile, ALockedOneIsLeftAsItIsAndCanStillBeRead) {
 
 TEST_F(HistoryFile, OneThatCannotBeMadeCostsOnlyAWarning) {
   file = project / "history.sqlite";
-  EXPECT_THAT(try_to_record(fresh(), {completed_at(0)}), testing::Contains(HasSubstr("cannot be used")));
+  EXPECT_THAT(try_to_record(fresh(), {completed_at(0)}),
+              testing::Contains(HasSubstr("missing from the history")));
 }
 
 TEST_F(HistoryFile, ARowThatCannotHaveBeenWrittenIsReportedAsDamage) {

@@ -16,6 +16,7 @@ using testing::IsEmpty;
 class PastRuns : public HistoryFixture {
  protected:
   void SetUp() override {
+    write_atomically(OutputFolder{folder / "output", "dog"}.checkpoint(1), "");
     record(fresh({"adapter.rank=8", "dataset.trigger=Zwx"}),
            {started_after(0), step_of(1), checkpoint_of(1), stopped_at(1)});
     record(fresh({"output.name=tabby", "dataset.1.path=more"}),
@@ -100,8 +101,12 @@ TEST_F(PastRuns, AResumeUsesTheStoredSettingsAndNotTheFile) {
   EXPECT_THAT([&] { history.resume_request(2); }, refuses_with("is complete"));
 }
 
+TEST_F(PastRuns, AResumeDoesNotBeginAgainWhereTheCheckpointsHaveGone) {
+  fs::rename(folder / "output", folder / "elsewhere");
+  EXPECT_THAT([&] { history.resume_request(1); }, refuses_with("no longer in"));
+}
+
 TEST_F(PastRuns, ARerunLeavesEarlierResultsAlone) {
-  write_atomically(OutputFolder{folder / "output", "dog"}.checkpoint(1), "");
   const TrainRequest request = history.rerun_request(1);
   EXPECT_FALSE(request.resume);
   EXPECT_THAT(differing_settings({history.run(1), {.project = request.project}}),

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "history/queue_runner.h"
+#include "project/snapshot.h"
 #include "run/output_folder.h"
 #include "tests/history/history_fixture.h"
 
@@ -29,16 +30,53 @@ class Jobs : public HistoryFixture {
     runner.report_end(job);
   }
 
+  // As its child does, until it is killed.
+  void train(std::int64_t job) const {
+    Recorder(queue.request(job), medium, file, job).record(started_after(0));
+  }
+
   Queue queue{file};
 };
 
 TEST_F(Jobs, ASweepAddsAJobForEachValue) {
   queue.add(folder.path(), {"train.steps=5", "adapter.rank=4"}, Sweep{"adapter.rank", {"8", "16"}});
   EXPECT_EQ(listed(), "dog-rank_8 waiting, dog-rank_16 waiting");
-  EXPECT_THAT(
-      train_arguments(queue.jobs().back()),
-      ElementsAre("train", project.string(), "--json", "--set", "train.steps=5", "--set", "adapter.rank=4",
-                  "--set", "adapter.rank=16", "--set", "output.name=\"dog-rank_16\""));
+  EXPECT_THAT(queue.jobs().back().overrides,
+              ElementsAre("train.steps=5", "adapter.rank=4", "adapter.rank=16"));
+  const Settings expected =
+      fresh({"train.steps=5", "adapter.rank=16", "output.name=dog-rank_16"}).project.settings;
+  fs::remove(project);
+  EXPECT_EQ(to_snapshot(queue.request(2).project.settings), to_snapshot(expected));
+}
+
+TEST_F(Jobs, OneWithoutStoredSettingsReadsItsFileUntilItHasTrained) {
+  add({"a"});
+  other_program().exec("UPDATE jobs SET settings = NULL");
+  write_atomically(project, "adapter.rank = 2\n" + read_file(project));
+  train(1);
+  fs::remove(project);
+  EXPECT_EQ(queue.request(1).project.settings.adapter.rank, 2);
+}
+
+TEST_F(Jobs, AnInterruptedJobNeverResumesAnotherRun) {
+  add({"dog"});
+  train(1);
+  record(fresh(), {started_after(0), step_of(1), checkpoint_of(1), stopped_at(1)});
+  write_atomically(OutputFolder{folder / "output", "dog"}.checkpoint(1), "");
+  EXPECT_EQ(QueueRunner(file).take_job().value().name, "dog-v2");
+  EXPECT_FALSE(queue.request(1).resume);
+  EXPECT_EQ(queue.request(1).project.settings.output.name, "dog-v2");
+}
+
+TEST_F(Jobs, OneThatTrainedWhileTheHistoryWasLockedResumes) {
+  add({"dog"});
+  SQLite::Database other = other_program();
+  other.exec("BEGIN IMMEDIATE");
+  train(1);
+  other.exec("ROLLBACK");
+  write_atomically(OutputFolder{folder / "output", "dog"}.checkpoint(1), "");
+  EXPECT_EQ(QueueRunner(file).take_job().value().name, "dog");
+  EXPECT_TRUE(queue.request(1).resume);
 }
 
 TEST_F(Jobs, OneBadValueAddsNothing) {
@@ -124,7 +162,7 @@ TEST_F(Jobs, ARetriedJobKeepsItsNameAndResumes) {
   EXPECT_EQ(job.name, "a");
   EXPECT_EQ(job.step, 3);
   EXPECT_EQ(job.error, "");
-  EXPECT_THAT(train_arguments(job), testing::Contains("--resume"));
+  EXPECT_TRUE(queue.request(1).resume);
 }
 
 TEST_F(Jobs, TheJobOfADeadRunnerWaitsAgainAndSoDoesTheNextRunner) {

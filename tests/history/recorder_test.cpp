@@ -4,6 +4,7 @@
 
 #include "history/comparison.h"
 #include "run/event_json.h"
+#include "run/output_folder.h"
 #include "tests/history/history_fixture.h"
 
 namespace halftune {
@@ -11,6 +12,12 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+
+StartedEvent started_as(const std::string& identity, std::int64_t step) {
+  StartedEvent event = started_after(step);
+  event.run_id = identity;
+  return event;
+}
 
 class Recording : public HistoryFixture {
  protected:
@@ -60,7 +67,7 @@ TEST_F(Recording, ReplaysEverythingButProgressAndPauses) {
       step_of(2),
       checkpoint_of(2),
       PreviewEvent{2, "dog.png", "a dog"},
-      FinishedEvent{Outcome::failed, 2, "", "no such file", true}};
+      FinishedEvent{Outcome::failed, 2, "", "no such file", true, 2, "dog-2.safetensors"}};
   std::vector<Event> all = kept;
   all.insert(all.begin() + 3, {ProgressEvent{"drawing", 1, 2}, PauseEvent{true}});
   record(fresh(), all);
@@ -97,6 +104,72 @@ TEST_F(Recording, ARefusedResumeLeavesTheRunAsItWas) {
   ASSERT_EQ(History(file).runs().size(), 1);
   EXPECT_EQ(History(file).run(1).project.settings.adapter.rank, 16);
   expect_replay(1, events);
+}
+
+TEST_F(Recording, ARefusedRunLeavesNoRecordAndTakesNoNumber) {
+  for (const TrainRequest& request : {fresh(), resumed()}) {
+    Recorder recorder(request, medium, file);
+    recorder.record(WarningEvent{"a picture is small"});
+    ASSERT_TRUE(eventually([&] { return !History(file).runs().empty(); }));
+    recorder.record(FinishedEvent{.status = Outcome::failed, .error = "no pictures", .bad_input = true});
+    recorder.finish();
+    EXPECT_THAT(History(file).runs(), testing::IsEmpty());
+  }
+  const std::vector<Event> events = {started_after(0), step_of(1), completed_at(1)};
+  record(fresh(), events);
+  expect_replay(1, events);
+}
+
+TEST_F(Recording, ACopyOfARunLeavesTheRecordOfTheOriginalAlone) {
+  const std::vector<Event> events = {started_as("one", 0), step_of(1), checkpoint_of(1), step_of(2, 5),
+                                     completed_at(2)};
+  record(fresh(), events);
+  write_atomically(OutputFolder{folder / "output", "dog"}.checkpoint(1), "");
+  fs::copy(folder / "output", folder / "copy", fs::copy_options::recursive);
+  record(resumed({"output.dir=copy"}), {started_as("one", 1), step_of(2), checkpoint_of(2), stopped_at(2)});
+  record(resumed({"output.dir=copy"}), {started_as("one", 2), step_of(3), stopped_at(3)});
+  EXPECT_EQ(History(file).runs().size(), 2);
+  expect_replay(1, events);
+}
+
+TEST_F(Recording, ARunThatIsMovedOntoAnothersPlaceKeepsItsOwnRecord) {
+  record(fresh({"output.dir=old"}), {started_as("one", 0), step_of(1), checkpoint_of(1), stopped_at(1)});
+  const std::vector<Event> events = {started_as("two", 0), step_of(1), checkpoint_of(1), stopped_at(1)};
+  record(fresh(), events);
+  record(resumed(), {started_as("one", 1), step_of(2), completed_at(2)});
+  EXPECT_EQ(History(file).run(1).status, RunStatus::completed);
+  expect_replay(2, events);
+}
+
+TEST_F(Recording, ARecordFollowsAProjectThatIsMovedInMidRun) {
+  const auto saved_in = [&](const char* place, std::int64_t step) {
+    return CheckpointEvent{step, OutputFolder{folder / place / "output", "dog"}.checkpoint(step)};
+  };
+  write_atomically(folder / "before/project.toml", read_file(project));
+  const TrainRequest request{.project = load_project(folder / "before")};
+  fs::rename(folder / "before", folder / "after");
+  write_atomically(saved_in("after", 2).path, "");
+  record(request, {started_as("one", 0), step_of(1), saved_in("before", 1), step_of(2), saved_in("after", 2),
+                   stopped_at(2)});
+
+  const Project followed = History(file).resume_request(1).project;
+  EXPECT_EQ(followed.file, folder / "after/project.toml");
+  EXPECT_THAT(differing_settings({{.project = followed}, {.project = load_project(folder / "after")}}),
+              testing::IsEmpty());
+  EXPECT_EQ(std::get<CheckpointEvent>(replayed(1)[2]).path, saved_in("after", 1).path);
+}
+
+TEST_F(Recording, ARecordWithoutAnIdentityIsKnownByItsPlace) {
+  record(fresh(), {started_after(0), step_of(1), checkpoint_of(1), stopped_at(1)});
+  record(resumed(), {started_as("never saved", 1), step_of(2)});
+  StartedEvent elsewhere = started_as("one", 1);
+  elsewhere.earlier_folder = folder / "output";
+  write_atomically(OutputFolder{folder / "elsewhere", "dog"}.checkpoint(1), "");
+  record(resumed({"output.dir=elsewhere"}), {elsewhere, step_of(2), checkpoint_of(2), stopped_at(2)});
+  fs::remove_all(folder / "elsewhere");
+  write_atomically(OutputFolder{folder / "moved", "dog"}.checkpoint(2), "");
+  record(resumed({"output.dir=moved"}), {started_as("one", 2), step_of(3), completed_at(3)});
+  EXPECT_EQ(History(file).runs().size(), 1);
 }
 
 TEST_F(Recording, ARunThatFailedBeforeTrainingIsKeptAndCanBeResumed) {
@@ -186,6 +259,35 @@ TEST_F(Recording, CatchesUpOnceALockIsReleased) {
   recorder.finish();
   EXPECT_THAT(recorder.take_warnings(), testing::IsEmpty());
   expect_replay(1, events);
+  EXPECT_TRUE(fs::is_empty(file.string() + "-backlog"));
+}
+
+TEST_F(Recording, ALockThatOutlastsARunAndItsResumeLosesNothing) {
+  const StepEvent skipped{2, NAN, 512, true, 2.5, INFINITY, 1e-4, {true, 1, 2, 3, 4}, {{999, 0.3}}};
+  const PreviewEvent preview{2, "caf\xe9.png", "a dog"};
+  Recorder first(fresh(), medium, file);
+  for (const Event& event : std::vector<Event>{started_as("one", 0), step_of(1)}) first.record(event);
+  ASSERT_TRUE(eventually([&] { return !History(file).runs().empty() && History(file).run(1).step == 1; }));
+  SQLite::Database other = other_program();
+  other.exec("BEGIN IMMEDIATE");
+  for (const Event& event : std::vector<Event>{skipped, checkpoint_of(2), preview, stopped_at(2)})
+    first.record(event);
+  first.finish();
+  try_to_record(resumed(), {started_as("one", 2), step_of(3), completed_at(3)});
+  other.exec("ROLLBACK");
+
+  // As after a kill between writing the backlogs and deleting them.
+  const fs::path backlogs = file.string() + "-backlog";
+  fs::copy(backlogs, folder / "kept");
+  EXPECT_EQ(History(file).run(1).status, RunStatus::completed);
+  fs::copy(folder / "kept", backlogs);
+  ASSERT_EQ(History(file).runs().size(), 1);
+  EXPECT_TRUE(fs::is_empty(backlogs));
+  std::vector<Event> events = replayed(1);
+  ASSERT_EQ(events.size(), 7);
+  EXPECT_EQ(event_json(events[2]).dump(), event_json(skipped).dump());
+  EXPECT_EQ(std::get<PreviewEvent>(events[4]).path, preview.path);
+  EXPECT_EQ(std::get<StepEvent>(events[5]).step, 3);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class JobForm final : public QFrame {
                 column({label("Project", "muted"), row({{project_, 1}, browse}, small_gap)}, 6),
                 column({label("Setting to vary", "muted"), varied_}, 6),
                 column({label("Its values, one job for each", "muted"), values_}, 6), add_,
-                paragraph("A job reads its project when its turn comes. The queue goes on if you close "
+                paragraph("A job keeps the settings that it was added with. The queue goes on if you close "
                           "the window, and past a job that fails.",
                           "small"),
                 free_space},
