@@ -16,7 +16,7 @@ ARROWS = {
     "project": ["base"],
     "text": ["base"],
     "data": ["text"],
-    "run": ["project"],
+    "run": ["project", "formats"],
     "tensorboard": ["run"],
     "history": ["tensorboard"],
     "import": ["project", "formats", "data"],

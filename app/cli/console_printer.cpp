@@ -135,7 +135,6 @@ void ConsolePrinter::show(const CheckpointEvent& event) {
 }
 
 void ConsolePrinter::show(const ValidationEvent& event) {
-  best_step_ = event.best_step;
   note(fmt::format("Validation loss at step {}: {:.5f}{}{}", event.step, event.loss,
                    event.perplexity ? fmt::format(" (perplexity {:.2f})", *event.perplexity) : "",
                    event.step > 0 && event.step == event.best_step ? ", the best so far" : ""));
@@ -149,7 +148,10 @@ void ConsolePrinter::show(const SourceLossesEvent& event) {
   }
 }
 
-void ConsolePrinter::show(const PauseEvent& event) { note(event.paused ? "Paused" : "Going on"); }
+void ConsolePrinter::show(const PauseEvent& event) {
+  if (event.problem.empty()) return note(event.paused ? "Paused" : "Going on");
+  show(WarningEvent{event.problem + " Training is paused, and goes on by itself once that is mended."});
+}
 
 void ConsolePrinter::show(const WarningEvent& event) {
   clear_status();
@@ -160,7 +162,10 @@ void ConsolePrinter::show(const FinishedEvent& event) {
   clear_status();
   if (event.status != Outcome::failed) {
     if (!hard_pictures_.empty()) note("A higher loss than the other pictures: " + first_few(hard_pictures_));
-    if (best_step_ > 0) note(fmt::format("The validation loss was lowest at step {}", best_step_));
+    if (event.best_step > 0) {
+      note(fmt::format("The validation loss was lowest at step {}{}", event.best_step,
+                       event.best_exported.empty() ? "" : ": " + short_path(event.best_exported)));
+    }
   }
   if (event.status == Outcome::completed) note("Done: " + short_path(event.exported));
   if (event.status == Outcome::stopped) {

@@ -45,7 +45,6 @@ class ConsolePrinter {
   double mean_seconds_ = 0;
   double mean_tokens_ = 0;
   double mean_loss_ = 0;
-  std::int64_t best_step_ = 0;
   std::vector<std::string> hard_pictures_;
 };
 

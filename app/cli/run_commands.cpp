@@ -79,6 +79,7 @@ int merge_command(const Engine& engine, MergeRequest request) {
 
 int export_command(const Engine& engine, const ExportArguments& arguments) {
   ExportRequest request{arguments.project.load(), arguments.step, arguments.out};
+  request.warn = [](const std::string& message) { print_warning(message); };
   Settings& settings = request.project.settings;
   if (arguments.format) settings.output.format = arguments.format;
   print_result(engine.export_adapter(request).string());

@@ -40,7 +40,8 @@ class RandomPictureTask final : public RandomTask {
     return {(output - on_device(normal_noise(output.sizes(), request.step * 10))).square().mean()};
   }
 
-  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, Channel& /*channel*/) const override {
+  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {
     outputs();
   }
 

@@ -32,7 +32,8 @@ class RandomTextTask final : public RandomTask {
     return {.share = model_->losses(states, tokens.roll(-1), pass).mean(), .tokens = tokens.numel()};
   }
 
-  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, Channel& /*channel*/) const override {
+  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {
     generate(*model_, {.adapter = &adapter}, {1, 2, 3},
              {.max_tokens = 8, .temperature = 1, .known_ids = config_.vocabulary},
              [](std::int64_t) { return true; });

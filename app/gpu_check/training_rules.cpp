@@ -22,7 +22,8 @@ Finding overflow_skips_the_step(RandomTask& task) {
 Finding preview_leaves_no_memory(const RandomTask& task) {
   Channel channel;
   const auto level_after_preview = [&] {
-    task.preview(task.trainables().tensors(), 1, channel);
+    RunFolder nowhere({}, nullptr, channel);
+    task.preview(task.trainables().tensors(), 1, nowhere, channel);
     return memory_use(task.run_plan().device).allocated;
   };
   // A first call may allocate a library's workspace.

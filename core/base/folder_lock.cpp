@@ -69,7 +69,13 @@ void FolderLock::take_folder() {
     ::close(folder);
     throw folder_in_use(place_);
   }
-  ::close(std::exchange(folder_, folder));
+  if (folder_ < 0) {
+    folder_ = folder;
+    return;
+  }
+  // The anchor stays the same.
+  ::dup3(folder, folder_, O_CLOEXEC);
+  ::close(folder);
 }
 
 // The root is the one folder that every process can open and nobody can delete, so a path is held as a lock

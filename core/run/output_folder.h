@@ -13,9 +13,13 @@ struct OutputFolder {
   // These two decide how exports and previews end.
   ExportFormat format = ExportFormat::kohya;
   TaskKind task = TaskKind::lora;
+  std::string variant;  // follows the name in a step's export of another kind than the run's own, as "-fp32"
 
+  // NAME and NAME-STEP. Since "dog-8" may be a run as well as a step of "dog", these two look at what is
+  // there, and give NAME.result or NAME.stepSTEP where the usual name is not this run's to write.
   fs::path final_export() const;
   fs::path step_export(std::int64_t step) const;
+  fs::path usual_final_export() const;
   fs::path checkpoint(std::int64_t step) const;
   fs::path preview(std::int64_t step, std::size_t prompt) const;
 

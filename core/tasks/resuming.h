@@ -8,6 +8,7 @@
 namespace halftune {
 
 // The newest checkpoint that is whole; unset if there are none at all. Warns of each damaged one.
+// Throws InputError at one that cannot be read, which may be whole.
 std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
                                             const std::function<void(std::string)>& warn);
 
@@ -20,9 +21,9 @@ std::vector<std::string> differing_keys(const Settings& one, const Settings& oth
 // Throws InputError if the run cannot go on with the job's settings or its model.
 void require_resumable(const Job& job, const Checkpoint& checkpoint);
 
-// Gives `fresh` the plans and automatic choices of a resumable checkpoint, reports what else differs, and
-// takes from the checkpoint what no longer holds. The stored memory plan is kept only if it `fits`, which it
-// may not with larger batches or pictures.
+// Gives `fresh` the identity, plans and automatic choices of a resumable checkpoint, reports what else
+// differs, and takes from the checkpoint what no longer holds. The stored memory plan is kept only if it
+// `fits`, which it may not with larger batches or pictures.
 RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function<bool(const RunPlan&)>& fits,
                     Channel& channel);
 

@@ -1,5 +1,8 @@
 #include "tasks/run_record.h"
 
+#include <random>
+
+#include "base/hash.h"
 #include "project/snapshot.h"
 
 namespace halftune {
@@ -41,12 +44,18 @@ RunPlan plan_from(const nlohmann::json& json) {
 
 }  // namespace
 
+std::string new_run_id() {
+  std::random_device random;
+  return Hasher().add(concat(random(), " ", random(), " ", random(), " ", random())).hex();
+}
+
 nlohmann::json record_json(const RunRecord& record) {
   nlohmann::json plans = nlohmann::json::array();
   for (const auto& [step, plan] : record.plans) {
     plans.push_back({{"after_step", step}, {"plan", plan_json(plan)}});
   }
-  return {{"settings", to_snapshot(record.settings)},
+  return {{"id", record.id},
+          {"settings", to_snapshot(record.settings)},
           {"first_processes", record.settings.train.first_processes},
           {"medium", name_of(record.medium)},
           {"model", record.fingerprints.model},
@@ -65,6 +74,8 @@ RunRecord record_from(const nlohmann::json& json) {
       .fingerprints = {json.at("model"), json.at("data"), json.value("vae", ""), json.value("validation", ""),
                        json.value("data_entries", std::vector<DataEntry>())},
       .task = json.at("task")};
+  // Release 0.1.0 stored none. However often such a checkpoint is resumed, it gives the same.
+  record.id = json.contains("id") ? json.at("id").get<std::string>() : Hasher().add(json.dump()).hex();
   record.settings.train.first_processes = json.value("first_processes", std::int64_t{1});
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));

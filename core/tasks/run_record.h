@@ -23,9 +23,12 @@ struct RunRecord {
   Fingerprints fingerprints;
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;
+  std::string id;  // see StartedEvent::run_id
 
   const RunPlan& plan() const { return plans.rbegin()->second; }
 };
+
+std::string new_run_id();
 
 nlohmann::json record_json(const RunRecord& record);
 RunRecord record_from(const nlohmann::json& json);

@@ -70,15 +70,20 @@ bool run_exports_other_kind(const OutputFolder& output, const Settings& settings
   }
 }
 
-fs::path export_without_checkpoint(const ExportRequest& request, const OutputFolder& output) {
+InputError no_checkpoint_in(const OutputFolder& output) {
+  return InputError(output.folder.string(), ": has no checkpoint named \"", output.name, "\". Train first.");
+}
+
+fs::path export_without_checkpoint(const ExportRequest& request, const OutputFolder& output,
+                                   std::int64_t step) {
   const OutputSettings& wanted = request.project.settings.output;
-  const StoredExport stored = open_export(*output.existing_export(*request.step));
+  const StoredExport stored = open_export(*output.existing_export(step));
   const Medium medium = medium_of(stored.format);
   require_format_for(medium, stored.task, wanted);
   const bool other_kind = run_exports_other_kind(output, request.project.settings);
   if (other_kind || wanted.format_for(medium, stored.task) != stored.format || wanted.dtype != stored.dtype) {
-    throw InputError("--step: the checkpoint of step ", *request.step, " was deleted or is damaged, so its ",
-                     result_noun(stored.task), " exists only ",
+    throw InputError(request.step ? "--step: the" : "The", " checkpoint of step ", step,
+                     " was deleted or is damaged, so its ", result_noun(stored.task), " exists only ",
                      other_kind ? "with the output.ema of " : "in the format and dtype of ",
                      stored.path.string(), ". Use that.");
   }
@@ -90,25 +95,19 @@ fs::path export_without_checkpoint(const ExportRequest& request, const OutputFol
 }
 
 // Unset if the step's checkpoint is gone or damaged, but its export is there.
-std::optional<Checkpoint> chosen_checkpoint(const OutputFolder& output, std::optional<std::int64_t> step) {
+std::optional<Checkpoint> checkpoint_of(const OutputFolder& output, std::int64_t step) {
   const std::vector<std::int64_t> steps = output.checkpoint_steps();
+  if (!std::ranges::binary_search(steps, step)) {
+    if (output.existing_export(step)) return std::nullopt;
+    if (steps.empty()) throw no_checkpoint_in(output);
+    throw InputError("--step: there is no checkpoint of step ", step, ". Choose one of ", join(steps, ", "),
+                     ".");
+  }
   try {
-    if (steps.empty()) {
-      throw InputError(output.folder.string(), ": has no checkpoint named \"", output.name,
-                       "\". Train first.");
-    }
-    // The file's name tells which step it was.
-    if (!step) return newest_checkpoint(output, [](const std::string&) {});
-    if (!std::ranges::binary_search(steps, *step)) {
-      throw InputError("--step: there is no checkpoint of step ", *step, ". Choose one of ",
-                       join(steps, ", "), ".");
-    }
-    return read_checkpoint(output.checkpoint(*step));
-  } catch (const LaterFormatError&) {
-    throw;
-  } catch (const InputError&) {
-    if (step && output.existing_export(*step)) return std::nullopt;
-    throw;
+    return read_checkpoint(output.checkpoint(step));
+  } catch (const DamagedCheckpoint& error) {
+    if (output.existing_export(step)) return std::nullopt;
+    throw InputError(error.what(), " Choose another step with --step.");
   }
 }
 
@@ -120,11 +119,11 @@ fs::path usual_path(const Checkpoint& checkpoint, const RunRecord& record, const
   const ExportFormat own_format = own.format_for(record.medium, task);
   if (output.format != own_format &&
       export_extension(output.format, task) == export_extension(own_format, task)) {
-    output.name += "-" + name_of(output.format);
+    output.variant += "-" + name_of(output.format);
   }
-  if (wanted.dtype != own.dtype) output.name += "-" + name_of(wanted.dtype);
+  if (wanted.dtype != own.dtype) output.variant += "-" + name_of(wanted.dtype);
   if (takes_average(checkpoint, wanted) != takes_average(checkpoint, own)) {
-    output.name += wanted.ema ? "-ema" : "-live";
+    output.variant += wanted.ema ? "-ema" : "-live";
   }
   return output.step_export(checkpoint.progress.step);
 }
@@ -136,8 +135,14 @@ fs::path export_step(const ExportRequest& request) {
   const OutputSettings& wanted = settings.output;
   refuse_input_as_output(settings, request.out);
   const OutputFolder output{wanted.dir, wanted.name};
-  const std::optional<Checkpoint> checkpoint = chosen_checkpoint(output, request.step);
-  if (!checkpoint) return export_without_checkpoint(request, output);
+  const std::vector<std::int64_t> steps = output.checkpoint_steps();
+  if (!request.step && steps.empty()) throw no_checkpoint_in(output);
+  const std::int64_t step = request.step ? *request.step : steps.back();
+  // An earlier step may stand in for a damaged one only where the file's name will tell which it is.
+  const std::optional<Checkpoint> checkpoint = !request.step && request.out.empty()
+                                                   ? newest_checkpoint(output, request.warn)
+                                                   : checkpoint_of(output, step);
+  if (!checkpoint) return export_without_checkpoint(request, output, step);
 
   const RunRecord record = record_from(checkpoint->run);
   const TaskKind task = record.settings.task;

@@ -10,6 +10,7 @@
 #include "formats/gguf.h"
 #include "formats/public_names.h"
 #include "formats/weight_files.h"
+#include "run/export_label.h"
 #include "tasks/diffusion/ldm_yaml.h"
 #include "tasks/export_folder.h"
 #include "tasks/read_back.h"
@@ -77,6 +78,7 @@ std::function<void(const fs::path&)> copier_of(const fs::path& original) {
 }  // namespace
 
 StoredExport open_export(const fs::path& path) {
+  if (const auto label = read_export_label(path); label && label->is_blank()) refuse_altered_export(path);
   if (fs::is_directory(path)) return open_export_folder(path);
   if (path.extension() != ".gguf") return open_export_file(path);
   return {path, TaskKind::lora, ExportFormat::gguf, only_precision(path, gguf_dtypes(path))};

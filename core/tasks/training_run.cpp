@@ -50,7 +50,9 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, Team& team, Ch
   const OutputFolder output = output_folder(job.settings, job.medium);
   const NamedTensors shapes = run.trainable_shapes();
   RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes, request.place)}}};
+  record.id = new_run_id();
   std::optional<ExportRecipe> earlier_recipe;
+  std::string earlier_folder;
   if (checkpoint) {
     const std::int64_t step = checkpoint->progress.step;
     require_resumable(job, *checkpoint);
@@ -60,8 +62,10 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, Team& team, Ch
              (kept.previews_fit || !memory_report(job, record.plan(), shapes, request.place).previews_fit);
     };
     record = continued(record, *checkpoint, fits, channel);
-    earlier_recipe = record_from(checkpoint->run).task;
-    if (team.leads()) set_aside_checkpoints_after(output, step);
+    const RunRecord earlier = record_from(checkpoint->run);
+    earlier_recipe = earlier.task;
+    earlier_folder = earlier.settings.output.dir;
+    if (team.leads()) set_aside_checkpoints_after({run.lock->anchor(), output.name}, step);
     channel.resumed_at(step);
   }
   require_same_run(record, shapes, team);
@@ -104,6 +108,9 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, Team& team, Ch
     memory = memory_report(job, plan, shapes, request.place);
   }
   TrainerOptions options = trainer_options(job, record, plan, adapter);
+  options.run_id = record.id;
+  options.earlier_folder = earlier_folder;
+  options.saving.lock = run.lock.get();
   options.stop_after = request.stop_after;
   options.memory_plan = memory.plan;
   options.forecast_bytes = memory.peak;

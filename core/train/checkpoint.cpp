@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "formats/tensor_parsers.h"
 
 namespace halftune {
 
@@ -18,6 +19,20 @@ constexpr const char* checksum_key = "halftune.checksum";
 
 std::string checksum_of(const TensorFile& file, const std::string& tensors_fingerprint) {
   return Hasher().add(file.metadata.at(record_key)).add(tensors_fingerprint).hex();
+}
+
+[[noreturn]] void refuse_checkpoint(const MappedFile& file, const std::string& damage) {
+  // What the disk failed to give reads as zeros.
+  if (file.lost_bytes()) throw InputError(file.path().string(), ": cannot be read: Input/output error.");
+  throw DamagedCheckpoint(file.path().string(), ": is damaged: ", damage, ".");
+}
+
+TensorFile checkpoint_content(const std::shared_ptr<const MappedFile>& file) try {
+  TensorFile content = parse_safetensors(file->bytes(), file->path());
+  for (auto& [name, tensor] : content.tensors) tensor.file = file;
+  return content;
+} catch (const InputError&) {
+  refuse_checkpoint(*file, "it is cut short, or its header is broken");
 }
 
 }  // namespace
@@ -61,18 +76,17 @@ void write_checkpoint(const fs::path& path, const CheckpointOf<TensorStream>& ch
 }
 
 Checkpoint read_checkpoint(const fs::path& path) {
-  const TensorFile file = read_safetensors(path);
-  const auto damaged = [&] {
-    return InputError(path.string(), ": is damaged: its checksum does not match.");
-  };
-  if (!file.metadata.contains(record_key) || !file.metadata.contains(checksum_key)) throw damaged();
+  const auto mapped = std::make_shared<const MappedFile>(path);
+  const TensorFile file = checkpoint_content(mapped);
+  const auto refuse = [&] { refuse_checkpoint(*mapped, "its checksum does not match"); };
+  if (!file.metadata.contains(record_key) || !file.metadata.contains(checksum_key)) refuse();
   const auto record =
       nlohmann::json::parse(file.metadata.at(record_key), nullptr, /*allow_exceptions=*/false);
-  if (!record.is_object()) throw damaged();
+  if (!record.is_object()) refuse();
   if (record.value("format", nlohmann::json()) > checkpoint_format) {
     throw LaterFormatError(path.string(), ": was written by a later release of Halftune. Update Halftune.");
   }
-  if (file.metadata.at(checksum_key) != checksum_of(file, fingerprint(file.tensors))) throw damaged();
+  if (file.metadata.at(checksum_key) != checksum_of(file, fingerprint(file.tensors))) refuse();
 
   const nlohmann::json& scaler = record.at("scaler");
   return {.progress = {record.at("step"),

@@ -40,7 +40,13 @@ class LaterFormatError : public InputError {
   using InputError::InputError;
 };
 
-// Throws InputError if the file is damaged, and LaterFormatError if a later release wrote it.
+// All of the file could be read, and it is not what was written.
+class DamagedCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// Throws one of the two above, or a plain InputError if the file cannot be read.
 Checkpoint read_checkpoint(const fs::path& path);
 
 // Checkpoint::run from the header alone, unchecked. Null if it cannot be read.

@@ -1,14 +1,25 @@
 #include "train/follower.h"
 
+#include <thread>
+
 namespace halftune {
 
 void follow_orders(Team& team, Stepper& stepper, LivePlan& plan, Channel& channel) {
+  // The others wait for this process at their next collective.
+  const Persistence persist = [&](const std::function<void()>& stage) {
+    for (int failures = 0; attempt(plan.get().device, stage); ++failures) {
+      team.throw_if_ended();
+      channel.throw_if_stopping();
+      if (failures == 1) channel.warn("Out of memory in an update. The run waits until there is room.");
+      if (failures > 0) std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+  };
   while (true) {
     const auto [order, details] = team.next_order();
     switch (order) {
       case Order::step:
         try {
-          channel.report(stepper.step(channel, {.before_parts = [&] { plan.load(); }}));
+          channel.report(stepper.step(channel, {.before_parts = [&] { plan.load(); }, .persist = persist}));
         } catch (const InputError&) {
           // The first has it too, and needs this process in order to save.
           stepper.trainables().clear_gradients();

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/choices.h"
+#include "train/persistence.h"
 #include "train/trainables.h"
 
 namespace halftune {
@@ -31,7 +32,7 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   // `update` counts applied updates, from 1. Call it with gradient recording off.
-  virtual void apply(std::int64_t update, double learning_rate) = 0;
+  virtual void apply(std::int64_t update, double learning_rate, const Persistence& persist) = 0;
 
   // No less than the temporaries of an update take at any one time, apart from a few scalars.
   virtual std::int64_t scratch_bytes() const { return 0; }

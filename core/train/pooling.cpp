@@ -57,22 +57,26 @@ PartsReport report_of(const OwnParts& own, const Trainables& trainables) {
 }
 
 // A tensor that no process reached keeps no gradient, so that the optimizer leaves it alone.
-void sum_gradients(Team& team, const Trainables& trainables, const std::vector<PartsReport>& reports) {
+void sum_gradients(Team& team, const Trainables& trainables, const std::vector<PartsReport>& reports,
+                   const Persistence& persist) {
   for (std::size_t index = 0; const auto& [name, tensor] : trainables.tensors()) {
     const bool reached =
         std::ranges::any_of(reports, [&](const PartsReport& one) { return one.reached.at(index); });
-    if (reached && !tensor.grad().defined()) tensor.mutable_grad() = at::zeros_like(tensor);
+    if (reached && !tensor.grad().defined())
+      persist([&own = tensor] { own.mutable_grad() = at::zeros_like(own); });
     ++index;
   }
-  in_buckets(trainables.gradients(), [&](const at::Tensor& bucket) { team.sum(bucket); });
+  in_buckets(trainables.gradients(), [&](const at::Tensor& bucket) { team.sum(bucket); }, persist);
 }
 
 }  // namespace
 
-void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective) {
+void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective,
+                const Persistence& persist) {
   for (const TensorRun run : bounded_runs(tensors)) {
     const at::TensorList members = run.of(tensors);
-    const at::Tensor bucket = at::flatten_dense_tensors(members);
+    at::Tensor bucket;
+    persist([&] { bucket = at::flatten_dense_tensors(members); });
     collective(bucket);
     if (!bucket.is_alias_of(members.front()))
       at::_foreach_copy_(members, at::unflatten_dense_tensors(bucket, members));
@@ -90,7 +94,8 @@ std::vector<std::int64_t> pooling_bytes(const Team& team, const Trainables& trai
   return bytes;
 }
 
-PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own, Channel& channel) {
+PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+                       const Persistence& persist, Channel& channel) {
   if (team.size() == 1) return {own(channel)};
   std::vector<PartsReport> reports;
   for (const nlohmann::json& heard : team.exchange(report_of(own, trainables))) {
@@ -105,12 +110,13 @@ PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts&
   for (const PartsReport& report : reports) {
     if (!report.shortage.empty()) return {.shortage = report.shortage.front()};
   }
-  sum_gradients(team, trainables, reports);
+  sum_gradients(team, trainables, reports, persist);
   const at::TensorOptions floats = trainables.tensors().begin()->second.options();
   std::vector<PartLoss> parts;
   parts.reserve(count);
   for (std::size_t part = 0; part < count; ++part) {
-    parts.push_back(part_from(reports[part % reports.size()].parts.at(part / reports.size()), floats));
+    const nlohmann::json& heard = reports[part % reports.size()].parts.at(part / reports.size());
+    persist([&] { parts.push_back(part_from(heard, floats)); });
   }
   return {parts};
 }

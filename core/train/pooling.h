@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nn/out_of_memory.h"
+#include "train/persistence.h"
 #include "train/task.h"
 #include "train/team.h"
 
@@ -8,7 +9,8 @@
 namespace halftune {
 
 // The collective, which works in place, gets small tensors joined and large ones as they are.
-void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective);
+void in_buckets(at::TensorList tensors, const std::function<void(const at::Tensor&)>& collective,
+                const Persistence& persist);
 
 using OwnParts = std::function<std::vector<PartLoss>(Channel&)>;
 
@@ -22,6 +24,7 @@ std::vector<std::int64_t> pooling_bytes(const Team& team, const Trainables& trai
 
 // `own` takes the parts rank, rank + size, and so on, and leaves their gradients. Every process then has all
 // the parts, in order, and the sum of the gradients. If one throws InputError, all do.
-PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own, Channel& channel);
+PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+                       const Persistence& persist, Channel& channel);
 
 }  // namespace halftune

@@ -8,75 +8,112 @@ namespace halftune {
 void Saver::note_restored() {
   saved_step_ = step();
   const bool exported =
-      !milestones_.interim_steps.contains(step()) && is_whole_export(options_.output.step_export(step()));
+      !milestones_.interim_steps.contains(step()) && is_whole_export(folder_.files().step_export(step()));
   exported_step_ = exported ? step() : -1;
+}
+
+bool Saver::note_deletion() {
+  if (!folder_.take_deletion()) return false;
+  note_changed();
+  // A step that nobody can have any more is not the best.
+  std::erase_if(milestones_.validation_losses,
+                [&](const auto& entry) { return entry.first != 0 && entry.first != step(); });
+  return true;
 }
 
 // The checkpoint comes first, since an export can be made from it. Either is worth having without the other.
 void Saver::write(bool interim) {
+  note_deletion();
+  const OutputFolder& files = folder_.files();
+  std::error_code absent;
+  if (!fs::exists(files.checkpoint(step()), absent)) note_changed();
   if (step() == 0 || (interim ? saved_step_ : exported_step_) == step()) return;
-  last_attempt_ = std::chrono::steady_clock::now();
-  CheckpointEvent event{step(), options_.output.checkpoint(step()), "", interim};
   if (interim) {
     milestones_.interim_steps.insert(step());
   } else {
     milestones_.interim_steps.erase(step());
   }
-  try {
-    with_plain_errors([&] { stepper_.save(event.path, options_.run, milestones_); });
-  } catch (const RunError&) {
-    if (!interim) export_step();
-    throw;
-  }
-  saved_step_ = step();
-  if (!interim) {
-    if (const std::string failure = export_step(); failure.empty()) {
-      event.exported = options_.output.step_export(step());
-    } else {
-      channel_.warn(failure);
+  // Before the checkpoint, which would make a file of that name look like this run's.
+  const fs::path exported = interim ? fs::path() : files.step_export(step());
+  CheckpointEvent event{.step = step(), .interim = interim};
+  const std::string problem = pauses_.wait_out([&]() -> std::string {
+    try {
+      event.path = folder_.write(files.checkpoint(step()), [&](const fs::path& file) {
+        with_plain_errors([&] { stepper_.save(file, options_.run, milestones_); });
+      });
+      return {};
+    } catch (const RunError& error) {
+      return concat("Step ", step(), " could not be saved. ", error.what());
     }
-    exported_step_ = step();
-  }
-  prune_checkpoints(options_.output, step(), options_.keep, milestones_);
+  });
+  last_attempt_ = std::chrono::steady_clock::now();
+  if (!interim) event.exported = try_to_export(exported);
+  if (!problem.empty()) throw RunError(problem);
+  saved_step_ = step();
+  if (!interim) exported_step_ = step();
+  prune_checkpoints(files, step(), options_.keep, milestones_);
   channel_.report(event);
-}
-
-std::string Saver::export_step() const {
-  try {
-    with_plain_errors([&] {
-      task_.export_to(stepper_.values(options_.exports_average), options_.output.step_export(step()), step());
-    });
-    return {};
-  } catch (const std::runtime_error& error) {
-    return error.what();
-  }
 }
 
 void Saver::try_to_write(bool interim) {
   try {
     write(interim);
   } catch (const RunError& error) {
-    channel_.warn(concat("Step ", step(), " was not saved. ", error.what()));
+    channel_.warn(error.what());
   }
 }
 
 void Saver::save_by_the_clock(std::chrono::duration<double> ahead) {
-  if (std::chrono::steady_clock::now() - last_attempt_ + ahead >= options_.longest_unsaved)
+  if (note_deletion() || std::chrono::steady_clock::now() - last_attempt_ + ahead >= options_.longest_unsaved)
     try_to_write(/*interim=*/true);
 }
 
-void Saver::save_before_ending() {
-  while (true) {
+fs::path Saver::write_export(const NamedTensors& values, const fs::path& file, std::int64_t saved) {
+  fs::path written;
+  const std::string problem = pauses_.wait_out([&]() -> std::string {
     try {
-      return write(/*interim=*/false);
-    } catch (const RunError& error) {
-      if (!channel_.holds_unsaved_runs()) throw;
-      channel_.take_commands();
-      channel_.report(PauseEvent{.paused = true, .problem = error.what()});
+      written = folder_.write(file, [&](const fs::path& path) {
+        with_plain_errors([&] { task_.export_to(values, path, saved); });
+      });
+      return {};
+    } catch (const DiskFull& error) {
+      return concat("Step ", saved, " could not be exported. ", error.what());
     }
-    while (channel_.holds_unsaved_runs() && channel_.take_commands(std::chrono::milliseconds(200)).empty())
-      continue;
+  });
+  if (!problem.empty()) throw RunError(problem);
+  return written;
+}
+
+fs::path Saver::try_to_export(const fs::path& file) try {
+  return write_export(result(), file, step());
+} catch (const std::runtime_error& error) {
+  channel_.warn(error.what());
+  return {};
+}
+
+fs::path Saver::export_result() {
+  const OutputFolder& files = folder_.files();
+  const fs::path written = write_export(result(), files.final_export(), step());
+  if (const fs::path usual = files.usual_final_export().filename(); written.filename() != usual) {
+    channel_.warn(concat(usual.string(), " is not this run's and stays as it is, so the result is named ",
+                         written.filename().string(), "."));
   }
+  return written;
+}
+
+fs::path Saver::export_of(std::int64_t saved) try {
+  const OutputFolder& files = folder_.files();
+  const fs::path file = files.step_export(saved);
+  if (is_whole_export(file)) return folder_.shown(file);
+  const Checkpoint checkpoint = read_checkpoint(folder_.shown(files.checkpoint(saved)));
+  const bool averaged = options_.exports_average && !checkpoint.ema.empty();
+  NamedTensors values;
+  for (const auto& [name, stored] : averaged ? checkpoint.ema : checkpoint.trainables)
+    values[name] = view_of(stored);
+  return write_export(values, file, saved);
+} catch (const std::runtime_error& error) {
+  channel_.warn(concat("Step ", saved, " has no export. ", error.what()));
+  return {};
 }
 
 }  // namespace halftune

@@ -35,7 +35,7 @@ ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOption
     // One process may have encoded its inputs for longer than the cards' transport would wait.
     team.exchange({});
     for (const auto& shard : shards_)
-      in_buckets(shard, [&](const at::Tensor& bucket) { team.broadcast(bucket, 0); });
+      in_buckets(shard, [&](const at::Tensor& bucket) { team.broadcast(bucket, 0); }, try_once);
     options.owns = [owners, rank = team.rank()](const std::string& name) { return owners.at(name) == rank; };
     options.sum_over_shards = [&team](const at::Tensor& sums) { team.sum(sums); };
   }
@@ -72,10 +72,10 @@ void ShardedOptimizer::map_state() {
   for (const auto& [name, place] : places_) state_names_.insert(name);
 }
 
-void ShardedOptimizer::apply(std::int64_t update, double learning_rate) {
-  own_->apply(update, learning_rate);
+void ShardedOptimizer::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
+  own_->apply(update, learning_rate, persist);
   for (std::int64_t owner = 0; owner < std::ssize(shards_); ++owner) {
-    in_buckets(shards_[owner], [&](const at::Tensor& bucket) { team_.broadcast(bucket, owner); });
+    in_buckets(shards_[owner], [&](const at::Tensor& bucket) { team_.broadcast(bucket, owner); }, persist);
   }
 }
 

@@ -15,7 +15,7 @@ class ShardedOptimizer {
   // Every process starts from the first's values.
   ShardedOptimizer(const Trainables& trainables, OptimizerOptions options, Team& team);
 
-  void apply(std::int64_t update, double learning_rate);
+  void apply(std::int64_t update, double learning_rate, const Persistence& persist);
   std::int64_t scratch_bytes() const { return own_->scratch_bytes(); }
   double effective_rate(double learning_rate) const { return own_->effective_rate(learning_rate); }
 

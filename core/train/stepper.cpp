@@ -55,12 +55,20 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   const at::Device device = trainables_.device();
   PooledParts pooled;
   StepEvent event;
+  // Alone, a step can be taken again until its update begins. In a team, it cannot once its parts are pooled.
+  bool committed = team_.size() > 1;
+  const Persistence before_update = committed ? watchers.persist : try_once;
   const std::optional<Shortage> own_shortage = attempt(device, [&] {
     pooled = pool_parts(
-        team_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers); }, channel);
-    if (!pooled.shortage) event = update(pooled.parts, watchers);
+        team_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers); }, before_update,
+        channel);
+    if (pooled.shortage) return;
+    const ProfiledRange phase("update");
+    event = measure(pooled.parts, watchers, before_update);
+    committed = true;
+    update(event, watchers.persist);
   });
-  if (own_shortage && (team_.size() > 1 || progress_.step == step)) {
+  if (own_shortage && committed) {
     throw RunError("Memory was taken away in the middle of step ", step,
                    "'s update, which cannot be taken back. ",
                    "Earlier checkpoints are whole: close other programs, and add --resume to go on.");
@@ -69,66 +77,79 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
     trainables_.clear_gradients();
     throw OutOfMemory(*shortage, "Step ", step, " does not fit.");
   }
+  if (watchers.ledger != nullptr) {
+    for (auto loss = event.examples.begin(); const PartLoss& part : pooled.parts) {
+      for (const PartExample& example : part.examples) watchers.ledger->add(example.source, *loss++);
+    }
+  }
   event.memory = memory_use(device);
   event.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return event;
 }
 
-// Nothing has changed until the step is counted.
-StepEvent Stepper::update(const std::vector<PartLoss>& parts, const StepWatchers& watchers) {
-  const ProfiledRange phase("update");
-  at::Tensor loss = parts.front().share;
-  for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
+StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatchers& watchers,
+                           const Persistence& persist) {
   const std::vector<at::Tensor> gradients = trainables_.gradients();
   if (gradients.empty()) {
     throw InputError("No gradient reaches what trains: the model's output does not depend on any of it. ",
                      "Check that the chosen layers are in use, and that the captions hold any new token.");
   }
-  at::Tensor overflowed = at::zeros({}, loss.options());
-  at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflowed,
-                                                 at::full({}, 1 / progress_.scaler.factor(), loss.options()));
+  at::Tensor loss;
+  at::Tensor overflowed;
+  persist([&] {
+    loss = parts.front().share;
+    for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
+    overflowed = at::zeros({}, loss.options());
+    at::_amp_foreach_non_finite_check_and_unscale_(
+        gradients, overflowed, at::full({}, 1 / progress_.scaler.factor(), loss.options()));
+  });
   if (watchers.on_gradients) watchers.on_gradients();
-  if (watchers.inspection != nullptr) watchers.inspection->measure_gradients();
 
-  std::vector<at::Tensor> figures = {at::stack({loss, total_norm(gradients), overflowed})};
-  for (const PartLoss& part : parts) {
-    if (part.errors.defined()) figures.push_back(part.errors);
-  }
-  // The step's one wait for the device.
-  const at::Tensor metrics = at::cat(figures).cpu();
+  at::Tensor metrics;
+  persist([&] {
+    if (watchers.inspection != nullptr) watchers.inspection->measure_gradients();
+    std::vector<at::Tensor> figures = {at::stack({loss, total_norm(gradients), overflowed})};
+    for (const PartLoss& part : parts) {
+      if (part.errors.defined()) figures.push_back(part.errors);
+    }
+    // The step's one wait for the device.
+    metrics = at::cat(figures).cpu();
+  });
   // Another machine may round the norm differently.
   team_.broadcast(metrics, 0);
 
-  const double rate = options_.schedule.at(progress_.updates);
-  StepEvent event{.step = ++progress_.step,
+  StepEvent event{.step = progress_.step + 1,
                   .loss = metrics[0].item<double>(),
                   .gradient_norm = metrics[1].item<double>(),
-                  .learning_rate = optimizer_.effective_rate(rate)};
-  for (std::int64_t index = figures.front().size(0); const PartLoss& part : parts) {
+                  .learning_rate = optimizer_.effective_rate(options_.schedule.at(progress_.updates))};
+  for (std::int64_t index = 3; const PartLoss& part : parts) {
     event.tokens += part.tokens;
-    for (const PartExample& example : part.examples) {
+    for (const PartExample& example : part.examples)
       event.examples.push_back({example.timestep, metrics[index++].item<double>()});
-      if (watchers.ledger != nullptr) watchers.ledger->add(example.source, event.examples.back());
-    }
   }
   event.skipped =
       metrics[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
+  if (!event.skipped && options_.clip_norm > 0)
+    persist([&] { clip_to_norm(gradients, event.gradient_norm, options_.clip_norm); });
+  return event;
+}
+
+void Stepper::update(StepEvent& event, const Persistence& persist) {
   if (!event.skipped) {
-    if (options_.clip_norm > 0) clip_to_norm(gradients, event.gradient_norm, options_.clip_norm);
     const c10::NoGradGuard no_grad;
-    optimizer_.apply(++progress_.updates, rate);
+    const double rate = options_.schedule.at(progress_.updates);
+    optimizer_.apply(++progress_.updates, rate, persist);
     if (options_.ema_decay > 0) average_.advance(++progress_.averaged_updates);
     progress_.learned = progress_.learned || (rate > 0 && event.gradient_norm > 0);
   }
+  progress_.step = event.step;
   trainables_.clear_gradients();
   const bool hopeless = event.skipped && (!std::isfinite(event.loss) || progress_.scaler.factor() <= 1);
   progress_.hopeless_steps = hopeless ? progress_.hopeless_steps + 1 : 0;
   progress_.skipped_steps = event.skipped ? progress_.skipped_steps + 1 : 0;
   if (!std::isfinite(event.loss)) ++progress_.lost_steps;
   progress_.scaler.update(event.skipped);
-
   event.scale = progress_.scaler.factor();
-  return event;
 }
 
 void Stepper::forget_skipped_steps() {

@@ -24,6 +24,7 @@ struct StepWatchers {
   std::function<void()> on_gradients;  // while the trainables hold them
   SourceLedger* ledger = nullptr;
   std::function<void()> before_parts;  // a failure in it is a part's, and so is shared with the team
+  Persistence persist = try_once;
 };
 
 // The arithmetic of training: accumulate, unscale, clip, update. Holds all state that a step changes.
@@ -50,7 +51,10 @@ class Stepper {
 
  private:
   std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers);
-  StepEvent update(const std::vector<PartLoss>& parts, const StepWatchers& watchers);
+  // Unscales and clips the gradients, and tells what the step will be. It changes nothing else.
+  StepEvent measure(const std::vector<PartLoss>& parts, const StepWatchers& watchers,
+                    const Persistence& persist);
+  void update(StepEvent& event, const Persistence& persist);
 
   Task& task_;
   Team& team_;

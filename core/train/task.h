@@ -5,7 +5,7 @@
 #include "nn/adapter.h"
 #include "nn/packed_weight.h"
 #include "nn/precision.h"
-#include "run/channel.h"
+#include "run/run_folder.h"
 #include "train/run_plan.h"
 #include "train/trainables.h"
 
@@ -83,7 +83,10 @@ class Task {
   // Throws RunError if the result is plainly broken or untrained.
   virtual void verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) {}
 
-  virtual void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const = 0;
+  virtual void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
+                       Channel& channel) const = 0;
+  // The files that a preview makes.
+  virtual std::size_t preview_count() const { return 0; }
   // How the last preview was drawn, which is more thriftily than planned if memory ran out.
   virtual std::optional<PreviewPlan> preview_plan() const { return std::nullopt; }
 

@@ -64,7 +64,8 @@ at::Tensor total_norm(at::TensorList gradients) { return at::stack(at::_foreach_
 
 void clip_to_norm(at::TensorList gradients, double norm, double limit) {
   const double factor = limit / (norm + 1e-6);
-  if (factor < 1) at::_foreach_mul_(gradients, factor);
+  // A plain number would be made into a tensor for each gradient, and might run out of memory half-way.
+  if (factor < 1) at::_foreach_mul_(gradients, at::full({}, factor, gradients.front().options()));
 }
 
 }  // namespace halftune

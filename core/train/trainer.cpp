@@ -32,7 +32,9 @@ Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel, Team& tea
       team_(team),
       plan_(task, options_.plan, options_.recovery),
       stepper_(task, options_.step, team),
-      saver_(options_.saving, task, stepper_, milestones_, channel) {}
+      folder_(options_.saving.output, options_.saving.lock, channel),
+      pauses_(channel),
+      saver_(options_.saving, task, stepper_, milestones_, folder_, pauses_, channel) {}
 
 void Trainer::resume(const Checkpoint& checkpoint) {
   stepper_.restore(checkpoint);
@@ -43,14 +45,14 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 FinishedEvent Trainer::run() {
   const RunPlan& plan = plan_.get();
   if (!team_.leads()) follow_orders(team_, stepper_, plan_, channel_);
-  channel_.report(StartedEvent{step(), options_.steps, plan.device.str(), plan.threads,
-                               !plan.memory.recomputed.empty(), module_states(task_, plan.precision),
-                               layer_names(stepper_.trainables()), options_.model_fingerprint,
-                               options_.data_fingerprint, TORCH_VERSION, team_.size(),
-                               options_.first_processes, options_.memory_plan, options_.forecast_bytes});
-  // A stop may have cut the validation short, or a kill the export.
+  channel_.report(StartedEvent{
+      step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
+      module_states(task_, plan.precision), layer_names(stepper_.trainables()), options_.model_fingerprint,
+      options_.data_fingerprint, TORCH_VERSION, team_.size(), options_.first_processes, options_.memory_plan,
+      options_.forecast_bytes, options_.run_id, options_.earlier_folder});
+  // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
-  if (step() == 0) preview_if_due();
+  if (step() == 0 || lacks_previews()) preview_if_due();
   while (!at_end()) {
     obey_commands();
     if (should_stop()) return stop();
@@ -76,18 +78,22 @@ void Trainer::insist(const std::string& activity, Wanted wanted, const std::func
     if (!shortage) return;
     stepper_.trainables().clear_gradients();
     if (last_try) throw no_plan_left(*shortage, activity, options_.recovery);
-    const MemoryPlan before = plan_.get().memory;
-    if (plan_.save_memory(*shortage, wanted)) {
-      team_.order(Order::save_memory, nlohmann::json::array({*shortage, wanted}));
-      blocks_reported_ = blocks_reported_ && before.offloaded == plan_.get().memory.offloaded;
-      note_plan(activity, before);
-    } else {
+    if (!save_memory(activity, *shortage, wanted)) {
       // The allocator's reserve has been given back, which is all that cuBLAS or cuDNN may have lacked.
       last_try = true;
       channel_.report(
           MemoryPlanEvent{step(), activity, "No thriftier plan is left, so it is tried once more."});
     }
   }
+}
+
+bool Trainer::save_memory(const std::string& activity, Shortage shortage, Wanted wanted) {
+  const MemoryPlan before = plan_.get().memory;
+  if (!plan_.save_memory(shortage, wanted)) return false;
+  team_.order(Order::save_memory, nlohmann::json::array({shortage, wanted}));
+  blocks_reported_ = blocks_reported_ && before.offloaded == plan_.get().memory.offloaded;
+  note_plan(activity, before);
+  return true;
 }
 
 void Trainer::note_plan(const std::string& activity, const MemoryPlan& before) {
@@ -114,7 +120,7 @@ void Trainer::take_step() {
     throw;
   } catch (const OutOfMemory& error) {
     saver_.try_to_save();
-    if (!fs::exists(options_.saving.output.checkpoint(step()))) throw;
+    if (!fs::exists(folder_.files().checkpoint(step()))) throw;
     throw RunError(error.what(), " Step ", step(), " is saved, and --resume goes on from it.");
   }
 }
@@ -125,7 +131,8 @@ bool Trainer::inspects() const {
 
 void Trainer::try_step() {
   std::optional<Inspection> inspection;
-  StepWatchers watchers{.ledger = &ledger_};
+  StepWatchers watchers{.ledger = &ledger_,
+                        .persist = [this](const std::function<void()>& stage) { see_through(stage); }};
   if (inspects()) watchers.inspection = &inspection.emplace(stepper_.trainables());
   if (!blocks_reported_) {
     watchers.on_gradients = [&] {
@@ -140,24 +147,47 @@ void Trainer::try_step() {
   if (inspection) attempt(plan_.get().device, [&] { channel_.report(inspection->finish(step())); });
 }
 
+void Trainer::see_through(const std::function<void()>& stage) {
+  // The first failure gives back the allocator's reserve, which may be enough.
+  if (!attempt(plan_.get().device, stage)) return;
+  const std::string problem = pauses_.wait_out([&]() -> std::string {
+    while (const std::optional<Shortage> shortage = attempt(plan_.get().device, stage)) {
+      if (make_room_in_update(*shortage)) continue;
+      return concat(shortage_in_words(*shortage), "The room for step ", step() + 1,
+                    "'s update was taken away in the middle of it. Close other programs.");
+    }
+    return {};
+  });
+  if (!problem.empty()) throw RunError(problem, " Earlier checkpoints are whole.");
+}
+
+// An update needs no model. The other processes of a team take no orders in the middle of one.
+bool Trainer::make_room_in_update(Shortage shortage) {
+  if (team_.size() > 1 || !save_memory(concat("step ", step() + 1), shortage, Wanted::room_of_weights))
+    return false;
+  try {
+    attempt(plan_.get().device, [&] { plan_.load(); });
+    return true;
+  } catch (const InputError&) {
+    // The next step meets that again, when the run can be saved.
+    return false;
+  }
+}
+
 bool Trainer::should_stop() const {
   return channel_.stopping() || (options_.stop_after && step() >= *options_.stop_after);
 }
 
 void Trainer::obey_commands() {
-  bool paused = false;
   do {
-    for (const Command command : channel_.take_commands(std::chrono::seconds(paused ? 1 : 0))) {
+    for (const Command command : channel_.take_commands(std::chrono::seconds(pauses_.asked_for() ? 1 : 0))) {
       if (command == Command::save) saver_.try_to_save();
       if (command == Command::preview) try_to_preview();
-      if (command == (paused ? Command::resume : Command::pause)) {
-        paused = !paused;
-        channel_.report(PauseEvent{paused});
-      }
+      pauses_.obey(command);
     }
     // The next step may be slower than the last.
     saver_.save_by_the_clock(2 * step_time_);
-  } while (paused && !channel_.stopping());
+  } while (pauses_.asked_for() && !channel_.stopping());
 }
 
 bool Trainer::needs_rescue() const {
@@ -249,6 +279,14 @@ bool Trainer::validate_if_due() {
   return true;
 }
 
+bool Trainer::lacks_previews() const {
+  std::error_code absent;
+  for (std::size_t index = 0, count = task_.preview_count(); index < count; ++index) {
+    if (!fs::exists(folder_.files().preview(step(), index), absent)) return true;
+  }
+  return false;
+}
+
 void Trainer::preview_if_due() {
   if (options_.preview_every > 0 && due(options_.preview_every)) try_to_preview();
 }
@@ -260,7 +298,7 @@ void Trainer::try_to_preview() {
   preview_time_ = try_to("preview", [&] {
     const std::optional<Shortage> shortage = attempt(plan_.get().device, [&] {
       plan_.load();
-      task_.preview(stepper_.values(options_.previews_average), step(), channel_);
+      task_.preview(stepper_.values(options_.previews_average), step(), folder_, channel_);
     });
     if (shortage) {
       throw OutOfMemory(*shortage, "Lower preview.width and preview.height, or for text preview.max_tokens.");
@@ -285,12 +323,18 @@ void Trainer::try_out_result() {
   }
 }
 
+FinishedEvent Trainer::finished(Outcome status, const fs::path& exported) {
+  FinishedEvent event{
+      .status = status, .step = step(), .exported = exported, .best_step = milestones_.best_step()};
+  if (event.best_step > 0) event.best_exported = saver_.export_of(event.best_step);
+  return event;
+}
+
 FinishedEvent Trainer::stop() {
-  saver_.save_before_ending();
+  saver_.save();
   if (!due(options_.checkpoint_every)) report_source_losses();
-  const fs::path exported = options_.saving.output.step_export(step());
-  return {
-      .status = Outcome::stopped, .step = step(), .exported = fs::exists(exported) ? exported : fs::path()};
+  const fs::path exported = folder_.files().step_export(step());
+  return finished(Outcome::stopped, fs::exists(exported) ? folder_.shown(exported) : fs::path());
 }
 
 FinishedEvent Trainer::complete() {
@@ -304,16 +348,14 @@ FinishedEvent Trainer::complete() {
         "No update had both a gradient and a learning rate, so nothing was learned. Train beyond the ",
         "warm-up's first step, and see that any masks are not all black.");
   }
-  if (channel_.holds_unsaved_runs()) saver_.save_before_ending();
+  saver_.try_to_save();
   try_out_result();
   const auto& losses = milestones_.validation_losses;
   if (losses.contains(0) && milestones_.best_step() > 0 &&
       losses.at(milestones_.best_step()) >= losses.at(0)) {
     channel_.warn("No step had a lower validation loss than the start. Try a lower train.learning_rate.");
   }
-  const fs::path exported = options_.saving.output.final_export();
-  task_.export_to(result(), exported, step());
-  return {.status = Outcome::completed, .step = step(), .exported = exported};
+  return finished(Outcome::completed, saver_.export_result());
 }
 
 }  // namespace halftune

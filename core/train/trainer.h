@@ -19,6 +19,8 @@ struct TrainerOptions {
   SaveOptions saving;
   std::string model_fingerprint;
   std::string data_fingerprint;
+  std::string run_id;  // see StartedEvent for these two
+  std::string earlier_folder;
   std::int64_t first_processes = 1;
   bool previews_average = true;
   std::string memory_plan;  // see StartedEvent for these two
@@ -47,10 +49,15 @@ class Trainer {
   // Does the work again under ever thriftier plans until it fits, or else throws OutOfMemory. The work is
   // told when its try is the last.
   void insist(const std::string& activity, Wanted wanted, const std::function<void(bool)>& work);
+  // Returns whether there was a thriftier plan, and it could ease that shortage.
+  bool save_memory(const std::string& activity, Shortage shortage, Wanted wanted);
   void note_plan(const std::string& activity, const MemoryPlan& before);
 
   void take_step();
   void try_step();
+  // The Persistence of an update.
+  void see_through(const std::function<void()>& stage);
+  bool make_room_in_update(Shortage shortage);
   bool inspects() const;
   void obey_commands();
   bool needs_rescue() const;
@@ -59,12 +66,14 @@ class Trainer {
   void fail_if_hopeless_for(std::int64_t steps) const;
   // Returns whether this is a new best step.
   bool validate_if_due();
+  bool lacks_previews() const;
   void preview_if_due();
   void try_to_preview();
   void report_source_losses();
   // Work beside the training, whose failure is a warning. Returns how long it took.
   Seconds try_to(const char* what, const std::function<void()>& work);
   void try_out_result();
+  FinishedEvent finished(Outcome status, const fs::path& exported);
   FinishedEvent stop();
   FinishedEvent complete();
 
@@ -75,6 +84,8 @@ class Trainer {
   LivePlan plan_;
   Stepper stepper_;
   Milestones milestones_;
+  RunFolder folder_;
+  Pauses pauses_;
   Saver saver_;
   SourceLedger ledger_;
   bool blocks_reported_ = false;

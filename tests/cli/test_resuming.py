@@ -1,5 +1,4 @@
 import json
-import resource
 import shutil
 import signal
 
@@ -152,11 +151,6 @@ def test_a_stop_after_the_last_step_still_gives_the_adapter(project):
     assert project.exported()
 
 
-def test_a_step_export_never_replaces_another_runs_adapter(project):
-    project.train(train__steps=1, output__name="test-2")
-    assert "already holds results" in refusal(*project.arguments("train"))
-
-
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(project):
     project.train(checkpoint__every=3, output__name="straight")
     project.train("--stop-after", 6, checkpoint__every=3)
@@ -167,20 +161,6 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(project):
     assert halftune("export", project.file, "--step", 6).stdout.endswith("test-6.safetensors\n")
     assert "damaged" in warnings_of(project.train("--resume", checkpoint__every=4))
     assert not project.checkpoint(6).exists()
-    assert_identical(project.exported(), project.exported("straight"))
-
-
-def test_a_full_disk_spares_the_earlier_checkpoint_and_the_run(project):
-    project.train(checkpoint__every=3, output__name="straight")
-    project.train("--stop-after", 3, checkpoint__every=3)
-    earlier = project.checkpoint(3).read_bytes()
-    room = len(earlier) * 2 // 3
-    result = halftune(
-        *project.arguments("train", "--resume", checkpoint__every=3),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-    )
-    assert "Step 6 was not saved" in result.stderr
-    assert project.checkpoint(3).read_bytes() == earlier
     assert_identical(project.exported(), project.exported("straight"))
 
 

@@ -213,7 +213,7 @@ NamedTensors descend(const json& request, const NamedTensors& inputs) {
   for (std::int64_t update = 0; const double rate : request.at("rates")) {
     for (const auto& [name, value] : values)
       value.mutable_grad() = value - inputs.at("target/" + name) + inputs.at("noise/" + name)[update];
-    optimizer->apply(++update, rate);
+    optimizer->apply(++update, rate, try_once);
   }
   for (const auto& [name, tensor] : optimizer->state()) values["state/" + name] = tensor;
   return values;

@@ -77,7 +77,8 @@ struct HungryTask : Task {
     return Validation{values.begin()->second.sum().item<double>()};
   }
   void verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) override { come_to("trial"); }
-  void preview(const NamedTensors& /*values*/, std::int64_t step, Channel& /*channel*/) const override {
+  void preview(const NamedTensors& /*values*/, std::int64_t step, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {
     EXPECT_TRUE(loaded);
     come_to(concat("preview ", step));
   }
@@ -327,29 +328,71 @@ TEST(Recovery, NoLimitLeavesAnUpdateHalfDone) {
   }
 }
 
-TEST(Recovery, WhicheverAllocationOfAStepFailsNoWrongStateIsKept) {
-  HungryRun untroubled;
-  untroubled.train();
-  std::int64_t cut_short = 0;
-  for (std::int64_t doomed = 1, count = 1; doomed <= count; ++doomed) {
-    bool counting = false;
-    count = 0;
-    const GatedAllocator gate([&](std::int64_t /*bytes*/) { return !counting || ++count != doomed; });
-    HungryRun run;
-    run.task.on_place = [&](const std::string& place) {
-      if (place == "backward 3.1" || place == "inputs 4.0") counting = place == "backward 3.1";
-    };
-    try {
-      run.train();
+TEST(Recovery, WhicheverAllocationOfAStepFailsNothingIsLost) {
+  for (const OptimizerKind kind :
+       {OptimizerKind::adamw, OptimizerKind::adamw8bit, OptimizerKind::adafactor, OptimizerKind::prodigy}) {
+    SCOPED_TRACE(name_of(kind));
+    HungryRun untroubled;
+    untroubled.options.step.optimizer.kind = kind;
+    untroubled.train();
+    for (std::int64_t doomed = 1, count = 1; doomed <= count; ++doomed) {
+      bool counting = false;
+      count = 0;
+      const GatedAllocator gate([&](std::int64_t /*bytes*/) { return !counting || ++count != doomed; });
+      HungryRun run;
+      run.options.step.optimizer.kind = kind;
+      run.task.on_place = [&](const std::string& place) {
+        if (place == "backward 3.1" || place == "inputs 4.0") counting = place == "backward 3.1";
+      };
+      ASSERT_NO_THROW(run.train()) << doomed;
       ASSERT_EQ(run.state(4), untroubled.state(4)) << doomed;
-    } catch (const RunError& error) {
-      // Only memory that is taken away after its room was proved does this.
-      ASSERT_THAT(error.what(), HasSubstr("in the middle of step 3's update"));
-      ASSERT_THAT(run.options.saving.output.checkpoint_steps(), testing::IsEmpty());
-      ++cut_short;
     }
   }
-  EXPECT_GT(cut_short, 0);
+}
+
+// Adafactor's third update finds no memory once it has changed one tensor, until `relieved` says otherwise.
+void train_starved(HungryRun& run, const std::function<bool()>& relieved) {
+  run.options.step.optimizer.kind = OptimizerKind::adafactor;
+  const auto* watched = run.task.weights.begin()->second.const_data_ptr<float>();
+  std::optional<float> before;
+  run.task.on_place = [&](const std::string& place) {
+    if (place == "inputs 3.0") before = *watched;
+  };
+  bool over = false;
+  const GatedAllocator gate([&](std::int64_t /*bytes*/) {
+    if (!before || *watched == *before) return true;
+    return over = over || relieved();
+  });
+  run.train();
+}
+
+TEST(Recovery, AnUpdateThatLosesItsRoomTakesTheModelsOrWaits) {
+  HungryRun untroubled;
+  train_starved(untroubled, [] { return true; });
+
+  HungryRun offloading;
+  train_starved(offloading, [&] { return !offloading.task.memory.offloaded.empty(); });
+  EXPECT_THAT(offloading.all<PauseEvent>(), testing::IsEmpty());
+  EXPECT_EQ(offloading.state(4), untroubled.state(4));
+
+  HungryRun waiting;
+  waiting.options.recovery = {};
+  train_starved(waiting, [&] { return !waiting.all<PauseEvent>().empty(); });
+  EXPECT_THAT(waiting.all<PauseEvent>(),
+              ElementsAre(testing::Field(&PauseEvent::problem, HasSubstr("step 3's update")),
+                          testing::Field(&PauseEvent::paused, false)));
+  EXPECT_EQ(waiting.state(4), untroubled.state(4));
+}
+
+TEST(Recovery, AHalfDoneUpdateIsNeverSaved) {
+  HungryRun run;
+  run.options.recovery = {};
+  const auto stop = [&] {
+    run.channel.send(Command::stop);
+    return false;
+  };
+  EXPECT_THAT([&] { train_starved(run, stop); }, ThrowsMessage<RunError>(HasSubstr("step 3's update")));
+  EXPECT_THAT(run.options.saving.output.checkpoint_steps(), testing::IsEmpty());
 }
 
 TEST(Recovery, WorkWithNoGraphGoesStraightToOffloading) {
@@ -442,6 +485,28 @@ TEST(Recovery, ATeamGoesOnTogetherWhicheverProcessRunsOut) {
   EXPECT_EQ(second.task.memory, first.task.memory);
   EXPECT_EQ(first.state(4), untroubled[0].state(4));
   EXPECT_EQ(first.figures(), untroubled[0].figures());
+}
+
+TEST(Recovery, ATeamFinishesAnUpdateThatRanOutInAFollower) {
+  std::array<HungryRun, 4> runs{HungryRun(), HungryRun(), HungryRun(), HungryRun()};
+  for (HungryRun& run : runs) {
+    run.options.step.optimizer.kind = OptimizerKind::adafactor;
+    // So that the follower owns two tensors, and runs out between them.
+    run.task.weights["toy.3.weight"] = at::eye(80).set_requires_grad(true);
+  }
+  train_together(runs[0], runs[1]);
+
+  static thread_local std::optional<float> before;
+  const auto* watched = runs[3].task.weights.at("toy.1.weight").const_data_ptr<float>();
+  runs[3].task.on_place = [&](const std::string& place) {
+    if (place == "inputs 3.1") before = *watched;
+  };
+  bool refused = false;
+  const GatedAllocator gate(
+      [&](std::int64_t /*bytes*/) { return !before || *watched == *before || std::exchange(refused, true); });
+  train_together(runs[2], runs[3]);
+  EXPECT_TRUE(refused);
+  EXPECT_EQ(runs[2].state(4), runs[0].state(4));
 }
 
 TEST(Recovery, ATeamWithNoPlanLeftSavesTheStateOfAll) {

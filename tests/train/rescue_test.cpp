@@ -37,7 +37,8 @@ struct LoudTask : Task {
     }
     return {(value - sum * 1e-3).square()};
   }
-  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, Channel& /*channel*/) const override {}
+  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {}
   void export_to(const NamedTensors& /*values*/, const fs::path& path, std::int64_t /*step*/) const override {
     write_atomically(path, "toy");
   }

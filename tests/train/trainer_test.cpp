@@ -16,17 +16,20 @@ struct ToyTask : Task {
   PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
     return {(values - 1).square().sum() * (poisoned(request.step) ? NAN : 1)};
   }
-  void preview(const NamedTensors& /*values*/, std::int64_t step, Channel& channel) const override {
+  void preview(const NamedTensors& /*values*/, std::int64_t step, RunFolder& /*folder*/,
+               Channel& channel) const override {
     TORCH_CHECK_WITH(OutOfMemoryError, preview_fits, "no room");
     channel.report(PreviewEvent{step});
   }
   void export_to(const NamedTensors& /*values*/, const fs::path& path, std::int64_t /*step*/) const override {
+    if (path.filename() == no_room_for.load()) throw DiskFull("no room");
     write_atomically(path, "toy");
   }
 
   at::Tensor values = at::zeros({3}).set_requires_grad(true);
   std::function<bool(std::int64_t)> poisoned = [](std::int64_t) { return false; };
   bool preview_fits = true;
+  std::atomic<const char*> no_room_for = "";
 };
 
 class Training : public testing::Test {
@@ -106,6 +109,35 @@ TEST_F(Training, APausedRunSavesAndPreviewsButTakesNoStep) {
   const auto finished = next<FinishedEvent>();
   EXPECT_EQ(finished.status, Outcome::stopped);
   EXPECT_EQ(read_checkpoint(options.saving.output.checkpoint(finished.step)).progress.step, finished.step);
+}
+
+TEST_F(Training, AnExportWaitsForRoom) {
+  task.no_room_for = "toy-2.safetensors";
+  start(2);
+  EXPECT_THAT(next<PauseEvent>().problem, testing::HasSubstr("Step 2 could not be exported"));
+  task.no_room_for = "toy.safetensors";
+  worker->channel().send(Command::save);
+  EXPECT_TRUE(fs::exists(next<CheckpointEvent>().exported));
+  EXPECT_TRUE(next<PauseEvent>().paused);
+  task.no_room_for = "";
+  worker->channel().send(Command::resume);
+  EXPECT_EQ(next<FinishedEvent>().exported, folder / "toy.safetensors");
+}
+
+TEST_F(Training, ARunThatWasAskedToPauseStaysPausedOnceItCanSave) {
+  const fs::path obstacle = folder.write("checkpoints", "");
+  start(INT64_MAX);
+  next<StepEvent>();
+  worker->channel().send(Command::pause);
+  worker->channel().send(Command::save);
+  next<PauseEvent>();
+  EXPECT_THAT(next<PauseEvent>().problem, testing::HasSubstr("Not a directory"));
+  fs::remove(obstacle);
+  const auto mended = next<PauseEvent>();
+  EXPECT_TRUE(mended.paused && mended.problem.empty());
+  const std::int64_t saved = next<CheckpointEvent>().step;
+  worker->channel().send(Command::stop);
+  EXPECT_EQ(next<FinishedEvent>().step, saved);
 }
 
 TEST_F(Training, APreviewThatRunsOutOfMemoryIsOnlyAWarning) {

@@ -153,6 +153,25 @@ TEST(Failures, ACaptionThatCannotBeSavedCanBeDiscarded) {
   EXPECT_THAT(read_file(desk.home / "robot/pictures/01-meadow.txt"), testing::StartsWith("a robot"));
 }
 
+TEST(Failures, AFullDiskPausesTheRunUntilThereIsRoom) {
+  Desk desk;
+  desk.open(desk.write_project("steps = 100000"));
+  desk.press(Qt::Key_R, Qt::ControlModifier);
+  RunSession& run = desk.studio->run;
+  wait_until("a step", [&] { return run.log().step() > 0; });
+  std::int64_t paused_at = 0;
+  {
+    const Limit limit(RLIMIT_FSIZE, 1000);
+    run.send(Command::save);
+    desk.wait_for("could not be saved");
+    EXPECT_EQ(run.state(), RunState::paused);
+    paused_at = run.log().step();
+  }
+  wait_until("a further step", [&] { return run.log().step() > paused_at; });
+  EXPECT_EQ(run.state(), RunState::training);
+  EXPECT_TRUE(fs::exists(run.log().output().checkpoint(paused_at)));
+}
+
 TEST(Failures, AFullDiskOnClosingKeepsTheRunInMemory) {
   Desk desk;
   desk.open(desk.write_project("steps = 100000"));
@@ -164,10 +183,11 @@ TEST(Failures, AFullDiskOnClosingKeepsTheRunInMemory) {
     desk.window->close();
     desk.click("Save and close");
     desk.wait_for("could not be saved");
+    desk.click("Try again");
+    desk.wait_for("could not be saved");
     EXPECT_TRUE(desk.studio->run.active());
   }
   const std::int64_t step = log.step();
-  desk.click("Try again");
   wait_until("the window to close", [&] { return !desk.window->isVisible(); });
   EXPECT_TRUE(fs::exists(log.output().checkpoint(step)));
 }

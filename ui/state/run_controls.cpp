@@ -56,9 +56,10 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
   connect(&studio.run, &RunSession::finished, this, &RunControls::announce);
   connect(&studio.run, &RunSession::replaced, this, [this] { studio_.notices.withdraw(run_topic); });
   connect(&studio.run, &RunSession::cannot_save, this, [this](const QString& problem) {
+    if (problem.isEmpty()) return studio_.notices.withdraw(run_topic);
     studio_.notices.post(
         {.topic = run_topic,
-         .text = "The run could not be saved, and is waiting in memory. " + problem,
+         .text = problem + " The run is waiting in memory, and goes on by itself once that is mended.",
          .ways_forward = {{"Try again", [this] { studio_.run.send(Command::save); }},
                           {"End without saving", [this] { studio_.run.give_up_saving(); }}}});
   });
@@ -169,10 +170,15 @@ void RunControls::announce(const FinishedEvent& event) {
   if (event.status == Outcome::completed) {
     const fs::path result = event.exported;
     const QString noun = result_text(studio_.run.log().project.settings.task);
+    QString text = "Training has finished. Your " + noun + " is " + readable_path(result);
+    if (!event.best_exported.empty() && event.best_step != event.step) {
+      text += ". The validation loss was lowest at step " + readable_count(event.best_step) + ": " +
+              readable_path(event.best_exported);
+    }
     studio_.notices.post(
         {.topic = run_topic,
          .mood = Mood::good,
-         .text = "Training has finished. Your " + noun + " is " + readable_path(result),
+         .text = text,
          .ways_forward = {{"See the results", [this] { Q_EMIT studio_.page_wanted(Page::previews); }},
                           {"Open the folder", [result] { open_outside(result.parent_path()); }}}});
   } else if (event.status == Outcome::failed) {

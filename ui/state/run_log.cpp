@@ -130,6 +130,7 @@ void gather(RunLog& log, const MemoryPlanEvent& event) { log.lines.push_back({ev
 void gather(RunLog& log, const BlocksEvent& event) { log.modules = event.blocks; }
 void gather(RunLog& log, const InspectionEvent& event) { log.inspections.push_back(event); }
 void gather(RunLog& log, const PauseEvent& event) {
+  if (!event.problem.empty()) return log.lines.push_back({"Paused. " + event.problem, true});
   log.lines.push_back({event.paused ? "Paused." : "Going on."});
 }
 void gather(RunLog& log, const WarningEvent& event) { log.lines.push_back({event.message, true}); }

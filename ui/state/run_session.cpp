@@ -81,6 +81,7 @@ void RunSession::send(Command command) {
 
 void RunSession::give_up_saving() {
   if (worker_) worker_->channel().hold_unsaved_runs(false);
+  send(Command::stop);
 }
 
 void RunSession::remark(const std::string& text, bool is_warning) {
@@ -108,10 +109,8 @@ void RunSession::follow(const Event& event) {
   const auto* progress = std::get_if<ProgressEvent>(&event);
   activity_ = progress != nullptr ? std::optional(*progress) : std::nullopt;
   const auto* pause = std::get_if<PauseEvent>(&event);
-  if (pause != nullptr && !pause->problem.empty()) {
-    enter(RunState::stopping);
+  if (pause != nullptr && (std::exchange(has_problem_, !pause->problem.empty()) || has_problem_))
     Q_EMIT cannot_save(QString::fromStdString(pause->problem));
-  }
   if (state_ == RunState::stopping) return;
   if (std::holds_alternative<StartedEvent>(event)) enter(RunState::training);
   if (pause != nullptr) enter(pause->paused ? RunState::paused : RunState::training);
@@ -121,6 +120,7 @@ void RunSession::finish(const FinishedEvent& event) {
   poll_.stop();
   worker_.reset();
   activity_.reset();
+  has_problem_ = false;
   // Closing the record may wait for a locked database.
   chores_.append([recorder = std::move(recorder_)]() mutable { recorder.reset(); },
                  [this] {

@@ -43,7 +43,7 @@ class RunSession final : public QObject {
   void replaced();
   // At most about once a second for steps, since drawing takes time from a run on the CPU.
   void log_changed();
-  // The run would end, but is held in memory. Any command tries again.
+  // The run is held in memory, and keeps trying. The problem is empty once it is mended.
   void cannot_save(const QString& problem);
   void finished(const halftune::FinishedEvent& event);
   // The history holds all of the run that ended.
@@ -62,6 +62,7 @@ class RunSession final : public QObject {
   RunLog log_;
   std::optional<ProgressEvent> activity_;
   bool unannounced_ = false;
+  bool has_problem_ = false;
   QElapsedTimer since_announced_;
   QTimer poll_;
   Background chores_;

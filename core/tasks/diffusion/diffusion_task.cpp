@@ -254,7 +254,8 @@ UNetCondition DiffusionTask::preview_condition(const std::string& text, const Pa
   return encode_texts(job_.model, text_encoders_, {job_.tokenizer.encode(text)}, pass);
 }
 
-void DiffusionTask::preview(const NamedTensors& values, std::int64_t step, Channel& channel) const {
+void DiffusionTask::preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
+                            Channel& channel) const {
   const Settings& settings = job_.settings;
   const Adapter adapter = adapter_.with_values(values);
   const Pass pass{.adapter = &adapter};
@@ -268,8 +269,9 @@ void DiffusionTask::preview(const NamedTensors& values, std::int64_t step, Chann
     // The decoder is not in the way while the UNet runs.
     const Image picture = decode_picture(loader_, loader_.vae_decoder(), latents, preview_plan_);
     verify_files();
-    const fs::path path = output_folder(settings, Medium::pictures).preview(step, index);
-    save_png(controlnet_ ? beside_control(preview_controls_[index], picture) : picture, path);
+    const fs::path path = folder.write(folder.files().preview(step, index), [&](const fs::path& file) {
+      save_png(controlnet_ ? beside_control(preview_controls_[index], picture) : picture, file);
+    });
     channel.report(PreviewEvent{step, path, prompts[index]});
   }
 }

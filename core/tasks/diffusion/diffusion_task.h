@@ -27,7 +27,9 @@ class DiffusionTask final : public Task {
   void verify_files() const override { job_.guard.verify(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
   void verify_result(const NamedTensors& values, Channel& channel) override;
-  void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const override;
+  void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
+               Channel& channel) const override;
+  std::size_t preview_count() const override { return job_.preview_prompts().size(); }
   std::optional<PreviewPlan> preview_plan() const override { return preview_plan_; }
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 

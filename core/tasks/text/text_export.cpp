@@ -57,8 +57,9 @@ nlohmann::json peft_config(const LoraModules& modules, const ExportRecipe& recip
   return config;
 }
 
-void export_peft(const LoraModules& modules, const ExportRecipe& recipe, at::ScalarType dtype,
+void export_peft(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  std::int64_t step, const fs::path& path) {
+  const at::ScalarType dtype = dtype_of(output.dtype);
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
     tensors[concat(peft_prefix, name, ".lora_A.weight")] = module.down.to(dtype);
@@ -67,8 +68,10 @@ void export_peft(const LoraModules& modules, const ExportRecipe& recipe, at::Sca
   tensors = on_host(tensors);
   require_finite(tensors, path);
   const TensorTable table = stored_view_of(tensors);
-  const Metadata metadata = {
-      {"format", "pt"}, {"halftune.step", concat(step)}, {examples_key, recipe.metadata.at("examples")}};
+  const Metadata metadata = {{"format", "pt"},
+                             {"modelspec.title", output.name},
+                             {"halftune.step", concat(step)},
+                             {examples_key, recipe.metadata.at("examples")}};
   PeftFiles files{.write_weights =
                       [&](const fs::path& file) {
                         write_safetensors(file, {table, metadata});
@@ -155,7 +158,7 @@ void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, co
                       std::int64_t step, const fs::path& path) {
   const c10::NoGradGuard no_grad;
   if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
-  export_peft(modules, recipe, dtype_of(output.dtype), step, path);
+  export_peft(modules, recipe, output, step, path);
 }
 
 }  // namespace halftune

@@ -127,7 +127,8 @@ void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   });
 }
 
-void TextTask::preview(const NamedTensors& values, std::int64_t step, Channel& channel) const {
+void TextTask::preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
+                       Channel& channel) const {
   const Settings& settings = job_.settings;
   const std::vector<std::string> prompts = job_.preview_prompts();
   const Adapter adapter = adapter_.with_values(values);
@@ -138,9 +139,10 @@ void TextTask::preview(const NamedTensors& values, std::int64_t step, Channel& c
     if (index == base_texts_.size()) base_texts_.push_back(writer.write(prompt, {}, channel));
     const std::string text = writer.write(prompt, {.adapter = &adapter}, channel);
     verify_files();
-    const fs::path path = output_folder(settings, Medium::text).preview(step, index);
-    write_atomically(path, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
-                                  "\n\n# With the adapter of step ", step, "\n", text, "\n"));
+    const fs::path path = folder.write(folder.files().preview(step, index), [&](const fs::path& file) {
+      write_atomically(file, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
+                                    "\n\n# With the adapter of step ", step, "\n", text, "\n"));
+    });
     channel.report(PreviewEvent{step, path, prompt, text, base_texts_[index]});
   }
 }

@@ -21,7 +21,9 @@ class TextTask final : public Task {
   void verify_files() const override { job_.guard.verify(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
   void verify_result(const NamedTensors& values, Channel& channel) override;
-  void preview(const NamedTensors& values, std::int64_t step, Channel& channel) const override;
+  void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
+               Channel& channel) const override;
+  std::size_t preview_count() const override { return job_.preview_prompts().size(); }
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
  private:

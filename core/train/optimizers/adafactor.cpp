@@ -28,20 +28,29 @@ std::int64_t Adafactor::scratch_bytes() const {
   return static_cast<std::int64_t>(most);
 }
 
-void Adafactor::apply(std::int64_t update, double learning_rate) {
+void Adafactor::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
   const double novelty = std::pow(static_cast<double>(update), -0.8);
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
     const at::Tensor gradient = at::atleast_2d(parameter.grad());
-    const at::Tensor squares = gradient.square() + 1e-30;
-    const at::Tensor rows = memory.at(name + ".rows").lerp_(squares.mean(-1, /*keepdim=*/true), novelty);
-    const at::Tensor columns =
-        memory.at(name + ".columns").lerp_(squares.mean(-2, /*keepdim=*/true), novelty);
-    const at::Tensor direction =
-        (rows / rows.mean(-2, /*keepdim=*/true)).rsqrt() * columns.rsqrt() * gradient;
-    const at::Tensor clipped = direction / direction.square().mean().sqrt().clamp_min(1);
+    at::Tensor row_means;
+    at::Tensor column_means;
+    persist([&] {
+      const at::Tensor squares = gradient.square() + 1e-30;
+      row_means = squares.mean(-1, /*keepdim=*/true);
+      column_means = squares.mean(-2, /*keepdim=*/true);
+    });
+    const at::Tensor rows = memory.at(name + ".rows").lerp_(row_means, novelty);
+    const at::Tensor columns = memory.at(name + ".columns").lerp_(column_means, novelty);
     const double rate = learning_rate * settings.rate_factor(name);
-    parameter.mul_(1 - rate * settings.weight_decay).sub_(clipped.view_as(parameter), rate);
+    at::Tensor clipped;
+    persist([&, &values = parameter] {
+      const at::Tensor direction =
+          (rows / rows.mean(-2, /*keepdim=*/true)).rsqrt() * columns.rsqrt() * gradient;
+      clipped = (direction / direction.square().mean().sqrt().clamp_min(1)).view_as(values);
+    });
+    persist([&, &values = parameter] { values.mul_(1 - rate * settings.weight_decay); });
+    parameter.sub_(clipped, rate);
   }
 }
 

@@ -9,7 +9,7 @@ namespace halftune {
 class Adafactor final : public Optimizer {
  public:
   Adafactor(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate) override;
+  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
   std::int64_t scratch_bytes() const override;
 };
 

@@ -8,7 +8,8 @@
 namespace halftune {
 
 void adamw_update(const NamedTensors& parameters, const NamedTensors& moments,
-                  const OptimizerOptions& options, std::int64_t update, double learning_rate) {
+                  const OptimizerOptions& options, std::int64_t update, double learning_rate,
+                  const Persistence& persist) {
   struct Group {
     std::vector<at::Tensor> values, gradients, means, squares;
   };
@@ -22,8 +23,9 @@ void adamw_update(const NamedTensors& parameters, const NamedTensors& moments,
     group.squares.push_back(moments.at(name + ".square"));
   }
   for (const auto& [factor, group] : by_factor) {
-    const std::vector<at::Tensor> counts(group.values.size(),
-                                         at::full({}, update, group.values.front().options()));
+    at::Tensor count;
+    persist([&, &first = group.values.front()] { count = at::full({}, update, first.options()); });
+    const std::vector<at::Tensor> counts(group.values.size(), count);
     at::_fused_adamw_(group.values, group.gradients, group.means, group.squares, /*max_exp_avg_sqs=*/{},
                       counts, learning_rate * factor, options.beta1, options.beta2, options.weight_decay,
                       /*eps=*/1e-8,
@@ -39,8 +41,8 @@ AdamW::AdamW(const Trainables& trainables, const OptimizerOptions& options) : Op
   for (const auto& [name, parameter] : parameters) memory.merge(adamw_moments(name, parameter));
 }
 
-void AdamW::apply(std::int64_t update, double learning_rate) {
-  adamw_update(parameters, memory, settings, update, learning_rate);
+void AdamW::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
+  adamw_update(parameters, memory, settings, update, learning_rate, persist);
 }
 
 }  // namespace halftune

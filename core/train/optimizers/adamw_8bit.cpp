@@ -85,25 +85,28 @@ std::int64_t AdamW8Bit::scratch_bytes() const {
   return most * bytes_per_value;
 }
 
-void AdamW8Bit::apply(std::int64_t update, double learning_rate) {
-  adamw_update(small_, memory, settings, update, learning_rate);
+void AdamW8Bit::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
+  adamw_update(small_, memory, settings, update, learning_rate, persist);
   for (const Bundle& bundle : bundles_) {
     std::vector<at::Tensor> widened;
     NamedTensors moments;
     for (const Moment& moment : bundle.moments) {
-      widened.push_back(moment.levels.take(moment.codes.to(at::kLong)) * moment.scales);
+      persist([&] { widened.push_back(moment.levels.take(moment.codes.to(at::kLong)) * moment.scales); });
       const NamedTensors rows = rows_by_parameter(bundle.parameters, widened.back(), moment.suffix);
       for (const auto& [name, parameter] : bundle.parameters) {
         moments[name + moment.suffix] =
             rows.at(name + moment.suffix).flatten().narrow(0, 0, parameter.numel()).view_as(parameter);
       }
     }
-    adamw_update(bundle.parameters, moments, settings, update, learning_rate);
+    adamw_update(bundle.parameters, moments, settings, update, learning_rate, persist);
     for (auto values = widened.begin(); const Moment& moment : bundle.moments) {
-      moment.scales.copy_(values->abs().amax(1, /*keepdim=*/true));
-      const at::Tensor borders = (moment.levels.slice(0, 0, -1) + moment.levels.slice(0, 1)) / 2;
-      moment.codes.copy_(
-          at::bucketize((*values++ / moment.scales).nan_to_num(), borders, /*out_int32=*/true));
+      persist([&] {
+        moment.scales.copy_(values->abs().amax(1, /*keepdim=*/true));
+        const at::Tensor borders = (moment.levels.slice(0, 0, -1) + moment.levels.slice(0, 1)) / 2;
+        moment.codes.copy_(
+            at::bucketize((*values / moment.scales).nan_to_num(), borders, /*out_int32=*/true));
+      });
+      ++values;
     }
   }
 }

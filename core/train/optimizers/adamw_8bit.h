@@ -12,7 +12,7 @@ namespace halftune {
 class AdamW8Bit final : public Optimizer {
  public:
   AdamW8Bit(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate) override;
+  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
   std::int64_t scratch_bytes() const override;
 
  private:

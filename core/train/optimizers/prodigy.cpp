@@ -46,7 +46,7 @@ std::int64_t Prodigy::scratch_bytes() const {
 }
 
 // It counts its own updates, since one at the rate of 0 that begins a warm-up is none to it.
-void Prodigy::apply(std::int64_t /*update*/, double learning_rate) {
+void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persistence& persist) {
   if (learning_rate == 0) return;
   std::vector<at::Tensor> values, gradients, means, squares, drifts, alignments;
   for (const auto& [name, parameter] : parameters) {
@@ -56,7 +56,8 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate) {
     means.push_back(memory.at(name + ".mean"));
     squares.push_back(memory.at(name + ".square"));
     drifts.push_back(memory.at(name + ".drift"));
-    alignments.push_back(parameter.grad().flatten().dot((memory.at(name + ".start") - parameter).flatten()));
+    const at::Tensor& start = memory.at(name + ".start");
+    persist([&] { alignments.push_back(gradients.back().flatten().dot((start - values.back()).flatten())); });
   }
   const double beta1 = settings.beta1;
   const double beta2 = settings.beta2;
@@ -66,33 +67,47 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate) {
   const double rate =
       distance * learning_rate * std::sqrt(1 - std::pow(beta2, count)) / (1 - std::pow(beta1, count));
 
-  at::Tensor sums = at::zeros({2}, at::dtype(at::kDouble).device(device_));
+  // A plain number would be made into a tensor for each of the list, and might run out of memory half-way.
+  const auto scale = [&](const std::vector<at::Tensor>& tensors, double factor) {
+    persist([&] { at::_foreach_mul_(tensors, at::full({}, factor, tensors.front().options())); });
+  };
   // A shard may be empty.
   if (!values.empty()) {
-    at::_foreach_mul_(means, beta1);
+    scale(means, beta1);
     at::_foreach_add_(means, gradients, distance * (1 - beta1));
-    at::_foreach_mul_(squares, beta2);
+    scale(squares, beta2);
     at::_foreach_addcmul_(squares, gradients, gradients, distance * distance * (1 - beta2));
-    at::_foreach_mul_(drifts, fading);
+    scale(drifts, fading);
     at::_foreach_add_(drifts, gradients, distance * distance / first_distance);
-    sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
-               .sum(1, false, at::kDouble);
   }
+  at::Tensor sums;
+  persist([&] {
+    sums = values.empty() ? at::zeros({2}, at::dtype(at::kDouble).device(device_))
+                          : at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
+                                .sum(1, false, at::kDouble);
+  });
   settings.sum_over_shards(sums);
-  // Until some gradient has been other than zero, nothing changes.
-  const at::Tensor moved = sums[1] != 0;
-  const double alignment = number("alignment");
-  const at::Tensor next_alignment = sums[0] * (distance / first_distance * rate) + fading * alignment;
-  const at::Tensor next_distance =
-      (settings.prodigy_coefficient * next_alignment / sums[1]).clamp_min(distance).where(moved, distance);
-  numbers_.request(at::stack(
-      {next_distance, next_alignment.where(moved, alignment), moved.to(at::kDouble) + (count - 1)}));
 
-  const at::Tensor epsilon = (next_distance * 1e-8).to(at::kFloat);
-  const at::Tensor kept = at::full_like(epsilon, 1 - rate * settings.weight_decay).where(moved, 1);
+  const double alignment = number("alignment");
+  at::Tensor epsilon;
+  at::Tensor kept;
+  persist([&] {
+    // Until some gradient has been other than zero, nothing changes.
+    const at::Tensor moved = sums[1] != 0;
+    const at::Tensor next_alignment = sums[0] * (distance / first_distance * rate) + fading * alignment;
+    const at::Tensor next_distance =
+        (settings.prodigy_coefficient * next_alignment / sums[1]).clamp_min(distance).where(moved, distance);
+    numbers_.request(at::stack(
+        {next_distance, next_alignment.where(moved, alignment), moved.to(at::kDouble) + (count - 1)}));
+    epsilon = (next_distance * 1e-8).to(at::kFloat);
+    kept = at::full_like(epsilon, 1 - rate * settings.weight_decay).where(moved, 1);
+  });
   for (const TensorRun run : bounded_runs(values)) {
-    const std::vector<at::Tensor> roots = at::_foreach_sqrt(run.of(squares));
-    at::_foreach_add_(roots, epsilon);
+    std::vector<at::Tensor> roots;
+    persist([&] {
+      roots = at::_foreach_sqrt(run.of(squares));
+      at::_foreach_add_(roots, epsilon);
+    });
     at::_foreach_mul_(run.of(values), kept);
     at::_foreach_addcdiv_(run.of(values), run.of(means), roots, -rate);
   }

@@ -10,7 +10,7 @@ namespace halftune {
 class Prodigy final : public Optimizer {
  public:
   Prodigy(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate) override;
+  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
   std::int64_t scratch_bytes() const override;
   double effective_rate(double learning_rate) const override;
   const NamedTensors& state() const override;

@@ -1,0 +1,35 @@
+#include "run/export_label.h"
+
+#include <charconv>
+
+#include "base/choices.h"
+#include "base/peft_names.h"
+#include "formats/gguf.h"
+
+namespace halftune {
+
+std::optional<ExportLabel> read_export_label(const fs::path& path) try {
+  const std::optional<fs::path> file = export_weights(path);
+  if (!file) return std::nullopt;
+  const bool gguf = file->extension() == ".gguf";
+  Metadata metadata = (gguf ? read_gguf(*file) : read_safetensors(*file)).metadata;
+  ExportLabel label{metadata[gguf ? "general.name" : "modelspec.title"]};
+  const std::string& step = metadata["halftune.step"];
+  std::from_chars(step.data(), step.data() + step.size(), label.step);
+  return label;
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+std::optional<fs::path> export_weights(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::exists(path, absent)) return std::nullopt;
+  if (!fs::is_directory(path, absent)) return path;
+  for (const std::string_view file : spelled(peft_weights_name, "diffusion_pytorch_model.safetensors",
+                                             "unet/diffusion_pytorch_model.safetensors")) {
+    if (fs::exists(path / file, absent)) return path / file;
+  }
+  return std::nullopt;
+}
+
+}  // namespace halftune
