@@ -20,6 +20,7 @@ Action add_init(CLI::App& command) {
   add_choice<Goal>(command, "--goal", arguments->goal,
                    "What the pictures have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
+  command.add_option("--encoding", arguments->encoding, "As dataset.encoding, for text that is not UTF-8");
   command.add_option("--controls", arguments->controls,
                      "A ControlNet's control pictures; default: Canny edges");
   command.add_option("--class-prompt", arguments->class_prompt,

@@ -104,8 +104,9 @@ std::string decode_text(std::string_view bytes, const std::string& file) {
 
 std::string decode_dataset_text(std::string_view bytes, const std::string& file,
                                 const std::string& encoding) {
-  return decode_or_refuse(bytes, file, encoding,
-                          R"(, or set dataset.encoding to its encoding, such as "windows-1252" or "gbk")");
+  return decode_or_refuse(
+      bytes, file, encoding,
+      R"(, or set dataset.encoding to its encoding, such as "windows-1252" or "gbk" (for init, --encoding))");
 }
 
 bool is_encoding_name(std::string_view name) {

@@ -25,14 +25,23 @@ std::size_t json_string_length(std::string_view text) {
   return std::min(at + 1, text.size());
 }
 
-std::string with_null_for_non_finite(std::string_view text) {
+// Before a closing bracket, as Python and JavaScript allow it.
+bool starts_with_last_comma(std::string_view text) {
+  if (!text.starts_with(',')) return false;
+  const std::size_t next = text.find_first_not_of(" \t\n", 1);
+  return next != std::string_view::npos && (text[next] == '}' || text[next] == ']');
+}
+
+bool starts_with_comment(std::string_view text) { return text.starts_with('#') || text.starts_with("//"); }
+
+std::string as_strict_json(std::string_view text) {
   std::string ready;
   while (!text.empty()) {
     const std::size_t non_finite = non_finite_length(text);
     const std::size_t length = non_finite > 0        ? non_finite
                                : text.front() == '"' ? json_string_length(text)
                                                      : 1;
-    ready += non_finite > 0 ? "null" : text.substr(0, length);
+    if (!starts_with_last_comma(text)) ready += non_finite > 0 ? "null" : text.substr(0, length);
     text.remove_prefix(length);
   }
   return ready;
@@ -50,7 +59,7 @@ RecordJson parse_json_value(std::string_view text, std::string_view remedy, std:
   if (nests_too_deeply(text)) {
     throw InputError("nests more than ", deepest_json, " levels deep. Keep only the keys that are needed.");
   }
-  const std::string ready = with_null_for_non_finite(text);
+  const std::string ready = as_strict_json(text);
   try {
     return RecordJson::parse(ready);
   } catch (const RecordJson::exception& error) {
@@ -95,7 +104,8 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
   for (std::int64_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (!trim(line).empty()) take_json_object(path, number, line, remedy, take);
+    if (!trim(line).empty() && !starts_with_comment(trim(line)))
+      take_json_object(path, number, line, remedy, take);
   }
 }
 
@@ -116,6 +126,8 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
     std::string_view piece = text.substr(0, 1);
     if (piece == (in_list ? "]" : "[")) {
       in_list = !in_list;
+    } else if (starts_with_comment(text)) {
+      piece = text.substr(0, text.find('\n'));
     } else if (piece != "," && !trim(piece).empty()) {
       piece = text.substr(0, json_value_length(text));
       take_json_object(path, line, piece, remedy, take);
@@ -134,7 +146,7 @@ RecordJson first_json_object(std::string_view text) {
   if (text.starts_with('[')) text = trim(text.substr(1));
   if (text.starts_with('{')) text = text.substr(0, json_value_length(text));
   if (!text.starts_with('{') || nests_too_deeply(text)) return RecordJson::object();
-  RecordJson first = RecordJson::parse(with_null_for_non_finite(text), nullptr, /*allow_exceptions=*/false);
+  RecordJson first = RecordJson::parse(as_strict_json(text), nullptr, /*allow_exceptions=*/false);
   return first.is_object() ? std::move(first) : RecordJson::object();
 }
 

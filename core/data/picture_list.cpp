@@ -25,11 +25,19 @@ struct FolderRule {
   std::string caption;
 };
 
-std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<std::string>& doubtful_names) {
+std::string caption_in_name(const std::string& name, std::size_t start, const std::string& encoding) try {
+  return tidy_caption(decode_dataset_text(name.substr(start), "", encoding));
+} catch (const EncodingError&) {
+  throw EncodingError(printable_text(name),
+                      ": this folder's name is a caption, and is not UTF-8. Rename it, or set "
+                      "dataset.encoding to the encoding of its name.");
+}
+
+std::optional<FolderRule> parse_folder_name(const std::string& name, const std::string& encoding,
+                                            std::set<std::string>& doubtful_names) {
   const std::size_t digits = name.find_first_not_of("0123456789");
   if (digits == 0 || digits == std::string::npos || name[digits] != '_') return std::nullopt;
-  FolderRule rule{
-      .name = name, .repeats = 0, .caption = tidy_caption(printable_text(name.substr(digits + 1)))};
+  FolderRule rule{.name = name, .repeats = 0, .caption = caption_in_name(name, digits + 1, encoding)};
   std::from_chars(name.data(), name.data() + digits, rule.repeats);
   const bool is_date =
       !rule.caption.empty() && rule.caption.find_first_not_of("0123456789_-. ") == std::string::npos;
@@ -40,14 +48,15 @@ std::optional<FolderRule> parse_folder_name(const std::string& name, std::set<st
 }
 
 // The innermost numbered folder decides, from the dataset's own folder down.
-FolderRule folder_rule(const fs::path& folder, const fs::path& picture,
+FolderRule folder_rule(const fs::path& folder, const fs::path& picture, const std::string& encoding,
                        std::set<std::string>& doubtful_names) {
   std::vector<std::string> names = {own_name(folder)};
   for (const fs::path& name : picture.lexically_relative(folder).parent_path()) {
     names.push_back(name.string());
   }
   FolderRule rule{.name = names.back()};
-  for (const std::string& name : names) rule = parse_folder_name(name, doubtful_names).value_or(rule);
+  for (const std::string& name : names)
+    rule = parse_folder_name(name, encoding, doubtful_names).value_or(rule);
   return rule;
 }
 
@@ -68,7 +77,7 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
   std::set<std::string> doubtful_names;
   for (const fs::path& path : files) {
     if (!looks_like_picture(path)) continue;
-    const FolderRule rule = folder_rule(folder, path, doubtful_names);
+    const FolderRule rule = folder_rule(folder, path, encoding, doubtful_names);
     pictures.push_back({.path = path,
                         .name = name_inside(folder, path),
                         .folder = printable_text(rule.name),

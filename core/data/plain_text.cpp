@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/lfs_pointer.h"
 #include "base/text_encoding.h"
+#include "data/text_files.h"
 
 namespace halftune {
 namespace {
@@ -41,6 +42,15 @@ void refuse_other_formats(const fs::path& path, std::string_view bytes) {
   if (bytes.size() > 512 && bytes[256] == '\0' && bytes.substr(257, 5) == "ustar") refuse(archive);
 }
 
+// Records that were copied from a chat or a web page come inside one. Their lines keep their numbers.
+void remove_code_fence(std::string& text) {
+  const std::string_view fenced = trim(text);
+  if (!fenced.starts_with("```") || !fenced.ends_with("\n```")) return;
+  text.erase(text.rfind("```"));
+  const std::size_t start = text.find("```");
+  text.erase(start, text.find('\n', start) - start);
+}
+
 }  // namespace
 
 std::string plain_text(const fs::path& path, std::string_view bytes, const std::string& encoding) {
@@ -51,6 +61,8 @@ std::string plain_text(const fs::path& path, std::string_view bytes, const std::
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
   text.erase(text.find_last_not_of(std::string_view("\x1A\0", 2)) + 1);
   std::erase(text, '\0');
+  if (const TextFileKind kind = text_file_kind(path); kind == TextFileKind::json || kind == TextFileKind::csv)
+    remove_code_fence(text);
   return text;
 }
 

@@ -33,6 +33,7 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
   if (!request.controls.empty() && request.task != TaskKind::controlnet)
     throw InputError("--controls: control pictures are for a ControlNet. Add --task controlnet.");
   const DatasetSettings subject{.path = whole_path(request.data),
+                                .encoding = request.encoding,
                                 .trigger = std::string(trim(request.trigger)),
                                 .controls = whole_path(request.controls)};
   const std::string prompt(trim(request.class_prompt));
@@ -45,6 +46,7 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
   const DatasetSettings its_class{.path = request.class_pictures.empty()
                                               ? folder / "class-pictures"
                                               : normal_path(request.class_pictures),
+                                  .encoding = request.encoding,
                                   .trigger = prompt,
                                   .prior = true,
                                   .generate = prompt.empty() ? 0 : 1};

@@ -14,6 +14,7 @@ struct NewProject {
   fs::path model;
   fs::path vae;
   fs::path data;
+  std::string encoding;  // as dataset.encoding
   std::string trigger;
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;

@@ -15,7 +15,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from tests.support.compare import assert_identical
-from tests.support.programs import BIN, refusal, warnings_of
+from tests.support.programs import BIN, halftune, refusal, warnings_of
 from tests.support.tiny_language_models import STORY, TextProject
 
 RECORDS = [
@@ -148,6 +148,9 @@ def test_a_code_page_is_refused_until_it_is_named(holding, encoding, name, text)
     files = by_file(project.check(dataset__encoding=encoding))
     assert files[name] == files["twin-" + name]
     assert "an encoding's name" in refusal(*project.arguments("check", dataset__encoding="chinese-ish"))
+    new = project.folder / "new"
+    halftune("init", new, "--model", project.model, "--data", project.data, "--encoding", encoding)
+    assert f'encoding = "{encoding}"' in (new / "project.toml").read_text()
 
 
 @pytest.mark.parametrize("kind", ["smollm", "llama2"])

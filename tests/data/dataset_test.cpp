@@ -394,6 +394,14 @@ TEST_F(Dataset, ACaptionInACodePageIsRefusedUntilTheEncodingIsSet) {
   EXPECT_EQ(set.pictures.at(1).caption, "żółć");
 }
 
+TEST_F(Dataset, ACaptionInAFoldersNameIsNotGuessedEither) {
+  add("2_\xEA\xEE\xF2/a.png");
+  EXPECT_THAT([&] { scan(); }, refuses_with("this folder's name is a caption, and is not UTF-8"));
+  const PictureSet set = scan_pictures(
+      {.folder = folder.path(), .buckets = make_buckets(64, 32, 128, 16), .encoding = "windows-1251"});
+  EXPECT_EQ(set.pictures.at(0).caption, "кот");
+}
+
 TEST_F(Dataset, GitLfsPointersAreNeitherPicturesNorCaptions) {
   const char* pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
   EXPECT_THAT([&] { caption_from(pointer); }, refuses_with("a.txt: is a Git LFS pointer"));

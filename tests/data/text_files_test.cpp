@@ -117,6 +117,19 @@ TEST_F(MisnamedFiles, RecordsAreRecordsUnderAnyName) {
   }
 }
 
+TEST_F(MisnamedFiles, RecordsMayBeTypedOrPastedFromAChat) {
+  for (const auto& [name, text] : std::vector<std::pair<std::string, std::string>>{
+           {"a.csv", "```csv\ntext\n\"a,}\"\n```\n"},
+           {"a.jsonl", "\n```json\n{\"text\": \"a,}\"}\n```"},
+           {"a.jsonl", "# Mine\n\n{\"text\": \"a,}\",}\n// End"},
+           {"a.jsonl", "\n\n{\"text\": \"a,}\"}\n # End"},
+           {"a.json", "[\n// It's \"mine\n{\"text\": \"a,}\",\n},\n]"}}) {
+    EXPECT_THAT(read(name, text), ElementsAre("<s>«a,}</s>»")) << text;
+    EXPECT_THAT(lines(), ElementsAre(3)) << text;
+  }
+  EXPECT_THAT(read("a.md", "```\na\n```"), ElementsAre("<s>«```\na\n```</s>»"));
+}
+
 TEST_F(MisnamedFiles, WhatIsNotTextIsRefusedAsWhatItIs) {
   source().encoding = "latin-1";
   for (const char* name : {"a.txt", "a.jsonl", "a.parquet", "a.csv.gz"}) {
