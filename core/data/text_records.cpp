@@ -181,7 +181,9 @@ class RecordReader {
     const RecordField speaker = fields.take(keys_.speaker);
     const RecordField words = fields.take(keys_.words);
     if (speaker.value == nullptr) throw InputError("has a message with no \"role\". ", remedy);
-    ChatMessage message{.role = role_of_speaker(speaker.text()), .trains = trains(fields)};
+    ChatMessage message{.role = role_of_speaker(speaker.text()),
+                        .lacks_content = words.value == nullptr || words.value->is_null(),
+                        .trains = trains(fields)};
     if (message.role == "call") {
       message.role = "assistant";
       message.tool_calls = functions_in(words, /*are_calls=*/true);

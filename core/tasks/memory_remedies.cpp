@@ -216,13 +216,15 @@ std::string remedies_for_shortage(const Job& job, at::Device device) {
   } else if (settings.precision.base != BasePrecision::nf4 && frozen) {
     same_run.push_back("set " + smaller_base(settings.precision, BasePrecision::nf4).words);
   }
+  if (job.medium == Medium::text) same_run.emplace_back("lower train.sequence_length");
   same_run.emplace_back("close other programs");
 
   std::vector<std::string> new_run;
   if (train.batch_size > 1) new_run.emplace_back("lower train.batch_size and raise train.accumulation");
-  new_run.emplace_back(job.medium == Medium::text ? "lower train.sequence_length" : "lower train.resolution");
+  if (job.medium != Medium::text) new_run.emplace_back("lower train.resolution");
   if (train.optimizer == OptimizerKind::adamw) new_run.emplace_back("set train.optimizer = \"adamw8bit\"");
-  return concat("To go on, ", join(same_run, ", or "), ". For a new run, ", join(new_run, ", or "), ".");
+  return concat("To go on, ", join(same_run, ", or "), new_run.empty() ? "" : ". For a new run, ",
+                join(new_run, ", or "), ".");
 }
 
 }  // namespace halftune

@@ -14,6 +14,7 @@ struct ChatMessage {
   std::string reasoning;
   jinja::List tool_calls;
   jinja::Entries other_fields;  // such as tool_call_id
+  bool lacks_content = false;   // as a reply that only calls tools may: it has no such key, or a null
   bool trains = true;           // of a reply
 
   bool is_reply() const { return role == "assistant"; }

@@ -109,7 +109,8 @@ std::string ChatProgram::run(const Conversation& chat, std::size_t count, bool a
     jinja::Entries fields = {{"role", jinja::Value(message.role)}};
     if (!message.content.empty() || message.tool_calls.empty()) {
       fields.emplace_back("content", jinja::Value(message.content));
-    } else if (!no_content_.is(jinja::Value::Kind::undefined)) {
+    } else if (!no_content_.is(jinja::Value::Kind::undefined) &&
+               !(message.lacks_content && may_lack_content_)) {
       fields.emplace_back("content", no_content_);
     }
     if (!message.reasoning.empty()) {
@@ -216,6 +217,12 @@ void ChatProgram::probe_calls(const Tokenizer& tokenizer, const std::set<std::in
                                             : Arguments::object;
 
     const std::string_view after_call = text_between(takes_object ? with_object : with_text, "Axa", "");
+    ChatMessage bare = probe_call(!takes_object);
+    bare.lacks_content = true;
+    may_lack_content_ = true;
+    const std::string without_content = try_probe({question, bare});
+    may_lack_content_ =
+        has_part(without_content, "Axa") && text_between(without_content, "Axa", "") == after_call;
     if (has_part(after_call, end_of_turn)) return;
     const ChatMessage result{.role = "tool",
                              .content = "Oxo.",

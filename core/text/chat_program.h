@@ -44,6 +44,7 @@ class ChatProgram {
   jinja::Entries special_tokens_;
   jinja::List probe_tools_;
   jinja::Value no_content_;  // what a reply has that only calls tools; undefined: no such key
+  bool may_lack_content_ = false;
   enum class Arguments { object, text, either } arguments_ = Arguments::object;
   bool needs_reasoning_apart_ = false;
 };

@@ -4,7 +4,7 @@ import datetime
 import json
 import struct
 
-from tests.support.programs import events_of, halftune
+from tests.support.programs import events_of, halftune, warnings_of
 from tests.support.tiny_language_models import STORY, TextProject, edit_json, messages_of, write_records
 
 
@@ -21,6 +21,15 @@ def test_the_default_length_fits_the_longest_conversation(tiny_text, tmp_path):
     ]
     (cut,) = report["warnings"]
     assert "end at the last whole reply" in cut and "chats.jsonl line 3." in cut
+
+
+def test_a_run_that_left_conversations_out_resumes_with_room_for_them(text_project):
+    assert "chats.jsonl line 4" in warnings_of(
+        text_project.train("--stop-after", 2, train__sequence_length=64)
+    )
+    events = text_project.train("--resume")
+    assert "train.sequence_length from 64" in warnings_of(events) and "line 4" not in warnings_of(events)
+    assert events_of("step", events)[-1]["step"] == 9
 
 
 def test_previews_use_the_system_message_of_the_data(tiny_text, tmp_path):

@@ -252,7 +252,10 @@ def test_tools_calls_results_and_reasoning_give_the_tokens_of_transformers(tmp_p
     ]
     call = {"function": {"name": "weigh", "arguments": arguments}}
     same = chat_of("How heavy?", "", "", "31 kg.")
-    same[1:3] = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "31"}]
+    same[1:3] = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "31"},
+    ]
     assert_same_tokens(tokenizer, [same], examples_of(folder, [{"messages": share_gpt}], tmp_path))
 
 
