@@ -34,14 +34,20 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
 
   Worker worker(job);
   bool stdout_open = true;
+  bool warned_before_stop = false;
   while (true) {
-    for (const Command command : signals.take_commands()) worker.channel().send(command);
+    const std::vector<Command> commands = signals.take_commands();
+    // Ctrl-C gives up the unsaved steps only if it was known that they cannot be saved.
+    worker.channel().hold_unsaved_runs(signals.attended() && !warned_before_stop);
+    for (const Command command : commands) worker.channel().send(command);
     print_recorder_warnings();
     // The worker may be waiting for it to come.
     if (followers != nullptr && followers->take_failure()) worker.channel().send(Command::stop);
     for (Event& event : worker.channel().take_events(std::chrono::milliseconds(50))) {
       if (const auto* own = std::get_if<FinishedEvent>(&event); own != nullptr && followers != nullptr)
         event = followers->explain(*own);
+      if (const auto* pause = std::get_if<PauseEvent>(&event); pause != nullptr && !signals.stopping())
+        warned_before_stop = !pause->problem.empty();
       if (recorder) recorder->record(event);
       if (const auto* finished = std::get_if<FinishedEvent>(&event)) {
         if (recorder) recorder->finish();

@@ -43,7 +43,9 @@ std::vector<Command> SignalRelay::take_commands() {
       write_to(Stream::errors, "\nQuit without saving. Earlier checkpoints are whole.\n");
     quit_now(exit_failed);
   }
-  if (!asked_at_ && (interrupted || received(SIGTERM) || received(SIGHUP))) {
+  const bool ended = received(SIGTERM) || received(SIGHUP);
+  attended_ = !ended && (asked_at_ ? attended_ : interrupted);
+  if (!asked_at_ && (interrupted || ended)) {
     commands.push_back(Command::stop);
     asked_at_ = now;
     if (voice_ == Voice::aloud)

@@ -20,11 +20,14 @@ class SignalRelay {
   std::vector<Command> take_commands();
 
   bool stopping() const { return asked_at_.has_value(); }
+  // Somebody has pressed Ctrl-C, and so can mend what keeps the run from saving, or press it again.
+  bool attended() const { return attended_; }
 
  private:
   std::function<void()> before_quitting_;
   Voice voice_;
   std::optional<std::chrono::steady_clock::time_point> asked_at_;
+  bool attended_ = false;
 };
 
 }  // namespace halftune

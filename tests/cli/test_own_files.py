@@ -230,6 +230,22 @@ def test_a_full_disk_pauses_the_run_until_there_is_room(project):
     assert_identical(project.stored(failed["step"]), project.stored(failed["step"], name="straight"))
 
 
+@pytest.mark.parametrize("then", ["room", "SIGTERM"])
+def test_ctrl_c_on_a_full_disk_waits_for_room(project, then):
+    with running(project, checkpoint__every=0, **ENDLESS) as process:
+        wait_for(process, "step", 1)
+        leave_room(process, 1000)
+        process.send_signal(signal.SIGINT)
+        assert "could not be saved" in next_of("pause", process)["problem"]
+        if then == "SIGTERM":
+            process.terminate()
+        else:
+            leave_room(process, resource.RLIM_INFINITY)
+        finished = next_of("finished", process)
+    assert finished["status"] == ("stopped" if then == "room" else "failed")
+    assert project.checkpoint(finished["step"]).exists() == (then == "room")
+
+
 def test_the_best_step_and_the_last_are_both_written_and_named(project):
     settings = {
         "validation__share": 0.2,
