@@ -51,13 +51,15 @@ std::string hub_endpoint() {
 
 std::string hub_certificates_file() { return first_set({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}); }
 
-std::string hub_token() {
-  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
-  std::string token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+HubToken hub_token() {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  const char* variable = first_set({"HF_TOKEN"}).empty() ? "HUGGING_FACE_HUB_TOKEN" : "HF_TOKEN";
+  HubToken token{first_set({variable}), variable};
   const fs::path file = chosen_path({"HF_TOKEN_PATH"}, hub_home() / "token");
-  if (std::error_code absent; token.empty() && fs::is_regular_file(file, absent)) token = read_file(file);
+  if (std::error_code absent; token.text.empty() && fs::is_regular_file(file, absent))
+    token = {read_file(file), file.string()};
   // It goes into a header, which a line break would end.
-  std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });
+  std::erase_if(token.text, [](unsigned char letter) { return letter <= ' '; });
   return token;
 }
 

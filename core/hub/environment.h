@@ -16,7 +16,11 @@ std::string hub_endpoint();
 // The certificates of a private mirror or proxy. Empty for the system's.
 std::string hub_certificates_file();
 
-// Empty if there is none.
-std::string hub_token();
+struct HubToken {
+  std::string text;    // empty: there is none
+  std::string source;  // the variable or the file that holds it
+};
+
+HubToken hub_token();
 
 }  // namespace halftune

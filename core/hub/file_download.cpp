@@ -11,7 +11,6 @@
 #include <span>
 #include <string>
 #include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -22,12 +21,6 @@ namespace halftune {
 namespace {
 
 using namespace std::chrono_literals;
-
-void rest(std::chrono::milliseconds time, const std::stop_token& stop) {
-  constexpr auto nap = 50ms;
-  for (; time > 0ms && !stop.stop_requested(); time -= nap) std::this_thread::sleep_for(nap);
-  if (stop.stop_requested()) throw Interrupted();
-}
 
 // Open for reading and writing, and made with its folder if it is missing.
 class CacheFile {
@@ -82,7 +75,7 @@ class CacheFile {
 
 class BlobDownload {
  public:
-  BlobDownload(const RemoteRepository& remote, const RemoteFile& file, const fs::path& partial,
+  BlobDownload(RemoteRepository& remote, const RemoteFile& file, const fs::path& partial,
                const std::function<void(std::int64_t)>& progress, const std::stop_token& stop)
       : remote_(remote), file_(file), partial_(partial), progress_(progress), stop_(stop) {}
 
@@ -119,7 +112,7 @@ class BlobDownload {
                        failure.empty() ? "the server sent no more" : failure,
                        ". Try again, and it goes on from there.");
       }
-      rest(in_vain * in_vain * 200ms, stop_);
+      wait_unless_stopped(in_vain * in_vain * 200ms, stop_);
     }
   }
 
@@ -137,7 +130,7 @@ class BlobDownload {
     throw Interrupted();
   }
 
-  const RemoteRepository& remote_;
+  RemoteRepository& remote_;
   const RemoteFile& file_;
   CacheFile partial_;
   const std::function<void(std::int64_t)>& progress_;
@@ -146,7 +139,7 @@ class BlobDownload {
 
 }  // namespace
 
-void download_file(const RemoteRepository& remote, const RemoteFile& file, const CachedRepository& cache,
+void download_file(RemoteRepository& remote, const RemoteFile& file, const CachedRepository& cache,
                    const std::function<void(std::int64_t)>& progress, const std::stop_token& stop) {
   const fs::path named = cache.snapshot(remote.commit()) / file.name;
   std::error_code absent;
@@ -155,7 +148,7 @@ void download_file(const RemoteRepository& remote, const RemoteFile& file, const
   while (!lock.try_lock()) {
     const auto theirs = fs::file_size(cache.partial_blob(file.checksum), absent);
     progress(absent ? 0 : std::min(static_cast<std::int64_t>(theirs), file.size));
-    rest(200ms, stop);
+    wait_unless_stopped(200ms, stop);
   }
   if (fs::exists(named, absent)) return;
   if (!fs::exists(cache.blob(file.checksum), absent)) {

@@ -5,6 +5,7 @@
 #include <exception>
 #include <iomanip>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -38,6 +39,9 @@ class Exchange {
     const char* redirect = nullptr;
     curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &redirect);
     if (redirect != nullptr) reply.redirect = redirect;
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &retry_after);
+    reply.retry_after = std::chrono::seconds(retry_after);
     return reply;
   }
 
@@ -115,6 +119,12 @@ std::string HttpReply::header(const std::string& name) const {
 }
 
 HttpReply http_exchange(const HttpRequest& request) { return Exchange(request).run(); }
+
+void wait_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds nap(50);
+  for (; time.count() > 0 && !stop.stop_requested(); time -= nap) std::this_thread::sleep_for(nap);
+  if (stop.stop_requested()) throw Interrupted();
+}
 
 std::string url_escaped(std::string_view path) {
   constexpr std::string_view plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/";

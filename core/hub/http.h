@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -25,6 +26,7 @@ struct HttpReply {
   std::map<std::string, std::string> headers;  // by name in lower case
   std::string redirect;                        // the whole address, if the reply points elsewhere
   std::string failure;                         // why it never came or broke off
+  std::chrono::seconds retry_after{0};         // 0: the server names no time
 
   // Empty if absent.
   std::string header(const std::string& name) const;
@@ -33,6 +35,9 @@ struct HttpReply {
 // One exchange: a redirect is not followed, so the caller decides who sees the token. Throws Interrupted, and
 // whatever `receive` throws.
 HttpReply http_exchange(const HttpRequest& request);
+
+// Throws Interrupted as soon as a stop is asked for.
+void wait_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop);
 
 // Keeps the slashes.
 std::string url_escaped(std::string_view path);

@@ -108,7 +108,7 @@ void require_room(const WantedModel& model, const std::vector<RemoteFile>& files
 void download_model(const WantedModel& model, const std::function<void(ProgressEvent)>& report,
                     const std::stop_token& stop) {
   report({concat("looking up ", model.name.string()), 0, 1});
-  RemoteRepository remote(model.id.repository, stop);
+  RemoteRepository remote(model.id.repository, stop, [&](const std::string& news) { report({news, 0, 1}); });
   const CachedRepository cache(model.id.repository);
   const auto has = [&](const std::string& name) { return remote.find(name).has_value(); };
   const auto is_cached = [&](const std::string& name) {

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "hub/environment.h"
 
 namespace halftune {
 namespace {
@@ -29,14 +28,39 @@ bool describes_linked_file(const HttpReply& reply) {
   return reply.headers.contains("x-linked-etag") && reply.headers.contains("x-linked-size");
 }
 
+bool is_passing_trouble(const HttpReply& reply) {
+  return reply.status == 408 || reply.status == 429 || reply.status >= 500;
+}
+
+// By Retry-After, or else by the hub's own header, such as: RateLimit: "resolvers";r=0;t=55
+std::chrono::seconds wait_asked_for(const HttpReply& reply) {
+  if (reply.retry_after.count() > 0 || reply.status != 429) return reply.retry_after;
+  const std::string limit = replace_all(reply.header("ratelimit"), " ", "");
+  constexpr std::string_view spent = ";r=0;t=";
+  int seconds = 0;
+  if (const std::size_t at = limit.find(spent); at != std::string::npos)
+    std::from_chars(limit.data() + at + spent.size(), limit.data() + limit.size(), seconds);
+  return std::chrono::seconds(seconds);
+}
+
+bool is_missing_file(const HttpReply& reply) {
+  const std::string code = reply.header("x-error-code");
+  return reply.status == 404 && (code.empty() || code == "EntryNotFound");
+}
+
 }  // namespace
 
 bool is_hex_digest(const std::string& text, std::size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-RemoteRepository::RemoteRepository(std::string name, std::stop_token stop)
-    : name_(std::move(name)), stop_(std::move(stop)), endpoint_(hub_endpoint()), token_(hub_token()) {}
+RemoteRepository::RemoteRepository(std::string name, std::stop_token stop,
+                                   std::function<void(const std::string&)> tell)
+    : name_(std::move(name)),
+      stop_(std::move(stop)),
+      tell_(std::move(tell)),
+      endpoint_(hub_endpoint()),
+      token_(hub_token()) {}
 
 const std::optional<RemoteFile>& RemoteRepository::find(const std::string& file) {
   if (!files_.contains(file)) files_.emplace(file, ask_for(file));
@@ -44,13 +68,49 @@ const std::optional<RemoteFile>& RemoteRepository::find(const std::string& file)
 }
 
 std::string RemoteRepository::transfer(const RemoteFile& file, std::int64_t from,
-                                       const std::function<void(std::int64_t, Bytes)>& receive) const {
-  const HttpReply reply = follow(file.name, {.from = from, .receive = receive});
+                                       const std::function<void(std::int64_t, Bytes)>& receive) {
+  const HttpReply reply = ask(file.name, {.from = from, .receive = receive});
   if (!reply.failure.empty()) return reply.failure;
-  if (reply.status == 429 || reply.status >= 500)
-    return concat("the server answered with status ", reply.status);
   if (reply.status != 200 && reply.status != 206) refuse(reply);
   return "";
+}
+
+// The hub refuses a stale token even for a model that needs none.
+HttpReply RemoteRepository::ask(const std::string& file, const HttpRequest& request) {
+  HttpRequest signed_in = request;
+  if (!token_rejected_) signed_in.token = token_.text;
+  HttpReply reply = ask_patiently(file, signed_in);
+  if (signed_in.token.empty() || (reply.status != 401 && reply.status != 403)) return reply;
+  HttpReply anonymous = ask_patiently(file, request);
+  const bool is_public = anonymous.failure.empty() && (anonymous.status < 400 || is_missing_file(anonymous));
+  if (!is_public && reply.status == 403) return reply;
+  token_rejected_ = true;
+  if (is_public) tell_(concat("the access token in ", token_.source, " was rejected, going on without it"));
+  return anonymous;
+}
+
+HttpReply RemoteRepository::ask_patiently(const std::string& file, const HttpRequest& request) const {
+  using std::chrono::seconds;
+  // The hub counts requests in windows of five minutes.
+  constexpr seconds longest_wait(15 * 60);
+  constexpr int most_retries = 6;
+  for (int retries = 0;; ++retries) {
+    HttpReply reply = follow(file, request);
+    if (!is_passing_trouble(reply)) return reply;
+    const seconds asked = wait_asked_for(reply);
+    const std::string trouble = concat(endpoint_, reply.status == 429 ? " limits requests" : " is in trouble",
+                                       " (status ", reply.status, ")");
+    if (retries == most_retries || asked > longest_wait) {
+      throw RunError(
+          name_, ": ", trouble, ". Try again ",
+          asked.count() > 0 ? concat("in ", asked.count(), " s") : "later",
+          ", and the download goes on from where it is.",
+          reply.status == 429 && request.token.empty() ? " With HF_TOKEN set, the limit is higher." : "");
+    }
+    const seconds wait = asked.count() > 0 ? asked : seconds(1 << retries);
+    tell_(concat(trouble, ", trying again in ", wait.count(), " s"));
+    wait_unless_stopped(wait, stop_);
+  }
 }
 
 HttpReply RemoteRepository::follow(const std::string& file, HttpRequest request) const {
@@ -58,9 +118,10 @@ HttpReply RemoteRepository::follow(const std::string& file, HttpRequest request)
   request.url =
       concat(endpoint_, "/", name_, "/resolve/", commit_.empty() ? "main" : commit_, "/", url_escaped(file));
   request.stop = stop_;
+  const std::string token = request.token;
   std::map<std::string, std::string> told_by_hub;
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
-    request.token = request.url.starts_with(origin_of(endpoint_)) ? token_ : "";
+    request.token = request.url.starts_with(origin_of(endpoint_)) ? token : "";
     HttpReply reply = http_exchange(request);
     for (const char* name : {"x-repo-commit", "x-linked-etag"}) {
       if (reply.headers.contains(name)) told_by_hub.emplace(name, reply.header(name));
@@ -73,9 +134,8 @@ HttpReply RemoteRepository::follow(const std::string& file, HttpRequest request)
 }
 
 std::optional<RemoteFile> RemoteRepository::ask_for(const std::string& file) {
-  const HttpReply reply = follow(file, {});
-  const std::string code = reply.header("x-error-code");
-  if (reply.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
+  const HttpReply reply = ask(file, {});
+  if (is_missing_file(reply)) return std::nullopt;
   if (!reply.failure.empty() || reply.status >= 400) refuse(reply);
 
   if (commit_.empty()) commit_ = reply.header("x-repo-commit");
@@ -97,13 +157,22 @@ void RemoteRepository::refuse(const HttpReply& reply) const {
     throw RunError(name_, ": is not on this machine, and ", endpoint_, " cannot be reached: ", reply.failure,
                    ". Check the name and the connection.");
   }
-  const char* about_token = token_.empty() ? "set HF_TOKEN to your access token" : "check your access token";
-  if (reply.header("x-error-code") == "GatedRepo") {
+  const bool gated = reply.header("x-error-code") == "GatedRepo";
+  const bool denied = reply.status == 401 || reply.status == 403 || reply.status == 404;
+  if (denied && token_rejected_) {
+    throw InputError(name_, ": ", endpoint_, " rejected the access token in ", token_.source,
+                     ", which may have expired or been revoked. Replace it with a new one. ",
+                     gated ? "This is a gated model, which needs a token."
+                           : "If the model is public, check its name too: none was found without the token.");
+  }
+  const char* about_token =
+      token_.text.empty() ? "set HF_TOKEN to your access token" : "check that your access token may read it";
+  if (gated) {
     throw InputError(name_, ": is a gated model. Accept its terms at ", endpoint_, "/", name_, ", and ",
                      about_token, ".");
   }
   // Without a token, the hub does not tell a private repository from none.
-  if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
+  if (denied) {
     throw InputError(name_, ": there is no such file or folder, and ", endpoint_,
                      " has no model of that name that you may read. Check the name; for a private model, ",
                      about_token, ".");

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 
+#include "hub/environment.h"
 #include "hub/http.h"
 
 namespace halftune {
@@ -23,7 +24,8 @@ bool is_hex_digest(const std::string& text, std::size_t length);
 // A repository on the hub, at the commit that its main branch had when it was first asked.
 class RemoteRepository {
  public:
-  RemoteRepository(std::string name, std::stop_token stop);
+  // `tell` hears of each wait for a busy server, and of a token that is set aside.
+  RemoteRepository(std::string name, std::stop_token stop, std::function<void(const std::string&)> tell);
 
   // Unset if there is no such file. Throws InputError, RunError or Interrupted.
   const std::optional<RemoteFile>& find(const std::string& file);
@@ -33,17 +35,21 @@ class RemoteRepository {
 
   // Returns why the transfer broke off, if that is worth another try, and otherwise nothing.
   std::string transfer(const RemoteFile& file, std::int64_t from,
-                       const std::function<void(std::int64_t offset, Bytes piece)>& receive) const;
+                       const std::function<void(std::int64_t offset, Bytes piece)>& receive);
 
  private:
+  HttpReply ask(const std::string& file, const HttpRequest& request);
+  HttpReply ask_patiently(const std::string& file, const HttpRequest& request) const;
   HttpReply follow(const std::string& file, HttpRequest request) const;
   std::optional<RemoteFile> ask_for(const std::string& file);
   [[noreturn]] void refuse(const HttpReply& reply) const;
 
   std::string name_;
   std::stop_token stop_;
+  std::function<void(const std::string&)> tell_;
   std::string endpoint_;
-  std::string token_;
+  HubToken token_;
+  bool token_rejected_ = false;
   std::string commit_;
   std::map<std::string, std::optional<RemoteFile>> files_;
 };

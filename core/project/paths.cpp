@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/hub_address.h"
 #include "base/hub_id.h"
 
 namespace halftune {
@@ -32,6 +33,12 @@ bool is_near(const fs::path& relative, const fs::path& folder) {
 bool means_hub_id(const std::string& text, const fs::path& folder) {
   std::error_code unknown;
   return parse_hub_id(text) && !fs::exists(fs::symlink_status(folder / *fs::path(text).begin(), unknown));
+}
+
+// An address, unless it lacks a scheme and is that of a copy in the folder.
+bool means_web_address(const std::string& text, const fs::path& folder) {
+  std::error_code unknown;
+  return is_web_address(text) && !fs::exists(folder / text, unknown);
 }
 
 }  // namespace
@@ -70,21 +77,23 @@ bool may_be_hub_id(std::string_view key) { return key == "model.path" || key == 
 
 fs::path resolve_setting_path(std::string_view key, const std::string& text, const fs::path& folder,
                               Backslashes backslashes) {
+  if (may_be_hub_id(key) && means_web_address(text, folder)) return hub_id_at(text);
   if (may_be_hub_id(key) && means_hub_id(text, folder)) return text;
   return resolve_path(text, folder, backslashes);
 }
 
 std::string setting_path_text(std::string_view key, const fs::path& path, const fs::path& folder) {
-  if (may_be_hub_id(key) && parse_hub_id(path.string())) return path.string();
+  if (const auto id = may_be_hub_id(key) ? parse_hub_id(path.string()) : std::nullopt) {
+    if (means_hub_id(path.string(), folder)) return path.string();
+    // As an id, it would be read as a path through the folder that has its owner's name.
+    return concat("https://huggingface.co/", id->repository, id->file.empty() ? "" : "/blob/main/", id->file);
+  }
   const std::string text = path_text(path, folder);
   return may_be_hub_id(key) && means_hub_id(text, folder) ? "./" + text : text;
 }
 
 fs::path model_argument(const fs::path& given) {
-  if (given.native().starts_with("https://") || given.native().starts_with("http://")) {
-    throw InputError(given.string(), ": is a web address. Name a Hugging Face model by its id, OWNER/NAME. ",
-                     "Download any other first, and name the file.");
-  }
+  if (means_web_address(given.string(), ".")) return hub_id_at(given.string());
   return given.empty() || means_hub_id(given.string(), ".") ? given : normal_path(given);
 }
 

@@ -1,7 +1,9 @@
 """Models named by Hugging Face id. The hub is a server that each test starts on loopback."""
 
+import email.utils
 import json
 import signal
+import time
 
 import huggingface_hub
 import pytest
@@ -256,3 +258,55 @@ def test_two_runs_share_one_download(hub, project):
     hub.may_end.set()
     assert all("completed" in run.communicate(timeout=120)[0] for run in runs)
     assert [request.start for request in hub.downloads()] == [0, 1000]
+
+
+def test_a_model_is_taken_by_its_address(hub, project, tmp_path):
+    address = "https://huggingface.co/org/files/resolve/main/v1/my%20model.safetensors?download=true"
+    halftune("init", "new", "--model", address, "--data", project.data)
+    assert f'path = "{FILE_ID}"' in (tmp_path / "new" / "project.toml").read_text()
+    check(project, address)
+
+
+def test_a_busy_hub_is_waited_for_as_long_as_it_asks(hub, project):
+    answers = {
+        "HEAD": [lambda: (429, {"RateLimit": '"resolvers";r=0;t=2'})],
+        "GET": [lambda: (503, {"Retry-After": 2})],
+        "store": [lambda: (429, {"Retry-After": email.utils.formatdate(time.time() + 4, usegmt=True)})],
+    }
+    times = []
+
+    def trouble(request):
+        waiting = answers["store" if request.at_store else request.method]
+        times.append((time.monotonic(), bool(waiting)))
+        return waiting.pop()() if waiting else None
+
+    hub.trouble = trouble
+    assert "(status 503), trying again in 2 s" in check(project).stderr
+    waits = [times[place + 1][0] - at for place, (at, refused) in enumerate(times) if refused]
+    assert len(waits) == 3 and min(waits) >= 2
+
+
+def test_a_failing_hub_is_asked_ever_more_slowly_until_the_user_stops(hub, project):
+    hub.trouble = lambda request: (502, {})
+    process = project.start(model__path=FILE_ID)
+    assert any("(status 502), trying again in 4 s" in line for line in process.stdout)
+    process.send_signal(signal.SIGINT)
+    assert json.loads(process.communicate(timeout=60)[0].splitlines()[-1])["status"] == "stopped"
+    assert len(hub.requests) == 3
+
+
+def test_a_wait_of_hours_is_named_and_not_sat_out(hub, project):
+    hub.trouble = lambda request: (429, {"Retry-After": 7200})
+    assert "limits requests (status 429). Try again in 7200 s" in check(project, status=1).stderr
+
+
+def test_a_stale_token_stops_only_what_needs_one(hub, project, monkeypatch):
+    hub.stale_token, hub.required_token = "stale", "fresh"
+    monkeypatch.setenv("HF_TOKEN", "stale")
+    for model, cause in {FILE_ID: "gated", "org/private": "check its name too"}.items():
+        message = check(project, model, status=2).stderr
+        assert "rejected the access token in HF_TOKEN" in message and cause in message
+    hub.required_token = None
+    hub.requests.clear()
+    assert "token in HF_TOKEN was rejected" in check(project).stderr
+    assert [request.token for request in hub.requests if request.token] == ["Bearer stale"]

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "project/paths.h"
 #include "project/project_reader.h"
 #include "project/project_template.h"
 #include "project/snapshot.h"
@@ -38,6 +39,38 @@ TEST_F(IdsInProjects, WhateverIsLocalWins) {
 TEST_F(IdsInProjects, AMissingLocalPathIsNotWrittenAsAnId) {
   const std::string text = project_text(with_model("./org/name"), folder.path());
   EXPECT_EQ(read_project(text, file).settings.model.path, folder / "org/name");
+}
+
+TEST_F(IdsInProjects, AnAddressOnTheHubBecomesItsId) {
+  for (const char* address :
+       {"https://huggingface.co/org/name", "huggingface.co/org/name/", " http://www.HuggingFace.co/org/name ",
+        "https://hf.co/org/name?library=diffusers#usage", "https://huggingface.co/org/name/tree/main",
+        "https://huggingface.co/org/name/blob/main/config.json", "hf.co/org/name/discussions/3"}) {
+    EXPECT_EQ(with_model(address).model.path, "org/name") << address;
+    EXPECT_EQ(model_argument(address), "org/name") << address;
+  }
+  for (const char* view : {"blob", "resolve"}) {
+    EXPECT_EQ(model_argument(concat("https://hf.co/org/name/", view, "/main/v2/a%20b.ckpt?download=true")),
+              "org/name/v2/a b.ckpt");
+  }
+}
+
+TEST_F(IdsInProjects, AnAddressOfSomethingElseIsRefused) {
+  for (const auto& [address, cause] : {std::pair{"https://hf.co/org/name/blob/v2/a.ckpt", "the revision v2"},
+                                       {"https://hf.co/datasets/org/name", "not a model's page"},
+                                       {"hf.co/org", "not a model's page"},
+                                       {"https://hf.co/org/name/tree/main/unet", "neither a whole model"},
+                                       {"https://hf.co/org/name/blob/main/a.gguf", "neither a whole model"},
+                                       {"https://models.invalid/org/name", "not one on Hugging Face"}}) {
+    const std::string written = address;
+    EXPECT_THAT([&] { with_model(written); }, refuses_with(cause));
+  }
+}
+
+TEST_F(IdsInProjects, AnIdIsNotWrittenAsALocalPath) {
+  folder.write("org/notes.txt", "");
+  const std::string text = project_text(with_model("https://hf.co/org/name/blob/main/a.ckpt"), folder.path());
+  EXPECT_EQ(read_project(text, file).settings.model.path, "org/name/a.ckpt");
 }
 
 }  // namespace

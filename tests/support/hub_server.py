@@ -35,6 +35,9 @@ class Hub:
         self.commit = "c0" * 20
         self.requests = []
         self.required_token = None
+        self.stale_token = None
+        # Takes a request, and returns None or the status and headers to answer with instead.
+        self.trouble = lambda request: None
         self.honours_ranges = True
         self.reachable = True
         # Takes a file's name and the bytes that are due, and returns those to send.
@@ -101,9 +104,14 @@ class Handler(BaseHTTPRequestHandler):
         files, name = hub.repositories.get("/".join(parts[:2])), "/".join(parts[4:])
         start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").removesuffix("-"))
         token, at_store = self.headers.get("Authorization"), self.server is hub.servers[1]
-        hub.requests.append(Request(self.command, name, start, token, at_store))
+        request = Request(self.command, name, start, token, at_store)
+        hub.requests.append(request)
         if not hub.reachable:
             return None
+        if trouble := hub.trouble(request):
+            return self.reply(*trouble)
+        if token == f"Bearer {hub.stale_token}":
+            return self.reply(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if files is None:
             return self.reply(401, {"X-Error-Code": "RepoNotFound"})
         if hub.required_token and not at_store and token != f"Bearer {hub.required_token}":

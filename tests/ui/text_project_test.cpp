@@ -159,7 +159,9 @@ TEST_F(TextProjectTest, AModelNamedByIdIsDownloadedAndKeepsItsId) {
   desk.type("Hugging Face id", "tiny");
   desk.click("Fetch");
   desk.wait_for("is an owner and a name");
-  desk.enter("Hugging Face id", "someone/tiny");
+  desk.enter("Hugging Face id", "https://huggingface.co/datasets/someone/tiny");
+  desk.wait_for("is not a model's page");
+  desk.enter("Hugging Face id", "https://huggingface.co/someone/tiny/tree/main");
   desk.wait_for("HF_HUB_OFFLINE forbids a download");
 
   std::promise<void> progress_seen;
