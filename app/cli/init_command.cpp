@@ -9,7 +9,7 @@ namespace halftune {
 int init_command(const Engine& engine, const NewProject& request) {
   NewProject downloading = request;
   downloading.download = download_with_progress;
-  const auto [project, report] = create_project(engine, downloading);
+  const auto [project, report, base_reason] = create_project(engine, downloading);
   for (const std::string& warning : report.warnings) print_warning(warning);
   if (!report.texts.empty() && request.goal != NewProject().goal)
     print_warning("--goal has no effect on a language model.");
@@ -20,6 +20,7 @@ int init_command(const Engine& engine, const NewProject& request) {
                                    : counted(std::ssize(report.texts), "example");
   print_line(
       concat("Wrote ", short_path(project.file), " for ", examples, " and ", model_line(report.model), "."));
+  if (!base_reason.empty()) print_line(base_reason);
   print_line("Next: halftune train " + path_to_type(project.file));
   return exit_done;
 }

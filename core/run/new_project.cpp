@@ -7,6 +7,7 @@
 #include "project/project_reader.h"
 #include "project/project_template.h"
 #include "project/validation.h"
+#include "run/base_choice.h"
 #include "run/presets.h"
 
 namespace halftune {
@@ -94,10 +95,20 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   // Presets cannot be chosen for a model that is yet to be downloaded.
   if (report.awaits_download()) throw InputError(join(report.warnings, " "));
 
-  const std::string text =
-      project_text(with_presets(plain, request.goal, report), folder, medium_of(report.model.family));
+  const Medium medium = medium_of(report.model.family);
+  Settings settings = with_presets(plain, request.goal, report);
+  const auto check_with = [&](BasePrecision base) {
+    settings.precision.base = base;
+    return engine.check(read_project(project_text(settings, folder, medium), file), stop);
+  };
+  BaseChoice choice = medium == Medium::text
+                          ? choose_base(check_with)
+                          : BaseChoice{plain.precision.base, check_with(plain.precision.base)};
+  settings.precision.base = choice.base;
+  const std::string text = project_text(settings, folder, medium);
   CreatedProject created{.project = read_project(text, file)};
-  created.report = engine.check(created.project, stop);
+  created.report = std::move(choice.report);
+  created.base_reason = std::move(choice.reason);
   if (stop.stop_requested()) throw Interrupted();
   refuse_existing_project(file);  // Checking a large dataset takes a while.
   write_atomically(file, text);

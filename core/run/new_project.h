@@ -30,6 +30,7 @@ struct NewProject {
 struct CreatedProject {
   Project project;
   CheckReport report;
+  std::string base_reason;  // of a language model: why precision.base is what it is
 };
 
 // Writes a project file with settings chosen for the task, the goal, the model, the data and this machine.

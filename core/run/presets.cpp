@@ -12,7 +12,7 @@ namespace {
 
 struct GoalPreset {
   std::int64_t rank = 0;
-  double alpha = 0;
+  double scale = 1;
   TargetPreset targets = TargetPreset::standard;
   std::int64_t vectors = 0;  // of an embedding
   bool is_subject = false;   // a thing that the trigger comes to name
@@ -26,7 +26,6 @@ struct GoalPreset {
 // In the order of Goal. A style lies partly in textures, which the 3x3 convolutions draw.
 constexpr std::array<GoalPreset, 3> goal_presets = {{
     {.rank = 16,
-     .alpha = 16,
      .vectors = 4,
      .is_subject = true,
      .looks_per_picture = 100,
@@ -34,7 +33,7 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
      .most_looks = 3000,
      .scenes = {"close-up portrait", "walking in a park", "sitting in a cafe at night"}},
     {.rank = 32,
-     .alpha = 16,
+     .scale = 0.5,
      .targets = TargetPreset::all,
      .vectors = 4,
      .looks_per_picture = 50,
@@ -42,7 +41,6 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
      .most_looks = 5000,
      .scenes = {"a village by a lake", "portrait of an old sailor", "a bowl of fruit on a table"}},
     {.rank = 8,
-     .alpha = 8,
      .vectors = 2,
      .is_subject = true,
      .looks_per_picture = 80,
@@ -225,11 +223,6 @@ void choose_class_pictures(Settings& settings, const CheckReport& report) {
   }
 }
 
-// Offloading would fit more, at a far higher price in time.
-bool fits_without_offloading(const MemoryReport& memory) {
-  return memory.problem.empty() && memory.offloaded == 0;
-}
-
 void choose_for_text(Settings& settings, const CheckReport& report) {
   constexpr std::int64_t passes = 3;
   constexpr std::int64_t fewest_steps = 100;
@@ -238,9 +231,7 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
   std::int64_t tokens = 0;
   for (const CheckedText& text : report.texts) tokens += text.tokens;
 
-  if (!trains_on_cpu(report) && !fits_without_offloading(report.memory))
-    settings.precision.base = BasePrecision::nf4;
-  settings.adapter.alpha = 2 * settings.adapter.rank;
+  settings.adapter.scale = 2;
   TrainSettings& train = settings.train;
   train.sequence_length = report.sequence_length;
   // A step of up to eight examples, in batches that are on average no longer than one sequence.
@@ -273,7 +264,7 @@ Settings with_presets(Settings settings, Goal goal, CheckReport report) {
   const GoalPreset& preset = goal_presets.at(static_cast<std::size_t>(goal));
   if (settings.task == TaskKind::lora) {
     settings.adapter.rank = preset.rank;
-    settings.adapter.alpha = preset.alpha;
+    settings.adapter.scale = preset.scale;
   } else if (settings.task == TaskKind::embedding) {
     settings.embedding.vectors = preset.vectors;
     // Zero is no neutral place for a word.

@@ -14,7 +14,7 @@ void add_new_modules(Adapter& adapter, const std::vector<std::string>& modules, 
     const std::uint64_t seed = derive_seed(settings.train.seed, Purpose::adapter, position++);
     if (adapter.find(module) != nullptr) continue;
     const at::IntArrayRef shape = shapes.at(module + ".weight").sizes();
-    const double alpha = wanted.alpha.value_or(wanted.rank);
+    const double alpha = wanted.alpha.value_or(wanted.scale * static_cast<double>(wanted.rank));
     if (shape.size() == 4 && shape[2] > 1) {
       const std::int64_t rank = wanted.conv_rank.value_or(wanted.rank);
       const double same_scale = alpha * static_cast<double>(rank) / static_cast<double>(wanted.rank);

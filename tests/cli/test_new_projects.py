@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+from safetensors.torch import load_file
+
 from tests.support.programs import PICTURES, draw_pictures, halftune, refusal
+from tests.support.tiny_language_models import STORY
 
 
 def init(tiny, folder, *flags):
@@ -58,3 +62,22 @@ def test_flags_of_another_task_are_refused_and_nothing_is_written(tiny, tmp_path
     assert "lora and full" in refusal(*arguments, "--task", "embedding", "--class-prompt", "a dog")
     assert "missing" in refusal(*arguments, "--class-pictures", tmp_path / "missing")
     assert not (tmp_path / "dog").exists()
+
+
+@pytest.mark.parametrize("own, alpha", [([], 1), (["--set", "adapter.alpha=6"], 6)])
+def test_another_rank_keeps_the_scale_unless_alpha_is_set(tiny, tmp_path, own, alpha):
+    init(tiny, tmp_path, "--goal", "style")
+    brief = ["--set", "train.steps=1", "--set", "train.warmup_steps=0", "--set", "preview.every=0"]
+    halftune("train", tmp_path / "dog", *brief, "--set", "adapter.rank=2", *own)
+    tensors = load_file(tmp_path / "dog" / "output" / "dog.safetensors")
+    assert {tensor.item() for name, tensor in tensors.items() if name.endswith(".alpha")} == {alpha}
+
+
+def test_a_language_model_keeps_its_scale_and_its_base_is_stated(tiny_text, tmp_path):
+    (tmp_path / "story.txt").write_text(STORY)
+    flags = ["--model", tiny_text("smollm").folder, "--data", tmp_path / "story.txt"]
+    assert "precision.base is fp16, which fits" in halftune("init", tmp_path / "tale", *flags).stdout
+    brief = ["--set", "train.steps=1", "--set", "train.warmup_steps=0", "--set", "preview.every=0"]
+    halftune("train", tmp_path / "tale", *brief, "--set", "adapter.rank=2")
+    config = json.loads((tmp_path / "tale" / "output" / "tale" / "adapter_config.json").read_text())
+    assert (config["r"], config["lora_alpha"]) == (2, 4)

@@ -91,7 +91,7 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
   }
   EXPECT_THAT(
       fixed, ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
-                         "model.chat_template", "adapter.rank", "adapter.alpha", "adapter.targets",
+                         "model.chat_template", "adapter.rank", "adapter.alpha", "adapter.scale", "adapter.targets",
                          "adapter.text_encoder", "adapter.conv_rank", "adapter.conv_alpha", "embedding.token",
                          "embedding.start_word", "embedding.vectors", "train.batch_size",
                          "train.accumulation", "train.optimizer", "train.min_snr_gamma", "train.loss",

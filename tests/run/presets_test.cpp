@@ -2,6 +2,7 @@
 
 #include "project/consistency.h"
 #include "project/validation.h"
+#include "run/base_choice.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -157,19 +158,26 @@ TEST(Presets, ClassPicturesAreDrawnOnlyWhereThereAreNoneAndLengthenNoRun) {
   EXPECT_THAT(own.preview.prompts, testing::Each(testing::StartsWith("picture")));
 }
 
-TEST(Presets, QuantiseALanguageModelOnlyForACardThatItWouldNotFit) {
-  const auto base_for = [](const char* device, const MemoryReport& memory) {
-    const CheckReport report{.model = {.family = Family::llama},
-                             .texts = {{.tokens = 100}},
-                             .sequence_length = 512,
-                             .device = device,
-                             .memory = memory};
-    return with_presets({}, Goal::character, report).precision.base;
+TEST(Presets, TheBaseIsTheMostExactThatFits) {
+  const MemoryReport fits{.recomputed = 32};
+  const MemoryReport offloads{.offloaded = 1};
+  const MemoryReport fails{.problem = "It does not fit."};
+  const auto chosen = [](const MemoryReport& fp16, const MemoryReport& int8, const MemoryReport& nf4) {
+    const BaseChoice choice = choose_base([&](BasePrecision base) {
+      return CheckReport{.memory = base == BasePrecision::fp16   ? fp16
+                                   : base == BasePrecision::int8 ? int8
+                                                                 : nf4};
+    });
+    EXPECT_THAT(choice.reason, testing::StartsWith("precision.base is " + name_of(choice.base)));
+    return choice;
   };
-  EXPECT_EQ(base_for("cuda:0", {.recomputed = 32}), BasePrecision::fp16);
-  EXPECT_EQ(base_for("cuda:0", {.recomputed = 32, .offloaded = 1}), BasePrecision::nf4);
-  EXPECT_EQ(base_for("cuda:0", {.problem = "It does not fit."}), BasePrecision::nf4);
-  EXPECT_EQ(base_for("cpu", {.problem = "It does not fit."}), BasePrecision::fp16);
+  EXPECT_EQ(chosen(fits, fits, fits).base, BasePrecision::fp16);
+  EXPECT_EQ(chosen(offloads, fits, fits).base, BasePrecision::int8);
+  EXPECT_EQ(chosen(fails, fits, fits).base, BasePrecision::int8);
+  EXPECT_EQ(chosen(fails, offloads, fits).base, BasePrecision::nf4);
+  EXPECT_THAT(chosen(fails, offloads, fits).reason, testing::HasSubstr("less exact"));
+  EXPECT_EQ(chosen(fails, offloads, offloads).base, BasePrecision::int8);
+  EXPECT_THAT(chosen(fails, fails, fails).reason, testing::HasSubstr("does not fit"));
 }
 
 TEST(Presets, SetNoKeyThatTheirTaskIgnores) {

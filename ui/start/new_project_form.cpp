@@ -4,6 +4,7 @@
 #include <QRegularExpression>
 #include <QRegularExpressionValidator>
 
+#include "base/hub_address.h"
 #include "base/hub_id.h"
 #include "formats/language_model.h"
 #include "ui/common/drops.h"
@@ -67,7 +68,8 @@ NewProjectForm::NewProjectForm(Studio& studio)
   trigger_part_ = holder(column({trigger_title_, trigger_}, 6));
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
-  hub_id_->setToolTip("Such as Qwen/Qwen3-0.6B. Enter downloads it, unless it is in the cache.");
+  hub_id_->setToolTip(
+      "Such as Qwen/Qwen3-0.6B, or its address. Enter downloads it, unless it is in the cache.");
   template_->setToolTip("How instructions and conversations are written for the model");
   template_->addItem("the model's own");
   for (const std::string_view name : spellings(ChatTemplate{})) template_->addItem(to_qt(std::string(name)));
@@ -218,8 +220,13 @@ void NewProjectForm::ask_for_data() {
 
 void NewProjectForm::choose_hub_model() {
   const std::string id = hub_id_->text().trimmed().toStdString();
-  if (parse_hub_id(id)) return choose_model(id);
-  creation_problem_ = "A Hugging Face id is an owner and a name, such as Qwen/Qwen3-0.6B.";
+  try {
+    if (is_web_address(id)) return choose_model(hub_id_at(id));
+    if (parse_hub_id(id)) return choose_model(id);
+    creation_problem_ = "A Hugging Face id is an owner and a name, such as Qwen/Qwen3-0.6B.";
+  } catch (const InputError& error) {
+    creation_problem_ = QString::fromUtf8(error.what());
+  }
   show_state();
 }
 
@@ -330,11 +337,15 @@ void NewProjectForm::create() {
   creator_.replace(
       [&engine = studio_.engine, request](const std::stop_token& stop) mutable {
         request.folder = first_free_path(request.folder);
-        return create_project(engine, request, stop).project.file;
+        return create_project(engine, request, stop);
       },
-      [this](const fs::path& file) {
+      [this](const CreatedProject& created) {
         show_state();
-        studio_.open_project(file, [this] { Q_EMIT studio_.page_wanted(Page::dataset); });
+        const bool quantised = created.project.settings.precision.quantisation() != Quantisation::none;
+        studio_.open_project(created.project.file, [this, quantised, reason = to_qt(created.base_reason)] {
+          if (quantised) studio_.notices.post({.topic = "base", .mood = Mood::warning, .text = reason});
+          Q_EMIT studio_.page_wanted(Page::dataset);
+        });
       },
       [this](const QString& problem) {
         creation_problem_ = problem;
