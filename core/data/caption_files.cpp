@@ -1,5 +1,8 @@
 #include "data/caption_files.h"
 
+#include <algorithm>
+#include <array>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -9,16 +12,6 @@
 
 namespace halftune {
 namespace {
-
-bool is_caption_file(const fs::path& file) {
-  const std::string extension = extension_of(file);
-  return extension == ".txt" || extension == ".caption";
-}
-
-bool is_about_the_dataset(const fs::path& file) {
-  const std::string stem = ascii_lower(file.stem().string());
-  return stem.starts_with("readme") || stem.starts_with("licen");
-}
 
 NameIndex index_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
                               const std::vector<ListedPicture>& pictures) {
@@ -50,7 +43,43 @@ void read_into(ListedPicture& picture, const fs::path& file, const std::string& 
   }
 }
 
+// Captions that are kept in a folder of their own, such as captions/ beside images/, go by their stems.
+void read_separate_captions(const fs::path& folder, const std::vector<fs::path>& files,
+                            const std::string& encoding, std::vector<ListedPicture>& pictures,
+                            std::vector<bool>& matched) {
+  constexpr std::array folder_names = {"caption", "captions", "text", "texts", "txt", "tags", "prompts"};
+  std::unordered_map<std::string, std::vector<std::size_t>> offered;
+  for (std::size_t number = 0; number < files.size(); ++number) {
+    const fs::path& file = files[number];
+    if (!matched[number] && is_caption_file(file) &&
+        !fs::path(name_inside(folder, file)).parent_path().empty() &&
+        std::ranges::count(folder_names, ascii_lower(file.parent_path().filename().string())) > 0) {
+      offered[file.stem()].push_back(number);
+    }
+  }
+  if (offered.empty()) return;
+  std::unordered_map<std::string, int> asking;
+  for (const ListedPicture& picture : pictures) ++asking[picture.path.stem()];
+  for (ListedPicture& picture : pictures) {
+    const std::vector<std::size_t>& numbers = offered[picture.path.stem()];
+    if (numbers.size() != 1 || asking[picture.path.stem()] != 1) continue;
+    if (!picture.caption.empty() || !picture.problem.empty()) continue;
+    matched[numbers.front()] = true;
+    read_into(picture, files[numbers.front()], encoding);
+  }
+}
+
 }  // namespace
+
+bool is_caption_file(const fs::path& file) {
+  const std::string extension = extension_of(file);
+  return extension == ".txt" || extension == ".caption";
+}
+
+bool is_about_the_dataset(const fs::path& file) {
+  const std::string stem = ascii_lower(file.stem().string());
+  return stem.starts_with("readme") || stem.starts_with("licen");
+}
 
 void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
                         const std::string& encoding, std::vector<ListedPicture>& pictures,
@@ -73,6 +102,8 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
       }
     }
   }
+
+  read_separate_captions(folder, files, encoding, pictures, matched);
 
   std::vector<std::string> strays;
   for (std::size_t number = 0; number < files.size(); ++number) {

@@ -7,6 +7,10 @@
 
 namespace halftune {
 
+bool is_caption_file(const fs::path& file);
+// A README or a licence.
+bool is_about_the_dataset(const fs::path& file);
+
 // Gives each picture its caption file among the folder's `files`, and what that says.
 void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
                         const std::string& encoding, std::vector<ListedPicture>& pictures,

@@ -1,150 +1,172 @@
 #include "data/caption_tables.h"
 
 #include <algorithm>
-#include <functional>
+#include <array>
 #include <iterator>
+#include <map>
 #include <optional>
-#include <unordered_map>
-#include <unordered_set>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
-#include "data/captions.h"
-#include "data/file_names.h"
-#include "data/table.h"
+#include "data/row_matcher.h"
 
 namespace halftune {
 namespace {
 
-// Deeper ones first, so that a picture's nearest table decides.
-std::vector<fs::path> tables_among(const std::vector<fs::path>& files) {
-  std::vector<fs::path> tables;
-  std::ranges::copy_if(files, std::back_inserter(tables), [](const fs::path& file) {
-    const std::string name = ascii_lower(file.filename().string());
-    return name == "metadata.jsonl" || name == "metadata.csv";
-  });
-  std::ranges::stable_sort(tables, std::greater(),
-                           [](const fs::path& table) { return std::distance(table.begin(), table.end()); });
-  return tables;
+bool is_text_table(const fs::path& file) {
+  constexpr std::array extensions = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"};
+  return std::ranges::count(extensions, extension_of(file)) > 0;
 }
 
-void note_nearest_tables(const std::vector<fs::path>& tables, std::vector<ListedPicture>& pictures) {
-  std::unordered_map<std::string, fs::path> by_folder;
-  for (const fs::path& table : tables) by_folder.try_emplace(table.parent_path(), table);
-  for (ListedPicture& picture : pictures) {
-    for (fs::path above = picture.path; picture.table.empty() && above.has_relative_path();) {
-      above = above.parent_path();
-      if (const auto found = by_folder.find(above); found != by_folder.end()) picture.table = found->second;
-    }
-  }
+// Any other table has to prove itself by its rows.
+bool is_named_for_captions(const fs::path& file) {
+  const std::string stem = ascii_lower(file.stem().string());
+  const std::string extension = extension_of(file);
+  return (is_text_table(file) || extension == ".parquet" || extension == ".xlsx") &&
+         ((stem == "metadata" && extension != ".json") || stem == "captions" || stem.starts_with("meta_cap"));
 }
 
-class RowMatcher {
+// Deeper ones first, so that a picture's nearest table decides. kohya's later files hold its cleaned
+// captions.
+auto table_rank(const fs::path& table) {
+  constexpr std::array best = {"metadata", "meta_lat", "meta_clean"};
+  return std::tuple(-std::distance(table.begin(), table.end()),
+                    std::ranges::find(best, ascii_lower(table.stem().string())) - best.begin());
+}
+
+bool lacks_caption(const ListedPicture& picture) { return picture.written_caption().empty(); }
+
+class TableReader {
  public:
-  RowMatcher(const fs::path& folder, std::vector<ListedPicture>& pictures)
-      : folder_(folder), pictures_(pictures) {
-    std::unordered_map<std::string, int> with_stem;
-    for (std::size_t number = 0; number < pictures.size(); ++number) {
-      names_.add(pictures[number].name, number);
-      ++with_stem[without_extension(pictures[number].name)];
-    }
-    for (std::size_t number = 0; number < pictures.size(); ++number) {
-      const std::string stem = without_extension(pictures[number].name);
-      if (with_stem[stem] == 1) {
-        stems_.add(stem, number);
-      } else if (ListedPicture& picture = pictures[number];
-                 !picture.table.empty() && picture.caption.empty()) {
-        // An edit of a.jpg's caption must not replace that of a.png.
-        picture.caption_file = picture.path.native() + ".txt";
-      }
+  TableReader(const fs::path& folder, const std::string& encoding, std::vector<ListedPicture>& pictures,
+              std::vector<std::string>& warnings)
+      : folder_(folder),
+        encoding_(encoding),
+        pictures_(pictures),
+        warnings_(warnings),
+        matcher_(folder, pictures) {}
+
+  // As a.json or a.jpg.json is for a.jpg.
+  std::optional<std::size_t> owner_of(const fs::path& file) const {
+    if (extension_of(file) != ".json" || is_named_for_captions(file)) return std::nullopt;
+    return matcher_.find(file, file.stem());
+  }
+
+  // Each of these returns whether the file is accounted for.
+  bool read_own_file(const fs::path& file, std::size_t number) {
+    try {
+      const CaptionRows content = read_caption_rows(file, encoding_, pictures_[number].name);
+      if (content.rows.size() != 1 || content.rows.front().caption.empty()) return false;
+      matcher_.take_caption(number, file, content.rows.front());
+      return true;
+    } catch (const InputError&) {
+      return false;
     }
   }
 
-  void match(const fs::path& table, const std::vector<TableRow>& rows, std::vector<std::string>& warnings) {
-    const fs::path place = fs::path(name_inside(folder_, table)).parent_path();
-    std::vector<std::string> unknown;
-    std::vector<std::string> repeated;
-    for (const TableRow& row : rows) {
-      const auto number = find(place, row.cells[0]);
-      if (!number || pictures_[*number].table_line != 0) {
-        (number ? repeated : unknown).push_back(concat("line ", row.line, " (", excerpt(row.cells[0]), ")"));
+  bool read_table(const fs::path& table) {
+    const bool named = is_named_for_captions(table);
+    try {
+      const CaptionRows content = read_caption_rows(table, encoding_);
+      if (!named && std::ranges::none_of(content.rows, [&](const CaptionRow& row) {
+            return matcher_.find(table, row.picture) || matcher_.find_by_name(table, row.picture);
+          })) {
+        return false;
       }
-      if (number && pictures_[*number].table_caption.empty()) take(*number, table, row);
+      matcher_.match(table, content, warnings_);
+    } catch (const InputError& error) {
+      if (!named) {
+        warn_unread(error);
+        return true;
+      }
+      failures_.emplace_back(table, error.what());
     }
-    add_grouped_warning(warnings, table, "rows name no picture", unknown,
-                        "Write each path as it is from this table's folder.");
-    add_grouped_warning(warnings, table, "rows name a picture again, whose first caption counts", repeated,
-                        "Keep one row for each.");
+    by_folder_.try_emplace(table.parent_path(), table);
+    return true;
+  }
+
+  // People often choose images/, and not the folder that holds it and its table.
+  void read_tables_above() {
+    if (!by_folder_.empty()) return;
+    std::error_code unknown;
+    std::set<fs::path> tables;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "..", unknown)) {
+      if (is_named_for_captions(entry.path())) tables.insert(entry.path());
+    }
+    for (const fs::path& table : tables) read_table_above(table);
+  }
+
+  void finish() {
+    std::set<fs::path> folders_in_need;
+    for (ListedPicture& picture : pictures_) {
+      for (fs::path above = picture.path; picture.table.empty() && above.has_relative_path();) {
+        above = above.parent_path();
+        if (const auto found = by_folder_.find(above); found != by_folder_.end())
+          picture.table = found->second;
+      }
+    }
+    matcher_.remove_untrained(warnings_);
+    for (const ListedPicture& picture : pictures_) {
+      if (lacks_caption(picture)) folders_in_need.insert(picture.table.parent_path());
+    }
+    for (const auto& [table, message] : failures_) {
+      if (folders_in_need.contains(table.parent_path()))
+        throw InputError(message, " If it holds no captions, rename the file.");
+      warnings_.push_back(message + " No picture needs this table, so it is passed over.");
+    }
   }
 
  private:
-  std::optional<std::size_t> find(const fs::path& place, const std::string& written) const {
-    constexpr std::size_t longest_path = 4096;
-    if (written.empty() || written.size() > longest_path) return std::nullopt;
-    std::string with_slashes = written;
-    std::ranges::replace(with_slashes, '\\', '/');
-    for (const std::string& spelling : {written, with_slashes}) {
-      fs::path path = (place / spelling).lexically_normal();
-      if (path.is_absolute()) path = path.lexically_relative(fs::absolute(folder_).lexically_normal());
-      if (const auto number = names_.find(path)) return number;
-      if (const auto number = stems_.find(path)) return number;
+  void read_table_above(const fs::path& table) {
+    try {
+      const CaptionRows content = read_caption_rows(table, encoding_);
+      const auto names_any = [&](auto find) {
+        return std::ranges::any_of(content.rows, [&](const CaptionRow& row) {
+          return (matcher_.*find)(table, row.picture).has_value();
+        });
+      };
+      if (names_any(&RowMatcher::find)) return matcher_.match(table, content, warnings_);
+      if (std::ranges::none_of(pictures_, lacks_caption) || !names_any(&RowMatcher::find_by_name)) return;
+      warnings_.push_back(concat(table.string(),
+                                 ": lies outside the dataset, and seems to hold its captions. ",
+                                 "To train on them, move it into ", folder_.string(), "."));
+    } catch (const InputError& error) {
+      if (std::ranges::any_of(pictures_, lacks_caption)) warn_unread(error);
     }
-    return std::nullopt;
   }
 
-  void take(std::size_t number, const fs::path& table, const TableRow& row) {
-    ListedPicture& picture = pictures_[number];
-    const std::string& text = row.cells[1];
-    picture.table = table;
-    picture.table_line = row.line;
-    if (text.size() <= most_caption_bytes) {
-      picture.table_caption = tidy_caption(text);
-    } else if (picture.caption.empty() && picture.problem.empty()) {
-      picture.problem = concat(table.string(), ", line ", row.line, ": ", caption_too_long(text.size()));
-    }
+  void warn_unread(const InputError& error) {
+    warnings_.push_back(concat(error.what(), " Until then, no caption is taken from this file."));
   }
 
   const fs::path& folder_;
+  const std::string& encoding_;
   std::vector<ListedPicture>& pictures_;
-  NameIndex names_;
-  NameIndex stems_;
+  std::vector<std::string>& warnings_;
+  RowMatcher matcher_;
+  std::map<fs::path, fs::path> by_folder_;
+  std::vector<std::pair<fs::path, std::string>> failures_;
 };
 
 }  // namespace
 
-void read_caption_tables(const fs::path& folder, const std::vector<fs::path>& files,
-                         const std::string& encoding, std::vector<ListedPicture>& pictures,
-                         std::vector<std::string>& warnings) {
-  const std::vector<ColumnNames> columns = {
-      {"file_name", "filename", "file_path", "image_path", "image", "file", "path"},
-      {"text", "caption", "prompt", "captions", "description", "tags"}};
-  const std::vector<fs::path> tables = tables_among(files);
-  if (tables.empty()) return;
-  note_nearest_tables(tables, pictures);
-  RowMatcher matcher(folder, pictures);
-  std::vector<std::pair<fs::path, std::string>> failures;
-  for (const fs::path& path : tables) {
-    try {
-      const Table table = read_table(path, columns, encoding);
-      if (table.found[1].size() > 1) {
-        add_grouped_warning(warnings, path, "of several caption columns, the first of these counts",
-                            table.found[1], "Rename those that hold no captions.");
-      }
-      matcher.match(path, table.rows, warnings);
-    } catch (const InputError& error) {
-      failures.emplace_back(path.parent_path(), error.what());
-    }
-  }
-
-  std::unordered_set<std::string> folders_in_need;
-  for (const ListedPicture& picture : pictures) {
-    if (picture.written_caption().empty()) folders_in_need.insert(picture.table.parent_path());
-  }
-  for (const auto& [place, message] : failures) {
-    if (folders_in_need.contains(place))
-      throw InputError(message, " If it holds no captions, rename the file.");
-    warnings.push_back(message + " No picture needs this table, so it is passed over.");
-  }
+void read_caption_tables(const fs::path& folder, std::vector<fs::path>& files, const std::string& encoding,
+                         std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+  TableReader reader(folder, encoding, pictures, warnings);
+  std::ranges::stable_sort(files, {}, table_rank);
+  std::erase_if(files, [&](const fs::path& file) {
+    return (is_text_table(file) || is_named_for_captions(file)) && !reader.owner_of(file) &&
+           reader.read_table(file);
+  });
+  std::erase_if(files, [&](const fs::path& file) {
+    const std::optional<std::size_t> owner = reader.owner_of(file);
+    return owner && reader.read_own_file(file, *owner);
+  });
+  std::ranges::sort(files);
+  reader.read_tables_above();
+  reader.finish();
 }
 
 }  // namespace halftune

@@ -86,27 +86,19 @@ struct CsvHeader {
   char separator = ',';
   std::string_view below;
   Fields names;
-  std::vector<ColumnNames> found;
-  std::vector<std::size_t> places;  // of the wanted columns that it has
+  std::ptrdiff_t known = 0;  // how many of the known names it has
 };
 
-void locate_columns(CsvHeader& header, const std::vector<ColumnNames>& wanted) {
-  Fields keys(header.names.size());
-  std::ranges::transform(header.names, keys.begin(), column_key);
-  for (const ColumnNames& names : wanted) {
-    ColumnNames& found = header.found.emplace_back();
-    for (const std::string& name : names) found.insert(found.end(), std::ranges::count(keys, name), name);
-    if (!found.empty()) header.places.push_back(std::ranges::find(keys, found.front()) - keys.begin());
-  }
+std::ptrdiff_t count_known(const Fields& names, const ColumnNames& known) {
+  Fields keys(names.size());
+  std::ranges::transform(names, keys.begin(), column_key);
+  return std::ranges::count_if(known,
+                               [&](const std::string& name) { return std::ranges::count(keys, name) > 0; });
 }
 
-// The line and the separator that give the most wanted columns, or `enough`. Titles above it may hold
-// anything.
-std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text,
-                                     const std::vector<ColumnNames>& wanted, std::size_t enough) {
-  const auto merit = [](const CsvHeader& header) {
-    return std::pair(header.places.size(), header.names.size());
-  };
+// The line and the separator that give the most known columns, or two. Titles above it may hold anything.
+std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text, const ColumnNames& known) {
+  const auto merit = [](const CsvHeader& header) { return std::pair(header.known, header.names.size()); };
   std::optional<CsvHeader> best;
   std::optional<std::string> first_problem;
   std::string separators = ",;\t|";
@@ -125,11 +117,11 @@ std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text
         if (!first_problem) first_problem = error.what();
       }
       if (header.names.empty()) continue;
-      locate_columns(header, wanted);
-      const bool may_replace = best && (best->line == number || header.places.size() > best->places.size());
+      header.known = count_known(header.names, known);
+      const bool may_replace = best && (best->line == number || header.known > best->known);
       if (!best || (may_replace && merit(header) > merit(*best))) best = std::move(header);
     }
-    if (best && best->places.size() >= enough) break;
+    if (best && best->known >= 2) break;
   }
   if (!best && first_problem) throw InputError(*first_problem);
   return best;
@@ -156,27 +148,12 @@ void each_row_below(const fs::path& path, const CsvHeader& header, const TakeRow
 
 }  // namespace
 
-Table parse_csv(const fs::path& path, std::string_view text, const std::vector<ColumnNames>& wanted) {
-  const std::optional<CsvHeader> header = find_header(path, text, wanted, wanted.size());
-  if (!header) return {.found = std::vector<ColumnNames>(wanted.size())};
-  Table table{.found = header->found};
-  require_columns(path, header->line, wanted, table, header->names);
-
-  each_row_below(path, *header, [&](const Fields& /*names*/, const TableRow& whole) {
-    TableRow& row = table.rows.emplace_back(TableRow{.line = whole.line});
-    for (const std::size_t place : header->places) row.cells.emplace_back(trim(whole.cells[place]));
-  });
-  return table;
-}
-
 void each_csv_row(const fs::path& path, std::string_view text, const ColumnNames& known,
                   const TakeRow& take) {
-  std::vector<ColumnNames> wanted;
-  for (const std::string& name : known) wanted.push_back({name});
-  const std::optional<CsvHeader> header = find_header(path, text, wanted, /*enough=*/2);
+  const std::optional<CsvHeader> header = find_header(path, text, known);
   if (!header) return;
-  if (header->places.empty())
-    require_columns(path, header->line, {known}, {.found = std::vector<ColumnNames>(1)}, header->names);
+  if (header->known == 0)
+    refuse_missing_column(concat(path.string(), ", line ", header->line), known, header->names);
   each_row_below(path, *header, take);
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "data/buckets.h"
 #include "data/dataset_warnings.h"
+#include "data/file_names.h"
 #include "data/picture_facts.h"
 #include "data/picture_list.h"
 
@@ -14,13 +15,32 @@ namespace {
 
 constexpr std::size_t most_explained_pictures = 20;
 
-// Throws InputError.
-std::string control_hash_of(const ListedPicture& listed, Size size, const fs::path& controls) {
-  if (controls.empty()) return "";
-  if (listed.control.empty()) {
-    throw InputError(controls.string(), ": holds no control for ", listed.name,
-                     ". Add one of that path and name, with any picture extension.");
+// Some pictures must not train on their controls while the rest train on Canny edges.
+void settle_controls(const DatasetRequest& request, std::vector<ListedPicture>& pictures,
+                     std::vector<std::string>& warnings) {
+  std::vector<std::string> controls;
+  for (const ListedPicture& picture : pictures) {
+    if (!picture.control.empty()) controls.push_back(name_inside(request.folder, picture.control));
   }
+  if (request.controls.empty() && controls.empty()) return;
+  if (request.controls.empty() && !request.takes_controls) {
+    add_grouped_warning(warnings, request.folder, "control pictures are not used", controls,
+                        "Only the task controlnet takes them.");
+    for (ListedPicture& picture : pictures) picture.control.clear();
+    return;
+  }
+  for (ListedPicture& picture : pictures) {
+    if (!picture.control.empty() || !picture.problem.empty()) continue;
+    picture.problem = request.controls.empty()
+                          ? concat(picture.path.string(), ": has no control, though others do. Add one.")
+                          : concat(request.controls.string(), ": holds no control for ", picture.name,
+                                   ". Add one of that path and name, with any picture extension.");
+  }
+}
+
+// Throws InputError.
+std::string control_hash_of(const ListedPicture& listed, Size size) {
+  if (listed.control.empty()) return "";
   const PictureFacts control = picture_facts(listed.control);
   if (!have_same_shape(size, control.size)) {
     throw InputError(listed.control.string(), ": is ", control.size.width, "x", control.size.height,
@@ -46,7 +66,7 @@ std::pair<Picture, Size> examine(const ListedPicture& listed, const DatasetReque
                   .mask = listed.mask,
                   .mask_hash = mask.content_hash,
                   .control = listed.control,
-                  .control_hash = control_hash_of(listed, facts.size, request.controls)};
+                  .control_hash = control_hash_of(listed, facts.size)};
   return {std::move(picture), mask.size};
 }
 
@@ -62,10 +82,9 @@ std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& 
 
 PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop) {
   PictureSet set;
-  std::vector<ListedPicture> all =
-      list_pictures(request.folder, set.warnings, request.masks, request.controls, request.encoding);
-  if (request.ignores)
-    std::erase_if(all, [&](const ListedPicture& listed) { return request.ignores(listed.path); });
+  std::vector<ListedPicture> all = list_pictures(request.folder, set.warnings, request.masks,
+                                                 request.controls, request.encoding, request.ignores);
+  settle_controls(request, all, set.warnings);
   const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());
   std::set<std::string> unmatched = left_out;
   std::vector<std::string> problems;
@@ -91,6 +110,12 @@ PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& s
                      why_none_is_usable(!all.empty(), problems, set.warnings));
   }
 
+  // A picture that is there, but is left out anyway, is no slip of the pen.
+  std::erase_if(unmatched, [&](const std::string& name) {
+    std::error_code unknown;
+    return looks_like_picture(name) && fs::is_regular_file(request.folder / name, unknown) &&
+           name_inside(request.folder, (request.folder / name).lexically_normal()) == name;
+  });
   set.warnings.insert(set.warnings.end(), problems.begin(), problems.end());
   add_grouped_warning(set.warnings, request.folder, "more pictures cannot be used, and are left out",
                       unexplained, "Mend those above, and check again.");

@@ -19,7 +19,7 @@ struct Picture {
   std::int64_t repeats = 1;
   std::string folder;  // The name only, for export metadata.
   std::string content_hash;
-  std::string own_caption;  // without the trigger
+  std::string own_caption;  // with its marks, and without the trigger
   fs::path mask;            // empty: none
   std::string mask_hash;
   fs::path control;  // empty: none
@@ -36,6 +36,8 @@ struct DatasetRequest {
       ignores;           // optional: pictures that are not the dataset's, such as previews
   fs::path controls;     // optional: every picture then has one
   std::string encoding;  // as dataset.encoding
+  bool takes_controls =
+      false;  // also without `controls`, those that a table or a folder of the dataset gives
 };
 
 struct PictureSet {

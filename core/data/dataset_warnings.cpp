@@ -8,6 +8,8 @@
 #include <unordered_set>
 
 #include "base/strings.h"
+#include "data/caption_marks.h"
+#include "data/file_names.h"
 
 namespace halftune {
 namespace {
@@ -78,6 +80,25 @@ void warn_about_captions(const fs::path& folder, const std::vector<UsablePicture
                       "Leave out copies, or name each caption as in \"a.jpg.txt\".");
 }
 
+void warn_about_marks(const DatasetRequest& request, const std::vector<UsablePicture>& pictures,
+                      Names& warnings) {
+  Names untriggered;
+  Names idle;
+  for (const UsablePicture& one : pictures) {
+    const ListedPicture& listed = *one.listed;
+    const std::string name =
+        listed.caption.empty() ? listed.name : name_inside(request.folder, listed.caption_file);
+    if (trim(request.trigger).empty() && has_trigger_mark(listed.caption_in_use()))
+      untriggered.push_back(name);
+    const Names marks = idle_marks(one.picture->caption);
+    if (!marks.empty()) idle.push_back(concat(first_few(marks), " in ", name));
+  }
+  add_grouped_warning(warnings, request.folder, "[trigger] and [name] stand for nothing without a trigger",
+                      untriggered, "Set dataset.trigger.");
+  add_grouped_warning(warnings, request.folder, "marks of other programs train as plain words", idle,
+                      "Take them out of the captions.");
+}
+
 void warn_about_pictures(const fs::path& folder, const std::vector<UsablePicture>& pictures,
                          Names& warnings) {
   Names small;
@@ -124,8 +145,11 @@ std::vector<std::string> dataset_warnings(const DatasetRequest& request,
                                           const std::vector<UsablePicture>& pictures) {
   Names warnings;
   warn_about_captions(request.folder, pictures, warnings);
+  warn_about_marks(request, pictures, warnings);
   warn_about_pictures(request.folder, pictures, warnings);
-  if (!request.masks.empty()) warn_about_masks(request.masks, pictures, warnings);
+  const auto has_mask = [](const UsablePicture& one) { return !one.picture->mask.empty(); };
+  if (!request.masks.empty() || std::ranges::any_of(pictures, has_mask))
+    warn_about_masks(request.masks.empty() ? request.folder : request.masks, pictures, warnings);
   return warnings;
 }
 

@@ -39,6 +39,24 @@ void start_vips() {
   });
 }
 
+// A whole file may be beyond the system's libheif. These are its words.
+void refuse_what_libheif_lacks(const fs::path& path, std::string_view message) {
+  const auto says = [&](const char* words) { return message.find(words) != std::string_view::npos; };
+  if (std::ranges::any_of(std::array{"Too many auxiliary image references", "Metadata not correctly assigned",
+                                     "Metadata assigned to non-existing image", "Non-existing depth image",
+                                     "Non-existing aux image", "Non-existing alpha image"},
+                          says)) {
+    throw InputError(
+        path.string(), ": is a HEIC file of the kind that iOS 18 and later write, which needs ",
+        "libheif 1.18 or later, and this system's is older. Export the photo as JPEG, or upgrade libheif.");
+  }
+  if (says("Unsupported codec") || says("No decoding plugin")) {
+    throw InputError(
+        path.string(), ": needs a decoder that this system's libheif lacks. Install ",
+        "libheif-plugin-libde265 for HEIC or libheif-plugin-dav1d for AVIF, or save it as JPEG.");
+  }
+}
+
 // Runs `read`, and words a failure of libvips for the user.
 template <typename Read>
 auto reading(const fs::path& path, const Read& read) {
@@ -47,6 +65,7 @@ auto reading(const fs::path& path, const Read& read) {
   try {
     return read();
   } catch (const vips::VError& error) {
+    refuse_what_libheif_lacks(path, error.what());
     const std::string cause = split(trim(error.what()), '\n').front();
     throw InputError(path.string(), ": is damaged or incomplete", cause.empty() ? "" : " (" + cause + ")",
                      ". Replace it with a whole copy, or remove it.");

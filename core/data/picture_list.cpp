@@ -7,11 +7,14 @@
 #include "base/error.h"
 #include "base/text_encoding.h"
 #include "data/caption_files.h"
+#include "data/caption_marks.h"
 #include "data/caption_tables.h"
 #include "data/captions.h"
 #include "data/companions.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
+#include "data/side_pictures.h"
+#include "data/unused_files.h"
 
 namespace halftune {
 namespace {
@@ -63,12 +66,13 @@ FolderRule folder_rule(const fs::path& folder, const fs::path& picture, const st
 }  // namespace
 
 std::string ListedPicture::training_caption(std::string_view trigger) const {
-  return with_trigger(caption_in_use(), trigger);
+  return with_trigger(without_separators(filled_caption(caption_in_use(), trigger)), trigger);
 }
 
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
                                          const fs::path& masks, const fs::path& controls,
-                                         const std::string& encoding) {
+                                         const std::string& encoding,
+                                         const std::function<bool(const fs::path&)>& ignores) {
   std::vector<fs::path> files = visible_files(folder, warnings);
   const std::vector<fs::path> mask_files = set_masks_apart(folder, masks, files, warnings);
   const std::vector<fs::path> control_files = set_controls_apart(folder, controls, files, warnings);
@@ -89,10 +93,27 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
                       concat("Repeats are written as in \"10_name\", from 1 to ", most_repeats, "."));
   if (pictures.empty()) return pictures;
   read_caption_files(folder, files, encoding, pictures, warnings);
-  read_caption_tables(folder, files, encoding, pictures, warnings);
-  assign_companions(masks, mask_files, &ListedPicture::mask, pictures);
+  std::vector<fs::path> others = unexplained_files(folder, files);
+  read_caption_tables(folder, others, encoding, pictures, warnings);
+  if (ignores) std::erase_if(pictures, [&](const ListedPicture& picture) { return ignores(picture.path); });
+  set_side_pictures_apart(folder, files, pictures, warnings);
+  if (!controls.empty()) {
+    // The setting overrides whatever a table or a folder's name says.
+    for (ListedPicture& picture : pictures) picture.control.clear();
+  }
   assign_companions(controls, control_files, &ListedPicture::control, pictures);
+  warn_of_unused_files(folder, others, pictures, warnings);
+  assign_companions(masks, mask_files, &ListedPicture::mask, pictures);
   return pictures;
+}
+
+std::vector<fs::path> picture_files(const fs::path& folder, const fs::path& masks, const fs::path& controls) {
+  std::vector<std::string> unheard;
+  std::vector<fs::path> files = visible_files(folder, unheard);
+  set_masks_apart(folder, masks, files, unheard);
+  set_controls_apart(folder, controls, files, unheard);
+  std::erase_if(files, [](const fs::path& file) { return !looks_like_picture(file); });
+  return files;
 }
 
 void add_grouped_warning(std::vector<std::string>& warnings, const fs::path& place,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,11 +35,16 @@ struct ListedPicture {
   std::string training_caption(std::string_view trigger) const;
 };
 
-// Every file under the folder that is named like a picture and is no mask or control, in byte order of
-// their paths. Throws InputError.
+// Every file under the folder that is named like a picture and is meant to train, in byte order of their
+// paths. Whatever else is there is used, known to be harmless, or named in a warning. Pictures for which
+// `ignores` holds are passed over. Throws InputError.
 std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std::string>& warnings,
                                          const fs::path& masks = {}, const fs::path& controls = {},
-                                         const std::string& encoding = "");
+                                         const std::string& encoding = "",
+                                         const std::function<bool(const fs::path&)>& ignores = {});
+
+// All pictures there but those masks and controls, whether or not they would train. Throws InputError.
+std::vector<fs::path> picture_files(const fs::path& folder, const fs::path& masks, const fs::path& controls);
 
 // "PLACE: finding: a, b and 7 more. Remedy.", unless there are no names.
 void add_grouped_warning(std::vector<std::string>& warnings, const fs::path& place,

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/byte_reader.h"
+#include "formats/safetensors_unsynced.h"
 #include "formats/tensor_parsers.h"
 
 namespace halftune {
@@ -206,8 +207,10 @@ std::uint64_t byte_count(const StoredTensor& tensor) {
   return bits / 8;
 }
 
-std::string stream_safetensors(const fs::path& path, const TensorFile& layout, const TensorSource& source,
-                               const LateMetadata& late) {
+namespace {
+
+std::string write_tensor_file(const fs::path& path, const TensorFile& layout, const TensorSource& source,
+                              const LateMetadata& late, Sync sync) {
   nlohmann::json header = {{"__metadata__", layout.metadata}};
   std::map<std::string, std::uint64_t> offsets;
   std::uint64_t end = 0;
@@ -232,8 +235,20 @@ std::string stream_safetensors(const fs::path& path, const TensorFile& layout, c
   const std::string text = header_text(header);
   if (text.size() != data_start) throw std::logic_error("late metadata changed the length of the header");
   file.write_at(0, bytes_of(text));
-  file.commit();
+  file.commit(sync);
   return hash;
+}
+
+}  // namespace
+
+std::string stream_safetensors(const fs::path& path, const TensorFile& layout, const TensorSource& source,
+                               const LateMetadata& late) {
+  return write_tensor_file(path, layout, source, late, Sync::yes);
+}
+
+void write_safetensors_unsynced(const fs::path& path, const TensorFile& content) {
+  write_tensor_file(
+      path, content, [&](const std::string& name) { return content.tensors.at(name).bytes; }, {}, Sync::no);
 }
 
 void write_safetensors(const fs::path& path, const TensorFile& content) {

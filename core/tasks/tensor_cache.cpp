@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/error.h"
+#include "formats/safetensors_unsynced.h"
 
 namespace halftune {
 
@@ -31,7 +32,7 @@ NamedTensors TensorCache::get(const std::string& key, const std::function<NamedT
   NamedTensors tensors = on_host(compute());
   try {
     const TensorTable table = stored_view_of(tensors);
-    write_safetensors(path, {table, {{"checksum", fingerprint(table)}}});
+    write_safetensors_unsynced(path, {table, {{"checksum", fingerprint(table)}}});
   } catch (const RunError& error) {
     if (unwritten_.empty()) channel.warn(concat("Encoded inputs are kept in memory instead. ", error.what()));
     unwritten_[key] = tensors;

@@ -56,5 +56,32 @@ TEST(RandomCrop, ReachesEveryPlaceAndStaysInside) {
   EXPECT_THAT(lefts, testing::ElementsAre(0, 1, 2, 3, 4));
 }
 
+std::set<std::string> captions_drawn(const std::string& caption, const CaptionVariation& variation = {}) {
+  std::set<std::string> drawn;
+  for (std::uint64_t seed = 0; seed < 200; ++seed)
+    drawn.insert(varied_caption(caption, "sks", variation, seed));
+  return drawn;
+}
+
+TEST(CaptionMarks, AWildcardGivesOneOfItsChoices) {
+  using testing::UnorderedElementsAre;
+  EXPECT_THAT(captions_drawn("a {red|{dark|pale} blue} [trigger], {outside|}"),
+              UnorderedElementsAre("a red sks", "a dark blue sks", "a pale blue sks", "a red sks, outside",
+                                   "a dark blue sks, outside", "a pale blue sks, outside"));
+  EXPECT_THAT(captions_drawn("{{[name]}} {a|b}"), UnorderedElementsAre("{sks} a", "{sks} b"));
+  for (const char* plain : {"sks,{best},:|, ||_||", R"(sks {"a": {"b": "c|d"}})", "sks {a|b"})
+    EXPECT_THAT(captions_drawn(plain), UnorderedElementsAre(plain));
+}
+
+TEST(CaptionMarks, SeparatorsHoldTagsInPlaceOrTogether) {
+  using testing::UnorderedElementsAre;
+  const std::string caption = "sks, a ||| b, c;;;d ||| e";
+  EXPECT_THAT(captions_drawn(caption), UnorderedElementsAre("sks, a, b, c, d, e"));
+  EXPECT_THAT(captions_drawn(caption, {.shuffle = true, .kept = 3}),
+              UnorderedElementsAre("sks, a, b, c, d, e", "sks, a, c, d, b, e"));
+  EXPECT_THAT(captions_drawn(caption, {.tag_dropout = 0.5}),
+              UnorderedElementsAre("sks, a, b, c, d, e", "sks, a, c, d, e", "sks, a, b, e", "sks, a, e"));
+}
+
 }  // namespace
 }  // namespace halftune

@@ -421,5 +421,106 @@ TEST_F(Dataset, WhatCamerasAndOtherTrainersLeaveIsNotMisread) {
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("not taken for repeats"), HasSubstr("a.caption")));
 }
 
+TEST_F(Dataset, AMarkDoesItsJobOrIsNamed) {
+  EXPECT_EQ(caption_from("a {red|blue} [trigger] ||| outside", "sks ball"), "a red sks ball, outside");
+  EXPECT_THAT(scan().warnings, IsEmpty());
+  EXPECT_THAT(scan("").warnings, ElementsAre(HasSubstr("for nothing without a trigger: a.txt.")));
+  for (const std::string mark : {"(red:1.2)", "<lora:style:0.8>", "__colours__", "BREAK", "[filewords]"}) {
+    caption_from("a ball, " + mark);
+    EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("plain words: " + mark + " in a.txt.")));
+  }
+  caption_from(R"(miku \(vocaloid\), a screen (16:9), >_<, a break)");
+  EXPECT_THAT(scan().warnings, IsEmpty());
+}
+
+TEST_F(Dataset, CaptionsAreFoundInEachKindOfTable) {
+  for (const char* name : {"set/images/a.png", "set/images/b.png"}) add(name);
+  using Files = std::vector<std::pair<std::string, std::string>>;
+  for (
+      const Files& files : std::vector<Files>{
+          {{"captions.csv", "id,file_name,text\n1,images/a.png,\"one, red\"\n2,images/b.png,two"}},
+          {{"my list.tsv", "image\tprompt\na.png\tone, red\nb.png\ttwo"}},
+          {{"data.json",
+            R"([{"image": "images/a.png", "caption": "one, red"}, {"image": "images/b.png", "caption": "two"}])"}},
+          {{"meta_cap.json", R"({"a": {"caption": "one", "tags": "red"}, "b": {"tags": "two"}})"}},
+          {{"meta_lat.json",
+            R"({"D:\\x\\a.png": {"caption": "one, red", "train_resolution": [64, 64]}, "/x/b.png": {"caption": "two"}})"}},
+          {{"captions.json", R"({"images/a.png": "one, red", "images/b.png": "two"})"}},
+          {{"images/a.json", R"({"caption": "one, red", "width": 64})"},
+           {"images/b.png.json", R"({"text": "two"})"}},
+          {{"captions/a.txt", "one, red"}, {"captions/b.txt", "two"}}}) {
+    SCOPED_TRACE(files.front().first);
+    for (const auto& [name, text] : files) folder.write("set/" + name, text);
+    const PictureSet set = scan("", "set");
+    EXPECT_THAT(each(set, &Picture::caption), ElementsAre("one, red", "two"));
+    EXPECT_THAT(set.warnings, IsEmpty());
+    for (const auto& file : files) fs::remove(folder / "set" / file.first);
+  }
+}
+
+TEST_F(Dataset, ATableAboveTheFolderIsUsedOrNamed) {
+  add("set/images/a.png");
+  folder.write("set/captions.csv", "file_name,text\nmore/a.png,another\nimages/a.png,one");
+  for (const char* named : {"set/images", "set/images/"}) {
+    EXPECT_THAT(each(scan("", named), &Picture::caption), ElementsAre("one"));
+    EXPECT_THAT(scan("", named).warnings, IsEmpty());
+  }
+  folder.write("set/captions.csv", "file_name,text\na.png,one");
+  EXPECT_THAT(scan("sks", "set/images").warnings, ElementsAre(HasSubstr("captions.csv: lies outside")));
+}
+
+TEST_F(Dataset, EveryFileAndColumnIsUsedHarmlessOrNamed) {
+  add("a.png");
+  for (const char* name :
+       {"a.npz", "Thumbs.db", "LICENSE", "project.toml", "a.png:Zone.Identifier", "output/checkpoints/x",
+        "output/export/vocab.json", "a.wd14", "b.CR2", "more.zip"}) {
+    folder.write(name, "x");
+  }
+  folder.write("labels.csv", "file_name,label\na.png,dog");
+  folder.write("metadata.csv", "file_name,text,width,style,blank\na.png,a dog,64,ink,");
+  EXPECT_THAT(scan().warnings,
+              ElementsAre(HasSubstr("metadata.csv: columns are not used: style."),
+                          AllOf(HasSubstr("labels.csv"), HasSubstr("no column \"text\"")),
+                          HasSubstr("are not read: a.wd14."), HasSubstr("are not used: b.CR2, more.zip.")));
+}
+
+TEST_F(Dataset, ATableOrAFolderGivesControlsAndMasks) {
+  for (const char* name : {"x/a.png", "x/b.png", "x/c.png", "y/1.png", "y/2.png", "z/1.png"}) add(name);
+  const auto for_controlnet = [&] {
+    return scan_pictures(
+        {.folder = folder.path(), .trigger = "sks", .buckets = {{64, 64}}, .takes_controls = true});
+  };
+  folder.write(
+      "metadata.csv",
+      "file_name,text,conditioning_image,mask\nx/a.png,a,y/2.png,z/1.png\nx/b.png,b,y/1.png,\nx/c.png,c,,");
+  const PictureSet set = for_controlnet();
+  EXPECT_THAT(each(set, &Picture::control), ElementsAre(folder / "y/2.png", folder / "y/1.png"));
+  EXPECT_THAT(pairs(set), ElementsAre("x/a.png z/1.png", "x/b.png "));
+  EXPECT_THAT(set.warnings,
+              ElementsAre(HasSubstr("c.png: has no control"), HasSubstr("no mask here: x/b.png")));
+  EXPECT_THAT(each(scan(), &Picture::control), ElementsAre("", "", ""));
+  EXPECT_THAT(scan().warnings.at(0), HasSubstr("control pictures are not used: y/2.png, y/1.png."));
+
+  for (const char* name : {"metadata.csv", "x", "y", "z"}) fs::remove_all(folder / name);
+  for (const char* name : {"images/a.jpg", "conditioning_images/a.png"}) add(name);
+  EXPECT_THAT(each(for_controlnet(), &Picture::control), ElementsAre(folder / "conditioning_images/a.png"));
+}
+
+TEST_F(Dataset, OnlyTheSubjectsFoldersTrain) {
+  for (const char* name : {"img/20_sks ball/a.png", "img/20_sks ball/a_mask.png", "reg/1_ball/b.png",
+                           "model/sample/c.png", "masks/a.png", "train/d.png", "test/e.png",
+                           "img/samples/f.png", "img/test/g.png", "img/masks/venice.png"}) {
+    add(name);
+  }
+  const PictureSet set = scan_without({"reg/1_ball/b.png"});
+  EXPECT_THAT(pairs(set), ElementsAre("img/20_sks ball/a.png ", "img/masks/venice.png ", "img/samples/f.png ",
+                                      "img/test/g.png ", "train/d.png "));
+  EXPECT_THAT(set.warnings,
+              ElementsAre(HasSubstr("images are left out: reg."), HasSubstr("left out: model/sample."),
+                          HasSubstr("training are left out: test."), HasSubstr("not used: masks."),
+                          HasSubstr("not used: img/20_sks ball/a_mask.png.")));
+  EXPECT_THAT(pairs(scan("ball", "reg")), ElementsAre("reg/1_ball/b.png "));
+}
+
 }  // namespace
 }  // namespace halftune

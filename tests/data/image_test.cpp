@@ -117,6 +117,54 @@ TEST_F(Pictures, BmpIsReadEitherWayUp) {
   }
 }
 
+TEST_F(Pictures, ABmpOfRunsIsRead) {
+  // 4x2, with black, red and blue. The lower row is a run of red, and the upper one is spelled out.
+  const auto file = [](std::int32_t bits, const std::vector<char>& runs) {
+    const std::array<std::int32_t, 16> header = {0, 0, 66, 40, 4, 2, 1 | bits << 16, bits == 8 ? 1 : 2,
+                                                 0, 0, 0,  3,  0, 0, 0xFF0000,       0xFF};
+    return "BM" + std::string(reinterpret_cast<const char*>(header.data()), sizeof header) +
+           std::string(runs.begin(), runs.end());
+  };
+  for (const std::string& bytes : {file(8, {4, 1, 0, 0, 0, 3, 2, 0, 1, 0, 1, 2, 0, 1}),
+                                   file(4, {4, 0x11, 0, 0, 0, 3, 0x20, 0x10, 1, 0x20, 0, 1})}) {
+    EXPECT_THAT(load_picture(folder.write("runs.bmp", bytes), {4, 2}).rgb,
+                testing::ElementsAreArray(
+                    {0, 0, 255, 0, 0, 0, 255, 0, 0, 0, 0, 255, 255, 0, 0, 255, 0, 0, 255, 0, 0, 255, 0, 0}));
+    EXPECT_THAT([&] { verify_picture(folder.write("cut.bmp", bytes.substr(0, 72))); },
+                refuses_with("incomplete"));
+  }
+}
+
+// iOS 18 ties a photo's Exif both to the picture and to an item that is none.
+TEST_F(Pictures, AHeicFromIos18LoadsOrNamesTheLibraryThatItNeeds) {
+  std::string bytes;
+  try {
+    bytes = encoded(plain({200, 100, 50}), ".heic");
+  } catch (const vips::VError&) {
+    GTEST_SKIP() << "libvips cannot write HEIC";
+  }
+  const auto grow = [&](const char* box, int by) {
+    const std::size_t end = bytes.find(box);
+    const int size =
+        static_cast<unsigned char>(bytes.at(end - 2)) * 256 + static_cast<unsigned char>(bytes[end - 1]);
+    bytes.replace(end - 2, 2, {static_cast<char>((size + by) / 256), static_cast<char>((size + by) % 256)});
+    return end - 4 + size;
+  };
+  // The last brand makes room, so that the pixels stay where they are.
+  bytes.erase(grow("ftyp", -4) - 4, 4);
+  bytes.insert(grow("hdlr", 2), 2, '\0');
+  const std::size_t reference = bytes.find("cdsc");
+  bytes.insert(grow("cdsc", 2), bytes.substr(reference + 4, 2));
+  bytes.at(reference + 7) = 2;
+  grow("iref", 2);
+  grow("meta", 4);
+  try {
+    EXPECT_EQ(verify_picture(folder.write("a.heic", bytes)), (Size{64, 64}));
+  } catch (const InputError& error) {
+    EXPECT_THAT(error.what(), testing::HasSubstr("iOS 18 and later write, which needs libheif 1.18"));
+  }
+}
+
 TEST_F(Pictures, AMaskGivesItsBrightnessOrOpacity) {
   const auto weight = [&](const VImage& image, MaskChannel channel) {
     const Image mask = load_mask(saved(image, ".png"), channel, {8, 8}, {.scaled = {8, 8}});

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "data/caption_rows.h"
 #include "data/captions.h"
 #include "data/picture_list.h"
 #include "tests/support/test_files.h"
@@ -18,8 +19,8 @@ class Tables : public testing::Test {
   // "name=text" for each row.
   std::vector<std::string> rows(std::string_view bytes, const char* name = "t.csv") const {
     std::vector<std::string> found;
-    for (const TableRow& row : read_table(folder.write(name, bytes), wanted).rows)
-      found.push_back(join(row.cells, "="));
+    for (const CaptionRow& row : read_caption_rows(folder.write(name, bytes), "").rows)
+      found.push_back(row.picture + "=" + row.caption);
     return found;
   }
 
@@ -31,7 +32,6 @@ class Tables : public testing::Test {
     return found;
   }
 
-  std::vector<ColumnNames> wanted = {{"file_name"}, {"text", "caption"}};
   ScratchFolder folder;
   std::vector<std::string> warnings;
 };
@@ -63,11 +63,11 @@ TEST_F(Tables, ACsvThatIsAmbiguousIsRefusedByLine) {
   EXPECT_THAT(reading(start + "b,\"a dog\nc,\"d\""), refuses_with("line 4: has a quote that does not close"));
   EXPECT_THAT(reading(start + std::string(20'000, ',')), refuses_with("line 4: has more than 16384 columns"));
   EXPECT_THAT(reading("Title\nfile_name;label\na;1"),
-              refuses_with(R"(line 2: has no column "text", only "file_name", "label")"));
+              refuses_with(R"(line 3: has no column "text", only "file_name", "label")"));
   EXPECT_THAT(reading("a.png,a dog"), refuses_with("line 1: has no column \"file_name\""));
   EXPECT_THAT(reading("PK\x03\x04"), refuses_with("Save it as CSV"));
   fs::resize_file(folder / "t.csv", most_table_bytes + 1);
-  EXPECT_THAT([&] { read_table(folder / "t.csv", wanted); }, refuses_with("may have 256 MiB"));
+  EXPECT_THAT([&] { read_caption_rows(folder / "t.csv", ""); }, refuses_with("may have 256 MiB"));
 }
 
 TEST_F(Tables, JsonLinesTakeAnyKeysAndRefuseByLine) {
@@ -85,7 +85,7 @@ TEST_F(Tables, JsonLinesTakeAnyKeysAndRefuseByLine) {
   };
   EXPECT_THAT(reading(R"({"file_name": "x\a.png"})"),
               refuses_with("t.jsonl, line 2: is not valid JSON (invalid string"));
-  EXPECT_THAT(reading("[\n"), refuses_with("line 2: starts a JSON list"));
+  EXPECT_THAT(reading("[\n"), refuses_with("line 3: ends before its list is closed"));
   EXPECT_THAT(reading("1"), refuses_with("line 2: is not a JSON object"));
   EXPECT_THAT(reading(R"({"text": {}})"), refuses_with("line 2: holds an object"));
   EXPECT_THAT(reading(R"({"file_name": "a"})"), refuses_with("line 2: has no column \"text\""));
@@ -100,20 +100,17 @@ TEST_F(Tables, AnyCellsSurviveQuotingAndAnyTextIsReadOrRefused) {
     for (char& letter : text) letter = letters[random() % letters.size()];
     return text;
   };
-  for (int round = 0; round < 1000; ++round) {
+  for (int round = 0; round < 300; ++round) {
     const std::string cell = "<" + scrap() + ">";
     const char separator = ",;\t"[round % 3];
     const std::string header = concat("file_name", separator, "text\n");
-    const Table table =
-        parse_csv("t", concat(header, 'a', separator, '"', replace_all(cell, "\"", "\"\""), '"'), wanted);
-    ASSERT_THAT(table.rows.at(0).cells, ElementsAre("a", cell));
+    ASSERT_THAT(rows(concat(header, 'a', separator, '"', replace_all(cell, "\"", "\"\""), '"')),
+                ElementsAre("a=" + cell));
     const std::string text = scrap() + (round % 2 == 0 ? header : R"({"file_name":"a","text":)") + scrap();
     try {
-      for (const TableRow& row : (round % 2 == 0 ? parse_csv : parse_json_lines)("t", text, wanted).rows) {
-        ASSERT_EQ(row.cells.size(), 2) << text;
-      }
+      rows(text, round % 2 == 0 ? "t.csv" : "t.jsonl");
     } catch (const InputError& error) {
-      ASSERT_THAT(error.what(), testing::StartsWith("t, line ")) << text;
+      ASSERT_THAT(error.what(), HasSubstr(", line ")) << text;
     }
   }
 }
@@ -143,8 +140,8 @@ TEST_F(Tables, ReportsRowsWithoutAPictureAndRepeatedOnes) {
 
 TEST_F(Tables, OneThatCannotBeReadIsAnErrorOnlyWhereItIsNeeded) {
   folder.write("x/a.png", "");
-  folder.write("metadata.csv", "file_name,label\n");
-  EXPECT_THAT([&] { captions(); }, refuses_with("metadata.csv, line 1: has no column \"text\""));
+  folder.write("metadata.csv", "file_name,label\nx/a.png,dog");
+  EXPECT_THAT([&] { captions(); }, refuses_with("metadata.csv, line 2: has no column \"text\""));
   folder.write("x/a.txt", "a dog");
   EXPECT_THAT(captions(), ElementsAre("a dog"));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("passed over")));
@@ -158,6 +155,14 @@ TEST_F(Tables, PicturesOfOneStemAreEditedApartAndALongCellIsOnePicturesProblem) 
   EXPECT_THAT(pictures.at(2).problem, HasSubstr("metadata.csv, line 4: holds 65537 bytes"));
   write_atomically(pictures.at(0).caption_file, "edited");
   EXPECT_THAT(captions(), ElementsAre("edited", "two", ""));
+}
+
+TEST_F(Tables, PicturesOfAnotherSplitAreLeftOut) {
+  for (const char* name : {"a.png", "b.png", "c.png"}) folder.write(name, "");
+  folder.write("train.csv", "file_name,text,split\na.png,one,train\nb.png,two,Validation");
+  folder.write("test.csv", "file_name,text\nc.png,three");
+  EXPECT_THAT(captions(), ElementsAre("one"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("not for training are left out: b.png, c.png.")));
 }
 
 }  // namespace

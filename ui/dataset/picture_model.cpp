@@ -91,7 +91,8 @@ bool PictureModel::needs_caption(const LibraryPicture& picture) const {
 
 ControlKind PictureModel::control_of(const LibraryPicture& picture) const {
   if (studio_.document.settings().task != TaskKind::controlnet) return ControlKind::none;
-  return dataset_of(picture).controls.empty() ? ControlKind::edges : ControlKind::file;
+  return dataset_of(picture).controls.empty() && picture.control.empty() ? ControlKind::edges
+                                                                         : ControlKind::file;
 }
 
 QStringList PictureModel::file_warnings(const LibraryPicture& picture) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/augmentation.h"
+#include "data/caption_marks.h"
 #include "nn/noise.h"
 
 namespace halftune {
@@ -29,7 +30,9 @@ bool crop_varies(const DiffusionJob& job, const CaptionedPicture& picture) {
 }  // namespace
 
 bool has_varying_captions(const DiffusionJob& job) {
-  return std::ranges::any_of(job.settings.datasets, &CaptionVariation::changes_tags, variation_of);
+  return std::ranges::any_of(job.settings.datasets, &CaptionVariation::changes_tags, variation_of) ||
+         std::ranges::any_of(job.examples.pictures(), has_wildcards, &Picture::own_caption) ||
+         std::ranges::any_of(job.examples.priors(), has_wildcards, &Picture::own_caption);
 }
 
 bool has_varying_crops(const DiffusionJob& job) {

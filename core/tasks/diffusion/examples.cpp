@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/seeds.h"
 #include "data/buckets.h"
+#include "data/caption_marks.h"
 #include "run/foreign_pictures.h"
 #include "tasks/diffusion/class_pictures.h"
 
@@ -52,10 +53,11 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
     return is_foreign_picture(path, dataset.path, settings);
   };
   const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
-  PictureSet set = scan_pictures(
-      {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
-       settings.task == TaskKind::controlnet ? dataset.controls : fs::path(), dataset.encoding},
-      stop);
+  PictureSet set =
+      scan_pictures({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks,
+                     belongs_elsewhere, settings.task == TaskKind::controlnet ? dataset.controls : fs::path(),
+                     dataset.encoding, settings.task == TaskKind::controlnet},
+                    stop);
   // A folder may be listed twice.
   for (const std::string& warning : set.warnings) {
     if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
@@ -86,6 +88,7 @@ std::string fingerprint(const std::vector<CaptionedPicture>& pictures) {
   Hasher hasher;
   for (const CaptionedPicture& picture : pictures) {
     hasher.add(picture.content_hash + picture.mask_hash + picture.control_hash).add(picture.caption);
+    if (has_wildcards(picture.own_caption)) hasher.add(picture.own_caption);
     hasher.add(concat(picture.bucket.width, " ", picture.bucket.height, " ", picture.repeats));
   }
   return hasher.hex();

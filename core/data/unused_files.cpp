@@ -1,0 +1,77 @@
+#include "data/unused_files.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_set>
+
+#include "base/hub_id.h"
+#include "base/strings.h"
+#include "data/caption_files.h"
+#include "data/file_names.h"
+
+namespace halftune {
+namespace {
+
+// Notes, settings, scripts, models, other trainers' caches, and what file managers and photo programs leave.
+bool is_harmless_litter(const fs::path& file) {
+  constexpr std::array extensions = {".md",  ".toml",  ".yaml", ".yml", ".ini", ".log",
+                                     ".py",  ".ipynb", ".sh",   ".bat", ".npz", ".db",
+                                     ".xmp", ".aae",   ".url",  ".lnk", ".bak", ".tmp"};
+  constexpr std::array names = {"config.json", "dataset_info.json", "dataset_infos.json",
+                                "dataset-metadata.json", "metadata_cache.json"};
+  const std::string name = ascii_lower(file.filename().string());
+  return std::ranges::count(extensions, extension_of(file)) > 0 || std::ranges::count(names, name) > 0 ||
+         has_weights_extension(name) || is_about_the_dataset(file) ||
+         name.starts_with("events.out.tfevents") || name.ends_with("zone.identifier") || name.ends_with('~');
+}
+
+// A run's output folder, or a model's.
+bool holds_results(const fs::path& folder) {
+  std::error_code absent;
+  return fs::is_directory(folder / "checkpoints", absent) || fs::exists(folder / "model_index.json", absent);
+}
+
+}  // namespace
+
+std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vector<fs::path>& files) {
+  std::map<fs::path, bool> known;
+  const auto lies_among_results = [&](const fs::path& file) {
+    fs::path above = folder;
+    return std::ranges::any_of(file.lexically_relative(folder).parent_path(), [&](const fs::path& part) {
+      const auto [entry, is_new] = known.try_emplace(above /= part);
+      if (is_new) entry->second = holds_results(above);
+      return entry->second;
+    });
+  };
+  std::vector<fs::path> others;
+  for (const fs::path& file : files) {
+    if (!looks_like_picture(file) && !is_caption_file(file) && !is_harmless_litter(file) &&
+        !lies_among_results(file)) {
+      others.push_back(file);
+    }
+  }
+  return others;
+}
+
+void warn_of_unused_files(const fs::path& folder, const std::vector<fs::path>& unused,
+                          const std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+  if (unused.empty()) return;
+  std::unordered_set<std::string> picture_names;
+  for (const ListedPicture& picture : pictures)
+    picture_names.insert({picture.name, without_extension(picture.name)});
+  std::vector<std::string> companions;
+  std::vector<std::string> others;
+  for (const fs::path& file : unused) {
+    const std::string name = name_inside(folder, file);
+    (picture_names.contains(without_extension(name)) ? companions : others).push_back(name);
+  }
+  add_grouped_warning(warnings, folder, "files that are named after a picture are not read", companions,
+                      "If they hold captions, save them as .txt files.");
+  add_grouped_warning(
+      warnings, folder, "files are not used", others,
+      "Save pictures as JPEG or PNG, and captions as .txt files or in a table with the columns "
+      "file_name and text.");
+}
+
+}  // namespace halftune

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/picture_list.h"
+
+namespace halftune {
+
+// Those of a folder's files that are no picture or caption file, and are not known to be harmless.
+std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vector<fs::path>& files);
+
+void warn_of_unused_files(const fs::path& folder, const std::vector<fs::path>& unused,
+                          const std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings);
+
+}  // namespace halftune
