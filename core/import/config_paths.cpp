@@ -2,8 +2,9 @@
 
 #include <vector>
 
+#include "base/error.h"
+#include "base/hub_address.h"
 #include "base/hub_id.h"
-#include "base/strings.h"
 #include "project/paths.h"
 
 namespace halftune {
@@ -13,6 +14,15 @@ bool has_drive_letter(std::string_view text) { return text.size() > 2 && text.su
 bool is_model_id(std::string_view text) {
   const std::optional<HubId> id = parse_hub_id(text);
   return id && id->file.empty();
+}
+
+std::optional<std::string> named_hub_id(const std::string& text) {
+  if (!is_web_address(text)) return is_model_id(text) ? std::optional(text) : std::nullopt;
+  try {
+    return hub_id_at(text);
+  } catch (const InputError&) {
+    return std::nullopt;  // It is then listed as a path to fill in.
+  }
 }
 
 std::optional<fs::path> locate_near(const fs::path& config, const std::string& named) {

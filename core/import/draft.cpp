@@ -120,9 +120,9 @@ void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
     } catch (const InputError& error) {
       warnings_.emplace_back(error.what());
     }
-  } else if (is_model_id(key.text())) {
+  } else if (const std::optional<std::string> id = named_hub_id(key.text())) {
     key.carried("model.path");
-    path = key.text();
+    path = *id;
   } else {
     if (key) key.carried("model.path");
     path = key ? unfound_path(key) : "FILL-IN-the-model.safetensors";
@@ -134,8 +134,8 @@ void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
 }
 
 void Draft::take_vae(SourceKey key) {
-  if (!find(key) && is_model_id(key.text())) {
-    copy(key, "model.vae");
+  if (const std::optional<std::string> id = find(key) ? std::nullopt : named_hub_id(key.text())) {
+    set(key, "model.vae", *id);
   } else {
     copy_path(key, "model.vae");
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "import/ledger.h"
@@ -51,6 +52,9 @@ class Draft {
   // These become steps in finish(), if the pictures can be counted.
   void set_in_epochs(SourceKey key, const std::string& setting);
   void set_warmup_share(SourceKey key, double share);
+
+  const fs::path& config() const { return request_.config; }
+  void warn(std::string text) { warnings_.push_back(std::move(text)); }
 
   Import finish(ConfigKind kind);
 

@@ -5,8 +5,10 @@
 
 #include "base/error.h"
 #include "formats/file_kind.h"
+#include "import/config_pairs.h"
 #include "import/config_paths.h"
 #include "import/config_text.h"
+#include "import/other_trainers.h"
 #include "import/readers.h"
 #include "import/report.h"
 #include "project/paths.h"
@@ -14,11 +16,6 @@
 
 namespace halftune {
 namespace {
-
-constexpr std::string_view kohya_options =
-    "learning_rate unet_lr network_module network_dim network_alpha pretrained_model_name_or_path "
-    "train_data_dir dataset_config max_train_epochs max_train_steps train_batch_size optimizer_type "
-    "token_string conditioning_data_dir";
 
 ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
   if (keys.has_any("model.path dataset.0.path")) {
@@ -28,7 +25,9 @@ ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
     read_onetrainer(draft, keys);
     return ConfigKind::onetrainer;
   }
-  if (!keys.under("datasets").keys().empty()) {
+  if (!keys.has_any("LoRA_type")) refuse_other_trainers(keys);
+  if (is_dataset_file(keys)) {
+    name_training_files(draft);
     draft.take_model({}, {});
     read_kohya_datasets(draft, keys, KeyScope(draft.ledger, ""), ConfigKind::sd_scripts_dataset);
     for (const auto& [name, key] : keys.keys()) {
@@ -38,12 +37,12 @@ ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
     }
     return ConfigKind::sd_scripts_dataset;
   }
-  if (is_json && (keys.has_any("LoRA_type") || keys.has_any(kohya_options))) {
+  if (is_json && (keys.has_any("LoRA_type") || has_kohya_options(keys))) {
     read_kohya_gui(draft, keys);
     return ConfigKind::kohya_gui;
   }
   const KeyScope options = keys.without_tables();
-  if (!options.has_any(kohya_options)) {
+  if (!has_kohya_options(options) && (is_json || !options.has_any("learning_rate"))) {
     throw InputError(
         "holds no settings that Halftune knows. Name a kohya GUI preset, an sd-scripts training or ",
         "dataset file, a OneTrainer config, or a LoRA.");
@@ -58,7 +57,14 @@ Import import_text(std::string_view text, const ImportRequest& request, const Lo
   Draft draft(request, locate);
   KeyScope keys(draft.ledger, "");
   const bool is_json = is_json_object(text) || ascii_lower(request.config.extension().string()) == ".json";
-  (is_json ? add_json_keys : add_toml_keys)(keys, "", text);
+  try {
+    (is_json ? add_json_keys : add_toml_keys)(keys, "", text);
+  } catch (const InputError&) {
+    if (!is_json) refuse_other_trainers_yaml(text);
+    const std::string extension = ascii_lower(request.config.extension().string());
+    if (extension != ".yaml" && extension != ".yml") throw;
+    throw InputError("is YAML. Only kohya's and OneTrainer's settings can be imported, from JSON or TOML.");
+  }
   return draft.finish(read_any(draft, keys, is_json));
 }
 

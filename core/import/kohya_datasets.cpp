@@ -103,9 +103,17 @@ void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
     extension.dropped("Halftune reads captions from .txt and .caption files. Rename them.");
   }
   keys["metadata_file"].dropped(
-      "Halftune does not read kohya's metadata file. Put each caption in a .txt file.");
-  for (const char* name : {"keep_tokens_separator", "secondary_separator", "enable_wildcard"}) {
-    keys[name].dropped_if_on("Halftune takes a caption as it is written, with any such marks in it.");
+      "Halftune reads kohya's metadata file only where it lies in the pictures' folder. Put it there.");
+  for (const auto& [name, mark] :
+       {std::pair{"keep_tokens_separator", "|||"}, {"secondary_separator", ";;;"}}) {
+    const SourceKey key = keys[name];
+    key.equals(mark)
+        ? key.carried("dataset.path")
+        : key.dropped(concat("Halftune's mark for this is ", mark, ". Write that in the captions."));
+  }
+  if (const SourceKey wildcards = keys["enable_wildcard"]; wildcards.flag()) {
+    wildcards.approximated(
+        "Wildcards work, but all of a caption's lines train together, and not one at a time.");
   }
   for (const char* name : {"caption_suffix", "caption_dropout_every_n_epochs", "token_warmup_step"}) {
     keys[name].dropped_if_on("Halftune has no such setting.");

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "import/config_pairs.h"
 #include "import/config_text.h"
 #include "import/optimizer.h"
 #include "import/readers.h"
@@ -244,6 +245,8 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
     dataset_file.carried("dataset.path");
   } else {
     dataset_file.dropped("That file was not found. Put it beside this one, and import again.");
+    const auto beside = kind == ConfigKind::lora_metadata ? std::nullopt : unnamed_dataset_file(draft, keys);
+    if (beside) add_file_keys(keys, "dataset_config", *beside);
   }
   draft.settings.task = kohya_task(keys, kind);
   const bool is_lora = draft.settings.task == TaskKind::lora;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/lies_inside.h"
 #include "base/strings.h"
+#include "data/file_names.h"
 #include "data/picture_list.h"
 #include "import/report.h"
 #include "project/project_reader.h"
@@ -47,15 +48,13 @@ struct SortedPictures {
 
 SortedPictures sort_pictures(const DatasetSettings& dataset, const std::vector<fs::path>& others) {
   SortedPictures sorted;
-  std::vector<std::string> left_to_check;
   try {
-    for (const ListedPicture& picture :
-         list_pictures(dataset.path, left_to_check, dataset.masks, dataset.controls)) {
-      if (std::ranges::any_of(others,
-                              [&](const fs::path& other) { return lies_inside(picture.path, other); })) {
-        sorted.of_others.push_back(picture.name);
+    for (const fs::path& picture : picture_files(dataset.path, dataset.masks, dataset.controls)) {
+      const std::string name = name_inside(dataset.path, picture);
+      if (std::ranges::any_of(others, [&](const fs::path& other) { return lies_inside(picture, other); })) {
+        sorted.of_others.push_back(name);
       } else {
-        (picture.path.parent_path() == dataset.path ? sorted.direct : sorted.deeper).push_back(picture.name);
+        (picture.parent_path() == dataset.path ? sorted.direct : sorted.deeper).push_back(name);
       }
     }
   } catch (const InputError&) {

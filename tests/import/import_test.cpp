@@ -145,5 +145,45 @@ TEST(ImportProperty, AnyMixOfOptionsGivesASoundProjectAndListsEachKey) {
   }));
 }
 
+TEST(Import, UsesOrNamesTheOtherFileOfAPair) {
+  const ScratchFolder folder;
+  const std::string datasets =
+      "[general]\nflip_aug = true\n[[datasets]]\n[[datasets.subsets]]\nimage_dir = 'dog'\nnum_repeats = 12";
+  folder.write("dog/a.png", "");
+  folder.write("broken.json", "{");
+  const fs::path training = folder.write("training.toml", "[network]\nnetwork_dim = 8");
+  const fs::path data = folder.write("data.toml", datasets);
+  const auto names = [](const std::string& files) { return testing::Contains(testing::HasSubstr(files)); };
+  const Import both = import_config({training});
+  expect_settings(both, "adapter.rank=8; dataset.0.repeats=12; dataset.0.flip=true; dataset.0.path=" +
+                            (folder / "dog").string());
+  EXPECT_THAT(both.warnings, names("data.toml"));
+  EXPECT_THAT(import_config({data}).warnings, names("not read: training.toml."));
+
+  const Import own = import_config({folder.write("own.toml", "train_data_dir = 'dog'")});
+  expect_settings(own, "dataset.0.flip=false");
+  EXPECT_THAT(own.warnings, names("not read: data.toml."));
+  folder.write("more.toml", datasets);
+  EXPECT_THAT(import_config({training}).warnings, names("not read: data.toml, more.toml."));
+}
+
+TEST(Import, SaysWhoseSettingsItCannotTake) {
+  const auto refused = [](const std::string& text, const std::string& cause) {
+    EXPECT_THAT([&] { import_alone(text); }, refuses_with(cause)) << text;
+  };
+  refused(R"({"model_name_or_path": "a/b", "finetuning_type": "lora", "learning_rate": 3e-4})",
+          "LLaMA-Factory");
+  refused("### model\nmodel_name_or_path: a/b\ncutoff_len: 256\nlearning_rate: 1.0e-4", "LLaMA-Factory");
+  refused("base_model: a/b\ndatasets:\n  - path: c\nsequence_len: 512", "axolotl");
+  refused(R"({"base_model": "a/b", "datasets": [{"path": "c"}], "sample_packing": true})", "axolotl");
+  refused("model:\n  _component_: torchtune.models.qwen2.lora_qwen2_0_5b", "torchtune");
+  refused(R"({"per_device_train_batch_size": 2, "learning_rate": 2e-4})", "for a language model");
+  refused("[training]\nmax_seq_length = 512\nlearning_rate = 2e-4", "for a language model");
+  refused(R"({"--model_family": "flux", "--learning_rate": 1e-4})", "SimpleTuner");
+  refused("job: extension\nconfig:\n  process:\n    - training_folder: output", "ai-toolkit");
+  refused("[[datasets]]\nvideo_directory = 'clips'", "musubi-tuner");
+  refused(R"({"model": "a/b", "epochs": 3, "learning_rate": 2e-4})", "no settings that Halftune knows");
+}
+
 }  // namespace
 }  // namespace halftune

@@ -39,7 +39,7 @@ std::map<std::string, RealConfig> real_configs() {
        {"train.resolution=1024; dataset.0.resolution=auto; dataset.1.resolution=768; "
         "dataset.2.resolution=512;"
         "dataset.2.flip=true; dataset.2.repeats=10",
-        "keep_tokens_separator min_bucket_reso max_bucket_reso"}},
+        "min_bucket_reso max_bucket_reso"}},
       {"ogukei-minimal.toml",
        {"dataset.0.path=/workspace/images; dataset.0.repeats=2; train.resolution=auto", ""}},
       {"tori29umai-lineart.toml",
