@@ -46,6 +46,14 @@ Conversion convert_text(std::string_view bytes, const std::string& from, const s
     result.text.append(piece.data(), end);
   }
   result.whole = status <= U_ZERO_ERROR;
+  if (result.whole) return result;
+  // What came just before the fault is still on its way.
+  status = U_ZERO_ERROR;
+  char* end = piece.data();
+  const UChar* waiting = pivot_source;
+  ucnv_fromUnicode(target.get(), &end, piece.data() + piece.size(), &waiting, pivot_target, nullptr,
+                   /*flush=*/1, &status);
+  result.text.append(piece.data(), end);
   return result;
 }
 

@@ -231,6 +231,7 @@ SettingValue random_value(const Setting& setting, Random& random) {
     case SettingKind::real:
       return setting.range->high / static_cast<double>(1 + random.below(7));
     case SettingKind::text:
+      if (setting.key == "dataset.encoding") return pick({"gbk", "windows-1251"});
       return setting.rule ? pick({"cpu", "cuda"}) : pick(words);
     case SettingKind::path:
       return pick({"/home/me/dog/", "/home/me/", "/far/a\\b/"}) + pick(words);

@@ -35,7 +35,7 @@ SettingValue other_value(const Setting& setting) {
     case SettingKind::real:
       return setting.range->high / 3;
     case SettingKind::text:
-      return "cpu";
+      return setting.key == "dataset.encoding" ? "gbk" : "cpu";
     case SettingKind::path:
       return "/elsewhere/" + setting.key;
     case SettingKind::choice:
