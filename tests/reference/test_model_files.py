@@ -212,9 +212,9 @@ def test_a_pass_at_high_noise_tells_an_unmarked_files_prediction_type(tiny, demo
         ("epsilon", "the default")
     ] * 2
 
-    # A short fine-tune teaches the same model to predict epsilon.
+    # A short fine-tune teaches the same model to predict epsilon at high noise.
     settings = {"task": "full", "model__prediction": "epsilon", "model__zero_terminal_snr": "off"}
-    demo_project.train(train__steps=40, train__learning_rate=5e-4, **settings)
+    demo_project.train(train__steps=40, train__learning_rate=2e-3, train__min_timestep=800, **settings)
     taught = unmarked_demo(tmp_path / "taught.safetensors", demo_project.exported())
     assert prediction_of(taught) == ("epsilon", "a pass at high noise")
 
@@ -258,4 +258,5 @@ def test_nan_where_sdxl_never_reads_does_not_keep_a_model_from_being_written(tin
     for name in ("first_stage_model.decoder.conv_in.weight", block.format(1)):
         with_nan(name)
         assert f"{name[-14:]} holds NaN" in refusal(*project.arguments("train"))
+    assert "layers.1.mlp.fc1.weight holds NaN" in refusal(*project.arguments("train", task="lora"))
     assert block.format(1) in halftune(*merge, "--out", tmp_path / "other.safetensors", status=1).stderr

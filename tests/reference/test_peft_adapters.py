@@ -100,7 +100,9 @@ def test_an_image_loras_options_are_judged_too(tiny, project, tmp_path):
     file = peer.add_lora(tiny("sd1").pipeline(), tmp_path / "lora")
     options = json.loads(metadata_of(file)["lora_adapter_metadata"]) | {"unet.init_lora_weights": "pissa"}
     save_file(load_file(file), tmp_path / "pissa.safetensors", {"lora_adapter_metadata": json.dumps(options)})
-    assert "pissa" in refusal(*project.arguments("check", adapter__init_from=tmp_path / "pissa.safetensors"))
+    assert 'init_lora_weights = "pissa"' in refusal(
+        *project.arguments("check", adapter__init_from=tmp_path / "pissa.safetensors")
+    )
 
 
 def test_a_text_encoder_lora_from_current_diffusers_loads_with_its_alphas(tiny, tmp_path):

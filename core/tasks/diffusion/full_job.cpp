@@ -32,15 +32,10 @@ TensorTable FullJob::tuned_tensors() const {
 void FullJob::require_writable_rest(const TensorTable& tuned) const {
   for (const auto& [path, tensor] : plan_model(model, settings.output.dtype)) {
     if (tensor.unread || tuned.contains(path)) continue;
-    const at::Tensor values = tensor.values().to(at::kFloat);
-    if (!values.isfinite().all().item<bool>()) {
-      throw InputError(model.path.string(), ": the tensor ", path,
-                       " holds NaN or infinite values. Use another file.");
-    }
-    if (!values.to(tensor.dtype).isfinite().all().item<bool>()) {
-      throw InputError(model.path.string(), ": the tensor ", path, " is too large for ",
-                       name_of(settings.output.dtype), ". Set output.dtype = \"fp32\".");
-    }
+    if (tensor.values().to(tensor.dtype).isfinite().all().item<bool>()) continue;
+    require_finite_weights(model, path);
+    throw InputError(model.path.string(), ": the tensor ", path, " is too large for ",
+                     name_of(settings.output.dtype), ". Set output.dtype = \"fp32\".");
   }
 }
 

@@ -159,6 +159,7 @@ LatentMoments InputEncoder::latents(const CaptionedPicture& picture, const Frami
         channel);
     guard_.verify();
     if (!all_finite(entry)) {
+      require_finite_weights(loader_.model, "vae");
       throw InputError(
           "The VAE gave NaN or infinite values; the pictures are not at fault. Remove any fp16 entry ",
           "for it from precision.overrides, or set model.vae to another VAE.");
@@ -222,6 +223,7 @@ UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
         channel);
     guard_.verify();
     if (!all_finite(entry)) {
+      require_finite_weights(loader_.model, "text_encoder");
       throw InputError(
           "A text encoder gave NaN or infinite values. Set it to \"fp32\" in precision.overrides; ",
           "if that does not help, the model file is damaged.");

@@ -1,5 +1,7 @@
 #include "tasks/diffusion/model_loader.h"
 
+#include <ATen/ATen.h>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "hub/hub_models.h"
@@ -102,6 +104,19 @@ std::vector<std::pair<std::string, const TensorTable*>> components_of(const Diff
   for (std::size_t index = 0; const auto& encoder : model.text_encoders)
     components.emplace_back(text_encoder_name(index++), &encoder.tensors);
   return components;
+}
+
+void require_finite_weights(const DiffusionModel& model, std::string_view start) {
+  const ModelInventory inventory = take_inventory(model);
+  for (const auto& [component, table] : components_of(model)) {
+    for (const auto& [name, stored] : *table) {
+      const std::string path = concat(component, ".", name);
+      if (!path.starts_with(start) || !inventory.tensors.contains(path) || is_unread(model, path)) continue;
+      if (view_of(stored).to(at::kFloat).isfinite().all().item<bool>()) continue;
+      throw InputError((component == "vae" ? model.vae.origin : model.path).string(), ": the tensor ", path,
+                       " holds NaN or infinite values. Use another file.");
+    }
+  }
 }
 
 std::vector<const TensorTable*> tables_of(const DiffusionModel& model) {

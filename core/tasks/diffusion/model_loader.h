@@ -39,6 +39,9 @@ DiffusionModel open_model(const ModelSettings& settings, const std::string& begu
 // Whether no pass reads the tensor of that full path, as with the last block of SDXL's first text encoder.
 bool is_unread(const DiffusionModel& model, const std::string& path);
 
+// Throws InputError, with its name, for a tensor that is read, whose path starts so, and that is not finite.
+void require_finite_weights(const DiffusionModel& model, std::string_view start);
+
 // By the first part of their modules' paths.
 std::vector<std::pair<std::string, const TensorTable*>> components_of(const DiffusionModel& model);
 std::vector<const TensorTable*> tables_of(const DiffusionModel& model);

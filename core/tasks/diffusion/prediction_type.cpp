@@ -15,12 +15,13 @@ namespace halftune {
 namespace {
 
 // At the last timestep the input is nearly all noise. A model that predicts epsilon repeats it, and one that
-// predicts v answers with an image, which is unrelated to it. So is a random model's answer, but only a
-// trained one finds light noise on a flat image.
+// predicts v answers with an image, which holds at most 7% of it. A random model's answer holds none either,
+// but only a trained one finds light noise on a flat image.
 std::optional<Prediction> prediction_from_passes(const DiffusionModel& model) {
   constexpr std::int64_t side = 16;
   constexpr std::int64_t light_noise = 200;
   constexpr double least_likeness = 0.5;
+  constexpr double least_share = 0.3;
   const c10::NoGradGuard no_grad;
   const PrecisionPlan fp32 = PrecisionPlan::uniform({"unet"}, Precision::fp32, "");
   ModelLoader loader{model, fp32, at::kMeta};
@@ -45,7 +46,9 @@ std::optional<Prediction> prediction_from_passes(const DiffusionModel& model) {
                                    at::full({1}, static_cast<double>(timestep), at::kFloat), no_text, {});
     // Each channel's mean is the model's idea of the image's colour.
     const at::Tensor detail = answer - answer.mean({2, 3}, /*keepdim=*/true);
-    return at::cosine_similarity(detail.flatten(), noise.flatten(), 0).item<double>() > least_likeness;
+    const auto share = ((detail * noise).sum() / noise.square().sum()).item<double>();
+    return share > least_share &&
+           at::cosine_similarity(detail.flatten(), noise.flatten(), 0).item<double>() > least_likeness;
   };
   if (finds_noise(NoiseSchedule::length - 1)) return Prediction::epsilon;
   return finds_noise(light_noise) ? std::optional(Prediction::v) : std::nullopt;
