@@ -92,10 +92,10 @@ DOCUMENTS = [STORY[: 20 * count] * count for count in (1, 2, 3)] + ["Short.", "T
 
 def labelled_chat(tokenizer, chat):
     messages = messages_of(chat)
-    ids = tokenizer.apply_chat_template(messages)
+    ids = tokenizer.apply_chat_template(messages).input_ids
     labels = [-100] * len(ids)
     for reply in range(1, len(messages), 2):
-        start = len(tokenizer.apply_chat_template(messages[:reply], add_generation_prompt=True))
+        start = len(tokenizer.apply_chat_template(messages[:reply], add_generation_prompt=True).input_ids)
         end = ids.index(tokenizer.eos_token_id, start) + 1
         labels[start:end] = ids[start:end]
     return ids, labels
