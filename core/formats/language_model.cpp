@@ -47,6 +47,7 @@ void settle_tied_embeddings(LanguageModel& model) {
   if (head == model.tensors.end()) return;
   const auto [embeddings, is_head] = model.tensors.try_emplace("model.embed_tokens.weight", head->second);
   model.config.tied_embeddings = is_head || hold_same_values(embeddings->second, head->second);
+  model.head_overrules_config = !model.config.tied_embeddings;
   if (model.config.tied_embeddings) model.tensors.erase(head);
 }
 

@@ -24,6 +24,7 @@ struct LanguageModel {
   TensorTable tensors;
   std::vector<std::int64_t> stop_ids;  // that its configuration gives for the end of a text
   std::vector<std::string> warnings;
+  bool head_overrules_config = false;  // which calls it tied
 
   std::int64_t parameters() const;
 };

@@ -91,7 +91,11 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   if (plain.datasets.back().prior && engine.medium(plain) == Medium::text)
     throw InputError(
         "A language model takes no class pictures. Leave out --class-prompt and --class-pictures.");
-  const CheckReport report = engine.check({file, plain}, stop);
+  const auto check = [&](Project project) {
+    project.settings.train.has_device_alone = true;
+    return engine.check(project, stop);
+  };
+  const CheckReport report = check({file, plain});
   // Presets cannot be chosen for a model that is yet to be downloaded.
   if (report.awaits_download()) throw InputError(join(report.warnings, " "));
 
@@ -99,7 +103,7 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   Settings settings = with_presets(plain, request.goal, report);
   const auto check_with = [&](BasePrecision base) {
     settings.precision.base = base;
-    return engine.check(read_project(project_text(settings, folder, medium), file), stop);
+    return check(read_project(project_text(settings, folder, medium), file));
   };
   BaseChoice choice = medium == Medium::text
                           ? choose_base(check_with)

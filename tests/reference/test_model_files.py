@@ -193,6 +193,17 @@ def test_a_stored_head_is_kept_if_it_differs_from_tied_embeddings(tiny_text, tmp
     assert merged.config.tie_word_embeddings == (change == 0) and torch.equal(merged.lm_head.weight, head)
 
 
+def test_a_run_that_began_without_the_stored_head_resumes(tiny_text, tmp_path):
+    """As release 0.1.0 began any on a model whose configuration says tied."""
+    source = tiny_text("smollm").folder / "model.safetensors"
+    model = tiny_text("smollm").copy_to(tmp_path / "model")
+    project = TextProject(tmp_path / "project", model.folder, train__steps=2)
+    project.train("--stop-after", 1)
+    head = -load_file(source)["model.embed_tokens.weight"]
+    rewritten(source, model.folder / source.name, {"lm_head.weight": head})
+    assert project.train("--resume")[-1]["status"] == "completed"
+
+
 def unmarked_demo(path, changes=None):
     tensors = {name: value for name, value in load_file(DEMO).items() if name not in ("v_pred", "ztsnr")}
     metadata = {key: value for key, value in metadata_of(DEMO).items() if "prediction" not in key}

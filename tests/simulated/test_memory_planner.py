@@ -281,3 +281,10 @@ def test_the_plan_counts_only_on_free_memory(pictures, card):
     card.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
     message = refusal(*project.arguments("train", output__name="other"))
     assert "close them" in message and "memory_limit_gib" not in message
+
+
+def test_init_does_not_quantise_for_a_program_that_may_soon_end(texts, card, tmp_path):
+    project = texts()
+    card.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
+    said = halftune("init", tmp_path / "new", "--model", project.model, "--data", project.data).stdout
+    assert "precision.base is fp16, which fits in 8" in said

@@ -64,8 +64,11 @@ void ProjectCheck::repeat_if_texts_changed() {
 }
 
 void ProjectCheck::start(const Engine& engine) {
+  // The report stays on show after a queued job or another program has left the GPU.
+  Project project = document_.project();
+  project.settings.train.has_device_alone = true;
   checker_.replace(
-      [&engine, project = document_.project(), medium = document_.medium()](const std::stop_token& stop) {
+      [&engine, project = std::move(project), medium = document_.medium()](const std::stop_token& stop) {
         const std::size_t stamp = medium == Medium::text ? stamp_of(project.settings.datasets) : 0;
         return std::pair(stamp, engine.check(project, stop));
       },

@@ -77,7 +77,10 @@ Fingerprints TextJob::fingerprints() const {
   const Corpus& corpus = examples.corpus();
   Hasher data;
   data.add(fingerprint(corpus.examples)).add(concat(batches().steps_per_epoch()));
-  Fingerprints prints{.model = fingerprint(model.stored.tensors, fingerprinted_bytes),
+  // Checkpoints know a model by the tensors that its configuration calls for.
+  TensorTable declared = model.stored.tensors;
+  if (model.stored.head_overrules_config) declared.erase("lm_head.weight");
+  Fingerprints prints{.model = fingerprint(declared, fingerprinted_bytes),
                       .data = data.hex(),
                       .validation = fingerprint(corpus.held_out)};
   for (const CorpusFile& file : corpus.files) {
