@@ -1,5 +1,6 @@
 """What a release stored opens and resumes, and what it printed is still printed."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,16 @@ def test_a_project_trains_anew_with_every_event_and_field(release, name):
         "train", release.project(name), "--stop-after", STOPPED_AT, "--set", "output.name=new"
     )
     assert_none_is_lost(fields_by_event(events), release.expected("runs")[name]["fields"])
+
+
+@each_version
+def test_a_project_that_was_moved_keeps_its_record(release, version):
+    # As it was recorded, the history names a folder that is not the working copy's.
+    shutil.copy(max((RELEASES / version / "histories").iterdir()), release.history)
+    before = events_from("runs", "list")[0]["runs"]
+    halftune("train", release.project("lora"), "--resume")
+    assert len(events_from("runs", "list")[0]["runs"]) == len(before)
+    assert events_from("runs", "show", 1)[0]["status"] == "completed"
 
 
 @each_version
