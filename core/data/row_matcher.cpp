@@ -122,7 +122,10 @@ void RowMatcher::match(const fs::path& table, const CaptionRows& content,
         unused_columns.insert(column);
     }
   }
-  if (content.caption_columns.size() > 1) {
+  if (std::ranges::all_of(content.rows, [](const CaptionRow& row) { return row.caption.empty(); })) {
+    add_grouped_warning(warnings, table, "no row has a caption", content.caption_columns,
+                        "Fill that column in.");
+  } else if (content.caption_columns.size() > 1) {
     add_grouped_warning(warnings, table, "of several caption columns, the first of these counts",
                         content.caption_columns, "Rename those that hold no captions.");
   }

@@ -27,7 +27,7 @@ BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check) {
           concat("precision.base is ", name_of(base), ", which fits in ", readable_bytes(memory.limit), ".");
       if (!tried.empty()) {
         choice.reason +=
-            concat(" In ", join(too_large, " or "), " the model would not",
+            concat(" In ", join(too_large, " or "), " the model would not fit",
                    tried.back().report.memory.problem.empty() ? " without offloading, which is slower." : ".",
                    price_of(base));
       }

@@ -58,7 +58,7 @@ def test_an_id_trains_like_the_folder_and_stays_an_id(hub, tiny, tmp_path):
 
     project.train(model__path=tiny("sdxl").folder, output__name="local")
     assert_identical(project.exported(), project.exported("local"))
-    assert metadata_of(project.output / "test.safetensors")["ss_sd_model_name"] == "xl"
+    assert metadata_of(project.output / "test.safetensors")["ss_sd_model_name"] == "org/xl"
     run = metadata_of(project.checkpoint(2))["halftune.checkpoint"]
     assert '"org/xl"' in run and "snapshots" not in run
 
@@ -143,7 +143,6 @@ def test_huggingface_hub_reads_what_we_fetched(hub, project):
 def test_we_read_what_huggingface_hub_fetched(hub, tiny, project, monkeypatch):
     files = hub.add_folder("org/sd", tiny("sd1").folder)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    huggingface_hub.utils.reset_sessions()
     huggingface_hub.snapshot_download("org/sd", cache_dir=hub.cache, endpoint=hub.url, token=False)
     hub.requests.clear()
     check(project, "org/sd")

@@ -5,7 +5,7 @@ import json
 import pytest
 from safetensors.torch import load_file
 
-from tests.support.programs import PICTURES, draw_pictures, halftune, refusal
+from tests.support.programs import PICTURES, ROOT, draw_pictures, halftune, refusal
 from tests.support.tiny_language_models import STORY
 
 
@@ -81,3 +81,11 @@ def test_a_language_model_keeps_its_scale_and_its_base_is_stated(tiny_text, tmp_
     halftune("train", tmp_path / "tale", *brief, "--set", "adapter.rank=2")
     config = json.loads((tmp_path / "tale" / "output" / "tale" / "adapter_config.json").read_text())
     assert (config["r"], config["lora_alpha"]) == (2, 4)
+
+
+def test_int8_is_chosen_where_it_fits_and_fp16_does_not(smollm, card, tmp_path):
+    card.plug_in(capacity=325 << 20)
+    data = ROOT / "resources" / "text-demo" / "galley.jsonl"
+    printed = halftune("init", tmp_path / "cook", "--model", smollm, "--data", data).stdout
+    assert "precision.base is int8, which fits" in printed
+    assert '\nbase = "int8"' in (tmp_path / "cook" / "project.toml").read_text()

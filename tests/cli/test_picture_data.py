@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.compare import assert_identical
@@ -50,3 +52,10 @@ def test_a_cold_cache_never_waits_for_the_disk(project, tmp_path, monkeypatch):
     syncs = (tmp_path / "syncs").read_text()
     assert len(list((tmp_path / "cache").rglob("*.safetensors"))) >= 10
     assert str(project.output) in syncs and "/encoded" not in syncs
+
+
+def test_captions_come_from_a_parquet_table(tiny, tmp_path):
+    project = captioned(tiny, tmp_path, "")
+    pq.write_table(pa.table({"file_name": ["0.png"], "text": ["a kite"]}), project.data / "metadata.parquet")
+    report = project.check()
+    assert ([image["caption"] for image in report["images"]], report["warnings"]) == (["sks, a kite"], [])

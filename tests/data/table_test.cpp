@@ -165,5 +165,12 @@ TEST_F(Tables, PicturesOfAnotherSplitAreLeftOut) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("not for training are left out: b.png, c.png.")));
 }
 
+TEST_F(Tables, ACaptionColumnThatIsEmptyIsNamed) {
+  folder.write("a.png", "");
+  folder.write("captions.csv", "file_name,text\na.png,");
+  EXPECT_THAT(captions(), ElementsAre(""));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("no row has a caption: text.")));
+}
+
 }  // namespace
 }  // namespace halftune

@@ -27,6 +27,13 @@ def checksum(name, content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
+def tree_entry(name, content):
+    entry = {"type": "file", "path": name, "size": len(content), "oid": checksum("", content)}
+    if name.endswith(LFS_ENDINGS):
+        entry["lfs"] = {"oid": checksum(name, content), "size": len(content), "pointerSize": 130}
+    return entry
+
+
 class Hub:
     """Large files come from a store on a second port, as the real ones come from another host."""
 
@@ -96,6 +103,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         parts = unquote(urlsplit(self.path).path).split("/")[1:]
+        if parts[0] == "api" and parts[4:5] == ["tree"]:
+            files = hub.repositories["/".join(parts[2:4])]
+            listing = json.dumps([tree_entry(name, content) for name, content in files.items()])
+            return self.reply(200, {"Content-Length": len(listing)}, listing.encode())
         if parts[0] == "api":
             siblings = [{"rfilename": name} for name in hub.repositories["/".join(parts[2:4])]]
             listing = json.dumps({"id": "/".join(parts[2:4]), "sha": hub.commit, "siblings": siblings})
