@@ -10,6 +10,7 @@
 #include "app/cli/signal_relay.h"
 #include "app/cli/terminal.h"
 #include "history/recorder.h"
+#include "history/remote_control.h"
 #include "power/keep_awake.h"
 #include "run/event_json.h"
 
@@ -17,7 +18,7 @@ namespace halftune {
 namespace {
 
 FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const std::string& resume_hint,
-                            std::optional<Recorder>& recorder, Followers* followers) {
+                            std::optional<Recorder>& recorder, RemoteControl* remote, Followers* followers) {
   SignalRelay signals([&] {
     if (followers != nullptr) followers->kill_all();
   });
@@ -40,6 +41,9 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
     // Ctrl-C gives up the unsaved steps only if it was known that they cannot be saved.
     worker.channel().hold_unsaved_runs(signals.attended() && !warned_before_stop);
     for (const Command command : commands) worker.channel().send(command);
+    if (remote != nullptr) {
+      for (const Command command : remote->take_commands()) worker.channel().send(command);
+    }
     print_recorder_warnings();
     // The worker may be waiting for it to come.
     if (followers != nullptr && followers->take_failure()) worker.channel().send(Command::stop);
@@ -49,6 +53,7 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
       if (const auto* pause = std::get_if<PauseEvent>(&event); pause != nullptr && !signals.stopping())
         warned_before_stop = !pause->problem.empty();
       if (recorder) recorder->record(event);
+      if (remote != nullptr) remote->follow(event);
       if (const auto* finished = std::get_if<FinishedEvent>(&event)) {
         if (recorder) recorder->finish();
         print_recorder_warnings();
@@ -68,7 +73,7 @@ FinishedEvent follow_events(const Worker::Job& job, Reporting reporting, const s
 
 FinishedEvent follow_job(const Worker::Job& job, Reporting reporting) {
   std::optional<Recorder> none;
-  return follow_events(job, reporting, "", none, nullptr);
+  return follow_events(job, reporting, "", none, nullptr, nullptr);
 }
 
 FinishedEvent follow_training(const Engine& engine, const std::function<TrainRequest()>& make_request,
@@ -76,15 +81,18 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
                               std::int64_t queued_job) {
   const KeepAwake awake;
   std::optional<Recorder> recorder;
+  std::unique_ptr<RemoteControl> remote;
   Worker::Job job;
   try {
     const TrainRequest request = make_request();
     recorder.emplace(request, engine.medium(request.project.settings), history_file(), queued_job);
+    remote = std::make_unique<RemoteControl>(request.project);
     job = [&engine, request](Channel& channel) { return engine.train(request, channel); };
   } catch (const std::exception&) {
     job = [fault = std::current_exception()](Channel&) -> FinishedEvent { std::rethrow_exception(fault); };
   }
-  return follow_events(job, json ? Reporting::json : Reporting::console, resume_hint, recorder, followers);
+  return follow_events(job, json ? Reporting::json : Reporting::console, resume_hint, recorder, remote.get(),
+                       followers);
 }
 
 int exit_status(const FinishedEvent& finished) {

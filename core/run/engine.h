@@ -45,6 +45,7 @@ struct CheckedText {
   std::string prompt;  // to try the model with
   std::int64_t repeats = 1;
   bool held_out = false;
+  std::optional<std::string> system;  // unset: it is no conversation
 };
 
 // Bytes that a run from the beginning adds, and what each disk has free.

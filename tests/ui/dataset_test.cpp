@@ -1,3 +1,4 @@
+#include <QImage>
 #include <QListView>
 #include <QPlainTextEdit>
 #include <QTreeWidget>
@@ -5,6 +6,7 @@
 
 #include "data/image.h"
 #include "tests/ui/support/desk.h"
+#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -101,6 +103,129 @@ TEST_F(DatasetPageTest, TagsChangeAcrossTheSelectionAndUndoInOneStep) {
   EXPECT_EQ(saved_caption("03-night"), untouched);
 }
 
+TEST_F(DatasetPageTest, AnEditKeepsToItsReachAndReportsIt) {
+  desk.open(project);
+  const std::string untouched = saved_caption("01-meadow");
+  desk.click("All pictures shown");
+  desk.click_row("Pictures", 1);
+  desk.enter("Tag", "teal");
+  EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, teal\n");
+  EXPECT_EQ(saved_caption("01-meadow"), untouched);
+  desk.wait_for("Changed 1 of 1 caption.");
+
+  desk.click("all 12 shown");
+  desk.click("Add");
+  desk.wait_for("Changed 11 of 12 captions.");
+  desk.click_row("Pictures", 0);
+  desk.click_row("Pictures", 2, Qt::ShiftModifier);
+  desk.wait_for("3 selected");
+  desk.click("Leave out 3");
+  desk.wait_for("3 left out");
+  desk.wait_for("Does not train: it is left out");
+}
+
+TEST_F(DatasetPageTest, ReplaceFindsWordsInsideATagAndSaysWhenItFindsNone) {
+  write_atomically(file("01-meadow.txt"), "A photo of a dog sitting, orange wall");
+  desk.open(project);
+  desk.type("Tag", "a photo of");
+  desk.click("Whole tags");
+  desk.enter("Replacement", "a drawing of");
+  desk.wait_for("Changed 0 of 1 caption. None has that as a whole tag.");
+  desk.click("Whole tags");
+  desk.click("Replace");
+  EXPECT_EQ(saved_caption("01-meadow"), "a drawing of a dog sitting, orange wall\n");
+
+  desk.type("Tag", "sitting");
+  desk.click("Remove");
+  desk.wait_for("To remove words, replace them with nothing.");
+  desk.enter("Replacement", "");
+  EXPECT_EQ(saved_caption("01-meadow"), "a drawing of a dog, orange wall\n");
+}
+
+TEST(Phrases, MatchAsWholeWordsAndLeaveNoGap) {
+  for (const auto& [text, phrase, by, wanted] : std::vector<std::array<std::string, 4>>{
+           {"a cat, a category, CAT", "cat", "dog", "a dog, a category, dog"},
+           {"long_hair, hair", "hair", "fur", "long_hair, fur"},
+           {"café, caf", "caf", "x", "café, x"},
+           {"一只猫在", "猫", "狗", "一只狗在"},
+           {"a (b) c.", "(b)", "\\1 $0", "a \\1 $0 c."},
+           {"ohwx, a dog", "ohwx", "", "a dog"},
+           {"a, ohwx, b, ohwx", "ohwx", "", "a, b"},
+           {"a big big dog", "big", "", "a dog"},
+           {" as  it was ", "cat", "", " as  it was "}}) {
+    EXPECT_EQ(with_phrase_replaced(text, phrase, by), wanted);
+  }
+}
+
+TEST(Phrases, AClassIsNotRepeatedAfterItsTrigger) {
+  for (const auto& [trigger, kind, wanted] :
+       std::vector<std::array<std::string, 3>>{{"ohwx", "dog", "ohwx dog"},
+                                               {"ohwx dog", "Dog", "ohwx dog"},
+                                               {"ohwx", "ohwx dog", "ohwx dog"},
+                                               {"ohwx dog", "dog toy", "ohwx dog toy"},
+                                               {"ohwx dog", "a brown dog", "ohwx dog, a brown dog"},
+                                               {"hotdog", "dog", "hotdog dog"},
+                                               {"", "dog", "dog"},
+                                               {"ohwx", "", "ohwx"},
+                                               {"", "", ""}}) {
+    EXPECT_EQ(trigger_with_class(trigger, kind), wanted);
+  }
+}
+
+TEST_F(DatasetPageTest, FillingDoesNotRepeatAClassThatTheTriggerHas) {
+  write_atomically(project, replace_all(read_file(project), "trigger = \"sks\"", "trigger = \"ohwx dog\""));
+  open_without_two_captions();
+  desk.enter("Class word", "dog");
+  EXPECT_EQ(saved_caption("02-beach"), "ohwx dog\n");
+}
+
+TEST_F(DatasetPageTest, EachPageUndoesOnlyItsOwnEditsAndShowsThem) {
+  fs::remove(file("01-meadow.txt"));
+  desk.open(project);
+  desk.click("Settings");
+  desk.enter("Rank", "8");
+  desk.click("Dataset");
+  desk.enter("Caption", "mine");
+  desk.click_row("Pictures", 3);
+  desk.press(Qt::Key_Delete);
+
+  desk.click("History");
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  desk.click("Settings");
+  desk.click("Undo");
+  EXPECT_EQ(saved_caption("01-meadow"), "mine\n");
+  EXPECT_EQ(load_project(project).settings.adapter.rank, 4);
+  EXPECT_THAT(load_project(project).settings.datasets[0].exclude, testing::ElementsAre("04-snow.png"));
+  desk.click("Redo");
+
+  desk.click("Dataset");
+  desk.type("Search the pictures", "beach");
+  desk.click_row("Pictures", 0);
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  desk.wait_for("04-snow.png");
+  desk.press(Qt::Key_Z, Qt::ControlModifier);
+  desk.wait_for("01-meadow.png");
+  desk.wait_until_saved();
+  EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
+  EXPECT_THAT(load_project(project).settings.datasets[0].exclude, testing::IsEmpty());
+  EXPECT_EQ(load_project(project).settings.adapter.rank, 8);
+}
+
+TEST_F(DatasetPageTest, AJpegThatIsCutShortIsNotCountedOrCaptioned) {
+  ASSERT_TRUE(QImage(to_qt(file("01-meadow.png"))).scaled(400, 400).save(to_qt(file("00-cut.jpg"))));
+  fs::resize_file(file("00-cut.jpg"), fs::file_size(file("00-cut.jpg")) / 2);
+  fs::remove(file("02-beach.txt"));
+  desk.open(project);
+  desk.wait_for("12 pictures · 1 damaged · 1 without a caption");
+  desk.wait_for("Does not train: it is damaged");
+  EXPECT_FALSE(desk.shows("Trains on"));
+
+  desk.click("Fill missing captions…");
+  desk.enter("Captioning command", script("echo seen"));
+  wait_until("the caption", [&] { return fs::exists(file("02-beach.txt")); });
+  EXPECT_FALSE(fs::exists(file("00-cut.txt")));
+}
+
 TEST_F(DatasetPageTest, APictureThatIsLeftOutKeepsItsFileAndDoesNotTrain) {
   desk.open(project);
   desk.click_row("Pictures", 1);
@@ -167,6 +292,7 @@ TEST_F(DatasetPageTest, AnEditOfATablesCaptionGoesToAFileThatUndoTakesAway) {
   desk.wait_until_saved();
   EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
 
+  desk.click_row("Pictures", 0);
   desk.enter("Tag", "shiny");
   EXPECT_EQ(saved_caption("01-meadow"), "from the table, shiny\n");
   desk.click_row("Pictures", 0);

@@ -1,10 +1,15 @@
 #include <QCoreApplication>
 #include <QProcess>
+#include <QScopeGuard>
+#include <QTest>
 #include <QTreeWidget>
 #include <algorithm>
+#include <cmath>
 
 #include "history/recorder.h"
+#include "history/sweep.h"
 #include "tests/ui/support/desk.h"
+#include "ui/charts/chart.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -45,6 +50,30 @@ TEST(HistoryPage, SaysHowManyProcessesARunHad) {
              [&] { return !facts->findItems("2 (3 at the start)", Qt::MatchExactly, 1).empty(); });
 }
 
+TEST(HistoryPage, TheListTheChartAndTheHeaderGiveOneLossAndTheMemoriesSayWhatTheyAre) {
+  Desk desk;
+  const fs::path project = desk.write_project();
+  Recorder recorder({.project = load_project(project)}, Medium::pictures);
+  recorder.record(StartedEvent{.steps = 80, .device = "cpu"});
+  for (std::int64_t step = 1; step <= 80; ++step)
+    recorder.record(
+        StepEvent{.step = step, .loss = step == 80 ? NAN : static_cast<double>(step), .seconds = 1});
+  recorder.record(FinishedEvent{.status = Outcome::stopped, .step = 80});
+  recorder.finish();
+
+  desk.click("History");
+  desk.wait_for_rows("Runs", 1);
+  EXPECT_EQ(desk.find<QTreeWidget>("Runs")->topLevelItem(0)->text(4), "54.5");
+  const auto* chart = dynamic_cast<Chart*>(desk.find<QWidget>("Loss, smoothed")->parentWidget());
+  wait_until("the curve", [&] { return chart->readout(80).contains("<b>"); });
+  EXPECT_THAT(chart->readout(80).toStdString(), testing::HasSubstr("54.5"));
+  desk.click("Open");
+  desk.wait_for("Smoothed loss 54.5");
+  EXPECT_TRUE(desk.shows(" at this step"));
+  desk.click("Settings");
+  desk.wait_for("That forecasts the run's peak");
+}
+
 TEST(HistoryPage, ARunWhoseProcessDiedOffersToResume) {
   Desk desk;
   const fs::path project = desk.write_project("steps = 60\n[checkpoint]\nevery = 2");
@@ -76,6 +105,45 @@ TEST(HistoryPage, ADamagedDatabaseIsLeftAloneAndStopsNothing) {
   desk.click("History");
   desk.wait_for("The history cannot be read");
   EXPECT_EQ(read_file(history_file()), damage);
+}
+
+TEST(QueuePage, ARunningJobIsCommandedFromTrainingAndAnEarlierOneStillOpens) {
+  Desk desk;
+  const fs::path project = desk.write_project();
+  desk.open(project);
+  Queue().add(project, {}, parse_sweep("train.steps=1,100000"));
+  desk.studio->queue.refresh();
+  // Whatever fails below, the runner must not go on for hours.
+  const auto stop_runner = qScopeGuard([] { Queue().stop_runner(); });
+  desk.click("Queue");
+  desk.click("Run the queue");
+  desk.click("Training");
+  const RunLog& log = desk.studio->run.log();
+  wait_until("the second job", [&] { return log.steps() == 100000; });
+
+  desk.click("Pause");
+  desk.wait_for("Paused at step");
+  desk.click("Preview now");
+  desk.click("Save now");
+  wait_until("previews and a save",
+             [&] { return log.previews.contains(log.step()) && log.saved_step == log.step(); });
+  const std::int64_t paused_at = log.step();
+  desk.click("Resume");
+  wait_until("more steps", [&] { return log.step() > paused_at; });
+
+  desk.click("Queue");
+  desk.click_row("Jobs", 0);
+  desk.click("See the results");
+  EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentText(), "Saved step 1");
+  desk.click("Training");
+  QTest::qWait(1500);
+  EXPECT_EQ(log.steps(), 1);
+
+  desk.click("Watch the queue's job");
+  desk.click("Stop");
+  desk.wait_for("Stopped at step");
+  wait_until("the runner's end", [] { return !Queue().has_runner(); });
+  EXPECT_EQ(Queue().jobs().back().status, JobStatus::cancelled);
 }
 
 TEST(QueuePage, ASweepGoesOnWhileTheWindowIsClosed) {

@@ -1,6 +1,8 @@
 #include <QAbstractSlider>
+#include <QComboBox>
 #include <QImage>
 #include <QLabel>
+#include <QTableWidget>
 
 #include "tests/ui/support/desk.h"
 
@@ -42,6 +44,84 @@ TEST_F(PreviewsPageTest, ATryRepeatsThePreviewAndObeysStrengthSeedAndPrompt) {
   EXPECT_TRUE(tried("robot-try-2.png") != read_file(previews() / "robot-000000-2.png"));
 }
 
+TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
+  std::set<std::string> pictures{read_file(previews() / "robot-000004-1.png")};
+  auto next_is_new = [&, count = 0]() mutable {
+    ++count;
+    return pictures.insert(tried(count == 1 ? "robot-try-4.png" : concat("robot-try-4-", count, ".png")))
+        .second;
+  };
+
+  for (const auto& [name, value] : {std::pair{"Guidance", "1.5"},
+                                    {"Negative prompt", "a robot"},
+                                    {"Sampling steps", "3"},
+                                    {"Preview width", "128"},
+                                    {"Preview height", "128"}}) {
+    desk.type(name, value);
+    EXPECT_TRUE(next_is_new()) << name;
+  }
+  auto* sampler = desk.find<QComboBox>("Sampler");
+  desk.pick("Sampler", sampler->itemText(sampler->currentIndex() == 0 ? 1 : 0));
+  EXPECT_TRUE(next_is_new());
+
+  desk.click("Settings");
+  desk.click("Advanced");
+  desk.enter("Guidance", "9");
+  desk.click("Previews");
+  EXPECT_EQ(desk.find<QWidget>("Guidance")->property("text").toDouble(), 9);
+  EXPECT_TRUE(next_is_new());
+  desk.enter("Guidance", "much");
+  desk.wait_for("Guidance takes");
+}
+
+TEST(PreviewsPage, WhatActsOnAStepActsOnTheOneInView) {
+  Desk desk;
+  const fs::path project = desk.write_project("steps = 4\n[checkpoint]\nevery = 2");
+  write_atomically(project, replace_all(read_file(project), "[preview]\n", "[preview]\nevery = 1\n"));
+  desk.open(project);
+  desk.train_to_the_end();
+  desk.click("Previews");
+  const auto* grid = desk.find<QTableWidget>("Previews by prompt and step");
+  const auto actions = {desk.find<QWidget>("Export…"), desk.find<QWidget>("Copy to ComfyUI"),
+                        desk.find<QWidget>("Draw")};
+
+  desk.pick("Saved step", "Saved step 2");
+  EXPECT_EQ(grid->verticalHeaderItem(grid->currentRow())->text(), "Step 2\nsaved");
+  desk.click_row("Previews by prompt and step", 1);
+  EXPECT_EQ(desk.find<QComboBox>("Saved step")->placeholderText(), "Step 1 is not saved");
+  EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentIndex(), -1);
+  for (const QWidget* action : actions) EXPECT_FALSE(action->isEnabled());
+
+  desk.click_row("Previews by prompt and step", 2);
+  desk.click("Draw");
+  desk.pick("Saved step", "Saved step 4");
+  desk.wait_for("robot-try-2.png");
+  EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentText(), "Saved step 2");
+}
+
+TEST_F(PreviewsPageTest, NothingThatWasTypedForOneProjectStaysForAnother) {
+  const auto text_of = [this](const char* name) {
+    return desk.find<QWidget>(name)->property("text").toString();
+  };
+  fs::copy(desk.home / "robot", desk.home / "other", fs::copy_options::recursive);
+  const std::vector<std::pair<const char*, const char*>> fields{
+      {"Previews", "Strength"}, {"Previews", "Prompt"}, {"Previews", "Seed to try"},
+      {"Previews", "Guidance"}, {"Dataset", "Tag"},     {"Settings", "Search the settings"}};
+  std::map<std::string, QString> fresh;
+  for (const auto& [page, name] : fields) {
+    desk.click(page);
+    fresh[name] = text_of(name);
+    desk.type(name, "0");
+  }
+
+  desk.open(desk.home / "other/project.toml");
+  EXPECT_FALSE(desk.shows("Training has finished"));
+  for (const auto& [page, name] : fields) {
+    desk.click(page);
+    EXPECT_EQ(text_of(name), fresh[name]) << name;
+  }
+}
+
 TEST_F(PreviewsPageTest, TheDividerUncoversTheFirstPreview) {
   desk.wait_for_rows("Previews by prompt and step", 3);
   auto* viewer = desk.find<QAbstractSlider>("Before and after");
@@ -55,6 +135,15 @@ TEST_F(PreviewsPageTest, TheDividerUncoversTheFirstPreview) {
   });
   desk.click("Show at full size");
   EXPECT_EQ(desk.find<QLabel>("Full size")->pixmap().width(), 512);
+}
+
+TEST_F(PreviewsPageTest, TheEndOfARunOffersItsBestStepBesideItsLast) {
+  FinishedEvent finished = desk.studio->run.log().finished.value_or(FinishedEvent());
+  finished.best_step = 2;
+  desk.click("Training");
+  Q_EMIT desk.studio->run.finished(finished);
+  desk.click("See the best step");
+  EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentText(), "Saved step 2");
 }
 
 TEST_F(PreviewsPageTest, CopiesToComfyUIAndReplacesNothing) {

@@ -54,6 +54,55 @@ TEST_F(SettingsPageTest, AnEditAndItsUndoTouchOneValueInTheFile) {
   EXPECT_EQ(desk.find<QLineEdit>("Rank")->text(), "4");
 }
 
+TEST_F(SettingsPageTest, UndoBringsItsSettingIntoView) {
+  desk.type("Search the settings", "guidance");
+  desk.enter("Guidance", "3");
+  desk.type("Search the settings", "rank");
+  desk.click("Undo");
+  const auto* guidance = desk.find<QLineEdit>("Guidance");
+  wait_until("the setting in view", [&] { return !guidance->visibleRegion().isEmpty(); });
+  EXPECT_EQ(guidance->text().toDouble(), 7);
+}
+
+TEST_F(SettingsPageTest, ANewTriggerReachesThePromptsAndOnRequestTheCaptions) {
+  const fs::path caption = desk.home.write("robot/pictures/01-meadow.txt", "sks robot in a meadow");
+  desk.press(Qt::Key_F5);
+  wait_until("the caption",
+             [&] { return desk.studio->library.pictures().front().caption.starts_with("sks"); });
+  desk.enter("Trigger words", "ohwx");
+  EXPECT_THAT(saved().preview.prompts, testing::ElementsAre("ohwx robot", "a cat"));
+  desk.wait_for("The old trigger, “sks”, is still in 1 caption.");
+  desk.click("Replace it there");
+  desk.wait_until_saved();
+  EXPECT_EQ(read_file(caption), "ohwx robot in a meadow\n");
+
+  desk.click("Settings");
+  desk.click("Undo");
+  EXPECT_THAT(saved().preview.prompts, testing::ElementsAre("sks robot", "a cat"));
+  EXPECT_FALSE(desk.shows("None has the trigger"));
+  write_atomically(project, replace_all(read_file(project), "trigger = \"sks\"", "trigger = \"zwx\""));
+  desk.press(Qt::Key_F5);
+  desk.wait_for("None has the trigger, “zwx”");
+}
+
+TEST_F(SettingsPageTest, AllThatAdvancedShowsIsBelowIt) {
+  const auto* toggle = desk.find<QWidget>("Advanced");
+  QList<QWidget*> tucked_away;
+  for (const Setting& setting : schema()) {
+    for (QWidget* row : desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)))) {
+      if (!row->isVisible()) tucked_away << row;
+    }
+  }
+  desk.click("Advanced");
+  const auto* repeats = desk.find<QWidget>("Repeats");
+  wait_until("the dataset's options in view", [&] { return !repeats->visibleRegion().isEmpty(); });
+  for (const QWidget* row : tucked_away) {
+    if (!row->isVisible()) continue;
+    EXPECT_GT(row->mapToGlobal(QPoint()).y(), toggle->mapToGlobal(QPoint()).y())
+        << row->objectName().toStdString();
+  }
+}
+
 TEST_F(SettingsPageTest, EachKindOfEditorReachesTheFile) {
   desk.click("Advanced");
   desk.enter("Learning rate", "2e-4");

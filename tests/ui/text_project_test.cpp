@@ -96,7 +96,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.enter("Learning rate", "0.02");
   desk.enter("Preview length", "12");
   desk.wait_for("Ready");
-  EXPECT_TRUE(desk.shows("40; 4 held out"));
+  desk.wait_for("40; 4 held out");
   expect_no_word_of_pictures();
   desk.train_to_the_end();
 
@@ -245,7 +245,7 @@ TEST_F(TextProjectTest, AnotherKindOfModelChangesThePagesAndLeavesStraySettingsI
   desk.wait_for_rows("Pictures", 12);
 }
 
-TEST_F(TextProjectTest, ATryRepeatsThePreviewAndObeysStrengthEvenInARunThatExportsGguf) {
+TEST_F(TextProjectTest, ATryRepeatsThePreviewAndObeysItsInputsEvenInARunThatExportsGguf) {
   train_briefly("format = \"gguf\"\n");
   desk.click("Previews");
   desk.click_row("Previews by prompt and step", 0);
@@ -259,6 +259,26 @@ TEST_F(TextProjectTest, ATryRepeatsThePreviewAndObeysStrengthEvenInARunThatExpor
   EXPECT_EQ(tried_answers(), std::pair(base, tuned));
   desk.type("Strength", "0");
   EXPECT_EQ(tried_answers(), std::pair(base, base));
+
+  desk.type("Temperature", "5");
+  EXPECT_NE(tried_answers().second, base);
+  desk.type("Top p", "0.0001");
+  EXPECT_EQ(tried_answers().second, base);
+  desk.type("Preview length", "1");
+  EXPECT_LT(tried_answers().second.size(), base.size());
+}
+
+TEST_F(TextProjectTest, ATryHasTheSystemMessageOfThePreview) {
+  const fs::path project = desk.write_text_project();
+  write_atomically(project,
+                   replace_all(read_file(project), "[[dataset]]\n", "[[dataset]]\nsystem = \"Be brief.\"\n"));
+  desk.open(project);
+  desk.train_to_the_end();
+  desk.click("Previews");
+  desk.wait_for("Be brief.");
+  EXPECT_EQ(tried_answers(), logged_answers(4, 0));
+  desk.type("System message", "You count the gems in boxes, and talk at length.");
+  EXPECT_NE(tried_answers(), logged_answers(4, 0));
 }
 
 TEST_F(TextProjectTest, ARunThatTheHistoryLacksStillHasItsAnswers) {

@@ -1,4 +1,8 @@
 #include <QApplication>
+#include <QFileDialog>
+#include <QImage>
+#include <QScreen>
+#include <QStringList>
 
 #include "tests/ui/support/desk.h"
 #include "ui/common/theme.h"
@@ -23,7 +27,46 @@ TEST(Window, RemembersItsTheme) {
   EXPECT_GT(colours().window.lightness(), dark.lightness());
 }
 
-TEST(Window, EveryPageFitsAndEveryControlHasANameAndTakesTheKeyboard) {
+TEST(Window, LeavesRoomOnTheScreenForItsTitleBar) {
+  Desk desk;
+  const QRect screen = desk.window->screen()->availableGeometry();
+  for (const bool remembered : {false, true}) {
+    if (remembered) {
+      desk.window->resize(screen.size() * 1.5);
+      desk.close_window();
+    }
+    const MainWindow next(*desk.studio);
+    EXPECT_TRUE(screen.contains(next.geometry().marginsAdded({4, 40, 4, 4}))) << remembered;
+  }
+}
+
+TEST(Window, EnterPressesTheButtonThatHasTheKeyboard) {
+  Desk desk;
+  desk.find<QAbstractButton>("Choose a model")->setFocus(Qt::TabFocusReason);
+  desk.press(Qt::Key_Return);
+  EXPECT_NE(qobject_cast<QFileDialog*>(QApplication::activeModalWidget()), nullptr);
+}
+
+// Returns the names of the stops at which nothing on the screen shows where the keyboard is.
+QStringList unseen_tab_stops(const Desk& desk) {
+  QStringList unseen;
+  std::set<const QWidget*> visited;
+  for (desk.press(Qt::Key_Tab); visited.insert(QApplication::focusWidget()).second; desk.press(Qt::Key_Tab)) {
+    QWidget* stop = QApplication::focusWidget();
+    const QRect around =
+        QRect(stop->mapTo(desk.window.get(), QPoint()), stop->size()).marginsAdded({12, 12, 12, 12});
+    const QImage with_focus = desk.window->grab(around).toImage();
+    stop->clearFocus();
+    if (with_focus == desk.window->grab(around).toImage())
+      unseen << stop->metaObject()->className() + (' ' + stop->accessibleName()) +
+                    stop->property("text").toString();
+    stop->setFocus(Qt::OtherFocusReason);
+  }
+  if (visited.size() < 10) unseen << "Tab is trapped";
+  return unseen;
+}
+
+TEST(Window, EveryPageFitsAndEveryControlHasANameAndVisiblyTakesTheKeyboard) {
   Desk desk;
   desk.open(desk.write_project());
   desk.train_to_the_end();
@@ -42,6 +85,7 @@ TEST(Window, EveryPageFitsAndEveryControlHasANameAndTakesTheKeyboard) {
           desk.window->rect().contains(QRect(widget->mapTo(desk.window.get(), QPoint()), widget->size())))
           << name;
     }
+    EXPECT_EQ(unseen_tab_stops(desk).join(", ").toStdString(), "") << "on page " << key - Qt::Key_0;
   }
 }
 

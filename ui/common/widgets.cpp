@@ -193,11 +193,18 @@ Placeholder::Placeholder(QWidget* content, const QString& icon, QWidget* way_for
   addWidget(content);
 }
 
-void Placeholder::show_content() { setCurrentIndex(1); }
+void Placeholder::show_content() {
+  setCurrentIndex(1);
+  if (focusProxy() != focus_) setFocusProxy(focus_);
+}
 
 void Placeholder::show_message(const QString& title, const QString& explanation) {
   title_->setText(title);
   explanation_->setText(explanation);
+  // The keyboard comes back with the content, unless it is taken elsewhere meanwhile.
+  const bool had_focus = focus_ != nullptr && focus_->hasFocus();
+  setFocusProxy(nullptr);
+  if (had_focus) setFocus();
   setCurrentIndex(0);
 }
 

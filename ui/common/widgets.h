@@ -72,12 +72,15 @@ QWidget* remark(const QString& icon, ColourRole role, const QString& text);
 class Placeholder final : public QStackedWidget {
  public:
   Placeholder(QWidget* content, const QString& icon, QWidget* way_forward = nullptr);
+  // The part of the content that takes the keyboard, whenever it is in view.
+  void lead_focus_to(QWidget* part) { focus_ = part; }
   void show_content();
   void show_message(const QString& title, const QString& explanation);
 
  private:
   QLabel* title_ = label({}, "heading");
   QLabel* explanation_ = paragraph({}, "muted");
+  QWidget* focus_ = nullptr;
 };
 
 // Redraws a widget's contents only while it can be seen, and catches up when it appears.

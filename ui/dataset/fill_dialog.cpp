@@ -5,13 +5,24 @@
 #include <QRadioButton>
 #include <deque>
 
+#include "base/error.h"
+#include "data/picture_facts.h"
 #include "ui/common/layout.h"
+#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
 #include "ui/dataset/captioner.h"
 
 namespace halftune {
 namespace {
+
+// The page may not have read this one to its end yet.
+bool is_whole_picture(const fs::path& path) try {
+  picture_facts(path);
+  return true;
+} catch (const InputError&) {
+  return false;
+}
 
 class FillDialog final : public QDialog {
  public:
@@ -54,8 +65,8 @@ class FillDialog final : public QDialog {
 
  private:
   std::string plain_caption(const LibraryPicture& picture) const {
-    const QString trigger = to_qt(studio_.document.settings().datasets.at(picture.dataset).trigger);
-    return (trigger + ' ' + class_word_->text()).simplified().toStdString();
+    return trigger_with_class(studio_.document.settings().datasets.at(picture.dataset).trigger,
+                              class_word_->text().toStdString());
   }
 
   void show_state() {
@@ -82,17 +93,19 @@ class FillDialog final : public QDialog {
   void run_program() {
     progress_->setValue(progress_->maximum() - static_cast<int>(missing_.size()));
     if (missing_.empty()) return accept();
-    runner_.append([command = command_->text(), picture = missing_.front()](
-                       const std::stop_token& stop) { return caption_by_program(command, picture, stop); },
-                   [this](const std::string& caption) {
-                     studio_.library.set_captions("caption", {{missing_.front().caption_file, caption}});
-                     missing_.pop_front();
-                     run_program();
-                   },
-                   [this](const QString& problem) {
-                     show_unless_empty(problem_, problem);
-                     show_state();
-                   });
+    runner_.append(
+        [command = command_->text(), picture = missing_.front()](const std::stop_token& stop) {
+          return is_whole_picture(picture.path) ? caption_by_program(command, picture, stop) : std::string();
+        },
+        [this](const std::string& caption) {
+          studio_.library.set_captions("caption", {{missing_.front().caption_file, caption}});
+          missing_.pop_front();
+          run_program();
+        },
+        [this](const QString& problem) {
+          show_unless_empty(problem_, problem);
+          show_state();
+        });
     show_state();
   }
 

@@ -50,6 +50,7 @@ PictureDetails::PictureDetails(Studio& studio, const PictureModel& pictures, Pic
     refresh();
   });
   connect(&pictures, &QAbstractItemModel::dataChanged, this, &PictureDetails::refresh);
+  connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, &PictureDetails::refresh);
   connect(&pictures, &QAbstractItemModel::modelReset, this, &PictureDetails::refresh);
   connect(&studio.library, &PictureLibrary::relisted, &thumbnails_, &Thumbnails::forget_all);
   connect(&thumbnails_, &Thumbnails::loaded, view_, qOverload<>(&QWidget::update));
@@ -87,7 +88,7 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   QStringList facts;
   if (picture.size)
     facts << size_text(*picture.size) + (notes.bucket ? " → " + size_text(*notes.bucket) : "");
-  facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
+  if (picture.damage.empty()) facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
   if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
   if (!picture.mask.empty()) facts << "masked";
   if (notes.held_out) facts << "held out for validation";
@@ -96,8 +97,7 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   facts.removeAll(QString());
   name_->set_text(to_qt(picture.name));
   facts_->setText(facts.join(" · "));
-  const std::string trained = pictures_.training_caption(picture);
-  trained_->set_text(trained.empty() ? "Trains on an empty prompt" : "Trains on: " + to_qt(trained));
+  trained_->set_text(pictures_.use_text(picture));
   const QString table = to_qt(picture.table.filename());
   source_->set_text(picture.caption.empty() ? "From " + table + ". An edit goes to a file of its own."
                                             : "Replaces the caption in " + table + ".");
@@ -105,6 +105,8 @@ void PictureDetails::show_facts(const LibraryPicture& picture) {
   show_unless_empty(loss_, notes.loss ? loss_explanation(*notes.loss) : "");
   show_unless_empty(warnings_, notes.warnings.join('\n'));
   excluded_->setChecked(notes.excluded);
+  const std::size_t selected = grid_.selected_rows().size();
+  excluded_->setText(selected > 1 ? QString("Leave out %1").arg(selected) : "Leave out");
 }
 
 // Returns where it comes from, if that is worth saying.

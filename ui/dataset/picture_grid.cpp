@@ -84,7 +84,7 @@ class PictureTile final : public QAbstractItemDelegate {
 
   QString facts_text(const LibraryPicture& picture, const PictureNotes& notes) const {
     if (notes.excluded) return "Left out";
-    if (!picture.damage.empty()) return "Cannot be read";
+    if (!picture.damage.empty()) return "Damaged";
     return (notes.bucket ? size_text(*notes.bucket) + " · " : "") +
            counted(pictures_.tokens(picture), "token");
   }
@@ -108,7 +108,7 @@ PictureGrid::PictureGrid(PictureModel& pictures, PictureLibrary& library) : pict
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   setItemDelegate(new PictureTile(pictures, thumbnails_, this));
   setModel(&pictures);
-  set_look(this, "bare");
+  set_look(this, "tiles");
   connect(&thumbnails_, &Thumbnails::loaded, viewport(), qOverload<>(&QWidget::update));
   connect(&library, &PictureLibrary::relisted, &thumbnails_, &Thumbnails::forget_all);
   connect(selectionModel(), &QItemSelectionModel::currentChanged, this, [this](const QModelIndex& index) {
@@ -128,14 +128,29 @@ std::vector<int> PictureGrid::selected_rows() const {
   for (const QItemSelectionRange& range : selectionModel()->selection()) {
     for (int row = range.top(); row <= range.bottom(); ++row) rows.push_back(row);
   }
+  if (rows.empty() && currentIndex().isValid()) rows.push_back(currentIndex().row());
   return rows;
+}
+
+bool PictureGrid::select(const std::set<fs::path>& paths) {
+  QItemSelection found;
+  std::set<fs::path> missing = paths;
+  for (int row = 0; row < pictures_.rowCount(); ++row) {
+    const int first = row;
+    for (; row < pictures_.rowCount() && paths.contains(pictures_.picture(row).path); ++row)
+      missing.erase(pictures_.picture(row).path);
+    if (row > first) found.select(pictures_.index(first), pictures_.index(row - 1));
+  }
+  if (found.isEmpty() || !missing.empty()) return missing.empty();
+  selectionModel()->setCurrentIndex(found.front().topLeft(), QItemSelectionModel::NoUpdate);
+  selectionModel()->select(found, QItemSelectionModel::ClearAndSelect);
+  scrollTo(currentIndex());
+  return true;
 }
 
 void PictureGrid::toggle_exclusion() {
   if (!currentIndex().isValid()) return;
-  std::vector<int> rows = selected_rows();
-  if (rows.empty()) rows.push_back(currentIndex().row());
-  pictures_.set_excluded(rows, !pictures_.is_excluded(pictures_.picture(currentIndex().row())));
+  pictures_.set_excluded(selected_rows(), !pictures_.is_excluded(pictures_.picture(currentIndex().row())));
 }
 
 void PictureGrid::keyPressEvent(QKeyEvent* event) {

@@ -14,7 +14,10 @@ class PictureGrid final : public QListView {
  public:
   PictureGrid(PictureModel& pictures, PictureLibrary& library);
 
+  // With no selection, the current one.
   std::vector<int> selected_rows() const;
+  // Returns false, and does nothing, unless the filter shows them all.
+  bool select(const std::set<fs::path>& paths);
 
   // Leaves the selected pictures out, or includes them if the current one is left out.
   void toggle_exclusion();

@@ -76,6 +76,17 @@ std::int64_t PictureModel::tokens(const LibraryPicture& picture) const {
   return static_cast<std::int64_t>(studio_.library.count_tokens(training_caption(picture)));
 }
 
+QString PictureModel::use_text(const LibraryPicture& picture) const {
+  if (!picture.damage.empty()) return "Does not train: it is damaged";
+  if (is_excluded(picture)) return "Does not train: it is left out";
+  if (!picture.problem.empty()) return "Its caption cannot be read";
+  if (control_of(picture) == ControlKind::file && picture.control.empty())
+    return "Does not train: it has no control";
+  const QString use = held_out_.contains(picture.path.native()) ? "Validates on" : "Trains on";
+  const std::string caption = training_caption(picture);
+  return use + (caption.empty() ? " an empty prompt" : ": " + to_qt(caption));
+}
+
 bool PictureModel::is_excluded(const LibraryPicture& picture) const {
   return excluded_.contains({picture.dataset, picture.name});
 }
@@ -232,10 +243,9 @@ void PictureModel::set_excluded(const std::vector<int>& rows, bool excluded) {
     const std::pair key(picture(row).dataset, picture(row).name);
     excluded ? void(wanted.insert(key)) : void(wanted.erase(key));
   }
-  studio_.document.edit(excluded ? "leaving out" : "including", [&](Settings& settings) {
-    for (DatasetSettings& dataset : settings.datasets) dataset.exclude.clear();
-    for (const auto& [dataset, name] : wanted) settings.datasets.at(dataset).exclude.push_back(name);
-  });
+  std::vector<TextList> names(studio_.document.settings().datasets.size());
+  for (const auto& [dataset, name] : wanted) names.at(dataset).push_back(name);
+  studio_.document.set_excluded(excluded ? "leaving out" : "including", names);
 }
 
 }  // namespace halftune

@@ -51,6 +51,8 @@ class PictureModel final : public QAbstractListModel {
   PictureNotes notes(const LibraryPicture& picture) const;
   std::string training_caption(const LibraryPicture& picture) const;
   std::int64_t tokens(const LibraryPicture& picture) const;
+  // "Trains on: ...", or why it does not.
+  QString use_text(const LibraryPicture& picture) const;
   bool is_excluded(const LibraryPicture& picture) const;
   bool is_hard_to_learn(const LibraryPicture& picture) const;
   bool is_class_picture(const LibraryPicture& picture) const { return dataset_of(picture).prior; }

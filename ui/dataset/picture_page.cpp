@@ -34,7 +34,8 @@ class PicturePage final : public QWidget {
                              {body_, 1}},
                             large_gap),
                      page_margin));
-    setFocusProxy(grid);
+    setFocusProxy(body_);
+    body_->lead_focus_to(grid);
 
     const auto filter = [this] {
       pictures_->filter(static_cast<PictureFilter>(kind_->currentIndex()), search_->text());
@@ -42,6 +43,11 @@ class PicturePage final : public QWidget {
     connect(search_, &QLineEdit::textChanged, this, filter);
     connect(kind_, &QComboBox::currentIndexChanged, this, filter);
     connect(&studio.document, &ProjectDocument::opened, this, &PicturePage::show_all);
+    connect(&studio, &Studio::pictures_restored, this, [this, grid](const std::set<fs::path>& paths) {
+      if (grid->select(paths)) return;
+      show_all();
+      grid->select(paths);
+    });
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(pictures_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);
     connect(pictures_, &QAbstractItemModel::dataChanged, refresher, &WhenVisible::request);
@@ -73,13 +79,15 @@ class PicturePage final : public QWidget {
         std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_excluded(one); });
     const auto missing =
         std::ranges::count_if(all, [this](const auto& one) { return pictures_->needs_caption(one); });
-    const auto of_class =
-        std::ranges::count_if(all, [this](const auto& one) { return pictures_->is_class_picture(one); });
+    const auto of_class = std::ranges::count_if(
+        all, [this](const auto& one) { return one.damage.empty() && pictures_->is_class_picture(one); });
+    const auto damaged = std::ranges::count_if(all, [](const auto& one) { return !one.damage.empty(); });
     const auto& report = studio_.check.report();
     const std::int64_t to_draw = report ? picture_totals(*report, studio_.document.settings()).to_draw : 0;
-    QStringList parts{counted(std::ssize(all) - of_class, "picture")};
+    QStringList parts{counted(std::ssize(all) - of_class - damaged, "picture")};
     if (of_class > 0) parts << counted(of_class, "class picture");
     if (to_draw > 0) parts << counted(to_draw, "class picture") + " to draw";
+    if (damaged > 0) parts << readable_count(damaged) + " damaged";
     if (excluded > 0) parts << readable_count(excluded) + " left out";
     if (missing > 0) parts << readable_count(missing) + " without a caption";
     const auto hard =

@@ -3,11 +3,11 @@
 #include <QHeaderView>
 #include <QItemSelectionModel>
 #include <QScrollBar>
-#include <numeric>
 #include <ranges>
 
 #include "data/tags.h"
 #include "ui/common/layout.h"
+#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -21,21 +21,6 @@ std::string entered(const QLineEdit* field) { return field->text().trimmed().toS
 
 TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGrid& grid)
     : studio_(studio), pictures_(pictures), grid_(grid) {
-  add_ = button("Add", {}, [this] {
-    change_captions("adding a tag",
-                    [tags = entered(tag_)](const std::string& caption) { return with_tags(caption, tags); });
-  });
-  remove_ = button("Remove", {}, [this] {
-    change_captions("removing a tag", [tags = entered(tag_)](const std::string& caption) {
-      return without_tags(caption, tags);
-    });
-  });
-  replace_ = button("Replace", {}, [this] {
-    change_captions("replacing a tag",
-                    [tag = entered(tag_), by = entered(replacement_)](const std::string& caption) {
-                      return with_tag_replaced(caption, tag, by);
-                    });
-  });
   set_look(this, "card");
   set_look(counts_, "dense");
   counts_->setHeaderHidden(true);
@@ -44,45 +29,99 @@ TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGr
   counts_->header()->setStretchLastSection(false);
   counts_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
   counts_->header()->resizeSection(1, 56);
-  heading_->setToolTip(
-      "Tags are the parts of a caption between its commas.\nSelect several pictures to change only those.");
-  setLayout(padded(
-      column(
-          {heading_, {counts_, 1}, row({{tag_, 1}, add_, remove_}, 6), row({replace_, {replacement_, 1}}, 6)},
-          6),
-      large_gap));
+  selected_->setAccessibleName("The selected pictures");
+  all_->setAccessibleName("All pictures shown");
+  tag_->setToolTip("Tags are the parts of a caption between its commas.");
+  whole_tags_->setToolTip("Replace it only where it is all that stands between two commas");
+  setLayout(padded(column({row({label("Tags of", "strong"), selected_, all_, free_space}),
+                           {counts_, 1},
+                           row({{tag_, 1}, add_, remove_}, 6),
+                           row({replace_, {replacement_, 1}, whole_tags_}, 6),
+                           outcome_},
+                          6),
+                   large_gap));
 
-  for (QLineEdit* field : {tag_, replacement_})
-    connect(field, &QLineEdit::textChanged, this, &TagPanel::enable_buttons);
+  connect(tag_, &QLineEdit::textChanged, this, &TagPanel::enable_buttons);
   connect(tag_, &QLineEdit::returnPressed, add_, &QPushButton::click);
   connect(replacement_, &QLineEdit::returnPressed, replace_, &QPushButton::click);
   connect(counts_, &QTreeWidget::itemSelectionChanged, this, [this] {
-    if (!counts_->selectedItems().isEmpty()) tag_->setText(counts_->selectedItems().front()->text(0));
+    if (counts_->selectedItems().isEmpty()) return;
+    tag_->setText(counts_->selectedItems().front()->text(0));
+    if (!whole_tags_->isChecked()) picked_ = true;
+    whole_tags_->setChecked(true);
   });
-  connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, &TagPanel::recount);
+  connect(tag_, &QLineEdit::textEdited, this, [this] {
+    if (std::exchange(picked_, false)) whole_tags_->setChecked(false);
+  });
+  connect(whole_tags_, &QCheckBox::clicked, this, [this] { picked_ = false; });
+  connect(all_, &QRadioButton::toggled, this, &TagPanel::recount);
+  // Whoever selects pictures means those.
+  connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
+    selected_->setChecked(true);
+    outcome_->hide();
+    recount();
+  });
+  connect(&pictures, &QAbstractItemModel::modelReset, this, &TagPanel::recount);
+  connect(&studio.library, &PictureLibrary::measured, this, &TagPanel::recount);
   connect(&studio.library, &PictureLibrary::captions_changed, this, &TagPanel::recount);
+  connect(&studio, &Studio::pictures_restored, outcome_, &QWidget::hide);
+  connect(&studio.document, &ProjectDocument::opened, this, &TagPanel::start_over);
+  start_over();
+}
+
+void TagPanel::start_over() {
+  for (QLineEdit* field : {tag_, replacement_}) field->clear();
+  whole_tags_->setChecked(false);
+  selected_->setChecked(true);
+  outcome_->hide();
   enable_buttons();
 }
 
-void TagPanel::enable_buttons() {
-  for (QPushButton* action : {add_, remove_}) action->setEnabled(!entered(tag_).empty());
-  replace_->setEnabled(!entered(tag_).empty() && !entered(replacement_).empty());
+void TagPanel::add() {
+  change_captions("adding a tag", "No caption lacks that tag.",
+                  [tags = entered(tag_)](const std::string& caption) { return with_tags(caption, tags); });
 }
 
-std::vector<int> TagPanel::rows_in_scope() const {
-  std::vector<int> rows = grid_.selected_rows();
-  if (rows.size() > 1) return rows;
-  rows.resize(pictures_.rowCount());
-  std::iota(rows.begin(), rows.end(), 0);
-  return rows;
+void TagPanel::remove() {
+  change_captions("removing a tag", "None has that tag. To remove words, replace them with nothing.",
+                  [tags = entered(tag_)](const std::string& caption) { return without_tags(caption, tags); });
+}
+
+void TagPanel::replace() {
+  const bool whole = whole_tags_->isChecked();
+  change_captions(whole ? "replacing a tag" : "replacing words",
+                  whole ? "None has that as a whole tag." : "None has those words.",
+                  [whole, old = entered(tag_), by = entered(replacement_)](const std::string& caption) {
+                    return whole ? with_tag_replaced(caption, old, by)
+                                 : with_phrase_replaced(caption, old, by);
+                  });
+}
+
+void TagPanel::enable_buttons() {
+  for (QPushButton* action : {add_, remove_, replace_}) action->setEnabled(!entered(tag_).empty());
+}
+
+std::vector<const LibraryPicture*> TagPanel::selected() const {
+  std::vector<const LibraryPicture*> found;
+  for (const int row : grid_.selected_rows()) {
+    if (pictures_.picture(row).damage.empty()) found.push_back(&pictures_.picture(row));
+  }
+  return found;
+}
+
+std::vector<const LibraryPicture*> TagPanel::shown() const {
+  std::vector<const LibraryPicture*> found;
+  for (int row = 0; row < pictures_.rowCount(); ++row) {
+    if (pictures_.picture(row).damage.empty()) found.push_back(&pictures_.picture(row));
+  }
+  return found;
 }
 
 void TagPanel::recount() {
   std::vector<std::string> captions;
-  for (const int row : rows_in_scope()) captions.push_back(pictures_.picture(row).caption_in_use());
-  const bool several = grid_.selected_rows().size() > 1;
-  heading_->setText("Tags of the " + counted(std::ssize(captions), "picture") +
-                    (several ? " selected" : " shown"));
+  for (const LibraryPicture* picture : in_reach()) captions.push_back(picture->caption_in_use());
+  selected_->setText(readable_count(std::ssize(selected())) + " selected");
+  all_->setText("all " + readable_count(std::ssize(shown())) + " shown");
   counter_.replace([captions = std::move(captions)] { return count_tags(captions); },
                    [this](const std::vector<TagCount>& tags) {
                      const int position = counts_->verticalScrollBar()->value();
@@ -96,12 +135,16 @@ void TagPanel::recount() {
                    });
 }
 
-void TagPanel::change_captions(const QString& description,
+void TagPanel::change_captions(const QString& description, const QString& if_none,
                                const std::function<std::string(const std::string&)>& change) {
   Q_EMIT studio_.about_to_save();
-  std::vector<const LibraryPicture*> chosen;
-  for (const int row : rows_in_scope()) chosen.push_back(&pictures_.picture(row));
-  studio_.library.change_captions(description, chosen, change);
+  const std::vector<const LibraryPicture*> chosen = in_reach();
+  studio_.library.change_captions(
+      description, chosen, change, [this, if_none, reach = std::ssize(chosen)](std::int64_t changed) {
+        const QString done = "Changed " + readable_count(changed) + " of " + counted(reach, "caption") + '.';
+        set_look(outcome_, changed > 0 ? "small" : "warning");
+        show_unless_empty(outcome_, changed > 0 || reach == 0 ? done : done + ' ' + if_none);
+      });
 }
 
 }  // namespace halftune

@@ -1,35 +1,47 @@
 #pragma once
 
+#include <QCheckBox>
 #include <QFrame>
+#include <QRadioButton>
 
 #include "ui/common/widgets.h"
 #include "ui/dataset/picture_grid.h"
 
 namespace halftune {
 
-// Counts and changes the tags of the selected pictures or, unless several are selected, of all that are
-// shown.
+// Counts and changes the tags and words of the selected pictures or, on request, of all that are shown.
 class TagPanel final : public QFrame {
  public:
   TagPanel(Studio& studio, const PictureModel& pictures, const PictureGrid& grid);
 
  private:
-  std::vector<int> rows_in_scope() const;
+  // A damaged picture is in neither.
+  std::vector<const LibraryPicture*> selected() const;
+  std::vector<const LibraryPicture*> shown() const;
+  std::vector<const LibraryPicture*> in_reach() const { return all_->isChecked() ? shown() : selected(); }
+  void add();
+  void remove();
+  void replace();
+  void start_over();
   void recount();
-  void change_captions(const QString& description,
+  void change_captions(const QString& description, const QString& if_none,
                        const std::function<std::string(const std::string&)>& change);
   void enable_buttons();
 
   Studio& studio_;
   const PictureModel& pictures_;
   const PictureGrid& grid_;
-  QLabel* heading_ = label({}, "strong");
+  QRadioButton* selected_ = new QRadioButton;
+  QRadioButton* all_ = new QRadioButton;
   QTreeWidget* counts_ = table_view("Tag counts", {"Tag", "Pictures"});
-  QLineEdit* tag_ = text_field("Tag", "tag");
+  QLineEdit* tag_ = text_field("Tag", "tag or words");
   QLineEdit* replacement_ = text_field("Replacement", "with…");
-  QPushButton* add_;
-  QPushButton* remove_;
-  QPushButton* replace_;
+  QCheckBox* whole_tags_ = new QCheckBox("Whole tags");
+  bool picked_ = false;  // the tag came from the list
+  QLabel* outcome_ = paragraph({}, "small");
+  QPushButton* add_ = button("Add", {}, [this] { add(); });
+  QPushButton* remove_ = button("Remove", {}, [this] { remove(); });
+  QPushButton* replace_ = button("Replace", {}, [this] { replace(); });
   Background counter_;
 };
 

@@ -42,7 +42,8 @@ class TextPage final : public QWidget {
                              {body_, 1}},
                             large_gap),
                      page_margin));
-    setFocusProxy(list);
+    setFocusProxy(body_);
+    body_->lead_focus_to(list);
 
     const auto filter = [this, list] {
       list->start_at_the_top();

@@ -32,7 +32,8 @@ class HistoryPage final : public QWidget {
                              {body_, 1}},
                             large_gap),
                      page_margin));
-    setFocusProxy(list_);
+    setFocusProxy(body_);
+    body_->lead_focus_to(list_);
 
     // Other programs write to the history too.
     poll_.setInterval(4000);
@@ -104,14 +105,9 @@ class HistoryPage final : public QWidget {
         [this](const QString& problem) { studio_.notices.post({.topic = history_topic, .text = problem}); };
   }
 
-  // With its project, if that still loads. The run itself needs only what the history holds.
   void open_run(const StoredRun& run, const Studio::Then& then) {
     studio_.notices.withdraw(history_topic);
-    const Studio::Then show_run = [this, id = run.id, then] { studio_.show_stored_run(id, then); };
-    if (run.project.file == studio_.document.project().file) return show_run();
-    actor_.append([file = run.project.file] { return load_project(file).file; },
-                  [this, show_run](const fs::path& file) { studio_.open_project(file, show_run); },
-                  [show_run](const QString&) { show_run(); });
+    studio_.open_run(run, then);
   }
 
   void resume() {

@@ -12,6 +12,7 @@ namespace halftune {
 namespace {
 
 constexpr int status_column = 2;
+constexpr int loss_column = 4;
 
 QIcon status_icon(RunStatus status) {
   switch (status) {
@@ -42,9 +43,10 @@ QStringList run_cells(const StoredRun& run) {
 }  // namespace
 
 RunList::RunList() {
-  set_up_table(this, "Runs", {"Run", "Project", "Outcome", "Steps", "Loss", "Started", "Note"});
+  set_up_table(this, "Runs", {"Run", "Project", "Outcome", "Steps", "Loss, smoothed", "Started", "Note"});
+  headerItem()->setToolTip(loss_column, "The mean of the last 50 steps, where the chart's curve ends");
   setSelectionMode(ExtendedSelection);
-  for (int column = 0; const int width : {230, 150, 130, 130, 80, 140}) setColumnWidth(column++, width);
+  for (int column = 0; const int width : {230, 150, 130, 130, 115, 140}) setColumnWidth(column++, width);
 }
 
 void RunList::show_runs(std::vector<StoredRun> runs) {

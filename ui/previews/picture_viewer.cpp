@@ -52,6 +52,10 @@ void PictureViewer::paintEvent(QPaintEvent* /*event*/) {
   const QRectF whole = draw_picture(painter, after.pixmap, rect());
   place_ = whole;
   painter.setRenderHint(QPainter::Antialiasing);
+  if (hasFocus()) {
+    painter.setPen(QPen(colours().accent, 2));
+    painter.drawRect(whole.adjusted(1, 1, -1, -1));
+  }
   if (after.pixmap.isNull()) {
     painter.setPen(colours().muted);
     painter.drawText(place_.adjusted(gap, 0, -gap, 0), Qt::AlignCenter | Qt::TextWordWrap,

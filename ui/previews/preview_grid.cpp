@@ -112,7 +112,7 @@ void PreviewGrid::forget() {
   thumbnails_.forget_all();
 }
 
-void PreviewGrid::show_run(const RunLog& log) {
+bool PreviewGrid::show_run(const RunLog& log) {
   std::set<std::int64_t> steps;
   std::size_t events = log.checkpoints.size();
   for (const auto& [step, checkpoint] : log.checkpoints) steps.insert(step);
@@ -120,13 +120,14 @@ void PreviewGrid::show_run(const RunLog& log) {
     steps.insert(step);
     events += previews.size();
   }
-  if (std::exchange(events_shown_, events) == events) return;
+  if (std::exchange(events_shown_, events) == events) return false;
 
   medium_ = log.medium;
   pictures_across_ = log.previews_show_controls() ? 2 : 1;
   setItemDelegate(medium_ == Medium::text ? answer_cell_ : picture_cell_);
   const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
-  const std::pair chosen(currentRow(), currentColumn());
+  const std::int64_t chosen = following ? 0 : step_at(currentRow());
+  const int chosen_column = std::max(0, currentColumn());
   steps_.assign(steps.begin(), steps.end());
   prompts_.clear();
   clearContents();
@@ -160,7 +161,15 @@ void PreviewGrid::show_run(const RunLog& log) {
   setColumnCount(std::max(1, static_cast<int>(prompts_.size())));
   setHorizontalHeaderLabels(prompts_.isEmpty() ? QStringList{""} : prompts_);
   fit_cells();
-  setCurrentCell(following ? rowCount() - 1 : chosen.first, std::max(0, chosen.second));
+  const auto row = following ? rowCount() - 1 : std::ranges::lower_bound(steps_, chosen) - steps_.begin();
+  setCurrentCell(std::min(static_cast<int>(row), rowCount() - 1), std::min(chosen_column, columnCount() - 1));
+  return true;
+}
+
+void PreviewGrid::go_to(std::int64_t step) {
+  const auto found = std::ranges::find(steps_, step);
+  if (found != steps_.end())
+    setCurrentCell(static_cast<int>(found - steps_.begin()), std::max(0, currentColumn()));
 }
 
 fs::path PreviewGrid::file_at(int row, int column) const {
@@ -175,7 +184,8 @@ void PreviewGrid::resizeEvent(QResizeEvent* event) {
 
 void PreviewGrid::fit_cells() {
   // With room for a scroll bar, whose coming would otherwise change the size of the cells.
-  const int room = width() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
+  const int room =
+      width() - 2 * frameWidth() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
   const int share = room / std::max(1, columnCount());
   const bool text = medium_ == Medium::text;
   const int across =

@@ -15,8 +15,10 @@ class PreviewGrid final : public QTableWidget {
   PreviewGrid();
 
   // The selection follows the newest step, unless the user has chosen an earlier one.
-  void show_run(const RunLog& log);
+  // Returns whether the run had anything new.
+  bool show_run(const RunLog& log);
   void forget();
+  void go_to(std::int64_t step);
 
   // Empty where there is no preview.
   fs::path file_at(int row, int column) const;

@@ -9,6 +9,7 @@
 #include "ui/previews/picture_viewer.h"
 #include "ui/previews/preview_grid.h"
 #include "ui/previews/step_panel.h"
+#include "ui/previews/trial_panel.h"
 
 namespace halftune {
 namespace {
@@ -16,7 +17,8 @@ namespace {
 class PreviewsPage final : public QWidget {
  public:
   explicit PreviewsPage(Studio& studio) : studio_(studio) {
-    step_ = new StepPanel(studio, [this](const PreviewEvent& tried) { show_trial(tried); });
+    step_ = new StepPanel(studio, [this](std::int64_t step) { grid_->go_to(step); });
+    trial_ = new TrialPanel(studio, [this](const PreviewEvent& tried) { show_trial(tried); });
     compare_->setChecked(true);
     compare_->setToolTip("Drag the divider to compare this step with the first preview");
     QPushButton* full_size =
@@ -26,12 +28,13 @@ class PreviewsPage final : public QWidget {
     QWidget* table = card(column({grid_}), gap);
     for (QWidget* half : {table, side}) half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     body_ = new Placeholder(
-        holder(row({{table, 6}, {side, 5}})), "eye",
+        holder(column({{row({{table, 6}, {side, 5}}), 1}, trial_})), "eye",
         button("Go to training", {}, [&studio] { Q_EMIT studio.page_wanted(Page::training); }));
     setLayout(padded(
         column({row({{column({label("Previews", "title"), name_}, 0), 1}, folder_}), {body_, 1}}, large_gap),
         page_margin));
-    setFocusProxy(grid_);
+    setFocusProxy(body_);
+    body_->lead_focus_to(grid_);
 
     connect(grid_, &QTableWidget::currentCellChanged, this, &PreviewsPage::show_current);
     connect(grid_, &QTableWidget::cellActivated, viewer_, [this] {
@@ -42,7 +45,9 @@ class PreviewsPage final : public QWidget {
     connect(&studio.run, &RunSession::replaced, this, [this] {
       grid_->forget();
       viewer_->forget();
+      compare_->setChecked(true);
     });
+    connect(&studio, &Studio::step_wanted, grid_, &PreviewGrid::go_to);
     connect(&studio.run, &RunSession::log_changed, new WhenVisible(this, [this] { refresh(); }),
             &WhenVisible::request);
   }
@@ -60,10 +65,16 @@ class PreviewsPage final : public QWidget {
     answer_card_->setVisible(shows_text());
     viewer_->expect_controls(log.previews_show_controls());
     body_->show_content();
-    step_->refresh();
-    grid_->show_run(log);
+    const std::int64_t step = step_in_view();
+    // The grid may have another step in the same cell. A try stays in view otherwise.
+    if (grid_->show_run(log) && (!shows_trial_ || step != step_in_view())) show_current();
+    step_->show_step(step_in_view());
+    trial_->refresh();
   }
 
+  std::int64_t step_in_view() const {
+    return grid_->currentRow() < 0 ? 0 : grid_->step_at(grid_->currentRow());
+  }
   bool shows_text() const { return studio_.run.log().medium == Medium::text; }
 
   TitledPicture picture_in(int row) const {
@@ -80,9 +91,11 @@ class PreviewsPage final : public QWidget {
     const int row = grid_->currentRow();
     if (row < 0 || row >= grid_->rowCount()) return;
     shows_text() ? show_answer(row) : show_picture(row);
-    step_->suggest(grid_->step_at(row), grid_->current_prompt(),
-                   studio_.run.log().project.settings.preview.seed + grid_->currentColumn(),
-                   nearest_preview(row));
+    shows_trial_ = false;
+    step_->show_step(step_in_view());
+    trial_->show_step(step_in_view(), grid_->current_prompt(),
+                      studio_.run.log().project.settings.preview.seed + grid_->currentColumn(),
+                      nearest_preview(row));
   }
 
   void show_answer(int row) {
@@ -107,6 +120,9 @@ class PreviewsPage final : public QWidget {
   }
 
   void show_trial(const PreviewEvent& tried) {
+    // The user may have gone to another step meanwhile.
+    grid_->go_to(tried.step);
+    shows_trial_ = true;
     const QString title = "Your try of step " + readable_count(tried.step);
     if (tried.text) return answers_->show_answers({tried}, title);
     const TitledPicture picture{tried.path, title};
@@ -127,6 +143,8 @@ class PreviewsPage final : public QWidget {
   AnswerList* answers_ = new AnswerList;
   QWidget* answer_card_ = card(column({answers_}));
   StepPanel* step_;
+  TrialPanel* trial_;
+  bool shows_trial_ = false;
   Placeholder* body_;
 };
 

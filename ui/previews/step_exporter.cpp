@@ -17,8 +17,7 @@ void StepExporter::announce(const QString& text, const fs::path& file, std::vect
   studio_.notices.post({export_topic, Mood::good, text + readable_path(file), more});
 }
 
-void StepExporter::export_step(std::int64_t step, ExportFormat format) {
-  Project project = studio_.run.log().project;
+void StepExporter::export_step(Project project, std::int64_t step, ExportFormat format) {
   project.settings.output.format = format;
   const fs::path suggestion =
       OutputFolder{to_path(QDir::homePath()), project.settings.output.name, format, project.settings.task}
@@ -31,11 +30,12 @@ void StepExporter::export_step(std::int64_t step, ExportFormat format) {
               return engine.export_adapter({project, step, out});
             },
             [this](const fs::path& file) { announce("Exported to ", file); },
-            [this, step, format](const QString& problem) {
+            [this, project, step, format](const QString& problem) {
               studio_.notices.post({.topic = export_topic,
                                     .text = problem,
-                                    .ways_forward = {{"Choose another place",
-                                                      [this, step, format] { export_step(step, format); }}}});
+                                    .ways_forward = {{"Choose another place", [this, project, step, format] {
+                                                        export_step(project, step, format);
+                                                      }}}});
             });
       });
 }

@@ -9,7 +9,7 @@ class StepExporter {
  public:
   StepExporter(Studio& studio, QWidget* parent) : studio_(studio), parent_(parent) {}
 
-  void export_step(std::int64_t step, ExportFormat format);
+  void export_step(Project project, std::int64_t step, ExportFormat format);
   // Asks for ComfyUI's folder the first time, and never replaces a file there.
   void copy_to_comfy(std::int64_t step);
 

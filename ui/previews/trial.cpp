@@ -17,6 +17,7 @@ SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported
                         .device = settings.train.device,
                         .precision = settings.precision};
   request.preview.seed = trial.seed;
+  request.system = trial.system;
   switch (settings.task) {
     case TaskKind::lora:
       request.adapter = exported;

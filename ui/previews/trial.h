@@ -17,6 +17,7 @@ struct TrialRequest {
   std::int64_t seed = 0;
   double strength = 1;   // of an adapter or a ControlNet
   TrialControl control;  // of the latter
+  std::string system;    // for a language model
 };
 
 // Tries a saved step: draws one picture into the run's previews folder, or writes a text with the adapter

@@ -48,6 +48,10 @@ class JobForm final : public QFrame {
         page_margin));
     accept_drops(this, [this](const fs::path& file) { offer(file); });
     connect(&studio, &Studio::recent_projects_changed, this, &JobForm::offer_recent);
+    connect(&studio.document, &ProjectDocument::opened, this, [this] {
+      varied_->setCurrentIndex(0);
+      values_->clear();
+    });
     connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::show_state);
     connect(project_, &QComboBox::currentIndexChanged, this, &JobForm::follow_project);
     connect(&studio.document, &ProjectDocument::medium_changed, this, &JobForm::follow_project);

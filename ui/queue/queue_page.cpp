@@ -36,21 +36,22 @@ class QueuePage final : public QWidget {
  public:
   explicit QueuePage(Studio& studio) : studio_(studio), queue_(studio.queue) {
     for (int column = 0; const int width : {220, 140, 120, 130}) list_->setColumnWidth(column++, width);
-    QPushButton* results =
-        button("See the results", {}, [&studio] { Q_EMIT studio.page_wanted(Page::history); });
+
     body_ = new Placeholder(
-        holder(column({{list_, 1}, error_, row({sooner_, later_, retry_, remove_, free_space, results})})),
+        holder(column({{list_, 1}, error_, row({sooner_, later_, retry_, remove_, free_space, results_})})),
         "list-task");
     setLayout(
         padded(column({row({{column({label("Queue", "title"), summary_}, 0), 1}, stop_, start_}),
                        {row({{card(column({body_}), gap), 1}, with_width(make_job_form(studio), 330)}), 1}},
                       large_gap),
                page_margin));
-    setFocusProxy(list_);
+    setFocusProxy(body_);
+    body_->lead_focus_to(list_);
 
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(&queue_, &QueueWatch::changed, refresher, &WhenVisible::request);
-    connect(list_, &QTreeWidget::currentItemChanged, this, &QueuePage::show_selection);
+    connect(list_, &QTreeWidget::itemSelectionChanged, this, &QueuePage::show_selection);
+    connect(list_, &QTreeWidget::itemActivated, results_, &QPushButton::click);
     connect(&studio.run, &RunSession::state_changed, refresher, &WhenVisible::request);
     connect(&studio.run, &RunSession::finished, this, [this] {
       if (std::exchange(start_after_run_, false)) start();
@@ -70,7 +71,7 @@ class QueuePage final : public QWidget {
   }
 
   const QueuedJob* chosen() const {
-    const QTreeWidgetItem* item = list_->currentItem();
+    const QTreeWidgetItem* item = list_->selectedItems().value(0);
     const auto found = std::ranges::find(
         queue_.jobs(), item == nullptr ? 0 : item->data(0, Qt::UserRole).toLongLong(), &QueuedJob::id);
     return found == queue_.jobs().end() ? nullptr : &*found;
@@ -101,6 +102,8 @@ class QueuePage final : public QWidget {
                  : body_->show_content();
 
     const std::int64_t chosen_id = chosen() == nullptr ? 0 : chosen()->id;
+    // Its row may be about to show another job.
+    if (chosen_id == 0) list_->clearSelection();
     while (list_->topLevelItemCount() > std::ssize(jobs))
       delete list_->topLevelItem(list_->topLevelItemCount() - 1);
     for (int row = 0; const QueuedJob& job : jobs) {
@@ -123,6 +126,8 @@ class QueuePage final : public QWidget {
     retry_->setEnabled(is(JobStatus::failed) || is(JobStatus::cancelled));
     remove_->setEnabled(job != nullptr);
     remove_->setText(is(JobStatus::running) ? "Cancel" : "Remove");
+    results_->setEnabled(job != nullptr && job->steps > 0 && !studio_.run.active());
+    results_->setText(is(JobStatus::running) ? "Watch it train" : "See the results");
     const auto failed = std::ranges::find(queue_.jobs(), JobStatus::failed, &QueuedJob::status);
     if (!is(JobStatus::failed)) job = failed == queue_.jobs().end() ? nullptr : &*failed;
     show_unless_empty(error_, job == nullptr ? "" : to_qt(concat(job->name, " failed. ", job->error)));
@@ -142,6 +147,9 @@ class QueuePage final : public QWidget {
       icon_button("Later", "arrow-down", on_chosen([](Queue& queue, std::int64_t id) { queue.move(id, 1); }));
   QPushButton* retry_ = button("Retry", "arrow-repeat", on_chosen(&Queue::retry));
   QPushButton* remove_ = button("Remove", "x-lg", on_chosen(&Queue::remove));
+  QPushButton* results_ = button({}, {}, [this] {
+    if (const QueuedJob* job = chosen()) studio_.open_job(*job);
+  });
   Placeholder* body_;
 };
 

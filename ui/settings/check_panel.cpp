@@ -63,6 +63,13 @@ ReportFacts text_data_facts(const CheckReport& report, const Settings& settings)
            "up to " + counted(report.sequence_length, "token") + (settings.train.pack ? ", packed" : "")}};
 }
 
+// Why the Training page will give another figure.
+QString forecast_remark(const CheckReport& report) {
+  return report.device.starts_with("cpu")
+             ? "That forecasts the run's peak. Training shows each step's use, with this window's own."
+             : "That forecasts the peak of the tensors. Training shows what is reserved at each step.";
+}
+
 QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   const bool text = medium_of(report.model.family) == Medium::text;
   QStringList precisions;
@@ -83,6 +90,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
               trained_fact(report, settings),
               {"Device", to_qt(concat(report.device, ", ", readable_bytes(report.device_bytes)))},
               {"Memory", to_qt(memory.problem.empty() ? memory.plan : readable_bytes(memory.peak))},
+              {"", forecast_remark(report)},
               {"Disk", to_qt("up to " + readable_bytes(report.disk.output) + cache)},
               {"Precision", precisions.join('\n')}});
   auto* facts = new QGridLayout;
@@ -91,7 +99,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   for (const auto& [name, value] : all) {
     const int line = facts->rowCount();
     facts->addWidget(label(name, "muted"), line, 0, Qt::AlignTop);
-    facts->addWidget(paragraph(value), line, 1);
+    facts->addWidget(paragraph(value, *name == 0 ? "small" : ""), line, 1);
   }
   return facts;
 }
@@ -110,7 +118,8 @@ class CheckPanel final : public QFrame {
                      page_margin));
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(&studio.check, &ProjectCheck::changed, refresher, &WhenVisible::request);
-    connect(&studio.run, &RunSession::state_changed, refresher, &WhenVisible::request);
+    connect(&studio.run, &RunSession::state_changed, this, &CheckPanel::show_run_state);
+    show_run_state();
   }
 
  private:
@@ -138,9 +147,11 @@ class CheckPanel final : public QFrame {
     details_->addWidget(button(way.text, {}, way.act));
   }
 
+  void show_run_state() { busy_->setVisible(studio_.run.shown_state() != RunState::idle); }
+
   void refresh() {
     const ProjectCheck& check = studio_.check;
-    busy_->setVisible(studio_.run.active());
+
     if (check.under_way()) return show_verdict("Checking…", "hourglass-split", &Colours::muted);
     clear_layout(details_);
     if (!check.report()) return show_problem(check.problem());

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "project/validation.h"
+#include "text/unicode.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
@@ -20,6 +21,19 @@ QString for_a_form(const std::string& message, const Setting& setting) {
   return text.contains(" cannot be ") ? to_qt(setting.label) + text.mid(text.indexOf(" cannot be ")) : text;
 }
 
+// Empty unless no preview would call up what the run learns.
+std::string trigger_missing_from_prompts(const Settings& settings) {
+  std::string missing;
+  for (const DatasetSettings& dataset : settings.datasets) {
+    if (dataset.prior || trim(dataset.trigger).empty()) continue;
+    for (const std::string& prompt : settings.preview.prompts) {
+      if (contains_words(prompt, dataset.trigger)) return {};
+      if (missing.empty()) missing = dataset.trigger;
+    }
+  }
+  return missing;
+}
+
 }  // namespace
 
 SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t dataset)
@@ -32,19 +46,20 @@ SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t datas
                     .finished = [this] { commit(); },
                     .project_folder = [&studio] { return studio.document.project().file.parent_path(); },
                     .kind = [this] { return kind_; }})),
+      name_(label(to_qt(setting.label))),
       help_(paragraph({}, "small")),
       refusal_(paragraph({}, "error")) {
   setObjectName(to_qt(setting.numbered_key(dataset)));
   setFocusProxy(control_.input);
-  QLabel* name = label(to_qt(setting.label));
-  name->setToolTip(plain_tooltip(
+
+  name_->setToolTip(plain_tooltip(
       to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));
   show_help();
   control_.input->installEventFilter(this);
   control_.widget->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
   help_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   setLayout(
-      column({row({{column({name, help_, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
+      column({row({{column({name_, help_, free_space}, 0), 1}, {control_.widget, 1}}, page_margin), refusal_},
              small_gap));
   refusal_->hide();
 
@@ -88,8 +103,11 @@ void SettingRow::commit() {
   }
 }
 
+void SettingRow::mark() { set_look(name_, "restored"); }
+
 void SettingRow::follow_document() {
   if (!exists()) return;
+  set_look(name_, "");
   const bool other_task = std::exchange(kind_, studio_.document.kind()) != studio_.document.kind();
   show_help();
   if (other_task || setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
@@ -100,6 +118,13 @@ void SettingRow::show_help() {
                            exists() && studio_.document.settings().datasets[dataset_].prior;
   help_->setText(names_class ? "What kind of thing the subject is, such as a dog. Added to each caption."
                              : help_for(setting_, kind_));
+  if (setting_.key == "preview.prompts" && kind_.medium == Medium::pictures &&
+      kind_.task != TaskKind::embedding) {
+    const std::string missing = trigger_missing_from_prompts(studio_.document.settings());
+    if (!missing.empty())
+      help_->setText("None has the trigger, “" + to_qt(missing) + "”, so the previews may show nothing new.");
+    set_look(help_, missing.empty() ? "small" : "warning");
+  }
   control_.input->setAccessibleDescription(help_->text());
 }
 

@@ -19,6 +19,8 @@ class SettingRow final : public QWidget {
   // One for another kind of model or task does not, unless it is set and may have to be cleared.
   bool matters() const;
   bool matches(const QStringList& words) const;
+  // Highlights its name, until the document next changes.
+  void mark();
   // Call it whenever the document has changed.
   void follow_document();
 
@@ -35,6 +37,7 @@ class SettingRow final : public QWidget {
   std::size_t dataset_;
   ProjectKind kind_;
   Control control_;
+  QLabel* name_;
   QLabel* help_;
   QLabel* refusal_;
   SettingValue shown_;

@@ -41,6 +41,9 @@ QString help_for(const Setting& setting, ProjectKind kind) {
     return text ? "A file or folder of plain text, Markdown, or records in JSONL, JSON or CSV."
                 : "A folder of pictures with their captions.";
   }
+  if (setting.key == "dataset.encoding")
+    return QString("Of the %1 that are not UTF-8 and have no byte order mark.")
+        .arg(text ? "files" : "captions");
   if (setting.key == "output.format") return format_help(kind);
   if (setting.key == "precision.overrides") {
     return text ? "Precision by module, such as lm_head = fp32."

@@ -59,10 +59,14 @@ std::vector<SectionPlan> advanced_sections() {
             "output.format", "output.metadata", "output.ema", "output.tensorboard"}}};
 }
 
-std::vector<const char*> dataset_keys() {
+// In front for class pictures, and under Advanced for others.
+constexpr std::string_view generate_key = "dataset.generate";
+
+std::vector<const char*> dataset_keys(bool advanced) {
   std::vector<const char*> keys;
   for (const Setting& setting : schema()) {
-    if (setting.per_dataset()) keys.push_back(setting.key.c_str());
+    if (setting.per_dataset() && (setting.basic != advanced || setting.key == generate_key))
+      keys.push_back(setting.key.c_str());
   }
   return keys;
 }
@@ -83,12 +87,13 @@ SettingsForm::SettingsForm(Studio& studio)
     : studio_(studio),
       datasets_(column({})),
       basic_sections_(column({})),
+      advanced_datasets_(column({})),
       advanced_sections_(column({})),
       advanced_(button("Advanced", "chevron-right", {})),
       nothing_(label("No setting matches.", "muted")) {
   advanced_->setCheckable(true);
   set_look(advanced_, "disclosure");
-  QBoxLayout* all = column({datasets_, basic_sections_, advanced_, advanced_sections_});
+  QBoxLayout* all = column({datasets_, basic_sections_, advanced_, advanced_datasets_, advanced_sections_});
   all->addWidget(nothing_, 0, Qt::AlignCenter);
   all->addStretch(1);
   all->setContentsMargins(0, 0, small_gap, 0);
@@ -106,11 +111,24 @@ SettingsForm::SettingsForm(Studio& studio)
   connect(&studio.document, &ProjectDocument::medium_changed, this, &SettingsForm::follow_document);
 }
 
+bool SettingsForm::Section::offers(const SettingRow& row) const {
+  return row.matters() && (row.setting().key != generate_key || advanced != of_class_pictures);
+}
+
+std::vector<const SettingsForm::Section*> SettingsForm::all_sections() const {
+  std::vector<const Section*> all;
+  for (const auto* group : {&dataset_sections_, &dataset_options_, &sections_}) {
+    for (const Section& section : *group) all.push_back(&section);
+  }
+  std::ranges::stable_sort(all, {}, &Section::advanced);
+  return all;
+}
+
 SettingsForm::Section SettingsForm::make_section(const QString& title, const std::vector<const char*>& keys,
                                                  bool advanced, std::optional<std::size_t> dataset) {
   Section section{.title = label(title, "heading"), .advanced = advanced};
   QBoxLayout* heading = row({section.title, free_space});
-  if (dataset) add_dataset_links(heading, *dataset);
+  if (dataset && !advanced) add_dataset_links(heading, *dataset);
   QBoxLayout* rows = column({heading});
   for (const char* key : keys)
     rows->addWidget(
@@ -137,10 +155,13 @@ void SettingsForm::add_dataset_links(QBoxLayout* heading, std::size_t dataset) {
 }
 
 void SettingsForm::name_datasets() {
-  for (std::size_t dataset = 0; Section & section : dataset_sections_) {
-    section.of_class_pictures = studio_.document.settings().datasets.at(dataset++).prior;
-    section.title->setText((dataset_sections_.size() == 1 ? "Dataset" : QString("Dataset %1").arg(dataset)) +
-                           (section.of_class_pictures ? ": class pictures" : ""));
+  const std::vector<DatasetSettings>& datasets = studio_.document.settings().datasets;
+  for (std::size_t dataset = 0; dataset < datasets.size(); ++dataset) {
+    const QString name = datasets.size() == 1 ? "Dataset" : QString("Dataset %1").arg(dataset + 1);
+    const bool prior = datasets[dataset].prior;
+    dataset_sections_.at(dataset).of_class_pictures = dataset_options_.at(dataset).of_class_pictures = prior;
+    dataset_sections_[dataset].title->setText(name + (prior ? ": class pictures" : ""));
+    dataset_options_[dataset].title->setText(name + " options");
   }
 }
 
@@ -161,9 +182,8 @@ void SettingsForm::follow_document() {
     chain_focus();
   }
   name_datasets();
-  for (const auto* group : {&dataset_sections_, &sections_}) {
-    for (const Section& section : *group) std::ranges::for_each(section.rows, &SettingRow::follow_document);
-  }
+  for (const Section* section : all_sections())
+    std::ranges::for_each(section->rows, &SettingRow::follow_document);
   show_matching();
 }
 
@@ -181,11 +201,14 @@ void SettingsForm::make_fixed_sections() {
 
 void SettingsForm::make_dataset_sections() {
   const std::size_t count = studio_.document.settings().datasets.size();
-  clear_layout(datasets_);
+  for (QBoxLayout* group : {datasets_, advanced_datasets_}) clear_layout(group);
   dataset_sections_.clear();
+  dataset_options_.clear();
   for (std::size_t dataset = 0; dataset < count; ++dataset) {
-    dataset_sections_.push_back(make_section({}, dataset_keys(), false, dataset));
+    dataset_sections_.push_back(make_section({}, dataset_keys(false), false, dataset));
     datasets_->addWidget(dataset_sections_.back().card);
+    dataset_options_.push_back(make_section({}, dataset_keys(true), true, dataset));
+    advanced_datasets_->addWidget(dataset_options_.back().card);
   }
 }
 
@@ -195,14 +218,12 @@ void SettingsForm::chain_focus() {
   do {
     previous = previous->previousInFocusChain();
   } while (!takes_tab(previous) || (previous != advanced_ && isAncestorOf(previous)));
-  for (const auto* group : {&dataset_sections_, &sections_}) {
-    for (bool past_advanced = false; const Section& section : *group) {
-      if (section.advanced && !std::exchange(past_advanced, true))
-        setTabOrder(std::exchange(previous, advanced_), advanced_);
-      for (QWidget* part : section.card->findChildren<QWidget*>()) {
-        // The list of a combo box is a window of its own.
-        if (takes_tab(part) && part->window() == window()) setTabOrder(std::exchange(previous, part), part);
-      }
+  for (bool past_advanced = false; const Section* section : all_sections()) {
+    if (section->advanced && !std::exchange(past_advanced, true))
+      setTabOrder(std::exchange(previous, advanced_), advanced_);
+    for (QWidget* part : section->card->findChildren<QWidget*>()) {
+      // The list of a combo box is a window of its own.
+      if (takes_tab(part) && part->window() == window()) setTabOrder(std::exchange(previous, part), part);
     }
   }
 }
@@ -214,40 +235,58 @@ void SettingsForm::search(const QString& words) {
 
 void SettingsForm::show_matching() {
   bool any = false;
-  for (const auto* group : {&dataset_sections_, &sections_}) {
-    for (const Section& section : *group) {
-      bool has_rows = false;
-      for (SettingRow* one : section.rows) {
-        const std::string& key = one->setting().key;
-        const bool tucked_away =
-            section.advanced ||
-            !(one->setting().basic || (section.of_class_pictures && key == "dataset.generate"));
-        const bool shown = one->matters() &&
-                           (words_.isEmpty() ? advanced_->isChecked() || !tucked_away : one->matches(words_));
-        one->setVisible(shown);
-        has_rows = has_rows || shown;
-      }
-      section.card->setVisible(has_rows);
-      any = any || has_rows;
+  for (const Section* section : all_sections()) {
+    bool has_rows = false;
+    for (SettingRow* one : section->rows) {
+      const bool shown =
+          section->offers(*one) &&
+          (words_.isEmpty() ? advanced_->isChecked() || !section->advanced : one->matches(words_));
+      one->setVisible(shown);
+      has_rows = has_rows || shown;
     }
+    section->card->setVisible(has_rows);
+    any = any || has_rows;
   }
   advanced_->setVisible(words_.isEmpty());
   advanced_->setIcon(themed_icon(advanced_->isChecked() ? "chevron-down" : "chevron-right"));
   nothing_->setVisible(!any);
 }
 
-void SettingsForm::reveal(const QString& key) {
-  for (const auto* group : {&dataset_sections_, &sections_}) {
-    for (const Section& section : *group) {
-      for (SettingRow* one : section.rows) {
-        if (one->objectName() != key && to_qt(one->setting().key) != key) continue;
-        if (one->isHidden()) advanced_->setChecked(true);
-        one->setFocus(Qt::TabFocusReason);
-        QTimer::singleShot(50, one, [this, one] { area_->ensureWidgetVisible(one, 0, 120); });
-        return;
-      }
+std::vector<SettingRow*> SettingsForm::rows_of(const QStringList& keys) const {
+  std::vector<SettingRow*> rows;
+  for (const Section* section : all_sections()) {
+    for (SettingRow* one : section->rows) {
+      if (section->offers(*one) &&
+          (keys.contains(one->objectName()) || keys.contains(to_qt(one->setting().key))))
+        rows.push_back(one);
     }
   }
+  return rows;
+}
+
+void SettingsForm::bring_into_view(SettingRow* row) {
+  if (row->isHidden()) advanced_->setChecked(true);
+  // Once the layout has grown.
+  QTimer::singleShot(50, row, [this, row] { area_->ensureWidgetVisible(row, 0, 120); });
+}
+
+void SettingsForm::reveal(const QString& key) {
+  const std::vector<SettingRow*> rows = rows_of({key});
+  if (rows.empty()) return;
+  bring_into_view(rows.front());
+  rows.front()->setFocus(Qt::TabFocusReason);
+}
+
+bool SettingsForm::shows_all_of(const QStringList& keys) const {
+  return std::ranges::none_of(rows_of(keys), &QWidget::isHidden);
+}
+
+void SettingsForm::mark(const QStringList& keys) {
+  const std::vector<SettingRow*> rows = rows_of(keys);
+  if (rows.empty()) return;
+  if (!shows_all_of(keys)) advanced_->setChecked(true);
+  std::ranges::for_each(rows, &SettingRow::mark);
+  bring_into_view(rows.front());
 }
 
 }  // namespace halftune

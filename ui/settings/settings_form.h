@@ -18,6 +18,9 @@ class SettingsForm final : public QWidget {
 
   // Gives the keyboard to that key's editor, and brings it into view.
   void reveal(const QString& key);
+  // Brings them into view and highlights them, until the next edit. The keyboard stays where it is.
+  void mark(const QStringList& keys);
+  bool shows_all_of(const QStringList& keys) const;
 
  private:
   struct Section {
@@ -26,10 +29,16 @@ class SettingsForm final : public QWidget {
     std::vector<SettingRow*> rows;
     bool advanced = false;
     bool of_class_pictures = false;
+
+    bool offers(const SettingRow& row) const;
   };
 
   Section make_section(const QString& title, const std::vector<const char*>& keys, bool advanced,
                        std::optional<std::size_t> dataset = {});
+  // In the order of the page.
+  std::vector<const Section*> all_sections() const;
+  std::vector<SettingRow*> rows_of(const QStringList& keys) const;
+  void bring_into_view(SettingRow* row);
   void add_dataset_links(QBoxLayout* heading, std::size_t dataset);
   void name_datasets();
   void add_dataset(QWidget* button);
@@ -43,9 +52,11 @@ class SettingsForm final : public QWidget {
   QStringList words_;
   std::vector<Section> sections_;
   std::vector<Section> dataset_sections_;
-  std::optional<Medium> medium_;  // that the sections were made for
+  std::vector<Section> dataset_options_;  // the rest of each dataset's keys, under Advanced
+  std::optional<Medium> medium_;          // that the sections were made for
   QBoxLayout* datasets_;
   QBoxLayout* basic_sections_;
+  QBoxLayout* advanced_datasets_;
   QBoxLayout* advanced_sections_;
   QPushButton* advanced_;
   QLabel* nothing_;

@@ -9,11 +9,11 @@
 namespace halftune {
 
 QWidget* make_settings_page(Studio& studio, const RunControls& controls) {
-  QUndoStack* history = &studio.edits.undo;
+  QUndoStack* history = &studio.edits.of_settings;
   auto* place = new ElidedLabel("muted", Qt::ElideMiddle);
   QLineEdit* search = search_field("Search the settings");
   QPushButton* undo = icon_button("Undo", "arrow-counterclockwise", [&studio] { studio.undo(); });
-  QPushButton* redo = icon_button("Redo", "arrow-clockwise", [history] { history->redo(); });
+  QPushButton* redo = icon_button("Redo", "arrow-clockwise", [&studio] { studio.redo(); });
   auto* form = new SettingsForm(studio);
   QWidget* page = holder(padded(
       column({row({{column({label("Settings", "title"), place}, 0), 1}, undo, redo, with_width(search, 330)}),
@@ -26,7 +26,16 @@ QWidget* make_settings_page(Studio& studio, const RunControls& controls) {
   QObject::connect(history, &QUndoStack::canUndoChanged, undo, &QWidget::setEnabled);
   QObject::connect(history, &QUndoStack::canRedoChanged, redo, &QWidget::setEnabled);
   QObject::connect(search, &QLineEdit::textChanged, form, &SettingsForm::search);
-  QObject::connect(&studio.document, &ProjectDocument::opened, place, [&studio, place] {
+  QObject::connect(history, &QUndoStack::undoTextChanged, undo,
+                   [undo](const QString& edit) { undo->setToolTip(plain_tooltip("Undo " + edit)); });
+  QObject::connect(history, &QUndoStack::redoTextChanged, redo,
+                   [redo](const QString& edit) { redo->setToolTip(plain_tooltip("Redo " + edit)); });
+  QObject::connect(&studio, &Studio::settings_restored, page, [search, form](const QStringList& keys) {
+    if (!form->shows_all_of(keys)) search->clear();
+    form->mark(keys);
+  });
+  QObject::connect(&studio.document, &ProjectDocument::opened, place, [&studio, place, search] {
+    search->clear();
     place->set_text("Saved as you edit, in " + readable_path(studio.document.project().file));
   });
   QObject::connect(&studio, &Studio::setting_wanted, page, [&studio, search, form](const QString& key) {

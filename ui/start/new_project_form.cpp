@@ -321,6 +321,17 @@ void NewProjectForm::show_state() {
                                              : "Reading the pictures…");
 }
 
+// The next project may well build on the same model, but has data and words of its own.
+void NewProjectForm::forget_subject() {
+  data_->forget_choice();
+  for (fs::path* path : {&request_.data, &offered_data_}) path->clear();
+  name_->setText({});
+  trigger_->setText(suggested_trigger(request_));
+  controls_->start_over();
+  class_->start_over();
+  show_state();
+}
+
 void NewProjectForm::create() {
   // What a hidden part holds is kept for later, but is not part of this project.
   NewProject request = request_;
@@ -340,7 +351,7 @@ void NewProjectForm::create() {
         return create_project(engine, request, stop);
       },
       [this](const CreatedProject& created) {
-        show_state();
+        forget_subject();
         const bool quantised = created.project.settings.precision.quantisation() != Quantisation::none;
         studio_.open_project(created.project.file, [this, quantised, reason = to_qt(created.base_reason)] {
           if (quantised) studio_.notices.post({.topic = "base", .mood = Mood::warning, .text = reason});

@@ -34,6 +34,7 @@ class NewProjectForm final : public QFrame {
   void choose_data(const fs::path& path);
   void choose_aim(TaskKind task, Goal goal);
   void create();
+  void forget_subject();
   void show_state();
   fs::path project_folder() const;
 

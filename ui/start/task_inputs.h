@@ -14,6 +14,8 @@ class ControlsInput final : public QWidget {
   // Empty for edges.
   const fs::path& folder() const { return folder_; }
 
+  void start_over() { choose({}); }
+
  private:
   void choose(const fs::path& folder);
 
@@ -29,6 +31,10 @@ class ClassInput final : public QWidget {
   ClassInput();
 
   std::string prompt() const { return prompt_->text().trimmed().toStdString(); }
+  void start_over() {
+    prompt_->clear();
+    choose({});
+  }
   const fs::path& folder() const { return folder_; }
 
  private:

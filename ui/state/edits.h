@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QUndoCommand>
+#include <QUndoGroup>
 #include <QUndoStack>
 
 #include "ui/common/background.h"
@@ -8,15 +9,24 @@
 
 namespace halftune {
 
-// What settings and captions share: one undo history, and one thread that saves in the order of the edits.
+// What settings and captions share: their undo histories, and one thread that saves in the order of the
+// edits.
 class Edits {
  public:
-  // Applies the edit.
-  void push(const QString& description, std::function<void()> apply, std::function<void()> revert) {
-    undo.push(new Step(description, std::move(apply), std::move(revert)));
+  Edits() {
+    for (QUndoStack* history : {&of_dataset, &of_settings}) in_view.addStack(history);
   }
 
-  QUndoStack undo;
+  // Applies the edit.
+  static void push(QUndoStack& history, const QString& description, std::function<void()> apply,
+                   std::function<void()> revert) {
+    history.push(new Step(description, std::move(apply), std::move(revert)));
+  }
+
+  // A history for each page, so that Undo never reaches what is out of sight.
+  QUndoStack of_dataset;
+  QUndoStack of_settings;
+  QUndoGroup in_view;
   Background writer;
 
  private:

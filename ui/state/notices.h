@@ -15,6 +15,7 @@ struct Notice {
   QString text;
   std::vector<Choice> ways_forward;
   bool holds_an_edit = false;  // which is lost with it
+  bool outlives_the_project = false;
 };
 
 // Messages for the top of the window, where they block nothing.
@@ -31,6 +32,13 @@ class Notices final : public QObject {
 
   void withdraw(const QString& topic) {
     if (std::erase_if(notices_, [topic](const Notice& old) { return old.topic == topic; }) > 0)
+      Q_EMIT changed();
+  }
+
+  // Whatever they say, and offer to do, is about a project that is no longer open.
+  void withdraw_those_of_the_project() {
+    if (std::erase_if(notices_,
+                      [](const Notice& old) { return !old.holds_an_edit && !old.outlives_the_project; }) > 0)
       Q_EMIT changed();
   }
 

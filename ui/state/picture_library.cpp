@@ -15,6 +15,7 @@ namespace {
 
 constexpr const char* captions_topic = "captions";
 constexpr std::size_t measured_at_once = 500;
+constexpr std::size_t verified_at_once = 50;
 
 struct SavedCaptions {
   Captions captions;
@@ -55,21 +56,16 @@ bool same_listing(const LibraryPicture& one, const LibraryPicture& other) {
   return facts(one) == facts(other);
 }
 
-// Spares reading every picture whole to find the duplicates.
-void mark_possible_copies(std::span<LibraryPicture> pictures) {
-  std::unordered_map<std::uintmax_t, LibraryPicture*> by_length;
-  for (LibraryPicture& picture : pictures) {
-    std::error_code unknown;
-    const auto [first, is_new] = by_length.try_emplace(fs::file_size(picture.path, unknown), &picture);
-    if (!is_new) picture.may_be_a_copy = first->second->may_be_a_copy = true;
-  }
-}
-
-void measure_picture(LibraryPicture& picture) {
+// A header gives the size quickly, but only the whole file shows that it was cut short.
+void measure_picture(LibraryPicture& picture, bool whole) {
   try {
-    picture.size = picture_size(picture.path);
-    if (picture.may_be_a_copy) picture.content_hash = picture_facts(picture.path).content_hash;
+    if (whole) {
+      picture.content_hash = picture_facts(picture.path).content_hash;
+    } else {
+      picture.size = picture_size(picture.path);
+    }
   } catch (const std::exception& error) {
+    picture.size.reset();
     picture.damage = error.what();
   }
 }
@@ -128,7 +124,7 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
       std::vector<std::string> warnings;
       const Source source = source_of(settings.datasets[dataset], settings.task);
       if (source.drawn && !fs::exists(source.pictures)) continue;
-      const std::size_t first = listing.pictures.size();
+
       for (ListedPicture& listed :
            list_pictures(source.pictures, warnings, source.masks, source.controls, source.encoding)) {
         if (is_foreign_picture(listed.path, source.pictures, settings)) continue;
@@ -138,7 +134,7 @@ PictureLibrary::Listing PictureLibrary::list_all(const Settings& settings,
             listed.control.empty() ? modified : fs::last_write_time(listed.control, unknown);
         listing.pictures.push_back({std::move(listed), dataset, modified, control_modified});
       }
-      mark_possible_copies(std::span(listing.pictures).subspan(first));
+
     } catch (const std::exception& error) {
       listing.problem = error.what();
     }
@@ -168,19 +164,23 @@ void PictureLibrary::take_listing(Listing listing) {
     Q_EMIT relisted();
     if (again) Q_EMIT files_changed();
   }
-  const auto unmeasured = std::ranges::find_if(
-      pictures_, [](const LibraryPicture& picture) { return !picture.size && picture.damage.empty(); });
-  measure_from(unmeasured - pictures_.begin());
+  measure_next();
 }
 
-void PictureLibrary::measure_from(std::size_t first) {
-  const std::size_t count = std::min(measured_at_once, pictures_.size() - first);
+// First every header, and then every whole file.
+void PictureLibrary::measure_next() {
+  auto next = std::ranges::find_if(
+      pictures_, [](const LibraryPicture& picture) { return !picture.size && picture.damage.empty(); });
+  const bool whole = next == pictures_.end();
+  if (whole) next = std::ranges::find_if_not(pictures_, &LibraryPicture::verified);
+  const auto first = static_cast<std::size_t>(next - pictures_.begin());
+  const std::size_t count = std::min(whole ? verified_at_once : measured_at_once, pictures_.size() - first);
   if (count == 0) return;
   const auto part = std::span(pictures_).subspan(first, count);
   reader_.append(
-      [batch = std::vector(part.begin(), part.end())](const std::stop_token& stop) mutable {
+      [whole, batch = std::vector(part.begin(), part.end())](const std::stop_token& stop) mutable {
         for (LibraryPicture& picture : batch) {
-          if (!stop.stop_requested()) measure_picture(picture);
+          if (!stop.stop_requested() && !picture.verified()) measure_picture(picture, whole);
         }
         return std::move(batch);
       },
@@ -191,11 +191,11 @@ void PictureLibrary::measure_from(std::size_t first) {
           pictures_[first + index].content_hash = batch[index].content_hash;
         }
         Q_EMIT measured();
-        measure_from(first + batch.size());
+        measure_next();
       });
 }
 
-void PictureLibrary::set_captions(const QString& description, Captions captions) {
+std::int64_t PictureLibrary::set_captions(const QString& description, Captions captions) {
   Captions before;
   for (const LibraryPicture& picture : pictures_) {
     const auto wanted = captions.find(picture.caption_file.native());
@@ -206,16 +206,18 @@ void PictureLibrary::set_captions(const QString& description, Captions captions)
     }
   }
   std::erase_if(captions, [&](const auto& entry) { return !before.contains(entry.first); });
-  if (captions.empty()) return;
+  if (captions.empty()) return 0;
   const auto both = std::make_shared<std::pair<Captions, Captions>>(std::move(before), std::move(captions));
-  edits_.push(
-      description, [this, both] { apply(both->first, both->second); },
+  Edits::push(
+      edits_.of_dataset, description, [this, both] { apply(both->first, both->second); },
       [this, both] { apply(both->second, both->first); });
+  return std::ssize(both->second);
 }
 
 void PictureLibrary::change_captions(const QString& description,
                                      const std::vector<const LibraryPicture*>& pictures,
-                                     const std::function<std::string(const std::string&)>& change) {
+                                     const std::function<std::string(const std::string&)>& change,
+                                     const std::function<void(std::int64_t changed)>& done) {
   Captions chosen;
   for (const LibraryPicture* picture : pictures)
     chosen.emplace(picture->caption_file, picture->caption_in_use());
@@ -225,7 +227,7 @@ void PictureLibrary::change_captions(const QString& description,
         for (const auto& [file, caption] : chosen) before_and_after[file] = {caption, change(caption)};
         return before_and_after;
       },
-      [this, description, change](const auto& before_and_after) {
+      [this, description, change, done](const auto& before_and_after) {
         Captions captions;
         for (const LibraryPicture& picture : pictures_) {
           const auto found = before_and_after.find(picture.caption_file.native());
@@ -235,7 +237,7 @@ void PictureLibrary::change_captions(const QString& description,
           std::string changed = present == found->second.first ? found->second.second : change(present);
           if (changed != present) captions.emplace(found->first, std::move(changed));
         }
-        set_captions(description, std::move(captions));
+        done(set_captions(description, std::move(captions)));
       });
 }
 

@@ -13,10 +13,11 @@ struct LibraryPicture : ListedPicture {
   std::size_t dataset = 0;
   fs::file_time_type modified;
   fs::file_time_type control_modified;
-  std::optional<Size> size;    // unset until measured
-  std::string damage;          // why it cannot be measured
-  bool may_be_a_copy = false;  // another file is just as long
-  std::string content_hash;    // of those only, once measured
+  std::optional<Size> size;  // unset until measured
+  std::string damage;        // why it cannot be read
+  std::string content_hash;  // empty until all of it has been read
+
+  bool verified() const { return !content_hash.empty() || !damage.empty(); }
 };
 
 // Whether a run fills it with class pictures. Until then, its folder need not exist.
@@ -41,12 +42,13 @@ class PictureLibrary final : public QObject {
   // Looks at the folders again.
   void relist();
 
-  // One step in the undo history.
-  void set_captions(const QString& description, Captions captions);
+  // One step in the undo history. Returns how many captions it changed.
+  std::int64_t set_captions(const QString& description, Captions captions);
   // The same for many captions, worked out in the background. `change` also gets a table's or a folder's
   // caption.
   void change_captions(const QString& description, const std::vector<const LibraryPicture*>& pictures,
-                       const std::function<std::string(const std::string&)>& change);
+                       const std::function<std::string(const std::string&)>& change,
+                       const std::function<void(std::int64_t changed)>& done);
   void save();
   bool has_unsaved_edits() const { return !unsaved_.empty(); }
 
@@ -74,7 +76,7 @@ class PictureLibrary final : public QObject {
   static Listing list_all(const Settings& settings, std::optional<ClipTokenizer> tokenizer);
   void follow_settings();
   void take_listing(Listing listing);
-  void measure_from(std::size_t first);
+  void measure_next();
   void apply(const Captions& from, const Captions& to);
   void discard_unsaved();
 

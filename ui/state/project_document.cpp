@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/captions.h"
+#include "project/new_word.h"
 #include "project/project_edit.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
+#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -20,6 +23,41 @@ bool same_inputs(const Settings& one, const Settings& other) {
          std::ranges::equal(one.datasets, other.datasets, {}, &DatasetSettings::path, &DatasetSettings::path);
 }
 
+// The same dataset at another time, when others may have come or gone. Null if it was not there.
+const DatasetSettings* counterpart(const Settings& of, std::size_t index, const Settings& among) {
+  const fs::path& path = of.datasets[index].path;
+  if (index < among.datasets.size() && among.datasets[index].path == path) return &among.datasets[index];
+  const auto found = std::ranges::find(among.datasets, path, &DatasetSettings::path);
+  return found == among.datasets.end() ? nullptr : &*found;
+}
+
+// `result`, with the lists of excluded pictures that the step changes, and the present ones elsewhere. Both
+// pages edit those lists, and neither's Undo may take back the other's edits.
+Settings with_exclusions(Settings result, const Settings& present, const Settings& from, const Settings& to) {
+  for (std::size_t index = 0; index < result.datasets.size(); ++index) {
+    const DatasetSettings* before = counterpart(result, index, from);
+    const DatasetSettings* after = counterpart(result, index, to);
+    const bool edited = before != nullptr && after != nullptr && before->exclude != after->exclude;
+    if (const DatasetSettings* source = edited ? after : counterpart(result, index, present))
+      result.datasets[index].exclude = TextList(source->exclude);
+  }
+  return result;
+}
+
+// Previews that ask for the old words would show nothing of what is learned.
+void carry_trigger_into_prompts(Settings& edited, const std::string& before, std::size_t dataset) {
+  const std::string& trigger = edited.datasets.at(dataset).trigger;
+  const bool still_used = std::ranges::count(edited.datasets, before, &DatasetSettings::trigger) > 0;
+  for (std::string& prompt : edited.preview.prompts) {
+    if (trim(before).empty()) {
+      if (dataset == 0) prompt = with_trigger(prompt, trigger);
+    } else if (!still_used) {
+      prompt = with_phrase_replaced(prompt, before, trigger);
+    }
+  }
+  std::erase(edited.preview.prompts, "");
+}
+
 }  // namespace
 
 void ProjectDocument::open(Project project) {
@@ -27,7 +65,7 @@ void ProjectDocument::open(Project project) {
   saved_ = settings();
   last_written_ = std::make_shared<Settings>(saved_);
   out_of_step_ = false;
-  edits_.undo.clear();
+  for (QUndoStack* history : edits_.in_view.stacks()) history->clear();
   notices_.withdraw(project_file_topic);
   const Medium before = std::exchange(medium_, engine_.medium(settings()));
   Q_EMIT opened();
@@ -41,12 +79,35 @@ void ProjectDocument::find_medium() {
 }
 
 void ProjectDocument::set(const Setting& setting, const SettingValue& value, std::size_t dataset) {
-  edit(to_qt(setting.label), [&](Settings& settings) {
-    assign(settings, setting, value, dataset);
+  const Settings before = settings();
+  bool new_trigger = false;
+  edit(to_qt(setting.label), [&](Settings& edited) {
+    assign(edited, setting, value, dataset);
     if (!setting.excludes.empty() && !std::holds_alternative<Unset>(value)) {
-      assign(settings, *find_setting(setting.excludes), Unset());
+      assign(edited, *find_setting(setting.excludes), Unset());
+    }
+    if (setting.key == "dataset.trigger") {
+      const DatasetSettings& old = before.datasets.at(dataset);
+      new_trigger =
+          medium_ == Medium::pictures && !old.prior && old.trigger != edited.datasets[dataset].trigger;
+      if (new_trigger) carry_trigger_into_prompts(edited, old.trigger, dataset);
+    } else if (edited.task == TaskKind::embedding && embedding_token(edited) != embedding_token(before)) {
+      for (std::string& prompt : edited.preview.prompts)
+        prompt = with_phrase_replaced(prompt, embedding_token(before), embedding_token(edited));
     }
   });
+  if (new_trigger) Q_EMIT trigger_changed(dataset, before.datasets[dataset].trigger);
+}
+
+void ProjectDocument::set_excluded(const QString& description, const std::vector<TextList>& names) {
+  Settings edited = settings();
+  for (std::size_t dataset = 0; dataset < names.size(); ++dataset)
+    edited.datasets.at(dataset).exclude = names[dataset];
+  if (!differ(edited, settings())) return;
+  const auto step = [this](const Settings& from, const Settings& to) {
+    return [this, from, to] { adopt(with_exclusions(settings(), settings(), from, to)); };
+  };
+  Edits::push(edits_.of_dataset, description, step(settings(), edited), step(edited, settings()));
 }
 
 void ProjectDocument::edit(const QString& description, const std::function<void(Settings&)>& change) {
@@ -58,14 +119,17 @@ void ProjectDocument::edit(const QString& description, const std::function<void(
 
 void ProjectDocument::replace_settings(const QString& description, const Settings& settings) {
   if (!differ(settings, project_.settings)) return;
-  const auto setter = [this](const Settings& wanted) {
-    return [this, wanted] {
-      if (!same_inputs(std::exchange(project_.settings, wanted), wanted)) find_medium();
-      synchronise();
-      Q_EMIT changed();
-    };
+  const auto step = [this](const Settings& from, const Settings& to) {
+    return [this, from, to] { adopt(with_exclusions(to, project_.settings, from, to)); };
   };
-  edits_.push(description, setter(settings), setter(project_.settings));
+  Edits::push(edits_.of_settings, description, step(project_.settings, settings),
+              step(settings, project_.settings));
+}
+
+void ProjectDocument::adopt(const Settings& wanted) {
+  if (!same_inputs(std::exchange(project_.settings, wanted), wanted)) find_medium();
+  synchronise();
+  Q_EMIT changed();
 }
 
 bool ProjectDocument::has_unsaved_edits() const { return differ(settings(), saved_); }

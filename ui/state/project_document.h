@@ -36,6 +36,8 @@ class ProjectDocument final : public QObject {
   // Both throw InputError, and then change nothing.
   void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
   void edit(const QString& description, const std::function<void(Settings&)>& change);
+  // For each dataset, the pictures that do not train. This is an edit of the Dataset page.
+  void set_excluded(const QString& description, const std::vector<TextList>& names);
 
   // Writes what is unsaved, and takes in what another program has changed in the file.
   void synchronise();
@@ -47,9 +49,12 @@ class ProjectDocument final : public QObject {
   void opened();
   void changed();
   void medium_changed();
+  // By `set`, which has also carried the change into the preview prompts.
+  void trigger_changed(std::size_t dataset, const std::string& before);
 
  private:
   void replace_settings(const QString& description, const Settings& settings);
+  void adopt(const Settings& wanted);
   void take_in(const Settings& in_file);
   void report(const QString& problem);
 

@@ -33,6 +33,11 @@ QueueWatch::QueueWatch(Notices& notices) : notices_(notices) {
   refresh();
 }
 
+const QueuedJob* QueueWatch::running_job() const {
+  const auto found = std::ranges::find(jobs_, JobStatus::running, &QueuedJob::status);
+  return found == jobs_.end() ? nullptr : &*found;
+}
+
 void QueueWatch::refresh() {
   database_.append(
       [] {

@@ -18,6 +18,8 @@ class QueueWatch final : public QObject {
 
   const std::vector<QueuedJob>& jobs() const { return jobs_; }
   bool running() const { return has_runner_ || starting_; }
+  // Null while none is.
+  const QueuedJob* running_job() const;
   const QString& problem() const { return problem_; }
 
   void refresh();

@@ -32,6 +32,16 @@ QString listed_changes(const std::vector<SettingChange>& changes) {
   return lines.join('\n');
 }
 
+std::vector<Choice> ways_to_results(Studio& studio, const FinishedEvent& event) {
+  const auto show = [&studio](std::int64_t step) { return [&studio, step] { studio.show_step(step); }; };
+  std::vector<Choice> ways{{"See the results", show(event.step)}};
+  if (event.best_step != event.step && studio.run.log().checkpoints.contains(event.best_step))
+    ways.push_back({"See the best step", show(event.best_step)});
+  ways.push_back(
+      {"Open the folder", [result = fs::path(event.exported)] { open_outside(result.parent_path()); }});
+  return ways;
+}
+
 }  // namespace
 
 RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), window_(window) {
@@ -40,7 +50,7 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
       make_action("&Start training", "play-fill", "Ctrl+R", "Train from step 1. Earlier results are kept.",
                   [this] { studio_.when_ready([this] { run_again(studio_.document.project()); }); });
   resume = make_action("&Resume", "skip-end-fill", "Ctrl+Shift+R", "Go on with this run", [this] {
-    if (studio_.run.active()) return studio_.run.send(Command::resume);
+    if (studio_.run.shown_state() != RunState::idle) return studio_.run.send(Command::resume);
     studio_.when_ready([this] { when_machine_is_free([this] { resume_shown_run(); }); });
   });
   pause = make_action("&Pause", "pause-fill", "Ctrl+P", "Wait after this step", sender_of(Command::pause));
@@ -61,7 +71,8 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
         {.topic = run_topic,
          .text = problem + " The run is waiting in memory, and goes on by itself once that is mended.",
          .ways_forward = {{"Try again", [this] { studio_.run.send(Command::save); }},
-                          {"End without saving", [this] { studio_.run.give_up_saving(); }}}});
+                          {"End without saving", [this] { studio_.run.give_up_saving(); }}},
+         .outlives_the_project = true});
   });
   follow_state();
 }
@@ -85,7 +96,7 @@ bool RunControls::can_resume() const {
 }
 
 void RunControls::follow_state() {
-  const RunState state = studio_.run.state();
+  const RunState state = studio_.run.shown_state();
   const bool idle = state == RunState::idle;
   const bool held = state == RunState::paused || state == RunState::pausing;
   start->setEnabled(studio_.document.is_open());
@@ -175,12 +186,10 @@ void RunControls::announce(const FinishedEvent& event) {
       text += ". The validation loss was lowest at step " + readable_count(event.best_step) + ": " +
               readable_path(event.best_exported);
     }
-    studio_.notices.post(
-        {.topic = run_topic,
-         .mood = Mood::good,
-         .text = text,
-         .ways_forward = {{"See the results", [this] { Q_EMIT studio_.page_wanted(Page::previews); }},
-                          {"Open the folder", [result] { open_outside(result.parent_path()); }}}});
+    studio_.notices.post({.topic = run_topic,
+                          .mood = Mood::good,
+                          .text = text,
+                          .ways_forward = ways_to_results(studio_, event)});
   } else if (event.status == Outcome::failed) {
     const std::int64_t saved = studio_.run.log().saved_step;
     const QString problem = to_qt(event.error);

@@ -13,6 +13,7 @@ namespace {
 constexpr double bytes_per_gib = 1 << 30;
 constexpr std::size_t most_logged_skips = 50;
 constexpr std::size_t steps_in_speed = 50;
+constexpr std::size_t steps_in_smoothed_loss = 50;
 
 void keep_first(std::size_t count, std::initializer_list<std::vector<double>*> columns) {
   for (std::vector<double>* column : columns) column->resize(count);
@@ -36,13 +37,16 @@ void forget_after(RunLog& log, std::int64_t step) {
              {&log.validations.step, &log.validations.loss, &log.validations.perplexity});
 }
 
-// A diffusion loss is mostly the luck of the timestep, so the window is wide: a twentieth of the run.
-double smoothed(const RunLog& log, double loss) {
-  const std::vector<double>& earlier = log.metrics.smoothed_loss;
-  if (earlier.empty() || !std::isfinite(earlier.back())) return loss;
-  if (!std::isfinite(loss)) return earlier.back();
-  const std::int64_t window = std::min(std::ssize(earlier) + 1, std::max<std::int64_t>(log.steps() / 20, 5));
-  return std::lerp(earlier.back(), loss, 1 / static_cast<double>(window));
+// The mean of the last finite ones, as in the history, so that every page gives the same figure.
+double smoothed(const std::vector<double>& losses) {
+  double sum = 0;
+  std::size_t count = 0;
+  for (auto loss = losses.rbegin(); loss != losses.rend() && count < steps_in_smoothed_loss; ++loss) {
+    if (!std::isfinite(*loss)) continue;
+    sum += *loss;
+    ++count;
+  }
+  return count == 0 ? NAN : sum / static_cast<double>(count);
 }
 
 void gather(RunLog& log, const StartedEvent& event) {
@@ -62,7 +66,7 @@ void gather(RunLog& log, const StepEvent& event) {
   Metrics& all = log.metrics;
   all.step.push_back(static_cast<double>(event.step));
   all.loss.push_back(event.loss);
-  all.smoothed_loss.push_back(smoothed(log, event.loss));
+  all.smoothed_loss.push_back(smoothed(all.loss));
   all.scale.push_back(event.scale);
   all.gradient_norm.push_back(event.gradient_norm);
   all.learning_rate.push_back(event.learning_rate);
@@ -215,6 +219,7 @@ RunLog stored_log(const History& history, std::int64_t id) {
              .stored_id = id,
              .as_of = std::time(nullptr)};
   history.replay(id, [&](const Event& event) { log.add(event); });
+  if (run.status == RunStatus::running) log.remote = remote_state(run.project);
   return log;
 }
 

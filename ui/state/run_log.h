@@ -1,6 +1,7 @@
 #pragma once
 
 #include "history/history.h"
+#include "history/remote_control.h"
 #include "run/output_folder.h"
 
 namespace halftune {
@@ -9,7 +10,7 @@ namespace halftune {
 struct Metrics {
   std::vector<double> step;
   std::vector<double> loss;
-  std::vector<double> smoothed_loss;
+  std::vector<double> smoothed_loss;  // its last is the loss that the history lists
   std::vector<double> scale;
   std::vector<double> gradient_norm;
   std::vector<double> learning_rate;
@@ -63,7 +64,8 @@ struct RunLog {
   std::vector<LogLine> lines;
   std::optional<RunStatus> stored_status;  // of a run that this window is not training
   std::optional<std::int64_t> stored_id;
-  std::int64_t as_of = 0;  // Unix time
+  RemoteState remote = RemoteState::unreachable;  // of a run in another program
+  std::int64_t as_of = 0;                         // Unix time
 
   void add(const Event& event);
 

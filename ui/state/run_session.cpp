@@ -23,8 +23,18 @@ RunSession::RunSession(const Engine& engine) : engine_(engine) {
 
 void RunSession::show(RunLog log) {
   if (active()) return;
+  // News of a run in another program leaves zooms, selections and fields as they are.
+  const bool continues = log_.stored_status == RunStatus::running && log.stored_id == log_.stored_id &&
+                         log.step() >= log_.step() && log.lines.size() >= log_.lines.size();
   log_ = std::move(log);
-  Q_EMIT replaced();
+  const bool awaited = remote_state_ == RunState::stopping ||
+                       (remote_state_ == RunState::pausing && log_.remote == RemoteState::training);
+  if (log_.remote == RemoteState::unreachable) {
+    remote_state_ = RunState::idle;
+  } else if (!continues || !awaited) {
+    remote_state_ = log_.remote == RemoteState::paused ? RunState::paused : RunState::training;
+  }
+  if (!continues) Q_EMIT replaced();
   Q_EMIT log_changed();
   Q_EMIT state_changed();
 }
@@ -71,8 +81,16 @@ void RunSession::launch(const TrainRequest& request) {
   Q_EMIT log_changed();
 }
 
+void RunSession::send_to_other_program(Command command) {
+  if (remote_state_ == RunState::idle || !send_remotely(log_.project, command)) return;
+  if (command == Command::stop) remote_state_ = RunState::stopping;
+  if (command == Command::pause) remote_state_ = RunState::pausing;
+  if (command == Command::resume) remote_state_ = RunState::training;
+  Q_EMIT state_changed();
+}
+
 void RunSession::send(Command command) {
-  if (!active()) return;
+  if (!active()) return send_to_other_program(command);
   if (worker_) worker_->channel().send(command);
   if (command == Command::stop) enter(RunState::stopping);
   if (command == Command::pause && state_ == RunState::training) enter(RunState::pausing);

@@ -22,6 +22,8 @@ class RunSession final : public QObject {
 
   RunState state() const { return state_; }
   bool active() const { return state_ != RunState::idle; }
+  // The same, or else that of the run in view, if it trains in another program that takes commands.
+  RunState shown_state() const { return active() ? state_ : remote_state_; }
   const RunLog& log() const { return log_; }
   // Work other than a step, if that is what the worker is doing.
   const std::optional<ProgressEvent>& activity() const { return activity_; }
@@ -31,6 +33,7 @@ class RunSession final : public QObject {
   void start(const Project& project);
   void resume(const Project& project);
 
+  // To the run in view, wherever it trains.
   void send(Command command);
   // After `cannot_save`: ends the run without its last steps.
   void give_up_saving();
@@ -51,6 +54,7 @@ class RunSession final : public QObject {
 
  private:
   void prepare(const TrainRequest& request);
+  void send_to_other_program(Command command);
   void launch(const TrainRequest& request);
   void take_events();
   void follow(const Event& event);
@@ -59,6 +63,7 @@ class RunSession final : public QObject {
 
   const Engine& engine_;
   RunState state_ = RunState::idle;
+  RunState remote_state_ = RunState::idle;
   RunLog log_;
   std::optional<ProgressEvent> activity_;
   bool unannounced_ = false;

@@ -4,13 +4,35 @@
 #include <QFileInfo>
 #include <algorithm>
 
+#include "base/error.h"
+#include "project/snapshot.h"
 #include "run/new_project.h"
+#include "text/unicode.h"
+#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {
 namespace {
 
 constexpr const char* opening_topic = "opening";
+constexpr const char* trigger_topic = "trigger";
+
+bool is_run_of(const QueuedJob& job, std::optional<std::int64_t> id, const Project& run) {
+  return job.run != 0 ? id == job.run : run.file == job.project && run.settings.output.name == job.name;
+}
+
+// For each picture, its caption and whether it is left out.
+std::map<fs::path, std::pair<std::string, bool>> picture_edits(const PictureLibrary& library,
+                                                               const Settings& settings) {
+  std::set<std::pair<std::size_t, std::string>> excluded;
+  for (std::size_t dataset = 0; dataset < settings.datasets.size(); ++dataset) {
+    for (const std::string& name : settings.datasets[dataset].exclude) excluded.emplace(dataset, name);
+  }
+  std::map<fs::path, std::pair<std::string, bool>> all;
+  for (const LibraryPicture& picture : library.pictures())
+    all[picture.path] = {picture.caption, excluded.contains({picture.dataset, picture.name})};
+  return all;
+}
 
 QString key_behind(const QString& message, const Settings& settings) {
   QString first_named;
@@ -38,7 +60,11 @@ QString key_behind(const QString& message, const Settings& settings) {
 Studio::Studio(const Engine& core, Download downloader) : engine(core), download(std::move(downloader)) {
   connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
   connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
-  connect(this, &Studio::page_wanted, this, &Studio::look_for_newer_run);
+  connect(this, &Studio::page_wanted, this, &Studio::follow_page);
+  connect(&document, &ProjectDocument::trigger_changed, this, &Studio::offer_new_trigger);
+  connect(&document, &ProjectDocument::changed, this, [this] { notices.withdraw(trigger_topic); });
+  connect(&run_poll_, &QTimer::timeout, this, &Studio::look_at_running_run);
+  run_poll_.start(1000);
   connect(&run, &RunSession::state_changed, &check, [this] {
     // The run may have downloaded the model.
     if (!check.report() || !check.report()->awaits_download()) return;
@@ -71,6 +97,8 @@ void Studio::load_and_open(const fs::path& path, const Then& then) {
       },
       [this, then](std::pair<Project, RunLog> loaded) {
         notices.withdraw(opening_topic);
+        if (loaded.first.file != document.project().file) notices.withdraw_those_of_the_project();
+        run_is_chosen_ = false;
         preferences.remember_project(loaded.first.file);
         Q_EMIT recent_projects_changed();
         document.open(std::move(loaded.first));
@@ -89,11 +117,54 @@ void Studio::load_and_open(const fs::path& path, const Then& then) {
       });
 }
 
+void Studio::open_run(const StoredRun& stored, const Then& then) {
+  const Then show_run = [this, id = stored.id, then] { show_stored_run(id, then); };
+  if (stored.project.file == document.project().file) return show_run();
+  loader_.replace([file = stored.project.file] { return load_project(file).file; },
+                  [this, show_run](const fs::path& file) { open_project(file, show_run); },
+                  [show_run](const QString&) { show_run(); });
+}
+
+void Studio::open_job(const QueuedJob& job) {
+  loader_.replace(
+      [job] {
+        for (const StoredRun& stored : History().runs()) {
+          if (is_run_of(job, stored.id, stored.project)) return stored;
+        }
+        throw InputError("The history has no run of the job ", job.name, ".");
+      },
+      [this](const StoredRun& stored) {
+        const Page page = stored.status == RunStatus::completed ? Page::previews : Page::training;
+        open_run(stored, [this, page, live = stored.status == RunStatus::running] {
+          Q_EMIT page_wanted(page);
+          // Whoever watches the queue goes on to its next job.
+          if (live) run_is_chosen_ = false;
+        });
+      },
+      [this](const QString& problem) { notices.post({.topic = opening_topic, .text = problem}); });
+}
+
+const QueuedJob* Studio::job_out_of_view() const {
+  const QueuedJob* job = queue.running_job();
+  return job == nullptr || job->steps == 0 || is_run_of(*job, run.log().stored_id, run.log().project)
+             ? nullptr
+             : job;
+}
+
+void Studio::show_step(std::int64_t step) {
+  Q_EMIT page_wanted(Page::previews);
+  // No newer run takes its place.
+  follower_.cancel();
+  Q_EMIT step_wanted(step);
+}
+
 void Studio::show_stored_run(std::int64_t id, const Then& then) {
   loader_.replace(
       [id] { return stored_log(History(), id); },
       [this, then](RunLog log) {
         if (run.active()) return;
+        notices.withdraw(opening_topic);
+        run_is_chosen_ = true;
         run.show(std::move(log));
         then();
       },
@@ -121,9 +192,63 @@ void Studio::open_demo(Medium medium, fs::path folder) {
       });
 }
 
-void Studio::undo() {
+void Studio::retrace(void (QUndoGroup::*move)()) {
   Q_EMIT about_to_save();
-  edits.undo.undo();
+  const Settings before = document.settings();
+  if (page_ == Page::settings) {
+    (edits.in_view.*move)();
+    QStringList keys;
+    for (const SettingChange& change : compare_settings(before, document.settings()))
+      keys << to_qt(change.key);
+    Q_EMIT settings_restored(keys);
+    return;
+  }
+  auto earlier = picture_edits(library, before);
+  (edits.in_view.*move)();
+  std::set<fs::path> paths;
+  for (const auto& [path, edit] : picture_edits(library, document.settings())) {
+    if (earlier[path] != edit) paths.insert(path);
+  }
+  Q_EMIT pictures_restored(paths);
+}
+
+// They are the user's files, and may use the old words in another sense.
+void Studio::offer_new_trigger(std::size_t dataset, const std::string& before) {
+  const std::string trigger = document.settings().datasets.at(dataset).trigger;
+  const auto outdated = [=, this] {
+    std::vector<const LibraryPicture*> found;
+    for (const LibraryPicture& picture : library.pictures()) {
+      const std::string& caption = picture.caption_in_use();
+      if (picture.dataset == dataset && !trim(before).empty() && contains_words(caption, before) &&
+          (trigger.empty() || !contains_words(caption, trigger)))
+        found.push_back(&picture);
+    }
+    return found;
+  };
+  const std::int64_t count = std::ssize(outdated());
+  if (count == 0) return;
+  const auto replace = [=, this] {
+    Q_EMIT page_wanted(Page::dataset);
+    library.change_captions(
+        "changing the trigger words", outdated(),
+        [=](const std::string& caption) { return with_phrase_replaced(caption, before, trigger); },
+        [this](std::int64_t changed) {
+          notices.post({trigger_topic, Mood::good, "Changed " + counted(changed, "caption") + '.'});
+        });
+  };
+  notices.post(
+      {.topic = trigger_topic,
+       .mood = Mood::warning,
+       .text = "The old trigger, “" + to_qt(before) + "”, is still in " + counted(count, "caption") + '.',
+       .ways_forward = {{trigger.empty() ? "Remove it there" : "Replace it there", replace}}});
+}
+
+void Studio::follow_page(Page page) {
+  page_ = page;
+  edits.in_view.setActiveStack(page == Page::dataset    ? &edits.of_dataset
+                               : page == Page::settings ? &edits.of_settings
+                                                        : nullptr);
+  look_for_newer_run();
 }
 
 void Studio::look_again() {
@@ -142,13 +267,30 @@ bool Studio::shows_own_run() const {
 
 // The queue and the command line train too.
 void Studio::look_for_newer_run() {
-  if (run.active() || !shows_own_run()) return;
+  if (run.active() || !shows_own_run() || shows_chosen_run()) return;
   const bool live = run.log().stored_status == RunStatus::running;
   follower_.replace([project = document.project(),
                      since = live ? 0 : run.log().as_of] { return log_newer_than(project, since); },
                     [this](std::optional<RunLog> log) {
                       if (log) run.show(std::move(*log));
                     });
+}
+
+void Studio::look_at_running_run() {
+  if (run.active() || follower_.busy() || loader_.busy()) return;
+  const RunLog& log = run.log();
+  if (log.stored_status == RunStatus::running && log.stored_id) {
+    // Every step is read again, so a long run is looked at less often.
+    run_poll_.setInterval(static_cast<int>(1000 + std::min<std::int64_t>(log.step() / 10, 9000)));
+    return follower_.append([id = *log.stored_id] { return stored_log(History(), id); },
+                            [this](RunLog newer) { run.show(std::move(newer)); },
+                            // The History page says what is wrong with the database.
+                            [](const QString&) {});
+  }
+  run_poll_.setInterval(1000);
+  const QueuedJob* job = job_out_of_view();
+  if (page_ != Page::training || job == nullptr) return;
+  document.is_open() ? look_for_newer_run() : open_job(*job);
 }
 
 void Studio::when_saved(const Then& then, const Then& unsaved) { save_then(then, unsaved, 3); }

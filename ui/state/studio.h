@@ -27,18 +27,28 @@ class Studio final : public QObject {
 
   // Each reads in the background, and posts a notice if it cannot.
   void open_project(const fs::path& path, const Then& then);
-  void show_stored_run(std::int64_t id, const Then& then);
+  // With its project, if that still loads. The run stays in view, even when the project has a newer one.
+  void open_run(const StoredRun& run, const Then& then);
+  void open_job(const QueuedJob& job);
   // With no folder, the one among the user's projects. Trains it, unless that has been done.
   void open_demo(Medium medium, fs::path folder = {});
 
-  // What is being typed counts as the last edit.
-  void undo();
+  // Of the run in view, on the Previews page.
+  void show_step(std::int64_t step);
+
+  // Of the page in view, which then shows what has changed. What is being typed counts as the last edit.
+  void undo() { retrace(&QUndoGroup::undo); }
+  void redo() { retrace(&QUndoGroup::redo); }
 
   // Takes in what other programs have changed.
   void look_again();
 
   // Whether a project is open, and the run in view, if any, is of that project.
   bool shows_own_run() const;
+  // Whether the user has picked the run in view from the history or the queue.
+  bool shows_chosen_run() const { return run_is_chosen_ && run.log().stored_id.has_value(); }
+  // Null unless the queue is training a run other than that in view.
+  const QueuedJob* job_out_of_view() const;
   // Of the run in view, or else of the open project.
   Medium run_medium() const { return run.log().exists() ? run.log().medium : document.medium(); }
 
@@ -67,6 +77,10 @@ class Studio final : public QObject {
   // An empty key shows the page as it is.
   void setting_wanted(const QString& key);
   void run_wanted();
+  void step_wanted(std::int64_t step);
+  // What Undo or Redo has just changed.
+  void settings_restored(const QStringList& keys);
+  void pictures_restored(const std::set<fs::path>& paths);
   // Editors hand in what is being typed.
   void about_to_save();
   void recent_projects_changed();
@@ -74,8 +88,16 @@ class Studio final : public QObject {
  private:
   void load_and_open(const fs::path& path, const Then& then);
   void look_for_newer_run();
+  void look_at_running_run();
+  void follow_page(Page page);
+  void show_stored_run(std::int64_t id, const Then& then);
+  void retrace(void (QUndoGroup::*move)());
+  void offer_new_trigger(std::size_t dataset, const std::string& before);
   void save_then(const Then& then, const Then& unsaved, int tries);
 
+  Page page_ = Page::start;
+  bool run_is_chosen_ = false;
+  QTimer run_poll_;
   Background loader_;
   Background follower_;
 };

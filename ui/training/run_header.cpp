@@ -24,15 +24,16 @@ QString idle_status(const RunLog& log) {
 
 QString status_text(const RunSession& run) {
   const RunLog& log = run.log();
-  if (!run.active()) return idle_status(log);
-  if (run.state() == RunState::stopping) return "Saving and stopping…";
+  const RunState state = run.shown_state();
+  if (state == RunState::idle) return idle_status(log);
+  if (state == RunState::stopping) return "Saving and stopping…";
   if (const auto& work = run.activity()) {
     return capitalised(to_qt(work->activity)) +
            (work->total > 1 ? ": " + readable_count(work->done) + " of " + readable_count(work->total) : "…");
   }
-  if (run.state() == RunState::preparing) return "Getting ready…";
-  if (run.state() == RunState::pausing) return "Pausing after this step…";
-  if (run.state() == RunState::paused) return "Paused at " + position_text(log);
+  if (state == RunState::preparing) return "Getting ready…";
+  if (state == RunState::pausing) return "Pausing after this step…";
+  if (state == RunState::paused) return "Paused at " + position_text(log);
   const auto seconds = run.log().seconds_per_step();
   const auto left = static_cast<double>(log.steps() - log.step());
   return capitalised(position_text(log)) +
@@ -44,9 +45,9 @@ QString figures_text(const RunLog& log) {
   if (!seconds) return {};
   const QString speed =
       *seconds < 1 ? readable_number(1 / *seconds) + " steps/s" : readable_number(*seconds) + " s/step";
-  const QString memory =
-      (log.memory.on_accelerator ? "VRAM " : "RAM ") + to_qt(readable_bytes(log.memory.reserved));
-  QStringList figures{"Loss " + readable_number(log.metrics.smoothed_loss.back()), speed};
+  const QString memory = (log.memory.on_accelerator ? "VRAM " : "RAM ") +
+                         to_qt(readable_bytes(log.memory.reserved)) + " at this step";
+  QStringList figures{"Smoothed loss " + readable_number(log.metrics.smoothed_loss.back()), speed};
   if (const auto tokens = log.tokens_per_second()) figures << readable_number(*tokens) + " tokens/s";
   if (log.started && log.started->processes > 1)
     figures << readable_count(log.started->processes) + " processes";
@@ -68,12 +69,19 @@ RunHeader::RunHeader(Studio& studio, const RunControls& controls)
       controls_(controls),
       start_(action_button(controls.start)),
       own_run_(button({}, "arrow-left",
-                      [&studio] { studio.open_project(studio.document.project().file, [] {}); })) {
+                      [&studio] { studio.open_project(studio.document.project().file, [] {}); })),
+      job_(button("Watch the queue's job", "list-task", [&studio] {
+        if (const QueuedJob* job = studio.job_out_of_view()) studio.open_job(*job);
+      })) {
+  figures_->setToolTip(
+      plain_tooltip("The loss is the mean of the last 50 steps. The memory is what the program holds at this "
+                    "step, while Settings forecasts the peak of the whole run."));
   progress_->setRange(0, progress_parts);
   progress_->setTextVisible(false);
   progress_->setAccessibleName("Progress");
   status_->setAccessibleName("Status");
   setLayout(column({row({{name_, 1},
+                         job_,
                          own_run_,
                          action_button(controls.save),
                          action_button(controls.preview),
@@ -90,8 +98,11 @@ void RunHeader::refresh() {
   const QString name = to_qt((log.exists() ? log.project : studio_.document.project()).settings.output.name);
   const bool foreign = studio_.document.is_open() && !studio_.shows_own_run();
   name_->set_text(foreign ? name + ", of the project " + project_title(log.project.file) : name);
-  own_run_->setVisible(foreign && !studio_.run.active());
-  own_run_->setText("Back to " + project_title(studio_.document.project().file));
+  own_run_->setVisible((foreign || (studio_.shows_own_run() && studio_.shows_chosen_run())) &&
+                       !studio_.run.active());
+  own_run_->setText(foreign ? "Back to " + project_title(studio_.document.project().file) : "Newest run");
+  job_->setVisible(studio_.job_out_of_view() != nullptr && !studio_.run.active());
+
   status_->setText(status_text(studio_.run));
   figures_->setText(figures_text(log));
   progress_->setValue(progress_of(studio_.run));

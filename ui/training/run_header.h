@@ -18,6 +18,7 @@ class RunHeader final : public QWidget {
   const RunControls& controls_;
   QPushButton* start_;
   QPushButton* own_run_;
+  QPushButton* job_;
   ElidedLabel* name_ = new ElidedLabel("title");
   ElidedLabel* status_ = new ElidedLabel();
   QLabel* figures_ = label({}, "muted");

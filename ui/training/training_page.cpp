@@ -68,6 +68,7 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
   QObject::connect(&studio.run, &RunSession::log_changed, refresher, &WhenVisible::request);
   QObject::connect(&studio.check, &ProjectCheck::changed, refresher, &WhenVisible::request);
   QObject::connect(&studio.run, &RunSession::state_changed, header, &RunHeader::refresh);
+  QObject::connect(&studio.queue, &QueueWatch::changed, header, &RunHeader::refresh);
   QObject::connect(&studio.run, &RunSession::replaced, charts.loss, &Chart::reset_zoom);
   QObject::connect(previews, &QAbstractButton::clicked, page,
                    [&studio] { Q_EMIT studio.page_wanted(Page::previews); });

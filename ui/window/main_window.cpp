@@ -1,5 +1,8 @@
 #include "ui/window/main_window.h"
 
+#include <QAbstractButton>
+#include <QApplication>
+#include <QKeyEvent>
 #include <QKeySequence>
 #include <QScreen>
 #include <QStringList>
@@ -48,9 +51,8 @@ MainWindow::MainWindow(Studio& studio)
   inspector->hide();
   setCentralWidget(holder(row({navigation_.make_rail(views), {docked, 1}}, 0)));
   add_menus(*this, studio, controls_, navigation_, views);
-  setMinimumSize(1040, 600);
-  if (!restoreGeometry(studio.preferences.window_geometry()))
-    resize(QSize(1400, 860).boundedTo(screen()->availableSize()));
+  fit_on_screen();
+  qApp->installEventFilter(this);
 
   connect(&studio, &Studio::page_wanted, this, &MainWindow::show_page);
   connect(&studio.document, &ProjectDocument::opened, this, &MainWindow::show_title);
@@ -66,6 +68,32 @@ MainWindow::MainWindow(Studio& studio)
 
 // The pages use the members.
 MainWindow::~MainWindow() { delete takeCentralWidget(); }
+
+// The remembered size may be that of a larger screen.
+void MainWindow::fit_on_screen() {
+  const bool remembered = restoreGeometry(studio_.preferences.window_geometry());
+  // The desktop adds a title bar and a frame, whose sizes are not known before the window is shown.
+  const QRect room = screen()->availableGeometry().marginsRemoved({8, 44, 8, 8});
+  setMinimumSize(QSize(1040, 600).boundedTo(room.size()));
+  if (isMaximized() || isFullScreen() ||
+      (remembered && screen()->availableGeometry().contains(geometry()) && height() <= room.height()))
+    return;
+  QRect place({}, (remembered ? size() : QSize(1400, 860)).boundedTo(room.size()));
+  place.moveCenter(room.center());
+  setGeometry(place);
+}
+
+// Outside dialogs, Qt's buttons answer only to the space bar.
+bool MainWindow::eventFilter(QObject* watched, QEvent* event) {
+  if (event->type() != QEvent::KeyPress) return false;
+  const auto* press = static_cast<QKeyEvent*>(event);
+  auto* focused = qobject_cast<QAbstractButton*>(watched);
+  if (focused == nullptr || focused->window() != this ||
+      (press->key() != Qt::Key_Return && press->key() != Qt::Key_Enter))
+    return false;
+  if (!press->isAutoRepeat()) focused->click();
+  return true;
+}
 
 void MainWindow::show_page(Page page) {
   if (!navigation_.action_of(page)->isEnabled()) return;

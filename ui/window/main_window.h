@@ -23,6 +23,8 @@ class MainWindow final : public QMainWindow {
  private:
   void closeEvent(QCloseEvent* event) override;
   void changeEvent(QEvent* event) override;
+  bool eventFilter(QObject* watched, QEvent* event) override;
+  void fit_on_screen();
   void show_page(Page page);
   void show_title();
   void close_once_edits_are_saved();

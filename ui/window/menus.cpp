@@ -32,10 +32,11 @@ void add_file_menu(QMenu* menu, QMainWindow& window, Studio& studio) {
 }
 
 void add_edit_menu(QMenu* menu, QMainWindow& window, Studio& studio) {
-  QAction* undo = studio.edits.undo.createUndoAction(menu, "&Undo");
-  QAction* redo = studio.edits.undo.createRedoAction(menu, "&Redo");
-  QObject::disconnect(undo, &QAction::triggered, nullptr, nullptr);
+  QAction* undo = studio.edits.in_view.createUndoAction(menu, "&Undo");
+  QAction* redo = studio.edits.in_view.createRedoAction(menu, "&Redo");
+  for (QAction* action : {undo, redo}) QObject::disconnect(action, &QAction::triggered, nullptr, nullptr);
   QObject::connect(undo, &QAction::triggered, &studio, &Studio::undo);
+  QObject::connect(redo, &QAction::triggered, &studio, &Studio::redo);
   undo->setShortcuts(QKeySequence::Undo);
   redo->setShortcuts(QKeySequence::Redo);
   menu->addActions({undo, redo});

@@ -39,6 +39,7 @@ Navigation::Navigation(Studio& studio, QObject* parent) : QActionGroup(parent), 
   }
   connect(&studio.document, &ProjectDocument::opened, this, &Navigation::enable_pages);
   connect(&studio.run, &RunSession::replaced, this, &Navigation::enable_pages);
+  connect(&studio.queue, &QueueWatch::changed, this, &Navigation::enable_pages);
   connect(&studio.document, &ProjectDocument::medium_changed, this, [this] {
     const bool text = studio_.document.medium() == Medium::text;
     action_of(Page::dataset)->setIcon(themed_icon(text ? "card-text" : "images"));
@@ -51,7 +52,8 @@ void Navigation::enable_pages() const {
   const bool open = studio_.document.is_open();
   for (const Page page : {Page::dataset, Page::settings}) action_of(page)->setEnabled(open);
   for (const Page page : {Page::training, Page::previews})
-    action_of(page)->setEnabled(open || studio_.run.log().exists());
+    action_of(page)->setEnabled(open || studio_.run.log().exists() ||
+                                (page == Page::training && studio_.job_out_of_view() != nullptr));
 }
 
 QWidget* Navigation::make_rail(const QList<QAction*>& further) const {

@@ -149,6 +149,7 @@ void TextJob::describe(CheckReport& report) const {
                       .prompt = example.prompt,
                       .repeats = settings.datasets[example.source].repeats.value_or(1),
                       .held_out = held_out});
+      if (example.is_chat) text.system = example.system;
       for (const ByteRange& range : shown.trained) text.trained.emplace_back(range.begin, range.end);
     }
   }

@@ -1,0 +1,159 @@
+#include "ui/previews/trial_panel.h"
+
+#include <QRegularExpression>
+#include <QRegularExpressionValidator>
+
+#include "base/error.h"
+#include "ui/common/layout.h"
+#include "ui/common/model_text.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* trial_topic = "trial";
+
+// As previews choose it: that of a conversation that opens with this question, or else the commonest.
+std::string system_message_for(const std::string& prompt, const std::vector<CheckedText>& examples) {
+  std::map<std::string_view, std::int64_t> counts;
+  std::string_view usual;
+  for (const CheckedText& example : examples) {
+    if (!example.system) continue;
+    if (example.prompt == prompt) return *example.system;
+    const std::int64_t count = ++counts[*example.system];
+    if (count > counts[usual]) usual = *example.system;
+  }
+  return std::string(usual);
+}
+
+}  // namespace
+
+TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_trial)
+    : studio_(studio),
+      show_trial_(std::move(show_trial)),
+      trial_(
+          studio.engine, [this](const ProgressEvent& progress) { show_progress(progress); },
+          [this](const FinishedEvent& finished, const PreviewEvent& result) { conclude(finished, result); }) {
+  set_look(this, "card");
+  seed_->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{0,18}"), this));
+  strength_->setAccessibleName("Strength");
+  strength_->setRange(-2, 2);
+  strength_->setSingleStep(0.1);
+  strength_->setButtonSymbols(QAbstractSpinBox::NoButtons);
+  status_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+
+  QBoxLayout* inputs = row({strength_field_, titled_field("Seed", seed_, 84)});
+  for (QWidget* field : options_->fields()) inputs->addWidget(field);
+  inputs->addLayout(column({free_space, row({{status_, 1}, try_})}, 0), 1);
+  setLayout(padded(
+      column({row({{prompt_, 3}, {system_, 2}, {options_->negative_prompt(), 2}, {control_, 3}}), inputs}),
+      large_gap));
+  setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed);
+
+  for (QLineEdit* field : {prompt_, system_, seed_})
+    connect(field, &QLineEdit::returnPressed, this, &TrialPanel::submit);
+  connect(strength_->findChild<QLineEdit*>(), &QLineEdit::returnPressed, this, &TrialPanel::submit);
+  connect(&studio.run, &RunSession::state_changed, this, &TrialPanel::refresh);
+  connect(&studio.document, &ProjectDocument::changed, this, &TrialPanel::refresh);
+  connect(&studio.check, &ProjectCheck::changed, this, &TrialPanel::suggest_system);
+  connect(&studio.run, &RunSession::replaced, this, &TrialPanel::start_over);
+  start_over();
+}
+
+void TrialPanel::start_over() {
+  trial_.stop();
+  wanted_ = false;
+  step_ = 0;
+  studio_.notices.withdraw(trial_topic);
+  for (QLineEdit* field : {prompt_, system_, seed_}) field->setText({});
+  strength_->setValue(1);
+  options_->start_over();
+  const auto& datasets = studio_.run.log().project.settings.datasets;
+  control_->start_over(!datasets.empty() && datasets.front().controls.empty());
+}
+
+void TrialPanel::refresh() {
+  const RunLog& log = studio_.run.log();
+  // The project's settings are those that the user can see and change.
+  options_->follow(studio_.shows_own_run() ? studio_.document.settings() : log.project.settings, log.medium);
+  const TaskKind task = log.project.settings.task;
+  system_->setVisible(writes());
+  control_->setVisible(task == TaskKind::controlnet);
+  strength_field_->setVisible(task == TaskKind::lora || task == TaskKind::controlnet);
+  strength_->setToolTip("How strongly the " + result_text(task) + " acts. 0 is the model alone.");
+
+  const bool saved = log.checkpoints.contains(step_);
+  // A second copy of the model may not fit beside a step.
+  const RunState state = studio_.run.shown_state();
+  const bool free = state == RunState::idle || state == RunState::paused;
+  const QString verb = writes() ? "write" : "draw";
+  try_->setEnabled(trial_.busy() || (saved && free));
+  try_->setIcon(themed_icon(writes() ? "pen" : "brush"));
+  try_->setText(trial_.busy() ? "Cancel" : capitalised(verb));
+  if (!trial_.busy())
+    status_->set_text(!saved ? "Not a saved step" : !free ? "Pause the run to " + verb : "");
+}
+
+void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_t seed,
+                           const fs::path& preview) {
+  step_ = step;
+  if (!prompt_->isModified()) prompt_->setText(on_one_line(prompt));
+  if (!seed_->isModified()) seed_->setText(QString::number(seed));
+  control_->suggest(preview);
+  suggest_system();
+  refresh();
+}
+
+void TrialPanel::suggest_system() {
+  if (!writes() || system_->isModified()) return;
+  const auto& report = studio_.check.report();
+  const auto& datasets = studio_.run.log().project.settings.datasets;
+  const std::string message =
+      report && studio_.shows_own_run()
+          ? system_message_for(with_line_breaks(prompt_->text()).toStdString(), report->texts)
+      : datasets.empty() ? ""
+                         : datasets.front().system;
+  system_->setText(on_one_line(to_qt(message)));
+  system_->setCursorPosition(0);
+}
+
+void TrialPanel::submit() {
+  if (!trial_.busy()) try_->click();
+}
+
+void TrialPanel::start_trial() {
+  const RunLog& log = studio_.run.log();
+  if (!log.checkpoints.contains(step_)) return;
+  if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_picture();
+  studio_.notices.withdraw(trial_topic);
+  Project project = log.project;
+  try {
+    project.settings.preview = options_->read(project.settings);
+  } catch (const InputError& refusal) {
+    return studio_.notices.post({.topic = trial_topic, .text = refusal.what()});
+  }
+  strength_->interpretText();
+  wanted_ = true;
+  trial_.start({project, log.medium, log.checkpoints.at(step_),
+                with_line_breaks(prompt_->text()).toStdString(), seed_->text().toLongLong(),
+                strength_->value(), control_->control(),
+                writes() && system_->isEnabled() ? with_line_breaks(system_->text()).toStdString() : ""});
+  status_->set_text("Loading the model…");
+  refresh();
+}
+
+void TrialPanel::show_progress(const ProgressEvent& progress) {
+  status_->set_text(
+      QString(writes() ? "Writing: %1 of %2" : "Drawing: %1 of %2").arg(progress.done).arg(progress.total));
+}
+
+void TrialPanel::conclude(const FinishedEvent& finished, const PreviewEvent& result) {
+  refresh();
+  if (!wanted_) return;
+  if (finished.status == Outcome::completed) show_trial_(result);
+  if (finished.status != Outcome::failed) return;
+  studio_.notices.post({.topic = trial_topic,
+                        .text = to_qt(finished.error),
+                        .ways_forward = {{"Try again", [this] { submit(); }}}});
+}
+
+}  // namespace halftune
