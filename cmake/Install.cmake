@@ -59,7 +59,7 @@ install(CODE "
   list(TRANSFORM written PREPEND \"\${CMAKE_INSTALL_PREFIX}/\")
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES \${written})")
 
-install(FILES LICENSE README.md "${parts}/copyright" DESTINATION ${docs})
+install(FILES CHANGELOG.md LICENSE README.md "${parts}/copyright" DESTINATION ${docs})
 install(DIRECTORY docs DESTINATION ${docs})
 halftune_install_notice(pytorch "${torch_root}/../torch-*.dist-info/licenses/LICENSE")
 halftune_install_notice(arrow "${arrow_root}/../pyarrow-*.dist-info/licenses/LICENSE.txt")
