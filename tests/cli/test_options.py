@@ -151,9 +151,9 @@ def test_pruning_spares_every_export_and_the_best_step(project, tmp_path):
         "train__schedule": "constant",
     }
     events = project.train(train__steps=6, **settings)
-    # A rate this high spoils what was learned.
+    # At this rate no later step is better.
     events += project.train(
-        "--resume", "--stop-after", 14, train__steps=99, train__learning_rate=0.06, **settings
+        "--resume", "--stop-after", 14, train__steps=99, train__learning_rate=1e-12, **settings
     )
     validations = events_of("validation", events)
     best = min(validations[1:], key=lambda event: event["loss"])["step"]
