@@ -33,6 +33,23 @@ Project with_output_at(Project project, const fs::path& output_dir) {
   return project;
 }
 
+// They would make the old folder again. Call it while the run's row still names that one.
+void move_waiting_jobs(Database& database, std::int64_t run, const fs::path& output_dir) {
+  SQLite::Statement row = database.query(
+      "SELECT id, project, settings FROM jobs WHERE status = 'waiting' AND settings NOT NULL "
+      "AND output_dir = (SELECT output_dir FROM runs WHERE id = ?)",
+      run);
+  std::vector<std::pair<std::int64_t, Project>> moved;
+  while (row.executeStep()) {
+    Project project{row.getColumn(1).getString(), from_snapshot_text(row.getColumn(2).getString())};
+    moved.emplace_back(row.getColumn(0).getInt64(), with_output_at(std::move(project), output_dir));
+  }
+  for (const auto& [job, project] : moved) {
+    database.execute("UPDATE jobs SET project = ?, settings = ?, output_dir = ? WHERE id = ?", project.file,
+                     snapshot_text(project.settings), output_dir, job);
+  }
+}
+
 }  // namespace
 
 void follow_moved_files(Database& database, std::int64_t run, const fs::path& output_dir) {
@@ -65,6 +82,7 @@ void follow_moved_files(Database& database, std::int64_t run, const fs::path& ou
 void follow_moved_run(Database& database, std::int64_t run, const fs::path& output_dir) {
   if (database.number("SELECT 1 FROM runs WHERE id = ? AND output_dir = ?", run, output_dir)) return;
   follow_moved_files(database, run, output_dir);
+  move_waiting_jobs(database, run, output_dir);
   const Project project = with_output_at(read_run(database, run).project, output_dir);
   const std::string settings = snapshot_text(project.settings);
   for (const char* sql :

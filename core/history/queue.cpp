@@ -91,6 +91,14 @@ TrainRequest Queue::request(std::int64_t id) const {
     request.project.settings = job_settings(database, job);
     request.resume = job.has_trained();
   });
+  // Making the folder again would split the project's results, and start a stopped run anew.
+  const fs::path folder = request.project.file.parent_path();
+  if (std::error_code absent;
+      !fs::exists(folder, absent) && !fs::exists(request.project.settings.output.dir, absent)) {
+    throw InputError(folder.string(),
+                     ": has been moved or deleted since this job was added. Move it back and ",
+                     "retry the job, or train the project where it now lies.");
+  }
   return request;
 }
 

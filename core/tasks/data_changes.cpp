@@ -1,5 +1,6 @@
 #include "tasks/data_changes.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -43,6 +44,12 @@ std::string data_changes(const std::vector<DataEntry>& before, const std::vector
   for (const auto& [change, names] : names_by_change)
     parts.push_back(change + ": " + first_few({names.begin(), names.end()}));
   return join(parts, "; ");
+}
+
+bool shares_data(const std::vector<DataEntry>& one, const std::vector<DataEntry>& other) {
+  const DataIndex index(one);
+  return std::ranges::any_of(
+      other, [&](const DataEntry& entry) { return index.captions_by_content.contains(entry.content); });
 }
 
 }  // namespace halftune

@@ -20,4 +20,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataEntry, name, content, caption)
 // Such as "added: a.jpg; new caption: b.jpg". Empty if files were at most moved or renamed.
 std::string data_changes(const std::vector<DataEntry>& before, const std::vector<DataEntry>& after);
 
+bool shares_data(const std::vector<DataEntry>& one, const std::vector<DataEntry>& other);
+
 }  // namespace halftune

@@ -114,6 +114,16 @@ std::vector<std::string> differing_keys(const Settings& one, const Settings& oth
   return keys;
 }
 
+void require_own_run(const Job& job, const Project& project, const Checkpoint& checkpoint) {
+  const RunRecord earlier = record_from(checkpoint.run);
+  if (earlier.project.empty() || earlier.project == project_place(project)) return;
+  // A project file may have been renamed or moved.
+  if (shares_data(earlier.fingerprints.data_entries, job.fingerprints().data_entries)) return;
+  throw InputError(
+      job.settings.output.dir.string(), ": its run named \"", job.settings.output.name,
+      "\" belongs to another project, with other data. Choose another output.name or output.dir.");
+}
+
 void require_resumable(const Job& job, const Checkpoint& checkpoint) {
   if (const std::int64_t step = checkpoint.progress.step; step > job.steps()) {
     throw InputError("The run is already at step ", step, ", past its ", job.steps(),

@@ -18,6 +18,9 @@ std::optional<std::int64_t> stored_first_processes(const OutputFolder& output);
 // The keys in which two processes' settings differ, apart from where their files lie.
 std::vector<std::string> differing_keys(const Settings& one, const Settings& other);
 
+// Throws InputError if another project file began the run, on data of which the job has none.
+void require_own_run(const Job& job, const Project& project, const Checkpoint& checkpoint);
+
 // Throws InputError if the run cannot go on with the job's settings or its model.
 void require_resumable(const Job& job, const Checkpoint& checkpoint);
 

@@ -42,6 +42,7 @@ OpenRun open_own_run(const Settings& settings, const TrainRequest& request, Chan
     run.lock = std::make_unique<FolderLock>(output.folder);
     output.remove_partial_files();
     run.checkpoint = starting_point(request, output, channel);
+    if (run.checkpoint) require_own_run(*run.job, request.project, *run.checkpoint);
   }
   if (run.job->lacks_data()) {
     require_feasible(run);

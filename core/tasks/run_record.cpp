@@ -49,12 +49,17 @@ std::string new_run_id() {
   return Hasher().add(concat(random(), " ", random(), " ", random(), " ", random())).hex();
 }
 
+std::string project_place(const Project& project) {
+  return Hasher().add(project.file.lexically_relative(project.settings.output.dir).string()).hex();
+}
+
 nlohmann::json record_json(const RunRecord& record) {
   nlohmann::json plans = nlohmann::json::array();
   for (const auto& [step, plan] : record.plans) {
     plans.push_back({{"after_step", step}, {"plan", plan_json(plan)}});
   }
   return {{"id", record.id},
+          {"project", record.project},
           {"settings", to_snapshot(record.settings)},
           {"first_processes", record.settings.train.first_processes},
           {"medium", name_of(record.medium)},
@@ -76,6 +81,7 @@ RunRecord record_from(const nlohmann::json& json) {
       .task = json.at("task")};
   // Release 0.1.0 stored none. However often such a checkpoint is resumed, it gives the same.
   record.id = json.contains("id") ? json.at("id").get<std::string>() : Hasher().add(json.dump()).hex();
+  record.project = json.value("project", "");
   record.settings.train.first_processes = json.value("first_processes", std::int64_t{1});
   for (const auto& entry : json.at("plans")) {
     record.plans[entry.at("after_step")] = plan_from(entry.at("plan"));

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "project/settings.h"
+#include "project/project.h"
 #include "tasks/data_changes.h"
 #include "train/run_plan.h"
 
@@ -23,12 +23,16 @@ struct RunRecord {
   Fingerprints fingerprints;
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;
-  std::string id;  // see StartedEvent::run_id
+  std::string id;       // see StartedEvent::run_id
+  std::string project;  // a hash of its file's path from the output folder; empty if that is not known
 
   const RunPlan& plan() const { return plans.rbegin()->second; }
 };
 
 std::string new_run_id();
+
+// For RunRecord::project.
+std::string project_place(const Project& project);
 
 nlohmann::json record_json(const RunRecord& record);
 RunRecord record_from(const nlohmann::json& json);

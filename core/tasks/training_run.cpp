@@ -51,6 +51,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, Team& team, Ch
   const NamedTensors shapes = run.trainable_shapes();
   RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes, request.place)}}};
   record.id = new_run_id();
+  record.project = project_place(request.project);
   std::optional<ExportRecipe> earlier_recipe;
   std::string earlier_folder;
   if (checkpoint) {

@@ -11,7 +11,15 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from tests.support.compare import assert_identical
-from tests.support.programs import events_of, halftune, metadata_of, refusal, wait_for, warnings_of
+from tests.support.programs import (
+    draw_pictures,
+    events_of,
+    halftune,
+    metadata_of,
+    refusal,
+    wait_for,
+    warnings_of,
+)
 
 ENDLESS = {"train__steps": 100_000, "train__schedule": "constant"}
 KINDS = {
@@ -268,3 +276,14 @@ def test_the_best_step_and_the_last_are_both_written_and_named(project):
     lines = halftune(*project.arguments("train", "--resume", **settings)).stdout.splitlines()
     assert lines[-2].endswith(f"test-{best}.safetensors") and lines[-1].endswith("test.safetensors")
     assert_identical(load_file(finished["best_export"]), weights)
+
+
+def test_a_project_never_resumes_the_run_of_the_one_beside_it(project, tmp_path):
+    project.train(train__steps=1)
+    before = contents(project.output)
+    draw_pictures(tmp_path / "dogs", [(72, 72, "a dog")])
+    project.file = Path(shutil.copy(project.file, project.folder / "dog.toml"))
+    other = project.arguments("train", "--resume", dataset__0__path=tmp_path / "dogs")
+    assert "belongs to another project" in refusal(*other)
+    assert contents(project.output) == before
+    assert project.train("--resume", train__steps=2)[-1]["step"] == 2, "a renamed file keeps its run"

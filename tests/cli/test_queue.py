@@ -104,6 +104,18 @@ def test_a_job_keeps_the_settings_with_which_it_was_added(project):
     assert [metadata_of(export)["ss_network_dim"] for export in exports] == ["8", "2"]
 
 
+def test_a_job_never_makes_the_folder_of_a_moved_project_again(tiny, project, tmp_path):
+    beside = Project(tmp_path / "beside", tiny("sd1").file, project.data, train__steps=1)
+    halftune("queue", *beside.arguments("add"))
+    moved = beside.folder.rename(tmp_path / "moved")
+    assert "has been moved or deleted" in halftune("queue", "run", status=1).stderr
+    assert not beside.folder.exists()
+    moved.rename(beside.folder)
+    halftune("queue", "retry", 1)
+    halftune("queue", "run")
+    assert statuses() == ["completed"]
+
+
 def test_a_job_that_is_refused_says_why(project):
     halftune("queue", *project.arguments("add", model__path="gone.safetensors"))
     assert "gone.safetensors" in halftune("queue", "run", status=1).stderr

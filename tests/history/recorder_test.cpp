@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "history/comparison.h"
+#include "history/queue.h"
 #include "run/event_json.h"
 #include "run/output_folder.h"
 #include "tests/history/history_fixture.h"
@@ -147,6 +148,7 @@ TEST_F(Recording, ARecordFollowsAProjectThatIsMovedInMidRun) {
   };
   write_atomically(folder / "before/project.toml", read_file(project));
   const TrainRequest request{.project = load_project(folder / "before")};
+  const std::int64_t waiting = Queue(file).add(folder / "before", {}, {}).front().id;
   fs::rename(folder / "before", folder / "after");
   write_atomically(saved_in("after", 2).path, "");
   record(request, {started_as("one", 0), step_of(1), saved_in("before", 1), step_of(2), saved_in("after", 2),
@@ -157,6 +159,7 @@ TEST_F(Recording, ARecordFollowsAProjectThatIsMovedInMidRun) {
   EXPECT_THAT(differing_settings({{.project = followed}, {.project = load_project(folder / "after")}}),
               testing::IsEmpty());
   EXPECT_EQ(std::get<CheckpointEvent>(replayed(1)[2]).path, saved_in("after", 1).path);
+  EXPECT_EQ(Queue(file).request(waiting).project.settings.output.dir, folder / "after/output");
 }
 
 TEST_F(Recording, ARecordWithoutAnIdentityIsKnownByItsPlace) {
