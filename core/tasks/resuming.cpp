@@ -168,7 +168,10 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function
                               settings.precision.floating() == earlier.settings.precision.floating() &&
                               settings.precision.overrides == earlier.settings.precision.overrides;
   if (same_precision) {
-    plan.precision = stored.precision;
+    // The model may have a component that the run began without: a head that its configuration calls tied.
+    std::erase_if(plan.precision.rules,
+                  [](const auto& rule) { return rule.first.find('.') != std::string::npos; });
+    for (const auto& [module, rule] : stored.precision.rules) plan.precision.rules[module] = rule;
   } else {
     checkpoint.milestones.rescues.clear();
   }

@@ -113,7 +113,8 @@ def test_three_shapes_at_batch_2_are_all_seen_in_each_epoch(holding):
             pictures[f"{inverted}.png"] = ImageOps.invert(blocks(inverted))
         # Next to nothing is learned, so a loss changes only with its own picture.
         project = holding(pictures, train__steps=4, train__batch_size=2, train__learning_rate=1e-9)
-        steps = events_of("step", project.train(precision__base="fp32"))
+        # At high timesteps, little of it would be left under the noise.
+        steps = events_of("step", project.train(precision__base="fp32", train__max_timestep=100))
         return np.reshape([example["loss"] for step in steps for example in step["examples"]], (2, 3))
 
     usual = losses_by_epoch()

@@ -4,6 +4,7 @@ Noise offset, Huber loss, masks and dropout have no library of their own, and fo
 """
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,6 +76,7 @@ class Reference:
 
         for path, start in starts.items():
             part, inside = path.split(".", 1)
+            inside = inside.removeprefix("text_model.") if part == "text_encoder" else inside
             down = getattr(self.pipeline, part).get_submodule(inside).lora_A.default
             down.register_forward_hook(lambda *call, start=start: drop(start, *call))
 
@@ -91,7 +93,10 @@ class Reference:
     def text(self, caption):
         if "model__clip_skip" not in self.options:
             return peer.encode(self.pipeline, [caption])
-        # diffusers counts the blocks left out.
+        # diffusers still looks for the last norm where transformers 4 had it.
+        encoder = self.pipeline.text_encoder
+        encoder.text_model = SimpleNamespace(final_layer_norm=encoder.final_layer_norm)
+        # It counts the blocks left out.
         return {"context": self.pipeline.encode_prompt(caption, "cpu", 1, False, clip_skip=1)[0]}
 
     def errors(self, difference, timestep):

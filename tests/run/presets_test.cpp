@@ -29,8 +29,9 @@ Settings preset_for(const Situation& situation) {
   const bool sdxl = situation.model.family == Family::sdxl;
   if (situation.task == TaskKind::full) report.adapter_parameters = sdxl ? 2'567'000'000 : 860'000'000;
   if (situation.task == TaskKind::controlnet) report.adapter_parameters = sdxl ? 1'251'000'000 : 361'000'000;
-  Settings plain{
-      .task = situation.task, .model = {.path = "/model"}, .datasets = {{"/photos", situation.trigger}}};
+  Settings plain{.task = situation.task,
+                 .model = {.path = "/model"},
+                 .datasets = {{.path = "/photos", .trigger = situation.trigger}}};
   if (situation.class_pictures) {
     plain.datasets.push_back({.path = "/dogs", .trigger = "a dog", .prior = true, .generate = 1});
     report.images.insert(report.images.end(), *situation.class_pictures, {.caption = "a dog", .prior = true});
