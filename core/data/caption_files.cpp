@@ -1,7 +1,7 @@
 #include "data/caption_files.h"
 
 #include <algorithm>
-#include <array>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -9,6 +9,7 @@
 #include "base/text_encoding.h"
 #include "data/captions.h"
 #include "data/file_names.h"
+#include "data/name_words.h"
 
 namespace halftune {
 namespace {
@@ -43,17 +44,20 @@ void read_into(ListedPicture& picture, const fs::path& file, const std::string& 
   }
 }
 
+bool is_folder_of_captions(const fs::path& folder) {
+  return is_one_of(ascii_lower(folder.filename().string()), "caption captions text texts txt tags prompts");
+}
+
 // Captions that are kept in a folder of their own, such as captions/ beside images/, go by their stems.
 void read_separate_captions(const fs::path& folder, const std::vector<fs::path>& files,
                             const std::string& encoding, std::vector<ListedPicture>& pictures,
                             std::vector<bool>& matched) {
-  constexpr std::array folder_names = {"caption", "captions", "text", "texts", "txt", "tags", "prompts"};
   std::unordered_map<std::string, std::vector<std::size_t>> offered;
   for (std::size_t number = 0; number < files.size(); ++number) {
     const fs::path& file = files[number];
     if (!matched[number] && is_caption_file(file) &&
         !fs::path(name_inside(folder, file)).parent_path().empty() &&
-        std::ranges::count(folder_names, ascii_lower(file.parent_path().filename().string())) > 0) {
+        is_folder_of_captions(file.parent_path())) {
       offered[file.stem()].push_back(number);
     }
   }
@@ -116,6 +120,32 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
                       passed_over, "Keep only the kind that should train.");
   add_grouped_warning(warnings, folder, "caption files match no picture", strays,
                       "Put each beside its picture, under the same name.");
+}
+
+void read_captions_beside(const fs::path& folder, const std::string& encoding,
+                          std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+  std::error_code unknown;
+  std::set<fs::path> neighbours;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder / "..", unknown)) {
+    if (is_folder_of_captions(entry.path()) && !fs::equivalent(entry.path(), folder, unknown))
+      neighbours.insert(entry.path());
+  }
+  // Beside cats/ and dogs/, captions/1.txt may be for either.
+  const bool are_its_own = is_one_of(ascii_lower(own_name(folder)), "image images img imgs pictures photos");
+  for (const fs::path& neighbour : neighbours) {
+    std::vector<std::string> unread;
+    for (ListedPicture& picture : pictures) {
+      const std::string name = neighbour / picture.path.lexically_relative(folder);
+      const std::string stem = without_extension(name);
+      for (const std::string& file : {name + ".txt", name + ".caption", stem + ".txt", stem + ".caption"}) {
+        if (!picture.written_caption().empty() || !picture.problem.empty()) break;
+        if (!fs::is_regular_file(file, unknown)) continue;
+        are_its_own ? read_into(picture, file, encoding) : unread.push_back(name_inside(neighbour, file));
+      }
+    }
+    add_grouped_warning(warnings, neighbour, "lies outside the dataset, and seems to hold its captions",
+                        unread, concat("To train on them, move it into ", folder.string(), "."));
+  }
 }
 
 }  // namespace halftune

@@ -16,4 +16,9 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
                         const std::string& encoding, std::vector<ListedPicture>& pictures,
                         std::vector<std::string>& warnings);
 
+// People often choose images/, and not the folder that holds it and captions/. For pictures that still have
+// no caption.
+void read_captions_beside(const fs::path& folder, const std::string& encoding,
+                          std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings);
+
 }  // namespace halftune

@@ -21,7 +21,7 @@ std::string filled_caption(const std::string& caption, std::string_view trigger,
 // With commas for ||| and for ;;;, which joins tags that are shuffled and dropped as one.
 std::string without_separators(const std::string& caption);
 
-// The marks of drawing programs in it, such as (word:1.2), which do nothing in training.
+// The marks of other programs in it, such as (word:1.2) or JSON, which do nothing in training.
 std::vector<std::string> idle_marks(const std::string& caption);
 
 }  // namespace halftune

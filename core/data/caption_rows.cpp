@@ -95,7 +95,9 @@ class RowGatherer {
     if (picture.empty()) row.picture = take_first(picture_column_names());
     row.caption = take_first(caption_column_names());
     for (const auto& [column, value] : cells) {
-      if (value->empty() || std::ranges::count(caption_column_names(), column) > 0) continue;
+      // A table's further caption columns are named in caption_columns.
+      if (value->empty() || (own_picture_.empty() && std::ranges::count(caption_column_names(), column) > 0))
+        continue;
       const std::string text = value->is_string() ? caption_cell(column, *value) : value->dump();
       if (!text.empty()) row.others.emplace(column, text);
     }

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "data/row_matcher.h"
+#include "data/unused_files.h"
 
 namespace halftune {
 namespace {
@@ -36,6 +37,14 @@ auto table_rank(const fs::path& table) {
                     std::ranges::find(best, ascii_lower(table.stem().string())) - best.begin());
 }
 
+// The folder above may be one of downloads, whose large tables are not worth reading whole.
+bool speaks_of_pictures(const fs::path& table) {
+  const std::string opening = ascii_lower(opening_of(table));
+  constexpr std::array signs = {"caption", "\"tags\"", "image", "file_name", ".jp", ".png", ".webp"};
+  return std::ranges::any_of(signs,
+                             [&](const char* sign) { return opening.find(sign) != std::string::npos; });
+}
+
 bool lacks_caption(const ListedPicture& picture) { return picture.written_caption().empty(); }
 
 class TableReader {
@@ -59,7 +68,14 @@ class TableReader {
     try {
       const CaptionRows content = read_caption_rows(file, encoding_, pictures_[number].name);
       if (content.rows.size() != 1 || content.rows.front().caption.empty()) return false;
-      matcher_.take_caption(number, file, content.rows.front());
+      const CaptionRow& row = content.rows.front();
+      // Google Photos exports a private note, not a caption.
+      if (row.others.contains("phototakentime")) return false;
+      matcher_.take_caption(number, file, row);
+      for (const auto& [field, cell] : row.others) {
+        if (!is_bookkeeping_column(field) && matcher_.find(file, cell) != number)
+          unused_fields_.insert(field);
+      }
       return true;
     } catch (const InputError&) {
       return false;
@@ -91,14 +107,23 @@ class TableReader {
   void read_tables_above() {
     if (!by_folder_.empty()) return;
     std::error_code unknown;
-    std::set<fs::path> tables;
+    const bool is_needed = std::ranges::any_of(pictures_, lacks_caption);
+    std::vector<fs::path> tables;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "..", unknown)) {
-      if (is_named_for_captions(entry.path())) tables.insert(entry.path());
+      const fs::path& file = entry.path();
+      if (is_named_for_captions(file) || (is_needed && is_text_table(file) && speaks_of_pictures(file)))
+        tables.push_back(file);
     }
+    std::ranges::sort(tables, {}, [](const fs::path& table) {
+      return std::tuple(!is_named_for_captions(table), table_rank(table), table);
+    });
     for (const fs::path& table : tables) read_table_above(table);
   }
 
   void finish() {
+    add_grouped_warning(warnings_, folder_, "fields of the pictures' own JSON files are not used",
+                        {unused_fields_.begin(), unused_fields_.end()},
+                        "Put whatever should train into the caption.");
     std::set<fs::path> folders_in_need;
     for (ListedPicture& picture : pictures_) {
       for (fs::path above = picture.path; picture.table.empty() && above.has_relative_path();) {
@@ -133,7 +158,9 @@ class TableReader {
                                  ": lies outside the dataset, and seems to hold its captions. ",
                                  "To train on them, move it into ", folder_.string(), "."));
     } catch (const InputError& error) {
-      if (std::ranges::any_of(pictures_, lacks_caption)) warn_unread(error);
+      const bool is_about_them = is_named_for_captions(table) ||
+                                 opening_of(table).find(own_name(folder_) + "/") != std::string::npos;
+      if (is_about_them && std::ranges::any_of(pictures_, lacks_caption)) warn_unread(error);
     }
   }
 
@@ -147,6 +174,7 @@ class TableReader {
   std::vector<std::string>& warnings_;
   RowMatcher matcher_;
   std::map<fs::path, fs::path> by_folder_;
+  std::set<std::string> unused_fields_;
   std::vector<std::pair<fs::path, std::string>> failures_;
 };
 

@@ -7,6 +7,9 @@
 #include "base/lfs_pointer.h"
 #include "base/strings.h"
 #include "base/text_encoding.h"
+#include "data/json_text.h"
+#include "data/name_words.h"
+#include "data/plain_text.h"
 #include "text/unicode.h"
 
 namespace halftune {
@@ -54,6 +57,22 @@ std::string without_controls(std::string_view text) {
   return kept;
 }
 
+// Captioning models answer with {"caption": "..."}. Richer JSON may be meant to train as it is.
+std::string without_json_wrapper(const std::string& text) try {
+  const std::size_t start = text.find('{');
+  const std::size_t end = text.rfind('}');
+  if (end == std::string::npos || start > end ||
+      !tidy_caption(text.substr(0, start) + text.substr(end + 1)).empty()) {
+    return text;
+  }
+  const RecordJson object = parse_json_cell(std::string_view(text).substr(start, end + 1 - start));
+  const bool wraps = object.size() == 1 && object.front().is_string() &&
+                     is_one_of(ascii_lower(object.begin().key()), "caption text prompt description tags");
+  return wraps ? object.front().get<std::string>() : text;
+} catch (const InputError&) {
+  return text;
+}
+
 }  // namespace
 
 std::string tidy_caption(std::string_view text) {
@@ -82,7 +101,8 @@ std::string read_caption(const fs::path& path, const std::string& encoding) {
   if (!unknown && bytes > most_caption_bytes) throw InputError(path.string(), ": ", caption_too_long(bytes));
   const std::string content = read_file(path);
   refuse_lfs_pointer(path, content);
-  return tidy_caption(decode_dataset_text(content, path.string(), encoding));
+  refuse_other_formats(path, content);
+  return tidy_caption(without_json_wrapper(decode_dataset_text(content, path.string(), encoding)));
 }
 
 std::string with_trigger(const std::string& caption, std::string_view trigger) {

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
+#include "data/name_words.h"
 
 namespace halftune {
 namespace {
@@ -68,22 +69,38 @@ void warn_of_unused_masks(const fs::path& folder, const std::vector<fs::path>& f
                       "To use them, set dataset.masks to this folder.");
 }
 
+std::string without_outer_word(const std::string& name, std::string_view words) {
+  const std::size_t start = name.rfind('/') + 1;
+  const std::size_t first = name.find_first_of("_-. ", start);
+  if (first == std::string::npos) return name;
+  const std::size_t last = name.find_last_of("_-. ");
+  if (is_one_of(ascii_lower(name.substr(last + 1)), words)) return name.substr(0, last);
+  if (!is_one_of(ascii_lower(name.substr(start, first - start)), words)) return name;
+  return name.substr(0, start) + name.substr(first + 1);
+}
+
 // x/a.jpg and y/a.jpg cannot both own a.png, and neither owns the other's companion.
-void assign_by_stem(const fs::path& companions, const std::vector<fs::path>& unclaimed,
-                    fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures) {
+template <typename CompanionKey, typename PictureKey>
+void assign_by(const CompanionKey& companion_key, const PictureKey& key_of, const fs::path& companions,
+               std::vector<fs::path>& unclaimed, fs::path ListedPicture::* member,
+               std::vector<ListedPicture>& pictures) {
   std::unordered_map<std::string, std::vector<fs::path>> offered;
   for (const fs::path& file : unclaimed)
-    offered[loose_stem(accompanied_name(companions, file))].push_back(file);
+    offered[companion_key(accompanied_name(companions, file))].push_back(file);
   std::unordered_map<std::string, std::set<std::string>> asking;
   for (const ListedPicture& picture : pictures) {
     const std::string name = without_extension(picture.name);
-    if ((picture.*member).empty()) asking[loose_stem(name)].insert(name);
+    if ((picture.*member).empty()) asking[key_of(name)].insert(name);
   }
+  std::unordered_set<std::string> claimed;
   for (ListedPicture& picture : pictures) {
     if (!(picture.*member).empty()) continue;
-    const std::string stem = loose_stem(without_extension(picture.name));
-    if (offered[stem].size() == 1 && asking[stem].size() == 1) picture.*member = offered[stem].front();
+    const std::string key = key_of(without_extension(picture.name));
+    if (offered[key].size() != 1 || asking[key].size() != 1) continue;
+    picture.*member = offered[key].front();
+    claimed.insert(picture.*member);
   }
+  std::erase_if(unclaimed, [&](const fs::path& file) { return claimed.contains(file); });
 }
 
 // `kind` is the setting's name.
@@ -137,6 +154,15 @@ std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path&
   return control_files;
 }
 
+std::string without_role(const std::string& name) {
+  return without_outer_word(
+      name,
+      "mask matte alpha inpaint cond condition conditioning control hint canny edge edges hed depth normal "
+      "pose openpose seg line lineart scribble sketch source input thumb thumbnail");
+}
+
+std::string without_target(const std::string& name) { return without_outer_word(name, "target"); }
+
 void assign_companions(const fs::path& companions, const std::vector<fs::path>& companion_files,
                        fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures) {
   if (companion_files.empty()) return;
@@ -156,7 +182,11 @@ void assign_companions(const fs::path& companions, const std::vector<fs::path>& 
     unclaimed[*found].clear();
   }
   std::erase(unclaimed, fs::path());
-  assign_by_stem(companions, unclaimed, member, pictures);
+  assign_by(loose_stem, loose_stem, companions, unclaimed, member, pictures);
+  assign_by(without_role, without_target, companions, unclaimed, member, pictures);
+  assign_by([](const std::string& name) { return loose_stem(without_role(name)); },
+            [](const std::string& name) { return loose_stem(without_target(name)); }, companions, unclaimed,
+            member, pictures);
 }
 
 }  // namespace halftune

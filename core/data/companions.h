@@ -16,7 +16,13 @@ std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& ma
 std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path& controls,
                                          std::vector<fs::path>& files, std::vector<std::string>& warnings);
 
-// Sets that member of each picture to the companion at its own path, or else the only one with its stem.
+// Without the word that says what a companion is: "x/a" for "x/a_mask", "x/a.depth" and "x/canny-a".
+std::string without_role(const std::string& name);
+// Likewise for the picture that it goes with, as a_target does with a_source.
+std::string without_target(const std::string& name);
+
+// Sets that member of each picture to the companion at its own path, or else the only one with its stem, with
+// or without such a word.
 void assign_companions(const fs::path& companions, const std::vector<fs::path>& companion_files,
                        fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures);
 

@@ -15,8 +15,8 @@ using Fields = std::vector<std::string>;
 // RFC 4180, with any separator and with blanks around a field.
 class CsvReader {
  public:
-  CsvReader(fs::path path, std::string_view text, char separator, std::int64_t line)
-      : path_(std::move(path)), rest_(text), separator_(separator), line_(line) {}
+  CsvReader(fs::path path, std::string_view text, char separator, std::int64_t line, bool has_quoting = true)
+      : path_(std::move(path)), rest_(text), separator_(separator), line_(line), has_quoting_(has_quoting) {}
 
   bool at_end() const { return rest_.empty(); }
   std::int64_t line() const { return line_; }
@@ -28,7 +28,7 @@ class CsvReader {
       if (fields.size() == most_table_columns)
         refuse(concat("has more than ", most_table_columns, " columns"), "Keep only those that are needed");
       skip_blanks();
-      fields.push_back(rest_.starts_with('"') ? quoted_field() : plain_field());
+      fields.push_back(has_quoting_ && rest_.starts_with('"') ? quoted_field() : plain_field());
       more = rest_.starts_with(separator_);
       if (!at_end()) rest_.remove_prefix(1);
     }
@@ -79,6 +79,7 @@ class CsvReader {
   std::string_view rest_;
   char separator_;
   std::int64_t line_;
+  bool has_quoting_;
 };
 
 struct CsvHeader {
@@ -127,8 +128,26 @@ std::optional<CsvHeader> find_header(const fs::path& path, std::string_view text
   return best;
 }
 
+// TSV proper knows no quoting, though spreadsheets use it. Quotes are text where each line is a whole row,
+// and some of them cannot be quoting.
+bool has_literal_quotes(const CsvHeader& header) {
+  if (header.separator != '\t') return false;
+  for (std::string_view text = header.below; !text.empty();) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (!trim(line).empty() && std::ranges::count(line, '\t') + 1 != std::ssize(header.names)) return false;
+  }
+  try {
+    for (CsvReader reader({}, header.below, '\t', 0); !reader.at_end();) reader.next_record();
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
+}
+
 void each_row_below(const fs::path& path, const CsvHeader& header, const TakeRow& take) {
-  for (CsvReader reader(path, header.below, header.separator, header.line + 1); !reader.at_end();) {
+  CsvReader reader(path, header.below, header.separator, header.line + 1, !has_literal_quotes(header));
+  while (!reader.at_end()) {
     TableRow row{.line = reader.line()};
     Fields fields = reader.next_record();
     // Joining tables repeats their header.

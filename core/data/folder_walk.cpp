@@ -5,13 +5,18 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace halftune {
 namespace {
 
 bool is_hidden(const fs::path& path) {
   const std::string name = path.filename().string();
-  return name.starts_with('.') || name == "__MACOSX";
+  // Windows and network drives keep thumbnails, snapshots and deleted files in these.
+  static const std::set<std::string> system_folders = {
+      "__macosx",  "$recycle.bin", "system volume information", "@eadir",   "#recycle",
+      "#snapshot", "@recycle",     "@recently-snapshot",        "@__thumb", "lost+found"};
+  return name.starts_with('.') || system_folders.contains(ascii_lower(name));
 }
 
 std::vector<fs::directory_entry> visible_entries(const fs::path& folder, std::error_code& failure) {

@@ -5,6 +5,7 @@
 #include "base/bounded_json.h"
 #include "base/error.h"
 #include "data/file_names.h"
+#include "data/name_words.h"
 #include "data/table.h"
 
 namespace halftune {
@@ -96,6 +97,33 @@ std::size_t json_value_length(std::string_view text) {
   return at;
 }
 
+// The list in a text that is one {"data": [...]}, with nothing beside it that could be meant to train. Empty
+// for any other text.
+std::string_view wrapped_list(std::string_view text) {
+  std::string_view list;
+  text = trim(text);
+  for (char opener = '{'; text.starts_with(opener); opener = ',') {
+    text = trim(text.substr(1));
+    if (!text.starts_with('"')) return {};
+    const std::size_t key_length = json_string_length(text);
+    const std::string key = ascii_lower(std::string(text.substr(1, key_length - 2)));
+    const bool is_list = list.empty() && is_one_of(key, "data records rows examples instances items train");
+    if (!is_list && !is_one_of(key, "version type name license schema info meta metadata")) return {};
+    text = trim(text.substr(key_length));
+    if (!text.starts_with(':') || text.size() == 1) return {};
+    text = trim(text.substr(1));
+    const std::string_view value = text.substr(0, json_value_length(text));
+    if (is_list) list = value;
+    text.remove_prefix(std::min(text.find_first_of(",}", value.size()), text.size()));
+  }
+  if (text != "}" || !list.starts_with('[')) return {};
+  // The messages of one conversation are no records.
+  const RecordJson first = first_json_object(list);
+  return first.empty() || first.contains("role") || first.contains("from") || first.contains("speaker")
+             ? std::string_view()
+             : list;
+}
+
 }  // namespace
 
 void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take) {
@@ -110,6 +138,11 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
 }
 
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take) {
+  std::int64_t line = 1;
+  if (const std::string_view list = wrapped_list(text); !list.empty()) {
+    line += std::count(text.data(), list.data(), '\n');
+    text = list;
+  }
   // Line by line, an object that is never closed cannot put the blame on the next.
   const std::string_view first_line = trim(trim(text).substr(0, trim(text).find('\n')));
   if (first_line.starts_with('{') && first_line.size() > 1 &&
@@ -121,7 +154,6 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
   constexpr std::string_view remedy =
       R"(Write a list of objects, as in [{"key": "text"}], with \n for a line break and \\ for a backslash.)";
   bool in_list = false;
-  std::int64_t line = 1;
   while (!text.empty()) {
     std::string_view piece = text.substr(0, 1);
     if (piece == (in_list ? "]" : "[")) {
@@ -148,6 +180,24 @@ RecordJson first_json_object(std::string_view text) {
   if (!text.starts_with('{') || nests_too_deeply(text)) return RecordJson::object();
   RecordJson first = RecordJson::parse(as_strict_json(text), nullptr, /*allow_exceptions=*/false);
   return first.is_object() ? std::move(first) : RecordJson::object();
+}
+
+bool is_series_of_json(std::string_view text) {
+  text = trim(text);
+  if (!wrapped_list(text).empty()) return true;
+  if (text.starts_with('[') && text.ends_with(']') && !first_json_object(text).empty()) return true;
+  for (int count = 0; count < 2; ++count) {
+    if (!text.starts_with('{') && !text.starts_with('[')) return false;
+    const std::string_view value = text.substr(0, json_value_length(text));
+    // [1] is a footnote.
+    if (value.find('"') == std::string_view::npos || nests_too_deeply(value) ||
+        !RecordJson::accept(as_strict_json(value))) {
+      return false;
+    }
+    text = trim(text.substr(value.size()));
+    if (text.starts_with(',')) text = trim(text.substr(1));
+  }
+  return true;
 }
 
 RecordJson parse_json_cell(std::string_view text) {

@@ -22,11 +22,16 @@ using TakeObject = std::function<void(std::int64_t line, const RecordJson& objec
 // One object on each line.
 void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take);
 
-// That, or objects of any shape, one after another or in a list, whatever the file is called.
+// That, or objects of any shape, one after another or in a list, whatever the file is called. The list may
+// be wrapped, as in {"data": [...]}.
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take);
 
 // The object with which a text or its list starts. Empty if there is none; never throws.
 RecordJson first_json_object(std::string_view text);
+
+// Whether it is shaped as records are, whatever their keys: a list of objects, or one object or list after
+// another. Never throws.
+bool is_series_of_json(std::string_view text);
 
 // JSON inside a cell. The error goes on from the cell's name.
 RecordJson parse_json_cell(std::string_view text);

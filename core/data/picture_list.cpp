@@ -95,6 +95,7 @@ std::vector<ListedPicture> list_pictures(const fs::path& folder, std::vector<std
   read_caption_files(folder, files, encoding, pictures, warnings);
   std::vector<fs::path> others = unexplained_files(folder, files);
   read_caption_tables(folder, others, encoding, pictures, warnings);
+  read_captions_beside(folder, encoding, pictures, warnings);
   if (ignores) std::erase_if(pictures, [&](const ListedPicture& picture) { return ignores(picture.path); });
   set_side_pictures_apart(folder, files, pictures, warnings);
   if (!controls.empty()) {

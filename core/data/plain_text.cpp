@@ -15,13 +15,24 @@ struct OtherFormat {
   std::string_view refusal;
 };
 
+// Records that were copied from a chat or a web page come inside one. Their lines keep their numbers.
+void remove_code_fence(std::string& text) {
+  const std::string_view fenced = trim(text);
+  if (!fenced.starts_with("```") || !fenced.ends_with("\n```")) return;
+  text.erase(text.rfind("```"));
+  const std::size_t start = text.find("```");
+  text.erase(start, text.find('\n', start) - start);
+}
+
+}  // namespace
+
 // A code page gives a letter to any byte, so decoding alone would pass some of these.
 void refuse_other_formats(const fs::path& path, std::string_view bytes) {
   using namespace std::string_view_literals;
   constexpr auto office =
       "is a spreadsheet, a word processor's file or a ZIP archive. Save it as CSV or as plain text, or unpack it"sv;
   constexpr auto archive = "is an archive. Unpack it"sv;
-  constexpr auto picture = "is a picture. Give a language model text or records"sv;
+  constexpr auto picture = "is a picture. Give text in its place"sv;
   constexpr std::array<OtherFormat, 10> formats = {
       {{"PK\x03\x04", office},
        {"\xD0\xCF\x11\xE0", office},
@@ -41,17 +52,6 @@ void refuse_other_formats(const fs::path& path, std::string_view bytes) {
   }
   if (bytes.size() > 512 && bytes[256] == '\0' && bytes.substr(257, 5) == "ustar") refuse(archive);
 }
-
-// Records that were copied from a chat or a web page come inside one. Their lines keep their numbers.
-void remove_code_fence(std::string& text) {
-  const std::string_view fenced = trim(text);
-  if (!fenced.starts_with("```") || !fenced.ends_with("\n```")) return;
-  text.erase(text.rfind("```"));
-  const std::size_t start = text.find("```");
-  text.erase(start, text.find('\n', start) - start);
-}
-
-}  // namespace
 
 std::string plain_text(const fs::path& path, std::string_view bytes, const std::string& encoding) {
   refuse_lfs_pointer(path, bytes);

@@ -11,4 +11,7 @@ namespace halftune {
 // can be seen.
 std::string plain_text(const fs::path& path, std::string_view bytes, const std::string& encoding);
 
+// Throws InputError if the bytes start as those of a known format that is not plain text, such as RTF.
+void refuse_other_formats(const fs::path& path, std::string_view bytes);
+
 }  // namespace halftune

@@ -5,6 +5,7 @@
 
 #include "base/strings.h"
 #include "data/captions.h"
+#include "data/name_words.h"
 #include "data/text_reading.h"
 
 namespace halftune {
@@ -16,22 +17,24 @@ bool has_any_word(const std::string& column, std::string_view words) {
                              [&](const std::string& word) { return std::ranges::count(own, word) > 0; });
 }
 
-// What a table may say of a file without bearing on how it trains.
-bool is_bookkeeping(const std::string& column) {
+// By its own cell, or else by the table's name, as in test.csv.
+bool is_for_testing(const fs::path& table, const CaptionRow& row) {
+  const auto cell = row.others.find("split");
+  const std::string split_name = cell == row.others.end() ? table.stem().string() : cell->second;
+  const std::vector<std::string> words = words_of_name(split_name);
+  // flux_dev is a model.
+  return (!words.empty() && words.front() == "dev") ||
+         has_any_word(join(words, "_"), "test testing val valid validation eval");
+}
+
+}  // namespace
+
+bool is_bookkeeping_column(const std::string& column) {
   return column.empty() ||
          has_any_word(column,
                       "id idx index unnamed: key uuid width height size resolution format url source "
                       "license licence author date time created hash md5 sha256 seed npz split");
 }
-
-// By its own cell, or else by the table's name, as in test.csv.
-bool is_for_testing(const fs::path& table, const CaptionRow& row) {
-  const auto cell = row.others.find("split");
-  const std::string split_name = cell == row.others.end() ? table.stem().string() : cell->second;
-  return has_any_word(column_key(split_name), "test testing val valid validation eval dev");
-}
-
-}  // namespace
 
 RowMatcher::RowMatcher(const fs::path& folder, std::vector<ListedPicture>& pictures)
     : folder_(folder), pictures_(pictures) {
@@ -118,7 +121,7 @@ void RowMatcher::match(const fs::path& table, const CaptionRows& content,
     take_caption(*number, table, row);
     (is_for_testing(table, row) ? for_testing_ : for_training_).insert(picture.name);
     for (const auto& [column, cell] : row.others) {
-      if (!take_companion(*number, table, column, cell) && !is_bookkeeping(column))
+      if (!take_companion(*number, table, column, cell) && !is_bookkeeping_column(column))
         unused_columns.insert(column);
     }
   }

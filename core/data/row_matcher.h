@@ -13,6 +13,9 @@
 
 namespace halftune {
 
+// What a table may say of a file without bearing on how it trains.
+bool is_bookkeeping_column(const std::string& column);
+
 // Gives a dataset's pictures the captions, controls and masks that the rows of tables name.
 class RowMatcher {
  public:

@@ -12,15 +12,19 @@
 #include "base/strings.h"
 #include "data/companions.h"
 #include "data/file_names.h"
+#include "data/name_words.h"
 
 namespace halftune {
 namespace {
 
-enum class SideKind { class_pictures, samples, split, masks, controls };
+enum class SideKind { class_pictures, samples, split, masks, controls, thumbnails };
 
-bool is_one_of(const std::string& name, std::string_view names) {
-  return concat(" ", names, " ").find(concat(" ", name, " ")) != std::string::npos;
-}
+struct Verdict {
+  SideKind kind;
+  bool is_sure;  // Otherwise the name is only suggestive, and the folder trains.
+};
+
+using Words = std::vector<std::string>;
 
 // "Reg Images" and "reg_imgs" are "reg".
 std::string folder_word(const fs::path& folder) {
@@ -32,55 +36,34 @@ std::string folder_word(const fs::path& folder) {
   return word;
 }
 
-// Judges the folders inside a dataset by their names and their neighbours.
-class FolderJudge {
- public:
-  FolderJudge(const fs::path& folder, const std::vector<fs::path>& files,
-              const std::vector<ListedPicture>& pictures) {
-    for (const fs::path& file : files) {
-      if (has_weights_extension(file.native()))
-        with_weights_.insert(fs::path(name_inside(folder, file)).parent_path());
-    }
-    for (const ListedPicture& picture : pictures) {
-      for (fs::path above = fs::path(picture.name).parent_path(); !above.empty();
-           above = above.parent_path()) {
-        if (!folders_.insert(above).second) break;
-        if (is_one_of(folder_word(above), "train training")) with_training_split_.insert(above.parent_path());
-      }
-    }
-  }
+// Without those that any folder of pictures may have.
+Words telling_words(const fs::path& folder) {
+  Words words = words_of_name(spaced_at_capitals(folder.filename()));
+  std::erase_if(words, [](const std::string& word) {
+    return is_one_of(word, "images image imgs img pictures photos data dataset set split maps map");
+  });
+  return words;
+}
 
-  // An outer one comes before those inside it.
-  const std::set<fs::path>& folders() const { return folders_; }
+bool any_is_one_of(const Words& words, std::string_view wanted) {
+  return std::ranges::any_of(words, [&](const std::string& word) { return is_one_of(word, wanted); });
+}
 
-  std::optional<SideKind> kind_of(const fs::path& inner) const {
-    const std::string word = folder_word(inner);
-    const fs::path above = inner.parent_path();
-    const auto is_for_results = [](const fs::path& part) {
-      return is_one_of(folder_word(part), "model models output outputs workspace log logs");
-    };
-    if (is_one_of(word, "reg regs regularization regularisation") ||
-        (word == "class" && ascii_lower(inner.filename().string()) != word)) {
-      return SideKind::class_pictures;
-    }
-    if (is_one_of(word, "sample samples") &&
-        (with_weights_.contains(above) || std::ranges::any_of(above, is_for_results))) {
-      return SideKind::samples;
-    }
-    if (is_one_of(word, "test testing val valid validation eval dev") && with_training_split_.contains(above))
-      return SideKind::split;
-    if (is_one_of(word, "mask masks")) return SideKind::masks;
-    if (is_one_of(word,
-                  "conditioning condition conditions cond control controls hint hints canny depth openpose"))
-      return SideKind::controls;
-    return std::nullopt;
-  }
+// As kohya's "10_masks", whose name is a caption.
+bool is_numbered(const fs::path& folder) {
+  const std::string name = folder.filename();
+  const std::size_t digits = name.find_first_not_of("0123456789");
+  return digits > 0 && digits != std::string::npos && name[digits] == '_';
+}
 
- private:
-  std::set<fs::path> folders_;
-  std::set<fs::path> with_weights_;
-  std::set<fs::path> with_training_split_;
-};
+// With a star for each of the `splits`: the same for ball_train and ball_val. Empty if it has none.
+fs::path split_pattern(const fs::path& folder, std::string_view splits) {
+  if (is_one_of(folder_word(folder), splits)) return folder.parent_path() / "*";
+  Words words = telling_words(folder);
+  if (is_numbered(folder) || !any_is_one_of(words, splits)) return {};
+  std::ranges::replace_if(words, [&](const std::string& word) { return is_one_of(word, splits); }, "*");
+  return folder.parent_path() / join(words, " ");
+}
 
 bool lies_under(const ListedPicture& picture, const fs::path& inner) {
   return picture.name.starts_with(inner.native() + "/");
@@ -89,15 +72,133 @@ bool lies_under(const ListedPicture& picture, const fs::path& inner) {
 // A folder of photos of masks is no folder of masks: companions are named after other pictures.
 bool accompanies_others(const fs::path& inner, const std::vector<ListedPicture>& pictures) {
   std::unordered_set<std::string> outside;
+  std::unordered_set<std::string> outside_plain;
   for (const ListedPicture& picture : pictures) {
-    if (!lies_under(picture, inner)) outside.insert({picture.path.stem(), picture.path.filename()});
+    if (lies_under(picture, inner)) continue;
+    outside.insert({picture.path.stem(), picture.path.filename()});
+    outside_plain.insert(without_target(picture.path.stem()));
   }
   std::ptrdiff_t balance = 0;
   for (const ListedPicture& picture : pictures) {
-    if (lies_under(picture, inner)) balance += outside.contains(picture.path.stem()) ? 1 : -1;
+    if (!lies_under(picture, inner)) continue;
+    const std::string stem = picture.path.stem();
+    const bool follows = outside.contains(stem) ||
+                         (picture.written_caption().empty() && outside_plain.contains(without_role(stem)));
+    balance += follows ? 1 : -1;
   }
   return balance > 0;
 }
+
+// Judges the folders inside a dataset by their names and their neighbours.
+class FolderJudge {
+ public:
+  FolderJudge(const fs::path& folder, const std::vector<fs::path>& files,
+              const std::vector<ListedPicture>& pictures)
+      : pictures_(pictures) {
+    for (const fs::path& file : files) {
+      if (has_weights_extension(file.native()))
+        with_weights_.insert(fs::path(name_inside(folder, file)).parent_path());
+    }
+    for (const ListedPicture& picture : pictures) {
+      const fs::path own = fs::path(picture.name).parent_path();
+      with_pictures_.insert(own);
+      for (fs::path above = own; !above.empty() && folders_.insert(above).second;
+           above = above.parent_path()) {
+        training_patterns_.insert(split_pattern(above, "train training"));
+        plain_names_.insert(above.parent_path() / folder_word(above));
+        if (is_numbered(above)) captions_.insert(join(telling_words(above), " "));
+      }
+    }
+  }
+
+  // An outer one comes before those inside it.
+  const std::set<fs::path>& folders() const { return folders_; }
+
+  std::optional<Verdict> verdict_on(const fs::path& inner) const {
+    for (const auto judge : {&FolderJudge::as_class_pictures, &FolderJudge::as_samples,
+                             &FolderJudge::as_split, &FolderJudge::as_companions}) {
+      if (const std::optional<Verdict> verdict = (this->*judge)(inner)) return verdict;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool lies_beside(const fs::path& inner, std::string_view names) const {
+    return std::ranges::any_of(split(names, ' '), [&](const std::string& name) {
+      return plain_names_.contains(inner.parent_path() / name);
+    });
+  }
+
+  std::optional<Verdict> as_class_pictures(const fs::path& inner) const {
+    const std::string word = folder_word(inner);
+    if (is_one_of(word, "reg regs regularization regularisation") ||
+        (word == "class" && ascii_lower(inner.filename().string()) != word)) {
+      return Verdict{SideKind::class_pictures, true};
+    }
+    Words words = telling_words(inner);
+    const bool is_spelled_out = any_is_one_of(words, "regularization regularisation");
+    if (!is_spelled_out && !any_is_one_of(words, "reg regs")) return std::nullopt;
+    // Reg is a name too, but not in reg_ball beside img/20_sks ball.
+    std::erase_if(words, [](const std::string& one) { return is_one_of(one, "reg regs"); });
+    const bool names_class =
+        lies_beside(inner, "img image images") &&
+        (words.empty() || std::ranges::any_of(captions_, [&](const std::string& caption) {
+           return caption.ends_with(" " + join(words, " ")) && !is_one_of("reg", caption);
+         }));
+    return Verdict{SideKind::class_pictures, !is_numbered(inner) && (is_spelled_out || names_class)};
+  }
+
+  std::optional<Verdict> as_samples(const fs::path& inner) const {
+    if (!is_one_of(folder_word(inner), "sample samples")) return std::nullopt;
+    const fs::path above = inner.parent_path();
+    const auto is_for_results = [](const fs::path& part) {
+      return is_one_of(folder_word(part), "model models output outputs workspace log logs");
+    };
+    return Verdict{SideKind::samples,
+                   with_weights_.contains(above) || std::ranges::any_of(above, is_for_results)};
+  }
+
+  std::optional<Verdict> as_split(const fs::path& inner) const {
+    const fs::path pattern =
+        split_pattern(inner, "test tests testing val valid validation eval evaluation dev holdout heldout");
+    if (pattern.empty()) return std::nullopt;
+    if (training_patterns_.contains(pattern)) return Verdict{SideKind::split, true};
+    if (pattern.filename() != "*" && !lies_beside(inner, "train training")) return std::nullopt;
+    return Verdict{SideKind::split, false};
+  }
+
+  std::optional<Verdict> as_companions(const fs::path& inner) const {
+    constexpr std::string_view masks = "mask masks";
+    constexpr std::string_view controls =
+        "conditioning condition conditions cond control controls controlnet hint hints canny depth openpose";
+    constexpr std::string_view thumbnails = "thumb thumbs thumbnail thumbnails";
+    // A subject's own pictures are sorted under such words too.
+    constexpr std::string_view maybe_controls =
+        "source sources input inputs edge edges hed pose poses normal normals seg segmentation lineart "
+        "scribble scribbles sketch sketches matte mattes alpha";
+    const Words words = telling_words(inner);
+    const auto is_just = [&](std::string_view names) { return is_one_of(folder_word(inner), names); };
+    if (is_just(masks)) return Verdict{SideKind::masks, accompanies_others(inner, pictures_)};
+    if (is_just(controls) || (is_just("source sources input inputs") && lies_beside(inner, "target targets")))
+      return Verdict{SideKind::controls, accompanies_others(inner, pictures_)};
+    if (is_numbered(inner) ||
+        !any_is_one_of(words, concat(masks, " ", controls, " ", thumbnails, " ", maybe_controls)) ||
+        !accompanies_others(inner, pictures_)) {
+      return std::nullopt;
+    }
+    if (is_just(thumbnails))
+      return Verdict{SideKind::thumbnails, with_pictures_.contains(inner.parent_path())};
+    return Verdict{SideKind::controls, false};
+  }
+
+  const std::vector<ListedPicture>& pictures_;
+  std::set<fs::path> folders_;
+  std::set<fs::path> plain_names_;  // of the folders, as folder_word spells them
+  std::set<fs::path> with_weights_;
+  std::set<fs::path> with_pictures_;
+  std::set<fs::path> training_patterns_;
+  std::set<std::string> captions_;  // of the numbered folders
+};
 
 std::pair<const char*, const char*> finding_and_remedy(SideKind kind) {
   switch (kind) {
@@ -110,6 +211,8 @@ std::pair<const char*, const char*> finding_and_remedy(SideKind kind) {
       return {"splits that are not for training are left out", "To train on one, add it as a dataset."};
     case SideKind::masks:
       return {"folders of masks are not used", "To use one, set dataset.masks to it."};
+    case SideKind::thumbnails:
+      return {"folders of thumbnails are left out", "To train on one, add it as a dataset."};
     case SideKind::controls:
       break;
   }
@@ -122,17 +225,21 @@ void set_suffixed_masks_apart(const fs::path& folder, std::vector<ListedPicture>
   std::unordered_set<std::string> stems;
   for (const ListedPicture& picture : pictures) stems.insert(without_extension(picture.name));
   std::vector<std::string> masks;
+  std::vector<std::string> doubtful;
   std::erase_if(pictures, [&](const ListedPicture& picture) {
     const std::string stem = without_extension(picture.name);
-    const std::size_t cut = stem.find_last_of("_-.");
-    const bool is_mask = cut != std::string::npos && ascii_lower(stem.substr(cut + 1)) == "mask" &&
-                         picture.written_caption().empty() && stems.contains(stem.substr(0, cut));
-    if (is_mask) masks.push_back(picture.name);
+    const std::string plain = without_role(stem);
+    if (plain == stem || !picture.written_caption().empty() || !stems.contains(plain)) return false;
+    const bool is_mask = stem.starts_with(plain) && ascii_lower(stem.substr(plain.size() + 1)) == "mask";
+    (is_mask ? masks : doubtful).push_back(picture.name);
     return is_mask;
   });
   add_grouped_warning(
       warnings, folder, "pictures that are named as another's mask are not used", masks,
       "For a mask, name it NAME-masklabel.png and set dataset.masks. Give any other a caption.");
+  add_grouped_warning(warnings, folder,
+                      "pictures train, though they are named like another's control or mask", doubtful,
+                      "Move out those that do not show the subject, and give the others a caption.");
 }
 
 }  // namespace
@@ -142,16 +249,16 @@ void set_side_pictures_apart(const fs::path& folder, const std::vector<fs::path>
   const FolderJudge judge(folder, files, pictures);
   std::map<SideKind, std::vector<std::string>> found;
   std::vector<fs::path> controls;
+  std::vector<std::string> doubtful;
   for (const fs::path& inner : judge.folders()) {
-    const std::optional<SideKind> kind = judge.kind_of(inner);
-    if (!kind) continue;
+    const std::optional<Verdict> verdict = judge.verdict_on(inner);
+    if (!verdict) continue;
     const auto inside = [&](const ListedPicture& picture) { return lies_under(picture, inner); };
     if (std::ranges::all_of(pictures, inside) || std::ranges::none_of(pictures, inside)) continue;
-    if ((kind == SideKind::masks || kind == SideKind::controls) && !accompanies_others(inner, pictures))
-      continue;
-    found[*kind].push_back(inner);
+    (verdict->is_sure ? found[verdict->kind] : doubtful).push_back(inner);
+    if (!verdict->is_sure) continue;
     for (const ListedPicture& picture : pictures) {
-      if (kind == SideKind::controls && inside(picture)) controls.push_back(picture.path);
+      if (verdict->kind == SideKind::controls && inside(picture)) controls.push_back(picture.path);
     }
     std::erase_if(pictures, inside);
   }
@@ -159,12 +266,15 @@ void set_side_pictures_apart(const fs::path& folder, const std::vector<fs::path>
   if (found[SideKind::controls].size() == 1 && std::ranges::none_of(pictures, has_control)) {
     assign_companions(folder / found[SideKind::controls].front(), controls, &ListedPicture::control,
                       pictures);
-    found.erase(SideKind::controls);
+    if (std::ranges::any_of(pictures, has_control)) found.erase(SideKind::controls);
   }
   for (const auto& [kind, names] : found) {
     const auto [finding, remedy] = finding_and_remedy(kind);
     add_grouped_warning(warnings, folder, finding, names, remedy);
   }
+  add_grouped_warning(warnings, folder,
+                      "folders train as the subject, though their names suggest another use", doubtful,
+                      "Move out those that do not show the subject, and rename the others.");
   set_suffixed_masks_apart(folder, pictures, warnings);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/file_names.h"
+#include "data/name_words.h"
 #include "data/picture_list.h"
 #include "data/text_files.h"
 
@@ -15,18 +16,6 @@ namespace {
 constexpr const char* own_dataset_remedy = "To train on one, give it a [[dataset]] of its own.";
 
 enum class SplitRole { unnamed, training, other };
-
-// The hub parts a name at the same characters.
-std::vector<std::string> words_of_name(const std::string& name) {
-  std::string spaced = ascii_lower(name);
-  std::ranges::replace_if(
-      spaced,
-      [](char letter) { return std::string_view("-._0123456789").find(letter) != std::string_view::npos; },
-      ' ');
-  std::vector<std::string> words = split(spaced, ' ');
-  std::erase(words, "");
-  return words;
-}
 
 SplitRole role_of_word(const std::string& word) {
   static const std::set<std::string> others = {"validation", "valid", "dev",        "val",     "test",
@@ -48,18 +37,34 @@ struct SplitMark {
   SplitRole role = SplitRole::unnamed;
   std::string pattern;     // the path up to there, with a star for the split: the same for its siblings
   bool ends_name = false;  // as in alpaca_test, and not in test_pilots
+  bool is_loose = false;   // as in UnitTest, blood_tests and web_dev, which may well be subjects
 };
 
+// With the words that only capitals part, and plurals as singulars.
+std::string loosely_spelled(const std::string& name) {
+  std::vector<std::string> words = words_of_name(spaced_at_capitals(name));
+  for (std::string& word : words) {
+    if (is_one_of(word, "tests evals")) word.pop_back();
+  }
+  return join(words, " ");
+}
+
 SplitMark split_mark_of(const CorpusFile& file) {
-  for (fs::path part = name_without_packing(file.name); !part.empty(); part = part.parent_path()) {
-    SplitMark mark{.role = role_of_name(part.filename()), .pattern = part.parent_path()};
-    if (mark.role == SplitRole::unnamed) continue;
-    for (const std::string& word : words_of_name(part.filename())) {
-      const bool is_split = role_of_word(word) != SplitRole::unnamed && word != "training";
-      mark.pattern += is_split ? "/*" : "/" + word;
-      if (word != "of" && word != "set" && word != "data") mark.ends_name = is_split;
+  for (const bool loosely : {false, true}) {
+    for (fs::path part = name_without_packing(file.name); !part.empty(); part = part.parent_path()) {
+      const std::string name = loosely ? loosely_spelled(part.filename()) : part.filename().string();
+      SplitMark mark{.role = role_of_name(name), .pattern = part.parent_path(), .is_loose = true};
+      if (mark.role == SplitRole::unnamed) continue;
+      const std::vector<std::string> words = words_of_name(name);
+      for (const std::string& word : words) {
+        const bool is_split = role_of_word(word) != SplitRole::unnamed && word != "training";
+        mark.pattern += is_split ? "/*" : "/" + word;
+        if (!is_one_of(word, "of set data dataset split")) mark.ends_name = is_split;
+        if (!loosely && role_of_word(word) != SplitRole::unnamed && (word != "dev" || words.front() == "dev"))
+          mark.is_loose = false;
+      }
+      return mark;
     }
-    return mark;
   }
   return {};
 }
@@ -105,10 +110,13 @@ void leave_out_splits(const fs::path& folder, std::vector<CorpusFile>& files, co
 void keep_by_names(const fs::path& folder, std::vector<CorpusFile>& files,
                    std::vector<std::string>& warnings) {
   std::set<std::string> training_patterns;
+  bool names_training = false;
   bool stores_training = false;
   for (const CorpusFile& file : files) {
-    if (const SplitMark mark = split_mark_of(file); mark.role == SplitRole::training)
+    if (const SplitMark mark = split_mark_of(file); mark.role == SplitRole::training) {
       training_patterns.insert(mark.pattern);
+      names_training = names_training || !mark.is_loose;
+    }
     stores_training = stores_training || role_of_name(stored_split_of(folder, file)) == SplitRole::training;
   }
   const auto is_other = [&](const CorpusFile& file) {
@@ -118,10 +126,21 @@ void keep_by_names(const fs::path& folder, std::vector<CorpusFile>& files,
     const SplitMark mark = split_mark_of(file);
     if (mark.role != SplitRole::other) return false;
     // Documents have titles, in which "test" and "dev" are words like any other.
-    if (text_file_kind(file.path) == TextFileKind::document) return training_patterns.contains(mark.pattern);
-    return mark.ends_name || !training_patterns.empty();
+    if (mark.is_loose || text_file_kind(file.path) == TextFileKind::document)
+      return training_patterns.contains(mark.pattern);
+    return mark.ends_name || names_training;
   };
   leave_out_splits(folder, files, is_other, warnings);
+  std::vector<std::string> doubtful;
+  for (const CorpusFile& file : files) {
+    const SplitMark mark = split_mark_of(file);
+    if (mark.role == SplitRole::other && mark.is_loose && (mark.ends_name || names_training) &&
+        text_file_kind(file.path) != TextFileKind::document) {
+      doubtful.push_back(file.name);
+    }
+  }
+  add_grouped_warning(warnings, folder, "files train, though their names suggest a split for testing",
+                      doubtful, "Name such a split in dataset.exclude, and rename any other file.");
 }
 
 bool config_holds(const CardConfig& config, const CorpusFile& file) {

@@ -7,33 +7,46 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/hub_id.h"
 #include "base/peft_names.h"
 #include "base/text_encoding.h"
 #include "data/dataset_card.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
+#include "data/name_words.h"
 #include "data/picture_list.h"
 #include "data/splits.h"
+#include "text/regex.h"
 
 namespace halftune {
 namespace {
 
 constexpr const char* text_file_sorts = "text (.txt, .md) or records (.jsonl, .json, .csv, .parquet, .arrow)";
 
+// By its own name too, as a user's texts may be about previews or checkpoints.
+bool is_written_by_a_run(const std::string& name) {
+  static const Regex written(
+      R"((?:\A|/)(?:previews/[^/]+-[0-9]{6,}-[0-9]+\.(?:txt|png)|checkpoints/[^/]+\.checkpoint)\z)");
+  return !written.matches(name).empty();
+}
+
 // An output folder may lie inside a dataset, and a run must not train on what it wrote.
 std::vector<fs::path> files_but_outputs(const fs::path& folder, std::vector<std::string>& warnings) {
   std::vector<fs::path> files = visible_files(folder, warnings, "texts");
+  std::erase_if(files, [&](const fs::path& path) { return is_written_by_a_run(name_inside(folder, path)); });
   std::set<fs::path> models;
   for (const fs::path& path : files) {
-    if (path.filename() == peft_config_name || path.filename() == "tokenizer_config.json") {
-      models.insert(path.lexically_relative(folder).parent_path());
+    const fs::path above = path.lexically_relative(folder).parent_path();
+    if (path.filename() == peft_config_name || path.filename() == "tokenizer_config.json" ||
+        path.filename() == "trainer_state.json" ||
+        (has_weights_extension(path.native()) && std::ranges::count(above, fs::path("checkpoints")) > 0)) {
+      models.insert(above);
     }
   }
   std::erase_if(files, [&](const fs::path& path) {
     fs::path above = path.lexically_relative(folder).parent_path();
     for (; above.has_relative_path(); above = above.parent_path()) {
-      if (above.filename() == "previews" || above.filename() == "checkpoints" || models.contains(above))
-        return true;
+      if (models.contains(above)) return true;
     }
     return false;
   });
@@ -72,6 +85,37 @@ void drop_pages_about_data(std::vector<CorpusFile>& files, bool has_card, std::v
   }
 }
 
+// What a repository keeps at its top, under names that a document may have too.
+bool is_named_like_a_repository_page(const CorpusFile& file) {
+  return !holds_records(file) && file.name.find('/') == std::string::npos &&
+         is_one_of(join(words_of_name(file.path.stem()), ""),
+                   "requirements requirementsdev contributing contributors authors maintainers codeofconduct "
+                   "datasheet datacard datasetcard modelcard security changes todo acknowledgements "
+                   "acknowledgments termsofuse shasums mdsums checksums");
+}
+
+void drop_repository_pages(const fs::path& folder, bool has_card, std::vector<CorpusFile>& files,
+                           std::vector<std::string>& warnings) {
+  const bool has_records = std::ranges::any_of(files, holds_records);
+  if ((!has_card && !has_records) || std::ranges::all_of(files, is_named_like_a_repository_page)) return;
+  const bool is_repository = has_card && has_records;
+  std::vector<std::string> pages;
+  std::vector<std::string> doubtful;
+  std::erase_if(files, [&](const CorpusFile& file) {
+    const bool is_named_so = is_named_like_a_repository_page(file);
+    const bool is_in_capitals = std::ranges::none_of(
+        file.path.stem().string(), [](char letter) { return letter >= 'a' && letter <= 'z'; });
+    const bool is_page = is_named_so && (is_repository || is_in_capitals);
+    if (is_named_so || (is_repository && !holds_records(file)))
+      (is_page ? pages : doubtful).push_back(file.name);
+    return is_page;
+  });
+  add_grouped_warning(warnings, folder, "pages about the data are left out", pages,
+                      "To train on one, give it a [[dataset]] of its own.");
+  add_grouped_warning(warnings, folder, "documents train, though they may only be about the data", doubtful,
+                      "Name those that are in dataset.exclude.");
+}
+
 // Hubs serve the same records in several packings, and unpacking a file may leave the packed one.
 std::vector<std::string> drop_other_packings(std::vector<CorpusFile>& files) {
   const auto is_packed = [](const CorpusFile& file) {
@@ -93,6 +137,41 @@ std::vector<std::string> drop_other_packings(std::vector<CorpusFile>& files) {
     }
   }
   return copies;
+}
+
+// Unlike a packed file, a.csv beside a.json may well hold other records.
+std::vector<std::string> namesakes_among(const std::vector<CorpusFile>& files) {
+  std::map<std::string, std::vector<std::string>> by_stem;
+  for (const CorpusFile& file : files) {
+    if (holds_records(file)) by_stem[name_without_packing(file.name)].push_back(file.name);
+  }
+  std::vector<std::string> namesakes;
+  for (const auto& [stem, names] : by_stem) {
+    if (names.size() > 1) namesakes.insert(namesakes.end(), names.begin(), names.end());
+  }
+  return namesakes;
+}
+
+// Going by names such as train-00000-of-00003.parquet. A shard that is `excluded` is not missed.
+std::vector<std::string> incomplete_shards(const std::vector<CorpusFile>& files,
+                                           const std::set<std::string>& excluded) {
+  static const Regex numbering(R"((?<![0-9])[0-9]{2,6}[-_]of[-_][0-9]{2,6}(?![0-9])(?![^/]*/))");
+  std::map<std::pair<std::string, std::size_t>, std::set<std::size_t>> sets;
+  const auto note = [&](const std::string& name, bool may_open_set) {
+    for (const auto& [begin, end] : numbering.matches(name)) {
+      const std::pair<std::string, std::size_t> key(name.substr(0, begin),
+                                                    std::stoul(name.substr(name.find("of", begin) + 3)));
+      if (may_open_set || sets.contains(key)) sets[key].insert(std::stoul(name.substr(begin, end - begin)));
+    }
+  };
+  for (const CorpusFile& file : files) note(file.name, true);
+  for (const std::string& name : excluded) note(name, false);
+  std::vector<std::string> incomplete;
+  for (const auto& [key, numbers] : sets) {
+    if (numbers.size() < key.second)
+      incomplete.push_back(concat(key.first, "* (", numbers.size(), " of ", key.second, ")"));
+  }
+  return incomplete;
 }
 
 std::vector<CorpusFile> files_of_folder(const TextSource& source, std::vector<std::string>& warnings) {
@@ -131,6 +210,11 @@ std::vector<CorpusFile> files_of_folder(const TextSource& source, std::vector<st
   add_grouped_warning(warnings, source.path, "other packings of a file of the same name are left out",
                       drop_other_packings(files),
                       "Rename one that is no copy, or name it in dataset.exclude.");
+  drop_repository_pages(source.path, card.has_value(), files, warnings);
+  add_grouped_warning(warnings, source.path, "files of one name in several formats all train",
+                      namesakes_among(files), "Name the copies in dataset.exclude.");
+  add_grouped_warning(warnings, source.path, "only some shards are there", incomplete_shards(files, excluded),
+                      "To train on all the data, download the rest.");
   return files;
 }
 

@@ -107,6 +107,7 @@ bool is_among(const ColumnNames& columns, std::string_view name) {
 }
 
 bool starts_with_record(std::string_view text, const ColumnNames& columns) {
+  if (is_series_of_json(text)) return true;
   const RecordJson first = first_json_object(text);
   return std::ranges::any_of(first.items(), [&](const auto& item) { return is_among(columns, item.key()); });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <map>
 #include <unordered_set>
 
@@ -9,6 +10,7 @@
 #include "base/strings.h"
 #include "data/caption_files.h"
 #include "data/file_names.h"
+#include "data/name_words.h"
 
 namespace halftune {
 namespace {
@@ -26,6 +28,25 @@ bool is_harmless_litter(const fs::path& file) {
          name.starts_with("events.out.tfevents") || name.ends_with("zone.identifier") || name.ends_with('~');
 }
 
+// Notes and settings, unless they are named for captions or after a picture, or list pictures.
+bool may_hold_captions(const fs::path& file, const std::unordered_set<std::string>& picture_names) {
+  const std::string extension = extension_of(file);
+  if (!is_one_of(extension, ".md .yaml .yml .toml .ini") || is_about_the_dataset(file)) return false;
+  if (picture_names.contains(without_extension(file)) ||
+      is_one_of(join(words_of_name(file.stem()), "_"),
+                "caption captions metadata prompts tags descriptions")) {
+    return true;
+  }
+  if (!is_one_of(extension, ".yaml .yml")) return false;
+  std::string text = opening_of(file);
+  std::ranges::replace_if(
+      text, [](char letter) { return std::string_view("\r\n\"':,").find(letter) != std::string_view::npos; },
+      ' ');
+  return std::ranges::any_of(split(text, ' '), [&](const std::string& word) {
+    return looks_like_picture(word) && picture_names.contains(file.parent_path() / word);
+  });
+}
+
 // A run's output folder, or a model's.
 bool holds_results(const fs::path& folder) {
   std::error_code absent;
@@ -33,6 +54,17 @@ bool holds_results(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::string opening_of(const fs::path& file) {
+  if (std::error_code unknown; !fs::is_regular_file(file, unknown)) return "";
+  std::string bytes(std::size_t{16} << 10U, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  stream.read(bytes.data(), std::ssize(bytes));
+  bytes.resize(stream.gcount());
+  // What is ASCII then reads the same in UTF-16.
+  std::erase(bytes, '\0');
+  return bytes;
+}
 
 std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vector<fs::path>& files) {
   std::map<fs::path, bool> known;
@@ -44,10 +76,14 @@ std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vecto
       return entry->second;
     });
   };
+  std::unordered_set<std::string> picture_names;
+  for (const fs::path& file : files) {
+    if (looks_like_picture(file)) picture_names.insert({file.native(), without_extension(file)});
+  }
   std::vector<fs::path> others;
   for (const fs::path& file : files) {
-    if (!looks_like_picture(file) && !is_caption_file(file) && !is_harmless_litter(file) &&
-        !lies_among_results(file)) {
+    if (!looks_like_picture(file) && !is_caption_file(file) &&
+        (!is_harmless_litter(file) || may_hold_captions(file, picture_names)) && !lies_among_results(file)) {
       others.push_back(file);
     }
   }

@@ -7,6 +7,9 @@
 
 namespace halftune {
 
+// Enough to tell what it is about. Empty for what cannot be read, or is no regular file.
+std::string opening_of(const fs::path& file);
+
 // Those of a folder's files that are no picture or caption file, and are not known to be harmless.
 std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vector<fs::path>& files);
 

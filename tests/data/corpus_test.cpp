@@ -107,8 +107,8 @@ RC_GTEST_FIXTURE_PROP(Chunks, EveryTokenTrainsExactlyOnce, ()) {
 
 TEST_F(TextFolders, FilesAreReadInOrderWithoutWhatRunsWrite) {
   for (const char* name :
-       {".a.txt", "old.txt", "out/previews/1.txt", "out/checkpoints/a.json", "out/v1/README.md",
-        "out/v1/adapter_config.json", "merged/tokenizer_config.json", "a.pdf"}) {
+       {".a.txt", "old.txt", "out/previews/a-000010-1.txt", "out/checkpoints/a-000010.checkpoint",
+        "out/v1/README.md", "out/v1/adapter_config.json", "merged/tokenizer_config.json", "a.pdf"}) {
     folder.write(name, "no");
   }
   folder.write("b/c.MD", "\x93x\x94");
@@ -147,7 +147,7 @@ TEST_F(TextFolders, CaptionsAreNotText) {
   EXPECT_FALSE(holds_text(folder / "gone"));
   EXPECT_FALSE(holds_text(folder.path()));
   EXPECT_TRUE(holds_text(folder.write("x/a.txt", "a")));
-  folder.write("out/previews/a.png", "");
+  folder.write("out/previews/a-000010-1.png", "");
   EXPECT_TRUE(holds_text(folder.path()));
   folder.write("x/a.png", "");
   EXPECT_FALSE(holds_text(folder.path()));

@@ -518,6 +518,7 @@ TEST_F(Dataset, OnlyTheSubjectsFoldersTrain) {
   EXPECT_THAT(set.warnings,
               ElementsAre(HasSubstr("images are left out: reg."), HasSubstr("left out: model/sample."),
                           HasSubstr("training are left out: test."), HasSubstr("not used: masks."),
+                          HasSubstr("another use: img/masks, img/samples, img/test."),
                           HasSubstr("not used: img/20_sks ball/a_mask.png.")));
   EXPECT_THAT(pairs(scan("ball", "reg")), ElementsAre("reg/1_ball/b.png "));
 }

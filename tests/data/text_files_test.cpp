@@ -47,6 +47,12 @@ TEST_F(DatasetFolders, SplitsThatAreNotForTrainingAreLeftOutAndNamed) {
   for (const auto& [training, other] : std::vector<std::pair<std::string, std::string>>{
            {"train.jsonl", "test.jsonl"},
            {"all.csv", "Dev.csv"},
+           {"trainset.jsonl", "valset.jsonl"},
+           {"all.jsonl", "TestData.jsonl"},
+           {"all.jsonl", "test (1).jsonl"},
+           {"train.jsonl", "tests/a.jsonl"},
+           {"AlpacaTrain.json", "AlpacaTest.json"},
+           {"squad_train.json", "squad_dev.json"},
            {"alpaca.json", "alpaca_eval_set.json"},
            {"train_sft.jsonl.gz", "val2_sft.jsonl.gz"},
            {"test_run/train.jsonl", "test_run/valid.jsonl"},
@@ -100,6 +106,40 @@ TEST_F(DatasetFolders, TheSameRecordsInTwoPackingsTrainOnce) {
                                     HasSubstr("left out: a.jsonl.gz, a.parquet, b.parquet")));
 }
 
+TEST_F(DatasetFolders, ANameThatOnlySuggestsASplitTrainsAndIsNamed) {
+  for (const std::string name : {"UnitTest.jsonl", "blood_tests.csv", "flux_dev.jsonl"}) {
+    EXPECT_THAT(kept({name, "train.jsonl"}), ElementsAre(name, "train.jsonl"));
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("suggest a split for testing: " + name)));
+  }
+}
+
+TEST_F(DatasetFolders, ARepositorysPagesAreLeftOutAndNamed) {
+  EXPECT_THAT(kept({"CONTRIBUTING.md", "DATASHEET.md", "a.jsonl", "requirements.txt", "story.txt"},
+                   "---\nlicense: mit\n---\nAbout"),
+              ElementsAre("a.jsonl", "story.txt"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("left out: CONTRIBUTING.md, DATASHEET.md, requirements.txt."),
+                                    HasSubstr("about the data: story.txt.")));
+  EXPECT_THAT(kept({"a.jsonl", "security.md"}), ElementsAre("a.jsonl", "security.md"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("about the data: security.md.")));
+  EXPECT_THAT(kept({"DATASHEET.md", "a.md"}), ElementsAre("DATASHEET.md", "a.md"));
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(DatasetFolders, MissingShardsAndNamesakesAreNamed) {
+  kept({"a.csv", "a.json", "b-00000-of-00003-1f.parquet", "b-00002-of-00003-2e.parquet"});
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("all train: a.csv, a.json."), HasSubstr("b-* (2 of 3).")));
+  source.exclude = {"b-00001-of-00002.parquet"};
+  kept({"b-00000-of-00002.parquet", "b-00001-of-00002.parquet"});
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(DatasetFolders, AUsersOwnPreviewsAndCheckpointsTrain) {
+  EXPECT_THAT(kept({"checkpoints/border.txt", "checkpoints/a-000001.checkpoint", "checkpoints/9/args.json",
+                    "checkpoints/9/model.safetensors", "previews/a-000001-1.txt", "previews/film.txt"}),
+              ElementsAre("checkpoints/border.txt", "previews/film.txt"));
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
 class MisnamedFiles : public CorpusFixture {};
 
 TEST_F(MisnamedFiles, RecordsAreRecordsUnderAnyName) {
@@ -115,6 +155,33 @@ TEST_F(MisnamedFiles, RecordsAreRecordsUnderAnyName) {
        {"[1] A note", R"({"port": 80})", "{text}", "[", "Question, answer, and so it went on\nall day"}) {
     EXPECT_THAT(read("a.txt", text), ElementsAre(concat("<s>«", text, "</s>»")));
   }
+}
+
+TEST_F(MisnamedFiles, RecordsOfAnUnknownFormAreNoDocument) {
+  for (const char* text :
+       {"{\"inputs\": \"a\"}\n{\"inputs\": \"b\"}", "[\n{\"inputs\": \"a\"}\n]",
+        "[{\"role\": \"user\", \"content\": \"a\"}]\n[{\"role\": \"user\", \"content\": \"b\"}]",
+        "[\"a\", \"b\"]\n[\"c\", \"d\"]"}) {
+    EXPECT_THAT(reading("a.txt", text), refuses_with("a.txt, line ")) << text;
+  }
+}
+
+TEST_F(MisnamedFiles, AListOfRecordsMayBeWrapped) {
+  EXPECT_THAT(read("a.json", "{\"version\": 1.5,\n\"data\": [{\"text\": \"a\"},\n{\"text\": \"b\"}]}"),
+              ElementsAre("<s>«a</s>»", "<s>«b</s>»"));
+  EXPECT_THAT(lines(), ElementsAre(2, 3));
+  for (const char* text :
+       {R"({"data": [{"text": "a"}], "test": [{"text": "b"}]})", R"({"data": [{"text": "a"}])",
+        R"({"data": [{"role": "user", "text": "a"}]})", R"({"data":)", R"({")"}) {
+    EXPECT_THAT(reading("a.json", text), refuses_with("a.json, line 1")) << text;
+  }
+}
+
+TEST_F(MisnamedFiles, QuotesInATsvAreTextWhereTheyCannotBeQuoting) {
+  EXPECT_THAT(read("a.tsv", "question\tanswer\n\"Hi\" is?\t\"Yo\"\n"),
+              ElementsAre("<s>[INST] \"Hi\" is? [/INST]« \"Yo\"</s>»"));
+  EXPECT_THAT(read("a.tsv", "question\tanswer\nQ\t\"A\nB\"\n"),
+              ElementsAre("<s>[INST] Q [/INST]« A\nB</s>»"));
 }
 
 TEST_F(MisnamedFiles, RecordsMayBeTypedOrPastedFromAChat) {
