@@ -141,6 +141,7 @@ class CorpusReader {
     if (stop_.stop_requested()) throw Interrupted();
     const std::vector<ChatMessage>& messages = record.chat.messages;
     for (const UnusedField& field : record.unused) account_for(field, record.line);
+    if (!record.trains) return findings_.marked.push_back(place_of(record.line));
     if (messages.empty()) return add_document(record.document, record.line);
     if (std::ranges::any_of(messages, lacks_words) || std::ranges::none_of(messages, &ChatMessage::is_reply))
       return findings_.empty.push_back(place_of(record.line));
@@ -271,7 +272,7 @@ class CorpusReader {
     };
     warn("what is empty, or has an empty question or an empty or missing reply, is left out", findings_.empty,
          "Fill it in or remove it.");
-    warn("records whose replies are all marked as not to be trained are left out", findings_.marked,
+    warn("records that are wholly marked as not to be trained are left out", findings_.marked,
          "Nothing needs to be done.");
     warn(concat("conversations end at the last whole reply within ", length_limit()), findings_.cut,
          length_remedy());

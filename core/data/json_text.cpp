@@ -124,6 +124,13 @@ std::string_view wrapped_list(std::string_view text) {
              : list;
 }
 
+bool starts_with_messages(std::string_view text) {
+  if (!text.starts_with('[')) return false;
+  const RecordJson first = first_json_object(text);
+  return (first.contains("role") && first.contains("content")) ||
+         (first.contains("from") && first.contains("value"));
+}
+
 }  // namespace
 
 void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take) {
@@ -156,7 +163,10 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
   bool in_list = false;
   while (!text.empty()) {
     std::string_view piece = text.substr(0, 1);
-    if (piece == (in_list ? "]" : "[")) {
+    if (starts_with_messages(text)) {
+      piece = text.substr(0, json_value_length(text));
+      take_json_object(path, line, concat(R"({"messages": )", piece, "}"), remedy, take);
+    } else if (piece == (in_list ? "]" : "[")) {
       in_list = !in_list;
     } else if (starts_with_comment(text)) {
       piece = text.substr(0, text.find('\n'));

@@ -30,6 +30,10 @@ class RecordFields {
     RecordJson parsed() const;
     // false or 0, also as a table's text.
     bool says_no() const;
+    // true or 1, likewise.
+    bool says_yes() const;
+    // true or false, but no number.
+    bool is_truth_value() const;
   };
 
   RecordFields(const RecordJson& object, const ColumnNames& ignored);
@@ -49,11 +53,20 @@ class RecordFields {
   std::map<std::string, const RecordJson*> values_;
 };
 
+// As {"type": "text", "text": "Hi"} is, but not {"text": "Ann", "label": "person"}.
+bool is_text_part(const RecordJson& part);
+
 // Whether the name is one of those under which datasets keep ids, sources, scores and the like.
 bool describes_record(std::string_view name);
 
 // The texts anywhere inside a value.
 std::vector<std::string_view> texts_within(const RecordJson& value);
+
+// The numbers anywhere inside a value, also those that a table keeps as text.
+std::vector<std::string> numbers_within(const RecordJson& value);
+
+// More than a name or a title: a whole sentence, or many words.
+bool is_passage(std::string_view text);
 
 // More than a label: several words, or several texts.
 bool is_prose(const std::vector<std::string_view>& texts);

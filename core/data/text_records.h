@@ -17,6 +17,7 @@ struct TextRecord {
   std::string input;         // what an Alpaca instruction is about
   std::size_t input_of = 0;  // the message that it follows
   std::string document;
+  bool trains = true;  // of a document
   std::vector<UnusedField> unused;
 };
 

@@ -28,6 +28,26 @@ auto explaining_failure(const Render& render) {
   }
 }
 
+// False if no question follows it.
+bool fold_into_question(std::vector<ChatMessage>& messages, std::size_t index) {
+  const auto system = messages.begin() + static_cast<std::ptrdiff_t>(index);
+  const auto question = std::ranges::find(system, messages.end(), "user", &ChatMessage::role);
+  if (system->role != "system" || question == messages.end()) return false;
+  if (!trim(system->content).empty()) question->content = concat(system->content, "\n\n", question->content);
+  messages.erase(system);
+  return true;
+}
+
+bool raises_on(const ChatProgram& program, const Conversation& chat, std::size_t asked,
+               const std::string& day) {
+  try {
+    program.run(chat, asked, true, day);
+    return false;
+  } catch (const jinja::Raised&) {
+    return true;
+  }
+}
+
 // `asked`: how many messages there are before the reply in question.
 Conversation suited_chat(const ChatProgram& program, Conversation chat, std::size_t asked,
                          const std::string& day) {
@@ -38,16 +58,19 @@ Conversation suited_chat(const ChatProgram& program, Conversation chat, std::siz
       std::ranges::count(before, "user", &ChatMessage::role) == 0) {
     return chat;
   }
+  // Some templates raise on a system message that is not the first, and some on any.
+  for (const std::size_t first : {1U, 0U}) {
+    if (!raises_on(program, chat, asked, day)) break;
+    for (std::size_t index = asked; index-- > first;) {
+      if (fold_into_question(messages, index)) --asked;
+    }
+  }
   const ChatTracer tracer(program, chat, day);
   const TracedText prompt = tracer.trace(asked, true);
   for (std::size_t part = tracer.parts().size(); part-- > 0;) {
     const ChatPart& about = tracer.parts()[part];
     if (prompt.ends[part] || about.kind != ChatPart::Kind::content || about.message >= asked) continue;
-    const auto system = messages.begin() + static_cast<std::ptrdiff_t>(about.message);
-    const auto question = std::ranges::find(system, messages.end(), "user", &ChatMessage::role);
-    if (system->role != "system" || question == messages.end()) continue;
-    question->content = concat(system->content, "\n\n", question->content);
-    messages.erase(system);
+    fold_into_question(messages, about.message);
   }
   return chat;
 }

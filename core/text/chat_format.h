@@ -48,7 +48,7 @@ class ChatFormat {
                                 std::set<std::int64_t> stop_ids = {});
 
   // Both throw InputError, with no path in it, for a conversation that the template cannot express. A system
-  // message that it would drop joins the next question.
+  // message that it would drop or refuse joins the next question.
   RenderedChat render(Conversation chat) const;
   // Up to where the model's reply begins.
   std::string prompt(Conversation chat) const;

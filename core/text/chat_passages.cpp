@@ -233,8 +233,11 @@ class PassageFinder {
     const ChatMessage& message = messages_[reply];
     const std::string_view prompt_text = jinja::strip_end(prompt->text);
     const bool opens_reasoning = prompt_text.ends_with(reasoning_start);
-    const bool lacks_reasoning =
-        std::ranges::any_of(missing, [&](std::size_t part) { return parts_[part].kind == Kind::reasoning; });
+    // The text before or between blocks of reasoning may be cut with them.
+    const bool has_blocks = message.content.find(reasoning_end) != std::string::npos;
+    const bool lacks_reasoning = std::ranges::any_of(missing, [&](std::size_t part) {
+      return parts_[part].kind == Kind::reasoning || (has_blocks && is_of(part, reply));
+    });
     if (lacks_reasoning && message.tool_calls.empty() && !prompt_text.ends_with(reasoning_end) &&
         (message.reasoning.empty() || opens_reasoning)) {
       std::string_view said = trim(message.content);

@@ -42,10 +42,13 @@ ChatTracer::ChatTracer(const ChatProgram& program, Conversation chat, std::strin
 
 void ChatTracer::add_number(std::string& text, std::size_t at, ChatPart::Kind kind, std::size_t message) {
   std::string_view words = std::string_view(text).substr(0, at);
-  // Reasoning is a part of its own, which the template may cut.
-  if (const std::size_t close = words.rfind(reasoning_end);
-      close != std::string_view::npos && twin_.messages[message].is_reply())
-    words.remove_prefix(close + reasoning_end.size());
+  // What lies between the marks of reasoning is a part of its own, which the template may cut.
+  if (twin_.messages[message].is_reply()) {
+    for (const std::string_view mark : {reasoning_end, reasoning_start}) {
+      if (const std::size_t found = words.rfind(mark); found != std::string_view::npos)
+        words.remove_prefix(found + mark.size());
+    }
+  }
   const std::size_t length = jinja::strip_start(words).size();
   text.insert(at, std::string(part_sign) + std::to_string(first_part_number + parts_.size()));
   parts_.push_back({kind, message, length});
@@ -66,11 +69,17 @@ void ChatTracer::number_message(std::size_t index) {
   std::string& content = message.content;
   if (const std::size_t end = jinja::strip_end(message.reasoning).size(); end > 0)
     add_number(message.reasoning, end, ChatPart::Kind::reasoning, index);
-  if (const std::size_t close = content.find(reasoning_end);
-      message.is_reply() && close != std::string::npos) {
-    const std::string_view thought = jinja::strip_end(std::string_view(content).substr(0, close));
-    if (!thought.empty() && !thought.ends_with(reasoning_start))
-      add_number(content, thought.size(), ChatPart::Kind::reasoning, index);
+  // A template that splits a reply at these marks may lose any of the pieces.
+  for (std::size_t from = 0; message.is_reply() && content.find(reasoning_end, from) != std::string::npos;) {
+    const std::size_t close = content.find(reasoning_end, from);
+    const std::size_t mark = std::min(close, content.find(reasoning_start, from));
+    const std::size_t rest = content.size() - mark - (mark == close ? reasoning_end : reasoning_start).size();
+    if (const std::size_t length =
+            jinja::strip_end(std::string_view(content).substr(from, mark - from)).size();
+        length > 0)
+      add_number(content, from + length, mark == close ? ChatPart::Kind::reasoning : ChatPart::Kind::content,
+                 index);
+    from = content.size() - rest;
   }
   std::string_view said = jinja::strip_end(content);
   // Templates know a tool's result in a question by how it ends.

@@ -159,8 +159,8 @@ TEST_F(MisnamedFiles, RecordsAreRecordsUnderAnyName) {
 
 TEST_F(MisnamedFiles, RecordsOfAnUnknownFormAreNoDocument) {
   for (const char* text :
-       {"{\"inputs\": \"a\"}\n{\"inputs\": \"b\"}", "[\n{\"inputs\": \"a\"}\n]",
-        "[{\"role\": \"user\", \"content\": \"a\"}]\n[{\"role\": \"user\", \"content\": \"b\"}]",
+       {"{\"riddle\": \"a\"}\n{\"riddle\": \"b\"}", "[\n{\"riddle\": \"a\"}\n]",
+        "[{\"party\": \"user\", \"words\": \"a\"}]\n[{\"party\": \"user\", \"words\": \"b\"}]",
         "[\"a\", \"b\"]\n[\"c\", \"d\"]"}) {
     EXPECT_THAT(reading("a.txt", text), refuses_with("a.txt, line ")) << text;
   }

@@ -58,8 +58,9 @@ TEST_F(TextRecords, EarlierTurnsTrainUnlessTheirWeightIsZero) {
 }
 
 TEST_F(TextRecords, AReplyThatIsMarkedAsBadNeverTrains) {
-  for (const char* mark :
-       {R"("train": false)", R"("training": false)", R"("loss": false)", R"("mask": true)"}) {
+  for (const char* mark : {R"("train": false)", R"("training": false)", R"("loss": false)", R"("mask": true)",
+                           R"("loss_mask": 0)", R"("loss_weight": 0.0)", R"("trainable": false)",
+                           R"("masked": true)", R"("label": 0)"}) {
     EXPECT_THAT(
         read("a.jsonl",
              concat(
@@ -72,6 +73,96 @@ TEST_F(TextRecords, AReplyThatIsMarkedAsBadNeverTrains) {
               ElementsAre("<s>[INST] Q [/INST]« A</s>»"));
   EXPECT_THAT(corpus.warnings,
               ElementsAre(HasSubstr("not to be trained are left out: a.csv line 2, a.csv line 4.")));
+}
+
+constexpr std::string_view open_exchange = R"({"question": "Q", "answer": "A", )";
+constexpr std::string_view open_chat =
+    R"({"messages": [{"role": "user", "content": "Q"}, {"role": "ai", "content": "A"}], )";
+constexpr std::string_view open_document = R"({"text": "T", )";
+constexpr const char* plain_exchange = "<s>[INST] Q [/INST]« A</s>»";
+
+TEST_F(TextRecords, ARecordThatIsMarkedAsBadIsLeftOut) {
+  for (const std::string_view start : {open_exchange, open_chat, open_document}) {
+    for (const char* mark :
+         {R"("weight": 0})", R"("train": "no"})", R"("is_correct": false})", R"("correct": "False"})"}) {
+      EXPECT_THAT(read("a.jsonl", concat(start, mark, "\n", R"({"text": "G", "train": true})")),
+                  ElementsAre("<s>«G</s>»"));
+      EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("not to be trained are left out: a.jsonl line 1.")));
+    }
+    read("a.jsonl", concat(start, R"("verified": false})"));
+    EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("\"verified\" is not used")));
+  }
+}
+
+TEST_F(TextRecords, AMarkThatCannotBeHonouredIsRefused) {
+  for (const std::string_view start : {open_exchange, open_chat})
+    EXPECT_THAT(reading("a.jsonl", concat(start, R"("label": 0})")), refuses_with("has 0 under \"label\""));
+  EXPECT_THAT(read("a.jsonl", concat(open_document, R"("label": 0})")), ElementsAre("<s>«T</s>»"));
+  for (const char* reply : {R"("content": "B A", "train_detail": [{"end_offset": 1, "train": false}])",
+                            R"("content": "B A", "loss_mask": [0, 1])",
+                            R"("content": [{"type": "text", "text": "B", "train": false}, {"text": "A"}])"}) {
+    EXPECT_THAT(reading("a.jsonl", concat(R"({"prompt": "Q", "completion": {"role": "ai", )", reply, "}}")),
+                refuses_with("marks a part as not to be trained"));
+  }
+}
+
+TEST_F(TextRecords, MessagesInATextAreMessagesButOtherJsonIsText) {
+  const std::string question = R"({"role": "user", "content": "Q"})";
+  const std::string reply = R"({"role": "assistant", "content": "A"})";
+  for (const nlohmann::json& record :
+       {nlohmann::json{{"prompt", concat("[", question, "]")}, {"completion", concat("[", reply, "]")}},
+        nlohmann::json{{"prompt", "Q"}, {"chosen", reply}},
+        nlohmann::json{{"id", 1}, {"chosen", concat("[", question, ",", reply, "]")}}}) {
+    EXPECT_THAT(read("a.jsonl", record.dump()), ElementsAre(plain_exchange)) << record.dump();
+  }
+  EXPECT_THAT(read("a.jsonl", R"({"prompt": "Q", "output": "{\"from\": \"Rome\", \"value\": 2}"})"),
+              ElementsAre(HasSubstr(R"(« {"from": "Rome", "value": 2}</s>»)")));
+  EXPECT_THAT(reading("a.jsonl", R"({"prompt": "[{'role': 'user', 'content': 'Q'}]", "output": "A"})"),
+              refuses_with("\"prompt\" is not valid JSON"));
+  for (const char* list : {R"([{"text": "Ann", "label": "PER"}]})", R"([{"text": "Ann", "type": "PER"}]})"})
+    EXPECT_THAT(reading("a.jsonl", concat(R"({"prompt": "Q", "output": )", list)),
+                refuses_with("a part that is not text"));
+}
+
+TEST_F(TextRecords, WhatAQuestionMayBeAboutIsNamedWhateverItsKey) {
+  for (const char* field :
+       {R"("source": "The queen lays eggs."})", R"("source": "蜂王每天产卵。"})", R"("B": 4})"})
+    EXPECT_THAT(reading("a.jsonl", concat(open_exchange, field)), refuses_with("the model would never see"));
+  EXPECT_THAT(reading("a.csv", "question,a,answer\nDouble a and add 38.,2,42"), refuses_with("under \"a\""));
+  for (const char* field : {R"("topic": "bees in the rain"})", R"("subject": "Late delivery of frames"})",
+                            R"("source": "Smith et al."})", R"("hives": 12})"}) {
+    EXPECT_THAT(read("a.jsonl", concat(open_exchange, field)), ElementsAre(plain_exchange));
+    EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("is not used"))) << field;
+  }
+  EXPECT_THAT(
+      read("a.csv", "Unnamed: 0,id,source,category,score,question,answer\n0,7,web,Arts and crafts,0,Q,A"),
+      ElementsAre(plain_exchange));
+  EXPECT_THAT(corpus.warnings, IsEmpty());
+}
+
+TEST_F(TextRecords, APictureIsRefusedUnderAnyKey) {
+  for (const std::string_view start : {open_exchange, open_chat}) {
+    for (const char* field : {R"("file_name": "a.PNG"})", R"("image_1": "a"})",
+                              R"("scan": {"bytes": {"bytes": 5}}})", R"("pages": ["pages/a.jpg?size=2"]})"}) {
+      EXPECT_THAT(reading("a.jsonl", concat(start, field)), refuses_with("sees only text")) << field;
+    }
+  }
+  EXPECT_THAT(read("a.jsonl", concat(open_document, R"("url": "wiki/File:a.png"})")),
+              ElementsAre("<s>«T</s>»"));
+  EXPECT_THAT(read("a.jsonl", R"({"question": "Q", "answer": "a.png"})"), ElementsAre(HasSubstr("« a.png")));
+}
+
+TEST_F(TextRecords, OtherCommonLayoutsAreRead) {
+  EXPECT_THAT(read("a.jsonl", R"({"problem": "Q", "solution": "Add to get 5.", "answer": "5"})"),
+              ElementsAre("<s>[INST] Q [/INST]« Add to get 5.</s>»"));
+  EXPECT_THAT(read("a.jsonl", R"({"inputs": "Q", "targets": "A"})"), ElementsAre(plain_exchange));
+  EXPECT_THAT(read("a.jsonl", R"({"content": "T", "lang": "py"})"), ElementsAre("<s>«T</s>»"));
+  EXPECT_THAT(reading("a.jsonl", R"({"role": "user", "content": "Q"})"), refuses_with("no known kind"));
+  const std::string list = R"([{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}])";
+  for (const std::string& text : {concat(list, "\n", list), concat("[", list, ",\n", list, "]")}) {
+    EXPECT_THAT(read("a.json", text), ElementsAre(plain_exchange, plain_exchange));
+    EXPECT_THAT(lines(), ElementsAre(1, 2));
+  }
 }
 
 TEST_F(TextRecords, TheChosenReplyTrains) {

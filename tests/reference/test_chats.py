@@ -4,7 +4,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import jinja2
 import pytest
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -126,21 +125,18 @@ def by_transformers(tokenizer, chat, **options):
 
 
 def assert_same_texts(tokenizer, chats, answers):
-    """Returns the chats that the template takes."""
-    taken = []
     for chat, answer in zip(chats, answers, strict=True):
-        try:
-            text = by_transformers(tokenizer, chat, tokenize=False)
-        except jinja2.TemplateError as refusal:
-            assert str(refusal) in answer["error"]
-            continue
+        text = by_transformers(tokenizer, chat, tokenize=False)
         assert [passage["text"] for passage in answer["passages"]] == [text]
         assert answer["prompt"] == by_transformers(
             tokenizer, chat, tokenize=False, add_generation_prompt=True
         )
-        taken.append(chat)
-    assert len(taken) >= len(AWKWARD) - 1
-    return taken
+
+
+def with_system_in_question(chat):
+    if chat[0]["role"] != "system":
+        return chat
+    return [{"role": "user", "content": chat[0]["content"] + "\n\n" + chat[1]["content"]}, *chat[2:]]
 
 
 def model_with(name, family, tmp_path):
@@ -192,8 +188,22 @@ def test_a_models_own_template_gives_the_same_text_tokens_and_labels(name, famil
     answer = ask(model=folder, chats=chats)
     assert (answer["resembles"], answer["end_of_turn"]) == TEMPLATES[name][:2]
     assert answer["source"] == tokenizer.chat_template
-    chats = assert_same_texts(tokenizer, chats, answer["chats"])
-    assert_same_tokens(tokenizer, chats, examples_of(folder, chats, tmp_path))
+    taken = [with_system_in_question(chat) for chat in chats] if name == "no_system" else chats
+    assert_same_texts(tokenizer, taken, answer["chats"])
+    assert_same_tokens(tokenizer, taken, examples_of(folder, chats, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "reply", ["Before <think>one</think>End", "<think>one</think>Middle<think>two</think>End"]
+)
+def test_text_before_or_between_blocks_of_reasoning_trains(reply, tmp_path):
+    folder, tokenizer = model_with("thinking", "qwen", tmp_path)
+    chat = chat_of("Hello", reply, "And?", reply)
+    passages = ask(model=folder, chats=[chat])["chats"][0]["passages"]
+    for passage, at in zip(passages, (1, 3), strict=True):
+        prompt = by_transformers(tokenizer, chat[:at], tokenize=False, add_generation_prompt=True)
+        assert passage["replies"] == [reply + "<|im_end|>"]
+        assert passage["text"] == prompt + reply + "<|im_end|>\n"
 
 
 @pytest.mark.parametrize(("name", "family"), [("thinking", "qwen"), ("late_system", "tekken")])
@@ -273,7 +283,7 @@ def test_a_chosen_template_means_the_same_to_transformers(choice, family, tmp_pa
     answer = ask(model=folder, choice=choice, chats=CHATS)
     assert answer["resembles"] == choice
     tokenizer = AutoTokenizer.from_pretrained(folder, chat_template=answer["source"])
-    assert assert_same_texts(tokenizer, CHATS, answer["chats"]) == CHATS
+    assert_same_texts(tokenizer, CHATS, answer["chats"])
     for chat, rendered in zip(CHATS, answer["chats"], strict=True):
         replies = [turn["content"].strip() for turn in chat if turn["role"] == "assistant"]
         found = rendered["passages"][0]["replies"]
@@ -301,7 +311,7 @@ def test_a_chosen_template_of_another_family_ends_replies_with_the_models_own_to
 
 def test_smollm_gets_its_own_text_tokens_and_labels(smollm, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(smollm)
-    assert assert_same_texts(tokenizer, CHATS, ask(model=smollm, chats=CHATS)["chats"]) == CHATS
+    assert_same_texts(tokenizer, CHATS, ask(model=smollm, chats=CHATS)["chats"])
     # Its template marks no replies, so a twin that does stands in for it.
     twin = (Path(__file__).parent / "chat_templates" / "default_system.jinja").read_text()
     own_system = by_transformers(tokenizer, chat_of("?"), tokenize=False).split("\n")[1]

@@ -152,6 +152,18 @@ TEST_F(ChatFormats, TheSystemMessageReachesTheModel) {
   EXPECT_EQ(deaf.prompt({{chat[0], chat[1]}}), "[S\n\nQ]");
 }
 
+TEST_F(ChatFormats, ASystemMessageThatTheTemplateRefusesOpensTheNextQuestion) {
+  const auto raising = [&](const std::string& condition) {
+    return from(chatml_source("a:", "{{ raise_exception('No') if m.role == 'system' and " + condition +
+                                        " }}{{ m.role[0] }}:{{ m.content }}</s>"));
+  };
+  chat.insert(chat.begin() + 3, {"system", "T"});
+  EXPECT_EQ(marked(raising("true"), chat), "u:S\n\nQ</s>a:«A</s>»u:T\n\nR</s>a:«B</s>»");
+  EXPECT_EQ(marked(raising("not loop.first"), chat), "s:S</s>u:Q</s>a:«A</s>»u:T\n\nR</s>a:«B</s>»");
+  EXPECT_EQ(raising("true").prompt({{chat[0], chat[1]}}), "u:S\n\nQ</s>a:");
+  EXPECT_THAT([&] { marked(raising("true"), {chat[1], chat[0], chat[2]}); }, refuses_with("saying \"No\""));
+}
+
 TEST_F(ChatFormats, EachReplyTrainsWithItsReasoning) {
   const std::vector<ChatMessage> thinking = {
       chat[1], {"assistant", "<think>T</think>A"}, chat[3], {"assistant", "<think>U</think>B"}};
