@@ -1,3 +1,4 @@
+#include <QComboBox>
 #include <QCoreApplication>
 #include <QProcess>
 #include <QScopeGuard>

@@ -28,7 +28,7 @@ class Studio final : public QObject {
   // Each reads in the background, and posts a notice if it cannot.
   void open_project(const fs::path& path, const Then& then);
   // With its project, if that still loads. The run stays in view, even when the project has a newer one.
-  void open_run(const StoredRun& run, const Then& then);
+  void open_run(const StoredRun& stored, const Then& then);
   void open_job(const QueuedJob& job);
   // With no folder, the one among the user's projects. Trains it, unless that has been done.
   void open_demo(Medium medium, fs::path folder = {});

@@ -121,8 +121,8 @@ NoisedExample ExampleMaker::varied(const CaptionedPicture& picture, std::int64_t
   example.tokens = look.tokens;
   if (std::error_code unknown; !fs::exists(picture.path, unknown) && deleted_.insert(picture.path).second) {
     channel.warn(concat(picture.path.string(),
-                        ": is gone. This run goes on with its cached encoding, and a resume ",
-                        "would go on without it."));
+                        ": is gone. This run goes on with its cached encoding. A resume ",
+                        "takes only the pictures that its datasets then hold."));
   }
   return example;
 }
