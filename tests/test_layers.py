@@ -36,7 +36,6 @@ ARROWS = {
     "ui/window": [*PAGES, "ui/import", "power"],
     "app/studio": ["ui/window", "tasks"],
     "app/cli": ["tasks", "history", "import", "power"],
-    "app/openmp": [],
     "app/gpu_check": ["train", "models"],
 }
 WITH_LIBTORCH = {"nn", "models", "train", "team", "tasks", "app/gpu_check"}

@@ -87,6 +87,8 @@ bool trains_whole_layers(const Settings& settings) {
 
 // Such a model draws mostly with its convolutions, learns nothing at the usual rates, and knows few words.
 void choose_for_toy_model(Settings& settings, const CheckReport& report) {
+  // Its operations take less time than handing them to another thread, above all on a busy machine.
+  settings.train.threads = 1;
   // In the order of TaskKind.
   constexpr std::array rates = {4e-3, 2e-3, 2e-2, 1e-3};
   if (settings.task == TaskKind::lora) settings.adapter.targets = {TargetPreset::all};

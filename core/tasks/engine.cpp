@@ -7,6 +7,7 @@
 #include "data/corpus.h"
 #include "hub/hub_models.h"
 #include "nn/device.h"
+#include "nn/spin_throttle.h"
 #include "tasks/device_setup.h"
 #include "tasks/model_download.h"
 #include "tasks/model_kind.h"
@@ -81,6 +82,8 @@ class TorchEngine final : public Engine {
             set_up_device(settings.train.device, settings.precision, request.place.local_rank);
         const auto release = leaving_the_card_free(device);
         const auto cap = cap_memory(device, settings.train.memory_limit_gib, channel);
+        const auto throttle =
+            throttle_spinning(crowding_probe(thread_count(settings.train.threads, request.place.local_size)));
         return train_job(open_run(settings, request, team, channel), request, team, channel);
       });
     });
@@ -91,6 +94,7 @@ class TorchEngine final : public Engine {
       const at::Device device = set_up_device(request.device, request.precision);
       const auto release = leaving_the_card_free(device);
       const auto cap = cap_memory(device, std::nullopt, channel);
+      const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
       download_for(request.model, channel);
       kind_of(request.model).sample(request, channel);
     });

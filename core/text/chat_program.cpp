@@ -106,7 +106,8 @@ std::string ChatProgram::run(const Conversation& chat, std::size_t count, bool a
                              const std::string& day) const {
   jinja::List turns;
   for (const ChatMessage& message : std::span(chat.messages).first(count)) {
-    jinja::Entries fields = {{"role", jinja::Value(message.role)}};
+    jinja::Entries fields;
+    fields.emplace_back("role", jinja::Value(message.role));
     if (!message.content.empty() || message.tool_calls.empty()) {
       fields.emplace_back("content", jinja::Value(message.content));
     } else if (!no_content_.is(jinja::Value::Kind::undefined) &&

@@ -94,6 +94,7 @@ TEST(Presets, FollowTheModel) {
   EXPECT_EQ(preset_for({.model = {.zero_terminal_snr = true, .resolution = 768}}).train.min_snr_gamma, 0);
   const Settings toy = preset_for({.model = {.resolution = 64}, .card_gib = 0});
   EXPECT_EQ(toy.train.learning_rate, 4e-3);
+  EXPECT_EQ(toy.train.threads, 1);
   EXPECT_EQ(toy.adapter.targets.preset, TargetPreset::all);
   EXPECT_THAT(toy.preview.prompts,
               testing::ElementsAre("picture 0", "picture 5", "picture 10", "picture 15"));
