@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 
@@ -23,6 +24,11 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     # The studio's shards are the longest items. Started last, one would leave the other cores idle.
     items.sort(key=lambda item: item.originalname != "test_studio")
+
+
+def pytest_collection_finish():
+    # Each collection of garbage would walk the reference libraries' million objects.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

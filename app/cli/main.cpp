@@ -8,6 +8,7 @@
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
+#include "base/quick_exit.h"
 #include "tasks/engine.h"
 
 namespace {
@@ -27,6 +28,7 @@ int run_reporting_errors(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  halftune::skip_library_teardown();
   // A closed pipe or a file size limit becomes a failed write, which a run survives.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/quick_exit.h"
 #include "nn/device.h"
 #include "nn/tensor_io.h"
 #include "project/settings.h"
@@ -21,6 +22,7 @@ inline PrecisionSettings requested_precision(const nlohmann::json& request) {
 // Reads a JSON request and a file of tensors, and writes the answer's tensors.
 inline int run_probe(int argc, char** argv,
                      NamedTensors (*answer)(const nlohmann::json&, const NamedTensors&)) {
+  skip_library_teardown();
   try {
     if (argc != 4) throw RunError("usage: ", argv[0], " REQUEST INPUTS OUTPUTS");
     start_tensor_runtime();
