@@ -147,7 +147,7 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take) {
   std::int64_t line = 1;
   if (const std::string_view list = wrapped_list(text); !list.empty()) {
-    line += std::count(text.data(), list.data(), '\n');
+    line += std::ranges::count(text.substr(0, list.data() - text.data()), '\n');
     text = list;
   }
   // Line by line, an object that is never closed cannot put the blame on the next.
