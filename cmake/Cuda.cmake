@@ -26,13 +26,13 @@ function(halftune_cuda_library target name source)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)
 endfunction()
 
-halftune_cuda_library(halftune-cuda-controls cuda-controls nn/cuda/controls.cpp)
+halftune_cuda_library(halftune-cuda-controls cuda-controls device/cuda/controls.cpp)
 if(TARGET halftune-cuda-controls)
   add_dependencies(halftune_train halftune-cuda-controls)
 endif()
 if(NOT HALFTUNE_GPU_CHECK_ONLY)
   # cuda_fp16.h includes it, from a wheel that PyTorch does not require.
   find_path(CUDA_CCCL_INCLUDE_DIR nv/target HINTS "${CUDA_RUNTIME_INCLUDE_DIR}" ${cuda_folders})
-  halftune_cuda_library(halftune-nccl nccl-backend team/nccl/nccl_backend.cpp "${wheels}/nvidia/nccl/include"
+  halftune_cuda_library(halftune-nccl nccl-backend distributed/nccl/nccl_backend.cpp "${wheels}/nvidia/nccl/include"
                         "${CUDA_CCCL_INCLUDE_DIR}")
 endif()

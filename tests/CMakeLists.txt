@@ -38,13 +38,13 @@ target_link_libraries(edges-probe PRIVATE halftune_data halftune_base)
 add_subdirectory(fuzz)
 
 foreach(library cuda nvidia-ml)
-  add_library(mock-${library} MODULE nn/mock_driver.cpp)
+  add_library(mock-${library} MODULE device/mock_driver.cpp)
   set_target_properties(mock-${library} PROPERTIES OUTPUT_NAME ${library} SUFFIX .so.1
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock-driver")
 endforeach()
 add_subdirectory(simulated)
 
-halftune_tests(engine FOLDERS nn train tasks)
+halftune_tests(engine FOLDERS device nn train tasks LINKS halftune_engine)
 halftune_use_torch(test-engine)
 add_custom_target(core-tests DEPENDS test-files test-project test-data test-history test-import test-engine)
 
@@ -52,7 +52,7 @@ add_executable(reference-probe reference/probe.cpp)
 add_executable(llama-probe reference/llama_probe.cpp)
 foreach(target reference-probe llama-probe)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(${target} PRIVATE halftune_tasks)
+  target_link_libraries(${target} PRIVATE halftune_engine)
   halftune_use_torch(${target})
 endforeach()
 

@@ -8,7 +8,7 @@ import torch
 
 from tests.support.programs import ROOT, Project
 from tests.support.real_model import SMOLLM, smollm_folder
-from tests.support.simulated_card import SimulatedCard
+from tests.support.simulated_gpu import SimulatedGpu
 
 torch.set_num_threads(1)
 
@@ -73,14 +73,14 @@ def text_project(tiny_text, tmp_path):
 
 @pytest.fixture
 def project(tiny, tmp_path):
-    """A short SD 1.x run on five drawn pictures."""
+    """A short SD 1.x run on five drawn images."""
     return Project(tmp_path / "project", tiny("sd1").file)
 
 
 @pytest.fixture
-def card(monkeypatch, tmp_path):
+def gpu(monkeypatch, tmp_path):
     """The simulated accelerator, plugged in."""
-    simulated = SimulatedCard(monkeypatch, tmp_path)
+    simulated = SimulatedGpu(monkeypatch, tmp_path)
     simulated.plug_in()
     return simulated
 

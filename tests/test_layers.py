@@ -22,23 +22,37 @@ ARROWS = {
     "import": ["project", "formats", "data"],
     "hub": ["formats", "run"],
     "power": ["base"],
-    "kernels": ["base"],
-    "nn": ["formats", "kernels"],
-    "models": ["nn"],
+    "device": ["base"],
+    "nn": ["formats", "device"],
+    "parts": ["nn"],
+    "families": ["parts"],
+    "export": ["nn", "run"],
     "train": ["nn", "run"],
-    "team": ["train"],
-    "tasks": ["team", "models", "data", "hub"],
+    "distributed": ["train"],
+    "tasks": ["train", "export", "families", "data", "hub"],
+    "engine": ["tasks", "distributed"],
     "ui/common": ["run", "data", "formats"],
     "ui/state": ["ui/common", "history"],
     "ui/charts": ["ui/common"],
     **{page: ["ui/state", "ui/charts"] for page in PAGES},
     "ui/import": ["ui/state", "import"],
     "ui/window": [*PAGES, "ui/import", "power"],
-    "app/studio": ["ui/window", "tasks"],
-    "app/cli": ["tasks", "history", "import", "power"],
-    "app/gpu_check": ["train", "models"],
+    "app/studio": ["ui/window", "engine"],
+    "app/cli": ["engine", "history", "import", "power"],
+    "app/gpu_check": ["train", "families"],
 }
-WITH_LIBTORCH = {"nn", "models", "train", "team", "tasks", "app/gpu_check"}
+WITH_LIBTORCH = {
+    "nn",
+    "device",
+    "parts",
+    "families",
+    "export",
+    "train",
+    "distributed",
+    "tasks",
+    "engine",
+    "app/gpu_check",
+}
 
 
 def reachable(layer):
@@ -81,7 +95,7 @@ def test_includes_follow_the_arrows(layer):
             r'^#include ([<"])(.+?)[>"]', (ROOT / source).read_text(), re.MULTILINE
         ):
             if bracket == '"':
-                needs_torch = layer_of(name) in WITH_LIBTORCH and name != "tasks/engine.h"
+                needs_torch = layer_of(name) in WITH_LIBTORCH and name != "engine/engine.h"
                 allowed = layer_of(name) in reachable(layer)
             else:
                 needs_torch = name.startswith(("ATen/", "c10/", "torch/"))

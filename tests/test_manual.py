@@ -48,7 +48,7 @@ def test_the_readme_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
 
 
-def test_every_picture_is_shown():
+def test_every_image_is_shown():
     shown = {(page.parent / link).resolve() for page in PAGES for link in links(page)}
     assert set((DOCS / "images").iterdir()) - shown == set()
 

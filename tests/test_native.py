@@ -10,7 +10,7 @@ from tests.support.programs import BIN, ROOT
 
 CORE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history", "test-import", "test-engine"]
 THREADED_PROGRAMS = ["test-files", "test-history"]  # the worker, the queue and the history
-ON_THE_CARD = "OnTheCard.*"  # tests/simulated runs these of the studio's
+ON_THE_GPU = "OnTheGpu.*"  # tests/simulated runs these of the studio's
 WITHOUT_OPENGL = "WithoutOpenGL.*"
 STUDIO_SHARDS = 8
 
@@ -40,7 +40,7 @@ def test_googletest(program, tmp_path, subtests):
 @pytest.mark.parametrize("shard", range(STUDIO_SHARDS))
 def test_studio(shard, tmp_path, subtests):
     share = {"GTEST_TOTAL_SHARDS": str(STUDIO_SHARDS), "GTEST_SHARD_INDEX": str(shard)}
-    command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_CARD}"]
+    command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_GPU}"]
     with virtual_display() as environment:
         run_googletest(command, tmp_path, subtests, environment | share)
 
@@ -79,18 +79,18 @@ def gpu_check(*arguments, status=0):
 
 
 def test_gpu_check_passes_on_a_cpu():
-    assert "No card was checked" in gpu_check("cpu")
+    assert "No GPU was checked" in gpu_check("cpu")
 
 
-def test_gpu_check_passes_on_the_simulated_card(card):
+def test_gpu_check_passes_on_the_simulated_gpu(gpu):
     output = gpu_check()
     assert output.endswith("Passed.\n") and "\nskip" not in output
 
 
-def test_gpu_check_goes_on_after_a_check_that_throws(card):
-    card.plug_in(cap=1 << 20)
+def test_gpu_check_goes_on_after_a_check_that_throws(gpu):
+    gpu.plug_in(cap=1 << 20)
     output = gpu_check("attention", "speed", status=1)
-    assert output.count("\nFAIL  causal attention") == 3 and "it does not fit this card" in output
+    assert output.count("\nFAIL  causal attention") == 3 and "it does not fit this GPU" in output
     assert output.endswith("FAILED in attention.\n")
 
 

@@ -6,8 +6,8 @@
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "project/new_word.h"
+#include "run/image_totals.h"
 #include "run/output_folder.h"
-#include "run/picture_totals.h"
 
 namespace halftune {
 namespace {
@@ -55,7 +55,7 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
   return {{"model", model_json(report.model)},
           {"task", name_of(settings.task)},
           {"images", images},
-          {"class_pictures_to_draw", picture_totals(report, settings).to_draw},
+          {"class_pictures_to_draw", image_totals(report, settings).to_draw},
           {"steps", report.steps},
           {"steps_per_epoch", report.steps_per_epoch},
           {"adapter", {{"modules", report.adapter_modules}, {"parameters", report.adapter_parameters}}},
@@ -115,8 +115,8 @@ void print_texts(const CheckReport& report) {
   print_row("Trained", one_line(join(trained_parts(first), " ... ")));
 }
 
-void print_pictures(const CheckReport& report, const Settings& settings) {
-  const PictureTotals totals = picture_totals(report, settings);
+void print_images(const CheckReport& report, const Settings& settings) {
+  const ImageTotals totals = image_totals(report, settings);
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
   std::vector<std::string> held_out;
   std::int64_t looks = 0;
@@ -126,8 +126,8 @@ void print_pictures(const CheckReport& report, const Settings& settings) {
     looks += image.held_out ? 0 : image.repeats;
     if (image.held_out) held_out.push_back(image.path.filename().string());
   }
-  print_row("Pictures", looks == totals.own ? std::to_string(looks)
-                                            : fmt::format("{}, and an epoch shows {}", totals.own, looks));
+  print_row("Images", looks == totals.own ? std::to_string(looks)
+                                          : fmt::format("{}, and an epoch shows {}", totals.own, looks));
   for (const auto& [size, count] : buckets) {
     print_row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
@@ -136,7 +136,7 @@ void print_pictures(const CheckReport& report, const Settings& settings) {
   print_row("Caption", fmt::format("\"{}\" ({})", first.caption, first.path.filename().string()));
   if (settings.task == TaskKind::controlnet)
     print_row("Controls", controls_text(totals, settings.controlnet));
-  if (const std::string text = class_pictures_text(totals); !text.empty()) print_row("Class", text);
+  if (const std::string text = regularization_images_text(totals); !text.empty()) print_row("Class", text);
 }
 
 void print_what_trains(const CheckReport& report, const Settings& settings) {
@@ -171,7 +171,7 @@ void print_memory(const MemoryReport& memory) {
 void print_report(const CheckReport& report, const Settings& settings) {
   print_row("Model", model_line(report.model));
   print_row("Task", name_of(settings.task));
-  report.texts.empty() ? print_pictures(report, settings) : print_texts(report);
+  report.texts.empty() ? print_images(report, settings) : print_texts(report);
   print_row("Steps",
             fmt::format("{}, or {:.1f} epochs", report.steps,
                         static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));

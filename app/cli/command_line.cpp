@@ -3,7 +3,7 @@
 #include "app/cli/command_description.h"
 #include "app/cli/model_options.h"
 #include "app/cli/output.h"
-#include "app/cli/team_place.h"
+#include "app/cli/rank_info.h"
 #include "app/cli/terminal.h"
 
 namespace halftune {
@@ -13,19 +13,18 @@ Action add_init(CLI::App& command) {
   const auto arguments = std::make_shared<NewProject>();
   command.add_option("DIR", arguments->folder, "The project's folder")->required();
   command.add_option("--model", arguments->model, model_help)->required();
-  command.add_option("--data", arguments->data, "A folder of pictures, or a file or folder of text")
+  command.add_option("--data", arguments->data, "A folder of images, or a file or folder of text")
       ->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
   command.add_option("--vae", arguments->vae, "A separate VAE");
-  add_choice<Goal>(command, "--goal", arguments->goal,
-                   "What the pictures have in common; default: character");
+  add_choice<Goal>(command, "--goal", arguments->goal, "What the images have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
   command.add_option("--encoding", arguments->encoding, "As dataset.encoding, for text that is not UTF-8");
   command.add_option("--controls", arguments->controls,
-                     "A ControlNet's control pictures; default: Canny edges");
+                     "A ControlNet's control images; default: Canny edges");
   command.add_option("--class-prompt", arguments->class_prompt,
                      "For DreamBooth: what kind of thing the subject is, such as \"a dog\"");
-  command.add_option("--class-pictures", arguments->class_pictures,
+  command.add_option("--class-pictures", arguments->regularization_images,
                      "A folder of others of that kind; default: the model draws some");
   add_chat_template(command, arguments->chat_template);
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
@@ -38,7 +37,7 @@ Action add_import(CLI::App& command) {
       ->required();
   command.add_option("DIR", arguments->folder, "The project's folder; default: named after CONFIG");
   command.add_option("--model", request.model, "In place of the model that CONFIG names");
-  command.add_option("--data", request.data, "In place of the pictures that CONFIG names");
+  command.add_option("--data", request.data, "In place of the images that CONFIG names");
   command.add_flag("--json", arguments->json, "Print one JSON object, with every key");
   return [arguments](const Engine&) { return import_command(*arguments); };
 }
@@ -47,7 +46,7 @@ Action add_check(CLI::App& command) {
   const auto project = std::make_shared<ProjectArguments>();
   add_project(command, *project);
   const auto processes = std::make_shared<std::int64_t>(1);
-  command.add_option("--processes", *processes, "For a run on that many cards, or CPU processes")
+  command.add_option("--processes", *processes, "For a run on that many GPUs, or CPU processes")
       ->type_name("N")
       ->check(CLI::Range(1, most_local_processes).description(""));
   const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
@@ -63,7 +62,7 @@ Action add_train(CLI::App& command) {
   command.add_option("--stop-after", arguments->stop_after, "Save and stop after this step")
       ->type_name("STEP")
       ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
-  command.add_option("--processes", arguments->processes, "Train on that many cards, or CPU processes")
+  command.add_option("--processes", arguments->processes, "Train on that many GPUs, or CPU processes")
       ->type_name("N")
       ->check(CLI::Range(1, most_local_processes).description(""));
   CLI::Option* meeting = command.add_option("--meeting-file", arguments->meeting_file)->group("");
@@ -99,11 +98,11 @@ Action add_demo(CLI::App& command) {
   CLI::Option* text =
       command.add_flag("--text")->description("The language model's demo, which downloads 270 MB");
   const auto example = std::make_shared<std::string>();
-  command.add_option("--example", *example, "Another way to train the picture demo's model")
+  command.add_option("--example", *example, "Another way to train the image demo's model")
       ->check(CLI::IsMember({"controlnet", "dreambooth", "embedding", "full"}))
       ->excludes(text);
   return [arguments, text, example](const Engine& engine) {
-    return demo_command(engine, *arguments, text->count() > 0 ? Medium::text : Medium::pictures, *example);
+    return demo_command(engine, *arguments, text->count() > 0 ? Medium::text : Medium::images, *example);
   };
 }
 
@@ -120,7 +119,7 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
             {"import", add_import, "Turn another trainer's settings into a project"},
             {"check", add_check, "Report everything that can be known before step 1"},
             {"train", add_train, "Train a project"},
-            {"sample", add_sample, "Draw a picture or write a text, with or without an adapter"},
+            {"sample", add_sample, "Draw an image or write a text, with or without an adapter"},
             {"export", add_export, "Write what a checkpoint has learned"},
             {"merge", add_merge, "Write a model with adapters added in"},
             {"inspect", add_inspect, "Say what a file is"},

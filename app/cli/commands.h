@@ -34,7 +34,7 @@ struct TrainArguments {
 struct SampleArguments {
   SampleRequest request;
   // Those given that apply to only one kind of model.
-  std::vector<std::string> picture_flags;
+  std::vector<std::string> image_flags;
   std::vector<std::string> text_flags;
 };
 

@@ -141,10 +141,10 @@ void ConsolePrinter::show(const ValidationEvent& event) {
 }
 
 void ConsolePrinter::show(const SourceLossesEvent& event) {
-  hard_pictures_.clear();
+  hard_images_.clear();
   for (const SourceLoss& source : event.sources) {
     if (!source.stands_out) continue;
-    hard_pictures_.push_back(fmt::format("{} ({:.1f} times)", short_path(source.path), source.relative));
+    hard_images_.push_back(fmt::format("{} ({:.1f} times)", short_path(source.path), source.relative));
   }
 }
 
@@ -161,7 +161,7 @@ void ConsolePrinter::show(const WarningEvent& event) {
 void ConsolePrinter::show(const FinishedEvent& event) {
   clear_status();
   if (event.status != Outcome::failed) {
-    if (!hard_pictures_.empty()) note("A higher loss than the other pictures: " + first_few(hard_pictures_));
+    if (!hard_images_.empty()) note("A higher loss than the other images: " + first_few(hard_images_));
     if (event.best_step > 0) {
       note(fmt::format("The validation loss was lowest at step {}{}", event.best_step,
                        event.best_exported.empty() ? "" : ": " + short_path(event.best_exported)));

@@ -45,7 +45,7 @@ class ConsolePrinter {
   double mean_seconds_ = 0;
   double mean_tokens_ = 0;
   double mean_loss_ = 0;
-  std::vector<std::string> hard_pictures_;
+  std::vector<std::string> hard_images_;
 };
 
 }  // namespace halftune

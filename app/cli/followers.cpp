@@ -89,7 +89,7 @@ FinishedEvent Followers::explain(const FinishedEvent& finished) {
 }
 
 FinishedEvent train_as_follower(const Engine& engine, const TrainArguments& arguments,
-                                const TeamPlace& place) {
+                                const RankInfo& place) {
   const bool is_child = !place.meeting_file.empty();
   const auto quit_if_orphaned = [&, parent = ::getppid()] {
     if (!is_child || ::getppid() == parent) return;

@@ -48,7 +48,6 @@ class Followers {
 };
 
 // The whole life of one of them, however it was started. It prints only what the first cannot.
-FinishedEvent train_as_follower(const Engine& engine, const TrainArguments& arguments,
-                                const TeamPlace& place);
+FinishedEvent train_as_follower(const Engine& engine, const TrainArguments& arguments, const RankInfo& place);
 
 }  // namespace halftune

@@ -2,7 +2,7 @@
 #include "app/cli/model_download.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
-#include "run/picture_totals.h"
+#include "run/image_totals.h"
 
 namespace halftune {
 
@@ -16,7 +16,7 @@ int init_command(const Engine& engine, const NewProject& request) {
   if (request.task == TaskKind::controlnet && request.goal != NewProject().goal)
     print_warning("--goal has no effect on a ControlNet.");
   const std::string examples = report.texts.empty()
-                                   ? counted(picture_totals(report, project.settings).own, "picture")
+                                   ? counted(image_totals(report, project.settings).own, "image")
                                    : counted(std::ssize(report.texts), "example");
   print_line(
       concat("Wrote ", short_path(project.file), " for ", examples, " and ", model_line(report.model), "."));

@@ -9,7 +9,7 @@
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "base/quick_exit.h"
-#include "tasks/engine.h"
+#include "engine/engine.h"
 
 namespace {
 

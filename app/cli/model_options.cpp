@@ -8,7 +8,7 @@
 namespace halftune {
 namespace {
 
-constexpr const char* picture_group = "Pictures";
+constexpr const char* image_group = "Images";
 constexpr const char* text_group = "Text";
 
 // The sample's options obey the limits of the settings that they mirror.
@@ -29,16 +29,15 @@ void validate_sample(const SampleRequest& request) {
   }
 }
 
-void add_picture_options(CLI::App& command, SampleRequest& request) {
-  PreviewSettings& picture = request.preview;
-  command.option_defaults()->group(picture_group);
-  command.add_option("--negative", picture.negative_prompt, "What to steer away from");
-  command.add_option("--steps", picture.steps, "Of the sampler")->capture_default_str();
-  command.add_option("--guidance", picture.guidance, "How closely to follow the prompt")
-      ->capture_default_str();
-  add_choice<Sampler>(command, "--sampler", picture.sampler, "Default: " + name_of(picture.sampler));
-  command.add_option("--width", picture.width, "Default: the model's own");
-  command.add_option("--height", picture.height, "Default: the model's own");
+void add_image_options(CLI::App& command, SampleRequest& request) {
+  PreviewSettings& image = request.preview;
+  command.option_defaults()->group(image_group);
+  command.add_option("--negative", image.negative_prompt, "What to steer away from");
+  command.add_option("--steps", image.steps, "Of the sampler")->capture_default_str();
+  command.add_option("--guidance", image.guidance, "How closely to follow the prompt")->capture_default_str();
+  add_choice<Sampler>(command, "--sampler", image.sampler, "Default: " + name_of(image.sampler));
+  command.add_option("--width", image.width, "Default: the model's own");
+  command.add_option("--height", image.height, "Default: the model's own");
   CLI::Option* embedding = command.add_option("--embedding", request.embedding, "A textual inversion file");
   command
       .add_option("--token", request.token,
@@ -47,8 +46,8 @@ void add_picture_options(CLI::App& command, SampleRequest& request) {
   CLI::Option* controlnet =
       command.add_option("--controlnet", request.controlnet, "A diffusers folder or a file");
   controlnet->needs(
-      command.add_option("--control", request.control, "The picture that steers it")->needs(controlnet));
-  command.add_flag("--canny", request.canny, "Steer by that picture's edges")->needs(controlnet);
+      command.add_option("--control", request.control, "The image that steers it")->needs(controlnet));
+  command.add_flag("--canny", request.canny, "Steer by that image's edges")->needs(controlnet);
   command.add_option("--control-strength", request.control_strength, "Of the ControlNet")
       ->capture_default_str()
       ->check(CLI::Range(0.0, 10.0))
@@ -107,12 +106,12 @@ Action add_sample(CLI::App& command) {
   command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
   command.add_option("--out", request->out,
                      "A PNG file, by default sample.png, sample-2.png, ...; or a .txt file");
-  add_picture_options(command, *request);
+  add_image_options(command, *request);
   add_text_options(command, *request);
   return [request, &command](const Engine& engine) {
     validate_sample(*request);
     return sample_command(engine,
-                          {*request, flags_given(command, picture_group), flags_given(command, text_group)});
+                          {*request, flags_given(command, image_group), flags_given(command, text_group)});
   };
 }
 

@@ -2,7 +2,7 @@
 #include "app/cli/follow_job.h"
 #include "app/cli/model_download.h"
 #include "app/cli/output.h"
-#include "app/cli/team_place.h"
+#include "app/cli/rank_info.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "history/queue.h"
@@ -22,7 +22,7 @@ int finished_or_failed(const FinishedEvent& finished) {
   return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
 }
 
-FinishedEvent train_as_first(const Engine& engine, const TrainArguments& arguments, const TeamPlace& place,
+FinishedEvent train_as_first(const Engine& engine, const TrainArguments& arguments, const RankInfo& place,
                              const std::string& resume_hint) {
   Followers followers;
   const auto make_request = [&] {
@@ -35,7 +35,7 @@ FinishedEvent train_as_first(const Engine& engine, const TrainArguments& argumen
 }
 
 int train_in_place(const Engine& engine, const TrainArguments& arguments, const std::string& resume_hint) {
-  const TeamPlace place = arguments.job != 0 ? TeamPlace{} : team_place(arguments);
+  const RankInfo place = arguments.job != 0 ? RankInfo{} : rank_info(arguments);
   const int status = exit_status(place.rank == 0 ? train_as_first(engine, arguments, place, resume_hint)
                                                  : train_as_follower(engine, arguments, place));
   // c10d's threads still run, and must not meet the libraries' own tidying up.
@@ -55,7 +55,7 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
   request.model.vae = model_argument(request.model.vae);
   download_with_progress(request.model);
   const bool text = engine.medium({.model = request.model}) == Medium::text;
-  for (const std::string& flag : text ? arguments.picture_flags : arguments.text_flags) {
+  for (const std::string& flag : text ? arguments.image_flags : arguments.text_flags) {
     print_warning(concat(flag, " has no effect on this model."));
   }
   if (!text && request.out.empty()) request.out = first_free_path("sample", ".png");

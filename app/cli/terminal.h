@@ -35,7 +35,7 @@ nlohmann::ordered_json model_json(const ModelSummary& model);
 // The start of a text, with its line breaks and other control characters spelled out.
 std::string one_line(const std::string& text);
 
-// "1 picture", "2 pictures"
+// "1 image", "2 images"
 std::string counted(std::int64_t count, const std::string& noun);
 
 // "1.2 million"

@@ -3,10 +3,10 @@
 
 #include "app/gpu_check/checks.h"
 #include "base/error.h"
-#include "nn/attention.h"
-#include "nn/causal_attention.h"
-#include "nn/device.h"
+#include "device/device.h"
 #include "nn/noise.h"
+#include "nn/ops/attention.h"
+#include "nn/ops/causal_attention.h"
 #include "nn/precision.h"
 
 namespace halftune {
@@ -43,7 +43,7 @@ AttentionResult run_case(const AttentionCase& one, at::Device device, Precision 
 }
 
 // The widths are those of SD 1.5, SDXL and the VAE.
-std::vector<AttentionCase> picture_cases(std::int64_t tokens, const std::vector<std::int64_t>& widths) {
+std::vector<AttentionCase> image_cases(std::int64_t tokens, const std::vector<std::int64_t>& widths) {
   std::vector<AttentionCase> cases;
   for (const std::int64_t width : widths) {
     const std::int64_t heads = width > 256 ? 1 : 2;
@@ -113,7 +113,7 @@ void check_attention(Findings& findings) {
   using Widths = std::vector<std::int64_t>;
   const bool full = findings.takes_full_sizes();
   check_cases(findings, "attention by head width",
-              picture_cases(full ? 4096 : 512, full ? Widths{40, 64, 80, 160, 512} : Widths{40}));
+              image_cases(full ? 4096 : 512, full ? Widths{40, 64, 80, 160, 512} : Widths{40}));
   check_cases(findings, "causal attention by head width",
               text_cases(full ? 2048 : 512, full ? Widths{128, 64, 100} : Widths{20}));
 }

@@ -4,10 +4,10 @@
 
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/small_tasks.h"
-#include "models/clip.h"
-#include "models/vae.h"
-#include "nn/cuda_tuning.h"
+#include "device/cuda_tuning.h"
 #include "nn/noise.h"
+#include "parts/clip.h"
+#include "parts/vae.h"
 
 namespace halftune {
 namespace {
@@ -27,11 +27,10 @@ NamedTensors encoder_results(at::Device device, Precision precision) {
       ClipTextEncoder(Weights("text_encoder", fetch_random(2), plan, device), small_clip_config())(ids, {});
   const VaeConfig vae{.channels = {64, 128}, .resnets = 1, .latent_scale = 0.13025};
   const Weights weights("vae", fetch_random(3), plan, device);
-  return on_host(
-      {{"text states", text.states},
-       {"pooled text", text.pooled},
-       {"latents", VaeEncoder(weights, vae)(normal_noise({1, 3, 32, 40}, 4).to(device)).mean},
-       {"picture", VaeDecoder(weights, vae).tiled(normal_noise({1, 4, 16, 20}, 5).to(device), 16)}});
+  return on_host({{"text states", text.states},
+                  {"pooled text", text.pooled},
+                  {"latents", VaeEncoder(weights, vae)(normal_noise({1, 3, 32, 40}, 4).to(device)).mean},
+                  {"image", VaeDecoder(weights, vae).tiled(normal_noise({1, 4, 16, 20}, 5).to(device), 16)}});
 }
 
 at::Tensor first_gradients(RandomTask& task) {
@@ -98,7 +97,7 @@ BlockSet every_other_block(const TaskSpec& spec) {
   return BlockSet(std::move(paths));
 }
 
-// A small model leaves the card idle, and a copy that is not waited for would then still come in time.
+// A small model leaves the GPU idle, and a copy that is not waited for would then still come in time.
 Finding offloading_keeps_pace(at::Device device) {
   LanguageConfig config = llama2_7b_config();
   config.vocabulary = 1000;
@@ -156,7 +155,7 @@ void check_savers(Findings& findings) {
     comparison.check("fp16, every saver", with_every_saver(device, Precision::fp16));
   }
   if (findings.takes_full_sizes()) {
-    findings.check("large offloaded blocks, against the same on the card",
+    findings.check("large offloaded blocks, against the same on the GPU",
                    [&] { return offloading_keeps_pace(device); });
   }
 }

@@ -7,9 +7,9 @@
 #include <iostream>
 
 #include "base/strings.h"
-#include "nn/cuda_loading.h"
-#include "nn/cuda_tuning.h"
-#include "nn/device.h"
+#include "device/cuda_loading.h"
+#include "device/cuda_tuning.h"
+#include "device/device.h"
 
 namespace halftune {
 namespace {
@@ -49,7 +49,7 @@ double Arithmetic::tolerance() const {
 }
 
 bool has_bf16(c10::Device device) {
-  return !device.is_cuda() || cuda_support().cards.at(device.index()).is_ampere_or_later();
+  return !device.is_cuda() || cuda_support().gpus.at(device.index()).is_ampere_or_later();
 }
 
 std::vector<Arithmetic> arithmetics_of(c10::Device device) {

@@ -1,8 +1,8 @@
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/measures.h"
 #include "app/gpu_check/small_tasks.h"
-#include "nn/cuda_tuning.h"
-#include "nn/device.h"
+#include "device/cuda_tuning.h"
+#include "device/device.h"
 #include "train/memory_planner.h"
 
 namespace halftune {
@@ -38,7 +38,7 @@ void check_fit(Findings& findings, const Fit& fit) {
     Setup setup{device, Precision::fp16, fit.quantisation};
     const RunCosts costs = fit.spec.costs(setup);
     limit = limit_of(fit, costs);
-    if (limit > memory_use(device).total) return Finding::skipped("the card is smaller than that");
+    if (limit > memory_use(device).total) return Finding::skipped("the GPU is smaller than that");
     setup.memory = fastest_plan(costs, fit.switches, aim_under_cap(device, limit));
     const std::int64_t forecast = training_peak(costs, setup.memory);
 
@@ -67,20 +67,20 @@ void check_fit(Findings& findings, const Fit& fit) {
 void check_fits(Findings& findings) {
   if (findings.device.is_cpu()) {
     return findings.check("fits and forecasts",
-                          [] { return Finding::skipped("they are of a card's memory"); });
+                          [] { return Finding::skipped("they are of a GPU's memory"); });
   }
   const bool full = findings.takes_full_sizes();
-  constexpr auto method = PictureMethod::lora_on_attention;
-  const TaskSpec pictures = full ? picture_task("SDXL at 1024 px", method, sdxl_unet_config(), 128)
-                                 : picture_task("a small UNet", method, small_unet_config(), 48);
+  constexpr auto method = ImageMethod::lora_on_attention;
+  const TaskSpec images = full ? image_task("SDXL at 1024 px", method, sdxl_unet_config(), 128)
+                               : image_task("a small UNet", method, small_unet_config(), 48);
   const TaskSpec text = full ? text_task("Llama 2 7B at 512 tokens", llama2_7b_config(), {512})
                              : text_task("a small Llama", small_language_config(), {512});
   const auto gib = [&](double promised) { return full ? std::optional(promised) : std::nullopt; };
   // Without every saver, the promises hold without offloading, which would make any limit easy.
-  constexpr MemorySwitches on_the_card{.offload = Switch::off};
-  check_fit(findings, {"fp16", pictures, Quantisation::none, on_the_card, gib(6.25)});
-  check_fit(findings, {"every saver", pictures, Quantisation::nf4, {Switch::on, Switch::on}, gib(3.5)});
-  check_fit(findings, {"nf4", text, Quantisation::nf4, on_the_card, gib(6)});
+  constexpr MemorySwitches on_the_gpu{.offload = Switch::off};
+  check_fit(findings, {"fp16", images, Quantisation::none, on_the_gpu, gib(6.25)});
+  check_fit(findings, {"every saver", images, Quantisation::nf4, {Switch::on, Switch::on}, gib(3.5)});
+  check_fit(findings, {"nf4", text, Quantisation::nf4, on_the_gpu, gib(6)});
 }
 
 }  // namespace halftune

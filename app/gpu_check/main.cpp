@@ -9,8 +9,8 @@
 
 #include "app/gpu_check/checks.h"
 #include "base/error.h"
-#include "nn/cuda_loading.h"
-#include "nn/device.h"
+#include "device/cuda_loading.h"
+#include "device/device.h"
 
 namespace halftune {
 namespace {
@@ -29,10 +29,10 @@ constexpr auto all_parts = std::to_array<Part>({{"tasks", check_tasks},
                                                 {"fit", check_fits},
                                                 {"speed", time_training}});
 
-// A card that cannot be used is a failure, not a reason to check the CPU.
+// A GPU that cannot be used is a failure, not a reason to check the CPU.
 c10::Device device_to_check(const std::string& name) {
   start_tensor_runtime();
-  require_capable_card(name);
+  require_capable_gpu(name);
   return choose_device(device_warning(name) ? "cuda" : name);
 }
 
@@ -52,7 +52,7 @@ bool run_part(const Part& part, const std::string& device_name) {
   Findings findings(device_to_check(device_name));
   const c10::Device device = findings.device;
   std::cout << "== " << part.name << ", on " << device << " ("
-            << (device.is_cuda() ? cuda_support().cards.at(device.index()).name + ", " : "")
+            << (device.is_cuda() ? cuda_support().gpus.at(device.index()).name + ", " : "")
             << readable_bytes(memory_use(device).total) << ")\n";
   part.run(findings);
   std::cout << "      took " << (std::chrono::steady_clock::now() - start) / std::chrono::seconds(1)
@@ -98,7 +98,7 @@ bool run_check(const std::vector<std::string>& arguments) {
   // Not earlier, since a process that has started CUDA cannot fork.
   const bool on_cpu = device_to_check(device_name).is_cpu();
   std::cout << (failed.empty() ? "Passed" : "FAILED in " + join(failed, ", "))
-            << (on_cpu ? " on the CPU. No card was checked.\n" : ".\n");
+            << (on_cpu ? " on the CPU. No GPU was checked.\n" : ".\n");
   return failed.empty();
 }
 

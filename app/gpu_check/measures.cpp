@@ -4,7 +4,7 @@
 
 #include <iomanip>
 
-#include "nn/device.h"
+#include "device/device.h"
 
 namespace halftune {
 

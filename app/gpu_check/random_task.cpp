@@ -3,9 +3,9 @@
 #include <ATen/ATen.h>
 
 #include "base/seeds.h"
+#include "device/transfer.h"
 #include "nn/noise.h"
 #include "nn/sketch.h"
-#include "nn/transfer.h"
 
 namespace halftune {
 

@@ -5,9 +5,9 @@
 
 #include <numeric>
 
-#include "models/generation.h"
-#include "models/llama_sketch.h"
 #include "nn/noise.h"
+#include "parts/decoder_sketch.h"
+#include "parts/generation.h"
 
 namespace halftune {
 namespace {
@@ -74,7 +74,7 @@ class RandomTextTask final : public RandomTask {
   LanguageConfig config_;
   std::vector<std::int64_t> lengths_;
   double dropout_;
-  std::optional<Llama> model_;
+  std::optional<Decoder> model_;
 };
 
 }  // namespace

@@ -3,19 +3,19 @@
 #include <unistd.h>
 
 #include "app/gpu_check/findings.h"
-#include "app/gpu_check/random_picture_task.h"
+#include "app/gpu_check/random_image_task.h"
 #include "app/gpu_check/random_text_task.h"
 
 namespace halftune {
 
 // One of each kind. The first and the last have every kind of layer between them.
 inline std::vector<TaskSpec> small_tasks(const Findings& findings) {
-  const auto pictures = [&](const char* name, PictureMethod method) {
-    return picture_task(name, method, small_unet_config(), findings.takes_full_sizes() ? 32 : 8);
+  const auto images = [&](const char* name, ImageMethod method) {
+    return image_task(name, method, small_unet_config(), findings.takes_full_sizes() ? 32 : 8);
   };
-  return {pictures("LoRA with text encoder", PictureMethod::lora_with_text_encoder),
-          pictures("ControlNet", PictureMethod::controlnet), pictures("embedding", PictureMethod::embedding),
-          pictures("full", PictureMethod::full),
+  return {images("LoRA with text encoder", ImageMethod::lora_with_text_encoder),
+          images("ControlNet", ImageMethod::controlnet), images("embedding", ImageMethod::embedding),
+          images("full", ImageMethod::full),
           text_task("text", small_language_config(), {1, 30, findings.takes_full_sizes() ? 131 : 71}, 0.1)};
 }
 

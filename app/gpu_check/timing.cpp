@@ -1,7 +1,7 @@
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/measures.h"
 #include "app/gpu_check/small_tasks.h"
-#include "nn/out_of_memory.h"
+#include "device/out_of_memory.h"
 
 namespace halftune {
 namespace {
@@ -21,7 +21,7 @@ void time_plans(Findings& findings, const TaskSpec& spec) {
           double seconds = 0;
           const int steps = findings.takes_full_sizes() ? 9 : 1;
           if (attempt(device, [&] { seconds = meter.seconds_a_step(*spec.prepared(setup), steps); }))
-            return Finding::skipped("it does not fit this card");
+            return Finding::skipped("it does not fit this GPU");
           return Finding(true, meter.figures(seconds));
         });
   }
@@ -30,17 +30,17 @@ void time_plans(Findings& findings, const TaskSpec& spec) {
 }  // namespace
 
 void time_training(Findings& findings) {
-  constexpr auto method = PictureMethod::lora_on_attention;
+  constexpr auto method = ImageMethod::lora_on_attention;
   if (findings.takes_full_sizes()) {
-    time_plans(findings, picture_task("SD 1.5 at 512 px", method, sd15_unet_config(), 64));
-    time_plans(findings, picture_task("SDXL at 1024 px", method, sdxl_unet_config(), 128));
+    time_plans(findings, image_task("SD 1.5 at 512 px", method, sd15_unet_config(), 64));
+    time_plans(findings, image_task("SDXL at 1024 px", method, sdxl_unet_config(), 128));
     time_plans(findings, text_task("Llama 3 8B at 1,024 tokens", llama3_8b_config(), {1024}));
     return;
   }
   UNetConfig like_sd15 = small_unet_config();
   like_sd15.added_width = 0;
   like_sd15.linear_projection = false;
-  time_plans(findings, picture_task("a small UNet", method, like_sd15, 16));
+  time_plans(findings, image_task("a small UNet", method, like_sd15, 16));
   time_plans(findings, text_task("a small Llama", small_language_config(), {128}));
 }
 

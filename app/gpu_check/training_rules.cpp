@@ -2,8 +2,8 @@
 
 #include "app/gpu_check/checks.h"
 #include "app/gpu_check/small_tasks.h"
-#include "nn/cuda_tuning.h"
-#include "nn/device.h"
+#include "device/cuda_tuning.h"
+#include "device/device.h"
 #include "train/memory_planner.h"
 #include "train/rescue.h"
 #include "train/trainer.h"
@@ -39,7 +39,7 @@ Finding waits_once_a_step(RandomTask& task, OptimizerKind optimizer = OptimizerK
   options.ema_decay = 0.9;
   Stepper stepper(task, options);
   stepper.step(channel);
-  const auto waits = count_card_waits(task.run_plan().device, [&] { stepper.step(channel); });
+  const auto waits = count_gpu_waits(task.run_plan().device, [&] { stepper.step(channel); });
   if (!waits) return Finding::skipped("this build had no CUDA headers");
   return {*waits == 1, concat(*waits)};
 }
@@ -61,7 +61,7 @@ void check_optimizer(Findings& findings, const TaskSpec& spec, OptimizerKind kin
     return errors.finding();
   });
   if (findings.device.is_cpu()) return;
-  findings.check(name_of(kind) + ", waits for the card in a step",
+  findings.check(name_of(kind) + ", waits for the GPU in a step",
                  [&] { return waits_once_a_step(*spec.prepared({findings.device}), kind); });
 }
 
@@ -83,9 +83,9 @@ std::int64_t train_with_recovery(RandomTask& task, const RunCosts& costs) {
 // A run starts with no saver, under a cap halfway between what it then takes and what recompute would.
 Finding recovers_under_a_cap(const Findings& findings) {
   const at::Device device = findings.device;
-  // A card's allocator counts in pages of 20 MiB, so its activations must be far larger.
-  const TaskSpec spec = picture_task("", PictureMethod::lora_on_attention, small_unet_config(),
-                                     findings.takes_full_sizes() ? 256 : 32);
+  // A GPU's allocator counts in pages of 20 MiB, so its activations must be far larger.
+  const TaskSpec spec = image_task("", ImageMethod::lora_on_attention, small_unet_config(),
+                                   findings.takes_full_sizes() ? 256 : 32);
   const RunCosts costs = spec.costs({device});
   const at::Tensor expected = [&] {
     const std::unique_ptr<RandomTask> unhindered = spec.prepared({device});
@@ -127,11 +127,11 @@ void check_training_rules(Findings& findings) {
       findings.check(subject + ", memory after a preview",
                      [&] { return preview_leaves_no_memory(*spec.prepared(setup)); });
       if (device.is_cpu()) continue;
-      findings.check(subject + ", waits for the card in a step",
+      findings.check(subject + ", waits for the GPU in a step",
                      [&] { return waits_once_a_step(*spec.prepared(setup)); });
     }
   }
-  const TaskSpec lora = picture_task("", PictureMethod::lora_on_attention, small_unet_config(), 16);
+  const TaskSpec lora = image_task("", ImageMethod::lora_on_attention, small_unet_config(), 16);
   for (const OptimizerKind kind :
        {OptimizerKind::adamw8bit, OptimizerKind::adafactor, OptimizerKind::prodigy})
     check_optimizer(findings, lora, kind);

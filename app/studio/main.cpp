@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "engine/engine.h"
 #include "hub/hub_models.h"
-#include "tasks/engine.h"
 #include "ui/common/text.h"
 #include "ui/start/start_page.h"
 #include "ui/window/main_window.h"
@@ -74,7 +74,7 @@ int run_studio(int argc, char** argv) {
   save_on_termination(window);
   window.show();
   if (demo) {
-    studio.open_demo(text ? Medium::text : Medium::pictures, path);
+    studio.open_demo(text ? Medium::text : Medium::images, path);
   } else if (!path.empty()) {
     open_and_show_project(studio, path);
   }

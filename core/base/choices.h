@@ -12,7 +12,7 @@ namespace halftune {
 
 enum class TaskKind { lora, controlnet, embedding, full };
 enum class Family { sd1, sd2, sdxl, llama, mistral, qwen2, qwen3 };
-enum class Medium { pictures, text };
+enum class Medium { images, text };
 enum class Precision { fp16, bf16, fp32 };
 enum class Quantisation { none, int8, nf4 };
 enum class BasePrecision { fp16, bf16, fp32, int8, nf4 };
@@ -54,11 +54,9 @@ constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "lla
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
 
-constexpr Medium medium_of(Family family) {
-  return family >= Family::llama ? Medium::text : Medium::pictures;
-}
+constexpr Medium medium_of(Family family) { return family >= Family::llama ? Medium::text : Medium::images; }
 constexpr Medium medium_of(ExportFormat format) {
-  return format >= ExportFormat::peft ? Medium::text : Medium::pictures;
+  return format >= ExportFormat::peft ? Medium::text : Medium::images;
 }
 
 // The usual one first.

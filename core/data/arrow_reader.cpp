@@ -63,7 +63,7 @@ const Array& as(const arrow::Array& array) {
   return static_cast<const Array&>(array);
 }
 
-// Some writers store text as plain bytes. Other bytes, such as a picture's, must never pass for text.
+// Some writers store text as plain bytes. Other bytes, such as an image's, must never pass for text.
 RecordJson value_of_bytes(std::string_view bytes) {
   return arrow::util::ValidateUTF8(bytes) ? RecordJson(bytes) : RecordJson{{"bytes", bytes.size()}};
 }

@@ -49,12 +49,12 @@ std::string varied_caption(const std::string& caption, const std::string& trigge
   return with_trigger(without_separators(join(tags, ", ")), trigger);
 }
 
-Crop random_crop(Size picture, Size bucket, std::uint64_t seed) {
+Crop random_crop(Size image, Size bucket, std::uint64_t seed) {
   Random random(seed);
   const auto up_to = [&](std::int64_t slack) {
     return static_cast<std::int64_t>(random.below(static_cast<std::uint64_t>(slack) + 1));
   };
-  const Size scaled = central_crop(picture, bucket).scaled;
+  const Size scaled = central_crop(image, bucket).scaled;
   return {scaled, up_to(scaled.width - bucket.width), up_to(scaled.height - bucket.height)};
 }
 

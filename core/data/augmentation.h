@@ -5,7 +5,7 @@
 
 #include "data/geometry.h"
 
-// What makes one look at a picture differ from the next. Each is a pure function of its seed.
+// What makes one look at an image differ from the next. Each is a pure function of its seed.
 namespace halftune {
 
 struct CaptionVariation {
@@ -21,7 +21,7 @@ struct CaptionVariation {
 std::string varied_caption(const std::string& caption, const std::string& trigger,
                            const CaptionVariation& variation, std::uint64_t seed);
 
-// As central_crop, but anywhere in the scaled picture.
-Crop random_crop(Size picture, Size bucket, std::uint64_t seed);
+// As central_crop, but anywhere in the scaled image.
+Crop random_crop(Size image, Size bucket, std::uint64_t seed);
 
 }  // namespace halftune

@@ -40,7 +40,7 @@ std::int64_t bmp_number(std::string_view bytes, std::size_t at, std::size_t leng
   return value;
 }
 
-// stb reads no run-length encoding, which GIMP and ImageMagick use for a picture with a palette.
+// stb reads no run-length encoding, which GIMP and ImageMagick use for an image with a palette.
 bool is_run_length_encoded(const fs::path& path) {
   std::string header(34, '\0');
   std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header));
@@ -50,7 +50,7 @@ bool is_run_length_encoded(const fs::path& path) {
          ((compression == 1 && bits == 8) || (compression == 2 && bits == 4));
 }
 
-// False if the file ends before the picture does.
+// False if the file ends before the image does.
 bool decode_runs(std::string_view file, BmpPixels& bmp) {
   const bool nibbles = bmp_number(file, 28, 2) == 4;
   const std::int64_t palette = 14 + bmp_number(file, 14, 4);
@@ -73,7 +73,7 @@ bool decode_runs(std::string_view file, BmpPixels& bmp) {
     } else if (code == 0) {  // the end of a row
       x = 0;
       ++y;
-    } else if (code == 1) {  // the end of the picture
+    } else if (code == 1) {  // the end of the image
       return true;
     } else if (code == 2) {  // a jump
       x += bmp_number(file, at, 1);
@@ -105,7 +105,7 @@ BmpPixels read_bmp(const fs::path& path) {
   if (is_run_length_encoded(path)) {
     const std::string file = read_file(path);
     const Size size{bmp_number(file, 18, 4), bmp_number(file, 22, 4)};
-    if (std::min(size.width, size.height) == 0 || std::max(size.width, size.height) > most_picture_pixels)
+    if (std::min(size.width, size.height) == 0 || std::max(size.width, size.height) > most_image_pixels)
       throw unreadable();
     require_few_enough_pixels(path, size);
     // Two bytes give at most 255 pixels.

@@ -40,11 +40,11 @@ std::vector<Size> training_buckets(std::int64_t resolution, bool varied) {
   return make_buckets(resolution, std::clamp<std::int64_t>(resolution / 2, step, 256), 2 * resolution, step);
 }
 
-Size nearest_bucket(const std::vector<Size>& buckets, Size picture) {
+Size nearest_bucket(const std::vector<Size>& buckets, Size image) {
   if (buckets.empty()) throw std::invalid_argument("nearest_bucket: there are no buckets");
-  if (std::ranges::find(buckets, picture) != buckets.end()) return picture;
+  if (std::ranges::find(buckets, image) != buckets.end()) return image;
   return *std::ranges::min_element(buckets, {},
-                                   [&](Size bucket) { return std::abs(aspect(bucket) - aspect(picture)); });
+                                   [&](Size bucket) { return std::abs(aspect(bucket) - aspect(image)); });
 }
 
 }  // namespace halftune

@@ -16,6 +16,6 @@ std::vector<Size> make_buckets(std::int64_t resolution, std::int64_t shortest, s
 std::vector<Size> training_buckets(std::int64_t resolution, bool varied);
 
 // The bucket of exactly that size, or else the first with the closest width / height.
-Size nearest_bucket(const std::vector<Size>& buckets, Size picture);
+Size nearest_bucket(const std::vector<Size>& buckets, Size image);
 
 }  // namespace halftune

@@ -15,10 +15,9 @@ namespace halftune {
 namespace {
 
 NameIndex index_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
-                              const std::vector<ListedPicture>& pictures) {
-  std::unordered_set<std::string> picture_names;
-  for (const ListedPicture& picture : pictures)
-    picture_names.insert({picture.name, without_extension(picture.name)});
+                              const std::vector<ListedImage>& images) {
+  std::unordered_set<std::string> image_names;
+  for (const ListedImage& image : images) image_names.insert({image.name, without_extension(image.name)});
   NameIndex index;
   // Backwards, so that a.txt comes before a.TXT.
   for (std::size_t number = files.size(); number-- > 0;) {
@@ -26,21 +25,21 @@ NameIndex index_caption_files(const fs::path& folder, const std::vector<fs::path
     const std::string extension = extension_of(files[number]);
     const std::string stem = without_extension(name_inside(folder, files[number]));
     // a.txt is the caption of A.jpg only where there is no a.jpg.
-    picture_names.contains(stem) ? index.add_exactly(stem + extension, number)
-                                 : index.add(stem + extension, number);
+    image_names.contains(stem) ? index.add_exactly(stem + extension, number)
+                               : index.add(stem + extension, number);
   }
   return index;
 }
 
-void read_into(ListedPicture& picture, const fs::path& file, const std::string& encoding) {
-  picture.caption_file = file;
+void read_into(ListedImage& image, const fs::path& file, const std::string& encoding) {
+  image.caption_file = file;
   try {
-    picture.caption = read_caption(file, encoding);
+    image.caption = read_caption(file, encoding);
   } catch (const EncodingError& error) {
-    picture.problem = error.what();
-    picture.misencoded = true;
+    image.problem = error.what();
+    image.misencoded = true;
   } catch (const InputError& error) {
-    picture.problem = error.what();
+    image.problem = error.what();
   }
 }
 
@@ -50,7 +49,7 @@ bool is_folder_of_captions(const fs::path& folder) {
 
 // Captions that are kept in a folder of their own, such as captions/ beside images/, go by their stems.
 void read_separate_captions(const fs::path& folder, const std::vector<fs::path>& files,
-                            const std::string& encoding, std::vector<ListedPicture>& pictures,
+                            const std::string& encoding, std::vector<ListedImage>& images,
                             std::vector<bool>& matched) {
   std::unordered_map<std::string, std::vector<std::size_t>> offered;
   for (std::size_t number = 0; number < files.size(); ++number) {
@@ -63,13 +62,13 @@ void read_separate_captions(const fs::path& folder, const std::vector<fs::path>&
   }
   if (offered.empty()) return;
   std::unordered_map<std::string, int> asking;
-  for (const ListedPicture& picture : pictures) ++asking[picture.path.stem()];
-  for (ListedPicture& picture : pictures) {
-    const std::vector<std::size_t>& numbers = offered[picture.path.stem()];
-    if (numbers.size() != 1 || asking[picture.path.stem()] != 1) continue;
-    if (!picture.caption.empty() || !picture.problem.empty()) continue;
+  for (const ListedImage& image : images) ++asking[image.path.stem()];
+  for (ListedImage& image : images) {
+    const std::vector<std::size_t>& numbers = offered[image.path.stem()];
+    if (numbers.size() != 1 || asking[image.path.stem()] != 1) continue;
+    if (!image.caption.empty() || !image.problem.empty()) continue;
     matched[numbers.front()] = true;
-    read_into(picture, files[numbers.front()], encoding);
+    read_into(image, files[numbers.front()], encoding);
   }
 }
 
@@ -86,28 +85,28 @@ bool is_about_the_dataset(const fs::path& file) {
 }
 
 void read_caption_files(const fs::path& folder, const std::vector<fs::path>& files,
-                        const std::string& encoding, std::vector<ListedPicture>& pictures,
+                        const std::string& encoding, std::vector<ListedImage>& images,
                         std::vector<std::string>& warnings) {
-  const NameIndex index = index_caption_files(folder, files, pictures);
+  const NameIndex index = index_caption_files(folder, files, images);
   std::vector<bool> matched(files.size());
   std::vector<std::string> passed_over;
-  for (ListedPicture& picture : pictures) {
-    picture.caption_file = fs::path(picture.path).replace_extension(".txt");
-    const std::string stem = without_extension(picture.name);
+  for (ListedImage& image : images) {
+    image.caption_file = fs::path(image.path).replace_extension(".txt");
+    const std::string stem = without_extension(image.name);
     for (const std::string& name :
-         {picture.name + ".txt", picture.name + ".caption", stem + ".txt", stem + ".caption"}) {
+         {image.name + ".txt", image.name + ".caption", stem + ".txt", stem + ".caption"}) {
       const auto number = index.find(name);
       if (!number) continue;
       matched[*number] = true;
-      if (picture.caption.empty() && picture.problem.empty()) {
-        read_into(picture, files[*number], encoding);
-      } else if (extension_of(files[*number]) != extension_of(picture.caption_file)) {
+      if (image.caption.empty() && image.problem.empty()) {
+        read_into(image, files[*number], encoding);
+      } else if (extension_of(files[*number]) != extension_of(image.caption_file)) {
         passed_over.push_back(name_inside(folder, files[*number]));
       }
     }
   }
 
-  read_separate_captions(folder, files, encoding, pictures, matched);
+  read_separate_captions(folder, files, encoding, images, matched);
 
   std::vector<std::string> strays;
   for (std::size_t number = 0; number < files.size(); ++number) {
@@ -116,14 +115,14 @@ void read_caption_files(const fs::path& folder, const std::vector<fs::path>& fil
       strays.push_back(name_inside(folder, file));
     }
   }
-  add_grouped_warning(warnings, folder, "caption files are passed over for another of the same picture",
+  add_grouped_warning(warnings, folder, "caption files are passed over for another of the same image",
                       passed_over, "Keep only the kind that should train.");
-  add_grouped_warning(warnings, folder, "caption files match no picture", strays,
-                      "Put each beside its picture, under the same name.");
+  add_grouped_warning(warnings, folder, "caption files match no image", strays,
+                      "Put each beside its image, under the same name.");
 }
 
 void read_captions_beside(const fs::path& folder, const std::string& encoding,
-                          std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+                          std::vector<ListedImage>& images, std::vector<std::string>& warnings) {
   std::error_code unknown;
   std::set<fs::path> neighbours;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder / "..", unknown)) {
@@ -131,16 +130,16 @@ void read_captions_beside(const fs::path& folder, const std::string& encoding,
       neighbours.insert(entry.path());
   }
   // Beside cats/ and dogs/, captions/1.txt may be for either.
-  const bool are_its_own = is_one_of(ascii_lower(own_name(folder)), "image images img imgs pictures photos");
+  const bool are_its_own = is_one_of(ascii_lower(own_name(folder)), "image images img imgs images photos");
   for (const fs::path& neighbour : neighbours) {
     std::vector<std::string> unread;
-    for (ListedPicture& picture : pictures) {
-      const std::string name = neighbour / picture.path.lexically_relative(folder);
+    for (ListedImage& image : images) {
+      const std::string name = neighbour / image.path.lexically_relative(folder);
       const std::string stem = without_extension(name);
       for (const std::string& file : {name + ".txt", name + ".caption", stem + ".txt", stem + ".caption"}) {
-        if (!picture.written_caption().empty() || !picture.problem.empty()) break;
+        if (!image.written_caption().empty() || !image.problem.empty()) break;
         if (!fs::is_regular_file(file, unknown)) continue;
-        are_its_own ? read_into(picture, file, encoding) : unread.push_back(name_inside(neighbour, file));
+        are_its_own ? read_into(image, file, encoding) : unread.push_back(name_inside(neighbour, file));
       }
     }
     add_grouped_warning(warnings, neighbour, "lies outside the dataset, and seems to hold its captions",

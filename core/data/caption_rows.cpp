@@ -11,7 +11,7 @@
 namespace halftune {
 namespace {
 
-const ColumnNames& picture_column_names() {
+const ColumnNames& image_column_names() {
   static const ColumnNames names = {
       "file_name", "filename",        "file_path",      "image_path", "image",      "file",
       "path",      "image_file_name", "image_filename", "image_name", "image_file", "filepath",
@@ -36,19 +36,18 @@ std::string caption_cell(const std::string& column, const RecordJson& value) {
 
 class RowGatherer {
  public:
-  RowGatherer(const fs::path& path, std::string own_picture)
-      : path_(path), own_picture_(std::move(own_picture)) {}
+  RowGatherer(const fs::path& path, std::string own_image) : path_(path), own_image_(std::move(own_image)) {}
 
   void take(std::int64_t line, const RecordJson& object) {
-    if (!own_picture_.empty() || !is_index(object)) return take_record(line, object, own_picture_);
-    for (const auto& [picture, entry] : object.items()) {
+    if (!own_image_.empty() || !is_index(object)) return take_record(line, object, own_image_);
+    for (const auto& [image, entry] : object.items()) {
       RecordJson record = entry.is_object() ? entry : RecordJson{{"caption", entry}};
       // kohya trains on both.
       if (record.contains("tags")) {
         record["caption"] = RecordJson::array({record.value("caption", RecordJson()), record.at("tags")});
         record.erase("tags");
       }
-      take_record(line, record, picture);
+      take_record(line, record, image);
     }
   }
 
@@ -56,11 +55,11 @@ class RowGatherer {
     CaptionRows table{.rows = std::move(rows_)};
     if (table.rows.empty()) return table;
     table.caption_columns = present(caption_column_names());
-    const auto names_one = [](const CaptionRow& row) { return !row.picture.empty(); };
-    if (std::ranges::none_of(table.rows, names_one) && present(picture_column_names()).empty())
-      refuse_without(picture_column_names(), table.rows.front().line);
+    const auto names_one = [](const CaptionRow& row) { return !row.image.empty(); };
+    if (std::ranges::none_of(table.rows, names_one) && present(image_column_names()).empty())
+      refuse_without(image_column_names(), table.rows.front().line);
     // A table of controls or masks needs no captions.
-    const auto names_companion = [](const auto& cell) { return looks_like_picture(cell.second); };
+    const auto names_companion = [](const auto& cell) { return looks_like_image(cell.second); };
     if (table.caption_columns.empty() && std::ranges::none_of(table.rows.front().others, names_companion))
       refuse_without(caption_column_names(), table.rows.front().line);
     return table;
@@ -71,9 +70,9 @@ class RowGatherer {
     if (extension_of(path_) != ".json") return false;
     bool holds_records = true;
     for (const auto& [key, entry] : object.items()) {
-      if (looks_like_picture(key)) return true;
-      if (std::ranges::count(picture_column_names(), column_key(key)) > 0 && entry.is_string() &&
-          looks_like_picture(entry.get<std::string>())) {
+      if (looks_like_image(key)) return true;
+      if (std::ranges::count(image_column_names(), column_key(key)) > 0 && entry.is_string() &&
+          looks_like_image(entry.get<std::string>())) {
         return false;
       }
       holds_records = holds_records && (entry.is_object() || entry.is_string()) &&
@@ -82,7 +81,7 @@ class RowGatherer {
     return holds_records;
   }
 
-  void take_record(std::int64_t line, const RecordJson& object, const std::string& picture) {
+  void take_record(std::int64_t line, const RecordJson& object, const std::string& image) {
     std::map<std::string, const RecordJson*> cells;
     for (const auto& [key, value] : object.items())
       cells.emplace(*columns_.insert(column_key(key)).first, &value);
@@ -91,12 +90,12 @@ class RowGatherer {
           std::ranges::find_if(names, [&](const std::string& one) { return cells.contains(one); });
       return name == names.end() ? "" : caption_cell(*name, *cells.extract(*name).mapped());
     };
-    CaptionRow row{.line = line, .picture = picture};
-    if (picture.empty()) row.picture = take_first(picture_column_names());
+    CaptionRow row{.line = line, .image = image};
+    if (image.empty()) row.image = take_first(image_column_names());
     row.caption = take_first(caption_column_names());
     for (const auto& [column, value] : cells) {
       // A table's further caption columns are named in caption_columns.
-      if (value->empty() || (own_picture_.empty() && std::ranges::count(caption_column_names(), column) > 0))
+      if (value->empty() || (own_image_.empty() && std::ranges::count(caption_column_names(), column) > 0))
         continue;
       const std::string text = value->is_string() ? caption_cell(column, *value) : value->dump();
       if (!text.empty()) row.others.emplace(column, text);
@@ -115,7 +114,7 @@ class RowGatherer {
   }
 
   const fs::path& path_;
-  std::string own_picture_;
+  std::string own_image_;
   std::vector<CaptionRow> rows_;
   std::set<std::string> columns_;
 };
@@ -123,13 +122,13 @@ class RowGatherer {
 }  // namespace
 
 CaptionRows read_caption_rows(const fs::path& path, const std::string& encoding,
-                              const std::string& own_picture) {
+                              const std::string& own_image) {
   if (std::error_code unknown; fs::file_size(path, unknown) > most_table_bytes && !unknown) {
     throw InputError(path.string(), ": is too large, as a table may have ", most_table_bytes >> 20U,
                      " MiB. Split it, or take out the columns that are not needed.");
   }
-  RowGatherer gatherer(path, own_picture);
-  TextTakers takers{.columns = picture_column_names()};
+  RowGatherer gatherer(path, own_image);
+  TextTakers takers{.columns = image_column_names()};
   takers.columns.insert(takers.columns.end(), caption_column_names().begin(), caption_column_names().end());
   takers.document = [&](std::string_view) {
     throw InputError(path.string(), ": is not a table. Save it as CSV.");

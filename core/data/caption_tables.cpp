@@ -29,7 +29,7 @@ bool is_named_for_captions(const fs::path& file) {
          ((stem == "metadata" && extension != ".json") || stem == "captions" || stem.starts_with("meta_cap"));
 }
 
-// Deeper ones first, so that a picture's nearest table decides. kohya's later files hold its cleaned
+// Deeper ones first, so that an image's nearest table decides. kohya's later files hold its cleaned
 // captions.
 auto table_rank(const fs::path& table) {
   constexpr std::array best = {"metadata", "meta_lat", "meta_clean"};
@@ -38,24 +38,24 @@ auto table_rank(const fs::path& table) {
 }
 
 // The folder above may be one of downloads, whose large tables are not worth reading whole.
-bool speaks_of_pictures(const fs::path& table) {
+bool speaks_of_images(const fs::path& table) {
   const std::string opening = ascii_lower(opening_of(table));
   constexpr std::array signs = {"caption", "\"tags\"", "image", "file_name", ".jp", ".png", ".webp"};
   return std::ranges::any_of(signs,
                              [&](const char* sign) { return opening.find(sign) != std::string::npos; });
 }
 
-bool lacks_caption(const ListedPicture& picture) { return picture.written_caption().empty(); }
+bool lacks_caption(const ListedImage& image) { return image.written_caption().empty(); }
 
 class TableReader {
  public:
-  TableReader(const fs::path& folder, const std::string& encoding, std::vector<ListedPicture>& pictures,
+  TableReader(const fs::path& folder, const std::string& encoding, std::vector<ListedImage>& images,
               std::vector<std::string>& warnings)
       : folder_(folder),
         encoding_(encoding),
-        pictures_(pictures),
+        images_(images),
         warnings_(warnings),
-        matcher_(folder, pictures) {}
+        matcher_(folder, images) {}
 
   // As a.json or a.jpg.json is for a.jpg.
   std::optional<std::size_t> owner_of(const fs::path& file) const {
@@ -66,7 +66,7 @@ class TableReader {
   // Each of these returns whether the file is accounted for.
   bool read_own_file(const fs::path& file, std::size_t number) {
     try {
-      const CaptionRows content = read_caption_rows(file, encoding_, pictures_[number].name);
+      const CaptionRows content = read_caption_rows(file, encoding_, images_[number].name);
       if (content.rows.size() != 1 || content.rows.front().caption.empty()) return false;
       const CaptionRow& row = content.rows.front();
       // Google Photos exports a private note, not a caption.
@@ -87,7 +87,7 @@ class TableReader {
     try {
       const CaptionRows content = read_caption_rows(table, encoding_);
       if (!named && std::ranges::none_of(content.rows, [&](const CaptionRow& row) {
-            return matcher_.find(table, row.picture) || matcher_.find_by_name(table, row.picture);
+            return matcher_.find(table, row.image) || matcher_.find_by_name(table, row.image);
           })) {
         return false;
       }
@@ -107,11 +107,11 @@ class TableReader {
   void read_tables_above() {
     if (!by_folder_.empty()) return;
     std::error_code unknown;
-    const bool is_needed = std::ranges::any_of(pictures_, lacks_caption);
+    const bool is_needed = std::ranges::any_of(images_, lacks_caption);
     std::vector<fs::path> tables;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "..", unknown)) {
       const fs::path& file = entry.path();
-      if (is_named_for_captions(file) || (is_needed && is_text_table(file) && speaks_of_pictures(file)))
+      if (is_named_for_captions(file) || (is_needed && is_text_table(file) && speaks_of_images(file)))
         tables.push_back(file);
     }
     std::ranges::sort(tables, {}, [](const fs::path& table) {
@@ -121,25 +121,24 @@ class TableReader {
   }
 
   void finish() {
-    add_grouped_warning(warnings_, folder_, "fields of the pictures' own JSON files are not used",
+    add_grouped_warning(warnings_, folder_, "fields of the images' own JSON files are not used",
                         {unused_fields_.begin(), unused_fields_.end()},
                         "Put whatever should train into the caption.");
     std::set<fs::path> folders_in_need;
-    for (ListedPicture& picture : pictures_) {
-      for (fs::path above = picture.path; picture.table.empty() && above.has_relative_path();) {
+    for (ListedImage& image : images_) {
+      for (fs::path above = image.path; image.table.empty() && above.has_relative_path();) {
         above = above.parent_path();
-        if (const auto found = by_folder_.find(above); found != by_folder_.end())
-          picture.table = found->second;
+        if (const auto found = by_folder_.find(above); found != by_folder_.end()) image.table = found->second;
       }
     }
     matcher_.remove_untrained(warnings_);
-    for (const ListedPicture& picture : pictures_) {
-      if (lacks_caption(picture)) folders_in_need.insert(picture.table.parent_path());
+    for (const ListedImage& image : images_) {
+      if (lacks_caption(image)) folders_in_need.insert(image.table.parent_path());
     }
     for (const auto& [table, message] : failures_) {
       if (folders_in_need.contains(table.parent_path()))
         throw InputError(message, " If it holds no captions, rename the file.");
-      warnings_.push_back(message + " No picture needs this table, so it is passed over.");
+      warnings_.push_back(message + " No image needs this table, so it is passed over.");
     }
   }
 
@@ -149,18 +148,18 @@ class TableReader {
       const CaptionRows content = read_caption_rows(table, encoding_);
       const auto names_any = [&](auto find) {
         return std::ranges::any_of(content.rows, [&](const CaptionRow& row) {
-          return (matcher_.*find)(table, row.picture).has_value();
+          return (matcher_.*find)(table, row.image).has_value();
         });
       };
       if (names_any(&RowMatcher::find)) return matcher_.match(table, content, warnings_);
-      if (std::ranges::none_of(pictures_, lacks_caption) || !names_any(&RowMatcher::find_by_name)) return;
+      if (std::ranges::none_of(images_, lacks_caption) || !names_any(&RowMatcher::find_by_name)) return;
       warnings_.push_back(concat(table.string(),
                                  ": lies outside the dataset, and seems to hold its captions. ",
                                  "To train on them, move it into ", folder_.string(), "."));
     } catch (const InputError& error) {
       const bool is_about_them = is_named_for_captions(table) ||
                                  opening_of(table).find(own_name(folder_) + "/") != std::string::npos;
-      if (is_about_them && std::ranges::any_of(pictures_, lacks_caption)) warn_unread(error);
+      if (is_about_them && std::ranges::any_of(images_, lacks_caption)) warn_unread(error);
     }
   }
 
@@ -170,7 +169,7 @@ class TableReader {
 
   const fs::path& folder_;
   const std::string& encoding_;
-  std::vector<ListedPicture>& pictures_;
+  std::vector<ListedImage>& images_;
   std::vector<std::string>& warnings_;
   RowMatcher matcher_;
   std::map<fs::path, fs::path> by_folder_;
@@ -181,8 +180,8 @@ class TableReader {
 }  // namespace
 
 void read_caption_tables(const fs::path& folder, std::vector<fs::path>& files, const std::string& encoding,
-                         std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
-  TableReader reader(folder, encoding, pictures, warnings);
+                         std::vector<ListedImage>& images, std::vector<std::string>& warnings) {
+  TableReader reader(folder, encoding, images, warnings);
   std::ranges::stable_sort(files, {}, table_rank);
   std::erase_if(files, [&](const fs::path& file) {
     return (is_text_table(file) || is_named_for_captions(file)) && !reader.owner_of(file) &&

@@ -19,10 +19,10 @@ namespace {
 constexpr std::string_view mask_label = "-masklabel";
 
 bool is_labelled_mask(const fs::path& file) {
-  return ascii_lower(file.stem().string()).ends_with(mask_label) && looks_like_picture(file);
+  return ascii_lower(file.stem().string()).ends_with(mask_label) && looks_like_image(file);
 }
 
-// Of the picture that a companion is for, without an extension.
+// Of the image that a companion is for, without an extension.
 std::string accompanied_name(const fs::path& companions, const fs::path& companion) {
   std::string name = without_extension(name_inside(companions, companion));
   if (is_labelled_mask(companion)) name.resize(name.size() - mask_label.size());
@@ -80,25 +80,25 @@ std::string without_outer_word(const std::string& name, std::string_view words) 
 }
 
 // x/a.jpg and y/a.jpg cannot both own a.png, and neither owns the other's companion.
-template <typename CompanionKey, typename PictureKey>
-void assign_by(const CompanionKey& companion_key, const PictureKey& key_of, const fs::path& companions,
-               std::vector<fs::path>& unclaimed, fs::path ListedPicture::* member,
-               std::vector<ListedPicture>& pictures) {
+template <typename CompanionKey, typename ImageKey>
+void assign_by(const CompanionKey& companion_key, const ImageKey& key_of, const fs::path& companions,
+               std::vector<fs::path>& unclaimed, fs::path ListedImage::* member,
+               std::vector<ListedImage>& images) {
   std::unordered_map<std::string, std::vector<fs::path>> offered;
   for (const fs::path& file : unclaimed)
     offered[companion_key(accompanied_name(companions, file))].push_back(file);
   std::unordered_map<std::string, std::set<std::string>> asking;
-  for (const ListedPicture& picture : pictures) {
-    const std::string name = without_extension(picture.name);
-    if ((picture.*member).empty()) asking[key_of(name)].insert(name);
+  for (const ListedImage& image : images) {
+    const std::string name = without_extension(image.name);
+    if ((image.*member).empty()) asking[key_of(name)].insert(name);
   }
   std::unordered_set<std::string> claimed;
-  for (ListedPicture& picture : pictures) {
-    if (!(picture.*member).empty()) continue;
-    const std::string key = key_of(without_extension(picture.name));
+  for (ListedImage& image : images) {
+    if (!(image.*member).empty()) continue;
+    const std::string key = key_of(without_extension(image.name));
     if (offered[key].size() != 1 || asking[key].size() != 1) continue;
-    picture.*member = offered[key].front();
-    claimed.insert(picture.*member);
+    image.*member = offered[key].front();
+    claimed.insert(image.*member);
   }
   std::erase_if(unclaimed, [&](const fs::path& file) { return claimed.contains(file); });
 }
@@ -121,7 +121,7 @@ std::vector<fs::path> set_companions_apart(const fs::path& folder, const fs::pat
     const auto inside = in_folders_of(files, found);
     std::erase_if(files, [&](const fs::path& file) { return inside.contains(file); });
   }
-  std::erase_if(found, [](const fs::path& file) { return !looks_like_picture(file); });
+  std::erase_if(found, [](const fs::path& file) { return !looks_like_image(file); });
   return found;
 }
 
@@ -136,7 +136,7 @@ std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& ma
     mask_files = set_companions_apart(folder, masks, "masks", files, warnings);
   }
   std::erase_if(files, is_labelled_mask);
-  // OneTrainer's other companion of a picture, for inpainting.
+  // OneTrainer's other companion of an image, for inpainting.
   std::erase_if(
       files, [](const fs::path& file) { return ascii_lower(file.stem().string()).ends_with("-condlabel"); });
   return mask_files;
@@ -147,7 +147,7 @@ std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path&
   if (controls.empty()) return {};
   if (std::error_code unknown; fs::equivalent(controls, folder, unknown)) {
     throw InputError(controls.string(),
-                     ": holds the pictures themselves. Set dataset.controls to a folder of its own.");
+                     ": holds the images themselves. Set dataset.controls to a folder of its own.");
   }
   std::vector<fs::path> control_files = set_companions_apart(folder, controls, "controls", files, warnings);
   std::erase_if(control_files, is_labelled_mask);
@@ -164,7 +164,7 @@ std::string without_role(const std::string& name) {
 std::string without_target(const std::string& name) { return without_outer_word(name, "target"); }
 
 void assign_companions(const fs::path& companions, const std::vector<fs::path>& companion_files,
-                       fs::path ListedPicture::* member, std::vector<ListedPicture>& pictures) {
+                       fs::path ListedImage::* member, std::vector<ListedImage>& images) {
   if (companion_files.empty()) return;
   NameIndex whole_names;
   NameIndex accompanied_names;
@@ -173,20 +173,20 @@ void assign_companions(const fs::path& companions, const std::vector<fs::path>& 
     accompanied_names.add(accompanied_name(companions, companion_files[number]), number);
   }
   std::vector<fs::path> unclaimed = companion_files;
-  for (ListedPicture& picture : pictures) {
-    std::optional<std::size_t> found = whole_names.find(picture.name);
-    if (!found) found = accompanied_names.find(picture.name);  // a.jpg.png
-    if (!found) found = accompanied_names.find(without_extension(picture.name));
+  for (ListedImage& image : images) {
+    std::optional<std::size_t> found = whole_names.find(image.name);
+    if (!found) found = accompanied_names.find(image.name);  // a.jpg.png
+    if (!found) found = accompanied_names.find(without_extension(image.name));
     if (!found) continue;
-    picture.*member = companion_files[*found];
+    image.*member = companion_files[*found];
     unclaimed[*found].clear();
   }
   std::erase(unclaimed, fs::path());
-  assign_by(loose_stem, loose_stem, companions, unclaimed, member, pictures);
-  assign_by(without_role, without_target, companions, unclaimed, member, pictures);
+  assign_by(loose_stem, loose_stem, companions, unclaimed, member, images);
+  assign_by(without_role, without_target, companions, unclaimed, member, images);
   assign_by([](const std::string& name) { return loose_stem(without_role(name)); },
             [](const std::string& name) { return loose_stem(without_target(name)); }, companions, unclaimed,
-            member, pictures);
+            member, images);
 }
 
 }  // namespace halftune

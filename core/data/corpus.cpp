@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "data/chunks.h"
 #include "data/held_out.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 #include "data/text_files.h"
 #include "data/text_reading.h"
 #include "data/text_records.h"

@@ -70,7 +70,7 @@ ShownText show_example(const TextExample& example, const Tokenizer& tokenizer);
 std::vector<std::vector<std::size_t>> pack_rows(const std::vector<std::int64_t>& lengths, std::int64_t room,
                                                 std::int64_t seed);
 
-// Whether the path is a file, or a folder with no picture in it but some text. Never throws.
+// Whether the path is a file, or a folder with no image in it but some text. Never throws.
 bool holds_text(const fs::path& path);
 
 }  // namespace halftune

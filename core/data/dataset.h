@@ -11,7 +11,7 @@
 
 namespace halftune {
 
-struct Picture {
+struct DatasetImage {
   fs::path path;
   std::string caption;
   Size size;
@@ -33,20 +33,20 @@ struct DatasetRequest {
   std::vector<std::string> excluded;
   fs::path masks;  // optional
   std::function<bool(const fs::path&)>
-      ignores;           // optional: pictures that are not the dataset's, such as previews
-  fs::path controls;     // optional: every picture then has one
+      ignores;           // optional: images that are not the dataset's, such as previews
+  fs::path controls;     // optional: every image then has one
   std::string encoding;  // as dataset.encoding
   bool takes_controls =
       false;  // also without `controls`, those that a table or a folder of the dataset gives
 };
 
-struct PictureSet {
-  std::vector<Picture> pictures;
+struct ImageSet {
+  std::vector<DatasetImage> images;
   std::vector<std::string> warnings;
 };
 
-// Every usable picture under the folder, in byte order of their paths. Others are named in warnings, unless
+// Every usable image under the folder, in byte order of their paths. Others are named in warnings, unless
 // they are excluded. Throws InputError if there is none, and Interrupted.
-PictureSet scan_pictures(const DatasetRequest& request, const std::stop_token& stop = {});
+ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop = {});
 
 }  // namespace halftune

@@ -4,18 +4,18 @@
 #include <vector>
 
 #include "data/dataset.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 
 namespace halftune {
 
-struct UsablePicture {
-  const ListedPicture* listed = nullptr;
-  const Picture* picture = nullptr;
+struct UsableImage {
+  const ListedImage* listed = nullptr;
+  const DatasetImage* image = nullptr;
   Size mask_size;
 };
 
-// What may spoil training on pictures that can all be read: one warning for each kind of finding.
+// What may spoil training on images that can all be read: one warning for each kind of finding.
 std::vector<std::string> dataset_warnings(const DatasetRequest& request,
-                                          const std::vector<UsablePicture>& pictures);
+                                          const std::vector<UsableImage>& images);
 
 }  // namespace halftune

@@ -12,7 +12,7 @@ struct Slope {
   int steepness() const { return std::abs(across) + std::abs(down); }
 };
 
-// Sobel's, in the first colour in which it is steepest. The picture's rim is repeated outwards.
+// Sobel's, in the first colour in which it is steepest. The image's rim is repeated outwards.
 Slope slope_at(const Image& image, std::int64_t x, std::int64_t y) {
   const auto [width, height] = image.size;
   const std::int64_t left = std::max<std::int64_t>(x - 1, 0), right = std::min(x + 1, width - 1);

@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-// White edges on black, as OpenCV's Canny finds them in a colour picture.
+// White edges on black, as OpenCV's Canny finds them in a colour image.
 Image canny_edges(const Image& image, std::int64_t low, std::int64_t high);
 
 }  // namespace halftune

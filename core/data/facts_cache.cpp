@@ -39,9 +39,9 @@ ShortHash short_hash(const Hasher& hasher) {
   return start;
 }
 
-ShortHash path_key(const fs::path& picture) {
+ShortHash path_key(const fs::path& image) {
   std::error_code ignored;
-  return short_hash(Hasher().add(fs::absolute(picture, ignored).native()));
+  return short_hash(Hasher().add(fs::absolute(image, ignored).native()));
 }
 
 ShortHash checksum_of(FactsRecord record, const std::string& version) {
@@ -49,7 +49,7 @@ ShortHash checksum_of(FactsRecord record, const std::string& version) {
   return short_hash(Hasher().add(std::as_bytes(std::span(&record, 1))).add(version));
 }
 
-// The number changes with the layout, and with what counts as a whole picture.
+// The number changes with the layout, and with what counts as a whole image.
 fs::path facts_file() { return cache_folder() / "picture-facts-1"; }
 
 class OpenShelf {
@@ -82,19 +82,19 @@ class OpenShelf {
 
 }  // namespace
 
-std::optional<PictureFacts> cached_facts(const fs::path& picture, const std::string& version) {
-  const ShortHash key = path_key(picture);
+std::optional<ImageFacts> cached_facts(const fs::path& image, const std::string& version) {
+  const ShortHash key = path_key(image);
   const OpenShelf shelf(key, O_RDONLY);
   for (const FactsRecord& record : shelf.records()) {
     if (record.path != key || record.checksum != checksum_of(record, version)) continue;
-    return PictureFacts{{record.width, record.height},
-                        {record.content_hash.begin(), record.content_hash.end()}};
+    return ImageFacts{{record.width, record.height},
+                      {record.content_hash.begin(), record.content_hash.end()}};
   }
   return std::nullopt;
 }
 
-void cache_facts(const fs::path& picture, const std::string& version, const PictureFacts& facts) {
-  FactsRecord record{.path = path_key(picture),
+void cache_facts(const fs::path& image, const std::string& version, const ImageFacts& facts) {
+  FactsRecord record{.path = path_key(image),
                      .width = static_cast<std::int32_t>(facts.size.width),
                      .height = static_cast<std::int32_t>(facts.size.height),
                      .written = std::chrono::system_clock::now().time_since_epoch().count()};

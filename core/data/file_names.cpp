@@ -11,7 +11,7 @@ namespace halftune {
 
 std::string extension_of(const fs::path& path) { return ascii_lower(path.extension().string()); }
 
-bool looks_like_picture(const fs::path& path) {
+bool looks_like_image(const fs::path& path) {
   constexpr std::array extensions = {".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".webp", ".heic", ".heif",
                                      ".hif", ".avif", ".jxl", ".tif",  ".tiff", ".gif",  ".bmp"};
   return std::ranges::find(extensions, extension_of(path)) != extensions.end();

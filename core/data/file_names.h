@@ -11,7 +11,7 @@ namespace halftune {
 
 // In lower case, with its dot.
 std::string extension_of(const fs::path& path);
-bool looks_like_picture(const fs::path& path);
+bool looks_like_image(const fs::path& path);
 
 // The path inside the folder, in UTF-8 and with forward slashes.
 std::string name_inside(const fs::path& folder, const fs::path& path);

@@ -92,7 +92,7 @@ VImage open_bmp(const fs::path& path) {
 }
 
 // Reads the header. Pixels are decoded on demand, once and from the top. Only JPEG takes a `shrink`.
-VImage open_picture(const fs::path& path, int shrink = 1, VipsFailOn strictness = VIPS_FAIL_ON_ERROR) {
+VImage open_image(const fs::path& path, int shrink = 1, VipsFailOn strictness = VIPS_FAIL_ON_ERROR) {
   require_readable_file(path);
   if (is_bmp(path)) return open_bmp(path);
   // Through a source, so that brackets in the name are not read as options.
@@ -102,7 +102,7 @@ VImage open_picture(const fs::path& path, int shrink = 1, VipsFailOn strictness 
   if (loader_class == nullptr ||
       (static_cast<const VipsOperationClass*>(loader_class)->flags & VIPS_OPERATION_BLOCKED) != 0) {
     throw InputError(path.string(),
-                     ": is not a picture in a format that can be read. Save it as JPEG or PNG.");
+                     ": is not an image in a format that can be read. Save it as JPEG or PNG.");
   }
 
   auto* options = VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", strictness);
@@ -124,8 +124,8 @@ Size turned(const VImage& image, Size size) {
 Size upright_size(const VImage& image) { return turned(image, {image.width(), image.height()}); }
 
 // A JPEG decodes far faster at 1/2, 1/4 or 1/8. That is a box filter, so leave a factor of two to Lanczos.
-int jpeg_shrink(Size picture, Size needed) {
-  const std::int64_t spare = std::min(picture.width / needed.width, picture.height / needed.height) / 2;
+int jpeg_shrink(Size image, Size needed) {
+  const std::int64_t spare = std::min(image.width / needed.width, image.height / needed.height) / 2;
   return spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
 }
 
@@ -137,11 +137,11 @@ bool tells_of_lost_pixels(std::string_view warning) {
 
 void verify_jpeg(const fs::path& path, int shrink) {
   try {
-    open_picture(path, shrink, VIPS_FAIL_ON_WARNING).avg();
+    open_image(path, shrink, VIPS_FAIL_ON_WARNING).avg();
   } catch (const vips::VError& warning) {
     if (tells_of_lost_pixels(warning.what())) throw;
     vips_error_clear();
-    open_picture(path, shrink).avg();
+    open_image(path, shrink).avg();
   }
 }
 
@@ -153,7 +153,7 @@ VImage to_srgb(const VImage& colour) {
           "srgb",
           VImage::option()->set("embedded", true)->set("intent", VIPS_INTENT_PERCEPTUAL)->set("depth", 8));
     } catch (const vips::VError&) {
-      vips_error_clear();  // Viewers ignore a profile that is broken or does not fit the picture.
+      vips_error_clear();  // Viewers ignore a profile that is broken or does not fit the image.
     }
   }
   return colour.colourspace(VIPS_INTERPRETATION_sRGB);
@@ -193,7 +193,7 @@ VImage shrunk_to_fit(const VImage& stored, Size upright) {
   return across == 1 && down == 1 ? stored : stored.resize(across, VImage::option()->set("vscale", down));
 }
 
-// Turning needs the whole picture in memory, so it comes after shrinking and before enlarging.
+// Turning needs the whole image in memory, so it comes after shrinking and before enlarging.
 VImage turn_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
   return to_bytes(stored).copy_memory().autorot().crop(
       static_cast<int>(crop.left), static_cast<int>(crop.top), static_cast<int>(bucket.width),
@@ -206,7 +206,7 @@ VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
   const double across = ratio(crop.scaled.width, upright.width());
   const double down = ratio(crop.scaled.height, upright.height());
   const std::vector<int> area = {0, 0, static_cast<int>(bucket.width), static_cast<int>(bucket.height)};
-  // libvips ignores an offset of over 10 million, so the crop's is given in the picture's own pixels.
+  // libvips ignores an offset of over 10 million, so the crop's is given in the image's own pixels.
   return to_bytes(upright.affine({across, 0, 0, down},
                                  VImage::option()
                                      ->set("interpolate", vips::VInterpolate::new_from_name("bicubic"))
@@ -222,9 +222,9 @@ VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
 Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
                   const std::function<VImage(const VImage&)>& convert) {
   return reading(path, [&] {
-    VImage stored = open_picture(path);
+    VImage stored = open_image(path);
     const Size size = upright_size(stored);
-    if (is_jpeg(stored)) stored = open_picture(path, jpeg_shrink(size, crop.scaled));
+    if (is_jpeg(stored)) stored = open_image(path, jpeg_shrink(size, crop.scaled));
     const VImage shrunk = shrunk_to_fit(convert(stored), crop.scaled);
     const VImage fitted = upright_size(shrunk) == crop.scaled ? turn_and_crop(shrunk, crop, bucket)
                                                               : enlarge_and_crop(shrunk, crop, bucket);
@@ -238,29 +238,29 @@ Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
 }  // namespace
 
 void require_few_enough_pixels(const fs::path& path, Size size) {
-  if (size.width * size.height <= most_picture_pixels) return;
+  if (size.width * size.height <= most_image_pixels) return;
   throw InputError(path.string(), ": is ", size.width, "x", size.height, ", more than ",
-                   most_picture_pixels / 1'000'000, " million pixels. Scale it down.");
+                   most_image_pixels / 1'000'000, " million pixels. Scale it down.");
 }
 
-Size picture_size(const fs::path& path) {
-  return reading(path, [&] { return upright_size(open_picture(path)); });
+Size image_size(const fs::path& path) {
+  return reading(path, [&] { return upright_size(open_image(path)); });
 }
 
-Size verify_picture(const fs::path& path) {
+Size verify_image(const fs::path& path) {
   return reading(path, [&] {
-    const VImage image = open_picture(path);
+    const VImage image = open_image(path);
     const Size size = upright_size(image);
     is_jpeg(image) ? verify_jpeg(path, jpeg_shrink(size, {1, 1})) : void(image.avg());
     return size;
   });
 }
 
-Image load_picture(const fs::path& path, Size bucket) {
-  return load_picture(path, bucket, central_crop(picture_size(path), bucket));
+Image load_image(const fs::path& path, Size bucket) {
+  return load_image(path, bucket, central_crop(image_size(path), bucket));
 }
 
-Image load_picture(const fs::path& path, Size bucket, const Crop& crop) {
+Image load_image(const fs::path& path, Size bucket, const Crop& crop) {
   return load_fitted(path, bucket, crop, srgb_on_white);
 }
 

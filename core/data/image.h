@@ -16,24 +16,24 @@ struct Image {
 };
 
 // The largest camera sensors give 400 million.
-constexpr std::int64_t most_picture_pixels = 1'000'000'000;
+constexpr std::int64_t most_image_pixels = 1'000'000'000;
 void require_few_enough_pixels(const fs::path& path, Size size);
 
 // The upright size, after EXIF orientation. Reads only the header.
-Size picture_size(const fs::path& path);
+Size image_size(const fs::path& path);
 
 // Decodes it all, cheaply, and throws for a truncated or damaged file. Gives the upright size.
-Size verify_picture(const fs::path& path);
+Size verify_image(const fs::path& path);
 
 // Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
-Image load_picture(const fs::path& path, Size bucket);
+Image load_image(const fs::path& path, Size bucket);
 
-// The same, with a crop that was worked out for a picture of this shape, whatever its size.
-Image load_picture(const fs::path& path, Size bucket, const Crop& crop);
+// The same, with a crop that was worked out for an image of this shape, whatever its size.
+Image load_image(const fs::path& path, Size bucket, const Crop& crop);
 
 enum class MaskChannel { brightness, opacity };
 
-// That channel in all three bands. The picture is stretched to crop.scaled, whatever its own shape.
+// That channel in all three bands. The image is stretched to crop.scaled, whatever its own shape.
 Image load_mask(const fs::path& path, MaskChannel channel, Size bucket, const Crop& crop);
 
 // Atomically. Throws RunError.

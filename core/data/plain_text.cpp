@@ -32,7 +32,7 @@ void refuse_other_formats(const fs::path& path, std::string_view bytes) {
   constexpr auto office =
       "is a spreadsheet, a word processor's file or a ZIP archive. Save it as CSV or as plain text, or unpack it"sv;
   constexpr auto archive = "is an archive. Unpack it"sv;
-  constexpr auto picture = "is a picture. Give text in its place"sv;
+  constexpr auto image = "is an image. Give text in its place"sv;
   constexpr std::array<OtherFormat, 10> formats = {
       {{"PK\x03\x04", office},
        {"\xD0\xCF\x11\xE0", office},
@@ -40,8 +40,8 @@ void refuse_other_formats(const fs::path& path, std::string_view bytes) {
        {"{\\rtf", "is an RTF file. Save it as plain text"},
        {"7z\xBC\xAF", archive},
        {"Rar!\x1A", archive},
-       {"\x89PNG", picture},
-       {"\xFF\xD8\xFF", picture},
+       {"\x89PNG", image},
+       {"\xFF\xD8\xFF", image},
        {"SQLite format 3\0"sv, "is an SQLite database. Export its table as CSV"},
        {"\x93NUMPY", "is a NumPy array. Give the text itself"}}};
   const auto refuse = [&](std::string_view refusal) {

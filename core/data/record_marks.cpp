@@ -54,7 +54,7 @@ bool has_veto(const RecordJson& part) {
                    "itself, name the key in dataset.ignore_fields.");
 }
 
-// As the reader of Parquet gives them, and as the hub keeps a picture: {"bytes": ..., "path": ...}.
+// As the reader of Parquet gives them, and as the hub keeps an image: {"bytes": ..., "path": ...}.
 bool holds_bytes(const RecordJson& value) {
   if (value.contains("bytes") && value.size() == (value.contains("path") ? 2U : 1U)) return true;
   return value.is_structured() && std::any_of(value.begin(), value.end(), holds_bytes);
@@ -66,15 +66,14 @@ bool is_media_address(std::string_view text) {
   if (text.starts_with("data:image/") || text.starts_with("data:audio/")) return true;
   if (std::ranges::count(text, ' ') > 3) return false;
   const fs::path path(text.substr(0, text.find('?')));
-  return looks_like_picture(path) || extensions.contains(extension_of(path));
+  return looks_like_image(path) || extensions.contains(extension_of(path));
 }
 
 bool is_media_key(std::string_view name) {
-  static const MarkWords pictures = {"image",   "images",   "img",   "imgs",
-                                     "picture", "pictures", "photo", "photos"};
+  static const MarkWords images = {"image", "images", "img", "imgs", "image", "pictures", "photo", "photos"};
   const std::string_view first = name.substr(0, name.find_first_of("_0123456789"));
   // Questions on a transcript often keep the recording's id.
-  return pictures.contains(first) || ((first == "video" || first == "audio") && !name.ends_with("_id"));
+  return images.contains(first) || ((first == "video" || first == "audio") && !name.ends_with("_id"));
 }
 
 }  // namespace

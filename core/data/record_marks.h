@@ -16,7 +16,7 @@ void refuse_marked_parts(const RecordFields::Field& reply);
 // Under one of the usual keys.
 void refuse_named_media(const RecordFields& fields);
 
-// In a field that nothing took. A document's address or title may end like a picture's name.
+// In a field that nothing took. A document's address or title may end like an image's name.
 void refuse_other_media(const RecordFields::Field& field, bool of_document);
 
 }  // namespace halftune

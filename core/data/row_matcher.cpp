@@ -36,18 +36,18 @@ bool is_bookkeeping_column(const std::string& column) {
                       "license licence author date time created hash md5 sha256 seed npz split");
 }
 
-RowMatcher::RowMatcher(const fs::path& folder, std::vector<ListedPicture>& pictures)
-    : folder_(folder), pictures_(pictures) {
+RowMatcher::RowMatcher(const fs::path& folder, std::vector<ListedImage>& images)
+    : folder_(folder), images_(images) {
   std::unordered_map<std::string, int> with_stem;
-  for (std::size_t number = 0; number < pictures.size(); ++number) {
-    const fs::path name = pictures[number].name;
+  for (std::size_t number = 0; number < images.size(); ++number) {
+    const fs::path name = images[number].name;
     names_.add(name, number);
     ++with_stem[without_extension(name)];
     for (const fs::path& own : {name.filename(), name.stem()})
       by_file_name_[loose_name(own)].push_back(number);
   }
-  for (std::size_t number = 0; number < pictures.size(); ++number) {
-    const std::string stem = without_extension(pictures[number].name);
+  for (std::size_t number = 0; number < images.size(); ++number) {
+    const std::string stem = without_extension(images[number].name);
     if (with_stem[stem] == 1) stems_.add(stem, number);
   }
 }
@@ -75,12 +75,12 @@ std::optional<std::size_t> RowMatcher::find_by_name(const fs::path& table, const
   const std::string place = fs::path(name_inside(folder_, table)).parent_path();
   std::vector<std::size_t> numbers = named->second;
   std::erase_if(numbers, [&](std::size_t number) {
-    const std::string& name = pictures_[number].name;
+    const std::string& name = images_[number].name;
     return !place.empty() && place != ".." && !name.starts_with(place + "/");
   });
   if (numbers.size() > 1) {
     std::erase_if(numbers, [&](std::size_t number) {
-      const std::string name = "/" + pictures_[number].name;
+      const std::string name = "/" + images_[number].name;
       return !path.ends_with(name) && !path.ends_with(without_extension(name));
     });
   }
@@ -93,7 +93,7 @@ void RowMatcher::match(const fs::path& table, const CaptionRows& content,
   const bool is_outside = name_inside(folder_, table).starts_with("../");
   std::vector<std::optional<std::size_t>> exact;
   exact.reserve(content.rows.size());
-  for (const CaptionRow& row : content.rows) exact.push_back(find(table, row.picture));
+  for (const CaptionRow& row : content.rows) exact.push_back(find(table, row.image));
   const std::set<std::optional<std::size_t>> claimed(exact.begin(), exact.end());
 
   std::vector<std::string> unknown;
@@ -102,24 +102,24 @@ void RowMatcher::match(const fs::path& table, const CaptionRows& content,
   for (std::size_t index = 0; const CaptionRow& row : content.rows) {
     std::optional<std::size_t> number = exact[index++];
     if (!number && !is_outside) {
-      number = find_by_name(table, row.picture);
+      number = find_by_name(table, row.image);
       if (claimed.contains(number)) number.reset();
     }
     const auto shown = [&] {
-      return concat(place_word(table), " ", row.line, " (", excerpt(row.picture), ")");
+      return concat(place_word(table), " ", row.line, " (", excerpt(row.image), ")");
     };
     if (!number) {
       if (!is_outside) unknown.push_back(shown());
       continue;
     }
-    const ListedPicture& picture = pictures_[*number];
-    if (picture.table_line != 0 &&
-        (picture.table == table ||
-         (!row.caption.empty() && picture.table_caption != tidy_caption(row.caption)))) {
+    const ListedImage& image = images_[*number];
+    if (image.table_line != 0 &&
+        (image.table == table ||
+         (!row.caption.empty() && image.table_caption != tidy_caption(row.caption)))) {
       repeated.push_back(shown());
     }
     take_caption(*number, table, row);
-    (is_for_testing(table, row) ? for_testing_ : for_training_).insert(picture.name);
+    (is_for_testing(table, row) ? for_testing_ : for_training_).insert(image.name);
     for (const auto& [column, cell] : row.others) {
       if (!take_companion(*number, table, column, cell) && !is_bookkeeping_column(column))
         unused_columns.insert(column);
@@ -134,35 +134,35 @@ void RowMatcher::match(const fs::path& table, const CaptionRows& content,
   }
   add_grouped_warning(warnings, table, "columns are not used", {unused_columns.begin(), unused_columns.end()},
                       "Put whatever should train into the caption.");
-  add_grouped_warning(warnings, table, "rows name no picture", unknown,
+  add_grouped_warning(warnings, table, "rows name no image", unknown,
                       "Write each path as it is from this table's folder.");
-  add_grouped_warning(warnings, table, "rows name a picture again, whose first caption counts", repeated,
+  add_grouped_warning(warnings, table, "rows name an image again, whose first caption counts", repeated,
                       "Keep one row for each.");
 }
 
 void RowMatcher::take_caption(std::size_t number, const fs::path& table, const CaptionRow& row) {
-  ListedPicture& picture = pictures_[number];
-  if (!picture.table_caption.empty()) return;
-  picture.table = table;
-  picture.table_line = row.line;
+  ListedImage& image = images_[number];
+  if (!image.table_caption.empty()) return;
+  image.table = table;
+  image.table_line = row.line;
   // An edit of a.jpg's caption must not replace that of a.png.
-  if (picture.caption.empty() && stems_.find(without_extension(picture.name)) != number)
-    picture.caption_file = picture.path.native() + ".txt";
+  if (image.caption.empty() && stems_.find(without_extension(image.name)) != number)
+    image.caption_file = image.path.native() + ".txt";
   if (row.caption.size() <= most_caption_bytes) {
-    picture.table_caption = tidy_caption(row.caption);
-  } else if (picture.caption.empty() && picture.problem.empty()) {
-    picture.problem = concat(table.string(), ", ", place_word(table), " ", row.line, ": ",
-                             caption_too_long(row.caption.size()));
+    image.table_caption = tidy_caption(row.caption);
+  } else if (image.caption.empty() && image.problem.empty()) {
+    image.problem = concat(table.string(), ", ", place_word(table), " ", row.line, ": ",
+                           caption_too_long(row.caption.size()));
   }
 }
 
-// False unless the cell is used, or only names the picture again.
+// False unless the cell is used, or only names the image again.
 bool RowMatcher::take_companion(std::size_t number, const fs::path& table, const std::string& column,
                                 const std::string& cell) {
-  if (!looks_like_picture(cell) || cell.find("://") != std::string::npos) return false;
+  if (!looks_like_image(cell) || cell.find("://") != std::string::npos) return false;
   const std::optional<std::size_t> listed = find(table, cell);
   if (listed == number) return true;
-  const fs::path file = listed ? pictures_[*listed].path
+  const fs::path file = listed ? images_[*listed].path
                                : (table.parent_path() / replace_all(cell, "\\", "/")).lexically_normal();
   if (listed) companions_.insert(file);
   std::error_code absent;
@@ -170,7 +170,7 @@ bool RowMatcher::take_companion(std::size_t number, const fs::path& table, const
   const bool is_control = has_any_word(column, "conditioning condition cond control controlnet hint guide") ||
                           (has_any_word(column, "source input canny edge edges depth pose sketch scribble") &&
                            fs::exists(file, absent));
-  fs::path& companion = is_mask ? pictures_[number].mask : pictures_[number].control;
+  fs::path& companion = is_mask ? images_[number].mask : images_[number].control;
   if (!is_mask && !is_control) return false;
   if (companion.empty()) companion = file;
   return companion == file;
@@ -181,12 +181,11 @@ void RowMatcher::remove_untrained(std::vector<std::string>& warnings) {
   std::erase_if(for_testing_, [&](const std::string& name) {
     return for_training_.empty() || for_training_.contains(name);
   });
-  add_grouped_warning(warnings, folder_, "pictures of splits that are not for training are left out",
+  add_grouped_warning(warnings, folder_, "images of splits that are not for training are left out",
                       {for_testing_.begin(), for_testing_.end()},
                       "To train on them, move their rows to the split train.");
-  std::erase_if(pictures_, [&](const ListedPicture& picture) {
-    return for_testing_.contains(picture.name) ||
-           (picture.table_line == 0 && companions_.contains(picture.path));
+  std::erase_if(images_, [&](const ListedImage& image) {
+    return for_testing_.contains(image.name) || (image.table_line == 0 && companions_.contains(image.path));
   });
 }
 

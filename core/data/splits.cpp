@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "data/file_names.h"
+#include "data/image_list.h"
 #include "data/name_words.h"
-#include "data/picture_list.h"
 #include "data/text_files.h"
 
 namespace halftune {

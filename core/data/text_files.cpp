@@ -13,8 +13,8 @@
 #include "data/dataset_card.h"
 #include "data/file_names.h"
 #include "data/folder_walk.h"
+#include "data/image_list.h"
 #include "data/name_words.h"
-#include "data/picture_list.h"
 #include "data/splits.h"
 #include "text/regex.h"
 
@@ -250,12 +250,12 @@ bool holds_text(const fs::path& path) {
     std::vector<std::string> ignored;
     const std::vector<fs::path> files = files_but_outputs(path, ignored);
     const auto is_text = [](const fs::path& file) { return text_file_kind(file) != TextFileKind::other; };
-    // A card may show a picture, and no caption is kept in such a file.
+    // A card may show an image, and no caption is kept in such a file.
     const auto is_shard = [](const fs::path& file) {
       return text_file_kind(file) == TextFileKind::columnar && file.stem() != "metadata";
     };
     return std::ranges::any_of(files, is_shard) ||
-           (std::ranges::none_of(files, looks_like_picture) && std::ranges::any_of(files, is_text));
+           (std::ranges::none_of(files, looks_like_image) && std::ranges::any_of(files, is_text));
   } catch (const InputError&) {
     return false;
   }

@@ -28,11 +28,11 @@ bool is_harmless_litter(const fs::path& file) {
          name.starts_with("events.out.tfevents") || name.ends_with("zone.identifier") || name.ends_with('~');
 }
 
-// Notes and settings, unless they are named for captions or after a picture, or list pictures.
-bool may_hold_captions(const fs::path& file, const std::unordered_set<std::string>& picture_names) {
+// Notes and settings, unless they are named for captions or after an image, or list images.
+bool may_hold_captions(const fs::path& file, const std::unordered_set<std::string>& image_names) {
   const std::string extension = extension_of(file);
   if (!is_one_of(extension, ".md .yaml .yml .toml .ini") || is_about_the_dataset(file)) return false;
-  if (picture_names.contains(without_extension(file)) ||
+  if (image_names.contains(without_extension(file)) ||
       is_one_of(join(words_of_name(file.stem()), "_"),
                 "caption captions metadata prompts tags descriptions")) {
     return true;
@@ -43,7 +43,7 @@ bool may_hold_captions(const fs::path& file, const std::unordered_set<std::strin
       text, [](char letter) { return std::string_view("\r\n\"':,").find(letter) != std::string_view::npos; },
       ' ');
   return std::ranges::any_of(split(text, ' '), [&](const std::string& word) {
-    return looks_like_picture(word) && picture_names.contains(file.parent_path() / word);
+    return looks_like_image(word) && image_names.contains(file.parent_path() / word);
   });
 }
 
@@ -76,14 +76,14 @@ std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vecto
       return entry->second;
     });
   };
-  std::unordered_set<std::string> picture_names;
+  std::unordered_set<std::string> image_names;
   for (const fs::path& file : files) {
-    if (looks_like_picture(file)) picture_names.insert({file.native(), without_extension(file)});
+    if (looks_like_image(file)) image_names.insert({file.native(), without_extension(file)});
   }
   std::vector<fs::path> others;
   for (const fs::path& file : files) {
-    if (!looks_like_picture(file) && !is_caption_file(file) &&
-        (!is_harmless_litter(file) || may_hold_captions(file, picture_names)) && !lies_among_results(file)) {
+    if (!looks_like_image(file) && !is_caption_file(file) &&
+        (!is_harmless_litter(file) || may_hold_captions(file, image_names)) && !lies_among_results(file)) {
       others.push_back(file);
     }
   }
@@ -91,23 +91,21 @@ std::vector<fs::path> unexplained_files(const fs::path& folder, const std::vecto
 }
 
 void warn_of_unused_files(const fs::path& folder, const std::vector<fs::path>& unused,
-                          const std::vector<ListedPicture>& pictures, std::vector<std::string>& warnings) {
+                          const std::vector<ListedImage>& images, std::vector<std::string>& warnings) {
   if (unused.empty()) return;
-  std::unordered_set<std::string> picture_names;
-  for (const ListedPicture& picture : pictures)
-    picture_names.insert({picture.name, without_extension(picture.name)});
+  std::unordered_set<std::string> image_names;
+  for (const ListedImage& image : images) image_names.insert({image.name, without_extension(image.name)});
   std::vector<std::string> companions;
   std::vector<std::string> others;
   for (const fs::path& file : unused) {
     const std::string name = name_inside(folder, file);
-    (picture_names.contains(without_extension(name)) ? companions : others).push_back(name);
+    (image_names.contains(without_extension(name)) ? companions : others).push_back(name);
   }
-  add_grouped_warning(warnings, folder, "files that are named after a picture are not read", companions,
+  add_grouped_warning(warnings, folder, "files that are named after an image are not read", companions,
                       "If they hold captions, save them as .txt files.");
-  add_grouped_warning(
-      warnings, folder, "files are not used", others,
-      "Save pictures as JPEG or PNG, and captions as .txt files or in a table with the columns "
-      "file_name and text.");
+  add_grouped_warning(warnings, folder, "files are not used", others,
+                      "Save images as JPEG or PNG, and captions as .txt files or in a table with the columns "
+                      "file_name and text.");
 }
 
 }  // namespace halftune

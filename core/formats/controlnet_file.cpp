@@ -43,7 +43,7 @@ std::vector<std::int64_t> hint_widths_of(const TensorTable& tensors, const Diffu
   const std::string entry = concat(hint_prefix, "conv_in.weight");
   if (const std::int64_t channels = side_of(tensors, entry, 1); channels != 3) {
     refuse_as_controlnet(
-        concat("a ControlNet whose control has ", channels, " channels, and so is no picture"));
+        concat("a ControlNet whose control has ", channels, " channels, and so is no image"));
   }
   std::vector<std::int64_t> widths = {side_of(tensors, entry, 0)};
   for (std::int64_t block = 1; block < count_numbered(hint, "blocks."); block += 2) {

@@ -31,7 +31,7 @@ struct UNetConfig {
 
 struct ControlNetConfig {
   UNetConfig encoder;  // its up_depths are unused
-  // Of the network that reads the control picture. Each after the first halves the picture's sides.
+  // Of the network that reads the control image. Each after the first halves the image's sides.
   std::vector<std::int64_t> hint_widths;
 };
 

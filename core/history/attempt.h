@@ -12,12 +12,12 @@ struct Attempt {
   std::string settings;  // a snapshot
   fs::path output_dir;   // with links resolved
   std::string name;
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   std::string version;  // Halftune's
   bool resume = false;
   bool found_checkpoints = false;
   std::int64_t job = 0;    // 0: it is not the queue's
-  std::int64_t owner = 0;  // the Presence slot that its process holds
+  std::int64_t owner = 0;  // the LivenessLock slot that its process holds
   std::int64_t started_at = 0;
 };
 

@@ -11,7 +11,7 @@
 #include <set>
 
 #include "history/event_rows.h"
-#include "history/presence.h"
+#include "history/liveness_lock.h"
 #include "history/run_writer.h"
 
 // A backlog is a header and then events. Each is CBOR, after its length as eight little-endian bytes. The
@@ -80,7 +80,7 @@ void read_header(const nlohmann::json& header, Attempt& attempt, RecordPosition&
   attempt.settings = text("settings");
   attempt.output_dir = text("output_dir");
   attempt.name = text("name");
-  attempt.medium = parse_choice<Medium>(text("medium")).value_or(Medium::pictures);
+  attempt.medium = parse_choice<Medium>(text("medium")).value_or(Medium::images);
   attempt.version = text("version");
   header.at("resume").get_to(attempt.resume);
   header.at("found_checkpoints").get_to(attempt.found_checkpoints);
@@ -127,7 +127,7 @@ std::set<fs::path> abandoned_backlogs(const fs::path& database) {
     const std::string name = entry.path().filename().string();
     std::int64_t owner = 0;
     std::from_chars(name.data() + (name.rfind('.') + 1), name.data() + name.size(), owner);
-    if (!Presence::is_taken(database, owner)) files.insert(entry.path());
+    if (!LivenessLock::is_taken(database, owner)) files.insert(entry.path());
   }
   return files;
 }

@@ -22,7 +22,7 @@ constexpr auto spellings(RunStatus) {
 struct StoredRun {
   std::int64_t id = 0;
   Project project;  // the settings with which it last started
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   RunStatus status = RunStatus::running;
   std::int64_t started_at = 0;  // Unix time
   std::int64_t updated_at = 0;

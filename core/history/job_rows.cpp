@@ -1,7 +1,7 @@
 #include "history/job_rows.h"
 
+#include "history/liveness_lock.h"
 #include "history/output_key.h"
-#include "history/presence.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
 #include "run/output_folder.h"
@@ -53,7 +53,7 @@ std::string unclaimed_name(Database& database, const OutputSettings& output, std
   SQLite::Statement run =
       database.query("SELECT name, owner FROM runs WHERE output_dir = ? AND status = 'running'", folder);
   while (run.executeStep()) {
-    if (Presence::is_taken(database.file(), run.getColumn(1).getInt64())) {
+    if (LivenessLock::is_taken(database.file(), run.getColumn(1).getInt64())) {
       taken.push_back(run.getColumn(0).getString());
     }
   }

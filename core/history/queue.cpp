@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "history/job_rows.h"
-#include "history/presence.h"
+#include "history/liveness_lock.h"
 #include "history/sweep.h"
 
 namespace halftune {
@@ -151,7 +151,9 @@ void Queue::move(std::int64_t id, int places) {
   });
 }
 
-bool Queue::has_runner() const { return Presence::is_taken(state_->database.file(), Presence::queue_runner); }
+bool Queue::has_runner() const {
+  return LivenessLock::is_taken(state_->database.file(), LivenessLock::queue_runner);
+}
 
 void Queue::stop_runner() {
   Database& database = state_->database;

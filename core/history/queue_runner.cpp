@@ -4,8 +4,8 @@
 
 #include "history/backlog.h"
 #include "history/job_rows.h"
+#include "history/liveness_lock.h"
 #include "history/output_key.h"
-#include "history/presence.h"
 #include "history/run_identity.h"
 
 namespace halftune {
@@ -32,15 +32,15 @@ void secure_name(Database& database, QueuedJob& job) {
 struct QueueRunner::State {
   explicit State(const fs::path& file) : database(file), runner(file), child(file) {}
   Database database;
-  Presence runner;
-  Presence child;
+  LivenessLock runner;
+  LivenessLock child;
 };
 
 // The slot is taken and released inside transactions, so that no stop request or new job falls in between.
 QueueRunner::QueueRunner(const fs::path& file) : state_(std::make_unique<State>(file)) {
   Database& database = state_->database;
   database.write([&] {
-    if (!state_->runner.take(Presence::queue_runner)) {
+    if (!state_->runner.take(LivenessLock::queue_runner)) {
       throw InputError("The queue is already running, and will take every waiting job. ",
                        "halftune queue stop ends it.");
     }
@@ -51,7 +51,7 @@ QueueRunner::QueueRunner(const fs::path& file) : state_(std::make_unique<State>(
 
 QueueRunner::~QueueRunner() = default;
 
-bool QueueRunner::earlier_child_has_ended() { return state_->child.take(Presence::queue_child); }
+bool QueueRunner::earlier_child_has_ended() { return state_->child.take(LivenessLock::queue_child); }
 
 int QueueRunner::child_descriptor() const { return state_->child.descriptor(); }
 
@@ -63,7 +63,7 @@ std::optional<QueuedJob> QueueRunner::take_job() {
   database.write([&] {
     const std::vector<QueuedJob> jobs = read_jobs(database);
     const auto first = std::ranges::find(jobs, JobStatus::waiting, &QueuedJob::status);
-    if (first == jobs.end() || asked_to_stop()) return state_->runner.release(Presence::queue_runner);
+    if (first == jobs.end() || asked_to_stop()) return state_->runner.release(LivenessLock::queue_runner);
     taken = *first;
     taken->status = JobStatus::running;
     secure_name(database, *taken);

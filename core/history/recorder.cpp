@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "history/backlog.h"
+#include "history/liveness_lock.h"
 #include "history/output_key.h"
-#include "history/presence.h"
 #include "history/run_writer.h"
 #include "project/snapshot.h"
 #include "run/output_folder.h"
@@ -32,7 +32,7 @@ Attempt attempt_of(const TrainRequest& request, Medium medium, std::int64_t job)
   attempt.resume = request.resume;
   attempt.found_checkpoints = !OutputFolder{output.dir, output.name}.checkpoint_steps().empty();
   attempt.job = job;
-  attempt.owner = Presence::unique_slot();
+  attempt.owner = LivenessLock::unique_slot();
   attempt.started_at = std::time(nullptr);
   return attempt;
 }
@@ -41,8 +41,8 @@ Attempt attempt_of(const TrainRequest& request, Medium medium, std::int64_t job)
 class Recording {
  public:
   Recording(fs::path file, Attempt attempt, Mailbox<std::string>& warnings)
-      : file_(std::move(file)), attempt_(std::move(attempt)), warnings_(warnings), presence_(file_) {
-    presence_.take(attempt_.owner);
+      : file_(std::move(file)), attempt_(std::move(attempt)), warnings_(warnings), liveness_lock_(file_) {
+    liveness_lock_.take(attempt_.owner);
   }
 
   // Returns false if the database is locked, and likely to be free in a moment.
@@ -108,7 +108,7 @@ class Recording {
   fs::path file_;
   Attempt attempt_;
   Mailbox<std::string>& warnings_;
-  Presence presence_;
+  LivenessLock liveness_lock_;
   std::optional<Database> database_;
   bool checked_ = false;
   bool unusable_ = false;

@@ -1,7 +1,7 @@
 #include "history/run_identity.h"
 
+#include "history/liveness_lock.h"
 #include "history/output_key.h"
-#include "history/presence.h"
 #include "run/output_folder.h"
 
 namespace halftune {
@@ -79,7 +79,7 @@ std::optional<std::int64_t> unstarted_run(Database& database, const Attempt& att
       attempt.output_dir, attempt.name);
   if (!last.executeStep() || last.getColumn("steps").getInt64() > 0) return std::nullopt;
   const bool alive = last.getColumn("status").getString() == "running" &&
-                     Presence::is_taken(database.file(), last.getColumn("owner").getInt64());
+                     LivenessLock::is_taken(database.file(), last.getColumn("owner").getInt64());
   return alive ? std::nullopt : std::optional(last.getColumn("id").getInt64());
 }
 

@@ -1,6 +1,6 @@
 #include "history/run_rows.h"
 
-#include "history/presence.h"
+#include "history/liveness_lock.h"
 #include "project/snapshot.h"
 
 namespace halftune {
@@ -54,7 +54,7 @@ RunRow run_row(Database& database, std::int64_t id) {
 
 // A run that ends just after its row was read has no recorder either, so the row is read once more.
 StoredRun with_true_status(Database& database, RunRow row) {
-  while (row.run.status == RunStatus::running && !Presence::is_taken(database.file(), row.owner)) {
+  while (row.run.status == RunStatus::running && !LivenessLock::is_taken(database.file(), row.owner)) {
     const std::int64_t absent_owner = row.owner;
     row = run_row(database, row.run.id);
     if (row.run.status == RunStatus::running && row.owner == absent_owner) {

@@ -41,7 +41,7 @@ TextList configs_beside(const Draft& draft, const ConfigTest& test) {
   return names;
 }
 
-bool names_pictures(const KeyScope& options) {
+bool names_images(const KeyScope& options) {
   return options["dataset_config"] || options["train_data_dir"] || options["image_folder"];
 }
 
@@ -60,8 +60,8 @@ std::optional<fs::path> unnamed_dataset_file(Draft& draft, const KeyScope& optio
   const TextList files = configs_beside(
       draft, [](const KeyScope& keys) { return !keys.under("datasets.0.subsets").keys().empty(); });
   if (files.empty()) return std::nullopt;
-  if (files.size() == 1 && !names_pictures(options)) {
-    draft.warn(concat("This file names no pictures, so the datasets are those of ", shown_text(files.front()),
+  if (files.size() == 1 && !names_images(options)) {
+    draft.warn(concat("This file names no images, so the datasets are those of ", shown_text(files.front()),
                       ", which lies beside it."));
     return draft.config().parent_path() / files.front();
   }

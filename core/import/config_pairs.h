@@ -11,7 +11,7 @@ namespace halftune {
 bool has_kohya_options(const KeyScope& options);
 bool is_dataset_file(const KeyScope& keys);
 
-// The only dataset file beside a training file that names no pictures. Any other there is named in a warning.
+// The only dataset file beside a training file that names no images. Any other there is named in a warning.
 std::optional<fs::path> unnamed_dataset_file(Draft& draft, const KeyScope& options);
 
 // Warns of the training files beside a dataset file.

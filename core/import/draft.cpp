@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 #include "formats/diffusion_model.h"
 #include "import/config_limits.h"
 #include "import/config_paths.h"
@@ -152,7 +152,7 @@ void Draft::take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_
 
 std::size_t Draft::add_dataset(SourceKey folder) {
   if (folders_.size() == most_config_tables) {
-    throw InputError("has more than ", most_config_tables, " folders of pictures. Remove some.");
+    throw InputError("has more than ", most_config_tables, " folders of images. Remove some.");
   }
   source_.trained.push_back(named_folder(folder));
   settings.datasets.emplace_back();
@@ -170,9 +170,8 @@ void Draft::take_resolution(SourceKey key, const std::vector<double>& sides, std
   const bool is_own = common && static_cast<double>(*common) != side;
   if (!set(key, is_own ? "dataset.resolution" : "train.resolution", side, dataset)) return;
   if (sides.front() == side && sides.back() == side) return;
-  key.approximated(
-      concat("The resolution is ", side, ", a square of about that area",
-             settings.train.buckets ? "." : ", and without buckets pictures are cropped to it."));
+  key.approximated(concat("The resolution is ", side, ", a square of about that area",
+                          settings.train.buckets ? "." : ", and without buckets images are cropped to it."));
 }
 
 void Draft::take_repeats(SourceKey key, std::size_t dataset) {
@@ -185,7 +184,7 @@ void Draft::take_repeats(SourceKey key, std::size_t dataset) {
                           " to ", range.high, ", so an epoch has another length."));
 }
 
-void Draft::take_masks_beside_pictures(SourceKey key) {
+void Draft::take_masks_beside_images(SourceKey key) {
   masks_beside_ = key.flag();
   if (masks_beside_) key.carried("dataset.masks");
 }
@@ -203,7 +202,7 @@ void Draft::settle_folders() {
   const fs::path chosen = request_.data.empty() ? fs::path() : normal_path(request_.data);
   std::error_code unknown;
   if (!chosen.empty() && !fs::is_directory(chosen, unknown)) {
-    throw InputError(chosen.string(), " is not a folder. Name the folder of pictures.");
+    throw InputError(chosen.string(), " is not a folder. Name the folder of images.");
   }
   const std::map<fs::path, FolderPlace> places = place_folders(source_.trained, chosen);
   for (std::size_t index = 0; index < folders_.size(); ++index) {
@@ -213,7 +212,7 @@ void Draft::settle_folders() {
       dataset.path = place->second.path;
       if (place->second.is_replacement) folder.unused("Replaced by the folder that you chose.");
     } else {
-      dataset.path = folder ? unfound_path(folder) : "FILL-IN-the-pictures";
+      dataset.path = folder ? unfound_path(folder) : "FILL-IN-the-images";
       missing_.push_back({concat("dataset.", index, ".path"), folder.text()});
       folders_found_ = folders_found_ && dataset.prior;
     }
@@ -231,10 +230,10 @@ std::optional<double> Draft::steps_per_epoch() const {
     std::vector<std::string> left_to_check;
     const std::set<std::string> excluded(dataset.exclude.begin(), dataset.exclude.end());
     try {
-      for (const ListedPicture& picture :
-           list_pictures(dataset.path, left_to_check, dataset.masks, dataset.controls)) {
-        if (excluded.contains(picture.name)) continue;
-        examples += static_cast<double>(dataset.repeats.value_or(picture.repeats));
+      for (const ListedImage& image :
+           list_images(dataset.path, left_to_check, dataset.masks, dataset.controls)) {
+        if (excluded.contains(image.name)) continue;
+        examples += static_cast<double>(dataset.repeats.value_or(image.repeats));
       }
     } catch (const InputError&) {
       return {};
@@ -254,7 +253,7 @@ void Draft::convert_to_steps() {
   for (const auto& [key, setting, epochs, share_of_run] : in_steps_) {
     if (!epoch && (epochs != 0 || train.epochs)) {
       key.dropped(
-          "Halftune counts this in steps, which depend on the pictures. Import with them to carry it over.");
+          "Halftune counts this in steps, which depend on the images. Import with them to carry it over.");
     } else {
       set(key, setting, std::floor(epochs * epoch.value_or(0) + share_of_run * run + 1e-6));
     }

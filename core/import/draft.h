@@ -42,14 +42,14 @@ class Draft {
   // Returns the new dataset's number. The key may be unset.
   std::size_t add_dataset(SourceKey folder);
   void mark_subset(const Subset& subset) { source_.subsets.push_back(subset); }
-  // Keeps its pictures out of a subset that lies around it.
+  // Keeps its images out of a subset that lies around it.
   void leave_out_folder(SourceKey folder);
   // From one or two sides. The first one taken is train.resolution.
   void take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset);
   void take_repeats(SourceKey key, std::size_t dataset);
-  void take_masks_beside_pictures(SourceKey key);
+  void take_masks_beside_images(SourceKey key);
 
-  // These become steps in finish(), if the pictures can be counted.
+  // These become steps in finish(), if the images can be counted.
   void set_in_epochs(SourceKey key, const std::string& setting);
   void set_warmup_share(SourceKey key, double share);
 

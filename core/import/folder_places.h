@@ -7,7 +7,7 @@
 
 namespace halftune {
 
-// A folder of pictures that a source names.
+// A folder of images that a source names.
 struct NamedFolder {
   fs::path named;  // normal, with no slash at its end; empty if the source names none
   fs::path found;  // empty: not on this machine

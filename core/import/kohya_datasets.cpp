@@ -13,7 +13,7 @@ namespace halftune {
 namespace {
 
 constexpr std::string_view no_regularisation =
-    "Halftune has class pictures only for a LoRA or a whole model.";
+    "Halftune has regularization images only for a LoRA or a whole model.";
 
 // The tables that may hold a folder's options, the strongest first.
 struct Layers {
@@ -49,7 +49,7 @@ void take_buckets(Draft& draft, const Layers& keys, std::size_t dataset) {
   compare("min_bucket_reso", 256, !no_upscale.flag());
   compare("max_bucket_reso", 2 * side, !no_upscale.flag());
   compare("bucket_reso_steps", 64, true);
-  settings.train.buckets ? no_upscale.dropped_if_on("Halftune enlarges a small picture to its bucket.")
+  settings.train.buckets ? no_upscale.dropped_if_on("Halftune enlarges a small image to its bucket.")
                          : no_upscale.unused("Buckets are off.");
 }
 
@@ -98,12 +98,12 @@ void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
   } else if (extension.equals(".caption")) {
     extension.carried("dataset.path");
     extension.approximated(
-        "Where a picture has a .txt file of the same name too, Halftune reads that instead.");
+        "Where an image has a .txt file of the same name too, Halftune reads that instead.");
   } else {
     extension.dropped("Halftune reads captions from .txt and .caption files. Rename them.");
   }
   keys["metadata_file"].dropped(
-      "Halftune reads kohya's metadata file only where it lies in the pictures' folder. Put it there.");
+      "Halftune reads kohya's metadata file only where it lies in the images' folder. Put it there.");
   for (const auto& [name, mark] :
        {std::pair{"keep_tokens_separator", "|||"}, {"secondary_separator", ";;;"}}) {
     const SourceKey key = keys[name];
@@ -150,9 +150,9 @@ std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   take_captions(draft, keys, dataset);
   take_masks_or_controls(draft, keys, dataset, kind);
   for (const char* name : {"color_aug", "face_crop_aug_range"}) {
-    keys[name].dropped_if_on("Halftune only flips and crops pictures.");
+    keys[name].dropped_if_on("Halftune only flips and crops images.");
   }
-  keys["resize_interpolation"].dropped_if_on("Halftune has one way of scaling pictures.");
+  keys["resize_interpolation"].dropped_if_on("Halftune has one way of scaling images.");
   keys["cache_info"].dropped_if_on(housekeeping);
   const SourceKey multiplier = keys["network_multiplier"];
   multiplier.equals("1") ? multiplier.unused("It is the usual strength.")
@@ -164,14 +164,15 @@ void take_listed_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   const KeyScope& subset = *keys.tables.front();
   draft.mark_subset({.dataset = take_subset(draft, keys, kind),
                      .reads_subfolders = subset["metadata_file"].is_on(),
-                     .picture_count = subset["img_count"].number()});
+                     .image_count = subset["img_count"].number()});
 }
 
 // Of the dataset that was added last.
 void take_as_prior(Draft& draft, SourceKey key) {
   draft.set(key, "dataset.prior", true, draft.settings.datasets.size() - 1);
   key.approximated(
-      "Each picture is paired with a class picture in the same step. sd-scripts shuffles them into an epoch "
+      "Each image is paired with a regularization image in the same step. sd-scripts shuffles them into an "
+      "epoch "
       "of twice the length.");
 }
 
@@ -240,7 +241,7 @@ void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, C
   }
   const SourceKey weight = options["prior_loss_weight"];
   if (draft.settings.datasets.back().prior) draft.copy(weight, "train.prior_weight");
-  weight.unused("There are no class pictures.");
+  weight.unused("There are no regularization images.");
 }
 
 }  // namespace halftune

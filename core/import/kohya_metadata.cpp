@@ -173,7 +173,7 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
       "session_id training_*_at num_* steps epoch total_batch_size tag_frequency bucket_info *_hash "
       "modelspec.resolution training_comment",
       only_describes);
-  keys["reg_dataset_dirs"].unused("There are no class pictures.");
+  keys["reg_dataset_dirs"].unused("There are no regularization images.");
 
   // The metadata does not say which layers were adapted, but the tensors do.
   const bool has_text_encoder = has_tensor(file, {"lora_te", "text_encoder"});

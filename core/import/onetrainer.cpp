@@ -88,7 +88,7 @@ void take_onetrainer_precision(Draft& draft, const KeyScope& keys) {
   }
 }
 
-// Its shares suit the card that the config was made for, so Halftune's planner chooses anew.
+// Its shares suit the GPU that the config was made for, so Halftune's planner chooses anew.
 void take_onetrainer_savers(Draft& draft, const KeyScope& keys) {
   const SourceKey recompute = keys["gradient_checkpointing"];
   if (recompute) {
@@ -102,7 +102,7 @@ void take_onetrainer_savers(Draft& draft, const KeyScope& keys) {
   for (const auto& [name, share] : keys.keys()) {
     if (!name.ends_with("offload_fraction") || share.decided() || !share.is_on()) continue;
     draft.set(share, "train.offload", std::string("auto"));
-    share.approximated("Halftune offloads as many frozen blocks as it must to fit the card.");
+    share.approximated("Halftune offloads as many frozen blocks as it must to fit the GPU.");
   }
   keys.settle({{"*activation_offloading", "Halftune offloads weights only, and recomputes activations."}});
 }
@@ -388,7 +388,7 @@ void settle_onetrainer_rest(const KeyScope& keys) {
        {"timestep_distribution", even_timesteps, "UNIFORM"},
        {"timestep_shift", even_timesteps, "1"},
        {"lora_decompose*", "Halftune trains a plain LoRA, without DoRA's magnitudes."},
-       {"validat*", "Halftune holds pictures out of the datasets, with validation.share."},
+       {"validat*", "Halftune holds images out of the datasets, with validation.share."},
        {"additional_embeddings.*", "Halftune trains one embedding at a time, as a task of its own."},
        {"debug_* workspace_dir cache_dir tensorboard* samples_to_tensorboard sample_*_format cloud.* "
         "secrets.* "

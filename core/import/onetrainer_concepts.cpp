@@ -7,12 +7,12 @@
 namespace halftune {
 namespace {
 
-void take_concept_pictures(Draft& draft, const KeyScope& entry, bool is_cached, std::size_t dataset) {
+void take_concept_images(Draft& draft, const KeyScope& entry, bool is_cached, std::size_t dataset) {
   const KeyScope image = entry.under("image");
   draft.copy(image["enable_random_flip"], "dataset.flip", dataset);
   if (is_cached && entry["image_variations"].number() <= 1) {
     image["enable_crop_jitter"].dropped_if_on(
-        "OneTrainer caches one such crop of each picture. Halftune crops centrally, unless "
+        "OneTrainer caches one such crop of each image. Halftune crops centrally, unless "
         "dataset.random_crop is set.");
   } else {
     draft.copy(image["enable_crop_jitter"], "dataset.random_crop", dataset);
@@ -22,14 +22,14 @@ void take_concept_pictures(Draft& draft, const KeyScope& entry, bool is_cached, 
       image.unused(concat("random_", change, "_*"), "That change is off.");
     }
   }
-  image.settle({{"enable_random_* enable_fixed_* random_*", "Halftune only flips and crops pictures."}});
+  image.settle({{"enable_random_* enable_fixed_* random_*", "Halftune only flips and crops images."}});
 }
 
 void take_concept_captions(Draft& draft, const KeyScope& text, std::size_t dataset) {
   const SourceKey source = text["prompt_source"];
   if (source.equals("sample")) {
     source.carried("dataset.path");
-    text["prompt_path"].unused("Each picture has its own caption.");
+    text["prompt_path"].unused("Each image has its own caption.");
   }
   draft.copy(text["enable_tag_shuffling"], "dataset.shuffle_tags", dataset);
   if (text["tag_dropout_enable"].flag()) {
@@ -46,7 +46,7 @@ void take_concept_captions(Draft& draft, const KeyScope& text, std::size_t datas
   }
   text.unused("tag_* keep_tags_count", "Tags are not shuffled or dropped in this way.");
   if (!text["caps_randomize_enable"].flag()) text.unused("caps_*", "caps_randomize_enable is off.");
-  text.settle({{"prompt_*", "Halftune reads each caption from a .txt file beside the picture."},
+  text.settle({{"prompt_*", "Halftune reads each caption from a .txt file beside the image."},
                {"caps_*", "The text encoder reads everything in lower case."}});
 }
 
@@ -67,13 +67,12 @@ void take_concept(Draft& draft, const KeyScope& keys, KeyScope entry) {
     const std::size_t dataset = draft.add_dataset(entry["path"]);
     draft.take_resolution(resolution, is_shape ? numbers : std::vector{side}, dataset);
     if (entry["balancing_strategy"].equals("SAMPLES")) {
-      entry.settle(
-          {{"balancing*", "Halftune shows every picture in an epoch. Set dataset.repeats instead."}});
+      entry.settle({{"balancing*", "Halftune shows every image in an epoch. Set dataset.repeats instead."}});
     } else {
       entry["balancing_strategy"].carried("dataset.repeats");
       draft.take_repeats(entry["balancing"], dataset);
     }
-    take_concept_pictures(draft, entry, !keys["image_caching"] || keys["image_caching"].flag(), dataset);
+    take_concept_images(draft, entry, !keys["image_caching"] || keys["image_caching"].flag(), dataset);
     take_concept_captions(draft, entry.under("text"), dataset);
     const SourceKey dropout = keys["text_encoder.dropout_probability"];
     if (dropout.is_on() && draft.copy(dropout, "dataset.caption_dropout", dataset)) {
@@ -82,14 +81,14 @@ void take_concept(Draft& draft, const KeyScope& keys, KeyScope entry) {
   }
   if (!is_shape && numbers.size() > 1) {
     resolution.approximated(
-        "The folder is listed once for each size, so an epoch shows each picture at all of them.");
+        "The folder is listed once for each size, so an epoch shows each image at all of them.");
   }
   entry["enabled"].carried("dataset.path");
   if (entry["include_subdirectories"].flag()) entry["include_subdirectories"].carried("dataset.path");
   entry.settle({{"include_subdirectories", "Halftune always reads subfolders.", "true"},
-                {"loss_weight", "Halftune weights all pictures alike.", "1"},
+                {"loss_weight", "Halftune weights all images alike.", "1"},
                 {"seed", "All randomness derives from train.seed."},
-                {"*_variations", "Halftune varies pictures and captions afresh each time.", "1"}});
+                {"*_variations", "Halftune varies images and captions afresh each time.", "1"}});
   entry.unused("name type *__version concept_stats*", "It only describes the concept.");
 }
 
@@ -109,7 +108,7 @@ void read_onetrainer_concepts(Draft& draft, KeyScope& keys) {
   }
   if (draft.settings.datasets.empty()) take_concept(draft, keys, keys.under("concepts.none"));
 
-  draft.take_masks_beside_pictures(keys["masked_training"]);
+  draft.take_masks_beside_images(keys["masked_training"]);
   constexpr std::string_view mask_options =
       "unmasked_* normalize_masked_area_loss masked_prior_preservation_weight";
   if (keys["masked_training"].flag())

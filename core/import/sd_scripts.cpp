@@ -187,7 +187,7 @@ void take_kohya_saving(Draft& draft, const KeyScope& keys) {
   if (draft.settings.validation.share > 0) {
     take_kohya_interval(draft, keys, "validate", "validation.every");
   } else {
-    keys.unused("validate_every_n_* validation_seed max_validation_steps", "No pictures are held out.");
+    keys.unused("validate_every_n_* validation_seed max_validation_steps", "No images are held out.");
   }
 }
 
@@ -207,7 +207,7 @@ void settle_kohya_rest(const KeyScope& keys) {
   keys.unused("epoch lr_restart_cycles noise_offset_type stop_text_encoder_training*",
               "sd-scripts does not read it for this task.");
   keys.unused("*blocks_to_swap cpu_offload_checkpointing",
-              "sd-scripts offloads only FLUX and SD3. Halftune offloads blocks if the card is too small.");
+              "sd-scripts offloads only FLUX and SD3. Halftune offloads blocks if the GPU is too small.");
   keys.settle(
       {{"max_token_length", "Halftune reads each caption whole, in pieces of 75 tokens."},
        {"full_fp16 full_bf16", "Halftune always keeps what it trains in fp32."},
@@ -276,12 +276,13 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
 
   read_kohya_datasets(draft, keys.under("dataset_config"), keys, kind);
   if (std::ranges::any_of(draft.settings.datasets, &DatasetSettings::prior)) {
-    length.approximated(draft.settings.train.epochs
-                            ? "Class pictures double sd-scripts' epoch. Halftune's has half as many steps, "
-                              "of twice as many pictures."
-                            : "Class pictures take half of sd-scripts' steps. In Halftune they join each "
-                              "step, so these steps show the "
-                              "subject twice as often. Halve train.steps for the same number of looks.");
+    length.approximated(
+        draft.settings.train.epochs
+            ? "Regularization images double sd-scripts' epoch. Halftune's has half as many steps, "
+              "of twice as many images."
+            : "Regularization images take half of sd-scripts' steps. In Halftune they join each "
+              "step, so these steps show the "
+              "subject twice as often. Halve train.steps for the same number of looks.");
   }
   take_kohya_templates(draft, keys);
   take_kohya_saving(draft, keys);

@@ -8,7 +8,7 @@
 #include "base/lies_inside.h"
 #include "base/strings.h"
 #include "data/file_names.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 #include "import/report.h"
 #include "project/project_reader.h"
 
@@ -25,7 +25,7 @@ TextList names_nested_in(const fs::path& named, const SourceFolders& source) {
   return {names.begin(), names.end()};
 }
 
-// Those whose pictures another dataset has, or none may have.
+// Those whose images another dataset has, or none may have.
 std::vector<fs::path> folders_of_others(const fs::path& named, const SourceFolders& source,
                                         const std::map<fs::path, FolderPlace>& places) {
   const fs::path& own = places.at(named).path;
@@ -40,21 +40,21 @@ std::vector<fs::path> folders_of_others(const fs::path& named, const SourceFolde
   return folders;
 }
 
-struct SortedPictures {
+struct SortedImages {
   TextList direct;
   TextList of_others;
   TextList deeper;
 };
 
-SortedPictures sort_pictures(const DatasetSettings& dataset, const std::vector<fs::path>& others) {
-  SortedPictures sorted;
+SortedImages sort_images(const DatasetSettings& dataset, const std::vector<fs::path>& others) {
+  SortedImages sorted;
   try {
-    for (const fs::path& picture : picture_files(dataset.path, dataset.masks, dataset.controls)) {
-      const std::string name = name_inside(dataset.path, picture);
-      if (std::ranges::any_of(others, [&](const fs::path& other) { return lies_inside(picture, other); })) {
+    for (const fs::path& image : image_files(dataset.path, dataset.masks, dataset.controls)) {
+      const std::string name = name_inside(dataset.path, image);
+      if (std::ranges::any_of(others, [&](const fs::path& other) { return lies_inside(image, other); })) {
         sorted.of_others.push_back(name);
       } else {
-        (picture.parent_path() == dataset.path ? sorted.direct : sorted.deeper).push_back(name);
+        (image.parent_path() == dataset.path ? sorted.direct : sorted.deeper).push_back(name);
       }
     }
   } catch (const InputError&) {
@@ -69,14 +69,13 @@ std::string exclude_within(DatasetSettings& dataset, TextList names, std::size_t
   std::size_t size = 0;
   for (const std::string& name : names) size += name.size() + around_each_name;
   if (size > room) {
-    return concat("its subfolders hold ", names.size(),
-                  " pictures that the source did not read from it, too ",
+    return concat("its subfolders hold ", names.size(), " images that the source did not read from it, too ",
                   "many for dataset.exclude. Move those subfolders out, or Halftune trains on them.");
   }
   room -= size;
   std::ranges::sort(names);
   dataset.exclude = std::move(names);
-  return concat("Halftune reads subfolders, so dataset.exclude lists the pictures that the source did not ",
+  return concat("Halftune reads subfolders, so dataset.exclude lists the images that the source did not ",
                 "read from this folder: ", first_few(dataset.exclude), ".");
 }
 
@@ -97,21 +96,21 @@ std::vector<std::string> exclude_subfolders(std::vector<DatasetSettings>& datase
     if (!places.contains(named)) {
       if (const TextList nested = names_nested_in(named, source); !nested.empty()) {
         warn(concat("Halftune reads subfolders, so this dataset also trains on ", first_few(nested),
-                    ". Move them out, or import again with the pictures."));
+                    ". Move them out, or import again with the images."));
       }
       continue;
     }
-    auto [direct, unwanted, deeper] = sort_pictures(dataset, folders_of_others(named, source, places));
+    auto [direct, unwanted, deeper] = sort_images(dataset, folders_of_others(named, source, places));
     const bool keeps_deeper = subset.reads_subfolders || places.at(named).is_replacement ||
-                              subset.picture_count == static_cast<double>(direct.size() + deeper.size());
+                              subset.image_count == static_cast<double>(direct.size() + deeper.size());
     if (!keeps_deeper && !direct.empty()) {
       unwanted.insert(unwanted.end(), deeper.begin(), deeper.end());
     } else if (!keeps_deeper && !deeper.empty()) {
-      warn("it has pictures only in subfolders, which sd-scripts does not read. Halftune trains on them.");
+      warn("it has images only in subfolders, which sd-scripts does not read. Halftune trains on them.");
     }
     if (unwanted.empty()) continue;
     warn(exclude_within(dataset, std::move(unwanted), room));
-    if (direct.empty() && deeper.empty()) warn("it has no pictures of its own. Remove this dataset.");
+    if (direct.empty() && deeper.empty()) warn("it has no images of its own. Remove this dataset.");
   }
   return warnings;
 }

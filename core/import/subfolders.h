@@ -13,10 +13,10 @@ namespace halftune {
 
 struct Subset {
   std::size_t dataset = 0;
-  // A metadata file may name pictures at any depth.
+  // A metadata file may name images at any depth.
   bool reads_subfolders = false;
   // As a LoRA states it. Halftune's own exports count a numbered folder's subfolders in.
-  double picture_count = 0;
+  double image_count = 0;
 };
 
 struct SourceFolders {

@@ -1,8 +1,8 @@
 #include "nn/dropout.h"
 
 #include "base/seeds.h"
+#include "device/transfer.h"
 #include "nn/noise.h"
-#include "nn/transfer.h"
 
 namespace halftune {
 

@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-#include "nn/pointwise.h"
+#include "nn/ops/pointwise.h"
 
 namespace halftune {
 namespace {
@@ -107,7 +107,7 @@ RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon)
     : path_(weights.path()), weight_(weights, "weight", {width}), epsilon_(epsilon) {}
 
 at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor unit = unit_rms(input, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat);
+  const at::Tensor unit = rms_norm(input, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat);
   return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) { return own * weight_.in(pass); });
 }
 

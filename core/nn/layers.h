@@ -1,7 +1,7 @@
 #pragma once
 
+#include "nn/ops/products.h"
 #include "nn/parameter.h"
-#include "nn/products.h"
 
 // A dtype belongs to a layer: each one converts its input to the type that the plan gives it.
 namespace halftune {
@@ -21,7 +21,7 @@ class Linear {
 
 class Conv2d {
  public:
-  // Keeps the picture's size.
+  // Keeps the image's size.
   Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel)
       : Conv2d(weights, inputs, outputs, kernel, {.stride = 1, .padding = kernel / 2}) {}
   Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,

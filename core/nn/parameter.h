@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nn/adapter.h"
-#include "nn/weight_layout.h"
+#include "nn/storage/weight_layout.h"
 #include "nn/weights.h"
 
 namespace halftune {
@@ -23,7 +23,7 @@ class Parameter {
     if (!own_.tensor.defined() && !own_.packed) return {};
     if (at::Tensor tuned = pass.tuned(name_); tuned.defined()) return tuned;
     if (own_.packed) return own_;
-    return laid_out(own_.tensor.to(planned_));
+    return channels_last(own_.tensor.to(planned_));
   }
 
   at::Tensor in(const Pass& pass) const { return for_product(pass).values(); }

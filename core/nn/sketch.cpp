@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "nn/cuda_tuning.h"
-#include "nn/vocabulary.h"
-#include "nn/weight_bytes.h"
-#include "nn/winograd.h"
+#include "device/cuda_tuning.h"
+#include "nn/ops/cross_entropy.h"
+#include "nn/ops/winograd.h"
+#include "nn/storage/weight_bytes.h"
 
 namespace halftune {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "nn/noise.h"
-#include "nn/weight_layout.h"
+#include "nn/storage/weight_layout.h"
 
 namespace halftune {
 namespace {
@@ -33,7 +33,7 @@ at::TensorOptions Weights::options() const {
 at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
   const at::Tensor tensor = source_->fetch(path.substr(source_->component_length + 1), shape, options());
-  return source_->given[path] = tensor.defined() && !tensor.is_cpu() ? laid_out(tensor) : tensor;
+  return source_->given[path] = tensor.defined() && !tensor.is_cpu() ? channels_last(tensor) : tensor;
 }
 
 ProductWeight Weights::get_weight(const std::string& name, const Shape& shape) const {

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "base/strings.h"
-#include "nn/packed_weight.h"
 #include "nn/precision.h"
+#include "nn/storage/packed_weight.h"
 #include "nn/tensor_io.h"
 
 namespace halftune {

@@ -13,14 +13,14 @@ const char* model_noun(Medium medium) {
   return medium == Medium::text ? "a language model" : "a diffusion model";
 }
 
-// Class pictures that a task took for the subject's would ruin it, so this is no mere warning.
+// Regularization images that a task took for the subject's would ruin it, so this is no mere warning.
 void require_sound_priors(const Settings& settings) {
   const Setting& prior = *find_setting("dataset.prior");
   for (std::size_t index = 0; index < settings.datasets.size(); ++index) {
     const DatasetSettings& dataset = settings.datasets[index];
     if (!dataset.prior) continue;
     if (!prior.applies_to(settings.task)) {
-      throw InputError(prior.numbered_key(index), ": class pictures are for the tasks lora and full. ",
+      throw InputError(prior.numbered_key(index), ": regularization images are for the tasks lora and full. ",
                        "Remove that dataset.");
     }
     for (const DatasetSettings& subject : settings.datasets) {
@@ -32,7 +32,7 @@ void require_sound_priors(const Settings& settings) {
     }
   }
   if (!settings.datasets.empty() && std::ranges::all_of(settings.datasets, &DatasetSettings::prior)) {
-    throw InputError("Every dataset has prior = true. Add one with pictures of the subject.");
+    throw InputError("Every dataset has prior = true. Add one with images of the subject.");
   }
 }
 
@@ -41,8 +41,8 @@ void require_sound_priors(const Settings& settings) {
 void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class) {
   if (std::error_code absent;
       subject.path == its_class.path || fs::equivalent(subject.path, its_class.path, absent)) {
-    throw InputError(its_class.path.string(), ": holds the subject's pictures. Name another folder for the ",
-                     "class pictures, which show others of its kind.");
+    throw InputError(its_class.path.string(), ": holds the subject's images. Name another folder for the ",
+                     "regularization images, which show others of its kind.");
   }
 }
 
@@ -73,7 +73,7 @@ void require_consistent(const Settings& settings, Medium medium) {
         "or the task lora.");
   }
   require_format_for(medium, settings.task, settings.output);
-  if (medium == Medium::pictures) require_sound_priors(settings);
+  if (medium == Medium::images) require_sound_priors(settings);
   if (settings.controlnet.canny_low > settings.controlnet.canny_high) {
     throw InputError("controlnet.canny_low is above controlnet.canny_high. Swap them.");
   }
@@ -154,7 +154,7 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
   needs("precision.compute", settings.precision.quantisation() != Quantisation::none,
         "an int8 or nf4 precision.base");
   needs("preview.top_p", settings.preview.temperature > 0, "a preview.temperature");
-  needs("preview.seed", medium == Medium::pictures || settings.preview.temperature > 0,
+  needs("preview.seed", medium == Medium::images || settings.preview.temperature > 0,
         "a preview.temperature");
   const AdapterSettings& adapter = settings.adapter;
   needs("train.text_encoder_learning_rate", adapter.text_encoder || !adapter.init_from.empty(),

@@ -9,7 +9,7 @@
 namespace halftune {
 
 // Throws InputError for keys that cannot train together.
-void require_consistent(const Settings& settings, Medium medium = Medium::pictures);
+void require_consistent(const Settings& settings, Medium medium = Medium::images);
 
 // Throws InputError for a format of the other medium.
 void require_format_for(Medium medium, TaskKind task, const OutputSettings& output);
@@ -19,9 +19,9 @@ std::optional<std::string> idle_key_warning(const Settings& settings, const char
                                             const char* need);
 
 // For keys that are set but have no effect, or are unlikely to be meant.
-std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::pictures);
+std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::images);
 
-// Throws InputError if the class pictures would lie among the subject's.
+// Throws InputError if the regularization images would lie among the subject's.
 void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class);
 
 }  // namespace halftune

@@ -163,7 +163,7 @@ Settings save_changes(const Project& project, const Settings& before) {
   if (bytes.size() > largest_project_file) {
     throw InputError(file.string(),
                      ": would be too large to open again. Shorten its longest list, for example by ",
-                     "moving excluded pictures out of their folder.");
+                     "moving excluded images out of their folder.");
   }
   Settings saved = read_project(bytes, file).settings;
   if (bytes != held) replace_content(file, bytes);

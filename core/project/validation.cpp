@@ -183,7 +183,7 @@ void validate(const Settings& settings) {
   });
   if (settings.datasets.empty()) {
     throw InputError(
-        "dataset.path is missing. Add a [[dataset]] table with path = \"...\", the folder of pictures.");
+        "dataset.path is missing. Add a [[dataset]] table with path = \"...\", the folder of images.");
   }
 }
 

@@ -30,7 +30,7 @@ struct CheckedImage {
   std::int64_t tokens = 0;
   std::int64_t repeats = 1;
   bool held_out = false;
-  bool prior = false;  // a class picture
+  bool prior = false;  // a regularization image
   fs::path control;    // empty: none, or Canny edges
 };
 
@@ -114,7 +114,7 @@ struct CheckReport {
 };
 
 // This process among those that train one run together.
-struct TeamPlace {
+struct RankInfo {
   std::int64_t rank = 0;
   std::int64_t size = 1;
   // On this machine.
@@ -131,7 +131,7 @@ struct TrainRequest {
   Project project;
   bool resume = false;
   std::optional<std::int64_t> stop_after;
-  TeamPlace place;
+  RankInfo place;
 };
 
 // A language model answers with a PreviewEvent.
@@ -145,12 +145,12 @@ struct SampleRequest {
   PrecisionSettings precision;
   fs::path out;        // optional for a language model
   std::string system;  // the system prompt of a chat
-  // The rest is optional, and for pictures.
+  // The rest is optional, and for images.
   fs::path embedding;
   std::string token;  // that stands for it; empty: the one that it was trained with, or its file's name
   fs::path controlnet;
   fs::path control;
-  bool canny = false;  // the control is a picture whose edges are to be used
+  bool canny = false;  // the control is an image whose edges are to be used
   double control_strength = 1;
 };
 

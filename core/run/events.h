@@ -24,7 +24,7 @@ struct ModuleState {
   std::int64_t bytes = 0;
 };
 
-// Work that is not a training step, such as encoding pictures.
+// Work that is not a training step, such as encoding images.
 struct ProgressEvent {
   std::string activity;
   std::int64_t done = 0;
@@ -94,7 +94,7 @@ struct InspectionEvent {
 
 struct PreviewEvent {
   std::int64_t step = 0;
-  std::string path;  // a picture, or a text file that holds the three below
+  std::string path;  // an image, or a text file that holds the three below
   std::string prompt;
   // What a language model wrote with the adapter, and without.
   std::optional<std::string> text;
@@ -124,7 +124,7 @@ struct SourceLoss {
   bool stands_out = false;  // is higher than chance explains
 };
 
-// The recent loss of each picture that was trained on.
+// The recent loss of each image that was trained on.
 struct SourceLossesEvent {
   std::int64_t step = 0;
   std::vector<SourceLoss> sources;

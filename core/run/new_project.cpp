@@ -32,21 +32,21 @@ std::string result_name(const fs::path& folder, TaskKind task) {
 
 std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::path& folder) {
   if (!request.controls.empty() && request.task != TaskKind::controlnet)
-    throw InputError("--controls: control pictures are for a ControlNet. Add --task controlnet.");
+    throw InputError("--controls: control images are for a ControlNet. Add --task controlnet.");
   const DatasetSettings subject{.path = whole_path(request.data),
                                 .encoding = request.encoding,
                                 .trigger = std::string(trim(request.trigger)),
                                 .controls = whole_path(request.controls)};
   const std::string prompt(trim(request.class_prompt));
-  if (prompt.empty() && request.class_pictures.empty()) return {subject};
+  if (prompt.empty() && request.regularization_images.empty()) return {subject};
   if (!find_setting("dataset.prior")->applies_to(request.task)) {
-    throw InputError("Class pictures are for the tasks lora and full, and not for ", name_of(request.task),
-                     ". Leave out --class-prompt and --class-pictures.");
+    throw InputError("Regularization images are for the tasks lora and full, and not for ",
+                     name_of(request.task), ". Leave out --class-prompt and --class-pictures.");
   }
   // Any number to draw lets the folder be missing, and the presets choose the real one.
-  const DatasetSettings its_class{.path = request.class_pictures.empty()
+  const DatasetSettings its_class{.path = request.regularization_images.empty()
                                               ? folder / "class-pictures"
-                                              : normal_path(request.class_pictures),
+                                              : normal_path(request.regularization_images),
                                   .encoding = request.encoding,
                                   .trigger = prompt,
                                   .prior = true,
@@ -90,7 +90,7 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   if (request.download) request.download(plain.model);
   if (plain.datasets.back().prior && engine.medium(plain) == Medium::text)
     throw InputError(
-        "A language model takes no class pictures. Leave out --class-prompt and --class-pictures.");
+        "A language model takes no regularization images. Leave out --class-prompt and --class-pictures.");
   const auto check = [&](Project project) {
     project.settings.train.has_device_alone = true;
     return engine.check(project, stop);

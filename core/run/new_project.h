@@ -20,9 +20,9 @@ struct NewProject {
   Goal goal = Goal::character;
   std::optional<ChatTemplate> chat_template;
   fs::path controls;  // of a ControlNet; empty: Canny edges
-  // Either asks for DreamBooth. With no pictures there, or no folder, the model will draw some.
+  // Either asks for DreamBooth. With no images there, or no folder, the model will draw some.
   std::string class_prompt;
-  fs::path class_pictures;
+  fs::path regularization_images;
   // Fetches a model that is named by id, once it is known that the project can be written. Optional.
   std::function<void(const ModelSettings&)> download;
 };
@@ -39,6 +39,6 @@ CreatedProject create_project(const Engine& engine, const NewProject& request,
                               const std::stop_token& stop = {});
 
 // Copies what is missing of the demo to the folder, and returns its project file. Throws InputError.
-fs::path copy_demo(const fs::path& folder, Medium medium = Medium::pictures);
+fs::path copy_demo(const fs::path& folder, Medium medium = Medium::images);
 
 }  // namespace halftune

@@ -186,10 +186,10 @@ void OutputFolder::remove_partial_files() const {
   }
 }
 
-bool is_preview(const fs::path& picture, const fs::path& output_folder) {
-  const fs::path run = picture.parent_path().parent_path();
+bool is_preview(const fs::path& image, const fs::path& output_folder) {
+  const fs::path run = image.parent_path().parent_path();
   std::error_code absent;
-  return picture.parent_path().filename() == "previews" &&
+  return image.parent_path().filename() == "previews" &&
          (fs::equivalent(run, output_folder, absent) || fs::is_directory(run / "checkpoints", absent));
 }
 

@@ -50,8 +50,8 @@ bool is_export(const fs::path& path);
 // The same, and a folder still has its weights, which people take out for other programs.
 bool is_whole_export(const fs::path& path);
 
-// An output folder may lie inside a dataset, and a run must not train on its own pictures or an earlier
+// An output folder may lie inside a dataset, and a run must not train on its own images or an earlier
 // run's.
-bool is_preview(const fs::path& picture, const fs::path& output_folder);
+bool is_preview(const fs::path& image, const fs::path& output_folder);
 
 }  // namespace halftune

@@ -16,8 +16,8 @@ struct GoalPreset {
   TargetPreset targets = TargetPreset::standard;
   std::int64_t vectors = 0;  // of an embedding
   bool is_subject = false;   // a thing that the trigger comes to name
-  // A look is one picture in one step.
-  std::int64_t looks_per_picture = 0;
+  // A look is one image in one step.
+  std::int64_t looks_per_image = 0;
   std::int64_t fewest_looks = 0;
   std::int64_t most_looks = 0;
   std::array<std::string_view, 3> scenes;
@@ -28,7 +28,7 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
     {.rank = 16,
      .vectors = 4,
      .is_subject = true,
-     .looks_per_picture = 100,
+     .looks_per_image = 100,
      .fewest_looks = 1000,
      .most_looks = 3000,
      .scenes = {"close-up portrait", "walking in a park", "sitting in a cafe at night"}},
@@ -36,14 +36,14 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
      .scale = 0.5,
      .targets = TargetPreset::all,
      .vectors = 4,
-     .looks_per_picture = 50,
+     .looks_per_image = 50,
      .fewest_looks = 1500,
      .most_looks = 5000,
      .scenes = {"a village by a lake", "portrait of an old sailor", "a bowl of fruit on a table"}},
     {.rank = 8,
      .vectors = 2,
      .is_subject = true,
-     .looks_per_picture = 80,
+     .looks_per_image = 80,
      .fewest_looks = 800,
      .most_looks = 2000,
      .scenes = {"on a wooden table", "on a beach", "in the snow"}},
@@ -54,8 +54,8 @@ constexpr std::int64_t quick_preview_steps = 12;
 
 bool trains_on_cpu(const CheckReport& report) { return report.device.starts_with("cpu"); }
 
-// A card reports a little less than the size that it is sold as.
-bool has_card_of(const CheckReport& report, std::int64_t gib) {
+// A GPU reports a little less than the size that it is sold as.
+bool has_gpu_of(const CheckReport& report, std::int64_t gib) {
   return !trains_on_cpu(report) && report.device_bytes >= (gib << 30U) / 10 * 9;
 }
 
@@ -104,11 +104,11 @@ void choose_for_toy_model(Settings& settings, const CheckReport& report) {
   settings.preview.guidance = 1.5;
 }
 
-// However large the dataset, each picture is seen a few times.
+// However large the dataset, each image is seen a few times.
 void choose_steps(TrainSettings& train, const GoalPreset& preset, const CheckReport& report) {
-  const std::int64_t pictures = std::ssize(report.images);
-  const std::int64_t looks = std::clamp(preset.looks_per_picture * pictures, preset.fewest_looks,
-                                        std::max(preset.most_looks, 3 * pictures));
+  const std::int64_t images = std::ssize(report.images);
+  const std::int64_t looks = std::clamp(preset.looks_per_image * images, preset.fewest_looks,
+                                        std::max(preset.most_looks, 3 * images));
   train.steps = rounded_to_50(looks / (train.batch_size * train.accumulation));
 }
 
@@ -128,8 +128,8 @@ void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckRe
   settings.adapter.targets = {preset.targets};
   // SDXL's two encoders overfit quickly at the UNet's rate.
   settings.adapter.text_encoder =
-      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_card_of(report, 8);
-  const bool in_pairs = report.images.size() >= 10 && has_card_of(report, is_sdxl(report) ? 24 : 12);
+      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_gpu_of(report, 8);
+  const bool in_pairs = report.images.size() >= 10 && has_gpu_of(report, is_sdxl(report) ? 24 : 12);
   settings.train.batch_size = in_pairs ? 2 : 1;
   settings.train.learning_rate = in_pairs ? 1.5e-4 : 1e-4;
   choose_steps(settings.train, preset, report);
@@ -137,14 +137,14 @@ void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckRe
 
 // It ignores its control for thousands of steps, and then follows it rather suddenly.
 void choose_for_controlnet(Settings& settings, const CheckReport& report) {
-  constexpr std::int64_t pictures_in_a_step = 4;
+  constexpr std::int64_t images_in_a_step = 4;
   TrainSettings& train = settings.train;
   train.optimizer = optimizer_that_fits(report, is_sdxl(report) ? 5 : 2);
-  train.batch_size = has_card_of(report, is_sdxl(report) ? 80 : 24) ? pictures_in_a_step : 1;
-  train.accumulation = pictures_in_a_step / train.batch_size;
+  train.batch_size = has_gpu_of(report, is_sdxl(report) ? 80 : 24) ? images_in_a_step : 1;
+  train.accumulation = images_in_a_step / train.batch_size;
   train.learning_rate = 1e-5;
   train.schedule = Schedule::constant;
-  choose_steps(train, {.looks_per_picture = 20, .fewest_looks = 20'000, .most_looks = 60'000}, report);
+  choose_steps(train, {.looks_per_image = 20, .fewest_looks = 20'000, .most_looks = 60'000}, report);
   // Without a prompt, it has to read the control.
   for (DatasetSettings& dataset : settings.datasets) dataset.caption_dropout = 0.5;
 }
@@ -157,9 +157,9 @@ void choose_for_embedding(Settings& settings, const GoalPreset& preset, const Ch
 void choose_for_whole_model(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
   TrainSettings& train = settings.train;
   settings.adapter.text_encoder =
-      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_card_of(report, 24);
+      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_gpu_of(report, 24);
   train.optimizer = optimizer_that_fits(report, 0);
-  // A few pictures soon make a model forget the rest.
+  // A few images soon make a model forget the rest.
   const bool many = report.images.size() >= 1000;
   train.accumulation = many ? 4 : 1;
   train.learning_rate = many ? 1e-5 : preset.is_subject ? 2e-6 : 5e-6;
@@ -185,7 +185,7 @@ void choose_training(Settings& settings, const GoalPreset& preset, const CheckRe
   train.warmup_steps = *train.steps / 20;
   // Min-SNR would give the last timestep of such a schedule no weight at all.
   train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
-  if (is_sdxl(report) && !trains_on_cpu(report) && !has_card_of(report, 8)) {
+  if (is_sdxl(report) && !trains_on_cpu(report) && !has_gpu_of(report, 8)) {
     train.resolution = std::min<std::int64_t>(report.model.resolution, 768);
   }
 }
@@ -204,7 +204,7 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
   const std::size_t count = trains_on_cpu(report) ? 1 : preset.scenes.size();
   if (trains_on_cpu(report)) preview.steps = quick_preview_steps;
   // With no trigger, only its captions call up a subject or an embedding. A style shows in any scene.
-  // A ControlNet's prompts must fit the pictures that its controls come from.
+  // A ControlNet's prompts must fit the images that its controls come from.
   if (settings.task == TaskKind::controlnet ||
       (trigger.empty() && (preset.is_subject || settings.task == TaskKind::embedding))) {
     preview.prompts = samples_of(report.images, &CheckedImage::caption, count);
@@ -216,8 +216,8 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
   }
 }
 
-// A folder that has pictures is the user's own, and is left as it is.
-void choose_class_pictures(Settings& settings, const CheckReport& report) {
+// A folder that has images is the user's own, and is left as it is.
+void choose_regularization_images(Settings& settings, const CheckReport& report) {
   const bool has_some = std::ranges::any_of(report.images, &CheckedImage::prior);
   const std::int64_t wanted = is_toy(report) ? 24 : trains_on_cpu(report) ? 16 : 200;
   for (DatasetSettings& dataset : settings.datasets) {
@@ -260,7 +260,7 @@ Settings with_presets(Settings settings, Goal goal, CheckReport report) {
     choose_for_text(settings, report);
     return settings;
   }
-  choose_class_pictures(settings, report);
+  choose_regularization_images(settings, report);
   std::erase_if(report.images, std::mem_fn(&CheckedImage::prior));
 
   const GoalPreset& preset = goal_presets.at(static_cast<std::size_t>(goal));

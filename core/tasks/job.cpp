@@ -1,9 +1,9 @@
 #include "tasks/job.h"
 
-#include "nn/device.h"
+#include "device/device.h"
 #include "project/consistency.h"
-#include "tasks/disk_need.h"
-#include "tasks/memory_fit.h"
+#include "tasks/forecast/disk_need.h"
+#include "tasks/forecast/memory_fit.h"
 #include "tasks/new_modules.h"
 #include "train/inspection.h"
 
@@ -30,7 +30,7 @@ std::vector<std::string> Job::warnings() const {
   return all;
 }
 
-RunPlan Job::plan(const NamedTensors& trainables, const TeamPlace& place) const {
+RunPlan Job::plan(const NamedTensors& trainables, const RankInfo& place) const {
   RunPlan plan{.device = choose_device(settings.train.device, place.local_rank),
                .threads = thread_count(settings.train.threads, place.local_size),
                .precision = precision_plan(settings.precision),
@@ -45,7 +45,7 @@ std::optional<MemoryPlan> Job::thriftier_plan(const RunPlan& plan, const NamedTe
                              memory_switches(settings.train), plan.memory);
 }
 
-TeamPlace Job::first_place() const {
+RankInfo Job::first_place() const {
   return {.size = settings.train.first_processes, .local_size = settings.train.first_processes};
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "data/batches.h"
+#include "export/export_recipe.h"
 #include "run/engine.h"
 #include "run/output_folder.h"
-#include "tasks/export_recipe.h"
 #include "tasks/run_record.h"
 #include "train/memory_forecast.h"
 #include "train/task.h"
@@ -23,7 +23,7 @@ class Job {
   std::vector<std::string> warnings() const;
 
   // Resolves every automatic choice, for trainables of those shapes.
-  RunPlan plan(const NamedTensors& trainables, const TeamPlace& place = {}) const;
+  RunPlan plan(const NamedTensors& trainables, const RankInfo& place = {}) const;
 
   // The next that takes clearly less memory, for when that one ran out. Unset if the settings allow none.
   std::optional<MemoryPlan> thriftier_plan(const RunPlan& plan, const NamedTensors& trainables) const;
@@ -74,7 +74,7 @@ class Job {
 
  private:
   // The first of a new run's processes, were they all on this machine.
-  TeamPlace first_place() const;
+  RankInfo first_place() const;
   virtual std::vector<std::string> own_warnings() const = 0;
 
   // Fills in the model and the examples.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tasks/diffusion/diffusion_kind.h"
+#include "tasks/images/diffusion_kind.h"
 #include "tasks/text/text_kind.h"
 
 namespace halftune {

@@ -75,7 +75,7 @@ nlohmann::json record_json(const RunRecord& record) {
 RunRecord record_from(const nlohmann::json& json) {
   RunRecord record{
       .settings = from_snapshot(json.at("settings")),
-      .medium = parse_choice<Medium>(json.value("medium", "")).value_or(Medium::pictures),
+      .medium = parse_choice<Medium>(json.value("medium", "")).value_or(Medium::images),
       .fingerprints = {json.at("model"), json.at("data"), json.value("vae", ""), json.value("validation", ""),
                        json.value("data_entries", std::vector<DataEntry>())},
       .task = json.at("task")};

@@ -19,7 +19,7 @@ struct Fingerprints {
 
 struct RunRecord {
   Settings settings;
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   Fingerprints fingerprints;
   std::map<std::int64_t, RunPlan> plans;  // by the step after which each applies
   nlohmann::json task;

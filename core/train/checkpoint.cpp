@@ -121,4 +121,35 @@ TensorTable peek_at_trainables(const fs::path& path) {
   }
 }
 
+std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
+                                            const std::function<void(std::string)>& warn) {
+  std::error_code failure;
+  const fs::path folder = output.checkpoint(0).parent_path();
+  if (const fs::directory_iterator listing(folder, failure);
+      failure && failure != std::errc::no_such_file_or_directory && failure != std::errc::not_a_directory) {
+    throw InputError(folder.string(), ": cannot be read: ", failure.message(), ". Try again once it can be.");
+  }
+  std::vector<std::int64_t> steps = output.checkpoint_steps();
+  for (; !steps.empty(); steps.pop_back()) {
+    try {
+      return read_checkpoint(output.checkpoint(steps.back()));
+    } catch (const LaterFormatError&) {
+      throw;
+    } catch (const DamagedCheckpoint&) {
+      const std::string path = output.checkpoint(steps.back()).string();
+      if (steps.size() == 1) {
+        throw InputError(path,
+                         ": is damaged, and there is no earlier checkpoint. Start a new run under another ",
+                         "output.name; adapter.init_from can continue from an exported step.");
+      }
+      warn(path + ": is damaged, so the checkpoint before it is used.");
+    } catch (const InputError& error) {
+      throw InputError(error.what(),
+                       " The checkpoint is left as it is: try again once it can be read, or move it ",
+                       "away to use the one before.");
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace halftune

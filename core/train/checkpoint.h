@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "run/output_folder.h"
 #include "train/loss_scaler.h"
 #include "train/milestones.h"
 #include "train/tensor_stream.h"
@@ -54,5 +55,10 @@ nlohmann::json peek_at_run(const fs::path& path);
 
 // The same for Checkpoint::trainables. Empty if they cannot be read.
 TensorTable peek_at_trainables(const fs::path& path);
+
+// The newest checkpoint that is whole; unset if there are none at all. Warns of each damaged one.
+// Throws InputError at one that cannot be read, which may be whole.
+std::optional<Checkpoint> newest_checkpoint(const OutputFolder& output,
+                                            const std::function<void(std::string)>& warn);
 
 }  // namespace halftune

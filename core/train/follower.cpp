@@ -4,20 +4,20 @@
 
 namespace halftune {
 
-void follow_orders(Team& team, Stepper& stepper, LivePlan& plan, Channel& channel) {
+void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel) {
   // The others wait for this process at their next collective.
   const Persistence persist = [&](const std::function<void()>& stage) {
     for (int failures = 0; attempt(plan.get().device, stage); ++failures) {
-      team.throw_if_ended();
+      group.throw_if_ended();
       channel.throw_if_stopping();
       if (failures == 1) channel.warn("Out of memory in an update. The run waits until there is room.");
       if (failures > 0) std::this_thread::sleep_for(std::chrono::seconds(1));
     }
   };
   while (true) {
-    const auto [order, details] = team.next_order();
+    const auto [order, details] = group.next_command();
     switch (order) {
-      case Order::step:
+      case GroupCommand::step:
         try {
           channel.report(stepper.step(channel, {.before_parts = [&] { plan.load(); }, .persist = persist}));
         } catch (const InputError&) {
@@ -28,16 +28,16 @@ void follow_orders(Team& team, Stepper& stepper, LivePlan& plan, Channel& channe
           continue;
         }
         break;
-      case Order::forget_skipped_steps:
+      case GroupCommand::forget_skipped_steps:
         stepper.forget_skipped_steps();
         break;
-      case Order::move_to_fp32:
+      case GroupCommand::move_to_fp32:
         plan.move_to_fp32(details.get<std::vector<std::string>>());
         break;
-      case Order::send_state:
+      case GroupCommand::send_state:
         stepper.optimizer().pass_state(details);
         break;
-      case Order::save_memory:
+      case GroupCommand::save_memory:
         plan.save_memory(details.at(0).get<Shortage>(), details.at(1).get<Wanted>());
         break;
     }

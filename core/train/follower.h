@@ -5,7 +5,7 @@
 
 namespace halftune {
 
-// The life of every process but the first. It ends with the team, by TeamEnded.
-[[noreturn]] void follow_orders(Team& team, Stepper& stepper, LivePlan& plan, Channel& channel);
+// The life of every process but the first. It ends with the team, by ProcessGroupEnded.
+[[noreturn]] void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel);
 
 }  // namespace halftune

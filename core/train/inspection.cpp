@@ -63,7 +63,7 @@ Inspection::Inspection(const Trainables& trainables)
 }
 
 void Inspection::end_phase(double StepSeconds::* phase) {
-  phase_ends_.emplace_back(Moment(trainables_.device()), phase);
+  phase_ends_.emplace_back(TimingEvent(trainables_.device()), phase);
 }
 
 void Inspection::move_to_inputs(double forward_seconds) { input_seconds_ += forward_seconds; }
@@ -93,7 +93,7 @@ InspectionEvent Inspection::finish(std::int64_t step) {
     const auto& [end, phase] = phase_ends_[index];
     if (phase != nullptr) event.seconds.*phase += end.seconds_since(phase_ends_[index - 1].first);
   }
-  // A card that is still busy with earlier work hides some of that time.
+  // A GPU that is still busy with earlier work hides some of that time.
   event.seconds.inputs = std::min(input_seconds_, event.seconds.forward);
   event.seconds.forward -= event.seconds.inputs;
   return event;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/moment.h"
+#include "device/timing_event.h"
 #include "run/events.h"
 #include "train/trainables.h"
 
@@ -32,7 +32,7 @@ class Inspection {
   std::vector<at::Tensor> watched_;  // a view of each trainable
   std::vector<at::Tensor> before_;
   at::Tensor gradient_norms_;
-  std::vector<std::pair<Moment, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
+  std::vector<std::pair<TimingEvent, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
   double input_seconds_ = 0;
 };
 

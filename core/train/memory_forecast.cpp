@@ -30,7 +30,7 @@ std::int64_t own_optimizer_bytes(const RunCosts& costs) {
 }
 
 std::int64_t bytes_between_steps(const RunCosts& costs, const MemoryPlan& plan) {
-  // A card's allocator rounds each tensor up to 512 bytes, which tells on a small model.
+  // A GPU's allocator rounds each tensor up to 512 bytes, which tells on a small model.
   const std::int64_t rounding = costs.held.tensors * 256;
   return resident_weights(costs.step, plan.offloaded) + costs.held.values + own_optimizer_bytes(costs) +
          costs.held.average + rounding;

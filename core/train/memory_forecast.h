@@ -11,7 +11,7 @@
 namespace halftune {
 
 struct PreviewCosts {
-  PassOutline together;  // a text, or a picture's latents
+  PassOutline together;  // a text, or an image's latents
   std::optional<PassOutline> apart;
   std::map<std::int64_t, PassOutline> decoding;  // by PreviewPlan::tile_side
 };
@@ -36,7 +36,7 @@ std::int64_t preview_peak(const RunCosts& costs, const MemoryPlan& plan);
 // Of the computer's memory, on an accelerator.
 std::int64_t offloaded_bytes(const RunCosts& costs, const MemoryPlan& plan);
 
-// What must fit. A run can do without previews, and what a card cannot encode the CPU does.
+// What must fit. A run can do without previews, and what a GPU cannot encode the CPU does.
 std::int64_t unavoidable_peak(const RunCosts& costs, const MemoryPlan& plan);
 
 }  // namespace halftune

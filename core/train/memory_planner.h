@@ -10,11 +10,11 @@ struct MemorySwitches {
   Switch offload = Switch::automatic;
 };
 
-// A plan leaves room for the forecast's error, and a card's allocator has gaps in its segments.
+// A plan leaves room for the forecast's error, and a GPU's allocator has gaps in its segments.
 inline constexpr std::int64_t aim_percent = 97;
 inline constexpr std::int64_t fragmentation_percent = 5;
 
-// For a limit that the user gives, to which a card's allocator is held, gaps and all.
+// For a limit that the user gives, to which a GPU's allocator is held, gaps and all.
 inline std::int64_t aim_under_cap(at::Device device, std::int64_t cap) {
   return cap / 100 * (device.is_cuda() ? 100 - fragmentation_percent : aim_percent);
 }

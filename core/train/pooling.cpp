@@ -57,7 +57,7 @@ PartsReport report_of(const OwnParts& own, const Trainables& trainables) {
 }
 
 // A tensor that no process reached keeps no gradient, so that the optimizer leaves it alone.
-void sum_gradients(Team& team, const Trainables& trainables, const std::vector<PartsReport>& reports,
+void sum_gradients(ProcessGroup& group, const Trainables& trainables, const std::vector<PartsReport>& reports,
                    const Persistence& persist) {
   for (std::size_t index = 0; const auto& [name, tensor] : trainables.tensors()) {
     const bool reached =
@@ -66,7 +66,7 @@ void sum_gradients(Team& team, const Trainables& trainables, const std::vector<P
       persist([&own = tensor] { own.mutable_grad() = at::zeros_like(own); });
     ++index;
   }
-  in_buckets(trainables.gradients(), [&](const at::Tensor& bucket) { team.sum(bucket); }, persist);
+  in_buckets(trainables.gradients(), [&](const at::Tensor& bucket) { group.sum(bucket); }, persist);
 }
 
 }  // namespace
@@ -83,8 +83,8 @@ void in_buckets(at::TensorList tensors, const std::function<void(const at::Tenso
   }
 }
 
-std::vector<std::int64_t> pooling_bytes(const Team& team, const Trainables& trainables) {
-  if (team.size() == 1) return {};
+std::vector<std::int64_t> pooling_bytes(const ProcessGroup& group, const Trainables& trainables) {
+  if (group.size() == 1) return {};
   // A bucket, and the norms of the clipping and of an inspection.
   std::vector<std::int64_t> bytes = {std::min(most_run_bytes, total_bytes(trainables.tensors())),
                                      scalars_bytes(2 * std::ssize(trainables.tensors()))};
@@ -94,11 +94,11 @@ std::vector<std::int64_t> pooling_bytes(const Team& team, const Trainables& trai
   return bytes;
 }
 
-PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+PooledParts pool_parts(ProcessGroup& group, const Trainables& trainables, const OwnParts& own,
                        const Persistence& persist, Channel& channel) {
-  if (team.size() == 1) return {own(channel)};
+  if (group.size() == 1) return {own(channel)};
   std::vector<PartsReport> reports;
-  for (const nlohmann::json& heard : team.exchange(report_of(own, trainables))) {
+  for (const nlohmann::json& heard : group.exchange(report_of(own, trainables))) {
     for (const std::string& warning : reports.emplace_back(heard.get<PartsReport>()).warnings)
       channel.warn(warning);
   }
@@ -110,7 +110,7 @@ PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts&
   for (const PartsReport& report : reports) {
     if (!report.shortage.empty()) return {.shortage = report.shortage.front()};
   }
-  sum_gradients(team, trainables, reports, persist);
+  sum_gradients(group, trainables, reports, persist);
   const at::TensorOptions floats = trainables.tensors().begin()->second.options();
   std::vector<PartLoss> parts;
   parts.reserve(count);

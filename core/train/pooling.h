@@ -1,9 +1,9 @@
 #pragma once
 
-#include "nn/out_of_memory.h"
+#include "device/out_of_memory.h"
 #include "train/persistence.h"
+#include "train/process_group.h"
 #include "train/task.h"
-#include "train/team.h"
 
 // What the processes of a team put together in a step.
 namespace halftune {
@@ -20,11 +20,11 @@ struct PooledParts {
 };
 
 // What a step allocates between its own parts and its update, where no process can turn back alone.
-std::vector<std::int64_t> pooling_bytes(const Team& team, const Trainables& trainables);
+std::vector<std::int64_t> pooling_bytes(const ProcessGroup& group, const Trainables& trainables);
 
 // `own` takes the parts rank, rank + size, and so on, and leaves their gradients. Every process then has all
 // the parts, in order, and the sum of the gradients. If one throws InputError, all do.
-PooledParts pool_parts(Team& team, const Trainables& trainables, const OwnParts& own,
+PooledParts pool_parts(ProcessGroup& group, const Trainables& trainables, const OwnParts& own,
                        const Persistence& persist, Channel& channel);
 
 }  // namespace halftune

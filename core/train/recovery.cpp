@@ -1,6 +1,6 @@
 #include "train/recovery.h"
 
-#include "nn/device.h"
+#include "device/device.h"
 #include "train/rescue.h"
 
 namespace halftune {
@@ -14,7 +14,7 @@ std::string blocks_are(const BlockSet& blocks) {
 // The plan to go on under after that shortage. Unset if none could ease it.
 std::optional<MemoryPlan> plan_after(Shortage shortage, Wanted wanted, RunPlan plan,
                                      const RecoveryOptions& options) {
-  // The plans spare a card, and at the host's cost.
+  // The plans spare a GPU, and at the host's cost.
   if (shortage == Shortage::host && !plan.device.is_cpu()) return std::nullopt;
   while (std::optional<MemoryPlan> next = options.thriftier(plan)) {
     // Previews have a ladder of their own.
@@ -27,8 +27,8 @@ std::optional<MemoryPlan> plan_after(Shortage shortage, Wanted wanted, RunPlan p
 }
 
 // That of the first process that had one.
-std::optional<Shortage> shortage_in_team(Team& team, std::optional<Shortage> own) {
-  for (const nlohmann::json& heard : team.exchange(own ? nlohmann::json(*own) : nlohmann::json())) {
+std::optional<Shortage> shortage_in_group(ProcessGroup& group, std::optional<Shortage> own) {
+  for (const nlohmann::json& heard : group.exchange(own ? nlohmann::json(*own) : nlohmann::json())) {
     if (!heard.is_null()) return heard.get<Shortage>();
   }
   return std::nullopt;
@@ -82,16 +82,16 @@ void LivePlan::load() {
 }
 
 std::unique_ptr<Task> prepared_task(const TaskMaker& make, std::int64_t spare_bytes, RunPlan& plan,
-                                    const RecoveryOptions& options, Team& team, Channel& channel) {
+                                    const RecoveryOptions& options, ProcessGroup& group, Channel& channel) {
   const std::string activity = "loading the model";
   while (true) {
     std::unique_ptr<Task> task;
-    const std::optional<Shortage> shortage = shortage_in_team(team, attempt(plan.device, [&] {
-                                                                std::unique_ptr<Task> made = make(plan);
-                                                                made->prepare(channel);
-                                                                require_room(plan.device, {spare_bytes});
-                                                                task = std::move(made);
-                                                              }));
+    const std::optional<Shortage> shortage = shortage_in_group(group, attempt(plan.device, [&] {
+                                                                 std::unique_ptr<Task> made = make(plan);
+                                                                 made->prepare(channel);
+                                                                 require_room(plan.device, {spare_bytes});
+                                                                 task = std::move(made);
+                                                               }));
     if (!shortage) return task;
     const std::optional<MemoryPlan> next = plan_after(*shortage, Wanted::room_of_weights, plan, options);
     if (!next) throw no_plan_left(*shortage, activity, options);

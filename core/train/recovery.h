@@ -1,8 +1,8 @@
 #pragma once
 
-#include "nn/out_of_memory.h"
+#include "device/out_of_memory.h"
+#include "train/process_group.h"
 #include "train/task.h"
-#include "train/team.h"
 
 namespace halftune {
 
@@ -59,6 +59,6 @@ using TaskMaker = std::function<std::unique_ptr<Task>(const RunPlan&)>;
 // Makes and prepares a task, leaving `spare_bytes` free beside it. Until that fits in every process, `plan`
 // moves to thriftier ones.
 std::unique_ptr<Task> prepared_task(const TaskMaker& make, std::int64_t spare_bytes, RunPlan& plan,
-                                    const RecoveryOptions& options, Team& team, Channel& channel);
+                                    const RecoveryOptions& options, ProcessGroup& group, Channel& channel);
 
 }  // namespace halftune

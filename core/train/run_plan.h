@@ -9,12 +9,12 @@ namespace halftune {
 // In latents, from the usual to the thriftiest.
 inline constexpr std::array<std::int64_t, 4> decode_tile_sides = {64, 48, 32, 24};
 
-// How a picture's preview is drawn.
+// How an image's preview is drawn.
 struct PreviewPlan {
   bool prompts_apart = false;  // the UNet takes the prompt and the negative prompt one at a time
   std::int64_t tile_side = decode_tile_sides.front();
 
-  // Seams are a worse price than a little more memory, so slightly larger pictures are decoded whole.
+  // Seams are a worse price than a little more memory, so slightly larger images are decoded whole.
   bool decodes_whole(std::int64_t latents) const { return latents <= tile_side * tile_side * 3 / 2; }
 
   bool operator==(const PreviewPlan&) const = default;

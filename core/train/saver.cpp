@@ -1,6 +1,6 @@
 #include "train/saver.h"
 
-#include "nn/device.h"
+#include "device/device.h"
 #include "train/pruning.h"
 
 namespace halftune {

@@ -25,19 +25,20 @@ std::map<std::string, std::int64_t> choose_owners(const NamedTensors& tensors, s
 
 }  // namespace
 
-ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOptions options, Team& team)
-    : team_(team), device_(trainables.device()) {
-  if (team.size() > 1) {
-    const auto owners = choose_owners(trainables.tensors(), team.size());
-    shards_.resize(team.size());
+ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOptions options,
+                                   ProcessGroup& group)
+    : group_(group), device_(trainables.device()) {
+  if (group.size() > 1) {
+    const auto owners = choose_owners(trainables.tensors(), group.size());
+    shards_.resize(group.size());
     for (const auto& [name, tensor] : trainables.tensors())
       shards_[owners.at(name)].push_back(tensor.detach());
-    // One process may have encoded its inputs for longer than the cards' transport would wait.
-    team.exchange({});
+    // One process may have encoded its inputs for longer than the GPUs' transport would wait.
+    group.exchange({});
     for (const auto& shard : shards_)
-      in_buckets(shard, [&](const at::Tensor& bucket) { team.broadcast(bucket, 0); }, try_once);
-    options.owns = [owners, rank = team.rank()](const std::string& name) { return owners.at(name) == rank; };
-    options.sum_over_shards = [&team](const at::Tensor& sums) { team.sum(sums); };
+      in_buckets(shard, [&](const at::Tensor& bucket) { group.broadcast(bucket, 0); }, try_once);
+    options.owns = [owners, rank = group.rank()](const std::string& name) { return owners.at(name) == rank; };
+    options.sum_over_shards = [&group](const at::Tensor& sums) { group.sum(sums); };
   }
   own_ = make_optimizer(trainables, options);
   map_state();
@@ -46,7 +47,7 @@ ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOption
 void ShardedOptimizer::map_state() {
   for (const auto& [name, tensor] : own_->state()) state_names_.insert(name);
   // What belongs to no one tensor, every process has.
-  state_names_ = team_.tell(state_names_).get<std::set<std::string>>();
+  state_names_ = group_.tell(state_names_).get<std::set<std::string>>();
   NamedTensors lacking = own_->state();
   std::erase_if(lacking, [&](const auto& entry) { return state_names_.contains(entry.first); });
   std::vector<at::Tensor> tensors;
@@ -56,7 +57,7 @@ void ShardedOptimizer::map_state() {
   const TensorTable layout = stream_of(lacking).layout;
   std::map<std::string, Place> own_places;
   for (auto entry = layout.begin(); const TensorRun run : bounded_runs(tensors)) {
-    Place place{.owner = team_.rank(), .run = std::ssize(own_runs_)};
+    Place place{.owner = group_.rank(), .run = std::ssize(own_runs_)};
     const std::vector<at::Tensor>& members = own_runs_.emplace_back(run.of(tensors).vec());
     for (const at::Tensor& tensor : members) place.run_bytes += tensor.numel() * tensor.element_size();
     for (const at::Tensor& tensor : members) {
@@ -67,7 +68,7 @@ void ShardedOptimizer::map_state() {
       place.offset += tensor.numel() * tensor.element_size();
     }
   }
-  for (const nlohmann::json& heard : team_.exchange(own_places))
+  for (const nlohmann::json& heard : group_.exchange(own_places))
     places_.merge(heard.get<std::map<std::string, Place>>());
   for (const auto& [name, place] : places_) state_names_.insert(name);
 }
@@ -75,20 +76,20 @@ void ShardedOptimizer::map_state() {
 void ShardedOptimizer::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
   own_->apply(update, learning_rate, persist);
   for (std::int64_t owner = 0; owner < std::ssize(shards_); ++owner) {
-    in_buckets(shards_[owner], [&](const at::Tensor& bucket) { team_.broadcast(bucket, owner); }, persist);
+    in_buckets(shards_[owner], [&](const at::Tensor& bucket) { group_.broadcast(bucket, owner); }, persist);
   }
 }
 
 at::Tensor ShardedOptimizer::pass_state(const nlohmann::json& details) const {
   const auto place = details.get<Place>();
   at::Tensor bytes = at::empty({place.run_bytes}, at::dtype(at::kByte).device(device_));
-  if (place.owner == team_.rank()) {
+  if (place.owner == group_.rank()) {
     std::vector<at::Tensor> pieces;
     for (const at::Tensor& tensor : own_runs_.at(place.run))
       pieces.push_back(tensor.flatten().view(at::kByte));
     at::cat_out(bytes, pieces);
   }
-  team_.broadcast(bytes, place.owner);
+  group_.broadcast(bytes, place.owner);
   return bytes;
 }
 
@@ -99,13 +100,13 @@ TensorStream ShardedOptimizer::state() const {
   };
   TensorStream stream = stream_of(own_->state());
   for (const auto& [name, place] : places_) stream.layout[name] = {place.dtype, place.shape};
-  stream.fetch = [this, received = std::vector<Received>(team_.size())](const std::string& name) mutable {
+  stream.fetch = [this, received = std::vector<Received>(group_.size())](const std::string& name) mutable {
     const auto found = places_.find(name);
     if (found == places_.end()) return own_->state().at(name);
     const Place& place = found->second;
     Received& last = received[place.owner];
     if (last.run != place.run) {
-      team_.order(Order::send_state, place);
+      group_.command(GroupCommand::send_state, place);
       last = {place.run, pass_state(place).cpu()};
     }
     StoredTensor stored{place.dtype, place.shape};

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "train/optimizer.h"
-#include "train/team.h"
+#include "train/process_group.h"
 #include "train/tensor_stream.h"
 
 namespace halftune {
@@ -13,7 +13,7 @@ namespace halftune {
 class ShardedOptimizer {
  public:
   // Every process starts from the first's values.
-  ShardedOptimizer(const Trainables& trainables, OptimizerOptions options, Team& team);
+  ShardedOptimizer(const Trainables& trainables, OptimizerOptions options, ProcessGroup& group);
 
   void apply(std::int64_t update, double learning_rate, const Persistence& persist);
   std::int64_t scratch_bytes() const { return own_->scratch_bytes(); }
@@ -41,7 +41,7 @@ class ShardedOptimizer {
 
   void map_state();
 
-  Team& team_;
+  ProcessGroup& group_;
   at::Device device_;
   std::vector<std::vector<at::Tensor>> shards_;  // the trainables of each rank
   std::unique_ptr<Optimizer> own_;

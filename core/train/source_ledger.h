@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-// The last few losses of each picture. A loss is mostly the luck of the timestep, so pictures are compared by
+// The last few losses of each image. A loss is mostly the luck of the timestep, so images are compared by
 // how far they lie from one curve fitted through all.
 class SourceLedger {
  public:

@@ -4,19 +4,19 @@
 #include <c10/core/GradMode.h>
 
 #include "base/error.h"
-#include "nn/cuda_tuning.h"
-#include "nn/device.h"
+#include "device/cuda_tuning.h"
+#include "device/device.h"
 #include "train/pooling.h"
 
 namespace halftune {
 
-Stepper::Stepper(Task& task, const StepOptions& options, Team& team)
+Stepper::Stepper(Task& task, const StepOptions& options, ProcessGroup& group)
     : task_(task),
-      team_(team),
+      group_(group),
       options_(options),
       trainables_(task.trainables()),
-      optimizer_(trainables_, options.optimizer, team),
-      average_(trainables_, team.leads() ? options.ema_decay : 0),
+      optimizer_(trainables_, options.optimizer, group),
+      average_(trainables_, group.leads() ? options.ema_decay : 0),
       progress_{.scaler = options.scaler} {}
 
 std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const StepWatchers& watchers) {
@@ -24,12 +24,13 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
   Inspection* const inspection = watchers.inspection;
   const std::int64_t step = progress_.step + 1;
   std::vector<PartLoss> parts;
-  for (std::int64_t part = team_.rank(), count = task_.part_count(step); part < count; part += team_.size()) {
-    team_.throw_if_ended();
+  for (std::int64_t part = group_.rank(), count = task_.part_count(step); part < count;
+       part += group_.size()) {
+    group_.throw_if_ended();
     std::optional<ProfiledRange> phase(std::in_place, "forward");
     PartLoss& loss = parts.emplace_back(task_.loss({step, part}, channel));
-    task_.expect(part + team_.size() < count ? PartRequest{step, part + team_.size()}
-                                             : PartRequest{step + 1, team_.rank()});
+    task_.expect(part + group_.size() < count ? PartRequest{step, part + group_.size()}
+                                              : PartRequest{step + 1, group_.rank()});
     if (inspection != nullptr) {
       inspection->end_phase(&StepSeconds::forward);
       inspection->move_to_inputs(loss.input_seconds);
@@ -41,7 +42,7 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
   }
   task_.verify_files();
   // An update cannot be taken back, so its room is proved first.
-  std::vector<std::int64_t> room = pooling_bytes(team_, trainables_);
+  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
   room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
   require_room(trainables_.device(), room);
   return parts;
@@ -50,17 +51,17 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
 StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   const auto start = std::chrono::steady_clock::now();
   const ProfiledRange range("step");
-  team_.order(Order::step);
+  group_.command(GroupCommand::step);
   const std::int64_t step = progress_.step + 1;
   const at::Device device = trainables_.device();
   PooledParts pooled;
   StepEvent event;
   // Alone, a step can be taken again until its update begins. In a team, it cannot once its parts are pooled.
-  bool committed = team_.size() > 1;
+  bool committed = group_.size() > 1;
   const Persistence before_update = committed ? watchers.persist : try_once;
   const std::optional<Shortage> own_shortage = attempt(device, [&] {
     pooled = pool_parts(
-        team_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers); }, before_update,
+        group_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers); }, before_update,
         channel);
     if (pooled.shortage) return;
     const ProfiledRange phase("update");
@@ -116,7 +117,7 @@ StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatcher
     metrics = at::cat(figures).cpu();
   });
   // Another machine may round the norm differently.
-  team_.broadcast(metrics, 0);
+  group_.broadcast(metrics, 0);
 
   StepEvent event{.step = progress_.step + 1,
                   .loss = metrics[0].item<double>(),
@@ -153,7 +154,7 @@ void Stepper::update(StepEvent& event, const Persistence& persist) {
 }
 
 void Stepper::forget_skipped_steps() {
-  team_.order(Order::forget_skipped_steps);
+  group_.command(GroupCommand::forget_skipped_steps);
   progress_ = {.step = progress_.step - progress_.skipped_steps,
                .updates = progress_.updates,
                .scaler = options_.scaler,

@@ -31,7 +31,7 @@ struct StepWatchers {
 // In a team, each process has one, and what the first's is told to do it orders of the others.
 class Stepper {
  public:
-  Stepper(Task& task, const StepOptions& options, Team& team = Team::alone());
+  Stepper(Task& task, const StepOptions& options, ProcessGroup& group = ProcessGroup::alone());
 
   // If it throws InputError or OutOfMemory, it has changed nothing.
   StepEvent step(Channel& channel, const StepWatchers& watchers = {});
@@ -57,7 +57,7 @@ class Stepper {
   void update(StepEvent& event, const Persistence& persist);
 
   Task& task_;
-  Team& team_;
+  ProcessGroup& group_;
   StepOptions options_;
   Trainables trainables_;
   ShardedOptimizer optimizer_;

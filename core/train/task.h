@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "nn/adapter.h"
-#include "nn/packed_weight.h"
 #include "nn/precision.h"
+#include "nn/storage/packed_weight.h"
 #include "run/run_folder.h"
 #include "train/run_plan.h"
 #include "train/trainables.h"

@@ -40,7 +40,7 @@ std::vector<TensorRun> bounded_runs(at::TensorList tensors);
 
 std::int64_t total_bytes(const NamedTensors& tensors);
 
-// Of that many tensors of one number, and a few to spare. A card's allocator gives no less than 512 bytes.
+// Of that many tensors of one number, and a few to spare. A GPU's allocator gives no less than 512 bytes.
 constexpr std::int64_t scalars_bytes(std::int64_t count) { return (count + 16) * 512; }
 
 // The norm of all the gradients as one vector, as a tensor on their device.

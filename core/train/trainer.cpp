@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "nn/cuda_facts.h"
-#include "nn/device.h"
+#include "device/cuda_facts.h"
+#include "device/device.h"
 #include "train/follower.h"
 #include "train/module_states.h"
 #include "train/rescue.h"
@@ -25,13 +25,13 @@ std::string overflow_remedy() {
 
 }  // namespace
 
-Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel, Team& team)
+Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel, ProcessGroup& group)
     : task_(task),
       options_(std::move(options)),
       channel_(channel),
-      team_(team),
+      group_(group),
       plan_(task, options_.plan, options_.recovery),
-      stepper_(task, options_.step, team),
+      stepper_(task, options_.step, group),
       folder_(options_.saving.output, options_.saving.lock, channel),
       pauses_(channel),
       saver_(options_.saving, task, stepper_, milestones_, folder_, pauses_, channel) {}
@@ -44,11 +44,11 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 
 FinishedEvent Trainer::run() {
   const RunPlan& plan = plan_.get();
-  if (!team_.leads()) follow_orders(team_, stepper_, plan_, channel_);
+  if (!group_.leads()) follow_orders(group_, stepper_, plan_, channel_);
   channel_.report(StartedEvent{
       step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
       module_states(task_, plan.precision), layer_names(stepper_.trainables()), options_.model_fingerprint,
-      options_.data_fingerprint, TORCH_VERSION, team_.size(), options_.first_processes, options_.memory_plan,
+      options_.data_fingerprint, TORCH_VERSION, group_.size(), options_.first_processes, options_.memory_plan,
       options_.forecast_bytes, options_.run_id, options_.earlier_folder});
   // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
@@ -90,7 +90,7 @@ void Trainer::insist(const std::string& activity, Wanted wanted, const std::func
 bool Trainer::save_memory(const std::string& activity, Shortage shortage, Wanted wanted) {
   const MemoryPlan before = plan_.get().memory;
   if (!plan_.save_memory(shortage, wanted)) return false;
-  team_.order(Order::save_memory, nlohmann::json::array({shortage, wanted}));
+  group_.command(GroupCommand::save_memory, nlohmann::json::array({shortage, wanted}));
   blocks_reported_ = blocks_reported_ && before.offloaded == plan_.get().memory.offloaded;
   note_plan(activity, before);
   return true;
@@ -163,7 +163,7 @@ void Trainer::see_through(const std::function<void()>& stage) {
 
 // An update needs no model. The other processes of a team take no orders in the middle of one.
 bool Trainer::make_room_in_update(Shortage shortage) {
-  if (team_.size() > 1 || !save_memory(concat("step ", step() + 1), shortage, Wanted::room_of_weights))
+  if (group_.size() > 1 || !save_memory(concat("step ", step() + 1), shortage, Wanted::room_of_weights))
     return false;
   try {
     attempt(plan_.get().device, [&] { plan_.load(); });
@@ -229,7 +229,7 @@ bool Trainer::rescue() {
     throw;
   }
   stepper_.forget_skipped_steps();
-  team_.order(Order::move_to_fp32, rescue->moved);
+  group_.command(GroupCommand::move_to_fp32, rescue->moved);
   rescue->step = step();
   milestones_.rescues.push_back(*rescue);
   auto& losses = milestones_.validation_losses;

@@ -32,7 +32,7 @@ struct TrainerOptions {
 // validation, checkpoints and previews. In a team, only the first process runs it.
 class Trainer {
  public:
-  Trainer(Task& task, TrainerOptions options, Channel& channel, Team& team = Team::alone());
+  Trainer(Task& task, TrainerOptions options, Channel& channel, ProcessGroup& group = ProcessGroup::alone());
 
   void resume(const Checkpoint& checkpoint);
   FinishedEvent run();
@@ -80,7 +80,7 @@ class Trainer {
   Task& task_;
   TrainerOptions options_;
   Channel& channel_;
-  Team& team_;
+  ProcessGroup& group_;
   LivePlan plan_;
   Stepper stepper_;
   Milestones milestones_;

@@ -46,18 +46,18 @@ def encoded_entries(project):
 
 
 def measure_pictures(folder):
-    print("Drawing pictures", file=sys.stderr)
-    few, many = (picture_project(folder / f"{count} pictures", count) for count in (FEW, MANY))
+    print("Drawing images", file=sys.stderr)
+    few, many = (picture_project(folder / f"{count} images", count) for count in (FEW, MANY))
     print(f"{'Seconds to step 1':<24}{'first':>10}{'second':>10}{'encoded again':>16}")
     firsts, encoded_again = [], 0
     for count, project in ((FEW, few), (MANY, many)):
         firsts.append(seconds_to_start(project))
         before = encoded_entries(project)
-        assert len(before) == 2 * count + 1, "each picture, each caption and the negative prompt"
+        assert len(before) == 2 * count + 1, "each image, each caption and the negative prompt"
         second = seconds_to_start(project)
         again = len(encoded_entries(project) - before)
         encoded_again += again
-        print(f"{f'{count} pictures':<24}{firsts[-1]:>10.1f}{second:>10.1f}{again:>16}")
+        print(f"{f'{count} images':<24}{firsts[-1]:>10.1f}{second:>10.1f}{again:>16}")
     print(f"{'Ratio':<24}{firsts[1] / firsts[0]:>10.2f}")
     print(f"{'Target, at most':<24}{GROWTH_TARGET:>10.2f}{'':>10}{0:>16}")
     return firsts[1] / firsts[0] <= GROWTH_TARGET and encoded_again == 0

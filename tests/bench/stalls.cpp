@@ -72,31 +72,31 @@ double while_training() {
   });
 }
 
-double while_opening_pictures(int count) {
+double while_opening_images(int count) {
   Desk desk;
   const fs::path project = desk.write_project();
   const fs::path folder = project.parent_path() / "pictures";
-  save_png(load_picture(folder / "01-meadow.png", {768, 512}), desk.home / "large.png");
+  save_png(load_image(folder / "01-meadow.png", {768, 512}), desk.home / "large.png");
   for (int index = 12; index < count; ++index) {
-    fs::create_hard_link(desk.home / "large.png", folder / concat("picture-", index, ".png"));
-    std::ofstream(folder / concat("picture-", index, ".txt"))
+    fs::create_hard_link(desk.home / "large.png", folder / concat("image-", index, ".png"));
+    std::ofstream(folder / concat("image-", index, ".txt"))
         << "a robot, outdoors, tag " << index % 700 << ", looking at the viewer";
   }
   return longest_stall([&] {
     desk.open(project);
-    desk.click_row("Pictures", 0);
+    desk.click_row("Images", 0);
     press_slowly(desk, Qt::Key_PageDown, 30);
     press_slowly(desk, Qt::Key_A, 1, Qt::ControlModifier);
     desk.enter("Tag", "new");
     desk.wait_until_saved();
-    desk.pick("Which pictures to show", "With warnings");
+    desk.pick("Which images to show", "With warnings");
     desk.click("Settings");
     desk.wait_for("5,000, in");
   });
 }
 
 void record_steps(const fs::path& project, std::int64_t steps) {
-  Recorder recorder({load_project(project)}, Medium::pictures);
+  Recorder recorder({load_project(project)}, Medium::images);
   recorder.record(StartedEvent{.steps = steps, .device = "cpu", .layers = {"layer"}});
   recorder.record(InspectionEvent{.step = 1, .gradient = {1}, .update = {1}});
   std::mt19937 random(0);
@@ -146,7 +146,7 @@ int main(int argc, char** argv) try {
   nlohmann::ordered_json stalls;
   stalls["loading and using a model"] = while_loading_a_model(argv[1]);
   stalls["training"] = while_training();
-  stalls["opening 5,000 pictures"] = while_opening_pictures(5000);
+  stalls["opening 5,000 images"] = while_opening_images(5000);
   stalls["charting a million steps"] = while_charting(1'000'000);
   std::cout << stalls << '\n';
 } catch (const std::exception& error) {

@@ -116,7 +116,7 @@ def test_bundled_embeddings_are_left_out_with_a_warning(project):
     assert ["bundled embeddings" in warning for warning in report["warnings"]] == [True]
 
 
-def test_excluded_pictures_are_left_out(project):
+def test_excluded_images_are_left_out(project):
     report = project.check(dataset__exclude=["0.png", "gone.png"])
     names = [image["path"].rsplit("/", 1)[1] for image in report["images"]]
     assert names == [f"{number}.png" for number in range(1, len(PICTURES))]

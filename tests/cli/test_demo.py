@@ -88,7 +88,7 @@ def test_an_example_calls_up_its_subject(tmp_path, example, subject):
 
 
 @pytest.mark.full
-def test_class_pictures_keep_the_cats(tmp_path):
+def test_regularization_images_keep_the_cats(tmp_path):
     _, after = previews_of("dreambooth", tmp_path)
     robots, cats = (list((tmp_path / folder).glob("*.png")) for folder in ("pictures", "cats"))
     is_robot = [distance_to_nearest(path, robots) < distance_to_nearest(path, cats) for path in after]

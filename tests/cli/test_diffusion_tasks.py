@@ -240,7 +240,7 @@ def test_a_resume_keeps_its_task(project):
 
 
 @pytest.mark.full
-def test_a_picture_without_a_fitting_control_is_named_and_left_out(project, tmp_path):
+def test_an_image_without_a_fitting_control_is_named_and_left_out(project, tmp_path):
     controls = draw_controls(tmp_path / "controls")
     (controls / "1.png").unlink()
     Image.new("RGB", (64, 64)).save(controls / "2.png")
@@ -269,7 +269,7 @@ def test_controls_that_vanish_in_mid_run_lose_nothing(project, tmp_path):
             wait_for(process, "step", 1)
             shutil.rmtree(controls)
             step = wait_for(process, "checkpoint", 1)["step"]
-            assert "Too many pictures are lost" in wait_for(process, "finished", 0)["error"]
+            assert "Too many images are lost" in wait_for(process, "finished", 0)["error"]
         except BaseException:
             process.send_signal(signal.SIGKILL)
             raise

@@ -1,4 +1,4 @@
-"""Faults in pictures, captions and folders that the users of other trainers have reported."""
+"""Faults in images, captions and folders that the users of other trainers have reported."""
 
 import io
 import itertools
@@ -64,7 +64,7 @@ def each(key, project):
     return [image[key] for image in project.check()["images"]]
 
 
-def test_exif_orientation_gives_the_same_bucket_and_an_upright_picture(holding):
+def test_exif_orientation_gives_the_same_bucket_and_an_upright_image(holding):
     picture = blocks((80, 48), mode="L")
     turned = holding({"a.jpg": on_its_side(picture, "JPEG", quality=100)})
     assert each("bucket", turned) == [[80, 48]]
@@ -111,7 +111,7 @@ def test_three_shapes_at_batch_2_are_all_seen_in_each_epoch(holding):
         pictures = {f"{shape}.png": blocks(shape) for shape in SHAPES}
         if inverted:
             pictures[f"{inverted}.png"] = ImageOps.invert(blocks(inverted))
-        # Next to nothing is learned, so a loss changes only with its own picture.
+        # Next to nothing is learned, so a loss changes only with its own image.
         project = holding(pictures, train__steps=4, train__batch_size=2, train__learning_rate=1e-9)
         # At high timesteps, little of it would be left under the noise.
         steps = events_of("step", project.train(precision__base="fp32", train__max_timestep=100))
@@ -122,7 +122,7 @@ def test_three_shapes_at_batch_2_are_all_seen_in_each_epoch(holding):
         assert (abs(losses_by_epoch(shape) / usual - 1) > 1e-5).sum(axis=1).tolist() == [1, 1]
 
 
-def test_16_bit_cmyk_palette_and_misnamed_pictures_train_as_a_viewer_shows_them(holding):
+def test_16_bit_cmyk_palette_and_misnamed_images_train_as_a_viewer_shows_them(holding):
     grey, colour = blocks(mode="L"), blocks()
     palette = colour.quantize(8)
     odd = {
@@ -192,7 +192,7 @@ def test_a_numbered_folder_its_parent_and_a_plain_folder_all_work(holding):
     assert plain.train()[-1]["status"] == "completed"
 
 
-def test_pictures_of_any_size_and_shape_train_quietly(holding):
+def test_images_of_any_size_and_shape_train_quietly(holding):
     sizes = [(1, 1), (1, 50_000), (50_000, 1)]
     files = {f"{width}x{height}.png": Image.new("RGB", (width, height), "teal") for width, height in sizes}
     project = holding(files | {"turned.avif": on_its_side(blocks((80, 48)), "AVIF")}, train__steps=4)
@@ -210,7 +210,7 @@ def test_tables_give_captions_and_check_says_what_does_not_fit(holding):
         dataset__encoding="cp1252"
     )
     assert [image["caption"] for image in report["images"]] == ["café, table", "", "nested"]
-    findings = ["no picture: line 5 (gone.png)", "no row, and so no caption: x/b.png", "x/a.png = y/c.png"]
+    findings = ["no image: line 5 (gone.png)", "no row, and so no caption: x/b.png", "x/a.png = y/c.png"]
     for warning, finding in zip(report["warnings"], findings, strict=True):
         assert finding in warning
 
@@ -226,12 +226,12 @@ def test_a_huge_caption_is_refused_by_name(holding):
     )
 
 
-def test_a_second_start_verifies_only_the_pictures_that_changed(holding, tmp_path, monkeypatch):
+def test_a_second_start_verifies_only_the_images_that_changed(holding, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     project = holding({"a.png": blocks(), "b.png": blocks(seed=1)})
     images = project.check()["images"]
     (cache,) = (tmp_path / "cache" / "halftune").glob("picture-facts-*")
-    # Each picture that is verified leaves a record with the time.
+    # Each image that is verified leaves a record with the time.
     records = cache.read_bytes()
     assert project.check()["images"] == images
     assert cache.read_bytes() == records

@@ -147,12 +147,12 @@ def warnings_after(project, harm, **settings):
     return warnings_of(events)
 
 
-def test_a_deleted_picture_trains_on_from_the_cache(project):
+def test_a_deleted_image_trains_on_from_the_cache(project):
     assert "2.png: is gone" in warnings_after(project, (project.data / "2.png").unlink)
     assert "removed: 2.png" in warnings_of(project.train("--resume", "--stop-after", 1, **ENDLESS))
 
 
-def test_a_deleted_picture_that_has_no_cache_gets_a_stand_in(project):
+def test_a_deleted_image_that_has_no_cache_gets_a_stand_in(project):
     warnings = warnings_after(project, (project.data / "2.png").unlink, **VARIED)
     assert "2.png" in warnings and "stands in" in warnings
 
@@ -162,7 +162,7 @@ def test_a_dataset_that_vanishes_stops_the_run_with_its_work_saved(project):
         wait_for(process, "step", 2)
         shutil.rmtree(project.data)
         finished = rest_of(process)[-1]
-    assert "Too many pictures are lost" in finished["error"]
+    assert "Too many images are lost" in finished["error"]
     assert project.checkpoint(finished["step"]).exists()
 
 

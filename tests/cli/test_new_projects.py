@@ -36,7 +36,7 @@ def test_an_embedding_is_told_with_its_word(tiny, tmp_path):
     assert 'Embedding  the word "sks"' in text
 
 
-def test_a_whole_model_is_told_with_the_class_pictures_to_come(tiny, tmp_path):
+def test_a_whole_model_is_told_with_the_regularization_images_to_come(tiny, tmp_path):
     report, text = init(tiny, tmp_path, "--task", "full", "--trigger", "sks dog", "--class-prompt", "a dog")
     assert (report["task"], report["class_pictures_to_draw"]) == ("full", 24)
     assert [(image["prior"], image["control"]) for image in report["images"]] == [(False, None)] * len(
@@ -47,12 +47,12 @@ def test_a_whole_model_is_told_with_the_class_pictures_to_come(tiny, tmp_path):
     )
 
 
-def test_class_pictures_that_are_there_are_used_as_they_are(tiny, tmp_path):
+def test_regularization_images_that_are_there_are_used_as_they_are(tiny, tmp_path):
     draw_pictures(tmp_path / "dogs")
     report, text = init(tiny, tmp_path, "--class-prompt", "a dog", "--class-pictures", "dogs")
     assert (report["class_pictures_to_draw"], report["warnings"]) == (0, [])
     assert sum(image["prior"] for image in report["images"]) == len(PICTURES)
-    assert f"Pictures   {len(PICTURES)}\n" in text and f"Class      {len(PICTURES)}\n" in text
+    assert f"Images   {len(PICTURES)}\n" in text and f"Class      {len(PICTURES)}\n" in text
 
 
 def test_flags_of_another_task_are_refused_and_nothing_is_written(tiny, tmp_path):
@@ -83,8 +83,8 @@ def test_a_language_model_keeps_its_scale_and_its_base_is_stated(tiny_text, tmp_
     assert (config["r"], config["lora_alpha"]) == (2, 4)
 
 
-def test_int8_is_chosen_where_it_fits_and_fp16_does_not(smollm, card, tmp_path):
-    card.plug_in(capacity=325 << 20)
+def test_int8_is_chosen_where_it_fits_and_fp16_does_not(smollm, gpu, tmp_path):
+    gpu.plug_in(capacity=325 << 20)
     data = ROOT / "resources" / "text-demo" / "galley.jsonl"
     printed = halftune("init", tmp_path / "cook", "--model", smollm, "--data", data).stdout
     assert "precision.base is int8, which fits" in printed

@@ -47,7 +47,7 @@ def test_what_varies_does_not_depend_on_how_a_batch_is_split(project):
 def test_what_varies_at_each_step_is_not_cached(project, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     project.train(train__steps=15, **VARIED)
-    # The three square pictures have one crop, each way round.
+    # The three square images have one crop, each way round.
     assert len(list((tmp_path / "cache").rglob("encoded/*.safetensors"))) == 6
 
 
@@ -125,7 +125,7 @@ def test_check_tells_the_disk_space(project, tmp_path, monkeypatch):
     assert any("Set checkpoint.keep" in warning for warning in warnings)
 
 
-def test_validation_holds_pictures_out_and_changes_nothing(project):
+def test_validation_holds_images_out_and_changes_nothing(project):
     shutil.copy(project.data / "0.png", project.data / "copy of 0.png")
     for share in (0.2, 0.5):
         held = collections.defaultdict(set)
@@ -178,7 +178,7 @@ def test_a_new_best_step_is_saved_between_checkpoints(project):
     assert (stored["best_step"], len(stored["validation"])) == (max(bests), 10)
 
 
-def test_other_held_out_pictures_start_the_search_anew(project):
+def test_other_held_out_images_start_the_search_anew(project):
     settings = {"validation__share": 0.2, "validation__every": 1}
     project.train("--stop-after", 3, **settings)
     assert "starts anew" not in warnings_of(
@@ -189,7 +189,7 @@ def test_other_held_out_pictures_start_the_search_anew(project):
     assert "starts anew" in warnings_of(project.train("--resume", **settings))
 
 
-def test_a_picture_of_noise_stands_out_by_its_loss(demo_project):
+def test_an_image_of_noise_stands_out_by_its_loss(demo_project):
     noise = np.random.default_rng(0).integers(0, 2, (16, 16, 3), dtype=np.uint8) * 255
     Image.fromarray(noise).resize((64, 64), Image.Resampling.NEAREST).save(demo_project.data / "noise.png")
     (losses,) = events_of("source_losses", demo_project.train(train__steps=30, train__batch_size=4))

@@ -189,7 +189,7 @@ def test_bf16_with_clipping_goes_through_a_kill(project_of, kind):
 
 @pytest.mark.parametrize("kind", ["image", WHOLE_CONTROLNET])
 def test_gradients_that_overflow_in_one_process_skip_the_step_in_both(project_of, tmp_path, kind):
-    """All pictures but one are masked out, so only the process that draws that one has any gradient."""
+    """All images but one are masked out, so only the process that draws that one has any gradient."""
     masks = tmp_path / "masks"
     project = project_of(kind, dataset__masks=masks, train__steps=4, precision__growth_interval=1)
     masks.mkdir()

@@ -6,7 +6,7 @@
 #include "data/buckets.h"
 #include "data/captions.h"
 #include "data/image.h"
-#include "data/picture_facts.h"
+#include "data/image_facts.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -26,32 +26,32 @@ class Dataset : public testing::Test {
     save_png({.size = size, .rgb = pixels}, folder / name);
   }
 
-  PictureSet scan(const std::string& trigger = "sks", const fs::path& inside = "") const {
-    return scan_pictures({folder / inside, trigger, make_buckets(64, 32, 128, 16)});
+  ImageSet scan(const std::string& trigger = "sks", const fs::path& inside = "") const {
+    return scan_images({folder / inside, trigger, make_buckets(64, 32, 128, 16)});
   }
 
-  PictureSet scan_without(const std::vector<std::string>& excluded) const {
-    return scan_pictures({folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded});
+  ImageSet scan_without(const std::vector<std::string>& excluded) const {
+    return scan_images({folder.path(), "sks", make_buckets(64, 32, 128, 16), excluded});
   }
 
-  PictureSet scan_with_masks(const fs::path& inside, const fs::path& masks) const {
-    return scan_pictures({folder / inside, "sks", make_buckets(64, 32, 128, 16), {}, folder / masks});
+  ImageSet scan_with_masks(const fs::path& inside, const fs::path& masks) const {
+    return scan_images({folder / inside, "sks", make_buckets(64, 32, 128, 16), {}, folder / masks});
   }
 
-  PictureSet scan_with_controls(const fs::path& controls) const {
-    return scan_pictures({.folder = folder / "set",
-                          .trigger = "sks",
-                          .buckets = make_buckets(64, 32, 128, 16),
-                          .controls = folder / controls});
+  ImageSet scan_with_controls(const fs::path& controls) const {
+    return scan_images({.folder = folder / "set",
+                        .trigger = "sks",
+                        .buckets = make_buckets(64, 32, 128, 16),
+                        .controls = folder / controls});
   }
 
-  // "picture mask", both from the scratch folder.
-  std::vector<std::string> pairs(const PictureSet& set) const {
+  // "image mask", both from the scratch folder.
+  std::vector<std::string> pairs(const ImageSet& set) const {
     std::vector<std::string> names;
-    for (const Picture& picture : set.pictures) {
-      names.push_back(picture.path.lexically_relative(folder.path()).string() + " " +
-                      picture.mask.lexically_relative(folder.path()).string());
-      EXPECT_EQ(picture.mask_hash, picture.mask.empty() ? "" : picture_facts(picture.mask).content_hash);
+    for (const DatasetImage& image : set.images) {
+      names.push_back(image.path.lexically_relative(folder.path()).string() + " " +
+                      image.mask.lexically_relative(folder.path()).string());
+      EXPECT_EQ(image.mask_hash, image.mask.empty() ? "" : image_facts(image.mask).content_hash);
     }
     return names;
   }
@@ -59,26 +59,26 @@ class Dataset : public testing::Test {
   std::string caption_from(std::string_view bytes, const std::string& trigger = "") const {
     add("a.png");
     folder.write("a.txt", bytes);
-    return scan(trigger).pictures.at(0).caption;
+    return scan(trigger).images.at(0).caption;
   }
 
   ScratchFolder folder;
 };
 
 template <typename Field>
-std::vector<Field> each(const PictureSet& set, Field Picture::* field) {
-  std::vector<Field> fields(set.pictures.size());
-  std::ranges::transform(set.pictures, fields.begin(), field);
+std::vector<Field> each(const ImageSet& set, Field DatasetImage::* field) {
+  std::vector<Field> fields(set.images.size());
+  std::ranges::transform(set.images, fields.begin(), field);
   return fields;
 }
 
-TEST_F(Dataset, FindsPicturesAtAnyDepthInByteOrder) {
+TEST_F(Dataset, FindsImagesAtAnyDepthInByteOrder) {
   for (const char* name : {"b.png", "a/deep/é.webp", "C.JPG", "a[1].jpeg"}) add(name);
-  folder.write("notes.md", "not a picture");
-  const PictureSet set = scan();
-  EXPECT_THAT(each(set, &Picture::path), ElementsAre(folder / "C.JPG", folder / "a/deep/é.webp",
-                                                     folder / "a[1].jpeg", folder / "b.png"));
-  EXPECT_EQ(set.pictures[1].folder, "deep");
+  folder.write("notes.md", "not an image");
+  const ImageSet set = scan();
+  EXPECT_THAT(each(set, &DatasetImage::path), ElementsAre(folder / "C.JPG", folder / "a/deep/é.webp",
+                                                          folder / "a[1].jpeg", folder / "b.png"));
+  EXPECT_EQ(set.images[1].folder, "deep");
   EXPECT_THAT(set.warnings, IsEmpty());
 }
 
@@ -86,7 +86,7 @@ TEST_F(Dataset, IgnoresHiddenFilesAndMacLitter) {
   for (const char* name : {"a.jpeg", ".b.png", ".thumbnails/c.png", "__MACOSX/d.png"}) add(name);
   folder.write("._a.jpeg", "resource fork");
   folder.write("__MACOSX/._a.jpeg", "resource fork");
-  EXPECT_THAT(each(scan(), &Picture::path), ElementsAre(folder / "a.jpeg"));
+  EXPECT_THAT(each(scan(), &DatasetImage::path), ElementsAre(folder / "a.jpeg"));
   EXPECT_THAT(scan().warnings, IsEmpty());
 }
 
@@ -97,7 +97,7 @@ TEST_F(Dataset, FollowsLinksButEntersNoFolderTwice) {
   fs::create_directory_symlink("..", folder / "set/real/loop");
   fs::create_directory_symlink("..", folder / "set/up");
   fs::create_symlink("self", folder / "set/self");
-  EXPECT_THAT(each(scan("sks", "set"), &Picture::path),
+  EXPECT_THAT(each(scan("sks", "set"), &DatasetImage::path),
               ElementsAre(folder / "set/more/b.png", folder / "set/real/a.png"));
 }
 
@@ -107,24 +107,24 @@ TEST_F(Dataset, LeavesOutAndNamesWhatItCannotRead) {
   folder.write("cut.png", whole.substr(0, whole.size() - 40));
   folder.write("empty.jpg", "");
   fs::create_symlink("absent", folder / "link.png");
-  const PictureSet set = scan();
-  EXPECT_THAT(each(set, &Picture::path), ElementsAre(folder / "good.png"));
+  const ImageSet set = scan();
+  EXPECT_THAT(each(set, &DatasetImage::path), ElementsAre(folder / "good.png"));
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("cut.png"), HasSubstr("empty.jpg"), HasSubstr("link.png")));
 }
 
 TEST_F(Dataset, RefusesAFolderThatIsMissingOrHoldsNothingUsable) {
   EXPECT_THAT([&] { scan("sks", "absent"); }, refuses_with("absent: cannot be read as a folder"));
-  EXPECT_THAT([&] { scan(); }, refuses_with("holds no usable picture"));
+  EXPECT_THAT([&] { scan(); }, refuses_with("holds no usable image"));
   folder.write("a.jpg", "words");
-  EXPECT_THAT([&] { scan(); }, refuses_with("a.jpg: is not a picture"));
+  EXPECT_THAT([&] { scan(); }, refuses_with("a.jpg: is not an image"));
   EXPECT_THAT([&] { scan("sks", "a.jpg"); }, refuses_with("a.jpg: cannot be read as a folder"));
 }
 
-TEST_F(Dataset, ExcludedPicturesAreNotOpened) {
+TEST_F(Dataset, ExcludedImagesAreNotOpened) {
   for (const char* name : {"a.png", "more/a.png", "more/caf\xE9.png"}) add(name);
   folder.write("broken.jpg", "words");
-  const PictureSet set = scan_without({"more/a.png", "broken.jpg", "more/café.png"});
-  EXPECT_THAT(each(set, &Picture::path), ElementsAre(folder / "a.png"));
+  const ImageSet set = scan_without({"more/a.png", "broken.jpg", "more/café.png"});
+  EXPECT_THAT(each(set, &DatasetImage::path), ElementsAre(folder / "a.png"));
   EXPECT_THAT(set.warnings, IsEmpty());
 }
 
@@ -134,12 +134,12 @@ TEST_F(Dataset, WarnsOfExcludedNamesThatMatchNothing) {
               ElementsAre(HasSubstr("not there: A.png, gone.png.")));
 }
 
-TEST_F(Dataset, SaysSoWhenEveryPictureIsExcluded) {
+TEST_F(Dataset, SaysSoWhenEveryImageIsExcluded) {
   add("2024_holiday/a.png");  // Its folder's name is worth a warning, but is not the cause.
   EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); },
               refuses_with("All are left out by dataset.exclude"));
   folder.write("b.jpg", "words");
-  EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); }, refuses_with("b.jpg: is not a picture"));
+  EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); }, refuses_with("b.jpg: is not an image"));
 }
 
 TEST_F(Dataset, FindsEitherKindOfCaptionFile) {
@@ -149,7 +149,8 @@ TEST_F(Dataset, FindsEitherKindOfCaptionFile) {
   folder.write("b.v2.caption", "second");
   folder.write("c.TXT", "third");
   folder.write("d.txt", " \n");
-  EXPECT_THAT(each(scan(), &Picture::caption), ElementsAre("sks, first", "sks, second", "sks, third", "sks"));
+  EXPECT_THAT(each(scan(), &DatasetImage::caption),
+              ElementsAre("sks, first", "sks, second", "sks, third", "sks"));
 }
 
 TEST_F(Dataset, ReadsCaptionsWithAByteOrderMark) {
@@ -185,17 +186,18 @@ TEST_F(Dataset, FindsACaptionInAnotherCaseNormalFormOrCodePage) {
     add(name);
   for (const char* stem : {"a", "b.jpg", "caf\u00E9", "naïve", "über", "犬"})
     folder.write(concat(stem, ".txt"), stem);
-  const PictureSet set = scan("");
-  EXPECT_THAT(each(set, &Picture::caption), ElementsAre("a", "b.jpg", "caf\u00E9", "naïve", "über", "犬"));
+  const ImageSet set = scan("");
+  EXPECT_THAT(each(set, &DatasetImage::caption),
+              ElementsAre("a", "b.jpg", "caf\u00E9", "naïve", "über", "犬"));
   EXPECT_THAT(set.warnings, IsEmpty());
 }
 
-TEST_F(Dataset, PicturesOfOneStemShareACaptionUnlessTheyHaveTheirOwn) {
+TEST_F(Dataset, ImagesOfOneStemShareACaptionUnlessTheyHaveTheirOwn) {
   for (const char* name : {"A.png", "a.jpg", "a.png", "a.webp"}) add(name);
   folder.write("a.txt", "shared");
   folder.write("a.webp.txt", "own");
-  const PictureSet set = scan();
-  EXPECT_THAT(each(set, &Picture::own_caption), ElementsAre("", "shared", "shared", "own"));
+  const ImageSet set = scan();
+  EXPECT_THAT(each(set, &DatasetImage::own_caption), ElementsAre("", "shared", "shared", "own"));
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("no caption, though others do: A.png."),
                                         HasSubstr("share a caption file: a.jpg = a.png.")));
 }
@@ -210,10 +212,10 @@ TEST_F(Dataset, ReadsAKohyaFolderFromItselfOrItsParent) {
   for (const char* name : {"6_sks dog/a.png", "6_sks dog/b.png", "6_sks dog/more/c.png"}) add(name);
   folder.write("6_sks dog/b.txt", "a park");
   for (const char* named : {"", "6_sks dog", "6_sks dog/", "6_sks dog/."}) {
-    const PictureSet set = scan("", named);
-    EXPECT_THAT(each(set, &Picture::caption), ElementsAre("sks dog", "a park", "sks dog")) << named;
-    EXPECT_THAT(each(set, &Picture::repeats), Each(6));
-    EXPECT_THAT(each(set, &Picture::folder), Each("6_sks dog"));
+    const ImageSet set = scan("", named);
+    EXPECT_THAT(each(set, &DatasetImage::caption), ElementsAre("sks dog", "a park", "sks dog")) << named;
+    EXPECT_THAT(each(set, &DatasetImage::repeats), Each(6));
+    EXPECT_THAT(each(set, &DatasetImage::folder), Each("6_sks dog"));
   }
 }
 
@@ -221,18 +223,18 @@ TEST_F(Dataset, DoesNotTakeADateForRepeats) {
   for (const char* name : {"2024_holiday", "12_05_2024", "0_none", "99999999999999999999_x"}) {
     add(fs::path(name) / "a.png");
   }
-  const PictureSet set = scan();
-  EXPECT_THAT(each(set, &Picture::repeats), ElementsAre(1, 1, 1, 1));
-  EXPECT_THAT(each(set, &Picture::caption), Each("sks"));
+  const ImageSet set = scan();
+  EXPECT_THAT(each(set, &DatasetImage::repeats), ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(each(set, &DatasetImage::caption), Each("sks"));
   EXPECT_THAT(set.warnings, ElementsAre(AllOf(HasSubstr("2024_holiday"), HasSubstr("repeats"))));
 }
 
-TEST_F(Dataset, GroupsWarningsAboutCaptionsAndSmallPictures) {
+TEST_F(Dataset, GroupsWarningsAboutCaptionsAndSmallImages) {
   for (const char* name : {"a.png", "b.png", "c.png"}) add(name, {200, 100});
   add("tiny.png", {20, 20});
-  const PictureSet set = scan("");
-  EXPECT_EQ(set.pictures[0].size, (Size{200, 100}));
-  EXPECT_EQ(set.pictures[0].bucket, (Size{80, 48}));
+  const ImageSet set = scan("");
+  EXPECT_EQ(set.images[0].size, (Size{200, 100}));
+  EXPECT_EQ(set.images[0].bucket, (Size{80, 48}));
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("empty prompt: a.png, b.png, c.png and 1 more"),
                                         HasSubstr("enlarging: tiny.png (20x20).")));
 }
@@ -243,9 +245,9 @@ TEST_F(Dataset, WarnsOfDuplicatesHeavyCropsAndStrayCaptions) {
   for (const char* copy : {"a2.png", "a3.png", "a4.png"}) fs::copy_file(folder / "a.png", folder / copy);
   fs::copy_file(folder / "b.png", folder / "c.png");
   for (const char* name : {"gone.txt", "README.txt"}) folder.write(name, "words");
-  EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("match no picture: gone.txt."),
+  EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("match no image: gone.txt."),
                                            HasSubstr(": a.png = a2.png = a3.png (4 in all), b.png = c.png."),
-                                           HasSubstr("some pictures: wide.png (60%).")));
+                                           HasSubstr("some images: wide.png (60%).")));
   EXPECT_THAT(scan_without({"c.png"}).warnings.at(1), HasSubstr("(4 in all). Keep"));
 }
 
@@ -255,26 +257,26 @@ TEST_F(Dataset, AFolderWithoutAnyCaptionIsNoOversight) {
   EXPECT_THAT(scan().warnings, ElementsAre(HasSubstr("though others do: 5_sks dog/c.png.")));
 }
 
-TEST_F(Dataset, ManyBrokenPicturesGiveFewWarnings) {
+TEST_F(Dataset, ManyBrokenImagesGiveFewWarnings) {
   add("a.png");
   for (int number = 10; number < 40; ++number) folder.write(concat(number, ".jpg"), "");
-  const PictureSet set = scan();
+  const ImageSet set = scan();
   ASSERT_EQ(set.warnings.size(), 21);
   EXPECT_THAT(set.warnings.back(), HasSubstr("30.jpg, 31.jpg, 32.jpg and 7 more"));
 }
 
-TEST_F(Dataset, IgnoredPicturesAreNotWarnedOf) {
+TEST_F(Dataset, IgnoredImagesAreNotWarnedOf) {
   add("a.png");
   add("preview.png", {8, 8});
-  const PictureSet set = scan_pictures(
+  const ImageSet set = scan_images(
       {.folder = folder.path(), .trigger = "sks", .buckets = {{64, 64}}, .ignores = [](const fs::path& path) {
          return path.stem() == "preview";
        }});
-  EXPECT_EQ(set.pictures.size(), 1);
+  EXPECT_EQ(set.images.size(), 1);
   EXPECT_THAT(set.warnings, IsEmpty());
 }
 
-TEST_F(Dataset, AMaskHasItsPicturesPathOrElseItsStem) {
+TEST_F(Dataset, AMaskHasItsImagesPathOrElseItsStem) {
   for (const char* name :
        {"a.jpg", "a.png", "b.jpg", "c.jpg", "x/d.jpg", "x/e.jpg", "x/f.jpg", "y/d.jpg", "y/f.jpg"}) {
     add(fs::path("set") / name);
@@ -282,7 +284,7 @@ TEST_F(Dataset, AMaskHasItsPicturesPathOrElseItsStem) {
   for (const char* name : {"a.jpg", "a.png", "B-masklabel.PNG", "c.jpg.png", "x/d.webp", "e.png", "f.png"}) {
     add(fs::path("masks") / name);
   }
-  const PictureSet set = scan_with_masks("set", "masks");
+  const ImageSet set = scan_with_masks("set", "masks");
   EXPECT_THAT(pairs(set),
               ElementsAre("set/a.jpg masks/a.jpg", "set/a.png masks/a.png", "set/b.jpg masks/B-masklabel.PNG",
                           "set/c.jpg masks/c.jpg.png", "set/x/d.jpg masks/x/d.webp",
@@ -290,13 +292,13 @@ TEST_F(Dataset, AMaskHasItsPicturesPathOrElseItsStem) {
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("no mask here: x/f.jpg, y/d.jpg, y/f.jpg.")));
 }
 
-TEST_F(Dataset, MasksAmongThePicturesAreNeverTrainedOn) {
+TEST_F(Dataset, MasksAmongTheImagesAreNeverTrainedOn) {
   for (const char* name : {"set/a.png", "set/a-masklabel.png", "set/b.png"}) add(name);
   for (const char* masks : {"set", "set/.", ""}) {
-    const PictureSet set = scan_with_masks("set", masks);
+    const ImageSet set = scan_with_masks("set", masks);
     EXPECT_THAT(pairs(set), ElementsAre(testing::EndsWith("/a-masklabel.png"), "set/b.png ")) << masks;
   }
-  const PictureSet unmasked = scan("sks", "set");
+  const ImageSet unmasked = scan("sks", "set");
   EXPECT_THAT(pairs(unmasked), ElementsAre("set/a.png ", "set/b.png "));
   EXPECT_THAT(unmasked.warnings, ElementsAre(HasSubstr("masks are not used: a-masklabel.png.")));
 
@@ -314,46 +316,46 @@ TEST_F(Dataset, NamesMasksThatAreMissingDamagedOrOfAnotherShape) {
   add("masks/a.png", {51, 38});
   add("masks/b.png", {75, 100});
   folder.write("masks/c.png", "words");
-  const PictureSet set = scan_with_masks("set", "masks");
-  EXPECT_EQ(set.pictures.size(), 2);
+  const ImageSet set = scan_with_masks("set", "masks");
+  EXPECT_EQ(set.images.size(), 2);
   EXPECT_THAT(set.warnings,
-              ElementsAre(AllOf(HasSubstr("masks/c.png: is not a picture"), HasSubstr("c.png is left out")),
+              ElementsAre(AllOf(HasSubstr("masks/c.png: is not an image"), HasSubstr("c.png is left out")),
                           HasSubstr("stretched: b.png (100x75, mask 75x100).")));
 }
 
-TEST_F(Dataset, AControlHasItsPicturesPathAndIsNeverTrainedOn) {
+TEST_F(Dataset, AControlHasItsImagesPathAndIsNeverTrainedOn) {
   for (const char* name : {"a.jpg", "x/a.jpg", "edges/a.png", "edges/a-masklabel.png", "edges/x/A.webp"}) {
     add(fs::path("set") / name);
   }
-  const PictureSet set = scan_with_controls("set/edges");
-  ASSERT_EQ(set.pictures.size(), 2);
-  EXPECT_EQ(set.pictures[0].control, folder / "set/edges/a.png");
-  EXPECT_EQ(set.pictures[1].control, folder / "set/edges/x/A.webp");
-  EXPECT_EQ(set.pictures[1].control_hash, picture_facts(folder / "set/edges/x/A.webp").content_hash);
+  const ImageSet set = scan_with_controls("set/edges");
+  ASSERT_EQ(set.images.size(), 2);
+  EXPECT_EQ(set.images[0].control, folder / "set/edges/a.png");
+  EXPECT_EQ(set.images[1].control, folder / "set/edges/x/A.webp");
+  EXPECT_EQ(set.images[1].control_hash, image_facts(folder / "set/edges/x/A.webp").content_hash);
   EXPECT_THAT([&] { scan_with_controls("edges"); },
               refuses_with("edges: is not a folder. Set dataset.controls"));
-  EXPECT_THAT([&] { scan_with_controls("set/."); }, refuses_with("holds the pictures themselves"));
+  EXPECT_THAT([&] { scan_with_controls("set/."); }, refuses_with("holds the images themselves"));
 }
 
-TEST_F(Dataset, APictureWhoseControlIsMissingDamagedOrOfAnotherShapeIsLeftOut) {
+TEST_F(Dataset, AnImageWhoseControlIsMissingDamagedOrOfAnotherShapeIsLeftOut) {
   for (const char* name : {"set/a.png", "set/b.png", "set/c.png", "set/d.png"}) add(name, {100, 75});
   fs::create_directory(folder / "edges");
   EXPECT_THAT([&] { scan_with_controls("edges"); }, refuses_with("edges: holds no control for a.png"));
   add("edges/a.png", {51, 38});
   add("edges/b.png", {75, 100});
   folder.write("edges/c.png", "words");
-  const PictureSet set = scan_with_controls("edges");
-  EXPECT_EQ(set.pictures.size(), 1);
+  const ImageSet set = scan_with_controls("edges");
+  EXPECT_EQ(set.images.size(), 1);
   EXPECT_THAT(set.warnings,
               ElementsAre(AllOf(HasSubstr("edges/b.png: is 75x100"), HasSubstr("b.png is left out")),
-                          AllOf(HasSubstr("edges/c.png: is not a picture"), HasSubstr("c.png is left out")),
+                          AllOf(HasSubstr("edges/c.png: is not an image"), HasSubstr("c.png is left out")),
                           AllOf(HasSubstr("no control for d.png"), HasSubstr("d.png is left out"))));
 }
 
-TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsPicture) {
+TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsImage) {
   constexpr Size bucket{256, 256};
   const Crop crop{.scaled = central_crop({515, 389}, bucket).scaled, .left = 71};
-  // Draws a soft spot at one place of the whole picture, and finds its centre in the crop.
+  // Draws a soft spot at one place of the whole image, and finds its centre in the crop.
   const auto spot_at = [&](Size size) {
     Image image{.size = size};
     for (std::int64_t y = 0; y < size.height; ++y) {
@@ -365,7 +367,7 @@ TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsPicture) {
       }
     }
     save_png(image, folder / "spot.png");
-    const Image cropped = load_picture(folder / "spot.png", bucket, crop);
+    const Image cropped = load_image(folder / "spot.png", bucket, crop);
     std::int64_t weight = 0, across = 0, down = 0;
     for (std::int64_t at = 0; at < bucket.width * bucket.height; ++at) {
       const std::int64_t level = cropped.rgb[at * 3];
@@ -376,9 +378,9 @@ TEST_F(Dataset, AControlOfAnotherSizeLinesUpWithItsPicture) {
     return std::vector{static_cast<double>(across) / static_cast<double>(weight),
                        static_cast<double>(down) / static_cast<double>(weight)};
   };
-  const std::vector<double> in_picture = spot_at({515, 389});
+  const std::vector<double> in_image = spot_at({515, 389});
   for (const Size size : {Size{1030, 778}, Size{339, 256}, Size{129, 97}}) {
-    EXPECT_THAT(spot_at(size), testing::Pointwise(testing::DoubleNear(0.5), in_picture)) << size.width;
+    EXPECT_THAT(spot_at(size), testing::Pointwise(testing::DoubleNear(0.5), in_image)) << size.width;
   }
 }
 
@@ -387,22 +389,22 @@ TEST_F(Dataset, ACaptionInACodePageIsRefusedUntilTheEncodingIsSet) {
   folder.write("b.txt", "żółć");
   EXPECT_THAT([&] { caption_from("a\n\xE1\xE5\xEB\xE0\xFF"); },
               refuses_with("a.txt, line 2: is not text in UTF-8"));
-  EXPECT_EQ(scan_without({"a.png"}).pictures.size(), 1);
-  const PictureSet set = scan_pictures(
+  EXPECT_EQ(scan_without({"a.png"}).images.size(), 1);
+  const ImageSet set = scan_images(
       {.folder = folder.path(), .buckets = make_buckets(64, 32, 128, 16), .encoding = "windows-1251"});
-  EXPECT_EQ(set.pictures.at(0).caption, "a, белая");
-  EXPECT_EQ(set.pictures.at(1).caption, "żółć");
+  EXPECT_EQ(set.images.at(0).caption, "a, белая");
+  EXPECT_EQ(set.images.at(1).caption, "żółć");
 }
 
 TEST_F(Dataset, ACaptionInAFoldersNameIsNotGuessedEither) {
   add("2_\xEA\xEE\xF2/a.png");
   EXPECT_THAT([&] { scan(); }, refuses_with("this folder's name is a caption, and is not UTF-8"));
-  const PictureSet set = scan_pictures(
+  const ImageSet set = scan_images(
       {.folder = folder.path(), .buckets = make_buckets(64, 32, 128, 16), .encoding = "windows-1251"});
-  EXPECT_EQ(set.pictures.at(0).caption, "кот");
+  EXPECT_EQ(set.images.at(0).caption, "кот");
 }
 
-TEST_F(Dataset, GitLfsPointersAreNeitherPicturesNorCaptions) {
+TEST_F(Dataset, GitLfsPointersAreNeitherImagesNorCaptions) {
   const char* pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
   EXPECT_THAT([&] { caption_from(pointer); }, refuses_with("a.txt: is a Git LFS pointer"));
   folder.write("a.txt", "");
@@ -415,9 +417,9 @@ TEST_F(Dataset, WhatCamerasAndOtherTrainersLeaveIsNotMisread) {
   add("100_FUJI/a-condlabel.png");
   folder.write("100_FUJI/a.txt", "tags");
   folder.write("100_FUJI/a.caption", "a sentence");
-  const PictureSet set = scan();
-  ASSERT_EQ(set.pictures.size(), 1);
-  EXPECT_EQ(set.pictures[0].repeats, 1);
+  const ImageSet set = scan();
+  ASSERT_EQ(set.images.size(), 1);
+  EXPECT_EQ(set.images[0].repeats, 1);
   EXPECT_THAT(set.warnings, ElementsAre(HasSubstr("not taken for repeats"), HasSubstr("a.caption")));
 }
 
@@ -451,8 +453,8 @@ TEST_F(Dataset, CaptionsAreFoundInEachKindOfTable) {
           {{"captions/a.txt", "one, red"}, {"captions/b.txt", "two"}}}) {
     SCOPED_TRACE(files.front().first);
     for (const auto& [name, text] : files) folder.write("set/" + name, text);
-    const PictureSet set = scan("", "set");
-    EXPECT_THAT(each(set, &Picture::caption), ElementsAre("one, red", "two"));
+    const ImageSet set = scan("", "set");
+    EXPECT_THAT(each(set, &DatasetImage::caption), ElementsAre("one, red", "two"));
     EXPECT_THAT(set.warnings, IsEmpty());
     for (const auto& file : files) fs::remove(folder / "set" / file.first);
   }
@@ -462,7 +464,7 @@ TEST_F(Dataset, ATableAboveTheFolderIsUsedOrNamed) {
   add("set/images/a.png");
   folder.write("set/captions.csv", "file_name,text\nmore/a.png,another\nimages/a.png,one");
   for (const char* named : {"set/images", "set/images/"}) {
-    EXPECT_THAT(each(scan("", named), &Picture::caption), ElementsAre("one"));
+    EXPECT_THAT(each(scan("", named), &DatasetImage::caption), ElementsAre("one"));
     EXPECT_THAT(scan("", named).warnings, IsEmpty());
   }
   folder.write("set/captions.csv", "file_name,text\na.png,one");
@@ -487,23 +489,24 @@ TEST_F(Dataset, EveryFileAndColumnIsUsedHarmlessOrNamed) {
 TEST_F(Dataset, ATableOrAFolderGivesControlsAndMasks) {
   for (const char* name : {"x/a.png", "x/b.png", "x/c.png", "y/1.png", "y/2.png", "z/1.png"}) add(name);
   const auto for_controlnet = [&] {
-    return scan_pictures(
+    return scan_images(
         {.folder = folder.path(), .trigger = "sks", .buckets = {{64, 64}}, .takes_controls = true});
   };
   folder.write(
       "metadata.csv",
       "file_name,text,conditioning_image,mask\nx/a.png,a,y/2.png,z/1.png\nx/b.png,b,y/1.png,\nx/c.png,c,,");
-  const PictureSet set = for_controlnet();
-  EXPECT_THAT(each(set, &Picture::control), ElementsAre(folder / "y/2.png", folder / "y/1.png"));
+  const ImageSet set = for_controlnet();
+  EXPECT_THAT(each(set, &DatasetImage::control), ElementsAre(folder / "y/2.png", folder / "y/1.png"));
   EXPECT_THAT(pairs(set), ElementsAre("x/a.png z/1.png", "x/b.png "));
   EXPECT_THAT(set.warnings,
               ElementsAre(HasSubstr("c.png: has no control"), HasSubstr("no mask here: x/b.png")));
-  EXPECT_THAT(each(scan(), &Picture::control), ElementsAre("", "", ""));
-  EXPECT_THAT(scan().warnings.at(0), HasSubstr("control pictures are not used: y/2.png, y/1.png."));
+  EXPECT_THAT(each(scan(), &DatasetImage::control), ElementsAre("", "", ""));
+  EXPECT_THAT(scan().warnings.at(0), HasSubstr("control images are not used: y/2.png, y/1.png."));
 
   for (const char* name : {"metadata.csv", "x", "y", "z"}) fs::remove_all(folder / name);
   for (const char* name : {"images/a.jpg", "conditioning_images/a.png"}) add(name);
-  EXPECT_THAT(each(for_controlnet(), &Picture::control), ElementsAre(folder / "conditioning_images/a.png"));
+  EXPECT_THAT(each(for_controlnet(), &DatasetImage::control),
+              ElementsAre(folder / "conditioning_images/a.png"));
 }
 
 TEST_F(Dataset, OnlyTheSubjectsFoldersTrain) {
@@ -512,7 +515,7 @@ TEST_F(Dataset, OnlyTheSubjectsFoldersTrain) {
                            "img/samples/f.png", "img/test/g.png", "img/masks/venice.png"}) {
     add(name);
   }
-  const PictureSet set = scan_without({"reg/1_ball/b.png"});
+  const ImageSet set = scan_without({"reg/1_ball/b.png"});
   EXPECT_THAT(pairs(set), ElementsAre("img/20_sks ball/a.png ", "img/masks/venice.png ", "img/samples/f.png ",
                                       "img/test/g.png ", "train/d.png "));
   EXPECT_THAT(set.warnings,

@@ -13,7 +13,7 @@ namespace {
 
 using vips::VImage;
 
-class Pictures : public testing::Test {
+class Images : public testing::Test {
  protected:
   static void SetUpTestSuite() { ASSERT_EQ(VIPS_INIT("test-data"), 0); }
 
@@ -46,16 +46,16 @@ class Pictures : public testing::Test {
 
   // Named .jpg whatever the format, since only the content may count.
   fs::path saved(const VImage& image, const char* format) const {
-    return folder.write("picture.jpg", encoded(image, format));
+    return folder.write("image.jpg", encoded(image, format));
   }
 
   ScratchFolder folder;
 };
 
 void expect_colour(const fs::path& path, const std::array<int, 3>& colour, int tolerance) {
-  EXPECT_NO_THROW(verify_picture(path));
+  EXPECT_NO_THROW(verify_image(path));
   for (const Size bucket : {Size{24, 16}, Size{64, 64}, Size{80, 96}}) {
-    const Image image = load_picture(path, bucket);
+    const Image image = load_image(path, bucket);
     ASSERT_EQ(std::ssize(image.rgb), bucket.width * bucket.height * 3);
     for (std::size_t at = 0; at < image.rgb.size(); ++at) {
       ASSERT_NEAR(image.rgb[at], colour.at(at % 3), tolerance);
@@ -69,7 +69,7 @@ double mean_difference(const Image& first, const Image& second) {
   return sum / static_cast<double>(first.rgb.size());
 }
 
-TEST_F(Pictures, AreReadByContentWhateverTheirName) {
+TEST_F(Images, AreReadByContentWhateverTheirName) {
   for (const char* format :
        {".jpg", ".png", ".png[palette]", ".png[interlace]", ".webp[lossless]", ".tif", ".gif"}) {
     SCOPED_TRACE(format);
@@ -78,7 +78,7 @@ TEST_F(Pictures, AreReadByContentWhateverTheirName) {
   expect_colour(folder.write("a[1].jpg[shrink=2]", encoded(plain({1, 2, 3}), ".png")), {1, 2, 3}, 0);
 }
 
-TEST_F(Pictures, AvifHeicAndJpegXlLookAsInAViewer) {
+TEST_F(Images, AvifHeicAndJpegXlLookAsInAViewer) {
   for (const char* format : {".jxl", ".avif", ".heic"}) {
     SCOPED_TRACE(format);
     try {
@@ -93,7 +93,7 @@ TEST_F(Pictures, AvifHeicAndJpegXlLookAsInAViewer) {
     const std::string whole = encoded(noise(96, 96), format);
     for (const std::size_t percent : {50, 98}) {
       const fs::path cut = folder.write("cut", whole.substr(0, whole.size() * percent / 100));
-      EXPECT_THAT([&] { verify_picture(cut); }, refuses_with("cut: is ")) << percent;
+      EXPECT_THAT([&] { verify_image(cut); }, refuses_with("cut: is ")) << percent;
     }
   }
 }
@@ -106,18 +106,18 @@ std::string bmp_file(std::int32_t height, std::int32_t compression = 0) {
   return bytes;
 }
 
-TEST_F(Pictures, BmpIsReadEitherWayUp) {
-  EXPECT_EQ(load_picture(folder.write("up.bmp", bmp_file(2)), {3, 2}).rgb.at(2), 255);
-  EXPECT_EQ(load_picture(folder.write("down.bmp", bmp_file(-2)), {3, 2}).rgb.at(0), 255);
-  EXPECT_EQ(picture_size(folder / "down.bmp"), (Size{3, 2}));
+TEST_F(Images, BmpIsReadEitherWayUp) {
+  EXPECT_EQ(load_image(folder.write("up.bmp", bmp_file(2)), {3, 2}).rgb.at(2), 255);
+  EXPECT_EQ(load_image(folder.write("down.bmp", bmp_file(-2)), {3, 2}).rgb.at(0), 255);
+  EXPECT_EQ(image_size(folder / "down.bmp"), (Size{3, 2}));
   for (const std::string& bytes :
        {bmp_file(2).substr(0, 70), bmp_file(2, 1), bmp_file(1 << 20), bmp_file(0), std::string("BM")}) {
-    EXPECT_THAT([&] { verify_picture(folder.write("bad.bmp", bytes)); },
+    EXPECT_THAT([&] { verify_image(folder.write("bad.bmp", bytes)); },
                 refuses_with("bad.bmp: is a BMP that"));
   }
 }
 
-TEST_F(Pictures, ABmpOfRunsIsRead) {
+TEST_F(Images, ABmpOfRunsIsRead) {
   // 4x2, with black, red and blue. The lower row is a run of red, and the upper one is spelled out.
   const auto file = [](std::int32_t bits, const std::vector<char>& runs) {
     const std::array<std::int32_t, 16> header = {0, 0, 66, 40, 4, 2, 1 | bits << 16, bits == 8 ? 1 : 2,
@@ -127,16 +127,16 @@ TEST_F(Pictures, ABmpOfRunsIsRead) {
   };
   for (const std::string& bytes : {file(8, {4, 1, 0, 0, 0, 3, 2, 0, 1, 0, 1, 2, 0, 1}),
                                    file(4, {4, 0x11, 0, 0, 0, 3, 0x20, 0x10, 1, 0x20, 0, 1})}) {
-    EXPECT_THAT(load_picture(folder.write("runs.bmp", bytes), {4, 2}).rgb,
+    EXPECT_THAT(load_image(folder.write("runs.bmp", bytes), {4, 2}).rgb,
                 testing::ElementsAreArray(
                     {0, 0, 255, 0, 0, 0, 255, 0, 0, 0, 0, 255, 255, 0, 0, 255, 0, 0, 255, 0, 0, 255, 0, 0}));
-    EXPECT_THAT([&] { verify_picture(folder.write("cut.bmp", bytes.substr(0, 72))); },
+    EXPECT_THAT([&] { verify_image(folder.write("cut.bmp", bytes.substr(0, 72))); },
                 refuses_with("incomplete"));
   }
 }
 
-// iOS 18 ties a photo's Exif both to the picture and to an item that is none.
-TEST_F(Pictures, AHeicFromIos18LoadsOrNamesTheLibraryThatItNeeds) {
+// iOS 18 ties a photo's Exif both to the image and to an item that is none.
+TEST_F(Images, AHeicFromIos18LoadsOrNamesTheLibraryThatItNeeds) {
   std::string bytes;
   try {
     bytes = encoded(plain({200, 100, 50}), ".heic");
@@ -159,13 +159,13 @@ TEST_F(Pictures, AHeicFromIos18LoadsOrNamesTheLibraryThatItNeeds) {
   grow("iref", 2);
   grow("meta", 4);
   try {
-    EXPECT_EQ(verify_picture(folder.write("a.heic", bytes)), (Size{64, 64}));
+    EXPECT_EQ(verify_image(folder.write("a.heic", bytes)), (Size{64, 64}));
   } catch (const InputError& error) {
     EXPECT_THAT(error.what(), testing::HasSubstr("iOS 18 and later write, which needs libheif 1.18"));
   }
 }
 
-TEST_F(Pictures, AMaskGivesItsBrightnessOrOpacity) {
+TEST_F(Images, AMaskGivesItsBrightnessOrOpacity) {
   const auto weight = [&](const VImage& image, MaskChannel channel) {
     const Image mask = load_mask(saved(image, ".png"), channel, {8, 8}, {.scaled = {8, 8}});
     EXPECT_THAT(mask.rgb, testing::AllOf(testing::SizeIs(8 * 8 * 3), testing::Each(mask.rgb.front())));
@@ -183,7 +183,7 @@ TEST_F(Pictures, AMaskGivesItsBrightnessOrOpacity) {
   EXPECT_EQ(weight(plain({0, 0, 0}), opacity), 255);
 }
 
-TEST_F(Pictures, AMaskOfAnySizeShapeOrOrientationLiesOverItsPicture) {
+TEST_F(Images, AMaskOfAnySizeShapeOrOrientationLiesOverItsImage) {
   const Crop crop{.scaled = {60, 40}, .left = 17, .top = 5};
   for (const auto& [width, height] :
        {std::pair{60, 40}, {30, 20}, {601, 399}, {500, 20}, {30, 700}, {60, 20}}) {
@@ -199,7 +199,7 @@ TEST_F(Pictures, AMaskOfAnySizeShapeOrOrientationLiesOverItsPicture) {
          {std::pair{ramp, ".png"}, {on_its_side, ".jpg[Q=100]"}, {on_its_side, ".webp[lossless]"}}) {
       const fs::path path = saved(image, format);
       const Image mask = load_mask(path, MaskChannel::brightness, {32, 32}, crop);
-      EXPECT_EQ(load_picture(path, {32, 32}, crop).rgb, mask.rgb);
+      EXPECT_EQ(load_image(path, {32, 32}, crop).rgb, mask.rgb);
       for (const auto& [x, y] : {std::pair{0, 0}, {31, 2}, {3, 30}, {16, 16}}) {
         EXPECT_NEAR(mask.rgb.at(static_cast<std::size_t>(y * 32 + x) * 3),
                     (x + 17.5) * 160 / 60 + (y + 5.5) * 80 / 40, 1.5)
@@ -209,7 +209,7 @@ TEST_F(Pictures, AMaskOfAnySizeShapeOrOrientationLiesOverItsPicture) {
   }
 }
 
-TEST_F(Pictures, AMaskIsStretchedOverAThinStripAndKeepsFineStripesGrey) {
+TEST_F(Images, AMaskIsStretchedOverAThinStripAndKeepsFineStripesGrey) {
   const VImage stripes = (VImage::xyz(3000, 8)[0] % 2 * 200)
                              .cast(VIPS_FORMAT_UCHAR)
                              .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_B_W));
@@ -218,7 +218,7 @@ TEST_F(Pictures, AMaskIsStretchedOverAThinStripAndKeepsFineStripesGrey) {
   for (std::size_t x = 10; x < 246; ++x) ASSERT_NEAR(mask.rgb.at(x * 3), 100, 5);
 }
 
-TEST_F(Pictures, GreySixteenBitAndCmykLookAsInAViewer) {
+TEST_F(Images, GreySixteenBitAndCmykLookAsInAViewer) {
   expect_colour(saved(plain({90}, VIPS_INTERPRETATION_B_W), ".png"), {90, 90, 90}, 0);
   expect_colour(saved(plain({90 * 257}, VIPS_INTERPRETATION_GREY16), ".png"), {90, 90, 90}, 0);
   expect_colour(saved(plain({51400, 25700, 0}, VIPS_INTERPRETATION_RGB16), ".png"), {200, 100, 0}, 0);
@@ -227,7 +227,7 @@ TEST_F(Pictures, GreySixteenBitAndCmykLookAsInAViewer) {
   expect_colour(saved(cmyk, ".jpg[strip]"), {180, 110, 80}, 12);
 }
 
-TEST_F(Pictures, AProfileIsAppliedAndABrokenOneIgnored) {
+TEST_F(Images, AProfileIsAppliedAndABrokenOneIgnored) {
   for (const int depth : {8, 16}) {
     const VImage wide =
         plain({220, 60, 40})
@@ -240,14 +240,14 @@ TEST_F(Pictures, AProfileIsAppliedAndABrokenOneIgnored) {
   expect_colour(saved(broken, ".jpg"), {220, 60, 40}, 2);
 }
 
-TEST_F(Pictures, TransparencyBecomesWhiteAndHiddenNoiseDoesNotBleed) {
+TEST_F(Images, TransparencyBecomesWhiteAndHiddenNoiseDoesNotBleed) {
   const VImage visible = noise(64, 64)[0] > 128;
   expect_colour(saved(visible.ifthenelse(plain({255, 255, 255}), noise(64, 64)).bandjoin(visible), ".png"),
                 {255, 255, 255}, 0);
   expect_colour(saved(plain({0, 51 * 257}, VIPS_INTERPRETATION_GREY16), ".png"), {204, 204, 204}, 0);
 }
 
-TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
+TEST_F(Images, AreScaledAndCroppedAsCentralCropSays) {
   // Red and green rise evenly across and down, so each pixel tells where it came from.
   for (const Size size : {Size{30, 16}, Size{48, 32}, Size{67, 99}, Size{515, 389}, Size{1031, 2050}}) {
     const auto width = static_cast<double>(size.width);
@@ -260,7 +260,7 @@ TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
                              .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
     const Crop crop = central_crop(size, {40, 32});
     for (const char* format : {".png", ".jpg[Q=100]"}) {
-      const Image image = load_picture(saved(ramps, format), {40, 32});
+      const Image image = load_image(saved(ramps, format), {40, 32});
       for (const std::int64_t at : {5, 16, 27}) {
         const auto* pixel = &image.rgb.at(static_cast<std::size_t>((at * 40 + at) * 3));
         const auto expected = [&](std::int64_t offset, std::int64_t side) {
@@ -273,40 +273,39 @@ TEST_F(Pictures, AreScaledAndCroppedAsCentralCropSays) {
   }
 }
 
-TEST_F(Pictures, TheMiddleOfAThinStripFillsItsBucket) {
+TEST_F(Images, TheMiddleOfAThinStripFillsItsBucket) {
   for (const auto& [width, height] : {std::pair{1, 1}, {1, 50'000}, {50'000, 1}, {3, 50'000}, {50'000, 2}}) {
     const VImage strip = plain({200, 100, 50}).embed(width / 2 - 32, height / 2 - 32, width, height);
     expect_colour(saved(strip, ".png"), {200, 100, 50}, 0);
-    EXPECT_EQ(load_picture(folder / "picture.jpg", {512, 2048}).rgb.back(), 50);
+    EXPECT_EQ(load_image(folder / "image.jpg", {512, 2048}).rgb.back(), 50);
   }
 }
 
-TEST_F(Pictures, LoadTheSameOnAnyThread) {
+TEST_F(Images, LoadTheSameOnAnyThread) {
   const fs::path path = saved(noise(901, 703), ".jpg");
-  const auto load = [&] { return load_picture(path, {192, 128}).rgb; };
+  const auto load = [&] { return load_image(path, {192, 128}).rgb; };
   auto other = std::async(std::launch::async, load);
   const auto here = load();
   EXPECT_EQ(other.get(), here);
 }
 
-TEST_F(Pictures, ATruncatedOrDamagedFileIsNamed) {
+TEST_F(Images, ATruncatedOrDamagedFileIsNamed) {
   for (const char* format : {".jpg", ".jpg[interlace]", ".png", ".png[interlace]", ".webp", ".tif"}) {
     const std::string whole = encoded(noise(400, 400), format);
     for (const std::size_t percent : {1, 50, 98}) {
       const fs::path path = folder.write("cut.jpg", whole.substr(0, whole.size() * percent / 100));
-      EXPECT_THAT([&] { verify_picture(path); }, refuses_with("cut.jpg: is ")) << format << percent;
-      EXPECT_THAT([&] { load_picture(path, {64, 64}); }, refuses_with("cut.jpg: is ")) << format << percent;
+      EXPECT_THAT([&] { verify_image(path); }, refuses_with("cut.jpg: is ")) << format << percent;
+      EXPECT_THAT([&] { load_image(path, {64, 64}); }, refuses_with("cut.jpg: is ")) << format << percent;
     }
   }
   for (const char* format : {".jpg", ".png"}) {
     std::string bytes = encoded(noise(400, 400), format);
     bytes.erase(bytes.size() / 3, bytes.size() / 3);
-    EXPECT_THAT([&] { verify_picture(folder.write("gap", bytes)); }, refuses_with("gap: is damaged"))
-        << format;
+    EXPECT_THAT([&] { verify_image(folder.write("gap", bytes)); }, refuses_with("gap: is damaged")) << format;
   }
 }
 
-TEST_F(Pictures, AHarmlessJpegQuirkIsAcceptedSilently) {
+TEST_F(Images, AHarmlessJpegQuirkIsAcceptedSilently) {
   std::string bytes = encoded(plain({200, 100, 50}), ".jpg[strip]");
   bytes.insert(bytes.find("\xFF\xDA"), "padding");
   testing::internal::CaptureStderr();
@@ -314,52 +313,51 @@ TEST_F(Pictures, AHarmlessJpegQuirkIsAcceptedSilently) {
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
-TEST_F(Pictures, OtherFilesAreRefused) {
+TEST_F(Images, OtherFilesAreRefused) {
   const std::string svg = R"(<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>)";
   for (const std::string& content : {std::string(), std::string("words"), svg}) {
-    EXPECT_THAT([&] { picture_size(folder.write("a.png", content)); },
-                refuses_with("a.png: is not a picture"));
+    EXPECT_THAT([&] { image_size(folder.write("a.png", content)); }, refuses_with("a.png: is not an image"));
   }
-  EXPECT_THAT([&] { picture_size(folder / "absent.png"); }, refuses_with("absent.png: cannot be opened"));
-  EXPECT_THAT([&] { picture_size(folder.path()); }, refuses_with("is not a file"));
+  EXPECT_THAT([&] { image_size(folder / "absent.png"); }, refuses_with("absent.png: cannot be opened"));
+  EXPECT_THAT([&] { image_size(folder.path()); }, refuses_with("is not a file"));
 
   std::string huge = encoded(plain({1, 2, 3}), ".jpg[strip]");
   huge.replace(huge.find("\xFF\xC0") + 5, 4, "\xF0\x01\xF0\x01");
-  EXPECT_THAT([&] { picture_size(folder.write("huge.jpg", huge)); }, refuses_with("million pixels"));
+  EXPECT_THAT([&] { image_size(folder.write("huge.jpg", huge)); }, refuses_with("million pixels"));
 }
 
-TEST_F(Pictures, ASavedPngReadsBackExactlyAndCtrlCIsUntouched) {
+TEST_F(Images, ASavedPngReadsBackExactlyAndCtrlCIsUntouched) {
   const Image image{.size = {2, 1}, .rgb = {1, 2, 3, 250, 251, 252}};
   save_png(image, folder / "new" / "a[1].png");
-  EXPECT_EQ(load_picture(folder / "new" / "a[1].png", image.size).rgb, image.rgb);
+  EXPECT_EQ(load_image(folder / "new" / "a[1].png", image.size).rgb, image.rgb);
 
   struct sigaction action{};
   ::sigaction(SIGINT, nullptr, &action);
   EXPECT_TRUE(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
 }
 
-TEST_F(Pictures, EveryExifOrientationComesOutUpright) {
+TEST_F(Images, EveryExifOrientationComesOutUpright) {
   const fs::path photos = shared_data("images/exif");
   SKIP_WITHOUT(photos);
-  const Size size = picture_size(photos / "Landscape_1.jpg");
+  const Size size = image_size(photos / "Landscape_1.jpg");
   for (const Size bucket : {Size{96, 48}, Size{size.width + 64, 64}}) {
-    const Image upright = load_picture(photos / "Landscape_1.jpg", bucket);
+    const Image upright = load_image(photos / "Landscape_1.jpg", bucket);
     for (int orientation = 0; orientation <= 8; ++orientation) {
       const fs::path path = photos / concat("Landscape_", orientation, ".jpg");
-      EXPECT_EQ(picture_size(path), size);
+      EXPECT_EQ(image_size(path), size);
       // Each photo has its own number written in the middle.
-      EXPECT_LT(mean_difference(load_picture(path, bucket), upright), 15) << path;
+      EXPECT_LT(mean_difference(load_image(path, bucket), upright), 15) << path;
     }
   }
 }
 
-TEST_F(Pictures, AllOfPngSuiteLoads) {
+TEST_F(Images, AllOfPngSuiteLoads) {
   const fs::path suite = shared_data("images/pngsuite");
   SKIP_WITHOUT(suite);
   for (const auto& entry : fs::directory_iterator(suite)) {
     if (entry.path().extension() != ".png") continue;
-    EXPECT_NO_THROW(verify_picture(entry.path()));
-    EXPECT_EQ(load_picture(entry.path(), {16, 8}).rgb.size(), 16 * 8 * 3) << entry.path();
+    EXPECT_NO_THROW(verify_image(entry.path()));
+    EXPECT_EQ(load_image(entry.path(), {16, 8}).rgb.size(), 16 * 8 * 3) << entry.path();
   }
 }
 

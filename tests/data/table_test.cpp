@@ -4,7 +4,7 @@
 
 #include "data/caption_rows.h"
 #include "data/captions.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -20,15 +20,15 @@ class Tables : public testing::Test {
   std::vector<std::string> rows(std::string_view bytes, const char* name = "t.csv") const {
     std::vector<std::string> found;
     for (const CaptionRow& row : read_caption_rows(folder.write(name, bytes), "").rows)
-      found.push_back(row.picture + "=" + row.caption);
+      found.push_back(row.image + "=" + row.caption);
     return found;
   }
 
   std::vector<std::string> captions() {
     warnings.clear();
     std::vector<std::string> found;
-    for (const ListedPicture& picture : list_pictures(folder.path(), warnings))
-      found.push_back(picture.training_caption(""));
+    for (const ListedImage& image : list_images(folder.path(), warnings))
+      found.push_back(image.training_caption(""));
     return found;
   }
 
@@ -115,7 +115,7 @@ TEST_F(Tables, AnyCellsSurviveQuotingAndAnyTextIsReadOrRefused) {
   }
 }
 
-TEST_F(Tables, RowsFindPicturesHoweverTheirPathsAreWritten) {
+TEST_F(Tables, RowsFindImagesHoweverTheirPathsAreWritten) {
   for (const char* name : {"a.png", "b.png", "c.png", "cafe\u0301.png", "x/d.png", "x/e.png", "x/y/f.png"})
     folder.write(name, "");
   folder.write("Metadata.CSV", concat("file_name,prompt\n./a.png,1\nb,2\n", (folder / "c.png").string(),
@@ -127,14 +127,14 @@ TEST_F(Tables, RowsFindPicturesHoweverTheirPathsAreWritten) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
-TEST_F(Tables, ReportsRowsWithoutAPictureAndRepeatedOnes) {
+TEST_F(Tables, ReportsRowsWithoutAnImageAndRepeatedOnes) {
   for (const char* name : {"a.png", "b.png"}) folder.write(name, "");
   folder.write("b.txt", "from the file");
   folder.write("metadata.csv",
                "file_name,caption,text\na.png,,one\ngone.png,,two\nA.png,,three\nb.png,,four\n");
   EXPECT_THAT(captions(), ElementsAre("one", "from the file"));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("first of these counts: text, caption."),
-                                    HasSubstr("metadata.csv: rows name no picture: line 3 (gone.png)."),
+                                    HasSubstr("metadata.csv: rows name no image: line 3 (gone.png)."),
                                     HasSubstr("first caption counts: line 4 (A.png).")));
 }
 
@@ -147,17 +147,17 @@ TEST_F(Tables, OneThatCannotBeReadIsAnErrorOnlyWhereItIsNeeded) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("passed over")));
 }
 
-TEST_F(Tables, PicturesOfOneStemAreEditedApartAndALongCellIsOnePicturesProblem) {
+TEST_F(Tables, ImagesOfOneStemAreEditedApartAndALongCellIsOneImagesProblem) {
   for (const char* name : {"a.jpg", "a.png", "b.png"}) folder.write(name, "");
   folder.write("metadata.csv",
                "file_name,text\na.jpg,one\na.png,two\nb.png," + std::string(most_caption_bytes + 1, 'x'));
-  const std::vector<ListedPicture> pictures = list_pictures(folder.path(), warnings);
-  EXPECT_THAT(pictures.at(2).problem, HasSubstr("metadata.csv, line 4: holds 65537 bytes"));
-  write_atomically(pictures.at(0).caption_file, "edited");
+  const std::vector<ListedImage> images = list_images(folder.path(), warnings);
+  EXPECT_THAT(images.at(2).problem, HasSubstr("metadata.csv, line 4: holds 65537 bytes"));
+  write_atomically(images.at(0).caption_file, "edited");
   EXPECT_THAT(captions(), ElementsAre("edited", "two", ""));
 }
 
-TEST_F(Tables, PicturesOfAnotherSplitAreLeftOut) {
+TEST_F(Tables, ImagesOfAnotherSplitAreLeftOut) {
   for (const char* name : {"a.png", "b.png", "c.png"}) folder.write(name, "");
   folder.write("train.csv", "file_name,text,split\na.png,one,train\nb.png,two,Validation");
   folder.write("test.csv", "file_name,text\nc.png,three");

@@ -140,7 +140,7 @@ TEST_F(TextRecords, WhatAQuestionMayBeAboutIsNamedWhateverItsKey) {
   EXPECT_THAT(corpus.warnings, IsEmpty());
 }
 
-TEST_F(TextRecords, APictureIsRefusedUnderAnyKey) {
+TEST_F(TextRecords, AnImageIsRefusedUnderAnyKey) {
   for (const std::string_view start : {open_exchange, open_chat}) {
     for (const char* field : {R"("file_name": "a.PNG"})", R"("image_1": "a"})",
                               R"("scan": {"bytes": {"bytes": 5}}})", R"("pages": ["pages/a.jpg?size=2"]})"}) {

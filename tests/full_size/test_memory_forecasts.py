@@ -36,8 +36,8 @@ def text_project(folder, model):
 
 
 @pytest.fixture
-def sdxl(tmp_path, card):
-    card.plug_in(capacity=24 * GIB)
+def sdxl(tmp_path, gpu):
+    gpu.plug_in(capacity=24 * GIB)
     return picture_project(tmp_path, "sdxl", 1024, hollow=True)
 
 
@@ -72,16 +72,16 @@ def hollow_llama(tmp_path, **sizes):
     return text_project(tmp_path, folder)
 
 
-def test_blocks_are_not_offloaded_into_memory_that_the_computer_lacks(tmp_path, card):
+def test_blocks_are_not_offloaded_into_memory_that_the_computer_lacks(tmp_path, gpu):
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
-    # Each layer is 0.38 GiB in fp16, and the card holds 8.
+    # Each layer is 0.38 GiB in fp16, and the GPU holds 8.
     project = hollow_llama(tmp_path, num_hidden_layers=int((host_bytes / GIB + 10) / 0.37))
     message = refusal(*project.arguments("check", adapter__rank=1))
     assert "offloaded blocks would take" in message
     assert re.search('precision.base = "(int8|nf4)"', message)
 
 
-def test_a_7b_model_in_nf4_fits_6_gib(tmp_path, card):
+def test_a_7b_model_in_nf4_fits_6_gib(tmp_path, gpu):
     report = hollow_llama(tmp_path).check(
         precision__base="nf4", train__memory_limit_gib=6, train__offload="off", preview__every=100
     )
@@ -100,18 +100,18 @@ def test_a_7b_model_in_nf4_fits_6_gib(tmp_path, card):
     ],
     ids=["sdxl", "sdxl with every saver", "7b"],
 )
-def test_a_real_step_keeps_to_its_target(tmp_path, card, monkeypatch, model, gib, savers):
+def test_a_real_step_keeps_to_its_target(tmp_path, gpu, monkeypatch, model, gib, savers):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    card.plug_in(capacity=gib * GIB)
+    gpu.plug_in(capacity=gib * GIB)
     project = (
         hollow_llama(tmp_path) if model == "llama" else picture_project(tmp_path, model, 1024, hollow=True)
     )
     events = project.train("--stop-after", 1, **savers)
     (started,) = events_of("started", events)
-    print(f"{card.peak() / GIB:.2f} GiB. {started['memory_plan']}")
-    assert len(events_of("step", events)) == 1 and not any(period.refusals for period in card.periods())
-    assert card.peak() <= gib * GIB
-    assert_near(started["forecast_bytes"], card.peak())
+    print(f"{gpu.peak() / GIB:.2f} GiB. {started['memory_plan']}")
+    assert len(events_of("step", events)) == 1 and not any(period.refusals for period in gpu.periods())
+    assert gpu.peak() <= gib * GIB
+    assert_near(started["forecast_bytes"], gpu.peak())
 
 
 @pytest.mark.full

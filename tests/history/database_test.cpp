@@ -57,7 +57,7 @@ TEST_F(HistoryFile, EachMigrationRunsOnceAndKeepsTheRuns) {
   EXPECT_EQ(answer("SELECT name || stars FROM runs"), "dog4");
 }
 
-TEST_F(HistoryFile, OneOfVersion1KeepsItsRunsAsRunsOnPictures) {
+TEST_F(HistoryFile, OneOfVersion1KeepsItsRunsAsRunsOnImages) {
   {
     Database old(file, std::chrono::seconds(1), history_migrations().first(1));
     old.write([&] {
@@ -71,7 +71,7 @@ TEST_F(HistoryFile, OneOfVersion1KeepsItsRunsAsRunsOnPictures) {
   EXPECT_EQ(answer("PRAGMA user_version"), concat(version));
   const History history(file);
   EXPECT_EQ(history.runs().size(), 2);
-  EXPECT_EQ(history.run(1).medium, Medium::pictures);
+  EXPECT_EQ(history.run(1).medium, Medium::images);
   history.export_csv(1, folder / "steps.csv");
   EXPECT_THAT(read_file(folder / "steps.csv"), testing::EndsWith("\n1,0.5,1,false,2,3,4,ram,0,0,0,0\n"));
 }

@@ -71,7 +71,7 @@ class HistoryFixture : public testing::Test {
     return SQLite::Database(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
   }
 
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   ScratchFolder folder;
   fs::path file = folder / "history.sqlite";
   fs::path project = folder.write("project.toml", R"(

@@ -76,7 +76,7 @@ TEST_F(Recording, ReplaysEverythingButProgressAndPauses) {
 }
 
 TEST_F(Recording, AStoppedAndResumedRunReadsAsOne) {
-  const WarningEvent warning{"a picture is small"};
+  const WarningEvent warning{"an image is small"};
   record(fresh(), {warning, started_after(0), step_of(1), step_of(2), checkpoint_of(2), stopped_at(2)});
   EXPECT_EQ(History(file).run(1).status, RunStatus::stopped);
   record(resumed({"checkpoint.every=7"}),
@@ -110,9 +110,9 @@ TEST_F(Recording, ARefusedResumeLeavesTheRunAsItWas) {
 TEST_F(Recording, ARefusedRunLeavesNoRecordAndTakesNoNumber) {
   for (const TrainRequest& request : {fresh(), resumed()}) {
     Recorder recorder(request, medium, file);
-    recorder.record(WarningEvent{"a picture is small"});
+    recorder.record(WarningEvent{"an image is small"});
     ASSERT_TRUE(eventually([&] { return !History(file).runs().empty(); }));
-    recorder.record(FinishedEvent{.status = Outcome::failed, .error = "no pictures", .bad_input = true});
+    recorder.record(FinishedEvent{.status = Outcome::failed, .error = "no images", .bad_input = true});
     recorder.finish();
     EXPECT_THAT(History(file).runs(), testing::IsEmpty());
   }

@@ -63,7 +63,7 @@ TEST_F(TextRuns, TheCsvHasTokens) {
                           "1,2,1,false,0.5,0,0,ram,0,0,0,0,300,600", "2,2,1,false,0,0,0,ram,0,0,0,0,7,"));
 }
 
-TEST_F(TextRuns, AComparisonLeavesOutTheSettingsOfPictures) {
+TEST_F(TextRuns, AComparisonLeavesOutTheSettingsOfImages) {
   record(fresh(), {completed_at(0)});
   record(fresh({"train.pack=true", "train.noise_offset=0.1"}), {completed_at(0)});
   EXPECT_THAT(differing_settings(History(file).runs()),

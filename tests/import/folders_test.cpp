@@ -17,7 +17,7 @@ std::string nested_subsets(const std::string& top) {
          subset_in(top + "/reg", "is_reg = true");
 }
 
-void write_pictures_in(const ScratchFolder& folder, const std::string& names) {
+void write_images_in(const ScratchFolder& folder, const std::string& names) {
   for (const std::string& name : split(names, ' ')) folder.write(name + ".png", "");
 }
 
@@ -31,7 +31,7 @@ TextList paths_in(const ScratchFolder& folder, const Import& imported) {
 
 TEST(Subfolders, AreExcludedFromASubsetAndFromItsEpoch) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "nest/a nest/close/b nest/reg/c nest/old/d");
+  write_images_in(folder, "nest/a nest/close/b nest/reg/c nest/old/d");
   folder.write("dataset.toml", nested_subsets("nest"));
   const Import imported =
       import_config({folder.write("a.toml", "dataset_config = 'dataset.toml'\nsave_every_n_epochs = 1")});
@@ -44,7 +44,7 @@ TEST(Subfolders, AreExcludedFromASubsetAndFromItsEpoch) {
 
 TEST(Subfolders, AreExcludedInTheChosenFolder) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "mine/a mine/close/b mine/reg/c");
+  write_images_in(folder, "mine/a mine/close/b mine/reg/c");
   const Import imported =
       import_config({folder.write("a.toml", nested_subsets("/absent/nest")), {}, folder / "mine"});
   EXPECT_THAT(paths_in(folder, imported), ElementsAre("mine", "mine/close", "mine/reg"));
@@ -58,7 +58,7 @@ TEST(Subfolders, AreExcludedInTheChosenFolder) {
 
 TEST(Subfolders, StayWhereTheSubsetHasNothingElseOrAMetadataFile) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "bare/in/a listed/a listed/in/b");
+  write_images_in(folder, "bare/in/a listed/a listed/in/b");
   const Import imported = import_config({folder.write(
       "a.toml", "[[datasets]]\n" + subset_in("bare") + subset_in("listed", "metadata_file = 'a.json'"))});
   expect_settings(imported, "dataset.0.exclude=[]; dataset.1.exclude=[]");
@@ -74,7 +74,7 @@ TEST(Subfolders, OfAFolderThatIsNotFoundGetAWarning) {
 
 TEST(Subfolders, TrainOnceAfterALoraIsImported) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "far/p/a far/p/beach/b far/2_dog/a far/2_dog/beach/b");
+  write_images_in(folder, "far/p/a far/p/beach/b far/2_dog/a far/2_dog/beach/b");
   const auto with = [&](const std::string& folders, const char* data) {
     write_safetensors(folder / "a.safetensors", lora_with("ss_network_dim=2\nss_dataset_dirs=" + folders));
     return import_config({folder / "a.safetensors", {}, folder / data});
@@ -91,7 +91,7 @@ TEST(Subfolders, TrainOnceAfterALoraIsImported) {
 
 TEST(Subfolders, NeverMakeAProjectTooLargeToOpen) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "nest/a");
+  write_images_in(folder, "nest/a");
   const std::string name(240, 'x');
   for (int number = 0; number < 1500; ++number) {
     folder.write(concat("nest/", name, "/", name, "/", name, number, ".png"), "");
@@ -104,7 +104,7 @@ TEST(Subfolders, NeverMakeAProjectTooLargeToOpen) {
 
 TEST(FolderPlaces, TheLongestTailWinsAndNoFolderServesTwo) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "both/cat/img/a both/dog/img/a both/img/a one/img/a");
+  write_images_in(folder, "both/cat/img/a both/dog/img/a both/img/a one/img/a");
   const std::string text = "[[datasets]]\n" + subset_in("/absent/cat/img") + subset_in("/absent/dog/img");
   const fs::path config = folder.write("two.toml", text);
   EXPECT_THAT(paths_in(folder, import_config({config, {}, folder / "both"})),
@@ -122,7 +122,7 @@ TEST(FolderPlaces, TheLongestTailWinsAndNoFolderServesTwo) {
 
 TEST(FolderPlaces, OneFolderMayBeSpelledInSeveralWays) {
   const ScratchFolder folder;
-  write_pictures_in(folder, "img/a");
+  write_images_in(folder, "img/a");
   const std::string text =
       "[[datasets]]\n" + subset_in("img") + subset_in("./img/") + subset_in((folder / "img").string());
   EXPECT_THAT(paths_in(folder, import_config({folder.write("a.toml", text)})),

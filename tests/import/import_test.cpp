@@ -35,7 +35,7 @@ TEST(Import, WritesAProjectThatNamesWhatIsLeftAndNeverReplacesOne) {
   EXPECT_EQ(read_file(project.file), text);
 }
 
-TEST(Import, TakesTheChosenModelAndPictures) {
+TEST(Import, TakesTheChosenModelAndImages) {
   const ScratchFolder folder;
   const fs::path config = folder.write("dataset.toml", sample_config("dataset.toml"));
   folder.write("both/10_dog/a.png", "");

@@ -3,7 +3,7 @@
 namespace halftune {
 namespace {
 
-TEST(KohyaTasks, RegularisationFoldersBecomeClassPicturesThatAnEpochDoesNotCount) {
+TEST(KohyaTasks, RegularisationFoldersBecomeRegularizationImagesThatAnEpochDoesNotCount) {
   const ScratchFolder folder;
   for (const char* name : {"img/5_sks dog/a", "img/5_sks dog/b", "img/reg/1_dog/a"})
     folder.write(concat(name, ".png"), "");
@@ -94,7 +94,7 @@ TEST(KohyaTasks, TextualInversionKeepsItsTokenWordAndVectors) {
                   "adapter.init_from=/a.safetensors; embedding.vectors=1; dataset.0.trigger=");
 }
 
-TEST(KohyaTasks, ConditioningPicturesAreAControlNetsControls) {
+TEST(KohyaTasks, ConditioningImagesAreAControlNetsControls) {
   const std::string controls = "conditioning_data_dir = '/edges'\n";
   const Import imported =
       import_alone(controls + "controlnet_model_name_or_path = '/canny.safetensors'\ncontrol_net_lr = 1e-4");

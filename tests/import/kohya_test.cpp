@@ -24,7 +24,7 @@ TEST(KohyaGui, CarriesAPresetOver) {
             R"(model.path: D:\models\anime.safetensors was not found)");
 }
 
-TEST(KohyaGui, CountsEpochsAndPercentagesInStepsOnceThePicturesAreThere) {
+TEST(KohyaGui, CountsEpochsAndPercentagesInStepsOnceTheImagesAreThere) {
   const ScratchFolder folder;
   for (const char* name : {"a", "b", "c", "d", "e"}) folder.write(concat("img/10_dog/", name, ".png"), "");
   const Import imported = import_config({folder.write("presets/gui.json", sample_config("gui.json"))});

@@ -1,4 +1,4 @@
-#include "nn/attention.h"
+#include "nn/ops/attention.h"
 
 #include <limits>
 

@@ -1,9 +1,9 @@
 #include <ATen/ATen.h>
 
-#include "nn/host_allocator.h"
+#include "device/host_allocator.h"
 #include "nn/layers.h"
 #include "nn/noise.h"
-#include "nn/weight_bytes.h"
+#include "nn/storage/weight_bytes.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

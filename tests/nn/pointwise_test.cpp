@@ -1,4 +1,4 @@
-#include "nn/pointwise.h"
+#include "nn/ops/pointwise.h"
 
 #include <ATen/ATen.h>
 

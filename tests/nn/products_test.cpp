@@ -1,9 +1,9 @@
-#include "nn/products.h"
+#include "nn/ops/products.h"
 
-#include "kernels/processor.h"
-#include "nn/host_allocator.h"
+#include "device/host_allocator.h"
+#include "nn/cpu/processor.h"
 #include "nn/noise.h"
-#include "nn/winograd.h"
+#include "nn/ops/winograd.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

@@ -1,4 +1,4 @@
-#include "nn/summed_products.h"
+#include "nn/ops/summed_products.h"
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>

@@ -1,7 +1,7 @@
-#include "kernels/processor.h"
+#include "nn/cpu/processor.h"
 #include "nn/layers.h"
 #include "nn/noise.h"
-#include "nn/winograd.h"
+#include "nn/ops/winograd.h"
 #include "tests/support/tensors.h"
 
 // At sizes that choose the kernels of full-size models, which the reference tests' small ones never do.

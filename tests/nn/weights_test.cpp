@@ -1,6 +1,6 @@
 #include "nn/weights.h"
 
-#include "nn/host_allocator.h"
+#include "device/host_allocator.h"
 #include "nn/noise.h"
 #include "tests/support/tensors.h"
 

@@ -11,7 +11,7 @@ Settings settings_with(const std::vector<std::string>& keys) {
       .settings;
 }
 
-auto requiring(const std::vector<std::string>& keys, Medium medium = Medium::pictures) {
+auto requiring(const std::vector<std::string>& keys, Medium medium = Medium::images) {
   return [=] { require_consistent(settings_with(keys), medium); };
 }
 
@@ -48,7 +48,7 @@ TEST(Consistency, AnExportedFolderSparesTheRunsOwnFolders) {
   }
 }
 
-TEST(Consistency, ClassPicturesNeedASubjectATaskThatTakesThemAndAPromptToBeDrawn) {
+TEST(Consistency, RegularizationImagesNeedASubjectATaskThatTakesThemAndAPromptToBeDrawn) {
   const auto with_class = [](const std::string& key) {
     return requiring({"dataset.1.path=dogs", "dataset.1.prior=true", key});
   };
@@ -56,10 +56,10 @@ TEST(Consistency, ClassPicturesNeedASubjectATaskThatTakesThemAndAPromptToBeDrawn
   EXPECT_NO_THROW(with_class("task=full")());
   for (const char* task : {"task=embedding", "task=controlnet"}) {
     EXPECT_THAT(with_class(task),
-                refuses_with("dataset.1.prior: class pictures are for the tasks lora and full"));
+                refuses_with("dataset.1.prior: regularization images are for the tasks lora and full"));
   }
   EXPECT_THAT(with_class("dataset.1.generate=4"), refuses_with("dataset.1.generate needs a prompt"));
-  EXPECT_THAT(with_class("dataset.0.prior=true"), refuses_with("Add one with pictures of the subject"));
+  EXPECT_THAT(with_class("dataset.0.prior=true"), refuses_with("Add one with images of the subject"));
 }
 
 TEST(Consistency, CannyThresholdsComeInOrder) {

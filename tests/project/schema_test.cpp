@@ -187,7 +187,7 @@ TEST(ProjectText, AdvancedKeysAreCommentedOutAtTheirDefaults) {
     const std::string own = project_text(of_its_task, folder.path(), setting.only_for.value_or(Medium::text));
     EXPECT_THAT(own, HasSubstr(concat(setting.basic ? "\n" : "\n# ", setting.name(), " = ")));
     EXPECT_EQ(text.find(setting.help) != std::string::npos,
-              setting.applies_to(Medium::pictures, TaskKind::lora))
+              setting.applies_to(Medium::images, TaskKind::lora))
         << setting.key;
   }
   for (const Setting& setting : schema()) {

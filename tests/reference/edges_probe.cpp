@@ -9,8 +9,8 @@
 int main(int count, char** arguments) try {
   using namespace halftune;
   if (count != 5) throw InputError("Usage: edges-probe PICTURE LOW HIGH OUT");
-  const Image picture = load_picture(arguments[1], picture_size(arguments[1]));
-  save_png(canny_edges(picture, std::stoll(arguments[2]), std::stoll(arguments[3])), arguments[4]);
+  const Image image = load_image(arguments[1], image_size(arguments[1]));
+  save_png(canny_edges(image, std::stoll(arguments[2]), std::stoll(arguments[3])), arguments[4]);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

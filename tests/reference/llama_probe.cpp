@@ -4,7 +4,7 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
-#include "tasks/export_recipe.h"
+#include "export/export_recipe.h"
 #include "tasks/run_record.h"
 #include "tasks/text/text_model.h"
 #include "tests/reference/probe_main.h"
@@ -28,7 +28,7 @@ Adapter requested_adapter(const nlohmann::json& request, const TextModel& model)
 }
 
 // Reads the first half of the text at once, and then one token at a time.
-at::Tensor cached_logits(const Llama& llama, const at::Tensor& ids, const Pass& pass) {
+at::Tensor cached_logits(const Decoder& llama, const at::Tensor& ids, const Pass& pass) {
   const c10::NoGradGuard no_grad;
   KeyValueCache cache;
   std::vector<at::Tensor> rows = {llama.next_logits(ids.slice(0, 0, ids.size(0) / 2), cache, pass)};
@@ -53,7 +53,7 @@ NamedTensors there_and_back(const std::string& name_of_kind, const NamedTensors&
 NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   if (request.at("question") == "quantise") return there_and_back(request.at("kind"), inputs);
   const TextModel model({request.at("model").get<std::string>()});
-  const Llama llama = model.load(model.plan_precision(requested_precision(request)), at::kCPU);
+  const Decoder llama = model.load(model.plan_precision(requested_precision(request)), at::kCPU);
   const Adapter adapter = requested_adapter(request, model);
   const Pass pass{.adapter = &adapter,
                   .recompute = request.value("recompute", false) ? BlockSet::all() : BlockSet()};

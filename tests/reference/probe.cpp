@@ -8,12 +8,12 @@
 #include "data/augmentation.h"
 #include "formats/controlnet_file.h"
 #include "nn/noise.h"
-#include "tasks/diffusion/embedding_job.h"
-#include "tasks/diffusion/lora_export.h"
-#include "tasks/diffusion/lora_job.h"
-#include "tasks/diffusion/lora_setup.h"
-#include "tasks/diffusion/objective.h"
-#include "tasks/diffusion/render.h"
+#include "tasks/images/embedding_job.h"
+#include "tasks/images/lora_export.h"
+#include "tasks/images/lora_job.h"
+#include "tasks/images/lora_setup.h"
+#include "tasks/images/objective.h"
+#include "tasks/images/render.h"
 #include "tasks/run_record.h"
 #include "tests/reference/probe_main.h"
 #include "text/clip_tokenizer.h"
@@ -136,18 +136,18 @@ at::Tensor row_of(std::initializer_list<std::uint64_t> numbers) {
   return at::tensor(std::vector<std::int64_t>(numbers.begin(), numbers.end()), at::kLong);
 }
 
-// What chance decides. STEP has a row for each example: its picture, its timestep and the seeds of its two
+// What chance decides. STEP has a row for each example: its image, its timestep and the seeds of its two
 // noises. STEP.N.more has the seeds of its noise offset and dropout, whether it is flipped, and its crop.
-// STEP.class has the rows of the class pictures, and STEP.N.pixels the cropped picture, if asked for.
+// STEP.class has the rows of the regularization images, and STEP.N.pixels the cropped image, if asked for.
 NamedTensors draws(const json& request) {
   const LoraJob job(load_project(text_at(request, "project")).settings);
   const Objective objective({Prediction::epsilon, false}, job.settings.train);
   const DatasetSettings& dataset = job.settings.datasets.front();
-  const auto luck_of = [&](std::size_t picture, std::int64_t position) {
+  const auto luck_of = [&](std::size_t image, std::int64_t position) {
     const auto seed = [&](Purpose purpose) {
       return derive_seed(job.settings.train.seed, purpose, position);
     };
-    return row_of({picture, static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
+    return row_of({image, static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
                    seed(Purpose::latent), seed(Purpose::noise)});
   };
   NamedTensors outputs;
@@ -159,23 +159,23 @@ NamedTensors draws(const json& request) {
         const auto seed = [&](Purpose purpose) {
           return derive_seed(job.settings.train.seed, purpose, draw.position);
         };
-        const CaptionedPicture& picture = job.examples.pictures()[job.examples.index_of(draw)];
-        const Crop crop = random_crop(picture.size, picture.bucket, seed(Purpose::crop));
+        const CaptionedImage& image = job.examples.images()[job.examples.index_of(draw)];
+        const Crop crop = random_crop(image.size, image.bucket, seed(Purpose::crop));
         const std::string name = concat(step, ".", rows.size());
         outputs[name + ".more"] =
             row_of({seed(Purpose::noise_offset), seed(Purpose::dropout),
                     Random(seed(Purpose::flip)).chance(0.5) ? 1U : 0U, static_cast<std::uint64_t>(crop.left),
                     static_cast<std::uint64_t>(crop.top)});
         const std::string caption = varied_caption(
-            picture.own_caption, dataset.trigger,
+            image.own_caption, dataset.trigger,
             {dataset.shuffle_tags, dataset.keep_tags, dataset.tag_dropout, dataset.caption_dropout},
             seed(Purpose::caption));
         outputs[name + ".caption"] =
             at::tensor(std::vector<std::int64_t>(caption.begin(), caption.end()), at::kLong);
         if (request.contains("pixels")) {
-          const Crop used = dataset.random_crop ? crop : central_crop(picture.size, picture.bucket);
+          const Crop used = dataset.random_crop ? crop : central_crop(image.size, image.bucket);
           outputs[name + ".pixels"] =
-              pixels_of(load_picture(picture.path, picture.bucket, used))[0].permute({1, 2, 0}).to(at::kByte);
+              pixels_of(load_image(image.path, image.bucket, used))[0].permute({1, 2, 0}).to(at::kByte);
         }
         rows.push_back(luck_of(job.examples.index_of(draw), draw.position));
         if (!job.examples.priors().empty())
@@ -187,12 +187,12 @@ NamedTensors draws(const json& request) {
   }
   for (const std::string module : request.value("modules", json::array()))
     outputs[module] = row_of({seed_of(module) % Dropout::pool_size});
-  for (const CaptionedPicture& picture : job.examples.held_out()) {
+  for (const CaptionedImage& image : job.examples.held_out()) {
     for (std::int64_t look = 0; look < job.settings.validation.timesteps; ++look) {
       const auto seed = [&](Purpose purpose) {
-        return derive_seed(static_cast<std::int64_t>(seed_of(picture.content_hash)), purpose, look);
+        return derive_seed(static_cast<std::int64_t>(seed_of(image.content_hash)), purpose, look);
       };
-      outputs[concat(picture.path.filename().string(), ".", look)] =
+      outputs[concat(image.path.filename().string(), ".", look)] =
           row_of({seed(Purpose::latent), seed(Purpose::noise)});
     }
   }

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/quick_exit.h"
-#include "nn/device.h"
+#include "device/device.h"
 #include "nn/tensor_io.h"
 #include "project/settings.h"
 

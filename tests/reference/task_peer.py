@@ -42,7 +42,7 @@ def canny(pixels, low=100, high=200):
 
 
 def drawn_examples(project, draws, step):
-    """For pictures that are the size of their buckets."""
+    """For images that are the size of their buckets."""
     return [
         Example(
             read_pixels(project.data / f"{picture}.png"),

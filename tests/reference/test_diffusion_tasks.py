@@ -1,4 +1,4 @@
-"""ControlNets, embeddings, whole models and class pictures, in `halftune train`, against diffusers."""
+"""ControlNets, embeddings, whole models and regularization images, in `halftune train`, against diffusers."""
 
 import shutil
 
@@ -165,7 +165,7 @@ def test_a_controlnet_trains_as_in_diffusers(tiny, tmp_path, family, recompute, 
 
 
 @pytest.mark.parametrize("family", ["sd1", slow("sd2"), slow("sdxl")])
-def test_diffusers_draws_our_pictures_with_an_exported_controlnet(tiny, tmp_path, family):
+def test_diffusers_draws_our_images_with_an_exported_controlnet(tiny, tmp_path, family):
     model = tiny(family)
     script = Script(model)
     control = draw_controls(tmp_path / "control", [(REQUEST["width"], REQUEST["height"], "")]) / "0.png"
@@ -332,7 +332,7 @@ def test_a_whole_model_trains_as_in_diffusers_which_loads_it(
 
 
 @pytest.mark.parametrize("task, family", [slow("lora", "sdxl"), ("full", "sd1")])
-def test_prior_preservation_adds_the_weighted_mean_of_the_class_pictures(tiny, tmp_path, task, family):
+def test_prior_preservation_adds_the_weighted_mean_of_the_regularization_images(tiny, tmp_path, task, family):
     script, weight = Script(tiny(family)), 0.4
     settings = PLAIN | {"task": task, "train__accumulation": 2, "train__prior_weight": weight}
     if task == "lora":

@@ -20,7 +20,7 @@ from tests.support.compare import assert_close
 from tests.support.programs import Project, draw_pictures, events_of, probe
 
 STEPS, RATE, SIDE, POOL = 5, 3e-4, 64, 65521
-# No picture is resampled to fill a square. Dropped tags take the third caption from two pieces to one.
+# No image is resampled to fill a square. Dropped tags take the third caption from two pieces to one.
 PICTURES = [(88, 64, "ball, red, grass, sun"), (64, 83, "kite, high, wind"), (64, 64, "road, " * 39 + "end")]
 OPTIONS = {
     "tags": {
@@ -206,7 +206,7 @@ def test_an_option_trains_as_the_reference(tiny, tmp_path, name):
         assert all(200 <= example["timestep"] < 300 for step in steps for example in step["examples"])
 
 
-def test_the_validation_loss_is_the_reference_loss_on_the_held_out_picture(tiny, tmp_path):
+def test_the_validation_loss_is_the_reference_loss_on_the_held_out_image(tiny, tmp_path):
     project = options_project(tiny("sdxl"), tmp_path, {"validation__share": 0.3, "validation__timesteps": 2})
     reference = Reference(tiny("sdxl"), tmp_path, {})
     (held,) = [image["path"][-5:] for image in project.check()["images"] if image["held_out"]]

@@ -65,7 +65,7 @@ def test_sampler_in_half_precision(tiny, monkeypatch, family, sampler, precision
     )
 
 
-def test_sample_command_draws_the_same_picture_at_half_strength(tiny, tmp_path):
+def test_sample_command_draws_the_same_image_at_half_strength(tiny, tmp_path):
     model = tiny("sdxl")
     pipeline = model.pipeline()
     adapter = peer.add_lora(pipeline, tmp_path)

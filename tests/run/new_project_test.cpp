@@ -5,7 +5,7 @@
 namespace halftune {
 namespace {
 
-// Reports twelve pictures and SD 1.5 on a CPU.
+// Reports twelve images and SD 1.5 on a CPU.
 class CheckingEngine final : public Engine {
  public:
   CheckReport check(const Project& project, const std::stop_token&) const override {
@@ -15,7 +15,7 @@ class CheckingEngine final : public Engine {
             .device = "cpu",
             .steps = project.settings.train.steps.value_or(0)};
   }
-  Medium medium(const Settings& /*settings*/) const override { return Medium::pictures; }
+  Medium medium(const Settings& /*settings*/) const override { return Medium::images; }
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
@@ -80,8 +80,8 @@ TEST_F(NewProjects, ControlsAreForAControlNet) {
 TEST_F(NewProjects, AClassPromptAddsAFolderToBeDrawn) {
   EXPECT_THAT([&] { create_with({.task = TaskKind::embedding, .class_prompt = "a dog"}); },
               refuses_with("not for embedding"));
-  EXPECT_THAT([&] { create_with({.class_pictures = folder / "photos"}); },
-              refuses_with("holds the subject's pictures"));
+  EXPECT_THAT([&] { create_with({.regularization_images = folder / "photos"}); },
+              refuses_with("holds the subject's images"));
   const DatasetSettings drawn =
       create_with({.task = TaskKind::full, .class_prompt = " a dog "}).datasets.at(1);
   EXPECT_EQ(drawn.path, folder / "dog/class-pictures");
@@ -90,7 +90,7 @@ TEST_F(NewProjects, AClassPromptAddsAFolderToBeDrawn) {
   EXPECT_EQ(drawn.generate, 16);
 
   const DatasetSettings given =
-      create_with({.folder = folder / "cat", .class_pictures = folder / "reg"}).datasets.at(1);
+      create_with({.folder = folder / "cat", .regularization_images = folder / "reg"}).datasets.at(1);
   EXPECT_EQ(given.path, folder / "reg");
   EXPECT_EQ(given.generate, 0);
 }
@@ -105,8 +105,8 @@ TEST_F(NewProjects, AFailureOrAStopLeavesNothing) {
   std::stop_source source;
   engine.during_check = [&] { source.request_stop(); };
   EXPECT_THROW(create("dog", source.get_token()), Interrupted);
-  engine.during_check = [] { throw InputError("no pictures"); };
-  EXPECT_THAT([&] { create("dog"); }, refuses_with("no pictures"));
+  engine.during_check = [] { throw InputError("no images"); };
+  EXPECT_THAT([&] { create("dog"); }, refuses_with("no images"));
   EXPECT_TRUE(fs::is_empty(folder.path()));
 }
 

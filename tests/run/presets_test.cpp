@@ -12,19 +12,19 @@ struct Situation {
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
   ModelSummary model{.family = Family::sd1, .resolution = 512};
-  std::size_t pictures = 20;
-  double card_gib = 7.8;  // 0: a CPU
+  std::size_t images = 20;
+  double gpu_gib = 7.8;  // 0: a CPU
   std::string trigger = "sks";
-  std::optional<std::size_t> class_pictures;  // unset: no class folder
+  std::optional<std::size_t> regularization_images;  // unset: no class folder
 };
 
 Settings preset_for(const Situation& situation) {
   CheckReport report{
       .model = situation.model,
-      .device = situation.card_gib > 0 ? "cuda:0" : "cpu",
-      .device_bytes = static_cast<std::int64_t>((situation.card_gib > 0 ? situation.card_gib : 64) * 0x1p30)};
-  for (std::size_t index = 0; index < situation.pictures; ++index) {
-    report.images.push_back({.caption = concat("picture ", index)});
+      .device = situation.gpu_gib > 0 ? "cuda:0" : "cpu",
+      .device_bytes = static_cast<std::int64_t>((situation.gpu_gib > 0 ? situation.gpu_gib : 64) * 0x1p30)};
+  for (std::size_t index = 0; index < situation.images; ++index) {
+    report.images.push_back({.caption = concat("image ", index)});
   }
   const bool sdxl = situation.model.family == Family::sdxl;
   if (situation.task == TaskKind::full) report.adapter_parameters = sdxl ? 2'567'000'000 : 860'000'000;
@@ -32,9 +32,10 @@ Settings preset_for(const Situation& situation) {
   Settings plain{.task = situation.task,
                  .model = {.path = "/model"},
                  .datasets = {{.path = "/photos", .trigger = situation.trigger}}};
-  if (situation.class_pictures) {
+  if (situation.regularization_images) {
     plain.datasets.push_back({.path = "/dogs", .trigger = "a dog", .prior = true, .generate = 1});
-    report.images.insert(report.images.end(), *situation.class_pictures, {.caption = "a dog", .prior = true});
+    report.images.insert(report.images.end(), *situation.regularization_images,
+                         {.caption = "a dog", .prior = true});
   }
   return with_presets(plain, situation.goal, report);
 }
@@ -57,31 +58,31 @@ TEST(Presets, FollowTheGoal) {
   EXPECT_EQ(preset_for({.goal = Goal::object}).train.steps, 1600);
 }
 
-TEST(Presets, StepsGrowWithThePicturesWithinLimits) {
-  EXPECT_EQ(preset_for({.pictures = 1}).train.steps, 1000);
-  EXPECT_EQ(preset_for({.pictures = 200}).train.steps, 3000);
-  EXPECT_EQ(preset_for({.pictures = 5000}).train.steps, 15000);
+TEST(Presets, StepsGrowWithTheImagesWithinLimits) {
+  EXPECT_EQ(preset_for({.images = 1}).train.steps, 1000);
+  EXPECT_EQ(preset_for({.images = 200}).train.steps, 3000);
+  EXPECT_EQ(preset_for({.images = 5000}).train.steps, 15000);
 }
 
-TEST(Presets, FitTheCard) {
-  const Settings small = preset_for({.card_gib = 5.8});
+TEST(Presets, FitTheGpu) {
+  const Settings small = preset_for({.gpu_gib = 5.8});
   EXPECT_EQ(small.train.batch_size, 1);
   EXPECT_FALSE(small.adapter.text_encoder);
-  const Settings large = preset_for({.card_gib = 11.6});
+  const Settings large = preset_for({.gpu_gib = 11.6});
   EXPECT_EQ(large.train.batch_size, 2);
   EXPECT_EQ(large.train.steps, 1000);
   EXPECT_GT(large.train.learning_rate, small.train.learning_rate);
 
-  EXPECT_EQ(preset_for({.model = sdxl_model(), .card_gib = 5.8}).train.resolution, 768);
-  EXPECT_EQ(preset_for({.model = sdxl_model(), .card_gib = 15.7}).train.batch_size, 1);
-  const Settings sdxl = preset_for({.model = sdxl_model(), .card_gib = 23.6});
+  EXPECT_EQ(preset_for({.model = sdxl_model(), .gpu_gib = 5.8}).train.resolution, 768);
+  EXPECT_EQ(preset_for({.model = sdxl_model(), .gpu_gib = 15.7}).train.batch_size, 1);
+  const Settings sdxl = preset_for({.model = sdxl_model(), .gpu_gib = 23.6});
   EXPECT_EQ(sdxl.train.resolution, 1024);
   EXPECT_EQ(sdxl.train.batch_size, 2);
   EXPECT_FALSE(sdxl.adapter.text_encoder);
 }
 
 TEST(Presets, ACpuGetsFewAndCheapPreviewsHoweverMuchMemoryItHas) {
-  const Settings cpu = preset_for({.card_gib = 0});
+  const Settings cpu = preset_for({.gpu_gib = 0});
   EXPECT_EQ(cpu.preview.prompts.size(), 1);
   EXPECT_EQ(cpu.preview.every, 400);
   EXPECT_EQ(cpu.preview.steps, 12);
@@ -92,29 +93,28 @@ TEST(Presets, ACpuGetsFewAndCheapPreviewsHoweverMuchMemoryItHas) {
 TEST(Presets, FollowTheModel) {
   EXPECT_EQ(preset_for({}).train.min_snr_gamma, 5);
   EXPECT_EQ(preset_for({.model = {.zero_terminal_snr = true, .resolution = 768}}).train.min_snr_gamma, 0);
-  const Settings toy = preset_for({.model = {.resolution = 64}, .card_gib = 0});
+  const Settings toy = preset_for({.model = {.resolution = 64}, .gpu_gib = 0});
   EXPECT_EQ(toy.train.learning_rate, 4e-3);
   EXPECT_EQ(toy.train.threads, 1);
   EXPECT_EQ(toy.adapter.targets.preset, TargetPreset::all);
-  EXPECT_THAT(toy.preview.prompts,
-              testing::ElementsAre("picture 0", "picture 5", "picture 10", "picture 15"));
+  EXPECT_THAT(toy.preview.prompts, testing::ElementsAre("image 0", "image 5", "image 10", "image 15"));
 }
 
 TEST(Presets, WithNoTriggerASubjectIsPreviewedFromItsCaptions) {
-  EXPECT_THAT(preset_for({.pictures = 2, .trigger = ""}).preview.prompts,
-              testing::ElementsAre("picture 0", "picture 1"));
+  EXPECT_THAT(preset_for({.images = 2, .trigger = ""}).preview.prompts,
+              testing::ElementsAre("image 0", "image 1"));
   EXPECT_EQ(preset_for({.goal = Goal::style, .trigger = ""}).preview.prompts.at(0), "a village by a lake");
 }
 
 TEST(Presets, AControlNetTrainsLongAndOftenWithoutItsPrompt) {
-  const Settings settings = preset_for({.task = TaskKind::controlnet, .pictures = 2100, .card_gib = 15.7});
+  const Settings settings = preset_for({.task = TaskKind::controlnet, .images = 2100, .gpu_gib = 15.7});
   EXPECT_EQ(settings.train.learning_rate, 1e-5);
   EXPECT_EQ(settings.train.steps, 10500);
   EXPECT_EQ(settings.train.accumulation, 4);
   EXPECT_EQ(settings.train.min_snr_gamma, 5);
   EXPECT_EQ(settings.datasets.at(0).caption_dropout, 0.5);
-  EXPECT_THAT(settings.preview.prompts, testing::ElementsAre("picture 0", "picture 700", "picture 1400"));
-  EXPECT_EQ(preset_for({.task = TaskKind::controlnet, .card_gib = 23.6}).train.batch_size, 4);
+  EXPECT_THAT(settings.preview.prompts, testing::ElementsAre("image 0", "image 700", "image 1400"));
+  EXPECT_EQ(preset_for({.task = TaskKind::controlnet, .gpu_gib = 23.6}).train.batch_size, 4);
 }
 
 TEST(Presets, AnEmbeddingLearnsFastAndDoesNotDecay) {
@@ -127,21 +127,21 @@ TEST(Presets, AnEmbeddingLearnsFastAndDoesNotDecay) {
 }
 
 TEST(Presets, AWholeModelLearnsSlowlyAndIsSavedSeldom) {
-  const Settings settings = preset_for({.task = TaskKind::full, .card_gib = 23.6});
+  const Settings settings = preset_for({.task = TaskKind::full, .gpu_gib = 23.6});
   EXPECT_EQ(settings.train.learning_rate, 2e-6);
   EXPECT_TRUE(settings.adapter.text_encoder);
   EXPECT_EQ(settings.checkpoint.every, 500);
   EXPECT_EQ(settings.checkpoint.keep, 2);
   EXPECT_EQ(settings.preview.every, 250);
-  EXPECT_EQ(preset_for({.task = TaskKind::full, .pictures = 5000}).train.learning_rate, 1e-5);
+  EXPECT_EQ(preset_for({.task = TaskKind::full, .images = 5000}).train.learning_rate, 1e-5);
 }
 
 TEST(Presets, TheOptimizerIsThriftierWhereAdamWCannotFit) {
   const auto ladder = [](TaskKind task, const ModelSummary& model) {
     std::vector<std::string> names;
-    for (const double card_gib : {7.8, 11.6, 15.7, 23.6, 39.5, 79.2})
+    for (const double gpu_gib : {7.8, 11.6, 15.7, 23.6, 39.5, 79.2})
       names.push_back(
-          name_of(preset_for({.task = task, .model = model, .card_gib = card_gib}).train.optimizer));
+          name_of(preset_for({.task = task, .model = model, .gpu_gib = gpu_gib}).train.optimizer));
     return join(names, " ");
   };
   EXPECT_EQ(ladder(TaskKind::full, Situation().model), "adafactor adafactor adamw8bit adamw adamw adamw");
@@ -151,13 +151,13 @@ TEST(Presets, TheOptimizerIsThriftierWhereAdamWCannotFit) {
             "adafactor adafactor adafactor adafactor adamw adamw");
 }
 
-TEST(Presets, ClassPicturesAreDrawnOnlyWhereThereAreNoneAndLengthenNoRun) {
-  EXPECT_EQ(preset_for({.class_pictures = 0}).datasets.at(1).generate, 200);
-  EXPECT_EQ(preset_for({.card_gib = 0, .class_pictures = 0}).datasets.at(1).generate, 16);
-  const Settings own = preset_for({.trigger = "", .class_pictures = 500});
+TEST(Presets, RegularizationImagesAreDrawnOnlyWhereThereAreNoneAndLengthenNoRun) {
+  EXPECT_EQ(preset_for({.regularization_images = 0}).datasets.at(1).generate, 200);
+  EXPECT_EQ(preset_for({.gpu_gib = 0, .regularization_images = 0}).datasets.at(1).generate, 16);
+  const Settings own = preset_for({.trigger = "", .regularization_images = 500});
   EXPECT_EQ(own.datasets.at(1).generate, 0);
   EXPECT_EQ(own.train.steps, 2000);
-  EXPECT_THAT(own.preview.prompts, testing::Each(testing::StartsWith("picture")));
+  EXPECT_THAT(own.preview.prompts, testing::Each(testing::StartsWith("image")));
 }
 
 TEST(Presets, TheBaseIsTheMostExactThatFits) {
@@ -186,9 +186,9 @@ TEST(Presets, SetNoKeyThatTheirTaskIgnores) {
   for (const TaskKind task : {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full}) {
     for (const Goal goal : {Goal::character, Goal::style, Goal::object}) {
       for (const ModelSummary& model : {Situation().model, sdxl_model(), {.resolution = 64}}) {
-        for (const double card_gib : {0, 4, 80}) {
+        for (const double gpu_gib : {0, 4, 80}) {
           const Settings settings =
-              preset_for({.task = task, .goal = goal, .model = model, .card_gib = card_gib});
+              preset_for({.task = task, .goal = goal, .model = model, .gpu_gib = gpu_gib});
           EXPECT_NO_THROW(validate(settings));
           EXPECT_NO_THROW(require_consistent(settings));
           EXPECT_THAT(settings_warnings(settings), testing::IsEmpty());
@@ -201,9 +201,9 @@ TEST(Presets, SetNoKeyThatTheirTaskIgnores) {
 
 TEST(Presets, AreAlwaysValidAndPreviewOnlyStepsThatAreSavedToo) {
   for (const Goal goal : {Goal::character, Goal::style, Goal::object}) {
-    for (const std::size_t pictures : {1, 13, 3000}) {
-      for (const double card_gib : {0, 4, 80}) {
-        const Settings settings = preset_for({.goal = goal, .pictures = pictures, .card_gib = card_gib});
+    for (const std::size_t images : {1, 13, 3000}) {
+      for (const double gpu_gib : {0, 4, 80}) {
+        const Settings settings = preset_for({.goal = goal, .images = images, .gpu_gib = gpu_gib});
         EXPECT_NO_THROW(validate(settings));
         EXPECT_EQ(settings.preview.every % settings.checkpoint.every, 0);
         EXPECT_LT(settings.preview.every, settings.train.steps);

@@ -22,11 +22,11 @@ FinishedEvent outcome_of(const Worker::Job& job) {
 TEST(Worker, EveryEndingBecomesAFinishedEvent) {
   const FinishedEvent refused = outcome_of([](Channel& channel) -> FinishedEvent {
     channel.report(StepEvent{.step = 7});
-    throw InputError("no pictures");
+    throw InputError("no images");
   });
   EXPECT_EQ(
       event_json(refused).dump(),
-      R"({"event":"finished","status":"failed","step":7,"export":null,"error":"no pictures","bad_input":true})");
+      R"({"event":"finished","status":"failed","step":7,"export":null,"error":"no images","bad_input":true})");
   EXPECT_TRUE(refused.bad_input);
   EXPECT_FALSE(outcome_of([](Channel&) -> FinishedEvent { throw RunError("no room"); }).bad_input);
   EXPECT_EQ(outcome_of([](Channel&) -> FinishedEvent { throw Interrupted(); }).status, Outcome::stopped);

@@ -1,4 +1,4 @@
-"""What `check` forecasts and chooses, against what the run then takes on the simulated card or the CPU."""
+"""What `check` forecasts and chooses, against what the run then takes on the simulated GPU or the CPU."""
 
 import json
 import re
@@ -37,16 +37,16 @@ def texts(tiny_text, tmp_path):
     return make
 
 
-def assert_forecast_holds(project, card, **settings):
+def assert_forecast_holds(project, gpu, **settings):
     memory = project.check(**settings)["memory"]
-    card.plug_in()
+    gpu.plug_in()
     events = project.train("--stop-after", 2, **settings | {"train__steps": 3})
     started = events_of("started", events)[0]
     assert (started["forecast_bytes"], started["memory_plan"]) == (memory["peak"], memory["plan"])
     assert not events_of("memory_plan", events)
-    assert_near(memory["peak"], card.peak())
+    assert_near(memory["peak"], gpu.peak())
     # Nothing but the step happens between the ends of the first and the second.
-    assert_near(memory["training"], card.steps()[1].peak)
+    assert_near(memory["training"], gpu.steps()[1].peak)
     return memory
 
 
@@ -69,14 +69,14 @@ def assert_forecast_holds(project, card, **settings):
     ],
     ids=str,
 )
-def test_forecast_of_pictures(pictures, card, family, settings):
-    assert_forecast_holds(pictures(family), card, **settings)
+def test_forecast_of_images(pictures, gpu, family, settings):
+    assert_forecast_holds(pictures(family), gpu, **settings)
 
 
 @pytest.mark.full
-def test_forecast_of_prior_preservation_with_random_crops(pictures, card, tmp_path):
+def test_forecast_of_prior_preservation_with_random_crops(pictures, gpu, tmp_path):
     classes = class_dataset(draw_class_pictures(tmp_path / "classes"), random_crop=True)
-    assert_forecast_holds(pictures(), card, **classes)
+    assert_forecast_holds(pictures(), gpu, **classes)
 
 
 @pytest.mark.parametrize(
@@ -91,21 +91,21 @@ def test_forecast_of_prior_preservation_with_random_crops(pictures, card, tmp_pa
     ],
     ids=str,
 )
-def test_forecast_of_texts(texts, card, kind, settings):
-    assert_forecast_holds(texts(kind), card, **settings)
+def test_forecast_of_texts(texts, gpu, kind, settings):
+    assert_forecast_holds(texts(kind), gpu, **settings)
 
 
 @pytest.mark.full
-def test_forecast_of_a_preview_that_is_the_peak(pictures, card):
+def test_forecast_of_a_preview_that_is_the_peak(pictures, gpu):
     large = {"preview__every": 10, "preview__width": 512, "preview__height": 512, "preview__steps": 1}
-    memory = assert_forecast_holds(pictures(), card, train__resolution=64, **large)
+    memory = assert_forecast_holds(pictures(), gpu, train__resolution=64, **large)
     assert memory["peak"] == memory["preview"] > 2 * memory["training"]
 
 
 @pytest.mark.full
-def test_forecast_of_caching_that_is_the_peak(pictures, card):
+def test_forecast_of_caching_that_is_the_peak(pictures, gpu):
     light_steps = {"train__recompute": "on", "adapter__targets": "attention"}
-    memory = assert_forecast_holds(pictures(), card, train__resolution=512, **light_steps)
+    memory = assert_forecast_holds(pictures(), gpu, train__resolution=512, **light_steps)
     assert memory["peak"] == memory["caching"] > 1.3 * memory["training"]
 
 
@@ -139,25 +139,25 @@ def limit_between(project, share, **thrifty):
     return (most - share * (most - least)) / GIB
 
 
-def test_a_limit_recomputes_only_as_much_as_it_must(pictures, card):
+def test_a_limit_recomputes_only_as_much_as_it_must(pictures, gpu):
     project = pictures()
     limit = limit_between(project, 0.4, train__recompute="on")
-    memory = assert_forecast_holds(project, card, train__memory_limit_gib=limit)
+    memory = assert_forecast_holds(project, gpu, train__memory_limit_gib=limit)
     assert 0 < memory["recomputed"] < memory["blocks"] / 4 and memory["offloaded"] == 0
     assert f"{memory['recomputed']} of {memory['blocks']} blocks are recomputed" in memory["plan"]
-    assert 0.9 * limit * GIB < card.peak() <= limit * GIB
+    assert 0.9 * limit * GIB < gpu.peak() <= limit * GIB
 
 
-def test_a_small_card_offloads_once_recompute_is_not_enough(texts, card):
+def test_a_small_gpu_offloads_once_recompute_is_not_enough(texts, gpu):
     project = texts()
     short = {"train__sequence_length": 32, "precision__base": "fp32"}
     recomputed = project.check(train__recompute="on", **short)["memory"]["training"]
-    card.plug_in(capacity=0.98 * recomputed)
+    gpu.plug_in(capacity=0.98 * recomputed)
     memory = project.check(**short)["memory"]
     assert memory["recomputed"] > 0 and memory["offloaded"] > 0 and memory["limit"] == int(0.98 * recomputed)
     events = project.train(**short)
     assert not events_of("memory_plan", events)
-    assert_near(memory["peak"], card.peak())
+    assert_near(memory["peak"], gpu.peak())
 
 
 def test_partial_recompute_changes_no_bit(pictures):
@@ -179,7 +179,7 @@ def suggestions(message):
     return [{f"{table}__{key}": json.loads(value) for table, key, value in way} for way in pairs]
 
 
-def test_what_cannot_fit_is_refused_with_remedies_that_work(pictures, card, tmp_path):
+def test_what_cannot_fit_is_refused_with_remedies_that_work(pictures, gpu, tmp_path):
     project = pictures()
     heavy = {"train__batch_size": 2, "train__recompute": "off"}
     heavy["train__memory_limit_gib"] = 0.7 * project.check(**heavy)["memory"]["peak"] / GIB
@@ -198,18 +198,18 @@ def test_what_cannot_fit_is_refused_with_remedies_that_work(pictures, card, tmp_
     assert all(project.check(**heavy | way)["memory"]["fits"] for way in ways)
 
 
-def test_a_refusal_comes_before_class_pictures_are_drawn(project, tmp_path):
+def test_a_refusal_comes_before_regularization_images_are_drawn(project, tmp_path):
     classes = class_dataset(tmp_path / "classes", generate=1, trigger="a toy")
     assert "does not fit" in refusal(*project.arguments("train", train__memory_limit_gib=0.01, **classes))
     assert not list(tmp_path.glob("classes/*"))
 
 
-def test_a_preview_is_made_to_fit_or_left_out(pictures, card):
+def test_a_preview_is_made_to_fit_or_left_out(pictures, gpu):
     project = pictures()
     large = {"train__resolution": 64, "preview__every": 10, "preview__steps": 1}
     large |= {"preview__width": 384, "preview__height": 384}
     usual = project.check(**large)["memory"]
-    memory = assert_forecast_holds(project, card, train__memory_limit_gib=0.8 * usual["peak"] / GIB, **large)
+    memory = assert_forecast_holds(project, gpu, train__memory_limit_gib=0.8 * usual["peak"] / GIB, **large)
     assert memory["recomputed"] == 0 and "smaller tiles" in memory["plan"]
     assert list(project.output.glob("**/*.png"))
 
@@ -219,7 +219,7 @@ def test_a_preview_is_made_to_fit_or_left_out(pictures, card):
     assert events[-1]["status"] == "completed"
 
 
-def test_a_resume_keeps_its_plan_until_the_limit_changes(texts, card):
+def test_a_resume_keeps_its_plan_until_the_limit_changes(texts, gpu):
     project = texts()
     limit = limit_between(project, 0.3, train__recompute="on")
 
@@ -227,15 +227,15 @@ def test_a_resume_keeps_its_plan_until_the_limit_changes(texts, card):
         events = project.train("--resume", "--stop-after", step, train__steps=9, **settings)
         return events_of("started", events)[0]["recompute"]
 
-    card.plug_in(capacity=limit * GIB)
+    gpu.plug_in(capacity=limit * GIB)
     assert recomputes(1)
-    card.plug_in()
+    gpu.plug_in()
     assert recomputes(2)
     assert not recomputes(3, train__memory_limit_gib=1)
     assert recomputes(4, train__memory_limit_gib=limit)
 
 
-def test_a_resume_makes_room_for_previews_that_have_grown(pictures, card):
+def test_a_resume_makes_room_for_previews_that_have_grown(pictures, gpu):
     project = pictures()
     large = {"preview__every": 2, "preview__steps": 1, "preview__width": 384, "preview__height": 384}
     small = {"train__resolution": 64}
@@ -254,8 +254,8 @@ def test_processes_on_the_cpu_leave_the_first_room_for_its_previews(project):
     assert memory["limit"] > alone["limit"] / processes and memory["peak"] == memory["preview"]
 
 
-def test_offloading_a_model_that_trains_whole_gets_a_warning(project, card):
-    card.plug_in()
+def test_offloading_a_model_that_trains_whole_gets_a_warning(project, gpu):
+    gpu.plug_in()
     report = project.check(task="full", train__offload="on")
     assert report["memory"]["offloaded"] == 0
     assert any("no effect on blocks that train" in warning for warning in report["warnings"])
@@ -268,23 +268,23 @@ def test_offloading_on_the_cpu_gets_a_warning(project):
     assert any("no effect on the CPU" in warning for warning in report["warnings"])
 
 
-def test_the_plan_counts_only_on_free_memory(pictures, card):
+def test_the_plan_counts_only_on_free_memory(pictures, gpu):
     project = pictures()
     plain = project.check()["memory"]
     free = plain["training"] * 3 // 4
-    card.plug_in(capacity=8 * GIB, taken=8 * GIB - free)
+    gpu.plug_in(capacity=8 * GIB, taken=8 * GIB - free)
     shared = project.check()["memory"]
     assert (plain["recomputed"], shared["limit"]) == (0, free) and shared["recomputed"] > 0
     assert "other programs are using" in shared["plan"]
     assert events_of("memory_plan", project.train()) == []
 
-    card.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
+    gpu.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
     message = refusal(*project.arguments("train", output__name="other"))
     assert "close them" in message and "memory_limit_gib" not in message
 
 
-def test_init_does_not_quantise_for_a_program_that_may_soon_end(texts, card, tmp_path):
+def test_init_does_not_quantise_for_a_program_that_may_soon_end(texts, gpu, tmp_path):
     project = texts()
-    card.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
+    gpu.plug_in(capacity=8 * GIB, taken=8 * GIB - (1 << 20))
     said = halftune("init", tmp_path / "new", "--model", project.model, "--data", project.data).stdout
     assert "precision.base is fp16, which fits in 8" in said

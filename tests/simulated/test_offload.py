@@ -1,4 +1,4 @@
-"""Blocks that wait in host memory, on the simulated card."""
+"""Blocks that wait in host memory, on the simulated GPU."""
 
 from pathlib import Path
 
@@ -8,13 +8,13 @@ from tests.support.compare import assert_identical
 from tests.support.programs import events_of
 
 
-def assert_only_memory_differs(card, project, **settings):
+def assert_only_memory_differs(gpu, project, **settings):
     runs, steps = {}, {}
     for offload in ("off", "on"):
-        card.plug_in()
+        gpu.plug_in()
         output = {"output__dir": project.folder / offload, "train__offload": offload}
         runs[offload] = project.train(train__steps=3, preview__every=2, **output, **settings)
-        steps[offload] = card.steps()
+        steps[offload] = gpu.steps()
     results = []
     for offload, events in runs.items():
         project.output = project.folder / offload
@@ -26,15 +26,15 @@ def assert_only_memory_differs(card, project, **settings):
     states = events_of("started", runs["on"])[0]["modules"]
     on_host = sum(state["bytes"] for state in states if state["device"] == "cpu")
     for kept, offloaded in zip(steps["off"], steps["on"], strict=True):
-        # The card rounds each tensor up.
+        # The GPU rounds each tensor up.
         assert kept.live - offloaded.live >= on_host > 0, "no block stays after a step or a preview"
         assert offloaded.peak < kept.peak
     assert steps["on"][1].waits == steps["off"][1].waits
 
 
 @pytest.mark.parametrize(("base", "recompute"), [("fp16", "off"), ("nf4", "on")])
-def test_an_offloaded_decoder_gives_the_same_adapter_and_texts(card, text_project, base, recompute):
-    assert_only_memory_differs(card, text_project, precision__base=base, train__recompute=recompute)
+def test_an_offloaded_decoder_gives_the_same_adapter_and_texts(gpu, text_project, base, recompute):
+    assert_only_memory_differs(gpu, text_project, precision__base=base, train__recompute=recompute)
 
 
 @pytest.mark.parametrize(
@@ -48,18 +48,18 @@ def test_an_offloaded_decoder_gives_the_same_adapter_and_texts(card, text_projec
     ],
     ids=str,
 )
-def test_an_offloaded_unet_gives_the_same_result_and_pictures(card, project, settings):
-    assert_only_memory_differs(card, project, **settings)
+def test_an_offloaded_unet_gives_the_same_result_and_images(gpu, project, settings):
+    assert_only_memory_differs(gpu, project, **settings)
 
 
 @pytest.mark.parametrize("medium", [pytest.param("project", marks=pytest.mark.full), "text_project"])
-def test_a_run_that_runs_out_in_mid_run_offloads_and_ends_the_same(card, request, medium):
+def test_a_run_that_runs_out_in_mid_run_offloads_and_ends_the_same(gpu, request, medium):
     project = request.getfixturevalue(medium)
     settings = {"train__steps": 4, "train__recompute": "on", "precision__base": "int8"}
     project.train(output__name="roomy", **settings)
-    card.plug_in(cap=max(step.peak for step in card.steps()[1:]) - 1, cap_after=1)
+    gpu.plug_in(cap=max(step.peak for step in gpu.steps()[1:]) - 1, cap_after=1)
     events = project.train(**settings)
-    assert any(period.refusals for period in card.periods())
-    assert card.steps()[-1].live < card.steps()[0].live
+    assert any(period.refusals for period in gpu.periods())
+    assert gpu.steps()[-1].live < gpu.steps()[0].live
     assert events[-1]["status"] == "completed"
     assert_identical(project.stored(4), project.stored(4, name="roomy"))

@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-#include "nn/device.h"
+#include "device/device.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -39,7 +39,7 @@ def save_embedding(path, family, vectors):
 
 
 def draw_controls(folder, pictures=PICTURES):
-    """Coloured, lopsided and unlike the pictures, so that any mix-up shows."""
+    """Coloured, lopsided and unlike the images, so that any mix-up shows."""
     draw_pictures(folder, pictures)
     for path in folder.glob("*.png"):
         ImageOps.invert(Image.open(path)).rotate(180).save(path)

@@ -1,7 +1,7 @@
-#include "models/vae.h"
 #include "nn/noise.h"
-#include "tasks/diffusion/conditioning.h"
-#include "tasks/diffusion/noise_schedule.h"
+#include "parts/vae.h"
+#include "tasks/images/conditioning.h"
+#include "tasks/images/noise_schedule.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
-#include "tasks/diffusion/lora_export.h"
-#include "tasks/read_back.h"
+#include "export/read_back.h"
+#include "tasks/images/lora_export.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

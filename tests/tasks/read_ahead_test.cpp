@@ -1,4 +1,4 @@
-#include "tasks/read_ahead.h"
+#include "tasks/images/read_ahead.h"
 
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>

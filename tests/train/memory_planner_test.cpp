@@ -3,14 +3,14 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "models/llama_sketch.h"
+#include "parts/decoder_sketch.h"
 
 namespace halftune {
 namespace {
 
 constexpr std::int64_t sketched_layers = 16;
 
-// A forecast needs no card, only its kind.
+// A forecast needs no GPU, only its kind.
 RunCosts sketched_llama(at::Device device = at::kCUDA) {
   const LanguageConfig config{.vocabulary = 1000,
                               .width = 2048,

@@ -5,10 +5,10 @@
 
 #include <thread>
 
-#include "nn/host_allocator.h"
+#include "device/host_allocator.h"
 #include "nn/recompute.h"
 #include "tests/support/tensors.h"
-#include "tests/support/thread_team.h"
+#include "tests/support/thread_group.h"
 #include "train/trainer.h"
 
 namespace halftune {
@@ -69,7 +69,7 @@ struct HungryTask : Task {
     come_to("forward " + part);
     hidden.register_hook([this, part](const at::Tensor& /*gradient*/) { come_to("backward " + part); });
     const at::Tensor error = (hidden - input).square().mean() * (request.step == poisoned_step ? NAN : 1);
-    return {error + aside, {{concat("picture ", request.part), 1}}, error.detach().view(1)};
+    return {error + aside, {{concat("image ", request.part), 1}}, error.detach().view(1)};
   }
   std::optional<Validation> validate(const NamedTensors& values, Channel& /*channel*/) override {
     EXPECT_TRUE(loaded);
@@ -115,7 +115,9 @@ struct HungryRun {
   }
   ~HungryRun() { use_threads(0); }
 
-  FinishedEvent train(Team& team = Team::alone()) { return Trainer(task, options, channel, team).run(); }
+  FinishedEvent train(ProcessGroup& group = ProcessGroup::alone()) {
+    return Trainer(task, options, channel, group).run();
+  }
 
   template <typename Kind>
   std::vector<Kind> all() {
@@ -146,7 +148,7 @@ struct HungryRun {
                   stored.progress.updates, " ", stored.progress.averaged_updates, " ",
                   stored.progress.scaler.scale);
   }
-  // All that the run has said of its steps and its pictures.
+  // All that the run has said of its steps and its images.
   std::vector<double> figures() {
     std::vector<double> numbers;
     for (const StepEvent& event : all<StepEvent>())
@@ -456,7 +458,7 @@ TEST(Recovery, AModelIsLoadedUnderThriftierPlansUntilItFits) {
       if (plan.memory.offloaded.paths().size() < blocks_too_many) task->faults = {"prepare"};
       return task;
     };
-    return prepared_task(make, 0, run.options.plan, run.options.recovery, Team::alone(), run.channel);
+    return prepared_task(make, 0, run.options.plan, run.options.recovery, ProcessGroup::alone(), run.channel);
   };
   EXPECT_NE(prepare(), nullptr);
   EXPECT_THAT(run.options.plan.memory.offloaded.paths(), ElementsAre("toy.0", "toy.1"));
@@ -466,16 +468,16 @@ TEST(Recovery, AModelIsLoadedUnderThriftierPlansUntilItFits) {
 }
 
 void train_together(HungryRun& first, HungryRun& second) {
-  ThreadTeam::Link link;
+  ThreadGroup::Link link;
   const std::jthread follower([&] {
-    ThreadTeam team(1, link);
-    EXPECT_THROW(second.train(team), TeamEnded);
+    ThreadGroup group(1, link);
+    EXPECT_THROW(second.train(group), ProcessGroupEnded);
   });
-  ThreadTeam team(0, link);
-  first.train(team);
+  ThreadGroup group(0, link);
+  first.train(group);
 }
 
-TEST(Recovery, ATeamGoesOnTogetherWhicheverProcessRunsOut) {
+TEST(Recovery, AGroupGoesOnTogetherWhicheverProcessRunsOut) {
   std::array<HungryRun, 2> untroubled{HungryRun(), HungryRun()};
   train_together(untroubled[0], untroubled[1]);
   HungryRun first({"backward 1.0"});
@@ -487,7 +489,7 @@ TEST(Recovery, ATeamGoesOnTogetherWhicheverProcessRunsOut) {
   EXPECT_EQ(first.figures(), untroubled[0].figures());
 }
 
-TEST(Recovery, ATeamFinishesAnUpdateThatRanOutInAFollower) {
+TEST(Recovery, AGroupFinishesAnUpdateThatRanOutInAFollower) {
   std::array<HungryRun, 4> runs{HungryRun(), HungryRun(), HungryRun(), HungryRun()};
   for (HungryRun& run : runs) {
     run.options.step.optimizer.kind = OptimizerKind::adafactor;
@@ -509,7 +511,7 @@ TEST(Recovery, ATeamFinishesAnUpdateThatRanOutInAFollower) {
   EXPECT_EQ(runs[2].state(4), runs[0].state(4));
 }
 
-TEST(Recovery, ATeamWithNoPlanLeftSavesTheStateOfAll) {
+TEST(Recovery, AGroupWithNoPlanLeftSavesTheStateOfAll) {
   std::array<HungryRun, 2> untroubled{HungryRun(), HungryRun()};
   untroubled[0].options.stop_after = 2;
   train_together(untroubled[0], untroubled[1]);

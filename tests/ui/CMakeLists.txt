@@ -1,5 +1,5 @@
 add_library(test_desk STATIC support/desk.cpp support/tiny_language_model.cpp)
-target_link_libraries(test_desk PUBLIC test_support ui_window halftune_tasks Qt6::Test)
+target_link_libraries(test_desk PUBLIC test_support ui_window halftune_engine Qt6::Test)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(test-studio)

@@ -55,7 +55,7 @@ class DatasetPageTest : public testing::Test {
 
   QString caption_in_editor() { return desk.find<QPlainTextEdit>("Caption")->toPlainText(); }
   QString name_in_row(int row) {
-    return desk.find<QListView>("Pictures")->model()->index(row, 0).data().toString();
+    return desk.find<QListView>("Images")->model()->index(row, 0).data().toString();
   }
 
   QString script(const std::string& body) const {
@@ -69,10 +69,10 @@ class DatasetPageTest : public testing::Test {
   std::string table = "file_name,text\n01-meadow.png,from the table\n";
 };
 
-TEST_F(DatasetPageTest, ACaptionGoesToThePictureThatItWasTypedFor) {
+TEST_F(DatasetPageTest, ACaptionGoesToTheImageThatItWasTypedFor) {
   desk.open(project);
   desk.type("Caption", "first");
-  desk.click_row("Pictures", 2);
+  desk.click_row("Images", 2);
   desk.enter("Caption", "third");
   desk.type("Caption", "fourth");
   desk.close_window();
@@ -84,8 +84,8 @@ TEST_F(DatasetPageTest, ACaptionGoesToThePictureThatItWasTypedFor) {
 TEST_F(DatasetPageTest, TagsChangeAcrossTheSelectionAndUndoInOneStep) {
   desk.open(project);
   const std::string untouched = saved_caption("03-night");
-  desk.click_row("Pictures", 0);
-  desk.click_row("Pictures", 1, Qt::ShiftModifier);
+  desk.click_row("Images", 0);
+  desk.click_row("Images", 1, Qt::ShiftModifier);
   desk.enter("Tag", "teal, shiny");
   EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, teal, shiny\n");
   desk.wait_for_rows("Tag counts", 4);
@@ -96,7 +96,7 @@ TEST_F(DatasetPageTest, TagsChangeAcrossTheSelectionAndUndoInOneStep) {
   desk.type("Tag", "shiny");
   desk.click("Remove");
   EXPECT_EQ(saved_caption("01-meadow"), "a robot in a meadow, green\n");
-  desk.click_row("Pictures", 5);
+  desk.click_row("Images", 5);
   desk.press(Qt::Key_Z, Qt::ControlModifier);
   EXPECT_EQ(saved_caption("01-meadow"), "a robot in a meadow, green, shiny\n");
   EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, green, shiny\n");
@@ -106,8 +106,8 @@ TEST_F(DatasetPageTest, TagsChangeAcrossTheSelectionAndUndoInOneStep) {
 TEST_F(DatasetPageTest, AnEditKeepsToItsReachAndReportsIt) {
   desk.open(project);
   const std::string untouched = saved_caption("01-meadow");
-  desk.click("All pictures shown");
-  desk.click_row("Pictures", 1);
+  desk.click("All images shown");
+  desk.click_row("Images", 1);
   desk.enter("Tag", "teal");
   EXPECT_EQ(saved_caption("02-beach"), "a robot on the beach, teal\n");
   EXPECT_EQ(saved_caption("01-meadow"), untouched);
@@ -116,8 +116,8 @@ TEST_F(DatasetPageTest, AnEditKeepsToItsReachAndReportsIt) {
   desk.click("all 12 shown");
   desk.click("Add");
   desk.wait_for("Changed 11 of 12 captions.");
-  desk.click_row("Pictures", 0);
-  desk.click_row("Pictures", 2, Qt::ShiftModifier);
+  desk.click_row("Images", 0);
+  desk.click_row("Images", 2, Qt::ShiftModifier);
   desk.wait_for("3 selected");
   desk.click("Leave out 3");
   desk.wait_for("3 left out");
@@ -186,7 +186,7 @@ TEST_F(DatasetPageTest, EachPageUndoesOnlyItsOwnEditsAndShowsThem) {
   desk.enter("Rank", "8");
   desk.click("Dataset");
   desk.enter("Caption", "mine");
-  desk.click_row("Pictures", 3);
+  desk.click_row("Images", 3);
   desk.press(Qt::Key_Delete);
 
   desk.click("History");
@@ -199,8 +199,8 @@ TEST_F(DatasetPageTest, EachPageUndoesOnlyItsOwnEditsAndShowsThem) {
   desk.click("Redo");
 
   desk.click("Dataset");
-  desk.type("Search the pictures", "beach");
-  desk.click_row("Pictures", 0);
+  desk.type("Search the images", "beach");
+  desk.click_row("Images", 0);
   desk.press(Qt::Key_Z, Qt::ControlModifier);
   desk.wait_for("04-snow.png");
   desk.press(Qt::Key_Z, Qt::ControlModifier);
@@ -216,7 +216,7 @@ TEST_F(DatasetPageTest, AJpegThatIsCutShortIsNotCountedOrCaptioned) {
   fs::resize_file(file("00-cut.jpg"), fs::file_size(file("00-cut.jpg")) / 2);
   fs::remove(file("02-beach.txt"));
   desk.open(project);
-  desk.wait_for("12 pictures · 1 damaged · 1 without a caption");
+  desk.wait_for("12 images · 1 damaged · 1 without a caption");
   desk.wait_for("Does not train: it is damaged");
   EXPECT_FALSE(desk.shows("Trains on"));
 
@@ -226,33 +226,33 @@ TEST_F(DatasetPageTest, AJpegThatIsCutShortIsNotCountedOrCaptioned) {
   EXPECT_FALSE(fs::exists(file("00-cut.txt")));
 }
 
-TEST_F(DatasetPageTest, APictureThatIsLeftOutKeepsItsFileAndDoesNotTrain) {
+TEST_F(DatasetPageTest, AnImageThatIsLeftOutKeepsItsFileAndDoesNotTrain) {
   desk.open(project);
-  desk.click_row("Pictures", 1);
+  desk.click_row("Images", 1);
   desk.press(Qt::Key_Delete);
   desk.wait_for("1 left out");
   desk.wait_until_saved();
   EXPECT_TRUE(fs::exists(file("02-beach.png")));
   EXPECT_EQ(shared_engine().check(load_project(project), {}).images.size(), 11);
-  desk.pick("Which pictures to show", "Left out");
-  desk.wait_for_rows("Pictures", 1);
+  desk.pick("Which images to show", "Left out");
+  desk.wait_for_rows("Images", 1);
   desk.click("Leave out");
   desk.wait_until_saved();
   EXPECT_THAT(load_project(project).settings.datasets[0].exclude, testing::IsEmpty());
 }
 
-TEST_F(DatasetPageTest, ShowsTheBucketAndWarnsOfEachOddPicture) {
+TEST_F(DatasetPageTest, ShowsTheBucketAndWarnsOfEachOddImage) {
   save_png({{400, 40}, std::vector<std::uint8_t>(400UL * 40 * 3)}, file("a-wide.png"));
   desk.home.write("robot/pictures/a-wide.txt", "wide");
-  desk.home.write("robot/pictures/b-broken.png", "not a picture");
+  desk.home.write("robot/pictures/b-broken.png", "not an image");
   desk.open(project);
-  desk.click_row("Pictures", 12);
+  desk.click_row("Images", 12);
   desk.wait_for("The crop cuts off");
   const CheckedImage checked = shared_engine().check(load_project(project), {}).images.back();
   EXPECT_TRUE(desk.shows(to_qt(concat("400×40 → ", checked.bucket_width, "×", checked.bucket_height, " · ",
                                       checked.tokens, " tokens"))));
-  desk.pick("Which pictures to show", "With warnings");
-  desk.wait_for_rows("Pictures", 2);
+  desk.pick("Which images to show", "With warnings");
+  desk.wait_for_rows("Images", 2);
 }
 
 TEST_F(DatasetPageTest, FillsOnlyMissingCaptionsFromTheTriggerAndAClassWord) {
@@ -268,7 +268,7 @@ TEST_F(DatasetPageTest, UndoSparesACaptionThatAnotherProgramHasChanged) {
   desk.wait_until_saved();
   write_atomically(file("02-beach.txt"), "much better");
   desk.press(Qt::Key_F5);
-  desk.click_row("Pictures", 1);
+  desk.click_row("Images", 1);
   desk.wait_for("much better");
   desk.press(Qt::Key_Z, Qt::ControlModifier);
   EXPECT_EQ(saved_caption("02-beach"), "much better");
@@ -279,7 +279,7 @@ TEST_F(DatasetPageTest, ClearingACaptionShowsTheFileThatTakesOver) {
   write_atomically(file("01-meadow.caption"), "the other file");
   desk.open(project);
   desk.enter("Caption", "");
-  desk.click_row("Pictures", 0);
+  desk.click_row("Images", 0);
   desk.wait_for("Trains on: sks, the other file");
   EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
 }
@@ -292,10 +292,10 @@ TEST_F(DatasetPageTest, AnEditOfATablesCaptionGoesToAFileThatUndoTakesAway) {
   desk.wait_until_saved();
   EXPECT_FALSE(fs::exists(file("01-meadow.txt")));
 
-  desk.click_row("Pictures", 0);
+  desk.click_row("Images", 0);
   desk.enter("Tag", "shiny");
   EXPECT_EQ(saved_caption("01-meadow"), "from the table, shiny\n");
-  desk.click_row("Pictures", 0);
+  desk.click_row("Images", 0);
   desk.wait_for("Replaces the caption in metadata.csv");
   desk.press(Qt::Key_Z, Qt::ControlModifier);
   desk.wait_until_saved();
@@ -308,7 +308,7 @@ TEST_F(DatasetPageTest, ClearingACaptionBringsTheTablesBackOnceTheEditorIsLeft) 
   open_with_a_table();
   desk.enter("Caption", "my own");
   EXPECT_EQ(saved_caption("01-meadow"), "my own\n");
-  desk.click_row("Pictures", 0);
+  desk.click_row("Images", 0);
   desk.type("Caption", "");
   desk.wait_for("Trains on: sks, from the table");
   EXPECT_EQ(caption_in_editor(), "");
@@ -325,34 +325,34 @@ TEST_F(DatasetPageTest, FollowsADatasetsResolutionRepeatsAndMasks) {
   fs::copy_file(file("01-meadow.png"), file("masks/01-meadow.png"));
   add_to_dataset("resolution = 128\nrepeats = 7\nmasks = \"pictures/masks\"\n");
   desk.open(project);
-  desk.wait_for_rows("Pictures", 12);
+  desk.wait_for_rows("Images", 12);
   desk.wait_for("→ 128×128");
   EXPECT_TRUE(desk.shows("7 repeats · masked"));
-  desk.click_row("Pictures", 1);
+  desk.click_row("Images", 1);
   desk.wait_for("It has no mask");
 }
 
 TEST_F(DatasetPageTest, MarksDuplicatesUntilOneIsLeftOut) {
   fs::copy_file(file("01-meadow.png"), file("copy.png"));
   desk.open(project);
-  desk.wait_for("the same picture as copy.png");
-  desk.click_row("Pictures", 12);
-  desk.wait_for("the same picture as 01-meadow.png");
+  desk.wait_for("the same image as copy.png");
+  desk.click_row("Images", 12);
+  desk.wait_for("the same image as 01-meadow.png");
   desk.press(Qt::Key_Delete);
-  desk.click_row("Pictures", 0);
-  EXPECT_FALSE(desk.shows("the same picture"));
+  desk.click_row("Images", 0);
+  EXPECT_FALSE(desk.shows("the same image"));
 }
 
-TEST_F(DatasetPageTest, PointsAtThePicturesThatAreHardToLearn) {
+TEST_F(DatasetPageTest, PointsAtTheImagesThatAreHardToLearn) {
   desk.open(project);
-  desk.pick("Which pictures to show", "Hard to learn");
+  desk.pick("Which images to show", "Hard to learn");
   desk.wait_for("No losses yet");
   show_losses(project);
-  desk.wait_for_rows("Pictures", 1);
+  desk.wait_for_rows("Images", 1);
   desk.wait_for("1 hard to learn");
-  desk.wait_for("2.3× that of a typical picture. It is hard to learn");
-  desk.pick("Which pictures to show", "Highest loss first");
-  desk.wait_for_rows("Pictures", 12);
+  desk.wait_for("2.3× that of a typical image. It is hard to learn");
+  desk.pick("Which images to show", "Highest loss first");
+  desk.wait_for_rows("Images", 12);
   EXPECT_EQ(name_in_row(0), "03-night.png");
   EXPECT_EQ(name_in_row(1), "02-beach.png");
   EXPECT_EQ(name_in_row(2), "01-meadow.png");
@@ -364,17 +364,17 @@ TEST_F(DatasetPageTest, PointsAtThePicturesThatAreHardToLearn) {
 TEST_F(DatasetPageTest, ShowsWhatARunHoldsOutAndTheLossesOfTheRest) {
   project = desk.write_project("steps = 36\n\n[validation]\nshare = 0.25");
   desk.open(project);
-  desk.pick("Which pictures to show", "Held out");
-  desk.wait_for_rows("Pictures", 3);
+  desk.pick("Which images to show", "Held out");
+  desk.wait_for_rows("Images", 3);
   desk.wait_for("held out for validation");
   desk.train_to_the_end();
   desk.press(Qt::Key_2, Qt::ControlModifier);
-  desk.pick("Which pictures to show", "Highest loss first");
-  desk.click_row("Pictures", 0);
-  desk.wait_for("that of a typical picture");
-  desk.click_row("Pictures", 11);
+  desk.pick("Which images to show", "Highest loss first");
+  desk.click_row("Images", 0);
+  desk.wait_for("that of a typical image");
+  desk.click_row("Images", 11);
   desk.wait_for("held out for validation");
-  EXPECT_FALSE(desk.shows("that of a typical picture"));
+  EXPECT_FALSE(desk.shows("that of a typical image"));
 }
 
 TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {

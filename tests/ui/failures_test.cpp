@@ -51,7 +51,7 @@ TEST(Failures, AMissingModelLeadsToItsSetting) {
   desk.wait_for("Training has finished");
 }
 
-TEST(Failures, AProjectThatCannotFitStillShowsItsPictures) {
+TEST(Failures, AProjectThatCannotFitStillShowsItsImages) {
   Desk desk;
   desk.open(desk.write_project("steps = 4\nmemory_limit_gib = 0.01"));
   desk.find<QWidget>("Caption");
@@ -80,8 +80,8 @@ TEST(Failures, TheCheckAnnouncesADownloadAndNeverStartsOne) {
 TEST(Failures, AnEmptyFolderSaysWhatToPutInIt) {
   Desk desk;
   fs::create_directory(desk.home / "empty");
-  desk.drop("Choose your pictures", desk.home / "empty");
-  desk.wait_for("holds no pictures");
+  desk.drop("Choose your images", desk.home / "empty");
+  desk.wait_for("holds no images");
   const fs::path project = desk.write_project();
   fs::rename(desk.home / "robot/pictures", desk.home / "elsewhere");
   fs::create_directory(desk.home / "robot/pictures");

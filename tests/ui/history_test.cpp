@@ -41,7 +41,7 @@ TEST(HistoryPage, AnnotatesSearchesExportsAndRunsAgain) {
 
 TEST(HistoryPage, SaysHowManyProcessesARunHad) {
   Desk desk;
-  Recorder recorder({.project = load_project(desk.write_project())}, Medium::pictures);
+  Recorder recorder({.project = load_project(desk.write_project())}, Medium::images);
   recorder.record(StartedEvent{.steps = 4, .device = "cpu", .processes = 2, .first_processes = 3});
   recorder.record(FinishedEvent{.status = Outcome::stopped});
   recorder.finish();
@@ -54,7 +54,7 @@ TEST(HistoryPage, SaysHowManyProcessesARunHad) {
 TEST(HistoryPage, TheListTheChartAndTheHeaderGiveOneLossAndTheMemoriesSayWhatTheyAre) {
   Desk desk;
   const fs::path project = desk.write_project();
-  Recorder recorder({.project = load_project(project)}, Medium::pictures);
+  Recorder recorder({.project = load_project(project)}, Medium::images);
   recorder.record(StartedEvent{.steps = 80, .device = "cpu"});
   for (std::int64_t step = 1; step <= 80; ++step)
     recorder.record(

@@ -25,20 +25,19 @@ TEST(Importing, AsksForWhatIsMissingShowsWhatIsLeftBehindAndOpensTheProject) {
   desk.click("Choose the model…");
   desk.answer_file_dialog(resource_path("demo/base.safetensors"));
   desk.wait_for("base.safetensors");
-  desk.click("Choose the pictures…");
+  desk.click("Choose the images…");
   desk.answer_file_dialog(resource_path("demo/pictures"));
   desk.find<QAbstractButton>("Create project");
   desk.wait_for("sample_prompts.1.width = 768");
   EXPECT_FALSE(desk.shows("lr_warmup = 10"));
 
   desk.click("Create project");
-  wait_until("the pictures",
-             [&] { return desk.studio->library.listed() && desk.studio->document.is_open(); });
+  wait_until("the images", [&] { return desk.studio->library.listed() && desk.studio->document.is_open(); });
   const Project& project = desk.studio->document.project();
   EXPECT_EQ(project.file, desk.home / "Halftune/gui/project.toml");
   EXPECT_EQ(project.settings.adapter.conv_rank, 8);
-  EXPECT_EQ(project.settings.checkpoint.every, 12);  // 2 epochs of 12 pictures in batches of 2
-  EXPECT_EQ(desk.studio->library.pictures().size(), 12);
+  EXPECT_EQ(project.settings.checkpoint.every, 12);  // 2 epochs of 12 images in batches of 2
+  EXPECT_EQ(desk.studio->library.images().size(), 12);
 }
 
 TEST(Importing, LeavesPathsForLaterAndNeverReplacesAProject) {

@@ -39,7 +39,7 @@ TEST(Journey, FromANewProjectToAnExportThatEqualsTheHeadlessOne) {
   Desk desk;
   fs::copy(resource_path("demo/pictures"), desk.home / "robots");
   desk.drop("Choose a model", resource_path("demo/base.safetensors"));
-  desk.click("Choose your pictures");
+  desk.click("Choose your images");
   desk.answer_file_dialog(desk.home / "robots");
   desk.click("Object");
   desk.click("Create project");

@@ -45,10 +45,10 @@ TEST_F(PreviewsPageTest, ATryRepeatsThePreviewAndObeysStrengthSeedAndPrompt) {
 }
 
 TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
-  std::set<std::string> pictures{read_file(previews() / "robot-000004-1.png")};
+  std::set<std::string> images{read_file(previews() / "robot-000004-1.png")};
   auto next_is_new = [&, count = 0]() mutable {
     ++count;
-    return pictures.insert(tried(count == 1 ? "robot-try-4.png" : concat("robot-try-4-", count, ".png")))
+    return images.insert(tried(count == 1 ? "robot-try-4.png" : concat("robot-try-4-", count, ".png")))
         .second;
   };
 
@@ -127,10 +127,10 @@ TEST_F(PreviewsPageTest, TheDividerUncoversTheFirstPreview) {
   auto* viewer = desk.find<QAbstractSlider>("Before and after");
   const auto middle_with_divider_at = [&](int place) {
     viewer->setValue(place);
-    const QImage picture = viewer->grab().toImage();
-    return picture.copy(QRect(picture.rect().center(), QSize(60, 60)));
+    const QImage image = viewer->grab().toImage();
+    return image.copy(QRect(image.rect().center(), QSize(60, 60)));
   };
-  wait_until("two pictures", [&] {
+  wait_until("two images", [&] {
     return middle_with_divider_at(viewer->minimum()) != middle_with_divider_at(viewer->maximum());
   });
   desk.click("Show at full size");

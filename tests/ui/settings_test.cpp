@@ -28,7 +28,7 @@ class SettingsPageTest : public testing::Test {
 };
 
 TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
-  for (const Medium medium : {Medium::pictures, Medium::text}) {
+  for (const Medium medium : {Medium::images, Medium::text}) {
     if (medium == Medium::text) {
       desk.open(desk.write_text_project());
       desk.click("Settings");
@@ -67,8 +67,7 @@ TEST_F(SettingsPageTest, UndoBringsItsSettingIntoView) {
 TEST_F(SettingsPageTest, ANewTriggerReachesThePromptsAndOnRequestTheCaptions) {
   const fs::path caption = desk.home.write("robot/pictures/01-meadow.txt", "sks robot in a meadow");
   desk.press(Qt::Key_F5);
-  wait_until("the caption",
-             [&] { return desk.studio->library.pictures().front().caption.starts_with("sks"); });
+  wait_until("the caption", [&] { return desk.studio->library.images().front().caption.starts_with("sks"); });
   desk.enter("Trigger words", "ohwx");
   EXPECT_THAT(saved().preview.prompts, testing::ElementsAre("ohwx robot", "a cat"));
   desk.wait_for("The old trigger, “sks”, is still in 1 caption.");

@@ -21,13 +21,13 @@ class TasksTest : public testing::Test {
 
   void begin_project(const QString& task) {
     desk.drop("Choose a model", resource_path("demo/base.safetensors"));
-    desk.drop("Choose your pictures", desk.home / "robots");
+    desk.drop("Choose your images", desk.home / "robots");
     desk.click(task);
   }
 
   void create_project() {
     desk.click("Create project");
-    desk.wait_for("12 pictures");
+    desk.wait_for("12 images");
     wait_until("the check", [this] { return desk.studio->check.report() != nullptr; });
   }
 
@@ -106,7 +106,7 @@ class TasksTest : public testing::Test {
   }
 
   QColor middle_of_control() {
-    const QImage shown = desk.find<QWidget>("Control picture")->grab().toImage();
+    const QImage shown = desk.find<QWidget>("Control image")->grab().toImage();
     return shown.pixelColor(shown.rect().center());
   }
 
@@ -121,7 +121,7 @@ TEST_F(TasksTest, AControlNetFromItsEdgesToComfyUI) {
   desk.wait_for("edges at 100 to 200");
   const auto shows_edges = [this] {
     const QImage shown =
-        desk.find<QWidget>("Control picture")->grab().toImage().convertToFormat(QImage::Format_Grayscale8);
+        desk.find<QWidget>("Control image")->grab().toImage().convertToFormat(QImage::Format_Grayscale8);
     const uchar* line = shown.constScanLine(shown.height() / 2);
     return *std::max_element(line, line + shown.width()) > 200;
   };
@@ -143,12 +143,12 @@ TEST_F(TasksTest, AControlNetFromItsEdgesToComfyUI) {
   EXPECT_TRUE(try_named("-try-4-2.png") == preview(0));
 
   const fs::path photo = desk.home / "robots/03-night.png";
-  desk.click("Choose a control picture");
+  desk.click("Choose a control image");
   desk.answer_file_dialog(photo);
   const auto left_half_of = [](const QImage& wide) {
     return wide.copy(0, 0, 64, 64).convertToFormat(QImage::Format_RGB32);
   };
-  const Image whole = load_picture(photo, {64, 64});
+  const Image whole = load_image(photo, {64, 64});
   EXPECT_TRUE(left_half_of(try_named("-try-4-3.png")) == to_qt(canny_edges(whole, 250, 400)));
   desk.click("Use its edges");
   EXPECT_TRUE(left_half_of(try_named("-try-4-4.png")) == to_qt(whole));
@@ -166,14 +166,14 @@ TEST_F(TasksTest, ControlsFromAFolderAreShownAndAMissingOneIsNamed) {
   for (const char* name : {"01-meadow.png", "03-night.png"})
     green.save(to_qt(desk.home / "robots/depth" / name));
   begin_project("ControlNet");
-  desk.click("My control pictures");
+  desk.click("My control images");
   desk.answer_file_dialog(desk.home / "robots/depth");
   create_project();
   EXPECT_EQ(settings().datasets.at(0).controls, desk.home / "robots/depth");
   desk.wait_for("control depth/01-meadow.png");
   wait_until("the control", [this] { return middle_of_control() == Qt::green; });
-  desk.click_row("Pictures", 1);
-  desk.wait_for("It has no control picture");
+  desk.click_row("Images", 1);
+  desk.wait_for("It has no control image");
   EXPECT_NE(middle_of_control(), Qt::green);
   desk.click("Settings");
   desk.wait_for("2 from files");
@@ -202,26 +202,26 @@ TEST_F(TasksTest, AnEmbeddingFromItsWordToComfyUI) {
   EXPECT_TRUE(desk.shows("embedding:robots-step4"));
 }
 
-TEST_F(TasksTest, AWholeModelWithClassPicturesThatAreYetToBeDrawn) {
+TEST_F(TasksTest, AWholeModelWithRegularizationImagesThatAreYetToBeDrawn) {
   begin_project("Whole model");
   desk.type("Class prompt", "a cat");
   create_project();
-  desk.wait_for("12 pictures · 24 class pictures to draw");
+  desk.wait_for("12 images · 24 regularization images to draw");
   EXPECT_EQ(desk.studio->library.problem(), "");
-  desk.pick("Which pictures to show", "Class pictures");
-  desk.wait_for("No class pictures yet");
+  desk.pick("Which images to show", "Regularization images");
+  desk.wait_for("No regularization images yet");
   desk.click("Settings");
-  desk.wait_for("Dataset 2: class pictures");
+  desk.wait_for("Dataset 2: regularization images");
   EXPECT_TRUE(desk.shows("What kind of thing the subject is"));
-  desk.enter("Class pictures to draw", "2");
+  desk.enter("Regularization images to draw", "2");
   desk.wait_for("2 to draw when training starts");
 
   train_briefly();
   EXPECT_EQ(rows_of("Precision").filter("unet"), QStringList{"unet"});
   EXPECT_TRUE(rows_of("Precision", 3).contains("unet trainable fp32"));
   desk.click("Dataset");
-  desk.wait_for_rows("Pictures", 2);
-  desk.wait_for("12 pictures · 2 class pictures");
+  desk.wait_for_rows("Images", 2);
+  desk.wait_for("12 images · 2 regularization images");
   expect_a_try_to_repeat_the_preview();
   export_to(desk.home / "mine.safetensors");
   EXPECT_EQ(shared_engine().describe({.path = desk.home / "mine.safetensors"}).resolution, 64);
@@ -237,14 +237,14 @@ TEST_F(TasksTest, AWholeModelWithClassPicturesThatAreYetToBeDrawn) {
 
 TEST_F(TasksTest, WhatAnotherTaskWasToldOnTheStartPageIsLeftOut) {
   begin_project("ControlNet");
-  desk.drop("My control pictures", resource_path("demo/edges"));
+  desk.drop("My control images", resource_path("demo/edges"));
   desk.click("Whole model");
-  desk.click("Choose class pictures");
+  desk.click("Choose regularization images");
   desk.answer_file_dialog(resource_path("demo/mushrooms"));
   desk.wait_for("Its class, as in mushrooms");
   desk.click("LoRA");
   create_project();
-  desk.wait_for("12 pictures · 5 class pictures");
+  desk.wait_for("12 images · 5 regularization images");
   EXPECT_EQ(settings().datasets.at(0).controls, "");
   EXPECT_EQ(settings().datasets.at(1).generate, 0);
 }
@@ -260,7 +260,7 @@ TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
     EXPECT_EQ(choices_in("Export format"), formats);
     for (const Setting& setting : schema()) {
       // The project sets a rank, which stays in view until it is cleared.
-      const bool wanted = setting.applies_to(Medium::pictures, task) || setting.key == "adapter.rank";
+      const bool wanted = setting.applies_to(Medium::images, task) || setting.key == "adapter.rank";
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
       EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), wanted && setting.key != "format")
           << setting.key;

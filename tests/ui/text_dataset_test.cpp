@@ -83,7 +83,7 @@ TEST_F(TextDatasetTest, ABadRecordIsNamedByItsLineUntilItIsMended) {
   desk.wait_for_rows("Examples", 9);
 }
 
-TEST_F(TextDatasetTest, DocumentsAreShownAndThePicturesBesideThemAreNot) {
+TEST_F(TextDatasetTest, DocumentsAreShownAndTheImagesBesideThemAreNot) {
   desk.home.write("boxes/notes/june/gems.md", "# Gems\nThey are red.");
   desk.home.write("boxes/notes/june/opals.md", "Opals are not.");
   fs::copy(resource_path("demo/pictures/01-meadow.png"), desk.home / "boxes/notes");
@@ -92,7 +92,7 @@ TEST_F(TextDatasetTest, DocumentsAreShownAndThePicturesBesideThemAreNot) {
   desk.type("Search the examples", "gems.md");
   desk.wait_for("june/gems.md, line 1");
   EXPECT_THAT(shown_example(), testing::HasSubstr("[They are red.<|im_end|>]"));
-  EXPECT_THAT(desk.studio->library.pictures(), testing::IsEmpty());
+  EXPECT_THAT(desk.studio->library.images(), testing::IsEmpty());
 }
 
 TEST_F(TextDatasetTest, AHundredThousandExamplesDoNotHoldTheWindowUp) {

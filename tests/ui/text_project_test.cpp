@@ -20,7 +20,7 @@ using testing::HasSubstr;
 
 class TextProjectTest : public testing::Test {
  protected:
-  void expect_no_word_of_pictures() const {
+  void expect_no_word_of_images() const {
     for (const char* word : {"icture", "aption", "Trigger", "ComfyUI", "Draw", "unet", "vae"})
       EXPECT_FALSE(desk.shows(word)) << word;
   }
@@ -85,11 +85,11 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.choose_in_menu("A file…");
   desk.answer_file_dialog(chats);
   desk.wait_for("Llama, 37,216 parameters");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
   desk.click("Create project");
 
   desk.wait_for("40 examples · 4 held out");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
   desk.click("Next: settings");
   desk.click("Advanced");
   desk.enter("Steps", "30");
@@ -97,7 +97,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.enter("Preview length", "12");
   desk.wait_for("Ready");
   desk.wait_for("40; 4 held out");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
   desk.train_to_the_end();
 
   const RunLog& log = desk.studio->run.log();
@@ -111,7 +111,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   const auto answers = logged_answers(30, log.previews.at(30).size() - 1);
   EXPECT_NE(answers.first, answers.second);
   EXPECT_EQ(shown_answers(), answers);
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
 
   desk.click("See the results");
   desk.click("Export PEFT…");
@@ -122,7 +122,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.answer_file_dialog(desk.home / "small.gguf");
   desk.wait_for("Exported to ~/small.gguf");
   EXPECT_EQ(read_file(desk.home / "small.gguf").substr(0, 4), "GGUF");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
 
   desk.open_window();
   desk.click("History");
@@ -140,14 +140,14 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
 
 TEST_F(TextProjectTest, DroppedTextOrALanguageModelTurnsTheStartPageToText) {
   desk.home.write("notes/gems.md", "They are red.");
-  desk.drop("Choose your pictures", desk.home / "notes");
+  desk.drop("Choose your images", desk.home / "notes");
   desk.wait_for("1 file, 13 ");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
   desk.drop("Choose a model", resource_path("demo/base.safetensors"));
-  desk.wait_for("notes: holds no pictures");
+  desk.wait_for("notes: holds no images");
   desk.drop("Choose a model", write_tiny_language_model(desk.home / "tiny-llama") / "config.json");
   desk.wait_for("1 file, 13 ");
-  expect_no_word_of_pictures();
+  expect_no_word_of_images();
 
   desk.drop("Choose your text", desk.home.write("bad.jsonl", box_chats(2) + "{]\n"));
   desk.wait_for("bad.jsonl");
@@ -235,14 +235,14 @@ TEST_F(TextProjectTest, AnotherKindOfModelChangesThePagesAndLeavesStraySettingsI
   desk.click("Settings");
   desk.enter("Model", to_qt(write_tiny_language_model(desk.home / "tiny-llama")));
   desk.wait_for("It has no effect on this model.");
-  EXPECT_THAT(desk.studio->library.pictures(), testing::IsEmpty());
+  EXPECT_THAT(desk.studio->library.images(), testing::IsEmpty());
   desk.enter("Trigger words", "");
   EXPECT_FALSE(desk.shows("Trigger words"));
   desk.click("Undo");
   desk.click("Undo");
   desk.wait_for("12, in 1 bucket");
   desk.click("Dataset");
-  desk.wait_for_rows("Pictures", 12);
+  desk.wait_for_rows("Images", 12);
 }
 
 TEST_F(TextProjectTest, ATryRepeatsThePreviewAndObeysItsInputsEvenInARunThatExportsGguf) {

@@ -170,12 +170,12 @@ TEST(Inspector, DrawsOnTheThemesGround) {
   desk.click("Inspector");
   desk.wait_for("Nothing to inspect yet");
   desk.train_to_the_end();
-  const QImage picture = desk.find<QWidget>("Inspector's panels")->grab().toImage();
+  const QImage image = desk.find<QWidget>("Inspector's panels")->grab().toImage();
   std::set<QRgb> seen;
-  for (int x = 0; x < picture.width() / 3; ++x) {
-    for (int y = 0; y < picture.height(); ++y) seen.insert(picture.pixel(x, y));
+  for (int x = 0; x < image.width() / 3; ++x) {
+    for (int y = 0; y < image.height(); ++y) seen.insert(image.pixel(x, y));
   }
-  EXPECT_EQ(picture.pixelColor(2, 2).name(), colours().card.name());
+  EXPECT_EQ(image.pixelColor(2, 2).name(), colours().card.name());
   EXPECT_GT(seen.size(), 100);
 }
 

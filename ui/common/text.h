@@ -23,7 +23,7 @@ QString readable_duration(double seconds);
 // Three digits, or a dash for a number that is not finite.
 QString readable_number(double number);
 
-// "1,200", and "1,200 pictures"
+// "1,200", and "1,200 images"
 QString readable_count(std::int64_t count);
 QString counted(std::int64_t count, const QString& noun);
 

@@ -10,11 +10,11 @@ namespace {
 
 constexpr qsizetype cache_bytes = qsizetype{128} << 20;
 
-QImage shrunk_picture(const fs::path& path, int longest_side) {
-  const Size whole = picture_size(path);
+QImage shrunk_image(const fs::path& path, int longest_side) {
+  const Size whole = image_size(path);
   QSize size(static_cast<int>(whole.width), static_cast<int>(whole.height));
   size = size.scaled(size.boundedTo({longest_side, longest_side}), Qt::KeepAspectRatio).expandedTo({1, 1});
-  return to_qt(load_picture(path, {size.width(), size.height()}));
+  return to_qt(load_image(path, {size.width(), size.height()}));
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ void Thumbnails::forget_all() {
 void Thumbnails::load_next() {
   if (wanted_.empty()) return;
   const fs::path path = wanted_.front();
-  decoder_.append([path, side = longest_side_] { return shrunk_picture(path, side); },
+  decoder_.append([path, side = longest_side_] { return shrunk_image(path, side); },
                   [this, path](QImage image) { keep(path, {QPixmap::fromImage(std::move(image)), {}}); },
                   [this, path](const QString& problem) { keep(path, {{}, problem}); });
 }
@@ -65,17 +65,16 @@ void Thumbnails::keep(const fs::path& path, Thumbnail thumbnail) {
   load_next();
 }
 
-QRectF fitted(QSizeF picture, const QRectF& area) {
-  QRectF place({}, picture.scaled(area.size(), Qt::KeepAspectRatio));
+QRectF fitted(QSizeF image, const QRectF& area) {
+  QRectF place({}, image.scaled(area.size(), Qt::KeepAspectRatio));
   place.moveCenter(area.center());
   return place.toRect();
 }
 
-QRectF draw_picture(QPainter& painter, const QPixmap& picture, const QRectF& area) {
-  const QRectF place = fitted(picture.isNull() ? QSize(1, 1) : picture.size(), area);
+QRectF draw_image(QPainter& painter, const QPixmap& image, const QRectF& area) {
+  const QRectF place = fitted(image.isNull() ? QSize(1, 1) : image.size(), area);
   painter.setRenderHint(QPainter::SmoothPixmapTransform);
-  picture.isNull() ? painter.fillRect(place, colours().hover)
-                   : painter.drawPixmap(place, picture, picture.rect());
+  image.isNull() ? painter.fillRect(place, colours().hover) : painter.drawPixmap(place, image, image.rect());
   return place;
 }
 

@@ -21,7 +21,7 @@ struct Thumbnail {
   QString problem;  // why there is none
 };
 
-// Decodes the pictures that are being painted, and no others. Connect `loaded` to a repaint.
+// Decodes the images that are being painted, and no others. Connect `loaded` to a repaint.
 class Thumbnails final : public QObject {
   Q_OBJECT
 
@@ -47,9 +47,9 @@ class Thumbnails final : public QObject {
 };
 
 // As large as fits, in the middle.
-QRectF fitted(QSizeF picture, const QRectF& area);
+QRectF fitted(QSizeF image, const QRectF& area);
 
-// Fitted, or a blank tile while there is no picture. Returns where.
-QRectF draw_picture(QPainter& painter, const QPixmap& picture, const QRectF& area);
+// Fitted, or a blank tile while there is no image. Returns where.
+QRectF draw_image(QPainter& painter, const QPixmap& image, const QRectF& area);
 
 }  // namespace halftune

@@ -10,7 +10,7 @@
 
 namespace halftune {
 
-std::string caption_by_program(const QString& command, const ListedPicture& picture,
+std::string caption_by_program(const QString& command, const ListedImage& image,
                                const std::stop_token& stop) {
   QStringList arguments = QProcess::splitCommand(command.contains("{}") ? command : command + " {}");
   for (QString& word : arguments) {
@@ -19,7 +19,7 @@ std::string caption_by_program(const QString& command, const ListedPicture& pict
   const QString program = arguments.takeFirst();
   QProcess process;
   process.setStandardInputFile(QProcess::nullDevice());
-  process.start(program, arguments.replaceInStrings("{}", to_qt(picture.path)));
+  process.start(program, arguments.replaceInStrings("{}", to_qt(image.path)));
   if (!process.waitForStarted(-1)) {
     throw InputError(program.toStdString(),
                      " cannot be started. Give its full path, and see that it is executable.");
@@ -31,17 +31,17 @@ std::string caption_by_program(const QString& command, const ListedPicture& pict
   if (stop.stop_requested()) throw Interrupted();
   if (process.exitStatus() != QProcess::NormalExit || process.exitCode() != 0) {
     const QString last_line = QString::fromUtf8(process.readAllStandardError()).trimmed().section('\n', -1);
-    throw InputError(program.toStdString(), " failed on ", picture.name, ". ",
+    throw InputError(program.toStdString(), " failed on ", image.name, ". ",
                      last_line.left(300).toStdString());
   }
   // A program that writes the file prints only chatter.
   std::string caption;
   for (const char* extension : {".txt", ".caption"}) {
-    const fs::path written = fs::path(picture.path).replace_extension(extension);
+    const fs::path written = fs::path(image.path).replace_extension(extension);
     if (caption.empty() && fs::exists(written)) caption = read_caption(written);
   }
   if (caption.empty()) caption = caption_from(process.readAllStandardOutput().toStdString());
-  if (caption.empty()) throw InputError(program.toStdString(), " printed no caption for ", picture.name, ".");
+  if (caption.empty()) throw InputError(program.toStdString(), " printed no caption for ", image.name, ".");
   return caption;
 }
 

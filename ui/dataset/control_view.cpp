@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-ControlView::ControlView() { setAccessibleName("Control picture"); }
+ControlView::ControlView() { setAccessibleName("Control image"); }
 
 void ControlView::show_control(const ControlSource& source) {
   if (std::exchange(source_, source) == source) return;
@@ -13,7 +13,7 @@ void ControlView::show_control(const ControlSource& source) {
   if (source.file.empty()) return;
   reader_.append(
       [source] {
-        const Image image = load_picture(source.file, source.bucket);
+        const Image image = load_image(source.file, source.bucket);
         return to_qt(source.canny ? canny_edges(image, source.canny->first, source.canny->second) : image);
       },
       [this](QImage image) { take(QPixmap::fromImage(std::move(image))); },
@@ -21,23 +21,23 @@ void ControlView::show_control(const ControlSource& source) {
       [](const QString&) {});
 }
 
-void ControlView::take(QPixmap picture) {
-  picture_ = std::move(picture);
+void ControlView::take(QPixmap image) {
+  image_ = std::move(image);
   update();
 }
 
 void ControlView::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
-  if (picture_.isNull()) {
-    draw_picture(painter, picture_, rect());
+  if (image_.isNull()) {
+    draw_image(painter, image_, rect());
     return;
   }
   // A painter only samples, and would lose thin edges on the way down.
-  const QRectF place = fitted(picture_.size(), rect());
-  draw_picture(painter,
-               picture_.scaled((place.size() * devicePixelRatio()).toSize(), Qt::KeepAspectRatio,
-                               Qt::SmoothTransformation),
-               place);
+  const QRectF place = fitted(image_.size(), rect());
+  draw_image(painter,
+             image_.scaled((place.size() * devicePixelRatio()).toSize(), Qt::KeepAspectRatio,
+                           Qt::SmoothTransformation),
+             place);
 }
 
 }  // namespace halftune

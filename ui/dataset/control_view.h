@@ -16,7 +16,7 @@ struct ControlSource {
   bool operator==(const ControlSource&) const = default;
 };
 
-// A picture's control, cropped as a ControlNet gets it.
+// An image's control, cropped as a ControlNet gets it.
 class ControlView final : public QWidget {
  public:
   ControlView();
@@ -26,10 +26,10 @@ class ControlView final : public QWidget {
 
  private:
   void paintEvent(QPaintEvent* event) override;
-  void take(QPixmap picture);
+  void take(QPixmap image);
 
   ControlSource source_;
-  QPixmap picture_;
+  QPixmap image_;
   Background reader_;
 };
 

@@ -2,14 +2,14 @@
 
 #include <QStackedWidget>
 
-#include "ui/dataset/picture_page.h"
+#include "ui/dataset/image_page.h"
 #include "ui/dataset/text_page.h"
 
 namespace halftune {
 
 QWidget* make_dataset_page(Studio& studio) {
   auto* pages = new QStackedWidget;
-  pages->addWidget(make_picture_page(studio));
+  pages->addWidget(make_image_page(studio));
   pages->addWidget(make_text_page(studio));
   const auto follow_medium = [pages, &studio] {
     pages->setCurrentIndex(static_cast<int>(studio.document.medium()));

@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "base/error.h"
-#include "data/picture_facts.h"
+#include "data/image_facts.h"
 #include "ui/common/layout.h"
 #include "ui/common/phrases.h"
 #include "ui/common/text.h"
@@ -17,8 +17,8 @@ namespace halftune {
 namespace {
 
 // The page may not have read this one to its end yet.
-bool is_whole_picture(const fs::path& path) try {
-  picture_facts(path);
+bool is_whole_image(const fs::path& path) try {
+  image_facts(path);
   return true;
 } catch (const InputError&) {
   return false;
@@ -26,12 +26,10 @@ bool is_whole_picture(const fs::path& path) try {
 
 class FillDialog final : public QDialog {
  public:
-  FillDialog(Studio& studio, const PictureModel& pictures, QWidget* parent)
-      : QDialog(parent), studio_(studio) {
+  FillDialog(Studio& studio, const ImageModel& images, QWidget* parent) : QDialog(parent), studio_(studio) {
     std::set<fs::path> files;
-    for (const LibraryPicture& picture : studio.library.pictures()) {
-      if (pictures.needs_caption(picture) && files.insert(picture.caption_file).second)
-        missing_.push_back(picture);
+    for (const LibraryImage& image : studio.library.images()) {
+      if (images.needs_caption(image) && files.insert(image.caption_file).second) missing_.push_back(image);
     }
     setWindowTitle("Fill missing captions");
     setAttribute(Qt::WA_DeleteOnClose);
@@ -42,16 +40,16 @@ class FillDialog final : public QDialog {
     progress_->setRange(0, static_cast<int>(missing_.size()));
     progress_->setTextVisible(false);
     setLayout(padded(
-        column({label("Caption " + counted(std::ssize(missing_), "picture"), "heading"),
-                column({by_words_, class_word_, example_}, 6),
-                column({by_program_, command_,
-                        paragraph(
-                            "It runs once for each picture, whose path replaces {}, and prints the caption.",
-                            "small")},
-                       6),
-                progress_, problem_, free_space,
-                row({free_space, button("Cancel", {}, [this] { reject(); }), fill_})},
-               page_margin),
+        column(
+            {label("Caption " + counted(std::ssize(missing_), "image"), "heading"),
+             column({by_words_, class_word_, example_}, 6),
+             column({by_program_, command_,
+                     paragraph("It runs once for each image, whose path replaces {}, and prints the caption.",
+                               "small")},
+                    6),
+             progress_, problem_, free_space,
+             row({free_space, button("Cancel", {}, [this] { reject(); }), fill_})},
+            page_margin),
         20));
     progress_->hide();
     problem_->hide();
@@ -64,8 +62,8 @@ class FillDialog final : public QDialog {
   }
 
  private:
-  std::string plain_caption(const LibraryPicture& picture) const {
-    return trigger_with_class(studio_.document.settings().datasets.at(picture.dataset).trigger,
+  std::string plain_caption(const LibraryImage& image) const {
+    return trigger_with_class(studio_.document.settings().datasets.at(image.dataset).trigger,
                               class_word_->text().toStdString());
   }
 
@@ -84,7 +82,7 @@ class FillDialog final : public QDialog {
       return run_program();
     }
     Captions captions;
-    for (const LibraryPicture& picture : missing_) captions[picture.caption_file] = plain_caption(picture);
+    for (const LibraryImage& image : missing_) captions[image.caption_file] = plain_caption(image);
     studio_.library.set_captions("filling captions", std::move(captions));
     accept();
   }
@@ -94,8 +92,8 @@ class FillDialog final : public QDialog {
     progress_->setValue(progress_->maximum() - static_cast<int>(missing_.size()));
     if (missing_.empty()) return accept();
     runner_.append(
-        [command = command_->text(), picture = missing_.front()](const std::stop_token& stop) {
-          return is_whole_picture(picture.path) ? caption_by_program(command, picture, stop) : std::string();
+        [command = command_->text(), image = missing_.front()](const std::stop_token& stop) {
+          return is_whole_image(image.path) ? caption_by_program(command, image, stop) : std::string();
         },
         [this](const std::string& caption) {
           studio_.library.set_captions("caption", {{missing_.front().caption_file, caption}});
@@ -110,7 +108,7 @@ class FillDialog final : public QDialog {
   }
 
   Studio& studio_;
-  std::deque<LibraryPicture> missing_;
+  std::deque<LibraryImage> missing_;
   QRadioButton* by_words_ = new QRadioButton("From the trigger and a class word");
   QLineEdit* class_word_ = text_field("Class word", "dog, woman, painting…");
   QLabel* example_ = paragraph({}, "small");
@@ -124,9 +122,9 @@ class FillDialog final : public QDialog {
 
 }  // namespace
 
-void open_fill_dialog(Studio& studio, const PictureModel& pictures, QWidget* parent) {
+void open_fill_dialog(Studio& studio, const ImageModel& images, QWidget* parent) {
   Q_EMIT studio.about_to_save();
-  (new FillDialog(studio, pictures, parent))->open();
+  (new FillDialog(studio, images, parent))->open();
 }
 
 }  // namespace halftune

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "ui/dataset/picture_model.h"
+#include "ui/dataset/image_model.h"
 
 namespace halftune {
 
-// Offers to caption the pictures that have none.
-void open_fill_dialog(Studio& studio, const PictureModel& pictures, QWidget* parent);
+// Offers to caption the images that have none.
+void open_fill_dialog(Studio& studio, const ImageModel& images, QWidget* parent);
 
 }  // namespace halftune

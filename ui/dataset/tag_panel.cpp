@@ -19,8 +19,8 @@ std::string entered(const QLineEdit* field) { return field->text().trimmed().toS
 
 }  // namespace
 
-TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGrid& grid)
-    : studio_(studio), pictures_(pictures), grid_(grid) {
+TagPanel::TagPanel(Studio& studio, const ImageModel& images, const ImageGrid& grid)
+    : studio_(studio), images_(images), grid_(grid) {
   set_look(this, "card");
   set_look(counts_, "dense");
   counts_->setHeaderHidden(true);
@@ -29,8 +29,8 @@ TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGr
   counts_->header()->setStretchLastSection(false);
   counts_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
   counts_->header()->resizeSection(1, 56);
-  selected_->setAccessibleName("The selected pictures");
-  all_->setAccessibleName("All pictures shown");
+  selected_->setAccessibleName("The selected images");
+  all_->setAccessibleName("All images shown");
   tag_->setToolTip("Tags are the parts of a caption between its commas.");
   whole_tags_->setToolTip("Replace it only where it is all that stands between two commas");
   setLayout(padded(column({row({label("Tags of", "strong"), selected_, all_, free_space}),
@@ -55,16 +55,16 @@ TagPanel::TagPanel(Studio& studio, const PictureModel& pictures, const PictureGr
   });
   connect(whole_tags_, &QCheckBox::clicked, this, [this] { picked_ = false; });
   connect(all_, &QRadioButton::toggled, this, &TagPanel::recount);
-  // Whoever selects pictures means those.
+  // Whoever selects images means those.
   connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
     selected_->setChecked(true);
     outcome_->hide();
     recount();
   });
-  connect(&pictures, &QAbstractItemModel::modelReset, this, &TagPanel::recount);
-  connect(&studio.library, &PictureLibrary::measured, this, &TagPanel::recount);
-  connect(&studio.library, &PictureLibrary::captions_changed, this, &TagPanel::recount);
-  connect(&studio, &Studio::pictures_restored, outcome_, &QWidget::hide);
+  connect(&images, &QAbstractItemModel::modelReset, this, &TagPanel::recount);
+  connect(&studio.library, &ImageLibrary::measured, this, &TagPanel::recount);
+  connect(&studio.library, &ImageLibrary::captions_changed, this, &TagPanel::recount);
+  connect(&studio, &Studio::images_restored, outcome_, &QWidget::hide);
   connect(&studio.document, &ProjectDocument::opened, this, &TagPanel::start_over);
   start_over();
 }
@@ -101,25 +101,25 @@ void TagPanel::enable_buttons() {
   for (QPushButton* action : {add_, remove_, replace_}) action->setEnabled(!entered(tag_).empty());
 }
 
-std::vector<const LibraryPicture*> TagPanel::selected() const {
-  std::vector<const LibraryPicture*> found;
+std::vector<const LibraryImage*> TagPanel::selected() const {
+  std::vector<const LibraryImage*> found;
   for (const int row : grid_.selected_rows()) {
-    if (pictures_.picture(row).damage.empty()) found.push_back(&pictures_.picture(row));
+    if (images_.image(row).damage.empty()) found.push_back(&images_.image(row));
   }
   return found;
 }
 
-std::vector<const LibraryPicture*> TagPanel::shown() const {
-  std::vector<const LibraryPicture*> found;
-  for (int row = 0; row < pictures_.rowCount(); ++row) {
-    if (pictures_.picture(row).damage.empty()) found.push_back(&pictures_.picture(row));
+std::vector<const LibraryImage*> TagPanel::shown() const {
+  std::vector<const LibraryImage*> found;
+  for (int row = 0; row < images_.rowCount(); ++row) {
+    if (images_.image(row).damage.empty()) found.push_back(&images_.image(row));
   }
   return found;
 }
 
 void TagPanel::recount() {
   std::vector<std::string> captions;
-  for (const LibraryPicture* picture : in_reach()) captions.push_back(picture->caption_in_use());
+  for (const LibraryImage* image : in_reach()) captions.push_back(image->caption_in_use());
   selected_->setText(readable_count(std::ssize(selected())) + " selected");
   all_->setText("all " + readable_count(std::ssize(shown())) + " shown");
   counter_.replace([captions = std::move(captions)] { return count_tags(captions); },
@@ -138,7 +138,7 @@ void TagPanel::recount() {
 void TagPanel::change_captions(const QString& description, const QString& if_none,
                                const std::function<std::string(const std::string&)>& change) {
   Q_EMIT studio_.about_to_save();
-  const std::vector<const LibraryPicture*> chosen = in_reach();
+  const std::vector<const LibraryImage*> chosen = in_reach();
   studio_.library.change_captions(
       description, chosen, change, [this, if_none, reach = std::ssize(chosen)](std::int64_t changed) {
         const QString done = "Changed " + readable_count(changed) + " of " + counted(reach, "caption") + '.';

@@ -5,20 +5,20 @@
 #include <QRadioButton>
 
 #include "ui/common/widgets.h"
-#include "ui/dataset/picture_grid.h"
+#include "ui/dataset/image_grid.h"
 
 namespace halftune {
 
-// Counts and changes the tags and words of the selected pictures or, on request, of all that are shown.
+// Counts and changes the tags and words of the selected images or, on request, of all that are shown.
 class TagPanel final : public QFrame {
  public:
-  TagPanel(Studio& studio, const PictureModel& pictures, const PictureGrid& grid);
+  TagPanel(Studio& studio, const ImageModel& images, const ImageGrid& grid);
 
  private:
-  // A damaged picture is in neither.
-  std::vector<const LibraryPicture*> selected() const;
-  std::vector<const LibraryPicture*> shown() const;
-  std::vector<const LibraryPicture*> in_reach() const { return all_->isChecked() ? shown() : selected(); }
+  // A damaged image is in neither.
+  std::vector<const LibraryImage*> selected() const;
+  std::vector<const LibraryImage*> shown() const;
+  std::vector<const LibraryImage*> in_reach() const { return all_->isChecked() ? shown() : selected(); }
   void add();
   void remove();
   void replace();
@@ -29,11 +29,11 @@ class TagPanel final : public QFrame {
   void enable_buttons();
 
   Studio& studio_;
-  const PictureModel& pictures_;
-  const PictureGrid& grid_;
+  const ImageModel& images_;
+  const ImageGrid& grid_;
   QRadioButton* selected_ = new QRadioButton;
   QRadioButton* all_ = new QRadioButton;
-  QTreeWidget* counts_ = table_view("Tag counts", {"Tag", "Pictures"});
+  QTreeWidget* counts_ = table_view("Tag counts", {"Tag", "Images"});
   QLineEdit* tag_ = text_field("Tag", "tag or words");
   QLineEdit* replacement_ = text_field("Replacement", "with…");
   QCheckBox* whole_tags_ = new QCheckBox("Whole tags");

@@ -25,15 +25,13 @@ class ImportDialog final : public QDialog {
       choose_file(this, "Choose a model", model_filter,
                   [this](const fs::path& path) { read({request_.config, model_path(path), request_.data}); });
     });
-    QPushButton* choose_pictures = button("Choose the pictures…", {}, [this] {
-      choose_folder(this, "Choose a folder of pictures",
+    QPushButton* choose_images = button("Choose the images…", {}, [this] {
+      choose_folder(this, "Choose a folder of images",
                     [this](const fs::path& path) { read({request_.config, request_.model, path}); });
     });
-    paths_ = card(
-        column({row({with_width(label("Model", "muted"), 70), {model_, 1}, with_width(choose_model, 180)}),
-                row({with_width(label("Pictures", "muted"), 70),
-                     {pictures_, 1},
-                     with_width(choose_pictures, 180)})}));
+    paths_ = card(column(
+        {row({with_width(label("Model", "muted"), 70), {model_, 1}, with_width(choose_model, 180)}),
+         row({with_width(label("Images", "muted"), 70), {images_, 1}, with_width(choose_images, 180)})}));
     create_->setDefault(true);
     setLayout(padded(column({column({title, summary_}, small_gap),
                              paths_,
@@ -107,7 +105,7 @@ class ImportDialog final : public QDialog {
     place_->set_text("It will be kept in " + readable_path(project_folder().parent_path()));
     const std::int64_t others = std::ssize(settings.datasets) - 1;
     show_path(model_, "model.path", settings.model.path, {});
-    show_path(pictures_, "dataset.0.path", settings.datasets.front().path,
+    show_path(images_, "dataset.0.path", settings.datasets.front().path,
               others == 0 ? "" : ", and " + counted(others, "more dataset"));
     paths_->show();
     create_->setText(imported_->missing.empty() ? "Create project" : "Create, and fill in later");
@@ -132,7 +130,7 @@ class ImportDialog final : public QDialog {
   QLabel* summary_ = paragraph({}, "muted");
   QWidget* paths_ = nullptr;
   ElidedLabel* model_ = new ElidedLabel("", Qt::ElideMiddle);
-  ElidedLabel* pictures_ = new ElidedLabel("", Qt::ElideMiddle);
+  ElidedLabel* images_ = new ElidedLabel("", Qt::ElideMiddle);
   QLabel* problem_ = paragraph({}, "error");
   QBoxLayout* findings_ = column({});
   ElidedLabel* place_ = new ElidedLabel("small", Qt::ElideMiddle);

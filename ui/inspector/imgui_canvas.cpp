@@ -103,8 +103,8 @@ void ImGuiCanvas::load_font(double pixel_ratio) {
   if (std::exchange(font_ratio_, pixel_ratio) != 0) ImGui_ImplOpenGL3_DestroyDeviceObjects();
 }
 
-void* ImGuiCanvas::texture_of(const QImage& picture) {
-  const QImage pixels = picture.convertToFormat(QImage::Format_RGBA8888);
+void* ImGuiCanvas::texture_of(const QImage& image) {
+  const QImage pixels = image.convertToFormat(QImage::Format_RGBA8888);
   QOpenGLFunctions* gl = gl_->functions();
   gl->glBindTexture(GL_TEXTURE_2D, texture_);
   gl->glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST);

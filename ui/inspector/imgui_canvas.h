@@ -17,7 +17,7 @@ struct ImGuiContext;
 
 namespace halftune {
 
-// Draws Dear ImGui off screen and shows the result as a picture. A QOpenGLWidget would put the whole window
+// Draws Dear ImGui off screen and shows the result as an image. A QOpenGLWidget would put the whole window
 // on OpenGL, and lose it where there is none.
 class ImGuiCanvas final : public QWidget {
  public:
@@ -28,7 +28,7 @@ class ImGuiCanvas final : public QWidget {
   void start(const std::function<void(bool works)>& done);
 
   // For the contents to show in this frame.
-  void* texture_of(const QImage& picture);
+  void* texture_of(const QImage& image);
 
  private:
   bool event(QEvent* event) override;

@@ -61,12 +61,12 @@ class Inspector final : public QDockWidget {
   void draw() {
     if (!has_measurements()) return;
     const float width = ImGui::GetContentRegionAvail().x - 2 * 24;
-    const bool has_timesteps = run_.log().medium == Medium::pictures;
+    const bool has_timesteps = run_.log().medium == Medium::images;
     ImGui::BeginChild("layers", {width * (has_timesteps ? 0.5F : 0.8F), 0}, false,
                       ImGuiWindowFlags_NoScrollbar);
     draw_heat_map(run_.log(),
                   measure_->currentIndex() == 0 ? &InspectionEvent::gradient : &InspectionEvent::update,
-                  [this](const QImage& picture) { return canvas_->texture_of(picture); });
+                  [this](const QImage& image) { return canvas_->texture_of(image); });
     ImGui::EndChild();
     if (has_timesteps) {
       ImGui::SameLine(0, 24);

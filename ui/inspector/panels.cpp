@@ -64,13 +64,13 @@ QRgb heat_colour(double share) {
   return qRgb(mix(from.red(), to.red()), mix(from.green(), to.green()), mix(from.blue(), to.blue()));
 }
 
-QImage heat_picture(const HeatMap& map) {
-  QImage picture(static_cast<int>(map.columns.size()), static_cast<int>(map.columns[0].size()),
-                 QImage::Format_RGB32);
-  for (int x = 0; x < picture.width(); ++x) {
-    for (int y = 0; y < picture.height(); ++y) picture.setPixel(x, y, heat_colour(map.columns[x][y]));
+QImage heat_image(const HeatMap& map) {
+  QImage image(static_cast<int>(map.columns.size()), static_cast<int>(map.columns[0].size()),
+               QImage::Format_RGB32);
+  for (int x = 0; x < image.width(); ++x) {
+    for (int y = 0; y < image.height(); ++y) image.setPixel(x, y, heat_colour(map.columns[x][y]));
   }
-  return picture;
+  return image;
 }
 
 // Among hundreds of layers, a place in the map otherwise says little.
@@ -116,7 +116,7 @@ void draw_heat_map(const RunLog& log, LayerNorms norms, const MakeTexture& textu
   ImGui::SameLine();
   swatch(heat_colour(1), readable_number(map.high));
   const QRectF area = take_plot_area();
-  ImGui::GetWindowDrawList()->AddImage(texture_of(heat_picture(map)), imgui_point(area.topLeft()),
+  ImGui::GetWindowDrawList()->AddImage(texture_of(heat_image(map)), imgui_point(area.topLeft()),
                                        imgui_point(area.bottomRight()));
   name_groups(log.started->layers, area);
   if (const auto share = hovered_share(area)) explain_cell(log, norms, *share, rows);

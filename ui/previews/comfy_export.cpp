@@ -32,7 +32,7 @@ fs::path comfy_models_folder(const fs::path& chosen, TaskKind task) {
 
 fs::path export_to_comfy(const Engine& engine, ExportRequest request, const fs::path& chosen) {
   Settings& settings = request.project.settings;
-  settings.output.format = export_formats(Medium::pictures, settings.task).front();
+  settings.output.format = export_formats(Medium::images, settings.task).front();
   const fs::path folder = comfy_models_folder(chosen, settings.task);
   const auto free_name = [&] {
     return first_free_path(folder / concat(settings.output.name, "-step", *request.step), ".safetensors");

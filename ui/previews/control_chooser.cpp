@@ -8,13 +8,13 @@
 namespace halftune {
 
 ControlChooser::ControlChooser() {
-  edges_->setToolTip("For a photo. Leave it off for a picture that is a control already.");
+  edges_->setToolTip("For a photo. Leave it off for an image that is a control already.");
   setLayout(row({label("Control", "muted"),
                  {name_, 1},
                  edges_,
                  forget_,
-                 icon_button("Choose a control picture", "folder2-open", [this] { ask_for_picture(); })}));
-  accept_drops(this, [this](const fs::path& picture) { choose(picture); });
+                 icon_button("Choose a control image", "folder2-open", [this] { ask_for_image(); })}));
+  accept_drops(this, [this](const fs::path& image) { choose(image); });
   choose({});
 }
 
@@ -29,13 +29,12 @@ void ControlChooser::suggest(const fs::path& preview) {
   choose(chosen_);
 }
 
-void ControlChooser::ask_for_picture() {
-  choose_file(this, "Choose a control picture", picture_filter,
-              [this](const fs::path& picture) { choose(picture); });
+void ControlChooser::ask_for_image() {
+  choose_file(this, "Choose a control image", image_filter, [this](const fs::path& image) { choose(image); });
 }
 
-void ControlChooser::choose(const fs::path& picture) {
-  chosen_ = picture;
+void ControlChooser::choose(const fs::path& image) {
+  chosen_ = image;
   name_->set_text(!chosen_.empty()   ? to_qt(chosen_.filename())
                   : preview_.empty() ? "none yet"
                                      : "that of the preview");

@@ -7,7 +7,7 @@
 
 namespace halftune {
 
-// The control of the selected preview, until the user chooses or drops a picture.
+// The control of the selected preview, until the user chooses or drops an image.
 class ControlChooser final : public QWidget {
  public:
   ControlChooser();
@@ -15,13 +15,13 @@ class ControlChooser final : public QWidget {
   // `edges` is whether the run took edges for its controls.
   void start_over(bool edges);
   void suggest(const fs::path& preview);
-  void ask_for_picture();
+  void ask_for_image();
 
   // Its file is empty while there is neither.
   TrialControl control() const;
 
  private:
-  void choose(const fs::path& picture);
+  void choose(const fs::path& image);
 
   fs::path preview_;
   fs::path chosen_;

@@ -61,7 +61,7 @@ class PreviewCell final : public QStyledItemDelegate {
     if (thumbnail.pixmap.isNull()) {
       painter->fillRect(place, colours().hover);
     } else {
-      place = draw_picture(*painter, thumbnail.pixmap, place);
+      place = draw_image(*painter, thumbnail.pixmap, place);
     }
     painter->setPen(colours().muted);
     if (path.empty() || !thumbnail.problem.isEmpty()) painter->drawText(place, Qt::AlignCenter, "No preview");
@@ -82,9 +82,9 @@ class PreviewCell final : public QStyledItemDelegate {
 QString step_title(std::int64_t step) { return step == 0 ? "Before" : "Step " + readable_count(step); }
 
 PreviewGrid::PreviewGrid()
-    : picture_cell_(new PreviewCell(thumbnails_, this)), answer_cell_(new AnswerCell(this)) {
+    : image_cell_(new PreviewCell(thumbnails_, this)), answer_cell_(new AnswerCell(this)) {
   setAccessibleName("Previews by prompt and step");
-  setItemDelegate(picture_cell_);
+  setItemDelegate(image_cell_);
   setShowGrid(false);
   setCornerButtonEnabled(false);
   setTabKeyNavigation(false);
@@ -123,8 +123,8 @@ bool PreviewGrid::show_run(const RunLog& log) {
   if (std::exchange(events_shown_, events) == events) return false;
 
   medium_ = log.medium;
-  pictures_across_ = log.previews_show_controls() ? 2 : 1;
-  setItemDelegate(medium_ == Medium::text ? answer_cell_ : picture_cell_);
+  images_across_ = log.previews_show_controls() ? 2 : 1;
+  setItemDelegate(medium_ == Medium::text ? answer_cell_ : image_cell_);
   const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
   const std::int64_t chosen = following ? 0 : step_at(currentRow());
   const int chosen_column = std::max(0, currentColumn());
@@ -189,9 +189,8 @@ void PreviewGrid::fit_cells() {
   const int share = room / std::max(1, columnCount());
   const bool text = medium_ == Medium::text;
   const int across =
-      text ? std::max(share, 170) : std::clamp(share, 110 * pictures_across_, 200 * pictures_across_);
-  const int down =
-      text ? answer_cell_height : (across - 2 * cell_margin) / pictures_across_ + 2 * cell_margin;
+      text ? std::max(share, 170) : std::clamp(share, 110 * images_across_, 200 * images_across_);
+  const int down = text ? answer_cell_height : (across - 2 * cell_margin) / images_across_ + 2 * cell_margin;
   horizontalHeader()->setDefaultSectionSize(across);
   verticalHeader()->setDefaultSectionSize(down);
   verticalScrollBar()->setSingleStep(down / 4);

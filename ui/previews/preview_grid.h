@@ -30,12 +30,12 @@ class PreviewGrid final : public QTableWidget {
   void fit_cells();
 
   Thumbnails thumbnails_{400};
-  QAbstractItemDelegate* picture_cell_;
+  QAbstractItemDelegate* image_cell_;
   QAbstractItemDelegate* answer_cell_;
   std::vector<std::int64_t> steps_;
   QStringList prompts_;
-  Medium medium_ = Medium::pictures;
-  int pictures_across_ = 1;  // in one preview
+  Medium medium_ = Medium::images;
+  int images_across_ = 1;  // in one preview
   std::size_t events_shown_ = 0;
 };
 

@@ -6,7 +6,7 @@
 #include "ui/common/answer_list.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
-#include "ui/previews/picture_viewer.h"
+#include "ui/previews/image_viewer.h"
 #include "ui/previews/preview_grid.h"
 #include "ui/previews/step_panel.h"
 #include "ui/previews/trial_panel.h"
@@ -23,8 +23,8 @@ class PreviewsPage final : public QWidget {
     compare_->setToolTip("Drag the divider to compare this step with the first preview");
     QPushButton* full_size =
         icon_button("Show at full size", "arrows-fullscreen", [this] { viewer_->open_full_size(); });
-    picture_card_ = card(column({row({{prompt_, 1}, compare_, full_size}), {viewer_, 1}}));
-    QWidget* side = holder(column({{picture_card_, 1}, {answer_card_, 1}, step_}));
+    image_card_ = card(column({row({{prompt_, 1}, compare_, full_size}), {viewer_, 1}}));
+    QWidget* side = holder(column({{image_card_, 1}, {answer_card_, 1}, step_}));
     QWidget* table = card(column({grid_}), gap);
     for (QWidget* half : {table, side}) half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     body_ = new Placeholder(
@@ -61,7 +61,7 @@ class PreviewsPage final : public QWidget {
     if (!any)
       return body_->show_message("No previews yet",
                                  "They appear here with the saved steps, as a run goes on.");
-    picture_card_->setVisible(!shows_text());
+    image_card_->setVisible(!shows_text());
     answer_card_->setVisible(shows_text());
     viewer_->expect_controls(log.previews_show_controls());
     body_->show_content();
@@ -77,20 +77,20 @@ class PreviewsPage final : public QWidget {
   }
   bool shows_text() const { return studio_.run.log().medium == Medium::text; }
 
-  TitledPicture picture_in(int row) const {
+  TitledImage image_in(int row) const {
     return {grid_->file_at(row, grid_->currentColumn()), step_title(grid_->step_at(row))};
   }
 
   // A saved step may have none of its own.
   fs::path nearest_preview(int row) const {
-    while (row > 0 && picture_in(row).path.empty()) --row;
-    return picture_in(row).path;
+    while (row > 0 && image_in(row).path.empty()) --row;
+    return image_in(row).path;
   }
 
   void show_current() {
     const int row = grid_->currentRow();
     if (row < 0 || row >= grid_->rowCount()) return;
-    shows_text() ? show_answer(row) : show_picture(row);
+    shows_text() ? show_answer(row) : show_image(row);
     shows_trial_ = false;
     step_->show_step(step_in_view());
     trial_->show_step(step_in_view(), grid_->current_prompt(),
@@ -110,12 +110,12 @@ class PreviewsPage final : public QWidget {
     answers_->show_answers(chosen, tuned_title(step));
   }
 
-  void show_picture(int row) {
+  void show_image(int row) {
     int first = 0;
-    while (first < row && picture_in(first).path.empty()) ++first;
+    while (first < row && image_in(first).path.empty()) ++first;
     compare_->setEnabled(first < row);
-    viewer_->show_pictures(picture_in(row),
-                           first < row && compare_->isChecked() ? picture_in(first) : TitledPicture());
+    viewer_->show_images(image_in(row),
+                         first < row && compare_->isChecked() ? image_in(first) : TitledImage());
     prompt_->set_text(grid_->current_prompt());
   }
 
@@ -125,10 +125,10 @@ class PreviewsPage final : public QWidget {
     shows_trial_ = true;
     const QString title = "Your try of step " + readable_count(tried.step);
     if (tried.text) return answers_->show_answers({tried}, title);
-    const TitledPicture picture{tried.path, title};
-    viewer_->show_pictures(picture);
+    const TitledImage image{tried.path, title};
+    viewer_->show_images(image);
     compare_->setEnabled(false);
-    prompt_->set_text(to_qt(picture.path.filename()));
+    prompt_->set_text(to_qt(image.path.filename()));
   }
 
   Studio& studio_;
@@ -138,8 +138,8 @@ class PreviewsPage final : public QWidget {
   PreviewGrid* grid_ = new PreviewGrid;
   ElidedLabel* prompt_ = new ElidedLabel("strong");
   QCheckBox* compare_ = new QCheckBox("Compare");
-  PictureViewer* viewer_ = new PictureViewer;
-  QWidget* picture_card_;
+  ImageViewer* viewer_ = new ImageViewer;
+  QWidget* image_card_;
   AnswerList* answers_ = new AnswerList;
   QWidget* answer_card_ = card(column({answers_}));
   StepPanel* step_;

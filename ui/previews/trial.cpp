@@ -51,7 +51,7 @@ void draw_with_control(const Engine& engine, SampleRequest request, const Image&
   request.preview.height = control.size.height;
   save_png(control, request.control);
   engine.sample(request, channel);
-  save_png(beside_control(control, load_picture(request.out, control.size)), out);
+  save_png(beside_control(control, load_image(request.out, control.size)), out);
 }
 
 FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {

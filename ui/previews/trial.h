@@ -11,7 +11,7 @@ namespace halftune {
 
 struct TrialRequest {
   Project project;
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   CheckpointEvent checkpoint;
   std::string prompt;
   std::int64_t seed = 0;
@@ -20,7 +20,7 @@ struct TrialRequest {
   std::string system;    // for a language model
 };
 
-// Tries a saved step: draws one picture into the run's previews folder, or writes a text with the adapter
+// Tries a saved step: draws one image into the run's previews folder, or writes a text with the adapter
 // and one without.
 class Trial final : public QObject {
  public:

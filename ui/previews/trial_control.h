@@ -3,7 +3,7 @@
 #include "data/image.h"
 #include "run/engine.h"
 
-// The control picture with which a ControlNet is tried.
+// The control image with which a ControlNet is tried.
 namespace halftune {
 
 struct TrialControl {

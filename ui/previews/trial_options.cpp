@@ -102,7 +102,7 @@ void TrialOptions::disable_idle_ones() const {
   editor("preview.negative_prompt")->setEnabled(option_text(editor("preview.guidance")).toDouble() != 1);
   const bool by_chance = option_text(editor("preview.temperature")).toDouble() > 0;
   editor("preview.top_p")->setEnabled(by_chance);
-  seed_->setEnabled(by_chance || medium_ == Medium::pictures);
+  seed_->setEnabled(by_chance || medium_ == Medium::images);
   system_->setEnabled(option_text(editor("preview.chat")) != to_qt(name_of(Switch::off)));
 }
 

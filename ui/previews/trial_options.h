@@ -37,7 +37,7 @@ class TrialOptions final : public QObject {
   QWidget* seed_;
   QWidget* system_;
   std::vector<Option> options_;
-  Medium medium_ = Medium::pictures;
+  Medium medium_ = Medium::images;
 };
 
 // An editor under its name.

@@ -123,7 +123,7 @@ void TrialPanel::submit() {
 void TrialPanel::start_trial() {
   const RunLog& log = studio_.run.log();
   if (!log.checkpoints.contains(step_)) return;
-  if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_picture();
+  if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_image();
   studio_.notices.withdraw(trial_topic);
   Project project = log.project;
   try {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "project/new_word.h"
-#include "run/picture_totals.h"
+#include "run/image_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
 #include "ui/common/text_totals.h"
@@ -21,18 +21,18 @@ QString held_out_text(std::int64_t count) {
   return count > 0 ? "; " + readable_count(count) + " held out" : "";
 }
 
-ReportFacts picture_data_facts(const CheckReport& report, const Settings& settings) {
-  const PictureTotals totals = picture_totals(report, settings);
+ReportFacts image_data_facts(const CheckReport& report, const Settings& settings) {
+  const ImageTotals totals = image_totals(report, settings);
   std::set<Size> buckets;
   for (const CheckedImage& image : report.images) {
     if (!image.prior) buckets.insert({image.bucket_width, image.bucket_height});
   }
   ReportFacts facts{
-      {"Pictures", readable_count(totals.own) + ", in " + counted(std::ssize(buckets), "bucket") +
-                       held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
+      {"Images", readable_count(totals.own) + ", in " + counted(std::ssize(buckets), "bucket") +
+                     held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
   if (settings.task == TaskKind::controlnet)
     facts.emplace_back("Controls", to_qt(controls_text(totals, settings.controlnet)));
-  if (const std::string text = class_pictures_text(totals); !text.empty())
+  if (const std::string text = regularization_images_text(totals); !text.empty())
     facts.emplace_back("Class", to_qt(text));
   return facts;
 }
@@ -82,7 +82,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   const std::string cache = text ? "" : ", and " + readable_bytes(report.disk.cache) + " of cache";
 
   const MemoryReport& memory = report.memory;
-  ReportFacts all = text ? text_data_facts(report, settings) : picture_data_facts(report, settings);
+  ReportFacts all = text ? text_data_facts(report, settings) : image_data_facts(report, settings);
   all.insert(all.begin(), {"Model", model_text(report.model)});
   all.insert(all.end(),
              {{"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +
@@ -173,7 +173,7 @@ class CheckPanel final : public QFrame {
     if (warnings.size() > most_check_warnings) {
       details_->addWidget(paragraph(studio_.document.medium() == Medium::text
                                         ? "halftune check lists the rest."
-                                        : "The Dataset page marks each picture that has a warning.",
+                                        : "The Dataset page marks each image that has a warning.",
                                     "muted"));
     }
   }

@@ -114,11 +114,11 @@ void SettingRow::follow_document() {
 }
 
 void SettingRow::show_help() {
-  const bool names_class = setting_.key == "dataset.trigger" && kind_.medium == Medium::pictures &&
-                           exists() && studio_.document.settings().datasets[dataset_].prior;
+  const bool names_class = setting_.key == "dataset.trigger" && kind_.medium == Medium::images && exists() &&
+                           studio_.document.settings().datasets[dataset_].prior;
   help_->setText(names_class ? "What kind of thing the subject is, such as a dog. Added to each caption."
                              : help_for(setting_, kind_));
-  if (setting_.key == "preview.prompts" && kind_.medium == Medium::pictures &&
+  if (setting_.key == "preview.prompts" && kind_.medium == Medium::images &&
       kind_.task != TaskKind::embedding) {
     const std::string missing = trigger_missing_from_prompts(studio_.document.settings());
     if (!missing.empty())

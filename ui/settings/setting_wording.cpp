@@ -19,7 +19,7 @@ QString format_help(ProjectKind kind) {
 }  // namespace
 
 bool is_offered(const Setting& setting, ProjectKind kind) {
-  return setting.key == "task" ? kind.medium == Medium::pictures : setting.applies_to(kind.medium, kind.task);
+  return setting.key == "task" ? kind.medium == Medium::images : setting.applies_to(kind.medium, kind.task);
 }
 
 QString help_for(const Setting& setting, ProjectKind kind) {
@@ -39,7 +39,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
   }
   if (setting.key == "dataset.path") {
     return text ? "A file or folder of plain text, Markdown, or records in JSONL, JSON or CSV."
-                : "A folder of pictures with their captions.";
+                : "A folder of images with their captions.";
   }
   if (setting.key == "dataset.encoding")
     return QString("Of the %1 that are not UTF-8 and have no byte order mark.")

@@ -39,7 +39,7 @@ std::vector<SectionPlan> advanced_sections() {
            {"adapter.alpha", "adapter.scale", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha",
             "adapter.dropout"}},
           {"Canny edges", {"controlnet.canny_low", "controlnet.canny_high"}},
-          {"Picture sizes", {"train.resolution", "train.buckets"}},
+          {"Image sizes", {"train.resolution", "train.buckets"}},
           {"Sequences", {"train.sequence_length", "train.pack"}},
           {"Model",
            {"model.chat_template", "model.vae", "model.prediction", "model.zero_terminal_snr",
@@ -59,7 +59,7 @@ std::vector<SectionPlan> advanced_sections() {
             "output.format", "output.metadata", "output.ema", "output.tensorboard"}}};
 }
 
-// In front for class pictures, and under Advanced for others.
+// In front for regularization images, and under Advanced for others.
 constexpr std::string_view generate_key = "dataset.generate";
 
 std::vector<const char*> dataset_keys(bool advanced) {
@@ -112,7 +112,7 @@ SettingsForm::SettingsForm(Studio& studio)
 }
 
 bool SettingsForm::Section::offers(const SettingRow& row) const {
-  return row.matters() && (row.setting().key != generate_key || advanced != of_class_pictures);
+  return row.matters() && (row.setting().key != generate_key || advanced != of_regularization_images);
 }
 
 std::vector<const SettingsForm::Section*> SettingsForm::all_sections() const {
@@ -159,8 +159,9 @@ void SettingsForm::name_datasets() {
   for (std::size_t dataset = 0; dataset < datasets.size(); ++dataset) {
     const QString name = datasets.size() == 1 ? "Dataset" : QString("Dataset %1").arg(dataset + 1);
     const bool prior = datasets[dataset].prior;
-    dataset_sections_.at(dataset).of_class_pictures = dataset_options_.at(dataset).of_class_pictures = prior;
-    dataset_sections_[dataset].title->setText(name + (prior ? ": class pictures" : ""));
+    dataset_sections_.at(dataset).of_regularization_images =
+        dataset_options_.at(dataset).of_regularization_images = prior;
+    dataset_sections_[dataset].title->setText(name + (prior ? ": regularization images" : ""));
     dataset_options_[dataset].title->setText(name + " options");
   }
 }
@@ -171,7 +172,7 @@ void SettingsForm::add_dataset(QWidget* button) {
                           [&](Settings& settings) { settings.datasets.push_back({.path = path}); });
   };
   medium_ == Medium::text ? choose_file_or_folder(button, "Add more text", text_filter, add)
-                          : choose_folder(this, "Add a folder of pictures", add);
+                          : choose_folder(this, "Add a folder of images", add);
 }
 
 void SettingsForm::follow_document() {

@@ -28,7 +28,7 @@ class SettingsForm final : public QWidget {
     QLabel* title = nullptr;
     std::vector<SettingRow*> rows;
     bool advanced = false;
-    bool of_class_pictures = false;
+    bool of_regularization_images = false;
 
     bool offers(const SettingRow& row) const;
   };

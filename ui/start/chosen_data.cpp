@@ -2,27 +2,27 @@
 
 #include "base/error.h"
 #include "data/file_names.h"
-#include "data/picture_list.h"
+#include "data/image_list.h"
 #include "data/text_files.h"
 #include "ui/common/text.h"
 
 namespace halftune {
 namespace {
 
-ChosenData look_at_pictures(const fs::path& path) {
+ChosenData look_at_images(const fs::path& path) {
   const fs::path folder = fs::is_regular_file(path) ? path.parent_path() : path;
   std::vector<std::string> warnings;
-  const std::int64_t count = std::ssize(list_pictures(folder, warnings));
+  const std::int64_t count = std::ssize(list_images(folder, warnings));
   if (count == 0) {
     throw InputError(folder.string(),
-                     ": holds no pictures. Put JPEG, PNG or WebP files in it, or choose another folder.");
+                     ": holds no images. Put JPEG, PNG or WebP files in it, or choose another folder.");
   }
-  return {Medium::pictures, folder, counted(count, "picture"), to_qt(folder.filename())};
+  return {Medium::images, folder, counted(count, "image"), to_qt(folder.filename())};
 }
 
 // Records are checked when the project is made, which needs the model's tokenizer.
 ChosenData look_at_text(const fs::path& path) {
-  if (looks_like_picture(path))
+  if (looks_like_image(path))
     throw InputError(path.string(),
                      ": is not text. Choose plain text, Markdown, JSONL, JSON, CSV or Parquet.");
   std::vector<std::string> warnings;
@@ -36,8 +36,8 @@ ChosenData look_at_text(const fs::path& path) {
 }  // namespace
 
 ChosenData look_at_data(const fs::path& path, std::optional<Medium> medium) {
-  const bool text = medium ? medium == Medium::text : !looks_like_picture(path) && holds_text(path);
-  return text ? look_at_text(path) : look_at_pictures(path);
+  const bool text = medium ? medium == Medium::text : !looks_like_image(path) && holds_text(path);
+  return text ? look_at_text(path) : look_at_images(path);
 }
 
 }  // namespace halftune

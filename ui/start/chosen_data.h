@@ -9,8 +9,8 @@ namespace halftune {
 
 // A quick look at what the user wants a model to learn from.
 struct ChosenData {
-  Medium medium = Medium::pictures;
-  fs::path path;  // choosing a picture means its folder
+  Medium medium = Medium::images;
+  fs::path path;  // choosing an image means its folder
   QString detail;
   QString project_name;
 };

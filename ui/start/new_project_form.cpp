@@ -64,7 +64,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
   });
   set_look(elsewhere, "link");
   task_part_ = holder(column({label("3  What to make", "muted"), make_tasks()}, 6));
-  goal_part_ = holder(column({label("4  What the pictures show", "muted"), make_goals()}, 6));
+  goal_part_ = holder(column({label("4  What the images show", "muted"), make_goals()}, 6));
   trigger_part_ = holder(column({trigger_title_, trigger_}, 6));
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
@@ -112,7 +112,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
 QLayout* NewProjectForm::make_media() {
   QBoxLayout* choices = row({}, page_margin);
   for (const auto& [medium, title] :
-       {std::pair{Medium::pictures, "Image model"}, {Medium::text, "Language model"}}) {
+       {std::pair{Medium::images, "Image model"}, {Medium::text, "Language model"}}) {
     auto* choice = new QRadioButton(title);
     media_.addButton(choice, static_cast<int>(medium));
     choices->addWidget(choice);
@@ -174,7 +174,7 @@ void NewProjectForm::show_parts() {
   const bool text = medium_ == Medium::text;
   const bool controlnet = request_.task == TaskKind::controlnet;
   data_->invite(text ? Invitation{"card-text", "Choose your text", "Click, or drop a file or a folder"}
-                     : Invitation{"images", "Choose your pictures",
+                     : Invitation{"images", "Choose your images",
                                   controlnet ? "Click, or drop a folder. It takes thousands."
                                              : "Click, or drop a folder. Ten to thirty is plenty."});
   task_part_->setVisible(!text);
@@ -215,7 +215,7 @@ void NewProjectForm::ask_for_model() {
 void NewProjectForm::ask_for_data() {
   const PathChosen take = [this](const fs::path& path) { choose_data(path); };
   medium_ == Medium::text ? choose_file_or_folder(data_, "Choose your text", text_filter, take)
-                          : choose_folder(this, "Choose a folder of pictures", take);
+                          : choose_folder(this, "Choose a folder of images", take);
 }
 
 void NewProjectForm::choose_hub_model() {
@@ -276,8 +276,8 @@ void NewProjectForm::choose_data(const fs::path& path) {
   request_.data.clear();
   data_problem_.clear();
   data_->show_choice(to_qt(path.filename()), "Looking…", false);
-  // The form opens for pictures, so that says nothing of what the user wants.
-  const bool undecided = medium_ == Medium::pictures && request_.model.empty();
+  // The form opens for images, so that says nothing of what the user wants.
+  const bool undecided = medium_ == Medium::images && request_.model.empty();
   data_reader_.replace(
       [path, medium = undecided ? std::nullopt : std::optional(medium_)] {
         return look_at_data(path, medium);
@@ -318,7 +318,7 @@ void NewProjectForm::show_state() {
   create_->setEnabled(!request_.model.empty() && !request_.data.empty() && !creator_.busy());
   create_->setText(!creator_.busy()          ? "Create project"
                    : medium_ == Medium::text ? "Reading the text…"
-                                             : "Reading the pictures…");
+                                             : "Reading the images…");
 }
 
 // The next project may well build on the same model, but has data and words of its own.
@@ -341,7 +341,7 @@ void NewProjectForm::create() {
   if (!controls_->isHidden()) request.controls = controls_->folder();
   if (!class_->isHidden()) {
     request.class_prompt = class_->prompt();
-    request.class_pictures = class_->folder();
+    request.regularization_images = class_->folder();
   }
   if (!template_part_->isHidden())
     request.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());

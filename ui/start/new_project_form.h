@@ -10,7 +10,7 @@
 
 namespace halftune {
 
-// A model and its data: a folder of pictures with a task and a goal, or text. Presets choose the rest.
+// A model and its data: a folder of images with a task and a goal, or text. Presets choose the rest.
 class NewProjectForm final : public QFrame {
  public:
   explicit NewProjectForm(Studio& studio);
@@ -39,7 +39,7 @@ class NewProjectForm final : public QFrame {
   fs::path project_folder() const;
 
   Studio& studio_;
-  Medium medium_ = Medium::pictures;
+  Medium medium_ = Medium::images;
   NewProject request_;
   fs::path offered_data_;  // even if it was refused, since another model may take it
   QButtonGroup media_;

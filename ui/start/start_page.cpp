@@ -12,20 +12,20 @@ namespace halftune {
 namespace {
 
 QWidget* demo_card(Studio& studio) {
-  QBoxLayout* pictures = row({}, 6);
+  QBoxLayout* images = row({}, 6);
   for (const char* name : {"01-meadow", "02-beach", "03-night", "04-snow"}) {
-    QLabel* picture = label();
-    picture->setPixmap(QPixmap(to_qt(resource_path("demo")) + "/pictures/" + name + ".png"));
-    picture->setScaledContents(true);
-    picture->setFixedSize(68, 68);
-    pictures->addWidget(picture);
+    QLabel* image = label();
+    image->setPixmap(QPixmap(to_qt(resource_path("demo")) + "/pictures/" + name + ".png"));
+    image->setScaledContents(true);
+    image->setFixedSize(68, 68);
+    images->addWidget(image);
   }
-  QPushButton* open = button("Try the demo", "play-fill", [&studio] { studio.open_demo(Medium::pictures); });
+  QPushButton* open = button("Try the demo", "play-fill", [&studio] { studio.open_demo(Medium::images); });
   QPushButton* open_text =
       button("Try the text demo", "chat-left-text", [&studio] { studio.open_demo(Medium::text); });
   return card(
       column(
-          {label("New to this?", "heading"), pictures,
+          {label("New to this?", "heading"), images,
            paragraph("Watch a tiny model learn this robot. It takes a minute or two, and needs no download.",
                      "muted"),
            open, paragraph("Or teach a chat model to talk like a ship's cook. It downloads 270 MB.", "muted"),

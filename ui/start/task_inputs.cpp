@@ -8,7 +8,7 @@
 namespace halftune {
 namespace {
 
-// Dropping a picture means its folder.
+// Dropping an image means its folder.
 fs::path meant_folder(const fs::path& path) {
   std::error_code unknown;
   return fs::is_regular_file(path, unknown) ? path.parent_path() : path;
@@ -23,8 +23,7 @@ ControlsInput::ControlsInput() {
   connect(own_, &Tile::clicked, this, [this] {
     // The choice stays as it was if the dialog is cancelled.
     choose(folder_);
-    choose_folder(this, "Choose a folder of control pictures",
-                  [this](const fs::path& path) { choose(path); });
+    choose_folder(this, "Choose a folder of control images", [this](const fs::path& path) { choose(path); });
   });
   accept_drops(own_, [this](const fs::path& path) { choose(path); });
   choose({});
@@ -35,16 +34,16 @@ void ControlsInput::choose(const fs::path& folder) {
   edges_->setChecked(folder_.empty());
   own_->setChecked(!folder_.empty());
   folder_.empty() ? own_->forget_choice()
-                  : own_->show_choice(to_qt(folder_.filename()), "Paired with the pictures by name", true);
+                  : own_->show_choice(to_qt(folder_.filename()), "Paired with the images by name", true);
 }
 
 ClassInput::ClassInput()
-    : browse_(icon_button("Choose class pictures", "folder2-open",
+    : browse_(icon_button("Choose regularization images", "folder2-open",
                           [this] {
-                            choose_folder(this, "Choose a folder of class pictures",
+                            choose_folder(this, "Choose a folder of regularization images",
                                           [this](const fs::path& path) { choose(path); });
                           })),
-      forget_(icon_button("Use no folder of class pictures", "x-lg", [this] { choose({}); })) {
+      forget_(icon_button("Use no folder of regularization images", "x-lg", [this] { choose({}); })) {
   prompt_->setToolTip(
       plain_tooltip("What kind of thing the subject is. Others of that kind then train beside it, so that "
                     "the model does not "

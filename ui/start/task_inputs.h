@@ -20,12 +20,12 @@ class ControlsInput final : public QWidget {
   void choose(const fs::path& folder);
 
   fs::path folder_;
-  Tile* edges_ = new Tile({"bezier2", "Canny edges", "Found in your pictures. Nothing to prepare."});
+  Tile* edges_ = new Tile({"bezier2", "Canny edges", "Found in your images. Nothing to prepare."});
   Tile* own_ = new Tile(
-      {"images", "My control pictures", "A folder of depth maps, poses or the like, named as the pictures"});
+      {"images", "My control images", "A folder of depth maps, poses or the like, named as the images"});
 };
 
-// DreamBooth's class: its prompt, and perhaps a folder of its pictures.
+// DreamBooth's class: its prompt, and perhaps a folder of its images.
 class ClassInput final : public QWidget {
  public:
   ClassInput();

@@ -31,7 +31,7 @@ const DatasetSettings* counterpart(const Settings& of, std::size_t index, const 
   return found == among.datasets.end() ? nullptr : &*found;
 }
 
-// `result`, with the lists of excluded pictures that the step changes, and the present ones elsewhere. Both
+// `result`, with the lists of excluded images that the step changes, and the present ones elsewhere. Both
 // pages edit those lists, and neither's Undo may take back the other's edits.
 Settings with_exclusions(Settings result, const Settings& present, const Settings& from, const Settings& to) {
   for (std::size_t index = 0; index < result.datasets.size(); ++index) {
@@ -89,7 +89,7 @@ void ProjectDocument::set(const Setting& setting, const SettingValue& value, std
     if (setting.key == "dataset.trigger") {
       const DatasetSettings& old = before.datasets.at(dataset);
       new_trigger =
-          medium_ == Medium::pictures && !old.prior && old.trigger != edited.datasets[dataset].trigger;
+          medium_ == Medium::images && !old.prior && old.trigger != edited.datasets[dataset].trigger;
       if (new_trigger) carry_trigger_into_prompts(edited, old.trigger, dataset);
     } else if (edited.task == TaskKind::embedding && embedding_token(edited) != embedding_token(before)) {
       for (std::string& prompt : edited.preview.prompts)

@@ -9,7 +9,7 @@ namespace halftune {
 
 // What decides which settings a project has.
 struct ProjectKind {
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   TaskKind task = TaskKind::lora;
 
   bool operator==(const ProjectKind&) const = default;
@@ -36,7 +36,7 @@ class ProjectDocument final : public QObject {
   // Both throw InputError, and then change nothing.
   void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
   void edit(const QString& description, const std::function<void(Settings&)>& change);
-  // For each dataset, the pictures that do not train. This is an edit of the Dataset page.
+  // For each dataset, the images that do not train. This is an edit of the Dataset page.
   void set_excluded(const QString& description, const std::vector<TextList>& names);
 
   // Writes what is unsaved, and takes in what another program has changed in the file.
@@ -62,7 +62,7 @@ class ProjectDocument final : public QObject {
   Edits& edits_;
   Notices& notices_;
   Project project_;
-  Medium medium_ = Medium::pictures;
+  Medium medium_ = Medium::images;
   Settings saved_;
   std::shared_ptr<Settings> last_written_;  // the writer's thread alone looks inside
   int saves_under_way_ = 0;

@@ -15,7 +15,7 @@ struct Metrics {
   std::vector<double> gradient_norm;
   std::vector<double> learning_rate;
   std::vector<double> seconds;
-  std::vector<double> tokens_per_second;  // NaN for pictures
+  std::vector<double> tokens_per_second;  // NaN for images
   std::vector<double> allocated_gib;
   std::vector<double> reserved_gib;
   std::vector<double> total_gib;
@@ -29,7 +29,7 @@ struct SkippedSteps {
 struct Validations {
   std::vector<double> step;
   std::vector<double> loss;
-  std::vector<double> perplexity;  // NaN for pictures
+  std::vector<double> perplexity;  // NaN for images
   std::int64_t best_step = 0;      // 0: none
 };
 
@@ -47,7 +47,7 @@ struct LogLine {
 // All that the window shows of a run, gathered from its events, whether they are live or stored.
 struct RunLog {
   Project project;
-  Medium medium = Medium::pictures;
+  Medium medium = Medium::images;
   std::optional<StartedEvent> started;
   std::optional<FinishedEvent> finished;
   std::vector<ModuleState> modules;

@@ -21,16 +21,16 @@ bool is_run_of(const QueuedJob& job, std::optional<std::int64_t> id, const Proje
   return job.run != 0 ? id == job.run : run.file == job.project && run.settings.output.name == job.name;
 }
 
-// For each picture, its caption and whether it is left out.
-std::map<fs::path, std::pair<std::string, bool>> picture_edits(const PictureLibrary& library,
-                                                               const Settings& settings) {
+// For each image, its caption and whether it is left out.
+std::map<fs::path, std::pair<std::string, bool>> image_edits(const ImageLibrary& library,
+                                                             const Settings& settings) {
   std::set<std::pair<std::size_t, std::string>> excluded;
   for (std::size_t dataset = 0; dataset < settings.datasets.size(); ++dataset) {
     for (const std::string& name : settings.datasets[dataset].exclude) excluded.emplace(dataset, name);
   }
   std::map<fs::path, std::pair<std::string, bool>> all;
-  for (const LibraryPicture& picture : library.pictures())
-    all[picture.path] = {picture.caption, excluded.contains({picture.dataset, picture.name})};
+  for (const LibraryImage& image : library.images())
+    all[image.path] = {image.caption, excluded.contains({image.dataset, image.name})};
   return all;
 }
 
@@ -58,7 +58,7 @@ QString key_behind(const QString& message, const Settings& settings) {
 }  // namespace
 
 Studio::Studio(const Engine& core, Download downloader) : engine(core), download(std::move(downloader)) {
-  connect(&library, &PictureLibrary::files_changed, &check, &ProjectCheck::repeat);
+  connect(&library, &ImageLibrary::files_changed, &check, &ProjectCheck::repeat);
   connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
   connect(this, &Studio::page_wanted, this, &Studio::follow_page);
   connect(&document, &ProjectDocument::trigger_changed, this, &Studio::offer_new_trigger);
@@ -72,7 +72,7 @@ Studio::Studio(const Engine& core, Download downloader) : engine(core), download
     check.repeat();
   });
   connect(&run, &RunSession::state_changed, &library, [this] {
-    // The run may have drawn class pictures.
+    // The run may have drawn regularization images.
     if (run.state() != RunState::preparing && std::ranges::any_of(document.settings().datasets, is_drawn))
       library.relist();
   });
@@ -203,25 +203,25 @@ void Studio::retrace(void (QUndoGroup::*move)()) {
     Q_EMIT settings_restored(keys);
     return;
   }
-  auto earlier = picture_edits(library, before);
+  auto earlier = image_edits(library, before);
   (edits.in_view.*move)();
   std::set<fs::path> paths;
-  for (const auto& [path, edit] : picture_edits(library, document.settings())) {
+  for (const auto& [path, edit] : image_edits(library, document.settings())) {
     if (earlier[path] != edit) paths.insert(path);
   }
-  Q_EMIT pictures_restored(paths);
+  Q_EMIT images_restored(paths);
 }
 
 // They are the user's files, and may use the old words in another sense.
 void Studio::offer_new_trigger(std::size_t dataset, const std::string& before) {
   const std::string trigger = document.settings().datasets.at(dataset).trigger;
   const auto outdated = [=, this] {
-    std::vector<const LibraryPicture*> found;
-    for (const LibraryPicture& picture : library.pictures()) {
-      const std::string& caption = picture.caption_in_use();
-      if (picture.dataset == dataset && !trim(before).empty() && contains_words(caption, before) &&
+    std::vector<const LibraryImage*> found;
+    for (const LibraryImage& image : library.images()) {
+      const std::string& caption = image.caption_in_use();
+      if (image.dataset == dataset && !trim(before).empty() && contains_words(caption, before) &&
           (trigger.empty() || !contains_words(caption, trigger)))
-        found.push_back(&picture);
+        found.push_back(&image);
     }
     return found;
   };

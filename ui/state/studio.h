@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ui/state/picture_library.h"
+#include "ui/state/image_library.h"
 #include "ui/state/preferences.h"
 #include "ui/state/project_check.h"
 #include "ui/state/queue_watch.h"
@@ -66,7 +66,7 @@ class Studio final : public QObject {
   Notices notices;
   Edits edits;
   ProjectDocument document{engine, edits, notices};
-  PictureLibrary library{document, edits, notices};
+  ImageLibrary library{document, edits, notices};
   ProjectCheck check{engine, document};
   RunSession run{engine};
   QueueWatch queue{notices};
@@ -80,7 +80,7 @@ class Studio final : public QObject {
   void step_wanted(std::int64_t step);
   // What Undo or Redo has just changed.
   void settings_restored(const QStringList& keys);
-  void pictures_restored(const std::set<fs::path>& paths);
+  void images_restored(const std::set<fs::path>& paths);
   // Editors hand in what is being typed.
   void about_to_save();
   void recent_projects_changed();

@@ -18,12 +18,12 @@ struct Tiling {
   QSizeF tile{0, 0};
 };
 
-Tiling largest_tiling(int count, QSizeF picture, QSizeF area) {
+Tiling largest_tiling(int count, QSizeF image, QSizeF area) {
   Tiling best;
   for (int columns = 1; columns <= count; ++columns) {
     const int rows = (count + columns - 1) / columns;
     const QSizeF cell((area.width() + gap) / columns - gap, (area.height() + gap) / rows - gap);
-    const QSizeF tile = picture.scaled(cell, Qt::KeepAspectRatio);
+    const QSizeF tile = image.scaled(cell, Qt::KeepAspectRatio);
     if (tile.width() > best.tile.width()) best = {columns, rows, tile};
   }
   return best;
@@ -82,7 +82,7 @@ void LatestPreviews::paintEvent(QPaintEvent* /*event*/) {
     painter.drawText(area, Qt::AlignCenter | Qt::TextWordWrap, why_no_previews(run_.log()));
   } else {
     painter.drawText(inside, Qt::AlignRight, "step " + readable_count(step_));
-    paint_pictures(painter, area);
+    paint_images(painter, area);
   }
   QFont strong = font();
   strong.setWeight(QFont::DemiBold);
@@ -91,7 +91,7 @@ void LatestPreviews::paintEvent(QPaintEvent* /*event*/) {
   painter.drawText(inside, Qt::AlignLeft, "Previews");
 }
 
-void LatestPreviews::paint_pictures(QPainter& painter, const QRectF& area) {
+void LatestPreviews::paint_images(QPainter& painter, const QRectF& area) {
   for (std::size_t index = 0; index < paths_.size(); ++index) {
     const QPixmap newest = thumbnails_.find(paths_[index]).pixmap;
     if (!newest.isNull()) shown_[index] = newest;
@@ -103,8 +103,8 @@ void LatestPreviews::paint_pictures(QPainter& painter, const QRectF& area) {
       area.center() - QPointF(columns * pitch.width() - gap, rows * pitch.height() - gap) / 2;
   for (int index = 0; index < count; ++index) {
     const auto [down, across] = std::div(index, columns);
-    draw_picture(painter, shown_[index],
-                 {corner + QPointF(across * pitch.width(), down * pitch.height()), tile});
+    draw_image(painter, shown_[index],
+               {corner + QPointF(across * pitch.width(), down * pitch.height()), tile});
   }
 }
 

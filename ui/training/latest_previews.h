@@ -8,7 +8,7 @@
 
 namespace halftune {
 
-// The newest picture of each prompt. A click or the space bar emits clicked.
+// The newest image of each prompt. A click or the space bar emits clicked.
 class LatestPreviews final : public QAbstractButton {
  public:
   explicit LatestPreviews(const RunSession& run);
@@ -16,7 +16,7 @@ class LatestPreviews final : public QAbstractButton {
 
  private:
   void paintEvent(QPaintEvent* event) override;
-  void paint_pictures(QPainter& painter, const QRectF& area);
+  void paint_images(QPainter& painter, const QRectF& area);
 
   const RunSession& run_;
   Thumbnails thumbnails_{640};

@@ -6,8 +6,8 @@
 #include <iomanip>
 
 #include "base/bounded_json.h"
+#include "export/merging.h"
 #include "formats/public_names.h"
-#include "tasks/merging.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {

@@ -1,7 +1,7 @@
 #include "tasks/text/sample.h"
 
-#include "nn/device.h"
-#include "nn/out_of_memory.h"
+#include "device/device.h"
+#include "device/out_of_memory.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/writer.h"
 
@@ -25,7 +25,7 @@ void sample_text(const SampleRequest& request, Channel& channel) {
 
   std::string text;
   offloading_if_short(device, [&](const BlockSet& offloaded) {
-    const Llama loaded = model.load(model.plan_precision(request.precision), device, offloaded);
+    const Decoder loaded = model.load(model.plan_precision(request.precision), device, offloaded);
     const Writer writer{model, loaded, format, request.preview, request.system};
     text = writer.write(request.prompt, {&adapter, request.strength}, channel);
   });

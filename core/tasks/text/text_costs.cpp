@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "models/llama_sketch.h"
+#include "parts/decoder_sketch.h"
 #include "tasks/text/text_job.h"
 
 // The members of TextJob that say what its run allocates.

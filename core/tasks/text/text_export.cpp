@@ -7,11 +7,11 @@
 #include <set>
 
 #include "base/text_encoding.h"
+#include "export/export_folder.h"
+#include "export/planned_tensors.h"
+#include "export/read_back.h"
 #include "formats/gguf.h"
 #include "formats/public_names.h"
-#include "tasks/export_folder.h"
-#include "tasks/planned_tensors.h"
-#include "tasks/read_back.h"
 
 namespace halftune {
 namespace {

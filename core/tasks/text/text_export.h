@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tasks/export_recipe.h"
+#include "export/export_recipe.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {

@@ -4,10 +4,10 @@
 #include "project/consistency.h"
 #include "tasks/module_choice.h"
 #include "tasks/new_modules.h"
-#include "tasks/resuming.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_task.h"
 #include "tasks/text/writer.h"
+#include "train/checkpoint.h"
 
 namespace halftune {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "models/llama_sketch.h"
+#include "export/model_guard.h"
+#include "parts/decoder_sketch.h"
 #include "tasks/job.h"
-#include "tasks/model_guard.h"
 #include "tasks/text/text_examples.h"
 
 namespace halftune {

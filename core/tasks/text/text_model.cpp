@@ -77,7 +77,7 @@ TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate>
       shapes(load(uniform_plan(stored.config, Precision::fp32), at::kMeta).tensors()),
       unused(unused_tensors(stored.folder, stored.tensors, shapes)) {}
 
-Llama TextModel::load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded) const {
+Decoder TextModel::load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded) const {
   const auto weights = [&](const std::string& component) {
     const auto fetch = [component, whole = fetch_stored(stored.folder, stored.tensors)](
                            const std::string& tensor, const Shape& shape, at::TensorOptions options) {

@@ -4,7 +4,7 @@
 
 #include "formats/language_model.h"
 #include "formats/peft_folder.h"
-#include "models/llama.h"
+#include "parts/decoder.h"
 #include "run/engine.h"
 #include "text/chat_format.h"
 
@@ -17,7 +17,7 @@ bool names_language_model(const ModelSettings& settings);
 struct TextModel {
   explicit TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter = {});
 
-  Llama load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded = {}) const;
+  Decoder load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded = {}) const;
 
   // Throws InputError for an override that names no module.
   PrecisionPlan plan_precision(const PrecisionSettings& settings) const;

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "nn/transfer.h"
+#include "device/transfer.h"
 #include "run/output_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/writer.h"

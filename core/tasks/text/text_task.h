@@ -36,7 +36,7 @@ class TextTask final : public Task {
   RunPlan plan_;
   Adapter adapter_;
   ExportRecipe recipe_;
-  std::optional<Llama> model_;
+  std::optional<Decoder> model_;
   mutable std::vector<std::string> base_texts_;  // for each prompt: the frozen model always writes the same
   struct {
     std::int64_t step = 0;

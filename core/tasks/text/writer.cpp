@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/generation.h"
+#include "parts/generation.h"
 #include "text/unicode.h"
 
 namespace halftune {

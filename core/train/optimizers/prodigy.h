@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/transfer.h"
+#include "device/transfer.h"
 #include "train/optimizer.h"
 
 namespace halftune {

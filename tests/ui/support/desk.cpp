@@ -19,8 +19,8 @@
 #include <QTest>
 #include <QUrl>
 
+#include "engine/engine.h"
 #include "hub/hub_models.h"
-#include "tasks/engine.h"
 #include "tests/ui/support/tiny_language_model.h"
 #include "ui/common/text.h"
 #include "ui/start/start_page.h"
@@ -120,7 +120,7 @@ fs::path Desk::write_project(const std::string& train) const {
       "robot/project.toml",
       concat(
           "# My robot\n[model]\npath = ", fs::canonical(resource_path("demo/base.safetensors")),
-          "\n\n[[dataset]]\npath = \"pictures\"\ntrigger = \"sks\"\n\n",
+          "\n\n[[dataset]]\npath = \"images\"\ntrigger = \"sks\"\n\n",
           "[adapter]\nrank = 4  # small is enough\n\n[train]\n", train,
           "\n\n[preview]\nsteps = 2\nprompts = [\"sks robot\", \"a cat\"]\n\n[output]\nname = \"robot\"\n"));
 }

@@ -17,7 +17,7 @@ class Desk {
 
   void open_window();
   void close_window() const;
-  // A short run of the demo's model on the demo's pictures, with these lines under [train].
+  // A short run of the demo's model on the demo's images, with these lines under [train].
   fs::path write_project(const std::string& train = "steps = 4") const;
   // The same for a tiny language model and twenty chats.
   fs::path write_text_project(const std::string& train = "steps = 4") const;

@@ -1,0 +1,120 @@
+#include "engine/engine.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <utility>
+
+#include "data/corpus.h"
+#include "device/device.h"
+#include "device/spin_throttle.h"
+#include "distributed/c10d_group.h"
+#include "engine/device_setup.h"
+#include "engine/group_agreement.h"
+#include "engine/model_download.h"
+#include "engine/step_export.h"
+#include "engine/training_run.h"
+#include "hub/hub_models.h"
+#include "tasks/model_kind.h"
+
+namespace halftune {
+namespace {
+
+template <typename Work>
+auto plainly(const Work& work) {
+  decltype(work()) result;
+  with_plain_errors([&] { result = work(); });
+  return result;
+}
+
+// The studio lives on, and the next run may be another process's. A GPU that has failed has nothing to give.
+auto leaving_the_gpu_free(at::Device device) {
+  return c10::make_scope_exit([device] {
+    try {
+      if (!device.is_cpu()) release_spare_memory(device);
+    } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  });
+}
+
+bool is_at_hand(const ModelSettings& model) {
+  try {
+    return fs::exists(with_local_paths(model).path);
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+class TorchEngine final : public Engine {
+ public:
+  Medium medium(const Settings& settings) const override {
+    if (is_at_hand(settings.model)) return kind_of(settings.model).medium;
+    const bool text = !settings.datasets.empty() && holds_text(settings.datasets.front().path);
+    return text ? Medium::text : Medium::images;
+  }
+
+  ModelSummary describe(const ModelSettings& settings) const override {
+    return plainly([&] { return kind_of(settings).describe(settings); });
+  }
+
+  CheckReport check(const Project& project, const std::stop_token& stop) const override {
+    require_capable_device(project.settings.train.device, project.settings.precision);
+    // The studio checks after every edit, so a check never starts a download.
+    CheckReport waiting;
+    for (const fs::path& id : pending_downloads(project.settings.model)) {
+      waiting.warnings.push_back(
+          concat(id.string(), ": is not on this machine, and will be downloaded from ",
+                 "Hugging Face when training starts. Until then, nothing else is checked."));
+    }
+    if (!waiting.warnings.empty()) return waiting;
+    return plainly([&] {
+      CheckReport report = kind_of(project.settings.model).open_job(project.settings, stop)->check();
+      require_writable_folder(project.settings.output.dir);
+      return report;
+    });
+  }
+
+  FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
+    return work_in_group(request.place, channel, [&](ProcessGroup& group) {
+      return plainly([&] {
+        const Settings settings = settings_for_group(request, group);
+        // A device that cannot be used is refused before anything is downloaded or made.
+        const at::Device device =
+            set_up_device(settings.train.device, settings.precision, request.place.local_rank);
+        const auto release = leaving_the_gpu_free(device);
+        const auto cap = cap_memory(device, settings.train.memory_limit_gib, channel);
+        const auto throttle =
+            throttle_spinning(crowding_probe(thread_count(settings.train.threads, request.place.local_size)));
+        return train_job(open_run(settings, request, group, channel), request, group, channel);
+      });
+    });
+  }
+
+  void sample(const SampleRequest& request, Channel& channel) const override {
+    with_plain_errors([&] {
+      const at::Device device = set_up_device(request.device, request.precision);
+      const auto release = leaving_the_gpu_free(device);
+      const auto cap = cap_memory(device, std::nullopt, channel);
+      const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
+      download_for(request.model, channel);
+      kind_of(request.model).sample(request, channel);
+    });
+  }
+
+  fs::path export_adapter(const ExportRequest& request) const override {
+    return plainly([&] { return export_step(request); });
+  }
+
+  void merge(const MergeRequest& request, Channel& channel) const override {
+    download_for(request.model, channel);
+    with_plain_errors([&] { kind_of(request.model).merge(request, channel); });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine() {
+  start_tensor_runtime();
+  return std::make_unique<TorchEngine>();
+}
+
+}  // namespace halftune

@@ -1,0 +1,67 @@
+#include "export/planned_tensors.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include "base/error.h"
+#include "export/read_back.h"
+#include "nn/precision.h"
+
+namespace halftune {
+namespace {
+
+void require_finite_tensor(const std::string& name, const at::Tensor& tensor, const fs::path& path,
+                           const std::string& remedy) {
+  if (tensor.isfinite().all().item<bool>()) return;
+  throw RunError(path.string(), ": was not written: ", name, " is not finite in ",
+                 name_of(precision_of(tensor.scalar_type())), ". ", remedy);
+}
+
+}  // namespace
+
+PlannedTensor planned(const at::Tensor& values, Precision dtype) {
+  return {values.sizes().vec(), dtype_of(dtype), [values] { return values; }};
+}
+
+PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype) {
+  Precision own = stored.dtype == "BF16" ? Precision::bf16 : Precision::fp16;
+  if (stored.dtype == "F32" || stored.dtype == "F64") own = Precision::fp32;
+  return {stored.shape, dtype_of(dtype.value_or(own)), [stored] {
+            at::Tensor values = view_of(stored).clone(at::MemoryFormat::Contiguous);
+            if (stored.file) stored.file->evict(stored.bytes);
+            return values;
+          }};
+}
+
+std::int64_t planned_bytes(const PlannedTensors& tensors) {
+  std::int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += c10::multiply_integers(tensor.shape) * static_cast<std::int64_t>(at::elementSize(tensor.dtype));
+  }
+  return bytes;
+}
+
+void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata metadata,
+                   const std::string& remedy) {
+  const c10::NoGradGuard no_grad;
+  metadata["format"] = "pt";
+  TensorFile layout{.metadata = std::move(metadata)};
+  for (const auto& [name, tensor] : tensors) {
+    layout.tensors[name] = {stored_dtype(tensor.dtype), tensor.shape};
+  }
+  at::Tensor held;
+  const std::string written = stream_safetensors(path, layout, [&](const std::string& name) {
+    const PlannedTensor& tensor = tensors.at(name);
+    held.reset();
+    held = tensor.values().detach().cpu().to(tensor.dtype).contiguous();
+    if (!tensor.unread) require_finite_tensor(name, held, path, remedy);
+    return stored_view_of({{name, held}}).at(name).bytes;
+  });
+  require_read_back(path, [&] { return fingerprint(read_safetensors(path).tensors) == written; });
+}
+
+void require_finite(const NamedTensors& tensors, const fs::path& path) {
+  for (const auto& [name, tensor] : tensors) require_finite_tensor(name, tensor, path, overflow_remedy);
+}
+
+}  // namespace halftune

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "families/stable_diffusion/unet_encoder.h"
+
+namespace halftune {
+
+// A copy of a UNet's way down that also sees a control image.
+class ControlNet {
+ public:
+  ControlNet(const Weights& weights, const ControlNetConfig& config);
+
+  // Controls are [batch, 3, height, width], from 0 to 1, at the image's full size. A batch of 1 serves all.
+  UNetFeatures operator()(const at::Tensor& latents, const at::Tensor& timesteps,
+                          const UNetCondition& condition, const at::Tensor& controls, const Pass& pass,
+                          double strength = 1) const;
+
+  const NamedTensors& tensors() const { return tensors_; }
+
+ private:
+  struct HintNetwork {
+    HintNetwork(const Weights& weights, const ControlNetConfig& config);
+    at::Tensor operator()(const at::Tensor& controls, const Pass& pass) const;
+    const std::string& path() const { return own_path; }
+
+    std::string own_path;
+    std::vector<Conv2d> layers;
+  };
+
+  HintNetwork hint_;
+  UNetEncoder encoder_;
+  std::vector<Conv2d> skip_exits_;
+  Conv2d middle_exit_;
+  NamedTensors tensors_;
+};
+
+// The values of a new ControlNet: the UNet's where it has the layer. The exits are zero, so it changes
+// nothing.
+Weights::Fetch fetch_new_controlnet(Weights::Fetch unet, std::uint64_t seed);
+
+}  // namespace halftune

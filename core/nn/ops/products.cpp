@@ -1,0 +1,169 @@
+#include "nn/ops/products.h"
+
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "device/cuda_tuning.h"
+#include "nn/ops/summed_products.h"
+#include "nn/ops/winograd.h"
+#include "nn/precision.h"
+
+namespace halftune {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
+  return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
+}
+
+// Keeps a tensor, which may be undefined, out of autograd's list of inputs.
+struct Frozen {
+  const at::Tensor& tensor;
+};
+
+std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+using Packed = c10::intrusive_ptr<PackedWeight>;
+
+// What to save for the backward pass in the weight's place: nothing, if it can be made again.
+at::Tensor unless_packed(AutogradContext* context, const at::Tensor& weight, const Packed& packed) {
+  if (!packed) return weight;
+  context->saved_data["packed"] = c10::IValue::make_capsule(packed);
+  return {};
+}
+
+at::Tensor weight_again(AutogradContext* context, const at::Tensor& saved) {
+  if (saved.defined()) return saved;
+  return c10::static_intrusive_pointer_cast<PackedWeight>(context->saved_data["packed"].toCapsule())
+      ->values();
+}
+
+// Rows are tokens. The adapter's update joins the sum before it is rounded.
+struct LinearProduct : torch::autograd::Function<LinearProduct> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& down,
+                            const std::optional<at::Tensor>& up, Frozen mask, double scale,
+                            const Packed& packed) {
+    const at::Tensor kept = unless_packed(context, weight, packed);
+    const at::Tensor rows = as_operand(input, input);
+    std::vector<Factors> terms = {{rows, weight.t()}};
+    context->saved_data["bias_trains"] = bias && bias->requires_grad();
+    if (down) {
+      const at::Tensor reduced = summed_products({{rows, down->t()}}, {}, rows.scalar_type());
+      if (mask.tensor.defined()) reduced.mul_(mask.tensor);
+      terms.push_back({reduced, up->t(), scale});
+      context->save_for_backward({kept, input, *down, *up, reduced, mask.tensor});
+      context->saved_data["scale"] = scale;
+    } else {
+      context->save_for_backward({kept, weight.requires_grad() ? input : at::Tensor()});
+    }
+    return summed_products(terms, bias.value_or(at::Tensor()), input.scalar_type());
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [weight, input] = std::tie(saved[0], saved[1]);
+    const at::Tensor gradient = as_operand(gradients[0], gradients[0]);
+    variable_list result(8);
+    std::vector<Factors> terms;
+    if (weight.defined() && weight.requires_grad())
+      result[1] = summed_products({{gradient.t(), input}}, {}, at::kFloat);
+    if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum(0, false, at::kFloat);
+    if (saved.size() > 2) {
+      const auto& [down, up, reduced] = std::tie(saved[2], saved[3], saved[4]);
+      const double scale = context->saved_data["scale"].toDouble();
+      const at::Tensor for_reduced =
+          summed_products({{gradient, up}}, {}, gradient.scalar_type()).mul_(scale);
+      if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
+      result[3] = summed_products({{for_reduced.t(), input}}, {}, at::kFloat);
+      result[4] = summed_products({{reduced.t(), gradients[0]}}, {}, at::kFloat).t().contiguous().mul_(scale);
+      terms.push_back({for_reduced, down});
+    }
+    if (!context->needs_input_grad(0)) return result;
+    terms.insert(terms.begin(), {gradient, weight_again(context, weight).flatten(1)});
+    result[0] = summed_products(terms, {}, gradients[0].scalar_type());
+    return result;
+  }
+};
+
+bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window) {
+  return window.stride == 1 && window.padding == 1 && winograd_pays(map, weight);
+}
+
+at::Tensor as_convolved(const at::Tensor& tensor, const at::Tensor& activation) {
+  const bool widens = tensor.defined() && widens_convolutions(activation.device());
+  return widens ? tensor.to(at::kFloat) : as_operand(tensor, activation);
+}
+
+struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const std::optional<at::Tensor>& any_bias, Window window, const Packed& packed) {
+    // The input is needed only for the gradient of a weight that trains.
+    context->save_for_backward(
+        {weight.requires_grad() ? input : at::Tensor(), unless_packed(context, weight, packed)});
+    context->saved_data["input_shape"] = input.sizes();
+    context->saved_data["stride"] = window.stride;
+    context->saved_data["padding"] = window.padding;
+    context->saved_data["bias_trains"] = any_bias && any_bias->requires_grad();
+    const at::Tensor bias = any_bias.value_or(at::Tensor());
+    if (use_winograd(input, weight, window)) return winograd_convolution(input, weight, bias);
+    return at::conv2d(as_convolved(input, input), as_convolved(weight, input), as_convolved(bias, input),
+                      {window.stride, window.stride}, {window.padding, window.padding})
+        .to(input.scalar_type());
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor weight = weight_again(context, saved[1]);
+    const at::Tensor& narrow = gradients[0];
+    const Window window{context->saved_data["stride"].toInt(), context->saved_data["padding"].toInt()};
+    variable_list result(5);
+    bool input_wants = context->needs_input_grad(0);
+    const bool weight_wants = saved[0].defined();
+    if (input_wants && use_winograd(narrow, weight, window)) {
+      result[0] = winograd_input_gradient(narrow, weight);
+      input_wants = false;
+    }
+    if (!input_wants && !weight_wants) return result;
+    const at::Tensor gradient = as_convolved(narrow, narrow);
+    // For the input's gradient, only the input's shape is read.
+    const at::Tensor input = weight_wants
+                                 ? as_convolved(saved[0], narrow)
+                                 : gradient.new_empty(context->saved_data["input_shape"].toIntVector());
+    const auto [for_input, for_weight, for_bias] =
+        at::convolution_backward(gradient, input, as_convolved(weight, narrow), std::nullopt,
+                                 {window.stride, window.stride}, {window.padding, window.padding},
+                                 /*dilation=*/{1, 1}, /*transposed=*/false, /*output_padding=*/{0, 0},
+                                 /*groups=*/1, {input_wants, weight_wants, false});
+    if (input_wants) result[0] = for_input.to(narrow.scalar_type());
+    if (weight_wants) result[1] = for_weight.to(weight.scalar_type());
+    if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum({0, 2, 3}, false, at::kFloat);
+    return result;
+  }
+};
+
+}  // namespace
+
+at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
+                          const LowRankUpdate& update) {
+  const auto matrix = [](const at::Tensor& tensor) {
+    return tensor.defined() ? std::optional(tensor.flatten(1)) : std::nullopt;
+  };
+  std::vector<std::int64_t> shape = input.sizes().vec();
+  const at::Tensor values = weight.values().flatten(1);
+  shape.back() = values.size(0);
+  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), matrix(update.down),
+                              matrix(update.up), Frozen{update.mask}, update.scale, weight.packed)
+      .view(shape);
+}
+
+at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
+                               Window window) {
+  return ConvolutionProduct::apply(input, weight.values(), if_defined(bias), window, weight.packed);
+}
+
+}  // namespace halftune

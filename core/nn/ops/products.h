@@ -1,0 +1,29 @@
+#pragma once
+
+#include "nn/storage/packed_weight.h"
+
+// The operations that multiply and accumulate. Each computes in product_dtype, returns its input's dtype,
+// and keeps no widened or unpacked weight for the backward pass. What trains is fp32 whatever the input is,
+// and so are its gradients. A bias may be undefined, and trains only if its weight does.
+namespace halftune {
+
+struct Window {
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+};
+
+// Adds scale * up * down to a weight. Undefined matrices add nothing.
+struct LowRankUpdate {
+  at::Tensor down;
+  at::Tensor up;
+  double scale = 1;
+  at::Tensor mask;  // optional: [rows, rank] factors for what lies between the matrices
+};
+
+// Along the input's last axis. The weight may be that of a 1x1 convolution.
+at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias = {},
+                          const LowRankUpdate& update = {});
+at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
+                               Window window);
+
+}  // namespace halftune

@@ -1,0 +1,56 @@
+#include "nn/ops/summed_products.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include "device/parallel.h"
+#include "nn/cpu/processor.h"
+#include "nn/cpu/widening_product.h"
+#include "nn/precision.h"
+
+namespace halftune {
+namespace {
+
+// Up to this width, a library spends more on packing the left matrix than on the product.
+constexpr std::int64_t narrow_columns = 64;
+
+at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias, at::ScalarType dtype) {
+  const at::Tensor wide_bias = bias.defined() ? bias.to(at::kFloat).contiguous() : bias;
+  at::Tensor result = at::empty({terms.front().left.size(0), terms.front().right.size(1)}, dtype);
+  ProductSum sum{.bias = bias.defined() ? wide_bias.const_data_ptr<float>() : nullptr,
+                 .rows = result.size(0),
+                 .columns = result.size(1),
+                 .result = result.mutable_data_ptr(),
+                 .result_type = precision_of(dtype)};
+  for (auto& [left, right, scale] : terms) {
+    left = (scale == 1 ? left : left * scale).contiguous();
+    if (right.stride(0) != 1 && right.stride(1) != 1) right = right.contiguous();
+    const MatrixView view{right.const_data_ptr(), precision_of(right.scalar_type()), right.stride(0),
+                          right.stride(1)};
+    sum.terms.push_back({left.const_data_ptr<float>(), view, right.size(0)});
+  }
+  const Tiling tiling = tiling_for(sum, at::get_num_threads());
+  in_parallel(tiling.count, [&](std::int64_t tile) { compute_tile(sum, tiling, tile); });
+  return result;
+}
+
+}  // namespace
+
+at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype) {
+  const Factors& first = terms.front();
+  const at::ScalarType computed = first.left.scalar_type();
+  if (first.left.is_cpu() &&
+      (first.right.scalar_type() != computed || first.right.size(1) <= narrow_columns) &&
+      first.left.numel() > 0 && own_products_pay()) {
+    return widening_products(terms, bias, dtype);
+  }
+  const at::Tensor left = first.scale == 1 ? first.left : first.left * first.scale;
+  const at::Tensor right = first.right.to(computed);
+  const at::Tensor sum = bias.defined() ? at::addmm(bias.to(computed), left, right) : at::mm(left, right);
+  for (const Factors& term : std::span(terms).subspan(1)) {
+    sum.addmm_(term.left, term.right.to(computed), 1, term.scale);
+  }
+  return sum.to(dtype);
+}
+
+}  // namespace halftune

@@ -1,0 +1,113 @@
+#include "nn/storage/quantisation.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "device/parallel.h"
+#include "nn/cpu/nf4.h"
+
+namespace halftune {
+namespace {
+
+constexpr float int8_limit = 127;
+constexpr float least_peak = 1e-36F;  // stands in for that of a group of zeros
+
+// Values that share a scale.
+struct ScaleGroups {
+  std::int64_t count;
+  std::int64_t values;
+  std::int64_t code_bytes;
+};
+
+ScaleGroups scale_groups(Quantisation kind, at::IntArrayRef shape) {
+  const std::int64_t values = c10::multiply_integers(shape);
+  if (kind == Quantisation::int8) return {shape[0], values / shape[0], values / shape[0]};
+  return {(values + nf4_block - 1) / nf4_block, nf4_block, nf4_block / 2};
+}
+
+// A CPU wants the temporaries to stay in its cache, and a GPU wants few launches.
+std::int64_t groups_at_once(const ScaleGroups& groups, at::Device device) {
+  const std::int64_t values = std::int64_t{1} << (device.is_cpu() ? 16 : 23);
+  return std::clamp<std::int64_t>(values / groups.values, 1, groups.count);
+}
+
+// Calls work(first, count) until every group has had its turn.
+template <typename Work>
+void for_all_groups(const ScaleGroups& groups, at::Device device, const Work& work) {
+  const std::int64_t step = groups_at_once(groups, device);
+  const std::int64_t turns = (groups.count + step - 1) / step;
+  const auto take_turn = [&](std::int64_t turn) {
+    work(turn * step, std::min(step, groups.count - turn * step));
+  };
+  if (device.is_cpu()) {
+    in_parallel(turns, take_turn);
+  } else {
+    for (std::int64_t turn = 0; turn < turns; ++turn) take_turn(turn);
+  }
+}
+
+}  // namespace
+
+std::int64_t quantised_bytes(Quantisation kind, at::IntArrayRef shape) {
+  const ScaleGroups groups = scale_groups(kind, shape);
+  return groups.count * (groups.code_bytes + std::int64_t{sizeof(float)});
+}
+
+QuantisedValues quantised(Quantisation kind, const at::Tensor& weight) {
+  const ScaleGroups groups = scale_groups(kind, weight.sizes());
+  const at::Tensor flat = weight.cpu().reshape(-1);
+  QuantisedValues result{
+      at::empty({groups.count, groups.code_bytes}, kind == Quantisation::int8 ? at::kChar : at::kByte),
+      at::empty({groups.count, 1}, at::kFloat)};
+  for_all_groups(groups, at::kCPU, [&](std::int64_t first, std::int64_t count) {
+    const at::Tensor part = flat.slice(0, first * groups.values, (first + count) * groups.values);
+    const at::Tensor wide = at::zeros({count, groups.values}, at::kFloat);
+    wide.view(-1).narrow(0, 0, part.numel()).copy_(part);
+    // A value that is not finite spoils its scale, and so is still there for a rescue to find.
+    const at::Tensor peaks = wide.abs().amax(1, /*keepdim=*/true);
+    const at::Tensor codes = result.codes.narrow(0, first, count);
+    if (kind == Quantisation::int8) {
+      codes.copy_(wide.mul_(peaks.clamp_min(least_peak).reciprocal_().mul_(int8_limit)).round_());
+      peaks.div_(int8_limit);
+    } else {
+      const auto* values = wide.mul_(peaks.clamp_min(least_peak).reciprocal_()).const_data_ptr<float>();
+      auto* bytes = codes.mutable_data_ptr<std::uint8_t>();
+      for (std::int64_t block = 0; block < count; ++block)
+        encode_nf4_block(values + block * groups.values, bytes + block * groups.code_bytes);
+    }
+    result.scales.narrow(0, first, count).copy_(peaks);
+  });
+  return result;
+}
+
+Dequantiser::Dequantiser(at::Device device) {
+  const at::Tensor levels = at::tensor(at::ArrayRef(nf4_levels));
+  nf4_pairs_ = at::cartesian_prod({levels, levels}).view(at::kLong).view(-1).to(device);
+}
+
+at::Tensor Dequantiser::operator()(Quantisation kind, const QuantisedValues& values, at::IntArrayRef shape,
+                                   at::ScalarType dtype) const {
+  const ScaleGroups groups = scale_groups(kind, shape);
+  const at::Tensor weight = at::empty({groups.count, groups.values}, values.codes.options().dtype(dtype));
+  for_all_groups(groups, weight.device(), [&](std::int64_t first, std::int64_t count) {
+    at::Tensor levels = values.codes.narrow(0, first, count);
+    if (kind == Quantisation::nf4) {
+      levels = nf4_pairs_.index_select(0, levels.view(-1).to(at::kInt)).view(at::kFloat).view({count, -1});
+    }
+    at::Tensor part = weight.narrow(0, first, count);
+    at::mul_out(part, levels, values.scales.narrow(0, first, count));
+  });
+  return weight.view(-1).narrow(0, 0, c10::multiply_integers(shape)).view(shape);
+}
+
+std::int64_t dequantising_bytes(Quantisation kind, at::IntArrayRef shape, at::Device device) {
+  const ScaleGroups groups = scale_groups(kind, shape);
+  const std::int64_t values = groups_at_once(groups, device) * groups.values;
+  // A CPU widens both sides of the product, on each thread. A GPU holds a lookup's indices and levels.
+  if (device.is_cpu()) return 8 * values * at::get_num_threads();
+  return kind == Quantisation::nf4 ? 6 * values : 0;
+}
+
+}  // namespace halftune

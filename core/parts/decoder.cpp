@@ -1,0 +1,131 @@
+#include "parts/decoder.h"
+
+#include <ATen/ATen.h>
+
+#include "device/transfer.h"
+#include "nn/ops/causal_attention.h"
+#include "nn/ops/cross_entropy.h"
+#include "nn/recompute.h"
+#include "parts/rope.h"
+
+namespace halftune {
+namespace {
+
+Bias bias_if(bool present) { return present ? Bias::with : Bias::without; }
+
+Linear projection_to(const Weights& weights, const LanguageConfig& config, std::int64_t heads) {
+  return {weights, config.width, heads * config.head_width, bias_if(config.projection_bias)};
+}
+
+// The store grows by doubling, so that a token's turn copies only that token.
+at::Tensor appended(at::Tensor& store, const at::Tensor& latest, std::int64_t length) {
+  const std::int64_t known = length - latest.size(0);
+  if (!store.defined() || store.size(0) < length) {
+    const at::Tensor larger = latest.new_empty({2 * length, latest.size(1), latest.size(2)});
+    if (known > 0) larger.slice(0, 0, known).copy_(store.slice(0, 0, known));
+    store = larger;
+  }
+  store.slice(0, known, length).copy_(latest);
+  return store.slice(0, 0, length);
+}
+
+}  // namespace
+
+DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window)
+    : path_(weights.path()),
+      head_width_(config.head_width),
+      window_(window),
+      attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
+      query_(projection_to(weights / "self_attn.q_proj", config, config.heads)),
+      key_(projection_to(weights / "self_attn.k_proj", config, config.key_heads)),
+      value_(projection_to(weights / "self_attn.v_proj", config, config.key_heads)),
+      output_(weights / "self_attn.o_proj", config.heads * head_width_, config.width,
+              bias_if(config.output_bias)),
+      feed_forward_norm_(weights / "post_attention_layernorm", config.width, config.norm_epsilon),
+      gate_(weights / "mlp.gate_proj", config.width, config.hidden_width, bias_if(config.feed_forward_bias)),
+      up_(weights / "mlp.up_proj", config.width, config.hidden_width, bias_if(config.feed_forward_bias)),
+      down_(weights / "mlp.down_proj", config.hidden_width, config.width, bias_if(config.feed_forward_bias)) {
+  if (!config.head_norms) return;
+  query_norm_.emplace(weights / "self_attn.q_norm", head_width_, config.norm_epsilon);
+  key_norm_.emplace(weights / "self_attn.k_norm", head_width_, config.norm_epsilon);
+}
+
+at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, const Pass& pass,
+                                PastTokens* past) const {
+  const auto heads_of = [&](const Linear& projection) {
+    return projection(input, pass).unflatten(1, {-1, head_width_});
+  };
+  const auto placed = [&](const Linear& projection, const std::optional<RmsNorm>& norm) {
+    return rope(norm ? (*norm)(heads_of(projection), pass) : heads_of(projection), places.rotation);
+  };
+  const at::Tensor queries = placed(query_, query_norm_);
+  at::Tensor keys = placed(key_, key_norm_);
+  at::Tensor values = heads_of(value_);
+  if (past != nullptr) {
+    keys = appended(past->keys, keys, places.lengths.front());
+    values = appended(past->values, values, places.lengths.front());
+  }
+  return output_(causal_attention(queries, keys, values, {places.lengths, window_}).flatten(1), pass);
+}
+
+at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& places, const Pass& pass,
+                                    PastTokens* past) const {
+  const at::Tensor attended = states + attend(attention_norm_(states, pass), places, pass, past);
+  const at::Tensor input = feed_forward_norm_(attended, pass);
+  const at::Tensor gate = gate_(input, pass);
+  return attended + down_(gated_silu(gate, up_(input, pass)), pass);
+}
+
+Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)
+    : config_(std::move(config)),
+      embeddings_((body / "embed_tokens").get("weight", {config_.vocabulary, config_.width})),
+      norm_(body / "norm", config_.width, config_.norm_epsilon),
+      head_path_(config_.tied_embeddings ? (body / "embed_tokens").path() : head.path()),
+      head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
+  for (const std::int64_t window : config_.windows) {
+    blocks_.emplace_back(body / "layers" / blocks_.size(), config_, window);
+  }
+  tensors_ = body.given();
+  tensors_.insert(head.given().begin(), head.given().end());
+  packed_ = body.packed();
+}
+
+at::Tensor Decoder::embed(const at::Tensor& ids) const {
+  return embeddings_.index_select(0, uploaded(ids, embeddings_.device())).to(at::kFloat);
+}
+
+at::Tensor Decoder::states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
+                           const Pass& pass) const {
+  const OffloadScope scope = packed_.scope();
+  const DecoderBlock::Places places{lengths, rotation_for(config_, lengths, 0, embeddings_.device())};
+  at::Tensor sum = embed(ids);
+  for (const DecoderBlock& block : blocks_) {
+    const auto run = [&block, places, pass](at::TensorList inputs) { return block(inputs[0], places, pass); };
+    sum = pass.recompute.contains(block.path()) ? recomputed(run, {sum}) : run({sum});
+  }
+  return norm_(sum, pass);
+}
+
+at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const {
+  const OffloadScope scope = packed_.scope();
+  const DecoderBlock::Places places{{cache.length + ids.size(0)},
+                                    rotation_for(config_, {ids.size(0)}, cache.length, embeddings_.device())};
+  cache.blocks.resize(blocks_.size());
+  at::Tensor sum = embed(ids);
+  for (std::size_t index = 0; index < blocks_.size(); ++index) {
+    sum = blocks_[index](sum, places, pass, &cache.blocks[index]);
+  }
+  cache.length += ids.size(0);
+  return logits(norm_(sum.slice(0, -1), pass)).squeeze(0);
+}
+
+at::Tensor Decoder::logits(const at::Tensor& states) const { return vocabulary_logits(states, head_); }
+
+at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const {
+  const auto of = [&](const at::Tensor& own) {
+    return cross_entropies(own, head_, uploaded(targets, head_.device()));
+  };
+  return pass.watch == nullptr ? of(states.to(head_.scalar_type())) : pass.watch->run(head_path_, states, of);
+}
+
+}  // namespace halftune

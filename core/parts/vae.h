@@ -1,0 +1,66 @@
+#pragma once
+
+#include "parts/resnet.h"
+#include "parts/transformer.h"
+
+// The halves load apart, since training needs only one at a time. Pixels are [batch, 3, height, width] in
+// [-1, 1]. Latents are in the UNet's scale. Results are fp32.
+namespace halftune {
+
+class VaeMiddle {
+ public:
+  VaeMiddle(const Weights& weights, const VaeConfig& config);
+  at::Tensor operator()(const at::Tensor& input) const;
+
+ private:
+  Resnet before_;
+  GroupNorm norm_;
+  Attention attention_;
+  Resnet after_;
+};
+
+struct VaeLevel {
+  std::vector<Resnet> resnets;
+  std::optional<Conv2d> resampler;
+};
+
+struct LatentMoments {
+  at::Tensor mean;
+  at::Tensor variance;
+};
+
+class VaeEncoder {
+ public:
+  VaeEncoder(const Weights& weights, const VaeConfig& config);
+  LatentMoments operator()(const at::Tensor& pixels) const;
+
+ private:
+  double latent_scale_;
+  Conv2d entry_;
+  std::vector<VaeLevel> levels_;
+  VaeMiddle middle_;
+  GroupNorm exit_norm_;
+  Conv2d exit_;
+  Conv2d to_moments_;
+};
+
+class VaeDecoder {
+ public:
+  VaeDecoder(const Weights& weights, const VaeConfig& config);
+  at::Tensor operator()(const at::Tensor& latents) const;
+
+  // Blends overlapping tiles of at most that many latents a side, so memory does not grow with the image.
+  // The result is on the CPU.
+  at::Tensor tiled(const at::Tensor& latents, std::int64_t tile_side) const;
+
+ private:
+  VaeConfig config_;
+  Conv2d from_latents_;
+  Conv2d entry_;
+  VaeMiddle middle_;
+  std::vector<VaeLevel> levels_;
+  GroupNorm exit_norm_;
+  Conv2d exit_;
+};
+
+}  // namespace halftune

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "tasks/job.h"
+#include "train/memory_planner.h"
+
+// Whether a job fits its device, and what to tell the user of it.
+namespace halftune {
+
+struct MemoryLimit {
+  std::int64_t bytes = 0;  // above which a run is refused
+  std::int64_t aim = 0;    // what a plan keeps below if it can
+  std::string origin;
+  std::int64_t offloaded = 0;  // the most that may wait in the computer's memory
+};
+
+// On a GPU, of what is free now. A resume keeps the plan with which its run began.
+MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place);
+
+MemorySwitches memory_switches(const TrainSettings& train);
+
+// Without previews. The settings are the job's, or a variant that Job::passes knows how to try.
+RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan& plan,
+                        const NamedTensors& trainables);
+RunCosts run_costs(const Job& job, const RunPlan& plan, const NamedTensors& trainables);
+
+// A run that `resumes` is not advised to change what a resume cannot.
+MemoryReport memory_report(const Job& job, const RunPlan& plan, const NamedTensors& trainables,
+                           const RankInfo& place, bool resumes = false);
+
+}  // namespace halftune

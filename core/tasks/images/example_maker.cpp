@@ -1,0 +1,174 @@
+#include "tasks/images/example_maker.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "data/augmentation.h"
+#include "data/caption_marks.h"
+#include "nn/noise.h"
+
+namespace halftune {
+namespace {
+
+CaptionVariation variation_of(const DatasetSettings& dataset) {
+  return {dataset.shuffle_tags, dataset.keep_tags, dataset.tag_dropout, dataset.caption_dropout};
+}
+
+Framing central_framing(const CaptionedImage& image, bool flipped = false) {
+  return {central_crop(image.size, image.bucket), flipped};
+}
+
+// A position that no other example has gives a regularization image noise of its own.
+std::int64_t prior_position(const Draw& draw) { return -1 - draw.position; }
+
+bool crop_varies(const ImageJob& job, const CaptionedImage& image) {
+  return job.settings.datasets[image.dataset].random_crop &&
+         central_crop(image.size, image.bucket).scaled != image.bucket;
+}
+
+}  // namespace
+
+bool has_varying_captions(const ImageJob& job) {
+  return std::ranges::any_of(job.settings.datasets, &CaptionVariation::changes_tags, variation_of) ||
+         std::ranges::any_of(job.examples.images(), has_wildcards, &DatasetImage::own_caption) ||
+         std::ranges::any_of(job.examples.priors(), has_wildcards, &DatasetImage::own_caption);
+}
+
+bool has_varying_crops(const ImageJob& job) {
+  const auto varies = [&](const CaptionedImage& image) { return crop_varies(job, image); };
+  return std::ranges::any_of(job.examples.images(), varies) ||
+         std::ranges::any_of(job.examples.priors(), varies);
+}
+
+ExampleMaker::ExampleMaker(const ImageJob& job, const Objective& objective, InputEncoder& inputs)
+    : job_(job), objective_(objective), inputs_(inputs), crops_vary_(has_varying_crops(job)) {}
+
+const DatasetSettings& ExampleMaker::dataset_of(const CaptionedImage& image) const {
+  return job_.settings.datasets[image.dataset];
+}
+
+void ExampleMaker::for_each_image(const char* activity,
+                                  const std::function<void(const CaptionedImage&)>& work,
+                                  Channel& channel) const {
+  std::int64_t total = 0;
+  for (const auto* images : job_.examples.all()) total += std::ssize(*images);
+  for (std::int64_t done = 0; const auto* images : job_.examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      channel.throw_if_stopping();
+      work(image);
+      channel.report(ProgressEvent{activity, ++done, total});
+    }
+  }
+}
+
+void ExampleMaker::cache_images(Channel& channel) {
+  const auto encode = [&](const CaptionedImage& image) {
+    if (crop_varies(job_, image)) return;
+    for (const bool flipped : {false, true}) {
+      if (flipped && !dataset_of(image).flip) continue;
+      inputs_.latents(image, central_framing(image, flipped), channel);
+      inputs_.mask(image, dataset_of(image).alpha_mask, central_framing(image, flipped), channel);
+    }
+  };
+  for_each_image("encoding images", encode, channel);
+}
+
+void ExampleMaker::cache_captions(Channel& channel) {
+  for_each_image(
+      "encoding captions", [&](const CaptionedImage& image) { inputs_.text(image.tokens, channel); },
+      channel);
+  for (const DatasetSettings& dataset : job_.settings.datasets) {
+    if (dataset.caption_dropout > 0) inputs_.text({}, channel);
+  }
+}
+
+NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& framing, std::int64_t timestep,
+                                   const std::function<std::uint64_t(Purpose)>& seed, Channel& channel) {
+  const auto [mean, variance] = inputs_.latents(image, framing, channel);
+  const at::Tensor latents = mean + variance.sqrt() * normal_noise(mean.sizes(), seed(Purpose::latent));
+  Denoising problem =
+      objective_.problem(latents, timestep, seed(Purpose::noise), seed(Purpose::noise_offset));
+  problem.mask = inputs_.mask(image, dataset_of(image).alpha_mask, framing, channel);
+  Crop seen = framing.crop;
+  if (framing.flipped) seen.left = seen.scaled.width - image.bucket.width - seen.left;
+  const at::Tensor sizes = size_ids(image.size, seen, image.bucket);
+  const at::Tensor control =
+      job_.takes_controls() ? inputs_.control(image, job_.settings.controlnet, framing) : at::Tensor();
+  return {image.path, image.tokens, sizes, problem, seed(Purpose::dropout), control};
+}
+
+ExampleInput ExampleMaker::input_for(const CaptionedImage& image, std::int64_t position) const {
+  const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
+  const DatasetSettings& dataset = dataset_of(image);
+  Framing framing = central_framing(image, dataset.flip && Random(seed(Purpose::flip)).chance(0.5));
+  if (crop_varies(job_, image)) {
+    framing.crop = random_crop(image.size, image.bucket, seed(Purpose::crop));
+    framing.recurs = false;
+  }
+  const std::string caption =
+      varied_caption(image.own_caption, dataset.trigger, variation_of(dataset), seed(Purpose::caption));
+  return {image, framing, caption == image.caption ? image.tokens : job_.tokenizer.encode(caption),
+          dataset.alpha_mask, job_.takes_controls() ? &job_.settings.controlnet : nullptr};
+}
+
+NoisedExample ExampleMaker::varied(const CaptionedImage& image, std::int64_t position, Channel& channel) {
+  const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
+  const ExampleInput look = input_for(image, position);
+  NoisedExample example =
+      noised(image, look.framing, objective_.random_timestep(seed(Purpose::timestep)), seed, channel);
+  example.tokens = look.tokens;
+  if (std::error_code unknown; !fs::exists(image.path, unknown) && deleted_.insert(image.path).second) {
+    channel.warn(concat(image.path.string(),
+                        ": is gone. This run goes on with its cached encoding. A resume ",
+                        "takes only the images that its datasets then hold."));
+  }
+  return example;
+}
+
+NoisedExample ExampleMaker::drawn(const Draw& draw, Channel& channel) {
+  return readable(job_.examples.images(), job_.examples.index_of(draw), draw.position, channel);
+}
+
+NoisedExample ExampleMaker::drawn_prior(const Draw& draw, Channel& channel) {
+  return readable(job_.examples.priors(), job_.examples.prior_for(draw), prior_position(draw), channel);
+}
+
+void ExampleMaker::read_ahead(const MicroBatch& draws, bool prior) {
+  const Examples& all = job_.examples;
+  std::vector<ExampleInput> looks;
+  for (const Draw& draw : draws) {
+    looks.push_back(prior ? input_for(all.priors()[all.prior_for(draw)], prior_position(draw))
+                          : input_for(all.images()[all.index_of(draw)], draw.position));
+  }
+  inputs_.read_ahead(looks);
+}
+
+NoisedExample ExampleMaker::readable(const std::vector<CaptionedImage>& images, std::size_t first,
+                                     std::int64_t position, Channel& channel) {
+  std::set<std::size_t>& lost = lost_[&images];
+  const std::size_t most_lost = std::min(std::max<std::size_t>(images.size() / 10, 1), images.size() - 1);
+  for (std::size_t index = first;; index = (index + 1) % images.size()) {
+    if (lost.contains(index)) continue;
+    try {
+      return varied(images[index], position, channel);
+    } catch (const LostImage& error) {
+      if (lost.size() >= most_lost) {
+        throw InputError(error.what(),
+                         " Too many images are lost to go on. Restore them, or resume without them.");
+      }
+      lost.insert(index);
+      channel.warn(concat(error.what(), " Another image stands in for it from now on."));
+    }
+  }
+}
+
+NoisedExample ExampleMaker::fixed(const CaptionedImage& image, std::int64_t index, std::int64_t count,
+                                  Channel& channel) {
+  const auto seed = [&](Purpose purpose) {
+    return derive_seed(static_cast<std::int64_t>(seed_of(image.content_hash)), purpose, index);
+  };
+  return noised(image, central_framing(image), objective_.spaced_timestep(index, count), seed, channel);
+}
+
+}  // namespace halftune

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <set>
+
+#include "base/seeds.h"
+#include "tasks/images/image_job.h"
+#include "tasks/images/input_encoder.h"
+#include "tasks/images/objective.h"
+
+namespace halftune {
+
+// One image as one step sees it.
+struct NoisedExample {
+  std::string source;
+  TokenIds tokens;
+  at::Tensor size_ids;
+  Denoising problem;
+  std::uint64_t dropout_seed = 0;
+  at::Tensor control;  // for a ControlNet
+};
+
+// What is new at each step cannot be cached, and keeps its encoder loaded.
+bool has_varying_captions(const ImageJob& job);
+bool has_varying_crops(const ImageJob& job);
+
+// From a draw to what the model is shown: caption, crop, flip, mask, control and noise.
+class ExampleMaker {
+ public:
+  // All three must outlive it.
+  ExampleMaker(const ImageJob& job, const Objective& objective, InputEncoder& inputs);
+
+  bool captions_vary() const { return has_varying_captions(job_); }
+  bool crops_vary() const { return crops_vary_; }
+
+  void cache_images(Channel& channel);
+  void cache_captions(Channel& channel);
+
+  // Another image stands in for one that can no longer be read. Throws InputError once many cannot.
+  NoisedExample drawn(const Draw& draw, Channel& channel);
+  // The regularization image that goes with the draw.
+  NoisedExample drawn_prior(const Draw& draw, Channel& channel);
+
+  // Starts to read what `drawn`, or else `drawn_prior`, will need for these draws.
+  void read_ahead(const MicroBatch& draws, bool prior);
+
+  // Plain, and with noise that depends only on the image: one of `count` looks spread over the timesteps.
+  NoisedExample fixed(const CaptionedImage& image, std::int64_t index, std::int64_t count, Channel& channel);
+
+ private:
+  const DatasetSettings& dataset_of(const CaptionedImage& image) const;
+  NoisedExample readable(const std::vector<CaptionedImage>& images, std::size_t first, std::int64_t position,
+                         Channel& channel);
+  ExampleInput input_for(const CaptionedImage& image, std::int64_t position) const;
+  NoisedExample varied(const CaptionedImage& image, std::int64_t position, Channel& channel);
+  NoisedExample noised(const CaptionedImage& image, const Framing& framing, std::int64_t timestep,
+                       const std::function<std::uint64_t(Purpose)>& seed, Channel& channel);
+  void for_each_image(const char* activity, const std::function<void(const CaptionedImage&)>& work,
+                      Channel& channel) const;
+
+  const ImageJob& job_;
+  const Objective& objective_;
+  InputEncoder& inputs_;
+  bool crops_vary_ = false;
+  std::set<fs::path> deleted_;
+  std::map<const std::vector<CaptionedImage>*, std::set<std::size_t>> lost_;
+};
+
+}  // namespace halftune

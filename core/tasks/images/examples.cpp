@@ -1,0 +1,97 @@
+#include "tasks/images/examples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/seeds.h"
+#include "data/buckets.h"
+#include "data/caption_marks.h"
+#include "run/foreign_images.h"
+#include "tasks/images/regularization_images.h"
+
+namespace halftune {
+
+Examples::Examples(const Settings& settings, const DiffusionModel& model, const CaptionTokenizer& tokenizer,
+                   const std::stop_token& stop)
+    : resolution_(settings.train.resolution.value_or(model.resolution)) {
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index)
+    add_dataset(settings, index, tokenizer, stop);
+  if (settings.validation.share > 0) hold_out(settings.validation.share);
+
+  std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;
+  std::vector<std::int64_t> groups;
+  for (std::size_t index = 0; index < images_.size(); ++index) {
+    const CaptionedImage& image = images_[index];
+    const std::int64_t group =
+        group_numbers.try_emplace({image.bucket, piece_count(image.tokens)}, group_numbers.size())
+            .first->second;
+    groups.insert(groups.end(), image.repeats, group);
+    image_of_example_.insert(image_of_example_.end(), image.repeats, index);
+  }
+  batches_.emplace(groups, settings.train.batch_size, settings.train.batches_per_step(), settings.train.seed);
+
+  for (std::size_t index = 0; index < priors_.size(); ++index)
+    prior_of_example_.insert(prior_of_example_.end(), priors_[index].repeats, index);
+  if (priors_.empty()) return;
+  prior_order_.emplace(std::vector<std::int64_t>(prior_of_example_.size()), 1, 1,
+                       static_cast<std::int64_t>(derive_seed(settings.train.seed, Purpose::prior, 0)));
+}
+
+void Examples::add_dataset(const Settings& settings, std::size_t index, const CaptionTokenizer& tokenizer,
+                           const std::stop_token& stop) {
+  const DatasetSettings& dataset = settings.datasets[index];
+  if (const std::int64_t missing = missing_regularization_images(dataset); missing > 0) {
+    unfilled_class_sets_.push_back(index);
+    warnings_.push_back(concat(dataset.path.string(), ": the base model will draw ", missing,
+                               " regularization images into it when training starts."));
+    if (missing == dataset.generate) return;
+  }
+  const auto belongs_elsewhere = [&](const fs::path& path) {
+    return is_foreign_image(path, dataset.path, settings);
+  };
+  const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
+  ImageSet set =
+      scan_images({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
+                   settings.task == TaskKind::controlnet ? dataset.controls : fs::path(), dataset.encoding,
+                   settings.task == TaskKind::controlnet},
+                  stop);
+  // A folder may be listed twice.
+  for (const std::string& warning : set.warnings) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+  for (DatasetImage& image : set.images) {
+    image.repeats = dataset.repeats.value_or(image.repeats);
+    (dataset.prior ? priors_ : images_).push_back({image, tokenizer.encode(image.caption), index});
+  }
+}
+
+// By content, so that no copy of a held-out image trains, and runs of any seed are measured alike.
+void Examples::hold_out(double share) {
+  std::set<std::string> contents;
+  for (const CaptionedImage& image : images_) contents.insert(image.content_hash);
+  if (contents.size() < 2) {
+    throw InputError("validation.share would hold out the only image. Add more, or set it to 0.");
+  }
+  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(contents.size())), 1,
+                                              std::ssize(contents) - 1);
+  const std::string& first_trained = *std::next(contents.begin(), count);
+  const auto held = std::ranges::stable_partition(
+      images_, [&](const CaptionedImage& image) { return image.content_hash >= first_trained; });
+  held_out_.assign(held.begin(), held.end());
+  images_.erase(held.begin(), held.end());
+}
+
+std::string fingerprint(const std::vector<CaptionedImage>& images) {
+  Hasher hasher;
+  for (const CaptionedImage& image : images) {
+    hasher.add(image.content_hash + image.mask_hash + image.control_hash).add(image.caption);
+    if (has_wildcards(image.own_caption)) hasher.add(image.own_caption);
+    hasher.add(concat(image.bucket.width, " ", image.bucket.height, " ", image.repeats));
+  }
+  return hasher.hex();
+}
+
+}  // namespace halftune

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+
+#include "data/batches.h"
+#include "data/dataset.h"
+#include "tasks/images/caption_tokenizer.h"
+
+namespace halftune {
+
+struct CaptionedImage : DatasetImage {
+  TokenIds tokens;
+  std::size_t dataset = 0;
+};
+
+// Of the square whose area the dataset's buckets have.
+inline std::int64_t training_side(const DatasetSettings& dataset, const TrainSettings& train,
+                                  const DiffusionModel& model) {
+  return dataset.resolution.value_or(train.resolution.value_or(model.resolution));
+}
+
+// The images of all of a project's datasets, and the order in which they are trained on.
+class Examples {
+ public:
+  Examples(const Settings& settings, const DiffusionModel& model, const CaptionTokenizer& tokenizer,
+           const std::stop_token& stop);
+
+  std::int64_t resolution() const { return resolution_; }
+  const std::vector<CaptionedImage>& images() const { return images_; }
+  const std::vector<CaptionedImage>& held_out() const { return held_out_; }
+  const std::vector<CaptionedImage>& priors() const { return priors_; }
+  std::array<const std::vector<CaptionedImage>*, 3> all() const { return {&images_, &held_out_, &priors_}; }
+  // The datasets that have fewer regularization images than they are to generate.
+  const std::vector<std::size_t>& unfilled_class_sets() const { return unfilled_class_sets_; }
+  bool lacks_regularization_images() const { return !unfilled_class_sets_.empty(); }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  const BatchPlan& batches() const { return *batches_; }
+
+  // Into images().
+  std::size_t index_of(const Draw& draw) const { return image_of_example_[draw.example]; }
+
+  // Into priors(): the regularization image that goes with a draw. All come once before any comes again.
+  std::size_t prior_for(const Draw& draw) const {
+    return prior_of_example_[prior_order_->step(draw.position + 1)[0][0].example];
+  }
+
+ private:
+  void add_dataset(const Settings& settings, std::size_t index, const CaptionTokenizer& tokenizer,
+                   const std::stop_token& stop);
+  void hold_out(double share);
+
+  std::int64_t resolution_;
+  std::vector<CaptionedImage> images_;
+  std::vector<CaptionedImage> held_out_;
+  std::vector<CaptionedImage> priors_;
+  std::vector<std::size_t> unfilled_class_sets_;
+  std::vector<std::string> warnings_;
+  std::vector<std::size_t> image_of_example_;  // repeats written out
+  std::vector<std::size_t> prior_of_example_;
+  std::optional<BatchPlan> batches_;
+  std::optional<BatchPlan> prior_order_;
+};
+
+// Of contents, captions, masks, controls, buckets and repeats, but not of where the files lie.
+std::string fingerprint(const std::vector<CaptionedImage>& images);
+
+}  // namespace halftune

@@ -1,0 +1,137 @@
+#include "tasks/images/image_job.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.h"
+#include "data/file_names.h"
+#include "device/device.h"
+#include "tasks/images/image_task.h"
+#include "tasks/images/regularization_images.h"
+#include "train/checkpoint.h"
+
+namespace halftune {
+namespace {
+
+// Empty unless the run has checkpoints.
+std::string begun_model_fingerprint(const Settings& settings) {
+  const OutputFolder output = output_folder(settings, Medium::images);
+  for (const std::int64_t step : output.checkpoint_steps()) {
+    const nlohmann::json run = peek_at_run(output.checkpoint(step));
+    if (run.contains("model") && run["model"].is_string()) return run["model"];
+  }
+  return "";
+}
+
+}  // namespace
+
+ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWord word)
+    : Job(std::move(project_settings), Medium::images),
+      model(open_model(settings.model, begun_model_fingerprint(settings))),
+      guard(tables_of(model)),
+      inventory(take_inventory(model)),
+      tokenizer(std::move(word)),
+      examples(settings, model, tokenizer, stop) {}
+
+Fingerprints ImageJob::fingerprints() const {
+  Fingerprints prints{.model = model_fingerprint(model),
+                      .data = fingerprint(examples.images()),
+                      .vae = fingerprint(model.vae.tensors, fingerprinted_bytes)};
+  if (!examples.priors().empty())
+    prints.data = Hasher().add(prints.data).add(fingerprint(examples.priors())).hex();
+  std::multiset<std::string> held_out;
+  if (takes_controls())
+    held_out.insert(concat(settings.controlnet.canny_low, " ", settings.controlnet.canny_high));
+  for (const CaptionedImage& image : examples.held_out()) {
+    held_out.insert(concat(image.content_hash, image.mask_hash, image.control_hash,
+                           settings.datasets[image.dataset].alpha_mask, " ", image.bucket.width, " ",
+                           image.bucket.height, " ", image.caption));
+  }
+  prints.validation = Hasher().add(prints.vae).add(join(held_out, "\n")).hex();
+  for (const auto* images : examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      prints.data_entries.push_back({name_inside(settings.datasets[image.dataset].path, image.path),
+                                     Hasher()
+                                         .add(image.content_hash)
+                                         .add(image.mask_hash + image.control_hash)
+                                         .hex()
+                                         .substr(0, DataEntry::digits),
+                                     Hasher().add(image.caption).hex().substr(0, DataEntry::digits)});
+    }
+  }
+  return prints;
+}
+
+void ImageJob::make_missing_data(Channel& channel) const {
+  use_threads(settings.train.threads);
+  draw_regularization_images(
+      settings, examples.unfilled_class_sets(),
+      {model, precision_plan(settings.precision), choose_device(settings.train.device)}, channel);
+}
+
+std::vector<std::string> ImageJob::preview_prompts() const {
+  const auto& prompts = settings.preview.prompts;
+  return prompts.empty() ? std::vector{examples.images().front().caption} : prompts;
+}
+
+std::unique_ptr<Task> ImageJob::task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const {
+  return std::make_unique<ImageTask>(*this, plan, std::move(adapter), std::move(recipe));
+}
+
+std::int64_t ImageJob::preview_bytes() const {
+  const std::int64_t side = examples.resolution();
+  return settings.preview.width.value_or(side) * settings.preview.height.value_or(side) *
+         (takes_controls() ? 6 : 3);
+}
+
+std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trainables) const {
+  const bool caches_text = !trains_text_encoder(trainables);
+  constexpr std::int64_t smallest_file = 4096;
+  const std::int64_t factor = model.vae.config.pixels_per_latent();
+  const std::int64_t piece_bytes = clip_positions * model.unet.config.context_width *
+                                   element_bytes(plan.precision.storage_of(text_encoder_name(0)));
+  std::int64_t bytes = 0;
+  std::set<TokenIds> captions;
+  for (const auto* images : examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      const DatasetSettings& dataset = settings.datasets[image.dataset];
+      const std::int64_t maps = 2 * latent_channels + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
+      const std::int64_t map_bytes = image.bucket.width / factor * (image.bucket.height / factor) * 4;
+      bytes += (dataset.flip ? 2 : 1) * (maps * map_bytes + smallest_file);
+      if (caches_text && captions.insert(image.tokens).second) {
+        bytes += piece_count(image.tokens) * piece_bytes + smallest_file;
+      }
+    }
+  }
+  return bytes;
+}
+
+std::vector<std::string> ImageJob::own_warnings() const {
+  std::vector<std::string> all = model_warnings(model, inventory);
+  all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
+  std::ranges::copy(method_warnings(), std::back_inserter(all));
+  return all;
+}
+
+void ImageJob::describe(CheckReport& report) const {
+  report.model = summary_of(model);
+  for (const auto* images : examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      report.images.push_back({image.path, image.caption, image.bucket.width, image.bucket.height,
+                               std::ssize(image.tokens), image.repeats, images == &examples.held_out(),
+                               images == &examples.priors(), image.control});
+    }
+  }
+}
+
+bool trains_text_encoder(const NamedTensors& trainables) {
+  return std::ranges::any_of(trainables,
+                             [](const auto& entry) { return entry.first.starts_with("text_encoder"); });
+}
+
+ModelSummary summary_of(const DiffusionModel& model) {
+  return {model.family, model.prediction, model.prediction_evidence, model.zero_terminal_snr,
+          model.resolution};
+}
+
+}  // namespace halftune

@@ -1,0 +1,265 @@
+#include "tasks/images/input_encoder.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "data/edges.h"
+#include "data/image_facts.h"
+#include "device/cuda_tuning.h"
+#include "device/device.h"
+#include "device/out_of_memory.h"
+#include "device/transfer.h"
+#include "tasks/images/controls.h"
+
+namespace halftune {
+namespace {
+
+// Raise it when decoding or encoding changes its results.
+constexpr std::string_view encoding_version = "2";
+
+std::string framed_key(const std::string& subject, Size bucket, const Framing& framing) {
+  const Crop& crop = framing.crop;
+  const std::string place = join(
+      std::array{bucket.width, bucket.height, crop.scaled.width, crop.scaled.height, crop.left, crop.top},
+      " ");
+  return Hasher().add(subject).add(place).add(concat(framing.flipped)).hex();
+}
+
+// An image, a mask or a control, fitted to its bucket.
+struct PixelSource {
+  const char* role;
+  const fs::path& path;
+  const std::string& hash;
+  Size bucket;
+  Framing framing;
+  std::function<Image(const PixelSource&)> load;
+
+  std::string key() const { return framed_key(concat(role, " pixels ", hash), bucket, framing); }
+
+  // [1, 3, height, width] from 0 to 255. A file that was edited must not be cached under its earlier hash,
+  // and one that is lost is missed at the same step whether or not it was read ahead.
+  at::Tensor pixels(const ReadAhead& ahead = {}) const {
+    try {
+      if (image_facts(path).content_hash != hash)
+        throw InputError(path.string(), ": has changed during the run.");
+      if (const NamedTensors early = ahead.find(key()); !early.empty()) return early.at(role);
+      const at::Tensor upright = pixels_of(load(*this));
+      return framing.flipped ? upright.flip(3) : upright;
+    } catch (const InputError& error) {
+      throw LostImage(error.what());
+    }
+  }
+};
+
+PixelSource image_source(const CaptionedImage& image, const Framing& framing) {
+  const auto load = [](const PixelSource& own) { return load_image(own.path, own.bucket, own.framing.crop); };
+  return {"image", image.path, image.content_hash, image.bucket, framing, load};
+}
+
+PixelSource mask_source(const CaptionedImage& image, const Framing& framing) {
+  const bool own_file = !image.mask.empty();
+  const auto load = [own_file](const PixelSource& own) {
+    return load_mask(own.path, own_file ? MaskChannel::brightness : MaskChannel::opacity, own.bucket,
+                     own.framing.crop);
+  };
+  if (own_file) return {"mask", image.mask, image.mask_hash, image.bucket, framing, load};
+  return {"opacity", image.path, image.content_hash, image.bucket, framing, load};
+}
+
+PixelSource control_source(const CaptionedImage& image, const ControlNetSettings& canny,
+                           const Framing& framing) {
+  const auto load = [&image, &canny](const PixelSource& own) {
+    return load_control(image, canny, own.bucket, own.framing.crop);
+  };
+  if (image.control.empty()) return {"edges", image.path, image.content_hash, image.bucket, framing, load};
+  return {"control", image.control, image.control_hash, image.bucket, framing, load};
+}
+
+bool all_finite(const NamedTensors& tensors) {
+  return std::ranges::all_of(tensors, [](const NamedTensors::value_type& entry) {
+    return entry.second.isfinite().all().item<bool>();
+  });
+}
+
+}  // namespace
+
+Image load_control(const DatasetImage& image, const ControlNetSettings& canny, Size size, const Crop& crop) {
+  if (!image.control.empty()) return load_image(image.control, size, crop);
+  return canny_edges(load_image(image.path, size, crop), canny.canny_low, canny.canny_high);
+}
+
+InputEncoder::InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads)
+    : loader_(std::move(loader)), guard_(guard), threads_(threads), cache_(cache_folder() / "encoded") {}
+
+std::string InputEncoder::identity(const std::string& component, const TensorTable& tensors,
+                                   const std::string& config) const {
+  Hasher hasher;
+  hasher.add(encoding_version).add(fingerprint(tensors)).add(config);
+  hasher.add(loader_.device.is_cpu() ? concat("cpu ", threads_) : "cuda");
+  for (const auto& [module, rule] : loader_.precision.rules) {
+    if (!is_within(module, component)) continue;
+    const bool tf32 = rule.storage == Precision::fp32 && uses_tf32(loader_.device);
+    hasher.add(module).add(tf32 ? "tf32" : name_of(rule.storage));
+  }
+  return hasher.hex();
+}
+
+NamedTensors InputEncoder::cached(const std::string& key, const std::function<NamedTensors()>& compute,
+                                  Channel& channel) {
+  NamedTensors early = ahead_.find(key);
+  return early.empty() ? cache_.get(key, compute, channel) : early;
+}
+
+NamedTensors InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
+  if (loader_.device.is_cpu()) return encode(loader_);
+  if (!on_cpu_) {
+    NamedTensors entry;
+    if (!attempt(loader_.device, [&] { entry = encode(loader_); })) return entry;
+    unload();
+    on_cpu_ = true;
+    if (!std::exchange(told_of_cpu_, true)) {
+      channel.warn(
+          "Out of GPU memory while encoding an image or a caption. The CPU encodes those that do not fit, "
+          "which is slower.");
+    }
+  }
+  ModelLoader host = loader_;
+  host.device = at::kCPU;
+  return encode(host);
+}
+
+std::string InputEncoder::latents_key(const CaptionedImage& image, const Framing& framing) {
+  const auto& vae = loader_.model.vae;
+  if (vae_identity_.empty()) {
+    vae_identity_ =
+        identity("vae", vae.tensors, concat(vae.config.groups, " ", std::hexfloat, vae.config.latent_scale));
+  }
+  return framed_key(vae_identity_ + image.content_hash, image.bucket, framing);
+}
+
+LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& framing, Channel& channel) {
+  const auto encode = [&] {
+    const c10::NoGradGuard no_grad;
+    const at::Tensor pixels = image_source(image, framing).pixels(ahead_);
+    // Random crops are encoded all through a run, which one shortage must not slow down for good.
+    if (on_cpu_ && !framing.recurs) unload();
+    NamedTensors entry = wherever_it_fits(
+        [&](const ModelLoader& loader) -> NamedTensors {
+          if (!vae_) vae_ = loader.vae_encoder();
+          const LatentMoments moments = (*vae_)(uploaded(pixels / 127.5 - 1, loader.device));
+          const at::Tensor both = at::stack({moments.mean, moments.variance}).cpu();
+          return {{"mean", both[0]}, {"variance", both[1]}};
+        },
+        channel);
+    guard_.verify();
+    if (!all_finite(entry)) {
+      require_finite_weights(loader_.model, "vae");
+      throw InputError(
+          "The VAE gave NaN or infinite values; the images are not at fault. Remove any fp16 entry ",
+          "for it from precision.overrides, or set model.vae to another VAE.");
+    }
+    return entry;
+  };
+  const NamedTensors entry =
+      framing.recurs ? cached(latents_key(image, framing), encode, channel) : on_host(encode());
+  return {entry.at("mean"), entry.at("variance")};
+}
+
+std::string InputEncoder::mask_key(const CaptionedImage& image, const Framing& framing) const {
+  const std::string subject =
+      concat("mask ", encoding_version, " ", loader_.model.vae.config.pixels_per_latent(), " ",
+             !image.mask.empty(), " ", mask_source(image, framing).hash);
+  return framed_key(subject, image.bucket, framing);
+}
+
+at::Tensor InputEncoder::mask(const CaptionedImage& image, bool from_opacity, const Framing& framing,
+                              Channel& channel) {
+  if (image.mask.empty() && !from_opacity) return {};
+  const std::int64_t factor = loader_.model.vae.config.pixels_per_latent();
+  const auto shrink = [&]() -> NamedTensors {
+    const at::Tensor pixels = mask_source(image, framing).pixels(ahead_);
+    const at::Tensor weights = at::avg_pool2d(pixels.narrow(1, 0, 1) / 255, {factor, factor});
+    return {{"mask", weights}};
+  };
+  return (framing.recurs ? cached(mask_key(image, framing), shrink, channel) : on_host(shrink())).at("mask");
+}
+
+at::Tensor InputEncoder::control(const CaptionedImage& image, const ControlNetSettings& canny,
+                                 const Framing& framing) const {
+  return control_source(image, canny, framing).pixels(ahead_) / 255;
+}
+
+std::string InputEncoder::text_key(const TokenIds& tokens) {
+  if (text_identity_.empty()) {
+    for (std::size_t index = 0; const auto& stored : loader_.model.text_encoders) {
+      const ClipConfig& config = stored.config;
+      text_identity_ +=
+          identity(text_encoder_name(index++), stored.tensors,
+                   concat(name_of(loader_.model.family), " ", config.heads, " ",
+                          config.blocks - config.skipped_blocks, " ", name_of(config.activation)));
+    }
+  }
+  return Hasher().add(text_identity_).add(join(tokens, " ")).hex();
+}
+
+UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
+  const auto encode = [&] {
+    const c10::NoGradGuard no_grad;
+    NamedTensors entry = wherever_it_fits(
+        [&](const ModelLoader& loader) {
+          if (text_encoders_.empty()) text_encoders_ = loader.text_encoders();
+          const UNetCondition condition = encode_texts(loader.model, text_encoders_, {tokens}, {});
+          NamedTensors states = {{"context", condition.context}};
+          if (condition.pooled.defined()) states["pooled"] = condition.pooled;
+          return states;
+        },
+        channel);
+    guard_.verify();
+    if (!all_finite(entry)) {
+      require_finite_weights(loader_.model, "text_encoder");
+      throw InputError(
+          "A text encoder gave NaN or infinite values. Set it to \"fp32\" in precision.overrides; ",
+          "if that does not help, the model file is damaged.");
+    }
+    return entry;
+  };
+  NamedTensors entry = cached(text_key(tokens), encode, channel);
+  return {.context = entry.at("context"), .pooled = entry["pooled"]};
+}
+
+void InputEncoder::read_ahead(const std::vector<ExampleInput>& looks) {
+  ReadAhead::Reads reads;
+  const auto entry = [&](const std::string& key) { reads[key] = [this, key] { return cache_.read(key); }; };
+  const auto pixels = [&](const PixelSource& source) {
+    reads[source.key()] = [source] { return NamedTensors{{source.role, source.pixels()}}; };
+  };
+  for (const auto& [image, framing, tokens, mask_from_opacity, canny] : looks) {
+    const bool masked = !image.mask.empty() || mask_from_opacity;
+    if (framing.recurs) {
+      entry(latents_key(image, framing));
+      if (masked) entry(mask_key(image, framing));
+    } else {
+      pixels(image_source(image, framing));
+      if (masked) pixels(mask_source(image, framing));
+    }
+    if (canny != nullptr) pixels(control_source(image, *canny, framing));
+    // Captions that are encoded live never come here.
+    if (!text_identity_.empty()) entry(text_key(tokens));
+  }
+  ahead_.start(std::move(reads));
+}
+
+void InputEncoder::unload() {
+  on_cpu_ = false;
+  if (!vae_ && text_encoders_.empty()) return;
+  vae_.reset();
+  text_encoders_.clear();
+  // Weights that were used in place are still resident in the file's mapping.
+  evict(loader_.model.vae.tensors);
+  for (const auto& stored : loader_.model.text_encoders) evict(stored.tensors);
+  release_spare_memory(loader_.device);
+}
+
+}  // namespace halftune

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "data/image.h"
+#include "export/model_guard.h"
+#include "tasks/images/examples.h"
+#include "tasks/images/read_ahead.h"
+#include "tasks/images/tensor_cache.h"
+
+namespace halftune {
+
+// How an image is fitted to its bucket.
+struct Framing {
+  Crop crop;
+  bool flipped = false;
+  bool recurs = true;  // and so is worth caching
+};
+
+// What one example reads.
+struct ExampleInput {
+  const CaptionedImage& image;
+  Framing framing;
+  TokenIds tokens;
+  bool mask_from_opacity = false;
+  const ControlNetSettings* canny = nullptr;  // set if it needs a control
+};
+
+// An image, its mask or its control has been deleted or changed since the scan.
+class LostImage : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// The image's control, or else its edges. Throws InputError.
+Image load_control(const DatasetImage& image, const ControlNetSettings& canny, Size size, const Crop& crop);
+
+// Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
+// missing. Results are on the CPU.
+class InputEncoder {
+ public:
+  InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
+
+  // These three throw LostImage.
+  LatentMoments latents(const CaptionedImage& image, const Framing& framing, Channel& channel);
+  // From 0 to 1, at the size of the latents. Undefined for an image that has none.
+  at::Tensor mask(const CaptionedImage& image, bool from_opacity, const Framing& framing, Channel& channel);
+  // From 0 to 1, at full size. It is as quickly made as read, and so is never cached.
+  at::Tensor control(const CaptionedImage& image, const ControlNetSettings& canny,
+                     const Framing& framing) const;
+
+  UNetCondition text(const TokenIds& tokens, Channel& channel);
+
+  // Starts to read what those examples need. Whatever the looks refer to must outlive this object.
+  void read_ahead(const std::vector<ExampleInput>& looks);
+
+  // Takes the encoders off the device.
+  void unload();
+  const TensorCache& cache() const { return cache_; }
+
+ private:
+  // All that changes an encoder's output bits, apart from its input.
+  std::string identity(const std::string& component, const TensorTable& tensors,
+                       const std::string& config) const;
+
+  // The keys of cache entries.
+  std::string latents_key(const CaptionedImage& image, const Framing& framing);
+  std::string mask_key(const CaptionedImage& image, const Framing& framing) const;
+  std::string text_key(const TokenIds& tokens);
+
+  NamedTensors cached(const std::string& key, const std::function<NamedTensors()>& compute, Channel& channel);
+
+  using Encoding = std::function<NamedTensors(const ModelLoader&)>;
+  // Where the GPU runs out of memory, the CPU takes over until the encoders are unloaded.
+  NamedTensors wherever_it_fits(const Encoding& encode, Channel& channel);
+
+  ModelLoader loader_;
+  const ModelGuard& guard_;
+  std::int64_t threads_;
+  TensorCache cache_;
+  std::string vae_identity_;
+  std::string text_identity_;
+  std::optional<VaeEncoder> vae_;
+  TextEncoders text_encoders_;
+  bool on_cpu_ = false;
+  bool told_of_cpu_ = false;
+  ReadAhead ahead_;  // last, since its thread reads the cache
+};
+
+}  // namespace halftune

@@ -1,0 +1,164 @@
+#include "tasks/images/lora_metadata.h"
+
+#include <ctime>
+#include <set>
+
+#include "formats/lora_file.h"
+#include "formats/public_names.h"
+
+namespace halftune {
+namespace {
+
+std::string python_bool(bool value) { return value ? "True" : "False"; }
+
+std::string json_text(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Metadata model_metadata(const DiffusionModel& model) {
+  const bool v = model.prediction == Prediction::v;
+  std::string version = "sdxl_base_v1-0";
+  if (model.family != Family::sdxl)
+    version = concat(model.family == Family::sd1 ? "sd_v1" : "sd_v2", v ? "_v" : "");
+  Metadata metadata = model_spec(model, "lora");
+  metadata.insert({{"ss_base_model_version", version},
+                   {"ss_v2", python_bool(model.family == Family::sd2)},
+                   {"ss_v_parameterization", python_bool(v)},
+                   {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
+                   {"ss_sd_model_name", public_name(model.path)}});
+  return metadata;
+}
+
+Metadata dataset_metadata(const ImageJob& job) {
+  std::map<std::string, std::map<std::string, std::int64_t>> tags;
+  std::map<std::string, std::map<std::string, std::int64_t>> folders;
+  std::map<Size, std::int64_t> bucket_counts;
+  std::int64_t examples = 0;
+  for (const DatasetImage& image : job.examples.images()) {
+    for (const std::string& tag : split(image.caption, ',')) {
+      if (!trim(tag).empty()) ++tags[image.folder][std::string(trim(tag))];
+    }
+    ++folders[image.folder]["img_count"];
+    folders[image.folder]["n_repeats"] = image.repeats;
+    bucket_counts[image.bucket] += image.repeats;
+    examples += image.repeats;
+  }
+  nlohmann::json buckets = nlohmann::json::object();
+  for (const auto& [size, count] : bucket_counts) {
+    const std::string number = concat(buckets.size());
+    buckets[number] = {{"resolution", {size.width, size.height}}, {"count", count}};
+  }
+  const std::int64_t side = job.examples.resolution();
+  Metadata metadata = {{"ss_tag_frequency", json_text(tags)},
+                       {"ss_dataset_dirs", json_text(folders)},
+                       {"ss_bucket_info", json_text({{"buckets", buckets}})},
+                       {"ss_enable_bucket", python_bool(job.settings.train.buckets)},
+                       {"ss_num_train_images", concat(examples)},
+                       {"ss_resolution", concat("(", side, ", ", side, ")")},
+                       {"modelspec.resolution", concat(side, "x", side)}};
+  if (!job.examples.priors().empty()) {
+    metadata["ss_num_reg_images"] = concat(job.examples.priors().size());
+    metadata["ss_prior_loss_weight"] = concat(job.settings.train.prior_weight);
+  }
+  std::set<std::string> triggers;
+  for (const DatasetSettings& dataset : job.settings.datasets) {
+    if (!dataset.prior) triggers.insert(dataset.trigger);
+  }
+  triggers.erase("");
+  if (!triggers.empty()) metadata["modelspec.trigger_phrase"] = join(triggers, ", ");
+  return metadata;
+}
+
+std::string optimizer_text(const TrainSettings& train) {
+  const std::string decay = concat("weight_decay=", train.weight_decay);
+  const std::string usual = concat(decay, ",betas=(", train.beta1, ", ", train.beta2, ")");
+  switch (train.optimizer) {
+    case OptimizerKind::adamw8bit:
+      return concat("bitsandbytes.optim.adamw.AdamW8bit(", usual, ")");
+    case OptimizerKind::adafactor:
+      return concat("transformers.optimization.Adafactor(", decay,
+                    ",relative_step=False,scale_parameter=False)");
+    case OptimizerKind::prodigy:
+      return concat("prodigyopt.prodigy.Prodigy(", usual, ",d_coef=", train.prodigy_coefficient,
+                    ",decouple=True,use_bias_correction=True,safeguard_warmup=True)");
+    case OptimizerKind::adamw:
+      break;
+  }
+  return concat("torch.optim.adamw.AdamW(", usual, ")");
+}
+
+std::string number_or_none(double number) { return number > 0 ? concat(number) : "None"; }
+
+// kohya has these only where all datasets agree.
+Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
+  const auto of = [](const DatasetSettings& dataset) -> Metadata {
+    return {{"ss_shuffle_caption", python_bool(dataset.shuffle_tags)},
+            {"ss_keep_tokens", concat(dataset.keep_tags)},
+            {"ss_caption_tag_dropout_rate", concat(dataset.tag_dropout)},
+            {"ss_caption_dropout_rate", concat(dataset.caption_dropout)},
+            {"ss_flip_aug", python_bool(dataset.flip)},
+            {"ss_random_crop", python_bool(dataset.random_crop)}};
+  };
+  Metadata shared = of(datasets.front());
+  for (const DatasetSettings& dataset : datasets) {
+    std::erase_if(shared,
+                  [own = of(dataset)](const auto& entry) { return own.at(entry.first) != entry.second; });
+  }
+  return shared;
+}
+
+Metadata training_metadata(const ImageJob& job, const RunPlan& plan) {
+  const TrainSettings& train = job.settings.train;
+  const Precision base = plan.precision.storage_of("unet");
+  return {{"ss_network_module", "networks.lora"},
+          {"ss_training_started_at", concat(std::time(nullptr))},
+          {"ss_max_train_steps", concat(job.steps())},
+          {"ss_batch_size_per_device", concat(train.batch_size)},
+          {"ss_gradient_accumulation_steps", concat(train.batches_per_step())},
+          {"ss_gradient_checkpointing", python_bool(!plan.memory.recomputed.empty())},
+          {"ss_learning_rate", concat(train.learning_rate)},
+          {"ss_lr_scheduler", name_of(train.schedule)},
+          {"ss_lr_warmup_steps", concat(train.warmup_steps)},
+          {"ss_optimizer", optimizer_text(train)},
+          {"ss_text_encoder_lr", number_or_none(train.text_encoder_learning_rate.value_or(0))},
+          {"ss_lr_scheduler_num_cycles", concat(train.cycles)},
+          {"ss_network_dropout", number_or_none(job.settings.adapter.dropout)},
+          {"ss_noise_offset", number_or_none(train.noise_offset)},
+          {"ss_min_timestep", concat(train.min_timestep)},
+          {"ss_max_timestep", concat(train.max_timestep)},
+          {"ss_loss_type", train.loss == LossKind::mse ? "l2" : name_of(train.loss)},
+          {"ss_huber_c", concat(train.huber_c)},
+          {"ss_huber_schedule", name_of(train.huber_schedule)},
+          {"ss_validation_split", concat(job.settings.validation.share)},
+          {"ss_max_grad_norm", concat(train.clip_norm)},
+          {"ss_min_snr_gamma", number_or_none(train.min_snr_gamma)},
+          {"ss_mixed_precision", base == Precision::fp32 ? "no" : name_of(base)},
+          {"ss_clip_skip", job.settings.model.clip_skip > 1 ? concat(job.settings.model.clip_skip) : "None"},
+          {"ss_seed", concat(train.seed)}};
+}
+
+}  // namespace
+
+ExportRecipe export_recipe(const ImageJob& job, const RunPlan& plan, const Adapter& adapter) {
+  ExportRecipe recipe{.metadata = model_metadata(job.model),
+                      .steps_per_epoch = job.examples.batches().steps_per_epoch()};
+  recipe.metadata.merge(dataset_metadata(job));
+  recipe.metadata.merge(training_metadata(job, plan));
+  recipe.metadata.merge(variation_metadata(job.settings.datasets));
+  nlohmann::json arguments;
+  if (job.settings.train.lora_plus != 1)
+    arguments["loraplus_lr_ratio"] = concat(job.settings.train.lora_plus);
+  const KohyaNames names(job.model.family, job.model.unet.config);
+  for (const auto& [path, module] : adapter.modules()) {
+    recipe.kohya_names[path] = names.of(path);
+    recipe.alphas[path] = module.alpha;
+    if (module.down.dim() == 4 && module.down.size(2) == 3) {
+      arguments["conv_dim"] = concat(module.rank());
+      arguments["conv_alpha"] = concat(module.alpha);
+    }
+  }
+  if (!arguments.empty()) recipe.metadata["ss_network_args"] = json_text(arguments);
+  return recipe;
+}
+
+}  // namespace halftune

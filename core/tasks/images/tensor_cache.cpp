@@ -1,0 +1,66 @@
+#include "tasks/images/tensor_cache.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+#include "formats/safetensors_unsynced.h"
+
+namespace halftune {
+
+NamedTensors TensorCache::read(const std::string& key) const {
+  try {
+    TensorFile file = read_safetensors(path_of(key));
+    if (file.metadata["checksum"] != fingerprint(file.tensors)) return {};
+    NamedTensors tensors;
+    for (const auto& [name, stored] : file.tensors) tensors[name] = view_of(stored).clone();
+    return tensors;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+NamedTensors TensorCache::get(const std::string& key, const std::function<NamedTensors()>& compute,
+                              Channel& channel) {
+  if (const auto held = unwritten_.find(key); held != unwritten_.end()) return held->second;
+  const fs::path path = path_of(key);
+  if (served_.insert(path).second) {
+    std::error_code absent;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
+  }
+  if (NamedTensors entry = read(key); !entry.empty()) return entry;
+
+  NamedTensors tensors = on_host(compute());
+  try {
+    const TensorTable table = stored_view_of(tensors);
+    write_safetensors_unsynced(path, {table, {{"checksum", fingerprint(table)}}});
+  } catch (const RunError& error) {
+    if (unwritten_.empty()) channel.warn(concat("Encoded inputs are kept in memory instead. ", error.what()));
+    unwritten_[key] = tensors;
+  }
+  return tensors;
+}
+
+void TensorCache::trim(std::int64_t limit_bytes, Channel& channel) const {
+  std::vector<std::tuple<fs::file_time_type, std::int64_t, fs::path>> spare;
+  std::int64_t total = 0;
+  std::error_code gone;
+  for (const auto& entry : fs::directory_iterator(folder_, gone)) {
+    const auto size = static_cast<std::int64_t>(entry.file_size(gone));
+    if (gone) continue;
+    // Another process may be writing it.
+    const bool fresh = fs::file_time_type::clock::now() - entry.last_write_time(gone) < std::chrono::hours(1);
+    if (entry.path().extension() != ".safetensors" && fresh) continue;
+    total += size;
+    if (!served_.contains(entry.path())) spare.emplace_back(entry.last_write_time(gone), size, entry.path());
+  }
+  std::ranges::sort(spare);
+  for (const auto& [time, size, path] : spare) {
+    if (total > limit_bytes && fs::remove(path, gone)) total -= size;
+  }
+  if (total > limit_bytes) {
+    channel.warn(concat("This run's encoded inputs take ", readable_bytes(total),
+                        ", more than cache.limit_gib. They are kept until another run needs the room."));
+  }
+}
+
+}  // namespace halftune

@@ -1,0 +1,193 @@
+// CUDA's fused attention, which keeps the output and each row's log-sum for the backward pass, and no scores.
+#include <ATen/ATen.h>
+#include <ATen/SDPBackend.h>
+#include <ATen/native/transformers/attention.h>
+#include <torch/library.h>
+
+#include "tests/simulated/gpu/memory.h"
+
+namespace simulated {
+namespace {
+
+using FourTensors = std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>;
+
+bool fits_flash(const at::Tensor& query) {
+  return query.element_size() == 2 && query.size(-1) <= 256 && query.stride(-1) == 1;
+}
+
+// Where neither of CUDA's kernels applies, LibTorch holds the scores, here as there.
+std::int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                              const std::optional<at::Tensor>& mask, double /*dropout*/, bool causal,
+                              std::optional<double> /*scale*/, bool /*shared_keys*/) {
+  at::SDPBackend kernel = at::SDPBackend::math;
+  if (query.dim() == 4 && query.stride(3) == 1 && key.stride(3) == 1 && value.stride(3) == 1) {
+    if (fits_flash(query) && !mask && (!causal || query.size(2) == key.size(2))) {
+      kernel = at::SDPBackend::flash_attention;
+    } else if (query.size(1) == key.size(1) && query.size(3) * query.element_size() % 16 == 0) {
+      kernel = at::SDPBackend::efficient_attention;
+    }
+  }
+  return static_cast<std::int64_t>(kernel);
+}
+
+// scaled_dot_product_attention would take the CPU's flash kernel for this GPU's. The other holds as much.
+std::int64_t choose_for_libtorch(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                                 const std::optional<at::Tensor>& mask, double dropout, bool causal,
+                                 std::optional<double> scale, bool shared_keys) {
+  const std::int64_t kernel = choose_attention(query, key, value, mask, dropout, causal, scale, shared_keys);
+  return kernel == static_cast<std::int64_t>(at::SDPBackend::math)
+             ? kernel
+             : static_cast<std::int64_t>(at::SDPBackend::efficient_attention);
+}
+
+at::Tensor widened(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_privateuseone(), "Expected all tensors to be on the same device, but found ", gpu,
+              " and ", tensor.device(), " in attention");
+  return host_view(tensor).to(at::kFloat);
+}
+
+std::optional<at::Tensor> widened_mask(const std::optional<at::Tensor>& mask) {
+  return mask && mask->defined() ? std::optional(widened(*mask)) : std::nullopt;
+}
+
+// The kernels write each token's heads together.
+at::Tensor by_token(const at::Tensor& heads, at::ScalarType dtype) {
+  return adopted(heads.transpose(1, 2).to(dtype).contiguous().transpose(1, 2));
+}
+
+FourTensors attend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                   const std::optional<at::Tensor>& mask, bool keep_log_sums, double dropout, bool causal,
+                   std::optional<double> scale) {
+  const auto [output, log_sums] = at::_scaled_dot_product_flash_attention_for_cpu(
+      widened(query), widened(key), widened(value), dropout, causal, widened_mask(mask), scale);
+  return {by_token(output, query.scalar_type()), adopted(keep_log_sums ? log_sums : at::empty({0})),
+          at::zeros({}, at::kLong), at::zeros({}, at::kLong)};
+}
+
+FourTensors attend_backward(const at::Tensor& gradient, const at::Tensor& query, const at::Tensor& key,
+                            const at::Tensor& value, const at::Tensor& mask, const at::Tensor& output,
+                            const at::Tensor& log_sums, const at::Tensor& /*seed*/,
+                            const at::Tensor& /*offset*/, double dropout, std::array<bool, 4> /*wanted*/,
+                            bool causal, std::optional<double> scale) {
+  const auto [for_query, for_key, for_value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
+      widened(gradient), widened(query), widened(key), widened(value), widened(output), widened(log_sums),
+      dropout, causal, widened_mask(mask), scale);
+  const at::ScalarType dtype = query.scalar_type();
+  return {by_token(for_query, dtype), by_token(for_key, dtype), by_token(for_value, dtype), {}};
+}
+
+// One of the texts in a call of the flash kernel, which takes [texts, tokens, heads, width], or else all
+// texts' tokens in a row and where each starts.
+struct Text {
+  std::int64_t first_query, queries, first_key, keys;
+  at::Tensor mask;
+
+  // As [1, heads, tokens, width], in the same memory.
+  at::Tensor of_queries(const at::Tensor& all) const { return part(all, first_query, queries); }
+  at::Tensor of_keys(const at::Tensor& all) const { return part(all, first_key, keys); }
+  static at::Tensor part(const at::Tensor& all, std::int64_t first, std::int64_t count) {
+    return all.flatten(0, -3).narrow(0, first, count).transpose(0, 1).unsqueeze(0);
+  }
+};
+
+// In keys on each side of a query; negative for all.
+struct Window {
+  std::int64_t before, after;
+};
+
+std::vector<Text> texts_of(const at::Tensor& query, const at::Tensor& key, const at::Tensor& query_starts,
+                           const at::Tensor& key_starts, std::int64_t most_queries, std::int64_t most_keys,
+                           Window window) {
+  TORCH_CHECK(fits_flash(query) && query.size(-1) % 8 == 0 && key.dtype() == query.dtype(),
+              "The flash kernel takes heads in fp16 or bf16, whose width is a multiple of 8");
+  const auto starts_of = [](const at::Tensor& tokens, const at::Tensor& starts) {
+    TORCH_CHECK(
+        tokens.dim() == (starts.defined() ? 3 : 4) && (!starts.defined() || starts.dtype() == at::kInt),
+        "The flash kernel takes a batch, or tokens in a row with int32 starts");
+    return starts.defined() ? widened(starts) : at::arange(tokens.size(0) + 1) * tokens.size(1);
+  };
+  const at::Tensor starts =
+      at::stack({starts_of(query, query_starts), starts_of(key, key_starts)}).to(at::kLong);
+  const auto start = starts.accessor<std::int64_t, 2>();
+  std::vector<Text> texts;
+  for (std::int64_t index = 0; index + 1 < starts.size(1); ++index) {
+    const std::int64_t queries = start[0][index + 1] - start[0][index];
+    const std::int64_t keys = start[1][index + 1] - start[1][index];
+    TORCH_CHECK(queries <= most_queries && keys <= most_keys,
+                "A text is longer than the flash kernel was told");
+    // The queries are the last of their text.
+    const at::Tensor seen = at::ones({queries, keys});
+    if (window.after >= 0) seen.tril_(keys - queries + window.after);
+    if (window.before >= 0) seen.triu_(keys - queries - window.before);
+    texts.push_back({start[0][index], queries, start[1][index], keys, seen.log()});
+  }
+  return texts;
+}
+
+at::Tensor for_each_head(const at::Tensor& shared, const at::Tensor& query) {
+  return widened(shared).repeat_interleave(query.size(-2) / shared.size(-2), -2);
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor, at::Tensor> flash(
+    const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+    const std::optional<at::Tensor>& query_starts, const std::optional<at::Tensor>& key_starts,
+    std::int64_t most_queries, std::int64_t most_keys, double dropout, bool causal, bool /*debug*/,
+    std::optional<double> scale, std::optional<std::int64_t> before, std::optional<std::int64_t> after,
+    const std::optional<at::Tensor>& /*used_keys*/, const std::optional<at::Tensor>& /*slopes*/) {
+  const at::Tensor queries = widened(query).contiguous();
+  const at::Tensor keys = for_each_head(key, query);
+  const at::Tensor values = for_each_head(value, query);
+  const at::Tensor output = at::empty_like(queries);
+  const at::Tensor log_sums = at::empty_like(queries.narrow(-1, 0, 1), at::MemoryFormat::Contiguous);
+  for (const Text& text :
+       texts_of(query, key, query_starts.value_or(at::Tensor()), key_starts.value_or(at::Tensor()),
+                most_queries, most_keys, {before.value_or(-1), causal ? 0 : after.value_or(-1)})) {
+    const auto [own, own_sums] = at::_scaled_dot_product_flash_attention_for_cpu(
+        text.of_queries(queries), text.of_keys(keys), text.of_keys(values), dropout, false, text.mask, scale);
+    text.of_queries(output).copy_(own);
+    text.of_queries(log_sums).copy_(own_sums.unsqueeze(3));
+  }
+  const auto nothing = [] { return adopted(at::empty({0})); };
+  return {adopted(output.to(query.scalar_type())), adopted(log_sums), nothing(), nothing(), nothing()};
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> flash_backward(
+    const at::Tensor& gradient, const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+    const at::Tensor& output, const at::Tensor& log_sums, const at::Tensor& query_starts,
+    const at::Tensor& key_starts, std::int64_t most_queries, std::int64_t most_keys, double dropout,
+    bool causal, const at::Tensor& /*random_state*/, const at::Tensor& /*unused*/,
+    std::optional<double> scale, std::optional<std::int64_t> before, std::optional<std::int64_t> after) {
+  const at::Tensor gradients = widened(gradient).contiguous();
+  const at::Tensor queries = widened(query).contiguous();
+  const at::Tensor keys = for_each_head(key, query);
+  const at::Tensor values = for_each_head(value, query);
+  const at::Tensor outputs = widened(output);
+  const std::array results = {at::empty_like(queries), at::empty_like(keys), at::empty_like(values)};
+  for (const Text& text : texts_of(query, key, query_starts, key_starts, most_queries, most_keys,
+                                   {before.value_or(-1), causal ? 0 : after.value_or(-1)})) {
+    const auto [for_query, for_key, for_value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
+        text.of_queries(gradients), text.of_queries(queries), text.of_keys(keys), text.of_keys(values),
+        text.of_queries(outputs), text.of_queries(widened(log_sums)).squeeze(3), dropout, false, text.mask,
+        scale);
+    text.of_queries(results[0]).copy_(for_query);
+    text.of_keys(results[1]).copy_(for_key);
+    text.of_keys(results[2]).copy_(for_value);
+  }
+  const auto shared = [&](const at::Tensor& heads) {
+    return adopted(heads.unflatten(-2, {key.size(-2), -1}).sum(-2).to(key.scalar_type()));
+  };
+  return {adopted(results[0].to(query.scalar_type())), shared(results[1]), shared(results[2])};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(&choose_for_libtorch);
+  library.impl("_fused_sdp_choice", &choose_attention);
+  library.impl("_flash_attention_forward", &flash);
+  library.impl("_flash_attention_backward", &flash_backward);
+  library.impl("_scaled_dot_product_efficient_attention", &attend);
+  library.impl("_scaled_dot_product_efficient_attention_backward", &attend_backward);
+}
+
+}  // namespace simulated

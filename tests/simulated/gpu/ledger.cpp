@@ -1,0 +1,127 @@
+#include "tests/simulated/gpu/ledger.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+namespace simulated {
+namespace {
+
+constexpr std::int64_t unlimited = std::numeric_limits<std::int64_t>::max();
+
+std::int64_t number_in(const char* variable, std::int64_t otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::stoll(text) : otherwise;
+}
+
+// As CUDA's caching allocator rounds.
+std::int64_t block_size(std::int64_t bytes) { return (bytes + 511) / 512 * 512; }
+
+}  // namespace
+
+Ledger& Ledger::get() {
+  // Tensors may outlive every static object.
+  static auto* ledger = new Ledger;
+  return *ledger;
+}
+
+Ledger::Ledger()
+    : capacity_(number_in("SIMULATED_GPU_CAPACITY", std::int64_t{8} << 30)),
+      taken_by_others_(number_in("SIMULATED_GPU_TAKEN", 0)),
+      cap_(number_in("SIMULATED_GPU_CAP", unlimited)),
+      cap_after_(number_in("SIMULATED_GPU_CAP_AFTER", 0)),
+      cap_until_(number_in("SIMULATED_GPU_CAP_UNTIL", unlimited)),
+      spills_(number_in("SIMULATED_GPU_SPILLS", 0) != 0) {
+  if (const char* path = std::getenv("SIMULATED_GPU_REPORT")) report_.open(path, std::ios::app);
+  std::atexit([] {
+    const std::scoped_lock lock(get().mutex_);
+    get().report("null");
+  });
+}
+
+std::int64_t Ledger::limit() const {
+  return std::min({spills_ ? unlimited : capacity_ - taken_by_others_,
+                   static_cast<std::int64_t>(share_ * static_cast<double>(capacity_)),
+                   steps_ >= cap_after_ && steps_ < cap_until_ ? cap_ : unlimited});
+}
+
+void Ledger::take(std::int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  auto& live = stats_.allocated_bytes[0];
+  auto& reserved = stats_.reserved_bytes[0];
+  const std::int64_t wanted = live.current + block_size(bytes);
+  if (wanted > limit()) {
+    ++refusals_;
+    ++stats_.num_ooms;
+    TORCH_CHECK_WITH(OutOfMemoryError, false, "The simulated GPU is out of memory. Tried to allocate ", bytes,
+                     " bytes, with ", live.current, " of ", limit(), " in use.");
+  }
+  live.increase(block_size(bytes));
+  if (wanted > reserved.current) reserved.increase(wanted - reserved.current);
+  peak_ = std::max(peak_, wanted);
+}
+
+void Ledger::give_back(std::int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  stats_.allocated_bytes[0].decrease(block_size(bytes));
+}
+
+void Ledger::empty_cache() {
+  const std::scoped_lock lock(mutex_);
+  const std::int64_t spare = stats_.reserved_bytes[0].current - stats_.allocated_bytes[0].current;
+  stats_.reserved_bytes[0].decrease(spare);
+  if (spare > 0) waits_.emplace_back("emptying the cache");
+}
+
+void Ledger::reset_peaks() {
+  const std::scoped_lock lock(mutex_);
+  stats_.allocated_bytes[0].reset_peak();
+  stats_.reserved_bytes[0].reset_peak();
+}
+
+c10::CachingDeviceAllocator::DeviceStats Ledger::stats() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(step_is_ending_, false)) report(std::to_string(++steps_));
+  return stats_;
+}
+
+std::pair<std::size_t, std::size_t> Ledger::free_and_total() {
+  const std::scoped_lock lock(mutex_);
+  return {capacity_ - taken_by_others_ - stats_.reserved_bytes[0].current, capacity_};
+}
+
+void Ledger::note_wait(const std::string& cause) {
+  const std::scoped_lock lock(mutex_);
+  ++wait_count_;
+  waits_.push_back(cause);
+  if (warns_of_waits_) {
+    TORCH_WARN("called a synchronizing CUDA operation");
+  }
+}
+
+double Ledger::exchange_share(double share) {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(share_, share);
+}
+
+void Ledger::warn_of_waits(bool warn) {
+  const std::scoped_lock lock(mutex_);
+  warns_of_waits_ = warn;
+}
+
+void Ledger::note_unscaling() {
+  const std::scoped_lock lock(mutex_);
+  step_is_ending_ = true;
+}
+
+void Ledger::report(const std::string& step) {
+  const std::int64_t live = stats_.allocated_bytes[0].current;
+  report_ << R"({"step":)" << step << R"(,"live":)" << live << R"(,"peak":)" << std::exchange(peak_, live)
+          << R"(,"refusals":)" << std::exchange(refusals_, 0) << R"(,"waits":[)";
+  for (const char* comma = ""; const std::string& cause : std::exchange(waits_, {})) {
+    report_ << std::exchange(comma, ",") << '"' << cause << '"';
+  }
+  report_ << "]}\n" << std::flush;
+}
+
+}  // namespace simulated

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/CachingDeviceAllocator.h>
+
+// The GPU's memory is the host's, under addresses that fault if the host follows them.
+namespace simulated {
+
+inline const c10::Device gpu(c10::kPrivateUse1, 0);
+
+c10::DeviceAllocator& gpu_allocator();
+c10::Allocator& pinned_allocator();
+bool is_pinned(const void* address);
+
+// The same bytes, for the CPU's kernels. They last no longer than the GPU's storage does.
+c10::Storage host_view(const c10::Storage& storage);
+at::Tensor host_view(const at::Tensor& tensor);
+
+// Counts the host's bytes as the GPU's, without copying them.
+c10::DataPtr adopted(const c10::Storage& storage);
+at::Tensor adopted(const at::Tensor& tensor);
+
+// A tensor of that one's dtype, shape and strides, on the storage's device.
+at::Tensor laid_out_like(const at::Tensor& tensor, c10::Storage storage);
+
+}  // namespace simulated

@@ -1,0 +1,66 @@
+"""The simulated accelerator of tests/simulated/GPU, which is preloaded into the real programs."""
+
+import json
+from dataclasses import dataclass
+
+from tests.support.programs import ROOT
+
+LIBRARY = ROOT / "build" / "lib" / "simulated-gpu.so"
+
+
+@dataclass
+class Period:
+    """From the end of one step to the end of the next, with any preview or checkpoint between them."""
+
+    step: int | None  # as its process counts them, from 1; None for what follows the last
+    live: int  # bytes, at its end
+    peak: int
+    refusals: int  # of memory
+    waits: list[str]  # the cause of each host synchronisation
+
+
+class SimulatedGpu:
+    """While it is plugged in, each program that a test starts finds it as its GPU."""
+
+    def __init__(self, monkeypatch, folder):
+        self._monkeypatch = monkeypatch
+        self._report = folder / "simulated-gpu.jsonl"
+
+    def plug_in(self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None, spills=None):
+        """Starts a new report. Sizes are in bytes.
+
+        The GPU tells of its `capacity` (8 GiB) and of what other programs have `taken`. It does not tell of
+        its `cap`, which holds from the end of the process's step `cap_after` (0) to that of `cap_until`.
+        One that `spills`, as under WSL2, gives more than is free.
+        """
+        assert LIBRARY.exists(), "build the target simulated-gpu"
+        self._report.write_text("")
+        # The loader splits LD_PRELOAD at spaces, which the checkout's path may have.
+        self._monkeypatch.setenv("LD_LIBRARY_PATH", str(LIBRARY.parent), prepend=":")
+        self._monkeypatch.setenv("LD_PRELOAD", LIBRARY.name)
+        self._monkeypatch.setenv("SIMULATED_GPU_REPORT", str(self._report))
+        limits = {
+            "CAPACITY": capacity,
+            "TAKEN": taken,
+            "CAP": cap,
+            "CAP_AFTER": cap_after,
+            "CAP_UNTIL": cap_until,
+            "SPILLS": spills,
+        }
+        for name, value in limits.items():
+            if value is None:
+                self._monkeypatch.delenv(f"SIMULATED_GPU_{name}", raising=False)
+            else:
+                self._monkeypatch.setenv(f"SIMULATED_GPU_{name}", str(int(value)))
+
+    def unplug(self):
+        self._monkeypatch.delenv("LD_PRELOAD", raising=False)
+
+    def periods(self):
+        return [Period(**json.loads(line)) for line in self._report.read_text().splitlines()]
+
+    def steps(self):
+        return [period for period in self.periods() if period.step is not None]
+
+    def peak(self):
+        return max(period.peak for period in self.periods())

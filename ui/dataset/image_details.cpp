@@ -1,0 +1,163 @@
+#include "ui/dataset/image_details.h"
+
+#include <QAbstractItemModel>
+#include <QAbstractItemView>
+#include <QItemSelectionModel>
+#include <QTextCursor>
+
+#include "data/captions.h"
+#include "ui/common/layout.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+
+ImageDetails::ImageDetails(Studio& studio, const ImageModel& images, ImageGrid& grid)
+    : studio_(studio), images_(images), grid_(grid) {
+  set_look(this, "card");
+  view_->setMinimumHeight(60);
+  caption_->setFixedHeight(68);
+  excluded_->setToolTip("Do not train on the selected images (Delete). Their files stay.");
+  setLayout(padded(column({row({{name_, 1}, excluded_}),
+                           {row({{view_, 1}, {control_, 1}}, 6), 1},
+                           facts_,
+                           caption_,
+                           source_,
+                           trained_,
+                           loss_,
+                           warnings_},
+                          6),
+                   large_gap));
+  control_->hide();
+  view_->installEventFilter(this);
+  caption_->installEventFilter(this);
+
+  idle_.setSingleShot(true);
+  idle_.setInterval(1500);
+  connect(&idle_, &QTimer::timeout, this, &ImageDetails::commit);
+  connect(&studio, &Studio::about_to_save, this, &ImageDetails::commit);
+  connect(&studio.library, &ImageLibrary::about_to_relist, this, &ImageDetails::commit);
+  connect(caption_, &QPlainTextEdit::textChanged, this, [this] {
+    typed_ = true;
+    idle_.start();
+  });
+  connect(excluded_, &QCheckBox::clicked, &grid, &ImageGrid::toggle_exclusion);
+  connect(&grid, &QAbstractItemView::activated, this, [this] {
+    caption_->setFocus();
+    caption_->moveCursor(QTextCursor::End);
+  });
+  connect(grid.selectionModel(), &QItemSelectionModel::currentChanged, this, [this] {
+    commit();
+    refresh();
+  });
+  connect(&images, &QAbstractItemModel::dataChanged, this, &ImageDetails::refresh);
+  connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, &ImageDetails::refresh);
+  connect(&images, &QAbstractItemModel::modelReset, this, &ImageDetails::refresh);
+  connect(&studio.library, &ImageLibrary::relisted, &thumbnails_, &Thumbnails::forget_all);
+  connect(&thumbnails_, &Thumbnails::loaded, view_, qOverload<>(&QWidget::update));
+}
+
+const LibraryImage* ImageDetails::current() const {
+  return grid_.currentIndex().isValid() ? &images_.image(grid_.currentIndex().row()) : nullptr;
+}
+
+void ImageDetails::refresh() {
+  const LibraryImage* image = current();
+  if (image == nullptr) return;
+  show_facts(*image);
+  view_->update();
+  caption_->setEnabled(image->problem.empty());
+  caption_->setPlaceholderText(image->table_caption.empty()
+                                   ? "Say what the image shows. Enter goes to the next one."
+                                   : "Left empty, it goes back to the table's caption.");
+  if (typed_) return;
+  // Tidying the text that has just been saved would move the cursor, and a table's caption must not come back
+  // under the hands of somebody who has cleared it to write another.
+  const std::string entered = caption_from(caption_->toPlainText().toStdString());
+  if (std::exchange(edited_file_, image->caption_file) == image->caption_file &&
+      (entered == image->written_caption() || (entered == image->caption && caption_->hasFocus()))) {
+    return;
+  }
+  const QSignalBlocker not_typing(caption_);
+  caption_->setPlainText(to_qt(image->written_caption()));
+  caption_->moveCursor(QTextCursor::End);
+}
+
+void ImageDetails::show_facts(const LibraryImage& image) {
+  const ImageNotes notes = images_.notes(image);
+  const std::int64_t tokens = images_.tokens(image);
+  QStringList facts;
+  if (image.size) facts << size_text(*image.size) + (notes.bucket ? " → " + size_text(*notes.bucket) : "");
+  if (image.damage.empty()) facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
+  if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
+  if (!image.mask.empty()) facts << "masked";
+  if (notes.held_out) facts << "held out for validation";
+  if (notes.regularization_image) facts << "regularization image";
+  facts << show_control(image, notes);
+  facts.removeAll(QString());
+  name_->set_text(to_qt(image.name));
+  facts_->setText(facts.join(" · "));
+  trained_->set_text(images_.use_text(image));
+  const QString table = to_qt(image.table.filename());
+  source_->set_text(image.caption.empty() ? "From " + table + ". An edit goes to a file of its own."
+                                          : "Replaces the caption in " + table + ".");
+  source_->setVisible(!image.table_caption.empty());
+  show_unless_empty(loss_, notes.loss ? loss_explanation(*notes.loss) : "");
+  show_unless_empty(warnings_, notes.warnings.join('\n'));
+  excluded_->setChecked(notes.excluded);
+  const std::size_t selected = grid_.selected_rows().size();
+  excluded_->setText(selected > 1 ? QString("Leave out %1").arg(selected) : "Leave out");
+}
+
+// Returns where it comes from, if that is worth saying.
+QString ImageDetails::show_control(const LibraryImage& image, const ImageNotes& notes) {
+  control_->setVisible(notes.control != ControlKind::none);
+  ControlSource source{.modified = image.modified, .bucket = notes.bucket.value_or(Size())};
+  QString origin;
+  if (notes.bucket && notes.control == ControlKind::edges) {
+    const ControlNetSettings& canny = studio_.document.settings().controlnet;
+    source.file = image.path;
+    source.canny = {canny.canny_low, canny.canny_high};
+    origin = QString("edges at %1 to %2").arg(canny.canny_low).arg(canny.canny_high);
+  } else if (notes.bucket && !image.control.empty()) {
+    source.file = image.control;
+    source.modified = image.control_modified;
+    origin = "control " + to_qt(image.control.parent_path().filename() / image.control.filename());
+  }
+  control_->show_control(source);
+  return origin;
+}
+
+void ImageDetails::commit() {
+  idle_.stop();
+  if (!std::exchange(typed_, false)) return;
+  studio_.library.set_captions("caption",
+                               {{edited_file_, caption_from(caption_->toPlainText().toStdString())}});
+}
+
+void ImageDetails::go_to_next() {
+  commit();
+  const int next = grid_.currentIndex().row() + 1;
+  if (next < images_.rowCount()) {
+    grid_.selectionModel()->setCurrentIndex(images_.index(next), QItemSelectionModel::ClearAndSelect);
+  }
+}
+
+bool ImageDetails::eventFilter(QObject* watched, QEvent* event) {
+  if (watched == view_ && event->type() == QEvent::Paint && current() != nullptr) {
+    QPainter painter(view_);
+    draw_cropped(painter, thumbnails_.find(current()->path).pixmap, images_.notes(*current()), view_->rect());
+  }
+  if (watched != caption_) return false;
+  if (event->type() == QEvent::FocusOut) {
+    commit();
+    refresh();
+  }
+  if (event->type() != QEvent::KeyPress) return false;
+  const int key = static_cast<QKeyEvent*>(event)->key();
+  if (key == Qt::Key_Escape) grid_.setFocus();
+  if (key != Qt::Key_Return && key != Qt::Key_Enter) return false;
+  go_to_next();
+  return true;
+}
+
+}  // namespace halftune

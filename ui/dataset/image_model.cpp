@@ -1,0 +1,250 @@
+#include "ui/dataset/image_model.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "data/buckets.h"
+#include "data/captions.h"
+#include "project/new_word.h"
+#include "ui/common/text.h"
+
+namespace halftune {
+namespace {
+
+QRectF crop_fractions(Size image, Size bucket) {
+  const Crop crop = central_crop(image, bucket);
+  const auto across = [&](std::int64_t x) {
+    return static_cast<double>(x) / static_cast<double>(crop.scaled.width);
+  };
+  const auto down = [&](std::int64_t y) {
+    return static_cast<double>(y) / static_cast<double>(crop.scaled.height);
+  };
+  return {across(crop.left), down(crop.top), across(bucket.width), down(bucket.height)};
+}
+
+QString without_path(const std::string& message, const fs::path& path) {
+  return capitalised(to_qt(message).remove(to_qt(path) + ": "));
+}
+
+}  // namespace
+
+ImageModel::ImageModel(Studio& studio, QObject* parent) : QAbstractListModel(parent), studio_(studio) {
+  connect(&studio.library, &ImageLibrary::relisted, this, &ImageModel::choose_shown);
+  connect(&studio.library, &ImageLibrary::measured, this, [this] {
+    find_copies();
+    announce_change();
+  });
+  connect(&studio.run, &RunSession::replaced, this, [this] { losses_.forget(); });
+  connect(&studio.run, &RunSession::log_changed, this, &ImageModel::follow_losses);
+  connect(&studio.library, &ImageLibrary::captions_changed, this, &ImageModel::announce_change);
+  connect(&studio.document, &ProjectDocument::changed, this, &ImageModel::follow_settings);
+  connect(&studio.check, &ProjectCheck::changed, this, [this] {
+    if (!studio_.check.under_way()) follow_settings();
+  });
+}
+
+int ImageModel::rowCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : static_cast<int>(shown_.size());
+}
+
+QVariant ImageModel::data(const QModelIndex& index, int role) const {
+  if (role != Qt::DisplayRole && role != Qt::ToolTipRole) return {};
+  const LibraryImage& one = image(index.row());
+  if (role == Qt::DisplayRole) return to_qt(one.name);
+  const ImageNotes noted = notes(one);
+  QStringList lines = QStringList{to_qt(one.name), to_qt(one.written_caption())} + noted.warnings;
+  if (noted.loss) lines << loss_explanation(*noted.loss);
+  return plain_tooltip(lines.join('\n'));
+}
+
+// The settings may be a moment ahead of the library.
+const DatasetSettings& ImageModel::dataset_of(const LibraryImage& image) const {
+  static const DatasetSettings removed;
+  const auto& datasets = studio_.document.settings().datasets;
+  return image.dataset < datasets.size() ? datasets[image.dataset] : removed;
+}
+
+std::string ImageModel::training_caption(const LibraryImage& image) const {
+  const Settings& settings = studio_.document.settings();
+  const std::string& trigger = dataset_of(image).trigger;
+  const std::string word = settings.task == TaskKind::embedding ? embedding_token(settings) : "";
+  const bool has_word = with_trigger(trigger, word) == trigger;
+  return image.training_caption(has_word ? trigger : concat(word, " ", trigger));
+}
+
+std::int64_t ImageModel::tokens(const LibraryImage& image) const {
+  return static_cast<std::int64_t>(studio_.library.count_tokens(training_caption(image)));
+}
+
+QString ImageModel::use_text(const LibraryImage& image) const {
+  if (!image.damage.empty()) return "Does not train: it is damaged";
+  if (is_excluded(image)) return "Does not train: it is left out";
+  if (!image.problem.empty()) return "Its caption cannot be read";
+  if (control_of(image) == ControlKind::file && image.control.empty())
+    return "Does not train: it has no control";
+  const QString use = held_out_.contains(image.path.native()) ? "Validates on" : "Trains on";
+  const std::string caption = training_caption(image);
+  return use + (caption.empty() ? " an empty prompt" : ": " + to_qt(caption));
+}
+
+bool ImageModel::is_excluded(const LibraryImage& image) const {
+  return excluded_.contains({image.dataset, image.name});
+}
+
+bool ImageModel::is_hard_to_learn(const LibraryImage& image) const {
+  return !losses_.empty() && losses_.find(image.path).value_or(SourceLoss()).stands_out;
+}
+
+bool ImageModel::needs_caption(const LibraryImage& image) const {
+  return image.written_caption().empty() && image.problem.empty() && image.damage.empty() &&
+         !is_excluded(image) && (!is_regularization_image(image) || training_caption(image).empty());
+}
+
+ControlKind ImageModel::control_of(const LibraryImage& image) const {
+  if (studio_.document.settings().task != TaskKind::controlnet) return ControlKind::none;
+  return dataset_of(image).controls.empty() && image.control.empty() ? ControlKind::edges : ControlKind::file;
+}
+
+QStringList ImageModel::file_warnings(const LibraryImage& image) const {
+  const auto reported = [this](const fs::path& file, const std::string& otherwise) {
+    const auto found = check_warnings_.find(file.native());
+    return found == check_warnings_.end() ? otherwise : found->second;
+  };
+  QStringList warnings;
+  warnings << without_path(reported(image.path, image.damage), image.path) << to_qt(image.problem);
+  if (!image.mask.empty()) {
+    warnings << to_qt(reported(image.mask, ""));
+  } else if (!dataset_of(image).masks.empty()) {
+    warnings << "It has no mask.";
+  }
+  if (!image.control.empty()) {
+    warnings << to_qt(reported(image.control, "")).replace(to_qt(image.control) + ':', "Its control");
+  } else if (control_of(image) == ControlKind::file) {
+    warnings << "It has no control image, and is left out.";
+  }
+  const auto copies = copies_.find({image.dataset, image.content_hash});
+  if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(image)) {
+    const std::string& other = copies->second.at(copies->second.front() == image.name ? 1 : 0);
+    warnings << "It is the same image as " + to_qt(other) + ". Leave one out.";
+  }
+  warnings.removeAll(QString());
+  return warnings;
+}
+
+ImageNotes ImageModel::notes(const LibraryImage& image) const {
+  ImageNotes notes{.excluded = is_excluded(image),
+                   .held_out = held_out_.contains(image.path.native()),
+                   .regularization_image = is_regularization_image(image),
+                   .control = control_of(image),
+                   .repeats = dataset_of(image).repeats.value_or(image.repeats),
+                   .loss = losses_.find(image.path)};
+  notes.warnings = file_warnings(image);
+  if (needs_caption(image) && image.folder_caption.empty()) {
+    notes.warnings << "It has no caption. Say what it shows.";
+  }
+  if (!image.size || image.dataset >= buckets_.size() || buckets_[image.dataset].empty()) return notes;
+  notes.bucket = nearest_bucket(buckets_[image.dataset], *image.size);
+  notes.crop = crop_fractions(*image.size, *notes.bucket);
+  if (is_much_enlarged(*image.size, *notes.bucket)) {
+    notes.warnings << "It is small, and enlarging will blur it. Use a larger copy, or leave it out.";
+  }
+  if (is_heavily_cropped(*image.size, *notes.bucket)) {
+    notes.warnings << QString("The crop cuts off %1% of it. See that the subject is inside.")
+                          .arg(percent_cut_off(*image.size, *notes.bucket));
+  }
+  return notes;
+}
+
+void ImageModel::filter(ImageFilter kind, const QString& words) {
+  kind_ = kind;
+  words_ = words.split(' ', Qt::SkipEmptyParts);
+  choose_shown();
+}
+
+bool ImageModel::passes(const LibraryImage& image) const {
+  if (kind_ == ImageFilter::uncaptioned && !needs_caption(image)) return false;
+  if (kind_ == ImageFilter::excluded && !is_excluded(image)) return false;
+  if (kind_ == ImageFilter::with_warnings && notes(image).warnings.isEmpty()) return false;
+  if (kind_ == ImageFilter::held_out && !held_out_.contains(image.path.native())) return false;
+  if (kind_ == ImageFilter::by_loss && losses_.empty()) return false;
+  if (kind_ == ImageFilter::hard_to_learn && !is_hard_to_learn(image)) return false;
+  if (kind_ == ImageFilter::subject && is_regularization_image(image)) return false;
+  if (kind_ == ImageFilter::regularization_images && !is_regularization_image(image)) return false;
+  return std::ranges::all_of(words_, [&](const QString& word) {
+    return to_qt(image.name + ' ' + image.written_caption()).contains(word, Qt::CaseInsensitive);
+  });
+}
+
+void ImageModel::choose_shown() {
+  beginResetModel();
+  shown_.clear();
+  const std::vector<LibraryImage>& all = studio_.library.images();
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    if (passes(all[index])) shown_.push_back(index);
+  }
+  if (goes_by_loss()) {
+    std::vector<double> relative(all.size());
+    for (const std::size_t index : shown_)
+      relative[index] = losses_.find(all[index].path).value_or(SourceLoss{.relative = 0}).relative;
+    std::ranges::stable_sort(shown_, std::greater(), [&](std::size_t index) { return relative[index]; });
+  }
+  endResetModel();
+}
+
+void ImageModel::follow_settings() {
+  const Settings& settings = studio_.document.settings();
+  excluded_.clear();
+  for (std::size_t dataset = 0; dataset < settings.datasets.size(); ++dataset) {
+    for (const std::string& name : settings.datasets[dataset].exclude) excluded_.emplace(dataset, name);
+  }
+  const auto& report = studio_.check.report();
+  const std::int64_t resolution = settings.train.resolution.value_or(report ? report->model.resolution : 0);
+  buckets_.clear();
+  for (const DatasetSettings& dataset : settings.datasets) {
+    const std::int64_t side = dataset.resolution.value_or(resolution);
+    buckets_.push_back(side > 0 ? training_buckets(side, settings.train.buckets) : std::vector<Size>());
+  }
+  check_warnings_.clear();
+  held_out_.clear();
+  if (report) {
+    for (const CheckedImage& image : report->images) {
+      if (image.held_out) held_out_.insert(image.path);
+    }
+    for (const std::string& warning : report->warnings)
+      check_warnings_[warning.substr(0, warning.find(": "))] = warning;
+  }
+  find_copies();
+  follow_losses();
+  kind_ == ImageFilter::held_out&& shown_.empty() ? choose_shown() : announce_change();
+}
+
+// Newer losses do not reorder the images under somebody who is going through them.
+void ImageModel::follow_losses() {
+  if (!losses_.follow(studio_)) return;
+  goes_by_loss() && (shown_.empty() || losses_.empty()) ? choose_shown() : announce_change();
+}
+
+void ImageModel::find_copies() {
+  copies_.clear();
+  for (const LibraryImage& image : studio_.library.images()) {
+    if (image.content_hash.empty() || is_excluded(image)) continue;
+    copies_[{image.dataset, image.content_hash}].push_back(image.name);
+  }
+}
+
+void ImageModel::announce_change() {
+  if (!shown_.empty()) Q_EMIT dataChanged(index(0), index(rowCount() - 1));
+}
+
+void ImageModel::set_excluded(const std::vector<int>& rows, bool excluded) {
+  auto wanted = excluded_;
+  for (const int row : rows) {
+    const std::pair key(image(row).dataset, image(row).name);
+    excluded ? void(wanted.insert(key)) : void(wanted.erase(key));
+  }
+  std::vector<TextList> names(studio_.document.settings().datasets.size());
+  for (const auto& [dataset, name] : wanted) names.at(dataset).push_back(name);
+  studio_.document.set_excluded(excluded ? "leaving out" : "including", names);
+}
+
+}  // namespace halftune

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ui/state/studio.h"
+
+namespace halftune {
+
+// The Dataset page of a diffusion model.
+QWidget* make_image_page(Studio& studio);
+
+}  // namespace halftune
