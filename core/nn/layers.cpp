@@ -14,16 +14,6 @@ LowRankUpdate update_for(const std::string& path, const Pass& pass, std::int64_t
   return {lora->down, lora->up, lora->scale() * pass.strength, pass.dropout.mask(path, rows, lora->rank())};
 }
 
-// Given fp32 parameters, the CPU's norms keep their statistics in fp32, not in the input's type. The
-// gradients of parameters that train are sums over every pixel, and need the input in fp32 too.
-template <typename Norm>
-at::Tensor normalised(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                      const Norm& norm) {
-  if (weight.requires_grad()) return norm(input.to(at::kFloat), weight, bias).to(input.scalar_type());
-  const at::ScalarType dtype = product_dtype(input.scalar_type(), input.device());
-  return norm(input, weight.to(dtype), bias.to(dtype));
-}
-
 template <typename Compute>
 at::Tensor run_layer(const std::string& path, const Parameter& weight, const at::Tensor& input,
                      const Pass& pass, const Compute& compute) {
@@ -84,10 +74,7 @@ GroupNorm::GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t c
 
 at::Tensor GroupNorm::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return normalised(own, weight_.in(pass), bias_.in(pass),
-                      [&](const auto& map, const auto& weight, const auto& bias) {
-                        return at::group_norm(map, groups_, weight, bias, epsilon_);
-                      });
+    return group_norm(own, groups_, weight_.in(pass), bias_.in(pass), epsilon_);
   });
 }
 
@@ -96,10 +83,7 @@ LayerNorm::LayerNorm(const Weights& weights, std::int64_t width)
 
 at::Tensor LayerNorm::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return normalised(own, weight_.in(pass), bias_.in(pass),
-                      [](const auto& tokens, const auto& weight, const auto& bias) {
-                        return at::layer_norm(tokens, weight.sizes(), weight, bias, 1e-5);
-                      });
+    return layer_norm(own, weight_.in(pass), bias_.in(pass), 1e-5);
   });
 }
 

@@ -18,6 +18,16 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
+// Given fp32 parameters, the CPU's norms keep their statistics in fp32, not in the input's type. The
+// gradients of parameters that train are sums over every pixel, and need the input in fp32 too.
+template <typename Norm>
+at::Tensor normalised(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                      const Norm& norm) {
+  if (weight.requires_grad()) return norm(input.to(at::kFloat), weight, bias).to(input.scalar_type());
+  const at::ScalarType dtype = product_dtype(input.scalar_type(), input.device());
+  return norm(input, weight.to(dtype), bias.to(dtype));
+}
+
 struct UnitRms : torch::autograd::Function<UnitRms> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, double epsilon,
                             at::ScalarType dtype) {
@@ -129,6 +139,20 @@ struct Rotate : torch::autograd::Function<Rotate> {
 };
 
 }  // namespace
+
+at::Tensor group_norm(const at::Tensor& map, std::int64_t groups, const at::Tensor& weight,
+                      const at::Tensor& bias, double epsilon) {
+  return normalised(map, weight, bias, [&](const auto& input, const auto& scale, const auto& shift) {
+    return at::group_norm(input, groups, scale, shift, epsilon);
+  });
+}
+
+at::Tensor layer_norm(const at::Tensor& tokens, const at::Tensor& weight, const at::Tensor& bias,
+                      double epsilon) {
+  return normalised(tokens, weight, bias, [&](const auto& input, const auto& scale, const auto& shift) {
+    return at::layer_norm(input, scale.sizes(), scale, shift, epsilon);
+  });
+}
 
 at::Tensor rms_norm(const at::Tensor& input, double epsilon, at::ScalarType dtype) {
   return UnitRms::apply(input, epsilon, dtype);

@@ -5,6 +5,12 @@
 // A transformer's operations between its products. Each keeps less for the backward pass than autograd would.
 namespace halftune {
 
+// Each returns its input's dtype.
+at::Tensor group_norm(const at::Tensor& map, std::int64_t groups, const at::Tensor& weight,
+                      const at::Tensor& bias, double epsilon);
+at::Tensor layer_norm(const at::Tensor& tokens, const at::Tensor& weight, const at::Tensor& bias,
+                      double epsilon);
+
 // Scales each vector along the last axis to a mean square of 1, in fp32, and rounds it to the dtype.
 at::Tensor rms_norm(const at::Tensor& input, double epsilon, at::ScalarType dtype);
 
