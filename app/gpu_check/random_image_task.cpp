@@ -29,9 +29,9 @@ class RandomImageTask final : public RandomTask {
     return tensors;
   }
 
-  NamedPackedWeights packed_weights() const override {
-    NamedPackedWeights packed = unet_->packed();
-    if (clip_) packed.insert(clip_->packed().begin(), clip_->packed().end());
+  NamedStores stores() const override {
+    NamedStores packed = unet_->stores();
+    if (clip_) packed.insert(clip_->stores().begin(), clip_->stores().end());
     return packed;
   }
 

@@ -20,7 +20,7 @@ class RandomTextTask final : public RandomTask {
   }
 
   NamedTensors frozen_tensors() const override { return model_->tensors(); }
-  NamedPackedWeights packed_weights() const override { return model_->packed(); }
+  NamedStores stores() const override { return model_->stores(); }
 
   PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
     std::vector<std::uint64_t> seeds(lengths_.size());

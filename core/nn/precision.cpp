@@ -15,14 +15,6 @@ Precision precision_of(c10::ScalarType dtype) {
   throw RunError("a tensor has the unexpected type ", dtype, ".");
 }
 
-std::string_view enclosing_block(std::string_view path) {
-  for (const std::string_view list : {".resnets.", ".transformer_blocks.", ".layers."}) {
-    if (const std::size_t start = path.find(list); start != std::string_view::npos)
-      return path.substr(0, path.find('.', start + list.size()));
-  }
-  return {};
-}
-
 PrecisionPlan PrecisionPlan::uniform(const std::vector<std::string>& components, Precision precision,
                                      const std::string& reason, Quantisation quantisation) {
   PrecisionPlan plan;
@@ -38,11 +30,6 @@ const std::string& PrecisionPlan::ruling_module(std::string_view path) const {
   }
   if (deepest == nullptr) throw RunError("the precision plan has no rule for ", path, ".");
   return *deepest;
-}
-
-Quantisation PrecisionPlan::quantisation_of(std::string_view tensor_path, c10::IntArrayRef shape) const {
-  return is_block_matrix(tensor_path, shape) ? rules.at(ruling_module(tensor_path)).quantisation
-                                             : Quantisation::none;
 }
 
 }  // namespace halftune

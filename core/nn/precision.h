@@ -2,7 +2,6 @@
 
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
-#include <c10/util/ArrayRef.h>
 
 #include <map>
 #include <string>
@@ -24,15 +23,6 @@ inline c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device
   return device.is_cpu() ? c10::kFloat : storage;
 }
 
-// The resnet, transformer block or numbered layer that holds a tensor. Empty if none does.
-std::string_view enclosing_block(std::string_view path);
-
-// Only these are ever quantised or offloaded. They are nearly all of a model, and leave out what is small or
-// sensitive: norms, biases, embeddings, and the first and last layers.
-inline bool is_block_matrix(std::string_view path, c10::IntArrayRef shape) {
-  return shape.size() > 1 && !enclosing_block(path).empty();
-}
-
 // Which module is stored in which precision, and why. The deepest rule for a path wins.
 struct PrecisionPlan {
   struct Rule {
@@ -50,7 +40,9 @@ struct PrecisionPlan {
   // The module whose rule applies to the path.
   const std::string& ruling_module(std::string_view path) const;
   Precision storage_of(std::string_view path) const { return rules.at(ruling_module(path)).storage; }
-  Quantisation quantisation_of(std::string_view tensor_path, c10::IntArrayRef shape) const;
+  Quantisation quantisation_of(std::string_view path) const {
+    return rules.at(ruling_module(path)).quantisation;
+  }
 };
 
 }  // namespace halftune

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/block_set.h"
+
 namespace halftune {
 namespace {
 
@@ -18,7 +20,8 @@ void raise_to_peak(double& highest, const at::Tensor& tensor) {
 at::Tensor RangeWatch::run(const std::string& path, const at::Tensor& input,
                            const std::function<at::Tensor(const at::Tensor&)>& layer) {
   LayerRange*& range = by_path_[path];
-  if (range == nullptr) range = &layers_.emplace_back(LayerRange{path});
+  if (range == nullptr)
+    range = &layers_.emplace_back(LayerRange{path, is_within(path, block_) ? block_ : path});
   const at::Tensor wide = input.to(at::kFloat);
   const at::Tensor output = layer(wide);
   raise_to_peak(range->input, wide);

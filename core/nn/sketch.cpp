@@ -7,7 +7,7 @@
 #include "device/cuda_tuning.h"
 #include "nn/ops/cross_entropy.h"
 #include "nn/ops/winograd.h"
-#include "nn/storage/weight_bytes.h"
+#include "nn/weights.h"
 
 namespace halftune {
 namespace {
@@ -74,13 +74,19 @@ Sketch::Weight Sketch::weight_of(const std::string& path, const Shape& shape) {
   if (weight.tuned && !device_.is_cpu() && weight.element < wide_element)
     weight.operand = weight.count * weight.element;
   if (weight.tuned) return weight;
-  const std::string name = inside + "weight";
-  weight.operand = unpacking_bytes(precision_, name, shape, device_);
+  const std::size_t dot = path.rfind('.');
+  const Weights layer(path, fetch_shapes(), precision_, at::kMeta);
+  const Store store = (in_block_ ? Weights(path.substr(0, dot), fetch_shapes(), precision_, at::kMeta)
+                                       .block(path.substr(dot + 1))
+                                       .weights
+                                 : layer)
+                          .get_weight("weight", shape);
+  weight.operand = store->unpacking_bytes(device_);
   if (loaded_.insert(path).second) {
-    const std::int64_t bytes = stored_bytes(precision_, name, shape);
+    const std::int64_t bytes = store->stored_bytes();
     // A bias is small, but takes at least one of the allocator's blocks.
     outline_->weights += bytes + std::max<std::int64_t>(shape[0] * weight.element, 512);
-    if (is_block_matrix(name, shape)) offloadable_ += bytes;
+    if (store->offloadable) offloadable_ += bytes;
   }
   return weight;
 }
@@ -92,7 +98,9 @@ Sketched Sketch::given(MapSize size, std::int64_t channels, std::int64_t element
 Sketched Sketch::block(const std::string& path, const std::function<Sketched()>& run) {
   const std::size_t first = outline_->operations.size();
   offloadable_ = 0;
+  in_block_ = true;
   Sketched output = run();
+  in_block_ = false;
   outline_->blocks.push_back({path, first, outline_->operations.size(), offloadable_});
   return output;
 }

@@ -104,6 +104,7 @@ class Sketch {
   Mode mode_;
   std::shared_ptr<PassOutline> outline_ = std::make_shared<PassOutline>();
   std::set<std::string> loaded_;
+  bool in_block_ = false;
   std::int64_t offloadable_ = 0;  // bytes, of the latest block
 };
 

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 #include "nn/noise.h"
-#include "nn/storage/weight_layout.h"
+#include "nn/storage/offloaded.h"
+#include "nn/storage/quantised.h"
 
 namespace halftune {
 namespace {
@@ -20,11 +21,45 @@ at::Tensor passing_view_of(const StoredTensor& stored) {
 
 }  // namespace
 
+struct Weights::Source {
+  std::string component;
+  Fetch fetch;
+  PrecisionPlan plan;
+  at::Device device;
+  BlockSet offloaded;
+  NamedTensors given;
+  NamedStores stores;
+  bool has_blocks = false;
+  std::optional<Dequantiser> dequantiser;
+  std::shared_ptr<Offloader> offloader;
+
+  bool offloads(const std::string& block) const {
+    return !device.is_cpu() && !device.is_meta() && offloaded.contains(block);
+  }
+  at::Tensor read(const std::string& path, const Shape& shape, at::TensorOptions options) const {
+    return fetch(path.substr(component.size() + 1), shape, options);
+  }
+};
+
 Weights::Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device,
                  BlockSet offloaded)
     : Weights(std::make_shared<Source>(
-                  Source{component.size(), std::move(fetch), std::move(plan), device, std::move(offloaded)}),
-              component) {}
+                  Source{component, std::move(fetch), std::move(plan), device, std::move(offloaded)}),
+              component, "") {}
+
+DeclaredBlock Weights::block(const std::string& name) const {
+  const std::string path = concat(path_, ".", name);
+  if (!block_.empty()) throw RunError("the block ", path, " is declared inside another.");
+  Source& source = *source_;
+  source.has_blocks = true;
+  const bool offloaded = source.offloads(path);
+  if (offloaded && !source.offloader) source.offloader = std::make_shared<Offloader>(source.device);
+  return {{source_, path, path}, {path, offloaded ? source.offloader : nullptr}};
+}
+
+DeclaredBlock Weights::block(const std::string& list, std::size_t index) const {
+  return block(concat(list, ".", index));
+}
 
 at::TensorOptions Weights::options() const {
   return at::dtype(dtype_of(source_->plan.storage_of(path_))).device(source_->device);
@@ -32,23 +67,54 @@ at::TensorOptions Weights::options() const {
 
 at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
-  const at::Tensor tensor = source_->fetch(path.substr(source_->component_length + 1), shape, options());
-  return source_->given[path] = tensor.defined() && !tensor.is_cpu() ? channels_last(tensor) : tensor;
+  at::Tensor tensor = source_->read(path, shape, options());
+  if (tensor.defined() && !tensor.is_cpu()) tensor = channels_last(tensor);
+  (source_->stores[path] = plain_store(tensor, options()))->block = block_;
+  return source_->given[path] = tensor;
 }
 
-ProductWeight Weights::get_weight(const std::string& name, const Shape& shape) const {
+Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
   Source& source = *source_;
-  const Quantisation quantisation = source.plan.quantisation_of(path, shape);
-  const bool offloaded =
-      !source.device.is_cpu() && is_block_matrix(path, shape) && source.offloaded.contains(path);
-  if (source.device.is_meta() || (quantisation == Quantisation::none && !offloaded)) return get(name, shape);
+  const bool block_matrix = !block_.empty() && shape.size() > 1;
+  const Quantisation quantisation = block_matrix ? source.plan.quantisation_of(path) : Quantisation::none;
+  const bool offloaded = block_matrix && source.offloads(block_);
+  if (quantisation == Quantisation::none && !offloaded) {
+    get(name, shape);
+  } else {
+    const at::ScalarType dtype = options().dtype().toScalarType();
+    source.given[path] = at::empty(shape, options().device(at::kMeta));
+    // In the file's own type, so that the codes do not depend on the arithmetic, which a rescue may change.
+    const at::Tensor values =
+        source.read(path, shape, at::device(source.device.is_meta() ? at::kMeta : at::kCPU));
+    const auto keep = [&](const at::Tensor& bytes) {
+      if (offloaded) return source.offloader->add(block_, bytes);
+      return plain_store(bytes.to(source.device), bytes.options().device(source.device));
+    };
+    if (!source.dequantiser && quantisation != Quantisation::none) source.dequantiser.emplace(source.device);
+    source.stores[path] = quantisation == Quantisation::none
+                              ? keep(values.to(dtype).contiguous())
+                              : quantised_store(quantisation, values, dtype, *source.dequantiser, keep);
+  }
+  const Store& store = source.stores.at(path);
+  store->block = block_;
+  store->offloadable = block_matrix;
+  return store;
+}
 
-  source.given[path] = at::empty(shape, options().device(at::kMeta));
-  // In the file's own type, so that the codes do not depend on the arithmetic, which a rescue may change.
-  const at::Tensor values =
-      source.fetch(path.substr(source.component_length + 1), shape, at::device(at::kCPU));
-  return source.packed.add(path, values, options(), quantisation, offloaded);
+const NamedTensors& Weights::given() const { return source_->given; }
+
+const NamedStores& Weights::stores() const {
+  const Source& source = *source_;
+  const auto saves_memory = [&](const auto& entry) {
+    const auto& [path, tensor] = entry;
+    return tensor.dim() > 1 &&
+           (source.plan.quantisation_of(path) != Quantisation::none || source.offloaded.contains(path));
+  };
+  // A single layer, such as a language model's head, has no blocks to declare.
+  if (!source.has_blocks && std::ranges::count_if(source.given, saves_memory) > 1)
+    throw RunError(source.component, " declares no blocks, so it can be neither quantised nor offloaded.");
+  return source.stores;
 }
 
 Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {

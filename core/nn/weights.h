@@ -4,10 +4,13 @@
 
 #include "base/strings.h"
 #include "nn/precision.h"
-#include "nn/storage/packed_weight.h"
+#include "nn/storage/weight_store.h"
 #include "nn/tensor_io.h"
 
 namespace halftune {
+
+class Offloader;
+struct DeclaredBlock;
 
 // Where layers get their tensors, already in their planned dtype and on their device. A cheap handle to one
 // module's part of a component: `weights / "mid_block"` goes a level down.
@@ -23,34 +26,47 @@ class Weights {
 
   template <typename Child>
   Weights operator/(const Child& child) const {
-    return {source_, concat(path_, ".", child)};
+    return {source_, concat(path_, ".", child), block_};
   }
+
+  // Declares a module to be a block, for nn/block.h: the unit that is recomputed, offloaded and rescued. Only
+  // the matrices of blocks are ever quantised or offloaded. They are nearly all of a model, and leave out
+  // what is small or sensitive: norms, biases, embeddings, and the first and last layers.
+  DeclaredBlock block(const std::string& name) const;
+  DeclaredBlock block(const std::string& list, std::size_t index) const;
 
   const std::string& path() const { return path_; }
   at::TensorOptions options() const;  // as planned
+  // For a tensor that is held as it is, and for one that is in whatever form the plan gives it.
   at::Tensor get(const std::string& name, const Shape& shape) const;
-  // Packed, if it is to be quantised or offloaded.
-  ProductWeight get_weight(const std::string& name, const Shape& shape) const;
+  Store get_weight(const std::string& name, const Shape& shape) const;
 
-  // Every tensor of the component that was asked for, by full path. A packed one has only its shape here.
-  const NamedTensors& given() const { return source_->given; }
-  const PackedWeights& packed() const { return source_->packed; }
+  // Every tensor of the component that was asked for, by full path. One that is quantised or offloaded has
+  // only its shape here.
+  const NamedTensors& given() const;
+  // The same, once the component is built. Throws RunError if it was to be quantised or offloaded, and
+  // declared no block.
+  const NamedStores& stores() const;
 
  private:
-  struct Source {
-    std::size_t component_length;
-    Fetch fetch;
-    PrecisionPlan plan;
-    at::Device device;
-    BlockSet offloaded;
-    NamedTensors given;
-    PackedWeights packed;
-  };
-  Weights(std::shared_ptr<Source> source, std::string path)
-      : source_(std::move(source)), path_(std::move(path)) {}
+  struct Source;
+  Weights(std::shared_ptr<Source> source, std::string path, std::string block)
+      : source_(std::move(source)), path_(std::move(path)), block_(std::move(block)) {}
 
   std::shared_ptr<Source> source_;
   std::string path_;
+  std::string block_;  // that this lies in, if any
+};
+
+struct BlockPlace {
+  std::string path;
+  std::shared_ptr<Offloader> offloader;  // if it is offloaded
+};
+
+// A type of its own, so that a block is not declared and then run as a plain module by mistake.
+struct DeclaredBlock {
+  Weights weights;
+  BlockPlace place;
 };
 
 // Uses a tensor in place where the file has it in the planned dtype, and otherwise converts one at a time.

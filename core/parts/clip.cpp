@@ -4,13 +4,11 @@
 
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
-#include "nn/recompute.h"
 
 namespace halftune {
 
-ClipTextEncoder::Block::Block(const Weights& weights, const ClipConfig& config)
-    : path_(weights.path()),
-      norm1_(weights / "layer_norm1", config.width),
+ClipTextEncoder::Layer::Layer(const Weights& weights, const ClipConfig& config)
+    : norm1_(weights / "layer_norm1", config.width),
       query_(weights / "self_attn.q_proj", config.width, config.width),
       key_(weights / "self_attn.k_proj", config.width, config.width),
       value_(weights / "self_attn.v_proj", config.width, config.width),
@@ -21,7 +19,7 @@ ClipTextEncoder::Block::Block(const Weights& weights, const ClipConfig& config)
       heads_(config.heads),
       activation_(config.activation) {}
 
-at::Tensor ClipTextEncoder::Block::operator()(const at::Tensor& input, const Pass& pass) const {
+at::Tensor ClipTextEncoder::Layer::operator()(const at::Tensor& input, const Pass& pass) const {
   const at::Tensor normed = norm1_(input, pass);
   const at::Tensor query = query_(normed, pass);
   const at::Tensor key = key_(normed, pass);
@@ -44,13 +42,13 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
                           {clip_positions, config.width}),
       final_norm_(weights / "text_model.final_layer_norm", config.width) {
   for (std::int64_t index = 0; index < config.blocks; ++index) {
-    blocks_.emplace_back(weights / "text_model.encoder.layers" / index, config);
+    blocks_.emplace_back(weights.block("text_model.encoder.layers", index), config);
   }
   if (config.pooled_width > 0) {
     projection_.emplace(weights / "text_projection", config.width, config.pooled_width, Bias::without);
   }
   tensors_ = weights.given();
-  packed_ = weights.packed();
+  stores_ = weights.stores();
 }
 
 at::Tensor ClipTextEncoder::embedded(const at::Tensor& ids, const Pass& pass) const {
@@ -66,15 +64,14 @@ at::Tensor ClipTextEncoder::embedded(const at::Tensor& ids, const Pass& pass) co
 }
 
 ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) const {
-  const OffloadScope scope = packed_.scope();
   at::Tensor tokens = embedded(ids, pass);
   for (std::size_t index = 0; index < last_block_; ++index) {
-    tokens = run_block(blocks_[index], tokens, pass);
+    tokens = blocks_[index](tokens, pass);
   }
 
   ClipOutput output{.states = tokens};
   if (penultimate_ && !projection_) return output;
-  const at::Tensor last = final_norm_(run_block(blocks_[last_block_], tokens, pass), pass);
+  const at::Tensor last = final_norm_(blocks_[last_block_](tokens, pass), pass);
   if (!penultimate_) output.states = last;
   if (projection_) {
     const at::Tensor first_end = uploaded(ids.eq(clip_end_id).to(at::kInt).argmax(1), last.device());

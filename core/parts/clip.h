@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "formats/model_config.h"
+#include "nn/block.h"
 #include "nn/layers.h"
 
 namespace halftune {
@@ -20,17 +21,15 @@ class ClipTextEncoder {
   ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
 
   const NamedTensors& tensors() const { return tensors_; }
-  const NamedPackedWeights& packed() const { return packed_.named(); }
+  const NamedStores& stores() const { return stores_; }
 
  private:
-  class Block {
+  class Layer {
    public:
-    Block(const Weights& weights, const ClipConfig& config);
+    Layer(const Weights& weights, const ClipConfig& config);
     at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
-    const std::string& path() const { return path_; }
 
    private:
-    std::string path_;
     LayerNorm norm1_;
     Linear query_;
     Linear key_;
@@ -50,11 +49,11 @@ class ClipTextEncoder {
   std::size_t last_block_;  // that is run
   Parameter token_embedding_;
   Parameter position_embedding_;
-  std::vector<Block> blocks_;
+  std::vector<Block<Layer>> blocks_;
   LayerNorm final_norm_;
   std::optional<Linear> projection_;
   NamedTensors tensors_;
-  PackedWeights packed_;
+  NamedStores stores_;
 };
 
 }  // namespace halftune

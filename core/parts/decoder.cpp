@@ -5,7 +5,6 @@
 #include "device/transfer.h"
 #include "nn/ops/causal_attention.h"
 #include "nn/ops/cross_entropy.h"
-#include "nn/recompute.h"
 #include "parts/rope.h"
 
 namespace halftune {
@@ -32,8 +31,7 @@ at::Tensor appended(at::Tensor& store, const at::Tensor& latest, std::int64_t le
 }  // namespace
 
 DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window)
-    : path_(weights.path()),
-      head_width_(config.head_width),
+    : head_width_(config.head_width),
       window_(window),
       attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
       query_(projection_to(weights / "self_attn.q_proj", config, config.heads)),
@@ -83,11 +81,11 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       head_path_(config_.tied_embeddings ? (body / "embed_tokens").path() : head.path()),
       head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
   for (const std::int64_t window : config_.windows) {
-    blocks_.emplace_back(body / "layers" / blocks_.size(), config_, window);
+    blocks_.emplace_back(body.block("layers", blocks_.size()), config_, window);
   }
   tensors_ = body.given();
   tensors_.insert(head.given().begin(), head.given().end());
-  packed_ = body.packed();
+  stores_ = body.stores();
 }
 
 at::Tensor Decoder::embed(const at::Tensor& ids) const {
@@ -96,18 +94,13 @@ at::Tensor Decoder::embed(const at::Tensor& ids) const {
 
 at::Tensor Decoder::states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
                            const Pass& pass) const {
-  const OffloadScope scope = packed_.scope();
   const DecoderBlock::Places places{lengths, rotation_for(config_, lengths, 0, embeddings_.device())};
   at::Tensor sum = embed(ids);
-  for (const DecoderBlock& block : blocks_) {
-    const auto run = [&block, places, pass](at::TensorList inputs) { return block(inputs[0], places, pass); };
-    sum = pass.recompute.contains(block.path()) ? recomputed(run, {sum}) : run({sum});
-  }
+  for (const auto& block : blocks_) sum = block(sum, places, pass);
   return norm_(sum, pass);
 }
 
 at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const {
-  const OffloadScope scope = packed_.scope();
   const DecoderBlock::Places places{{cache.length + ids.size(0)},
                                     rotation_for(config_, {ids.size(0)}, cache.length, embeddings_.device())};
   cache.blocks.resize(blocks_.size());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/language_config.h"
+#include "nn/block.h"
 #include "nn/layers.h"
 #include "nn/ops/pointwise.h"
 
@@ -30,12 +31,10 @@ class DecoderBlock {
   DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window);
   at::Tensor operator()(const at::Tensor& states, const Places& places, const Pass& pass,
                         PastTokens* past = nullptr) const;
-  const std::string& path() const { return path_; }
 
  private:
   at::Tensor attend(const at::Tensor& input, const Places& places, const Pass& pass, PastTokens* past) const;
 
-  std::string path_;
   std::int64_t head_width_;
   std::int64_t window_;
   RmsNorm attention_norm_;
@@ -62,19 +61,19 @@ class Decoder {
   at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const;
 
   const NamedTensors& tensors() const { return tensors_; }
-  const NamedPackedWeights& packed() const { return packed_.named(); }
+  const NamedStores& stores() const { return stores_; }
 
  private:
   at::Tensor embed(const at::Tensor& ids) const;
 
   LanguageConfig config_;
   at::Tensor embeddings_;
-  std::vector<DecoderBlock> blocks_;
+  std::vector<Block<DecoderBlock>> blocks_;
   RmsNorm norm_;
   std::string head_path_;
   at::Tensor head_;
   NamedTensors tensors_;
-  PackedWeights packed_;
+  NamedStores stores_;
 };
 
 }  // namespace halftune

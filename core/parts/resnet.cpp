@@ -5,8 +5,7 @@
 namespace halftune {
 
 Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
-    : path_(weights.path()),
-      norm1_(weights / "norm1", shape.groups, shape.inputs, shape.epsilon),
+    : norm1_(weights / "norm1", shape.groups, shape.inputs, shape.epsilon),
       conv1_(weights / "conv1", shape.inputs, shape.outputs, 3),
       norm2_(weights / "norm2", shape.groups, shape.outputs, shape.epsilon),
       conv2_(weights / "conv2", shape.outputs, shape.outputs, 3) {

@@ -18,10 +18,8 @@ class Resnet {
  public:
   Resnet(const Weights& weights, const ResnetShape& shape);
   at::Tensor operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const;
-  const std::string& path() const { return path_; }
 
  private:
-  std::string path_;
   GroupNorm norm1_;
   Conv2d conv1_;
   GroupNorm norm2_;

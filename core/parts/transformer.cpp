@@ -4,7 +4,6 @@
 
 #include "nn/ops/attention.h"
 #include "nn/ops/pointwise.h"
-#include "nn/recompute.h"
 #include "parts/resnet.h"
 
 namespace halftune {
@@ -25,8 +24,7 @@ at::Tensor Attention::operator()(const at::Tensor& tokens, const at::Tensor& sou
 }
 
 TransformerBlock::TransformerBlock(const Weights& weights, const UNetLevel& level, std::int64_t context_width)
-    : path_(weights.path()),
-      norm1_(weights / "norm1", level.channels),
+    : norm1_(weights / "norm1", level.channels),
       self_attention_(weights / "attn1", level.channels, level.channels, level.heads),
       norm2_(weights / "norm2", level.channels),
       cross_attention_(weights / "attn2", level.channels, context_width, level.heads),
@@ -55,7 +53,7 @@ SpatialTransformer::SpatialTransformer(const Weights& weights, const UNetConfig&
       entry_(projection(weights / "proj_in", config, level.channels)),
       exit_(projection(weights / "proj_out", config, level.channels)) {
   for (std::int64_t index = 0; index < depth; ++index) {
-    blocks_.emplace_back(weights / "transformer_blocks" / index, level, config.context_width);
+    blocks_.emplace_back(weights.block("transformer_blocks", index), level, config.context_width);
   }
 }
 
@@ -65,7 +63,7 @@ at::Tensor SpatialTransformer::operator()(const at::Tensor& input, const at::Ten
   const at::Tensor normed = norm_(input, pass);
   at::Tensor tokens = linear ? std::get<Linear>(entry_)(to_tokens(normed), pass)
                              : to_tokens(std::get<Conv2d>(entry_)(normed, pass));
-  for (const TransformerBlock& block : blocks_) tokens = run_block(block, tokens, context, pass);
+  for (const auto& block : blocks_) tokens = block(tokens, context, pass);
   return input + (linear ? to_map(std::get<Linear>(exit_)(tokens, pass), input)
                          : std::get<Conv2d>(exit_)(to_map(tokens, input), pass));
 }

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "formats/model_config.h"
+#include "nn/block.h"
 #include "nn/layers.h"
 
 // The UNet's spatial transformer.
@@ -26,10 +27,8 @@ class TransformerBlock {
  public:
   TransformerBlock(const Weights& weights, const UNetLevel& level, std::int64_t context_width);
   at::Tensor operator()(const at::Tensor& input, const at::Tensor& context, const Pass& pass) const;
-  const std::string& path() const { return path_; }
 
  private:
-  std::string path_;
   LayerNorm norm1_;
   Attention self_attention_;
   LayerNorm norm2_;
@@ -53,7 +52,7 @@ class SpatialTransformer {
   GroupNorm norm_;
   Projection entry_;
   Projection exit_;
-  std::vector<TransformerBlock> blocks_;
+  std::vector<Block<TransformerBlock>> blocks_;
 };
 
 }  // namespace halftune

@@ -3,8 +3,9 @@
 namespace halftune {
 namespace {
 
-// Up to the first number in the path, or else the tensor's own layer.
-std::string block_of(const std::string& tensor) {
+// Up to the first number in the path, or else the tensor's own layer. Only the report is grouped so, since
+// declared blocks would make hundreds of rows of it.
+std::string section_of(const std::string& tensor) {
   std::vector<std::string> parts = split(tensor, '.');
   const auto number = std::ranges::find_if(parts, [](const std::string& part) {
     return part.find_first_not_of("0123456789") == std::string::npos;
@@ -18,24 +19,25 @@ std::string dtype_name(c10::ScalarType dtype) { return name_of(precision_of(dtyp
 std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& plan,
                                         const std::function<std::string(const std::string&)>& group_of) {
   std::map<std::tuple<std::string, bool, std::string, std::string, std::string>, ModuleState> groups;
-  const NamedPackedWeights all_packed = task.packed_weights();
+  const NamedStores stores = task.stores();
   for (const NamedTensors& tensors : {task.frozen_tensors(), task.trainables().tensors()}) {
     for (const auto& [path, tensor] : tensors) {
-      const PackedWeight* packed = all_packed.contains(path) ? all_packed.at(path).get() : nullptr;
-      const at::Device device = packed != nullptr ? packed->device() : tensor.device();
-      const bool quantised = packed != nullptr && packed->quantisation() != Quantisation::none;
+      const WeightStore* store =
+          !tensor.requires_grad() && stores.contains(path) ? stores.at(path).get() : nullptr;
+      const at::Device device = store != nullptr ? store->device() : tensor.device();
+      const bool quantised = store != nullptr && store->quantisation() != Quantisation::none;
       const ModuleState kind{
           .module = group_of(path),
-          .storage = quantised ? name_of(packed->quantisation()) : dtype_name(tensor.scalar_type()),
+          .storage = quantised ? name_of(store->quantisation()) : dtype_name(tensor.scalar_type()),
           .compute = dtype_name(product_dtype(dtype_of(plan.storage_of(path)), device)),
           .gradient = tensor.grad().defined() ? dtype_name(tensor.grad().scalar_type()) : "",
-          .device = packed != nullptr && packed->offloaded() ? "cpu" : device.str(),
+          .device = store != nullptr && store->offloaded() ? "cpu" : device.str(),
           .trainable = tensor.requires_grad()};
       ModuleState& state =
           groups.try_emplace({kind.module, kind.trainable, kind.storage, kind.gradient, kind.device}, kind)
               .first->second;
       state.parameters += tensor.numel();
-      state.bytes += packed != nullptr ? packed->stored_bytes() : static_cast<std::int64_t>(tensor.nbytes());
+      state.bytes += store != nullptr ? store->stored_bytes() : static_cast<std::int64_t>(tensor.nbytes());
     }
   }
   std::vector<ModuleState> states;
@@ -52,9 +54,9 @@ std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& pl
 
 std::vector<ModuleState> block_states(const Task& task, const PrecisionPlan& plan) {
   return grouped_states(task, plan, [&](const std::string& path) {
-    const std::string block = block_of(path);
+    const std::string section = section_of(path);
     const std::string& ruling = plan.ruling_module(path);
-    return ruling.size() > block.size() ? ruling : block;
+    return ruling.size() > section.size() ? ruling : section;
   });
 }
 

@@ -19,39 +19,25 @@ constexpr double safe_gradient = fp16_limit / 256;
 // A healthy adapter changes a layer's values by far less.
 constexpr double most_amplification = 16;
 
-// The innermost numbered block, such as unet.mid_block.resnets.0, or else the layer itself. A block moves
-// whole, since its sums and gates belong to no layer.
-std::string unit_of(const std::string& layer) {
-  std::vector<std::string> parts = split(layer, '.');
-  for (std::size_t length = parts.size(); length >= 2; --length) {
-    if (parts[length - 2].ends_with('s') &&
-        parts[length - 1].find_first_not_of("0123456789") == std::string::npos) {
-      parts.resize(length);
-      break;
-    }
-  }
-  return join(parts, ".");
-}
-
-void add_unit(std::vector<std::string>& units, const std::string& layer) {
-  const std::string unit = unit_of(layer);
-  if (std::ranges::any_of(units, [&](const std::string& known) { return is_within(unit, known); })) return;
-  std::erase_if(units, [&](const std::string& known) { return is_within(known, unit); });
-  units.push_back(unit);
+// A unit is a declared block, or a layer that is in none. A block moves whole, since its sums and gates
+// belong to no layer.
+void add_unit(std::vector<std::string>& units, const std::string& unit) {
+  if (std::ranges::find(units, unit) == units.end()) units.push_back(unit);
 }
 
 // A weight may be too large for fp16 itself.
 std::vector<std::string> units_with_infinite_weights(const Task& task) {
   std::vector<std::string> units;
-  const NamedPackedWeights packed = task.packed_weights();
+  const NamedStores stores = task.stores();
   for (const auto& [name, frozen] : task.frozen_tensors()) {
-    const at::Tensor tensor = packed.contains(name) ? packed.at(name)->inspected() : frozen;
+    const Store store = stores.contains(name) ? stores.at(name) : Store();
+    const at::Tensor tensor = store ? store->values() : frozen;
     if (tensor.isfinite().all().item<bool>()) continue;
     if (tensor.scalar_type() != at::kHalf) {
       throw BeyondRescue("The model's tensor ", name,
                          " holds NaN or infinite values. Download the model again.");
     }
-    add_unit(units, name.substr(0, name.rfind('.')));
+    add_unit(units, store && !store->block.empty() ? store->block : name.substr(0, name.rfind('.')));
   }
   return units;
 }
@@ -74,7 +60,7 @@ void refuse_diverged_adapter(Task& task, std::int64_t step, const LayerRange& cu
   const std::deque<LayerRange> plain = trace_step(task, step, /*with_adapter=*/false, channel);
   const auto same = std::ranges::find(plain, culprit.path, &LayerRange::path);
   if (same == plain.end() || forward_peak(*same) * most_amplification >= forward_peak(culprit)) return;
-  throw BeyondRescue("The training has diverged: it makes ", unit_of(culprit.path),
+  throw BeyondRescue("The training has diverged: it makes ", culprit.unit,
                      " overflow, which the untrained model does not. ",
                      "Train again with a lower train.learning_rate.");
 }
@@ -112,14 +98,14 @@ std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, 
     refuse_diverged_adapter(task, step, *first, channel);
     // An input that is too large was summed up by the block before.
     const bool summed = first->input > fp16_limit && first != layers.begin() && in_fp16(first[-1]);
-    rescue.module = unit_of((summed ? first[-1] : *first).path);
+    rescue.module = (summed ? first[-1] : *first).unit;
   }
   const auto lost =
       std::ranges::find_if(layers, [](const LayerRange& layer) { return std::isinf(forward_peak(layer)); });
   if (lost != layers.end()) {
     // A ControlNet's layers have no untrained counterpart, but the model's last one does.
     refuse_diverged_adapter(task, step, layers.back(), channel);
-    throw BeyondRescue(unit_of(lost->path),
+    throw BeyondRescue(lost->unit,
                        " gives NaN or infinite values even in fp32. The model is damaged: use another.");
   }
 
@@ -129,11 +115,11 @@ std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, 
   });
   for (const LayerRange& layer : layers) {
     const bool too_steep = steepest != layers.rend() && layer.gradient > safe_gradient;
-    if (in_fp16(layer) && (forward_peak(layer) > safe_value || too_steep)) add_unit(rescue.moved, layer.path);
+    if (in_fp16(layer) && (forward_peak(layer) > safe_value || too_steep)) add_unit(rescue.moved, layer.unit);
   }
   if (rescue.moved.empty()) return std::nullopt;
   if (rescue.module.empty())
-    rescue.module = steepest != layers.rend() ? unit_of(steepest->path) : rescue.moved.front();
+    rescue.module = steepest != layers.rend() ? steepest->unit : rescue.moved.front();
   return rescue;
 }
 

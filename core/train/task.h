@@ -4,7 +4,7 @@
 
 #include "nn/adapter.h"
 #include "nn/precision.h"
-#include "nn/storage/packed_weight.h"
+#include "nn/storage/weight_store.h"
 #include "run/run_folder.h"
 #include "train/run_plan.h"
 #include "train/trainables.h"
@@ -60,8 +60,8 @@ class Task {
 
   virtual Trainables trainables() const = 0;
   virtual NamedTensors frozen_tensors() const = 0;
-  // Those of them that are quantised or offloaded, and have only their shapes above.
-  virtual NamedPackedWeights packed_weights() const { return {}; }
+  // How they are held. Those that are quantised or offloaded have only their shapes above.
+  virtual NamedStores stores() const { return {}; }
 
   // A step is cut into parts that fit in memory. A part's loss depends only on the request and the
   // trainables.

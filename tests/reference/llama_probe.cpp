@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 
 #include "export/export_recipe.h"
+#include "nn/storage/quantised.h"
 #include "tasks/run_record.h"
 #include "tasks/text/text_model.h"
 #include "tests/reference/probe_main.h"

@@ -7,6 +7,7 @@
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/products.h"
+#include "tests/support/two_streams.h"
 
 namespace halftune {
 namespace {
@@ -124,6 +125,29 @@ TEST_F(SimulatedGpu, RunsOutAtItsCapacity) {
   const at::Tensor held = on_gpu({128});
   EXPECT_THROW(at::empty({memory_use(gpu).total}, at::dtype(at::kByte).device(gpu)), c10::OutOfMemoryError);
   EXPECT_EQ(live() - before, 512);
+}
+
+TEST_F(SimulatedGpu, OffloadsDeclaredBlocksAndKeepsNoneAfterAPass) {
+  for (const Quantisation quantisation : {Quantisation::none, Quantisation::nf4}) {
+    // The last block never runs.
+    const Tensors expected = TwoStreams(quantisation, gpu).results({}, 3);
+    const TwoStreams net(quantisation, gpu, BlockSet::all());
+    const Store store = net.weights.stores().at("net.duets.1.image.weight");
+    EXPECT_TRUE(store->offloaded());
+    const std::int64_t idle = live();
+    for (const BlockSet& recomputed : {BlockSet(), BlockSet::all()}) {
+      const Tensors results = net.results(recomputed, 3);
+      for (std::size_t index = 0; index < results.size(); ++index)
+        EXPECT_TRUE(results[index].equal(expected[index]));
+      EXPECT_EQ(live(), idle);
+    }
+    net.forward({net.input(1), net.input(2)}, {}, 3);
+    EXPECT_EQ(live(), idle) << "after a forward pass alone";
+    EXPECT_THROW(net.forward({net.input(1), on_gpu({3, 5})}, {}, 3), c10::Error);
+    EXPECT_EQ(live(), idle) << "after a failure";
+    store->values();
+    EXPECT_EQ(live(), idle) << "after a use outside a pass";
+  }
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "device/host_allocator.h"
-#include "nn/recompute.h"
+#include "nn/block.h"
 #include "tests/support/tensors.h"
 #include "tests/support/thread_group.h"
 #include "train/trainer.h"
@@ -62,9 +62,9 @@ struct HungryTask : Task {
       const bool again = memory.recomputed.contains(name);
       const auto block = [this, again, part, matrix = weight](at::TensorList inputs) {
         if (again && c10::GradMode::is_enabled()) come_to("recomputing " + part);
-        return inputs[0].mm(matrix).tanh();
+        return Tensors{inputs[0].mm(matrix).tanh()};
       };
-      hidden = again ? recomputed(block, {hidden}) : block({hidden});
+      hidden = run_block({name}, block, {hidden}, {.recompute = memory.recomputed}).front();
     }
     come_to("forward " + part);
     hidden.register_hook([this, part](const at::Tensor& /*gradient*/) { come_to("backward " + part); });

@@ -2,12 +2,17 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/block.h"
 #include "nn/layers.h"
 #include "tests/support/tensors.h"
 #include "train/trainer.h"
 
 namespace halftune {
 namespace {
+
+struct LoudBlock : Linear {
+  explicit LoudBlock(const Weights& weights) : Linear(weights / "layer", 1, 1, Bias::without) {}
+};
 
 // Four blocks side by side, each of which multiplies by 1000. Block N gets a large input from step 10 * N
 // + 5.
@@ -22,17 +27,17 @@ struct LoudTask : Task {
     };
     const Weights weights("toy", fetch, precision, at::kCPU);
     blocks.clear();
-    for (int index = 0; index < 4; ++index)
-      blocks.emplace_back(weights / "blocks" / index / "layer", 1, 1, Bias::without);
+    for (int index = 0; index < 4; ++index) blocks.emplace_back(weights.block("blocks", index));
   }
   Trainables trainables() const override { return Trainables({{"toy.value", value}}); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
   PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
     at::Tensor sum = at::zeros({});
-    for (std::int64_t onset = 5; const Linear& block : blocks) {
+    for (std::int64_t onset = 5; const auto& block : blocks) {
       const bool loud = request.step >= onset && request.step % loud_every == 0;
-      sum = sum + block(at::full({1, 1}, loud ? 100.0 : 1.0), {.watch = request.watch}).to(at::kFloat).sum();
+      sum = sum +
+            block(at::full({1, 1}, loud ? 100.0 : 1.0), Pass{.watch = request.watch}).to(at::kFloat).sum();
       onset += 10;
     }
     return {(value - sum * 1e-3).square()};
@@ -43,7 +48,7 @@ struct LoudTask : Task {
     write_atomically(path, "toy");
   }
 
-  std::vector<Linear> blocks;
+  std::vector<Block<LoudBlock>> blocks;
   at::Tensor value = at::zeros({}).set_requires_grad(true);
   std::int64_t loud_every = 1;
   bool fits_again = true;

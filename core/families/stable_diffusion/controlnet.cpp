@@ -4,12 +4,10 @@
 
 #include "base/seeds.h"
 #include "nn/noise.h"
-#include "nn/recompute.h"
 
 namespace halftune {
 
-ControlNet::HintNetwork::HintNetwork(const Weights& weights, const ControlNetConfig& config)
-    : own_path(weights.path()) {
+ControlNet::HintNetwork::HintNetwork(const Weights& weights, const ControlNetConfig& config) {
   const std::vector<std::int64_t>& widths = config.hint_widths;
   layers.emplace_back(weights / "conv_in", 3, widths.front(), 3);
   for (std::size_t level = 0; level + 1 < widths.size(); ++level) {
@@ -27,7 +25,7 @@ at::Tensor ControlNet::HintNetwork::operator()(const at::Tensor& controls, const
 }
 
 ControlNet::ControlNet(const Weights& weights, const ControlNetConfig& config)
-    : hint_(weights / "controlnet_cond_embedding", config),
+    : hint_(weights.block("controlnet_cond_embedding"), config),
       encoder_(weights, config.encoder),
       middle_exit_(weights / "controlnet_mid_block", config.encoder.levels.back().channels,
                    config.encoder.levels.back().channels, 1) {
@@ -41,7 +39,7 @@ UNetFeatures ControlNet::operator()(const at::Tensor& latents, const at::Tensor&
                                     const UNetCondition& condition, const at::Tensor& controls,
                                     const Pass& pass, double strength) const {
   const at::Tensor time = encoder_.embed(timesteps, condition, pass);
-  UNetFeatures features = encoder_(latents, run_block(hint_, controls, pass), time, condition.context, pass);
+  UNetFeatures features = encoder_(latents, hint_(controls, pass), time, condition.context, pass);
   const auto leave = [&](const Conv2d& exit, at::Tensor& map) {
     map = strength == 1 ? exit(map, pass) : exit(map, pass) * strength;
   };

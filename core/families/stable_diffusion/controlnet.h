@@ -20,13 +20,10 @@ class ControlNet {
   struct HintNetwork {
     HintNetwork(const Weights& weights, const ControlNetConfig& config);
     at::Tensor operator()(const at::Tensor& controls, const Pass& pass) const;
-    const std::string& path() const { return own_path; }
-
-    std::string own_path;
     std::vector<Conv2d> layers;
   };
 
-  HintNetwork hint_;
+  Block<HintNetwork> hint_;
   UNetEncoder encoder_;
   std::vector<Conv2d> skip_exits_;
   Conv2d middle_exit_;

@@ -24,12 +24,11 @@ UNet::UNet(const Weights& weights, const UNetConfig& config)
     if (up_.size() < levels) block.resampler.emplace(own / "upsamplers.0.conv", channels, channels, 3);
   }
   tensors_ = weights.given();
-  packed_ = weights.packed();
+  stores_ = weights.stores();
 }
 
 at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timesteps,
                             const UNetCondition& condition, const Pass& pass, UNetFeatures control) const {
-  const OffloadScope scope = packed_.scope();
   const at::Tensor time = encoder_.embed(timesteps, condition, pass);
   auto [skips, hidden] = encoder_(latents, {}, time, condition.context, pass);
   if (control.middle.defined()) {

@@ -13,7 +13,7 @@ class UNet {
                         const UNetCondition& condition, const Pass& pass, UNetFeatures control = {}) const;
 
   const NamedTensors& tensors() const { return tensors_; }
-  const NamedPackedWeights& packed() const { return packed_.named(); }
+  const NamedStores& stores() const { return stores_; }
 
  private:
   UNetEncoder encoder_;
@@ -21,7 +21,7 @@ class UNet {
   GroupNorm exit_norm_;
   Conv2d exit_;
   NamedTensors tensors_;
-  PackedWeights packed_;
+  NamedStores stores_;
 };
 
 }  // namespace halftune

@@ -2,8 +2,6 @@
 
 #include <ATen/ATen.h>
 
-#include "nn/recompute.h"
-
 namespace halftune {
 namespace {
 
@@ -28,14 +26,14 @@ at::Tensor UNetEncoder::Embedder::operator()(const at::Tensor& features, const P
 
 UNetStage::UNetStage(const Weights& block, std::size_t index, const UNetConfig& config,
                      const UNetLevel& level, std::int64_t inputs, std::int64_t depth)
-    : resnet(block / "resnets" / index,
-             {inputs, level.channels, config.groups, unet_epsilon, time_width(config)}) {
+    : resnet(block.block("resnets", index),
+             ResnetShape{inputs, level.channels, config.groups, unet_epsilon, time_width(config)}) {
   if (depth != 0) transformer.emplace(block / "attentions" / index, config, level, depth);
 }
 
 at::Tensor UNetStage::operator()(const at::Tensor& input, const at::Tensor& time, const at::Tensor& context,
                                  const Pass& pass) const {
-  const at::Tensor hidden = run_block(resnet, input, time, pass);
+  const at::Tensor hidden = resnet(input, time, pass);
   return transformer ? (*transformer)(hidden, context, pass) : hidden;
 }
 

@@ -19,7 +19,7 @@ struct UNetStage {
             std::int64_t inputs, std::int64_t depth);
   at::Tensor operator()(const at::Tensor& input, const at::Tensor& time, const at::Tensor& context,
                         const Pass& pass) const;
-  Resnet resnet;
+  Block<Resnet> resnet;
   std::optional<SpatialTransformer> transformer;
 };
 

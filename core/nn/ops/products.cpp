@@ -27,19 +27,16 @@ std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
-using Packed = c10::intrusive_ptr<PackedWeight>;
-
 // What to save for the backward pass in the weight's place: nothing, if it can be made again.
-at::Tensor unless_packed(AutogradContext* context, const at::Tensor& weight, const Packed& packed) {
-  if (!packed) return weight;
-  context->saved_data["packed"] = c10::IValue::make_capsule(packed);
+at::Tensor unless_stored(AutogradContext* context, const at::Tensor& weight, const Store& store) {
+  if (!store) return weight;
+  context->saved_data["store"] = c10::IValue::make_capsule(store);
   return {};
 }
 
 at::Tensor weight_again(AutogradContext* context, const at::Tensor& saved) {
   if (saved.defined()) return saved;
-  return c10::static_intrusive_pointer_cast<PackedWeight>(context->saved_data["packed"].toCapsule())
-      ->values();
+  return c10::static_intrusive_pointer_cast<WeightStore>(context->saved_data["store"].toCapsule())->values();
 }
 
 // Rows are tokens. The adapter's update joins the sum before it is rounded.
@@ -47,8 +44,8 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& down,
                             const std::optional<at::Tensor>& up, Frozen mask, double scale,
-                            const Packed& packed) {
-    const at::Tensor kept = unless_packed(context, weight, packed);
+                            const Store& store) {
+    const at::Tensor kept = unless_stored(context, weight, store);
     const at::Tensor rows = as_operand(input, input);
     std::vector<Factors> terms = {{rows, weight.t()}};
     context->saved_data["bias_trains"] = bias && bias->requires_grad();
@@ -101,10 +98,10 @@ at::Tensor as_convolved(const at::Tensor& tensor, const at::Tensor& activation) 
 
 struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            const std::optional<at::Tensor>& any_bias, Window window, const Packed& packed) {
+                            const std::optional<at::Tensor>& any_bias, Window window, const Store& store) {
     // The input is needed only for the gradient of a weight that trains.
     context->save_for_backward(
-        {weight.requires_grad() ? input : at::Tensor(), unless_packed(context, weight, packed)});
+        {weight.requires_grad() ? input : at::Tensor(), unless_stored(context, weight, store)});
     context->saved_data["input_shape"] = input.sizes();
     context->saved_data["stride"] = window.stride;
     context->saved_data["padding"] = window.padding;
@@ -157,13 +154,13 @@ at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, 
   const at::Tensor values = weight.values().flatten(1);
   shape.back() = values.size(0);
   return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), matrix(update.down),
-                              matrix(update.up), Frozen{update.mask}, update.scale, weight.packed)
+                              matrix(update.up), Frozen{update.mask}, update.scale, weight.store)
       .view(shape);
 }
 
 at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                                Window window) {
-  return ConvolutionProduct::apply(input, weight.values(), if_defined(bias), window, weight.packed);
+  return ConvolutionProduct::apply(input, weight.values(), if_defined(bias), window, weight.store);
 }
 
 }  // namespace halftune

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/storage/packed_weight.h"
+#include "nn/storage/weight_store.h"
 
 // The operations that multiply and accumulate. Each computes in product_dtype, returns its input's dtype,
 // and keeps no widened or unpacked weight for the backward pass. What trains is fp32 whatever the input is,

@@ -104,10 +104,10 @@ NamedTensors ImageTask::frozen_tensors() const {
   return tensors;
 }
 
-NamedPackedWeights ImageTask::packed_weights() const {
-  NamedPackedWeights packed = unet_->packed();
+NamedStores ImageTask::stores() const {
+  NamedStores packed = unet_->stores();
   for (const ClipTextEncoder& encoder : text_encoders_)
-    packed.insert(encoder.packed().begin(), encoder.packed().end());
+    packed.insert(encoder.stores().begin(), encoder.stores().end());
   return packed;
 }
 

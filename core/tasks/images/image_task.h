@@ -20,7 +20,7 @@ class ImageTask final : public Task {
   void use_memory_plan(const MemoryPlan& memory) override;
   Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override;
-  NamedPackedWeights packed_weights() const override;
+  NamedStores stores() const override;
   std::int64_t part_count(std::int64_t step) const override;
   PartLoss loss(const PartRequest& request, Channel& channel) override;
   void expect(const PartRequest& request) override;

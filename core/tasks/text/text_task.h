@@ -15,7 +15,7 @@ class TextTask final : public Task {
   void use_memory_plan(const MemoryPlan& memory) override;
   Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override { return model_->tensors(); }
-  NamedPackedWeights packed_weights() const override { return model_->packed(); }
+  NamedStores stores() const override { return model_->stores(); }
   std::int64_t part_count(std::int64_t step) const override;
   PartLoss loss(const PartRequest& request, Channel& channel) override;
   void verify_files() const override { job_.guard.verify(); }

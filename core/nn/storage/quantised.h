@@ -1,8 +1,8 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <functional>
 
-#include "base/choices.h"
+#include "nn/storage/weight_store.h"
 
 // Frozen weights in fewer bits. int8 has a scale for each output row. NF4 is bitsandbytes' format: blocks of
 // 64 values, each scaled by its largest magnitude, and two codes to a byte, the first in its upper half.
@@ -13,10 +13,8 @@ struct QuantisedValues {
   at::Tensor scales;  // [groups, 1] in fp32
 };
 
-// Of the codes and the scales. The kind is not none, here and below.
-std::int64_t quantised_bytes(Quantisation kind, at::IntArrayRef shape);
-
-// On the CPU, so that every device gets the same codes. The weight may be of any floating type.
+// On the CPU, so that every device gets the same codes. The weight may be of any floating type. The kind is
+// not none, here and below.
 QuantisedValues quantised(Quantisation kind, const at::Tensor& weight);
 
 // Turns codes on one device back into weights, with no host synchronisation.
@@ -32,7 +30,8 @@ class Dequantiser {
   at::Tensor nf4_pairs_;  // for each byte, its two fp32 levels as one element
 };
 
-// What a Dequantiser needs beside its result while it works.
-std::int64_t dequantising_bytes(Quantisation kind, at::IntArrayRef shape, at::Device device);
+// The weight, given back in that dtype. `keep` makes the stores of its codes and its scales.
+Store quantised_store(Quantisation kind, const at::Tensor& weight, at::ScalarType dtype,
+                      Dequantiser dequantiser, const std::function<Store(const at::Tensor&)>& keep);
 
 }  // namespace halftune

@@ -1,4 +1,4 @@
-#include "nn/storage/quantisation.h"
+#include "nn/storage/quantised.h"
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -48,19 +48,44 @@ void for_all_groups(const ScaleGroups& groups, at::Device device, const Work& wo
   }
 }
 
-}  // namespace
+struct QuantisedStore final : WeightStore {
+  QuantisedStore(Quantisation own_kind, at::IntArrayRef own_shape, at::ScalarType own_dtype, Dequantiser own)
+      : kind(own_kind), shape(own_shape.vec()), dtype(own_dtype), dequantiser(std::move(own)) {}
 
-std::int64_t quantised_bytes(Quantisation kind, at::IntArrayRef shape) {
-  const ScaleGroups groups = scale_groups(kind, shape);
-  return groups.count * (groups.code_bytes + std::int64_t{sizeof(float)});
-}
+  at::Tensor values() const override {
+    return dequantiser(kind, {codes->values(), scales->values()}, shape, dtype);
+  }
+  std::int64_t stored_bytes() const override { return codes->stored_bytes() + scales->stored_bytes(); }
+  at::Device device() const override { return codes->device(); }
+  Quantisation quantisation() const override { return kind; }
+  bool offloaded() const override { return codes->offloaded(); }
+
+  std::int64_t unpacking_bytes(at::Device user) const override {
+    const ScaleGroups groups = scale_groups(kind, shape);
+    const std::int64_t at_once = groups_at_once(groups, user) * groups.values;
+    const auto result = c10::multiply_integers(shape) * static_cast<std::int64_t>(at::elementSize(dtype));
+    // A CPU widens both sides of the product, on each thread. A GPU holds a lookup's indices and levels.
+    if (user.is_cpu()) return result + 8 * at_once * at::get_num_threads();
+    return result + (kind == Quantisation::nf4 ? 6 * at_once : 0);
+  }
+
+  Quantisation kind;
+  std::vector<std::int64_t> shape;
+  at::ScalarType dtype;
+  Dequantiser dequantiser;
+  Store codes, scales;
+};
+
+}  // namespace
 
 QuantisedValues quantised(Quantisation kind, const at::Tensor& weight) {
   const ScaleGroups groups = scale_groups(kind, weight.sizes());
+  const at::TensorOptions host = at::device(weight.is_meta() ? at::kMeta : at::kCPU);
+  QuantisedValues result{at::empty({groups.count, groups.code_bytes},
+                                   host.dtype(kind == Quantisation::int8 ? at::kChar : at::kByte)),
+                         at::empty({groups.count, 1}, host.dtype(at::kFloat))};
+  if (weight.is_meta()) return result;
   const at::Tensor flat = weight.cpu().reshape(-1);
-  QuantisedValues result{
-      at::empty({groups.count, groups.code_bytes}, kind == Quantisation::int8 ? at::kChar : at::kByte),
-      at::empty({groups.count, 1}, at::kFloat)};
   for_all_groups(groups, at::kCPU, [&](std::int64_t first, std::int64_t count) {
     const at::Tensor part = flat.slice(0, first * groups.values, (first + count) * groups.values);
     const at::Tensor wide = at::zeros({count, groups.values}, at::kFloat);
@@ -89,6 +114,7 @@ Dequantiser::Dequantiser(at::Device device) {
 
 at::Tensor Dequantiser::operator()(Quantisation kind, const QuantisedValues& values, at::IntArrayRef shape,
                                    at::ScalarType dtype) const {
+  if (values.codes.is_meta()) return at::empty(shape, values.codes.options().dtype(dtype));
   const ScaleGroups groups = scale_groups(kind, shape);
   const at::Tensor weight = at::empty({groups.count, groups.values}, values.codes.options().dtype(dtype));
   for_all_groups(groups, weight.device(), [&](std::int64_t first, std::int64_t count) {
@@ -102,12 +128,13 @@ at::Tensor Dequantiser::operator()(Quantisation kind, const QuantisedValues& val
   return weight.view(-1).narrow(0, 0, c10::multiply_integers(shape)).view(shape);
 }
 
-std::int64_t dequantising_bytes(Quantisation kind, at::IntArrayRef shape, at::Device device) {
-  const ScaleGroups groups = scale_groups(kind, shape);
-  const std::int64_t values = groups_at_once(groups, device) * groups.values;
-  // A CPU widens both sides of the product, on each thread. A GPU holds a lookup's indices and levels.
-  if (device.is_cpu()) return 8 * values * at::get_num_threads();
-  return kind == Quantisation::nf4 ? 6 * values : 0;
+Store quantised_store(Quantisation kind, const at::Tensor& weight, at::ScalarType dtype,
+                      Dequantiser dequantiser, const std::function<Store(const at::Tensor&)>& keep) {
+  const QuantisedValues parts = quantised(kind, weight);
+  auto store = c10::make_intrusive<QuantisedStore>(kind, weight.sizes(), dtype, std::move(dequantiser));
+  store->codes = keep(parts.codes);
+  store->scales = keep(parts.scales);
+  return store;
 }
 
 }  // namespace halftune

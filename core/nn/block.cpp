@@ -1,0 +1,77 @@
+#include "nn/block.h"
+
+#include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "nn/storage/offloaded.h"
+
+namespace halftune {
+namespace {
+
+struct HeldBlock : torch::CustomClassHolder {
+  explicit HeldBlock(BlockFunction block) : run(std::move(block)) {}
+  BlockFunction run;
+};
+
+struct Recomputation : torch::autograd::Function<Recomputation> {
+  static Tensors forward(torch::autograd::AutogradContext* context,
+                         const c10::intrusive_ptr<HeldBlock>& block, const at::Tensor& /*anchor*/,
+                         at::TensorList inputs) {
+    context->saved_data["block"] = c10::IValue::make_capsule(block);
+    context->save_for_backward(inputs.vec());
+    context->set_materialize_grads(false);
+    return block->run(inputs);
+  }
+
+  static Tensors backward(torch::autograd::AutogradContext* context, Tensors gradients) {
+    Tensors inputs = context->get_saved_variables();
+    for (at::Tensor& input : inputs) input = input.detach().set_requires_grad(input.requires_grad());
+
+    const at::AutoGradMode recording(true);
+    const auto block =
+        c10::static_intrusive_pointer_cast<HeldBlock>(context->saved_data["block"].toCapsule());
+    Tensors roots;
+    Tensors for_roots;
+    for (std::size_t index = 0; const at::Tensor& output : block->run(inputs)) {
+      const at::Tensor& gradient = gradients[index++];
+      if (!output.requires_grad() || !gradient.defined()) continue;
+      roots.push_back(output);
+      for_roots.push_back(gradient);
+    }
+    if (!roots.empty()) torch::autograd::backward(roots, for_roots);
+
+    Tensors result(2);
+    for (const at::Tensor& input : inputs) result.push_back(input.grad());
+    return result;
+  }
+};
+
+Tensors run_forward(BlockFunction block, Tensors inputs, bool recomputed) {
+  if (recomputed) {
+    // Autograd cannot see the adapters in the block. Without an input that needs a gradient, it would skip
+    // them.
+    const at::Tensor anchor = at::empty({0}, at::kFloat).set_requires_grad(true);
+    return Recomputation::apply(c10::make_intrusive<HeldBlock>(std::move(block)), anchor,
+                                at::TensorList(inputs));
+  }
+  // The block's gradients are summed at these before any others join them, as those of a recomputed one are.
+  for (at::Tensor& input : inputs) {
+    if (input.requires_grad()) input = input.alias();
+  }
+  return block(inputs);
+}
+
+}  // namespace
+
+Tensors run_block(const BlockPlace& place, BlockFunction block, Tensors inputs, const Pass& pass) {
+  if (pass.watch != nullptr) pass.watch->enter_block(place.path);
+  if (place.offloader) place.offloader->enter_block();
+  const auto leaving = c10::make_scope_exit([&, failures = std::uncaught_exceptions()] {
+    if (place.offloader) place.offloader->leave_block(std::uncaught_exceptions() > failures);
+  });
+  return run_forward(std::move(block), std::move(inputs), pass.recompute.contains(place.path));
+}
+
+}  // namespace halftune

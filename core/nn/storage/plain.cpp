@@ -1,0 +1,34 @@
+#include <ATen/DeviceAccelerator.h>
+
+#include "nn/storage/weight_store.h"
+
+namespace halftune {
+namespace {
+
+class PlainStore final : public WeightStore {
+ public:
+  PlainStore(at::Tensor tensor, at::TensorOptions planned) : tensor_(std::move(tensor)), planned_(planned) {}
+
+  at::Tensor values() const override { return channels_last(tensor_.to(planned_)); }
+  std::int64_t stored_bytes() const override { return static_cast<std::int64_t>(tensor_.nbytes()); }
+  at::Device device() const override { return planned_.device(); }
+
+ private:
+  at::Tensor tensor_;
+  at::TensorOptions planned_;
+};
+
+}  // namespace
+
+Store plain_store(at::Tensor tensor, at::TensorOptions planned) {
+  return c10::make_intrusive<PlainStore>(std::move(tensor), planned);
+}
+
+// A 1x1 convolution runs as a matrix product. fp32 is the VAE's, whose large maps would be copied to match.
+at::Tensor channels_last(const at::Tensor& weight) {
+  const bool reorders = at::isAccelerator(weight.device().type()) && weight.dim() == 4 &&
+                        weight.size(2) > 1 && weight.scalar_type() != at::kFloat;
+  return weight.contiguous(reorders ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+}
+
+}  // namespace halftune
