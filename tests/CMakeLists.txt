@@ -35,6 +35,9 @@ target_link_libraries(chat-probe PRIVATE halftune_data halftune_text halftune_ba
 add_executable(edges-probe reference/edges_probe.cpp)
 target_link_libraries(edges-probe PRIVATE halftune_data halftune_base)
 
+add_library(fork-server MODULE support/fork_server.cpp)
+set_target_properties(fork-server PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
 add_subdirectory(fuzz)
 
 foreach(library cuda nvidia-ml)

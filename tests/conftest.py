@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 
+from tests.support.fork_server import COLD_STARTS
 from tests.support.programs import ROOT, Project
 from tests.support.real_model import SMOLLM, smollm_folder
 from tests.support.simulated_gpu import SimulatedGpu
@@ -14,6 +15,7 @@ torch.set_num_threads(1)
 
 
 def pytest_collection():
+    gc.disable()
     # No test may reach a real hub, or the user's token or cache. One that goes online finds no address.
     # This comes before the test modules are read, since bitsandbytes asks the hub for kernels on import.
     for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
@@ -22,13 +24,14 @@ def pytest_collection():
 
 
 def pytest_collection_modifyitems(items):
-    # The studio's shards are the longest items. Started last, one would leave the other cores idle.
-    items.sort(key=lambda item: item.originalname != "test_studio")
+    # These are the longest items. Started last, one would leave the other cores idle.
+    items.sort(key=lambda item: not item.originalname.endswith(("test_studio", "_in_both_layouts")))
 
 
 def pytest_collection_finish():
     # Each collection of garbage would walk the reference libraries' million objects.
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,6 +48,12 @@ def private_environment(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("OMP_WAIT_POLICY", "passive")
         yield
+
+
+@pytest.fixture
+def cold_starts(monkeypatch):
+    """Each program loads its libraries itself, as a measure of its resident memory needs."""
+    monkeypatch.setenv(COLD_STARTS, "1")
 
 
 @pytest.fixture(scope="session")

@@ -116,7 +116,7 @@ def test_a_real_step_keeps_to_its_target(tmp_path, gpu, monkeypatch, model, gib,
 
 @pytest.mark.full
 @pytest.mark.xdist_group("large")
-def test_the_resident_peak_of_sd15(tmp_path):
+def test_the_resident_peak_of_sd15(cold_starts, tmp_path):
     project = picture_project(tmp_path, "sd1", 512, hollow=False)
     previews = {"preview__every": 100, "preview__steps": 1, "output__name": "seen"}
     try:
@@ -127,6 +127,6 @@ def test_the_resident_peak_of_sd15(tmp_path):
 
 
 @pytest.mark.full
-def test_the_resident_peak_of_smollm(tmp_path, smollm):
+def test_the_resident_peak_of_smollm(cold_starts, tmp_path, smollm):
     project = text_project(tmp_path, smollm)
     assert_near(project.check()["memory"]["peak"], resident_peak(project))

@@ -29,10 +29,11 @@ def add_lora(pipeline, folder, seed=1):
             r=32, lora_alpha=48, target_modules=UNET_TARGETS if name == "unet" else TEXT_TARGETS
         )
         part.add_adapter(config)
-        for key, parameter in part.named_parameters():
+        added = {key: parameter for key, parameter in part.named_parameters() if "lora_" in key}
+        for key, parameter in added.items():
             if "lora_B" in key:
                 torch.nn.init.normal_(parameter, std=0.03)
-        saved[f"{name}_lora_layers"] = get_peft_model_state_dict(part)
+        saved[f"{name}_lora_layers"] = get_peft_model_state_dict(part, added)
         saved[f"{name}_lora_adapter_metadata"] = config.to_dict()
     pipeline.save_lora_weights(folder, **saved)
     return folder / "pytorch_lora_weights.safetensors"

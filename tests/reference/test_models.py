@@ -8,7 +8,7 @@ from transformers import CLIPTokenizer
 from tests.reference import peer
 from tests.support.compare import DTYPES, assert_close, assert_identical
 from tests.support.programs import probe, shared_data
-from tests.support.tiny_models import FAMILIES, make_vae
+from tests.support.tiny_models import FAMILIES, copy_of, make_vae
 
 LOSS_SCALE = 4096
 # One draw's rounding error is largely luck: on one, the reference misses the bound against itself.
@@ -39,30 +39,31 @@ def test_token_ids_are_equal():
     ).input_ids
 
 
-@pytest.mark.parametrize("precision", DTYPES)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_outputs_and_lora_gradients_in_both_layouts(tiny, tmp_path, family, precision):
-    model = tiny(family)
-    seeds = range(1 if precision == "fp32" else HALF_PRECISION_DRAWS)
+def test_outputs_and_lora_gradients_in_both_layouts(tiny, tmp_path, family, subtests):
+    model, theirs = tiny(family), {precision: [] for precision in DTYPES}
+    for seed in range(HALF_PRECISION_DRAWS):
+        adapted, inputs = model.pipeline(), peer.example_inputs(seed=seed)
+        peer.add_lora(adapted, tmp_path / str(seed), seed)
+        for precision, dtype in DTYPES.items():
+            pipeline = copy_of(adapted)
+            peer.to_mixed_precision(pipeline, dtype)
+            pipeline.vae.to(dtype)
+            theirs[precision].append(peer.forward_and_backward(pipeline, inputs, peer.PROMPTS, LOSS_SCALE))
 
-    def reference(dtype, seed):
-        pipeline = model.pipeline()
-        peer.add_lora(pipeline, tmp_path / str(seed), seed)
-        peer.to_mixed_precision(pipeline, dtype)
-        pipeline.vae.to(dtype)
-        return peer.forward_and_backward(pipeline, peer.example_inputs(seed=seed), peer.PROMPTS, LOSS_SCALE)
-
-    def ours(path, seed):
+    def ours(path, precision, seed):
         request = {"precision": precision, "prompts": peer.PROMPTS, "loss_scale": LOSS_SCALE}
         return probe(
             "forward", peer.example_inputs(seed=seed), model=path, adapter=tmp_path / str(seed), **request
         )
 
-    exact = stacked([reference(torch.float32, seed) for seed in seeds])
-    half = None if precision == "fp32" else stacked([reference(DTYPES[precision], seed) for seed in seeds])
-    from_file = [ours(model.file, seed) for seed in seeds]
-    assert_close(stacked(from_file), exact, half)
-    assert_identical(ours(model.folder, 0), from_file[0])
+    for precision in DTYPES:
+        with subtests.test(precision):
+            draws = 1 if precision == "fp32" else HALF_PRECISION_DRAWS
+            from_file = [ours(model.file, precision, seed) for seed in range(draws)]
+            half = None if precision == "fp32" else stacked(theirs[precision])
+            assert_close(stacked(from_file), stacked(theirs["fp32"][:draws]), half)
+            assert_identical(ours(model.folder, precision, 0), from_file[0])
 
 
 @pytest.mark.parametrize("family", FAMILIES)

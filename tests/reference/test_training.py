@@ -1,5 +1,7 @@
 """Ten steps of `halftune train` against a plain diffusers and PEFT loop that gets the same noise."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from safetensors.torch import load_file
 from tests.reference import peer
 from tests.support.compare import DTYPES, FP32_TOLERANCE, assert_close, relative_error
 from tests.support.programs import PICTURES, Project, events_of, probe
+from tests.support.tiny_models import copy_of
 
 STEPS, RATE, DECAY, CLIP, GAMMA, LOSS_SCALE = 10, 3e-4, 0.1, 0.3, 5, 4096
 # Adam's first updates follow only the gradient's sign. With a short warm-up, one gradient near zero decides a
@@ -47,9 +50,7 @@ def example_loss(model, pipeline, project, picture, timestep, latent_seed, noise
     return torch.nn.functional.mse_loss(prediction, target) * snr.clamp(max=GAMMA) / (snr + model.predicts_v)
 
 
-def reference_run(model, project, schedule, dtype):
-    pipeline = model.pipeline()
-    peer.add_lora(pipeline, project.folder)
+def reference_run(model, pipeline, project, draws, schedule, dtype):
     peer.to_mixed_precision(pipeline, dtype)
     parameters = peer.lora_parameters(pipeline)
     optimizer = torch.optim.AdamW(parameters.values(), lr=RATE, weight_decay=DECAY)
@@ -59,7 +60,6 @@ def reference_run(model, project, schedule, dtype):
     scaler = torch.amp.GradScaler(
         "cpu", init_scale=LOSS_SCALE, growth_interval=4, enabled=dtype == torch.float16
     )
-    draws = probe("draws", project=project.file)
 
     history = []
     for step in range(1, STEPS + 1):
@@ -80,12 +80,8 @@ def curves(history):
     return {name: torch.tensor([step[name] for step in history]) for name in ("loss", "gradient_norm")}
 
 
-@pytest.mark.parametrize(
-    "kind, precision",
-    [(family, precision) for family in ("sd1", "sd2", "sdxl") for precision in DTYPES]
-    + [("sdxl-ztsnr", "fp32")],
-)
-def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, precision):
+@pytest.mark.parametrize("kind", SCHEDULES)
+def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
     model = tiny(kind)
     project = Project(
         tmp_path,
@@ -99,26 +95,29 @@ def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, precision):
         train__weight_decay=DECAY,
         train__clip_norm=CLIP,
         train__min_snr_gamma=GAMMA,
-        precision__base=precision,
         precision__initial_scale=LOSS_SCALE,
         precision__growth_interval=4,
     )
-    exact, exact_history = reference_run(model, project, SCHEDULES[kind], torch.float32)
-    half, history = None, exact_history
-    if precision != "fp32":
-        half, history = reference_run(model, project, SCHEDULES[kind], DTYPES[precision])
-        half |= curves(history)
-    norms = [step["gradient_norm"] for step in history]
-    assert min(norms) < CLIP < max(norms), "clipping should act on some steps and not on others"
-    start = load_file(tmp_path / "pytorch_lora_weights.safetensors")
+    adapted, draws = model.pipeline(), probe("draws", project=project.file)
+    start = load_file(peer.add_lora(adapted, tmp_path))
+    precisions = ["fp32"] if model.zero_terminal_snr else DTYPES
+    theirs = {
+        precision: reference_run(model, copy_of(adapted), project, draws, SCHEDULES[kind], DTYPES[precision])
+        for precision in precisions
+    }
+    exact, exact_history = theirs["fp32"]
     module = "unet.mid_block.attentions.0.proj_in"
     assert relative_error(exact[f"{module}.up"], start[f"{module}.lora_B.weight"]) > 50 * FP32_TOLERANCE
 
-    for layout in ("file", "folder"):
-        steps = events_of("step", project.train(model__path=model.path(layout), output__name=layout))
-        assert [step["scale"] for step in steps] == [step["scale"] for step in history]
-        stored = load_file(project.checkpoint(STEPS, layout))
-        ours = {
-            name.removeprefix("trainable/"): stored[name] for name in stored if name.startswith("trainable/")
-        }
-        assert_close(ours | curves(steps), exact | curves(exact_history), half)
+    for (precision, (trained, history)), layout in itertools.product(theirs.items(), ("file", "folder")):
+        with subtests.test(name := f"{precision}-{layout}"):
+            norms = [step["gradient_norm"] for step in history]
+            assert min(norms) < CLIP < max(norms), "clipping should act on some steps and not on others"
+            events = project.train(
+                model__path=model.path(layout), output__name=name, precision__base=precision
+            )
+            steps = events_of("step", events)
+            assert [step["scale"] for step in steps] == [step["scale"] for step in history]
+            ours = project.stored(STEPS, name=name) | curves(steps)
+            half = None if precision == "fp32" else trained | curves(history)
+            assert_close(ours, exact | curves(exact_history), half)

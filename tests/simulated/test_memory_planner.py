@@ -118,13 +118,13 @@ def test_forecast_of_caching_that_is_the_peak(pictures, gpu):
     ],
     ids=str,
 )
-def test_forecast_of_resident_memory(pictures, settings):
+def test_forecast_of_resident_memory(cold_starts, pictures, settings):
     project = pictures()
     assert_near(project.check(**settings)["memory"]["peak"], resident_peak(project, **settings))
 
 
 @pytest.mark.full
-def test_forecast_of_each_of_several_processes(pictures):
+def test_forecast_of_each_of_several_processes(cold_starts, pictures):
     project = pictures()
     settings = {"task": "full", "train__optimizer": "prodigy", "train__learning_rate": 1}
     check = halftune(*project.arguments("check", "--json", "--processes", 2, **settings))

@@ -12,6 +12,8 @@ from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from tests.support import fork_server
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
 
@@ -33,9 +35,7 @@ def shared_data(name):
 
 
 def halftune(*arguments, status=0, **options):
-    result = subprocess.run(
-        [BIN / "halftune", *map(str, arguments)], capture_output=True, text=True, **options
-    )
+    result = fork_server.run([BIN / "halftune", *map(str, arguments)], **options)
     assert result.returncode == status, result.stdout[-1500:] + result.stderr
     assert "frame #" not in result.stderr
     return result
@@ -57,7 +57,7 @@ def probe(question, inputs=None, program="reference-probe", **request):
         files = [Path(scratch, name) for name in ("request", "inputs", "outputs")]
         files[0].write_text(json.dumps({"question": question, **request}, default=str))
         save_file(inputs or {}, files[1])
-        result = subprocess.run([BIN / program, *files], capture_output=True, text=True)
+        result = fork_server.run([BIN / program, *files])
         assert result.returncode == 0, result.stderr
         return load_file(files[2])
 

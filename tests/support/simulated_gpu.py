@@ -1,6 +1,7 @@
 """The simulated accelerator of tests/simulated/GPU, which is preloaded into the real programs."""
 
 import json
+import os
 from dataclasses import dataclass
 
 from tests.support.programs import ROOT
@@ -36,7 +37,8 @@ class SimulatedGpu:
         assert LIBRARY.exists(), "build the target simulated-gpu"
         self._report.write_text("")
         # The loader splits LD_PRELOAD at spaces, which the checkout's path may have.
-        self._monkeypatch.setenv("LD_LIBRARY_PATH", str(LIBRARY.parent), prepend=":")
+        if str(LIBRARY.parent) not in os.getenv("LD_LIBRARY_PATH", ""):
+            self._monkeypatch.setenv("LD_LIBRARY_PATH", str(LIBRARY.parent), prepend=":")
         self._monkeypatch.setenv("LD_PRELOAD", LIBRARY.name)
         self._monkeypatch.setenv("SIMULATED_GPU_REPORT", str(self._report))
         limits = {

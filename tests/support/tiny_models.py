@@ -84,6 +84,11 @@ def make_tokenizer(pad):
     return CLIPTokenizer(vocabulary, merges, pad_token=pad, model_max_length=77)
 
 
+def copy_of(pipeline):
+    tokenizers = [part for name, part in pipeline.components.items() if name.startswith("tokenizer")]
+    return copy.deepcopy(pipeline, {id(tokenizer): tokenizer for tokenizer in tokenizers})
+
+
 class TinyModel:
     """The kind is a family, or "sdxl-ztsnr". SD 2.x and that one predict v."""
 
@@ -137,7 +142,4 @@ class TinyModel:
 
     def pipeline(self):
         """A copy to change freely."""
-        tokenizers = [
-            part for name, part in self._pipeline.components.items() if name.startswith("tokenizer")
-        ]
-        return copy.deepcopy(self._pipeline, {id(tokenizer): tokenizer for tokenizer in tokenizers})
+        return copy_of(self._pipeline)

@@ -35,7 +35,9 @@ TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
     }
     for (const Setting& setting : schema()) {
       if (setting.key == "format" || (setting.key == "task" && medium == Medium::text)) continue;
-      desk.type("Search the settings", to_qt(setting.key));
+      auto* search = desk.find<QLineEdit>("Search the settings");
+      search->selectAll();
+      search->insert(to_qt(setting.key));
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
       EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), setting.applies_to(medium, TaskKind::lora))
           << setting.key;

@@ -18,6 +18,7 @@
 #include <QStringList>
 #include <QTest>
 #include <QUrl>
+#include <algorithm>
 
 #include "engine/engine.h"
 #include "hub/hub_models.h"
@@ -63,7 +64,8 @@ void wait_until(const std::string& what, const std::function<bool()>& condition)
     if (waited.hasExpired(patience_milliseconds)) {
       throw std::runtime_error("Waited in vain for " + what + ". In view: " + all_words().toStdString());
     }
-    QTest::qWait(5);
+    // A look at every widget is costly, so a long wait looks less often.
+    QTest::qWait(std::clamp(static_cast<int>(waited.elapsed() / 20), 2, 40));
   }
 }
 
@@ -120,7 +122,7 @@ fs::path Desk::write_project(const std::string& train) const {
       "robot/project.toml",
       concat(
           "# My robot\n[model]\npath = ", fs::canonical(resource_path("demo/base.safetensors")),
-          "\n\n[[dataset]]\npath = \"images\"\ntrigger = \"sks\"\n\n",
+          "\n\n[[dataset]]\npath = \"pictures\"\ntrigger = \"sks\"\n\n",
           "[adapter]\nrank = 4  # small is enough\n\n[train]\n", train,
           "\n\n[preview]\nsteps = 2\nprompts = [\"sks robot\", \"a cat\"]\n\n[output]\nname = \"robot\"\n"));
 }
