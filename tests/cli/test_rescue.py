@@ -43,7 +43,7 @@ def test_a_residual_stream_that_overflows_in_one_block_finishes_with_that_block_
     assert [event["step"] for event in events_of("preview", events)] == [0, 9]
 
     storage = frozen_storage(events)
-    assert storage[LOUD] == storage["unet.down_blocks.1.attentions.0"] == "fp32"
+    assert storage[LOUD] == storage["unet.down_blocks.1.attentions.0.norm"] == "fp32"
     assert storage["unet.down_blocks.0"] == storage["unet.conv_out"] == "fp16", "the rest stays as it was"
     steps = events_of("step", events[events.index(rescue) :])
     assert [step["step"] for step in steps] == list(range(1, 10))
