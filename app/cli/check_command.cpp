@@ -2,11 +2,11 @@
 #include <nlohmann/json.hpp>
 
 #include "app/cli/commands.h"
-#include "app/cli/model_download.h"
+#include "app/cli/follow_job.h"
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
-#include "project/new_word.h"
-#include "run/image_totals.h"
+#include "project/project.h"
+#include "run/check_totals.h"
 #include "run/output_folder.h"
 
 namespace halftune {

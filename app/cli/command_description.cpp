@@ -1,4 +1,4 @@
-#include "app/cli/command_description.h"
+#include "app/cli/command_line.h"
 
 namespace halftune {
 

@@ -1,9 +1,7 @@
 #include "app/cli/command_line.h"
 
-#include "app/cli/command_description.h"
-#include "app/cli/model_options.h"
+#include "app/cli/commands.h"
 #include "app/cli/output.h"
-#include "app/cli/rank_info.h"
 #include "app/cli/terminal.h"
 
 namespace halftune {

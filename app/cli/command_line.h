@@ -1,10 +1,63 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+#include "app/cli/commands.h"
 #include "run/engine.h"
 
 namespace halftune {
 
 // Parses the arguments and runs the command. Returns the exit status.
 int run_command_line(const Engine& engine, int argc, char** argv);
+
+// What the files that declare commands share.
+
+// Each add_ function declares a command, and returns what runs it once the arguments are parsed.
+using Action = std::function<int(const Engine&)>;
+
+struct Subcommand {
+  const char* name;
+  Action (*add)(CLI::App&);
+  const char* summary;
+};
+
+// The action runs the one that was named, or else prints the help.
+Action add_subcommands(CLI::App& command, std::initializer_list<Subcommand> subcommands);
+
+void add_overrides(CLI::App& command, ProjectArguments& project);
+void add_project(CLI::App& command, ProjectArguments& project);
+
+Action add_runs(CLI::App& command);
+Action add_queue(CLI::App& command);
+
+template <typename Choice, typename Field>
+void add_choice(CLI::App& command, const std::string& name, Field& field, const std::string& help) {
+  const auto names = spellings(Choice{});
+  const auto store = [&field](const std::string& text) {
+    const Choice chosen = *parse_choice<Choice>(text);
+    field = chosen;
+  };
+  command.add_option_function<std::string>(name, store, help)
+      ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+}
+
+// The options of the commands that take a model and no project.
+
+inline constexpr const char* model_help =
+    "A checkpoint, a diffusers or transformers folder, or a Hugging Face id";
+
+void require_finite_strength(double strength);
+void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice);
+Action add_sample(CLI::App& command);
+Action add_merge(CLI::App& command);
+
+// What to print when the arguments cannot be parsed: the cause, a remedy, and whose help to read.
+std::string usage_error(const CLI::App* program, const CLI::Error& error);
+
+// A command's visible options and subcommands. The man page and the shell completion are made from it.
+nlohmann::json describe_command(const CLI::App& command);
 
 }  // namespace halftune

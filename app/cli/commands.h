@@ -64,4 +64,37 @@ int inspect_command(const Engine& engine, const fs::path& path, bool json);
 // its projects than the usual one.
 int demo_command(const Engine& engine, TrainArguments arguments, Medium medium, const std::string& example);
 
+constexpr int most_local_processes = 64;
+
+// From the arguments, or else from the variables that torchrun sets. Throws InputError.
+RankInfo rank_info(const TrainArguments& arguments);
+
+// Whether this process is the first of a team, and has yet to start the others.
+inline bool must_start_others(const RankInfo& place) {
+  return place.size > 1 && place.meeting_file.empty() && place.host.empty();
+}
+
+// The commands under `halftune queue`.
+
+int queue_add_command(const ProjectArguments& project, const std::optional<std::string>& sweep);
+int queue_list_command(bool json);
+int queue_run_command();
+int queue_remove_command(std::int64_t id);
+int queue_retry_command(std::int64_t id);
+int queue_stop_command();
+
+// The commands under `halftune runs`.
+
+struct RunArguments {
+  std::int64_t id = 0;
+  bool json = false;
+};
+
+int runs_list_command(const std::string& search, bool json);
+int runs_show_command(const RunArguments& arguments, const fs::path& csv);
+int runs_compare_command(const std::vector<std::int64_t>& ids, bool json);
+int runs_note_command(std::int64_t id, const std::string& note);
+int runs_resume_command(const Engine& engine, const RunArguments& arguments);
+int runs_rerun_command(const Engine& engine, const RunArguments& arguments);
+
 }  // namespace halftune

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/cli/followers.h"
+#include "project/settings.h"
 #include "run/engine.h"
 #include "run/worker.h"
 
@@ -18,5 +19,9 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
                               std::int64_t queued_job = 0);
 
 int exit_status(const FinishedEvent& finished);
+
+// Fetches the models that are named by id and not cached. Progress goes to stderr, so stdout keeps the
+// answer.
+void download_with_progress(const ModelSettings& settings);
 
 }  // namespace halftune

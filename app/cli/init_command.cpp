@@ -1,8 +1,8 @@
 #include "app/cli/commands.h"
-#include "app/cli/model_download.h"
+#include "app/cli/follow_job.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
-#include "run/image_totals.h"
+#include "run/check_totals.h"
 
 namespace halftune {
 

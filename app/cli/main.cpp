@@ -8,7 +8,7 @@
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
-#include "base/quick_exit.h"
+#include "base/process.h"
 #include "engine/engine.h"
 
 namespace {

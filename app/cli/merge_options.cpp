@@ -1,4 +1,4 @@
-#include "app/cli/model_options.h"
+#include "app/cli/command_line.h"
 #include "base/error.h"
 
 namespace halftune {

@@ -1,10 +1,9 @@
-#include "app/cli/model_download.h"
-
 #include <unistd.h>
 
 #include <cstdint>
 #include <string>
 
+#include "app/cli/follow_job.h"
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"

@@ -1,7 +1,6 @@
-#include "app/cli/model_options.h"
-
 #include <cmath>
 
+#include "app/cli/command_line.h"
 #include "base/error.h"
 #include "project/validation.h"
 

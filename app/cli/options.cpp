@@ -1,7 +1,5 @@
-#include "app/cli/options.h"
-
+#include "app/cli/command_line.h"
 #include "app/cli/terminal.h"
-#include "app/cli/usage_error.h"
 
 namespace halftune {
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 // The bytes of stdout and stderr. Writing never throws, and a failure decides the exit status.
 namespace halftune {
@@ -26,5 +27,13 @@ int finish_output(int status);
 
 // Ends the process, after a moment for its last words.
 [[noreturn]] void quit_now(int status);
+
+using Table = std::vector<std::vector<std::string>>;
+
+// One line for each row, with the columns aligned.
+void print_table(const Table& table, const std::string& indent = "");
+
+// "120/2000", or "-" while the total is not known.
+std::string steps_text(std::int64_t step, std::int64_t steps);
 
 }  // namespace halftune

@@ -1,12 +1,10 @@
-#include "app/cli/queue_commands.h"
-
 #include <nlohmann/json.hpp>
 
-#include "app/cli/table.h"
+#include "app/cli/commands.h"
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
 #include "history/queue.h"
-#include "history/sweep.h"
 
 namespace halftune {
 namespace {

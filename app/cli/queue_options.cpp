@@ -1,5 +1,5 @@
-#include "app/cli/options.h"
-#include "app/cli/queue_commands.h"
+#include "app/cli/command_line.h"
+#include "app/cli/commands.h"
 
 namespace halftune {
 namespace {

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "app/cli/child_halftune.h"
+#include "app/cli/commands.h"
 #include "app/cli/console_printer.h"
 #include "app/cli/output.h"
-#include "app/cli/queue_commands.h"
 #include "app/cli/signal_relay.h"
 #include "app/cli/terminal.h"
 #include "history/queue_runner.h"

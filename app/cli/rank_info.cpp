@@ -1,10 +1,9 @@
-#include "app/cli/rank_info.h"
-
 #include <charconv>
 #include <cstdlib>
 
+#include "app/cli/commands.h"
 #include "base/error.h"
-#include "base/variables.h"
+#include "base/process.h"
 
 namespace halftune {
 namespace {

@@ -1,8 +1,6 @@
 #include "app/cli/commands.h"
 #include "app/cli/follow_job.h"
-#include "app/cli/model_download.h"
 #include "app/cli/output.h"
-#include "app/cli/rank_info.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "history/queue.h"

@@ -7,10 +7,10 @@
 #include <ctime>
 #include <iomanip>
 
-#include "app/cli/table.h"
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
-#include "history/comparison.h"
+#include "history/history.h"
 #include "project/schema.h"
 #include "project/snapshot.h"
 

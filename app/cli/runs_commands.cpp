@@ -1,5 +1,4 @@
-#include "app/cli/runs_commands.h"
-
+#include "app/cli/commands.h"
 #include "app/cli/follow_job.h"
 #include "app/cli/run_reports.h"
 #include "base/error.h"

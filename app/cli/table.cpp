@@ -1,7 +1,6 @@
-#include "app/cli/table.h"
-
 #include <algorithm>
 
+#include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
 #include "project/value.h"

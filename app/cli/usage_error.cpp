@@ -1,5 +1,4 @@
-#include "app/cli/usage_error.h"
-
+#include "app/cli/command_line.h"
 #include "base/strings.h"
 #include "project/schema.h"
 

@@ -12,7 +12,7 @@
 #include "engine/engine.h"
 #include "hub/hub_models.h"
 #include "ui/common/text.h"
-#include "ui/start/start_page.h"
+#include "ui/state/pages.h"
 #include "ui/window/main_window.h"
 
 namespace halftune {

@@ -1,5 +1,3 @@
-#include "base/fault_shield.h"
-
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,6 +6,8 @@
 #include <csignal>
 #include <cstdint>
 #include <mutex>
+
+#include "base/mapped_file.h"
 
 namespace halftune {
 

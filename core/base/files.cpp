@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/installation.h"
 #include "base/mapped_file.h"
+#include "base/process.h"
 
 namespace halftune {
 namespace {

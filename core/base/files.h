@@ -87,4 +87,11 @@ fs::path data_folder();
 // A file that is installed with the product, such as the CLIP vocabulary.
 fs::path resource_path(const fs::path& name);
 
+// Whether it is in that folder or below, by the names alone. A folder is not inside itself.
+inline bool lies_inside(const fs::path& path, const fs::path& folder) {
+  if (path.empty() || folder.empty()) return false;
+  const fs::path relative = path.lexically_relative(folder);
+  return !relative.empty() && relative != "." && *relative.begin() != "..";
+}
+
 }  // namespace halftune

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 
 namespace halftune {
 
@@ -24,5 +26,9 @@ void keep_freed_memory();
 
 // Returns freed blocks to the system, for when a phase with other needs has ended.
 void release_freed_memory();
+
+// The lowest memory limit of this process's control group and its parents, as Slurm, systemd or a container
+// sets them. `root` is where proc/ and sys/ are.
+std::optional<std::int64_t> control_group_memory_limit(const std::filesystem::path& root = "/");
 
 }  // namespace halftune

@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
-#include "base/installation.h"
+#include "base/process.h"
 #include "data/arrow_reader.h"
 
 namespace halftune {

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "base/files.h"
 
@@ -36,5 +38,22 @@ class NameIndex {
   std::unordered_map<std::string, std::size_t> exact_;
   std::unordered_map<std::string, std::optional<std::size_t>> loose_;
 };
+
+// The words in the name of a file or folder, which hint at what it is for.
+
+// In lower case, parted at punctuation and digits. "testset" is two words.
+std::vector<std::string> words_of_name(const std::string& name);
+
+// "AlpacaTest" is "Alpaca Test".
+std::string spaced_at_capitals(const std::string& name);
+
+// `words` are parted by spaces.
+bool is_one_of(std::string_view word, std::string_view words);
+
+// All that is neither hidden nor a folder, at any depth, in byte order folder by folder. Links are followed,
+// but no folder is entered twice. Throws InputError for `folder` itself; one inside that cannot be read is a
+// warning. `content` is what the messages call the files.
+std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::string>& warnings,
+                                    std::string_view content = "pictures");
 
 }  // namespace halftune

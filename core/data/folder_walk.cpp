@@ -1,11 +1,10 @@
-#include "data/folder_walk.h"
-
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "data/file_names.h"
 
 namespace halftune {
 namespace {

@@ -5,7 +5,6 @@
 #include "base/bounded_json.h"
 #include "base/error.h"
 #include "data/file_names.h"
-#include "data/name_words.h"
 #include "data/table.h"
 
 namespace halftune {

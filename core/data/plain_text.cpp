@@ -1,11 +1,10 @@
-#include "data/plain_text.h"
-
 #include <array>
 
 #include "base/error.h"
-#include "base/lfs_pointer.h"
+#include "base/model_files.h"
 #include "base/text_encoding.h"
-#include "data/text_files.h"
+#include "data/text/text_files.h"
+#include "data/text_reading.h"
 
 namespace halftune {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/captions.h"
+#include "data/images/captions.h"
 #include "text/unicode.h"
 
 namespace halftune {

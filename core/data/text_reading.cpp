@@ -7,12 +7,11 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/lfs_pointer.h"
+#include "base/model_files.h"
 #include "base/text_encoding.h"
 #include "data/arrow_reader.h"
 #include "data/file_names.h"
-#include "data/plain_text.h"
-#include "data/text_files.h"
+#include "data/text/text_files.h"
 
 namespace halftune {
 namespace {

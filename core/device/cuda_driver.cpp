@@ -1,11 +1,10 @@
-#include "device/cuda_driver.h"
-
 #include <dlfcn.h>
 #include <sys/utsname.h>
 
 #include <array>
 
 #include "base/strings.h"
+#include "device/cuda_facts.h"
 
 namespace halftune {
 namespace {

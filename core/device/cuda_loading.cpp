@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/variables.h"
-#include "device/cuda_driver.h"
+#include "base/process.h"
+#include "device/cuda_facts.h"
 
 namespace halftune {
 namespace {

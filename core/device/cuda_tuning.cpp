@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "base/installation.h"
+#include "base/process.h"
 #include "device/cuda/controls.h"
 #include "device/cuda_loading.h"
 

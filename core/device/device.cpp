@@ -11,7 +11,6 @@
 
 #include "base/error.h"
 #include "device/cuda_loading.h"
-#include "device/host_allocator.h"
 #include "device/out_of_memory.h"
 
 namespace halftune {

@@ -2,6 +2,7 @@
 
 #include <c10/core/Device.h>
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -34,5 +35,11 @@ void release_spare_memory(c10::Device device);
 
 // Turns LibTorch's errors, which carry stack traces, and the standard library's into our own.
 void with_plain_errors(const std::function<void()>& work);
+
+// Makes LibTorch take CPU tensors from an allocator that counts them and keeps freed memory.
+void install_host_allocator();
+
+// Bytes held by CPU tensors now. Mapped weights are not among them.
+std::int64_t live_host_tensor_bytes();
 
 }  // namespace halftune

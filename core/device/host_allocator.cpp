@@ -1,5 +1,3 @@
-#include "device/host_allocator.h"
-
 #include <c10/core/CPUAllocator.h>
 
 #include <atomic>
@@ -7,6 +5,7 @@
 #include <memory>
 
 #include "base/host_memory.h"
+#include "device/device.h"
 
 namespace halftune {
 namespace {

@@ -18,8 +18,7 @@
 #include <iostream>
 #include <thread>
 
-#include "base/installation.h"
-#include "base/variables.h"
+#include "base/process.h"
 #include "distributed/backend.h"
 #include "distributed/nccl/nccl_backend.h"
 

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "data/corpus.h"
+#include "data/text/corpus.h"
 #include "device/device.h"
-#include "device/spin_throttle.h"
+#include "device/parallel.h"
 #include "distributed/c10d_group.h"
 #include "engine/device_setup.h"
 #include "engine/group_agreement.h"

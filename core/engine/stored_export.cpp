@@ -12,7 +12,7 @@
 #include "formats/gguf.h"
 #include "formats/public_names.h"
 #include "formats/weight_files.h"
-#include "run/export_label.h"
+#include "run/output_folder.h"
 #include "tasks/images/ldm_yaml.h"
 #include "tasks/text/text_export.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/peft_names.h"
+#include "base/model_files.h"
 #include "formats/lora_file.h"
 
 // A language model's LoRA as PEFT keeps it. A module path is transformers' own, such as

@@ -1,8 +1,7 @@
-#include "history/comparison.h"
-
 #include <algorithm>
 #include <set>
 
+#include "history/history.h"
 #include "project/schema.h"
 
 namespace halftune {

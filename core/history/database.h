@@ -4,13 +4,18 @@
 
 #include <chrono>
 #include <functional>
+#include <span>
 
 #include "base/choices.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "history/migrations.h"
 
 namespace halftune {
+
+// SQL scripts. The one at index N takes a database from `user_version` N to N + 1.
+using Migrations = std::span<const char* const>;
+
+Migrations history_migrations();
 
 // The database is damaged or from a later release, so trying again is of no use.
 class UnusableDatabase : public RunError {
@@ -106,6 +111,13 @@ Choice stored_choice(const SQLite::Column& column) {
   const auto choice = parse_choice<Choice>(column.getString());
   if (!choice) throw DamagedRow();
   return *choice;
+}
+
+// An output folder as the tables hold it: the same however it was reached.
+inline fs::path output_key(const fs::path& folder) {
+  std::error_code failure;
+  const fs::path real = fs::weakly_canonical(folder, failure);
+  return failure ? folder : real;
 }
 
 }  // namespace halftune

@@ -1,17 +1,65 @@
 #include "history/history.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/strings.h"
 #include "history/backlog.h"
 #include "history/event_rows.h"
-#include "history/replay.h"
-#include "history/run_identity.h"
 #include "history/run_rows.h"
-#include "history/search.h"
-#include "history/step_csv.h"
+#include "project/schema.h"
 #include "project/validation.h"
+#include "run/events.h"
 #include "run/output_folder.h"
 
 namespace halftune {
 namespace {
+
+// As History::runs says. Case does not matter in ASCII, and a word with "=" is sought in key=value.
+bool matches_search(const StoredRun& run, std::string_view search) {
+  if (trim(search).empty()) return true;
+  std::string values = concat(run.note, "\n", name_of(run.status), "\n", run.project.file.string());
+  std::string assignments;
+  for_each_value(run.project.settings, [&](const Setting& setting, std::size_t dataset) {
+    const SettingValue value = setting.read(run.project.settings, dataset);
+    const auto* plain = std::get_if<std::string>(&value);
+    const std::string text = plain != nullptr ? *plain : value_text(value);
+    values += "\n" + text;
+    assignments += "\n" + setting.numbered_key(dataset) + "=" + text;
+  });
+  values = ascii_lower(std::move(values));
+  assignments = ascii_lower(std::move(assignments));
+  return std::ranges::all_of(split(ascii_lower(std::string(search)), ' '), [&](const std::string& word) {
+    const auto occurs_in = [&](const std::string& text) {
+      return text.find(trim(word)) != std::string::npos;
+    };
+    // Every run has every key, so a plain word must not match one.
+    return occurs_in(values) || (word.find('=') != std::string::npos && occurs_in(assignments));
+  });
+}
+
+std::string step_csv_heading(Medium medium) {
+  return fmt::format(
+      "step,loss,scale,skipped,seconds,gradient_norm,learning_rate,memory_kind,memory_allocated,"
+      "memory_reserved,memory_peak,memory_total{}\n",
+      medium == Medium::text ? ",tokens,tokens_per_second" : "");
+}
+
+// A number that is not finite is left empty.
+std::string step_csv_row(const StepEvent& event, Medium medium) {
+  const auto cell = [](double number) { return std::isfinite(number) ? fmt::format("{}", number) : ""; };
+  const MemoryUse& memory = event.memory;
+  const std::string tokens =
+      medium == Medium::text
+          ? fmt::format(",{},{}", event.tokens, cell(static_cast<double>(event.tokens) / event.seconds))
+          : "";
+  return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}{}\n", event.step, cell(event.loss),
+                     cell(event.scale), event.skipped, cell(event.seconds), cell(event.gradient_norm),
+                     cell(event.learning_rate), memory.on_accelerator ? "vram" : "ram", memory.allocated,
+                     memory.reserved, memory.peak, memory.total, tokens);
+}
 
 // A stored run stays readable with settings that this release would not train.
 Project trainable_project(const StoredRun& run) {

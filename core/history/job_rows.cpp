@@ -1,7 +1,7 @@
 #include "history/job_rows.h"
 
+#include "history/database.h"
 #include "history/liveness_lock.h"
-#include "history/output_key.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
 #include "run/output_folder.h"

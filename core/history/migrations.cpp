@@ -1,6 +1,6 @@
-#include "history/migrations.h"
-
 #include <array>
+
+#include "history/database.h"
 
 namespace halftune {
 namespace {

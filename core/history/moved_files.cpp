@@ -1,5 +1,3 @@
-#include "history/moved_files.h"
-
 #include "history/event_rows.h"
 #include "history/run_rows.h"
 #include "project/schema.h"

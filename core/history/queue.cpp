@@ -4,7 +4,6 @@
 
 #include "history/job_rows.h"
 #include "history/liveness_lock.h"
-#include "history/sweep.h"
 
 namespace halftune {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "history/backlog.h"
+#include "history/database.h"
 #include "history/job_rows.h"
 #include "history/liveness_lock.h"
-#include "history/output_key.h"
-#include "history/run_identity.h"
+#include "history/run_rows.h"
 
 namespace halftune {
 namespace {

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "history/backlog.h"
+#include "history/database.h"
 #include "history/liveness_lock.h"
-#include "history/output_key.h"
 #include "history/run_writer.h"
 #include "project/snapshot.h"
 #include "run/output_folder.h"

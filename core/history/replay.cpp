@@ -1,5 +1,3 @@
-#include "history/replay.h"
-
 #include "history/event_rows.h"
 #include "history/run_rows.h"
 

@@ -1,7 +1,6 @@
-#include "history/run_identity.h"
-
+#include "history/database.h"
 #include "history/liveness_lock.h"
-#include "history/output_key.h"
+#include "history/run_rows.h"
 #include "run/output_folder.h"
 
 namespace halftune {

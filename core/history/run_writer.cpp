@@ -2,11 +2,9 @@
 
 #include <cmath>
 
+#include "history/database.h"
 #include "history/event_rows.h"
-#include "history/moved_files.h"
-#include "history/output_key.h"
-#include "history/replay.h"
-#include "history/run_identity.h"
+#include "history/run_rows.h"
 
 namespace halftune {
 namespace {

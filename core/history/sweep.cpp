@@ -1,8 +1,7 @@
-#include "history/sweep.h"
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "history/queue.h"
 #include "project/value.h"
 
 namespace halftune {

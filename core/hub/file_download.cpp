@@ -1,5 +1,3 @@
-#include "hub/file_download.h"
-
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -16,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "hub/remote_repository.h"
 
 namespace halftune {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "hub/environment.h"
-#include "hub/file_download.h"
 #include "hub/needed_files.h"
+#include "hub/remote_repository.h"
 
 namespace halftune {
 namespace {

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 
+#include "hub/cached_repository.h"
 #include "hub/environment.h"
 #include "hub/http.h"
 
@@ -53,5 +54,11 @@ class RemoteRepository {
   std::string commit_;
   std::map<std::string, std::optional<RemoteFile>> files_;
 };
+
+// Puts the file into its commit's snapshot once its checksum holds. Whatever ends it early, the next call
+// goes on from the bytes that came. Waits for another process that is fetching the same file. `progress` is
+// told how many bytes are there. Throws InputError, RunError or Interrupted.
+void download_file(RemoteRepository& remote, const RemoteFile& file, const CachedRepository& cache,
+                   const std::function<void(std::int64_t)>& progress, const std::stop_token& stop);
 
 }  // namespace halftune

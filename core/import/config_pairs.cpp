@@ -1,12 +1,11 @@
-#include "import/config_pairs.h"
-
 #include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
-#include "import/config_text.h"
+#include "import/config_file.h"
+#include "import/readers.h"
 #include "import/report.h"
 
 namespace halftune {

@@ -1,10 +1,8 @@
-#include "import/config_paths.h"
-
 #include <vector>
 
 #include "base/error.h"
-#include "base/hub_address.h"
 #include "base/hub_id.h"
+#include "import/config_file.h"
 #include "project/paths.h"
 
 namespace halftune {

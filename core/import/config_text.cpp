@@ -1,5 +1,3 @@
-#include "import/config_text.h"
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -7,7 +5,8 @@
 #include "base/bounded_json.h"
 #include "base/error.h"
 #include "base/text_encoding.h"
-#include "import/config_limits.h"
+#include "import/config_file.h"
+#include "import/ledger.h"
 #include "import/report.h"
 #include "project/toml_tree.h"
 

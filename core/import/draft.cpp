@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/image_list.h"
+#include "data/images/image_list.h"
 #include "formats/diffusion_model.h"
-#include "import/config_limits.h"
-#include "import/config_paths.h"
+#include "import/config_file.h"
+#include "import/ledger.h"
 #include "project/paths.h"
 #include "project/toml_tree.h"
 #include "project/validation.h"

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/lies_inside.h"
+#include "base/files.h"
 
 namespace halftune {
 namespace {

@@ -5,14 +5,11 @@
 
 #include "base/error.h"
 #include "formats/file_kind.h"
-#include "import/config_pairs.h"
-#include "import/config_paths.h"
-#include "import/config_text.h"
-#include "import/other_trainers.h"
+#include "import/config_file.h"
 #include "import/readers.h"
 #include "import/report.h"
 #include "project/paths.h"
-#include "project/project_reader.h"
+#include "project/project.h"
 
 namespace halftune {
 namespace {

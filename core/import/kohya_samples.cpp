@@ -2,8 +2,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "import/config_text.h"
-#include "import/previews.h"
+#include "import/config_file.h"
 #include "import/readers.h"
 
 namespace halftune {

@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "import/config_limits.h"
 #include "import/report.h"
 
 namespace halftune {

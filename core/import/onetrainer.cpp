@@ -5,9 +5,7 @@
 #include <vector>
 
 #include "base/strings.h"
-#include "import/config_text.h"
-#include "import/optimizer.h"
-#include "import/previews.h"
+#include "import/config_file.h"
 #include "import/readers.h"
 #include "import/report.h"
 

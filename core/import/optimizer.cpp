@@ -1,10 +1,9 @@
-#include "import/optimizer.h"
-
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "base/strings.h"
+#include "import/readers.h"
 #include "import/report.h"
 
 namespace halftune {

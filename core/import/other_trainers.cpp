@@ -1,10 +1,9 @@
-#include "import/other_trainers.h"
-
 #include <array>
 #include <set>
 #include <string>
 
 #include "base/error.h"
+#include "import/readers.h"
 
 namespace halftune {
 namespace {

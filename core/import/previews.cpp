@@ -1,4 +1,4 @@
-#include "import/previews.h"
+#include "import/readers.h"
 
 namespace halftune {
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/safetensors.h"
 #include "import/draft.h"
+#include "import/ledger.h"
 
 // One reader for each kind of source. kohya's kinds are brought to sd-scripts' names and then read alike.
 namespace halftune {
@@ -40,5 +42,43 @@ void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, C
 void take_kohya_interval(Draft& draft, const KeyScope& keys, const std::string& verb,
                          const std::string& setting);
 void read_kohya_samples(Draft& draft, KeyScope& keys, ConfigKind kind);
+
+// sd-scripts takes a training file and a dataset file on its command line, so neither need name the other.
+
+// Besides learning_rate, which any trainer may have.
+bool has_kohya_options(const KeyScope& options);
+bool is_dataset_file(const KeyScope& keys);
+
+// The only dataset file beside a training file that names no images. Any other there is named in a warning.
+std::optional<fs::path> unnamed_dataset_file(Draft& draft, const KeyScope& options);
+
+// Warns of the training files beside a dataset file.
+void name_training_files(Draft& draft);
+
+// What every trainer says about its optimizer, under whatever names.
+struct OptimizerKeys {
+  SourceKey name;
+  KeyScope arguments;  // under the names of the Python optimizers
+  SourceKey rate;
+  SourceKey text_encoder_rate;
+  SourceKey lora_plus;
+  bool relative_step_by_default = false;  // of Adafactor
+};
+
+// Needs adapter.text_encoder to be settled. Never pairs a rate with an optimizer that it was not meant for.
+// Returns whether Halftune has that very optimizer.
+bool take_optimizer(Draft& draft, OptimizerKeys keys);
+
+// Each sample has a prompt, and may have negative_prompt, width, height, seed, diffusion_steps and cfg_scale.
+void take_samples(Draft& draft, const std::vector<KeyScope>& samples);
+
+void take_sampler(Draft& draft, SourceKey key);
+
+// Trainers whose settings cannot be imported, but share keys such as learning_rate with those that can.
+
+// Both throw InputError, which says whose settings they are.
+void refuse_other_trainers(const KeyScope& keys);
+// For a text that is neither JSON nor TOML. Returns unless it holds the keys of such a trainer as YAML.
+void refuse_other_trainers_yaml(std::string_view text);
 
 }  // namespace halftune

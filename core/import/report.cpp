@@ -6,7 +6,7 @@
 
 #include "base/strings.h"
 #include "base/text_encoding.h"
-#include "project/project_template.h"
+#include "project/project.h"
 #include "project/value.h"
 
 namespace halftune {

@@ -4,9 +4,7 @@
 #include <utility>
 
 #include "base/strings.h"
-#include "import/config_pairs.h"
-#include "import/config_text.h"
-#include "import/optimizer.h"
+#include "import/config_file.h"
 #include "import/readers.h"
 #include "import/report.h"
 

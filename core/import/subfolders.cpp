@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/lies_inside.h"
+#include "base/files.h"
 #include "base/strings.h"
 #include "data/file_names.h"
-#include "data/image_list.h"
+#include "data/images/image_list.h"
 #include "import/report.h"
-#include "project/project_reader.h"
+#include "project/project.h"
 
 namespace halftune {
 namespace {

@@ -10,7 +10,7 @@
 #include <system_error>
 #include <thread>
 
-#include "base/variables.h"
+#include "base/process.h"
 
 namespace halftune {
 namespace {

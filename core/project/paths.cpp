@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "base/hub_address.h"
 #include "base/hub_id.h"
 
 namespace halftune {

@@ -1,19 +1,15 @@
-#include "project/project_edit.h"
-
 #include <unistd.h>
 
 #include <algorithm>
 #include <set>
 
 #include "base/text_encoding.h"
+#include "project/assignment.h"
 #include "project/paths.h"
-#include "project/project_reader.h"
-#include "project/project_template.h"
+#include "project/project.h"
 #include "project/settings_merge.h"
 #include "project/snapshot.h"
-#include "project/text_style.h"
 #include "project/toml_editor.h"
-#include "project/toml_values.h"
 #include "project/validation.h"
 
 namespace halftune {

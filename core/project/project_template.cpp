@@ -1,6 +1,5 @@
-#include "project/project_template.h"
-
-#include "project/toml_values.h"
+#include "project/assignment.h"
+#include "project/project.h"
 #include "project/validation.h"
 
 namespace halftune {

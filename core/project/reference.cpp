@@ -1,5 +1,4 @@
-#include "project/reference.h"
-
+#include "project/schema.h"
 #include "project/validation.h"
 
 namespace halftune {

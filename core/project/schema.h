@@ -89,4 +89,7 @@ TextList setting_tables();
 // "[train]" or "[[dataset]]"
 std::string table_heading(const std::string& table);
 
+// Markdown tables of every key, for docs/settings.md.
+std::string settings_reference();
+
 }  // namespace halftune

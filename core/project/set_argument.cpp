@@ -1,9 +1,6 @@
-#include "project/set_argument.h"
-
 #include <charconv>
 
-#include "project/suggestions.h"
-#include "project/toml_values.h"
+#include "project/assignment.h"
 #include "project/validation.h"
 
 namespace halftune {

@@ -1,8 +1,7 @@
-#include "project/suggestions.h"
-
 #include <algorithm>
 #include <numeric>
 
+#include "project/assignment.h"
 #include "project/schema.h"
 
 namespace halftune {

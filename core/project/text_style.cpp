@@ -1,8 +1,7 @@
-#include "project/text_style.h"
-
 #include "base/strings.h"
 #include "base/text_encoding.h"
-#include "project/origins.h"
+#include "project/settings_merge.h"
+#include "project/toml_editor.h"
 
 namespace halftune {
 namespace {

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "project/origins.h"
+#include <string>
+#include <string_view>
+
+#include "project/settings_merge.h"
 #include "project/toml_layout.h"
 
 namespace halftune {
@@ -67,5 +70,9 @@ class TomlEditor {
   bool final_line_end_;
   TomlLayout layout_;
 };
+
+// The inverse of decode_text for an edited text: in the encoding of `original`, and with its byte order mark
+// and line ends.
+std::string encoded_like(std::string_view original, const std::string& text);
 
 }  // namespace halftune

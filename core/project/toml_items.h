@@ -1,6 +1,6 @@
 #pragma once
 
-#include "project/origins.h"
+#include "project/settings_merge.h"
 #include "project/toml_layout.h"
 
 namespace halftune {

@@ -1,5 +1,3 @@
-#include "project/toml_outline.h"
-
 #include <algorithm>
 #include <cstddef>
 

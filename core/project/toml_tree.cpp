@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/strings.h"
-#include "project/toml_outline.h"
 
 namespace halftune {
 namespace {

@@ -1,5 +1,4 @@
-#include "project/toml_values.h"
-
+#include "project/assignment.h"
 #include "project/paths.h"
 #include "project/validation.h"
 

@@ -1,8 +1,8 @@
-#include "run/base_choice.h"
-
 #include <algorithm>
 #include <utility>
 #include <vector>
+
+#include "run/new_project.h"
 
 namespace halftune {
 namespace {

@@ -1,10 +1,9 @@
-#include "run/export_label.h"
-
 #include <charconv>
 
 #include "base/choices.h"
-#include "base/peft_names.h"
+#include "base/model_files.h"
 #include "formats/gguf.h"
+#include "run/output_folder.h"
 
 namespace halftune {
 

@@ -4,11 +4,8 @@
 
 #include "project/consistency.h"
 #include "project/paths.h"
-#include "project/project_reader.h"
-#include "project/project_template.h"
+#include "project/project.h"
 #include "project/validation.h"
-#include "run/base_choice.h"
-#include "run/presets.h"
 
 namespace halftune {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "run/engine.h"
 
@@ -40,5 +41,18 @@ CreatedProject create_project(const Engine& engine, const NewProject& request,
 
 // Copies what is missing of the demo to the folder, and returns its project file. Throws InputError.
 fs::path copy_demo(const fs::path& folder, Medium medium = Medium::images);
+
+struct BaseChoice {
+  BasePrecision base = BasePrecision::fp16;
+  CheckReport report;  // of the project with that base
+  std::string reason;  // in whole sentences
+};
+
+// The most exact form of a frozen language model that fits this machine. `check` tries the project with one.
+BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check);
+
+// The settings, with what trains, the schedule and the previews chosen for their task and the goal. `report`
+// is their check, and tells of the model, the images and the machine. docs/training.md has the table.
+Settings with_presets(Settings settings, Goal goal, CheckReport report);
 
 }  // namespace halftune

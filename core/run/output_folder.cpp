@@ -4,9 +4,9 @@
 #include <charconv>
 #include <iomanip>
 
-#include "base/peft_names.h"
+#include "base/files.h"
+#include "base/model_files.h"
 #include "base/strings.h"
-#include "run/export_label.h"
 
 namespace halftune {
 namespace {
@@ -191,6 +191,13 @@ bool is_preview(const fs::path& image, const fs::path& output_folder) {
   std::error_code absent;
   return image.parent_path().filename() == "previews" &&
          (fs::equivalent(run, output_folder, absent) || fs::is_directory(run / "checkpoints", absent));
+}
+
+bool is_foreign_image(const fs::path& image, const fs::path& folder, const Settings& settings) {
+  return is_preview(image, settings.output.dir) ||
+         std::ranges::any_of(settings.datasets, [&](const DatasetSettings& other) {
+           return other.prior && lies_inside(other.path, folder) && lies_inside(image, other.path);
+         });
 }
 
 }  // namespace halftune

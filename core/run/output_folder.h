@@ -1,10 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "base/files.h"
 #include "project/settings.h"
 
 namespace halftune {
+
+// What an export's own metadata says of where it came from.
+struct ExportLabel {
+  std::string run;        // its output.name; empty: not stated
+  std::int64_t step = 0;  // 0: not stated
+
+  bool is_blank() const { return run.empty() && step == 0; }
+};
+
+// Of a file or a folder. Unset if it has no weights that can be read.
+std::optional<ExportLabel> read_export_label(const fs::path& path);
+
+// The file that holds an export's weights: itself, or one in its folder. Unset if there is none.
+std::optional<fs::path> export_weights(const fs::path& path);
 
 // Where a run's files go. Runs of different names can lie in one folder.
 struct OutputFolder {
@@ -53,5 +69,9 @@ bool is_whole_export(const fs::path& path);
 // An output folder may lie inside a dataset, and a run must not train on its own images or an earlier
 // run's.
 bool is_preview(const fs::path& image, const fs::path& output_folder);
+
+// Whether an image below a dataset's folder is none of its own: a run's preview, or one of a class folder
+// that lies inside the subject's.
+bool is_foreign_image(const fs::path& image, const fs::path& folder, const Settings& settings);
 
 }  // namespace halftune

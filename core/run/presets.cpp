@@ -1,11 +1,10 @@
-#include "run/presets.h"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <span>
 
 #include "base/strings.h"
+#include "run/new_project.h"
 
 namespace halftune {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "text/aligned_text.h"
-#include "text/normalizer.h"
+#include "text/tokenizer_steps.h"
 #include "text/vocabulary.h"
 
 namespace halftune {

@@ -1,9 +1,8 @@
-#include "text/byte_alphabet.h"
-
 #include <array>
 #include <vector>
 
 #include "text/unicode.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/error.h"
-#include "text/chat_passages.h"
+#include "text/chat_trace.h"
 #include "text/jinja/builtins.h"
 
 namespace halftune {

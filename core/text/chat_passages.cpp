@@ -1,8 +1,7 @@
-#include "text/chat_passages.h"
-
 #include <algorithm>
 #include <utility>
 
+#include "text/chat_trace.h"
 #include "text/jinja/characters.h"
 
 namespace halftune {

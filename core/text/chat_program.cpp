@@ -5,8 +5,8 @@
 
 #include "base/bounded_json.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/interpreter.h"
 #include "text/jinja/printing.h"
+#include "text/jinja/program.h"
 
 namespace halftune {
 namespace {

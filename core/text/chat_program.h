@@ -5,7 +5,7 @@
 
 #include "text/chat_messages.h"
 #include "text/chat_templates.h"
-#include "text/jinja/parser.h"
+#include "text/jinja/program.h"
 #include "text/tokenizer.h"
 
 namespace halftune {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "text/chat_format.h"
 #include "text/chat_program.h"
 
 // A template may trim, move, escape or drop what a conversation says, and a message may spell out the
@@ -46,6 +47,14 @@ class ChatTracer {
   Conversation twin_;
   std::string day_;
   std::vector<ChatPart> parts_;
+};
+
+// Finds the replies in what a template writes. Throws as ChatProgram::run does, and DroppedPart.
+RenderedChat find_passages(const ChatProgram& program, const ChatTracer& tracer);
+
+// The template leaves out something without which a reply would teach the wrong thing.
+struct DroppedPart : InputError {
+  using InputError::InputError;
 };
 
 }  // namespace halftune

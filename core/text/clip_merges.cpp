@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/installation.h"
-#include "text/byte_alphabet.h"
+#include "base/process.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 namespace {

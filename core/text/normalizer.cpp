@@ -1,6 +1,5 @@
-#include "text/normalizer.h"
-
 #include "text/tokenizer_parts.h"
+#include "text/tokenizer_steps.h"
 #include "text/unicode.h"
 
 namespace halftune {

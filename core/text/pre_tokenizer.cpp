@@ -1,10 +1,9 @@
-#include "text/pre_tokenizer.h"
-
 #include <map>
 #include <utility>
 
-#include "text/byte_alphabet.h"
 #include "text/tokenizer_parts.h"
+#include "text/tokenizer_steps.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 namespace {

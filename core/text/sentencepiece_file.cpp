@@ -1,5 +1,3 @@
-#include "text/sentencepiece_file.h"
-
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
@@ -12,6 +10,7 @@
 #include <utility>
 
 #include "text/sentencepiece_reader.h"
+#include "text/tokenizer_file.h"
 #include "text/tokenizer_parts.h"
 #include "text/unicode.h"
 

@@ -1,12 +1,11 @@
-#include "text/token_decoder.h"
-
 #include <charconv>
 #include <optional>
 #include <utility>
 
-#include "text/byte_alphabet.h"
 #include "text/tokenizer_parts.h"
+#include "text/tokenizer_steps.h"
 #include "text/unicode.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 namespace {

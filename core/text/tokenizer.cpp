@@ -7,12 +7,10 @@
 
 #include "text/added_tokens.h"
 #include "text/bpe_model.h"
-#include "text/normalizer.h"
-#include "text/pre_tokenizer.h"
-#include "text/token_decoder.h"
 #include "text/tokenizer_config.h"
 #include "text/tokenizer_file.h"
 #include "text/tokenizer_parts.h"
+#include "text/tokenizer_steps.h"
 #include "text/unicode.h"
 
 namespace halftune {

@@ -1,5 +1,4 @@
-#include "text/tokenizer_classes.h"
-
+#include "text/tokenizer_file.h"
 #include "text/tokenizer_parts.h"
 
 namespace halftune {

@@ -2,9 +2,7 @@
 
 #include <system_error>
 
-#include "base/lfs_pointer.h"
-#include "text/sentencepiece_file.h"
-#include "text/tokenizer_classes.h"
+#include "base/model_files.h"
 #include "text/tokenizer_parts.h"
 
 namespace halftune {

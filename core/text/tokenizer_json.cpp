@@ -1,10 +1,9 @@
-#include "text/tokenizer_json.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "base/bounded_json.h"
 #include "base/error.h"
+#include "text/tokenizer_file.h"
 
 namespace halftune {
 namespace {

@@ -1,5 +1,4 @@
-#include "base/control_groups.h"
-
+#include "base/host_memory.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -10,7 +10,7 @@
 #include <iostream>
 #include <random>
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "tests/ui/support/desk.h"
 #include "tests/ui/support/private_bus.h"
 

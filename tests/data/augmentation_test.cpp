@@ -1,8 +1,8 @@
-#include "data/augmentation.h"
+#include "data/images/augmentation.h"
 
 #include <set>
 
-#include "data/tags.h"
+#include "data/images/tags.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <set>
 
-#include "data/buckets.h"
+#include "data/images/geometry.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

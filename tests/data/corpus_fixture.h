@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/corpus.h"
+#include "data/text/corpus.h"
 #include "tests/support/byte_tokenizer.h"
 
 namespace halftune {

@@ -1,12 +1,12 @@
-#include "data/dataset.h"
+#include "data/images/dataset.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "data/buckets.h"
-#include "data/captions.h"
-#include "data/image.h"
-#include "data/image_facts.h"
+#include "data/images/captions.h"
+#include "data/images/geometry.h"
+#include "data/images/image.h"
+#include "data/images/image_facts.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -1,11 +1,10 @@
-#include "data/image_facts.h"
+#include "data/images/image_facts.h"
 
 #include <cstdlib>
 #include <future>
 #include <optional>
 
-#include "data/facts_cache.h"
-#include "data/image.h"
+#include "data/images/image.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -1,5 +1,5 @@
-#include "data/caption_marks.h"
-#include "data/image_list.h"
+#include "data/images/caption_marks.h"
+#include "data/images/image_list.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

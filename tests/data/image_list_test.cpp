@@ -1,4 +1,4 @@
-#include "data/image_list.h"
+#include "data/images/image_list.h"
 
 #include "tests/support/test_files.h"
 

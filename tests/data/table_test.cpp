@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "data/caption_rows.h"
-#include "data/captions.h"
-#include "data/image_list.h"
+#include "data/images/caption_rows.h"
+#include "data/images/captions.h"
+#include "data/images/image_list.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

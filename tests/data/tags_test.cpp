@@ -1,4 +1,4 @@
-#include "data/tags.h"
+#include "data/images/tags.h"
 
 #include "tests/support/test_files.h"
 

@@ -1,9 +1,9 @@
-#include "device/spin_throttle.h"
-
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <filesystem>
+
+#include "device/parallel.h"
 
 namespace halftune {
 namespace {

@@ -1,4 +1,4 @@
-#include "text/jinja/interpreter.h"
+#include "text/jinja/program.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

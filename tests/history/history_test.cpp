@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "history/comparison.h"
 #include "run/output_folder.h"
 #include "tests/history/history_fixture.h"
 

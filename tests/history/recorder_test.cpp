@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "history/comparison.h"
+#include "history/history.h"
 #include "history/queue.h"
 #include "run/event_json.h"
 #include "run/output_folder.h"

@@ -1,5 +1,4 @@
-#include "history/sweep.h"
-
+#include "history/queue.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

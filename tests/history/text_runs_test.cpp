@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "history/comparison.h"
+#include "history/history.h"
 #include "run/event_json.h"
 #include "tests/history/history_fixture.h"
 

@@ -9,7 +9,7 @@
 #include "import/readers.h"
 #include "import/report.h"
 #include "project/consistency.h"
-#include "project/project_reader.h"
+#include "project/project.h"
 
 // What must hold for any input at all. The fuzzer and the property tests ask the same.
 namespace halftune {

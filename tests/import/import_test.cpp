@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "import/config_limits.h"
-#include "project/project_template.h"
+#include "import/ledger.h"
+#include "project/project.h"
 #include "tests/import/import_checks.h"
 #include "tests/support/mutation.h"
 

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "import/config_text.h"
+#include "import/config_file.h"
 #include "tests/import/import_checks.h"
 
 namespace halftune {

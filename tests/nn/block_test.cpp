@@ -1,7 +1,7 @@
 #include "nn/block.h"
 
 #include "base/error.h"
-#include "device/host_allocator.h"
+#include "device/device.h"
 #include "tests/support/tensors.h"
 #include "tests/support/two_streams.h"
 

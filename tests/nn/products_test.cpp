@@ -1,6 +1,6 @@
 #include "nn/ops/products.h"
 
-#include "device/host_allocator.h"
+#include "device/device.h"
 #include "nn/cpu/processor.h"
 #include "nn/noise.h"
 #include "nn/ops/winograd.h"

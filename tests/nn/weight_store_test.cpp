@@ -1,6 +1,6 @@
 #include <ATen/ATen.h>
 
-#include "device/host_allocator.h"
+#include "device/device.h"
 #include "nn/layers.h"
 #include "nn/noise.h"
 #include "tests/support/tensors.h"

@@ -1,6 +1,6 @@
 #include "nn/weights.h"
 
-#include "device/host_allocator.h"
+#include "device/device.h"
 #include "nn/noise.h"
 #include "tests/support/tensors.h"
 

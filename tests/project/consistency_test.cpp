@@ -1,6 +1,6 @@
 #include "project/consistency.h"
 
-#include "project/project_reader.h"
+#include "project/project.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

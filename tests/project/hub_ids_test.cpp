@@ -1,8 +1,7 @@
 #include <string>
 
 #include "project/paths.h"
-#include "project/project_reader.h"
-#include "project/project_template.h"
+#include "project/project.h"
 #include "project/snapshot.h"
 #include "tests/support/test_files.h"
 

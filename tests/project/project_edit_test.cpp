@@ -1,10 +1,7 @@
-#include "project/project_edit.h"
-
 #include "base/seeds.h"
 #include "base/text_encoding.h"
-#include "project/project_reader.h"
-#include "project/project_template.h"
-#include "project/set_argument.h"
+#include "project/assignment.h"
+#include "project/project.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
 #include "tests/support/test_files.h"

@@ -1,9 +1,9 @@
+#include "project/schema.h"
+
 #include <cstdlib>
 #include <set>
 
 #include "project/project.h"
-#include "project/project_template.h"
-#include "project/reference.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
 #include "tests/support/test_files.h"

@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "data/corpus.h"
-#include "data/text_records.h"
-#include "text/jinja/interpreter.h"
+#include "data/text/corpus.h"
+#include "data/text/text_records.h"
+#include "text/jinja/program.h"
 
 namespace halftune {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "data/edges.h"
+#include "data/images/control.h"
 
 int main(int count, char** arguments) try {
   using namespace halftune;

@@ -5,7 +5,7 @@
 #include <c10/core/GradMode.h>
 
 #include "base/seeds.h"
-#include "data/augmentation.h"
+#include "data/images/augmentation.h"
 #include "formats/controlnet_file.h"
 #include "nn/noise.h"
 #include "tasks/images/embedding_job.h"

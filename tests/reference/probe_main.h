@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "base/quick_exit.h"
+#include "base/process.h"
 #include "device/device.h"
 #include "nn/tensor_io.h"
 #include "project/settings.h"

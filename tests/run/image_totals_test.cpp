@@ -1,5 +1,4 @@
-#include "run/image_totals.h"
-
+#include "run/check_totals.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

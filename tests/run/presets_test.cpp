@@ -1,8 +1,6 @@
-#include "run/presets.h"
-
 #include "project/consistency.h"
 #include "project/validation.h"
-#include "run/base_choice.h"
+#include "run/new_project.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {

@@ -3,7 +3,7 @@
 #include "tests/support/mutation.h"
 #include "tests/support/test_files.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/interpreter.h"
+#include "text/jinja/program.h"
 
 // Agreement with Jinja is tested in tests/reference/test_chats.py.
 namespace halftune {

@@ -5,8 +5,8 @@
 
 #include <thread>
 
-#include "device/host_allocator.h"
 #include "nn/block.h"
+#include "device/device.h"
 #include "tests/support/tensors.h"
 #include "tests/support/thread_group.h"
 #include "train/trainer.h"

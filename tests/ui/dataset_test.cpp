@@ -4,9 +4,8 @@
 #include <QTreeWidget>
 #include <limits>
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "tests/ui/support/desk.h"
-#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {

@@ -10,7 +10,7 @@
 #include <QProcess>
 #include <QStringList>
 
-#include "base/installation.h"
+#include "base/process.h"
 #include "history/queue.h"
 #include "power/keep_awake.h"
 #include "tests/ui/support/desk.h"

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "history/queue.h"
 #include "history/recorder.h"
-#include "history/sweep.h"
 #include "tests/ui/support/desk.h"
 #include "ui/charts/chart.h"
 #include "ui/common/text.h"

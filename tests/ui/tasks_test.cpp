@@ -7,7 +7,7 @@
 #include <QTreeWidget>
 #include <algorithm>
 
-#include "data/edges.h"
+#include "data/images/control.h"
 #include "tests/ui/support/desk.h"
 #include "ui/common/text.h"
 #include "ui/common/thumbnails.h"

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "tests/ui/support/desk.h"
-#include "ui/charts/thinning.h"
+#include "ui/charts/chart.h"
 #include "ui/common/text.h"
 #include "ui/inspector/summaries.h"
 

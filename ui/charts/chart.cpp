@@ -17,7 +17,6 @@
 #include <utility>
 
 #include "ui/charts/qcustomplot_header.h"
-#include "ui/charts/thinning.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"

@@ -1,8 +1,8 @@
-#include "ui/charts/thinning.h"
-
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+
+#include "ui/charts/chart.h"
 
 namespace halftune {
 

@@ -6,7 +6,7 @@
 #include <QMessageBox>
 #include <QUrl>
 
-#include "base/peft_names.h"
+#include "base/model_files.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
 

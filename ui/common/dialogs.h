@@ -44,4 +44,7 @@ inline constexpr const char* text_filter =
 // A diffusers, transformers or PEFT folder may be chosen by its index or configuration.
 fs::path model_path(const fs::path& chosen);
 
+// Lets files and folders be dropped on the widget. Its "dropping" property is true while some hover over it.
+void accept_drops(QWidget* widget, std::function<void(const fs::path&)> take);
+
 }  // namespace halftune

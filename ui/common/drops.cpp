@@ -1,5 +1,3 @@
-#include "ui/common/drops.h"
-
 #include <QDir>
 #include <QDropEvent>
 #include <QEvent>
@@ -10,6 +8,7 @@
 #include <QUrl>
 #include <algorithm>
 
+#include "ui/common/dialogs.h"
 #include "ui/common/text.h"
 
 namespace halftune {

@@ -1,5 +1,3 @@
-#include "ui/common/phrases.h"
-
 #include <QRegularExpression>
 #include <QStringList>
 #include <algorithm>

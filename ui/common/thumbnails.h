@@ -9,7 +9,7 @@
 #include <deque>
 
 #include "base/files.h"
-#include "data/image.h"
+#include "data/images/image.h"
 #include "ui/common/background.h"
 
 namespace halftune {

@@ -1,6 +1,6 @@
 #include "ui/dataset/control_view.h"
 
-#include "data/edges.h"
+#include "data/images/control.h"
 
 namespace halftune {
 

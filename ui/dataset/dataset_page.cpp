@@ -1,9 +1,7 @@
-#include "ui/dataset/dataset_page.h"
-
 #include <QStackedWidget>
 
-#include "ui/dataset/image_page.h"
-#include "ui/dataset/text_page.h"
+#include "ui/dataset/medium_pages.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 

@@ -1,11 +1,9 @@
-#include "ui/dataset/example_details.h"
-
 #include <QTextCursor>
 #include <QTextEdit>
 
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
-#include "ui/dataset/text_runs.h"
+#include "ui/dataset/example_views.h"
 
 namespace halftune {
 namespace {

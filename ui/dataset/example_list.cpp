@@ -1,5 +1,3 @@
-#include "ui/dataset/example_list.h"
-
 #include <QHeaderView>
 #include <QPainter>
 #include <QStyledItemDelegate>
@@ -9,7 +7,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
-#include "ui/dataset/text_runs.h"
+#include "ui/dataset/example_views.h"
 
 namespace halftune {
 namespace {

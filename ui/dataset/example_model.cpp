@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "base/lies_inside.h"
+#include "base/files.h"
 #include "ui/common/text.h"
 
 namespace halftune {

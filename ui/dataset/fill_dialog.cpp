@@ -1,20 +1,62 @@
-#include "ui/dataset/fill_dialog.h"
-
 #include <QDialog>
+#include <QDir>
+#include <QProcess>
 #include <QProgressBar>
 #include <QRadioButton>
+#include <QString>
+#include <QStringList>
 #include <deque>
+#include <stop_token>
 
 #include "base/error.h"
-#include "data/image_facts.h"
+#include "data/images/captions.h"
+#include "data/images/image_facts.h"
+#include "data/images/image_list.h"
 #include "ui/common/layout.h"
-#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
-#include "ui/dataset/captioner.h"
+#include "ui/dataset/image_model.h"
 
 namespace halftune {
 namespace {
+
+// Runs the user's program, with the image's path in place of {} or else as its last argument. No shell is
+// involved. The caption is what it prints, or the caption file that it writes. Throws InputError,
+// Interrupted.
+std::string caption_by_program(const QString& command, const ListedImage& image,
+                               const std::stop_token& stop) {
+  QStringList arguments = QProcess::splitCommand(command.contains("{}") ? command : command + " {}");
+  for (QString& word : arguments) {
+    if (word.startsWith("~/")) word.replace(0, 1, QDir::homePath());
+  }
+  const QString program = arguments.takeFirst();
+  QProcess process;
+  process.setStandardInputFile(QProcess::nullDevice());
+  process.start(program, arguments.replaceInStrings("{}", to_qt(image.path)));
+  if (!process.waitForStarted(-1)) {
+    throw InputError(program.toStdString(),
+                     " cannot be started. Give its full path, and see that it is executable.");
+  }
+  while (process.state() != QProcess::NotRunning) {
+    if (stop.stop_requested()) process.kill();
+    process.waitForFinished(100);
+  }
+  if (stop.stop_requested()) throw Interrupted();
+  if (process.exitStatus() != QProcess::NormalExit || process.exitCode() != 0) {
+    const QString last_line = QString::fromUtf8(process.readAllStandardError()).trimmed().section('\n', -1);
+    throw InputError(program.toStdString(), " failed on ", image.name, ". ",
+                     last_line.left(300).toStdString());
+  }
+  // A program that writes the file prints only chatter.
+  std::string caption;
+  for (const char* extension : {".txt", ".caption"}) {
+    const fs::path written = fs::path(image.path).replace_extension(extension);
+    if (caption.empty() && fs::exists(written)) caption = read_caption(written);
+  }
+  if (caption.empty()) caption = caption_from(process.readAllStandardOutput().toStdString());
+  if (caption.empty()) throw InputError(program.toStdString(), " printed no caption for ", image.name, ".");
+  return caption;
+}
 
 // The page may not have read this one to its end yet.
 bool is_whole_image(const fs::path& path) try {

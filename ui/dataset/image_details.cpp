@@ -5,7 +5,7 @@
 #include <QItemSelectionModel>
 #include <QTextCursor>
 
-#include "data/captions.h"
+#include "data/images/captions.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 

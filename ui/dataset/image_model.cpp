@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "data/buckets.h"
-#include "data/captions.h"
-#include "project/new_word.h"
+#include "data/images/captions.h"
+#include "data/images/geometry.h"
+#include "project/project.h"
 #include "ui/common/text.h"
 
 namespace halftune {

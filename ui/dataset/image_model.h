@@ -89,4 +89,7 @@ class ImageModel final : public QAbstractListModel {
   std::map<std::string, std::string> check_warnings_;  // by the file that they begin with
 };
 
+// Offers to caption the images that have none.
+void open_fill_dialog(Studio& studio, const ImageModel& images, QWidget* parent);
+
 }  // namespace halftune

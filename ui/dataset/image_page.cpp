@@ -1,13 +1,12 @@
-#include "ui/dataset/image_page.h"
-
 #include <QAbstractItemModel>
 #include <algorithm>
 
-#include "run/image_totals.h"
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
-#include "ui/dataset/fill_dialog.h"
 #include "ui/dataset/image_details.h"
+#include "ui/dataset/image_model.h"
+#include "ui/dataset/medium_pages.h"
 #include "ui/dataset/tag_panel.h"
 
 namespace halftune {

@@ -5,9 +5,8 @@
 #include <QScrollBar>
 #include <ranges>
 
-#include "data/tags.h"
+#include "data/images/tags.h"
 #include "ui/common/layout.h"
-#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {

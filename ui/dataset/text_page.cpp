@@ -1,11 +1,10 @@
-#include "ui/dataset/text_page.h"
-
 #include <QFileInfo>
 
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
-#include "ui/common/text_totals.h"
-#include "ui/dataset/example_details.h"
+#include "ui/dataset/example_views.h"
+#include "ui/dataset/medium_pages.h"
 
 namespace halftune {
 namespace {

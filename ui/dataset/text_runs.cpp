@@ -1,8 +1,7 @@
-#include "ui/dataset/text_runs.h"
-
 #include <algorithm>
 
 #include "ui/common/theme.h"
+#include "ui/dataset/example_views.h"
 
 namespace halftune {
 namespace {

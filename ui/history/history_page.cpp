@@ -1,5 +1,3 @@
-#include "ui/history/history_page.h"
-
 #include <QHideEvent>
 #include <QShowEvent>
 
@@ -8,6 +6,7 @@
 #include "ui/history/run_facts.h"
 #include "ui/history/run_list.h"
 #include "ui/history/run_overlay.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

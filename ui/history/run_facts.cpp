@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "history/comparison.h"
+#include "history/history.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
 #include "ui/history/run_list.h"

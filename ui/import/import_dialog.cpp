@@ -1,5 +1,3 @@
-#include "ui/import/import_dialog.h"
-
 #include <QDialog>
 #include <algorithm>
 #include <optional>
@@ -8,6 +6,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "base/files.h"
 #include "ui/common/layout.h"
-#include "ui/inspector/imgui_colour.h"
+#include "ui/inspector/panels.h"
 
 namespace halftune {
 namespace {

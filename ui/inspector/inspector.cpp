@@ -1,11 +1,10 @@
-#include "ui/inspector/inspector.h"
-
 #include <imgui.h>
 
 #include "ui/common/layout.h"
 #include "ui/common/widgets.h"
 #include "ui/inspector/imgui_canvas.h"
 #include "ui/inspector/panels.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "ui/common/text.h"
-#include "ui/inspector/imgui_colour.h"
 
 namespace halftune {
 namespace {

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <imgui.h>
+
 #include <QImage>
 
+#include "ui/common/theme.h"
 #include "ui/inspector/summaries.h"
 
-// Each draws with ImGui into the room that is left in its column.
 namespace halftune {
+
+inline ImColor imgui_colour(const QColor& colour) { return {colour.red(), colour.green(), colour.blue()}; }
+
+// Each draws with ImGui into the room that is left in its column.
 
 using MakeTexture = std::function<void*(const QImage&)>;
 

@@ -1,9 +1,8 @@
-#include "ui/previews/comfy_export.h"
-
 #include <QTemporaryDir>
 
 #include "base/error.h"
 #include "ui/common/text.h"
+#include "ui/previews/step_exporter.h"
 
 namespace halftune {
 namespace {

@@ -3,7 +3,7 @@
 #include <QCheckBox>
 
 #include "ui/common/widgets.h"
-#include "ui/previews/trial_control.h"
+#include "ui/previews/trial.h"
 
 namespace halftune {
 

@@ -1,5 +1,3 @@
-#include "ui/previews/previews_page.h"
-
 #include <QCheckBox>
 #include <algorithm>
 
@@ -10,6 +8,7 @@
 #include "ui/previews/preview_grid.h"
 #include "ui/previews/step_panel.h"
 #include "ui/previews/trial_panel.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

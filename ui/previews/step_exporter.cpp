@@ -3,7 +3,6 @@
 #include <QDir>
 
 #include "ui/common/text.h"
-#include "ui/previews/comfy_export.h"
 
 namespace halftune {
 namespace {

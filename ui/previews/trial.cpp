@@ -3,7 +3,7 @@
 #include <QTemporaryDir>
 
 #include "base/error.h"
-#include "data/beside_control.h"
+#include "data/images/control.h"
 #include "ui/common/text.h"
 
 namespace halftune {

@@ -3,11 +3,23 @@
 #include <QObject>
 #include <QTimer>
 
+#include "data/images/image.h"
+#include "run/engine.h"
 #include "run/worker.h"
-#include "ui/previews/trial_control.h"
 #include "ui/state/run_log.h"
 
+// The control image with which a ControlNet is tried.
 namespace halftune {
+
+struct TrialControl {
+  enum class Kind { in_preview, as_it_is, edges };
+
+  fs::path file;
+  Kind kind = Kind::in_preview;
+};
+
+// At the size to draw in. Throws InputError.
+Image load_trial_control(const Engine& engine, const Settings& settings, const TrialControl& control);
 
 struct TrialRequest {
   Project project;

@@ -1,7 +1,6 @@
-#include "ui/previews/trial_control.h"
-
-#include "data/buckets.h"
-#include "data/edges.h"
+#include "data/images/control.h"
+#include "data/images/geometry.h"
+#include "ui/previews/trial.h"
 
 namespace halftune {
 namespace {

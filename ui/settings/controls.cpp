@@ -4,11 +4,9 @@
 
 #include "project/paths.h"
 #include "ui/common/dialogs.h"
-#include "ui/common/drops.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
-#include "ui/settings/setting_wording.h"
 
 namespace halftune {
 namespace {

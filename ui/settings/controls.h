@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QString>
 #include <QWidget>
 
 #include "ui/state/project_document.h"
@@ -22,5 +23,12 @@ struct ControlEvents {
 };
 
 Control make_control(const Setting& setting, const ControlEvents& events);
+
+// The schema speaks of every kind of model and task at once. The form speaks only of the project's.
+
+bool is_offered(const Setting& setting, ProjectKind kind);
+QString help_for(const Setting& setting, ProjectKind kind);
+QString when_unset_for(const Setting& setting, ProjectKind kind);
+TextList choices_for(const Setting& setting, ProjectKind kind);
 
 }  // namespace halftune

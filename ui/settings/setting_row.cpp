@@ -9,7 +9,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
-#include "ui/settings/setting_wording.h"
+#include "ui/settings/controls.h"
 
 namespace halftune {
 namespace {

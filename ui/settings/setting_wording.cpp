@@ -1,6 +1,5 @@
-#include "ui/settings/setting_wording.h"
-
 #include "ui/common/model_text.h"
+#include "ui/settings/controls.h"
 
 namespace halftune {
 namespace {

@@ -1,10 +1,9 @@
-#include "ui/start/chosen_data.h"
-
 #include "base/error.h"
 #include "data/file_names.h"
-#include "data/image_list.h"
-#include "data/text_files.h"
+#include "data/images/image_list.h"
+#include "data/text/text_files.h"
 #include "ui/common/text.h"
+#include "ui/start/task_inputs.h"
 
 namespace halftune {
 namespace {

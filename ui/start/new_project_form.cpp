@@ -4,13 +4,12 @@
 #include <QRegularExpression>
 #include <QRegularExpressionValidator>
 
-#include "base/hub_address.h"
 #include "base/hub_id.h"
 #include "formats/language_model.h"
-#include "ui/common/drops.h"
+#include "ui/common/dialogs.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
-#include "ui/start/chosen_data.h"
+#include "ui/start/task_inputs.h"
 
 namespace halftune {
 namespace {

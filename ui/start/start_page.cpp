@@ -1,12 +1,11 @@
-#include "ui/start/start_page.h"
-
 #include <QListWidget>
 #include <QPixmap>
 
-#include "ui/common/drops.h"
+#include "ui/common/dialogs.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/start/new_project_form.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

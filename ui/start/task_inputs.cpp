@@ -1,7 +1,6 @@
 #include "ui/start/task_inputs.h"
 
 #include "ui/common/dialogs.h"
-#include "ui/common/drops.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <utility>
 
-#include "data/image.h"
-#include "data/image_facts.h"
-#include "run/foreign_images.h"
+#include "data/images/image.h"
+#include "data/images/image_facts.h"
+#include "run/output_folder.h"
 #include "ui/common/text.h"
 
 namespace halftune {

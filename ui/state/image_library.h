@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "data/geometry.h"
-#include "data/image_list.h"
+#include "data/images/geometry.h"
+#include "data/images/image_list.h"
 #include "text/clip_tokenizer.h"
 #include "ui/state/project_document.h"
 

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "data/captions.h"
-#include "project/new_word.h"
-#include "project/project_edit.h"
+#include "data/images/captions.h"
+#include "project/project.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
-#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/installation.h"
+#include "base/process.h"
 #include "ui/common/text.h"
 
 namespace halftune {

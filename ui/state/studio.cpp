@@ -8,7 +8,6 @@
 #include "project/snapshot.h"
 #include "run/new_project.h"
 #include "text/unicode.h"
-#include "ui/common/phrases.h"
 #include "ui/common/text.h"
 
 namespace halftune {

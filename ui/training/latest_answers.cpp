@@ -1,5 +1,3 @@
-#include "ui/training/latest_answers.h"
-
 #include "ui/common/layout.h"
 #include "ui/training/latest_previews.h"
 

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <QAbstractButton>
+#include <QFrame>
 #include <QPaintEvent>
 
+#include "ui/common/answer_list.h"
 #include "ui/common/thumbnails.h"
 #include "ui/state/run_session.h"
+#include "ui/state/studio.h"
 
 namespace halftune {
 
@@ -26,5 +29,17 @@ class LatestPreviews final : public QAbstractButton {
 };
 
 QString why_no_previews(const RunLog& log);
+
+// The newest text of each prompt, beside the base model's.
+class LatestAnswers final : public QFrame {
+ public:
+  explicit LatestAnswers(Studio& studio);
+  void refresh();
+
+ private:
+  const RunSession& run_;
+  AnswerList* answers_ = new AnswerList;
+  QLabel* none_ = paragraph({}, "muted");
+};
 
 }  // namespace halftune

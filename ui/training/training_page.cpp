@@ -1,8 +1,6 @@
-#include "ui/training/training_page.h"
-
 #include "ui/common/layout.h"
+#include "ui/state/pages.h"
 #include "ui/training/dtype_tree.h"
-#include "ui/training/latest_answers.h"
 #include "ui/training/latest_previews.h"
 #include "ui/training/log_view.h"
 #include "ui/training/run_charts.h"

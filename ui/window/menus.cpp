@@ -1,13 +1,11 @@
-#include "ui/window/menus.h"
-
 #include <QKeySequence>
 #include <QLineEdit>
 #include <QMenu>
 #include <QMenuBar>
 
 #include "ui/common/theme.h"
-#include "ui/import/import_dialog.h"
-#include "ui/start/start_page.h"
+#include "ui/state/pages.h"
+#include "ui/window/navigation.h"
 
 namespace halftune {
 namespace {

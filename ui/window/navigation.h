@@ -3,7 +3,9 @@
 #include <QAction>
 #include <QActionGroup>
 #include <QList>
+#include <QMainWindow>
 
+#include "ui/state/run_controls.h"
 #include "ui/state/studio.h"
 
 namespace halftune {
@@ -23,5 +25,11 @@ class Navigation final : public QActionGroup {
 
   Studio& studio_;
 };
+
+// `views` follow the pages in the View menu.
+void add_menus(QMainWindow& window, Studio& studio, const RunControls& controls, const Navigation& navigation,
+               const QList<QAction*>& views);
+
+QAction* make_theme_action(Preferences& preferences, QObject* parent);
 
 }  // namespace halftune

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "tasks/images/model_loader.h"
 
 // From text and image sizes to what the UNet attends to: the one step in which the families differ.

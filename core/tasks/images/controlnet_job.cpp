@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/seeds.h"
-#include "data/image.h"
+#include "data/images/image.h"
 #include "families/stable_diffusion/controlnet.h"
 #include "formats/controlnet_file.h"
 #include "formats/model_layouts.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "families/stable_diffusion/controlnet.h"
 #include "families/stable_diffusion/unet.h"
 

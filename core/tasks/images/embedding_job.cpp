@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "formats/model_layouts.h"
-#include "project/new_word.h"
+#include "project/project.h"
 #include "run/output_folder.h"
 #include "tasks/images/embedding_export.h"
 #include "tasks/unused_tensors.h"

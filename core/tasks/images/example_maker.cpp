@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "data/augmentation.h"
-#include "data/caption_marks.h"
+#include "data/images/augmentation.h"
+#include "data/images/caption_marks.h"
 #include "nn/noise.h"
 
 namespace halftune {

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/seeds.h"
-#include "data/buckets.h"
-#include "data/caption_marks.h"
-#include "run/foreign_images.h"
+#include "data/images/caption_marks.h"
+#include "data/images/geometry.h"
+#include "run/output_folder.h"
 #include "tasks/images/regularization_images.h"
 
 namespace halftune {

@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "data/batches.h"
-#include "data/dataset.h"
+#include "data/images/dataset.h"
 #include "tasks/images/caption_tokenizer.h"
 
 namespace halftune {

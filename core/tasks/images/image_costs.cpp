@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "data/buckets.h"
+#include "data/images/geometry.h"
 #include "families/stable_diffusion/diffusion_sketch.h"
 #include "tasks/images/controlnet_job.h"
 #include "tasks/images/example_maker.h"

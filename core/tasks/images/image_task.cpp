@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "data/beside_control.h"
+#include "data/images/control.h"
 #include "device/device.h"
 #include "device/transfer.h"
 #include "run/output_folder.h"

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "data/edges.h"
-#include "data/image_facts.h"
+#include "data/images/control.h"
+#include "data/images/image_facts.h"
 #include "device/cuda_tuning.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"

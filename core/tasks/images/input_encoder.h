@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
 #include "tasks/images/read_ahead.h"

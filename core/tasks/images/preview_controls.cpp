@@ -1,7 +1,6 @@
 #include "tasks/images/preview_controls.h"
 
 #include "data/file_names.h"
-#include "data/folder_walk.h"
 #include "tasks/images/input_encoder.h"
 
 namespace halftune {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "tasks/images/image_job.h"
 
 namespace halftune {

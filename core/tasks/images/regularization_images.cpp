@@ -7,7 +7,7 @@
 
 #include "base/folder_lock.h"
 #include "base/seeds.h"
-#include "data/image_list.h"
+#include "data/images/image_list.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
 #include "tasks/images/examples.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/image.h"
+#include "data/images/image.h"
 #include "run/channel.h"
 #include "tasks/images/caption_tokenizer.h"
 #include "tasks/images/conditioning.h"

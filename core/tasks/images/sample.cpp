@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
-#include "data/edges.h"
+#include "data/images/control.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
 #include "formats/lora_file.h"

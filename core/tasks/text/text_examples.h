@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/batches.h"
-#include "data/corpus.h"
+#include "data/text/corpus.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {

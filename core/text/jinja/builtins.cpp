@@ -13,7 +13,6 @@
 #include <set>
 
 #include "text/jinja/characters.h"
-#include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 #include "text/unicode.h"
 

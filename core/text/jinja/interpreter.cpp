@@ -1,11 +1,9 @@
-#include "text/jinja/interpreter.h"
-
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "text/jinja/builtins.h"
-#include "text/jinja/operators.h"
+#include "text/jinja/program.h"
 
 namespace halftune::jinja {
 namespace {

@@ -1,11 +1,10 @@
-#include "text/jinja/lexer.h"
-
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "base/error.h"
 #include "text/jinja/characters.h"
+#include "text/jinja/program.h"
 #include "text/unicode.h"
 
 namespace halftune::jinja {

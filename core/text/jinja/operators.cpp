@@ -1,8 +1,8 @@
-#include "text/jinja/operators.h"
-
 #include <algorithm>
 #include <cmath>
 #include <compare>
+
+#include "text/jinja/builtins.h"
 
 namespace halftune::jinja {
 namespace {

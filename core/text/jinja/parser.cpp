@@ -1,11 +1,9 @@
-#include "text/jinja/parser.h"
-
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
 #include <iterator>
 
-#include "text/jinja/lexer.h"
+#include "text/jinja/program.h"
 
 namespace halftune::jinja {
 namespace {

@@ -24,7 +24,7 @@
 #include "hub/hub_models.h"
 #include "tests/ui/support/tiny_language_model.h"
 #include "ui/common/text.h"
-#include "ui/start/start_page.h"
+#include "ui/state/pages.h"
 
 namespace halftune {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/strings.h"
 #include "formats/safetensors.h"
-#include "text/byte_alphabet.h"
+#include "text/vocabulary.h"
 
 namespace halftune {
 namespace {

@@ -1,0 +1,127 @@
+#include "data/images/dataset.h"
+
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "data/file_names.h"
+#include "data/images/geometry.h"
+#include "data/images/image_facts.h"
+#include "data/images/image_list.h"
+
+namespace halftune {
+namespace {
+
+constexpr std::size_t most_explained_images = 20;
+
+// Some images must not train on their controls while the rest train on Canny edges.
+void settle_controls(const DatasetRequest& request, std::vector<ListedImage>& images,
+                     std::vector<std::string>& warnings) {
+  std::vector<std::string> controls;
+  for (const ListedImage& image : images) {
+    if (!image.control.empty()) controls.push_back(name_inside(request.folder, image.control));
+  }
+  if (request.controls.empty() && controls.empty()) return;
+  if (request.controls.empty() && !request.takes_controls) {
+    add_grouped_warning(warnings, request.folder, "control images are not used", controls,
+                        "Only the task controlnet takes them.");
+    for (ListedImage& image : images) image.control.clear();
+    return;
+  }
+  for (ListedImage& image : images) {
+    if (!image.control.empty() || !image.problem.empty()) continue;
+    image.problem = request.controls.empty()
+                        ? concat(image.path.string(), ": has no control, though others do. Add one.")
+                        : concat(request.controls.string(), ": holds no control for ", image.name,
+                                 ". Add one of that path and name, with any image extension.");
+  }
+}
+
+// Throws InputError.
+std::string control_hash_of(const ListedImage& listed, Size size) {
+  if (listed.control.empty()) return "";
+  const ImageFacts control = image_facts(listed.control);
+  if (!have_same_shape(size, control.size)) {
+    throw InputError(listed.control.string(), ": is ", control.size.width, "x", control.size.height,
+                     ", another shape than its image's ", size.width, "x", size.height,
+                     ". Make it from the whole, upright image.");
+  }
+  return control.content_hash;
+}
+
+// With the size of its mask. Throws InputError.
+std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRequest& request) {
+  if (!listed.problem.empty()) throw InputError(listed.problem);
+  const ImageFacts facts = image_facts(listed.path);
+  const ImageFacts mask = listed.mask.empty() ? ImageFacts() : image_facts(listed.mask);
+  DatasetImage image{.path = listed.path,
+                     .caption = listed.training_caption(request.trigger),
+                     .size = facts.size,
+                     .bucket = nearest_bucket(request.buckets, facts.size),
+                     .repeats = listed.repeats,
+                     .folder = listed.folder,
+                     .content_hash = facts.content_hash,
+                     .own_caption = listed.caption_in_use(),
+                     .mask = listed.mask,
+                     .mask_hash = mask.content_hash,
+                     .control = listed.control,
+                     .control_hash = control_hash_of(listed, facts.size)};
+  return {std::move(image), mask.size};
+}
+
+std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& problems,
+                               const std::vector<std::string>& warnings) {
+  if (!problems.empty()) return "The first problem: " + problems.front();
+  if (any_listed) return "All are left out by dataset.exclude. Include one again.";
+  if (!warnings.empty()) return "The first problem: " + warnings.front();
+  return "Put JPEG, PNG or WebP files in it, or choose another folder.";
+}
+
+}  // namespace
+
+ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop) {
+  ImageSet set;
+  std::vector<ListedImage> all = list_images(request.folder, set.warnings, request.masks, request.controls,
+                                             request.encoding, request.ignores);
+  settle_controls(request, all, set.warnings);
+  const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());
+  std::set<std::string> unmatched = left_out;
+  std::vector<std::string> problems;
+  std::vector<std::string> unexplained;
+  std::vector<UsableImage> usable;
+  set.images.reserve(all.size());  // `usable` points into it.
+  for (const ListedImage& listed : all) {
+    if (stop.stop_requested()) throw Interrupted();
+    unmatched.erase(listed.name);
+    if (left_out.contains(listed.name)) continue;
+    if (listed.misencoded) throw InputError(listed.problem);
+    try {
+      auto [image, mask_size] = examine(listed, request);
+      usable.push_back({&listed, &set.images.emplace_back(std::move(image)), mask_size});
+    } catch (const InputError& error) {
+      problems.size() < most_explained_images
+          ? problems.push_back(concat(error.what(), " Until then, ", listed.name, " is left out."))
+          : unexplained.push_back(listed.name);
+    }
+  }
+  if (set.images.empty()) {
+    throw InputError(request.folder.string(), ": holds no usable image. ",
+                     why_none_is_usable(!all.empty(), problems, set.warnings));
+  }
+
+  // An image that is there, but is left out anyway, is no slip of the pen.
+  std::erase_if(unmatched, [&](const std::string& name) {
+    std::error_code unknown;
+    return looks_like_image(name) && fs::is_regular_file(request.folder / name, unknown) &&
+           name_inside(request.folder, (request.folder / name).lexically_normal()) == name;
+  });
+  set.warnings.insert(set.warnings.end(), problems.begin(), problems.end());
+  add_grouped_warning(set.warnings, request.folder, "more images cannot be used, and are left out",
+                      unexplained, "Mend those above, and check again.");
+  add_grouped_warning(set.warnings, request.folder, "dataset.exclude names images that are not there",
+                      {unmatched.begin(), unmatched.end()}, "Correct the names, or take them off the list.");
+  for (std::string& warning : dataset_warnings(request, usable)) set.warnings.push_back(std::move(warning));
+  return set;
+}
+
+}  // namespace halftune

@@ -1,0 +1,77 @@
+#include "data/images/geometry.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/error.h"
+
+namespace halftune {
+namespace {
+
+std::int64_t rounded_quotient(std::int64_t dividend, std::int64_t divisor) {
+  return (2 * dividend + divisor) / (2 * divisor);
+}
+
+double aspect(Size size) { return static_cast<double>(size.width) / static_cast<double>(size.height); }
+
+}  // namespace
+
+Crop central_crop(Size image, Size bucket) {
+  Size scaled = bucket;
+  if (image.width * bucket.height > bucket.width * image.height) {
+    scaled.width = rounded_quotient(image.width * bucket.height, image.height);
+  } else {
+    scaled.height = rounded_quotient(image.height * bucket.width, image.width);
+  }
+  return {.scaled = scaled,
+          .left = (scaled.width - bucket.width) / 2,
+          .top = (scaled.height - bucket.height) / 2};
+}
+
+bool is_much_enlarged(Size image, Size bucket) {
+  return 2 * central_crop(image, bucket).scaled.width > 3 * image.width;
+}
+
+std::int64_t percent_cut_off(Size image, Size bucket) {
+  const Size scaled = central_crop(image, bucket).scaled;
+  return 100 - rounded_quotient(100 * bucket.width * bucket.height, scaled.width * scaled.height);
+}
+
+bool have_same_shape(Size one, Size other) { return percent_cut_off(one, other) <= 2; }
+
+std::vector<Size> make_buckets(std::int64_t resolution, std::int64_t shortest, std::int64_t longest,
+                               std::int64_t step) {
+  if (step < 1 || resolution < step) {
+    throw InputError("A resolution of ", resolution, " holds no bucket whose sides are multiples of ", step,
+                     ". Raise the resolution.");
+  }
+  const auto round_down = [&](std::int64_t side) { return side / step * step; };
+  shortest = std::max(step, round_down(shortest));
+  longest = round_down(longest + step - 1);
+
+  std::set<Size> buckets = {{round_down(resolution), round_down(resolution)}};
+  for (std::int64_t width = shortest; width <= longest; width += step) {
+    const std::int64_t height = std::min(longest, round_down(resolution * resolution / width));
+    if (height < shortest) break;
+    buckets.insert({width, height});
+    buckets.insert({height, width});
+  }
+  return {buckets.begin(), buckets.end()};
+}
+
+std::vector<Size> training_buckets(std::int64_t resolution, bool varied) {
+  if (!varied) return {{resolution, resolution}};
+  // Steps of 64 would leave a small model no choice of shape.
+  const std::int64_t step = resolution >= 256 ? 64 : 16;
+  return make_buckets(resolution, std::clamp<std::int64_t>(resolution / 2, step, 256), 2 * resolution, step);
+}
+
+Size nearest_bucket(const std::vector<Size>& buckets, Size image) {
+  if (buckets.empty()) throw std::invalid_argument("nearest_bucket: there are no buckets");
+  if (std::ranges::find(buckets, image) != buckets.end()) return image;
+  return *std::ranges::min_element(buckets, {},
+                                   [&](Size bucket) { return std::abs(aspect(bucket) - aspect(image)); });
+}
+
+}  // namespace halftune

@@ -1,0 +1,347 @@
+#include "data/text/corpus.h"
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/seeds.h"
+#include "data/images/image_list.h"
+#include "data/text/chunks.h"
+#include "data/text/text_files.h"
+#include "data/text/text_records.h"
+#include "data/text_reading.h"
+
+namespace halftune {
+namespace {
+
+// A chunk is known by its new tokens, whatever comes before them.
+std::uint64_t held_out_lot(const TextExample& example) {
+  std::uint64_t state = 0;
+  for (std::size_t at = 0; at < example.ids.size(); ++at) {
+    if (example.is_chat || example.trained[at])
+      state = Random(state ^ static_cast<std::uint64_t>(example.ids[at])).next();
+  }
+  return state;
+}
+
+// A token counts if any of it lies in a reply. One that covers no byte goes with what follows it.
+std::vector<bool> tokens_within(const std::vector<ByteRange>& ranges, const std::vector<std::size_t>& ends) {
+  std::vector<bool> within(ends.size());
+  auto range = ranges.begin();
+  for (std::size_t token = 1; token < ends.size(); ++token) {
+    const std::size_t begin = ends[token - 1];
+    while (range != ranges.end() && range->end <= begin) ++range;
+    within[token] = range != ranges.end() && (ends[token] > range->begin || begin >= range->begin);
+  }
+  return within;
+}
+
+// Its ids are empty if no reply ends within `room` tokens.
+struct FittedPassage {
+  TextExample example;
+  std::size_t whole_length = 0;
+  bool lost_replies = false;
+};
+
+// What is too long ends with the last whole reply that fits.
+FittedPassage fitted_passage(const ChatPassage& passage, LossScope scope, std::size_t room,
+                             const Tokenizer& tokenizer) {
+  Encoding tokens = tokenizer.encode(passage.text);
+  FittedPassage fitted{.whole_length = tokens.ids.size()};
+  if (tokens.ids.size() > room) {
+    std::size_t kept = 0;
+    for (const ByteRange& reply : passage.replies) {
+      const auto length =
+          static_cast<std::size_t>(std::ranges::lower_bound(tokens.ends, reply.end) - tokens.ends.begin()) +
+          1;
+      fitted.lost_replies = length > room;
+      if (!fitted.lost_replies) kept = length;
+    }
+    tokens.ends.resize(kept);
+  }
+  TextExample& example = fitted.example;
+  example.is_chat = true;
+  example.ids.assign(tokens.ids.begin(), tokens.ids.begin() + std::ssize(tokens.ends));
+  example.trained =
+      tokens_within(scope == LossScope::all ? passage.other_replies : passage.replies, tokens.ends);
+  if (scope == LossScope::all && !example.ids.empty()) {
+    example.trained.flip();
+    example.trained[0] = false;
+  }
+  return fitted;
+}
+
+bool lacks_words(const ChatMessage& message) {
+  return (message.role == "user" || message.is_reply()) && trim(message.content).empty() &&
+         message.tool_calls.empty();
+}
+
+// A fault in the settings that shows only at some record, and is not that record's.
+struct SettingsFault {
+  std::exception_ptr error;
+};
+
+class CorpusReader {
+ public:
+  CorpusReader(const CorpusOptions& options, const Tokenizer& tokenizer, const std::stop_token& stop)
+      : options_(options), tokenizer_(tokenizer), stop_(stop) {}
+
+  Corpus read() && {
+    for (; source_ < options_.sources.size(); ++source_) read_source();
+    if (corpus_.examples.empty())
+      throw InputError("dataset.path: is not set. Name a file or folder of text.");
+    hold_out_share(corpus_, options_.held_out_share);
+    return std::move(corpus_);
+  }
+
+ private:
+  // Where in the source something worth a warning was met.
+  struct Findings {
+    std::vector<std::string> empty, marked, cut, too_long, without_reasoning, without_remarks;
+    std::map<std::string, std::vector<std::string>> unused;  // by key
+    std::size_t longest = 0;
+  };
+
+  const TextSource& source() const { return options_.sources[source_]; }
+
+  void read_source() {
+    const std::size_t examples_before = corpus_.examples.size();
+    chunker_.reset();
+    findings_ = {};
+    ignored_.clear();
+    for (const std::string& name : source().ignore_fields) ignored_.push_back(column_key(name));
+    for (CorpusFile& file : list_text_files(source(), corpus_.warnings)) {
+      if (stop_.stop_requested()) throw Interrupted();
+      add_file(corpus_.files.emplace_back(std::move(file)));
+    }
+    if (corpus_.examples.size() > examples_before) return add_warnings();
+    if (findings_.too_long.empty()) {
+      throw InputError(source().path.string(),
+                       ": holds nothing to train on. Give it some text, or records with replies.");
+    }
+    throw InputError(source().path.string(), ": no reply ends within ", length_limit(), ". ",
+                     length_remedy());
+  }
+
+  void add_file(CorpusFile& file) {
+    const TextTakers take{
+        .columns = telling_columns(),
+        .document = [this](std::string_view text) { add_document(text, std::nullopt); },
+        .record = [this](std::int64_t line,
+                         const RecordJson& object) { add_record(record_of_object(line, object, ignored_)); }};
+    try {
+      if (!read_text_file(file, source().encoding, take)) findings_.empty.push_back(file.name);
+    } catch (const SettingsFault& fault) {
+      std::rethrow_exception(fault.error);
+    }
+  }
+
+  std::string place_of(std::int64_t line) const {
+    return concat(corpus_.files.back().name, " ", place_word(corpus_.files.back().path), " ", line);
+  }
+
+  void add_example(TextExample example) {
+    example.source = source_;
+    example.file = corpus_.files.size() - 1;
+    corpus_.examples.push_back(std::move(example));
+  }
+
+  void add_record(TextRecord record) {
+    if (stop_.stop_requested()) throw Interrupted();
+    const std::vector<ChatMessage>& messages = record.chat.messages;
+    for (const UnusedField& field : record.unused) account_for(field, record.line);
+    if (!record.trains) return findings_.marked.push_back(place_of(record.line));
+    if (messages.empty()) return add_document(record.document, record.line);
+    if (std::ranges::any_of(messages, lacks_words) || std::ranges::none_of(messages, &ChatMessage::is_reply))
+      return findings_.empty.push_back(place_of(record.line));
+    add_conversation(std::move(record));
+  }
+
+  void account_for(const UnusedField& field, std::int64_t line) {
+    const auto is_read_as = [&](std::string_view before, std::string_view after) {
+      return chat_format().mentions(concat(before, field.name, after));
+    };
+    if (field.of_message && (is_read_as(".", "") || is_read_as("'", "'") || is_read_as("\"", "\""))) return;
+    if (field.is_essential) {
+      throw InputError(
+          "has text under \"", excerpt(field.name),
+          "\", which the model would never see. Move it into the question or the reply, or name the "
+          "key in dataset.ignore_fields.");
+    }
+    std::vector<std::string>& places = findings_.unused[field.name];
+    if (std::string place = place_of(line); places.empty() || places.back() != place)
+      places.push_back(std::move(place));
+  }
+
+  void add_document(std::string_view text, std::optional<std::int64_t> record_line) {
+    std::vector<TextExample> chunks = chunker().cut(text, stop_);
+    if (chunks.empty()) findings_.empty.push_back(place_of(record_line.value_or(1)));
+    for (TextExample& chunk : chunks) {
+      chunk.line = record_line.value_or(chunk.line + 1);
+      add_example(std::move(chunk));
+    }
+  }
+
+  Conversation chat_of(TextRecord record) {
+    std::vector<ChatMessage>& messages = record.chat.messages;
+    if (!record.input.empty()) {
+      const bool has_heading = chat_format().resembles() == ChatTemplate::alpaca;
+      messages[record.input_of].content += (has_heading ? "\n\n### Input:\n" : "\n\n") + record.input;
+    }
+    if (!source().system.empty()) {
+      if (messages[0].role != "system") messages.insert(messages.begin(), {"system"});
+      if (trim(messages[0].content).empty()) messages[0].content = source().system;
+    }
+    for (const auto& [name, value] : record.chat.variables) {
+      if (!chat_format().mentions(name))
+        account_for({name, /*is_essential=*/name == "documents"}, record.line);
+    }
+    return std::move(record.chat);
+  }
+
+  void add_conversation(TextRecord record) {
+    const std::int64_t line = record.line;
+    const Conversation chat = chat_of(std::move(record));
+    const RenderedChat rendered = chat_format().render(chat);
+    if (rendered.passages.empty()) return findings_.marked.push_back(place_of(line));
+    if (rendered.drops_reasoning) findings_.without_reasoning.push_back(place_of(line));
+    if (rendered.drops_text_beside_calls) findings_.without_remarks.push_back(place_of(line));
+
+    const auto question = std::ranges::find(chat.messages, "user", &ChatMessage::role);
+    bool lost_replies = false;
+    bool added = false;
+    for (const ChatPassage& passage : rendered.passages) {
+      FittedPassage fitted = fitted_passage(passage, source().loss_on, chat_room(), tokenizer_);
+      findings_.longest = std::max(findings_.longest, fitted.whole_length);
+      TextExample& example = fitted.example;
+      const bool trains = std::ranges::count(example.trained, true) > 0;
+      lost_replies |= fitted.lost_replies || !trains;
+      if (!trains) continue;
+      example.line = line;
+      if (question != chat.messages.end()) example.prompt = question->content;
+      if (chat.messages[0].role == "system") example.system = chat.messages[0].content;
+      example.shares_record = std::exchange(added, true);
+      add_example(std::move(example));
+    }
+    if (lost_replies) (added ? findings_.cut : findings_.too_long).push_back(place_of(line));
+  }
+
+  std::size_t chat_room() const {
+    return static_cast<std::size_t>(std::max(options_.sequence_length, options_.longest_chat));
+  }
+
+  std::string length_limit() const {
+    return concat(options_.longest_chat > 0 ? "the model's context of " : "the train.sequence_length of ",
+                  chat_room(), " tokens");
+  }
+
+  std::string length_remedy() const {
+    return concat(
+        options_.longest_chat > 0 ? "Shorten them" : "Raise train.sequence_length, or leave it unset",
+        ": the longest conversation has ", findings_.longest, " tokens.");
+  }
+
+  const Chunker& chunker() {
+    if (chunker_) return *chunker_;
+    try {
+      chunker_.emplace(source(), options_.sequence_length, tokenizer_);
+    } catch (const InputError&) {
+      throw SettingsFault{std::current_exception()};
+    }
+    if (source().end_of_text && !tokenizer_.ending().id) {
+      corpus_.warnings.emplace_back(
+          "dataset.end_of_text: the model names no such token, so documents end without one. Set it to "
+          "false.");
+    }
+    return *chunker_;
+  }
+
+  const ChatFormat& chat_format() {
+    if (format_) return *format_;
+    try {
+      if (options_.chat_format) format_ = options_.chat_format();
+    } catch (const InputError&) {
+      throw SettingsFault{std::current_exception()};
+    }
+    if (!format_) {
+      throw InputError("is a conversation, but the model has no chat template. ", choose_a_template());
+    }
+    if (!format_->teaches_stopping()) {
+      corpus_.warnings.push_back(concat(
+          "The chat template ends a reply with ", format_->end_of_turn(),
+          ", which is no token of this model. Give it as a stop word to the program that runs the result."));
+    }
+    return *format_;
+  }
+
+  void add_warnings() {
+    const auto warn = [&](const std::string& finding, const std::vector<std::string>& places,
+                          const std::string& remedy) {
+      add_grouped_warning(corpus_.warnings, source().path, finding, places, remedy);
+    };
+    warn("what is empty, or has an empty question or an empty or missing reply, is left out", findings_.empty,
+         "Fill it in or remove it.");
+    warn("records that are wholly marked as not to be trained are left out", findings_.marked,
+         "Nothing needs to be done.");
+    warn(concat("conversations end at the last whole reply within ", length_limit()), findings_.cut,
+         length_remedy());
+    warn(concat("conversations with no whole reply within ", length_limit(), " are left out"),
+         findings_.too_long, length_remedy());
+    warn(
+        R"(the chat template has no place for reasoning ("reasoning_content", "thinking" or "reasoning"), so )"
+        "replies train without it",
+        findings_.without_reasoning, "Most templates keep it in the content, between <think> and </think>.");
+    warn("the chat template writes only the calls of a reply that has text and calls",
+         findings_.without_remarks, "To train the text, use a model whose template writes both.");
+    for (const auto& [name, places] : findings_.unused) {
+      warn(concat('"', excerpt(name), "\" is not used"), places,
+           name == "rejected"
+               ? R"(Only "chosen" trains. Name it in dataset.ignore_fields.)"
+               : "Move it into the text if the model should see it, or name it in dataset.ignore_fields.");
+    }
+  }
+
+  const CorpusOptions& options_;
+  const Tokenizer& tokenizer_;
+  const std::stop_token& stop_;
+  std::size_t source_ = 0;
+  std::optional<Chunker> chunker_;
+  std::optional<ChatFormat> format_;
+  ColumnNames ignored_;
+  Findings findings_;
+  Corpus corpus_;
+};
+
+}  // namespace
+
+void hold_out_share(Corpus& corpus, double share) {
+  if (share <= 0) return;
+  std::vector<std::uint64_t> lots(corpus.examples.size());
+  std::ranges::transform(corpus.examples, lots.begin(), held_out_lot);
+  for (std::size_t at = 1; at < lots.size(); ++at) {
+    if (corpus.examples[at].shares_record) lots[at] = lots[at - 1];
+  }
+  const std::set<std::uint64_t> different(lots.begin(), lots.end());
+  if (different.size() < 2) {
+    corpus.warnings.emplace_back(
+        "validation.share: nothing is held out, as there are no two different examples. Add more text, or "
+        "set it to 0.");
+    return;
+  }
+  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(different.size())), 1,
+                                              std::ssize(different) - 1);
+  const std::uint64_t first_trained = *std::next(different.begin(), count);
+  std::vector<TextExample> all = std::exchange(corpus.examples, {});
+  for (std::size_t at = 0; at < all.size(); ++at) {
+    (lots[at] < first_trained ? corpus.held_out : corpus.examples).push_back(std::move(all[at]));
+  }
+}
+
+Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer, const std::stop_token& stop) {
+  return CorpusReader(options, tokenizer, stop).read();
+}
+
+}  // namespace halftune

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "text/chat_format.h"
+
+// What a language model trains on: files of text or records, as tokens.
+namespace halftune {
+
+struct TextSource {
+  fs::path path;                     // a file or a folder
+  std::vector<std::string> exclude;  // relative to the folder
+  std::int64_t overlap = 0;          // tokens that a chunk repeats of the one before
+  std::string prefix;                // before each chunk
+  bool end_of_text = true;           // after each document
+  LossScope loss_on = LossScope::replies;
+  std::string encoding;  // of the files that are not UTF-8
+  std::string system;    // for conversations that have none
+  std::vector<std::string> ignore_fields;
+};
+
+struct CorpusOptions {
+  std::vector<TextSource> sources;
+  std::int64_t sequence_length = 0;  // the most tokens in one example
+  std::int64_t longest_chat = 0;     // if more than that, the most in a conversation
+  double held_out_share = 0;
+  // Asked for at the first conversation. Unset if the model has no template. May throw InputError.
+  std::function<std::optional<ChatFormat>()> chat_format;
+};
+
+struct TextExample {
+  std::size_t source = 0;  // in CorpusOptions::sources
+  std::size_t file = 0;    // in Corpus::files
+  std::int64_t line = 0;   // on which its record or chunk starts
+  std::vector<TokenId> ids;
+  std::vector<bool> trained;  // whether predicting each token counts: never the first, and at least one
+  bool is_chat = false;
+  std::string prompt;          // to try the model with: the first question, or the chunk's first words
+  std::string system;          // the conversation's system message
+  bool shares_record = false;  // with the example before it, as another passage of one conversation
+};
+
+struct CorpusFile {
+  fs::path path;
+  std::string name;  // inside its source, in UTF-8
+  std::string content_hash;
+};
+
+struct Corpus {
+  std::vector<CorpusFile> files;
+  std::vector<TextExample> examples;  // never empty
+  std::vector<TextExample> held_out;
+  std::vector<std::string> warnings;
+};
+
+// Throws InputError, which names the file and line of a bad record, or Interrupted.
+Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer,
+                   const std::stop_token& stop = {});
+
+// An example as the model sees it, in UTF-8.
+struct ShownText {
+  std::string text;
+  std::vector<ByteRange> trained;
+};
+ShownText show_example(const TextExample& example, const Tokenizer& tokenizer);
+
+// Fills rows of at most `room` tokens with items of those lengths, none of which is longer. Returns the
+// items of each row.
+std::vector<std::vector<std::size_t>> pack_rows(const std::vector<std::int64_t>& lengths, std::int64_t room,
+                                                std::int64_t seed);
+
+// Whether the path is a file, or a folder with no image in it but some text. Never throws.
+bool holds_text(const fs::path& path);
+
+// Moves that share of the examples to `held_out`: at least one, and never all. They are chosen by content, so
+// that no copy of one trains, and runs of any seed are measured alike.
+void hold_out_share(Corpus& corpus, double share);
+
+}  // namespace halftune

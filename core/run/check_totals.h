@@ -1,0 +1,38 @@
+#pragma once
+
+#include "run/engine.h"
+
+namespace halftune {
+
+// What a check's images are for.
+struct ImageTotals {
+  std::int64_t own = 0;  // those that are no regularization images
+  std::int64_t with_control_file = 0;
+  std::int64_t regularization_images = 0;
+  std::int64_t to_draw = 0;  // regularization images that are still missing
+};
+
+ImageTotals image_totals(const CheckReport& report, const Settings& settings);
+
+// "12 from files, and 3 as Canny edges (100 to 200)"
+std::string controls_text(const ImageTotals& totals, const ControlNetSettings& canny);
+
+// "20, and 180 to draw when training starts". Empty without any.
+std::string regularization_images_text(const ImageTotals& totals);
+
+struct TextTotals {
+  std::int64_t held_out = 0;
+  std::int64_t tokens = 0;
+  std::int64_t trained_tokens = 0;  // those of held-out examples are only measured
+};
+
+inline TextTotals text_totals(const CheckReport& report) {
+  TextTotals totals;
+  for (const CheckedText& example : report.texts) {
+    totals.tokens += example.tokens;
+    example.held_out ? ++totals.held_out : totals.trained_tokens += example.trained_tokens;
+  }
+  return totals;
+}
+
+}  // namespace halftune

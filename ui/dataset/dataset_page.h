@@ -1,9 +1,0 @@
-#pragma once
-
-#include "ui/state/studio.h"
-
-namespace halftune {
-
-QWidget* make_dataset_page(Studio& studio);
-
-}  // namespace halftune
