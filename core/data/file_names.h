@@ -54,6 +54,6 @@ bool is_one_of(std::string_view word, std::string_view words);
 // but no folder is entered twice. Throws InputError for `folder` itself; one inside that cannot be read is a
 // warning. `content` is what the messages call the files.
 std::vector<fs::path> visible_files(const fs::path& folder, std::vector<std::string>& warnings,
-                                    std::string_view content = "pictures");
+                                    std::string_view content = "images");
 
 }  // namespace halftune

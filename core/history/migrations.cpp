@@ -76,7 +76,7 @@ INSERT INTO runner VALUES (0);
 )";
 
 constexpr const char* to_version_2 = R"(
-ALTER TABLE runs ADD medium TEXT NOT NULL DEFAULT 'images';
+ALTER TABLE runs ADD medium TEXT NOT NULL DEFAULT 'pictures';
 ALTER TABLE runs ADD perplexity REAL;
 ALTER TABLE runs ADD tokens_per_second REAL;
 ALTER TABLE steps ADD tokens INTEGER NOT NULL DEFAULT 0;

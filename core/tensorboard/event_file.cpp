@@ -61,7 +61,7 @@ std::string preview_markdown(const PreviewEvent& preview) {
 
 }  // namespace
 
-EventFile::EventFile(const fs::path& folder, TimingEvent start) {
+EventFile::EventFile(const fs::path& folder, RecordTime start) {
   if (std::error_code failure; !fs::create_directories(folder, failure) && failure) {
     throw RunError(folder.string(), ": cannot be made: ", failure.message(), ".");
   }
@@ -120,7 +120,7 @@ void EventFile::add_validation(const ValidationEvent& validation, double wall_ti
 void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {
   // The file's name ends with the number of its prompt.
   const std::string tag = "preview/" + split(fs::path(preview.path).stem().string(), '-').back();
-  const TimingEvent moment{wall_time, preview.step};
+  const RecordTime moment{wall_time, preview.step};
   if (preview.text) return add_once(preview.step, tag, text_record(moment, tag, preview_markdown(preview)));
   try {
     add_once(preview.step, tag,

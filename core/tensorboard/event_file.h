@@ -15,7 +15,7 @@ namespace halftune {
 class EventFile {
  public:
   // The moment's step is the last one that was done before.
-  EventFile(const fs::path& folder, TimingEvent start);
+  EventFile(const fs::path& folder, RecordTime start);
 
   void add(const Event& event, double wall_time);
   void flush();

@@ -66,7 +66,7 @@ std::optional<std::string_view> take_message(std::string_view& file) {
   return message;
 }
 
-std::string event_record(TimingEvent moment, const std::function<void(pbf_writer&)>& add_content) {
+std::string event_record(RecordTime moment, const std::function<void(pbf_writer&)>& add_content) {
   std::string message;
   pbf_writer event(message);
   event.add_double(event_field::wall_time, moment.wall_time);
@@ -75,7 +75,7 @@ std::string event_record(TimingEvent moment, const std::function<void(pbf_writer
   return with_checksum(little_endian(message.size(), length_size)) + with_checksum(message);
 }
 
-std::string value_record(TimingEvent moment, const std::string& tag,
+std::string value_record(RecordTime moment, const std::string& tag,
                          const std::function<void(pbf_writer&)>& add_content) {
   return event_record(moment, [&](pbf_writer& event) {
     pbf_writer summary(event, event_field::summary);
@@ -114,20 +114,20 @@ std::string version_record(double wall_time) {
       {wall_time}, [](pbf_writer& event) { event.add_string(event_field::file_version, "brain.Event:2"); });
 }
 
-std::string restart_record(TimingEvent moment) {
+std::string restart_record(RecordTime moment) {
   constexpr int status_field = 1, start = 1;
   return event_record(moment, [&](pbf_writer& event) {
     pbf_writer(event, event_field::session_log).add_enum(status_field, start);
   });
 }
 
-std::string scalar_record(TimingEvent moment, const std::string& tag, double value) {
+std::string scalar_record(RecordTime moment, const std::string& tag, double value) {
   return value_record(moment, tag, [&](pbf_writer& entry) {
     entry.add_float(value_field::simple_value, static_cast<float>(value));
   });
 }
 
-std::string image_record(TimingEvent moment, const std::string& tag, const std::string& description,
+std::string image_record(RecordTime moment, const std::string& tag, const std::string& description,
                          std::string_view png) {
   constexpr std::size_t width_at = 16, height_at = 20, side_size = 4;
   constexpr int height_field = 1, width_field = 2, colours_field = 3, file_field = 4;
@@ -148,7 +148,7 @@ std::string image_record(TimingEvent moment, const std::string& tag, const std::
   });
 }
 
-std::string text_record(TimingEvent moment, const std::string& tag, const std::string& markdown) {
+std::string text_record(RecordTime moment, const std::string& tag, const std::string& markdown) {
   constexpr int type_field = 1, string_type = 7, string_field = 8;
   return value_record(moment, tag, [&](pbf_writer& value) {
     add_metadata(value, "text", DataClass::tensor);

@@ -35,7 +35,7 @@ void TensorBoardLog::keep_writing(const fs::path& folder) try {
       last = last || !timed;
       if (last) break;
       if (const auto* started = std::get_if<StartedEvent>(&timed->event)) {
-        file.emplace(folder, TimingEvent{timed->wall_time, started->step});
+        file.emplace(folder, RecordTime{timed->wall_time, started->step});
       }
       if (file) file->add(timed->event, timed->wall_time);
     }

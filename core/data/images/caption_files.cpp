@@ -128,7 +128,7 @@ void read_captions_beside(const fs::path& folder, const std::string& encoding,
       neighbours.insert(entry.path());
   }
   // Beside cats/ and dogs/, captions/1.txt may be for either.
-  const bool are_its_own = is_one_of(ascii_lower(own_name(folder)), "image images img imgs images photos");
+  const bool are_its_own = is_one_of(ascii_lower(own_name(folder)), "image images img imgs pictures photos");
   for (const fs::path& neighbour : neighbours) {
     std::vector<std::string> unread;
     for (ListedImage& image : images) {

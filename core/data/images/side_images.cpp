@@ -37,7 +37,7 @@ std::string folder_word(const fs::path& folder) {
 Words telling_words(const fs::path& folder) {
   Words words = words_of_name(spaced_at_capitals(folder.filename()));
   std::erase_if(words, [](const std::string& word) {
-    return is_one_of(word, "images image imgs img images photos data dataset set split maps map");
+    return is_one_of(word, "images image imgs img pictures photos data dataset set split maps map");
   });
   return words;
 }

@@ -69,7 +69,8 @@ bool is_media_address(std::string_view text) {
 }
 
 bool is_media_key(std::string_view name) {
-  static const MarkWords images = {"image", "images", "img", "imgs", "image", "pictures", "photo", "photos"};
+  static const MarkWords images = {"image",   "images",   "img",   "imgs",
+                                   "picture", "pictures", "photo", "photos"};
   const std::string_view first = name.substr(0, name.find_first_of("_0123456789"));
   // Questions on a transcript often keep the recording's id.
   return images.contains(first) || ((first == "video" || first == "audio") && !name.ends_with("_id"));

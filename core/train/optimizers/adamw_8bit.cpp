@@ -67,9 +67,8 @@ AdamW8Bit::AdamW8Bit(const Trainables& trainables, const OptimizerOptions& optio
 void AdamW8Bit::add_bundle(const NamedTensors& members, std::int64_t blocks) {
   const at::TensorOptions floats = members.begin()->second.options();
   const auto moment = [&](const std::string& suffix, bool with_sign) {
-    TimingEvent made{suffix, byte_levels(with_sign).to(floats),
-                     at::zeros({blocks, block_length}, floats.dtype(at::kByte)),
-                     at::zeros({blocks, 1}, floats)};
+    Moment made{suffix, byte_levels(with_sign).to(floats),
+                at::zeros({blocks, block_length}, floats.dtype(at::kByte)), at::zeros({blocks, 1}, floats)};
     memory.merge(rows_by_parameter(members, made.codes, suffix + "_codes"));
     memory.merge(rows_by_parameter(members, made.scales, suffix + "_scales"));
     return made;
@@ -91,7 +90,7 @@ void AdamW8Bit::apply(std::int64_t update, double learning_rate, const Persisten
   for (const Bundle& bundle : bundles_) {
     std::vector<at::Tensor> widened;
     NamedTensors moments;
-    for (const TimingEvent& moment : bundle.moments) {
+    for (const Moment& moment : bundle.moments) {
       persist([&] { widened.push_back(moment.levels.take(moment.codes.to(at::kLong)) * moment.scales); });
       const NamedTensors rows = rows_by_parameter(bundle.parameters, widened.back(), moment.suffix);
       for (const auto& [name, parameter] : bundle.parameters) {
@@ -100,7 +99,7 @@ void AdamW8Bit::apply(std::int64_t update, double learning_rate, const Persisten
       }
     }
     adamw_update(bundle.parameters, moments, settings, update, learning_rate, persist);
-    for (auto values = widened.begin(); const TimingEvent& moment : bundle.moments) {
+    for (auto values = widened.begin(); const Moment& moment : bundle.moments) {
       persist([&] {
         moment.scales.copy_(values->abs().amax(1, /*keepdim=*/true));
         const at::Tensor borders = (moment.levels.slice(0, 0, -1) + moment.levels.slice(0, 1)) / 2;

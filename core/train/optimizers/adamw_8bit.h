@@ -16,7 +16,7 @@ class AdamW8Bit final : public Optimizer {
   std::int64_t scratch_bytes() const override;
 
  private:
-  struct TimingEvent {
+  struct Moment {
     std::string suffix;
     at::Tensor levels;
     at::Tensor codes;   // [blocks, 256]
@@ -26,7 +26,7 @@ class AdamW8Bit final : public Optimizer {
   // Parameters whose moments are widened together: few calls, and little memory at a time.
   struct Bundle {
     NamedTensors parameters;
-    std::array<TimingEvent, 2> moments;
+    std::array<Moment, 2> moments;
   };
 
   void add_bundle(const NamedTensors& members, std::int64_t blocks);
