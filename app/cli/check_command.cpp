@@ -5,6 +5,7 @@
 #include "app/cli/follow_job.h"
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
+#include "base/bounded_json.h"
 #include "project/project.h"
 #include "run/check_totals.h"
 #include "run/output_folder.h"
@@ -73,21 +74,14 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
 
 // The texts go out one by one: as a tree they would take several times the dataset's size.
 void print_report_json(const CheckReport& report, const Settings& settings) {
-  const auto spelled = [](const nlohmann::ordered_json& value) {
-    return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  };
-  const std::string rest = spelled(report_json(report, settings));
+  const std::string rest = json_line(report_json(report, settings));
   write_to(Stream::out, R"({"texts":[)");
   for (const CheckedText& text : report.texts) {
-    const std::string entry = spelled({{"path", text.path.string()},
-                                       {"line", text.line},
-                                       {"text", text.text},
-                                       {"trained", trained_parts(text)},
-                                       {"tokens", text.tokens},
-                                       {"trained_tokens", text.trained_tokens},
-                                       {"repeats", text.repeats},
-                                       {"held_out", text.held_out}});
-    write_to(Stream::out, (&text == &report.texts.front() ? "" : ",") + printable(entry));
+    const nlohmann::ordered_json entry = {
+        {"path", text.path.string()},     {"line", text.line},        {"text", text.text},
+        {"trained", trained_parts(text)}, {"tokens", text.tokens},    {"trained_tokens", text.trained_tokens},
+        {"repeats", text.repeats},        {"held_out", text.held_out}};
+    write_to(Stream::out, (&text == &report.texts.front() ? "" : ",") + printable(json_line(entry)));
   }
   print_line("]," + rest.substr(1));
 }

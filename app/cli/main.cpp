@@ -1,8 +1,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "app/cli/command_line.h"
 #include "app/cli/commands.h"
 #include "app/cli/output.h"
@@ -28,13 +26,10 @@ int run_reporting_errors(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  halftune::skip_library_teardown();
-  // A closed pipe or a file size limit becomes a failed write, which a run survives.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  halftune::survive_failed_writes();
   // A file that took the number of a closed stream would get the console's text written into it.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
   }
-  return halftune::finish_output(run_reporting_errors(argc, argv));
+  halftune::exit_at_once(halftune::finish_output(run_reporting_errors(argc, argv)));
 }

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "app/cli/commands.h"
+#include "base/process.h"
 #include "run/channel.h"
 
 namespace halftune {
@@ -157,7 +158,7 @@ int finish_output(int status) {
 void quit_now(int status) {
   const auto deadline = OutputClock::now() + time_for_last_words;
   wait_for_output([&](OutputClock::duration) { return OutputClock::now() > deadline; });
-  std::_Exit(status);
+  exit_at_once(status);
 }
 
 }  // namespace halftune

@@ -1,4 +1,3 @@
-#include <charconv>
 #include <cstdlib>
 
 #include "app/cli/commands.h"
@@ -14,13 +13,12 @@ std::int64_t launcher_number(const char* name, std::int64_t low, std::int64_t hi
                              std::optional<std::int64_t> when_unset = {}) {
   const std::string text = environment_variable(name);
   if (text.empty() && when_unset) return *when_unset;
-  std::int64_t number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure != std::errc() || end != text.data() + text.size() || number < low || number > high) {
+  const auto number = parse_number<std::int64_t>(text);
+  if (!number || number < low || number > high) {
     throw InputError(name, ": must be a number from ", low, " to ", high, ", and is \"", text, "\"",
                      launcher_remedy);
   }
-  return number;
+  return *number;
 }
 
 }  // namespace

@@ -34,11 +34,8 @@ FinishedEvent train_as_first(const Engine& engine, const TrainArguments& argumen
 
 int train_in_place(const Engine& engine, const TrainArguments& arguments, const std::string& resume_hint) {
   const RankInfo place = arguments.job != 0 ? RankInfo{} : rank_info(arguments);
-  const int status = exit_status(place.rank == 0 ? train_as_first(engine, arguments, place, resume_hint)
-                                                 : train_as_follower(engine, arguments, place));
-  // c10d's threads still run, and must not meet the libraries' own tidying up.
-  if (place.size > 1) std::_Exit(finish_output(status));
-  return status;
+  return exit_status(place.rank == 0 ? train_as_first(engine, arguments, place, resume_hint)
+                                     : train_as_follower(engine, arguments, place));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 #include <iomanip>
+#include <ranges>
 
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
@@ -13,6 +14,7 @@
 #include "history/history.h"
 #include "project/schema.h"
 #include "project/snapshot.h"
+#include "run/event_json.h"
 
 namespace halftune {
 namespace {
@@ -68,35 +70,28 @@ Report runs_json(const std::vector<StoredRun>& runs) {
   return list;
 }
 
+// Their fields, but for the kind and one more that a report has no use for.
+Report events_json(const auto& events, const char* needless = "") {
+  Report list = Report::array();
+  for (const auto& event : events) {
+    list.push_back(event_json(event));
+    for (const char* key : {"event", needless}) list.back().erase(key);
+  }
+  return list;
+}
+
 Report details_json(const RunDetails& details) {
   Report json = run_json(details.run);
   json["device"] = text_or_null(details.start.device);
   json["processes"] = details.start.processes;
   json["first_processes"] = details.start.first_processes;
   json["settings"] = settings_json(details.run);
-  json["checkpoints"] = Report::array();
-  for (const auto& [step, path, exported, interim] : details.checkpoints) {
-    json["checkpoints"].push_back({{"step", step}, {"path", path}, {"export", text_or_null(exported)}});
-  }
-  json["previews"] = Report::array();
-  for (const auto& [step, path, prompt, text, base_text] : details.previews) {
-    Report preview = {{"step", step}, {"path", path}, {"prompt", prompt}};
-    if (text) preview["text"] = *text;
-    if (base_text) preview["base_text"] = *base_text;
-    json["previews"].push_back(preview);
-  }
-  json["validation"] = Report::array();
-  for (const auto& [step, validation] : details.validations) {
-    Report entry = {{"step", step}, {"loss", validation.loss}};
-    if (validation.perplexity) entry["perplexity"] = *validation.perplexity;
-    json["validation"].push_back(entry);
-  }
+  json["checkpoints"] = events_json(details.checkpoints, "interim");
+  json["previews"] = events_json(details.previews);
+  json["validation"] = events_json(details.validations | std::views::values, "best_step");
   json["best_step"] = details.best_step > 0 ? Report(details.best_step) : Report();
   json["best_export"] = text_or_null(details.best_exported);
-  json["rescues"] = Report::array();
-  for (const auto& [step, module, moved] : details.rescues) {
-    json["rescues"].push_back({{"step", step}, {"module", module}, {"moved", moved}});
-  }
+  json["rescues"] = events_json(details.rescues);
   json["warnings"] = details.warnings;
   return json;
 }

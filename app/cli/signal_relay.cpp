@@ -6,6 +6,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/output.h"
+#include "base/process.h"
 
 namespace halftune {
 namespace {
@@ -25,9 +26,8 @@ bool received(int number) { return pending_signals.at(number).exchange(false); }
 SignalRelay::SignalRelay(std::function<void()> before_quitting, Voice voice)
     : before_quitting_(std::move(before_quitting)), voice_(voice) {
   write_in_background();
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(number, note_signal);
-  // Under nohup, a closed terminal is not a reason to stop.
-  if (std::signal(SIGHUP, note_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+  catch_stop_signals(note_signal);
+  for (const int number : {SIGUSR1, SIGUSR2}) std::signal(number, note_signal);
 }
 
 std::vector<Command> SignalRelay::take_commands() {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "app/cli/output.h"
+#include "base/bounded_json.h"
 #include "formats/diffusion_model.h"
 #include "project/value.h"
 
@@ -33,9 +34,7 @@ void print_result(const std::string& text) {
 
 void print_line(const std::string& text) { write_to(Stream::out, printable(text) + '\n'); }
 
-void print_json(const nlohmann::ordered_json& value) {
-  print_line(value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-}
+void print_json(const nlohmann::ordered_json& value) { print_line(json_line(value)); }
 
 void print_warning(const std::string& message) {
   write_to(Stream::errors, "warning: " + printable(message) + "\n");

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "base/process.h"
 #include "engine/engine.h"
 #include "hub/hub_models.h"
 #include "ui/common/text.h"
@@ -26,12 +27,10 @@ int termination_descriptor = -1;
 // Logging out or Ctrl+C saves the run. Only a second Ctrl+C ends it at once: SIGTERM often comes twice.
 void save_on_termination(MainWindow& window) {
   termination_descriptor = ::eventfd(0, EFD_CLOEXEC);
-  struct sigaction action{};
-  action.sa_handler = [](int) { ::eventfd_write(termination_descriptor, 1); };
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGTERM, SIGHUP}) ::sigaction(number, &action, nullptr);
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  ::sigaction(SIGINT, &action, nullptr);
+  catch_stop_signals([](int number) {
+    if (number == SIGINT) std::signal(SIGINT, SIG_DFL);
+    ::eventfd_write(termination_descriptor, 1);
+  });
   auto* notifier = new QSocketNotifier(termination_descriptor, QSocketNotifier::Read, &window);
   QObject::connect(notifier, &QSocketNotifier::activated, &window, [notifier, &window] {
     notifier->setEnabled(false);
@@ -85,9 +84,7 @@ int run_studio(int argc, char** argv) {
 }  // namespace halftune
 
 int main(int argc, char** argv) {
-  // A closed pipe or a file size limit becomes a failed write, which a run survives.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  halftune::survive_failed_writes();
   try {
     return halftune::run_studio(argc, argv);
   } catch (const std::exception& error) {

@@ -1,29 +1,40 @@
 #include "base/bounded_json.h"
 
+#include <algorithm>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 
 namespace halftune {
 
+std::size_t json_string_length(std::string_view text) {
+  std::size_t at = 1;
+  while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
+
+JsonExtent json_extent(std::string_view text) {
+  JsonExtent extent;
+  std::int64_t depth = 0;
+  do {
+    const char letter = text[extent.length];
+    extent.length += letter == '"' ? json_string_length(text.substr(extent.length)) : 1;
+    depth += letter == '{' || letter == '[' ? 1 : letter == '}' || letter == ']' ? -1 : 0;
+    extent.depth = std::max(extent.depth, depth);
+  } while (extent.length < text.size() && depth > 0);
+  return extent;
+}
+
 // The parser's own callback could count levels, but with one it takes quadratic time.
 bool nests_too_deeply(std::string_view json) {
-  std::size_t depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 0; at < json.size() && depth <= deepest_json; ++at) {
-    const char letter = json[at];
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (quoted) {
-      at += letter == '\\' ? 1 : 0;
-    } else if (letter == '[' || letter == '{') {
-      ++depth;
-    } else if ((letter == ']' || letter == '}') && depth > 0) {
-      --depth;
-    }
+  while (!json.empty()) {
+    const auto [length, depth] = json_extent(json);
+    if (std::cmp_greater(depth, deepest_json)) return true;
+    json.remove_prefix(length);
   }
-  return depth > deepest_json;
+  return false;
 }
 
 nlohmann::json parse_bounded_json(std::string_view text) {

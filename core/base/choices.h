@@ -71,9 +71,9 @@ constexpr bool exports_folder(ExportFormat format, TaskKind task) {
   return format == ExportFormat::peft || (format == ExportFormat::diffusers && task != TaskKind::lora);
 }
 
-// What the task makes, as in "the finished adapter".
+// What the task makes, as in "the finished LoRA".
 constexpr std::string_view result_noun(TaskKind task) {
-  return spelled("adapter", "ControlNet", "embedding", "model").at(static_cast<std::size_t>(task));
+  return spelled("LoRA", "ControlNet", "embedding", "model").at(static_cast<std::size_t>(task));
 }
 
 template <typename Choice>

@@ -6,12 +6,8 @@
 
 namespace halftune {
 
-bool is_lfs_pointer(std::string_view bytes) {
-  return bytes.starts_with("version https://git-lfs.github.com/spec/");
-}
-
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view bytes) {
-  if (!is_lfs_pointer(bytes)) return;
+  if (!bytes.starts_with("version https://git-lfs.github.com/spec/")) return;
   throw InputError(path.string(),
                    ": is a Git LFS pointer, not the file itself. Install git-lfs and run \"git lfs pull\" in "
                    "its repository, or download the file.");

@@ -9,11 +9,8 @@ namespace halftune {
 inline constexpr const char* peft_config_name = "adapter_config.json";
 inline constexpr const char* peft_weights_name = "adapter_model.safetensors";
 
-// The stand-ins that git clone leaves for large files where Git LFS is not installed.
-
-bool is_lfs_pointer(std::string_view bytes);
-
-// Throws InputError, which says how to get the file, if `bytes`, the file's content or its start, are one.
+// Where Git LFS is not installed, git clone leaves pointers in place of large files. Throws InputError, which
+// says how to get the file, if `bytes`, the file's content or its start, are one.
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view bytes);
 
 // The same for a file that has not been read. One that cannot be read passes.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -23,15 +22,14 @@ inline std::string environment_variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// Call it first in main. The process then ends without the destructors of the libraries that were loaded with
-// it, in which LibTorch spends a quarter of a short command unregistering its operators.
-inline void skip_library_teardown() {
-  ::on_exit(
-      [](int status, void*) {
-        std::fflush(nullptr);
-        std::_Exit(status);
-      },
-      nullptr);
-}
+// A closed pipe or a file size limit then becomes a failed write, which a run survives.
+void survive_failed_writes();
+
+// Ctrl-C, a request to terminate, and a closed terminal, unless the process runs under nohup.
+void catch_stop_signals(void (*handler)(int number));
+
+// Runs no destructor of a static. LibTorch's spend a quarter of a short command unregistering its operators,
+// and c10d's threads must not meet them.
+[[noreturn]] void exit_at_once(int status);
 
 }  // namespace halftune

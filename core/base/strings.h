@@ -1,7 +1,9 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <locale>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -27,6 +29,22 @@ std::string join(const Range& items, std::string_view separator) {
     first = false;
   }
   return text;
+}
+
+// Unset unless all of the text is one.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, failure] =
+      std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
+  return failure == std::errc() && end == std::to_address(text.end()) ? std::optional(number) : std::nullopt;
+}
+
+// The one that the text starts with, or else `otherwise`.
+template <typename Number = std::int64_t>
+Number leading_number(std::string_view text, Number otherwise = 0) {
+  std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), otherwise);
+  return otherwise;
 }
 
 // "a, b, c and 7 more"

@@ -6,6 +6,8 @@
 #include <array>
 #include <memory>
 
+#include "base/utf8.h"
+
 namespace halftune {
 namespace {
 
@@ -57,15 +59,10 @@ Conversion convert_text(std::string_view bytes, const std::string& from, const s
   return result;
 }
 
-std::ptrdiff_t character_count(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
-}
-
 // Old folders hold newer files, and captions are saved as UTF-8. Read in a code page, each of their letters
 // falls into several. A word of GBK that happens to be well-formed UTF-8 has no fewer letters that way.
 bool is_rather_utf8(std::string_view bytes, const Conversion& as_named) {
-  return (!as_named.whole || character_count(bytes) < character_count(as_named.text)) &&
-         convert_text(bytes, "UTF-8").whole;
+  return (!as_named.whole || character_count(bytes) < character_count(as_named.text)) && is_utf8(bytes);
 }
 
 void unify_line_ends(std::string& text) {

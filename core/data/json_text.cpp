@@ -18,13 +18,6 @@ std::size_t non_finite_length(std::string_view text) {
   return 0;
 }
 
-// Of the string at the start of `text`. One that is never closed ends with its line.
-std::size_t json_string_length(std::string_view text) {
-  std::size_t at = 1;
-  while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
-}
-
 // Before a closing bracket, as Python and JavaScript allow it.
 bool starts_with_last_comma(std::string_view text) {
   if (!text.starts_with(',')) return false;
@@ -84,18 +77,6 @@ void take_json_object(const fs::path& path, std::int64_t line, std::string_view 
   }
 }
 
-// Of the value at the start of `text`, going by its brackets alone.
-std::size_t json_value_length(std::string_view text) {
-  std::size_t at = 0;
-  std::int64_t depth = 0;
-  do {
-    const char letter = text[at];
-    at += letter == '"' ? json_string_length(text.substr(at)) : 1;
-    depth += letter == '{' || letter == '[' ? 1 : letter == '}' || letter == ']' ? -1 : 0;
-  } while (at < text.size() && depth > 0);
-  return at;
-}
-
 // The list in a text that is one {"data": [...]}, with nothing beside it that could be meant to train. Empty
 // for any other text.
 std::string_view wrapped_list(std::string_view text) {
@@ -111,7 +92,7 @@ std::string_view wrapped_list(std::string_view text) {
     text = trim(text.substr(key_length));
     if (!text.starts_with(':') || text.size() == 1) return {};
     text = trim(text.substr(1));
-    const std::string_view value = text.substr(0, json_value_length(text));
+    const std::string_view value = text.substr(0, json_extent(text).length);
     if (is_list) list = value;
     text.remove_prefix(std::min(text.find_first_of(",}", value.size()), text.size()));
   }
@@ -130,8 +111,6 @@ bool starts_with_messages(std::string_view text) {
          (first.contains("from") && first.contains("value"));
 }
 
-}  // namespace
-
 void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take) {
   constexpr std::string_view remedy =
       R"(Write one whole {"key": "text"} object on each line, and \\ for a backslash.)";
@@ -142,6 +121,8 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
       take_json_object(path, number, line, remedy, take);
   }
 }
+
+}  // namespace
 
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take) {
   std::int64_t line = 1;
@@ -163,14 +144,14 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
   while (!text.empty()) {
     std::string_view piece = text.substr(0, 1);
     if (starts_with_messages(text)) {
-      piece = text.substr(0, json_value_length(text));
+      piece = text.substr(0, json_extent(text).length);
       take_json_object(path, line, concat(R"({"messages": )", piece, "}"), remedy, take);
     } else if (piece == (in_list ? "]" : "[")) {
       in_list = !in_list;
     } else if (starts_with_comment(text)) {
       piece = text.substr(0, text.find('\n'));
     } else if (piece != "," && !trim(piece).empty()) {
-      piece = text.substr(0, json_value_length(text));
+      piece = text.substr(0, json_extent(text).length);
       take_json_object(path, line, piece, remedy, take);
     }
     line += std::ranges::count(piece, '\n');
@@ -185,7 +166,7 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
 RecordJson first_json_object(std::string_view text) {
   text = trim(text);
   if (text.starts_with('[')) text = trim(text.substr(1));
-  if (text.starts_with('{')) text = text.substr(0, json_value_length(text));
+  if (text.starts_with('{')) text = text.substr(0, json_extent(text).length);
   if (!text.starts_with('{') || nests_too_deeply(text)) return RecordJson::object();
   RecordJson first = RecordJson::parse(as_strict_json(text), nullptr, /*allow_exceptions=*/false);
   return first.is_object() ? std::move(first) : RecordJson::object();
@@ -197,7 +178,7 @@ bool is_series_of_json(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']') && !first_json_object(text).empty()) return true;
   for (int count = 0; count < 2; ++count) {
     if (!text.starts_with('{') && !text.starts_with('[')) return false;
-    const std::string_view value = text.substr(0, json_value_length(text));
+    const std::string_view value = text.substr(0, json_extent(text).length);
     // [1] is a footnote.
     if (value.find('"') == std::string_view::npos || nests_too_deeply(value) ||
         !RecordJson::accept(as_strict_json(value))) {

@@ -19,11 +19,8 @@ using RecordJson = nlohmann::ordered_json;
 // Gets each object that is not empty, and the line on which it starts.
 using TakeObject = std::function<void(std::int64_t line, const RecordJson& object)>;
 
-// One object on each line.
-void each_json_line(const fs::path& path, std::string_view text, const TakeObject& take);
-
-// That, or objects of any shape, one after another or in a list, whatever the file is called. The list may
-// be wrapped, as in {"data": [...]}. A bare list of messages is given as {"messages": [...]}.
+// Objects on a line each, or of any shape, one after another or in a list, whatever the file is called. The
+// list may be wrapped, as in {"data": [...]}. A bare list of messages is given as {"messages": [...]}.
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take);
 
 // The object with which a text or its list starts. Empty if there is none; never throws.

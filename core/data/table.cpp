@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "data/images/captions.h"
 #include "text/unicode.h"
 
@@ -25,10 +26,8 @@ void refuse_missing_column(const std::string& place, const ColumnNames& wanted,
 }
 
 std::string excerpt(std::string_view cell) {
-  std::size_t end = 80;
-  if (cell.size() <= end) return tidy_caption(cell);
-  while (end > 0 && (static_cast<unsigned char>(cell[end]) & 0xC0U) == 0x80) --end;
-  return tidy_caption(cell.substr(0, end)) + "...";
+  const std::size_t end = character_start(cell, 80);
+  return tidy_caption(cell.substr(0, end)) + (end < cell.size() ? "..." : "");
 }
 
 }  // namespace halftune

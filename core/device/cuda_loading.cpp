@@ -5,8 +5,6 @@
 #include <c10/core/AllocatorConfig.h>
 #include <dlfcn.h>
 
-#include <charconv>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -84,10 +82,7 @@ const CudaSupport& cuda_support() {
 
 void require_capable_gpu(const std::string& device_name, std::int64_t local_rank, std::string_view bf16_key) {
   if (device_name != "auto" && !device_name.starts_with("cuda")) return;
-  const std::string number = split(device_name, ':').back();
-  std::size_t index = 0;
-  std::from_chars(number.data(), number.data() + number.size(), index);
-  index += local_rank;
+  const std::size_t index = leading_number<std::size_t>(split(device_name, ':').back()) + local_rank;
   const CudaSupport& cuda = cuda_support();
   if (index >= cuda.gpus.size()) return;
   if (const std::string obstacle = kernel_obstacle(cuda.gpus[index], cuda.build); !obstacle.empty()) {

@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <charconv>
 #include <cstring>
 #include <fstream>
 #include <iomanip>
 #include <set>
 
+#include "base/strings.h"
 #include "history/event_rows.h"
 #include "history/liveness_lock.h"
 #include "history/run_writer.h"
@@ -41,27 +41,31 @@ std::optional<std::string> take_frame(std::string_view& bytes) {
   return frame;
 }
 
+// Those that the header holds as they are.
+void each_plain_field(auto& attempt, auto& position, const auto& field) {
+  field("project", attempt.project);
+  field("settings", attempt.settings);
+  field("output_dir", attempt.output_dir);
+  field("name", attempt.name);
+  field("version", attempt.version);
+  field("resume", attempt.resume);
+  field("found_checkpoints", attempt.found_checkpoints);
+  field("job", attempt.job);
+  field("owner", attempt.owner);
+  field("started_at", attempt.started_at);
+  field("opened", position.opened);
+  field("provisional", position.provisional);
+  field("step", position.step);
+}
+
 std::string backlog_header(const Attempt& attempt, const RecordPosition& position) {
-  std::vector<std::string> warnings;
-  warnings.reserve(position.early_warnings.size());
-  for (const WarningEvent& warning : position.early_warnings) warnings.push_back(warning.message);
-  const nlohmann::json header = {{"format", backlog_format},
-                                 {"project", attempt.project.string()},
-                                 {"settings", attempt.settings},
-                                 {"output_dir", attempt.output_dir.string()},
-                                 {"name", attempt.name},
-                                 {"medium", name_of(attempt.medium)},
-                                 {"version", attempt.version},
-                                 {"resume", attempt.resume},
-                                 {"found_checkpoints", attempt.found_checkpoints},
-                                 {"job", attempt.job},
-                                 {"owner", attempt.owner},
-                                 {"started_at", attempt.started_at},
-                                 {"opened", position.opened},
-                                 {"run", position.run.value_or(0)},
-                                 {"provisional", position.provisional},
-                                 {"step", position.step},
-                                 {"early_warnings", warnings}};
+  nlohmann::json header = {{"format", backlog_format},
+                           {"medium", name_of(attempt.medium)},
+                           {"run", position.run.value_or(0)},
+                           {"early_warnings", nlohmann::json::array()}};
+  each_plain_field(attempt, position, [&](const char* key, const auto& value) { header[key] = value; });
+  for (const WarningEvent& warning : position.early_warnings)
+    header["early_warnings"].push_back(warning.message);
   std::string bytes;
   nlohmann::json::to_cbor(header, bytes);
   return framed(bytes);
@@ -75,22 +79,9 @@ struct StoredBacklog {
 };
 
 void read_header(const nlohmann::json& header, Attempt& attempt, RecordPosition& position) {
-  const auto text = [&](const char* key) { return header.at(key).get<std::string>(); };
-  attempt.project = text("project");
-  attempt.settings = text("settings");
-  attempt.output_dir = text("output_dir");
-  attempt.name = text("name");
-  attempt.medium = parse_choice<Medium>(text("medium")).value_or(Medium::images);
-  attempt.version = text("version");
-  header.at("resume").get_to(attempt.resume);
-  header.at("found_checkpoints").get_to(attempt.found_checkpoints);
-  header.at("job").get_to(attempt.job);
-  header.at("owner").get_to(attempt.owner);
-  header.at("started_at").get_to(attempt.started_at);
-  header.at("opened").get_to(position.opened);
+  each_plain_field(attempt, position, [&](const char* key, auto& value) { header.at(key).get_to(value); });
+  attempt.medium = parse_choice<Medium>(header.at("medium").get<std::string>()).value_or(Medium::images);
   if (const auto run = header.at("run").get<std::int64_t>(); run != 0) position.run = run;
-  header.at("provisional").get_to(position.provisional);
-  header.at("step").get_to(position.step);
   for (const auto& warning : header.at("early_warnings"))
     position.early_warnings.push_back({warning.get<std::string>()});
 }
@@ -125,8 +116,7 @@ std::set<fs::path> abandoned_backlogs(const fs::path& database) {
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::directory_iterator(backlog_folder(database), absent)) {
     const std::string name = entry.path().filename().string();
-    std::int64_t owner = 0;
-    std::from_chars(name.data() + (name.rfind('.') + 1), name.data() + name.size(), owner);
+    const std::int64_t owner = leading_number(name.substr(name.rfind('.') + 1));
     if (!LivenessLock::is_taken(database, owner)) files.insert(entry.path());
   }
   return files;

@@ -37,9 +37,10 @@ Database::Database(const fs::path& file, std::chrono::milliseconds patience, Mig
   });
 }
 
-void Database::read(const std::function<void()>& work) {
+// Of the exception in hand.
+void Database::explain_failure() {
   try {
-    work();
+    throw;
   } catch (const DamagedRow&) {
     refuse_as_damaged();
   } catch (const SQLite::Exception& error) {

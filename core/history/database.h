@@ -46,7 +46,12 @@ class Database {
   const fs::path& file() const { return file_; }
 
   // Every statement runs inside one of these. A write is one transaction.
-  void read(const std::function<void()>& work);
+  template <typename Work>
+  auto read(const Work& work) try {
+    return work();
+  } catch (...) {
+    explain_failure();
+  }
   void write(const std::function<void()>& work);
 
   // Otherwise damage shows only when its page is needed. Reads the whole file.
@@ -99,6 +104,7 @@ class Database {
   std::size_t supported_version(std::size_t newest);
   void use_write_ahead_log(std::chrono::milliseconds patience);
   void allow_writing_on_close(bool allowed);
+  [[noreturn]] void explain_failure();
   [[noreturn]] void refuse_as_damaged();
 
   fs::path file_;

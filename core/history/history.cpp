@@ -82,14 +82,9 @@ std::string processes_text(const StartedEvent& start) {
   return start.processes > 1 ? concat(start.processes) : "";
 }
 
-struct History::State {
-  explicit State(const fs::path& file) : database(file) {}
-  Database database;
-};
-
-History::History(const fs::path& file) : state_(std::make_unique<State>(file)) {
+History::History(const fs::path& file) : database_(std::make_unique<Database>(file)) {
   try {
-    catch_up(state_->database);
+    catch_up(*database_);
   } catch (const RunError&) {
     return;  // One that cannot be written can still be read, and the backlogs stay.
   }
@@ -98,30 +93,21 @@ History::History(const fs::path& file) : state_(std::make_unique<State>(file)) {
 History::~History() = default;
 
 std::vector<StoredRun> History::runs(std::string_view search) const {
-  Database& database = state_->database;
-  std::vector<StoredRun> found;
-  database.read([&] { found = read_runs(database); });
+  std::vector<StoredRun> found = database_->read([&] { return read_runs(*database_); });
   std::erase_if(found, [&](const StoredRun& stored) { return !matches_search(stored, search); });
   return found;
 }
 
 StoredRun History::run(std::int64_t id) const {
-  Database& database = state_->database;
-  StoredRun found;
-  database.read([&] { found = read_run(database, id); });
-  return found;
+  return database_->read([&] { return read_run(*database_, id); });
 }
 
 StartedEvent History::start(std::int64_t id) const {
-  Database& database = state_->database;
-  StartedEvent found;
-  database.read([&] { found = last_start(database, id); });
-  return found;
+  return database_->read([&] { return last_start(*database_, id); });
 }
 
 void History::replay(std::int64_t id, const std::function<void(const Event&)>& receive) const {
-  Database& database = state_->database;
-  database.read([&] { replay_run(database, id, receive); });
+  database_->read([&] { replay_run(*database_, id, receive); });
 }
 
 TrainRequest History::resume_request(std::int64_t id) const {
@@ -131,14 +117,13 @@ TrainRequest History::resume_request(std::int64_t id) const {
     throw InputError("Run ", id, " is complete. Rerun it, or extend it by raising train.steps and resuming ",
                      "its project.");
   }
-  Database& database = state_->database;
   std::optional<std::int64_t> trained;
   bool saved = false;
-  database.read([&] {
-    SQLite::Statement place = database.query("SELECT output_dir, name FROM runs WHERE id = ?", id);
+  database_->read([&] {
+    SQLite::Statement place = database_->query("SELECT output_dir, name FROM runs WHERE id = ?", id);
     if (!place.executeStep()) throw unknown_run(id);
-    trained = last_run_at(database, place.getColumn(0).getString(), place.getColumn(1).getString());
-    saved = has_saved(database, id);
+    trained = last_run_at(*database_, place.getColumn(0).getString(), place.getColumn(1).getString());
+    saved = has_saved(*database_, id);
   });
   const OutputSettings& output = stored.project.settings.output;
   if (trained && trained != id && (trained > id || OutputFolder{output.dir, output.name}.holds_results())) {
@@ -165,23 +150,21 @@ TrainRequest History::rerun_request(std::int64_t id) const {
 }
 
 void History::annotate(std::int64_t id, const std::string& note) {
-  Database& database = state_->database;
-  database.write([&] {
-    if (database.execute("UPDATE runs SET note = ? WHERE id = ?", note, id) == 0) throw unknown_run(id);
+  database_->write([&] {
+    if (database_->execute("UPDATE runs SET note = ? WHERE id = ?", note, id) == 0) throw unknown_run(id);
   });
 }
 
 void History::export_csv(std::int64_t id, const fs::path& out) const {
-  Database& database = state_->database;
   std::error_code absent;
-  if (fs::equivalent(out, database.file(), absent)) {
+  if (fs::equivalent(out, database_->file(), absent)) {
     throw InputError(out.string(), ": is the history itself. Choose another name.");
   }
   std::string text;
-  database.read([&] {
-    const Medium medium = read_run(database, id).medium;
+  database_->read([&] {
+    const Medium medium = read_run(*database_, id).medium;
     text = step_csv_heading(medium);
-    for_each_step(database, id, [&](const StepEvent& step) { text += step_csv_row(step, medium); });
+    for_each_step(*database_, id, [&](const StepEvent& step) { text += step_csv_row(step, medium); });
   });
   write_atomically(out, text);
 }

@@ -9,6 +9,8 @@
 
 namespace halftune {
 
+class Database;
+
 // $XDG_DATA_HOME/halftune/history.sqlite
 fs::path history_file();
 
@@ -78,8 +80,7 @@ class History {
   void export_csv(std::int64_t id, const fs::path& out) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Database> database_;
 };
 
 struct SettingDifference {

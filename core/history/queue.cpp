@@ -43,12 +43,7 @@ const QueuedJob& job_with_id(const std::vector<QueuedJob>& jobs, std::int64_t id
 
 }  // namespace
 
-struct Queue::State {
-  explicit State(const fs::path& file) : database(file) {}
-  Database database;
-};
-
-Queue::Queue(const fs::path& file) : state_(std::make_unique<State>(file)) {}
+Queue::Queue(const fs::path& file) : database_(std::make_unique<Database>(file)) {}
 
 Queue::~Queue() = default;
 
@@ -56,13 +51,12 @@ std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std
                                   const std::optional<Sweep>& sweep) {
   const std::vector<PlannedJob> planned =
       sweep ? planned_sweep(project, overrides, *sweep) : std::vector{planned_job(project, overrides)};
-  Database& database = state_->database;
   std::vector<QueuedJob> added;
-  database.write([&] {
+  database_->write([&] {
     for (const PlannedJob& plan : planned) {
       QueuedJob& job = added.emplace_back(plan.job);
-      job.name = unclaimed_name(database, plan.settings.output);
-      job.id = insert_job(database, job, named_for(job, plan.settings));
+      job.name = unclaimed_name(*database_, plan.settings.output);
+      job.id = insert_job(*database_, job, named_for(job, plan.settings));
     }
   });
   return added;
@@ -71,9 +65,7 @@ std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std
 std::vector<QueuedJob> Queue::jobs() const {
   // Asked first, or a job that ends in between would look abandoned.
   const bool attended = has_runner();
-  Database& database = state_->database;
-  std::vector<QueuedJob> all;
-  database.read([&] { all = read_jobs(database); });
+  std::vector<QueuedJob> all = database_->read([&] { return read_jobs(*database_); });
   for (QueuedJob& job : all) {
     if (job.status == JobStatus::running && !attended) job.status = JobStatus::waiting;
   }
@@ -81,13 +73,12 @@ std::vector<QueuedJob> Queue::jobs() const {
 }
 
 TrainRequest Queue::request(std::int64_t id) const {
-  Database& database = state_->database;
   TrainRequest request;
-  database.read([&] {
-    const std::vector<QueuedJob> all = read_jobs(database);
+  database_->read([&] {
+    const std::vector<QueuedJob> all = read_jobs(*database_);
     const QueuedJob& job = job_with_id(all, id);
     request.project.file = job.project;
-    request.project.settings = job_settings(database, job);
+    request.project.settings = job_settings(*database_, job);
     request.resume = job.has_trained();
   });
   // Making the folder again would split the project's results, and start a stopped run anew.
@@ -102,31 +93,28 @@ TrainRequest Queue::request(std::int64_t id) const {
 }
 
 void Queue::remove(std::int64_t id) {
-  Database& database = state_->database;
-  database.write([&] {
+  database_->write([&] {
     const std::vector<QueuedJob> all = jobs();
     const bool running = job_with_id(all, id).status == JobStatus::running;
-    database.execute(
+    database_->execute(
         running ? "UPDATE jobs SET status = 'cancelled' WHERE id = ?" : "DELETE FROM jobs WHERE id = ?", id);
   });
 }
 
 void Queue::retry(std::int64_t id) {
-  Database& database = state_->database;
-  database.write([&] {
+  database_->write([&] {
     const std::vector<QueuedJob> all = jobs();
     const JobStatus status = job_with_id(all, id).status;
     if (status != JobStatus::failed && status != JobStatus::cancelled) {
       throw InputError("Job ", id, " is ", name_of(status),
                        ". Only a failed or cancelled job can be retried.");
     }
-    database.execute("UPDATE jobs SET status = 'waiting', error = '' WHERE id = ?", id);
+    database_->execute("UPDATE jobs SET status = 'waiting', error = '' WHERE id = ?", id);
   });
 }
 
 void Queue::move(std::int64_t id, int places) {
-  Database& database = state_->database;
-  database.write([&] {
+  database_->write([&] {
     const std::vector<QueuedJob> all = jobs();
     const JobStatus status = job_with_id(all, id).status;
     if (status != JobStatus::waiting) {
@@ -144,19 +132,18 @@ void Queue::move(std::int64_t id, int places) {
     auto next = waiting.begin();
     std::int64_t position = 0;
     for (const QueuedJob& job : all) {
-      database.execute("UPDATE jobs SET position = ? WHERE id = ?", ++position,
-                       job.status == JobStatus::waiting ? *next++ : job.id);
+      database_->execute("UPDATE jobs SET position = ? WHERE id = ?", ++position,
+                         job.status == JobStatus::waiting ? *next++ : job.id);
     }
   });
 }
 
 bool Queue::has_runner() const {
-  return LivenessLock::is_taken(state_->database.file(), LivenessLock::queue_runner);
+  return LivenessLock::is_taken(database_->file(), LivenessLock::queue_runner);
 }
 
 void Queue::stop_runner() {
-  Database& database = state_->database;
-  database.write([&] { database.execute("UPDATE runner SET stop_requested = 1"); });
+  database_->write([&] { database_->execute("UPDATE runner SET stop_requested = 1"); });
 }
 
 }  // namespace halftune

@@ -63,8 +63,7 @@ class Queue {
   void stop_runner();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Database> database_;
 };
 
 // "KEY=V1,V2,...". A comma inside quotes or brackets belongs to its value. Throws InputError.

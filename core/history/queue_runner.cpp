@@ -29,81 +29,64 @@ void secure_name(Database& database, QueuedJob& job) {
 
 }  // namespace
 
-struct QueueRunner::State {
-  explicit State(const fs::path& file) : database(file), runner(file), child(file) {}
-  Database database;
-  LivenessLock runner;
-  LivenessLock child;
-};
-
 // The slot is taken and released inside transactions, so that no stop request or new job falls in between.
-QueueRunner::QueueRunner(const fs::path& file) : state_(std::make_unique<State>(file)) {
-  Database& database = state_->database;
-  database.write([&] {
-    if (!state_->runner.take(LivenessLock::queue_runner)) {
+QueueRunner::QueueRunner(const fs::path& file)
+    : database_(std::make_unique<Database>(file)), runner_(file), child_(file) {
+  database_->write([&] {
+    if (!runner_.take(LivenessLock::queue_runner)) {
       throw InputError("The queue is already running, and will take every waiting job. ",
                        "halftune queue stop ends it.");
     }
-    database.execute("UPDATE runner SET stop_requested = 0");
-    database.execute("UPDATE jobs SET status = 'waiting' WHERE status = 'running'");
+    database_->execute("UPDATE runner SET stop_requested = 0");
+    database_->execute("UPDATE jobs SET status = 'waiting' WHERE status = 'running'");
   });
 }
 
 QueueRunner::~QueueRunner() = default;
 
-bool QueueRunner::earlier_child_has_ended() { return state_->child.take(LivenessLock::queue_child); }
+bool QueueRunner::earlier_child_has_ended() { return child_.take(LivenessLock::queue_child); }
 
-int QueueRunner::child_descriptor() const { return state_->child.descriptor(); }
+int QueueRunner::child_descriptor() const { return child_.descriptor(); }
 
 std::optional<QueuedJob> QueueRunner::take_job() {
-  Database& database = state_->database;
   // That a job has trained may be known only there.
-  catch_up(database);
+  catch_up(*database_);
   std::optional<QueuedJob> taken;
-  database.write([&] {
-    const std::vector<QueuedJob> jobs = read_jobs(database);
+  database_->write([&] {
+    const std::vector<QueuedJob> jobs = read_jobs(*database_);
     const auto first = std::ranges::find(jobs, JobStatus::waiting, &QueuedJob::status);
-    if (first == jobs.end() || asked_to_stop()) return state_->runner.release(LivenessLock::queue_runner);
+    if (first == jobs.end() || asked_to_stop()) return runner_.release(LivenessLock::queue_runner);
     taken = *first;
     taken->status = JobStatus::running;
-    secure_name(database, *taken);
-    database.execute("UPDATE jobs SET status = 'running' WHERE id = ?", taken->id);
+    secure_name(*database_, *taken);
+    database_->execute("UPDATE jobs SET status = 'running' WHERE id = ?", taken->id);
   });
   return taken;
 }
 
 void QueueRunner::report_progress(const QueuedJob& job) {
-  Database& database = state_->database;
-  database.write([&] {
-    database.execute("UPDATE jobs SET step = ?, steps = ? WHERE id = ?", job.step, job.steps, job.id);
+  database_->write([&] {
+    database_->execute("UPDATE jobs SET step = ?, steps = ? WHERE id = ?", job.step, job.steps, job.id);
   });
 }
 
 void QueueRunner::report_end(const QueuedJob& job) {
   report_progress(job);
-  Database& database = state_->database;
-  database.write([&] {
+  database_->write([&] {
     // What the user did with it meanwhile stands, unless it was completed all the same.
-    database.execute(
+    database_->execute(
         "UPDATE jobs SET status = ?1, error = ?2 WHERE id = ?3 AND (status = 'running' OR ?1 = 'completed')",
         job.status, job.error, job.id);
   });
 }
 
 bool QueueRunner::asked_to_stop() const {
-  Database& database = state_->database;
-  bool asked = false;
-  database.read([&] { asked = database.number("SELECT stop_requested FROM runner") == 1; });
-  return asked;
+  return database_->read([&] { return database_->number("SELECT stop_requested FROM runner") == 1; });
 }
 
 bool QueueRunner::is_withdrawn(const QueuedJob& job) const {
-  Database& database = state_->database;
-  bool withdrawn = false;
-  database.read([&] {
-    withdrawn = !database.number("SELECT 1 FROM jobs WHERE id = ? AND status = 'running'", job.id);
-  });
-  return withdrawn;
+  return database_->read(
+      [&] { return !database_->number("SELECT 1 FROM jobs WHERE id = ? AND status = 'running'", job.id); });
 }
 
 bool QueueRunner::is_final(const RunError& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "history/liveness_lock.h"
 #include "history/queue.h"
 
 namespace halftune {
@@ -33,8 +34,9 @@ class QueueRunner {
   static bool is_final(const RunError& error);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Database> database_;
+  LivenessLock runner_;
+  LivenessLock child_;
 };
 
 // What follows `halftune` to train the job, with JSON events.

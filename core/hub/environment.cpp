@@ -1,11 +1,11 @@
 #include "hub/environment.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <initializer_list>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "project/paths.h"
 
 namespace halftune {
@@ -13,8 +13,7 @@ namespace {
 
 std::string first_set(std::initializer_list<const char*> variables) {
   for (const char* variable : variables) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return value;
+    if (std::string value = environment_variable(variable); !value.empty()) return value;
   }
   return "";
 }

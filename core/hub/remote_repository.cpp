@@ -1,6 +1,5 @@
 #include "hub/remote_repository.h"
 
-#include <charconv>
 #include <utility>
 
 #include "base/error.h"
@@ -37,10 +36,9 @@ std::chrono::seconds wait_asked_for(const HttpReply& reply) {
   if (reply.retry_after.count() > 0 || reply.status != 429) return reply.retry_after;
   const std::string limit = replace_all(reply.header("ratelimit"), " ", "");
   constexpr std::string_view spent = ";r=0;t=";
-  int seconds = 0;
-  if (const std::size_t at = limit.find(spent); at != std::string::npos)
-    std::from_chars(limit.data() + at + spent.size(), limit.data() + limit.size(), seconds);
-  return std::chrono::seconds(seconds);
+  const std::size_t at = limit.find(spent);
+  return std::chrono::seconds(at == std::string::npos ? 0
+                                                      : leading_number<int>(limit.substr(at + spent.size())));
 }
 
 bool is_missing_file(const HttpReply& reply) {
@@ -139,9 +137,8 @@ std::optional<RemoteFile> RemoteRepository::ask_for(const std::string& file) {
   if (!reply.failure.empty() || reply.status >= 400) refuse(reply);
 
   if (commit_.empty()) commit_ = reply.header("x-repo-commit");
-  RemoteFile found{file, bare_tag(header_or(reply, "x-linked-etag", "etag")), -1};
-  const std::string size = header_or(reply, "x-linked-size", "content-length");
-  std::from_chars(size.data(), size.data() + size.size(), found.size);
+  RemoteFile found{file, bare_tag(header_or(reply, "x-linked-etag", "etag")),
+                   leading_number<std::int64_t>(header_or(reply, "x-linked-size", "content-length"), -1)};
   constexpr std::int64_t largest_file = std::int64_t{1} << 40U;
   if (!is_hex_digest(commit_, 40) ||
       !(is_hex_digest(found.checksum, 40) || is_hex_digest(found.checksum, 64)) || found.size < 0 ||

@@ -6,6 +6,7 @@
 
 #include "base/strings.h"
 #include "base/text_encoding.h"
+#include "base/utf8.h"
 #include "project/project.h"
 #include "project/value.h"
 
@@ -59,10 +60,7 @@ std::string missing_text(const MissingPath& path) {
 std::string shown_text(std::string_view text, std::size_t longest) {
   std::string shown = printable_text(text);
   std::ranges::replace_if(shown, is_control, ' ');
-  if (shown.size() <= longest) return shown;
-  shown.resize(longest);
-  while (!is_utf8(shown)) shown.pop_back();
-  return shown + "...";
+  return shown.size() <= longest ? shown : shown.substr(0, character_start(shown, longest)) + "...";
 }
 
 std::string imported_project_text(const Import& imported, const fs::path& folder) {

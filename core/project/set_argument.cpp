@@ -1,5 +1,5 @@
-#include <charconv>
 
+#include "base/strings.h"
 #include "project/assignment.h"
 #include "project/validation.h"
 
@@ -11,15 +11,6 @@ struct Address {
   std::size_t dataset = 0;
   std::optional<std::string> entry;  // the module in precision.overrides.vae
 };
-
-template <typename Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const char* first = std::to_address(text.begin());
-  const char* last = std::to_address(text.end());
-  const auto [end, failure] = std::from_chars(first, last, number);
-  return failure == std::errc() && end == last ? std::optional(number) : std::nullopt;
-}
 
 Address parse_address(std::string_view key) {
   std::string dotted = replace_all(std::string(key), "[", ".");

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/bounded_json.h"
+#include "base/utf8.h"
 #include "project/validation.h"
 
 namespace halftune {
@@ -70,9 +72,7 @@ Settings from_snapshot(const json& snapshot) {
   return settings;
 }
 
-std::string snapshot_text(const Settings& settings) {
-  return to_snapshot(settings).dump(-1, ' ', false, json::error_handler_t::replace);
-}
+std::string snapshot_text(const Settings& settings) { return json_line(to_snapshot(settings)); }
 
 Settings from_snapshot_text(const std::string& text) {
   return from_snapshot(json::parse(text, nullptr, false));

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "project/toml_items.h"
 
 namespace halftune {
@@ -28,11 +29,6 @@ Origins same_places(std::size_t count) {
   Origins origins(count);
   std::iota(origins.begin(), origins.end(), std::size_t{0});
   return origins;
-}
-
-std::ptrdiff_t character_count(std::string_view text) {
-  return std::ranges::count_if(text,
-                               [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; });
 }
 
 }  // namespace

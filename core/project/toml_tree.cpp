@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "base/utf8.h"
 
 namespace halftune {
 namespace {
@@ -16,7 +17,7 @@ class SourceLines {
  public:
   explicit SourceLines(std::string_view text) : text_(text) {
     for (std::size_t offset = 0; offset < text.size(); ++offset) {
-      if ((static_cast<unsigned char>(text[offset]) & 0xC0U) != 0x80U) characters_.push_back(offset);
+      if (!continues_character(text[offset])) characters_.push_back(offset);
       if (text[offset] == '\n') lines_.push_back(characters_.size());
     }
     characters_.push_back(text.size());

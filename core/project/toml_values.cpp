@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "project/assignment.h"
 #include "project/paths.h"
 #include "project/validation.h"

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <bit>
-
 #include "base/strings.h"
 
 namespace halftune {
@@ -31,25 +28,6 @@ struct Writer {
 };
 
 }  // namespace
-
-bool is_utf8(std::string_view text) {
-  constexpr std::array<char32_t, 5> least_for_length = {0, 0, 0x80, 0x800, 0x10000};
-  for (std::size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at++]);
-    const auto length = static_cast<std::size_t>(std::countl_one(lead));
-    if (length == 0) continue;
-    if (length == 1 || length > 4 || text.size() - at < length - 1) return false;
-    char32_t code = lead & (0x7FU >> length);
-    for (std::size_t taken = 1; taken < length; ++taken) {
-      const auto next = static_cast<unsigned char>(text[at++]);
-      if (std::countl_one(next) != 1) return false;
-      code = code << 6U | (next & 0x3FU);
-    }
-    const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    if (code < least_for_length.at(length) || code > 0x10FFFF || surrogate) return false;
-  }
-  return true;
-}
 
 std::string quoted_text(std::string_view text) {
   std::string result = "\"";

@@ -25,9 +25,6 @@ constexpr bool is_control(char letter) {
   return static_cast<unsigned char>(letter) < ' ' || letter == '\x7f';
 }
 
-// TOML and JSON hold nothing else.
-bool is_utf8(std::string_view text);
-
 // As a TOML string that reads back exactly.
 std::string quoted_text(std::string_view text);
 

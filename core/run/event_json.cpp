@@ -3,174 +3,298 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include <limits>
 
 namespace halftune {
-
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+enum class Form { plain, null_if_empty, whole_if_possible };
 
-Json whole_if_possible(double number) {
-  return number < 0x1p53 && number == std::floor(number) ? Json(static_cast<std::int64_t>(number))
-                                                         : Json(number);
-}
-
-Json fields(const ProgressEvent& event) {
-  return {{"event", "progress"}, {"activity", event.activity}, {"done", event.done}, {"total", event.total}};
-}
-
-Json states_json(const std::vector<ModuleState>& states) {
-  Json list = Json::array();
-  for (const ModuleState& state : states) {
-    list.push_back({{"module", state.module},
-                    {"storage", state.storage},
-                    {"compute", state.compute},
-                    {"gradient", or_null(state.gradient)},
-                    {"device", state.device},
-                    {"trainable", state.trainable},
-                    {"parameters", state.parameters},
-                    {"bytes", state.bytes}});
+// Carries the fields that `describe` names into a JSON object, or out of one.
+class Fields {
+ public:
+  template <typename Part>
+  static Json json_of(Part& part) {
+    Fields fields;
+    describe(fields, part);
+    return std::move(fields.written_);
   }
-  return list;
-}
 
-Json fields(const StartedEvent& event) {
-  return {{"event", "started"},
-          {"step", event.step},
-          {"steps", event.steps},
-          {"device", event.device},
-          {"threads", event.threads},
-          {"recompute", event.recompute},
-          {"modules", states_json(event.modules)},
-          {"layers", event.layers},
-          {"model_fingerprint", event.model_fingerprint},
-          {"data_fingerprint", event.data_fingerprint},
-          {"libtorch", event.libtorch},
-          {"processes", event.processes},
-          {"first_processes", event.first_processes},
-          {"memory_plan", event.memory_plan},
-          {"forecast_bytes", event.forecast_bytes},
-          {"run_id", or_null(event.run_id)}};
-}
-
-Json fields(const BlocksEvent& event) { return {{"event", "blocks"}, {"blocks", states_json(event.blocks)}}; }
-
-Json fields(const StepEvent& event) {
-  Json examples = Json::array();
-  for (const ExampleLoss& example : event.examples) {
-    examples.push_back({{"timestep", whole_if_possible(example.timestep)}, {"loss", example.loss}});
+  // False if the object is another kind of event.
+  template <typename Part>
+  static bool fill(Part& part, const Json& json) {
+    Fields fields;
+    fields.given_ = &json.get_ref<const Json::object_t&>();
+    describe(fields, part);
+    return !fields.is_other_event_;
   }
-  const MemoryUse& memory = event.memory;
-  Json json = {{"event", "step"},
-               {"step", event.step},
-               {"loss", event.loss},
-               {"scale", whole_if_possible(event.scale)},
-               {"skipped", event.skipped},
-               {"seconds", event.seconds},
-               {"gradient_norm", event.gradient_norm},
-               {"learning_rate", event.learning_rate},
-               {"memory",
-                {{"kind", memory.on_accelerator ? "vram" : "ram"},
-                 {"allocated", memory.allocated},
-                 {"reserved", memory.reserved},
-                 {"peak", memory.peak},
-                 {"total", memory.total}}},
-               {"examples", examples}};
-  if (event.tokens > 0) {
-    json["tokens"] = event.tokens;
-    json["tokens_per_second"] = static_cast<double>(event.tokens) / event.seconds;
+
+  void event(const std::string& name) {
+    std::string kind = given_ == nullptr ? name : "";
+    (*this)("event", kind);
+    is_other_event_ = kind != name;
   }
-  return json;
-}
 
-Json fields(const InspectionEvent& event) {
-  const StepSeconds& seconds = event.seconds;
-  return {{"event", "inspection"},
-          {"step", event.step},
-          {"gradient", event.gradient},
-          {"update", event.update},
-          {"seconds",
-           {{"inputs", seconds.inputs},
-            {"forward", seconds.forward},
-            {"backward", seconds.backward},
-            {"update", seconds.update}}}};
-}
+  // Whether the fields that follow are left out. Reading looks for them all.
+  bool omits(bool when_writing) const { return given_ == nullptr && when_writing; }
 
-Json fields(const PreviewEvent& event) {
-  Json json = {{"event", "preview"}, {"step", event.step}, {"path", event.path}, {"prompt", event.prompt}};
-  if (event.text) json["text"] = *event.text;
-  if (event.base_text) json["base_text"] = *event.base_text;
-  return json;
-}
-
-Json fields(const CheckpointEvent& event) {
-  return {{"event", "checkpoint"},
-          {"step", event.step},
-          {"path", event.path},
-          {"export", or_null(event.exported)},
-          {"interim", event.interim}};
-}
-
-Json fields(const ValidationEvent& event) {
-  Json json = {
-      {"event", "validation"}, {"step", event.step}, {"loss", event.loss}, {"best_step", event.best_step}};
-  if (event.perplexity) json["perplexity"] = *event.perplexity;
-  return json;
-}
-
-Json fields(const SourceLossesEvent& event) {
-  Json sources = Json::array();
-  for (const SourceLoss& source : event.sources) {
-    sources.push_back({{"path", source.path},
-                       {"looks", source.looks},
-                       {"loss", source.loss},
-                       {"relative", source.relative},
-                       {"stands_out", source.stands_out}});
+  template <typename Value>
+  void operator()(const std::string& name, Value& value, Form form = Form::plain) {
+    if (given_ == nullptr) {
+      written_[name] = in_form(encode(value), form);
+    } else if (const auto found = given_->find(name); found != given_->end() && !is_other_event_) {
+      decode(found->second, value);
+    }
   }
-  return {{"event", "source_losses"}, {"step", event.step}, {"sources", sources}};
-}
 
-Json fields(const RescueEvent& event) {
-  return {{"event", "rescue"}, {"step", event.step}, {"module", event.module}, {"moved", event.moved}};
-}
-
-Json fields(const MemoryPlanEvent& event) {
-  return {{"event", "memory_plan"},
-          {"step", event.step},
-          {"activity", event.activity},
-          {"memory_plan", event.memory_plan}};
-}
-
-Json fields(const PauseEvent& event) {
-  Json json = {{"event", "pause"}, {"paused", event.paused}};
-  if (!event.problem.empty()) json["problem"] = event.problem;
-  return json;
-}
-
-Json fields(const WarningEvent& event) { return {{"event", "warning"}, {"message", event.message}}; }
-
-Json fields(const FinishedEvent& event) {
-  Json json = {{"event", "finished"},
-               {"status", name_of(event.status)},
-               {"step", event.step},
-               {"export", or_null(event.exported)}};
-  if (event.best_step > 0) {
-    json["best_step"] = event.best_step;
-    json["best_export"] = or_null(event.best_exported);
+  template <typename Value>
+  void operator()(const std::string& name, std::optional<Value>& value) {
+    if (given_ != nullptr && given_->count(name) > 0) value.emplace();
+    if (value) (*this)(name, *value);
   }
-  if (event.status == Outcome::failed) {
-    json["error"] = event.error;
-    json["bad_input"] = event.bad_input;
+
+ private:
+  static Json in_form(Json json, Form form) {
+    if (form == Form::null_if_empty && json == "") return nullptr;
+    if (form != Form::whole_if_possible) return json;
+    const auto number = json.get<double>();
+    return std::abs(number) < 0x1p53 && number == std::floor(number) ? Json(static_cast<std::int64_t>(number))
+                                                                     : json;
   }
-  return json;
+
+  template <typename Value>
+  static Json encode(Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      return name_of(value);
+    } else if constexpr (std::is_aggregate_v<Value>) {
+      return json_of(value);
+    } else {
+      return value;
+    }
+  }
+
+  template <typename Item>
+  static Json encode(std::vector<Item>& items) {
+    Json list = Json::array();
+    for (Item& item : items) list.push_back(encode(item));
+    return list;
+  }
+
+  static void decode(const Json& json, bool& value) { json.get_to(value); }
+  static void decode(const Json& json, std::int64_t& value) { json.get_to(value); }
+  static void decode(const Json& json, std::string& value) {
+    value = json.is_null() ? "" : json.get<std::string>();
+  }
+
+  static void decode(const Json& json, double& value) {
+    value = json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+  }
+
+  // An outcome that this release does not know must not pass for a success.
+  static void decode(const Json& json, Outcome& value) {
+    value = parse_choice<Outcome>(json.get<std::string>()).value_or(Outcome::failed);
+  }
+
+  template <typename Item>
+  static void decode(const Json& json, std::vector<Item>& items) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) decode(item, items.emplace_back());
+  }
+
+  template <typename Part>
+  static void decode(const Json& json, Part& part) {
+    fill(part, json);
+  }
+
+  Json written_;
+  const Json::object_t* given_ = nullptr;
+  bool is_other_event_ = false;
+};
+
+void describe(Fields& field, ModuleState& state) {
+  field("module", state.module);
+  field("storage", state.storage);
+  field("compute", state.compute);
+  field("gradient", state.gradient, Form::null_if_empty);
+  field("device", state.device);
+  field("trainable", state.trainable);
+  field("parameters", state.parameters);
+  field("bytes", state.bytes);
+}
+
+void describe(Fields& field, MemoryUse& memory) {
+  std::string kind = memory.on_accelerator ? "vram" : "ram";
+  field("kind", kind);
+  memory.on_accelerator = kind == "vram";
+  field("allocated", memory.allocated);
+  field("reserved", memory.reserved);
+  field("peak", memory.peak);
+  field("total", memory.total);
+}
+
+void describe(Fields& field, ExampleLoss& example) {
+  field("timestep", example.timestep, Form::whole_if_possible);
+  field("loss", example.loss);
+}
+
+void describe(Fields& field, StepSeconds& seconds) {
+  field("inputs", seconds.inputs);
+  field("forward", seconds.forward);
+  field("backward", seconds.backward);
+  field("update", seconds.update);
+}
+
+void describe(Fields& field, SourceLoss& source) {
+  field("path", source.path);
+  field("looks", source.looks);
+  field("loss", source.loss);
+  field("relative", source.relative);
+  field("stands_out", source.stands_out);
+}
+
+void describe(Fields& field, ProgressEvent& event) {
+  field.event("progress");
+  field("activity", event.activity);
+  field("done", event.done);
+  field("total", event.total);
+}
+
+void describe(Fields& field, StartedEvent& event) {
+  field.event("started");
+  field("step", event.step);
+  field("steps", event.steps);
+  field("device", event.device);
+  field("threads", event.threads);
+  field("recompute", event.recompute);
+  field("modules", event.modules);
+  field("layers", event.layers);
+  field("model_fingerprint", event.model_fingerprint);
+  field("data_fingerprint", event.data_fingerprint);
+  field("libtorch", event.libtorch);
+  field("processes", event.processes);
+  field("first_processes", event.first_processes);
+  field("memory_plan", event.memory_plan);
+  field("forecast_bytes", event.forecast_bytes);
+  field("run_id", event.run_id, Form::null_if_empty);
+}
+
+void describe(Fields& field, BlocksEvent& event) {
+  field.event("blocks");
+  field("blocks", event.blocks);
+}
+
+void describe(Fields& field, StepEvent& event) {
+  field.event("step");
+  field("step", event.step);
+  field("loss", event.loss);
+  field("scale", event.scale, Form::whole_if_possible);
+  field("skipped", event.skipped);
+  field("seconds", event.seconds);
+  field("gradient_norm", event.gradient_norm);
+  field("learning_rate", event.learning_rate);
+  field("memory", event.memory);
+  field("examples", event.examples);
+  if (field.omits(event.tokens <= 0)) return;
+  field("tokens", event.tokens);
+  double rate = static_cast<double>(event.tokens) / event.seconds;
+  field("tokens_per_second", rate);
+}
+
+void describe(Fields& field, InspectionEvent& event) {
+  field.event("inspection");
+  field("step", event.step);
+  field("gradient", event.gradient);
+  field("update", event.update);
+  field("seconds", event.seconds);
+}
+
+void describe(Fields& field, PreviewEvent& event) {
+  field.event("preview");
+  field("step", event.step);
+  field("path", event.path);
+  field("prompt", event.prompt);
+  field("text", event.text);
+  field("base_text", event.base_text);
+}
+
+void describe(Fields& field, CheckpointEvent& event) {
+  field.event("checkpoint");
+  field("step", event.step);
+  field("path", event.path);
+  field("export", event.exported, Form::null_if_empty);
+  field("interim", event.interim);
+}
+
+void describe(Fields& field, ValidationEvent& event) {
+  field.event("validation");
+  field("step", event.step);
+  field("loss", event.loss);
+  field("best_step", event.best_step);
+  field("perplexity", event.perplexity);
+}
+
+void describe(Fields& field, SourceLossesEvent& event) {
+  field.event("source_losses");
+  field("step", event.step);
+  field("sources", event.sources);
+}
+
+void describe(Fields& field, RescueEvent& event) {
+  field.event("rescue");
+  field("step", event.step);
+  field("module", event.module);
+  field("moved", event.moved);
+}
+
+void describe(Fields& field, MemoryPlanEvent& event) {
+  field.event("memory_plan");
+  field("step", event.step);
+  field("activity", event.activity);
+  field("memory_plan", event.memory_plan);
+}
+
+void describe(Fields& field, PauseEvent& event) {
+  field.event("pause");
+  field("paused", event.paused);
+  if (!field.omits(event.problem.empty())) field("problem", event.problem);
+}
+
+void describe(Fields& field, WarningEvent& event) {
+  field.event("warning");
+  field("message", event.message);
+}
+
+void describe(Fields& field, FinishedEvent& event) {
+  field.event("finished");
+  field("status", event.status);
+  field("step", event.step);
+  field("export", event.exported, Form::null_if_empty);
+  if (!field.omits(event.best_step <= 0)) {
+    field("best_step", event.best_step);
+    field("best_export", event.best_exported, Form::null_if_empty);
+  }
+  if (field.omits(event.status != Outcome::failed)) return;
+  field("error", event.error);
+  field("bad_input", event.bad_input);
+}
+
+template <typename... Kinds>
+std::optional<Event> first_that_fits(const Json& json, std::type_identity<std::variant<Kinds...>> /*kinds*/) {
+  std::optional<Event> found;
+  const auto fits = [&](auto event) { return Fields::fill(event, json) && (found = std::move(event)); };
+  (fits(Kinds()) || ...);
+  return found;
 }
 
 }  // namespace
 
-nlohmann::ordered_json event_json(const Event& event) {
-  return std::visit([](const auto& alternative) { return fields(alternative); }, event);
+Json event_json(Event event) {
+  return std::visit([](auto& alternative) { return Fields::json_of(alternative); }, event);
+}
+
+std::optional<Event> event_from_json(const Json& json) {
+  return first_that_fits(json, std::type_identity<Event>());
 }
 
 }  // namespace halftune

@@ -8,7 +8,7 @@
 
 namespace halftune {
 
-nlohmann::ordered_json event_json(const Event& event);
+nlohmann::ordered_json event_json(Event event);
 
 // The inverse. Unset for an event that this release does not know; a missing field takes its default.
 // Throws nlohmann's exceptions for a field of the wrong type.

@@ -1,7 +1,7 @@
-#include <charconv>
 
 #include "base/choices.h"
 #include "base/model_files.h"
+#include "base/strings.h"
 #include "formats/gguf.h"
 #include "run/output_folder.h"
 
@@ -12,10 +12,8 @@ std::optional<ExportLabel> read_export_label(const fs::path& path) try {
   if (!file) return std::nullopt;
   const bool gguf = file->extension() == ".gguf";
   Metadata metadata = (gguf ? read_gguf(*file) : read_safetensors(*file)).metadata;
-  ExportLabel label{metadata[gguf ? "general.name" : "modelspec.title"]};
-  const std::string& step = metadata["halftune.step"];
-  std::from_chars(step.data(), step.data() + step.size(), label.step);
-  return label;
+  return ExportLabel{metadata[gguf ? "general.name" : "modelspec.title"],
+                     leading_number(metadata["halftune.step"])};
 } catch (const InputError&) {
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "project/consistency.h"
 #include "project/paths.h"
 #include "project/project.h"
@@ -14,7 +15,8 @@ fs::path whole_path(const fs::path& path) { return path.empty() ? path : normal_
 
 // The result is likely to be copied to Windows, which forbids these characters.
 std::string result_name(const fs::path& folder, TaskKind task) {
-  const std::string noun = ascii_lower(std::string(result_noun(task)));
+  const std::string noun =
+      task == TaskKind::lora ? OutputSettings().name : ascii_lower(std::string(result_noun(task)));
   std::string name = folder.filename().string();
   std::ranges::replace_if(
       name, [](char letter) { return std::string_view("<>:\"\\|?*").find(letter) != std::string::npos; },

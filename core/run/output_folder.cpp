@@ -1,7 +1,6 @@
 #include "run/output_folder.h"
 
 #include <algorithm>
-#include <charconv>
 #include <iomanip>
 
 #include "base/files.h"
@@ -132,8 +131,7 @@ std::vector<std::int64_t> OutputFolder::checkpoint_steps() const {
   for (const auto& entry : fs::directory_iterator(folder / "checkpoints", absent)) {
     const std::string file = entry.path().filename().string();
     if (!file.starts_with(name)) continue;
-    std::int64_t step = 0;
-    std::from_chars(file.data() + (file.rfind('-') + 1), file.data() + file.size(), step);
+    const std::int64_t step = leading_number(file.substr(file.rfind('-') + 1));
     if (entry.path() == checkpoint(step)) steps.push_back(step);
   }
   std::ranges::sort(steps);
@@ -168,14 +166,11 @@ std::string OutputFolder::results_message() const {
 std::string OutputFolder::unused_name(const std::vector<std::string>& taken) const {
   // A bare number would look like one of the earlier run's steps.
   const std::size_t mark = name.rfind("-v");
-  const char* end = name.data() + name.size();
-  std::uint16_t version = 0;
-  const auto parsed = std::from_chars(mark == std::string::npos ? end : &name[mark + 2], end, version);
-  const bool numbered = parsed.ec == std::errc() && parsed.ptr == end;
+  const auto version = parse_number<std::uint16_t>(mark == std::string::npos ? "" : name.substr(mark + 2));
   OutputFolder candidate = *this;
-  for (int number = numbered ? version + 1 : 2;
+  for (int number = version.value_or(1) + 1;
        candidate.holds_results() || std::ranges::count(taken, candidate.name) > 0; ++number) {
-    candidate.name = concat(numbered ? name.substr(0, mark) : name, "-v", number);
+    candidate.name = concat(version ? name.substr(0, mark) : name, "-v", number);
   }
   return candidate.name;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <cstring>
 #include <iomanip>
 #include <map>
@@ -24,8 +23,7 @@ std::map<std::int64_t, fs::path> event_files_in(const fs::path& folder) {
   std::map<std::int64_t, fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string digits = entry.path().stem().extension().string();
-    std::int32_t number = 0;
-    if (!digits.empty()) std::from_chars(digits.data() + 1, digits.data() + digits.size(), number);
+    const auto number = digits.empty() ? 0 : leading_number<std::int32_t>(digits.substr(1));
     if (entry.path() == event_file_path(folder, number)) files[number] = entry.path();
   }
   return files;

@@ -1,8 +1,8 @@
 #include "text/chat_trace.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/strings.h"
 #include "text/jinja/characters.h"
 
 namespace halftune {
@@ -19,8 +19,7 @@ TracedText without_numbers(std::string_view twin, std::size_t parts) {
     traced.text += twin.substr(0, at);
     twin.remove_prefix(at + part_sign.size());
     const std::string_view digits = twin.substr(0, part_number_digits);
-    std::size_t number = 0;
-    std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    const auto number = leading_number<std::size_t>(digits);
     if (number < first_part_number || number - first_part_number >= parts) {
       traced.text += part_sign;
       continue;

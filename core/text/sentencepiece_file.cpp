@@ -67,18 +67,13 @@ std::vector<SentencePiece> read_sentence_pieces(const SentencePieceOutline& outl
     throw InputError("is refused by sentencepiece (", trim(repaired_utf8(reading.problem)), ")");
   }
   const auto is_damaged = [](const SentencePiece& piece) {
-    return repaired_utf8(piece.text) != piece.text || std::isnan(piece.score);
+    return !is_utf8(piece.text) || std::isnan(piece.score);
   };
   if (reading.pieces.size() != outline.user_defined.size() ||
       std::ranges::any_of(reading.pieces, is_damaged)) {
     throw InputError("has a damaged piece");
   }
   return std::move(reading.pieces);
-}
-
-std::ptrdiff_t characters_in(std::string_view text) {
-  return std::ranges::count_if(text,
-                               [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80; });
 }
 
 // Every way to make a piece of two others: the best score first, then the longest halves.
@@ -100,7 +95,7 @@ void add_merges_by_score(const std::vector<SentencePiece>& pieces, BpeLists& lis
       const std::string_view left = text.substr(0, at), right = text.substr(at);
       // Hashing each start of a huge piece would be quadratic.
       if (!sizes.contains(at) || !known.contains(left) || !known.contains(right)) continue;
-      splits.push_back({{piece.score, characters_in(left), characters_in(right)}, left, right});
+      splits.push_back({{piece.score, character_count(left), character_count(right)}, left, right});
     }
   }
   std::ranges::stable_sort(splits, std::greater(), &Split::merit);

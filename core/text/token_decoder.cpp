@@ -29,7 +29,7 @@ void join_fallback_bytes(std::vector<std::string>& tokens) {
   std::vector<std::string> joined;
   std::string run;
   const auto end_run = [&] {
-    if (repaired_utf8(run) != run) {
+    if (!is_utf8(run)) {
       joined.insert(joined.end(), run.size(), "\uFFFD");
     } else if (!run.empty()) {
       joined.push_back(run);

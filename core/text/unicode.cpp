@@ -15,16 +15,13 @@ namespace {
 using Code = utf8proc_int32_t;
 using Codes = std::vector<Code>;
 
-constexpr Code replacement_character = 0xFFFD;
-constexpr std::string_view replacement_in_utf8 = "\uFFFD";
-
 Codes codes_of(std::string_view text) {
   Codes codes;
   while (!text.empty()) {
     Code code = 0;
     const auto length =
         utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
-    codes.push_back(length > 0 ? code : replacement_character);
+    codes.push_back(length > 0 ? code : Code{replacement_character});
     text.remove_prefix(length > 0 ? static_cast<std::size_t>(length) : 1);
   }
   return codes;
@@ -98,29 +95,6 @@ bool is_in_word(Code code) {
 }
 
 }  // namespace
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {replacement_character, 1};
-  const std::size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range rules out long forms, surrogates and what lies past U+10FFFF.
-  unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  char32_t code = lead & (0x7FU >> size);
-  for (std::size_t at = 1; at < size; ++at, lowest = 0x80, highest = 0xBF) {
-    const unsigned byte = at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
-    if (byte < lowest || byte > highest) return {replacement_character, at};
-    code = code << 6U | (byte & 0x3FU);
-  }
-  return {code, size};
-}
-
-Character last_character(std::string_view text) {
-  std::size_t at = text.size() - 1;
-  while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
-  return first_character(text.substr(at));
-}
 
 std::string utf8_of(char32_t code) {
   std::string text;

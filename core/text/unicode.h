@@ -4,20 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/utf8.h"
 #include "text/aligned_text.h"
 
 namespace halftune {
-
-struct Character {
-  char32_t code = 0;
-  std::size_t size = 0;  // in bytes
-};
-
-// Of a text that is not empty. What only begins a UTF-8 sequence counts as one U+FFFD, as in Python and Rust.
-Character first_character(std::string_view text);
-
-// Of valid UTF-8 that is not empty.
-Character last_character(std::string_view text);
 
 std::string utf8_of(char32_t code);
 bool is_white_space(char32_t code);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/utf8.h"
 #include "project/project.h"
 #include "project/snapshot.h"
 #include "project/validation.h"

@@ -22,7 +22,6 @@ inline PrecisionSettings requested_precision(const nlohmann::json& request) {
 // Reads a JSON request and a file of tensors, and writes the answer's tensors.
 inline int run_probe(int argc, char** argv,
                      NamedTensors (*answer)(const nlohmann::json&, const NamedTensors&)) {
-  skip_library_teardown();
   try {
     if (argc != 4) throw RunError("usage: ", argv[0], " REQUEST INPUTS OUTPUTS");
     start_tensor_runtime();
@@ -30,10 +29,10 @@ inline int run_probe(int argc, char** argv,
     for (const auto& [name, stored] : read_safetensors(argv[2]).tensors) inputs[name] = view_of(stored);
     const NamedTensors outputs = on_host(answer(nlohmann::json::parse(read_file(argv[1])), inputs));
     write_safetensors(argv[3], {stored_view_of(outputs)});
-    return 0;
+    exit_at_once(0);
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
-    return 1;
+    exit_at_once(1);
   }
 }
 

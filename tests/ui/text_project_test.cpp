@@ -197,7 +197,7 @@ TEST_F(TextProjectTest, AModelWithNoChatTemplateTakesAChosenOne) {
 TEST_F(TextProjectTest, TheTextDemoTrainsAtOneClick) {
   put_in_hub_cache("HuggingFaceTB--SmolLM2-135M-Instruct");
   desk.click("Try the text demo");
-  desk.wait_for("Training has finished. Your adapter is ~/Halftune/text-demo/output/cook");
+  desk.wait_for("Training has finished. Your LoRA is ~/Halftune/text-demo/output/cook");
   desk.wait_for("How do I make pancakes?");
 }
 

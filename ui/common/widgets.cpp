@@ -176,6 +176,24 @@ void IconLabel::paintEvent(QPaintEvent* /*event*/) {
   icon_.paint(&painter, rect());
 }
 
+QLayout* page_layout(const QString& title, QWidget* subtitle, std::initializer_list<QWidget*> controls,
+                     std::initializer_list<Part> body) {
+  QBoxLayout* header = row({{column({label(title, "title"), subtitle}, 0), 1}});
+  for (QWidget* control : controls) header->addWidget(control);
+  QBoxLayout* page = column(body, large_gap);
+  page->insertLayout(0, header);
+  return padded(page, page_margin);
+}
+
+QIcon status_icon(const std::string& status) {
+  if (status == "waiting") return themed_icon("clock", &Colours::muted);
+  if (status == "running") return themed_icon("play-circle-fill", &Colours::accent);
+  if (status == "completed") return themed_icon("check-circle-fill", &Colours::good);
+  if (status == "interrupted") return themed_icon("exclamation-triangle-fill", &Colours::warning);
+  if (status == "failed") return themed_icon("x-circle-fill", &Colours::error);
+  return themed_icon("stop-circle", &Colours::muted);
+}
+
 QWidget* remark(const QString& icon, ColourRole role, const QString& text) {
   auto* sign = new IconLabel(icon, role, 15);
   QBoxLayout* line = row({sign, {paragraph(text), 1}});

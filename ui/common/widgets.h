@@ -15,6 +15,7 @@
 #include <QWidget>
 #include <functional>
 
+#include "ui/common/layout.h"
 #include "ui/common/theme.h"
 
 // A "look" is a name that resources/studio/style.qss knows. Text is always plain, never markup.
@@ -64,6 +65,13 @@ class IconLabel final : public QWidget {
 
   QIcon icon_;
 };
+
+// A page's title over its `subtitle`, with the `controls` beside them and the `body` below.
+QLayout* page_layout(const QString& title, QWidget* subtitle, std::initializer_list<QWidget*> controls,
+                     std::initializer_list<Part> body);
+
+// For a run or a job, by the name of its status.
+QIcon status_icon(const std::string& status);
 
 // An icon beside a wrapped text.
 QWidget* remark(const QString& icon, ColourRole role, const QString& text);

@@ -24,15 +24,8 @@ class ImagePage final : public QWidget {
                      "Hard to learn", "Highest loss first"});
     QPushButton* next =
         primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
-    setLayout(padded(column({row({{column({label("Dataset", "title"), summary_}, 0), 1},
-                                  with_width(search_, 210),
-                                  kind_,
-                                  fill_,
-                                  next}),
-                             problem_,
-                             {body_, 1}},
-                            large_gap),
-                     page_margin));
+    setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, fill_, next},
+                          {problem_, {body_, 1}}));
     setFocusProxy(body_);
     body_->lead_focus_to(grid);
 

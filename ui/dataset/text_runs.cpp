@@ -1,24 +1,16 @@
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "ui/common/theme.h"
 #include "ui/dataset/example_views.h"
 
 namespace halftune {
-namespace {
-
-std::size_t start_of_letter(const std::string& text, std::size_t byte) {
-  if (byte >= text.size()) return text.size();
-  while (byte > 0 && (static_cast<unsigned char>(text[byte]) & 0xC0U) == 0x80U) --byte;
-  return byte;
-}
-
-}  // namespace
 
 std::vector<TextRun> text_runs(const CheckedText& example, std::size_t first, std::size_t end) {
   std::vector<TextRun> runs;
-  std::size_t done = start_of_letter(example.text, first);
+  std::size_t done = character_start(example.text, first);
   const auto add_until = [&](std::size_t byte, bool trained) {
-    const std::size_t until = start_of_letter(example.text, std::min(byte, end));
+    const std::size_t until = character_start(example.text, std::min(byte, end));
     if (until <= done) return;
     runs.push_back({QString::fromStdString(example.text.substr(done, until - done)), trained});
     done = until;

@@ -23,14 +23,8 @@ class HistoryPage final : public QWidget {
       part->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     }
     body_ = new Placeholder(holder(column({{top, 1}, {bottom, 1}})), "clock-history");
-    setLayout(padded(column({row({{column({label("History", "title"),
-                                           label("Every run, from this window or the command line", "muted")},
-                                          0),
-                                   1},
-                                  with_width(search_, 330)}),
-                             {body_, 1}},
-                            large_gap),
-                     page_margin));
+    setLayout(page_layout("History", label("Every run, from this window or the command line", "muted"),
+                          {with_width(search_, 330)}, {{body_, 1}}));
     setFocusProxy(body_);
     body_->lead_focus_to(list_);
 

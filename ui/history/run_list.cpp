@@ -14,22 +14,6 @@ namespace {
 constexpr int status_column = 2;
 constexpr int loss_column = 4;
 
-QIcon status_icon(RunStatus status) {
-  switch (status) {
-    case RunStatus::running:
-      return themed_icon("play-circle-fill", &Colours::accent);
-    case RunStatus::completed:
-      return themed_icon("check-circle-fill", &Colours::good);
-    case RunStatus::stopped:
-      return themed_icon("stop-circle", &Colours::muted);
-    case RunStatus::interrupted:
-      return themed_icon("exclamation-triangle-fill", &Colours::warning);
-    case RunStatus::failed:
-      break;
-  }
-  return themed_icon("x-circle-fill", &Colours::error);
-}
-
 QStringList run_cells(const StoredRun& run) {
   return {run_title(run),
           project_title(run.project.file),
@@ -59,7 +43,7 @@ void RunList::show_runs(std::vector<StoredRun> runs) {
   for (int row = 0; const StoredRun& run : runs_) {
     QTreeWidgetItem* item = same_rows ? topLevelItem(row++) : new QTreeWidgetItem(this);
     for (int column = 0; const QString& cell : run_cells(run)) item->setText(column++, cell);
-    item->setIcon(status_column, status_icon(run.status));
+    item->setIcon(status_column, status_icon(name_of(run.status)));
     item->setToolTip(1, plain_tooltip(readable_path(run.project.file)));
     item->setSelected(chosen.contains(run.id));
   }

@@ -29,9 +29,7 @@ class PreviewsPage final : public QWidget {
     body_ = new Placeholder(
         holder(column({{row({{table, 6}, {side, 5}}), 1}, trial_})), "eye",
         button("Go to training", {}, [&studio] { Q_EMIT studio.page_wanted(Page::training); }));
-    setLayout(padded(
-        column({row({{column({label("Previews", "title"), name_}, 0), 1}, folder_}), {body_, 1}}, large_gap),
-        page_margin));
+    setLayout(page_layout("Previews", name_, {folder_}, {{body_, 1}}));
     setFocusProxy(body_);
     body_->lead_focus_to(grid_);
 

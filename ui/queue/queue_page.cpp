@@ -27,6 +27,7 @@ QString example_values(const Setting& setting) {
   return setting.key == "train.learning_rate" ? "5e-5, 1e-4, 2e-4" : "Values, between commas";
 }
 
+// Adds a project to the queue, once or for each of a list of values.
 class JobForm final : public QFrame {
  public:
   explicit JobForm(Studio& studio) : studio_(studio) {
@@ -132,25 +133,6 @@ class JobForm final : public QFrame {
   Background reader_;
 };
 
-// Adds a project to the queue, once or for each of a list of values.
-QWidget* make_job_form(Studio& studio) { return new JobForm(studio); }
-
-QIcon job_icon(JobStatus status) {
-  switch (status) {
-    case JobStatus::waiting:
-      return themed_icon("clock", &Colours::muted);
-    case JobStatus::running:
-      return themed_icon("play-circle-fill", &Colours::accent);
-    case JobStatus::completed:
-      return themed_icon("check-circle-fill", &Colours::good);
-    case JobStatus::cancelled:
-      return themed_icon("stop-circle", &Colours::muted);
-    case JobStatus::failed:
-      break;
-  }
-  return themed_icon("x-circle-fill", &Colours::error);
-}
-
 QStringList job_cells(const QueuedJob& job) {
   return {to_qt(job.name), project_title(job.project), capitalised(to_qt(name_of(job.status))),
           job.steps == 0 ? "–" : readable_count(job.step) + " of " + readable_count(job.steps),
@@ -166,10 +148,8 @@ class QueuePage final : public QWidget {
         holder(column({{list_, 1}, error_, row({sooner_, later_, retry_, remove_, free_space, results_})})),
         "list-task");
     setLayout(
-        padded(column({row({{column({label("Queue", "title"), summary_}, 0), 1}, stop_, start_}),
-                       {row({{card(column({body_}), gap), 1}, with_width(make_job_form(studio), 330)}), 1}},
-                      large_gap),
-               page_margin));
+        page_layout("Queue", summary_, {stop_, start_},
+                    {{row({{card(column({body_}), gap), 1}, with_width(new JobForm(studio), 330)}), 1}}));
     setFocusProxy(body_);
     body_->lead_focus_to(list_);
 
@@ -236,7 +216,7 @@ class QueuePage final : public QWidget {
           row < list_->topLevelItemCount() ? list_->topLevelItem(row) : new QTreeWidgetItem(list_);
       for (int column = 0; const QString& cell : job_cells(job)) item->setText(column++, cell);
       item->setData(0, Qt::UserRole, qlonglong{job.id});
-      item->setIcon(2, job_icon(job.status));
+      item->setIcon(2, status_icon(name_of(job.status)));
       item->setToolTip(2, plain_tooltip(to_qt(job.error)));
       if (job.id == chosen_id) list_->setCurrentItem(item);
       ++row;

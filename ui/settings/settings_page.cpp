@@ -105,6 +105,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   return facts;
 }
 
+// The check's report, and the buttons that act on it.
 class CheckPanel final : public QFrame {
  public:
   CheckPanel(Studio& studio, const RunControls& controls) : studio_(studio) {
@@ -186,11 +187,6 @@ class CheckPanel final : public QFrame {
   QLabel* busy_ = paragraph("A run is under way. It keeps the settings with which it started.", "muted");
 };
 
-// The check's report, and the buttons that act on it.
-QWidget* make_check_panel(Studio& studio, const RunControls& controls) {
-  return new CheckPanel(studio, controls);
-}
-
 }  // namespace
 
 QWidget* make_settings_page(Studio& studio, const RunControls& controls) {
@@ -200,11 +196,9 @@ QWidget* make_settings_page(Studio& studio, const RunControls& controls) {
   QPushButton* undo = icon_button("Undo", "arrow-counterclockwise", [&studio] { studio.undo(); });
   QPushButton* redo = icon_button("Redo", "arrow-clockwise", [&studio] { studio.redo(); });
   auto* form = new SettingsForm(studio);
-  QWidget* page = holder(padded(
-      column({row({{column({label("Settings", "title"), place}, 0), 1}, undo, redo, with_width(search, 330)}),
-              {row({{form, 1}, with_width(make_check_panel(studio, controls), 330)}, small_gap), 1}},
-             large_gap),
-      page_margin));
+  QWidget* page = holder(
+      page_layout("Settings", place, {undo, redo, with_width(search, 330)},
+                  {{row({{form, 1}, with_width(new CheckPanel(studio, controls), 330)}, small_gap), 1}}));
 
   undo->setEnabled(false);
   redo->setEnabled(false);

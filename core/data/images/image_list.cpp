@@ -1,6 +1,5 @@
 #include "data/images/image_list.h"
 
-#include <charconv>
 #include <optional>
 #include <set>
 
@@ -35,8 +34,8 @@ std::optional<FolderRule> parse_folder_name(const std::string& name, const std::
                                             std::set<std::string>& doubtful_names) {
   const std::size_t digits = name.find_first_not_of("0123456789");
   if (digits == 0 || digits == std::string::npos || name[digits] != '_') return std::nullopt;
-  FolderRule rule{.name = name, .repeats = 0, .caption = caption_in_name(name, digits + 1, encoding)};
-  std::from_chars(name.data(), name.data() + digits, rule.repeats);
+  FolderRule rule{
+      .name = name, .repeats = leading_number(name), .caption = caption_in_name(name, digits + 1, encoding)};
   const bool is_date =
       !rule.caption.empty() && rule.caption.find_first_not_of("0123456789_-. ") == std::string::npos;
   const bool is_from_a_camera = digits == 3 && (rule.caption == "FUJI" || rule.caption == "PANA");

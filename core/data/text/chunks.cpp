@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace halftune {
 namespace {
-
-bool is_inside_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
 
 bool is_ascii_letter(char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); }
 
@@ -63,8 +62,7 @@ class TokenWindow {
     constexpr std::size_t piece_bytes = std::size_t{1} << 18U;
     constexpr std::size_t bytes_ahead = 4;
     const std::size_t end = next_safe_cut(document_, read_ + piece_bytes, piece_bytes);
-    std::size_t from = read_ == 0 ? 0 : read_ - 1;
-    while (from > 0 && is_inside_character(document_[from])) --from;
+    const std::size_t from = read_ == 0 ? 0 : character_start(document_, read_ - 1);
     const Encoding piece = tokenizer_.encode(document_.substr(from, end + bytes_ahead - from));
     const std::vector<TokenId>& opening = tokenizer_.opening();
     for (std::size_t at = 0; at < piece.ids.size(); ++at) {
@@ -94,10 +92,9 @@ class TokenWindow {
 // Whole words where there are any, and at most half of the text, so that something is left to continue.
 std::string_view first_words(std::string_view text) {
   constexpr std::size_t most_bytes = 80;
-  while (!text.empty() && is_inside_character(text.front())) text.remove_prefix(1);
+  while (!text.empty() && continues_character(text.front())) text.remove_prefix(1);
   text = trim(text);
-  std::size_t end = std::min(most_bytes, text.size() / 2);
-  while (end > 0 && is_inside_character(text[end])) --end;
+  const std::size_t end = character_start(text, std::min(most_bytes, text.size() / 2));
   return trim(text.substr(0, std::min(end, text.find_last_of(" \n", end))));
 }
 
@@ -132,7 +129,7 @@ Chunker::Chunker(const TextSource& source, std::int64_t sequence_length, const T
 
 bool Chunker::splits_character(const std::vector<TokenId>& ids, std::size_t at) const {
   const std::string bytes = at < ids.size() ? tokenizer_.bytes_of_token(ids[at]) : "";
-  return !bytes.empty() && is_inside_character(bytes.front());
+  return !bytes.empty() && continues_character(bytes.front());
 }
 
 std::size_t Chunker::end_of_chunk(const std::vector<TokenId>& ids, std::size_t start,

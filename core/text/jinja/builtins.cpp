@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <ctime>
 #include <initializer_list>
@@ -12,6 +11,7 @@
 #include <optional>
 #include <set>
 
+#include "base/strings.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/printing.h"
 #include "text/unicode.h"
@@ -236,12 +236,10 @@ Value as_number(const Call& call) {
   const Value& subject = call.arguments[0];
   double number = subject.is_number() ? subject.number() : 0;
   if (!subject.is_number()) {
-    const std::string digits(subject.is(Kind::text) ? trim(subject.text()) : "");
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (error != std::errc() || end != digits.data() + digits.size()) {
-      if (Value otherwise = call.argument(1, "default"); !otherwise.is(Kind::undefined)) return otherwise;
-      number = 0;
-    }
+    const auto read = parse_number<double>(subject.is(Kind::text) ? trim(subject.text()) : "");
+    if (Value otherwise = call.argument(1, "default"); !read && !otherwise.is(Kind::undefined))
+      return otherwise;
+    number = read.value_or(0);
   }
   if (call.name == "float") return Value::real(number);
   if (!(std::abs(number) < 1e15)) throw InputError("calculates with too large a number");

@@ -8,15 +8,11 @@
 // UTF-8 text as Python sees it.
 namespace halftune::jinja {
 
-inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
-
 // Of a text that is not empty.
 inline std::string_view head_of(std::string_view text) { return text.substr(0, first_character(text).size); }
 
 inline std::string_view tail_of(std::string_view text) {
-  std::size_t start = text.size() - 1;
-  while (start > 0 && continues_character(text[start])) --start;
-  return text.substr(start);
+  return text.substr(character_start(text, text.size() - 1));
 }
 
 inline constexpr std::string_view white_space =
