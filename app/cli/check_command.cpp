@@ -56,7 +56,7 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
   return {{"model", model_json(report.model)},
           {"task", name_of(settings.task)},
           {"images", images},
-          {"class_pictures_to_draw", image_totals(report, settings).to_draw},
+          {"class_pictures_to_draw", image_totals(report, settings).to_generate},
           {"steps", report.steps},
           {"steps_per_epoch", report.steps_per_epoch},
           {"adapter", {{"modules", report.adapter_modules}, {"parameters", report.adapter_parameters}}},
@@ -99,7 +99,7 @@ void print_texts(const CheckReport& report) {
     tokens += text.held_out ? 0 : text.tokens * text.repeats;
     trained += text.held_out ? 0 : text.trained_tokens * text.repeats;
   }
-  print_row("Examples", fmt::format("{} of up to {} tokens, and {} held out",
+  print_row("Examples", fmt::format("{} of up to {} tokens, and {} for validation",
                                     std::ssize(report.texts) - held_out, report.sequence_length, held_out));
   print_row("Tokens", fmt::format("{} in an epoch, of which {} are trained", readable_count(tokens),
                                   readable_count(trained)));
@@ -113,24 +113,26 @@ void print_images(const CheckReport& report, const Settings& settings) {
   const ImageTotals totals = image_totals(report, settings);
   std::map<std::pair<std::int64_t, std::int64_t>, int> buckets;
   std::vector<std::string> held_out;
-  std::int64_t looks = 0;
+  std::int64_t in_epoch = 0;
   for (const CheckedImage& image : report.images) {
     if (image.prior) continue;
     ++buckets[{image.bucket_width, image.bucket_height}];
-    looks += image.held_out ? 0 : image.repeats;
+    in_epoch += image.held_out ? 0 : image.repeats;
     if (image.held_out) held_out.push_back(image.path.filename().string());
   }
-  print_row("Images", looks == totals.own ? std::to_string(looks)
-                                          : fmt::format("{}, and an epoch shows {}", totals.own, looks));
+  print_row("Images", in_epoch == totals.own
+                          ? std::to_string(in_epoch)
+                          : fmt::format("{}, and an epoch shows {}", totals.own, in_epoch));
   for (const auto& [size, count] : buckets) {
     print_row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
-  if (!held_out.empty()) print_row("Held out", first_few(held_out));
+  if (!held_out.empty()) print_row("Validation", first_few(held_out));
   const CheckedImage& first = *std::ranges::find(report.images, false, &CheckedImage::prior);
   print_row("Caption", fmt::format("\"{}\" ({})", first.caption, first.path.filename().string()));
   if (settings.task == TaskKind::controlnet)
     print_row("Controls", controls_text(totals, settings.controlnet));
-  if (const std::string text = regularization_images_text(totals); !text.empty()) print_row("Class", text);
+  if (const std::string text = regularization_images_text(totals); !text.empty())
+    print_row("Reg images", text);
 }
 
 void print_what_trains(const CheckReport& report, const Settings& settings) {
@@ -138,7 +140,7 @@ void print_what_trains(const CheckReport& report, const Settings& settings) {
   const std::string layers = fmt::format("{} layers, {}", report.adapter_modules, parameters);
   switch (settings.task) {
     case TaskKind::lora:
-      return print_row("Adapter", layers);
+      return print_row("LoRA", layers);
     case TaskKind::controlnet:
       return print_row("ControlNet", layers);
     case TaskKind::embedding:
@@ -170,7 +172,8 @@ void print_report(const CheckReport& report, const Settings& settings) {
             fmt::format("{}, or {:.1f} epochs", report.steps,
                         static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch)));
   print_what_trains(report, settings);
-  print_row("Device", fmt::format("{}, recompute {}", report.device, report.recompute ? "on" : "off"));
+  print_row("Device",
+            fmt::format("{}, gradient checkpointing {}", report.device, report.recompute ? "on" : "off"));
   print_memory(report.memory);
   for (const PlannedPrecision& rule : report.precision) {
     print_row(&rule == &report.precision.front() ? "Precision" : "",

@@ -88,7 +88,7 @@ void ConsolePrinter::show(const ProgressEvent& event) {
 void ConsolePrinter::show(const StartedEvent& event) {
   steps_ = event.steps;
   const std::string threads = fmt::format(" ({})", counted(event.threads, "thread"));
-  note(fmt::format("{} on {}{}{}, recompute {}",
+  note(fmt::format("{} on {}{}{}, gradient checkpointing {}",
                    event.step == 0 ? fmt::format("Training {} steps", steps_)
                                    : fmt::format("Resuming after step {} of {}", event.step, steps_),
                    event.device, event.device == "cpu" ? threads : "",
@@ -149,7 +149,7 @@ void ConsolePrinter::show(const SourceLossesEvent& event) {
 }
 
 void ConsolePrinter::show(const PauseEvent& event) {
-  if (event.problem.empty()) return note(event.paused ? "Paused" : "Going on");
+  if (event.problem.empty()) return note(event.paused ? "Paused" : "Resumed");
   show(WarningEvent{event.problem + " Training is paused, and goes on by itself once that is mended."});
 }
 

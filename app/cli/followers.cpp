@@ -79,7 +79,7 @@ FinishedEvent Followers::explain(const FinishedEvent& finished) {
       return {.status = Outcome::failed,
               .step = finished.step,
               .error = concat("The process of rank ", rank, " ", child.ending,
-                              ". Earlier checkpoints are whole: add --resume to go on.")};
+                              ". Earlier checkpoints are whole: run it again with --resume.")};
     }
     // It never reached the meeting.
     if (interrupted_by_us && child.failed()) return *child.last_event;
@@ -95,7 +95,8 @@ FinishedEvent train_as_follower(const Engine& engine, const TrainArguments& argu
     if (!is_child || ::getppid() == parent) return;
     if (place.rank == 1)
       print_error(
-          "The first process of this run has died. Earlier checkpoints are whole: add --resume to go on.");
+          "The first process of this run has died. Earlier checkpoints are whole: run it again with "
+          "--resume.");
     quit_now(exit_failed);
   };
   SignalRelay signals({}, SignalRelay::Voice::silent);

@@ -39,8 +39,7 @@ class QueueLoop {
       any_failed = any_failed || job->status == JobStatus::failed;
     }
     if (stopping()) stop_waiting_for_readers();
-    print_line(stopping() ? "The queue is stopped. halftune queue run goes on with it."
-                          : "No job is waiting.");
+    print_line(stopping() ? "The queue is stopped. halftune queue run resumes it." : "No job is waiting.");
     return any_failed ? exit_failed : exit_done;
   }
 
@@ -119,7 +118,7 @@ class QueueLoop {
     } else {
       job.status = JobStatus::failed;
       job.error =
-          concat("It crashed: its process ", ending, ". Retry it to go on from its newest checkpoint.");
+          concat("It crashed: its process ", ending, ". Retry it to resume from its newest checkpoint.");
     }
   }
 

@@ -41,7 +41,7 @@ int train_in_place(const Engine& engine, const TrainArguments& arguments, const 
 }  // namespace
 
 int train_command(const Engine& engine, const TrainArguments& arguments) {
-  return train_in_place(engine, arguments, "Add --resume to go on.");
+  return train_in_place(engine, arguments, "Run it again with --resume.");
 }
 
 int sample_command(const Engine& engine, SampleArguments arguments) {
@@ -86,8 +86,8 @@ int demo_command(const Engine& engine, TrainArguments arguments, Medium medium, 
   const bool named = !folder.empty();
   if (!named) folder = first_free_path("halftune-demo");
   const std::string resume_hint =
-      named ? "Run the same command to go on."
-            : concat("Add ", path_to_type(folder), " to the same command to go on.");
+      named ? "Run the same command to resume."
+            : concat("Add ", path_to_type(folder), " to the same command to resume.");
   const bool copied_before = fs::exists(folder / project_file_name);
   copy_demo(folder, medium);
   if (!example.empty()) folder /= example + ".toml";

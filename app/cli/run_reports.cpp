@@ -165,8 +165,7 @@ Table latest_answers(const std::vector<PreviewEvent>& previews) {
 }
 
 void offer_to_resume(const StoredRun& run) {
-  print_line(
-      concat("\nRun ", run.id, " was interrupted. halftune runs resume ", run.id, " goes on with it."));
+  print_line(concat("\nRun ", run.id, " was interrupted. halftune runs resume ", run.id, " continues it."));
 }
 
 void print_section(const std::string& heading, const Table& table) {

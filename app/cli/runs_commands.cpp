@@ -6,7 +6,7 @@
 namespace halftune {
 namespace {
 
-constexpr const char* stored_run_hint = "halftune runs resume goes on with it.";
+constexpr const char* stored_run_hint = "halftune runs resume continues it.";
 
 }  // namespace
 

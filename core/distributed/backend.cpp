@@ -34,7 +34,7 @@ void Backend::complete(const std::function<c10::intrusive_ptr<c10d::Work>()>& st
   } catch (const std::exception& error) {
     throw ProcessGroupEnded(concat("Another process of this run has died or cannot be reached (",
                                    plain_cause(error),
-                                   "). Earlier checkpoints are whole: add --resume to go on."));
+                                   "). Earlier checkpoints are whole: run it again with --resume."));
   }
   throw ProcessGroupEnded();
 }

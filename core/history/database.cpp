@@ -108,7 +108,7 @@ void Database::refuse_as_damaged() {
   throw UnusableDatabase(file_.string(),
                          ": the history is damaged, or is not Halftune's, and was left as it ",
                          "is. Restore a backup, or move it and any -wal and -shm files beside it elsewhere ",
-                         "to begin a new history. Checkpoints and adapters do not depend on it.");
+                         "to begin a new history. Checkpoints and exports do not depend on it.");
 }
 
 }  // namespace halftune

@@ -109,7 +109,7 @@ class BlobDownload {
         throw RunError(file_.name, ": the download broke off after ", readable_bytes(had), " of ",
                        readable_bytes(file_.size), ": ",
                        failure.empty() ? "the server sent no more" : failure,
-                       ". Try again, and it goes on from there.");
+                       ". Try again, and it resumes from there.");
       }
       wait_unless_stopped(in_vain * in_vain * 200ms, stop_);
     }

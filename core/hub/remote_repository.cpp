@@ -102,7 +102,7 @@ HttpReply RemoteRepository::ask_patiently(const std::string& file, const HttpReq
       throw RunError(
           name_, ": ", trouble, ". Try again ",
           asked.count() > 0 ? concat("in ", asked.count(), " s") : "later",
-          ", and the download goes on from where it is.",
+          ", and the download resumes from where it is.",
           reply.status == 429 && request.token.empty() ? " With HF_TOKEN set, the limit is higher." : "");
     }
     const seconds wait = asked.count() > 0 ? asked : seconds(1 << retries);

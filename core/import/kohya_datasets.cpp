@@ -13,7 +13,7 @@ namespace halftune {
 namespace {
 
 constexpr std::string_view no_regularisation =
-    "Halftune has regularization images only for a LoRA or a whole model.";
+    "Halftune has regularization images only for a LoRA or a full fine-tune.";
 
 // The tables that may hold a folder's options, the strongest first.
 struct Layers {
@@ -156,7 +156,7 @@ std::size_t take_subset(Draft& draft, const Layers& keys, ConfigKind kind) {
   keys["cache_info"].dropped_if_on(housekeeping);
   const SourceKey multiplier = keys["network_multiplier"];
   multiplier.equals("1") ? multiplier.unused("It is the usual strength.")
-                         : multiplier.dropped("Halftune trains the adapter at strength 1.");
+                         : multiplier.dropped("Halftune trains the LoRA at strength 1.");
   return dataset;
 }
 

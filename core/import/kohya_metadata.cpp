@@ -155,7 +155,7 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
   if (!keys.has_any("learning_rate unet_lr network_dim network_module")) {
     throw InputError(
         "is a LoRA with no training settings in its metadata: its trainer wrote none, or they were ",
-        "removed. To go on training it, name it in a project's adapter.init_from.");
+        "removed. To continue training it, name it in a project's adapter.init_from.");
   }
   take_family(keys);
   take_alpha_from_tensors(keys, file);

@@ -42,7 +42,7 @@ void take_kohya_interval(Draft& draft, const KeyScope& keys, const std::string& 
 
 void read_kohya_samples(Draft& draft, KeyScope& keys, ConfigKind kind) {
   const SourceKey prompts = keys["sample_prompts"];
-  if (!prompts) return keys.unused("sample_*", "Without sample_prompts, no samples are drawn.");
+  if (!prompts) return keys.unused("sample_*", "Without sample_prompts, no samples are generated.");
   if (kind == ConfigKind::kohya_gui) {
     prompts.unlisted();
     add_prompt_lines(keys, prompts.text());

@@ -105,7 +105,7 @@ TaskKind kohya_task(KeyScope& keys, ConfigKind kind) {
   }
   keys.add_defaults({{"network_module", "networks.lora"}});
   keys["network_module"].approximated(
-      "No key shows which script this is for, so it is taken for a LoRA. For a whole model, add "
+      "No key shows which script this is for, so it is taken for a LoRA. For a full fine-tune, add "
       "train_text_encoder = true or false, and import again.");
   return TaskKind::lora;
 }

@@ -102,7 +102,8 @@ void take_onetrainer_savers(Draft& draft, const KeyScope& keys) {
     draft.set(share, "train.offload", std::string("auto"));
     share.approximated("Halftune offloads as many frozen blocks as it must to fit the GPU.");
   }
-  keys.settle({{"*activation_offloading", "Halftune offloads weights only, and recomputes activations."}});
+  keys.settle({{"*activation_offloading",
+                "Halftune offloads weights only, and saves activations by gradient checkpointing."}});
 }
 
 void take_onetrainer_model(Draft& draft, const KeyScope& keys, Family family) {
@@ -363,7 +364,8 @@ void take_onetrainer_output(Draft& draft, KeyScope& keys) {
     sample.settle({{"random_seed sample_inpainting", "Halftune's previews have no such setting."}});
     sample.unused("*", "It is for other models, or follows the training.");
   }
-  if (samples.empty()) return keys.unused("sample_after* sample_skip_first", "There are no samples to draw.");
+  if (samples.empty())
+    return keys.unused("sample_after* sample_skip_first", "There are no samples to generate.");
   keys.add_defaults({{"sample_after", "10"}, {"sample_after_unit", "MINUTE"}});
   take_interval(draft, keys, "sample_after", "preview.every");
 }
@@ -386,7 +388,7 @@ void settle_onetrainer_rest(const KeyScope& keys) {
        {"timestep_distribution", even_timesteps, "UNIFORM"},
        {"timestep_shift", even_timesteps, "1"},
        {"lora_decompose*", "Halftune trains a plain LoRA, without DoRA's magnitudes."},
-       {"validat*", "Halftune holds images out of the datasets, with validation.share."},
+       {"validat*", "Halftune takes validation images from the datasets, with validation.share."},
        {"additional_embeddings.*", "Halftune trains one embedding at a time, as a task of its own."},
        {"debug_* workspace_dir cache_dir tensorboard* samples_to_tensorboard sample_*_format cloud.* "
         "secrets.* "
@@ -476,7 +478,7 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
     draft.copy_path(keys["lora_model_name"], "adapter.init_from");
     take_layer_filter(draft, keys);
   } else if (task == TaskKind::full) {
-    keys.settle({{"layer_filter*", "Halftune trains every layer of a whole model.", "full|false"}});
+    keys.settle({{"layer_filter*", "Halftune trains every layer in a full fine-tune.", "full|false"}});
   } else {
     take_onetrainer_embedding(draft, keys);
   }

@@ -185,7 +185,7 @@ void take_kohya_saving(Draft& draft, const KeyScope& keys) {
   if (draft.settings.validation.share > 0) {
     take_kohya_interval(draft, keys, "validate", "validation.every");
   } else {
-    keys.unused("validate_every_n_* validation_seed max_validation_steps", "No images are held out.");
+    keys.unused("validate_every_n_* validation_seed max_validation_steps", "There are no validation images.");
   }
 }
 
@@ -214,7 +214,7 @@ void settle_kohya_rest(const KeyScope& keys) {
         "Halftune's only change to the noise is a fixed train.noise_offset."},
        {"scale_v_pred_loss_like_noise_pred v_pred_like_loss debiased_estimation*",
         "Halftune weights the loss only by train.min_snr_gamma."},
-       {"scale_weight_norms", "Halftune does not limit the norms of the adapter's weights."},
+       {"scale_weight_norms", "Halftune does not limit the norms of the LoRA's weights."},
        {"huber_scale", "Halftune does not scale the Huber threshold.", "1"},
        {"resume resume_from_huggingface",
         "Halftune cannot read that state. Name its weights in adapter.init_from, or a whole model in "
@@ -280,7 +280,7 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
               "of twice as many images."
             : "Regularization images take half of sd-scripts' steps. In Halftune they join each "
               "step, so these steps show the "
-              "subject twice as often. Halve train.steps for the same number of looks.");
+              "subject twice as often. Halve train.steps to show it as often as sd-scripts does.");
   }
   take_kohya_templates(draft, keys);
   take_kohya_saving(draft, keys);

@@ -38,10 +38,11 @@ void require_sound_priors(const Settings& settings) {
 
 }  // namespace
 
-void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class) {
+void require_apart(const DatasetSettings& subject, const DatasetSettings& regularization) {
   if (std::error_code absent;
-      subject.path == its_class.path || fs::equivalent(subject.path, its_class.path, absent)) {
-    throw InputError(its_class.path.string(), ": holds the subject's images. Name another folder for the ",
+      subject.path == regularization.path || fs::equivalent(subject.path, regularization.path, absent)) {
+    throw InputError(regularization.path.string(),
+                     ": holds the subject's images. Name another folder for the ",
                      "regularization images, which show others of its kind.");
   }
 }

@@ -22,6 +22,6 @@ std::optional<std::string> idle_key_warning(const Settings& settings, const char
 std::vector<std::string> settings_warnings(const Settings& settings, Medium medium = Medium::images);
 
 // Throws InputError if the regularization images would lie among the subject's.
-void require_apart(const DatasetSettings& subject, const DatasetSettings& its_class);
+void require_apart(const DatasetSettings& subject, const DatasetSettings& regularization);
 
 }  // namespace halftune

@@ -18,7 +18,7 @@ ImageTotals image_totals(const CheckReport& report, const Settings& settings) {
     const std::int64_t present = std::ranges::count_if(report.images, [&](const CheckedImage& image) {
       return image.prior && lies_inside(image.path, dataset.path);
     });
-    totals.to_draw += std::max<std::int64_t>(0, dataset.generate - present);
+    totals.to_generate += std::max<std::int64_t>(0, dataset.generate - present);
   }
   return totals;
 }
@@ -35,7 +35,8 @@ std::string controls_text(const ImageTotals& totals, const ControlNetSettings& c
 std::string regularization_images_text(const ImageTotals& totals) {
   std::vector<std::string> parts;
   if (totals.regularization_images > 0) parts.push_back(concat(totals.regularization_images));
-  if (totals.to_draw > 0) parts.push_back(concat(totals.to_draw, " to draw when training starts"));
+  if (totals.to_generate > 0)
+    parts.push_back(concat(totals.to_generate, " to generate when training starts"));
   return join(parts, ", and ");
 }
 

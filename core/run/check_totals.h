@@ -9,7 +9,7 @@ struct ImageTotals {
   std::int64_t own = 0;  // those that are no regularization images
   std::int64_t with_control_file = 0;
   std::int64_t regularization_images = 0;
-  std::int64_t to_draw = 0;  // regularization images that are still missing
+  std::int64_t to_generate = 0;  // regularization images that are still missing
 };
 
 ImageTotals image_totals(const CheckReport& report, const Settings& settings);
@@ -17,7 +17,7 @@ ImageTotals image_totals(const CheckReport& report, const Settings& settings);
 // "12 from files, and 3 as Canny edges (100 to 200)"
 std::string controls_text(const ImageTotals& totals, const ControlNetSettings& canny);
 
-// "20, and 180 to draw when training starts". Empty without any.
+// "20, and 180 to generate when training starts". Empty without any.
 std::string regularization_images_text(const ImageTotals& totals);
 
 struct TextTotals {

@@ -42,16 +42,16 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
     throw InputError("Regularization images are for the tasks lora and full, and not for ",
                      name_of(request.task), ". Leave out --class-prompt and --class-pictures.");
   }
-  // Any number to draw lets the folder be missing, and the presets choose the real one.
-  const DatasetSettings its_class{.path = request.regularization_images.empty()
-                                              ? folder / "class-pictures"
-                                              : normal_path(request.regularization_images),
-                                  .encoding = request.encoding,
-                                  .trigger = prompt,
-                                  .prior = true,
-                                  .generate = prompt.empty() ? 0 : 1};
-  require_apart(subject, its_class);
-  return {subject, its_class};
+  // Any number to generate lets the folder be missing, and the presets choose the real one.
+  const DatasetSettings regularization{.path = request.regularization_images.empty()
+                                                   ? folder / "class-pictures"
+                                                   : normal_path(request.regularization_images),
+                                       .encoding = request.encoding,
+                                       .trigger = prompt,
+                                       .prior = true,
+                                       .generate = prompt.empty() ? 0 : 1};
+  require_apart(subject, regularization);
+  return {subject, regularization};
 }
 
 // A link to nothing counts too.

@@ -21,7 +21,7 @@ struct NewProject {
   Goal goal = Goal::character;
   std::optional<ChatTemplate> chat_template;
   fs::path controls;  // of a ControlNet; empty: Canny edges
-  // Either asks for DreamBooth. With no images there, or no folder, the model will draw some.
+  // Either asks for DreamBooth. With no images there, or no folder, the model will generate some.
   std::string class_prompt;
   fs::path regularization_images;
   // Fetches a model that is named by id, once it is known that the project can be written. Optional.

@@ -159,7 +159,7 @@ bool OutputFolder::holds_results() const {
 
 std::string OutputFolder::results_message() const {
   return concat(folder.string(), ": already holds results named \"", name, "\". ",
-                checkpoint_steps().empty() ? "Choose" : "Add --resume to go on with that run, or choose",
+                checkpoint_steps().empty() ? "Choose" : "Add --resume to continue that run, or choose",
                 " another output.name or output.dir.");
 }
 

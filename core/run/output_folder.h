@@ -70,8 +70,8 @@ bool is_whole_export(const fs::path& path);
 // run's.
 bool is_preview(const fs::path& image, const fs::path& output_folder);
 
-// Whether an image below a dataset's folder is none of its own: a run's preview, or one of a class folder
-// that lies inside the subject's.
+// Whether an image below a dataset's folder is none of its own: a run's preview, or one of a folder of
+// regularization images that lies inside the subject's.
 bool is_foreign_image(const fs::path& image, const fs::path& folder, const Settings& settings);
 
 }  // namespace halftune

@@ -72,7 +72,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   if (own_shortage && committed) {
     throw RunError("Memory was taken away in the middle of step ", step,
                    "'s update, which cannot be taken back. ",
-                   "Earlier checkpoints are whole: close other programs, and add --resume to go on.");
+                   "Earlier checkpoints are whole: close other programs, and run it again with --resume.");
   }
   if (const std::optional<Shortage> shortage = own_shortage ? own_shortage : pooled.shortage) {
     trainables_.clear_gradients();

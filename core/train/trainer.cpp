@@ -121,7 +121,7 @@ void Trainer::take_step() {
   } catch (const OutOfMemory& error) {
     saver_.try_to_save();
     if (!fs::exists(folder_.files().checkpoint(step()))) throw;
-    throw RunError(error.what(), " Step ", step(), " is saved, and --resume goes on from it.");
+    throw RunError(error.what(), " Step ", step(), " is saved, and --resume continues from it.");
   }
 }
 

@@ -41,7 +41,7 @@ def test_a_stopped_demo_says_how_to_go_on(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         eventually(lambda: any(tmp_path.rglob("*.checkpoint")))
         process.send_signal(signal.SIGINT)
-        assert "Add halftune-demo to the same command to go on." in process.stdout.read()
+        assert "Add halftune-demo to the same command to resume." in process.stdout.read()
     step = int(max(tmp_path.rglob("*.checkpoint")).stem.split("-")[-1])
     events = run_demo(tmp_path / "halftune-demo", *flags, "--set", f"train.steps={step + 2}")
     assert events_of("started", events)[0]["step"] == step

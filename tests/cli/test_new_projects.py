@@ -24,7 +24,7 @@ def test_a_controlnet_is_told_with_its_controls(tiny, tmp_path):
     assert [image["control"] for image in report["images"]] == [
         image["path"].replace("/photos/", "/depth/") for image in report["images"]
     ]
-    assert f"Controls   {len(PICTURES)} from files" in text and "adapter" not in text.lower()
+    assert f"Controls   {len(PICTURES)} from files" in text and "LoRA" not in text
     assert (
         "Canny edges (100 to 200)" in halftune("check", tmp_path / "dog", "--set", "dataset.controls=").stdout
     )
@@ -43,7 +43,9 @@ def test_a_whole_model_is_told_with_the_regularization_images_to_come(tiny, tmp_
         PICTURES
     )
     assert (
-        "Trains     the UNet: " in text and "Class      24 to draw" in text and "adapter" not in text.lower()
+        "Trains     the UNet: " in text
+        and "Reg images 24 to generate" in text
+        and "LoRA" not in text
     )
 
 
@@ -52,7 +54,7 @@ def test_regularization_images_that_are_there_are_used_as_they_are(tiny, tmp_pat
     report, text = init(tiny, tmp_path, "--class-prompt", "a dog", "--class-pictures", "dogs")
     assert (report["class_pictures_to_draw"], report["warnings"]) == (0, [])
     assert sum(image["prior"] for image in report["images"]) == len(PICTURES)
-    assert f"Images   {len(PICTURES)}\n" in text and f"Class      {len(PICTURES)}\n" in text
+    assert f"Images   {len(PICTURES)}\n" in text and f"Reg images {len(PICTURES)}\n" in text
 
 
 def test_flags_of_another_task_are_refused_and_nothing_is_written(tiny, tmp_path):

@@ -185,7 +185,7 @@ TEST_F(HeldOutText, ItIsAtLeastOneNeverAllAndHasNoTwinInTraining) {
   options.held_out_share = 1;
   EXPECT_EQ(held_out_of(5).size(), 4);
   EXPECT_THAT(held_out_of(1, /*copies=*/3), IsEmpty());
-  EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("validation.share: nothing is held out")));
+  EXPECT_THAT(corpus.warnings, ElementsAre(HasSubstr("validation.share: nothing is left for validation")));
 }
 
 TEST_F(HeldOutText, OverlapDoesNotTrainWhatIsHeldOut) {

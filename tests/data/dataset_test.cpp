@@ -137,7 +137,7 @@ TEST_F(Dataset, WarnsOfExcludedNamesThatMatchNothing) {
 TEST_F(Dataset, SaysSoWhenEveryImageIsExcluded) {
   add("2024_holiday/a.png");  // Its folder's name is worth a warning, but is not the cause.
   EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); },
-              refuses_with("All are left out by dataset.exclude"));
+              refuses_with("All are named in dataset.exclude"));
   folder.write("b.jpg", "words");
   EXPECT_THAT([&] { scan_without({"2024_holiday/a.png"}); }, refuses_with("b.jpg: is not an image"));
 }

@@ -14,7 +14,7 @@ TEST(ImageTotals, EachClassFolderIsFilledOnItsOwn) {
                                  {.path = "/dogs-2", .prior = true, .generate = 5}}};
   EXPECT_EQ(image_totals(report, settings).own, 1);
   EXPECT_EQ(regularization_images_text(image_totals(report, settings)),
-            "3, and 4 to draw when training starts");
+            "3, and 4 to generate when training starts");
   EXPECT_EQ(regularization_images_text(image_totals({}, {})), "");
 }
 

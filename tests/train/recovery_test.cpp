@@ -290,7 +290,7 @@ TEST(Recovery, WithNoPlanLeftTheLastGoodStepIsSavedAndTheRemediesAreNamed) {
   EXPECT_THAT([&] { run.train(); },
               ThrowsMessage<RunError>(
                   testing::StrEq("Out of GPU memory. These settings leave no thriftier plan for step 3. "
-                                 "Buy more. Step 2 is saved, and --resume goes on from it.")));
+                                 "Buy more. Step 2 is saved, and --resume continues from it.")));
   HungryRun untroubled;
   untroubled.options.stop_after = 2;
   untroubled.train();

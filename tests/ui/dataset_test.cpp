@@ -118,9 +118,9 @@ TEST_F(DatasetPageTest, AnEditKeepsToItsReachAndReportsIt) {
   desk.click_row("Images", 0);
   desk.click_row("Images", 2, Qt::ShiftModifier);
   desk.wait_for("3 selected");
-  desk.click("Leave out 3");
-  desk.wait_for("3 left out");
-  desk.wait_for("Does not train: it is left out");
+  desk.click("Exclude 3");
+  desk.wait_for("3 excluded");
+  desk.wait_for("Does not train: it is excluded");
 }
 
 TEST_F(DatasetPageTest, ReplaceFindsWordsInsideATagAndSaysWhenItFindsNone) {
@@ -229,13 +229,13 @@ TEST_F(DatasetPageTest, AnImageThatIsLeftOutKeepsItsFileAndDoesNotTrain) {
   desk.open(project);
   desk.click_row("Images", 1);
   desk.press(Qt::Key_Delete);
-  desk.wait_for("1 left out");
+  desk.wait_for("1 excluded");
   desk.wait_until_saved();
   EXPECT_TRUE(fs::exists(file("02-beach.png")));
   EXPECT_EQ(shared_engine().check(load_project(project), {}).images.size(), 11);
-  desk.pick("Which images to show", "Left out");
+  desk.pick("Which images to show", "Excluded");
   desk.wait_for_rows("Images", 1);
-  desk.click("Leave out");
+  desk.click("Exclude");
   desk.wait_until_saved();
   EXPECT_THAT(load_project(project).settings.datasets[0].exclude, testing::IsEmpty());
 }
@@ -363,16 +363,16 @@ TEST_F(DatasetPageTest, PointsAtTheImagesThatAreHardToLearn) {
 TEST_F(DatasetPageTest, ShowsWhatARunHoldsOutAndTheLossesOfTheRest) {
   project = desk.write_project("steps = 36\n\n[validation]\nshare = 0.25");
   desk.open(project);
-  desk.pick("Which images to show", "Held out");
+  desk.pick("Which images to show", "Validation");
   desk.wait_for_rows("Images", 3);
-  desk.wait_for("held out for validation");
+  desk.wait_for("for validation");
   desk.train_to_the_end();
   desk.press(Qt::Key_2, Qt::ControlModifier);
   desk.pick("Which images to show", "Highest loss first");
   desk.click_row("Images", 0);
   desk.wait_for("that of a typical image");
   desk.click_row("Images", 11);
-  desk.wait_for("held out for validation");
+  desk.wait_for("for validation");
   EXPECT_FALSE(desk.shows("that of a typical image"));
 }
 

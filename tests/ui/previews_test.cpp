@@ -19,7 +19,7 @@ class PreviewsPageTest : public testing::Test {
 
   std::string tried(const std::string& name) {
     const fs::path file = previews() / name;
-    desk.click("Draw");
+    desk.click("Generate");
     wait_until(name, [&] { return fs::exists(file); });
     desk.wait_for(name.c_str());
     return read_file(file);
@@ -52,7 +52,7 @@ TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
         .second;
   };
 
-  for (const auto& [name, value] : {std::pair{"Guidance", "1.5"},
+  for (const auto& [name, value] : {std::pair{"CFG scale", "1.5"},
                                     {"Negative prompt", "a robot"},
                                     {"Sampling steps", "3"},
                                     {"Preview width", "128"},
@@ -66,12 +66,12 @@ TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
 
   desk.click("Settings");
   desk.click("Advanced");
-  desk.enter("Guidance", "9");
+  desk.enter("CFG scale", "9");
   desk.click("Previews");
-  EXPECT_EQ(desk.find<QWidget>("Guidance")->property("text").toDouble(), 9);
+  EXPECT_EQ(desk.find<QWidget>("CFG scale")->property("text").toDouble(), 9);
   EXPECT_TRUE(next_is_new());
-  desk.enter("Guidance", "much");
-  desk.wait_for("Guidance takes");
+  desk.enter("CFG scale", "much");
+  desk.wait_for("CFG scale takes");
 }
 
 TEST(PreviewsPage, WhatActsOnAStepActsOnTheOneInView) {
@@ -83,7 +83,7 @@ TEST(PreviewsPage, WhatActsOnAStepActsOnTheOneInView) {
   desk.click("Previews");
   const auto* grid = desk.find<QTableWidget>("Previews by prompt and step");
   const auto actions = {desk.find<QWidget>("Export…"), desk.find<QWidget>("Copy to ComfyUI"),
-                        desk.find<QWidget>("Draw")};
+                        desk.find<QWidget>("Generate")};
 
   desk.pick("Saved step", "Saved step 2");
   EXPECT_EQ(grid->verticalHeaderItem(grid->currentRow())->text(), "Step 2\nsaved");
@@ -93,7 +93,7 @@ TEST(PreviewsPage, WhatActsOnAStepActsOnTheOneInView) {
   for (const QWidget* action : actions) EXPECT_FALSE(action->isEnabled());
 
   desk.click_row("Previews by prompt and step", 2);
-  desk.click("Draw");
+  desk.click("Generate");
   desk.pick("Saved step", "Saved step 4");
   desk.wait_for("robot-try-2.png");
   EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentText(), "Saved step 2");
@@ -105,8 +105,8 @@ TEST_F(PreviewsPageTest, NothingThatWasTypedForOneProjectStaysForAnother) {
   };
   fs::copy(desk.home / "robot", desk.home / "other", fs::copy_options::recursive);
   const std::vector<std::pair<const char*, const char*>> fields{
-      {"Previews", "Strength"}, {"Previews", "Prompt"}, {"Previews", "Seed to try"},
-      {"Previews", "Guidance"}, {"Dataset", "Tag"},     {"Settings", "Search the settings"}};
+      {"Previews", "Strength"},  {"Previews", "Prompt"}, {"Previews", "Seed to try"},
+      {"Previews", "CFG scale"}, {"Dataset", "Tag"},     {"Settings", "Search the settings"}};
   std::map<std::string, QString> fresh;
   for (const auto& [page, name] : fields) {
     desk.click(page);

@@ -58,10 +58,10 @@ TEST_F(SettingsPageTest, AnEditAndItsUndoTouchOneValueInTheFile) {
 
 TEST_F(SettingsPageTest, UndoBringsItsSettingIntoView) {
   desk.type("Search the settings", "guidance");
-  desk.enter("Guidance", "3");
+  desk.enter("CFG scale", "3");
   desk.type("Search the settings", "rank");
   desk.click("Undo");
-  const auto* guidance = desk.find<QLineEdit>("Guidance");
+  const auto* guidance = desk.find<QLineEdit>("CFG scale");
   wait_until("the setting in view", [&] { return !guidance->visibleRegion().isEmpty(); });
   EXPECT_EQ(guidance->text().toDouble(), 7);
 }
@@ -109,7 +109,7 @@ TEST_F(SettingsPageTest, EachKindOfEditorReachesTheFile) {
   desk.enter("Learning rate", "2e-4");
   desk.enter("Epochs", "3");
   desk.click("Train the text encoder");
-  desk.pick("Schedule", "linear");
+  desk.pick("LR scheduler", "linear");
   desk.enter("Targets", "to_q, to_v");
   desk.type("Overrides", "unet.mid_block = fp32");
   desk.enter("Output folder", "results");

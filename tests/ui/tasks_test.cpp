@@ -56,7 +56,7 @@ class TasksTest : public testing::Test {
 
   QImage try_named(const std::string& ending) {
     const std::string name = settings().output.name + ending;
-    desk.click("Draw");
+    desk.click("Generate");
     desk.wait_for(to_qt(name));
     return QImage(to_qt(settings().output.dir / "previews" / name));
   }
@@ -202,19 +202,19 @@ TEST_F(TasksTest, AnEmbeddingFromItsWordToComfyUI) {
   EXPECT_TRUE(desk.shows("embedding:robots-step4"));
 }
 
-TEST_F(TasksTest, AWholeModelWithRegularizationImagesThatAreYetToBeDrawn) {
-  begin_project("Whole model");
+TEST_F(TasksTest, AFullFineTuneWithRegularizationImagesThatAreYetToBeGenerated) {
+  begin_project("Full fine-tune");
   desk.type("Class prompt", "a cat");
   create_project();
-  desk.wait_for("12 images · 24 regularization images to draw");
+  desk.wait_for("12 images · 24 regularization images to generate");
   EXPECT_EQ(desk.studio->library.problem(), "");
   desk.pick("Which images to show", "Regularization images");
   desk.wait_for("No regularization images yet");
   desk.click("Settings");
   desk.wait_for("Dataset 2: regularization images");
   EXPECT_TRUE(desk.shows("What kind of thing the subject is"));
-  desk.enter("Regularization images to draw", "2");
-  desk.wait_for("2 to draw when training starts");
+  desk.enter("Regularization images to generate", "2");
+  desk.wait_for("2 to generate when training starts");
 
   train_briefly();
   EXPECT_EQ(rows_of("Precision").filter("unet"), QStringList{"unet"});
@@ -238,7 +238,7 @@ TEST_F(TasksTest, AWholeModelWithRegularizationImagesThatAreYetToBeDrawn) {
 TEST_F(TasksTest, WhatAnotherTaskWasToldOnTheStartPageIsLeftOut) {
   begin_project("ControlNet");
   desk.drop("My control images", resource_path("demo/edges"));
-  desk.click("Whole model");
+  desk.click("Full fine-tune");
   desk.click("Choose regularization images");
   desk.answer_file_dialog(resource_path("demo/mushrooms"));
   desk.wait_for("Its class, as in mushrooms");

@@ -35,7 +35,7 @@ class TextDatasetTest : public testing::Test {
 
 TEST_F(TextDatasetTest, AnExampleIsShownAsTheModelSeesItInEitherTheme) {
   desk.open(project);
-  desk.wait_for("20 examples · 2 held out");
+  desk.wait_for("20 examples · 2 for validation");
   desk.enter("Search the examples", "BOX 10?");
   desk.wait_for("chats.jsonl, line 10");
   const std::string expected =
@@ -55,9 +55,9 @@ TEST_F(TextDatasetTest, AnExampleIsShownAsTheModelSeesItInEitherTheme) {
 
 TEST_F(TextDatasetTest, FiltersAndSearchNarrowTheList) {
   desk.open(project);
-  desk.pick("Which examples to show", "Held out");
+  desk.pick("Which examples to show", "Validation");
   desk.wait_for_rows("Examples", 2);
-  desk.wait_for("held out for validation");
+  desk.wait_for("for validation");
   desk.pick("Which examples to show", "Trained on");
   desk.wait_for_rows("Examples", 18);
   desk.pick("Which examples to show", "Longest first");

@@ -21,7 +21,7 @@ using testing::HasSubstr;
 class TextProjectTest : public testing::Test {
  protected:
   void expect_no_word_of_images() const {
-    for (const char* word : {"icture", "aption", "Trigger", "ComfyUI", "Draw", "unet", "vae"})
+    for (const char* word : {"images", "aption", "Trigger", "ComfyUI", "unet", "vae"})
       EXPECT_FALSE(desk.shows(word)) << word;
   }
 
@@ -47,8 +47,8 @@ class TextProjectTest : public testing::Test {
   }
 
   std::pair<QString, QString> tried_answers() {
-    desk.click("Write");
-    desk.find<QWidget>("Write");
+    desk.click("Generate");
+    desk.find<QWidget>("Generate");
     desk.wait_for("Your try of step");
     return shown_answers();
   }
@@ -88,7 +88,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   expect_no_word_of_images();
   desk.click("Create project");
 
-  desk.wait_for("40 examples · 4 held out");
+  desk.wait_for("40 examples · 4 for validation");
   expect_no_word_of_images();
   desk.click("Next: settings");
   desk.click("Advanced");
@@ -96,7 +96,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.enter("Learning rate", "0.02");
   desk.enter("Preview length", "12");
   desk.wait_for("Ready");
-  desk.wait_for("40; 4 held out");
+  desk.wait_for("40; 4 for validation");
   expect_no_word_of_images();
   desk.train_to_the_end();
 

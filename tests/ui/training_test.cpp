@@ -83,7 +83,7 @@ TEST(TrainingPage, TheDtypeTreeShowsLiveTensorsAndSetsAnOverride) {
   Desk desk;
   desk.open(desk.write_project());
   desk.train_to_the_end();
-  EXPECT_EQ(module_row(desk, "unet adapter"), "trainable fp32 fp32 fp32 cpu");
+  EXPECT_EQ(module_row(desk, "unet LoRA"), "trainable fp32 fp32 fp32 cpu");
   EXPECT_EQ(module_row(desk, "unet"), "frozen fp16 fp32 – cpu");
   EXPECT_TRUE(desk.shows("Process RAM"));
   desk.click_row("Precision", 1);

@@ -15,7 +15,7 @@ inline QString parameters_text(std::int64_t count) {
          " parameters";
 }
 
-// "adapter", "ControlNet", "embedding" or "model"
+// "LoRA", "ControlNet", "embedding" or "model"
 inline QString result_text(TaskKind task) { return to_qt(std::string(result_noun(task))); }
 
 // "SDXL, 1024 px" or "Llama, 135M parameters"

@@ -40,7 +40,7 @@ void ExampleDetails::refresh() {
   const CheckedText* example = current();
   if (example == nullptr) return;
   place_->set_text(examples_.place_of(*example));
-  facts_->setText(example_facts(*example) + (example->held_out ? " · held out for validation" : ""));
+  facts_->setText(example_facts(*example) + (example->held_out ? " · for validation" : ""));
   key_->setText(example->held_out
                     ? "The model never trains on this. The highlighted tokens give its perplexity."
                     : "The model reads all of this, and learns to write the highlighted tokens.");

@@ -76,7 +76,7 @@ class ExampleRow final : public QStyledItemDelegate {
       line.setRight(line.right() - option.fontMetrics.horizontalAdvance(text) - large_gap);
     };
     draw_from_right(example_facts(example), colours().muted);
-    if (example.held_out) draw_from_right("held out", colours().warning);
+    if (example.held_out) draw_from_right("validation", colours().warning);
     painter->setPen(colours().text);
     painter->drawText(
         line, Qt::AlignLeft,

@@ -97,7 +97,7 @@ int ExampleModel::rowCount(const QModelIndex& parent) const {
 QVariant ExampleModel::data(const QModelIndex& index, int role) const {
   if (role != Qt::AccessibleTextRole) return {};
   const CheckedText& shown = example(index.row());
-  return place_of(shown) + (shown.held_out ? ", held out: " : ": ") + to_qt(shown.prompt);
+  return place_of(shown) + (shown.held_out ? ", validation: " : ": ") + to_qt(shown.prompt);
 }
 
 }  // namespace halftune

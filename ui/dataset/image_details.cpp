@@ -67,7 +67,7 @@ void ImageDetails::refresh() {
   view_->update();
   caption_->setEnabled(image->problem.empty());
   caption_->setPlaceholderText(image->table_caption.empty()
-                                   ? "Say what the image shows. Enter goes to the next one."
+                                   ? images_.caption_advice() + " Enter goes to the next image."
                                    : "Left empty, it goes back to the table's caption.");
   if (typed_) return;
   // Tidying the text that has just been saved would move the cursor, and a table's caption must not come back
@@ -90,7 +90,7 @@ void ImageDetails::show_facts(const LibraryImage& image) {
   if (image.damage.empty()) facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
   if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
   if (!image.mask.empty()) facts << "masked";
-  if (notes.held_out) facts << "held out for validation";
+  if (notes.held_out) facts << "for validation";
   if (notes.regularization_image) facts << "regularization image";
   facts << show_control(image, notes);
   facts.removeAll(QString());
@@ -105,7 +105,7 @@ void ImageDetails::show_facts(const LibraryImage& image) {
   show_unless_empty(warnings_, notes.warnings.join('\n'));
   excluded_->setChecked(notes.excluded);
   const std::size_t selected = grid_.selected_rows().size();
-  excluded_->setText(selected > 1 ? QString("Leave out %1").arg(selected) : "Leave out");
+  excluded_->setText(selected > 1 ? QString("Exclude %1").arg(selected) : "Exclude");
 }
 
 // Returns where it comes from, if that is worth saying.

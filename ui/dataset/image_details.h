@@ -39,7 +39,7 @@ class ImageDetails final : public QFrame {
   ElidedLabel* source_ = new ElidedLabel("small");
   QLabel* loss_ = paragraph({}, "small");
   QLabel* warnings_ = paragraph({}, "warning");
-  QCheckBox* excluded_ = new QCheckBox("Leave out");
+  QCheckBox* excluded_ = new QCheckBox("Exclude");
 };
 
 }  // namespace halftune

@@ -69,7 +69,7 @@ class ImageTile final : public QAbstractItemDelegate {
  private:
   void draw_badge(QPainter& painter, const ImageNotes& notes, QPoint corner) const {
     const bool hard = notes.loss && notes.loss->stands_out;
-    QString words = notes.regularization_image ? "Class" : notes.held_out ? "Held out" : "";
+    QString words = notes.regularization_image ? "Regularization" : notes.held_out ? "Validation" : "";
     if (hard || (notes.loss && images_.goes_by_loss())) {
       words = (hard ? "Hard to learn · " : "Loss ") + relative_loss_text(*notes.loss);
     }
@@ -83,7 +83,7 @@ class ImageTile final : public QAbstractItemDelegate {
   }
 
   QString facts_text(const LibraryImage& image, const ImageNotes& notes) const {
-    if (notes.excluded) return "Left out";
+    if (notes.excluded) return "Excluded";
     if (!image.damage.empty()) return "Damaged";
     return (notes.bucket ? size_text(*notes.bucket) + " · " : "") + counted(images_.tokens(image), "token");
   }

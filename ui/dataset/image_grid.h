@@ -19,7 +19,7 @@ class ImageGrid final : public QListView {
   // Returns false, and does nothing, unless the filter shows them all.
   bool select(const std::set<fs::path>& paths);
 
-  // Leaves the selected images out, or includes them if the current one is left out.
+  // Excludes the selected images, or includes them if the current one is excluded.
   void toggle_exclusion();
 
  private:

@@ -76,9 +76,16 @@ std::int64_t ImageModel::tokens(const LibraryImage& image) const {
   return static_cast<std::int64_t>(studio_.library.count_tokens(training_caption(image)));
 }
 
+// What a caption leaves unsaid is learned as part of the trigger. A ControlNet learns no subject.
+QString ImageModel::caption_advice() const {
+  return studio_.document.settings().task == TaskKind::controlnet
+             ? "Describe the whole image."
+             : "Describe what may vary, such as pose and setting, and not what is to be learned.";
+}
+
 QString ImageModel::use_text(const LibraryImage& image) const {
   if (!image.damage.empty()) return "Does not train: it is damaged";
-  if (is_excluded(image)) return "Does not train: it is left out";
+  if (is_excluded(image)) return "Does not train: it is excluded";
   if (!image.problem.empty()) return "Its caption cannot be read";
   if (control_of(image) == ControlKind::file && image.control.empty())
     return "Does not train: it has no control";
@@ -120,12 +127,12 @@ QStringList ImageModel::file_warnings(const LibraryImage& image) const {
   if (!image.control.empty()) {
     warnings << to_qt(reported(image.control, "")).replace(to_qt(image.control) + ':', "Its control");
   } else if (control_of(image) == ControlKind::file) {
-    warnings << "It has no control image, and is left out.";
+    warnings << "It has no control image, and does not train.";
   }
   const auto copies = copies_.find({image.dataset, image.content_hash});
   if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(image)) {
     const std::string& other = copies->second.at(copies->second.front() == image.name ? 1 : 0);
-    warnings << "It is the same image as " + to_qt(other) + ". Leave one out.";
+    warnings << "It is the same image as " + to_qt(other) + ". Exclude one.";
   }
   warnings.removeAll(QString());
   return warnings;
@@ -140,13 +147,13 @@ ImageNotes ImageModel::notes(const LibraryImage& image) const {
                    .loss = losses_.find(image.path)};
   notes.warnings = file_warnings(image);
   if (needs_caption(image) && image.folder_caption.empty()) {
-    notes.warnings << "It has no caption. Say what it shows.";
+    notes.warnings << "It has no caption. " + caption_advice();
   }
   if (!image.size || image.dataset >= buckets_.size() || buckets_[image.dataset].empty()) return notes;
   notes.bucket = nearest_bucket(buckets_[image.dataset], *image.size);
   notes.crop = crop_fractions(*image.size, *notes.bucket);
   if (is_much_enlarged(*image.size, *notes.bucket)) {
-    notes.warnings << "It is small, and enlarging will blur it. Use a larger copy, or leave it out.";
+    notes.warnings << "It is small, and enlarging will blur it. Use a larger copy, or exclude it.";
   }
   if (is_heavily_cropped(*image.size, *notes.bucket)) {
     notes.warnings << QString("The crop cuts off %1% of it. See that the subject is inside.")
@@ -244,7 +251,7 @@ void ImageModel::set_excluded(const std::vector<int>& rows, bool excluded) {
   }
   std::vector<TextList> names(studio_.document.settings().datasets.size());
   for (const auto& [dataset, name] : wanted) names.at(dataset).push_back(name);
-  studio_.document.set_excluded(excluded ? "leaving out" : "including", names);
+  studio_.document.set_excluded(excluded ? "excluding" : "including", names);
 }
 
 }  // namespace halftune

@@ -51,6 +51,7 @@ class ImageModel final : public QAbstractListModel {
   ImageNotes notes(const LibraryImage& image) const;
   std::string training_caption(const LibraryImage& image) const;
   std::int64_t tokens(const LibraryImage& image) const;
+  QString caption_advice() const;
   // "Trains on: ...", or why it does not.
   QString use_text(const LibraryImage& image) const;
   bool is_excluded(const LibraryImage& image) const;

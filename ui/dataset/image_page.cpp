@@ -20,7 +20,7 @@ class ImagePage final : public QWidget {
         column({{new ImageDetails(studio, *images_, *grid), 3}, {new TagPanel(studio, *images_, *grid), 2}});
     body_ = new Placeholder(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), "images",
                             way_forward_);
-    kind_->addItems({"All images", "Without a caption", "With warnings", "Left out", "Held out",
+    kind_->addItems({"All images", "Without a caption", "With warnings", "Excluded", "Validation",
                      "Hard to learn", "Highest loss first"});
     QPushButton* next =
         primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
@@ -56,7 +56,7 @@ class ImagePage final : public QWidget {
   }
 
   // They come last in the list.
-  void offer_class_filters(bool wanted) {
+  void offer_regularization_filters(bool wanted) {
     constexpr int first = static_cast<int>(ImageFilter::subject);
     if (wanted && kind_->count() == first) kind_->addItems({"The subject", "Regularization images"});
     if (wanted || kind_->count() == first) return;
@@ -71,23 +71,25 @@ class ImagePage final : public QWidget {
         std::ranges::count_if(all, [this](const auto& one) { return images_->is_excluded(one); });
     const auto missing =
         std::ranges::count_if(all, [this](const auto& one) { return images_->needs_caption(one); });
-    const auto of_class = std::ranges::count_if(
+    const auto regularizing = std::ranges::count_if(
         all, [this](const auto& one) { return one.damage.empty() && images_->is_regularization_image(one); });
     const auto damaged = std::ranges::count_if(all, [](const auto& one) { return !one.damage.empty(); });
     const auto& report = studio_.check.report();
-    const std::int64_t to_draw = report ? image_totals(*report, studio_.document.settings()).to_draw : 0;
-    QStringList parts{counted(std::ssize(all) - of_class - damaged, "image")};
-    if (of_class > 0) parts << counted(of_class, "regularization image");
-    if (to_draw > 0) parts << counted(to_draw, "regularization image") + " to draw";
+    const std::int64_t to_generate =
+        report ? image_totals(*report, studio_.document.settings()).to_generate : 0;
+    QStringList parts{counted(std::ssize(all) - regularizing - damaged, "image")};
+    if (regularizing > 0) parts << counted(regularizing, "regularization image");
+    if (to_generate > 0) parts << counted(to_generate, "regularization image") + " to generate";
     if (damaged > 0) parts << readable_count(damaged) + " damaged";
-    if (excluded > 0) parts << readable_count(excluded) + " left out";
+    if (excluded > 0) parts << readable_count(excluded) + " excluded";
     if (missing > 0) parts << readable_count(missing) + " without a caption";
     const auto hard =
         std::ranges::count_if(all, [this](const auto& one) { return images_->is_hard_to_learn(one); });
     if (hard > 0) parts << readable_count(hard) + " hard to learn";
     summary_->set_text(library.listed() ? parts.join(" · ") : "");
     fill_->setEnabled(missing > 0);
-    offer_class_filters(std::ranges::any_of(studio_.document.settings().datasets, &DatasetSettings::prior));
+    offer_regularization_filters(
+        std::ranges::any_of(studio_.document.settings().datasets, &DatasetSettings::prior));
     show_unless_empty(problem_, all.empty() || !library.listed() ? "" : library.problem());
     way_forward_->setVisible(library.listed());
     way_forward_->setText(all.empty() ? "Choose another folder" : "Show all images");
@@ -98,10 +100,10 @@ class ImagePage final : public QWidget {
       return body_->show_message(
           "No losses yet", "A run of this project reports them at each checkpoint, once it has seen enough.");
     }
-    if (!all.empty() && to_draw > 0 &&
+    if (!all.empty() && to_generate > 0 &&
         kind_->currentIndex() == static_cast<int>(ImageFilter::regularization_images))
       return body_->show_message("No regularization images yet",
-                                 "The model draws them when training starts.");
+                                 "The model generates them when training starts.");
     if (!all.empty()) return body_->show_message("No image matches", {});
     const QString folder = readable_path(studio_.document.settings().datasets.front().path);
     body_->show_message("No images", library.problem().isEmpty()

@@ -31,7 +31,7 @@ class TextPage final : public QWidget {
     for (QWidget* half : {list_card, details})
       half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     body_ = new Placeholder(holder(row({{list_card, 1}, {details, 1}})), "card-text", way_forward_);
-    kind_->addItems({"All examples", "Trained on", "Held out", "Longest first"});
+    kind_->addItems({"All examples", "Trained on", "Validation", "Longest first"});
     QPushButton* next =
         primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
     setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, next}, {{body_, 1}}));
@@ -61,7 +61,7 @@ class TextPage final : public QWidget {
     const std::int64_t all = std::ssize(report.texts);
     const int shown = examples_->rowCount();
     QStringList parts{(shown < all ? readable_count(shown) + " of " : "") + counted(all, "example")};
-    if (totals.held_out > 0) parts << readable_count(totals.held_out) + " held out";
+    if (totals.held_out > 0) parts << readable_count(totals.held_out) + " for validation";
     parts << counted(totals.tokens, "token") + ", " + readable_count(totals.trained_tokens) + " trained on";
     return parts.join(" · ");
   }

@@ -104,7 +104,7 @@ void RunFacts::show_runs(const std::vector<StoredRun>& runs) {
   heading_->set_text(run_title(run));
   set_look(remark_, interrupted ? "warning" : "error");
   show_unless_empty(
-      remark_, interrupted ? "Its program ended without warning. Resume goes on from the last saved step."
+      remark_, interrupted ? "Its program ended without warning. It can be resumed from the last saved step."
                            : to_qt(run.error));
   if (std::exchange(noted_run_, run.id) != run.id || !note_->hasFocus()) note_->setText(to_qt(run.note));
 }

@@ -59,7 +59,7 @@ void ImageViewer::paintEvent(QPaintEvent* /*event*/) {
   if (after.pixmap.isNull()) {
     painter.setPen(colours().muted);
     painter.drawText(place_.adjusted(gap, 0, -gap, 0), Qt::AlignCenter | Qt::TextWordWrap,
-                     after_.path.empty() ? "This step has no preview. Draw one below." : after.problem);
+                     after_.path.empty() ? "This step has no preview. Generate one below." : after.problem);
     return;
   }
   if (has_controls_) {

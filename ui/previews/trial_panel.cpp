@@ -85,12 +85,11 @@ void TrialPanel::refresh() {
   // A second copy of the model may not fit beside a step.
   const RunState state = studio_.run.shown_state();
   const bool free = state == RunState::idle || state == RunState::paused;
-  const QString verb = writes() ? "write" : "draw";
   try_->setEnabled(trial_.busy() || (saved && free));
   try_->setIcon(themed_icon(writes() ? "pen" : "brush"));
-  try_->setText(trial_.busy() ? "Cancel" : capitalised(verb));
+  try_->setText(trial_.busy() ? "Cancel" : "Generate");
   if (!trial_.busy())
-    status_->set_text(!saved ? "Not a saved step" : !free ? "Pause the run to " + verb : "");
+    status_->set_text(!saved ? "Not a saved step" : !free ? "Pause the run to generate" : "");
 }
 
 void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_t seed,
@@ -142,8 +141,7 @@ void TrialPanel::start_trial() {
 }
 
 void TrialPanel::show_progress(const ProgressEvent& progress) {
-  status_->set_text(
-      QString(writes() ? "Writing: %1 of %2" : "Drawing: %1 of %2").arg(progress.done).arg(progress.total));
+  status_->set_text(QString("Generating: %1 of %2").arg(progress.done).arg(progress.total));
 }
 
 void TrialPanel::conclude(const FinishedEvent& finished, const PreviewEvent& result) {

@@ -35,7 +35,7 @@ std::vector<SectionPlan> advanced_sections() {
             "train.noise_offset", "train.min_timestep", "train.max_timestep", "train.prior_weight"}},
           {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
 
-          {"Adapter",
+          {"LoRA",
            {"adapter.alpha", "adapter.scale", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha",
             "adapter.dropout"}},
           {"Canny edges", {"controlnet.canny_low", "controlnet.canny_high"}},

@@ -19,7 +19,7 @@ constexpr std::size_t most_check_warnings = 20;
 using ReportFacts = std::vector<std::pair<const char*, QString>>;
 
 QString held_out_text(std::int64_t count) {
-  return count > 0 ? "; " + readable_count(count) + " held out" : "";
+  return count > 0 ? "; " + readable_count(count) + " for validation" : "";
 }
 
 ReportFacts image_data_facts(const CheckReport& report, const Settings& settings) {
@@ -34,7 +34,7 @@ ReportFacts image_data_facts(const CheckReport& report, const Settings& settings
   if (settings.task == TaskKind::controlnet)
     facts.emplace_back("Controls", to_qt(controls_text(totals, settings.controlnet)));
   if (const std::string text = regularization_images_text(totals); !text.empty())
-    facts.emplace_back("Class", to_qt(text));
+    facts.emplace_back("Reg images", to_qt(text));
   return facts;
 }
 
@@ -47,7 +47,7 @@ ReportFacts::value_type trained_fact(const CheckReport& report, const Settings& 
     return {"Embedding",
             "“" + to_qt(embedding_token(settings)) + "”, " + parameters_text(report.adapter_parameters)};
   const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
-  return {settings.task == TaskKind::lora ? "Adapter" : "ControlNet",
+  return {settings.task == TaskKind::lora ? "LoRA" : "ControlNet",
           layers + ", about " + to_qt(readable_bytes(bytes))};
 }
 

@@ -87,7 +87,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
            formats_part_,
            row({{column({label("Name", "muted"), name_}, 6), 1},
                 {trigger_part_, 1},
-                {class_, 1},
+                {regularization_, 1},
                 {template_part_, 1}}),
            problem_,
            row({{place_, 1}, elsewhere, create_})},
@@ -146,7 +146,7 @@ QLayout* NewProjectForm::make_tasks() {
   return tile_row(tasks_, {{{}, "LoRA", "A small add-on to the model. Start here."},
                            {{}, "ControlNet", "Makes it follow edges, depth or a pose."},
                            {{}, "Embedding", "One new word. Tiny, and less exact."},
-                           {{}, "Whole model", "Learns the most, and needs a large card."}});
+                           {{}, "Full fine-tune", "Learns the most, and needs the most VRAM."}});
 }
 
 QLayout* NewProjectForm::make_goals() {
@@ -182,7 +182,7 @@ void NewProjectForm::show_parts() {
   trigger_part_->setVisible(!text && !controlnet);
   trigger_title_->setText(request_.task == TaskKind::embedding ? "The new word, then the nearest known one"
                                                                : "Trigger words, to call it up");
-  class_->setVisible(!text && find_setting("dataset.prior")->applies_to(request_.task));
+  regularization_->setVisible(!text && find_setting("dataset.prior")->applies_to(request_.task));
   formats_part_->setVisible(text);
   template_part_->setVisible(text);
 }
@@ -327,7 +327,7 @@ void NewProjectForm::forget_subject() {
   name_->setText({});
   trigger_->setText(suggested_trigger(request_));
   controls_->start_over();
-  class_->start_over();
+  regularization_->start_over();
   show_state();
 }
 
@@ -338,9 +338,9 @@ void NewProjectForm::create() {
   if (task_part_->isHidden()) request.task = TaskKind::lora;
   if (!trigger_part_->isHidden()) request.trigger = trigger_->text().trimmed().toStdString();
   if (!controls_->isHidden()) request.controls = controls_->folder();
-  if (!class_->isHidden()) {
-    request.class_prompt = class_->prompt();
-    request.regularization_images = class_->folder();
+  if (!regularization_->isHidden()) {
+    request.class_prompt = regularization_->prompt();
+    request.regularization_images = regularization_->folder();
   }
   if (!template_part_->isHidden())
     request.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());

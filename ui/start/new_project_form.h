@@ -52,7 +52,7 @@ class NewProjectForm final : public QFrame {
   QWidget* task_part_;
   QWidget* goal_part_;
   ControlsInput* controls_ = new ControlsInput;
-  ClassInput* class_ = new ClassInput;
+  RegularizationInput* regularization_ = new RegularizationInput;
   QLabel* trigger_title_ = label({}, "muted");
   QWidget* trigger_part_;
   QWidget* formats_part_;

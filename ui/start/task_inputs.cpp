@@ -36,7 +36,7 @@ void ControlsInput::choose(const fs::path& folder) {
                   : own_->show_choice(to_qt(folder_.filename()), "Paired with the images by name", true);
 }
 
-ClassInput::ClassInput()
+RegularizationInput::RegularizationInput()
     : browse_(icon_button("Choose regularization images", "folder2-open",
                           [this] {
                             choose_folder(this, "Choose a folder of regularization images",
@@ -46,13 +46,13 @@ ClassInput::ClassInput()
   prompt_->setToolTip(
       plain_tooltip("What kind of thing the subject is. Others of that kind then train beside it, so that "
                     "the model does not "
-                    "forget them. The model draws them, unless you choose a folder."));
+                    "forget them. The model generates them, unless you choose a folder."));
   setLayout(column({title_, row({{prompt_, 1}, browse_, forget_}, small_gap)}, 6));
   accept_drops(prompt_, [this](const fs::path& path) { choose(path); });
   choose({});
 }
 
-void ClassInput::choose(const fs::path& folder) {
+void RegularizationInput::choose(const fs::path& folder) {
   folder_ = meant_folder(folder);
   title_->set_text(folder_.empty() ? "Its class, for DreamBooth"
                                    : "Its class, as in " + to_qt(folder_.filename()));

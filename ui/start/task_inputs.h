@@ -41,9 +41,9 @@ class ControlsInput final : public QWidget {
 };
 
 // DreamBooth's class: its prompt, and perhaps a folder of its images.
-class ClassInput final : public QWidget {
+class RegularizationInput final : public QWidget {
  public:
-  ClassInput();
+  RegularizationInput();
 
   std::string prompt() const { return prompt_->text().trimmed().toStdString(); }
   void start_over() {

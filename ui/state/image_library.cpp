@@ -95,7 +95,7 @@ std::size_t ImageLibrary::count_tokens(const std::string& caption) const {
 
 ImageLibrary::Source ImageLibrary::source_of(const DatasetSettings& dataset, TaskKind task) {
   return {dataset.path, dataset.masks, task == TaskKind::controlnet ? dataset.controls : fs::path(),
-          dataset.encoding, is_drawn(dataset)};
+          dataset.encoding, is_generated(dataset)};
 }
 
 void ImageLibrary::follow_settings() {
@@ -123,7 +123,7 @@ ImageLibrary::Listing ImageLibrary::list_all(const Settings& settings,
       // The check reports these.
       std::vector<std::string> warnings;
       const Source source = source_of(settings.datasets[dataset], settings.task);
-      if (source.drawn && !fs::exists(source.images)) continue;
+      if (source.generated && !fs::exists(source.images)) continue;
 
       for (ListedImage& listed :
            list_images(source.images, warnings, source.masks, source.controls, source.encoding)) {

@@ -21,7 +21,7 @@ struct LibraryImage : ListedImage {
 };
 
 // Whether a run fills it with regularization images. Until then, its folder need not exist.
-inline bool is_drawn(const DatasetSettings& dataset) { return dataset.prior && dataset.generate > 0; }
+inline bool is_generated(const DatasetSettings& dataset) { return dataset.prior && dataset.generate > 0; }
 
 // By caption file, which images of one name share.
 using Captions = std::unordered_map<std::string, std::string>;
@@ -67,7 +67,7 @@ class ImageLibrary final : public QObject {
     fs::path masks;
     fs::path controls;
     std::string encoding;
-    bool drawn = false;
+    bool generated = false;
 
     bool operator==(const Source&) const = default;
   };

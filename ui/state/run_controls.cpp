@@ -49,7 +49,7 @@ RunControls::RunControls(Studio& studio, QWidget* window) : studio_(studio), win
   start =
       make_action("&Start training", "play-fill", "Ctrl+R", "Train from step 1. Earlier results are kept.",
                   [this] { studio_.when_ready([this] { run_again(studio_.document.project()); }); });
-  resume = make_action("&Resume", "skip-end-fill", "Ctrl+Shift+R", "Go on with this run", [this] {
+  resume = make_action("&Resume", "skip-end-fill", "Ctrl+Shift+R", "Continue this run", [this] {
     if (studio_.run.shown_state() != RunState::idle) return studio_.run.send(Command::resume);
     studio_.when_ready([this] { when_machine_is_free([this] { resume_shown_run(); }); });
   });

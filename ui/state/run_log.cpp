@@ -58,7 +58,7 @@ void gather(RunLog& log, const StartedEvent& event) {
                               : concat("Resuming after step ", event.step),
               " on ", event.device,
               event.processes > 1 ? concat(", the first of ", event.processes, " processes") : "",
-              event.recompute ? ", with recompute." : ".")});
+              event.recompute ? ", with gradient checkpointing." : ".")});
   if (!event.memory_plan.empty()) log.lines.push_back({event.memory_plan});
 }
 
@@ -135,7 +135,7 @@ void gather(RunLog& log, const BlocksEvent& event) { log.modules = event.blocks;
 void gather(RunLog& log, const InspectionEvent& event) { log.inspections.push_back(event); }
 void gather(RunLog& log, const PauseEvent& event) {
   if (!event.problem.empty()) return log.lines.push_back({"Paused. " + event.problem, true});
-  log.lines.push_back({event.paused ? "Paused." : "Going on."});
+  log.lines.push_back({event.paused ? "Paused." : "Resumed."});
 }
 void gather(RunLog& log, const WarningEvent& event) { log.lines.push_back({event.message, true}); }
 void gather(RunLog& /*log*/, const ProgressEvent& /*event*/) {}

@@ -20,7 +20,7 @@ bool is_run_of(const QueuedJob& job, std::optional<std::int64_t> id, const Proje
   return job.run != 0 ? id == job.run : run.file == job.project && run.settings.output.name == job.name;
 }
 
-// For each image, its caption and whether it is left out.
+// For each image, its caption and whether it is excluded.
 std::map<fs::path, std::pair<std::string, bool>> image_edits(const ImageLibrary& library,
                                                              const Settings& settings) {
   std::set<std::pair<std::size_t, std::string>> excluded;
@@ -71,8 +71,8 @@ Studio::Studio(const Engine& core, Download downloader) : engine(core), download
     check.repeat();
   });
   connect(&run, &RunSession::state_changed, &library, [this] {
-    // The run may have drawn regularization images.
-    if (run.state() != RunState::preparing && std::ranges::any_of(document.settings().datasets, is_drawn))
+    // The run may have generated regularization images.
+    if (run.state() != RunState::preparing && std::ranges::any_of(document.settings().datasets, is_generated))
       library.relist();
   });
   connect(&run, &RunSession::state_changed, &follower_, &Background::cancel);

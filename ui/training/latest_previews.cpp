@@ -53,7 +53,7 @@ LatestPreviews::LatestPreviews(const RunSession& run) : run_(run) {
 void LatestPreviews::refresh() {
   std::vector<std::string> paths;
   const auto& previews = run_.log().previews;
-  // The step before fills in for the prompts that are still being drawn.
+  // The step before fills in for the prompts that are still being generated.
   for (auto step = previews.rbegin(); step != previews.rend() && std::distance(previews.rbegin(), step) < 2;
        ++step) {
     for (std::size_t prompt = paths.size(); prompt < std::min(step->second.size(), most_latest_previews);

@@ -5,7 +5,7 @@
 
 #include "data/images/geometry.h"
 
-// What makes one look at an image differ from the next. Each is a pure function of its seed.
+// What makes one use of an image differ from the next. Each is a pure function of its seed.
 namespace halftune {
 
 struct CaptionVariation {

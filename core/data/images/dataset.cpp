@@ -72,7 +72,7 @@ std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRe
 std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& problems,
                                const std::vector<std::string>& warnings) {
   if (!problems.empty()) return "The first problem: " + problems.front();
-  if (any_listed) return "All are left out by dataset.exclude. Include one again.";
+  if (any_listed) return "All are named in dataset.exclude. Include one again.";
   if (!warnings.empty()) return "The first problem: " + warnings.front();
   return "Put JPEG, PNG or WebP files in it, or choose another folder.";
 }

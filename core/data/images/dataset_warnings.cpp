@@ -75,7 +75,7 @@ void warn_about_captions(const fs::path& folder, const std::vector<UsableImage>&
   };
   add_grouped_warning(warnings, folder, "images of one name share a caption file",
                       groups_by(images, caption_file),
-                      "Leave out copies, or name each caption as in \"a.jpg.txt\".");
+                      "Exclude copies, or name each caption as in \"a.jpg.txt\".");
 }
 
 void warn_about_marks(const DatasetRequest& request, const std::vector<UsableImage>& images,

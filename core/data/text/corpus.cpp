@@ -327,7 +327,8 @@ void hold_out_share(Corpus& corpus, double share) {
   const std::set<std::uint64_t> different(lots.begin(), lots.end());
   if (different.size() < 2) {
     corpus.warnings.emplace_back(
-        "validation.share: nothing is held out, as there are no two different examples. Add more text, or "
+        "validation.share: nothing is left for validation, as there are no two different examples. Add more "
+        "text, or "
         "set it to 0.");
     return;
   }
