@@ -6,7 +6,6 @@
 #include "device/device.h"
 #include "nn/noise.h"
 #include "nn/ops/attention.h"
-#include "nn/ops/causal_attention.h"
 #include "nn/precision.h"
 
 namespace halftune {

@@ -4,7 +4,6 @@
 #include <c10/core/GradMode.h>
 
 #include "families/stable_diffusion/controlnet.h"
-#include "families/stable_diffusion/diffusion_sketch.h"
 #include "families/stable_diffusion/unet.h"
 #include "nn/noise.h"
 #include "parts/clip.h"
@@ -115,12 +114,6 @@ class RandomImageTask final : public RandomTask {
     const at::Tensor control = draw({1, 3, 2 * side_, 2 * side_}).sigmoid();
     return (*unet_)(latents, timesteps, condition, pass,
                     (*controlnet_)(latents, timesteps, condition, control, pass));
-  }
-
-  void sketch_step(Sketch& sketch) const override {
-    const Sketched context = clip_ ? sketch_text_encoder(sketch, "text_encoder", small_clip_config(), 1)
-                                   : sketch.given({1, clip_positions}, config_.encoder.context_width);
-    sketch_unet(sketch, config_.encoder, {1, side_, side_}, context, controlnet_ ? &config_ : nullptr);
   }
 
   ImageMethod method_;

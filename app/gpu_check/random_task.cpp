@@ -5,7 +5,7 @@
 #include "base/seeds.h"
 #include "device/transfer.h"
 #include "nn/noise.h"
-#include "nn/sketch.h"
+#include "nn/trace.h"
 
 namespace halftune {
 
@@ -39,13 +39,15 @@ StepOptions RandomTask::usual_step() const {
           .scaler = {.enabled = std::ranges::any_of(plan.precision.rules, is_fp16), .scale = 0x1p14}};
 }
 
-RunCosts RandomTask::costs_on(at::Device device) const {
-  const NamedTensors shapes = adapter.tensors();
-  Sketch sketch(plan.precision, device, shapes, Sketch::Mode::training);
-  sketch_step(sketch);
-  return {.device = device,
-          .step = sketch.outline(),
-          .held = training_bytes(shapes, usual_step().optimizer.kind, /*averaged=*/false)};
+RunCosts RandomTask::costs_on(at::Device device) {
+  RunCosts costs{.device = device,
+                 .held = training_bytes(adapter.tensors(), usual_step().optimizer.kind, /*averaged=*/false)};
+  costs.step = trace(device, TraceMode::training, [&] {
+    Channel channel;
+    load_models();
+    loss({.step = 1}, channel);
+  });
+  return costs;
 }
 
 Weights RandomTask::random_weights(const std::string& component) const {
@@ -80,6 +82,7 @@ std::unique_ptr<RandomTask> TaskSpec::prepared(const Setup& setup) const {
 
 RunCosts TaskSpec::costs(Setup setup) const {
   const at::Device device = std::exchange(setup.device, at::kMeta);
+  setup.memory = {};
   return prepared(setup)->costs_on(device);
 }
 

@@ -6,8 +6,6 @@
 
 namespace halftune {
 
-class Sketch;
-
 // How a random task is run.
 struct Setup {
   at::Device device = at::kCPU;
@@ -40,8 +38,8 @@ class RandomTask : public Task {
   // What the model gives for fixed inputs.
   virtual NamedTensors outputs() const = 0;
 
-  // What the planner needs to know of a run on that device. The task itself may be on the meta device.
-  RunCosts costs_on(at::Device device) const;
+  // What the planner needs to know of a run on that device. The task itself is on the meta device.
+  RunCosts costs_on(at::Device device);
 
  protected:
   // `component` names the model's own seed too.
@@ -57,7 +55,6 @@ class RandomTask : public Task {
   // Drops the models first, since two copies may not fit.
   virtual void load_models() = 0;
   virtual void fill_adapter() = 0;
-  virtual void sketch_step(Sketch& sketch) const = 0;
 
   bool draws_weights_on_device_;
 };

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "nn/noise.h"
-#include "parts/decoder_sketch.h"
 #include "parts/generation.h"
 
 namespace halftune {
@@ -60,10 +59,6 @@ class RandomTextTask final : public RandomTask {
   }
 
   void fill_adapter() override { add_modules(model_->tensors(), "_proj."); }
-
-  void sketch_step(Sketch& sketch) const override {
-    sketch_llama_loss(sketch, config_, {token_count(), token_count(), std::ssize(lengths_)});
-  }
 
   std::int64_t token_count() const { return std::reduce(lengths_.begin(), lengths_.end()); }
 

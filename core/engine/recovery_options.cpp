@@ -4,7 +4,7 @@
 
 namespace halftune {
 
-RecoveryOptions recovery_options(const Job& job, const NamedTensors& trainables, at::Device device,
+RecoveryOptions recovery_options(const Job& job, const Adapter& adapter, at::Device device,
                                  RunRecord& record) {
   const auto note = [&record](std::int64_t step, const MemoryPlan& memory) {
     if (RunPlan plan = record.plan(); plan.memory != memory) {
@@ -14,10 +14,9 @@ RecoveryOptions recovery_options(const Job& job, const NamedTensors& trainables,
     }
     return record_json(record);
   };
-  return {
-      .thriftier = [&job, &trainables](const RunPlan& plan) { return job.thriftier_plan(plan, trainables); },
-      .record = note,
-      .remedies = remedies_for_shortage(job, device)};
+  return {.thriftier = [&job, &adapter](const RunPlan& plan) { return job.thriftier_plan(plan, adapter); },
+          .record = note,
+          .remedies = remedies_for_shortage(job, device)};
 }
 
 }  // namespace halftune

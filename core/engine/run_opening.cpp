@@ -7,6 +7,7 @@
 #include "engine/resuming.h"
 #include "tasks/forecast/memory_fit.h"
 #include "tasks/model_kind.h"
+#include "tasks/new_modules.h"
 
 namespace halftune {
 namespace {
@@ -26,9 +27,25 @@ std::optional<Checkpoint> starting_point(const TrainRequest& request, const Outp
 void require_feasible(const OpenRun& run) {
   const Job& job = *run.job;
   if (run.checkpoint) require_resumable(job, *run.checkpoint);
-  const NamedTensors shapes = run.trainable_shapes();
+  const Adapter shapes = run.adapter(at::kMeta);
   const RankInfo place{.size = job.settings.train.first_processes};  // the others may be on other machines
   require_fit(memory_report(job, job.plan(shapes, place), shapes, place, run.checkpoint.has_value()));
+}
+
+// From the checkpoint alone, since the file that the run started from may be gone.
+Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const Job& job,
+                        at::Device device) {
+  Adapter adapter(device);
+  const NamedTensors values = stored_values(checkpoint.trainables);
+  for (const auto& [path, module] : lora_modules(values, recipe)) {
+    adapter.import(path, job.shapes().at(path + ".weight").sizes(), module);
+  }
+  const NamedTensors matrices = adapter.tensors();
+  for (const auto& [name, stored] : checkpoint.trainables) {
+    if (!matrices.contains(name)) adapter.tune(name, values.at(name));
+    evict({{name, stored}});
+  }
+  return adapter;
 }
 
 OpenRun open_own_run(const Settings& settings, const TrainRequest& request, Channel& channel) {
@@ -54,11 +71,9 @@ OpenRun open_own_run(const Settings& settings, const TrainRequest& request, Chan
 
 }  // namespace
 
-NamedTensors OpenRun::trainable_shapes() const {
-  if (!checkpoint) return job->first_adapter(at::kMeta).tensors();
-  NamedTensors shapes;
-  for (const auto& [name, tensor] : checkpoint->trainables) shapes[name] = at::empty(tensor.shape, at::kMeta);
-  return shapes;
+Adapter OpenRun::adapter(at::Device device) const {
+  return checkpoint ? resumed_adapter(*checkpoint, record_from(checkpoint->run).task, *job, device)
+                    : job->first_adapter(device);
 }
 
 // One process of each machine goes ahead, to download and generate what the others then find.

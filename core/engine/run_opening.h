@@ -13,8 +13,8 @@ struct OpenRun {
   std::unique_ptr<FolderLock> lock;      // of the output folder, in the first process
   std::optional<Checkpoint> checkpoint;  // unset: from the beginning
 
-  // On the meta device.
-  NamedTensors trainable_shapes() const;
+  // What the run goes on from. A checkpoint must be known to suit the job.
+  Adapter adapter(at::Device device) const;
 };
 
 // Downloads the model, takes the output folder and generates missing data. Throws InputError if the folder is

@@ -24,22 +24,6 @@ void set_aside_checkpoints_after(const OutputFolder& output, std::int64_t step) 
   }
 }
 
-// From the checkpoint alone, since the file that the run started from may be gone.
-Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe, const Job& job,
-                        at::Device device) {
-  Adapter adapter(device);
-  const NamedTensors values = stored_values(checkpoint.trainables);
-  for (const auto& [path, module] : lora_modules(values, recipe)) {
-    adapter.import(path, job.shapes().at(path + ".weight").sizes(), module);
-  }
-  const NamedTensors matrices = adapter.tensors();
-  for (const auto& [name, stored] : checkpoint.trainables) {
-    if (!matrices.contains(name)) adapter.tune(name, values.at(name));
-    evict({{name, stored}});
-  }
-  return adapter;
-}
-
 }  // namespace
 
 FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& group, Channel& channel) {
@@ -48,7 +32,8 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   for (const std::string& warning : job.warnings()) channel.warn(warning);
 
   const OutputFolder output = output_folder(job.settings, job.medium);
-  const NamedTensors shapes = run.trainable_shapes();
+  if (checkpoint) require_resumable(job, *checkpoint);
+  const Adapter shapes = run.adapter(at::kMeta);
   RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes, request.place)}}};
   record.id = new_run_id();
   record.project = project_place(request.project);
@@ -56,7 +41,6 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   std::string earlier_folder;
   if (checkpoint) {
     const std::int64_t step = checkpoint->progress.step;
-    require_resumable(job, *checkpoint);
     const auto fits = [&](const RunPlan& stored) {
       const MemoryReport kept = memory_report(job, stored, shapes, request.place);
       return kept.problem.empty() &&
@@ -69,7 +53,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
     if (group.leads()) set_aside_checkpoints_after({run.lock->anchor(), output.name}, step);
     channel.resumed_at(step);
   }
-  require_same_run(record, shapes, group);
+  require_same_run(record, shapes.tensors(), group);
   MemoryReport memory = memory_report(job, record.plan(), shapes, request.place, checkpoint.has_value());
   require_fit(memory);
   for (const std::string& warning : memory.warnings) channel.warn(warning);
@@ -83,8 +67,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   }
   use_threads(plan.threads);
 
-  const Adapter adapter = checkpoint ? resumed_adapter(*checkpoint, *earlier_recipe, job, plan.device)
-                                     : job.first_adapter(plan.device);
+  const Adapter adapter = run.adapter(plan.device);
   ExportRecipe recipe = job.recipe(plan, adapter);
   if (const char* key = "ss_training_started_at"; earlier_recipe && recipe.metadata.contains(key)) {
     recipe.metadata[key] = earlier_recipe->metadata[key];
@@ -98,7 +81,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
 
   const RecoveryOptions recovery = recovery_options(job, shapes, plan.device, record);
   const TrainingBytes held =
-      training_bytes(shapes, job.settings.train.optimizer, job.settings.train.ema_decay > 0);
+      training_bytes(shapes.tensors(), job.settings.train.optimizer, job.settings.train.ema_decay > 0);
   const std::int64_t state_bytes =
       held.optimizer / group.size() + (group.leads() ? held.average : 0) + scalars_bytes(held.tensors / 2);
   const std::unique_ptr<Task> task =

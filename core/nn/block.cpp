@@ -6,6 +6,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "nn/storage/offloaded.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -48,30 +49,29 @@ struct Recomputation : torch::autograd::Function<Recomputation> {
   }
 };
 
-Tensors run_forward(BlockFunction block, Tensors inputs, bool recomputed) {
-  if (recomputed) {
-    // Autograd cannot see the adapters in the block. Without an input that needs a gradient, it would skip
-    // them.
-    const at::Tensor anchor = at::empty({0}, at::kFloat).set_requires_grad(true);
-    return Recomputation::apply(c10::make_intrusive<HeldBlock>(std::move(block)), anchor,
-                                at::TensorList(inputs));
-  }
-  // The block's gradients are summed at these before any others join them, as those of a recomputed one are.
-  for (at::Tensor& input : inputs) {
-    if (input.requires_grad()) input = input.alias();
-  }
-  return block(inputs);
-}
-
 }  // namespace
 
+Tensors recomputed(BlockFunction work, const Tensors& inputs) {
+  if (is_tracing()) return traced_recomputation([&] { return work(inputs); }, inputs);
+  // Autograd cannot see the adapters inside. Without an input that needs a gradient, it would skip them.
+  const at::Tensor anchor = at::empty({0}, at::kFloat).set_requires_grad(true);
+  return Recomputation::apply(c10::make_intrusive<HeldBlock>(std::move(work)), anchor,
+                              at::TensorList(inputs));
+}
+
 Tensors run_block(const BlockPlace& place, BlockFunction block, Tensors inputs, const Pass& pass) {
+  const TracedBlock traced_block(place.path);
   if (pass.watch != nullptr) pass.watch->enter_block(place.path);
   if (place.offloader) place.offloader->enter_block();
   const auto leaving = c10::make_scope_exit([&, failures = std::uncaught_exceptions()] {
     if (place.offloader) place.offloader->leave_block(std::uncaught_exceptions() > failures);
   });
-  return run_forward(std::move(block), std::move(inputs), pass.recompute.contains(place.path));
+  if (pass.recompute.contains(place.path)) return recomputed(std::move(block), inputs);
+  // The block's gradients are summed at these before any others join them, as those of a recomputed one are.
+  for (at::Tensor& input : inputs) {
+    if (input.requires_grad()) input = input.alias();
+  }
+  return block(inputs);
 }
 
 }  // namespace halftune

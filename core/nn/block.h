@@ -11,9 +11,12 @@ namespace halftune {
 using Tensors = std::vector<at::Tensor>;
 using BlockFunction = std::function<Tensors(at::TensorList)>;
 
-// Every block runs through here. If the pass recomputes it (gradient checkpointing), only its inputs are
-// kept, and it runs again in the backward pass, which changes no rounding. Adapters inside it get their
-// gradients even when no input needs one. All tensors are defined, and an input may be an output too.
+// Gradient checkpointing: only the inputs are kept, and the work runs again in the backward pass. Adapters
+// inside it get their gradients even when no input needs one. All tensors are defined, and an input may be an
+// output too.
+Tensors recomputed(BlockFunction work, const Tensors& inputs);
+
+// Every block runs through here. It is recomputed if the pass says so, which changes no rounding.
 Tensors run_block(const BlockPlace& place, BlockFunction block, Tensors inputs, const Pass& pass);
 
 // A module that is a declared block: `Block<Layer> layer(weights.block("layers", index), config)`. It is

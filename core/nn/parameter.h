@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nn/adapter.h"
+#include "nn/trace.h"
 #include "nn/weights.h"
 
 namespace halftune {
@@ -20,8 +21,11 @@ class Parameter {
 
   ProductWeight for_product(const Pass& pass) const {
     if (!own_) return {};
-    if (at::Tensor tuned = pass.tuned(name_); tuned.defined()) return tuned;
-    return own_;
+    at::Tensor tuned = pass.tuned(name_);
+    if (!tuned.defined()) return own_;
+    // The model's own then stays in its file.
+    trace_weight(name_, 0);
+    return tuned;
   }
 
   at::Tensor in(const Pass& pass) const { return for_product(pass).values(); }

@@ -1,6 +1,8 @@
 #include "nn/pass_outline.h"
 
+#include <algorithm>
 #include <set>
+#include <span>
 
 namespace halftune {
 namespace {
@@ -106,8 +108,10 @@ std::vector<DryRun::Stretch> stretches_of(const PassOutline& pass, const BlockSe
   std::int64_t last_fetched = 0;
   for (const PassOutline::Block& block : pass.blocks) {
     stretches.push_back({done, block.first});
-    stretches.push_back({block.first, block.end,
-                         pass.operations[block.end - 1].needs_gradient && recomputed.contains(block.path)});
+    const bool trains =
+        std::ranges::any_of(std::span(pass.operations).subspan(block.first, block.end - block.first),
+                            &PassOutline::Operation::needs_gradient);
+    stretches.push_back({block.first, block.end, trains && recomputed.contains(block.path)});
     done = block.end;
     if (block.weights == 0 || !offloaded.contains(block.path)) continue;
     // While one offloaded block runs the next is on its way, forward and backward.

@@ -6,9 +6,9 @@
 
 namespace halftune {
 
-// What a pass through a model allocates and frees, in order, with no values. A Sketch draws one.
+// What a pass through a model allocates and frees, in order, with no values. A trace makes one.
 struct PassOutline {
-  // Each makes one tensor, which is known by the operation's index. Sizes are in bytes.
+  // Each makes at most one tensor, which is known by the operation's index. Sizes are in bytes.
   struct Operation {
     std::int64_t output = 0;
     bool needs_gradient = false;

@@ -1,6 +1,7 @@
 #include "nn/precision.h"
 
 #include "base/error.h"
+#include "nn/trace.h"
 
 namespace halftune {
 
@@ -13,6 +14,10 @@ Precision precision_of(c10::ScalarType dtype) {
     if (dtype_of(precision) == dtype) return precision;
   }
   throw RunError("a tensor has the unexpected type ", dtype, ".");
+}
+
+c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device) {
+  return target_of(device).is_cpu() ? c10::kFloat : storage;
 }
 
 PrecisionPlan PrecisionPlan::uniform(const std::vector<std::string>& components, Precision precision,

@@ -19,9 +19,7 @@ inline std::int64_t element_bytes(Precision precision) { return precision == Pre
 
 // The type in which products are computed. LibTorch's half-precision CPU products are a hundred times
 // slower than fp32, so a CPU widens their operands and rounds the result, as tensor cores do.
-inline c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device) {
-  return device.is_cpu() ? c10::kFloat : storage;
-}
+c10::ScalarType product_dtype(c10::ScalarType storage, c10::Device device);
 
 // Which module is stored in which precision, and why. The deepest rule for a path wins.
 struct PrecisionPlan {

@@ -6,6 +6,7 @@
 #include "nn/noise.h"
 #include "nn/storage/offloaded.h"
 #include "nn/storage/quantised.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -67,8 +68,10 @@ at::TensorOptions Weights::options() const {
 
 at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
+  const Untraced loading;
   at::Tensor tensor = source_->read(path, shape, options());
   if (tensor.defined() && !tensor.is_cpu()) tensor = channels_last(tensor);
+  if (tensor.is_meta()) trace_weight(path, tensor.numel() * tensor.element_size());
   (source_->stores[path] = plain_store(tensor, options()))->block = block_;
   return source_->given[path] = tensor;
 }
@@ -76,6 +79,7 @@ at::Tensor Weights::get(const std::string& name, const Shape& shape) const {
 Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
   Source& source = *source_;
+  const Untraced loading;
   const bool block_matrix = !block_.empty() && shape.size() > 1;
   const Quantisation quantisation = block_matrix ? source.plan.quantisation_of(path) : Quantisation::none;
   const bool offloaded = block_matrix && source.offloads(block_);
@@ -99,6 +103,7 @@ Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const Store& store = source.stores.at(path);
   store->block = block_;
   store->offloadable = block_matrix;
+  if (block_matrix && source.given[path].is_meta()) trace_weight(path, store->stored_bytes(), block_);
   return store;
 }
 
@@ -144,11 +149,13 @@ Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
 }
 
 Weights::Fetch fetch_in_place(TensorTable tensors) {
-  return [tensors = std::move(tensors)](const std::string& name, const Shape&, at::TensorOptions) {
-    const StoredTensor& stored = tensors.at(name);
-    // A scaled weight cannot stay in its file, so it takes as little room as it can.
-    return stored.scale ? passing_view_of(stored).to(at::kHalf) : view_of(stored);
-  };
+  return
+      [tensors = std::move(tensors)](const std::string& name, const Shape& shape, at::TensorOptions options) {
+        if (options.device().is_meta()) return at::empty(shape, options);
+        const StoredTensor& stored = tensors.at(name);
+        // A scaled weight cannot stay in its file, so it takes as little room as it can.
+        return stored.scale ? passing_view_of(stored).to(at::kHalf) : view_of(stored);
+      };
 }
 
 Weights::Fetch fetch_shapes() {

@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "device/transfer.h"
-#include "nn/ops/causal_attention.h"
+#include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
 #include "parts/rope.h"
 

@@ -19,6 +19,9 @@ struct PastTokens {
 struct KeyValueCache {
   std::int64_t length = 0;
   std::vector<PastTokens> blocks;
+
+  // The length that it can reach before it must grow, once it has read something.
+  std::int64_t room() const { return blocks.front().keys.size(0); }
 };
 
 class DecoderBlock {

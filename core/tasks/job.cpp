@@ -30,19 +30,19 @@ std::vector<std::string> Job::warnings() const {
   return all;
 }
 
-RunPlan Job::plan(const NamedTensors& trainables, const RankInfo& place) const {
+RunPlan Job::plan(const Adapter& adapter, const RankInfo& place) const {
   RunPlan plan{.device = choose_device(settings.train.device, place.local_rank),
                .threads = thread_count(settings.train.threads, place.local_size),
                .precision = precision_plan(settings.precision),
                .processes = place.size};
-  plan.memory = fastest_plan(run_costs(*this, plan, trainables), memory_switches(settings.train),
+  plan.memory = fastest_plan(run_costs(*this, plan, adapter), memory_switches(settings.train),
                              memory_limit(settings.train, plan.device, place).aim);
   return plan;
 }
 
-std::optional<MemoryPlan> Job::thriftier_plan(const RunPlan& plan, const NamedTensors& trainables) const {
-  return next_thriftier_plan(training_costs(*this, settings, plan, trainables),
-                             memory_switches(settings.train), plan.memory);
+std::optional<MemoryPlan> Job::thriftier_plan(const RunPlan& plan, const Adapter& adapter) const {
+  return next_thriftier_plan(training_costs(*this, settings, plan, adapter), memory_switches(settings.train),
+                             plan.memory);
 }
 
 RankInfo Job::first_place() const {
@@ -55,7 +55,7 @@ std::int64_t Job::export_bytes(const Adapter& adapter) const {
 
 CheckReport Job::check() const {
   const Adapter adapter = first_adapter(at::kMeta);
-  const RunPlan resolved = plan(adapter.tensors(), first_place());
+  const RunPlan resolved = plan(adapter, first_place());
   CheckReport report{.device = resolved.device.str(),
                      .device_bytes = memory_use(resolved.device).total,
                      .recompute = !resolved.memory.recomputed.empty(),
@@ -63,7 +63,7 @@ CheckReport Job::check() const {
                      .steps_per_epoch = batches().steps_per_epoch(),
                      .adapter_modules = std::ssize(layer_names(Trainables(adapter.tensors()))),
                      .disk = disk_need(*this, resolved, adapter),
-                     .memory = memory_report(*this, resolved, adapter.tensors(), first_place()),
+                     .memory = memory_report(*this, resolved, adapter, first_place()),
                      .warnings = warnings()};
   std::ranges::copy(report.memory.warnings, std::back_inserter(report.warnings));
   std::ranges::copy(idle_rank_warnings(settings, adapter), std::back_inserter(report.warnings));

@@ -22,11 +22,12 @@ class Job {
   std::int64_t steps() const;
   std::vector<std::string> warnings() const;
 
-  // Resolves every automatic choice, for trainables of those shapes.
-  RunPlan plan(const NamedTensors& trainables, const RankInfo& place = {}) const;
+  // Resolves every automatic choice, for that adapter, which here and in every forecast is on the meta
+  // device.
+  RunPlan plan(const Adapter& adapter, const RankInfo& place = {}) const;
 
   // The next that takes clearly less memory, for when that one ran out. Unset if the settings allow none.
-  std::optional<MemoryPlan> thriftier_plan(const RunPlan& plan, const NamedTensors& trainables) const;
+  std::optional<MemoryPlan> thriftier_plan(const RunPlan& plan, const Adapter& adapter) const;
 
   // For as many processes on this machine as the settings say that the run begins with.
   CheckReport check() const;
@@ -55,9 +56,8 @@ class Job {
 
   // The step and the caching, and what else the data decides. `tried` may differ from the job's own settings
   // in the batch size, and in the resolution or the sequence length.
-  virtual RunCosts passes(const Settings& tried, const RunPlan& plan,
-                          const NamedTensors& trainables) const = 0;
-  virtual PreviewCosts preview_costs(const RunPlan& plan, const NamedTensors& trainables) const = 0;
+  virtual RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const = 0;
+  virtual PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const = 0;
 
   // The highest resolution, or the tokens of the longest row.
   virtual std::int64_t input_size() const = 0;

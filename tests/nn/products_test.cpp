@@ -3,7 +3,7 @@
 #include "device/device.h"
 #include "nn/cpu/processor.h"
 #include "nn/noise.h"
-#include "nn/ops/winograd.h"
+#include "nn/ops/cpu_kernels.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

@@ -1,11 +1,10 @@
-#include "nn/ops/summed_products.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 
 #include <limits>
 
 #include "nn/noise.h"
+#include "nn/ops/products.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

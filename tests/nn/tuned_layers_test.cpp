@@ -1,7 +1,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/layers.h"
 #include "nn/noise.h"
-#include "nn/ops/winograd.h"
+#include "nn/ops/cpu_kernels.h"
 #include "tests/support/tensors.h"
 
 // At sizes that choose the kernels of full-size models, which the reference tests' small ones never do.

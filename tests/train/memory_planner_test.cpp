@@ -3,31 +3,38 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "parts/decoder_sketch.h"
+#include "nn/trace.h"
+#include "parts/decoder.h"
 
 namespace halftune {
 namespace {
 
-constexpr std::int64_t sketched_layers = 16;
+constexpr std::int64_t traced_layers = 16;
 
 // A forecast needs no GPU, only its kind.
-RunCosts sketched_llama(at::Device device = at::kCUDA) {
+RunCosts traced_llama(at::Device device = at::kCUDA) {
   const LanguageConfig config{.vocabulary = 1000,
                               .width = 2048,
                               .hidden_width = 4096,
                               .heads = 16,
                               .key_heads = 16,
                               .head_width = 128,
-                              .windows = std::vector<std::int64_t>(sketched_layers)};
-  const NamedTensors trainables = {{"model.layers.0.self_attn.q_proj.down", at::empty({4, 2048}, at::kMeta)}};
-  Sketch sketch(PrecisionPlan::uniform({"model", "lm_head"}, Precision::fp16, ""), device, trainables,
-                Sketch::Mode::training);
-  sketch_llama_loss(sketch, config, {.tokens = 2048, .trained = 2048});
-  return {device, sketch.outline(), training_bytes(trainables, OptimizerKind::adamw, false)};
+                              .windows = std::vector<std::int64_t>(traced_layers)};
+  Adapter adapter(at::kMeta);
+  adapter.add("model.layers.0.self_attn.q_proj", {2048, 2048}, 4, 4, 0);
+  const auto plan = PrecisionPlan::uniform({"model", "lm_head"}, Precision::fp16, "");
+  const PassOutline step = trace(device, TraceMode::training, [&] {
+    const Decoder model({"model", fetch_shapes(), plan, at::kMeta},
+                        {"lm_head", fetch_shapes(), plan, at::kMeta}, config);
+    const at::Tensor ids = at::zeros({2048}, at::kLong);
+    const Pass pass{.adapter = &adapter};
+    model.losses(model.states(ids, {2048}, pass), ids, pass);
+  });
+  return {device, step, training_bytes(adapter.tensors(), OptimizerKind::adamw, false)};
 }
 
 TEST(MemoryPlanner, NeedsEveryBlockThatItRecomputes) {
-  const RunCosts costs = sketched_llama();
+  const RunCosts costs = traced_llama();
   const std::int64_t plain = training_peak(costs, {});
   EXPECT_EQ(fastest_plan(costs, {}, plain), MemoryPlan());
 
@@ -44,23 +51,23 @@ TEST(MemoryPlanner, NeedsEveryBlockThatItRecomputes) {
 }
 
 TEST(MemoryPlanner, NeverRecomputesTheLastBlock) {
-  const MemoryPlan plan = fastest_plan(sketched_llama(), {.offload = Switch::off}, 0);
-  EXPECT_EQ(plan.recomputed.paths().size(), sketched_layers - 1);
+  const MemoryPlan plan = fastest_plan(traced_llama(), {.offload = Switch::off}, 0);
+  EXPECT_EQ(plan.recomputed.paths().size(), traced_layers - 1);
   EXPECT_FALSE(plan.recomputed.contains("model.layers.15"));
 }
 
 TEST(MemoryPlanner, ObeysTheSwitches) {
-  const RunCosts costs = sketched_llama();
+  const RunCosts costs = traced_llama();
   EXPECT_EQ(fastest_plan(costs, {Switch::off, Switch::off}, 0), MemoryPlan());
   EXPECT_EQ(fastest_plan(costs, {Switch::on, Switch::on}, INT64_MAX),
             (MemoryPlan{BlockSet::all(), BlockSet::all()}));
   EXPECT_TRUE(fastest_plan(costs, {.recompute = Switch::off}, 0).recomputed.empty());
-  EXPECT_TRUE(fastest_plan(sketched_llama(at::kCPU), {.offload = Switch::on}, 0).offloaded.empty());
+  EXPECT_TRUE(fastest_plan(traced_llama(at::kCPU), {.offload = Switch::on}, 0).offloaded.empty());
   EXPECT_FALSE(next_thriftier_plan(costs, {Switch::on, Switch::off}, {BlockSet::all()}));
 }
 
 TEST(MemoryPlanner, GoesDownInAFewClearRungs) {
-  const RunCosts costs = sketched_llama();
+  const RunCosts costs = traced_llama();
   MemoryPlan plan;
   std::vector<bool> offloads;
   while (const auto next = next_thriftier_plan(costs, {}, plan)) {

@@ -3,8 +3,9 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "nn/ops/blocked_attention.h"
+#include "nn/ops/cpu_kernels.h"
 #include "nn/precision.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -36,10 +37,22 @@ struct WidenedAttention : torch::autograd::Function<WidenedAttention> {
 
 }  // namespace
 
+at::Tensor traced_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                            std::int64_t keys, std::int64_t mask_bytes) {
+  const at::Tensor output = at::empty_like(query);
+  const std::int64_t unrounded = widened_bytes(output);
+  return traced(output, {query, key, value},
+                {.saved = {query, key, value, unrounded == 0 ? output : at::Tensor()},
+                 .saved_privately = unrounded + mask_bytes,
+                 .backward_scratch = target_of(query.device()).is_cpu() ? 0 : wide_bytes(query),
+                 .work = 2 * product_work(keys, query)});
+}
+
 at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                              std::int64_t heads, bool causal) {
   // An override can give the three projections different types.
   const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
+  if (query.is_meta()) return traced_attention(query.to(dtype), key.to(dtype), value.to(dtype), key.size(1));
   if (!causal && blocked_attention_pays(query, heads))
     return blocked_attention(query.to(dtype), key.to(dtype), value.to(dtype), heads);
   const auto by_head = [&](const at::Tensor& tokens) {

@@ -1,5 +1,3 @@
-#include "nn/ops/blocked_attention.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -7,6 +5,7 @@
 #include "device/parallel.h"
 #include "nn/cpu/attention_blocks.h"
 #include "nn/cpu/processor.h"
+#include "nn/ops/cpu_kernels.h"
 #include "nn/precision.h"
 
 namespace halftune {

@@ -1,5 +1,3 @@
-#include "nn/ops/causal_attention.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <ATen/SDPBackend.h>
@@ -12,6 +10,8 @@
 
 #include "device/parallel.h"
 #include "device/transfer.h"
+#include "nn/ops/attention.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -152,12 +152,24 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
   }
 };
 
+// Both of its passes widen all their operands.
+at::Tensor traced_blockwise(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                            const AttentionReach& reach) {
+  const std::int64_t wide = 2 * wide_bytes(query) + wide_bytes(key) + wide_bytes(value);
+  return traced(query.new_empty(query.sizes()), {query, key, value},
+                {.saved = {query, key, value},
+                 .forward_scratch = wide,
+                 .backward_scratch = 2 * wide,
+                 .work = product_work(key.size(0) / std::ssize(reach.lengths), query)});
+}
+
 // Fused kernels take heads whose width is a multiple of this. Any other would get LibTorch's plain attention,
 // which keeps every score.
 constexpr std::int64_t head_width_step = 8;
 
-// Only LibTorch knows for which GPUs, types and widths it has one.
+// Only LibTorch knows for which GPUs, types and widths it has one, and a trace cannot ask.
 bool has_flash_kernel(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+  if (query.is_meta()) return query.element_size() == 2;
   // With the key heads' count throughout, since it would refuse shared keys for other kernels' sake.
   const auto by_head = [&](const at::Tensor& tokens) {
     return tokens.slice(1, 0, key.size(1)).transpose(0, 1).unsqueeze(0);
@@ -170,6 +182,7 @@ bool has_flash_kernel(const at::Tensor& query, const at::Tensor& key, const at::
 at::Tensor flash_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                            const AttentionReach& reach, double scale) {
   const std::int64_t longest = std::ranges::max(reach.lengths);
+  if (query.is_meta()) return traced_attention(query, key, value, longest);
   const bool windowed = reach.window > 0 && reach.window < longest;
   const std::optional<std::int64_t> before = windowed ? reach.window - 1 : -1;
   const std::optional<std::int64_t> after = windowed ? 0 : -1;
@@ -195,6 +208,8 @@ at::Tensor fused_attention(const at::Tensor& query, const at::Tensor& key, const
     mask = at::ones({queries, keys}, query.options().dtype(at::kBool)).tril_(keys - queries);
     if (window > 0) mask->triu_(keys - queries + 1 - window);
   }
+  if (query.is_meta())
+    return traced_attention(query, key, value, keys, mask ? mask->numel() * query.element_size() : 0);
   const auto by_head = [](const at::Tensor& tokens) { return tokens.transpose(0, 1).unsqueeze(0); };
   return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), mask, 0,
                                           /*is_causal=*/!mask && queries > 1, scale)
@@ -224,6 +239,7 @@ at::Tensor attention_text_by_text(const at::Tensor& query, const at::Tensor& key
 at::Tensor causal_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                             const AttentionReach& reach) {
   if (query.is_cpu()) return BlockwiseAttention::apply(query, key, value, reach);
+  if (target_of(query.device()).is_cpu()) return traced_blockwise(query, key, value, reach);
   // An override can give the three projections different types.
   const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
   const std::int64_t width = query.size(2);

@@ -6,14 +6,22 @@
 #include <algorithm>
 #include <limits>
 
-#include "nn/ops/summed_products.h"
+#include "nn/ops/products.h"
 #include "nn/precision.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
 
+// How much of the vocabulary is taken at a time. A CPU wants a panel and its logits to stay in its cache, and
+// a GPU wants few launches.
 std::int64_t panel_rows(const at::Tensor& states, const at::Tensor& weight) {
-  return vocabulary_panel_rows(states.size(0), states.size(1), weight.size(0), states.device());
+  constexpr std::int64_t step = 128;
+  constexpr std::int64_t fewest_panels = 4;
+  const std::int64_t values = std::int64_t{1} << (target_of(states.device()).is_cpu() ? 21 : 26);
+  const std::int64_t rows =
+      std::min(values / (states.size(0) + states.size(1)), weight.size(0) / fewest_panels);
+  return std::max(step, rows / step * step);
 }
 
 // The sums of a softmax over every token but the target, gathered panel by panel. Leaving the target out
@@ -72,17 +80,17 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
   }
 };
 
-}  // namespace
-
-// A CPU wants a panel and its logits to stay in its cache, and a GPU wants few launches.
-std::int64_t vocabulary_panel_rows(std::int64_t tokens, std::int64_t width, std::int64_t vocabulary,
-                                   at::Device device) {
-  constexpr std::int64_t step = 128;
-  constexpr std::int64_t fewest_panels = 4;
-  const std::int64_t values = std::int64_t{1} << (device.is_cpu() ? 21 : 26);
-  const std::int64_t rows = std::min(values / (tokens + width), vocabulary / fewest_panels);
-  return std::max(step, rows / step * step);
+at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight) {
+  const std::int64_t logits = states.size(0) * panel_rows(states, weight);
+  // A panel's logits are fp32, and are rounded for the second product unless that is fp32 too.
+  const std::int64_t rounded = product_dtype(states.scalar_type(), states.device()) == at::kFloat ? 0 : 2;
+  return traced(states.new_empty({states.size(0)}, at::kFloat), {states},
+                {.saved_privately = wide_bytes(states),
+                 .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * (4 + rounded),
+                 .backward_scratch = wide_bytes(states)});
 }
+
+}  // namespace
 
 at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight) {
   const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
@@ -93,6 +101,7 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight)
 }
 
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets) {
+  if (states.is_meta()) return traced_cross_entropies(states, weight);
   return CrossEntropies::apply(states, weight, targets);
 }
 

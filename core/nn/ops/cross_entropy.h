@@ -5,10 +5,6 @@
 // From a decoder's [tokens, width] states to its vocabulary, through a frozen [vocabulary, width] weight.
 namespace halftune {
 
-// How much of the vocabulary is taken at a time.
-std::int64_t vocabulary_panel_rows(std::int64_t tokens, std::int64_t width, std::int64_t vocabulary,
-                                   at::Device device);
-
 // In fp32, and with no gradient. For a few tokens at a time.
 at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight);
 

@@ -11,6 +11,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/cpu/stretch.h"
 #include "nn/precision.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -26,6 +27,11 @@ at::Tensor normalised(const at::Tensor& input, const at::Tensor& weight, const a
   if (weight.requires_grad()) return norm(input.to(at::kFloat), weight, bias).to(input.scalar_type());
   const at::ScalarType dtype = product_dtype(input.scalar_type(), input.device());
   return norm(input, weight.to(dtype), bias.to(dtype));
+}
+
+// It keeps its input.
+at::Tensor traced_norm(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
+  return traced(at::empty_like(input), {input, weight, bias}, {.saved = {input}});
 }
 
 struct UnitRms : torch::autograd::Function<UnitRms> {
@@ -53,7 +59,7 @@ struct UnitRms : torch::autograd::Function<UnitRms> {
 
 constexpr std::int64_t gating_piece = 1 << 15;
 
-bool has_own_gating(const at::Tensor& gate) { return gate.is_cpu() && kernels_run(); }
+bool has_own_gating(const at::Tensor& gate) { return target_of(gate.device()).is_cpu() && kernels_run(); }
 
 // The product, or with a gradient, those of the two operands. All are contiguous.
 variable_list own_gating(const at::Tensor& gate, const at::Tensor& value, const at::Tensor& gradient) {
@@ -143,36 +149,56 @@ struct Rotate : torch::autograd::Function<Rotate> {
 at::Tensor group_norm(const at::Tensor& map, std::int64_t groups, const at::Tensor& weight,
                       const at::Tensor& bias, double epsilon) {
   return normalised(map, weight, bias, [&](const auto& input, const auto& scale, const auto& shift) {
-    return at::group_norm(input, groups, scale, shift, epsilon);
+    if (!input.is_meta()) return at::group_norm(input, groups, scale, shift, epsilon);
+    // Only the CPU's kernel takes a map with its channels last.
+    return traced_norm(target_of(input.device()).is_cpu() ? input : input.contiguous(), scale, shift);
   });
 }
 
 at::Tensor layer_norm(const at::Tensor& tokens, const at::Tensor& weight, const at::Tensor& bias,
                       double epsilon) {
   return normalised(tokens, weight, bias, [&](const auto& input, const auto& scale, const auto& shift) {
+    if (input.is_meta()) return traced_norm(input.contiguous(), scale, shift);
     return at::layer_norm(input, scale.sizes(), scale, shift, epsilon);
   });
 }
 
 at::Tensor rms_norm(const at::Tensor& input, double epsilon, at::ScalarType dtype) {
-  return UnitRms::apply(input, epsilon, dtype);
+  if (!input.is_meta()) return UnitRms::apply(input, epsilon, dtype);
+  const at::Tensor output = at::empty_like(input, dtype);
+  return traced(output, {input},
+                {.saved = {output},
+                 .forward_scratch = (input.element_size() < 4 ? 2 : 1) * wide_bytes(input),
+                 .backward_scratch = 3 * wide_bytes(input)});
 }
 
 at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value) {
   // An override can give the two projections different types.
   const at::ScalarType dtype = at::result_type(gate, value);
-  return GatedSilu::apply(gate.to(dtype).contiguous(), value.to(dtype).contiguous());
+  const at::Tensor gates = gate.to(dtype).contiguous();
+  const at::Tensor values = value.to(dtype).contiguous();
+  if (gate.is_meta()) return traced(at::empty_like(gates), {gates, values}, {.saved = {gates, values}});
+  return GatedSilu::apply(gates, values);
 }
 
 at::Tensor gated_gelu(const at::Tensor& values_and_gates) {
-  if (has_own_gating(values_and_gates)) {
-    return GatedGelu::apply(values_and_gates.flatten(0, -2).contiguous())
-        .unflatten(0, values_and_gates.sizes().slice(0, values_and_gates.dim() - 1));
+  if (!has_own_gating(values_and_gates)) {
+    const auto halves = values_and_gates.chunk(2, -1);
+    return halves[0] * at::gelu(halves[1]);
   }
-  const auto halves = values_and_gates.chunk(2, -1);
-  return halves[0] * at::gelu(halves[1]);
+  const at::Tensor rows = values_and_gates.flatten(0, -2).contiguous();
+  const at::Tensor output =
+      rows.is_meta() ? traced(rows.new_empty({rows.size(0), rows.size(1) / 2}), {rows}, {.saved = {rows}})
+                     : GatedGelu::apply(rows);
+  return output.unflatten(0, values_and_gates.sizes().slice(0, values_and_gates.dim() - 1));
 }
 
-at::Tensor rope(const at::Tensor& heads, const Rotation& rotation) { return Rotate::apply(heads, rotation); }
+at::Tensor rope(const at::Tensor& heads, const Rotation& rotation) {
+  if (!heads.is_meta()) return Rotate::apply(heads, rotation);
+  const std::int64_t scratch = (heads.element_size() < 4 ? 3 : 1) * wide_bytes(heads);
+  return traced(
+      at::empty_like(heads), {heads},
+      {.saved = {rotation.cosines, rotation.sines}, .forward_scratch = scratch, .backward_scratch = scratch});
+}
 
 }  // namespace halftune

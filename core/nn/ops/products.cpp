@@ -4,9 +4,9 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "device/cuda_tuning.h"
-#include "nn/ops/summed_products.h"
-#include "nn/ops/winograd.h"
+#include "nn/ops/cpu_kernels.h"
 #include "nn/precision.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -87,6 +87,36 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
   }
 };
 
+// What either product takes for its weight, to give so many rows.
+Cost product_cost(const at::Tensor& input, const at::Tensor& weight, const Store& store, std::int64_t rows) {
+  const at::Device device = target_of(input.device());
+  // On a GPU, an fp32 weight is rounded to the input's type.
+  const bool rounds = weight.element_size() > input.element_size() && !device.is_cpu();
+  const std::int64_t rounded = rounds ? weight.numel() * input.element_size() : 0;
+  const std::int64_t unpacking = store ? store->unpacking_bytes(device) : 0;
+  // In the forward pass, the unpacked weight itself is already there.
+  const std::int64_t unpacked = unpacking > 0 ? weight.numel() * weight.element_size() : 0;
+  return {.saved = {weight.requires_grad() ? input : at::Tensor(), store ? at::Tensor() : weight},
+          .forward_scratch = rounded + unpacking - unpacked,
+          .backward_scratch = rounded + unpacking,
+          .work = product_work(rows, weight)};
+}
+
+at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                         const LowRankUpdate& update, const Store& store) {
+  const at::Tensor output = input.new_empty({input.size(0), weight.size(0)});
+  Cost cost = product_cost(input, weight, store, input.size(0));
+  cost.forward_scratch += widened_bytes(input) + (weight.requires_grad() ? widened_bytes(output) : 0);
+  cost.backward_scratch += widened_bytes(output) + (weight.requires_grad() ? widened_bytes(input) : 0);
+  if (update.down.defined()) {
+    cost.saved.insert(cost.saved.end(), {input, update.down, update.up, update.mask});
+    cost.saved_privately =
+        input.size(0) * update.down.size(0) * (widened_bytes(input) > 0 ? 4 : input.element_size());
+    cost.work += product_work(input.size(0), update.down) + product_work(input.size(0), update.up);
+  }
+  return traced(output, {input, weight, bias, update.down, update.up}, cost);
+}
+
 bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window) {
   return window.stride == 1 && window.padding == 1 && winograd_pays(map, weight);
 }
@@ -143,6 +173,27 @@ struct ConvolutionProduct : torch::autograd::Function<ConvolutionProduct> {
   }
 };
 
+at::Tensor traced_convolution(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                              Window window, const Store& store) {
+  const auto side = [&](std::int64_t axis) {
+    return (input.size(axis) + 2 * window.padding - weight.size(axis)) / window.stride + 1;
+  };
+  const bool reordered = weight.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+  const at::Tensor output = at::empty({input.size(0), weight.size(0), side(2), side(3)}, input.options(),
+                                      (reordered ? weight : input).suggest_memory_format());
+  Cost cost = product_cost(input, weight, store, output.numel() / output.size(1));
+  // A CPU's library copies each operand into a layout of its own, as does cuDNN into its workspace.
+  const at::Device device = target_of(input.device());
+  const bool widens = input.element_size() < 4 && (device.is_cpu() || widens_convolutions(device));
+  const std::int64_t values =
+      device.is_cpu() || device.is_cuda() ? input.numel() + output.numel() + weight.numel() : 0;
+  const std::int64_t copies = values * (widens ? 2 * std::int64_t{4} : input.element_size());
+  const std::int64_t scratch = use_winograd(input, weight, window) ? winograd_bytes(input, output) : copies;
+  cost.forward_scratch += scratch;
+  cost.backward_scratch += weight.requires_grad() ? copies : scratch;
+  return traced(output, {input, weight, bias}, cost);
+}
+
 }  // namespace
 
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
@@ -153,6 +204,8 @@ at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, 
   std::vector<std::int64_t> shape = input.sizes().vec();
   const at::Tensor values = weight.values().flatten(1);
   shape.back() = values.size(0);
+  if (input.is_meta())
+    return traced_linear(input.flatten(0, -2), values, bias, update, weight.store).view(shape);
   return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), matrix(update.down),
                               matrix(update.up), Frozen{update.mask}, update.scale, weight.store)
       .view(shape);
@@ -160,6 +213,7 @@ at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, 
 
 at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                                Window window) {
+  if (input.is_meta()) return traced_convolution(input, weight.values(), bias, window, weight.store);
   return ConvolutionProduct::apply(input, weight.values(), if_defined(bias), window, weight.store);
 }
 

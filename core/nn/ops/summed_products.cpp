@@ -1,11 +1,10 @@
-#include "nn/ops/summed_products.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 
 #include "device/parallel.h"
 #include "nn/cpu/processor.h"
 #include "nn/cpu/widening_product.h"
+#include "nn/ops/products.h"
 #include "nn/precision.h"
 
 namespace halftune {

@@ -1,12 +1,12 @@
-#include "nn/ops/winograd.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 
 #include "device/parallel.h"
 #include "nn/cpu/processor.h"
 #include "nn/cpu/winograd_tiles.h"
+#include "nn/ops/cpu_kernels.h"
 #include "nn/precision.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -63,8 +63,16 @@ bool winograd_pays(const at::Tensor& input, const at::Tensor& weight) {
   const auto enough = [](std::int64_t channels) {
     return channels >= 128 && channels % TiledConvolution::channel_unit == 0;
   };
-  return input.is_cpu() && kernels_run() && weight.size(2) == 3 && weight.size(3) == 3 &&
+  return target_of(input.device()).is_cpu() && kernels_run() && weight.size(2) == 3 && weight.size(3) == 3 &&
          enough(weight.size(0)) && enough(weight.size(1));
+}
+
+std::int64_t winograd_bytes(const at::Tensor& input, const at::Tensor& output) {
+  // A tile of 4x4 pixels has 36 fp32 values for each channel.
+  const std::int64_t tiles = std::min(most_band_tiles, divided_up(output.numel() / output.size(1), 16));
+  const bool reorders = !input.is_contiguous(at::MemoryFormat::ChannelsLast);
+  return tiles * 36 * 4 * std::max(input.size(1), output.size(1)) +
+         (reorders ? (input.numel() + output.numel()) * input.element_size() : 0);
 }
 
 at::Tensor winograd_convolution(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {

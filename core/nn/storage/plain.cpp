@@ -1,6 +1,7 @@
 #include <ATen/DeviceAccelerator.h>
 
 #include "nn/storage/weight_store.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
@@ -26,7 +27,7 @@ Store plain_store(at::Tensor tensor, at::TensorOptions planned) {
 
 // A 1x1 convolution runs as a matrix product. fp32 is the VAE's, whose large maps would be copied to match.
 at::Tensor channels_last(const at::Tensor& weight) {
-  const bool reorders = at::isAccelerator(weight.device().type()) && weight.dim() == 4 &&
+  const bool reorders = at::isAccelerator(target_of(weight.device()).type()) && weight.dim() == 4 &&
                         weight.size(2) > 1 && weight.scalar_type() != at::kFloat;
   return weight.contiguous(reorders ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
 }

@@ -119,26 +119,26 @@ MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const Ra
 MemorySwitches memory_switches(const TrainSettings& train) { return {train.recompute, train.offload}; }
 
 RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan& plan,
-                        const NamedTensors& trainables) {
+                        const Adapter& adapter) {
   const TrainSettings& train = settings.train;
-  RunCosts costs = job.passes(settings, plan, trainables);
+  RunCosts costs = job.passes(settings, plan, adapter);
   costs.device = plan.device;
-  costs.held = training_bytes(trainables, train.optimizer, train.ema_decay > 0);
+  costs.held = training_bytes(adapter.tensors(), train.optimizer, train.ema_decay > 0);
   costs.accumulates = costs.accumulates || train.batches_per_step() > plan.processes;
   costs.processes = plan.processes;
   return costs;
 }
 
-RunCosts run_costs(const Job& job, const RunPlan& plan, const NamedTensors& trainables) {
-  RunCosts costs = training_costs(job, job.settings, plan, trainables);
-  if (job.settings.preview.every > 0) costs.previews = job.preview_costs(plan, trainables);
+RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) {
+  RunCosts costs = training_costs(job, job.settings, plan, adapter);
+  if (job.settings.preview.every > 0) costs.previews = job.preview_costs(plan, adapter);
   return costs;
 }
 
-MemoryReport memory_report(const Job& job, const RunPlan& plan, const NamedTensors& trainables,
-                           const RankInfo& place, bool resumes) {
+MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
+                           bool resumes) {
   const TrainSettings& train = job.settings.train;
-  const RunCosts costs = run_costs(job, plan, trainables);
+  const RunCosts costs = run_costs(job, plan, adapter);
   const MemoryLimit limit = limit_in_group(train, costs, plan.memory, place);
   MemoryReport report{.caching = caching_peak(costs),
                       .training = training_peak(costs, plan.memory),
@@ -164,7 +164,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const NamedTenso
     report.problem = concat(
         "This run does not fit: ", report.peak > report.training ? "encoding its inputs" : "a step",
         " would take ", readable_bytes(report.peak), ", and the limit is ", readable_bytes(limit.bytes), " (",
-        limit.origin, "). ", memory_remedies(job, plan, trainables, limit, resumes));
+        limit.origin, "). ", memory_remedies(job, plan, adapter, limit, resumes));
     return report;
   }
   if (const std::int64_t waiting = offloaded_bytes(costs, plan.memory); waiting > limit.offloaded) {
@@ -172,7 +172,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const NamedTenso
         concat("This run does not fit: its offloaded blocks would take ", readable_bytes(waiting),
                " of the computer's memory, which has ", readable_bytes(limit.offloaded),
                place.local_size > 1 ? " for each process. " : ". ",
-               memory_remedies(job, plan, trainables, limit, resumes));
+               memory_remedies(job, plan, adapter, limit, resumes));
     return report;
   }
   if (!caching_fits) {

@@ -20,11 +20,11 @@ MemorySwitches memory_switches(const TrainSettings& train);
 
 // Without previews. The settings are the job's, or a variant that Job::passes knows how to try.
 RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan& plan,
-                        const NamedTensors& trainables);
-RunCosts run_costs(const Job& job, const RunPlan& plan, const NamedTensors& trainables);
+                        const Adapter& adapter);
+RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter);
 
 // A run that `resumes` is not advised to change what a resume cannot.
-MemoryReport memory_report(const Job& job, const RunPlan& plan, const NamedTensors& trainables,
-                           const RankInfo& place, bool resumes = false);
+MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
+                           bool resumes = false);
 
 }  // namespace halftune

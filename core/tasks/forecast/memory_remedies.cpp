@@ -108,7 +108,7 @@ std::vector<Remedies> remedies_for(const Job& job) {
 struct RemedyTrial {
   const Job& job;
   const RunPlan& plan;
-  const NamedTensors& trainables;
+  const Adapter& adapter;
   const MemoryLimit& limit;
   bool resumes = false;
 
@@ -123,7 +123,7 @@ struct RemedyTrial {
       require_consistent(tried, job.medium);
       RunPlan changed = plan;
       changed.precision = job.precision_plan(tried.precision);
-      const RunCosts costs = training_costs(job, tried, changed, trainables);
+      const RunCosts costs = training_costs(job, tried, changed, adapter);
       const MemorySwitches switches = memory_switches(tried.train);
       const MemoryPlan thriftiest = thriftiest_plan(costs, switches);
       if (offloaded_bytes(costs, thriftiest) > limit.offloaded &&
@@ -179,9 +179,9 @@ std::string listed(const Remedies& remedies) {
 
 }  // namespace
 
-std::string memory_remedies(const Job& job, const RunPlan& plan, const NamedTensors& trainables,
+std::string memory_remedies(const Job& job, const RunPlan& plan, const Adapter& adapter,
                             const MemoryLimit& limit, bool resumes) {
-  const RemedyTrial trial{job, plan, trainables, limit, resumes};
+  const RemedyTrial trial{job, plan, adapter, limit, resumes};
   const std::vector<Remedies> all = remedies_for(job);
   Remedies enough = each_enough(trial, all, limit.bytes);
   const Remedies together = enough.empty() ? enough_together(trial, all, limit.bytes) : Remedies();

@@ -5,7 +5,7 @@
 namespace halftune {
 
 // For a job that is over the limit: the changes of settings under which it is forecast to fit, in sentences.
-std::string memory_remedies(const Job& job, const RunPlan& plan, const NamedTensors& trainables,
+std::string memory_remedies(const Job& job, const RunPlan& plan, const Adapter& adapter,
                             const MemoryLimit& limit, bool resumes);
 
 // For a run that ran out of memory although it was forecast to fit, so that no forecast can be trusted.

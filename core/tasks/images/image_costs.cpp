@@ -1,7 +1,9 @@
+#include <ATen/ATen.h>
+
 #include <algorithm>
 
 #include "data/images/geometry.h"
-#include "families/stable_diffusion/diffusion_sketch.h"
+#include "nn/trace.h"
 #include "tasks/images/controlnet_job.h"
 #include "tasks/images/example_maker.h"
 #include "tasks/images/render.h"
@@ -58,34 +60,51 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
   return load;
 }
 
-MapSize latents_of(const DiffusionModel& model, std::int64_t batch, Size size) {
+at::Tensor blank(at::IntArrayRef shape) { return at::empty(shape, at::kMeta); }
+
+at::Tensor blank_latents(const DiffusionModel& model, std::int64_t batch, Size size) {
   const std::int64_t factor = model.vae.config.pixels_per_latent();
-  return {batch, size.height / factor, size.width / factor};
+  return blank({batch, latent_channels, size.height / factor, size.width / factor});
 }
 
-Sketched sketch_captions(Sketch& sketch, const DiffusionModel& model, std::int64_t batch,
-                         std::int64_t pieces) {
-  Sketched states;
-  for (std::size_t index = 0; const auto& encoder : model.text_encoders) {
-    const Sketched own =
-        sketch_text_encoder(sketch, text_encoder_name(index++), encoder.config, batch * pieces);
-    states = states.defined() ? sketch.joined(states, own) : own;
+UNetCondition encode_blank_captions(const DiffusionModel& model, const TextEncoders& encoders,
+                                    std::int64_t batch, std::int64_t pieces, const Pass& pass) {
+  return encode_texts(model, encoders, std::vector(batch, TokenIds(pieces * (clip_positions - 2))), pass);
+}
+
+UNetCondition cached_captions(const ModelLoader& loader, std::int64_t batch, std::int64_t pieces) {
+  const at::ScalarType dtype = dtype_of(loader.precision.storage_of(text_encoder_name(0)));
+  return {at::empty({batch, pieces * clip_positions, loader.model.unet.config.context_width},
+                    at::dtype(dtype).device(at::kMeta)),
+          blank({batch, loader.model.text_encoders.back().config.pooled_width})};
+}
+
+void encode_blank_image(const ModelLoader& loader, Size size) {
+  const c10::NoGradGuard no_grad;
+  loader.vae_encoder()(blank({1, 3, size.height, size.width}));
+}
+
+// The networks that a step and a preview both run.
+struct Denoiser {
+  Denoiser(const ImageJob& job, const ModelLoader& loader, const Adapter& adapter)
+      : model(job.model), unet(loader.unet()) {
+    if (!job.takes_controls()) return;
+    controlnet.emplace(Weights("controlnet", fetch_shapes(), loader.precision, loader.device),
+                       tuned_controlnet_config(adapter.tuned(), model));
   }
-  return sketch.copied(states, {batch, pieces * clip_positions});
-}
 
-Sketched cached_captions(Sketch& sketch, const DiffusionModel& model, std::int64_t batch,
-                         std::int64_t pieces) {
-  return sketch.given({batch, pieces * clip_positions}, model.unet.config.context_width,
-                      sketch.element_of(text_encoder_name(0)));
-}
+  void operator()(Size size, UNetCondition condition, const Pass& pass) const {
+    const std::int64_t batch = condition.context.size(0);
+    condition.size_ids = blank({batch, size_id_count});
+    const Steering steering =
+        controlnet ? Steering{&*controlnet, blank({batch, 3, size.height, size.width})} : Steering();
+    steered_prediction(unet, steering, blank_latents(model, batch, size), blank({batch}), condition, pass);
+  }
 
-void sketch_denoising(Sketch& sketch, const ImageJob& job, const NamedTensors& trainables, MapSize latents,
-                      const Sketched& context) {
-  const auto controlnet =
-      job.takes_controls() ? std::optional(tuned_controlnet_config(trainables, job.model)) : std::nullopt;
-  sketch_unet(sketch, job.model.unet.config, latents, context, controlnet ? &*controlnet : nullptr);
-}
+  const DiffusionModel& model;
+  UNet unet;
+  std::optional<ControlNet> controlnet;
+};
 
 }  // namespace
 
@@ -96,44 +115,46 @@ std::int64_t ImageJob::input_size() const {
   return side;
 }
 
-RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const NamedTensors& trainables) const {
+RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const {
   const ImageLoad load = heaviest_images(*this, tried);
-  const bool live_text = trains_text_encoder(trainables) || has_varying_captions(*this);
-  const MapSize image{1, load.largest_bucket.height, load.largest_bucket.width};
+  const bool live_text = trains_text_encoder(adapter.tensors()) || has_varying_captions(*this);
+  const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
   RunCosts costs{.accumulates = load.splits_steps};
-
-  Sketch step(plan.precision, plan.device, trainables, Sketch::Mode::training);
-  if (has_varying_crops(*this)) sketch_vae_encoder(step, model.vae.config, image);
-  sketch_denoising(step, *this, trainables, latents_of(model, load.batch, load.batch_bucket),
-                   (live_text ? sketch_captions : cached_captions)(step, model, load.batch, load.pieces));
-  costs.step = step.outline();
-
-  Sketch images(plan.precision, plan.device, trainables, Sketch::Mode::inference);
-  sketch_vae_encoder(images, model.vae.config, image);
-  costs.caching.push_back(images.outline());
+  costs.step = trace(plan.device, TraceMode::training, [&] {
+    if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);
+    const Pass pass{.adapter = &adapter,
+                    .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta}};
+    Denoiser(*this, loader, adapter)(
+        load.batch_bucket,
+        live_text ? encode_blank_captions(model, loader.text_encoders(), load.batch, load.pieces, pass)
+                  : cached_captions(loader, load.batch, load.pieces),
+        pass);
+  });
+  costs.caching.push_back(
+      trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
   if (live_text) return costs;
-  Sketch captions(plan.precision, plan.device, trainables, Sketch::Mode::inference);
-  sketch_captions(captions, model, 1, load.pieces);
-  costs.caching.push_back(captions.outline());
+  costs.caching.push_back(trace(plan.device, TraceMode::inference, [&] {
+    encode_blank_captions(model, loader.text_encoders(), 1, load.pieces, {});
+  }));
   return costs;
 }
 
-PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const NamedTensors& trainables) const {
+PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter) const {
   const RenderRequest request = render_request(settings.preview, examples.resolution());
-  const auto drawing = [&](std::int64_t batch) {
-    Sketch sketch(plan.precision, plan.device, trainables, Sketch::Mode::inference);
-    sketch_denoising(sketch, *this, trainables, latents_of(model, batch, request.size),
-                     cached_captions(sketch, model, batch, 1));
-    return sketch.outline();
+  const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
+  const auto denoising = [&](std::int64_t batch) {
+    return trace(plan.device, TraceMode::inference, [&] {
+      Denoiser(*this, loader, adapter)(request.size, cached_captions(loader, batch, 1),
+                                       {.adapter = &adapter});
+    });
   };
-  PreviewCosts costs{.together = drawing(request.guidance == 1 ? 1 : 2), .apart = drawing(1)};
-  const MapSize whole = latents_of(model, 1, request.size);
+  PreviewCosts costs{.together = denoising(request.guidance == 1 ? 1 : 2), .apart = denoising(1)};
   for (const std::int64_t side : decode_tile_sides) {
-    const MapSize tile{1, std::min(whole.height, side), std::min(whole.width, side)};
-    Sketch sketch(plan.precision, plan.device, trainables, Sketch::Mode::inference);
-    sketch_vae_decoder(sketch, model.vae.config,
-                       PreviewPlan{.tile_side = side}.decodes_whole(whole.rows()) ? whole : tile);
-    costs.decoding[side] = sketch.outline();
+    costs.decoding[side] = trace(plan.device, TraceMode::inference, [&] {
+      const at::Tensor latents = blank_latents(model, 1, request.size);
+      const bool whole = PreviewPlan{.tile_side = side}.decodes_whole(latents.size(2) * latents.size(3));
+      loader.vae_decoder()(whole ? latents : latents.slice(2, 0, side).slice(3, 0, side));
+    });
   }
   return costs;
 }

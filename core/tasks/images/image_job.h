@@ -22,8 +22,8 @@ class ImageJob : public Job {
   PrecisionPlan precision_plan(const PrecisionSettings& precision) const final {
     return plan_precision(model, inventory, precision);
   }
-  RunCosts passes(const Settings& tried, const RunPlan& plan, const NamedTensors& trainables) const final;
-  PreviewCosts preview_costs(const RunPlan& plan, const NamedTensors& trainables) const final;
+  RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const final;
+  PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const final;
   std::int64_t input_size() const final;
   std::int64_t preview_bytes() const final;
   std::int64_t cache_bytes(const RunPlan& plan, const NamedTensors& trainables) const final;

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <numeric>
+
 #include "export/model_guard.h"
-#include "parts/decoder_sketch.h"
 #include "tasks/job.h"
 #include "tasks/text/text_examples.h"
 
 namespace halftune {
+
+struct TokenLoad {
+  std::vector<std::int64_t> lengths;  // of a batch's texts
+  std::int64_t trained = 0;
+
+  std::int64_t tokens() const { return std::reduce(lengths.begin(), lengths.end()); }
+};
 
 // A LoRA on a language model.
 class TextJob final : public Job {
@@ -24,8 +32,8 @@ class TextJob final : public Job {
   PrecisionPlan precision_plan(const PrecisionSettings& precision) const override {
     return model.plan_precision(precision);
   }
-  RunCosts passes(const Settings& tried, const RunPlan& plan, const NamedTensors& trainables) const override;
-  PreviewCosts preview_costs(const RunPlan& plan, const NamedTensors& trainables) const override;
+  RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const override;
+  PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const override;
   std::int64_t input_size() const override;
   std::int64_t preview_bytes() const override;
   std::int64_t cache_bytes(const RunPlan& /*plan*/, const NamedTensors& /*trainables*/) const override {
