@@ -1,4 +1,4 @@
-# The installed tree, and what CPack makes of it. docs/installing.md describes both. The folders are fixed, since the
+# The installed tree, and what CPack makes of it. docs/install.md describes both. The folders are fixed, since the
 # programs and their launchers find each other by relative paths.
 set(parts "${PROJECT_SOURCE_DIR}/packaging/installed")
 # Not share/halftune, which under ~/.local is the folder of the user's history.
@@ -37,7 +37,7 @@ foreach(plugin arrow-reader sentencepiece-reader halftune-cuda-controls halftune
     install(TARGETS ${plugin} DESTINATION lib/halftune)
   endif()
 endforeach()
-foreach(resource clip-merges.txt demo text-demo)
+foreach(resource clip-merges.txt demo help text-demo)
   halftune_install_resource(${resource})
 endforeach()
 

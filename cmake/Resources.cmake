@@ -3,6 +3,7 @@ set(share "${PROJECT_BINARY_DIR}/share/halftune-resources")
 file(MAKE_DIRECTORY "${share}")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/.deps/clip-merges.txt" "${share}/clip-merges.txt" SYMBOLIC)
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/resources/demo" "${share}/demo" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/resources/help" "${share}/help" SYMBOLIC)
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/resources/text-demo" "${share}/text-demo" SYMBOLIC)
 
 if(HALFTUNE_STUDIO)

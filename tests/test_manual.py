@@ -1,6 +1,6 @@
 """What the manual links to, names and shows exists, and its commands run as they are written."""
 
-import functools
+import json
 import os
 import re
 import shutil
@@ -22,9 +22,11 @@ from tests.support.manual import (
     table_keys,
 )
 from tests.support.programs import BIN, ROOT, halftune
+from tools.command_reference import command_reference, described_commands
 
 DEMO = ROOT / "resources" / "demo"
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+GENERATED = (DOCS / "commands.md", DOCS / "settings.md")
 SOURCE_FOLDERS = ("app", "cmake", "core", "packaging", "resources", "tests", "tools", "ui")
 
 
@@ -44,8 +46,19 @@ def test_links_lead_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"docs/([\w-]+\.md)", " ".join(table_keys(README, "(?:Page|Reference)")))
-    assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
+    table = README.read_text().partition("## Manual")[2]
+    assert set(re.findall(r"docs/([\w-]+\.md)", table)) == {page.name for page in DOCS.glob("*.md")}
+
+
+def test_the_manual_stays_short():
+    words = {page.name: len(page.read_text().split()) for page in DOCS.glob("*.md") if page not in GENERATED}
+    assert len(words) <= 11 and sum(words.values()) <= 11_000, words
+
+
+def test_a_newcomers_words_are_found():
+    text = "".join(page.read_text() for page in DOCS.glob("*.md") if page not in GENERATED)
+    searches = ("8 GB", "VRAM", "Pony", "Illustrious", "NoobAI", "QLoRA", "CFG", "WD14", "DreamBooth", "LoKr")
+    assert [word for word in searches if word not in text] == []
 
 
 def test_every_image_is_shown():
@@ -85,65 +98,65 @@ def test_troubleshooting_quotes_real_messages():
     source = re.sub(r'",?\s+"', "", "".join(path.read_text(errors="replace") for path in files))
     quotes = code_spans(" ".join(table_keys(DOCS / "troubleshooting.md", "Message")))
     pieces = [piece.strip(" ,.") for quote in quotes for piece in quote.split("…")]
-    assert len(pieces) > 40
+    assert len(pieces) > 20
     assert [piece for piece in pieces if piece not in source] == []
 
 
-@functools.cache
-def help_of(*command):
-    return halftune(*command, "--help").stdout
+def test_the_commands_page_is_up_to_date():
+    remedy = "Write it again with: .deps/venv/bin/python -m tools.command_reference"
+    assert (DOCS / "commands.md").read_text() == command_reference(), remedy
 
 
-def subcommands(*command):
-    return re.findall(r"^  ([a-z][a-z-]*) ", help_of(*command).partition("Subcommands:")[2], re.MULTILINE)
+def test_each_help_file_ends_the_help_of_its_command():
+    for file in (ROOT / "resources" / "help").iterdir():
+        words = file.read_text().split()
+        command = [] if file.stem == "halftune" else file.stem.split("-")
+        assert halftune(*command, "--help").stdout.split()[-len(words) :] == words, file.name
 
 
-def all_commands(*command):
-    below = [found for name in subcommands(*command) for found in all_commands(*command, name)]
-    return below or [command]
+def test_the_events_that_a_release_sent_are_described():
+    entries = re.findall(r"^- `(\w+)`(.*?)(?=^- |^$)", (DOCS / "commands.md").read_text(), re.M | re.S)
+    described = {event: {"event", *code_spans(text)} for event, text in entries}
+    records = (ROOT / "tests" / "compatibility" / "releases").glob("*/expected/runs.json")
+    runs = [run for record in records for run in json.loads(record.read_text()).values()]
+    assert runs
+    for run in runs:
+        for event, fields in run["fields"].items():
+            assert set(fields) <= described[event], event
 
 
 def shown_commands(page):
     """The arguments of each call of halftune or ./run."""
     texts = shell_lines(page, "sh", "") + code_spans(prose(page))
-    if page.name == "commands.md":
-        texts += ["halftune " + span for span in code_spans(" ".join(table_keys(page, "Command")))]
     calls = (re.search(r"(?:^|\s)(?:\./run|halftune) +([a-z-][^#>]*)", text) for text in texts)
     return [call[1].split() for call in calls if call]
 
 
-def unknown_words(arguments):
-    command = ()
-    for word in arguments:
-        if not subcommands(*command) or word.startswith("-"):
-            break
-        if word not in subcommands(*command):
-            return [word]
-        command += (word,)
-    return sorted(set(FLAG.findall(" ".join(arguments))) - set(FLAG.findall(help_of(*command))))
+def unknown_words(command, arguments):
+    if command["commands"] and arguments and not arguments[0].startswith("-"):
+        named = [found for found in command["commands"] if found["name"] == arguments[0]]
+        return unknown_words(named[0], arguments[1:]) if named else arguments[:1]
+    return sorted(set(FLAG.findall(" ".join(arguments))) - {option["name"] for option in command["options"]})
 
 
-@pytest.mark.xdist_group("manual")
 def test_shown_commands_and_flags_exist():
+    program = described_commands()
     of_the_script = re.findall(r"^  ([a-z-]+)\)$", (ROOT / "run").read_text(), re.MULTILINE)
 
     def unknown(page):
         for arguments in shown_commands(page):
-            if arguments[0] not in of_the_script and (words := unknown_words(arguments)):
+            if arguments[0] not in of_the_script and (words := unknown_words(program, arguments)):
                 yield f"{words} in {' '.join(arguments)}"
 
-    assert unknown_words(["queue", "add", "dog", "--sweep", "--swoop"]) == ["--swoop"]
+    assert unknown_words(program, ["queue", "add", "dog", "--sweep", "--swoop"]) == ["--swoop"]
     assert faults(unknown) == []
 
 
-@pytest.mark.xdist_group("manual")
-def test_every_command_and_flag_is_in_the_manual():
-    shown = [arguments for page in PAGES for arguments in shown_commands(page)]
-    named = {flag for page in PAGES for flag in FLAG.findall(page.read_text())}
-    assert ("queue", "add") in all_commands()
-    for command in all_commands():
-        assert any(tuple(arguments[: len(command)]) == command for arguments in shown), command
-        assert set(FLAG.findall(help_of(*command))) <= named, command
+def test_examples_of_records_train(text_project, tmp_path):
+    records = "".join(blocks(DOCS / "language-models.md", "json"))
+    (tmp_path / "records.jsonl").write_text(records)
+    report = text_project.check(dataset__path=tmp_path / "records.jsonl")
+    assert len(report["texts"]) == len(records.splitlines()) > 1
 
 
 def test_examples_of_project_files_load(tmp_path):
@@ -171,9 +184,7 @@ class Reader:
     """Types a page's commands in a folder where the demo's model has the names of real ones."""
 
     # Runs are a hundredth as long.
-    SHORTER = (("dog-200", "dog-2"), ("--step 200", "--step 2"), ("after 100", "after 1"), ("=500", "=5"))
-    # The demos have tests of their own, and the rest are other programs.
-    NOT_TYPED = ("./run demo", "tensorboard ", "#SBATCH", "first=", "srun ")
+    SHORTER = (("dog-200", "dog-2"), ("--step 200", "--step 2"))
 
     def __init__(self, folder):
         self.folder = folder
@@ -202,7 +213,8 @@ class Reader:
         project.write_text(text)
 
     def follow(self, name):
-        lines = [line for line in shell_lines(DOCS / name, "sh") if not line.startswith(self.NOT_TYPED)]
+        # The demos have tests of their own.
+        lines = [line for line in shell_lines(DOCS / name, "sh") if not line.startswith("./run demo")]
         assert lines
         for line in lines:
             self.type(line)
@@ -218,13 +230,13 @@ def test_the_first_lora_reaches_comfyui(tmp_path):
 def test_the_other_pages_commands_run(tmp_path, tiny_text):
     reader = Reader(tmp_path)
     reader.follow("first-lora.md")
-    reader.type("./run train my-dog --set output.name=second --stop-after 1")
     reader.type("cp my-dog/output/my-dog.safetensors ink.safetensors")
     shutil.copytree(DEMO / "pictures", tmp_path / "depth-maps")
     shutil.copy(next((DEMO / "edges").iterdir()), tmp_path / "room.png")
     shutil.copytree(tiny_text("smollm").folder, tmp_path / "HuggingFaceTB" / "SmolLM2-135M-Instruct")
     (tmp_path / "questions.jsonl").write_text(blocks(DOCS / "language-models.md", "json")[0])
-    for name in ("history", "training", "adapters", "other-tasks", "batch-jobs", "language-models"):
+    (tmp_path / "kohya.toml").write_text('network_module = "networks.lora"\nnetwork_dim = 4\n')
+    for name in ("better-results", "language-models", "other-tools", "install"):
         reader.follow(f"{name}.md")
     assert (tmp_path / "inky-dog.safetensors").exists()
     assert (tmp_path / "merged" / "config.json").exists()

@@ -23,7 +23,7 @@ Action add_init(CLI::App& command) {
   command.add_option("--class-prompt", arguments->class_prompt,
                      "For DreamBooth: what kind of thing the subject is, such as \"a dog\"");
   command.add_option("--class-pictures", arguments->regularization_images,
-                     "A folder of others of that kind; default: the model draws some");
+                     "A folder of regularization images; default: the model generates some");
   add_chat_template(command, arguments->chat_template);
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
@@ -56,7 +56,7 @@ Action add_check(CLI::App& command) {
 Action add_train(CLI::App& command) {
   const auto arguments = std::make_shared<TrainArguments>();
   add_project(command, arguments->project);
-  command.add_flag("--resume", arguments->resume, "Go on from the newest checkpoint");
+  command.add_flag("--resume", arguments->resume, "Resume from the newest checkpoint");
   command.add_option("--stop-after", arguments->stop_after, "Save and stop after this step")
       ->type_name("STEP")
       ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
@@ -73,9 +73,9 @@ Action add_train(CLI::App& command) {
 Action add_export(CLI::App& command) {
   const auto arguments = std::make_shared<ExportArguments>();
   add_project(command, arguments->project);
-  command.add_option("--step", arguments->step, "Default: the newest checkpoint");
-  add_choice<ExportFormat>(command, "--format", arguments->format, "Default: output.format");
-  command.add_option("--out", arguments->out, "Default: in the output folder");
+  command.add_option("--step", arguments->step, "The saved step; default: the newest");
+  add_choice<ExportFormat>(command, "--format", arguments->format, "As output.format, which is the default");
+  command.add_option("--out", arguments->out, "The file or folder to write; default: in the output folder");
   return [arguments](const Engine& engine) { return export_command(engine, *arguments); };
 }
 
@@ -89,7 +89,8 @@ Action add_inspect(CLI::App& command) {
 
 Action add_demo(CLI::App& command) {
   const auto arguments = std::make_shared<TrainArguments>();
-  command.add_option("DIR", arguments->project.path, "Default: halftune-demo, halftune-demo-2, ...");
+  command.add_option("DIR", arguments->project.path,
+                     "The folder; default: halftune-demo, halftune-demo-2, ...");
   add_overrides(command, arguments->project);
   command.add_flag("--headless")->description("Train in the console, whether or not there is a display");
   command.add_flag("--json", arguments->json, "Print one JSON event a line");
@@ -115,15 +116,16 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
       app, {{"init", add_init,
              "Write a commented project file, with presets for the task, the goal and the model"},
             {"import", add_import, "Turn another trainer's settings into a project"},
-            {"check", add_check, "Report everything that can be known before step 1"},
+            {"check", add_check, "Report the model, the data, the memory and any problem, and train nothing"},
             {"train", add_train, "Train a project"},
-            {"sample", add_sample, "Draw an image or write a text, with or without an adapter"},
-            {"export", add_export, "Write what a checkpoint has learned"},
-            {"merge", add_merge, "Write a model with adapters added in"},
+            {"sample", add_sample, "Generate an image or a text, with or without a LoRA"},
+            {"export", add_export, "Write a saved step for other programs"},
+            {"merge", add_merge, "Write a model with LoRAs merged in"},
             {"inspect", add_inspect, "Say what a file is"},
             {"runs", add_runs, "List, compare, resume and rerun past runs"},
             {"queue", add_queue, "Train several projects, one after another"},
             {"demo", add_demo, "Copy the demo project to a folder and train it"}});
+  add_help_details(app, app.get_name());
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

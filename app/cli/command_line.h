@@ -57,7 +57,11 @@ Action add_merge(CLI::App& command);
 // What to print when the arguments cannot be parsed: the cause, a remedy, and whose help to read.
 std::string usage_error(const CLI::App* program, const CLI::Error& error);
 
-// A command's visible options and subcommands. The man page and the shell completion are made from it.
+// Ends each --help with the file in resources/help that has the command's name, as queue-add.md, if any.
+void add_help_details(CLI::App& command, const std::string& name);
+
+// A command's visible options and subcommands. docs/commands.md, the man page and the shell completion are
+// made from it.
 nlohmann::json describe_command(const CLI::App& command);
 
 }  // namespace halftune

@@ -41,14 +41,14 @@ Action add_merge(CLI::App& command) {
       .add_option("--adapter", options->adapters, "A kohya or diffusers LoRA, or a PEFT folder; repeatable")
       ->required()
       ->allow_extra_args(false);
-  command.add_option("--strength", options->strengths, "Of the adapter before it; default: 1")
+  command.add_option("--strength", options->strengths, "For the --adapter before it; default: 1")
       ->allow_extra_args(false);
   command.add_option("--out", request.out, "A new folder, or for Stable Diffusion a new .safetensors file")
       ->required();
   add_choice<Precision>(command, "--dtype", request.dtype,
                         "Default: the model's own if that keeps the update, or else fp32");
   command.add_option("--vae", request.model.vae, "A VAE to put in place of the model's own");
-  add_choice<Prediction>(command, "--prediction", request.model.prediction, "Default: detected");
+  add_choice<Prediction>(command, "--prediction", request.model.prediction, "As model.prediction");
   add_chat_template(command, request.model.chat_template);
   return [options, &command](const Engine& engine) {
     options->request.adapters = paired_adapters(command, *options);

@@ -31,41 +31,41 @@ void validate_sample(const SampleRequest& request) {
 void add_image_options(CLI::App& command, SampleRequest& request) {
   PreviewSettings& image = request.preview;
   command.option_defaults()->group(image_group);
-  command.add_option("--negative", image.negative_prompt, "What to steer away from");
-  command.add_option("--steps", image.steps, "Of the sampler")->capture_default_str();
-  command.add_option("--guidance", image.guidance, "How closely to follow the prompt")->capture_default_str();
-  add_choice<Sampler>(command, "--sampler", image.sampler, "Default: " + name_of(image.sampler));
-  command.add_option("--width", image.width, "Default: the model's own");
-  command.add_option("--height", image.height, "Default: the model's own");
+  command.add_option("--negative", image.negative_prompt, "The negative prompt");
+  command.add_option("--steps", image.steps, "How many sampling steps")->capture_default_str();
+  command.add_option("--guidance", image.guidance, "The CFG scale; 1 means none")->capture_default_str();
+  add_choice<Sampler>(command, "--sampler", image.sampler, "The sampler; default: " + name_of(image.sampler));
+  command.add_option("--width", image.width, "In pixels; default: the model's own");
+  command.add_option("--height", image.height, "In pixels; default: the model's own");
   CLI::Option* embedding = command.add_option("--embedding", request.embedding, "A textual inversion file");
   command
       .add_option("--token", request.token,
                   "Its word; default: the one it was trained with, or the file's name")
       ->needs(embedding);
   CLI::Option* controlnet =
-      command.add_option("--controlnet", request.controlnet, "A diffusers folder or a file");
+      command.add_option("--controlnet", request.controlnet, "A ControlNet's folder or file");
   controlnet->needs(
       command.add_option("--control", request.control, "The image that steers it")->needs(controlnet));
   command.add_flag("--canny", request.canny, "Steer by that image's edges")->needs(controlnet);
-  command.add_option("--control-strength", request.control_strength, "Of the ControlNet")
+  command.add_option("--control-strength", request.control_strength, "The ControlNet's strength")
       ->capture_default_str()
       ->check(CLI::Range(0.0, 10.0))
       ->needs(controlnet);
   command.add_option("--vae", request.model.vae, "A separate VAE");
   command.add_option("--clip-skip", request.model.clip_skip, "2 for many anime models; not for SDXL")
       ->check(CLI::Range(1, 12));
-  add_choice<Prediction>(command, "--prediction", request.model.prediction, "Default: detected");
+  add_choice<Prediction>(command, "--prediction", request.model.prediction, "As model.prediction");
 }
 
 void add_text_options(CLI::App& command, SampleRequest& request) {
   PreviewSettings& text = request.preview;
   command.option_defaults()->group(text_group);
-  command.add_option("--max-tokens", text.max_tokens, "The most to write")->capture_default_str();
+  command.add_option("--max-tokens", text.max_tokens, "The most tokens to generate")->capture_default_str();
   command.add_option("--temperature", text.temperature, "0: always the likeliest token")
       ->capture_default_str();
   command.add_option("--top-p", text.top_p, "With a temperature, the share to draw from")
       ->capture_default_str();
-  add_choice<Switch>(command, "--chat", text.chat, "on: answer the prompt; off: go on with it");
+  add_choice<Switch>(command, "--chat", text.chat, "on: answer the prompt; off: continue it");
   command.add_option("--system", request.system, "The system prompt of the chat");
   add_chat_template(command, request.model.chat_template);
 }
@@ -92,16 +92,16 @@ void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice) {
 Action add_sample(CLI::App& command) {
   const auto request = std::make_shared<SampleRequest>();
   command.add_option("--model", request->model.path, model_help)->required();
-  command.add_option("--prompt", request->prompt, "What to draw, to answer or to go on with")->required();
+  command.add_option("--prompt", request->prompt, "What to show, to answer or to continue")->required();
   CLI::Option* adapter =
       command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA, or a PEFT folder");
-  command.add_option("--strength", request->strength, "Of the adapter")
+  command.add_option("--strength", request->strength, "The LoRA's strength")
       ->capture_default_str()
       ->needs(adapter);
-  command.add_option("--seed", request->preview.seed, "Of the noise, or of the draws of tokens")
+  command.add_option("--seed", request->preview.seed, "The seed of the noise, or of the tokens")
       ->capture_default_str();
   add_choice<BasePrecision>(command, "--precision", request->precision.base,
-                            "Default: fp16; the VAE is always fp32");
+                            "As precision.base; default: fp16");
   command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
   command.add_option("--out", request->out,
                      "A PNG file, by default sample.png, sample-2.png, ...; or a .txt file");

@@ -56,7 +56,7 @@ Action add_runs(CLI::App& command) {
        {"show", add_runs_show, "Show a run's outcome, settings and files"},
        {"compare", add_runs_compare, "Show runs side by side, with the settings that differ"},
        {"note", add_runs_note, "Write a note on a run"},
-       {"resume", add_runs_training<runs_resume_command>, "Go on with a run, with its stored settings"},
+       {"resume", add_runs_training<runs_resume_command>, "Resume a run, with its stored settings"},
        {"rerun", add_runs_training<runs_rerun_command>, "Train a run's settings again, under a new name"}});
 }
 

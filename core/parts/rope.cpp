@@ -36,6 +36,8 @@ at::Tensor pair_speeds(const LanguageConfig& config, std::int64_t text_length) {
   const RopeConfig& rope = config.rope;
   const auto width = static_cast<double>(config.head_width);
   double theta = rope.theta;
+  // By each text's own length. transformers goes by the longest in a batch, so there batching changes a
+  // result.
   if (const double excess = static_cast<double>(text_length) / rope.original_length - 1;
       rope.kind == RopeKind::dynamic && excess > 0) {
     theta *= std::pow(1 + rope.factor * excess, width / (width - 2));

@@ -50,7 +50,7 @@ class VaeDecoder {
   at::Tensor operator()(const at::Tensor& latents) const;
 
   // Blends overlapping tiles of at most that many latents a side, so memory does not grow with the image.
-  // The result is on the CPU.
+  // Each tile is normalised by itself, so small ones can differ in colour. The result is on the CPU.
   at::Tensor tiled(const at::Tensor& latents, std::int64_t tile_side) const;
 
  private:

@@ -18,13 +18,11 @@ std::string scope_text(const Setting& setting) {
 }
 
 std::string row_for(const Setting& setting) {
-  const TextList cells = {"`" + setting.key + "`",
-                          default_text(setting),
-                          replace_all(accepted_values(setting), "*", "\\*"),
-                          setting.help,
-                          scope_text(setting),
-                          setting.may_change_on_resume ? "yes" : "no"};
-  return "| " + join(cells, " | ") + " |\n";
+  const TextList cells = {
+      "`" + setting.key + "`",  default_text(setting),
+      accepted_values(setting), setting.details.empty() ? setting.help : setting.help + " " + setting.details,
+      scope_text(setting),      setting.may_change_on_resume ? "yes" : "no"};
+  return "| " + replace_all(join(cells, " | "), "*", "\\*") + " |\n";
 }
 
 }  // namespace

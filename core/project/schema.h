@@ -47,7 +47,8 @@ struct Setting {
   std::string key;  // such as "task", "train.steps" or "dataset.path"
   SettingField field;
   std::string label;
-  std::string help;
+  std::string help;     // a line for the form and the project file
+  std::string details;  // what it needs and costs, for the reference and the form's tooltip
   std::optional<Range> range;
   std::optional<TextRule> rule;    // for a text, each pattern of targets, or each module of overrides
   std::string when_unset;          // what an optional key means when it is left out

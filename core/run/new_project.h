@@ -52,7 +52,7 @@ struct BaseChoice {
 BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check);
 
 // The settings, with what trains, the schedule and the previews chosen for their task and the goal. `report`
-// is their check, and tells of the model, the images and the machine. docs/training.md has the table.
+// is their check, and tells of the model, the images and the machine. resources/help/init.md sums them up.
 Settings with_presets(Settings settings, Goal goal, CheckReport report);
 
 }  // namespace halftune

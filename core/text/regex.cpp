@@ -31,7 +31,8 @@ std::string in_pcre2_syntax(std::string_view source) {
                : source.substr(at).starts_with("&&")) {
       throw InputError("its pattern ", source, " uses ", source.substr(at, 2), ", which is not supported");
     }
-    // PCRE2's own \s also takes U+180E.
+    // PCRE2's own \s also takes U+180E. Properties come from the system's PCRE2, so a character newer than
+    // its Unicode (14 on Debian 12) may be cut differently than in transformers.
     translated += next == R"(\s)" ? R"(\p{White_Space})" : next == R"(\S)" ? R"(\P{White_Space})" : next;
     at += next.size();
   }

@@ -1,4 +1,4 @@
-"""Faults in numerics that other trainers' users have met. docs/development.md lists the other kinds."""
+"""Faults in numerics that other trainers' users have met."""
 
 import math
 

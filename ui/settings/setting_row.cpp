@@ -54,6 +54,7 @@ SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t datas
 
   name_->setToolTip(plain_tooltip(
       to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));
+  if (!setting.details.empty()) help_->setToolTip(plain_tooltip(to_qt(setting.details)));
   show_help();
   control_.input->installEventFilter(this);
   control_.widget->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);

@@ -4,7 +4,8 @@
 #include "nn/cpu/stretch.h"
 
 // Winograd F(4x4, 3x3) in fp32. Each 4x4 tile of the result comes from a 6x6 patch of the input, as 36
-// products over the channels. Filters are transformed as they are needed, and never leave the cache.
+// products over the channels. That is a quarter of the multiplications. Filters are transformed as they
+// are needed and never leave the cache, so it pays even on a map of 8x8, and no weight is reordered or kept.
 namespace halftune {
 
 // Maps are [images, height, width, channels], of one type.
