@@ -32,6 +32,12 @@ struct Trace {
 
 thread_local std::shared_ptr<Trace> current_trace;
 
+void record_into(std::shared_ptr<Trace> trace, const std::function<void()>& run) {
+  const auto end = c10::make_scope_exit(
+      [earlier = std::exchange(current_trace, std::move(trace))] { current_trace = earlier; });
+  run();
+}
+
 // Owned by a result's storage, so views cost nothing, and the last of them to go releases it.
 struct TracedStorage {
   std::shared_ptr<Trace> trace;
@@ -188,14 +194,13 @@ TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
 }  // namespace
 
 PassOutline trace(at::Device target, TraceMode mode, const std::function<void()>& run) {
-  current_trace = std::make_shared<Trace>(Trace{target});
-  const auto end = c10::make_scope_exit([] { current_trace.reset(); });
+  const auto recorded = std::make_shared<Trace>(Trace{target});
   const at::AutoGradMode gradients(mode == TraceMode::training);
   const c10::impl::IncludeDispatchKeyGuard following(Untraced::key);
-  run();
-  PassOutline outline = current_trace->outline;
+  record_into(recorded, run);
+  PassOutline outline = recorded->outline;
   std::map<std::string, std::int64_t> offloadable;
-  for (const auto& [path, weight] : current_trace->weights) {
+  for (const auto& [path, weight] : recorded->weights) {
     outline.weights += weight.first;
     offloadable[weight.second] += weight.first;
   }
@@ -233,13 +238,12 @@ at::Tensor traced(at::Tensor result, const std::vector<at::Tensor>& inputs, cons
 Tensors traced_recomputation(const std::function<Tensors()>& work, const Tensors& inputs) {
   if (!at::GradMode::is_enabled()) return work();
   const std::shared_ptr<Trace> outer = current_trace;
-  current_trace =
+  const auto inner =
       std::make_shared<Trace>(Trace{.target = outer->target, .trainables = std::move(outer->trainables)});
   // Their gradients are the outer trace's to count.
-  for (const at::Tensor& input : inputs)
-    current_trace->trainables.insert(input.storage().unsafeGetStorageImpl());
-  Tensors outputs = work();
-  const std::shared_ptr<Trace> inner = std::exchange(current_trace, outer);
+  for (const at::Tensor& input : inputs) inner->trainables.insert(input.storage().unsafeGetStorageImpl());
+  Tensors outputs;
+  record_into(inner, [&] { outputs = work(); });
   outer->trainables = std::move(inner->trainables);
   for (const auto& [path, weight] : inner->weights) outer->weights[path] = weight;
 

@@ -85,6 +85,10 @@ TEST(Trace, RefusesWhatItCannotAccountFor) {
   EXPECT_THAT([] { inference_peak([] { blank_map().nonzero(); }); }, names("aten::nonzero"));
   EXPECT_THAT([] { bytes_saved_by([](const at::Tensor& map) { return UnstatedDoubling::apply(map) + 1; }); },
               names("UnstatedDoubling"));
+  const auto reads_values = [](at::TensorList maps) { return Tensors{maps[0].cpu()}; };
+  EXPECT_THAT(
+      [&] { bytes_saved_by([&](const at::Tensor& map) { return recomputed(reads_values, {map})[0]; }); },
+      names("aten::_to_copy"));
   // The failed traces have left nothing behind.
   EXPECT_TRUE(target_of(at::kMeta).is_meta());
   EXPECT_EQ(at::ones({2}).nonzero().numel(), 2);
