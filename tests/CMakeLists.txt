@@ -47,7 +47,7 @@ foreach(library cuda nvidia-ml)
 endforeach()
 add_subdirectory(simulated)
 
-halftune_tests(engine FOLDERS device nn train tasks LINKS halftune_engine)
+halftune_tests(engine FOLDERS device nn adapters train tasks LINKS halftune_engine)
 halftune_use_torch(test-engine)
 add_custom_target(core-tests DEPENDS test-files test-project test-data test-history test-import test-engine)
 

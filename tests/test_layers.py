@@ -24,9 +24,10 @@ ARROWS = {
     "power": ["base"],
     "device": ["base"],
     "nn": ["formats", "device"],
+    "adapters": ["nn"],
     "parts": ["nn"],
     "families": ["parts"],
-    "export": ["nn", "run"],
+    "export": ["adapters", "run"],
     "train": ["nn", "run"],
     "distributed": ["train"],
     "tasks": ["train", "export", "families", "data", "hub"],
@@ -39,11 +40,12 @@ ARROWS = {
     "ui/window": [*PAGES, "ui/import", "power"],
     "app/studio": ["ui/window", "engine"],
     "app/cli": ["engine", "history", "import", "power"],
-    "app/gpu_check": ["train", "families"],
+    "app/gpu_check": ["train", "families", "adapters"],
 }
 WITH_LIBTORCH = {
     "nn",
     "device",
+    "adapters",
     "parts",
     "families",
     "export",
@@ -95,7 +97,10 @@ def test_includes_follow_the_arrows(layer):
             r'^#include ([<"])(.+?)[>"]', (ROOT / source).read_text(), re.MULTILINE
         ):
             if bracket == '"':
-                needs_torch = layer_of(name) in WITH_LIBTORCH and name != "engine/engine.h"
+                needs_torch = layer_of(name) in WITH_LIBTORCH and name not in (
+                    "engine/engine.h",
+                    "adapters/summary.h",
+                )
                 allowed = layer_of(name) in reachable(layer)
             else:
                 needs_torch = name.startswith(("ATen/", "c10/", "torch/"))

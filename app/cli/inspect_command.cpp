@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
+#include "adapters/summary.h"
 #include "app/cli/commands.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
@@ -22,20 +22,9 @@ namespace {
 
 using Facts = nlohmann::ordered_json;
 
-Facts lora_facts(const TensorTable& tensors, std::set<double> alphas = {}) {
-  std::set<std::int64_t> ranks;
-  std::int64_t modules = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const bool is_down =
-        name.ends_with("down.weight") || name.ends_with("lora_A.weight") || name.ends_with(".lora_a");
-    if (is_down && !tensor.shape.empty()) {
-      ranks.insert(tensor.shape.front());
-      ++modules;
-    } else if (name.ends_with(".alpha") && tensor.shape.empty()) {
-      alphas.insert(tensor.values().front());
-    }
-  }
-  return {{"modules", modules}, {"ranks", ranks}, {"alphas", alphas}};
+void add_adapter_facts(Facts& facts, const AdapterSummary& adapter) {
+  facts["adapter_kind"] = join(adapter.kinds, ", ");
+  facts["lora"] = {{"modules", adapter.modules}, {"ranks", adapter.ranks}, {"alphas", adapter.alphas}};
 }
 
 Facts family_fact(std::optional<Family> family) { return family ? Facts(name_of(*family)) : Facts(); }
@@ -77,7 +66,10 @@ Facts gguf_facts(const TensorFile& file) {
   const auto alpha = file.metadata.find("adapter.lora.alpha");
   const bool is_lora = alpha != file.metadata.end();
   Facts facts = tensor_facts(is_lora ? "a GGUF adapter" : "a GGUF file", file);
-  if (is_lora) facts["lora"] = lora_facts(file.tensors, {std::strtod(alpha->second.c_str(), nullptr)});
+  if (is_lora) {
+    add_adapter_facts(facts, summarise_adapter(file.tensors));
+    facts["lora"]["alphas"].push_back(std::strtod(alpha->second.c_str(), nullptr));
+  }
   facts["metadata"] = file.metadata;
   return facts;
 }
@@ -85,8 +77,8 @@ Facts gguf_facts(const TensorFile& file) {
 Facts file_facts(const Engine& engine, const fs::path& path, const TensorFile& file) {
   const FileIdentity identity = identify(file);
   Facts facts = tensor_facts(identity.description, file);
-  if (identity.kind == FileKind::lora) facts["lora"] = lora_facts(file.tensors);
   try {
+    if (identity.kind == FileKind::lora) add_adapter_facts(facts, summarise_adapter(file.tensors));
     if (identity.kind == FileKind::controlnet) facts["controlnet"] = controlnet_facts(file.tensors);
     if (identity.kind == FileKind::embedding) facts["embedding"] = embedding_facts(path);
     if (identity.kind == FileKind::checkpoint) {
@@ -108,17 +100,11 @@ Facts folder_facts(const Engine& engine, const fs::path& folder) {
         {"kind", medium_of(model.family) == Medium::text ? "a transformers folder" : "a diffusers folder"},
         {"model", model_json(model)}};
   }
-  const PeftAdapter adapter = read_peft_folder(folder);
-  std::set<std::int64_t> ranks;
-  std::set<double> alphas;
-  for (const auto& [path, module] : adapter.modules) {
-    ranks.insert(module.down.shape.front());
-    alphas.insert(module.alpha);
-  }
-  return {{"kind", "a PEFT adapter"},
-          {"base_model", adapter.base_model},
-          {"lora", {{"modules", adapter.modules.size()}, {"ranks", ranks}, {"alphas", alphas}}},
-          {"metadata", adapter.metadata}};
+  const AdapterSummary adapter = summarise_peft_folder(folder);
+  Facts facts = {{"kind", "a PEFT adapter"}, {"base_model", adapter.base_model}};
+  add_adapter_facts(facts, adapter);
+  facts["metadata"] = adapter.metadata;
+  return facts;
 }
 
 Facts facts_of(const Engine& engine, const fs::path& path) {

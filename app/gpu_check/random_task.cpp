@@ -64,10 +64,14 @@ void RandomTask::add_modules(const NamedTensors& weights, std::string_view part)
   for (const auto& [name, weight] : weights) {
     if (weight.dim() < 2 || name.find(part) == std::string::npos) continue;
     const std::string path = name.substr(0, name.rfind('.'));
-    adapter.add(path, weight.sizes(), 16, 16, seed_of(path));
-    // Zero up matrices would leave the down matrices' gradients untested.
-    const at::Tensor& up = adapter.find(path)->up;
-    if (!up.is_meta()) up.detach().copy_(0.02 * normal_noise(up.sizes(), seed_of(name)));
+    const at::Generator generator =
+        adapter.device().is_meta() ? at::Generator() : seeded_generator(seed_of(path));
+    adapter.add(path, lora_kind(), {weight.sizes().vec(), 16, 16, generator});
+    // A matrix of zeros would leave the other's gradient untested.
+    for (const std::string& part : lora_kind().spec.scaled) {
+      const at::Tensor& zeros = (*adapter.find(path))[part];
+      if (!zeros.is_meta()) zeros.detach().copy_(0.02 * normal_noise(zeros.sizes(), seed_of(name)));
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "adapters/adapter.h"
 #include "nn/weights.h"
 #include "train/memory_forecast.h"
 #include "train/stepper.h"

@@ -13,6 +13,7 @@ namespace halftune {
 enum class TaskKind { lora, controlnet, embedding, full };
 enum class Family { sd1, sd2, sdxl, llama, mistral, qwen2, qwen3 };
 enum class Medium { images, text };
+enum class AdapterType { lora, dora, lokr, loha };
 enum class Precision { fp16, bf16, fp32 };
 enum class Quantisation { none, int8, nf4 };
 enum class BasePrecision { fp16, bf16, fp32, int8, nf4 };
@@ -38,6 +39,7 @@ constexpr auto spellings(Family) {
   return spelled("sd1", "sd2", "sdxl", "llama", "mistral", "qwen2", "qwen3");
 }
 constexpr auto spellings(Medium) { return spelled("pictures", "text"); }
+constexpr auto spellings(AdapterType) { return spelled("lora", "dora", "lokr", "loha"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
 constexpr auto spellings(Quantisation) { return spelled("none", "int8", "nf4"); }
 constexpr auto spellings(BasePrecision) { return spelled("fp16", "bf16", "fp32", "int8", "nf4"); }

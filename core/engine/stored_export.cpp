@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "adapters/adapter_file.h"
 #include "base/bounded_json.h"
 #include "export/export_folder.h"
 #include "export/read_back.h"
@@ -33,7 +34,9 @@ Precision only_precision(const fs::path& path, const std::set<std::string>& dtyp
 
 StoredExport export_of(const fs::path& path, TaskKind task, ExportFormat format, const TensorTable& trained) {
   std::set<std::string> dtypes;
-  for (const auto& [name, tensor] : trained) dtypes.insert(tensor.dtype);
+  for (const auto& [name, tensor] : trained) {
+    if (task != TaskKind::lora || !is_exact_key(name)) dtypes.insert(tensor.dtype);
+  }
   return {path, task, format, only_precision(path, dtypes)};
 }
 

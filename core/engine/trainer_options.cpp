@@ -21,15 +21,16 @@ OptimizerOptions optimizer_options(const Job& job) {
       applies("train.text_encoder_learning_rate")
           ? train.text_encoder_learning_rate.value_or(train.learning_rate) / train.learning_rate
           : 1;
-  const double up_factor = applies("train.lora_plus") ? train.lora_plus : 1;
+  const double plus = applies("train.lora_plus") ? train.lora_plus : 1;
+  const AdapterKind* kind = &adapter_kind(job.settings.adapter.kind);
   return {train.optimizer,
           train.weight_decay,
           train.beta1,
           train.beta2,
           train.prodigy_coefficient,
-          [text_factor, up_factor](const std::string& name) {
+          [text_factor, plus, kind](const std::string& name) {
             return (name.starts_with("text_encoder") ? text_factor : 1) *
-                   (name.ends_with(".up") ? up_factor : 1);
+                   (kind->spec.faster.contains(split(name, '.').back()) ? plus : 1);
           }};
 }
 

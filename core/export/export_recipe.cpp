@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <ctime>
 #include <iomanip>
 
@@ -17,12 +18,32 @@ NamedTensors stored_values(const TensorTable& trainables) {
   return values;
 }
 
-LoraModules lora_modules(const NamedTensors& values, const ExportRecipe& recipe) {
-  LoraModules modules;
+AdapterModules lora_modules(const NamedTensors& values, const ExportRecipe& recipe) {
+  AdapterModules modules;
   for (const auto& [path, alpha] : recipe.alphas) {
-    modules[path] = {values.at(path + ".down"), values.at(path + ".up"), alpha};
+    NamedTensors own;
+    const std::string start = path + ".";
+    for (auto at = values.lower_bound(start); at != values.end() && at->first.starts_with(start); ++at)
+      own[at->first.substr(start.size())] = at->second;
+    modules.emplace(path, AdapterModule(std::move(own), alpha));
   }
   return modules;
+}
+
+UsualModule usual_module(const AdapterModules& modules) {
+  std::map<std::int64_t, int> ranks;
+  std::map<double, int> alphas;
+  std::int64_t highest = 0;
+  for (const auto& [path, module] : modules) {
+    highest = std::max(highest, module.rank());
+    if (!module.has_rank()) continue;
+    ++ranks[module.rank()];
+    ++alphas[module.alpha];
+  }
+  if (ranks.empty()) return {highest, static_cast<double>(highest)};
+  const auto count = [](const auto& entry) { return entry.second; };
+  return {std::ranges::max_element(ranks, {}, count)->first,
+          std::ranges::max_element(alphas, {}, count)->first};
 }
 
 RunError unchanged_error(const std::string& finding, Precision exported) {
@@ -31,8 +52,12 @@ RunError unchanged_error(const std::string& finding, Precision exported) {
 }
 
 void require_trained(const Adapter& adapter, Precision exported) {
+  // Every kind's update is a product, which one tensor of zeros makes nothing.
+  const auto holds_values = [&](const NamedTensors::value_type& entry) {
+    return entry.second.to(dtype_of(exported)).any().item<bool>();
+  };
   if (std::ranges::none_of(adapter.modules(), [&](const auto& entry) {
-        return entry.second.up.to(dtype_of(exported)).any().template item<bool>();
+        return std::ranges::all_of(entry.second.tensors, holds_values);
       })) {
     throw unchanged_error("The adapter is still all zeros", exported);
   }

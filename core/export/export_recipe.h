@@ -2,11 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <functional>
-
+#include "adapters/adapter.h"
 #include "base/error.h"
-#include "nn/adapter.h"
 #include "project/settings.h"
 
 // What the exports of every model share.
@@ -21,20 +18,21 @@ struct ExportRecipe {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExportRecipe, kohya_names, alphas, metadata, steps_per_epoch)
 
-using LoraModules = std::map<std::string, LoraModule>;
-
 // As views of the file.
 NamedTensors stored_values(const TensorTable& trainables);
 
 // The modules among a run's trainables, or their average.
-LoraModules lora_modules(const NamedTensors& values, const ExportRecipe& recipe);
+AdapterModules lora_modules(const NamedTensors& values, const ExportRecipe& recipe);
 
-template <typename Property>
-auto most_common(const LoraModules& modules, Property property) {
-  std::map<std::decay_t<std::invoke_result_t<Property, const LoraModule&>>, int> counts;
-  for (const auto& [path, module] : modules) ++counts[std::invoke(property, module)];
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
-}
+// What a file states for all its modules: the most common, of those that have a rank.
+struct UsualModule {
+  std::int64_t rank = 0;
+  double alpha = 0;
+};
+UsualModule usual_module(const AdapterModules& modules);
+
+// All the modules of a run are of one.
+inline const AdapterKind& kind_of(const AdapterModules& modules) { return *modules.begin()->second.kind; }
 
 // For a result that rounds to what it started from.
 RunError unchanged_error(const std::string& finding, Precision exported);

@@ -10,7 +10,7 @@
 namespace halftune {
 namespace {
 
-const LoraModule* lora_of_weight(const Adapter& adapter, const std::string& name) {
+const AdapterModule* lora_of_weight(const Adapter& adapter, const std::string& name) {
   return name.ends_with(".weight") ? adapter.find(name.substr(0, name.rfind('.'))) : nullptr;
 }
 
@@ -81,10 +81,8 @@ at::Tensor Merge::merged(const std::string& name, const PlannedTensor& weight, R
       // At full strength, lerp gives the replacement exactly.
       start = start.is_same(base) ? at::lerp(base, own, part.strength) : start + (own - base) * part.strength;
     }
-    if (const LoraModule* module = lora_of_weight(part.adapter, name)) {
-      update.flatten(1).addmm_(module->up.flatten(1) * (module->scale() * part.strength),
-                               module->down.flatten(1));
-    }
+    if (const AdapterModule* module = lora_of_weight(part.adapter, name))
+      module->kind->add_change(*module, base, part.strength, update);
   }
   const auto size = (start.is_same(base) ? update : start - base + update).norm().item<double>();
   const at::Tensor& sum = update.add_(start);

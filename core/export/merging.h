@@ -1,8 +1,8 @@
 #pragma once
 
+#include "adapters/adapter.h"
 #include "export/model_guard.h"
 #include "export/planned_tensors.h"
-#include "nn/adapter.h"
 #include "run/engine.h"
 
 // What merging into any kind of model shares.

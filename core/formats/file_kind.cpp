@@ -19,7 +19,7 @@ FileIdentity identify(const TensorFile& file) {
 
   if (file.metadata.contains("halftune.checkpoint")) return other("a Halftune training checkpoint");
   const bool adapter = mentions("lora_down.") || mentions(".lora_A.") || mentions("lora.down.") ||
-                       mentions("lora_linear_layer.down.");
+                       mentions("lora_linear_layer.down.") || mentions(".hada_w") || mentions(".lokr_w");
   const bool controls = mentions("controlnet_blocks.");
   const char* noun = controls ? "ControlNet" : adapter ? "LoRA" : "model";
   if (mentions("double_blocks.") || mentions("single_transformer_blocks.") ||
@@ -36,9 +36,11 @@ FileIdentity identify(const TensorFile& file) {
     return {FileKind::checkpoint, "a Stable Diffusion checkpoint"};
   }
   // After the whole models, since merging tools leave stray adapter tensors in those.
-  if (mentions(".hada_w") || mentions(".lokr_w") || mentions(".oft_blocks")) {
-    return other("a LyCORIS adapter");
+  if (mentions(".oft_blocks")) return other("an OFT adapter");
+  if (mentions(".lora_mid.") || mentions(".hada_t") || mentions(".lokr_t")) {
+    return other("a LyCORIS adapter with a Tucker decomposition");
   }
+  if (mentions(".hada_w") || mentions(".lokr_w")) return {FileKind::lora, "a LyCORIS adapter"};
   if (tensors.contains("lora_controlnet")) return other("a Control-LoRA");
   if (has_prefix(tensors, "lllite_")) return other("a ControlNet-LLLite");
   if (adapter) return {FileKind::lora, "a LoRA adapter"};

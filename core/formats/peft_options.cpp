@@ -14,13 +14,14 @@ using nlohmann::json;
 
 constexpr const char* understood_peft_options =
     // These are read.
-    "peft_type base_model_name_or_path lora_alpha alpha_pattern use_rslora init_lora_weights "
+    "peft_type base_model_name_or_path lora_alpha alpha alpha_pattern r rank_pattern use_rslora "
+    "init_lora_weights use_dora "
     // The tensors show what these chose.
-    "r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern modules_to_save bias "
-    "ensure_weight_tying "
+    "target_modules exclude_modules layers_to_transform layers_pattern modules_to_save bias "
+    "ensure_weight_tying decompose_both decompose_factor use_effective_conv2d "
     // These change nothing about a trained adapter of linear layers and convolutions.
     "task_type revision peft_version auto_mapping inference_mode runtime_config lora_dropout fan_in_fan_out "
-    "merge_weights "
+    "merge_weights init_weights rank_dropout rank_dropout_scale module_dropout "
     // These serve another option, which is judged itself.
     "megatron_core qalora_group_size eva_config loftq_config corda_config astra_config lora_ga_config";
 
@@ -48,6 +49,28 @@ void require_understood(const json& config) {
   }
 }
 
+auto patterns_at(std::string_view text, const std::string& key) {
+  constexpr std::size_t longest_pattern = 500;
+  std::vector<std::pair<std::regex, double>> rules;
+  const auto patterns = nlohmann::ordered_json::parse(text).value(key, nlohmann::ordered_json());
+  for (const auto& [pattern, value] : patterns.items()) {
+    try {
+      if (pattern.size() > longest_pattern) throw std::regex_error(std::regex_constants::error_space);
+      rules.emplace_back(std::regex("(.*\\.)?(" + pattern + ")"), value.get<double>());
+    } catch (const std::regex_error&) {
+      throw InputError("the ", key, " \"", pattern, "\" cannot be read. Write module paths there.");
+    }
+  }
+  return rules;
+}
+
+double value_for(const std::string& path, const std::vector<std::pair<std::regex, double>>& rules,
+                 double usual) {
+  const auto rule =
+      std::ranges::find_if(rules, [&](const auto& entry) { return std::regex_match(path, entry.first); });
+  return rule == rules.end() ? usual : rule->second;
+}
+
 }  // namespace
 
 PeftOptions::PeftOptions(std::string_view text, const std::string& prefix) {
@@ -56,30 +79,29 @@ PeftOptions::PeftOptions(std::string_view text, const std::string& prefix) {
     if (key.starts_with(prefix)) config_[key.substr(prefix.size())] = value;
   }
   // diffusers knows no other type, and need not say so.
-  if (const json type = config_.value("peft_type", prefix.empty() ? json() : json("LORA")); type != "LORA") {
-    throw InputError("its peft_type is ", type.dump(), ". Use a LoRA adapter.");
-  }
+  const json type = config_.value("peft_type", prefix.empty() ? json() : json("LORA"));
+  const auto known = parse_choice<AdapterType>(type.is_string() ? ascii_lower(type.get<std::string>()) : "");
+  if (!known) throw InputError("its peft_type is ", type.dump(), ". Use a LoRA, LoKr or LoHa adapter.");
+  type_ = config_.value("use_dora", json()) == true ? AdapterType::dora : *known;
   require_understood(config_);
-
-  constexpr std::size_t longest_pattern = 500;
-  const auto patterns =
-      nlohmann::ordered_json::parse(text).value(prefix + "alpha_pattern", nlohmann::ordered_json());
-  for (const auto& [pattern, alpha] : patterns.items()) {
-    try {
-      if (pattern.size() > longest_pattern) throw std::regex_error(std::regex_constants::error_space);
-      alphas_.emplace_back(std::regex("(.*\\.)?(" + pattern + ")"), alpha.get<double>());
-    } catch (const std::regex_error&) {
-      throw InputError("the alpha_pattern \"", pattern, "\" cannot be read. Write module paths there.");
-    }
-  }
+  alphas_ = patterns_at(text, prefix + "alpha_pattern");
+  if (type_ == AdapterType::lokr) ranks_ = patterns_at(text, prefix + "rank_pattern");
 }
 
 double PeftOptions::alpha_of(const std::string& path, std::int64_t rank) const {
   if (config_.empty()) return static_cast<double>(rank);
-  const auto rule =
-      std::ranges::find_if(alphas_, [&](const auto& entry) { return std::regex_match(path, entry.first); });
-  const double alpha = rule == alphas_.end() ? config_.value("lora_alpha", 8.0) : rule->second;
+  const double alpha = value_for(path, alphas_, config_.value("lora_alpha", config_.value("alpha", 8.0)));
   return config_.value("use_rslora", json()) == true ? alpha * std::sqrt(rank) : alpha;
+}
+
+double PeftOptions::scale_of(const std::string& path) const {
+  return config_.empty() ? 1 : alpha_of(path, 1) / value_for(path, ranks_, config_.value("r", 8.0));
+}
+
+void PeftOptions::require_kind(AdapterType type) const {
+  if (config_.empty() || type == type_) return;
+  throw InputError("its tensors are of the kind ", name_of(type), ", but its peft_type and use_dora say ",
+                   name_of(type_), ". Download it again.");
 }
 
 std::string PeftOptions::base_model() const {

@@ -4,9 +4,11 @@
 
 #include <regex>
 
+#include "base/choices.h"
+
 namespace halftune {
 
-// PEFT's LoraConfig, as adapter_config.json and the metadata of diffusers' LoRAs hold it.
+// PEFT's configuration, as adapter_config.json and the metadata of diffusers' LoRAs hold it.
 class PeftOptions {
  public:
   // Takes the keys that have the prefix. Throws InputError, with no path in it, for an option that is not
@@ -16,11 +18,20 @@ class PeftOptions {
   // Such that the scale is alpha / rank. The path is as the adapter's own keys spell it.
   double alpha_of(const std::string& path, std::int64_t rank) const;
 
+  // Of a module whose tensors show no rank. Without options it is 1, as in LyCORIS.
+  double scale_of(const std::string& path) const;
+
+  // Throws InputError if there are options, and they are for another kind.
+  void require_kind(AdapterType type) const;
+
   std::string base_model() const;
 
  private:
+  using Patterns = std::vector<std::pair<std::regex, double>>;
+
   nlohmann::json config_ = nlohmann::json::object();
-  std::vector<std::pair<std::regex, double>> alphas_;  // the first that matches the end of a path counts
+  AdapterType type_ = AdapterType::lora;
+  Patterns alphas_, ranks_;  // the first that matches the end of a path counts
 };
 
 }  // namespace halftune

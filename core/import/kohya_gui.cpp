@@ -22,14 +22,18 @@ void move_into_network_args(KeyScope& keys, std::string_view names) {
 
 void take_lora_type(KeyScope& keys) {
   const SourceKey type = keys["LoRA_type"];
-  const bool is_lycoris = type.equals("LyCORIS/LoCon") || type.equals("LoCon");
+  const bool is_lokr = type.equals("LyCORIS/LoKr");
+  const bool is_loha = type.equals("LyCORIS/LoHa");
+  const bool is_lycoris = is_lokr || is_loha || type.equals("LyCORIS/LoCon") || type.equals("LoCon");
   const bool has_convolutions = is_lycoris || type.equals("Kohya LoCon") || type.equals("Kohya DyLoRA");
   if (type && !has_convolutions && !type.equals("Standard") && !type.equals("LoRA-FA")) {
     type.refuse(
-        "not a plain LoRA for Stable Diffusion, the only kind that Halftune trains. To take the other "
+        "not a LoRA, LoKr or LoHa for Stable Diffusion, the kinds that Halftune trains. To take the other "
         "settings, change it to \"Standard\" or \"Kohya LoCon\".");
   }
   if (type) imply(keys, "network_module", is_lycoris ? "lycoris.kohya" : "networks.lora", type, "task");
+  if (is_lokr || is_loha) imply(keys, "network_args.algo", is_lokr ? "lokr" : "loha", type, "adapter.kind");
+  if (is_lokr) move_into_network_args(keys, "factor decompose_both use_cp");
   if (type.equals("LoRA-FA") || type.equals("Kohya DyLoRA")) {
     type.approximated("Halftune trains an ordinary LoRA, with both matrices whole.");
   }

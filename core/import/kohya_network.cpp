@@ -2,20 +2,18 @@
 
 #include "base/strings.h"
 #include "import/readers.h"
+#include "project/schema.h"
 
 namespace halftune {
 namespace {
 
-constexpr std::string_view only_lora = "Halftune trains only plain LoRAs for SD 1.x, 2.x and SDXL.";
+constexpr std::string_view only_lora =
+    "Halftune trains only LoRA, DoRA, LoKr and LoHa for SD 1.x, 2.x and SDXL.";
 
 // Returns whether it is LyCORIS's.
 bool take_network_module(KeyScope& keys) {
   const SourceKey module = keys["network_module"];
-  const SourceKey algorithm = keys["network_args.algo"];
   const bool is_lycoris = module.lower().starts_with("lycoris");
-  if (is_lycoris && algorithm && !algorithm.equals("lora") && !algorithm.equals("locon")) {
-    algorithm.refuse(concat("another kind of adapter than a LoRA. ", only_lora));
-  }
   // Trainers that wrap sd-scripts put their own package in front.
   const std::string name = module.lower();
   if (name.ends_with("networks.lora_fa") || name.ends_with("networks.dylora")) {
@@ -25,8 +23,21 @@ bool take_network_module(KeyScope& keys) {
     module.refuse(concat("another kind of adapter, or one for another model. ", only_lora));
   }
   if (module) module.carried("task");
-  if (is_lycoris && algorithm) algorithm.carried("task");
   return is_lycoris;
+}
+
+void take_lycoris_kind(Draft& draft, const KeyScope& arguments) {
+  const SourceKey algorithm = arguments["algo"];
+  if (algorithm.equals("lokr") || algorithm.equals("loha")) {
+    draft.set(algorithm, "adapter.kind", algorithm.lower());
+    if (algorithm.equals("lokr")) take_lokr_factor(draft, arguments["factor"]);
+    return;
+  }
+  if (algorithm && !algorithm.equals("lora") && !algorithm.equals("locon"))
+    algorithm.refuse(concat("another kind of adapter. ", only_lora));
+  if (algorithm) algorithm.carried("task");
+  if (const SourceKey axis = arguments["wd_on_output"]; arguments["dora_wd"].flag())
+    take_dora(draft, arguments["dora_wd"], axis, !axis || axis.flag());
 }
 
 // sd-scripts copies network_dropout into the arguments, unless they have a dropout. Only LoCon reads that
@@ -59,6 +70,35 @@ void take_lycoris_preset(Draft& draft, SourceKey preset) {
 
 }  // namespace
 
+void take_dora(Draft& draft, SourceKey key, SourceKey axis, bool of_outputs) {
+  draft.set(key, "adapter.kind", std::string("dora"));
+  if (axis) axis.carried("adapter.kind");
+  if (of_outputs) {
+    (axis ? axis : key)
+        .approximated("Halftune trains a magnitude for each input: ComfyUI misreads those of outputs.");
+  }
+}
+
+void take_lokr_factor(Draft& draft, SourceKey factor) {
+  if (factor.number() > 0) {
+    draft.copy(factor, "adapter.factor");
+  } else if (factor) {
+    factor.carried("adapter.factor");
+  }
+}
+
+void take_adapter_rank(Draft& draft, SourceKey rank, SourceKey whole) {
+  const double highest = find_setting("adapter.rank")->range->high;
+  // Either is how trainers ask for a LoKr of whole matrices.
+  if (draft.settings.adapter.kind != AdapterType::lokr || (!whole.flag() && rank.number() <= highest)) {
+    draft.copy(rank, "adapter.rank");
+    return;
+  }
+  for (const SourceKey key : {rank, whole}) {
+    if (key.is_on()) draft.set(key, "adapter.rank", highest);
+  }
+}
+
 void read_kohya_network(Draft& draft, KeyScope& keys) {
   keys.expand_arguments("network_args", keys["network_args"].words());
   const bool is_lycoris = take_network_module(keys);
@@ -66,13 +106,19 @@ void read_kohya_network(Draft& draft, KeyScope& keys) {
   AdapterSettings& adapter = draft.settings.adapter;
 
   keys.add_defaults({{"network_dim", "4"}, {"network_alpha", "1"}});
-  draft.copy(keys["network_dim"], "adapter.rank");
+  if (is_lycoris) take_lycoris_kind(draft, arguments);
+  take_adapter_rank(draft, keys["network_dim"], arguments["full_matrix"]);
   // An alpha of 0 means the rank.
   const auto take_alpha = [&](SourceKey key, const char* setting, std::int64_t rank) {
     if (key) draft.set(key, setting, key.number() == 0 ? static_cast<double>(rank) : key.number());
   };
   take_alpha(keys["network_alpha"], "adapter.alpha", adapter.rank);
-  take_network_dropout(draft, keys, is_lycoris || keys["network_module"].equals("locon.locon_kohya"));
+  if ((adapter.kind == AdapterType::lokr || adapter.kind == AdapterType::loha) &&
+      !arguments["bypass_mode"].flag()) {
+    keys.unused("network_dropout network_args.dropout", "LyCORIS has it for this algo only in bypass_mode.");
+  } else {
+    take_network_dropout(draft, keys, is_lycoris || keys["network_module"].equals("locon.locon_kohya"));
+  }
 
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
   if (only_text_encoder) {
@@ -97,9 +143,11 @@ void read_kohya_network(Draft& draft, KeyScope& keys) {
     keys["dim_from_weights"].carried("adapter.init_from");
   }
   keys.unused("dim_from_weights", "There are no weights to start from.");
+  arguments.unused("factor wd_on_output", "This kind of adapter does not use it.");
   arguments.settle(
       {{"*_lr_weight block_* conv_block_*", "Halftune has one rank and one rate for all blocks."},
-       {"dora_wd", "Halftune trains a plain LoRA, without DoRA's magnitudes."},
+       {"dora_wd", "Halftune has DoRA's magnitudes only for the algo locon of lycoris.kohya."},
+       {"use_tucker use_cp", "Halftune has no Tucker decomposition."},
        {"rank_dropout module_dropout", "Halftune drops only single values, with adapter.dropout."}});
 }
 

@@ -39,16 +39,32 @@ Family onetrainer_family(const KeyScope& keys) {
 TaskKind onetrainer_task(const KeyScope& keys) {
   const SourceKey method = keys["training_method"];
   method.carried("task");
-  if (method.equals("LORA")) {
-    if (!keys["peft_type"].equals("LORA"))
-      keys["peft_type"].refuse("not LORA, the only adapter that Halftune trains.");
-    keys["peft_type"].carried("task");
-    return TaskKind::lora;
-  }
+  if (method.equals("LORA")) return TaskKind::lora;
   keys.unused("peft_type lora_* dropout_probability bundle_additional_embeddings", other_method);
   if (method.equals("FINE_TUNE")) return TaskKind::full;
   if (method.equals("EMBEDDING")) return TaskKind::embedding;
   method.refuse("none of LORA, FINE_TUNE and EMBEDDING, the methods that Halftune has.");
+}
+
+void take_onetrainer_adapter(Draft& draft, KeyScope& keys) {
+  const SourceKey type = keys["peft_type"];
+  if (!type.equals("LORA") && !type.equals("LOKR") && !type.equals("LOHA"))
+    type.refuse("none of LORA, LOKR and LOHA, the adapters that Halftune trains.");
+  if (const SourceKey axis = keys["lora_decompose_output_axis"];
+      type.equals("LORA") && keys["lora_decompose"].flag()) {
+    type.carried("adapter.kind");
+    take_dora(draft, keys["lora_decompose"], axis, axis.flag());
+  } else {
+    draft.set(type, "adapter.kind", type.lower());
+  }
+  keys.unused("lora_decompose*", "It is for DoRA, which is off or has its own.");
+  if (type.equals("LOKR")) {
+    keys.add_defaults({{"lokr_dim", "16"}});
+    keys.unused("lora_rank lokr_vec_trick lokr_dora_on_output", "Halftune's LoKr does not use it.");
+    take_lokr_factor(draft, keys["lokr_decompose_factor"]);
+  }
+  take_adapter_rank(draft, keys[type.equals("LOKR") ? "lokr_dim" : "lora_rank"], keys["lokr_full_matrix"]);
+  if (type.equals("LOKR")) keys.settle({{"lokr_*", "Halftune's LoKr has no such option."}});
 }
 
 bool is_fp32_in_halftune(const std::string& dtype_key, const Settings& settings) {
@@ -372,7 +388,6 @@ void take_onetrainer_output(Draft& draft, KeyScope& keys) {
 
 void settle_onetrainer_rest(const KeyScope& keys) {
   if (!keys["validation"].flag()) keys.unused("validate_after*", "Validation is off.");
-  if (!keys["lora_decompose"].flag()) keys.unused("lora_decompose_*", "DoRA is off.");
   if (keys.under("additional_embeddings").keys().empty()) {
     keys.unused("embedding_* preserve_embedding_norm bundle_additional_embeddings",
                 "No embedding is trained.");
@@ -387,7 +402,6 @@ void settle_onetrainer_rest(const KeyScope& keys) {
        {"learning_rate_scaler", "Halftune does not scale the rate with the batch size.", "NONE"},
        {"timestep_distribution", even_timesteps, "UNIFORM"},
        {"timestep_shift", even_timesteps, "1"},
-       {"lora_decompose*", "Halftune trains a plain LoRA, without DoRA's magnitudes."},
        {"validat*", "Halftune takes validation images from the datasets, with validation.share."},
        {"additional_embeddings.*", "Halftune trains one embedding at a time, as a task of its own."},
        {"debug_* workspace_dir cache_dir tensorboard* samples_to_tensorboard sample_*_format cloud.* "
@@ -463,6 +477,7 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
   if (family != Family::sdxl) keys.unused("text_encoder_2*", "This model has no such part.");
   keys.unused("prior.* *transformer.* text_encoder_[34]* effnet_encoder.* decoder* quantization.*",
               "This model has no such part.");
+  if (task == TaskKind::lora) take_onetrainer_adapter(draft, keys);
   keys.unused("oft_* dora_oft coft_eps lokr_* optimizer_defaults.*", other_method);
   if (task != TaskKind::embedding) {
     keys.unused("embedding.* embeddings.* embedding_weight_dtype token_count initial_embedding_text",
@@ -472,7 +487,6 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
 
   take_onetrainer_model(draft, keys, family);
   if (task == TaskKind::lora) {
-    draft.copy(keys["lora_rank"], "adapter.rank");
     draft.copy(keys["lora_alpha"], "adapter.alpha");
     draft.copy(keys["dropout_probability"], "adapter.dropout");
     draft.copy_path(keys["lora_model_name"], "adapter.init_from");

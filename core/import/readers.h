@@ -34,7 +34,12 @@ TaskKind kohya_task(KeyScope& keys, ConfigKind kind);
 void read_kohya_task(Draft& draft, KeyScope& keys, ConfigKind kind);
 // Textual inversion's stock captions. Needs the datasets.
 void take_kohya_templates(Draft& draft, const KeyScope& keys);
-// Expands network_args, and refuses what is not a LoRA for Stable Diffusion.
+// For what both trainers have. `axis` and `whole` may be unset.
+void take_dora(Draft& draft, SourceKey key, SourceKey axis, bool of_outputs);
+void take_lokr_factor(Draft& draft, SourceKey factor);
+void take_adapter_rank(Draft& draft, SourceKey rank, SourceKey whole);
+
+// Expands network_args, and refuses the kinds of adapter that Halftune lacks.
 void read_kohya_network(Draft& draft, KeyScope& keys);
 // `file` holds general and datasets, if there is a dataset file. `options` are beneath all of its tables.
 void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, ConfigKind kind);

@@ -3,7 +3,7 @@
 #include <functional>
 #include <tuple>
 
-#include "nn/adapter.h"
+#include "nn/pass.h"
 #include "nn/weights.h"
 
 namespace halftune {

@@ -21,6 +21,8 @@ class Dropout {
   Dropout(double rate, const std::vector<std::uint64_t>& example_seeds,
           const std::vector<std::int64_t>& lengths, at::Device device);
 
+  bool drops() const { return pools_.defined(); }
+
   // [rows, rank] factors for that layer, with each example's rows together. Undefined if nothing is dropped.
   at::Tensor mask(const std::string& path, std::int64_t rows, std::int64_t rank) const;
 

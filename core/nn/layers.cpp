@@ -7,13 +7,6 @@
 namespace halftune {
 namespace {
 
-// `rows` counts the tokens or pixels of the layer's output.
-LowRankUpdate update_for(const std::string& path, const Pass& pass, std::int64_t rows) {
-  const LoraModule* lora = pass.adapter == nullptr ? nullptr : pass.adapter->find(path);
-  if (lora == nullptr) return {};
-  return {lora->down, lora->up, lora->scale() * pass.strength, pass.dropout.mask(path, rows, lora->rank())};
-}
-
 template <typename Compute>
 at::Tensor run_layer(const std::string& path, const Parameter& weight, const at::Tensor& input,
                      const Pass& pass, const Compute& compute) {
@@ -29,8 +22,7 @@ Linear::Linear(const Weights& weights, std::int64_t inputs, std::int64_t outputs
 
 at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return linear_product(own, weight_.for_product(pass), bias_.in(pass),
-                          update_for(path_, pass, own.numel() / own.size(-1)));
+    return pass.adapted({path_, weight_.for_product(pass), bias_.in(pass)}, own);
   });
 }
 
@@ -44,24 +36,10 @@ Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs
 
 at::Tensor Conv2d::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    const ProductWeight weight = weight_.for_product(pass);
-    if (pointwise_) {
-      return linear_product(own.permute({0, 2, 3, 1}), weight, bias_.in(pass),
-                            update_for(path_, pass, own.numel() / own.size(1)))
-          .permute({0, 3, 1, 2})
-          .contiguous(own.suggest_memory_format());
-    }
-    at::Tensor output = convolution_product(own, weight, bias_.in(pass), window_);
-    const LowRankUpdate update = update_for(path_, pass, output.numel() / output.size(1));
-    if (!update.down.defined()) return output;
-    at::Tensor reduced = convolution_product(own, update.down, {}, window_);
-    if (update.mask.defined()) {
-      reduced =
-          reduced *
-          update.mask.view_as(reduced.permute({0, 2, 3, 1})).permute({0, 3, 1, 2}).to(reduced.scalar_type());
-    }
-    // Scaling the small matrix spares a pass over the activations.
-    return output + convolution_product(reduced, update.up * update.scale, {}, {});
+    if (!pointwise_) return pass.adapted({path_, weight_.for_product(pass), bias_.in(pass), window_}, own);
+    return pass.adapted({path_, weight_.for_product(pass), bias_.in(pass)}, own.permute({0, 2, 3, 1}))
+        .permute({0, 3, 1, 2})
+        .contiguous(own.suggest_memory_format());
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/adapter.h"
+#include "nn/pass.h"
 #include "nn/trace.h"
 #include "nn/weights.h"
 

@@ -56,6 +56,8 @@ struct Targets {
 };
 
 struct AdapterSettings {
+  AdapterType kind = AdapterType::lora;
+  std::optional<std::int64_t> factor;  // of LoKr; unset: the most even split
   std::int64_t rank = 16;
   std::optional<double> alpha;  // unset: the rank times the scale
   double scale = 1;

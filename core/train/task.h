@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "nn/adapter.h"
+#include "nn/pass.h"
 #include "nn/precision.h"
 #include "nn/storage/weight_store.h"
 #include "run/run_folder.h"
@@ -19,7 +19,7 @@ struct PartRequest {
   bool with_adapter = true;
 
   // A watched pass is in fp32, and must fit where a half-precision one does.
-  Pass pass(const Adapter& adapter, const BlockSet& recomputed) const {
+  Pass pass(const Updates& adapter, const BlockSet& recomputed) const {
     return {.adapter = with_adapter ? &adapter : nullptr,
             .recompute = watch != nullptr ? BlockSet::all() : recomputed,
             .watch = watch};

@@ -23,9 +23,9 @@ def test_a_bare_import_writes_a_project_and_check_names_what_is_missing(tmp_path
 
 
 def test_a_refused_import_writes_nothing(tmp_path):
-    config = tmp_path / "loha.json"
-    config.write_text('{"LoRA_type": "LyCORIS/LoHa"}')
-    assert "LoHa" in refusal("import", config, tmp_path / "new")
+    config = tmp_path / "oft.json"
+    config.write_text('{"LoRA_type": "LyCORIS/BOFT"}')
+    assert "BOFT" in refusal("import", config, tmp_path / "new")
     assert list(tmp_path.iterdir()) == [config]
 
 

@@ -126,7 +126,7 @@ def test_missing_parts_and_bad_records_are_named(tiny_text, text_project, tmp_pa
 @pytest.mark.parametrize(
     "options, named",
     [
-        ({"use_dora": True}, "use_dora"),
+        ({"use_dora": True}, "is of the kind dora, and adapter.kind is lora"),
         ({"target_modules": ["q_proj", "embed_tokens"]}, "embed_tokens"),
     ],
 )

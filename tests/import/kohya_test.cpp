@@ -138,11 +138,29 @@ TEST(SdScripts, TakesLoconAndRefusesOtherKindsOfTraining) {
   expect_settings(import_alone(lycoris + "network_args = ['algo=locon', 'conv_dim=4']"),
                   "adapter.targets=all; adapter.conv_rank=4; adapter.conv_alpha=8");
   expect_settings(import_alone(lycoris + "network_args = ['preset=attn-mlp']"), "adapter.targets=default");
-  EXPECT_THAT([&] { import_alone(lycoris + "network_args = ['algo=lokr']"); },
-              refuses_with("algo is \"lokr\""));
+  EXPECT_THAT([&] { import_alone(lycoris + "network_args = ['algo=boft']"); },
+              refuses_with("algo is \"boft\""));
   EXPECT_THAT([] { import_alone("network_module = 'networks.lora_flux'"); }, refuses_with("lora_flux"));
   EXPECT_THAT([] { import_alone(R"({"LoRA_type": "Standard", "sd3_checkbox": true})"); },
               refuses_with("SD3"));
+}
+
+TEST(SdScripts, TakesTheKindsOfLycoris) {
+  const auto with = [](const std::string& arguments, int rank = 16) {
+    return import_alone(concat("network_module = 'lycoris.kohya'\nnetwork_dim = ", rank,
+                               "\nnetwork_dropout = 0.1\nnetwork_args = [", arguments, "]"));
+  };
+  expect_settings(with("'algo=loha'"), "adapter.kind=loha; adapter.dropout=0");
+  expect_settings(with("'algo=lokr', 'factor=8'"), "adapter.kind=lokr; adapter.factor=8; adapter.rank=16");
+  expect_settings(with("'algo=lokr', 'factor=-1'", 10000), "adapter.factor=auto; adapter.rank=1024");
+  expect_settings(with("'algo=lokr', 'full_matrix=True'"), "adapter.rank=1024");
+  expect_settings(with("'dora_wd=True'"), "adapter.kind=dora; adapter.dropout=0.1");
+  expect_fate(with("'dora_wd=True'"), Fate::approximated, "network_args.dora_wd");
+  expect_fate(with("'dora_wd=True', 'wd_on_output=False'"), Fate::carried, "network_args.dora_wd");
+  expect_fate(with("'algo=loha', 'dora_wd=True', 'use_tucker=True'"), Fate::not_carried,
+              "network_args.dora_wd network_args.use_tucker");
+  expect_settings(import_alone(R"({"LoRA_type": "LyCORIS/LoKr", "factor": 4})"),
+                  "adapter.kind=lokr; adapter.factor=4");
 }
 
 TEST(SdScripts, SaysThatATxtFileWinsOverACaptionFile) {

@@ -115,10 +115,23 @@ TEST(OneTrainer, AnAverageOfEveryFifthStepForgetsAsFastHere) {
                   "train.ema_decay=0.99");
 }
 
+TEST(OneTrainer, TakesTheKindOfAdapter) {
+  const auto with = [](const std::string& keys) {
+    return import_alone(concat(R"({"training_method": "LORA", "lora_rank": 8, )", keys, "}"));
+  };
+  expect_settings(with(R"("peft_type": "LOHA", "lora_decompose": true)"),
+                  "adapter.kind=loha; adapter.rank=8");
+  expect_settings(with(R"("peft_type": "LORA", "lora_decompose": true)"), "adapter.kind=dora");
+  const Import lokr =
+      with(R"("peft_type": "LOKR", "lokr_dim": 4, "lokr_decompose_factor": 8, "lokr_use_tucker": true)");
+  expect_settings(lokr, "adapter.kind=lokr; adapter.rank=4; adapter.factor=8");
+  expect_fate(lokr, Fate::not_carried, "lokr_use_tucker");
+}
+
 TEST(OneTrainer, RefusesOtherMethodsAndModels) {
   EXPECT_THAT([] { import_alone(R"({"training_method": "FINE_TUNE_VAE"})"); }, refuses_with("FINE_TUNE_VAE"));
-  EXPECT_THAT([] { import_alone(R"({"training_method": "LORA", "peft_type": "LOHA"})"); },
-              refuses_with("LOHA"));
+  EXPECT_THAT([] { import_alone(R"({"training_method": "LORA", "peft_type": "OFT_2"})"); },
+              refuses_with("OFT_2"));
   EXPECT_THAT([] { import_alone(R"({"training_method": "LORA", "model_type": "FLUX_DEV_1"})"); },
               refuses_with("FLUX_DEV_1"));
 }

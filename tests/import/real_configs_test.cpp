@@ -40,6 +40,7 @@ std::map<std::string, RealConfig> real_configs() {
         "dataset.2.resolution=512;"
         "dataset.2.flip=true; dataset.2.repeats=10",
         "min_bucket_reso max_bucket_reso"}},
+      {"loha-sd15.json", {"adapter.kind=loha", ""}},
       {"ogukei-minimal.toml",
        {"dataset.0.path=/workspace/images; dataset.0.repeats=2; train.resolution=auto", ""}},
       {"tori29umai-lineart.toml",
@@ -122,10 +123,6 @@ TEST(RealConfigs, EachImportsOrIsRefusedForItsReason) {
     if (!entry.is_regular_file()) continue;
     const std::string name = entry.path().filename().string();
     SCOPED_TRACE(name);
-    if (name == "loha-sd15.json") {
-      EXPECT_THAT([&] { import_config({entry.path()}); }, refuses_with("LoRA_type is \"LyCORIS/LoHa\""));
-      continue;
-    }
     ASSERT_TRUE(expected.contains(name));
     const Import imported = import_config({entry.path()});
     expect_settings(imported, expected[name].settings);

@@ -1,3 +1,4 @@
+#include "adapters/adapter.h"
 #include "nn/cpu/processor.h"
 #include "nn/layers.h"
 #include "nn/noise.h"

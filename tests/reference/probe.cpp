@@ -6,10 +6,10 @@
 
 #include "base/seeds.h"
 #include "data/images/augmentation.h"
+#include "export/lora_export.h"
 #include "formats/controlnet_file.h"
 #include "nn/noise.h"
 #include "tasks/images/embedding_job.h"
-#include "tasks/images/lora_export.h"
 #include "tasks/images/lora_job.h"
 #include "tasks/images/lora_setup.h"
 #include "tasks/images/objective.h"

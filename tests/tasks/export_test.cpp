@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
+#include "export/lora_export.h"
 #include "export/read_back.h"
-#include "tasks/images/lora_export.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {
@@ -10,7 +10,8 @@ namespace {
 class Export : public testing::Test {
  protected:
   void write(double value) const {
-    const LoraModules modules = {{"unet.layer", {at::ones({2, 3}), at::full({3, 2}, value), 2}}};
+    const NamedTensors tensors = {{"down", at::ones({2, 3})}, {"up", at::full({3, 2}, value)}};
+    const AdapterModules modules = {{"unet.layer", AdapterModule(tensors, 2)}};
     export_lora(modules, {.kohya_names = {{"unet.layer", "lora_unet_layer"}}}, {}, 1, path);
   }
 

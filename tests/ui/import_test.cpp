@@ -52,8 +52,8 @@ TEST(Importing, LeavesPathsForLaterAndNeverReplacesAProject) {
 
 TEST(Importing, SaysWhyAFileIsRefused) {
   Desk desk;
-  start_import(desk, desk.home.write("loha.json", R"({"LoRA_type": "LyCORIS/LoHa"})"));
-  desk.wait_for("LoRA_type is \"LyCORIS/LoHa\"");
+  start_import(desk, desk.home.write("oft.json", R"({"LoRA_type": "LyCORIS/BOFT"})"));
+  desk.wait_for("LoRA_type is \"LyCORIS/BOFT\"");
   desk.click("Cancel");
   EXPECT_FALSE(fs::exists(desk.home / "Halftune"));
 }

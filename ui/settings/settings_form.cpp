@@ -36,8 +36,8 @@ std::vector<SectionPlan> advanced_sections() {
           {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
 
           {"LoRA",
-           {"adapter.alpha", "adapter.scale", "adapter.targets", "adapter.conv_rank", "adapter.conv_alpha",
-            "adapter.dropout"}},
+           {"adapter.kind", "adapter.factor", "adapter.alpha", "adapter.scale", "adapter.targets",
+            "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout"}},
           {"Canny edges", {"controlnet.canny_low", "controlnet.canny_high"}},
           {"Image sizes", {"train.resolution", "train.buckets"}},
           {"Sequences", {"train.sequence_length", "train.pack"}},

@@ -18,6 +18,20 @@ std::vector<Setting> method_rows() {
   const TextRule pattern_rule{R"(patterns such as ["to_q", "unet.*.attn2.*"])", is_pattern};
   const TextRule token_rule{"one word, without spaces or commas", is_token};
   return {
+      {.key = "adapter.kind",
+       .field = field(&Settings::adapter, &AdapterSettings::kind),
+       .label = "Kind",
+       .help =
+           "LoRA loads everywhere. DoRA also trains each weight's magnitudes, LoKr makes the smallest files, "
+           "and LoHa reaches a higher rank.",
+       .tasks = {TaskKind::lora}},
+      {.key = "adapter.factor",
+       .field = field(&Settings::adapter, &AdapterSettings::factor),
+       .label = "LoKr factor",
+       .help = "The side of LoKr's small matrix. A lower one learns more and makes a larger file.",
+       .range = Range{1, 1024},
+       .when_unset = "the most even split",
+       .tasks = {TaskKind::lora}},
       {.key = "adapter.rank",
        .field = field(&Settings::adapter, &AdapterSettings::rank),
        .label = "Rank",

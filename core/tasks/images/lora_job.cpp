@@ -1,6 +1,6 @@
 #include "tasks/images/lora_job.h"
 
-#include "formats/lora_file.h"
+#include "adapters/adapter_file.h"
 #include "tasks/images/lora_metadata.h"
 #include "tasks/images/lora_setup.h"
 

@@ -3,7 +3,7 @@
 #include <ctime>
 #include <set>
 
-#include "formats/lora_file.h"
+#include "formats/kohya_names.h"
 #include "formats/public_names.h"
 
 namespace halftune {
@@ -110,8 +110,7 @@ Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
 Metadata training_metadata(const ImageJob& job, const RunPlan& plan) {
   const TrainSettings& train = job.settings.train;
   const Precision base = plan.precision.storage_of("unet");
-  return {{"ss_network_module", "networks.lora"},
-          {"ss_training_started_at", concat(std::time(nullptr))},
+  return {{"ss_training_started_at", concat(std::time(nullptr))},
           {"ss_max_train_steps", concat(job.steps())},
           {"ss_batch_size_per_device", concat(train.batch_size)},
           {"ss_gradient_accumulation_steps", concat(train.batches_per_step())},
@@ -145,18 +144,22 @@ ExportRecipe export_recipe(const ImageJob& job, const RunPlan& plan, const Adapt
   recipe.metadata.merge(dataset_metadata(job));
   recipe.metadata.merge(training_metadata(job, plan));
   recipe.metadata.merge(variation_metadata(job.settings.datasets));
-  nlohmann::json arguments;
+  nlohmann::json arguments = kind_of(adapter.modules()).options(adapter.modules(), ExportFormat::kohya);
+  const bool is_lycoris = arguments.contains("algo");
+  recipe.metadata["ss_network_module"] = is_lycoris ? "lycoris.kohya" : "networks.lora";
   if (job.settings.train.lora_plus != 1)
     arguments["loraplus_lr_ratio"] = concat(job.settings.train.lora_plus);
   const KohyaNames names(job.model.family, job.model.unet.config);
+  AdapterModules convolutions;
   for (const auto& [path, module] : adapter.modules()) {
     recipe.kohya_names[path] = names.of(path);
     recipe.alphas[path] = module.alpha;
-    if (module.down.dim() == 4 && module.down.size(2) == 3) {
-      arguments["conv_dim"] = concat(module.rank());
-      arguments["conv_alpha"] = concat(module.alpha);
-    }
+    const at::Tensor& weight = job.shapes().at(path + ".weight");
+    if (weight.dim() == 4 && weight.size(2) == 3) convolutions.emplace(path, module);
   }
+  // LyCORIS adapts them unless their rank is 0.
+  if (is_lycoris || !convolutions.empty()) arguments["conv_dim"] = concat(usual_module(convolutions).rank);
+  if (!convolutions.empty()) arguments["conv_alpha"] = concat(usual_module(convolutions).alpha);
   if (!arguments.empty()) recipe.metadata["ss_network_args"] = json_text(arguments);
   return recipe;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "export/lora_export.h"
 #include "tasks/images/image_job.h"
-#include "tasks/images/lora_export.h"
 
 namespace halftune {
 

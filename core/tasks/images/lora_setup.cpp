@@ -1,7 +1,8 @@
 #include "tasks/images/lora_setup.h"
 
+#include "adapters/adapter_file.h"
 #include "base/error.h"
-#include "formats/lora_file.h"
+#include "formats/kohya_names.h"
 #include "formats/model_layouts.h"
 #include "tasks/module_choice.h"
 #include "tasks/new_modules.h"
@@ -49,12 +50,13 @@ std::vector<std::string> target_modules(const AdapterSettings& settings, std::ve
 Adapter load_adapter(const fs::path& path, const DiffusionModel& model, const ModelInventory& inventory,
                      at::Device device) {
   Adapter adapter(device);
-  const auto modules = read_lora(path, model, adaptable_modules(inventory));
+  const KohyaNames names(model.family, model.unet.config);
+  const AdapterModules modules =
+      read_adapter_file(path, {family_title(model.family), adaptable_modules(inventory),
+                               [&](const std::string& module) { return names.aliases(module); }});
   blaming(path, [&] {
-    for (const auto& [module, stored] : modules) {
-      adapter.import(module, inventory.tensors.at(module + ".weight").sizes(),
-                     {view_of(stored.down), view_of(stored.up), stored.alpha});
-    }
+    for (const auto& [name, module] : modules)
+      adapter.import(name, inventory.tensors.at(name + ".weight").sizes(), module);
   });
   return adapter;
 }
@@ -64,7 +66,14 @@ Adapter make_adapter(const Settings& settings, const DiffusionModel& model, cons
   const AdapterSettings& wanted = settings.adapter;
   Adapter adapter =
       wanted.init_from.empty() ? Adapter(device) : load_adapter(wanted.init_from, model, inventory, device);
-  add_new_modules(adapter, target_modules(wanted, adaptable_modules(inventory)), inventory.tensors, settings);
+  const auto components = components_of(model);
+  const auto weight_of = [&](const std::string& module) -> const StoredTensor& {
+    const auto own =
+        std::ranges::find_if(components, [&](const auto& at) { return is_within(module, at.first); });
+    return own->second->at(module.substr(own->first.size() + 1) + ".weight");
+  };
+  add_new_modules(adapter, target_modules(wanted, adaptable_modules(inventory)), {Medium::images, weight_of},
+                  settings);
   return adapter;
 }
 

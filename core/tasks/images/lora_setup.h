@@ -1,5 +1,6 @@
 #pragma once
 
+#include "adapters/adapter.h"
 #include "tasks/images/model_loader.h"
 
 // Which layers get an adapter, and what it starts as.

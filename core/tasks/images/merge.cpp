@@ -2,11 +2,11 @@
 
 #include <c10/core/GradMode.h>
 
+#include "adapters/adapter_file.h"
 #include "base/error.h"
 #include "base/hub_id.h"
 #include "export/export_recipe.h"
 #include "export/merging.h"
-#include "formats/lora_file.h"
 #include "formats/public_names.h"
 #include "tasks/images/lora_setup.h"
 #include "tasks/images/model_writer.h"

@@ -1,8 +1,8 @@
 #include "tasks/images/result_export.h"
 
+#include "export/lora_export.h"
 #include "tasks/images/controlnet_export.h"
 #include "tasks/images/embedding_export.h"
-#include "tasks/images/lora_export.h"
 #include "tasks/images/model_export.h"
 
 namespace halftune {

@@ -3,10 +3,10 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
+#include "adapters/adapter_file.h"
 #include "data/images/control.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
-#include "formats/lora_file.h"
 #include "formats/model_layouts.h"
 #include "tasks/images/controlnet_job.h"
 #include "tasks/images/embedding_job.h"

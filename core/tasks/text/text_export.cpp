@@ -23,7 +23,7 @@ std::int64_t recipe_number(const ExportRecipe& recipe, const char* key) {
 }
 
 // A kind of layer that every block adapts goes by its short name, which is all that some servers understand.
-std::set<std::string> peft_targets(const LoraModules& modules, std::int64_t blocks) {
+std::set<std::string> peft_targets(const AdapterModules& modules, std::int64_t blocks) {
   std::map<std::string, std::int64_t> counts;
   for (const auto& [path, module] : modules) ++counts[layer_kind(path)];
   std::set<std::string> targets;
@@ -34,22 +34,19 @@ std::set<std::string> peft_targets(const LoraModules& modules, std::int64_t bloc
 }
 
 // Few fields, since old versions of PEFT fail on those that they do not know.
-nlohmann::json peft_config(const LoraModules& modules, const ExportRecipe& recipe) {
+nlohmann::json peft_config(const AdapterModules& modules, const ExportRecipe& recipe) {
   const auto number = [](double alpha) {
     return alpha == std::floor(alpha) ? nlohmann::json(std::llround(alpha)) : nlohmann::json(alpha);
   };
-  const std::int64_t rank = most_common(modules, &LoraModule::rank);
-  const double alpha = most_common(modules, &LoraModule::alpha);
-  nlohmann::json config = {
-      {"peft_type", "LORA"},
-      {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", public_name(transformers_folder(recipe.metadata.at("base_model")))},
-      {"inference_mode", true},
-      {"r", rank},
-      {"lora_alpha", number(alpha)},
-      {"lora_dropout", 0.0},
-      {"bias", "none"},
-      {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}};
+  const auto [rank, alpha] = usual_module(modules);
+  nlohmann::json config = kind_of(modules).options(modules, ExportFormat::peft);
+  config[config["peft_type"] == "LORA" ? "lora_alpha" : "alpha"] = number(alpha);
+  config.update(
+      {{"task_type", "CAUSAL_LM"},
+       {"base_model_name_or_path", public_name(transformers_folder(recipe.metadata.at("base_model")))},
+       {"inference_mode", true},
+       {"r", rank},
+       {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}});
   for (const auto& [path, module] : modules) {
     if (module.rank() != rank) config["rank_pattern"][path] = module.rank();
     if (module.alpha != alpha) config["alpha_pattern"][path] = number(module.alpha);
@@ -57,13 +54,13 @@ nlohmann::json peft_config(const LoraModules& modules, const ExportRecipe& recip
   return config;
 }
 
-void export_peft(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  std::int64_t step, const fs::path& path) {
-  const at::ScalarType dtype = dtype_of(output.dtype);
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
-    tensors[concat(peft_prefix, name, ".lora_A.weight")] = module.down.to(dtype);
-    tensors[concat(peft_prefix, name, ".lora_B.weight")] = module.up.to(dtype);
+    const ModuleExport how{.format = ExportFormat::peft, .dtype = dtype_of(output.dtype)};
+    for (const auto& [ending, tensor] : module.kind->written(module, how))
+      tensors[concat(peft_prefix, name, ending)] = tensor;
   }
   tensors = on_host(tensors);
   require_finite(tensors, path);
@@ -90,25 +87,27 @@ std::string gguf_name(const std::string& path) {
 }
 
 // llama.cpp's Llama rotates neighbouring rows of a head, where transformers pairs the head's two halves.
-at::Tensor interleaved(const at::Tensor& up, std::int64_t head_width) {
-  return up.unflatten(0, {-1, 2, head_width / 2}).transpose(1, 2).flatten(0, 2);
+at::Tensor interleaved(const at::Tensor& rows, std::int64_t head_width) {
+  return rows.unflatten(0, {-1, 2, head_width / 2}).transpose(1, 2).flatten(0, 2);
 }
 
-void export_gguf(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+void export_gguf(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  const fs::path& path) {
   const std::string& family = recipe.metadata.at("family");
   const std::string architecture = family == name_of(Family::mistral) ? name_of(Family::llama) : family;
-  // The file states one alpha, so any difference from a module's own goes into its up matrix.
-  const double usual = most_common(modules, &LoraModule::alpha);
+  // The file states one alpha, so any difference from a module's own goes into its matrices.
+  const double usual = usual_module(modules).alpha;
   const auto alpha = static_cast<float>(usual == 0 ? 1 : usual);
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
-    at::Tensor up = module.up * (module.alpha / alpha);
+    ModuleExport how{ExportFormat::gguf, dtype_of(output.dtype), module.alpha / alpha};
     if (architecture == name_of(Family::llama) && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
-      up = interleaved(up, recipe_number(recipe, "head_width"));
+      how.reordered = [&](const at::Tensor& rows) {
+        return interleaved(rows, recipe_number(recipe, "head_width"));
+      };
     }
-    tensors[gguf_name(name) + ".lora_a"] = module.down.to(dtype_of(output.dtype));
-    tensors[gguf_name(name) + ".lora_b"] = up.to(dtype_of(output.dtype));
+    for (const auto& [ending, tensor] : module.kind->written(module, how))
+      tensors[gguf_name(name) + ending] = tensor;
   }
   tensors = on_host(tensors);
   require_finite(tensors, path);
@@ -154,7 +153,7 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
   return recipe;
 }
 
-void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+void export_text_lora(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                       std::int64_t step, const fs::path& path) {
   const c10::NoGradGuard no_grad;
   if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);

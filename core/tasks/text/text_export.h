@@ -26,7 +26,7 @@ void write_peft_folder(const fs::path& path, const PeftFiles& files);
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats);
 
 // Writes a PEFT folder or a GGUF file, and reads it back. Throws RunError.
-void export_text_lora(const LoraModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+void export_text_lora(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                       std::int64_t step, const fs::path& path);
 
 }  // namespace halftune

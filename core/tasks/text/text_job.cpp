@@ -97,7 +97,12 @@ Adapter TextJob::first_adapter(at::Device device) const {
       matching_modules(model.adaptable_modules(), wanted.targets,
                        {wanted.targets.preset == TargetPreset::attention ? "*.self_attn.*" : "*"},
                        "Use the end of a path, such as q_proj, or a glob, such as model.layers.*.mlp.*.");
-  add_new_modules(adapter, modules, shapes(), settings);
+  const auto weight_of = [&](const std::string& path) -> const StoredTensor& {
+    return model.stored_tensor(path + ".weight");
+  };
+  add_new_modules(adapter, modules, {Medium::text, weight_of}, settings);
+  // The export must be able to describe a continued adapter together with its new layers.
+  kind_of(adapter.modules()).options(adapter.modules(), ExportFormat::peft);
   return adapter;
 }
 

@@ -18,14 +18,6 @@ PrecisionPlan uniform_plan(const LanguageConfig& config, Precision precision) {
   return PrecisionPlan::uniform(components, precision, "precision.base");
 }
 
-// A tied head is the embeddings.
-const StoredTensor& adapted_tensor(const TextModel& model, const std::string& name) {
-  const bool tied = name == "lm_head.weight" && model.stored.config.tied_embeddings;
-  if (!tied && !model.shapes.contains(name))
-    throw InputError("changes ", name, ", which this model does not have.");
-  return model.stored.tensors.at(tied ? "model.embed_tokens.weight" : name);
-}
-
 // The trainer may have held the model in another dtype.
 bool is_unchanged_copy(const std::string& name, const StoredTensor& copy, const StoredTensor& own) {
   if (copy.shape != own.shape) {
@@ -103,15 +95,21 @@ std::vector<std::string> TextModel::adaptable_modules() const {
   return modules;
 }
 
+const StoredTensor& TextModel::stored_tensor(const std::string& path) const {
+  const bool tied = path == "lm_head.weight" && stored.config.tied_embeddings;
+  if (!tied && !shapes.contains(path))
+    throw InputError("changes ", path, ", which this model does not have.");
+  return stored.tensors.at(tied ? "model.embed_tokens.weight" : path);
+}
+
 TextModel::Changes TextModel::changes_from(const PeftAdapter& stored_adapter, at::Device device) const {
   Changes changes{Adapter(device)};
   try {
     for (const auto& [path, module] : stored_adapter.modules) {
-      changes.lora.import(path, adapted_tensor(*this, path + ".weight").shape,
-                          {view_of(module.down), view_of(module.up), module.alpha});
+      changes.lora.import(path, stored_tensor(path + ".weight").shape, module);
     }
     for (const auto& [path, copy] : stored_adapter.copies) {
-      if (!is_unchanged_copy(path, copy, adapted_tensor(*this, path))) changes.replacements[path] = copy;
+      if (!is_unchanged_copy(path, copy, stored_tensor(path))) changes.replacements[path] = copy;
     }
     require_same_tokens(stored_adapter.folder, tokenizer);
   } catch (const InputError& error) {

@@ -2,8 +2,9 @@
 
 #include <set>
 
+#include "adapters/adapter.h"
+#include "adapters/peft_adapter.h"
 #include "formats/language_model.h"
-#include "formats/peft_folder.h"
 #include "parts/decoder.h"
 #include "run/engine.h"
 #include "text/chat_format.h"
@@ -24,6 +25,9 @@ struct TextModel {
 
   // The linear layers of the blocks.
   std::vector<std::string> adaptable_modules() const;
+
+  // A tied head is the embeddings. Throws InputError for a name that the model lacks.
+  const StoredTensor& stored_tensor(const std::string& path) const;
 
   // All that a PEFT adapter does to the model. Throws InputError unless it, and any tokenizer in its folder,
   // fits.

@@ -1,9 +1,7 @@
-#include "nn/adapter.h"
+#include "adapters/adapter.h"
 
 #include "base/error.h"
 #include "formats/model_config.h"
-#include "nn/noise.h"
-#include "nn/precision.h"
 
 namespace halftune {
 namespace {
@@ -13,45 +11,38 @@ Shape without_pointwise_axes(at::IntArrayRef shape) {
   return (shape.size() == 4 && shape[2] == 1 && shape[3] == 1 ? shape.slice(0, 2) : shape).vec();
 }
 
-void copy_matrix(const std::string& path, const at::Tensor& from, const at::Tensor& to) {
+void copy_checked(const std::string& path, const at::Tensor& from, const at::Tensor& to) {
   if (without_pointwise_axes(from.sizes()) != without_pointwise_axes(to.sizes())) {
     throw InputError("the adapter of ", path, " has the shape ", from.sizes(), " where this model needs ",
                      to.sizes(), ". Use a LoRA made for this model's family.");
   }
-  const at::Tensor values = from.to(at::kFloat);
+  if (from.is_meta()) return;
+  const at::Tensor values = from.detach().to(at::kFloat);
   if (!values.isfinite().all().item<bool>()) {
     throw InputError("the adapter of ", path, " holds NaN or infinite values. Use an earlier save of it.");
   }
-  to.detach().copy_(values.reshape(to.sizes()));
+  to.copy_(values.reshape(to.sizes()));
 }
 
 }  // namespace
 
-LoraModule& Adapter::allocate(const std::string& path, at::IntArrayRef weight_shape, std::int64_t rank,
-                              double alpha) {
-  Shape down = weight_shape.vec();
-  down[0] = rank;
-  Shape up = {weight_shape[0], rank};
-  up.resize(down.size(), 1);
-  const auto trainable = [&](const Shape& shape) {
-    return at::zeros(shape, at::dtype(at::kFloat).device(device_)).set_requires_grad(true);
-  };
-  return modules_[path] = {trainable(down), trainable(up), alpha};
+void Adapter::add(const std::string& path, const AdapterKind& kind, const NewModule& layer) {
+  AdapterModule module(kind.create(layer), layer.alpha);
+  // LyCORIS does not scale whole matrices.
+  if (!module.has_rank()) module.alpha = static_cast<double>(module.rank());
+  import(path, layer.shape, module);
 }
 
-void Adapter::add(const std::string& path, at::IntArrayRef weight_shape, std::int64_t rank, double alpha,
-                  std::uint64_t seed) {
-  const LoraModule& module = allocate(path, weight_shape, rank, alpha);
-  if (device_.is_meta()) return;
-  const double bound = 1 / std::sqrt(static_cast<double>(c10::multiply_integers(weight_shape.slice(1))));
-  module.down.detach().copy_(
-      at::empty(module.down.sizes(), at::kFloat).uniform_(-bound, bound, seeded_generator(seed)));
-}
-
-void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, const LoraModule& values) {
-  const LoraModule& module = allocate(path, weight_shape, values.rank(), values.alpha);
-  copy_matrix(path, values.down, module.down);
-  copy_matrix(path, values.up, module.up);
+void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, const AdapterModule& values) {
+  if (weight_shape.size() < 2)
+    throw InputError("adapts ", path, ", which has no matrix. Use another adapter.");
+  AdapterModule module = values;
+  for (const auto& [name, shape] : values.kind->shapes(values, weight_shape.vec())) {
+    const at::Tensor tensor = at::empty(shape, at::dtype(at::kFloat).device(device_));
+    copy_checked(path, values[name], tensor);
+    module.tensors[name] = tensor.set_requires_grad(true);
+  }
+  modules_.insert_or_assign(path, std::move(module));
 }
 
 void Adapter::tune(const std::string& name, const at::Tensor& values) {
@@ -65,14 +56,13 @@ void Adapter::tune(const std::string& name, const at::Tensor& values) {
 Adapter Adapter::with_values(const NamedTensors& values) const {
   Adapter other = *this;
   for (auto& [path, module] : other.modules_) {
-    module.down = values.at(path + ".down");
-    module.up = values.at(path + ".up");
+    for (auto& [name, tensor] : module.tensors) tensor = values.at(concat(path, ".", name));
   }
   for (auto& [name, tensor] : other.tuned_) tensor = values.at(name);
   return other;
 }
 
-const LoraModule* Adapter::find(const std::string& path) const {
+const AdapterModule* Adapter::find(const std::string& path) const {
   const auto found = modules_.find(path);
   return found == modules_.end() ? nullptr : &found->second;
 }
@@ -93,8 +83,7 @@ std::set<std::string> Adapter::tuned_components() const {
 NamedTensors Adapter::tensors() const {
   NamedTensors named = tuned_;
   for (const auto& [path, module] : modules_) {
-    named[path + ".down"] = module.down;
-    named[path + ".up"] = module.up;
+    for (const auto& [name, tensor] : module.tensors) named[concat(path, ".", name)] = tensor;
   }
   return named;
 }

@@ -1,0 +1,165 @@
+#include "adapters/adapter_file.h"
+
+#include <cmath>
+
+#include "formats/controlnet_file.h"
+#include "formats/file_kind.h"
+#include "formats/model_layouts.h"
+#include "formats/peft_folder.h"
+#include "formats/tensor_file.h"
+
+namespace halftune {
+namespace {
+
+constexpr const char* bundle_prefix = "bundle_emb.";
+
+const AdapterKey* key_ending(const std::string& key) {
+  for (const AdapterKind* kind : adapter_kinds()) {
+    for (const AdapterKey& known : kind->spec.keys) {
+      // GGUF gives a table's matrices the usual endings.
+      const bool other_use =
+          known.written_in.contains(ExportFormat::gguf) && known.of_table != key.starts_with("token_embd.");
+      if (key.ends_with(known.ending) && !other_use) return &known;
+    }
+  }
+  return nullptr;
+}
+
+std::string layer_name(const std::string& key, std::string_view ending) {
+  // Old diffusers files hang their adapters on attention processors.
+  std::string name = replace_all(key.substr(0, key.size() - ending.size()), ".processor.", ".");
+  if (name.find(".self_attn.to_") != std::string::npos) {
+    name = replace_all(name, ".self_attn.to_", ".self_attn.") + "_proj";
+  }
+  if (name.starts_with(peft_prefix)) name.erase(0, std::string_view(peft_prefix).size());
+  return name.ends_with(".to_out") ? name + ".0" : name;
+}
+
+StoredTensor transpose_of(StoredTensor matrix) {
+  if (matrix.shape.size() != 2) return matrix;
+  std::swap(matrix.shape[0], matrix.shape[1]);
+  matrix.transposed = true;
+  return matrix;
+}
+
+fs::path lora_file_of(const fs::path& path) {
+  if (!fs::is_directory(path)) return path;
+  for (const char* name : {peft_weights_name, "pytorch_lora_weights.safetensors", "adapter_model.bin",
+                           "pytorch_lora_weights.bin"}) {
+    if (fs::exists(path / name)) return path / name;
+  }
+  throw InputError(path.string(),
+                   ": is a folder, and no diffusers or PEFT adapter. Name the LoRA's .safetensors file.");
+}
+
+// diffusers keeps PEFT's options in the metadata, and PEFT beside the file. Without any, alpha is the rank.
+PeftOptions lora_options(const fs::path& path, const TensorFile& file, const std::string& component) {
+  if (const auto entry = file.metadata.find("lora_adapter_metadata"); entry != file.metadata.end()) {
+    return PeftOptions(entry->second, component + ".");
+  }
+  if (has_prefix(file.tensors, peft_prefix))
+    return PeftOptions(read_file(path.parent_path() / peft_config_name));
+  return PeftOptions("{}", component + ".");
+}
+
+}  // namespace
+
+std::optional<std::string> take_tensor(const std::string& key, const StoredTensor& tensor,
+                                       StoredModules& modules) {
+  // A state saved straight from a model keeps PEFT's name for the adapter.
+  const std::string plain = replace_all(key, ".default", "");
+  if (constexpr std::string_view ending = ".alpha"; plain.ends_with(ending)) {
+    const std::vector<double> alpha = tensor.values();
+    if (alpha.size() != 1) throw InputError("the tensor ", key, " is not one number. Download it again.");
+    modules[layer_name(plain, ending)].alpha = alpha.front();
+    return layer_name(plain, ending);
+  }
+  const AdapterKey* known = key_ending(plain);
+  if (known == nullptr) return std::nullopt;
+  std::string name = layer_name(plain, known->ending);
+  StoredModule& module = modules[name];
+  module.is_table = module.is_table || known->of_table;
+  if (!module.tensors.emplace(known->tensor, known->transposed ? transpose_of(tensor) : tensor).second) {
+    throw InputError("holds ", key, " under a second name too. Use a LoRA that adapts each layer once.");
+  }
+  return name;
+}
+
+bool is_exact_key(const std::string& key) {
+  const AdapterKey* known = key_ending(key);
+  return known != nullptr && std::ranges::any_of(adapter_kinds(), [&](const AdapterKind* kind) {
+           return kind->spec.exact.contains(known->tensor);
+         });
+}
+
+AdapterModule read_module(const std::string& name, const StoredModule& stored, const PeftOptions& options,
+                          const Metadata& metadata) {
+  NamedTensors tensors;
+  for (const auto& [part, tensor] : stored.tensors) tensors[part] = view_of(tensor);
+  const AdapterKind* kind = find_kind(tensors);
+  if (kind == nullptr || std::ranges::any_of(tensors, [&](const auto& entry) {
+        return entry.second.dim() < (kind->spec.exact.contains(entry.first) ? 1 : 2) ||
+               entry.second.numel() == 0;
+      })) {
+    throw InputError("a matrix of ", name, " is missing or empty, or it joins two kinds of adapter, such as ",
+                     "LoKr with DoRA. Download it again, or use an adapter of one kind.");
+  }
+  options.require_kind(kind->spec.type);
+  kind->after_reading(tensors, stored.is_table, metadata);
+  AdapterModule module(std::move(tensors), stored.alpha);
+  if (!module.has_rank()) {
+    module.alpha = options.scale_of(name) * static_cast<double>(module.rank());
+  } else if (module.alpha == 0) {
+    module.alpha = options.alpha_of(name, module.rank());
+  }
+  if (!std::isfinite(module.alpha)) throw InputError("the alpha of ", name, " is not a finite number.");
+  return module;
+}
+
+bool bundles_embeddings(const fs::path& path) {
+  return has_prefix(read_tensor_file(path).tensors, bundle_prefix);
+}
+
+AdapterModules read_adapter_file(const fs::path& path, const AdaptableModel& model) {
+  if (is_controlnet_folder(path)) {
+    throw InputError(path.string(), ": is a ControlNet, not a LoRA. Use a kohya or diffusers LoRA.");
+  }
+  const TensorFile file = read_tensor_file(lora_file_of(path));
+  if (const auto identity = identify(file); identity.kind != FileKind::lora) {
+    throw InputError(path.string(), ": is ", identity.description,
+                     ", not a LoRA. Use a kohya or diffusers LoRA.");
+  }
+  std::map<std::string, std::string> path_by_name;
+  for (const std::string& module_path : model.paths) {
+    for (const std::string& name : model.names(module_path)) path_by_name[name] = module_path;
+  }
+
+  return blaming(path, [&] {
+    StoredModules stored;
+    std::vector<std::string> foreign;
+    for (const auto& [key, tensor] : file.tensors) {
+      if (key == "v_pred" || key == "ztsnr" || key.starts_with(bundle_prefix)) continue;
+      if (!path_by_name.contains(take_tensor(key, tensor, stored).value_or(""))) foreign.push_back(key);
+    }
+    if (!foreign.empty()) {
+      throw InputError("does not fit this ", model.title, " model, which has no place for ",
+                       first_few(foreign), ". Use a plain LoRA made for this model's family.");
+    }
+    AdapterModules modules;
+    std::map<std::string, PeftOptions> options;
+    for (const auto& [name, module] : stored) {
+      const std::string& module_path = path_by_name.at(name);
+      if (modules.contains(module_path)) {
+        throw InputError("holds ", name, " under a second name too. Use a LoRA that adapts each layer once.");
+      }
+      const std::string component = module_path.substr(0, module_path.find('.'));
+      if (!options.contains(component))
+        options.emplace(component, lora_options(lora_file_of(path), file, component));
+      const std::string own = name.starts_with(component + ".") ? name.substr(component.size() + 1) : name;
+      modules.emplace(module_path, read_module(own, module, options.at(component), file.metadata));
+    }
+    return modules;
+  });
+}
+
+}  // namespace halftune

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "base/block_set.h"
+#include "nn/dropout.h"
+#include "nn/ops/products.h"
+#include "nn/range_watch.h"
+#include "nn/tensor_io.h"
+
+namespace halftune {
+
+struct Pass;
+
+// What a linear layer or a convolution computes when nothing adapts it.
+struct LayerProduct {
+  std::string path;
+  ProductWeight weight;
+  at::Tensor bias;
+  std::optional<Window> window;  // unset: along the input's last axis, as a 1x1 convolution is too
+
+  at::Tensor operator()(const at::Tensor& input) const {
+    return window ? convolution_product(input, weight, bias, *window) : linear_product(input, weight, bias);
+  }
+};
+
+// What an adapter does to one layer.
+class LayerUpdate {
+ public:
+  virtual ~LayerUpdate() = default;
+
+  // The adapted layer's output.
+  virtual at::Tensor apply(const LayerProduct& layer, const at::Tensor& input, const Pass& pass) const = 0;
+
+  // For the kernels that take one in. Undefined unless the update is no more than that.
+  virtual LowRankUpdate low_rank(const Pass& pass) const = 0;
+};
+
+// An adapter, as the layers see it.
+class Updates {
+ public:
+  virtual ~Updates() = default;
+
+  // Null for a layer that is left as it is.
+  virtual const LayerUpdate* find(const std::string& path) const = 0;
+
+  // Those that stand in for the model's own, by full path.
+  virtual const NamedTensors& tuned() const = 0;
+};
+
+// How to run a model for one call. Models hold no such state, so no call can change the next.
+struct Pass {
+  const Updates* adapter = nullptr;
+  double strength = 1;
+  BlockSet recompute;
+  Dropout dropout;
+  RangeWatch* watch = nullptr;
+
+  const LayerUpdate* update(const std::string& path) const {
+    return adapter == nullptr ? nullptr : adapter->find(path);
+  }
+
+  at::Tensor adapted(const LayerProduct& layer, const at::Tensor& input) const {
+    const LayerUpdate* own = update(layer.path);
+    return own == nullptr ? layer(input) : own->apply(layer, input, *this);
+  }
+
+  // Undefined unless the adapter has a tensor of that full path.
+  at::Tensor tuned(const std::string& name) const {
+    if (adapter == nullptr) return {};
+    const auto found = adapter->tuned().find(name);
+    return found == adapter->tuned().end() ? at::Tensor() : found->second;
+  }
+};
+
+}  // namespace halftune
