@@ -93,12 +93,17 @@ void require_own_run(const Job& job, const Project& project, const Checkpoint& c
 }
 
 void require_resumable(const Job& job, const Checkpoint& checkpoint) {
-  if (const std::int64_t step = checkpoint.progress.step; step > job.steps()) {
-    throw InputError("The run is already at step ", step, ", past its ", job.steps(),
-                     " steps. Raise train.steps, or use halftune export --step to take an earlier step.");
-  }
   const RunRecord earlier = record_from(checkpoint.run);
   const Settings& settings = job.settings;
+  if (const std::int64_t step = checkpoint.progress.step; step > job.steps()) {
+    const bool by_epochs = settings.train.epochs.has_value();
+    const std::string changes =
+        by_epochs ? data_changes(earlier.fingerprints.data_entries, job.fingerprints().data_entries) : "";
+    throw InputError("The run is already at step ", step, ", past its ", job.steps(), " steps",
+                     changes.empty() ? "" : concat(", and its data has changed (", changes, ")"), ". Raise ",
+                     by_epochs ? "train.epochs" : "train.steps",
+                     ", or use halftune export --step to take an earlier step.");
+  }
   if (const auto changes = changed_settings(earlier.settings, settings, /*allowed=*/false);
       !changes.empty()) {
     throw InputError("This run cannot be resumed after changing ", join(changes, ", "),
@@ -123,6 +128,13 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function
   const Settings& settings = fresh.settings;
   if (const auto changes = changed_settings(earlier.settings, settings, /*allowed=*/true); !changes.empty())
     channel.warn(concat("Changed since the checkpoint: ", join(changes, ", "), "."));
+  // Only release 0.1.0 stored no identity.
+  if (fresh.fingerprints.scaled && !checkpoint.run.contains("id")) {
+    channel.warn(concat(settings.model.path.string(),
+                        ": release 0.1.0 ignored the scales in this file, so the ",
+                        "run has trained on wrong weights so far. It goes on with the model read rightly. ",
+                        "For a sound result, start a new run under another output.name."));
+  }
   review_data(earlier, fresh, checkpoint.milestones, channel);
   if (settings.precision.initial_scale != earlier.settings.precision.initial_scale) {
     checkpoint.progress.scaler.scale = settings.precision.initial_scale;

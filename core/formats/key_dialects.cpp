@@ -181,7 +181,7 @@ void unstack_projections(TensorTable& tensors, const std::string& attention, con
     if (!whole.scale || whole.scale->factors.size() == 1) continue;
     const auto rows = std::span(whole.scale->factors).subspan(index * third.shape[0], third.shape[0]);
     third.scale = std::make_shared<const WeightScale>(
-        WeightScale{{rows.begin(), rows.end()}, whole.scale->rotation_group});
+        WeightScale{{rows.begin(), rows.end()}, whole.scale->rotation_group, whole.scale->companions});
   }
 }
 

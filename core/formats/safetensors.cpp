@@ -117,6 +117,15 @@ void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTen
   hasher.add(std::as_bytes(std::span(tensor.scale->factors))).add(concat(tensor.scale->rotation_group));
 }
 
+std::string hash_of_tensors(const TensorTable& tensors, std::size_t bytes_each) {
+  Hasher hasher;
+  for (const auto& [name, tensor] : tensors) {
+    add_to_fingerprint(hasher, name, tensor, tensor.bytes.first(std::min(bytes_each, tensor.bytes.size())));
+    if (tensor.file) tensor.file->evict(tensor.bytes);
+  }
+  return hasher.hex();
+}
+
 }  // namespace
 
 std::uint64_t bits_per_element(const std::string& dtype) {
@@ -268,14 +277,22 @@ bool has_prefix(const TensorTable& tensors, const std::string& prefix) {
   return at != tensors.end() && at->first.starts_with(prefix);
 }
 
+std::string fingerprint(const TensorTable& tensors) { return hash_of_tensors(tensors, SIZE_MAX); }
+
 std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each) {
-  Hasher hasher;
+  TensorTable stored = tensors;
   for (const auto& [name, tensor] : tensors) {
-    const Bytes part = tensor.bytes.first(std::min(bytes_each, tensor.bytes.size()));
-    add_to_fingerprint(hasher, name, tensor, part);
-    if (tensor.file) tensor.file->evict(tensor.bytes);
+    if (!tensor.scale || tensor.scale->rotation_group != 0) continue;
+    stored[name].scale = nullptr;
+    const std::string layer = name.substr(0, name.rfind('.') + 1);
+    for (const auto& [ending, companion] : tensor.scale->companions)
+      stored[ending == scaled_fp8_marker ? ending : layer + ending] = companion;
   }
-  return hasher.hex();
+  return hash_of_tensors(stored, bytes_each);
+}
+
+bool has_scales(const TensorTable& tensors) {
+  return std::ranges::any_of(tensors, [](const auto& entry) { return entry.second.scale != nullptr; });
 }
 
 void evict(const TensorTable& tensors) {

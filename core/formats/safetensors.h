@@ -13,11 +13,7 @@ namespace halftune {
 
 using Shape = std::vector<std::int64_t>;
 
-// How a quantised weight's stored values become the weight.
-struct WeightScale {
-  std::vector<double> factors;      // one, or one for each row
-  std::int64_t rotation_group = 0;  // ConvRot: each so many columns are then multiplied by a Hadamard matrix
-};
+struct WeightScale;
 
 // A tensor's bytes, usually inside a mapped file that this keeps open. They may be misaligned.
 struct StoredTensor {
@@ -34,6 +30,16 @@ struct StoredTensor {
 
 using TensorTable = std::map<std::string, StoredTensor>;
 using Metadata = std::map<std::string, std::string>;
+
+// How a quantised weight's stored values become the weight.
+struct WeightScale {
+  std::vector<double> factors;      // one, or one for each row
+  std::int64_t rotation_group = 0;  // ConvRot: each so many columns are then multiplied by a Hadamard matrix
+  TensorTable companions;           // its scales and markers as the file holds them, by their last names
+};
+
+// What ComfyUI's older fp8 files hold once, at the root of a component.
+inline constexpr const char* scaled_fp8_marker = "scaled_fp8";
 
 struct TensorFile {
   TensorTable tensors;
@@ -66,8 +72,12 @@ std::vector<Bytes> data_section(const TensorTable& tensors);
 TensorTable tensors_under(const TensorTable& tensors, const std::string& prefix);
 bool has_prefix(const TensorTable& tensors, const std::string& prefix);
 
-// Hashes names, types, shapes, scales and, of each tensor, at most that many leading bytes.
-std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each = SIZE_MAX);
+// Hashes names, types, shapes, scales and bytes.
+std::string fingerprint(const TensorTable& tensors);
+// Hashes at most that many leading bytes of each. Checkpoints know their model by this, so as in release
+// 0.1.0, a scale counts as the tensors that the file holds for it.
+std::string fingerprint(const TensorTable& tensors, std::size_t bytes_each);
+bool has_scales(const TensorTable& tensors);
 
 // Takes the tensors out of resident memory. They stay readable.
 void evict(const TensorTable& tensors);

@@ -17,7 +17,7 @@ using nlohmann::json;
 constexpr const char* plain_weights_remedy = "Use the model's fp16, bf16 or scaled fp8 file.";
 
 // By the name of the weight. The metadata may name layers from inside the UNet.
-std::map<std::string, json> take_layer_formats(TensorFile& file) {
+std::map<std::string, json> layer_formats(const TensorFile& file) {
   std::map<std::string, json> formats;
   if (const auto entry = file.metadata.find("_quantization_metadata"); entry != file.metadata.end()) {
     const json layers = parse_bounded_json(entry->second).at("layers");
@@ -28,13 +28,11 @@ std::map<std::string, json> take_layer_formats(TensorFile& file) {
     }
   }
   constexpr std::string_view marker = "comfy_quant";
-  std::erase_if(file.tensors, [&](const auto& entry) {
-    const auto& [name, tensor] = entry;
-    if (!name.ends_with(marker)) return name == "scaled_fp8" || name.ends_with(".scaled_fp8");
+  for (const auto& [name, tensor] : file.tensors) {
+    if (!name.ends_with(marker)) continue;
     formats[name.substr(0, name.size() - marker.size()) + "weight"] =
         parse_bounded_json(as_text(tensor.bytes));
-    return true;
-  });
+  }
   return formats;
 }
 
@@ -76,10 +74,23 @@ WeightScale scale_of(const std::string& name, const StoredTensor& weight, const 
   return scale;
 }
 
+// Those for inputs serve only products that are made in eight bits.
+TensorTable take_companions(TensorTable& tensors, const std::string& layer) {
+  TensorTable companions;
+  for (const char* ending : {"weight_scale", "scale_weight", "input_scale", "scale_input", "comfy_quant"}) {
+    if (auto taken = tensors.extract(layer + ending)) companions[ending] = std::move(taken.mapped());
+  }
+  for (std::size_t dot = 0; dot != std::string::npos; dot = layer.find('.', dot + 1)) {
+    const auto marker = tensors.find(layer.substr(0, dot == 0 ? 0 : dot + 1) + scaled_fp8_marker);
+    if (marker != tensors.end()) companions[scaled_fp8_marker] = marker->second;
+  }
+  return companions;
+}
+
 }  // namespace
 
 TensorTable with_scales(TensorFile file) {
-  const std::map<std::string, json> formats = take_layer_formats(file);
+  const std::map<std::string, json> formats = layer_formats(file);
   TensorTable& tensors = file.tensors;
   constexpr std::string_view ending = "weight";
   for (auto& [name, weight] : tensors) {
@@ -91,17 +102,20 @@ TensorTable with_scales(TensorFile file) {
     const bool floating = weight.dtype.find('F') != std::string::npos;
     if (!floating && (weight.dtype != "I8" || format.empty())) continue;
 
-    auto scale = tensors.extract(name + "_scale");
-    if (!scale) scale = tensors.extract(layer + "scale_weight");
-    if (scale) {
-      weight.scale = std::make_shared<const WeightScale>(scale_of(name, weight, scale.mapped(), format));
+    TensorTable companions = take_companions(tensors, layer);
+    const auto stored =
+        companions.find(companions.contains("weight_scale") ? "weight_scale" : "scale_weight");
+    if (stored != companions.end()) {
+      WeightScale scale = scale_of(name, weight, stored->second, format);
+      scale.companions = std::move(companions);
+      weight.scale = std::make_shared<const WeightScale>(std::move(scale));
     } else if (!format.empty() && (!floating || weight.dtype.starts_with("F8"))) {
       throw InputError("the scale of ", name, " is missing. Download the model again.");
     }
-    // These serve only products that are made in eight bits.
-    tensors.erase(layer + "input_scale");
-    tensors.erase(layer + "scale_input");
   }
+  std::erase_if(tensors, [](const auto& entry) {
+    return entry.first.ends_with("comfy_quant") || entry.first.ends_with(scaled_fp8_marker);
+  });
   return std::move(tensors);
 }
 

@@ -15,6 +15,7 @@ struct Fingerprints {
   std::string vae;
   std::string validation;  // of what the validation loss depends on and a resume may change
   std::vector<DataEntry> data_entries;
+  bool scaled = false;  // whether the model's file has scales; not stored
 };
 
 struct RunRecord {

@@ -34,9 +34,11 @@ ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWo
       examples(settings, model, tokenizer, stop) {}
 
 Fingerprints ImageJob::fingerprints() const {
-  Fingerprints prints{.model = model_fingerprint(model),
-                      .data = fingerprint(examples.images()),
-                      .vae = fingerprint(model.vae.tensors, fingerprinted_bytes)};
+  Fingerprints prints{
+      .model = model_fingerprint(model),
+      .data = fingerprint(examples.images()),
+      .vae = fingerprint(model.vae.tensors, fingerprinted_bytes),
+      .scaled = std::ranges::any_of(tables_of(model), [](const auto* table) { return has_scales(*table); })};
   if (!examples.priors().empty())
     prints.data = Hasher().add(prints.data).add(fingerprint(examples.priors())).hex();
   std::multiset<std::string> held_out;

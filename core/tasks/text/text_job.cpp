@@ -82,7 +82,8 @@ Fingerprints TextJob::fingerprints() const {
   if (model.stored.head_overrules_config) declared.erase("lm_head.weight");
   Fingerprints prints{.model = fingerprint(declared, fingerprinted_bytes),
                       .data = data.hex(),
-                      .validation = fingerprint(corpus.held_out)};
+                      .validation = fingerprint(corpus.held_out),
+                      .scaled = has_scales(declared)};
   for (const CorpusFile& file : corpus.files) {
     prints.data_entries.push_back({file.name, file.content_hash.substr(0, DataEntry::digits), ""});
   }
