@@ -4,8 +4,17 @@ import datetime
 import json
 import struct
 
+import pytest
+
 from tests.support.programs import events_of, halftune, warnings_of
-from tests.support.tiny_language_models import STORY, TextProject, edit_json, messages_of, write_records
+from tests.support.tiny_language_models import (
+    CHATS,
+    STORY,
+    TextProject,
+    edit_json,
+    messages_of,
+    write_records,
+)
 
 
 def test_the_default_length_fits_the_longest_conversation(tiny_text, tmp_path):
@@ -32,14 +41,15 @@ def test_a_run_that_left_conversations_out_resumes_with_room_for_them(text_proje
     assert events_of("step", events)[-1]["step"] == 9
 
 
-def test_previews_use_the_system_message_of_the_data(tiny_text, tmp_path):
+@pytest.mark.parametrize("in_records", [True, False])
+def test_previews_use_the_system_message_of_the_data(tiny_text, tmp_path, in_records):
     model, system = tiny_text("smollm").folder, "Answer as the keeper of the lamp."
-    settings = {
-        "dataset__system": system,
-        "preview__every": 1,
-        "preview__prompts": ["Who?"],
-        "train__steps": 1,
-    }
+    settings = {"preview__every": 1, "preview__prompts": ["Who?"], "train__steps": 1}
+    if in_records:
+        chats = ({"messages": [{"role": "system", "content": system}, *messages_of(chat)]} for chat in CHATS)
+        settings["data"] = write_records(tmp_path / "own.jsonl", chats)
+    else:
+        settings["dataset__system"] = system
     project = TextProject(tmp_path, model, **settings)
     assert all(text["text"].startswith("<|im_start|>system\n" + system) for text in project.check()["texts"])
     preview = events_of("preview", project.train())[-1]

@@ -93,12 +93,14 @@ def test_a_sweep_trains_each_value_in_order(project, tmp_path):
     assert {"key": "adapter.rank", "values": [2, 8]} in differences
 
 
-def test_a_job_keeps_the_settings_with_which_it_was_added(project):
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_job_keeps_the_settings_with_which_it_was_added(project, deleted):
     original = project.file.read_text()
     for rank in (8, 2):
         project.file.write_text(original.replace("rank=4", f"rank={rank}"))
         halftune("queue", *project.arguments("add", train__steps=1))
-    project.file.unlink()
+    if deleted:
+        project.file.unlink()
     halftune("queue", "run")
     exports = (project.output / f"{name}.safetensors" for name in ("test", "test-v2"))
     assert [metadata_of(export)["ss_network_dim"] for export in exports] == ["8", "2"]

@@ -114,13 +114,14 @@ def test_a_moved_project_keeps_its_record(project, tmp_path):
     project.file.write_text(project.file.read_text().replace(str(project.data), "pictures"))
     project.train("--stop-after", 2, train__steps=4, preview__every=2)
     moved = project.folder.rename(tmp_path / "moved")
-    assert "no longer in" in refusal("runs", "resume", 1)
+    message = refusal("runs", "resume", 1)
     halftune("train", moved, "--resume", "--set", "train.steps=4")
     (run,) = runs("list")["runs"]
     assert (run["status"], run["project"]) == ("completed", str(moved / "project.toml"))
     assert [step for step, _ in losses(1, tmp_path)] == [1, 2, 3, 4]
     shown = runs("show", 1)
     assert [Path(file["path"]).exists() for file in shown["previews"] + shown["checkpoints"]] == [True] * 4
+    assert "no longer in" in message
 
 
 def test_a_damaged_database_stops_no_training_and_is_never_overwritten(project, database):

@@ -24,7 +24,7 @@ SMALL = {"adapter__rank": 1, "adapter__targets": ["*.0.*attn*q*"], "train__steps
 
 
 def kohya_root(folder):
-    places = ["img/2_sks ball/a", "reg/1_ball/b", "model/sample/c", "img/test/d"]
+    places = ["img/2_sks ball/a", "reg/1_ball/b", "model/sample/c", "masks/a"]
     for index, place in enumerate(places):
         (folder / "data" / place).parent.mkdir(parents=True)
         shutil.copy(RELEASE / "pictures" / f"{index}.png", folder / "data" / f"{place}.png")

@@ -22,7 +22,7 @@ def resumed(project, **settings):
 def test_a_kohya_root_goes_on_with_its_subject_alone(tmp_path):
     warnings = warnings_of(resumed(misread.begun(misread.kohya_root, tmp_path / "project")))
     assert "new caption: img/2_sks ball/a.png" in warnings
-    assert "removed: img/test/d.png, model/sample/c.png, reg/1_ball/b.png" in warnings
+    assert "removed: masks/a.png, model/sample/c.png, reg/1_ball/b.png" in warnings
 
 
 def test_a_hub_folder_goes_on_without_its_card_and_test_split(tmp_path):
