@@ -1,6 +1,7 @@
 #include "data/json_text.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/bounded_json.h"
 #include "base/error.h"
@@ -25,7 +26,25 @@ bool starts_with_last_comma(std::string_view text) {
   return next != std::string_view::npos && (text[next] == '}' || text[next] == ']');
 }
 
-bool starts_with_comment(std::string_view text) { return text.starts_with('#') || text.starts_with("//"); }
+// Of the comment or the no-break space with which `text` starts. 0 if there is none.
+std::size_t filler_length(std::string_view text) {
+  if (text.starts_with('#') || text.starts_with("//")) return std::min(text.find('\n'), text.size());
+  const std::size_t end = text.starts_with("/*") ? text.find("*/", 2) : std::string_view::npos;
+  return end != std::string_view::npos ? end + 2 : text.starts_with("\u00A0") ? 2 : 0;
+}
+
+// The text with spaces in place of such filler. Empty if it has none, since it may be large.
+std::string without_filler(std::string_view text) {
+  std::string blanked;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t filler = filler_length(text.substr(at));
+    if (filler > 0 && blanked.empty()) blanked = text;
+    for (std::size_t inside = at; inside < at + filler; ++inside)
+      blanked[inside] = text[inside] == '\n' ? '\n' : ' ';
+    at += filler > 0 ? filler : text[at] == '"' ? json_string_length(text.substr(at)) : 1;
+  }
+  return blanked;
+}
 
 std::string as_strict_json(std::string_view text) {
   std::string ready;
@@ -56,11 +75,17 @@ RecordJson parse_json_value(std::string_view text, std::string_view remedy, std:
   try {
     return RecordJson::parse(ready);
   } catch (const RecordJson::exception& error) {
-    if (const auto* placed = dynamic_cast<const RecordJson::parse_error*>(&error);
-        placed && placed->byte > 0) {
-      line += std::ranges::count(std::string_view(ready).substr(0, placed->byte - 1), '\n');
-    }
-    throw InputError("is not valid JSON (", json_cause(error.what()), "). ", remedy);
+    const auto* placed = dynamic_cast<const RecordJson::parse_error*>(&error);
+    const std::size_t at = placed && placed->byte > 0 ? std::min(placed->byte - 1, ready.size()) : 0;
+    line += std::ranges::count(std::string_view(ready).substr(0, at), '\n');
+    const bool wrong_quote = std::ranges::any_of(
+        std::array{"'", "\u2018", "\u201C", "\u201D"},
+        [&](auto quote) { return std::string_view(ready).substr(at).starts_with(quote); });
+    const char* hint = wrong_quote ? "It has single or curly quotes, where JSON needs straight double ones. "
+                       : text.find_first_of("{[") == std::string_view::npos
+                           ? "Remove any words around the JSON. "
+                           : "";
+    throw InputError("is not valid JSON (", json_cause(error.what()), "). ", hint, remedy);
   }
 }
 
@@ -117,14 +142,15 @@ void each_json_line(const fs::path& path, std::string_view text, const TakeObjec
   for (std::int64_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (!trim(line).empty() && !starts_with_comment(trim(line)))
-      take_json_object(path, number, line, remedy, take);
+    if (!trim(line).empty()) take_json_object(path, number, line, remedy, take);
   }
 }
 
 }  // namespace
 
 void each_json_object(const fs::path& path, std::string_view text, const TakeObject& take) {
+  const std::string blanked = without_filler(text);
+  if (!blanked.empty()) text = blanked;
   std::int64_t line = 1;
   if (const std::string_view list = wrapped_list(text); !list.empty()) {
     line += std::ranges::count(text.substr(0, list.data() - text.data()), '\n');
@@ -148,8 +174,6 @@ void each_json_object(const fs::path& path, std::string_view text, const TakeObj
       take_json_object(path, line, concat(R"({"messages": )", piece, "}"), remedy, take);
     } else if (piece == (in_list ? "]" : "[")) {
       in_list = !in_list;
-    } else if (starts_with_comment(text)) {
-      piece = text.substr(0, text.find('\n'));
     } else if (piece != "," && !trim(piece).empty()) {
       piece = text.substr(0, json_extent(text).length);
       take_json_object(path, line, piece, remedy, take);

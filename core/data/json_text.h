@@ -8,8 +8,8 @@
 
 #include "base/files.h"
 
-// The JSON of datasets, in which NaN and Infinity count as null, a last comma is allowed, and comment lines
-// may stand between records. `path` is for messages. Each function throws InputError, and puts the file and
+// The JSON of datasets, in which NaN and Infinity count as null, a last comma is allowed, and a file may have
+// comments. `path` is for messages. Each function throws InputError, and puts the file and
 // line before any that `take` throws.
 namespace halftune {
 

@@ -85,7 +85,7 @@ void edit_datasets(TomlEditor& editor, const Settings& earlier, const Settings& 
 
 std::string edited_toml(const std::string& text, const Settings& earlier, const Settings& later,
                         const fs::path& folder) {
-  TomlEditor editor(text);
+  TomlEditor editor(plain_toml(text));
   for (const std::string& table : setting_tables()) {
     if (table == dataset_table) {
       edit_datasets(editor, earlier, later, folder);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "base/strings.h"
@@ -26,7 +27,44 @@ std::size_t quoted_length(std::string_view text) {
   return 0;
 }
 
+// What the text's start stands for, and its length. Outside strings and comments, no valid TOML has these.
+std::pair<std::string, std::size_t> plain_start(std::string_view text) {
+  if (text.starts_with("```")) {
+    const std::string_view fence = text.substr(0, text.find('\n'));
+    return {concat(fence.find_first_of("=[") == std::string_view::npos ? "# " : "", fence), fence.size()};
+  }
+  for (const std::string_view space : {"\u00A0", "\u202F", "\u2007", "\u3000", "\u200B", "\uFEFF"}) {
+    if (text.starts_with(space)) return {" ", space.size()};
+  }
+  constexpr std::array<std::array<std::string_view, 3>, 3> quotes = {
+      {{"\u201C", "\u201D", "\""}, {"\u201E", "\u201C", "\""}, {"\u2018", "\u2019", "'"}}};
+  for (const auto& [open, close, straight] : quotes) {
+    if (!text.starts_with(open)) continue;
+    const std::size_t end = text.find(close, open.size());
+    const std::string_view inside = text.substr(open.size(), end - open.size());
+    // The parser will name this line.
+    if (end == std::string_view::npos ||
+        inside.find_first_of(concat(straight, "\n")) != std::string_view::npos)
+      return {std::string(text), text.size()};
+    return {concat(straight, inside, straight), end + close.size()};
+  }
+  const bool quoted = text.starts_with('"') || text.starts_with('\'');
+  const std::size_t length = text.starts_with('#') ? text.find('\n') : quoted ? quoted_length(text) : 1;
+  const std::string_view kept = length == 0 ? text : text.substr(0, length);
+  return {std::string(kept), kept.size()};
+}
+
 }  // namespace
+
+std::string plain_toml(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const auto [meant, length] = plain_start(text);
+    plain += meant;
+    text.remove_prefix(length);
+  }
+  return plain;
+}
 
 std::string toml_outline(std::string_view text) {
   std::string outline;

@@ -3,8 +3,6 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "base/strings.h"
 #include "base/utf8.h"
@@ -72,35 +70,18 @@ TomlNode plain_node(const toml::node& source, const SourceLines& lines) {
   return node;
 }
 
-// Word processors and web pages put these in, and they look like what TOML wants.
-std::string look_alike_remedy(std::string_view line) {
-  constexpr std::array<std::pair<std::string_view, const char*>, 6> spaces = {
-      {{"\u00A0", "a no-break space"},
-       {"\u202F", "a no-break space"},
-       {"\u2007", "a no-break space"},
-       {"\u3000", "a full-width space"},
-       {"\u200B", "a zero-width space"},
-       {"\uFEFF", "a byte order mark"}}};
-  const std::string outline = toml_outline(line);
-  const auto has = [&](std::string_view part) { return outline.find(part) != std::string::npos; };
-  // After a straight quote that was never closed, a single one is an apostrophe.
-  if (has("\u201C") || has("\u201D") || has("\u201E") || ((has("\u2018") || has("\u2019")) && !has("\""))) {
-    return R"(It has curly quotes, as a word processor writes them. Type straight ones, as in name = "dog".)";
-  }
-  for (const auto& [space, name] : spaces) {
-    if (!has(space)) continue;
-    return concat("It has ", name,
-                  ", which cannot be seen and often comes with text copied from a web page. ",
-                  "Type the line again, with ordinary spaces.");
-  }
-  return "";
-}
-
 std::string remedy_for(std::string_view line, std::string_view cause) {
-  if (std::string remedy = look_alike_remedy(line); !remedy.empty()) return remedy;
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
   };
+  const std::string bare = toml_outline(line);
+  // After a straight quote that was never closed, a single one is an apostrophe.
+  if (has(bare, "\u201C") || has(bare, "\u201D") || has(bare, "\u201E") ||
+      ((has(bare, "\u2018") || has(bare, "\u2019")) && !has(bare, "\""))) {
+    return R"(It has curly quotes, as a word processor writes them. Type straight ones, as in name = "dog".)";
+  }
+  if (bare.find_first_of("=[") == std::string::npos && has(trim(bare), " "))
+    return "If it is a remark, put # before it or remove it. Otherwise write key = value.";
   if (has(cause, "redefine")) {
     return R"(Write each key and table once. To name a module and a part of it, quote the part: "unet.mid_block".)";
   }
@@ -110,7 +91,8 @@ std::string remedy_for(std::string_view line, std::string_view cause) {
 
 }  // namespace
 
-TomlNode parse_toml(std::string_view text) {
+TomlNode parse_toml(std::string_view written) {
+  const std::string text = plain_toml(written);
   require_toml_within_limits(text);
   const SourceLines lines(text);
   try {

@@ -35,10 +35,14 @@ inline constexpr std::string_view backslash_advice =
     R"(In double quotes a backslash starts an escape: put a Windows path in single quotes, as in 'D:\photos', )"
     "or use forward slashes.";
 
-// Throws TomlError, whose message quotes the line and gives a remedy.
-TomlNode parse_toml(std::string_view text);
+// Of its plain_toml. Throws TomlError, whose message quotes the line and gives a remedy.
+TomlNode parse_toml(std::string_view written);
 
 // What can be told of TOML without parsing it, and so of text that the parser refuses or must not see.
+
+// A text that was copied from a web page or a chat, as it was meant: with ordinary spaces and straight
+// quotes, and a code fence as a comment. Valid TOML stays as it is.
+std::string plain_toml(std::string_view text);
 
 // The text without its comments and strings, but with all its line breaks. A string with no end stays.
 std::string toml_outline(std::string_view text);

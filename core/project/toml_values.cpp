@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/utf8.h"
 #include "project/assignment.h"
 #include "project/paths.h"
@@ -25,6 +27,18 @@ void flatten(const Setting& setting, const TomlNode& table, const std::string& p
   }
 }
 
+// A number or a switch in quotes, or a choice in capitals, can mean only one thing. "1.000" steps cannot.
+SettingValue meant_by(const Setting& setting, const std::string& text) {
+  const SettingKind kind = setting.field.kind;
+  const std::string lower = ascii_lower(text);
+  if (kind == SettingKind::choice && std::ranges::count(setting.field.choices, lower) > 0) return lower;
+  if (kind == SettingKind::boolean && (lower == "true" || lower == "false")) return lower == "true";
+  if (const auto whole = parse_number<std::int64_t>(text); whole && kind == SettingKind::integer)
+    return *whole;
+  if (const auto real = parse_number<double>(text); real && kind == SettingKind::real) return *real;
+  return text;
+}
+
 SettingValue plain_value(const Setting& setting, std::size_t dataset, const TomlNode& node) {
   if (node.shape == TomlNode::Shape::date) throw refusal(setting, "a date or a time", dataset);
   if (node.shape == TomlNode::Shape::array) {
@@ -41,7 +55,7 @@ SettingValue plain_value(const Setting& setting, std::size_t dataset, const Toml
     flatten(setting, node, "", entries);
     return entries;
   }
-  return node.scalar;
+  return text_of(node) != nullptr ? meant_by(setting, *text_of(node)) : node.scalar;
 }
 
 // "C:\temp\new" is valid TOML, but holds a tab and a line break. One that is meant can be written as \u0009.

@@ -190,10 +190,15 @@ TEST_F(MisnamedFiles, RecordsMayBeTypedOrPastedFromAChat) {
            {"a.jsonl", "\n```json\n{\"text\": \"a,}\"}\n```"},
            {"a.jsonl", "# Mine\n\n{\"text\": \"a,}\",}\n// End"},
            {"a.jsonl", "\n\n{\"text\": \"a,}\"}\n # End"},
+           {"a.jsonl", "/* a\n\"b */\n{\"text\": /* c */ \"a,}\"} // d"},
            {"a.json", "[\n// It's \"mine\n{\"text\": \"a,}\",\n},\n]"}}) {
     EXPECT_THAT(read(name, text), ElementsAre("<s>«a,}</s>»")) << text;
     EXPECT_THAT(lines(), ElementsAre(3)) << text;
   }
+  EXPECT_THAT(read("a.json", R"([{"text": "#a // b /* c */"}])"), ElementsAre("<s>«#a // b /* c */</s>»"));
+  for (const char* text : {"[{'text': 'a'}]", "[{\"text\": “a”}]"})
+    EXPECT_THAT(reading("a.json", text), refuses_with("single or curly quotes"));
+  EXPECT_THAT(reading("a.json", "Here it is:\n[{\"text\": \"a\"}]"), refuses_with("words around the JSON"));
   EXPECT_THAT(read("a.md", "```\na\n```"), ElementsAre("<s>«```\na\n```</s>»"));
 }
 

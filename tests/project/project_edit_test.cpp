@@ -50,6 +50,19 @@ TEST(ProjectEdit, ChangesOnlyTheValueAndKeepsACommentsColumn) {
       "preview.negative_prompt = \"d\" # c\n");
 }
 
+TEST(ProjectEdit, AFileFromAChatIsReadAsItWasMeantAndBecomesValid) {
+  const auto text = [](std::string_view fence, std::string_view values) {
+    return concat(fence, "```toml\n", dotted_start, "task = 'LoRA'\n[train]\nlearning_rate = '1e-4'\n",
+                  values, fence, "```\n");
+  };
+  const std::string pasted = text("", "steps\u00A0= “100” # “long”\n[adapter]\ntext_encoder = 'True'\n");
+  const TextList meant = {"train.learning_rate=1e-4", "train.steps=100", "adapter.text_encoder=true"};
+  EXPECT_THAT(compare_settings(settings_in(pasted), settings_in(dotted_start, meant)), testing::IsEmpty());
+  EXPECT_EQ(edited(pasted, {}), pasted);
+  EXPECT_EQ(edited(pasted, {"train.steps=20000"}),
+            text("# ", "steps = 20000 # “long”\n[adapter]\ntext_encoder = 'True'\n"));
+}
+
 TEST(ProjectEdit, ANewKeyJoinsItsTableHoweverThatIsWritten) {
   const TextList steps = {"train.steps=5"};
   EXPECT_EQ(edited_rest("", steps), "\n[train]\nsteps = 5\n");

@@ -22,11 +22,22 @@ std::string toml_times(const std::string& part, int count) {
   return all;
 }
 
-TEST(TomlTree, NamesCharactersThatOnlyLookRight) {
-  for (const char* line : {"steps\u00A0= 4", "steps = 4\u00A0", "\u00A0\u00A0steps = 4", "name =\u00A0'a'"}) {
-    EXPECT_THAT(toml_refusal(concat("[train]\n", line)), testing::MatchesRegex("line 2: .*no-break space.*"));
+TEST(TomlTree, ReadsWhatAWebPageHasMadeOfSpacesAndQuotes) {
+  for (const char* text :
+       {"name\u00A0= 'it’s a dog'", "\u3000name =\u202F\"it’s a dog\"\u200B", "name = “it’s a dog” # “a”",
+        "name = „it’s a dog“", "```toml\nname = \"it’s a dog\"\n```"}) {
+    EXPECT_EQ(parse_toml(text).children.at(0).scalar, SettingValue(std::string("it’s a dog"))) << text;
   }
-  for (const char* line : {"name = “dog”", "name = \"dog”", "name = ‘dog’", "prompts = [\"a\", „b“]"}) {
+  EXPECT_EQ(plain_toml("a = [‘D:\\b’, “c”]"), "a = ['D:\\b', \"c\"]");
+  const std::string valid = "a = '''\n```\n“b”\u00A0'''  # ‘c’\u00A0\n";
+  EXPECT_EQ(plain_toml(valid), valid);
+}
+
+TEST(TomlTree, NamesWhatItCannotBeSureOf) {
+  EXPECT_THAT(toml_refusal("Here's your file:\n```\na = 1\n```"),
+              testing::MatchesRegex("line 1: .*a remark.*"));
+  for (const char* line :
+       {"name = “dog", "name = \"dog”", "name = ‘it’s’", "name = “a \"b\"”", "name = “a “b” c”"}) {
     EXPECT_THAT(toml_refusal(line), testing::HasSubstr("curly quotes")) << line;
   }
 }
