@@ -21,14 +21,16 @@ std::vector<Setting> method_rows() {
       {.key = "adapter.kind",
        .field = field(&Settings::adapter, &AdapterSettings::kind),
        .label = "Kind",
-       .help =
-           "LoRA loads everywhere. DoRA also trains each weight's magnitudes, LoKr makes the smallest files, "
-           "and LoHa reaches a higher rank.",
+       .help = "LoRA loads everywhere. DoRA, LoKr and LoHa are its relatives from LyCORIS and PEFT.",
+       .details = "dora also trains the weights' magnitudes, lokr makes the smallest files, and loha "
+                  "reaches a higher rank. These three cannot be exported as diffusers or gguf.",
        .tasks = {TaskKind::lora}},
       {.key = "adapter.factor",
        .field = field(&Settings::adapter, &AdapterSettings::factor),
        .label = "LoKr factor",
        .help = "The side of LoKr's small matrix. A lower one learns more and makes a larger file.",
+       .details = "It is an upper limit where it does not divide a layer's width. From a rank of half the "
+                  "other matrix's longer side on, that matrix trains whole.",
        .range = Range{1, 1024},
        .when_unset = "the most even split",
        .tasks = {TaskKind::lora}},
