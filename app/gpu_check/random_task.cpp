@@ -68,8 +68,8 @@ void RandomTask::add_modules(const NamedTensors& weights, std::string_view part)
         adapter.device().is_meta() ? at::Generator() : seeded_generator(seed_of(path));
     adapter.add(path, lora_kind(), {weight.sizes().vec(), 16, 16, generator});
     // A matrix of zeros would leave the other's gradient untested.
-    for (const std::string& part : lora_kind().spec.scaled) {
-      const at::Tensor& zeros = (*adapter.find(path))[part];
+    for (const std::string& matrix : lora_kind().spec.scaled) {
+      const at::Tensor& zeros = (*adapter.find(path))[matrix];
       if (!zeros.is_meta()) zeros.detach().copy_(0.02 * normal_noise(zeros.sizes(), seed_of(name)));
     }
   }

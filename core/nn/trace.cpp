@@ -169,10 +169,22 @@ void follow_call(const c10::OperatorHandle& operation, c10::DispatchKeySet keys,
   record_saved(*(in_place && results[0].is_view() ? results[0]._base() : results[0]).grad_fn(), operands);
 }
 
+// Of an operation on each element, whose last argument takes the result.
+void shape_elementwise(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
+  const at::Tensor result = torch::jit::pop(*stack).toTensor();
+  const std::size_t operands = operation.schema().arguments().size() - 1;
+  result.resize_(at::broadcast_tensors(meta_tensors_in(torch::jit::last(*stack, operands))).front().sizes());
+  torch::jit::drop(*stack, operands);
+  stack->emplace_back(result);
+}
+
 // LibTorch leaves the shapes of these to its Python half. For any other that it lacks, add a line.
 TORCH_LIBRARY_IMPL(aten, Meta, library) {
   using at::IntArrayRef;
   using at::Tensor;
+  for (const char* name : {"abs.out", "complex.out", "logical_and.out", "logical_not.out", "logical_or.out",
+                           "nan_to_num.out", "polar.out"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&shape_elementwise>());
   library.impl("index_select", [](const Tensor& source, std::int64_t axis, const Tensor& index) {
     std::vector<std::int64_t> shape = source.sizes().vec();
     shape[at::maybe_wrap_dim(axis, source.dim())] = index.numel();

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "adapters/adapter.h"
 #include "base/error.h"
 #include "nn/block.h"
 #include "nn/layers.h"
@@ -41,6 +42,33 @@ TEST(Trace, CountsATensorUntilItsLastViewGoes) {
   };
   EXPECT_EQ(after_keeping(false), 5 * map_bytes);
   EXPECT_EQ(after_keeping(true), 6 * map_bytes);
+}
+
+TEST(Trace, GivesTheShapesThatLibTorchLacks) {
+  const auto results = [](at::Device device) {
+    const at::Tensor rows = at::ones({3, 1}, at::dtype(at::kHalf).device(device));
+    const at::Tensor columns = at::ones({4}, device);
+    const at::Tensor index = at::zeros({5}, at::dtype(at::kLong).device(device));
+    return Tensors{rows.abs(),
+                   rows.nan_to_num(),
+                   rows.relu(),
+                   rows.flip(0),
+                   rows.roll(1, 0),
+                   rows.logical_not(),
+                   rows.logical_and(columns),
+                   rows.logical_or(columns),
+                   at::polar(columns, columns),
+                   at::complex(columns, columns),
+                   rows.index_select(-1, index),
+                   rows.take(index),
+                   at::where(columns > 0, rows, rows)};
+  };
+  const Tensors real = results(at::kCPU);
+  for (std::size_t index = 0; const at::Tensor& result : results(at::kMeta)) {
+    EXPECT_EQ(result.sizes(), real[index].sizes()) << index;
+    EXPECT_EQ(result.scalar_type(), real[index].scalar_type()) << index;
+    ++index;
+  }
 }
 
 TEST(Trace, FindsWhatAutogradSaves) {

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
+#include "adapters/adapter.h"
 #include "nn/trace.h"
 #include "parts/decoder.h"
 
@@ -21,7 +22,7 @@ RunCosts traced_llama(at::Device device = at::kCUDA) {
                               .head_width = 128,
                               .windows = std::vector<std::int64_t>(traced_layers)};
   Adapter adapter(at::kMeta);
-  adapter.add("model.layers.0.self_attn.q_proj", {2048, 2048}, 4, 4, 0);
+  adapter.add("model.layers.0.self_attn.q_proj", lora_kind(), {{2048, 2048}, 4, 4});
   const auto plan = PrecisionPlan::uniform({"model", "lm_head"}, Precision::fp16, "");
   const PassOutline step = trace(device, TraceMode::training, [&] {
     const Decoder model({"model", fetch_shapes(), plan, at::kMeta},
