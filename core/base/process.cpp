@@ -26,7 +26,7 @@ void catch_stop_signals(void (*handler)(int)) {
 
 void exit_at_once(int status) {
   std::fflush(nullptr);
-  std::_Exit(status);
+  std::quick_exit(status);
 }
 
 }  // namespace halftune

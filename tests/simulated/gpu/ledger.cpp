@@ -33,10 +33,13 @@ Ledger::Ledger()
       cap_until_(number_in("SIMULATED_GPU_CAP_UNTIL", unlimited)),
       spills_(number_in("SIMULATED_GPU_SPILLS", 0) != 0) {
   if (const char* path = std::getenv("SIMULATED_GPU_REPORT")) report_.open(path, std::ios::app);
-  std::atexit([] {
+  const auto report_the_rest = [] {
     const std::scoped_lock lock(get().mutex_);
     get().report("null");
-  });
+  };
+  // A command skips LibTorch's teardown, and a test program does not.
+  std::at_quick_exit(report_the_rest);
+  std::atexit(report_the_rest);
 }
 
 std::int64_t Ledger::limit() const {
