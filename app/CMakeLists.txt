@@ -2,7 +2,7 @@ file(GLOB gpu_check_sources CONFIGURE_DEPENDS gpu_check/*.cpp)
 add_executable(halftune-gpu-check)
 halftune_sources(halftune-gpu-check ${gpu_check_sources})
 target_include_directories(halftune-gpu-check PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(halftune-gpu-check PRIVATE halftune_adapters halftune_families halftune_train)
+target_link_libraries(halftune-gpu-check PRIVATE halftune_tasks)
 halftune_use_torch(halftune-gpu-check)
 
 if(NOT HALFTUNE_GPU_CHECK_ONLY)

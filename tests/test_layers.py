@@ -1,9 +1,10 @@
-"""Includes point one way. docs/architecture.md draws the same arrows."""
+"""Includes point one way, and a family is known only in its own folder. docs/architecture.md has the layers."""
 
 import re
 
 import pytest
 
+from tests.families.table import FAMILIES
 from tests.support.programs import ROOT
 
 PAGES = [
@@ -16,17 +17,18 @@ ARROWS = {
     "project": ["base"],
     "text": ["base"],
     "data": ["text"],
-    "run": ["project", "formats"],
+    "registry": ["formats"],
+    "run": ["project", "registry"],
     "tensorboard": ["run"],
     "history": ["tensorboard"],
-    "import": ["project", "formats", "data"],
+    "import": ["project", "registry", "data"],
     "hub": ["formats", "run"],
     "power": ["base"],
     "device": ["base"],
     "nn": ["formats", "device"],
     "adapters": ["nn"],
     "parts": ["nn"],
-    "families": ["parts"],
+    "families": ["parts", "export", "data"],
     "export": ["adapters", "run"],
     "train": ["nn", "run"],
     "distributed": ["train"],
@@ -40,8 +42,10 @@ ARROWS = {
     "ui/window": [*PAGES, "ui/import", "power"],
     "app/studio": ["ui/window", "engine"],
     "app/cli": ["engine", "history", "import", "power"],
-    "app/gpu_check": ["train", "families", "adapters"],
+    "app/gpu_check": ["tasks"],
 }
+# The half of core/families that needs no LibTorch.
+SPECS = r"families/(family\.h|registry\.\w+|\w+/spec\.cpp|\w+/files/.*)"
 WITH_LIBTORCH = {
     "nn",
     "device",
@@ -73,6 +77,8 @@ def may_use(layer, header):
 
 
 def layer_of(path):
+    if re.fullmatch(SPECS, path.removeprefix("core/")):
+        return "registry"
     parts = path.removeprefix("core/").split("/")
     return "/".join(parts[:2]) if parts[0] in ("app", "ui") else parts[0]
 
@@ -108,3 +114,46 @@ def test_includes_follow_the_arrows(layer):
             if not allowed or (needs_torch and layer not in WITH_LIBTORCH):
                 wrong.append(f"{source} includes {name}")
     assert wrong == []
+
+
+FAMILY_FOLDERS = [path.name for path in (ROOT / "core" / "families").iterdir() if path.is_dir()]
+FAMILY_WORDS = [
+    *(folder.replace("_", ".?") for folder in FAMILY_FOLDERS),
+    *(re.sub(r"(\d)", r" ?\1", family.name) for family in FAMILIES),
+    "unet",
+]
+# Other programs have named their own things after models. Those names are no families of ours.
+FOREIGN_NAMES = {
+    "": r"llama\.cpp",
+    "core/base/choices.h": r"llama[23]|mistral",  # chat templates
+    "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key
+    "core/parts/rope.cpp": r"llama3",
+    "core/formats/file_kind.cpp": r".*",  # says what a file of any origin is
+    "core/import/": r".*",  # other trainers' keys
+    "core/text/chat_": r".*",
+    "core/text/jinja/builtins.h": r"llama",  # a template's own fallback
+    "core/text/tokenizer": r".*",  # transformers' classes of tokenizer
+}
+
+
+def families_named_in(source, text):
+    for start, names in FOREIGN_NAMES.items():
+        if source.startswith(start):
+            text = re.sub(names, "", text, flags=re.IGNORECASE)
+    return re.findall(rf"(?<![a-z])(?:{'|'.join(FAMILY_WORDS)})", text, re.IGNORECASE)
+
+
+def test_no_family_is_named_outside_its_folder_and_the_registry():
+    wrong = []
+    for source in SOURCES:
+        text = (ROOT / source).read_text()
+        folders = set(re.findall(r'#include "families/(\w+)/', text))
+        wrong += [f"{source} includes {name}" for name in folders if f"/families/{name}/" not in source]
+        if not re.fullmatch(r"core/families/(\w+/.*|registry\.h)", source):
+            wrong += [f"{source} names {word}" for word in families_named_in(source, text)]
+    assert wrong == []
+
+
+def test_a_family_that_is_named_is_noticed():
+    text = "if (is_sdxl) UNet(); // Stable Diffusion and Qwen 3, but not llama.cpp or Ollama"
+    assert families_named_in("core/tasks/job.cpp", text) == ["sdxl", "UNet", "Stable Diffusion", "Qwen 3"]

@@ -148,7 +148,7 @@ void print_what_trains(const CheckReport& report, const Settings& settings) {
                        fmt::format("the word \"{}\", {}", embedding_token(settings), parameters));
     case TaskKind::full:
       return print_row("Trains",
-                       fmt::format("the UNet{}: {}",
+                       fmt::format("the denoiser{}: {}",
                                    settings.adapter.text_encoder ? " and the text encoders" : "", layers));
   }
 }

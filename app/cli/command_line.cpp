@@ -108,7 +108,8 @@ Action add_demo(CLI::App& command) {
 }  // namespace
 
 int run_command_line(const Engine& engine, int argc, char** argv) {
-  CLI::App app("Halftune fine-tunes Stable Diffusion 1.x, 2.x and SDXL, and Llama, Mistral and Qwen.",
+  CLI::App app(concat("Halftune fine-tunes an image model (", family_titles(Medium::images),
+                      ") or a language model (", family_titles(Medium::text), ")."),
                "halftune");
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
   const CLI::Option* describe = app.add_flag("--describe-commands")->group("");

@@ -8,14 +8,12 @@
 #include "app/cli/commands.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
-#include "formats/controlnet_file.h"
 #include "formats/embedding_file.h"
 #include "formats/file_kind.h"
 #include "formats/gguf.h"
-#include "formats/model_shapes.h"
+#include "formats/model_layout.h"
 #include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
-#include "formats/weight_files.h"
 
 namespace halftune {
 namespace {
@@ -27,15 +25,10 @@ void add_adapter_facts(Facts& facts, const AdapterSummary& adapter) {
   facts["lora"] = {{"modules", adapter.modules}, {"ranks", adapter.ranks}, {"alphas", adapter.alphas}};
 }
 
-Facts family_fact(std::optional<Family> family) { return family ? Facts(name_of(*family)) : Facts(); }
-
 Facts controlnet_facts(const TensorTable& file) {
-  const TensorTable tensors = controlnet_tensors(file);
-  const auto blocks = std::ranges::count_if(
-      tensors, [](const auto& entry) { return entry.first.ends_with("attn1.to_q.weight"); });
-  return {{"family", family_fact(controlnet_family(tensors))},
-          {"names", file.contains("conv_in.weight") ? "diffusers" : "LDM"},
-          {"transformer_blocks", blocks}};
+  const auto reader = std::ranges::find_if(
+      families(), [](const FamilySpec& family) { return family.controlnet_facts != nullptr; });
+  return reader->controlnet_facts(file);
 }
 
 Facts embedding_facts(const fs::path& path) {
@@ -43,7 +36,9 @@ Facts embedding_facts(const fs::path& path) {
   std::vector<std::int64_t> widths;
   widths.reserve(embedding.vectors.size());
   for (const StoredTensor& vectors : embedding.vectors) widths.push_back(vectors.shape.back());
-  return {{"family", family_fact(family_by_width(std::reduce(widths.begin(), widths.end())))},
+  const auto family =
+      std::ranges::find(families(), std::reduce(widths.begin(), widths.end()), &FamilySpec::text_width);
+  return {{"family", family == families().end() ? Facts() : Facts(family->name)},
           {"token", embedding.token},
           {"vectors", embedding.vectors.front().shape.front()},
           {"widths", widths}};
@@ -81,7 +76,7 @@ Facts file_facts(const Engine& engine, const fs::path& path, const TensorFile& f
     if (identity.kind == FileKind::lora) add_adapter_facts(facts, summarise_adapter(file.tensors));
     if (identity.kind == FileKind::controlnet) facts["controlnet"] = controlnet_facts(file.tensors);
     if (identity.kind == FileKind::embedding) facts["embedding"] = embedding_facts(path);
-    if (identity.kind == FileKind::checkpoint) {
+    if (find_family({path, file}, Medium::images) != nullptr) {
       facts["model"] = model_json(engine.describe({.path = fs::absolute(path)}));
     }
   } catch (const InputError& error) {
@@ -93,12 +88,11 @@ Facts file_facts(const Engine& engine, const fs::path& path, const TensorFile& f
 
 Facts folder_facts(const Engine& engine, const fs::path& folder) {
   if (is_controlnet_folder(folder))
-    return file_facts(engine, folder, {read_weights(folder, ComponentKind::unet)});
+    return file_facts(engine, folder, {read_weights(folder, ComponentKind::denoiser)});
   if (!fs::exists(folder / peft_config_name)) {
     const ModelSummary model = engine.describe({.path = fs::absolute(folder)});
-    return {
-        {"kind", medium_of(model.family) == Medium::text ? "a transformers folder" : "a diffusers folder"},
-        {"model", model_json(model)}};
+    return {{"kind", model.medium == Medium::text ? "a transformers folder" : "a diffusers folder"},
+            {"model", model_json(model)}};
   }
   const AdapterSummary adapter = summarise_peft_folder(folder);
   Facts facts = {{"kind", "a PEFT adapter"}, {"base_model", adapter.base_model}};

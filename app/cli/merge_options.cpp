@@ -43,7 +43,7 @@ Action add_merge(CLI::App& command) {
       ->allow_extra_args(false);
   command.add_option("--strength", options->strengths, "For the --adapter before it; default: 1")
       ->allow_extra_args(false);
-  command.add_option("--out", request.out, "A new folder, or for Stable Diffusion a new .safetensors file")
+  command.add_option("--out", request.out, "A new folder, or for an image model a new .safetensors file")
       ->required();
   add_choice<Precision>(command, "--dtype", request.dtype,
                         "Default: the model's own if that keeps the update, or else fp32");

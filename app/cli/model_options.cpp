@@ -52,7 +52,9 @@ void add_image_options(CLI::App& command, SampleRequest& request) {
       ->check(CLI::Range(0.0, 10.0))
       ->needs(controlnet);
   command.add_option("--vae", request.model.vae, "A separate VAE");
-  command.add_option("--clip-skip", request.model.clip_skip, "2 for many anime models; not for SDXL")
+  command
+      .add_option("--clip-skip", request.model.clip_skip,
+                  "2 for many anime models; not for one with two text encoders")
       ->check(CLI::Range(1, 12));
   add_choice<Prediction>(command, "--prediction", request.model.prediction, "As model.prediction");
 }

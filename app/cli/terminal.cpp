@@ -6,7 +6,6 @@
 
 #include "app/cli/output.h"
 #include "base/bounded_json.h"
-#include "formats/diffusion_model.h"
 #include "project/value.h"
 
 namespace halftune {
@@ -68,28 +67,28 @@ std::string one_line(const std::string& text) {
 }
 
 std::string model_line(const ModelSummary& model) {
-  if (medium_of(model.family) == Medium::text) {
-    return fmt::format("{}, {} parameters, {} tokens of context, {} chat template",
-                       family_title(model.family), readable_count(model.parameters), model.context_length,
+  if (model.medium == Medium::text) {
+    return fmt::format("{}, {} parameters, {} tokens of context, {} chat template", model.title,
+                       readable_count(model.parameters), model.context_length,
                        model.chat_template       ? name_of(*model.chat_template)
                        : model.has_chat_template ? "its own"
                                                  : "no known");
   }
-  return fmt::format("{}, {} prediction (from {}){}, {} px", family_title(model.family),
-                     name_of(model.prediction), model.prediction_evidence,
-                     model.zero_terminal_snr ? ", zero terminal SNR" : "", model.resolution);
+  return fmt::format("{}, {} prediction (from {}){}, {} px", model.title, name_of(model.prediction),
+                     model.prediction_evidence, model.zero_terminal_snr ? ", zero terminal SNR" : "",
+                     model.resolution);
 }
 
 nlohmann::ordered_json model_json(const ModelSummary& model) {
-  if (medium_of(model.family) == Medium::text) {
-    return {{"family", name_of(model.family)},
+  if (model.medium == Medium::text) {
+    return {{"family", model.family},
             {"parameters", model.parameters},
             {"context_length", model.context_length},
             {"chat_template",
              model.chat_template ? nlohmann::ordered_json(name_of(*model.chat_template)) : nullptr},
             {"has_chat_template", model.has_chat_template}};
   }
-  return {{"family", name_of(model.family)},
+  return {{"family", model.family},
           {"prediction", name_of(model.prediction)},
           {"prediction_evidence", model.prediction_evidence},
           {"zero_terminal_snr", model.zero_terminal_snr},

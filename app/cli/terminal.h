@@ -28,7 +28,7 @@ std::string short_path(const fs::path& path);
 // The same, in quotes if a shell needs them.
 std::string path_to_type(const fs::path& path);
 
-// "SDXL, v prediction (from its v_pred marker), 1024 px"
+// "TITLE, v prediction (from its v_pred marker), 1024 px"
 std::string model_line(const ModelSummary& model);
 nlohmann::ordered_json model_json(const ModelSummary& model);
 

@@ -41,7 +41,7 @@ AttentionResult run_case(const AttentionCase& one, at::Device device, Precision 
           kept};
 }
 
-// The widths are those of SD 1.5, SDXL and the VAE.
+// The widths are those of the image models and their VAE.
 std::vector<AttentionCase> image_cases(std::int64_t tokens, const std::vector<std::int64_t>& widths) {
   std::vector<AttentionCase> cases;
   for (const std::int64_t width : widths) {

@@ -6,8 +6,6 @@
 #include "app/gpu_check/small_tasks.h"
 #include "device/cuda_tuning.h"
 #include "nn/noise.h"
-#include "parts/clip.h"
-#include "parts/vae.h"
 
 namespace halftune {
 namespace {
@@ -18,25 +16,21 @@ Finding compared(const NamedTensors& actual, const NamedTensors& expected, const
   return errors.finding();
 }
 
-NamedTensors encoder_results(at::Device device, Precision precision) {
+NamedTensors encoder_results(const RandomModel& random, at::Device device, Precision precision) {
   const c10::NoGradGuard no_grad;
-  const auto plan = PrecisionPlan::uniform({"text_encoder", "vae"}, precision, "");
-  const at::Tensor ids = at::randint(clip_end_id, {2, clip_positions}, seeded_generator(1), at::kLong);
-  ids.select(1, 20).fill_(clip_end_id);
-  const ClipOutput text =
-      ClipTextEncoder(Weights("text_encoder", fetch_random(2), plan, device), small_clip_config())(ids, {});
-  const VaeConfig vae{.channels = {64, 128}, .resnets = 1, .latent_scale = 0.13025};
-  const Weights weights("vae", fetch_random(3), plan, device);
-  return on_host({{"text states", text.states},
-                  {"pooled text", text.pooled},
-                  {"latents", VaeEncoder(weights, vae)(normal_noise({1, 3, 32, 40}, 4).to(device)).mean},
-                  {"image", VaeDecoder(weights, vae).tiled(normal_noise({1, 4, 16, 20}, 5).to(device), 16)}});
+  const ImageModel& model = *random.images;
+  const WeightSource weights = random_weights(random, {device, precision});
+  NamedTensors results = model.text_encoder(weights)({{320, 929, 5, 17}, {7, 8, 640, 333}}, {});
+  results["latents"] = model.vae_encoder(weights)(normal_noise({1, 3, 32, 40}, 4).to(device)).mean;
+  const at::Tensor latents = normal_noise({1, model.latent_channels, 16, 20}, 5).to(device);
+  results["image"] = decode_tiled(model.vae_decoder(weights), latents, 16, model.pixels_per_latent);
+  return on_host(results);
 }
 
 at::Tensor first_gradients(RandomTask& task) {
   Channel channel;
   const double scale = task.usual_step().scaler.factor();
-  (task.loss({1, 0}, channel).share * scale).backward();
+  (task.loss({1, 0}, task.inputs({1, 0}, channel)).share * scale).backward();
   std::vector<at::Tensor> gradients = task.trainables().gradients();
   for (at::Tensor& gradient : gradients) gradient = gradient.flatten() / scale;
   task.trainables().clear_gradients();
@@ -99,10 +93,10 @@ BlockSet every_other_block(const TaskSpec& spec) {
 
 // A small model leaves the GPU idle, and a copy that is not waited for would then still come in time.
 Finding offloading_keeps_pace(at::Device device) {
-  LanguageConfig config = llama2_7b_config();
-  config.vocabulary = 1000;
-  config.windows.resize(3);
-  const TaskSpec spec = text_task("", config, {1024});
+  const std::vector<RandomModel> models = random_models(/*full_size=*/true);
+  TaskSpec spec{"", *std::ranges::find(models, nullptr, &RandomModel::images), {1024}};
+  spec.model.config.vocabulary = 1000;
+  spec.model.config.windows.resize(3);
   return compared(training_results(spec, {.device = device, .memory = {.offloaded = BlockSet::all()}}, false),
                   training_results(spec, {device}, false), {});
 }
@@ -111,12 +105,15 @@ Finding offloading_keeps_pace(at::Device device) {
 
 void check_tasks(Findings& findings) {
   const at::Device device = findings.device;
-  for (const Arithmetic& arithmetic : arithmetics_of(device)) {
-    findings.check("CLIP and the VAE, " + arithmetic.name(), [&] {
-      const NamedTensors expected = encoder_results(at::kCPU, Precision::fp32);
-      allow_tf32(device, arithmetic.tf32);
-      return compared(encoder_results(device, arithmetic.precision), expected, arithmetic);
-    });
+  for (const RandomModel& model : random_models(/*full_size=*/false)) {
+    if (!model.images) continue;
+    for (const Arithmetic& arithmetic : arithmetics_of(device)) {
+      findings.check(concat(model.name, ", its text encoder and VAE, ", arithmetic.name()), [&] {
+        const NamedTensors expected = encoder_results(model, at::kCPU, Precision::fp32);
+        allow_tf32(device, arithmetic.tf32);
+        return compared(encoder_results(model, device, arithmetic.precision), expected, arithmetic);
+      });
+    }
   }
   const std::vector<TaskSpec> specs = small_tasks(findings);
   for (const TaskSpec& spec : specs) {
@@ -136,10 +133,10 @@ void check_savers(Findings& findings) {
   const std::vector<TaskSpec> specs = small_tasks(findings);
   for (const TaskSpec& spec : specs) {
     TaskComparison comparison(findings, spec);
-    const bool singly = findings.takes_full_sizes() || &spec == &specs.front() || &spec == &specs.back();
-    if (singly || !spec.has_frozen_blocks)
+    const bool singly = findings.takes_full_sizes() || spec.adapts_all;
+    if (singly || !spec.has_frozen_blocks())
       comparison.check("partial recompute", {.device = device, .memory = {every_other_block(spec)}});
-    if (!spec.has_frozen_blocks) {
+    if (!spec.has_frozen_blocks()) {
       comparison.check("fp16, recompute",
                        {.device = device, .precision = Precision::fp16, .memory = {BlockSet::all()}});
       continue;

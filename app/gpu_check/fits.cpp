@@ -11,11 +11,13 @@ namespace {
 constexpr double forecast_tolerance = 0.15;
 
 struct Fit {
-  std::string base;  // in words
   TaskSpec spec;
-  Quantisation quantisation = Quantisation::none;
-  MemorySwitches switches;
-  std::optional<double> gib;  // unset: between what the fastest and the thriftiest plan take
+  MemoryPromise promise;
+
+  MemorySwitches switches() const {
+    return promise.every_saver ? MemorySwitches{Switch::on, Switch::on}
+                               : MemorySwitches{.offload = Switch::off};
+  }
 };
 
 std::string share_of_blocks(const RunCosts& costs, const BlockSet& chosen) {
@@ -24,22 +26,25 @@ std::string share_of_blocks(const RunCosts& costs, const BlockSet& chosen) {
 }
 
 std::int64_t limit_of(const Fit& fit, const RunCosts& costs) {
-  if (fit.gib) return static_cast<std::int64_t>(*fit.gib * 0x1p30);
-  return (training_peak(costs, {}) + training_peak(costs, thriftiest_plan(costs, fit.switches))) / 2;
+  if (fit.promise.gib > 0) return static_cast<std::int64_t>(fit.promise.gib * 0x1p30);
+  return (training_peak(costs, {}) + training_peak(costs, thriftiest_plan(costs, fit.switches()))) / 2;
 }
 
 // First with no cap, so that a miss still shows its figures.
 void check_fit(Findings& findings, const Fit& fit) {
   const at::Device device = findings.device;
-  const std::string subject = concat(fit.spec.name, ", ", fit.base);
+  const std::string subject =
+      concat(fit.spec.name, ", ",
+             fit.promise.quantisation == Quantisation::none ? "fp16" : name_of(fit.promise.quantisation),
+             fit.promise.every_saver ? ", every saver" : "");
   std::unique_ptr<RandomTask> task;
   std::int64_t limit = 0;
   findings.check(subject, [&] {
-    Setup setup{device, Precision::fp16, fit.quantisation};
+    Setup setup{device, Precision::fp16, fit.promise.quantisation};
     const RunCosts costs = fit.spec.costs(setup);
     limit = limit_of(fit, costs);
     if (limit > memory_use(device).total) return Finding::skipped("the GPU is smaller than that");
-    setup.memory = fastest_plan(costs, fit.switches, aim_under_cap(device, limit));
+    setup.memory = fastest_plan(costs, fit.switches(), aim_under_cap(device, limit));
     const std::int64_t forecast = training_peak(costs, setup.memory);
 
     const Meter meter(device);
@@ -69,18 +74,11 @@ void check_fits(Findings& findings) {
     return findings.check("fits and forecasts",
                           [] { return Finding::skipped("they are of a GPU's memory"); });
   }
-  const bool full = findings.takes_full_sizes();
-  constexpr auto method = ImageMethod::lora_on_attention;
-  const TaskSpec images = full ? image_task("SDXL at 1024 px", method, sdxl_unet_config(), 128)
-                               : image_task("a small UNet", method, small_unet_config(), 48);
-  const TaskSpec text = full ? text_task("Llama 2 7B at 512 tokens", llama2_7b_config(), {512})
-                             : text_task("a small Llama", small_language_config(), {512});
-  const auto gib = [&](double promised) { return full ? std::optional(promised) : std::nullopt; };
-  // Without every saver, the promises hold without offloading, which would make any limit easy.
-  constexpr MemorySwitches on_the_gpu{.offload = Switch::off};
-  check_fit(findings, {"fp16", images, Quantisation::none, on_the_gpu, gib(6.25)});
-  check_fit(findings, {"every saver", images, Quantisation::nf4, {Switch::on, Switch::on}, gib(3.5)});
-  check_fit(findings, {"nf4", text, Quantisation::nf4, on_the_gpu, gib(6)});
+  for (const RandomModel& model : random_models(findings.takes_full_sizes())) {
+    TaskSpec spec{model.name, model};
+    if (model.size == 0) spec.sizes = {model.images ? 48 : 512};
+    for (const MemoryPromise& promise : model.promises) check_fit(findings, {spec, promise});
+  }
 }
 
 }  // namespace halftune

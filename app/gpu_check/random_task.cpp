@@ -1,26 +1,224 @@
 #include "app/gpu_check/random_task.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
+
+#include <numeric>
 
 #include "base/seeds.h"
-#include "device/transfer.h"
 #include "nn/noise.h"
-#include "nn/trace.h"
+#include "tasks/module_choice.h"
 
 namespace halftune {
+namespace {
 
-void RandomTask::prepare(Channel& /*channel*/) {
-  load_models();
-  fill_adapter();
+constexpr std::int64_t added_vectors = 4;
+
+RunPlan plan_of(const RandomModel& model, const Setup& setup) {
+  const FamilySpec& family = family_named(model.family);
+  RunPlan plan{.device = setup.device, .memory = setup.memory};
+  plan.precision.rules["controlnet"] = {setup.precision};
+  for (const ComponentSpec& component : family.components)
+    plan.precision.rules[component.name] = {setup.precision};
+  plan.precision.rules[family.components.front().name].quantisation = setup.quantisation;
+  return plan;
 }
 
-void RandomTask::reload(const PrecisionPlan& precision) {
-  plan.precision = precision;
-  load_models();
+// A component that is tuned whole exists only in the adapter.
+WeightSource weights_for(const RunPlan& plan, bool draws_on_device, const std::set<std::string>& tuned = {}) {
+  return [=](const std::string& component) -> Weights {
+    if (tuned.contains(component)) return {component, fetch_shapes(), plan.precision, plan.device};
+    Weights::Fetch fetch = fetch_random(seed_of(component));
+    if (!draws_on_device && !plan.device.is_meta()) {
+      fetch = [draw = fetch](const std::string& name, const Shape& shape, at::TensorOptions options) {
+        return draw(name, shape, options.device(at::kCPU)).to(options.device());
+      };
+    }
+    return {component, fetch, plan.precision, plan.device, plan.memory.offloaded};
+  };
 }
 
-void RandomTask::use_memory_plan(const MemoryPlan& memory) {
-  if (std::exchange(plan.memory, memory).offloaded != memory.offloaded) load_models();
+TokenIds random_ids(std::int64_t count, std::int64_t below, std::uint64_t seed) {
+  Random random(seed);
+  TokenIds ids(count);
+  for (std::int64_t& id : ids) id = static_cast<std::int64_t>(random.below(below));
+  return ids;
+}
+
+bool runs_text_encoder(const TaskSpec& spec) { return spec.adapts_all || spec.method == TaskKind::embedding; }
+
+// Of rank 16, with neither matrix zero, which would leave the other's gradient untested.
+void add_modules(Adapter& adapter, const TaskSpec& spec, const NamedTensors& shapes) {
+  std::vector<std::string> layers;
+  for (const auto& [name, weight] : shapes) {
+    if (weight.dim() > 1) layers.push_back(name.substr(0, name.rfind('.')));
+  }
+  const Targets targets{spec.adapts_all || !spec.model.images ? TargetPreset::all : TargetPreset::attention};
+  for (const std::string& path : matching_modules(layers, targets, family_named(spec.model.family))) {
+    const bool meta = adapter.device().is_meta();
+    adapter.add(path, lora_kind(),
+                {shapes.at(path + ".weight").sizes().vec(), 16, 16,
+                 meta ? at::Generator() : seeded_generator(seed_of(path))});
+    for (const std::string& part : lora_kind().spec.scaled) {
+      const at::Tensor& zeros = (*adapter.find(path))[part];
+      if (!meta) zeros.detach().copy_(0.02 * normal_noise(zeros.sizes(), seed_of(path) + 1));
+    }
+  }
+}
+
+Adapter first_adapter(const TaskSpec& spec, at::Device device) {
+  const RandomModel& model = spec.model;
+  LoadedWeights loaded;
+  const WeightSource weights = loaded.recording(random_weights(model, {at::kMeta}));
+  if (!model.images) model.load(model.config, weights);
+  if (model.images && spec.method != TaskKind::embedding) model.images->denoiser(weights, {});
+  if (model.images && runs_text_encoder(spec)) model.images->text_encoder(weights);
+  const NamedTensors shapes =
+      spec.method == TaskKind::controlnet ? model.images->controlnet_shapes() : loaded.tensors();
+
+  Adapter adapter(device);
+  if (spec.method == TaskKind::lora) {
+    add_modules(adapter, spec, shapes);
+  } else if (spec.method == TaskKind::embedding) {
+    // A text encoder's first tensor is a table of embeddings.
+    adapter.tune(concat("text_encoder.", added_tokens_name),
+                 0.05 * normal_noise({added_vectors, shapes.begin()->second.size(1)}, 6));
+  } else {
+    const Weights::Fetch values = fetch_random(5);
+    for (const auto& [name, shape] : shapes)
+      adapter.tune(name, values(name, shape.sizes().vec(), at::kFloat));
+  }
+  return adapter;
+}
+
+class RandomImageTask final : public RandomTask {
+ public:
+  RandomImageTask(const TaskSpec& spec, const Setup& setup)
+      : RandomTask(plan_of(spec.model, setup), first_adapter(spec, setup.device)),
+        spec_(spec),
+        setup_(setup) {
+    if (!runs_text_encoder(spec))
+      cached_text_ = trace_text(model_, random_weights(spec.model, {at::kMeta}), {}, at::kCPU).shapes;
+  }
+
+  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {
+    outputs();
+  }
+
+  NamedTensors outputs() const override {
+    const c10::NoGradGuard no_grad;
+    return {{"output", denoiser_->prediction(uploaded(batch_of(1), plan().device), {.adapter = &adapter()})}};
+  }
+
+ private:
+  void load(LoadedWeights& loaded) override {
+    denoiser_.emplace(
+        model_,
+        loaded.recording(weights_for(plan(), setup_.draws_weights_on_device, adapter().tuned_components())),
+        adapter().tensors(), runs_text_encoder(spec_));
+  }
+
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+    return denoiser_->loss(batch, pass, LossKind::mse);
+  }
+
+  Batch batch_of(std::int64_t step) const override {
+    std::uint64_t seed = step * 10;
+    const std::int64_t side =
+        spec_.sizes.empty() ? spec_.model.size : spec_.sizes.front() * model_.pixels_per_latent;
+    const Size size{side, side};
+    Batch batch{.texts = {random_ids(19, 1000, seed)}};
+    batch.tensors = denoising_problem(*model_.noise, {}, normal_noise(model_.latent_shape(1, size), seed + 1),
+                                      static_cast<double>(step * 137 % 1000), seed + 2, 0);
+    seed += 2;
+    batch.tensors.merge(model_.placement({3 * side, 2 * side}, {}, size));
+    for (const auto& [name, shape] : cached_text_) batch.tensors[name] = normal_noise(shape.sizes(), ++seed);
+    if (spec_.method == TaskKind::controlnet)
+      batch.tensors[control_name] = normal_noise({1, 3, side, side}, ++seed).sigmoid();
+    if (spec_.method == TaskKind::embedding)
+      std::iota(&batch.texts[0][2], &batch.texts[0][2 + added_vectors], first_added_id);
+    return batch;
+  }
+
+  TaskSpec spec_;
+  Setup setup_;
+  const ImageModel& model_ = *spec_.model.images;
+  Condition cached_text_;
+  std::optional<Denoiser> denoiser_;
+};
+
+class RandomTextTask final : public RandomTask {
+ public:
+  RandomTextTask(const TaskSpec& spec, const Setup& setup)
+      : RandomTask(plan_of(spec.model, setup), first_adapter(spec, setup.device)),
+        spec_(spec),
+        setup_(setup) {
+    if (spec_.sizes.empty()) spec_.sizes = {spec.model.size};
+  }
+
+  void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
+               Channel& /*channel*/) const override {
+    generate(*model_, {.adapter = &adapter()}, {1, 2, 3},
+             {.max_tokens = 8, .temperature = 1, .known_ids = spec_.model.config.vocabulary},
+             [](std::int64_t) { return true; });
+  }
+
+  NamedTensors outputs() const override {
+    const c10::NoGradGuard no_grad;
+    const Pass pass{.adapter = &adapter()};
+    const at::Tensor ids = batch_of(1).tensors.at("ids");
+    // As one text: half of the tokens at once, and then a few at a time.
+    KeyValueCache cache;
+    std::vector<at::Tensor> rows;
+    for (const std::int64_t count : {ids.numel() / 2, std::int64_t{1}, std::int64_t{3}, std::int64_t{1}}) {
+      rows.push_back(model_->next_logits(ids.narrow(0, cache.length, count), cache, pass));
+    }
+    return {{"logits", model_->logits(model_->states(ids, spec_.sizes, pass))},
+            {"cached logits", at::stack(rows)}};
+  }
+
+ private:
+  void load(LoadedWeights& loaded) override {
+    model_.reset();
+    model_ = spec_.model.load(spec_.model.config,
+                              loaded.recording(weights_for(plan(), setup_.draws_weights_on_device)));
+  }
+
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+    return next_token_loss(*model_, batch, pass);
+  }
+
+  Batch batch_of(std::int64_t step) const override {
+    const TokenIds ids =
+        random_ids(std::reduce(spec_.sizes.begin(), spec_.sizes.end()), spec_.model.config.vocabulary, step);
+    std::vector<std::int64_t> places(ids.size() - 1);
+    std::iota(places.begin(), places.end(), 0);
+    std::vector<std::uint64_t> seeds(spec_.sizes.size());
+    std::iota(seeds.begin(), seeds.end(), step);
+    Batch batch = next_token_batch(ids, spec_.sizes, places);
+    batch.dropout = Dropout(spec_.adapts_all ? 0.1 : 0, seeds, spec_.sizes, plan().device);
+    return batch;
+  }
+
+  TaskSpec spec_;
+  Setup setup_;
+  std::unique_ptr<LanguageModel> model_;
+};
+
+std::unique_ptr<RandomTask> make_task(const TaskSpec& spec, const Setup& setup) {
+  if (spec.model.images) return std::make_unique<RandomImageTask>(spec, setup);
+  return std::make_unique<RandomTextTask>(spec, setup);
+}
+
+}  // namespace
+
+PartInputs RandomTask::inputs(const PartRequest& request, Channel& /*channel*/) {
+  const Batch batch = batch_of(request.step);
+  const std::int64_t tokens = std::reduce(batch.lengths.begin(), batch.lengths.end());
+  return {.batches = {batch},
+          .divisor = static_cast<double>(std::max<std::int64_t>(tokens, 1)),
+          .tokens = tokens};
 }
 
 void RandomTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t /*step*/) const {
@@ -31,55 +229,17 @@ void RandomTask::export_to(const NamedTensors& values, const fs::path& path, std
 StepOptions RandomTask::usual_step() const {
   const auto is_fp16 = [](const auto& entry) { return entry.second.storage == Precision::fp16; };
   const bool tunes_layers = std::ranges::any_of(
-      adapter.tuned(), [](const auto& entry) { return entry.first.ends_with("conv_in.weight"); });
+      adapter().tuned(), [](const auto& entry) { return !entry.first.ends_with(added_tokens_name); });
   // Runs are compared step for step, so the scale starts where it would settle, and no step is skipped.
   return {.schedule = {.peak = tunes_layers ? 1e-5 : 1e-4},
           .optimizer = {.weight_decay = 0.01},
           .clip_norm = 1,
-          .scaler = {.enabled = std::ranges::any_of(plan.precision.rules, is_fp16), .scale = 0x1p14}};
+          .scaler = {.enabled = std::ranges::any_of(plan().precision.rules, is_fp16), .scale = 0x1p14}};
 }
-
-RunCosts RandomTask::costs_on(at::Device device) {
-  RunCosts costs{.device = device,
-                 .held = training_bytes(adapter.tensors(), usual_step().optimizer.kind, /*averaged=*/false)};
-  costs.step = trace(device, TraceMode::training, [&] {
-    Channel channel;
-    load_models();
-    loss({.step = 1}, channel);
-  });
-  return costs;
-}
-
-Weights RandomTask::random_weights(const std::string& component) const {
-  Weights::Fetch fetch = fetch_random(seed_of(component));
-  if (!draws_weights_on_device_ && !plan.device.is_meta()) {
-    fetch = [draw = fetch](const std::string& name, const Shape& shape, at::TensorOptions options) {
-      return draw(name, shape, options.device(at::kCPU)).to(options.device());
-    };
-  }
-  return {component, fetch, plan.precision, plan.device, plan.memory.offloaded};
-}
-
-void RandomTask::add_modules(const NamedTensors& weights, std::string_view part) {
-  for (const auto& [name, weight] : weights) {
-    if (weight.dim() < 2 || name.find(part) == std::string::npos) continue;
-    const std::string path = name.substr(0, name.rfind('.'));
-    const at::Generator generator =
-        adapter.device().is_meta() ? at::Generator() : seeded_generator(seed_of(path));
-    adapter.add(path, lora_kind(), {weight.sizes().vec(), 16, 16, generator});
-    // A matrix of zeros would leave the other's gradient untested.
-    for (const std::string& matrix : lora_kind().spec.scaled) {
-      const at::Tensor& zeros = (*adapter.find(path))[matrix];
-      if (!zeros.is_meta()) zeros.detach().copy_(0.02 * normal_noise(zeros.sizes(), seed_of(name)));
-    }
-  }
-}
-
-at::Tensor RandomTask::on_device(const at::Tensor& tensor) const { return uploaded(tensor, plan.device); }
 
 std::unique_ptr<RandomTask> TaskSpec::prepared(const Setup& setup) const {
   Channel channel;
-  std::unique_ptr<RandomTask> task = make(setup);
+  std::unique_ptr<RandomTask> task = make_task(*this, setup);
   task->prepare(channel);
   return task;
 }
@@ -87,7 +247,27 @@ std::unique_ptr<RandomTask> TaskSpec::prepared(const Setup& setup) const {
 RunCosts TaskSpec::costs(Setup setup) const {
   const at::Device device = std::exchange(setup.device, at::kMeta);
   setup.memory = {};
-  return prepared(setup)->costs_on(device);
+  const std::unique_ptr<RandomTask> task = make_task(*this, setup);
+  RunCosts costs{.device = device,
+                 .held = training_bytes(task->adapter().tensors(), task->usual_step().optimizer.kind,
+                                        /*averaged=*/false)};
+  Channel channel;
+  const PartInputs inputs = task->inputs({.step = 1}, channel);
+  costs.step = trace(device, TraceMode::training, [&] {
+    task->prepare(channel);
+    task->loss({.step = 1}, inputs);
+  });
+  return costs;
+}
+
+WeightSource random_weights(const RandomModel& model, const Setup& setup) {
+  return weights_for(plan_of(model, setup), setup.draws_weights_on_device);
+}
+
+std::vector<RandomModel> random_models(bool full_size) {
+  std::vector<RandomModel> models = all_random_models();
+  std::erase_if(models, [&](const RandomModel& model) { return (model.size > 0) != full_size; });
+  return models;
 }
 
 }  // namespace halftune

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "adapters/adapter.h"
-#include "nn/weights.h"
+#include "families/random_model.h"
+#include "tasks/losses.h"
 #include "train/memory_forecast.h"
 #include "train/stepper.h"
 
@@ -17,57 +17,45 @@ struct Setup {
   bool draws_weights_on_device = false;
 };
 
-// A task with random weights and generated inputs, whose values do not depend on the device. Like a job's,
-// but with none of the libraries that files need.
-class RandomTask : public Task {
+// The tensor work of a real task, on random weights and on inputs that depend only on the step. It needs none
+// of the libraries that files do.
+class RandomTask : public ModelTask {
  public:
-  explicit RandomTask(const Setup& setup)
-      : adapter(setup.device),
-        plan{.device = setup.device, .memory = setup.memory},
-        draws_weights_on_device_(setup.draws_weights_on_device) {}
-
-  void prepare(Channel& channel) final;
-  void reload(const PrecisionPlan& precision) final;
-  void use_memory_plan(const MemoryPlan& memory) final;
-  Trainables trainables() const final { return Trainables(adapter.tensors()); }
+  void prepare(Channel& /*channel*/) final { reload(plan().precision); }
   std::int64_t part_count(std::int64_t /*step*/) const final { return 1; }
+  PartInputs inputs(const PartRequest& request, Channel& channel) final;
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const final;
 
-  const RunPlan& run_plan() const { return plan; }
   StepOptions usual_step() const;
 
   // What the model gives for fixed inputs.
   virtual NamedTensors outputs() const = 0;
 
-  // What the planner needs to know of a run on that device. The task itself is on the meta device.
-  RunCosts costs_on(at::Device device);
-
  protected:
-  // `component` names the model's own seed too.
-  Weights random_weights(const std::string& component) const;
-  // A rank-16 module, with neither matrix zero, for each layer whose weight's name holds that part.
-  void add_modules(const NamedTensors& weights, std::string_view part);
-  at::Tensor on_device(const at::Tensor& tensor) const;
-
-  Adapter adapter;
-  RunPlan plan;
+  using ModelTask::ModelTask;
 
  private:
-  // Drops the models first, since two copies may not fit.
-  virtual void load_models() = 0;
-  virtual void fill_adapter() = 0;
-
-  bool draws_weights_on_device_;
+  virtual Batch batch_of(std::int64_t step) const = 0;
 };
 
-// Makes a task that is not yet prepared.
 struct TaskSpec {
   std::string name;
-  std::function<std::unique_ptr<RandomTask>(const Setup&)> make;
-  bool has_frozen_blocks = true;
+  RandomModel model;
+  // The side of the latents, or the length of each text. Empty: the model's own size.
+  std::vector<std::int64_t> sizes;
+  TaskKind method = TaskKind::lora;
+  bool adapts_all = false;  // with the text encoder, or with dropout
 
+  bool has_frozen_blocks() const { return method != TaskKind::full; }
   std::unique_ptr<RandomTask> prepared(const Setup& setup) const;
+  // What the planner needs to know of such a run.
   RunCosts costs(Setup setup) const;
 };
+
+// Seeded by the component's name.
+WeightSource random_weights(const RandomModel& model, const Setup& setup);
+
+// Those of real sizes, or else the small ones.
+std::vector<RandomModel> random_models(bool full_size);
 
 }  // namespace halftune

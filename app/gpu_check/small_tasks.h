@@ -3,20 +3,26 @@
 #include <unistd.h>
 
 #include "app/gpu_check/findings.h"
-#include "app/gpu_check/random_image_task.h"
-#include "app/gpu_check/random_text_task.h"
+#include "app/gpu_check/random_task.h"
 
 namespace halftune {
 
-// One of each kind. The first and the last have every kind of layer between them.
+// Each task of each family's small model. Those that adapt all have every kind of layer between them.
 inline std::vector<TaskSpec> small_tasks(const Findings& findings) {
-  const auto images = [&](const char* name, ImageMethod method) {
-    return image_task(name, method, small_unet_config(), findings.takes_full_sizes() ? 32 : 8);
-  };
-  return {images("LoRA with text encoder", ImageMethod::lora_with_text_encoder),
-          images("ControlNet", ImageMethod::controlnet), images("embedding", ImageMethod::embedding),
-          images("full", ImageMethod::full),
-          text_task("text", small_language_config(), {1, 30, findings.takes_full_sizes() ? 131 : 71}, 0.1)};
+  const bool full = findings.takes_full_sizes();
+  std::vector<TaskSpec> specs;
+  for (const RandomModel& model : random_models(/*full_size=*/false)) {
+    const auto sizes = model.images ? std::vector<std::int64_t>{full ? 32 : 8}
+                                    : std::vector<std::int64_t>{1, 30, full ? 131 : 71};
+    for (const TaskKind task : family_named(model.family).tasks)
+      specs.push_back({concat(model.name, ", ", name_of(task)), model, sizes, task, task == TaskKind::lora});
+  }
+  return specs;
+}
+
+// A LoRA on the first small image model, at latents of that side.
+inline TaskSpec small_lora(std::int64_t side) {
+  return {"", random_models(/*full_size=*/false).front(), {side}};
 }
 
 inline Setup with_every_saver(at::Device device, Precision precision) {

@@ -30,18 +30,11 @@ void time_plans(Findings& findings, const TaskSpec& spec) {
 }  // namespace
 
 void time_training(Findings& findings) {
-  constexpr auto method = ImageMethod::lora_on_attention;
-  if (findings.takes_full_sizes()) {
-    time_plans(findings, image_task("SD 1.5 at 512 px", method, sd15_unet_config(), 64));
-    time_plans(findings, image_task("SDXL at 1024 px", method, sdxl_unet_config(), 128));
-    time_plans(findings, text_task("Llama 3 8B at 1,024 tokens", llama3_8b_config(), {1024}));
-    return;
+  for (const RandomModel& model : random_models(findings.takes_full_sizes())) {
+    TaskSpec spec{model.name, model};
+    if (model.size == 0) spec.sizes = {model.images ? 16 : 128};
+    time_plans(findings, spec);
   }
-  UNetConfig like_sd15 = small_unet_config();
-  like_sd15.added_width = 0;
-  like_sd15.linear_projection = false;
-  time_plans(findings, image_task("a small UNet", method, like_sd15, 16));
-  time_plans(findings, text_task("a small Llama", small_language_config(), {128}));
 }
 
 }  // namespace halftune

@@ -24,7 +24,7 @@ Finding preview_leaves_no_memory(const RandomTask& task) {
   const auto level_after_preview = [&] {
     RunFolder nowhere({}, nullptr, channel);
     task.preview(task.trainables().tensors(), 1, nowhere, channel);
-    return memory_use(task.run_plan().device).allocated;
+    return memory_use(task.plan().device).allocated;
   };
   // A first call may allocate a library's workspace.
   const std::int64_t before = level_after_preview();
@@ -39,7 +39,7 @@ Finding waits_once_a_step(RandomTask& task, OptimizerKind optimizer = OptimizerK
   options.ema_decay = 0.9;
   Stepper stepper(task, options);
   stepper.step(channel);
-  const auto waits = count_gpu_waits(task.run_plan().device, [&] { stepper.step(channel); });
+  const auto waits = count_gpu_waits(task.plan().device, [&] { stepper.step(channel); });
   if (!waits) return Finding::skipped("this build had no CUDA headers");
   return {*waits == 1, concat(*waits)};
 }
@@ -70,7 +70,7 @@ std::int64_t train_with_recovery(RandomTask& task, const RunCosts& costs) {
   const ScratchFolder folder;
   Channel channel;
   TrainerOptions options{
-      .steps = 2, .step = task.usual_step(), .plan = task.run_plan(), .saving = {{folder.path, "check"}}};
+      .steps = 2, .step = task.usual_step(), .plan = task.plan(), .saving = {{folder.path, "check"}}};
   options.recovery.thriftier = [&](const RunPlan& plan) {
     return next_thriftier_plan(costs, {}, plan.memory);
   };
@@ -84,8 +84,7 @@ std::int64_t train_with_recovery(RandomTask& task, const RunCosts& costs) {
 Finding recovers_under_a_cap(const Findings& findings) {
   const at::Device device = findings.device;
   // A GPU's allocator counts in pages of 20 MiB, so its activations must be far larger.
-  const TaskSpec spec = image_task("", ImageMethod::lora_on_attention, small_unet_config(),
-                                   findings.takes_full_sizes() ? 256 : 32);
+  const TaskSpec spec = small_lora(findings.takes_full_sizes() ? 256 : 32);
   const RunCosts costs = spec.costs({device});
   const at::Tensor expected = [&] {
     const std::unique_ptr<RandomTask> unhindered = spec.prepared({device});
@@ -110,18 +109,19 @@ void check_training_rules(Findings& findings) {
   const at::Device device = findings.device;
   const Setup plain{device, Precision::fp16};
   const std::vector<TaskSpec> specs = small_tasks(findings);
-  for (const TaskSpec& spec : {specs.front(), specs.back()}) {
+  for (const TaskSpec& spec : specs) {
+    if (!spec.adapts_all) continue;
     findings.check(spec.name + ", an overflow skips the step and halves the scale",
                    [&] { return overflow_skips_the_step(*spec.prepared(plain)); });
     findings.check(spec.name + ", the search for an overflow finds none in a healthy model", [&] {
       Channel channel;
       const std::unique_ptr<RandomTask> task = spec.prepared(plain);
-      return !find_overflow(*task, PrecisionPlan(task->run_plan().precision), 1, channel);
+      return !find_overflow(*task, PrecisionPlan(task->plan().precision), 1, channel);
     });
   }
   for (const TaskSpec& spec : specs) {
     for (const bool saves : {false, true}) {
-      if (saves && !spec.has_frozen_blocks) continue;
+      if (saves && !spec.has_frozen_blocks()) continue;
       const Setup setup = saves ? with_every_saver(device, Precision::fp16) : plain;
       const std::string subject = spec.name + (saves ? ", every saver" : "");
       findings.check(subject + ", memory after a preview",
@@ -131,7 +131,7 @@ void check_training_rules(Findings& findings) {
                      [&] { return waits_once_a_step(*spec.prepared(setup)); });
     }
   }
-  const TaskSpec lora = image_task("", ImageMethod::lora_on_attention, small_unet_config(), 16);
+  const TaskSpec lora = small_lora(16);
   for (const OptimizerKind kind :
        {OptimizerKind::adamw8bit, OptimizerKind::adafactor, OptimizerKind::prodigy})
     check_optimizer(findings, lora, kind);

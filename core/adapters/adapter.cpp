@@ -75,7 +75,7 @@ bool Adapter::adapts(std::string_view component) const {
 std::set<std::string> Adapter::tuned_components() const {
   std::set<std::string> components;
   for (const auto& [path, tensor] : tuned_) {
-    if (!path.ends_with(clip_added_tokens)) components.insert(path.substr(0, path.find('.')));
+    if (!path.ends_with(added_tokens_name)) components.insert(path.substr(0, path.find('.')));
   }
   return components;
 }

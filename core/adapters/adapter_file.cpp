@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
-#include "formats/model_layouts.h"
+#include "formats/model_layout.h"
 #include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
 

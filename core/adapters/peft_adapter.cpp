@@ -1,7 +1,7 @@
 #include "adapters/peft_adapter.h"
 
 #include "adapters/adapter_file.h"
-#include "formats/model_layouts.h"
+#include "formats/model_layout.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {

@@ -11,7 +11,6 @@
 namespace halftune {
 
 enum class TaskKind { lora, controlnet, embedding, full };
-enum class Family { sd1, sd2, sdxl, llama, mistral, qwen2, qwen3 };
 enum class Medium { images, text };
 enum class AdapterType { lora, dora, lokr, loha };
 enum class Precision { fp16, bf16, fp32 };
@@ -35,9 +34,6 @@ constexpr auto spelled(Names... names) {
 
 // In the order of the enumerators. The argument only selects the overload.
 constexpr auto spellings(TaskKind) { return spelled("lora", "controlnet", "embedding", "full"); }
-constexpr auto spellings(Family) {
-  return spelled("sd1", "sd2", "sdxl", "llama", "mistral", "qwen2", "qwen3");
-}
 constexpr auto spellings(Medium) { return spelled("pictures", "text"); }
 constexpr auto spellings(AdapterType) { return spelled("lora", "dora", "lokr", "loha"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
@@ -56,7 +52,6 @@ constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "lla
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
 
-constexpr Medium medium_of(Family family) { return family >= Family::llama ? Medium::text : Medium::images; }
 constexpr Medium medium_of(ExportFormat format) {
   return format >= ExportFormat::peft ? Medium::text : Medium::images;
 }

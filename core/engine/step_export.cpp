@@ -150,7 +150,8 @@ fs::path export_step(const ExportRequest& request) {
   require_fitting_name(request.out, wanted.format_for(record.medium, task), task);
   fs::path path = request.out.empty() ? usual_path(*checkpoint, record, wanted) : request.out;
   const TensorTable& values = takes_average(*checkpoint, wanted) ? checkpoint->ema : checkpoint->trainables;
-  kind_of(record).export_saved({record, stored_values(values), checkpoint->progress.step}, settings, path);
+  kind_of(record.medium)
+      .export_saved({record, stored_values(values), checkpoint->progress.step}, settings, path);
   return path;
 }
 

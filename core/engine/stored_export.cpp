@@ -8,13 +8,12 @@
 #include "export/export_folder.h"
 #include "export/read_back.h"
 #include "formats/byte_reader.h"
-#include "formats/controlnet_file.h"
 #include "formats/file_kind.h"
 #include "formats/gguf.h"
+#include "formats/model_layout.h"
 #include "formats/public_names.h"
-#include "formats/weight_files.h"
 #include "run/output_folder.h"
-#include "tasks/images/ldm_yaml.h"
+#include "tasks/images/model_loader.h"
 #include "tasks/text/text_export.h"
 
 namespace halftune {
@@ -47,17 +46,18 @@ StoredExport open_export_folder(const fs::path& path) {
   }
   if (is_controlnet_folder(path)) {
     return export_of(path, TaskKind::controlnet, ExportFormat::diffusers,
-                     read_weights(path, ComponentKind::unet));
+                     read_weights(path, ComponentKind::denoiser));
   }
-  return export_of(path, TaskKind::full, ExportFormat::diffusers, open_diffusion_model({path}).unet.tensors);
+  return export_of(path, TaskKind::full, ExportFormat::diffusers,
+                   *open_image_model({path})->components.front().tensors);
 }
 
 StoredExport open_export_file(const fs::path& path) {
   const TensorFile file = read_safetensors(path);
   const FileKind kind = identify(file).kind;
-  if (kind == FileKind::checkpoint) {
+  if (find_family({path, file}, Medium::images) != nullptr) {
     return export_of(path, TaskKind::full, ExportFormat::single_file,
-                     open_diffusion_model({path}).unet.tensors);
+                     *open_image_model({path})->components.front().tensors);
   }
   if (kind == FileKind::embedding)
     return export_of(path, TaskKind::embedding, ExportFormat::single_file, file.tensors);
@@ -102,7 +102,7 @@ void copy_export(const StoredExport& stored, const fs::path& out) {
     write_export_folder(out, plan);
   } else {
     copier_of(path)(out);
-    if (stored.task == TaskKind::full) update_ldm_yaml(out, open_diffusion_model({path}));
+    if (stored.task == TaskKind::full) open_image_model({path})->write_companions(out);
   }
 }
 

@@ -4,13 +4,14 @@
 #include <cmath>
 
 #include "formats/file_kind.h"
-#include "formats/model_layouts.h"
+#include "formats/model_config.h"
+#include "formats/model_layout.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
 
-// diffusers' trainer leaves a folder, and for SDXL a second file beside the first.
+// diffusers' trainer leaves a folder, and for a second text encoder another file beside the first.
 fs::path embedding_file_of(const fs::path& path) {
   if (!fs::is_directory(path)) return path;
   for (const char* name : {"learned_embeds.safetensors", "learned_embeds.bin"}) {
@@ -49,13 +50,13 @@ StoredEmbedding embedding_in(const TensorFile& file) {
   for (const char* key : {"name", embedding_token_key}) {
     if (file.metadata.contains(key)) embedding.token = trim(file.metadata.at(key));
   }
-  for (const Family family : {Family::sd1, Family::sdxl}) {
-    for (const std::string& name : embedding_tensor_names(family)) {
+  for (const std::size_t encoders : {1, 2}) {
+    for (const std::string& name : embedding_tensor_names(encoders)) {
       if (tensors.contains(name)) embedding.vectors.push_back(as_vectors(tensors.at(name)));
     }
     if (embedding.vectors.empty()) continue;
     for (const auto& [name, tensor] : tensors) {
-      if (std::ranges::count(embedding_tensor_names(family), name) == 0) embedding.unused.push_back(name);
+      if (std::ranges::count(embedding_tensor_names(encoders), name) == 0) embedding.unused.push_back(name);
     }
     return embedding;
   }
@@ -72,8 +73,8 @@ StoredEmbedding embedding_in(const TensorFile& file) {
 
 }  // namespace
 
-std::vector<std::string> embedding_tensor_names(Family family) {
-  if (family == Family::sdxl) return {"clip_l", "clip_g"};
+std::vector<std::string> embedding_tensor_names(std::size_t encoders) {
+  if (encoders == 2) return {"clip_l", "clip_g"};
   return {"emb_params"};
 }
 
@@ -91,17 +92,15 @@ StoredEmbedding read_embedding(const fs::path& path) {
   return embedding;
 }
 
-StoredEmbedding read_embedding(const fs::path& path, const DiffusionModel& model) {
+StoredEmbedding read_embedding(const fs::path& path, const std::vector<std::int64_t>& needed,
+                               const std::string& title) {
   StoredEmbedding embedding = read_embedding(path);
   std::vector<std::int64_t> widths;
-  std::vector<std::int64_t> needed;
   widths.reserve(embedding.vectors.size());
-  needed.reserve(model.text_encoders.size());
   for (const StoredTensor& vectors : embedding.vectors) widths.push_back(vectors.shape[1]);
-  for (const auto& encoder : model.text_encoders) needed.push_back(encoder.config.width);
   if (widths != needed) {
-    throw InputError(path.string(), ": its vectors are ", join(widths, " and "), " wide, where this ",
-                     family_title(model.family), " model needs ", join(needed, " and "),
+    throw InputError(path.string(), ": its vectors are ", join(widths, " and "), " wide, where this ", title,
+                     " model needs ", join(needed, " and "),
                      ". Use an embedding made for this model's family.");
   }
   if (embedding.vectors.front().shape[0] != embedding.vectors.back().shape[0]) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/diffusion_model.h"
+#include "formats/safetensors.h"
 
 namespace halftune {
 
@@ -13,12 +13,14 @@ struct StoredEmbedding {
 };
 
 // What a file calls the vectors of each text encoder.
-std::vector<std::string> embedding_tensor_names(Family family);
+std::vector<std::string> embedding_tensor_names(std::size_t encoders);
 
 // For whichever model it may be. Throws InputError if it is no embedding.
 StoredEmbedding read_embedding(const fs::path& path);
 
-// As A1111, ComfyUI, kohya or diffusers write it. Throws InputError if it is no embedding for this model.
-StoredEmbedding read_embedding(const fs::path& path, const DiffusionModel& model);
+// As A1111, ComfyUI, kohya or diffusers write it. Throws InputError if it is no embedding for text
+// encoders of those widths, in a model of that title.
+StoredEmbedding read_embedding(const fs::path& path, const std::vector<std::int64_t>& needed,
+                               const std::string& title);
 
 }  // namespace halftune

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "formats/model_config.h"
 
 namespace halftune {
 
@@ -70,24 +69,6 @@ FileIdentity identify(const TensorFile& file) {
     return {FileKind::embedding, "a textual inversion embedding"};
   }
   return {FileKind::unknown, "a file of tensors of an unknown kind"};
-}
-
-std::string unsupported_unet(std::int64_t input_channels, std::int64_t context_width) {
-  if (context_width == 1280) return "the SDXL refiner";
-  switch (input_channels) {
-    case latent_channels:
-      return "";
-    case 5:
-      return "a depth-to-image model";
-    case 7:
-      return "an upscaler";
-    case 8:
-      return "an InstructPix2Pix model";
-    case 9:
-      return "an inpainting model";
-    default:
-      return concat("a model with ", input_channels, " input channels");
-  }
 }
 
 }  // namespace halftune

@@ -13,8 +13,4 @@ struct FileIdentity {
 
 FileIdentity identify(const TensorFile& file);
 
-// Names the variant, such as "an inpainting model", if a UNet of these sizes is one that cannot be trained.
-// Otherwise empty.
-std::string unsupported_unet(std::int64_t input_channels, std::int64_t context_width);
-
 }  // namespace halftune

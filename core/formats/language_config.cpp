@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "formats/config_ledger.h"
+#include "formats/model_layout.h"
 
 namespace halftune {
 namespace {
@@ -31,12 +32,6 @@ std::int64_t count_of(const json& config, const char* key, std::int64_t otherwis
   const double value = positive(config, key, static_cast<double>(otherwise));
   if (value == std::floor(value) && value <= static_cast<double>(most)) return std::llround(value);
   throw InputError(key, " is not a whole number up to ", most, ". Download the model again.");
-}
-
-std::optional<Family> language_family(const json& config) {
-  const json type = config.value("model_type", json());
-  const auto family = type.is_string() ? parse_choice<Family>(type.get<std::string>()) : std::nullopt;
-  return family && medium_of(*family) == Medium::text ? family : std::nullopt;
 }
 
 double yarn_amplitude(const json& scaling, double factor) {
@@ -89,15 +84,15 @@ RopeConfig read_rope(const json& config, double positions) {
   return rope;
 }
 
-std::vector<std::int64_t> read_windows(const json& config, Family family) {
+std::vector<std::int64_t> read_windows(const json& config, SlidingWindow rule) {
   constexpr std::int64_t most_blocks = 1024;
   std::vector<std::int64_t> windows(count_of(config, "num_hidden_layers", 0, most_blocks));
-  const bool slides =
-      family == Family::mistral || (family != Family::llama && stated(config, "use_sliding_window", false));
+  const bool slides = rule == SlidingWindow::always ||
+                      (rule == SlidingWindow::if_switched_on && stated(config, "use_sliding_window", false));
   // Here, null means none.
   if (!slides || config.value("sliding_window", json(0)).is_null()) return windows;
   const std::int64_t window = count_of(config, "sliding_window", 4096);
-  const std::int64_t first = family == Family::mistral ? 0 : stated(config, "max_window_layers", 28);
+  const std::int64_t first = rule == SlidingWindow::always ? 0 : stated(config, "max_window_layers", 28);
   const json types = stated(config, "layer_types", json());
   for (std::int64_t block = 0; block < std::ssize(windows); ++block) {
     if (types.is_null() ? block >= first : types.at(block) == "sliding_attention") windows[block] = window;
@@ -105,55 +100,59 @@ std::vector<std::int64_t> read_windows(const json& config, Family family) {
   return windows;
 }
 
-void read_heads(const json& config, LanguageConfig& model) {
+void read_heads(const json& config, std::int64_t usual_width, LanguageConfig& model) {
   model.heads = count_of(config, "num_attention_heads");
   model.key_heads = count_of(config, "num_key_value_heads", model.heads);
-  model.head_width =
-      count_of(config, "head_dim", model.family == Family::qwen3 ? 128 : model.width / model.heads);
+  model.head_width = count_of(config, "head_dim", usual_width > 0 ? usual_width : model.width / model.heads);
   if (model.heads % model.key_heads != 0 || model.head_width % 2 != 0) {
     throw InputError("its ", model.heads, " heads of width ", model.head_width, " cannot share ",
                      model.key_heads, " key heads, or be rotated in pairs. Download the model again.");
   }
 }
 
+KnownKeys decoder_keys() {
+  return {
+      "architectures model_type vocab_size hidden_size intermediate_size num_hidden_layers "
+      "num_attention_heads "
+      "num_key_value_heads head_dim hidden_act rms_norm_eps attention_bias mlp_bias tie_word_embeddings "
+      "max_position_embeddings original_max_position_embeddings rope_theta rope_scaling rope_parameters "
+      "partial_rotary_factor use_sliding_window sliding_window max_window_layers layer_types eos_token_id",
+      concat("pretraining_tp is_llama_config max_sequence_length unsloth_fixed unsloth_version",
+             transformers_keys),
+      {{"is_causal", true},
+       {"rope_interleaved", false},
+       {"use_mrope", false},
+       {"per_layer_config", json::object()}}};
+}
+
 }  // namespace
 
-std::string unsupported_architecture(const json& config) {
-  const json classes = config.value("architectures", json());
-  const bool named = classes.is_array() && !classes.empty() && classes.front().is_string();
-  const std::string name = named ? classes.front().get<std::string>() : "";
-  if (!language_family(config)) {
-    return concat("a model of the type ", config.value("model_type", json("unknown")).dump(),
-                  named ? concat(" (", name, ")") : "");
-  }
-  if (named && !name.ends_with("ForCausalLM")) return concat("a ", name, ", which does not write text");
+std::string unsupported_decoder(const json& config) {
+  if (const std::string name = architecture_name(config); !name.empty() && !name.ends_with("ForCausalLM"))
+    return concat("a ", name, ", which does not write text");
   const json packing = config.value("quantization_config", config.value("quantization", json()));
   if (!packing.is_object()) return "";
   return concat("a model quantised by ", packing.value("quant_method", json("an unknown method")).dump());
 }
 
-LanguageConfig read_language_config(const json& config) {
+LanguageConfig read_language_config(const json& config, const DecoderTraits& traits) {
   if (const auto activation = stated<std::string>(config, "hidden_act", "silu"); activation != "silu") {
     throw InputError("the activation \"", activation, "\" is not supported. Use a model with silu.");
   }
-  const Family family = language_family(config).value();
-  const bool biased =
-      (family == Family::llama || family == Family::qwen3) && stated(config, "attention_bias", false);
-  const auto positions = static_cast<double>(
-      count_of(config, "max_position_embeddings", family == Family::llama ? 2048 : 32768));
-  LanguageConfig model{.family = family,
-                       .vocabulary = count_of(config, "vocab_size"),
+  const bool biased = traits.reads_attention_bias && stated(config, "attention_bias", false);
+  const auto positions = static_cast<double>(count_of(config, "max_position_embeddings", traits.positions));
+  LanguageConfig model{.vocabulary = count_of(config, "vocab_size"),
                        .width = count_of(config, "hidden_size"),
                        .hidden_width = count_of(config, "intermediate_size"),
-                       .windows = read_windows(config, family),
+                       .windows = read_windows(config, traits.window),
                        .norm_epsilon = positive(config, "rms_norm_eps", LanguageConfig().norm_epsilon),
-                       .projection_bias = biased || family == Family::qwen2,
+                       .projection_bias = biased || traits.projection_bias,
                        .output_bias = biased,
-                       .feed_forward_bias = family == Family::llama && stated(config, "mlp_bias", false),
-                       .head_norms = family == Family::qwen3,
+                       .feed_forward_bias = traits.reads_mlp_bias && stated(config, "mlp_bias", false),
+                       .head_norms = traits.head_norms,
                        .tied_embeddings = stated(config, "tie_word_embeddings", false),
                        .rope = read_rope(config, positions)};
-  read_heads(config, model);
+  read_heads(config, traits.head_width, model);
   // The others state the stretched length.
   const bool stretches = model.rope.kind == RopeKind::dynamic || model.rope.kind == RopeKind::yarn;
   const double stretched = std::min(model.rope.original_length * model.rope.factor, 1e9);
@@ -161,12 +160,15 @@ LanguageConfig read_language_config(const json& config) {
   return model;
 }
 
-std::vector<std::string> unknown_rope_keys(const json& config) {
-  return unknown_keys(
-      rope_parameters(config),
-      "rope_type type rope_theta partial_rotary_factor factor original_max_position_embeddings "
-      "low_freq_factor high_freq_factor beta_slow beta_fast truncate attention_factor mscale "
-      "mscale_all_dim");
+std::vector<std::string> review_language_config(const fs::path& path, const json& config) {
+  std::vector<std::string> warnings = review_config(path, config, decoder_keys());
+  const std::vector<std::string> unknown =
+      unknown_keys(rope_parameters(config),
+                   "rope_type type rope_theta partial_rotary_factor factor original_max_position_embeddings "
+                   "low_freq_factor high_freq_factor beta_slow beta_fast truncate attention_factor mscale "
+                   "mscale_all_dim");
+  std::ranges::copy(unknown_key_warnings(path, unknown), std::back_inserter(warnings));
+  return warnings;
 }
 
 }  // namespace halftune

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/choices.h"
+#include "base/files.h"
 
 namespace halftune {
 
@@ -28,7 +29,6 @@ struct RopeConfig {
 };
 
 struct LanguageConfig {
-  Family family = Family::llama;
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
   std::int64_t hidden_width = 0;
@@ -46,14 +46,25 @@ struct LanguageConfig {
   RopeConfig rope;
 };
 
-// Names the architecture, such as "a gemma2 model", if a config.json is of one that cannot be trained.
-// Otherwise empty.
-std::string unsupported_architecture(const nlohmann::json& config);
+enum class SlidingWindow { never, always, if_switched_on };
 
-// With transformers' defaults. Throws InputError, with no path in it, and the JSON library's errors.
-LanguageConfig read_language_config(const nlohmann::json& config);
+// What a family's class in transformers assumes, and config.json does not say.
+struct DecoderTraits {
+  std::int64_t positions = 32768;
+  std::int64_t head_width = 0;  // 0: the heads share the width
+  SlidingWindow window = SlidingWindow::never;
+  bool reads_attention_bias = false;
+  bool reads_mlp_bias = false;
+  bool projection_bias = false;
+  bool head_norms = false;
+};
 
-// Those of its RoPE parameters that read_language_config passes over.
-std::vector<std::string> unknown_rope_keys(const nlohmann::json& config);
+// Says what the model is, if its config.json shows that it is quantised or writes no text. Otherwise empty.
+std::string unsupported_decoder(const nlohmann::json& config);
+
+// These two throw InputError, with no path in it, and the JSON library's errors.
+LanguageConfig read_language_config(const nlohmann::json& config, const DecoderTraits& traits);
+// The warnings of keys that are passed over.
+std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config);
 
 }  // namespace halftune

@@ -5,9 +5,7 @@
 
 #include "base/bounded_json.h"
 #include "formats/byte_reader.h"
-#include "formats/config_ledger.h"
-#include "formats/model_layouts.h"
-#include "formats/weight_files.h"
+#include "formats/model_layout.h"
 
 namespace halftune {
 namespace {
@@ -42,7 +40,7 @@ bool hold_same_values(const StoredTensor& one, const StoredTensor& other) {
 
 // Tied embeddings may be stored under either name, or both. If the two differ, the configuration is out of
 // date.
-void settle_tied_embeddings(LanguageModel& model) {
+void settle_tied_embeddings(StoredLanguageModel& model) {
   const auto head = model.tensors.find("lm_head.weight");
   if (head == model.tensors.end()) return;
   const auto [embeddings, is_head] = model.tensors.try_emplace("model.embed_tokens.weight", head->second);
@@ -62,7 +60,7 @@ fs::path transformers_folder(const fs::path& path) {
   return is_part && fs::is_regular_file(path, absent) ? fs::absolute(path).parent_path() : path;
 }
 
-std::int64_t LanguageModel::parameters() const {
+std::int64_t StoredLanguageModel::parameters() const {
   std::int64_t count = 0;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.bytes.empty()) continue;
@@ -86,18 +84,12 @@ bool is_transformers_model(const fs::path& path) {
   }
 }
 
-LanguageModel open_language_model(const fs::path& path) {
-  LanguageModel model{transformers_folder(path)};
-  const fs::path file = model.folder / "config.json";
+StoredLanguageModel open_language_model(const fs::path& folder, const DecoderTraits& traits) {
+  StoredLanguageModel model{folder};
+  const fs::path file = folder / "config.json";
   const nlohmann::json config = read_json(file);
-  if (const std::string kind = unsupported_architecture(config); !kind.empty()) {
-    throw InputError(model.folder.string(), ": is ", kind,
-                     ". A language model must be an unquantised Llama, ", "Mistral, Qwen 2 or Qwen 3.");
-  }
-  model.config = blaming(file, [&] { return read_language_config(config); });
-  model.warnings = blaming(file, [&] { return review_config(file, config, ConfigFile::language_model); });
-  std::ranges::copy(unknown_key_warnings(file, unknown_rope_keys(config)),
-                    std::back_inserter(model.warnings));
+  model.config = blaming(file, [&] { return read_language_config(config, traits); });
+  model.warnings = blaming(file, [&] { return review_language_config(file, config); });
   model.tensors = read_weights(model.folder, ComponentKind::language_model);
   std::erase_if(model.tensors,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });

@@ -18,7 +18,7 @@ inline constexpr std::array tokenizer_file_names = {"tokenizer_config.json",
                                                     "merges.txt"};
 
 // A transformers folder, as mapped tensors under their own names.
-struct LanguageModel {
+struct StoredLanguageModel {
   fs::path folder;
   LanguageConfig config;
   TensorTable tensors;
@@ -35,7 +35,7 @@ fs::path transformers_folder(const fs::path& path);
 // Whether the path is a transformers folder, or its configuration or weights. Of any architecture.
 bool is_transformers_model(const fs::path& path);
 
-// Throws InputError, which names an architecture that is not supported.
-LanguageModel open_language_model(const fs::path& path);
+// Throws InputError.
+StoredLanguageModel open_language_model(const fs::path& folder, const DecoderTraits& traits);
 
 }  // namespace halftune

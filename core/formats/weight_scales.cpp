@@ -16,7 +16,7 @@ using nlohmann::json;
 
 constexpr const char* plain_weights_remedy = "Use the model's fp16, bf16 or scaled fp8 file.";
 
-// By the name of the weight. The metadata may name layers from inside the UNet.
+// By the name of the weight. The metadata may name layers from inside the denoiser.
 std::map<std::string, json> layer_formats(const TensorFile& file) {
   std::map<std::string, json> formats;
   if (const auto entry = file.metadata.find("_quantization_metadata"); entry != file.metadata.end()) {

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "base/bounded_json.h"
+#include "families/family.h"
 #include "formats/language_model.h"
-#include "formats/model_layouts.h"
-#include "formats/weight_files.h"
 
 namespace halftune {
 namespace {
@@ -34,30 +33,39 @@ class FileChooser {
  private:
   bool add(const std::string& name) {
     if (needed_.missing.empty() && !files_.has(name)) needed_.missing = name;
-    if (needed_.missing.empty()) needed_.names.push_back(name);
+    if (needed_.missing.empty() && std::ranges::count(needed_.names, name) == 0)
+      needed_.names.push_back(name);
     return needed_.missing.empty();
   }
 
+  // Null if the model will be refused. The configuration that tells its family is needed either way.
+  const FamilySpec* supported_family(Medium medium, const std::function<bool(const fs::path&)>& expects) {
+    const ModelFiles files{.config = [&](const std::string& name) {
+      return expects(name) && add(name) ? read_json(files_.fetch(name)) : nlohmann::json::object();
+    }};
+    const FamilySpec* family = find_family(files, medium);
+    return family != nullptr && family->unsupported(files).empty() ? family : nullptr;
+  }
+
   void add_pipeline(bool with_vae) {
-    if (!add("model_index.json")) return;
-    const nlohmann::json index = read_json(files_.fetch("model_index.json"));
+    if (!add(pipeline_index_name)) return;
+    const nlohmann::json index = read_json(files_.fetch(pipeline_index_name));
     // A part that is left out is [null, null].
-    const auto lists = [&](const char* part) {
+    const auto lists = [&](const std::string& part) {
       return index.contains(part) && !index[part].empty() && index[part].front().is_string();
     };
-    if (!lists("unet") || !add("unet/config.json")) return;
-    const fs::path config = files_.fetch("unet/config.json");
-    if (!unsupported_unet_config(config, read_json(config)).empty()) return;
+    const FamilySpec* family = supported_family(Medium::images, [&](const fs::path& name) {
+      return !name.has_parent_path() || lists(name.parent_path());
+    });
+    if (family == nullptr) return;
     if (lists("scheduler")) add("scheduler/scheduler_config.json");
-    add_weights("unet/", ComponentKind::unet);
-    if (with_vae && lists("vae")) add_component("vae/", ComponentKind::vae);
-    add_component("text_encoder/", ComponentKind::text_encoder);
-    if (lists("text_encoder_2")) add_component("text_encoder_2/", ComponentKind::text_encoder);
+    for (const auto& [name, kind] : family->components) {
+      if (kind != ComponentKind::vae || (with_vae && lists(name))) add_component(name + "/", kind);
+    }
   }
 
   void add_language_model() {
-    add("config.json");
-    if (!unsupported_architecture(read_json(files_.fetch("config.json"))).empty()) return;
+    if (supported_family(Medium::text, [](const fs::path&) { return true; }) == nullptr) return;
     // They come first, so that they are there whenever the weights are.
     for (const char* name : tokenizer_file_names) {
       if (files_.has(name)) add(name);

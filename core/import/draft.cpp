@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "data/images/image_list.h"
-#include "formats/diffusion_model.h"
 #include "import/config_file.h"
 #include "import/ledger.h"
 #include "project/paths.h"
@@ -96,16 +95,17 @@ void Draft::copy_path(SourceKey key, const std::string& setting, std::size_t dat
 }
 
 void Draft::open_model(const fs::path& path) {
-  const DiffusionModel model = open_diffusion_model({.path = path});
-  if (family_ && family_ != model.family) {
-    warnings_.push_back(concat("These settings were made for ", family_title(*family_), ", but the model is ",
-                               family_title(model.family), ". Check train.resolution."));
+  const ModelFiles files = model_files(path);
+  const ModelSummary model = detect_family(files, Medium::images).summarise(files);
+  if (family_ != nullptr && family_->name != model.family) {
+    warnings_.push_back(concat("These settings were made for ", family_->title, ", but the model is ",
+                               model.title, ". Check train.resolution."));
   }
-  family_ = model.family;
+  family_ = &family_named(model.family);
   if (!model.prediction_guessed) prediction_ = model.prediction;
 }
 
-void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
+void Draft::take_model(SourceKey key, const FamilySpec* claimed) {
   family_ = claimed;
   fs::path& path = settings.model.path;
   if (!request_.model.empty()) {
@@ -129,8 +129,8 @@ void Draft::take_model(SourceKey key, std::optional<Family> claimed) {
     missing_.insert(missing_.begin(), {"model.path", key.text()});
   }
   // sd-scripts' files do not say which script they are for.
-  if (!family_ && ascii_lower(path.filename().string()).find("xl") != std::string::npos)
-    family_ = Family::sdxl;
+  if (family_ == nullptr && ascii_lower(path.filename().string()).find("xl") != std::string::npos)
+    family_ = &family_named("sdxl");
 }
 
 void Draft::take_vae(SourceKey key) {

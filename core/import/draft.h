@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "families/family.h"
 #include "import/ledger.h"
 #include "import/subfolders.h"
 
@@ -31,10 +32,10 @@ class Draft {
   void copy_path(SourceKey key, const std::string& setting, std::size_t dataset = 0);
   std::optional<fs::path> find(SourceKey key) const;
 
-  // `claimed` is the family that the source says it is for.
-  void take_model(SourceKey key, std::optional<Family> claimed);
+  // `claimed` is the family that the source says it is for, if any.
+  void take_model(SourceKey key, const FamilySpec* claimed);
   void take_vae(SourceKey key);
-  bool is_sdxl() const { return family_ == Family::sdxl; }
+  bool is_sdxl() const { return family_ != nullptr && family_->name == "sdxl"; }
 
   // Either key may be unset.
   void take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit);
@@ -78,7 +79,7 @@ class Draft {
 
   ImportRequest request_;
   Locate locate_;
-  std::optional<Family> family_;
+  const FamilySpec* family_ = nullptr;
   std::optional<Prediction> prediction_;  // that the model states
   std::map<std::string, SettingValue> taken_;
   std::vector<SourceKey> folders_;  // one for each dataset

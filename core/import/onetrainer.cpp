@@ -20,7 +20,7 @@ const TextTable& onetrainer_dtypes() {
   return dtypes;
 }
 
-Family onetrainer_family(const KeyScope& keys) {
+const FamilySpec& onetrainer_family(const KeyScope& keys) {
   const SourceKey version = keys["__version"];
   if (version && version.number() < 2)
     version.refuse("of an early OneTrainer. Load and save it in a newer one.");
@@ -28,12 +28,12 @@ Family onetrainer_family(const KeyScope& keys) {
 
   const SourceKey type = keys["model_type"];
   type.carried("model.path");
-  if (type.equals("STABLE_DIFFUSION_15")) return Family::sd1;
-  if (type.equals("STABLE_DIFFUSION_XL_10_BASE")) return Family::sdxl;
-  for (const char* name : {"20", "20_BASE", "21", "21_BASE"}) {
-    if (type.equals(concat("STABLE_DIFFUSION_", name))) return Family::sd2;
+  for (const FamilySpec& family : families()) {
+    for (const std::string& name : family.onetrainer_types) {
+      if (type.equals(name)) return family;
+    }
   }
-  type.refuse("not plain SD 1.x, 2.x or SDXL, the models that Halftune trains.");
+  type.refuse(concat("not plain ", family_titles(Medium::images), ", the models that Halftune trains."));
 }
 
 TaskKind onetrainer_task(const KeyScope& keys) {
@@ -122,8 +122,8 @@ void take_onetrainer_savers(Draft& draft, const KeyScope& keys) {
                 "Halftune offloads weights only, and saves activations by gradient checkpointing."}});
 }
 
-void take_onetrainer_model(Draft& draft, const KeyScope& keys, Family family) {
-  draft.take_model(keys["base_model_name"], family);
+void take_onetrainer_model(Draft& draft, const KeyScope& keys, const FamilySpec& family) {
+  draft.take_model(keys["base_model_name"], &family);
   draft.take_vae(keys["vae.model_name"]);
   const SourceKey rescale = keys["rescale_noise_scheduler_to_zero_terminal_snr"];
   if (rescale.flag()) draft.set(rescale, "model.zero_terminal_snr", std::string("on"));
@@ -466,15 +466,15 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
                      {"tensorboard", "true"},
                      {"unet.train", "true"}});
   const TaskKind task = draft.settings.task = onetrainer_task(keys);
-  const Family family = onetrainer_family(keys);
+  const FamilySpec& family = onetrainer_family(keys);
   TextList text_encoders = {"text_encoder"};
-  if (family == Family::sdxl) text_encoders.emplace_back("text_encoder_2");
+  if (family.name == "sdxl") text_encoders.emplace_back("text_encoder_2");
   for (const std::string& name : text_encoders) {
     keys.add_defaults({{(name + ".train").c_str(), "true"},
                        {(name + ".stop_training_after").c_str(), "30"},
                        {(name + ".stop_training_after_unit").c_str(), "EPOCH"}});
   }
-  if (family != Family::sdxl) keys.unused("text_encoder_2*", "This model has no such part.");
+  if (family.name != "sdxl") keys.unused("text_encoder_2*", "This model has no such part.");
   keys.unused("prior.* *transformer.* text_encoder_[34]* effnet_encoder.* decoder* quantization.*",
               "This model has no such part.");
   if (task == TaskKind::lora) take_onetrainer_adapter(draft, keys);

@@ -28,14 +28,14 @@ void take_zero_unet_rate(KeyScope& keys) {
   keys.add("network_train_text_encoder_only", "true").unlisted();
 }
 
-std::optional<Family> kohya_family(const KeyScope& keys) {
-  if (keys["sdxl"].flag()) return Family::sdxl;
-  if (keys["v2"].flag()) return Family::sd2;
-  if (keys["sdxl"]) return Family::sd1;
+const FamilySpec* kohya_family(const KeyScope& keys) {
+  if (keys["sdxl"].flag()) return &family_named("sdxl");
+  if (keys["v2"].flag()) return &family_named("sd2");
+  if (keys["sdxl"]) return &family_named("sd1");
   // Only SDXL's scripts have these options.
   return keys.has_any("cache_text_encoder_outputs learning_rate_te1 learning_rate_te2")
-             ? std::optional(Family::sdxl)
-             : std::nullopt;
+             ? &family_named("sdxl")
+             : nullptr;
 }
 
 void take_kohya_model(Draft& draft, const KeyScope& keys) {

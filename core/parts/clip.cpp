@@ -33,7 +33,7 @@ at::Tensor ClipTextEncoder::Layer::operator()(const at::Tensor& input, const Pas
 }
 
 ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& config)
-    : added_tokens_(concat(weights.path(), ".", clip_added_tokens)),
+    : added_tokens_(concat(weights.path(), ".", added_tokens_name)),
       penultimate_(config.penultimate),
       last_block_(static_cast<std::size_t>(config.blocks - 1 - config.skipped_blocks)),
       token_embedding_(weights / "text_model.embeddings.token_embedding", "weight",
@@ -47,17 +47,15 @@ ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& confi
   if (config.pooled_width > 0) {
     projection_.emplace(weights / "text_projection", config.width, config.pooled_width, Bias::without);
   }
-  tensors_ = weights.given();
-  stores_ = weights.stores();
 }
 
 at::Tensor ClipTextEncoder::embedded(const at::Tensor& ids, const Pass& pass) const {
   const at::Tensor table = token_embedding_.in(pass);
   const at::Tensor places = uploaded(ids, table.device());
-  const at::Tensor is_added = places.ge(clip_first_added_id);
+  const at::Tensor is_added = places.ge(first_added_id);
   at::Tensor tokens = at::embedding(table, places.masked_fill(is_added, clip_end_id));
   if (const at::Tensor added = pass.tuned(added_tokens_); added.defined()) {
-    const at::Tensor vectors = at::embedding(added, (places - clip_first_added_id).clamp_min(0));
+    const at::Tensor vectors = at::embedding(added, (places - first_added_id).clamp_min(0));
     tokens = at::where(is_added.unsqueeze(2), vectors.to(tokens.scalar_type()), tokens);
   }
   return tokens + position_embedding_.in(pass);

@@ -20,9 +20,6 @@ class ClipTextEncoder {
   // Ids are [batch, 77], on the CPU. An added token reads as the end token if the pass has no embedding.
   ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
 
-  const NamedTensors& tensors() const { return tensors_; }
-  const NamedStores& stores() const { return stores_; }
-
  private:
   class Layer {
    public:
@@ -52,8 +49,6 @@ class ClipTextEncoder {
   std::vector<Block<Layer>> blocks_;
   LayerNorm final_norm_;
   std::optional<Linear> projection_;
-  NamedTensors tensors_;
-  NamedStores stores_;
 };
 
 }  // namespace halftune

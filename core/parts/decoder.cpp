@@ -83,9 +83,6 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
   for (const std::int64_t window : config_.windows) {
     blocks_.emplace_back(body.block("layers", blocks_.size()), config_, window);
   }
-  tensors_ = body.given();
-  tensors_.insert(head.given().begin(), head.given().end());
-  stores_ = body.stores();
 }
 
 at::Tensor Decoder::embed(const at::Tensor& ids) const {
@@ -119,6 +116,11 @@ at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, 
     return cross_entropies(own, head_, uploaded(targets, head_.device()));
   };
   return pass.watch == nullptr ? of(states.to(head_.scalar_type())) : pass.watch->run(head_path_, states, of);
+}
+
+std::unique_ptr<LanguageModel> load_decoder(const LanguageConfig& config, const WeightSource& weights) {
+  const Weights body = weights("model");
+  return std::make_unique<Decoder>(body, weights("lm_head"), config);
 }
 
 }  // namespace halftune

@@ -1,28 +1,12 @@
 #pragma once
 
-#include "formats/language_config.h"
 #include "nn/block.h"
-#include "nn/layers.h"
 #include "nn/ops/pointwise.h"
+#include "parts/language_model.h"
 
-// The decoder of Llama, Mistral and Qwen. Texts lie one after another with no padding, and do not see each
-// other. The sum that runs through the blocks is fp32 in every precision, since real models take it to
-// fp16's limit.
+// The transformer decoder that most language models are. The sum that runs through the blocks is fp32 in
+// every precision, since real models take it to fp16's limit.
 namespace halftune {
-
-struct PastTokens {
-  at::Tensor keys;
-  at::Tensor values;
-};
-
-// What a decoder has read of one text so far. It belongs to the caller.
-struct KeyValueCache {
-  std::int64_t length = 0;
-  std::vector<PastTokens> blocks;
-
-  // The length that it can reach before it must grow, once it has read something.
-  std::int64_t room() const { return blocks.front().keys.size(0); }
-};
 
 class DecoderBlock {
  public:
@@ -47,24 +31,16 @@ class DecoderBlock {
   Linear gate_, up_, down_;
 };
 
-class Decoder {
+class Decoder final : public LanguageModel {
  public:
   // `head` is unused if the embeddings are tied.
   Decoder(const Weights& body, const Weights& head, LanguageConfig config);
 
-  // [tokens, width], from the ids of texts of those lengths. The model must outlive the backward pass.
-  at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths, const Pass& pass) const;
-
-  // The logits of the token after these ids, which go on from the cache and are added to it.
-  at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const;
-
-  at::Tensor logits(const at::Tensor& states) const;
-
-  // The cross-entropy of each target, given the state before it.
-  at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const;
-
-  const NamedTensors& tensors() const { return tensors_; }
-  const NamedStores& stores() const { return stores_; }
+  at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
+                    const Pass& pass) const override;
+  at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const override;
+  at::Tensor logits(const at::Tensor& states) const override;
+  at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const override;
 
  private:
   at::Tensor embed(const at::Tensor& ids) const;
@@ -75,8 +51,9 @@ class Decoder {
   RmsNorm norm_;
   std::string head_path_;
   at::Tensor head_;
-  NamedTensors tensors_;
-  NamedStores stores_;
 };
+
+// From the components "model" and, unless the embeddings are tied, "lm_head".
+std::unique_ptr<LanguageModel> load_decoder(const LanguageConfig& config, const WeightSource& weights);
 
 }  // namespace halftune

@@ -1,11 +1,10 @@
-#include "parts/generation.h"
-
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
 #include "base/error.h"
 #include "base/seeds.h"
 #include "device/out_of_memory.h"
+#include "parts/language_model.h"
 
 namespace halftune {
 namespace {
@@ -23,7 +22,7 @@ std::int64_t draw_token(const at::Tensor& logits, const GenerationOptions& optio
 
 // Reads the prompt into an empty cache, in smaller pieces if memory runs out. Returns the last token's
 // logits.
-at::Tensor read_prompt(const Decoder& model, const Pass& pass, const at::Tensor& prompt,
+at::Tensor read_prompt(const LanguageModel& model, const Pass& pass, const at::Tensor& prompt,
                        KeyValueCache& cache) {
   constexpr std::int64_t shortest_piece = 16;
   for (std::int64_t length = prompt.size(0);; length = std::max(length / 4, shortest_piece)) {
@@ -40,7 +39,7 @@ at::Tensor read_prompt(const Decoder& model, const Pass& pass, const at::Tensor&
 
 }  // namespace
 
-void generate(const Decoder& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
+void generate(const LanguageModel& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
               const GenerationOptions& options, const std::function<bool(std::int64_t)>& take) {
   const c10::NoGradGuard no_grad;
   Random random(options.seed);

@@ -46,8 +46,8 @@ VaeEncoder::VaeEncoder(const Weights& weights, const VaeConfig& config)
       entry_(weights / "encoder.conv_in", 3, config.channels.front(), 3),
       middle_(weights / "encoder.mid_block", config),
       exit_norm_(weights / "encoder.conv_norm_out", config.groups, config.channels.back(), vae_epsilon),
-      exit_(weights / "encoder.conv_out", config.channels.back(), 2 * latent_channels, 3),
-      to_moments_(weights / "quant_conv", 2 * latent_channels, 2 * latent_channels, 1) {
+      exit_(weights / "encoder.conv_out", config.channels.back(), 2 * config.latent_channels, 3),
+      to_moments_(weights / "quant_conv", 2 * config.latent_channels, 2 * config.latent_channels, 1) {
   std::int64_t inputs = config.channels.front();
   for (const std::int64_t channels : config.channels) {
     const Weights own = weights / "encoder.down_blocks" / levels_.size();
@@ -66,7 +66,7 @@ LatentMoments VaeEncoder::operator()(const at::Tensor& pixels) const {
   at::Tensor hidden = entry_(pixels.contiguous(), {});
   for (const VaeLevel& level : levels_) {
     for (const Resnet& resnet : level.resnets) hidden = resnet(hidden, {}, {});
-    // Unlike the UNet's, this one pads only the right and the bottom.
+    // This one pads only the right and the bottom.
     if (level.resampler) hidden = (*level.resampler)(at::constant_pad_nd(hidden, {0, 1, 0, 1}), {});
   }
   hidden = exit_(at::silu(exit_norm_(middle_(hidden), {})), {});
@@ -76,8 +76,8 @@ LatentMoments VaeEncoder::operator()(const at::Tensor& pixels) const {
 
 VaeDecoder::VaeDecoder(const Weights& weights, const VaeConfig& config)
     : config_(config),
-      from_latents_(weights / "post_quant_conv", latent_channels, latent_channels, 1),
-      entry_(weights / "decoder.conv_in", latent_channels, config.channels.back(), 3),
+      from_latents_(weights / "post_quant_conv", config.latent_channels, config.latent_channels, 1),
+      entry_(weights / "decoder.conv_in", config.latent_channels, config.channels.back(), 3),
       middle_(weights / "decoder.mid_block", config),
       exit_norm_(weights / "decoder.conv_norm_out", config.groups, config.channels.front(), vae_epsilon),
       exit_(weights / "decoder.conv_out", config.channels.front(), 3, 3) {
@@ -108,15 +108,15 @@ at::Tensor VaeDecoder::operator()(const at::Tensor& latents) const {
   return exit_(at::silu(exit_norm_(hidden, {})), {}).to(at::kFloat);
 }
 
-at::Tensor VaeDecoder::tiled(const at::Tensor& latents, std::int64_t tile_side) const {
-  const std::int64_t factor = config_.pixels_per_latent();
+at::Tensor decode_tiled(const DecodeLatents& decode, const at::Tensor& latents, std::int64_t tile_side,
+                        std::int64_t factor) {
   const at::Tensor sum =
       at::zeros({latents.size(0), 3, latents.size(2) * factor, latents.size(3) * factor}, at::kFloat);
   const at::Tensor weight_sum = at::zeros({1, 1, sum.size(2), sum.size(3)}, at::kFloat);
   for (const std::int64_t top : tile_starts(latents.size(2), tile_side)) {
     for (const std::int64_t left : tile_starts(latents.size(3), tile_side)) {
       const at::Tensor pixels =
-          (*this)(latents.slice(2, top, top + tile_side).slice(3, left, left + tile_side)).cpu();
+          decode(latents.slice(2, top, top + tile_side).slice(3, left, left + tile_side)).cpu();
       const at::Tensor weights = at::outer(tile_weights(pixels.size(2)), tile_weights(pixels.size(3)));
       const auto place = [&](const at::Tensor& whole) {
         return whole.narrow(2, top * factor, pixels.size(2)).narrow(3, left * factor, pixels.size(3));

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "formats/model_config.h"
+#include "parts/attention.h"
 #include "parts/resnet.h"
-#include "parts/transformer.h"
 
 // The halves load apart, since training needs only one at a time. Pixels are [batch, 3, height, width] in
-// [-1, 1]. Latents are in the UNet's scale. Results are fp32.
+// [-1, 1]. Latents are in the denoiser's scale. Results are fp32.
 namespace halftune {
 
 class VaeMiddle {
@@ -49,10 +50,6 @@ class VaeDecoder {
   VaeDecoder(const Weights& weights, const VaeConfig& config);
   at::Tensor operator()(const at::Tensor& latents) const;
 
-  // Blends overlapping tiles of at most that many latents a side, so memory does not grow with the image.
-  // Each tile is normalised by itself, so small ones can differ in colour. The result is on the CPU.
-  at::Tensor tiled(const at::Tensor& latents, std::int64_t tile_side) const;
-
  private:
   VaeConfig config_;
   Conv2d from_latents_;
@@ -62,5 +59,12 @@ class VaeDecoder {
   GroupNorm exit_norm_;
   Conv2d exit_;
 };
+
+using DecodeLatents = std::function<at::Tensor(const at::Tensor& latents)>;
+
+// Blends overlapping tiles of at most that many latents a side, so memory does not grow with the image. The
+// factor is the pixels of a latent's side. The result is on the CPU.
+at::Tensor decode_tiled(const DecodeLatents& decode, const at::Tensor& latents, std::int64_t tile_side,
+                        std::int64_t factor);
 
 }  // namespace halftune

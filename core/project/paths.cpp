@@ -28,7 +28,7 @@ bool is_near(const fs::path& relative, const fs::path& folder) {
   return levels_up <= most_levels_up && levels_up < std::distance(below_root.begin(), below_root.end());
 }
 
-// With a folder models/ at hand, "models/sdxl" is a slip of the pen, and is never sent to the hub.
+// With a folder models/ at hand, "models/mine" is a slip of the pen, and is never sent to the hub.
 bool means_hub_id(const std::string& text, const fs::path& folder) {
   std::error_code unknown;
   return parse_hub_id(text) && !fs::exists(fs::symlink_status(folder / *fs::path(text).begin(), unknown));

@@ -40,7 +40,7 @@ void edit_overrides(TomlEditor& editor, const TomlPath& table, const TextTable& 
       continue;
     }
     if (later.at(module) != earlier.at(module)) editor.set(path, quoted_text(later.at(module)));
-    // Without quotes, unet.mid_block makes unet a table, which cannot have a value too.
+    // Without quotes, vae.decoder makes vae a table, which cannot have a value too.
     if (parts.size() > 1 && later.contains(parts.front())) editor.move(path, child_path(table, module));
   }
   for (const auto& [module, precision] : later) {

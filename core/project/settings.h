@@ -133,7 +133,7 @@ struct PrecisionSettings {
   BasePrecision base = BasePrecision::fp16;
   Precision compute = Precision::fp16;  // under a quantised base
   bool tf32 = true;
-  std::map<std::string, Precision> overrides;  // by module path, such as "vae" or "unet.mid_block"
+  std::map<std::string, Precision> overrides;  // by module path, such as "vae" or "vae.decoder"
   double initial_scale = 65536;
   std::int64_t growth_interval = 2000;
 

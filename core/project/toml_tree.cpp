@@ -83,7 +83,7 @@ std::string remedy_for(std::string_view line, std::string_view cause) {
   if (bare.find_first_of("=[") == std::string::npos && has(trim(bare), " "))
     return "If it is a remark, put # before it or remove it. Otherwise write key = value.";
   if (has(cause, "redefine")) {
-    return R"(Write each key and table once. To name a module and a part of it, quote the part: "unet.mid_block".)";
+    return R"(Write each key and table once. To name a module and a part of it, quote the part: "vae.decoder".)";
   }
   if (has(line, "\"") && has(line, "\\")) return std::string(backslash_advice);
   return R"(Write key = value, with text and paths in straight quotes, as in name = "dog".)";

@@ -13,7 +13,7 @@ constexpr std::string_view literal_backslash = "\\u005C";
 
 const std::string* text_of(const TomlNode& node) { return std::get_if<std::string>(&node.scalar); }
 
-// TOML reads unet.mid_block = "fp32" as a table inside a table.
+// TOML reads vae.decoder = "fp32" as a table inside a table.
 void flatten(const Setting& setting, const TomlNode& table, const std::string& prefix, TextTable& entries) {
   for (const TomlNode& child : table.children) {
     const std::string name = prefix + child.name;

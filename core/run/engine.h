@@ -3,24 +3,11 @@
 #include <optional>
 
 #include "base/error.h"
+#include "families/family.h"
 #include "project/project.h"
 #include "run/channel.h"
 
 namespace halftune {
-
-struct ModelSummary {
-  Family family = Family::sd1;
-  // Of a diffusion model.
-  Prediction prediction = Prediction::epsilon;
-  std::string prediction_evidence;
-  bool zero_terminal_snr = false;
-  std::int64_t resolution = 0;
-  // Of a language model.
-  std::int64_t parameters = 0;
-  std::int64_t context_length = 0;
-  std::optional<ChatTemplate> chat_template;  // the built-in one that its own resembles
-  bool has_chat_template = false;             // that can be run
-};
 
 struct CheckedImage {
   fs::path path;

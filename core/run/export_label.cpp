@@ -2,6 +2,7 @@
 #include "base/choices.h"
 #include "base/model_files.h"
 #include "base/strings.h"
+#include "families/family.h"
 #include "formats/gguf.h"
 #include "run/output_folder.h"
 
@@ -22,8 +23,11 @@ std::optional<fs::path> export_weights(const fs::path& path) {
   std::error_code absent;
   if (!fs::exists(path, absent)) return std::nullopt;
   if (!fs::is_directory(path, absent)) return path;
-  for (const std::string_view file : spelled(peft_weights_name, "diffusion_pytorch_model.safetensors",
-                                             "unet/diffusion_pytorch_model.safetensors")) {
+  constexpr const char* diffusers_name = "diffusion_pytorch_model.safetensors";
+  std::vector<fs::path> files = {peft_weights_name, diffusers_name};
+  for (const FamilySpec& family : families())
+    files.push_back(fs::path(family.components.front().name) / diffusers_name);
+  for (const fs::path& file : files) {
     if (fs::exists(path / file, absent)) return path / file;
   }
   return std::nullopt;

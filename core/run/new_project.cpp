@@ -98,7 +98,7 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   // Presets cannot be chosen for a model that is yet to be downloaded.
   if (report.awaits_download()) throw InputError(join(report.warnings, " "));
 
-  const Medium medium = medium_of(report.model.family);
+  const Medium medium = report.model.medium;
   Settings settings = with_presets(plain, request.goal, report);
   const auto check_with = [&](BasePrecision base) {
     settings.precision.base = base;

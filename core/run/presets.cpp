@@ -75,7 +75,9 @@ std::vector<std::string> samples_of(const std::vector<Example>& examples, std::s
 
 bool is_toy(const CheckReport& report) { return report.model.resolution <= largest_toy_resolution; }
 
-bool is_sdxl(const CheckReport& report) { return report.model.family == Family::sdxl; }
+const ImagePresets& presets_of(const CheckReport& report) {
+  return family_named(report.model.family).presets;
+}
 
 bool has_trigger(const Settings& settings) { return !settings.datasets.front().trigger.empty(); }
 
@@ -114,8 +116,8 @@ void choose_steps(TrainSettings& train, const GoalPreset& preset, const CheckRep
 // The first whose state fits beside the weights, their gradients and a half-precision copy.
 OptimizerKind optimizer_that_fits(const CheckReport& report, std::int64_t frozen_gib) {
   constexpr std::int64_t bytes_without_state = 4 + 4 + 2;
-  const std::int64_t step_gib = is_sdxl(report) ? 4 : 2;
-  const std::int64_t room = report.device_bytes / 10 * 9 - ((frozen_gib + step_gib) << 30U);
+  const std::int64_t room =
+      report.device_bytes / 10 * 9 - ((frozen_gib + presets_of(report).step_gib) << 30U);
   for (const auto& [optimizer, state_bytes] :
        {std::pair{OptimizerKind::adamw, 8}, {OptimizerKind::adamw8bit, 2}}) {
     if (report.adapter_parameters * (bytes_without_state + state_bytes) <= room) return optimizer;
@@ -125,10 +127,9 @@ OptimizerKind optimizer_that_fits(const CheckReport& report, std::int64_t frozen
 
 void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
   settings.adapter.targets = {preset.targets};
-  // SDXL's two encoders overfit quickly at the UNet's rate.
-  settings.adapter.text_encoder =
-      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_gpu_of(report, 8);
-  const bool in_pairs = report.images.size() >= 10 && has_gpu_of(report, is_sdxl(report) ? 24 : 12);
+  settings.adapter.text_encoder = preset.is_subject && has_trigger(settings) &&
+                                  presets_of(report).trains_text_encoder && has_gpu_of(report, 8);
+  const bool in_pairs = report.images.size() >= 10 && has_gpu_of(report, presets_of(report).gib_for_pairs);
   settings.train.batch_size = in_pairs ? 2 : 1;
   settings.train.learning_rate = in_pairs ? 1.5e-4 : 1e-4;
   choose_steps(settings.train, preset, report);
@@ -138,8 +139,8 @@ void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckRe
 void choose_for_controlnet(Settings& settings, const CheckReport& report) {
   constexpr std::int64_t images_in_a_step = 4;
   TrainSettings& train = settings.train;
-  train.optimizer = optimizer_that_fits(report, is_sdxl(report) ? 5 : 2);
-  train.batch_size = has_gpu_of(report, is_sdxl(report) ? 80 : 24) ? images_in_a_step : 1;
+  train.optimizer = optimizer_that_fits(report, presets_of(report).frozen_gib);
+  train.batch_size = has_gpu_of(report, presets_of(report).gib_for_controlnet_batches) ? images_in_a_step : 1;
   train.accumulation = images_in_a_step / train.batch_size;
   train.learning_rate = 1e-5;
   train.schedule = Schedule::constant;
@@ -149,14 +150,14 @@ void choose_for_controlnet(Settings& settings, const CheckReport& report) {
 }
 
 void choose_for_embedding(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
-  settings.train.learning_rate = is_sdxl(report) ? 1e-3 : 2e-3;
+  settings.train.learning_rate = presets_of(report).embedding_rate;
   choose_steps(settings.train, preset, report);
 }
 
 void choose_for_whole_model(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
   TrainSettings& train = settings.train;
-  settings.adapter.text_encoder =
-      preset.is_subject && has_trigger(settings) && !is_sdxl(report) && has_gpu_of(report, 24);
+  settings.adapter.text_encoder = preset.is_subject && has_trigger(settings) &&
+                                  presets_of(report).trains_text_encoder && has_gpu_of(report, 24);
   train.optimizer = optimizer_that_fits(report, 0);
   // A few images soon make a model forget the rest.
   const bool many = report.images.size() >= 1000;
@@ -184,7 +185,7 @@ void choose_training(Settings& settings, const GoalPreset& preset, const CheckRe
   train.warmup_steps = *train.steps / 20;
   // Min-SNR would give the last timestep of such a schedule no weight at all.
   train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
-  if (is_sdxl(report) && !trains_on_cpu(report) && !has_gpu_of(report, 8)) {
+  if (!trains_on_cpu(report) && !has_gpu_of(report, presets_of(report).gib_for_own_resolution)) {
     train.resolution = std::min<std::int64_t>(report.model.resolution, 768);
   }
 }
@@ -255,7 +256,7 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
 }  // namespace
 
 Settings with_presets(Settings settings, Goal goal, CheckReport report) {
-  if (medium_of(report.model.family) == Medium::text) {
+  if (report.model.medium == Medium::text) {
     choose_for_text(settings, report);
     return settings;
   }

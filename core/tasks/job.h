@@ -81,7 +81,4 @@ class Job {
   virtual void describe(CheckReport& report) const = 0;
 };
 
-// Fine-tuning and merging change whole tensors, so a fingerprint needs only the start of each.
-inline constexpr std::size_t fingerprinted_bytes = 4096;
-
 }  // namespace halftune

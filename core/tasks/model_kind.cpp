@@ -1,25 +1,85 @@
 #include "tasks/model_kind.h"
 
-#include <algorithm>
-#include <array>
-
-#include "tasks/images/diffusion_kind.h"
-#include "tasks/text/text_kind.h"
+#include "export/lora_export.h"
+#include "hub/hub_models.h"
+#include "tasks/images/methods.h"
+#include "tasks/text/text_export.h"
+#include "tasks/text/text_job.h"
 
 namespace halftune {
 namespace {
 
-// The first that claims a model or a run gets it. The last claims all, and says what is wrong with the rest.
-constexpr std::array model_kinds = {&text_kind, &diffusion_kind};
+std::unique_ptr<Job> open_image_job(const Settings& settings, const std::stop_token& stop) {
+  switch (settings.task) {
+    case TaskKind::controlnet:
+      return open_controlnet_job(settings, stop);
+    case TaskKind::embedding:
+      return open_embedding_job(settings, stop);
+    case TaskKind::full:
+      return open_full_job(settings, stop);
+    case TaskKind::lora:
+      break;
+  }
+  return open_lora_job(settings, stop);
+}
+
+// What did not train comes from it.
+std::unique_ptr<StoredImageModel> base_of_run(const ModelSettings& settings, const RunRecord& record) {
+  auto model = open_image_model(settings, record.fingerprints.model);
+  if (model_fingerprint(model->summary, model->components) == record.fingerprints.model) return model;
+  throw InputError(settings.path.string(), ": is not the model that this run tuned, or is read with another ",
+                   "prediction type. Give [model] the values that the run had; its model.path was ",
+                   record.settings.model.path.string(), ".");
+}
+
+void export_saved_image(const SavedResult& result, const Settings& settings, const fs::path& path) {
+  const TaskKind task = result.record.settings.task;
+  const auto base = task == TaskKind::full ? base_of_run(settings.model, result.record) : nullptr;
+  export_image_result(task,
+                      {result.values, result.record.task.get<ExportRecipe>(), settings.output, result.step},
+                      base.get(), path);
+}
+
+std::unique_ptr<Job> open_text_job(const Settings& settings, const std::stop_token& stop) {
+  return std::make_unique<TextJob>(settings, stop);
+}
+
+void export_saved_text(const SavedResult& result, const Settings& settings, const fs::path& path) {
+  const auto recipe = result.record.task.get<ExportRecipe>();
+  export_text_lora(lora_modules(result.values, recipe), recipe, settings.output, result.step, path);
+}
 
 }  // namespace
 
-const ModelKind& kind_of(const ModelSettings& model) {
-  return **std::ranges::find_if(model_kinds, [&](const ModelKind* kind) { return kind->recognises(model); });
+void export_image_result(TaskKind task, const TrainedResult& result, const StoredImageModel* base,
+                         const fs::path& path) {
+  switch (task) {
+    case TaskKind::lora:
+      return export_lora(lora_modules(result.values, result.recipe), result.recipe, result.output,
+                         result.step, path);
+    case TaskKind::controlnet:
+      return export_controlnet(result, path);
+    case TaskKind::embedding:
+      return export_embedding(result, path);
+    case TaskKind::full:
+      return export_tuned_model(result, *base, path);
+  }
 }
 
-const ModelKind& kind_of(const RunRecord& record) {
-  return **std::ranges::find_if(model_kinds, [&](const ModelKind* kind) { return kind->trained(record); });
+const ModelKind& kind_of(Medium medium) {
+  static const ModelKind images{
+      Medium::images,    [](const ModelSettings& model) { return open_image_model(model)->summary; },
+      open_image_job,    sample_image,
+      merge_image_model, export_saved_image};
+  static const ModelKind text{
+      Medium::text,     [](const ModelSettings& model) { return TextModel(model).summary(); },
+      open_text_job,    sample_text,
+      merge_text_model, export_saved_text};
+  return medium == Medium::text ? text : images;
+}
+
+const ModelKind& kind_of(const ModelSettings& model) {
+  return kind_of(is_transformers_model(with_local_paths(model).path) ? Medium::text : Medium::images);
 }
 
 }  // namespace halftune

@@ -11,14 +11,9 @@ struct SavedResult {
   std::int64_t step = 0;
 };
 
-// All that the engine asks of a folder of model families, such as diffusion/ or text/.
+// All that the engine asks of the tasks of one medium.
 struct ModelKind {
   Medium medium;
-  // Throws InputError for an id that is not downloaded yet.
-  bool (*recognises)(const ModelSettings& model);
-  // Whether the run was of this kind. Its model may be gone.
-  bool (*trained)(const RunRecord& record);
-
   ModelSummary (*describe)(const ModelSettings& model);
   std::unique_ptr<Job> (*open_job)(const Settings& settings, const std::stop_token& stop);
   void (*sample)(const SampleRequest& request, Channel& channel);
@@ -27,7 +22,15 @@ struct ModelKind {
   void (*export_saved)(const SavedResult& result, const Settings& settings, const fs::path& path);
 };
 
+const ModelKind& kind_of(Medium medium);
+
+// By the layout of its files: a language model is always a transformers folder. Throws InputError for an id
+// that is not downloaded yet.
 const ModelKind& kind_of(const ModelSettings& model);
-const ModelKind& kind_of(const RunRecord& record);
+
+void sample_image(const SampleRequest& request, Channel& channel);
+void sample_text(const SampleRequest& request, Channel& channel);
+void merge_image_model(const MergeRequest& request, Channel& channel);
+void merge_text_model(const MergeRequest& request, Channel& channel);
 
 }  // namespace halftune

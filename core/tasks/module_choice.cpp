@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -17,13 +18,17 @@ bool pattern_matches(const std::string& pattern, const std::string& module) {
 }  // namespace
 
 std::vector<std::string> matching_modules(std::vector<std::string> modules, const Targets& targets,
-                                          const std::vector<std::string>& preset_patterns,
-                                          std::string_view hint) {
-  const auto patterns = targets.patterns.value_or(preset_patterns);
+                                          const FamilySpec& family, std::string_view hint) {
+  const TargetSets& sets = family.targets;
+  const auto patterns = targets.patterns.value_or(targets.preset == TargetPreset::attention ? sets.attention
+                                                  : targets.preset == TargetPreset::all     ? sets.all
+                                                                                            : sets.standard);
   for (const std::string& pattern : patterns) {
     const auto matches = [&](const std::string& module) { return pattern_matches(pattern, module); };
     if (targets.patterns && std::ranges::none_of(modules, matches)) {
-      throw InputError("adapter.targets: \"", pattern, "\" matches no layer. ", hint);
+      throw InputError("adapter.targets: \"", pattern,
+                       "\" matches no layer. Use the end of a path, or a glob, as in ", sets.examples, ".",
+                       hint);
     }
   }
   std::erase_if(modules, [&](const std::string& module) {
@@ -33,12 +38,23 @@ std::vector<std::string> matching_modules(std::vector<std::string> modules, cons
   return modules;
 }
 
+PrecisionPlan plan_components(const NamedTensors& tensors, const FamilySpec& family,
+                              const PrecisionSettings& settings) {
+  PrecisionPlan plan;
+  for (const auto& [path, tensor] : tensors)
+    plan.rules[path.substr(0, path.find('.'))] = {settings.floating(), "precision.base"};
+  plan.rules.at(family.components.front().name).quantisation = settings.quantisation();
+  return plan;
+}
+
 PrecisionPlan with_overrides(PrecisionPlan plan, const PrecisionSettings& settings,
-                             const NamedTensors& tensors, std::string_view hint) {
+                             const NamedTensors& tensors) {
+  const std::string components = join(plan.rules | std::views::keys, ", ");
   for (const auto& [module, precision] : settings.overrides) {
     const auto inside = tensors.lower_bound(module + ".");
     if (inside == tensors.end() || !is_within(inside->first, module)) {
-      throw InputError("precision.overrides: this model has no module \"", module, "\". ", hint);
+      throw InputError("precision.overrides: this model has no module \"", module, "\". Use ", components,
+                       ", or a path inside one, as halftune check and the inspector show them.");
     }
     plan.rules[module] = {precision, "precision.overrides"};
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/family.h"
 #include "nn/precision.h"
 #include "nn/tensor_io.h"
 #include "project/settings.h"
@@ -10,11 +11,14 @@ namespace halftune {
 // The modules that a pattern matches: the end of a path, or a glob. Throws InputError, which ends in the
 // hint, for one of the user's own that matches nothing.
 std::vector<std::string> matching_modules(std::vector<std::string> modules, const Targets& targets,
-                                          const std::vector<std::string>& preset_patterns,
-                                          std::string_view hint);
+                                          const FamilySpec& family, std::string_view hint = "");
 
-// Throws InputError, which ends in the hint, for an override that names no module.
+// precision.base for each component among the tensors. Only the family's first is quantised.
+PrecisionPlan plan_components(const NamedTensors& tensors, const FamilySpec& family,
+                              const PrecisionSettings& settings);
+
+// Throws InputError for an override that names no module.
 PrecisionPlan with_overrides(PrecisionPlan plan, const PrecisionSettings& settings,
-                             const NamedTensors& tensors, std::string_view hint);
+                             const NamedTensors& tensors);
 
 }  // namespace halftune

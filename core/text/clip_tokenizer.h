@@ -26,6 +26,17 @@ class ClipTokenizer {
 };
 
 // Cuts ids into as few 77-long pieces as hold them all (at least one): begin, up to 75 ids, end, padding.
-std::vector<std::vector<std::int64_t>> clip_pieces(const std::vector<std::int64_t>& ids, std::int64_t pad_id);
+inline std::vector<std::vector<std::int64_t>> clip_pieces(const std::vector<std::int64_t>& ids,
+                                                          std::int64_t pad_id) {
+  std::vector<std::vector<std::int64_t>> pieces;
+  for (auto next = ids.begin(); next != ids.end() || pieces.empty();) {
+    const auto end = next + std::min<std::int64_t>(ids.end() - next, ClipTokenizer::piece_length - 2);
+    auto& piece = pieces.emplace_back(ClipTokenizer::piece_length, pad_id);
+    piece.front() = ClipTokenizer::begin_id;
+    *std::copy(next, end, piece.begin() + 1) = ClipTokenizer::end_id;
+    next = end;
+  }
+  return pieces;
+}
 
 }  // namespace halftune

@@ -66,8 +66,6 @@ void Inspection::end_phase(double StepSeconds::* phase) {
   phase_ends_.emplace_back(TimingEvent(trainables_.device()), phase);
 }
 
-void Inspection::move_to_inputs(double forward_seconds) { input_seconds_ += forward_seconds; }
-
 void Inspection::measure_gradients() {
   end_phase(&StepSeconds::update);
   std::vector<at::Tensor> gradients;
@@ -93,9 +91,6 @@ InspectionEvent Inspection::finish(std::int64_t step) {
     const auto& [end, phase] = phase_ends_[index];
     if (phase != nullptr) event.seconds.*phase += end.seconds_since(phase_ends_[index - 1].first);
   }
-  // A GPU that is still busy with earlier work hides some of that time.
-  event.seconds.inputs = std::min(input_seconds_, event.seconds.forward);
-  event.seconds.forward -= event.seconds.inputs;
   return event;
 }
 

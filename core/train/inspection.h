@@ -20,7 +20,6 @@ class Inspection {
 
   // Adds the time since the previous call to that phase.
   void end_phase(double StepSeconds::* phase);
-  void move_to_inputs(double forward_seconds);
 
   // Call once they are unscaled, and before they are clipped.
   void measure_gradients();
@@ -33,7 +32,6 @@ class Inspection {
   std::vector<at::Tensor> before_;
   at::Tensor gradient_norms_;
   std::vector<std::pair<TimingEvent, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
-  double input_seconds_ = 0;
 };
 
 }  // namespace halftune

@@ -63,7 +63,7 @@ std::int64_t preview_peak(const RunCosts& costs, const MemoryPlan& plan) {
   std::int64_t passing =
       peak_bytes(plan.preview.prompts_apart && apart ? *apart : together, {}, plan.offloaded);
   if (const auto decoding = decodings.find(plan.preview.tile_side); decoding != decodings.end()) {
-    // The decoder is loaded only once the UNet is done.
+    // The decoder is loaded only once the denoiser is done.
     passing = std::max(passing, decoding->second.weights + peak_bytes(decoding->second, {}, {}));
   }
   return measured_as(costs, lasting, passing);

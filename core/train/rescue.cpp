@@ -46,7 +46,8 @@ std::deque<LayerRange> trace_step(Task& task, std::int64_t step, bool with_adapt
   const c10::AutoGradMode recording(with_adapter);
   RangeWatch watch;
   for (std::int64_t part = 0; part < task.part_count(step); ++part) {
-    const at::Tensor loss = task.loss({step, part, &watch, with_adapter}, channel).share;
+    const at::Tensor loss =
+        task.loss({step, part, &watch, with_adapter}, task.inputs({step, part}, channel)).share;
     if (loss.requires_grad()) loss.backward();
   }
   task.trainables().clear_gradients();

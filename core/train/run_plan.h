@@ -11,7 +11,7 @@ inline constexpr std::array<std::int64_t, 4> decode_tile_sides = {64, 48, 32, 24
 
 // How an image's preview is drawn.
 struct PreviewPlan {
-  bool prompts_apart = false;  // the UNet takes the prompt and the negative prompt one at a time
+  bool prompts_apart = false;  // the denoiser takes the prompt and the negative prompt one at a time
   std::int64_t tile_side = decode_tile_sides.front();
 
   // Seams are a worse price than a little more memory, so slightly larger images are decoded whole.

@@ -27,14 +27,14 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
   for (std::int64_t part = group_.rank(), count = task_.part_count(step); part < count;
        part += group_.size()) {
     group_.throw_if_ended();
-    std::optional<ProfiledRange> phase(std::in_place, "forward");
-    PartLoss& loss = parts.emplace_back(task_.loss({step, part}, channel));
+    std::optional<ProfiledRange> phase(std::in_place, "inputs");
+    const PartInputs inputs = task_.inputs({step, part}, channel);
     task_.expect(part + group_.size() < count ? PartRequest{step, part + group_.size()}
                                               : PartRequest{step + 1, group_.rank()});
-    if (inspection != nullptr) {
-      inspection->end_phase(&StepSeconds::forward);
-      inspection->move_to_inputs(loss.input_seconds);
-    }
+    if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
+    phase.emplace("forward");
+    PartLoss& loss = parts.emplace_back(task_.loss({step, part}, inputs));
+    if (inspection != nullptr) inspection->end_phase(&StepSeconds::forward);
     phase.emplace("backward");
     if (loss.share.requires_grad()) (loss.share * progress_.scaler.factor()).backward();
     loss.share = loss.share.detach();

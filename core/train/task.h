@@ -31,11 +31,26 @@ struct PartExample {
   double timestep = 0;
 };
 
+// Examples that go through the model together.
+struct Batch {
+  NamedTensors tensors;
+  std::vector<std::vector<std::int64_t>> texts;  // for a text encoder that runs in the step
+  std::vector<std::int64_t> lengths;             // of texts that lie one after another
+  Dropout dropout;
+};
+
+// All that a part reads, and all that chance decides for it.
+struct PartInputs {
+  std::vector<Batch> batches;  // their tensors are on the host
+  double divisor = 1;          // of the sum of their losses
+  std::vector<PartExample> examples;
+  std::int64_t tokens = 0;
+};
+
 struct PartLoss {
   at::Tensor share;  // of the step's loss, in fp32
   std::vector<PartExample> examples;
-  at::Tensor errors;         // one for each example
-  double input_seconds = 0;  // spent before the forward pass
+  at::Tensor errors;  // one for each example
   std::int64_t tokens = 0;
 };
 
@@ -63,11 +78,12 @@ class Task {
   // How they are held. Those that are quantised or offloaded have only their shapes above.
   virtual NamedStores stores() const { return {}; }
 
-  // A step is cut into parts that fit in memory. A part's loss depends only on the request and the
-  // trainables.
+  // A step is cut into parts that fit in memory. A part's inputs depend only on the request, and are made on
+  // the host. Its loss is tensor work alone, with no reading and no randomness, so that it can be replayed.
   virtual std::int64_t part_count(std::int64_t step) const = 0;
-  virtual PartLoss loss(const PartRequest& request, Channel& channel) = 0;
-  // That part is likely to be asked for next, if there is one. Changes no result.
+  virtual PartInputs inputs(const PartRequest& /*request*/, Channel& /*channel*/) { return {}; }
+  virtual PartLoss loss(const PartRequest& request, const PartInputs& inputs) = 0;
+  // Starts to read the inputs that will likely be asked for next, if there are any. Changes no result.
   virtual void expect(const PartRequest& /*request*/) {}
 
   // Throws InputError if a file changed under the run, so that what was just computed cannot be trusted.

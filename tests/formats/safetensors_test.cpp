@@ -2,7 +2,7 @@
 
 #include <rapidcheck/gtest.h>
 
-#include "formats/key_dialects.h"
+#include "families/stable_diffusion/files/names.h"
 #include "tests/support/mutation.h"
 #include "tests/support/parser_promises.h"
 #include "tests/support/test_files.h"

@@ -29,7 +29,7 @@ Adapter requested_adapter(const nlohmann::json& request, const TextModel& model)
 }
 
 // Reads the first half of the text at once, and then one token at a time.
-at::Tensor cached_logits(const Decoder& llama, const at::Tensor& ids, const Pass& pass) {
+at::Tensor cached_logits(const LanguageModel& llama, const at::Tensor& ids, const Pass& pass) {
   const c10::NoGradGuard no_grad;
   KeyValueCache cache;
   std::vector<at::Tensor> rows = {llama.next_logits(ids.slice(0, 0, ids.size(0) / 2), cache, pass)};
@@ -54,7 +54,8 @@ NamedTensors there_and_back(const std::string& name_of_kind, const NamedTensors&
 NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   if (request.at("question") == "quantise") return there_and_back(request.at("kind"), inputs);
   const TextModel model({request.at("model").get<std::string>()});
-  const Decoder llama = model.load(model.plan_precision(requested_precision(request)), at::kCPU);
+  const auto loaded = model.load(model.weights(model.plan_precision(requested_precision(request)), at::kCPU));
+  const LanguageModel& llama = *loaded;
   const Adapter adapter = requested_adapter(request, model);
   const Pass pass{.adapter = &adapter,
                   .recompute = request.value("recompute", false) ? BlockSet::all() : BlockSet()};

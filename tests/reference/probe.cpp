@@ -6,15 +6,9 @@
 
 #include "base/seeds.h"
 #include "data/images/augmentation.h"
-#include "export/lora_export.h"
-#include "formats/controlnet_file.h"
 #include "nn/noise.h"
-#include "tasks/images/embedding_job.h"
-#include "tasks/images/lora_job.h"
-#include "tasks/images/lora_setup.h"
-#include "tasks/images/objective.h"
+#include "tasks/images/methods.h"
 #include "tasks/images/render.h"
-#include "tasks/run_record.h"
 #include "tests/reference/probe_main.h"
 #include "text/clip_tokenizer.h"
 #include "train/checkpoint.h"
@@ -29,31 +23,26 @@ std::string text_at(const json& request, const char* key) { return request.value
 
 struct LoadedModel {
   explicit LoadedModel(const json& request)
-      : model(open_model({text_at(request, "model"), text_at(request, "vae")})),
-        inventory(take_inventory(model)),
-        loader{model, plan_precision(model, inventory, precision_of(request)), at::kCPU},
+      : model(open_image_model({text_at(request, "model"), text_at(request, "vae")})),
+        loader{*model, {}, at::kCPU},
         adapter(at::kCPU),
         pass{&adapter, request.value("strength", 1.0),
              request.value("recompute", false) ? BlockSet::all() : BlockSet()} {
     if (request.contains("adapter")) {
-      adapter = load_adapter(text_at(request, "adapter"), model, inventory, at::kCPU);
+      adapter = load_adapter(text_at(request, "adapter"), *model, at::kCPU);
     }
     if (request.contains("embedding")) {
-      const StoredEmbedding stored = read_embedding(text_at(request, "embedding"), model);
-      add_embedding(adapter, stored);
+      const StoredEmbedding stored = load_embedding(text_at(request, "embedding"), *model, adapter);
       word = {text_at(request, "token"), stored.vectors.front().shape.front()};
     }
-    if (request.contains("controlnet")) {
-      const auto stored = open_controlnet(text_at(request, "controlnet"), model);
-      const auto plan = PrecisionPlan::uniform({"controlnet"}, precision_of(request).floating(), "");
-      controlnet.emplace(Weights("controlnet", fetch_stored(stored.origin, stored.tensors), plan, at::kCPU),
-                         stored.config);
-    }
+    if (request.contains("controlnet"))
+      controlnet_host(*model).attach_controlnet(text_at(request, "controlnet"), 1);
+    loader.precision = plan_precision(*model, precision_of(request));
     if (request.contains("checkpoint")) {
       const Checkpoint checkpoint = read_checkpoint(text_at(request, "checkpoint"));
       for (const auto& [path, module] :
            lora_modules(stored_values(checkpoint.trainables), record_from(checkpoint.run).task)) {
-        adapter.import(path, inventory.tensors.at(path + ".weight").sizes(), module);
+        adapter.import(path, model->shapes.at(path + ".weight").sizes(), module);
       }
     }
   }
@@ -64,18 +53,16 @@ struct LoadedModel {
     return settings;
   }
 
-  UNetCondition encode(const TextEncoders& encoders, const std::vector<std::string>& prompts) const {
-    const CaptionTokenizer tokenizer(word);
+  Condition encode(const EncodeText& encoders, const std::vector<std::string>& prompts) const {
+    const CaptionTokenizer tokenizer(*model, word);
     std::vector<TokenIds> texts;
     texts.reserve(prompts.size());
     for (const std::string& prompt : prompts) texts.push_back(tokenizer.encode(prompt));
-    return encode_texts(model, encoders, texts, pass);
+    return encoders(texts, pass);
   }
 
   NewWord word;
-  std::optional<ControlNet> controlnet;
-  DiffusionModel model;
-  ModelInventory inventory;
+  std::unique_ptr<StoredImageModel> model;
   ModelLoader loader;
   Adapter adapter;
   Pass pass;
@@ -92,20 +79,20 @@ NamedTensors tokens(const json& request) {
 
 NamedTensors forward_and_backward(const json& request, const NamedTensors& inputs) {
   const LoadedModel loaded(request);
-  const TextEncoders encoders = loaded.loader.text_encoders();
-  const UNet unet = loaded.loader.unet();
-  UNetCondition condition = loaded.encode(encoders, request.at("prompts"));
-  condition.size_ids = inputs.at("size_ids");
-  const LatentMoments moments = loaded.loader.vae_encoder()(inputs.at("pixels"));
-  const Steering steering =
-      loaded.controlnet ? Steering{&*loaded.controlnet, inputs.at("controls")} : Steering();
-  NamedTensors outputs = {{"context", condition.context},
-                          {"mean", moments.mean},
-                          {"variance", moments.variance},
-                          {"decoded", loaded.loader.vae_decoder()(inputs.at("latents"))},
-                          {"prediction", steered_prediction(unet, steering, inputs.at("latents"),
-                                                            inputs.at("timesteps"), condition, loaded.pass)}};
-  if (condition.pooled.defined()) outputs["pooled"] = condition.pooled;
+  const ModelLoader& loader = loaded.loader;
+  const EncodeText encoders = loader.networks().text_encoder(loader);
+  const Predict predict = loader.networks().denoiser(loader, {});
+  NamedTensors outputs = loaded.encode(encoders, request.at("prompts"));
+  // The inputs hold the rest of the condition.
+  Condition condition = outputs;
+  condition.insert(inputs.begin(), inputs.end());
+  if (inputs.contains("controls")) condition[control_name] = inputs.at("controls");
+  const LatentMoments moments = loader.networks().vae_encoder(loader)(inputs.at("pixels"));
+  outputs.insert(
+      {{"mean", moments.mean},
+       {"variance", moments.variance},
+       {"decoded", loader.networks().vae_decoder(loader)(inputs.at("latents"))},
+       {"prediction", predict(inputs.at("latents"), inputs.at("timesteps"), condition, loaded.pass)}});
   if (request.contains("loss_scale")) {
     const double scale = request["loss_scale"];
     (at::mse_loss(outputs["prediction"], inputs.at("target")) * scale).backward();
@@ -118,18 +105,17 @@ NamedTensors forward_and_backward(const json& request, const NamedTensors& input
 
 NamedTensors sample(const json& request) {
   const LoadedModel loaded(request);
-  const TextEncoders encoders = loaded.loader.text_encoders();
+  const EncodeText encoders = loaded.loader.networks().text_encoder(loaded.loader);
   const RenderRequest render{.prompt = loaded.encode(encoders, {text_at(request, "prompt")}),
                              .negative = loaded.encode(encoders, {text_at(request, "negative")}),
                              .size = {request.at("width"), request.at("height")},
-                             .sampler = parse_choice<Sampler>(text_at(request, "sampler")).value(),
-                             .steps = request.at("steps"),
-                             .guidance = request.at("guidance"),
-                             .seed = request.at("seed")};
+                             .sampling = {parse_choice<Sampler>(text_at(request, "sampler")).value(),
+                                          request.at("steps"), request.at("seed")},
+                             .guidance = request.at("guidance")};
   Channel channel;
   PreviewPlan plan;
-  return {
-      {"latents", render_latents(loaded.loader, loaded.loader.unet(), loaded.pass, render, plan, channel)}};
+  return {{"latents", render_latents(loaded.loader, loaded.loader.networks().denoiser(loaded.loader, {}),
+                                     loaded.pass, render, plan, channel)}};
 }
 
 at::Tensor row_of(std::initializer_list<std::uint64_t> numbers) {
@@ -140,14 +126,18 @@ at::Tensor row_of(std::initializer_list<std::uint64_t> numbers) {
 // noises. STEP.N.more has the seeds of its noise offset and dropout, whether it is flipped, and its crop.
 // STEP.class has the rows of the regularization images, and STEP.N.pixels the cropped image, if asked for.
 NamedTensors draws(const json& request) {
-  const LoraJob job(load_project(text_at(request, "project")).settings);
-  const Objective objective({Prediction::epsilon, false}, job.settings.train);
+  const std::unique_ptr<Job> opened = open_lora_job(load_project(text_at(request, "project")).settings, {});
+  const auto& job = dynamic_cast<const ImageJob&>(*opened);
+  const auto timestep_of = [&](std::uint64_t seed) {
+    return job.model.networks().noise->random_timestep(
+        {job.settings.train.min_timestep, job.settings.train.max_timestep}, {}, seed);
+  };
   const DatasetSettings& dataset = job.settings.datasets.front();
   const auto luck_of = [&](std::size_t image, std::int64_t position) {
     const auto seed = [&](Purpose purpose) {
       return derive_seed(job.settings.train.seed, purpose, position);
     };
-    return row_of({image, static_cast<std::uint64_t>(objective.random_timestep(seed(Purpose::timestep))),
+    return row_of({image, static_cast<std::uint64_t>(timestep_of(seed(Purpose::timestep))),
                    seed(Purpose::latent), seed(Purpose::noise)});
   };
   NamedTensors outputs;
@@ -222,6 +212,11 @@ NamedTensors descend(const json& request, const NamedTensors& inputs) {
 NamedTensors answer(const json& request, const NamedTensors& inputs) {
   const std::string question = request.at("question");
   if (question == "tokens") return tokens(request);
+  if (question == "families") {
+    NamedTensors names;
+    for (const FamilySpec& family : families()) names[family.name] = at::zeros({1});
+    return names;
+  }
   if (question == "sample") return sample(request);
   if (question == "descend") return descend(request, inputs);
   if (question == "draws") return draws(request);

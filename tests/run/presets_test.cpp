@@ -9,7 +9,7 @@ namespace {
 struct Situation {
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
-  ModelSummary model{.family = Family::sd1, .resolution = 512};
+  ModelSummary model{.family = "sd1", .resolution = 512};
   std::size_t images = 20;
   double gpu_gib = 7.8;  // 0: a CPU
   std::string trigger = "sks";
@@ -24,7 +24,7 @@ Settings preset_for(const Situation& situation) {
   for (std::size_t index = 0; index < situation.images; ++index) {
     report.images.push_back({.caption = concat("image ", index)});
   }
-  const bool sdxl = situation.model.family == Family::sdxl;
+  const bool sdxl = situation.model.family == "sdxl";
   if (situation.task == TaskKind::full) report.adapter_parameters = sdxl ? 2'567'000'000 : 860'000'000;
   if (situation.task == TaskKind::controlnet) report.adapter_parameters = sdxl ? 1'251'000'000 : 361'000'000;
   Settings plain{.task = situation.task,
@@ -38,7 +38,7 @@ Settings preset_for(const Situation& situation) {
   return with_presets(plain, situation.goal, report);
 }
 
-ModelSummary sdxl_model() { return {.family = Family::sdxl, .resolution = 1024}; }
+ModelSummary sdxl_model() { return {.family = "sdxl", .resolution = 1024}; }
 
 TEST(Presets, FollowTheGoal) {
   const Settings character = preset_for({});

@@ -45,7 +45,7 @@ struct HungryTask : Task {
   Trainables trainables() const override { return Trainables(weights); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 2; }
-  PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
+  PartLoss loss(const PartRequest& request, const PartInputs& /*inputs*/) override {
     EXPECT_TRUE(loaded);
     const std::string part = request.watch != nullptr ? "rescue" : concat(request.step, ".", request.part);
     come_to("inputs " + part);

@@ -32,7 +32,7 @@ struct LoudTask : Task {
   Trainables trainables() const override { return Trainables({{"toy.value", value}}); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
+  PartLoss loss(const PartRequest& request, const PartInputs& /*inputs*/) override {
     at::Tensor sum = at::zeros({});
     for (std::int64_t onset = 5; const auto& block : blocks) {
       const bool loud = request.step >= onset && request.step % loud_every == 0;

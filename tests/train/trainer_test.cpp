@@ -13,7 +13,7 @@ struct ToyTask : Task {
   Trainables trainables() const override { return Trainables({{"toy.values", values}}); }
   NamedTensors frozen_tensors() const override { return {}; }
   std::int64_t part_count(std::int64_t /*step*/) const override { return 1; }
-  PartLoss loss(const PartRequest& request, Channel& /*channel*/) override {
+  PartLoss loss(const PartRequest& request, const PartInputs& /*inputs*/) override {
     return {(values - 1).square().sum() * (poisoned(request.step) ? NAN : 1)};
   }
   void preview(const NamedTensors& /*values*/, std::int64_t step, RunFolder& /*folder*/,

@@ -2,7 +2,6 @@
 
 #include <QString>
 
-#include "formats/diffusion_model.h"
 #include "run/engine.h"
 #include "ui/common/text.h"
 
@@ -18,13 +17,11 @@ inline QString parameters_text(std::int64_t count) {
 // "LoRA", "ControlNet", "embedding" or "model"
 inline QString result_text(TaskKind task) { return to_qt(std::string(result_noun(task))); }
 
-// "SDXL, 1024 px" or "Llama, 135M parameters"
+// The family's title, and a resolution or a count of parameters.
 inline QString model_text(const ModelSummary& model) {
-  if (medium_of(model.family) == Medium::text)
-    return to_qt(family_title(model.family)) + ", " + parameters_text(model.parameters);
-  return to_qt(concat(family_title(model.family),
-                      model.prediction == Prediction::v ? ", v-prediction, " : ", ", model.resolution,
-                      " px"));
+  if (model.medium == Medium::text) return to_qt(model.title) + ", " + parameters_text(model.parameters);
+  return to_qt(concat(model.title, model.prediction == Prediction::v ? ", v-prediction, " : ", ",
+                      model.resolution, " px"));
 }
 
 }  // namespace halftune

@@ -20,7 +20,7 @@ HeatMap heat_map(const std::vector<InspectionEvent>& inspections, LayerNorms nor
 // The layers that a row covers: from the first, and up to the second.
 std::pair<std::size_t, std::size_t> layers_of_row(std::size_t row, std::size_t rows, std::size_t layers);
 
-// Consecutive layers whose paths begin alike, such as those of unet.down_blocks.
+// Consecutive layers whose paths begin alike, such as those of model.layers.
 struct LayerGroup {
   std::string name;
   std::size_t first = 0;

@@ -149,7 +149,7 @@ Control targets_control(const Setting& setting, const ControlEvents& events) {
   box->setCompleter(nullptr);
   box->setToolTip(
       QString("Choose a set, or type patterns between commas, such as ") +
-      (events.kind().medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, unet.*.attn2.*"));
+      (events.kind().medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, *.attn2.*"));
   QObject::connect(box->lineEdit(), &QLineEdit::textEdited, box, events.typed);
   return {box, box,
           [box]() -> SettingValue {

@@ -46,7 +46,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
   if (setting.key == "output.format") return format_help(kind);
   if (setting.key == "precision.overrides") {
     return text ? "Precision by module, such as lm_head = fp32."
-                : "Precision by module, such as unet.mid_block = fp32.";
+                : "Precision by module, such as text_encoder = fp32.";
   }
   return to_qt(setting.help);
 }

@@ -72,7 +72,7 @@ QString forecast_remark(const CheckReport& report) {
 }
 
 QLayout* report_facts(const CheckReport& report, const Settings& settings) {
-  const bool text = medium_of(report.model.family) == Medium::text;
+  const bool text = report.model.medium == Medium::text;
   QStringList precisions;
   for (const PlannedPrecision& rule : report.precision)
     precisions << to_qt(rule.module + ' ' + rule.storage_name());

@@ -68,7 +68,8 @@ NewProjectForm::NewProjectForm(Studio& studio)
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
   hub_id_->setToolTip(
-      "Such as Qwen/Qwen3-0.6B, or its address. Enter downloads it, unless it is in the cache.");
+      "Such as HuggingFaceTB/SmolLM2-135M-Instruct, or its address. Enter downloads it, unless it is in the "
+      "cache.");
   template_->setToolTip("How instructions and conversations are written for the model");
   template_->addItem("the model's own");
   for (const std::string_view name : spellings(ChatTemplate{})) template_->addItem(to_qt(std::string(name)));
@@ -162,9 +163,9 @@ void NewProjectForm::set_medium(Medium medium) {
   medium_ = medium;
   const bool text = medium == Medium::text;
   media_.button(static_cast<int>(medium))->setChecked(true);
-  model_->invite({"box", "Choose a model",
-                  text ? "Click, or drop a Llama, Mistral or Qwen folder"
-                       : "Click, or drop an SD 1.x, 2.x or SDXL checkpoint"});
+  model_->invite(
+      {"box", "Choose a model",
+       to_qt(concat("Click, or drop a ", text ? "folder" : "checkpoint", " of ", family_titles(medium)))});
   name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
   show_parts();
 }
@@ -222,7 +223,8 @@ void NewProjectForm::choose_hub_model() {
   try {
     if (is_web_address(id)) return choose_model(hub_id_at(id));
     if (parse_hub_id(id)) return choose_model(id);
-    creation_problem_ = "A Hugging Face id is an owner and a name, such as Qwen/Qwen3-0.6B.";
+    creation_problem_ =
+        "A Hugging Face id is an owner and a name, such as HuggingFaceTB/SmolLM2-135M-Instruct.";
   } catch (const InputError& error) {
     creation_problem_ = QString::fromUtf8(error.what());
   }
@@ -261,8 +263,8 @@ void NewProjectForm::choose_model(const fs::path& path) {
         return studio_.engine.describe({.path = model});
       },
       [this, conclude](const ModelSummary& summary) {
-        const bool data_in_doubt = medium_ != medium_of(summary.family) || data_reader_.busy();
-        set_medium(medium_of(summary.family));
+        const bool data_in_doubt = medium_ != summary.medium || data_reader_.busy();
+        set_medium(summary.medium);
         conclude(model_text(summary), {});
         if (data_in_doubt && !offered_data_.empty()) choose_data(offered_data_);
       },

@@ -5,7 +5,7 @@
 #include "base/seeds.h"
 #include "nn/noise.h"
 
-namespace halftune {
+namespace halftune::stable_diffusion {
 
 ControlNet::HintNetwork::HintNetwork(const Weights& weights, const ControlNetConfig& config) {
   const std::vector<std::int64_t>& widths = config.hint_widths;
@@ -32,7 +32,6 @@ ControlNet::ControlNet(const Weights& weights, const ControlNetConfig& config)
   for (const std::int64_t channels : encoder_.skip_channels()) {
     skip_exits_.emplace_back(weights / "controlnet_down_blocks" / skip_exits_.size(), channels, channels, 1);
   }
-  tensors_ = weights.given();
 }
 
 UNetFeatures ControlNet::operator()(const at::Tensor& latents, const at::Tensor& timesteps,
@@ -63,4 +62,4 @@ Weights::Fetch fetch_new_controlnet(Weights::Fetch unet, std::uint64_t seed) {
   };
 }
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

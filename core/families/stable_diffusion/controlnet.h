@@ -2,7 +2,7 @@
 
 #include "families/stable_diffusion/unet_encoder.h"
 
-namespace halftune {
+namespace halftune::stable_diffusion {
 
 // A copy of a UNet's way down that also sees a control image.
 class ControlNet {
@@ -13,8 +13,6 @@ class ControlNet {
   UNetFeatures operator()(const at::Tensor& latents, const at::Tensor& timesteps,
                           const UNetCondition& condition, const at::Tensor& controls, const Pass& pass,
                           double strength = 1) const;
-
-  const NamedTensors& tensors() const { return tensors_; }
 
  private:
   struct HintNetwork {
@@ -27,11 +25,10 @@ class ControlNet {
   UNetEncoder encoder_;
   std::vector<Conv2d> skip_exits_;
   Conv2d middle_exit_;
-  NamedTensors tensors_;
 };
 
 // The values of a new ControlNet: the UNet's where it has the layer. The exits are zero, so it changes
 // nothing.
 Weights::Fetch fetch_new_controlnet(Weights::Fetch unet, std::uint64_t seed);
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-namespace halftune {
+namespace halftune::stable_diffusion {
 
 UNet::UNet(const Weights& weights, const UNetConfig& config)
     : encoder_(weights, config),
@@ -23,8 +23,6 @@ UNet::UNet(const Weights& weights, const UNetConfig& config)
     }
     if (up_.size() < levels) block.resampler.emplace(own / "upsamplers.0.conv", channels, channels, 3);
   }
-  tensors_ = weights.given();
-  stores_ = weights.stores();
 }
 
 at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timesteps,
@@ -49,4 +47,4 @@ at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timeste
   return exit_(at::silu(exit_norm_(hidden, pass)), pass).to(at::kFloat).contiguous();
 }
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

@@ -2,7 +2,7 @@
 
 #include "families/stable_diffusion/unet_encoder.h"
 
-namespace halftune {
+namespace halftune::stable_diffusion {
 
 class UNet {
  public:
@@ -12,16 +12,11 @@ class UNet {
   at::Tensor operator()(const at::Tensor& latents, const at::Tensor& timesteps,
                         const UNetCondition& condition, const Pass& pass, UNetFeatures control = {}) const;
 
-  const NamedTensors& tensors() const { return tensors_; }
-  const NamedStores& stores() const { return stores_; }
-
  private:
   UNetEncoder encoder_;
   std::vector<UNetBlock> up_;
   GroupNorm exit_norm_;
   Conv2d exit_;
-  NamedTensors tensors_;
-  NamedStores stores_;
 };
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

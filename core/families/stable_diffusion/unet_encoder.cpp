@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-namespace halftune {
+namespace halftune::stable_diffusion {
 namespace {
 
 std::int64_t time_width(const UNetConfig& config) { return 4 * config.levels.front().channels; }
@@ -90,4 +90,4 @@ UNetFeatures UNetEncoder::operator()(const at::Tensor& latents, const at::Tensor
   return {std::move(skips), hidden};
 }
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "families/stable_diffusion/transformer.h"
 #include "parts/resnet.h"
-#include "parts/transformer.h"
 
 // The way down of a UNet, which a ControlNet copies.
-namespace halftune {
+namespace halftune::stable_diffusion {
 
 struct UNetCondition {
   at::Tensor context;   // [batch, tokens, context width]
@@ -64,4 +64,4 @@ class UNetEncoder {
   std::vector<std::int64_t> skip_channels_;
 };
 
-}  // namespace halftune
+}  // namespace halftune::stable_diffusion

@@ -15,7 +15,7 @@ bool is_token(std::string_view text) {
 
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> method_rows() {
-  const TextRule pattern_rule{R"(patterns such as ["to_q", "unet.*.attn2.*"])", is_pattern};
+  const TextRule pattern_rule{R"(patterns such as ["to_q", "*.attn2.*"])", is_pattern};
   const TextRule token_rule{"one word, without spaces or commas", is_token};
   return {
       {.key = "adapter.kind",

@@ -13,11 +13,7 @@ bool is_device(std::string_view text) {
 }
 
 bool is_module_path(std::string_view text) {
-  const TextList parts = split(text, '.');
-  constexpr auto roots =
-      spelled("vae", "unet", "text_encoder", "text_encoder_2", "controlnet", "model", "lm_head");
-  if (std::ranges::count(roots, parts.front()) == 0) return false;
-  return std::ranges::all_of(parts, [](const std::string& part) {
+  return std::ranges::all_of(split(text, '.'), [](const std::string& part) {
     return !part.empty() && part.find_first_not_of(word_characters) == std::string::npos;
   });
 }
@@ -27,9 +23,7 @@ bool is_module_path(std::string_view text) {
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> training_rows() {
   const TextRule device_rule{"auto, cpu, cuda or cuda:N", is_device};
-  const TextRule module_rule{
-      "vae, unet, text_encoder, text_encoder_2, controlnet, model, lm_head or a path inside one",
-      is_module_path};
+  const TextRule module_rule{"a component that check lists, or a path inside one", is_module_path};
   return {
       {.key = "train.steps",
        .field = field(&Settings::train, &TrainSettings::steps),
@@ -296,7 +290,7 @@ std::vector<Setting> training_rows() {
       {.key = "precision.overrides",
        .field = field(&Settings::precision, &PrecisionSettings::overrides),
        .label = "Overrides",
-       .help = "Precision by module, such as { \"unet.mid_block\" = \"fp32\" }.",
+       .help = "Precision by module, such as { \"vae.decoder\" = \"fp32\" }.",
        .details = "The deepest entry wins, and its module is not quantised. Quote a path if its parent is "
                   "listed too.",
        .rule = module_rule,

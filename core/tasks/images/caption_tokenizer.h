@@ -1,7 +1,6 @@
 #pragma once
 
-#include "tasks/images/conditioning.h"
-#include "text/clip_tokenizer.h"
+#include "families/stored_model.h"
 
 namespace halftune {
 
@@ -11,17 +10,19 @@ struct NewWord {
   std::int64_t vectors = 0;  // 0: there is none
 };
 
-// CLIP's ids, with the new word, in any letter case, as the ids of its vectors.
+// The model's ids, with the new word, in any letter case, as the ids of its vectors.
 class CaptionTokenizer {
  public:
-  explicit CaptionTokenizer(NewWord word = {}) : word_(std::move(word)) {}
+  // The model must outlive it.
+  explicit CaptionTokenizer(const StoredImageModel& model, NewWord word = {})
+      : model_(&model), word_(std::move(word)) {}
 
   TokenIds encode(std::string_view text) const;
   bool mentions_word(std::string_view text) const;
   const NewWord& word() const { return word_; }
 
  private:
-  ClipTokenizer clip_;
+  const StoredImageModel* model_;
   NewWord word_;
 };
 

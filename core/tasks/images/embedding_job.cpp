@@ -1,19 +1,15 @@
-#include "tasks/images/embedding_job.h"
-
 #include <ATen/ATen.h>
 
-#include "formats/model_layouts.h"
-#include "project/project.h"
+#include "project/consistency.h"
 #include "run/output_folder.h"
-#include "tasks/images/embedding_export.h"
-#include "tasks/unused_tensors.h"
+#include "tasks/images/methods.h"
 #include "train/checkpoint.h"
 
 namespace halftune {
 namespace {
 
-std::string vectors_name(std::size_t encoder) {
-  return concat(text_encoder_name(encoder), ".", clip_added_tokens);
+std::string vectors_name(const ModelComponent& encoder) {
+  return concat(encoder.name, ".", added_tokens_name);
 }
 
 std::string first_trigger(const Settings& settings) {
@@ -25,10 +21,10 @@ NewWord new_word(const Settings& settings) {
   // A resume must do without the file that the run started from.
   const OutputFolder output = output_folder(settings, Medium::images);
   for (const std::int64_t step : output.checkpoint_steps()) {
-    const TensorTable trained = peek_at_trainables(output.checkpoint(step));
-    if (!trained.contains(vectors_name(0)) || trained.at(vectors_name(0)).shape.empty()) continue;
-    word.vectors = trained.at(vectors_name(0)).shape.front();
-    return word;
+    for (const auto& [name, tensor] : peek_at_trainables(output.checkpoint(step))) {
+      if (name.ends_with(added_tokens_name) && !tensor.shape.empty())
+        return {word.token, tensor.shape.front()};
+    }
   }
   if (const fs::path& start = settings.adapter.init_from; !start.empty()) {
     word.vectors = read_embedding(start).vectors.front().shape.front();
@@ -36,56 +32,57 @@ NewWord new_word(const Settings& settings) {
   return word;
 }
 
-// A caption without the word would teach nothing.
-Settings with_word_in_triggers(Settings settings, const NewWord& word) {
-  const CaptionTokenizer tokenizer(word);
-  for (DatasetSettings& dataset : settings.datasets) {
-    if (!tokenizer.mentions_word(dataset.trigger))
-      dataset.trigger = std::string(trim(concat(word.token, " ", dataset.trigger)));
-  }
-  return settings;
-}
-
-TokenIds start_tokens(const Settings& settings, const CaptionTokenizer& tokenizer) {
-  const ClipTokenizer plain;
-  TokenIds tokens = plain.encode(settings.embedding.start_word);
+TokenIds start_tokens(const ImageJob& job) {
+  TokenIds tokens = job.model.tokenize(job.settings.embedding.start_word);
   if (tokens.empty()) {
-    tokens = tokenizer.encode(replace_all(first_trigger(settings), ",", " "));
-    std::erase_if(tokens, [](std::int64_t id) { return id >= clip_first_added_id; });
+    tokens = job.tokenizer.encode(replace_all(first_trigger(job.settings), ",", " "));
+    std::erase_if(tokens, [](std::int64_t id) { return id >= first_added_id; });
   }
-  return tokens.empty() ? plain.encode("thing") : tokens;
+  return tokens.empty() ? job.model.tokenize("thing") : tokens;
 }
 
-}  // namespace
+// Textual inversion: the vectors of one new word, in each text encoder.
+class EmbeddingJob final : public ImageJob {
+ public:
+  EmbeddingJob(const Settings& project_settings, const std::stop_token& stop)
+      : ImageJob(project_settings, stop, new_word(project_settings)) {}
 
-EmbeddingJob::EmbeddingJob(const Settings& project_settings, const std::stop_token& stop)
-    : EmbeddingJob(project_settings, new_word(project_settings), stop) {}
+  Adapter first_adapter(at::Device device) const override;
+  ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
+  void require_changed(const Adapter& adapter) const override;
 
-EmbeddingJob::EmbeddingJob(const Settings& project_settings, const NewWord& word, const std::stop_token& stop)
-    : ImageJob(with_word_in_triggers(project_settings, word), stop, word) {}
+ private:
+  std::vector<std::string> method_warnings() const override;
+
+  std::vector<ModelComponent> encoders_ = components_of(model, ComponentKind::text_encoder);
+};
 
 Adapter EmbeddingJob::first_adapter(at::Device device) const {
   Adapter adapter(device);
   if (const fs::path& start = settings.adapter.init_from; !start.empty()) {
-    const StoredEmbedding stored = read_embedding(start, model);
-    blaming(start, [&] { add_embedding(adapter, stored); });
+    load_embedding(start, model, adapter);
     return adapter;
   }
   // A start of several tokens gives its vectors in turn.
-  const TokenIds start = start_tokens(settings, tokenizer);
+  const TokenIds start = start_tokens(*this);
   TokenIds rows;
   for (std::int64_t vector = 0; vector < tokenizer.word().vectors; ++vector)
     rows.push_back(start[vector % start.size()]);
-  for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
-    const at::Tensor table =
-        view_of(model.text_encoders[index].tensors.at("text_model.embeddings.token_embedding.weight"));
-    blaming(model.path, [&] { adapter.tune(vectors_name(index), table.index_select(0, at::tensor(rows))); });
+  for (const ModelComponent& encoder : encoders_) {
+    const at::Tensor table = view_of(encoder.tensors->at(encoder.token_table));
+    blaming(model.path,
+            [&] { adapter.tune(vectors_name(encoder), table.index_select(0, at::tensor(rows))); });
   }
   return adapter;
 }
 
 ExportRecipe EmbeddingJob::recipe(const RunPlan& /*plan*/, const Adapter& /*adapter*/) const {
-  return embedding_recipe(tokenizer.word().token, model);
+  ExportRecipe recipe{.metadata = model.metadata(TaskKind::embedding)};
+  recipe.metadata[embedding_token_key] = recipe.metadata["modelspec.trigger_phrase"] = tokenizer.word().token;
+  const std::vector<std::string> names = embedding_tensor_names(encoders_.size());
+  for (std::size_t index = 0; index < names.size(); ++index)
+    recipe.kohya_names[vectors_name(encoders_[index])] = names[index];
+  return recipe;
 }
 
 void EmbeddingJob::require_changed(const Adapter& adapter) const {
@@ -109,7 +106,7 @@ std::vector<std::string> EmbeddingJob::method_warnings() const {
     warnings.push_back(concat("preview.prompts: none has the new word, ", word.token,
                               ", so previews will not change. Add it."));
   }
-  const std::int64_t tokens = std::ssize(start_tokens(settings, tokenizer));
+  const std::int64_t tokens = std::ssize(start_tokens(*this));
   if (!settings.embedding.start_word.empty() && settings.adapter.init_from.empty() && tokens > word.vectors) {
     warnings.push_back(concat("embedding.start_word is ", tokens, " tokens long, and only the first ",
                               word.vectors,
@@ -118,9 +115,31 @@ std::vector<std::string> EmbeddingJob::method_warnings() const {
   return warnings;
 }
 
-void add_embedding(Adapter& adapter, const StoredEmbedding& embedding) {
-  for (std::size_t index = 0; index < embedding.vectors.size(); ++index)
-    adapter.tune(vectors_name(index), view_of(embedding.vectors[index]));
+}  // namespace
+
+std::unique_ptr<Job> open_embedding_job(const Settings& settings, const std::stop_token& stop) {
+  return std::make_unique<EmbeddingJob>(settings, stop);
+}
+
+StoredEmbedding load_embedding(const fs::path& path, const StoredImageModel& model, Adapter& adapter) {
+  const std::vector<ModelComponent> encoders = components_of(model, ComponentKind::text_encoder);
+  std::vector<std::int64_t> widths(encoders.size());
+  std::ranges::transform(encoders, widths.begin(), [](const ModelComponent& encoder) {
+    return encoder.tensors->at(encoder.token_table).shape.back();
+  });
+  StoredEmbedding embedding = read_embedding(path, widths, model.summary.title);
+  for (std::size_t index = 0; index < encoders.size(); ++index)
+    blaming(path, [&] { adapter.tune(vectors_name(encoders[index]), view_of(embedding.vectors[index])); });
+  return embedding;
+}
+
+void export_embedding(const TrainedResult& result, const fs::path& path) {
+  PlannedTensors tensors;
+  for (const auto& [source, name] : result.recipe.kohya_names)
+    tensors[name] = planned(result.values.at(source), result.output.dtype);
+  Metadata metadata = result.recipe.metadata;
+  metadata.merge(result_metadata(result.output, result.step));
+  write_planned(path, tensors, metadata);
 }
 
 }  // namespace halftune

@@ -41,8 +41,12 @@ bool has_varying_crops(const ImageJob& job) {
          std::ranges::any_of(job.examples.priors(), varies);
 }
 
-ExampleMaker::ExampleMaker(const ImageJob& job, const Objective& objective, InputEncoder& inputs)
-    : job_(job), objective_(objective), inputs_(inputs), crops_vary_(has_varying_crops(job)) {}
+ExampleMaker::ExampleMaker(const ImageJob& job, InputEncoder& inputs)
+    : job_(job),
+      model_(job.model.networks()),
+      timesteps_{job.settings.train.min_timestep, job.settings.train.max_timestep},
+      inputs_(inputs),
+      crops_vary_(has_varying_crops(job)) {}
 
 const DatasetSettings& ExampleMaker::dataset_of(const CaptionedImage& image) const {
   return job_.settings.datasets[image.dataset];
@@ -83,19 +87,20 @@ void ExampleMaker::cache_captions(Channel& channel) {
   }
 }
 
-NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& framing, std::int64_t timestep,
+NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& framing, double timestep,
                                    const std::function<std::uint64_t(Purpose)>& seed, Channel& channel) {
   const auto [mean, variance] = inputs_.latents(image, framing, channel);
   const at::Tensor latents = mean + variance.sqrt() * normal_noise(mean.sizes(), seed(Purpose::latent));
-  Denoising problem =
-      objective_.problem(latents, timestep, seed(Purpose::noise), seed(Purpose::noise_offset));
-  problem.mask = inputs_.mask(image, dataset_of(image).alpha_mask, framing, channel);
+  NamedTensors tensors = denoising_problem(*model_.noise, job_.settings.train, latents, timestep,
+                                           seed(Purpose::noise), seed(Purpose::noise_offset));
+  if (at::Tensor mask = inputs_.mask(image, dataset_of(image).alpha_mask, framing, channel); mask.defined())
+    tensors[mask_name] = mask;
   Crop seen = framing.crop;
   if (framing.flipped) seen.left = seen.scaled.width - image.bucket.width - seen.left;
-  const at::Tensor sizes = size_ids(image.size, seen, image.bucket);
-  const at::Tensor control =
-      job_.takes_controls() ? inputs_.control(image, job_.settings.controlnet, framing) : at::Tensor();
-  return {image.path, image.tokens, sizes, problem, seed(Purpose::dropout), control};
+  tensors.merge(model_.placement(image.size, seen, image.bucket));
+  if (job_.takes_controls())
+    tensors[control_name] = inputs_.control(image, job_.settings.controlnet, framing);
+  return {image.path, image.tokens, timestep, tensors, seed(Purpose::dropout)};
 }
 
 ExampleInput ExampleMaker::input_for(const CaptionedImage& image, std::int64_t position) const {
@@ -114,10 +119,13 @@ ExampleInput ExampleMaker::input_for(const CaptionedImage& image, std::int64_t p
 
 NoisedExample ExampleMaker::varied(const CaptionedImage& image, std::int64_t position, Channel& channel) {
   const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
-  const ExampleInput look = input_for(image, position);
+  const ExampleInput input = input_for(image, position);
   NoisedExample example =
-      noised(image, look.framing, objective_.random_timestep(seed(Purpose::timestep)), seed, channel);
-  example.tokens = look.tokens;
+      noised(image, input.framing,
+             model_.noise->random_timestep(timesteps_, model_.latent_shape(1, image.bucket),
+                                           seed(Purpose::timestep)),
+             seed, channel);
+  example.tokens = input.tokens;
   if (std::error_code unknown; !fs::exists(image.path, unknown) && deleted_.insert(image.path).second) {
     channel.warn(concat(image.path.string(),
                         ": is gone. This run goes on with its cached encoding. A resume ",
@@ -136,12 +144,12 @@ NoisedExample ExampleMaker::drawn_prior(const Draw& draw, Channel& channel) {
 
 void ExampleMaker::read_ahead(const MicroBatch& draws, bool prior) {
   const Examples& all = job_.examples;
-  std::vector<ExampleInput> looks;
+  std::vector<ExampleInput> examples;
   for (const Draw& draw : draws) {
-    looks.push_back(prior ? input_for(all.priors()[all.prior_for(draw)], prior_position(draw))
-                          : input_for(all.images()[all.index_of(draw)], draw.position));
+    examples.push_back(prior ? input_for(all.priors()[all.prior_for(draw)], prior_position(draw))
+                             : input_for(all.images()[all.index_of(draw)], draw.position));
   }
-  inputs_.read_ahead(looks);
+  inputs_.read_ahead(examples);
 }
 
 NoisedExample ExampleMaker::readable(const std::vector<CaptionedImage>& images, std::size_t first,
@@ -168,7 +176,8 @@ NoisedExample ExampleMaker::fixed(const CaptionedImage& image, std::int64_t inde
   const auto seed = [&](Purpose purpose) {
     return derive_seed(static_cast<std::int64_t>(seed_of(image.content_hash)), purpose, index);
   };
-  return noised(image, central_framing(image), objective_.spaced_timestep(index, count), seed, channel);
+  return noised(image, central_framing(image), model_.noise->spaced_timestep(timesteps_, index, count), seed,
+                channel);
 }
 
 }  // namespace halftune

@@ -5,7 +5,7 @@
 #include "base/seeds.h"
 #include "tasks/images/image_job.h"
 #include "tasks/images/input_encoder.h"
-#include "tasks/images/objective.h"
+#include "tasks/losses.h"
 
 namespace halftune {
 
@@ -13,10 +13,9 @@ namespace halftune {
 struct NoisedExample {
   std::string source;
   TokenIds tokens;
-  at::Tensor size_ids;
-  Denoising problem;
+  double timestep = 0;
+  NamedTensors tensors;  // its denoising problem, its placement and any control
   std::uint64_t dropout_seed = 0;
-  at::Tensor control;  // for a ControlNet
 };
 
 // What is new at each step cannot be cached, and keeps its encoder loaded.
@@ -26,10 +25,9 @@ bool has_varying_crops(const ImageJob& job);
 // From a draw to what the model is shown: caption, crop, flip, mask, control and noise.
 class ExampleMaker {
  public:
-  // All three must outlive it.
-  ExampleMaker(const ImageJob& job, const Objective& objective, InputEncoder& inputs);
+  // Both must outlive it.
+  ExampleMaker(const ImageJob& job, InputEncoder& inputs);
 
-  bool captions_vary() const { return has_varying_captions(job_); }
   bool crops_vary() const { return crops_vary_; }
 
   void cache_images(Channel& channel);
@@ -43,7 +41,7 @@ class ExampleMaker {
   // Starts to read what `drawn`, or else `drawn_prior`, will need for these draws.
   void read_ahead(const MicroBatch& draws, bool prior);
 
-  // Plain, and with noise that depends only on the image: one of `count` looks spread over the timesteps.
+  // Plain, and with noise that depends only on the image: one of `count` that are spread over the timesteps.
   NoisedExample fixed(const CaptionedImage& image, std::int64_t index, std::int64_t count, Channel& channel);
 
  private:
@@ -52,13 +50,14 @@ class ExampleMaker {
                          Channel& channel);
   ExampleInput input_for(const CaptionedImage& image, std::int64_t position) const;
   NoisedExample varied(const CaptionedImage& image, std::int64_t position, Channel& channel);
-  NoisedExample noised(const CaptionedImage& image, const Framing& framing, std::int64_t timestep,
+  NoisedExample noised(const CaptionedImage& image, const Framing& framing, double timestep,
                        const std::function<std::uint64_t(Purpose)>& seed, Channel& channel);
   void for_each_image(const char* activity, const std::function<void(const CaptionedImage&)>& work,
                       Channel& channel) const;
 
   const ImageJob& job_;
-  const Objective& objective_;
+  const ImageModel& model_;
+  TimestepRange timesteps_;
   InputEncoder& inputs_;
   bool crops_vary_ = false;
   std::set<fs::path> deleted_;

@@ -14,9 +14,9 @@
 
 namespace halftune {
 
-Examples::Examples(const Settings& settings, const DiffusionModel& model, const CaptionTokenizer& tokenizer,
+Examples::Examples(const Settings& settings, const StoredImageModel& model, const CaptionTokenizer& tokenizer,
                    const std::stop_token& stop)
-    : resolution_(settings.train.resolution.value_or(model.resolution)) {
+    : resolution_(settings.train.resolution.value_or(model.summary.resolution)) {
   for (std::size_t index = 0; index < settings.datasets.size(); ++index)
     add_dataset(settings, index, tokenizer, stop);
   if (settings.validation.share > 0) hold_out(settings.validation.share);
@@ -26,7 +26,8 @@ Examples::Examples(const Settings& settings, const DiffusionModel& model, const 
   for (std::size_t index = 0; index < images_.size(); ++index) {
     const CaptionedImage& image = images_[index];
     const std::int64_t group =
-        group_numbers.try_emplace({image.bucket, piece_count(image.tokens)}, group_numbers.size())
+        group_numbers
+            .try_emplace({image.bucket, model.networks().text_length(image.tokens)}, group_numbers.size())
             .first->second;
     groups.insert(groups.end(), image.repeats, group);
     image_of_example_.insert(image_of_example_.end(), image.repeats, index);

@@ -16,14 +16,14 @@ struct CaptionedImage : DatasetImage {
 
 // Of the square whose area the dataset's buckets have.
 inline std::int64_t training_side(const DatasetSettings& dataset, const TrainSettings& train,
-                                  const DiffusionModel& model) {
-  return dataset.resolution.value_or(train.resolution.value_or(model.resolution));
+                                  const StoredImageModel& model) {
+  return dataset.resolution.value_or(train.resolution.value_or(model.summary.resolution));
 }
 
 // The images of all of a project's datasets, and the order in which they are trained on.
 class Examples {
  public:
-  Examples(const Settings& settings, const DiffusionModel& model, const CaptionTokenizer& tokenizer,
+  Examples(const Settings& settings, const StoredImageModel& model, const CaptionTokenizer& tokenizer,
            const std::stop_token& stop);
 
   std::int64_t resolution() const { return resolution_; }

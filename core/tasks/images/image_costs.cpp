@@ -1,10 +1,10 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <set>
 
 #include "data/images/geometry.h"
 #include "nn/trace.h"
-#include "tasks/images/controlnet_job.h"
 #include "tasks/images/example_maker.h"
 #include "tasks/images/render.h"
 
@@ -15,7 +15,7 @@ namespace {
 struct ImageLoad {
   Size batch_bucket;  // of the batch with the most pixels
   std::int64_t batch = 1;
-  std::int64_t pieces = 1;  // of the longest caption
+  TokenIds caption;  // the longest
   Size largest_bucket;
   bool splits_steps = false;
 };
@@ -41,11 +41,11 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
   for (const auto* images : job.examples.all()) {
     for (const CaptionedImage& image : *images) {
       const Size bucket = resized ? nearest_bucket(buckets[image.dataset], image.size) : image.bucket;
-      const std::int64_t pieces = piece_count(image.tokens);
+      const std::int64_t length = job.model.networks().text_length(image.tokens);
       keep_larger(load.largest_bucket, bucket);
-      load.pieces = std::max(load.pieces, pieces);
+      if (image.tokens.size() > load.caption.size()) load.caption = image.tokens;
       if (images == &job.examples.priors()) keep_larger(class_bucket, bucket);
-      if (images == &job.examples.images()) groups[{bucket, pieces}] += image.repeats;
+      if (images == &job.examples.images()) groups[{bucket, length}] += image.repeats;
     }
   }
   keep_larger(load.largest_bucket, class_bucket);
@@ -62,49 +62,21 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
 
 at::Tensor blank(at::IntArrayRef shape) { return at::empty(shape, at::kMeta); }
 
-at::Tensor blank_latents(const DiffusionModel& model, std::int64_t batch, Size size) {
-  const std::int64_t factor = model.vae.config.pixels_per_latent();
-  return blank({batch, latent_channels, size.height / factor, size.width / factor});
-}
-
-UNetCondition encode_blank_captions(const DiffusionModel& model, const TextEncoders& encoders,
-                                    std::int64_t batch, std::int64_t pieces, const Pass& pass) {
-  return encode_texts(model, encoders, std::vector(batch, TokenIds(pieces * (clip_positions - 2))), pass);
-}
-
-UNetCondition cached_captions(const ModelLoader& loader, std::int64_t batch, std::int64_t pieces) {
-  const at::ScalarType dtype = dtype_of(loader.precision.storage_of(text_encoder_name(0)));
-  return {at::empty({batch, pieces * clip_positions, loader.model.unet.config.context_width},
-                    at::dtype(dtype).device(at::kMeta)),
-          blank({batch, loader.model.text_encoders.back().config.pooled_width})};
-}
-
 void encode_blank_image(const ModelLoader& loader, Size size) {
   const c10::NoGradGuard no_grad;
-  loader.vae_encoder()(blank({1, 3, size.height, size.width}));
+  loader.networks().vae_encoder(loader)(blank({1, 3, size.height, size.width}));
 }
 
-// The networks that a step and a preview both run.
-struct Denoiser {
-  Denoiser(const ImageJob& job, const ModelLoader& loader, const Adapter& adapter)
-      : model(job.model), unet(loader.unet()) {
-    if (!job.takes_controls()) return;
-    controlnet.emplace(Weights("controlnet", fetch_shapes(), loader.precision, loader.device),
-                       tuned_controlnet_config(adapter.tuned(), model));
-  }
-
-  void operator()(Size size, UNetCondition condition, const Pass& pass) const {
-    const std::int64_t batch = condition.context.size(0);
-    condition.size_ids = blank({batch, size_id_count});
-    const Steering steering =
-        controlnet ? Steering{&*controlnet, blank({batch, 3, size.height, size.width})} : Steering();
-    steered_prediction(unet, steering, blank_latents(model, batch, size), blank({batch}), condition, pass);
-  }
-
-  const DiffusionModel& model;
-  UNet unet;
-  std::optional<ControlNet> controlnet;
-};
+// Of examples of that size, whose captions are all that one, or else are encoded so.
+Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, const TokenIds& caption,
+                  Condition example) {
+  example.merge(job.model.networks().placement(size, {}, size));
+  example["noisy"] = blank(job.model.networks().latent_shape(1, size));
+  example["timestep"] = blank({1});
+  if (job.takes_controls()) example[control_name] = blank({1, 3, size.height, size.width});
+  example = uploaded(Batch{example}, at::kMeta).tensors;
+  return {batched(std::vector(count, example)), std::vector(count, caption)};
+}
 
 }  // namespace
 
@@ -120,43 +92,66 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
   const bool live_text = trains_text_encoder(adapter.tensors()) || has_varying_captions(*this);
   const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
   RunCosts costs{.accumulates = load.splits_steps};
+  costs.caching.push_back(
+      trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
+  const TracedText text =
+      live_text ? TracedText() : trace_text(model.networks(), loader, load.caption, plan.device);
+  if (!live_text) costs.caching.push_back(text.outline);
   costs.step = trace(plan.device, TraceMode::training, [&] {
     if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);
     const Pass pass{.adapter = &adapter,
                     .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta}};
-    Denoiser(*this, loader, adapter)(
-        load.batch_bucket,
-        live_text ? encode_blank_captions(model, loader.text_encoders(), load.batch, load.pieces, pass)
-                  : cached_captions(loader, load.batch, load.pieces),
-        pass);
+    Denoiser(model.networks(), loader, adapter.tensors(), live_text)
+        .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.caption, text.shapes), pass);
   });
-  costs.caching.push_back(
-      trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
-  if (live_text) return costs;
-  costs.caching.push_back(trace(plan.device, TraceMode::inference, [&] {
-    encode_blank_captions(model, loader.text_encoders(), 1, load.pieces, {});
-  }));
   return costs;
 }
 
 PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter) const {
   const RenderRequest request = render_request(settings.preview, examples.resolution());
   const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
+  const ImageModel& networks = model.networks();
+  const Condition text =
+      trace_text(networks, loader, tokenizer.encode(preview_prompts().front()), plan.device).shapes;
   const auto denoising = [&](std::int64_t batch) {
     return trace(plan.device, TraceMode::inference, [&] {
-      Denoiser(*this, loader, adapter)(request.size, cached_captions(loader, batch, 1),
-                                       {.adapter = &adapter});
+      Denoiser(networks, loader, adapter.tensors(), /*encodes_text=*/false)
+          .prediction(blank_batch(*this, batch, request.size, {}, text), {.adapter = &adapter});
     });
   };
   PreviewCosts costs{.together = denoising(request.guidance == 1 ? 1 : 2), .apart = denoising(1)};
   for (const std::int64_t side : decode_tile_sides) {
     costs.decoding[side] = trace(plan.device, TraceMode::inference, [&] {
-      const at::Tensor latents = blank_latents(model, 1, request.size);
+      const at::Tensor latents = blank(networks.latent_shape(1, request.size));
       const bool whole = PreviewPlan{.tile_side = side}.decodes_whole(latents.size(2) * latents.size(3));
-      loader.vae_decoder()(whole ? latents : latents.slice(2, 0, side).slice(3, 0, side));
+      networks.vae_decoder(loader)(whole ? latents : latents.slice(2, 0, side).slice(3, 0, side));
     });
   }
   return costs;
+}
+
+std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trainables) const {
+  constexpr std::int64_t smallest_file = 4096;
+  const ImageModel& networks = model.networks();
+  const bool caches_text = !trains_text_encoder(trainables);
+  std::int64_t empty_text_bytes = 0;
+  for (const auto& [name, tensor] :
+       trace_text(networks, ModelLoader{model, plan.precision, at::kMeta}, {}, plan.device).shapes)
+    empty_text_bytes += tensor.numel() * tensor.element_size();
+  std::int64_t bytes = 0;
+  std::set<TokenIds> captions;
+  for (const auto* images : examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      const DatasetSettings& dataset = settings.datasets[image.dataset];
+      const Shape latents = networks.latent_shape(1, image.bucket);
+      const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
+      bytes += (dataset.flip ? 2 : 1) * (maps * latents[2] * latents[3] * 4 + smallest_file);
+      if (caches_text && captions.insert(image.tokens).second)
+        bytes +=
+            empty_text_bytes * networks.text_length(image.tokens) / networks.text_length({}) + smallest_file;
+    }
+  }
+  return bytes;
 }
 
 }  // namespace halftune

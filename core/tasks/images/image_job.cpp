@@ -23,21 +23,34 @@ std::string begun_model_fingerprint(const Settings& settings) {
   return "";
 }
 
+const Settings& add_word_to_triggers(Settings& settings, const CaptionTokenizer& tokenizer) {
+  for (DatasetSettings& dataset : settings.datasets) {
+    if (tokenizer.word().vectors > 0 && !tokenizer.mentions_word(dataset.trigger))
+      dataset.trigger = std::string(trim(concat(tokenizer.word().token, " ", dataset.trigger)));
+  }
+  return settings;
+}
+
+std::unique_ptr<StoredImageModel> model_for_task(const Settings& settings) {
+  auto model = open_image_model(settings.model, begun_model_fingerprint(settings));
+  if (model->family().trains(settings.task)) return model;
+  throw InputError("task: ", name_of(settings.task), " is not for ", model->summary.title, ". Use lora.");
+}
+
 }  // namespace
 
 ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWord word)
     : Job(std::move(project_settings), Medium::images),
-      model(open_model(settings.model, begun_model_fingerprint(settings))),
+      opened_(model_for_task(settings)),
       guard(tables_of(model)),
-      inventory(take_inventory(model)),
-      tokenizer(std::move(word)),
-      examples(settings, model, tokenizer, stop) {}
+      tokenizer(model, std::move(word)),
+      examples(add_word_to_triggers(settings, tokenizer), model, tokenizer, stop) {}
 
 Fingerprints ImageJob::fingerprints() const {
   Fingerprints prints{
-      .model = model_fingerprint(model),
+      .model = model_fingerprint(model.summary, model.components),
       .data = fingerprint(examples.images()),
-      .vae = fingerprint(model.vae.tensors, fingerprinted_bytes),
+      .vae = fingerprint(*components_of(model, ComponentKind::vae).front().tensors, fingerprinted_bytes),
       .scaled = std::ranges::any_of(tables_of(model), [](const auto* table) { return has_scales(*table); })};
   if (!examples.priors().empty())
     prints.data = Hasher().add(prints.data).add(fingerprint(examples.priors())).hex();
@@ -86,37 +99,15 @@ std::int64_t ImageJob::preview_bytes() const {
          (takes_controls() ? 6 : 3);
 }
 
-std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trainables) const {
-  const bool caches_text = !trains_text_encoder(trainables);
-  constexpr std::int64_t smallest_file = 4096;
-  const std::int64_t factor = model.vae.config.pixels_per_latent();
-  const std::int64_t piece_bytes = clip_positions * model.unet.config.context_width *
-                                   element_bytes(plan.precision.storage_of(text_encoder_name(0)));
-  std::int64_t bytes = 0;
-  std::set<TokenIds> captions;
-  for (const auto* images : examples.all()) {
-    for (const CaptionedImage& image : *images) {
-      const DatasetSettings& dataset = settings.datasets[image.dataset];
-      const std::int64_t maps = 2 * latent_channels + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
-      const std::int64_t map_bytes = image.bucket.width / factor * (image.bucket.height / factor) * 4;
-      bytes += (dataset.flip ? 2 : 1) * (maps * map_bytes + smallest_file);
-      if (caches_text && captions.insert(image.tokens).second) {
-        bytes += piece_count(image.tokens) * piece_bytes + smallest_file;
-      }
-    }
-  }
-  return bytes;
-}
-
 std::vector<std::string> ImageJob::own_warnings() const {
-  std::vector<std::string> all = model_warnings(model, inventory);
+  std::vector<std::string> all = model.warnings;
   all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
   std::ranges::copy(method_warnings(), std::back_inserter(all));
   return all;
 }
 
 void ImageJob::describe(CheckReport& report) const {
-  report.model = summary_of(model);
+  report.model = model.summary;
   for (const auto* images : examples.all()) {
     for (const CaptionedImage& image : *images) {
       report.images.push_back({image.path, image.caption, image.bucket.width, image.bucket.height,
@@ -124,16 +115,6 @@ void ImageJob::describe(CheckReport& report) const {
                                images == &examples.priors(), image.control});
     }
   }
-}
-
-bool trains_text_encoder(const NamedTensors& trainables) {
-  return std::ranges::any_of(trainables,
-                             [](const auto& entry) { return entry.first.starts_with("text_encoder"); });
-}
-
-ModelSummary summary_of(const DiffusionModel& model) {
-  return {model.family, model.prediction, model.prediction_evidence, model.zero_terminal_snr,
-          model.resolution};
 }
 
 }  // namespace halftune

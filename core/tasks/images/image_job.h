@@ -2,25 +2,28 @@
 
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
+#include "tasks/images/model_loader.h"
 #include "tasks/job.h"
 
 namespace halftune {
 
-// Training on a Stable Diffusion model. A subclass says what trains, what it starts as, and what its
-// export needs to know.
+// Training on an image model. A subclass says what trains, what it starts as, and what its export needs to
+// know.
 class ImageJob : public Job {
+  std::unique_ptr<StoredImageModel> opened_;
+
  public:
   const BatchPlan& batches() const final { return examples.batches(); }
-  const NamedTensors& shapes() const final { return inventory.tensors; }
+  const NamedTensors& shapes() const final { return model.shapes; }
   Fingerprints fingerprints() const final;
   bool lacks_data() const final { return examples.lacks_regularization_images(); }
   void make_missing_data(Channel& channel) const final;
   bool gradients_pass_through(const std::string& component, const Adapter& adapter) const final {
-    return component == "unet" || adapter.adapts(component);
+    return component == model.components.front().name || adapter.adapts(component);
   }
   std::unique_ptr<Task> task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const final;
   PrecisionPlan precision_plan(const PrecisionSettings& precision) const final {
-    return plan_precision(model, inventory, precision);
+    return plan_precision(model, precision);
   }
   RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const final;
   PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const final;
@@ -34,13 +37,13 @@ class ImageJob : public Job {
   // Throws RunError if the export would change nothing.
   virtual void require_changed(const Adapter& adapter) const = 0;
 
-  DiffusionModel model;
+  StoredImageModel& model = *opened_;
   ModelGuard guard;
-  ModelInventory inventory;
   CaptionTokenizer tokenizer;
   Examples examples;
 
  protected:
+  // The word is put into every trigger that lacks it, since a caption without it would teach nothing.
   ImageJob(Settings project_settings, const std::stop_token& stop, NewWord word = {});
 
  private:
@@ -49,10 +52,5 @@ class ImageJob : public Job {
   std::vector<std::string> own_warnings() const final;
   void describe(CheckReport& report) const final;
 };
-
-// A continued LoRA may, whatever adapter.text_encoder says.
-bool trains_text_encoder(const NamedTensors& trainables);
-
-ModelSummary summary_of(const DiffusionModel& model);
 
 }  // namespace halftune

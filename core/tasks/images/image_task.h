@@ -3,26 +3,20 @@
 #include <optional>
 #include <span>
 
-#include "tasks/images/controls.h"
 #include "tasks/images/example_maker.h"
-#include "train/task.h"
 
 namespace halftune {
 
-// Lowers the denoising loss of a Stable Diffusion model, whatever the adapter holds: LoRA matrices, a
-// ControlNet, an embedding or the model's own weights. The job must outlive it.
-class ImageTask final : public Task {
+// Lowers the denoising loss of an image model, whatever its family and whatever the adapter holds: updates to
+// layers, a ControlNet, an embedding or the model's own weights. The job must outlive it.
+class ImageTask final : public ModelTask {
  public:
   ImageTask(const ImageJob& job, const RunPlan& plan, Adapter adapter, ExportRecipe recipe);
 
   void prepare(Channel& channel) override;
-  void reload(const PrecisionPlan& precision) override;
-  void use_memory_plan(const MemoryPlan& memory) override;
-  Trainables trainables() const override { return Trainables(adapter_.tensors()); }
   NamedTensors frozen_tensors() const override;
-  NamedStores stores() const override;
   std::int64_t part_count(std::int64_t step) const override;
-  PartLoss loss(const PartRequest& request, Channel& channel) override;
+  PartInputs inputs(const PartRequest& request, Channel& channel) override;
   void expect(const PartRequest& request) override;
   void verify_files() const override { job_.guard.verify(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
@@ -34,34 +28,29 @@ class ImageTask final : public Task {
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
  private:
-  bool encodes_text_live() const { return trains_text_ || maker_.captions_vary(); }
-  void unload_idle_encoders();
-  Steering steering(const at::Tensor& controls) const {
-    return {controlnet_ ? &*controlnet_ : nullptr, controls};
+  void load(LoadedWeights& loaded) override;
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+    return denoiser_->loss(batch, pass, job_.settings.train.loss);
   }
-  UNetCondition preview_condition(const std::string& text, const Pass& pass) const;
-  // The examples must have one shape and one caption length.
-  DenoisingLoss denoise(std::span<const NoisedExample> examples, const Pass& pass, Channel& channel);
-  using Judge = std::function<DenoisingLoss(const NoisedExample&)>;
-  Judge model_with(const Adapter* adapter, Channel& channel);
-  double fixed_loss(std::span<const CaptionedImage> images, std::int64_t looks, const Judge& judge,
+
+  ModelLoader loader() const;
+  // The examples must have one shape and one length of text.
+  Batch batch_of(std::span<const NoisedExample> examples, Channel& channel);
+  Condition preview_condition(const std::string& text, const Pass& pass) const;
+  using Judge = std::function<BatchLoss(const NoisedExample&)>;
+  Judge model_with(const Adapter* weights, Channel& channel);
+  double fixed_loss(std::span<const CaptionedImage> images, std::int64_t timesteps, const Judge& judge,
                     Channel& channel);
 
   const ImageJob& job_;
-  BlockSet recomputed_;
-  ModelLoader loader_;
-  Objective objective_;
-  InputEncoder inputs_;
+  InputEncoder encoder_;
   ExampleMaker maker_;
-  Adapter adapter_;
   ExportRecipe recipe_;
-  bool trains_text_;
+  bool encodes_text_;                 // at each step, in place of the cache
   mutable PreviewPlan preview_plan_;  // the last that fitted
-  std::optional<UNet> unet_;
-  std::optional<ControlNet> controlnet_;
-  TextEncoders text_encoders_;  // only while captions are encoded live
+  std::optional<Denoiser> denoiser_;
   std::vector<Image> preview_controls_;
-  std::map<std::string, UNetCondition> frozen_preview_conditions_;
+  std::map<std::string, Condition> frozen_preview_conditions_;
 };
 
 }  // namespace halftune

@@ -11,7 +11,7 @@
 #include "device/device.h"
 #include "device/out_of_memory.h"
 #include "device/transfer.h"
-#include "tasks/images/controls.h"
+#include "tasks/images/render.h"
 
 namespace halftune {
 namespace {
@@ -93,17 +93,20 @@ Image load_control(const DatasetImage& image, const ControlNetSettings& canny, S
 InputEncoder::InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads)
     : loader_(std::move(loader)), guard_(guard), threads_(threads), cache_(cache_folder() / "encoded") {}
 
-std::string InputEncoder::identity(const std::string& component, const TensorTable& tensors,
-                                   const std::string& config) const {
-  Hasher hasher;
-  hasher.add(encoding_version).add(fingerprint(tensors)).add(config);
-  hasher.add(loader_.device.is_cpu() ? concat("cpu ", threads_) : "cuda");
-  for (const auto& [module, rule] : loader_.precision.rules) {
-    if (!is_within(module, component)) continue;
-    const bool tf32 = rule.storage == Precision::fp32 && uses_tf32(loader_.device);
-    hasher.add(module).add(tf32 ? "tf32" : name_of(rule.storage));
+std::string InputEncoder::identity(ComponentKind kind) const {
+  std::string hashes;
+  for (const ModelComponent& component : components_of(loader_.model, kind)) {
+    Hasher hasher;
+    hasher.add(encoding_version).add(fingerprint(*component.tensors)).add(component.options);
+    hasher.add(loader_.device.is_cpu() ? concat("cpu ", threads_) : "cuda");
+    for (const auto& [module, rule] : loader_.precision.rules) {
+      if (!is_within(module, component.name)) continue;
+      const bool tf32 = rule.storage == Precision::fp32 && uses_tf32(loader_.device);
+      hasher.add(module).add(tf32 ? "tf32" : name_of(rule.storage));
+    }
+    hashes += hasher.hex();
   }
-  return hasher.hex();
+  return hashes;
 }
 
 NamedTensors InputEncoder::cached(const std::string& key, const std::function<NamedTensors()>& compute,
@@ -131,11 +134,7 @@ NamedTensors InputEncoder::wherever_it_fits(const Encoding& encode, Channel& cha
 }
 
 std::string InputEncoder::latents_key(const CaptionedImage& image, const Framing& framing) {
-  const auto& vae = loader_.model.vae;
-  if (vae_identity_.empty()) {
-    vae_identity_ =
-        identity("vae", vae.tensors, concat(vae.config.groups, " ", std::hexfloat, vae.config.latent_scale));
-  }
+  if (vae_identity_.empty()) vae_identity_ = identity(ComponentKind::vae);
   return framed_key(vae_identity_ + image.content_hash, image.bucket, framing);
 }
 
@@ -147,8 +146,8 @@ LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& 
     if (on_cpu_ && !framing.recurs) unload();
     NamedTensors entry = wherever_it_fits(
         [&](const ModelLoader& loader) -> NamedTensors {
-          if (!vae_) vae_ = loader.vae_encoder();
-          const LatentMoments moments = (*vae_)(uploaded(pixels / 127.5 - 1, loader.device));
+          if (!vae_) vae_ = loader.networks().vae_encoder(loader);
+          const LatentMoments moments = vae_(uploaded(pixels / 127.5 - 1, loader.device));
           const at::Tensor both = at::stack({moments.mean, moments.variance}).cpu();
           return {{"mean", both[0]}, {"variance", both[1]}};
         },
@@ -168,16 +167,15 @@ LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& 
 }
 
 std::string InputEncoder::mask_key(const CaptionedImage& image, const Framing& framing) const {
-  const std::string subject =
-      concat("mask ", encoding_version, " ", loader_.model.vae.config.pixels_per_latent(), " ",
-             !image.mask.empty(), " ", mask_source(image, framing).hash);
+  const std::string subject = concat("mask ", encoding_version, " ", loader_.networks().pixels_per_latent,
+                                     " ", !image.mask.empty(), " ", mask_source(image, framing).hash);
   return framed_key(subject, image.bucket, framing);
 }
 
 at::Tensor InputEncoder::mask(const CaptionedImage& image, bool from_opacity, const Framing& framing,
                               Channel& channel) {
   if (image.mask.empty() && !from_opacity) return {};
-  const std::int64_t factor = loader_.model.vae.config.pixels_per_latent();
+  const std::int64_t factor = loader_.networks().pixels_per_latent;
   const auto shrink = [&]() -> NamedTensors {
     const at::Tensor pixels = mask_source(image, framing).pixels(ahead_);
     const at::Tensor weights = at::avg_pool2d(pixels.narrow(1, 0, 1) / 255, {factor, factor});
@@ -192,28 +190,17 @@ at::Tensor InputEncoder::control(const CaptionedImage& image, const ControlNetSe
 }
 
 std::string InputEncoder::text_key(const TokenIds& tokens) {
-  if (text_identity_.empty()) {
-    for (std::size_t index = 0; const auto& stored : loader_.model.text_encoders) {
-      const ClipConfig& config = stored.config;
-      text_identity_ +=
-          identity(text_encoder_name(index++), stored.tensors,
-                   concat(name_of(loader_.model.family), " ", config.heads, " ",
-                          config.blocks - config.skipped_blocks, " ", name_of(config.activation)));
-    }
-  }
+  if (text_identity_.empty()) text_identity_ = identity(ComponentKind::text_encoder);
   return Hasher().add(text_identity_).add(join(tokens, " ")).hex();
 }
 
-UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
+Condition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
   const auto encode = [&] {
     const c10::NoGradGuard no_grad;
     NamedTensors entry = wherever_it_fits(
         [&](const ModelLoader& loader) {
-          if (text_encoders_.empty()) text_encoders_ = loader.text_encoders();
-          const UNetCondition condition = encode_texts(loader.model, text_encoders_, {tokens}, {});
-          NamedTensors states = {{"context", condition.context}};
-          if (condition.pooled.defined()) states["pooled"] = condition.pooled;
-          return states;
+          if (!text_encoder_) text_encoder_ = loader.networks().text_encoder(loader);
+          return text_encoder_({tokens}, {});
         },
         channel);
     guard_.verify();
@@ -225,17 +212,16 @@ UNetCondition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
     }
     return entry;
   };
-  NamedTensors entry = cached(text_key(tokens), encode, channel);
-  return {.context = entry.at("context"), .pooled = entry["pooled"]};
+  return cached(text_key(tokens), encode, channel);
 }
 
-void InputEncoder::read_ahead(const std::vector<ExampleInput>& looks) {
+void InputEncoder::read_ahead(const std::vector<ExampleInput>& examples) {
   ReadAhead::Reads reads;
   const auto entry = [&](const std::string& key) { reads[key] = [this, key] { return cache_.read(key); }; };
   const auto pixels = [&](const PixelSource& source) {
     reads[source.key()] = [source] { return NamedTensors{{source.role, source.pixels()}}; };
   };
-  for (const auto& [image, framing, tokens, mask_from_opacity, canny] : looks) {
+  for (const auto& [image, framing, tokens, mask_from_opacity, canny] : examples) {
     const bool masked = !image.mask.empty() || mask_from_opacity;
     if (framing.recurs) {
       entry(latents_key(image, framing));
@@ -253,12 +239,13 @@ void InputEncoder::read_ahead(const std::vector<ExampleInput>& looks) {
 
 void InputEncoder::unload() {
   on_cpu_ = false;
-  if (!vae_ && text_encoders_.empty()) return;
-  vae_.reset();
-  text_encoders_.clear();
+  if (!vae_ && !text_encoder_) return;
+  vae_ = nullptr;
+  text_encoder_ = nullptr;
   // Weights that were used in place are still resident in the file's mapping.
-  evict(loader_.model.vae.tensors);
-  for (const auto& stored : loader_.model.text_encoders) evict(stored.tensors);
+  for (const ModelComponent& component : loader_.model.components) {
+    if (component.kind != ComponentKind::denoiser) evict(*component.tensors);
+  }
   release_spare_memory(loader_.device);
 }
 

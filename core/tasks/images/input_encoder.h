@@ -3,6 +3,7 @@
 #include "data/images/image.h"
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
+#include "tasks/images/model_loader.h"
 #include "tasks/images/read_ahead.h"
 #include "tasks/images/tensor_cache.h"
 
@@ -47,19 +48,18 @@ class InputEncoder {
   at::Tensor control(const CaptionedImage& image, const ControlNetSettings& canny,
                      const Framing& framing) const;
 
-  UNetCondition text(const TokenIds& tokens, Channel& channel);
+  Condition text(const TokenIds& tokens, Channel& channel);
 
-  // Starts to read what those examples need. Whatever the looks refer to must outlive this object.
-  void read_ahead(const std::vector<ExampleInput>& looks);
+  // Starts to read what those examples need. Whatever the examples refer to must outlive this object.
+  void read_ahead(const std::vector<ExampleInput>& examples);
 
   // Takes the encoders off the device.
   void unload();
   const TensorCache& cache() const { return cache_; }
 
  private:
-  // All that changes an encoder's output bits, apart from its input.
-  std::string identity(const std::string& component, const TensorTable& tensors,
-                       const std::string& config) const;
+  // All that changes the output bits of the encoders of that kind, apart from their input.
+  std::string identity(ComponentKind kind) const;
 
   // The keys of cache entries.
   std::string latents_key(const CaptionedImage& image, const Framing& framing);
@@ -78,8 +78,8 @@ class InputEncoder {
   TensorCache cache_;
   std::string vae_identity_;
   std::string text_identity_;
-  std::optional<VaeEncoder> vae_;
-  TextEncoders text_encoders_;
+  EncodeImage vae_;
+  EncodeText text_encoder_;
   bool on_cpu_ = false;
   bool told_of_cpu_ = false;
   ReadAhead ahead_;  // last, since its thread reads the cache

@@ -1,27 +1,90 @@
-#include "tasks/images/lora_job.h"
-
 #include "adapters/adapter_file.h"
-#include "tasks/images/lora_metadata.h"
-#include "tasks/images/lora_setup.h"
+#include "tasks/images/methods.h"
+#include "tasks/module_choice.h"
+#include "tasks/new_modules.h"
 
 namespace halftune {
+namespace {
 
-Adapter LoraJob::first_adapter(at::Device device) const {
-  return make_adapter(settings, model, inventory, device);
+// The linear layers and convolutions of all but the VAE.
+std::vector<std::string> adaptable_modules(const StoredImageModel& model) {
+  constexpr std::string_view suffix = ".weight";
+  std::vector<std::string> modules;
+  for (const auto& [name, tensor] : model.shapes) {
+    if (tensor.dim() < 2 || is_within(name, "vae") || name.find(".embeddings.") != std::string::npos) {
+      continue;
+    }
+    modules.push_back(name.substr(0, name.size() - suffix.size()));
+  }
+  return modules;
 }
 
-ExportRecipe LoraJob::recipe(const RunPlan& plan, const Adapter& adapter) const {
-  return export_recipe(*this, plan, adapter);
+std::vector<std::string> target_modules(const AdapterSettings& settings, const StoredImageModel& model) {
+  std::vector<std::string> modules = adaptable_modules(model);
+  const auto in_text_encoder = [&](const std::string& module) {
+    return !is_within(module, model.components.front().name);
+  };
+  if (!settings.text_encoder) std::erase_if(modules, in_text_encoder);
+
+  modules = matching_modules(std::move(modules), settings.targets, model.family(),
+                             " Text encoder layers need adapter.text_encoder = true.");
+  if (settings.text_encoder && std::ranges::none_of(modules, in_text_encoder)) {
+    throw InputError("adapter.text_encoder is true, but adapter.targets matches no text encoder layer. ",
+                     "Add a pattern such as q_proj, or set it to false.");
+  }
+  return modules;
 }
 
-void LoraJob::require_changed(const Adapter& adapter) const {
-  require_trained(adapter, settings.output.dtype);
+// Updates to the layers of the denoiser, and of the text encoders if asked.
+class LoraJob final : public ImageJob {
+ public:
+  LoraJob(const Settings& project_settings, const std::stop_token& stop) : ImageJob(project_settings, stop) {}
+
+  // The modules of adapter.init_from with their own rank and alpha, and a new one for each other target.
+  Adapter first_adapter(at::Device device) const override {
+    const AdapterSettings& wanted = settings.adapter;
+    Adapter adapter =
+        wanted.init_from.empty() ? Adapter(device) : load_adapter(wanted.init_from, model, device);
+    const auto weight_of = [&](const std::string& module) -> const StoredTensor& {
+      const auto own =
+          std::ranges::find(model.components, module.substr(0, module.find('.')), &ModelComponent::name);
+      return own->tensors->at(module.substr(own->name.size() + 1) + ".weight");
+    };
+    add_new_modules(adapter, target_modules(wanted, model), {Medium::images, weight_of}, settings);
+    return adapter;
+  }
+
+  ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override {
+    return lora_recipe(*this, plan, adapter);
+  }
+  void require_changed(const Adapter& adapter) const override {
+    require_trained(adapter, settings.output.dtype);
+  }
+
+ private:
+  std::vector<std::string> method_warnings() const override {
+    const fs::path& lora = settings.adapter.init_from;
+    if (!fs::is_regular_file(lora) || !bundles_embeddings(lora)) return {};
+    return {concat(lora.string(), ": its bundled embeddings are neither used nor exported.")};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Job> open_lora_job(const Settings& settings, const std::stop_token& stop) {
+  return std::make_unique<LoraJob>(settings, stop);
 }
 
-std::vector<std::string> LoraJob::method_warnings() const {
-  const fs::path& lora = settings.adapter.init_from;
-  if (!fs::is_regular_file(lora) || !bundles_embeddings(lora)) return {};
-  return {concat(lora.string(), ": its bundled embeddings are neither used nor exported.")};
+Adapter load_adapter(const fs::path& path, const StoredImageModel& model, at::Device device) {
+  Adapter adapter(device);
+  const AdapterModules modules =
+      read_adapter_file(path, {model.summary.title, adaptable_modules(model),
+                               [&](const std::string& module) { return model.lora_names(module); }});
+  blaming(path, [&] {
+    for (const auto& [name, module] : modules)
+      adapter.import(name, model.shapes.at(name + ".weight").sizes(), module);
+  });
+  return adapter;
 }
 
 }  // namespace halftune

@@ -1,10 +1,8 @@
-#include "tasks/images/lora_metadata.h"
-
 #include <ctime>
 #include <set>
 
-#include "formats/kohya_names.h"
 #include "formats/public_names.h"
+#include "tasks/images/methods.h"
 
 namespace halftune {
 namespace {
@@ -15,16 +13,10 @@ std::string json_text(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-Metadata model_metadata(const DiffusionModel& model) {
-  const bool v = model.prediction == Prediction::v;
-  std::string version = "sdxl_base_v1-0";
-  if (model.family != Family::sdxl)
-    version = concat(model.family == Family::sd1 ? "sd_v1" : "sd_v2", v ? "_v" : "");
-  Metadata metadata = model_spec(model, "lora");
-  metadata.insert({{"ss_base_model_version", version},
-                   {"ss_v2", python_bool(model.family == Family::sd2)},
-                   {"ss_v_parameterization", python_bool(v)},
-                   {"ss_zero_terminal_snr", python_bool(model.zero_terminal_snr)},
+Metadata model_metadata(const StoredImageModel& model) {
+  Metadata metadata = model.metadata(TaskKind::lora);
+  metadata.insert({{"ss_v_parameterization", python_bool(model.summary.prediction == Prediction::v)},
+                   {"ss_zero_terminal_snr", python_bool(model.summary.zero_terminal_snr)},
                    {"ss_sd_model_name", public_name(model.path)}});
   return metadata;
 }
@@ -109,7 +101,7 @@ Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
 
 Metadata training_metadata(const ImageJob& job, const RunPlan& plan) {
   const TrainSettings& train = job.settings.train;
-  const Precision base = plan.precision.storage_of("unet");
+  const Precision base = plan.precision.storage_of(job.model.components.front().name);
   return {{"ss_training_started_at", concat(std::time(nullptr))},
           {"ss_max_train_steps", concat(job.steps())},
           {"ss_batch_size_per_device", concat(train.batch_size)},
@@ -138,7 +130,7 @@ Metadata training_metadata(const ImageJob& job, const RunPlan& plan) {
 
 }  // namespace
 
-ExportRecipe export_recipe(const ImageJob& job, const RunPlan& plan, const Adapter& adapter) {
+ExportRecipe lora_recipe(const ImageJob& job, const RunPlan& plan, const Adapter& adapter) {
   ExportRecipe recipe{.metadata = model_metadata(job.model),
                       .steps_per_epoch = job.examples.batches().steps_per_epoch()};
   recipe.metadata.merge(dataset_metadata(job));
@@ -149,10 +141,9 @@ ExportRecipe export_recipe(const ImageJob& job, const RunPlan& plan, const Adapt
   recipe.metadata["ss_network_module"] = is_lycoris ? "lycoris.kohya" : "networks.lora";
   if (job.settings.train.lora_plus != 1)
     arguments["loraplus_lr_ratio"] = concat(job.settings.train.lora_plus);
-  const KohyaNames names(job.model.family, job.model.unet.config);
   AdapterModules convolutions;
   for (const auto& [path, module] : adapter.modules()) {
-    recipe.kohya_names[path] = names.of(path);
+    recipe.kohya_names[path] = job.model.lora_names(path).front();
     recipe.alphas[path] = module.alpha;
     const at::Tensor& weight = job.shapes().at(path + ".weight");
     if (weight.dim() == 4 && weight.size(2) == 3) convolutions.emplace(path, module);

@@ -1,15 +1,11 @@
-#include "tasks/images/merge.h"
-
 #include <c10/core/GradMode.h>
 
 #include "adapters/adapter_file.h"
-#include "base/error.h"
 #include "base/hub_id.h"
-#include "export/export_recipe.h"
 #include "export/merging.h"
 #include "formats/public_names.h"
-#include "tasks/images/lora_setup.h"
-#include "tasks/images/model_writer.h"
+#include "tasks/images/methods.h"
+#include "tasks/model_kind.h"
 
 namespace halftune {
 namespace {
@@ -26,7 +22,7 @@ Metadata merge_metadata(const MergeRequest& request, bool one_file) {
 
 }  // namespace
 
-void merge_diffusion_model(const MergeRequest& request, Channel& channel) {
+void merge_image_model(const MergeRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
   const std::string extension = ascii_lower(request.out.extension().string());
   const bool one_file = extension == ".safetensors";
@@ -36,13 +32,13 @@ void merge_diffusion_model(const MergeRequest& request, Channel& channel) {
   }
   if (request.model.chat_template) channel.warn("--chat-template has no effect on this model.");
 
-  const DiffusionModel model = open_model(request.model);
-  const ModelInventory inventory = take_inventory(model);
-  for (const std::string& warning : model_warnings(model, inventory)) channel.warn(warning);
+  const std::unique_ptr<StoredImageModel> opened = open_image_model(request.model);
+  const StoredImageModel& model = *opened;
+  for (const std::string& warning : model.warnings) channel.warn(warning);
   Merge merge(tables_of(model), channel);
   for (const MergedAdapter& adapter : request.adapters) {
     channel.throw_if_stopping();
-    merge.add(load_adapter(adapter.path, model, inventory, at::kCPU), adapter.strength);
+    merge.add(load_adapter(adapter.path, model, at::kCPU), adapter.strength);
     if (fs::is_regular_file(adapter.path) && bundles_embeddings(adapter.path)) {
       channel.warn(concat(adapter.path.string(), ": its bundled embeddings are not merged."));
     }
@@ -51,8 +47,8 @@ void merge_diffusion_model(const MergeRequest& request, Channel& channel) {
   const auto dtype = request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan_model(model, {}));
   const PlannedTensors tensors = merge.applied_to(plan_model(model, dtype));
   const ExportFormat format = one_file ? ExportFormat::single_file : ExportFormat::diffusers;
-  require_disk_room(request.out, written_bytes(model, tensors, format));
-  write_model(request.out, model, tensors, {format, merge_metadata(request, one_file), merge_remedy});
+  require_disk_room(request.out, model.written_bytes(tensors, format));
+  model.write(request.out, tensors, {format, merge_metadata(request, one_file), merge_remedy});
   merge.warn_of_rounding();
 }
 

@@ -2,60 +2,45 @@
 
 #include <set>
 
-#include "families/stable_diffusion/unet.h"
-#include "formats/diffusion_model.h"
-#include "parts/clip.h"
-#include "parts/vae.h"
-#include "project/settings.h"
+#include "families/stored_model.h"
 
+// What the tasks do with a stored image model, whatever its family.
 namespace halftune {
 
-using TextEncoders = std::vector<ClipTextEncoder>;
+// `begun_with` is the model_fingerprint of the run that is to go on, if any. Throws InputError, also for a
+// missing or misshapen tensor, and for an unknown one beside those that are used.
+std::unique_ptr<StoredImageModel> open_image_model(const ModelSettings& settings,
+                                                   const std::string& begun_with = "");
 
-// Builds a model's components from its files, each when it is needed.
+// A WeightSource that reads the model's files.
 struct ModelLoader {
-  const DiffusionModel& model;
+  const StoredImageModel& model;
   PrecisionPlan precision;
   at::Device device;
   std::set<std::string> tuned;  // components that an adapter replaces whole, whose own weights stay on disk
-  BlockSet offloaded;           // of the UNet and the text encoders
+  BlockSet offloaded;           // never of the VAE
 
-  UNet unet() const;
-  TextEncoders text_encoders() const;
-  VaeEncoder vae_encoder() const;
-  VaeDecoder vae_decoder() const;
+  Weights operator()(const std::string& name) const;
+  const ImageModel& networks() const { return model.networks(); }
 };
 
-// What loading would give, found without reading any weights.
-struct ModelInventory {
-  NamedTensors tensors;  // shapes only, by full path
-  std::vector<std::string> unused;
-};
-
-// A prediction type that nothing states is measured. But a run keeps the one that it began with, which shows
-// in `begun_with`, its model_fingerprint.
-DiffusionModel open_model(const ModelSettings& settings, const std::string& begun_with = "");
-
-// Whether no pass reads the tensor of that full path, as with the last block of SDXL's first text encoder.
-bool is_unread(const DiffusionModel& model, const std::string& path);
+std::vector<ModelComponent> components_of(const StoredImageModel& model, ComponentKind kind);
+std::vector<const TensorTable*> tables_of(const StoredImageModel& model);
 
 // Throws InputError, with its name, for a tensor that is read, whose path starts so, and that is not finite.
-void require_finite_weights(const DiffusionModel& model, std::string_view start);
-
-// By the first part of their modules' paths.
-std::vector<std::pair<std::string, const TensorTable*>> components_of(const DiffusionModel& model);
-std::vector<const TensorTable*> tables_of(const DiffusionModel& model);
+void require_finite_weights(const StoredImageModel& model, std::string_view start);
 
 // Of all that a run depends on but the VAE.
-std::string model_fingerprint(const DiffusionModel& model);
+std::string model_fingerprint(const ModelSummary& summary, const std::vector<ModelComponent>& components);
 
-// Throws InputError for a missing or misshapen tensor, and for an unknown one beside those that are used.
-ModelInventory take_inventory(const DiffusionModel& model);
+// With a rule for each component in its shapes. Throws InputError for an override that names no module.
+PrecisionPlan plan_precision(const StoredImageModel& model, const PrecisionSettings& settings);
 
-// With a rule for each component in the inventory. Throws InputError for an override that names no module.
-PrecisionPlan plan_precision(const DiffusionModel& model, const ModelInventory& inventory,
-                             const PrecisionSettings& settings);
+// The tensors that the model runs with, by full path. With no dtype, each keeps its own. The VAE, which never
+// trains and is the most delicate, is never narrowed.
+PlannedTensors plan_model(const StoredImageModel& model, std::optional<Precision> dtype);
 
-std::vector<std::string> model_warnings(const DiffusionModel& model, const ModelInventory& inventory);
+// Throws InputError unless the model's family has ControlNets.
+ControlNetHost& controlnet_host(StoredImageModel& model);
 
 }  // namespace halftune

@@ -36,7 +36,8 @@ RenderRequest class_request(const Settings& settings, const DatasetSettings& dat
   RenderRequest request = render_request(settings.preview, side);
   request.size = {side, side};
   request.reports_progress = false;
-  encode_prompts(request, loader, CaptionTokenizer(), dataset.trigger, settings.preview.negative_prompt, {});
+  encode_prompts(request, loader, loader.model.tokenize(dataset.trigger),
+                 loader.model.tokenize(settings.preview.negative_prompt), {});
   return request;
 }
 
@@ -49,15 +50,16 @@ void fill_class_folder(const Settings& settings, const DatasetSettings& dataset,
   const char* activity = "drawing regularization images";
   channel.report(ProgressEvent{activity, 0, missing});
   RenderRequest request = class_request(settings, dataset, loader);
-  const UNet unet = loader.unet();
-  const VaeDecoder decoder = loader.vae_decoder();
+  const Predict predict = loader.networks().denoiser(loader, {});
+  const DecodeLatents decoder = loader.networks().vae_decoder(loader);
   PreviewPlan plan;
   for (std::int64_t number = 1, done = 0; done < missing; ++number) {
     const fs::path path = dataset.path / concat("class-", std::setfill('0'), std::setw(5), number, ".png");
     if (fs::exists(path)) continue;
-    request.seed = derive_seed(static_cast<std::int64_t>(seed_of(dataset.trigger)), Purpose::prior, number);
+    request.sampling.seed =
+        derive_seed(static_cast<std::int64_t>(seed_of(dataset.trigger)), Purpose::prior, number);
     const Image image =
-        decode_image(loader, decoder, render_latents(loader, unet, {}, request, plan, channel), plan);
+        decode_image(loader, decoder, render_latents(loader, predict, {}, request, plan, channel), plan);
     if (const fs::path caption = fs::path(path).replace_extension(".txt"); !fs::exists(caption))
       write_atomically(caption, concat(trim(dataset.trigger), "\n"));
     save_png(image, path);

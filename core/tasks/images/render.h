@@ -2,23 +2,19 @@
 
 #include "data/images/image.h"
 #include "run/channel.h"
-#include "tasks/images/caption_tokenizer.h"
-#include "tasks/images/conditioning.h"
-#include "tasks/images/controls.h"
+#include "tasks/images/model_loader.h"
 #include "train/run_plan.h"
 
-// Text to image, for previews and for `halftune sample`.
+// Text to image, for previews, regularization images and `halftune sample`.
 namespace halftune {
 
 struct RenderRequest {
-  UNetCondition prompt;
-  UNetCondition negative;
+  Condition prompt;
+  Condition negative;
   Size size;
-  Sampler sampler = Sampler::euler;
-  std::int64_t steps = 0;
+  Sampling sampling;
   double guidance = 1;
-  std::uint64_t seed = 0;
-  Steering steering;
+  std::optional<Image> control;
   bool reports_progress = true;
 };
 
@@ -26,16 +22,19 @@ struct RenderRequest {
 RenderRequest render_request(const PreviewSettings& settings, std::int64_t resolution);
 
 // Fills in the conditions. The text encoders are loaded only meanwhile.
-void encode_prompts(RenderRequest& request, const ModelLoader& loader, const CaptionTokenizer& tokenizer,
-                    std::string_view prompt, std::string_view negative, const Pass& pass);
+void encode_prompts(RenderRequest& request, const ModelLoader& loader, const TokenIds& prompt,
+                    const TokenIds& negative, const Pass& pass);
 
 // Where memory runs out, these two go on from the work already done, and leave in `plan` the thriftier way
 // that fitted. They throw OutOfMemory if none does.
-at::Tensor render_latents(const ModelLoader& loader, const UNet& unet, const Pass& pass,
+at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, const Pass& pass,
                           const RenderRequest& request, PreviewPlan& plan, Channel& channel);
 
 // Throws RunError rather than return the black image that NaN would give.
-Image decode_image(const ModelLoader& loader, const VaeDecoder& decoder, const at::Tensor& latents,
+Image decode_image(const ModelLoader& loader, const DecodeLatents& decode, const at::Tensor& latents,
                    PreviewPlan& plan);
+
+// [1, 3, height, width], from 0 to 255.
+at::Tensor pixels_of(const Image& image);
 
 }  // namespace halftune

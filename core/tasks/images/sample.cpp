@@ -1,5 +1,3 @@
-#include "tasks/images/sample.h"
-
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
@@ -7,26 +5,22 @@
 #include "data/images/control.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
-#include "formats/model_layouts.h"
-#include "tasks/images/controlnet_job.h"
-#include "tasks/images/embedding_job.h"
-#include "tasks/images/lora_setup.h"
+#include "tasks/images/methods.h"
 #include "tasks/images/render.h"
-#include "tasks/unused_tensors.h"
+#include "tasks/model_kind.h"
 
 namespace halftune {
 namespace {
 
-CaptionTokenizer load_embedding(const SampleRequest& request, const DiffusionModel& model, Adapter& adapter,
-                                Channel& channel) {
-  if (request.embedding.empty()) return CaptionTokenizer();
-  const StoredEmbedding stored = read_embedding(request.embedding, model);
+CaptionTokenizer tokenizer_with_embedding(const SampleRequest& request, const StoredImageModel& model,
+                                          Adapter& adapter, Channel& channel) {
+  if (request.embedding.empty()) return CaptionTokenizer(model);
+  const StoredEmbedding stored = load_embedding(request.embedding, model, adapter);
   for (const std::string& warning : unused_tensor_warnings(request.embedding, stored.unused))
     channel.warn(warning);
-  blaming(request.embedding, [&] { add_embedding(adapter, stored); });
   const auto tokenizer_for = [&](std::string_view token) {
     return CaptionTokenizer(
-        {std::string(trim(token)), trim(token).empty() ? 0 : stored.vectors.front().shape.front()});
+        model, {std::string(trim(token)), trim(token).empty() ? 0 : stored.vectors.front().shape.front()});
   };
   // ComfyUI and A1111 know an embedding by its file's name.
   for (const std::string& token : request.token.empty()
@@ -38,21 +32,13 @@ CaptionTokenizer load_embedding(const SampleRequest& request, const DiffusionMod
   }
   channel.warn(concat(request.embedding.string(), ": has no effect, since the prompt lacks its word, ",
                       request.token.empty() ? stored.token : request.token, "."));
-  return CaptionTokenizer();
+  return CaptionTokenizer(model);
 }
 
-ControlNet load_controlnet(const SampleRequest& request, const ModelLoader& loader, Channel& channel) {
-  const auto stored = open_checked_controlnet(request.controlnet, loader.model);
-  for (const std::string& warning : stored.warnings) channel.warn(warning);
-  const auto plan = PrecisionPlan::uniform({"controlnet"}, request.precision.floating(), "");
-  return {Weights("controlnet", fetch_stored(stored.origin, stored.tensors), plan, loader.device),
-          stored.config};
-}
-
-at::Tensor control_pixels(const SampleRequest& request, Size size) {
-  const Image image = load_image(request.control, size);
+Image control_image(const SampleRequest& request, Size size) {
+  Image image = load_image(request.control, size);
   const ControlNetSettings usual;
-  return pixels_of(request.canny ? canny_edges(image, usual.canny_low, usual.canny_high) : image) / 255;
+  return request.canny ? canny_edges(image, usual.canny_low, usual.canny_high) : image;
 }
 
 }  // namespace
@@ -61,34 +47,35 @@ void sample_image(const SampleRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
   require_writable_folder(fs::absolute(request.out).parent_path());
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
-  const DiffusionModel model = open_model(request.model);
-  const ModelInventory inventory = take_inventory(model);
-  for (const std::string& warning : model_warnings(model, inventory)) channel.warn(warning);
+  const std::unique_ptr<StoredImageModel> opened = open_image_model(request.model);
+  StoredImageModel& model = *opened;
+  for (const std::string& warning : model.warnings) channel.warn(warning);
+  if (!request.controlnet.empty()) {
+    ControlNetHost& host = controlnet_host(model);
+    for (const std::string& warning : host.review_controlnet(request.controlnet)) channel.warn(warning);
+    host.attach_controlnet(request.controlnet, request.control_strength);
+  }
 
-  ModelLoader loader{model, plan_precision(model, inventory, request.precision),
-                     choose_device(request.device)};
-  Adapter adapter = request.adapter.empty() ? Adapter(loader.device)
-                                            : load_adapter(request.adapter, model, inventory, loader.device);
+  ModelLoader loader{model, plan_precision(model, request.precision), choose_device(request.device)};
+  Adapter adapter =
+      request.adapter.empty() ? Adapter(loader.device) : load_adapter(request.adapter, model, loader.device);
   if (fs::is_regular_file(request.adapter) && bundles_embeddings(request.adapter)) {
     channel.warn(concat(request.adapter.string(), ": its bundled embeddings are not used."));
   }
-  const CaptionTokenizer tokenizer = load_embedding(request, model, adapter, channel);
+  const CaptionTokenizer tokenizer = tokenizer_with_embedding(request, model, adapter, channel);
   const Pass pass{.adapter = &adapter, .strength = request.strength};
 
-  RenderRequest render = render_request(request.preview, model.resolution);
-  std::optional<ControlNet> controlnet;
-  if (!request.controlnet.empty()) {
-    render.steering = {&controlnet.emplace(load_controlnet(request, loader, channel)),
-                       control_pixels(request, render.size), request.control_strength};
-  }
+  RenderRequest render = render_request(request.preview, model.summary.resolution);
+  if (!request.controlnet.empty()) render.control = control_image(request, render.size);
   PreviewPlan plan;
   at::Tensor latents;
   offloading_if_short(loader.device, [&](const BlockSet& offloaded) {
     loader.offloaded = offloaded;
-    encode_prompts(render, loader, tokenizer, request.prompt, request.preview.negative_prompt, pass);
-    latents = render_latents(loader, loader.unet(), pass, render, plan, channel);
+    encode_prompts(render, loader, tokenizer.encode(request.prompt),
+                   tokenizer.encode(request.preview.negative_prompt), pass);
+    latents = render_latents(loader, model.networks().denoiser(loader, {}), pass, render, plan, channel);
   });
-  save_png(decode_image(loader, loader.vae_decoder(), latents, plan), request.out);
+  save_png(decode_image(loader, model.networks().vae_decoder(loader), latents, plan), request.out);
 }
 
 }  // namespace halftune

@@ -1,5 +1,3 @@
-#include "tasks/text/merge.h"
-
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
@@ -8,6 +6,7 @@
 #include "base/bounded_json.h"
 #include "export/merging.h"
 #include "formats/public_names.h"
+#include "tasks/model_kind.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {

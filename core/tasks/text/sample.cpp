@@ -1,7 +1,6 @@
-#include "tasks/text/sample.h"
-
 #include "device/device.h"
 #include "device/out_of_memory.h"
+#include "tasks/model_kind.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/writer.h"
 
@@ -25,8 +24,8 @@ void sample_text(const SampleRequest& request, Channel& channel) {
 
   std::string text;
   offloading_if_short(device, [&](const BlockSet& offloaded) {
-    const Decoder loaded = model.load(model.plan_precision(request.precision), device, offloaded);
-    const Writer writer{model, loaded, format, request.preview, request.system};
+    const auto loaded = model.load(model.weights(model.plan_precision(request.precision), device, offloaded));
+    const Writer writer{model, *loaded, format, request.preview, request.system};
     text = writer.write(request.prompt, {&adapter, request.strength}, channel);
   });
   if (!request.out.empty()) write_atomically(request.out, text + "\n");

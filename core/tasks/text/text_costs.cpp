@@ -60,11 +60,11 @@ RunCosts TextJob::passes(const Settings& tried, const RunPlan& plan, const Adapt
   }
   RunCosts costs;
   costs.step = trace(plan.device, TraceMode::training, [&] {
-    const Decoder decoder = model.load(plan.precision, at::kMeta);
+    const auto decoder = model.load(model.weights(plan.precision, at::kMeta));
     const std::vector<std::uint64_t> seeds(batch.lengths.size());
     const Pass pass{.adapter = &adapter, .dropout = {tried.adapter.dropout, seeds, batch.lengths, at::kMeta}};
-    const at::Tensor states = decoder.states(blank_ids(batch.tokens()), batch.lengths, pass);
-    decoder.losses(states.index_select(0, blank_ids(batch.trained)), blank_ids(batch.trained), pass);
+    const at::Tensor states = decoder->states(blank_ids(batch.tokens()), batch.lengths, pass);
+    decoder->losses(states.index_select(0, blank_ids(batch.trained)), blank_ids(batch.trained), pass);
   });
   for (const TextExample& example : examples.corpus().examples)
     costs.data_bytes += std::ssize(std::as_bytes(std::span(example.ids)));
@@ -78,12 +78,12 @@ PreviewCosts TextJob::preview_costs(const RunPlan& plan, const Adapter& adapter)
     longest = std::max(longest, std::ssize(model.tokenizer.encode(examples.system_for(prompt) + prompt).ids));
   if (preview_format) longest += tokens_of_a_template;
   return {.together = trace(plan.device, TraceMode::inference, [&] {
-            const Decoder decoder = model.load(plan.precision, at::kMeta);
+            const auto decoder = model.load(model.weights(plan.precision, at::kMeta));
             KeyValueCache cache;
-            decoder.next_logits(blank_ids(longest), cache, {.adapter = &adapter});
+            decoder->next_logits(blank_ids(longest), cache, {.adapter = &adapter});
             // Only the tokens for which the cache must grow take more.
             while ((cache.length = cache.room()) < longest + settings.preview.max_tokens)
-              decoder.next_logits(blank_ids(1), cache, {.adapter = &adapter});
+              decoder->next_logits(blank_ids(1), cache, {.adapter = &adapter});
           })};
 }
 

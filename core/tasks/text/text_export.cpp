@@ -86,22 +86,22 @@ std::string gguf_name(const std::string& path) {
   return concat("blk.", split(path, '.').at(2), ".", names.at(layer_kind(path)), ".weight");
 }
 
-// llama.cpp's Llama rotates neighbouring rows of a head, where transformers pairs the head's two halves.
+// Some architectures of llama.cpp rotate neighbouring rows of a head, where transformers pairs the head's two
+// halves.
 at::Tensor interleaved(const at::Tensor& rows, std::int64_t head_width) {
   return rows.unflatten(0, {-1, 2, head_width / 2}).transpose(1, 2).flatten(0, 2);
 }
 
 void export_gguf(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                  const fs::path& path) {
-  const std::string& family = recipe.metadata.at("family");
-  const std::string architecture = family == name_of(Family::mistral) ? name_of(Family::llama) : family;
+  const FamilySpec& family = family_named(recipe.metadata.at("family"));
   // The file states one alpha, so any difference from a module's own goes into its matrices.
   const double usual = usual_module(modules).alpha;
   const auto alpha = static_cast<float>(usual == 0 ? 1 : usual);
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
     ModuleExport how{ExportFormat::gguf, dtype_of(output.dtype), module.alpha / alpha};
-    if (architecture == name_of(Family::llama) && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
+    if (family.gguf_rotates_neighbours && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
       how.reordered = [&](const at::Tensor& rows) {
         return interleaved(rows, recipe_number(recipe, "head_width"));
       };
@@ -111,7 +111,7 @@ void export_gguf(const AdapterModules& modules, const ExportRecipe& recipe, cons
   }
   tensors = on_host(tensors);
   require_finite(tensors, path);
-  const std::string bytes = gguf_bytes({{"general.architecture", architecture},
+  const std::string bytes = gguf_bytes({{"general.architecture", family.gguf_architecture},
                                         {"general.type", "adapter"},
                                         {"general.name", output.name},
                                         {"adapter.type", "lora"},
@@ -142,7 +142,7 @@ void write_peft_folder(const fs::path& path, const PeftFiles& files) {
 
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {
   const LanguageConfig& config = model.stored.config;
-  ExportRecipe recipe{.metadata = {{"family", name_of(config.family)},
+  ExportRecipe recipe{.metadata = {{"family", model.family.name},
                                    {"base_model", printable_text(model.name.string())},
                                    {"blocks", concat(config.windows.size())},
                                    {"head_width", concat(config.head_width)},

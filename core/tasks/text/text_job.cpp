@@ -28,18 +28,14 @@ std::optional<ModelTemplate> inherited_template(const Settings& settings) {
 
 // A template may tell the date, and a run must read the same on each of its days. A checkpoint that names no
 // day is of a run whose template had no clock.
-TextModel model_of_run(const Settings& settings) {
-  TextModel model(settings.model, inherited_template(settings));
+std::string chat_day_of_run(const Settings& settings) {
   const OutputFolder output = output_folder(settings, Medium::text);
   for (const std::int64_t step : output.checkpoint_steps()) {
     const nlohmann::json run = peek_at_run(output.checkpoint(step));
     const nlohmann::json::json_pointer place("/task/metadata");
-    if (run.contains(place) && run[place].is_object()) {
-      model.chat_day = run[place].value(chat_day_key, "");
-      break;
-    }
+    if (run.contains(place) && run[place].is_object()) return run[place].value(chat_day_key, "");
   }
-  return model;
+  return local_day();
 }
 
 // Of the settings that only one sort of data heeds.
@@ -65,7 +61,7 @@ void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vect
 
 TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
     : Job(std::move(project_settings), Medium::text),
-      model(model_of_run(settings)),
+      model(settings.model, inherited_template(settings), chat_day_of_run(settings)),
       guard({&model.stored.tensors}),
       examples(settings, model, stop),
       preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
@@ -95,9 +91,7 @@ Adapter TextJob::first_adapter(at::Device device) const {
   Adapter adapter = wanted.init_from.empty() ? Adapter(device)
                                              : model.adapter_from(read_peft_folder(wanted.init_from), device);
   const std::vector<std::string> modules =
-      matching_modules(model.adaptable_modules(), wanted.targets,
-                       {wanted.targets.preset == TargetPreset::attention ? "*.self_attn.*" : "*"},
-                       "Use the end of a path, such as q_proj, or a glob, such as model.layers.*.mlp.*.");
+      matching_modules(model.adaptable_modules(), wanted.targets, model.family);
   const auto weight_of = [&](const std::string& path) -> const StoredTensor& {
     return model.stored_tensor(path + ".weight");
   };

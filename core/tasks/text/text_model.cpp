@@ -2,21 +2,12 @@
 
 #include <ATen/ATen.h>
 
-#include "formats/model_layouts.h"
+#include "formats/model_layout.h"
 #include "hub/hub_models.h"
 #include "tasks/module_choice.h"
-#include "tasks/unused_tensors.h"
 
 namespace halftune {
 namespace {
-
-fs::path local_model_path(const ModelSettings& settings) { return with_local_paths(settings).path; }
-
-PrecisionPlan uniform_plan(const LanguageConfig& config, Precision precision) {
-  std::vector<std::string> components = {"model"};
-  if (!config.tied_embeddings) components.emplace_back("lm_head");
-  return PrecisionPlan::uniform(components, precision, "precision.base");
-}
 
 // The trainer may have held the model in another dtype.
 bool is_unchanged_copy(const std::string& name, const StoredTensor& copy, const StoredTensor& own) {
@@ -56,35 +47,35 @@ std::optional<ChatFormat> known_format(const TextModel& model) {
 
 }  // namespace
 
-bool names_language_model(const ModelSettings& settings) {
-  return is_transformers_model(local_model_path(settings));
-}
-
-TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter)
+TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter, std::string day)
     : name(settings.path),
       chosen_template(settings.chat_template),
       adapter_template(std::move(of_adapter)),
-      stored(open_language_model(local_model_path(settings))),
-      tokenizer(stored.folder),
-      shapes(load(uniform_plan(stored.config, Precision::fp32), at::kMeta).tensors()),
-      unused(unused_tensors(stored.folder, stored.tensors, shapes)) {}
+      chat_day(std::move(day)),
+      files(model_files(transformers_folder(with_local_paths(settings).path))),
+      family(detect_family(files, Medium::text)),
+      opened(std::get<OpenLanguageModel>(open_with_family({family, files, settings, name}))),
+      tokenizer(stored.folder) {
+  PrecisionPlan fp32;
+  for (const ComponentSpec& component : family.components) fp32.rules[component.name] = {};
+  LoadedWeights loaded;
+  load(loaded.recording(weights(fp32, at::kMeta)));
+  shapes = loaded.tensors();
+  unused = unused_tensors(stored.folder, stored.tensors, shapes);
+}
 
-Decoder TextModel::load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded) const {
-  const auto weights = [&](const std::string& component) {
-    const auto fetch = [component, whole = fetch_stored(stored.folder, stored.tensors)](
-                           const std::string& tensor, const Shape& shape, at::TensorOptions options) {
+WeightSource TextModel::weights(const PrecisionPlan& precision, at::Device device,
+                                const BlockSet& offloaded) const {
+  return [=, whole = fetch_stored(stored.folder, stored.tensors)](const std::string& component) {
+    const auto fetch = [=](const std::string& tensor, const Shape& shape, at::TensorOptions options) {
       return whole(concat(component, ".", tensor), shape, options);
     };
     return Weights(component, fetch, precision, device, offloaded);
   };
-  return {weights("model"), weights("lm_head"), stored.config};
 }
 
 PrecisionPlan TextModel::plan_precision(const PrecisionSettings& settings) const {
-  PrecisionPlan plan = uniform_plan(stored.config, settings.floating());
-  plan.rules["model"].quantisation = settings.quantisation();
-  return with_overrides(plan, settings, shapes,
-                        "Use a path such as model.embed_tokens, model.layers.2 or model.layers.2.mlp.");
+  return with_overrides(plan_components(shapes, family, settings), settings, shapes);
 }
 
 std::vector<std::string> TextModel::adaptable_modules() const {
@@ -164,7 +155,9 @@ std::optional<TokenId> TextModel::foreign_end_of_turn() const {
 
 ModelSummary TextModel::summary() const {
   const auto format = known_format(*this);
-  return {.family = stored.config.family,
+  return {.family = family.name,
+          .title = family.title,
+          .medium = Medium::text,
           .parameters = stored.parameters(),
           .context_length = stored.config.context_length,
           .chat_template = format ? format->resembles() : std::nullopt,

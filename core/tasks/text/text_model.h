@@ -4,21 +4,24 @@
 
 #include "adapters/adapter.h"
 #include "adapters/peft_adapter.h"
-#include "formats/language_model.h"
-#include "parts/decoder.h"
+#include "families/stored_model.h"
 #include "run/engine.h"
 #include "text/chat_format.h"
 
 namespace halftune {
 
-// Whether the settings name a transformers model. Throws InputError for an id that is not downloaded yet.
-bool names_language_model(const ModelSettings& settings);
-
 // A language model and its tokenizer, opened and checked, with no weights loaded.
 struct TextModel {
-  explicit TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter = {});
+  explicit TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter = {},
+                     std::string day = local_day());
+  TextModel(const TextModel&) = delete;
+  TextModel& operator=(const TextModel&) = delete;
 
-  Decoder load(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded = {}) const;
+  WeightSource weights(const PrecisionPlan& precision, at::Device device,
+                       const BlockSet& offloaded = {}) const;
+  std::unique_ptr<LanguageModel> load(const WeightSource& source) const {
+    return opened.load(stored.config, source);
+  }
 
   // Throws InputError for an override that names no module.
   PrecisionPlan plan_precision(const PrecisionSettings& settings) const;
@@ -59,8 +62,11 @@ struct TextModel {
   fs::path name;  // as the user gave it
   std::optional<ChatTemplate> chosen_template;
   std::optional<ModelTemplate> adapter_template;
-  std::string chat_day = local_day();  // as ChatFormat::day
-  LanguageModel stored;
+  std::string chat_day;  // as ChatFormat::day
+  ModelFiles files;
+  const FamilySpec& family;
+  OpenLanguageModel opened;
+  const StoredLanguageModel& stored = opened.stored;
   Tokenizer tokenizer;
   NamedTensors shapes;
   std::vector<std::string> unused;  // of its tensors

@@ -1,23 +1,19 @@
 #pragma once
 
+#include "tasks/losses.h"
 #include "tasks/text/text_job.h"
 
 namespace halftune {
 
 // Trains a LoRA on a frozen language model. The job must outlive it.
-class TextTask final : public Task {
+class TextTask final : public ModelTask {
  public:
   TextTask(const TextJob& job, RunPlan plan, Adapter adapter, ExportRecipe recipe)
-      : job_(job), plan_(std::move(plan)), adapter_(std::move(adapter)), recipe_(std::move(recipe)) {}
+      : ModelTask(std::move(plan), std::move(adapter)), job_(job), recipe_(std::move(recipe)) {}
 
   void prepare(Channel& channel) override;
-  void reload(const PrecisionPlan& precision) override;
-  void use_memory_plan(const MemoryPlan& memory) override;
-  Trainables trainables() const override { return Trainables(adapter_.tensors()); }
-  NamedTensors frozen_tensors() const override { return model_->tensors(); }
-  NamedStores stores() const override { return model_->stores(); }
   std::int64_t part_count(std::int64_t step) const override;
-  PartLoss loss(const PartRequest& request, Channel& channel) override;
+  PartInputs inputs(const PartRequest& request, Channel& channel) override;
   void verify_files() const override { job_.guard.verify(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
   void verify_result(const NamedTensors& values, Channel& channel) override;
@@ -27,16 +23,18 @@ class TextTask final : public Task {
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
  private:
-  at::Tensor summed_loss(const TextBatch& batch, Pass pass) const;
+  void load(LoadedWeights& loaded) override;
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+    return next_token_loss(*model_, batch, pass);
+  }
+
   // For each trained token. `before_batch` is told how many examples are done.
-  double mean_loss(std::span<const TextExample> examples, const Adapter* adapter,
+  double mean_loss(std::span<const TextExample> examples, const Adapter* weights,
                    const std::function<void(std::int64_t)>& before_batch) const;
 
   const TextJob& job_;
-  RunPlan plan_;
-  Adapter adapter_;
   ExportRecipe recipe_;
-  std::optional<Decoder> model_;
+  std::unique_ptr<LanguageModel> model_;
   mutable std::vector<std::string> base_texts_;  // for each prompt: the frozen model always writes the same
   struct {
     std::int64_t step = 0;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "parts/generation.h"
 #include "text/unicode.h"
 
 namespace halftune {

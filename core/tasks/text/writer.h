@@ -11,7 +11,7 @@ std::optional<ChatFormat> prompt_format(const TextModel& model, Switch chat, boo
 // From a prompt to the text that a model writes after it.
 struct Writer {
   const TextModel& model;
-  const Decoder& loaded;
+  const LanguageModel& loaded;
   const std::optional<ChatFormat>& format;
   PreviewSettings settings;
   std::string system;  // empty: the template's own, if it has one

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+
+#include "formats/model_layout.h"
+
+// What is known of the model families without LibTorch. The hub, presets, importers and window read this.
+namespace halftune {
+
+struct ModelSummary {
+  std::string family;  // its FamilySpec::name
+  std::string title;
+  Medium medium = Medium::images;
+  // Of an image model.
+  Prediction prediction = Prediction::epsilon;
+  std::string prediction_evidence;
+  bool prediction_guessed = false;  // where either is as likely
+  bool zero_terminal_snr = false;
+  std::int64_t resolution = 0;  // that it was trained at
+  // Of a language model.
+  std::int64_t parameters = 0;
+  std::int64_t context_length = 0;
+  std::optional<ChatTemplate> chat_template;  // the built-in one that its own resembles
+  bool has_chat_template = false;             // that can be run
+};
+
+// A network of a model. Its name starts its modules' paths, and is its folder in a diffusers model.
+struct ComponentSpec {
+  std::string name;
+  ComponentKind kind = ComponentKind::denoiser;
+};
+
+// Globs over module paths, for the presets of adapter.targets.
+struct TargetSets {
+  std::vector<std::string> attention;
+  std::vector<std::string> standard;
+  std::vector<std::string> all;
+  std::string examples;  // of what a user may list in their place
+};
+
+// Sizes are GiB of VRAM.
+struct ImagePresets {
+  std::int64_t frozen_gib = 0;  // the weights, in half precision
+  std::int64_t step_gib = 0;    // the activations of one image
+  std::int64_t gib_for_pairs = 0;
+  std::int64_t gib_for_controlnet_batches = 0;
+  std::int64_t gib_for_own_resolution = 0;  // a smaller GPU trains at 768 px
+  bool trains_text_encoder = false;
+  double embedding_rate = 0;
+};
+
+struct FamilySpec {
+  std::string name;   // in --json and in checkpoints
+  std::string title;  // for users
+  Medium medium = Medium::images;
+  std::vector<TaskKind> tasks = {TaskKind::lora};
+  std::vector<ComponentSpec> components;  // what an adapter mainly changes comes first
+  TargetSets targets;
+  ImagePresets presets;
+
+  // Relatives may all claim a file, and leave it to the opening to tell them apart.
+  std::function<bool(const ModelFiles&)> detect;
+  // Says what a detected model is, if its configuration shows a variant that cannot be trained.
+  std::function<std::string(const ModelFiles&)> unsupported = [](const ModelFiles&) { return ""; };
+  // Of an image model, from its headers alone. Throws InputError.
+  std::function<ModelSummary(const ModelFiles&)> summarise;
+  // What `inspect` prints of a ControlNet. Optional.
+  std::function<nlohmann::ordered_json(const TensorTable&)> controlnet_facts;
+
+  // How other programs know it.
+  std::int64_t text_width = 0;  // by which an embedding shows its family
+  std::vector<std::string> onetrainer_types;
+  std::string gguf_architecture;
+  bool gguf_rotates_neighbours = false;  // where transformers pairs the two halves of a head
+
+  bool trains(TaskKind task) const { return std::ranges::count(tasks, task) > 0; }
+};
+
+const std::vector<FamilySpec>& families();
+
+// Throws InputError.
+const FamilySpec& family_named(std::string_view name);
+
+// Null if there is none.
+const FamilySpec* find_family(const ModelFiles& files, Medium medium);
+
+// Throws InputError, which says what the files hold instead.
+const FamilySpec& detect_family(const ModelFiles& files, Medium medium);
+
+// As in "A, B or C".
+std::string family_titles(Medium medium);
+
+[[noreturn]] void refuse_as_model(const fs::path& path, const std::string& what_it_is,
+                                  Medium medium = Medium::images);
+
+}  // namespace halftune

@@ -1,0 +1,33 @@
+#include "families/random_model.h"
+#include "parts/decoder.h"
+
+namespace halftune::llama {
+
+std::vector<RandomModel> random_models() {
+  const LanguageConfig small{.vocabulary = 1000,
+                             .width = 128,
+                             .hidden_width = 192,
+                             .heads = 4,
+                             .key_heads = 2,
+                             .head_width = 64,
+                             .windows = {0, 48, 0},
+                             .projection_bias = true,
+                             .head_norms = true};
+  const LanguageConfig llama2{.vocabulary = 32000,
+                              .width = 4096,
+                              .hidden_width = 11008,
+                              .heads = 32,
+                              .key_heads = 32,
+                              .head_width = 128,
+                              .windows = std::vector<std::int64_t>(32)};
+  LanguageConfig llama3 = llama2;
+  llama3.vocabulary = 128256;
+  llama3.hidden_width = 14336;
+  llama3.key_heads = 8;
+  return {
+      {"a small Llama", "llama", 0, {{Quantisation::nf4}}, {}, small, load_decoder},
+      {"Llama 2 7B at 512 tokens", "llama", 512, {{Quantisation::nf4, false, 6}}, {}, llama2, load_decoder},
+      {"Llama 3 8B at 1,024 tokens", "llama", 1024, {}, {}, llama3, load_decoder}};
+}
+
+}  // namespace halftune::llama

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "families/family.h"
+
+// A line for each folder of families. Its namespace has that name, and defines specs() in spec.cpp, open() in
+// open.cpp and random_models() in random.cpp.
+#define HALFTUNE_FAMILY_FOLDERS(FOLDER) \
+  FOLDER(stable_diffusion)              \
+  FOLDER(llama)
+
+#define HALFTUNE_DECLARE_SPECS(folder) \
+  namespace halftune::folder {         \
+  std::vector<FamilySpec> specs();     \
+  }
+HALFTUNE_FAMILY_FOLDERS(HALFTUNE_DECLARE_SPECS)

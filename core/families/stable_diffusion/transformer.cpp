@@ -1,0 +1,55 @@
+#include "families/stable_diffusion/transformer.h"
+
+#include <ATen/ATen.h>
+
+#include "nn/ops/pointwise.h"
+#include "parts/resnet.h"
+
+namespace halftune::stable_diffusion {
+
+TransformerBlock::TransformerBlock(const Weights& weights, const UNetLevel& level, std::int64_t context_width)
+    : norm1_(weights / "norm1", level.channels),
+      self_attention_(weights / "attn1", level.channels, level.channels, level.heads),
+      norm2_(weights / "norm2", level.channels),
+      cross_attention_(weights / "attn2", level.channels, context_width, level.heads),
+      norm3_(weights / "norm3", level.channels),
+      expand_(weights / "ff.net.0.proj", level.channels, 8 * level.channels),
+      contract_(weights / "ff.net.2", 4 * level.channels, level.channels) {}
+
+at::Tensor TransformerBlock::operator()(const at::Tensor& input, const at::Tensor& context,
+                                        const Pass& pass) const {
+  const at::Tensor normed = norm1_(input, pass);
+  at::Tensor tokens = input + self_attention_(normed, normed, pass);
+  tokens = tokens + cross_attention_(norm2_(tokens, pass), context, pass);
+  return tokens + contract_(gated_gelu(expand_(norm3_(tokens, pass), pass)), pass);
+}
+
+SpatialTransformer::Projection SpatialTransformer::projection(const Weights& weights,
+                                                              const UNetConfig& config,
+                                                              std::int64_t channels) {
+  if (config.linear_projection) return Linear(weights, channels, channels);
+  return Conv2d(weights, channels, channels, 1);
+}
+
+SpatialTransformer::SpatialTransformer(const Weights& weights, const UNetConfig& config,
+                                       const UNetLevel& level, std::int64_t depth)
+    : norm_(weights / "norm", config.groups, level.channels, 1e-6),
+      entry_(projection(weights / "proj_in", config, level.channels)),
+      exit_(projection(weights / "proj_out", config, level.channels)) {
+  for (std::int64_t index = 0; index < depth; ++index) {
+    blocks_.emplace_back(weights.block("transformer_blocks", index), level, config.context_width);
+  }
+}
+
+at::Tensor SpatialTransformer::operator()(const at::Tensor& input, const at::Tensor& context,
+                                          const Pass& pass) const {
+  const bool linear = std::holds_alternative<Linear>(entry_);
+  const at::Tensor normed = norm_(input, pass);
+  at::Tensor tokens = linear ? std::get<Linear>(entry_)(to_tokens(normed), pass)
+                             : to_tokens(std::get<Conv2d>(entry_)(normed, pass));
+  for (const auto& block : blocks_) tokens = block(tokens, context, pass);
+  return input + (linear ? to_map(std::get<Linear>(exit_)(tokens, pass), input)
+                         : std::get<Conv2d>(exit_)(to_map(tokens, input), pass));
+}
+
+}  // namespace halftune::stable_diffusion

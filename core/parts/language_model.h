@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+
+#include "formats/language_config.h"
+#include "nn/layers.h"
+#include "nn/weight_source.h"
+
+namespace halftune {
+
+struct PastTokens {
+  at::Tensor keys;
+  at::Tensor values;
+};
+
+// What a decoder has read of one text so far. It belongs to the caller.
+struct KeyValueCache {
+  std::int64_t length = 0;
+  std::vector<PastTokens> blocks;
+
+  // The length that it can reach before it must grow, once it has read something.
+  std::int64_t room() const { return blocks.front().keys.size(0); }
+};
+
+// Texts lie one after another with no padding, and do not see each other.
+class LanguageModel {
+ public:
+  virtual ~LanguageModel() = default;
+
+  // [tokens, width], from the ids of texts of those lengths. The model must outlive the backward pass.
+  virtual at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
+                            const Pass& pass) const = 0;
+
+  // The logits of the token after these ids, which go on from the cache and are added to it.
+  virtual at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const = 0;
+
+  virtual at::Tensor logits(const at::Tensor& states) const = 0;
+
+  // The cross-entropy of each target, given the state before it.
+  virtual at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const = 0;
+};
+
+using LoadLanguageModel = std::unique_ptr<LanguageModel> (*)(const LanguageConfig&, const WeightSource&);
+
+struct GenerationOptions {
+  std::int64_t max_tokens = 0;
+  double temperature = 0;  // 0: always the likeliest token
+  double top_p = 1;
+  std::uint64_t seed = 0;
+  std::int64_t known_ids = 0;  // a model may have more rows than its tokenizer has tokens
+};
+
+// Hands `take` one token after another, until it returns false. Throws RunError if the model overflows.
+void generate(const LanguageModel& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
+              const GenerationOptions& options, const std::function<bool(std::int64_t)>& take);
+
+}  // namespace halftune

@@ -1,0 +1,54 @@
+#include "tasks/model_task.h"
+
+#include <ATen/ATen.h>
+
+#include "device/transfer.h"
+
+namespace halftune {
+
+Batch uploaded(Batch batch, at::Device device) {
+  for (auto& [name, tensor] : batch.tensors) tensor = uploaded(tensor, device);
+  return batch;
+}
+
+void ModelTask::reload(const PrecisionPlan& precision) {
+  plan_.precision = precision;
+  tensors_.clear();
+  stores_.clear();
+  LoadedWeights loaded;
+  load(loaded);
+  tensors_ = loaded.tensors();
+  stores_ = loaded.stores();
+  verify_files();
+}
+
+void ModelTask::use_memory_plan(const MemoryPlan& memory) {
+  if (std::exchange(plan_.memory, memory).offloaded != memory.offloaded) reload(plan_.precision);
+}
+
+NamedTensors ModelTask::frozen_tensors() const {
+  NamedTensors tensors = tensors_;
+  std::erase_if(tensors, [&](const auto& entry) { return adapter_.tuned().contains(entry.first); });
+  return tensors;
+}
+
+BatchLoss ModelTask::loss_of(const Batch& batch, Pass pass) const {
+  pass.dropout = batch.dropout;
+  return batch_loss(uploaded(batch, plan_.device), pass);
+}
+
+PartLoss ModelTask::loss(const PartRequest& request, const PartInputs& inputs) {
+  std::vector<at::Tensor> weighted;
+  std::vector<at::Tensor> errors;
+  for (const Batch& batch : inputs.batches) {
+    const BatchLoss one = loss_of(batch, request.pass(adapter_, plan_.memory.recomputed));
+    weighted.push_back(one.weighted);
+    if (one.errors.defined()) errors.push_back(one.errors);
+  }
+  return {.share = at::cat(weighted).sum() / uploaded(at::scalar_tensor(inputs.divisor), plan_.device),
+          .examples = inputs.examples,
+          .errors = errors.empty() ? at::Tensor() : at::cat(errors),
+          .tokens = inputs.tokens};
+}
+
+}  // namespace halftune
