@@ -26,6 +26,47 @@ at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass) const {
   });
 }
 
+SlicedLinear::SlicedLinear(const Weights& weights, std::int64_t inputs, const std::vector<RowSlice>& slices,
+                           Bias bias)
+    : weight_(weights.get_joined(slices, inputs)) {
+  std::vector<at::Tensor> biases;
+  for (const RowSlice& slice : slices) {
+    const Linear& layer = slices_.emplace_back(weights / slice.name, inputs, slice.rows, bias);
+    rows_.push_back(slice.rows);
+    if (weight_ && bias == Bias::with) biases.push_back(layer.bias_.in({}));
+  }
+  if (!biases.empty()) bias_ = at::cat(biases);
+}
+
+std::optional<std::vector<LowRankUpdate>> SlicedLinear::updates(const at::Tensor& input,
+                                                                const Pass& pass) const {
+  std::vector<LowRankUpdate> all;
+  std::int64_t next = 0;
+  for (std::size_t index = 0; index < slices_.size(); ++index) {
+    const std::string& path = slices_[index].path_;
+    const std::int64_t first = std::exchange(next, next + rows_[index]);
+    if (pass.tuned(path + ".weight").defined() || pass.tuned(path + ".bias").defined()) return std::nullopt;
+    const LayerUpdate* any = pass.update(path);
+    if (any == nullptr) continue;
+    LowRankUpdate& update = all.emplace_back(any->low_rank(pass));
+    if (!update.down.defined()) return std::nullopt;
+    update.mask = pass.dropout.mask(path, input.numel() / input.size(-1), update.down.size(0));
+    update.first = first;
+  }
+  return all;
+}
+
+std::vector<at::Tensor> SlicedLinear::operator()(const at::Tensor& input, const Pass& pass) const {
+  if (const auto all = weight_ && pass.watch == nullptr ? updates(input, pass) : std::nullopt) {
+    return linear_product(input.to(slices_.front().weight_.dtype()), weight_, bias_, *all)
+        .split_with_sizes(rows_, -1);
+  }
+  std::vector<at::Tensor> outputs;
+  outputs.reserve(slices_.size());
+  for (const Linear& slice : slices_) outputs.push_back(slice(input, pass));
+  return outputs;
+}
+
 Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,
                Window window)
     : path_(weights.path()),

@@ -14,9 +14,31 @@ class Linear {
   at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
+  friend class SlicedLinear;
+
   std::string path_;
   Parameter weight_;
   Parameter bias_;
+};
+
+// Linear layers that read one input, such as q, k and v. Each keeps its own name, for adapters, overrides and
+// files; split_rows gives those names to a checkpoint's fused tensor. Where their weights are joined, one
+// product serves them all.
+class SlicedLinear {
+ public:
+  SlicedLinear(const Weights& weights, std::int64_t inputs, const std::vector<RowSlice>& slices,
+               Bias bias = Bias::with);
+  // An output for each slice. They may be views of one tensor.
+  std::vector<at::Tensor> operator()(const at::Tensor& input, const Pass& pass) const;
+
+ private:
+  // Unset if the pass does more to a slice than add such an update.
+  std::optional<std::vector<LowRankUpdate>> updates(const at::Tensor& input, const Pass& pass) const;
+
+  Store weight_;  // null unless they are joined
+  at::Tensor bias_;
+  std::vector<Linear> slices_;
+  std::vector<std::int64_t> rows_;
 };
 
 class Conv2d {

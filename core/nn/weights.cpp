@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/error.h"
+#include "nn/cpu/nf4.h"
 #include "nn/noise.h"
 #include "nn/storage/offloaded.h"
 #include "nn/storage/quantised.h"
@@ -39,6 +40,35 @@ struct Weights::Source {
   }
   at::Tensor read(const std::string& path, const Shape& shape, at::TensorOptions options) const {
     return fetch(path.substr(component.size() + 1), shape, options);
+  }
+
+  // The rest is for the matrices of blocks. A packed one is quantised, offloaded or both.
+  bool packs(const std::string& path, const std::string& block) const {
+    return plan.quantisation_of(path) != Quantisation::none || offloads(block);
+  }
+  // They are read in the file's own type, so that the codes do not depend on the arithmetic, which a rescue
+  // may change.
+  at::TensorOptions for_packing() const { return at::device(device.is_meta() ? at::kMeta : at::kCPU); }
+
+  Store packed(const std::string& path, const std::string& block, const at::Tensor& values) {
+    const auto keep = [&](const at::Tensor& bytes) {
+      if (offloads(block)) return offloader->add(block, bytes);
+      return plain_store(bytes.to(device), bytes.options().device(device));
+    };
+    const at::ScalarType dtype = dtype_of(plan.storage_of(path));
+    const Quantisation quantisation = plan.quantisation_of(path);
+    if (quantisation == Quantisation::none) return keep(values.to(dtype).contiguous());
+    if (!dequantiser) dequantiser.emplace(device);
+    return quantised_store(quantisation, values, dtype, *dequantiser, keep);
+  }
+
+  Store add_matrix(const std::string& path, const std::string& block, const Shape& shape,
+                   const Store& store) {
+    if (packs(path, block))
+      given[path] = at::empty(shape, at::dtype(dtype_of(plan.storage_of(path))).device(at::kMeta));
+    if (given.at(path).is_meta()) trace_weight(path, store->stored_bytes(), block);
+    store->block = block;
+    return stores[path] = store;
   }
 };
 
@@ -80,31 +110,53 @@ Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const std::string path = concat(path_, ".", name);
   Source& source = *source_;
   const Untraced loading;
+  if (source.stores.contains(path)) return source.stores.at(path);
   const bool block_matrix = !block_.empty() && shape.size() > 1;
-  const Quantisation quantisation = block_matrix ? source.plan.quantisation_of(path) : Quantisation::none;
-  const bool offloaded = block_matrix && source.offloads(block_);
-  if (quantisation == Quantisation::none && !offloaded) {
-    get(name, shape);
-  } else {
-    const at::ScalarType dtype = options().dtype().toScalarType();
-    source.given[path] = at::empty(shape, options().device(at::kMeta));
-    // In the file's own type, so that the codes do not depend on the arithmetic, which a rescue may change.
-    const at::Tensor values =
-        source.read(path, shape, at::device(source.device.is_meta() ? at::kMeta : at::kCPU));
-    const auto keep = [&](const at::Tensor& bytes) {
-      if (offloaded) return source.offloader->add(block_, bytes);
-      return plain_store(bytes.to(source.device), bytes.options().device(source.device));
-    };
-    if (!source.dequantiser && quantisation != Quantisation::none) source.dequantiser.emplace(source.device);
-    source.stores[path] = quantisation == Quantisation::none
-                              ? keep(values.to(dtype).contiguous())
-                              : quantised_store(quantisation, values, dtype, *source.dequantiser, keep);
+  if (block_matrix && source.packs(path, block_)) {
+    const at::Tensor values = source.read(path, shape, source.for_packing());
+    return source.add_matrix(path, block_, shape, source.packed(path, block_, values));
   }
-  const Store& store = source.stores.at(path);
-  store->block = block_;
-  store->offloadable = block_matrix;
-  if (block_matrix && source.given[path].is_meta()) trace_weight(path, store->stored_bytes(), block_);
-  return store;
+  get(name, shape);
+  return block_matrix ? source.add_matrix(path, block_, shape, source.stores.at(path))
+                      : source.stores.at(path);
+}
+
+Store Weights::get_joined(const std::vector<RowSlice>& layers, std::int64_t inputs) const {
+  Source& source = *source_;
+  const Untraced loading;
+  const auto path_of = [&](const RowSlice& layer) { return concat(path_, ".", layer.name, ".weight"); };
+  const auto apart = [&] {
+    for (const RowSlice& layer : layers) (*this / layer.name).get_weight("weight", {layer.rows, inputs});
+    return Store();
+  };
+  const std::string first = path_of(layers.front());
+  const auto fits = [&](const RowSlice& layer) {
+    return source.plan.storage_of(path_of(layer)) == source.plan.storage_of(first) &&
+           source.plan.quantisation_of(path_of(layer)) == source.plan.quantisation_of(first) &&
+           layer.rows * inputs % nf4_block == 0;
+  };
+  if (block_.empty() || target_of(source.device).is_cpu() || !std::ranges::all_of(layers, fits))
+    return apart();
+
+  const bool packs = source.packs(first, block_);
+  const at::TensorOptions planned = (*this / layers.front().name).options();
+  std::vector<at::Tensor> parts;
+  for (const RowSlice& layer : layers) {
+    const at::Tensor part =
+        source.read(path_of(layer), {layer.rows, inputs}, packs ? source.for_packing() : planned);
+    // Those of a component that is tuned whole do not come to the device.
+    if (!part.defined() || (!packs && part.device().type() != source.device.type())) return apart();
+    // A file may hold them in different types.
+    parts.push_back(packs ? part.to(at::kFloat) : part);
+  }
+  const at::Tensor values = at::cat(std::exchange(parts, {}));
+  Store whole = packs ? source.packed(first, block_, values) : plain_store(values, planned);
+  for (std::int64_t row = 0; const RowSlice& layer : layers) {
+    const Store part = whole->rows(std::exchange(row, row + layer.rows), layer.rows);
+    if (!packs) source.given[path_of(layer)] = part->values();
+    source.add_matrix(path_of(layer), block_, {layer.rows, inputs}, part);
+  }
+  return whole;
 }
 
 const NamedTensors& Weights::given() const { return source_->given; }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/strings.h"
+#include "formats/row_slices.h"
 #include "nn/precision.h"
 #include "nn/storage/weight_store.h"
 #include "nn/tensor_io.h"
@@ -40,6 +41,10 @@ class Weights {
   // For a tensor that is held as it is, and for one that is in whatever form the plan gives it.
   at::Tensor get(const std::string& name, const Shape& shape) const;
   Store get_weight(const std::string& name, const Shape& shape) const;
+  // Loads the weights of these layers of a block, which get_weight then gives. Where they are copied to an
+  // accelerator anyway, and are planned alike, they become the rows of the matrix that this returns.
+  // Otherwise it returns null: a CPU reads them where they lie in their file.
+  Store get_joined(const std::vector<RowSlice>& layers, std::int64_t inputs) const;
 
   // Every tensor of the component that was asked for, by full path. One that is quantised or offloaded has
   // only its shape here.

@@ -6,19 +6,14 @@
 
 namespace halftune {
 
-Attention::Attention(const Weights& weights, std::int64_t width, std::int64_t source_width,
-                     std::int64_t heads, Bias bias)
-    : query_(weights / "to_q", width, width, bias),
-      key_(weights / "to_k", source_width, width, bias),
-      value_(weights / "to_v", source_width, width, bias),
+SelfAttention::SelfAttention(const Weights& weights, std::int64_t width, std::int64_t heads, Bias bias)
+    : qkv_(weights, width, {{"to_q", width}, {"to_k", width}, {"to_v", width}}, bias),
       output_(weights / "to_out.0", width, width),
       heads_(heads) {}
 
-at::Tensor Attention::operator()(const at::Tensor& tokens, const at::Tensor& source, const Pass& pass) const {
-  const at::Tensor query = query_(tokens, pass);
-  const at::Tensor key = key_(source, pass);
-  const at::Tensor value = value_(source, pass);
-  return output_(attention_product(query, key, value, heads_), pass);
+at::Tensor SelfAttention::operator()(const at::Tensor& tokens, const Pass& pass) const {
+  const std::vector<at::Tensor> qkv = qkv_(tokens, pass);
+  return output_(attention_product(qkv[0], qkv[1], qkv[2], heads_), pass);
 }
 
 }  // namespace halftune

@@ -9,9 +9,8 @@ namespace halftune {
 
 ClipTextEncoder::Layer::Layer(const Weights& weights, const ClipConfig& config)
     : norm1_(weights / "layer_norm1", config.width),
-      query_(weights / "self_attn.q_proj", config.width, config.width),
-      key_(weights / "self_attn.k_proj", config.width, config.width),
-      value_(weights / "self_attn.v_proj", config.width, config.width),
+      qkv_(weights / "self_attn", config.width,
+           {{"q_proj", config.width}, {"k_proj", config.width}, {"v_proj", config.width}}),
       output_(weights / "self_attn.out_proj", config.width, config.width),
       norm2_(weights / "layer_norm2", config.width),
       expand_(weights / "mlp.fc1", config.width, config.hidden_width),
@@ -20,12 +19,9 @@ ClipTextEncoder::Layer::Layer(const Weights& weights, const ClipConfig& config)
       activation_(config.activation) {}
 
 at::Tensor ClipTextEncoder::Layer::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor normed = norm1_(input, pass);
-  const at::Tensor query = query_(normed, pass);
-  const at::Tensor key = key_(normed, pass);
-  const at::Tensor value = value_(normed, pass);
+  const Tensors qkv = qkv_(norm1_(input, pass), pass);
   const at::Tensor tokens =
-      input + output_(attention_product(query, key, value, heads_, /*causal=*/true), pass);
+      input + output_(attention_product(qkv[0], qkv[1], qkv[2], heads_, /*causal=*/true), pass);
   const at::Tensor hidden = expand_(norm2_(tokens, pass), pass);
   const at::Tensor active =
       activation_ == ClipActivation::gelu ? at::gelu(hidden) : hidden * at::sigmoid(1.702 * hidden);

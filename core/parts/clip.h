@@ -28,9 +28,7 @@ class ClipTextEncoder {
 
    private:
     LayerNorm norm1_;
-    Linear query_;
-    Linear key_;
-    Linear value_;
+    SlicedLinear qkv_;
     Linear output_;
     LayerNorm norm2_;
     Linear expand_;

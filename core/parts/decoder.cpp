@@ -12,10 +12,6 @@ namespace {
 
 Bias bias_if(bool present) { return present ? Bias::with : Bias::without; }
 
-Linear projection_to(const Weights& weights, const LanguageConfig& config, std::int64_t heads) {
-  return {weights, config.width, heads * config.head_width, bias_if(config.projection_bias)};
-}
-
 // The store grows by doubling, so that a token's turn copies only that token.
 at::Tensor appended(at::Tensor& store, const at::Tensor& latest, std::int64_t length) {
   const std::int64_t known = length - latest.size(0);
@@ -34,9 +30,11 @@ DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config,
     : head_width_(config.head_width),
       window_(window),
       attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
-      query_(projection_to(weights / "self_attn.q_proj", config, config.heads)),
-      key_(projection_to(weights / "self_attn.k_proj", config, config.key_heads)),
-      value_(projection_to(weights / "self_attn.v_proj", config, config.key_heads)),
+      qkv_(weights / "self_attn", config.width,
+           {{"q_proj", config.heads * head_width_},
+            {"k_proj", config.key_heads * head_width_},
+            {"v_proj", config.key_heads * head_width_}},
+           bias_if(config.projection_bias)),
       output_(weights / "self_attn.o_proj", config.heads * head_width_, config.width,
               bias_if(config.output_bias)),
       feed_forward_norm_(weights / "post_attention_layernorm", config.width, config.norm_epsilon),
@@ -50,15 +48,17 @@ DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config,
 
 at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, const Pass& pass,
                                 PastTokens* past) const {
-  const auto heads_of = [&](const Linear& projection) {
-    return projection(input, pass).unflatten(1, {-1, head_width_});
+  Tensors qkv = qkv_(input, pass);
+  const auto heads_of = [&](std::size_t slice) {
+    return std::exchange(qkv[slice], {}).unflatten(1, {-1, head_width_});
   };
-  const auto placed = [&](const Linear& projection, const std::optional<RmsNorm>& norm) {
-    return rope(norm ? (*norm)(heads_of(projection), pass) : heads_of(projection), places.rotation);
+  const auto placed = [&](std::size_t slice, const std::optional<RmsNorm>& norm) {
+    return rope(norm ? (*norm)(heads_of(slice), pass) : heads_of(slice), places.rotation);
   };
-  const at::Tensor queries = placed(query_, query_norm_);
-  at::Tensor keys = placed(key_, key_norm_);
-  at::Tensor values = heads_of(value_);
+  const at::Tensor queries = placed(0, query_norm_);
+  at::Tensor keys = placed(1, key_norm_);
+  // A view would keep the queries and the keys from before their rotation.
+  at::Tensor values = heads_of(2).contiguous();
   if (past != nullptr) {
     keys = appended(past->keys, keys, places.lengths.front());
     values = appended(past->values, values, places.lengths.front());

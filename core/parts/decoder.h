@@ -25,7 +25,8 @@ class DecoderBlock {
   std::int64_t head_width_;
   std::int64_t window_;
   RmsNorm attention_norm_;
-  Linear query_, key_, value_, output_;
+  SlicedLinear qkv_;
+  Linear output_;
   std::optional<RmsNorm> query_norm_, key_norm_;
   RmsNorm feed_forward_norm_;
   Linear gate_, up_, down_;

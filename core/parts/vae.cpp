@@ -32,13 +32,13 @@ at::Tensor tile_weights(std::int64_t side) {
 VaeMiddle::VaeMiddle(const Weights& weights, const VaeConfig& config)
     : before_(weights / "resnets.0", vae_resnet(config, config.channels.back(), config.channels.back())),
       norm_(weights / "attentions.0.group_norm", config.groups, config.channels.back(), vae_epsilon),
-      attention_(weights / "attentions.0", config.channels.back(), config.channels.back(), 1, Bias::with),
+      attention_(weights / "attentions.0", config.channels.back(), 1, Bias::with),
       after_(weights / "resnets.1", vae_resnet(config, config.channels.back(), config.channels.back())) {}
 
 at::Tensor VaeMiddle::operator()(const at::Tensor& input) const {
   const at::Tensor hidden = before_(input, {}, {});
   const at::Tensor tokens = to_tokens(norm_(hidden, {}));
-  return after_(hidden + to_map(attention_(tokens, tokens, {}), hidden), {}, {});
+  return after_(hidden + to_map(attention_(tokens, {}), hidden), {}, {});
 }
 
 VaeEncoder::VaeEncoder(const Weights& weights, const VaeConfig& config)

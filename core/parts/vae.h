@@ -16,7 +16,7 @@ class VaeMiddle {
  private:
   Resnet before_;
   GroupNorm norm_;
-  Attention attention_;
+  SelfAttention attention_;
   Resnet after_;
 };
 

@@ -25,6 +25,21 @@ TEST(Weights, AreUsedInPlaceUnlessThePlanConvertsThem) {
   EXPECT_THAT([&] { (weights / "up").get("weight", {64, 32}); }, refuses_with("instead of [64, 32]"));
 }
 
+TEST(Weights, OfAFusedTensorAreUsedInPlace) {
+  const NamedTensors fused = {{"qkv.weight", normal_noise({96, 64}, 1)}};
+  TensorTable table = stored_view_of(fused);
+  const std::vector<RowSlice> slices = {{"q", 64}, {"k", 16}, {"v", 16}};
+  split_rows(table, "qkv.weight", "block.", slices, ".weight");
+  const Weights weights("net", fetch_stored("file", table),
+                        PrecisionPlan::uniform({"net"}, Precision::fp32, ""), at::kCPU);
+  weights.block("block").weights.get_joined(slices, 64);
+  EXPECT_EQ(weights.given().at("net.block.v.weight").data_ptr(), fused.at("qkv.weight")[80].data_ptr());
+
+  table = stored_view_of(fused);
+  EXPECT_THAT([&] { split_rows(table, "qkv.weight", "", {{"q", 64}, {"k", 64}}, ".weight"); },
+              refuses_with("qkv.weight has the unexpected shape [96, 64]"));
+}
+
 TEST(Weights, MisalignedBytesAreCopied) {
   const std::array<float, 2> values = {1.5, -2};
   alignas(float) std::array<std::byte, 1 + sizeof values> bytes{};

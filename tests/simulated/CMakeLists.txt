@@ -8,6 +8,6 @@ target_link_libraries(simulated-gpu PRIVATE libtorch)
 target_compile_options(simulated-gpu PRIVATE -O1)
 
 add_executable(test-gpu gpu_test.cpp)
-target_link_libraries(test-gpu PRIVATE test_support halftune_nn)
+target_link_libraries(test-gpu PRIVATE test_support halftune_adapters)
 halftune_use_torch(test-gpu)
 add_dependencies(test-gpu simulated-gpu)

@@ -3,6 +3,7 @@
 #include <ATen/DeviceAccelerator.h>
 #include <gmock/gmock.h>
 
+#include "adapters/adapter.h"
 #include "device/device.h"
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
@@ -148,6 +149,99 @@ TEST_F(SimulatedGpu, OffloadsDeclaredBlocksAndKeepsNoneAfterAPass) {
     store->values();
     EXPECT_EQ(live(), idle) << "after a use outside a pass";
   }
+}
+
+// A block of one layer for q, k and v, from a checkpoint that has them fused.
+class FusedCheckpoint : public SimulatedGpu {
+ protected:
+  static constexpr std::int64_t width = 32;
+  const std::vector<RowSlice> slices = {{"q", 48}, {"k", 16}, {"v", 16}};
+  const NamedTensors fused = {{"qkv.weight", normal_noise({80, width}, 1) / 6},
+                              {"qkv.bias", normal_noise({80}, 2)}};
+  PrecisionPlan plan = PrecisionPlan::uniform({"net"}, Precision::fp32, "");
+  std::map<std::string, AdapterType> adapted = {{"q", AdapterType::lora}, {"v", AdapterType::lora}};
+  bool tunes_keys = false;
+
+  // The outputs, and then the gradients of the input and of the adapter.
+  template <typename Layer>
+  Tensors results(const Layer& layer, at::Device device) const {
+    Adapter adapter(device);
+    for (std::int64_t rank = 2; const RowSlice& slice : slices) {
+      if (!adapted.contains(slice.name)) continue;
+      const AdapterKind& kind = adapter_kind(adapted.at(slice.name));
+      adapter.add("net.block." + slice.name, kind, {{slice.rows, width}, ++rank, 2, seeded_generator(3), [&] {
+                                                      return at::ones({slice.rows, width});
+                                                    }});
+    }
+    if (tunes_keys) adapter.tune("net.block.k.weight", at::ones({16, width}));
+    for (std::uint64_t seed = 10; const auto& [name, tensor] : adapter.tensors())
+      tensor.detach().copy_(normal_noise(tensor.sizes(), ++seed));
+    const at::Tensor input = normal_noise({2, 5, width}, 4).to(device).set_requires_grad(true);
+    Tensors all = layer(input, Pass{.adapter = &adapter, .dropout = Dropout(0.25, {7, 8}, device)});
+    (all[0].sin().sum() + (all[1] * all[2]).sum()).backward();
+    all.push_back(input.grad());
+    for (const auto& [name, tensor] : adapter.tensors()) all.push_back(tensor.grad());
+    return all;
+  }
+
+  Tensors of_separate_layers() const {
+    const auto fetch = [&](const std::string& name, const Shape&, at::TensorOptions) {
+      const at::Tensor whole = fused.at(name.ends_with("bias") ? "qkv.bias" : "qkv.weight");
+      return whole.split_with_sizes({48, 16, 16})[std::string_view("qkv").find(name[6])].clone();
+    };
+    const Weights block = Weights("net", fetch, plan, at::kCPU).block("block").weights;
+    const Linear query(block / "q", width, 48), key(block / "k", width, 16), value(block / "v", width, 16);
+    return results(
+        [&](const at::Tensor& input, const Pass& pass) {
+          return Tensors{query(input, pass), key(input, pass), value(input, pass)};
+        },
+        at::kCPU);
+  }
+
+  // Gives whether one product made the outputs.
+  bool matches_separate_layers(at::Device device, const BlockSet& offloaded = {}) const {
+    TensorTable table = stored_view_of(fused);
+    for (const std::string ending : {".weight", ".bias"})
+      split_rows(table, "qkv" + ending, "block.", slices, ending);
+    const Weights weights("net", fetch_stored("file", table), plan, device, offloaded);
+    const Block<SlicedLinear> layer(weights.block("block"), width, slices);
+    const Tensors actual = results(layer, device);
+    const Tensors expected = of_separate_layers();
+    for (std::size_t index = 0; index < expected.size(); ++index) {
+      EXPECT_LT(((actual.at(index).cpu() - expected[index]).norm() / expected[index].norm()).item<double>(),
+                1e-5)
+          << index;
+    }
+    EXPECT_EQ(weights.stores().at("net.block.k.weight")->quantisation(), plan.quantisation_of("net.block.k"));
+    EXPECT_EQ(weights.given().at("net.block.v.weight").sizes(), at::IntArrayRef({16, width}));
+    return actual[0].grad_fn() == actual[2].grad_fn();
+  }
+};
+
+TEST_F(FusedCheckpoint, IsOneProductInEveryFormWithLorasOnSomeSlices) {
+  for (const Quantisation quantisation : {Quantisation::none, Quantisation::int8, Quantisation::nf4}) {
+    plan.rules["net"].quantisation = quantisation;
+    EXPECT_TRUE(matches_separate_layers(gpu));
+    EXPECT_TRUE(matches_separate_layers(gpu, BlockSet::all()));
+    EXPECT_FALSE(matches_separate_layers(at::kCPU));
+  }
+}
+
+TEST_F(FusedCheckpoint, GivesEachSliceItsOwnRowsForOtherAdapters) {
+  for (const Quantisation quantisation : {Quantisation::none, Quantisation::int8, Quantisation::nf4}) {
+    plan.rules["net"].quantisation = quantisation;
+    adapted["v"] = AdapterType::dora;
+    EXPECT_FALSE(matches_separate_layers(gpu));
+    EXPECT_FALSE(matches_separate_layers(gpu, BlockSet::all()));
+  }
+}
+
+TEST_F(FusedCheckpoint, FollowsATunedTensorOrARuleForOneSlice) {
+  tunes_keys = true;
+  EXPECT_FALSE(matches_separate_layers(gpu));
+  tunes_keys = false;
+  plan.rules["net.block.k"].quantisation = Quantisation::nf4;
+  EXPECT_FALSE(matches_separate_layers(gpu));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/ops/attention.h"
 #include "nn/ops/pointwise.h"
 #include "parts/resnet.h"
 
@@ -9,18 +10,28 @@ namespace halftune::stable_diffusion {
 
 TransformerBlock::TransformerBlock(const Weights& weights, const UNetLevel& level, std::int64_t context_width)
     : norm1_(weights / "norm1", level.channels),
-      self_attention_(weights / "attn1", level.channels, level.channels, level.heads),
+      self_attention_(weights / "attn1", level.channels, level.heads),
       norm2_(weights / "norm2", level.channels),
-      cross_attention_(weights / "attn2", level.channels, context_width, level.heads),
+      query_(weights / "attn2.to_q", level.channels, level.channels, Bias::without),
+      key_and_value_(weights / "attn2", context_width, {{"to_k", level.channels}, {"to_v", level.channels}},
+                     Bias::without),
+      output_(weights / "attn2.to_out.0", level.channels, level.channels),
+      heads_(level.heads),
       norm3_(weights / "norm3", level.channels),
       expand_(weights / "ff.net.0.proj", level.channels, 8 * level.channels),
       contract_(weights / "ff.net.2", 4 * level.channels, level.channels) {}
 
+at::Tensor TransformerBlock::cross_attention(const at::Tensor& tokens, const at::Tensor& context,
+                                             const Pass& pass) const {
+  const at::Tensor query = query_(tokens, pass);
+  const Tensors from_context = key_and_value_(context, pass);
+  return output_(attention_product(query, from_context[0], from_context[1], heads_), pass);
+}
+
 at::Tensor TransformerBlock::operator()(const at::Tensor& input, const at::Tensor& context,
                                         const Pass& pass) const {
-  const at::Tensor normed = norm1_(input, pass);
-  at::Tensor tokens = input + self_attention_(normed, normed, pass);
-  tokens = tokens + cross_attention_(norm2_(tokens, pass), context, pass);
+  at::Tensor tokens = input + self_attention_(norm1_(input, pass), pass);
+  tokens = tokens + cross_attention(norm2_(tokens, pass), context, pass);
   return tokens + contract_(gated_gelu(expand_(norm3_(tokens, pass), pass)), pass);
 }
 

@@ -15,10 +15,15 @@ class TransformerBlock {
   at::Tensor operator()(const at::Tensor& input, const at::Tensor& context, const Pass& pass) const;
 
  private:
+  at::Tensor cross_attention(const at::Tensor& tokens, const at::Tensor& context, const Pass& pass) const;
+
   LayerNorm norm1_;
-  Attention self_attention_;
+  SelfAttention self_attention_;
   LayerNorm norm2_;
-  Attention cross_attention_;
+  Linear query_;  // of the cross-attention
+  SlicedLinear key_and_value_;
+  Linear output_;
+  std::int64_t heads_;
   LayerNorm norm3_;
   Linear expand_;
   Linear contract_;

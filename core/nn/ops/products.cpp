@@ -18,11 +18,6 @@ at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
   return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
 }
 
-// Keeps a tensor, which may be undefined, out of autograd's list of inputs.
-struct Frozen {
-  const at::Tensor& tensor;
-};
-
 std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
@@ -39,25 +34,28 @@ at::Tensor weight_again(AutogradContext* context, const at::Tensor& saved) {
   return c10::static_intrusive_pointer_cast<WeightStore>(context->saved_data["store"].toCapsule())->values();
 }
 
-// Rows are tokens. The adapter's update joins the sum before it is rounded.
+// Rows are tokens. The adapters' updates join the sum before it is rounded. `matrices` shows autograd the
+// down and up of each.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
-                            const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& down,
-                            const std::optional<at::Tensor>& up, Frozen mask, double scale,
-                            const Store& store) {
-    const at::Tensor kept = unless_stored(context, weight, store);
+                            const std::optional<at::Tensor>& bias, const Store& store,
+                            const std::vector<LowRankUpdate>& updates, at::TensorList matrices) {
+    variable_list saved = {unless_stored(context, weight, store),
+                           weight.requires_grad() || !updates.empty() ? input : at::Tensor()};
     const at::Tensor rows = as_operand(input, input);
     std::vector<Factors> terms = {{rows, weight.t()}};
-    context->saved_data["bias_trains"] = bias && bias->requires_grad();
-    if (down) {
-      const at::Tensor reduced = summed_products({{rows, down->t()}}, {}, rows.scalar_type());
-      if (mask.tensor.defined()) reduced.mul_(mask.tensor);
-      terms.push_back({reduced, up->t(), scale});
-      context->save_for_backward({kept, input, *down, *up, reduced, mask.tensor});
-      context->saved_data["scale"] = scale;
-    } else {
-      context->save_for_backward({kept, weight.requires_grad() ? input : at::Tensor()});
+    std::vector<std::tuple<double, std::int64_t>> numbers;
+    for (const LowRankUpdate& update : updates) {
+      const auto& [down, up] = std::tie(matrices[2 * numbers.size()], matrices[2 * numbers.size() + 1]);
+      const at::Tensor reduced = summed_products({{rows, down.t()}}, {}, rows.scalar_type());
+      if (update.mask.defined()) reduced.mul_(update.mask);
+      terms.push_back({reduced, up.t(), update.scale, update.first});
+      saved.insert(saved.end(), {down, up, reduced, update.mask});
+      numbers.emplace_back(update.scale, update.first);
     }
+    context->save_for_backward(saved);
+    context->saved_data["numbers"] = numbers;
+    context->saved_data["bias_trains"] = bias && bias->requires_grad();
     return summed_products(terms, bias.value_or(at::Tensor()), input.scalar_type());
   }
 
@@ -65,19 +63,23 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const variable_list saved = context->get_saved_variables();
     const auto& [weight, input] = std::tie(saved[0], saved[1]);
     const at::Tensor gradient = as_operand(gradients[0], gradients[0]);
-    variable_list result(8);
+    variable_list result(5);
     std::vector<Factors> terms;
     if (weight.defined() && weight.requires_grad())
       result[1] = summed_products({{gradient.t(), input}}, {}, at::kFloat);
     if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum(0, false, at::kFloat);
-    if (saved.size() > 2) {
-      const auto& [down, up, reduced] = std::tie(saved[2], saved[3], saved[4]);
-      const double scale = context->saved_data["scale"].toDouble();
+    for (const auto& [scale, first] :
+         context->saved_data["numbers"].to<std::vector<std::tuple<double, std::int64_t>>>()) {
+      const std::span own = std::span(saved).subspan(2 + 4 * terms.size());
+      const auto& [down, up, reduced, mask] = std::tie(own[0], own[1], own[2], own[3]);
       const at::Tensor for_reduced =
-          summed_products({{gradient, up}}, {}, gradient.scalar_type()).mul_(scale);
-      if (const at::Tensor& mask = saved[5]; mask.defined()) for_reduced.mul_(mask);
-      result[3] = summed_products({{for_reduced.t(), input}}, {}, at::kFloat);
-      result[4] = summed_products({{reduced.t(), gradients[0]}}, {}, at::kFloat).t().contiguous().mul_(scale);
+          summed_products({{gradient.narrow(1, first, up.size(0)), up}}, {}, gradient.scalar_type())
+              .mul_(scale);
+      if (mask.defined()) for_reduced.mul_(mask);
+      const at::Tensor for_up =
+          summed_products({{reduced.t(), gradients[0].narrow(1, first, up.size(0))}}, {}, at::kFloat);
+      result.push_back(summed_products({{for_reduced.t(), input}}, {}, at::kFloat));
+      result.push_back(for_up.t().contiguous().mul_(scale));
       terms.push_back({for_reduced, down});
     }
     if (!context->needs_input_grad(0)) return result;
@@ -103,18 +105,20 @@ Cost product_cost(const at::Tensor& input, const at::Tensor& weight, const Store
 }
 
 at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                         const LowRankUpdate& update, const Store& store) {
+                         const std::vector<LowRankUpdate>& updates, const Store& store) {
   const at::Tensor output = input.new_empty({input.size(0), weight.size(0)});
   Cost cost = product_cost(input, weight, store, input.size(0));
   cost.forward_scratch += widened_bytes(input) + (weight.requires_grad() ? widened_bytes(output) : 0);
   cost.backward_scratch += widened_bytes(output) + (weight.requires_grad() ? widened_bytes(input) : 0);
-  if (update.down.defined()) {
+  std::vector<at::Tensor> operands = {input, weight, bias};
+  for (const LowRankUpdate& update : updates) {
+    operands.insert(operands.end(), {update.down, update.up});
     cost.saved.insert(cost.saved.end(), {input, update.down, update.up, update.mask});
-    cost.saved_privately =
+    cost.saved_privately +=
         input.size(0) * update.down.size(0) * (widened_bytes(input) > 0 ? 4 : input.element_size());
     cost.work += product_work(input.size(0), update.down) + product_work(input.size(0), update.up);
   }
-  return traced(output, {input, weight, bias, update.down, update.up}, cost);
+  return traced(output, operands, cost);
 }
 
 bool use_winograd(const at::Tensor& map, const at::Tensor& weight, Window window) {
@@ -197,17 +201,17 @@ at::Tensor traced_convolution(const at::Tensor& input, const at::Tensor& weight,
 }  // namespace
 
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
-                          const LowRankUpdate& update) {
-  const auto matrix = [](const at::Tensor& tensor) {
-    return tensor.defined() ? std::optional(tensor.flatten(1)) : std::nullopt;
-  };
+                          const std::vector<LowRankUpdate>& updates) {
   std::vector<std::int64_t> shape = input.sizes().vec();
   const at::Tensor values = weight.values().flatten(1);
   shape.back() = values.size(0);
   if (input.is_meta())
-    return traced_linear(input.flatten(0, -2), values, bias, update, weight.store).view(shape);
-  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), matrix(update.down),
-                              matrix(update.up), Frozen{update.mask}, update.scale, weight.store)
+    return traced_linear(input.flatten(0, -2), values, bias, updates, weight.store).view(shape);
+  variable_list matrices;
+  for (const LowRankUpdate& update : updates)
+    matrices.insert(matrices.end(), {update.down.flatten(1), update.up.flatten(1)});
+  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), weight.store, updates,
+                              at::TensorList(matrices))
       .view(shape);
 }
 

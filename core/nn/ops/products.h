@@ -12,17 +12,18 @@ struct Window {
   std::int64_t padding = 0;
 };
 
-// Adds scale * up * down to a weight. Undefined matrices add nothing.
+// Adds scale * up * down to a weight.
 struct LowRankUpdate {
   at::Tensor down;
   at::Tensor up;
   double scale = 1;
-  at::Tensor mask;  // optional: [rows, rank] factors for what lies between the matrices
+  at::Tensor mask;         // optional: [rows, rank] factors for what lies between the matrices
+  std::int64_t first = 0;  // of the weight's rows that it changes, if `up` has fewer
 };
 
 // Along the input's last axis. The weight may be that of a 1x1 convolution.
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias = {},
-                          const LowRankUpdate& update = {});
+                          const std::vector<LowRankUpdate>& updates = {});
 at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                                Window window);
 
@@ -31,6 +32,7 @@ struct Factors {
   at::Tensor left;  // in the type in which the product is computed
   at::Tensor right;
   double scale = 1;
+  std::int64_t first = 0;  // of the columns that it adds to, if it has fewer than the first term
 };
 
 // Their sum with the bias, which may be undefined, rounded once to the dtype. Autograd does not see it.

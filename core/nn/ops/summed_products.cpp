@@ -21,7 +21,7 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
                  .columns = result.size(1),
                  .result = result.mutable_data_ptr(),
                  .result_type = precision_of(dtype)};
-  for (auto& [left, right, scale] : terms) {
+  for (auto& [left, right, scale, first] : terms) {
     left = (scale == 1 ? left : left * scale).contiguous();
     if (right.stride(0) != 1 && right.stride(1) != 1) right = right.contiguous();
     const MatrixView view{right.const_data_ptr(), precision_of(right.scalar_type()), right.stride(0),
@@ -38,7 +38,8 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
 at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype) {
   const Factors& first = terms.front();
   const at::ScalarType computed = first.left.scalar_type();
-  if (first.left.is_cpu() &&
+  const auto is_whole = [&](const Factors& term) { return term.right.size(1) == first.right.size(1); };
+  if (first.left.is_cpu() && std::ranges::all_of(terms, is_whole) &&
       (first.right.scalar_type() != computed || first.right.size(1) <= narrow_columns) &&
       first.left.numel() > 0 && own_products_pay()) {
     return widening_products(terms, bias, dtype);
@@ -47,7 +48,7 @@ at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& 
   const at::Tensor right = first.right.to(computed);
   const at::Tensor sum = bias.defined() ? at::addmm(bias.to(computed), left, right) : at::mm(left, right);
   for (const Factors& term : std::span(terms).subspan(1)) {
-    sum.addmm_(term.left, term.right.to(computed), 1, term.scale);
+    sum.narrow(1, term.first, term.right.size(1)).addmm_(term.left, term.right.to(computed), 1, term.scale);
   }
   return sum.to(dtype);
 }

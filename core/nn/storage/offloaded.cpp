@@ -91,6 +91,12 @@ struct Offloader::Stored final : WeightStore {
                              .view(like.scalar_type())
                              .view(like.sizes()));
   }
+  Store rows(std::int64_t first, std::int64_t count) const override {
+    auto part = c10::make_intrusive<Stored>(*this);
+    part->offset += first * like.stride(0) * like.element_size();
+    part->like = like.narrow(0, first, count);
+    return part;
+  }
   std::int64_t stored_bytes() const override { return static_cast<std::int64_t>(like.nbytes()); }
   at::Device device() const override { return owner->device_; }
   bool offloaded() const override { return true; }

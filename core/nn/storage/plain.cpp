@@ -11,6 +11,9 @@ class PlainStore final : public WeightStore {
   PlainStore(at::Tensor tensor, at::TensorOptions planned) : tensor_(std::move(tensor)), planned_(planned) {}
 
   at::Tensor values() const override { return channels_last(tensor_.to(planned_)); }
+  Store rows(std::int64_t first, std::int64_t count) const override {
+    return plain_store(tensor_.narrow(0, first, count), planned_);
+  }
   std::int64_t stored_bytes() const override { return static_cast<std::int64_t>(tensor_.nbytes()); }
   at::Device device() const override { return planned_.device(); }
 

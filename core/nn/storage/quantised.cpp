@@ -55,6 +55,16 @@ struct QuantisedStore final : WeightStore {
   at::Tensor values() const override {
     return dequantiser(kind, {codes->values(), scales->values()}, shape, dtype);
   }
+  Store rows(std::int64_t first, std::int64_t count) const override {
+    const auto groups = [&](std::int64_t height) {
+      return kind == Quantisation::int8 ? height : height * shape[1] / nf4_block;
+    };
+    auto part = c10::make_intrusive<QuantisedStore>(*this);
+    part->shape[0] = count;
+    part->codes = codes->rows(groups(first), groups(count));
+    part->scales = scales->rows(groups(first), groups(count));
+    return part;
+  }
   std::int64_t stored_bytes() const override { return codes->stored_bytes() + scales->stored_bytes(); }
   at::Device device() const override { return codes->device(); }
   Quantisation quantisation() const override { return kind; }

@@ -17,6 +17,9 @@ class WeightStore : public torch::CustomClassHolder {
   // and so are not to be kept.
   virtual at::Tensor values() const = 0;
 
+  // Some rows of a matrix, over the same bytes. Each end lies at a multiple of 64 values.
+  virtual c10::intrusive_ptr<WeightStore> rows(std::int64_t first, std::int64_t count) const = 0;
+
   // Wherever they are kept.
   virtual std::int64_t stored_bytes() const = 0;
   // What values() would allocate on that device, beside the stored bytes.
@@ -26,8 +29,7 @@ class WeightStore : public torch::CustomClassHolder {
   virtual Quantisation quantisation() const { return Quantisation::none; }
   virtual bool offloaded() const { return false; }
 
-  std::string block;         // the declared block that it lies in, if any
-  bool offloadable = false;  // whether it leaves the device if that block is offloaded
+  std::string block;  // the declared block that it lies in, if any
 };
 
 using Store = c10::intrusive_ptr<WeightStore>;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "families/stable_diffusion/files/layouts.h"
+#include "formats/row_slices.h"
 
 namespace halftune::stable_diffusion {
 namespace {
@@ -166,23 +167,11 @@ Prefixes inverted(const Prefixes& prefixes) {
 
 // OpenCLIP stacks q, k and v in one tensor.
 void unstack_projections(TensorTable& tensors, const std::string& attention, const std::string& part) {
-  const auto stacked = tensors.extract(concat(attention, ".in_proj_", part));
-  if (!stacked) return;
-  const StoredTensor& whole = stacked.mapped();
-  if (whole.shape.empty() || whole.shape[0] % 3 != 0) {
-    throw InputError("the tensor ", stacked.key(), " has the unexpected shape ", shape_text(whole.shape),
-                     ".");
-  }
-  const std::size_t size = whole.bytes.size() / 3;
-  for (std::size_t index = 0; index < 3; ++index) {
-    StoredTensor& third = tensors[concat(attention, ".", "qkv"[index], "_proj.", part)] = whole;
-    third.shape[0] /= 3;
-    third.bytes = whole.bytes.subspan(index * size, size);
-    if (!whole.scale || whole.scale->factors.size() == 1) continue;
-    const auto rows = std::span(whole.scale->factors).subspan(index * third.shape[0], third.shape[0]);
-    third.scale = std::make_shared<const WeightScale>(
-        WeightScale{{rows.begin(), rows.end()}, whole.scale->rotation_group, whole.scale->companions});
-  }
+  const std::string stacked = concat(attention, ".in_proj_", part);
+  if (!tensors.contains(stacked)) return;
+  const Shape& shape = tensors.at(stacked).shape;
+  const std::int64_t rows = shape.empty() ? 0 : shape[0] / 3;
+  split_rows(tensors, stacked, attention, {{".q_proj.", rows}, {".k_proj.", rows}, {".v_proj.", rows}}, part);
 }
 
 }  // namespace
