@@ -1,6 +1,7 @@
-"""Includes point one way, and a family is known only in its own folder. docs/architecture.md has the layers."""
+"""Includes point one way, and a family is known only in its own folder."""
 
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -157,3 +158,15 @@ def test_no_family_is_named_outside_its_folder_and_the_registry():
 def test_a_family_that_is_named_is_noticed():
     text = "if (is_sdxl) UNet(); // Stable Diffusion and Qwen 3, but not llama.cpp or Ollama"
     assert families_named_in("core/tasks/job.cpp", text) == ["sdxl", "UNet", "Stable Diffusion", "Qwen 3"]
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """The linker would keep one type's inline members for both, without a word."""
+    places = defaultdict(list)
+    for source in (source for source in SOURCES if source.endswith(".h")):
+        text = (ROOT / source).read_text()
+        for name in re.findall(
+            r"^(?:class|struct|enum class) (\w+)(?: final)?(?: :.*)? \{", text, re.MULTILINE
+        ):
+            places[re.search(r"^namespace (\S+)", text, re.MULTILINE)[1], name].append(source)
+    assert {name: sources for name, sources in places.items() if len(sources) > 1} == {}

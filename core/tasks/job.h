@@ -71,6 +71,8 @@ class Job {
 
   Settings settings;
   Medium medium;
+  // A check and its remedies ask for the same passes many times. By all that a trace depends on.
+  mutable std::map<std::string, RunCosts> traces;
 
  private:
   // The first of a new run's processes, were they all on this machine.

@@ -78,9 +78,9 @@ at::Tensor Denoiser::prediction(const Batch& batch, const Pass& pass) const {
   return predict(condition.at("noisy"), condition.at("timestep"), condition, pass);
 }
 
-TracedText trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
-                      at::Device target) {
-  TracedText result;
+TextEncoding trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
+                        at::Device target) {
+  TextEncoding result;
   result.outline = trace(target, TraceMode::inference, [&] {
     const Condition condition = model.text_encoder(on_meta)({text}, {});
     const Untraced outside;

@@ -44,12 +44,12 @@ struct Denoiser {
 };
 
 // What encoding one text takes on the target, and meta tensors like those that it gives.
-struct TracedText {
+struct TextEncoding {
   PassOutline outline;
   Condition shapes;
 };
-TracedText trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
-                      at::Device target);
+TextEncoding trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
+                        at::Device target);
 
 // The token after each of the places, which count through the texts, is to be predicted.
 Batch next_token_batch(const TokenIds& ids, std::vector<std::int64_t> lengths,

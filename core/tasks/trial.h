@@ -8,16 +8,16 @@
 namespace halftune {
 
 // The loss on a few of the run's own examples, without what it trained and with it.
-struct Trial {
+struct TrialLosses {
   double plain = 0;
   double tuned = 0;
   bool sound = false;
 };
 
 // Throws RunError if the finished result has diverged.
-inline void try_out(TaskKind task, Channel& channel, const std::function<Trial()>& measure) {
+inline void try_out(TaskKind task, Channel& channel, const std::function<TrialLosses()>& measure) {
   try {
-    const Trial trial = measure();
+    const TrialLosses trial = measure();
     if (trial.sound || !std::isfinite(trial.plain)) return;
     throw RunError("The ", result_noun(task), " has diverged: the loss is ", trial.tuned, " with it and ",
                    trial.plain, " without. ",

@@ -15,7 +15,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
-#include "ui/dataset/image_model.h"
+#include "ui/dataset/image_list_model.h"
 
 namespace halftune {
 namespace {
@@ -68,7 +68,8 @@ bool is_whole_image(const fs::path& path) try {
 
 class FillDialog final : public QDialog {
  public:
-  FillDialog(Studio& studio, const ImageModel& images, QWidget* parent) : QDialog(parent), studio_(studio) {
+  FillDialog(Studio& studio, const ImageListModel& images, QWidget* parent)
+      : QDialog(parent), studio_(studio) {
     std::set<fs::path> files;
     for (const LibraryImage& image : studio.library.images()) {
       if (images.needs_caption(image) && files.insert(image.caption_file).second) missing_.push_back(image);
@@ -164,7 +165,7 @@ class FillDialog final : public QDialog {
 
 }  // namespace
 
-void open_fill_dialog(Studio& studio, const ImageModel& images, QWidget* parent) {
+void open_fill_dialog(Studio& studio, const ImageListModel& images, QWidget* parent) {
   Q_EMIT studio.about_to_save();
   (new FillDialog(studio, images, parent))->open();
 }

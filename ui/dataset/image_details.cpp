@@ -11,7 +11,7 @@
 
 namespace halftune {
 
-ImageDetails::ImageDetails(Studio& studio, const ImageModel& images, ImageGrid& grid)
+ImageDetails::ImageDetails(Studio& studio, const ImageListModel& images, ImageGrid& grid)
     : studio_(studio), images_(images), grid_(grid) {
   set_look(this, "card");
   view_->setMinimumHeight(60);

@@ -12,7 +12,7 @@ namespace halftune {
 // The current image, with its control and its caption's editor.
 class ImageDetails final : public QFrame {
  public:
-  ImageDetails(Studio& studio, const ImageModel& images, ImageGrid& grid);
+  ImageDetails(Studio& studio, const ImageListModel& images, ImageGrid& grid);
 
  private:
   bool eventFilter(QObject* watched, QEvent* event) override;
@@ -24,7 +24,7 @@ class ImageDetails final : public QFrame {
   void go_to_next();
 
   Studio& studio_;
-  const ImageModel& images_;
+  const ImageListModel& images_;
   ImageGrid& grid_;
   Thumbnails thumbnails_{640};
   fs::path edited_file_;

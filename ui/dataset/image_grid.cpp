@@ -21,7 +21,7 @@ constexpr int tile_line = 18;
 
 class ImageTile final : public QAbstractItemDelegate {
  public:
-  ImageTile(const ImageModel& images, Thumbnails& thumbnails, QListView* view)
+  ImageTile(const ImageListModel& images, Thumbnails& thumbnails, QListView* view)
       : QAbstractItemDelegate(view), images_(images), thumbnails_(thumbnails), view_(view) {}
 
   QSize sizeHint(const QStyleOptionViewItem& /*option*/, const QModelIndex& /*index*/) const override {
@@ -88,7 +88,7 @@ class ImageTile final : public QAbstractItemDelegate {
     return (notes.bucket ? size_text(*notes.bucket) + " · " : "") + counted(images_.tokens(image), "token");
   }
 
-  const ImageModel& images_;
+  const ImageListModel& images_;
   Thumbnails& thumbnails_;
   QListView* view_;
   QIcon warning_ = themed_icon("exclamation-triangle-fill", &Colours::warning);
@@ -96,7 +96,7 @@ class ImageTile final : public QAbstractItemDelegate {
 
 }  // namespace
 
-ImageGrid::ImageGrid(ImageModel& images, ImageLibrary& library) : images_(images) {
+ImageGrid::ImageGrid(ImageListModel& images, ImageLibrary& library) : images_(images) {
   setAccessibleName("Images");
   setFlow(LeftToRight);
   setWrapping(true);

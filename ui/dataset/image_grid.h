@@ -6,13 +6,13 @@
 #include <QResizeEvent>
 
 #include "ui/common/thumbnails.h"
-#include "ui/dataset/image_model.h"
+#include "ui/dataset/image_list_model.h"
 
 namespace halftune {
 
 class ImageGrid final : public QListView {
  public:
-  ImageGrid(ImageModel& images, ImageLibrary& library);
+  ImageGrid(ImageListModel& images, ImageLibrary& library);
 
   // With no selection, the current one.
   std::vector<int> selected_rows() const;
@@ -28,7 +28,7 @@ class ImageGrid final : public QListView {
   void dataChanged(const QModelIndex& first, const QModelIndex& last, const QList<int>& roles) override;
   void find_place_again();
 
-  ImageModel& images_;
+  ImageListModel& images_;
   Thumbnails thumbnails_{320};
   fs::path current_path_;
 };

@@ -5,7 +5,7 @@
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/dataset/image_details.h"
-#include "ui/dataset/image_model.h"
+#include "ui/dataset/image_list_model.h"
 #include "ui/dataset/medium_pages.h"
 #include "ui/dataset/tag_panel.h"
 
@@ -14,7 +14,7 @@ namespace {
 
 class ImagePage final : public QWidget {
  public:
-  explicit ImagePage(Studio& studio) : studio_(studio), images_(new ImageModel(studio, this)) {
+  explicit ImagePage(Studio& studio) : studio_(studio), images_(new ImageListModel(studio, this)) {
     auto* grid = new ImageGrid(*images_, studio.library);
     QBoxLayout* side =
         column({{new ImageDetails(studio, *images_, *grid), 3}, {new TagPanel(studio, *images_, *grid), 2}});
@@ -112,7 +112,7 @@ class ImagePage final : public QWidget {
   }
 
   Studio& studio_;
-  ImageModel* images_;
+  ImageListModel* images_;
   Placeholder* body_;
   ElidedLabel* summary_ = new ElidedLabel("muted");
   QLabel* problem_ = paragraph({}, "error");

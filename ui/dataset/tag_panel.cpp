@@ -18,7 +18,7 @@ std::string entered(const QLineEdit* field) { return field->text().trimmed().toS
 
 }  // namespace
 
-TagPanel::TagPanel(Studio& studio, const ImageModel& images, const ImageGrid& grid)
+TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid& grid)
     : studio_(studio), images_(images), grid_(grid) {
   set_look(this, "card");
   set_look(counts_, "dense");

@@ -12,7 +12,7 @@ namespace halftune {
 // Counts and changes the tags and words of the selected images or, on request, of all that are shown.
 class TagPanel final : public QFrame {
  public:
-  TagPanel(Studio& studio, const ImageModel& images, const ImageGrid& grid);
+  TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid& grid);
 
  private:
   // A damaged image is in neither.
@@ -29,7 +29,7 @@ class TagPanel final : public QFrame {
   void enable_buttons();
 
   Studio& studio_;
-  const ImageModel& images_;
+  const ImageListModel& images_;
   const ImageGrid& grid_;
   QRadioButton* selected_ = new QRadioButton;
   QRadioButton* all_ = new QRadioButton;

@@ -89,6 +89,17 @@ MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, co
   return limit;
 }
 
+RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, const Adapter& adapter) {
+  const TrainSettings& train = tried.train;
+  std::string key = concat(plan.device, " ", train.batch_size, " ", train.resolution.value_or(0), " ",
+                           train.sequence_length.value_or(0), " ", adapter.tensors().size());
+  for (const auto& [module, rule] : plan.precision.rules)
+    key += concat(" ", module, name_of(rule.storage), name_of(rule.quantisation));
+  for (const DatasetSettings& dataset : tried.datasets) key += concat(" ", dataset.resolution.value_or(0));
+  if (!job.traces.contains(key)) job.traces[key] = job.passes(tried, plan, adapter);
+  return job.traces[key];
+}
+
 }  // namespace
 
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place) {
@@ -121,7 +132,8 @@ MemorySwitches memory_switches(const TrainSettings& train) { return {train.recom
 RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan& plan,
                         const Adapter& adapter) {
   const TrainSettings& train = settings.train;
-  RunCosts costs = job.passes(settings, plan, adapter);
+  RunCosts costs = traces_of(job, settings, plan, adapter);
+  costs.previews.reset();
   costs.device = plan.device;
   costs.held = training_bytes(adapter.tensors(), train.optimizer, train.ema_decay > 0);
   costs.accumulates = costs.accumulates || train.batches_per_step() > plan.processes;
@@ -131,7 +143,10 @@ RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan&
 
 RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) {
   RunCosts costs = training_costs(job, job.settings, plan, adapter);
-  if (job.settings.preview.every > 0) costs.previews = job.preview_costs(plan, adapter);
+  if (job.settings.preview.every == 0) return costs;
+  std::optional<PreviewCosts>& previews = traces_of(job, job.settings, plan, adapter).previews;
+  if (!previews) previews = job.preview_costs(plan, adapter);
+  costs.previews = previews;
   return costs;
 }
 

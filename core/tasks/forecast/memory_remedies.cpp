@@ -155,8 +155,9 @@ Remedies enough_together(const RemedyTrial& trial, const std::vector<Remedies>& 
     for (const Remedy& remedy : remedies) {
       Remedies tried = before;
       tried.push_back(remedy);
+      if (least <= limit) break;
       // One that gains nothing yet may once another phase is no longer the peak.
-      if (const std::int64_t need = trial.need(tried); least > limit && need <= least) {
+      if (const std::int64_t need = trial.need(tried); need <= least) {
         least = need;
         chosen = std::move(tried);
       }

@@ -94,8 +94,8 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
   RunCosts costs{.accumulates = load.splits_steps};
   costs.caching.push_back(
       trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
-  const TracedText text =
-      live_text ? TracedText() : trace_text(model.networks(), loader, load.caption, plan.device);
+  const TextEncoding text =
+      live_text ? TextEncoding() : trace_text(model.networks(), loader, load.caption, plan.device);
   if (!live_text) costs.caching.push_back(text.outline);
   costs.step = trace(plan.device, TraceMode::training, [&] {
     if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);

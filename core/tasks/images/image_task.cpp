@@ -203,7 +203,7 @@ void ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
     const double tuned = fixed_loss(images, 2, model_with(&trained, channel), channel);
     const bool collapsed =
         plain < loss_of_a_working_model * blind && tuned > loss_of_a_collapsed_model * blind;
-    return Trial{plain, tuned, tuned <= most_loss_growth * plain && !collapsed};
+    return TrialLosses{plain, tuned, tuned <= most_loss_growth * plain && !collapsed};
   });
 }
 

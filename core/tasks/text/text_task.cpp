@@ -108,7 +108,7 @@ void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   try_out(job_.settings.task, channel, [&] {
     const double plain = mean_loss(examples, nullptr, report);
     const double tuned = mean_loss(examples, &trained, report);
-    return Trial{plain, tuned, tuned <= plain + most_loss_rise};
+    return TrialLosses{plain, tuned, tuned <= plain + most_loss_rise};
   });
 }
 

@@ -1,4 +1,4 @@
-#include "ui/dataset/image_model.h"
+#include "ui/dataset/image_list_model.h"
 
 #include <algorithm>
 #include <functional>
@@ -28,26 +28,27 @@ QString without_path(const std::string& message, const fs::path& path) {
 
 }  // namespace
 
-ImageModel::ImageModel(Studio& studio, QObject* parent) : QAbstractListModel(parent), studio_(studio) {
-  connect(&studio.library, &ImageLibrary::relisted, this, &ImageModel::choose_shown);
+ImageListModel::ImageListModel(Studio& studio, QObject* parent)
+    : QAbstractListModel(parent), studio_(studio) {
+  connect(&studio.library, &ImageLibrary::relisted, this, &ImageListModel::choose_shown);
   connect(&studio.library, &ImageLibrary::measured, this, [this] {
     find_copies();
     announce_change();
   });
   connect(&studio.run, &RunSession::replaced, this, [this] { losses_.forget(); });
-  connect(&studio.run, &RunSession::log_changed, this, &ImageModel::follow_losses);
-  connect(&studio.library, &ImageLibrary::captions_changed, this, &ImageModel::announce_change);
-  connect(&studio.document, &ProjectDocument::changed, this, &ImageModel::follow_settings);
+  connect(&studio.run, &RunSession::log_changed, this, &ImageListModel::follow_losses);
+  connect(&studio.library, &ImageLibrary::captions_changed, this, &ImageListModel::announce_change);
+  connect(&studio.document, &ProjectDocument::changed, this, &ImageListModel::follow_settings);
   connect(&studio.check, &ProjectCheck::changed, this, [this] {
     if (!studio_.check.under_way()) follow_settings();
   });
 }
 
-int ImageModel::rowCount(const QModelIndex& parent) const {
+int ImageListModel::rowCount(const QModelIndex& parent) const {
   return parent.isValid() ? 0 : static_cast<int>(shown_.size());
 }
 
-QVariant ImageModel::data(const QModelIndex& index, int role) const {
+QVariant ImageListModel::data(const QModelIndex& index, int role) const {
   if (role != Qt::DisplayRole && role != Qt::ToolTipRole) return {};
   const LibraryImage& one = image(index.row());
   if (role == Qt::DisplayRole) return to_qt(one.name);
@@ -58,13 +59,13 @@ QVariant ImageModel::data(const QModelIndex& index, int role) const {
 }
 
 // The settings may be a moment ahead of the library.
-const DatasetSettings& ImageModel::dataset_of(const LibraryImage& image) const {
+const DatasetSettings& ImageListModel::dataset_of(const LibraryImage& image) const {
   static const DatasetSettings removed;
   const auto& datasets = studio_.document.settings().datasets;
   return image.dataset < datasets.size() ? datasets[image.dataset] : removed;
 }
 
-std::string ImageModel::training_caption(const LibraryImage& image) const {
+std::string ImageListModel::training_caption(const LibraryImage& image) const {
   const Settings& settings = studio_.document.settings();
   const std::string& trigger = dataset_of(image).trigger;
   const std::string word = settings.task == TaskKind::embedding ? embedding_token(settings) : "";
@@ -72,18 +73,18 @@ std::string ImageModel::training_caption(const LibraryImage& image) const {
   return image.training_caption(has_word ? trigger : concat(word, " ", trigger));
 }
 
-std::int64_t ImageModel::tokens(const LibraryImage& image) const {
+std::int64_t ImageListModel::tokens(const LibraryImage& image) const {
   return static_cast<std::int64_t>(studio_.library.count_tokens(training_caption(image)));
 }
 
 // What a caption leaves unsaid is learned as part of the trigger. A ControlNet learns no subject.
-QString ImageModel::caption_advice() const {
+QString ImageListModel::caption_advice() const {
   return studio_.document.settings().task == TaskKind::controlnet
              ? "Describe the whole image."
              : "Describe what may vary, such as pose and setting, and not what is to be learned.";
 }
 
-QString ImageModel::use_text(const LibraryImage& image) const {
+QString ImageListModel::use_text(const LibraryImage& image) const {
   if (!image.damage.empty()) return "Does not train: it is damaged";
   if (is_excluded(image)) return "Does not train: it is excluded";
   if (!image.problem.empty()) return "Its caption cannot be read";
@@ -94,25 +95,25 @@ QString ImageModel::use_text(const LibraryImage& image) const {
   return use + (caption.empty() ? " an empty prompt" : ": " + to_qt(caption));
 }
 
-bool ImageModel::is_excluded(const LibraryImage& image) const {
+bool ImageListModel::is_excluded(const LibraryImage& image) const {
   return excluded_.contains({image.dataset, image.name});
 }
 
-bool ImageModel::is_hard_to_learn(const LibraryImage& image) const {
+bool ImageListModel::is_hard_to_learn(const LibraryImage& image) const {
   return !losses_.empty() && losses_.find(image.path).value_or(SourceLoss()).stands_out;
 }
 
-bool ImageModel::needs_caption(const LibraryImage& image) const {
+bool ImageListModel::needs_caption(const LibraryImage& image) const {
   return image.written_caption().empty() && image.problem.empty() && image.damage.empty() &&
          !is_excluded(image) && (!is_regularization_image(image) || training_caption(image).empty());
 }
 
-ControlKind ImageModel::control_of(const LibraryImage& image) const {
+ControlKind ImageListModel::control_of(const LibraryImage& image) const {
   if (studio_.document.settings().task != TaskKind::controlnet) return ControlKind::none;
   return dataset_of(image).controls.empty() && image.control.empty() ? ControlKind::edges : ControlKind::file;
 }
 
-QStringList ImageModel::file_warnings(const LibraryImage& image) const {
+QStringList ImageListModel::file_warnings(const LibraryImage& image) const {
   const auto reported = [this](const fs::path& file, const std::string& otherwise) {
     const auto found = check_warnings_.find(file.native());
     return found == check_warnings_.end() ? otherwise : found->second;
@@ -138,7 +139,7 @@ QStringList ImageModel::file_warnings(const LibraryImage& image) const {
   return warnings;
 }
 
-ImageNotes ImageModel::notes(const LibraryImage& image) const {
+ImageNotes ImageListModel::notes(const LibraryImage& image) const {
   ImageNotes notes{.excluded = is_excluded(image),
                    .held_out = held_out_.contains(image.path.native()),
                    .regularization_image = is_regularization_image(image),
@@ -162,13 +163,13 @@ ImageNotes ImageModel::notes(const LibraryImage& image) const {
   return notes;
 }
 
-void ImageModel::filter(ImageFilter kind, const QString& words) {
+void ImageListModel::filter(ImageFilter kind, const QString& words) {
   kind_ = kind;
   words_ = words.split(' ', Qt::SkipEmptyParts);
   choose_shown();
 }
 
-bool ImageModel::passes(const LibraryImage& image) const {
+bool ImageListModel::passes(const LibraryImage& image) const {
   if (kind_ == ImageFilter::uncaptioned && !needs_caption(image)) return false;
   if (kind_ == ImageFilter::excluded && !is_excluded(image)) return false;
   if (kind_ == ImageFilter::with_warnings && notes(image).warnings.isEmpty()) return false;
@@ -182,7 +183,7 @@ bool ImageModel::passes(const LibraryImage& image) const {
   });
 }
 
-void ImageModel::choose_shown() {
+void ImageListModel::choose_shown() {
   beginResetModel();
   shown_.clear();
   const std::vector<LibraryImage>& all = studio_.library.images();
@@ -198,7 +199,7 @@ void ImageModel::choose_shown() {
   endResetModel();
 }
 
-void ImageModel::follow_settings() {
+void ImageListModel::follow_settings() {
   const Settings& settings = studio_.document.settings();
   excluded_.clear();
   for (std::size_t dataset = 0; dataset < settings.datasets.size(); ++dataset) {
@@ -226,12 +227,12 @@ void ImageModel::follow_settings() {
 }
 
 // Newer losses do not reorder the images under somebody who is going through them.
-void ImageModel::follow_losses() {
+void ImageListModel::follow_losses() {
   if (!losses_.follow(studio_)) return;
   goes_by_loss() && (shown_.empty() || losses_.empty()) ? choose_shown() : announce_change();
 }
 
-void ImageModel::find_copies() {
+void ImageListModel::find_copies() {
   copies_.clear();
   for (const LibraryImage& image : studio_.library.images()) {
     if (image.content_hash.empty() || is_excluded(image)) continue;
@@ -239,11 +240,11 @@ void ImageModel::find_copies() {
   }
 }
 
-void ImageModel::announce_change() {
+void ImageListModel::announce_change() {
   if (!shown_.empty()) Q_EMIT dataChanged(index(0), index(rowCount() - 1));
 }
 
-void ImageModel::set_excluded(const std::vector<int>& rows, bool excluded) {
+void ImageListModel::set_excluded(const std::vector<int>& rows, bool excluded) {
   auto wanted = excluded_;
   for (const int row : rows) {
     const std::pair key(image(row).dataset, image(row).name);

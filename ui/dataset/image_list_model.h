@@ -40,9 +40,9 @@ enum class ImageFilter {
 };
 
 // The library's images that pass a filter. An edit never makes one vanish while it is being worked on.
-class ImageModel final : public QAbstractListModel {
+class ImageListModel final : public QAbstractListModel {
  public:
-  ImageModel(Studio& studio, QObject* parent);
+  ImageListModel(Studio& studio, QObject* parent);
 
   int rowCount(const QModelIndex& parent = {}) const override;
   QVariant data(const QModelIndex& index, int role) const override;
@@ -91,6 +91,6 @@ class ImageModel final : public QAbstractListModel {
 };
 
 // Offers to caption the images that have none.
-void open_fill_dialog(Studio& studio, const ImageModel& images, QWidget* parent);
+void open_fill_dialog(Studio& studio, const ImageListModel& images, QWidget* parent);
 
 }  // namespace halftune
