@@ -54,9 +54,6 @@ void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice);
 Action add_sample(CLI::App& command);
 Action add_merge(CLI::App& command);
 
-// What to print when the arguments cannot be parsed: the cause, a remedy, and whose help to read.
-std::string usage_error(const CLI::App* program, const CLI::Error& error);
-
 // Ends each --help with the file in resources/help that has the command's name, as queue-add.md, if any.
 void add_help_details(CLI::App& command, const std::string& name);
 

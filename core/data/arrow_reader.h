@@ -27,9 +27,6 @@ struct ArrowReader {
   std::string (*each_row)(std::string_view bytes, Columnar format, const RowTakers& take);
 };
 
-// Loads it on first use. Throws InputError, which names the file that needs it.
-const ArrowReader& arrow_reader(const fs::path& needed_for);
-
 }  // namespace halftune
 
 extern "C" const halftune::ArrowReader halftune_arrow_reader;

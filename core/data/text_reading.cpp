@@ -1,5 +1,7 @@
 #include "data/text_reading.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -8,6 +10,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/model_files.h"
+#include "base/process.h"
 #include "base/text_encoding.h"
 #include "data/arrow_reader.h"
 #include "data/file_names.h"
@@ -16,7 +19,25 @@
 namespace halftune {
 namespace {
 
+const ArrowReader* load_arrow_reader(const fs::path& needed_for) {
+  const fs::path file = plugin_path("arrow-reader.so");
+  void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* reader = library == nullptr ? nullptr : ::dlsym(library, "halftune_arrow_reader");
+  if (reader != nullptr) return static_cast<const ArrowReader*>(reader);
+  const std::string cause = concat(::dlerror());
+  throw InputError(needed_for.string(), ": is read with Apache Arrow, which cannot be loaded (", cause, "). ",
+                   fs::exists(file)
+                       ? "Run halftune-fetch-libtorch, which fetches it, and start Halftune again."
+                       : reinstall_remedy);
+}
+
 constexpr std::size_t most_text_file_bytes = std::size_t{2} << 30U;
+
+// Loads it on first use. Throws InputError, which names the file that needs it.
+const ArrowReader& arrow_reader(const fs::path& needed_for) {
+  static const ArrowReader* const reader = load_arrow_reader(needed_for);
+  return *reader;
+}
 
 // A file's first bytes say how it is packed, whatever it is called.
 std::optional<Compression> compression_of(std::string_view bytes) {

@@ -22,7 +22,4 @@ struct SentencePieceReading {
 // Only the shared object defines this.
 extern "C" void halftune_read_sentence_pieces(std::string_view model, SentencePieceReading& reading);
 
-// Loads the shared object on first use, and calls it. Throws RunError if it cannot be loaded.
-SentencePieceReading read_with_sentencepiece(std::string_view model);
-
 }  // namespace halftune

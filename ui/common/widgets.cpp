@@ -179,7 +179,9 @@ void IconLabel::paintEvent(QPaintEvent* /*event*/) {
 QLayout* page_layout(const QString& title, QWidget* subtitle, std::initializer_list<QWidget*> controls,
                      std::initializer_list<Part> body) {
   QBoxLayout* header = row({{column({label(title, "title"), subtitle}, 0), 1}});
-  for (QWidget* control : controls) header->addWidget(control);
+  for (QWidget* control : controls) {
+    if (control != nullptr) header->addWidget(control);
+  }
   QBoxLayout* page = column(body, large_gap);
   page->insertLayout(0, header);
   return padded(page, page_margin);

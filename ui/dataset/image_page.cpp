@@ -2,39 +2,26 @@
 #include <algorithm>
 
 #include "run/check_totals.h"
-#include "ui/common/layout.h"
 #include "ui/common/text.h"
+#include "ui/dataset/dataset_page.h"
 #include "ui/dataset/image_details.h"
 #include "ui/dataset/image_list_model.h"
-#include "ui/dataset/medium_pages.h"
 #include "ui/dataset/tag_panel.h"
 
 namespace halftune {
 namespace {
 
-class ImagePage final : public QWidget {
+class ImagePage final : public DatasetPage {
  public:
-  explicit ImagePage(Studio& studio) : studio_(studio), images_(new ImageListModel(studio, this)) {
+  explicit ImagePage(Studio& studio)
+      : DatasetPage(studio, "images",
+                    {"All images", "Without a caption", "With warnings", "Excluded", "Validation",
+                     "Hard to learn", "Highest loss first"}) {
     auto* grid = new ImageGrid(*images_, studio.library);
     QBoxLayout* side =
         column({{new ImageDetails(studio, *images_, *grid), 3}, {new TagPanel(studio, *images_, *grid), 2}});
-    body_ = new Placeholder(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), "images",
-                            way_forward_);
-    kind_->addItems({"All images", "Without a caption", "With warnings", "Excluded", "Validation",
-                     "Hard to learn", "Highest loss first"});
-    QPushButton* next =
-        primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
-    setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, fill_, next},
-                          {problem_, {body_, 1}}));
-    setFocusProxy(body_);
-    body_->lead_focus_to(grid);
+    lay_out(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), grid, "images", fill_);
 
-    const auto filter = [this] {
-      images_->filter(static_cast<ImageFilter>(kind_->currentIndex()), search_->text());
-    };
-    connect(search_, &QLineEdit::textChanged, this, filter);
-    connect(kind_, &QComboBox::currentIndexChanged, this, filter);
-    connect(&studio.document, &ProjectDocument::opened, this, &ImagePage::show_all);
     connect(&studio, &Studio::images_restored, this, [this, grid](const std::set<fs::path>& paths) {
       if (grid->select(paths)) return;
       show_all();
@@ -46,13 +33,8 @@ class ImagePage final : public QWidget {
   }
 
  private:
-  void show_all() {
-    search_->clear();
-    kind_->setCurrentIndex(0);
-  }
-
-  void go_forward() {
-    studio_.library.images().empty() ? Q_EMIT studio_.setting_wanted("dataset.0.path") : show_all();
+  void filter(int kind, const QString& words) override {
+    images_->filter(static_cast<ImageFilter>(kind), words);
   }
 
   // They come last in the list.
@@ -91,36 +73,30 @@ class ImagePage final : public QWidget {
     offer_regularization_filters(
         std::ranges::any_of(studio_.document.settings().datasets, &DatasetSettings::prior));
     show_unless_empty(problem_, all.empty() || !library.listed() ? "" : library.problem());
-    way_forward_->setVisible(library.listed());
-    way_forward_->setText(all.empty() ? "Choose another folder" : "Show all images");
-
-    if (!library.listed()) return body_->show_message("Looking for images…", {});
+    if (!library.listed()) return show_message("Looking for images…", {});
     if (images_->rowCount() > 0) return body_->show_content();
-    if (!all.empty() && images_->goes_by_loss() && !images_->has_losses()) {
-      return body_->show_message(
-          "No losses yet", "A run of this project reports them at each checkpoint, once it has seen enough.");
+    if (all.empty()) {
+      const QString folder = readable_path(studio_.document.settings().datasets.front().path);
+      return show_message(
+          "No images",
+          library.problem().isEmpty() ? "Put JPEG, PNG or WebP files in " + folder + "." : library.problem(),
+          {"Choose another folder", [this] { Q_EMIT studio_.setting_wanted("dataset.0.path"); }});
     }
-    if (!all.empty() && to_generate > 0 &&
-        kind_->currentIndex() == static_cast<int>(ImageFilter::regularization_images))
-      return body_->show_message("No regularization images yet",
-                                 "The model generates them when training starts.");
-    if (!all.empty()) return body_->show_message("No image matches", {});
-    const QString folder = readable_path(studio_.document.settings().datasets.front().path);
-    body_->show_message("No images", library.problem().isEmpty()
-                                         ? "Put JPEG, PNG or WebP files in " + folder + "."
-                                         : library.problem());
+    const Choice all_again{"Show all images", [this] { show_all(); }};
+    if (images_->goes_by_loss() && !images_->has_losses()) {
+      return show_message("No losses yet",
+                          "A run of this project reports them at each checkpoint, once it has seen enough.",
+                          all_again);
+    }
+    if (to_generate > 0 && kind_->currentIndex() == static_cast<int>(ImageFilter::regularization_images))
+      return show_message("No regularization images yet", "The model generates them when training starts.",
+                          all_again);
+    show_message("No image matches", {}, all_again);
   }
 
-  Studio& studio_;
-  ImageListModel* images_;
-  Placeholder* body_;
-  ElidedLabel* summary_ = new ElidedLabel("muted");
-  QLabel* problem_ = paragraph({}, "error");
-  QLineEdit* search_ = search_field("Search the images");
-  QComboBox* kind_ = choice_field("Which images to show");
+  ImageListModel* images_ = new ImageListModel(studio_, this);
   QPushButton* fill_ =
       button("Fill missing captions…", "magic", [this] { open_fill_dialog(studio_, *images_, this); });
-  QPushButton* way_forward_ = button({}, {}, [this] { go_forward(); });
 };
 
 }  // namespace

@@ -1,10 +1,9 @@
 #include <QFileInfo>
 
 #include "run/check_totals.h"
-#include "ui/common/layout.h"
 #include "ui/common/text.h"
+#include "ui/dataset/dataset_page.h"
 #include "ui/dataset/example_views.h"
-#include "ui/dataset/medium_pages.h"
 
 namespace halftune {
 namespace {
@@ -22,38 +21,25 @@ fs::path file_at_fault(const QString& message, const Settings& settings) {
   return {};
 }
 
-class TextPage final : public QWidget {
+class TextPage final : public DatasetPage {
  public:
-  explicit TextPage(Studio& studio) : studio_(studio), examples_(new ExampleModel(studio, this)) {
-    auto* list = new ExampleList(*examples_);
-    QWidget* list_card = card(column({list}), gap);
-    QWidget* details = new ExampleDetails(*examples_, *list);
+  explicit TextPage(Studio& studio)
+      : DatasetPage(studio, "examples", {"All examples", "Trained on", "Validation", "Longest first"}) {
+    QWidget* list_card = card(column({list_}), gap);
+    QWidget* details = new ExampleDetails(*examples_, *list_);
     for (QWidget* half : {list_card, details})
       half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    body_ = new Placeholder(holder(row({{list_card, 1}, {details, 1}})), "card-text", way_forward_);
-    kind_->addItems({"All examples", "Trained on", "Validation", "Longest first"});
-    QPushButton* next =
-        primary_button("Next: settings", {}, [&studio] { Q_EMIT studio.page_wanted(Page::settings); });
-    setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, next}, {{body_, 1}}));
-    setFocusProxy(body_);
-    body_->lead_focus_to(list);
+    lay_out(holder(row({{list_card, 1}, {details, 1}})), list_, "card-text");
 
-    const auto filter = [this, list] {
-      list->start_at_the_top();
-      examples_->filter(static_cast<ExampleFilter>(kind_->currentIndex()), search_->text());
-    };
-    connect(search_, &QLineEdit::textChanged, this, filter);
-    connect(kind_, &QComboBox::currentIndexChanged, this, filter);
-    connect(&studio.document, &ProjectDocument::opened, this, &TextPage::show_all);
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(examples_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);
     connect(&studio.check, &ProjectCheck::changed, refresher, &WhenVisible::request);
   }
 
  private:
-  void show_all() {
-    search_->clear();
-    kind_->setCurrentIndex(0);
+  void filter(int kind, const QString& words) override {
+    list_->start_at_the_top();
+    examples_->filter(static_cast<ExampleFilter>(kind), words);
   }
 
   QString summary_of(const CheckReport& report) const {
@@ -64,13 +50,6 @@ class TextPage final : public QWidget {
     if (totals.held_out > 0) parts << readable_count(totals.held_out) + " for validation";
     parts << counted(totals.tokens, "token") + ", " + readable_count(totals.trained_tokens) + " trained on";
     return parts.join(" · ");
-  }
-
-  void show_message(const QString& title, const QString& explanation, Choice way = {}) {
-    body_->show_message(title, explanation);
-    way_ = std::move(way);
-    way_forward_->setText(way_.text);
-    way_forward_->setVisible(!way_.text.isEmpty());
   }
 
   void show_problem(const QString& problem) {
@@ -94,15 +73,8 @@ class TextPage final : public QWidget {
     show_message("No example matches", {}, {"Show all examples", [this] { show_all(); }});
   }
 
-  Studio& studio_;
-  ExampleModel* examples_;
-  Placeholder* body_;
-  Choice way_;
-  ElidedLabel* summary_ = new ElidedLabel("muted");
-  QLineEdit* search_ = search_field("Search the examples");
-  QComboBox* kind_ = choice_field("Which examples to show");
-  // A copy, since acting may replace the choice.
-  QPushButton* way_forward_ = button({}, {}, [this] { Choice(way_).act(); });
+  ExampleModel* examples_ = new ExampleModel(studio_, this);
+  ExampleList* list_ = new ExampleList(*examples_);
 };
 
 }  // namespace

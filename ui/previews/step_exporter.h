@@ -5,10 +5,6 @@
 
 namespace halftune {
 
-// Writes the step as one new file, into ComfyUI's folder for its task. `chosen` is any folder on the way down
-// to that one, or to another of ComfyUI's models. Throws InputError or RunError.
-fs::path export_to_comfy(const Engine& engine, ExportRequest request, const fs::path& chosen);
-
 // Writes a saved step of the shown run where the user wants it, and posts a notice either way.
 class StepExporter {
  public:

@@ -18,9 +18,6 @@ struct TrialControl {
   Kind kind = Kind::in_preview;
 };
 
-// At the size to draw in. Throws InputError.
-Image load_trial_control(const Engine& engine, const Settings& settings, const TrialControl& control);
-
 struct TrialRequest {
   Project project;
   Medium medium = Medium::images;

@@ -29,12 +29,12 @@ Tiling largest_tiling(int count, QSizeF image, QSizeF area) {
   return best;
 }
 
-}  // namespace
-
 QString why_no_previews(const RunLog& log) {
   const bool off = log.exists() && log.project.settings.preview.every == 0;
   return off ? "Previews are switched off in the settings." : "Previews appear here as the run goes on.";
 }
+
+}  // namespace
 
 LatestPreviews::LatestPreviews(const RunSession& run) : run_(run) {
   setAccessibleName("Latest previews");
@@ -106,6 +106,25 @@ void LatestPreviews::paint_images(QPainter& painter, const QRectF& area) {
     draw_image(painter, shown_[index],
                {corner + QPointF(across * pitch.width(), down * pitch.height()), tile});
   }
+}
+
+LatestAnswers::LatestAnswers(Studio& studio) : run_(studio.run) {
+  set_look(this, "card");
+  setAccessibleName("Latest answers");
+  none_->setAlignment(Qt::AlignCenter);
+  QPushButton* all = button("Show all", {}, [&studio] { Q_EMIT studio.page_wanted(Page::previews); });
+  set_look(all, "link");
+  setLayout(column({row({label("Previews", "strong"), free_space, all}), {answers_, 1}, {none_, 1}}, 2));
+  layout()->setContentsMargins(large_gap, gap, large_gap, gap);
+}
+
+void LatestAnswers::refresh() {
+  const auto& previews = run_.log().previews;
+  answers_->setVisible(!previews.empty());
+  show_unless_empty(none_, previews.empty() ? why_no_previews(run_.log()) : "");
+  if (previews.empty()) return;
+  const auto& [step, newest] = *previews.rbegin();
+  answers_->show_answers(newest, tuned_title(step));
 }
 
 }  // namespace halftune

@@ -28,8 +28,6 @@ class LatestPreviews final : public QAbstractButton {
   std::int64_t step_ = 0;
 };
 
-QString why_no_previews(const RunLog& log);
-
 // The newest text of each prompt, beside the base model's.
 class LatestAnswers final : public QFrame {
  public:

@@ -79,6 +79,32 @@ bool lacks_words(const ChatMessage& message) {
          message.tool_calls.empty();
 }
 
+// Moves that share of the examples to `held_out`: at least one, and never all. They are chosen by content, so
+// that no copy of one trains, and runs of any seed are measured alike.
+void hold_out_share(Corpus& corpus, double share) {
+  if (share <= 0) return;
+  std::vector<std::uint64_t> lots(corpus.examples.size());
+  std::ranges::transform(corpus.examples, lots.begin(), held_out_lot);
+  for (std::size_t at = 1; at < lots.size(); ++at) {
+    if (corpus.examples[at].shares_record) lots[at] = lots[at - 1];
+  }
+  const std::set<std::uint64_t> different(lots.begin(), lots.end());
+  if (different.size() < 2) {
+    corpus.warnings.emplace_back(
+        "validation.share: nothing is left for validation, as there are no two different examples. Add more "
+        "text, or "
+        "set it to 0.");
+    return;
+  }
+  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(different.size())), 1,
+                                              std::ssize(different) - 1);
+  const std::uint64_t first_trained = *std::next(different.begin(), count);
+  std::vector<TextExample> all = std::exchange(corpus.examples, {});
+  for (std::size_t at = 0; at < all.size(); ++at) {
+    (lots[at] < first_trained ? corpus.held_out : corpus.examples).push_back(std::move(all[at]));
+  }
+}
+
 // A fault in the settings that shows only at some record, and is not that record's.
 struct SettingsFault {
   std::exception_ptr error;
@@ -316,30 +342,6 @@ class CorpusReader {
 };
 
 }  // namespace
-
-void hold_out_share(Corpus& corpus, double share) {
-  if (share <= 0) return;
-  std::vector<std::uint64_t> lots(corpus.examples.size());
-  std::ranges::transform(corpus.examples, lots.begin(), held_out_lot);
-  for (std::size_t at = 1; at < lots.size(); ++at) {
-    if (corpus.examples[at].shares_record) lots[at] = lots[at - 1];
-  }
-  const std::set<std::uint64_t> different(lots.begin(), lots.end());
-  if (different.size() < 2) {
-    corpus.warnings.emplace_back(
-        "validation.share: nothing is left for validation, as there are no two different examples. Add more "
-        "text, or "
-        "set it to 0.");
-    return;
-  }
-  const auto count = std::clamp<std::int64_t>(std::llround(share * static_cast<double>(different.size())), 1,
-                                              std::ssize(different) - 1);
-  const std::uint64_t first_trained = *std::next(different.begin(), count);
-  std::vector<TextExample> all = std::exchange(corpus.examples, {});
-  for (std::size_t at = 0; at < all.size(); ++at) {
-    (lots[at] < first_trained ? corpus.held_out : corpus.examples).push_back(std::move(all[at]));
-  }
-}
 
 Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer, const std::stop_token& stop) {
   return CorpusReader(options, tokenizer, stop).read();

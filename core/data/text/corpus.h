@@ -73,8 +73,4 @@ std::vector<std::vector<std::size_t>> pack_rows(const std::vector<std::int64_t>&
 // Whether the path is a file, or a folder with no image in it but some text. Never throws.
 bool holds_text(const fs::path& path);
 
-// Moves that share of the examples to `held_out`: at least one, and never all. They are chosen by content, so
-// that no copy of one trains, and runs of any seed are measured alike.
-void hold_out_share(Corpus& corpus, double share);
-
 }  // namespace halftune
