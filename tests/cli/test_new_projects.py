@@ -54,7 +54,7 @@ def test_regularization_images_that_are_there_are_used_as_they_are(tiny, tmp_pat
     report, text = init(tiny, tmp_path, "--class-prompt", "a dog", "--class-pictures", "dogs")
     assert (report["class_pictures_to_draw"], report["warnings"]) == (0, [])
     assert sum(image["prior"] for image in report["images"]) == len(PICTURES)
-    assert f"Images   {len(PICTURES)}\n" in text and f"Reg images {len(PICTURES)}\n" in text
+    assert f"Images     {len(PICTURES)}\n" in text and f"Reg images {len(PICTURES)}\n" in text
 
 
 def test_flags_of_another_task_are_refused_and_nothing_is_written(tiny, tmp_path):
