@@ -140,9 +140,8 @@ void print_what_trains(const CheckReport& report, const Settings& settings) {
   const std::string layers = fmt::format("{} layers, {}", report.adapter_modules, parameters);
   switch (settings.task) {
     case TaskKind::lora:
-      return print_row("LoRA", layers);
     case TaskKind::controlnet:
-      return print_row("ControlNet", layers);
+      return print_row(result_title(settings), layers);
     case TaskKind::embedding:
       return print_row("Embedding",
                        fmt::format("the word \"{}\", {}", embedding_token(settings), parameters));

@@ -4,6 +4,17 @@
 
 namespace halftune {
 
+// "LoKr"
+inline std::string title_of(AdapterType kind) {
+  return std::string(spelled("LoRA", "DoRA", "LoKr", "LoHa").at(static_cast<std::size_t>(kind)));
+}
+
+// As result_noun, but an adapter goes by its kind.
+inline std::string result_title(const Settings& settings) {
+  return settings.task == TaskKind::lora ? title_of(settings.adapter.kind)
+                                         : std::string(result_noun(settings.task));
+}
+
 // What a check's images are for.
 struct ImageTotals {
   std::int64_t own = 0;  // those that are no regularization images

@@ -42,11 +42,7 @@ def test_a_whole_model_is_told_with_the_regularization_images_to_come(tiny, tmp_
     assert [(image["prior"], image["control"]) for image in report["images"]] == [(False, None)] * len(
         PICTURES
     )
-    assert (
-        "Trains     the UNet: " in text
-        and "Reg images 24 to generate" in text
-        and "LoRA" not in text
-    )
+    assert "Trains     the UNet: " in text and "Reg images 24 to generate" in text and "LoRA" not in text
 
 
 def test_regularization_images_that_are_there_are_used_as_they_are(tiny, tmp_path):

@@ -35,6 +35,7 @@ TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
     }
     for (const Setting& setting : schema()) {
       if (setting.key == "format" || (setting.key == "task" && medium == Medium::text)) continue;
+      if (setting.key == "adapter.factor") continue;  // only LoKr has one
       auto* search = desk.find<QLineEdit>("Search the settings");
       search->selectAll();
       search->insert(to_qt(setting.key));
@@ -102,6 +103,23 @@ TEST_F(SettingsPageTest, AllThatAdvancedShowsIsBelowIt) {
     EXPECT_GT(row->mapToGlobal(QPoint()).y(), toggle->mapToGlobal(QPoint()).y())
         << row->objectName().toStdString();
   }
+}
+
+TEST_F(SettingsPageTest, AdapterKindsGoByTheirUsualSpellingAndOnlyLoKrHasAFactor) {
+  desk.click("Advanced");
+  desk.pick("Adapter kind", "LoHa");
+  EXPECT_EQ(saved().adapter.kind, AdapterType::loha);
+  EXPECT_FALSE(desk.shows("LoKr factor"));
+
+  desk.pick("Adapter kind", "LoKr");
+  desk.enter("LoKr factor", "4");
+  EXPECT_EQ(saved().adapter.factor, 4);
+  desk.wait_for("LoKr fp32");
+
+  // It stays in view until it is cleared.
+  desk.pick("Adapter kind", "DoRA");
+  desk.wait_for("adapter.factor has no effect");
+  EXPECT_TRUE(desk.shows("LoKr factor"));
 }
 
 TEST_F(SettingsPageTest, EachKindOfEditorReachesTheFile) {

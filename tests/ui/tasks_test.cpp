@@ -262,7 +262,8 @@ TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
       // The project sets a rank, which stays in view until it is cleared.
       const bool wanted = setting.applies_to(Medium::images, task) || setting.key == "adapter.rank";
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
-      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), wanted && setting.key != "format")
+      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible),
+                wanted && setting.key != "format" && setting.key != "adapter.factor")
           << setting.key;
     }
   }

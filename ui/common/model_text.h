@@ -14,8 +14,6 @@ inline QString parameters_text(std::int64_t count) {
          " parameters";
 }
 
-// "LoRA", "ControlNet", "embedding" or "model"
-inline QString result_text(TaskKind task) { return to_qt(std::string(result_noun(task))); }
 
 // The family's title, and a resolution or a count of parameters.
 inline QString model_text(const ModelSummary& model) {

@@ -5,8 +5,9 @@
 #include <cmath>
 
 #include "history/history.h"
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
-#include "ui/common/model_text.h"
+#include "ui/common/text.h"
 #include "ui/history/run_list.h"
 
 namespace halftune {
@@ -23,7 +24,8 @@ std::vector<QStringList> facts_of(const StoredRun& run, const StartedEvent& star
   std::vector<QStringList> rows;
   const TaskKind task = run.project.settings.task;
   const char* stage = run.status == RunStatus::completed ? "Finished " : "Last saved ";
-  if (!run.exported.empty()) rows.push_back({stage + result_text(task), readable_path(run.exported)});
+  if (!run.exported.empty())
+    rows.push_back({stage + to_qt(result_title(run.project.settings)), readable_path(run.exported)});
   if (run.perplexity) rows.push_back({"Validation perplexity", readable_number(*run.perplexity)});
   if (run.tokens_per_second) rows.push_back({"Tokens a second", readable_number(*run.tokens_per_second)});
   if (!start.device.empty()) rows.push_back({"Ran on", to_qt(start.device)});

@@ -4,8 +4,9 @@
 #include <QRegularExpressionValidator>
 
 #include "base/error.h"
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
-#include "ui/common/model_text.h"
+#include "ui/common/text.h"
 
 namespace halftune {
 namespace {
@@ -79,7 +80,8 @@ void TrialPanel::refresh() {
   system_->setVisible(writes());
   control_->setVisible(task == TaskKind::controlnet);
   strength_field_->setVisible(task == TaskKind::lora || task == TaskKind::controlnet);
-  strength_->setToolTip("How strongly the " + result_text(task) + " acts. 0 is the model alone.");
+  strength_->setToolTip("How strongly the " + to_qt(result_title(log.project.settings)) +
+                        " acts. 0 is the model alone.");
 
   const bool saved = log.checkpoints.contains(step_);
   // A second copy of the model may not fit beside a step.

@@ -117,7 +117,8 @@ Control path_control(const Setting& setting, const ControlEvents& events) {
 void offer_choices(QComboBox* box, const Setting& setting, ProjectKind kind) {
   box->clear();
   if (setting.optional()) box->addItem(when_unset_for(setting, kind), "");
-  for (const std::string& choice : choices_for(setting, kind)) box->addItem(to_qt(choice), to_qt(choice));
+  for (const std::string& choice : choices_for(setting, kind))
+    box->addItem(choice_title(setting, choice), to_qt(choice));
 }
 
 QComboBox* choices_of(const Setting& setting, const ControlEvents& events) {

@@ -29,6 +29,7 @@ Control make_control(const Setting& setting, const ControlEvents& events);
 bool is_offered(const Setting& setting, ProjectKind kind);
 QString help_for(const Setting& setting, ProjectKind kind);
 QString when_unset_for(const Setting& setting, ProjectKind kind);
+QString choice_title(const Setting& setting, const std::string& choice);
 TextList choices_for(const Setting& setting, ProjectKind kind);
 
 }  // namespace halftune

@@ -77,7 +77,9 @@ SettingRow::~SettingRow() {
 }
 
 bool SettingRow::matters() const {
-  return is_offered(setting_, kind_) ||
+  const bool is_idle =
+      setting_.key == "adapter.factor" && studio_.document.settings().adapter.kind != AdapterType::lokr;
+  return (is_offered(setting_, kind_) && !is_idle) ||
          (exists() && setting_.read(studio_.document.settings(), dataset_) != setting_.default_value());
 }
 

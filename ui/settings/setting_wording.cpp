@@ -1,4 +1,5 @@
-#include "ui/common/model_text.h"
+#include "run/check_totals.h"
+#include "ui/common/text.h"
 #include "ui/settings/controls.h"
 
 namespace halftune {
@@ -28,8 +29,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
   if (setting.key == "task" && !text)
     return "What to train. Each needs its own learning rate, which only a new project is given.";
   if (setting.key == "adapter.init_from") {
-    const QString own =
-        kind.task == TaskKind::lora ? (text ? "PEFT folder" : "LoRA") : result_text(kind.task);
+    const QString own = text ? "PEFT folder" : to_qt(std::string(result_noun(kind.task)));
     return "An existing " + own + " to continue training.";
   }
   if (setting.key == "model.path") {
@@ -55,6 +55,11 @@ QString when_unset_for(const Setting& setting, ProjectKind kind) {
   if (setting.key == "output.format") return to_qt("the usual: " + choices_for(setting, kind).front());
   if (setting.key == "dataset.repeats" && kind.medium == Medium::text) return "1";
   return to_qt(setting.when_unset);
+}
+
+QString choice_title(const Setting& setting, const std::string& choice) {
+  const auto kind = parse_choice<AdapterType>(choice);
+  return to_qt(kind && setting.key == "adapter.kind" ? title_of(*kind) : choice);
 }
 
 TextList choices_for(const Setting& setting, ProjectKind kind) {

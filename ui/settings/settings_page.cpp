@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t most_check_warnings = 20;
 
-using ReportFacts = std::vector<std::pair<const char*, QString>>;
+using ReportFacts = std::vector<std::pair<QString, QString>>;
 
 QString held_out_text(std::int64_t count) {
   return count > 0 ? "; " + readable_count(count) + " for validation" : "";
@@ -47,8 +47,7 @@ ReportFacts::value_type trained_fact(const CheckReport& report, const Settings& 
     return {"Embedding",
             "“" + to_qt(embedding_token(settings)) + "”, " + parameters_text(report.adapter_parameters)};
   const std::int64_t bytes = report.adapter_parameters * (settings.output.dtype == Precision::fp32 ? 4 : 2);
-  return {settings.task == TaskKind::lora ? "LoRA" : "ControlNet",
-          layers + ", about " + to_qt(readable_bytes(bytes))};
+  return {to_qt(result_title(settings)), layers + ", about " + to_qt(readable_bytes(bytes))};
 }
 
 ReportFacts text_data_facts(const CheckReport& report, const Settings& settings) {
@@ -79,7 +78,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   const double epochs = static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch);
   // The other tasks train a module of the plan.
   if (settings.task == TaskKind::lora || settings.task == TaskKind::embedding)
-    precisions << result_text(settings.task) + " fp32";
+    precisions << to_qt(result_title(settings)) + " fp32";
   const std::string cache = text ? "" : ", and " + readable_bytes(report.disk.cache) + " of cache";
 
   const MemoryReport& memory = report.memory;
@@ -100,7 +99,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
   for (const auto& [name, value] : all) {
     const int line = facts->rowCount();
     facts->addWidget(label(name, "muted"), line, 0, Qt::AlignTop);
-    facts->addWidget(paragraph(value, *name == 0 ? "small" : ""), line, 1);
+    facts->addWidget(paragraph(value, name.isEmpty() ? "small" : ""), line, 1);
   }
   return facts;
 }

@@ -5,7 +5,8 @@
 
 #include "project/snapshot.h"
 #include "project/validation.h"
-#include "ui/common/model_text.h"
+#include "run/check_totals.h"
+#include "ui/common/text.h"
 
 namespace halftune {
 namespace {
@@ -180,7 +181,7 @@ void RunControls::announce(const FinishedEvent& event) {
   studio_.notices.withdraw(run_topic);
   if (event.status == Outcome::completed) {
     const fs::path result = event.exported;
-    const QString noun = result_text(studio_.run.log().project.settings.task);
+    const QString noun = to_qt(result_title(studio_.run.log().project.settings));
     QString text = "Training has finished. Your " + noun + " is " + readable_path(result);
     if (!event.best_exported.empty() && event.best_step != event.step) {
       text += ". The validation loss was lowest at step " + readable_count(event.best_step) + ": " +

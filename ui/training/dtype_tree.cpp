@@ -4,8 +4,9 @@
 #include <QTreeWidgetItemIterator>
 #include <set>
 
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
-#include "ui/common/model_text.h"
+#include "ui/common/text.h"
 
 namespace halftune {
 namespace {
@@ -106,9 +107,11 @@ void DtypeTree::rebuild(const std::vector<ModuleState>& modules,
     const auto& [frozen, component] = key;
     const bool added = !frozen && trains_additions;
     if (!added) loaded.insert(component);
-    QTreeWidgetItem* parent =
-        module_item(state_cells(to_qt(component) + (added ? " " + result_text(task) : ""), summed(blocks)),
-                    component, added);
+    QTreeWidgetItem* parent = module_item(
+        state_cells(
+            to_qt(component) + (added ? " " + to_qt(result_title(studio_.run.log().project.settings)) : ""),
+            summed(blocks)),
+        component, added);
     tree_->addTopLevelItem(parent);
     for (const ModuleState& block : blocks) {
       if (block.module == component) continue;

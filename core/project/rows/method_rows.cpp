@@ -20,7 +20,7 @@ std::vector<Setting> method_rows() {
   return {
       {.key = "adapter.kind",
        .field = field(&Settings::adapter, &AdapterSettings::kind),
-       .label = "Kind",
+       .label = "Adapter kind",
        .help = "LoRA loads everywhere. DoRA, LoKr and LoHa are its relatives from LyCORIS and PEFT.",
        .details = "dora also trains the weights' magnitudes, lokr makes the smallest files, and loha "
                   "reaches a higher rank. These three cannot be exported as diffusers or gguf.",
