@@ -64,9 +64,7 @@ DtypeTree::DtypeTree(Studio& studio)
                                      "Next run"})) {
   tree_->setRootIsDecorated(true);
   tree_->setIndentation(14);
-  tree_->header()->setStretchLastSection(false);
   tree_->header()->setSectionResizeMode(QHeaderView::ResizeToContents);
-  tree_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
   tree_->setMinimumHeight(70);
   set_look(tree_, "dense");
   override_->addItem("as planned");

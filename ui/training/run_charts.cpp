@@ -20,7 +20,7 @@ ChartContent validation_content(const RunLog& log) {
   const bool text = log.medium == Medium::text;
   const std::vector<double>& values = text ? all.perplexity : all.loss;
   ChartContent content{text ? "Validation perplexity" : "Validation loss",
-                       {{"validation", all.step, values, colours().curves[1]}}};
+                       {{text ? "perplexity" : "loss", all.step, values, colours().curves[1]}}};
   const auto best = std::ranges::find(all.step, static_cast<double>(all.best_step));
   if (all.best_step > 0 && best != all.step.end()) {
     const auto best_value = values.begin() + (best - all.step.begin());
