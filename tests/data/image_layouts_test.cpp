@@ -92,6 +92,7 @@ TEST_F(ImageLayouts, CaptionsAboveTheFolderAreUsedOrNamed) {
     EXPECT_EQ(caption_among({file, "other.json={\"image\": 1", "sums.csv=a,b\n1,2"}), "red") << file;
     EXPECT_THAT(warnings, IsEmpty());
   }
+  EXPECT_EQ(caption_among({"captions/a.txt=red"}, "pictures"), "red");
   for (const char* file : {R"(meta_lat.json={"a": {"caption": "red"}})", "captions/a.txt=red"}) {
     EXPECT_EQ(caption_among({file}, "cats"), "");
     EXPECT_THAT(warnings, ElementsAre(HasSubstr("seems to hold its captions")));

@@ -14,7 +14,6 @@ inline QString parameters_text(std::int64_t count) {
          " parameters";
 }
 
-
 // The family's title, and a resolution or a count of parameters.
 inline QString model_text(const ModelSummary& model) {
   if (model.medium == Medium::text) return to_qt(model.title) + ", " + parameters_text(model.parameters);
