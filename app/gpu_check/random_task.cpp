@@ -174,7 +174,7 @@ class RandomTextTask final : public RandomTask {
     for (const std::int64_t count : {ids.numel() / 2, std::int64_t{1}, std::int64_t{3}, std::int64_t{1}}) {
       rows.push_back(model_->next_logits(ids.narrow(0, cache.length, count), cache, pass));
     }
-    return {{"logits", model_->logits(model_->states(ids, spec_.sizes, pass))},
+    return {{"logits", model_->logits(model_->states(ids, spec_.sizes, pass), pass)},
             {"cached logits", at::stack(rows)}};
   }
 

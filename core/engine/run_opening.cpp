@@ -38,7 +38,7 @@ Adapter resumed_adapter(const Checkpoint& checkpoint, const ExportRecipe& recipe
   Adapter adapter(device);
   const NamedTensors values = stored_values(checkpoint.trainables);
   for (const auto& [path, module] : lora_modules(values, recipe)) {
-    adapter.import(path, job.shapes().at(path + ".weight").sizes(), module);
+    adapter.import(path, job.weight_shape(path), module);
   }
   const NamedTensors matrices = adapter.tensors();
   for (const auto& [name, stored] : checkpoint.trainables) {

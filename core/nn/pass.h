@@ -58,6 +58,11 @@ struct Pass {
     return adapter == nullptr ? nullptr : adapter->find(path);
   }
 
+  LowRankUpdate low_rank(const std::string& path) const {
+    const LayerUpdate* own = update(path);
+    return own == nullptr ? LowRankUpdate() : own->low_rank(*this);
+  }
+
   at::Tensor adapted(const LayerProduct& layer, const at::Tensor& input) const {
     const LayerUpdate* own = update(layer.path);
     return own == nullptr ? layer(input) : own->apply(layer, input, *this);

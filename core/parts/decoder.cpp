@@ -76,23 +76,24 @@ at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& plac
 
 Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)
     : config_(std::move(config)),
+      embeddings_path_((body / "embed_tokens").path()),
       embeddings_((body / "embed_tokens").get("weight", {config_.vocabulary, config_.width})),
       norm_(body / "norm", config_.width, config_.norm_epsilon),
-      head_path_(config_.tied_embeddings ? (body / "embed_tokens").path() : head.path()),
+      head_path_(head.path()),
       head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
   for (const std::int64_t window : config_.windows) {
     blocks_.emplace_back(body.block("layers", blocks_.size()), config_, window);
   }
 }
 
-at::Tensor Decoder::embed(const at::Tensor& ids) const {
-  return embeddings_.index_select(0, uploaded(ids, embeddings_.device())).to(at::kFloat);
+at::Tensor Decoder::embed(const at::Tensor& ids, const Pass& pass) const {
+  return embedding(embeddings_, uploaded(ids, embeddings_.device()), pass.low_rank(embeddings_path_));
 }
 
 at::Tensor Decoder::states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
                            const Pass& pass) const {
   const DecoderBlock::Places places{lengths, rotation_for(config_, lengths, 0, embeddings_.device())};
-  at::Tensor sum = embed(ids);
+  at::Tensor sum = embed(ids, pass);
   for (const auto& block : blocks_) sum = block(sum, places, pass);
   return norm_(sum, pass);
 }
@@ -101,21 +102,24 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   const DecoderBlock::Places places{{cache.length + ids.size(0)},
                                     rotation_for(config_, {ids.size(0)}, cache.length, embeddings_.device())};
   cache.blocks.resize(blocks_.size());
-  at::Tensor sum = embed(ids);
+  at::Tensor sum = embed(ids, pass);
   for (std::size_t index = 0; index < blocks_.size(); ++index) {
     sum = blocks_[index](sum, places, pass, &cache.blocks[index]);
   }
   cache.length += ids.size(0);
-  return logits(norm_(sum.slice(0, -1), pass)).squeeze(0);
+  return logits(norm_(sum.slice(0, -1), pass), pass).squeeze(0);
 }
 
-at::Tensor Decoder::logits(const at::Tensor& states) const { return vocabulary_logits(states, head_); }
+at::Tensor Decoder::logits(const at::Tensor& states, const Pass& pass) const {
+  return vocabulary_logits(states, head_, pass.low_rank(head_path_));
+}
 
 at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const {
   const auto of = [&](const at::Tensor& own) {
-    return cross_entropies(own, head_, uploaded(targets, head_.device()));
+    return cross_entropies(own, head_, uploaded(targets, head_.device()), pass.low_rank(head_path_));
   };
-  return pass.watch == nullptr ? of(states.to(head_.scalar_type())) : pass.watch->run(head_path_, states, of);
+  if (pass.watch == nullptr) return of(states.to(head_.scalar_type()));
+  return pass.watch->run(config_.tied_embeddings ? embeddings_path_ : head_path_, states, of);
 }
 
 std::unique_ptr<LanguageModel> load_decoder(const LanguageConfig& config, const WeightSource& weights) {

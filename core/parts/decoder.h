@@ -40,17 +40,18 @@ class Decoder final : public LanguageModel {
   at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
                     const Pass& pass) const override;
   at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const override;
-  at::Tensor logits(const at::Tensor& states) const override;
+  at::Tensor logits(const at::Tensor& states, const Pass& pass) const override;
   at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const override;
 
  private:
-  at::Tensor embed(const at::Tensor& ids) const;
+  at::Tensor embed(const at::Tensor& ids, const Pass& pass) const;
 
   LanguageConfig config_;
+  std::string embeddings_path_;
   at::Tensor embeddings_;
   std::vector<Block<DecoderBlock>> blocks_;
   RmsNorm norm_;
-  std::string head_path_;
+  std::string head_path_;  // a tied head is adapted apart from the embeddings
   at::Tensor head_;
 };
 

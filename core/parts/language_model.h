@@ -34,7 +34,7 @@ class LanguageModel {
   // The logits of the token after these ids, which go on from the cache and are added to it.
   virtual at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const = 0;
 
-  virtual at::Tensor logits(const at::Tensor& states) const = 0;
+  virtual at::Tensor logits(const at::Tensor& states, const Pass& pass) const = 0;
 
   // The cross-entropy of each target, given the state before it.
   virtual at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const = 0;

@@ -34,8 +34,8 @@ class Job {
 
   virtual const BatchPlan& batches() const = 0;
 
-  // Of the model's tensors, by full path.
-  virtual const NamedTensors& shapes() const = 0;
+  // Of one of the model's layers, by full path.
+  virtual Shape weight_shape(const std::string& layer) const = 0;
 
   // Tells this model and data from others, wherever their files lie.
   virtual Fingerprints fingerprints() const = 0;

@@ -16,6 +16,11 @@ std::string section_of(const std::string& tensor) {
 
 std::string dtype_name(c10::ScalarType dtype) { return name_of(precision_of(dtype)); }
 
+// The adapter of a tied head lies in no component, and runs as the model does.
+const std::string& ruling_of(const PrecisionPlan& plan, const std::string& path) {
+  return plan.rules.contains(split(path, '.').front()) ? plan.ruling_module(path) : plan.rules.begin()->first;
+}
+
 std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& plan,
                                         const std::function<std::string(const std::string&)>& group_of) {
   std::map<std::tuple<std::string, bool, std::string, std::string, std::string>, ModuleState> groups;
@@ -29,7 +34,7 @@ std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& p
       const ModuleState kind{
           .module = group_of(path),
           .storage = quantised ? name_of(store->quantisation()) : dtype_name(tensor.scalar_type()),
-          .compute = dtype_name(product_dtype(dtype_of(plan.storage_of(path)), device)),
+          .compute = dtype_name(product_dtype(dtype_of(plan.storage_of(ruling_of(plan, path))), device)),
           .gradient = tensor.grad().defined() ? dtype_name(tensor.grad().scalar_type()) : "",
           .device = store != nullptr && store->offloaded() ? "cpu" : device.str(),
           .trainable = tensor.requires_grad()};
@@ -49,13 +54,13 @@ std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& p
 }  // namespace
 
 std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& plan) {
-  return grouped_states(task, plan, [&](const std::string& path) { return plan.ruling_module(path); });
+  return grouped_states(task, plan, [&](const std::string& path) { return ruling_of(plan, path); });
 }
 
 std::vector<ModuleState> block_states(const Task& task, const PrecisionPlan& plan) {
   return grouped_states(task, plan, [&](const std::string& path) {
     const std::string section = section_of(path);
-    const std::string& ruling = plan.ruling_module(path);
+    const std::string& ruling = ruling_of(plan, path);
     return ruling.size() > section.size() ? ruling : section;
   });
 }

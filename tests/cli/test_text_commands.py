@@ -127,7 +127,7 @@ def test_missing_parts_and_bad_records_are_named(tiny_text, text_project, tmp_pa
     "options, named",
     [
         ({"use_dora": True}, "is of the kind dora, and adapter.kind is lora"),
-        ({"target_modules": ["q_proj", "embed_tokens"]}, "embed_tokens"),
+        ({"target_modules": ["q_proj", "embed_tokens"], "use_dora": True}, "embed_tokens"),
     ],
 )
 def test_an_adapter_that_is_more_than_a_lora_is_refused(tiny_text, text_project, tmp_path, options, named):

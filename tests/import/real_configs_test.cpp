@@ -40,7 +40,10 @@ std::map<std::string, RealConfig> real_configs() {
         "dataset.2.resolution=512;"
         "dataset.2.flip=true; dataset.2.repeats=10",
         "min_bucket_reso max_bucket_reso"}},
-      {"loha-sd15.json", {"adapter.kind=loha", ""}},
+      {"loha-sd15.json",
+       {"adapter.kind=loha; adapter.targets=all",
+        "bucket_no_upscale bucket_reso_steps caption_extension max_token_length multires_noise_discount "
+        "multires_noise_iterations save_every_n_epochs scale_weight_norms preset"}},
       {"ogukei-minimal.toml",
        {"dataset.0.path=/workspace/images; dataset.0.repeats=2; train.resolution=auto", ""}},
       {"tori29umai-lineart.toml",

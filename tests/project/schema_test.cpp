@@ -91,14 +91,15 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
     if (!setting.may_change_on_resume) fixed.push_back(setting.key);
   }
   EXPECT_THAT(
-      fixed, ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
-                         "model.chat_template", "adapter.rank", "adapter.alpha", "adapter.scale",
-                         "adapter.targets", "adapter.text_encoder", "adapter.conv_rank", "adapter.conv_alpha",
-                         "embedding.token", "embedding.start_word", "embedding.vectors", "train.batch_size",
-                         "train.accumulation", "train.optimizer", "train.min_snr_gamma", "train.loss",
-                         "train.huber_c", "train.huber_schedule", "train.noise_offset", "train.min_timestep",
-                         "train.max_timestep", "train.resolution", "train.buckets", "train.pack",
-                         "train.seed", "validation.share", "validation.timesteps", "output.name"));
+      fixed,
+      ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
+                  "model.chat_template", "adapter.kind", "adapter.factor", "adapter.rank", "adapter.alpha",
+                  "adapter.scale", "adapter.targets", "adapter.text_encoder", "adapter.conv_rank",
+                  "adapter.conv_alpha", "embedding.token", "embedding.start_word", "embedding.vectors",
+                  "train.batch_size", "train.accumulation", "train.optimizer", "train.min_snr_gamma",
+                  "train.loss", "train.huber_c", "train.huber_schedule", "train.noise_offset",
+                  "train.min_timestep", "train.max_timestep", "train.resolution", "train.buckets",
+                  "train.pack", "train.seed", "validation.share", "validation.timesteps", "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {

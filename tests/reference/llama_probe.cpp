@@ -23,7 +23,7 @@ Adapter requested_adapter(const nlohmann::json& request, const TextModel& model)
   const Checkpoint checkpoint = read_checkpoint(request["checkpoint"].get<std::string>());
   for (const auto& [path, module] :
        lora_modules(stored_values(checkpoint.trainables), record_from(checkpoint.run).task)) {
-    adapter.import(path, model.shapes.at(path + ".weight").sizes(), module);
+    adapter.import(path, model.stored_tensor(path + ".weight").shape, module);
   }
   return adapter;
 }
@@ -63,7 +63,7 @@ NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
 
   const at::Tensor states = llama.states(ids, request.at("lengths"), pass);
-  NamedTensors outputs = {{"logits", llama.logits(states)}};
+  NamedTensors outputs = {{"logits", llama.logits(states, pass)}};
   if (!inputs.contains("chosen")) return outputs;
   const at::Tensor& chosen = inputs.at("chosen");
   outputs["losses"] = llama.losses(states.index_select(0, chosen), ids.index_select(0, chosen + 1), pass);

@@ -1,4 +1,4 @@
-"""DoRA, LoKr and LoHa, against LyCORIS, PEFT and the formulas by which ComfyUI reads a file."""
+"""The kinds of adapter, against LyCORIS, PEFT and the formulas by which ComfyUI reads a file."""
 
 import json
 import re
@@ -33,7 +33,9 @@ LYCORIS = {
     "lokr-split-twice": (LokrModule, {"factor": 16, "decompose_both": True, "lora_dim": 1}),
     "loha": (LohaModule, {}),
 }
+ENDS = ["embed_tokens", "lm_head", "v_proj"]
 PEFT = {
+    "lora-on-both-ends": (LoraConfig, {"lora_alpha": 6, "target_modules": ENDS}),
     "dora": (LoraConfig, {"use_dora": True, "lora_alpha": 6}),
     # PEFT does scale whole factors.
     "lokr": (LoKrConfig, {"alpha": 6, "rank_pattern": {"up_proj": 9}}),
@@ -208,6 +210,7 @@ def with_peft(model, case, dtype=torch.float32, **more):
     usual = {"r": 3, "target_modules": PROJECTIONS, "task_type": "CAUSAL_LM"}
     adapted, parameters = get_peft_model(model.load(dtype), config(**usual | options | more)), {}
     names = {"lora_A": "down", "lora_B": "up", "lora_magnitude_vector": "row_magnitude"}
+    names |= {"lora_embedding_A": "up", "lora_embedding_B": "down"}
     for name, parameter in adapted.named_parameters():
         if parameter.requires_grad:
             parameter.data += 0.1 * torch.randn_like(parameter)
@@ -222,7 +225,8 @@ def test_logits_and_gradients_are_those_of_peft(tiny_text, tmp_path, case):
     theirs, parameters = with_peft(model, case)
     theirs.save_pretrained(tmp_path)
     expected = {name: value for name, value in their_results(theirs, texts).items() if "." not in name}
-    expected |= {name: parameter.grad / LOSS_SCALE for name, parameter in parameters.items()}
+    for name, parameter in parameters.items():
+        expected[name] = (parameter.grad.T if "embed_tokens" in name else parameter.grad) / LOSS_SCALE
     assert_close(our_results(model, tmp_path, texts), expected)
     for precision, bound in (("fp16", 0.02), ("bf16", 0.15)):
         half = our_results(model, tmp_path, texts, precision=precision)
@@ -232,6 +236,8 @@ def test_logits_and_gradients_are_those_of_peft(tiny_text, tmp_path, case):
 @pytest.mark.parametrize(
     "settings",
     [
+        # This model's head is its embeddings.
+        {"adapter__targets": ENDS, "adapter__dropout": 0.1},
         {"adapter__kind": "dora"},
         {"adapter__kind": "loha"},
         # PEFT makes 20 the side of w1 where LyCORIS would not, and the narrow layers' factors are whole.
@@ -244,14 +250,30 @@ def test_peft_gives_a_text_export_our_logits(tiny_text, tmp_path, settings):
     model = tiny_text("smollm")
     project = TextProject(tmp_path, model.folder, adapter__alpha=7, train__learning_rate=1e-2, **settings)
     assert "Use peft" in refusal(*project.arguments("train", output__format="gguf"))
-    assert not project.output.exists()
-    project.train(train__steps=3, preview__every=3)
+    assert not list(project.output.rglob("*.checkpoint"))
+    project.train("--stop-after", 1, train__steps=3)
+    project.train("--resume", train__steps=3, preview__every=3)
+    assert "Use peft" in refusal(*project.arguments("export", "--format", "gguf"))
     ours, folder = our_logits(model.folder, checkpoint=project.checkpoint(3)), project.output / "test"
     assert relative_error(ours["logits"], their_logits(model.load())["logits"]) > 0.01
     assert_close(their_logits(PeftModel.from_pretrained(model.load(), folder)), ours)
     assert_close(our_logits(model.folder, adapter=folder), ours)
     halftune("merge", "--model", model.folder, "--adapter", folder, "--out", tmp_path / "merged")
     assert_close(their_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "merged")), ours)
+
+
+def test_only_a_lora_adapts_the_ends_and_only_if_they_are_named(text_project):
+    assert text_project.check(adapter__targets=["*"])["adapter"]["modules"] == 21
+    assert text_project.check(adapter__targets=["*", "lm_head"])["adapter"]["modules"] == 22
+    assert "only by a LoRA" in refusal(
+        *text_project.arguments("check", adapter__targets=ENDS, adapter__kind="dora")
+    )
+
+
+def test_the_forecast_holds_for_the_ends(gpu, text_project):
+    assert_forecast_holds(
+        text_project, gpu, adapter__targets=ENDS, train__steps=3, precision__initial_scale=1
+    )
 
 
 def test_a_continued_lokr_must_be_shaped_as_its_new_layers(tiny_text, text_project, tmp_path):

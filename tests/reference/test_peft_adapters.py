@@ -37,8 +37,8 @@ def trained_adapter(model, folder, **options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"target_modules": ["q_proj", "lm_head"]},
-        {"target_modules": ["q_proj", "embed_tokens"]},
+        {"target_modules": ["q_proj", "lm_head"], "use_dora": True},
+        {"target_modules": ["q_proj", "embed_tokens"], "use_dora": True},
         {"modules_to_save": ["lm_head", "input_layernorm"]},
         {"bias": "all"},
     ],

@@ -164,6 +164,18 @@ def test_llama_cpp_gives_a_gguf_adapter_our_probabilities(tiny_text, tmp_path, k
     assert_llama_cpp_agrees(model.folder, project, project.checkpoint(4), IDS, tmp_path)
 
 
+def test_llama_cpp_takes_an_adapter_of_the_embeddings_and_the_head(tiny_text, tmp_path):
+    llama_cpp.server_program()
+    model = tiny_text("llama3").copy_to(tmp_path / "model")
+    edit_json(model.folder / "config.json", rope_scaling=None)
+    settings = {"adapter__targets": ["embed_tokens", "lm_head"], "model__chat_template": "alpaca"}
+    project = TextProject(tmp_path, model.folder, train__steps=4, train__learning_rate=1e-2, **settings)
+    project.train()
+    assert_llama_cpp_agrees(model.folder, project, project.checkpoint(4), IDS, tmp_path)
+    facts = json.loads(halftune("inspect", next(tmp_path.rglob("adapter.gguf")), "--json").stdout)
+    assert facts["lora"] == {"modules": 2, "ranks": [4], "alphas": [4]}
+
+
 @pytest.mark.parametrize("dtype, stored", [("fp16", "F16"), ("bf16", "BF16"), ("fp32", "F32")])
 def test_the_gguf_library_reads_a_run_that_exports_gguf(tiny_text, tmp_path, dtype, stored):
     settings = {"output__format": "gguf", "output__dtype": dtype, "adapter__alpha": 6, "train__steps": 2}

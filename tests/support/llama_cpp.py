@@ -35,7 +35,7 @@ def write_base_model(model, tokenizer_folder, path):
     writer.add_key_length(head_width)
     writer.add_value_length(head_width)
     writer.add_rope_dimension_count(head_width)
-    writer.add_rope_freq_base(config.rope_theta)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
 
     pieces = json.loads((tokenizer_folder / "tokenizer.json").read_text())["model"]

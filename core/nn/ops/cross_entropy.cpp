@@ -49,9 +49,26 @@ struct Rivals {
   }
 };
 
+// An update is more columns: its up matrix beside the weight's, and what its down matrix gives beside the
+// states'.
+at::Tensor states_with(const at::Tensor& states, const LowRankUpdate& update) {
+  if (!update.down.defined()) return states;
+  const at::Tensor operand = states.to(product_dtype(states.scalar_type(), states.device()));
+  return at::cat({operand, linear_product(operand, update.down * update.scale)}, 1);
+}
+
+at::Tensor panel_of(const at::Tensor& weight, const at::Tensor& up, std::int64_t first, std::int64_t rows,
+                    at::ScalarType dtype) {
+  at::Tensor panel = weight.slice(0, first, first + rows);
+  if (!up.defined()) return panel;
+  return at::cat({panel.to(dtype), up.detach().slice(0, first, first + rows).to(dtype)}, 1);
+}
+
 struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& states,
-                            const at::Tensor& weight, const at::Tensor& targets) {
+                            const at::Tensor& weight, const at::Tensor& targets,
+                            const std::optional<at::Tensor>& any_up) {
+    const at::Tensor up = any_up.value_or(at::Tensor());
     const at::ScalarType dtype = product_dtype(states.scalar_type(), states.device());
     const at::Tensor operand = states.to(dtype);
     const at::TensorOptions wide = states.options().dtype(at::kFloat);
@@ -62,47 +79,90 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
                   .target_logit = zeros};
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
-      rivals.add(operand, weight.slice(0, first, first + rows), targets.unsqueeze(1) - first);
+      rivals.add(operand, panel_of(weight, up, first, rows, dtype), targets.unsqueeze(1) - first);
     }
     const at::Tensor log_odds_against = rivals.mass.log() + (rivals.peak - rivals.target_logit);
-    if (rivals.weighted.defined()) {
-      const at::Tensor away = rivals.weighted.div_(rivals.mass).sub_(weight.index_select(0, targets));
-      context->save_for_backward({away.mul_(log_odds_against.sigmoid())});
-      context->saved_data["dtype"] = states.scalar_type();
+    at::Tensor losses = at::softplus(log_odds_against.squeeze(1));
+    if (!rivals.weighted.defined()) return losses;
+    const at::Tensor of_targets =
+        panel_of(weight.index_select(0, targets), up.defined() ? up.index_select(0, targets) : up, 0,
+                 targets.size(0), dtype);
+    const at::Tensor doubt = log_odds_against.sigmoid();
+    torch::autograd::variable_list kept = {rivals.weighted.div_(rivals.mass).sub_(of_targets).mul_(doubt)};
+    if (up.defined())
+      kept.insert(kept.end(),
+                  {states, weight, up, targets, doubt, rivals.target_logit + losses.unsqueeze(1)});
+    context->save_for_backward(kept);
+    context->saved_data["dtype"] = states.scalar_type();
+    return losses;
+  }
+
+  // It needs every token's probability, so the panels' logits are made again.
+  static at::Tensor gradient_of_up(const torch::autograd::variable_list& kept, const at::Tensor& gradient) {
+    const auto& [states, weight, up, targets, doubt, log_sum] =
+        std::tie(kept[1], kept[2], kept[3], kept[4], kept[5], kept[6]);
+    const at::Tensor reduced = states.slice(1, weight.size(1)) * gradient;
+    at::Tensor result = at::empty_like(up);
+    const std::int64_t rows = panel_rows(states, weight);
+    for (std::int64_t first = 0; first < weight.size(0); first += rows) {
+      const at::Tensor panel = panel_of(weight, up, first, rows, states.scalar_type());
+      const at::Tensor errors = summed_products({{states, panel.t()}}, {}, at::kFloat).sub_(log_sum).exp_();
+      const at::Tensor target_rows = targets.unsqueeze(1) - first;
+      const at::Tensor row = target_rows.clamp(0, panel.size(0) - 1);
+      errors.scatter_(1, row, at::where(row == target_rows, -doubt, errors.gather(1, row)));
+      result.slice(0, first, first + rows).copy_(at::mm(errors.t(), reduced));
     }
-    return at::softplus(log_odds_against.squeeze(1));
+    return result;
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  torch::autograd::variable_list gradients) {
-    const at::Tensor gradient = context->get_saved_variables()[0] * gradients[0].unsqueeze(1);
-    return {gradient.to(context->saved_data["dtype"].toScalarType()), {}, {}};
+    const torch::autograd::variable_list kept = context->get_saved_variables();
+    const at::Tensor gradient = gradients[0].unsqueeze(1);
+    const at::Tensor for_up = kept.size() > 1 ? gradient_of_up(kept, gradient) : at::Tensor();
+    return {(kept[0] * gradient).to(context->saved_data["dtype"].toScalarType()), {}, {}, for_up};
   }
 };
 
-at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight) {
-  const std::int64_t logits = states.size(0) * panel_rows(states, weight);
+at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& up) {
+  const std::int64_t rows = panel_rows(states, weight);
+  const std::int64_t logits = states.size(0) * rows;
   // A panel's logits are fp32, and are rounded for the second product unless that is fp32 too.
   const std::int64_t rounded = product_dtype(states.scalar_type(), states.device()) == at::kFloat ? 0 : 2;
-  return traced(states.new_empty({states.size(0)}, at::kFloat), {states},
-                {.saved_privately = wide_bytes(states),
-                 .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * (4 + rounded),
-                 .backward_scratch = wide_bytes(states)});
+  const std::int64_t panel = up.defined() ? rows * states.size(1) * states.element_size() : 0;
+  return traced(
+      states.new_empty({states.size(0)}, at::kFloat), {states, up},
+      {.saved = {up.defined() ? states : up},
+       .saved_privately = wide_bytes(states),
+       .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * (4 + rounded) + panel,
+       .backward_scratch = std::max(wide_bytes(states), up.defined() ? 4 * logits + panel : 0)});
 }
 
 }  // namespace
 
-at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight) {
-  const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
-  const at::Tensor operand = states.detach().to(dtype);
-  std::vector<at::Tensor> panels = weight.split(panel_rows(states, weight));
-  for (at::Tensor& panel : panels) panel = summed_products({{operand, panel.t()}}, {}, at::kFloat);
-  return at::cat(panels, 1);
+at::Tensor embedding(const at::Tensor& weight, const at::Tensor& ids, const LowRankUpdate& update) {
+  at::Tensor rows = weight.index_select(0, ids).to(at::kFloat);
+  if (!update.down.defined()) return rows;
+  return at::addmm(rows, update.up.index_select(0, ids), update.down, 1, update.scale);
 }
 
-at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets) {
-  if (states.is_meta()) return traced_cross_entropies(states, weight);
-  return CrossEntropies::apply(states, weight, targets);
+at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
+                             const LowRankUpdate& update) {
+  const at::NoGradGuard no_grad;
+  const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
+  const at::Tensor operand = states.to(dtype);
+  std::vector<at::Tensor> panels = weight.split(panel_rows(states, weight));
+  for (at::Tensor& panel : panels) panel = summed_products({{operand, panel.t()}}, {}, at::kFloat);
+  at::Tensor logits = at::cat(panels, 1);
+  if (!update.down.defined()) return logits;
+  return at::addmm(logits, at::mm(states.to(at::kFloat), update.down.t()), update.up.t(), 1, update.scale);
+}
+
+at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
+                           const LowRankUpdate& update) {
+  if (states.is_meta()) return traced_cross_entropies(states_with(states, update), weight, update.up);
+  return CrossEntropies::apply(states_with(states, update), weight, targets,
+                               update.up.defined() ? std::optional(update.up) : std::nullopt);
 }
 
 }  // namespace halftune

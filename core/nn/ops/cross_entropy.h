@@ -1,15 +1,21 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "nn/ops/products.h"
 
-// From a decoder's [tokens, width] states to its vocabulary, through a frozen [vocabulary, width] weight.
+// Between a decoder's [tokens, width] states and its vocabulary, through a frozen [vocabulary, width] weight
+// and any update to it.
 namespace halftune {
 
+// The rows of those ids, in fp32.
+at::Tensor embedding(const at::Tensor& weight, const at::Tensor& ids, const LowRankUpdate& update = {});
+
 // In fp32, and with no gradient. For a few tokens at a time.
-at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight);
+at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
+                             const LowRankUpdate& update = {});
 
 // Each token's cross-entropy, in fp32. It takes the vocabulary in panels, so the logits never exist at once,
 // and keeps one vector for each token for the backward pass.
-at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets);
+at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
+                           const LowRankUpdate& update = {});
 
 }  // namespace halftune

@@ -14,7 +14,9 @@ class ImageJob : public Job {
 
  public:
   const BatchPlan& batches() const final { return examples.batches(); }
-  const NamedTensors& shapes() const final { return model.shapes; }
+  Shape weight_shape(const std::string& layer) const final {
+    return model.shapes.at(layer + ".weight").sizes().vec();
+  }
   Fingerprints fingerprints() const final;
   bool lacks_data() const final { return examples.lacks_regularization_images(); }
   void make_missing_data(Channel& channel) const final;

@@ -145,8 +145,8 @@ ExportRecipe lora_recipe(const ImageJob& job, const RunPlan& plan, const Adapter
   for (const auto& [path, module] : adapter.modules()) {
     recipe.kohya_names[path] = job.model.lora_names(path).front();
     recipe.alphas[path] = module.alpha;
-    const at::Tensor& weight = job.shapes().at(path + ".weight");
-    if (weight.dim() == 4 && weight.size(2) == 3) convolutions.emplace(path, module);
+    if (const Shape shape = job.weight_shape(path); shape.size() == 4 && shape[2] == 3)
+      convolutions.emplace(path, module);
   }
   // LyCORIS adapts them unless their rank is 0.
   if (is_lycoris || !convolutions.empty()) arguments["conv_dim"] = concat(usual_module(convolutions).rank);

@@ -58,7 +58,8 @@ void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, cons
                  std::int64_t step, const fs::path& path) {
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
-    const ModuleExport how{.format = ExportFormat::peft, .dtype = dtype_of(output.dtype)};
+    const ModuleExport how{
+        .format = ExportFormat::peft, .dtype = dtype_of(output.dtype), .is_table = name == embeddings_module};
     for (const auto& [ending, tensor] : module.kind->written(module, how))
       tensors[concat(peft_prefix, name, ending)] = tensor;
   }
@@ -80,6 +81,8 @@ void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, cons
 }
 
 std::string gguf_name(const std::string& path) {
+  if (path == embeddings_module) return "token_embd.weight";
+  if (path == head_module) return "output.weight";
   const std::map<std::string, std::string> names = {
       {"q_proj", "attn_q"},      {"k_proj", "attn_k"},  {"v_proj", "attn_v"},     {"o_proj", "attn_output"},
       {"gate_proj", "ffn_gate"}, {"up_proj", "ffn_up"}, {"down_proj", "ffn_down"}};
@@ -101,6 +104,7 @@ void export_gguf(const AdapterModules& modules, const ExportRecipe& recipe, cons
   NamedTensors tensors;
   for (const auto& [name, module] : modules) {
     ModuleExport how{ExportFormat::gguf, dtype_of(output.dtype), module.alpha / alpha};
+    how.is_table = name == embeddings_module;
     if (family.gguf_rotates_neighbours && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
       how.reordered = [&](const at::Tensor& rows) {
         return interleaved(rows, recipe_number(recipe, "head_width"));
@@ -147,15 +151,29 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
                                    {"blocks", concat(config.windows.size())},
                                    {"head_width", concat(config.head_width)},
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};
+  if (config.tied_embeddings) recipe.metadata["tied"] = "true";
   // The adapter is of use only in the template that it learned.
   if (const auto source = model.other_template()) recipe.metadata[template_key] = *source;
   for (const auto& [path, module] : adapter.modules()) recipe.alphas[path] = module.alpha;
   return recipe;
 }
 
+void require_exportable(const AdapterModules& modules, ExportFormat format, bool tied) {
+  // A continued adapter and its new layers may not fit in one configuration.
+  kind_of(modules).options(modules, ExportFormat::peft);
+  if (format == ExportFormat::gguf && tied &&
+      (modules.contains(embeddings_module) || modules.contains(head_module))) {
+    throw InputError(
+        "output.format: gguf cannot hold an adapter of embed_tokens or lm_head where the two are one ",
+        "tensor, as in this model. Use peft, whose result halftune merge can add to the model.");
+  }
+}
+
 void export_text_lora(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                       std::int64_t step, const fs::path& path) {
   const c10::NoGradGuard no_grad;
+  require_exportable(modules, output.format_for(Medium::text, TaskKind::lora),
+                     recipe.metadata.contains("tied"));
   if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
   export_peft(modules, recipe, output, step, path);
 }

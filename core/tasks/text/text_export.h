@@ -25,6 +25,10 @@ void write_peft_folder(const fs::path& path, const PeftFiles& files);
 
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats);
 
+// Throws InputError if the format cannot hold these modules, of a model whose head is or is not its
+// embeddings.
+void require_exportable(const AdapterModules& modules, ExportFormat format, bool tied);
+
 // Writes a PEFT folder or a GGUF file, and reads it back. Throws RunError.
 void export_text_lora(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
                       std::int64_t step, const fs::path& path);

@@ -90,14 +90,26 @@ Adapter TextJob::first_adapter(at::Device device) const {
   const AdapterSettings& wanted = settings.adapter;
   Adapter adapter = wanted.init_from.empty() ? Adapter(device)
                                              : model.adapter_from(read_peft_folder(wanted.init_from), device);
-  const std::vector<std::string> modules =
-      matching_modules(model.adaptable_modules(), wanted.targets, model.family);
+  std::vector<std::string> modules = model.adaptable_modules();
+  // Neither a preset nor a bare * takes these two.
+  for (const std::string module : {embeddings_module, head_module}) {
+    const std::string name = split(module, '.').back();
+    const auto names_it = [&](const std::string& pattern) { return pattern.find(name) != std::string::npos; };
+    if (std::ranges::none_of(wanted.targets.patterns.value_or(std::vector<std::string>()), names_it))
+      continue;
+    if (wanted.kind != AdapterType::lora) {
+      throw InputError("adapter.targets: ", name, " can be adapted only by a LoRA. Remove it, or set ",
+                       "adapter.kind to lora.");
+    }
+    modules.push_back(module);
+  }
+  modules = matching_modules(std::move(modules), wanted.targets, model.family);
   const auto weight_of = [&](const std::string& path) -> const StoredTensor& {
     return model.stored_tensor(path + ".weight");
   };
-  add_new_modules(adapter, modules, {Medium::text, weight_of}, settings);
-  // The export must be able to describe a continued adapter together with its new layers.
-  kind_of(adapter.modules()).options(adapter.modules(), ExportFormat::peft);
+  add_new_modules(adapter, modules, {Medium::text, weight_of, embeddings_module}, settings);
+  require_exportable(adapter.modules(), settings.output.format_for(medium, settings.task),
+                     model.stored.config.tied_embeddings);
   return adapter;
 }
 

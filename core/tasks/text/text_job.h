@@ -21,7 +21,9 @@ class TextJob final : public Job {
   explicit TextJob(Settings project_settings, const std::stop_token& stop = {});
 
   const BatchPlan& batches() const override { return examples.batches(); }
-  const NamedTensors& shapes() const override { return model.shapes; }
+  Shape weight_shape(const std::string& layer) const override {
+    return model.stored_tensor(layer + ".weight").shape;
+  }
   Fingerprints fingerprints() const override;
   Adapter first_adapter(at::Device device) const override;
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;

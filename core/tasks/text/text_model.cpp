@@ -115,14 +115,13 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
   Changes changes = changes_from(stored_adapter, device);
   std::vector<std::string> beyond;
   for (const auto& [path, module] : changes.lora.modules()) {
-    if (!path.ends_with("_proj")) beyond.push_back(path);
+    if (!path.ends_with("_proj") && module.kind != &lora_kind()) beyond.push_back(path);
   }
   for (const auto& [path, tensor] : changes.replacements) beyond.push_back(path);
   if (!beyond.empty()) {
-    throw InputError(
-        stored_adapter.folder.string(), ": changes ", first_few(beyond),
-        ", which is more than a LoRA of the blocks' linear layers. Add it to its model with halftune ",
-        "merge, and use the result as the model.");
+    throw InputError(stored_adapter.folder.string(), ": changes ", first_few(beyond),
+                     ", by more than a LoRA. Add it to its model with halftune ",
+                     "merge, and use the result as the model.");
   }
   return std::move(changes.lora);
 }

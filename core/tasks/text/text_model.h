@@ -10,6 +10,9 @@
 
 namespace halftune {
 
+inline constexpr const char* embeddings_module = "model.embed_tokens";
+inline constexpr const char* head_module = "lm_head";
+
 // A language model and its tokenizer, opened and checked, with no weights loaded.
 struct TextModel {
   explicit TextModel(const ModelSettings& settings, std::optional<ModelTemplate> of_adapter = {},
@@ -40,8 +43,8 @@ struct TextModel {
   };
   Changes changes_from(const PeftAdapter& stored_adapter, at::Device device) const;
 
-  // The same, for one that is to be run or trained. Throws InputError if it changes more than the blocks'
-  // linear layers.
+  // The same, for one that is to be run or trained. Throws InputError if it replaces tensors, or has more
+  // than a LoRA on the embeddings or the head.
   Adapter adapter_from(const PeftAdapter& stored_adapter, at::Device device) const;
 
   // The chosen one, or else that which the adapter learned, or else the model's own.
