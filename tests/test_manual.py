@@ -85,7 +85,9 @@ def test_named_settings_exist():
 
     def unknown(page):
         named = re.findall(rf"(?:`|--set '?|--sweep )((?:{tables})\.[a-z_]+)[`= ]", page.read_text())
-        return [key for key in named if key not in keys and not key.endswith((".json", ".safetensors"))]
+        return [
+            key for key in named if key not in keys and not key.endswith((".json", ".safetensors", ".cpp"))
+        ]
 
     assert "train.steps" in keys
     assert faults(unknown) == []
