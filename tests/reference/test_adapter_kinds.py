@@ -13,13 +13,14 @@ from peft import LoHaConfig, LoKrConfig, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
+from tests.cli.test_text_training import loud_copy
 from tests.reference import peer
 from tests.reference.test_language_models import LOSS_SCALE, our_results, random_texts, their_results
 from tests.reference.test_text_exports import our_logits, their_logits
 from tests.simulated.test_memory_planner import assert_forecast_holds
 from tests.simulated.test_offload import assert_only_memory_differs
 from tests.support.compare import assert_close, assert_identical, relative_error
-from tests.support.programs import Project, draw_pictures, halftune, metadata_of, probe, refusal
+from tests.support.programs import Project, draw_pictures, events_of, halftune, metadata_of, probe, refusal
 from tests.support.tiny_language_models import PROJECTIONS, TextProject
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -260,6 +261,25 @@ def test_peft_gives_a_text_export_our_logits(tiny_text, tmp_path, settings):
     assert_close(our_logits(model.folder, adapter=folder), ours)
     halftune("merge", "--model", model.folder, "--adapter", folder, "--out", tmp_path / "merged")
     assert_close(their_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "merged")), ours)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_processes_are_rescued_and_end_as_one_does(tiny_text, tmp_path, kind):
+    model = loud_copy(tiny_text("smollm"), tmp_path / "model", {"gate_proj": 300, "up_proj": 300})
+    project = TextProject(tmp_path / "project", model, adapter__kind=kind, train__steps=5)
+    (rescue,) = events_of("rescue", project.train("--processes", 2))
+    assert rescue["moved"] == ["model.layers.1"]
+    project.train(train__accumulation=2, output__name="one")
+    assert_close(project.stored(5), project.stored(5, name="one"))
+
+
+def test_a_doras_magnitudes_stay_fp32_in_an_export_that_outlives_its_checkpoint(text_project, tmp_path):
+    settings = {"adapter__kind": "dora", "output__dtype": "bf16", "train__steps": 1}
+    text_project.train(**settings)
+    text_project.checkpoint(1).unlink()
+    halftune(*text_project.arguments("export", "--step", 1, "--out", tmp_path / "copy", **settings))
+    for name, tensor in load_file(tmp_path / "copy" / "adapter_model.safetensors").items():
+        assert tensor.dtype == (torch.float32 if "magnitude" in name else torch.bfloat16)
 
 
 def test_only_a_lora_adapts_the_ends_and_only_if_they_are_named(text_project):
