@@ -141,9 +141,10 @@ def test_each_type_keeps_its_name_and_its_value(tmp_path, options):
     }
     tensors = {f"{n}.alpha": torch.tensor(n, dtype=dtype) for n, dtype in enumerate(valued.values())}
     tensors |= {"a.lora_down.weight": torch.zeros(4, 2, dtype=torch.float8_e4m3fn), "b": torch.ones(0).bool()}
+    tensors["a.lora_up.weight"] = torch.zeros(2, 4, dtype=torch.float8_e5m2)
     torch.save(tensors, tmp_path / "file", **options)
     facts = facts_of(tmp_path / "file")
-    assert facts["dtypes"] == dict.fromkeys([*valued, "F8_E4M3", "BOOL"], 1)
+    assert facts["dtypes"] == dict.fromkeys([*valued, "F8_E4M3", "F8_E5M2", "BOOL"], 1)
     assert facts["lora"] == {"modules": 1, "ranks": [4], "alphas": [0, 1, 2, 3, 4]}
 
 
