@@ -9,7 +9,6 @@
 #include "app/cli/terminal.h"
 #include "base/error.h"
 #include "formats/embedding_file.h"
-#include "formats/file_kind.h"
 #include "formats/gguf.h"
 #include "formats/model_layout.h"
 #include "formats/peft_folder.h"

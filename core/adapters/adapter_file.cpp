@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "formats/file_kind.h"
 #include "formats/model_layout.h"
 #include "formats/peft_folder.h"
 #include "formats/tensor_file.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "adapters/kind.h"
-#include "formats/peft_options.h"
+#include "formats/peft_folder.h"
 
 // Reading the adapters of any trainer.
 namespace halftune {

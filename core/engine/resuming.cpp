@@ -56,7 +56,7 @@ void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& m
   if (fresh.fingerprints.validation != earlier.fingerprints.validation &&
       !milestones.validation_losses.empty()) {
     milestones.validation_losses.clear();
-    channel.warn(concat("The held-out ", text ? "texts" : "pictures",
+    channel.warn(concat("The validation ", text ? "texts" : "images",
                         " or their encoding have changed, so the search for the best step starts anew."));
   }
 }

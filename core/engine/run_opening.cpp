@@ -1,13 +1,12 @@
-#include "engine/run_opening.h"
-
 #include <ATen/ATen.h>
 
 #include "engine/group_agreement.h"
-#include "engine/model_download.h"
 #include "engine/resuming.h"
-#include "tasks/forecast/memory_fit.h"
+#include "engine/setup.h"
+#include "engine/training_run.h"
+#include "tasks/forecast/forecast.h"
 #include "tasks/model_kind.h"
-#include "tasks/new_modules.h"
+#include "tasks/module_choice.h"
 
 namespace halftune {
 namespace {

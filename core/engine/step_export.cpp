@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/resuming.h"
-#include "engine/stored_export.h"
 #include "formats/peft_folder.h"
 #include "project/consistency.h"
 #include "tasks/model_kind.h"

@@ -1,17 +1,15 @@
-#include "engine/stored_export.h"
-
 #include <algorithm>
 #include <set>
 
 #include "adapters/adapter_file.h"
 #include "base/bounded_json.h"
-#include "export/export_folder.h"
-#include "export/read_back.h"
+#include "engine/step_export.h"
+#include "export/writing.h"
 #include "formats/byte_reader.h"
-#include "formats/file_kind.h"
 #include "formats/gguf.h"
 #include "formats/model_layout.h"
 #include "formats/public_names.h"
+#include "formats/tensor_file.h"
 #include "run/output_folder.h"
 #include "tasks/images/model_loader.h"
 #include "tasks/text/text_export.h"

@@ -4,12 +4,10 @@
 
 #include "device/device.h"
 #include "engine/group_agreement.h"
-#include "engine/recovery_options.h"
 #include "engine/resuming.h"
-#include "engine/trainer_options.h"
-#include "tasks/forecast/disk_need.h"
-#include "tasks/forecast/memory_fit.h"
-#include "tasks/new_modules.h"
+#include "engine/run_options.h"
+#include "tasks/forecast/forecast.h"
+#include "tasks/module_choice.h"
 #include "train/rescue.h"
 #include "train/trainer.h"
 

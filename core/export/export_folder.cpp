@@ -1,7 +1,5 @@
-#include "export/export_folder.h"
-
 #include "base/error.h"
-#include "export/read_back.h"
+#include "export/writing.h"
 
 namespace halftune {
 

@@ -48,4 +48,8 @@ Metadata published(Metadata metadata, const OutputSettings& output);
 
 std::string utc_date();
 
+// Writes the file and reads it back. Throws RunError.
+void export_lora(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
+                 std::int64_t step, const fs::path& path);
+
 }  // namespace halftune

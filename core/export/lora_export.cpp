@@ -1,5 +1,3 @@
-#include "export/lora_export.h"
-
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
@@ -7,8 +5,8 @@
 
 #include "base/sha256.h"
 #include "base/strings.h"
-#include "export/planned_tensors.h"
-#include "export/read_back.h"
+#include "export/export_recipe.h"
+#include "export/writing.h"
 #include "nn/precision.h"
 
 namespace halftune {

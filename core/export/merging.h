@@ -2,7 +2,7 @@
 
 #include "adapters/adapter.h"
 #include "export/model_guard.h"
-#include "export/planned_tensors.h"
+#include "export/writing.h"
 #include "run/engine.h"
 
 // What merging into any kind of model shares.

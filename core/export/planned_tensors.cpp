@@ -1,10 +1,8 @@
-#include "export/planned_tensors.h"
-
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
 #include "base/error.h"
-#include "export/read_back.h"
+#include "export/writing.h"
 #include "nn/precision.h"
 
 namespace halftune {

@@ -1,6 +1,5 @@
-#include "export/read_back.h"
-
 #include "base/error.h"
+#include "export/writing.h"
 #include "formats/byte_reader.h"
 
 namespace halftune {

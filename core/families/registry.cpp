@@ -1,7 +1,7 @@
 #include "families/registry.h"
 
 #include "base/model_files.h"
-#include "formats/file_kind.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {

@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "export/export_recipe.h"
-#include "export/planned_tensors.h"
+#include "export/writing.h"
 #include "families/family.h"
 #include "families/image_model.h"
 #include "formats/language_model.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/file_kind.h"
 #include "formats/model_config.h"
 #include "formats/model_layout.h"
 #include "formats/tensor_file.h"

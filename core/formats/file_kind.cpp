@@ -1,8 +1,7 @@
-#include "formats/file_kind.h"
-
 #include <algorithm>
 
 #include "base/strings.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 

@@ -7,7 +7,6 @@
 #include "base/bounded_json.h"
 #include "base/hub_id.h"
 #include "formats/tensor_file.h"
-#include "formats/weight_scales.h"
 
 namespace halftune {
 

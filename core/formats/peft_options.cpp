@@ -1,11 +1,10 @@
-#include "formats/peft_options.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/bounded_json.h"
 #include "base/error.h"
 #include "formats/config_ledger.h"
+#include "formats/peft_folder.h"
 
 namespace halftune {
 namespace {

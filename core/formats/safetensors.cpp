@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/byte_reader.h"
-#include "formats/safetensors_unsynced.h"
 #include "formats/tensor_parsers.h"
 
 namespace halftune {

@@ -84,4 +84,7 @@ void evict(const TensorTable& tensors);
 
 std::string shape_text(const Shape& shape);
 
+// As write_safetensors, but does not wait for the disk. For a file that has a checksum and can be made again.
+void write_safetensors_unsynced(const fs::path& path, const TensorFile& content);
+
 }  // namespace halftune

@@ -8,4 +8,18 @@ namespace halftune {
 // is instead where that can be told.
 TensorFile read_tensor_file(const fs::path& path);
 
+// The file's tensors, with the scales of ComfyUI's fp8 and int8 formats attached to their weights and those
+// formats' markers gone. Throws InputError, with no path in it, for any other format, and the JSON library's
+// errors.
+TensorTable with_scales(TensorFile file);
+
+enum class FileKind { checkpoint, lora, vae, controlnet, embedding, unknown, other };
+
+struct FileIdentity {
+  FileKind kind = FileKind::other;
+  std::string description;  // completes "this file is ..."
+};
+
+FileIdentity identify(const TensorFile& file);
+
 }  // namespace halftune

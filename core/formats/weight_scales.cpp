@@ -1,5 +1,3 @@
-#include "formats/weight_scales.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -8,6 +6,7 @@
 #include "base/error.h"
 #include "formats/byte_reader.h"
 #include "formats/config_ledger.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "formats/file_kind.h"
+#include "formats/tensor_file.h"
 #include "import/config_file.h"
 #include "import/readers.h"
 #include "import/report.h"

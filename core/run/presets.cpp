@@ -15,10 +15,10 @@ struct GoalPreset {
   TargetPreset targets = TargetPreset::standard;
   std::int64_t vectors = 0;  // of an embedding
   bool is_subject = false;   // a thing that the trigger comes to name
-  // A look is one image in one step.
-  std::int64_t looks_per_image = 0;
-  std::int64_t fewest_looks = 0;
-  std::int64_t most_looks = 0;
+  // A sample is one image in one step.
+  std::int64_t samples_per_image = 0;
+  std::int64_t fewest_samples = 0;
+  std::int64_t most_samples = 0;
   std::array<std::string_view, 3> scenes;
 };
 
@@ -27,24 +27,24 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
     {.rank = 16,
      .vectors = 4,
      .is_subject = true,
-     .looks_per_image = 100,
-     .fewest_looks = 1000,
-     .most_looks = 3000,
+     .samples_per_image = 100,
+     .fewest_samples = 1000,
+     .most_samples = 3000,
      .scenes = {"close-up portrait", "walking in a park", "sitting in a cafe at night"}},
     {.rank = 32,
      .scale = 0.5,
      .targets = TargetPreset::all,
      .vectors = 4,
-     .looks_per_image = 50,
-     .fewest_looks = 1500,
-     .most_looks = 5000,
+     .samples_per_image = 50,
+     .fewest_samples = 1500,
+     .most_samples = 5000,
      .scenes = {"a village by a lake", "portrait of an old sailor", "a bowl of fruit on a table"}},
     {.rank = 8,
      .vectors = 2,
      .is_subject = true,
-     .looks_per_image = 80,
-     .fewest_looks = 800,
-     .most_looks = 2000,
+     .samples_per_image = 80,
+     .fewest_samples = 800,
+     .most_samples = 2000,
      .scenes = {"on a wooden table", "on a beach", "in the snow"}},
 }};
 
@@ -108,9 +108,9 @@ void choose_for_toy_model(Settings& settings, const CheckReport& report) {
 // However large the dataset, each image is seen a few times.
 void choose_steps(TrainSettings& train, const GoalPreset& preset, const CheckReport& report) {
   const std::int64_t images = std::ssize(report.images);
-  const std::int64_t looks = std::clamp(preset.looks_per_image * images, preset.fewest_looks,
-                                        std::max(preset.most_looks, 3 * images));
-  train.steps = rounded_to_50(looks / (train.batch_size * train.accumulation));
+  const std::int64_t samples = std::clamp(preset.samples_per_image * images, preset.fewest_samples,
+                                          std::max(preset.most_samples, 3 * images));
+  train.steps = rounded_to_50(samples / (train.batch_size * train.accumulation));
 }
 
 // The first whose state fits beside the weights, their gradients and a half-precision copy.
@@ -144,7 +144,7 @@ void choose_for_controlnet(Settings& settings, const CheckReport& report) {
   train.accumulation = images_in_a_step / train.batch_size;
   train.learning_rate = 1e-5;
   train.schedule = Schedule::constant;
-  choose_steps(train, {.looks_per_image = 20, .fewest_looks = 20'000, .most_looks = 60'000}, report);
+  choose_steps(train, {.samples_per_image = 20, .fewest_samples = 20'000, .most_samples = 60'000}, report);
   // Without a prompt, it has to read the control.
   for (DatasetSettings& dataset : settings.datasets) dataset.caption_dropout = 0.5;
 }

@@ -1,10 +1,9 @@
-#include "tasks/data_changes.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/strings.h"
+#include "tasks/run_record.h"
 
 namespace halftune {
 namespace {

@@ -2,9 +2,8 @@
 
 #include "device/device.h"
 #include "project/consistency.h"
-#include "tasks/forecast/disk_need.h"
-#include "tasks/forecast/memory_fit.h"
-#include "tasks/new_modules.h"
+#include "tasks/forecast/forecast.h"
+#include "tasks/module_choice.h"
 #include "train/inspection.h"
 
 namespace halftune {

@@ -1,6 +1,6 @@
 #include "tasks/model_kind.h"
 
-#include "export/lora_export.h"
+#include "export/export_recipe.h"
 #include "hub/hub_models.h"
 #include "tasks/images/methods.h"
 #include "tasks/text/text_export.h"

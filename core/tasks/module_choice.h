@@ -1,5 +1,6 @@
 #pragma once
 
+#include "adapters/adapter.h"
 #include "families/family.h"
 #include "nn/precision.h"
 #include "nn/tensor_io.h"
@@ -20,5 +21,20 @@ PrecisionPlan plan_components(const NamedTensors& tensors, const FamilySpec& fam
 // Throws InputError for an override that names no module.
 PrecisionPlan with_overrides(PrecisionPlan plan, const PrecisionSettings& settings,
                              const NamedTensors& tensors);
+
+// The model that an adapter is to be trained on.
+struct AdaptedModel {
+  Medium medium = Medium::images;
+  std::function<const StoredTensor&(const std::string& path)> weight_of;  // a layer
+  std::string table;                                                      // the path of its embeddings
+};
+
+// Gives the adapter a module for each of those layers that it has none for. Throws InputError if one that it
+// has is of another kind than the settings'.
+void add_new_modules(Adapter& adapter, const std::vector<std::string>& modules, const AdaptedModel& model,
+                     const Settings& settings);
+
+// Of adapter.rank and adapter.alpha, where every layer of a continued LoRA has kept other values.
+std::vector<std::string> idle_rank_warnings(const Settings& settings, const Adapter& adapter);
 
 }  // namespace halftune

@@ -1,11 +1,10 @@
-#include "tasks/new_modules.h"
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/seeds.h"
 #include "nn/noise.h"
 #include "project/consistency.h"
+#include "tasks/module_choice.h"
 
 namespace halftune {
 namespace {

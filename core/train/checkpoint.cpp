@@ -8,6 +8,14 @@
 
 namespace halftune {
 
+TensorStream stream_of(const NamedTensors& tensors) {
+  TensorStream stream{.fetch = [tensors](const std::string& name) { return tensors.at(name); }};
+  for (const auto& [name, tensor] : tensors) {
+    stream.layout[name] = {stored_dtype(tensor.scalar_type()), tensor.sizes().vec()};
+  }
+  return stream;
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RescueEvent, step, module, moved)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Milestones, rescues, validation_losses, interim_steps)
 

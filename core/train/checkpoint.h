@@ -2,13 +2,43 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <vector>
+
 #include "base/error.h"
+#include "nn/tensor_io.h"
+#include "run/events.h"
 #include "run/output_folder.h"
 #include "train/loss_scaler.h"
-#include "train/milestones.h"
-#include "train/tensor_stream.h"
 
 namespace halftune {
+
+// Tensors that are asked for one at a time, so that no second copy of them all is ever made.
+struct TensorStream {
+  TensorTable layout;  // types and shapes only
+  std::function<at::Tensor(const std::string& name)> fetch;
+};
+
+TensorStream stream_of(const NamedTensors& tensors);
+
+// What a run remembers beside the arithmetic of its steps.
+struct Milestones {
+  std::vector<RescueEvent> rescues;
+  std::map<std::int64_t, double> validation_losses;  // by step
+  std::set<std::int64_t> interim_steps;              // whose checkpoints were made by the clock
+
+  // Of the lowest validation loss. Step 0 is only the baseline, and means none.
+  std::int64_t best_step() const {
+    const auto best =
+        std::min_element(validation_losses.upper_bound(0), validation_losses.end(),
+                         [](const auto& one, const auto& other) { return one.second < other.second; });
+    return best == validation_losses.end() ? 0 : best->first;
+  }
+};
 
 struct Progress {
   std::int64_t step = 0;     // attempts, skipped ones too

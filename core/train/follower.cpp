@@ -1,6 +1,6 @@
-#include "train/follower.h"
-
 #include <thread>
+
+#include "train/trainer.h"
 
 namespace halftune {
 

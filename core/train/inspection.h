@@ -2,6 +2,7 @@
 
 #include "device/timing_event.h"
 #include "run/events.h"
+#include "train/task.h"
 #include "train/trainables.h"
 
 namespace halftune {
@@ -33,5 +34,11 @@ class Inspection {
   at::Tensor gradient_norms_;
   std::vector<std::pair<TimingEvent, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
 };
+
+// Grouped by the modules that the plan names.
+std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& plan);
+
+// Grouped by block, such as model.layers.0, or more finely where the plan is finer.
+std::vector<ModuleState> block_states(const Task& task, const PrecisionPlan& plan);
 
 }  // namespace halftune

@@ -1,4 +1,4 @@
-#include "train/module_states.h"
+#include "train/inspection.h"
 
 namespace halftune {
 namespace {

@@ -1,9 +1,6 @@
 #include "train/optimizer.h"
 
-#include "train/optimizers/adafactor.h"
-#include "train/optimizers/adamw.h"
-#include "train/optimizers/adamw_8bit.h"
-#include "train/optimizers/prodigy.h"
+#include "train/optimizers/optimizers.h"
 
 namespace halftune {
 

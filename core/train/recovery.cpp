@@ -43,7 +43,8 @@ OutOfMemory no_plan_left(Shortage shortage, const std::string& activity, const R
 
 std::string change_in_words(const MemoryPlan& before, const MemoryPlan& after) {
   std::vector<std::string> changes;
-  if (after.recomputed != before.recomputed) changes.push_back(blocks_are(after.recomputed) + " recomputed");
+  if (after.recomputed != before.recomputed)
+    changes.push_back(blocks_are(after.recomputed) + " recomputed (gradient checkpointing)");
   if (after.offloaded != before.offloaded) {
     changes.push_back(blocks_are(after.offloaded) + " kept in the computer's memory");
   }

@@ -3,11 +3,19 @@
 #include <chrono>
 #include <optional>
 
+#include "run/output_folder.h"
 #include "run/run_folder.h"
+#include "train/checkpoint.h"
 #include "train/pauses.h"
 #include "train/stepper.h"
 
 namespace halftune {
+
+// Deletes old checkpoints, once that of `step` is saved: interim ones, and others beyond the last `keep`. The
+// newest two and the best step's always stay, as do all exports and a lasting checkpoint whose export is
+// missing.
+void prune_checkpoints(const OutputFolder& output, std::int64_t step, std::optional<std::int64_t> keep,
+                       Milestones& milestones);
 
 struct SaveOptions {
   OutputFolder output;

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "train/checkpoint.h"
 #include "train/optimizer.h"
 #include "train/process_group.h"
-#include "train/tensor_stream.h"
 
 namespace halftune {
 

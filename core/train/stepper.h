@@ -2,11 +2,11 @@
 
 #include "train/checkpoint.h"
 #include "train/inspection.h"
-#include "train/moving_average.h"
 #include "train/schedule.h"
 #include "train/sharded_optimizer.h"
 #include "train/source_ledger.h"
 #include "train/task.h"
+#include "train/trainables.h"
 
 namespace halftune {
 

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -66,6 +67,24 @@ void clip_to_norm(at::TensorList gradients, double norm, double limit) {
   const double factor = limit / (norm + 1e-6);
   // A plain number would be made into a tensor for each gradient, and might run out of memory half-way.
   if (factor < 1) at::_foreach_mul_(gradients, at::full({}, factor, gradients.front().options()));
+}
+
+MovingAverage::MovingAverage(const Trainables& trainables, double decay) : decay_(decay) {
+  if (decay == 0) return;
+  for (const auto& [name, tensor] : trainables.tensors()) {
+    values_[name] = live_.emplace_back(tensor.detach()).clone();
+  }
+}
+
+void MovingAverage::advance(std::int64_t update) {
+  if (values_.empty()) return;
+  // The decay ramps up, so that the untrained start is soon forgotten.
+  const auto count = static_cast<double>(update);
+  const double decay = update == 1 ? 0 : std::min(count / (count + 9), decay_);
+  std::vector<at::Tensor> averages;
+  averages.reserve(values_.size());
+  for (const auto& [name, average] : values_) averages.push_back(average);
+  at::_foreach_lerp_(averages, live_, 1 - decay);
 }
 
 }  // namespace halftune

@@ -6,8 +6,7 @@
 
 #include "device/cuda_facts.h"
 #include "device/device.h"
-#include "train/follower.h"
-#include "train/module_states.h"
+#include "train/inspection.h"
 #include "train/rescue.h"
 
 namespace halftune {

@@ -5,6 +5,7 @@
 #include "train/recovery.h"
 #include "train/saver.h"
 #include "train/source_ledger.h"
+#include "train/stepper.h"
 
 namespace halftune {
 
@@ -94,5 +95,8 @@ class Trainer {
   Seconds preview_time_{};
   Seconds validation_time_{};
 };
+
+// The life of every process but the first. It ends with the team, by ProcessGroupEnded.
+[[noreturn]] void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel);
 
 }  // namespace halftune

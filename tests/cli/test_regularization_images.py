@@ -25,7 +25,7 @@ def times_in(folder):
 def test_they_are_drawn_once_and_never_by_check(project, tmp_path):
     folder = tmp_path / "class"
     settings = class_dataset(folder, generate=3, trigger="a toy") | {"train__steps": 2}
-    assert "will draw 3 regularization images" in str(project.check(**settings)["warnings"])
+    assert "will generate 3 regularization images" in str(project.check(**settings)["warnings"])
     assert not folder.exists()
 
     events = project.train(**settings)

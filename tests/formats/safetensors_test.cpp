@@ -110,14 +110,14 @@ RC_GTEST_PROP(Safetensors, AnyDamageIsReadOrRefusedCleanly, (bool keeps_length_t
 TEST(KeyDialects, RefuseAnEndlessListOfBlocks) {
   TensorTable tensors;
   for (int block = 0; block < 129; ++block) tensors[concat("encoder.down.", block, ".weight")] = {};
-  EXPECT_THAT([&] { canonical_vae(tensors); }, refuses_with("limit of 128 blocks"));
+  EXPECT_THAT([&] { stable_diffusion::canonical_vae(tensors); }, refuses_with("limit of 128 blocks"));
 }
 
 TEST(KeyDialects, TheRealSdxlProjectionIsMarkedAsTransposed) {
   const fs::path path = shared_data("weights/sdxl_real_fragment/stable_diffusion_sdxl_ldm_base.safetensors");
   SKIP_WITHOUT(path);
-  const TensorTable clip =
-      canonical_clip(tensors_under(read_safetensors(path).tensors, "conditioner.embedders.1.model."));
+  const TensorTable clip = stable_diffusion::canonical_clip(
+      tensors_under(read_safetensors(path).tensors, "conditioner.embedders.1.model."));
   ASSERT_EQ(clip.size(), 1);
   const StoredTensor& projection = clip.at("text_projection.weight");
   EXPECT_TRUE(projection.transposed);

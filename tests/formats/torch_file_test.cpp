@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/pickle.h"
+#include "formats/pickled/pickle.h"
 #include "formats/tensor_file.h"
 #include "tests/support/mutation.h"
 #include "tests/support/parser_promises.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "formats/file_kind.h"
+#include "formats/tensor_file.h"
 #include "formats/tensor_parsers.h"
 #include "text/clip_tokenizer.h"
 #include "text/tokenizer.h"

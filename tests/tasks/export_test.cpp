@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
-#include "export/lora_export.h"
-#include "export/read_back.h"
+#include "export/export_recipe.h"
+#include "export/writing.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

@@ -1,9 +1,8 @@
-#include "tasks/images/read_ahead.h"
-
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "tasks/images/tensor_cache.h"
 
 namespace halftune {
 namespace {

@@ -21,7 +21,9 @@ TEST(Recovery, AStepIsTakenAgainFromWhereverItRanOut) {
     SCOPED_TRACE(place);
     HungryRun run({place});
     expect_as_if_nothing_happened(run);
-    EXPECT_THAT(run.changes(), ElementsAre(testing::EndsWith("From now on, every block is recomputed.")));
+    EXPECT_THAT(
+        run.changes(),
+        ElementsAre(testing::EndsWith("From now on, every block is recomputed (gradient checkpointing).")));
     EXPECT_EQ(run.task.memory.recomputed, BlockSet::all());
   }
 }
@@ -41,8 +43,9 @@ TEST(Recovery, EachLibrarysWayToSayItIsKnownFromInsideARecomputedBlock) {
     expect_as_if_nothing_happened(run);
     EXPECT_THAT(
         run.changes(),
-        ElementsAre("Out of memory in step 2. From now on, every block is recomputed.",
-                    "Out of memory in step 3. From now on, 1 block is kept in the computer's memory."));
+        ElementsAre(
+            "Out of memory in step 2. From now on, every block is recomputed (gradient checkpointing).",
+            "Out of memory in step 3. From now on, 1 block is kept in the computer's memory."));
     EXPECT_EQ(run.checkpoint(4).run, nlohmann::json::array({2, 1, 64}));
   }
 }
@@ -136,7 +139,8 @@ TEST(Recovery, TheWayThatAPreviewFittedIsReportedOnceAndStored) {
   run.train();
   EXPECT_THAT(run.changes(),
               ElementsAre(HasSubstr("preview of step 1. From now on, previews are decoded in tiles of 32"),
-                          testing::EndsWith("step 4. From now on, every block is recomputed.")));
+                          testing::EndsWith(
+                              "step 4. From now on, every block is recomputed (gradient checkpointing).")));
   EXPECT_EQ(run.checkpoint(4).run, nlohmann::json::array({3, 0, 32}));
 }
 

@@ -61,7 +61,7 @@ TEST(Failures, AProjectThatCannotFitStillShowsItsImages) {
   EXPECT_FALSE(desk.studio->check.report()->images.empty());
   desk.click("Show the setting");
   desk.enter("Memory limit, GiB", "4");
-  desk.wait_for("Nothing is recomputed");
+  desk.wait_for("It needs no gradient checkpointing");
 }
 
 TEST(Failures, TheCheckAnnouncesADownloadAndNeverStartsOne) {

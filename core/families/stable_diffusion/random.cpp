@@ -12,7 +12,7 @@ ClipConfig clip_of(std::int64_t width, std::int64_t blocks, std::int64_t pooled_
 
 std::shared_ptr<const ImageModel> networks_of(const UNetConfig& unet, const std::vector<ClipConfig>& encoders,
                                               const VaeConfig& vae = {{128, 256, 512, 512}, 2, 32, 0.18215}) {
-  DiffusionModel model;
+  DiffusionModel model{.version = unet.added_width > 0 ? Version::sdxl : Version::sd1};
   model.unet.config = unet;
   model.vae.config = vae;
   for (const ClipConfig& config : encoders) model.text_encoders.push_back({.config = config});

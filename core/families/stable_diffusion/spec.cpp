@@ -1,6 +1,6 @@
 #include "families/registry.h"
 #include "families/stable_diffusion/files/layouts.h"
-#include "formats/file_kind.h"
+#include "formats/tensor_file.h"
 
 namespace halftune::stable_diffusion {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "export/export_folder.h"
+#include "export/writing.h"
 #include "families/stable_diffusion/files/layouts.h"
 #include "families/stable_diffusion/stored.h"
 #include "text/clip_merges.h"

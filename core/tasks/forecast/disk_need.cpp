@@ -1,8 +1,7 @@
-#include "tasks/forecast/disk_need.h"
-
 #include <algorithm>
 
-#include "train/training_bytes.h"
+#include "tasks/forecast/forecast.h"
+#include "train/memory_forecast.h"
 
 namespace halftune {
 namespace {

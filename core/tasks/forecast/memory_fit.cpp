@@ -1,8 +1,6 @@
-#include "tasks/forecast/memory_fit.h"
-
 #include "device/cuda_tuning.h"
 #include "device/device.h"
-#include "tasks/forecast/memory_remedies.h"
+#include "tasks/forecast/forecast.h"
 
 namespace halftune {
 namespace {
@@ -46,7 +44,8 @@ std::string plan_in_words(const MemoryReport& report, const RunCosts& costs, con
     forced.*blocks = plan.*blocks;
     sentences.push_back(concat("Every block is ", done, ", since ", key, " is on."));
   };
-  tell(&MemoryPlan::recomputed, report.recomputed, switches.recompute, "recomputed", "train.recompute");
+  tell(&MemoryPlan::recomputed, report.recomputed, switches.recompute, "recomputed (gradient checkpointing)",
+       "train.recompute");
   tell(&MemoryPlan::offloaded, report.offloaded, switches.offload, "offloaded", "train.offload");
   if (!chosen.empty()) {
     forced.preview = plan.preview;
@@ -57,7 +56,7 @@ std::string plan_in_words(const MemoryReport& report, const RunCosts& costs, con
                                                      plain <= report.limit ? " and leave little room" : "");
     sentences.push_back(concat(join(chosen, " and "), ", since ", reason, "."));
   }
-  if (sentences.empty()) sentences.emplace_back("Nothing is recomputed or offloaded.");
+  if (sentences.empty()) sentences.emplace_back("It needs no gradient checkpointing or offloading.");
   if (report.preview > 0 && report.previews_fit) {
     if (plan.preview.prompts_apart) sentences.emplace_back("Previews take their two prompts in turn.");
     if (plan.preview.tile_side != PreviewPlan().tile_side)

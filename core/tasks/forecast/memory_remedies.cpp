@@ -1,11 +1,10 @@
-#include "tasks/forecast/memory_remedies.h"
-
 #include <cmath>
 
 #include "device/cuda_tuning.h"
 #include "device/device.h"
 #include "project/consistency.h"
 #include "project/snapshot.h"
+#include "tasks/forecast/forecast.h"
 
 namespace halftune {
 namespace {
@@ -224,7 +223,7 @@ std::string remedies_for_shortage(const Job& job, at::Device device) {
   if (train.batch_size > 1) new_run.emplace_back("lower train.batch_size and raise train.accumulation");
   if (job.medium != Medium::text) new_run.emplace_back("lower train.resolution");
   if (train.optimizer == OptimizerKind::adamw) new_run.emplace_back("set train.optimizer = \"adamw8bit\"");
-  return concat("To go on, ", join(same_run, ", or "), new_run.empty() ? "" : ". For a new run, ",
+  return concat("To resume, ", join(same_run, ", or "), new_run.empty() ? "" : ". For a new run, ",
                 join(new_run, ", or "), ".");
 }
 

@@ -1,7 +1,6 @@
-#include "tasks/images/caption_tokenizer.h"
-
 #include <algorithm>
 
+#include "tasks/images/examples.h"
 #include "text/unicode.h"
 
 namespace halftune {

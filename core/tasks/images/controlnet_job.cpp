@@ -1,7 +1,7 @@
 #include "base/seeds.h"
 #include "data/file_names.h"
 #include "data/images/image.h"
-#include "export/export_folder.h"
+#include "export/writing.h"
 #include "tasks/images/methods.h"
 
 namespace halftune {

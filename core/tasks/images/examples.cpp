@@ -10,7 +10,7 @@
 #include "data/images/caption_marks.h"
 #include "data/images/geometry.h"
 #include "run/output_folder.h"
-#include "tasks/images/regularization_images.h"
+#include "tasks/images/render.h"
 
 namespace halftune {
 
@@ -46,7 +46,7 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
   const DatasetSettings& dataset = settings.datasets[index];
   if (const std::int64_t missing = missing_regularization_images(dataset); missing > 0) {
     unfilled_class_sets_.push_back(index);
-    warnings_.push_back(concat(dataset.path.string(), ": the base model will draw ", missing,
+    warnings_.push_back(concat(dataset.path.string(), ": the base model will generate ", missing,
                                " regularization images into it when training starts."));
     if (missing == dataset.generate) return;
   }

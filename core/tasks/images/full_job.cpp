@@ -1,6 +1,6 @@
 #include <ATen/ATen.h>
 
-#include "tasks/forecast/disk_need.h"
+#include "tasks/forecast/forecast.h"
 #include "tasks/images/methods.h"
 
 namespace halftune {

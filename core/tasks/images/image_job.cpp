@@ -7,7 +7,7 @@
 #include "data/file_names.h"
 #include "device/device.h"
 #include "tasks/images/image_task.h"
-#include "tasks/images/regularization_images.h"
+#include "tasks/images/render.h"
 #include "train/checkpoint.h"
 
 namespace halftune {

@@ -4,7 +4,6 @@
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
 #include "tasks/images/model_loader.h"
-#include "tasks/images/read_ahead.h"
 #include "tasks/images/tensor_cache.h"
 
 namespace halftune {

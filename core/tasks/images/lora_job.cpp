@@ -1,7 +1,6 @@
 #include "adapters/adapter_file.h"
 #include "tasks/images/methods.h"
 #include "tasks/module_choice.h"
-#include "tasks/new_modules.h"
 
 namespace halftune {
 namespace {

@@ -1,5 +1,3 @@
-#include "tasks/images/regularization_images.h"
-
 #include <c10/core/GradMode.h>
 
 #include <iomanip>

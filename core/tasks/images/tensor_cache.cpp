@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/error.h"
-#include "formats/safetensors_unsynced.h"
+#include "formats/safetensors.h"
 
 namespace halftune {
 
@@ -61,6 +61,28 @@ void TensorCache::trim(std::int64_t limit_bytes, Channel& channel) const {
     channel.warn(concat("This run's encoded inputs take ", readable_bytes(total),
                         ", more than cache.limit_gib. They are kept until another run needs the room."));
   }
+}
+
+void ReadAhead::start(Reads reads) {
+  results_ = {};
+  // Where no thread can be had, the reads are made when they are needed.
+  results_ = std::async(std::launch::async | std::launch::deferred, [reads = std::move(reads)] {
+    std::map<std::string, NamedTensors> results;
+    for (const auto& [key, read] : reads) {
+      try {
+        results[key] = read();
+      } catch (const std::exception&) {
+        results[key] = {};
+      }
+    }
+    return results;
+  });
+}
+
+NamedTensors ReadAhead::find(const std::string& key) const {
+  if (!results_.valid()) return {};
+  const auto found = results_.get().find(key);
+  return found != results_.get().end() ? found->second : NamedTensors();
 }
 
 }  // namespace halftune

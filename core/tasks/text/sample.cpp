@@ -2,7 +2,7 @@
 #include "device/out_of_memory.h"
 #include "tasks/model_kind.h"
 #include "tasks/text/text_export.h"
-#include "tasks/text/writer.h"
+#include "tasks/text/text_model.h"
 
 namespace halftune {
 

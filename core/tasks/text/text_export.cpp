@@ -7,9 +7,7 @@
 #include <set>
 
 #include "base/text_encoding.h"
-#include "export/export_folder.h"
-#include "export/planned_tensors.h"
-#include "export/read_back.h"
+#include "export/writing.h"
 #include "formats/gguf.h"
 #include "formats/public_names.h"
 

@@ -3,10 +3,9 @@
 #include "base/hash.h"
 #include "project/consistency.h"
 #include "tasks/module_choice.h"
-#include "tasks/new_modules.h"
 #include "tasks/text/text_export.h"
+#include "tasks/text/text_model.h"
 #include "tasks/text/text_task.h"
-#include "tasks/text/writer.h"
 #include "train/checkpoint.h"
 
 namespace halftune {

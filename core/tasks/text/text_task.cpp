@@ -7,7 +7,7 @@
 
 #include "run/output_folder.h"
 #include "tasks/text/text_export.h"
-#include "tasks/text/writer.h"
+#include "tasks/text/text_model.h"
 #include "tasks/trial.h"
 
 namespace halftune {

@@ -1,7 +1,6 @@
-#include "tasks/text/writer.h"
-
 #include <algorithm>
 
+#include "tasks/text/text_model.h"
 #include "text/unicode.h"
 
 namespace halftune {

@@ -1,9 +1,9 @@
-#include "train/optimizers/adafactor.h"
-
 #include <ATen/ATen.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "train/optimizers/optimizers.h"
 
 namespace halftune {
 

@@ -1,9 +1,9 @@
-#include "train/optimizers/adamw.h"
-
 #include <ATen/ATen.h>
 
 #include <map>
 #include <vector>
+
+#include "train/optimizers/optimizers.h"
 
 namespace halftune {
 

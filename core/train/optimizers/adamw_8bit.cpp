@@ -1,12 +1,10 @@
-#include "train/optimizers/adamw_8bit.h"
-
 #include <ATen/ATen.h>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "train/optimizers/adamw.h"
+#include "train/optimizers/optimizers.h"
 
 namespace halftune {
 namespace {

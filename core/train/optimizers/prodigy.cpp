@@ -1,12 +1,10 @@
-#include "train/optimizers/prodigy.h"
-
 #include <ATen/ATen.h>
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
-#include "train/optimizers/adamw.h"
+#include "train/optimizers/optimizers.h"
 
 namespace halftune {
 namespace {

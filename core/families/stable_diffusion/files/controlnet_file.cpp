@@ -4,10 +4,8 @@
 #include "families/stable_diffusion/files/layouts.h"
 #include "families/stable_diffusion/files/names.h"
 #include "formats/config_ledger.h"
-#include "formats/file_kind.h"
 #include "formats/model_layout.h"
 #include "formats/tensor_file.h"
-#include "formats/weight_scales.h"
 
 namespace halftune::stable_diffusion {
 namespace {

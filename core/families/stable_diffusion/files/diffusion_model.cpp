@@ -4,9 +4,7 @@
 
 #include "families/stable_diffusion/files/layouts.h"
 #include "families/stable_diffusion/files/names.h"
-#include "formats/file_kind.h"
 #include "formats/tensor_file.h"
-#include "formats/weight_scales.h"
 
 namespace halftune::stable_diffusion {
 namespace {

@@ -8,7 +8,7 @@
 #include "families/stable_diffusion/files/layouts.h"
 #include "families/stable_diffusion/files/names.h"
 #include "formats/config_ledger.h"
-#include "formats/weight_scales.h"
+#include "formats/tensor_file.h"
 
 namespace halftune::stable_diffusion {
 namespace {

@@ -1,10 +1,9 @@
-#include "formats/zip_archive.h"
-
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 
 #include "formats/byte_reader.h"
+#include "formats/pickled/torch_archive.h"
 
 namespace halftune {
 namespace {

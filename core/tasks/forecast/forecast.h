@@ -27,4 +27,20 @@ RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter);
 MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
                            bool resumes = false);
 
+// For a job that is over the limit: the changes of settings under which it is forecast to fit, in sentences.
+std::string memory_remedies(const Job& job, const RunPlan& plan, const Adapter& adapter,
+                            const MemoryLimit& limit, bool resumes);
+
+// For a run that ran out of memory although it was forecast to fit, so that no forecast can be trusted.
+std::string remedies_for_shortage(const Job& job, at::Device device);
+
+// Of a safetensors file that holds the tensors in that precision.
+std::int64_t file_bytes(const NamedTensors& tensors, Precision precision);
+
+// An upper estimate, for a run from the beginning.
+DiskNeed disk_need(const Job& job, const RunPlan& plan, const Adapter& adapter);
+
+// Set if the run's output may not fit.
+std::optional<std::string> disk_warning(const DiskNeed& need, const fs::path& output_folder);
+
 }  // namespace halftune

@@ -1,8 +1,10 @@
-#include "engine/trainer_options.h"
+#include "engine/run_options.h"
 
 #include "project/schema.h"
+#include "tasks/forecast/forecast.h"
 
 namespace halftune {
+
 namespace {
 
 bool gradients_pass_through_fp16(const Job& job, const PrecisionPlan& plan, const Adapter& adapter) {
@@ -61,6 +63,21 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
           .data_fingerprint = record.fingerprints.data,
           .first_processes = train.first_processes,
           .previews_average = settings.preview.ema};
+}
+
+RecoveryOptions recovery_options(const Job& job, const Adapter& adapter, at::Device device,
+                                 RunRecord& record) {
+  const auto note = [&record](std::int64_t step, const MemoryPlan& memory) {
+    if (RunPlan plan = record.plan(); plan.memory != memory) {
+      plan.memory = memory;
+      record.plans.erase(record.plans.upper_bound(step), record.plans.end());
+      record.plans[step] = plan;
+    }
+    return record_json(record);
+  };
+  return {.thriftier = [&job, &adapter](const RunPlan& plan) { return job.thriftier_plan(plan, adapter); },
+          .record = note,
+          .remedies = remedies_for_shortage(job, device)};
 }
 
 }  // namespace halftune

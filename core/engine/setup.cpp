@@ -1,4 +1,4 @@
-#include "engine/device_setup.h"
+#include "engine/setup.h"
 
 #include "base/strings.h"
 #include "device/cuda_loading.h"

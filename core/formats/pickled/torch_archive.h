@@ -5,9 +5,18 @@
 #include <string>
 #include <string_view>
 
-#include "formats/pickle.h"
+#include "base/files.h"
+#include "formats/pickled/pickle.h"
 
 namespace halftune {
+
+struct ZipEntry {
+  Bytes bytes;
+  bool encoded = false;  // compressed or encrypted, so the bytes are not its content
+};
+
+// The files of an archive by name, in place. Throws InputError. `path` is only for messages.
+std::map<std::string_view, ZipEntry> list_zip(Bytes archive, const fs::path& path);
 
 // What torch.save writes: a pickle whose tensors refer, by key, to blocks of bytes that lie outside it.
 struct TorchArchive {

@@ -1,4 +1,4 @@
-#include "formats/strided_tensor.h"
+#include "formats/pickled/strided_tensor.h"
 
 #include <algorithm>
 #include <cstring>

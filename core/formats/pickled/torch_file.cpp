@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "formats/strided_tensor.h"
+#include "formats/pickled/strided_tensor.h"
+#include "formats/pickled/torch_archive.h"
 #include "formats/tensor_parsers.h"
-#include "formats/torch_archive.h"
 
 namespace halftune {
 namespace {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "base/choices.h"
+#include "base/files.h"
+#include "formats/safetensors.h"
 #include "nn/tensor_io.h"
 
 // Tensors that are computed only as they are written, so that a whole model never lies in memory.
@@ -34,5 +37,27 @@ void write_planned(const fs::path& path, const PlannedTensors& tensors, Metadata
 
 // For tensors that are written in another way. Throws RunError.
 void require_finite(const NamedTensors& tensors, const fs::path& path);
+
+// The files of an export that is a folder, by their paths inside it.
+struct FolderPlan {
+  std::map<std::string, std::string> texts;
+  // An empty one stands for a file that only an earlier export may have.
+  std::map<std::string, std::function<void(const fs::path&)>> writers;
+  // An earlier export is then replaced file by file, and not as a whole.
+  bool spares_hidden_files = false;
+};
+
+// Throws InputError if the path holds anything but an earlier export of those names.
+void require_replaceable(const fs::path& path, const FolderPlan& plan);
+
+// A new folder appears whole. An earlier export must be replaceable.
+void write_export_folder(const fs::path& path, const FolderPlan& plan);
+
+// Throws RunError, and deletes the file, unless `matches` can read it and finds it as it was written.
+void require_read_back(const fs::path& path, const std::function<bool()>& matches);
+
+// The same, for a file that should hold those tensors or those bytes.
+void verify_written(const fs::path& path, const TensorTable& tensors);
+void verify_written(const fs::path& path, std::string_view bytes);
 
 }  // namespace halftune

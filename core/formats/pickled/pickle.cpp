@@ -1,4 +1,4 @@
-#include "formats/pickle.h"
+#include "formats/pickled/pickle.h"
 
 #include <algorithm>
 #include <cstring>

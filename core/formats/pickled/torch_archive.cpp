@@ -1,9 +1,8 @@
-#include "formats/torch_archive.h"
+#include "formats/pickled/torch_archive.h"
 
 #include <algorithm>
 
 #include "formats/tensor_parsers.h"
-#include "formats/zip_archive.h"
 
 namespace halftune {
 namespace {
