@@ -24,7 +24,7 @@ if(HALFTUNE_GPU_CHECK_ONLY)
   halftune_module(tasks TORCH ONLY "(losses|model_task|module_choice).cpp"
                   LINKS halftune_adapters halftune_families halftune_train)
 else()
-  halftune_module(project LINKS halftune_base PkgConfig::toml fmt::fmt)
+  halftune_module(project LINKS halftune_registry PkgConfig::toml fmt::fmt)
   halftune_module(text WITHOUT sentencepiece_reader.cpp LINKS halftune_base PkgConfig::pcre2 PkgConfig::utf8proc
                   protozero ${CMAKE_DL_LIBS})
   if(HALFTUNE_SANITIZE)

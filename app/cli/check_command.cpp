@@ -147,7 +147,7 @@ void print_what_trains(const CheckReport& report, const Settings& settings) {
                        fmt::format("the word \"{}\", {}", embedding_token(settings), parameters));
     case TaskKind::full:
       return print_row("Trains",
-                       fmt::format("the denoiser{}: {}",
+                       fmt::format("the {}{}: {}", family_named(report.model.family).network,
                                    settings.adapter.text_encoder ? " and the text encoders" : "", layers));
   }
 }

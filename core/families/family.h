@@ -53,6 +53,7 @@ struct FamilySpec {
   std::string name;   // in --json and in checkpoints
   std::string title;  // for users
   Medium medium = Medium::images;
+  std::string network = "transformer";  // what users call its first component
   std::vector<TaskKind> tasks = {TaskKind::lora};
   std::vector<ComponentSpec> components;  // what an adapter mainly changes comes first
   TargetSets targets;
@@ -86,6 +87,9 @@ const FamilySpec* find_family(const ModelFiles& files, Medium medium);
 
 // Throws InputError, which says what the files hold instead.
 const FamilySpec& detect_family(const ModelFiles& files, Medium medium);
+
+// Of every family, with "controlnet", each once.
+std::vector<std::string> component_names();
 
 // As in "A, B or C".
 std::string family_titles(Medium medium);

@@ -68,6 +68,16 @@ const FamilySpec& detect_family(const ModelFiles& files, Medium medium) {
   refuse_unknown_folder(files);
 }
 
+std::vector<std::string> component_names() {
+  std::vector<std::string> names = {"controlnet"};
+  for (const FamilySpec& family : families()) {
+    for (const ComponentSpec& component : family.components) {
+      if (std::ranges::count(names, component.name) == 0) names.push_back(component.name);
+    }
+  }
+  return names;
+}
+
 std::string family_titles(Medium medium) {
   std::vector<std::string> titles;
   for (const FamilySpec& family : families()) {

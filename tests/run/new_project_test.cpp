@@ -10,7 +10,7 @@ class CheckingEngine final : public Engine {
  public:
   CheckReport check(const Project& project, const std::stop_token&) const override {
     during_check();
-    return {.model = {.resolution = 512},
+    return {.model = {.family = "sd1", .resolution = 512},
             .images = std::vector<CheckedImage>(12),
             .device = "cpu",
             .steps = project.settings.train.steps.value_or(0)};

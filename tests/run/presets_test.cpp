@@ -90,8 +90,10 @@ TEST(Presets, ACpuGetsFewAndCheapPreviewsHoweverMuchMemoryItHas) {
 
 TEST(Presets, FollowTheModel) {
   EXPECT_EQ(preset_for({}).train.min_snr_gamma, 5);
-  EXPECT_EQ(preset_for({.model = {.zero_terminal_snr = true, .resolution = 768}}).train.min_snr_gamma, 0);
-  const Settings toy = preset_for({.model = {.resolution = 64}, .gpu_gib = 0});
+  EXPECT_EQ(preset_for({.model = {.family = "sd1", .zero_terminal_snr = true, .resolution = 768}})
+                .train.min_snr_gamma,
+            0);
+  const Settings toy = preset_for({.model = {.family = "sd1", .resolution = 64}, .gpu_gib = 0});
   EXPECT_EQ(toy.train.learning_rate, 4e-3);
   EXPECT_EQ(toy.train.threads, 1);
   EXPECT_EQ(toy.adapter.targets.preset, TargetPreset::all);
@@ -183,7 +185,8 @@ TEST(Presets, TheBaseIsTheMostExactThatFits) {
 TEST(Presets, SetNoKeyThatTheirTaskIgnores) {
   for (const TaskKind task : {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full}) {
     for (const Goal goal : {Goal::character, Goal::style, Goal::object}) {
-      for (const ModelSummary& model : {Situation().model, sdxl_model(), {.resolution = 64}}) {
+      for (const ModelSummary& model :
+           {Situation().model, sdxl_model(), {.family = "sd1", .resolution = 64}}) {
         for (const double gpu_gib : {0, 4, 80}) {
           const Settings settings =
               preset_for({.task = task, .goal = goal, .model = model, .gpu_gib = gpu_gib});

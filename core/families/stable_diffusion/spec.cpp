@@ -20,6 +20,7 @@ nlohmann::ordered_json controlnet_facts(const TensorTable& file) {
 FamilySpec relative(Version version, const std::string& title, std::int64_t text_width) {
   return {.name = name_of(version),
           .title = title,
+          .network = "UNet",
           .tasks = {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full},
           .components = {{"unet", ComponentKind::denoiser},
                          {"vae", ComponentKind::vae},
@@ -39,7 +40,8 @@ FamilySpec relative(Version version, const std::string& title, std::int64_t text
               [version](const ModelFiles& files) {
                 if (files.file) return identify(*files.file).kind == FileKind::checkpoint;
                 const nlohmann::json config = files.config(unet_config_name);
-                return !config.empty() && version_of_config(config) == version;
+                const bool has_unet = !config.empty() || files.config(pipeline_index_name).contains("unet");
+                return has_unet && version_of_config(config) == version;
               },
           .unsupported =
               [](const ModelFiles& files) {

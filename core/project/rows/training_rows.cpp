@@ -1,4 +1,5 @@
 #include "base/strings.h"
+#include "families/family.h"
 #include "project/fields.h"
 #include "project/rows/rows.h"
 
@@ -13,7 +14,9 @@ bool is_device(std::string_view text) {
 }
 
 bool is_module_path(std::string_view text) {
-  return std::ranges::all_of(split(text, '.'), [](const std::string& part) {
+  const TextList parts = split(text, '.');
+  if (std::ranges::count(component_names(), parts.front()) == 0) return false;
+  return std::ranges::all_of(parts, [](const std::string& part) {
     return !part.empty() && part.find_first_not_of(word_characters) == std::string::npos;
   });
 }
@@ -23,7 +26,7 @@ bool is_module_path(std::string_view text) {
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> training_rows() {
   const TextRule device_rule{"auto, cpu, cuda or cuda:N", is_device};
-  const TextRule module_rule{"a component that check lists, or a path inside one", is_module_path};
+  const TextRule module_rule{concat(join(component_names(), ", "), " or a path inside one"), is_module_path};
   return {
       {.key = "train.steps",
        .field = field(&Settings::train, &TrainSettings::steps),
