@@ -51,7 +51,7 @@ bool runs_text_encoder(const TaskSpec& spec) { return spec.adapts_all || spec.me
 void add_modules(Adapter& adapter, const TaskSpec& spec, const NamedTensors& shapes) {
   std::vector<std::string> layers;
   for (const auto& [name, weight] : shapes) {
-    if (weight.dim() > 1) layers.push_back(name.substr(0, name.rfind('.')));
+    if (weight.dim() > 1 && name.ends_with(".weight")) layers.push_back(name.substr(0, name.rfind('.')));
   }
   const Targets targets{spec.adapts_all || !spec.model.images ? TargetPreset::all : TargetPreset::attention};
   for (const std::string& path : matching_modules(layers, targets, family_named(spec.model.family))) {

@@ -99,8 +99,8 @@ AdapterModule read_module(const std::string& name, const StoredModule& stored, c
         return entry.second.dim() < (kind->spec.exact.contains(entry.first) ? 1 : 2) ||
                entry.second.numel() == 0;
       })) {
-    throw InputError("a matrix of ", name, " is missing or empty, or it joins two kinds of adapter, such as ",
-                     "LoKr with DoRA. Download it again, or use an adapter of one kind.");
+    throw InputError("a matrix of ", name, " is missing or empty, so the file is damaged; or it joins two ",
+                     "kinds, such as LoKr with DoRA, which Halftune lacks. Use a whole adapter of one kind.");
   }
   options.require_kind(kind->spec.type);
   kind->after_reading(tensors, stored.is_table, metadata);
@@ -137,6 +137,8 @@ AdapterModules read_adapter_file(const fs::path& path, const AdaptableModel& mod
     std::vector<std::string> foreign;
     for (const auto& [key, tensor] : file.tensors) {
       if (key == "v_pred" || key == "ztsnr" || key.starts_with(bundle_prefix)) continue;
+      if (key.ends_with(".w_norm"))
+        throw InputError("trains norms too (LyCORIS's train_norm), which Halftune lacks. Use one without.");
       if (!path_by_name.contains(take_tensor(key, tensor, stored).value_or(""))) foreign.push_back(key);
     }
     if (!foreign.empty()) {

@@ -136,7 +136,7 @@ class Dora final : public AdapterKind {
   // Only its shape tells which a dora_scale is. PEFT normalises a table of embeddings by its columns.
   void after_reading(NamedTensors& tensors, bool is_table, const Metadata& file) const override {
     auto magnitude = tensors.extract(magnitude_name(tensors));
-    const at::Tensor values = magnitude.mapped();
+    const at::Tensor& values = magnitude.mapped();
     if (magnitude.key() == of_columns && (values.dim() == 1 || values.size(0) > 1)) {
       const auto arguments = file.find("ss_network_args");
       const bool of_base =

@@ -25,6 +25,7 @@ struct ModelSummary {
 };
 
 // A network of a model. Its name starts its modules' paths, and is its folder in a diffusers model.
+// As there, a VAE is "vae", and the name of a text encoder starts with "text_encoder".
 struct ComponentSpec {
   std::string name;
   ComponentKind kind = ComponentKind::denoiser;

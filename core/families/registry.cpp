@@ -18,7 +18,7 @@ namespace {
   if (index.empty()) {
     throw InputError(
         folder.string(), ": is not a diffusers model: it has no model_index.json. Name a ",
-        "checkpoint file, the folder that holds that file, or a language model's folder with its ",
+        "checkpoint file, the folder that holds model_index.json, or a language model's folder with its ",
         "config.json.");
   }
   const std::string pipeline = index.value("_class_name", nlohmann::json()).dump();

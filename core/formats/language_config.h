@@ -57,6 +57,7 @@ struct DecoderTraits {
   bool reads_mlp_bias = false;
   bool projection_bias = false;
   bool head_norms = false;
+  std::string own_keys;  // of config.json, which the family reads itself, with spaces between
 };
 
 // Says what the model is, if its config.json shows that it is quantised or writes no text. Otherwise empty.
@@ -65,6 +66,7 @@ std::string unsupported_decoder(const nlohmann::json& config);
 // These two throw InputError, with no path in it, and the JSON library's errors.
 LanguageConfig read_language_config(const nlohmann::json& config, const DecoderTraits& traits);
 // The warnings of keys that are passed over.
-std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config);
+std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config,
+                                                const DecoderTraits& traits);
 
 }  // namespace halftune

@@ -11,11 +11,15 @@ constexpr std::string_view only_lora =
     "Halftune trains only LoRA, DoRA, LoKr and LoHa for SD 1.x, 2.x and SDXL.";
 
 // Returns whether it is LyCORIS's.
-bool take_network_module(KeyScope& keys) {
+bool take_network_module(Draft& draft, KeyScope& keys) {
   const SourceKey module = keys["network_module"];
   const bool is_lycoris = module.lower().starts_with("lycoris");
   // Trainers that wrap sd-scripts put their own package in front.
   const std::string name = module.lower();
+  if (name.ends_with("networks.lokr") || name.ends_with("networks.loha")) {
+    draft.set(module, "adapter.kind", name.substr(name.rfind('.') + 1));
+    return false;
+  }
   if (name.ends_with("networks.lora_fa") || name.ends_with("networks.dylora")) {
     module.approximated("Halftune trains an ordinary LoRA, with both matrices whole.");
   } else if (module && !is_lycoris && !name.ends_with("networks.lora") && name != "network.lora" &&
@@ -30,7 +34,6 @@ void take_lycoris_kind(Draft& draft, const KeyScope& arguments) {
   const SourceKey algorithm = arguments["algo"];
   if (algorithm.equals("lokr") || algorithm.equals("loha")) {
     draft.set(algorithm, "adapter.kind", algorithm.lower());
-    if (algorithm.equals("lokr")) take_lokr_factor(draft, arguments["factor"]);
     return;
   }
   if (algorithm && !algorithm.equals("lora") && !algorithm.equals("locon"))
@@ -57,12 +60,12 @@ void take_network_dropout(Draft& draft, const KeyScope& keys, bool is_locon) {
   }
 }
 
-void take_lycoris_preset(Draft& draft, SourceKey preset) {
-  const TextTable targets = {{"full", "all"},
+void take_lycoris_preset(Draft& draft, SourceKey preset, bool convolutions) {
+  const TextTable targets = {{"full", convolutions ? "all" : "default"},
                              {"attn-mlp", "default"},
                              {"unet-transformer-only", "default"},
                              {"attn-only", "attention"}};
-  if (draft.translate(preset, "adapter.targets", targets) && preset.equals("full")) {
+  if (draft.translate(preset, "adapter.targets", targets) && preset.equals("full") && convolutions) {
     preset.approximated(
         "The targets \"all\" leave out the UNet's first and last convolution and its time embedding.");
   }
@@ -101,19 +104,20 @@ void take_adapter_rank(Draft& draft, SourceKey rank, SourceKey whole) {
 
 void read_kohya_network(Draft& draft, KeyScope& keys) {
   keys.expand_arguments("network_args", keys["network_args"].words());
-  const bool is_lycoris = take_network_module(keys);
+  const bool is_lycoris = take_network_module(draft, keys);
   KeyScope arguments = keys.under("network_args");
   AdapterSettings& adapter = draft.settings.adapter;
 
   keys.add_defaults({{"network_dim", "4"}, {"network_alpha", "1"}});
   if (is_lycoris) take_lycoris_kind(draft, arguments);
+  if (adapter.kind == AdapterType::lokr) take_lokr_factor(draft, arguments["factor"]);
   take_adapter_rank(draft, keys["network_dim"], arguments["full_matrix"]);
   // An alpha of 0 means the rank.
   const auto take_alpha = [&](SourceKey key, const char* setting, std::int64_t rank) {
     if (key) draft.set(key, setting, key.number() == 0 ? static_cast<double>(rank) : key.number());
   };
   take_alpha(keys["network_alpha"], "adapter.alpha", adapter.rank);
-  if ((adapter.kind == AdapterType::lokr || adapter.kind == AdapterType::loha) &&
+  if (is_lycoris && (adapter.kind == AdapterType::lokr || adapter.kind == AdapterType::loha) &&
       !arguments["bypass_mode"].flag()) {
     keys.unused("network_dropout network_args.dropout", "LyCORIS has it for this algo only in bypass_mode.");
   } else {
@@ -123,14 +127,16 @@ void read_kohya_network(Draft& draft, KeyScope& keys) {
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
   if (only_text_encoder) {
     draft.set(keys["network_train_text_encoder_only"], "adapter.targets", TextList{"*.encoder.layers.*"});
-  } else if (is_lycoris && !arguments["conv_dim"].equals("0")) {
+  } else if (is_lycoris) {
     arguments.add_defaults({{"preset", "full"}});
-    take_lycoris_preset(draft, arguments["preset"]);
+    take_lycoris_preset(draft, arguments["preset"], !arguments["conv_dim"].equals("0"));
   } else if (arguments["conv_dim"].is_on()) {
     draft.set(arguments["conv_dim"], "adapter.targets", std::string("all"));
     arguments.add_defaults({{"conv_alpha", "1"}});
   }
-  if (adapter.targets.preset == TargetPreset::all) {
+  if (adapter.kind == AdapterType::lokr && arguments["full_matrix"].flag()) {
+    arguments.unused("conv_dim conv_alpha", "With full_matrix, convolutions train whole matrices too.");
+  } else if (adapter.targets.preset == TargetPreset::all) {
     draft.copy(arguments["conv_dim"], "adapter.conv_rank");
     take_alpha(arguments["conv_alpha"] ? arguments["conv_alpha"] : keys["network_alpha"],
                "adapter.conv_alpha", adapter.conv_rank.value_or(adapter.rank));

@@ -103,7 +103,10 @@ void take_kohya_lora_optimizer(Draft& draft, KeyScope& keys) {
       network["loraplus_unet_lr_ratio"].is_on() ? network["loraplus_unet_lr_ratio"] : ratio;
   const SourceKey text_ratio =
       network["loraplus_text_encoder_lr_ratio"].is_on() ? network["loraplus_text_encoder_lr_ratio"] : ratio;
-  take_kohya_optimizer(draft, keys, rate, text_encoder_rate, unet_ratio.is_on() ? unet_ratio : SourceKey());
+  const AdapterType kind = draft.settings.adapter.kind;
+  const bool has_plus = unet_ratio.is_on() && (kind == AdapterType::lora || kind == AdapterType::dora);
+  if (unet_ratio.is_on() && !has_plus) unet_ratio.dropped("Halftune has LoRA+ only for LoRA and DoRA.");
+  take_kohya_optimizer(draft, keys, rate, text_encoder_rate, has_plus ? unet_ratio : SourceKey());
   const double taken_ratio = draft.settings.train.lora_plus;
   if (!draft.settings.adapter.text_encoder) {
     text_ratio.unused("The text encoder is not trained.");

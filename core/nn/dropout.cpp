@@ -8,6 +8,10 @@ namespace halftune {
 
 Dropout::Dropout(double rate, const std::vector<std::uint64_t>& example_seeds, at::Device device) {
   if (rate == 0) return;
+  if (device.is_meta()) {
+    pools_ = at::empty({std::ssize(example_seeds), pool_size}, device);
+    return;
+  }
   std::vector<at::Tensor> pools;
   pools.reserve(example_seeds.size());
   for (const std::uint64_t seed : example_seeds) {

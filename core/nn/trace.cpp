@@ -216,8 +216,7 @@ PassOutline trace(at::Device target, TraceMode mode, const std::function<void()>
     outline.weights += weight.first;
     offloadable[weight.second] += weight.first;
   }
-  // A block that runs twice has its weights once.
-  for (PassOutline::Block& block : outline.blocks) block.weights = std::exchange(offloadable[block.path], 0);
+  for (PassOutline::Block& block : outline.blocks) block.weights = offloadable[block.path];
   return outline;
 }
 

@@ -30,7 +30,7 @@ void flatten(const Setting& setting, const TomlNode& table, const std::string& p
 // A number or a switch in quotes, or a choice in capitals, can mean only one thing. "1.000" steps cannot.
 SettingValue meant_by(const Setting& setting, const std::string& text) {
   const SettingKind kind = setting.field.kind;
-  const std::string lower = ascii_lower(text);
+  std::string lower = ascii_lower(text);
   if (kind == SettingKind::choice && std::ranges::count(setting.field.choices, lower) > 0) return lower;
   if (kind == SettingKind::boolean && (lower == "true" || lower == "false")) return lower == "true";
   if (const auto whole = parse_number<std::int64_t>(text); whole && kind == SettingKind::integer)

@@ -57,7 +57,7 @@ class Fields {
 
  private:
   static Json in_form(Json json, Form form) {
-    if (form == Form::null_if_empty && json == "") return nullptr;
+    if (form == Form::null_if_empty && json == Json("")) return nullptr;
     if (form != Form::whole_if_possible) return json;
     const auto number = json.get<double>();
     return std::abs(number) < 0x1p53 && number == std::floor(number) ? Json(static_cast<std::int64_t>(number))

@@ -41,24 +41,24 @@ NamedTensors denoising_problem(const NoiseProcess& process, const TrainSettings&
   if (train.noise_offset > 0)
     noise += train.noise_offset * normal_noise({1, latents.size(1), 1, 1}, offset_seed);
   const auto number = [](double value) { return at::full({1}, value, at::kFloat); };
-  return {{"noisy", process.noisy(latents, noise, timestep)},
-          {"target", process.target(latents, noise, timestep)},
+  return {{noisy_name, process.noisy(latents, noise, timestep)},
+          {"problem.target", process.target(latents, noise, timestep)},
           {mask_name, at::ones_like(latents.narrow(1, 0, 1))},
-          {"timestep", number(timestep)},
-          {"threshold", number(huber_threshold(process, train, timestep))},
-          {"weight", number(process.loss_weight(timestep, train.min_snr_gamma))}};
+          {timestep_name, number(timestep)},
+          {"problem.threshold", number(huber_threshold(process, train, timestep))},
+          {"problem.weight", number(process.loss_weight(timestep, train.min_snr_gamma))}};
 }
 
 BatchLoss denoising_loss(const at::Tensor& prediction, const NamedTensors& problems, LossKind kind) {
-  at::Tensor each = (prediction - problems.at("target")).square();
+  at::Tensor each = (prediction - problems.at("problem.target")).square();
   if (kind != LossKind::mse) {
-    const at::Tensor threshold = problems.at("threshold").view({-1, 1, 1, 1});
+    const at::Tensor threshold = problems.at("problem.threshold").view({-1, 1, 1, 1});
     each = 2 * ((each + threshold.square()).sqrt() - threshold);
     if (kind == LossKind::huber) each = each * threshold;
   }
   const at::Tensor& mask = problems.at(mask_name);
   const at::Tensor masked = (each * mask).mean({1, 2, 3});
-  return {masked * problems.at("weight"), masked.detach() / mask.mean({1, 2, 3}).clamp_min(1e-12)};
+  return {masked * problems.at("problem.weight"), masked.detach() / mask.mean({1, 2, 3}).clamp_min(1e-12)};
 }
 
 bool trains_text_encoder(const NamedTensors& trainables) {
@@ -75,7 +75,7 @@ Denoiser::Denoiser(const ImageModel& model, const WeightSource& weights, const N
 at::Tensor Denoiser::prediction(const Batch& batch, const Pass& pass) const {
   Condition condition = batch.tensors;
   if (encode_text) condition.merge(encode_text(batch.texts, trains_text ? pass : Pass{.watch = pass.watch}));
-  return predict(condition.at("noisy"), condition.at("timestep"), condition, pass);
+  return predict(condition.at(noisy_name), condition.at(timestep_name), condition, pass);
 }
 
 TextEncoding trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,

@@ -18,8 +18,10 @@ NamedTensors denoising_problem(const NoiseProcess& process, const TrainSettings&
                                const at::Tensor& latents, double timestep, std::uint64_t noise_seed,
                                std::uint64_t offset_seed);
 
-// In a problem: weights of one channel, at the size of the latents.
-inline constexpr const char* mask_name = "mask";
+// A problem shares its batch with a family's condition, so its names are kept apart from those.
+inline constexpr const char* noisy_name = "problem.noisy";
+inline constexpr const char* timestep_name = "problem.timestep";
+inline constexpr const char* mask_name = "problem.mask";  // weights of one channel, at the latents' size
 
 // An error is the mean over what is not masked, with no weight for the timestep.
 BatchLoss denoising_loss(const at::Tensor& prediction, const NamedTensors& problems, LossKind kind);

@@ -53,8 +53,9 @@ PrecisionPlan with_overrides(PrecisionPlan plan, const PrecisionSettings& settin
   for (const auto& [module, precision] : settings.overrides) {
     const auto inside = tensors.lower_bound(module + ".");
     if (inside == tensors.end() || !is_within(inside->first, module)) {
+      const std::string& example = std::next(tensors.begin(), std::ssize(tensors) / 2)->first;
       throw InputError("precision.overrides: this model has no module \"", module, "\". Use ", components,
-                       ", or a path inside one, as halftune check and the inspector show them.");
+                       ", or a path inside one, such as ", example.substr(0, example.rfind('.')), ".");
     }
     plan.rules[module] = {precision, "precision.overrides"};
   }

@@ -58,7 +58,7 @@ TEST_P(AdapterKinds, StartAsNothingAndKeepNoTensorOfTheWeightsSize) {
                .rank = 2,
                .alpha = 2,
                .generator = seeded_generator(4),
-               .weight = [&] { return weight; },
+               .weight = [&] { return weight.detach(); },
                .for_peft = for_peft});
   const at::Tensor plain = layer(input);
 

@@ -154,6 +154,14 @@ TEST(SdScripts, TakesTheKindsOfLycoris) {
   expect_settings(with("'algo=lokr', 'factor=8'"), "adapter.kind=lokr; adapter.factor=8; adapter.rank=16");
   expect_settings(with("'algo=lokr', 'factor=-1'", 10000), "adapter.factor=auto; adapter.rank=1024");
   expect_settings(with("'algo=lokr', 'full_matrix=True'"), "adapter.rank=1024");
+  expect_settings(with("'algo=lokr', 'full_matrix=True', 'conv_dim=4'"), "adapter.conv_rank=auto");
+  expect_settings(with("'algo=lokr', 'preset=attn-only', 'conv_dim=0'"), "adapter.targets=attention");
+  expect_settings(with("'algo=lokr', 'conv_dim=0'"), "adapter.targets=default");
+  const Import own =
+      import_alone("network_module = 'networks.lokr'\nnetwork_args = ['factor=4', 'loraplus_lr_ratio=4']");
+  expect_settings(own, "adapter.kind=lokr; adapter.factor=4; adapter.targets=default; train.lora_plus=1");
+  expect_fate(own, Fate::not_carried, "network_args.loraplus_lr_ratio");
+  expect_settings(import_alone("network_module = 'networks.loha'"), "adapter.kind=loha");
   expect_settings(with("'dora_wd=True'"), "adapter.kind=dora; adapter.dropout=0.1");
   expect_fate(with("'dora_wd=True'"), Fate::approximated, "network_args.dora_wd");
   expect_fate(with("'dora_wd=True', 'wd_on_output=False'"), Fate::carried, "network_args.dora_wd");

@@ -141,5 +141,19 @@ TEST(Trace, CountsLoadedWeightsButNotThoseThatAreTuned) {
   EXPECT_EQ(outline.weights, quantised_bytes + map_bytes / 2);
 }
 
+TEST(Trace, FetchesABlockEachTimeThatItRuns) {
+  const auto plan = PrecisionPlan::uniform({"model"}, Precision::fp32, "");
+  const PassOutline outline = trace(at::kCUDA, TraceMode::inference, [&] {
+    const Weights weights("model", fetch_shapes(), plan, at::kMeta);
+    const Block<Linear> first(weights.block("first"), 64, 64, Bias::without);
+    const Block<Linear> second(weights.block("second"), 64, 64, Bias::without);
+    second(first(blank_map(), Pass()), Pass());
+    second(first(at::empty({640, 64}, at::kMeta), Pass()), Pass());
+  });
+  const BlockSet both = BlockSet::all();
+  EXPECT_EQ(resident_weights(outline, both), 0);
+  EXPECT_EQ(peak_bytes(outline, {}, both) - peak_bytes(outline, {}, {}), 2 * map_bytes);
+}
+
 }  // namespace
 }  // namespace halftune

@@ -197,6 +197,15 @@ def test_a_file_of_a_kind_that_is_lacking_is_refused_by_name(tiny, tmp_path, mor
     assert named in refusal("merge", "--model", model.file, "--adapter", file, "--out", tmp_path / "merged")
 
 
+def test_trained_norms_are_refused_by_name(tiny, tmp_path):
+    model, file = tiny("sd1"), tmp_path / "adapter.safetensors"
+    add_lycoris(model.pipeline(), "lokr", file, lora_dim=1)
+    save_file(load_file(file) | {"lora_unet_conv_norm_out.w_norm": torch.zeros(32)}, file)
+    assert "train_norm" in refusal(
+        "merge", "--model", model.file, "--adapter", file, "--out", tmp_path / "merged"
+    )
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_untrained_result_is_refused(text_project, kind):
     tiny_steps = {"train__learning_rate": 1e-12, "train__steps": 1, "output__dtype": "fp16"}

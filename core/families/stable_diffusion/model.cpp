@@ -19,6 +19,7 @@ Networks::Networks(DiffusionModel shaped_by) : model(std::move(shaped_by)) {
 // Every piece keeps its 77 states, and the pooled vector comes from the first, as in ComfyUI.
 EncodeText Networks::text_encoder(const WeightSource& weights) const {
   std::vector<std::pair<ClipTextEncoder, std::int64_t>> encoders;
+  encoders.reserve(model.text_encoders.size());
   for (const auto& stored : model.text_encoders) {
     encoders.emplace_back(ClipTextEncoder(weights(text_encoder_name(encoders.size())), stored.config),
                           stored.config.pad_id);

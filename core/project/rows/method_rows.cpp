@@ -28,9 +28,11 @@ std::vector<Setting> method_rows() {
       {.key = "adapter.factor",
        .field = field(&Settings::adapter, &AdapterSettings::factor),
        .label = "LoKr factor",
-       .help = "The side of LoKr's small matrix. A lower one learns more and makes a larger file.",
-       .details = "It is an upper limit where it does not divide a layer's width. From a rank of half the "
-                  "other matrix's longer side on, that matrix trains whole.",
+       .help = "The side of LoKr's small matrix. A low one, such as 4, learns more and makes a larger file.",
+       .details =
+           "It is an upper limit where it does not divide a layer's width. From a rank of half the "
+           "other matrix's longer side on, that matrix trains whole, and `adapter.alpha` does not scale it. "
+           "LyCORIS's -1 is `\"auto\"`, which makes the smallest file.",
        .range = Range{1, 1024},
        .when_unset = "the most even split",
        .tasks = {TaskKind::lora}},

@@ -1,4 +1,5 @@
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include <algorithm>
 #include <set>
@@ -63,7 +64,7 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
 at::Tensor blank(at::IntArrayRef shape) { return at::empty(shape, at::kMeta); }
 
 void encode_blank_image(const ModelLoader& loader, Size size) {
-  const c10::NoGradGuard no_grad;
+  const at::NoGradGuard no_grad;
   loader.networks().vae_encoder(loader)(blank({1, 3, size.height, size.width}));
 }
 
@@ -71,8 +72,8 @@ void encode_blank_image(const ModelLoader& loader, Size size) {
 Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, const TokenIds& caption,
                   Condition example) {
   example.merge(job.model.networks().placement(size, {}, size));
-  example["noisy"] = blank(job.model.networks().latent_shape(1, size));
-  example["timestep"] = blank({1});
+  example[noisy_name] = blank(job.model.networks().latent_shape(1, size));
+  example[timestep_name] = blank({1});
   if (job.takes_controls()) example[control_name] = blank({1, 3, size.height, size.width});
   example = uploaded(Batch{example}, at::kMeta).tensors;
   return {batched(std::vector(count, example)), std::vector(count, caption)};

@@ -34,7 +34,9 @@ const Settings& add_word_to_triggers(Settings& settings, const CaptionTokenizer&
 std::unique_ptr<StoredImageModel> model_for_task(const Settings& settings) {
   auto model = open_image_model(settings.model, begun_model_fingerprint(settings));
   if (model->family().trains(settings.task)) return model;
-  throw InputError("task: ", name_of(settings.task), " is not for ", model->summary.title, ". Use lora.");
+  const auto tasks = model->family().tasks | std::views::transform(name_of<TaskKind>);
+  throw InputError("task: ", name_of(settings.task), " is not for ", model->summary.title, ". Use ",
+                   join(tasks, " or "), ".");
 }
 
 }  // namespace

@@ -10,7 +10,8 @@ std::vector<std::string> adaptable_modules(const StoredImageModel& model) {
   constexpr std::string_view suffix = ".weight";
   std::vector<std::string> modules;
   for (const auto& [name, tensor] : model.shapes) {
-    if (tensor.dim() < 2 || is_within(name, "vae") || name.find(".embeddings.") != std::string::npos) {
+    if (tensor.dim() < 2 || !name.ends_with(suffix) || is_within(name, "vae") ||
+        name.find(".embeddings.") != std::string::npos) {
       continue;
     }
     modules.push_back(name.substr(0, name.size() - suffix.size()));
