@@ -58,7 +58,10 @@ void QueueWatch::take(std::vector<QueuedJob> jobs, bool has_runner) {
   jobs_ = std::move(jobs);
   has_runner_ = has_runner;
   problem_.clear();
-  if (has_runner || std::ranges::count(jobs_, JobStatus::waiting, &QueuedJob::status) == 0) starting_ = false;
+  // The runner may take its first job between the two readings.
+  const bool has_work =
+      running_job() != nullptr || std::ranges::count(jobs_, JobStatus::waiting, &QueuedJob::status) > 0;
+  if (has_runner || !has_work) starting_ = false;
   if (starting_ && since_started_.hasExpired(runner_patience_milliseconds)) {
     starting_ = false;
     notices_.post({.topic = queue_topic,

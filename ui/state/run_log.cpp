@@ -217,7 +217,8 @@ RunLog stored_log(const History& history, std::int64_t id) {
              .medium = run.medium,
              .stored_status = run.status,
              .stored_id = id,
-             .as_of = std::time(nullptr)};
+             // A run may yet be written within this second.
+             .as_of = std::time(nullptr) - 1};
   history.replay(id, [&](const Event& event) { log.add(event); });
   if (run.status == RunStatus::running) log.remote = remote_state(run.project);
   return log;
