@@ -80,9 +80,13 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persist
   }
   at::Tensor sums;
   persist([&] {
-    sums = values.empty() ? at::zeros({2}, at::dtype(at::kDouble).device(device_))
-                          : at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
-                                .sum(1, false, at::kDouble);
+    // Not with ?:, where GCC 12 destroys a braced list of tensors out of its scope if the call throws.
+    if (values.empty()) {
+      sums = at::zeros({2}, at::dtype(at::kDouble).device(device_));
+    } else {
+      sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
+                 .sum(1, false, at::kDouble);
+    }
   });
   settings.sum_over_shards(sums);
 
