@@ -16,7 +16,9 @@ enum class AdapterType { lora, dora, lokr, loha };
 enum class Precision { fp16, bf16, fp32 };
 enum class Quantisation { none, int8, nf4 };
 enum class BasePrecision { fp16, bf16, fp32, int8, nf4 };
-enum class Prediction { epsilon, v };
+enum class Prediction { epsilon, v, flow };
+enum class Variant { base, distilled };
+enum class TimestepSampling { logit_normal, uniform };
 enum class Schedule { constant, linear, cosine, cosine_with_restarts };
 enum class OptimizerKind { adamw, adamw8bit, adafactor, prodigy };
 enum class LossKind { mse, huber, smooth_l1 };
@@ -39,7 +41,9 @@ constexpr auto spellings(AdapterType) { return spelled("lora", "dora", "lokr", "
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
 constexpr auto spellings(Quantisation) { return spelled("none", "int8", "nf4"); }
 constexpr auto spellings(BasePrecision) { return spelled("fp16", "bf16", "fp32", "int8", "nf4"); }
-constexpr auto spellings(Prediction) { return spelled("epsilon", "v"); }
+constexpr auto spellings(Prediction) { return spelled("epsilon", "v", "flow"); }
+constexpr auto spellings(Variant) { return spelled("base", "distilled"); }
+constexpr auto spellings(TimestepSampling) { return spelled("logit_normal", "uniform"); }
 constexpr auto spellings(Schedule) { return spelled("constant", "linear", "cosine", "cosine_with_restarts"); }
 constexpr auto spellings(OptimizerKind) { return spelled("adamw", "adamw8bit", "adafactor", "prodigy"); }
 constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1"); }

@@ -6,6 +6,9 @@
 
 // What is known of the model families without LibTorch. The hub, presets, importers and window read this.
 namespace halftune {
+namespace flow {
+struct Description;
+}
 
 struct ModelSummary {
   std::string family;  // its FamilySpec::name
@@ -16,7 +19,8 @@ struct ModelSummary {
   std::string prediction_evidence;
   bool prediction_guessed = false;  // where either is as likely
   bool zero_terminal_snr = false;
-  std::int64_t resolution = 0;  // that it was trained at
+  std::int64_t resolution = 0;                     // that it was trained at
+  std::optional<Variant> variant = Variant::base;  // unset if nothing says
   // Of a language model.
   std::int64_t parameters = 0;
   std::int64_t context_length = 0;
@@ -50,6 +54,12 @@ struct ImagePresets {
   double embedding_rate = 0;
 };
 
+// How images are usually generated.
+struct UsualSampling {
+  std::int64_t steps = 20;
+  double guidance = 7;
+};
+
 struct FamilySpec {
   std::string name;   // in --json and in checkpoints
   std::string title;  // for users
@@ -59,6 +69,15 @@ struct FamilySpec {
   std::vector<ComponentSpec> components;  // what an adapter mainly changes comes first
   TargetSets targets;
   ImagePresets presets;
+
+  std::vector<std::string> idle_keys;  // settings of its medium that do nothing for it
+  std::int64_t side_multiple = 8;      // of an image, in pixels
+  bool prefers_bf16 = false;
+  bool takes_references = false;
+  UsualSampling base_sampling;
+  std::optional<UsualSampling> distilled_sampling;  // unset: it has no distilled form
+  std::string training_adapter;                     // the hub id of the usual one, if there is any
+  std::shared_ptr<const flow::Description> flow;    // of a flow-matching transformer
 
   // Relatives may all claim a file, and leave it to the opening to tell them apart.
   std::function<bool(const ModelFiles&)> detect;

@@ -16,6 +16,12 @@ using Condition = NamedTensors;
 // In a condition: the image that steers a ControlNet, from 0 to 1. A batch of 1 serves all.
 inline constexpr const char* control_name = "control";
 
+// In a condition: the clean latents of an edit's reference images, counted from 0.
+inline std::string reference_name(std::size_t index) { return concat("reference.", index); }
+
+// In a condition, while an image is generated: the timesteps that this step goes to.
+inline constexpr const char* next_timestep_name = "next_timestep";
+
 // These hold their weights, and must outlive the backward pass.
 using EncodeText = std::function<Condition(const std::vector<TokenIds>& texts, const Pass&)>;
 using EncodeImage = std::function<LatentMoments(const at::Tensor& pixels)>;
@@ -35,7 +41,7 @@ class ImageModel {
   // The trainables may hold a network of their own, such as a ControlNet. Only their shapes are read.
   virtual Predict denoiser(const WeightSource& weights, const NamedTensors& trainables) const = 0;
 
-  // How many states a text becomes. Only texts of one length share a batch.
+  // How many states a text becomes. Only texts of one length share a pass.
   virtual std::int64_t text_length(const TokenIds& text) const = 0;
   // What the denoiser is told of how an image was fitted to its size. On the CPU.
   virtual Condition placement(Size /*original*/, const Crop& /*crop*/, Size /*target*/) const { return {}; }
@@ -47,6 +53,8 @@ class ImageModel {
   }
 
   std::shared_ptr<const NoiseProcess> noise;
+  // Where lengths are many, sorting by them would leave batches short. A batch then takes several passes.
+  bool batches_by_text_length = true;
   std::int64_t latent_channels = 0;
   std::int64_t pixels_per_latent = 0;  // along one side
 };

@@ -38,6 +38,9 @@ class StoredImageModel {
   virtual const ImageModel& networks() const = 0;
   virtual TokenIds tokenize(std::string_view text) const = 0;
 
+  // Whether only its first `longest_text` tokens are read.
+  virtual bool is_cut(std::string_view /*text*/) const { return false; }
+
   // Whether no pass reads the tensor of that full path, as with a text encoder's skipped block.
   virtual bool is_unread(const std::string& /*path*/) const { return false; }
 
@@ -61,6 +64,7 @@ class StoredImageModel {
 
   fs::path path;  // as the user named it
   ModelSummary summary;
+  std::int64_t longest_text = 0;
   std::vector<ModelComponent> components;  // in the order of the spec's
   std::vector<std::string> unused;         // tensors that belong to no component or layer
   std::vector<std::string> warnings;

@@ -163,7 +163,6 @@ LanguageConfig read_language_config(const json& config, const DecoderTraits& tra
 std::vector<std::string> review_language_config(const fs::path& path, const json& config,
                                                 const DecoderTraits& traits) {
   KnownKeys keys = decoder_keys();
-  keys.used += " " + traits.own_keys;
   std::vector<std::string> warnings = review_config(path, config, keys);
   const std::vector<std::string> unknown =
       unknown_keys(rope_parameters(config),

@@ -57,7 +57,6 @@ struct DecoderTraits {
   bool reads_mlp_bias = false;
   bool projection_bias = false;
   bool head_norms = false;
-  std::string own_keys;  // of config.json, which the family reads itself, with spaces between
 };
 
 // Says what the model is, if its config.json shows that it is quantised or writes no text. Otherwise empty.

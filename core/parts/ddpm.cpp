@@ -128,8 +128,9 @@ at::Tensor Ddpm::sample(const Sampling& sampling, at::IntArrayRef shape, const P
   for (std::int64_t step = 0; step < sampling.steps; ++step) {
     const double level = levels[step].sigma;
     const double next = levels[step + 1].sigma;
-    const at::Tensor clean =
-        denoised(latents, predict(latents / std::hypot(level, 1.0), levels[step].timestep), level);
+    const at::Tensor clean = denoised(
+        latents, predict(latents / std::hypot(level, 1.0), levels[step].timestep, levels[step + 1].timestep),
+        level);
 
     at::Tensor goal = clean;
     if (multistep && step > 0 && next > 0) {

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/choices.h"
+#include "formats/flow_schedule.h"
 
 // How noise is added to latents and taken off again. Tensors are fp32, on the CPU. Timesteps run from 0,
 // which is nearly clean, to 1000.
@@ -13,6 +14,9 @@ namespace halftune {
 struct TimestepRange {
   std::int64_t first = 0;
   std::int64_t end = 1000;
+  // How flow matching draws from it.
+  TimestepSampling sampling = TimestepSampling::logit_normal;
+  std::optional<double> shift;  // unset: the schedule's
 };
 
 struct Sampling {
@@ -21,7 +25,7 @@ struct Sampling {
   std::uint64_t seed = 0;
 };
 
-using Predictor = std::function<at::Tensor(const at::Tensor& noisy, double timestep)>;
+using Predictor = std::function<at::Tensor(const at::Tensor& noisy, double timestep, double next_timestep)>;
 
 class NoiseProcess {
  public:
@@ -47,5 +51,9 @@ class NoiseProcess {
 
 // DDPM with the scaled linear schedule. It trains on whole timesteps.
 std::shared_ptr<const NoiseProcess> make_ddpm(Prediction prediction, bool zero_terminal_snr);
+
+// Rectified flow: latents are (1 - sigma) * clean + sigma * noise at the timestep 1000 * sigma, and the
+// target is noise - clean. A token is a square of `patch` latents a side.
+std::shared_ptr<const NoiseProcess> make_flow(FlowSchedule schedule, std::int64_t patch);
 
 }  // namespace halftune

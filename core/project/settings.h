@@ -14,7 +14,10 @@ namespace halftune {
 
 struct ModelSettings {
   fs::path path;
-  fs::path vae;                          // empty: the model's own
+  fs::path vae;                    // empty: the model's own
+  fs::path text_encoder;           // empty: the model's own, or one that lies near it
+  std::optional<Variant> variant;  // unset: as its files say
+  fs::path training_adapter;
   std::optional<Prediction> prediction;  // unset: detected
   Switch zero_terminal_snr = Switch::automatic;
   std::int64_t clip_skip = 1;
@@ -37,6 +40,7 @@ struct DatasetSettings {
   fs::path masks;
   bool alpha_mask = false;
   fs::path controls;  // empty: Canny edges
+  fs::path references;
   bool prior = false;
   std::int64_t generate = 0;
   std::int64_t overlap = 0;
@@ -108,7 +112,9 @@ struct TrainSettings {
   HuberSchedule huber_schedule = HuberSchedule::snr;
   double noise_offset = 0;
   std::int64_t min_timestep = 0;
-  std::int64_t max_timestep = 1000;        // the first that is not drawn
+  std::int64_t max_timestep = 1000;  // the first that is not drawn
+  TimestepSampling timestep_sampling = TimestepSampling::logit_normal;
+  std::optional<double> timestep_shift;    // unset: the family's
   std::optional<std::int64_t> resolution;  // unset: the model's own
   bool buckets = true;
   bool pack = false;
@@ -164,7 +170,8 @@ struct PreviewSettings {
   std::int64_t every = 250;          // 0: none
   std::vector<std::string> prompts;  // empty: from the first example
   std::string negative_prompt;
-  fs::path controls;  // empty: those of the dataset
+  fs::path controls;    // empty: those of the dataset
+  fs::path references;  // likewise
   bool ema = true;
   Sampler sampler = Sampler::dpmpp_2m_karras;
   std::int64_t steps = 20;

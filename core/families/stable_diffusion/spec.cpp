@@ -18,38 +18,40 @@ nlohmann::ordered_json controlnet_facts(const TensorTable& file) {
 }
 
 FamilySpec relative(Version version, const std::string& title, std::int64_t text_width) {
-  return {.name = name_of(version),
-          .title = title,
-          .network = "UNet",
-          .tasks = {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full},
-          .components = {{"unet", ComponentKind::denoiser},
-                         {"vae", ComponentKind::vae},
-                         {"text_encoder", ComponentKind::text_encoder}},
-          // kohya's sets.
-          .targets = {.attention = {"*.attn[12].*", "*.self_attn.*"},
-                      .standard = {"*.attentions.*", "*.encoder.layers.*"},
-                      .all = {"*.attentions.*", "*.encoder.layers.*", "*.resnets.*", "*samplers.*"},
-                      .examples = "to_q, unet.*.attn2.*"},
-          .presets = {.frozen_gib = 2,
-                      .step_gib = 2,
-                      .gib_for_pairs = 12,
-                      .gib_for_controlnet_batches = 24,
-                      .trains_text_encoder = true,
-                      .embedding_rate = 2e-3},
-          .detect =
-              [version](const ModelFiles& files) {
-                if (files.file) return identify(*files.file).kind == FileKind::checkpoint;
-                const nlohmann::json config = files.config(unet_config_name);
-                const bool has_unet = !config.empty() || files.config(pipeline_index_name).contains("unet");
-                return has_unet && version_of_config(config) == version;
-              },
-          .unsupported =
-              [](const ModelFiles& files) {
-                return files.file ? "" : unsupported_unet_config(files.path, files.config(unet_config_name));
-              },
-          .summarise = [](const ModelFiles& files) { return summary_of(open_diffusion_model(files)); },
-          .controlnet_facts = controlnet_facts,
-          .text_width = text_width};
+  return {
+      .name = name_of(version),
+      .title = title,
+      .network = "UNet",
+      .tasks = {TaskKind::lora, TaskKind::controlnet, TaskKind::embedding, TaskKind::full},
+      .components = {{"unet", ComponentKind::denoiser},
+                     {"vae", ComponentKind::vae},
+                     {"text_encoder", ComponentKind::text_encoder}},
+      // kohya's sets.
+      .targets = {.attention = {"*.attn[12].*", "*.self_attn.*"},
+                  .standard = {"*.attentions.*", "*.encoder.layers.*"},
+                  .all = {"*.attentions.*", "*.encoder.layers.*", "*.resnets.*", "*samplers.*"},
+                  .examples = "to_q, unet.*.attn2.*"},
+      .presets = {.frozen_gib = 2,
+                  .step_gib = 2,
+                  .gib_for_pairs = 12,
+                  .gib_for_controlnet_batches = 24,
+                  .trains_text_encoder = true,
+                  .embedding_rate = 2e-3},
+      .idle_keys = {"model.text_encoder", "model.variant", "train.timestep_sampling", "train.timestep_shift"},
+      .detect =
+          [version](const ModelFiles& files) {
+            if (files.file) return identify(*files.file).kind == FileKind::checkpoint;
+            const nlohmann::json config = files.config(unet_config_name);
+            const bool has_unet = !config.empty() || files.config(pipeline_index_name).contains("unet");
+            return has_unet && version_of_config(config) == version;
+          },
+      .unsupported =
+          [](const ModelFiles& files) {
+            return files.file ? "" : unsupported_unet_config(files.path, files.config(unet_config_name));
+          },
+      .summarise = [](const ModelFiles& files) { return summary_of(open_diffusion_model(files)); },
+      .controlnet_facts = controlnet_facts,
+      .text_width = text_width};
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ bool has_varying_crops(const ImageJob& job) {
 ExampleMaker::ExampleMaker(const ImageJob& job, InputEncoder& inputs)
     : job_(job),
       model_(job.model.networks()),
-      timesteps_{job.settings.train.min_timestep, job.settings.train.max_timestep},
+      timesteps_{job.settings.train.min_timestep, job.settings.train.max_timestep,
+                 job.settings.train.timestep_sampling, job.settings.train.timestep_shift},
       inputs_(inputs),
       crops_vary_(has_varying_crops(job)) {}
 
@@ -83,7 +84,7 @@ void ExampleMaker::cache_captions(Channel& channel) {
       "encoding captions", [&](const CaptionedImage& image) { inputs_.text(image.tokens, channel); },
       channel);
   for (const DatasetSettings& dataset : job_.settings.datasets) {
-    if (dataset.caption_dropout > 0) inputs_.text({}, channel);
+    if (dataset.caption_dropout > 0) inputs_.text(job_.tokenizer.encode(""), channel);
   }
 }
 

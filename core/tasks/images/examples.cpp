@@ -25,10 +25,10 @@ Examples::Examples(const Settings& settings, const StoredImageModel& model, cons
   std::vector<std::int64_t> groups;
   for (std::size_t index = 0; index < images_.size(); ++index) {
     const CaptionedImage& image = images_[index];
+    const ImageModel& networks = model.networks();
+    const std::int64_t length = networks.batches_by_text_length ? networks.text_length(image.tokens) : 0;
     const std::int64_t group =
-        group_numbers
-            .try_emplace({image.bucket, model.networks().text_length(image.tokens)}, group_numbers.size())
-            .first->second;
+        group_numbers.try_emplace({image.bucket, length}, group_numbers.size()).first->second;
     groups.insert(groups.end(), image.repeats, group);
     image_of_example_.insert(image_of_example_.end(), image.repeats, index);
   }

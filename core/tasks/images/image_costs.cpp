@@ -135,9 +135,10 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
   constexpr std::int64_t smallest_file = 4096;
   const ImageModel& networks = model.networks();
   const bool caches_text = !trains_text_encoder(trainables);
+  const TokenIds empty = tokenizer.encode("");
   std::int64_t empty_text_bytes = 0;
   for (const auto& [name, tensor] :
-       trace_text(networks, ModelLoader{model, plan.precision, at::kMeta}, {}, plan.device).shapes)
+       trace_text(networks, ModelLoader{model, plan.precision, at::kMeta}, empty, plan.device).shapes)
     empty_text_bytes += tensor.numel() * tensor.element_size();
   std::int64_t bytes = 0;
   std::set<TokenIds> captions;
@@ -148,8 +149,8 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
       const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
       bytes += (dataset.flip ? 2 : 1) * (maps * latents[2] * latents[3] * 4 + smallest_file);
       if (caches_text && captions.insert(image.tokens).second)
-        bytes +=
-            empty_text_bytes * networks.text_length(image.tokens) / networks.text_length({}) + smallest_file;
+        bytes += empty_text_bytes * networks.text_length(image.tokens) / networks.text_length(empty) +
+                 smallest_file;
     }
   }
   return bytes;

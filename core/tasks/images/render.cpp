@@ -76,12 +76,13 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
   std::vector<Condition> batches = guidance_batches(loader, request, plan.prompts_apart);
   const at::Tensor control = request.control ? pixels_of(*request.control) / 255 : at::Tensor();
   std::vector<at::Tensor> sides;
-  const auto try_to_predict = [&](const at::Tensor& latents, double timestep) {
+  const auto try_to_predict = [&](const at::Tensor& latents, double timestep, double next) {
     return attempt(loader.device, [&] {
       std::vector<at::Tensor> outputs;
       for (Condition batch : batches) {
         const at::Tensor copies = latents.to(loader.device).repeat({batch_size(batch), 1, 1, 1});
         if (control.defined()) batch[control_name] = control.to(loader.device);
+        batch[next_timestep_name] = at::full({copies.size(0)}, next, copies.options());
         outputs.push_back(
             predict(copies, at::full({copies.size(0)}, timestep, copies.options()), batch, pass));
       }
@@ -89,12 +90,12 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
     });
   };
   std::int64_t done = 0;
-  const auto guided = [&](const at::Tensor& latents, double timestep) {
+  const auto guided = [&](const at::Tensor& latents, double timestep, double next) {
     channel.throw_if_stopping();
-    std::optional<Shortage> shortage = try_to_predict(latents, timestep);
+    std::optional<Shortage> shortage = try_to_predict(latents, timestep, next);
     if (shortage && batch_size(batches.front()) > 1) {
       batches = guidance_batches(loader, request, /*apart=*/true);
-      shortage = try_to_predict(latents, timestep);
+      shortage = try_to_predict(latents, timestep, next);
       plan.prompts_apart = !shortage;
     }
     if (shortage) throw image_too_large(*shortage);

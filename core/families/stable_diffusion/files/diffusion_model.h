@@ -2,6 +2,7 @@
 
 #include "families/family.h"
 #include "formats/model_config.h"
+#include "formats/stored_component.h"
 
 // One UNet, VAE and CLIP serve the three versions, shaped by these records.
 namespace halftune::stable_diffusion {
@@ -38,14 +39,6 @@ struct ControlNetConfig {
   UNetConfig encoder;  // its up_depths are unused
   // Of the network that reads the control image. Each after the first halves the image's sides.
   std::vector<std::int64_t> hint_widths;
-};
-
-template <typename Config>
-struct StoredComponent {
-  fs::path origin;      // for messages
-  TensorTable tensors;  // under diffusers' names
-  Config config;
-  std::vector<std::string> warnings;
 };
 
 // A Stable Diffusion model as it lies on disk, whichever layout it came in. Opening one reads only headers.
