@@ -160,10 +160,8 @@ LanguageConfig read_language_config(const json& config, const DecoderTraits& tra
   return model;
 }
 
-std::vector<std::string> review_language_config(const fs::path& path, const json& config,
-                                                const DecoderTraits& traits) {
-  KnownKeys keys = decoder_keys();
-  std::vector<std::string> warnings = review_config(path, config, keys);
+std::vector<std::string> review_language_config(const fs::path& path, const json& config) {
+  std::vector<std::string> warnings = review_config(path, config, decoder_keys());
   const std::vector<std::string> unknown =
       unknown_keys(rope_parameters(config),
                    "rope_type type rope_theta partial_rotary_factor factor original_max_position_embeddings "

@@ -65,7 +65,6 @@ std::string unsupported_decoder(const nlohmann::json& config);
 // These two throw InputError, with no path in it, and the JSON library's errors.
 LanguageConfig read_language_config(const nlohmann::json& config, const DecoderTraits& traits);
 // The warnings of keys that are passed over.
-std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config,
-                                                const DecoderTraits& traits);
+std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config);
 
 }  // namespace halftune

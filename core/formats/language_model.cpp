@@ -89,7 +89,7 @@ StoredLanguageModel open_language_model(const fs::path& folder, const DecoderTra
   const fs::path file = folder / "config.json";
   const nlohmann::json config = read_json(file);
   model.config = blaming(file, [&] { return read_language_config(config, traits); });
-  model.warnings = blaming(file, [&] { return review_language_config(file, config, traits); });
+  model.warnings = blaming(file, [&] { return review_language_config(file, config); });
   model.tensors = read_weights(model.folder, ComponentKind::language_model);
   std::erase_if(model.tensors,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });

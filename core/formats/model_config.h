@@ -8,6 +8,8 @@
 // The records that shape the VAE and CLIP.
 namespace halftune {
 
+enum class VaeKind { kl, kl_shifted, kl_patched, wan, wan_rgba };
+
 struct VaeConfig {
   std::vector<std::int64_t> channels;
   std::int64_t resnets = 2;  // in each encoder level; the decoder has one more

@@ -11,7 +11,7 @@ TEST(Ddpm, HasThePublishedEnds) {
   EXPECT_NEAR(schedule->sigma(999), 14.614641, 1e-6);
   // The Karras sampler finds its timesteps from their sigmas.
   std::vector<double> asked;
-  schedule->sample({Sampler::dpmpp_2m_karras, 2}, {1}, [&](const at::Tensor& noisy, double timestep) {
+  schedule->sample({Sampler::dpmpp_2m_karras, 2}, {1}, [&](const at::Tensor& noisy, double timestep, double) {
     asked.push_back(timestep);
     return noisy;
   });
