@@ -37,7 +37,7 @@ foreach(plugin arrow-reader sentencepiece-reader halftune-cuda-controls halftune
     install(TARGETS ${plugin} DESTINATION lib/halftune)
   endif()
 endforeach()
-foreach(resource clip-merges.txt demo help text-demo)
+foreach(resource clip-merges.txt demo help qwen-tokenizer t5-tokenizer text-demo)
   halftune_install_resource(${resource})
 endforeach()
 

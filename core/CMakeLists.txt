@@ -26,7 +26,7 @@ if(HALFTUNE_GPU_CHECK_ONLY)
 else()
   halftune_module(project LINKS halftune_registry PkgConfig::toml fmt::fmt)
   halftune_module(text WITHOUT sentencepiece_reader.cpp LINKS halftune_base PkgConfig::pcre2 PkgConfig::utf8proc
-                  protozero ${CMAKE_DL_LIBS})
+                  OpenSSL::Crypto protozero ${CMAKE_DL_LIBS})
   if(HALFTUNE_SANITIZE)
     target_compile_definitions(halftune_text PRIVATE HALFTUNE_SANITIZE)
   endif()

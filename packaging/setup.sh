@@ -53,7 +53,10 @@ install_packages() {
   apt_install "${missing[@]}" || die "could not install them. Install them yourself, then run this again."
 }
 
-has_clip_merges() { [[ $(sha256sum 2>/dev/null <"$VENV/clip-merges.txt") == "$CLIP_MERGES_SHA256 "* ]]; }
+has_checksum() { [[ $(sha256sum 2>/dev/null <"$VENV/$1") == "$2 "* ]]; }
+has_clip_merges() { has_checksum clip-merges.txt "$CLIP_MERGES_SHA256"; }
+has_qwen_tokenizer() { has_checksum qwen-tokenizer/tokenizer.json "$QWEN_TOKENIZER_SHA256"; }
+has_t5_tokenizer() { has_checksum t5-tokenizer/tokenizer.json "$T5_TOKENIZER_SHA256"; }
 
 download_clip_merges() {
   if has_clip_merges; then return 0; fi
@@ -62,6 +65,24 @@ download_clip_merges() {
   pip download --quiet --no-deps --dest "$VENV/wheels" "open_clip_torch==$OPEN_CLIP_VERSION"
   "$VENV/bin/python" "$ROOT/packaging/extract_clip_merges.py" "$VENV"/wheels/open_clip_torch-"$OPEN_CLIP_VERSION"-*.whl \
     "$VENV/clip-merges.txt" "$CLIP_MERGES_SHA256"
+}
+
+make_tokenizer() { "$VENV/bin/python" "$ROOT/packaging/make_tokenizer.py" "$1" "$2" "$VENV/$1-tokenizer" "$3"; }
+
+download_qwen_tokenizer() {
+  if has_qwen_tokenizer; then return 0; fi
+  say "downloading Qwen's vocabulary from the qwen-agent wheel (7 MB)"
+  rm -rf "$VENV/wheels"
+  pip download --quiet --no-deps --dest "$VENV/wheels" "qwen-agent==$QWEN_AGENT_VERSION"
+  make_tokenizer qwen "$VENV"/wheels/qwen_agent-"$QWEN_AGENT_VERSION"-*.whl "$QWEN_TOKENIZER_SHA256"
+}
+
+# Some networks reach PyPI but not the hub, and most models do without this.
+download_t5_tokenizer() {
+  if has_t5_tokenizer; then return 0; fi
+  say "downloading T5's vocabulary from the Hugging Face hub (1 MB)"
+  make_tokenizer t5 "${HF_ENDPOINT:-https://huggingface.co}/$T5_TOKENIZER" "$T5_TOKENIZER_SHA256" ||
+    say "going on without it, so Anima's single files will not open. HF_ENDPOINT can name a mirror of the hub."
 }
 
 download_cuda_headers() {
@@ -98,6 +119,8 @@ install_for_product() {
   [[ -n ${HALFTUNE_TORCH:-} ]] || once "cccl-$CUDA_CCCL_VERSION" download_cuda_headers
   fetch_arrow
   has_clip_merges || locked "$VENV.lock" download_clip_merges
+  has_qwen_tokenizer || locked "$VENV.lock" download_qwen_tokenizer
+  has_t5_tokenizer || locked "$VENV.lock" download_t5_tokenizer
   link "$VENV" "$DEPS/venv"
   link "$VENV/clip-merges.txt" "$DEPS/clip-merges.txt"
   locked "$DEPS/.lock" copy_header_only_libraries

@@ -7,6 +7,10 @@ CUDA_CCCL_VERSION=13.0.85
 OPEN_CLIP_VERSION=4.3.0
 LLAMA_CPP_VERSION=9222
 CLIP_MERGES_SHA256=685491abbdad36159d094ecdc23bebc0dd53f8d1df35c4d74ef6036db2ba7572
+QWEN_AGENT_VERSION=0.0.34
+QWEN_TOKENIZER_SHA256=ff25a26bdf5ffe44a72b66f68d7e788e330ecb4bff120e2a57f4a54b8409385b
+T5_TOKENIZER=google-t5/t5-small/resolve/df1b051c49625cf57a3d0d8d3863ed4d13564fe4/tokenizer.json
+T5_TOKENIZER_SHA256=d2acde0d8d71dd30a711834b07781b9c89feaac33fd332f60507699282740066
 
 BUILD_PACKAGES=(
   ca-certificates ccache cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libpcre2-dev libsqlite3-dev

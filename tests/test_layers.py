@@ -129,6 +129,8 @@ FOREIGN_NAMES = {
     "core/base/choices.h": r"llama[23]|mistral",  # chat templates
     "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key
     "core/parts/rope.cpp": r"llama3",
+    "core/formats/text_encoder_file": r"qwen ?3?|llama_cpp",  # the text encoder that image families share
+    "core/text/prompt_tokenizers": r"qwen",  # a vocabulary
     "core/formats/file_kind.cpp": r".*",  # says what a file of any origin is
     "core/import/": r".*",  # other trainers' keys
     "core/text/chat_": r".*",

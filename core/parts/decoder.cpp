@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <cmath>
+
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
@@ -24,10 +26,27 @@ at::Tensor appended(at::Tensor& store, const at::Tensor& latest, std::int64_t le
   return store.slice(0, 0, length);
 }
 
+// The operands are [tokens, heads, head width], and end in the pads.
+at::Tensor padded_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
+                            std::int64_t length) {
+  const auto text = [&](const at::Tensor& tokens) { return tokens.slice(0, 0, length); };
+  const auto for_each_head = [&](const at::Tensor& shared) {
+    const std::int64_t copies = queries.size(1) / shared.size(1);
+    return text(shared).unsqueeze(2).expand({-1, -1, copies, -1}).flatten(1).unsqueeze(0);
+  };
+  const at::Tensor own = causal_attention(text(queries), text(keys), text(values), {{length}}).flatten(1);
+  const at::Tensor pads = attention_product(queries.slice(0, length).flatten(1).unsqueeze(0),
+                                            for_each_head(keys), for_each_head(values), queries.size(1));
+  return at::cat({own, pads.squeeze(0)});
+}
+
 }  // namespace
 
-DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window)
-    : head_width_(config.head_width),
+DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window,
+                           bool keeps_range)
+    : scales_outputs_(keeps_range && weights.options().dtype() == at::kHalf && !config.output_bias &&
+                      !config.feed_forward_bias),
+      head_width_(config.head_width),
       window_(window),
       attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
       qkv_(weights / "self_attn", config.width,
@@ -63,15 +82,25 @@ at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, c
     keys = appended(past->keys, keys, places.lengths.front());
     values = appended(past->values, values, places.lengths.front());
   }
-  return output_(causal_attention(queries, keys, values, {places.lengths, window_}).flatten(1), pass);
+  if (places.pads > 0)
+    return projected(output_, padded_attention(queries, keys, values, places.lengths.front()), pass);
+  return projected(output_, causal_attention(queries, keys, values, {places.lengths, window_}).flatten(1),
+                   pass);
+}
+
+at::Tensor DecoderBlock::projected(const Linear& layer, const at::Tensor& input, const Pass& pass) const {
+  if (!scales_outputs_) return layer(input, pass);
+  const at::Tensor peak =
+      at::linalg_vector_norm(input, INFINITY, {-1}, /*keepdim=*/true, at::kFloat).clamp_min(1);
+  return layer(input / peak, pass) * peak;
 }
 
 at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& places, const Pass& pass,
                                     PastTokens* past) const {
   const at::Tensor attended = states + attend(attention_norm_(states, pass), places, pass, past);
   const at::Tensor input = feed_forward_norm_(attended, pass);
-  const at::Tensor gate = gate_(input, pass);
-  return attended + down_(gated_silu(gate, up_(input, pass)), pass);
+  const at::Tensor gate = scales_outputs_ ? gate_(input, pass).to(at::kFloat) : gate_(input, pass);
+  return attended + projected(down_, gated_silu(gate, up_(input, pass)), pass);
 }
 
 Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)

@@ -13,15 +13,20 @@ class DecoderBlock {
   struct Places {
     std::vector<std::int64_t> lengths;  // of each text, with its cached tokens
     Rotation rotation;
+    std::int64_t pads = 0;  // follow a single text. They see all of it, and no token sees them.
   };
 
-  DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window);
+  // With `keeps_range`, what a block adds to the sum may pass fp16's range. It is for passes with no rescue.
+  DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window,
+               bool keeps_range = false);
   at::Tensor operator()(const at::Tensor& states, const Places& places, const Pass& pass,
                         PastTokens* past = nullptr) const;
 
  private:
   at::Tensor attend(const at::Tensor& input, const Places& places, const Pass& pass, PastTokens* past) const;
+  at::Tensor projected(const Linear& layer, const at::Tensor& input, const Pass& pass) const;
 
+  bool scales_outputs_;
   std::int64_t head_width_;
   std::int64_t window_;
   RmsNorm attention_norm_;

@@ -7,24 +7,19 @@
 #include <string_view>
 #include <vector>
 
-#include "text/bpe_lists.h"
-#include "text/merge_table.h"
-#include "text/vocabulary.h"
+#include "text/word_model.h"
 
 namespace halftune {
 
-// The "model" of a tokenizer.json: a vocabulary, and the merges that make a word into its tokens.
-class BpeModel {
+// Makes a word into its tokens by merging pairs.
+class BpeModel final : public WordModel {
  public:
   BpeModel(const nlohmann::json& part, const BpeLists& lists);
 
-  const Vocabulary& vocabulary() const { return vocabulary_; }
-
-  std::vector<BpeSymbol> tokens_of(std::string_view word) const;
-
-  // The size of a start of the word that no token reaches out of. The SentencePiece kind makes a whole
-  // document one word, which is far quicker to merge in such parts.
-  std::size_t independent_start(std::string_view word) const;
+  const Vocabulary& vocabulary() const override { return vocabulary_; }
+  std::vector<BpeSymbol> tokens_of(std::string_view word) const override;
+  // The SentencePiece kind makes a whole document one word, which is far quicker to merge in parts.
+  std::size_t independent_start(std::string_view word) const override;
 
  private:
   bool append_bytes(std::string_view character, std::size_t at, std::vector<BpeSymbol>& symbols) const;

@@ -1,3 +1,4 @@
+#include "text/character_map.h"
 #include "text/tokenizer_parts.h"
 #include "text/tokenizer_steps.h"
 #include "text/unicode.h"
@@ -31,6 +32,8 @@ Normalizer::Normalizer(const nlohmann::json& part) {
     const std::string type = type_of_part(*step);
     if (type == "NFC") {
       steps_.emplace_back(in_nfc);
+    } else if (type == "Precompiled") {
+      steps_.emplace_back(CharacterMap(step->at("precompiled_charsmap").get<std::string>()));
     } else if (type == "Prepend") {
       steps_.emplace_back([prefix = step->at("prepend").get<std::string>()](const AlignedText& text) {
         return with_prefix(text, prefix);

@@ -77,6 +77,8 @@ PreTokenizer::PreTokenizer(const nlohmann::json& part) {
     const std::string type = type_of_part(*step);
     if (type == "Split") {
       add_cut(pattern_of_part(*step), step->at("behavior"), member_or(*step, "invert", false));
+    } else if (type == "WhitespaceSplit") {
+      add_cut(Regex(R"(\s+)"), "Removed");
     } else if (type == "Digits") {
       add_cut(Regex(R"(\p{N})"), member_or(*step, "individual_digits", false) ? "Isolated" : "Contiguous");
     } else if (type == "ByteLevel") {

@@ -12,6 +12,7 @@
 #include "text/tokenizer_parts.h"
 #include "text/tokenizer_steps.h"
 #include "text/unicode.h"
+#include "text/unigram_model.h"
 
 namespace halftune {
 namespace {
@@ -36,6 +37,13 @@ std::vector<TokenId> opening_of_part(const nlohmann::json& part) {
   return opening;
 }
 
+// Older files do not state the type.
+std::unique_ptr<const WordModel> word_model_of(const TokenizerDescription& source) {
+  const nlohmann::json& part = source.parts.at("model");
+  if (member_or_null(part, "vocab").is_array()) return std::make_unique<UnigramModel>(part);
+  return std::make_unique<BpeModel>(part, source.lists);
+}
+
 void append_token(Encoding& encoding, TokenId id, std::size_t end) {
   encoding.ids.push_back(id);
   encoding.ends.push_back(encoding.ends.empty() ? end : std::max(end, encoding.ends.back()));
@@ -45,7 +53,7 @@ void append_token(Encoding& encoding, TokenId id, std::size_t end) {
 
 struct Tokenizer::Rules {
   fs::path file;
-  BpeModel model;
+  std::unique_ptr<const WordModel> model;
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
   TokenDecoder decoder;
@@ -55,14 +63,14 @@ struct Tokenizer::Rules {
 
   Rules(fs::path path, const TokenizerDescription& source, const TokenizerConfig& config)
       : file(std::move(path)),
-        model(source.parts.at("model"), source.lists),
+        model(word_model_of(source)),
         normalizer(member_or_null(source.parts, "normalizer")),
         pre_tokenizer(member_or_null(source.parts, "pre_tokenizer")),
         decoder(member_or_null(source.parts, "decoder")) {
     add_tokens(member_or_null(source.parts, "added_tokens"), config);
     beginning = {added.id_of(config.beginning), config.beginning};
     ending = {added.id_of(config.ending), config.ending};
-    if (file.extension() == ".json" && config.kind != TokenizerClass::code_llama) {
+    if (file.filename() == "tokenizer.json" && config.kind != TokenizerClass::code_llama) {
       opening = opening_of_part(member_or_null(source.parts, "post_processor"));
     } else if (beginning.id && (config.adds_beginning || config.kind == TokenizerClass::code_llama)) {
       opening = {*beginning.id};
@@ -77,25 +85,25 @@ struct Tokenizer::Rules {
     std::set<std::string> settled;  // Their options are not those of a named token.
     for (const nlohmann::json& entry : own) {
       const AddedToken token = added_token_of(entry, false);
-      added.add(token, model.vocabulary(), normalizer);
-      if (!config.list_is_complete && file.extension() == ".json") settled.insert(token.content);
+      added.add(token, model->vocabulary(), normalizer);
+      if (!config.list_is_complete && file.filename() == "tokenizer.json") settled.insert(token.content);
     }
     for (const AddedToken& token : config.listed_tokens) {
-      if (settled.insert(token.content).second) added.add(token, model.vocabulary(), normalizer);
+      if (settled.insert(token.content).second) added.add(token, model->vocabulary(), normalizer);
     }
     for (const auto& [token, has_options] : config.named_tokens) {
       if (!added.id_of(token.content) || (has_options && !settled.contains(token.content))) {
-        added.add(token, model.vocabulary(), normalizer);
+        added.add(token, model->vocabulary(), normalizer);
       }
       // Qwen's class adds them once more, without their options.
       if (config.kind == TokenizerClass::qwen2)
-        added.add(added_token_of(token.content, true), model.vocabulary(), normalizer);
+        added.add(added_token_of(token.content, true), model->vocabulary(), normalizer);
     }
   }
 
   std::string_view token_of(TokenId id) const {
     const std::string_view token = added.token_of(id);
-    return token.empty() ? model.vocabulary().token_of(id) : token;
+    return token.empty() ? model->vocabulary().token_of(id) : token;
   }
 
   // Takes the added tokens out twice: some are sought in the text as it came, and some once it is normalized.
@@ -123,8 +131,8 @@ struct Tokenizer::Rules {
     for (const TextSpan word : text.words) {
       for (std::size_t at = word.begin; at < word.end;) {
         const std::string_view rest = TextSpan{at, word.end}.in(text.aligned.text);
-        const auto [entry, is_new] = seen.try_emplace(rest.substr(0, model.independent_start(rest)));
-        if (is_new) entry->second = model.tokens_of(entry->first);
+        const auto [entry, is_new] = seen.try_emplace(rest.substr(0, model->independent_start(rest)));
+        if (is_new) entry->second = model->tokens_of(entry->first);
         for (const BpeSymbol& symbol : entry->second) {
           append_token(encoding, symbol.id, text.aligned.ends[at + symbol.end - 1]);
         }
@@ -136,7 +144,7 @@ struct Tokenizer::Rules {
 
 Tokenizer::Tokenizer(const fs::path& folder) {
   const TokenizerConfig config = read_tokenizer_config(folder);
-  const fs::path file = tokenizer_file_in(folder);
+  const fs::path file = tokenizer_file_in(folder, config);
   const TokenizerDescription description = read_tokenizer_file(file, config);
   rules_ = blaming(file, [&] { return std::make_shared<const Rules>(file, description, config); });
 }
@@ -167,7 +175,7 @@ std::optional<TokenId> Tokenizer::added_token(std::string_view text) const {
 }
 
 std::int64_t Tokenizer::size() const {
-  return std::max(rules_->model.vocabulary().end_of_ids(), rules_->added.end_of_ids());
+  return std::max(rules_->model->vocabulary().end_of_ids(), rules_->added.end_of_ids());
 }
 
 }  // namespace halftune

@@ -48,6 +48,17 @@ void set_byte_level_steps(nlohmann::json& parts, const TokenizerConfig& config) 
   parts["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {cut, spelling}}};
 }
 
+void set_t5_steps(nlohmann::json& parts) {
+  nlohmann::json table;
+  for (const nlohmann::json* step : steps_of(member_or_null(parts, "normalizer"), "normalizers")) {
+    if (type_of_part(*step) == "Precompiled") table = *step;
+  }
+  parts["normalizer"] = std::move(table);
+  const nlohmann::json words = {{"type", "WhitespaceSplit"}};
+  parts["decoder"] = {{"type", "Metaspace"}, {"replacement", metaspace_mark}};
+  parts["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {words, parts["decoder"]}}};
+}
+
 }  // namespace
 
 void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& config) {
@@ -63,6 +74,8 @@ void set_steps_of_class(nlohmann::json& parts, const TokenizerConfig& config) {
   if (config.kind == TokenizerClass::plain) return;
   if (config.kind == TokenizerClass::gpt2 || config.kind == TokenizerClass::qwen2) {
     set_byte_level_steps(parts, config);
+  } else if (config.kind == TokenizerClass::t5) {
+    set_t5_steps(parts);
   } else {
     set_llama_steps(parts, config);
   }

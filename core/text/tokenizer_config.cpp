@@ -14,9 +14,13 @@ namespace {
 
 TokenizerClass class_named(const std::string& name) {
   static const std::map<std::string, TokenizerClass> known = {
-      {"PreTrainedTokenizer", TokenizerClass::plain}, {"TokenizersBackend", TokenizerClass::plain},
-      {"GPT2Tokenizer", TokenizerClass::gpt2},        {"Qwen2Tokenizer", TokenizerClass::qwen2},
-      {"LlamaTokenizer", TokenizerClass::llama},      {"CodeLlamaTokenizer", TokenizerClass::code_llama}};
+      {"PreTrainedTokenizer", TokenizerClass::plain},
+      {"TokenizersBackend", TokenizerClass::plain},
+      {"GPT2Tokenizer", TokenizerClass::gpt2},
+      {"Qwen2Tokenizer", TokenizerClass::qwen2},
+      {"LlamaTokenizer", TokenizerClass::llama},
+      {"CodeLlamaTokenizer", TokenizerClass::code_llama},
+      {"T5Tokenizer", TokenizerClass::t5}};
   const auto found = known.find(replace_all(name, "Fast", ""));
   if (found == known.end()) throw UnsupportedPart("tokenizer_class", name);
   return found->second;
@@ -57,6 +61,10 @@ class TokenNames {
       name("bos_token", "<s>");
       name("eos_token", "</s>");
       name("unk_token", "<unk>");
+    } else if (kind == TokenizerClass::t5) {
+      name("eos_token", "</s>");
+      name("unk_token", "<unk>");
+      name("pad_token", "<pad>");
     } else if (kind != TokenizerClass::plain) {
       for (const char* key :
            {"eos_token", "unk_token", kind == TokenizerClass::gpt2 ? "bos_token" : "pad_token"}) {

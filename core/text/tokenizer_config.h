@@ -15,7 +15,7 @@ inline constexpr std::int64_t largest_tokenizer_file = 256 << 20;
 
 // All but the plain one take only the vocabulary and post-processor of a tokenizer.json, and bring their own
 // steps.
-enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama };
+enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama, t5 };
 
 // A token that a setting such as bos_token names.
 struct NamedToken {

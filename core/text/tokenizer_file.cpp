@@ -27,6 +27,19 @@ TokenizerDescription read_tokenizer_json(const fs::path& path, const TokenizerCo
   });
 }
 
+// The two lists of a byte-level tokenizer, whose class brings the rest.
+TokenizerDescription read_vocab_and_merges(const fs::path& path, const TokenizerConfig& config) {
+  const std::string tokens = tokenizer_bytes(path);
+  const std::string lines = replace_all(tokenizer_bytes(path.parent_path() / "merges.txt"), "\r", "");
+  return blaming(path, [&] {
+    const nlohmann::json merges = split(trim(lines), '\n');
+    TokenizerDescription description = parse_tokenizer_json(
+        concat(R"({"model": {"vocab": )", tokens, R"(, "merges": )", merges.dump(), "}}"));
+    set_steps_of_class(description.parts, config);
+    return description;
+  });
+}
+
 TokenizerDescription read_tokenizer_model(const fs::path& path, const TokenizerConfig& config) {
   const std::string bytes = tokenizer_bytes(path);
   // Each line is a token in Base64 and its rank, and the first token is one byte.
@@ -43,8 +56,11 @@ TokenizerDescription read_tokenizer_model(const fs::path& path, const TokenizerC
 
 }  // namespace
 
-fs::path tokenizer_file_in(const fs::path& folder) {
-  for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
+fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config) {
+  std::vector names = {"tokenizer.json", "tokenizer.model"};
+  if (config.kind == TokenizerClass::gpt2 || config.kind == TokenizerClass::qwen2)
+    names.push_back("vocab.json");
+  for (const char* name : names) {
     if (std::error_code ignored; fs::exists(folder / name, ignored)) return folder / name;
   }
   throw InputError(
@@ -53,6 +69,7 @@ fs::path tokenizer_file_in(const fs::path& folder) {
 }
 
 TokenizerDescription read_tokenizer_file(const fs::path& path, const TokenizerConfig& config) {
+  if (path.filename() == "vocab.json") return read_vocab_and_merges(path, config);
   return path.extension() == ".json" ? read_tokenizer_json(path, config) : read_tokenizer_model(path, config);
 }
 

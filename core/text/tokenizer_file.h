@@ -33,8 +33,8 @@ void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& confi
 // In place of those that the file has, unless the class is the plain one.
 void set_steps_of_class(nlohmann::json& parts, const TokenizerConfig& config);
 
-// The tokenizer.json or tokenizer.model that transformers would read. Throws InputError.
-fs::path tokenizer_file_in(const fs::path& folder);
+// The tokenizer.json, tokenizer.model or vocab.json that transformers would read. Throws InputError.
+fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config);
 
 // With its steps changed as the configuration asks. Throws InputError.
 TokenizerDescription read_tokenizer_file(const fs::path& path, const TokenizerConfig& config);

@@ -5,7 +5,9 @@
 #include <c10/core/GradMode.h>
 
 #include "export/export_recipe.h"
+#include "formats/text_encoder_file.h"
 #include "nn/storage/quantised.h"
+#include "parts/text_states.h"
 #include "tasks/run_record.h"
 #include "tasks/text/text_model.h"
 #include "tests/reference/probe_main.h"
@@ -50,9 +52,27 @@ NamedTensors there_and_back(const std::string& name_of_kind, const NamedTensors&
   return outputs;
 }
 
+NamedTensors encoder_states(const nlohmann::json& request) {
+  const c10::NoGradGuard no_grad;
+  const bool final_norm = request.value("final_norm", false);
+  const auto encoder = open_text_encoder(request.at("model").get<std::string>(), request.at("theta"),
+                                         request.value("blocks", -1), final_norm);
+  if (!encoder.warnings.empty()) throw RunError(encoder.warnings.front());
+  const Precision precision = parse_choice<Precision>(request.value("precision", "fp32")).value();
+  const Weights weights("text_encoder", fetch_stored(encoder.origin, encoder.tensors),
+                        PrecisionPlan::uniform({"text_encoder"}, precision, ""), at::kCPU);
+  const auto padded = [&](std::int64_t) { return request.value("pad_to", std::int64_t{0}); };
+  const TextStates states(weights, encoder.config, request.at("taps"), final_norm);
+  NamedTensors outputs;
+  for (const at::Tensor& text : states(request.at("texts"), {}, {request.value("pad", 0), padded}))
+    outputs.emplace(concat(outputs.size()), text);
+  return outputs;
+}
+
 // The ids hold texts of the given lengths. Each place that is chosen is to predict the token after it.
 NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   if (request.at("question") == "quantise") return there_and_back(request.at("kind"), inputs);
+  if (request.at("question") == "encoder") return encoder_states(request);
   const TextModel model({request.at("model").get<std::string>()});
   const auto loaded = model.load(model.weights(model.plan_precision(requested_precision(request)), at::kCPU));
   const LanguageModel& llama = *loaded;

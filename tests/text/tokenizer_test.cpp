@@ -86,7 +86,7 @@ TEST_F(TokenizerFiles, UnknownIdsGiveNothing) {
 
 TEST_F(TokenizerFiles, UnknownComponentsAreRefusedByName) {
   const std::vector<std::array<std::string, 3>> cases = {
-      {"/normalizer/normalizers/0/type", "Precompiled", "normalizer"},
+      {"/normalizer/normalizers/0/type", "Nmt", "normalizer"},
       {"/pre_tokenizer/type", "Whitespace", "pre-tokenizer"},
       {"/pre_tokenizer/pretokenizers/0/behavior", "Doubled", "splitting behavior"},
       {"/pre_tokenizer/pretokenizers/1/prepend_scheme", "last", "prepend_scheme"},
@@ -98,7 +98,7 @@ TEST_F(TokenizerFiles, UnknownComponentsAreRefusedByName) {
     expect_refusal(concat("tokenizer.json: its ", role, " \"", name, "\" is not supported. Choose a model"));
   }
   put_changed("/model", R"({"type": "Unigram", "vocab": [["a", -1.5]]})");
-  expect_refusal(R"(its model "Unigram")");
+  expect_refusal("has no unknown token");
   put_changed("/model/dropout", "0.1");
   expect_refusal(R"(its BPE option "dropout")");
   put_changed("/model/end_of_word_suffix", R"("</w>")");

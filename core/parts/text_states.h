@@ -1,0 +1,33 @@
+#pragma once
+
+#include "parts/decoder.h"
+
+namespace halftune {
+
+// Pads follow the text. They are masked as keys, and keep their states.
+struct Padding {
+  std::int64_t id = 0;
+  std::function<std::int64_t(std::int64_t length)> to;  // the length with them. Unset: there are none.
+};
+
+// A language model as a text encoder, which gives some of its hidden states.
+class TextStates {
+ public:
+  // Tap n is the output of n blocks. The final norm applies to that of the configuration's last block.
+  TextStates(const Weights& weights, const LanguageConfig& config, std::vector<std::int64_t> taps,
+             bool final_norm);
+
+  // For each text, [tokens, taps, width] on the device: bf16 from a bf16 encoder, and otherwise fp32. They do
+  // not depend on the other texts. Those of a text with no tokens are zero.
+  Tensors operator()(const std::vector<std::vector<std::int64_t>>& texts, const Pass& pass,
+                     const Padding& padding = {}) const;
+
+ private:
+  LanguageConfig config_;
+  std::vector<std::int64_t> taps_;
+  at::Tensor embeddings_;
+  std::vector<Block<DecoderBlock>> blocks_;
+  std::optional<RmsNorm> norm_;
+};
+
+}  // namespace halftune
