@@ -85,7 +85,7 @@ def _unet_tensors(unet: UNet2DConditionModel) -> Tensors:
     return _renamed(unet.state_dict(), modules)
 
 
-def _vae_tensors(vae: AutoencoderKL) -> Tensors:
+def vae_tensors(vae: AutoencoderKL) -> Tensors:
     modules: dict[str, str] = {}
     for half in ("encoder", "decoder"):
         modules[f"{half}.conv_norm_out"] = f"{half}.norm_out"
@@ -170,7 +170,7 @@ def single_file_tensors(
     """`family` is "sd1", "sd2" or "sdxl". The tensors may share memory with the modules."""
     return {
         **_prefixed("model.diffusion_model.", _unet_tensors(unet)),
-        **_prefixed("first_stage_model.", _vae_tensors(vae)),
+        **_prefixed("first_stage_model.", vae_tensors(vae)),
         **_text_encoder_tensors(family, text_encoders),
     }
 

@@ -24,7 +24,6 @@ inline constexpr const char* next_timestep_name = "next_timestep";
 
 // These hold their weights, and must outlive the backward pass.
 using EncodeText = std::function<Condition(const std::vector<TokenIds>& texts, const Pass&)>;
-using EncodeImage = std::function<LatentMoments(const at::Tensor& pixels)>;
 // Timesteps are [batch]. They and the prediction are fp32.
 using Predict = std::function<at::Tensor(const at::Tensor& noisy, const at::Tensor& timesteps,
                                          const Condition&, const Pass&)>;

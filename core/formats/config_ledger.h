@@ -29,6 +29,10 @@ inline constexpr const char* transformers_keys =
     "top_p typical_p repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size "
     "num_return_sequences output_scores return_dict_in_generate remove_invalid_values transformers.js_config";
 
+// diffusers' trainers save their moving average's options among the model's.
+inline constexpr const char* average_keys =
+    " decay min_decay inv_gamma power optimization_step update_after_step use_ema_warmup";
+
 // Throws InputError, with no path in it, for a value that changes the arithmetic in a way that is not
 // implemented. Returns a warning if there are unknown keys, which diffusers and transformers pass over too.
 std::vector<std::string> review_config(const fs::path& path, const nlohmann::json& config,

@@ -55,7 +55,7 @@ FileIdentity identify(const TensorFile& file) {
   if (has_prefix(tensors, "down_blocks.") || has_prefix(tensors, "input_blocks.")) {
     return other("a UNet alone, with no text encoder or VAE");
   }
-  if (mentions("decoder.conv_in.")) return {FileKind::vae, "a VAE"};
+  if (mentions("decoder.conv_in.") || mentions("decoder.head.0.gamma")) return {FileKind::vae, "a VAE"};
   if (mentions("text_model.encoder.") || tensors.contains("embeddings.token_embedding.weight"))
     return other("a text encoder alone");
   if (mentions("embed_tokens.")) return other("a language model's weights alone, where its folder is needed");

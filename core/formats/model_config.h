@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "base/choices.h"
@@ -8,17 +9,39 @@
 // The records that shape the VAE and CLIP.
 namespace halftune {
 
-enum class VaeKind { kl, kl_shifted, kl_patched, wan, wan_rgba };
+enum class VaeKind {
+  kl,          // 4 latent channels
+  kl_shifted,  // 16, with a shift, and no convolutions around the latents
+  kl_patched,  // 32, which are patched to 128 and then normalised
+  wan,         // 16; a causal video VAE, run on one frame
+  wan_rgba,    // 64; with an alpha channel, and a shortcut around each level
+};
+constexpr auto spellings(VaeKind) { return spelled("kl", "kl_shifted", "kl_patched", "wan", "wan_rgba"); }
 
 struct VaeConfig {
-  std::vector<std::int64_t> channels;
-  std::int64_t resnets = 2;  // in each encoder level; the decoder has one more
+  std::vector<std::int64_t> channels;  // of the encoder's levels, finest first
+  std::int64_t resnets = 2;            // in each encoder level; the decoder has one more
   std::int64_t groups = 32;
-  double latent_scale = 0;
-  std::int64_t latent_channels = 4;
+  double latent_scale = 1;
+  std::int64_t latent_channels = 4;  // as the denoiser sees them
+  VaeKind kind = VaeKind::kl;
+  std::vector<std::int64_t> decoder_channels;  // empty: the encoder's
+  // The denoiser sees (latent - mean) / deviation * scale. These have a value for each channel, or none.
+  std::vector<double> latent_means;
+  std::vector<double> latent_deviations;
+  std::vector<bool> halves_time;  // for each level but the last; it shapes the shortcuts of wan_rgba
 
-  std::int64_t pixels_per_latent() const { return std::int64_t{1} << (channels.size() - 1); }
+  bool is_wan() const { return kind == VaeKind::wan || kind == VaeKind::wan_rgba; }
+  std::int64_t patch_side() const { return kind == VaeKind::kl_patched ? 2 : 1; }
+  std::int64_t pixels_per_latent() const { return patch_side() << (channels.size() - 1); }
+  // What its latents depend on besides its tensors.
+  std::string options() const;
 };
+
+// The published sizes and statistics. Those of kl_patched are in its file, so it has none here.
+VaeConfig standard_vae(VaeKind kind);
+// Narrow, with the same latents.
+VaeConfig small_vae(VaeKind kind);
 
 enum class ClipActivation { quick_gelu, gelu };
 constexpr auto spellings(ClipActivation) { return spelled("quick_gelu", "gelu"); }

@@ -8,20 +8,18 @@ Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
     : norm1_(weights / "norm1", shape.groups, shape.inputs, shape.epsilon),
       conv1_(weights / "conv1", shape.inputs, shape.outputs, 3),
       norm2_(weights / "norm2", shape.groups, shape.outputs, shape.epsilon),
-      conv2_(weights / "conv2", shape.outputs, shape.outputs, 3) {
-  if (shape.time_width > 0) {
-    time_projection_.emplace(weights / "time_emb_proj", shape.time_width, shape.outputs);
-  }
+      conv2_(weights / "conv2", shape.outputs, shape.outputs, 3),
+      time_projection_(weights / "time_emb_proj", shape.time_width, shape.outputs) {
   if (shape.inputs != shape.outputs) {
     shortcut_.emplace(weights / "conv_shortcut", shape.inputs, shape.outputs, 1);
   }
 }
 
 at::Tensor Resnet::operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const {
-  // Nested calls would keep two more of the VAE's large maps alive.
+  // Nested calls would keep two more maps alive.
   at::Tensor hidden = at::silu(norm1_(input, pass));
   hidden = conv1_(hidden, pass);
-  if (time_projection_) hidden = hidden + (*time_projection_)(at::silu(time), pass).unsqueeze(2).unsqueeze(3);
+  hidden = hidden + time_projection_(at::silu(time), pass).unsqueeze(2).unsqueeze(3);
   hidden = norm2_(hidden, pass);
   hidden = at::silu(hidden);
   hidden = conv2_(hidden, pass);

@@ -11,7 +11,7 @@ struct ResnetShape {
   std::int64_t outputs = 0;
   std::int64_t groups = 0;
   double epsilon = 0;
-  std::int64_t time_width = 0;  // 0: takes no timestep, as in the VAE
+  std::int64_t time_width = 0;
 };
 
 class Resnet {
@@ -24,7 +24,7 @@ class Resnet {
   Conv2d conv1_;
   GroupNorm norm2_;
   Conv2d conv2_;
-  std::optional<Linear> time_projection_;
+  Linear time_projection_;
   std::optional<Conv2d> shortcut_;
 };
 

@@ -3,6 +3,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "families/stable_diffusion/files/names.h"
+#include "formats/vae_names.h"
 #include "tests/support/mutation.h"
 #include "tests/support/parser_promises.h"
 #include "tests/support/test_files.h"
@@ -110,7 +111,7 @@ RC_GTEST_PROP(Safetensors, AnyDamageIsReadOrRefusedCleanly, (bool keeps_length_t
 TEST(KeyDialects, RefuseAnEndlessListOfBlocks) {
   TensorTable tensors;
   for (int block = 0; block < 129; ++block) tensors[concat("encoder.down.", block, ".weight")] = {};
-  EXPECT_THAT([&] { stable_diffusion::canonical_vae(tensors); }, refuses_with("limit of 128 blocks"));
+  EXPECT_THAT([&] { canonical_vae(tensors); }, refuses_with("limit of 128 blocks"));
 }
 
 TEST(KeyDialects, TheRealSdxlProjectionIsMarkedAsTransposed) {

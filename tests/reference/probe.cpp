@@ -6,7 +6,9 @@
 
 #include "base/seeds.h"
 #include "data/images/augmentation.h"
+#include "formats/vae_file.h"
 #include "nn/noise.h"
+#include "nn/trace.h"
 #include "tasks/images/methods.h"
 #include "tasks/images/render.h"
 #include "tests/reference/probe_main.h"
@@ -209,6 +211,40 @@ NamedTensors descend(const json& request, const NamedTensors& inputs) {
   return values;
 }
 
+// Without inputs, what it takes of a GPU to encode and to decode an image of that side.
+NamedTensors vae(const json& request, const NamedTensors& inputs) {
+  const StoredComponent<VaeConfig> stored = open_vae(text_at(request, "path"));
+  const VaeConfig config = request.value("small", false) ? small_vae(stored.config.kind) : stored.config;
+  const auto weights = [&](at::Device device) {
+    return Weights(
+        "vae", request.value("small", false) ? fetch_random(1) : fetch_stored(stored.origin, stored.tensors),
+        PrecisionPlan::uniform({"vae"}, Precision::fp32, ""), device);
+  };
+  const c10::NoGradGuard no_grad;
+  if (!inputs.empty()) {
+    const LatentMoments moments = load_vae_encoder(weights(at::kCPU), config)(inputs.at("pixels"));
+    return {{"mean", moments.mean},
+            {"variance", moments.variance},
+            {"decoded", load_vae_decoder(weights(at::kCPU), config)(inputs.at("latents"))}};
+  }
+  const Weights shapes = weights(at::kMeta);
+  const auto peak = [](const std::function<void()>& run) {
+    const PassOutline pass = trace(at::kCUDA, TraceMode::inference, run);
+    return at::tensor(pass.weights + peak_bytes(pass, {}, {}));
+  };
+  const std::int64_t side = request.at("side");
+  const std::int64_t tile = request.value("tile", side) / config.pixels_per_latent();
+  NamedTensors outputs;
+  outputs["encoding"] =
+      peak([&] { load_vae_encoder(shapes, config)(at::empty({1, 3, side, side}, at::kMeta)); });
+  outputs["decoding"] = peak([&] {
+    load_vae_decoder(shapes, config)(at::empty({1, config.latent_channels, tile, tile}, at::kMeta));
+  });
+  outputs["unused"] = at::tensor(std::ssize(stored.tensors) - std::ssize(shapes.given()));
+  outputs["warnings"] = at::tensor(std::ssize(stored.warnings));
+  return outputs;
+}
+
 NamedTensors answer(const json& request, const NamedTensors& inputs) {
   const std::string question = request.at("question");
   if (question == "tokens") return tokens(request);
@@ -217,6 +253,7 @@ NamedTensors answer(const json& request, const NamedTensors& inputs) {
     for (const FamilySpec& family : families()) names[family.name] = at::zeros({1});
     return names;
   }
+  if (question == "vae") return vae(request, inputs);
   if (question == "sample") return sample(request);
   if (question == "descend") return descend(request, inputs);
   if (question == "draws") return draws(request);

@@ -39,7 +39,7 @@ TEST(SizeIds, PutHeightFirst) {
 
 TEST(TiledDecode, StaysCloseToTheWholeAndCoversEveryPixel) {
   const VaeConfig config{.channels = {8, 16}, .resnets = 1, .groups = 2, .latent_scale = 1};
-  const VaeDecoder decoder(
+  const DecodeLatents decoder = load_vae_decoder(
       Weights("vae", fetch_random(1), PrecisionPlan::uniform({"vae"}, Precision::fp32, ""), at::kCPU),
       config);
   const at::Tensor latents = normal_noise({1, 4, 70, 45}, 2);

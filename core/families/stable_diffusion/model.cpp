@@ -44,11 +44,11 @@ EncodeText Networks::text_encoder(const WeightSource& weights) const {
 }
 
 EncodeImage Networks::vae_encoder(const WeightSource& weights) const {
-  return VaeEncoder(weights("vae"), model.vae.config);
+  return load_vae_encoder(weights("vae"), model.vae.config);
 }
 
 DecodeLatents Networks::vae_decoder(const WeightSource& weights) const {
-  return VaeDecoder(weights("vae"), model.vae.config);
+  return load_vae_decoder(weights("vae"), model.vae.config);
 }
 
 Predict Networks::denoiser(const WeightSource& weights, const NamedTensors& trainables) const {

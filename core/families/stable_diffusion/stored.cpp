@@ -116,11 +116,9 @@ at::Tensor Stored::control_gate(const Adapter& adapter) const {
 }
 
 std::vector<ModelComponent> components_of(const DiffusionModel& model) {
-  const VaeConfig& vae = model.vae.config;
   std::vector<ModelComponent> components = {
       {"unet", ComponentKind::denoiser, model.unet.origin, &model.unet.tensors},
-      {"vae", ComponentKind::vae, model.vae.origin, &model.vae.tensors,
-       concat(vae.groups, " ", std::hexfloat, vae.latent_scale)}};
+      {"vae", ComponentKind::vae, model.vae.origin, &model.vae.tensors, model.vae.config.options()}};
   for (std::size_t index = 0; const auto& [origin, tensors, config, warnings] : model.text_encoders) {
     components.push_back({text_encoder_name(index++), ComponentKind::text_encoder, origin, &tensors,
                           concat(name_of(model.version), " ", config.heads, " ",

@@ -5,6 +5,7 @@
 #include "families/stable_diffusion/files/names.h"
 #include "formats/config_ledger.h"
 #include "formats/model_layout.h"
+#include "formats/vae_file.h"
 
 namespace halftune::stable_diffusion {
 namespace {
@@ -105,19 +106,6 @@ std::string unsupported_unet_config(const fs::path& origin, const json& config) 
   return is_set(config, "time_cond_proj_dim") ? "a latent consistency model" : "";
 }
 
-StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Version version) {
-  const json config = read_json(folder / "config.json");
-  const TensorTable tensors = read_weights(folder, ComponentKind::vae);
-  return blaming(folder, [&] {
-    StoredComponent<VaeConfig> vae{folder, canonical_vae(tensors)};
-    vae.warnings = review_config(folder / "config.json", config, vae_keys());
-    vae.config = vae_config_of(vae.tensors, version);
-    vae.config.groups = config.value("norm_num_groups", 32);
-    vae.config.latent_scale = config.value("scaling_factor", vae.config.latent_scale);
-    return vae;
-  });
-}
-
 DiffusionModel open_diffusers_folder(const fs::path& folder) {
   DiffusionModel model{.path = folder};
   const std::int64_t latent_side = open_unet(folder / "unet", model);
@@ -125,7 +113,7 @@ DiffusionModel open_diffusers_folder(const fs::path& folder) {
   model.resolution = latent_side * usual_pixels_per_latent;
   // People who use a separate VAE often leave the folder's own undownloaded.
   if (has_weights(folder / "vae")) {
-    model.vae = open_vae_folder(folder / "vae", model.version);
+    model.vae = open_vae(folder / "vae", usual_latent_scale(model.version));
     model.resolution = latent_side * model.vae.config.pixels_per_latent();
   }
   for (std::size_t index = 0; index < (model.version == Version::sdxl ? 2U : 1U); ++index) {

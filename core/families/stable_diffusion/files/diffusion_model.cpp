@@ -3,29 +3,14 @@
 #include <algorithm>
 
 #include "families/stable_diffusion/files/layouts.h"
-#include "families/stable_diffusion/files/names.h"
-#include "formats/tensor_file.h"
+#include "formats/vae_file.h"
 
 namespace halftune::stable_diffusion {
 namespace {
 
 StoredComponent<VaeConfig> open_separate_vae(const fs::path& path, const DiffusionModel& model) {
-  if (fs::is_directory(path)) {
-    return open_vae_folder(fs::is_directory(path / "vae") ? path / "vae" : path, model.version);
-  }
-  const TensorFile file = read_tensor_file(path);
-  const FileIdentity identity = identify(file);
-  if (identity.kind != FileKind::vae && identity.kind != FileKind::checkpoint) {
-    throw InputError(path.string(), ": is ", identity.description, ", not a VAE. Correct model.vae.");
-  }
-  TensorTable tensors = blaming(path, [&] { return with_scales(file); });
-  for (const char* prefix : {"first_stage_model.", "vae."}) {
-    if (has_prefix(tensors, prefix)) tensors = tensors_under(tensors, prefix);
-  }
-  StoredComponent<VaeConfig> vae{path};
-  vae.tensors = blaming(path, [&] { return canonical_vae(tensors); });
-  vae.config = blaming(path, [&] { return vae_config_of(vae.tensors, model.version); });
-  if (!model.vae.tensors.empty()) {
+  StoredComponent<VaeConfig> vae = open_vae(path, usual_latent_scale(model.version));
+  if (!fs::is_directory(path) && !model.vae.tensors.empty()) {
     vae.config.groups = model.vae.config.groups;
     vae.config.latent_scale = model.vae.config.latent_scale;
   }
@@ -39,6 +24,10 @@ void require_divisible(const fs::path& origin, std::int64_t channels, std::int64
 }
 
 void require_consistent(const DiffusionModel& model) {
+  if (model.vae.config.kind != VaeKind::kl) {
+    throw InputError(model.vae.origin.string(), ": this VAE is for a flow-matching model. Use one for ",
+                     spec_of(model.version).title, ", with ", latent_channels, " latent channels.");
+  }
   const UNetConfig& unet = model.unet.config;
   for (const UNetLevel& level : unet.levels) {
     require_divisible(model.unet.origin, level.channels, level.heads, "heads");

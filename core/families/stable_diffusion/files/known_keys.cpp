@@ -1,13 +1,6 @@
 #include "families/stable_diffusion/files/layouts.h"
 
 namespace halftune::stable_diffusion {
-namespace {
-
-// diffusers' trainers save their moving average's options among the model's.
-constexpr const char* average_keys =
-    " decay min_decay inv_gamma power optimization_step update_after_step use_ema_warmup";
-
-}  // namespace
 
 KnownKeys unet_keys() {
   return {
@@ -80,20 +73,6 @@ KnownKeys controlnet_keys() {
   keys.used += " conditioning_channels conditioning_embedding_out_channels global_pool_conditions";
   keys.fixed["controlnet_conditioning_channel_order"] = "rgb";
   return keys;
-}
-
-KnownKeys vae_keys() {
-  return {
-      "in_channels out_channels latent_channels block_out_channels layers_per_block down_block_types "
-      "up_block_types norm_num_groups scaling_factor",
-      concat("sample_size force_upcast", average_keys),
-      {{"act_fn", "silu"},
-       {"latents_mean", nullptr},
-       {"latents_std", nullptr},
-       {"mid_block_add_attention", true},
-       {"shift_factor", 0},
-       {"use_post_quant_conv", true},
-       {"use_quant_conv", true}}};
 }
 
 KnownKeys text_encoder_keys() {

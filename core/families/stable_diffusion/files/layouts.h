@@ -2,13 +2,16 @@
 
 #include "families/stable_diffusion/files/diffusion_model.h"
 #include "formats/config_ledger.h"
+#include "formats/tensor_names.h"
 
 // The two layouts behind open_diffusion_model. Each leaves the VAE empty if there is none.
 namespace halftune::stable_diffusion {
 
 DiffusionModel open_single_file(const fs::path& path, const TensorFile& file);
 DiffusionModel open_diffusers_folder(const fs::path& folder);
-StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, Version version);
+
+// For a VAE whose files state no latent scale.
+inline double usual_latent_scale(Version version) { return version == Version::sdxl ? 0.13025 : 0.18215; }
 
 // What a single file of this model must say, for open_single_file and for other programs.
 Metadata single_file_metadata(const DiffusionModel& model);
@@ -23,7 +26,6 @@ Version version_of_config(const nlohmann::json& config);
 KnownKeys pipeline_keys();
 KnownKeys unet_keys();
 KnownKeys controlnet_keys();
-KnownKeys vae_keys();
 KnownKeys text_encoder_keys();
 KnownKeys scheduler_keys();
 
@@ -44,18 +46,11 @@ std::int64_t context_width_of(const TensorTable& unet);
 // Unset for a model of non-standard size.
 std::optional<Version> version_by_width(std::int64_t context_width);
 
-// Throws InputError if there is no such tensor or axis.
-std::int64_t side_of(const TensorTable& tensors, const std::string& name, std::size_t axis);
-
 // The way down, which a ControlNet has too. The context's width is 0 if nothing attends to text.
 UNetConfig unet_encoder_config_of(const TensorTable& tensors, Version version);
 
 UNetConfig unet_config_of(const TensorTable& tensors, Version version);
-VaeConfig vae_config_of(const TensorTable& tensors, Version version);
 ClipConfig clip_config_of(const TensorTable& tensors, Version version, std::size_t encoder_index);
-
-// How many of PREFIX0., PREFIX1., ... exist.
-std::int64_t count_numbered(const TensorTable& tensors, const std::string& prefix);
 
 // Names the variant, such as "an inpainting model", if a UNet of these sizes is one that cannot be trained.
 // Otherwise empty.

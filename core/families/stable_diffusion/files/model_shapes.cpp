@@ -7,8 +7,6 @@ namespace halftune::stable_diffusion {
 namespace {
 
 constexpr std::int64_t standard_head_width = 64;
-// Some work grows with the product of two such counts.
-constexpr std::int64_t most_blocks = 128;
 
 const StoredTensor* first_ending(const TensorTable& tensors, std::string_view suffix) {
   const auto found =
@@ -30,27 +28,6 @@ std::vector<std::int64_t> depths_of(const TensorTable& tensors, const std::strin
 }
 
 }  // namespace
-
-std::int64_t side_of(const TensorTable& tensors, const std::string& name, std::size_t axis) {
-  const auto found = tensors.find(name);
-  if (found == tensors.end()) throw InputError("the tensor ", name, " is missing.");
-  const Shape& shape = found->second.shape;
-  if (axis >= shape.size() || shape[axis] == 0) {
-    throw InputError("the tensor ", name, " has the unexpected shape ", shape_text(shape), ".");
-  }
-  return shape[axis];
-}
-
-std::int64_t count_numbered(const TensorTable& tensors, const std::string& prefix) {
-  std::int64_t count = 0;
-  while (has_prefix(tensors, concat(prefix, count, "."))) {
-    if (++count > most_blocks) {
-      throw InputError("is past the limit of ", most_blocks, " blocks in ", prefix,
-                       " Use a standard Stable Diffusion model.");
-    }
-  }
-  return count;
-}
 
 std::int64_t context_width_of(const TensorTable& unet) {
   const StoredTensor* keys = first_ending(unet, "attn2.to_k.weight");
@@ -96,22 +73,6 @@ UNetConfig unet_config_of(const TensorTable& tensors, Version version) {
     }
   }
   config.context_width = context_width_of(tensors);
-  return config;
-}
-
-VaeConfig vae_config_of(const TensorTable& tensors, Version version) {
-  if (const auto channels = side_of(tensors, "decoder.conv_in.weight", 1); channels != latent_channels) {
-    throw InputError("this VAE has ", channels,
-                     " latent channels, as those of FLUX and SD3 do. Use one with ", latent_channels, ".");
-  }
-  VaeConfig config;
-  const auto levels = std::clamp<std::int64_t>(count_numbered(tensors, "encoder.down_blocks."), 1, 8);
-  for (std::int64_t index = 0; index < levels; ++index) {
-    config.channels.push_back(
-        side_of(tensors, concat("encoder.down_blocks.", index, ".resnets.0.conv1.weight"), 0));
-  }
-  config.resnets = count_numbered(tensors, "encoder.down_blocks.0.resnets.");
-  config.latent_scale = version == Version::sdxl ? 0.13025 : 0.18215;
   return config;
 }
 

@@ -5,26 +5,10 @@
 #include "base/error.h"
 #include "families/stable_diffusion/files/layouts.h"
 #include "formats/row_slices.h"
+#include "formats/vae_names.h"
 
 namespace halftune::stable_diffusion {
 namespace {
-
-using Prefixes = std::map<std::string, std::string>;
-
-// Replaces the longest run of leading path parts that has a translation.
-std::string translated(const std::string& name, const Prefixes& prefixes) {
-  for (std::size_t end = name.size(); end != std::string::npos && end > 0; end = name.rfind('.', end - 1)) {
-    const auto found = prefixes.find(name.substr(0, end));
-    if (found != prefixes.end()) return found->second + name.substr(end);
-  }
-  return name;
-}
-
-TensorTable translated(const TensorTable& tensors, const Prefixes& prefixes) {
-  TensorTable result;
-  for (const auto& [name, tensor] : tensors) result[translated(name, prefixes)] = tensor;
-  return result;
-}
 
 void add_unet_resnet(Prefixes& prefixes, const std::string& ldm, const std::string& diffusers) {
   prefixes[ldm] = diffusers;
@@ -98,50 +82,6 @@ UNetConfig ldm_layout(const TensorTable& ldm) {
   return layout;
 }
 
-Prefixes ldm_vae_prefixes(std::int64_t levels, std::int64_t resnets) {
-  Prefixes prefixes;
-  const auto add_resnet = [&](const std::string& ldm, const std::string& diffusers) {
-    prefixes[ldm] = diffusers;
-    prefixes[ldm + ".nin_shortcut"] = diffusers + ".conv_shortcut";
-  };
-  for (const std::string half : {"encoder", "decoder"}) {
-    prefixes[half + ".norm_out"] = half + ".conv_norm_out";
-    add_resnet(half + ".mid.block_1", half + ".mid_block.resnets.0");
-    add_resnet(half + ".mid.block_2", half + ".mid_block.resnets.1");
-    for (const auto& [ldm, diffusers] : {std::pair{"norm", "group_norm"},
-                                         {"q", "to_q"},
-                                         {"k", "to_k"},
-                                         {"v", "to_v"},
-                                         {"proj_out", "to_out.0"}}) {
-      prefixes[concat(half, ".mid.attn_1.", ldm)] = concat(half, ".mid_block.attentions.0.", diffusers);
-    }
-  }
-  for (std::int64_t level = 0; level < levels; ++level) {
-    const std::string down = concat("encoder.down_blocks.", level);
-    const std::string up = concat("decoder.up_blocks.", levels - 1 - level);
-    prefixes[concat("encoder.down.", level, ".downsample")] = down + ".downsamplers.0";
-    prefixes[concat("decoder.up.", level, ".upsample")] = up + ".upsamplers.0";
-    for (std::int64_t index = 0; index < resnets; ++index) {
-      add_resnet(concat("encoder.down.", level, ".block.", index), concat(down, ".resnets.", index));
-      add_resnet(concat("decoder.up.", level, ".block.", index), concat(up, ".resnets.", index));
-    }
-  }
-  return prefixes;
-}
-
-Prefixes vae_prefixes(const TensorTable& tensors) {
-  Prefixes prefixes = ldm_vae_prefixes(count_numbered(tensors, "encoder.down."),
-                                       count_numbered(tensors, "decoder.up.0.block."));
-  for (const std::string half : {"encoder", "decoder"}) {
-    const std::string attention = half + ".mid_block.attentions.0.";
-    for (const auto& [old, present] :
-         {std::pair{"query", "to_q"}, {"key", "to_k"}, {"value", "to_v"}, {"proj_attn", "to_out.0"}}) {
-      prefixes[attention + old] = attention + present;
-    }
-  }
-  return prefixes;
-}
-
 Prefixes open_clip_prefixes(std::int64_t blocks) {
   Prefixes prefixes = {{"positional_embedding", "text_model.embeddings.position_embedding.weight"},
                        {"token_embedding", "text_model.embeddings.token_embedding"},
@@ -194,19 +134,6 @@ TensorTable controlnet_from_ldm(const TensorTable& ldm) {
     prefixes[hint(layer)] = "controlnet_cond_embedding." + (layer == 0 ? "conv_in" : inner);
   }
   return translated(ldm, prefixes);
-}
-
-TensorTable canonical_vae(const TensorTable& tensors) {
-  TensorTable result = translated(tensors, vae_prefixes(tensors));
-  std::erase_if(result, [](const auto& entry) {
-    return entry.first.starts_with("loss.") || entry.first.starts_with("model_ema.");
-  });
-  for (auto& [name, tensor] : result) {
-    Shape& shape = tensor.shape;
-    const bool pointwise = shape.size() == 4 && shape[2] == 1 && shape[3] == 1;
-    if (pointwise && name.find(".attentions.") != std::string::npos) shape.resize(2);
-  }
-  return result;
 }
 
 TensorTable canonical_clip(const TensorTable& tensors) {

@@ -11,9 +11,6 @@ TensorTable unet_from_ldm(const TensorTable& ldm);
 // Without the prefix "control_model.".
 TensorTable controlnet_from_ldm(const TensorTable& ldm);
 
-// From LDM's names, or diffusers' old or present ones.
-TensorTable canonical_vae(const TensorTable& tensors);
-
 // From OpenCLIP's, NovelAI's or transformers' names.
 TensorTable canonical_clip(const TensorTable& tensors);
 

@@ -9,6 +9,8 @@
 #include "families/stable_diffusion/files/names.h"
 #include "formats/config_ledger.h"
 #include "formats/tensor_file.h"
+#include "formats/vae_file.h"
+#include "formats/vae_names.h"
 
 namespace halftune::stable_diffusion {
 namespace {
@@ -95,7 +97,7 @@ bool is_standard(const DiffusionModel& model) {
   if (version_by_width(model.unet.config.context_width) != model.version) return false;
   DiffusionModel inferred{.version = model.version};
   inferred.unet.config = unet_config_of(model.unet.tensors, model.version);
-  inferred.vae.config = vae_config_of(model.vae.tensors, model.version);
+  inferred.vae.config = vae_config_of(model.vae.tensors, usual_latent_scale(model.version));
   for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
     ClipConfig& config = inferred.text_encoders.emplace_back().config;
     config = clip_config_of(model.text_encoders[index].tensors, model.version, index);
@@ -233,7 +235,8 @@ DiffusionModel open_single_file(const fs::path& path, const TensorFile& file) {
     if (!has_prefix(model.vae.tensors, "encoder.") || !has_prefix(model.vae.tensors, "decoder.")) {
       model.vae.tensors.clear();
     }
-    if (!model.vae.tensors.empty()) model.vae.config = vae_config_of(model.vae.tensors, model.version);
+    if (!model.vae.tensors.empty())
+      model.vae.config = vae_config_of(model.vae.tensors, usual_latent_scale(model.version));
     take_text_encoders(rest, model);
     apply_stated(stated, model);
     detect_prediction(file, model);
