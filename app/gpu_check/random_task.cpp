@@ -49,12 +49,9 @@ bool runs_text_encoder(const TaskSpec& spec) { return spec.adapts_all || spec.me
 
 // Of rank 16, with neither matrix zero, which would leave the other's gradient untested.
 void add_modules(Adapter& adapter, const TaskSpec& spec, const NamedTensors& shapes) {
-  std::vector<std::string> layers;
-  for (const auto& [name, weight] : shapes) {
-    if (weight.dim() > 1 && name.ends_with(".weight")) layers.push_back(name.substr(0, name.rfind('.')));
-  }
   const Targets targets{spec.adapts_all || !spec.model.images ? TargetPreset::all : TargetPreset::attention};
-  for (const std::string& path : matching_modules(layers, targets, family_named(spec.model.family))) {
+  for (const std::string& path :
+       matching_modules(adaptable_modules(shapes), targets, family_named(spec.model.family))) {
     const bool meta = adapter.device().is_meta();
     adapter.add(path, lora_kind(),
                 {shapes.at(path + ".weight").sizes().vec(), 16, 16,

@@ -1,27 +1,16 @@
 #include "adapters/adapter.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "formats/model_config.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
 
-// Trainers disagree on whether a 1x1 convolution's matrices have two axes or four.
-Shape without_pointwise_axes(at::IntArrayRef shape) {
-  return (shape.size() == 4 && shape[2] == 1 && shape[3] == 1 ? shape.slice(0, 2) : shape).vec();
-}
-
-void copy_checked(const std::string& path, const at::Tensor& from, const at::Tensor& to) {
-  if (without_pointwise_axes(from.sizes()) != without_pointwise_axes(to.sizes())) {
-    throw InputError("the adapter of ", path, " has the shape ", from.sizes(), " where this model needs ",
-                     to.sizes(), ". Use a LoRA made for this model's family.");
-  }
-  if (from.is_meta()) return;
-  const at::Tensor values = from.detach().to(at::kFloat);
-  if (!values.isfinite().all().item<bool>()) {
-    throw InputError("the adapter of ", path, " holds NaN or infinite values. Use an earlier save of it.");
-  }
-  to.copy_(values.reshape(to.sizes()));
+void require_finite_values(const std::string& path, const at::Tensor& values) {
+  if (values.is_meta() || values.isfinite().all().item<bool>()) return;
+  throw InputError("the adapter of ", path, " holds NaN or infinite values. Use an earlier save of it.");
 }
 
 }  // namespace
@@ -34,12 +23,13 @@ void Adapter::add(const std::string& path, const AdapterKind& kind, const NewMod
 }
 
 void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, const AdapterModule& values) {
-  if (weight_shape.size() < 2)
-    throw InputError("adapts ", path, ", which has no matrix. Use another adapter.");
+  require_fit(path, values, weight_shape.vec());
   AdapterModule module = values;
   for (const auto& [name, shape] : values.kind->shapes(values, weight_shape.vec())) {
     const at::Tensor tensor = at::empty(shape, at::dtype(at::kFloat).device(device_));
-    copy_checked(path, values[name], tensor);
+    const at::Tensor wide = values[name].detach().to(at::kFloat);
+    require_finite_values(path, wide);
+    if (!wide.is_meta()) tensor.copy_(wide.reshape(shape));
     module.tensors[name] = tensor.set_requires_grad(true);
   }
   modules_.insert_or_assign(path, std::move(module));
@@ -86,6 +76,47 @@ NamedTensors Adapter::tensors() const {
     for (const auto& [name, tensor] : module.tensors) named[concat(path, ".", name)] = tensor;
   }
   return named;
+}
+
+void FrozenAdapter::import(const std::string& path, const Shape& weight_shape, AdapterModule module) {
+  for (const auto& [name, shape] : module.kind->shapes(module, weight_shape)) {
+    at::Tensor& tensor = module.tensors.at(name);
+    const at::ScalarType dtype = tensor.element_size() == 2 ? tensor.scalar_type() : at::kFloat;
+    tensor = at::empty(shape, dtype).copy_(tensor.reshape(shape));
+    require_finite_values(path, tensor);
+  }
+  modules_.insert_or_assign(path, std::move(module));
+}
+
+FrozenAdapter FrozenAdapter::on(at::Device device) const {
+  const Untraced loading;
+  FrozenAdapter moved = *this;
+  for (auto& [path, module] : moved.modules_) {
+    for (auto& [name, tensor] : module.tensors) {
+      tensor = tensor.to(device);
+      if (device.is_meta())
+        trace_weight(concat("frozen.", path, ".", name), tensor.numel() * tensor.element_size());
+    }
+  }
+  return moved;
+}
+
+const AdapterModule* FrozenAdapter::find(const std::string& path) const {
+  const auto found = modules_.find(path);
+  return found == modules_.end() ? nullptr : &found->second;
+}
+
+const NamedTensors& FrozenAdapter::tuned() const {
+  static const NamedTensors none;
+  return none;
+}
+
+std::string FrozenAdapter::fingerprint() const {
+  if (modules_.empty()) return "";
+  Hasher hasher;
+  for (const auto& [path, module] : modules_)
+    hasher.add(concat(path, " ", module.scale())).add(halftune::fingerprint(stored_view_of(module.tensors)));
+  return hasher.hex();
 }
 
 }  // namespace halftune

@@ -39,4 +39,23 @@ class Adapter final : public Updates {
   NamedTensors tuned_;
 };
 
+// A LoRA that does not train, in the precision that it came in.
+class FrozenAdapter final : public Updates {
+ public:
+  // Copies values that fit the layer to the host. Throws InputError unless they are finite.
+  void import(const std::string& path, const Shape& weight_shape, AdapterModule module);
+
+  // In a trace, its tensors count as weights.
+  FrozenAdapter on(at::Device device) const;
+
+  const AdapterModule* find(const std::string& path) const override;
+  const NamedTensors& tuned() const override;
+
+  // Of one on the host. Empty if it has no modules.
+  std::string fingerprint() const;
+
+ private:
+  AdapterModules modules_;
+};
+
 }  // namespace halftune

@@ -42,8 +42,8 @@ StoredTensor transpose_of(StoredTensor matrix) {
 
 fs::path lora_file_of(const fs::path& path) {
   if (!fs::is_directory(path)) return path;
-  for (const char* name : {peft_weights_name, "pytorch_lora_weights.safetensors", "adapter_model.bin",
-                           "pytorch_lora_weights.bin"}) {
+  for (const char* name :
+       {peft_weights_name, diffusers_lora_name, "adapter_model.bin", "pytorch_lora_weights.bin"}) {
     if (fs::exists(path / name)) return path / name;
   }
   throw InputError(path.string(),
@@ -55,9 +55,44 @@ PeftOptions lora_options(const fs::path& path, const TensorFile& file, const std
   if (const auto entry = file.metadata.find("lora_adapter_metadata"); entry != file.metadata.end()) {
     return PeftOptions(entry->second, component + ".");
   }
-  if (has_prefix(file.tensors, peft_prefix))
-    return PeftOptions(read_file(path.parent_path() / peft_config_name));
+  // Some trainers of transformers write PEFT's prefix into a file that stands alone, as diffusers knows.
+  const fs::path config = path.parent_path() / peft_config_name;
+  const bool alone =
+      component == "transformer" && path.stem() != fs::path(peft_weights_name).stem() && !fs::exists(config);
+  if (has_prefix(file.tensors, peft_prefix) && !alone) return PeftOptions(read_file(config));
   return PeftOptions("{}", component + ".");
+}
+
+// The modules in one of a file's layers, by their first rows.
+using LayerParts = std::map<std::int64_t, std::pair<std::string, LoraName>>;
+
+std::map<std::string, LayerParts> layers_by_name(const AdaptableModel& model) {
+  std::map<std::string, LayerParts> layers;
+  for (const auto& [path, shape] : model.shapes) {
+    for (const LoraName& name : model.names(path))
+      layers[layer_name(name.name, "")][name.first_row] = {path, name};
+  }
+  return layers;
+}
+
+AdapterModules parts_of(const AdapterModule& module, const LayerParts& parts, const AdaptableModel& model) {
+  const auto fused_weight = [&] {
+    std::vector<at::Tensor> slices;
+    slices.reserve(parts.size());
+    for (const auto& [first, part] : parts) slices.push_back(model.weight(part.first));
+    return at::cat(slices);
+  };
+  AdapterModules modules;
+  for (const auto& [first, part] : parts) {
+    const auto& [path, name] = part;
+    const std::int64_t rows = model.shapes.at(path).front();
+    if (name.fused_rows == 0) {
+      modules.emplace(path, name.swapped_rows > 0 ? module.kind->with_halves_swapped(module, rows) : module);
+    } else if (auto slice = module.kind->rows_of(module, {{first, rows}}, fused_weight)) {
+      modules.emplace(path, std::move(*slice));
+    }
+  }
+  return modules;
 }
 
 }  // namespace
@@ -127,36 +162,43 @@ AdapterModules read_adapter_file(const fs::path& path, const AdaptableModel& mod
     throw InputError(path.string(), ": is ", identity.description,
                      ", not a LoRA. Use a kohya or diffusers LoRA.");
   }
-  std::map<std::string, std::string> path_by_name;
-  for (const std::string& module_path : model.paths) {
-    for (const std::string& name : model.names(module_path)) path_by_name[name] = module_path;
-  }
+  const std::map<std::string, LayerParts> layers = layers_by_name(model);
+  const std::string remedy = model.remedy(file.tensors);
 
   return blaming(path, [&] {
     StoredModules stored;
     std::vector<std::string> foreign;
     for (const auto& [key, tensor] : file.tensors) {
       if (key == "v_pred" || key == "ztsnr" || key.starts_with(bundle_prefix)) continue;
+      // SimpleTuner saves a head that served only its training loss.
+      if (key.find("repa_projector.") != std::string::npos) continue;
       if (key.ends_with(".w_norm"))
         throw InputError("trains norms too (LyCORIS's train_norm), which Halftune lacks. Use one without.");
-      if (!path_by_name.contains(take_tensor(key, tensor, stored).value_or(""))) foreign.push_back(key);
+      if (!layers.contains(take_tensor(key, tensor, stored).value_or(""))) foreign.push_back(key);
     }
     if (!foreign.empty()) {
       throw InputError("does not fit this ", model.title, " model, which has no place for ",
-                       first_few(foreign), ". Use a plain LoRA made for this model's family.");
+                       first_few(foreign), ". ", remedy);
     }
     AdapterModules modules;
     std::map<std::string, PeftOptions> options;
     for (const auto& [name, module] : stored) {
-      const std::string& module_path = path_by_name.at(name);
-      if (modules.contains(module_path)) {
-        throw InputError("holds ", name, " under a second name too. Use a LoRA that adapts each layer once.");
-      }
+      const auto& [module_path, layer] = layers.at(name).begin()->second;
       const std::string component = module_path.substr(0, module_path.find('.'));
       if (!options.contains(component))
         options.emplace(component, lora_options(lora_file_of(path), file, component));
-      const std::string own = name.starts_with(component + ".") ? name.substr(component.size() + 1) : name;
-      modules.emplace(module_path, read_module(own, module, options.at(component), file.metadata));
+      // PEFT's options know it by its path.
+      std::string own = layer.name;
+      if (own.starts_with(component + ".")) own.erase(0, component.size() + 1);
+      const AdapterModule whole = read_module(own, module, options.at(component), file.metadata);
+      Shape shape = model.shapes.at(module_path);
+      if (layer.fused_rows > 0) shape.front() = layer.fused_rows;
+      require_fit(layer.fused_rows > 0 ? name : module_path, whole, shape, remedy);
+      AdapterModules parts = parts_of(whole, layers.at(name), model);
+      modules.merge(parts);
+      if (!parts.empty()) {
+        throw InputError("holds ", name, " under a second name too. Use a LoRA that adapts each layer once.");
+      }
     }
     return modules;
   });

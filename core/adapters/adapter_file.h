@@ -32,11 +32,14 @@ bool bundles_embeddings(const fs::path& path);
 // The layers of an image model that an adapter may change.
 struct AdaptableModel {
   std::string title;
-  std::vector<std::string> paths;  // each is a component and a path inside it
-  std::function<std::vector<std::string>(const std::string& path)> names;  // all that trainers write for one
+  std::map<std::string, Shape> shapes;  // of their weights. A path is a component and a path inside it
+  std::function<std::vector<LoraName>(const std::string& path)> names;  // all that trainers write for one
+  std::function<at::Tensor(const std::string& path)> weight;            // in fp32, or on the meta device
+  std::function<std::string(const TensorTable& file)> remedy;           // for a file that does not fit
 };
 
-// Reads a kohya, LyCORIS, diffusers or PEFT adapter. Throws InputError unless every tensor finds its layer.
+// Reads a kohya, LyCORIS, diffusers or PEFT adapter. Modules on fused layers are split. Throws InputError
+// unless every tensor finds its layer, and fits it.
 AdapterModules read_adapter_file(const fs::path& path, const AdaptableModel& model);
 
 }  // namespace halftune

@@ -25,6 +25,7 @@ AdapterKind::Spec dora_spec() {
   AdapterKind::Spec spec = lora_kind().spec;
   spec.type = AdapterType::dora;
   spec.layouts = {{"down", "up", of_columns}, {"down", "up", of_rows}, {"down", "up", of_base_rows}};
+  spec.stacks = false;
   spec.exact = {of_columns, of_rows, of_base_rows};
   for (AdapterKey& key : spec.keys)
     std::erase_if(key.written_in, [](ExportFormat format) { return format != kohya && format != peft; });
@@ -133,11 +134,32 @@ class Dora final : public AdapterKind {
     sum.add_(merged.mul_(gains_of(module, weight).view(axis)).sub_(weight), strength);
   }
 
+  // A column's norm is over all the rows, so a slice needs other magnitudes to keep its gains.
+  std::optional<AdapterModule> rows_of(const AdapterModule& module, const RowRanges& ranges,
+                                       const std::function<at::Tensor()>& weight) const override {
+    AdapterModule part = AdapterKind::rows_of(module, ranges, weight).value();
+    at::Tensor& magnitude = part.tensors.at(magnitude_name(module.tensors));
+    if (!module.tensors.contains(of_columns)) {
+      magnitude = taken_rows(magnitude, ranges);
+    } else if (part["up"].size(0) < module["up"].size(0)) {
+      const at::Tensor values = weight();
+      if (values.is_meta()) return part;
+      const auto norms = [&](const AdapterModule& own, const at::Tensor& base) {
+        return column_norms(base, base.size(1), own["up"].flatten(1).to(at::kFloat) * own.scale(),
+                            own["down"].flatten(1).to(at::kFloat));
+      };
+      magnitude = magnitude.to(at::kFloat) / norms(module, values) * norms(part, taken_rows(values, ranges));
+    }
+    return part;
+  }
+
   // Only its shape tells which a dora_scale is. PEFT normalises a table of embeddings by its columns.
   void after_reading(NamedTensors& tensors, bool is_table, const Metadata& file) const override {
     auto magnitude = tensors.extract(magnitude_name(tensors));
     const at::Tensor& values = magnitude.mapped();
-    if (magnitude.key() == of_columns && (values.dim() == 1 || values.size(0) > 1)) {
+    const bool has_rows = values.numel() == tensors.at("up").size(0);
+    if (magnitude.key() == of_columns && has_rows &&
+        (values.dim() == 1 || values.size(0) == values.numel())) {
       const auto arguments = file.find("ss_network_args");
       const bool of_base =
           arguments != file.end() && arguments->second.find(base_rows_argument) != std::string::npos;
@@ -146,9 +168,11 @@ class Dora final : public AdapterKind {
     tensors[is_table ? of_columns : magnitude.key()] = values.flatten();
   }
 
-  // ComfyUI misreads a dora_scale that has fewer axes than the weight.
+  // ComfyUI misreads a dora_scale that has fewer axes than the weight. Yet on a layer of one row, it takes
+  // any other for that row's.
   void before_writing(NamedTensors& tensors, const ModuleExport& how) const override {
     if (how.format != ExportFormat::kohya) return;
+    if (tensors.contains(of_columns) && tensors["up"].dim() == 2 && tensors["up"].size(0) == 1) return;
     at::Tensor& magnitude = tensors[magnitude_name(tensors)];
     magnitude = magnitude.view(along_axis(tensors.contains(of_columns) ? 1 : 0, tensors["down"].dim()));
   }

@@ -12,6 +12,24 @@ namespace halftune {
 
 class AdapterKind;
 
+struct RowRange {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+using RowRanges = std::vector<RowRange>;
+
+// One range after another.
+at::Tensor taken_rows(const at::Tensor& tensor, const RowRanges& ranges, std::int64_t axis = 0);
+
+// What a file of LoRAs calls the layer that a module is, or that it is some rows of.
+struct LoraName {
+  std::string name;
+  std::int64_t first_row = 0;
+  std::int64_t fused_rows = 0;    // of a layer that holds other modules too
+  std::int64_t swapped_rows = 0;  // of one that has its halves in the other order
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraName, name, first_row, fused_rows, swapped_rows)
+
 // The update to one layer. Its tensors go by their kind's own names, which tell the kind.
 struct AdapterModule final : LayerUpdate {
   AdapterModule(NamedTensors own_tensors, double own_alpha);
@@ -27,6 +45,7 @@ struct AdapterModule final : LayerUpdate {
   const AdapterKind* kind;
   NamedTensors tensors;
   double alpha;
+  RowRanges rows;  // unless empty, its tensors make a larger update, and it is only these rows of that
 };
 
 using AdapterModules = std::map<std::string, AdapterModule>;  // by module path
@@ -77,6 +96,9 @@ class AdapterKind {
     std::set<std::string> scaled;  // one of each layout, in which a factor of the update can be put
     std::set<std::string> faster;  // under LoRA+
     std::set<std::string> exact;   // exported in fp32, since they scale the whole weight
+    // Pairs that are multiplied. The first has the weight's rows, and a column for each row of the second.
+    std::vector<std::pair<std::string, std::string>> products;
+    bool stacks = false;  // whether the modules of a fused layer's slices make one, exactly
   };
 
   explicit AdapterKind(Spec own_spec) : spec(std::move(own_spec)) {}
@@ -104,6 +126,15 @@ class AdapterKind {
   virtual void add_change(const AdapterModule& module, const at::Tensor& weight, double strength,
                           const at::Tensor& sum) const = 0;
 
+  // The update to those rows of a linear layer, exactly. Unset if it changes only others. `weight` gives the
+  // layer's values, or a meta tensor where only shapes count.
+  virtual std::optional<AdapterModule> rows_of(const AdapterModule& module, const RowRanges& ranges,
+                                               const std::function<at::Tensor()>& weight) const;
+  // The same update to a layer that has the halves of its rows in the other order.
+  AdapterModule with_halves_swapped(const AdapterModule& module, std::int64_t rows) const;
+  // The update to a fused layer of so many rows, from those to its slices, by their first rows.
+  AdapterModule stacked(const std::map<std::int64_t, AdapterModule>& slices, std::int64_t rows) const;
+
   // From the forms that files hold to its own, and back.
   virtual void after_reading(NamedTensors& /*tensors*/, bool /*is_table*/, const Metadata& /*file*/) const {}
   virtual void before_writing(NamedTensors& /*tensors*/, const ModuleExport& /*how*/) const {}
@@ -111,6 +142,9 @@ class AdapterKind {
   // What tells the kind in kohya's ss_network_args or PEFT's configuration. Throws InputError if that cannot
   // describe these modules.
   virtual nlohmann::json options(const AdapterModules& modules, ExportFormat format) const = 0;
+
+  // The same update, as a module that has no `rows`.
+  virtual AdapterModule standing_alone(const AdapterModule& module) const { return module; }
 
   // By the endings of their keys.
   NamedTensors written(const AdapterModule& module, const ModuleExport& how) const;
@@ -131,6 +165,10 @@ const AdapterKind& adapter_kind(AdapterType type);
 
 // Null unless the tensors make up a module.
 const AdapterKind* find_kind(const NamedTensors& tensors);
+
+// Throws InputError, which ends in the remedy, unless the module can change a weight of that shape.
+void require_fit(const std::string& layer, const AdapterModule& module, const Shape& weight,
+                 std::string_view remedy = "Use a LoRA made for this model's family.");
 
 // The layer's dropout, on values that have one vector for each token or pixel of its output.
 at::Tensor with_dropout(const at::Tensor& values, const LayerProduct& layer, const Pass& pass);

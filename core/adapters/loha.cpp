@@ -8,7 +8,12 @@ namespace {
 
 AdapterKind::Spec loha_spec() {
   const std::set<std::string> names = {"hada_w1_a", "hada_w1_b", "hada_w2_a", "hada_w2_b"};
-  AdapterKind::Spec spec{.type = AdapterType::loha, .layouts = {names}, .scaled = {"hada_w1_a"}};
+  AdapterKind::Spec spec{
+      .type = AdapterType::loha,
+      .layouts = {names},
+      .scaled = {"hada_w1_a"},
+      .products = {std::pair("hada_w1_a", "hada_w1_b"), std::pair("hada_w2_a", "hada_w2_b")},
+      .stacks = true};
   for (const std::string& name : names)
     spec.keys.push_back({name, "." + name, {ExportFormat::kohya, ExportFormat::peft}});
   return spec;

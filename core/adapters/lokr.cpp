@@ -42,6 +42,11 @@ at::Tensor whole_factor(const AdapterModule& module, const std::string& name) {
                                        : at::mm(module[name + "_a"], module[name + "_b"]);
 }
 
+// Without the scale.
+at::Tensor lokr_change(const AdapterModule& module) {
+  return taken_rows(at::kron(whole_factor(module, "w1"), whole_factor(module, "w2")), module.rows);
+}
+
 // Whether PEFT or LyCORIS would shape the module so. A kernel hides how many inputs there are, so only PEFT's
 // language models are judged by those.
 bool is_shaped_by(const AdapterModule& module, std::optional<std::int64_t> factor, bool splits_w1,
@@ -70,8 +75,17 @@ class Lokr final : public AdapterKind {
             {"w2_b", layer.zeros({layer.rank, layer.inputs() / c})}};
   }
 
-  std::map<std::string, Shape> shapes(const AdapterModule& module, const Shape& weight) const override {
+  NamedTensors continued(const AdapterModule& module, const NewModule& /*layer*/) const override {
+    if (module.rows.empty()) return module.tensors;
+    throw InputError(
+        "adapter.init_from: is a LoKr whose factors do not divide where its fused layers do, so ",
+        "it cannot be trained further. Add it to the model with halftune merge, and train on that.");
+  }
+
+  std::map<std::string, Shape> shapes(const AdapterModule& module, const Shape& layer) const override {
     auto [a, c] = sides_of(module, "w1");
+    Shape weight = layer;
+    if (!module.rows.empty()) weight[0] = a * sides_of(module, "w2").first;
     // Sides that cannot be this weight's give way to the usual ones, which the module then fails to have.
     if (weight[0] % a != 0) a = outer_side(weight[0], {}, false);
     if (weight[1] % c != 0) c = outer_side(weight[1], {}, false);
@@ -114,14 +128,38 @@ class Lokr final : public AdapterKind {
     }
     values = linear_product(values, w1).transpose(-1, -2);
     if (is_split) values = linear_product(values, module["w2_a"]);
-    values = values.flatten(-2);
+    values = taken_rows(values.flatten(-2), module.rows, -1);
     return layer(input) + with_dropout(layer.window ? values.permute({0, 3, 1, 2}) : values, layer, pass);
   }
 
   void add_change(const AdapterModule& module, const at::Tensor& /*weight*/, double strength,
                   const at::Tensor& sum) const override {
-    sum.flatten(1).add_(at::kron(whole_factor(module, "w1"), whole_factor(module, "w2")),
-                        module.scale() * strength);
+    sum.flatten(1).add_(lokr_change(module), module.scale() * strength);
+  }
+
+  // Each row of w1 makes as many as w2 has. Ranges that cut through those are no Kronecker product.
+  std::optional<AdapterModule> rows_of(const AdapterModule& module, const RowRanges& ranges,
+                                       const std::function<at::Tensor()>& /*weight*/) const override {
+    AdapterModule part = module;
+    const std::int64_t b = sides_of(module, "w2").first;
+    RowRanges of_w1;
+    for (const auto& [first, count] : ranges) {
+      if (first % b != 0 || count % b != 0) part.rows = ranges;
+      of_w1.push_back({first / b, count / b});
+    }
+    if (!part.rows.empty()) return part;
+    at::Tensor& w1 = part.tensors.at(module.tensors.contains("w1") ? "w1" : "w1_a");
+    w1 = taken_rows(w1, of_w1);
+    part.alpha = module.scale() * static_cast<double>(part.rank());
+    return part;
+  }
+
+  AdapterModule standing_alone(const AdapterModule& module) const override {
+    if (module.rows.empty()) return module;
+    const at::Tensor change = lokr_change(module);
+    AdapterModule whole({{"w1", change.new_ones({1, 1})}, {"w2", change}}, 0);
+    whole.alpha = module.scale() * static_cast<double>(whole.rank());
+    return whole;
   }
 
   // Both libraries shape every module by one factor, which is found again from the shapes.

@@ -28,7 +28,9 @@ AdapterKind::Spec lora_spec() {
                    {"down", ".lora_linear_layer.down.weight"},
                    {"up", ".lora_linear_layer.up.weight"}},
           .scaled = {"up"},
-          .faster = {"up"}};
+          .faster = {"up"},
+          .products = {std::pair("up", "down")},
+          .stacks = true};
 }
 
 std::map<std::string, Shape> lora_shapes(const Shape& weight, std::int64_t rank) {

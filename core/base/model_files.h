@@ -7,6 +7,7 @@
 namespace halftune {
 
 inline constexpr const char* peft_config_name = "adapter_config.json";
+inline constexpr const char* diffusers_lora_name = "pytorch_lora_weights.safetensors";
 inline constexpr const char* peft_weights_name = "adapter_model.safetensors";
 
 // Where Git LFS is not installed, git clone leaves pointers in place of large files. Throws InputError, which

@@ -35,6 +35,8 @@ void require_same_run(const RunRecord& record, const NamedTensors& trainables, P
   std::vector<std::string> differences = differing_keys(first.settings, record.settings);
   if (first.fingerprints.model != record.fingerprints.model) differences.emplace_back("the model");
   if (first.fingerprints.vae != record.fingerprints.vae) differences.emplace_back("the VAE");
+  if (first.fingerprints.training_adapter != record.fingerprints.training_adapter)
+    differences.emplace_back("the training adapter");
   if (first.fingerprints.data != record.fingerprints.data) differences.emplace_back("the data");
   if (first.plan().device.type() != record.plan().device.type())
     differences.emplace_back("the kind of device");

@@ -7,7 +7,7 @@ namespace {
 
 bool names_a_place(const std::string& key) {
   return key.ends_with(".path") || key.ends_with(".masks") || key.ends_with(".controls") ||
-         key == "output.dir" || key == "adapter.init_from";
+         key == "output.dir" || key == "adapter.init_from" || key == "model.training_adapter";
 }
 
 bool allow_earlier_plan(const TrainSettings& now, const TrainSettings& earlier) {
@@ -114,7 +114,14 @@ void require_resumable(const Job& job, const Checkpoint& checkpoint) {
         settings.output.dir.string(), ": its checkpoints named \"", settings.output.name,
         "\" are of runs that began with different numbers of processes. Remove those of the other run.");
   }
-  if (job.fingerprints().model != earlier.fingerprints.model) {
+  const Fingerprints prints = job.fingerprints();
+  if (prints.training_adapter != earlier.fingerprints.training_adapter) {
+    const fs::path& before = earlier.settings.model.training_adapter;
+    throw InputError("model.training_adapter: is not the one that this run was trained with (",
+                     before.empty() ? "none" : before.string(),
+                     "). Restore it, or start a new run under another output.name.");
+  }
+  if (prints.model != earlier.fingerprints.model) {
     throw InputError(settings.model.path.string(), ": is not the model that this run was trained on (",
                      earlier.settings.model.path.string(), ")",
                      job.medium == Medium::text ? "" : ", or its prediction type has changed",

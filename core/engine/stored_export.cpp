@@ -59,13 +59,14 @@ StoredExport open_export_file(const fs::path& path) {
   }
   if (kind == FileKind::embedding)
     return export_of(path, TaskKind::embedding, ExportFormat::single_file, file.tensors);
-  const auto in_kohya_names =
-      std::ranges::count_if(file.tensors, [](const auto& entry) { return entry.first.starts_with("lora_"); });
-  if (kind != FileKind::lora || (in_kohya_names > 0 && in_kohya_names < std::ssize(file.tensors))) {
+  const auto in_diffusers_keys = std::ranges::count_if(file.tensors, [](const auto& entry) {
+    return entry.first.ends_with(".lora_A.weight") || entry.first.ends_with(".lora_B.weight");
+  });
+  if (kind != FileKind::lora || (in_diffusers_keys > 0 && in_diffusers_keys < std::ssize(file.tensors))) {
     refuse_altered_export(path);
   }
-  return export_of(path, TaskKind::lora, in_kohya_names > 0 ? ExportFormat::kohya : ExportFormat::diffusers,
-                   file.tensors);
+  return export_of(path, TaskKind::lora,
+                   in_diffusers_keys > 0 ? ExportFormat::diffusers : ExportFormat::kohya, file.tensors);
 }
 
 std::function<void(const fs::path&)> copier_of(const fs::path& original) {

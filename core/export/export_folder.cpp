@@ -3,6 +3,15 @@
 
 namespace halftune {
 
+void FolderPlan::add_component(const std::string& name, ComponentKind kind, const PlannedTensors& tensors,
+                               const Metadata& metadata, const std::string& remedy) {
+  const char* stem = kind == ComponentKind::text_encoder ? "model" : "diffusion_pytorch_model";
+  writers[concat(name, "/", stem, ".safetensors")] =
+      [=, own = planned_under(tensors, name + ".")](const fs::path& file) {
+        write_planned(file, own, metadata, remedy);
+      };
+}
+
 void require_replaceable(const fs::path& path, const FolderPlan& plan) {
   std::error_code absent;
   if (fs::exists(path, absent) && !fs::is_directory(path, absent)) {

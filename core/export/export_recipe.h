@@ -15,8 +15,11 @@ struct ExportRecipe {
   std::map<std::string, double> alphas;
   Metadata metadata;
   std::int64_t steps_per_epoch = 1;
+  // In place of a kohya name, for a module whose rows lie otherwise in that format.
+  std::map<std::string, LoraName> moved_rows;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExportRecipe, kohya_names, alphas, metadata, steps_per_epoch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ExportRecipe, kohya_names, alphas, metadata, steps_per_epoch,
+                                                moved_rows)
 
 // As views of the file.
 NamedTensors stored_values(const TensorTable& trainables);

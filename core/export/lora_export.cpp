@@ -22,14 +22,37 @@ std::int64_t largest_rank(const AdapterModules& modules) {
   return rank;
 }
 
-// diffusers applies one alpha to all attention layers, and the file's dtype rounds it. So every module states
-// the same, rounded alpha, and any difference from its own goes into its matrices.
-NamedTensors kohya_tensors(const AdapterModules& modules, const ExportRecipe& recipe, at::ScalarType dtype) {
-  const at::Tensor alpha = at::scalar_tensor(usual_module(modules).alpha, dtype);
-  NamedTensors tensors;
+// By the file's names, each with the number of modules that it holds.
+std::map<std::string, std::pair<AdapterModule, double>> kohya_layers(const AdapterModules& modules,
+                                                                     const ExportRecipe& recipe) {
+  const AdapterKind& kind = kind_of(modules);
+  std::map<std::string, std::pair<AdapterModule, double>> layers;
+  std::map<std::pair<std::string, std::int64_t>, std::map<std::int64_t, AdapterModule>> fused;
   for (const auto& [path, module] : modules) {
-    const std::string& name = recipe.kohya_names.at(path);
-    tensors[name + ".alpha"] = alpha;
+    const auto moved = recipe.moved_rows.find(path);
+    if (moved == recipe.moved_rows.end()) {
+      layers.try_emplace(recipe.kohya_names.at(path), module, 1);
+    } else if (const LoraName& place = moved->second; place.swapped_rows > 0) {
+      layers.try_emplace(place.name,
+                         kind.standing_alone(kind.with_halves_swapped(module, place.swapped_rows)), 1);
+    } else {
+      fused[{place.name, place.fused_rows}].emplace(place.first_row, module);
+    }
+  }
+  for (const auto& [layer, slices] : fused)
+    layers.try_emplace(layer.first, kind.stacked(slices, layer.second), static_cast<double>(slices.size()));
+  return layers;
+}
+
+// diffusers applies one alpha to all attention layers, and the file's dtype rounds it. So every module states
+// the same, rounded alpha, and any difference from its own goes into its matrices. In a fused layer, the
+// alphas add up as the ranks do.
+NamedTensors kohya_tensors(const AdapterModules& modules, const ExportRecipe& recipe, at::ScalarType dtype) {
+  const double usual_alpha = usual_module(modules).alpha;
+  NamedTensors tensors;
+  for (const auto& [name, layer] : kohya_layers(modules, recipe)) {
+    const auto& [module, count] = layer;
+    const at::Tensor& alpha = tensors[name + ".alpha"] = at::scalar_tensor(usual_alpha * count, dtype);
     // Readers do not scale a module that has no rank.
     const double factor = module.has_rank() ? module.alpha / alpha.item<double>() : module.scale();
     for (const auto& [ending, tensor] : module.kind->written(module, {ExportFormat::kohya, dtype, factor}))

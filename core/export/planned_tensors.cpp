@@ -1,6 +1,8 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
+#include <span>
+
 #include "base/error.h"
 #include "export/writing.h"
 #include "nn/precision.h"
@@ -29,6 +31,27 @@ PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype
             if (stored.file) stored.file->evict(stored.bytes);
             return values;
           }};
+}
+
+PlannedTensor planned_stack(std::vector<PlannedTensor> parts) {
+  PlannedTensor stack = parts.front();
+  for (const PlannedTensor& part : std::span(parts).subspan(1)) stack.shape[0] += part.shape[0];
+  stack.values = [parts = std::move(parts)] {
+    std::vector<at::Tensor> pieces;
+    pieces.reserve(parts.size());
+    for (const PlannedTensor& part : parts)
+      pieces.push_back(part.values().cpu().to(parts.front().dtype).reshape(part.shape));
+    return at::cat(pieces);
+  };
+  return stack;
+}
+
+PlannedTensors planned_under(const PlannedTensors& tensors, const std::string& prefix) {
+  PlannedTensors part;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = tensor;
+  }
+  return part;
 }
 
 std::int64_t planned_bytes(const PlannedTensors& tensors) {

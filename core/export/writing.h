@@ -6,7 +6,7 @@
 
 #include "base/choices.h"
 #include "base/files.h"
-#include "formats/safetensors.h"
+#include "formats/model_layout.h"
 #include "nn/tensor_io.h"
 
 // Tensors that are computed only as they are written, so that a whole model never lies in memory.
@@ -24,6 +24,12 @@ PlannedTensor planned(const at::Tensor& values, Precision dtype);
 
 // With no dtype it keeps its own, or the nearest that can be exported. The file does not stay in memory.
 PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype);
+
+// The rows of one after those of another, in the first's dtype.
+PlannedTensor planned_stack(std::vector<PlannedTensor> parts);
+
+// Those whose names start with the prefix, with the prefix removed.
+PlannedTensors planned_under(const PlannedTensors& tensors, const std::string& prefix);
 
 std::int64_t planned_bytes(const PlannedTensors& tensors);
 
@@ -45,6 +51,10 @@ struct FolderPlan {
   std::map<std::string, std::function<void(const fs::path&)>> writers;
   // An earlier export is then replaced file by file, and not as a whole.
   bool spares_hidden_files = false;
+
+  // The weights of one part of a diffusers folder, from tensors by full path.
+  void add_component(const std::string& name, ComponentKind kind, const PlannedTensors& tensors,
+                     const Metadata& metadata, const std::string& remedy);
 };
 
 // Throws InputError if the path holds anything but an earlier export of those names.

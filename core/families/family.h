@@ -77,7 +77,10 @@ struct FamilySpec {
   UsualSampling base_sampling;
   std::optional<UsualSampling> distilled_sampling;  // unset: it has no distilled form
   std::string training_adapter;                     // the hub id of the usual one, if there is any
-  std::shared_ptr<const flow::Description> flow;    // of a flow-matching transformer
+  bool base_wants_training_adapter = false;         // as a distilled model does
+  std::string base_model;               // the hub id of the model to train on, in place of a distilled one
+  std::vector<std::string> lora_marks;  // parts of keys that only its LoRAs have, with underscores for dots
+  std::shared_ptr<const flow::Description> flow;  // of a flow-matching transformer
 
   // Relatives may all claim a file, and leave it to the opening to tell them apart.
   std::function<bool(const ModelFiles&)> detect;
@@ -95,6 +98,7 @@ struct FamilySpec {
   bool gguf_rotates_neighbours = false;  // where transformers pairs the two halves of a head
 
   bool trains(TaskKind task) const { return std::ranges::count(tasks, task) > 0; }
+  bool trains_only_denoiser() const { return flow != nullptr; }
 };
 
 const std::vector<FamilySpec>& families();
@@ -107,6 +111,9 @@ const FamilySpec* find_family(const ModelFiles& files, Medium medium);
 
 // Throws InputError, which says what the files hold instead.
 const FamilySpec& detect_family(const ModelFiles& files, Medium medium);
+
+// Those whose marks a LoRA's keys have.
+std::vector<const FamilySpec*> families_of_lora(const TensorTable& lora);
 
 // Of every family, with "controlnet", each once.
 std::vector<std::string> component_names();

@@ -68,6 +68,17 @@ const FamilySpec& detect_family(const ModelFiles& files, Medium medium) {
   refuse_unknown_folder(files);
 }
 
+std::vector<const FamilySpec*> families_of_lora(const TensorTable& lora) {
+  std::string keys;
+  for (const auto& [key, tensor] : lora) keys += concat("_", replace_all(key, ".", "_"), "\n");
+  const auto is_there = [&](const std::string& mark) { return keys.find(mark) != std::string::npos; };
+  std::vector<const FamilySpec*> marked;
+  for (const FamilySpec& family : families()) {
+    if (std::ranges::any_of(family.lora_marks, is_there)) marked.push_back(&family);
+  }
+  return marked;
+}
+
 std::vector<std::string> component_names() {
   std::vector<std::string> names = {"controlnet"};
   for (const FamilySpec& family : families()) {

@@ -44,11 +44,13 @@ class StoredImageModel {
   // Whether no pass reads the tensor of that full path, as with a text encoder's skipped block.
   virtual bool is_unread(const std::string& /*path*/) const { return false; }
 
-  // What other programs' LoRA files call a module. The first is the name that Halftune writes.
-  virtual std::vector<std::string> lora_names(const std::string& module) const = 0;
+  // What other programs' LoRA files call a module. Halftune writes the first that the adapter's kind allows.
+  virtual std::vector<LoraName> lora_names(const std::string& module) const = 0;
   // What a file of that task's result says of its base model.
   virtual Metadata metadata(TaskKind task) const = 0;
 
+  // Whether that layout takes the component's weights from write(), and so can hold changes to them.
+  virtual bool writes(const ModelComponent& /*component*/, ExportFormat /*format*/) const { return true; }
   // Writes the whole model in either layout, from the tensors of plan_model. Throws RunError, or InputError
   // if the folder or the layout cannot take the model.
   virtual void write(const fs::path& out, const PlannedTensors& tensors,

@@ -5,12 +5,32 @@
 
 namespace halftune {
 
+namespace {
+
+// These tell a LoRA by the rows of one of its matrices.
+bool has_rows(const TensorTable::value_type& entry, std::string_view layer, std::int64_t rows) {
+  return entry.first.find(layer) != std::string::npos && !entry.second.shape.empty() &&
+         entry.second.shape[0] == rows;
+}
+
+bool is_first_flux_layer(const TensorTable::value_type& entry) { return has_rows(entry, "linear1.", 21504); }
+
+bool is_sd3_layer(const TensorTable::value_type& entry) {
+  return has_rows(entry, "add_q_proj.", 1536) || has_rows(entry, "add_q_proj.", 2432);
+}
+
+}  // namespace
+
 FileIdentity identify(const TensorFile& file) {
   const TensorTable& tensors = file.tensors;
   const auto mentions = [&](std::string_view part) {
     return std::ranges::any_of(tensors,
                                [&](const auto& at) { return at.first.find(part) != std::string::npos; });
   };
+  // kohya writes underscores for dots.
+  std::string layers;
+  for (const auto& [name, tensor] : tensors) layers += replace_all(name, ".", "_") + "\n";
+  const auto has_layer = [&](std::string_view part) { return layers.find(part) != std::string::npos; };
   const auto other = [](const std::string& description) {
     return FileIdentity{FileKind::other, description};
   };
@@ -20,13 +40,23 @@ FileIdentity identify(const TensorFile& file) {
                        mentions("lora_linear_layer.down.") || mentions(".hada_w") || mentions(".lokr_w");
   const bool controls = mentions("controlnet_blocks.");
   const char* noun = controls ? "ControlNet" : adapter ? "LoRA" : "model";
-  if (mentions("double_blocks.") || mentions("single_transformer_blocks.") ||
-      mentions("controlnet_x_embedder.")) {
-    return other(concat("a FLUX ", noun));
-  }
-  if (mentions("joint_blocks.") || mentions("attn.add_q_proj.")) {
+  // Later FLUX models have blocks of the same names, but fewer of two streams, and one modulation for all.
+  const bool flux_blocks =
+      has_layer("double_blocks_") || has_layer("single_blocks_") || has_layer("single_transformer_blocks_");
+  const bool first_flux = adapter ? has_layer("img_mod_lin") || has_layer("_proj_mlp_") ||
+                                        has_layer("_ff_net_") || has_layer("double_blocks_18_") ||
+                                        has_layer("18_attn_add_q_proj") ||
+                                        std::ranges::any_of(tensors, is_first_flux_layer)
+                                  : !has_layer("stream_modulation");
+  if ((flux_blocks && first_flux) || mentions("controlnet_x_embedder."))
+    return other(concat("a FLUX ", noun, " (FLUX.1)"));
+  if (has_layer("joint_blocks_") ||
+      (!flux_blocks && has_layer("attn_add_q_proj_") && !has_layer("img_mlp_") &&
+       (!adapter || has_layer("ff_context_net_") || std::ranges::any_of(tensors, is_sd3_layer)))) {
     return other(concat("an SD3 ", noun));
   }
+  if (flux_blocks && !adapter)
+    return other(concat("a FLUX.2 or FLUX 3 ", controls ? "ControlNet" : "transformer"));
   if (tensors.contains("edm_mean")) return other("a Playground 2.5 model, which needs another noise process");
   if (has_prefix(tensors, "edm_vpred.")) return other("an EDM model, which needs another noise process");
   if (mentions(".time_stack.")) return other("a video model");

@@ -25,7 +25,8 @@ std::vector<WantedModel> wanted_models(const ModelSettings& settings) {
   std::vector<WantedModel> wanted;
   for (const auto& [name, role] :
        {std::pair{settings.path, settings.vae.empty() ? ModelRole::model : ModelRole::model_without_vae},
-        {settings.vae, ModelRole::vae}}) {
+        {settings.vae, ModelRole::vae},
+        {settings.training_adapter, ModelRole::lora}}) {
     if (const auto id = parse_hub_id(name.string())) wanted.push_back({name, *id, role});
   }
   return wanted;
@@ -161,7 +162,9 @@ ModelSettings with_local_paths(ModelSettings settings) {
                        ": has not been downloaded yet. Training downloads it, and so does ",
                        "halftune check.");
     }
-    (model.role == ModelRole::vae ? settings.vae : settings.path) = *place;
+    (model.role == ModelRole::vae    ? settings.vae
+     : model.role == ModelRole::lora ? settings.training_adapter
+                                     : settings.path) = *place;
   }
   return settings;
 }

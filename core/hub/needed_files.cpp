@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/bounded_json.h"
+#include "base/model_files.h"
 #include "families/family.h"
 #include "formats/language_model.h"
 
@@ -18,8 +19,10 @@ class FileChooser {
     if (!id.file.empty()) {
       // It may state the prediction type. It comes first, so that it is there whenever the weights are.
       const std::string yaml = fs::path(id.file).replace_extension(".yaml").string();
-      if (role != ModelRole::vae && files_.has(yaml)) add(yaml);
+      if (role != ModelRole::vae && role != ModelRole::lora && files_.has(yaml)) add(yaml);
       add(id.file);
+    } else if (role == ModelRole::lora) {
+      add(files_.has(peft_config_name) && add(peft_config_name) ? peft_weights_name : diffusers_lora_name);
     } else if (role == ModelRole::vae) {
       add_component(files_.has("vae/config.json") ? "vae/" : "", ComponentKind::vae);
     } else if (!files_.has("model_index.json") && files_.has("config.json")) {

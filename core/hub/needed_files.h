@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-enum class ModelRole { model, model_without_vae, vae };
+enum class ModelRole { model, model_without_vae, vae, lora };
 
 // A repository's files, in the cache or on the hub.
 struct RepositoryFiles {

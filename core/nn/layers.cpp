@@ -46,12 +46,9 @@ std::optional<std::vector<LowRankUpdate>> SlicedLinear::updates(const at::Tensor
     const std::string& path = slices_[index].path_;
     const std::int64_t first = std::exchange(next, next + rows_[index]);
     if (pass.tuned(path + ".weight").defined() || pass.tuned(path + ".bias").defined()) return std::nullopt;
-    const LayerUpdate* any = pass.update(path);
-    if (any == nullptr) continue;
-    LowRankUpdate& update = all.emplace_back(any->low_rank(pass));
-    if (!update.down.defined()) return std::nullopt;
-    update.mask = pass.dropout.mask(path, input.numel() / input.size(-1), update.down.size(0));
-    update.first = first;
+    const auto own = pass.low_ranks(path, input);
+    if (!own) return std::nullopt;
+    for (const LowRankUpdate& update : *own) all.emplace_back(update).first = first;
   }
   return all;
 }

@@ -53,6 +53,8 @@ struct Pass {
   BlockSet recompute;
   Dropout dropout;
   RangeWatch* watch = nullptr;
+  // Of low rank, and frozen. Its updates are added in full, whatever the other adapter does.
+  const Updates* training_adapter = nullptr;
 
   const LayerUpdate* update(const std::string& path) const {
     return adapter == nullptr ? nullptr : adapter->find(path);
@@ -63,10 +65,10 @@ struct Pass {
     return own == nullptr ? LowRankUpdate() : own->low_rank(*this);
   }
 
-  at::Tensor adapted(const LayerProduct& layer, const at::Tensor& input) const {
-    const LayerUpdate* own = update(layer.path);
-    return own == nullptr ? layer(input) : own->apply(layer, input, *this);
-  }
+  // What both adapters add to a linear layer's product. Unset if one does more than that.
+  std::optional<std::vector<LowRankUpdate>> low_ranks(const std::string& path, const at::Tensor& input) const;
+
+  at::Tensor adapted(const LayerProduct& layer, const at::Tensor& input) const;
 
   // Undefined unless the adapter has a tensor of that full path.
   at::Tensor tuned(const std::string& name) const {

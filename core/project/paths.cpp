@@ -72,10 +72,11 @@ std::string path_text(const fs::path& path, const fs::path& folder) {
   return starts_at_home(text) || text == "auto" ? "./" + text : text;
 }
 
-bool may_be_hub_id(std::string_view key) { return key == "model.path" || key == "model.vae"; }
+bool may_be_hub_id(std::string_view key) { return key.starts_with("model."); }
 
 fs::path resolve_setting_path(std::string_view key, const std::string& text, const fs::path& folder,
                               Backslashes backslashes) {
+  if (key == "model.training_adapter" && text == no_training_adapter) return text;
   if (may_be_hub_id(key) && means_web_address(text, folder)) return hub_id_at(text);
   if (may_be_hub_id(key) && means_hub_id(text, folder)) return text;
   return resolve_path(text, folder, backslashes);
@@ -87,8 +88,10 @@ std::string setting_path_text(std::string_view key, const fs::path& path, const 
     // As an id, it would be read as a path through the folder that has its owner's name.
     return concat("https://huggingface.co/", id->repository, id->file.empty() ? "" : "/blob/main/", id->file);
   }
+  if (key == "model.training_adapter" && path == no_training_adapter) return path.string();
   const std::string text = path_text(path, folder);
-  return may_be_hub_id(key) && means_hub_id(text, folder) ? "./" + text : text;
+  return may_be_hub_id(key) && (means_hub_id(text, folder) || text == no_training_adapter) ? "./" + text
+                                                                                           : text;
 }
 
 fs::path model_argument(const fs::path& given) {

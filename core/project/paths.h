@@ -8,6 +8,9 @@
 // Between paths as a project file writes them and the absolute paths in Settings.
 namespace halftune {
 
+// As model.training_adapter, it is no path: it says that training without one is meant.
+inline constexpr const char* no_training_adapter = "none";
+
 // Absolute, and without ".", ".." or a final separator. Links are kept unless ".." steps out of one.
 fs::path normal_path(const fs::path& path);
 

@@ -17,6 +17,20 @@ bool pattern_matches(const std::string& pattern, const std::string& module) {
 
 }  // namespace
 
+std::vector<std::string> adaptable_modules(const NamedTensors& shapes) {
+  constexpr std::string_view suffix = ".weight";
+  constexpr std::array tables = {".embeddings.", ".embed_tokens.", ".embed."};
+  std::vector<std::string> modules;
+  for (const auto& entry : shapes) {
+    const std::string& name = entry.first;
+    const auto is_in = [&](const char* part) { return name.find(part) != std::string::npos; };
+    if (entry.second.dim() > 1 && name.ends_with(suffix) && !is_within(name, "vae") &&
+        std::ranges::none_of(tables, is_in))
+      modules.push_back(name.substr(0, name.size() - suffix.size()));
+  }
+  return modules;
+}
+
 std::vector<std::string> matching_modules(std::vector<std::string> modules, const Targets& targets,
                                           const FamilySpec& family, std::string_view hint) {
   const TargetSets& sets = family.targets;

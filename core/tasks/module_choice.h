@@ -9,6 +9,9 @@
 // Settings that name modules, resolved against a model.
 namespace halftune {
 
+// The linear layers and convolutions among a model's tensors, but for those of a VAE.
+std::vector<std::string> adaptable_modules(const NamedTensors& shapes);
+
 // The modules that a pattern matches: the end of a path, or a glob. Throws InputError, which ends in the
 // hint, for one of the user's own that matches nothing.
 std::vector<std::string> matching_modules(std::vector<std::string> modules, const Targets& targets,
@@ -28,6 +31,9 @@ struct AdaptedModel {
   std::function<const StoredTensor&(const std::string& path)> weight_of;  // a layer
   std::string table;                                                      // the path of its embeddings
 };
+
+// A copy in fp32, which leaves the file out of memory.
+at::Tensor weight_values(const StoredTensor& weight, bool shape_only);
 
 // Gives the adapter a module for each of those layers that it has none for. Throws InputError if one that it
 // has is of another kind than the settings'.

@@ -18,12 +18,7 @@ NewModule planned_module(const std::string& path, const AdaptedModel& model, con
                   .factor = wanted.factor,
                   .is_table = path == model.table,
                   .for_peft = model.medium == Medium::text};
-  layer.weight = [&weight, shapes_only] {
-    if (shapes_only) return at::empty(weight.shape, at::dtype(at::kFloat).device(at::kMeta));
-    at::Tensor values = view_of(weight).to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-    evict({{"weight", weight}});
-    return values;
-  };
+  layer.weight = [&weight, shapes_only] { return weight_values(weight, shapes_only); };
   if (layer.shape.size() == 4 && layer.shape[2] > 1) {
     layer.rank = wanted.conv_rank.value_or(wanted.rank);
     layer.alpha = wanted.conv_alpha.value_or(layer.alpha * static_cast<double>(layer.rank) /
@@ -33,6 +28,13 @@ NewModule planned_module(const std::string& path, const AdaptedModel& model, con
 }
 
 }  // namespace
+
+at::Tensor weight_values(const StoredTensor& weight, bool shape_only) {
+  if (shape_only) return at::empty(weight.shape, at::dtype(at::kFloat).device(at::kMeta));
+  at::Tensor values = view_of(weight).to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  evict({{"weight", weight}});
+  return values;
+}
 
 void add_new_modules(Adapter& adapter, const std::vector<std::string>& modules, const AdaptedModel& model,
                      const Settings& settings) {

@@ -69,6 +69,7 @@ nlohmann::json record_json(const RunRecord& record) {
           {"task", record.task},
           {"data_entries", record.fingerprints.data_entries},
           {"vae", record.fingerprints.vae},
+          {"training_adapter", record.fingerprints.training_adapter},
           {"validation", record.fingerprints.validation}};
 }
 
@@ -77,7 +78,8 @@ RunRecord record_from(const nlohmann::json& json) {
       .settings = from_snapshot(json.at("settings")),
       .medium = parse_choice<Medium>(json.value("medium", "")).value_or(Medium::images),
       .fingerprints = {json.at("model"), json.at("data"), json.value("vae", ""), json.value("validation", ""),
-                       json.value("data_entries", std::vector<DataEntry>())},
+                       json.value("data_entries", std::vector<DataEntry>()),
+                       json.value("training_adapter", "")},
       .task = json.at("task")};
   // Release 0.1.0 stored none. However often such a checkpoint is resumed, it gives the same.
   record.id = json.contains("id") ? json.at("id").get<std::string>() : Hasher().add(json.dump()).hex();

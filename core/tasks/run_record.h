@@ -33,7 +33,8 @@ struct Fingerprints {
   std::string vae;
   std::string validation;  // of what the validation loss depends on and a resume may change
   std::vector<DataEntry> data_entries;
-  bool scaled = false;  // whether the model's file has scales; not stored
+  std::string training_adapter;  // empty if there is none
+  bool scaled = false;           // whether the model's file has scales; not stored
 };
 
 struct RunRecord {

@@ -38,6 +38,7 @@ FamilySpec relative(Version version, const std::string& title, std::int64_t text
                   .trains_text_encoder = true,
                   .embedding_rate = 2e-3},
       .idle_keys = {"model.text_encoder", "model.variant", "train.timestep_sampling", "train.timestep_shift"},
+      .lora_marks = {"_attentions_", "_input_blocks_", "_output_blocks_"},
       .detect =
           [version](const ModelFiles& files) {
             if (files.file) return identify(*files.file).kind == FileKind::checkpoint;

@@ -39,24 +39,24 @@ bool Stored::is_unread(const std::string& tensor) const {
 }
 
 // kohya writes LDM's blocks for SDXL, and diffusers' for the rest.
-std::vector<std::string> Stored::lora_names(const std::string& module) const {
+std::vector<LoraName> Stored::lora_names(const std::string& module) const {
   const auto kohya = [](const char* prefix, const std::string& inner) {
-    return concat("lora_", prefix, "_", replace_all(inner, ".", "_"));
+    return LoraName{concat("lora_", prefix, "_", replace_all(inner, ".", "_"))};
   };
   const bool sdxl = model_.version == Version::sdxl;
   const std::string component = module.substr(0, module.find('.'));
   const std::string rest = module.substr(component.size() + 1);
   if (component == "unet") {
     const std::string ldm = ldm_.of(rest);
-    return {kohya("unet", sdxl ? ldm : rest), kohya("unet", sdxl ? rest : ldm), module, rest};
+    return {kohya("unet", sdxl ? ldm : rest), kohya("unet", sdxl ? rest : ldm), {module}, {rest}};
   }
   const bool first = component == text_encoder_name(0);
-  std::vector<std::string> names;
+  std::vector<LoraName> names;
   // transformers 5 has no text_model inside an encoder that lacks a projection.
   for (const std::string& inner : {rest, replace_all(rest, "text_model.", "")}) {
     names.push_back(kohya(!first ? "te2" : sdxl ? "te1" : "te", inner));
     if (first) names.push_back(kohya(sdxl ? "te" : "te1", inner));
-    names.push_back(concat(component, ".", inner));
+    names.push_back({concat(component, ".", inner)});
   }
   return names;
 }

@@ -14,7 +14,7 @@ class Stored final : public StoredImageModel, public ControlNetHost {
   const ImageModel& networks() const override { return networks_; }
   TokenIds tokenize(std::string_view text) const override { return tokenizer_.encode(text); }
   bool is_unread(const std::string& tensor) const override;
-  std::vector<std::string> lora_names(const std::string& module) const override;
+  std::vector<LoraName> lora_names(const std::string& module) const override;
   Metadata metadata(TaskKind task) const override;
 
   // In writer.cpp.

@@ -15,14 +15,6 @@ PlannedTensor planned_constant(const at::Tensor& values) {
   return {values.sizes().vec(), values.scalar_type(), [values] { return values; }};
 }
 
-PlannedTensors planned_under(const PlannedTensors& tensors, const std::string& prefix) {
-  PlannedTensors part;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = tensor;
-  }
-  return part;
-}
-
 // Other programs expect SD 2.x's last block and projection, though nothing runs them. diffusers' folders lack
 // them, and then the block before and the identity stand in.
 void complete_sd2_encoder(PlannedTensors& encoder, const DiffusionModel& model) {
@@ -55,15 +47,8 @@ PlannedTensors as_open_clip(const PlannedTensors& encoder, const ClipConfig& con
       const auto take = [&](const char* role) {
         return tensors.extract(concat(attention, role, kind)).mapped();
       };
-      const std::array parts = {take("q_proj."), take("k_proj."), take("v_proj.")};
-      PlannedTensor& stacked = tensors[concat(attention, "in_proj_", kind)] = parts.front();
-      stacked.shape[0] *= 3;
-      stacked.values = [parts] {
-        std::vector<at::Tensor> thirds;
-        thirds.reserve(parts.size());
-        for (const PlannedTensor& part : parts) thirds.push_back(part.values().cpu().to(parts.front().dtype));
-        return at::cat(thirds);
-      };
+      tensors[concat(attention, "in_proj_", kind)] =
+          planned_stack({take("q_proj."), take("k_proj."), take("v_proj.")});
     }
   }
   // OpenCLIP multiplies by it from the right.
@@ -145,15 +130,8 @@ FolderPlan diffusers_folder_plan(const DiffusionModel& model, const PlannedTenso
   FolderPlan plan;
   for (const auto& [name, config] : pipeline_configs(model)) plan.texts[name] = config.dump(2) + "\n";
   plan_tokenizers(model, plan);
-  const auto add = [&](const std::string& component, const char* file_name) {
-    plan.writers[concat(component, "/", file_name)] = [&, component](const fs::path& file) {
-      write_planned(file, planned_under(tensors, component + "."), writing.metadata, writing.remedy);
-    };
-  };
-  for (const char* component : {"unet", "vae"}) add(component, "diffusion_pytorch_model.safetensors");
-  for (std::size_t index = 0; index < model.text_encoders.size(); ++index) {
-    add(text_encoder_name(index), "model.safetensors");
-  }
+  for (const ModelComponent& component : components_of(model))
+    plan.add_component(component.name, component.kind, tensors, writing.metadata, writing.remedy);
   return plan;
 }
 

@@ -34,14 +34,19 @@ at::Tensor weight_again(AutogradContext* context, const at::Tensor& saved) {
   return c10::static_intrusive_pointer_cast<WeightStore>(context->saved_data["store"].toCapsule())->values();
 }
 
+bool update_trains(const LowRankUpdate& update) {
+  return update.down.requires_grad() || update.up.requires_grad();
+}
+
 // Rows are tokens. The adapters' updates join the sum before it is rounded. `matrices` shows autograd the
 // down and up of each.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const Store& store,
                             const std::vector<LowRankUpdate>& updates, at::TensorList matrices) {
-    variable_list saved = {unless_stored(context, weight, store),
-                           weight.requires_grad() || !updates.empty() ? input : at::Tensor()};
+    variable_list saved = {
+        unless_stored(context, weight, store),
+        weight.requires_grad() || std::ranges::any_of(updates, update_trains) ? input : at::Tensor()};
     const at::Tensor rows = as_operand(input, input);
     std::vector<Factors> terms = {{rows, weight.t()}};
     std::vector<std::tuple<double, std::int64_t>> numbers;
@@ -50,7 +55,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
       const at::Tensor reduced = summed_products({{rows, down.t()}}, {}, rows.scalar_type());
       if (update.mask.defined()) reduced.mul_(update.mask);
       terms.push_back({reduced, up.t(), update.scale, update.first});
-      saved.insert(saved.end(), {down, up, reduced, update.mask});
+      saved.insert(saved.end(), {down, up, update_trains(update) ? reduced : at::Tensor(), update.mask});
       numbers.emplace_back(update.scale, update.first);
     }
     context->save_for_backward(saved);
@@ -76,11 +81,15 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
           summed_products({{gradient.narrow(1, first, up.size(0)), up}}, {}, gradient.scalar_type())
               .mul_(scale);
       if (mask.defined()) for_reduced.mul_(mask);
+      terms.push_back({for_reduced, down});
+      if (!reduced.defined()) {
+        result.resize(result.size() + 2);
+        continue;
+      }
       const at::Tensor for_up =
           summed_products({{reduced.t(), gradients[0].narrow(1, first, up.size(0))}}, {}, at::kFloat);
       result.push_back(summed_products({{for_reduced.t(), input}}, {}, at::kFloat));
       result.push_back(for_up.t().contiguous().mul_(scale));
-      terms.push_back({for_reduced, down});
     }
     if (!context->needs_input_grad(0)) return result;
     terms.insert(terms.begin(), {gradient, weight_again(context, weight).flatten(1)});
@@ -113,10 +122,11 @@ at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, cons
   std::vector<at::Tensor> operands = {input, weight, bias};
   for (const LowRankUpdate& update : updates) {
     operands.insert(operands.end(), {update.down, update.up});
+    cost.work += product_work(input.size(0), update.down) + product_work(input.size(0), update.up);
+    if (!update_trains(update)) continue;
     cost.saved.insert(cost.saved.end(), {input, update.down, update.up, update.mask});
     cost.saved_privately +=
         input.size(0) * update.down.size(0) * (widened_bytes(input) > 0 ? 4 : input.element_size());
-    cost.work += product_work(input.size(0), update.down) + product_work(input.size(0), update.up);
   }
   return traced(output, operands, cost);
 }

@@ -100,8 +100,10 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
   if (!live_text) costs.caching.push_back(text.outline);
   costs.step = trace(plan.device, TraceMode::training, [&] {
     if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);
+    const FrozenAdapter frozen = training_adapter.on(at::kMeta);
     const Pass pass{.adapter = &adapter,
-                    .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta}};
+                    .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta},
+                    .training_adapter = &frozen};
     Denoiser(model.networks(), loader, adapter.tensors(), live_text)
         .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.caption, text.shapes), pass);
   });

@@ -7,6 +7,7 @@
 #include "data/file_names.h"
 #include "device/device.h"
 #include "tasks/images/image_task.h"
+#include "tasks/images/lora_files.h"
 #include "tasks/images/render.h"
 #include "train/checkpoint.h"
 
@@ -45,6 +46,7 @@ ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWo
     : Job(std::move(project_settings), Medium::images),
       opened_(model_for_task(settings)),
       guard(tables_of(model)),
+      training_adapter(load_training_adapter(settings.model, model)),
       tokenizer(model, std::move(word)),
       examples(add_word_to_triggers(settings, tokenizer), model, tokenizer, stop) {}
 
@@ -54,6 +56,7 @@ Fingerprints ImageJob::fingerprints() const {
       .data = fingerprint(examples.images()),
       .vae = fingerprint(*components_of(model, ComponentKind::vae).front().tensors, fingerprinted_bytes),
       .scaled = std::ranges::any_of(tables_of(model), [](const auto* table) { return has_scales(*table); })};
+  prints.training_adapter = training_adapter.fingerprint();
   if (!examples.priors().empty())
     prints.data = Hasher().add(prints.data).add(fingerprint(examples.priors())).hex();
   std::multiset<std::string> held_out;

@@ -41,6 +41,7 @@ class ImageJob : public Job {
 
   StoredImageModel& model = *opened_;
   ModelGuard guard;
+  FrozenAdapter training_adapter;  // on the host
   CaptionTokenizer tokenizer;
   Examples examples;
 

@@ -83,7 +83,15 @@ void ImageTask::prepare(Channel& channel) {
   encoder_.cache().trim(static_cast<std::int64_t>(job_.settings.cache.limit_gib * 0x1p30), channel);
 
   channel.report(ProgressEvent{"loading the model", 0, 1});
+  training_adapter_ = job_.training_adapter.on(plan().device);
   reload(plan().precision);
+}
+
+// Every loss is taken with the training adapter, and no image is generated with it.
+BatchLoss ImageTask::batch_loss(const Batch& batch, const Pass& pass) const {
+  Pass assisted = pass;
+  assisted.training_adapter = &training_adapter_;
+  return denoiser_->loss(batch, assisted, job_.settings.train.loss);
 }
 
 void ImageTask::load(LoadedWeights& loaded) {

@@ -29,9 +29,7 @@ class ImageTask final : public ModelTask {
 
  private:
   void load(LoadedWeights& loaded) override;
-  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
-    return denoiser_->loss(batch, pass, job_.settings.train.loss);
-  }
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override;
 
   ModelLoader loader() const;
   // The examples must have one shape and one length of text.
@@ -49,6 +47,7 @@ class ImageTask final : public ModelTask {
   bool encodes_text_;                 // at each step, in place of the cache
   mutable PreviewPlan preview_plan_;  // the last that fitted
   std::optional<Denoiser> denoiser_;
+  FrozenAdapter training_adapter_;
   std::vector<Image> preview_controls_;
   std::map<std::string, Condition> frozen_preview_conditions_;
 };

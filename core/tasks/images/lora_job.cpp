@@ -5,29 +5,16 @@
 namespace halftune {
 namespace {
 
-// The linear layers and convolutions of all but the VAE.
-std::vector<std::string> adaptable_modules(const StoredImageModel& model) {
-  constexpr std::string_view suffix = ".weight";
-  std::vector<std::string> modules;
-  for (const auto& [name, tensor] : model.shapes) {
-    if (tensor.dim() < 2 || !name.ends_with(suffix) || is_within(name, "vae") ||
-        name.find(".embeddings.") != std::string::npos) {
-      continue;
-    }
-    modules.push_back(name.substr(0, name.size() - suffix.size()));
-  }
-  return modules;
-}
-
 std::vector<std::string> target_modules(const AdapterSettings& settings, const StoredImageModel& model) {
-  std::vector<std::string> modules = adaptable_modules(model);
+  std::vector<std::string> modules = adaptable_modules(model.shapes);
   const auto in_text_encoder = [&](const std::string& module) {
     return !is_within(module, model.components.front().name);
   };
   if (!settings.text_encoder) std::erase_if(modules, in_text_encoder);
 
-  modules = matching_modules(std::move(modules), settings.targets, model.family(),
-                             " Text encoder layers need adapter.text_encoder = true.");
+  modules = matching_modules(
+      std::move(modules), settings.targets, model.family(),
+      model.family().trains_only_denoiser() ? "" : " Text encoder layers need adapter.text_encoder = true.");
   if (settings.text_encoder && std::ranges::none_of(modules, in_text_encoder)) {
     throw InputError("adapter.text_encoder is true, but adapter.targets matches no text encoder layer. ",
                      "Add a pattern such as q_proj, or set it to false.");
@@ -38,17 +25,22 @@ std::vector<std::string> target_modules(const AdapterSettings& settings, const S
 // Updates to the layers of the denoiser, and of the text encoders if asked.
 class LoraJob final : public ImageJob {
  public:
-  LoraJob(const Settings& project_settings, const std::stop_token& stop) : ImageJob(project_settings, stop) {}
+  LoraJob(const Settings& project_settings, const std::stop_token& stop) : ImageJob(project_settings, stop) {
+    if (settings.adapter.text_encoder && model.family().trains_only_denoiser()) {
+      throw InputError("adapter.text_encoder: only the ", model.family().network, " of ", model.summary.title,
+                       " trains. Set it to false.");
+    }
+  }
 
   // The modules of adapter.init_from with their own rank and alpha, and a new one for each other target.
   Adapter first_adapter(at::Device device) const override {
     const AdapterSettings& wanted = settings.adapter;
     Adapter adapter =
         wanted.init_from.empty() ? Adapter(device) : load_adapter(wanted.init_from, model, device);
+    if (model.family().trains_only_denoiser())
+      require_only_denoiser(wanted.init_from, adapter.modules(), model, "adapter.init_from");
     const auto weight_of = [&](const std::string& module) -> const StoredTensor& {
-      const auto own =
-          std::ranges::find(model.components, module.substr(0, module.find('.')), &ModelComponent::name);
-      return own->tensors->at(module.substr(own->name.size() + 1) + ".weight");
+      return stored_weight(model, module);
     };
     add_new_modules(adapter, target_modules(wanted, model), {Medium::images, weight_of}, settings);
     return adapter;
@@ -73,18 +65,6 @@ class LoraJob final : public ImageJob {
 
 std::unique_ptr<Job> open_lora_job(const Settings& settings, const std::stop_token& stop) {
   return std::make_unique<LoraJob>(settings, stop);
-}
-
-Adapter load_adapter(const fs::path& path, const StoredImageModel& model, at::Device device) {
-  Adapter adapter(device);
-  const AdapterModules modules =
-      read_adapter_file(path, {model.summary.title, adaptable_modules(model),
-                               [&](const std::string& module) { return model.lora_names(module); }});
-  blaming(path, [&] {
-    for (const auto& [name, module] : modules)
-      adapter.import(name, model.shapes.at(name + ".weight").sizes(), module);
-  });
-  return adapter;
 }
 
 }  // namespace halftune

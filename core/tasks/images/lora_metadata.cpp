@@ -138,12 +138,21 @@ ExportRecipe lora_recipe(const ImageJob& job, const RunPlan& plan, const Adapter
   recipe.metadata.merge(variation_metadata(job.settings.datasets));
   nlohmann::json arguments = kind_of(adapter.modules()).options(adapter.modules(), ExportFormat::kohya);
   const bool is_lycoris = arguments.contains("algo");
-  recipe.metadata["ss_network_module"] = is_lycoris ? "lycoris.kohya" : "networks.lora";
+  recipe.metadata.try_emplace("ss_network_module", "networks.lora");
+  if (is_lycoris) recipe.metadata["ss_network_module"] = "lycoris.kohya";
   if (job.settings.train.lora_plus != 1)
     arguments["loraplus_lr_ratio"] = concat(job.settings.train.lora_plus);
   AdapterModules convolutions;
   for (const auto& [path, module] : adapter.modules()) {
-    recipe.kohya_names[path] = job.model.lora_names(path).front();
+    const std::vector<LoraName> names = job.model.lora_names(path);
+    const LoraName& name = *std::ranges::find_if(
+        names,
+        [stacks = module.kind->spec.stacks](const LoraName& at) { return stacks || at.fused_rows == 0; });
+    if (name.fused_rows > 0 || name.swapped_rows > 0) {
+      recipe.moved_rows[path] = name;
+    } else {
+      recipe.kohya_names[path] = name.name;
+    }
     recipe.alphas[path] = module.alpha;
     if (const Shape shape = job.weight_shape(path); shape.size() == 4 && shape[2] == 3)
       convolutions.emplace(path, module);

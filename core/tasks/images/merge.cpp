@@ -20,6 +20,28 @@ Metadata merge_metadata(const MergeRequest& request, bool one_file) {
           {"modelspec.merged_from", join(parts, ", ")}};
 }
 
+// All else is left out of the result, or copied as it is.
+PlannedTensors plan_written(const StoredImageModel& model, ExportFormat format,
+                            std::optional<Precision> dtype) {
+  PlannedTensors tensors = plan_model(model, dtype);
+  for (const ModelComponent& component : model.components) {
+    if (!model.writes(component, format))
+      std::erase_if(tensors, [&](const auto& entry) { return is_within(entry.first, component.name); });
+  }
+  return tensors;
+}
+
+Adapter adapter_to_merge(const fs::path& path, const StoredImageModel& model, ExportFormat format) {
+  Adapter adapter = load_adapter(path, model, at::kCPU);
+  for (const ModelComponent& component : model.components) {
+    if (model.writes(component, format) || !adapter.adapts(component.name)) continue;
+    throw InputError(path.string(), ": also changes the ", component.name,
+                     ", which a merge of this model leaves ", "as it is. Use a LoRA of the ",
+                     model.family().network, " alone.");
+  }
+  return adapter;
+}
+
 }  // namespace
 
 void merge_image_model(const MergeRequest& request, Channel& channel) {
@@ -35,18 +57,20 @@ void merge_image_model(const MergeRequest& request, Channel& channel) {
   const std::unique_ptr<StoredImageModel> opened = open_image_model(request.model);
   const StoredImageModel& model = *opened;
   for (const std::string& warning : model.warnings) channel.warn(warning);
+  const ExportFormat format = one_file ? ExportFormat::single_file : ExportFormat::diffusers;
+  if (!one_file) model.require_free_folder(request.out);
   Merge merge(tables_of(model), channel);
   for (const MergedAdapter& adapter : request.adapters) {
     channel.throw_if_stopping();
-    merge.add(load_adapter(adapter.path, model, at::kCPU), adapter.strength);
+    merge.add(adapter_to_merge(adapter.path, model, format), adapter.strength);
     if (fs::is_regular_file(adapter.path) && bundles_embeddings(adapter.path)) {
       channel.warn(concat(adapter.path.string(), ": its bundled embeddings are not merged."));
     }
   }
 
-  const auto dtype = request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan_model(model, {}));
-  const PlannedTensors tensors = merge.applied_to(plan_model(model, dtype));
-  const ExportFormat format = one_file ? ExportFormat::single_file : ExportFormat::diffusers;
+  const auto dtype =
+      request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan_written(model, format, {}));
+  const PlannedTensors tensors = merge.applied_to(plan_written(model, format, dtype));
   require_disk_room(request.out, model.written_bytes(tensors, format));
   model.write(request.out, tensors, {format, merge_metadata(request, one_file), merge_remedy});
   merge.warn_of_rounding();

@@ -2,6 +2,7 @@
 
 #include "formats/embedding_file.h"
 #include "tasks/images/image_job.h"
+#include "tasks/images/lora_files.h"
 
 // What each value of `task` trains in an image model, and how its result is written and read. Every export is
 // read back, and throws RunError.
@@ -11,9 +12,6 @@ std::unique_ptr<Job> open_lora_job(const Settings& settings, const std::stop_tok
 std::unique_ptr<Job> open_controlnet_job(const Settings& settings, const std::stop_token& stop);
 std::unique_ptr<Job> open_embedding_job(const Settings& settings, const std::stop_token& stop);
 std::unique_ptr<Job> open_full_job(const Settings& settings, const std::stop_token& stop);
-
-// The modules of a LoRA file. Throws InputError unless all fit the model.
-Adapter load_adapter(const fs::path& path, const StoredImageModel& model, at::Device device);
 
 // Puts the file's vectors into the adapter. Throws InputError unless they fit the model.
 StoredEmbedding load_embedding(const fs::path& path, const StoredImageModel& model, Adapter& adapter);
