@@ -65,6 +65,14 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_flow(tmp_path_factory):
+    """tiny_flow("anima") is a small random flow-matching model of that kind, saved in both layouts."""
+    from tests.support.tiny_flow_models import TinyFlowModel
+
+    return functools.cache(lambda kind: TinyFlowModel(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
 def tiny_text(tmp_path_factory):
     """tiny_text("qwen3") is a small random language model of that kind."""
     from tests.support.tiny_language_models import TinyLanguageModel

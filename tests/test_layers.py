@@ -117,7 +117,7 @@ def test_includes_follow_the_arrows(layer):
     assert wrong == []
 
 
-FAMILY_FOLDERS = [path.name for path in (ROOT / "core" / "families").iterdir() if path.is_dir()]
+FAMILY_FOLDERS = [path.parent.name for path in (ROOT / "core" / "families").glob("*/spec.cpp")]
 FAMILY_WORDS = [
     *(folder.replace("_", ".?") for folder in FAMILY_FOLDERS),
     *(re.sub(r"(\d)", r" ?\1", family.name) for family in FAMILIES),
@@ -125,7 +125,8 @@ FAMILY_WORDS = [
 ]
 # Other programs have named their own things after models. Those names are no families of ours.
 FOREIGN_NAMES = {
-    "": r"llama\.cpp",
+    "": r"llama\.cpp|animat",
+    "core/families/flow/files/usual_parts.h": r".*",  # the files of text encoders and VAEs
     "core/base/choices.h": r"llama[23]|mistral",  # chat templates
     "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key
     "core/parts/rope.cpp": r"llama3",
@@ -151,8 +152,9 @@ def test_no_family_is_named_outside_its_folder_and_the_registry():
     for source in SOURCES:
         text = (ROOT / source).read_text()
         folders = set(re.findall(r'#include "families/(\w+)/', text))
+        folders &= set(FAMILY_FOLDERS)
         wrong += [f"{source} includes {name}" for name in folders if f"/families/{name}/" not in source]
-        if not re.fullmatch(r"core/families/(\w+/.*|registry\.h)", source):
+        if not re.fullmatch(rf"core/families/(({'|'.join(FAMILY_FOLDERS)})/.*|registry\.h)", source):
             wrong += [f"{source} names {word}" for word in families_named_in(source, text)]
     assert wrong == []
 

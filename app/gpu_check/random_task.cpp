@@ -13,6 +13,7 @@ namespace halftune {
 namespace {
 
 constexpr std::int64_t added_vectors = 4;
+constexpr std::int64_t caption_tokens = 19;
 
 RunPlan plan_of(const RandomModel& model, const Setup& setup) {
   const FamilySpec& family = family_named(model.family);
@@ -95,7 +96,9 @@ class RandomImageTask final : public RandomTask {
         spec_(spec),
         setup_(setup) {
     if (!runs_text_encoder(spec))
-      cached_text_ = trace_text(model_, random_weights(spec.model, {at::kMeta}), {}, at::kCPU).shapes;
+      cached_text_ =
+          trace_text(model_, random_weights(spec.model, {at::kMeta}), TokenIds(caption_tokens), at::kCPU)
+              .shapes;
   }
 
   void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
@@ -125,7 +128,7 @@ class RandomImageTask final : public RandomTask {
     const std::int64_t side =
         spec_.sizes.empty() ? spec_.model.size : spec_.sizes.front() * model_.pixels_per_latent;
     const Size size{side, side};
-    Batch batch{.texts = {random_ids(19, 1000, seed)}};
+    Batch batch{.texts = {random_ids(caption_tokens, 1000, seed)}};
     batch.tensors = denoising_problem(*model_.noise, {}, normal_noise(model_.latent_shape(1, size), seed + 1),
                                       static_cast<double>(step * 137 % 1000), seed + 2, 0);
     seed += 2;

@@ -6,6 +6,12 @@
 // open.cpp and random_models() in random.cpp.
 #define HALFTUNE_FAMILY_FOLDERS(FOLDER) \
   FOLDER(stable_diffusion)              \
+  FOLDER(klein)                         \
+  FOLDER(z_image)                       \
+  FOLDER(krea2)                         \
+  FOLDER(anima)                         \
+  FOLDER(qwen_image)                    \
+  FOLDER(flux3)                         \
   FOLDER(llama)
 
 #define HALFTUNE_DECLARE_SPECS(folder) \

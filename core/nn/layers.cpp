@@ -103,12 +103,15 @@ at::Tensor LayerNorm::operator()(const at::Tensor& input, const Pass& pass) cons
   });
 }
 
-RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon)
-    : path_(weights.path()), weight_(weights, "weight", {width}), epsilon_(epsilon) {}
+RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon, NormScale scale)
+    : path_(weights.path()), weight_(weights, "weight", {width}), epsilon_(epsilon), scale_(scale) {}
 
 at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass) const {
   const at::Tensor unit = rms_norm(input, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat);
-  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) { return own * weight_.in(pass); });
+  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) {
+    // 1 + weight would lose most of a small weight in half precision.
+    return scale_ == NormScale::weight ? own * weight_.in(pass) : at::addcmul(own, own, weight_.in(pass));
+  });
 }
 
 }  // namespace halftune

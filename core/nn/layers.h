@@ -82,16 +82,19 @@ class LayerNorm {
   Parameter bias_;
 };
 
+enum class NormScale { weight, one_plus_weight };
+
 // Its input may be fp32 and of any size: only the scaled values take the layer's dtype.
 class RmsNorm {
  public:
-  RmsNorm(const Weights& weights, std::int64_t width, double epsilon);
+  RmsNorm(const Weights& weights, std::int64_t width, double epsilon, NormScale scale = NormScale::weight);
   at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
   std::string path_;
   Parameter weight_;
   double epsilon_;
+  NormScale scale_;
 };
 
 }  // namespace halftune

@@ -30,6 +30,11 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
     if (length == 0) continue;
     ids.resize(padded, padding.id);
     const DecoderBlock::Places places{{length}, rotation_for(config_, {padded}, 0, device), padded - length};
+    if (padding.position) {
+      const Rotation of_pads = rotation_for(config_, {1}, *padding.position, device);
+      places.rotation.cosines.slice(0, length).copy_(of_pads.cosines);
+      places.rotation.sines.slice(0, length).copy_(of_pads.sines);
+    }
     at::Tensor sum = embedding(embeddings_, uploaded(at::tensor(ids), device), LowRankUpdate());
     for (std::int64_t done = 0; done <= std::ssize(blocks_); ++done) {
       if (done > 0) sum = blocks_[done - 1](sum, places, pass);

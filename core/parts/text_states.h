@@ -8,6 +8,7 @@ namespace halftune {
 struct Padding {
   std::int64_t id = 0;
   std::function<std::int64_t(std::int64_t length)> to;  // the length with them. Unset: there are none.
+  std::optional<std::int64_t> position;                 // of them all. Unset: they count on.
 };
 
 // A language model as a text encoder, which gives some of its hidden states.

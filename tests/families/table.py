@@ -20,6 +20,7 @@ SAMPLE = {
     "guidance": 4,
     "seed": 7,
 }
+FLOW_SAMPLE = SAMPLE | {"width": 96, "height": 64}
 IDS = torch.randint(900, (90,), generator=torch.Generator().manual_seed(0))
 
 
@@ -71,6 +72,32 @@ class ImageFamily:
 
 
 @dataclass
+class FlowFamily(ImageFamily):
+    """`kind` names its small random model in flow_kinds.py."""
+
+    def model(self, request):
+        return request.getfixturevalue("tiny_flow")(self.kind)
+
+    def project(self, model, folder, large=False):
+        draw_pictures(folder / "data", [(64, 64, "a ball"), (64, 64, "a red kite")])
+        return model.project(folder, folder / "data", train__resolution=512 if large else 64)
+
+    def ours(self, model, **adapter):
+        return probe("sample", model=model.file, sampler="euler", **FLOW_SAMPLE, **adapter)
+
+    def theirs(self, model, adapter=None):
+        return {"latents": model.generate(model.pipeline(adapter), **FLOW_SAMPLE).latents}
+
+    def assert_generates_alike(self, model, folder):
+        flags = [word for name, value in FLOW_SAMPLE.items() for word in (f"--{name}", value)]
+        halftune(
+            "sample", "--model", model.folder, *flags, "--precision", "fp32", "--out", folder / "fox.png"
+        )
+        expected = np.asarray(model.generate(model.pipeline(), **FLOW_SAMPLE).image, int)
+        assert np.abs(np.asarray(Image.open(folder / "fox.png"), int) - expected).max() <= 1
+
+
+@dataclass
 class TextFamily:
     """Compared with transformers and PEFT. `kind` names its small random model in tiny_language_models.py."""
 
@@ -109,8 +136,16 @@ FAMILIES = [
     ImageFamily("sd1", "sd1"),
     ImageFamily("sd2", "sd2"),
     ImageFamily("sdxl", "sdxl"),
+    FlowFamily("klein_4b", "klein"),
+    FlowFamily("z_image", "z_image"),
+    FlowFamily("krea2", "krea2"),
+    FlowFamily("anima", "anima"),
+    FlowFamily("qwen_image", "qwen_image"),
+    FlowFamily("flux3", "flux3"),
     TextFamily("llama", "llama3"),
     TextFamily("mistral", "mistral"),
     TextFamily("qwen2", "qwen2"),
     TextFamily("qwen3", "qwen3"),
 ]
+# Told from a relative only by a width that no small model has.
+LARGER_RELATIVES = ["klein_9b"]

@@ -2,18 +2,12 @@
 
 #include <ATen/ATen.h>
 
+#include "parts/sinusoids.h"
+
 namespace halftune::stable_diffusion {
 namespace {
 
 std::int64_t time_width(const UNetConfig& config) { return 4 * config.levels.front().channels; }
-
-// [count] to [count, width], cosines first.
-at::Tensor sinusoids(const at::Tensor& values, std::int64_t width) {
-  const std::int64_t half = width / 2;
-  const at::Tensor frequencies = at::exp(at::arange(half, values.options()) * -std::log(10000.0) / half);
-  const at::Tensor angles = values.unsqueeze(1) * frequencies;
-  return at::cat({angles.cos(), angles.sin()}, 1);
-}
 
 }  // namespace
 

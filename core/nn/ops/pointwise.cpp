@@ -126,21 +126,25 @@ struct GatedGelu : torch::autograd::Function<GatedGelu> {
   }
 };
 
-at::Tensor rotate_pairs(const at::Tensor& heads, const at::Tensor& cosines, const at::Tensor& sines,
-                        double direction) {
+at::Tensor rotate_pairs(const at::Tensor& heads, const Rotation& rotation, double direction) {
   const at::Tensor wide = heads.to(at::kFloat);
-  return (wide * cosines).addcmul_(wide.roll(heads.size(2) / 2, 2), sines, direction).to(heads.scalar_type());
+  const at::Tensor partners = rotation.pairing == Pairing::halves
+                                  ? wide.roll(heads.size(-1) / 2, -1)
+                                  : wide.unflatten(-1, {-1, 2}).flip(-1).flatten(-2);
+  return (wide * rotation.cosines).addcmul_(partners, rotation.sines, direction).to(heads.scalar_type());
 }
 
 struct Rotate : torch::autograd::Function<Rotate> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& heads, const Rotation& rotation) {
     context->save_for_backward({rotation.cosines, rotation.sines});
-    return rotate_pairs(heads, rotation.cosines, rotation.sines, 1);
+    context->saved_data["pairing"] = static_cast<std::int64_t>(rotation.pairing);
+    return rotate_pairs(heads, rotation, 1);
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
-    return {rotate_pairs(gradients[0], saved[0], saved[1], -1), {}};
+    const Rotation rotation{saved[0], saved[1], static_cast<Pairing>(context->saved_data["pairing"].toInt())};
+    return {rotate_pairs(gradients[0], rotation, -1), {}};
   }
 };
 

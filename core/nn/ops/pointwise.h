@@ -20,13 +20,17 @@ at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value);
 // The first half of the last axis, times the GELU of the second.
 at::Tensor gated_gelu(const at::Tensor& values_and_gates);
 
-// For each token, [tokens, 1, head width] in fp32. The sines of a head's first half are negated.
+// Which two values of a head turn together: one from each half, or neighbours.
+enum class Pairing { halves, neighbours };
+
+// For each token, [tokens, 1, head width] in fp32. The sine of each pair's first value is negated.
 struct Rotation {
   at::Tensor cosines;
   at::Tensor sines;
+  Pairing pairing = Pairing::halves;
 };
 
-// Turns [tokens, heads, head width] in pairs, one from each half of a head.
+// Turns [..., tokens, heads, head width] in pairs.
 at::Tensor rope(const at::Tensor& heads, const Rotation& rotation);
 
 }  // namespace halftune

@@ -66,6 +66,9 @@ struct TextEncoderNeed {
   Companion file;
   bool has_vision = false;
   bool final_norm = false;
+  std::int64_t blocks = 36;
+
+  double rope_theta() const { return has_vision ? 5e6 : 1e6; }
 };
 
 // The text encoder reads before + the prompt + after.
@@ -76,6 +79,13 @@ struct PromptTemplate {
   std::int64_t longest = 0;   // in tokens that are kept. 0: no limit
   bool keeps_ending = false;  // of a prompt that is cut
   std::string when_empty;
+  std::int64_t pad_multiple = 1;             // the encoder also gives the states of pads
+  std::optional<std::int64_t> pad_position;  // unset: they count on
+
+  std::int64_t padded(std::int64_t length) const {
+    const std::int64_t whole = (length + pad_multiple - 1) / pad_multiple * pad_multiple;
+    return longest > 0 ? std::clamp(longest, length, whole) : whole;
+  }
 };
 
 struct Description {
@@ -89,7 +99,7 @@ struct Description {
   TransformerConfig standard;  // the real model's
   void (*measure)(const Measurer& shapes, TransformerConfig& config) = nullptr;
   // Says what a model with the family's marks is, if it cannot be trained. Optional.
-  std::string (*unsupported)(const Measurer& shapes) = nullptr;
+  std::string (*unsupported)(const ModelFiles& files) = nullptr;
   std::int64_t patch = 1;  // latents along a token's side
 
   TextEncoderNeed text_encoder;

@@ -1,0 +1,59 @@
+#include "families/anima/conditioner.h"
+
+#include <ATen/ATen.h>
+
+#include "device/transfer.h"
+#include "nn/ops/cross_entropy.h"
+
+namespace halftune::anima {
+namespace {
+
+constexpr double conditioner_epsilon = 1e-6;
+constexpr flow::AttentionNames conditioner_names{"q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm"};
+
+}  // namespace
+
+Conditioner::Layers::Layers(const Weights& weights, const flow::TransformerConfig& config)
+    : self_norm(weights / "norm_self_attn", config.text_block.width, conditioner_epsilon),
+      cross_norm(weights / "norm_cross_attn", config.text_block.width, conditioner_epsilon),
+      mlp_norm(weights / "norm_mlp", config.text_block.width, conditioner_epsilon),
+      self_attention(weights / "self_attn", config.text_block, conditioner_epsilon, conditioner_names),
+      cross_attention(weights / "cross_attn", config.text_block, config.text_width, conditioner_epsilon,
+                      conditioner_names),
+      mlp(weights / "mlp", {"0", "2"},
+          {config.text_block.width, config.text_block.hidden_width, config.text_block.width},
+          flow::Activation::gelu, Bias::with) {}
+
+at::Tensor Conditioner::Layers::operator()(const at::Tensor& input, const at::Tensor& states,
+                                           const Rotation& own, const Rotation& of_states,
+                                           const Pass& pass) const {
+  at::Tensor tokens = input + self_attention(self_norm(input, pass), own, pass);
+  flow::Heads heads = cross_attention.heads(cross_norm(tokens, pass), states, pass);
+  heads.query = rope(heads.query, own);
+  heads.key = rope(heads.key, of_states);
+  tokens = tokens + cross_attention.output(heads.attention(), pass);
+  return tokens + mlp(mlp_norm(tokens, pass), pass);
+}
+
+Conditioner::Conditioner(const Weights& weights, const flow::TransformerConfig& config)
+    : sizes_(config.text_block),
+      embeddings_((weights / "embed").get("weight", {config.vocabulary, sizes_.width})),
+      blocks_(flow::blocks_of<Layers>(weights, "blocks", config.text_depths[0], config)),
+      exit_(weights / "out_proj", sizes_.width, sizes_.width),
+      exit_norm_(weights / "norm", sizes_.width, conditioner_epsilon) {}
+
+at::Tensor Conditioner::operator()(const at::Tensor& states, const TokenIds& t5_ids, const Pass& pass) const {
+  const auto rotation_of = [&](std::int64_t count) {
+    return flow::Positions({{sizes_.head_width}}, states.device())
+        .line(count, {0}, {1})
+        .rotation(Pairing::halves);
+  };
+  const Rotation own = rotation_of(std::ssize(t5_ids));
+  const Rotation of_states = rotation_of(states.size(1));
+  at::Tensor tokens =
+      embedding(embeddings_, uploaded(at::tensor(t5_ids), states.device()), LowRankUpdate()).unsqueeze(0);
+  for (const auto& block : blocks_) tokens = block(tokens, states, own, of_states, pass);
+  return exit_norm_(exit_(tokens, pass), pass);
+}
+
+}  // namespace halftune::anima

@@ -1,0 +1,174 @@
+#include <cctype>
+
+#include "base/bounded_json.h"
+#include "families/flow/files/flow_files.h"
+#include "formats/tensor_file.h"
+#include "formats/text_encoder_file.h"
+#include "formats/vae_file.h"
+
+namespace halftune::flow {
+namespace {
+
+// As in Companion::names.
+std::string squeezed(const fs::path& name) {
+  std::string letters = ascii_lower(name.string());
+  std::erase_if(letters, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return letters;
+}
+
+struct Search {
+  const FamilySpec& family;
+  const Companion& wanted;
+  std::string key;                   // the setting that names it
+  std::vector<std::string> folders;  // squeezed
+  std::function<bool(const fs::path&, const TensorFile&)> fits;
+
+  std::string remedy() const {
+    return concat(family.title, " needs ", wanted.title, ". Get ",
+                  fs::path(wanted.hub_id).filename().string(), " (", wanted.hub_id, ")");
+  }
+};
+
+// Those beside the transformer, and in the folders that ComfyUI, Forge and their like keep around it.
+std::set<fs::path> files_near(const fs::path& transformer, const std::vector<std::string>& folders) {
+  constexpr int levels = 3;
+  std::set<fs::path> found;
+  std::error_code unreadable;
+  const auto add = [&](const fs::path& path) {
+    const std::string extension = ascii_lower(path.extension().string());
+    if (extension == ".safetensors" || extension == ".sft" || extension == ".gguf") found.insert(path);
+  };
+  fs::path folder = fs::absolute(transformer).parent_path();
+  for (const auto& entry : fs::directory_iterator(folder, unreadable)) add(entry.path());
+  for (int level = 0; level <= levels; ++level, folder = folder.parent_path()) {
+    for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+      if (std::ranges::count(folders, squeezed(entry.path().filename())) == 0) continue;
+      constexpr auto options =
+          fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
+      fs::recursive_directory_iterator inside(entry.path(), options, unreadable);
+      for (; inside != fs::recursive_directory_iterator(); inside.increment(unreadable)) {
+        if (inside.depth() >= 2) inside.disable_recursion_pending();
+        add(inside->path());
+      }
+      // A nearer ComfyUI folder hides another's files.
+      level = levels;
+    }
+  }
+  return found;
+}
+
+// Other networks have the same shapes, so a file of the usual name comes first, and the most exact of those.
+fs::path find_companion(const Search& search, const fs::path& transformer,
+                        std::vector<std::string>& warnings) {
+  std::vector<fs::path> usual;
+  std::vector<std::string> others;
+  std::string fault;
+  for (const fs::path& path : files_near(transformer, search.folders)) {
+    const std::string name = squeezed(path.stem());
+    const bool is_usual =
+        std::ranges::any_of(search.wanted.names, [&](const auto& start) { return name.starts_with(start); });
+    // Any file may lie beside the transformer.
+    if (!is_usual && path.parent_path() == fs::absolute(transformer).parent_path()) continue;
+    try {
+      if (!search.fits(path, read_tensor_file(path))) continue;
+      is_usual ? usual.push_back(path) : others.push_back(path.string());
+    } catch (const InputError& error) {
+      if (is_usual) fault = error.what();
+    }
+  }
+  if (!usual.empty()) {
+    const std::string own = fs::path(search.wanted.hub_id).filename().string();
+    return *std::ranges::max_element(usual, {}, [&](const fs::path& path) {
+      return std::pair(path.filename() == own, fs::file_size(path));
+    });
+  }
+  if (!fault.empty()) throw InputError(fault);
+  if (others.size() == 1) {
+    warnings.push_back(concat(others.front(), ": is taken for ", search.wanted.title,
+                              " by its shapes alone. If it is another, set ", search.key, "."));
+    return others.front();
+  }
+  throw InputError(transformer.string(), ": holds only the transformer. ", search.remedy(),
+                   ", and put it in ComfyUI's ", search.key == "model.vae" ? "vae" : "text_encoders",
+                   " folder or set ", search.key, " to it.",
+                   others.empty() ? "" : concat(" Any of these may be it: ", first_few(others), "."));
+}
+
+// A whole model's folder stands for its part.
+fs::path companion_path(const Search& search, const ModelFiles& files, const fs::path& named,
+                        std::vector<std::string>& warnings) {
+  const std::string part = search.key.substr(search.key.find('.') + 1);
+  if (named.empty() && !files.file) {
+    if (fs::exists(files.path / part)) return files.path / part;
+    throw InputError(files.path.string(), ": has no ", part, " folder. ", search.remedy(), ", and set ",
+                     search.key, " to it.");
+  }
+  if (named.empty()) return find_companion(search, files.path, warnings);
+  if (!fs::exists(named)) throw InputError(search.key, ": ", named.string(), " does not exist.");
+  return fs::is_directory(named / part) ? named / part : named;
+}
+
+[[noreturn]] void refuse_companion(const Search& search, const fs::path& path, const std::string& what) {
+  throw InputError(path.string(), ": is ", what, ", and ", search.remedy(), ", and set ", search.key,
+                   " to it.");
+}
+
+}  // namespace
+
+StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, const ModelFiles& files,
+                                                    const fs::path& named,
+                                                    const TransformerConfig& transformer) {
+  const TextEncoderNeed& need = family.flow->text_encoder;
+  const auto fits = [&](const fs::path& path, const TensorFile& file) {
+    const std::optional<TextEncoderFacts> facts = text_encoder_facts(file);
+    // A file may have been stripped of its vision tower.
+    const bool sees = facts && (facts->has_vision || squeezed(path.stem()).find("3vl") != std::string::npos);
+    return facts && facts->width == transformer.text_width && sees == need.has_vision;
+  };
+  const Search search{family, need.file, "model.text_encoder", {"textencoders", "textencoder", "clip"}, fits};
+  std::vector<std::string> warnings;
+  const fs::path path = companion_path(search, files, named, warnings);
+  if (!fs::is_directory(path)) {
+    const TensorFile file = read_tensor_file(path);
+    const std::optional<TextEncoderFacts> facts = text_encoder_facts(file);
+    if (!facts) refuse_companion(search, path, identify(file).description);
+    if (!fits(path, file)) {
+      refuse_companion(search, path,
+                       concat("a text encoder of width ", facts->width,
+                              facts->has_vision ? " with" : " without", " vision"));
+    }
+  } else if (!named.empty() &&
+             json_if_present(path / "config.json").contains("vision_config") != need.has_vision) {
+    refuse_companion(search, path, need.has_vision ? "a model without vision" : "a model with vision");
+  }
+  StoredComponent<LanguageConfig> stored =
+      open_text_encoder(path, need.rope_theta(), std::ranges::max(transformer.taps), need.final_norm);
+  if (stored.config.width != transformer.text_width)
+    refuse_companion(search, path, concat("a text encoder of width ", stored.config.width));
+  std::ranges::copy(warnings, std::back_inserter(stored.warnings));
+  return stored;
+}
+
+StoredComponent<VaeConfig> open_vae_companion(const FamilySpec& family, const ModelFiles& files,
+                                              const fs::path& named) {
+  const VaeKind kind = family.flow->vae_kind;
+  const auto fits = [&](const fs::path& path, const TensorFile& file) {
+    // These have the shapes of one of ours, and other values.
+    const std::string name = squeezed(path.stem());
+    return vae_kind(file.tensors) == kind && !name.starts_with("wan") && !name.starts_with("sd3");
+  };
+  const Search search{family, family.flow->vae, "model.vae", {"vae", "vaes"}, fits};
+  std::vector<std::string> warnings;
+  const fs::path path = companion_path(search, files, named, warnings);
+  if (!fs::is_directory(path)) {
+    const TensorFile file = read_tensor_file(path);
+    if (!fits(path, file))
+      refuse_companion(search, path, vae_kind(file.tensors) ? "another VAE" : identify(file).description);
+  }
+  StoredComponent<VaeConfig> stored = open_vae(path);
+  if (stored.config.kind != kind) refuse_companion(search, path, "another VAE");
+  std::ranges::copy(warnings, std::back_inserter(stored.warnings));
+  return stored;
+}
+
+}  // namespace halftune::flow

@@ -1,0 +1,145 @@
+#include "families/flow/layers.h"
+
+#include <ATen/ATen.h>
+
+#include "nn/ops/attention.h"
+
+namespace halftune::flow {
+namespace {
+
+std::int64_t key_width_of(const BlockSizes& sizes) {
+  return sizes.key_width > 0 ? sizes.key_width : sizes.width;
+}
+
+}  // namespace
+
+at::ScalarType stream_dtype(const Weights& weights) {
+  return weights.options().dtype() == at::kBFloat16 ? at::kBFloat16 : at::kFloat;
+}
+
+Tensors modulation_parts(const at::Tensor& all, std::int64_t count) {
+  return all.to(at::kFloat).unsqueeze(1).chunk(count, 2);
+}
+
+at::Tensor modulated(const at::Tensor& tokens, const at::Tensor& scale, const at::Tensor& shift) {
+  const at::Tensor factor = (scale + 1).to(tokens.scalar_type());
+  return shift.defined() ? at::addcmul(shift.to(tokens.scalar_type()), tokens, factor) : tokens * factor;
+}
+
+at::Tensor modulated_norm(const at::Tensor& tokens, double epsilon, const at::Tensor& scale,
+                          const at::Tensor& shift) {
+  const std::int64_t width = tokens.size(-1);
+  return modulated(layer_norm(tokens, tokens.new_ones({width}), tokens.new_zeros({width}), epsilon), scale,
+                   shift);
+}
+
+at::Tensor gated_sum(const at::Tensor& stream, const at::Tensor& gate, const at::Tensor& update) {
+  return at::addcmul(stream, gate.to(stream.scalar_type()), update.to(stream.scalar_type()));
+}
+
+Tensors updated_together(const Tensors& streams, const std::vector<Modulation>& modulations, double epsilon,
+                         const std::function<at::Tensor(const at::Tensor&)>& layer) {
+  Tensors parts;
+  std::vector<std::int64_t> lengths;
+  for (const at::Tensor& stream : streams) {
+    const Modulation& own = modulations[parts.size()];
+    parts.push_back(modulated_norm(stream, epsilon, own.scale, own.shift));
+    lengths.push_back(stream.size(1));
+  }
+  const at::Tensor input = parts.size() == 1 ? parts.front() : at::cat(parts, 1);
+  parts.clear();
+  parts = layer(input).split_with_sizes(lengths, 1);
+  for (std::size_t index = 0; index < parts.size(); ++index)
+    parts[index] = gated_sum(streams[index], modulations[index].gate, parts[index]);
+  return parts;
+}
+
+at::Tensor activated(const at::Tensor& input, Activation activation) {
+  if (activation == Activation::silu) return at::silu(input);
+  return at::gelu(input, activation == Activation::gelu ? "none" : "tanh");
+}
+
+Mlp::Mlp(const Weights& weights, const std::array<const char*, 2>& names, Sizes sizes, Activation activation,
+         Bias bias)
+    : first_(weights / names[0], sizes.inputs, sizes.hidden, bias),
+      second_(weights / names[1], sizes.hidden, sizes.outputs, bias),
+      activation_(activation) {}
+
+at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass) const {
+  return second_(activated(first_(input, pass), activation_), pass);
+}
+
+SwiGlu::SwiGlu(const Weights& weights, const std::array<const char*, 3>& names, const BlockSizes& sizes)
+    : gate_(weights / names[0], sizes.width, sizes.hidden_width, Bias::without),
+      up_(weights / names[1], sizes.width, sizes.hidden_width, Bias::without),
+      down_(weights / names[2], sizes.hidden_width, sizes.width, Bias::without) {}
+
+at::Tensor SwiGlu::operator()(const at::Tensor& input, const Pass& pass) const {
+  const at::Tensor gate = gate_(input, pass);
+  return down_(gated_silu(gate, up_(input, pass)), pass);
+}
+
+FusedSwiGlu::FusedSwiGlu(const Weights& weights, const BlockSizes& sizes)
+    : in_(weights / "linear_in", sizes.width, 2 * sizes.hidden_width, Bias::without),
+      out_(weights / "linear_out", sizes.hidden_width, sizes.width, Bias::without) {}
+
+at::Tensor FusedSwiGlu::operator()(const at::Tensor& input, const Pass& pass) const {
+  Tensors halves = in_(input, pass).chunk(2, -1);
+  const at::Tensor hidden = gated_silu(halves[0], halves[1]);
+  halves.clear();
+  return out_(hidden, pass);
+}
+
+Heads Heads::joined(const Heads& next) const {
+  return {at::cat({query, next.query}, 1), at::cat({key, next.key}, 1), at::cat({value, next.value}, 1)};
+}
+
+// The fused kernels are several times slower with shared key heads than with repeated ones.
+at::Tensor Heads::attention(bool causal) const {
+  const std::int64_t heads = query.size(2);
+  const auto repeated = [&](const at::Tensor& own) {
+    return own.unsqueeze(3).expand({-1, -1, -1, heads / own.size(2), -1}).flatten(2);
+  };
+  return attention_product(query.flatten(2), repeated(key), repeated(value), heads, causal);
+}
+
+HeadNorms::HeadNorms(const Weights& weights, std::int64_t head_width, double epsilon,
+                     const AttentionNames& names, NormScale scale)
+    : head_width_(head_width),
+      query_(weights / names.query_norm, head_width, epsilon, scale),
+      key_(weights / names.key_norm, head_width, epsilon, scale) {}
+
+Heads HeadNorms::operator()(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                            const Pass& pass) const {
+  const auto by_head = [&](const at::Tensor& tokens) { return tokens.unflatten(2, {-1, head_width_}); };
+  // A view would keep the whole of a fused product for the backward pass.
+  return {query_(by_head(query), pass), key_(by_head(key), pass), by_head(value.contiguous())};
+}
+
+SelfProjections::SelfProjections(const Weights& weights, const BlockSizes& sizes, double epsilon,
+                                 const AttentionNames& names, NormScale scale)
+    : qkv_(weights, sizes.width,
+           {{names.query, sizes.width}, {names.key, key_width_of(sizes)}, {names.value, key_width_of(sizes)}},
+           Bias::without),
+      norms_(weights, sizes.head_width, epsilon, names, scale),
+      output_(weights / names.output, sizes.width, sizes.width, Bias::without) {}
+
+Heads SelfProjections::heads(const at::Tensor& tokens, const Pass& pass) const {
+  const Tensors all = qkv_(tokens, pass);
+  return norms_(all[0], all[1], all[2], pass);
+}
+
+CrossProjections::CrossProjections(const Weights& weights, const BlockSizes& sizes,
+                                   std::int64_t context_width, double epsilon, const AttentionNames& names)
+    : query_(weights / names.query, sizes.width, sizes.width, Bias::without),
+      keys_and_values_(weights, context_width, {{names.key, sizes.width}, {names.value, sizes.width}},
+                       Bias::without),
+      norms_(weights, sizes.head_width, epsilon, names),
+      output_(weights / names.output, sizes.width, sizes.width, Bias::without) {}
+
+Heads CrossProjections::heads(const at::Tensor& tokens, const at::Tensor& context, const Pass& pass) const {
+  const Tensors both = keys_and_values_(context, pass);
+  return norms_(query_(tokens, pass), both[0], both[1], pass);
+}
+
+}  // namespace halftune::flow

@@ -1,0 +1,44 @@
+#include "families/flow/model.h"
+
+#include <ATen/ATen.h>
+
+namespace halftune::flow {
+
+FlowModel::FlowModel(Parts shaped_by) : parts(std::move(shaped_by)) {
+  noise = make_flow(parts.schedule, parts.description->patch);
+  batches_by_text_length = false;
+  latent_channels = parts.vae.latent_channels;
+  pixels_per_latent = parts.vae.pixels_per_latent();
+}
+
+TextStates FlowModel::text_states(const WeightSource& weights) const {
+  std::vector<std::int64_t> taps = parts.transformer.taps;
+  // The encoder was opened with only the blocks that are used.
+  if (taps.front() < 0) taps = {std::ssize(parts.text_encoder.windows)};
+  return {weights("text_encoder"), parts.text_encoder, taps, parts.description->text_encoder.final_norm};
+}
+
+EncodeText FlowModel::text_encoder(const WeightSource& weights) const {
+  const Padding padding{
+      .id = parts.pad_id,
+      .to = [prompt = parts.description->prompt](std::int64_t length) { return prompt.padded(length); },
+      .position = parts.description->prompt.pad_position};
+  return [encoder = text_states(weights), padding, dropped = parts.dropped_tokens](
+             const std::vector<TokenIds>& texts, const Pass& pass) {
+    return Condition{{text_name, at::stack(encoder(texts, pass, padding)).slice(1, dropped).contiguous()}};
+  };
+}
+
+EncodeImage FlowModel::vae_encoder(const WeightSource& weights) const {
+  return load_vae_encoder(weights("vae"), parts.vae);
+}
+
+DecodeLatents FlowModel::vae_decoder(const WeightSource& weights) const {
+  return load_vae_decoder(weights("vae"), parts.vae);
+}
+
+std::int64_t FlowModel::text_length(const TokenIds& text) const {
+  return parts.description->prompt.padded(std::ssize(text)) - parts.dropped_tokens;
+}
+
+}  // namespace halftune::flow

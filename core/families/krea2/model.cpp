@@ -1,0 +1,152 @@
+#include "families/krea2/model.h"
+
+#include <ATen/ATen.h>
+
+// The text's twelve states are fused into one, and then run with the image as one stream. Every norm scales
+// by 1 + its weight.
+namespace halftune::krea2 {
+namespace {
+
+using namespace flow;
+
+RmsNorm norm_of(const Weights& weights, std::int64_t width, double epsilon) {
+  return {weights, width, epsilon, NormScale::one_plus_weight};
+}
+
+// A block without its modulation, as the text's are.
+struct Layers {
+  Layers(const Weights& weights, const BlockSizes& sizes, double epsilon)
+      : first_norm(norm_of(weights / "norm1", sizes.width, epsilon)),
+        second_norm(norm_of(weights / "norm2", sizes.width, epsilon)),
+        projections(weights / "attn", sizes, epsilon, {}, NormScale::one_plus_weight),
+        gate(weights / "attn.to_gate", sizes.width, sizes.width, Bias::without),
+        feed_forward(weights / "ff", {"gate", "up", "down"}, sizes) {}
+
+  at::Tensor attend(const at::Tensor& input, const Rotation* rotation, const Pass& pass) const {
+    Heads heads = projections.heads(input, pass);
+    if (rotation != nullptr) heads = heads.rotated(*rotation);
+    const at::Tensor attended = std::exchange(heads, {}).attention();
+    return projections.output(attended * gate(input, pass).sigmoid(), pass);
+  }
+
+  at::Tensor operator()(const at::Tensor& tokens, const Pass& pass) const {
+    const at::Tensor sum = tokens + attend(first_norm(tokens, pass), nullptr, pass);
+    return sum + feed_forward(second_norm(sum, pass), pass);
+  }
+
+  RmsNorm first_norm, second_norm;
+  SelfProjections projections;
+  Linear gate;
+  SwiGlu feed_forward;
+};
+
+class MainBlock {
+ public:
+  MainBlock(const Weights& weights, const TransformerConfig& config)
+      : layers_(weights, config.block, config.epsilon),
+        table_(weights.get("scale_shift_table", {6, config.block.width})) {}
+
+  // The modulation's order is scale, shift, gate.
+  at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& shared, const Rotation& rotation,
+                        const Pass& pass) const {
+    const Tensors own = modulation_parts(shared + table_.flatten(), 6);
+    const at::Tensor sum = gated_sum(
+        tokens, own[2],
+        layers_.attend(modulated(layers_.first_norm(tokens, pass), own[0], own[1]), &rotation, pass));
+    return gated_sum(sum, own[5],
+                     layers_.feed_forward(modulated(layers_.second_norm(sum, pass), own[3], own[4]), pass));
+  }
+
+ private:
+  Layers layers_;
+  at::Tensor table_;
+};
+
+// Its blocks are not declared, since quantising them ruins the model.
+class TextFusion {
+ public:
+  TextFusion(const Weights& weights, const TransformerConfig& config)
+      : projector_(weights / "projector", std::ssize(config.taps), 1, Bias::without) {
+    for (std::int64_t index = 0; index < config.text_depths[0]; ++index)
+      across_taps_.emplace_back(weights / "layerwise_blocks" / index, config.text_block, config.epsilon);
+    for (std::int64_t index = 0; index < config.text_depths[1]; ++index)
+      across_tokens_.emplace_back(weights / "refiner_blocks" / index, config.text_block, config.epsilon);
+  }
+
+  at::Tensor operator()(const at::Tensor& states, const Pass& pass) const {
+    at::Tensor tokens = states.flatten(0, 1);
+    for (const Layers& block : across_taps_) tokens = block(tokens, pass);
+    tokens = projector_(tokens.transpose(1, 2).contiguous(), pass)
+                 .view({states.size(0), states.size(1), -1})
+                 .to(states.scalar_type());
+    for (const Layers& block : across_tokens_) tokens = block(tokens, pass);
+    return tokens;
+  }
+
+ private:
+  std::vector<Layers> across_taps_;
+  Linear projector_;
+  std::vector<Layers> across_tokens_;
+};
+
+class Transformer {
+ public:
+  Transformer(const Weights& weights, const Parts& parts)
+      : config_(parts.transformer),
+        width_(config_.block.width),
+        stream_(stream_dtype(weights)),
+        time_(weights / "time_embed", {"linear_1", "linear_2"}, {config_.time_features, width_, width_},
+              Activation::tanh_gelu, Bias::with),
+        modulation_(weights / "time_mod_proj", width_, 6 * width_),
+        fusion_(weights / "text_fusion", config_),
+        text_norm_(norm_of(weights / "txt_in.norm", config_.text_width, config_.epsilon)),
+        text_in_(weights / "txt_in", {"linear_1", "linear_2"}, {config_.text_width, width_, width_},
+                 Activation::tanh_gelu, Bias::with),
+        image_in_(weights / "img_in", parts.token_width(), width_),
+        blocks_(blocks_of<MainBlock>(weights, "transformer_blocks", config_.depths[0], config_)),
+        exit_table_((weights / "final_layer").get("scale_shift_table", {2, width_})),
+        exit_norm_(norm_of(weights / "final_layer.norm", width_, config_.epsilon)),
+        exit_(weights / "final_layer.linear", width_, parts.token_width()) {}
+
+  at::Tensor operator()(const at::Tensor& noisy, const at::Tensor& timesteps, const Condition& condition,
+                        const Pass& pass) const {
+    const at::Tensor time = time_(sinusoids(timesteps, config_.time_features), pass).to(at::kFloat);
+    const at::Tensor modulation = modulation_(activated(time, Activation::tanh_gelu), pass).to(at::kFloat);
+    const at::Tensor text =
+        text_in_(text_norm_(fusion_(condition.at(text_name).to(stream_), pass), pass), pass).to(stream_);
+    const Rotation rotation = Positions(rope_axes(config_), noisy.device())
+                                  .line(text.size(1), {0, 0, 0}, {0, 0, 0})
+                                  .grid({noisy, 2}, {0, 0, 0})
+                                  .rotation();
+    at::Tensor tokens = image_in_(to_tokens(noisy, 2), pass).to(stream_);
+    tokens = at::cat({text, tokens}, 1);
+    for (const auto& block : blocks_) tokens = block(tokens, modulation, rotation, pass);
+
+    const Tensors last = (time.unsqueeze(1) + exit_table_).chunk(2, 1);
+    return to_latents(
+        exit_(modulated(exit_norm_(tokens.slice(1, text.size(1)), pass), last[0], last[1]), pass), noisy, 2);
+  }
+
+ private:
+  TransformerConfig config_;
+  std::int64_t width_;
+  at::ScalarType stream_;
+  Mlp time_;
+  Linear modulation_;
+  TextFusion fusion_;
+  RmsNorm text_norm_;
+  Mlp text_in_;
+  Linear image_in_;
+  std::vector<Block<MainBlock>> blocks_;
+  at::Tensor exit_table_;
+  RmsNorm exit_norm_;
+  Linear exit_;
+};
+
+}  // namespace
+
+std::shared_ptr<const FlowModel> make_model(Parts parts) {
+  return std::make_shared<ModelOf<Transformer>>(std::move(parts));
+}
+
+}  // namespace halftune::krea2

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "families/flow/model.h"
+
+namespace halftune::z_image {
+
+std::shared_ptr<const flow::FlowModel> make_model(flow::Parts parts);
+
+}  // namespace halftune::z_image

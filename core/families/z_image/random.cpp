@@ -1,0 +1,12 @@
+#include "families/flow/random_models.h"
+#include "families/z_image/model.h"
+
+namespace halftune::z_image {
+
+std::vector<RandomModel> random_models() {
+  return {flow::small_model("z_image", make_model),
+          flow::full_size_model("z_image", make_model,
+                                {{Quantisation::int8, false, 11}, {Quantisation::nf4, true, 5}})};
+}
+
+}  // namespace halftune::z_image
