@@ -15,11 +15,53 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::uint32_t gguf_version = 3;
 constexpr std::uint32_t gguf_float = 6;
 constexpr std::uint32_t gguf_string = 8;
+constexpr std::uint32_t gguf_array = 9;
+constexpr std::size_t gguf_alignment = 32;
 
-std::map<std::string, std::uint32_t> gguf_tensor_types() { return {{"F32", 0}, {"F16", 1}, {"BF16", 30}}; }
+struct GgufType {
+  std::uint32_t id;
+  std::string_view name;
+  GgufBlock block;  // empty for a type that is known only to be refused by name
+};
 
-std::size_t gguf_aligned(std::size_t size) {
-  constexpr std::size_t alignment = 32;
+constexpr auto gguf_types = std::to_array<GgufType>({
+    {0, "F32", {1, 4}},
+    {1, "F16", {1, 2}},
+    {30, "BF16", {1, 2}},
+    {2, "Q4_0", {32, 18}},
+    {3, "Q4_1", {32, 20}},
+    {6, "Q5_0", {32, 22}},
+    {7, "Q5_1", {32, 24}},
+    {8, "Q8_0", {32, 34}},
+    {10, "Q2_K", {256, 84}},
+    {11, "Q3_K", {256, 110}},
+    {12, "Q4_K", {256, 144}},
+    {13, "Q5_K", {256, 176}},
+    {14, "Q6_K", {256, 210}},
+    {9, "Q8_1"},
+    {15, "Q8_K"},
+    {16, "IQ2_XXS"},
+    {17, "IQ2_XS"},
+    {18, "IQ3_XXS"},
+    {19, "IQ1_S"},
+    {20, "IQ4_NL"},
+    {21, "IQ3_S"},
+    {22, "IQ2_S"},
+    {23, "IQ4_XS"},
+    {24, "I8"},
+    {25, "I16"},
+    {26, "I32"},
+    {27, "I64"},
+    {28, "F64"},
+    {29, "IQ1_M"},
+    {34, "TQ1_0"},
+    {35, "TQ2_0"},
+    {39, "MXFP4"},
+    {40, "NVFP4"},
+    {41, "Q1_0"},
+});
+
+std::size_t gguf_aligned(std::size_t size, std::size_t alignment = gguf_alignment) {
   return (size + alignment - 1) / alignment * alignment;
 }
 
@@ -33,57 +75,149 @@ void put_text(std::string& file, const std::string& text) {
   file += text;
 }
 
-void require_own_gguf(bool sound, const ByteReader& reader) {
-  if (sound) return;
-  throw InputError(reader.path().string(), ": is damaged, or is no GGUF adapter of Halftune's. ",
-                   "Only those can be read: export the step again, or use another file.");
-}
-
 std::string take_gguf_text(ByteReader& reader) {
   return std::string(reader.text(reader.number<std::uint64_t>()));
 }
 
-StoredTensor take_gguf_layout(ByteReader& reader) {
+template <typename Number>
+std::string take_gguf_number(ByteReader& reader) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), reader.number<Number>()).ptr};
+}
+
+std::string take_gguf_truth(ByteReader& reader) {
+  return reader.number<std::uint8_t>() != 0 ? "true" : "false";
+}
+
+std::string take_gguf_scalar(ByteReader& reader, std::uint32_t type) {
+  constexpr std::array<std::string (*)(ByteReader&), 13> by_type = {take_gguf_number<std::uint8_t>,
+                                                                    take_gguf_number<std::int8_t>,
+                                                                    take_gguf_number<std::uint16_t>,
+                                                                    take_gguf_number<std::int16_t>,
+                                                                    take_gguf_number<std::uint32_t>,
+                                                                    take_gguf_number<std::int32_t>,
+                                                                    take_gguf_number<float>,
+                                                                    take_gguf_truth,
+                                                                    take_gguf_text,
+                                                                    nullptr,
+                                                                    take_gguf_number<std::uint64_t>,
+                                                                    take_gguf_number<std::int64_t>,
+                                                                    take_gguf_number<double>};
+  if (type >= by_type.size() || type == gguf_array)
+    refuse_damaged(reader.path(), concat("its metadata has a value of the unexpected type ", type));
+  return by_type.at(type)(reader);
+}
+
+std::int64_t gguf_count(const std::string& text, const fs::path& path) {
+  std::int64_t count = -1;
+  std::from_chars(text.data(), text.data() + text.size(), count);
+  if (count < 0) refuse_damaged(path, "its metadata has something else in place of a size");
+  return count;
+}
+
+// Returns the shapes that ComfyUI-GGUF notes for the tensors that it reshapes to fill whole blocks.
+std::map<std::string, Shape> take_gguf_metadata(ByteReader& reader, Metadata& metadata) {
+  constexpr std::string_view shape_key = "comfy.gguf.orig_shape.";
+  std::map<std::string, Shape> shapes;
+  for (auto entries = reader.number<std::uint64_t>(); entries > 0; --entries) {
+    const std::string key = take_gguf_text(reader);
+    if (const auto type = reader.number<std::uint32_t>(); type != gguf_array) {
+      metadata[key] = take_gguf_scalar(reader, type);
+      continue;
+    }
+    const auto type = reader.number<std::uint32_t>();
+    for (auto items = reader.number<std::uint64_t>(); items > 0; --items) {
+      const std::string item = take_gguf_scalar(reader, type);
+      if (!key.starts_with(shape_key)) continue;
+      Shape& shape = shapes[key.substr(shape_key.size())];
+      if (shape.size() == most_dimensions)
+        refuse_past_limit(reader.path(), most_dimensions, "sides of a tensor");
+      shape.push_back(gguf_count(item, reader.path()));
+    }
+  }
+  return shapes;
+}
+
+// Negative if there are more than any file holds.
+std::int64_t gguf_value_count(const Shape& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t side : shape) {
+    if (side < 0 || __builtin_mul_overflow(count, side, &count) || count > INT64_MAX / 64) return -1;
+  }
+  return count;
+}
+
+StoredTensor take_gguf_layout(ByteReader& reader, const std::string& name) {
   StoredTensor tensor;
   const auto sides = reader.number<std::uint32_t>();
-  require_own_gguf(sides <= most_dimensions, reader);
+  if (sides > most_dimensions) refuse_past_limit(reader.path(), most_dimensions, "sides of a tensor");
   tensor.shape.resize(sides);
   for (std::int64_t& size : std::views::reverse(tensor.shape)) size = reader.number<std::int64_t>();
-  const auto types = gguf_tensor_types();
-  const auto type =
-      std::ranges::find(types, reader.number<std::uint32_t>(), [](const auto& at) { return at.second; });
-  require_own_gguf(type != types.end(), reader);
-  tensor.dtype = type->first;
-  std::uint64_t bits = bits_per_element(tensor.dtype);
-  for (const std::int64_t size : tensor.shape)
-    require_own_gguf(size > 0 && !__builtin_mul_overflow(bits, size, &bits), reader);
+  const auto id = reader.number<std::uint32_t>();
+  const auto* type = std::ranges::find(gguf_types, id, &GgufType::id);
+  tensor.dtype = type == gguf_types.end() ? concat("number ", id) : std::string(type->name);
+  if (type == gguf_types.end() || type->block.values == 0) {
+    throw InputError(reader.path().string(), ": the tensor ", name, " is of GGUF's type ", tensor.dtype,
+                     ", which is not supported. Use a Q8_0, Q4_0, Q4_1, Q5_0, Q5_1 or Q2_K to Q6_K file.");
+  }
+  if (const std::int64_t count = gguf_value_count(tensor.shape); count < 0 || count % type->block.values != 0)
+    refuse_damaged(reader.path(), concat("the shape of ", name, " does not suit its type"));
   return tensor;
 }
 
-TensorFile parse_gguf(Bytes bytes, const fs::path& path) {
-  ByteReader reader(bytes, path);
-  require_own_gguf(reader.text(4) == "GGUF" && reader.number<std::uint32_t>() == gguf_version, reader);
-  TensorFile content;
-  auto tensors = reader.number<std::uint64_t>();
-  for (auto entries = reader.number<std::uint64_t>(); entries > 0; --entries) {
-    std::string& value = content.metadata[take_gguf_text(reader)];
-    const auto type = reader.number<std::uint32_t>();
-    require_own_gguf(type == gguf_string || type == gguf_float, reader);
-    value = type == gguf_string ? take_gguf_text(reader) : concat(reader.number<float>());
-  }
-  std::map<std::string, std::uint64_t> offsets;
-  for (; tensors > 0; --tensors) {
-    const std::string name = take_gguf_text(reader);
-    content.tensors[name] = take_gguf_layout(reader);
-    offsets[name] = reader.number<std::uint64_t>();
-  }
-  const ByteReader data = ByteReader(bytes, path).ahead(gguf_aligned(bytes.size() - reader.rest().size()));
-  for (auto& [name, tensor] : content.tensors)
-    tensor.bytes = data.ahead(offsets[name]).take(byte_count(tensor));
-  return content;
+}  // namespace
+
+std::optional<GgufBlock> gguf_block(std::string_view dtype) {
+  const auto* type = std::ranges::find(gguf_types, dtype, &GgufType::name);
+  return type != gguf_types.end() && type->block.values > 1 ? std::optional(type->block) : std::nullopt;
 }
 
-}  // namespace
+bool starts_like_gguf(Bytes bytes) { return as_text(bytes).starts_with("GGUF"); }
+
+TensorFile parse_gguf(Bytes bytes, const fs::path& path) {
+  if (!starts_like_gguf(bytes)) throw InputError(path.string(), ": is not a GGUF file. Check the path.");
+  ByteReader reader = ByteReader(bytes, path).ahead(4);
+  // The two differ only in that the later may be big-endian, which then shows in this number.
+  if (const auto version = reader.number<std::uint32_t>(); version != 2 && version != gguf_version) {
+    throw InputError(path.string(), ": is of GGUF version ", version,
+                     ", and only versions 2 and 3 can be read. Use another file.");
+  }
+  TensorFile content;
+  auto tensors = reader.number<std::uint64_t>();
+  const std::map<std::string, Shape> true_shapes = take_gguf_metadata(reader, content.metadata);
+  const auto stated = [&](const std::string& key, std::int64_t usual) {
+    return content.metadata.contains(key) ? gguf_count(content.metadata.at(key), path) : usual;
+  };
+  if (stated("split.count", 1) > 1) {
+    throw InputError(path.string(),
+                     ": is one part of a split GGUF file. Join them with llama-gguf-split --merge.");
+  }
+  const auto alignment = static_cast<std::size_t>(stated("general.alignment", gguf_alignment));
+  if (!std::has_single_bit(alignment)) refuse_damaged(path, "its alignment is no power of two");
+
+  std::map<std::string, std::uint64_t> offsets;
+  std::uint64_t end = 0;
+  for (; tensors > 0; --tensors) {
+    const std::string name = take_gguf_text(reader);
+    if (name.size() > longest_tensor_name) refuse_past_limit(path, longest_tensor_name, "bytes in a name");
+    if (offsets.contains(name)) refuse_damaged(path, concat("it holds ", name, " twice"));
+    StoredTensor& tensor = content.tensors[name] = take_gguf_layout(reader, name);
+    if (const auto shape = true_shapes.find(name); shape != true_shapes.end()) {
+      if (gguf_value_count(shape->second) != gguf_value_count(tensor.shape))
+        refuse_damaged(path, concat("the size of ", name, " does not match its shape"));
+      tensor.shape = shape->second;
+    }
+    const std::uint64_t offset = offsets[name] = reader.number<std::uint64_t>();
+    if (offset > INT64_MAX / 2) refuse_damaged(path, concat("the entry of ", name, " is malformed"));
+    end = std::max(end, offset + byte_count(tensor));
+  }
+  const std::size_t data_start = gguf_aligned(bytes.size() - reader.rest().size(), alignment);
+  if (!offsets.empty() && data_start + end > bytes.size())
+    refuse_truncated(path, bytes.size(), data_start + end);
+  for (auto& [name, tensor] : content.tensors)
+    tensor.bytes = bytes.subspan(data_start + offsets[name], byte_count(tensor));
+  return content;
+}
 
 std::string gguf_bytes(const GgufMetadata& metadata, const TensorTable& tensors) {
   std::string file = "GGUF";
@@ -101,7 +235,7 @@ std::string gguf_bytes(const GgufMetadata& metadata, const TensorTable& tensors)
     put_number(file, static_cast<std::uint32_t>(tensor.shape.size()));
     // The fastest axis comes first.
     for (const std::int64_t size : std::views::reverse(tensor.shape)) put_number(file, size);
-    put_number(file, gguf_tensor_types().at(tensor.dtype));
+    put_number(file, std::ranges::find(gguf_types, tensor.dtype, &GgufType::name)->id);
     put_number(file, offset);
     offset += gguf_aligned(tensor.bytes.size());
   }

@@ -6,6 +6,7 @@
 #include "base/bounded_json.h"
 #include "formats/byte_reader.h"
 #include "formats/model_layout.h"
+#include "formats/tensor_file.h"
 
 namespace halftune {
 namespace {
@@ -19,7 +20,7 @@ void add_stop_ids(const nlohmann::json& config, std::vector<std::int64_t>& ids) 
 
 // A part at a time, since each may be gigabytes.
 bool hold_same_values(const StoredTensor& one, const StoredTensor& other) {
-  if (one.shape != other.shape || one.scale || other.scale) return false;
+  if (one.shape != other.shape || is_encoded(one) || is_encoded(other)) return false;
   if (one.bytes.data() == other.bytes.data() && one.dtype == other.dtype) return true;
   const std::size_t count =
       std::accumulate(one.shape.begin(), one.shape.end(), std::size_t{1}, std::multiplies());

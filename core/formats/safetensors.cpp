@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/byte_reader.h"
+#include "formats/gguf.h"
 #include "formats/tensor_parsers.h"
 
 namespace halftune {
@@ -42,7 +43,7 @@ double half_value(unsigned bits) {
   if (starts_like_torch_file(bytes_of(start))) {
     throw refuse("is a zip archive or a pickled checkpoint, where only a .safetensors file will do.");
   }
-  if (start.starts_with("GGUF")) throw refuse("is a GGUF file. Use a .safetensors file.");
+  if (starts_like_gguf(bytes_of(start))) throw refuse("is a GGUF file. Use a .safetensors file.");
   if (start.starts_with("version https://git-lfs")) {
     throw refuse("is a Git LFS pointer, not the weights. Run `git lfs pull`, or download the file itself.");
   }
@@ -210,9 +211,10 @@ std::vector<Bytes> data_section(const TensorTable& tensors) {
 }
 
 std::uint64_t byte_count(const StoredTensor& tensor) {
-  std::uint64_t bits = bits_per_element(tensor.dtype);
-  for (const std::int64_t side : tensor.shape) bits *= static_cast<std::uint64_t>(side);
-  return bits / 8;
+  std::uint64_t count = 1;
+  for (const std::int64_t side : tensor.shape) count *= static_cast<std::uint64_t>(side);
+  const std::optional<GgufBlock> block = gguf_block(tensor.dtype);
+  return block ? count / block->values * block->bytes : count * bits_per_element(tensor.dtype) / 8;
 }
 
 namespace {

@@ -5,7 +5,7 @@
 
 #include "formats/safetensors.h"
 
-// The two formats behind read_tensor_file. The tensors point into `bytes`, and `path` is only for messages.
+// The formats behind read_tensor_file. The tensors point into `bytes`, and `path` is only for messages.
 namespace halftune {
 
 inline constexpr std::uint64_t largest_header = 100'000'000;
@@ -17,6 +17,9 @@ std::uint64_t bits_per_element(const std::string& dtype);
 
 bool starts_like_safetensors(Bytes bytes);
 TensorFile parse_safetensors(Bytes bytes, const fs::path& path);
+
+bool starts_like_gguf(Bytes bytes);
+TensorFile parse_gguf(Bytes bytes, const fs::path& path);
 
 bool starts_like_torch_file(Bytes bytes);
 

@@ -15,16 +15,23 @@ using nlohmann::json;
 
 constexpr const char* plain_weights_remedy = "Use the model's fp16, bf16 or scaled fp8 file.";
 
-// By the name of the weight. The metadata may name layers from inside the denoiser.
+// The metadata may name layers from inside the network, without the prefix that their tensors have.
+std::string weight_of_layer(const TensorTable& tensors, const std::string& layer) {
+  const std::string first = tensors.empty() ? "" : tensors.begin()->first;
+  for (const std::string& prefix :
+       {std::string(), std::string("model.diffusion_model."), first.substr(0, first.find('.') + 1)}) {
+    if (std::string name = concat(prefix, layer, ".weight"); tensors.contains(name)) return name;
+  }
+  return "";
+}
+
+// By the name of the weight.
 std::map<std::string, json> layer_formats(const TensorFile& file) {
   std::map<std::string, json> formats;
   if (const auto entry = file.metadata.find("_quantization_metadata"); entry != file.metadata.end()) {
     const json layers = parse_bounded_json(entry->second).at("layers");
-    for (const auto& [layer, format] : layers.items()) {
-      const std::string name = layer + ".weight";
-      formats[file.tensors.contains(name) ? name : "model.diffusion_model." + name] =
-          format.is_string() ? json{{"format", format}} : format;
-    }
+    for (const auto& [layer, format] : layers.items())
+      formats[weight_of_layer(file.tensors, layer)] = format.is_string() ? json{{"format", format}} : format;
   }
   constexpr std::string_view marker = "comfy_quant";
   for (const auto& [name, tensor] : file.tensors) {

@@ -132,10 +132,9 @@ std::vector<DryRun::Stretch> stretches_of(const PassOutline& pass, const BlockSe
 
 std::vector<BlockCost> block_costs(const PassOutline& pass) {
   std::vector<BlockCost> costs;
-  std::set<std::string> met;  // a block that runs twice has its weights once
   for (const PassOutline::Block& block : pass.blocks) {
-    BlockCost& cost = costs.emplace_back(
-        BlockCost{.path = block.path, .weights = met.insert(block.path).second ? block.weights : 0});
+    BlockCost& cost =
+        costs.emplace_back(BlockCost{.path = block.path, .weights = block.again ? 0 : block.weights});
     std::set<std::size_t> saved;
     for (std::size_t index = block.first; index < block.end; ++index) {
       const PassOutline::Operation& operation = pass.operations[index];
@@ -153,9 +152,8 @@ std::vector<BlockCost> block_costs(const PassOutline& pass) {
 
 std::int64_t resident_weights(const PassOutline& pass, const BlockSet& offloaded) {
   std::int64_t bytes = pass.weights;
-  std::set<std::string> met;
   for (const PassOutline::Block& block : pass.blocks)
-    bytes -= offloaded.contains(block.path) && met.insert(block.path).second ? block.weights : 0;
+    bytes -= offloaded.contains(block.path) && !block.again ? block.weights : 0;
   return bytes;
 }
 

@@ -27,6 +27,7 @@ struct PassOutline {
     std::size_t first = 0;
     std::size_t end = 0;
     std::int64_t weights = 0;  // that can be offloaded
+    bool again = false;        // it has run before, with the same weights
   };
 
   std::vector<Operation> operations;

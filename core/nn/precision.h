@@ -28,6 +28,8 @@ struct PrecisionPlan {
     std::string reason;
     // Of its blocks' matrices, which take the storage type only while they are used.
     Quantisation quantisation = Quantisation::none;
+    // The rescue widens a module's arithmetic, but its blocks' matrices stay in fp16 where they fit it.
+    bool rescued = false;
   };
   std::map<std::string, Rule> rules;
 
@@ -37,10 +39,9 @@ struct PrecisionPlan {
 
   // The module whose rule applies to the path.
   const std::string& ruling_module(std::string_view path) const;
-  Precision storage_of(std::string_view path) const { return rules.at(ruling_module(path)).storage; }
-  Quantisation quantisation_of(std::string_view path) const {
-    return rules.at(ruling_module(path)).quantisation;
-  }
+  const Rule& rule_of(std::string_view path) const { return rules.at(ruling_module(path)); }
+  Precision storage_of(std::string_view path) const { return rule_of(path).storage; }
+  Quantisation quantisation_of(std::string_view path) const { return rule_of(path).quantisation; }
 };
 
 }  // namespace halftune

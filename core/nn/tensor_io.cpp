@@ -5,6 +5,10 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "device/parallel.h"
+#include "formats/gguf.h"
+#include "formats/tensor_file.h"
+#include "nn/cpu/decoding.h"
 
 namespace halftune {
 namespace {
@@ -21,43 +25,93 @@ constexpr std::array<std::pair<std::string_view, at::ScalarType>, 9> stored_dtyp
     {"U8", at::kByte},
 }};
 
-// ConvRot's: a Kronecker power of one 4x4 Hadamard matrix. It is its own inverse.
-at::Tensor hadamard_matrix(std::int64_t side) {
-  const at::Tensor four = 0.5 - at::eye(4).flip(1);
-  at::Tensor matrix = four;
-  while (matrix.size(0) < side) matrix = at::kron(matrix, four);
-  return matrix;
-}
+// So many fp32 values stay in a core's cache.
+constexpr std::int64_t values_in_cache = std::int64_t{1} << 16;
 
-at::Tensor scaled_weight(const at::Tensor& values, const WeightScale& scale) {
-  Shape by_row(values.dim(), 1);
-  by_row.front() = std::ssize(scale.factors);
-  at::Tensor weight = values.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  weight.mul_(at::tensor(scale.factors, at::kDouble).to(at::kFloat).view(by_row));
-  if (scale.rotation_group == 0) return weight;
-  return at::mm(weight.reshape({-1, scale.rotation_group}), hadamard_matrix(scale.rotation_group))
-      .view(values.sizes());
-}
-
-}  // namespace
-
-at::Tensor view_of(const StoredTensor& stored) {
+at::Tensor bytes_as_tensor(const StoredTensor& stored, Bytes bytes, at::IntArrayRef shape) {
   const auto* known = std::ranges::find(stored_dtypes, stored.dtype, [](const auto& at) { return at.first; });
   if (known == stored_dtypes.end()) {
     throw InputError("tensors of type ", stored.dtype, " cannot be used. Use fp16, bf16 or fp32 weights.");
   }
   const at::ScalarType dtype = known->second;
-  const Shape shape = stored.transposed ? Shape{stored.shape[1], stored.shape[0]} : stored.shape;
-  at::Tensor tensor;
-  if (reinterpret_cast<std::uintptr_t>(stored.bytes.data()) % at::elementSize(dtype) == 0) {
+  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % at::elementSize(dtype) == 0) {
     const auto keep_mapped = [file = stored.file](void*) {};
-    tensor = at::from_blob(const_cast<std::byte*>(stored.bytes.data()), shape, keep_mapped, at::dtype(dtype));
-  } else {
-    tensor = at::empty(shape, dtype);
-    std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+    return at::from_blob(const_cast<std::byte*>(bytes.data()), shape, keep_mapped, at::dtype(dtype));
   }
-  if (stored.scale) tensor = scaled_weight(tensor, *stored.scale);
-  return stored.transposed ? tensor.t() : tensor;
+  at::Tensor copy = at::empty(shape, dtype);
+  std::memcpy(copy.data_ptr(), bytes.data(), bytes.size());
+  return copy;
+}
+
+at::Tensor decoded_blocks(const StoredTensor& stored, GgufBlock block, std::int64_t first,
+                          std::int64_t count) {
+  at::Tensor values = at::empty({count * block.values}, at::kFloat);
+  const DecodeBlock decode = gguf_decoder(stored.dtype);
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored.bytes.data()) + first * block.bytes;
+  auto* target = values.mutable_data_ptr<float>();
+  for (std::int64_t index = 0; index < count; ++index)
+    decode(bytes + index * block.bytes, target + index * block.values);
+  return values;
+}
+
+at::Tensor scaled_rows(const StoredTensor& stored, std::int64_t width, std::int64_t first,
+                       std::int64_t count) {
+  const std::int64_t row_bytes = std::ssize(stored.bytes) / stored.shape[0];
+  const at::Tensor codes =
+      bytes_as_tensor(stored, stored.bytes.subspan(first * row_bytes, count * row_bytes), {count, width});
+  const at::Tensor rows = at::empty({count, width}, at::kFloat);
+  const std::span values(rows.mutable_data_ptr<float>(), rows.numel());
+  if (at::isFloat8Type(codes.scalar_type())) {
+    // LibTorch converts these bit by bit.
+    const at::Tensor levels = at::arange(256, at::kByte).view(codes.scalar_type()).to(at::kFloat);
+    look_up_levels(static_cast<const std::uint8_t*>(codes.const_data_ptr()), levels.const_data_ptr<float>(),
+                   values);
+  } else {
+    rows.copy_(codes);
+  }
+  const at::ArrayRef<double> factors = stored.scale->factors;
+  rows.mul_(at::tensor(factors.size() == 1 ? factors : factors.slice(first, count), at::kDouble)
+                .to(at::kFloat)
+                .unsqueeze(1));
+  if (stored.scale->rotation_group != 0) rotate_groups(values, stored.scale->rotation_group);
+  return rows.view(-1);
+}
+
+// How many values are decoded together: a block, or a row.
+std::int64_t decoding_unit(const StoredTensor& stored) {
+  const std::optional<GgufBlock> block = gguf_block(stored.dtype);
+  return block ? block->values : c10::multiply_integers(at::IntArrayRef(stored.shape).slice(1));
+}
+
+}  // namespace
+
+at::Tensor decoded_values(const StoredTensor& stored, std::int64_t first, std::int64_t count) {
+  const std::int64_t unit = decoding_unit(stored);
+  const std::int64_t units = (first % unit + count + unit - 1) / unit;
+  const std::optional<GgufBlock> block = gguf_block(stored.dtype);
+  return (block ? decoded_blocks(stored, *block, first / unit, units)
+                : scaled_rows(stored, unit, first / unit, units))
+      .narrow(0, first % unit, count);
+}
+
+at::Tensor view_of(const StoredTensor& stored) {
+  if (is_encoded(stored)) return view_of(stored, at::kFloat);
+  if (!stored.transposed) return bytes_as_tensor(stored, stored.bytes, stored.shape);
+  return bytes_as_tensor(stored, stored.bytes, {stored.shape[1], stored.shape[0]}).t();
+}
+
+at::Tensor view_of(const StoredTensor& stored, at::ScalarType dtype) {
+  if (!is_encoded(stored)) return view_of(stored).to(dtype);
+  const at::Tensor values = at::empty({c10::multiply_integers(stored.shape)}, dtype);
+  if (values.numel() > 0) {
+    const std::int64_t unit = decoding_unit(stored);
+    const std::int64_t step = (values_in_cache + unit - 1) / unit * unit;
+    in_parallel((values.numel() + step - 1) / step, [&](std::int64_t turn) {
+      const at::Tensor part = values.slice(0, turn * step, (turn + 1) * step);
+      part.copy_(decoded_values(stored, turn * step, part.numel()));
+    });
+  }
+  return stored.transposed ? values.view({stored.shape[1], stored.shape[0]}).t() : values.view(stored.shape);
 }
 
 std::string stored_dtype(at::ScalarType dtype) {

@@ -9,9 +9,15 @@ namespace halftune {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
-// A CPU tensor over the stored bytes, with no copy unless they are misaligned. A weight that has a scale
-// comes back multiplied by it, in fp32. It must not be written to.
+// A CPU tensor over the stored bytes, with no copy unless they are misaligned. One that is_encoded comes back
+// decoded, in fp32. It must not be written to.
 at::Tensor view_of(const StoredTensor& stored);
+// The same in that type. One that is_encoded never lies whole in another.
+at::Tensor view_of(const StoredTensor& stored, at::ScalarType dtype);
+
+// Values of a tensor that is_encoded, in the order of its bytes, as a vector in fp32. Whole rows are
+// quickest.
+at::Tensor decoded_values(const StoredTensor& stored, std::int64_t first, std::int64_t count);
 
 // Its name in a file, such as F16.
 std::string stored_dtype(at::ScalarType dtype);

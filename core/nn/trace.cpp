@@ -216,7 +216,10 @@ PassOutline trace(at::Device target, TraceMode mode, const std::function<void()>
     outline.weights += weight.first;
     offloadable[weight.second] += weight.first;
   }
-  for (PassOutline::Block& block : outline.blocks) block.weights = offloadable[block.path];
+  for (std::set<std::string> met; PassOutline::Block & block : outline.blocks) {
+    block.weights = offloadable[block.path];
+    block.again = !met.insert(block.path).second;
+  }
   return outline;
 }
 

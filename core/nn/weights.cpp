@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/error.h"
+#include "formats/tensor_file.h"
 #include "nn/cpu/nf4.h"
 #include "nn/noise.h"
 #include "nn/storage/offloaded.h"
@@ -12,13 +13,28 @@
 namespace halftune {
 namespace {
 
+void evict_pages(const StoredTensor& stored) {
+  if (stored.file) stored.file->evict(stored.bytes);
+}
+
 // Its pages leave resident memory with it.
 at::Tensor passing_view_of(const StoredTensor& stored) {
   const at::Tensor view = view_of(stored);
-  const auto evict_pages = [view, stored](void*) {
-    if (stored.file) stored.file->evict(stored.bytes);
-  };
-  return at::from_blob(view.data_ptr(), view.sizes(), view.strides(), evict_pages, view.options());
+  const auto release = [view, stored](void*) { evict_pages(stored); };
+  return at::from_blob(view.data_ptr(), view.sizes(), view.strides(), release, view.options());
+}
+
+at::Tensor joined_rows(std::vector<at::Tensor> parts) {
+  return parts.size() == 1 ? parts.front() : at::cat(parts);
+}
+
+// ggml's tools drop leading sides of 1.
+bool has_shape(const StoredTensor& stored, const Shape& shape) {
+  const auto added = std::ssize(shape) - std::ssize(stored.shape);
+  if (added < 0) return false;
+  Shape padded(added, 1);
+  padded.insert(padded.end(), stored.shape.begin(), stored.shape.end());
+  return padded == shape;
 }
 
 }  // namespace
@@ -42,24 +58,69 @@ struct Weights::Source {
     return fetch(path.substr(component.size() + 1), shape, options);
   }
 
-  // The rest is for the matrices of blocks. A packed one is quantised, offloaded or both.
+  // The rest is for the matrices of blocks. A packed one is quantised, offloaded, or narrower than its
+  // arithmetic.
   bool packs(const std::string& path, const std::string& block) const {
-    return plan.quantisation_of(path) != Quantisation::none || offloads(block);
+    return plan.quantisation_of(path) != Quantisation::none || stays_narrow(path) || offloads(block);
   }
-  // They are read in the file's own type, so that the codes do not depend on the arithmetic, which a rescue
-  // may change.
+  bool stays_narrow(const std::string& path) const { return fetch.stored && plan.rule_of(path).rescued; }
   at::TensorOptions for_packing() const { return at::device(device.is_meta() ? at::kMeta : at::kCPU); }
 
-  Store packed(const std::string& path, const std::string& block, const at::Tensor& values) {
+  // Null unless the matrix is to be decoded from a file.
+  const StoredTensor* encoded(const std::string& path, const Shape& shape) const {
+    if (!fetch.stored || device.is_meta()) return nullptr;
+    read(path, shape, at::kMeta);  // which checks it
+    const StoredTensor& stored = fetch.stored->at(path.substr(component.size() + 1));
+    return is_encoded(stored) ? &stored : nullptr;
+  }
+
+  // They are read in the file's own type, so that the codes do not depend on the arithmetic, which a rescue
+  // may change.
+  QuantisedValues codes_of(const std::string& path, const Shape& shape) const {
+    const Quantisation kind = plan.quantisation_of(path);
+    const StoredTensor* stored = encoded(path, shape);
+    if (stored == nullptr) return quantised(kind, read(path, shape, for_packing()));
+    QuantisedValues values = quantised(kind, shape, std::bind_front(decoded_values, std::cref(*stored)));
+    evict_pages(*stored);
+    return values;
+  }
+
+  // One store for matrices that are planned alike, with the rows of each in turn.
+  Store packed(const std::vector<std::pair<std::string, Shape>>& matrices, const std::string& block) {
     const auto keep = [&](const at::Tensor& bytes) {
       if (offloads(block)) return offloader->add(block, bytes);
       return plain_store(bytes.to(device), bytes.options().device(device));
     };
-    const at::ScalarType dtype = dtype_of(plan.storage_of(path));
-    const Quantisation quantisation = plan.quantisation_of(path);
-    if (quantisation == Quantisation::none) return keep(values.to(dtype).contiguous());
+    const PrecisionPlan::Rule& rule = plan.rule_of(matrices.front().first);
+    const at::ScalarType dtype = dtype_of(rule.storage);
+    const auto values_in = [&](at::ScalarType held) {
+      std::vector<at::Tensor> parts;
+      parts.reserve(matrices.size());
+      for (const auto& [path, shape] : matrices)
+        parts.push_back(
+            read(path, shape, encoded(path, shape) != nullptr ? for_packing().dtype(held) : for_packing())
+                .to(held));
+      return joined_rows(std::move(parts)).contiguous();
+    };
+    if (rule.quantisation == Quantisation::none) {
+      if (!stays_narrow(matrices.front().first)) return keep(values_in(dtype));
+      const at::Tensor narrow = values_in(at::kHalf);
+      const bool fits = narrow.is_meta() || narrow.isfinite().all().item<bool>();
+      return fits ? widening_store(keep(narrow)) : keep(values_in(dtype));
+    }
+    std::vector<at::Tensor> codes;
+    std::vector<at::Tensor> scales;
+    Shape whole = matrices.front().second;
+    whole[0] = 0;
+    for (const auto& [path, shape] : matrices) {
+      QuantisedValues part = codes_of(path, shape);
+      codes.push_back(std::move(part.codes));
+      scales.push_back(std::move(part.scales));
+      whole[0] += shape[0];
+    }
     if (!dequantiser) dequantiser.emplace(device);
-    return quantised_store(quantisation, values, dtype, *dequantiser, keep);
+    return quantised_store(rule.quantisation, {joined_rows(std::move(codes)), joined_rows(std::move(scales))},
+                           whole, dtype, *dequantiser, keep);
   }
 
   Store add_matrix(const std::string& path, const std::string& block, const Shape& shape,
@@ -112,10 +173,8 @@ Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const Untraced loading;
   if (source.stores.contains(path)) return source.stores.at(path);
   const bool block_matrix = !block_.empty() && shape.size() > 1;
-  if (block_matrix && source.packs(path, block_)) {
-    const at::Tensor values = source.read(path, shape, source.for_packing());
-    return source.add_matrix(path, block_, shape, source.packed(path, block_, values));
-  }
+  if (block_matrix && source.packs(path, block_))
+    return source.add_matrix(path, block_, shape, source.packed({{path, shape}}, block_));
   get(name, shape);
   return block_matrix ? source.add_matrix(path, block_, shape, source.stores.at(path))
                       : source.stores.at(path);
@@ -133,24 +192,29 @@ Store Weights::get_joined(const std::vector<RowSlice>& layers, std::int64_t inpu
   const auto fits = [&](const RowSlice& layer) {
     return source.plan.storage_of(path_of(layer)) == source.plan.storage_of(first) &&
            source.plan.quantisation_of(path_of(layer)) == source.plan.quantisation_of(first) &&
+           source.plan.rule_of(path_of(layer)).rescued == source.plan.rule_of(first).rescued &&
            layer.rows * inputs % nf4_block == 0;
   };
   if (block_.empty() || target_of(source.device).is_cpu() || !std::ranges::all_of(layers, fits))
     return apart();
 
   const bool packs = source.packs(first, block_);
-  const at::TensorOptions planned = (*this / layers.front().name).options();
-  std::vector<at::Tensor> parts;
-  for (const RowSlice& layer : layers) {
-    const at::Tensor part =
-        source.read(path_of(layer), {layer.rows, inputs}, packs ? source.for_packing() : planned);
-    // Those of a component that is tuned whole do not come to the device.
-    if (!part.defined() || (!packs && part.device().type() != source.device.type())) return apart();
-    // A file may hold them in different types.
-    parts.push_back(packs ? part.to(at::kFloat) : part);
+  Store whole;
+  if (packs) {
+    std::vector<std::pair<std::string, Shape>> matrices;
+    matrices.reserve(layers.size());
+    for (const RowSlice& layer : layers) matrices.emplace_back(path_of(layer), Shape{layer.rows, inputs});
+    whole = source.packed(matrices, block_);
+  } else {
+    const at::TensorOptions planned = (*this / layers.front().name).options();
+    std::vector<at::Tensor> parts;
+    for (const RowSlice& layer : layers) {
+      const at::Tensor& part = parts.emplace_back(source.read(path_of(layer), {layer.rows, inputs}, planned));
+      // Those of a component that is tuned whole do not come to the device.
+      if (!part.defined() || part.device().type() != source.device.type()) return apart();
+    }
+    whole = plain_store(at::cat(parts), planned);
   }
-  const at::Tensor values = at::cat(std::exchange(parts, {}));
-  Store whole = packs ? source.packed(first, block_, values) : plain_store(values, planned);
   for (std::int64_t row = 0; const RowSlice& layer : layers) {
     const Store part = whole->rows(std::exchange(row, row + layer.rows), layer.rows);
     if (!packs) source.given[path_of(layer)] = part->values();
@@ -175,29 +239,34 @@ const NamedStores& Weights::stores() const {
 }
 
 Weights::Fetch fetch_stored(fs::path origin, TensorTable tensors) {
-  return [origin = std::move(origin), tensors = std::move(tensors)](
-             const std::string& name, const Shape& shape, at::TensorOptions options) {
-    const auto found = tensors.find(name);
-    if (found == tensors.end()) {
+  const auto table = std::make_shared<const TensorTable>(std::move(tensors));
+  Weights::Fetch fetch = [origin = std::move(origin), table](const std::string& name, const Shape& shape,
+                                                             at::TensorOptions options) {
+    const auto found = table->find(name);
+    if (found == table->end()) {
       throw InputError(origin.string(), ": the tensor ", name, " is missing. Download the complete model.");
     }
     const StoredTensor& stored = found->second;
-    if (stored.shape != shape) {
+    if (stored.dtype.find('F') == std::string::npos && !is_encoded(stored)) {
+      throw InputError(origin.string(), ": the tensor ", name, " is quantised to ", stored.dtype,
+                       ". Use fp16, bf16 or fp32 weights.");
+    }
+    if (!has_shape(stored, shape)) {
       throw InputError(origin.string(), ": the tensor ", name, " has the shape ", shape_text(stored.shape),
                        " instead of ", shape_text(shape),
                        ". Use a standard model, with its own configuration.");
     }
-    if (stored.dtype.find('F') == std::string::npos && !stored.scale) {
-      throw InputError(origin.string(), ": the tensor ", name, " is quantised to ", stored.dtype,
-                       ". Use fp16, bf16 or fp32 weights.");
-    }
     if (options.device().is_meta()) return at::empty(shape, options);
-    if (!options.has_dtype()) return passing_view_of(stored);
+    if (!options.has_dtype()) return passing_view_of(stored).view(shape);
 
-    at::Tensor tensor = view_of(stored).to(options).contiguous();
-    if (tensor.const_data_ptr() != stored.bytes.data() && stored.file) stored.file->evict(stored.bytes);
+    const at::Tensor values =
+        is_encoded(stored) ? view_of(stored, options.dtype().toScalarType()) : view_of(stored);
+    at::Tensor tensor = values.to(options).contiguous().view(shape);
+    if (tensor.const_data_ptr() != stored.bytes.data()) evict_pages(stored);
     return tensor;
   };
+  fetch.stored = table;
+  return fetch;
 }
 
 Weights::Fetch fetch_in_place(TensorTable tensors) {
@@ -205,8 +274,11 @@ Weights::Fetch fetch_in_place(TensorTable tensors) {
       [tensors = std::move(tensors)](const std::string& name, const Shape& shape, at::TensorOptions options) {
         if (options.device().is_meta()) return at::empty(shape, options);
         const StoredTensor& stored = tensors.at(name);
-        // A scaled weight cannot stay in its file, so it takes as little room as it can.
-        return stored.scale ? passing_view_of(stored).to(at::kHalf) : view_of(stored);
+        if (!is_encoded(stored)) return view_of(stored).view(shape);
+        // It cannot stay in its file, so it takes as little room as it can.
+        at::Tensor values = view_of(stored, at::kHalf).view(shape);
+        evict_pages(stored);
+        return values;
       };
 }
 

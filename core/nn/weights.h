@@ -19,7 +19,11 @@ class Weights {
  public:
   // The name is relative to the component. Options with no dtype ask for values that will be read once, in
   // whatever type they have.
-  using Fetch = std::function<at::Tensor(const std::string& name, const Shape&, at::TensorOptions)>;
+  struct Fetch : std::function<at::Tensor(const std::string& name, const Shape&, at::TensorOptions)> {
+    using function::function;
+    // The tensors that it gives, if they are a file's. Those that are encoded are then quantised as a stream.
+    std::shared_ptr<const TensorTable> stored;
+  };
 
   // The matrices of the offloaded blocks stay in host memory, unless the device is the CPU anyway.
   Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device,

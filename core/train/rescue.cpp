@@ -70,10 +70,10 @@ void refuse_diverged_adapter(Task& task, std::int64_t step, const LayerRange& cu
 
 PrecisionPlan with_fp32(PrecisionPlan plan, const std::vector<std::string>& modules) {
   for (const std::string& module : modules) {
-    const Quantisation quantisation = plan.rules.at(plan.ruling_module(module)).quantisation;
-    plan.rules[module].quantisation = quantisation;
+    plan.rules.try_emplace(module, plan.rule_of(module));
     for (auto& [path, rule] : plan.rules) {
-      if (is_within(path, module)) rule = {Precision::fp32, "it overflowed fp16", rule.quantisation};
+      if (is_within(path, module) && rule.storage != Precision::fp32)
+        rule = {Precision::fp32, "it overflowed fp16", rule.quantisation, /*rescued=*/true};
     }
   }
   return plan;

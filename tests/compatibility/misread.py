@@ -13,8 +13,9 @@ import torch
 from safetensors.torch import load_file
 
 from tests.compatibility.release import RELEASES, STOPPED_AT, STORED_PLACE
-from tests.reference.test_model_files import FP8, UNET, quantised, rewritten
+from tests.reference.test_model_files import UNET, rewritten
 from tests.support.programs import Project
+from tests.support.quantised_files import FP8, quantised
 from tests.support.tiny_language_models import TextProject
 
 RELEASE = RELEASES / "0.1.0"

@@ -1,5 +1,7 @@
 #include <ATen/ATen.h>
 
+#include <numeric>
+
 #include "device/device.h"
 #include "nn/layers.h"
 #include "nn/noise.h"
@@ -48,6 +50,22 @@ TEST_P(QuantisedLayers, KeepNoDequantisedWeightForTheBackwardPass) {
   EXPECT_EQ(live_host_tensor_bytes() - before, output.nbytes());
   output.sum().backward();
   EXPECT_GT(input.grad().abs().sum().item<double>(), 0);
+}
+
+TEST_P(QuantisedLayers, HaveTheSameCodesWhetherAFileIsDecodedWholeOrAsAStream) {
+  const NamedTensors codes = {{"stages.0.weight", (normal_noise({701, 272}, 1) * 20).to(at::kChar)}};
+  TensorTable table = stored_view_of(codes);
+  StoredTensor& stored = table.begin()->second;
+  WeightScale scale{.factors = std::vector<double>(701), .rotation_group = 16};
+  std::iota(scale.factors.begin(), scale.factors.end(), 1);
+  stored.scale = std::make_shared<const WeightScale>(scale);
+  const auto values_from = [&](const TensorTable& tensors) {
+    const Weights net("net", fetch_stored("file", tensors),
+                      PrecisionPlan::uniform({"net"}, Precision::fp32, "", GetParam()), at::kCPU);
+    return net.block("stages", 0).weights.get_weight("weight", {701, 272})->values();
+  };
+  const NamedTensors whole = {{"stages.0.weight", view_of(stored)}};
+  EXPECT_TRUE(values_from(table).equal(values_from(stored_view_of(whole))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, QuantisedLayers, testing::Values(Quantisation::int8, Quantisation::nf4));

@@ -40,6 +40,19 @@ TEST(Weights, OfAFusedTensorAreUsedInPlace) {
               refuses_with("qkv.weight has the unexpected shape [96, 64]"));
 }
 
+TEST(Weights, OfARescuedBlockStayInFp16IfTheyFitIt) {
+  const at::Tensor small = normal_noise({64, 64}, 1);
+  const NamedTensors file = {{"block.small", small}, {"block.large", small * 1e5}};
+  auto plan = PrecisionPlan::uniform({"net"}, Precision::fp32, "");
+  plan.rules["net"].rescued = true;
+  const Weights block =
+      Weights("net", fetch_stored("file", stored_view_of(file)), plan, at::kCPU).block("block").weights;
+  const Store narrow = block.get_weight("small", {64, 64});
+  EXPECT_EQ(narrow->stored_bytes(), small.nbytes() / 2);
+  EXPECT_TRUE(narrow->values().equal(small.to(at::kHalf).to(at::kFloat)));
+  EXPECT_TRUE(block.get_weight("large", {64, 64})->values().equal(small * 1e5));
+}
+
 TEST(Weights, MisalignedBytesAreCopied) {
   const std::array<float, 2> values = {1.5, -2};
   alignas(float) std::array<std::byte, 1 + sizeof values> bytes{};

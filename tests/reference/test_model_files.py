@@ -1,6 +1,5 @@
 """Every tensor and configuration key of a model is used, harmless or named."""
 
-import functools
 import json
 import math
 import shutil
@@ -16,48 +15,17 @@ from tests.reference.test_merged_models import unet_lora
 from tests.reference.test_text_exports import our_logits, their_logits
 from tests.support.compare import assert_close, assert_identical, relative_error
 from tests.support.programs import ROOT, Project, halftune, metadata_of, probe, refusal, warnings_of
+from tests.support.quantised_files import FP8, as_bytes, quantised
 from tests.support.tiny_language_models import TextProject, edit_json
 
 DEMO = ROOT / "resources" / "demo" / "base.safetensors"
 UNET = "model.diffusion_model."
 LAYER = UNET + "middle_block.1.transformer_blocks.0.attn1.to_q"
-FP8 = torch.float8_e4m3fn
 
 
 def rewritten(source, path, changes, **metadata):
     save_file(load_file(source) | changes, path, (metadata_of(source) or {}) | metadata)
     return path
-
-
-def as_bytes(value):
-    return torch.tensor(list(json.dumps(value).encode()), dtype=torch.uint8)
-
-
-def quantised(tensors, form):
-    """Of the matrices: what a file of that form holds, and the weights that it stands for."""
-    stored, meant = {}, {}
-    rotation = functools.reduce(torch.kron, [(torch.ones(4, 4) - 2 * torch.eye(4).flip(0)) / 2] * 2)
-    for name, weight in tensors.items():
-        layer = name.removesuffix(".weight")
-        if weight.dim() != 2 or layer == name or "embed" in name:
-            continue
-        if form == "convrot":
-            rotated = (weight.view(-1, 16) @ rotation).view_as(weight)
-            scale = rotated.abs().amax(1, keepdim=True) / 127
-            stored[name] = (rotated / scale).round().to(torch.int8)
-            meant[name] = ((stored[name] * scale).view(-1, 16) @ rotation).view_as(weight)
-            stated = {"format": "int8_tensorwise", "convrot": True, "convrot_groupsize": 16}
-        else:
-            scale = weight.abs().max() / 448
-            stored[name] = (weight / scale).to(FP8)
-            meant[name] = stored[name].float() * scale
-            stated = {"format": "float8_e4m3fn"}
-        if form == "old":
-            stored |= {f"{layer}.scale_weight": scale.view(1), f"{layer}.scale_input": torch.ones(1)}
-        else:
-            stored |= {f"{layer}.weight_scale": scale, f"{layer}.comfy_quant": as_bytes(stated)}
-            stored[f"{layer}.input_scale"] = torch.tensor(0.5)
-    return stored, meant
 
 
 @pytest.mark.parametrize("form", ["old", "new", "convrot"])

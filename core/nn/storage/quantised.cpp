@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "device/parallel.h"
 #include "nn/cpu/nf4.h"
@@ -35,8 +36,7 @@ std::int64_t groups_at_once(const ScaleGroups& groups, at::Device device) {
 
 // Calls work(first, count) until every group has had its turn.
 template <typename Work>
-void for_all_groups(const ScaleGroups& groups, at::Device device, const Work& work) {
-  const std::int64_t step = groups_at_once(groups, device);
+void for_all_groups(const ScaleGroups& groups, std::int64_t step, at::Device device, const Work& work) {
   const std::int64_t turns = (groups.count + step - 1) / step;
   const auto take_turn = [&](std::int64_t turn) {
     work(turn * step, std::min(step, groups.count - turn * step));
@@ -86,20 +86,33 @@ struct QuantisedStore final : WeightStore {
   Store codes, scales;
 };
 
+QuantisedValues room_for_codes(Quantisation kind, const ScaleGroups& groups, at::Device device) {
+  const at::ScalarType dtype = kind == Quantisation::int8 ? at::kChar : at::kByte;
+  return {at::empty({groups.count, groups.code_bytes}, at::device(device).dtype(dtype)),
+          at::empty({groups.count, 1}, at::device(device).dtype(at::kFloat))};
+}
+
 }  // namespace
 
 QuantisedValues quantised(Quantisation kind, const at::Tensor& weight) {
-  const ScaleGroups groups = scale_groups(kind, weight.sizes());
-  const at::TensorOptions host = at::device(weight.is_meta() ? at::kMeta : at::kCPU);
-  QuantisedValues result{at::empty({groups.count, groups.code_bytes},
-                                   host.dtype(kind == Quantisation::int8 ? at::kChar : at::kByte)),
-                         at::empty({groups.count, 1}, host.dtype(at::kFloat))};
-  if (weight.is_meta()) return result;
+  if (weight.is_meta()) return room_for_codes(kind, scale_groups(kind, weight.sizes()), at::kMeta);
   const at::Tensor flat = weight.cpu().reshape(-1);
-  for_all_groups(groups, at::kCPU, [&](std::int64_t first, std::int64_t count) {
-    const at::Tensor part = flat.slice(0, first * groups.values, (first + count) * groups.values);
-    const at::Tensor wide = at::zeros({count, groups.values}, at::kFloat);
-    wide.view(-1).narrow(0, 0, part.numel()).copy_(part);
+  return quantised(kind, weight.sizes(),
+                   [&](std::int64_t first, std::int64_t count) { return flat.narrow(0, first, count); });
+}
+
+QuantisedValues quantised(Quantisation kind, at::IntArrayRef shape, const ReadValues& read) {
+  const ScaleGroups groups = scale_groups(kind, shape);
+  const std::int64_t total = c10::multiply_integers(shape);
+  QuantisedValues result = room_for_codes(kind, groups, at::kCPU);
+  // Each turn takes whole rows.
+  const std::int64_t least = std::lcm(total / shape[0], groups.values) / groups.values;
+  const std::int64_t step = (groups_at_once(groups, at::kCPU) + least - 1) / least * least;
+  for_all_groups(groups, step, at::kCPU, [&](std::int64_t first, std::int64_t count) {
+    const at::Tensor wide = at::empty({count, groups.values}, at::kFloat);
+    const std::int64_t given = std::min(wide.numel(), total - first * groups.values);
+    if (given < wide.numel()) wide.zero_();
+    wide.view(-1).narrow(0, 0, given).copy_(read(first * groups.values, given));
     // A value that is not finite spoils its scale, and so is still there for a rescue to find.
     const at::Tensor peaks = wide.abs().amax(1, /*keepdim=*/true);
     const at::Tensor codes = result.codes.narrow(0, first, count);
@@ -127,23 +140,26 @@ at::Tensor Dequantiser::operator()(Quantisation kind, const QuantisedValues& val
   if (values.codes.is_meta()) return at::empty(shape, values.codes.options().dtype(dtype));
   const ScaleGroups groups = scale_groups(kind, shape);
   const at::Tensor weight = at::empty({groups.count, groups.values}, values.codes.options().dtype(dtype));
-  for_all_groups(groups, weight.device(), [&](std::int64_t first, std::int64_t count) {
-    at::Tensor levels = values.codes.narrow(0, first, count);
-    if (kind == Quantisation::nf4) {
-      levels = nf4_pairs_.index_select(0, levels.view(-1).to(at::kInt)).view(at::kFloat).view({count, -1});
-    }
-    at::Tensor part = weight.narrow(0, first, count);
-    at::mul_out(part, levels, values.scales.narrow(0, first, count));
-  });
+  for_all_groups(
+      groups, groups_at_once(groups, weight.device()), weight.device(),
+      [&](std::int64_t first, std::int64_t count) {
+        at::Tensor levels = values.codes.narrow(0, first, count);
+        if (kind == Quantisation::nf4) {
+          levels =
+              nf4_pairs_.index_select(0, levels.view(-1).to(at::kInt)).view(at::kFloat).view({count, -1});
+        }
+        at::Tensor part = weight.narrow(0, first, count);
+        at::mul_out(part, levels, values.scales.narrow(0, first, count));
+      });
   return weight.view(-1).narrow(0, 0, c10::multiply_integers(shape)).view(shape);
 }
 
-Store quantised_store(Quantisation kind, const at::Tensor& weight, at::ScalarType dtype,
-                      Dequantiser dequantiser, const std::function<Store(const at::Tensor&)>& keep) {
-  const QuantisedValues parts = quantised(kind, weight);
-  auto store = c10::make_intrusive<QuantisedStore>(kind, weight.sizes(), dtype, std::move(dequantiser));
-  store->codes = keep(parts.codes);
-  store->scales = keep(parts.scales);
+Store quantised_store(Quantisation kind, const QuantisedValues& values, at::IntArrayRef shape,
+                      at::ScalarType dtype, Dequantiser dequantiser,
+                      const std::function<Store(const at::Tensor&)>& keep) {
+  auto store = c10::make_intrusive<QuantisedStore>(kind, shape, dtype, std::move(dequantiser));
+  store->codes = keep(values.codes);
+  store->scales = keep(values.scales);
   return store;
 }
 

@@ -17,6 +17,10 @@ struct QuantisedValues {
 // not none, here and below.
 QuantisedValues quantised(Quantisation kind, const at::Tensor& weight);
 
+// The same for a weight that is never held whole. `read` gives some of its values as a vector, on any thread.
+using ReadValues = std::function<at::Tensor(std::int64_t first, std::int64_t count)>;
+QuantisedValues quantised(Quantisation kind, at::IntArrayRef shape, const ReadValues& read);
+
 // Turns codes on one device back into weights, with no host synchronisation.
 class Dequantiser {
  public:
@@ -30,8 +34,9 @@ class Dequantiser {
   at::Tensor nf4_pairs_;  // for each byte, its two fp32 levels as one element
 };
 
-// The weight, given back in that dtype. `keep` makes the stores of its codes and its scales.
-Store quantised_store(Quantisation kind, const at::Tensor& weight, at::ScalarType dtype,
-                      Dequantiser dequantiser, const std::function<Store(const at::Tensor&)>& keep);
+// The weight of that shape, given back in that dtype. `keep` makes the stores of its codes and its scales.
+Store quantised_store(Quantisation kind, const QuantisedValues& values, at::IntArrayRef shape,
+                      at::ScalarType dtype, Dequantiser dequantiser,
+                      const std::function<Store(const at::Tensor&)>& keep);
 
 }  // namespace halftune

@@ -38,6 +38,9 @@ using NamedStores = std::map<std::string, Store>;
 // The tensor itself. If it is not of the planned dtype and device, it is converted at each use.
 Store plain_store(at::Tensor tensor, at::TensorOptions planned);
 
+// Holds a weight in half precision, and gives it in fp32.
+Store widening_store(Store narrow);
+
 // A frozen weight, dense and in the order that suits its device. Tensor cores read a convolution's channels
 // last, and cuDNN would otherwise reorder its weight at every call.
 at::Tensor channels_last(const at::Tensor& weight);

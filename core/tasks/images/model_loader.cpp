@@ -73,7 +73,11 @@ void require_finite_weights(const StoredImageModel& model, std::string_view star
     for (const auto& [name, stored] : *component.tensors) {
       const std::string path = concat(component.name, ".", name);
       if (!path.starts_with(start) || !model.shapes.contains(path) || model.is_unread(path)) continue;
-      if (view_of(stored).to(at::kFloat).isfinite().all().item<bool>()) continue;
+      const at::Tensor values = view_of(stored, stored.dtype == "F16" ? at::kHalf : at::kBFloat16);
+      const bool finite =
+          values.numel() == 0 || at::stack({values.min(), values.max()}).isfinite().all().item<bool>();
+      evict({{name, stored}});
+      if (finite) continue;
       throw InputError((component.kind == ComponentKind::vae ? component.origin : model.path).string(),
                        ": the tensor ", path, " holds NaN or infinite values. Use another file.");
     }
