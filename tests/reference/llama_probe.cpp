@@ -67,41 +67,43 @@ NamedTensors encoder_states(const nlohmann::json& request) {
   NamedTensors outputs;
   for (const at::Tensor& text : states(request.at("texts"), {}, {request.value("pad", 0), padded}))
     outputs.emplace(concat(outputs.size()), text);
-  // Each tensor of a file, and its rows from the second on.
-  NamedTensors file_values(const std::string& path) {
-    NamedTensors outputs;
-    for (const auto& [name, stored] : with_scales(read_tensor_file(path))) {
-      outputs[name] = view_of(stored);
-      outputs[name + ".rest"] = view_of(rows_of(stored, 1, stored.shape[0] - 1), at::kBFloat16);
-    }
-    return outputs;
-  }
+  return outputs;
+}
 
-  // The ids hold texts of the given lengths. Each place that is chosen is to predict the token after it.
-  NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
-    if (request.at("question") == "quantise") return there_and_back(request.at("kind"), inputs);
-    if (request.at("question") == "encoder") return encoder_states(request);
-    if (request.at("question") == "file") return file_values(request.at("path"));
-    const TextModel model({request.at("model").get<std::string>()});
-    const auto loaded =
-        model.load(model.weights(model.plan_precision(requested_precision(request)), at::kCPU));
-    const LanguageModel& llama = *loaded;
-    const Adapter adapter = requested_adapter(request, model);
-    const Pass pass{.adapter = &adapter,
-                    .recompute = request.value("recompute", false) ? BlockSet::all() : BlockSet()};
-    const at::Tensor& ids = inputs.at("ids");
-    if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
-
-    const at::Tensor states = llama.states(ids, request.at("lengths"), pass);
-    NamedTensors outputs = {{"logits", llama.logits(states, pass)}};
-    if (!inputs.contains("chosen")) return outputs;
-    const at::Tensor& chosen = inputs.at("chosen");
-    outputs["losses"] = llama.losses(states.index_select(0, chosen), ids.index_select(0, chosen + 1), pass);
-    const double scale = request.at("loss_scale");
-    (outputs["losses"].mean() * scale).backward();
-    for (const auto& [name, tensor] : adapter.tensors()) outputs[name] = tensor.grad() / scale;
-    return outputs;
+// Each tensor of a file, and its rows from the second on.
+NamedTensors file_values(const std::string& path) {
+  NamedTensors outputs;
+  for (const auto& [name, stored] : with_scales(read_tensor_file(path))) {
+    outputs[name] = view_of(stored);
+    outputs[name + ".rest"] = view_of(rows_of(stored, 1, stored.shape[0] - 1), at::kBFloat16);
   }
+  return outputs;
+}
+
+// The ids hold texts of the given lengths. Each place that is chosen is to predict the token after it.
+NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
+  if (request.at("question") == "quantise") return there_and_back(request.at("kind"), inputs);
+  if (request.at("question") == "encoder") return encoder_states(request);
+  if (request.at("question") == "file") return file_values(request.at("path"));
+  const TextModel model({request.at("model").get<std::string>()});
+  const auto loaded = model.load(model.weights(model.plan_precision(requested_precision(request)), at::kCPU));
+  const LanguageModel& llama = *loaded;
+  const Adapter adapter = requested_adapter(request, model);
+  const Pass pass{.adapter = &adapter,
+                  .recompute = request.value("recompute", false) ? BlockSet::all() : BlockSet()};
+  const at::Tensor& ids = inputs.at("ids");
+  if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
+
+  const at::Tensor states = llama.states(ids, request.at("lengths"), pass);
+  NamedTensors outputs = {{"logits", llama.logits(states, pass)}};
+  if (!inputs.contains("chosen")) return outputs;
+  const at::Tensor& chosen = inputs.at("chosen");
+  outputs["losses"] = llama.losses(states.index_select(0, chosen), ids.index_select(0, chosen + 1), pass);
+  const double scale = request.at("loss_scale");
+  (outputs["losses"].mean() * scale).backward();
+  for (const auto& [name, tensor] : adapter.tensors()) outputs[name] = tensor.grad() / scale;
+  return outputs;
+}
 
 }  // namespace
 }  // namespace halftune
