@@ -81,9 +81,9 @@ bool Stored::is_cut(std::string_view text) const {
   return longest_text > 0 && std::ssize(whole_prompt(text)) - networks_->parts.dropped_tokens > longest_text;
 }
 
-std::vector<std::string> Stored::lora_names(const std::string& module) const {
+std::vector<LoraName> Stored::lora_names(const std::string& module) const {
   const std::string native = native_place(description_.names, module.substr(module.find('.') + 1)).path;
-  return {module, "diffusion_model." + native};
+  return {{module}, {"diffusion_model." + native}};
 }
 
 Metadata Stored::metadata(TaskKind /*task*/) const { return {{"ss_base_model_version", summary.family}}; }

@@ -16,7 +16,7 @@ class Stored : public StoredImageModel {
   TokenIds tokenize(std::string_view text) const override;
   bool is_cut(std::string_view text) const override;
 
-  std::vector<std::string> lora_names(const std::string& module) const override;
+  std::vector<LoraName> lora_names(const std::string& module) const override;
   Metadata metadata(TaskKind task) const override;
   void write(const fs::path& out, const PlannedTensors& tensors, const ModelWriting& writing) const override;
   std::int64_t written_bytes(const PlannedTensors& tensors, ExportFormat format) const override;
