@@ -19,7 +19,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake")
 
 # The GPU check needs the families' networks and the tasks' tensor work, and nothing that reads a file.
 if(HALFTUNE_GPU_CHECK_ONLY)
-  halftune_module(families TORCH WITHOUT "${specs}|stored_model.cpp|.*/(open|stored|writer).cpp"
+  halftune_module(families TORCH WITHOUT "${specs}|stored_model.cpp|.*/(open|stored|writer|lora_names).cpp"
                   LINKS halftune_parts halftune_registry)
   halftune_module(tasks TORCH ONLY "(losses|model_task|module_choice).cpp"
                   LINKS halftune_adapters halftune_families halftune_train)

@@ -27,6 +27,17 @@ std::string used_module_around(std::string path, const NamedTensors& used) {
 
 }  // namespace
 
+const StoredTensor& StoredImageModel::layer_weight(const std::string& layer) const {
+  if (const auto found = spare.find(layer + ".weight"); found != spare.end()) return found->second;
+  const auto own = std::ranges::find(components, layer.substr(0, layer.find('.')), &ModelComponent::name);
+  return own->tensors->at(layer.substr(own->name.size() + 1) + ".weight");
+}
+
+Shape StoredImageModel::layer_shape(const std::string& layer) const {
+  const auto found = shapes.find(layer + ".weight");
+  return found == shapes.end() ? layer_weight(layer).shape : found->second.sizes().vec();
+}
+
 std::vector<std::string> unused_tensors(const fs::path& origin, const TensorTable& stored,
                                         const NamedTensors& used, const std::string& prefix) {
   std::vector<std::string> unused;

@@ -63,12 +63,17 @@ class StoredImageModel {
   virtual void write_companions(const fs::path& /*file*/) const {}
 
   const FamilySpec& family() const { return family_named(summary.family); }
+  // Of one that it runs, or of a spare one, by the layer's full path.
+  const StoredTensor& layer_weight(const std::string& layer) const;
+  Shape layer_shape(const std::string& layer) const;
 
   fs::path path;  // as the user named it
   ModelSummary summary;
   std::int64_t longest_text = 0;
   std::vector<ModelComponent> components;  // in the order of the spec's
   std::vector<std::string> unused;         // tensors that belong to no component or layer
+  TensorTable
+      spare;  // by full path: Halftune never runs them, but LoRAs may change them, and a merge keeps them
   std::vector<std::string> warnings;
   NamedTensors
       shapes;  // of the tensors that it runs with, by full path. The caller of open() fills these in.

@@ -44,7 +44,7 @@ struct LoadedModel {
       const Checkpoint checkpoint = read_checkpoint(text_at(request, "checkpoint"));
       for (const auto& [path, module] :
            lora_modules(stored_values(checkpoint.trainables), record_from(checkpoint.run).task)) {
-        adapter.import(path, model->shapes.at(path + ".weight").sizes(), module);
+        adapter.import(path, model->layer_shape(path), module);
       }
     }
   }
@@ -245,6 +245,16 @@ NamedTensors vae(const json& request, const NamedTensors& inputs) {
   return outputs;
 }
 
+// Exports what a LoRA starts as, which takes no step and so suits a model of the real size.
+NamedTensors first_export(const json& request) {
+  const std::unique_ptr<Job> job = open_lora_job(load_project(text_at(request, "project")).settings, {});
+  const Adapter adapter = job->first_adapter(at::kCPU);
+  const RunPlan plan{.precision = job->precision_plan(job->settings.precision)};
+  export_lora(adapter.modules(), job->recipe(plan, adapter), job->settings.output, 0,
+              text_at(request, "out"));
+  return {{"modules", at::tensor(std::ssize(adapter.modules()))}};
+}
+
 NamedTensors answer(const json& request, const NamedTensors& inputs) {
   const std::string question = request.at("question");
   if (question == "tokens") return tokens(request);
@@ -256,6 +266,7 @@ NamedTensors answer(const json& request, const NamedTensors& inputs) {
   if (question == "vae") return vae(request, inputs);
   if (question == "sample") return sample(request);
   if (question == "descend") return descend(request, inputs);
+  if (question == "first_export") return first_export(request);
   if (question == "draws") return draws(request);
   return forward_and_backward(request, inputs);
 }

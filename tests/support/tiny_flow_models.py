@@ -99,7 +99,7 @@ class TinyFlowModel:
 
     def project(self, folder, data=None, layout="file", **settings):
         """A short run in fp16, with no training adapter."""
-        own = {"precision__base": "fp16"}
+        own = {"precision__base": "fp16", "model__training_adapter": "none"}
         if self.family != "anima":
             own["model__variant"] = self.variant
         return Project(folder, self.path(layout), data, **own | settings)

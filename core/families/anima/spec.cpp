@@ -52,16 +52,18 @@ void measure(const flow::Measurer& shapes, flow::TransformerConfig& config) {
 }  // namespace
 
 std::vector<FamilySpec> specs() {
-  const FamilySpec spec{.name = "anima",
-                        .title = "Anima",
-                        // Its files are named as a denoiser's are.
-                        .components = {{flow::conditioner_name, ComponentKind::denoiser}},
-                        // kohya's set, with no modulation.
-                        .targets = {.attention = {"*.attn[12].*"},
-                                    .standard = {"*.attn[12].*", "*.ff.*"},
-                                    .examples = "to_q, transformer.transformer_blocks.*.attn2.*"},
-                        .presets = {.frozen_gib = 4, .step_gib = 2},
-                        .base_sampling = {30, 4}};
+  const FamilySpec spec{
+      .name = "anima",
+      .title = "Anima",
+      // Its files are named as a denoiser's are.
+      .components = {{flow::conditioner_name, ComponentKind::denoiser}},
+      // kohya's set, with no modulation.
+      .targets = {.attention = {"*.attn[12].*"},
+                  .standard = {"*.attn[12].*", "*.ff.*"},
+                  .examples = "to_q, transformer.transformer_blocks.*.attn2.*"},
+      .presets = {.frozen_gib = 4, .step_gib = 2},
+      .base_sampling = {30, 4},
+      .lora_marks = {"_self_attn_output_proj_", "_mlp_layer1_", "_transformer_transformer_blocks_0_attn1_"}};
   const flow::Description description{
       .diffusers_class = "CosmosTransformer3DModel",
       .known_keys =
@@ -78,6 +80,8 @@ std::vector<FamilySpec> specs() {
                      {"img_context_dim_in", nullptr}}},
       .marks = {concat(flow::conditioner_name, ".blocks.0.cross_attn.q_proj.weight")},
       .names = names(),
+      .foreign = {"anima-preview", "https://huggingface.co/circlestone-labs/Anima", "anima",
+                  "networks.lora_anima"},
       .native_prefix = "net.",
       // Tables that follow from the sizes.
       .spare = {"pos_embedder"},

@@ -47,6 +47,7 @@ Stored::Stored(const OpenRequest& request, MakeModel make_model)
                 {"vae", ComponentKind::vae, vae_.origin, &vae_.tensors, vae_.config.options()},
                 {"text_encoder", ComponentKind::text_encoder, text_encoder_.origin, &text_encoder_.tensors,
                  text_options}};
+  for (const auto& [name, tensor] : transformer_.spare) spare[concat(transformer_name, ".", name)] = tensor;
   if (!transformer_.conditioner.empty()) {
     components.push_back({conditioner_name, ComponentKind::text_encoder,
                           folder_.empty() ? transformer_.origin : folder_ / conditioner_name,
@@ -79,26 +80,6 @@ TokenIds Stored::tokenize(std::string_view text) const {
 
 bool Stored::is_cut(std::string_view text) const {
   return longest_text > 0 && std::ssize(whole_prompt(text)) - networks_->parts.dropped_tokens > longest_text;
-}
-
-std::vector<LoraName> Stored::lora_names(const std::string& module) const {
-  const std::string native = native_place(description_.names, module.substr(module.find('.') + 1)).path;
-  return {{module}, {"diffusion_model." + native}};
-}
-
-Metadata Stored::metadata(TaskKind /*task*/) const { return {{"ss_base_model_version", summary.family}}; }
-
-void Stored::write(const fs::path& out, const PlannedTensors& /*tensors*/,
-                   const ModelWriting& /*writing*/) const {
-  require_free_folder(out);
-}
-
-std::int64_t Stored::written_bytes(const PlannedTensors& tensors, ExportFormat /*format*/) const {
-  return planned_bytes(tensors);
-}
-
-void Stored::require_free_folder(const fs::path& out) const {
-  throw InputError(out.string(), ": Halftune cannot write a whole ", summary.title, " model.");
 }
 
 }  // namespace halftune::flow

@@ -16,8 +16,12 @@ class Stored : public StoredImageModel {
   TokenIds tokenize(std::string_view text) const override;
   bool is_cut(std::string_view text) const override;
 
+  // In lora_names.cpp.
   std::vector<LoraName> lora_names(const std::string& module) const override;
   Metadata metadata(TaskKind task) const override;
+
+  // In writer.cpp.
+  bool writes(const ModelComponent& component, ExportFormat format) const override;
   void write(const fs::path& out, const PlannedTensors& tensors, const ModelWriting& writing) const override;
   std::int64_t written_bytes(const PlannedTensors& tensors, ExportFormat format) const override;
   void require_free_folder(const fs::path& out) const override;

@@ -82,6 +82,9 @@ FamilySpec relative(FamilySpec spec, const flow::TransformerConfig& standard,
   spec.takes_references = true;
   spec.base_sampling = {20, 5};
   spec.distilled_sampling = {4, 1};
+  const std::string size = spec.title.substr(spec.title.rfind(' ') + 1);
+  spec.base_model = "black-forest-labs/FLUX.2-klein-base-" + size;
+  spec.lora_marks = {"_linear1_", "_to_qkv_mlp_proj_"};
   flow::Description description{
       .diffusers_class = "Flux2Transformer2DModel",
       .known_keys =
@@ -92,6 +95,8 @@ FamilySpec relative(FamilySpec spec, const flow::TransformerConfig& standard,
            .fixed = {{"patch_size", 1}}},
       .marks = {"double_stream_modulation_img.linear.weight"},
       .names = names(),
+      .foreign = {"Flux.2-klein-" + ascii_lower(size), "https://github.com/black-forest-labs/flux2",
+                  "flux_2_" + spec.name, "networks.lora_flux_2"},
       .standard = standard,
       .measure = measure,
       .unsupported = unsupported,

@@ -58,7 +58,9 @@ std::vector<FamilySpec> specs() {
       .presets = {.frozen_gib = 24, .step_gib = 5},
       .base_sampling = {28, 5.5},
       .distilled_sampling = UsualSampling{8, 1},
-      .training_adapter = "ostris/krea2_turbo_training_adapter/krea2_turbo_training_adapter_v1.safetensors"};
+      .training_adapter = "ostris/krea2_turbo_training_adapter/krea2_turbo_training_adapter_v1.safetensors",
+      .base_model = "krea/Krea-2-Raw",
+      .lora_marks = {"_attn_wq_", "_attn_to_gate_", "_ff_gate_"}};
   const flow::Description description{
       .diffusers_class = "Krea2Transformer2DModel",
       .known_keys = {.used = "in_channels num_layers attention_head_dim num_attention_heads "
@@ -69,6 +71,7 @@ std::vector<FamilySpec> specs() {
                              "axes_dims_rope rope_theta norm_eps"},
       .marks = {"text_fusion.projector.weight"},
       .names = names(),
+      .foreign = {"Krea-2", "https://github.com/krea-ai/krea-2", "krea2", "networks.lora_krea2"},
       .standard = {.block = {6144, 128, 16384, 1536},
                    .depths = {28},
                    .text_width = 2560,

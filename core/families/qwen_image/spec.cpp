@@ -30,8 +30,9 @@ std::vector<FamilySpec> specs() {
       .side_multiple = 32,
       .base_sampling = {25, 1},
       .distilled_sampling = UsualSampling{8, 1},
-      .training_adapter =
-          "SimpleTuner/Qwen-Image-2.1-training-assistant-v3/pytorch_lora_weights.safetensors"};
+      .training_adapter = "SimpleTuner/Qwen-Image-2.1-training-assistant-v3/pytorch_lora_weights.safetensors",
+      .base_wants_training_adapter = true,
+      .lora_marks = {"_img_mlp_gate_", "_img_mlp_out_"}};
   const flow::Description description{
       .diffusers_class = "QwenImage21Transformer2DModel",
       .known_keys = {.used = "in_channels out_channels num_layers attention_head_dim num_attention_heads "
@@ -42,6 +43,13 @@ std::vector<FamilySpec> specs() {
       .names = {{"transformer_blocks",
                  "transformer_blocks",
                  {{"img_mlp.gate_up", {"img_mlp.gate_layer", "img_mlp.proj"}}}}},
+      .foreign = {.architecture = "Qwen-Image-2.1",
+                  .implementation = "https://github.com/QwenLM/Qwen-Image",
+                  .kohya_version = "qwen_image_21",
+                  .kohya_module = "networks.lora_qwen_image_21",
+                  // Beside an alpha, diffusers takes no other that ComfyUI does.
+                  .mapped_prefix = "",
+                  .trains_split = true},
       .standard = {.block = {4096, 128, 12288},
                    .depths = {32},
                    .text_width = 4096,

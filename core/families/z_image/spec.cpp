@@ -47,8 +47,9 @@ std::vector<FamilySpec> specs() {
       .presets = {.frozen_gib = 12, .step_gib = 3},
       .base_sampling = {25, 4},
       .distilled_sampling = UsualSampling{8, 1},
-      .training_adapter =
-          "ostris/zimage_turbo_training_adapter/zimage_turbo_training_adapter_v2.safetensors"};
+      .training_adapter = "ostris/zimage_turbo_training_adapter/zimage_turbo_training_adapter_v2.safetensors",
+      .base_model = "Tongyi-MAI/Z-Image",
+      .lora_marks = {"_feed_forward_w1_", "_attention_to_q_", "_attention_qkv_"}};
   const flow::Description description{
       .diffusers_class = "ZImageTransformer2DModel",
       .known_keys =
@@ -58,6 +59,12 @@ std::vector<FamilySpec> specs() {
            .fixed = {{"all_patch_size", 2}, {"all_f_patch_size", 1}, {"qk_norm", true}, {"t_scale", 1000}}},
       .marks = {"cap_embedder.1.weight", "cap_pad_token"},
       .names = names(),
+      .foreign = {.architecture = "Z-Image",
+                  .implementation = "https://github.com/Tongyi-MAI/Z-Image",
+                  .kohya_version = "z_image",
+                  .kohya_module = "networks.lora_zimage",
+                  .mapped_prefix = "diffusion_model.",
+                  .trains_split = true},
       .standard = {.block = {3840, 128, 10240},
                    .depths = {2, 2, 30},
                    .text_width = 2560,

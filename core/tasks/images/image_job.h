@@ -14,9 +14,7 @@ class ImageJob : public Job {
 
  public:
   const BatchPlan& batches() const final { return examples.batches(); }
-  Shape weight_shape(const std::string& layer) const final {
-    return model.shapes.at(layer + ".weight").sizes().vec();
-  }
+  Shape weight_shape(const std::string& layer) const final { return model.layer_shape(layer); }
   Fingerprints fingerprints() const final;
   bool lacks_data() const final { return examples.lacks_regularization_images(); }
   void make_missing_data(Channel& channel) const final;

@@ -16,17 +16,19 @@ std::string misfit_remedy(const TensorTable& file, const FamilySpec& own) {
     if (family == &own) return "It may be for another size of model. Use a plain LoRA made for this one.";
     titles.push_back(family->title);
   }
-  return concat(titles.empty() ? "" : concat("It is a LoRA for ", join(titles, " or "), ". "),
+  return concat(titles.empty() ? "" : concat("It looks like a LoRA for ", join(titles, " or "), ". "),
                 "Use a plain LoRA made for this model's family.");
 }
 
 AdapterModules read_modules(const fs::path& path, const StoredImageModel& model, bool shapes_only) {
   AdaptableModel adaptable{.title = model.summary.title};
-  for (const std::string& module : adaptable_modules(model.shapes))
-    adaptable.shapes[module] = model.shapes.at(module + ".weight").sizes().vec();
+  NamedTensors shapes = model.shapes;
+  for (const auto& [name, tensor] : model.spare) shapes[name] = at::empty(tensor.shape, at::kMeta);
+  for (const std::string& module : adaptable_modules(shapes))
+    adaptable.shapes[module] = model.layer_shape(module);
   adaptable.names = [&](const std::string& module) { return model.lora_names(module); };
   adaptable.weight = [&](const std::string& module) {
-    return weight_values(stored_weight(model, module), shapes_only);
+    return weight_values(model.layer_weight(module), shapes_only);
   };
   adaptable.remedy = [&](const TensorTable& file) { return misfit_remedy(file, model.family()); };
   return read_adapter_file(path, adaptable);
@@ -52,18 +54,11 @@ void require_safe_without_adapter(const StoredImageModel& model) {
 
 }  // namespace
 
-const StoredTensor& stored_weight(const StoredImageModel& model, const std::string& module) {
-  const auto own =
-      std::ranges::find(model.components, module.substr(0, module.find('.')), &ModelComponent::name);
-  return own->tensors->at(module.substr(own->name.size() + 1) + ".weight");
-}
-
 Adapter load_adapter(const fs::path& path, const StoredImageModel& model, at::Device device) {
   Adapter adapter(device);
   const AdapterModules modules = read_modules(path, model, device.is_meta());
   blaming(path, [&] {
-    for (const auto& [name, module] : modules)
-      adapter.import(name, model.shapes.at(name + ".weight").sizes(), module);
+    for (const auto& [name, module] : modules) adapter.import(name, model.layer_shape(name), module);
   });
   return adapter;
 }
@@ -98,7 +93,7 @@ FrozenAdapter load_training_adapter(const ModelSettings& settings, const StoredI
         throw InputError("is of the kind ", name_of(module.kind->spec.type),
                          ", and model.training_adapter takes a plain LoRA. Use one of that kind.");
       }
-      adapter.import(name, model.shapes.at(name + ".weight").sizes().vec(), module);
+      adapter.import(name, model.layer_shape(name), module);
     }
   });
   return adapter;

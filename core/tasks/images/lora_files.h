@@ -5,9 +5,6 @@
 // Files of LoRAs, read for one image model. All these throw InputError.
 namespace halftune {
 
-// Of a layer, by its full path.
-const StoredTensor& stored_weight(const StoredImageModel& model, const std::string& module);
-
 // Refuses a file with any module that does not fit the model.
 Adapter load_adapter(const fs::path& path, const StoredImageModel& model, at::Device device);
 

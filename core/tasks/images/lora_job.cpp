@@ -40,7 +40,7 @@ class LoraJob final : public ImageJob {
     if (model.family().trains_only_denoiser())
       require_only_denoiser(wanted.init_from, adapter.modules(), model, "adapter.init_from");
     const auto weight_of = [&](const std::string& module) -> const StoredTensor& {
-      return stored_weight(model, module);
+      return model.layer_weight(module);
     };
     add_new_modules(adapter, target_modules(wanted, model), {Medium::images, weight_of}, settings);
     return adapter;

@@ -102,16 +102,24 @@ PrecisionPlan plan_precision(const StoredImageModel& model, const PrecisionSetti
 }
 
 PlannedTensors plan_model(const StoredImageModel& model, std::optional<Precision> dtype) {
+  const auto plan = [&](const StoredTensor& stored, std::optional<Precision> wanted) {
+    // A quantised weight gets the dtype that it was made from.
+    const bool plain =
+        !stored.scale && (stored.dtype == "F16" || stored.dtype == "F32" || stored.dtype == "F64");
+    return planned(stored, !wanted && !plain && model.family().prefers_bf16 ? Precision::bf16 : wanted);
+  };
   PlannedTensors tensors;
   for (const ModelComponent& component : model.components) {
     const bool keeps_own = component.kind == ComponentKind::vae && dtype != Precision::fp32;
     for (const auto& [name, stored] : *component.tensors) {
       if (const std::string path = concat(component.name, ".", name); model.shapes.contains(path)) {
-        tensors[path] = planned(stored, keeps_own ? std::nullopt : dtype);
+        tensors[path] = plan(stored, keeps_own ? std::nullopt : dtype);
         tensors[path].unread = model.is_unread(path);
       }
     }
   }
+  for (const auto& [path, stored] : model.spare)
+    tensors[path] = plan(stored, path.ends_with(".weight") ? dtype : std::nullopt);
   return tensors;
 }
 

@@ -36,8 +36,8 @@ std::string model_fingerprint(const ModelSummary& summary, const std::vector<Mod
 // With a rule for each component in its shapes. Throws InputError for an override that names no module.
 PrecisionPlan plan_precision(const StoredImageModel& model, const PrecisionSettings& settings);
 
-// The tensors that the model runs with, by full path. With no dtype, each keeps its own. The VAE, which never
-// trains and is the most delicate, is never narrowed.
+// The tensors that the model runs with and its spare ones, by full path. With no dtype, each keeps its own.
+// The VAE, which never trains and is the most delicate, is never narrowed.
 PlannedTensors plan_model(const StoredImageModel& model, std::optional<Precision> dtype);
 
 // Throws InputError unless the model's family has ControlNets.

@@ -88,11 +88,22 @@ struct PromptTemplate {
   }
 };
 
+// What other programs know it by.
+struct ForeignNames {
+  std::string architecture;  // these two are modelspec's
+  std::string implementation;
+  std::string kohya_version;
+  std::string kohya_module = "networks.lora";
+  std::string mapped_prefix = "transformer.";  // after which ComfyUI takes diffusers' paths
+  bool trains_split = false;  // its LoRAs usually have those paths, and not the fused native ones
+};
+
 struct Description {
   std::string diffusers_class;
   KnownKeys known_keys;
   std::vector<std::string> marks;  // tensors that together show the family, by diffusers' names
   NameRules names;
+  ForeignNames foreign;
   std::string native_prefix;       // that the makers' files have
   std::vector<std::string> spare;  // modules that Halftune never runs
 
