@@ -97,8 +97,7 @@ class RandomImageTask final : public RandomTask {
         setup_(setup) {
     if (!runs_text_encoder(spec))
       cached_text_ =
-          trace_text(model_, random_weights(spec.model, {at::kMeta}), TokenIds(caption_tokens), at::kCPU)
-              .shapes;
+          text_shapes(model_, random_weights(spec.model, {at::kMeta}), TokenIds(caption_tokens), at::kCPU);
   }
 
   void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,

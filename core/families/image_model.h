@@ -24,6 +24,8 @@ inline constexpr const char* next_timestep_name = "next_timestep";
 
 // These hold their weights, and must outlive the backward pass.
 using EncodeText = std::function<Condition(const std::vector<TokenIds>& texts, const Pass&)>;
+// Texts of any lengths. Each condition is what that text gets alone.
+using EncodeEach = std::function<std::vector<Condition>(const std::vector<TokenIds>& texts, const Pass&)>;
 // Timesteps are [batch]. They and the prediction are fp32.
 using Predict = std::function<at::Tensor(const at::Tensor& noisy, const at::Tensor& timesteps,
                                          const Condition&, const Pass&)>;
@@ -35,6 +37,14 @@ class ImageModel {
   virtual ~ImageModel() = default;
 
   virtual EncodeText text_encoder(const WeightSource& weights) const = 0;
+  virtual EncodeEach encoder_of_each_text(const WeightSource& weights) const {
+    return [encode = text_encoder(weights)](const std::vector<TokenIds>& texts, const Pass& pass) {
+      std::vector<Condition> conditions;
+      conditions.reserve(texts.size());
+      for (const TokenIds& text : texts) conditions.push_back(encode({text}, pass));
+      return conditions;
+    };
+  }
   virtual EncodeImage vae_encoder(const WeightSource& weights) const = 0;
   virtual DecodeLatents vae_decoder(const WeightSource& weights) const = 0;
   // The trainables may hold a network of their own, such as a ControlNet. Only their shapes are read.
@@ -54,6 +64,9 @@ class ImageModel {
   std::shared_ptr<const NoiseProcess> noise;
   // Where lengths are many, sorting by them would leave batches short. A batch then takes several passes.
   bool batches_by_text_length = true;
+  // Above 0: the text encoder is read from its file at each call, which has room for texts of this length in
+  // all.
+  std::int64_t streamed_text_length = 0;
   std::int64_t latent_channels = 0;
   std::int64_t pixels_per_latent = 0;  // along one side
 };

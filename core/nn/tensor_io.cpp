@@ -130,6 +130,17 @@ TensorTable stored_view_of(const NamedTensors& tensors) {
   return table;
 }
 
+NamedTensors batched(const std::vector<NamedTensors>& examples) {
+  NamedTensors batch;
+  for (const auto& [name, first] : examples.front()) {
+    std::vector<at::Tensor> parts;
+    parts.reserve(examples.size());
+    for (const NamedTensors& example : examples) parts.push_back(example.at(name));
+    batch[name] = at::cat(parts);
+  }
+  return batch;
+}
+
 NamedTensors on_host(const NamedTensors& tensors) {
   NamedTensors result;
   for (const auto& [name, tensor] : tensors) result[name] = tensor.detach().cpu().contiguous();

@@ -25,6 +25,9 @@ std::string stored_dtype(at::ScalarType dtype);
 // Describes contiguous CPU tensors for writing. They must outlive the table.
 TensorTable stored_view_of(const NamedTensors& tensors);
 
+// Joins each name's tensors along the batch axis.
+NamedTensors batched(const std::vector<NamedTensors>& examples);
+
 // Detached, contiguous and on the CPU.
 NamedTensors on_host(const NamedTensors& tensors);
 

@@ -223,6 +223,37 @@ Store Weights::get_joined(const std::vector<RowSlice>& layers, std::int64_t inpu
   return whole;
 }
 
+Weights Weights::streamed() const {
+  const auto fetch = [source = source_](const std::string& name, const Shape& shape,
+                                        at::TensorOptions options) {
+    const bool is_plain = source->fetch.stored && !options.device().is_meta() &&
+                          source->encoded(concat(source->component, ".", name), shape) == nullptr;
+    // With no dtype, a tensor that is used in place takes its pages with it.
+    return is_plain ? source->fetch(name, shape, at::kCPU).to(options).contiguous()
+                    : source->fetch(name, shape, options);
+  };
+  return {Weights(source_->component, fetch, source_->plan, source_->device).source_, path_, ""};
+}
+
+at::Tensor Weights::get_rows(const std::string& name, const Shape& shape,
+                             const std::vector<std::int64_t>& rows) const {
+  const Source& source = *source_;
+  const std::string path = concat(path_, ".", name);
+  const Untraced loading;
+  if (source.device.is_meta()) return at::empty({std::ssize(rows), shape[1]}, at::kMeta);
+  const StoredTensor* stored = source.encoded(path, shape);
+  if (stored == nullptr)
+    return source.read(path, shape, at::kCPU).index_select(0, at::tensor(rows)).to(at::kFloat);
+  std::vector<at::Tensor> values;
+  values.reserve(rows.size());
+  for (const std::int64_t row : rows) {
+    TORCH_CHECK_INDEX(row >= 0 && row < shape[0], path, " has no row ", row);
+    values.push_back(decoded_values(*stored, row * shape[1], shape[1]));
+  }
+  evict_pages(*stored);
+  return at::stack(values);
+}
+
 const NamedTensors& Weights::given() const { return source_->given; }
 
 const NamedStores& Weights::stores() const {

@@ -50,6 +50,13 @@ class Weights {
   // Otherwise it returns null: a CPU reads them where they lie in their file.
   Store get_joined(const std::vector<RowSlice>& layers, std::int64_t inputs) const;
 
+  // The same module, for a component that is too large to hold. What this gives is read anew, is not listed
+  // in given(), and leaves memory with the layers that hold it.
+  Weights streamed() const;
+  // Those rows of a matrix, in fp32 and on the host. A file's other rows are not read.
+  at::Tensor get_rows(const std::string& name, const Shape& shape,
+                      const std::vector<std::int64_t>& rows) const;
+
   // Every tensor of the component that was asked for, by full path. One that is quantised or offloaded has
   // only its shape here.
   const NamedTensors& given() const;

@@ -2,46 +2,72 @@
 
 #include <ATen/ATen.h>
 
-#include "device/transfer.h"
-#include "nn/ops/cross_entropy.h"
+#include "nn/trace.h"
 #include "parts/rope.h"
 
 namespace halftune {
 
 TextStates::TextStates(const Weights& weights, const LanguageConfig& config, std::vector<std::int64_t> taps,
                        bool final_norm)
-    : config_(config),
-      taps_(std::move(taps)),
-      embeddings_((weights / "embed_tokens").get("weight", {config.vocabulary, config.width})) {
-  for (const std::int64_t window : config.windows)
-    blocks_.emplace_back(weights.block("layers", blocks_.size()), config, window, /*keeps_range=*/true);
-  if (final_norm) norm_.emplace(weights / "norm", config.width, config.norm_epsilon);
+    : weights_(weights), config_(config), taps_(std::move(taps)), final_norm_(final_norm) {
+  // A model's inventory is taken on the meta device.
+  if (!weights.options().device().is_meta() || is_tracing()) return;
+  (weights / "embed_tokens").get("weight", {config.vocabulary, config.width});
+  for (std::size_t index = 0; index < config.windows.size(); ++index) block(weights, index);
+  if (final_norm) (weights / "norm").get("weight", {config.width});
 }
 
+DecoderBlock TextStates::block(const Weights& weights, std::size_t index) const {
+  return {weights / "layers" / index, config_, config_.windows[index], /*keeps_range=*/true};
+}
+
+// Each text has products of its own, since their rounding depends on the number of rows.
 Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& texts, const Pass& pass,
                                const Padding& padding) const {
-  const at::Device device = embeddings_.device();
-  const at::ScalarType dtype = embeddings_.scalar_type() == at::kBFloat16 ? at::kBFloat16 : at::kFloat;
+  const at::TensorOptions planned = weights_.options();
+  const at::TensorOptions kept = planned.dtype() == at::kBFloat16 ? planned : planned.dtype(at::kFloat);
+  struct Reading {
+    at::Tensor sum;
+    DecoderBlock::Places places;
+    at::Tensor states;
+  };
+  std::vector<Reading> readings;
   Tensors results;
   for (std::vector<std::int64_t> ids : texts) {
     const std::int64_t length = std::ssize(ids);
     const std::int64_t padded = padding.to ? std::max(length, padding.to(length)) : length;
-    results.push_back(at::zeros({padded, std::ssize(taps_), config_.width}, at::dtype(dtype).device(device)));
+    results.push_back(at::zeros({padded, std::ssize(taps_), config_.width}, kept));
     if (length == 0) continue;
     ids.resize(padded, padding.id);
-    const DecoderBlock::Places places{{length}, rotation_for(config_, {padded}, 0, device), padded - length};
+    const at::Tensor rows =
+        (weights_ / "embed_tokens").get_rows("weight", {config_.vocabulary, config_.width}, ids);
+    const Rotation rotation = rotation_for(config_, {padded}, 0, planned.device());
     if (padding.position) {
-      const Rotation of_pads = rotation_for(config_, {1}, *padding.position, device);
-      places.rotation.cosines.slice(0, length).copy_(of_pads.cosines);
-      places.rotation.sines.slice(0, length).copy_(of_pads.sines);
+      const Rotation of_pads = rotation_for(config_, {1}, *padding.position, planned.device());
+      rotation.cosines.slice(0, length).copy_(of_pads.cosines);
+      rotation.sines.slice(0, length).copy_(of_pads.sines);
     }
-    at::Tensor sum = embedding(embeddings_, uploaded(at::tensor(ids), device), LowRankUpdate());
-    for (std::int64_t done = 0; done <= std::ssize(blocks_); ++done) {
-      if (done > 0) sum = blocks_[done - 1](sum, places, pass);
-      if (norm_ && done == std::ssize(blocks_)) sum = (*norm_)(sum, pass);
-      for (std::int64_t tap = 0; tap < std::ssize(taps_); ++tap) {
-        if (taps_[tap] == done) results.back().select(1, tap).copy_(sum);
-      }
+    readings.push_back({rows.to(planned.device()), {{length}, rotation, padded - length}, results.back()});
+  }
+
+  const auto apply = [&](const auto& layer) {
+    for (Reading& reading : readings) reading.sum = layer(reading);
+  };
+  // To a trace, the first block stands for all, since each is gone before the next comes.
+  const std::size_t blocks = is_tracing() ? 1 : config_.windows.size();
+  for (std::size_t done = 0; done <= blocks && !readings.empty(); ++done) {
+    if (done > 0) {
+      apply([&, layer = block(weights_.streamed(), done - 1)](const Reading& text) {
+        return layer(text.sum, text.places, pass);
+      });
+    }
+    if (final_norm_ && done == blocks) {
+      const RmsNorm norm(weights_.streamed() / "norm", config_.width, config_.norm_epsilon);
+      apply([&](const Reading& text) { return norm(text.sum, pass); });
+    }
+    for (std::int64_t tap = 0; tap < std::ssize(taps_); ++tap) {
+      if (std::cmp_not_equal(taps_[tap], done)) continue;
+      for (const Reading& reading : readings) reading.states.select(1, tap).copy_(reading.sum);
     }
   }
   return results;

@@ -11,7 +11,13 @@ struct Padding {
   std::optional<std::int64_t> position;                 // of them all. Unset: they count on.
 };
 
-// A language model as a text encoder, which gives some of its hidden states.
+// How many tokens one call should bring at most, so that their sums and states take 1 GiB in fp32.
+inline std::int64_t tokens_per_call(const LanguageConfig& config, std::int64_t taps) {
+  return (std::int64_t{1} << 28) / ((taps + 1) * config.width);
+}
+
+// A language model as a text encoder, which gives some of its hidden states. It holds no weights: each call
+// reads one block at a time, so a call should bring many texts.
 class TextStates {
  public:
   // Tap n is the output of n blocks. The final norm applies to that of the configuration's last block.
@@ -24,11 +30,12 @@ class TextStates {
                      const Padding& padding = {}) const;
 
  private:
+  DecoderBlock block(const Weights& weights, std::size_t index) const;
+
+  Weights weights_;
   LanguageConfig config_;
   std::vector<std::int64_t> taps_;
-  at::Tensor embeddings_;
-  std::vector<Block<DecoderBlock>> blocks_;
-  std::optional<RmsNorm> norm_;
+  bool final_norm_;
 };
 
 }  // namespace halftune

@@ -23,17 +23,6 @@ double huber_threshold(const NoiseProcess& process, const TrainSettings& train, 
 
 }  // namespace
 
-NamedTensors batched(const std::vector<NamedTensors>& examples) {
-  NamedTensors batch;
-  for (const auto& [name, first] : examples.front()) {
-    std::vector<at::Tensor> parts;
-    parts.reserve(examples.size());
-    for (const NamedTensors& example : examples) parts.push_back(example.at(name));
-    batch[name] = at::cat(parts);
-  }
-  return batch;
-}
-
 NamedTensors denoising_problem(const NoiseProcess& process, const TrainSettings& train,
                                const at::Tensor& latents, double timestep, std::uint64_t noise_seed,
                                std::uint64_t offset_seed) {
@@ -78,14 +67,13 @@ at::Tensor Denoiser::prediction(const Batch& batch, const Pass& pass) const {
   return predict(condition.at(noisy_name), condition.at(timestep_name), condition, pass);
 }
 
-TextEncoding trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
-                        at::Device target) {
-  TextEncoding result;
-  result.outline = trace(target, TraceMode::inference, [&] {
+Condition text_shapes(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
+                      at::Device target) {
+  Condition result;
+  trace(target, TraceMode::inference, [&] {
     const Condition condition = model.text_encoder(on_meta)({text}, {});
     const Untraced outside;
-    for (const auto& [name, tensor] : condition)
-      result.shapes[name] = at::empty(tensor.sizes(), tensor.options());
+    for (const auto& [name, tensor] : condition) result[name] = at::empty(tensor.sizes(), tensor.options());
   });
   return result;
 }

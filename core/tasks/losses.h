@@ -10,9 +10,6 @@
 // call these.
 namespace halftune {
 
-// Joins each name's tensors along the batch axis.
-NamedTensors batched(const std::vector<NamedTensors>& examples);
-
 // The tensors from which a Denoiser judges one example, on the CPU. The formulas are kohya's.
 NamedTensors denoising_problem(const NoiseProcess& process, const TrainSettings& train,
                                const at::Tensor& latents, double timestep, std::uint64_t noise_seed,
@@ -45,13 +42,9 @@ struct Denoiser {
   bool trains_text;
 };
 
-// What encoding one text takes on the target, and meta tensors like those that it gives.
-struct TextEncoding {
-  PassOutline outline;
-  Condition shapes;
-};
-TextEncoding trace_text(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
-                        at::Device target);
+// Meta tensors like those that the text gives on the target.
+Condition text_shapes(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
+                      at::Device target);
 
 // The token after each of the places, which count through the texts, is to be predicted.
 Batch next_token_batch(const TokenIds& ids, std::vector<std::int64_t> lengths,

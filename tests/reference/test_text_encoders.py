@@ -4,14 +4,19 @@ import functools
 import gzip
 import json
 import shutil
+import subprocess
+import sys
 
+import gguf
 import pytest
 import torch
 from safetensors.torch import save_file
 
 from tests.reference.test_tokenizers import AWKWARD, ask, random_texts
 from tests.support.compare import DTYPES, assert_close, assert_identical
-from tests.support.programs import probe, shared_data
+from tests.support.programs import BIN, probe, shared_data
+from tests.support.quantised_files import quantised, write_gguf
+from tests.support.random_files import write_checkpoint
 from tests.support.tiny_text_encoders import (
     QWEN_TOKENIZER,
     T5_TOKENIZER,
@@ -96,6 +101,46 @@ def test_scaled_fp8_under_a_long_prefix(tmp_path):
             tensor.copy_(stored[prefix + name].float() * scale)
     save_file(stored, tmp_path / "fp8.safetensors")
     assert_close(our_states(tmp_path / "fp8.safetensors", [2], final_norm=True), their_states(model, [2]))
+
+
+def test_int8_convrot(tmp_path):
+    model = tiny_text_encoder(32, 2)
+    tensors = text_encoder_tensors(model)
+    stored, meant = quantised(tensors, "convrot")
+    save_file(tensors | stored, tmp_path / "int8.safetensors")
+    model.load_state_dict(meant, strict=False)
+    assert_close(our_states(tmp_path / "int8.safetensors", [2], final_norm=True), their_states(model, [2]))
+
+
+def test_gguf_under_llama_cpps_names_states_its_theta(tmp_path):
+    model, names = tiny_text_encoder(32, 2), gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, 2)
+    tensors = {names.get_name(name, [".weight"]): one for name, one in text_encoder_tensors(model).items()}
+
+    def type_of(name):
+        return "F32" if "norm" in name else "Q8_0" if "embd" in name else "Q4_0"
+
+    meant = write_gguf(tmp_path / "encoder.gguf", tensors, type_of, architecture="qwen3", theta=THETA)
+    for name, tensor in tensors.items():
+        tensor.copy_(meant[name])
+    assert_close(our_states(tmp_path / "encoder.gguf", [2], 5, final_norm=True), their_states(model, [2]))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["qwen3-0.6b", "qwen3-vl-8b"])
+def test_a_real_encoder_runs_in_the_memory_of_one_block(tmp_path, name):
+    lines = gzip.decompress(shared_data(f"flow/tensors/{name}.txt.gz").read_bytes()).decode().splitlines()
+    shapes = {line.split("\t")[0]: json.loads(line.split("\t")[1]) for line in lines}
+    file = write_checkpoint(tmp_path / "encoder.safetensors", shapes, hollow=True)
+    request = {"question": "encoder", "model": str(file), "theta": THETA, "precision": "fp16"}
+    (tmp_path / "request").write_text(json.dumps(request | {"taps": [27], "texts": TEXTS[:2]}))
+    save_file({}, tmp_path / "inputs")
+    # A child's peak starts at its parent's, so a small process starts the probe.
+    script = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); "
+    script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", script, BIN / "llama-probe", "request", "inputs", "outputs"]
+    peak_kib = int(subprocess.check_output(command, cwd=tmp_path))
+    print(f"{peak_kib / 2**20:.2f} GiB")
+    assert peak_kib < 1.5 * 2**20
 
 
 def test_another_architecture_or_too_few_blocks_is_refused(tmp_path):

@@ -66,9 +66,11 @@ def gguf_blocks(values, kind):
     return blocks.reshape(*values.shape[:-1], -1)
 
 
-def write_gguf(path, tensors, type_of, alignment=None):
+def write_gguf(path, tensors, type_of, alignment=None, architecture="flux", theta=None):
     """As ComfyUI-GGUF and llama-quantize write them. Returns the weights that the file stands for."""
-    writer, meant = gguf.GGUFWriter(path, "flux"), {}
+    writer, meant = gguf.GGUFWriter(path, architecture), {}
+    if theta:
+        writer.add_rope_freq_base(theta)
     if alignment:
         writer.add_custom_alignment(alignment)
     for name, tensor in tensors.items():

@@ -127,24 +127,25 @@ class Model final : public ModelOf<Transformer> {
  public:
   using ModelOf::ModelOf;
 
-  EncodeText text_encoder(const WeightSource& weights) const override {
+  EncodeEach encoder_of_each_text(const WeightSource& weights) const override {
     return [encoder = text_states(weights),
             conditioner = Conditioner(weights("text_conditioner"), parts.transformer)](
                const std::vector<TokenIds>& texts, const Pass& pass) {
       // An empty text has one state of zeros.
       const Padding one_at_least{.to = [](std::int64_t) { return 1; }};
-      Tensors rows;
-      for (const TokenIds& text : texts) {
-        const auto middle = std::ranges::find_if(text, is_t5_id);
-        TokenIds t5_ids(middle, text.end());
+      std::vector<TokenIds> first_halves = texts;
+      for (TokenIds& text : first_halves) std::erase_if(text, is_t5_id);
+      std::vector<Condition> conditions;
+      for (const at::Tensor& states : encoder(first_halves, pass, one_at_least)) {
+        const TokenIds& text = texts[conditions.size()];
+        TokenIds t5_ids(std::ranges::find_if(text, is_t5_id), text.end());
         std::ranges::transform(t5_ids, t5_ids.begin(), as_t5_id);
         t5_ids.push_back(t5_end_id);
-        const at::Tensor states =
-            encoder({TokenIds(text.begin(), middle)}, pass, one_at_least).front().transpose(0, 1);
-        rows.push_back(
-            with_zero_rows(conditioner(states, t5_ids, pass), rounded_up(std::ssize(t5_ids), row_multiple)));
+        const at::Tensor rows = conditioner(states.transpose(0, 1), t5_ids, pass);
+        conditions.push_back(
+            {{text_name, with_zero_rows(rows, rounded_up(std::ssize(t5_ids), row_multiple))}});
       }
-      return Condition{{text_name, at::cat(rows)}};
+      return conditions;
     };
   }
 

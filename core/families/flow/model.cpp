@@ -7,6 +7,7 @@ namespace halftune::flow {
 FlowModel::FlowModel(Parts shaped_by) : parts(std::move(shaped_by)) {
   noise = make_flow(parts.schedule, parts.description->patch);
   batches_by_text_length = false;
+  streamed_text_length = tokens_per_call(parts.text_encoder, std::ssize(parts.transformer.taps));
   latent_channels = parts.vae.latent_channels;
   pixels_per_latent = parts.vae.pixels_per_latent();
 }
@@ -19,13 +20,22 @@ TextStates FlowModel::text_states(const WeightSource& weights) const {
 }
 
 EncodeText FlowModel::text_encoder(const WeightSource& weights) const {
+  return [encode = encoder_of_each_text(weights)](const std::vector<TokenIds>& texts, const Pass& pass) {
+    return batched(encode(texts, pass));
+  };
+}
+
+EncodeEach FlowModel::encoder_of_each_text(const WeightSource& weights) const {
   const Padding padding{
       .id = parts.pad_id,
       .to = [prompt = parts.description->prompt](std::int64_t length) { return prompt.padded(length); },
       .position = parts.description->prompt.pad_position};
   return [encoder = text_states(weights), padding, dropped = parts.dropped_tokens](
              const std::vector<TokenIds>& texts, const Pass& pass) {
-    return Condition{{text_name, at::stack(encoder(texts, pass, padding)).slice(1, dropped).contiguous()}};
+    std::vector<Condition> conditions;
+    for (const at::Tensor& states : encoder(texts, pass, padding))
+      conditions.push_back({{text_name, states.slice(0, dropped).unsqueeze(0)}});
+    return conditions;
   };
 }
 

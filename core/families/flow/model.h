@@ -29,7 +29,8 @@ class FlowModel : public ImageModel {
  public:
   explicit FlowModel(Parts shaped_by);
 
-  EncodeText text_encoder(const WeightSource& weights) const override;
+  EncodeText text_encoder(const WeightSource& weights) const final;
+  EncodeEach encoder_of_each_text(const WeightSource& weights) const override;
   EncodeImage vae_encoder(const WeightSource& weights) const final;
   DecodeLatents vae_decoder(const WeightSource& weights) const final;
   std::int64_t text_length(const TokenIds& text) const override;

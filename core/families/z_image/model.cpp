@@ -111,14 +111,16 @@ class Model final : public ModelOf<Transformer> {
  public:
   using ModelOf::ModelOf;
 
-  EncodeText text_encoder(const WeightSource& weights) const override {
-    return [encode = FlowModel::text_encoder(weights)](const std::vector<TokenIds>& texts, const Pass& pass) {
-      Condition condition = encode(texts, pass);
-      const at::Tensor& states = condition.at(text_name);
-      const at::Tensor& kept = condition[kept_name] = states.new_zeros({states.size(0), states.size(1), 1});
-      for (std::int64_t index = 0; const TokenIds& text : texts)
-        kept[index++].narrow(0, 0, std::ssize(text)).fill_(1);
-      return condition;
+  EncodeEach encoder_of_each_text(const WeightSource& weights) const override {
+    return [encode = FlowModel::encoder_of_each_text(weights)](const std::vector<TokenIds>& texts,
+                                                               const Pass& pass) {
+      std::vector<Condition> conditions = encode(texts, pass);
+      for (std::size_t index = 0; Condition & condition : conditions) {
+        const at::Tensor& states = condition.at(text_name);
+        condition[kept_name] = states.new_zeros({1, states.size(1), 1});
+        condition[kept_name].narrow(1, 0, std::ssize(texts[index++])).fill_(1);
+      }
+      return conditions;
     };
   }
 };

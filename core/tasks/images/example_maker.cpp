@@ -27,12 +27,36 @@ bool crop_varies(const ImageJob& job, const CaptionedImage& image) {
          central_crop(image.size, image.bucket).scaled != image.bucket;
 }
 
+bool caption_varies(const ImageJob& job, const CaptionedImage& image) {
+  return variation_of(job.settings.datasets[image.dataset]).changes_tags() ||
+         has_wildcards(image.own_caption);
+}
+
 }  // namespace
 
-bool has_varying_captions(const ImageJob& job) {
-  return std::ranges::any_of(job.settings.datasets, &CaptionVariation::changes_tags, variation_of) ||
-         std::ranges::any_of(job.examples.images(), has_wildcards, &DatasetImage::own_caption) ||
-         std::ranges::any_of(job.examples.priors(), has_wildcards, &DatasetImage::own_caption);
+CaptionEncoding caption_encoding(const ImageJob& job, const NamedTensors& trainables) {
+  if (trains_text_encoder(trainables)) return CaptionEncoding::in_steps;
+  const auto varies = [&](const CaptionedImage& image) { return caption_varies(job, image); };
+  if (std::ranges::none_of(job.examples.images(), varies) &&
+      std::ranges::none_of(job.examples.priors(), varies))
+    return CaptionEncoding::cached;
+  return job.model.networks().streamed_text_length > 0 ? CaptionEncoding::ahead : CaptionEncoding::in_steps;
+}
+
+std::vector<TokenIds> recurring_texts(const ImageJob& job) {
+  std::set<TokenIds> texts = {job.tokenizer.encode(job.settings.preview.negative_prompt)};
+  for (const std::string& prompt : job.preview_prompts()) texts.insert(job.tokenizer.encode(prompt));
+  for (const DatasetSettings& dataset : job.settings.datasets) {
+    if (dataset.caption_dropout > 0) texts.insert(job.tokenizer.encode(""));
+  }
+  for (const auto* images : job.examples.all()) {
+    // The trial of the result reads the first images' own captions.
+    for (std::size_t index = 0; const CaptionedImage& image : *images) {
+      if (index++ < images_to_try || images == &job.examples.held_out() || !caption_varies(job, image))
+        texts.insert(image.tokens);
+    }
+  }
+  return {texts.begin(), texts.end()};
 }
 
 bool has_varying_crops(const ImageJob& job) {
@@ -53,20 +77,6 @@ const DatasetSettings& ExampleMaker::dataset_of(const CaptionedImage& image) con
   return job_.settings.datasets[image.dataset];
 }
 
-void ExampleMaker::for_each_image(const char* activity,
-                                  const std::function<void(const CaptionedImage&)>& work,
-                                  Channel& channel) const {
-  std::int64_t total = 0;
-  for (const auto* images : job_.examples.all()) total += std::ssize(*images);
-  for (std::int64_t done = 0; const auto* images : job_.examples.all()) {
-    for (const CaptionedImage& image : *images) {
-      channel.throw_if_stopping();
-      work(image);
-      channel.report(ProgressEvent{activity, ++done, total});
-    }
-  }
-}
-
 void ExampleMaker::cache_images(Channel& channel) {
   const auto encode = [&](const CaptionedImage& image) {
     if (crop_varies(job_, image)) return;
@@ -76,15 +86,14 @@ void ExampleMaker::cache_images(Channel& channel) {
       inputs_.mask(image, dataset_of(image).alpha_mask, central_framing(image, flipped), channel);
     }
   };
-  for_each_image("encoding images", encode, channel);
-}
-
-void ExampleMaker::cache_captions(Channel& channel) {
-  for_each_image(
-      "encoding captions", [&](const CaptionedImage& image) { inputs_.text(image.tokens, channel); },
-      channel);
-  for (const DatasetSettings& dataset : job_.settings.datasets) {
-    if (dataset.caption_dropout > 0) inputs_.text(job_.tokenizer.encode(""), channel);
+  std::int64_t total = 0;
+  for (const auto* images : job_.examples.all()) total += std::ssize(*images);
+  for (std::int64_t done = 0; const auto* images : job_.examples.all()) {
+    for (const CaptionedImage& image : *images) {
+      channel.throw_if_stopping();
+      encode(image);
+      channel.report(ProgressEvent{"encoding images", ++done, total});
+    }
   }
 }
 
@@ -143,14 +152,26 @@ NoisedExample ExampleMaker::drawn_prior(const Draw& draw, Channel& channel) {
   return readable(job_.examples.priors(), job_.examples.prior_for(draw), prior_position(draw), channel);
 }
 
-void ExampleMaker::read_ahead(const MicroBatch& draws, bool prior) {
+std::vector<ExampleInput> ExampleMaker::inputs_for(const MicroBatch& draws, bool prior) const {
   const Examples& all = job_.examples;
   std::vector<ExampleInput> examples;
   for (const Draw& draw : draws) {
     examples.push_back(prior ? input_for(all.priors()[all.prior_for(draw)], prior_position(draw))
                              : input_for(all.images()[all.index_of(draw)], draw.position));
   }
-  inputs_.read_ahead(examples);
+  return examples;
+}
+
+void ExampleMaker::read_ahead(const MicroBatch& draws, bool prior) {
+  inputs_.read_ahead(inputs_for(draws, prior));
+}
+
+std::vector<TokenIds> ExampleMaker::varied_captions(const MicroBatch& draws, bool prior) const {
+  std::vector<TokenIds> captions;
+  for (ExampleInput& input : inputs_for(draws, prior)) {
+    if (caption_varies(job_, input.image)) captions.push_back(std::move(input.tokens));
+  }
+  return captions;
 }
 
 NoisedExample ExampleMaker::readable(const std::vector<CaptionedImage>& images, std::size_t first,

@@ -18,9 +18,21 @@ struct NoisedExample {
   std::uint64_t dropout_seed = 0;
 };
 
-// What is new at each step cannot be cached, and keeps its encoder loaded.
-bool has_varying_captions(const ImageJob& job);
+// What is new at each step cannot be cached.
 bool has_varying_crops(const ImageJob& job);
+
+enum class CaptionEncoding {
+  cached,
+  in_steps,  // the text encoder stays loaded, since it trains or captions vary
+  ahead,     // captions that vary are encoded for many steps at once, by a text encoder that is too large to
+             // stay
+};
+CaptionEncoding caption_encoding(const ImageJob& job, const NamedTensors& trainables);
+
+inline constexpr std::size_t images_to_try = 2;  // the result on
+
+// The captions and prompts that are worth caching, each once.
+std::vector<TokenIds> recurring_texts(const ImageJob& job);
 
 // From a draw to what the model is shown: caption, crop, flip, mask, control and noise.
 class ExampleMaker {
@@ -31,7 +43,8 @@ class ExampleMaker {
   bool crops_vary() const { return crops_vary_; }
 
   void cache_images(Channel& channel);
-  void cache_captions(Channel& channel);
+  // What `drawn`, or else `drawn_prior`, will give these draws of the captions that vary.
+  std::vector<TokenIds> varied_captions(const MicroBatch& draws, bool prior) const;
 
   // Another image stands in for one that can no longer be read. Throws InputError once many cannot.
   NoisedExample drawn(const Draw& draw, Channel& channel);
@@ -49,11 +62,10 @@ class ExampleMaker {
   NoisedExample readable(const std::vector<CaptionedImage>& images, std::size_t first, std::int64_t position,
                          Channel& channel);
   ExampleInput input_for(const CaptionedImage& image, std::int64_t position) const;
+  std::vector<ExampleInput> inputs_for(const MicroBatch& draws, bool prior) const;
   NoisedExample varied(const CaptionedImage& image, std::int64_t position, Channel& channel);
   NoisedExample noised(const CaptionedImage& image, const Framing& framing, double timestep,
                        const std::function<std::uint64_t(Purpose)>& seed, Channel& channel);
-  void for_each_image(const char* activity, const std::function<void(const CaptionedImage&)>& work,
-                      Channel& channel) const;
 
   const ImageJob& job_;
   const ImageModel& model_;

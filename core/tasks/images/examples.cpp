@@ -19,6 +19,18 @@ Examples::Examples(const Settings& settings, const StoredImageModel& model, cons
     : resolution_(settings.train.resolution.value_or(model.summary.resolution)) {
   for (std::size_t index = 0; index < settings.datasets.size(); ++index)
     add_dataset(settings, index, tokenizer, stop);
+  std::set<std::string> cut;
+  for (const auto* images : all()) {
+    for (const CaptionedImage& image : *images) {
+      if (model.is_cut(image.caption)) cut.insert(image.path.string());
+    }
+  }
+  if (!cut.empty()) {
+    warnings_.push_back(concat(model.summary.title, " reads only ", model.longest_text,
+                               " tokens, so the end of the caption is lost for ",
+                               first_few(std::vector(cut.begin(), cut.end())),
+                               ". Shorten it, or put what matters first."));
+  }
   if (settings.validation.share > 0) hold_out(settings.validation.share);
 
   std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;

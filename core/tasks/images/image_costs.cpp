@@ -68,6 +68,20 @@ void encode_blank_image(const ModelLoader& loader, Size size) {
   loader.networks().vae_encoder(loader)(blank({1, 3, size.height, size.width}));
 }
 
+// Of the passes that encode those texts, the one with the most states.
+std::vector<TokenIds> heaviest_pass(const ImageModel& model, at::Device device,
+                                    std::span<const TokenIds> texts) {
+  std::span<const TokenIds> heaviest;
+  for (std::int64_t most = -1; !texts.empty();) {
+    const std::span<const TokenIds> pass = texts.first(texts_in_one_pass(model, device, texts));
+    std::int64_t length = 0;
+    for (const TokenIds& text : pass) length += model.text_length(text);
+    if (length > std::exchange(most, std::max(most, length))) heaviest = pass;
+    texts = texts.subspan(pass.size());
+  }
+  return {heaviest.begin(), heaviest.end()};
+}
+
 // Of examples of that size, whose captions are all that one, or else are encoded so.
 Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, const TokenIds& caption,
                   Condition example) {
@@ -90,22 +104,30 @@ std::int64_t ImageJob::input_size() const {
 
 RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const {
   const ImageLoad load = heaviest_images(*this, tried);
-  const bool live_text = trains_text_encoder(adapter.tensors()) || has_varying_captions(*this);
+  const CaptionEncoding captions = caption_encoding(*this, adapter.tensors());
+  const bool live_text = captions == CaptionEncoding::in_steps;
   const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
   RunCosts costs{.accumulates = load.splits_steps};
   costs.caching.push_back(
       trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
-  const TextEncoding text =
-      live_text ? TextEncoding() : trace_text(model.networks(), loader, load.caption, plan.device);
-  if (!live_text) costs.caching.push_back(text.outline);
+  const auto encode_texts = [&](const std::vector<TokenIds>& texts) {
+    const at::NoGradGuard no_grad;
+    model.networks().encoder_of_each_text(loader)(heaviest_pass(model.networks(), plan.device, texts), {});
+  };
+  const Condition text =
+      live_text ? Condition() : text_shapes(model.networks(), loader, load.caption, plan.device);
+  if (!live_text)
+    costs.caching.push_back(
+        trace(plan.device, TraceMode::inference, [&] { encode_texts(recurring_texts(*this)); }));
   costs.step = trace(plan.device, TraceMode::training, [&] {
+    if (captions == CaptionEncoding::ahead) encode_texts(std::vector(most_texts_in_a_pass, load.caption));
     if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);
     const FrozenAdapter frozen = training_adapter.on(at::kMeta);
     const Pass pass{.adapter = &adapter,
                     .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta},
                     .training_adapter = &frozen};
     Denoiser(model.networks(), loader, adapter.tensors(), live_text)
-        .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.caption, text.shapes), pass);
+        .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.caption, text), pass);
   });
   return costs;
 }
@@ -115,7 +137,7 @@ PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter
   const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
   const ImageModel& networks = model.networks();
   const Condition text =
-      trace_text(networks, loader, tokenizer.encode(preview_prompts().front()), plan.device).shapes;
+      text_shapes(networks, loader, tokenizer.encode(preview_prompts().front()), plan.device);
   const auto denoising = [&](std::int64_t batch) {
     return trace(plan.device, TraceMode::inference, [&] {
       Denoiser(networks, loader, adapter.tensors(), /*encodes_text=*/false)
@@ -140,7 +162,7 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
   const TokenIds empty = tokenizer.encode("");
   std::int64_t empty_text_bytes = 0;
   for (const auto& [name, tensor] :
-       trace_text(networks, ModelLoader{model, plan.precision, at::kMeta}, empty, plan.device).shapes)
+       text_shapes(networks, ModelLoader{model, plan.precision, at::kMeta}, empty, plan.device))
     empty_text_bytes += tensor.numel() * tensor.element_size();
   std::int64_t bytes = 0;
   std::set<TokenIds> captions;

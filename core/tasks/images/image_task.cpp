@@ -19,7 +19,6 @@ namespace {
 
 // Training lowers the loss on its own images. Even a poor adapter does not raise it this much.
 constexpr double most_loss_growth = 3;
-constexpr std::size_t images_to_try = 2;
 // As shares of the loss of predicting zeros, which is about what a collapsed model gets.
 constexpr double loss_of_a_working_model = 0.75;
 constexpr double loss_of_a_collapsed_model = 0.95;
@@ -57,7 +56,7 @@ ImageTask::ImageTask(const ImageJob& job, const RunPlan& plan, Adapter adapter, 
       encoder_(loader(), job.guard, plan.threads),
       maker_(job, encoder_),
       recipe_(std::move(recipe)),
-      encodes_text_(trains_text_encoder(trainables().tensors()) || has_varying_captions(job)),
+      captions_(caption_encoding(job, trainables().tensors())),
       preview_plan_(plan.memory.preview) {}
 
 ModelLoader ImageTask::loader() const {
@@ -72,8 +71,8 @@ void ImageTask::prepare(Channel& channel) {
   const PreviewSettings& preview = job_.settings.preview;
   if (job_.takes_controls())
     preview_controls_ = preview_controls(job_, render_request(preview, job_.examples.resolution()).size);
-  if (!encodes_text_) {
-    maker_.cache_captions(channel);
+  if (!encodes_text()) {
+    encoder_.cache_texts(recurring_texts(job_), channel);
     std::vector<std::string> texts = job_.preview_prompts();
     texts.push_back(preview.negative_prompt);
     for (const std::string& text : texts)
@@ -95,7 +94,7 @@ BatchLoss ImageTask::batch_loss(const Batch& batch, const Pass& pass) const {
 }
 
 void ImageTask::load(LoadedWeights& loaded) {
-  denoiser_.emplace(job_.model.networks(), loaded.recording(loader()), adapter().tensors(), encodes_text_);
+  denoiser_.emplace(job_.model.networks(), loaded.recording(loader()), adapter().tensors(), encodes_text());
 }
 
 NamedTensors ImageTask::frozen_tensors() const {
@@ -115,7 +114,7 @@ Batch ImageTask::batch_of(std::span<const NoisedExample> examples, Channel& chan
   for (const NoisedExample& example : examples) {
     each.push_back(example.tensors);
     batch.texts.push_back(example.tokens);
-    if (!encodes_text_) each.back().merge(encoder_.text(example.tokens, channel));
+    if (!encodes_text()) each.back().merge(encoder_.text(example.tokens, channel));
   }
   // An encoder is loaded whenever a cache entry has gone.
   if (!maker_.crops_vary()) encoder_.unload();
@@ -123,7 +122,34 @@ Batch ImageTask::batch_of(std::span<const NoisedExample> examples, Channel& chan
   return batch;
 }
 
+void ImageTask::encode_captions_ahead(PartRequest request, Channel& channel) {
+  const auto captions_of = [&](const PartRequest& part) {
+    const std::vector<MicroBatch> parts = job_.examples.batches().step(part.step);
+    return maker_.varied_captions(parts[part.part % parts.size()], /*prior=*/part.part >= std::ssize(parts));
+  };
+  std::vector<TokenIds> texts = captions_of(request);
+  if (std::ranges::all_of(texts, [&](const TokenIds& text) { return encoder_.holds(text); })) return;
+  // Captions may repeat, or vary only in some datasets.
+  constexpr std::int64_t most_steps = 1000;
+  const std::int64_t last = std::min(request.step + most_steps, job_.steps());
+  const std::int64_t processes = plan().processes;
+  while (true) {
+    request.part += processes;
+    if (request.part >= part_count(request.step)) request = {request.step + 1, request.part % processes};
+    if (request.step > last) break;
+    if (request.part >= part_count(request.step)) continue;
+    std::vector<TokenIds> more = texts;
+    for (TokenIds& text : captions_of(request)) {
+      if (std::ranges::count(more, text) == 0) more.push_back(std::move(text));
+    }
+    if (texts_in_one_pass(job_.model.networks(), plan().device, more) < more.size()) break;
+    texts = std::move(more);
+  }
+  encoder_.hold_texts(texts, channel);
+}
+
 PartInputs ImageTask::inputs(const PartRequest& request, Channel& channel) {
+  if (captions_ == CaptionEncoding::ahead) encode_captions_ahead(request, channel);
   const std::vector<MicroBatch> parts = job_.examples.batches().step(request.step);
   const bool prior = request.part >= std::ssize(parts);
   PartInputs part{.divisor = 0};
@@ -216,7 +242,7 @@ void ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
 }
 
 Condition ImageTask::preview_condition(const std::string& text, const Pass& pass) const {
-  if (!encodes_text_) return frozen_preview_conditions_.at(text);
+  if (!encodes_text()) return frozen_preview_conditions_.at(text);
   const c10::NoGradGuard no_grad;
   return denoiser_->encode_text({job_.tokenizer.encode(text)}, pass);
 }

@@ -32,6 +32,9 @@ class ImageTask final : public ModelTask {
   BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override;
 
   ModelLoader loader() const;
+  bool encodes_text() const { return captions_ == CaptionEncoding::in_steps; }
+  // Unless that part's varying captions are held, encodes them with those of the parts that follow.
+  void encode_captions_ahead(PartRequest request, Channel& channel);
   // The examples must have one shape and one length of text.
   Batch batch_of(std::span<const NoisedExample> examples, Channel& channel);
   Condition preview_condition(const std::string& text, const Pass& pass) const;
@@ -44,7 +47,7 @@ class ImageTask final : public ModelTask {
   InputEncoder encoder_;
   ExampleMaker maker_;
   ExportRecipe recipe_;
-  bool encodes_text_;                 // at each step, in place of the cache
+  CaptionEncoding captions_;
   mutable PreviewPlan preview_plan_;  // the last that fitted
   std::optional<Denoiser> denoiser_;
   FrozenAdapter training_adapter_;

@@ -90,6 +90,19 @@ Image load_control(const DatasetImage& image, const ControlNetSettings& canny, S
   return canny_edges(load_image(image.path, size, crop), canny.canny_low, canny.canny_high);
 }
 
+std::size_t texts_in_one_pass(const ImageModel& model, at::Device device, std::span<const TokenIds> texts) {
+  // A CPU computes for far longer than it reads, and a stop waits for the pass.
+  constexpr std::int64_t length_on_a_cpu = 1024;
+  std::int64_t room =
+      device.is_cpu() ? std::min(model.streamed_text_length, length_on_a_cpu) : model.streamed_text_length;
+  std::size_t count = 0;
+  for (; count < std::min(texts.size(), most_texts_in_a_pass); ++count) {
+    room -= std::max(model.text_length(texts[count]), std::int64_t{1});
+    if (room < 0 && count > 0) break;
+  }
+  return count;
+}
+
 InputEncoder::InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads)
     : loader_(std::move(loader)), guard_(guard), threads_(threads), cache_(cache_folder() / "encoded") {}
 
@@ -115,11 +128,10 @@ NamedTensors InputEncoder::cached(const std::string& key, const std::function<Na
   return early.empty() ? cache_.get(key, compute, channel) : early;
 }
 
-NamedTensors InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
+void InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
   if (loader_.device.is_cpu()) return encode(loader_);
   if (!on_cpu_) {
-    NamedTensors entry;
-    if (!attempt(loader_.device, [&] { entry = encode(loader_); })) return entry;
+    if (!attempt(loader_.device, [&] { encode(loader_); })) return;
     unload();
     on_cpu_ = true;
     if (!std::exchange(told_of_cpu_, true)) {
@@ -130,7 +142,7 @@ NamedTensors InputEncoder::wherever_it_fits(const Encoding& encode, Channel& cha
   }
   ModelLoader host = loader_;
   host.device = at::kCPU;
-  return encode(host);
+  encode(host);
 }
 
 std::string InputEncoder::latents_key(const CaptionedImage& image, const Framing& framing) {
@@ -144,12 +156,13 @@ LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& 
     const at::Tensor pixels = image_source(image, framing).pixels(ahead_);
     // Random crops are encoded all through a run, which one shortage must not slow down for good.
     if (on_cpu_ && !framing.recurs) unload();
-    NamedTensors entry = wherever_it_fits(
-        [&](const ModelLoader& loader) -> NamedTensors {
+    NamedTensors entry;
+    wherever_it_fits(
+        [&](const ModelLoader& loader) {
           if (!vae_) vae_ = loader.networks().vae_encoder(loader);
           const LatentMoments moments = vae_(uploaded(pixels / 127.5 - 1, loader.device));
           const at::Tensor both = at::stack({moments.mean, moments.variance}).cpu();
-          return {{"mean", both[0]}, {"variance", both[1]}};
+          entry = {{"mean", both[0]}, {"variance", both[1]}};
         },
         channel);
     guard_.verify();
@@ -194,25 +207,72 @@ std::string InputEncoder::text_key(const TokenIds& tokens) {
   return Hasher().add(text_identity_).add(join(tokens, " ")).hex();
 }
 
-Condition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
-  const auto encode = [&] {
-    const c10::NoGradGuard no_grad;
-    NamedTensors entry = wherever_it_fits(
+void InputEncoder::encode_texts(std::span<const TokenIds> texts,
+                                const std::function<void(const TokenIds&, const Condition&)>& take,
+                                Channel& channel) {
+  const c10::NoGradGuard no_grad;
+  while (!texts.empty()) {
+    std::vector<Condition> conditions;
+    const auto encode = [&](const ModelLoader& loader, std::size_t count) {
+      if (!text_encoder_) text_encoder_ = loader.networks().encoder_of_each_text(loader);
+      std::vector<Condition> own =
+          text_encoder_({texts.begin(), texts.begin() + std::ssize(texts.first(count))}, {});
+      for (Condition& condition : own) condition = on_host(condition);
+      conditions = std::move(own);
+    };
+    wherever_it_fits(
         [&](const ModelLoader& loader) {
-          if (!text_encoder_) text_encoder_ = loader.networks().text_encoder(loader);
-          return text_encoder_({tokens}, {});
+          std::size_t count = texts_in_one_pass(loader.networks(), loader.device, texts);
+          while (count > 1 && attempt(loader.device, [&] { encode(loader, count); })) count /= 2;
+          if (count == 1) encode(loader, count);
         },
         channel);
     guard_.verify();
-    if (!all_finite(entry)) {
+    if (!std::ranges::all_of(conditions, all_finite)) {
       require_finite_weights(loader_.model, "text_encoder");
       throw InputError(
           "A text encoder gave NaN or infinite values. Set it to \"fp32\" in precision.overrides; ",
           "if that does not help, the model file is damaged.");
     }
-    return entry;
+    for (std::size_t index = 0; index < conditions.size(); ++index) take(texts[index], conditions[index]);
+    texts = texts.subspan(conditions.size());
+  }
+}
+
+Condition InputEncoder::text(const TokenIds& tokens, Channel& channel) {
+  if (holds(tokens)) return held_.at(tokens);
+  const auto encode = [&] {
+    Condition result;
+    encode_texts(
+        {&tokens, 1}, [&](const TokenIds&, const Condition& condition) { result = condition; }, channel);
+    return result;
   };
   return cached(text_key(tokens), encode, channel);
+}
+
+void InputEncoder::cache_texts(const std::vector<TokenIds>& texts, Channel& channel) {
+  std::int64_t done = 0;
+  const auto count_one = [&] {
+    channel.report(ProgressEvent{"encoding captions", ++done, std::ssize(texts)});
+  };
+  std::vector<TokenIds> missing;
+  for (const TokenIds& tokens : texts) {
+    channel.throw_if_stopping();
+    cache_.find(text_key(tokens)).empty() ? missing.push_back(tokens) : count_one();
+  }
+  const auto store = [&](const TokenIds& tokens, const Condition& condition) {
+    cache_.put(text_key(tokens), condition, channel);
+    count_one();
+    channel.throw_if_stopping();
+  };
+  encode_texts(missing, store, channel);
+}
+
+void InputEncoder::hold_texts(const std::vector<TokenIds>& texts, Channel& channel) {
+  held_.clear();
+  encode_texts(
+      texts, [&](const TokenIds& tokens, const Condition& condition) { held_[tokens] = condition; }, channel);
+  unload();
 }
 
 void InputEncoder::read_ahead(const std::vector<ExampleInput>& examples) {

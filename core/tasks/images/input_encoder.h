@@ -33,6 +33,11 @@ class LostImage : public InputError {
 // The image's control, or else its edges. Throws InputError.
 Image load_control(const DatasetImage& image, const ControlNetSettings& canny, Size size, const Crop& crop);
 
+// How many of the first texts one pass of the text encoder takes on that device. At least one, if there are
+// any.
+std::size_t texts_in_one_pass(const ImageModel& model, at::Device device, std::span<const TokenIds> texts);
+inline constexpr std::size_t most_texts_in_a_pass = 64;
+
 // Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
 // missing. Results are on the CPU.
 class InputEncoder {
@@ -48,6 +53,11 @@ class InputEncoder {
                      const Framing& framing) const;
 
   Condition text(const TokenIds& tokens, Channel& channel);
+  // Encodes those that the cache lacks, in as few passes as it can.
+  void cache_texts(const std::vector<TokenIds>& texts, Channel& channel);
+  // For texts that will not recur, and so bypass the cache. `text` gives them until the next are held.
+  void hold_texts(const std::vector<TokenIds>& texts, Channel& channel);
+  bool holds(const TokenIds& tokens) const { return held_.contains(tokens); }
 
   // Starts to read what those examples need. Whatever the examples refer to must outlive this object.
   void read_ahead(const std::vector<ExampleInput>& examples);
@@ -67,9 +77,12 @@ class InputEncoder {
 
   NamedTensors cached(const std::string& key, const std::function<NamedTensors()>& compute, Channel& channel);
 
-  using Encoding = std::function<NamedTensors(const ModelLoader&)>;
+  void encode_texts(std::span<const TokenIds> texts,
+                    const std::function<void(const TokenIds&, const Condition&)>& take, Channel& channel);
+
+  using Encoding = std::function<void(const ModelLoader&)>;
   // Where the GPU runs out of memory, the CPU takes over until the encoders are unloaded.
-  NamedTensors wherever_it_fits(const Encoding& encode, Channel& channel);
+  void wherever_it_fits(const Encoding& encode, Channel& channel);
 
   ModelLoader loader_;
   const ModelGuard& guard_;
@@ -78,7 +91,8 @@ class InputEncoder {
   std::string vae_identity_;
   std::string text_identity_;
   EncodeImage vae_;
-  EncodeText text_encoder_;
+  EncodeEach text_encoder_;
+  std::map<TokenIds, Condition> held_;
   bool on_cpu_ = false;
   bool told_of_cpu_ = false;
   ReadAhead ahead_;  // last, since its thread reads the cache

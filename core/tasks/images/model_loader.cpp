@@ -78,7 +78,7 @@ void require_finite_weights(const StoredImageModel& model, std::string_view star
           values.numel() == 0 || at::stack({values.min(), values.max()}).isfinite().all().item<bool>();
       evict({{name, stored}});
       if (finite) continue;
-      throw InputError((component.kind == ComponentKind::vae ? component.origin : model.path).string(),
+      throw InputError((component.kind == ComponentKind::denoiser ? model.path : component.origin).string(),
                        ": the tensor ", path, " holds NaN or infinite values. Use another file.");
     }
   }

@@ -65,9 +65,10 @@ RenderRequest render_request(const PreviewSettings& settings, std::int64_t resol
 
 void encode_prompts(RenderRequest& request, const ModelLoader& loader, const TokenIds& prompt,
                     const TokenIds& negative, const Pass& pass) {
-  const EncodeText encode = loader.networks().text_encoder(loader);
-  request.prompt = encode({prompt}, pass);
-  request.negative = encode({negative}, pass);
+  const std::vector<Condition> both =
+      loader.networks().encoder_of_each_text(loader)({prompt, negative}, pass);
+  request.prompt = both.front();
+  request.negative = both.back();
 }
 
 at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, const Pass& pass,

@@ -21,18 +21,25 @@ NamedTensors TensorCache::read(const std::string& key) const {
 
 NamedTensors TensorCache::get(const std::string& key, const std::function<NamedTensors()>& compute,
                               Channel& channel) {
+  NamedTensors entry = find(key);
+  return entry.empty() ? put(key, compute(), channel) : entry;
+}
+
+NamedTensors TensorCache::find(const std::string& key) {
   if (const auto held = unwritten_.find(key); held != unwritten_.end()) return held->second;
   const fs::path path = path_of(key);
   if (served_.insert(path).second) {
     std::error_code absent;
     fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
   }
-  if (NamedTensors entry = read(key); !entry.empty()) return entry;
+  return read(key);
+}
 
-  NamedTensors tensors = on_host(compute());
+NamedTensors TensorCache::put(const std::string& key, const NamedTensors& computed, Channel& channel) {
+  NamedTensors tensors = on_host(computed);
   try {
     const TensorTable table = stored_view_of(tensors);
-    write_safetensors_unsynced(path, {table, {{"checksum", fingerprint(table)}}});
+    write_safetensors_unsynced(path_of(key), {table, {{"checksum", fingerprint(table)}}});
   } catch (const RunError& error) {
     if (unwritten_.empty()) channel.warn(concat("Encoded inputs are kept in memory instead. ", error.what()));
     unwritten_[key] = tensors;

@@ -19,6 +19,10 @@ class TensorCache {
 
   NamedTensors get(const std::string& key, const std::function<NamedTensors()>& compute, Channel& channel);
 
+  // The two halves of `get`. The first gives nothing for an entry that has to be computed.
+  NamedTensors find(const std::string& key);
+  NamedTensors put(const std::string& key, const NamedTensors& computed, Channel& channel);
+
   // Empty if the entry is missing or damaged. May run on any thread.
   NamedTensors read(const std::string& key) const;
 
