@@ -50,6 +50,26 @@ TEST(Attention, IsItsDefinitionRoundedOnceAtEveryWidthAndAwkwardLengths) {
   }
 }
 
+TEST(Attention, InBf16ProductsErrsAtMostTwiceAsMuchAsLibTorch) {
+  const auto fused = [](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    const auto by_head = [](const at::Tensor& tokens) {
+      return tokens.unflatten(2, {attention_heads, -1}).transpose(1, 2);
+    };
+    return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value))
+        .transpose(1, 2)
+        .flatten(2);
+  };
+  std::vector<at::Tensor> given;
+  for (const std::int64_t tokens : {203, 131, 131, 203})
+    given.push_back((1.5 * normal_noise({2, tokens, attention_heads * 128}, given.size())).to(at::kBFloat16));
+  const auto actual = attention_results(given, at::kBFloat16, our_attention);
+  const auto theirs = attention_results(given, at::kBFloat16, fused);
+  const auto exact = attention_results(given, at::kDouble, attention_by_definition);
+  for (std::size_t index = 0; index < actual.size(); ++index)
+    EXPECT_LT(relative_error(actual[index], exact[index]), 2 * relative_error(theirs[index], exact[index]))
+        << index;
+}
+
 TEST(Attention, ScoresFarBeyondHalfPrecisionChooseOneKey) {
   const at::Tensor tokens = (300 * normal_noise({1, 200, attention_heads * 64}, 1)).to(at::kHalf);
   const at::Tensor values = normal_noise(tokens.sizes(), 2).to(at::kHalf);

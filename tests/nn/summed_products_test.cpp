@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "nn/cpu/processor.h"
 #include "nn/noise.h"
 #include "nn/ops/products.h"
 #include "tests/support/tensors.h"
@@ -35,6 +36,24 @@ TEST(SummedProducts, RoundsTheExactSumOnceWhateverTheShapeAndLayout) {
               << rows << " x " << depth << " x " << columns << " in " << dtype << " to " << result;
         }
       }
+    }
+  }
+}
+
+TEST(SummedProducts, MultipliesBf16AsItIsWhereTheCpuCan) {
+  if (!paired_products_run()) GTEST_SKIP() << "this CPU has no bf16 products";
+  for (const auto& [rows, depth, columns] :
+       {std::array<std::int64_t, 3>{1, 1, 1}, {5, 77, 130}, {8, 769, 47}, {1040, 16, 273}, {15, 1600, 20}}) {
+    const at::Tensor left = whole_numbers({rows, depth}, 1);
+    const at::Tensor right = whole_numbers({depth, columns}, 2);
+    const Factors update{whole_numbers({rows, 3}, 3).to(at::kBFloat16), whole_numbers({columns, 3}, 4).t(),
+                         0.5};
+    const at::Tensor exact = left.mm(right) + 0.5 * update.left.to(at::kFloat).mm(update.right);
+    for (const at::Tensor& layout : {right, right.t().contiguous().t()}) {
+      const std::vector<Factors> terms = {{left.to(at::kBFloat16), layout.to(at::kBFloat16)}, update};
+      for (const at::ScalarType result : {at::kBFloat16, at::kFloat})
+        EXPECT_TRUE(summed_products(terms, {}, result).equal(exact.to(result)))
+            << rows << " x " << depth << " x " << columns;
     }
   }
 }

@@ -11,6 +11,15 @@ inline bool kernels_run() {
 #endif
 }
 
+inline bool paired_products_run() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl");
+#else
+  return false;
+#endif
+}
+
 // Whether LibTorch would use no wider ones for a product. MKL uses AVX-512 only on Intel's CPUs.
 inline bool own_products_pay() {
 #ifdef __x86_64__

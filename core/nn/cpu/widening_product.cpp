@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "nn/cpu/paired_product.h"
 #include "nn/cpu/patches.h"
 
 // NOLINTBEGIN(portability-simd-intrinsics, *-avoid-c-arrays): registers cannot be held in a std::array.
@@ -21,9 +22,11 @@ constexpr std::int64_t tile_columns = 4 * patch_columns;
 constexpr std::int64_t most_depth = 384;
 
 struct alignas(64) Workspace {
-  std::array<float, most_tile_rows * tile_columns> sums;
+  std::array<float, paired_tile_rows * paired_tile_columns> sums;
   std::array<float, most_depth * tile_columns> panels;  // each is [depth, patch_columns]
 };
+
+std::int64_t tile_width(const ProductSum& sum) { return sum.in_pairs ? paired_tile_columns : tile_columns; }
 
 std::int64_t padded_width(Stretch columns) { return rounded_up(columns.count, patch_columns); }
 
@@ -75,14 +78,15 @@ HALFTUNE_AVX2 void add_term(const ProductTerm& term, Stretch rows, Stretch colum
     HALFTUNE_FOR_TYPE(pack_panels, term.right.type)(term.right, depth, columns, space.panels.data());
     for (std::int64_t row = 0; row < rows.count; row += patch_rows) {
       for (std::int64_t column = 0; column < columns.count; column += patch_columns) {
-        multiply_strip<patch_rows, 2>({.left = term.left + rows.first * term.depth + level,
-                                       .left_row_step = term.depth,
-                                       .right = &space.panels[column * most_depth],
-                                       .right_step = patch_columns,
-                                       .sums = &space.sums[column],
-                                       .sums_step = width,
-                                       .depth = depth.count},
-                                      row, std::min(row + patch_rows, rows.count), 0);
+        multiply_strip<patch_rows, 2>(
+            {.left = static_cast<const float*>(term.left) + rows.first * term.depth + level,
+             .left_row_step = term.depth,
+             .right = &space.panels[column * most_depth],
+             .right_step = patch_columns,
+             .sums = &space.sums[column],
+             .sums_step = width,
+             .depth = depth.count},
+            row, std::min(row + patch_rows, rows.count), 0);
       }
     }
   }
@@ -107,11 +111,11 @@ HALFTUNE_AVX2 void store_tile(const ProductSum& sum, Stretch rows, Stretch colum
 }  // namespace
 
 Tiling tiling_for(const ProductSum& sum, std::int64_t threads) {
-  constexpr std::int64_t tiles_for_each_thread = 8;
+  const std::int64_t tiles_for_each_thread = sum.in_pairs ? 4 : 8;
   constexpr std::int64_t fewest_tile_rows = 20 * patch_rows;  // that repay the packing
-  const std::int64_t across = divided_up(sum.columns, tile_columns);
+  const std::int64_t across = divided_up(sum.columns, tile_width(sum));
   const std::int64_t down =
-      std::max(divided_up(sum.rows, most_tile_rows),
+      std::max(divided_up(sum.rows, sum.in_pairs ? paired_tile_rows : most_tile_rows),
                std::min(divided_up(threads * tiles_for_each_thread, across), sum.rows / fewest_tile_rows));
   const std::int64_t height = divided_up(divided_up(sum.rows, down), patch_rows) * patch_rows;
   return {height, across, across * divided_up(sum.rows, height)};
@@ -120,12 +124,15 @@ Tiling tiling_for(const ProductSum& sum, std::int64_t threads) {
 void compute_tile(const ProductSum& sum, const Tiling& tiling, std::int64_t tile) {
   thread_local const auto space = std::make_unique<Workspace>();
   const std::int64_t top = tile / tiling.across * tiling.height;
-  const std::int64_t side = tile % tiling.across * tile_columns;
+  const std::int64_t side = tile % tiling.across * tile_width(sum);
   const Stretch rows{top, std::min(tiling.height, sum.rows - top)};
-  const Stretch columns{side, std::min(tile_columns, sum.columns - side)};
+  const Stretch columns{side, std::min(tile_width(sum), sum.columns - side)};
   const std::int64_t width = padded_width(columns);
   std::fill_n(space->sums.begin(), rows.count * width, 0.0F);
-  for (const ProductTerm& term : sum.terms) add_term(term, rows, columns, *space);
+  for (const ProductTerm& term : sum.terms) {
+    sum.in_pairs ? add_paired_term(term, rows, columns, space->sums.data(), width)
+                 : add_term(term, rows, columns, *space);
+  }
   HALFTUNE_FOR_TYPE(store_tile, sum.result_type)(sum, rows, columns, space->sums.data());
 }
 

@@ -18,14 +18,15 @@ struct MatrixView {
 };
 
 struct ProductTerm {
-  const float* left = nullptr;  // [rows, depth], contiguous
-  MatrixView right;             // [depth, columns]
+  const void* left = nullptr;  // [rows, depth], contiguous. In pairs, an odd depth is padded with zeros.
+  MatrixView right;            // [depth, columns]
   std::int64_t depth = 0;
 };
 
 // The sum of the terms' products.
 struct ProductSum {
   std::vector<ProductTerm> terms;
+  bool in_pairs = false;  // every operand is bf16, for paired_product.h. Otherwise the left ones are fp32.
   const float* bias = nullptr;  // optional: one for each column
   std::int64_t rows = 0;
   std::int64_t columns = 0;

@@ -21,12 +21,15 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
                  .columns = result.size(1),
                  .result = result.mutable_data_ptr(),
                  .result_type = precision_of(dtype)};
+  sum.in_pairs = terms.front().left.scalar_type() == at::kBFloat16;
   for (auto& [left, right, scale, first] : terms) {
     left = (scale == 1 ? left : left * scale).contiguous();
+    if (sum.in_pairs) right = right.to(at::kBFloat16);
+    if (sum.in_pairs && left.size(1) % 2 != 0) left = at::constant_pad_nd(left, {0, 1});
     if (right.stride(0) != 1 && right.stride(1) != 1) right = right.contiguous();
     const MatrixView view{right.const_data_ptr(), precision_of(right.scalar_type()), right.stride(0),
                           right.stride(1)};
-    sum.terms.push_back({left.const_data_ptr<float>(), view, right.size(0)});
+    sum.terms.push_back({left.const_data_ptr(), view, right.size(0)});
   }
   const Tiling tiling = tiling_for(sum, at::get_num_threads());
   in_parallel(tiling.count, [&](std::int64_t tile) { compute_tile(sum, tiling, tile); });
@@ -39,9 +42,11 @@ at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& 
   const Factors& first = terms.front();
   const at::ScalarType computed = first.left.scalar_type();
   const auto is_whole = [&](const Factors& term) { return term.right.size(1) == first.right.size(1); };
-  if (first.left.is_cpu() && std::ranges::all_of(terms, is_whole) &&
-      (first.right.scalar_type() != computed || first.right.size(1) <= narrow_columns) &&
-      first.left.numel() > 0 && own_products_pay()) {
+  const bool own_pays = computed == at::kBFloat16
+                            ? paired_products_run()
+                            : own_products_pay() && (first.right.scalar_type() != computed ||
+                                                     first.right.size(1) <= narrow_columns);
+  if (first.left.is_cpu() && std::ranges::all_of(terms, is_whole) && first.left.numel() > 0 && own_pays) {
     return widening_products(terms, bias, dtype);
   }
   const at::Tensor left = first.scale == 1 ? first.left : first.left * first.scale;

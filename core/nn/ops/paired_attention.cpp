@@ -1,0 +1,102 @@
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "device/parallel.h"
+#include "nn/cpu/processor.h"
+#include "nn/ops/cpu_kernels.h"
+#include "nn/ops/products.h"
+
+// Scores are fp32, and are rounded to bf16 only to be multiplied, as in a GPU's kernels.
+namespace halftune {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+// So many queries' scores are made at a time.
+constexpr std::int64_t paired_query_block = 192;
+
+at::Tensor wide_product(const at::Tensor& left, const at::Tensor& right) {
+  return summed_products({{left, right}}, {}, at::kFloat);
+}
+
+// Calls `work` with a function that takes [batch, tokens, heads * width] to one head's [tokens, width].
+template <typename Work>
+void for_each_head(std::int64_t batch, std::int64_t heads, const Work& work) {
+  in_parallel(batch * heads, [&](std::int64_t head) {
+    const at::NoGradGuard no_grad;
+    work([&](const at::Tensor& tokens) {
+      return tokens[head / heads].unflatten(1, {heads, -1}).select(1, head % heads);
+    });
+  });
+}
+
+at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys) {
+  return wide_product(queries, keys.t()).mul_(1 / std::sqrt(static_cast<double>(keys.size(1)))).softmax(1);
+}
+
+struct PairedAttention : torch::autograd::Function<PairedAttention> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& query, const at::Tensor& key,
+                            const at::Tensor& value, std::int64_t heads) {
+    const at::Tensor output = at::empty(query.sizes(), at::kFloat);
+    for_each_head(query.size(0), heads, [&](const auto& of_head) {
+      const at::Tensor keys = of_head(key).contiguous();
+      const at::Tensor values = of_head(value).contiguous();
+      for (std::int64_t first = 0; first < query.size(1); first += paired_query_block) {
+        const auto of_block = [&](const at::Tensor& tokens) {
+          return of_head(tokens).slice(0, first, first + paired_query_block);
+        };
+        of_block(output).copy_(
+            wide_product(attention_weights(of_block(query), keys).to(at::kBFloat16), values));
+      }
+    });
+    // The backward pass subtracts nearly equal terms made from the output, so it needs it unrounded.
+    context->save_for_backward({query, key, value, output});
+    context->saved_data["heads"] = heads;
+    return output.to(at::kBFloat16);
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    variable_list result = {at::empty_like(saved[0]), at::empty_like(saved[1]), at::empty_like(saved[2]), {}};
+    for_each_head(saved[0].size(0), context->saved_data["heads"].toInt(), [&](const auto& of_head) {
+      const at::Tensor keys = of_head(saved[1]).contiguous();
+      const at::Tensor values = of_head(saved[2]).contiguous();
+      const double scale = 1 / std::sqrt(static_cast<double>(keys.size(1)));
+      // Transposed, so that the large operand of their products is the right one, which may lie either way.
+      const at::Tensor sums = at::zeros({2, keys.size(1), keys.size(0)}, at::kFloat);
+      for (std::int64_t first = 0; first < saved[0].size(1); first += paired_query_block) {
+        const auto of_block = [&](const at::Tensor& tokens) {
+          return of_head(tokens).slice(0, first, first + paired_query_block);
+        };
+        const at::Tensor queries = of_block(saved[0]).contiguous();
+        const at::Tensor gradient = of_block(gradients[0]).contiguous();
+        const at::Tensor weights = attention_weights(queries, keys);
+        const at::Tensor along = (of_block(saved[3]) * gradient).sum(1, /*keepdim=*/true);
+        const at::Tensor for_scores =
+            wide_product(gradient, values.t()).sub_(along).mul_(weights).to(at::kBFloat16);
+        of_block(result[0]).copy_(wide_product(for_scores, keys).mul_(scale));
+        sums[0].add_(wide_product(queries.t(), for_scores), scale);
+        sums[1].add_(wide_product(gradient.t(), weights.to(at::kBFloat16)));
+      }
+      of_head(result[1]).copy_(sums[0].t());
+      of_head(result[2]).copy_(sums[1].t());
+    });
+    return result;
+  }
+};
+
+}  // namespace
+
+// Narrow heads spend their time on the scores, and few tokens on the calls.
+bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads) {
+  return query.is_cpu() && paired_products_run() && query.size(2) / heads >= 128 && key.size(1) >= 128 &&
+         heads > 1;
+}
+
+at::Tensor paired_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                            std::int64_t heads) {
+  return PairedAttention::apply(query, key, value, heads);
+}
+
+}  // namespace halftune
