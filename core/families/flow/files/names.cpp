@@ -48,9 +48,15 @@ StoredTensor with_swapped_halves(StoredTensor tensor) {
   const auto swap = [](auto& values) {
     std::ranges::rotate(values, values.begin() + std::ssize(values) / 2);
   };
-  const auto copy = std::make_shared<std::vector<std::byte>>(tensor.bytes.begin(), tensor.bytes.end());
-  swap(*copy);
-  tensor.bytes = *copy;
+  // A library's product may round by its operand's alignment, which must then be the same in every run.
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+  const auto copy = std::make_shared<std::vector<Line>>(tensor.bytes.size() / sizeof(Line) + 1);
+  const std::span own = std::as_writable_bytes(std::span(*copy)).first(tensor.bytes.size());
+  std::ranges::copy(tensor.bytes, own.begin());
+  swap(own);
+  tensor.bytes = own;
   // A null pointer that keeps the bytes alive.
   tensor.file = std::shared_ptr<const MappedFile>(copy, nullptr);
   if (!tensor.scale) return tensor;
