@@ -10,11 +10,11 @@ namespace {
 Action add_init(CLI::App& command) {
   const auto arguments = std::make_shared<NewProject>();
   command.add_option("DIR", arguments->folder, "The project's folder")->required();
-  command.add_option("--model", arguments->model, model_help)->required();
+  command.add_option("--model", arguments->model.path, model_help)->required();
   command.add_option("--data", arguments->data, "A folder of images, or a file or folder of text")
       ->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
-  command.add_option("--vae", arguments->vae, "A separate VAE");
+  add_companions(command, arguments->model);
   add_choice<Goal>(command, "--goal", arguments->goal, "What the images have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
   command.add_option("--encoding", arguments->encoding, "As dataset.encoding, for text that is not UTF-8");
@@ -24,7 +24,7 @@ Action add_init(CLI::App& command) {
                      "For DreamBooth: what kind of thing the subject is, such as \"a dog\"");
   command.add_option("--class-pictures", arguments->regularization_images,
                      "A folder of regularization images; default: the model generates some");
-  add_chat_template(command, arguments->chat_template);
+  add_chat_template(command, arguments->model.chat_template);
   return [arguments](const Engine& engine) { return init_command(engine, *arguments); };
 }
 

@@ -50,6 +50,9 @@ inline constexpr const char* model_help =
     "A checkpoint, a diffusers or transformers folder, or a Hugging Face id";
 
 void require_finite_strength(double strength);
+// --text-encoder, --variant and --vae.
+void add_companions(CLI::App& command, ModelSettings& model, const char* vae_help = "A separate VAE");
+void add_prediction(CLI::App& command, std::optional<Prediction>& choice);
 void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice);
 Action add_sample(CLI::App& command);
 Action add_merge(CLI::App& command);

@@ -47,8 +47,8 @@ Action add_merge(CLI::App& command) {
       ->required();
   add_choice<Precision>(command, "--dtype", request.dtype,
                         "Default: the model's own if that keeps the update, or else fp32");
-  command.add_option("--vae", request.model.vae, "A VAE to put in place of the model's own");
-  add_choice<Prediction>(command, "--prediction", request.model.prediction, "As model.prediction");
+  add_companions(command, request.model, "A VAE to put in place of the model's own");
+  add_prediction(command, request.model.prediction);
   add_chat_template(command, request.model.chat_template);
   return [options, &command](const Engine& engine) {
     options->request.adapters = paired_adapters(command, *options);

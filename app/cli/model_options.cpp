@@ -32,9 +32,11 @@ void add_image_options(CLI::App& command, SampleRequest& request) {
   PreviewSettings& image = request.preview;
   command.option_defaults()->group(image_group);
   command.add_option("--negative", image.negative_prompt, "The negative prompt");
-  command.add_option("--steps", image.steps, "How many sampling steps")->capture_default_str();
-  command.add_option("--guidance", image.guidance, "The CFG scale; 1 means none")->capture_default_str();
-  add_choice<Sampler>(command, "--sampler", image.sampler, "The sampler; default: " + name_of(image.sampler));
+  command.add_option("--steps", image.steps, "How many sampling steps; default: 20, or a flow model's own");
+  command.add_option("--guidance", image.guidance,
+                     "The CFG scale, where 1 means none; default: 7, or a flow model's own");
+  add_choice<Sampler>(command, "--sampler", image.sampler,
+                      "The sampler; default: " + find_setting("preview.sampler")->when_unset);
   command.add_option("--width", image.width, "In pixels; default: the model's own");
   command.add_option("--height", image.height, "In pixels; default: the model's own");
   CLI::Option* embedding = command.add_option("--embedding", request.embedding, "A textual inversion file");
@@ -51,12 +53,12 @@ void add_image_options(CLI::App& command, SampleRequest& request) {
       ->capture_default_str()
       ->check(CLI::Range(0.0, 10.0))
       ->needs(controlnet);
-  command.add_option("--vae", request.model.vae, "A separate VAE");
+  add_companions(command, request.model);
   command
       .add_option("--clip-skip", request.model.clip_skip,
                   "2 for many anime models; not for one with two text encoders")
       ->check(CLI::Range(1, 12));
-  add_choice<Prediction>(command, "--prediction", request.model.prediction, "As model.prediction");
+  add_prediction(command, request.model.prediction);
 }
 
 void add_text_options(CLI::App& command, SampleRequest& request) {
@@ -86,6 +88,19 @@ void require_finite_strength(double strength) {
   if (!std::isfinite(strength)) throw InputError("--strength must be a finite number.");
 }
 
+void add_companions(CLI::App& command, ModelSettings& model, const char* vae_help) {
+  add_choice<Variant>(command, "--variant", model.variant, "As model.variant, where the files do not say");
+  command.add_option("--text-encoder", model.text_encoder,
+                     "The text encoder of a transformer's file; default: found beside it");
+  command.add_option("--vae", model.vae, vae_help);
+}
+
+void add_prediction(CLI::App& command, std::optional<Prediction>& choice) {
+  const auto store = [&choice](const std::string& text) { choice = parse_choice<Prediction>(text); };
+  command.add_option_function<std::string>("--prediction", store, "As model.prediction")
+      ->check(CLI::IsMember(find_setting("model.prediction")->field.choices));
+}
+
 void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice) {
   add_choice<ChatTemplate>(command, "--chat-template", choice,
                            "As model.chat_template; default: the model's own");
@@ -103,7 +118,7 @@ Action add_sample(CLI::App& command) {
   command.add_option("--seed", request->preview.seed, "The seed of the noise, or of the tokens")
       ->capture_default_str();
   add_choice<BasePrecision>(command, "--precision", request->precision.base,
-                            "As precision.base; default: fp16");
+                            "As precision.base; default: " + find_setting("precision.base")->when_unset);
   command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
   command.add_option("--out", request->out,
                      "A PNG file, by default sample.png, sample-2.png, ...; or a .txt file");

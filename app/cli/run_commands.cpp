@@ -46,8 +46,7 @@ int train_command(const Engine& engine, const TrainArguments& arguments) {
 
 int sample_command(const Engine& engine, SampleArguments arguments) {
   SampleRequest& request = arguments.request;
-  request.model.path = model_argument(request.model.path);
-  request.model.vae = model_argument(request.model.vae);
+  request.model = model_arguments(request.model);
   download_with_progress(request.model);
   const bool text = engine.medium({.model = request.model}) == Medium::text;
   for (const std::string& flag : text ? arguments.image_flags : arguments.text_flags) {
@@ -63,8 +62,7 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
 }
 
 int merge_command(const Engine& engine, MergeRequest request) {
-  request.model.path = model_argument(request.model.path);
-  request.model.vae = model_argument(request.model.vae);
+  request.model = model_arguments(request.model);
   const auto job = [&](Channel& channel) {
     engine.merge(request, channel);
     return FinishedEvent{.exported = request.out};

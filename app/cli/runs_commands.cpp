@@ -150,8 +150,8 @@ Table summary_table(const RunDetails& details) {
 Table changed_settings(const Settings& settings) {
   Table table;
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
-    const SettingValue value = setting.read(settings, dataset);
-    if (value != setting.default_value()) table.push_back({setting.numbered_key(dataset), value_text(value)});
+    if (setting.is_set(settings, dataset))
+      table.push_back({setting.numbered_key(dataset), value_text(setting.read(settings, dataset))});
   });
   return table;
 }

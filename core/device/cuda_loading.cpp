@@ -73,6 +73,12 @@ CudaSupport load_cuda_half() {
   return {true, at::hasCUDA() ? "" : refusal, build, driver->gpus, pinning_budget(*driver)};
 }
 
+// Past the last GPU for a name that stands for none.
+std::size_t gpu_index(const std::string& device_name, std::int64_t local_rank) {
+  if (device_name != "auto" && !device_name.starts_with("cuda")) return SIZE_MAX;
+  return leading_number<std::size_t>(split(device_name, ':').back()) + local_rank;
+}
+
 }  // namespace
 
 const CudaSupport& cuda_support() {
@@ -80,9 +86,13 @@ const CudaSupport& cuda_support() {
   return support;
 }
 
+bool has_bf16(const std::string& device_name) {
+  const std::size_t index = gpu_index(device_name, 0);
+  return index >= cuda_support().gpus.size() || cuda_support().gpus[index].is_ampere_or_later();
+}
+
 void require_capable_gpu(const std::string& device_name, std::int64_t local_rank, std::string_view bf16_key) {
-  if (device_name != "auto" && !device_name.starts_with("cuda")) return;
-  const std::size_t index = leading_number<std::size_t>(split(device_name, ':').back()) + local_rank;
+  const std::size_t index = gpu_index(device_name, local_rank);
   const CudaSupport& cuda = cuda_support();
   if (index >= cuda.gpus.size()) return;
   if (const std::string obstacle = kernel_obstacle(cuda.gpus[index], cuda.build); !obstacle.empty()) {

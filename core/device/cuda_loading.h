@@ -19,6 +19,9 @@ struct CudaSupport {
 // seconds and hundreds of megabytes to every start on a machine without a GPU.
 const CudaSupport& cuda_support();
 
+// Whether the device that choose_device would give can hold a model in bf16. A CPU can.
+bool has_bf16(const std::string& device_name);
+
 // Throws InputError if the GPU that choose_device would give has no kernels in this LibTorch, or lacks bf16
 // while `bf16_key` names a setting that asks for it. Any other fault is left to choose_device.
 void require_capable_gpu(const std::string& device_name, std::int64_t local_rank = 0,

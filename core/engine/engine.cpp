@@ -51,6 +51,14 @@ class TorchEngine final : public Engine {
     return text ? Medium::text : Medium::images;
   }
 
+  const FamilySpec* family(const ModelSettings& model) const override {
+    try {
+      return find_family(model_files(with_local_paths(model).path), kind_of(model).medium);
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+  }
+
   ModelSummary describe(const ModelSettings& settings) const override {
     return plainly([&] { return kind_of(settings).describe(settings); });
   }

@@ -6,6 +6,7 @@
 #include "engine/group_agreement.h"
 #include "engine/resuming.h"
 #include "engine/run_options.h"
+#include "project/model_defaults.h"
 #include "tasks/forecast/forecast.h"
 #include "tasks/module_choice.h"
 #include "train/rescue.h"
@@ -92,6 +93,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   TrainerOptions options = trainer_options(job, record, plan, adapter);
   options.run_id = record.id;
   options.earlier_folder = earlier_folder;
+  options.model_defaults = model_defaults_text(job.settings);
   options.saving.lock = run.lock.get();
   options.stop_after = request.stop_after;
   options.memory_plan = memory.plan;

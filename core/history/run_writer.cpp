@@ -82,6 +82,10 @@ void RunWriter::start(const StartedEvent& event) {
       "UPDATE runs SET steps = ?, model_fingerprint = ?, data_fingerprint = ?, "
       "libtorch_version = ? WHERE id = ?",
       event.steps, event.model_fingerprint, event.data_fingerprint, event.libtorch, *position_.run);
+  if (!event.model_defaults.empty()) {
+    database_.execute("UPDATE runs SET settings = json_patch(settings, ?) WHERE id = ?", event.model_defaults,
+                      *position_.run);
+  }
   // Not left to the runner, which may die, or find the database locked. A job from 0.1.0 gets its settings
   // here.
   database_.execute("UPDATE jobs SET run = ?, steps = ?, settings = coalesce(settings, ?) WHERE id = ?",

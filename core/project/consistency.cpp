@@ -1,7 +1,9 @@
 #include "project/consistency.h"
 
+#include <ranges>
+
 #include "base/error.h"
-#include "project/schema.h"
+#include "families/family.h"
 
 namespace halftune {
 namespace {
@@ -47,6 +49,29 @@ void require_apart(const DatasetSettings& subject, const DatasetSettings& regula
   }
 }
 
+void require_side_for(const FamilySpec& family, const std::string& name, std::int64_t side) {
+  const std::int64_t multiple = family.side_multiple;
+  if (side % multiple == 0) return;
+  throw InputError(name, " is ", side, ", but the sides of ", family.title, "'s images are multiples of ",
+                   multiple, ". Use ", std::max(multiple, (side + multiple / 2) / multiple * multiple), ".");
+}
+
+void require_suited_to(const FamilySpec& family, const Settings& settings) {
+  if (!family.trains(settings.task)) {
+    const auto tasks = family.tasks | std::views::transform(name_of<TaskKind>);
+    throw InputError("task: ", name_of(settings.task), " is not for ", family.title, ". Use ",
+                     join(tasks, " or "), ".");
+  }
+  const auto require_side = [&](const std::string& key, std::optional<std::int64_t> side) {
+    if (side && family.medium == Medium::images) require_side_for(family, key, *side);
+  };
+  require_side("train.resolution", settings.train.resolution);
+  require_side("preview.width", settings.preview.width);
+  require_side("preview.height", settings.preview.height);
+  for (std::size_t index = 0; index < settings.datasets.size(); ++index)
+    require_side(concat("dataset.", index, ".resolution"), settings.datasets[index].resolution);
+}
+
 void require_format_for(Medium medium, TaskKind task, const OutputSettings& output) {
   const ExportFormat format = output.format_for(medium, task);
   if (const auto formats = export_formats(medium, task); std::ranges::count(formats, format) == 0) {
@@ -69,7 +94,7 @@ void require_consistent(const Settings& settings, Medium medium) {
   }
   if (settings.task == TaskKind::full && settings.precision.quantisation() != Quantisation::none) {
     throw InputError(
-        "precision.base: ", name_of(settings.precision.base),
+        "precision.base: ", name_of(*settings.precision.base),
         " is for a frozen model, and the task full trains the model itself. Use fp16, bf16 or fp32, ",
         "or the task lora.");
   }
@@ -103,23 +128,39 @@ void require_consistent(const Settings& settings, Medium medium) {
 std::optional<std::string> idle_key_warning(const Settings& settings, const char* key, std::size_t dataset,
                                             const char* need) {
   const Setting& setting = *find_setting(key);
-  if (setting.read(settings, dataset) == setting.default_value()) return std::nullopt;
+  if (!setting.is_set(settings, dataset)) return std::nullopt;
   return concat(dataset == 0 ? setting.key : setting.numbered_key(dataset), " has no effect without ", need,
                 ".");
 }
 
-std::vector<std::string> settings_warnings(const Settings& settings, Medium medium) {
+std::vector<std::string> idle_flag_warnings(const Settings& settings, const FamilySpec& family) {
   std::vector<std::string> warnings;
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
-    if (setting.applies_to(medium, settings.task) ||
-        setting.read(settings, dataset) == setting.default_value())
-      return;
-    warnings.push_back(
-        concat(dataset == 0 ? setting.key : setting.numbered_key(dataset), " has no effect on ",
-               setting.applies_to(medium) ? "the task " + name_of(settings.task) : model_noun(medium), "."));
+    if (setting.applies_to(family.medium) && !setting.applies_to(&family) &&
+        setting.is_set(settings, dataset))
+      warnings.push_back(
+          concat("--", replace_all(setting.name(), "_", "-"), " has no effect on this model."));
+  });
+  return warnings;
+}
+
+std::vector<std::string> settings_warnings(const Settings& settings, Medium medium,
+                                           const FamilySpec* family) {
+  std::vector<std::string> warnings;
+  const auto applies = [&](const Setting& setting) {
+    return setting.applies_to(medium, settings.task) && setting.applies_to(family);
+  };
+  for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
+    if (applies(setting) || !setting.is_set(settings, dataset)) return;
+    warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
+                              " has no effect on ",
+                              !setting.applies_to(medium)   ? model_noun(medium)
+                              : !setting.applies_to(family) ? family->title
+                                                            : "the task " + name_of(settings.task),
+                              "."));
   });
   const auto needs = [&](const char* key, bool met, const char* need, std::size_t dataset = 0) {
-    if (met || !find_setting(key)->applies_to(medium, settings.task)) return;
+    if (met || !applies(*find_setting(key))) return;
     if (const auto warning = idle_key_warning(settings, key, dataset, need)) warnings.push_back(*warning);
   };
   for (std::size_t index = 0; const DatasetSettings& dataset : settings.datasets) {

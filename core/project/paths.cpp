@@ -99,4 +99,9 @@ fs::path model_argument(const fs::path& given) {
   return given.empty() || means_hub_id(given.string(), ".") ? given : normal_path(given);
 }
 
+ModelSettings model_arguments(ModelSettings given) {
+  for (fs::path* path : {&given.path, &given.text_encoder, &given.vae}) *path = model_argument(*path);
+  return given;
+}
+
 }  // namespace halftune

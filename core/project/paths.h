@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.h"
+#include "project/settings.h"
 
 // Between paths as a project file writes them and the absolute paths in Settings.
 namespace halftune {
@@ -24,8 +24,8 @@ fs::path resolve_path(const std::string& text, const fs::path& folder, Backslash
 // otherwise.
 std::string path_text(const fs::path& path, const fs::path& folder);
 
-// Whether the setting may hold a Hugging Face id, which stays as it is written. Nothing else in Settings is
-// relative.
+// Whether the path of that key may be a Hugging Face id, which stays as it is written. Nothing else in
+// Settings is relative.
 bool may_be_hub_id(std::string_view key);
 
 // resolve_path and path_text for the setting of that key, keeping an id where it may hold one. A text is an
@@ -36,5 +36,7 @@ std::string setting_path_text(std::string_view key, const fs::path& path, const 
 
 // A model from the command line: an id, or else absolute. Empty stays empty.
 fs::path model_argument(const fs::path& given);
+// The same for the model and each of its companions.
+ModelSettings model_arguments(ModelSettings given);
 
 }  // namespace halftune

@@ -8,6 +8,8 @@
 
 namespace halftune {
 
+struct FamilySpec;
+
 inline constexpr const char* project_file_name = "project.toml";
 
 struct Project {
@@ -28,7 +30,8 @@ Project read_project(std::string_view bytes, const fs::path& file,
 // A commented project file, to be saved in `folder`, that loads back to these settings. Advanced keys at
 // their defaults are commented out. Paths inside or near `folder` are written relative to it, and relative
 // ones are taken to be so already. Throws InputError for settings that would not load.
-std::string project_text(const Settings& settings, const fs::path& folder, Medium medium = Medium::images);
+std::string project_text(const Settings& settings, const fs::path& folder, Medium medium = Medium::images,
+                         const FamilySpec* family = nullptr);
 
 // A project file's text, changed as little as possible so that it loads to `settings` as `file`.
 // Comments, order and the spelling of every unchanged value stay. Throws InputError for a text or for

@@ -37,7 +37,8 @@ std::string key_lines(const Setting& setting, const SettingValue& value, const f
 
 }  // namespace
 
-std::string project_text(const Settings& settings, const fs::path& folder, Medium medium) {
+std::string project_text(const Settings& settings, const fs::path& folder, Medium medium,
+                         const FamilySpec* family) {
   validate(settings);
   std::string text(introduction);
   for (const std::string& table : setting_tables()) {
@@ -47,7 +48,8 @@ std::string project_text(const Settings& settings, const fs::path& folder, Mediu
       for (const Setting& setting : schema()) {
         if (setting.table() != table) continue;
         const SettingValue value = setting.read(settings, dataset);
-        if (setting.applies_to(medium, settings.task) || value != setting.default_value())
+        if ((setting.applies_to(medium, settings.task) && setting.applies_to(family)) ||
+            value != setting.default_value())
           lines += key_lines(setting, value, folder);
       }
       if (!table.empty() && !lines.empty()) text += "\n" + table_heading(table) + "\n";

@@ -1,3 +1,4 @@
+#include "families/family.h"
 #include "project/schema.h"
 #include "project/validation.h"
 
@@ -10,8 +11,25 @@ std::string default_text(const Setting& setting) {
   return "`" + value_text(setting.default_value()) + "`";
 }
 
+// The image models that heed it, unless all do.
+std::string models_text(const Setting& setting) {
+  TextList heeding;
+  bool all_heed = true;
+  bool just_flow = true;
+  for (const FamilySpec& family : families()) {
+    if (family.medium != Medium::images) continue;
+    const bool heeds = setting.applies_to(&family);
+    if (heeds) heeding.push_back(family.title);
+    all_heed = all_heed && heeds;
+    just_flow = just_flow && heeds == (family.flow != nullptr);
+  }
+  return all_heed ? name_of(Medium::images) : just_flow ? "flow models" : join(heeding, ", ");
+}
+
 std::string scope_text(const Setting& setting) {
-  const std::string medium = setting.only_for ? name_of(*setting.only_for) : "both";
+  const std::string medium = !setting.only_for                  ? "both"
+                             : setting.only_for == Medium::text ? "text"
+                                                                : models_text(setting);
   TextList tasks(setting.tasks.size());
   std::ranges::transform(setting.tasks, tasks.begin(), name_of<TaskKind>);
   return tasks.empty() ? medium : concat(medium, ": ", join(tasks, ", "));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "families/family.h"
 #include "project/rows/rows.h"
 
 namespace halftune {
@@ -17,6 +18,10 @@ std::vector<Setting> make_schema() {
 }
 
 }  // namespace
+
+bool Setting::applies_to(const FamilySpec* family) const {
+  return family == nullptr || (applies_to(family->medium) && std::ranges::count(family->idle_keys, key) == 0);
+}
 
 std::string Setting::table() const {
   return key.find('.') == std::string::npos ? "" : key.substr(0, key.find('.'));
@@ -33,6 +38,11 @@ SettingValue Setting::read(const Settings& settings, std::size_t dataset) const 
 }
 
 SettingValue Setting::default_value() const { return read(Settings{.datasets = {DatasetSettings{}}}); }
+
+bool Setting::is_set(const Settings& settings, std::size_t dataset) const {
+  const SettingValue value = read(settings, dataset);
+  return value != default_value() && !(follows_model() && value == usual);
+}
 
 const std::vector<Setting>& schema() {
   static const std::vector<Setting> rows = make_schema();

@@ -14,6 +14,8 @@
 // One descriptor for each key. To add a setting, add its field to settings.h and its row to rows/.
 namespace halftune {
 
+struct FamilySpec;
+
 // The newest version of the project file that this build reads.
 inline constexpr std::int64_t project_format = 1;
 
@@ -52,6 +54,7 @@ struct Setting {
   std::optional<Range> range;
   std::optional<TextRule> rule;    // for a text, each pattern of targets, or each module of overrides
   std::string when_unset;          // what an optional key means when it is left out
+  SettingValue usual;              // of a key that then follows the model: its value for most models
   std::string excludes;            // a key that cannot be set together with this one
   std::optional<Medium> only_for;  // unset: it applies to every model
   std::vector<TaskKind> tasks;     // empty: it applies to every task
@@ -63,6 +66,8 @@ struct Setting {
   bool applies_to(Medium medium) const { return only_for.value_or(medium) == medium; }
   bool applies_to(TaskKind task) const { return tasks.empty() || std::ranges::count(tasks, task) > 0; }
   bool applies_to(Medium medium, TaskKind task) const { return applies_to(medium) && applies_to(task); }
+  bool applies_to(const FamilySpec* family) const;  // null: the family is not known
+  bool follows_model() const { return !std::holds_alternative<Unset>(usual); }
   bool per_dataset() const { return table() == dataset_table; }
   std::string table() const;  // empty for a key at the top of the file
   std::string name() const;   // the key without its table
@@ -72,6 +77,8 @@ struct Setting {
 
   SettingValue read(const Settings& settings, std::size_t dataset = 0) const;
   SettingValue default_value() const;
+  // To neither its default nor its usual value. A run's record holds the latter for a key that was left out.
+  bool is_set(const Settings& settings, std::size_t dataset = 0) const;
 };
 
 // In the order of the project file, with the keys of one table together.

@@ -136,18 +136,21 @@ struct TrainSettings {
 };
 
 struct PrecisionSettings {
-  BasePrecision base = BasePrecision::fp16;
-  Precision compute = Precision::fp16;  // under a quantised base
+  std::optional<BasePrecision> base;  // unset, these two follow the model: see model_defaults.h
+  std::optional<Precision> compute;   // under a quantised base
   bool tf32 = true;
   std::map<std::string, Precision> overrides;  // by module path, such as "vae" or "vae.decoder"
   double initial_scale = 65536;
   std::int64_t growth_interval = 2000;
 
   Quantisation quantisation() const {
-    return parse_choice<Quantisation>(name_of(base)).value_or(Quantisation::none);
+    return parse_choice<Quantisation>(base ? name_of(*base) : "").value_or(Quantisation::none);
   }
   // Of the base's activations, and of its weights that are not quantised.
-  Precision floating() const { return parse_choice<Precision>(name_of(base)).value_or(compute); }
+  Precision floating() const {
+    if (!base) return Precision::fp16;
+    return parse_choice<Precision>(name_of(*base)).value_or(compute.value_or(Precision::fp16));
+  }
 };
 
 struct CacheSettings {
@@ -173,9 +176,9 @@ struct PreviewSettings {
   fs::path controls;    // empty: those of the dataset
   fs::path references;  // likewise
   bool ema = true;
-  Sampler sampler = Sampler::dpmpp_2m_karras;
-  std::int64_t steps = 20;
-  double guidance = 7;
+  std::optional<Sampler> sampler;  // unset, these three follow the model: see model_defaults.h
+  std::optional<std::int64_t> steps;
+  std::optional<double> guidance;
   std::int64_t seed = 42;
   std::optional<std::int64_t> width;  // unset: the training resolution
   std::optional<std::int64_t> height;

@@ -40,10 +40,10 @@ BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check) {
       std::ranges::find_if(tried, [](const BaseChoice& one) { return one.report.memory.problem.empty(); });
   const bool fits = offloaded != tried.end();
   BaseChoice choice = std::move(fits ? *offloaded : tried.front());
-  choice.reason = concat("precision.base is ", name_of(choice.base),
+  choice.reason = concat("precision.base is ", name_of(*choice.base),
                          fits ? ", the most exact that fits. Even nf4 would need offloading, which is slow."
                               : ". The model does not fit this machine, not even in nf4.",
-                         price_of(choice.base));
+                         price_of(*choice.base));
   return choice;
 }
 

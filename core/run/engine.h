@@ -168,6 +168,9 @@ class Engine {
 
   // Quick, and never throws. By the model, or by the data if the model cannot be found.
   virtual Medium medium(const Settings& settings) const = 0;
+  // From the model's own headers, whatever it lacks. Null if they cannot be read. Relatives may stand for
+  // each other.
+  virtual const FamilySpec* family(const ModelSettings& model) const = 0;
   virtual ModelSummary describe(const ModelSettings& model) const = 0;
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;

@@ -52,6 +52,7 @@ struct StartedEvent {
   // On a resume, output.dir as the checkpoint has it: where the run lay when it last started. Not in the
   // JSON.
   std::string earlier_folder;
+  std::string model_defaults;  // as model_defaults_text gives them. Not in the JSON.
 };
 
 // The model block by block, read once the first gradients have arrived.

@@ -80,9 +80,7 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   const std::vector<DatasetSettings> datasets = datasets_for(request, folder);
   const Settings plain{
       .task = request.task,
-      .model = {.path = model_argument(request.model),
-                .vae = model_argument(request.vae),
-                .chat_template = request.chat_template},
+      .model = model_arguments(request.model),
       .datasets = datasets,
       .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, request.task)}};
   validate(plain);
@@ -99,16 +97,15 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   if (report.awaits_download()) throw InputError(join(report.warnings, " "));
 
   const Medium medium = report.model.medium;
+  const FamilySpec* family = &family_named(report.model.family);
   Settings settings = with_presets(plain, request.goal, report);
-  const auto check_with = [&](BasePrecision base) {
+  const auto check_with = [&](std::optional<BasePrecision> base) {
     settings.precision.base = base;
-    return check(read_project(project_text(settings, folder, medium), file));
+    return check(read_project(project_text(settings, folder, medium, family), file));
   };
-  BaseChoice choice = medium == Medium::text
-                          ? choose_base(check_with)
-                          : BaseChoice{plain.precision.base, check_with(plain.precision.base)};
+  BaseChoice choice = medium == Medium::text ? choose_base(check_with) : BaseChoice{.report = check_with({})};
   settings.precision.base = choice.base;
-  const std::string text = project_text(settings, folder, medium);
+  const std::string text = project_text(settings, folder, medium, family);
   CreatedProject created{.project = read_project(text, file)};
   created.report = std::move(choice.report);
   created.base_reason = std::move(choice.reason);

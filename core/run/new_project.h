@@ -12,14 +12,12 @@ constexpr auto spellings(Goal) { return spelled("character", "style", "object");
 
 struct NewProject {
   fs::path folder;
-  fs::path model;
-  fs::path vae;
+  ModelSettings model;
   fs::path data;
   std::string encoding;  // as dataset.encoding
   std::string trigger;
   TaskKind task = TaskKind::lora;
   Goal goal = Goal::character;
-  std::optional<ChatTemplate> chat_template;
   fs::path controls;  // of a ControlNet; empty: Canny edges
   // Either asks for DreamBooth. With no images there, or no folder, the model will generate some.
   std::string class_prompt;
@@ -43,9 +41,9 @@ CreatedProject create_project(const Engine& engine, const NewProject& request,
 fs::path copy_demo(const fs::path& folder, Medium medium = Medium::images);
 
 struct BaseChoice {
-  BasePrecision base = BasePrecision::fp16;
-  CheckReport report;  // of the project with that base
-  std::string reason;  // in whole sentences
+  std::optional<BasePrecision> base;  // unset: the model's half precision
+  CheckReport report;                 // of the project with that base
+  std::string reason;                 // in whole sentences
 };
 
 // The most exact form of a frozen language model that fits this machine. `check` tries the project with one.

@@ -1,7 +1,9 @@
 #include "tasks/job.h"
 
+#include "device/cuda_loading.h"
 #include "device/device.h"
 #include "project/consistency.h"
+#include "project/model_defaults.h"
 #include "tasks/forecast/forecast.h"
 #include "tasks/module_choice.h"
 #include "train/inspection.h"
@@ -15,13 +17,19 @@ Job::Job(Settings project_settings, Medium own_medium)
     adapter_kind(settings.adapter.kind).require_format(settings.output.format_for(medium, settings.task));
 }
 
+void Job::follow_model(const ModelSummary& model, bool began_in_fp16) {
+  family = &family_named(model.family);
+  require_suited_to(*family, settings);
+  settings = with_model_defaults(settings, model, !began_in_fp16 && has_bf16(settings.train.device));
+}
+
 std::int64_t Job::steps() const {
   if (settings.train.epochs) return *settings.train.epochs * batches().steps_per_epoch();
   return settings.train.steps.value_or(TrainSettings::default_steps);
 }
 
 std::vector<std::string> Job::warnings() const {
-  std::vector<std::string> all = settings_warnings(settings, medium);
+  std::vector<std::string> all = settings_warnings(settings, medium, family);
   std::ranges::copy(own_warnings(), std::back_inserter(all));
   if (const auto warning = device_warning(settings.train.device)) all.push_back(*warning);
   if (settings.train.warmup_steps >= steps()) {

@@ -71,8 +71,13 @@ class Job {
 
   Settings settings;
   Medium medium;
+  const FamilySpec* family = nullptr;  // set by follow_model
   // A check and its remedies ask for the same passes many times. By all that a trace depends on.
   mutable std::map<std::string, RunCosts> traces;
+
+ protected:
+  // Fills in the keys that follow the model. Throws InputError for settings that it cannot take.
+  void follow_model(const ModelSummary& model, bool began_in_fp16 = false);
 
  private:
   // The first of a new run's processes, were they all on this machine.

@@ -48,7 +48,7 @@ FinishedEvent Trainer::run() {
       step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
       module_states(task_, plan.precision), layer_names(stepper_.trainables()), options_.model_fingerprint,
       options_.data_fingerprint, TORCH_VERSION, group_.size(), options_.first_processes, options_.memory_plan,
-      options_.forecast_bytes, options_.run_id, options_.earlier_folder});
+      options_.forecast_bytes, options_.run_id, options_.earlier_folder, options_.model_defaults});
   // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0 || lacks_previews()) preview_if_due();

@@ -20,8 +20,9 @@ struct TrainerOptions {
   SaveOptions saving;
   std::string model_fingerprint;
   std::string data_fingerprint;
-  std::string run_id;  // see StartedEvent for these two
+  std::string run_id;  // see StartedEvent for these three
   std::string earlier_folder;
+  std::string model_defaults;
   std::int64_t first_processes = 1;
   bool previews_average = true;
   std::string memory_plan;  // see StartedEvent for these two

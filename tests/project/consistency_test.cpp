@@ -1,5 +1,6 @@
 #include "project/consistency.h"
 
+#include "project/model_defaults.h"
 #include "project/project.h"
 #include "tests/support/test_files.h"
 
@@ -27,6 +28,57 @@ TEST(Consistency, EveryTaskIsSoundAtItsDefaultsAndALanguageModelTakesOnlyLora) {
     if (name == "lora") continue;
     EXPECT_THAT(requiring({task}, Medium::text), refuses_with("is for diffusion models. Use lora."));
   }
+}
+
+TEST(Consistency, AKeyOrFlagThatTheFamilyIgnoresIsNamed) {
+  const FamilySpec family{.title = "Mine", .idle_keys = {"model.clip_skip", "train.min_snr_gamma"}};
+  EXPECT_THAT(settings_warnings(settings_with({"train.min_snr_gamma=5", "train.noise_offset=0.1"}),
+                                Medium::images, &family),
+              testing::ElementsAre("train.min_snr_gamma has no effect on Mine."));
+  EXPECT_THAT(idle_flag_warnings(settings_with({"model.clip_skip=2"}), family),
+              testing::ElementsAre("--clip-skip has no effect on this model."));
+  EXPECT_THAT(project_text(settings_with({}), "/dog", Medium::images, &family),
+              testing::Not(testing::HasSubstr("clip_skip")));
+}
+
+TEST(Consistency, EveryIdleKeyOfAFamilyExists) {
+  for (const FamilySpec& family : families()) {
+    for (const std::string& key : family.idle_keys) EXPECT_NE(find_setting(key), nullptr) << key;
+  }
+}
+
+TEST(Consistency, SidesAreMultiplesOfTheFamilys) {
+  const FamilySpec family{.title = "Mine", .side_multiple = 32};
+  for (const std::string key :
+       {"train.resolution", "dataset.0.resolution", "preview.width", "preview.height"}) {
+    EXPECT_NO_THROW(require_suited_to(family, settings_with({key + "=992"})));
+    EXPECT_THAT([&] { require_suited_to(family, settings_with({key + "=1000"})); },
+                refuses_with(key + " is 1000, but the sides of Mine's images are multiples of 32. Use 992."));
+  }
+}
+
+TEST(Consistency, NoModelCanBeDeclaredAFlowModel) {
+  EXPECT_THAT([] { settings_with({"model.prediction=flow"}); }, refuses_with("Use auto, epsilon or v."));
+}
+
+TEST(ModelDefaults, FillOnlyWhatIsLeftOutAndDrawNoWarning) {
+  for (const FamilySpec& family : families()) {
+    const ModelSummary model{.family = family.name};
+    const Settings filled = with_model_defaults(settings_with({}), model, /*bf16=*/true);
+    EXPECT_THAT(settings_warnings(filled, family.medium, &family), testing::IsEmpty()) << family.name;
+    EXPECT_EQ(filled.precision.floating(), family.flow ? Precision::bf16 : Precision::fp16) << family.name;
+    EXPECT_EQ(with_model_defaults(settings_with({"precision.base=nf4"}), model, true).precision.floating(),
+              filled.precision.floating());
+    EXPECT_EQ(with_model_defaults(settings_with({}), model, false).precision.floating(), Precision::fp16);
+
+    const Settings own =
+        with_model_defaults(settings_with({"precision.base=fp16", "preview.guidance=7"}), model, true);
+    EXPECT_EQ(own.precision.floating(), Precision::fp16);
+    EXPECT_EQ(own.preview.guidance, 7);
+  }
+  EXPECT_EQ(model_defaults_text(with_model_defaults({}, {.family = "sdxl"}, true)),
+            R"({"precision.base":"fp16","precision.compute":"fp16","preview.guidance":7.0,)"
+            R"("preview.sampler":"dpmpp_2m_karras","preview.steps":20})");
 }
 
 TEST(Consistency, AFormatMustBeOneOfTheTasks) {

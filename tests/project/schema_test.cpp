@@ -92,12 +92,13 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
   }
   EXPECT_THAT(
       fixed,
-      ElementsAre("format", "task", "model.prediction", "model.zero_terminal_snr", "model.clip_skip",
-                  "model.chat_template", "adapter.kind", "adapter.factor", "adapter.rank", "adapter.alpha",
-                  "adapter.scale", "adapter.targets", "adapter.text_encoder", "adapter.conv_rank",
-                  "adapter.conv_alpha", "embedding.token", "embedding.start_word", "embedding.vectors",
-                  "train.batch_size", "train.accumulation", "train.optimizer", "train.min_snr_gamma",
-                  "train.loss", "train.huber_c", "train.huber_schedule", "train.noise_offset",
+      ElementsAre("format", "task", "model.variant", "model.prediction", "model.zero_terminal_snr",
+                  "model.clip_skip", "model.chat_template", "adapter.kind", "adapter.factor", "adapter.rank",
+                  "adapter.alpha", "adapter.scale", "adapter.targets", "adapter.text_encoder",
+                  "adapter.conv_rank", "adapter.conv_alpha", "embedding.token", "embedding.start_word",
+                  "embedding.vectors", "train.batch_size", "train.accumulation", "train.optimizer",
+                  "train.min_snr_gamma", "train.loss", "train.huber_c", "train.huber_schedule",
+                  "train.noise_offset", "train.timestep_sampling", "train.timestep_shift",
                   "train.min_timestep", "train.max_timestep", "train.resolution", "train.buckets",
                   "train.pack", "train.seed", "validation.share", "validation.timesteps", "output.name"));
 }

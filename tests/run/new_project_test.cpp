@@ -16,6 +16,7 @@ class CheckingEngine final : public Engine {
             .steps = project.settings.train.steps.value_or(0)};
   }
   Medium medium(const Settings& /*settings*/) const override { return Medium::images; }
+  const FamilySpec* family(const ModelSettings&) const override { throw RunError("unexpected"); }
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
@@ -28,15 +29,17 @@ class CheckingEngine final : public Engine {
 class NewProjects : public testing::Test {
  protected:
   CreatedProject create(const fs::path& name, const std::stop_token& stop = {}) {
-    return create_project(
-        engine,
-        {.folder = folder / name, .model = folder / "model", .data = folder / "photos/", .trigger = " sks "},
-        stop);
+    return create_project(engine,
+                          {.folder = folder / name,
+                           .model = {.path = folder / "model"},
+                           .data = folder / "photos/",
+                           .trigger = " sks "},
+                          stop);
   }
 
   Settings create_with(NewProject request) {
     if (request.folder.empty()) request.folder = folder / "dog";
-    request.model = folder / "model";
+    request.model.path = folder / "model";
     request.data = folder / "photos";
     return load_project(create_project(engine, request).project.file).settings;
   }

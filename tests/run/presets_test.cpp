@@ -170,7 +170,7 @@ TEST(Presets, TheBaseIsTheMostExactThatFits) {
                                    : base == BasePrecision::int8 ? int8
                                                                  : nf4};
     });
-    EXPECT_THAT(choice.reason, testing::StartsWith("precision.base is " + name_of(choice.base)));
+    EXPECT_THAT(choice.reason, testing::StartsWith("precision.base is " + name_of(*choice.base)));
     return choice;
   };
   EXPECT_EQ(chosen(fits, fits, fits).base, BasePrecision::fp16);

@@ -60,8 +60,8 @@ TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
     desk.type(name, value);
     EXPECT_TRUE(next_is_new()) << name;
   }
-  auto* sampler = desk.find<QComboBox>("Sampler");
-  desk.pick("Sampler", sampler->itemText(sampler->currentIndex() == 0 ? 1 : 0));
+  EXPECT_EQ(desk.find<QComboBox>("Sampler")->currentText(), "dpmpp_2m_karras");
+  desk.pick("Sampler", "euler");
   EXPECT_TRUE(next_is_new());
 
   desk.click("Settings");

@@ -33,6 +33,7 @@ TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
       desk.open(desk.write_text_project());
       desk.click("Settings");
     }
+    wait_until("the family", [&] { return desk.studio->document.kind().family != nullptr; });
     for (const Setting& setting : schema()) {
       if (setting.key == "format" || (setting.key == "task" && medium == Medium::text)) continue;
       if (setting.key == "adapter.factor") continue;  // only LoKr has one
@@ -40,7 +41,9 @@ TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
       search->selectAll();
       search->insert(to_qt(setting.key));
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
-      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), setting.applies_to(medium, TaskKind::lora))
+      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible),
+                setting.applies_to(medium, TaskKind::lora) &&
+                    setting.applies_to(&family_named(medium == Medium::text ? "llama" : "sd1")))
           << setting.key;
     }
   }
@@ -64,7 +67,7 @@ TEST_F(SettingsPageTest, UndoBringsItsSettingIntoView) {
   desk.click("Undo");
   const auto* guidance = desk.find<QLineEdit>("CFG scale");
   wait_until("the setting in view", [&] { return !guidance->visibleRegion().isEmpty(); });
-  EXPECT_EQ(guidance->text().toDouble(), 7);
+  EXPECT_EQ(guidance->text(), "");
 }
 
 TEST_F(SettingsPageTest, ANewTriggerReachesThePromptsAndOnRequestTheCaptions) {

@@ -253,6 +253,7 @@ TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
   desk.open(desk.write_project());
   desk.click("Settings");
   desk.click("Advanced");
+  wait_until("the family", [&] { return desk.studio->document.kind().family != nullptr; });
   for (const auto& [task, formats] : {std::pair{TaskKind::controlnet, "the usual: diffusers, diffusers"},
                                       {TaskKind::embedding, "the usual: single_file, single_file"},
                                       {TaskKind::full, "the usual: single_file, single_file, diffusers"}}) {
@@ -260,7 +261,8 @@ TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
     EXPECT_EQ(choices_in("Export format"), formats);
     for (const Setting& setting : schema()) {
       // The project sets a rank, which stays in view until it is cleared.
-      const bool wanted = setting.applies_to(Medium::images, task) || setting.key == "adapter.rank";
+      const bool wanted = (setting.applies_to(task) && setting.applies_to(&family_named("sd1"))) ||
+                          setting.key == "adapter.rank";
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
       EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible),
                 wanted && setting.key != "format" && setting.key != "adapter.factor")

@@ -207,10 +207,13 @@ void ImageListModel::follow_settings() {
   }
   const auto& report = studio_.check.report();
   const std::int64_t resolution = settings.train.resolution.value_or(report ? report->model.resolution : 0);
+  const std::int64_t multiple =
+      report && !report->awaits_download() ? family_named(report->model.family).side_multiple : 1;
   buckets_.clear();
   for (const DatasetSettings& dataset : settings.datasets) {
     const std::int64_t side = dataset.resolution.value_or(resolution);
-    buckets_.push_back(side > 0 ? training_buckets(side, settings.train.buckets) : std::vector<Size>());
+    buckets_.push_back(side > 0 ? training_buckets(side, settings.train.buckets, multiple)
+                                : std::vector<Size>());
   }
   check_warnings_.clear();
   held_out_.clear();

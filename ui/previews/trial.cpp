@@ -17,11 +17,12 @@ Image left_half(const fs::path& preview) {
 
 // The image keeps its shape, unless the project sets that of its previews.
 Size drawing_size(const Engine& engine, const Settings& settings, Size image) {
-  const std::int64_t side =
-      settings.train.resolution ? *settings.train.resolution : engine.describe(settings.model).resolution;
+  const ModelSummary model = engine.describe(settings.model);
+  const std::int64_t side = settings.train.resolution.value_or(model.resolution);
   const PreviewSettings& preview = settings.preview;
   if (preview.width || preview.height) return {preview.width.value_or(side), preview.height.value_or(side)};
-  return nearest_bucket(training_buckets(side, settings.train.buckets), image);
+  return nearest_bucket(
+      training_buckets(side, settings.train.buckets, family_named(model.family).side_multiple), image);
 }
 
 // At the size to draw in. Throws InputError.

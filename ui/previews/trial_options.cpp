@@ -21,9 +21,12 @@ QString option_text(const QWidget* editor) {
 
 void show_option(QWidget* editor, const SettingValue& value) {
   const auto* words = std::get_if<std::string>(&value);
-  const QString text =
-      std::holds_alternative<Unset>(value) ? "" : to_qt(words != nullptr ? *words : value_text(value));
-  editor->setProperty(editor->inherits("QComboBox") ? "currentText" : "text", on_one_line(text));
+  const bool is_choice = editor->inherits("QComboBox");
+  const QString text = !std::holds_alternative<Unset>(value)
+                           ? to_qt(words != nullptr ? *words : value_text(value))
+                       : is_choice ? "auto"
+                                   : "";
+  editor->setProperty(is_choice ? "currentText" : "text", on_one_line(text));
 }
 
 SettingValue option_value(const Setting& setting, const QString& text) {
@@ -57,17 +60,23 @@ TrialOptions::TrialOptions(QObject* parent, const std::function<void()>& submit,
     QWidget* editor = nullptr;
     if (is_choice) {
       QComboBox* choices = choice_field(title);
+      if (setting.optional()) choices->addItem("auto");
       for (const std::string& choice : setting.field.choices) choices->addItem(to_qt(choice));
       connect(choices, &QComboBox::activated, this, &TrialOptions::disable_idle_ones);
       editor = choices;
     } else {
-      QLineEdit* line = text_field(title, is_text ? title : setting.optional() ? "as trained" : "");
+      QLineEdit* line = text_field(title, is_text                   ? title
+                                          : setting.follows_model() ? "auto"
+                                          : setting.optional()      ? "as trained"
+                                                                    : "");
       connect(line, &QLineEdit::returnPressed, this, submit);
       connect(line, &QLineEdit::textChanged, this, &TrialOptions::disable_idle_ones);
       editor = line;
     }
     editor->setToolTip(plain_tooltip(to_qt(setting.help)));
-    const int width = is_choice ? editor->sizeHint().width() : setting.optional() ? 84 : 64;
+    const int width = is_choice                                        ? editor->sizeHint().width()
+                      : setting.optional() && !setting.follows_model() ? 84
+                                                                       : 64;
     options_.push_back({&setting, editor, is_text ? editor : titled_field(title, editor, width)});
   }
 }

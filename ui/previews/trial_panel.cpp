@@ -4,6 +4,7 @@
 #include <QRegularExpressionValidator>
 
 #include "base/error.h"
+#include "project/model_defaults.h"
 #include "run/check_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
@@ -75,7 +76,8 @@ void TrialPanel::start_over() {
 void TrialPanel::refresh() {
   const RunLog& log = studio_.run.log();
   // The project's settings are those that the user can see and change.
-  options_->follow(studio_.shows_own_run() ? studio_.document.settings() : log.project.settings, log.medium);
+  const Settings& own = log.project.settings;
+  options_->follow(studio_.shows_own_run() ? with_defaults_of(studio_.document.settings(), own) : own, log.medium);
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
   control_->setVisible(task == TaskKind::controlnet);

@@ -86,7 +86,7 @@ class JobForm final : public QFrame {
     reader_.append(
         [&engine = studio_.engine, file] {
           const Settings settings = load_project(file).settings;
-          return ProjectKind{engine.medium(settings), settings.task};
+          return ProjectKind{engine.medium(settings), settings.task, engine.family(settings.model)};
         },
         [this](ProjectKind kind) { offer_settings(kind); },
         // Adding the job says what is wrong with the project.
@@ -99,7 +99,7 @@ class JobForm final : public QFrame {
     varied_->clear();
     varied_->addItem("Nothing: train it once");
     for (const Setting& setting : schema()) {
-      if (can_be_varied(setting) && setting.applies_to(kind.medium, kind.task))
+      if (can_be_varied(setting) && kind.heeds(setting))
         varied_->addItem(to_qt(setting.label), to_qt(setting.key));
     }
     varied_->setCurrentIndex(std::max(0, varied_->findData(chosen)));

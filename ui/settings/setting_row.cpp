@@ -80,7 +80,7 @@ bool SettingRow::matters() const {
   const bool is_idle =
       setting_.key == "adapter.factor" && studio_.document.settings().adapter.kind != AdapterType::lokr;
   return (is_offered(setting_, kind_) && !is_idle) ||
-         (exists() && setting_.read(studio_.document.settings(), dataset_) != setting_.default_value());
+         (exists() && setting_.is_set(studio_.document.settings(), dataset_));
 }
 
 bool SettingRow::matches(const QStringList& words) const {
@@ -111,7 +111,7 @@ void SettingRow::mark() { set_look(name_, "restored"); }
 void SettingRow::follow_document() {
   if (!exists()) return;
   set_look(name_, "");
-  const bool other_task = std::exchange(kind_, studio_.document.kind()) != studio_.document.kind();
+  const bool other_task = std::exchange(kind_, studio_.document.kind()).task != studio_.document.kind().task;
   show_help();
   if (other_task || setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
 }

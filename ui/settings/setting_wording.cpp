@@ -19,12 +19,14 @@ QString format_help(ProjectKind kind) {
 }  // namespace
 
 bool is_offered(const Setting& setting, ProjectKind kind) {
-  return setting.key == "task" ? kind.medium == Medium::images : setting.applies_to(kind.medium, kind.task);
+  if (setting.key != "task") return kind.heeds(setting);
+  return kind.medium == Medium::images && (kind.family == nullptr || kind.family->tasks.size() > 1);
 }
 
 QString help_for(const Setting& setting, ProjectKind kind) {
   const bool text = kind.medium == Medium::text;
-  if (!setting.applies_to(kind.medium)) return "It has no effect on this model.";
+  if (!setting.applies_to(kind.medium) || !setting.applies_to(kind.family))
+    return "It has no effect on this model.";
   if (!setting.applies_to(kind.task)) return "It has no effect on this task.";
   if (setting.key == "task" && !text)
     return "What to train. Each needs its own learning rate, which only a new project is given.";
@@ -54,6 +56,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
 QString when_unset_for(const Setting& setting, ProjectKind kind) {
   if (setting.key == "output.format") return to_qt("the usual: " + choices_for(setting, kind).front());
   if (setting.key == "dataset.repeats" && kind.medium == Medium::text) return "1";
+  if (setting.follows_model()) return "the model's usual";
   return to_qt(setting.when_unset);
 }
 

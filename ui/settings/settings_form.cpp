@@ -32,7 +32,8 @@ std::vector<SectionPlan> advanced_sections() {
             "train.prodigy_coefficient", "train.ema_decay"}},
           {"Loss and noise",
            {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma",
-            "train.noise_offset", "train.min_timestep", "train.max_timestep", "train.prior_weight"}},
+            "train.noise_offset", "train.timestep_sampling", "train.timestep_shift", "train.min_timestep",
+            "train.max_timestep", "train.prior_weight"}},
           {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
 
           {"LoRA",
@@ -42,8 +43,8 @@ std::vector<SectionPlan> advanced_sections() {
           {"Image sizes", {"train.resolution", "train.buckets"}},
           {"Sequences", {"train.sequence_length", "train.pack"}},
           {"Model",
-           {"model.chat_template", "model.vae", "model.prediction", "model.zero_terminal_snr",
-            "model.clip_skip"}},
+           {"model.chat_template", "model.variant", "model.text_encoder", "model.vae", "model.training_adapter", "model.prediction",
+            "model.zero_terminal_snr", "model.clip_skip"}},
           {"Precision",
            {"precision.base", "precision.compute", "precision.overrides", "precision.tf32",
             "precision.initial_scale", "precision.growth_interval"}},
@@ -108,6 +109,7 @@ SettingsForm::SettingsForm(Studio& studio)
     });
   });
   connect(&studio.document, &ProjectDocument::changed, this, &SettingsForm::follow_document);
+  connect(&studio.document, &ProjectDocument::family_changed, this, &SettingsForm::follow_document);
   connect(&studio.document, &ProjectDocument::medium_changed, this, &SettingsForm::follow_document);
 }
 

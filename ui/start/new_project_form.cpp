@@ -191,7 +191,7 @@ void NewProjectForm::show_parts() {
 void NewProjectForm::start_over_with(Medium medium) {
   for (Background* reader : {&model_reader_, &data_reader_}) reader->cancel();
   for (Tile* tile : {model_, data_}) tile->forget_choice();
-  for (fs::path* path : {&request_.model, &request_.data, &offered_data_}) path->clear();
+  for (fs::path* path : {&request_.model.path, &request_.data, &offered_data_}) path->clear();
   for (QString* problem : {&model_problem_, &data_problem_}) problem->clear();
   set_medium(medium);
   show_state();
@@ -243,12 +243,12 @@ void NewProjectForm::choose_model(const fs::path& path) {
   const fs::path model = model_path(path);
   const QString name = model_name(model);
   const auto conclude = [=, this](const QString& detail, const QString& problem) {
-    request_.model = problem.isEmpty() ? model : fs::path();
+    request_.model.path = problem.isEmpty() ? model : fs::path();
     model_problem_ = problem;
     model_->show_choice(name, detail, problem.isEmpty());
     show_state();
   };
-  request_.model.clear();
+  request_.model.path.clear();
   model_problem_.clear();
   if (model.is_absolute()) hub_id_->clear();
   model_->show_choice(name, "Reading…", false);
@@ -278,7 +278,7 @@ void NewProjectForm::choose_data(const fs::path& path) {
   data_problem_.clear();
   data_->show_choice(to_qt(path.filename()), "Looking…", false);
   // The form opens for images, so that says nothing of what the user wants.
-  const bool undecided = medium_ == Medium::images && request_.model.empty();
+  const bool undecided = medium_ == Medium::images && request_.model.path.empty();
   data_reader_.replace(
       [path, medium = undecided ? std::nullopt : std::optional(medium_)] {
         return look_at_data(path, medium);
@@ -316,7 +316,7 @@ void NewProjectForm::show_state() {
   problems.removeAll("");
   show_unless_empty(problem_, problems.join('\n'));
   place_->set_text("It will be kept in " + readable_path(studio_.preferences.projects_folder()));
-  create_->setEnabled(!request_.model.empty() && !request_.data.empty() && !creator_.busy());
+  create_->setEnabled(!request_.model.path.empty() && !request_.data.empty() && !creator_.busy());
   create_->setText(!creator_.busy()          ? "Create project"
                    : medium_ == Medium::text ? "Reading the text…"
                                              : "Reading the images…");
@@ -345,7 +345,7 @@ void NewProjectForm::create() {
     request.regularization_images = regularization_->folder();
   }
   if (!template_part_->isHidden())
-    request.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());
+    request.model.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());
   creator_.replace(
       [&engine = studio_.engine, request](const std::stop_token& stop) mutable {
         request.folder = first_free_path(request.folder);

@@ -66,6 +66,8 @@ void ProjectDocument::open(Project project) {
   for (QUndoStack* history : edits_.in_view.stacks()) history->clear();
   notices_.withdraw(project_file_topic);
   const Medium before = std::exchange(medium_, engine_.medium(settings()));
+  family_ = nullptr;
+  find_family();
   Q_EMIT opened();
   if (medium_ != before) Q_EMIT medium_changed();
   Q_EMIT changed();
@@ -73,7 +75,18 @@ void ProjectDocument::open(Project project) {
 
 void ProjectDocument::find_medium() {
   const Medium found = engine_.medium(settings());
-  if (std::exchange(medium_, found) != found) Q_EMIT medium_changed();
+  if (std::exchange(medium_, found) != found) {
+    family_ = nullptr;
+    Q_EMIT medium_changed();
+  }
+  find_family();
+}
+
+void ProjectDocument::find_family() {
+  family_reader_.replace([&engine = engine_, model = settings().model] { return engine.family(model); },
+                         [this](const FamilySpec* found) {
+                           if (std::exchange(family_, found) != found) Q_EMIT family_changed();
+                         });
 }
 
 void ProjectDocument::set(const Setting& setting, const SettingValue& value, std::size_t dataset) {

@@ -11,7 +11,11 @@ namespace halftune {
 struct ProjectKind {
   Medium medium = Medium::images;
   TaskKind task = TaskKind::lora;
+  const FamilySpec* family = nullptr;  // null until the model has been read
 
+  bool heeds(const Setting& setting) const {
+    return setting.applies_to(medium, task) && setting.applies_to(family);
+  }
   bool operator==(const ProjectKind&) const = default;
 };
 
@@ -29,7 +33,7 @@ class ProjectDocument final : public QObject {
   void open(Project project);
 
   Medium medium() const { return medium_; }
-  ProjectKind kind() const { return {medium_, settings().task}; }
+  ProjectKind kind() const { return {medium_, settings().task, family_}; }
   // For when the model may have arrived, or gone, while its path stayed the same.
   void find_medium();
 
@@ -49,10 +53,12 @@ class ProjectDocument final : public QObject {
   void opened();
   void changed();
   void medium_changed();
+  void family_changed();
   // By `set`, which has also carried the change into the preview prompts.
   void trigger_changed(std::size_t dataset, const std::string& before);
 
  private:
+  void find_family();
   void replace_settings(const QString& description, const Settings& settings);
   void adopt(const Settings& wanted);
   void take_in(const Settings& in_file);
@@ -63,10 +69,12 @@ class ProjectDocument final : public QObject {
   Notices& notices_;
   Project project_;
   Medium medium_ = Medium::images;
+  const FamilySpec* family_ = nullptr;
   Settings saved_;
   std::shared_ptr<Settings> last_written_;  // the writer's thread alone looks inside
   int saves_under_way_ = 0;
   bool out_of_step_ = false;
+  Background family_reader_;
 };
 
 }  // namespace halftune

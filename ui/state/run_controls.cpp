@@ -3,6 +3,7 @@
 #include <QKeySequence>
 #include <QStringList>
 
+#include "project/model_defaults.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
 #include "run/check_totals.h"
@@ -156,9 +157,10 @@ void RunControls::choose_settings_and_resume() {
   };
   const Project& own = studio_.run.log().project;
   if (!studio_.shows_own_run()) return resumer(own)();
-  const Project changed = with_allowed_changes(own, studio_.document.settings());
+  const Settings present = with_defaults_of(studio_.document.settings(), own.settings);
+  const Project changed = with_allowed_changes(own, present);
   const std::vector<SettingChange> allowed = compare_settings(own.settings, changed.settings);
-  std::vector<SettingChange> fixed = compare_settings(changed.settings, studio_.document.settings());
+  std::vector<SettingChange> fixed = compare_settings(changed.settings, present);
   std::erase_if(fixed, [](const SettingChange& change) { return change.key == "output.name"; });
   if (allowed.empty() && fixed.empty()) return resumer(own)();
 

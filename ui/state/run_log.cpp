@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "project/model_defaults.h"
+#include "project/snapshot.h"
 
 namespace halftune {
 namespace {
@@ -52,6 +54,8 @@ double smoothed(const std::vector<double>& losses) {
 void gather(RunLog& log, const StartedEvent& event) {
   forget_after(log, event.step);
   log.started = event;
+  if (!event.model_defaults.empty())
+    log.project.settings = with_defaults_of(log.project.settings, from_snapshot_text(event.model_defaults));
   log.modules = event.modules;
   log.lines.push_back(
       {concat(event.step == 0 ? concat("Training ", event.steps, " steps")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -60,10 +61,10 @@ std::vector<Size> make_buckets(std::int64_t resolution, std::int64_t shortest, s
   return {buckets.begin(), buckets.end()};
 }
 
-std::vector<Size> training_buckets(std::int64_t resolution, bool varied) {
+std::vector<Size> training_buckets(std::int64_t resolution, bool varied, std::int64_t side_multiple) {
   if (!varied) return {{resolution, resolution}};
   // Steps of 64 would leave a small model no choice of shape.
-  const std::int64_t step = resolution >= 256 ? 64 : 16;
+  const std::int64_t step = std::lcm<std::int64_t>(resolution >= 256 ? 64 : 16, side_multiple);
   return make_buckets(resolution, std::clamp<std::int64_t>(resolution / 2, step, 256), 2 * resolution, step);
 }
 

@@ -36,7 +36,7 @@ std::vector<Size> make_buckets(std::int64_t resolution, std::int64_t shortest, s
                                std::int64_t step);
 
 // The shapes that a run at this resolution uses: only the square, unless `varied`.
-std::vector<Size> training_buckets(std::int64_t resolution, bool varied);
+std::vector<Size> training_buckets(std::int64_t resolution, bool varied, std::int64_t side_multiple);
 
 // The bucket of exactly that size, or else the first with the closest width / height.
 Size nearest_bucket(const std::vector<Size>& buckets, Size image);

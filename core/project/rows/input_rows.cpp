@@ -4,6 +4,16 @@
 #include "project/rows/rows.h"
 
 namespace halftune {
+namespace {
+
+// A flow model is known by its family, and no other can be read as one.
+SettingField prediction_field() {
+  SettingField prediction = field(&Settings::model, &ModelSettings::prediction);
+  std::erase(prediction.choices, name_of(Prediction::flow));
+  return prediction;
+}
+
+}  // namespace
 
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> input_rows() {
@@ -32,6 +42,22 @@ std::vector<Setting> input_rows() {
        .required = true,
        .basic = true,
        .may_change_on_resume = true},
+      {.key = "model.variant",
+       .field = field(&Settings::model, &ModelSettings::variant),
+       .label = "Variant",
+       .help = "Whether this is the base model, or the distilled (Turbo) one that takes few steps.",
+       .details = "Their single files have the same names and shapes, so those cannot tell.",
+       .when_unset = "what the files say",
+       .only_for = Medium::images,
+       .basic = true},
+      {.key = "model.text_encoder",
+       .field = field(&Settings::model, &ModelSettings::text_encoder),
+       .label = "Text encoder",
+       .help = "The text encoder of a transformer's file: a file, a folder or a Hugging Face id.",
+       .details = "It is looked for in ComfyUI's folders around a file, and downloaded for an id.",
+       .when_unset = "the model's own",
+       .only_for = Medium::images,
+       .may_change_on_resume = true},
       {.key = "model.vae",
        .field = field(&Settings::model, &ModelSettings::vae),
        .label = "VAE",
@@ -49,7 +75,7 @@ std::vector<Setting> input_rows() {
        .only_for = Medium::images,
        .may_change_on_resume = true},
       {.key = "model.prediction",
-       .field = field(&Settings::model, &ModelSettings::prediction),
+       .field = prediction_field(),
        .label = "Prediction",
        .help = "Whether the model predicts noise (epsilon) or velocity (v-pred).",
        .details = "It is read from the scheduler's configuration, a YAML file of the model's name, a v_pred "

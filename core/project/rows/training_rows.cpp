@@ -25,6 +25,7 @@ bool is_module_path(std::string_view text) {
 
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> training_rows() {
+  const char* half_precision = "fp16, or bf16 for a flow model where the device has it";
   const TextRule device_rule{"auto, cpu, cuda or cuda:N", is_device};
   const TextRule module_rule{concat(join(component_names(), ", "), " or a path inside one"), is_module_path};
   return {
@@ -183,6 +184,20 @@ std::vector<Setting> training_rows() {
        .help = "Helps with very dark and very bright images; 0.05 is usual. 0: off.",
        .range = Range{0, 1},
        .only_for = Medium::images},
+      {.key = "train.timestep_sampling",
+       .field = field(&Settings::train, &TrainSettings::timestep_sampling),
+       .label = "Timestep sampling",
+       .help = "logit_normal trains mostly on middling noise, and uniform on every level alike.",
+       .only_for = Medium::images},
+      {.key = "train.timestep_shift",
+       .field = field(&Settings::train, &TrainSettings::timestep_shift),
+       .label = "Timestep shift",
+       .help = "Above 1, training moves towards high noise, where composition is decided.",
+       .details = "A shift s maps sigma to s sigma / (1 + (s - 1) sigma). Other trainers call it "
+                  "discrete_flow_shift.",
+       .range = Range{0.01, 100},
+       .when_unset = "the model's own",
+       .only_for = Medium::images},
       {.key = "train.min_timestep",
        .field = field(&Settings::train, &TrainSettings::min_timestep),
        .label = "Lowest timestep",
@@ -277,12 +292,16 @@ std::vector<Setting> training_rows() {
        .details = "What trains, and the VAE, stay fp32. int8 (a scale for each row) and nf4 (bitsandbytes', "
                   "without double quantisation) cover the blocks' matrices, but no norms, embeddings or "
                   "text encoders. They slow a step, rule out the task full, and never reach an export.",
+       .when_unset = half_precision,
+       .usual = name_of(BasePrecision::fp16),
        .basic = true,
        .may_change_on_resume = true},
       {.key = "precision.compute",
        .field = field(&Settings::precision, &PrecisionSettings::compute),
        .label = "Compute dtype",
        .help = "The dtype of the arithmetic, and of the unquantised weights, under an int8 or nf4 base.",
+       .when_unset = half_precision,
+       .usual = name_of(Precision::fp16),
        .may_change_on_resume = true},
       {.key = "precision.tf32",
        .field = field(&Settings::precision, &PrecisionSettings::tf32),

@@ -17,8 +17,8 @@ struct Remedy {
 // Changes of one setting, from the mildest to the harshest.
 using Remedies = std::vector<Remedy>;
 
-template <typename Section, typename Choice>
-Remedy choosing(const char* key, Section Settings::* section, Choice Section::* field, Choice choice) {
+template <typename Section, typename Field, typename Choice>
+Remedy choosing(const char* key, Section Settings::* section, Field Section::* field, Choice choice) {
   return {concat(key, " = \"", name_of(choice), "\""),
           [=](Settings& tried) { tried.*section.*field = choice; }};
 }
@@ -59,7 +59,7 @@ Remedies smaller_inputs(const Job& job) {
     }
     return remedies;
   }
-  const std::int64_t step = size > 256 ? 64 : 16;
+  const std::int64_t step = std::max<std::int64_t>(size > 256 ? 64 : 16, job.family->side_multiple);
   for (std::int64_t side = (size - 1) / step * step; side > 0 && 2 * side >= size; side -= step) {
     const auto is_above = [=](const DatasetSettings& dataset) { return dataset.resolution > side; };
     remedies.push_back(

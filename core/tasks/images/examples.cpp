@@ -16,7 +16,8 @@ namespace halftune {
 
 Examples::Examples(const Settings& settings, const StoredImageModel& model, const CaptionTokenizer& tokenizer,
                    const std::stop_token& stop)
-    : resolution_(settings.train.resolution.value_or(model.summary.resolution)) {
+    : resolution_(settings.train.resolution.value_or(model.summary.resolution)),
+      side_multiple_(model.family().side_multiple) {
   for (std::size_t index = 0; index < settings.datasets.size(); ++index)
     add_dataset(settings, index, tokenizer, stop);
   std::set<std::string> cut;
@@ -65,7 +66,8 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
   const auto belongs_elsewhere = [&](const fs::path& path) {
     return is_foreign_image(path, dataset.path, settings);
   };
-  const auto buckets = training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets);
+  const auto buckets =
+      training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets, side_multiple_);
   ImageSet set =
       scan_images({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
                    settings.task == TaskKind::controlnet ? dataset.controls : fs::path(), dataset.encoding,

@@ -73,6 +73,7 @@ class Examples {
   void hold_out(double share);
 
   std::int64_t resolution_;
+  std::int64_t side_multiple_;
   std::vector<CaptionedImage> images_;
   std::vector<CaptionedImage> held_out_;
   std::vector<CaptionedImage> priors_;

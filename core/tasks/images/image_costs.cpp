@@ -35,7 +35,7 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
   Size class_bucket;
   for (const DatasetSettings& dataset : settings.datasets) {
     const std::int64_t side = training_side(dataset, train, job.model);
-    buckets.push_back(training_buckets(side, train.buckets));
+    buckets.push_back(training_buckets(side, train.buckets, job.family->side_multiple));
     if (dataset.prior && job.examples.lacks_regularization_images()) keep_larger(class_bucket, {side, side});
   }
   std::map<std::pair<Size, std::int64_t>, std::int64_t> groups;

@@ -1,11 +1,13 @@
 #include "tasks/images/image_job.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/hash.h"
 #include "data/file_names.h"
 #include "device/device.h"
+#include "project/snapshot.h"
 #include "tasks/images/image_task.h"
 #include "tasks/images/lora_files.h"
 #include "tasks/images/render.h"
@@ -14,14 +16,15 @@
 namespace halftune {
 namespace {
 
-// Empty unless the run has checkpoints.
-std::string begun_model_fingerprint(const Settings& settings) {
+// The record in the run's newest checkpoint. Empty if it has none.
+nlohmann::json begun_run(const Settings& settings) {
   const OutputFolder output = output_folder(settings, Medium::images);
-  for (const std::int64_t step : output.checkpoint_steps()) {
-    const nlohmann::json run = peek_at_run(output.checkpoint(step));
-    if (run.contains("model") && run["model"].is_string()) return run["model"];
+  const std::vector<std::int64_t> steps = output.checkpoint_steps();
+  for (const std::int64_t step : steps | std::views::reverse) {
+    nlohmann::json run = peek_at_run(output.checkpoint(step));
+    if (run.contains("model") && run["model"].is_string()) return run;
   }
-  return "";
+  return nlohmann::json::object();
 }
 
 const Settings& add_word_to_triggers(Settings& settings, const CaptionTokenizer& tokenizer) {
@@ -32,19 +35,20 @@ const Settings& add_word_to_triggers(Settings& settings, const CaptionTokenizer&
   return settings;
 }
 
-std::unique_ptr<StoredImageModel> model_for_task(const Settings& settings) {
-  auto model = open_image_model(settings.model, begun_model_fingerprint(settings));
-  if (model->family().trains(settings.task)) return model;
-  const auto tasks = model->family().tasks | std::views::transform(name_of<TaskKind>);
-  throw InputError("task: ", name_of(settings.task), " is not for ", model->summary.title, ". Use ",
-                   join(tasks, " or "), ".");
-}
-
 }  // namespace
+
+std::unique_ptr<StoredImageModel> ImageJob::open_model() {
+  const nlohmann::json run = begun_run(settings);
+  auto opened = open_image_model(settings.model, run.value("model", ""));
+  const bool began_in_fp16 = opened->family().prefers_bf16 && run.contains("settings") &&
+                             from_snapshot(run["settings"]).precision.floating() == Precision::fp16;
+  follow_model(opened->summary, began_in_fp16);
+  return opened;
+}
 
 ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWord word)
     : Job(std::move(project_settings), Medium::images),
-      opened_(model_for_task(settings)),
+      opened_(open_model()),
       guard(tables_of(model)),
       training_adapter(load_training_adapter(settings.model, model)),
       tokenizer(model, std::move(word)),

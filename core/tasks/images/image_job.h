@@ -48,6 +48,7 @@ class ImageJob : public Job {
   ImageJob(Settings project_settings, const std::stop_token& stop, NewWord word = {});
 
  private:
+  std::unique_ptr<StoredImageModel> open_model();
   virtual std::vector<std::string> method_warnings() const { return {}; }
 
   std::vector<std::string> own_warnings() const final;

@@ -4,6 +4,7 @@
 #include "base/hub_id.h"
 #include "export/merging.h"
 #include "formats/public_names.h"
+#include "project/consistency.h"
 #include "tasks/images/methods.h"
 #include "tasks/model_kind.h"
 
@@ -57,6 +58,8 @@ void merge_image_model(const MergeRequest& request, Channel& channel) {
   const std::unique_ptr<StoredImageModel> opened = open_image_model(request.model);
   const StoredImageModel& model = *opened;
   for (const std::string& warning : model.warnings) channel.warn(warning);
+  for (const std::string& warning : idle_flag_warnings({.model = request.model}, model.family()))
+    channel.warn(warning);
   const ExportFormat format = one_file ? ExportFormat::single_file : ExportFormat::diffusers;
   if (!one_file) model.require_free_folder(request.out);
   Merge merge(tables_of(model), channel);

@@ -59,8 +59,9 @@ at::Tensor decoded(const ModelLoader& loader, const DecodeLatents& decode, const
 
 RenderRequest render_request(const PreviewSettings& settings, std::int64_t resolution) {
   return {.size = {settings.width.value_or(resolution), settings.height.value_or(resolution)},
-          .sampling = {settings.sampler, settings.steps, static_cast<std::uint64_t>(settings.seed)},
-          .guidance = settings.guidance};
+          .sampling = {settings.sampler.value(), settings.steps.value(),
+                       static_cast<std::uint64_t>(settings.seed)},
+          .guidance = settings.guidance.value()};
 }
 
 void encode_prompts(RenderRequest& request, const ModelLoader& loader, const TokenIds& prompt,

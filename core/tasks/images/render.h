@@ -18,7 +18,8 @@ struct RenderRequest {
   bool reports_progress = true;
 };
 
-// Without the conditions. A side that the settings leave unset is `resolution`.
+// Without the conditions, from settings with the model's defaults. A side that they leave unset is
+// `resolution`.
 RenderRequest render_request(const PreviewSettings& settings, std::int64_t resolution);
 
 // Fills in the conditions. The text encoders are loaded only meanwhile.

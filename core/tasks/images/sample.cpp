@@ -3,8 +3,11 @@
 
 #include "adapters/adapter_file.h"
 #include "data/images/control.h"
+#include "device/cuda_loading.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
+#include "project/consistency.h"
+#include "project/model_defaults.h"
 #include "tasks/images/methods.h"
 #include "tasks/images/render.h"
 #include "tasks/model_kind.h"
@@ -41,14 +44,32 @@ Image control_image(const SampleRequest& request, Size size) {
   return request.canny ? canny_edges(image, usual.canny_low, usual.canny_high) : image;
 }
 
+// With the model's defaults.
+SampleRequest suited_to(const StoredImageModel& model, SampleRequest request, Channel& channel) {
+  const Settings given{.model = request.model, .precision = request.precision, .preview = request.preview};
+  for (const std::string& warning : idle_flag_warnings(given, model.family())) channel.warn(warning);
+  if (!model.summary.variant && !(given.preview.steps && given.preview.guidance)) {
+    throw InputError(model.path.string(),
+                     ": its files do not say whether it is the base model or the distilled ",
+                     "one. Add --variant base or --variant distilled, or give both --steps and --guidance.");
+  }
+  if (given.preview.width) require_side_for(model.family(), "--width", *given.preview.width);
+  if (given.preview.height) require_side_for(model.family(), "--height", *given.preview.height);
+  const Settings filled = with_model_defaults(given, model.summary, has_bf16(request.device));
+  request.preview = filled.preview;
+  request.precision = filled.precision;
+  return request;
+}
+
 }  // namespace
 
-void sample_image(const SampleRequest& request, Channel& channel) {
+void sample_image(const SampleRequest& given, Channel& channel) {
   const c10::NoGradGuard no_grad;
-  require_writable_folder(fs::absolute(request.out).parent_path());
-  if (const auto warning = device_warning(request.device)) channel.warn(*warning);
-  const std::unique_ptr<StoredImageModel> opened = open_image_model(request.model);
+  require_writable_folder(fs::absolute(given.out).parent_path());
+  if (const auto warning = device_warning(given.device)) channel.warn(*warning);
+  const std::unique_ptr<StoredImageModel> opened = open_image_model(given.model);
   StoredImageModel& model = *opened;
+  const SampleRequest request = suited_to(model, given, channel);
   for (const std::string& warning : model.warnings) channel.warn(warning);
   if (!request.controlnet.empty()) {
     ControlNetHost& host = controlnet_host(model);

@@ -151,6 +151,8 @@ void merge_text_model(const MergeRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
   require_new_result(request.out, /*folder=*/true);
   if (!request.model.vae.empty()) channel.warn("--vae has no effect on this model.");
+  if (!request.model.text_encoder.empty()) channel.warn("--text-encoder has no effect on this model.");
+  if (request.model.variant) channel.warn("--variant has no effect on this model.");
   if (request.model.prediction) channel.warn("--prediction has no effect on this model.");
   Merger merger(request, channel);
   merger.write();

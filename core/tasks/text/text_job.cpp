@@ -64,6 +64,7 @@ TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
       guard({&model.stored.tensors}),
       examples(settings, model, stop),
       preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
+  follow_model(model.summary());
   const OutputFolder output = output_folder(settings, medium);
   if (output.format == ExportFormat::peft) require_free_for_peft(output.final_export());
 }
