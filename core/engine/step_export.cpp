@@ -14,8 +14,8 @@ namespace {
 void refuse_input_as_output(const Settings& settings, const fs::path& out) {
   std::error_code absent;
   if (!fs::exists(out, absent)) return;
-  std::vector<fs::path> inputs = {settings.model.path, settings.model.text_encoder, settings.model.vae, settings.model.training_adapter,
-                                  settings.adapter.init_from};
+  std::vector<fs::path> inputs = {settings.model.path, settings.model.text_encoder, settings.model.vae,
+                                  settings.model.training_adapter, settings.adapter.init_from};
   if (const fs::path peft = peft_folder_of(inputs.back()); fs::exists(peft / peft_config_name, absent)) {
     inputs.push_back(peft);
   }

@@ -10,6 +10,15 @@ namespace flow {
 struct Description;
 }
 
+// A network of a model that may come in several files.
+struct ModelPart {
+  std::string name;  // of its component
+  fs::path path;     // empty if none was found
+  std::int64_t parameters = 0;
+  std::string storage;  // as in "bf16", or "scaled fp8"
+  std::string problem;  // why it cannot be used, if it cannot
+};
+
 struct ModelSummary {
   std::string family;  // its FamilySpec::name
   std::string title;
@@ -21,6 +30,7 @@ struct ModelSummary {
   bool zero_terminal_snr = false;
   std::int64_t resolution = 0;                     // that it was trained at
   std::optional<Variant> variant = Variant::base;  // unset if nothing says
+  std::vector<ModelPart> parts;                    // of a flow model
   // Of a language model.
   std::int64_t parameters = 0;
   std::int64_t context_length = 0;
@@ -52,6 +62,8 @@ struct ImagePresets {
   std::int64_t gib_for_own_resolution = 0;  // a smaller GPU trains at 768 px
   bool trains_text_encoder = false;
   double embedding_rate = 0;
+  double lora_rate = 1e-4;
+  bool may_quantise = true;
 };
 
 // How images are usually generated.

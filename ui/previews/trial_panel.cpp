@@ -77,7 +77,8 @@ void TrialPanel::refresh() {
   const RunLog& log = studio_.run.log();
   // The project's settings are those that the user can see and change.
   const Settings& own = log.project.settings;
-  options_->follow(studio_.shows_own_run() ? with_defaults_of(studio_.document.settings(), own) : own, log.medium);
+  options_->follow(studio_.shows_own_run() ? with_defaults_of(studio_.document.settings(), own) : own,
+                   log.medium);
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
   control_->setVisible(task == TaskKind::controlnet);
