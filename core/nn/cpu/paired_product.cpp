@@ -78,6 +78,31 @@ HALFTUNE_AVX512 void pack_pairs(const MatrixView& right, Stretch depth, Stretch 
   }
 }
 
+// Asks for a part of the right matrix a little at a time, so that it comes from memory during the products.
+class Foresight {
+ public:
+  Foresight(const MatrixView& right, Stretch depth, Stretch columns, std::int64_t turns) {
+    const bool by_rows = right.column_step == 1;
+    next_ = static_cast<const std::uint16_t*>(right.data) + depth.first * right.row_step +
+            columns.first * right.column_step;
+    step_ = by_rows ? right.row_step : right.column_step;
+    length_ = by_rows ? columns.count : depth.count;
+    runs_ = depth.count <= 0 ? 0 : by_rows ? depth.count : columns.count;
+    runs_each_turn_ = divided_up(runs_, turns);
+  }
+
+  void take_turn() {
+    constexpr std::int64_t line = 32;
+    for (std::int64_t run = 0; run < runs_each_turn_ && runs_ > 0; ++run, --runs_, next_ += step_) {
+      for (std::int64_t at = 0; at < length_; at += line) __builtin_prefetch(next_ + at, 0, 1);
+    }
+  }
+
+ private:
+  const std::uint16_t* next_;
+  std::int64_t step_, length_, runs_, runs_each_turn_;
+};
+
 struct PairPatch {
   const std::uint16_t* left;
   std::int64_t left_step;
@@ -134,10 +159,13 @@ void add_paired_term(const ProductTerm& term, Stretch rows, Stretch columns, flo
   for (std::int64_t level = 0; level < term.depth; level += even_depth) {
     const Stretch depth{level, std::min(even_depth, term.depth - level)};
     pack_pairs(term.right, depth, columns, width, *panels);
+    Foresight foresight(term.right, Stretch{0, term.depth}.piece(level / even_depth + 1, even_depth), columns,
+                        divided_up(rows.count, strip_rows) * divided_up(width, panel_columns));
     for (std::int64_t row = 0; row < rows.count; row += strip_rows) {
       const auto* left =
           static_cast<const std::uint16_t*>(term.left) + (rows.first + row) * left_step + level;
       for (std::int64_t column = 0; column < width; column += panel_columns) {
+        foresight.take_turn();
         const auto multiply = pair_kernels[std::min(strip_rows, rows.count - row) - 1]
                                           [std::min(panel_vectors, (width - column) / wide_lanes) - 1];
         multiply({left, left_step, panels->at(0, column), divided_up(depth.count, 2),

@@ -52,9 +52,9 @@ at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, con
                              std::int64_t heads, bool causal) {
   // An override can give the three projections different types.
   const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
-  if (query.is_meta()) return traced_attention(query.to(dtype), key.to(dtype), value.to(dtype), key.size(1));
   if (!causal && dtype == at::kBFloat16 && paired_attention_pays(query, key, heads))
-    return paired_attention(query, key, value, heads);
+    return paired_attention(query.contiguous(), key.contiguous(), value.contiguous(), heads);
+  if (query.is_meta()) return traced_attention(query.to(dtype), key.to(dtype), value.to(dtype), key.size(1));
   if (!causal && blocked_attention_pays(query, heads))
     return blocked_attention(query.to(dtype), key.to(dtype), value.to(dtype), heads);
   const auto by_head = [&](const at::Tensor& tokens) {

@@ -5,6 +5,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/ops/cpu_kernels.h"
 #include "nn/ops/products.h"
+#include "nn/trace.h"
 
 // Scores are fp32, and are rounded to bf16 only to be multiplied, as in a GPU's kernels.
 namespace halftune {
@@ -38,7 +39,7 @@ at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys) 
 struct PairedAttention : torch::autograd::Function<PairedAttention> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& query, const at::Tensor& key,
                             const at::Tensor& value, std::int64_t heads) {
-    const at::Tensor output = at::empty(query.sizes(), at::kFloat);
+    at::Tensor output = at::empty_like(query);
     for_each_head(query.size(0), heads, [&](const auto& of_head) {
       const at::Tensor keys = of_head(key).contiguous();
       const at::Tensor values = of_head(value).contiguous();
@@ -50,10 +51,9 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
             wide_product(attention_weights(of_block(query), keys).to(at::kBFloat16), values));
       }
     });
-    // The backward pass subtracts nearly equal terms made from the output, so it needs it unrounded.
-    context->save_for_backward({query, key, value, output});
+    context->save_for_backward({query, key, value});
     context->saved_data["heads"] = heads;
-    return output.to(at::kBFloat16);
+    return output;
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
@@ -72,9 +72,9 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
         const at::Tensor queries = of_block(saved[0]).contiguous();
         const at::Tensor gradient = of_block(gradients[0]).contiguous();
         const at::Tensor weights = attention_weights(queries, keys);
-        const at::Tensor along = (of_block(saved[3]) * gradient).sum(1, /*keepdim=*/true);
         const at::Tensor for_scores =
-            wide_product(gradient, values.t()).sub_(along).mul_(weights).to(at::kBFloat16);
+            at::_softmax_backward_data(wide_product(gradient, values.t()), weights, 1, at::kFloat)
+                .to(at::kBFloat16);
         of_block(result[0]).copy_(wide_product(for_scores, keys).mul_(scale));
         sums[0].add_(wide_product(queries.t(), for_scores), scale);
         sums[1].add_(wide_product(gradient.t(), weights.to(at::kBFloat16)));
@@ -90,12 +90,16 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
 
 // Narrow heads spend their time on the scores, and few tokens on the calls.
 bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads) {
-  return query.is_cpu() && paired_products_run() && query.size(2) / heads >= 128 && key.size(1) >= 128 &&
-         heads > 1;
+  return target_of(query.device()).is_cpu() && paired_products_run() && query.size(2) / heads >= 128 &&
+         key.size(1) >= 128 && heads > 1;
 }
 
 at::Tensor paired_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                             std::int64_t heads) {
+  if (query.is_meta()) {
+    return traced(at::empty_like(query), {query, key, value},
+                  {.saved = {query, key, value}, .work = 2 * product_work(key.size(1), query)});
+  }
   return PairedAttention::apply(query, key, value, heads);
 }
 
