@@ -34,6 +34,9 @@ nlohmann::ordered_json memory_json(const MemoryReport& memory) {
 }
 
 nlohmann::ordered_json report_json(const CheckReport& report, const Settings& settings) {
+  const auto path_or_null = [](const fs::path& path) {
+    return path.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(path.string());
+  };
   auto images = nlohmann::ordered_json::array();
   for (const CheckedImage& image : report.images) {
     images.push_back({{"path", image.path.string()},
@@ -43,8 +46,8 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
                       {"repeats", image.repeats},
                       {"held_out", image.held_out},
                       {"prior", image.prior},
-                      {"control", image.control.empty() ? nlohmann::ordered_json()
-                                                        : nlohmann::ordered_json(image.control.string())}});
+                      {"control", path_or_null(image.control)},
+                      {"reference", path_or_null(image.reference)}});
   }
   auto precision = nlohmann::ordered_json::array();
   for (const PlannedPrecision& rule : report.precision) {
@@ -131,6 +134,7 @@ void print_images(const CheckReport& report, const Settings& settings) {
   print_row("Caption", fmt::format("\"{}\" ({})", first.caption, first.path.filename().string()));
   if (settings.task == TaskKind::controlnet)
     print_row("Controls", controls_text(totals, settings.controlnet));
+  if (const std::string text = references_text(totals); !text.empty()) print_row("References", text);
   if (const std::string text = regularization_images_text(totals); !text.empty())
     print_row("Reg images", text);
 }

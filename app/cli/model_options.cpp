@@ -39,6 +39,10 @@ void add_image_options(CLI::App& command, SampleRequest& request) {
                       "The sampler; default: " + find_setting("preview.sampler")->when_unset);
   command.add_option("--width", image.width, "In pixels; default: the model's own");
   command.add_option("--height", image.height, "In pixels; default: the model's own");
+  command
+      .add_option("--reference", request.references,
+                  "An image to edit, which also gives the default size; may be repeated")
+      ->allow_extra_args(false);
   CLI::Option* embedding = command.add_option("--embedding", request.embedding, "A textual inversion file");
   command
       .add_option("--token", request.token,

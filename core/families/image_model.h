@@ -69,6 +69,7 @@ class ImageModel {
   std::int64_t streamed_text_length = 0;
   std::int64_t latent_channels = 0;
   std::int64_t pixels_per_latent = 0;  // along one side
+  bool decodes_in_bands = false;       // so that a large image takes little memory without tiles
 };
 
 }  // namespace halftune

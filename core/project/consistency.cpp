@@ -28,6 +28,11 @@ void require_sound_priors(const Settings& settings) {
     for (const DatasetSettings& subject : settings.datasets) {
       if (!subject.prior) require_apart(subject, dataset);
     }
+    if (dataset.generate > 0 && !dataset.references.empty()) {
+      throw InputError(
+          "dataset.", index,
+          ".generate makes images that have no references. Remove it, or that dataset's references.");
+    }
     if (dataset.generate > 0 && trim(dataset.trigger).empty()) {
       throw InputError("dataset.", index, ".generate needs a prompt. Set that dataset's trigger to the ",
                        "subject's class, such as \"a dog\".");
@@ -62,6 +67,13 @@ void require_suited_to(const FamilySpec& family, const Settings& settings) {
     throw InputError("task: ", name_of(settings.task), " is not for ", family.title, ". Use ",
                      join(tasks, " or "), ".");
   }
+  // Without its references, an edit's instructions and results would teach nonsense.
+  for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
+    if (setting.name() != "references" || family.takes_references || !setting.is_set(settings, dataset))
+      return;
+    throw InputError(dataset == 0 ? setting.key : setting.numbered_key(dataset), ": ", family.title,
+                     " takes no reference images. Remove that key, or train a model that edits images.");
+  });
   const auto require_side = [&](const std::string& key, std::optional<std::int64_t> side) {
     if (side && family.medium == Medium::images) require_side_for(family, key, *side);
   };

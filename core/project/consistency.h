@@ -11,7 +11,7 @@ namespace halftune {
 // Throws InputError for keys that cannot train together.
 void require_consistent(const Settings& settings, Medium medium = Medium::images);
 
-// Throws InputError for a task that the family lacks, or a size that it cannot take.
+// Throws InputError for a task that the family lacks, or references or a size that it cannot take.
 void require_suited_to(const FamilySpec& family, const Settings& settings);
 
 // Throws InputError, which calls the size `name`, unless the family can take it.

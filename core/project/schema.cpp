@@ -20,6 +20,7 @@ std::vector<Setting> make_schema() {
 }  // namespace
 
 bool Setting::applies_to(const FamilySpec* family) const {
+  if (family != nullptr && name() == "references") return family->takes_references;
   return family == nullptr || (applies_to(family->medium) && std::ranges::count(family->idle_keys, key) == 0);
 }
 

@@ -12,6 +12,7 @@ ImageTotals image_totals(const CheckReport& report, const Settings& settings) {
   for (const CheckedImage& image : report.images) {
     ++(image.prior ? totals.regularization_images : totals.own);
     if (!image.control.empty()) ++totals.with_control_file;
+    if (!image.reference.empty()) ++totals.with_reference;
   }
   for (const DatasetSettings& dataset : settings.datasets) {
     if (!dataset.prior) continue;
@@ -30,6 +31,13 @@ std::string controls_text(const ImageTotals& totals, const ControlNetSettings& c
   if (from_edges > 0)
     parts.push_back(concat(from_edges, " as Canny edges (", canny.canny_low, " to ", canny.canny_high, ")"));
   return join(parts, ", and ");
+}
+
+std::string references_text(const ImageTotals& totals) {
+  if (totals.with_reference == 0) return "";
+  const std::int64_t all = totals.own + totals.regularization_images;
+  return totals.with_reference == all ? "one for each image"
+                                      : concat("for ", totals.with_reference, " of ", all, " images");
 }
 
 std::string regularization_images_text(const ImageTotals& totals) {

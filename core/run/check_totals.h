@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "run/engine.h"
 
 namespace halftune {
@@ -15,10 +17,22 @@ inline std::string result_title(const Settings& settings) {
                                          : std::string(result_noun(settings.task));
 }
 
+// Whether it trains an edit LoRA.
+inline bool has_references(const Settings& settings) {
+  return !std::ranges::all_of(settings.datasets, &fs::path::empty, &DatasetSettings::references);
+}
+
+// What each preview shows on its left: "control", "reference" or nothing.
+inline std::string preview_source(const Settings& settings) {
+  if (settings.task == TaskKind::controlnet) return "control";
+  return has_references(settings) || !settings.preview.references.empty() ? "reference" : "";
+}
+
 // What a check's images are for.
 struct ImageTotals {
   std::int64_t own = 0;  // those that are no regularization images
   std::int64_t with_control_file = 0;
+  std::int64_t with_reference = 0;
   std::int64_t regularization_images = 0;
   std::int64_t to_generate = 0;  // regularization images that are still missing
 };
@@ -27,6 +41,9 @@ ImageTotals image_totals(const CheckReport& report, const Settings& settings);
 
 // "12 from files, and 3 as Canny edges (100 to 200)"
 std::string controls_text(const ImageTotals& totals, const ControlNetSettings& canny);
+
+// "for 12 of 15 images". Empty without any.
+std::string references_text(const ImageTotals& totals);
 
 // "20, and 180 to generate when training starts". Empty without any.
 std::string regularization_images_text(const ImageTotals& totals);

@@ -19,6 +19,7 @@ struct CheckedImage {
   bool held_out = false;
   bool prior = false;  // a regularization image
   fs::path control;    // empty: none, or Canny edges
+  fs::path reference;  // empty: none
 };
 
 // An example as a language model will see it.
@@ -139,6 +140,7 @@ struct SampleRequest {
   fs::path control;
   bool canny = false;  // the control is an image whose edges are to be used
   double control_strength = 1;
+  std::vector<fs::path> references;  // the images that an edit starts from
 };
 
 struct ExportRequest {

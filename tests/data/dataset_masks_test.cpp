@@ -70,6 +70,36 @@ TEST_F(Dataset, AControlHasItsImagesPathAndIsNeverTrainedOn) {
   EXPECT_THAT([&] { scan_with_controls("set/."); }, refuses_with("holds the images themselves"));
 }
 
+TEST_F(Dataset, AReferenceMayHaveAnyShapeAndOneThatIsMissingOrInDoubtIsNamed) {
+  for (const char* name :
+       {"a.png", "b.png", "c.webp", "d.png", "before/c.jpg", "before/c.png", "before/d.png", "before/e.png"})
+    add(fs::path("set") / name);
+  add("set/before/a.jpg", {48, 96});
+  const auto scan_with = [&](const char* references) {
+    return scan_images(
+        {.folder = folder / "set", .buckets = {{64, 64}}, .controls = {folder / references, true}});
+  };
+  const ImageSet set = scan_with("set/before");
+  ASSERT_EQ(set.images.size(), 2);
+  EXPECT_EQ(set.images[0].control, folder / "set/before/a.jpg");
+  EXPECT_EQ(set.images[0].reference_size, Size(48, 96));
+  EXPECT_THAT(set.warnings,
+              Contains(AllOf(HasSubstr("holds no reference for b.png"), HasSubstr("left out"))));
+  EXPECT_THAT(set.warnings, Contains(HasSubstr("the reference of c.webp is in doubt: c.jpg, c.png")));
+  EXPECT_THAT(set.warnings, Contains(HasSubstr("belong to no image, and are not used: e.png.")));
+  EXPECT_THAT([&] { scan_with("none"); }, refuses_with("is not a folder. Set dataset.references"));
+}
+
+TEST(References, FollowATargetOfTheirShapeAndOtherwiseKeepTheirOwnUpToAMegapixel) {
+  const ReferenceFit aligned = paired_reference({3000, 2000}, {1500, 1000}, {576, 384}, 16);
+  EXPECT_EQ(aligned.size, Size(576, 384));
+  EXPECT_FALSE(aligned.crop);
+  EXPECT_EQ(paired_reference({2000, 3000}, {1500, 1000}, {576, 384}, 16).size, Size(832, 1248));
+  EXPECT_EQ(paired_reference({2048, 2048}, {2048, 2048}, {1536, 1536}, 16).size, Size(1024, 1024));
+  EXPECT_EQ(lone_reference({100, 70}, 16).size, Size(96, 64));
+  EXPECT_EQ(lone_reference({5, 40}, 16).size, Size(16, 32));
+}
+
 TEST_F(Dataset, AnImageWhoseControlIsMissingDamagedOrOfAnotherShapeIsLeftOut) {
   for (const char* name : {"set/a.png", "set/b.png", "set/c.png", "set/d.png"}) add(name, {100, 75});
   fs::create_directory(folder / "edges");

@@ -105,15 +105,18 @@ NamedTensors forward_and_backward(const json& request, const NamedTensors& input
   return outputs;
 }
 
-NamedTensors sample(const json& request) {
+// The inputs are the pixels of references.
+NamedTensors sample(const json& request, const NamedTensors& inputs) {
   const LoadedModel loaded(request);
   const EncodeText encoders = loaded.loader.networks().text_encoder(loaded.loader);
-  const RenderRequest render{.prompt = loaded.encode(encoders, {text_at(request, "prompt")}),
-                             .negative = loaded.encode(encoders, {text_at(request, "negative")}),
-                             .size = {request.at("width"), request.at("height")},
-                             .sampling = {parse_choice<Sampler>(text_at(request, "sampler")).value(),
-                                          request.at("steps"), request.at("seed")},
-                             .guidance = request.at("guidance")};
+  RenderRequest render{.prompt = loaded.encode(encoders, {text_at(request, "prompt")}),
+                       .negative = loaded.encode(encoders, {text_at(request, "negative")}),
+                       .size = {request.at("width"), request.at("height")},
+                       .sampling = {parse_choice<Sampler>(text_at(request, "sampler")).value(),
+                                    request.at("steps"), request.at("seed")},
+                       .guidance = request.at("guidance")};
+  for (const auto& [name, pixels] : inputs)
+    render.references.push_back(loaded.loader.networks().vae_encoder(loaded.loader)(pixels).mean);
   Channel channel;
   PreviewPlan plan;
   return {{"latents", render_latents(loaded.loader, loaded.loader.networks().denoiser(loaded.loader, {}),
@@ -132,7 +135,8 @@ NamedTensors draws(const json& request) {
   const auto& job = dynamic_cast<const ImageJob&>(*opened);
   const auto timestep_of = [&](std::uint64_t seed) {
     return job.model.networks().noise->random_timestep(
-        {job.settings.train.min_timestep, job.settings.train.max_timestep}, {}, seed);
+        {job.settings.train.min_timestep, job.settings.train.max_timestep},
+        job.model.networks().latent_shape(1, job.examples.images().front().bucket), seed);
   };
   const DatasetSettings& dataset = job.settings.datasets.front();
   const auto luck_of = [&](std::size_t image, std::int64_t position) {
@@ -264,7 +268,7 @@ NamedTensors answer(const json& request, const NamedTensors& inputs) {
     return names;
   }
   if (question == "vae") return vae(request, inputs);
-  if (question == "sample") return sample(request);
+  if (question == "sample") return sample(request, inputs);
   if (question == "descend") return descend(request, inputs);
   if (question == "first_export") return first_export(request);
   if (question == "draws") return draws(request);

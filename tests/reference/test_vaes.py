@@ -4,12 +4,14 @@ import gzip
 import json
 
 import diffusers
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 from tests.support.compare import assert_close
-from tests.support.programs import probe, refusal, shared_data
+from tests.support.programs import halftune, probe, refusal, shared_data
 from tests.support.random_files import write_checkpoint
 from tests.support.tiny_vaes import KINDS, decode, encode, native_tensors, save_vae_file, tiny_vae
 
@@ -117,3 +119,16 @@ def test_lookalikes_and_damaged_files_are_refused(tmp_path):
 def test_stable_diffusion_refuses_a_flow_models_vae(project, tmp_path):
     path = save_vae_file(tiny_vae("wan"), tmp_path / "vae.safetensors")
     assert "for a flow-matching model" in refusal(*project.arguments("train", model__vae=path))
+
+
+@pytest.mark.parametrize(
+    ("kind", "side"), [("anima", 640), pytest.param("qwen_image", 1280, marks=pytest.mark.full)]
+)
+def test_a_large_sample_is_not_decoded_in_tiles(tiny_flow, kind, side, tmp_path):
+    """A tile lacks what attention brings from the rest of the image, which shifts its colours."""
+    model = tiny_flow(kind)
+    request = {"prompt": "a fox", "width": side, "height": side, "steps": 2, "guidance": 1, "seed": 3}
+    theirs = model.generate(model.pipeline(), **request).image
+    flags = [word for name, value in request.items() for word in (f"--{name}", value)]
+    halftune("sample", "--model", model.file, *flags, "--precision", "fp32", "--out", tmp_path / "a.png")
+    assert np.abs(np.asarray(Image.open(tmp_path / "a.png"), int) - np.asarray(theirs, int)).max() <= 1

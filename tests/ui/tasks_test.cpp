@@ -105,8 +105,8 @@ class TasksTest : public testing::Test {
     return choices.join(", ").toStdString();
   }
 
-  QColor middle_of_control() {
-    const QImage shown = desk.find<QWidget>("Control image")->grab().toImage();
+  QColor middle_of_control(const QString& name = "Control image") {
+    const QImage shown = desk.find<QWidget>(name)->grab().toImage();
     return shown.pixelColor(shown.rect().center());
   }
 
@@ -177,6 +177,24 @@ TEST_F(TasksTest, ControlsFromAFolderAreShownAndAMissingOneIsNamed) {
   EXPECT_NE(middle_of_control(), Qt::green);
   desk.click("Settings");
   desk.wait_for("2 from files");
+}
+
+TEST_F(TasksTest, ReferencesAreShownBesideTheirImagesAndAMissingOneIsNamed) {
+  QImage green(40, 96, QImage::Format_RGB32);
+  green.fill(Qt::green);
+  fs::create_directories(desk.home / "robots/before");
+  begin_project("LoRA");
+  create_project();
+  green.save(to_qt(desk.home / "robots/before/01-meadow.png"));
+  desk.studio->document.edit("pairing", [this](Settings& edited) {
+    edited.datasets.at(0).references = desk.home / "robots/before";
+  });
+  desk.wait_for("reference before/01-meadow.png");
+  wait_until("the reference", [this] { return middle_of_control("Reference image") == Qt::green; });
+  desk.click_row("Images", 1);
+  desk.wait_for("It has no reference image");
+  desk.click("Settings");
+  desk.wait_for("takes no reference images");
 }
 
 TEST_F(TasksTest, AnEmbeddingFromItsWordToComfyUI) {

@@ -1,6 +1,7 @@
 #include "ui/dataset/control_view.h"
 
 #include "data/images/control.h"
+#include "data/images/reference.h"
 
 namespace halftune {
 
@@ -8,11 +9,17 @@ ControlView::ControlView() { setAccessibleName("Control image"); }
 
 void ControlView::show_control(const ControlSource& source) {
   if (std::exchange(source_, source) == source) return;
+  setAccessibleName(source.target ? "Reference image" : "Control image");
   reader_.cancel();
   take({});
   if (source.file.empty()) return;
   reader_.append(
       [source] {
+        if (source.target) {
+          const auto [size, crop] =
+              paired_reference(image_size(source.file), *source.target, source.bucket, 1);
+          if (crop) return to_qt(load_image(source.file, size, *crop));
+        }
         const Image image = load_image(source.file, source.bucket);
         return to_qt(source.canny ? canny_edges(image, source.canny->first, source.canny->second) : image);
       },

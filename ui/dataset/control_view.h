@@ -12,11 +12,12 @@ struct ControlSource {
   fs::file_time_type modified;
   Size bucket;
   std::optional<std::pair<std::int64_t, std::int64_t>> canny;  // the thresholds, if its edges are meant
+  std::optional<Size> target;                                  // of a reference: the size of its image
 
   bool operator==(const ControlSource&) const = default;
 };
 
-// An image's control, cropped as a ControlNet gets it.
+// An image's control or reference, cropped as the model gets it.
 class ControlView final : public QWidget {
  public:
   ControlView();

@@ -121,7 +121,9 @@ QString ImageDetails::show_control(const LibraryImage& image, const ImageNotes& 
   } else if (notes.bucket && !image.control.empty()) {
     source.file = image.control;
     source.modified = image.control_modified;
-    origin = "control " + to_qt(image.control.parent_path().filename() / image.control.filename());
+    if (notes.control == ControlKind::reference) source.target = image.size;
+    origin = (source.target ? "reference " : "control ") +
+             to_qt(image.control.parent_path().filename() / image.control.filename());
   }
   control_->show_control(source);
   return origin;

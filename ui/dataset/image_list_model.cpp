@@ -6,6 +6,7 @@
 #include "data/images/captions.h"
 #include "data/images/geometry.h"
 #include "project/project.h"
+#include "run/check_totals.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -79,6 +80,8 @@ std::int64_t ImageListModel::tokens(const LibraryImage& image) const {
 
 // What a caption leaves unsaid is learned as part of the trigger. A ControlNet learns no subject.
 QString ImageListModel::caption_advice() const {
+  if (has_references(studio_.document.settings()))
+    return "Give the instruction that turns the reference into it.";
   return studio_.document.settings().task == TaskKind::controlnet
              ? "Describe the whole image."
              : "Describe what may vary, such as pose and setting, and not what is to be learned.";
@@ -90,6 +93,8 @@ QString ImageListModel::use_text(const LibraryImage& image) const {
   if (!image.problem.empty()) return "Its caption cannot be read";
   if (control_of(image) == ControlKind::file && image.control.empty())
     return "Does not train: it has no control";
+  if (control_of(image) == ControlKind::reference && image.control.empty())
+    return "Does not train: it has no reference";
   const QString use = held_out_.contains(image.path.native()) ? "Validates on" : "Trains on";
   const std::string caption = training_caption(image);
   return use + (caption.empty() ? " an empty prompt" : ": " + to_qt(caption));
@@ -109,7 +114,8 @@ bool ImageListModel::needs_caption(const LibraryImage& image) const {
 }
 
 ControlKind ImageListModel::control_of(const LibraryImage& image) const {
-  if (studio_.document.settings().task != TaskKind::controlnet) return ControlKind::none;
+  if (studio_.document.settings().task != TaskKind::controlnet)
+    return dataset_of(image).references.empty() ? ControlKind::none : ControlKind::reference;
   return dataset_of(image).controls.empty() && image.control.empty() ? ControlKind::edges : ControlKind::file;
 }
 
@@ -125,10 +131,12 @@ QStringList ImageListModel::file_warnings(const LibraryImage& image) const {
   } else if (!dataset_of(image).masks.empty()) {
     warnings << "It has no mask.";
   }
+  const bool edited = control_of(image) == ControlKind::reference;
+  const QString partner = edited ? "reference" : "control";
   if (!image.control.empty()) {
-    warnings << to_qt(reported(image.control, "")).replace(to_qt(image.control) + ':', "Its control");
-  } else if (control_of(image) == ControlKind::file) {
-    warnings << "It has no control image, and does not train.";
+    warnings << to_qt(reported(image.control, "")).replace(to_qt(image.control) + ':', "Its " + partner);
+  } else if (edited || control_of(image) == ControlKind::file) {
+    warnings << "It has no " + partner + " image, and does not train.";
   }
   const auto copies = copies_.find({image.dataset, image.content_hash});
   if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(image)) {

@@ -12,7 +12,7 @@
 
 namespace halftune {
 
-enum class ControlKind { none, edges, file };
+enum class ControlKind { none, edges, file, reference };
 
 // What training will make of an image.
 struct ImageNotes {

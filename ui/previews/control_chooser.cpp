@@ -8,17 +8,21 @@ namespace halftune {
 
 ControlChooser::ControlChooser() {
   edges_->setToolTip("For a photo. Leave it off for an image that is a control already.");
-  setLayout(row({label("Control", "muted"),
-                 {name_, 1},
-                 edges_,
-                 forget_,
-                 icon_button("Choose a control image", "folder2-open", [this] { ask_for_image(); })}));
+  setLayout(row({title_, {name_, 1}, edges_, forget_, browse_}));
   accept_drops(this, [this](const fs::path& image) { choose(image); });
   choose({});
 }
 
-void ControlChooser::start_over(bool edges) {
-  edges_->setChecked(edges);
+void ControlChooser::start_over(bool of_references, bool edges) {
+  of_references_ = of_references;
+  const QString noun = of_references ? "reference" : "control";
+  title_->setText(of_references ? "Reference" : "Control");
+  for (const auto& [button, name] : {std::pair<QPushButton*, QString>{browse_, "Choose a " + noun + " image"},
+                                     {forget_, "Use the preview's " + noun}}) {
+    button->setAccessibleName(name);
+    button->setToolTip(name);
+  }
+  edges_->setChecked(edges && !of_references);
   preview_.clear();
   choose({});
 }
@@ -29,7 +33,8 @@ void ControlChooser::suggest(const fs::path& preview) {
 }
 
 void ControlChooser::ask_for_image() {
-  choose_file(this, "Choose a control image", image_filter, [this](const fs::path& image) { choose(image); });
+  choose_file(this, browse_->accessibleName(), image_filter,
+              [this](const fs::path& image) { choose(image); });
 }
 
 void ControlChooser::choose(const fs::path& image) {
@@ -37,7 +42,7 @@ void ControlChooser::choose(const fs::path& image) {
   name_->set_text(!chosen_.empty()   ? to_qt(chosen_.filename())
                   : preview_.empty() ? "none yet"
                                      : "that of the preview");
-  edges_->setVisible(!chosen_.empty());
+  edges_->setVisible(!chosen_.empty() && !of_references_);
   forget_->setVisible(!chosen_.empty());
 }
 

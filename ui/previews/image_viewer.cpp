@@ -62,9 +62,9 @@ void ImageViewer::paintEvent(QPaintEvent* /*event*/) {
                      after_.path.empty() ? "This step has no preview. Generate one below." : after.problem);
     return;
   }
-  if (has_controls_) {
+  if (!source_title_.isEmpty()) {
     place_.setLeft(whole.center().x());
-    draw_title(painter, whole, "Control", Qt::AlignLeft);
+    draw_title(painter, whole, source_title_, Qt::AlignLeft);
   }
   if (!before.isNull()) {
     const double x = place_.left() + place_.width() * value() / divider_places;

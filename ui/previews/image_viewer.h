@@ -20,8 +20,8 @@ class ImageViewer final : public QAbstractSlider {
 
   // `before` may be empty.
   void show_images(TitledImage after, TitledImage before = {});
-  // The left half of each image is then a control, which the divider leaves alone.
-  void expect_controls(bool expected) { has_controls_ = expected; }
+  // Unless the noun is empty, the left half of each image is that, which the divider leaves alone.
+  void expect_source(const QString& noun) { source_title_ = noun.left(1).toUpper() + noun.mid(1); }
   void forget() { images_.forget_all(); }
 
   // In a window of its own, pixel for pixel unless it is tiny.
@@ -37,7 +37,7 @@ class ImageViewer final : public QAbstractSlider {
   Thumbnails images_{4096};
   TitledImage after_;
   TitledImage before_;
-  bool has_controls_ = false;
+  QString source_title_;
   QRectF place_;  // of what is compared
 };
 

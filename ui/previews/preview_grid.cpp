@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <set>
 
+#include "run/check_totals.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
@@ -123,7 +124,7 @@ bool PreviewGrid::show_run(const RunLog& log) {
   if (std::exchange(events_shown_, events) == events) return false;
 
   medium_ = log.medium;
-  images_across_ = log.previews_show_controls() ? 2 : 1;
+  images_across_ = preview_source(log.project.settings).empty() ? 1 : 2;
   setItemDelegate(medium_ == Medium::text ? answer_cell_ : image_cell_);
   const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
   const std::int64_t chosen = following ? 0 : step_at(currentRow());

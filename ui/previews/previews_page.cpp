@@ -1,6 +1,7 @@
 #include <QCheckBox>
 #include <algorithm>
 
+#include "run/check_totals.h"
 #include "ui/common/answer_list.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
@@ -60,7 +61,7 @@ class PreviewsPage final : public QWidget {
                                  "They appear here with the saved steps, as a run goes on.");
     image_card_->setVisible(!shows_text());
     answer_card_->setVisible(shows_text());
-    viewer_->expect_controls(log.previews_show_controls());
+    viewer_->expect_source(to_qt(preview_source(log.project.settings)));
     body_->show_content();
     const std::int64_t step = step_in_view();
     // The grid may have another step in the same cell. A try stays in view otherwise.

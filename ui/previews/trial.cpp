@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/images/control.h"
 #include "data/images/geometry.h"
+#include "run/check_totals.h"
 #include "ui/common/text.h"
 
 namespace halftune {
@@ -70,10 +71,11 @@ fs::path scratch_path(const QTemporaryDir& scratch, const char* name) {
 void draw_with_control(const Engine& engine, SampleRequest request, const Image& control, Channel& channel) {
   const QTemporaryDir scratch;
   const fs::path out = std::exchange(request.out, scratch_path(scratch, "result.png"));
-  request.control = scratch_path(scratch, "control.png");
+  fs::path& file = request.controlnet.empty() ? request.references.emplace_back() : request.control;
+  file = scratch_path(scratch, "control.png");
   request.preview.width = control.size.width;
   request.preview.height = control.size.height;
-  save_png(control, request.control);
+  save_png(control, file);
   engine.sample(request, channel);
   save_png(beside_control(control, load_image(request.out, control.size)), out);
 }
@@ -88,7 +90,7 @@ FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channe
       first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step), ".png");
   if (!request.preview.width) request.preview.width = settings.train.resolution;
   if (!request.preview.height) request.preview.height = settings.train.resolution;
-  settings.task == TaskKind::controlnet
+  !preview_source(settings).empty()
       ? draw_with_control(engine, request, load_trial_control(engine, settings, trial.control), channel)
       : engine.sample(request, channel);
   return {.step = step, .exported = request.out};

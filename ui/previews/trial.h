@@ -8,7 +8,7 @@
 #include "run/worker.h"
 #include "ui/state/run_log.h"
 
-// The control image with which a ControlNet is tried.
+// The control image with which a ControlNet is tried, or the reference for an edit LoRA.
 namespace halftune {
 
 struct TrialControl {
@@ -25,7 +25,7 @@ struct TrialRequest {
   std::string prompt;
   std::int64_t seed = 0;
   double strength = 1;   // of an adapter or a ControlNet
-  TrialControl control;  // of the latter
+  TrialControl control;  // of the latter, or an edit's reference
   std::string system;    // for a language model
 };
 

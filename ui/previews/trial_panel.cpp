@@ -69,8 +69,9 @@ void TrialPanel::start_over() {
   for (QLineEdit* field : {prompt_, system_, seed_}) field->setText({});
   strength_->setValue(1);
   options_->start_over();
-  const auto& datasets = studio_.run.log().project.settings.datasets;
-  control_->start_over(!datasets.empty() && datasets.front().controls.empty());
+  const Settings& settings = studio_.run.log().project.settings;
+  control_->start_over(preview_source(settings) == "reference",
+                       !settings.datasets.empty() && settings.datasets.front().controls.empty());
 }
 
 void TrialPanel::refresh() {
@@ -81,7 +82,7 @@ void TrialPanel::refresh() {
                    log.medium);
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
-  control_->setVisible(task == TaskKind::controlnet);
+  control_->setVisible(!preview_source(log.project.settings).empty());
   strength_field_->setVisible(task == TaskKind::lora || task == TaskKind::controlnet);
   strength_->setToolTip("How strongly the " + to_qt(result_title(log.project.settings)) +
                         " acts. 0 is the model alone.");

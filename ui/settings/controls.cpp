@@ -80,7 +80,7 @@ void choose_path_of(const Setting& setting, ProjectKind kind, QWidget* button, c
     choose_file_or_folder(button, title, text_filter, take);
   } else if (setting.key == "adapter.init_from" && (text || kind.task == TaskKind::controlnet)) {
     choose_file_or_folder(button, title, model_filter, take);
-  } else if (setting.key == "preview.controls") {
+  } else if (setting.key == "preview.controls" || setting.key == "preview.references") {
     choose_file_or_folder(button, title, image_filter, take);
   } else if (text || setting.per_dataset() || setting.key == "output.dir") {
     choose_folder(button, title, take);

@@ -33,6 +33,8 @@ ReportFacts image_data_facts(const CheckReport& report, const Settings& settings
                      held_out_text(std::ranges::count(report.images, true, &CheckedImage::held_out))}};
   if (settings.task == TaskKind::controlnet)
     facts.emplace_back("Controls", to_qt(controls_text(totals, settings.controlnet)));
+  if (const std::string text = references_text(totals); !text.empty())
+    facts.emplace_back("References", to_qt(text));
   if (const std::string text = regularization_images_text(totals); !text.empty())
     facts.emplace_back("Reg images", to_qt(text));
   return facts;

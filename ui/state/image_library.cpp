@@ -94,7 +94,8 @@ std::size_t ImageLibrary::count_tokens(const std::string& caption) const {
 }
 
 ImageLibrary::Source ImageLibrary::source_of(const DatasetSettings& dataset, TaskKind task) {
-  return {dataset.path, dataset.masks, task == TaskKind::controlnet ? dataset.controls : fs::path(),
+  const ControlFolder references(dataset.references, !dataset.references.empty());
+  return {dataset.path, dataset.masks, task == TaskKind::controlnet ? dataset.controls : references,
           dataset.encoding, is_generated(dataset)};
 }
 

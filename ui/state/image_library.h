@@ -65,7 +65,7 @@ class ImageLibrary final : public QObject {
   struct Source {
     fs::path images;
     fs::path masks;
-    fs::path controls;
+    ControlFolder controls;
     std::string encoding;
     bool generated = false;
 

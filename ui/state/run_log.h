@@ -71,8 +71,6 @@ struct RunLog {
 
   bool exists() const { return !project.file.empty(); }
   OutputFolder output() const { return output_folder(project.settings, medium); }
-  // A ControlNet's previews have the control on their left.
-  bool previews_show_controls() const { return project.settings.task == TaskKind::controlnet; }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }
   // The mean of the last few. Unset before the first.

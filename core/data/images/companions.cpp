@@ -139,14 +139,15 @@ std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& ma
   return mask_files;
 }
 
-std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path& controls,
+std::vector<fs::path> set_controls_apart(const fs::path& folder, const ControlFolder& controls,
                                          std::vector<fs::path>& files, std::vector<std::string>& warnings) {
-  if (controls.empty()) return {};
-  if (std::error_code unknown; fs::equivalent(controls, folder, unknown)) {
-    throw InputError(controls.string(),
-                     ": holds the images themselves. Set dataset.controls to a folder of its own.");
+  if (controls.path.empty()) return {};
+  if (std::error_code unknown; fs::equivalent(controls.path, folder, unknown)) {
+    throw InputError(controls.path.string(), ": holds the images themselves. Set dataset.", controls.key(),
+                     " to a folder of its own.");
   }
-  std::vector<fs::path> control_files = set_companions_apart(folder, controls, "controls", files, warnings);
+  std::vector<fs::path> control_files =
+      set_companions_apart(folder, controls.path, controls.key(), files, warnings);
   std::erase_if(control_files, is_labelled_mask);
   return control_files;
 }

@@ -1,5 +1,7 @@
 #include "data/images/dataset.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -21,32 +23,71 @@ void settle_controls(const DatasetRequest& request, std::vector<ListedImage>& im
   for (const ListedImage& image : images) {
     if (!image.control.empty()) controls.push_back(name_inside(request.folder, image.control));
   }
-  if (request.controls.empty() && controls.empty()) return;
-  if (request.controls.empty() && !request.takes_controls) {
+  if (request.controls.path.empty() && controls.empty()) return;
+  if (request.controls.path.empty() && !request.takes_controls) {
     add_grouped_warning(warnings, request.folder, "control images are not used", controls,
-                        "Only the task controlnet takes them.");
+                        "Only the task controlnet takes them. For an edit LoRA, set dataset.references.");
     for (ListedImage& image : images) image.control.clear();
     return;
   }
   for (ListedImage& image : images) {
     if (!image.control.empty() || !image.problem.empty()) continue;
-    image.problem = request.controls.empty()
+    image.problem = request.controls.path.empty()
                         ? concat(image.path.string(), ": has no control, though others do. Add one.")
-                        : concat(request.controls.string(), ": holds no control for ", image.name,
+                        : concat(request.controls.path.string(), ": holds no control for ", image.name,
                                  ". Add one of that path and name, with any image extension.");
   }
 }
 
+// A wrong pair would teach a wrong edit, so an image whose reference is in doubt is left out.
+void settle_references(const fs::path& folder, std::vector<ListedImage>& images,
+                       std::vector<std::string>& warnings) {
+  std::set<fs::path> taken;
+  for (const ListedImage& image : images) taken.insert({image.path, image.control, image.mask});
+  std::map<std::string, std::vector<std::string>> spare;
+  for (const fs::path& file : image_files(folder, {}, {})) {
+    if (!taken.contains(file)) spare[loose_name(file.stem())].push_back(name_inside(folder, file));
+  }
+  std::set<std::string> explained;
+  for (ListedImage& image : images) {
+    const std::string own = image.control.empty() ? "" : name_inside(folder, image.control);
+    if (!image.problem.empty() || own == image.name) continue;
+    const std::string stem = loose_name((own.empty() ? image.path : image.control).stem());
+    std::vector<std::string> fitting = spare[stem];
+    std::erase_if(fitting, [&](const std::string& name) {
+      return !own.empty() && without_extension(name) != without_extension(own);
+    });
+    if (!own.empty() && fitting.empty()) continue;
+    if (!own.empty()) fitting.insert(fitting.begin(), own);
+    explained.insert(fitting.begin(), fitting.end());
+    image.problem = fitting.empty() ? concat(folder.string(), ": holds no reference for ", image.name,
+                                             ". Add one of that path and name, with any image extension.")
+                                    : concat(folder.string(), ": the reference of ", image.name,
+                                             " is in doubt: ", first_few(fitting),
+                                             ". Keep one, with that image's path and name.");
+  }
+  std::vector<std::string> unpaired;
+  for (const auto& [stem, names] : spare) {
+    std::ranges::copy_if(names, std::back_inserter(unpaired),
+                         [&](const std::string& name) { return !explained.contains(name); });
+  }
+  add_grouped_warning(warnings, folder, "references belong to no image, and are not used", unpaired,
+                      "Name each as the edited image that goes with it.");
+}
+
 // Throws InputError.
-std::string control_hash_of(const ListedImage& listed, Size size) {
-  if (listed.control.empty()) return "";
-  const ImageFacts control = image_facts(listed.control);
-  if (!have_same_shape(size, control.size)) {
-    throw InputError(listed.control.string(), ": is ", control.size.width, "x", control.size.height,
+void examine_control(DatasetImage& image, bool is_reference) {
+  if (image.control.empty()) return;
+  const ImageFacts control = image_facts(image.control);
+  const Size size = image.size;
+  image.control_hash = control.content_hash;
+  if (is_reference) {
+    image.reference_size = control.size;
+  } else if (!have_same_shape(size, control.size)) {
+    throw InputError(image.control.string(), ": is ", control.size.width, "x", control.size.height,
                      ", another shape than its image's ", size.width, "x", size.height,
                      ". Make it from the whole, upright image.");
   }
-  return control.content_hash;
 }
 
 // With the size of its mask. Throws InputError.
@@ -64,8 +105,8 @@ std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRe
                      .own_caption = listed.caption_in_use(),
                      .mask = listed.mask,
                      .mask_hash = mask.content_hash,
-                     .control = listed.control,
-                     .control_hash = control_hash_of(listed, facts.size)};
+                     .control = listed.control};
+  examine_control(image, request.controls.holds_references);
   return {std::move(image), mask.size};
 }
 
@@ -83,7 +124,8 @@ ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop)
   ImageSet set;
   std::vector<ListedImage> all = list_images(request.folder, set.warnings, request.masks, request.controls,
                                              request.encoding, request.ignores);
-  settle_controls(request, all, set.warnings);
+  request.controls.holds_references ? settle_references(request.controls.path, all, set.warnings)
+                                    : settle_controls(request, all, set.warnings);
   const std::set<std::string> left_out(request.excluded.begin(), request.excluded.end());
   std::set<std::string> unmatched = left_out;
   std::vector<std::string> problems;

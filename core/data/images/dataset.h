@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "data/images/geometry.h"
 #include "data/images/image_list.h"
+#include "data/images/reference.h"
 
 namespace halftune {
 
@@ -23,8 +24,15 @@ struct DatasetImage {
   std::string own_caption;  // with its marks, and without the trigger
   fs::path mask;            // empty: none
   std::string mask_hash;
-  fs::path control;  // empty: none
+  fs::path control;  // or its reference; empty: none
   std::string control_hash;
+  std::optional<Size> reference_size;  // set if that is a reference
+
+  // For the bucket that it is trained in. Unset if it has no reference.
+  std::optional<ReferenceFit> reference_fit(Size in_bucket, std::int64_t multiple) const {
+    return reference_size ? std::optional(paired_reference(*reference_size, size, in_bucket, multiple))
+                          : std::nullopt;
+  }
 };
 
 struct DatasetRequest {
@@ -34,9 +42,9 @@ struct DatasetRequest {
   std::vector<std::string> excluded;
   fs::path masks;  // optional
   std::function<bool(const fs::path&)>
-      ignores;           // optional: images that are not the dataset's, such as previews
-  fs::path controls;     // optional: every image then has one
-  std::string encoding;  // as dataset.encoding
+      ignores;             // optional: images that are not the dataset's, such as previews
+  ControlFolder controls;  // optional: every image then has one
+  std::string encoding;    // as dataset.encoding
   bool takes_controls =
       false;  // also without `controls`, those that a table or a folder of the dataset gives
 };

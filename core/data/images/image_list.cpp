@@ -64,7 +64,7 @@ std::string ListedImage::training_caption(std::string_view trigger) const {
 }
 
 std::vector<ListedImage> list_images(const fs::path& folder, std::vector<std::string>& warnings,
-                                     const fs::path& masks, const fs::path& controls,
+                                     const fs::path& masks, const ControlFolder& controls,
                                      const std::string& encoding,
                                      const std::function<bool(const fs::path&)>& ignores) {
   std::vector<fs::path> files = visible_files(folder, warnings);
@@ -92,11 +92,11 @@ std::vector<ListedImage> list_images(const fs::path& folder, std::vector<std::st
   read_captions_beside(folder, encoding, images, warnings);
   if (ignores) std::erase_if(images, [&](const ListedImage& image) { return ignores(image.path); });
   set_side_images_apart(folder, files, images, warnings);
-  if (!controls.empty()) {
+  if (!controls.path.empty()) {
     // The setting overrides whatever a table or a folder's name says.
     for (ListedImage& image : images) image.control.clear();
   }
-  assign_companions(controls, control_files, &ListedImage::control, images);
+  assign_companions(controls.path, control_files, &ListedImage::control, images);
   warn_of_unused_files(folder, others, images, warnings);
   assign_companions(masks, mask_files, &ListedImage::mask, images);
   return images;

@@ -25,7 +25,7 @@ struct ListedImage {
   std::string folder_caption;
   std::int64_t repeats = 1;
   fs::path mask;     // empty: none
-  fs::path control;  // likewise
+  fs::path control;  // or its reference; likewise
 
   // What somebody wrote about this very image. A file wins over a table.
   const std::string& written_caption() const { return caption.empty() ? table_caption : caption; }
@@ -35,11 +35,23 @@ struct ListedImage {
   std::string training_caption(std::string_view trigger) const;
 };
 
+// A folder of controls, or of an edit's references, which are paired with images in the same way.
+struct ControlFolder {
+  ControlFolder(fs::path folder = {}, bool of_references = false)
+      : path(std::move(folder)), holds_references(of_references) {}
+
+  fs::path path;  // empty: none
+  bool holds_references;
+
+  const char* key() const { return holds_references ? "references" : "controls"; }
+  bool operator==(const ControlFolder&) const = default;
+};
+
 // Every file under the folder that is named like an image and is meant to train, in byte order of their
 // paths. Whatever else is there is used, known to be harmless, or named in a warning. Images for which
 // `ignores` holds are passed over. Throws InputError.
 std::vector<ListedImage> list_images(const fs::path& folder, std::vector<std::string>& warnings,
-                                     const fs::path& masks = {}, const fs::path& controls = {},
+                                     const fs::path& masks = {}, const ControlFolder& controls = {},
                                      const std::string& encoding = "",
                                      const std::function<bool(const fs::path&)>& ignores = {});
 

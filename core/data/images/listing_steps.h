@@ -34,7 +34,7 @@ void read_caption_tables(const fs::path& folder, std::vector<fs::path>& files, c
 // `controls`, which may be empty. They throw InputError if that folder cannot serve.
 std::vector<fs::path> set_masks_apart(const fs::path& folder, const fs::path& masks,
                                       std::vector<fs::path>& files, std::vector<std::string>& warnings);
-std::vector<fs::path> set_controls_apart(const fs::path& folder, const fs::path& controls,
+std::vector<fs::path> set_controls_apart(const fs::path& folder, const ControlFolder& controls,
                                          std::vector<fs::path>& files, std::vector<std::string>& warnings);
 
 // Without the word that says what a companion is: "x/a" for "x/a_mask", "x/a.depth" and "x/canny-a".

@@ -10,6 +10,7 @@ FlowModel::FlowModel(Parts shaped_by) : parts(std::move(shaped_by)) {
   streamed_text_length = tokens_per_call(parts.text_encoder, std::ssize(parts.transformer.taps));
   latent_channels = parts.vae.latent_channels;
   pixels_per_latent = parts.vae.pixels_per_latent();
+  decodes_in_bands = parts.vae.is_wan();
 }
 
 TextStates FlowModel::text_states(const WeightSource& weights) const {

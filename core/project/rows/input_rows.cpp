@@ -214,6 +214,19 @@ std::vector<Setting> input_rows() {
        .tasks = {TaskKind::controlnet},
        .basic = true,
        .may_change_on_resume = true},
+      {.key = "dataset.references",
+       .field = field(&DatasetSettings::references),
+       .label = "Reference images",
+       .help = "For an edit LoRA: a folder of the unedited images, under the same names.",
+       .details =
+           "Captions are then instructions. A reference of its image's shape is scaled and cropped with it. "
+           "Any other keeps its own size, up to a megapixel. Each is flipped with its image, and adds its "
+           "own pixels to the cost of a step.",
+       .when_unset = "no references",
+       .only_for = Medium::images,
+       .tasks = {TaskKind::lora},
+       .basic = true,
+       .may_change_on_resume = true},
       {.key = "dataset.prior",
        .field = field(&DatasetSettings::prior),
        .label = "Regularization images",

@@ -1,8 +1,8 @@
 #include "base/seeds.h"
-#include "data/file_names.h"
 #include "data/images/image.h"
 #include "export/writing.h"
 #include "tasks/images/methods.h"
+#include "tasks/images/preview_sources.h"
 
 namespace halftune {
 namespace {
@@ -33,7 +33,7 @@ ControlNetJob::ControlNetJob(const Settings& project_settings, const std::stop_t
   model.shapes.merge(model.networks().controlnet_shapes());
   require_replaceable(output_folder(settings, medium).final_export(),
                       {{{controlnet_config_entry, ""}}, {{controlnet_weights_name, nullptr}}});
-  const std::vector<fs::path> controls = preview_control_files(settings.preview);
+  const std::vector<fs::path> controls = preview_files(settings.preview.controls, "preview.controls");
   preview_control_count_ = controls.size();
   for (const fs::path& file : std::span(controls).first(std::min(controls.size(), preview_prompts().size())))
     verify_image(file);
@@ -60,10 +60,9 @@ std::vector<std::string> ControlNetJob::method_warnings() const {
   const fs::path& start = settings.adapter.init_from;
   std::vector<std::string> warnings;
   if (fs::exists(start)) warnings = host_.review_controlnet(start);
-  if (const std::size_t prompts = preview_prompts().size(); preview_control_count_ > prompts) {
-    warnings.push_back(concat("preview.controls has ", preview_control_count_, " images, and only the first ",
-                              prompts, " will be used. Give preview.prompts one for each."));
-  }
+  std::ranges::copy(
+      spare_preview_warnings("preview.controls", preview_control_count_, preview_prompts().size()),
+      std::back_inserter(warnings));
   return warnings;
 }
 
@@ -71,20 +70,6 @@ std::vector<std::string> ControlNetJob::method_warnings() const {
 
 std::unique_ptr<Job> open_controlnet_job(const Settings& settings, const std::stop_token& stop) {
   return std::make_unique<ControlNetJob>(settings, stop);
-}
-
-std::vector<fs::path> preview_control_files(const PreviewSettings& settings) {
-  const fs::path& path = settings.controls;
-  if (path.empty()) return {};
-  std::vector<std::string> warnings;
-  std::vector<fs::path> files = {path};
-  if (fs::is_directory(path)) {
-    files = visible_files(path, warnings);
-    std::erase_if(files, std::not_fn(looks_like_image));
-  }
-  if (files.empty())
-    throw InputError("preview.controls: ", path.string(), " holds no image. Add one, or remove the key.");
-  return files;
 }
 
 void export_controlnet(const TrainedResult& result, const fs::path& path) {

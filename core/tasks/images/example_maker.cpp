@@ -83,6 +83,7 @@ void ExampleMaker::cache_images(Channel& channel) {
     for (const bool flipped : {false, true}) {
       if (flipped && !dataset_of(image).flip) continue;
       inputs_.latents(image, central_framing(image, flipped), channel);
+      inputs_.reference(image, central_framing(image, flipped), channel);
       inputs_.mask(image, dataset_of(image).alpha_mask, central_framing(image, flipped), channel);
     }
   };
@@ -105,6 +106,8 @@ NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& f
                                            seed(Purpose::noise), seed(Purpose::noise_offset));
   if (at::Tensor mask = inputs_.mask(image, dataset_of(image).alpha_mask, framing, channel); mask.defined())
     tensors[mask_name] = mask;
+  if (at::Tensor reference = inputs_.reference(image, framing, channel); reference.defined())
+    tensors[reference_name(0)] = reference;
   Crop seen = framing.crop;
   if (framing.flipped) seen.left = seen.scaled.width - image.bucket.width - seen.left;
   tensors.merge(model_.placement(image.size, seen, image.bucket));

@@ -14,7 +14,7 @@ struct NoisedExample {
   std::string source;
   TokenIds tokens;
   double timestep = 0;
-  NamedTensors tensors;  // its denoising problem, its placement and any control
+  NamedTensors tensors;  // its denoising problem, its placement and any control or reference
   std::uint64_t dropout_seed = 0;
 };
 
@@ -34,7 +34,7 @@ inline constexpr std::size_t images_to_try = 2;  // the result on
 // The captions and prompts that are worth caching, each once.
 std::vector<TokenIds> recurring_texts(const ImageJob& job);
 
-// From a draw to what the model is shown: caption, crop, flip, mask, control and noise.
+// From a draw to what the model is shown: caption, crop, flip, mask, control, reference and noise.
 class ExampleMaker {
  public:
   // Both must outlive it.

@@ -13,6 +13,14 @@
 #include "tasks/images/render.h"
 
 namespace halftune {
+namespace {
+
+ControlFolder control_folder(const DatasetSettings& dataset, TaskKind task) {
+  if (task == TaskKind::controlnet) return dataset.controls;
+  return {dataset.references, !dataset.references.empty()};
+}
+
+}  // namespace
 
 Examples::Examples(const Settings& settings, const StoredImageModel& model, const CaptionTokenizer& tokenizer,
                    const std::stop_token& stop)
@@ -68,11 +76,10 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
   };
   const auto buckets =
       training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets, side_multiple_);
-  ImageSet set =
-      scan_images({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
-                   settings.task == TaskKind::controlnet ? dataset.controls : fs::path(), dataset.encoding,
-                   settings.task == TaskKind::controlnet},
-                  stop);
+  ImageSet set = scan_images(
+      {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
+       control_folder(dataset, settings.task), dataset.encoding, settings.task == TaskKind::controlnet},
+      stop);
   // A folder may be listed twice.
   for (const std::string& warning : set.warnings) {
     if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);

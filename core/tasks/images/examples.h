@@ -85,7 +85,7 @@ class Examples {
   std::optional<BatchPlan> prior_order_;
 };
 
-// Of contents, captions, masks, controls, buckets and repeats, but not of where the files lie.
+// Of contents, captions, masks, controls, references, buckets and repeats, but not of where the files lie.
 std::string fingerprint(const std::vector<CaptionedImage>& images);
 
 }  // namespace halftune

@@ -14,7 +14,8 @@ namespace halftune {
 namespace {
 
 struct ImageLoad {
-  Size batch_bucket;  // of the batch with the most pixels
+  Size batch_bucket;     // of the batch with the most pixels
+  Size batch_reference;  // none has no pixels
   std::int64_t batch = 1;
   TokenIds caption;  // the longest
   Size largest_bucket;
@@ -22,6 +23,10 @@ struct ImageLoad {
 };
 
 std::int64_t pixels_in(Size size) { return size.width * size.height; }
+
+Size reference_size(const ImageJob& job, const DatasetImage& image, Size bucket) {
+  return image.reference_fit(bucket, job.model.family().side_multiple).value_or(ReferenceFit()).size;
+}
 
 // Settings other than the job's own may have other buckets.
 ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
@@ -38,24 +43,34 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
     buckets.push_back(training_buckets(side, train.buckets, job.family->side_multiple));
     if (dataset.prior && job.examples.lacks_regularization_images()) keep_larger(class_bucket, {side, side});
   }
-  std::map<std::pair<Size, std::int64_t>, std::int64_t> groups;
+  Size class_reference;
+  std::map<std::tuple<Size, Size, std::int64_t>, std::int64_t> groups;
   for (const auto* images : job.examples.all()) {
     for (const CaptionedImage& image : *images) {
       const Size bucket = resized ? nearest_bucket(buckets[image.dataset], image.size) : image.bucket;
       const std::int64_t length = job.model.networks().text_length(image.tokens);
+      const Size reference = reference_size(job, image, bucket);
       keep_larger(load.largest_bucket, bucket);
+      keep_larger(load.largest_bucket, reference);
       if (image.tokens.size() > load.caption.size()) load.caption = image.tokens;
-      if (images == &job.examples.priors()) keep_larger(class_bucket, bucket);
-      if (images == &job.examples.images()) groups[{bucket, length}] += image.repeats;
+      if (images == &job.examples.priors()) {
+        keep_larger(class_bucket, bucket);
+        keep_larger(class_reference, reference);
+      }
+      if (images == &job.examples.images()) groups[{bucket, reference, length}] += image.repeats;
     }
   }
   keep_larger(load.largest_bucket, class_bucket);
   for (const auto& [group, count] : groups) {
     const std::int64_t batch = std::min(count, train.batch_size);
-    const Size bucket = std::ranges::max(group.first, class_bucket, {}, pixels_in);
-    if (batch * pixels_in(bucket) <= load.batch * pixels_in(load.batch_bucket)) continue;
+    const Size bucket = std::ranges::max(std::get<0>(group), class_bucket, {}, pixels_in);
+    const Size reference = std::ranges::max(std::get<1>(group), class_reference, {}, pixels_in);
+    if (batch * (pixels_in(bucket) + pixels_in(reference)) <=
+        load.batch * (pixels_in(load.batch_bucket) + pixels_in(load.batch_reference)))
+      continue;
     load.batch = batch;
     load.batch_bucket = bucket;
+    load.batch_reference = reference;
   }
   load.splits_steps = pixels_in(class_bucket) > 0 || (groups.size() > 1 && train.batch_size > 1);
   return load;
@@ -83,11 +98,13 @@ std::vector<TokenIds> heaviest_pass(const ImageModel& model, at::Device device,
 }
 
 // Of examples of that size, whose captions are all that one, or else are encoded so.
-Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, const TokenIds& caption,
+Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, Size reference, const TokenIds& caption,
                   Condition example) {
   example.merge(job.model.networks().placement(size, {}, size));
   example[noisy_name] = blank(job.model.networks().latent_shape(1, size));
   example[timestep_name] = blank({1});
+  if (pixels_in(reference) > 0)
+    example[reference_name(0)] = blank(job.model.networks().latent_shape(1, reference));
   if (job.takes_controls()) example[control_name] = blank({1, 3, size.height, size.width});
   example = uploaded(Batch{example}, at::kMeta).tensors;
   return {batched(std::vector(count, example)), std::vector(count, caption)};
@@ -127,13 +144,21 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
                     .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta},
                     .training_adapter = &frozen};
     Denoiser(model.networks(), loader, adapter.tensors(), live_text)
-        .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.caption, text), pass);
+        .prediction(
+            blank_batch(*this, load.batch, load.batch_bucket, load.batch_reference, load.caption, text),
+            pass);
   });
   return costs;
 }
 
 PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter) const {
-  const RenderRequest request = render_request(settings.preview, examples.resolution());
+  RenderRequest request = render_request(settings.preview, examples.resolution());
+  Size reference;
+  for (const CaptionedImage& edit : previewed_edits) {
+    if (pixels_in(reference) == 0 || pixels_in(edit.bucket) > pixels_in(request.size))
+      request.size = edit.bucket;
+    reference = std::ranges::max(reference, reference_size(*this, edit, edit.bucket), {}, pixels_in);
+  }
   const ModelLoader loader{model, plan.precision, at::kMeta, adapter.tuned_components()};
   const ImageModel& networks = model.networks();
   const Condition text =
@@ -141,14 +166,14 @@ PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter
   const auto denoising = [&](std::int64_t batch) {
     return trace(plan.device, TraceMode::inference, [&] {
       Denoiser(networks, loader, adapter.tensors(), /*encodes_text=*/false)
-          .prediction(blank_batch(*this, batch, request.size, {}, text), {.adapter = &adapter});
+          .prediction(blank_batch(*this, batch, request.size, reference, {}, text), {.adapter = &adapter});
     });
   };
   PreviewCosts costs{.together = denoising(request.guidance == 1 ? 1 : 2), .apart = denoising(1)};
   for (const std::int64_t side : decode_tile_sides) {
     costs.decoding[side] = trace(plan.device, TraceMode::inference, [&] {
       const at::Tensor latents = blank(networks.latent_shape(1, request.size));
-      const bool whole = PreviewPlan{.tile_side = side}.decodes_whole(latents.size(2) * latents.size(3));
+      const bool whole = decodes_whole(networks, {.tile_side = side}, latents.size(2) * latents.size(3));
       networks.vae_decoder(loader)(whole ? latents : latents.slice(2, 0, side).slice(3, 0, side));
     });
   }
@@ -172,6 +197,10 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
       const Shape latents = networks.latent_shape(1, image.bucket);
       const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
       bytes += (dataset.flip ? 2 : 1) * (maps * latents[2] * latents[3] * 4 + smallest_file);
+      if (const Size reference = reference_size(*this, image, image.bucket); pixels_in(reference) > 0) {
+        const std::int64_t values = 2 * c10::multiply_integers(networks.latent_shape(1, reference));
+        bytes += (dataset.flip ? 2 : 1) * (values * 4 + smallest_file);
+      }
       if (caches_text && captions.insert(image.tokens).second)
         bytes += empty_text_bytes * networks.text_length(image.tokens) / networks.text_length(empty) +
                  smallest_file;

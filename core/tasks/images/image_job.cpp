@@ -10,6 +10,7 @@
 #include "project/snapshot.h"
 #include "tasks/images/image_task.h"
 #include "tasks/images/lora_files.h"
+#include "tasks/images/preview_sources.h"
 #include "tasks/images/render.h"
 #include "train/checkpoint.h"
 
@@ -52,7 +53,8 @@ ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWo
       guard(tables_of(model)),
       training_adapter(load_training_adapter(settings.model, model)),
       tokenizer(model, std::move(word)),
-      examples(add_word_to_triggers(settings, tokenizer), model, tokenizer, stop) {}
+      examples(add_word_to_triggers(settings, tokenizer), model, tokenizer, stop),
+      previewed_edits(preview_edits(settings, model, examples, preview_prompts())) {}
 
 Fingerprints ImageJob::fingerprints() const {
   Fingerprints prints{
@@ -105,13 +107,17 @@ std::unique_ptr<Task> ImageJob::task(const RunPlan& plan, Adapter adapter, Expor
 std::int64_t ImageJob::preview_bytes() const {
   const std::int64_t side = examples.resolution();
   return settings.preview.width.value_or(side) * settings.preview.height.value_or(side) *
-         (takes_controls() ? 6 : 3);
+         (takes_controls() || !previewed_edits.empty() ? 6 : 3);
 }
 
 std::vector<std::string> ImageJob::own_warnings() const {
   std::vector<std::string> all = model.warnings;
   all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
   std::ranges::copy(method_warnings(), std::back_inserter(all));
+  const char* key = "preview.references";
+  std::ranges::copy(spare_preview_warnings(key, preview_files(settings.preview.references, key).size(),
+                                           previewed_edits.size()),
+                    std::back_inserter(all));
   return all;
 }
 
@@ -121,7 +127,8 @@ void ImageJob::describe(CheckReport& report) const {
     for (const CaptionedImage& image : *images) {
       report.images.push_back({image.path, image.caption, image.bucket.width, image.bucket.height,
                                std::ssize(image.tokens), image.repeats, images == &examples.held_out(),
-                               images == &examples.priors(), image.control});
+                               images == &examples.priors()});
+      (image.reference_size ? report.images.back().reference : report.images.back().control) = image.control;
     }
   }
 }

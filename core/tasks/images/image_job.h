@@ -42,6 +42,7 @@ class ImageJob : public Job {
   FrozenAdapter training_adapter;  // on the host
   CaptionTokenizer tokenizer;
   Examples examples;
+  std::vector<CaptionedImage> previewed_edits;  // one for each prompt, or none
 
  protected:
   // The word is put into every trigger that lacks it, since a caption without it would teach nothing.

@@ -10,6 +10,7 @@
 #include "device/device.h"
 #include "run/output_folder.h"
 #include "tasks/images/methods.h"
+#include "tasks/images/preview_sources.h"
 #include "tasks/images/render.h"
 #include "tasks/trial.h"
 
@@ -23,23 +24,14 @@ constexpr double most_loss_growth = 3;
 constexpr double loss_of_a_working_model = 0.75;
 constexpr double loss_of_a_collapsed_model = 0.95;
 
-const DatasetImage& image_for(const Examples& examples, const std::vector<std::string>& prompts,
-                              std::size_t index) {
-  for (const auto* images : {&examples.held_out(), &examples.images()}) {
-    const auto found = std::ranges::find(*images, prompts[index], &DatasetImage::caption);
-    if (found != images->end()) return *found;
-  }
-  return examples.images()[index * examples.images().size() / prompts.size()];
-}
-
 // One for each preview prompt: from preview.controls, or else that of an image with this caption, or of any.
 std::vector<Image> preview_controls(const ImageJob& job, Size size) {
-  const std::vector<fs::path> files = preview_control_files(job.settings.preview);
+  const std::vector<fs::path> files = preview_files(job.settings.preview.controls, "preview.controls");
   const std::vector<std::string> prompts = job.preview_prompts();
   std::vector<Image> controls;
   for (std::size_t index = 0; index < prompts.size(); ++index) {
     if (files.empty()) {
-      const DatasetImage& image = image_for(job.examples, prompts, index);
+      const DatasetImage& image = *image_for(job.examples, prompts, index);
       controls.push_back(load_control(image, job.settings.controlnet, size, central_crop(image.size, size)));
     } else {
       controls.push_back(load_image(files[index % files.size()], size));
@@ -66,11 +58,18 @@ ModelLoader ImageTask::loader() const {
 // One encoder at a time, and the denoiser last, keeps the peak at that of the largest.
 void ImageTask::prepare(Channel& channel) {
   maker_.cache_images(channel);
+  for (const CaptionedImage& edit : job_.previewed_edits) {
+    const Crop crop = central_crop(edit.size, edit.bucket);
+    preview_references_.push_back(encoder_.reference(edit, {crop}, channel));
+    const bool aligned = !edit.reference_fit(edit.bucket, job_.model.family().side_multiple)->crop;
+    preview_sources_.push_back(aligned ? load_image(edit.control, edit.bucket, crop)
+                                       : load_framed(edit.control, edit.bucket));
+  }
   encoder_.unload();
 
   const PreviewSettings& preview = job_.settings.preview;
   if (job_.takes_controls())
-    preview_controls_ = preview_controls(job_, render_request(preview, job_.examples.resolution()).size);
+    preview_sources_ = preview_controls(job_, render_request(preview, job_.examples.resolution()).size);
   if (!encodes_text()) {
     encoder_.cache_texts(recurring_texts(job_), channel);
     std::vector<std::string> texts = job_.preview_prompts();
@@ -162,10 +161,12 @@ PartInputs ImageTask::inputs(const PartRequest& request, Channel& channel) {
     part.examples.push_back({examples.back().source, examples.back().timestep});
   }
   const auto shape_of = [&](const NoisedExample& example) {
-    return std::pair(example.tensors.at(mask_name).sizes().vec(),
-                     job_.model.networks().text_length(example.tokens));
+    const auto reference = example.tensors.find(reference_name(0));
+    return std::tuple(example.tensors.at(mask_name).sizes().vec(),
+                      reference == example.tensors.end() ? Shape() : reference->second.sizes().vec(),
+                      job_.model.networks().text_length(example.tokens));
   };
-  // Dropped tags and stand-ins can part what the plan put together.
+  // Dropped tags, stand-ins and references can part what the plan put together.
   for (auto first = examples.begin(); first != examples.end();) {
     const auto end = std::find_if(first, examples.end(),
                                   [&](const auto& next) { return shape_of(next) != shape_of(*first); });
@@ -257,7 +258,11 @@ void ImageTask::preview(const NamedTensors& values, std::int64_t step, RunFolder
   const std::vector<std::string> prompts = job_.preview_prompts();
   for (std::size_t index = 0; index < prompts.size(); ++index, ++request.sampling.seed) {
     request.prompt = preview_condition(prompts[index], pass);
-    if (job_.takes_controls()) request.control = preview_controls_[index];
+    if (job_.takes_controls()) request.control = preview_sources_[index];
+    if (!preview_references_.empty()) {
+      request.references = {preview_references_[index]};
+      request.size = preview_sources_[index].size;
+    }
     const at::Tensor latents =
         render_latents(loader(), denoiser_->predict, pass, request, preview_plan_, channel);
     // The decoder is not in the way while the denoiser runs.
@@ -265,7 +270,7 @@ void ImageTask::preview(const NamedTensors& values, std::int64_t step, RunFolder
         decode_image(loader(), job_.model.networks().vae_decoder(loader()), latents, preview_plan_);
     verify_files();
     const fs::path path = folder.write(folder.files().preview(step, index), [&](const fs::path& file) {
-      save_png(request.control ? beside_control(*request.control, image) : image, file);
+      save_png(preview_sources_.empty() ? image : beside_control(preview_sources_[index], image), file);
     });
     channel.report(PreviewEvent{step, path, prompts[index]});
   }

@@ -51,7 +51,8 @@ class ImageTask final : public ModelTask {
   mutable PreviewPlan preview_plan_;  // the last that fitted
   std::optional<Denoiser> denoiser_;
   FrozenAdapter training_adapter_;
-  std::vector<Image> preview_controls_;
+  std::vector<Image> preview_sources_;  // controls or references, as they are shown
+  std::vector<at::Tensor> preview_references_;
   std::map<std::string, Condition> frozen_preview_conditions_;
 };
 

@@ -27,7 +27,9 @@ std::string framed_key(const std::string& subject, Size bucket, const Framing& f
   return Hasher().add(subject).add(place).add(concat(framing.flipped)).hex();
 }
 
-// An image, a mask or a control, fitted to its bucket.
+}  // namespace
+
+// An image, a mask, a control or a reference, fitted to its bucket.
 struct PixelSource {
   const char* role;
   const fs::path& path;
@@ -53,9 +55,22 @@ struct PixelSource {
   }
 };
 
+namespace {
+
+Image load_plain(const PixelSource& source) {
+  return load_image(source.path, source.bucket, source.framing.crop);
+}
+
 PixelSource image_source(const CaptionedImage& image, const Framing& framing) {
-  const auto load = [](const PixelSource& own) { return load_image(own.path, own.bucket, own.framing.crop); };
-  return {"image", image.path, image.content_hash, image.bucket, framing, load};
+  return {"image", image.path, image.content_hash, image.bucket, framing, load_plain};
+}
+
+std::optional<PixelSource> reference_source(const CaptionedImage& image, const Framing& framing,
+                                            const StoredImageModel& model) {
+  const std::optional<ReferenceFit> fit = image.reference_fit(image.bucket, model.family().side_multiple);
+  if (!fit) return std::nullopt;
+  const Framing own = fit->crop ? Framing{*fit->crop, framing.flipped} : framing;
+  return PixelSource{"image", image.control, image.control_hash, fit->size, own, load_plain};
 }
 
 PixelSource mask_source(const CaptionedImage& image, const Framing& framing) {
@@ -145,23 +160,33 @@ void InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
   encode(host);
 }
 
-std::string InputEncoder::latents_key(const CaptionedImage& image, const Framing& framing) {
+std::string InputEncoder::latents_key(const PixelSource& source) {
   if (vae_identity_.empty()) vae_identity_ = identity(ComponentKind::vae);
-  return framed_key(vae_identity_ + image.content_hash, image.bucket, framing);
+  return framed_key(vae_identity_ + source.hash, source.bucket, source.framing);
 }
 
 LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& framing, Channel& channel) {
+  return moments(image_source(image, framing), channel);
+}
+
+at::Tensor InputEncoder::reference(const CaptionedImage& image, const Framing& framing, Channel& channel) {
+  const std::optional<PixelSource> source = reference_source(image, framing, loader_.model);
+  return source ? moments(*source, channel).mean : at::Tensor();
+}
+
+LatentMoments InputEncoder::moments(const PixelSource& source, Channel& channel) {
+  const Framing& framing = source.framing;
   const auto encode = [&] {
     const c10::NoGradGuard no_grad;
-    const at::Tensor pixels = image_source(image, framing).pixels(ahead_);
+    const at::Tensor pixels = source.pixels(ahead_);
     // Random crops are encoded all through a run, which one shortage must not slow down for good.
     if (on_cpu_ && !framing.recurs) unload();
     NamedTensors entry;
     wherever_it_fits(
         [&](const ModelLoader& loader) {
           if (!vae_) vae_ = loader.networks().vae_encoder(loader);
-          const LatentMoments moments = vae_(uploaded(pixels / 127.5 - 1, loader.device));
-          const at::Tensor both = at::stack({moments.mean, moments.variance}).cpu();
+          const auto [mean, variance] = vae_(uploaded(pixels / 127.5 - 1, loader.device));
+          const at::Tensor both = at::stack({mean, variance}).cpu();
           entry = {{"mean", both[0]}, {"variance", both[1]}};
         },
         channel);
@@ -175,7 +200,7 @@ LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& 
     return entry;
   };
   const NamedTensors entry =
-      framing.recurs ? cached(latents_key(image, framing), encode, channel) : on_host(encode());
+      framing.recurs ? cached(latents_key(source), encode, channel) : on_host(encode());
   return {entry.at("mean"), entry.at("variance")};
 }
 
@@ -281,15 +306,14 @@ void InputEncoder::read_ahead(const std::vector<ExampleInput>& examples) {
   const auto pixels = [&](const PixelSource& source) {
     reads[source.key()] = [source] { return NamedTensors{{source.role, source.pixels()}}; };
   };
+  const auto latents = [&](const PixelSource& source) {
+    source.framing.recurs ? entry(latents_key(source)) : pixels(source);
+  };
   for (const auto& [image, framing, tokens, mask_from_opacity, canny] : examples) {
-    const bool masked = !image.mask.empty() || mask_from_opacity;
-    if (framing.recurs) {
-      entry(latents_key(image, framing));
-      if (masked) entry(mask_key(image, framing));
-    } else {
-      pixels(image_source(image, framing));
-      if (masked) pixels(mask_source(image, framing));
-    }
+    latents(image_source(image, framing));
+    if (const auto source = reference_source(image, framing, loader_.model)) latents(*source);
+    if (!image.mask.empty() || mask_from_opacity)
+      framing.recurs ? entry(mask_key(image, framing)) : pixels(mask_source(image, framing));
     if (canny != nullptr) pixels(control_source(image, *canny, framing));
     // Captions that are encoded live never come here.
     if (!text_identity_.empty()) entry(text_key(tokens));

@@ -24,7 +24,7 @@ struct ExampleInput {
   const ControlNetSettings* canny = nullptr;  // set if it needs a control
 };
 
-// An image, its mask or its control has been deleted or changed since the scan.
+// An image, its mask, control or reference has been deleted or changed since the scan.
 class LostImage : public InputError {
  public:
   using InputError::InputError;
@@ -38,14 +38,18 @@ Image load_control(const DatasetImage& image, const ControlNetSettings& canny, S
 std::size_t texts_in_one_pass(const ImageModel& model, at::Device device, std::span<const TokenIds> texts);
 inline constexpr std::size_t most_texts_in_a_pass = 64;
 
+struct PixelSource;
+
 // Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
 // missing. Results are on the CPU.
 class InputEncoder {
  public:
   InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
 
-  // These three throw LostImage.
+  // These four throw LostImage.
   LatentMoments latents(const CaptionedImage& image, const Framing& framing, Channel& channel);
+  // The mean of its reference's latents. Undefined for an image that has none.
+  at::Tensor reference(const CaptionedImage& image, const Framing& framing, Channel& channel);
   // From 0 to 1, at the size of the latents. Undefined for an image that has none.
   at::Tensor mask(const CaptionedImage& image, bool from_opacity, const Framing& framing, Channel& channel);
   // From 0 to 1, at full size. It is as quickly made as read, and so is never cached.
@@ -71,10 +75,11 @@ class InputEncoder {
   std::string identity(ComponentKind kind) const;
 
   // The keys of cache entries.
-  std::string latents_key(const CaptionedImage& image, const Framing& framing);
+  std::string latents_key(const PixelSource& source);
   std::string mask_key(const CaptionedImage& image, const Framing& framing) const;
   std::string text_key(const TokenIds& tokens);
 
+  LatentMoments moments(const PixelSource& source, Channel& channel);
   NamedTensors cached(const std::string& key, const std::function<NamedTensors()>& compute, Channel& channel);
 
   void encode_texts(std::span<const TokenIds> texts,

@@ -16,9 +16,6 @@ std::unique_ptr<Job> open_full_job(const Settings& settings, const std::stop_tok
 // Puts the file's vectors into the adapter. Throws InputError unless they fit the model.
 StoredEmbedding load_embedding(const fs::path& path, const StoredImageModel& model, Adapter& adapter);
 
-// Of preview.controls, in name order; none if it is unset. Throws InputError.
-std::vector<fs::path> preview_control_files(const PreviewSettings& settings);
-
 // With kohya's metadata.
 ExportRecipe lora_recipe(const ImageJob& job, const RunPlan& plan, const Adapter& adapter);
 

@@ -17,6 +17,8 @@ std::vector<Condition> guidance_batches(const ModelLoader& loader, const RenderR
   if (request.guidance != 1) sides.push_back(request.negative);
   for (Condition& side : sides) {
     side.merge(loader.networks().placement(request.size, {}, request.size));
+    for (std::size_t index = 0; index < request.references.size(); ++index)
+      side[reference_name(index)] = request.references[index];
     side = uploaded(Batch{side}, loader.device).tensors;
   }
   const auto alike = [](const auto& one, const auto& other) {
@@ -39,14 +41,14 @@ at::Tensor decoded(const ModelLoader& loader, const DecodeLatents& decode, const
   std::optional<Shortage> shortage;
   for (const std::int64_t side : decode_tile_sides) {
     const PreviewPlan rung{plan.prompts_apart, std::min(side, plan.tile_side)};
+    const bool whole = decodes_whole(loader.networks(), rung, area);
     // That would be the same work again.
-    if (shortage && (side >= plan.tile_side || rung.decodes_whole(area))) continue;
+    if (shortage && (side >= plan.tile_side || whole)) continue;
     at::Tensor pixels;
     shortage = attempt(loader.device, [&] {
       const at::Tensor input = latents.to(loader.device);
-      pixels = rung.decodes_whole(area)
-                   ? decode(input).cpu()
-                   : decode_tiled(decode, input, rung.tile_side, loader.networks().pixels_per_latent);
+      pixels = whole ? decode(input).cpu()
+                     : decode_tiled(decode, input, rung.tile_side, loader.networks().pixels_per_latent);
     });
     if (shortage) continue;
     plan = rung;
@@ -106,6 +108,10 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
   };
   return loader.networks().noise->sample(request.sampling, loader.networks().latent_shape(1, request.size),
                                          guided);
+}
+
+bool decodes_whole(const ImageModel& model, PreviewPlan plan, std::int64_t latents) {
+  return plan.decodes_whole(latents) || (model.decodes_in_bands && plan.tile_side == PreviewPlan().tile_side);
 }
 
 Image decode_image(const ModelLoader& loader, const DecodeLatents& decode, const at::Tensor& latents,

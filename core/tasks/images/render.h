@@ -16,6 +16,7 @@ struct RenderRequest {
   double guidance = 1;
   std::optional<Image> control;
   bool reports_progress = true;
+  std::vector<at::Tensor> references;  // the latents that an edit starts from
 };
 
 // Without the conditions, from settings with the model's defaults. A side that they leave unset is
@@ -30,6 +31,9 @@ void encode_prompts(RenderRequest& request, const ModelLoader& loader, const Tok
 // that fitted. They throw OutOfMemory if none does.
 at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, const Pass& pass,
                           const RenderRequest& request, PreviewPlan& plan, Channel& channel);
+
+// Whether that plan decodes so many latents without tiles.
+bool decodes_whole(const ImageModel& model, PreviewPlan plan, std::int64_t latents);
 
 // Throws RunError rather than return the black image that NaN would give.
 Image decode_image(const ModelLoader& loader, const DecodeLatents& decode, const at::Tensor& latents,

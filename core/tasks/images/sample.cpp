@@ -61,6 +61,26 @@ SampleRequest suited_to(const StoredImageModel& model, SampleRequest request, Ch
   return request;
 }
 
+// The first reference gives its size to the result, unless one is asked for.
+void start_from_references(RenderRequest& render, const SampleRequest& request, ModelLoader loader) {
+  const FamilySpec& family = loader.model.family();
+  if (!family.takes_references)
+    throw InputError("--reference: ", family.title, " takes no reference images. Remove it.");
+  for (const fs::path& file : request.references) {
+    const auto [size, crop] = lone_reference(verify_image(file), family.side_multiple);
+    if (render.references.empty())
+      render.size = {request.preview.width.value_or(size.width),
+                     request.preview.height.value_or(size.height)};
+    const at::Tensor pixels = pixels_of(load_image(file, size, *crop)) / 127.5 - 1;
+    const auto encode = [&] {
+      render.references.push_back(loader.networks().vae_encoder(loader)(pixels.to(loader.device)).mean.cpu());
+    };
+    if (!attempt(loader.device, encode)) continue;
+    loader.device = at::kCPU;
+    encode();
+  }
+}
+
 }  // namespace
 
 void sample_image(const SampleRequest& given, Channel& channel) {
@@ -88,6 +108,7 @@ void sample_image(const SampleRequest& given, Channel& channel) {
 
   RenderRequest render = render_request(request.preview, model.summary.resolution);
   if (!request.controlnet.empty()) render.control = control_image(request, render.size);
+  if (!request.references.empty()) start_from_references(render, request, loader);
   PreviewPlan plan;
   at::Tensor latents;
   offloading_if_short(loader.device, [&](const BlockSet& offloaded) {

@@ -1,0 +1,51 @@
+#include "data/images/reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace halftune {
+namespace {
+
+constexpr std::int64_t most_reference_pixels = std::int64_t{1024} * 1024;
+
+Size scaled_by(Size size, double factor) {
+  const auto side = [&](std::int64_t length) {
+    return std::max<std::int64_t>(static_cast<std::int64_t>(static_cast<double>(length) * factor), 1);
+  };
+  return {side(size.width), side(size.height)};
+}
+
+}  // namespace
+
+ReferenceFit lone_reference(Size reference, std::int64_t multiple) {
+  const double share = most_reference_pixels / static_cast<double>(reference.width * reference.height);
+  const Size scaled = scaled_by(reference, std::min(std::sqrt(share), 1.0));
+  const auto trimmed = [&](std::int64_t side) { return std::max(side / multiple * multiple, multiple); };
+  const Size size{trimmed(scaled.width), trimmed(scaled.height)};
+  if (size.width > scaled.width || size.height > scaled.height) return {size, central_crop(reference, size)};
+  return {size, Crop{scaled, (scaled.width - size.width) / 2, (scaled.height - size.height) / 2}};
+}
+
+ReferenceFit paired_reference(Size reference, Size target, Size bucket, std::int64_t multiple) {
+  const bool aligns =
+      have_same_shape(reference, target) && bucket.width * bucket.height <= most_reference_pixels;
+  return aligns ? ReferenceFit{bucket} : lone_reference(reference, multiple);
+}
+
+Image load_framed(const fs::path& path, Size frame) {
+  const Size whole = image_size(path);
+  const bool wider = whole.width * frame.height > frame.width * whole.height;
+  const Size size =
+      wider ? Size{frame.width, std::max<std::int64_t>(frame.width * whole.height / whole.width, 1)}
+            : Size{std::max<std::int64_t>(frame.height * whole.width / whole.height, 1), frame.height};
+  const Image inner = load_image(path, size);
+  Image framed{frame, std::vector<std::uint8_t>(3 * frame.width * frame.height, 128)};
+  const std::int64_t corner = (frame.height - size.height) / 2 * frame.width + (frame.width - size.width) / 2;
+  for (std::int64_t row = 0; row < size.height; ++row) {
+    std::copy_n(inner.rgb.begin() + 3 * row * size.width, 3 * size.width,
+                framed.rgb.begin() + 3 * (corner + row * frame.width));
+  }
+  return framed;
+}
+
+}  // namespace halftune
