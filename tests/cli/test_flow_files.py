@@ -86,9 +86,9 @@ def test_a_wrong_companion_is_refused(tiny_flow, tiny, tmp_path):
         ("--text-encoder", other.folder, "with vision"),
         ("--text-encoder", wider, "of width 48"),
         ("--text-encoder", model.vae_file, "a VAE"),
-        ("--vae", tiny_flow("klein").vae_file, "another VAE"),
-        ("--vae", other.folder, "another VAE"),
-        ("--vae", tiny("sd1").file, "another VAE"),
+        ("--vae", tiny_flow("klein").vae_file, "VAE of another family"),
+        ("--vae", other.folder, "VAE of another family"),
+        ("--vae", tiny("sd1").file, "VAE of another family"),
         ("--vae", model.text_encoder_file, "text encoder"),
     ]:
         message = refusal(*sample_arguments(model.file, tmp_path, flag, path))
@@ -114,6 +114,22 @@ def test_a_file_as_comfyui_saves_it_or_with_diffusers_names_is_the_same_model(ti
     expected = latents_of(model.file)
     for change in (resaved, renamed):
         assert_close(latents_of(edited(model, tmp_path, change)), expected)
+
+
+def test_one_checkpoint_may_hold_all_three_networks(tiny_flow, tmp_path):
+    model, path = tiny_flow("z_image"), tmp_path / "a/b/c/checkpoints/all.safetensors"
+    files = {
+        "model.diffusion_model": model.file,
+        "text_encoders.qwen3_4b.transformer": model.text_encoder_file,
+        "vae": model.vae_file,
+    }
+    tensors = {
+        f"{prefix}.{name}": one for prefix, file in files.items() for name, one in load_file(file).items()
+    }
+    path.parent.mkdir(parents=True)
+    save_file(tensors | {"notes": torch.zeros(1)}, path)
+    assert_close(latents_of(path), latents_of(model.file))
+    assert "these tensors are unused: notes." in halftune(*sample_arguments(path, tmp_path)).stderr
 
 
 def test_a_damaged_or_foreign_transformer_is_refused(tiny_flow, tmp_path):

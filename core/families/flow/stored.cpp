@@ -23,6 +23,7 @@ Stored::Stored(const OpenRequest& request, MakeModel make_model)
       tokenizer_(prompt_tokenizer(PromptVocabulary::qwen, tokenizer_folder(folder_))) {
   require_vocabulary(tokenizer_, text_encoder_.config.vocabulary, text_encoder_.origin);
   path = request.name;
+  unused = transformer_.stray_names;
   longest_text = description_.prompt.longest;
 
   std::optional<Variant> variant = transformer_.variant;

@@ -103,14 +103,22 @@ fs::path companion_path(const Search& search, const ModelFiles& files, const fs:
     throw InputError(files.path.string(), ": has no ", part, " folder. ", search.remedy(), ", and set ",
                      search.key, " to it.");
   }
+  // ComfyUI can also save all three networks in one checkpoint.
+  if (named.empty() && search.fits(files.path, *files.file)) return files.path;
   if (named.empty()) return find_companion(search, files.path, warnings);
   if (!fs::exists(named)) throw InputError(search.key, ": ", named.string(), " does not exist.");
   return fs::is_directory(named / part) ? named / part : named;
 }
 
+std::string describe(const TensorFile& file) {
+  if (const std::optional<TextEncoderFacts> facts = text_encoder_facts(file))
+    return concat("a text encoder of width ", facts->width, facts->has_vision ? " with" : " without",
+                  " vision");
+  return identify(file).description;
+}
+
 [[noreturn]] void refuse_companion(const Search& search, const fs::path& path, const std::string& what) {
-  throw InputError(path.string(), ": is ", what, ", and ", search.remedy(), ", and set ", search.key,
-                   " to it.");
+  throw InputError(path.string(), ": is ", what, ". ", search.remedy(), ", and set ", search.key, " to it.");
 }
 
 }  // namespace
@@ -129,14 +137,8 @@ StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, co
   std::vector<std::string> warnings;
   const fs::path path = companion_path(search, files, named, warnings);
   if (!fs::is_directory(path)) {
-    const TensorFile file = read_tensor_file(path);
-    const std::optional<TextEncoderFacts> facts = text_encoder_facts(file);
-    if (!facts) refuse_companion(search, path, identify(file).description);
-    if (!fits(path, file)) {
-      refuse_companion(search, path,
-                       concat("a text encoder of width ", facts->width,
-                              facts->has_vision ? " with" : " without", " vision"));
-    }
+    if (const TensorFile file = read_tensor_file(path); !fits(path, file))
+      refuse_companion(search, path, describe(file));
   } else if (!named.empty() &&
              json_if_present(path / "config.json").contains("vision_config") != need.has_vision) {
     refuse_companion(search, path, need.has_vision ? "a model without vision" : "a model with vision");
@@ -163,10 +165,10 @@ StoredComponent<VaeConfig> open_vae_companion(const FamilySpec& family, const Mo
   if (!fs::is_directory(path)) {
     const TensorFile file = read_tensor_file(path);
     if (!fits(path, file))
-      refuse_companion(search, path, vae_kind(file.tensors) ? "another VAE" : identify(file).description);
+      refuse_companion(search, path, vae_kind(file.tensors) ? "the VAE of another family" : describe(file));
   }
   StoredComponent<VaeConfig> stored = open_vae(path);
-  if (stored.config.kind != kind) refuse_companion(search, path, "another VAE");
+  if (stored.config.kind != kind) refuse_companion(search, path, "the VAE of another family");
   std::ranges::copy(warnings, std::back_inserter(stored.warnings));
   return stored;
 }

@@ -106,6 +106,10 @@ StoredTransformer open_transformer(const FamilySpec& family, const ModelFiles& f
     if (files.file) {
       const std::string prefix = transformer_prefix(description, files.file->tensors).value_or("");
       tensors = with_diffusers_names(description.names, tensors_under(with_scales(*files.file), prefix));
+      for (const auto& [name, tensor] : files.file->tensors) {
+        if (!name.starts_with(prefix) && !is_within(name, "vae") && !is_within(name, "text_encoders"))
+          stored.stray_names.push_back(name);
+      }
       if (const auto entry = files.file->metadata.find("halftune.config");
           entry != files.file->metadata.end())
         apply_stated(parse_bounded_json(entry->second), stored.config);

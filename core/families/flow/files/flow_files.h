@@ -15,7 +15,8 @@ inline constexpr const char* conditioner_name = "text_conditioner";
 
 struct StoredTransformer : StoredComponent<TransformerConfig> {
   TensorTable conditioner;
-  TensorTable spare;  // of the modules that are never run
+  TensorTable spare;                     // of the modules that are never run
+  std::vector<std::string> stray_names;  // that belong to no network
   std::optional<Variant> variant;
 };
 
