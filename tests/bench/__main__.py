@@ -4,12 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import launch, perplexity, scale, step, studio, text
+from tests.bench import flow, launch, perplexity, scale, step, studio, text
 
 PARTS = {
     "step": lambda folder: step.measure(step.SD15, folder),
     "sdxl": lambda folder: step.measure(step.SDXL, folder),
     "recompute": lambda folder: step.measure(step.SDXL_RECOMPUTING, folder),
+    "klein": lambda folder: flow.measure(flow.KLEIN_4B, folder, bf16=True),
+    "klein-fp32": lambda folder: flow.measure(flow.KLEIN_4B, folder, bf16=False),
+    "anima": lambda folder: flow.measure(flow.ANIMA_2B, folder, bf16=True),
+    "anima-fp32": lambda folder: flow.measure(flow.ANIMA_2B, folder, bf16=False),
     "launch": launch.measure,
     "text": text.measure,
     "perplexity": perplexity.measure,

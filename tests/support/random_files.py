@@ -7,12 +7,12 @@ import struct
 import numpy as np
 
 
-def write_checkpoint(path, shapes, hollow=False):
-    """fp16 weights that keep activations near unit size. A hollow file is zeros that take no disk."""
+def write_checkpoint(path, shapes, hollow=False, dtype="F16"):
+    """F16 or BF16 weights that keep activations near unit size. A hollow file is zeros that take no disk."""
     header, size = {}, 0
     for name, shape in shapes.items():
         header[name] = {
-            "dtype": "F16",
+            "dtype": dtype,
             "shape": shape,
             "data_offsets": [size, size := size + 2 * math.prod(shape)],
         }
@@ -34,5 +34,6 @@ def write_checkpoint(path, shapes, hollow=False):
                 if len(shape) > 1
                 else values * 0.05 + name.endswith("weight")
             )
-            np.resize(values.astype(np.float16), count).tofile(file)
+            halves = values.astype(np.float16) if dtype == "F16" else values.astype("<f4").view("<u2")[1::2]
+            np.resize(halves, count).tofile(file)
     return path
