@@ -125,7 +125,7 @@ FAMILY_WORDS = [
 ]
 # Other programs have named their own things after models. Those names are no families of ours.
 FOREIGN_NAMES = {
-    "": r"llama\.cpp|animat",
+    "": r"llama.cpp|llama-gguf|lora_unet_|animat",
     "core/families/flow/files/usual_parts.h": r".*",  # the files of text encoders and VAEs
     "core/base/choices.h": r"llama[23]|mistral",  # chat templates
     "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key

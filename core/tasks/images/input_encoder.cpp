@@ -125,7 +125,7 @@ std::string InputEncoder::identity(ComponentKind kind) const {
   std::string hashes;
   for (const ModelComponent& component : components_of(loader_.model, kind)) {
     Hasher hasher;
-    hasher.add(encoding_version).add(fingerprint(*component.tensors)).add(component.options);
+    hasher.add(encoding_version).add(remembered_fingerprint(*component.tensors)).add(component.options);
     hasher.add(loader_.device.is_cpu() ? concat("cpu ", threads_) : "cuda");
     for (const auto& [module, rule] : loader_.precision.rules) {
       if (!is_within(module, component.name)) continue;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "formats/safetensors.h"
 
 namespace halftune {
@@ -68,6 +69,27 @@ void TensorCache::trim(std::int64_t limit_bytes, Channel& channel) const {
     channel.warn(concat("This run's encoded inputs take ", readable_bytes(total),
                         ", more than cache.limit_gib. They are kept until another run needs the room."));
   }
+}
+
+std::string remembered_fingerprint(const TensorTable& tensors) {
+  constexpr std::size_t worth_remembering = std::size_t{1} << 30U;
+  std::set<std::string> files;
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.bytes.size();
+    if (const auto& file = tensor.file)
+      files.insert(concat(fs::absolute(file->path()), file->bytes().size(), " ", file->write_time()));
+  }
+  if (bytes < worth_remembering) return fingerprint(tensors);
+  const fs::path note =
+      cache_folder() / "fingerprints" / Hasher().add(join(files, "\n")).add(fingerprint(tensors, 64)).hex();
+  std::error_code failure;
+  if (const fs::path known = fs::read_symlink(note, failure); !failure) return known;
+  std::string print = fingerprint(tensors);
+  // A link appears whole or not at all.
+  fs::create_directories(note.parent_path(), failure);
+  fs::create_symlink(print, note, failure);
+  return print;
 }
 
 void ReadAhead::start(Reads reads) {

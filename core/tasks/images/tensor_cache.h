@@ -37,6 +37,10 @@ class TensorCache {
   std::map<std::string, NamedTensors> unwritten_;
 };
 
+// That of all the tensors' bytes. An encoder may take a minute to read, so a large one's is remembered until
+// one of its files is written to.
+std::string remembered_fingerprint(const TensorTable& tensors);
+
 // Reads inputs on a thread of its own while the GPU works. It is only ever a shortcut: a read that fails
 // leaves nothing, so whoever needs the input meets the error itself, at its own step.
 class ReadAhead {
