@@ -31,8 +31,7 @@ Action add_init(CLI::App& command) {
 Action add_import(CLI::App& command) {
   const auto arguments = std::make_shared<ImportArguments>();
   ImportRequest& request = arguments->request;
-  command.add_option("CONFIG", request.config, "A kohya, sd-scripts or OneTrainer file, or a LoRA")
-      ->required();
+  command.add_option("CONFIG", request.config, "Another trainer's settings, or a LoRA")->required();
   command.add_option("DIR", arguments->folder, "The project's folder; default: named after CONFIG");
   command.add_option("--model", request.model, "In place of the model that CONFIG names");
   command.add_option("--data", request.data, "In place of the images that CONFIG names");

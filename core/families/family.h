@@ -106,6 +106,8 @@ struct FamilySpec {
   // How other programs know it.
   std::int64_t text_width = 0;  // by which an embedding shows its family
   std::vector<std::string> onetrainer_types;
+  std::vector<std::string> ai_toolkit_archs;
+  std::vector<std::string> kohya_names;  // its network_module without the package, and its base_model_version
   std::string gguf_architecture;
   bool gguf_rotates_neighbours = false;  // where transformers pairs the two halves of a head
 

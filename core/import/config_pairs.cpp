@@ -48,16 +48,22 @@ bool names_images(const KeyScope& options) {
 
 bool has_kohya_options(const KeyScope& options) {
   return options.has_any(
-      "unet_lr network_module network_dim network_alpha pretrained_model_name_or_path "
+      "dit unet_lr network_module network_dim network_alpha pretrained_model_name_or_path "
       "train_data_dir dataset_config max_train_epochs max_train_steps train_batch_size optimizer_type "
       "token_string conditioning_data_dir text_encoder_lr learning_rate_te max_resolution");
 }
 
 bool is_dataset_file(const KeyScope& keys) { return !keys.under("datasets").keys().empty(); }
 
+bool is_musubi_dataset_file(const KeyScope& keys) {
+  return keys.under("datasets.0")
+      .has_any("image_directory image_jsonl_file video_directory video_jsonl_file");
+}
+
 std::optional<fs::path> unnamed_dataset_file(Draft& draft, const KeyScope& options) {
-  const TextList files = configs_beside(
-      draft, [](const KeyScope& keys) { return !keys.under("datasets.0.subsets").keys().empty(); });
+  const TextList files = configs_beside(draft, [](const KeyScope& keys) {
+    return !keys.under("datasets.0.subsets").keys().empty() || is_musubi_dataset_file(keys);
+  });
   if (files.empty()) return std::nullopt;
   if (files.size() == 1 && !names_images(options)) {
     draft.warn(concat("This file names no images, so the datasets are those of ", shown_text(files.front()),

@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 
@@ -24,6 +25,28 @@ TomlNode node_of(const nlohmann::json& value) {
     const bool is_statistics = name == "tag_frequency" || name == "bucket_info";
     node.children.push_back(is_statistics ? TomlNode{.scalar = std::string("...")} : node_of(child));
     node.children.back().name = name;
+  }
+  return node;
+}
+
+// Aliases can make a short text endless, so `room` counts down the bytes that it may come to.
+TomlNode node_of(const YAML::Node& value, std::size_t depth, std::int64_t& room) {
+  constexpr std::int64_t node_bytes = 16;
+  room -= node_bytes + std::ssize(value.Scalar());
+  if (room < 0 || depth > deepest_json)
+    throw InputError("is larger or more deeply nested than any trainer's settings are.");
+  TomlNode node;
+  if (value.IsScalar()) {
+    bool flag = false;
+    const bool is_flag =
+        value.Tag() == "?" && value.Scalar().size() > 1 && YAML::convert<bool>::decode(value, flag);
+    node.scalar = is_flag ? SettingValue(flag) : SettingValue(value.Scalar());
+  }
+  if (!value.IsMap() && !value.IsSequence()) return node;
+  node.shape = value.IsMap() ? TomlNode::Shape::table : TomlNode::Shape::array;
+  for (const auto& entry : value) {
+    node.children.push_back(node_of(value.IsMap() ? entry.second : YAML::Node(entry), depth + 1, room));
+    if (value.IsMap()) room -= std::ssize(node.children.back().name = entry.first.Scalar());
   }
   return node;
 }
@@ -63,11 +86,11 @@ std::string read_config_text(const fs::path& file) {
   std::error_code failure;
   if (!fs::exists(file, failure)) throw InputError("there is no such file. Check the path.");
   if (!fs::is_regular_file(file, failure))
-    throw InputError("is not a file. Name the .json, .toml or LoRA file.");
+    throw InputError("is not a file. Name the .json, .toml, .yaml or LoRA file.");
   if (fs::file_size(file, failure) > largest_config_file && !failure) {
     throw InputError("is larger than ", readable_bytes(largest_config_file),
                      ", which no trainer's settings are. ",
-                     "Name a .json or .toml file, or a LoRA that ends in .safetensors.");
+                     "Name a .json, .toml or .yaml file, or a LoRA that ends in .safetensors.");
   }
   return decode_text(read_file(file));
 }
@@ -96,6 +119,18 @@ void add_toml_keys(KeyScope& scope, const std::string& name, std::string_view te
     add_node(scope, name, parse_toml(text));
   } catch (const TomlError& error) {
     throw InputError("line ", error.line(), ": ", error.what());
+  }
+}
+
+void add_yaml_keys(KeyScope& scope, std::string_view text) {
+  std::int64_t room = 2 * largest_config_file;
+  try {
+    add_node(scope, "", node_of(YAML::Load(std::string(text)), 0, room));
+  } catch (const YAML::Exception& error) {
+    const bool escape =
+        error.msg.find("escape") != std::string::npos || error.msg.find("hex") != std::string::npos;
+    throw InputError("line ", error.mark.line + 1, ": is not valid YAML (", shown_text(error.msg), "). ",
+                     escape ? backslash_advice : "Correct it there, or save it again from the trainer.");
   }
 }
 

@@ -7,9 +7,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/hub_id.h"
 #include "data/images/image_list.h"
 #include "import/config_file.h"
-#include "import/ledger.h"
+#include "import/readers.h"
 #include "project/paths.h"
 #include "project/toml_tree.h"
 #include "project/validation.h"
@@ -29,6 +30,13 @@ std::string path_in(SourceKey key) {
 
 }  // namespace
 
+const FamilySpec* family_called(std::vector<std::string> FamilySpec::* names, const std::string& name) {
+  const auto found = std::ranges::find_if(families(), [&](const FamilySpec& family) {
+    return std::ranges::count(family.*names, ascii_lower(name), ascii_lower) > 0;
+  });
+  return found == families().end() ? nullptr : &*found;
+}
+
 Draft::Draft(ImportRequest request, Locate locate)
     : request_(std::move(request)), locate_(std::move(locate)) {}
 
@@ -36,6 +44,10 @@ bool Draft::set(SourceKey key, const std::string& setting, const SettingValue& v
   const Setting& row = *find_setting(setting);
   if (!row.applies_to(settings.task)) {
     key.unused(concat("It does nothing in the task ", name_of(settings.task), "."));
+    return false;
+  }
+  if (!row.applies_to(family_)) {
+    key.dropped_if_on(concat("Halftune has no ", setting, " for ", family_->title, "."));
     return false;
   }
   const auto earlier = taken_.find(setting);
@@ -97,11 +109,16 @@ void Draft::copy_path(SourceKey key, const std::string& setting, std::size_t dat
 void Draft::open_model(const fs::path& path) {
   const ModelFiles files = model_files(path);
   const ModelSummary model = detect_family(files, Medium::images).summarise(files);
-  if (family_ != nullptr && family_->name != model.family) {
+  // Other trainers have one name for a family's sizes.
+  const FamilySpec& actual = family_named(model.family);
+  const bool is_relative = family_ != nullptr && !actual.kohya_names.empty() &&
+                           std::ranges::count(family_->kohya_names, actual.kohya_names.front()) > 0;
+  if (family_ != nullptr && family_ != &actual && !is_relative) {
     warnings_.push_back(concat("These settings were made for ", family_->title, ", but the model is ",
                                model.title, ". Check train.resolution."));
   }
-  family_ = &family_named(model.family);
+  family_ = &actual;
+  variant_known_ = model.variant.has_value();
   if (!model.prediction_guessed) prediction_ = model.prediction;
 }
 
@@ -112,6 +129,7 @@ void Draft::take_model(SourceKey key, const FamilySpec* claimed) {
     key.unused("Replaced by the model that you chose.");
     path = model_argument(request_.model);
     if (path.is_absolute()) return open_model(path);
+    variant_known_ = !has_weights_extension(path.string());
   } else if (const std::optional<fs::path> found = find(key)) {
     key.carried("model.path");
     path = *found;
@@ -123,22 +141,56 @@ void Draft::take_model(SourceKey key, const FamilySpec* claimed) {
   } else if (const std::optional<std::string> id = named_hub_id(key.text())) {
     key.carried("model.path");
     path = *id;
+    variant_known_ = !has_weights_extension(*id);
   } else {
     if (key) key.carried("model.path");
     path = key ? unfound_path(key) : "FILL-IN-the-model.safetensors";
     missing_.insert(missing_.begin(), {"model.path", key.text()});
   }
   // sd-scripts' files do not say which script they are for.
-  if (family_ == nullptr && ascii_lower(path.filename().string()).find("xl") != std::string::npos)
+  if (family_ == nullptr && !for_flow &&
+      ascii_lower(path.filename().string()).find("xl") != std::string::npos)
     family_ = &family_named("sdxl");
 }
 
-void Draft::take_vae(SourceKey key) {
+void Draft::take_model_part(SourceKey key, const std::string& setting) {
   if (const std::optional<std::string> id = find(key) ? std::nullopt : named_hub_id(key.text())) {
-    set(key, "model.vae", *id);
+    set(key, setting, *id);
   } else {
-    copy_path(key, "model.vae");
+    copy_path(key, setting);
   }
+}
+
+void Draft::take_companions(SourceKey whole_model) {
+  if (!whole_model) return;
+  const std::optional<fs::path> folder = find(whole_model);
+  for (const char* part : {"text_encoder", "vae"}) {
+    const std::string setting = concat("model.", part);
+    if (taken_.contains(setting)) continue;
+    if (folder) set(whole_model, setting, (*folder / part).string());
+    if (!folder) whole_model.approximated("Halftune takes the usual text encoder and VAE of such a model.");
+  }
+}
+
+void Draft::take_timestep_sampling(SourceKey key, TimestepSampling sampling) {
+  set(key, "train.timestep_sampling", name_of(sampling));
+}
+
+void Draft::take_quantisation(SourceKey key, BasePrecision base, bool exact) {
+  if (set(key, "precision.base", name_of(base)) && !exact)
+    key.approximated(concat("precision.base is ", name_of(base), ", the nearest format that Halftune has."));
+}
+
+void Draft::take_offloading(SourceKey key) {
+  if (!key.is_on()) return;
+  set(key, "train.offload", std::string("auto"));
+  key.approximated("Halftune offloads as many frozen blocks as it must to fit the GPU.");
+}
+
+double Draft::usable_side(double side) const {
+  const auto step =
+      static_cast<double>(family_ != nullptr ? family_->side_multiple : FamilySpec().side_multiple);
+  return std::round(side / step) * step;
 }
 
 void Draft::take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit) {
@@ -163,9 +215,8 @@ std::size_t Draft::add_dataset(SourceKey folder) {
 void Draft::leave_out_folder(SourceKey folder) { source_.left_out.push_back(named_folder(folder)); }
 
 void Draft::take_resolution(SourceKey key, const std::vector<double>& sides, std::size_t dataset) {
-  constexpr double step = 8;
   if (sides.size() > 2) key.refuse("more than a width and a height. Write it as in 512 or 512,640.");
-  const double side = std::round(std::sqrt(std::abs(sides.front() * sides.back())) / step) * step;
+  const double side = usable_side(std::sqrt(std::abs(sides.front() * sides.back())));
   const auto& common = settings.train.resolution;
   const bool is_own = common && static_cast<double>(*common) != side;
   if (!set(key, is_own ? "dataset.resolution" : "train.resolution", side, dataset)) return;
@@ -261,6 +312,15 @@ void Draft::convert_to_steps() {
 }
 
 Import Draft::finish(ConfigKind kind) {
+  if (family_ != nullptr && !family_->trains(settings.task)) {
+    throw InputError("is for the task ", name_of(settings.task), ", and Halftune trains only adapters for ",
+                     family_->title, ". Import a LoRA's settings.");
+  }
+  if (is_flow() && !variant_known_ && !settings.model.variant &&
+      (family_ == nullptr || family_->distilled_sampling)) {
+    warnings_.emplace_back(
+        "These settings do not say whether the model is the base or the distilled one. Set model.variant.");
+  }
   settle_folders();
   convert_to_steps();
   if (prediction_ == Prediction::epsilon && settings.model.prediction == Prediction::v) {

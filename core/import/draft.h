@@ -34,11 +34,22 @@ class Draft {
 
   // `claimed` is the family that the source says it is for, if any.
   void take_model(SourceKey key, const FamilySpec* claimed);
-  void take_vae(SourceKey key);
+  // A path or an id, for model.vae and its like.
+  void take_model_part(SourceKey key, const std::string& setting);
+  // The text encoder and VAE of a whole model, for a transformer that comes from elsewhere.
+  void take_companions(SourceKey whole_model);
+  const FamilySpec* family() const { return family_; }  // null if it is not known
+  bool is_flow() const { return family_ != nullptr ? family_->flow != nullptr : for_flow; }
   bool is_sdxl() const { return family_ != nullptr && family_->name == "sdxl"; }
 
   // Either key may be unset.
   void take_timesteps(SourceKey lowest_key, double lowest, SourceKey limit_key, double limit);
+  void take_timestep_sampling(SourceKey key, TimestepSampling sampling);
+  // For a source's request to quantise the model, or to offload it.
+  void take_quantisation(SourceKey key, BasePrecision base, bool exact);
+  void take_offloading(SourceKey key);
+  // To the nearest size that the model takes.
+  double usable_side(double side) const;
 
   // Returns the new dataset's number. The key may be unset.
   std::size_t add_dataset(SourceKey folder);
@@ -61,6 +72,7 @@ class Draft {
 
   Ledger ledger;
   Settings settings;
+  bool for_flow = false;  // the source is for a flow-matching model, even if it does not say which
 
  private:
   struct InSteps {
@@ -81,6 +93,7 @@ class Draft {
   Locate locate_;
   const FamilySpec* family_ = nullptr;
   std::optional<Prediction> prediction_;  // that the model states
+  bool variant_known_ = false;            // from the model
   std::map<std::string, SettingValue> taken_;
   std::vector<SourceKey> folders_;  // one for each dataset
   SourceFolders source_;

@@ -22,17 +22,23 @@ ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
     read_onetrainer(draft, keys);
     return ConfigKind::onetrainer;
   }
+  if (!keys.under("config.process").keys().empty()) {
+    read_ai_toolkit(draft, keys);
+    return ConfigKind::ai_toolkit;
+  }
   if (!keys.has_any("LoRA_type")) refuse_other_trainers(keys);
   if (is_dataset_file(keys)) {
     name_training_files(draft);
+    const ConfigKind kind =
+        is_musubi_dataset_file(keys) ? ConfigKind::musubi_dataset : ConfigKind::sd_scripts_dataset;
     draft.take_model({}, {});
-    read_kohya_datasets(draft, keys, KeyScope(draft.ledger, ""), ConfigKind::sd_scripts_dataset);
+    read_kohya_datasets(draft, keys, KeyScope(draft.ledger, ""), kind);
     for (const auto& [name, key] : keys.keys()) {
       if (!name.starts_with("datasets.") && !name.starts_with("general.")) {
         key.dropped("A dataset file cannot hold this. Move it to a training file, and import that.");
       }
     }
-    return ConfigKind::sd_scripts_dataset;
+    return kind;
   }
   if (is_json && (keys.has_any("LoRA_type") || has_kohya_options(keys))) {
     read_kohya_gui(draft, keys);
@@ -41,11 +47,13 @@ ConfigKind read_any(Draft& draft, const KeyScope& keys, bool is_json) {
   const KeyScope options = keys.without_tables();
   if (!has_kohya_options(options) && (is_json || !options.has_any("learning_rate"))) {
     throw InputError(
-        "holds no settings that Halftune knows. Name a kohya GUI preset, an sd-scripts training or ",
-        "dataset file, a OneTrainer config, or a LoRA.");
+        "holds no settings that Halftune knows. Name a file of kohya's GUI, sd-scripts, musubi-tuner, ",
+        "ai-toolkit or OneTrainer, or a LoRA.");
   }
-  read_sd_scripts(draft, options, ConfigKind::sd_scripts_training);
-  return ConfigKind::sd_scripts_training;
+  const ConfigKind kind =
+      has_musubi_options(options) ? ConfigKind::musubi_training : ConfigKind::sd_scripts_training;
+  read_sd_scripts(draft, options, kind);
+  return kind;
 }
 
 }  // namespace
@@ -57,10 +65,15 @@ Import import_text(std::string_view text, const ImportRequest& request, const Lo
   try {
     (is_json ? add_json_keys : add_toml_keys)(keys, "", text);
   } catch (const InputError&) {
-    if (!is_json) refuse_other_trainers_yaml(text);
-    const std::string extension = ascii_lower(request.config.extension().string());
-    if (extension != ".yaml" && extension != ".yml") throw;
-    throw InputError("is YAML. Only kohya's and OneTrainer's settings can be imported, from JSON or TOML.");
+    if (is_json) throw;
+    const std::set<std::string> names = yaml_names(text);
+    if (!names.contains("config") || !names.contains("process")) {
+      refuse_other_trainers(names);
+      const std::string extension = ascii_lower(request.config.extension().string());
+      if (extension != ".yaml" && extension != ".yml") throw;
+      throw InputError("is YAML, but no job of ai-toolkit's. Other trainers' settings are JSON or TOML.");
+    }
+    add_yaml_keys(keys, text);
   }
   return draft.finish(read_any(draft, keys, is_json));
 }
@@ -69,7 +82,7 @@ Import import_lora(const TensorFile& file, const ImportRequest& request, const L
   const FileIdentity identity = identify(file);
   if (identity.kind != FileKind::lora) {
     throw InputError("is ", identity.description,
-                     ". Only the settings of a Stable Diffusion LoRA can be imported.");
+                     ". Only the settings of a LoRA for a model that Halftune trains can be imported.");
   }
   // OneTrainer can store its whole config.
   if (const auto config = file.metadata.find("ot_config"); config != file.metadata.end()) {

@@ -9,9 +9,19 @@
 // Other trainers' settings, turned into a project.
 namespace halftune {
 
-enum class ConfigKind { kohya_gui, sd_scripts_training, sd_scripts_dataset, onetrainer, lora_metadata };
+enum class ConfigKind {
+  kohya_gui,
+  sd_scripts_training,
+  sd_scripts_dataset,
+  onetrainer,
+  lora_metadata,
+  musubi_training,
+  musubi_dataset,
+  ai_toolkit
+};
 constexpr auto spellings(ConfigKind) {
-  return spelled("kohya_gui", "sd_scripts_training", "sd_scripts_dataset", "onetrainer", "lora_metadata");
+  return spelled("kohya_gui", "sd_scripts_training", "sd_scripts_dataset", "onetrainer", "lora_metadata",
+                 "musubi_training", "musubi_dataset", "ai_toolkit");
 }
 
 // From best to worst. A key that several datasets share gets its worst.

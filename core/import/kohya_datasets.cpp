@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -123,6 +124,7 @@ void take_captions(Draft& draft, const Layers& keys, std::size_t dataset) {
 
 void take_masks_or_controls(Draft& draft, const Layers& keys, std::size_t dataset, ConfigKind kind) {
   draft.copy(keys["alpha_mask"], "dataset.alpha_mask", dataset);
+  draft.copy_path(keys["control_directory"], "dataset.references", dataset);
   const SourceKey folder = keys["conditioning_data_dir"];
   if (draft.settings.task == TaskKind::controlnet)
     return draft.copy_path(folder, "dataset.controls", dataset);
@@ -207,7 +209,8 @@ void read_kohya_datasets(Draft& draft, const KeyScope& file, KeyScope options, C
                   {"train_data_dir", "image_dir"},
                   {"in_json", "metadata_file"}});
   const KeyScope general = file.under("general");
-  const std::vector<KeyScope> datasets = file.tables_of("datasets");
+  std::vector<KeyScope> datasets = file.tables_of("datasets");
+  std::ranges::for_each(datasets, translate_musubi_dataset);
   if (!datasets.empty()) {
     for (const char* name : {"image_dir", "image_folder", "reg_data_dir", "metadata_file"}) {
       options.take(name).unused("The dataset file names the folders instead.");

@@ -72,7 +72,8 @@ void arrange_datasets(KeyScope& keys) {
   for (const auto& [name, key] : datasets.keys()) {
     keys.put("dataset_config.datasets." + replace_all(name, "batch_size_per_device", "batch_size"), key);
   }
-  datasets.unused("*.is_dreambooth *.num_*_images *.img_count *.tag_frequency *.bucket_info", only_describes);
+  datasets.unused("*.has_control *.is_dreambooth *.num_*_images *.img_count *.tag_frequency *.bucket_info",
+                  only_describes);
   constexpr std::string_view repeats = ".n_repeats";
   std::size_t number = 0;
   for (const bool is_reg : {false, true}) {
@@ -139,10 +140,10 @@ void take_family(KeyScope& keys) {
   const SourceKey version = keys["base_model_version"];
   if (!version) return;
   const std::string name = version.lower();
-  if (!name.starts_with("sdxl") && !name.starts_with("sd_v")) {
-    version.refuse("not SD 1.x, 2.x or SDXL, the models that Halftune trains.");
-  }
   version.carried("model.path");
+  if (family_called(&FamilySpec::kohya_names, name) != nullptr) return;
+  if (!name.starts_with("sdxl") && !name.starts_with("sd_v"))
+    version.refuse(concat("not ", family_titles(Medium::images), ", the models that Halftune trains."));
   keys.add("sdxl", name.starts_with("sdxl") ? "true" : "false").unlisted();
   if (name.starts_with("sd_v2") && !keys["v2"]) keys.add("v2", "true").unlisted();
   if (name.ends_with("_v") && !keys["v_parameterization"]) keys.add("v_parameterization", "true").unlisted();
@@ -182,7 +183,7 @@ void read_lora_metadata(Draft& draft, const TensorFile& file) {
   if (has_text_encoder && !has_unet) keys.add("network_train_text_encoder_only", "true").unlisted();
   read_sd_scripts(draft, keys, ConfigKind::lora_metadata);
   Targets& targets = draft.settings.adapter.targets;
-  if (has_unet && targets.preset == TargetPreset::standard &&
+  if (has_unet && !draft.is_flow() && targets.preset == TargetPreset::standard &&
       !has_tensor(file, {"ff_net", "ff.net", "proj_in"})) {
     targets.preset = TargetPreset::attention;
   }

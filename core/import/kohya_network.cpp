@@ -7,8 +7,9 @@
 namespace halftune {
 namespace {
 
-constexpr std::string_view only_lora =
-    "Halftune trains only LoRA, DoRA, LoKr and LoHa for SD 1.x, 2.x and SDXL.";
+std::string only_lora() {
+  return concat("Halftune trains only LoRA, DoRA, LoKr and LoHa, for ", family_titles(Medium::images), ".");
+}
 
 // Returns whether it is LyCORIS's.
 bool take_network_module(Draft& draft, KeyScope& keys) {
@@ -23,8 +24,9 @@ bool take_network_module(Draft& draft, KeyScope& keys) {
   if (name.ends_with("networks.lora_fa") || name.ends_with("networks.dylora")) {
     module.approximated("Halftune trains an ordinary LoRA, with both matrices whole.");
   } else if (module && !is_lycoris && !name.ends_with("networks.lora") && name != "network.lora" &&
-             !module.equals("locon.locon_kohya")) {
-    module.refuse(concat("another kind of adapter, or one for another model. ", only_lora));
+             !module.equals("locon.locon_kohya") &&
+             family_called(&FamilySpec::kohya_names, split(name, '.').back()) == nullptr) {
+    module.refuse(concat("another kind of adapter, or one for another model. ", only_lora()));
   }
   if (module) module.carried("task");
   return is_lycoris;
@@ -37,7 +39,7 @@ void take_lycoris_kind(Draft& draft, const KeyScope& arguments) {
     return;
   }
   if (algorithm && !algorithm.equals("lora") && !algorithm.equals("locon"))
-    algorithm.refuse(concat("another kind of adapter. ", only_lora));
+    algorithm.refuse(concat("another kind of adapter. ", only_lora()));
   if (algorithm) algorithm.carried("task");
   if (const SourceKey axis = arguments["wd_on_output"]; arguments["dora_wd"].flag())
     take_dora(draft, arguments["dora_wd"], axis, !axis || axis.flag());
@@ -127,6 +129,9 @@ void read_kohya_network(Draft& draft, KeyScope& keys) {
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
   if (only_text_encoder) {
     draft.set(keys["network_train_text_encoder_only"], "adapter.targets", TextList{"*.encoder.layers.*"});
+  } else if (draft.is_flow()) {
+    draft.translate(arguments["preset"], "adapter.targets",
+                    {{"full", "default"}, {"attn-mlp", "default"}, {"attn-only", "attention"}});
   } else if (is_lycoris) {
     arguments.add_defaults({{"preset", "full"}});
     take_lycoris_preset(draft, arguments["preset"], !arguments["conv_dim"].equals("0"));

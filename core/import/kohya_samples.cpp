@@ -8,24 +8,10 @@
 namespace halftune {
 namespace {
 
-// One prompt a line, as in "a dog --n blurry --w 512 --s 28".
 void add_prompt_lines(KeyScope& keys, const std::string& text) {
-  const TextTable options = {{"n", "negative_prompt"}, {"w", "width"},    {"h", "height"}, {"d", "seed"},
-                             {"s", "diffusion_steps"}, {"l", "cfg_scale"}};
-  std::size_t number = 0;
-  for (const std::string& line : split(text, '\n')) {
-    if (trim(line).empty() || trim(line).starts_with('#')) continue;
-    const std::string table = concat("sample_prompts.", number++, ".");
-    std::string_view rest = line;
-    for (std::string name = "prompt";;) {
-      const std::size_t end = rest.find(" --");
-      keys.add(table + name, std::string(rest.substr(0, end)));
-      if (end == std::string_view::npos) break;
-      rest.remove_prefix(end + 3);
-      name = rest.substr(0, rest.find(' '));
-      rest.remove_prefix(name.size());
-      if (options.contains(name)) name = options.at(name);
-    }
+  for (std::size_t number = 0; const std::string& line : split(text, '\n')) {
+    if (!trim(line).empty() && !trim(line).starts_with('#'))
+      add_prompt_line(keys, concat("sample_prompts.", number++), line);
   }
 }
 

@@ -23,7 +23,8 @@ bool names_controls(const KeyScope& keys) {
 
 void refuse_other_training(const KeyScope& keys) {
   for (const char* name : {"flux1_checkbox", "sd3_checkbox"}) {
-    if (keys[name].flag()) keys[name].refuse("for FLUX or SD3. Halftune trains SD 1.x, 2.x and SDXL.");
+    if (keys[name].flag())
+      keys[name].refuse(concat("for FLUX.1 or SD3. Halftune trains ", family_titles(Medium::images), "."));
   }
   const bool is_lllite = keys["network_dim"] && !keys["network_module"] && names_controls(keys);
   if (const SourceKey sign = keys[is_lllite ? "network_dim" : "cond_emb_dim"]) {

@@ -28,11 +28,9 @@ const FamilySpec& onetrainer_family(const KeyScope& keys) {
 
   const SourceKey type = keys["model_type"];
   type.carried("model.path");
-  for (const FamilySpec& family : families()) {
-    for (const std::string& name : family.onetrainer_types) {
-      if (type.equals(name)) return family;
-    }
-  }
+  if (type.equals("FLUX_2") && keys["base_model_name"].lower().find("flux.2-dev") != std::string::npos)
+    keys["base_model_name"].refuse("not klein, the FLUX.2 that Halftune trains.");
+  if (const FamilySpec* family = family_called(&FamilySpec::onetrainer_types, type.text())) return *family;
   type.refuse(concat("not plain ", family_titles(Medium::images), ", the models that Halftune trains."));
 }
 
@@ -79,11 +77,15 @@ bool is_fp32_in_halftune(const std::string& dtype_key, const Settings& settings)
 void take_onetrainer_precision(Draft& draft, const KeyScope& keys) {
   const SourceKey own = keys["unet.weight_dtype"];
   const SourceKey unet = own && !own.equals("NONE") ? own : keys["weight_dtype"];
-  const TextTable quantised = {{"int_8", "int8"}, {"nfloat_4", "nf4"}, {"float_8", "int8"}};
-  const bool quantises = draft.settings.task != TaskKind::full && quantised.contains(unet.lower());
-  if (quantises) draft.translate(unet, "precision.base", quantised);
-  if (quantises && unet.equals("FLOAT_8"))
-    unet.approximated("Halftune has no fp8. int8 takes the same memory.");
+  const TextTable quantised = {{"int_8", "int8"},         {"nfloat_4", "nf4"},    {"float_8", "int8"},
+                               {"int_w8a8", "int8"},      {"float_w8a8", "int8"}, {"gguf", "int8"},
+                               {"gguf_a8_float", "int8"}, {"gguf_a8_int", "int8"}};
+  const auto found = quantised.find(replace_all(unet.lower(), "_compressed", ""));
+  const bool quantises = draft.settings.task != TaskKind::full && found != quantised.end();
+  if (quantises) {
+    draft.take_quantisation(unet, found->second == "nf4" ? BasePrecision::nf4 : BasePrecision::int8,
+                            unet.equals("INT_8") || unet.equals("NFLOAT_4"));
+  }
   draft.translate(keys["train_dtype"], quantises ? "precision.compute" : "precision.base",
                   onetrainer_dtypes());
   draft.translate(keys["output_dtype"], "output.dtype", onetrainer_dtypes());
@@ -114,17 +116,17 @@ void take_onetrainer_savers(Draft& draft, const KeyScope& keys) {
                 "gradient_checkpointing is not CPU_OFFLOADED.");
   }
   for (const auto& [name, share] : keys.keys()) {
-    if (!name.ends_with("offload_fraction") || share.decided() || !share.is_on()) continue;
-    draft.set(share, "train.offload", std::string("auto"));
-    share.approximated("Halftune offloads as many frozen blocks as it must to fit the GPU.");
+    if (name.ends_with("offload_fraction") && !share.decided()) draft.take_offloading(share);
   }
   keys.settle({{"*activation_offloading",
                 "Halftune offloads weights only, and saves activations by gradient checkpointing."}});
 }
 
 void take_onetrainer_model(Draft& draft, const KeyScope& keys, const FamilySpec& family) {
-  draft.take_model(keys["base_model_name"], &family);
-  draft.take_vae(keys["vae.model_name"]);
+  const SourceKey transformer = family.flow ? keys["unet.model_name"] : SourceKey();
+  draft.take_model(transformer ? transformer : keys["base_model_name"], &family);
+  draft.take_model_part(keys["vae.model_name"], "model.vae");
+  if (transformer) draft.take_companions(keys["base_model_name"]);
   const SourceKey rescale = keys["rescale_noise_scheduler_to_zero_terminal_snr"];
   if (rescale.flag()) draft.set(rescale, "model.zero_terminal_snr", std::string("on"));
   for (const SourceKey& key : {rescale, keys["force_v_prediction"], keys["force_epsilon_prediction"]}) {
@@ -135,12 +137,44 @@ void take_onetrainer_model(Draft& draft, const KeyScope& keys, const FamilySpec&
   if (draft.is_sdxl()) {
     keys.settle(
         {{"text_encoder_layer_skip text_encoder_2_layer_skip", "Halftune skips no more layers of SDXL."}});
-  } else if (skip) {
+  } else if (skip && !draft.is_flow()) {
     draft.set(skip, "model.clip_skip", skip.number() + 1);
   }
 
   take_onetrainer_precision(draft, keys);
   take_onetrainer_savers(draft, keys);
+}
+
+// Its transformer takes the UNet's place, and is all that it trains.
+void arrange_onetrainer_transformer(KeyScope& keys) {
+  const KeyScope unet = keys.under("unet");
+  for (const auto& [name, key] : unet.keys())
+    keys.take("unet." + name).unused("This model has no such part.");
+  const KeyScope transformer = keys.under("transformer");
+  for (const auto& [name, key] : transformer.keys())
+    keys.put("unet." + name, keys.take("transformer." + name));
+  for (const char* name : {"text_encoder.train", "text_encoder.learning_rate"})
+    keys.take(name).unused("OneTrainer trains only the transformer of such a model.");
+  keys.add_defaults({{"timestep_distribution", "UNIFORM"}, {"timestep_shift", "1"}});
+}
+
+void take_onetrainer_timesteps(Draft& draft, const KeyScope& keys) {
+  constexpr std::string_view two_kinds =
+      "Halftune draws timesteps evenly, or from the standard logit-normal.";
+  const SourceKey distribution = keys["timestep_distribution"];
+  if (distribution.equals("UNIFORM")) keys.unused("noising_weight noising_bias", "The distribution is even.");
+  draft.translate(distribution, "train.timestep_sampling",
+                  {{"uniform", "uniform"}, {"logit_normal", "logit_normal"}});
+  keys.settle({{"noising_weight noising_bias", two_kinds}});
+  const SourceKey dynamic = keys["dynamic_timestep_shifting"];
+  if (dynamic.flag()) {
+    dynamic.approximated("Halftune shifts as is usual for the model.");
+    keys["timestep_shift"].unused("dynamic_timestep_shifting overrides it.");
+  } else {
+    draft.copy(keys["timestep_shift"], "train.timestep_shift");
+  }
+  keys.settle({{"quantization.svd_dtype", "Halftune's quantisation has no low-rank correction.", "NONE"}});
+  keys.unused("quantization.*", "Halftune quantises the matrices of all blocks, if any.");
 }
 
 // OneTrainer's filter picks among the UNet's layers only, and adapts all of a text encoder's.
@@ -150,14 +184,20 @@ void take_layer_filter(Draft& draft, const KeyScope& keys) {
   const SourceKey chosen = filter ? filter : preset;
   if (filter) preset.unused("layer_filter holds the layers that it stands for.");
   const bool is_attention = chosen.equals("attn") || chosen.equals("attn-only");
-  if (chosen.equals("attentions") || chosen.equals("attn-mlp")) {
+  if (chosen.equals("attentions") || chosen.equals("attn-mlp") || (!filter && preset.equals("blocks"))) {
     draft.set(chosen, "adapter.targets", std::string("default"));
   } else if (is_attention && !draft.settings.adapter.text_encoder) {
     draft.set(chosen, "adapter.targets", std::string("attention"));
   } else if (!filter && !is_attention) {
     draft.set(chosen, "adapter.targets", std::string("all"));
     chosen.approximated(
-        "The targets \"all\" leave out the UNet's first and last convolution and its time embedding.");
+        draft.is_flow()
+            ? "The targets \"all\" may leave out some layers outside the blocks."
+            : "The targets \"all\" leave out the UNet's first and last convolution and its time embedding.");
+  } else if (keys["layer_filter_regex"].flag() && draft.is_flow() && preset.lower().starts_with("attn-")) {
+    draft.set(filter, "adapter.targets", std::string(preset.equals("attn-only") ? "attention" : "default"));
+    keys["layer_filter_regex"].carried("adapter.targets");
+    filter.approximated("adapter.targets takes no regular expressions, so it is the nearest set.");
   } else if (keys["layer_filter_regex"].flag()) {
     for (const SourceKey& key : {chosen, keys["layer_filter_regex"]}) {
       key.dropped("adapter.targets takes no regular expressions. Write patterns with * there.");
@@ -165,7 +205,8 @@ void take_layer_filter(Draft& draft, const KeyScope& keys) {
   } else {
     TextList patterns;
     for (const std::string& part : split(is_attention ? "attn" : filter.text(), ',')) {
-      if (!trim(part).empty()) patterns.push_back(concat("unet.*", trim(part), "*"));
+      if (!trim(part).empty())
+        patterns.push_back(concat(draft.is_flow() ? "transformer.*" : "unet.*", trim(part), "*"));
     }
     if (draft.settings.adapter.text_encoder) patterns.emplace_back("*.encoder.layers.*");
     draft.set(chosen, "adapter.targets", patterns);
@@ -359,6 +400,7 @@ void take_onetrainer_output(Draft& draft, KeyScope& keys) {
                {"safetensors", "kohya"},
                {"diffusers_lora", "diffusers"}};
   }
+  if (draft.is_flow()) formats["original_lora"] = formats["comfy_lora"] = "kohya";
   draft.translate(keys["output_model_format"], "output.format", formats);
   draft.copy(keys["tensorboard"], "output.tensorboard");
   take_interval(draft, keys, "save_every", "checkpoint.every");
@@ -445,8 +487,7 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
                {"lora_layers_regex", "layer_filter_regex"},
                {"save_after", "save_every"},
                {"save_after_unit", "save_every_unit"},
-               {"latent_caching", "image_caching"},
-               {"unet.gradient_checkpointing", "gradient_checkpointing"}});
+               {"latent_caching", "image_caching"}});
   keys.add_defaults({{"training_method", "FINE_TUNE"},
                      {"peft_type", "LORA"},
                      {"model_type", "STABLE_DIFFUSION_15"},
@@ -463,11 +504,17 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
                      {"lora_alpha", "1"},
                      {"layer_filter_preset", "full"},
                      {"backup_after_unit", "MINUTE"},
-                     {"tensorboard", "true"},
-                     {"unet.train", "true"}});
+                     {"tensorboard", "true"}});
   const TaskKind task = draft.settings.task = onetrainer_task(keys);
   const FamilySpec& family = onetrainer_family(keys);
-  TextList text_encoders = {"text_encoder"};
+  TextList text_encoders;
+  if (family.flow) {
+    arrange_onetrainer_transformer(keys);
+  } else {
+    text_encoders.emplace_back("text_encoder");
+  }
+  keys.rename({{"unet.gradient_checkpointing", "gradient_checkpointing"}});
+  keys.add_defaults({{"unet.train", "true"}});
   if (family.name == "sdxl") text_encoders.emplace_back("text_encoder_2");
   for (const std::string& name : text_encoders) {
     keys.add_defaults({{(name + ".train").c_str(), "true"},
@@ -475,8 +522,9 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
                        {(name + ".stop_training_after_unit").c_str(), "EPOCH"}});
   }
   if (family.name != "sdxl") keys.unused("text_encoder_2*", "This model has no such part.");
-  keys.unused("prior.* *transformer.* text_encoder_[34]* effnet_encoder.* decoder* quantization.*",
+  keys.unused("prior.* *transformer.* text_encoder_[34]* effnet_encoder.* decoder*",
               "This model has no such part.");
+  if (!family.flow) keys.unused("quantization.*", "This model has no such part.");
   if (task == TaskKind::lora) take_onetrainer_adapter(draft, keys);
   keys.unused("oft_* dora_oft coft_eps lokr_* optimizer_defaults.*", other_method);
   if (task != TaskKind::embedding) {
@@ -500,6 +548,7 @@ void read_onetrainer(Draft& draft, KeyScope keys) {
   take_onetrainer_optimizer(draft, keys);
   take_onetrainer_schedule(draft, keys);
   take_onetrainer_loss(draft, keys);
+  if (family.flow) take_onetrainer_timesteps(draft, keys);
   read_onetrainer_concepts(draft, keys);
   take_onetrainer_output(draft, keys);
   settle_onetrainer_rest(keys);

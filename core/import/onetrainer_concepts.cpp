@@ -47,7 +47,8 @@ void take_concept_captions(Draft& draft, const KeyScope& text, std::size_t datas
   text.unused("tag_* keep_tags_count", "Tags are not shuffled or dropped in this way.");
   if (!text["caps_randomize_enable"].flag()) text.unused("caps_*", "caps_randomize_enable is off.");
   text.settle({{"prompt_*", "Halftune reads each caption from a .txt file beside the image."},
-               {"caps_*", "The text encoder reads everything in lower case."}});
+               {"caps_*", draft.is_flow() ? "Halftune leaves the case of captions as it is."
+                                          : "The text encoder reads everything in lower case."}});
 }
 
 // "512,768" trains at both sizes, and "512x768" at that one shape.

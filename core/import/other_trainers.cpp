@@ -15,16 +15,14 @@ struct OtherTrainer {
 };
 
 // The more particular first.
-constexpr std::array<OtherTrainer, 10> other_trainers = {{
+constexpr std::array<OtherTrainer, 8> other_trainers = {{
     {"LLaMA-Factory's settings",
      "finetuning_type cutoff_len lora_target train.training_stage top.finetuning_type"},
     {"axolotl's settings", "sequence_len sample_packing lora_target_linear val_set_size lora_model_dir"},
     {"torchtune's settings", "_component_ lora_attn_modules"},
     {"MLX's settings", "lora_parameters fine_tune_type steps_per_report"},
-    {"ai-toolkit's settings", "training_folder noise_scheduler caption_ext", false},
     {"SimpleTuner's settings", "data_backend_config model_family", false},
     {"diffusion-pipe's settings", "micro_batch_size_per_gpu pipeline_stages", false},
-    {"musubi-tuner's settings", "dit image_directory video_directory", false},
     {"the settings of a diffusers script", "instance_data_dir instance_prompt caption_column", false},
     {"a Hugging Face trainer's settings",
      "model_name_or_path per_device_train_batch_size max_seq_length dataset_text_field lora_r "
@@ -32,19 +30,19 @@ constexpr std::array<OtherTrainer, 10> other_trainers = {{
      "base_model chat_template"},
 }};
 
-void refuse_by_names(const std::set<std::string>& names) {
+}  // namespace
+
+void refuse_other_trainers(const std::set<std::string>& names) {
   for (const OtherTrainer& trainer : other_trainers) {
     for (const std::string& sign : split(trainer.signs, ' ')) {
       if (!names.contains(sign)) continue;
       throw InputError(
           "holds ", trainer.settings, trainer.trains_text ? " for a language model" : "", ", as its key ",
-          sign, " shows. Only kohya's and OneTrainer's can be imported. ",
+          sign, " shows. Only kohya's, ai-toolkit's and OneTrainer's can be imported. ",
           "Start a project with halftune init, and set its adapter.rank and train.learning_rate.");
     }
   }
 }
-
-}  // namespace
 
 void refuse_other_trainers(const KeyScope& keys) {
   std::set<std::string> names;
@@ -52,17 +50,17 @@ void refuse_other_trainers(const KeyScope& keys) {
     const std::string name = replace_all(named.first, "--", "");
     names.insert({name, name.substr(name.rfind('.') + 1), name.substr(0, name.find('.'))});
   }
-  refuse_by_names(names);
+  refuse_other_trainers(names);
 }
 
-void refuse_other_trainers_yaml(std::string_view text) {
+std::set<std::string> yaml_names(std::string_view text) {
   std::set<std::string> names;
   for (const std::string& line : split(text, '\n')) {
     const std::size_t start = line.find_first_not_of(" \t-");
     const std::size_t colon = line.find(':');
     if (colon != std::string::npos && start < colon) names.insert(line.substr(start, colon - start));
   }
-  refuse_by_names(names);
+  return names;
 }
 
 }  // namespace halftune

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +13,16 @@
 // One reader for each kind of source. kohya's kinds are brought to sd-scripts' names and then read alike.
 namespace halftune {
 
+inline constexpr std::string_view only_transformer = "Halftune trains only the transformer of such a model.";
+
 // These reach the file system only through `locate` and the request. They throw InputError.
 Import import_text(std::string_view text, const ImportRequest& request, const Locate& locate);
 Import import_lora(const TensorFile& file, const ImportRequest& request, const Locate& locate);
+
+// The family that has this among those of its names, in any letter case. Null if none has.
+const FamilySpec* family_called(std::vector<std::string> FamilySpec::* names, const std::string& name);
+
+void read_ai_toolkit(Draft& draft, const KeyScope& job);
 
 void read_onetrainer(Draft& draft, KeyScope keys);
 void read_onetrainer_concepts(Draft& draft, KeyScope& keys);
@@ -28,6 +36,15 @@ void read_lora_metadata(Draft& draft, const TensorFile& file);
 
 // `keys` are the options of one of sd-scripts' training scripts.
 void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind);
+// What sd-scripts and musubi-tuner have for flow-matching models.
+bool has_musubi_options(const KeyScope& options);
+const FamilySpec* kohya_flow_family(const KeyScope& keys);  // null if they name none
+// Brings musubi-tuner's options to sd-scripts' names, and refuses those of other models.
+void translate_musubi_options(KeyScope& keys);
+void translate_musubi_dataset(KeyScope& dataset);
+// Needs the datasets.
+void read_kohya_flow(Draft& draft, KeyScope& keys, ConfigKind kind);
+
 // Refuses what Halftune does not train.
 TaskKind kohya_task(KeyScope& keys, ConfigKind kind);
 // The keys of a task other than lora. A text encoder's rate is left as text_encoder_lr. Needs the model.
@@ -53,6 +70,7 @@ void read_kohya_samples(Draft& draft, KeyScope& keys, ConfigKind kind);
 // Besides learning_rate, which any trainer may have.
 bool has_kohya_options(const KeyScope& options);
 bool is_dataset_file(const KeyScope& keys);
+bool is_musubi_dataset_file(const KeyScope& keys);
 
 // The only dataset file beside a training file that names no images. Any other there is named in a warning.
 std::optional<fs::path> unnamed_dataset_file(Draft& draft, const KeyScope& options);
@@ -74,7 +92,11 @@ struct OptimizerKeys {
 // Returns whether Halftune has that very optimizer.
 bool take_optimizer(Draft& draft, OptimizerKeys keys);
 
-// Each sample has a prompt, and may have negative_prompt, width, height, seed, diffusion_steps and cfg_scale.
+// Adds the keys of a sample to that table, from a line such as "a dog --n blurry --w 512 --s 28".
+void add_prompt_line(KeyScope& keys, const std::string& table, std::string_view line);
+
+// Each sample has a prompt, and may have negative_prompt, width, height, seed, diffusion_steps, cfg_scale and
+// reference.
 void take_samples(Draft& draft, const std::vector<KeyScope>& samples);
 
 void take_sampler(Draft& draft, SourceKey key);
@@ -83,7 +105,9 @@ void take_sampler(Draft& draft, SourceKey key);
 
 // Both throw InputError, which says whose settings they are.
 void refuse_other_trainers(const KeyScope& keys);
-// For a text that is neither JSON nor TOML. Returns unless it holds the keys of such a trainer as YAML.
-void refuse_other_trainers_yaml(std::string_view text);
+void refuse_other_trainers(const std::set<std::string>& names);
+
+// The keys of a text, were it YAML, at any depth.
+std::set<std::string> yaml_names(std::string_view text);
 
 }  // namespace halftune

@@ -42,8 +42,10 @@ std::vector<KeyGroup> groups_of(const Import& imported, Fate fate) {
 }
 
 std::string import_summary(const Import& imported) {
-  constexpr std::array titles = {"a kohya GUI preset", "an sd-scripts training file",
-                                 "an sd-scripts dataset file", "a OneTrainer config", "a LoRA's metadata"};
+  constexpr std::array titles = {"a kohya GUI preset",          "an sd-scripts training file",
+                                 "an sd-scripts dataset file",  "a OneTrainer config",
+                                 "a LoRA's metadata",           "a musubi-tuner training file",
+                                 "a musubi-tuner dataset file", "an ai-toolkit job"};
   constexpr std::array purposes = {"", " for a ControlNet", " for an embedding", " for a full fine-tune"};
   const auto count = [&](Fate fate) { return std::ranges::count(imported.keys, fate, &ImportedKey::fate); };
   return concat(titles.at(static_cast<std::size_t>(imported.kind)),

@@ -7,6 +7,7 @@
 #include "import/config_file.h"
 #include "import/readers.h"
 #include "import/report.h"
+#include "project/consistency.h"
 
 namespace halftune {
 namespace {
@@ -29,6 +30,7 @@ void take_zero_unet_rate(KeyScope& keys) {
 }
 
 const FamilySpec* kohya_family(const KeyScope& keys) {
+  if (const FamilySpec* family = kohya_flow_family(keys)) return family;
   if (keys["sdxl"].flag()) return &family_named("sdxl");
   if (keys["v2"].flag()) return &family_named("sd2");
   if (keys["sdxl"]) return &family_named("sd1");
@@ -38,12 +40,12 @@ const FamilySpec* kohya_family(const KeyScope& keys) {
              : nullptr;
 }
 
-void take_kohya_model(Draft& draft, const KeyScope& keys) {
+void take_kohya_model(Draft& draft, const KeyScope& keys, ConfigKind kind) {
   for (const char* name : {"sdxl", "v2"}) {
     if (keys[name].flag()) keys[name].carried("model.path");
   }
   draft.take_model(keys["pretrained_model_name_or_path"], kohya_family(keys));
-  draft.take_vae(keys["vae"]);
+  draft.take_model_part(keys["vae"], "model.vae");
   // Left off, they are detected: sd-scripts overlooks the marks in a model's file.
   if (keys["v_parameterization"].flag())
     draft.set(keys["v_parameterization"], "model.prediction", std::string("v"));
@@ -55,8 +57,13 @@ void take_kohya_model(Draft& draft, const KeyScope& keys) {
     draft.copy(keys["clip_skip"], "model.clip_skip");
   }
 
-  const TextTable precisions = {{"no", "fp32"}, {"float", "fp32"}, {"fp16", "fp16"}, {"bf16", "bf16"}};
-  draft.translate(keys["mixed_precision"], "precision.base", precisions);
+  const TextTable precisions = {
+      {"no", "fp32"}, {"float", "fp32"}, {"fp32", "fp32"}, {"fp16", "fp16"}, {"bf16", "bf16"}};
+  const bool quantises = kind == ConfigKind::musubi_training && keys["fp8_base"].flag();
+  for (const SourceKey& key : {keys["fp8_base"], keys["fp8_scaled"]}) {
+    if (quantises && key.flag()) draft.take_quantisation(key, BasePrecision::int8, /*exact=*/false);
+  }
+  draft.translate(keys["mixed_precision"], quantises ? "precision.compute" : "precision.base", precisions);
   draft.translate(keys["save_precision"], "output.dtype", precisions);
   if (keys["no_half_vae"].flag()) keys["no_half_vae"].carried("precision.overrides");
   if (const SourceKey recompute = keys["gradient_checkpointing"]) {
@@ -85,8 +92,13 @@ void take_kohya_lora_optimizer(Draft& draft, KeyScope& keys) {
   const SourceKey only_unet = keys["network_train_unet_only"];
   const bool only_text_encoder = keys["network_train_text_encoder_only"].flag();
   const bool rate_is_zero = is_zero_rate(text_encoder_rate);
-  draft.set(rate_is_zero && !only_unet.flag() ? text_encoder_rate : only_unet, "adapter.text_encoder",
-            only_text_encoder || (!only_unet.flag() && !rate_is_zero));
+  const bool trains_text = only_text_encoder || (!only_unet.flag() && !rate_is_zero);
+  if (draft.is_flow()) {
+    trains_text ? only_unet.dropped(only_transformer) : only_unet.unused(only_transformer);
+  } else {
+    draft.set(rate_is_zero && !only_unet.flag() ? text_encoder_rate : only_unet, "adapter.text_encoder",
+              trains_text);
+  }
   if (rate_is_zero) std::exchange(text_encoder_rate, {}).unused("A rate of 0 trains nothing.");
 
   SourceKey rate = keys["unet_lr"].is_on() && !only_text_encoder ? keys["unet_lr"] : keys["learning_rate"];
@@ -103,8 +115,7 @@ void take_kohya_lora_optimizer(Draft& draft, KeyScope& keys) {
       network["loraplus_unet_lr_ratio"].is_on() ? network["loraplus_unet_lr_ratio"] : ratio;
   const SourceKey text_ratio =
       network["loraplus_text_encoder_lr_ratio"].is_on() ? network["loraplus_text_encoder_lr_ratio"] : ratio;
-  const AdapterType kind = draft.settings.adapter.kind;
-  const bool has_plus = unet_ratio.is_on() && (kind == AdapterType::lora || kind == AdapterType::dora);
+  const bool has_plus = unet_ratio.is_on() && has_lora_plus(draft.settings.adapter.kind);
   if (unet_ratio.is_on() && !has_plus) unet_ratio.dropped("Halftune has LoRA+ only for LoRA and DoRA.");
   take_kohya_optimizer(draft, keys, rate, text_encoder_rate, has_plus ? unet_ratio : SourceKey());
   const double taken_ratio = draft.settings.train.lora_plus;
@@ -249,6 +260,9 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
     const auto beside = kind == ConfigKind::lora_metadata ? std::nullopt : unnamed_dataset_file(draft, keys);
     if (beside) add_file_keys(keys, "dataset_config", *beside);
   }
+  const bool is_musubi = kind == ConfigKind::musubi_training;
+  if (is_musubi) translate_musubi_options(keys);
+  draft.for_flow = is_musubi;
   draft.settings.task = kohya_task(keys, kind);
   const bool is_lora = draft.settings.task == TaskKind::lora;
   // The GUI writes 0 for a rate that it does not pass on.
@@ -258,13 +272,14 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
     keys.add_defaults({{"learning_rate", "2e-6"},
                        {"lr_scheduler", "constant"},
                        {"max_train_steps", "1600"},
-                       {"mixed_precision", "no"},
                        {"save_precision", "float"},
-                       {"enable_bucket", "false"},
-                       {"network_train_unet_only", "false"}});
+                       {"enable_bucket", "false"}});
+    is_musubi ? keys.add_defaults({{"resolution", "960,544"}})
+              : keys.add_defaults({{"mixed_precision", "no"}, {"network_train_unet_only", "false"}});
   }
+  take_kohya_model(draft, keys, kind);
+  if (draft.is_flow()) keys.take("network_train_text_encoder_only").dropped_if_on(only_transformer);
   if (is_lora) read_kohya_network(draft, keys);
-  take_kohya_model(draft, keys);
   read_kohya_task(draft, keys, kind);
   is_lora ? take_kohya_lora_optimizer(draft, keys)
           : take_kohya_optimizer(draft, keys, keys["learning_rate"], keys["text_encoder_lr"]);
@@ -289,6 +304,7 @@ void read_sd_scripts(Draft& draft, KeyScope keys, ConfigKind kind) {
   take_kohya_saving(draft, keys);
   take_kohya_logging(draft, keys);
   read_kohya_samples(draft, keys, kind);
+  if (draft.is_flow()) read_kohya_flow(draft, keys, kind);
   settle_kohya_rest(keys);
 }
 

@@ -212,8 +212,7 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
         "a preview.temperature");
   const AdapterSettings& adapter = settings.adapter;
   needs("adapter.factor", adapter.kind == AdapterType::lokr, "adapter.kind = \"lokr\"");
-  needs("train.lora_plus", adapter.kind == AdapterType::lora || adapter.kind == AdapterType::dora,
-        "the adapter.kind lora or dora");
+  needs("train.lora_plus", has_lora_plus(adapter.kind), "the adapter.kind lora or dora");
   needs("train.text_encoder_learning_rate", adapter.text_encoder || !adapter.init_from.empty(),
         "adapter.text_encoder");
   for (const char* key : {"adapter.conv_rank", "adapter.conv_alpha"}) {

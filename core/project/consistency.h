@@ -17,6 +17,8 @@ void require_suited_to(const FamilySpec& family, const Settings& settings);
 // Throws InputError, which calls the size `name`, unless the family can take it.
 void require_side_for(const FamilySpec& family, const std::string& name, std::int64_t side);
 
+inline bool has_lora_plus(AdapterType kind) { return kind == AdapterType::lora || kind == AdapterType::dora; }
+
 // Throws InputError for a format of the other medium.
 void require_format_for(Medium medium, TaskKind task, const OutputSettings& output);
 

@@ -11,8 +11,8 @@ namespace halftune {
 namespace {
 
 const TextList& sample_names() {
-  static const TextList names = {"gui.json", "training.toml", "dataset.toml", "onetrainer.json",
-                                 "metadata.txt"};
+  static const TextList names = {"gui.json",     "training.toml", "dataset.toml",   "onetrainer.json",
+                                 "metadata.txt", "musubi.toml",   "ai-toolkit.yaml"};
   return names;
 }
 

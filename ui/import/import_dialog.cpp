@@ -142,7 +142,7 @@ class ImportDialog final : public QDialog {
 void choose_and_import(Studio& studio, QWidget* parent) {
   choose_file(
       parent, "Import another trainer's settings",
-      "Trainers' settings and LoRAs (*.json *.toml *.safetensors);;All files (*)",
+      "Trainers' settings and LoRAs (*.json *.toml *.yaml *.yml *.safetensors);;All files (*)",
       [&studio, parent](const fs::path& config) { (new ImportDialog(studio, config, parent))->open(); });
 }
 

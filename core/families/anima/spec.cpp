@@ -63,7 +63,9 @@ std::vector<FamilySpec> specs() {
                   .examples = "to_q, transformer.transformer_blocks.*.attn2.*"},
       .presets = {.frozen_gib = 4, .step_gib = 2},
       .base_sampling = {30, 4},
-      .lora_marks = {"_self_attn_output_proj_", "_mlp_layer1_", "_transformer_transformer_blocks_0_attn1_"}};
+      .lora_marks = {"_self_attn_output_proj_", "_mlp_layer1_", "_transformer_transformer_blocks_0_attn1_"},
+      .onetrainer_types = {"ANIMA"},
+      .ai_toolkit_archs = {"anima"}};
   const flow::Description description{
       .diffusers_class = "CosmosTransformer3DModel",
       .known_keys =

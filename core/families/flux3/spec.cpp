@@ -62,7 +62,8 @@ std::vector<FamilySpec> specs() {
                         .base_sampling = {50, 3.5},
                         .distilled_sampling = UsualSampling{16, 1},
                         .base_model = "black-forest-labs/flux-3-image-klein-base",
-                        .lora_marks = {"_mode_blocks_"}};
+                        .lora_marks = {"_mode_blocks_"},
+                        .ai_toolkit_archs = {"flux3"}};
   const flow::Description description{
       .diffusers_class = "Flux3Transformer2DModel",
       .known_keys = {.used = "in_channels num_layers num_single_layers attention_head_dim "
@@ -71,7 +72,7 @@ std::vector<FamilySpec> specs() {
                      .harmless = "cond_in_channels"},
       .marks = {"mode_blocks.image.0.ff.linear_in.weight"},
       .names = names(),
-      .foreign = {"Flux.3-klein", "diffusers", "flux_3_klein"},
+      .foreign = {"Flux.3-klein", "diffusers", "flux_3_klein", "networks.lora_flux_3"},
       // They read reference images, or served the makers' training.
       .spare = {"x_embedders.image_cond", "mode_blocks.image_cond", "early_stream_modulations.image_cond",
                 "single_stream_modulations.image_cond", "repa_projectors"},

@@ -85,6 +85,8 @@ FamilySpec relative(FamilySpec spec, const flow::TransformerConfig& standard,
   const std::string size = spec.title.substr(spec.title.rfind(' ') + 1);
   spec.base_model = "black-forest-labs/FLUX.2-klein-base-" + size;
   spec.lora_marks = {"_linear1_", "_to_qkv_mlp_proj_"};
+  spec.onetrainer_types = {"FLUX_2"};
+  spec.ai_toolkit_archs = {"flux2_" + spec.name};
   flow::Description description{
       .diffusers_class = "Flux2Transformer2DModel",
       .known_keys =

@@ -60,7 +60,9 @@ std::vector<FamilySpec> specs() {
       .distilled_sampling = UsualSampling{8, 1},
       .training_adapter = "ostris/krea2_turbo_training_adapter/krea2_turbo_training_adapter_v1.safetensors",
       .base_model = "krea/Krea-2-Raw",
-      .lora_marks = {"_attn_wq_", "_attn_to_gate_", "_ff_gate_"}};
+      .lora_marks = {"_attn_wq_", "_attn_to_gate_", "_ff_gate_"},
+      .onetrainer_types = {"KREA_2"},
+      .ai_toolkit_archs = {"krea2"}};
   const flow::Description description{
       .diffusers_class = "Krea2Transformer2DModel",
       .known_keys = {.used = "in_channels num_layers attention_head_dim num_attention_heads "

@@ -32,7 +32,8 @@ std::vector<FamilySpec> specs() {
       .distilled_sampling = UsualSampling{8, 1},
       .training_adapter = "SimpleTuner/Qwen-Image-2.1-training-assistant-v3/pytorch_lora_weights.safetensors",
       .base_wants_training_adapter = true,
-      .lora_marks = {"_img_mlp_gate_", "_img_mlp_out_"}};
+      .lora_marks = {"_img_mlp_gate_", "_img_mlp_out_"},
+      .ai_toolkit_archs = {"qwen_image_2"}};
   const flow::Description description{
       .diffusers_class = "QwenImage21Transformer2DModel",
       .known_keys = {.used = "in_channels out_channels num_layers attention_head_dim num_attention_heads "

@@ -49,7 +49,9 @@ std::vector<FamilySpec> specs() {
       .distilled_sampling = UsualSampling{8, 1},
       .training_adapter = "ostris/zimage_turbo_training_adapter/zimage_turbo_training_adapter_v2.safetensors",
       .base_model = "Tongyi-MAI/Z-Image",
-      .lora_marks = {"_feed_forward_w1_", "_attention_to_q_", "_attention_qkv_"}};
+      .lora_marks = {"_feed_forward_w1_", "_attention_to_q_", "_attention_qkv_"},
+      .onetrainer_types = {"Z_IMAGE"},
+      .ai_toolkit_archs = {"zimage"}};
   const flow::Description description{
       .diffusers_class = "ZImageTransformer2DModel",
       .known_keys =

@@ -35,6 +35,7 @@ FamilySpec spec_of(FamilySpec spec, Description description) {
                     "train.min_snr_gamma", "preview.sampler"};
   spec.side_multiple = std::max<std::int64_t>(spec.side_multiple, 16);
   spec.prefers_bf16 = true;
+  spec.kohya_names = {split(shared->foreign.kohya_module, '.').back(), shared->foreign.kohya_version};
   spec.targets.all = {"transformer.*"};
   spec.detect = [shared](const ModelFiles& files) { return is_of_family(*shared, files); };
   if (shared->unsupported != nullptr) spec.unsupported = shared->unsupported;

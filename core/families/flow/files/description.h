@@ -93,7 +93,7 @@ struct ForeignNames {
   std::string architecture;  // these two are modelspec's
   std::string implementation;
   std::string kohya_version;
-  std::string kohya_module = "networks.lora";
+  std::string kohya_module;
   std::string mapped_prefix = "transformer.";  // after which ComfyUI takes diffusers' paths
   bool trains_split = false;  // its LoRAs usually have those paths, and not the fused native ones
 };
