@@ -101,9 +101,10 @@ NamedFolder Draft::named_folder(SourceKey key) const {
 void Draft::copy_path(SourceKey key, const std::string& setting, std::size_t dataset) {
   if (!key) return;
   const std::optional<fs::path> found = find(key);
-  if (set(key, setting, (found ? *found : unfound_path(key)).string(), dataset) && !found) {
-    missing_.push_back({find_setting(setting)->numbered_key(dataset), key.text()});
-  }
+  if (!set(key, setting, (found ? *found : unfound_path(key)).string(), dataset) || found) return;
+  const std::string numbered = find_setting(setting)->numbered_key(dataset);
+  if (std::ranges::count(missing_, numbered, &MissingPath::setting) == 0)
+    missing_.push_back({numbered, key.text()});
 }
 
 void Draft::open_model(const fs::path& path) {

@@ -126,7 +126,7 @@ void read_kohya_flow(Draft& draft, KeyScope& keys, ConfigKind kind) {
       module_name(keys) == "lora_zimage" && scale > 1 && scale < 99)
     *scale += 1;
   keys.unused("guidance_scale", "These models have no guidance input.");
-  if (!is_musubi) keys.unused("fp8_*", "sd-scripts ignores it for this model.");
+  if (kind == ConfigKind::sd_scripts_training) keys.unused("fp8_*", "sd-scripts ignores it for this model.");
   keys.settle(
       {{"network_args.*clude_patterns network_args.network_reg_*",
         "Halftune chooses layers by adapter.targets, with one rank and one rate."},

@@ -56,7 +56,7 @@ def test_a_caption_that_is_cut_is_named(tiny_flow, tmp_path):
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_the_gpu_holds_one_block_of_the_encoder(tiny_flow, tmp_path, gpu, shuffled):
-    """The encoder's feed-forward layers are widened until each block outweighs the rest of the model."""
+    """The encoder's feed-forward layers are widened until encoding takes more than a step."""
     model, hidden = tiny_flow("z_image"), 2**16
     shapes = {name: list(tensor.shape) for name, tensor in load_file(model.text_encoder_file).items()}
     for name, shape in shapes.items():
@@ -70,7 +70,10 @@ def test_the_gpu_holds_one_block_of_the_encoder(tiny_flow, tmp_path, gpu, shuffl
     gpu.plug_in()
     project.train("--stop-after", 2)
     assert_near(forecast, gpu.peak())
-    assert gpu.steps()[1].peak < 3 * 32 * hidden * 2
+    in_a_step = gpu.steps()[1].peak
+    gpu.plug_in()
+    project.train("--stop-after", 2, model__text_encoder=model.text_encoder_file, output__name="small")
+    assert gpu.steps()[1].peak == in_a_step
 
 
 def test_a_damaged_encoder_is_named(tiny_flow, tmp_path):

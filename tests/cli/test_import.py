@@ -107,3 +107,33 @@ def test_an_imported_project_trains_and_its_export_imports_to_the_same_settings(
     first["dataset"][0]["repeats"] = 2
     for table in ("model", "dataset", "adapter", "train", "precision"):
         assert second[table] == first[table]
+
+
+def test_an_ai_toolkit_job_trains_and_its_export_imports(tiny_flow, tmp_path):
+    draw_pictures(tmp_path / "photos", [(64, 64, "a ball"), (64, 64, "[trigger] with a kite")])
+    job = tmp_path / "job.yaml"
+    job.write_text(
+        """
+        config:
+          name: kite
+          process:
+            - trigger_word: sks
+              network: {linear: 4, linear_alpha: 1}
+              datasets: [{folder_path: photos, resolution: [64]}]
+              train: {steps: 2, lr: 1e-3, timestep_type: linear, disable_sampling: true}
+              model: {arch: anima}
+        """
+    )
+    model = ["--model", tiny_flow("anima").file]
+    halftune("import", job, tmp_path / "first", *model)
+    halftune("train", tmp_path / "first")
+    export = tmp_path / "first" / "output" / "kite.safetensors"
+    report = json.loads(halftune("import", export, tmp_path / "second", *model, "--json").stdout)
+    assert report["not_carried"] == report["warnings"] == []
+    first, second = (
+        tomllib.loads((tmp_path / name / "project.toml").read_text()) for name in ("first", "second")
+    )
+    assert (first["adapter"]["alpha"], first["train"]["timestep_sampling"]) == (4, "uniform")
+    assert second["adapter"] == first["adapter"]
+    for key in ("timestep_sampling", "timestep_shift"):
+        assert second["train"][key] == first["train"][key]

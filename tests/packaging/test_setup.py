@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import zipfile
 
 import pytest
@@ -113,6 +114,20 @@ def test_a_damaged_vocabulary_is_not_taken_for_the_real_one(checkout):
     checkout.shell("has_clip_merges")
     os.truncate(copy, 1000)
     checkout.shell("has_clip_merges", status=1)
+
+
+def test_a_vocabulary_from_the_hub_is_checked_and_the_build_goes_on_without_it(checkout, tmp_path):
+    (checkout.venv / "bin").mkdir(parents=True)
+    (checkout.venv / "bin/python").symlink_to(sys.executable)
+    served = tmp_path / "hub" / checkout.shell("echo $T5_TOKENIZER").stdout.strip()
+    served.parent.mkdir(parents=True)
+    mirror = {"HF_ENDPOINT": (tmp_path / "hub").as_uri()}
+    assert "going on without it" in checkout.shell("download_t5_tokenizer", **mirror).stderr
+    served.write_text("{}")
+    assert "not hold the expected" in checkout.shell("download_t5_tokenizer", **mirror).stderr
+    checkout.shell("has_t5_tokenizer", status=1)
+    shutil.copyfile(ROOT / ".deps/venv/t5-tokenizer/tokenizer.json", served)
+    checkout.shell("download_t5_tokenizer; has_t5_tokenizer", **mirror)
 
 
 def test_half_copied_headers_are_copied_again(checkout):

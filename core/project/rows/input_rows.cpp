@@ -153,7 +153,8 @@ std::vector<Setting> input_rows() {
        .field = field(&DatasetSettings::shuffle_tags),
        .label = "Shuffle tags",
        .help = "Puts a caption's tags, the parts between commas, in a new order each time.",
-       .details = "Varied captions cannot be cached, so the text encoders stay in memory.",
+       .details = "Varied captions cannot be cached. CLIP then stays in memory, and a flow model's text "
+                  "encoder is read again for up to 64 captions at a time.",
        .only_for = Medium::images,
        .may_change_on_resume = true},
       {.key = "dataset.keep_tags",

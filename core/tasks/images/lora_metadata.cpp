@@ -99,6 +99,14 @@ Metadata variation_metadata(const std::vector<DatasetSettings>& datasets) {
   return shared;
 }
 
+// kohya's "shift" is logit-normal and its "sigma" is even. Both are then shifted.
+Metadata timestep_metadata(const ImageJob& job) {
+  if (job.model.summary.prediction != Prediction::flow) return {};
+  const TrainSettings& train = job.settings.train;
+  return {{"ss_timestep_sampling", train.timestep_sampling == TimestepSampling::uniform ? "sigma" : "shift"},
+          {"ss_discrete_flow_shift", number_or_none(train.timestep_shift.value_or(0))}};
+}
+
 Metadata training_metadata(const ImageJob& job, const RunPlan& plan) {
   const TrainSettings& train = job.settings.train;
   const Precision base = plan.precision.storage_of(job.model.components.front().name);
@@ -135,6 +143,7 @@ ExportRecipe lora_recipe(const ImageJob& job, const RunPlan& plan, const Adapter
                       .steps_per_epoch = job.examples.batches().steps_per_epoch()};
   recipe.metadata.merge(dataset_metadata(job));
   recipe.metadata.merge(training_metadata(job, plan));
+  recipe.metadata.merge(timestep_metadata(job));
   recipe.metadata.merge(variation_metadata(job.settings.datasets));
   nlohmann::json arguments = kind_of(adapter.modules()).options(adapter.modules(), ExportFormat::kohya);
   const bool is_lycoris = arguments.contains("algo");
