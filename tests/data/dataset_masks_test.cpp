@@ -90,6 +90,16 @@ TEST_F(Dataset, AReferenceMayHaveAnyShapeAndOneThatIsMissingOrInDoubtIsNamed) {
   EXPECT_THAT([&] { scan_with("none"); }, refuses_with("is not a folder. Set dataset.references"));
 }
 
+TEST_F(Dataset, AFramedReferenceComesOutOfItsFrameWhole) {
+  for (const Size size : {Size{64, 23}, Size{23, 64}, Size{64, 64}}) {
+    add("a.png", size);
+    const Image framed = load_framed(folder / "a.png", {64, 64});
+    EXPECT_EQ(framed.size, Size(64, 64));
+    EXPECT_EQ(without_frame(framed).size, size);
+    EXPECT_EQ(without_frame(framed).rgb, load_image(folder / "a.png", size).rgb);
+  }
+}
+
 TEST(References, FollowATargetOfTheirShapeAndOtherwiseKeepTheirOwnUpToAMegapixel) {
   const ReferenceFit aligned = paired_reference({3000, 2000}, {1500, 1000}, {576, 384}, 16);
   EXPECT_EQ(aligned.size, Size(576, 384));

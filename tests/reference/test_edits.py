@@ -108,7 +108,7 @@ def test_a_preview_shows_its_reference_and_what_the_pipeline_makes_of_it(klein, 
         theirs = klein.generate(pipeline, CAPTIONS[index], 64, 64, 2, 1, 5 + offset, image=reference)
         assert_same_image(shown[offset].crop((64, 0, 128, 64)), theirs.image)
     assert_same_image(shown[0].crop((0, 0, 64, 64)), Image.open(edit.folder / "before" / "0.png"))
-    assert shown[1].getpixel((30, 3)) == (128, 128, 128)
+    assert shown[1].getpixel((30, 3)) == (127, 128, 130)
 
     mine = noise_image(edit.folder / "mine.png", (80, 48))
     events = edit.train(output__name="mine", preview__references=mine, train__buckets=True, **own)
@@ -117,6 +117,7 @@ def test_a_preview_shows_its_reference_and_what_the_pipeline_makes_of_it(klein, 
     assert_same_image(shown.crop((0, 0, 80, 48)), Image.open(mine))
 
 
+@pytest.mark.full
 def test_a_resume_is_exact_and_knows_references_by_their_content(edit):
     own = {"train__steps": 4, "dataset__random_crop": True, "dataset__flip": True, "validation__share": 0.25}
     assert events_of("validation", edit.train(output__name="whole", **own))
@@ -151,6 +152,7 @@ def test_other_families_refuse_references(project):
     assert "takes no reference images" in refusal("sample", "--model", project.model, *flags)
 
 
+@pytest.mark.full
 def test_on_a_gpu_pairs_are_read_ahead_and_the_forecast_counts_references(edit, gpu):
     own = {"train__steps": 3, "train__batch_size": 2, "dataset__random_crop": True, "dataset__flip": True}
     on_gpu = events_of("step", edit.train(output__name="gpu", **own))

@@ -121,9 +121,8 @@ def test_stable_diffusion_refuses_a_flow_models_vae(project, tmp_path):
     assert "for a flow-matching model" in refusal(*project.arguments("train", model__vae=path))
 
 
-@pytest.mark.parametrize(
-    ("kind", "side"), [("anima", 640), pytest.param("qwen_image", 1280, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("kind", "side"), [("anima", 640), ("qwen_image", 1280)])
 def test_a_large_sample_is_not_decoded_in_tiles(tiny_flow, kind, side, tmp_path):
     """A tile lacks what attention brings from the rest of the image, which shifts its colours."""
     model = tiny_flow(kind)

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/images/control.h"
 #include "data/images/geometry.h"
+#include "data/images/reference.h"
 #include "run/check_totals.h"
 #include "ui/common/text.h"
 
@@ -75,7 +76,7 @@ void draw_with_control(const Engine& engine, SampleRequest request, const Image&
   file = scratch_path(scratch, "control.png");
   request.preview.width = control.size.width;
   request.preview.height = control.size.height;
-  save_png(control, file);
+  save_png(request.references.empty() ? control : without_frame(control), file);
   engine.sample(request, channel);
   save_png(beside_control(control, load_image(request.out, control.size)), out);
 }

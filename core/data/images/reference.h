@@ -21,5 +21,6 @@ ReferenceFit paired_reference(Size reference, Size target, Size bucket, std::int
 
 // The whole of it, in the middle of a grey image of that size. Throws InputError.
 Image load_framed(const fs::path& path, Size frame);
+Image without_frame(const Image& framed);
 
 }  // namespace halftune
