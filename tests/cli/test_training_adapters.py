@@ -39,7 +39,7 @@ def losses(events):
     return torch.tensor([event["loss"] for event in events if event["event"] in ("step", "validation")])
 
 
-@pytest.mark.parametrize("kind", ["lora", "dora", slow("lokr"), slow("loha")])
+@pytest.mark.parametrize("kind", ["lora", slow("dora"), slow("lokr"), slow("loha")])
 def test_it_trains_as_if_it_were_merged_and_is_not_exported(project, assistant, kind):
     settings = EXACT | {"adapter__kind": kind, "validation__share": 0.2, "validation__timesteps": 1}
     ours = losses(project.train(model__training_adapter=assistant.file, **settings))
@@ -85,6 +85,7 @@ def test_a_resume_needs_the_same_one_wherever_it_lies(project, assistant, tmp_pa
     assert_identical(project.exported(), project.exported("straight"))
 
 
+@pytest.mark.full
 def test_every_process_has_it(project, assistant):
     settings = EXACT | {"train__buckets": False}
     ours = project.train("--processes", 2, model__training_adapter=assistant.file, **settings)
@@ -109,6 +110,7 @@ def test_the_forecast_counts_it(project, assistant, gpu):
     assert more == pytest.approx(assistant.file.stat().st_size, rel=0.2)
 
 
+@pytest.mark.full
 def test_it_comes_from_the_hub(project, assistant, hub):  # noqa: F811
     data = assistant.file.read_bytes()
     hub.repositories["org/named"] = {"v2.safetensors": data, "v1.safetensors": b"unwanted"}

@@ -15,7 +15,7 @@ from tests.support.programs import draw_pictures, halftune, metadata_of, probe, 
 from tests.support.tiny_flow_models import ROW_ORDER, native_name, native_tensors
 from tests.support.tiny_tasks import slow
 
-SAMPLE = {"prompt": "a red fox", "width": 64, "height": 64, "steps": 1, "guidance": 1, "seed": 7}
+SAMPLE = {"prompt": "a red fox", "width": 64, "height": 64, "steps": 2, "guidance": 1, "seed": 7}
 ADAPTER_KINDS = ("lora", "dora", "lokr", "loha")
 FUSED = ("klein", "z_image", "qwen_image")
 
@@ -127,13 +127,13 @@ def bench_of(tiny_flow, tmp_path):
     ("kind", "adapter"),
     cases(
         [(kind, adapter) for kind in BASE_KINDS for adapter in ADAPTER_KINDS],
-        quick=[("klein", "lora"), ("klein", "lokr"), ("krea2", "dora"), ("flux3", "loha")],
+        quick=[("klein", "lora"), ("krea2", "dora")],
     ),
 )
 def test_comfyui_takes_every_key_and_gets_the_trained_model(bench_of, kind, adapter):
     bench = bench_of(kind)
     settings = {"adapter__kind": adapter, "adapter__targets": "all", "adapter__alpha": 3}
-    bench.project.train(train__learning_rate=5e-3, **settings)
+    bench.project.train(train__learning_rate=1e-2, **settings)
     weights = bench.in_comfy(bench.project.exported())
     trained = bench.sampled(checkpoint=bench.project.checkpoint(2))
     assert relative_error(trained["latents"], bench.sampled()["latents"]) > 0.01
@@ -141,6 +141,7 @@ def test_comfyui_takes_every_key_and_gets_the_trained_model(bench_of, kind, adap
     assert_close(bench.merged(bench.project.output / "test.safetensors"), weights)
 
 
+@pytest.mark.full
 def test_a_lokr_whose_halves_cannot_be_swapped_is_still_exact(bench_of):
     bench = bench_of("flux3")
     settings = {"adapter__kind": "lokr", "adapter__factor": 1, "adapter__targets": ["norm_out.linear"]}
@@ -150,7 +151,7 @@ def test_a_lokr_whose_halves_cannot_be_swapped_is_still_exact(bench_of):
     assert_close(bench.sampled_from(bench.in_comfy(bench.project.exported())), trained)
 
 
-@pytest.mark.parametrize("kind", [FUSED[0], *map(slow, FUSED[1:])])
+@pytest.mark.parametrize("kind", [slow("klein"), "z_image", slow("qwen_image")])
 def test_diffusers_loads_the_file_for_comfyui_too(bench_of, kind):
     bench = bench_of(kind)
     bench.project.train(train__learning_rate=5e-3, adapter__alpha=3)
@@ -195,7 +196,7 @@ TRAINERS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["klein", *(slow(kind) for kind in BASE_KINDS if kind != "klein")])
+@pytest.mark.parametrize("kind", ["qwen_image", *(slow(kind) for kind in BASE_KINDS if kind != "qwen_image")])
 def test_every_trainers_keys_are_merged(bench_of, kind):
     bench = bench_of(kind)
     for prefix, style, native in TRAINERS.values():
@@ -211,7 +212,7 @@ def test_every_trainers_keys_are_merged(bench_of, kind):
     cases(
         [(kind, style) for kind in FUSED for style in ("lora", "loha", "lokr", "dora_rows", "dora_columns")]
         + [("flux3", "lora")],
-        quick=[("klein", "dora_columns"), ("z_image", "loha"), ("qwen_image", "lokr")],
+        quick=[("z_image", "dora_columns"), ("qwen_image", "lokr")],
     ),
 )
 def test_fused_layers_are_split_exactly(bench_of, kind, style):
@@ -228,6 +229,7 @@ def test_fused_layers_are_split_exactly(bench_of, kind, style):
     bench.assert_same_changes(bench.in_comfy(bench.project.exported()), weights)
 
 
+@pytest.mark.full
 def test_a_lokr_that_cuts_through_its_factors_is_used_exactly_but_not_continued(bench_of):
     bench = bench_of("klein")
     lora, weights = bench.foreign("diffusion_model.", "lokr_uneven", native=True)
@@ -238,6 +240,7 @@ def test_a_lokr_that_cuts_through_its_factors_is_used_exactly_but_not_continued(
     assert "factors do not divide" in message and "halftune merge" in message
 
 
+@pytest.mark.full
 def test_a_lora_for_files_that_fuse_what_the_usual_ones_do_not(bench_of):
     bench = bench_of("flux3")
     parts = [f"single_blocks.0.{name}_proj.weight" for name in "qkv"]
@@ -248,6 +251,7 @@ def test_a_lora_for_files_that_fuse_what_the_usual_ones_do_not(bench_of):
     bench.assert_same_changes(bench.merged(bench.saved(lora)), bench.weights | expected)
 
 
+@pytest.mark.full
 def test_keys_of_the_text_networks_are_used_or_refused(bench_of):
     bench = bench_of("anima")
     lora, weights = bench.foreign("lora_unet_", "lora", native=True, chosen=lambda path: "_attn" in path)

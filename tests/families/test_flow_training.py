@@ -25,34 +25,31 @@ def losses(events):
     return torch.tensor([event["loss"] for event in events if event["event"] in ("step", "validation")])
 
 
-@kinds("z_image", "anima")
+@kinds("qwen_image")
 def test_in_diffusers_a_trained_lora_moves_towards_the_true_velocity(tiny_flow, kind, tmp_path):
-    """It trains only at low noise, and so must gain more there than at the mirrored time."""
+    """A random model gains by merely growing quieter. So the direction is checked too, and the time: trained
+    only at high noise, it must fit better there than when it is told the mirrored timestep."""
     model = tiny_flow(kind)
-    settings = {"train__min_timestep": 100, "train__max_timestep": 200, "output__format": "diffusers"}
+    settings = {"train__min_timestep": 940, "train__max_timestep": 960, "output__format": "diffusers"}
     project = project_on(model, tmp_path, precision__base="fp32", adapter__targets="all", **settings)
-    project.train(train__steps=12, train__learning_rate=2e-3)
+    project.train(train__steps=30, train__learning_rate=3e-3, adapter__rank=16)
     pixels = torch.tensor(list(Image.open(project.data / "0.png").tobytes())).view(1, 64, 64, 3)
     clean = model.latents_of(pixels.permute(0, 3, 1, 2) / 127.5 - 1)
     noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(99))
-    pipelines = [model.pipeline(), model.pipeline(project.output / "test.safetensors")]
-
-    def gain(timestep, velocity):
-        with torch.no_grad():
-            before, after = (
-                (model.predict(pipeline, "a ball", clean.lerp(noise, 0.15), timestep) - velocity)
-                .square()
-                .mean()
-                for pipeline in pipelines
-            )
-        return (1 - after / before).item()
-
-    true, backwards, mirrored = gain(150, noise - clean), gain(150, clean - noise), gain(850, noise - clean)
-    print(f"{kind}: gains {true:.3f}, with the sign reversed {backwards:.3f}, with the time {mirrored:.3f}")
-    assert true > 0.1 and true > backwards + 0.02 and true > mirrored + 0.02
+    velocity, trained = (noise - clean).flatten(), model.pipeline(project.output / "test.safetensors")
+    with torch.no_grad():
+        before, after, mirrored = (
+            model.predict(pipeline, "a ball", clean.lerp(noise, 0.95), timestep).flatten()
+            for pipeline, timestep in ((model.pipeline(), 950), (trained, 950), (trained, 50))
+        )
+    errors = [(prediction - velocity).square().mean().item() for prediction in (before, after, mirrored)]
+    cosines = [torch.cosine_similarity(prediction, velocity, 0).item() for prediction in (before, after)]
+    print(f"{kind}: errors {errors}, cosines {cosines}")
+    assert errors[1] < 0.7 * errors[0] and errors[1] < 0.97 * errors[2]
+    assert cosines[1] > max(cosines[0], 0) + 0.08
 
 
-@kinds("klein")
+@kinds("qwen_image")
 def test_two_processes_train_as_one_with_every_feature_on(tiny_flow, kind, tmp_path):
     model = tiny_flow(kind)
     (masks := tmp_path / "masks").mkdir()
@@ -79,7 +76,7 @@ def test_two_processes_train_as_one_with_every_feature_on(tiny_flow, kind, tmp_p
     assert live.read_bytes()[-4096:] != (project.output / "test.safetensors").read_bytes()[-4096:]
 
 
-@kinds("z_image")
+@kinds()
 def test_a_training_adapter_acts_as_if_it_were_merged(tiny_flow, kind, tmp_path, gpu):
     """On a GPU, where q, k and v share a product."""
     model = tiny_flow(kind)
@@ -102,7 +99,7 @@ def test_a_training_adapter_acts_as_if_it_were_merged(tiny_flow, kind, tmp_path,
 @pytest.mark.parametrize(
     ("kind", "variant", "remedies"),
     [
-        ("klein", "distilled", ["FLUX.2-klein-base-4B"]),
+        slow("klein", "distilled", ["FLUX.2-klein-base-4B"]),
         ("z_image", "distilled", ["ostris/zimage_turbo_training_adapter", "Tongyi-MAI/Z-Image,"]),
         ("qwen_image", "base", ["Qwen-Image-2.1-training-assistant"]),
         slow("krea2", "distilled", ["ostris/krea2_turbo_training_adapter", "Krea-2-Raw"]),
