@@ -127,6 +127,7 @@ FAMILY_WORDS = [
 FOREIGN_NAMES = {
     "": r"llama.cpp|llama-gguf|lora_unet_|animat",
     "core/families/flow/files/usual_parts.h": r".*",  # the files of text encoders and VAEs
+    "core/families/flow/lora_names.cpp": r"lora_unet_",  # kohya's prefix for any denoiser
     "core/base/choices.h": r"llama[23]|mistral",  # chat templates
     "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key
     "core/parts/rope.cpp": r"llama3",

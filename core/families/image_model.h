@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/images/geometry.h"
+#include "nn/pass.h"
 #include "nn/weight_source.h"
 #include "parts/noise_process.h"
 #include "parts/vae.h"
