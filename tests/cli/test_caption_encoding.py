@@ -5,10 +5,11 @@ import shutil
 import pytest
 from safetensors.torch import load_file, save_file
 
-from tests.support.compare import assert_identical
+from tests.support.compare import assert_close, assert_identical
 from tests.support.memory import assert_near
 from tests.support.programs import draw_pictures, warnings_of
 from tests.support.random_files import write_checkpoint
+from tests.support.tiny_tasks import class_dataset, draw_class_pictures
 
 CAPTIONS = ["a ball, red, round", "a kite, high up, " + "very " * 40 + "far", "a road, long, grey, wet"]
 
@@ -46,6 +47,16 @@ def test_shuffled_captions_resume_exactly_and_stay_out_of_the_cache(tiny_flow, t
     shutil.rmtree(cache)
     parted.train("--resume")
     assert_identical(parted.exported(), whole.exported())
+
+
+def test_two_processes_each_encode_their_own_varied_captions(tiny_flow, tmp_path, cache):
+    project = project_with(tiny_flow("z_image"), tmp_path, dataset__shuffle_tags=True, precision__base="fp32")
+    priors = class_dataset(draw_class_pictures(tmp_path / "class"), tag_dropout=0.5)
+    project.train(output__name="alone", train__accumulation=2, **priors)
+    entries = set(cache.iterdir())
+    project.train("--processes", 2, **priors)
+    assert_close(project.exported(), project.exported("alone"))
+    assert set(cache.iterdir()) == entries
 
 
 def test_a_caption_that_is_cut_is_named(tiny_flow, tmp_path):
