@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.support.fork_server import COLD_STARTS
+from tests.support.hub_server import Hub
 from tests.support.programs import ROOT, Project
 from tests.support.real_model import SMOLLM, smollm_folder
 from tests.support.simulated_gpu import SimulatedGpu
@@ -116,3 +117,17 @@ def smollm():
     return smollm_folder() or pytest.skip(
         f"{SMOLLM} is not in the Hugging Face cache, and cannot be downloaded"
     )
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """An empty stand-in for Hugging Face, which the programs then use."""
+    server = Hub()
+    server.cache = tmp_path / "home" / "hub"
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("HF_HOME", str(server.cache.parent))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    yield server
+    server.close()

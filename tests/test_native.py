@@ -12,6 +12,8 @@ CORE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history", "tes
 THREADED_PROGRAMS = ["test-files", "test-history"]  # the worker, the queue and the history
 ON_THE_GPU = "OnTheGpu.*"  # tests/simulated runs these of the studio's
 WITHOUT_OPENGL = "WithoutOpenGL.*"
+GIVEN_A_MODEL = "FlowModel.*:EditingModel.*"
+OTHER_FLOW_KINDS = ["z_image", "krea2", "anima", "qwen_image", "flux3"]
 STUDIO_SHARDS = 8
 
 
@@ -40,9 +42,24 @@ def test_googletest(program, tmp_path, subtests):
 @pytest.mark.parametrize("shard", range(STUDIO_SHARDS))
 def test_studio(shard, tmp_path, subtests):
     share = {"GTEST_TOTAL_SHARDS": str(STUDIO_SHARDS), "GTEST_SHARD_INDEX": str(shard)}
-    command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_GPU}"]
+    command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_GPU}:{GIVEN_A_MODEL}"]
     with virtual_display() as environment:
         run_googletest(command, tmp_path, subtests, environment | share)
+
+
+@pytest.mark.parametrize(
+    "kind", ["klein", *(pytest.param(kind, marks=pytest.mark.full) for kind in OTHER_FLOW_KINDS)]
+)
+def test_studio_with_a_flow_model(kind, tiny_flow, tmp_path, subtests):
+    model = tiny_flow(kind)
+    files = {"TRANSFORMER": model.file, "TEXT_ENCODER": model.text_encoder_file, "VAE": model.vae_file}
+    if kind == "qwen_image":
+        project = model.project(tmp_path / "first", train__steps=1, model__training_adapter="none")
+        project.train()
+        files["TRAINING_ADAPTER"] = project.output / "test.safetensors"
+    command = [BIN / "test-studio", f"--gtest_filter={GIVEN_A_MODEL if kind == 'klein' else 'FlowModel.*'}"]
+    with virtual_display() as environment:
+        run_googletest(command, tmp_path, subtests, environment | files)
 
 
 def test_studio_without_opengl(tmp_path, subtests):

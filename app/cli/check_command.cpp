@@ -169,6 +169,10 @@ void print_memory(const MemoryReport& memory) {
 
 void print_report(const CheckReport& report, const Settings& settings) {
   print_row("Model", model_line(report.model));
+  for (const ModelPart& part : report.model.parts) {
+    if (part.path != report.model.parts.front().path)
+      print_row("", fmt::format("{:<16} {} ({})", part.name, short_path(part.path), part.storage));
+  }
   print_row("Task", name_of(settings.task));
   report.texts.empty() ? print_images(report, settings) : print_texts(report);
   print_row("Steps",

@@ -15,11 +15,15 @@ Action add_init(CLI::App& command) {
       ->required();
   command.add_option("--trigger", arguments->trigger, "The words that will call up the subject");
   add_companions(command, arguments->model);
+  command.add_option("--training-adapter", arguments->model.training_adapter,
+                     "As model.training_adapter; default: the usual one, where the model needs it");
   add_choice<Goal>(command, "--goal", arguments->goal, "What the images have in common; default: character");
   add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
   command.add_option("--encoding", arguments->encoding, "As dataset.encoding, for text that is not UTF-8");
   command.add_option("--controls", arguments->controls,
                      "A ControlNet's control images; default: Canny edges");
+  command.add_option("--references", arguments->references,
+                     "For an edit LoRA: a folder of the images before the edit, named as those in --data");
   command.add_option("--class-prompt", arguments->class_prompt,
                      "For DreamBooth: what kind of thing the subject is, such as \"a dog\"");
   command.add_option("--class-pictures", arguments->regularization_images,

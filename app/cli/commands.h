@@ -51,6 +51,18 @@ struct ImportArguments {
   bool json = false;
 };
 
+// For a command without a project: adds to a refusal that names a key of [model] which flag stands for it.
+InputError with_flag_names(const InputError& error);
+
+template <typename Work>
+auto naming_flags(const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw with_flag_names(error);
+  }
+}
+
 int init_command(const Engine& engine, const NewProject& request);
 int import_command(const ImportArguments& arguments);
 int check_command(const Engine& engine, const ProjectArguments& arguments, std::int64_t processes, bool json);

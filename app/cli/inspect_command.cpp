@@ -8,11 +8,15 @@
 #include "app/cli/commands.h"
 #include "app/cli/terminal.h"
 #include "base/error.h"
+#include "families/flow/files/description.h"
 #include "formats/embedding_file.h"
 #include "formats/gguf.h"
 #include "formats/model_layout.h"
 #include "formats/peft_folder.h"
 #include "formats/tensor_file.h"
+#include "formats/tensor_totals.h"
+#include "formats/text_encoder_file.h"
+#include "formats/vae_file.h"
 
 namespace halftune {
 namespace {
@@ -45,39 +49,62 @@ Facts embedding_facts(const fs::path& path) {
 
 Facts tensor_facts(const std::string& kind, const TensorFile& file) {
   std::map<std::string, std::int64_t> dtypes;
-  std::int64_t parameters = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    ++dtypes[tensor.dtype];
-    if (!tensor.bytes.empty()) {
-      parameters +=
-          std::accumulate(tensor.shape.begin(), tensor.shape.end(), std::int64_t{1}, std::multiplies());
-    }
-  }
-  return {{"kind", kind}, {"tensors", file.tensors.size()}, {"parameters", parameters}, {"dtypes", dtypes}};
+  for (const auto& [name, tensor] : file.tensors) ++dtypes[tensor.dtype];
+  return {{"kind", kind},
+          {"tensors", file.tensors.size()},
+          {"parameters", parameter_count(file.tensors)},
+          {"dtypes", dtypes}};
 }
 
-Facts gguf_facts(const TensorFile& file) {
-  const auto alpha = file.metadata.find("adapter.lora.alpha");
-  const bool is_lora = alpha != file.metadata.end();
-  Facts facts = tensor_facts(is_lora ? "a GGUF adapter" : "a GGUF file", file);
-  if (is_lora) {
-    add_adapter_facts(facts, summarise_adapter(file.tensors));
-    facts["lora"]["alphas"].push_back(std::strtod(alpha->second.c_str(), nullptr));
+// Other networks may have the same shapes, so this says no more than that they fit.
+Facts companion_facts(const fs::path& path, const TensorFile& file,
+                      const std::function<bool(const flow::Description&)>& fits) {
+  std::vector<std::string> names;
+  for (const FamilySpec& family : families()) {
+    if (family.flow && fits(*family.flow)) names.push_back(family.name);
   }
-  facts["metadata"] = file.metadata;
-  return facts;
+  return {{"storage", storage_name(blaming(path, [&] { return with_scales(file); }))}, {"shapes_fit", names}};
+}
+
+// For a flow model's transformer, text encoder or VAE.
+void add_part_facts(Facts& facts, const Engine& engine, const fs::path& path, const TensorFile& file) {
+  if (const FamilySpec* family = find_family({path, file}, Medium::images)) {
+    if (family->flow) {
+      const std::string other = family->unsupported({path, file});
+      facts["kind"] = other.empty() ? "the transformer of " + family->title : other;
+    }
+    facts["model"] = model_json(engine.describe({.path = fs::absolute(path)}));
+  } else if (const std::optional<TextEncoderFacts> encoder = text_encoder_facts(file)) {
+    if (path.extension() != ".gguf") facts["kind"] = "a text encoder, or a language model's weights alone";
+    facts["text_encoder"] = {
+        {"width", encoder->width}, {"blocks", encoder->blocks}, {"vision", encoder->has_vision}};
+    facts["text_encoder"].update(companion_facts(path, file, [&](const flow::Description& model) {
+      return model.standard.text_width == encoder->width &&
+             model.text_encoder.has_vision == encoder->has_vision;
+    }));
+  } else if (const std::optional<VaeKind> kind = vae_kind(file.tensors); kind && kind != VaeKind::kl) {
+    facts["kind"] = "a VAE";
+    facts["vae"] =
+        companion_facts(path, file, [&](const flow::Description& model) { return model.vae_kind == kind; });
+  }
 }
 
 Facts file_facts(const Engine& engine, const fs::path& path, const TensorFile& file) {
-  const FileIdentity identity = identify(file);
+  const bool is_gguf = path.extension() == ".gguf";
+  const auto alpha = file.metadata.find("adapter.lora.alpha");
+  const FileIdentity identity = !is_gguf ? identify(file)
+                                : alpha != file.metadata.end()
+                                    ? FileIdentity{FileKind::lora, "a GGUF adapter"}
+                                    : FileIdentity{FileKind::other, "a GGUF file"};
   Facts facts = tensor_facts(identity.description, file);
   try {
-    if (identity.kind == FileKind::lora) add_adapter_facts(facts, summarise_adapter(file.tensors));
+    if (identity.kind == FileKind::lora) {
+      add_adapter_facts(facts, summarise_adapter(file.tensors));
+      if (is_gguf) facts["lora"]["alphas"].push_back(std::strtod(alpha->second.c_str(), nullptr));
+    }
     if (identity.kind == FileKind::controlnet) facts["controlnet"] = controlnet_facts(file.tensors);
     if (identity.kind == FileKind::embedding) facts["embedding"] = embedding_facts(path);
-    if (find_family({path, file}, Medium::images) != nullptr) {
-      facts["model"] = model_json(engine.describe({.path = fs::absolute(path)}));
-    }
+    add_part_facts(facts, engine, path, file);
   } catch (const InputError& error) {
     facts["problem"] = error.what();
   }
@@ -102,24 +129,29 @@ Facts folder_facts(const Engine& engine, const fs::path& folder) {
 
 Facts facts_of(const Engine& engine, const fs::path& path) {
   if (fs::is_directory(path)) return folder_facts(engine, path);
-  if (path.extension() == ".gguf") return gguf_facts(read_gguf(path));
-  return file_facts(engine, path, read_tensor_file(path));
+  return file_facts(engine, path, path.extension() == ".gguf" ? read_gguf(path) : read_tensor_file(path));
+}
+
+void print_inner_facts(const Facts& facts, const std::string& prefix) {
+  constexpr std::size_t longest_value = 160;
+  for (const auto& [name, value] : facts.items()) {
+    if (value.is_object()) {
+      print_inner_facts(value, concat(prefix, name, "."));
+      continue;
+    }
+    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (text.size() > longest_value && prefix.empty())
+      text = text.substr(0, text.find_first_of(" ,", longest_value)).substr(0, 2 * longest_value) + " ...";
+    print_line(fmt::format("  {:<32} {}", prefix + name, text));
+  }
 }
 
 void print_facts(const Facts& facts) {
-  constexpr std::size_t longest_value = 160;
   for (const auto& [key, value] : facts.items()) {
     if (value.is_structured() && value.empty()) continue;
     if (value.is_object()) {
       print_line(key);
-      for (const auto& [name, inner] : value.items()) {
-        std::string text = inner.is_string() ? inner.get<std::string>() : inner.dump();
-        if (text.size() > longest_value) {
-          text =
-              text.substr(0, text.find_first_of(" ,", longest_value)).substr(0, 2 * longest_value) + " ...";
-        }
-        print_line(fmt::format("  {:<32} {}", name, text));
-      }
+      print_inner_facts(value, "");
     } else {
       print_line(fmt::format("{:<34} {}", key, value.is_string() ? value.get<std::string>() : value.dump()));
     }

@@ -40,6 +40,15 @@ int train_in_place(const Engine& engine, const TrainArguments& arguments, const 
 
 }  // namespace
 
+InputError with_flag_names(const InputError& error) {
+  const std::string message = error.what();
+  for (const std::string name : {"text_encoder", "vae", "training_adapter"}) {
+    if (message.find(concat("et model.", name, " ")) != std::string::npos)
+      return InputError(message, " Here, that key is --", replace_all(name, "_", "-"), ".");
+  }
+  return error;
+}
+
 int train_command(const Engine& engine, const TrainArguments& arguments) {
   return train_in_place(engine, arguments, "Run it again with --resume.");
 }
@@ -55,7 +64,7 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
   if (!text && request.out.empty()) request.out = first_free_path("sample", ".png");
   if (!request.out.empty()) require_extension(request.out, text ? ".txt" : ".png");
   const auto job = [&](Channel& channel) {
-    engine.sample(request, channel);
+    naming_flags([&] { engine.sample(request, channel); });
     return FinishedEvent{.exported = request.out};
   };
   return finished_or_failed(follow_job(job, text ? Reporting::answer : Reporting::console));
@@ -64,7 +73,7 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
 int merge_command(const Engine& engine, MergeRequest request) {
   request.model = model_arguments(request.model);
   const auto job = [&](Channel& channel) {
-    engine.merge(request, channel);
+    naming_flags([&] { engine.merge(request, channel); });
     return FinishedEvent{.exported = request.out};
   };
   return finished_or_failed(follow_job(job, Reporting::console));

@@ -74,6 +74,12 @@ std::string model_line(const ModelSummary& model) {
                        : model.has_chat_template ? "its own"
                                                  : "no known");
   }
+  if (!model.parts.empty()) {
+    return fmt::format("{}, {}, {} parameters in {}, {} px", model.title,
+                       model.variant ? name_of(*model.variant) : "base or distilled",
+                       readable_count(model.parts.front().parameters), model.parts.front().storage,
+                       model.resolution);
+  }
   return fmt::format("{}, {} prediction (from {}){}, {} px", model.title, name_of(model.prediction),
                      model.prediction_evidence, model.zero_terminal_snr ? ", zero terminal SNR" : "",
                      model.resolution);
@@ -88,11 +94,20 @@ nlohmann::ordered_json model_json(const ModelSummary& model) {
              model.chat_template ? nlohmann::ordered_json(name_of(*model.chat_template)) : nullptr},
             {"has_chat_template", model.has_chat_template}};
   }
-  return {{"family", model.family},
-          {"prediction", name_of(model.prediction)},
-          {"prediction_evidence", model.prediction_evidence},
-          {"zero_terminal_snr", model.zero_terminal_snr},
-          {"resolution", model.resolution}};
+  nlohmann::ordered_json facts = {{"family", model.family},
+                                  {"prediction", name_of(model.prediction)},
+                                  {"prediction_evidence", model.prediction_evidence},
+                                  {"zero_terminal_snr", model.zero_terminal_snr},
+                                  {"resolution", model.resolution}};
+  if (model.parts.empty()) return facts;
+  facts["variant"] = model.variant ? nlohmann::ordered_json(name_of(*model.variant)) : nullptr;
+  for (const ModelPart& part : model.parts) {
+    facts[part.name] = part.problem.empty() ? nlohmann::ordered_json{{"path", part.path.string()},
+                                                                     {"parameters", part.parameters},
+                                                                     {"storage", part.storage}}
+                                            : nlohmann::ordered_json{{"problem", part.problem}};
+  }
+  return facts;
 }
 
 std::string readable_count(std::int64_t count) {

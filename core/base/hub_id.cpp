@@ -29,6 +29,8 @@ bool is_plain_file_name(const std::string& name) {
          std::ranges::none_of(name, [](unsigned char letter) { return letter < ' ' || letter == '\\'; });
 }
 
+bool is_model_file(std::string_view name) { return has_weights_extension(name) || name.ends_with(".gguf"); }
+
 // What follows the site's name.
 std::optional<std::string_view> path_on_hub(std::string_view address) {
   const std::string lower = ascii_lower(std::string(address));
@@ -63,12 +65,12 @@ std::string file_shown(std::string_view address, std::span<const std::string> pa
                      "Download that revision first, and name its file or folder.");
   }
   std::string file = join(parts.subspan(4), "/");
-  if (has_weights_extension(file)) return file;
+  if (is_model_file(file)) return file;
   // A card or a configuration at the top stands for the model.
-  if (file.empty() || (parts.size() == 5 && parts[2] != "tree" && !file.ends_with(".gguf"))) return "";
+  if (file.empty() || (parts.size() == 5 && parts[2] != "tree")) return "";
   throw InputError(std::string(address),
                    ": is neither a whole model nor a file of weights that Halftune can train. ",
-                   "Give the address of the model's page, or of a .safetensors file.");
+                   "Give the address of the model's page, or of a .safetensors or .gguf file.");
 }
 
 }  // namespace
@@ -82,12 +84,11 @@ bool has_weights_extension(std::string_view name) {
 std::optional<HubId> parse_hub_id(std::string_view text) {
   const std::vector<std::string> parts = split(text, '/');
   if (parts.size() < 2 || !is_hub_name(parts[0]) || !is_hub_name(parts[1])) return std::nullopt;
-  if (has_weights_extension(parts[1]) || parts[1].ends_with(".json") || parts[1].ends_with(".gguf")) {
+  if (is_model_file(parts[1]) || parts[1].ends_with(".json")) {
     return std::nullopt;
   }
   const auto inside = std::span(parts).subspan(2);
-  if (!inside.empty() &&
-      !(has_weights_extension(inside.back()) && std::ranges::all_of(inside, is_plain_file_name))) {
+  if (!inside.empty() && !(is_model_file(inside.back()) && std::ranges::all_of(inside, is_plain_file_name))) {
     return std::nullopt;
   }
   return HubId{parts[0] + "/" + parts[1], join(inside, "/")};

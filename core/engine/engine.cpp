@@ -37,7 +37,7 @@ auto leaving_the_gpu_free(at::Device device) {
 
 bool is_at_hand(const ModelSettings& model) {
   try {
-    return fs::exists(with_local_paths(model).path);
+    return fs::exists(local_model_path(model));
   } catch (const std::runtime_error&) {
     return false;
   }
@@ -53,7 +53,7 @@ class TorchEngine final : public Engine {
 
   const FamilySpec* family(const ModelSettings& model) const override {
     try {
-      return find_family(model_files(with_local_paths(model).path), kind_of(model).medium);
+      return find_family(model_files(local_model_path(model)), kind_of(model).medium);
     } catch (const std::exception&) {
       return nullptr;
     }

@@ -15,7 +15,8 @@ ModelFiles model_files(const fs::path& path) {
     throw InputError(path.string(), ": the model does not exist. Name a checkpoint file, a diffusers folder ",
                      "or a Hugging Face id (OWNER/NAME).");
   }
-  if (path.filename() == pipeline_index_name) return model_files(fs::absolute(path).parent_path());
+  if (path.filename() == pipeline_index_name || path.filename() == modular_index_name)
+    return model_files(fs::absolute(path).parent_path());
   ModelFiles files{.path = path};
   files.config = [path](const std::string& name) { return json_if_present(path / name); };
   if (!fs::is_directory(path)) files.file = read_tensor_file(path);

@@ -14,6 +14,8 @@
 namespace halftune {
 
 inline constexpr const char* pipeline_index_name = "model_index.json";
+// A modular pipeline may have only this one.
+inline constexpr const char* modular_index_name = "modular_model_index.json";
 
 // All that is read to tell a model's family, whether it lies on disk or on the hub.
 struct ModelFiles {

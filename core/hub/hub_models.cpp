@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "families/flow/files/survey.h"
 #include "hub/environment.h"
 #include "hub/needed_files.h"
 #include "hub/remote_repository.h"
@@ -15,22 +16,21 @@
 namespace halftune {
 namespace {
 
-struct WantedModel {
-  fs::path name;
-  HubId id;
-  ModelRole role = ModelRole::model;
-};
-
-std::vector<WantedModel> wanted_models(const ModelSettings& settings) {
-  std::vector<WantedModel> wanted;
-  for (const auto& [name, role] :
-       {std::pair{settings.path, settings.vae.empty() ? ModelRole::model : ModelRole::model_without_vae},
-        {settings.vae, ModelRole::vae},
-        {settings.training_adapter, ModelRole::lora}}) {
-    if (const auto id = parse_hub_id(name.string())) wanted.push_back({name, *id, role});
-  }
-  return wanted;
+std::optional<WantedModel> wanted_as(ModelRole role, const fs::path& name) {
+  const auto id = parse_hub_id(name.string());
+  return id ? std::optional(WantedModel{name, *id, role}) : std::nullopt;
 }
+
+std::optional<WantedModel> wanted_itself(const ModelSettings& settings) {
+  std::optional<WantedModel> model = wanted_as(ModelRole::model, settings.path);
+  if (model && !settings.vae.empty()) model->replaced.insert(ComponentKind::vae);
+  if (model && !settings.text_encoder.empty()) model->replaced.insert(ComponentKind::text_encoder);
+  return model;
+}
+
+// In the order of ModelRole.
+constexpr std::array role_fields = {&ModelSettings::path, &ModelSettings::text_encoder, &ModelSettings::vae,
+                                    &ModelSettings::training_adapter};
 
 bool snapshot_holds(const fs::path& snapshot, const std::string& name) {
   std::error_code absent;
@@ -42,8 +42,45 @@ std::optional<fs::path> find_in_cache(const WantedModel& model) {
   if (!snapshot) return std::nullopt;
   const auto has = [&](const std::string& name) { return snapshot_holds(*snapshot, name); };
   const auto place = [&](const std::string& name) { return *snapshot / name; };
-  if (!needed_files(model.id, model.role, {has, has, place}).missing.empty()) return std::nullopt;
+  if (!needed_files(model, {has, has, place}).missing.empty()) return std::nullopt;
   return model.id.file.empty() ? *snapshot : place(model.id.file);
+}
+
+// A transformer's id stands for its family's usual companions too, unless others lie beside it in the cache.
+ModelSettings with_usual_companions(ModelSettings settings, const WantedModel& model) {
+  const auto file = model.id.file.empty() ? std::nullopt : find_in_cache(model);
+  if (!file || (!settings.vae.empty() && !settings.text_encoder.empty())) return settings;
+  try {
+    const ModelFiles files = model_files(*file);
+    const FamilySpec& family = detect_family(files, Medium::images);
+    if (!family.flow) return settings;
+    for (const ModelPart& part : flow::survey(family, files, {}).parts) {
+      fs::path& named = part.name == "vae" ? settings.vae : settings.text_encoder;
+      if (named.empty() && !part.problem.empty()) named = flow::usual_companion(family, part.name).hub_id;
+    }
+    return settings;
+  } catch (const InputError&) {
+    return settings;  // Opening it will say what is wrong.
+  }
+}
+
+std::vector<WantedModel> wanted_models(ModelSettings settings) {
+  std::vector<WantedModel> wanted;
+  if (const auto itself = wanted_itself(settings)) {
+    wanted.push_back(*itself);
+    settings = with_usual_companions(std::move(settings), *itself);
+  }
+  for (const ModelRole role : {ModelRole::text_encoder, ModelRole::vae, ModelRole::lora}) {
+    if (const auto model = wanted_as(role, settings.*role_fields.at(static_cast<std::size_t>(role))))
+      wanted.push_back(*model);
+  }
+  return wanted;
+}
+
+fs::path place_in_cache(const WantedModel& model) {
+  if (const auto place = find_in_cache(model)) return *place;
+  throw InputError(model.name.string(), ": has not been downloaded yet. Training downloads it, and so does ",
+                   "halftune check.");
 }
 
 std::vector<WantedModel> uncached_models(const ModelSettings& settings) {
@@ -119,7 +156,7 @@ void download_model(const WantedModel& model, const std::function<void(ProgressE
     download_file(remote, remote.find(name).value(), cache, [](std::int64_t) {}, stop);
     return cache.snapshot(remote.commit()) / name;
   };
-  const NeededFiles needed = needed_files(model.id, model.role, {has, is_cached, fetch});
+  const NeededFiles needed = needed_files(model, {has, is_cached, fetch});
   if (!needed.missing.empty()) refuse_incomplete(model, needed.missing);
 
   std::vector<RemoteFile> files;
@@ -148,24 +185,21 @@ std::vector<fs::path> pending_downloads(const ModelSettings& settings) {
 
 void download_models(const ModelSettings& settings, const std::function<void(ProgressEvent)>& report,
                      const std::stop_token& stop) {
-  // Twice, since the model and the VAE may share a repository, and fetching one may move it to a new commit.
-  for (int pass = 0; pass < 2; ++pass) {
+  // A transformer's companions are known only once it is here. And two files may share a repository, which
+  // fetching one may move to a new commit.
+  for (int pass = 0; pass < 3; ++pass) {
     for (const WantedModel& model : uncached_models(settings)) download_model(model, report, stop);
   }
 }
 
+fs::path local_model_path(const ModelSettings& settings) {
+  const auto model = wanted_itself(settings);
+  return model ? place_in_cache(*model) : settings.path;
+}
+
 ModelSettings with_local_paths(ModelSettings settings) {
-  for (const WantedModel& model : wanted_models(settings)) {
-    const auto place = find_in_cache(model);
-    if (!place) {
-      throw InputError(model.name.string(),
-                       ": has not been downloaded yet. Training downloads it, and so does ",
-                       "halftune check.");
-    }
-    (model.role == ModelRole::vae    ? settings.vae
-     : model.role == ModelRole::lora ? settings.training_adapter
-                                     : settings.path) = *place;
-  }
+  for (const WantedModel& model : wanted_models(settings))
+    settings.*role_fields.at(static_cast<std::size_t>(model.role)) = place_in_cache(model);
   return settings;
 }
 

@@ -7,7 +7,8 @@
 #include "project/settings.h"
 #include "run/events.h"
 
-// Models that settings name by Hugging Face id. Only download_models uses the network.
+// Models that settings name by Hugging Face id. Only download_models uses the network. The id of a
+// file that holds only a transformer brings its text encoder and VAE, unless the settings name those.
 namespace halftune {
 
 // The ids that the cache does not hold in full. Throws InputError if there is one and the hub is off limits.
@@ -19,5 +20,7 @@ void download_models(const ModelSettings& settings, const std::function<void(Pro
 
 // With each id replaced by its place in the cache. Throws InputError if it is not there.
 ModelSettings with_local_paths(ModelSettings settings);
+// The same for model.path alone.
+fs::path local_model_path(const ModelSettings& settings);
 
 }  // namespace halftune

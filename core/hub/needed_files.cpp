@@ -15,20 +15,25 @@ class FileChooser {
  public:
   explicit FileChooser(const RepositoryFiles& files) : files_(files) {}
 
-  NeededFiles choose(const HubId& id, ModelRole role) && {
+  NeededFiles choose(const WantedModel& model) && {
+    const HubId& id = model.id;
+    const ModelRole role = model.role;
     if (!id.file.empty()) {
       // It may state the prediction type. It comes first, so that it is there whenever the weights are.
       const std::string yaml = fs::path(id.file).replace_extension(".yaml").string();
-      if (role != ModelRole::vae && role != ModelRole::lora && files_.has(yaml)) add(yaml);
+      if (role == ModelRole::model && files_.has(yaml)) add(yaml);
       add(id.file);
     } else if (role == ModelRole::lora) {
       add(files_.has(peft_config_name) && add(peft_config_name) ? peft_weights_name : diffusers_lora_name);
     } else if (role == ModelRole::vae) {
       add_component(files_.has("vae/config.json") ? "vae/" : "", ComponentKind::vae);
-    } else if (!files_.has("model_index.json") && files_.has("config.json")) {
+    } else if (role == ModelRole::text_encoder) {
+      add_component(files_.has("text_encoder/config.json") ? "text_encoder/" : "",
+                    ComponentKind::text_encoder);
+    } else if (!files_.has(index_name()) && files_.has("config.json")) {
       add_language_model();
     } else {
-      add_pipeline(role == ModelRole::model);
+      add_pipeline(model.replaced);
     }
     return std::move(needed_);
   }
@@ -50,29 +55,44 @@ class FileChooser {
     return family != nullptr && family->unsupported(files).empty() ? family : nullptr;
   }
 
-  void add_pipeline(bool with_vae) {
-    if (!add(pipeline_index_name)) return;
-    const nlohmann::json index = read_json(files_.fetch(pipeline_index_name));
-    // A part that is left out is [null, null].
+  const char* index_name() const {
+    return !files_.has(pipeline_index_name) && files_.has(modular_index_name) ? modular_index_name
+                                                                              : pipeline_index_name;
+  }
+
+  void add_pipeline(const std::set<ComponentKind>& replaced) {
+    const std::string own_index = index_name();
+    if (!add(own_index)) return;
+    const nlohmann::json index = read_json(files_.fetch(own_index));
+    // A part that is left out is [null, null]. A modular index may tell of one only in a third entry.
     const auto lists = [&](const std::string& part) {
-      return index.contains(part) && !index[part].empty() && index[part].front().is_string();
+      return index.contains(part) && index[part].is_array() && !index[part].empty() &&
+             (index[part].front().is_string() || index[part].back().is_object());
     };
     const FamilySpec* family = supported_family(Medium::images, [&](const fs::path& name) {
-      return !name.has_parent_path() || lists(name.parent_path());
+      return name.has_parent_path() ? lists(name.parent_path()) : name == own_index;
     });
     if (family == nullptr) return;
     if (lists("scheduler")) add("scheduler/scheduler_config.json");
+    for (const std::string part : {"tokenizer", "t5_tokenizer", "processor"}) {
+      if (family->flow && lists(part)) add_tokenizer(part + "/");
+    }
     for (const auto& [name, kind] : family->components) {
-      if (kind != ComponentKind::vae || (with_vae && lists(name))) add_component(name + "/", kind);
+      const bool is_replaced = replaced.contains(kind) && (kind == ComponentKind::vae || family->flow);
+      if (!is_replaced && (kind != ComponentKind::vae || lists(name))) add_component(name + "/", kind);
+    }
+  }
+
+  // Call it before the weights are added, so that these are there whenever those are.
+  void add_tokenizer(const std::string& folder) {
+    for (const char* name : tokenizer_file_names) {
+      if (files_.has(folder + name)) add(folder + name);
     }
   }
 
   void add_language_model() {
     if (supported_family(Medium::text, [](const fs::path&) { return true; }) == nullptr) return;
-    // They come first, so that they are there whenever the weights are.
-    for (const char* name : tokenizer_file_names) {
-      if (files_.has(name)) add(name);
-    }
+    add_tokenizer("");
     if (files_.has("generation_config.json")) add("generation_config.json");
     if (!files_.has("tokenizer.model") && !files_.has("tokenizer.json")) add("tokenizer.json");
     add_weights("", ComponentKind::language_model);
@@ -101,8 +121,8 @@ class FileChooser {
 
 }  // namespace
 
-NeededFiles needed_files(const HubId& id, ModelRole role, const RepositoryFiles& files) {
-  return FileChooser(files).choose(id, role);
+NeededFiles needed_files(const WantedModel& model, const RepositoryFiles& files) {
+  return FileChooser(files).choose(model);
 }
 
 }  // namespace halftune

@@ -4,12 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "base/hub_id.h"
+#include "formats/model_layout.h"
 
 namespace halftune {
 
-enum class ModelRole { model, model_without_vae, vae, lora };
+enum class ModelRole { model, text_encoder, vae, lora };
+
+struct WantedModel {
+  fs::path name;
+  HubId id;
+  ModelRole role = ModelRole::model;
+  std::set<ComponentKind> replaced;  // of a whole model: the parts that come from elsewhere
+};
 
 // A repository's files, in the cache or on the hub.
 struct RepositoryFiles {
@@ -25,6 +32,6 @@ struct NeededFiles {
 
 // What opening the model reads, with one variant of each component's weights. For a model that it will
 // refuse, only the configuration that tells it so.
-NeededFiles needed_files(const HubId& id, ModelRole role, const RepositoryFiles& files);
+NeededFiles needed_files(const WantedModel& model, const RepositoryFiles& files);
 
 }  // namespace halftune

@@ -101,6 +101,8 @@ fs::path model_argument(const fs::path& given) {
 
 ModelSettings model_arguments(ModelSettings given) {
   for (fs::path* path : {&given.path, &given.text_encoder, &given.vae}) *path = model_argument(*path);
+  if (given.training_adapter != no_training_adapter)
+    given.training_adapter = model_argument(given.training_adapter);
   return given;
 }
 

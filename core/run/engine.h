@@ -173,6 +173,7 @@ class Engine {
   // From the model's own headers, whatever it lacks. Null if they cannot be read. Relatives may stand for
   // each other.
   virtual const FamilySpec* family(const ModelSettings& model) const = 0;
+  // A companion that is missing or wrong is no error here, but a problem of that part.
   virtual ModelSummary describe(const ModelSettings& model) const = 0;
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;

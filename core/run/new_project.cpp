@@ -1,6 +1,7 @@
 #include "run/new_project.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "base/utf8.h"
 #include "project/consistency.h"
@@ -35,7 +36,8 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
   const DatasetSettings subject{.path = whole_path(request.data),
                                 .encoding = request.encoding,
                                 .trigger = std::string(trim(request.trigger)),
-                                .controls = whole_path(request.controls)};
+                                .controls = whole_path(request.controls),
+                                .references = whole_path(request.references)};
   const std::string prompt(trim(request.class_prompt));
   if (prompt.empty() && request.regularization_images.empty()) return {subject};
   if (!find_setting("dataset.prior")->applies_to(request.task)) {
@@ -70,7 +72,50 @@ void copy_if_missing(const fs::path& from, const fs::path& to) {
   if (!is_occupied(to)) write_atomically(to, read_file(from));
 }
 
+// That which the request names, or else the family's, where training would harm the model without one.
+fs::path training_adapter_for(const Engine& engine, const ModelSettings& model) {
+  const FamilySpec* family = engine.family(model);
+  if (family == nullptr || !family->flow) return model.training_adapter;
+  const std::optional<Variant> variant = engine.describe(model).variant;
+  if (!variant) {
+    const std::optional<Variant> hint = variant_hint(model.path);
+    throw InputError(model.path.string(),
+                     ": does not say whether it is the base model or the distilled one, and the two are ",
+                     "trained differently. Add --variant base or --variant distilled.",
+                     hint ? concat(" Its name suggests ", name_of(*hint), ".") : "");
+  }
+  const bool lacks_one = model.training_adapter.empty() && wants_training_adapter(*family, *variant);
+  return lacks_one ? fs::path(family->training_adapter) : model.training_adapter;
+}
+
+// `check` tries the settings as they then are. Where no base would fit, a flow model's resolution comes down.
+BaseChoice fit_to_machine(Settings& settings, const CheckReport& first,
+                          const std::function<CheckReport()>& check) {
+  const FamilySpec& family = family_named(first.model.family);
+  const auto check_with = [&](BasePrecision base) {
+    settings.precision.base = base;
+    return check();
+  };
+  if (family.medium == Medium::text) return choose_base(check_with);
+  if (!family.flow) return {.report = check()};
+  const auto own =
+      std::ranges::find(first.precision, family.components.front().name, &PlannedPrecision::module);
+  const BasePrecision half = own->storage == Precision::bf16 ? BasePrecision::bf16 : BasePrecision::fp16;
+  for (std::int64_t& side = settings.train.resolution.value();; side -= 256) {
+    BaseChoice choice =
+        family.presets.may_quantise ? choose_base(check_with, half) : BaseChoice{.report = check()};
+    if (choice.report.memory.problem.empty() || side <= smallest_preset_resolution) return choice;
+  }
+}
+
 }  // namespace
+
+std::optional<Variant> variant_hint(const fs::path& model) {
+  const std::string name = ascii_lower(model.filename().string());
+  const auto has = [&](const char* words) { return std::regex_search(name, std::regex(words)); };
+  if (has("(^|[^a-z])(base|raw|(de|un)[-_]?(turbo|distill))")) return Variant::base;
+  return has("turbo|distill") ? std::optional(Variant::distilled) : std::nullopt;
+}
 
 CreatedProject create_project(const Engine& engine, const NewProject& request, const std::stop_token& stop) {
   const fs::path folder = normal_path(request.folder);
@@ -78,12 +123,13 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   refuse_existing_project(file);
   require_writable_folder(folder);
   const std::vector<DatasetSettings> datasets = datasets_for(request, folder);
-  const Settings plain{
-      .task = request.task,
-      .model = model_arguments(request.model),
-      .datasets = datasets,
-      .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, request.task)}};
+  Settings plain{.task = request.task,
+                 .model = model_arguments(request.model),
+                 .datasets = datasets,
+                 .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, request.task)}};
   validate(plain);
+  if (request.download) request.download(plain.model);
+  plain.model.training_adapter = training_adapter_for(engine, plain.model);
   if (request.download) request.download(plain.model);
   if (plain.datasets.back().prior && engine.medium(plain) == Medium::text)
     throw InputError(
@@ -99,11 +145,9 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   const Medium medium = report.model.medium;
   const FamilySpec* family = &family_named(report.model.family);
   Settings settings = with_presets(plain, request.goal, report);
-  const auto check_with = [&](std::optional<BasePrecision> base) {
-    settings.precision.base = base;
+  BaseChoice choice = fit_to_machine(settings, report, [&] {
     return check(read_project(project_text(settings, folder, medium, family), file));
-  };
-  BaseChoice choice = medium == Medium::text ? choose_base(check_with) : BaseChoice{.report = check_with({})};
+  });
   settings.precision.base = choice.base;
   const std::string text = project_text(settings, folder, medium, family);
   CreatedProject created{.project = read_project(text, file)};

@@ -4,6 +4,8 @@
 #include <span>
 
 #include "base/strings.h"
+#include "project/model_defaults.h"
+#include "project/schema.h"
 #include "run/new_project.h"
 
 namespace halftune {
@@ -48,6 +50,10 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
      .scenes = {"on a wooden table", "on a beach", "in the snow"}},
 }};
 
+// What changes between two images takes more pairs to learn than a subject takes images.
+constexpr GoalPreset edit_preset = {
+    .rank = 32, .samples_per_image = 50, .fewest_samples = 1500, .most_samples = 4000};
+
 constexpr std::int64_t largest_toy_resolution = 128;
 constexpr std::int64_t quick_preview_steps = 12;
 
@@ -80,6 +86,10 @@ const ImagePresets& presets_of(const CheckReport& report) {
 }
 
 bool has_trigger(const Settings& settings) { return !settings.datasets.front().trigger.empty(); }
+
+bool is_flow(const CheckReport& report) { return report.model.prediction == Prediction::flow; }
+
+bool edits(const Settings& settings) { return !settings.datasets.front().references.empty(); }
 
 // Their checkpoints and exports take gigabytes.
 bool trains_whole_layers(const Settings& settings) {
@@ -126,12 +136,19 @@ OptimizerKind optimizer_that_fits(const CheckReport& report, std::int64_t frozen
 }
 
 void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
-  settings.adapter.targets = {preset.targets};
+  // A transformer has no convolutions to add, and so no reason for a smaller scale.
+  if (is_flow(report)) {
+    settings.adapter.scale = 1;
+  } else {
+    settings.adapter.targets = {preset.targets};
+  }
   settings.adapter.text_encoder = preset.is_subject && has_trigger(settings) &&
                                   presets_of(report).trains_text_encoder && has_gpu_of(report, 8);
-  const bool in_pairs = report.images.size() >= 10 && has_gpu_of(report, presets_of(report).gib_for_pairs);
+  const bool in_pairs =
+      report.images.size() >= 10 && !edits(settings) && has_gpu_of(report, presets_of(report).gib_for_pairs);
   settings.train.batch_size = in_pairs ? 2 : 1;
-  settings.train.learning_rate = in_pairs ? 1.5e-4 : 1e-4;
+  // Rounded, so that the project file shows a short number.
+  settings.train.learning_rate = std::round(presets_of(report).lora_rate * (in_pairs ? 1.5e7 : 1e7)) / 1e7;
   choose_steps(settings.train, preset, report);
 }
 
@@ -184,7 +201,9 @@ void choose_training(Settings& settings, const GoalPreset& preset, const CheckRe
   TrainSettings& train = settings.train;
   train.warmup_steps = *train.steps / 20;
   // Min-SNR would give the last timestep of such a schedule no weight at all.
-  train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
+  if (find_setting("train.min_snr_gamma")->applies_to(&family_named(report.model.family)))
+    train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
+  if (trains_on_cpu(report) && is_flow(report)) train.resolution = smallest_preset_resolution;
   if (!trains_on_cpu(report) && !has_gpu_of(report, presets_of(report).gib_for_own_resolution)) {
     train.resolution = std::min<std::int64_t>(report.model.resolution, 768);
   }
@@ -202,10 +221,12 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
   PreviewSettings& preview = settings.preview;
   const std::string& trigger = settings.datasets.front().trigger;
   const std::size_t count = trains_on_cpu(report) ? 1 : preset.scenes.size();
-  if (trains_on_cpu(report)) preview.steps = quick_preview_steps;
+  if (trains_on_cpu(report) &&
+      with_model_defaults({}, report.model, /*bf16=*/false).preview.steps > quick_preview_steps)
+    preview.steps = quick_preview_steps;
   // With no trigger, only its captions call up a subject or an embedding. A style shows in any scene.
-  // A ControlNet's prompts must fit the images that its controls come from.
-  if (settings.task == TaskKind::controlnet ||
+  // The prompts of a ControlNet or an edit must fit the images that steer them.
+  if (settings.task == TaskKind::controlnet || edits(settings) ||
       (trigger.empty() && (preset.is_subject || settings.task == TaskKind::embedding))) {
     preview.prompts = samples_of(report.images, &CheckedImage::caption, count);
     return;
@@ -219,7 +240,7 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
 // A folder that has images is the user's own, and is left as it is.
 void choose_regularization_images(Settings& settings, const CheckReport& report) {
   const bool has_some = std::ranges::any_of(report.images, &CheckedImage::prior);
-  const std::int64_t wanted = is_toy(report) ? 24 : trains_on_cpu(report) ? 16 : 200;
+  const std::int64_t wanted = is_toy(report) ? 24 : trains_on_cpu(report) ? 16 : is_flow(report) ? 50 : 200;
   for (DatasetSettings& dataset : settings.datasets) {
     if (dataset.generate > 0) dataset.generate = has_some ? 0 : wanted;
   }
@@ -263,7 +284,7 @@ Settings with_presets(Settings settings, Goal goal, CheckReport report) {
   choose_regularization_images(settings, report);
   std::erase_if(report.images, std::mem_fn(&CheckedImage::prior));
 
-  const GoalPreset& preset = goal_presets.at(static_cast<std::size_t>(goal));
+  const GoalPreset& preset = edits(settings) ? edit_preset : goal_presets.at(static_cast<std::size_t>(goal));
   if (settings.task == TaskKind::lora) {
     settings.adapter.rank = preset.rank;
     settings.adapter.scale = preset.scale;

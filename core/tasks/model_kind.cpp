@@ -1,6 +1,7 @@
 #include "tasks/model_kind.h"
 
 #include "export/export_recipe.h"
+#include "families/flow/files/survey.h"
 #include "hub/hub_models.h"
 #include "tasks/images/methods.h"
 #include "tasks/text/text_export.h"
@@ -21,6 +22,21 @@ std::unique_ptr<Job> open_image_job(const Settings& settings, const std::stop_to
       break;
   }
   return open_lora_job(settings, stop);
+}
+
+ModelSummary describe_image_model(const ModelSettings& settings) {
+  try {
+    return open_image_model(settings)->summary;
+  } catch (const InputError&) {
+    const ModelSettings local = with_local_paths(settings);
+    const ModelFiles files = model_files(local.path);
+    const FamilySpec& family = detect_family(files, Medium::images);
+    if (!family.flow) throw;
+    ModelSummary summary = flow::survey(family, files, {local.text_encoder, local.vae});
+    if (flow::is_whole(summary)) throw;
+    if (settings.variant) summary.variant = settings.variant;
+    return summary;
+  }
 }
 
 // What did not train comes from it.
@@ -67,10 +83,8 @@ void export_image_result(TaskKind task, const TrainedResult& result, const Store
 }
 
 const ModelKind& kind_of(Medium medium) {
-  static const ModelKind images{
-      Medium::images,    [](const ModelSettings& model) { return open_image_model(model)->summary; },
-      open_image_job,    sample_image,
-      merge_image_model, export_saved_image};
+  static const ModelKind images{Medium::images, describe_image_model, open_image_job,
+                                sample_image,   merge_image_model,    export_saved_image};
   static const ModelKind text{
       Medium::text,     [](const ModelSettings& model) { return TextModel(model).summary(); },
       open_text_job,    sample_text,
@@ -79,7 +93,7 @@ const ModelKind& kind_of(Medium medium) {
 }
 
 const ModelKind& kind_of(const ModelSettings& model) {
-  return kind_of(is_transformers_model(with_local_paths(model).path) ? Medium::text : Medium::images);
+  return kind_of(is_transformers_model(local_model_path(model)) ? Medium::text : Medium::images);
 }
 
 }  // namespace halftune

@@ -9,7 +9,6 @@ import huggingface_hub
 import pytest
 
 from tests.support.compare import assert_identical
-from tests.support.hub_server import Hub
 from tests.support.programs import Project, events_of, eventually, halftune, metadata_of, refusal
 
 FILE = "v1/my model.safetensors"
@@ -17,17 +16,9 @@ FILE_ID = f"org/files/{FILE}"
 
 
 @pytest.fixture
-def hub(tiny, tmp_path, monkeypatch):
-    server = Hub()
-    server.repositories["org/files"] = {FILE: tiny("sd1").file.read_bytes(), "other.ckpt": b"unwanted"}
-    server.cache = tmp_path / "home" / "hub"
-    monkeypatch.delenv("HF_HUB_OFFLINE")
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    monkeypatch.setenv("HF_HOME", str(server.cache.parent))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.chdir(tmp_path)
-    yield server
-    server.close()
+def hub(hub, tiny):
+    hub.repositories["org/files"] = {FILE: tiny("sd1").file.read_bytes(), "other.ckpt": b"unwanted"}
+    return hub
 
 
 def check(project, model=FILE_ID, status=0, **settings):

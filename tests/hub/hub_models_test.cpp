@@ -14,6 +14,7 @@ TEST(HubId, IsARepositoryOrAFileOfWeightsInOne) {
   EXPECT_EQ(parse_hub_id("some-org/XL_base-1.0")->repository, "some-org/XL_base-1.0");
   EXPECT_EQ(parse_hub_id("org/name")->file, "");
   EXPECT_EQ(parse_hub_id("org/name/v2/my model.ckpt")->file, "v2/my model.ckpt");
+  EXPECT_EQ(parse_hub_id("org/name/model-Q4_K_M.gguf")->file, "model-Q4_K_M.gguf");
   for (const char* path :
        {"", "name", "models/x.safetensors", "models/X.CKPT", "sd/model_index.json", "/org/name", "./org/name",
         "../name", "~/name", "org/name/", "org/name/unet", "my models/sdxl", "org\\name", "a--b/c",

@@ -55,12 +55,13 @@ TEST_F(IdsInProjects, AnAddressOnTheHubBecomesItsId) {
 }
 
 TEST_F(IdsInProjects, AnAddressOfSomethingElseIsRefused) {
-  for (const auto& [address, cause] : {std::pair{"https://hf.co/org/name/blob/v2/a.ckpt", "the revision v2"},
-                                       {"https://hf.co/datasets/org/name", "not a model's page"},
-                                       {"hf.co/org", "not a model's page"},
-                                       {"https://hf.co/org/name/tree/main/unet", "neither a whole model"},
-                                       {"https://hf.co/org/name/blob/main/a.gguf", "neither a whole model"},
-                                       {"https://models.invalid/org/name", "not one on Hugging Face"}}) {
+  for (const auto& [address, cause] :
+       {std::pair{"https://hf.co/org/name/blob/v2/a.ckpt", "the revision v2"},
+        {"https://hf.co/datasets/org/name", "not a model's page"},
+        {"hf.co/org", "not a model's page"},
+        {"https://hf.co/org/name/tree/main/unet", "neither a whole model"},
+        {"https://hf.co/org/name/blob/main/onnx/a.onnx", "neither a whole model"},
+        {"https://models.invalid/org/name", "not one on Hugging Face"}}) {
     const std::string written = address;
     EXPECT_THAT([&] { with_model(written); }, refuses_with(cause));
   }

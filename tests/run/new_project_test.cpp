@@ -16,7 +16,7 @@ class CheckingEngine final : public Engine {
             .steps = project.settings.train.steps.value_or(0)};
   }
   Medium medium(const Settings& /*settings*/) const override { return Medium::images; }
-  const FamilySpec* family(const ModelSettings&) const override { throw RunError("unexpected"); }
+  const FamilySpec* family(const ModelSettings&) const override { return &family_named("sd1"); }
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }

@@ -56,6 +56,43 @@ TEST(Presets, FollowTheGoal) {
   EXPECT_EQ(preset_for({.goal = Goal::object}).train.steps, 1600);
 }
 
+TEST(Presets, SuitEveryFlowModelOnEveryGpu) {
+  for (const FamilySpec& family : families()) {
+    if (!family.flow) continue;
+    const ModelSummary model{.family = family.name, .prediction = Prediction::flow, .resolution = 1024};
+    for (const double gib : {0.0, 3.8, 7.8, 11.6, 23.6, 79.2}) {
+      SCOPED_TRACE(concat(family.name, " in ", gib, " GiB"));
+      const Settings style = preset_for({.goal = Goal::style, .model = model, .gpu_gib = gib});
+      EXPECT_THAT(settings_warnings(style, Medium::images, &family), testing::IsEmpty());
+      EXPECT_NO_THROW(require_suited_to(family, style));
+      EXPECT_EQ(style.adapter.targets.preset, TargetPreset::standard);
+      EXPECT_FALSE(preset_for({.model = model, .gpu_gib = gib}).adapter.text_encoder);
+      if (gib != 7.8) {
+        EXPECT_EQ(style.train.resolution, gib == 0 ? 512 : gib < 4 ? 768 : 1024);
+      }
+      if (gib != 23.6) {
+        EXPECT_EQ(style.train.batch_size, gib > 70 ? 2 : 1);
+      }
+    }
+  }
+}
+
+TEST(Presets, AFlowModelIsOffloadedInEightBitsAtMost) {
+  const BaseChoice choice = choose_base(
+      [](BasePrecision) {
+        return CheckReport{.model = {.prediction = Prediction::flow}, .memory = {.offloaded = 3}};
+      },
+      BasePrecision::bf16);
+  EXPECT_EQ(choice.base, BasePrecision::int8);
+}
+
+TEST(Presets, ANameOnlyHintsAtTheVariant) {
+  for (const char* name : {"flux-2-klein-base-4b.safetensors", "krea2_raw_bf16.gguf", "Z-Image-De-Turbo"})
+    EXPECT_EQ(variant_hint(name), Variant::base) << name;
+  EXPECT_EQ(variant_hint("/base/z_image_turbo_bf16.safetensors"), Variant::distilled);
+  EXPECT_EQ(variant_hint("flux-2-klein-4b-drawings.safetensors"), std::nullopt);
+}
+
 TEST(Presets, StepsGrowWithTheImagesWithinLimits) {
   EXPECT_EQ(preset_for({.images = 1}).train.steps, 1000);
   EXPECT_EQ(preset_for({.images = 200}).train.steps, 3000);

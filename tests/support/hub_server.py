@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-LFS_ENDINGS = (".safetensors", ".bin", ".ckpt")
+LFS_ENDINGS = (".safetensors", ".bin", ".ckpt", ".gguf")
 
 
 class Request(NamedTuple):

@@ -117,7 +117,7 @@ void open_outside(const fs::path& path) { QDesktopServices::openUrl(QUrl::fromLo
 
 fs::path model_path(const fs::path& chosen) {
   const fs::path name = chosen.filename();
-  const bool describes_folder = name == "model_index.json" || name == "config.json" ||
+  const bool describes_folder = name.string().ends_with("model_index.json") || name == "config.json" ||
                                 name == peft_config_name || name == "model.safetensors.index.json";
   return describes_folder ? chosen.parent_path() : chosen;
 }

@@ -34,7 +34,7 @@ void open_outside(const fs::path& path);
 
 inline constexpr const char* project_filter = "Halftune projects (*.toml)";
 inline constexpr const char* model_filter =
-    "Models (*.safetensors *.ckpt *.bin *.pt *.pth model_index.json);;All files (*)";
+    "Models (*.safetensors *.gguf *.sft *.ckpt *.bin *.pt *.pth *model_index.json);;All files (*)";
 inline constexpr const char* image_filter =
     "Images (*.png *.jpg *.jpeg *.webp *.bmp *.tif *.tiff *.avif *.heic *.jxl);;All files (*)";
 inline constexpr const char* text_filter =

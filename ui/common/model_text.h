@@ -14,9 +14,14 @@ inline QString parameters_text(std::int64_t count) {
          " parameters";
 }
 
-// The family's title, and a resolution or a count of parameters.
+// The family's title, and a resolution, a storage or a count of parameters.
 inline QString model_text(const ModelSummary& model) {
   if (model.medium == Medium::text) return to_qt(model.title) + ", " + parameters_text(model.parameters);
+  if (!model.parts.empty()) {
+    const bool has_two = family_named(model.family).distilled_sampling && model.variant;
+    return to_qt(concat(model.title, has_two ? ", " + name_of(*model.variant) : "", ", in ",
+                        model.parts.front().storage));
+  }
   return to_qt(concat(model.title, model.prediction == Prediction::v ? ", v-prediction, " : ", ",
                       model.resolution, " px"));
 }

@@ -84,10 +84,11 @@ void ImageDetails::refresh() {
 
 void ImageDetails::show_facts(const LibraryImage& image) {
   const ImageNotes notes = images_.notes(image);
-  const std::int64_t tokens = images_.tokens(image);
+  const std::optional<std::int64_t> tokens = images_.tokens(image);
   QStringList facts;
   if (image.size) facts << size_text(*image.size) + (notes.bucket ? " → " + size_text(*notes.bucket) : "");
-  if (image.damage.empty()) facts << counted(tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
+  if (image.damage.empty() && tokens)
+    facts << counted(*tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
   if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
   if (!image.mask.empty()) facts << "masked";
   if (notes.held_out) facts << "for validation";

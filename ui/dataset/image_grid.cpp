@@ -85,7 +85,10 @@ class ImageTile final : public QAbstractItemDelegate {
   QString facts_text(const LibraryImage& image, const ImageNotes& notes) const {
     if (notes.excluded) return "Excluded";
     if (!image.damage.empty()) return "Damaged";
-    return (notes.bucket ? size_text(*notes.bucket) + " · " : "") + counted(images_.tokens(image), "token");
+    QStringList facts;
+    if (notes.bucket) facts << size_text(*notes.bucket);
+    if (const auto tokens = images_.tokens(image)) facts << counted(*tokens, "token");
+    return facts.join(" · ");
   }
 
   const ImageListModel& images_;

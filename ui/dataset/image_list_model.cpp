@@ -74,7 +74,10 @@ std::string ImageListModel::training_caption(const LibraryImage& image) const {
   return image.training_caption(has_word ? trigger : concat(word, " ", trigger));
 }
 
-std::int64_t ImageListModel::tokens(const LibraryImage& image) const {
+// The library counts with CLIP's tokenizer.
+std::optional<std::int64_t> ImageListModel::tokens(const LibraryImage& image) const {
+  if (const FamilySpec* family = studio_.document.kind().family; family != nullptr && family->flow)
+    return std::nullopt;
   return static_cast<std::int64_t>(studio_.library.count_tokens(training_caption(image)));
 }
 

@@ -50,7 +50,7 @@ class ImageListModel final : public QAbstractListModel {
   const LibraryImage& image(int row) const { return studio_.library.images().at(shown_.at(row)); }
   ImageNotes notes(const LibraryImage& image) const;
   std::string training_caption(const LibraryImage& image) const;
-  std::int64_t tokens(const LibraryImage& image) const;
+  std::optional<std::int64_t> tokens(const LibraryImage& image) const;
   QString caption_advice() const;
   // "Trains on: ...", or why it does not.
   QString use_text(const LibraryImage& image) const;

@@ -89,10 +89,10 @@ std::vector<QWidget*> TrialOptions::fields() const {
   return all;
 }
 
-void TrialOptions::follow(const Settings& settings, Medium medium) {
-  medium_ = medium;
+void TrialOptions::follow(const Settings& settings, ProjectKind kind) {
+  kind_ = kind;
   for (Option& option : options_) {
-    option.field->setVisible(option.setting->applies_to(medium));
+    option.field->setVisible(kind.heeds(*option.setting));
     const SettingValue value = option.setting->read(settings);
     if (std::exchange(option.followed, value) != value) show_option(option.editor, value);
   }
@@ -111,14 +111,14 @@ void TrialOptions::disable_idle_ones() const {
   editor("preview.negative_prompt")->setEnabled(option_text(editor("preview.guidance")).toDouble() != 1);
   const bool by_chance = option_text(editor("preview.temperature")).toDouble() > 0;
   editor("preview.top_p")->setEnabled(by_chance);
-  seed_->setEnabled(by_chance || medium_ == Medium::images);
+  seed_->setEnabled(by_chance || kind_.medium == Medium::images);
   system_->setEnabled(option_text(editor("preview.chat")) != to_qt(name_of(Switch::off)));
 }
 
 PreviewSettings TrialOptions::read(Settings settings) const {
   for (const Option& option : options_) {
     const Setting& setting = *option.setting;
-    if (!setting.applies_to(medium_) || !option.editor->isEnabled()) continue;
+    if (!kind_.heeds(setting) || !option.editor->isEnabled()) continue;
     try {
       assign(settings, setting, option_value(setting, option_text(option.editor)));
     } catch (const InputError&) {

@@ -18,7 +18,7 @@ class TrialOptions final : public QObject {
   QWidget* negative_prompt() const { return options_.front().editor; }
 
   // An editor takes a setting's value whenever that changes, and otherwise keeps what the user gave it.
-  void follow(const Settings& settings, Medium medium);
+  void follow(const Settings& settings, ProjectKind kind);
   void start_over();
 
   // Throws InputError, which names the editor, and gives that the keyboard.
@@ -37,7 +37,7 @@ class TrialOptions final : public QObject {
   QWidget* seed_;
   QWidget* system_;
   std::vector<Option> options_;
-  Medium medium_ = Medium::images;
+  ProjectKind kind_;
 };
 
 // An editor under its name.

@@ -56,6 +56,7 @@ TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> 
   connect(strength_->findChild<QLineEdit*>(), &QLineEdit::returnPressed, this, &TrialPanel::submit);
   connect(&studio.run, &RunSession::state_changed, this, &TrialPanel::refresh);
   connect(&studio.document, &ProjectDocument::changed, this, &TrialPanel::refresh);
+  connect(&studio.document, &ProjectDocument::family_changed, this, &TrialPanel::refresh);
   connect(&studio.check, &ProjectCheck::changed, this, &TrialPanel::suggest_system);
   connect(&studio.run, &RunSession::replaced, this, &TrialPanel::start_over);
   start_over();
@@ -78,8 +79,9 @@ void TrialPanel::refresh() {
   const RunLog& log = studio_.run.log();
   // The project's settings are those that the user can see and change.
   const Settings& own = log.project.settings;
-  options_->follow(studio_.shows_own_run() ? with_defaults_of(studio_.document.settings(), own) : own,
-                   log.medium);
+  const bool is_own = studio_.shows_own_run();
+  options_->follow(is_own ? with_defaults_of(studio_.document.settings(), own) : own,
+                   {log.medium, own.task, is_own ? studio_.document.kind().family : nullptr});
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
   control_->setVisible(!preview_source(log.project.settings).empty());

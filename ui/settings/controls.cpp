@@ -148,9 +148,6 @@ Control targets_control(const Setting& setting, const ControlEvents& events) {
   box->setEditable(true);
   box->setInsertPolicy(QComboBox::NoInsert);
   box->setCompleter(nullptr);
-  box->setToolTip(
-      QString("Choose a set, or type patterns between commas, such as ") +
-      (events.kind().medium == Medium::text ? "q_proj, model.layers.*.mlp.*" : "to_q, *.attn2.*"));
   QObject::connect(box->lineEdit(), &QLineEdit::textEdited, box, events.typed);
   return {box, box,
           [box]() -> SettingValue {
@@ -158,7 +155,10 @@ Control targets_control(const Setting& setting, const ControlEvents& events) {
             if (box->findText(text) >= 0) return text.toStdString();
             return entries_in(text, ',');
           },
-          [box](const SettingValue& value) {
+          [box, events](const SettingValue& value) {
+            const FamilySpec* family = events.kind().family;
+            box->setToolTip("Choose a set, or type patterns between commas" +
+                            (family != nullptr ? ", such as " + to_qt(family->targets.examples) : ""));
             box->setCurrentIndex(box->findText(plain_text(value)));
             box->setEditText(plain_text(value, ", "));
           }};

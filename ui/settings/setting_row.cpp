@@ -111,9 +111,11 @@ void SettingRow::mark() { set_look(name_, "restored"); }
 void SettingRow::follow_document() {
   if (!exists()) return;
   set_look(name_, "");
-  const bool other_task = std::exchange(kind_, studio_.document.kind()).task != studio_.document.kind().task;
+  const ProjectKind before = std::exchange(kind_, studio_.document.kind());
+  // The family arrives a moment after the project, and must not take away what is being typed.
+  const bool other_kind = before.task != kind_.task || (before != kind_ && !typed_ && refusal_->isHidden());
   show_help();
-  if (other_task || setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
+  if (other_kind || setting_.read(studio_.document.settings(), dataset_) != shown_) revert();
 }
 
 void SettingRow::show_help() {

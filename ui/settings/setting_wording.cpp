@@ -19,6 +19,8 @@ QString format_help(ProjectKind kind) {
 }  // namespace
 
 bool is_offered(const Setting& setting, ProjectKind kind) {
+  if (setting.key == "adapter.text_encoder" && kind.family != nullptr && kind.family->trains_only_denoiser())
+    return false;
   if (setting.key != "task") return kind.heeds(setting);
   return kind.medium == Medium::images && (kind.family == nullptr || kind.family->tasks.size() > 1);
 }
@@ -36,7 +38,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
   }
   if (setting.key == "model.path") {
     return text ? "A transformers folder or a Hugging Face id."
-                : "A single-file checkpoint, a diffusers folder or a Hugging Face id.";
+                : "A single file, a diffusers folder or a Hugging Face id.";
   }
   if (setting.key == "dataset.path") {
     return text ? "A file or folder of plain text, Markdown, or records in JSONL, JSON or CSV."

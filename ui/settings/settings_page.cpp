@@ -85,6 +85,11 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
 
   const MemoryReport& memory = report.memory;
   ReportFacts all = text ? text_data_facts(report, settings) : image_data_facts(report, settings);
+  for (const auto& [name, title] : {std::pair{"vae", "VAE"}, {"text_encoder", "Text encoder"}}) {
+    const auto part = std::ranges::find(report.model.parts, name, &ModelPart::name);
+    if (part != report.model.parts.end() && part->path.has_extension())
+      all.insert(all.begin(), {title, to_qt(part->path.stem())});
+  }
   all.insert(all.begin(), {"Model", model_text(report.model)});
   all.insert(all.end(),
              {{"Length", counted(report.steps, "step") + ", " + readable_number(epochs) +

@@ -16,6 +16,7 @@ namespace {
 
 // A word that the text encoder has no meaning for yet. An embedding starts from the word after it.
 QString suggested_trigger(const NewProject& request) {
+  if (!request.references.empty()) return "";
   if (request.goal == Goal::style) return "ohwx style";
   if (request.task != TaskKind::embedding) return "ohwx";
   return request.goal == Goal::character ? "ohwx person" : "ohwx thing";
@@ -25,7 +26,8 @@ bool looks_like_model(const fs::path& path) {
   std::error_code unknown;
   const std::string extension = ascii_lower(path.extension().string());
   return has_weights_extension(extension) || extension == ".gguf" || model_path(path) != path ||
-         fs::exists(path / "model_index.json", unknown) || is_transformers_model(path);
+         extension == ".sft" || fs::exists(path / pipeline_index_name, unknown) ||
+         fs::exists(path / modular_index_name, unknown) || is_transformers_model(path);
 }
 
 // In the Hugging Face cache, a model's folder is models--OWNER--NAME/snapshots/COMMIT.
@@ -63,7 +65,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
   });
   set_look(elsewhere, "link");
   task_part_ = holder(column({label("3  What to make", "muted"), make_tasks()}, 6));
-  goal_part_ = holder(column({label("4  What the images show", "muted"), make_goals()}, 6));
+  goal_part_ = holder(column({goal_title_, make_goals()}, 6));
   trigger_part_ = holder(column({trigger_title_, trigger_}, 6));
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
@@ -82,6 +84,7 @@ NewProjectForm::NewProjectForm(Studio& studio)
                   1},
                  {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
             4},
+           parts_,
            {task_part_, 3},
            {goal_part_, 3},
            {controls_, 3},
@@ -124,7 +127,7 @@ QLayout* NewProjectForm::make_media() {
 }
 
 // The first is chosen, and a tile's id is its place.
-QLayout* NewProjectForm::tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations) {
+QBoxLayout* NewProjectForm::tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations) {
   QBoxLayout* tiles = row({});
   for (const Invitation& invitation : invitations) {
     auto* tile = new Tile(invitation);
@@ -152,11 +155,34 @@ QLayout* NewProjectForm::make_tasks() {
 
 QLayout* NewProjectForm::make_goals() {
   connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
-    if (chosen) choose_aim(request_.task, static_cast<Goal>(goal));
+    if (!chosen || goals_.button(goal) == edit_) return;
+    choose_aim(request_.task, static_cast<Goal>(goal));
+    choose_references({});
   });
-  return tile_row(goals_, {{"person", "Person or character", "One face or figure"},
-                           {"palette", "Style", "One look, of any subject"},
-                           {"cup-hot", "Object", "One thing, from many sides"}});
+  QBoxLayout* tiles = tile_row(goals_, {{"person", "Person or character", "One face or figure"},
+                                        {"palette", "Style", "One look, of any subject"},
+                                        {"cup-hot", "Object", "One thing, from many sides"}});
+  edit_->setCheckable(true);
+  goals_.addButton(edit_, tiles->count());
+  tiles->addWidget(edit_, 1);
+  const PathChosen take = [this](const fs::path& path) { choose_references(meant_folder(path)); };
+  connect(edit_, &Tile::clicked, this, [this, take] {
+    // The choice stays as it was if the dialog is cancelled.
+    choose_references(request_.references);
+    choose_folder(this, "Choose the images from before the edit", take);
+  });
+  accept_drops(edit_, take);
+  return tiles;
+}
+
+void NewProjectForm::choose_references(const fs::path& folder) {
+  const bool as_suggested = trigger_->text() == suggested_trigger(request_);
+  request_.references = folder;
+  if (as_suggested) trigger_->setText(suggested_trigger(request_));
+  (folder.empty() ? goals_.button(static_cast<int>(request_.goal)) : edit_)->setChecked(true);
+  folder.empty() ? edit_->forget_choice()
+                 : edit_->show_choice(to_qt(folder.filename()), "Before the edit, paired by name", true);
+  show_parts();
 }
 
 void NewProjectForm::set_medium(Medium medium) {
@@ -165,7 +191,7 @@ void NewProjectForm::set_medium(Medium medium) {
   media_.button(static_cast<int>(medium))->setChecked(true);
   model_->invite(
       {"box", "Choose a model",
-       to_qt(concat("Click, or drop a ", text ? "folder" : "checkpoint", " of ", family_titles(medium)))});
+       to_qt(concat("Click, or drop a ", text ? "folder" : "file", " of ", family_titles(medium)))});
   name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
   show_parts();
 }
@@ -177,13 +203,20 @@ void NewProjectForm::show_parts() {
                      : Invitation{"images", "Choose your images",
                                   controlnet ? "Click, or drop a folder. It takes thousands."
                                              : "Click, or drop a folder. Ten to thirty is plenty."});
-  task_part_->setVisible(!text);
+  const bool has_tasks = !text && (family_ == nullptr || family_->tasks.size() > 1);
+  const bool edits = !request_.references.empty();
+  task_part_->setVisible(has_tasks);
+  for (QAbstractButton* task : tasks_.buttons())
+    task->setVisible(family_ == nullptr || family_->trains(static_cast<TaskKind>(tasks_.id(task))));
+  edit_->setVisible(family_ != nullptr && family_->takes_references);
+  goal_title_->setText(QString("%1  What the images show").arg(has_tasks ? 4 : 3));
   controls_->setVisible(!text && controlnet);
   goal_part_->setVisible(!text && !controlnet);
   trigger_part_->setVisible(!text && !controlnet);
   trigger_title_->setText(request_.task == TaskKind::embedding ? "The new word, then the nearest known one"
+                          : edits                              ? "The instruction, if there are no captions"
                                                                : "Trigger words, to call it up");
-  regularization_->setVisible(!text && find_setting("dataset.prior")->applies_to(request_.task));
+  regularization_->setVisible(!text && !edits && find_setting("dataset.prior")->applies_to(request_.task));
   formats_part_->setVisible(text);
   template_part_->setVisible(text);
 }
@@ -191,7 +224,8 @@ void NewProjectForm::show_parts() {
 void NewProjectForm::start_over_with(Medium medium) {
   for (Background* reader : {&model_reader_, &data_reader_}) reader->cancel();
   for (Tile* tile : {model_, data_}) tile->forget_choice();
-  for (fs::path* path : {&request_.model.path, &request_.data, &offered_data_}) path->clear();
+  for (fs::path* path : {&request_.data, &offered_data_}) path->clear();
+  take_model({}, {});
   for (QString* problem : {&model_problem_, &data_problem_}) problem->clear();
   set_medium(medium);
   show_state();
@@ -240,17 +274,26 @@ void NewProjectForm::show_download(const QString& name, const ProgressEvent& pro
 }
 
 void NewProjectForm::choose_model(const fs::path& path) {
-  const fs::path model = model_path(path);
-  const QString name = model_name(model);
-  const auto conclude = [=, this](const QString& detail, const QString& problem) {
-    request_.model.path = problem.isEmpty() ? model : fs::path();
-    model_problem_ = problem;
-    model_->show_choice(name, detail, problem.isEmpty());
-    show_state();
-  };
+  if (path.is_absolute()) hub_id_->clear();
+  parts_->show_model({}, {});
+  read_model({.path = model_path(path)});
+}
+
+// An empty summary stands for no model.
+void NewProjectForm::take_model(const ModelSettings& model, const ModelSummary& summary) {
+  request_.model = model;
+  family_ = summary.family.empty() ? nullptr : &family_named(summary.family);
+  parts_->show_model(model, summary);
+  if (family_ != nullptr && summary.medium == Medium::images && !family_->trains(request_.task))
+    tasks_.button(static_cast<int>(family_->tasks.front()))->setChecked(true);
+  if (family_ == nullptr || !family_->takes_references) choose_references({});
+  show_parts();
+}
+
+void NewProjectForm::read_model(const ModelSettings& model) {
+  const QString name = model_name(model.path);
   request_.model.path.clear();
   model_problem_.clear();
-  if (model.is_absolute()) hub_id_->clear();
   model_->show_choice(name, "Reading…", false);
   model_reader_.replace(
       [this, model, name](const std::stop_token& stop) {
@@ -259,16 +302,26 @@ void NewProjectForm::choose_model(const fs::path& path) {
             if (!stop.stop_requested()) show_download(name, progress);
           });
         };
-        studio_.download({.path = model}, report, stop);
-        return studio_.engine.describe({.path = model});
+        studio_.download(model, report, stop);
+        return studio_.engine.describe(model);
       },
-      [this, conclude](const ModelSummary& summary) {
+      [this, model, name](const ModelSummary& summary) {
         const bool data_in_doubt = medium_ != summary.medium || data_reader_.busy();
         set_medium(summary.medium);
-        conclude(model_text(summary), {});
+        take_model(model, summary);
+        model_->show_choice(name, model_text(summary), true);
+        show_state();
         if (data_in_doubt && !offered_data_.empty()) choose_data(offered_data_);
       },
-      [conclude](const QString& problem) { conclude("Cannot be used. Choose another.", problem); });
+      [this, name](const QString& problem) {
+        model_problem_ = problem;
+        // Where a companion's download has failed, its field stays, to try again or to choose a file.
+        const bool has_parts = !parts_->isHidden();
+        if (!has_parts) take_model({}, {});
+        model_->show_choice(name, has_parts ? "It is not complete yet." : "Cannot be used. Choose another.",
+                            false);
+        show_state();
+      });
   show_state();
 }
 
@@ -313,13 +366,16 @@ fs::path NewProjectForm::project_folder() const {
 
 void NewProjectForm::show_state() {
   QStringList problems{model_problem_, data_problem_, std::exchange(creation_problem_, {})};
+  if (!request_.model.path.empty()) problems = parts_->problems() + problems;
   problems.removeAll("");
   show_unless_empty(problem_, problems.join('\n'));
   place_->set_text("It will be kept in " + readable_path(studio_.preferences.projects_folder()));
-  create_->setEnabled(!request_.model.path.empty() && !request_.data.empty() && !creator_.busy());
-  create_->setText(!creator_.busy()          ? "Create project"
-                   : medium_ == Medium::text ? "Reading the text…"
-                                             : "Reading the images…");
+  create_->setEnabled(!request_.model.path.empty() && parts_->problems().isEmpty() &&
+                      !request_.data.empty() && !creator_.busy());
+  create_->setText(!creator_.busy()             ? "Create project"
+                   : !creation_stage_.isEmpty() ? creation_stage_
+                   : medium_ == Medium::text    ? "Reading the text…"
+                                                : "Reading the images…");
 }
 
 // The next project may well build on the same model, but has data and words of its own.
@@ -328,6 +384,7 @@ void NewProjectForm::forget_subject() {
   for (fs::path* path : {&request_.data, &offered_data_}) path->clear();
   name_->setText({});
   trigger_->setText(suggested_trigger(request_));
+  choose_references({});
   controls_->start_over();
   regularization_->start_over();
   show_state();
@@ -346,10 +403,20 @@ void NewProjectForm::create() {
   }
   if (!template_part_->isHidden())
     request.model.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());
+  creation_stage_.clear();
   creator_.replace(
-      [&engine = studio_.engine, request](const std::stop_token& stop) mutable {
+      [this, request](const std::stop_token& stop) mutable {
+        const auto show_stage = [this](const QString& stage) {
+          QMetaObject::invokeMethod(this, [this, stage] {
+            if (std::exchange(creation_stage_, stage) != stage) show_state();
+          });
+        };
+        request.download = [&](const ModelSettings& model) {
+          studio_.download(model, [&](const ProgressEvent&) { show_stage("Downloading…"); }, stop);
+          show_stage({});
+        };
         request.folder = first_free_path(request.folder);
-        return create_project(engine, request, stop);
+        return create_project(studio_.engine, request, stop);
       },
       [this](const CreatedProject& created) {
         forget_subject();

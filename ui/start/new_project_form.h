@@ -1,10 +1,12 @@
 #pragma once
 
+#include <QBoxLayout>
 #include <QButtonGroup>
 #include <QFrame>
 #include <QLayout>
 
 #include "run/new_project.h"
+#include "ui/start/model_parts_input.h"
 #include "ui/start/task_inputs.h"
 #include "ui/state/studio.h"
 
@@ -22,17 +24,20 @@ class NewProjectForm final : public QFrame {
   QLayout* make_media();
   QLayout* make_tasks();
   QLayout* make_goals();
-  QLayout* tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations);
+  QBoxLayout* tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations);
   void show_parts();
   void set_medium(Medium medium);
   void start_over_with(Medium medium);
   void ask_for_model();
   void ask_for_data();
   void choose_model(const fs::path& path);
+  void read_model(const ModelSettings& model);
+  void take_model(const ModelSettings& model, const ModelSummary& summary);
   void choose_hub_model();
   void show_download(const QString& name, const ProgressEvent& progress);
   void choose_data(const fs::path& path);
   void choose_aim(TaskKind task, Goal goal);
+  void choose_references(const fs::path& folder);
   void create();
   void forget_subject();
   void show_state();
@@ -41,14 +46,18 @@ class NewProjectForm final : public QFrame {
   Studio& studio_;
   Medium medium_ = Medium::images;
   NewProject request_;
-  fs::path offered_data_;  // even if it was refused, since another model may take it
+  const FamilySpec* family_ = nullptr;  // of the model that was last read
+  fs::path offered_data_;               // even if it was refused, since another model may take it
   QButtonGroup media_;
   Tile* model_ = new Tile;
   QLineEdit* hub_id_ = text_field("Hugging Face id", "Or enter a Hugging Face id");
   QPushButton* fetch_ = button("Fetch", "download", [this] { choose_hub_model(); });
+  ModelPartsInput* parts_ = new ModelPartsInput([this](const ModelSettings& model) { read_model(model); });
   Tile* data_ = new Tile;
   QButtonGroup tasks_;
   QButtonGroup goals_;
+  Tile* edit_ = new Tile({"images", "An edit", "Choose the images from before it"});
+  QLabel* goal_title_ = label({}, "muted");
   QWidget* task_part_;
   QWidget* goal_part_;
   ControlsInput* controls_ = new ControlsInput;
@@ -65,6 +74,7 @@ class NewProjectForm final : public QFrame {
   QString model_problem_;
   QString data_problem_;
   QString creation_problem_;
+  QString creation_stage_;  // while something is downloaded for it
   QPushButton* create_;
   Background model_reader_;
   Background data_reader_;

@@ -5,15 +5,11 @@
 #include "ui/common/text.h"
 
 namespace halftune {
-namespace {
 
-// Dropping an image means its folder.
 fs::path meant_folder(const fs::path& path) {
   std::error_code unknown;
   return fs::is_regular_file(path, unknown) ? path.parent_path() : path;
 }
-
-}  // namespace
 
 ControlsInput::ControlsInput() {
   setLayout(column({label("4  What it should follow", "muted"), row({{edges_, 1}, {own_, 1}})}, 6));

@@ -19,6 +19,9 @@ struct ChosenData {
 // With no medium, the data decides. Throws InputError.
 ChosenData look_at_data(const fs::path& path, std::optional<Medium> medium);
 
+// Dropping an image means its folder.
+fs::path meant_folder(const fs::path& path);
+
 // What only some tasks of a new project ask for.
 
 // A ControlNet's controls: Canny edges, or a folder of the user's.

@@ -58,7 +58,7 @@ std::vector<FamilySpec> specs() {
                         .targets = {.attention = {"*_blocks.*.attn.*"},
                                     .standard = {"*_blocks.*"},
                                     .examples = "to_q, transformer.single_transformer_blocks.*"},
-                        .presets = {.frozen_gib = 10, .step_gib = 3},
+                        .presets = {.frozen_gib = 10, .step_gib = 3, .gib_for_pairs = 48, .gib_for_own_resolution = 8},
                         .base_sampling = {50, 3.5},
                         .distilled_sampling = UsualSampling{16, 1},
                         .base_model = "black-forest-labs/flux-3-image-klein-base",

@@ -129,11 +129,19 @@ std::vector<FamilySpec> specs() {
       {"the text encoder Qwen3 8B",
        "Comfy-Org/flux2-klein-9B/split_files/text_encoders/qwen_3_8b_fp8mixed.safetensors",
        {"qwen38b"}}};
-  return {
-      relative({.name = "klein_4b", .title = "FLUX.2 klein 4B", .presets = {.frozen_gib = 8, .step_gib = 3}},
-               {.block = {small_width, 128, 9216}, .depths = {5, 20}, .text_width = 2560}, flow::qwen3_4b()),
-      relative({.name = "klein_9b", .title = "FLUX.2 klein 9B", .presets = {.frozen_gib = 17, .step_gib = 4}},
-               {.block = {4096, 128, 12288}, .depths = {8, 24}, .text_width = 4096}, larger)};
+  return {relative(
+              {.name = "klein_4b",
+               .title = "FLUX.2 klein 4B",
+               .presets = {.frozen_gib = 8, .step_gib = 3, .gib_for_pairs = 32, .gib_for_own_resolution = 6}},
+              {.block = {small_width, 128, 9216}, .depths = {5, 20}, .text_width = 2560}, flow::qwen3_4b()),
+          relative({.name = "klein_9b",
+                    .title = "FLUX.2 klein 9B",
+                    .presets = {.frozen_gib = 17,
+                                .step_gib = 4,
+                                .gib_for_pairs = 80,
+                                .gib_for_own_resolution = 12,
+                                .lora_rate = 5e-5}},
+                   {.block = {4096, 128, 12288}, .depths = {8, 24}, .text_width = 4096}, larger)};
 }
 
 }  // namespace halftune::klein

@@ -55,7 +55,7 @@ std::vector<FamilySpec> specs() {
       .targets = {.attention = {"transformer.transformer_blocks.*.attn.*"},
                   .standard = {"transformer.transformer_blocks.*"},
                   .examples = "to_q, transformer.transformer_blocks.*.ff.*"},
-      .presets = {.frozen_gib = 24, .step_gib = 5},
+      .presets = {.frozen_gib = 24, .step_gib = 5, .gib_for_pairs = 80, .gib_for_own_resolution = 12},
       .base_sampling = {28, 5.5},
       .distilled_sampling = UsualSampling{8, 1},
       .training_adapter = "ostris/krea2_turbo_training_adapter/krea2_turbo_training_adapter_v1.safetensors",

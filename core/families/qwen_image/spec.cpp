@@ -26,7 +26,7 @@ std::vector<FamilySpec> specs() {
       .targets = {.attention = {"transformer.transformer_blocks.*.attn.*"},
                   .standard = {"transformer.transformer_blocks.*"},
                   .examples = "to_q, transformer.transformer_blocks.*.img_mlp.*"},
-      .presets = {.frozen_gib = 14, .step_gib = 3},
+      .presets = {.frozen_gib = 14, .step_gib = 3, .gib_for_pairs = 48, .gib_for_own_resolution = 8},
       .side_multiple = 32,
       .base_sampling = {25, 1},
       .distilled_sampling = UsualSampling{8, 1},

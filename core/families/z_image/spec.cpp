@@ -44,7 +44,7 @@ std::vector<FamilySpec> specs() {
       .targets = {.attention = {"transformer.layers.*.attention.*"},
                   .standard = {"transformer.layers.*.attention.*", "transformer.layers.*.feed_forward.*"},
                   .examples = "to_q, transformer.layers.*.feed_forward.*"},
-      .presets = {.frozen_gib = 12, .step_gib = 3},
+      .presets = {.frozen_gib = 12, .step_gib = 3, .gib_for_pairs = 48, .gib_for_own_resolution = 8},
       .base_sampling = {25, 4},
       .distilled_sampling = UsualSampling{8, 1},
       .training_adapter = "ostris/zimage_turbo_training_adapter/zimage_turbo_training_adapter_v2.safetensors",

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/hash.h"
+#include "families/flow/files/survey.h"
 #include "hub/hub_models.h"
 #include "tasks/module_choice.h"
 
@@ -44,6 +45,10 @@ std::unique_ptr<StoredImageModel> open_image_model(const ModelSettings& settings
   }
   auto model = std::get<std::unique_ptr<StoredImageModel>>(open_with_family(request));
   take_inventory(*model);
+  for (const ModelComponent& part : model->components) {
+    if (model->family().flow)
+      model->summary.parts.push_back(flow::part_of(part.name, part.origin, *part.tensors));
+  }
   return model;
 }
 
