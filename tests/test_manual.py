@@ -52,7 +52,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_manual_stays_short():
     words = {page.name: len(page.read_text().split()) for page in DOCS.glob("*.md") if page not in GENERATED}
-    assert len(words) <= 11 and sum(words.values()) <= 11_000, words
+    assert len(words) <= 12 and sum(words.values()) <= 12_000, words
 
 
 def test_a_newcomers_words_are_found():

@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "project/model_defaults.h"
 #include "project/schema.h"
+#include "run/check_totals.h"
 #include "run/new_project.h"
 
 namespace halftune {
@@ -89,8 +90,6 @@ bool has_trigger(const Settings& settings) { return !settings.datasets.front().t
 
 bool is_flow(const CheckReport& report) { return report.model.prediction == Prediction::flow; }
 
-bool edits(const Settings& settings) { return !settings.datasets.front().references.empty(); }
-
 // Their checkpoints and exports take gigabytes.
 bool trains_whole_layers(const Settings& settings) {
   return settings.task == TaskKind::controlnet || settings.task == TaskKind::full;
@@ -144,8 +143,8 @@ void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckRe
   }
   settings.adapter.text_encoder = preset.is_subject && has_trigger(settings) &&
                                   presets_of(report).trains_text_encoder && has_gpu_of(report, 8);
-  const bool in_pairs =
-      report.images.size() >= 10 && !edits(settings) && has_gpu_of(report, presets_of(report).gib_for_pairs);
+  const bool in_pairs = report.images.size() >= 10 && !has_references(settings) &&
+                        has_gpu_of(report, presets_of(report).gib_for_pairs);
   settings.train.batch_size = in_pairs ? 2 : 1;
   // Rounded, so that the project file shows a short number.
   settings.train.learning_rate = std::round(presets_of(report).lora_rate * (in_pairs ? 1.5e7 : 1e7)) / 1e7;
@@ -226,7 +225,7 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
     preview.steps = quick_preview_steps;
   // With no trigger, only its captions call up a subject or an embedding. A style shows in any scene.
   // The prompts of a ControlNet or an edit must fit the images that steer them.
-  if (settings.task == TaskKind::controlnet || edits(settings) ||
+  if (settings.task == TaskKind::controlnet || has_references(settings) ||
       (trigger.empty() && (preset.is_subject || settings.task == TaskKind::embedding))) {
     preview.prompts = samples_of(report.images, &CheckedImage::caption, count);
     return;
@@ -284,7 +283,8 @@ Settings with_presets(Settings settings, Goal goal, CheckReport report) {
   choose_regularization_images(settings, report);
   std::erase_if(report.images, std::mem_fn(&CheckedImage::prior));
 
-  const GoalPreset& preset = edits(settings) ? edit_preset : goal_presets.at(static_cast<std::size_t>(goal));
+  const GoalPreset& preset =
+      has_references(settings) ? edit_preset : goal_presets.at(static_cast<std::size_t>(goal));
   if (settings.task == TaskKind::lora) {
     settings.adapter.rank = preset.rank;
     settings.adapter.scale = preset.scale;
