@@ -15,6 +15,14 @@ const char* model_noun(Medium medium) {
   return medium == Medium::text ? "a language model" : "a diffusion model";
 }
 
+// A flow model samples with Euler whatever is asked, and its runs' records say so.
+bool asks_for_change(const Setting& setting, const Settings& settings, std::size_t dataset,
+                     const FamilySpec* family) {
+  if (setting.key == "preview.sampler" && family != nullptr && family->flow)
+    return settings.preview.sampler.value_or(Sampler::euler) != Sampler::euler;
+  return setting.is_set(settings, dataset);
+}
+
 // Regularization images that a task took for the subject's would ruin it, so this is no mere warning.
 void require_sound_priors(const Settings& settings) {
   const Setting& prior = *find_setting("dataset.prior");
@@ -149,7 +157,7 @@ std::vector<std::string> idle_flag_warnings(const Settings& settings, const Fami
   std::vector<std::string> warnings;
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
     if (setting.applies_to(family.medium) && !setting.applies_to(&family) &&
-        setting.is_set(settings, dataset))
+        asks_for_change(setting, settings, dataset, &family))
       warnings.push_back(
           concat("--", replace_all(setting.name(), "_", "-"), " has no effect on this model."));
   });
@@ -163,7 +171,7 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
     return setting.applies_to(medium, settings.task) && setting.applies_to(family);
   };
   for_each_value(settings, [&](const Setting& setting, std::size_t dataset) {
-    if (applies(setting) || !setting.is_set(settings, dataset)) return;
+    if (applies(setting) || !asks_for_change(setting, settings, dataset, family)) return;
     warnings.push_back(concat(dataset == 0 ? setting.key : setting.numbered_key(dataset),
                               " has no effect on ",
                               !setting.applies_to(medium)   ? model_noun(medium)

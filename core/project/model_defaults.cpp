@@ -20,7 +20,7 @@ Settings with_model_defaults(Settings settings, const ModelSummary& model, bool 
                                      : family.base_sampling;
   own.preview.steps = sampling.steps;
   own.preview.guidance = sampling.guidance;
-  if (model.prediction == Prediction::flow) own.preview.sampler = Sampler::euler;
+  if (family.flow) own.preview.sampler = Sampler::euler;
   return with_defaults_of(std::move(settings), own);
 }
 

@@ -164,4 +164,4 @@ def test_a_text_encoders_id_replaces_the_pipelines_own(hub, tiny_flow, tmp_path)
     hub.add_folder("org/encoder", model.folder / "text_encoder")
     found = Project(tmp_path / "project", "org/klein", model__text_encoder="org/encoder").check()["model"]
     assert "models--org--encoder" in found["text_encoder"]["path"]
-    assert not any(request.file.startswith("text_encoder/") for request in hub.requests)
+    assert not any(request.file.startswith("text_encoder/") for request in hub.downloads())

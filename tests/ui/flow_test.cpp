@@ -30,11 +30,15 @@ class FlowModel : public testing::Test {
     desk.enter("Warm-up steps", "0");
     desk.enter("Sampling steps", "2");
     wait_until("the check", [&] { return !desk.studio->check.under_way(); });
-    desk.wait_for("Ready");
+    desk.wait_for("Ready to train");
     for (const char* name : {"Min-SNR gamma", "Clip skip", "Sampler", "Task", "Train the text encoder"})
       EXPECT_FALSE(offers(name)) << name;
     EXPECT_TRUE(offers("Timestep shift"));
     desk.train_to_the_end();
+    desk.click("Inspector");
+    desk.find<QWidget>("Inspector's panels");
+    EXPECT_THAT(desk.studio->run.log().inspections, testing::Not(testing::IsEmpty()));
+    EXPECT_FALSE(desk.shows("Nothing to inspect yet"));
     desk.click("See the results");
   }
 
@@ -62,11 +66,12 @@ TEST_F(FlowModel, GoesFromItsFileToAnExport) {
   EXPECT_EQ(desk.find<QWidget>("CFG scale")->property("text").toDouble(), family.base_sampling.guidance);
   EXPECT_FALSE(offers("Sampler"));
   desk.pick("Saved step", "Saved step 2");
+  desk.type("Strength", "0");
   desk.click("Generate");
   desk.wait_for("robots-try-2.png");
   const fs::path output = desk.studio->document.settings().output.dir;
   EXPECT_TRUE(read_file(output / "previews/robots-try-2.png") ==
-              read_file(output / "previews/robots-000002-1.png"));
+              read_file(output / "previews/robots-000000-1.png"));
 
   desk.click("Export…");
   desk.answer_file_dialog(desk.home / "mine.safetensors");
@@ -116,6 +121,7 @@ TEST_F(EditingModel, LearnsAnEditFromPairs) {
   desk.pick("Base or distilled", "Base");
   desk.click("An edit");
   desk.answer_file_dialog(desk.home / "before");
+  EXPECT_TRUE(desk.shows("paired by name"));
   create_and_train();
   const DatasetSettings& dataset = desk.studio->document.settings().datasets.at(0);
   EXPECT_EQ(dataset.references, desk.home / "before");

@@ -19,7 +19,7 @@ inline QString model_text(const ModelSummary& model) {
   if (model.medium == Medium::text) return to_qt(model.title) + ", " + parameters_text(model.parameters);
   if (!model.parts.empty()) {
     const bool has_two = family_named(model.family).distilled_sampling && model.variant;
-    return to_qt(concat(model.title, has_two ? ", " + name_of(*model.variant) : "", ", in ",
+    return to_qt(concat(model.title, has_two ? ", " + name_of(*model.variant) : "", ", stored in ",
                         model.parts.front().storage));
   }
   return to_qt(concat(model.title, model.prediction == Prediction::v ? ", v-prediction, " : ", ",

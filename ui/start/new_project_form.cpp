@@ -14,6 +14,8 @@
 namespace halftune {
 namespace {
 
+constexpr int tile_share = 4;  // of its row
+
 // A word that the text encoder has no meaning for yet. An embedding starts from the word after it.
 QString suggested_trigger(const NewProject& request) {
   if (!request.references.empty()) return "";
@@ -65,7 +67,8 @@ NewProjectForm::NewProjectForm(Studio& studio)
   });
   set_look(elsewhere, "link");
   task_part_ = holder(column({label("3  What to make", "muted"), make_tasks()}, 6));
-  goal_part_ = holder(column({goal_title_, make_goals()}, 6));
+  goal_tiles_ = make_goals();
+  goal_part_ = holder(column({goal_title_, goal_tiles_}, 6));
   trigger_part_ = holder(column({trigger_title_, trigger_}, 6));
   formats_part_ = holder(text_formats());
   formats_part_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
@@ -134,7 +137,7 @@ QBoxLayout* NewProjectForm::tile_row(QButtonGroup& group, const std::vector<Invi
     tile->setCheckable(true);
     tile->setChecked(tiles->count() == 0);
     group.addButton(tile, tiles->count());
-    tiles->addWidget(tile, 1);
+    tiles->addWidget(tile, tile_share);
     accept_drops(tile, [this, tile](const fs::path& path) {
       tile->setChecked(true);
       take_dropped(path);
@@ -153,7 +156,7 @@ QLayout* NewProjectForm::make_tasks() {
                            {{}, "Full fine-tune", "Learns the most, and needs the most VRAM."}});
 }
 
-QLayout* NewProjectForm::make_goals() {
+QBoxLayout* NewProjectForm::make_goals() {
   connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
     if (!chosen || goals_.button(goal) == edit_) return;
     choose_aim(request_.task, static_cast<Goal>(goal));
@@ -164,7 +167,7 @@ QLayout* NewProjectForm::make_goals() {
                                         {"cup-hot", "Object", "One thing, from many sides"}});
   edit_->setCheckable(true);
   goals_.addButton(edit_, tiles->count());
-  tiles->addWidget(edit_, 1);
+  tiles->addWidget(edit_, tile_share);
   const PathChosen take = [this](const fs::path& path) { choose_references(meant_folder(path)); };
   connect(edit_, &Tile::clicked, this, [this, take] {
     // The choice stays as it was if the dialog is cancelled.
@@ -209,6 +212,8 @@ void NewProjectForm::show_parts() {
   for (QAbstractButton* task : tasks_.buttons())
     task->setVisible(family_ == nullptr || family_->trains(static_cast<TaskKind>(tasks_.id(task))));
   edit_->setVisible(family_ != nullptr && family_->takes_references);
+  // Among four, the longest title needs more than its share.
+  goal_tiles_->setStretch(0, edit_->isHidden() ? tile_share : tile_share + 1);
   goal_title_->setText(QString("%1  What the images show").arg(has_tasks ? 4 : 3));
   controls_->setVisible(!text && controlnet);
   goal_part_->setVisible(!text && !controlnet);

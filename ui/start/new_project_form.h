@@ -23,7 +23,7 @@ class NewProjectForm final : public QFrame {
  private:
   QLayout* make_media();
   QLayout* make_tasks();
-  QLayout* make_goals();
+  QBoxLayout* make_goals();
   QBoxLayout* tile_row(QButtonGroup& group, const std::vector<Invitation>& invitations);
   void show_parts();
   void set_medium(Medium medium);
@@ -58,6 +58,7 @@ class NewProjectForm final : public QFrame {
   QButtonGroup goals_;
   Tile* edit_ = new Tile({"images", "An edit", "Choose the images from before it"});
   QLabel* goal_title_ = label({}, "muted");
+  QBoxLayout* goal_tiles_;
   QWidget* task_part_;
   QWidget* goal_part_;
   ControlsInput* controls_ = new ControlsInput;

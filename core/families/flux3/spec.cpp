@@ -53,17 +53,18 @@ std::optional<Variant> variant(const nlohmann::json& /*index*/, const flow::Meas
 }  // namespace
 
 std::vector<FamilySpec> specs() {
-  const FamilySpec spec{.name = "flux3",
-                        .title = "FLUX 3 klein",
-                        .targets = {.attention = {"*_blocks.*.attn.*"},
-                                    .standard = {"*_blocks.*"},
-                                    .examples = "to_q, transformer.single_transformer_blocks.*"},
-                        .presets = {.frozen_gib = 10, .step_gib = 3, .gib_for_pairs = 48, .gib_for_own_resolution = 8},
-                        .base_sampling = {50, 3.5},
-                        .distilled_sampling = UsualSampling{16, 1},
-                        .base_model = "black-forest-labs/flux-3-image-klein-base",
-                        .lora_marks = {"_mode_blocks_"},
-                        .ai_toolkit_archs = {"flux3"}};
+  const FamilySpec spec{
+      .name = "flux3",
+      .title = "FLUX 3 klein",
+      .targets = {.attention = {"*_blocks.*.attn.*"},
+                  .standard = {"*_blocks.*"},
+                  .examples = "to_q, transformer.single_transformer_blocks.*"},
+      .presets = {.frozen_gib = 10, .step_gib = 3, .gib_for_pairs = 48, .gib_for_own_resolution = 8},
+      .base_sampling = {50, 3.5},
+      .distilled_sampling = UsualSampling{16, 1},
+      .base_model = "black-forest-labs/flux-3-image-klein-base",
+      .lora_marks = {"_mode_blocks_"},
+      .ai_toolkit_archs = {"flux3"}};
   const flow::Description description{
       .diffusers_class = "Flux3Transformer2DModel",
       .known_keys = {.used = "in_channels num_layers num_single_layers attention_head_dim "
