@@ -119,8 +119,7 @@ TEST_F(EditingModel, LearnsAnEditFromPairs) {
   desk.drop("Choose a model", file_of("TRANSFORMER"));
   desk.drop("Choose your images", desk.home / "robots");
   desk.pick("Base or distilled", "Base");
-  desk.click("An edit");
-  desk.answer_file_dialog(desk.home / "before");
+  desk.drop("An edit", desk.home / "before");
   EXPECT_TRUE(desk.shows("paired by name"));
   create_and_train();
   const DatasetSettings& dataset = desk.studio->document.settings().datasets.at(0);

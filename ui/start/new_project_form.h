@@ -56,7 +56,7 @@ class NewProjectForm final : public QFrame {
   Tile* data_ = new Tile;
   QButtonGroup tasks_;
   QButtonGroup goals_;
-  Tile* edit_ = new Tile({"images", "An edit", "Choose the images from before it"});
+  Tile* edit_ = new Tile({"images", "An edit", "Pairs of before and after"});
   QLabel* goal_title_ = label({}, "muted");
   QBoxLayout* goal_tiles_;
   QWidget* task_part_;
