@@ -78,6 +78,14 @@ def test_bf16_is_refused_before_ampere_by_the_key_that_asks_for_it(machine, proj
         assert f"{key} is bf16, which the Mock 75 (compute capability 7.5) lacks" in refusal(*arguments)
 
 
+@pytest.mark.parametrize(("capability", "dtype"), [(75, "fp16"), (86, "bf16")])
+def test_a_flow_model_takes_bf16_where_the_gpu_has_it(machine, gpu, tiny_flow, tmp_path, capability, dtype):
+    machine(capability)
+    project = tiny_flow("anima").project(tmp_path / "project", precision__base="int8")
+    computes = {rule["module"]: rule["compute"] for rule in project.check()["precision"]}
+    assert computes["transformer"] == dtype
+
+
 @pytest.mark.parametrize(
     ("start_error", "message"),
     [(100, "shows no GPU"), (803, "Restart the machine"), (999, "mock trouble (error 999)"), (34, None)],
