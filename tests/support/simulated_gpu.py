@@ -27,12 +27,15 @@ class SimulatedGpu:
         self._monkeypatch = monkeypatch
         self._report = folder / "simulated-gpu.jsonl"
 
-    def plug_in(self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None, spills=None):
+    def plug_in(
+        self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None, spills=None, dry=None
+    ):
         """Starts a new report. Sizes are in bytes.
 
         The GPU tells of its `capacity` (8 GiB) and of what other programs have `taken`. It does not tell of
         its `cap`, which holds from the end of the process's step `cap_after` (0) to that of `cap_until`.
-        One that `spills`, as under WSL2, gives more than is free.
+        One that `spills`, as under WSL2, gives more than is free. A `dry` one allocates as any other, but
+        leaves large tensors as zeros that cost the host neither time nor memory.
         """
         assert LIBRARY.exists(), "build the target simulated-gpu"
         self._report.write_text("")
@@ -48,6 +51,7 @@ class SimulatedGpu:
             "CAP_AFTER": cap_after,
             "CAP_UNTIL": cap_until,
             "SPILLS": spills,
+            "DRY": dry,
         }
         for name, value in limits.items():
             if value is None:

@@ -4,6 +4,7 @@
 #include <ATen/native/transformers/attention.h>
 #include <torch/library.h>
 
+#include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/memory.h"
 
 namespace simulated {
@@ -55,9 +56,21 @@ at::Tensor by_token(const at::Tensor& heads, at::ScalarType dtype) {
   return adopted(heads.transpose(1, 2).to(dtype).contiguous().transpose(1, 2));
 }
 
+at::Tensor blank_by_token(const at::Tensor& heads) {
+  return heads.new_empty(heads.transpose(1, 2).sizes()).transpose(1, 2);
+}
+
+at::Tensor blank_log_sums(const at::Tensor& query) {
+  return query.new_empty(query.select(-1, 0).sizes(), at::kFloat);
+}
+
 FourTensors attend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                    const std::optional<at::Tensor>& mask, bool keep_log_sums, double dropout, bool causal,
                    std::optional<double> scale) {
+  if (stays_blank(query)) {
+    return {blank_by_token(query), keep_log_sums ? blank_log_sums(query) : adopted(at::empty({0})),
+            at::zeros({}, at::kLong), at::zeros({}, at::kLong)};
+  }
   const auto [output, log_sums] = at::_scaled_dot_product_flash_attention_for_cpu(
       widened(query), widened(key), widened(value), dropout, causal, widened_mask(mask), scale);
   return {by_token(output, query.scalar_type()), adopted(keep_log_sums ? log_sums : at::empty({0})),
@@ -69,6 +82,7 @@ FourTensors attend_backward(const at::Tensor& gradient, const at::Tensor& query,
                             const at::Tensor& log_sums, const at::Tensor& /*seed*/,
                             const at::Tensor& /*offset*/, double dropout, std::array<bool, 4> /*wanted*/,
                             bool causal, std::optional<double> scale) {
+  if (stays_blank(query)) return {blank_by_token(query), blank_by_token(key), blank_by_token(value), {}};
   const auto [for_query, for_key, for_value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
       widened(gradient), widened(query), widened(key), widened(value), widened(output), widened(log_sums),
       dropout, causal, widened_mask(mask), scale);
@@ -134,6 +148,9 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor, at::Tensor> flash(
     std::int64_t most_queries, std::int64_t most_keys, double dropout, bool causal, bool /*debug*/,
     std::optional<double> scale, std::optional<std::int64_t> before, std::optional<std::int64_t> after,
     const std::optional<at::Tensor>& /*used_keys*/, const std::optional<at::Tensor>& /*slopes*/) {
+  const auto nothing = [] { return adopted(at::empty({0})); };
+  if (stays_blank(query))
+    return {query.new_empty(query.sizes()), blank_log_sums(query), nothing(), nothing(), nothing()};
   const at::Tensor queries = widened(query).contiguous();
   const at::Tensor keys = for_each_head(key, query);
   const at::Tensor values = for_each_head(value, query);
@@ -147,7 +164,6 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor, at::Tensor> flash(
     text.of_queries(output).copy_(own);
     text.of_queries(log_sums).copy_(own_sums.unsqueeze(3));
   }
-  const auto nothing = [] { return adopted(at::empty({0})); };
   return {adopted(output.to(query.scalar_type())), adopted(log_sums), nothing(), nothing(), nothing()};
 }
 
@@ -157,6 +173,8 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> flash_backward(
     const at::Tensor& key_starts, std::int64_t most_queries, std::int64_t most_keys, double dropout,
     bool causal, const at::Tensor& /*random_state*/, const at::Tensor& /*unused*/,
     std::optional<double> scale, std::optional<std::int64_t> before, std::optional<std::int64_t> after) {
+  if (stays_blank(query))
+    return {query.new_empty(query.sizes()), key.new_empty(key.sizes()), value.new_empty(value.sizes())};
   const at::Tensor gradients = widened(gradient).contiguous();
   const at::Tensor queries = widened(query).contiguous();
   const at::Tensor keys = for_each_head(key, query);

@@ -91,4 +91,9 @@ void note_waits_of_copy(const at::Tensor& from, const at::Tensor& to, bool non_b
   Ledger::get().note_wait(from.is_cpu() ? "copy from the host" : "copy to the host");
 }
 
+at::MemoryFormat convolution_format(const at::Tensor& input, const at::Tensor& weight) {
+  const at::MemoryFormat format = input.suggest_memory_format();
+  return format != at::MemoryFormat::Contiguous ? format : weight.suggest_memory_format();
+}
+
 }  // namespace simulated

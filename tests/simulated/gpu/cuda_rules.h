@@ -17,4 +17,7 @@ void refuse_mixed_devices(const c10::OperatorHandle& operation, c10::ArrayRef<c1
 void note_waits(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments);
 void note_waits_of_copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking);
 
+// Of its result, as cuDNN chooses.
+at::MemoryFormat convolution_format(const at::Tensor& input, const at::Tensor& weight);
+
 }  // namespace simulated

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tests/simulated/gpu/cuda_rules.h"
+#include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/memory.h"
 
 namespace simulated {
@@ -116,14 +117,6 @@ class HostCall {
     return arguments_[place];
   }
 
-  // As cuDNN chooses.
-  at::MemoryFormat convolution_format() const {
-    const std::size_t input = name_ == "convolution" ? 0 : 1;
-    const at::MemoryFormat format = arguments_[input].toTensor().suggest_memory_format();
-    return format != at::MemoryFormat::Contiguous ? format
-                                                  : arguments_[input + 1].toTensor().suggest_memory_format();
-  }
-
   c10::IValue for_gpu(const c10::IValue& value, std::size_t place) const {
     if (value.isTensorList()) {
       std::vector<at::Tensor> list = value.toTensorVector();
@@ -133,8 +126,13 @@ class HostCall {
     if (!value.isTensor() || !value.toTensor().defined()) return value;
     at::Tensor tensor = value.toTensor();
     if (narrow_ && (name_ != "native_layer_norm" || place == 0)) tensor = tensor.to(*narrow_);
-    if (name_.starts_with("convolution") && tensor.dim() == 4)
-      tensor = tensor.contiguous(convolution_format());
+    if (name_.starts_with("convolution") && tensor.dim() == 4) {
+      const std::size_t input = name_ == "convolution" ? 0 : 1;
+      tensor = tensor.contiguous(
+          convolution_format(arguments_[input].toTensor(), arguments_[input + 1].toTensor()));
+    }
+    if (stays_blank(tensor))
+      return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options().device(gpu));
     // A kernel may answer with its own input, whose bytes are only borrowed.
     const bool borrowed = tensor.storage().data_ptr().get_context() == nullptr;
     return adopted(borrowed ? tensor.clone() : tensor);
@@ -155,9 +153,9 @@ void call_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* stack
   refuse_mixed_devices(operation, arguments);
   note_waits(operation, arguments);
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  for (c10::IValue& result : HostCall(operation, std::move(arguments)).run()) {
-    stack->push_back(std::move(result));
-  }
+  std::optional<std::vector<c10::IValue>> results = blank_results(operation, arguments);
+  if (!results) results = HostCall(operation, std::move(arguments)).run();
+  std::ranges::move(*results, std::back_inserter(*stack));
 }
 
 }  // namespace simulated

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/ledger.h"
 
 namespace simulated {
@@ -36,6 +37,7 @@ class Block {
 
 struct GpuAllocator final : c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
+    if (is_dry_run() && bytes > 0) return adopted(blank_storage(bytes));
     return adopted(c10::Storage(c10::Storage::use_byte_size_t(), static_cast<std::int64_t>(bytes),
                                 c10::GetCPUAllocator()));
   }

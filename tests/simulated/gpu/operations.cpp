@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "tests/simulated/gpu/cuda_rules.h"
+#include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/host_call.h"
 #include "tests/simulated/gpu/memory.h"
 
@@ -33,7 +34,12 @@ at::Tensor make_strided(at::IntArrayRef shape, at::IntArrayRef strides, std::opt
 at::Tensor copy_across(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   note_waits_of_copy(from, to, non_blocking);
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  host_view(to).copy_(host_view(from));
+  if (to.is_cpu() || !stays_blank(to)) {
+    host_view(to).copy_(host_view(from));
+  } else if (from.is_cpu() && from.is_contiguous()) {
+    // The pages of a mapped file still come into the host's memory.
+    from.view(-1).view(at::kByte).slice(0, 0, std::nullopt, 4096).max();
+  }
   return to;
 }
 
