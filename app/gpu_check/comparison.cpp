@@ -21,7 +21,7 @@ NamedTensors encoder_results(const RandomModel& random, at::Device device, Preci
   const ImageModel& model = *random.images;
   const WeightSource weights = random_weights(random, {device, precision});
   NamedTensors results = model.text_encoder(weights)({{320, 929, 5, 17}, {7, 8, 640, 333}}, {});
-  results["latents"] = model.vae_encoder(weights)(normal_noise({1, 3, 32, 40}, 4).to(device)).mean;
+  results["latents"] = model.vae_encoder(weights)(normal_noise({1, 3, 32, 48}, 4).to(device)).mean;
   const at::Tensor latents = normal_noise({1, model.latent_channels, 16, 20}, 5).to(device);
   results["image"] = decode_tiled(model.vae_decoder(weights), latents, 16, model.pixels_per_latent);
   return on_host(results);

@@ -46,7 +46,10 @@ TokenIds random_ids(std::int64_t count, std::int64_t below, std::uint64_t seed) 
   return ids;
 }
 
-bool runs_text_encoder(const TaskSpec& spec) { return spec.adapts_all || spec.method == TaskKind::embedding; }
+bool runs_text_encoder(const TaskSpec& spec) {
+  if (family_named(spec.model.family).trains_only_denoiser()) return false;
+  return spec.adapts_all || spec.method == TaskKind::embedding;
+}
 
 // Of rank 16, with neither matrix zero, which would leave the other's gradient untested.
 void add_modules(Adapter& adapter, const TaskSpec& spec, const NamedTensors& shapes) {

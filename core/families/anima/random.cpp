@@ -6,7 +6,7 @@ namespace halftune::anima {
 std::vector<RandomModel> random_models() {
   return {flow::small_model("anima", make_model),
           flow::full_size_model("anima", make_model,
-                                {{Quantisation::none, false, 7}, {Quantisation::nf4, true, 3.5}})};
+                                {{Quantisation::none, false, 7}, {Quantisation::none, true, 3.5}})};
 }
 
 }  // namespace halftune::anima

@@ -39,11 +39,11 @@ RandomModel small_model(const std::string& family, MakeModel make_model) {
   for (auto* depths : {&config.depths, &config.text_depths}) std::ranges::fill(*depths, 2);
   config.taps = config.taps.size() == 1 ? std::vector<std::int64_t>{2} : std::vector<std::int64_t>{1, 2};
   config.vocabulary = std::min<std::int64_t>(config.vocabulary, 1000);
-  return {"a small " + spec.title,
-          family,
-          0,
-          {},
-          make_model(parts_of(spec, config, small_vae(spec.flow->vae_kind), 2))};
+  Parts parts = parts_of(spec, config, small_vae(spec.flow->vae_kind), 2);
+  Description description = *spec.flow;
+  description.prompt.pad_multiple = std::min<std::int64_t>(description.prompt.pad_multiple, 32);
+  parts.description = std::make_shared<const Description>(std::move(description));
+  return {"a small " + spec.title, family, 0, {}, make_model(std::move(parts))};
 }
 
 }  // namespace halftune::flow

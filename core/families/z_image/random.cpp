@@ -6,7 +6,7 @@ namespace halftune::z_image {
 std::vector<RandomModel> random_models() {
   return {flow::small_model("z_image", make_model),
           flow::full_size_model("z_image", make_model,
-                                {{Quantisation::int8, false, 11}, {Quantisation::nf4, true, 5}})};
+                                {{Quantisation::int8, false, 11}, {Quantisation::int8, true, 5}})};
 }
 
 }  // namespace halftune::z_image
