@@ -63,7 +63,7 @@ FinishedEvent Trainer::run() {
       saver_.try_to_save();
       report_source_losses();
     }
-    preview_if_due();
+    if (!went_back || lacks_previews()) preview_if_due();
   }
   return complete();
 }

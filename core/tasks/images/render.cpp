@@ -80,6 +80,8 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
   std::vector<Condition> batches = guidance_batches(loader, request, plan.prompts_apart);
   const at::Tensor control = request.control ? pixels_of(*request.control) / 255 : at::Tensor();
   std::vector<at::Tensor> sides;
+  RangeWatch in_fp32;
+  Pass own = pass;
   const auto try_to_predict = [&](const at::Tensor& latents, double timestep, double next) {
     return attempt(loader.device, [&] {
       std::vector<at::Tensor> outputs;
@@ -88,14 +90,12 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
         if (control.defined()) batch[control_name] = control.to(loader.device);
         batch[next_timestep_name] = at::full({copies.size(0)}, next, copies.options());
         outputs.push_back(
-            predict(copies, at::full({copies.size(0)}, timestep, copies.options()), batch, pass));
+            predict(copies, at::full({copies.size(0)}, timestep, copies.options()), batch, own));
       }
       sides = at::cat(outputs).cpu().split(1);
     });
   };
-  std::int64_t done = 0;
-  const auto guided = [&](const at::Tensor& latents, double timestep, double next) {
-    channel.throw_if_stopping();
+  const auto predict_sides = [&](const at::Tensor& latents, double timestep, double next) {
     std::optional<Shortage> shortage = try_to_predict(latents, timestep, next);
     if (shortage && batch_size(batches.front()) > 1) {
       batches = guidance_batches(loader, request, /*apart=*/true);
@@ -103,6 +103,16 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
       plan.prompts_apart = !shortage;
     }
     if (shortage) throw image_too_large(*shortage);
+  };
+  std::int64_t done = 0;
+  const auto guided = [&](const at::Tensor& latents, double timestep, double next) {
+    channel.throw_if_stopping();
+    predict_sides(latents, timestep, next);
+    // An overflow of fp16 is cured for this image alone, since a preview may not change the model.
+    if (own.watch == nullptr && !at::cat(sides).isfinite().all().item<bool>()) {
+      own.watch = &in_fp32;
+      predict_sides(latents, timestep, next);
+    }
     if (request.reports_progress) channel.report(ProgressEvent{"drawing", ++done, request.sampling.steps});
     return sides.size() == 1 ? sides[0] : sides[1] + request.guidance * (sides[0] - sides[1]);
   };
