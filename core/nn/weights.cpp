@@ -153,6 +153,15 @@ DeclaredBlock Weights::block(const std::string& list, std::size_t index) const {
   return block(concat(list, ".", index));
 }
 
+Weights Weights::unquantised() const {
+  PrecisionPlan& plan = source_->plan;
+  plan.rules.try_emplace(path_, plan.rule_of(path_));
+  for (auto& [module, rule] : plan.rules) {
+    if (is_within(module, path_)) rule.quantisation = Quantisation::none;
+  }
+  return *this;
+}
+
 at::TensorOptions Weights::options() const {
   return at::dtype(dtype_of(source_->plan.storage_of(path_))).device(source_->device);
 }
@@ -328,8 +337,8 @@ Weights::Fetch fetch_random(std::uint64_t seed) {
     pool = pool.to(options.device());
     start = (start + 7919) % pool_size;
     const std::int64_t count = c10::multiply_integers(shape);
-    const at::Tensor values =
-        pool.repeat({(start + count) / pool_size + 1}).narrow(0, start, count).view(shape);
+    const std::int64_t turns = (start + count) / pool_size + 1;
+    const at::Tensor values = (turns == 1 ? pool : pool.repeat({turns})).narrow(0, start, count).view(shape);
     if (shape.size() > 1) {
       const std::int64_t fan_in = count / shape[0];
       return (values * (0.5 / std::sqrt(static_cast<double>(fan_in)))).to(options);

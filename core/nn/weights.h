@@ -40,6 +40,9 @@ class Weights {
   DeclaredBlock block(const std::string& name) const;
   DeclaredBlock block(const std::string& list, std::size_t index) const;
 
+  // The same module, whose blocks are never quantised, whatever the plan says.
+  Weights unquantised() const;
+
   const std::string& path() const { return path_; }
   at::TensorOptions options() const;  // as planned
   // For a tensor that is held as it is, and for one that is in whatever form the plan gives it.

@@ -62,31 +62,29 @@ class MainBlock {
   at::Tensor table_;
 };
 
-// Its blocks are not declared, since quantising them ruins the model.
 class TextFusion {
  public:
   TextFusion(const Weights& weights, const TransformerConfig& config)
-      : projector_(weights / "projector", std::ssize(config.taps), 1, Bias::without) {
-    for (std::int64_t index = 0; index < config.text_depths[0]; ++index)
-      across_taps_.emplace_back(weights / "layerwise_blocks" / index, config.text_block, config.epsilon);
-    for (std::int64_t index = 0; index < config.text_depths[1]; ++index)
-      across_tokens_.emplace_back(weights / "refiner_blocks" / index, config.text_block, config.epsilon);
-  }
+      : across_taps_(blocks_of<Layers>(weights, "layerwise_blocks", config.text_depths[0], config.text_block,
+                                       config.epsilon)),
+        projector_(weights / "projector", std::ssize(config.taps), 1, Bias::without),
+        across_tokens_(blocks_of<Layers>(weights, "refiner_blocks", config.text_depths[1], config.text_block,
+                                         config.epsilon)) {}
 
   at::Tensor operator()(const at::Tensor& states, const Pass& pass) const {
     at::Tensor tokens = states.flatten(0, 1);
-    for (const Layers& block : across_taps_) tokens = block(tokens, pass);
+    for (const auto& block : across_taps_) tokens = block(tokens, pass);
     tokens = projector_(tokens.transpose(1, 2).contiguous(), pass)
                  .view({states.size(0), states.size(1), -1})
                  .to(states.scalar_type());
-    for (const Layers& block : across_tokens_) tokens = block(tokens, pass);
+    for (const auto& block : across_tokens_) tokens = block(tokens, pass);
     return tokens;
   }
 
  private:
-  std::vector<Layers> across_taps_;
+  std::vector<Block<Layers>> across_taps_;
   Linear projector_;
-  std::vector<Layers> across_tokens_;
+  std::vector<Block<Layers>> across_tokens_;
 };
 
 class Transformer {
@@ -98,7 +96,8 @@ class Transformer {
         time_(weights / "time_embed", {"linear_1", "linear_2"}, {config_.time_features, width_, width_},
               Activation::tanh_gelu, Bias::with),
         modulation_(weights / "time_mod_proj", width_, 6 * width_),
-        fusion_(weights / "text_fusion", config_),
+        // Quantising these blocks ruins the model.
+        fusion_((weights / "text_fusion").unquantised(), config_),
         text_norm_(norm_of(weights / "txt_in.norm", config_.text_width, config_.epsilon)),
         text_in_(weights / "txt_in", {"linear_1", "linear_2"}, {config_.text_width, width_, width_},
                  Activation::tanh_gelu, Bias::with),

@@ -11,6 +11,8 @@ constexpr std::int64_t driver_context_bytes = std::int64_t{600} << 20U;
 // The computer's own memory needs more room than a GPU's, since the system and other programs live there
 // too, and running out of it kills rather than throws.
 constexpr std::int64_t host_aim_percent = 85;
+// What the process and the system need beside offloaded blocks.
+constexpr std::int64_t host_reserve_bytes = std::int64_t{2} << 30U;
 constexpr std::int64_t forecast_error_percent = 15;
 
 MemoryLimit limit_of(std::int64_t bytes, std::string origin, std::int64_t percent = aim_percent) {
@@ -76,7 +78,8 @@ std::string preview_warning(const MemoryReport& report, Medium medium) {
 MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, const MemoryPlan& plan,
                            const RankInfo& place) {
   MemoryLimit limit = memory_limit(train, costs.device, place);
-  limit.offloaded = host_memory_bytes() / place.local_size;
+  const std::int64_t share = host_memory_bytes() / place.local_size;
+  limit.offloaded = std::max(share - host_reserve_bytes, share / 100 * host_aim_percent);
   if (!costs.device.is_cpu() || train.memory_limit_gib || place.local_size == 1) return limit;
   // Processes that map one model hold its weights only once.
   const std::int64_t left =
@@ -184,7 +187,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
   if (const std::int64_t waiting = offloaded_bytes(costs, plan.memory); waiting > limit.offloaded) {
     report.problem =
         concat("This run does not fit: its offloaded blocks would take ", readable_bytes(waiting),
-               " of the computer's memory, which has ", readable_bytes(limit.offloaded),
+               " of the computer's memory, which has room for ", readable_bytes(limit.offloaded),
                place.local_size > 1 ? " for each process. " : ". ",
                memory_remedies(job, plan, adapter, limit, resumes));
     return report;
