@@ -91,7 +91,10 @@ def test_a_run_keeps_the_promise(cold_starts, tmp_path, gpu, monkeypatch, name, 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     gib, settings = promised(name, every_saver)
     gpu.plug_in(capacity=gib * GIB, dry=True)
-    process = full_size_project(tmp_path, name).start("--stop-after", 1, **settings)
+    assert_run_keeps(gib, full_size_project(tmp_path, name).start("--stop-after", 1, **settings), gpu)
+
+
+def assert_run_keeps(gib, process, gpu):
     events = [json.loads(line) for line in process.stdout]
     resident = os.wait4(process.pid, 0)[2].ru_maxrss * 1024
     assert events[-1]["status"] == "stopped" and "CPU" not in warnings_of(events)
@@ -121,3 +124,32 @@ def test_a_dry_run_allocates_what_a_real_one_does(tiny_flow, tmp_path, gpu, monk
         )
         peaks.append([period.peak for period in gpu.periods()])
     assert peaks[1] == pytest.approx(peaks[0], rel=0.01)
+
+
+def with_many_long_captions(folder, name):
+    """Enough of them, and of steps, to fill a pass of the text encoder."""
+    project = full_size_project(folder, name)
+    for caption in project.data.glob("*.txt"):
+        caption.write_text(", ".join(f"the thing number {number}" for number in range(60)))
+    return project, {"dataset__shuffle_tags": True, "train__steps": 100}
+
+
+@pytest.mark.full
+@every_promise
+@pytest.mark.parametrize("every_saver", [False, True])
+def test_the_forecast_keeps_the_promise_with_captions_that_vary(tmp_path, gpu, name, every_saver):
+    gib, settings = promised(name, every_saver, "fp16")
+    gpu.plug_in(capacity=gib * GIB)
+    project, varied = with_many_long_captions(tmp_path, name)
+    memory = project.check(**settings, **varied)["memory"]
+    assert max(memory[phase] for phase in ("training", "preview", "caching")) <= gib * GIB
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("large")
+def test_a_run_keeps_the_promise_with_captions_that_vary(cold_starts, tmp_path, gpu, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    gib, settings = promised("qwen-image-2.1", every_saver=True, compute="fp16")
+    gpu.plug_in(capacity=gib * GIB, dry=True)
+    project, varied = with_many_long_captions(tmp_path, "qwen-image-2.1")
+    assert_run_keeps(gib, project.start("--stop-after", 1, **settings, **varied), gpu)

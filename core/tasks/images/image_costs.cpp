@@ -127,17 +127,21 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
   RunCosts costs{.accumulates = load.splits_steps};
   costs.caching.push_back(
       trace(plan.device, TraceMode::inference, [&] { encode_blank_image(loader, load.largest_bucket); }));
-  const auto encode_texts = [&](const std::vector<TokenIds>& texts) {
-    const at::NoGradGuard no_grad;
-    model.networks().encoder_of_each_text(loader)(heaviest_pass(model.networks(), plan.device, texts), {});
+  const auto encoding_of = [&](const std::vector<TokenIds>& texts) {
+    return trace(plan.device, TraceMode::inference, [&] {
+      model.networks().encoder_of_each_text(loader)(heaviest_pass(model.networks(), plan.device, texts), {});
+    });
   };
   const Condition text =
       live_text ? Condition() : text_shapes(model.networks(), loader, load.caption, plan.device);
-  if (!live_text)
-    costs.caching.push_back(
-        trace(plan.device, TraceMode::inference, [&] { encode_texts(recurring_texts(*this)); }));
+  if (!live_text) costs.caching.push_back(encoding_of(recurring_texts(*this)));
+  const PassOutline ahead = captions == CaptionEncoding::ahead
+                                ? encoding_of(std::vector(most_texts_in_a_pass, load.caption))
+                                : PassOutline();
   costs.step = trace(plan.device, TraceMode::training, [&] {
-    if (captions == CaptionEncoding::ahead) encode_texts(std::vector(most_texts_in_a_pass, load.caption));
+    // The text encoder has come and gone, with its weights, before the step begins.
+    if (ahead.weights > 0)
+      traced(blank({1}), {}, {.forward_scratch = ahead.weights + peak_bytes(ahead, {}, {})});
     if (has_varying_crops(*this)) encode_blank_image(loader, load.largest_bucket);
     const FrozenAdapter frozen = training_adapter.on(at::kMeta);
     const Pass pass{.adapter = &adapter,
