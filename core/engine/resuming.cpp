@@ -125,7 +125,9 @@ void require_resumable(const Job& job, const Checkpoint& checkpoint) {
   if (prints.model != earlier.fingerprints.model) {
     throw InputError(settings.model.path.string(), ": is not the model that this run was trained on (",
                      earlier.settings.model.path.string(), ")",
-                     job.medium == Medium::text ? "" : ", or its prediction type has changed",
+                     job.medium == Medium::text ? ""
+                     : job.family->flow         ? ", or its text encoder has changed"
+                                                : ", or its prediction type has changed",
                      ". Restore it, or start a new run under another output.name.");
   }
 }

@@ -68,8 +68,9 @@ std::int64_t leading_extent(const TensorTable& tensors, const std::string& modul
 
 std::string block_prefix(std::int64_t index) { return concat("layers.", index, "."); }
 
-// Unset unless the first block has just Qwen3's modules, and the vocabulary has room for its tokens.
-std::optional<LanguageConfig> config_from_shapes(const TensorTable& tensors, double rope_theta) {
+// Unset unless the first block has just Qwen3's modules, and the vocabulary has room for so many tokens.
+std::optional<LanguageConfig> config_from_shapes(const TensorTable& tensors, double rope_theta,
+                                                 std::int64_t tokens = qwen_tokens) {
   const TensorTable block = tensors_under(tensors, block_prefix(0));
   const auto is_present = [&](const auto& module) { return block.contains(concat(module.first, ".weight")); };
   const auto is_weight = [](const auto& entry) { return entry.first.ends_with(".weight"); };
@@ -82,8 +83,7 @@ std::optional<LanguageConfig> config_from_shapes(const TensorTable& tensors, dou
                         .head_width = leading_extent(block, "self_attn.q_norm", 1),
                         .head_norms = true,
                         .rope = {.theta = rope_theta}};
-  if (config.vocabulary < qwen_tokens || config.head_width == 0 || config.head_width % 2 != 0)
-    return std::nullopt;
+  if (config.vocabulary < tokens || config.head_width == 0 || config.head_width % 2 != 0) return std::nullopt;
   config.heads = leading_extent(block, "self_attn.q_proj", 2) / config.head_width;
   config.key_heads = leading_extent(block, "self_attn.k_proj", 2) / config.head_width;
   if (config.heads == 0 || config.key_heads == 0 || config.heads % config.key_heads != 0) return std::nullopt;
@@ -142,21 +142,27 @@ void read_encoder_folder(StoredComponent<LanguageConfig>& encoder, double rope_t
     encoder.warnings = review_language_config(path, config);
   });
   encoder.tensors = decoder_tensors(read_weights(encoder.origin, ComponentKind::text_encoder));
-  if (!config_from_shapes(encoder.tensors, rope_theta)) refuse_text_encoder(encoder.origin);
+  // A folder may come with a smaller tokenizer of its own.
+  if (!config_from_shapes(encoder.tensors, rope_theta, /*tokens=*/1)) refuse_text_encoder(encoder.origin);
 }
 
 }  // namespace
 
 std::optional<TextEncoderFacts> text_encoder_facts(const TensorFile& file) {
-  const std::optional<LanguageConfig> config = config_from_shapes(decoder_tensors(file.tensors), 1);
+  const TensorTable tensors = decoder_tensors(file.tensors);
+  const std::optional<LanguageConfig> config = config_from_shapes(tensors, 1);
   if (!config) return std::nullopt;
   const auto shows_vision = [](const auto& entry) {
     return entry.first.find("visual.") != std::string::npos ||
            entry.first.find("language_model.") != std::string::npos;
   };
+  const std::int64_t blocks = std::ssize(config->windows);
+  const auto follows_gap = [&](const auto& entry) { return leading_number(entry.first) > blocks; };
   return TextEncoderFacts{
-      config->width, std::ssize(config->windows),
-      gguf_architecture(file.metadata) == "qwen3vl" || std::ranges::any_of(file.tensors, shows_vision)};
+      config->width, blocks,
+      gguf_architecture(file.metadata) == "qwen3vl" || std::ranges::any_of(file.tensors, shows_vision),
+      tensors.contains("norm.weight") &&
+          std::ranges::none_of(tensors_under(tensors, "layers."), follows_gap)};
 }
 
 StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder, double rope_theta,

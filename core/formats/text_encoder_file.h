@@ -10,6 +10,7 @@ struct TextEncoderFacts {
   std::int64_t width = 0;
   std::int64_t blocks = 0;
   bool has_vision = false;
+  bool has_its_end = false;  // the final norm, and no block that follows a gap
 };
 
 // From the header alone. Unset for any other model. Never throws.

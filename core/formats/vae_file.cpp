@@ -92,17 +92,6 @@ StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, double kl_sca
   });
 }
 
-// These have the tensors' names and shapes of another VAE, so only their files' names tell them apart.
-void refuse_lookalike(const fs::path& path, VaeKind kind) {
-  const auto is_named = [name = ascii_lower(path.stem().string())](const char* word) {
-    return std::regex_search(name, std::regex(concat("(^|[^a-z])", word, "([^a-z]|$)")));
-  };
-  const bool wan = kind == VaeKind::wan && is_named("wan(video)?");
-  if (!wan && !(kind == VaeKind::kl_shifted && is_named("sd_?3"))) return;
-  throw InputError("is the VAE of ", wan ? "Wan" : "SD3", ", to judge by its name. Use the model's own VAE, ",
-                   "or rename this file if it is that.");
-}
-
 StoredComponent<VaeConfig> open_vae_file(const fs::path& path, double kl_scale) {
   const TensorFile file = read_tensor_file(path);
   return blaming(path, [&] {
@@ -112,7 +101,10 @@ StoredComponent<VaeConfig> open_vae_file(const fs::path& path, double kl_scale) 
     }
     StoredComponent<VaeConfig> vae{path, canonical_vae(vae_part(with_scales(file)))};
     vae.config = vae_config_of(vae.tensors, kl_scale);
-    refuse_lookalike(path, vae.config.kind);
+    if (is_lookalike(path, vae.config.kind)) {
+      throw InputError("is the VAE of ", vae.config.is_wan() ? "Wan" : "SD3", ", to judge by its name. ",
+                       "Use the model's own VAE, or rename this file if it is that.");
+    }
     if (const auto entry = file.metadata.find("halftune.config"); entry != file.metadata.end()) {
       const nlohmann::json stated = parse_bounded_json(entry->second).value("vae", nlohmann::json::object());
       vae.config.groups = stated.value("groups", vae.config.groups);
@@ -161,6 +153,13 @@ std::optional<VaeKind> vae_kind(const TensorTable& file) {
   if (latents == 4) return VaeKind::kl;
   if (latents == 16 && !has_prefix(tensors, "post_quant_conv.")) return VaeKind::kl_shifted;
   return latents == 32 && has_prefix(tensors, "bn.") ? std::optional(VaeKind::kl_patched) : std::nullopt;
+}
+
+bool is_lookalike(const fs::path& path, VaeKind kind) {
+  const auto is_named = [name = ascii_lower(path.stem().string())](const char* word) {
+    return std::regex_search(name, std::regex(concat("(^|[^a-z])", word, "(vae)?([^a-z]|$)")));
+  };
+  return kind == VaeKind::wan ? is_named("wan(video|x)?") : kind == VaeKind::kl_shifted && is_named("sd_?3");
 }
 
 VaeConfig vae_config_of(const TensorTable& tensors, double kl_scale) {

@@ -56,7 +56,10 @@ def test_companions_are_found_among_other_files(tiny_flow, tmp_path, places):
     place(tiny_flow("klein").vae_file, placed[2].parent / "ae (1).safetensors")
     save_text_encoder_file(tiny_text_encoder(32, 4, seed=1), placed[1].parent / "a_fine_tune.safetensors")
     (placed[1].parent / "cut.safetensors").write_bytes(b"\x10" * 20)
-    assert_identical(latents_of(placed[0]), latents_of(model.file))
+    expected = latents_of(model.file)
+    assert_identical(latents_of(placed[0]), expected)
+    (placed[0].parent / "a/b").mkdir(parents=True)
+    assert_identical(latents_of(placed[0].parent / "a/b/../.." / model.file.name), expected)
 
 
 def test_a_missing_or_doubtful_companion_is_named(tiny_flow, tmp_path):
@@ -76,6 +79,67 @@ def test_a_missing_or_doubtful_companion_is_named(tiny_flow, tmp_path):
     assert "mine.safetensors" in message and "yours.safetensors" in message
     (encoders / "qwen_3_4b.safetensors").write_bytes(model.text_encoder_file.read_bytes()[:-100])
     assert str(encoders / "qwen_3_4b.safetensors") in refusal(*arguments)
+
+
+def test_a_fine_tune_with_a_like_name_is_not_taken_for_the_text_encoder(tiny_flow, tmp_path):
+    model, encoders = tiny_flow("z_image"), tmp_path / "text_encoders"
+    path = place(model.file, tmp_path / "diffusion_models/z.safetensors")
+    place(model.vae_file, tmp_path / "vae/ae.safetensors")
+    other = tiny_text_encoder(32, 4, seed=1).double()
+    save_text_encoder_file(other, encoders / "Qwen3-4B-Instruct-2507.safetensors")
+    assert "by its shapes alone" in halftune(*sample_arguments(path, tmp_path)).stderr
+    place(model.text_encoder_file, encoders / "qwen_3_4b_fp8_mixed.safetensors")
+    assert_identical(latents_of(path), latents_of(model.file))
+
+
+@pytest.mark.parametrize("lost", [("layers.3.", "model.norm."), ("layers.2.",)], ids=["shard", "gap"])
+def test_a_part_of_a_text_encoder_is_refused(tiny_flow, tmp_path, lost):
+    model, part = tiny_flow("z_image"), tmp_path / "model-00001-of-00002.safetensors"
+    tensors = load_file(model.text_encoder_file).items()
+    save_file({name: one for name, one in tensors if not any(word in name for word in lost)}, part)
+    message = refusal(*sample_arguments(model.file, tmp_path, "--text-encoder", part))
+    assert f"{part}: is only a part of a text encoder" in message
+
+
+def test_a_resume_keeps_the_text_encoder_that_the_run_found(tiny_flow, tmp_path):
+    model, encoders = tiny_flow("z_image"), tmp_path / "text_encoders"
+    path = place(model.file, tmp_path / "diffusion_models/z.safetensors")
+    place(model.vae_file, tmp_path / "vae/ae.safetensors")
+    first = place(model.text_encoder_file, encoders / "qwen_3_4b_fp8_mixed.safetensors")
+    project = model.project(tmp_path / "project", model__path=path, train__steps=2)
+    project.train(output__name="whole")
+    project.train(train__steps=1)
+    save_text_encoder_file(tiny_text_encoder(32, 4, seed=1), encoders / "qwen_3_4b.safetensors")
+    place(model.vae_file, encoders / "another_network.safetensors")
+    project.train("--resume")
+    assert_identical(project.exported(), project.exported("whole"))
+    first.unlink()
+    assert "its text encoder has changed" in refusal(*project.arguments("train", "--resume", train__steps=3))
+
+
+def test_a_distilled_model_is_not_mistaken_for_the_base_model(tiny_flow, tmp_path):
+    model = tiny_flow("klein")
+    folder = shutil.copytree(model.folder, tmp_path / "model")
+    project = model.project(tmp_path / "project", model__training_adapter="")
+    for index, variant in [
+        ({"_class_name": "Flux2KleinKVPipeline"}, "auto"),
+        ({"is_distilled": True}, "base"),
+    ]:
+        (folder / "model_index.json").write_text(json.dumps(index))
+        assert "is a distilled" in refusal(
+            *project.arguments("check", model__path=folder, model__variant=variant)
+        )
+    turbo = edited(model, tmp_path, dict).rename(tmp_path / "klein_turbo.safetensors")
+    assert "its name suggests a distilled model" in " ".join(project.check(model__path=turbo)["warnings"])
+
+
+def test_a_negative_prompt_that_the_usual_guidance_ignores_is_pointed_out(tiny_flow, tmp_path):
+    model = tiny_flow("qwen_image")
+    arguments = sample_arguments(model.file, tmp_path, "--negative", "blur")
+    assert "--negative has no effect" in halftune(*arguments).stderr
+    project = model.project(tmp_path / "project", preview__negative_prompt="blur")
+    assert "preview.negative_prompt has no effect" in " ".join(project.check()["warnings"])
+    assert "has no effect" not in " ".join(project.check(preview__guidance=3)["warnings"])
 
 
 def test_a_wrong_companion_is_refused(tiny_flow, tiny, tmp_path):

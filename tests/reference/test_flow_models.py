@@ -10,11 +10,13 @@ from peft import LoraConfig
 from peft.utils import get_peft_model_state_dict
 from PIL import Image
 from safetensors.torch import save_file
+from transformers import Qwen2Tokenizer
 
 from tests.support.compare import DTYPES, assert_close, assert_identical
 from tests.support.flow_kinds import BASE_KINDS, DISTILLED_KINDS, TURBO_SIGMAS
 from tests.support.programs import halftune, probe, shared_data
 from tests.support.tiny_flow_models import native_name
+from tests.support.tiny_text_encoders import CHAT_TEMPLATE, qwen_tokenizer
 from tests.support.tiny_vaes import decode, encode
 
 # They have as many tokens, and so share a batch.
@@ -113,6 +115,20 @@ def test_text_states_and_their_prediction(tiny_flow, kind, prompt):
     if kind == "anima":
         ours["text"] = torch.nn.functional.pad(ours["text"], (0, 0, 0, len(states) - len(ours["text"])))
     assert_close(chosen(ours, theirs), theirs)
+
+
+def test_a_folder_with_a_small_vocabulary_of_its_own(tiny_flow, tmp_path):
+    model = copy.copy(tiny_flow("z_image"))
+    letters = {token: index for token, index in qwen_tokenizer().get_vocab().items() if index < 256}
+    tokenizer = Qwen2Tokenizer(vocab=letters, merges=[], chat_template=CHAT_TEMPLATE)
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>"], special_tokens=True)
+    model.text_encoder = copy.deepcopy(model.text_encoder)
+    model.text_encoder.resize_token_embeddings(len(tokenizer))
+    pipeline, inputs = model.pipeline(), example_inputs(model, 1)
+    pipeline.register_modules(tokenizer=tokenizer)
+    pipeline.save_pretrained(tmp_path)
+    theirs = {"prediction": model.predict(pipeline, PROMPTS[0], inputs["latents"], 875)}
+    assert_close(chosen(probe("forward", inputs, model=tmp_path, prompts=PROMPTS[:1]), theirs), theirs)
 
 
 @every_kind

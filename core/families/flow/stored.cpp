@@ -29,7 +29,13 @@ Stored::Stored(const OpenRequest& request, MakeModel make_model)
   std::optional<Variant> variant = transformer_.variant;
   if (const auto known = description_.hub_ids.find(path.string()); known != description_.hub_ids.end())
     variant = known->second;
-  if (request.settings.variant && request.family.distilled_sampling) variant = request.settings.variant;
+  // A project that is pointed at another model may still have the earlier one's setting.
+  if (variant == Variant::distilled && request.settings.variant == Variant::base) {
+    warnings.push_back(concat(
+        path.string(), ": is a distilled model by its own account, so the variant \"base\" is ignored."));
+  } else if (request.settings.variant && request.family.distilled_sampling) {
+    variant = request.settings.variant;
+  }
   summary = summary_of(request.family, variant);
 
   for (const auto* own : {&transformer_.warnings, &text_encoder_.warnings, &vae_.warnings})

@@ -55,6 +55,12 @@ std::string unsupported(const ModelFiles& files) {
   return guided ? "FLUX.2 dev" : "";
 }
 
+// The pipeline that caches its references' keys is for a distilled model, and does not record that.
+std::optional<Variant> variant(const nlohmann::json& index, const flow::Measurer& shapes) {
+  if (index.value("_class_name", nlohmann::json()) == "Flux2KleinKVPipeline") return Variant::distilled;
+  return flow::variant_by_index(index, shapes);
+}
+
 // The makers' fit, through 10 and 200 steps.
 double sampling_mu(double tokens, double steps) {
   const double many = 1.6927e-4 * tokens + 0.45666666;
@@ -111,7 +117,7 @@ FamilySpec relative(FamilySpec spec, const flow::TransformerConfig& standard,
       .vae_kind = VaeKind::kl_patched,
       .base_schedule = {.own_mu = sampling_mu, .training_shift = {0.5, 1.15}},
       .distilled_schedule = {.own_mu = sampling_mu},
-      .variant = flow::variant_by_index};
+      .variant = variant};
   description.standard.rope_axes = {32, 32, 32, 32};
   description.standard.rope_theta = 2000;
   description.standard.taps = {9, 18, 27};

@@ -59,7 +59,7 @@ std::vector<FamilySpec> specs() {
       .measure = measure,
       .text_encoder = {.file = {"the text encoder Qwen3-VL 8B",
                                 "Comfy-Org/Qwen-Image-2.1/text_encoders/qwen3vl_8b_int8_convrot.safetensors",
-                                {"qwen3vl8b"}},
+                                {"qwen3vl8b", "qwen3vl8binstruct"}},
                        .has_vision = true},
       .prompt = {.before = flow::user_turn,
                  .after = flow::reply_turn,

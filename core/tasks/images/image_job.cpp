@@ -8,6 +8,7 @@
 #include "data/file_names.h"
 #include "device/device.h"
 #include "project/snapshot.h"
+#include "run/new_project.h"
 #include "tasks/images/image_task.h"
 #include "tasks/images/lora_files.h"
 #include "tasks/images/preview_sources.h"
@@ -114,6 +115,12 @@ std::vector<std::string> ImageJob::own_warnings() const {
   std::vector<std::string> all = model.warnings;
   all.insert(all.end(), examples.warnings().begin(), examples.warnings().end());
   std::ranges::copy(method_warnings(), std::back_inserter(all));
+  if (family->distilled_sampling && settings.model.variant && model.summary.variant == Variant::base &&
+      variant_hint(model.path) == Variant::distilled) {
+    all.push_back(concat(model.path.string(),
+                         ": its name suggests a distilled model, but model.variant is \"base\". ",
+                         "Correct that, unless the name is wrong."));
+  }
   const char* key = "preview.references";
   std::ranges::copy(spare_preview_warnings(key, preview_files(settings.preview.references, key).size(),
                                            previewed_edits.size()),

@@ -56,6 +56,8 @@ SampleRequest suited_to(const StoredImageModel& model, SampleRequest request, Ch
   if (given.preview.width) require_side_for(model.family(), "--width", *given.preview.width);
   if (given.preview.height) require_side_for(model.family(), "--height", *given.preview.height);
   const Settings filled = with_model_defaults(given, model.summary, has_bf16(request.device));
+  if (filled.preview.guidance == 1 && !filled.preview.negative_prompt.empty())
+    channel.warn("--negative has no effect without a --guidance other than 1.");
   request.preview = filled.preview;
   request.precision = filled.precision;
   return request;

@@ -1,7 +1,9 @@
 #include <cctype>
+#include <regex>
 
 #include "base/bounded_json.h"
 #include "families/flow/files/flow_files.h"
+#include "formats/language_model.h"
 #include "formats/tensor_file.h"
 #include "formats/text_encoder_file.h"
 #include "formats/vae_file.h"
@@ -16,6 +18,16 @@ std::string squeezed(const fs::path& name) {
   return letters;
 }
 
+// Only its precision, or a copy's number, may follow. Any other word may tell of a fine-tune.
+bool has_usual_name(const fs::path& path, const Companion& wanted) {
+  constexpr const char* precision =
+      R"(((b|mx|nv)?fp?(4|8|16|32)|e4m3fn|e5m2|mixed|scaled|int8|convrot|(ud)?i?q\d[01k]?(x?[sml])?)*\d?)";
+  return std::regex_match(squeezed(path.stem()),
+                          std::regex(concat("(", join(wanted.names, "|"), ")", precision)));
+}
+
+std::vector<std::string> text_encoder_folders() { return {"textencoders", "textencoder", "clip"}; }
+
 struct Search {
   const FamilySpec& family;
   const Companion& wanted;
@@ -29,6 +41,8 @@ struct Search {
   }
 };
 
+fs::path folder_of(const fs::path& file) { return fs::absolute(file).lexically_normal().parent_path(); }
+
 // Those beside the transformer, and in the folders that ComfyUI, Forge and their like keep around it.
 std::set<fs::path> files_near(const fs::path& transformer, const std::vector<std::string>& folders) {
   constexpr int levels = 3;
@@ -38,7 +52,7 @@ std::set<fs::path> files_near(const fs::path& transformer, const std::vector<std
     const std::string extension = ascii_lower(path.extension().string());
     if (extension == ".safetensors" || extension == ".sft" || extension == ".gguf") found.insert(path);
   };
-  fs::path folder = fs::absolute(transformer).parent_path();
+  fs::path folder = folder_of(transformer);
   for (const auto& entry : fs::directory_iterator(folder, unreadable)) add(entry.path());
   for (int level = 0; level <= levels; ++level, folder = folder.parent_path()) {
     for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
@@ -57,18 +71,16 @@ std::set<fs::path> files_near(const fs::path& transformer, const std::vector<std
   return found;
 }
 
-// Other networks have the same shapes, so a file of the usual name comes first, and the most exact of those.
+// Other networks have the same shapes, so the usual file comes first, and then the most exact of its name.
 fs::path find_companion(const Search& search, const fs::path& transformer,
                         std::vector<std::string>& warnings) {
   std::vector<fs::path> usual;
   std::vector<std::string> others;
   std::string fault;
   for (const fs::path& path : files_near(transformer, search.folders)) {
-    const std::string name = squeezed(path.stem());
-    const bool is_usual =
-        std::ranges::any_of(search.wanted.names, [&](const auto& start) { return name.starts_with(start); });
+    const bool is_usual = has_usual_name(path, search.wanted);
     // Any file may lie beside the transformer.
-    if (!is_usual && path.parent_path() == fs::absolute(transformer).parent_path()) continue;
+    if (!is_usual && path.parent_path() == folder_of(transformer)) continue;
     try {
       if (!search.fits(path, read_tensor_file(path))) continue;
       is_usual ? usual.push_back(path) : others.push_back(path.string());
@@ -123,6 +135,10 @@ std::string describe(const TensorFile& file) {
 
 }  // namespace
 
+std::set<fs::path> possible_text_encoders(const fs::path& transformer) {
+  return files_near(transformer, text_encoder_folders());
+}
+
 StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, const ModelFiles& files,
                                                     const fs::path& named,
                                                     const TransformerConfig& transformer) {
@@ -133,12 +149,17 @@ StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, co
     const bool sees = facts && (facts->has_vision || squeezed(path.stem()).find("3vl") != std::string::npos);
     return facts && facts->width == transformer.text_width && sees == need.has_vision;
   };
-  const Search search{family, need.file, "model.text_encoder", {"textencoders", "textencoder", "clip"}, fits};
+  const Search search{family, need.file, "model.text_encoder", text_encoder_folders(), fits};
   std::vector<std::string> warnings;
   const fs::path path = companion_path(search, files, named, warnings);
   if (!fs::is_directory(path)) {
-    if (const TensorFile file = read_tensor_file(path); !fits(path, file))
-      refuse_companion(search, path, describe(file));
+    const TensorFile file = read_tensor_file(path);
+    if (!fits(path, file)) refuse_companion(search, path, describe(file));
+    // Where blocks are counted from the end, a first shard would give other states without an error.
+    const TextEncoderFacts facts = text_encoder_facts(file).value();
+    if (transformer.taps.front() < 0 && !facts.has_its_end && facts.blocks != need.blocks &&
+        !is_transformers_model(path))
+      refuse_companion(search, path, "only a part of a text encoder");
   } else if (!named.empty() &&
              json_if_present(path / "config.json").contains("vision_config") != need.has_vision) {
     refuse_companion(search, path, need.has_vision ? "a model without vision" : "a model with vision");
@@ -155,9 +176,7 @@ StoredComponent<VaeConfig> open_vae_companion(const FamilySpec& family, const Mo
                                               const fs::path& named) {
   const VaeKind kind = family.flow->vae_kind;
   const auto fits = [&](const fs::path& path, const TensorFile& file) {
-    // These have the shapes of one of ours, and other values.
-    const std::string name = squeezed(path.stem());
-    return vae_kind(file.tensors) == kind && !name.starts_with("wan") && !name.starts_with("sd3");
+    return vae_kind(file.tensors) == kind && !is_lookalike(path, kind);
   };
   const Search search{family, family.flow->vae, "model.vae", {"vae", "vaes"}, fits};
   std::vector<std::string> warnings;

@@ -57,9 +57,8 @@ class Measurer {
 // The usual file of a text encoder or a VAE, for a file that holds only the transformer.
 struct Companion {
   std::string title;
-  std::string hub_id;  // of the file itself
-  std::vector<std::string>
-      names;  // what its files' names start with, in lower case and with only letters and digits
+  std::string hub_id;              // of the file itself
+  std::vector<std::string> names;  // of its files, less the precision: only lower-case letters and digits
 };
 
 struct TextEncoderNeed {

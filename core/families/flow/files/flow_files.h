@@ -33,6 +33,9 @@ ModelSummary summary_of(const FamilySpec& family, std::optional<Variant> variant
 FlowSchedule schedule_of(const Description& description, const ModelFiles& files, Variant variant,
                          std::vector<std::string>& warnings);
 
+// All weight files in the places where a file's text encoder is looked for.
+std::set<fs::path> possible_text_encoders(const fs::path& transformer);
+
 // The one that is named, or else the folder's own, or else the one that lies near the file.
 StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, const ModelFiles& files,
                                                     const fs::path& named,

@@ -17,7 +17,7 @@ inline TextEncoderNeed qwen3_4b() {
 inline TextEncoderNeed qwen3_vl_4b() {
   return {.file = {"the text encoder Qwen3-VL 4B",
                    "Comfy-Org/Krea-2/text_encoders/qwen3vl_4b_bf16.safetensors",
-                   {"qwen3vl4b"}},
+                   {"qwen3vl4b", "qwen3vl4binstruct"}},
           .has_vision = true};
 }
 
