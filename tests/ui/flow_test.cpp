@@ -1,4 +1,6 @@
 #include <QPushButton>
+#include <mutex>
+#include <thread>
 
 #include "formats/safetensors.h"
 #include "tests/ui/support/desk.h"
@@ -112,6 +114,30 @@ TEST_F(EditingModel, AloneItAsksForWhatItLacks) {
   EXPECT_EQ(model.variant, Variant::base);
   EXPECT_EQ(model.text_encoder, file_of("TEXT_ENCODER"));
   EXPECT_EQ(model.vae, file_of("VAE"));
+}
+
+TEST_F(EditingModel, ASecondDownloadDoesNotCancelTheFirst) {
+  std::mutex mutex;
+  ModelSettings asked;
+  desk.download = [&](const ModelSettings& model, const auto&, const std::stop_token& stop) {
+    if (model.vae.empty() && model.text_encoder.empty()) return;
+    {
+      const std::scoped_lock lock(mutex);
+      asked = model;
+    }
+    while (!stop.stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    throw Interrupted();
+  };
+  fs::copy(file_of("TRANSFORMER"), desk.home / "alone.safetensors");
+  desk.drop("Choose a model", desk.home / "alone.safetensors");
+  desk.click("Download the text encoder");
+  desk.click("Download the VAE");
+  wait_until("the second download", [&] {
+    const std::scoped_lock lock(mutex);
+    return !asked.vae.empty();
+  });
+  desk.open_window();
+  EXPECT_EQ(asked.text_encoder.filename(), "qwen_3_4b.safetensors");
 }
 
 TEST_F(EditingModel, LearnsAnEditFromPairs) {

@@ -36,6 +36,11 @@ std::vector<QStringList> facts_of(const StoredRun& run, const StartedEvent& star
     if (setting.key == "format" || !setting.applies_to(run.medium, task) || value == SettingValue() ||
         value == SettingValue(TextList()) || value == SettingValue(TextTable()))
       return;
+    // The history does not know whether the run's model heeded it.
+    const auto ignores = [&](const FamilySpec& family) {
+      return family.medium == run.medium && !setting.applies_to(&family);
+    };
+    if (value == setting.default_value() && std::ranges::any_of(families(), ignores)) return;
     const QString place = dataset == 0 ? "" : QString(", dataset %1").arg(dataset + 1);
     rows.push_back({to_qt(setting.label) + place, unquoted(value_text(value))});
   });

@@ -19,7 +19,8 @@ ModelPartsInput::ModelPartsInput(std::function<void(const ModelSettings&)> chang
                     "image in few steps, "
                     "with a CFG scale of 1."));
   connect(variant_, &QComboBox::activated, this, [this](int variant) {
-    model_.variant = static_cast<Variant>(variant);
+    const auto chosen = static_cast<Variant>(variant);
+    if (std::exchange(model_.variant, chosen) != chosen) model_.training_adapter.clear();
     changed_(model_);
   });
   make_field(text_encoder_, "Text encoder", &ModelSettings::text_encoder);
@@ -46,10 +47,14 @@ void ModelPartsInput::make_field(FileField& field, const QString& title, fs::pat
 }
 
 void ModelPartsInput::choose(const FileField& field, const fs::path& path) {
-  // A download that fails must not be tried again with every later change.
-  ModelSettings model = model_;
-  model.*field.key = path;
-  changed_(model);
+  model_.*field.key = path;
+  changed_(model_);
+}
+
+void ModelPartsInput::drop_downloads() {
+  for (const FileField* field : {&text_encoder_, &vae_}) {
+    if (!field->download->isHidden() && model_.*field->key == field->usual) (model_.*field->key).clear();
+  }
 }
 
 void ModelPartsInput::show_model(const ModelSettings& model, const ModelSummary& summary) {

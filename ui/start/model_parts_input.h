@@ -13,6 +13,8 @@ class ModelPartsInput final : public QWidget {
   explicit ModelPartsInput(std::function<void(const ModelSettings&)> changed);
 
   void show_model(const ModelSettings& model, const ModelSummary& summary);
+  // So that one that has failed is not tried again with every later change.
+  void drop_downloads();
 
   // What is still to be done, a line each. Empty once a project can be made.
   const QStringList& problems() const { return problems_; }

@@ -322,7 +322,7 @@ void NewProjectForm::read_model(const ModelSettings& model) {
         model_problem_ = problem;
         // Where a companion's download has failed, its field stays, to try again or to choose a file.
         const bool has_parts = !parts_->isHidden();
-        if (!has_parts) take_model({}, {});
+        has_parts ? parts_->drop_downloads() : take_model({}, {});
         model_->show_choice(name, has_parts ? "It is not complete yet." : "Cannot be used. Choose another.",
                             false);
         show_state();
