@@ -114,6 +114,7 @@ TEST_F(PreviewsPageTest, NothingThatWasTypedForOneProjectStaysForAnother) {
     desk.type(name, "0");
   }
 
+  fresh["CFG scale"].clear();  // It is left to the model, until a run has said what that means.
   desk.open(desk.home / "other/project.toml");
   EXPECT_FALSE(desk.shows("Training has finished"));
   for (const auto& [page, name] : fields) {
