@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "tests/support/parser_promises.h"
 #include "tests/support/test_files.h"
 
 namespace halftune {
@@ -29,6 +30,17 @@ TEST(Gguf, IsRefusedWhereverItIsCutShort) {
   const std::string whole = small_gguf();
   for (std::size_t size = 0; size < whole.size(); size += 7)
     EXPECT_THROW(read_gguf(folder.write("cut.gguf", whole.substr(0, size))), InputError) << size;
+}
+
+TEST(Gguf, IsReadSoundlyOrRefusedWhicheverByteIsDamaged) {
+  const std::string whole = small_gguf();
+  for (std::size_t place = 0; place < whole.size(); ++place) {
+    for (const int value : {0, 1, 2, 8, 9, 12, 127, 255}) {
+      std::string damaged = whole;
+      damaged[place] = static_cast<char>(value);
+      EXPECT_TRUE(reads_soundly_or_refuses(parse_gguf, bytes_of(damaged))) << place << ": " << value;
+    }
+  }
 }
 
 }  // namespace

@@ -17,6 +17,7 @@
 namespace halftune {
 
 inline bool fills_its_shape(const StoredTensor& tensor) {
+  if (is_encoded(tensor)) return byte_count(tensor) == tensor.bytes.size();
   std::uint64_t bits = bits_per_element(tensor.dtype);
   for (const std::int64_t side : tensor.shape) bits *= static_cast<std::uint64_t>(side);
   return bits == 8 * tensor.bytes.size();
