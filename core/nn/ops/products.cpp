@@ -19,14 +19,10 @@ at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
   return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
 }
 
-// Of a linear layer. Some CPUs multiply bf16 as it is, as a GPU does.
-bool is_widened(const at::Tensor& activation) {
-  return widened_bytes(activation) > 0 &&
-         (activation.scalar_type() != at::kBFloat16 || !paired_products_run());
-}
-
-at::Tensor as_rows(const at::Tensor& activation) {
-  return is_widened(activation) ? activation.to(at::kFloat) : activation;
+// Of a linear layer. Some CPUs multiply bf16 as it is, as a GPU does, but no weight is rounded for that.
+bool is_widened(const at::Tensor& activation, const at::Tensor& weight) {
+  const bool in_pairs = activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
+  return widened_bytes(activation) > 0 && !(in_pairs && paired_products_run());
 }
 
 std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
@@ -58,7 +54,8 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     variable_list saved = {
         unless_stored(context, weight, store),
         weight.requires_grad() || std::ranges::any_of(updates, update_trains) ? input : at::Tensor()};
-    const at::Tensor rows = as_rows(input);
+    const at::Tensor rows = is_widened(input, weight) ? input.to(at::kFloat) : input;
+    context->saved_data["computed"] = rows.scalar_type();
     std::vector<Factors> terms = {{rows, weight.t()}};
     std::vector<std::tuple<double, std::int64_t>> numbers;
     for (const LowRankUpdate& update : updates) {
@@ -78,7 +75,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
     const auto& [weight, input] = std::tie(saved[0], saved[1]);
-    const at::Tensor gradient = as_rows(gradients[0]);
+    const at::Tensor gradient = gradients[0].to(context->saved_data["computed"].toScalarType());
     variable_list result(5);
     std::vector<Factors> terms;
     if (weight.defined() && weight.requires_grad())
@@ -128,7 +125,7 @@ at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, cons
                          const std::vector<LowRankUpdate>& updates, const Store& store) {
   const at::Tensor output = input.new_empty({input.size(0), weight.size(0)});
   Cost cost = product_cost(input, weight, store, input.size(0));
-  if (is_widened(input)) {
+  if (is_widened(input, weight)) {
     cost.forward_scratch += wide_bytes(input) + (weight.requires_grad() ? wide_bytes(output) : 0);
     cost.backward_scratch += wide_bytes(output) + (weight.requires_grad() ? wide_bytes(input) : 0);
   }
@@ -139,7 +136,7 @@ at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, cons
     if (!update_trains(update)) continue;
     cost.saved.insert(cost.saved.end(), {input, update.down, update.up, update.mask});
     cost.saved_privately +=
-        input.size(0) * update.down.size(0) * (is_widened(input) ? 4 : input.element_size());
+        input.size(0) * update.down.size(0) * (is_widened(input, weight) ? 4 : input.element_size());
   }
   return traced(output, operands, cost);
 }
