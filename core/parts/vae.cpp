@@ -35,6 +35,7 @@ std::vector<VaeLayer> encoder_level(const Weights& blocks, const VaeConfig& conf
     return blocks / level / (config.kind == VaeKind::wan_rgba ? "downsampler" : "downsamplers.0");
   };
   std::vector<VaeLayer> layers;
+  layers.reserve(config.resnets);
   std::int64_t inputs = config.channels[std::max<std::int64_t>(level - 1, 0)];
   for (std::int64_t index = 0; index < config.resnets; ++index) {
     layers.push_back(make.resnet(place(index), std::exchange(inputs, channels), channels));

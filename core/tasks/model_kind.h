@@ -28,7 +28,7 @@ const ModelKind& kind_of(Medium medium);
 // that is not downloaded yet.
 const ModelKind& kind_of(const ModelSettings& model);
 
-void sample_image(const SampleRequest& request, Channel& channel);
+void sample_image(const SampleRequest& given, Channel& channel);
 void sample_text(const SampleRequest& request, Channel& channel);
 void merge_image_model(const MergeRequest& request, Channel& channel);
 void merge_text_model(const MergeRequest& request, Channel& channel);

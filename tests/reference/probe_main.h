@@ -15,8 +15,8 @@ namespace halftune {
 // "precision" is that of the arithmetic. "base" may quantise the model.
 inline PrecisionSettings requested_precision(const nlohmann::json& request) {
   const std::string floating = request.value("precision", "fp32");
-  return {.base = parse_choice<BasePrecision>(request.value("base", floating)).value(),
-          .compute = parse_choice<Precision>(floating).value()};
+  return {.base = parse_choice<BasePrecision>(request.value("base", floating)),
+          .compute = parse_choice<Precision>(floating)};
 }
 
 // Reads a JSON request and a file of tensors, and writes the answer's tensors.

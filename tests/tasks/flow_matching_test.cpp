@@ -9,9 +9,9 @@ namespace {
 // Of the log-odds of sigma, which a shift only moves.
 std::pair<double, double> mean_and_deviation(TimestepRange range, std::int64_t side) {
   const auto process = make_flow({.training_shift = {0.5, 1.15}}, 2);
-  std::vector<double> sigmas;
-  for (std::uint64_t seed = 0; seed < 20'000; ++seed)
-    sigmas.push_back(process->random_timestep(range, {1, 16, side, side}, seed) / 1000);
+  std::vector<double> sigmas(20'000);
+  for (std::uint64_t seed = 0; seed < sigmas.size(); ++seed)
+    sigmas[seed] = process->random_timestep(range, {1, 16, side, side}, seed) / 1000;
   const at::Tensor odds = at::tensor(sigmas, at::kDouble).logit();
   return {odds.mean().item<double>(), odds.std().item<double>()};
 }
