@@ -27,8 +27,7 @@ void take_samples(Draft& draft, const std::vector<KeyScope>& samples) {
     }
     draft.settings.preview.prompts.push_back(sample["prompt"].text());
     sample["prompt"].carried("preview.prompts");
-    for (const auto& [name, setting] : KeyScope::Pairs{{"negative_prompt", "preview.negative_prompt"},
-                                                       {"seed", "preview.seed"},
+    for (const auto& [name, setting] : KeyScope::Pairs{{"seed", "preview.seed"},
                                                        {"diffusion_steps", "preview.steps"},
                                                        {"cfg_scale", "preview.guidance"}}) {
       draft.copy(sample[name], setting);
@@ -40,6 +39,14 @@ void take_samples(Draft& draft, const std::vector<KeyScope>& samples) {
         key.approximated(concat("It is ", side, ", the nearest size that the model takes."));
     }
     draft.copy_path(sample["reference"], "preview.references");
+  }
+  for (const KeyScope& sample : samples) {
+    if (!sample["prompt"]) continue;
+    if (draft.settings.preview.guidance == 1) {
+      sample["negative_prompt"].unused("It does nothing at a CFG scale of 1.");
+    } else {
+      draft.copy(sample["negative_prompt"], "preview.negative_prompt");
+    }
   }
 }
 

@@ -30,7 +30,7 @@ class ImageFamily:
 
     name: str
     kind: str
-    formats = ("kohya", "diffusers")
+    formats: tuple = ("kohya", "diffusers")  # that the pipeline loads
 
     def model(self, request):
         return request.getfixturevalue("tiny")(self.kind)
@@ -138,10 +138,10 @@ FAMILIES = [
     ImageFamily("sdxl", "sdxl"),
     FlowFamily("klein_4b", "klein"),
     FlowFamily("z_image", "z_image"),
-    FlowFamily("krea2", "krea2"),
-    FlowFamily("anima", "anima"),
+    FlowFamily("krea2", "krea2", formats=("diffusers",)),
+    FlowFamily("anima", "anima", formats=("diffusers",)),
     FlowFamily("qwen_image", "qwen_image"),
-    FlowFamily("flux3", "flux3"),
+    FlowFamily("flux3", "flux3", formats=("diffusers",)),
     TextFamily("llama", "llama3"),
     TextFamily("mistral", "mistral"),
     TextFamily("qwen2", "qwen2"),

@@ -21,7 +21,9 @@ at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
 
 // Of a linear layer. Some CPUs multiply bf16 as it is, as a GPU does, but no weight is rounded for that.
 bool is_widened(const at::Tensor& activation, const at::Tensor& weight) {
-  const bool in_pairs = activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
+  constexpr std::int64_t narrowest = 128;  // below which the layer's products are no longer most of its time
+  const bool in_pairs = std::min(weight.size(0), weight.size(1)) >= narrowest &&
+                        activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
   return widened_bytes(activation) > 0 && !(in_pairs && paired_products_run());
 }
 
