@@ -1,6 +1,6 @@
 if(HALFTUNE_GPU_CHECK_ONLY)
   halftune_module(base WITHOUT "sha256.cpp|text_encoding.cpp")
-  halftune_module(run WITHOUT new_project.cpp LINKS halftune_registry)
+  halftune_module(run WITHOUT "(new_project|presets|base_choice).cpp" LINKS halftune_registry)
 else()
   halftune_module(base LINKS OpenSSL::Crypto PkgConfig::icu)
   halftune_module(run LINKS halftune_registry halftune_project)

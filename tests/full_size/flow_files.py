@@ -8,6 +8,7 @@ import gguf
 
 from tests.support.programs import Project, draw_pictures, shared_data
 from tests.support.random_files import write_hollow
+from tests.support.tiny_text_encoders import require_t5
 
 FILE_NAMES = {
     "flux1-vae": "ae",
@@ -67,6 +68,8 @@ def write_hollow_gguf(path, name):
 
 def comfy_tree(folder, name):
     """Returns the transformer's file. The name is that of a list, with .gguf after it for such a file."""
+    if name.startswith("anima"):
+        require_t5()
     models = folder / "ComfyUI" / "models"
     for place in ("diffusion_models", "text_encoders", "vae"):
         (models / place).mkdir(parents=True)

@@ -23,6 +23,7 @@ from tests.support.tiny_text_encoders import (
     THETA,
     VISION_THETA,
     qwen_tokenizer,
+    require_t5,
     save_text_encoder_file,
     t5_tokenizer,
     text_encoder_tensors,
@@ -187,4 +188,5 @@ def test_the_installed_tokenizers_are_those_of_the_real_models():
     for family in (known["families"][name] for name in ("krea2", "flux2-klein", "anima")):
         texts = [family["template"].format(prompt) for prompt in known["prompts"]]
         assert our_ids(QWEN_TOKENIZER, texts) == family["qwen_ids"]
+    require_t5()
     assert [[*ids, 1] for ids in our_ids(T5_TOKENIZER, known["prompts"])] == family["t5_ids"]

@@ -2,6 +2,7 @@
 
 import functools
 
+import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -67,6 +68,12 @@ def qwen_tokenizer():
     return transformers.Qwen2Tokenizer.from_pretrained(QWEN_TOKENIZER, chat_template=CHAT_TEMPLATE)
 
 
+def require_t5():
+    if not (T5_TOKENIZER / "tokenizer.json").exists():
+        pytest.skip("T5's vocabulary could not be downloaded")
+
+
 @functools.cache
 def t5_tokenizer():
+    require_t5()
     return transformers.T5Tokenizer.from_pretrained(T5_TOKENIZER)
