@@ -88,7 +88,7 @@ SOURCES = [
     str(path.relative_to(ROOT))
     for top in ("app", "core", "ui")
     for path in (ROOT / top).rglob("*.[ch]*")
-    if path.suffix in (".h", ".cpp")
+    if path.suffix in (".h", ".cpp", ".cu", ".cuh")
 ]
 
 

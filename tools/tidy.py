@@ -45,7 +45,7 @@ class Unit:
 def read_units(build: Path, full: bool) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if "cmake_pch" in entry["file"] or "/mocs_" in entry["file"]:
+        if any(generated in entry["file"] for generated in ("cmake_pch", "/mocs_", "/embedded_")):
             continue
         words = shlex.split(entry["command"])
         flags = words[1 : words.index("-o")]

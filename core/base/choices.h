@@ -28,6 +28,7 @@ enum class ExportFormat { kohya, diffusers, single_file, peft, gguf };
 enum class ChatTemplate { chatml, llama2, llama3, mistral, alpaca };
 enum class LossScope { replies, all };
 enum class Switch { automatic, on, off };
+enum class Fast { automatic, off };
 
 template <typename... Names>
 constexpr auto spelled(Names... names) {
@@ -54,6 +55,7 @@ constexpr auto spellings(ExportFormat) {
 }
 constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "llama3", "mistral", "alpaca"); }
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
+constexpr auto spellings(Fast) { return spelled("auto", "off"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
 
 constexpr Medium medium_of(ExportFormat format) {

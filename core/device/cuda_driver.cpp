@@ -1,37 +1,19 @@
-#include <dlfcn.h>
 #include <sys/utsname.h>
 
 #include <array>
 
 #include "base/strings.h"
 #include "device/cuda_facts.h"
+#include "device/nvidia_library.h"
 
 namespace halftune {
 namespace {
 
 // From cuda.h, which a build must do without.
 constexpr int stub_library_error = 34;
-constexpr int not_found_error = 500;
 constexpr int major_capability_attribute = 75;
 constexpr int minor_capability_attribute = 76;
 constexpr int memory_mapping_attribute = 102;
-
-// Both libraries' functions return 0, or the number of an error. They stay loaded.
-class NvidiaLibrary {
- public:
-  explicit NvidiaLibrary(const char* file) : handle_(::dlopen(file, RTLD_LAZY | RTLD_GLOBAL)) {}
-  bool is_present() const { return handle_ != nullptr; }
-
-  template <typename... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    void* function = is_present() ? ::dlsym(handle_, name) : nullptr;
-    return function == nullptr ? not_found_error
-                               : reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
-  }
-
- private:
-  void* handle_;
-};
 
 std::string driver_release() {
   const NvidiaLibrary nvml("libnvidia-ml.so.1");

@@ -22,18 +22,10 @@ std::string nvcc_flags(const fs::path& torch_libraries) {
   return fs::exists(header) ? read_file(header) : "";
 }
 
-// cuDNN opens the run-time compiler by bare name, which finds the wheel's copy only if it is already loaded.
-void preload_nvrtc(const fs::path& torch_libraries) {
-  std::error_code absent;
-  for (const char* package : {"cu13", "cuda_nvrtc"}) {
-    for (const auto& entry :
-         fs::directory_iterator(torch_libraries / "../../nvidia" / package / "lib", absent)) {
-      const std::string name = entry.path().filename().string();
-      if (name.starts_with("libnvrtc.so.") || name.starts_with("libnvrtc-builtins.so.")) {
-        load_library(entry.path());
-      }
-    }
-  }
+fs::path torch_folder() {
+  Dl_info cpu_half{};
+  ::dladdr(reinterpret_cast<void*>(&at::get_num_threads), &cpu_half);
+  return fs::path(cpu_half.dli_fname).parent_path();
 }
 
 // Buckets and texts differ in size from step to step, and segments of fixed size then fragment.
@@ -49,13 +41,12 @@ CudaSupport load_cuda_half() {
   if (!driver) return {false, "no NVIDIA driver is installed"};
   if (driver->gpus.empty()) return {true, driver_obstacle(*driver, {})};
 
-  Dl_info cpu_half{};
-  ::dladdr(reinterpret_cast<void*>(&at::get_num_threads), &cpu_half);
-  const fs::path folder = fs::path(cpu_half.dli_fname).parent_path();
+  const fs::path folder = torch_folder();
   const char* remedy = ". Name a whole LibTorch for CUDA in HALFTUNE_TORCH";
   if (!fs::exists(folder / "libtorch_cuda.so"))
     return {true, concat("this LibTorch was built without CUDA", remedy)};
-  preload_nvrtc(folder);
+  // cuDNN opens it by bare name, which finds the wheel's copy only if that is already loaded.
+  nvrtc_library();
   if (!load_library(folder / "libtorch_cuda.so"))
     return {true, concat("LibTorch's CUDA half does not load (", ::dlerror(), ")", remedy)};
 
@@ -80,6 +71,21 @@ std::size_t gpu_index(const std::string& device_name, std::int64_t local_rank) {
 }
 
 }  // namespace
+
+fs::path nvrtc_library() {
+  const fs::path torch = torch_folder();
+  const fs::path wheels = torch / "../../nvidia";
+  fs::path found = "libnvrtc.so";
+  std::error_code absent;
+  for (const fs::path& folder : {wheels / "cu13/lib", wheels / "cuda_nvrtc/lib", torch}) {
+    for (const auto& entry : fs::directory_iterator(folder, absent)) {
+      const std::string name = entry.path().filename().string();
+      if (name.starts_with("libnvrtc-builtins.so.")) load_library(entry.path());
+      if (name.starts_with("libnvrtc.so.") && load_library(entry.path())) found = entry.path();
+    }
+  }
+  return found;
+}
 
 const CudaSupport& cuda_support() {
   static const CudaSupport support = load_cuda_half();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/files.h"
 #include "device/cuda_facts.h"
 
 namespace halftune {
@@ -26,5 +27,8 @@ bool has_bf16(const std::string& device_name);
 // while `bf16_key` names a setting that asks for it. Any other fault is left to choose_device.
 void require_capable_gpu(const std::string& device_name, std::int64_t local_rank = 0,
                          std::string_view bf16_key = "");
+
+// Loads the NVRTC that came with LibTorch, and returns its path. Failing that, it names a CUDA toolkit's.
+fs::path nvrtc_library();
 
 }  // namespace halftune

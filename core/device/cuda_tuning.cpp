@@ -3,27 +3,17 @@
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <c10/util/ScopeExit.h>
-#include <dlfcn.h>
 #include <torch/csrc/profiler/stubs/base.h>
 
 #include <atomic>
 
-#include "base/process.h"
-#include "device/cuda/controls.h"
 #include "device/cuda_loading.h"
+#include "device/gpu_control.h"
 
 namespace halftune {
 namespace {
 
 std::atomic<bool> convolutions_always_widen = false;
-
-// Null if there is none. Another accelerator's library may bring its own.
-template <typename Function>
-Function* gpu_control(c10::Device device, const char* name) {
-  if (device.is_cpu()) return nullptr;
-  if (device.is_cuda()) ::dlopen(plugin_path("cuda-controls.so").c_str(), RTLD_NOW | RTLD_GLOBAL);
-  return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
-}
 
 auto* memory_share_control(c10::Device device) {
   return gpu_control<decltype(halftune_exchange_memory_share)>(device, "halftune_exchange_memory_share");

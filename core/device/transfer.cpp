@@ -3,10 +3,16 @@
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
 
+#include "device/graphs.h"
+
 namespace halftune {
 namespace {
 
 bool is_gpu(at::Device device) { return !device.is_cpu() && !device.is_meta(); }
+
+void refuse_while_capturing() {
+  TORCH_CHECK(!is_capturing(), "A graph would keep one step's values from the host");
+}
 
 }  // namespace
 
@@ -22,8 +28,15 @@ at::Tensor pinned_like(const at::Tensor& tensor) {
 // LibTorch reuses a pinned block only once the copies from it have ended.
 at::Tensor uploaded(const at::Tensor& tensor, at::Device device) {
   if (!tensor.is_cpu() || !is_gpu(device)) return tensor.to(device);
+  refuse_while_capturing();
   const at::Tensor pinned = pinned_like(tensor).copy_(tensor);
   return pinned.to(device, pinned.scalar_type(), /*non_blocking=*/true);
+}
+
+void upload_into(const at::Tensor& target, const at::Tensor& source) {
+  const bool crosses = source.is_cpu() && is_gpu(target.device());
+  if (crosses) refuse_while_capturing();
+  target.copy_(crosses ? pinned_like(target).copy_(source) : source, /*non_blocking=*/true);
 }
 
 Readback::Readback(at::IntArrayRef shape, at::ScalarType dtype, at::Device device)

@@ -15,6 +15,9 @@ at::Tensor pinned_like(const at::Tensor& tensor);
 // The tensor on that device, by way of pinned memory. The host may change or free its own at once.
 at::Tensor uploaded(const at::Tensor& tensor, at::Device device);
 
+// Likewise, into a tensor of that shape and dtype that is already there. The source may be on the device too.
+void upload_into(const at::Tensor& target, const at::Tensor& source);
+
 // Values that a device computes now and the host needs later. They start as zeros.
 class Readback {
  public:

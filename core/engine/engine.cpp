@@ -13,10 +13,15 @@
 #include "engine/step_export.h"
 #include "engine/training_run.h"
 #include "hub/hub_models.h"
+#include "nn/fast_path.h"
 #include "tasks/model_kind.h"
 
 namespace halftune {
 namespace {
+
+FastPath::Warn warnings_to(Channel& channel) {
+  return [&channel](const std::string& message) { channel.warn(message); };
+}
 
 template <typename Work>
 auto plainly(const Work& work) {
@@ -88,6 +93,7 @@ class TorchEngine final : public Engine {
         const at::Device device =
             set_up_device(settings.train.device, settings.precision, request.place.local_rank);
         const auto release = leaving_the_gpu_free(device);
+        const FastPath fast(device, settings.train.fast == Fast::automatic, warnings_to(channel));
         const auto cap = cap_memory(device, settings.train.memory_limit_gib, channel);
         const auto throttle =
             throttle_spinning(crowding_probe(thread_count(settings.train.threads, request.place.local_size)));
@@ -100,6 +106,7 @@ class TorchEngine final : public Engine {
     with_plain_errors([&] {
       const at::Device device = set_up_device(request.device, request.precision);
       const auto release = leaving_the_gpu_free(device);
+      const FastPath fast(device, /*allowed=*/true, warnings_to(channel));
       const auto cap = cap_memory(device, std::nullopt, channel);
       const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
       download_for(request.model, channel);

@@ -7,6 +7,7 @@
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
+#include "nn/ops/gating.h"
 #include "parts/rope.h"
 
 namespace halftune {

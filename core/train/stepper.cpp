@@ -106,6 +106,7 @@ StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatcher
   });
   if (watchers.on_gradients) watchers.on_gradients();
 
+  const ProfiledRange range("metrics");
   at::Tensor metrics;
   persist([&] {
     if (watchers.inspection != nullptr) watchers.inspection->measure_gradients();

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "nn/noise.h"
+#include "nn/ops/gating.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {
@@ -21,7 +22,10 @@ TEST(GatedSilu, AgreesWithLibTorchInDoubleOverTheWholeRange) {
     return at::stack({product.detach(), gate.grad(), value.grad()}).to(at::kDouble);
   };
   const auto plain = [](const at::Tensor& gate, const at::Tensor& value) { return at::silu(gate) * value; };
-  EXPECT_TRUE(at::allclose(results(at::kFloat, gated_silu), results(at::kDouble, plain), 1e-5, 1e-6));
+  EXPECT_TRUE(at::allclose(
+      results(at::kFloat,
+              [](const at::Tensor& gate, const at::Tensor& value) { return gated_silu(gate, value); }),
+      results(at::kDouble, plain), 1e-5, 1e-6));
 }
 
 TEST(GatedSilu, AnOverflowedGateIsNeverHidden) {

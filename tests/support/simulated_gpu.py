@@ -1,4 +1,4 @@
-"""The simulated accelerator of tests/simulated/GPU, which is preloaded into the real programs."""
+"""The simulated accelerator of tests/simulated/gpu, which is preloaded into the real programs."""
 
 import json
 import os
@@ -17,7 +17,9 @@ class Period:
     live: int  # bytes, at its end
     peak: int
     refusals: int  # of memory
-    waits: list[str]  # the cause of each host synchronisation
+    launches: int  # of kernels and copies, those in graphs too
+    replays: int  # of graphs
+    waits: list[str]  # the cause of each host synchronisation that leaves the GPU idle
 
 
 class SimulatedGpu:
@@ -28,14 +30,23 @@ class SimulatedGpu:
         self._report = folder / "simulated-gpu.jsonl"
 
     def plug_in(
-        self, capacity=None, taken=None, cap=None, cap_after=None, cap_until=None, spills=None, dry=None
+        self,
+        capacity=None,
+        taken=None,
+        cap=None,
+        cap_after=None,
+        cap_until=None,
+        spills=None,
+        dry=None,
+        broken="",
     ):
         """Starts a new report. Sizes are in bytes.
 
         The GPU tells of its `capacity` (8 GiB) and of what other programs have `taken`. It does not tell of
         its `cap`, which holds from the end of the process's step `cap_after` (0) to that of `cap_until`.
         One that `spills`, as under WSL2, gives more than is free. A `dry` one allocates as any other, but
-        leaves large tensors as zeros that cost the host neither time nor memory.
+        leaves large tensors as zeros that cost the host neither time nor memory, and runs none of our own
+        kernels. What is `broken` is a kernel of that name, all "kernels", each "capture" or each "replay".
         """
         assert LIBRARY.exists(), "build the target simulated-gpu"
         self._report.write_text("")
@@ -44,6 +55,7 @@ class SimulatedGpu:
             self._monkeypatch.setenv("LD_LIBRARY_PATH", str(LIBRARY.parent), prepend=":")
         self._monkeypatch.setenv("LD_PRELOAD", LIBRARY.name)
         self._monkeypatch.setenv("SIMULATED_GPU_REPORT", str(self._report))
+        self._monkeypatch.setenv("SIMULATED_GPU_BROKEN", broken)
         limits = {
             "CAPACITY": capacity,
             "TAKEN": taken,

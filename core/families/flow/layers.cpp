@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "nn/ops/attention.h"
+#include "nn/ops/gating.h"
 
 namespace halftune::flow {
 namespace {
@@ -84,9 +85,7 @@ FusedSwiGlu::FusedSwiGlu(const Weights& weights, const BlockSizes& sizes)
       out_(weights / "linear_out", sizes.hidden_width, sizes.width, Bias::without) {}
 
 at::Tensor FusedSwiGlu::operator()(const at::Tensor& input, const Pass& pass) const {
-  Tensors halves = in_(input, pass).chunk(2, -1);
-  const at::Tensor hidden = gated_silu(halves[0], halves[1]);
-  halves.clear();
+  const at::Tensor hidden = gated_silu(in_(input, pass));
   return out_(hidden, pass);
 }
 

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/ops/gating.h"
+
 // Text and image first run side by side with weights of their own, and then as one stream. All blocks of a
 // kind share one modulation, in the order shift, scale, gate.
 namespace halftune::klein {

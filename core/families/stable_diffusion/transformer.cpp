@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "nn/ops/attention.h"
+#include "nn/ops/gating.h"
 #include "nn/ops/pointwise.h"
 #include "parts/resnet.h"
 

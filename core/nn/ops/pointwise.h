@@ -14,12 +14,6 @@ at::Tensor layer_norm(const at::Tensor& tokens, const at::Tensor& weight, const 
 // Scales each vector along the last axis to a mean square of 1, in fp32, and rounds it to the dtype.
 at::Tensor rms_norm(const at::Tensor& input, double epsilon, at::ScalarType dtype);
 
-// silu(gate) * value
-at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value);
-
-// The first half of the last axis, times the GELU of the second.
-at::Tensor gated_gelu(const at::Tensor& values_and_gates);
-
 // Which two values of a head turn together: one from each half, or neighbours.
 enum class Pairing { halves, neighbours };
 

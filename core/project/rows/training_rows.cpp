@@ -269,6 +269,12 @@ std::vector<Setting> training_rows() {
        .details = "auto does so only where gradient checkpointing is not enough. It costs two transfers a "
                   "batch, and one for each token of a preview. The result is the same.",
        .may_change_on_resume = true},
+      {.key = "train.fast",
+       .field = field(&Settings::train, &TrainSettings::fast),
+       .label = "Fast path",
+       .help = "On a GPU, uses Halftune's own kernels, and replays steps as CUDA graphs.",
+       .details = "auto first compares each with plain LibTorch, and leaves out any that differs.",
+       .may_change_on_resume = true},
       {.key = "train.memory_limit_gib",
        .field = field(&Settings::train, &TrainSettings::memory_limit_gib),
        .label = "Memory limit, GiB",

@@ -1,5 +1,6 @@
 #include "device/cuda_tuning.h"
 #include "device/device.h"
+#include "nn/fast_path.h"
 #include "tasks/forecast/forecast.h"
 
 namespace halftune {
@@ -93,11 +94,13 @@ MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, co
 
 RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, const Adapter& adapter) {
   const TrainSettings& train = tried.train;
-  std::string key = concat(plan.device, " ", train.batch_size, " ", train.resolution.value_or(0), " ",
-                           train.sequence_length.value_or(0), " ", adapter.tensors().size());
+  std::string key =
+      concat(plan.device, " ", train.batch_size, " ", train.resolution.value_or(0), " ",
+             train.sequence_length.value_or(0), " ", adapter.tensors().size(), name_of(train.fast));
   for (const auto& [module, rule] : plan.precision.rules)
     key += concat(" ", module, name_of(rule.storage), name_of(rule.quantisation));
   for (const DatasetSettings& dataset : tried.datasets) key += concat(" ", dataset.resolution.value_or(0));
+  const ForecastPath path(train.fast == Fast::automatic);
   if (!job.traces.contains(key)) job.traces[key] = job.passes(tried, plan, adapter);
   return job.traces[key];
 }
@@ -147,6 +150,7 @@ RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) 
   RunCosts costs = training_costs(job, job.settings, plan, adapter);
   if (job.settings.preview.every == 0) return costs;
   std::optional<PreviewCosts>& previews = traces_of(job, job.settings, plan, adapter).previews;
+  const ForecastPath path(job.settings.train.fast == Fast::automatic);
   if (!previews) previews = job.preview_costs(plan, adapter);
   costs.previews = previews;
   return costs;

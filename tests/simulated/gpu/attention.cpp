@@ -6,6 +6,7 @@
 
 #include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/memory.h"
+#include "tests/simulated/gpu/queue.h"
 
 namespace simulated {
 namespace {
@@ -202,10 +203,10 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> flash_backward(
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(&choose_for_libtorch);
   library.impl("_fused_sdp_choice", &choose_attention);
-  library.impl("_flash_attention_forward", &flash);
-  library.impl("_flash_attention_backward", &flash_backward);
-  library.impl("_scaled_dot_product_efficient_attention", &attend);
-  library.impl("_scaled_dot_product_efficient_attention_backward", &attend_backward);
+  library.impl("_flash_attention_forward", queued<&flash, 1>());
+  library.impl("_flash_attention_backward", queued<&flash_backward, 4>());
+  library.impl("_scaled_dot_product_efficient_attention", queued<&attend, 1>());
+  library.impl("_scaled_dot_product_efficient_attention_backward", queued<&attend_backward, 4>());
 }
 
 }  // namespace simulated

@@ -1,5 +1,6 @@
 #include "tests/simulated/gpu/cuda_rules.h"
 
+#include <map>
 #include <set>
 
 #include "tests/simulated/gpu/ledger.h"
@@ -57,6 +58,37 @@ std::vector<at::Tensor> tensors_in(const c10::IValue& value) {
   return tensors;
 }
 
+c10::IValue with_tensors(const c10::IValue& value,
+                         const std::function<at::Tensor(const at::Tensor&)>& change) {
+  if (value.isTensor() && value.toTensor().defined()) return change(value.toTensor());
+  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) list.push_back(with_tensors(item, change));
+  return list;
+}
+
+int launches_of(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments) {
+  static const std::map<std::string_view, int> known = {{"resize", 0},
+                                                        {"_local_scalar_dense", 0},
+                                                        {"_fused_sdp_choice", 0},
+                                                        {"convolution", 2},
+                                                        {"convolution_backward", 2},
+                                                        {"native_group_norm", 3},
+                                                        {"native_group_norm_backward", 4}};
+  const std::string_view name = plain_name(operation);
+  if (const auto found = known.find(name); found != known.end()) return found->second;
+  // A list travels in a kernel's arguments, which hold only so many tensors.
+  const auto pieces = [&](int size) {
+    return (static_cast<int>(tensors_in(arguments[0]).size()) + size - 1) / size;
+  };
+  if (name == "_fused_adamw") return pieces(36);
+  if (name == "cat" || name.find("_foreach_") != std::string_view::npos) return pieces(64);
+  // The summand is first copied to the result, unless it is a bias or the result itself.
+  const bool copies = name == "addmm" && !is_written(operation.schema().arguments()[0]) &&
+                      arguments[0].toTensor().dim() > 1 && !arguments[0].is(arguments.back());
+  return copies ? 2 : 1;
+}
+
 void refuse_mixed_devices(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments) {
   for (std::size_t place = 0; place < arguments.size(); ++place) {
     const c10::Argument& argument = operation.schema().arguments()[place];
@@ -74,7 +106,6 @@ void refuse_mixed_devices(const c10::OperatorHandle& operation, c10::ArrayRef<c1
 
 void note_waits(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments) {
   const std::string_view name = plain_name(operation);
-  if (name == "_amp_foreach_non_finite_check_and_unscale") Ledger::get().note_unscaling();
   if (indexes(name)) {
     note_waits_of_indices(name, arguments);
   } else if (operation.hasTag(at::Tag::data_dependent_output) ||

@@ -2,10 +2,11 @@
 // count the host's waits.
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <torch/csrc/profiler/stubs/base.h>
 
 #include <chrono>
 
-#include "tests/simulated/gpu/ledger.h"
+#include "tests/simulated/gpu/graphs.h"
 #include "tests/simulated/gpu/memory.h"
 
 namespace simulated {
@@ -16,7 +17,8 @@ thread_local c10::StreamId current_stream = 0;
 c10::Stream stream_of(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE, gpu, id); }
 
 struct Mark {
-  std::int64_t waits = Ledger::get().wait_count();
+  c10::StreamId stream = 0;
+  std::int64_t position = Ledger::get().mark();
   std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
 };
 
@@ -32,24 +34,27 @@ struct GpuGuard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream getDefaultStream(c10::Device /*device*/) const override { return stream_of(0); }
   c10::Stream getNewStream(c10::Device /*device*/, int /*priority*/) const override { return stream_of(1); }
   c10::Stream getStreamFromGlobalPool(c10::Device /*device*/, bool /*urgent*/) const override {
-    return stream_of(1);
+    return stream_of(2);
   }
   c10::Stream exchangeStream(c10::Stream stream) const override {
     return stream_of(std::exchange(current_stream, stream.id()));
   }
   bool queryStream(const c10::Stream& /*stream*/) const override { return true; }
 
-  void record(void** event, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*index*/,
               c10::EventFlag /*flag*/) const override {
-    destroyEvent(std::exchange(*event, new Mark), 0);
+    destroyEvent(std::exchange(*event, new Mark{stream.id()}), 0);
   }
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
     delete static_cast<Mark*>(event);
   }
-  void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
-  // As on a GPU that the host is far ahead of.
+  void block(void* event, const c10::Stream& stream) const override {
+    const auto* mark = static_cast<Mark*>(event);
+    if (mark != nullptr && Capture::current() != nullptr)
+      Capture::current()->note_link(stream.id(), mark->stream, mark->position);
+  }
   bool queryEvent(void* event) const override {
-    return event == nullptr || static_cast<Mark*>(event)->waits < Ledger::get().wait_count();
+    return event == nullptr || Ledger::get().has_reached(static_cast<Mark*>(event)->position);
   }
   double elapsedTime(void* first, void* second, c10::DeviceIndex /*index*/) const override {
     return std::chrono::duration<double, std::milli>(static_cast<Mark*>(second)->time -
@@ -60,7 +65,9 @@ struct GpuGuard final : c10::impl::DeviceGuardImplInterface {
   void synchronizeStream(const c10::Stream& /*stream*/) const override {
     Ledger::get().note_wait("a stream");
   }
-  void synchronizeEvent(void* /*event*/) const override { Ledger::get().note_wait("an event"); }
+  void synchronizeEvent(void* event) const override {
+    Ledger::get().wait_for(static_cast<Mark*>(event)->position);
+  }
   void synchronizeDevice(c10::DeviceIndex /*index*/) const override { Ledger::get().note_wait("the device"); }
 };
 
@@ -73,11 +80,29 @@ struct GpuHooks final : at::PrivateUse1HooksInterface {
   c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator(); }
 };
 
+// As NVTX, which is told of a step's phases.
+struct Profiler final : torch::profiler::impl::ProfilerStubs {
+  using Event = torch::profiler::impl::ProfilerVoidEventStub;
+
+  bool enabled() const override { return true; }
+  void rangePush(const char* name) const override {
+    if (name == std::string_view("metrics")) Ledger::get().note_metrics();
+    if (name == std::string_view("trials")) Ledger::get().is_on_trial = true;
+  }
+  void rangePop() const override { Ledger::get().is_on_trial = false; }
+  void record(c10::DeviceIndex* /*device*/, Event* /*event*/, std::int64_t* /*time*/) const override {}
+  float elapsed(const Event* /*first*/, const Event* /*second*/) const override { return 0; }
+  void mark(const char* /*name*/) const override {}
+  void onEachDevice(std::function<void(int)> /*work*/) const override {}
+  void synchronize() const override {}
+};
+
 [[maybe_unused]] const bool gpu_is_registered = [] {
   c10::register_privateuse1_backend("simulated");
   c10::impl::registerDeviceGuard(gpu.type(), new GpuGuard);
   c10::SetAllocator(gpu.type(), &gpu_allocator());
   at::RegisterPrivateUse1HooksInterface(new GpuHooks);
+  torch::profiler::impl::registerCUDAMethods(new Profiler);
   return true;
 }();
 

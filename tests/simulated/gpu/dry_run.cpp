@@ -29,14 +29,10 @@ struct Mapping {
 // With each tensor replaced.
 c10::IValue mapped(const c10::IValue& value, at::Device from, at::Device to) {
   if (value.isDevice()) return to;
-  if (value.isTensor() && value.toTensor().defined() && value.toTensor().device().type() == from.type()) {
-    const at::Tensor& tensor = value.toTensor();
+  return with_tensors(value, [&](const at::Tensor& tensor) {
+    if (tensor.device().type() != from.type()) return tensor;
     return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options().device(to));
-  }
-  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
-  c10::impl::GenericList list(value.toList().elementType());
-  for (const c10::IValue& item : value.toListRef()) list.push_back(mapped(item, from, to));
-  return list;
+  });
 }
 
 // On the meta device, which has no kernels for some of the slowest operations. Empty if they cannot be told.
@@ -72,7 +68,7 @@ bool holds_blanks(const c10::IValue& value) { return std::ranges::any_of(tensors
 
 bool is_dry_run() {
   static const bool dry = std::getenv("SIMULATED_GPU_DRY") != nullptr;
-  return dry;
+  return dry && !Ledger::get().is_on_trial;
 }
 
 // Masks are computed, so that zeros are seen to be finite.

@@ -86,14 +86,10 @@ class HostCall {
 
   c10::IValue for_host(const c10::IValue& value) {
     if (value.isDevice()) return c10::Device(at::kCPU);
-    if (value.isTensor() && value.toTensor().defined() && value.toTensor().is_privateuseone()) {
-      const at::Tensor view = view_of(value.toTensor());
-      return narrow_ ? view.to(at::kFloat) : view;
-    }
-    if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
-    c10::impl::GenericList list(value.toList().elementType());
-    for (const c10::IValue& item : value.toListRef()) list.push_back(for_host(item));
-    return list;
+    return with_tensors(value, [&](const at::Tensor& tensor) {
+      if (!tensor.is_privateuseone()) return tensor;
+      return narrow_ ? view_of(tensor).to(at::kFloat) : view_of(tensor);
+    });
   }
 
   void write_back(const at::Tensor& written, const at::Tensor& target) {

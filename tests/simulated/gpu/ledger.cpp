@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <limits>
 
+#include "tests/simulated/gpu/graphs.h"
+
 namespace simulated {
 namespace {
 
@@ -48,11 +50,12 @@ std::int64_t Ledger::limit() const {
                    steps_ >= cap_after_ && steps_ < cap_until_ ? cap_ : unlimited});
 }
 
-void Ledger::take(std::int64_t bytes) {
+void Ledger::take(std::int64_t bytes, PoolAccount* pool) {
   const std::scoped_lock lock(mutex_);
   auto& live = stats_.allocated_bytes[0];
   auto& reserved = stats_.reserved_bytes[0];
-  const std::int64_t wanted = live.current + block_size(bytes);
+  const std::int64_t reused = pool == nullptr ? 0 : std::min(pool->idle, block_size(bytes));
+  const std::int64_t wanted = live.current + idle_ + block_size(bytes) - reused;
   if (wanted > limit()) {
     ++refusals_;
     ++stats_.num_ooms;
@@ -60,18 +63,29 @@ void Ledger::take(std::int64_t bytes) {
                      " bytes, with ", live.current, " of ", limit(), " in use.");
   }
   live.increase(block_size(bytes));
+  if (pool != nullptr) pool->idle -= reused;
+  idle_ -= reused;
   if (wanted > reserved.current) reserved.increase(wanted - reserved.current);
   peak_ = std::max(peak_, wanted);
 }
 
-void Ledger::give_back(std::int64_t bytes) {
+void Ledger::give_back(std::int64_t bytes, PoolAccount* pool) {
   const std::scoped_lock lock(mutex_);
   stats_.allocated_bytes[0].decrease(block_size(bytes));
+  if (pool == nullptr || !pool->open) return;
+  pool->idle += block_size(bytes);
+  idle_ += block_size(bytes);
+}
+
+void Ledger::close(PoolAccount& pool) {
+  const std::scoped_lock lock(mutex_);
+  idle_ -= pool.idle;
+  pool = {.open = false};
 }
 
 void Ledger::empty_cache() {
   const std::scoped_lock lock(mutex_);
-  const std::int64_t spare = stats_.reserved_bytes[0].current - stats_.allocated_bytes[0].current;
+  const std::int64_t spare = stats_.reserved_bytes[0].current - stats_.allocated_bytes[0].current - idle_;
   stats_.reserved_bytes[0].decrease(spare);
   if (spare > 0) waits_.emplace_back("emptying the cache");
 }
@@ -93,10 +107,30 @@ std::pair<std::size_t, std::size_t> Ledger::free_and_total() {
   return {capacity_ - taken_by_others_ - stats_.reserved_bytes[0].current, capacity_};
 }
 
-void Ledger::note_wait(const std::string& cause) {
+void Ledger::note_launches(std::int64_t count) {
   const std::scoped_lock lock(mutex_);
-  ++wait_count_;
-  waits_.push_back(cause);
+  if (!is_on_trial) launches_ += count;
+}
+
+void Ledger::note_replay(std::int64_t launches) {
+  const std::scoped_lock lock(mutex_);
+  launches_ += launches;
+  ++replays_;
+  latest_replay_ = mark();
+}
+
+// With a graph queued behind the event, the GPU does not run dry.
+void Ledger::wait_for(std::int64_t position) {
+  if (position > latest_replay_) return note_wait("an event");
+  reached_ = std::max(reached_.load(), position);
+}
+
+void Ledger::note_wait(const std::string& cause) {
+  TORCH_CHECK(Capture::current() == nullptr, "CUDA error: operation not permitted when stream is capturing (",
+              cause, ")");
+  const std::scoped_lock lock(mutex_);
+  reached_ = position_.load();
+  if (!is_on_trial) waits_.push_back(cause);
   if (warns_of_waits_) {
     TORCH_WARN("called a synchronizing CUDA operation");
   }
@@ -112,15 +146,17 @@ void Ledger::warn_of_waits(bool warn) {
   warns_of_waits_ = warn;
 }
 
-void Ledger::note_unscaling() {
+void Ledger::note_metrics() {
   const std::scoped_lock lock(mutex_);
   step_is_ending_ = true;
 }
 
 void Ledger::report(const std::string& step) {
   const std::int64_t live = stats_.allocated_bytes[0].current;
-  report_ << R"({"step":)" << step << R"(,"live":)" << live << R"(,"peak":)" << std::exchange(peak_, live)
-          << R"(,"refusals":)" << std::exchange(refusals_, 0) << R"(,"waits":[)";
+  report_ << R"({"step":)" << step << R"(,"live":)" << live << R"(,"peak":)"
+          << std::exchange(peak_, live + idle_) << R"(,"refusals":)" << std::exchange(refusals_, 0)
+          << R"(,"launches":)" << std::exchange(launches_, 0) << R"(,"replays":)"
+          << std::exchange(replays_, 0) << R"(,"waits":[)";
   for (const char* comma = ""; const std::string& cause : std::exchange(waits_, {})) {
     report_ << std::exchange(comma, ",") << '"' << cause << '"';
   }

@@ -11,6 +11,12 @@
 
 namespace simulated {
 
+// Of the memory that graphs share.
+struct PoolAccount {
+  std::int64_t idle = 0;  // which no tensor holds, and yet no eager work can have
+  bool open = true;
+};
+
 // What the GPU holds and how often the host has waited for it. tests/support/simulated_gpu.py describes the
 // variables that it reads and the report that it writes.
 class Ledger {
@@ -18,22 +24,34 @@ class Ledger {
   static Ledger& get();
 
   // Throws c10::OutOfMemoryError at the cap.
-  void take(std::int64_t bytes);
-  void give_back(std::int64_t bytes);
+  void take(std::int64_t bytes, PoolAccount* pool);
+  void give_back(std::int64_t bytes, PoolAccount* pool);
+  void close(PoolAccount& pool);
   void empty_cache();
   void reset_peaks();
   c10::CachingDeviceAllocator::DeviceStats stats();
   std::pair<std::size_t, std::size_t> free_and_total();
 
+  void note_launches(std::int64_t count);
+  void note_replay(std::int64_t launches);
+  // For all that is queued, which leaves the GPU idle. Throws during a capture.
   void note_wait(const std::string& cause);
-  std::int64_t wait_count() const { return wait_count_; }
+
+  // A new position in the queue, as of an event. As on a GPU that the host is far ahead of, it is reached
+  // only when the host waits.
+  std::int64_t mark() { return ++position_; }
+  bool has_reached(std::int64_t position) const { return reached_ >= position; }
+  void wait_for(std::int64_t position);
 
   // As on a real GPU: see device/cuda/controls.h.
   double exchange_share(double share);
   void warn_of_waits(bool warn);
 
-  // A step unscales its gradients once, and ends when it next asks for the stats.
-  void note_unscaling();
+  // The kernels' trials are computed even in a dry run. The tiny models' memory is measured without them.
+  std::atomic<bool> is_on_trial = false;
+
+  // A step reads its metrics once, and ends when it next asks for the stats.
+  void note_metrics();
 
  private:
   Ledger();
@@ -52,11 +70,16 @@ class Ledger {
   double share_ = 1;
   bool warns_of_waits_ = false;
   std::int64_t steps_ = 0;
-  std::atomic<std::int64_t> wait_count_ = 0;
+  std::int64_t idle_ = 0;  // in all pools
+  std::atomic<std::int64_t> position_ = 0;
+  std::atomic<std::int64_t> reached_ = 0;
+  std::int64_t latest_replay_ = 0;  // its position
   bool step_is_ending_ = false;
   // Since the last line of the report.
   std::int64_t peak_ = 0;
   std::int64_t refusals_ = 0;
+  std::int64_t launches_ = 0;
+  std::int64_t replays_ = 0;
   std::vector<std::string> waits_;
 };
 

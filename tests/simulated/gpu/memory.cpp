@@ -3,11 +3,12 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
+#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "tests/simulated/gpu/dry_run.h"
-#include "tests/simulated/gpu/ledger.h"
+#include "tests/simulated/gpu/graphs.h"
 
 namespace simulated {
 namespace {
@@ -21,25 +22,47 @@ void* other_address(const void* address) {
   return reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) ^ unmapped_bit);
 }
 
+thread_local bool unaccounted = false;
+
+struct Addresses {
+  // Tensors may outlive every static object.
+  static Addresses& get() {
+    static auto* addresses = new Addresses;
+    return *addresses;
+  }
+
+  std::mutex mutex;
+  std::map<const void*, std::weak_ptr<Memory>, std::greater<>> by_start;
+};
+
+// A tensor's hold on its memory.
 class Block {
  public:
   explicit Block(c10::Storage storage)
-      : storage_(std::move(storage)), bytes_(static_cast<std::int64_t>(storage_.nbytes())) {
-    Ledger::get().take(bytes_);
+      : bytes_(unaccounted || Ledger::get().is_on_trial ? 0 : static_cast<std::int64_t>(storage.nbytes())),
+        memory_(std::make_shared<Memory>(std::move(storage))) {
+    if (Capture::current() != nullptr) Capture::current()->note_new(memory_);
+    if (bytes_ > 0) Ledger::get().take(bytes_, memory_->pool.get());
+    const std::scoped_lock lock(Addresses::get().mutex);
+    Addresses::get().by_start[memory_->address()] = memory_;
   }
   Block(const Block&) = delete;
-  ~Block() { Ledger::get().give_back(bytes_); }
+  ~Block() { Ledger::get().give_back(bytes_, memory_->pool.get()); }
 
  private:
-  c10::Storage storage_;
   std::int64_t bytes_;
+  std::shared_ptr<Memory> memory_;
 };
 
 struct GpuAllocator final : c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     if (is_dry_run() && bytes > 0) return adopted(blank_storage(bytes));
-    return adopted(c10::Storage(c10::Storage::use_byte_size_t(), static_cast<std::int64_t>(bytes),
-                                c10::GetCPUAllocator()));
+    const c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<std::int64_t>(bytes),
+                               c10::GetCPUAllocator());
+    // What is read before it is written then shows, as NaN.
+    constexpr std::size_t most_spoiled = 1 << 24;
+    if (bytes > 0 && bytes <= most_spoiled) std::memset(storage.mutable_data(), -1, bytes);
+    return adopted(storage);
   }
   void copy_data(void* to, const void* from, std::size_t count) const override {
     default_copy_data(other_address(to), other_address(from), count);
@@ -93,6 +116,40 @@ class PinnedAllocator final : public c10::Allocator {
 };
 
 }  // namespace
+
+Memory::Memory(c10::Storage storage) : storage_(std::move(storage)) {}
+
+Memory::~Memory() {
+  const std::scoped_lock lock(Addresses::get().mutex);
+  Addresses::get().by_start.erase(address());
+}
+
+const void* Memory::address() const { return other_address(storage_.data()); }
+
+void Memory::overwrite(std::string_view values) {
+  values.copy(static_cast<char*>(storage_.mutable_data()), values.size());
+}
+
+void Memory::spoil() {
+  if (!is_dry_run()) std::memset(storage_.mutable_data(), -1, storage_.nbytes());
+}
+
+std::shared_ptr<Memory> memory_at(const void* address) {
+  std::shared_ptr<Memory> memory;
+  {
+    const std::scoped_lock lock(Addresses::get().mutex);
+    const auto found = Addresses::get().by_start.lower_bound(address);
+    if (found != Addresses::get().by_start.end()) memory = found->second.lock();
+  }
+  return memory && address < static_cast<const char*>(memory->address()) + memory->bytes().size() ? memory
+                                                                                                  : nullptr;
+}
+
+Unaccounted::Unaccounted() { unaccounted = true; }
+
+Unaccounted::~Unaccounted() { unaccounted = false; }
+
+bool Unaccounted::holds() { return unaccounted; }
 
 c10::DeviceAllocator& gpu_allocator() {
   static auto* allocator = new GpuAllocator;

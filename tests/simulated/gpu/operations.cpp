@@ -10,6 +10,7 @@
 #include "tests/simulated/gpu/dry_run.h"
 #include "tests/simulated/gpu/host_call.h"
 #include "tests/simulated/gpu/memory.h"
+#include "tests/simulated/gpu/queue.h"
 
 namespace simulated {
 namespace {
@@ -57,6 +58,11 @@ void make_view(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
   operation.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
 }
 
+void queue_on_host(const c10::OperatorHandle& operation, Stack* stack) {
+  const auto arguments = torch::jit::last(*stack, operation.schema().arguments().size());
+  queue_operation(operation, stack, call_on_host, launches_of(operation, arguments));
+}
+
 bool only_changes_the_view(const c10::OperatorHandle& operation) {
   return plain_name(operation) == "set" ||
          std::ranges::any_of(operation.schema().returns(), [](const c10::Argument& result) {
@@ -77,7 +83,7 @@ bool runs_on_host(const c10::OperatorHandle& operation) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("empty.memory_format", &make_empty);
   library.impl("empty_strided", &make_strided);
-  library.impl("_copy_from", &copy_across);
+  library.impl("_copy_from", queued<&copy_across, 1>());
   library.impl("record_stream", &record_stream);
   library.impl("group_norm", &planar_group_norm);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
@@ -89,7 +95,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
     library.impl(c10::toString(name).c_str(),
                  only_changes_the_view(*operation)
                      ? torch::CppFunction::makeFromBoxedFunction<&make_view>()
-                     : torch::CppFunction::makeFromBoxedFunction<&call_on_host>());
+                     : torch::CppFunction::makeFromBoxedFunction<&queue_on_host>());
   }
 }
 

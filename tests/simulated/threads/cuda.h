@@ -1,0 +1,59 @@
+#pragma once
+
+// Enough of CUDA C++ for the host's compiler to take the kernels' own source.
+#include <immintrin.h>
+
+#include <bit>
+#include <cmath>
+
+#include "tests/simulated/threads/threads.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, bugprone-macro-parentheses)
+#define HALFTUNE_DEVICE_CODE
+#define HALFTUNE_UNROLL
+#define __device__
+#define __forceinline__ inline
+// Blocks run one after another.
+#define __shared__ static
+#define HALFTUNE_KERNEL(name, Arguments)                                                                   \
+  void name(const Arguments given);                                                                        \
+  const bool name##_is_known = ::simulated::add_kernel(                                                    \
+      #name, {sizeof(Arguments), [](const void* bytes) { name(*static_cast<const Arguments*>(bytes)); }}); \
+  void name(const Arguments given)
+
+namespace halftune::cuda {
+
+using simulated::blockDim;
+using simulated::blockIdx;
+using simulated::gridDim;
+using simulated::threadIdx;
+
+template <typename Value>
+Value& reach(void* address) {
+  return *static_cast<Value*>(simulated::checked(address, sizeof(Value), alignof(Value)));
+}
+
+inline float from_fp16(unsigned short bits) { return _cvtsh_ss(bits); }
+inline unsigned short to_fp16(float value) { return _cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+inline float __expf(float value) { return std::exp(value); }
+inline float __logf(float value) { return std::log(value); }
+inline float __fdividef(float first, float second) { return first / second; }
+
+inline void __syncthreads() { simulated::meet_block(); }
+inline void __syncwarp() { simulated::shuffle(~0U, 0, 0); }
+
+template <typename Value>
+Value __shfl_sync(unsigned mask, Value value, int lane) {
+  return std::bit_cast<Value>(simulated::shuffle(mask, std::bit_cast<unsigned>(value), lane));
+}
+
+template <typename Value>
+Value __shfl_xor_sync(unsigned mask, Value value, int bits) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ bits);
+}
+
+}  // namespace halftune::cuda
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, bugprone-macro-parentheses)
