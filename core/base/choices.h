@@ -14,8 +14,9 @@ enum class TaskKind { lora, controlnet, embedding, full };
 enum class Medium { images, text };
 enum class AdapterType { lora, dora, lokr, loha };
 enum class Precision { fp16, bf16, fp32 };
-enum class Quantisation { none, int8, nf4 };
-enum class BasePrecision { fp16, bf16, fp32, int8, nf4 };
+enum class Quantisation { none, int8, fp8, nf4 };
+enum class BasePrecision { fp16, bf16, fp32, int8, fp8, nf4 };
+enum class Matmul { half, eight_bit };
 enum class Prediction { epsilon, v, flow };
 enum class Variant { base, distilled };
 enum class TimestepSampling { logit_normal, uniform };
@@ -40,8 +41,9 @@ constexpr auto spellings(TaskKind) { return spelled("lora", "controlnet", "embed
 constexpr auto spellings(Medium) { return spelled("pictures", "text"); }
 constexpr auto spellings(AdapterType) { return spelled("lora", "dora", "lokr", "loha"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
-constexpr auto spellings(Quantisation) { return spelled("none", "int8", "nf4"); }
-constexpr auto spellings(BasePrecision) { return spelled("fp16", "bf16", "fp32", "int8", "nf4"); }
+constexpr auto spellings(Quantisation) { return spelled("none", "int8", "fp8", "nf4"); }
+constexpr auto spellings(BasePrecision) { return spelled("fp16", "bf16", "fp32", "int8", "fp8", "nf4"); }
+constexpr auto spellings(Matmul) { return spelled("half", "8bit"); }
 constexpr auto spellings(Prediction) { return spelled("epsilon", "v", "flow"); }
 constexpr auto spellings(Variant) { return spelled("base", "distilled"); }
 constexpr auto spellings(TimestepSampling) { return spelled("logit_normal", "uniform"); }
@@ -57,6 +59,10 @@ constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "lla
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
 constexpr auto spellings(Fast) { return spelled("auto", "off"); }
 constexpr auto spellings(Switch) { return spelled("auto", "on", "off"); }
+
+constexpr bool is_eight_bit(Quantisation kind) {
+  return kind == Quantisation::int8 || kind == Quantisation::fp8;
+}
 
 constexpr Medium medium_of(ExportFormat format) {
   return format >= ExportFormat::peft ? Medium::text : Medium::images;

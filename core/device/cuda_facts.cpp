@@ -109,6 +109,13 @@ std::string bf16_obstacle(const GpuFacts& gpu, std::string_view key) {
                 R"(. Use "fp16" or "fp32")");
 }
 
+std::string fp8_product_obstacle(const GpuFacts& gpu) {
+  if (gpu.is_ada_or_later()) return "";
+  return concat("precision.matmul is 8bit on an fp8 base, which ", gpu_name(gpu),
+                " cannot multiply: that came with ", generation_name(89),
+                R"(. Use precision.base = "int8", or precision.matmul = "half")");
+}
+
 // The driver does not tell of tensor cores. Of Turing's GPUs, the RTX ones and the T4 have them.
 bool has_broken_fp16_convolutions(const GpuFacts& gpu) {
   return gpu.capability == 75 && gpu.name.find("RTX") == std::string::npos && !gpu.name.ends_with(" T4");

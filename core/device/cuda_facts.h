@@ -16,6 +16,7 @@ struct GpuFacts {
   bool maps_memory = false;  // has CUDA's virtual memory management
 
   bool is_ampere_or_later() const { return capability >= 80; }
+  bool is_ada_or_later() const { return capability >= 89; }
 };
 
 struct DriverFacts {
@@ -38,6 +39,7 @@ std::string driver_obstacle(const DriverFacts& driver, const TorchBuild& build);
 std::string kernel_obstacle(const GpuFacts& gpu, const TorchBuild& build);
 // `key` is the setting that asks for bf16.
 std::string bf16_obstacle(const GpuFacts& gpu, std::string_view key);
+std::string fp8_product_obstacle(const GpuFacts& gpu);
 
 // Whether LibTorch's allocator can grow its segments in place there.
 bool allows_expandable_segments(const DriverFacts& driver);
@@ -50,7 +52,7 @@ std::int64_t pinning_budget(const DriverFacts& driver);
 
 // For the remedy of any fp16 overflow.
 inline constexpr const char* wider_precisions =
-    R"("fp32", or "bf16" unless the GPU is older than Ampere; under int8 or nf4, set precision.compute so)";
+    R"("fp32", or "bf16" unless the GPU is older than Ampere; under int8, fp8 or nf4, set precision.compute so)";
 
 // Loads the NVIDIA driver's library and NVML, and asks them. Unset if there is no driver. It makes no context
 // on a GPU, and works with drivers and GPUs that LibTorch does not.

@@ -32,6 +32,7 @@ struct PrecisionPlan {
     bool rescued = false;
   };
   std::map<std::string, Rule> rules;
+  Matmul matmul = Matmul::half;  // of the matrices that are quantised to eight bits
 
   // Every component in one precision.
   static PrecisionPlan uniform(const std::vector<std::string>& components, Precision precision,

@@ -139,6 +139,7 @@ struct TrainSettings {
 struct PrecisionSettings {
   std::optional<BasePrecision> base;  // unset, these two follow the model: see model_defaults.h
   std::optional<Precision> compute;   // under a quantised base
+  Matmul matmul = Matmul::half;
   bool tf32 = true;
   std::map<std::string, Precision> overrides;  // by module path, such as "vae" or "vae.decoder"
   double initial_scale = 65536;

@@ -12,8 +12,7 @@
 namespace halftune {
 namespace {
 
-constexpr float int8_limit = 127;
-constexpr float least_peak = 1e-36F;  // stands in for that of a group of zeros
+constexpr float least_peak = 1e-35F;  // stands in for that of a group of zeros
 
 // Values that share a scale.
 struct ScaleGroups {
@@ -24,7 +23,7 @@ struct ScaleGroups {
 
 ScaleGroups scale_groups(Quantisation kind, at::IntArrayRef shape) {
   const std::int64_t values = c10::multiply_integers(shape);
-  if (kind == Quantisation::int8) return {shape[0], values / shape[0], values / shape[0]};
+  if (is_eight_bit(kind)) return {shape[0], values / shape[0], values / shape[0]};
   return {(values + nf4_block - 1) / nf4_block, nf4_block, nf4_block / 2};
 }
 
@@ -57,7 +56,7 @@ struct QuantisedStore final : WeightStore {
   }
   Store rows(std::int64_t first, std::int64_t count) const override {
     const auto groups = [&](std::int64_t height) {
-      return kind == Quantisation::int8 ? height : height * shape[1] / nf4_block;
+      return is_eight_bit(kind) ? height : height * shape[1] / nf4_block;
     };
     auto part = c10::make_intrusive<QuantisedStore>(*this);
     part->shape[0] = count;
@@ -87,7 +86,9 @@ struct QuantisedStore final : WeightStore {
 };
 
 QuantisedValues room_for_codes(Quantisation kind, const ScaleGroups& groups, at::Device device) {
-  const at::ScalarType dtype = kind == Quantisation::int8 ? at::kChar : at::kByte;
+  const at::ScalarType dtype = kind == Quantisation::nf4    ? at::kByte
+                               : kind == Quantisation::int8 ? at::kChar
+                                                            : at::kFloat8_e4m3fn;
   return {at::empty({groups.count, groups.code_bytes}, at::device(device).dtype(dtype)),
           at::empty({groups.count, 1}, at::device(device).dtype(at::kFloat))};
 }
@@ -116,9 +117,11 @@ QuantisedValues quantised(Quantisation kind, at::IntArrayRef shape, const ReadVa
     // A value that is not finite spoils its scale, and so is still there for a rescue to find.
     const at::Tensor peaks = wide.abs().amax(1, /*keepdim=*/true);
     const at::Tensor codes = result.codes.narrow(0, first, count);
-    if (kind == Quantisation::int8) {
-      codes.copy_(wide.mul_(peaks.clamp_min(least_peak).reciprocal_().mul_(int8_limit)).round_());
-      peaks.div_(int8_limit);
+    if (is_eight_bit(kind)) {
+      const float limit = kind == Quantisation::int8 ? 127 : 448;
+      wide.mul_(peaks.clamp_min(least_peak).reciprocal_().mul_(limit));
+      codes.copy_(kind == Quantisation::int8 ? wide.round_() : wide);
+      peaks.div_(limit);
     } else {
       const auto* values = wide.mul_(peaks.clamp_min(least_peak).reciprocal_()).const_data_ptr<float>();
       auto* bytes = codes.mutable_data_ptr<std::uint8_t>();
@@ -148,6 +151,7 @@ at::Tensor Dequantiser::operator()(Quantisation kind, const QuantisedValues& val
           levels =
               nf4_pairs_.index_select(0, levels.view(-1).to(at::kInt)).view(at::kFloat).view({count, -1});
         }
+        if (kind == Quantisation::fp8) levels = levels.to(at::kFloat);
         at::Tensor part = weight.narrow(0, first, count);
         at::mul_out(part, levels, values.scales.narrow(0, first, count));
       });
