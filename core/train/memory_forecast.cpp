@@ -4,13 +4,15 @@
 
 #include <algorithm>
 
+#include "nn/trace.h"
 #include "train/inspection.h"
 #include "train/optimizer.h"
 #include "train/trainables.h"
 
 namespace halftune {
 
-TrainingBytes training_bytes(const NamedTensors& trainables, OptimizerKind optimizer, bool averaged) {
+TrainingBytes training_bytes(const NamedTensors& trainables, OptimizerKind optimizer, bool averaged,
+                             at::Device device) {
   NamedTensors shapes;
   std::int64_t largest = 0;
   for (const auto& [name, tensor] : trainables) {
@@ -20,12 +22,14 @@ TrainingBytes training_bytes(const NamedTensors& trainables, OptimizerKind optim
   const Trainables shaped(shapes);
   const auto made = make_optimizer(shaped, {.kind = optimizer});
   const std::int64_t values = total_bytes(shapes);
+  std::int64_t update = 0;
+  trace(device, TraceMode::inference, [&] { update = made->scratch_bytes(); });
   return {.values = values,
           .optimizer = total_bytes(made->state()),
           .average = averaged ? values : 0,
           .tensors = std::ssize(shapes) * (averaged ? 3 : 2) + std::ssize(made->state()),
           .inspection = inspection_bytes(shaped),
-          .update = made->scratch_bytes(),
+          .update = update,
           .largest = largest};
 }
 

@@ -22,7 +22,8 @@ struct TrainingBytes {
 };
 
 // Only the trainables' shapes count.
-TrainingBytes training_bytes(const NamedTensors& trainables, OptimizerKind optimizer, bool averaged);
+TrainingBytes training_bytes(const NamedTensors& trainables, OptimizerKind optimizer, bool averaged,
+                             at::Device device = at::kCPU);
 
 // The most memory that a run will take: of tensors on an accelerator, or resident on the CPU.
 

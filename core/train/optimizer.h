@@ -22,31 +22,48 @@ struct OptimizerOptions {
   std::function<void(const at::Tensor&)> sum_over_shards = [](const at::Tensor&) {};
 };
 
-// Leaves alone a tensor that no gradient reached.
+class UpdateKernels;
+
+// Leaves alone a tensor that no gradient reached. Each kind is written in plain ATen calls, which our kernels
+// stand in for where they run, on the same state.
 class Optimizer {
  public:
-  Optimizer(const Trainables& trainables, OptimizerOptions options)
-      : parameters(trainables.tensors()), settings(std::move(options)) {
-    std::erase_if(parameters, [&](const auto& entry) { return !settings.owns(entry.first); });
-  }
-  virtual ~Optimizer() = default;
+  Optimizer(const Trainables& trainables, OptimizerOptions options);
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer();
 
   // `update` counts applied updates, from 1. Call it with gradient recording off.
-  virtual void apply(std::int64_t update, double learning_rate, const Persistence& persist) = 0;
+  void apply(std::int64_t update, double learning_rate, const Persistence& persist);
 
   // No less than the temporaries of an update take at any one time, apart from a few scalars.
-  virtual std::int64_t scratch_bytes() const { return 0; }
+  std::int64_t scratch_bytes() const;
 
   // What the schedule's rate amounts to.
   virtual double effective_rate(double learning_rate) const { return learning_rate; }
 
   // The live tensors that a checkpoint must hold.
-  virtual const NamedTensors& state() const { return memory; }
+  const NamedTensors& state() const { return memory; }
+  // Whoever else writes to them calls this, since the host may hold a copy.
+  virtual void note_outside_change() {}
+
+  // Those that this process updates.
+  const NamedTensors& tensors() const { return parameters; }
+  const OptimizerOptions& options() const { return settings; }
+  at::Device device() const { return device_; }
 
  protected:
+  virtual void apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) = 0;
+  virtual std::int64_t plain_scratch_bytes() const { return 0; }
+  virtual void end_update() {}
+
   NamedTensors parameters;
   OptimizerOptions settings;
   NamedTensors memory;
+
+ private:
+  at::Device device_;
+  std::unique_ptr<UpdateKernels> kernels_;
 };
 
 std::unique_ptr<Optimizer> make_optimizer(const Trainables& trainables, const OptimizerOptions& options);

@@ -121,6 +121,7 @@ void ShardedOptimizer::restore(TensorTable stored) {
   std::erase_if(stored, [&](const auto& entry) {
     return state_names_.contains(entry.first) && !own_->state().contains(entry.first);
   });
+  own_->note_outside_change();
   copy_values(stored, own_->state());
 }
 

@@ -18,6 +18,8 @@ class ShardedOptimizer {
   void apply(std::int64_t update, double learning_rate, const Persistence& persist);
   std::int64_t scratch_bytes() const { return own_->scratch_bytes(); }
   double effective_rate(double learning_rate) const { return own_->effective_rate(learning_rate); }
+  // Null in a team.
+  Optimizer* unshared() { return group_.size() == 1 ? own_.get() : nullptr; }
 
   // All of it, for the first process. The others' comes a run at a time, as it is asked for.
   TensorStream state() const;

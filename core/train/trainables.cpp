@@ -76,15 +76,18 @@ MovingAverage::MovingAverage(const Trainables& trainables, double decay) : decay
   }
 }
 
+// The decay ramps up, so that the untrained start is soon forgotten.
+double MovingAverage::weight_at(std::int64_t update) const {
+  const auto count = static_cast<double>(update);
+  return update == 1 ? 1 : 1 - std::min(count / (count + 9), decay_);
+}
+
 void MovingAverage::advance(std::int64_t update) {
   if (values_.empty()) return;
-  // The decay ramps up, so that the untrained start is soon forgotten.
-  const auto count = static_cast<double>(update);
-  const double decay = update == 1 ? 0 : std::min(count / (count + 9), decay_);
   std::vector<at::Tensor> averages;
   averages.reserve(values_.size());
   for (const auto& [name, average] : values_) averages.push_back(average);
-  at::_foreach_lerp_(averages, live_, 1 - decay);
+  at::_foreach_lerp_(averages, live_, weight_at(update));
 }
 
 }  // namespace halftune

@@ -55,6 +55,8 @@ class MovingAverage {
 
   // `update` counts the updates that it has seen, from 1.
   void advance(std::int64_t update);
+  // Of the live values, in that update.
+  double weight_at(std::int64_t update) const;
 
   const NamedTensors& values() const { return values_; }
 

@@ -140,7 +140,8 @@ RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan&
   RunCosts costs = traces_of(job, settings, plan, adapter);
   costs.previews.reset();
   costs.device = plan.device;
-  costs.held = training_bytes(adapter.tensors(), train.optimizer, train.ema_decay > 0);
+  const ForecastPath path(train.fast == Fast::automatic);
+  costs.held = training_bytes(adapter.tensors(), train.optimizer, train.ema_decay > 0, plan.device);
   costs.accumulates = costs.accumulates || train.batches_per_step() > plan.processes;
   costs.processes = plan.processes;
   return costs;

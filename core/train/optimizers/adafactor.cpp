@@ -17,9 +17,11 @@ Adafactor::Adafactor(const Trainables& trainables, const OptimizerOptions& optio
   }
 }
 
+double Adafactor::novelty(std::int64_t update) { return std::pow(static_cast<double>(update), -0.8); }
+
 // The squares, the direction, its squares and its clipped form, and the steps from the factors to the
 // direction.
-std::int64_t Adafactor::scratch_bytes() const {
+std::int64_t Adafactor::plain_scratch_bytes() const {
   std::size_t most = 0;
   for (const auto& [name, parameter] : parameters) {
     most = std::max(most, 4 * parameter.nbytes() + 3 * memory.at(name + ".rows").nbytes() +
@@ -28,8 +30,7 @@ std::int64_t Adafactor::scratch_bytes() const {
   return static_cast<std::int64_t>(most);
 }
 
-void Adafactor::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
-  const double novelty = std::pow(static_cast<double>(update), -0.8);
+void Adafactor::apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) {
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
     const at::Tensor gradient = at::atleast_2d(parameter.grad());
@@ -40,8 +41,8 @@ void Adafactor::apply(std::int64_t update, double learning_rate, const Persisten
       row_means = squares.mean(-1, /*keepdim=*/true);
       column_means = squares.mean(-2, /*keepdim=*/true);
     });
-    const at::Tensor rows = memory.at(name + ".rows").lerp_(row_means, novelty);
-    const at::Tensor columns = memory.at(name + ".columns").lerp_(column_means, novelty);
+    const at::Tensor rows = memory.at(name + ".rows").lerp_(row_means, novelty(update));
+    const at::Tensor columns = memory.at(name + ".columns").lerp_(column_means, novelty(update));
     const double rate = learning_rate * settings.rate_factor(name);
     at::Tensor clipped;
     persist([&, &values = parameter] {

@@ -41,7 +41,7 @@ AdamW::AdamW(const Trainables& trainables, const OptimizerOptions& options) : Op
   for (const auto& [name, parameter] : parameters) memory.merge(adamw_moments(name, parameter));
 }
 
-void AdamW::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
+void AdamW::apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) {
   adamw_update(parameters, memory, settings, update, learning_rate, persist);
 }
 

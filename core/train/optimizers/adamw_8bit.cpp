@@ -4,31 +4,18 @@
 #include <cmath>
 #include <utility>
 
+#include "nn/cuda/update.h"
 #include "train/optimizers/optimizers.h"
 
 namespace halftune {
 namespace {
 
-constexpr std::int64_t block_length = 256;
+constexpr std::int64_t block_length = cuda::coded_length;
 constexpr std::int64_t smallest_quantised = 4096;
 constexpr std::int64_t blocks_in_a_bundle = 8192;
 
 std::int64_t block_count(const at::Tensor& tensor) {
   return (tensor.numel() + block_length - 1) / block_length;
-}
-
-// Each decade up to 1 is cut evenly, twice as finely as the one below it.
-at::Tensor byte_levels(bool with_sign) {
-  std::vector<float> levels = {0, 1};
-  for (int decade = 0, count = with_sign ? 1 : 2; decade < 7; ++decade, count *= 2) {
-    for (int index = 0; index < count; ++index) {
-      const double level = std::pow(10, decade - 6) * (0.1 + 0.9 * (index + 0.5) / count);
-      levels.push_back(static_cast<float>(level));
-      if (with_sign) levels.push_back(static_cast<float>(-level));
-    }
-  }
-  std::ranges::sort(levels);
-  return at::tensor(levels);
 }
 
 // Each parameter's rows of a bundle's tensor, under its name and the suffix.
@@ -44,6 +31,20 @@ NamedTensors rows_by_parameter(const NamedTensors& parameters, const at::Tensor&
 }
 
 }  // namespace
+
+// Each decade up to 1 is cut evenly, twice as finely as the one below it.
+at::Tensor byte_levels(bool with_sign) {
+  std::vector<float> levels = {0, 1};
+  for (int decade = 0, count = with_sign ? 1 : 2; decade < 7; ++decade, count *= 2) {
+    for (int index = 0; index < count; ++index) {
+      const double level = std::pow(10, decade - 6) * (0.1 + 0.9 * (index + 0.5) / count);
+      levels.push_back(static_cast<float>(level));
+      if (with_sign) levels.push_back(static_cast<float>(-level));
+    }
+  }
+  std::ranges::sort(levels);
+  return at::tensor(levels);
+}
 
 AdamW8Bit::AdamW8Bit(const Trainables& trainables, const OptimizerOptions& options)
     : Optimizer(trainables, options) {
@@ -76,14 +77,14 @@ void AdamW8Bit::add_bundle(const NamedTensors& members, std::int64_t blocks) {
 }
 
 // Both moments in fp32, the indices of one in 64 bits, and its levels before they are scaled.
-std::int64_t AdamW8Bit::scratch_bytes() const {
+std::int64_t AdamW8Bit::plain_scratch_bytes() const {
   constexpr std::int64_t bytes_per_value = 24;
   std::int64_t most = 0;
   for (const Bundle& bundle : bundles_) most = std::max(most, bundle.moments.front().codes.numel());
   return most * bytes_per_value;
 }
 
-void AdamW8Bit::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
+void AdamW8Bit::apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) {
   adamw_update(small_, memory, settings, update, learning_rate, persist);
   for (const Bundle& bundle : bundles_) {
     std::vector<at::Tensor> widened;

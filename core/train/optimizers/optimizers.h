@@ -20,18 +20,24 @@ NamedTensors adamw_moments(const std::string& name, const at::Tensor& parameter)
 class AdamW final : public Optimizer {
  public:
   AdamW(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
+
+ private:
+  void apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) override;
 };
+
+// What each byte of an eight-bit moment stands for, in rising order.
+at::Tensor byte_levels(bool with_sign);
 
 // AdamW with each moment in one byte, as bitsandbytes stores it: blocks of 256 values share a scale, and a
 // byte picks one of 256 levels spread over seven decades. Small tensors keep fp32 moments.
 class AdamW8Bit final : public Optimizer {
  public:
   AdamW8Bit(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
-  std::int64_t scratch_bytes() const override;
 
  private:
+  void apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) override;
+  std::int64_t plain_scratch_bytes() const override;
+
   struct Moment {
     std::string suffix;
     at::Tensor levels;
@@ -56,8 +62,13 @@ class AdamW8Bit final : public Optimizer {
 class Adafactor final : public Optimizer {
  public:
   Adafactor(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
-  std::int64_t scratch_bytes() const override;
+
+  // The weight of that update's squares in the moving means.
+  static double novelty(std::int64_t update);
+
+ private:
+  void apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) override;
+  std::int64_t plain_scratch_bytes() const override;
 };
 
 // Mishchenko and Defazio's Adam, which estimates the distance to the solution and takes it for its rate. As
@@ -65,17 +76,21 @@ class Adafactor final : public Optimizer {
 class Prodigy final : public Optimizer {
  public:
   Prodigy(const Trainables& trainables, const OptimizerOptions& options);
-  void apply(std::int64_t update, double learning_rate, const Persistence& persist) override;
-  std::int64_t scratch_bytes() const override;
   double effective_rate(double learning_rate) const override;
-  const NamedTensors& state() const override;
+  void note_outside_change() override { requested_ = false; }
 
  private:
-  double number(const char* name) const { return state().at(name).item<double>(); }
+  void apply_plainly(std::int64_t update, double learning_rate, const Persistence& persist) override;
+  std::int64_t plain_scratch_bytes() const override;
+  void end_update() override { request_numbers(); }
 
-  at::Device device_;
+  void request_numbers() const;
+  std::array<double, 3> numbers() const;
+
   // The distance, the alignment and the count of updates. The host needs them only in the next step.
-  Readback numbers_;
+  at::Tensor numbers_;
+  mutable Readback on_host_;
+  mutable bool requested_ = false;
 };
 
 }  // namespace halftune

@@ -4,39 +4,43 @@
 #include <cmath>
 #include <vector>
 
+#include "nn/cuda/update.h"
 #include "train/optimizers/optimizers.h"
 
 namespace halftune {
-namespace {
 
-constexpr double first_distance = 1e-6;
-
-}  // namespace
+using cuda::first_distance;
 
 Prodigy::Prodigy(const Trainables& trainables, const OptimizerOptions& options)
     : Optimizer(trainables, options),
-      device_(trainables.tensors().begin()->second.device()),
-      numbers_({3}, at::kDouble, device_) {
+      numbers_(uploaded(at::tensor({first_distance, 0.0, 0.0}, at::kDouble), device())),
+      on_host_({3}, at::kDouble, device()) {
   for (const auto& [name, parameter] : parameters) {
     memory.merge(adamw_moments(name, parameter));
     memory[name + ".start"] = parameter.detach().clone();
     memory[name + ".drift"] = at::zeros_like(parameter);
   }
   for (std::int64_t index = 0; const char* name : {"distance", "alignment", "updates"}) {
-    memory[name] = numbers_.values()[index++];
+    memory[name] = numbers_[index++];
   }
-  memory.at("distance").fill_(first_distance);
+  if (!device().is_meta()) request_numbers();
 }
 
-const NamedTensors& Prodigy::state() const {
-  numbers_.values();
-  return memory;
+void Prodigy::request_numbers() const {
+  on_host_.request(numbers_);
+  requested_ = true;
 }
 
-double Prodigy::effective_rate(double learning_rate) const { return learning_rate * number("distance"); }
+std::array<double, 3> Prodigy::numbers() const {
+  if (!requested_) request_numbers();
+  const double* const values = on_host_.values().const_data_ptr<double>();
+  return {values[0], values[1], values[2]};
+}
+
+double Prodigy::effective_rate(double learning_rate) const { return learning_rate * numbers().front(); }
 
 // The roots of one run, and two sums for each tensor.
-std::int64_t Prodigy::scratch_bytes() const {
+std::int64_t Prodigy::plain_scratch_bytes() const {
   std::int64_t run = std::min(most_run_bytes, total_bytes(parameters));
   for (const auto& [name, parameter] : parameters)
     run = std::max(run, parameter.numel() * parameter.element_size());
@@ -44,8 +48,7 @@ std::int64_t Prodigy::scratch_bytes() const {
 }
 
 // It counts its own updates, since one at the rate of 0 that begins a warm-up is none to it.
-void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persistence& persist) {
-  if (learning_rate == 0) return;
+void Prodigy::apply_plainly(std::int64_t /*update*/, double learning_rate, const Persistence& persist) {
   std::vector<at::Tensor> values, gradients, means, squares, drifts, alignments;
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
@@ -60,8 +63,8 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persist
   const double beta1 = settings.beta1;
   const double beta2 = settings.beta2;
   const double fading = std::sqrt(beta2);
-  const double distance = number("distance");
-  const double count = number("updates") + 1;
+  const auto [distance, alignment, updates] = numbers();
+  const double count = updates + 1;
   const double rate =
       distance * learning_rate * std::sqrt(1 - std::pow(beta2, count)) / (1 - std::pow(beta1, count));
 
@@ -82,7 +85,7 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persist
   persist([&] {
     // Not with ?:, where GCC 12 destroys a braced list of tensors out of its scope if the call throws.
     if (values.empty()) {
-      sums = at::zeros({2}, at::dtype(at::kDouble).device(device_));
+      sums = at::zeros({2}, at::dtype(at::kDouble).device(device()));
     } else {
       sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
                  .sum(1, false, at::kDouble);
@@ -90,7 +93,6 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persist
   });
   settings.sum_over_shards(sums);
 
-  const double alignment = number("alignment");
   at::Tensor epsilon;
   at::Tensor kept;
   persist([&] {
@@ -99,7 +101,7 @@ void Prodigy::apply(std::int64_t /*update*/, double learning_rate, const Persist
     const at::Tensor next_alignment = sums[0] * (distance / first_distance * rate) + fading * alignment;
     const at::Tensor next_distance =
         (settings.prodigy_coefficient * next_alignment / sums[1]).clamp_min(distance).where(moved, distance);
-    numbers_.request(at::stack(
+    numbers_.copy_(at::stack(
         {next_distance, next_alignment.where(moved, alignment), moved.to(at::kDouble) + (count - 1)}));
     epsilon = (next_distance * 1e-8).to(at::kFloat);
     kept = at::full_like(epsilon, 1 - rate * settings.weight_decay).where(moved, 1);

@@ -1,0 +1,52 @@
+#include "train/device_update.h"
+
+#include "nn/launch.h"
+#include "train/sharded_optimizer.h"
+#include "train/update_kernels.h"
+
+namespace halftune {
+
+std::unique_ptr<DeviceUpdate> DeviceUpdate::make(const NamedTensors& gradients, ShardedOptimizer& optimizer,
+                                                 MovingAverage& average, double clip_norm) {
+  Optimizer* const whole = optimizer.unshared();
+  if (whole == nullptr || !UpdateKernels::serve(*whole, gradients)) return nullptr;
+  return std::unique_ptr<DeviceUpdate>(new DeviceUpdate(gradients, *whole, average, clip_norm));
+}
+
+DeviceUpdate::DeviceUpdate(NamedTensors gradients, Optimizer& optimizer, const MovingAverage& average,
+                           double clip_norm)
+    : gradients_(std::move(gradients)),
+      optimizer_(optimizer),
+      average_(average),
+      clip_norm_(clip_norm),
+      kernels_(std::make_unique<UpdateKernels>(optimizer)) {
+  kernels_->point_at(gradients_);
+  if (!average.values().empty())
+    averages_ = uploaded(kernels_->addresses_of(average.values()), optimizer.device());
+}
+
+DeviceUpdate::~DeviceUpdate() = default;
+
+void DeviceUpdate::set(const UpdateNumbers& numbers) {
+  cuda::UpdateSchedule schedule = kernels_->schedule_of(numbers.update, numbers.learning_rate);
+  schedule.unscale = static_cast<float>(1 / numbers.loss_scale);
+  schedule.average_weight = static_cast<float>(average_.weight_at(numbers.averaged));
+  schedule.presumes = numbers.presumes;
+  kernels_->set(schedule);
+  optimizer_.note_outside_change();
+}
+
+at::Tensor DeviceUpdate::launch(const at::Tensor& loss) {
+  TORCH_CHECK(loss.scalar_type() == at::kFloat && loss.numel() == 1 && loss.device() == optimizer_.device());
+  cuda::UpdateArguments given = kernels_->arguments();
+  given.loss = cuda::pointer_to<float>(loss);
+  given.clip_norm = static_cast<float>(clip_norm_);
+  given.averages = cuda::pointer_to<cuda::Pointer<float>>(averages_);
+  kernels_->launch({"update", "gradient_squares"}, given.chunks, given);
+  kernels_->launch({"update", "judge_gradients"}, 1, given);
+  kernels_->launch_optimizer();
+  if (averages_.defined()) kernels_->launch({"update", "moving_average"}, given.chunks, given);
+  return kernels_->figures().narrow(0, 0, 3);
+}
+
+}  // namespace halftune

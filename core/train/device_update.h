@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+
+#include "train/trainables.h"
+
+namespace halftune {
+
+class Optimizer;
+class ShardedOptimizer;
+class UpdateKernels;
+
+struct UpdateNumbers {
+  double loss_scale = 1;      // by which the gradients are too large
+  double learning_rate = 0;   // the schedule's
+  std::int64_t update = 0;    // counts applied updates from 1, with this one
+  std::int64_t averaged = 0;  // likewise for the moving average
+  // The host has not read the last update's figures, and has assumed that it was applied. If it was not, this
+  // one changes nothing, and reports itself skipped.
+  bool presumes = false;
+};
+
+// Unscaling, the norm, clipping, skipping, the optimizer and the moving average, with no word from the host.
+// All state stays with the optimizer and the average, which must outlive it, and may take over at any step.
+class DeviceUpdate {
+ public:
+  // Null where its kernels do not run, or the group has several processes. The gradients are lasting,
+  // contiguous fp32 tensors of the trainables' shapes, by name; they are read and never changed. A trainable
+  // that is not among them is left alone, though the average still follows it. All allocating happens here.
+  static std::unique_ptr<DeviceUpdate> make(const NamedTensors& gradients, ShardedOptimizer& optimizer,
+                                            MovingAverage& average, double clip_norm);
+  DeviceUpdate(const DeviceUpdate&) = delete;
+  DeviceUpdate& operator=(const DeviceUpdate&) = delete;
+  ~DeviceUpdate();
+
+  // Before each launch or replay, outside any graph. It uploads to a fixed address with no wait, in stream
+  // order.
+  void set(const UpdateNumbers& numbers);
+
+  // Capturable, and allocates nothing. It changes nothing if the loss (one fp32 value) or the norm is not
+  // finite. Returns a lasting fp32 tensor: the unscaled gradients' norm before clipping, 1 if skipped or else
+  // 0, and the effective rate before this update.
+  at::Tensor launch(const at::Tensor& loss);
+
+ private:
+  DeviceUpdate(NamedTensors gradients, Optimizer& optimizer, const MovingAverage& average, double clip_norm);
+
+  NamedTensors gradients_;
+  Optimizer& optimizer_;
+  const MovingAverage& average_;
+  double clip_norm_;
+  std::unique_ptr<UpdateKernels> kernels_;
+  at::Tensor averages_;  // their addresses
+};
+
+}  // namespace halftune
