@@ -38,6 +38,15 @@ struct ModelSummary {
   bool has_chat_template = false;             // that can be run
 };
 
+// What a user says of a model, beside its files. The paths are local, and empty where they are left to a
+// search.
+struct ModelChoices {
+  fs::path name;  // as the user gave it, which may be a hub id
+  fs::path text_encoder;
+  fs::path vae;
+  std::optional<Variant> variant;
+};
+
 // A network of a model. Its name starts its modules' paths, and is its folder in a diffusers model.
 // As there, a VAE is "vae", and the name of a text encoder starts with "text_encoder".
 struct ComponentSpec {
@@ -64,6 +73,9 @@ struct ImagePresets {
   double embedding_rate = 0;
   double lora_rate = 1e-4;
   bool may_quantise = true;
+  bool may_lower_resolution = true;  // on a CPU, and where nothing else makes it fit
+  bool has_convolutions = false;     // which a style's LoRA then changes too, at a smaller scale
+  std::int64_t regularization_images = 50;
 };
 
 // How images are usually generated.
@@ -100,6 +112,10 @@ struct FamilySpec {
   std::function<std::string(const ModelFiles&)> unsupported = [](const ModelFiles&) { return ""; };
   // Of an image model, from its headers alone. Throws InputError.
   std::function<ModelSummary(const ModelFiles&)> summarise;
+  // Of one that cannot be opened since a part is missing or wrong, which its `parts` then tell. Otherwise
+  // unset.
+  std::function<std::optional<ModelSummary>(const ModelFiles&, const ModelChoices&)> summarise_incomplete =
+      [](const ModelFiles&, const ModelChoices&) { return std::nullopt; };
   // What `inspect` prints of a ControlNet. Optional.
   std::function<nlohmann::ordered_json(const TensorTable&)> controlnet_facts;
 

@@ -109,8 +109,7 @@ void read_gguf_number(const Metadata& metadata, const char* key, double& value) 
   throw InputError(path.string(), ": is not a Qwen3 or Qwen3-VL text encoder. ", encoder_remedy);
 }
 
-void read_encoder_file(StoredComponent<LanguageConfig>& encoder, double rope_theta) {
-  const TensorFile file = read_tensor_file(encoder.origin);
+void read_encoder_file(StoredComponent<LanguageConfig>& encoder, const TensorFile& file, double rope_theta) {
   encoder.tensors = decoder_tensors(blaming(encoder.origin, [&] { return with_scales(file); }));
   const std::optional<LanguageConfig> config = config_from_shapes(encoder.tensors, rope_theta);
   if (!config) refuse_text_encoder(encoder.origin);
@@ -166,11 +165,17 @@ std::optional<TextEncoderFacts> text_encoder_facts(const TensorFile& file) {
 }
 
 StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder, double rope_theta,
-                                                  std::int64_t blocks_used, bool final_norm) {
+                                                  std::int64_t blocks_used, bool final_norm,
+                                                  const TensorFile* already_read) {
   StoredComponent<LanguageConfig> encoder;
   const bool has_config = fs::is_directory(file_or_folder) || is_transformers_model(file_or_folder);
   encoder.origin = has_config ? transformers_folder(file_or_folder) : file_or_folder;
-  (has_config ? read_encoder_folder : read_encoder_file)(encoder, rope_theta);
+  if (has_config) {
+    read_encoder_folder(encoder, rope_theta);
+  } else {
+    read_encoder_file(encoder, already_read != nullptr ? *already_read : read_tensor_file(encoder.origin),
+                      rope_theta);
+  }
 
   const std::int64_t blocks = std::ssize(encoder.config.windows);
   const std::int64_t used = blocks_used < 0 ? blocks + 1 + blocks_used : blocks_used;

@@ -21,7 +21,8 @@ std::optional<TextEncoderFacts> text_encoder_facts(const TensorFile& file);
 // and the final norm if that is asked for. config.windows has an entry for each of those blocks. Throws
 // InputError.
 StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder, double rope_theta,
-                                                  std::int64_t blocks_used, bool final_norm);
+                                                  std::int64_t blocks_used, bool final_norm,
+                                                  const TensorFile* already_read = nullptr);
 
 // The published sizes for a width of 1024, 2560 or 4096, and small ones for any other. `blocks_used` is a
 // count.

@@ -92,8 +92,9 @@ StoredComponent<VaeConfig> open_vae_folder(const fs::path& folder, double kl_sca
   });
 }
 
-StoredComponent<VaeConfig> open_vae_file(const fs::path& path, double kl_scale) {
-  const TensorFile file = read_tensor_file(path);
+StoredComponent<VaeConfig> open_vae_file(const fs::path& path, double kl_scale,
+                                         const TensorFile* already_read) {
+  const TensorFile file = already_read != nullptr ? *already_read : read_tensor_file(path);
   return blaming(path, [&] {
     if (const FileIdentity identity = identify(file);
         !vae_kind(file.tensors) && identity.kind != FileKind::vae) {
@@ -209,10 +210,10 @@ VaeConfig vae_config_of(const TensorTable& tensors, double kl_scale) {
   return config;
 }
 
-StoredComponent<VaeConfig> open_vae(const fs::path& path, double kl_scale) {
+StoredComponent<VaeConfig> open_vae(const fs::path& path, double kl_scale, const TensorFile* already_read) {
   const fs::path place = fs::is_directory(path / "vae") ? path / "vae" : path;
-  StoredComponent<VaeConfig> vae =
-      fs::is_directory(place) ? open_vae_folder(place, kl_scale) : open_vae_file(place, kl_scale);
+  StoredComponent<VaeConfig> vae = fs::is_directory(place) ? open_vae_folder(place, kl_scale)
+                                                           : open_vae_file(place, kl_scale, already_read);
   blaming(place, [&] { require_usable(vae.config); });
   // The statistics are in the configuration by now, and the other tensors act between frames.
   std::erase_if(vae.tensors, [&](const auto& entry) {

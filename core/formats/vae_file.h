@@ -20,6 +20,7 @@ VaeConfig vae_config_of(const TensorTable& tensors, double kl_scale);
 // A file that holds a VAE, a VAE's diffusers folder, or a pipeline's. The tensors are those that encode and
 // decode an image. Throws InputError.
 StoredComponent<VaeConfig> open_vae(const fs::path& path,
-                                    double kl_scale = standard_vae(VaeKind::kl).latent_scale);
+                                    double kl_scale = standard_vae(VaeKind::kl).latent_scale,
+                                    const TensorFile* already_read = nullptr);
 
 }  // namespace halftune

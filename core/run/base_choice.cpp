@@ -23,7 +23,7 @@ BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check, B
     const MemoryReport& memory = choice.report.memory;
     // Offloading would fit more, at a far higher price in time.
     if (memory.problem.empty() && memory.offloaded == 0 &&
-        (memory.previews_fit || choice.report.model.prediction != Prediction::flow)) {
+        (memory.previews_fit || choice.report.model.medium == Medium::text)) {
       choice.reason =
           concat("precision.base is ", name_of(base), ", which fits in ", readable_bytes(memory.limit), ".");
       if (!tried.empty()) {
@@ -39,7 +39,7 @@ BaseChoice choose_base(const std::function<CheckReport(BasePrecision)>& check, B
   }
   // An image model is sent to the GPU for every step of a preview too, and 16 bits would fill most machines'
   // RAM.
-  const bool skips_half = tried.front().report.model.prediction == Prediction::flow;
+  const bool skips_half = tried.front().report.model.medium == Medium::images;
   const auto offloaded =
       std::find_if(tried.begin() + (skips_half ? 1 : 0), tried.end(),
                    [](const BaseChoice& one) { return one.report.memory.problem.empty(); });

@@ -75,7 +75,8 @@ void copy_if_missing(const fs::path& from, const fs::path& to) {
 // That which the request names, or else the family's, where training would harm the model without one.
 fs::path training_adapter_for(const Engine& engine, const ModelSettings& model) {
   const FamilySpec* family = engine.family(model);
-  if (family == nullptr || !family->flow) return model.training_adapter;
+  if (family == nullptr || (!family->distilled_sampling && family->training_adapter.empty()))
+    return model.training_adapter;
   const std::optional<Variant> variant = engine.describe(model).variant;
   if (!variant) {
     const std::optional<Variant> hint = variant_hint(model.path);
@@ -88,7 +89,7 @@ fs::path training_adapter_for(const Engine& engine, const ModelSettings& model) 
   return lacks_one ? fs::path(family->training_adapter) : model.training_adapter;
 }
 
-// `check` tries the settings as they then are. Where no base would fit, a flow model's resolution comes down.
+// `check` tries the settings as they then are. Where no base would fit, the resolution may come down.
 BaseChoice fit_to_machine(Settings& settings, const CheckReport& first,
                           const std::function<CheckReport()>& check) {
   const FamilySpec& family = family_named(first.model.family);
@@ -97,7 +98,7 @@ BaseChoice fit_to_machine(Settings& settings, const CheckReport& first,
     return check();
   };
   if (family.medium == Medium::text) return choose_base(check_with);
-  if (!family.flow) return {.report = check()};
+  if (!family.presets.may_lower_resolution) return {.report = check()};
   const auto own =
       std::ranges::find(first.precision, family.components.front().name, &PlannedPrecision::module);
   const BasePrecision half = own->storage == Precision::bf16 ? BasePrecision::bf16 : BasePrecision::fp16;

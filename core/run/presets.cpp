@@ -88,8 +88,6 @@ const ImagePresets& presets_of(const CheckReport& report) {
 
 bool has_trigger(const Settings& settings) { return !settings.datasets.front().trigger.empty(); }
 
-bool is_flow(const CheckReport& report) { return report.model.prediction == Prediction::flow; }
-
 // Their checkpoints and exports take gigabytes.
 bool trains_whole_layers(const Settings& settings) {
   return settings.task == TaskKind::controlnet || settings.task == TaskKind::full;
@@ -135,11 +133,10 @@ OptimizerKind optimizer_that_fits(const CheckReport& report, std::int64_t frozen
 }
 
 void choose_for_lora(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
-  // A transformer has no convolutions to add, and so no reason for a smaller scale.
-  if (is_flow(report)) {
-    settings.adapter.scale = 1;
-  } else {
+  if (presets_of(report).has_convolutions) {
     settings.adapter.targets = {preset.targets};
+  } else {
+    settings.adapter.scale = 1;
   }
   settings.adapter.text_encoder = preset.is_subject && has_trigger(settings) &&
                                   presets_of(report).trains_text_encoder && has_gpu_of(report, 8);
@@ -202,7 +199,8 @@ void choose_training(Settings& settings, const GoalPreset& preset, const CheckRe
   // Min-SNR would give the last timestep of such a schedule no weight at all.
   if (find_setting("train.min_snr_gamma")->applies_to(&family_named(report.model.family)))
     train.min_snr_gamma = report.model.zero_terminal_snr ? 0 : 5;
-  if (trains_on_cpu(report) && is_flow(report)) train.resolution = smallest_preset_resolution;
+  if (trains_on_cpu(report) && presets_of(report).may_lower_resolution)
+    train.resolution = smallest_preset_resolution;
   if (!trains_on_cpu(report) && !has_gpu_of(report, presets_of(report).gib_for_own_resolution)) {
     train.resolution = std::min<std::int64_t>(report.model.resolution, 768);
   }
@@ -239,7 +237,9 @@ void choose_previews(Settings& settings, const GoalPreset& preset, const CheckRe
 // A folder that has images is the user's own, and is left as it is.
 void choose_regularization_images(Settings& settings, const CheckReport& report) {
   const bool has_some = std::ranges::any_of(report.images, &CheckedImage::prior);
-  const std::int64_t wanted = is_toy(report) ? 24 : trains_on_cpu(report) ? 16 : is_flow(report) ? 50 : 200;
+  const std::int64_t wanted = is_toy(report)          ? 24
+                              : trains_on_cpu(report) ? 16
+                                                      : presets_of(report).regularization_images;
   for (DatasetSettings& dataset : settings.datasets) {
     if (dataset.generate > 0) dataset.generate = has_some ? 0 : wanted;
   }

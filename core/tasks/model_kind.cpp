@@ -1,7 +1,6 @@
 #include "tasks/model_kind.h"
 
 #include "export/export_recipe.h"
-#include "families/flow/files/survey.h"
 #include "hub/hub_models.h"
 #include "tasks/images/methods.h"
 #include "tasks/text/text_export.h"
@@ -30,12 +29,10 @@ ModelSummary describe_image_model(const ModelSettings& settings) {
   } catch (const InputError&) {
     const ModelSettings local = with_local_paths(settings);
     const ModelFiles files = model_files(local.path);
-    const FamilySpec& family = detect_family(files, Medium::images);
-    if (!family.flow) throw;
-    ModelSummary summary = flow::survey(family, files, {local.text_encoder, local.vae});
-    if (flow::is_whole(summary)) throw;
-    if (settings.variant) summary.variant = settings.variant;
-    return summary;
+    const ModelChoices choices{settings.path, local.text_encoder, local.vae, settings.variant};
+    if (auto summary = detect_family(files, Medium::images).summarise_incomplete(files, choices))
+      return *std::move(summary);
+    throw;
   }
 }
 

@@ -80,7 +80,7 @@ TEST(Presets, SuitEveryFlowModelOnEveryGpu) {
 TEST(Presets, AFlowModelIsOffloadedInEightBitsAtMost) {
   const BaseChoice choice = choose_base(
       [](BasePrecision) {
-        return CheckReport{.model = {.prediction = Prediction::flow}, .memory = {.offloaded = 3}};
+        return CheckReport{.model = {.medium = Medium::images}, .memory = {.offloaded = 3}};
       },
       BasePrecision::bf16);
   EXPECT_EQ(choice.base, BasePrecision::int8);
@@ -203,7 +203,8 @@ TEST(Presets, TheBaseIsTheMostExactThatFits) {
   const MemoryReport fails{.problem = "It does not fit."};
   const auto chosen = [](const MemoryReport& fp16, const MemoryReport& int8, const MemoryReport& nf4) {
     const BaseChoice choice = choose_base([&](BasePrecision base) {
-      return CheckReport{.memory = base == BasePrecision::fp16   ? fp16
+      return CheckReport{.model = {.medium = Medium::text},
+                         .memory = base == BasePrecision::fp16   ? fp16
                                    : base == BasePrecision::int8 ? int8
                                                                  : nf4};
     });

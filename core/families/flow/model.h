@@ -54,8 +54,4 @@ class ModelOf : public FlowModel {
 
 using MakeModel = std::shared_ptr<const FlowModel> (*)(Parts parts);
 
-inline std::int64_t rounded_up(std::int64_t count, std::int64_t multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace halftune::flow

@@ -1,5 +1,6 @@
 #include "families/flow/stored.h"
 
+#include "families/flow/files/survey.h"
 #include "text/prompt_tokenizers.h"
 
 namespace halftune::flow {
@@ -21,44 +22,62 @@ Stored::Stored(const OpenRequest& request, MakeModel make_model)
                                         transformer_.config)),
       vae_(open_vae_companion(request.family, request.files, request.settings.vae)),
       tokenizer_(prompt_tokenizer(PromptVocabulary::qwen, tokenizer_folder(folder_))) {
-  require_vocabulary(tokenizer_, text_encoder_.config.vocabulary, text_encoder_.origin);
   path = request.name;
   unused = transformer_.stray_names;
   longest_text = description_.prompt.longest;
-
-  std::optional<Variant> variant = transformer_.variant;
-  if (const auto known = description_.hub_ids.find(path.string()); known != description_.hub_ids.end())
-    variant = known->second;
-  // A project that is pointed at another model may still have the earlier one's setting.
-  if (variant == Variant::distilled && request.settings.variant == Variant::base) {
-    warnings.push_back(concat(
-        path.string(), ": is a distilled model by its own account, so the variant \"base\" is ignored."));
-  } else if (request.settings.variant && request.family.distilled_sampling) {
-    variant = request.settings.variant;
-  }
-  summary = summary_of(request.family, variant);
+  summary =
+      summary_of(request.family, variant_of(request.family, transformer_,
+                                            {.name = path, .variant = request.settings.variant}, warnings));
+  if (request.is_of_run && request.files.file && request.settings.text_encoder.empty())
+    take_text_encoder_of_run(request);
+  require_vocabulary(tokenizer_, text_encoder_.config.vocabulary, text_encoder_.origin);
 
   for (const auto* own : {&transformer_.warnings, &text_encoder_.warnings, &vae_.warnings})
     std::ranges::copy(*own, std::back_inserter(warnings));
   Parts parts{request.family.flow, transformer_.config, text_encoder_.config, vae_.config};
-  parts.schedule = schedule_of(description_, request.files, variant.value_or(Variant::base), warnings);
+  parts.schedule =
+      schedule_of(description_, request.files, summary.variant.value_or(Variant::base), warnings);
   parts.dropped_tokens = std::ssize(tokenizer_.encode(description_.prompt.dropped).ids);
-  parts.pad_id = tokenizer_.added_token("<|endoftext|>").value_or(0);
+  parts.pad_id = pad_id();
   networks_ = make_model(parts);
 
-  const LanguageConfig& text = text_encoder_.config;
-  const std::string text_options =
-      concat(request.family.name, " ", join(transformer_.config.taps, " "), " ", parts.pad_id, " ",
-             std::hexfloat, text.rope.theta, " ", text.norm_epsilon);
-  components = {{transformer_name, ComponentKind::denoiser, transformer_.origin, &transformer_.tensors},
-                {"vae", ComponentKind::vae, vae_.origin, &vae_.tensors, vae_.config.options()},
-                {"text_encoder", ComponentKind::text_encoder, text_encoder_.origin, &text_encoder_.tensors,
-                 text_options}};
+  components = components_with(text_encoder_);
+  for (const ModelComponent& part : components)
+    summary.parts.push_back(part_of(part.name, part.origin, *part.tensors));
   for (const auto& [name, tensor] : transformer_.spare) spare[concat(transformer_name, ".", name)] = tensor;
+}
+
+std::vector<ModelComponent> Stored::components_with(
+    const StoredComponent<LanguageConfig>& text_encoder) const {
+  const LanguageConfig& text = text_encoder.config;
+  const std::string text_options =
+      concat(summary.family, " ", join(transformer_.config.taps, " "), " ", pad_id(), " ", std::hexfloat,
+             text.rope.theta, " ", text.norm_epsilon);
+  std::vector<ModelComponent> all = {
+      {transformer_name, ComponentKind::denoiser, transformer_.origin, &transformer_.tensors},
+      {"vae", ComponentKind::vae, vae_.origin, &vae_.tensors, vae_.config.options()},
+      {"text_encoder", ComponentKind::text_encoder, text_encoder.origin, &text_encoder.tensors,
+       text_options}};
   if (!transformer_.conditioner.empty()) {
-    components.push_back({conditioner_name, ComponentKind::text_encoder,
-                          folder_.empty() ? transformer_.origin : folder_ / conditioner_name,
-                          &transformer_.conditioner});
+    all.push_back({conditioner_name, ComponentKind::text_encoder,
+                   folder_.empty() ? transformer_.origin : folder_ / conditioner_name,
+                   &transformer_.conditioner});
+  }
+  return all;
+}
+
+// The one that a run found may since have been joined by one that is found first.
+void Stored::take_text_encoder_of_run(const OpenRequest& request) {
+  if (request.is_of_run(summary, components_with(text_encoder_))) return;
+  for (const fs::path& file : possible_text_encoders(request.files.path)) {
+    try {
+      auto other = open_text_companion(request.family, request.files, file, transformer_.config);
+      if (!request.is_of_run(summary, components_with(other))) continue;
+      text_encoder_ = std::move(other);
+      return;
+    } catch (const InputError&) {
+      continue;
+    }
   }
 }
 

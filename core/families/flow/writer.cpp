@@ -49,9 +49,8 @@ bool is_transformer_part(const std::string& name) {
 // Those that the folder's indexes list.
 std::set<std::string> listed_parts(const fs::path& folder) {
   std::set<std::string> parts;
-  for (const char* name : {pipeline_index_name, "modular_model_index.json"}) {
-    const nlohmann::json index =
-        fs::exists(folder / name) ? read_json(folder / name) : nlohmann::json::object();
+  for (const char* name : {pipeline_index_name, modular_index_name}) {
+    const nlohmann::json index = json_if_present(folder / name);
     for (const auto& [part, entry] : index.items()) {
       if (entry.is_array() && !entry.empty() && entry.front().is_string() && !part.starts_with('_'))
         parts.insert(part);

@@ -36,7 +36,11 @@ FamilySpec relative(Version version, const std::string& title, std::int64_t text
                   .gib_for_pairs = 12,
                   .gib_for_controlnet_batches = 24,
                   .trains_text_encoder = true,
-                  .embedding_rate = 2e-3},
+                  .embedding_rate = 2e-3,
+                  .may_quantise = false,
+                  .may_lower_resolution = false,
+                  .has_convolutions = true,
+                  .regularization_images = 200},
       .idle_keys = {"model.text_encoder", "model.variant", "train.timestep_sampling", "train.timestep_shift"},
       .lora_marks = {"_attentions_", "_input_blocks_", "_output_blocks_"},
       .detect =
@@ -67,13 +71,14 @@ std::vector<FamilySpec> specs() {
 
   FamilySpec sdxl = relative(Version::sdxl, "SDXL", 2048);
   sdxl.components.push_back({"text_encoder_2", ComponentKind::text_encoder});
-  // Its two text encoders overfit quickly at the UNet's rate.
-  sdxl.presets = {.frozen_gib = 5,
-                  .step_gib = 4,
-                  .gib_for_pairs = 24,
-                  .gib_for_controlnet_batches = 80,
-                  .gib_for_own_resolution = 8,
-                  .embedding_rate = 1e-3};
+  ImagePresets& presets = sdxl.presets;
+  presets.frozen_gib = 5;
+  presets.step_gib = 4;
+  presets.gib_for_pairs = 24;
+  presets.gib_for_controlnet_batches = 80;
+  presets.gib_for_own_resolution = 8;
+  presets.trains_text_encoder = false;  // its two overfit quickly at the UNet's rate
+  presets.embedding_rate = 1e-3;
   sdxl.onetrainer_types = {"STABLE_DIFFUSION_XL_10_BASE"};
   return {sd1, sd2, sdxl};
 }

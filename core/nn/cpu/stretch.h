@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/rounding.h"
+
 namespace halftune {
 
 struct Stretch {
@@ -14,10 +16,5 @@ struct Stretch {
     return {first + index * size, std::min(size, count - index * size)};
   }
 };
-
-inline std::int64_t divided_up(std::int64_t amount, std::int64_t unit) { return (amount + unit - 1) / unit; }
-inline std::int64_t rounded_up(std::int64_t amount, std::int64_t unit) {
-  return divided_up(amount, unit) * unit;
-}
 
 }  // namespace halftune

@@ -31,7 +31,8 @@ Examples::Examples(const Settings& settings, const StoredImageModel& model, cons
   std::set<std::string> cut;
   for (const auto* images : all()) {
     for (const CaptionedImage& image : *images) {
-      if (model.is_cut(image.caption)) cut.insert(image.path.string());
+      if (std::ssize(image.tokens) >= model.longest_text && model.is_cut(image.caption))
+        cut.insert(image.path.string());
     }
   }
   if (!cut.empty()) {

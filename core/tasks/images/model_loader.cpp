@@ -3,8 +3,6 @@
 #include <ATen/ATen.h>
 
 #include "base/hash.h"
-#include "families/flow/files/flow_files.h"
-#include "families/flow/files/survey.h"
 #include "hub/hub_models.h"
 #include "tasks/module_choice.h"
 
@@ -30,29 +28,6 @@ void take_inventory(StoredImageModel& model) {
   model.warnings.insert(model.warnings.begin(), unused.begin(), unused.end());
 }
 
-std::unique_ptr<StoredImageModel> opened_with(const OpenRequest& request, const ModelSettings& settings) {
-  return std::get<std::unique_ptr<StoredImageModel>>(
-      open_with_family({request.family, request.files, settings, request.name, request.is_of_run}));
-}
-
-// The text encoder that a run found may since have been joined by one that is found first.
-std::unique_ptr<StoredImageModel> opened_as_begun(const OpenRequest& request) {
-  auto model = opened_with(request, request.settings);
-  const bool searched = request.family.flow && request.files.file && request.settings.text_encoder.empty();
-  if (!searched || !request.is_of_run || request.is_of_run(model->summary, model->components)) return model;
-  ModelSettings settings = request.settings;
-  for (const fs::path& path : flow::possible_text_encoders(request.files.path)) {
-    settings.text_encoder = path;
-    try {
-      if (auto other = opened_with(request, settings); request.is_of_run(other->summary, other->components))
-        return other;
-    } catch (const InputError&) {
-      continue;
-    }
-  }
-  return model;
-}
-
 }  // namespace
 
 std::unique_ptr<StoredImageModel> open_image_model(const ModelSettings& settings,
@@ -67,12 +42,8 @@ std::unique_ptr<StoredImageModel> open_image_model(const ModelSettings& settings
       return model_fingerprint(summary, components) == begun_with;
     };
   }
-  auto model = opened_as_begun(request);
+  auto model = std::get<std::unique_ptr<StoredImageModel>>(open_with_family(request));
   take_inventory(*model);
-  for (const ModelComponent& part : model->components) {
-    if (model->family().flow)
-      model->summary.parts.push_back(flow::part_of(part.name, part.origin, *part.tensors));
-  }
   return model;
 }
 

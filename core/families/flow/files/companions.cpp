@@ -18,12 +18,12 @@ std::string squeezed(const fs::path& name) {
   return letters;
 }
 
-// Only its precision, or a copy's number, may follow. Any other word may tell of a fine-tune.
-bool has_usual_name(const fs::path& path, const Companion& wanted) {
+// Of squeezed names. Only its precision, or a copy's number, may follow. Any other word may tell of a
+// fine-tune.
+std::regex usual_names(const Companion& wanted) {
   constexpr const char* precision =
       R"(((b|mx|nv)?fp?(4|8|16|32)|e4m3fn|e5m2|mixed|scaled|int8|convrot|(ud)?i?q\d[01k]?(x?[sml])?)*\d?)";
-  return std::regex_match(squeezed(path.stem()),
-                          std::regex(concat("(", join(wanted.names, "|"), ")", precision)));
+  return std::regex(concat("(", join(wanted.names, "|"), ")", precision));
 }
 
 std::vector<std::string> text_encoder_folders() { return {"textencoders", "textencoder", "clip"}; }
@@ -31,15 +31,29 @@ std::vector<std::string> text_encoder_folders() { return {"textencoders", "texte
 struct Search {
   const FamilySpec& family;
   const Companion& wanted;
-  std::string key;                   // the setting that names it
+  std::string part;  // its folder in a whole model
+  std::string comfy_folder;
   std::vector<std::string> folders;  // squeezed
   std::function<bool(const fs::path&, const TensorFile&)> fits;
 
+  std::string key() const { return "model." + part; }
   std::string remedy() const {
     return concat(family.title, " needs ", wanted.title, ". Get ",
                   fs::path(wanted.hub_id).filename().string(), " (", wanted.hub_id, ")");
   }
 };
+
+struct Found {
+  fs::path path;
+  std::optional<TensorFile> file;  // unset for a folder
+
+  const TensorFile* header() const { return file ? &*file : nullptr; }
+};
+
+Found found_at(const fs::path& path) {
+  if (fs::is_directory(path)) return {path};
+  return {path, read_tensor_file(path)};
+}
 
 fs::path folder_of(const fs::path& file) { return fs::absolute(file).lexically_normal().parent_path(); }
 
@@ -72,54 +86,55 @@ std::set<fs::path> files_near(const fs::path& transformer, const std::vector<std
 }
 
 // Other networks have the same shapes, so the usual file comes first, and then the most exact of its name.
-fs::path find_companion(const Search& search, const fs::path& transformer,
-                        std::vector<std::string>& warnings) {
-  std::vector<fs::path> usual;
-  std::vector<std::string> others;
+Found find_companion(const Search& search, const fs::path& transformer, std::vector<std::string>& warnings) {
+  const std::regex names = usual_names(search.wanted);
+  std::vector<Found> usual;
+  std::vector<Found> others;
   std::string fault;
   for (const fs::path& path : files_near(transformer, search.folders)) {
-    const bool is_usual = has_usual_name(path, search.wanted);
+    const bool is_usual = std::regex_match(squeezed(path.stem()), names);
     // Any file may lie beside the transformer.
     if (!is_usual && path.parent_path() == folder_of(transformer)) continue;
     try {
-      if (!search.fits(path, read_tensor_file(path))) continue;
-      is_usual ? usual.push_back(path) : others.push_back(path.string());
+      if (TensorFile file = read_tensor_file(path); search.fits(path, file))
+        (is_usual ? usual : others).push_back({path, std::move(file)});
     } catch (const InputError& error) {
       if (is_usual) fault = error.what();
     }
   }
   if (!usual.empty()) {
     const std::string own = fs::path(search.wanted.hub_id).filename().string();
-    return *std::ranges::max_element(usual, {}, [&](const fs::path& path) {
-      return std::pair(path.filename() == own, fs::file_size(path));
+    return *std::ranges::max_element(usual, {}, [&](const Found& one) {
+      return std::pair(one.path.filename() == own, fs::file_size(one.path));
     });
   }
   if (!fault.empty()) throw InputError(fault);
   if (others.size() == 1) {
-    warnings.push_back(concat(others.front(), ": is taken for ", search.wanted.title,
-                              " by its shapes alone. If it is another, set ", search.key, "."));
+    warnings.push_back(concat(others.front().path.string(), ": is taken for ", search.wanted.title,
+                              " by its shapes alone. If it is another, set ", search.key(), "."));
     return others.front();
   }
+  std::vector<std::string> paths(others.size());
+  std::ranges::transform(others, paths.begin(), &Found::path);
   throw InputError(transformer.string(), ": holds only the transformer. ", search.remedy(),
-                   ", and put it in ComfyUI's ", search.key == "model.vae" ? "vae" : "text_encoders",
-                   " folder or set ", search.key, " to it.",
-                   others.empty() ? "" : concat(" Any of these may be it: ", first_few(others), "."));
+                   ", and put it in ComfyUI's ", search.comfy_folder, " folder or set ", search.key(),
+                   " to it.",
+                   paths.empty() ? "" : concat(" Any of these may be it: ", first_few(paths), "."));
 }
 
 // A whole model's folder stands for its part.
-fs::path companion_path(const Search& search, const ModelFiles& files, const fs::path& named,
-                        std::vector<std::string>& warnings) {
-  const std::string part = search.key.substr(search.key.find('.') + 1);
+Found companion_of(const Search& search, const ModelFiles& files, const fs::path& named,
+                   std::vector<std::string>& warnings) {
   if (named.empty() && !files.file) {
-    if (fs::exists(files.path / part)) return files.path / part;
-    throw InputError(files.path.string(), ": has no ", part, " folder. ", search.remedy(), ", and set ",
-                     search.key, " to it.");
+    if (fs::exists(files.path / search.part)) return found_at(files.path / search.part);
+    throw InputError(files.path.string(), ": has no ", search.part, " folder. ", search.remedy(),
+                     ", and set ", search.key(), " to it.");
   }
   // ComfyUI can also save all three networks in one checkpoint.
-  if (named.empty() && search.fits(files.path, *files.file)) return files.path;
+  if (named.empty() && search.fits(files.path, *files.file)) return {files.path, *files.file};
   if (named.empty()) return find_companion(search, files.path, warnings);
-  if (!fs::exists(named)) throw InputError(search.key, ": ", named.string(), " does not exist.");
-  return fs::is_directory(named / part) ? named / part : named;
+  if (!fs::exists(named)) throw InputError(search.key(), ": ", named.string(), " does not exist.");
+  return found_at(fs::is_directory(named / search.part) ? named / search.part : named);
 }
 
 std::string describe(const TensorFile& file) {
@@ -130,7 +145,8 @@ std::string describe(const TensorFile& file) {
 }
 
 [[noreturn]] void refuse_companion(const Search& search, const fs::path& path, const std::string& what) {
-  throw InputError(path.string(), ": is ", what, ". ", search.remedy(), ", and set ", search.key, " to it.");
+  throw InputError(path.string(), ": is ", what, ". ", search.remedy(), ", and set ", search.key(),
+                   " to it.");
 }
 
 }  // namespace
@@ -149,11 +165,12 @@ StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, co
     const bool sees = facts && (facts->has_vision || squeezed(path.stem()).find("3vl") != std::string::npos);
     return facts && facts->width == transformer.text_width && sees == need.has_vision;
   };
-  const Search search{family, need.file, "model.text_encoder", text_encoder_folders(), fits};
+  const Search search{family, need.file, "text_encoder", "text_encoders", text_encoder_folders(), fits};
   std::vector<std::string> warnings;
-  const fs::path path = companion_path(search, files, named, warnings);
-  if (!fs::is_directory(path)) {
-    const TensorFile file = read_tensor_file(path);
+  const Found found = companion_of(search, files, named, warnings);
+  const fs::path& path = found.path;
+  if (found.file) {
+    const TensorFile& file = *found.file;
     if (!fits(path, file)) refuse_companion(search, path, describe(file));
     // Where blocks are counted from the end, a first shard would give other states without an error.
     const TextEncoderFacts facts = text_encoder_facts(file).value();
@@ -164,8 +181,8 @@ StoredComponent<LanguageConfig> open_text_companion(const FamilySpec& family, co
              json_if_present(path / "config.json").contains("vision_config") != need.has_vision) {
     refuse_companion(search, path, need.has_vision ? "a model without vision" : "a model with vision");
   }
-  StoredComponent<LanguageConfig> stored =
-      open_text_encoder(path, need.rope_theta(), std::ranges::max(transformer.taps), need.final_norm);
+  StoredComponent<LanguageConfig> stored = open_text_encoder(
+      path, need.rope_theta(), std::ranges::max(transformer.taps), need.final_norm, found.header());
   if (stored.config.width != transformer.text_width)
     refuse_companion(search, path, concat("a text encoder of width ", stored.config.width));
   std::ranges::copy(warnings, std::back_inserter(stored.warnings));
@@ -178,15 +195,16 @@ StoredComponent<VaeConfig> open_vae_companion(const FamilySpec& family, const Mo
   const auto fits = [&](const fs::path& path, const TensorFile& file) {
     return vae_kind(file.tensors) == kind && !is_lookalike(path, kind);
   };
-  const Search search{family, family.flow->vae, "model.vae", {"vae", "vaes"}, fits};
+  const Search search{family, family.flow->vae, "vae", "vae", {"vae", "vaes"}, fits};
   std::vector<std::string> warnings;
-  const fs::path path = companion_path(search, files, named, warnings);
-  if (!fs::is_directory(path)) {
-    const TensorFile file = read_tensor_file(path);
+  const Found found = companion_of(search, files, named, warnings);
+  const fs::path& path = found.path;
+  if (found.file) {
+    const TensorFile& file = *found.file;
     if (!fits(path, file))
       refuse_companion(search, path, vae_kind(file.tensors) ? "the VAE of another family" : describe(file));
   }
-  StoredComponent<VaeConfig> stored = open_vae(path);
+  StoredComponent<VaeConfig> stored = open_vae(path, standard_vae(VaeKind::kl).latent_scale, found.header());
   if (stored.config.kind != kind) refuse_companion(search, path, "the VAE of another family");
   std::ranges::copy(warnings, std::back_inserter(stored.warnings));
   return stored;

@@ -1,6 +1,7 @@
 #include "families/flow/files/description.h"
 
 #include "families/flow/files/flow_files.h"
+#include "families/flow/files/survey.h"
 
 namespace halftune::flow {
 
@@ -42,6 +43,10 @@ FamilySpec spec_of(FamilySpec spec, Description description) {
   spec.summarise = [name = spec.name](const ModelFiles& files) {
     const FamilySpec& family = family_named(name);
     return summary_of(family, open_transformer(family, files).variant);
+  };
+  spec.summarise_incomplete = [name = spec.name](const ModelFiles& files, const ModelChoices& choices) {
+    const ModelSummary summary = survey(family_named(name), files, choices);
+    return is_whole(summary) ? std::nullopt : std::optional(summary);
   };
   return spec;
 }

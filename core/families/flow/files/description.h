@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/rounding.h"
 #include "families/family.h"
 #include "families/flow/files/names.h"
 #include "formats/config_ledger.h"
@@ -82,7 +83,7 @@ struct PromptTemplate {
   std::optional<std::int64_t> pad_position;  // unset: they count on
 
   std::int64_t padded(std::int64_t length) const {
-    const std::int64_t whole = (length + pad_multiple - 1) / pad_multiple * pad_multiple;
+    const std::int64_t whole = rounded_up(length, pad_multiple);
     return longest > 0 ? std::clamp(longest, length, whole) : whole;
   }
 };

@@ -130,6 +130,20 @@ StoredTransformer open_transformer(const FamilySpec& family, const ModelFiles& f
   return stored;
 }
 
+std::optional<Variant> variant_of(const FamilySpec& family, const StoredTransformer& transformer,
+                                  const ModelChoices& choices, std::vector<std::string>& warnings) {
+  const auto known = family.flow->hub_ids.find(choices.name.string());
+  const std::optional<Variant> own =
+      known == family.flow->hub_ids.end() ? transformer.variant : known->second;
+  if (!choices.variant || !family.distilled_sampling) return own;
+  if (own != Variant::distilled || choices.variant == own) return choices.variant;
+  // A project that is pointed at another model may still have the earlier one's setting.
+  warnings.push_back(
+      concat(choices.name.string(),
+             ": is a distilled model by its own account, so the variant \"base\" is ignored."));
+  return own;
+}
+
 ModelSummary summary_of(const FamilySpec& family, std::optional<Variant> variant) {
   return {.family = family.name,
           .title = family.title,

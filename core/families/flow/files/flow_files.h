@@ -27,6 +27,10 @@ bool mentions(const ModelFiles& files, std::string_view part);
 
 StoredTransformer open_transformer(const FamilySpec& family, const ModelFiles& files);
 
+// By its hub id or its files. The user's word counts too, but never against one that says it is distilled.
+std::optional<Variant> variant_of(const FamilySpec& family, const StoredTransformer& transformer,
+                                  const ModelChoices& choices, std::vector<std::string>& warnings);
+
 ModelSummary summary_of(const FamilySpec& family, std::optional<Variant> variant);
 
 // A folder's own, or else the family's. It adds to the warnings.

@@ -9,9 +9,10 @@ ModelPart part_of(const std::string& name, const fs::path& path, const TensorTab
   return {name, path, parameter_count(tensors), storage_name(tensors)};
 }
 
-ModelSummary survey(const FamilySpec& family, const ModelFiles& files, const NamedCompanions& named) {
+ModelSummary survey(const FamilySpec& family, const ModelFiles& files, const ModelChoices& choices) {
   const StoredTransformer transformer = open_transformer(family, files);
-  ModelSummary summary = summary_of(family, transformer.variant);
+  std::vector<std::string> unshown;
+  ModelSummary summary = summary_of(family, variant_of(family, transformer, choices, unshown));
   summary.parts = {part_of(transformer_name, transformer.origin, transformer.tensors)};
   const auto add = [&](const std::string& name, const auto& open) {
     try {
@@ -21,9 +22,9 @@ ModelSummary survey(const FamilySpec& family, const ModelFiles& files, const Nam
       summary.parts.push_back({.name = name, .problem = error.what()});
     }
   };
-  add("vae", [&] { return open_vae_companion(family, files, named.vae); });
+  add("vae", [&] { return open_vae_companion(family, files, choices.vae); });
   add("text_encoder",
-      [&] { return open_text_companion(family, files, named.text_encoder, transformer.config); });
+      [&] { return open_text_companion(family, files, choices.text_encoder, transformer.config); });
   return summary;
 }
 

@@ -7,14 +7,8 @@ namespace halftune::flow {
 
 ModelPart part_of(const std::string& name, const fs::path& path, const TensorTable& tensors);
 
-// Empty where it is left to the search.
-struct NamedCompanions {
-  fs::path text_encoder;
-  fs::path vae;
-};
-
 // A companion's fault is that part's problem. Throws InputError for the transformer's.
-ModelSummary survey(const FamilySpec& family, const ModelFiles& files, const NamedCompanions& named);
+ModelSummary survey(const FamilySpec& family, const ModelFiles& files, const ModelChoices& choices);
 
 inline bool is_whole(const ModelSummary& model) {
   return std::ranges::all_of(model.parts, &std::string::empty, &ModelPart::problem);
