@@ -109,7 +109,7 @@ class Dora final : public AdapterKind {
   at::Tensor apply(const AdapterModule& module, const LayerProduct& layer, const at::Tensor& input,
                    const Pass& pass) const override {
     if (pass.strength != 1) {
-      const Pass full{.dropout = pass.dropout};
+      const Pass full{.dropout = pass.dropout, .copies = pass.copies};
       return at::lerp(layer(input), apply(module, layer, input, full), pass.strength);
     }
     const Shape channels = along_axis(0, layer.window ? 3 : 1);

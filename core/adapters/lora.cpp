@@ -62,7 +62,7 @@ class Lora final : public AdapterKind {
     LowRankUpdate update = low_rank(module, pass);
     if (!layer.window) {
       update.mask = pass.dropout.mask(layer.path, input.numel() / input.size(-1), rank(module));
-      return linear_product(input, layer.weight, layer.bias, {update});
+      return linear_product(input, layer.weight, layer.bias, {update}, pass.copies.get());
     }
     const at::Tensor output = layer(input);
     const at::Tensor reduced =

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/ops/gating.h"
 #include "nn/ops/pointwise.h"
 
 namespace halftune {
@@ -53,15 +54,26 @@ std::optional<std::vector<LowRankUpdate>> SlicedLinear::updates(const at::Tensor
   return all;
 }
 
+at::Tensor SlicedLinear::joined(const at::Tensor& input, const Pass& pass) const {
+  const auto all = weight_ && pass.watch == nullptr ? updates(input, pass) : std::nullopt;
+  if (!all) return {};
+  return linear_product(input.to(slices_.front().weight_.dtype()), weight_, bias_, *all, pass.copies.get());
+}
+
 std::vector<at::Tensor> SlicedLinear::operator()(const at::Tensor& input, const Pass& pass) const {
-  if (const auto all = weight_ && pass.watch == nullptr ? updates(input, pass) : std::nullopt) {
-    return linear_product(input.to(slices_.front().weight_.dtype()), weight_, bias_, *all)
-        .split_with_sizes(rows_, -1);
-  }
+  if (const at::Tensor all = joined(input, pass); all.defined()) return all.split_with_sizes(rows_, -1);
   std::vector<at::Tensor> outputs;
   outputs.reserve(slices_.size());
   for (const Linear& slice : slices_) outputs.push_back(slice(input, pass));
   return outputs;
+}
+
+at::Tensor GatedLinear::operator()(const at::Tensor& input, const Pass& pass, bool wide) const {
+  at::Tensor first = both_.joined(input, pass);
+  const bool is_joined = first.defined();
+  if (!is_joined) first = both_.slices_[0](input, pass);
+  if (wide) first = first.to(at::kFloat);
+  return is_joined ? gated_silu(first) : gated_silu(first, both_.slices_[1](input, pass));
 }
 
 Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,

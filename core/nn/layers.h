@@ -32,6 +32,10 @@ class SlicedLinear {
   std::vector<at::Tensor> operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
+  friend class GatedLinear;
+
+  // The outputs side by side. Undefined unless one product can give them.
+  at::Tensor joined(const at::Tensor& input, const Pass& pass) const;
   // Unset if the pass does more to a slice than add such an update.
   std::optional<std::vector<LowRankUpdate>> updates(const at::Tensor& input, const Pass& pass) const;
 
@@ -39,6 +43,20 @@ class SlicedLinear {
   at::Tensor bias_;
   std::vector<Linear> slices_;
   std::vector<std::int64_t> rows_;
+};
+
+// silu(gate(input)) * value(input), as in SwiGLU.
+class GatedLinear {
+ public:
+  // The names are those of the gate and of the value.
+  GatedLinear(const Weights& weights, const std::array<const char*, 2>& names, std::int64_t inputs,
+              std::int64_t outputs, Bias bias)
+      : both_(weights, inputs, {{names[0], outputs}, {names[1], outputs}}, bias) {}
+  // A wide result is fp32, and so may pass the range of the layers' type.
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass, bool wide = false) const;
+
+ private:
+  SlicedLinear both_;
 };
 
 class Conv2d {

@@ -26,7 +26,7 @@ std::optional<std::vector<LowRankUpdate>> Pass::low_ranks(const std::string& pat
 
 at::Tensor Pass::adapted(const LayerProduct& layer, const at::Tensor& input) const {
   if (const auto all = layer.window ? std::nullopt : low_ranks(layer.path, input))
-    return linear_product(input, layer.weight, layer.bias, *all);
+    return linear_product(input, layer.weight, layer.bias, *all, copies.get());
   const LayerUpdate* own = update(layer.path);
   at::Tensor output = own == nullptr ? layer(input) : own->apply(layer, input, *this);
   const LowRankUpdate frozen = frozen_update(*this, layer.path);

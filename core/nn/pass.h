@@ -55,6 +55,8 @@ struct Pass {
   RangeWatch* watch = nullptr;
   // Of low rank, and frozen. Its updates are added in full, whatever the other adapter does.
   const Updates* training_adapter = nullptr;
+  // Optional. With them, the pass must not be used again once an adapter's values have changed.
+  std::shared_ptr<HalfCopies> copies;
 
   const LayerUpdate* update(const std::string& path) const {
     return adapter == nullptr ? nullptr : adapter->find(path);

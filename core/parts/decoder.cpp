@@ -7,7 +7,6 @@
 #include "device/transfer.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
-#include "nn/ops/gating.h"
 #include "parts/rope.h"
 
 namespace halftune {
@@ -58,8 +57,8 @@ DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config,
       output_(weights / "self_attn.o_proj", config.heads * head_width_, config.width,
               bias_if(config.output_bias)),
       feed_forward_norm_(weights / "post_attention_layernorm", config.width, config.norm_epsilon),
-      gate_(weights / "mlp.gate_proj", config.width, config.hidden_width, bias_if(config.feed_forward_bias)),
-      up_(weights / "mlp.up_proj", config.width, config.hidden_width, bias_if(config.feed_forward_bias)),
+      gated_(weights / "mlp", {"gate_proj", "up_proj"}, config.width, config.hidden_width,
+             bias_if(config.feed_forward_bias)),
       down_(weights / "mlp.down_proj", config.hidden_width, config.width, bias_if(config.feed_forward_bias)) {
   if (!config.head_norms) return;
   query_norm_.emplace(weights / "self_attn.q_norm", head_width_, config.norm_epsilon);
@@ -100,8 +99,7 @@ at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& plac
                                     PastTokens* past) const {
   const at::Tensor attended = states + attend(attention_norm_(states, pass), places, pass, past);
   const at::Tensor input = feed_forward_norm_(attended, pass);
-  const at::Tensor gate = scales_outputs_ ? gate_(input, pass).to(at::kFloat) : gate_(input, pass);
-  return attended + projected(down_, gated_silu(gate, up_(input, pass)), pass);
+  return attended + projected(down_, gated_(input, pass, scales_outputs_), pass);
 }
 
 Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)

@@ -34,7 +34,8 @@ class DecoderBlock {
   Linear output_;
   std::optional<RmsNorm> query_norm_, key_norm_;
   RmsNorm feed_forward_norm_;
-  Linear gate_, up_, down_;
+  GatedLinear gated_;
+  Linear down_;
 };
 
 class Decoder final : public LanguageModel {

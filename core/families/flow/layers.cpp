@@ -71,13 +71,11 @@ at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass) const {
 }
 
 SwiGlu::SwiGlu(const Weights& weights, const std::array<const char*, 3>& names, const BlockSizes& sizes)
-    : gate_(weights / names[0], sizes.width, sizes.hidden_width, Bias::without),
-      up_(weights / names[1], sizes.width, sizes.hidden_width, Bias::without),
+    : gated_(weights, {names[0], names[1]}, sizes.width, sizes.hidden_width, Bias::without),
       down_(weights / names[2], sizes.hidden_width, sizes.width, Bias::without) {}
 
 at::Tensor SwiGlu::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor gate = gate_(input, pass);
-  return down_(gated_silu(gate, up_(input, pass)), pass);
+  return down_(gated_(input, pass), pass);
 }
 
 FusedSwiGlu::FusedSwiGlu(const Weights& weights, const BlockSizes& sizes)

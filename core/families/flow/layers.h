@@ -65,7 +65,8 @@ class SwiGlu {
   at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
-  Linear gate_, up_, down_;
+  GatedLinear gated_;
+  Linear down_;
 };
 
 // The same, with one layer for the gate and the values.

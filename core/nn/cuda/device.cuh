@@ -26,6 +26,27 @@ __device__ inline unsigned short to_fp16(float value) {
   return bits;
 }
 
+// Adds [16, 8] times [8, 8] on the tensor cores. The whole warp calls it, with pairs of halves along the
+// summed axis. With group = lane / 4 and member = lane % 4, a lane gives the pair `member` of the left rows
+// `group` and 8 + `group`, and of the right column `group`. It gets those rows of the columns 2 * `member`
+// and the next. Turing has no bf16.
+template <bool Bf16>
+__device__ void add_tile_product(float (&sums)[4], unsigned upper, unsigned lower, unsigned right) {
+#define HALFTUNE_MMA(type)                                                  \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type        \
+               ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"   \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+               : "r"(upper), "r"(lower), "r"(right))
+  if constexpr (Bf16) {
+#if __CUDA_ARCH__ >= 800
+    HALFTUNE_MMA("bf16");
+#endif
+  } else {
+    HALFTUNE_MMA("f16");
+  }
+#undef HALFTUNE_MMA
+}
+
 }  // namespace halftune::cuda
 
 #define HALFTUNE_UNROLL _Pragma("unroll")

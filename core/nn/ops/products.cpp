@@ -6,6 +6,8 @@
 #include "device/cuda_tuning.h"
 #include "nn/cpu/processor.h"
 #include "nn/ops/cpu_kernels.h"
+#include "nn/ops/joined_updates.h"
+#include "nn/ops/thin_products.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
@@ -47,29 +49,36 @@ bool update_trains(const LowRankUpdate& update) {
   return update.down.requires_grad() || update.up.requires_grad();
 }
 
+// The updates, without their tensors, which autograd keeps and releases.
+struct HeldUpdates : torch::CustomClassHolder {
+  std::vector<JoinedUpdate> all;
+};
+
 // Rows are tokens. The adapters' updates join the sum before it is rounded. `matrices` shows autograd the
-// down and up of each.
+// down and up of each part of an update.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
+  static constexpr std::size_t first_matrix = 5;  // among the arguments
+
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                             const std::optional<at::Tensor>& bias, const Store& store,
-                            const std::vector<LowRankUpdate>& updates, at::TensorList matrices) {
+                            const std::vector<JoinedUpdate>& updates, at::TensorList /*matrices*/) {
     variable_list saved = {
         unless_stored(context, weight, store),
-        weight.requires_grad() || std::ranges::any_of(updates, update_trains) ? input : at::Tensor()};
+        weight.requires_grad() || std::ranges::any_of(updates, &JoinedUpdate::trains) ? input : at::Tensor()};
     const at::Tensor rows = is_widened(input, weight) ? input.to(at::kFloat) : input;
     context->saved_data["computed"] = rows.scalar_type();
     std::vector<Factors> terms = {{rows, weight.t()}};
-    std::vector<std::tuple<double, std::int64_t>> numbers;
-    for (const LowRankUpdate& update : updates) {
-      const auto& [down, up] = std::tie(matrices[2 * numbers.size()], matrices[2 * numbers.size() + 1]);
-      const at::Tensor reduced = summed_products({{rows, down.t()}}, {}, rows.scalar_type());
+    const auto held = c10::make_intrusive<HeldUpdates>();
+    for (const JoinedUpdate& update : updates) {
+      const at::Tensor reduced = summed_products({{rows, update.down.t()}}, {}, rows.scalar_type());
       if (update.mask.defined()) reduced.mul_(update.mask);
-      terms.push_back({reduced, up.t(), update.scale, update.first});
-      saved.insert(saved.end(), {down, up, update_trains(update) ? reduced : at::Tensor(), update.mask});
-      numbers.emplace_back(update.scale, update.first);
+      terms.push_back({reduced, update.up.t(), update.scale, update.first});
+      saved.insert(saved.end(),
+                   {update.down, update.up, update.trains ? reduced : at::Tensor(), update.mask});
+      held->all.push_back({{.scale = update.scale, .first = update.first}, update.parts, update.trains});
     }
     context->save_for_backward(saved);
-    context->saved_data["numbers"] = numbers;
+    context->saved_data["updates"] = c10::IValue::make_capsule(held);
     context->saved_data["bias_trains"] = bias && bias->requires_grad();
     return summed_products(terms, bias.value_or(at::Tensor()), input.scalar_type());
   }
@@ -78,28 +87,33 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const variable_list saved = context->get_saved_variables();
     const auto& [weight, input] = std::tie(saved[0], saved[1]);
     const at::Tensor gradient = gradients[0].to(context->saved_data["computed"].toScalarType());
-    variable_list result(5);
-    std::vector<Factors> terms;
+    variable_list result(first_matrix);
     if (weight.defined() && weight.requires_grad())
       result[1] = summed_products({{gradient.t(), input}}, {}, at::kFloat);
     if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum(0, false, at::kFloat);
-    for (const auto& [scale, first] :
-         context->saved_data["numbers"].to<std::vector<std::tuple<double, std::int64_t>>>()) {
+    std::vector<Factors> terms;
+    const auto held =
+        c10::static_intrusive_pointer_cast<HeldUpdates>(context->saved_data["updates"].toCapsule());
+    for (const JoinedUpdate& update : held->all) {
       const std::span own = std::span(saved).subspan(2 + 4 * terms.size());
       const auto& [down, up, reduced, mask] = std::tie(own[0], own[1], own[2], own[3]);
+      // The scale comes later, where the sums are fp32.
       const at::Tensor for_reduced =
-          summed_products({{gradient.narrow(1, first, up.size(0)), up}}, {}, gradient.scalar_type())
-              .mul_(scale);
+          summed_products({{gradient.narrow(1, update.first, up.size(0)), up}}, {}, gradient.scalar_type());
       if (mask.defined()) for_reduced.mul_(mask);
-      terms.push_back({for_reduced, down});
-      if (!reduced.defined()) {
-        result.resize(result.size() + 2);
-        continue;
+      terms.push_back({for_reduced, down, update.scale});
+      result.resize(std::max(result.size(), first_matrix + 2 * (update.parts.back().index + 1)));
+      if (!update.trains) continue;
+      std::vector<ThinFactors> factors = {{input, for_reduced, update.scale, /*transposed=*/true}};
+      for (const JoinedUpdate::Part& part : update.parts) {
+        factors.push_back({gradients[0].narrow(1, update.first + part.first_row, part.rows),
+                           reduced.narrow(1, part.first_rank, part.rank), update.scale});
       }
-      const at::Tensor for_up =
-          summed_products({{reduced.t(), gradients[0].narrow(1, first, up.size(0))}}, {}, at::kFloat);
-      result.push_back(summed_products({{for_reduced.t(), input}}, {}, at::kFloat));
-      result.push_back(for_up.t().contiguous().mul_(scale));
+      const variable_list products = thin_products(factors);
+      for (auto for_up = products.begin(); const JoinedUpdate::Part& part : update.parts) {
+        result[first_matrix + 2 * part.index] = products.front().narrow(0, part.first_rank, part.rank);
+        result[first_matrix + 2 * part.index + 1] = *++for_up;
+      }
     }
     if (!context->needs_input_grad(0)) return result;
     terms.insert(terms.begin(), {gradient, weight_again(context, weight).flatten(1)});
@@ -223,7 +237,8 @@ at::Tensor traced_convolution(const at::Tensor& input, const at::Tensor& weight,
 }  // namespace
 
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
-                          const std::vector<LowRankUpdate>& updates) {
+                          const std::vector<LowRankUpdate>& updates, HalfCopies* copies) {
+  const std::vector<JoinedUpdate> joined = joined_updates(updates, input, copies);
   std::vector<std::int64_t> shape = input.sizes().vec();
   const at::Tensor values = weight.values().flatten(1);
   shape.back() = values.size(0);
@@ -232,7 +247,7 @@ at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, 
   variable_list matrices;
   for (const LowRankUpdate& update : updates)
     matrices.insert(matrices.end(), {update.down.flatten(1), update.up.flatten(1)});
-  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), weight.store, updates,
+  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), weight.store, joined,
                               at::TensorList(matrices))
       .view(shape);
 }

@@ -21,9 +21,12 @@ struct LowRankUpdate {
   std::int64_t first = 0;  // of the weight's rows that it changes, if `up` has fewer
 };
 
-// Along the input's last axis. The weight may be that of a 1x1 convolution.
+class HalfCopies;
+
+// Along the input's last axis. The weight may be that of a 1x1 convolution. Without `copies`, a GPU rounds
+// the updates' matrices anew.
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias = {},
-                          const std::vector<LowRankUpdate>& updates = {});
+                          const std::vector<LowRankUpdate>& updates = {}, HalfCopies* copies = nullptr);
 at::Tensor convolution_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                                Window window);
 

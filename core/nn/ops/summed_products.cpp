@@ -49,10 +49,14 @@ at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& 
   if (first.left.is_cpu() && std::ranges::all_of(terms, is_whole) && first.left.numel() > 0 && own_pays) {
     return widening_products(terms, bias, dtype);
   }
-  const at::Tensor left = first.scale == 1 ? first.left : first.left * first.scale;
-  const at::Tensor right = first.right.to(computed);
-  const at::Tensor sum = bias.defined() ? at::addmm(bias.to(computed), left, right) : at::mm(left, right);
-  for (const Factors& term : std::span(terms).subspan(1)) {
+  // A thin product is bound by memory, so on a GPU it only writes the sum, and the large one reads it.
+  const Factors& start = !first.left.is_cpu() && is_whole(terms.back()) ? terms.back() : first;
+  const at::Tensor right = start.right.to(computed);
+  const at::Tensor sum = bias.defined() ? at::addmm(bias.to(computed), start.left, right, 1, start.scale)
+                                        : start.left.new_empty({start.left.size(0), right.size(1)})
+                                              .addmm_(start.left, right, 0, start.scale);
+  for (const Factors& term : terms) {
+    if (&term == &start) continue;
     sum.narrow(1, term.first, term.right.size(1)).addmm_(term.left, term.right.to(computed), 1, term.scale);
   }
   return sum.to(dtype);

@@ -55,5 +55,34 @@ Value __shfl_xor_sync(unsigned mask, Value value, int bits) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ bits);
 }
 
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const std::uint64_t bytes = std::uint64_t{high} << 32U | low;
+  unsigned result = 0;
+  for (unsigned place = 0; place < 4; ++place)
+    result |= static_cast<unsigned>(bytes >> (selector >> 4 * place & 7U) * 8 & 0xffU) << 8 * place;
+  return result;
+}
+
+// PTX's mma.m16n8k8.
+template <bool Bf16>
+void add_tile_product(float (&sums)[4], unsigned upper, unsigned lower, unsigned right) {
+  const simulated::WarpWords& words = simulated::exchange({upper, lower, right});
+  const auto along_sum = [&](std::size_t operand, std::size_t group) {
+    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&words[operand][4 * group]));
+    const auto widened = [](__m128i four) {
+      return Bf16 ? _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), four)) : _mm_cvtph_ps(four);
+    };
+    return std::array{std::bit_cast<std::array<float, 4>>(widened(halves)),
+                      std::bit_cast<std::array<float, 4>>(widened(_mm_srli_si128(halves, 8)))};
+  };
+  const unsigned lane = threadIdx.x % 32;
+  for (unsigned index = 0; index < 4; ++index) {
+    const auto row = along_sum(index / 2, lane / 4);
+    const auto column = along_sum(2, lane % 4 * 2 + index % 2);
+    for (unsigned place = 0; place < 8; ++place)
+      sums[index] += row[place / 4][place % 4] * column[place / 4][place % 4];
+  }
+}
+
 }  // namespace halftune::cuda
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, bugprone-macro-parentheses)

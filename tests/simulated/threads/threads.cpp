@@ -39,7 +39,7 @@ struct Barrier {
 
 struct Warp {
   Barrier barrier;
-  std::array<std::array<unsigned, lanes>, 2> values{};  // of this round and the last
+  std::array<WarpWords, 2> values{};  // of this round and the last
 };
 
 struct Thread {
@@ -151,13 +151,18 @@ void run_grid(const Kernel& kernel, const void* arguments, Place3 blocks, unsign
 
 void meet_block() { meet(block.barrier, blockDim.x); }
 
+const WarpWords& exchange(const std::array<unsigned, 3>& words) {
+  Warp& warp = block.warps[threadIdx.x / lanes];
+  WarpWords& values = warp.values[warp.barrier.round % 2];
+  for (std::size_t index = 0; index < words.size(); ++index)
+    values[index][threadIdx.x % lanes] = words[index];
+  meet(warp.barrier, lanes);
+  return values;
+}
+
 unsigned shuffle(unsigned mask, unsigned value, int lane) {
   if (mask != ~0U) fault("shuffles within part of a warp, which is not simulated");
-  Warp& warp = block.warps[threadIdx.x / lanes];
-  std::array<unsigned, lanes>& values = warp.values[warp.barrier.round % 2];
-  values[threadIdx.x % lanes] = value;
-  meet(warp.barrier, lanes);
-  return values[lane % lanes];
+  return exchange({value})[0][lane % lanes];
 }
 
 void* checked(const void* address, std::size_t bytes, std::size_t alignment) {

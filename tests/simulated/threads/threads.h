@@ -38,6 +38,9 @@ void run_grid(const Kernel& kernel, const void* arguments, Place3 blocks, unsign
 
 // For the kernels.
 void meet_block();
+// Each lane gives three words, and sees every lane's until it next meets its warp.
+using WarpWords = std::array<std::array<unsigned, 32>, 3>;
+const WarpWords& exchange(const std::array<unsigned, 3>& words);
 unsigned shuffle(unsigned mask, unsigned value, int lane);
 void* checked(const void* address, std::size_t bytes, std::size_t alignment);
 
