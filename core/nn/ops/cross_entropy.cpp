@@ -6,12 +6,25 @@
 #include <algorithm>
 #include <limits>
 
+#include "device/transfer.h"
+#include "nn/cuda/cross_entropy.h"
+#include "nn/fast_path.h"
+#include "nn/launch.h"
 #include "nn/ops/products.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
 namespace halftune {
 namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+const FastPart fast_cross_entropy("cross-entropy", [](TrialInputs& trial) {
+  const at::Tensor states = trial.normal({5, 24}, trial.half).requires_grad_();
+  const at::Tensor targets = uploaded(at::tensor({0, 127, -1, 128, 268}, at::kLong), trial.device);
+  return trial.with_gradients({cross_entropies(states, trial.normal({269, 24}, trial.half, 0.5), targets)},
+                              {states});
+});
 
 // How much of the vocabulary is taken at a time. A CPU wants a panel and its logits to stay in its cache, and
 // a GPU wants few launches.
@@ -32,20 +45,40 @@ struct Rivals {
   at::Tensor weighted;  // their rows of the weight, each times its mass; undefined if no gradient is needed
   at::Tensor target_logit;
 
-  void add(const at::Tensor& states, const at::Tensor& panel, const at::Tensor& target_rows) {
-    const at::Tensor logits = summed_products({{states, panel.t()}}, {}, at::kFloat);
-    const at::Tensor row = target_rows.clamp(0, panel.size(0) - 1);
+  // The panel begins at `first` in the vocabulary.
+  void add(const at::Tensor& states, const at::Tensor& panel, const at::Tensor& targets, std::int64_t first) {
+    const bool fast = fast_cross_entropy.runs_on(states.device());
+    const at::ScalarType dtype = states.scalar_type();
+    const at::Tensor masses = summed_products({{states, panel.t()}}, {}, fast ? dtype : at::kFloat);
+    const at::Tensor fade = fast ? add_on_gpu(masses, targets, first) : add_plainly(masses, targets, first);
+    if (!weighted.defined()) return;
+    at::addcmul_out(weighted, summed_products({{masses.to(dtype), panel}}, {}, dtype), weighted, fade);
+  }
+
+  // Both turn the logits into their masses, and give the factor by which the earlier ones fade.
+  at::Tensor add_on_gpu(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) const {
+    using cuda::pointer_to;
+    at::Tensor fade = at::empty_like(peak);
+    cuda::launch({"cross_entropy", "add_rivals"}, logits.device(), {logits.size(0)},
+                 cuda::RivalsArguments{cuda::array_of(logits), static_cast<int>(logits.size(1)), first,
+                                       pointer_to<cuda::Index>(targets), pointer_to<float>(peak),
+                                       pointer_to<float>(mass), pointer_to<float>(target_logit),
+                                       pointer_to<float>(fade)});
+    return fade;
+  }
+
+  at::Tensor add_plainly(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) {
+    const at::Tensor target_rows = targets.unsqueeze(1) - first;
+    const at::Tensor row = target_rows.clamp(0, logits.size(1) - 1);
     const at::Tensor inside = row == target_rows;
     const at::Tensor own = logits.gather(1, row);
     target_logit = at::where(inside, own, target_logit);
-    logits.scatter_(1, row, own.masked_fill(inside, -std::numeric_limits<float>::infinity()));
+    logits.scatter_(1, row, own.masked_fill(inside, -infinity));
 
     const at::Tensor higher = at::maximum(peak, logits.amax(1, /*keepdim=*/true));
-    const at::Tensor fade = (std::exchange(peak, higher) - higher).exp_();
-    const at::Tensor masses = logits.sub_(higher).exp_();
-    mass.mul_(fade).add_(masses.sum(1, /*keepdim=*/true));
-    if (!weighted.defined()) return;
-    weighted.mul_(fade).add_(summed_products({{masses.to(states.scalar_type()), panel}}, {}, at::kFloat));
+    at::Tensor fade = (std::exchange(peak, higher) - higher).exp_();
+    mass.mul_(fade).add_(logits.sub_(higher).exp_().sum(1, /*keepdim=*/true));
+    return fade;
   }
 };
 
@@ -79,19 +112,22 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
                   .target_logit = zeros};
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
-      rivals.add(operand, panel_of(weight, up, first, rows, dtype), targets.unsqueeze(1) - first);
+      rivals.add(operand, panel_of(weight, up, first, rows, dtype), targets, first);
     }
-    const at::Tensor log_odds_against = rivals.mass.log() + (rivals.peak - rivals.target_logit);
+    const at::Tensor ignored = targets.lt(0).unsqueeze(1);
+    const at::Tensor log_odds_against =
+        (rivals.mass.log() + (rivals.peak - rivals.target_logit)).masked_fill_(ignored, -infinity);
     at::Tensor losses = at::softplus(log_odds_against.squeeze(1));
     if (!rivals.weighted.defined()) return losses;
-    const at::Tensor of_targets =
-        panel_of(weight.index_select(0, targets), up.defined() ? up.index_select(0, targets) : up, 0,
-                 targets.size(0), dtype);
+    const at::Tensor ids = targets.clamp_min(0);
+    const at::Tensor of_targets = panel_of(
+        weight.index_select(0, ids), up.defined() ? up.index_select(0, ids) : up, 0, targets.size(0), dtype);
     const at::Tensor doubt = log_odds_against.sigmoid();
     torch::autograd::variable_list kept = {rivals.weighted.div_(rivals.mass).sub_(of_targets).mul_(doubt)};
-    if (up.defined())
-      kept.insert(kept.end(),
-                  {states, weight, up, targets, doubt, rivals.target_logit + losses.unsqueeze(1)});
+    if (up.defined()) {
+      const at::Tensor log_sum = (rivals.target_logit + losses.unsqueeze(1)).masked_fill_(ignored, infinity);
+      kept.insert(kept.end(), {states, weight, up, targets, doubt, log_sum});
+    }
     context->save_for_backward(kept);
     context->saved_data["dtype"] = states.scalar_type();
     return losses;
@@ -127,15 +163,16 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
 at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& up) {
   const std::int64_t rows = panel_rows(states, weight);
   const std::int64_t logits = states.size(0) * rows;
-  // A panel's logits are fp32, and are rounded for the second product unless that is fp32 too.
+  // On the plain path they are fp32, and are rounded for the second product unless that is fp32 too.
   const std::int64_t rounded = product_dtype(states.scalar_type(), states.device()) == at::kFloat ? 0 : 2;
+  const std::int64_t bytes =
+      fast_cross_entropy.runs_on(states.device()) ? states.element_size() : 4 + rounded;
   const std::int64_t panel = up.defined() ? rows * states.size(1) * states.element_size() : 0;
-  return traced(
-      states.new_empty({states.size(0)}, at::kFloat), {states, up},
-      {.saved = {up.defined() ? states : up},
-       .saved_privately = wide_bytes(states),
-       .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * (4 + rounded) + panel,
-       .backward_scratch = std::max(wide_bytes(states), up.defined() ? 4 * logits + panel : 0)});
+  return traced(states.new_empty({states.size(0)}, at::kFloat), {states, up},
+                {.saved = {up.defined() ? states : up},
+                 .saved_privately = wide_bytes(states),
+                 .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * bytes + panel,
+                 .backward_scratch = std::max(wide_bytes(states), up.defined() ? 4 * logits + panel : 0)});
 }
 
 }  // namespace
@@ -161,7 +198,7 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
                            const LowRankUpdate& update) {
   if (states.is_meta()) return traced_cross_entropies(states_with(states, update), weight, update.up);
-  return CrossEntropies::apply(states_with(states, update), weight, targets,
+  return CrossEntropies::apply(states_with(states, update), weight, targets.to(at::kLong).contiguous(),
                                update.up.defined() ? std::optional(update.up) : std::nullopt);
 }
 

@@ -14,7 +14,8 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
                              const LowRankUpdate& update = {});
 
 // Each token's cross-entropy, in fp32. It takes the vocabulary in panels, so the logits never exist at once,
-// and keeps one vector for each token for the backward pass.
+// and keeps one vector for each token for the backward pass. A target of -1 has a loss of 0, and gives no
+// gradient.
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
                            const LowRankUpdate& update = {});
 
