@@ -142,7 +142,7 @@ void check_savers(Findings& findings) {
       continue;
     }
     if (singly) {
-      for (const Quantisation kind : {Quantisation::int8, Quantisation::nf4})
+      for (const Quantisation kind : {Quantisation::int8, Quantisation::fp8, Quantisation::nf4})
         comparison.check(name_of(kind), {.device = device, .quantisation = kind});
     }
     if (singly && !device.is_cpu())

@@ -56,7 +56,9 @@ void take_toolkit_model(Draft& draft, KeyScope model, const KeyScope& train) {
     const SourceKey type = model["qtype"];
     const bool is_narrow = split(type.text(), '|').front().find_first_of("234") != std::string::npos &&
                            type.text().find('8') == std::string::npos;
-    draft.take_quantisation(type, is_narrow ? BasePrecision::nf4 : BasePrecision::int8, /*exact=*/false);
+    const BasePrecision wider =
+        type.text().find("float8") != std::string::npos ? BasePrecision::fp8 : BasePrecision::int8;
+    draft.take_quantisation(type, is_narrow ? BasePrecision::nf4 : wider, /*exact=*/false);
     model["quantize"].carried("precision.base");
   }
   model.unused("qtype", "quantize is off.");

@@ -77,13 +77,13 @@ bool is_fp32_in_halftune(const std::string& dtype_key, const Settings& settings)
 void take_onetrainer_precision(Draft& draft, const KeyScope& keys) {
   const SourceKey own = keys["unet.weight_dtype"];
   const SourceKey unet = own && !own.equals("NONE") ? own : keys["weight_dtype"];
-  const TextTable quantised = {{"int_8", "int8"},         {"nfloat_4", "nf4"},    {"float_8", "int8"},
-                               {"int_w8a8", "int8"},      {"float_w8a8", "int8"}, {"gguf", "int8"},
-                               {"gguf_a8_float", "int8"}, {"gguf_a8_int", "int8"}};
+  const TextTable quantised = {{"int_8", "int8"},        {"nfloat_4", "nf4"},    {"float_8", "fp8"},
+                               {"int_w8a8", "int8"},     {"float_w8a8", "fp8"},  {"gguf", "int8"},
+                               {"gguf_a8_float", "fp8"}, {"gguf_a8_int", "int8"}};
   const auto found = quantised.find(replace_all(unet.lower(), "_compressed", ""));
   const bool quantises = draft.settings.task != TaskKind::full && found != quantised.end();
   if (quantises) {
-    draft.take_quantisation(unet, found->second == "nf4" ? BasePrecision::nf4 : BasePrecision::int8,
+    draft.take_quantisation(unet, *parse_choice<BasePrecision>(found->second),
                             unet.equals("INT_8") || unet.equals("NFLOAT_4"));
   }
   draft.translate(keys["train_dtype"], quantises ? "precision.compute" : "precision.base",

@@ -59,9 +59,12 @@ void take_kohya_model(Draft& draft, const KeyScope& keys, ConfigKind kind) {
 
   const TextTable precisions = {
       {"no", "fp32"}, {"float", "fp32"}, {"fp32", "fp32"}, {"fp16", "fp16"}, {"bf16", "bf16"}};
-  const bool quantises = kind == ConfigKind::musubi_training && keys["fp8_base"].flag();
-  for (const SourceKey& key : {keys["fp8_base"], keys["fp8_scaled"]}) {
-    if (quantises && key.flag()) draft.take_quantisation(key, BasePrecision::int8, /*exact=*/false);
+  // sd-scripts has fp8 only for an adapter on a UNet.
+  const bool has_fp8 =
+      kind == ConfigKind::musubi_training || (!draft.is_flow() && draft.settings.task == TaskKind::lora);
+  const bool quantises = has_fp8 && (keys["fp8_base"].flag() || keys["fp8_base_unet"].flag());
+  for (const SourceKey& key : {keys["fp8_base"], keys["fp8_base_unet"], keys["fp8_scaled"]}) {
+    if (quantises && key.flag()) draft.take_quantisation(key, BasePrecision::fp8, /*exact=*/false);
   }
   draft.translate(keys["mixed_precision"], quantises ? "precision.compute" : "precision.base", precisions);
   draft.translate(keys["save_precision"], "output.dtype", precisions);
@@ -223,7 +226,7 @@ void settle_kohya_rest(const KeyScope& keys) {
   keys.settle(
       {{"max_token_length", "Halftune reads each caption whole, in pieces of 75 tokens."},
        {"full_fp16 full_bf16", "Halftune always keeps what it trains in fp32."},
-       {"fp8_base fp8_base_unet", "Halftune has no fp8. precision.base = \"int8\" saves as much memory."},
+       {"fp8_base fp8_base_unet", "Halftune takes it over only for a LoRA."},
        {"multires_noise_* adaptive_noise_scale noise_offset_random_strength ip_noise_gamma*",
         "Halftune's only change to the noise is a fixed train.noise_offset."},
        {"scale_v_pred_loss_like_noise_pred v_pred_like_loss debiased_estimation*",

@@ -119,8 +119,9 @@ struct Weights::Source {
       whole[0] += shape[0];
     }
     if (!dequantiser) dequantiser.emplace(device);
-    return quantised_store(rule.quantisation, {joined_rows(std::move(codes)), joined_rows(std::move(scales))},
-                           whole, dtype, *dequantiser, keep);
+    const QuantisedValues joined{joined_rows(std::move(codes)), joined_rows(std::move(scales))};
+    return c10::make_intrusive<QuantisedStore>(rule.quantisation, joined, whole, dtype, plan.matmul,
+                                               *dequantiser, keep);
   }
 
   Store add_matrix(const std::string& path, const std::string& block, const Shape& shape,

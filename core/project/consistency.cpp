@@ -214,7 +214,7 @@ std::vector<std::string> settings_warnings(const Settings& settings, Medium medi
     needs(key, settings.validation.share > 0, "a validation.share");
   }
   needs("precision.compute", settings.precision.quantisation() != Quantisation::none,
-        "an int8 or nf4 precision.base");
+        "an int8, fp8 or nf4 precision.base");
   needs("preview.negative_prompt", settings.preview.guidance != 1, "a preview.guidance other than 1");
   needs("preview.top_p", settings.preview.temperature > 0, "a preview.temperature");
   needs("preview.seed", medium == Medium::images || settings.preview.temperature > 0,

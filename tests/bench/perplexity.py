@@ -34,7 +34,7 @@ def measure(folder):
     print(f"{tokens} tokens of the language reference of Python {platform.python_version()}")
     print(f"{'Base':<8}{'MiB':>8}{'Perplexity':>12}{'To fp32':>10}")
     perplexity = {}
-    for base in ("fp32", "fp16", "int8", "nf4"):
+    for base in ("fp32", "fp16", "int8", "fp8", "nf4"):
         events = project.train("--stop-after", 1, precision__base=base, output__name=base)
         perplexity[base] = events_of("validation", events)[0]["perplexity"]
         modules = events_of("started", events)[0]["modules"]

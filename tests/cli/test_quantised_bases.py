@@ -1,4 +1,4 @@
-"""Runs on an int8 or NF4 base, as a user meets them."""
+"""Runs on an int8, fp8 or NF4 base, as a user meets them."""
 
 import math
 
@@ -21,7 +21,7 @@ def storages(events, module):
     }
 
 
-@pytest.mark.parametrize("base", ["int8", "nf4"])
+@pytest.mark.parametrize("base", ["int8", "fp8", "nf4"])
 def test_events_and_check_show_what_is_stored(text_project, base):
     settings = {"precision__base": base, "precision__compute": "bf16", "train__steps": 1}
     text_project.file.write_text(
@@ -78,7 +78,7 @@ def test_a_rescue_leaves_the_block_quantised_and_so_does_a_resume(tiny, tmp_path
         assert storages(run, "unet.conv_in") == storages(run, "unet.conv_out") == {"fp16"}
 
 
-@pytest.mark.parametrize("base", ["int8", "nf4"])
+@pytest.mark.parametrize("base", ["int8", "fp8", "nf4"])
 def test_quantising_does_not_hide_a_damaged_weight(tiny, tmp_path, base):
     def damage(pipeline):
         pipeline.unet.mid_block.resnets[0].conv1.weight[3, 2, 1, 0] = math.nan
@@ -100,4 +100,4 @@ def test_what_makes_no_sense_is_refused_or_warned_of(project):
     message = refusal(*project.arguments("train", task="full", precision__base="nf4"))
     assert "precision.base: nf4 is for a frozen model" in message
     warnings = project.check(precision__compute="bf16")["warnings"]
-    assert "precision.compute has no effect without an int8 or nf4 precision.base." in warnings
+    assert "precision.compute has no effect without an int8, fp8 or nf4 precision.base." in warnings

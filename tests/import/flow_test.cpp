@@ -17,7 +17,7 @@ TEST(Musubi, TakesATrainingFileWithItsDatasetsAndPrompts) {
   EXPECT_EQ(imported.kind, ConfigKind::musubi_training);
   expect_settings(
       imported,
-      concat("model.variant=base; precision.base=int8; precision.compute=bf16; adapter.rank=32; "
+      concat("model.variant=base; precision.base=fp8; precision.compute=bf16; adapter.rank=32; "
              "adapter.alpha=1; adapter.text_encoder=false; train.lora_plus=4; train.epochs=16; "
              "train.timestep_sampling=logit_normal; train.timestep_shift=3.16; dataset.0.repeats=3; "
              "train.resolution=1024; preview.guidance=5; dataset.0.references=",
@@ -60,6 +60,13 @@ TEST(Musubi, KeepsATrainingAdapterAndNeverGuessesTheVariant) {
   }
 }
 
+TEST(SdScripts, TakesAnFp8BaseForAUNet) {
+  const Import imported =
+      import_alone("network_module = 'networks.lora'\nfp8_base = true\nmixed_precision = 'bf16'");
+  expect_settings(imported, "precision.base=fp8; precision.compute=bf16");
+  expect_fate(imported, Fate::approximated, "fp8_base");
+}
+
 TEST(SdScripts, TakesAnima) {
   const Import imported = import_alone(
       "network_module = 'networks.lora_anima'\nqwen3 = 'qwen.safetensors'\ncache_text_encoder_outputs = "
@@ -84,7 +91,7 @@ TEST(AiToolkit, TakesAJob) {
       "model.path=Tongyi-MAI/Z-Image-Turbo; model.variant=distilled; model.training_adapter=ostris/"
       "zimage_turbo_training_adapter/zimage_turbo_training_adapter_v2.safetensors; adapter.rank=32; "
       "adapter.alpha=32; train.timestep_sampling=uniform; train.timestep_shift=1; train.steps=3000; "
-      "train.accumulation=2; train.learning_rate=0.0001; train.ema_decay=0.99; precision.base=int8; "
+      "train.accumulation=2; train.learning_rate=0.0001; train.ema_decay=0.99; precision.base=fp8; "
       "train.resolution=768; dataset.1.resolution=1024; dataset.1.trigger=p3r5on; dataset.2.prior=true; "
       "dataset.2.trigger=; dataset.0.caption_dropout=0.05; preview.width=1008; preview.steps=8; "
       "preview.guidance=1; preview.every=250; checkpoint.every=250; output.name=cafe_v1; output.dtype=bf16");

@@ -81,7 +81,7 @@ TEST(OneTrainer, AQuantisedUNetStaysSoUnlessItTrains) {
 
   const Import general = import_alone(
       R"({"training_method": "LORA", "weight_dtype": "FLOAT_8", "unet": {"weight_dtype": "NONE"}})");
-  expect_settings(general, "precision.base=int8");
+  expect_settings(general, "precision.base=fp8");
   expect_fate(general, Fate::approximated, "weight_dtype");
   expect_settings(import_alone(R"({"training_method": "FINE_TUNE", "weight_dtype": "INT_8"})"),
                   "precision.base=fp16");

@@ -68,7 +68,8 @@ TEST_P(QuantisedLayers, HaveTheSameCodesWhetherAFileIsDecodedWholeOrAsAStream) {
   EXPECT_TRUE(values_from(table).equal(values_from(stored_view_of(whole))));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, QuantisedLayers, testing::Values(Quantisation::int8, Quantisation::nf4));
+INSTANTIATE_TEST_SUITE_P(Each, QuantisedLayers,
+                         testing::Values(Quantisation::int8, Quantisation::fp8, Quantisation::nf4));
 
 }  // namespace
 }  // namespace halftune

@@ -185,7 +185,7 @@ TEST_F(ProjectFile, AWrongValueNamesItsLineItsKeyAndWhatIsAccepted) {
       {"task = 'hypernetwork'", "task cannot be \"hypernetwork\". Use lora, controlnet, embedding or full."},
       {"embedding.token = 'two words'", "one word, without spaces or commas"},
       {"embedding.vectors = 76", "from 1 to 75"},
-      {"precision.base = 'int4'", "Use auto, fp16, bf16, fp32, int8 or nf4."},
+      {"precision.base = 'int4'", "Use auto, fp16, bf16, fp32, int8, fp8 or nf4."},
       {"model.prediction = 'x'", "Use auto, epsilon or v."},
       {"model.path = ''", "model.path cannot be \"\""},
       {"adapter.rank = 0", "adapter.rank cannot be 0. Use a whole number from 1 to 1024."},

@@ -27,6 +27,10 @@ def their_nf4(weight):
 def dequantised(weight, kind):
     if kind == "nf4":
         return bnb.dequantize_4bit(*their_nf4(weight)).view_as(weight)
+    if kind == "fp8":
+        rows = weight.flatten(1)
+        peaks = rows.abs().amax(1, keepdim=True).clamp_min(1e-30)
+        return ((rows * (448 / peaks)).to(torch.float8_e4m3fn).float() * (peaks / 448)).view_as(weight)
     return bnb.int8_vectorwise_dequant(*bnb.int8_vectorwise_quant(weight.flatten(1))[:2]).view_as(weight)
 
 
@@ -67,7 +71,14 @@ def test_int8_has_the_codes_and_values_of_bitsandbytes():
     assert_close({name: ours[name] for name in weights}, expected)
 
 
-@pytest.mark.parametrize("kind", ["int8", "nf4"])
+def test_fp8_has_the_values_of_e4m3_with_a_scale_for_each_row():
+    weights = example_weights(torch.float32)
+    ours = probe("quantise", weights, "llama-probe", kind="fp8")
+    expected = {name: dequantised(weight, "fp8") for name, weight in weights.items()}
+    assert_close({name: ours[name] for name in weights}, expected)
+
+
+@pytest.mark.parametrize("kind", ["int8", "fp8", "nf4"])
 def test_a_decoders_logits_and_gradients(tiny_text, tmp_path, kind):
     model, texts = tiny_text("qwen2"), random_texts(0)
     theirs = with_dequantised_blocks(model.with_lora(), model.with_lora(), kind)

@@ -195,7 +195,8 @@ class FusedCheckpoint : public SimulatedGpu {
 };
 
 TEST_F(FusedCheckpoint, IsOneProductInEveryFormWithLorasOnSomeSlices) {
-  for (const Quantisation quantisation : {Quantisation::none, Quantisation::int8, Quantisation::nf4}) {
+  for (const Quantisation quantisation :
+       {Quantisation::none, Quantisation::int8, Quantisation::fp8, Quantisation::nf4}) {
     plan.rules["net"].quantisation = quantisation;
     EXPECT_TRUE(matches_separate_layers(gpu));
     EXPECT_TRUE(matches_separate_layers(gpu, BlockSet::all()));
@@ -204,7 +205,8 @@ TEST_F(FusedCheckpoint, IsOneProductInEveryFormWithLorasOnSomeSlices) {
 }
 
 TEST_F(FusedCheckpoint, GivesEachSliceItsOwnRowsForOtherAdapters) {
-  for (const Quantisation quantisation : {Quantisation::none, Quantisation::int8, Quantisation::nf4}) {
+  for (const Quantisation quantisation :
+       {Quantisation::none, Quantisation::int8, Quantisation::fp8, Quantisation::nf4}) {
     plan.rules["net"].quantisation = quantisation;
     adapted["v"] = AdapterType::dora;
     EXPECT_FALSE(matches_separate_layers(gpu));

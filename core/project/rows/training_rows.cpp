@@ -294,8 +294,9 @@ std::vector<Setting> training_rows() {
       {.key = "precision.base",
        .field = field(&Settings::precision, &PrecisionSettings::base),
        .label = "Base precision",
-       .help = "The dtype of the frozen model. int8 and nf4 (4-bit, QLoRA) are smaller and less exact.",
-       .details = "What trains, and the VAE, stay fp32. int8 (a scale for each row) and nf4 (bitsandbytes', "
+       .help = "The dtype of the frozen model. int8, fp8 and nf4 (4-bit, QLoRA) are smaller and less exact.",
+       .details = "What trains, and the VAE, stay fp32. int8 and fp8 (e4m3), with a scale for each row, and "
+                  "nf4 (bitsandbytes', "
                   "without double quantisation) cover the blocks' matrices, but no norms, embeddings or "
                   "text encoders. They slow a step, rule out the task full, and never reach an export.",
        .when_unset = half_precision,
@@ -305,7 +306,7 @@ std::vector<Setting> training_rows() {
       {.key = "precision.compute",
        .field = field(&Settings::precision, &PrecisionSettings::compute),
        .label = "Compute dtype",
-       .help = "The dtype of the arithmetic, and of the unquantised weights, under an int8 or nf4 base.",
+       .help = "The dtype of the arithmetic, and of the unquantised weights, under a quantised base.",
        .when_unset = half_precision,
        .usual = name_of(Precision::fp16),
        .may_change_on_resume = true},

@@ -40,6 +40,7 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
 inline float __expf(float value) { return std::exp(value); }
 inline float __logf(float value) { return std::log(value); }
+inline float __fmul_rn(float first, float second) { return first * second; }
 inline float __fdividef(float first, float second) { return first / second; }
 
 inline void __syncthreads() { simulated::meet_block(); }
