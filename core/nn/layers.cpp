@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "nn/ops/gating.h"
-#include "nn/ops/pointwise.h"
+#include "nn/ops/split.h"
 
 namespace halftune {
 namespace {
@@ -61,7 +61,7 @@ at::Tensor SlicedLinear::joined(const at::Tensor& input, const Pass& pass) const
 }
 
 std::vector<at::Tensor> SlicedLinear::operator()(const at::Tensor& input, const Pass& pass) const {
-  if (const at::Tensor all = joined(input, pass); all.defined()) return all.split_with_sizes(rows_, -1);
+  if (const at::Tensor all = joined(input, pass); all.defined()) return split_views(all, rows_);
   std::vector<at::Tensor> outputs;
   outputs.reserve(slices_.size());
   for (const Linear& slice : slices_) outputs.push_back(slice(input, pass));
@@ -93,37 +93,80 @@ at::Tensor Conv2d::operator()(const at::Tensor& input, const Pass& pass) const {
   });
 }
 
-GroupNorm::GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon)
+GroupNorm::GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon,
+                     After after)
     : path_(weights.path()),
       weight_(weights, "weight", {channels}),
       bias_(weights, "bias", {channels}),
       groups_(groups),
-      epsilon_(epsilon) {}
+      epsilon_(epsilon),
+      after_(after) {}
 
-at::Tensor GroupNorm::operator()(const at::Tensor& input, const Pass& pass) const {
-  return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return group_norm(own, groups_, weight_.in(pass), bias_.in(pass), epsilon_);
+at::Tensor GroupNorm::operator()(at::Tensor input, const Pass& pass, const at::Tensor& offset) const {
+  const at::Tensor weight = weight_.in(pass);
+  const at::Tensor bias = bias_.in(pass);
+  if (pass.watch == nullptr)
+    return group_norm(std::move(input), {groups_, epsilon_, weight_.dtype(), weight, bias, offset, after_});
+  if (offset.defined()) input = input + offset.unsqueeze(2).unsqueeze(3);
+  input = pass.watch->run(path_, input, [&](const at::Tensor& wide) {
+    return group_norm(wide, {groups_, epsilon_, at::kFloat, weight, bias});
   });
+  return after_ == After::silu ? at::silu(input) : input;
 }
 
 LayerNorm::LayerNorm(const Weights& weights, std::int64_t width)
     : path_(weights.path()), weight_(weights, "weight", {width}), bias_(weights, "bias", {width}) {}
 
-at::Tensor LayerNorm::operator()(const at::Tensor& input, const Pass& pass) const {
-  return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
-    return layer_norm(own, weight_.in(pass), bias_.in(pass), 1e-5);
-  });
+at::Tensor LayerNorm::operator()(Residual& stream, const Pass& pass) const {
+  const at::Tensor weight = weight_.in(pass);
+  const Norm norm{true, 1e-5, pass.watch == nullptr ? weight_.dtype() : at::kFloat, weight, bias_.in(pass)};
+  if (pass.watch == nullptr) return stream.normed(norm);
+  return pass.watch->run(path_, stream.sum(), [&](const at::Tensor& wide) { return row_norm(wide, norm); });
+}
+
+ModulatedNorm::ModulatedNorm(const Weights& reader, double epsilon)
+    : dtype_(reader.options().dtype().toScalarType()), epsilon_(epsilon) {}
+
+at::Tensor ModulatedNorm::operator()(Residual& stream, const Pass& pass, const Modulation& modulation) const {
+  return stream.normed({.centred = true,
+                        .epsilon = epsilon_,
+                        .dtype = pass.watch == nullptr ? dtype_ : at::kFloat,
+                        .modulation = modulation});
+}
+
+at::Tensor ModulatedNorm::operator()(const at::Tensor& input, const Pass& pass,
+                                     const Modulation& modulation) const {
+  Residual stream(input);
+  return (*this)(stream, pass, modulation);
 }
 
 RmsNorm::RmsNorm(const Weights& weights, std::int64_t width, double epsilon, NormScale scale)
-    : path_(weights.path()), weight_(weights, "weight", {width}), epsilon_(epsilon), scale_(scale) {}
+    : path_(weights.path()),
+      weight_(weights, "weight", {width}),
+      width_(width),
+      epsilon_(epsilon),
+      scale_(scale) {}
 
-at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor unit = rms_norm(input, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat);
-  return run_layer(path_, weight_, unit, pass, [&](const at::Tensor& own) {
-    // 1 + weight would lose most of a small weight in half precision.
-    return scale_ == NormScale::weight ? own * weight_.in(pass) : at::addcmul(own, own, weight_.in(pass));
-  });
+Norm RmsNorm::in(const Pass& pass, const Modulation& modulation) const {
+  return {false, epsilon_, weight_.dtype(), weight_.in(pass), {}, scale_, modulation};
+}
+
+at::Tensor RmsNorm::operator()(Residual& stream, const Pass& pass, const Modulation& modulation) const {
+  const Norm norm = in(pass, modulation);
+  if (pass.watch == nullptr) return stream.normed(norm);
+  const auto weigh = [&](const at::Tensor& unit) { return weighted(unit, norm); };
+  return modulated(pass.watch->run(path_, stream.normed({.epsilon = epsilon_}), weigh), modulation);
+}
+
+at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass,
+                               const Modulation& modulation) const {
+  Residual stream(input);
+  return (*this)(stream, pass, modulation);
+}
+
+Projected RmsNorm::of_heads(const at::Tensor& tokens, const Pass& pass) const {
+  if (pass.watch == nullptr) return {tokens, in(pass, {})};
+  return {(*this)(tokens.unflatten(-1, {-1, width_}), pass).flatten(-2)};
 }
 
 }  // namespace halftune

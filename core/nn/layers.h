@@ -1,5 +1,7 @@
 #pragma once
 
+#include "nn/ops/group_norm.h"
+#include "nn/ops/heads.h"
 #include "nn/ops/products.h"
 #include "nn/parameter.h"
 
@@ -78,8 +80,10 @@ class Conv2d {
 
 class GroupNorm {
  public:
-  GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon);
-  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+  GroupNorm(const Weights& weights, std::int64_t groups, std::int64_t channels, double epsilon,
+            After after = After::nothing);
+  // The offset, [batch, channels], is added first.
+  at::Tensor operator()(at::Tensor input, const Pass& pass, const at::Tensor& offset = {}) const;
 
  private:
   std::string path_;
@@ -87,12 +91,13 @@ class GroupNorm {
   Parameter bias_;
   std::int64_t groups_;
   double epsilon_;
+  After after_;
 };
 
 class LayerNorm {
  public:
   LayerNorm(const Weights& weights, std::int64_t width);
-  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+  at::Tensor operator()(Residual& stream, const Pass& pass) const;
 
  private:
   std::string path_;
@@ -100,17 +105,35 @@ class LayerNorm {
   Parameter bias_;
 };
 
-enum class NormScale { weight, one_plus_weight };
+// A LayerNorm with no weights. Its output has the dtype of the module whose weights it is given, which reads
+// it.
+class ModulatedNorm {
+ public:
+  ModulatedNorm(const Weights& reader, double epsilon);
+  at::Tensor operator()(Residual& stream, const Pass& pass, const Modulation& modulation) const;
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass, const Modulation& modulation) const;
+
+ private:
+  at::ScalarType dtype_;
+  double epsilon_;
+};
 
 // Its input may be fp32 and of any size: only the scaled values take the layer's dtype.
 class RmsNorm {
  public:
   RmsNorm(const Weights& weights, std::int64_t width, double epsilon, NormScale scale = NormScale::weight);
-  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+  at::Tensor operator()(Residual& stream, const Pass& pass, const Modulation& modulation = {}) const;
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass, const Modulation& modulation = {}) const;
+
+  // For heads_of to apply to each head. A watched pass applies it here.
+  Projected of_heads(const at::Tensor& tokens, const Pass& pass) const;
 
  private:
+  Norm in(const Pass& pass, const Modulation& modulation) const;
+
   std::string path_;
   Parameter weight_;
+  std::int64_t width_;
   double epsilon_;
   NormScale scale_;
 };

@@ -19,13 +19,13 @@ ClipTextEncoder::Layer::Layer(const Weights& weights, const ClipConfig& config)
       activation_(config.activation) {}
 
 at::Tensor ClipTextEncoder::Layer::operator()(const at::Tensor& input, const Pass& pass) const {
-  const Tensors qkv = qkv_(norm1_(input, pass), pass);
-  const at::Tensor tokens =
-      input + output_(attention_product(qkv[0], qkv[1], qkv[2], heads_, /*causal=*/true), pass);
-  const at::Tensor hidden = expand_(norm2_(tokens, pass), pass);
+  Residual stream(input);
+  const Tensors qkv = qkv_(norm1_(stream, pass), pass);
+  stream.add(output_(attention_product(qkv[0], qkv[1], qkv[2], heads_, /*causal=*/true), pass));
+  const at::Tensor hidden = expand_(norm2_(stream, pass), pass);
   const at::Tensor active =
       activation_ == ClipActivation::gelu ? at::gelu(hidden) : hidden * at::sigmoid(1.702 * hidden);
-  return tokens + contract_(active, pass);
+  return stream.add(contract_(active, pass)).sum();
 }
 
 ClipTextEncoder::ClipTextEncoder(const Weights& weights, const ClipConfig& config)
@@ -65,7 +65,8 @@ ClipOutput ClipTextEncoder::operator()(const at::Tensor& ids, const Pass& pass) 
 
   ClipOutput output{.states = tokens};
   if (penultimate_ && !projection_) return output;
-  const at::Tensor last = final_norm_(blocks_[last_block_](tokens, pass), pass);
+  Residual stream(blocks_[last_block_](tokens, pass));
+  const at::Tensor last = final_norm_(stream, pass);
   if (!penultimate_) output.states = last;
   if (projection_) {
     const at::Tensor first_end = uploaded(ids.eq(clip_end_id).to(at::kInt).argmax(1), last.device());

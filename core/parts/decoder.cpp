@@ -68,16 +68,12 @@ DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config,
 at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, const Pass& pass,
                                 PastTokens* past) const {
   Tensors qkv = qkv_(input, pass);
-  const auto heads_of = [&](std::size_t slice) {
-    return std::exchange(qkv[slice], {}).unflatten(1, {-1, head_width_});
+  const auto part = [&](std::size_t slice, const std::optional<RmsNorm>& norm) {
+    const at::Tensor tokens = std::exchange(qkv[slice], {});
+    return norm ? norm->of_heads(tokens, pass) : Projected{tokens};
   };
-  const auto placed = [&](std::size_t slice, const std::optional<RmsNorm>& norm) {
-    return rope(norm ? (*norm)(heads_of(slice), pass) : heads_of(slice), places.rotation);
-  };
-  const at::Tensor queries = placed(0, query_norm_);
-  at::Tensor keys = placed(1, key_norm_);
-  // A view would keep the queries and the keys from before their rotation.
-  at::Tensor values = heads_of(2).contiguous();
+  auto [queries, keys, values] = heads_of({part(0, query_norm_), part(1, key_norm_), part(2, std::nullopt)},
+                                          head_width_, places.rotation);
   if (past != nullptr) {
     keys = appended(past->keys, keys, places.lengths.front());
     values = appended(past->values, values, places.lengths.front());
@@ -97,9 +93,10 @@ at::Tensor DecoderBlock::projected(const Linear& layer, const at::Tensor& input,
 
 at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& places, const Pass& pass,
                                     PastTokens* past) const {
-  const at::Tensor attended = states + attend(attention_norm_(states, pass), places, pass, past);
-  const at::Tensor input = feed_forward_norm_(attended, pass);
-  return attended + projected(down_, gated_(input, pass, scales_outputs_), pass);
+  Residual stream(states);
+  stream.add(attend(attention_norm_(stream, pass), places, pass, past));
+  const at::Tensor input = feed_forward_norm_(stream, pass);
+  return stream.add(projected(down_, gated_(input, pass, scales_outputs_), pass)).sum();
 }
 
 Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)

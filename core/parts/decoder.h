@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nn/block.h"
-#include "nn/ops/pointwise.h"
+#include "nn/ops/heads.h"
 #include "parts/language_model.h"
 
 // The transformer decoder that most language models are. The sum that runs through the blocks is fp32 in

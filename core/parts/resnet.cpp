@@ -5,9 +5,9 @@
 namespace halftune {
 
 Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
-    : norm1_(weights / "norm1", shape.groups, shape.inputs, shape.epsilon),
+    : norm1_(weights / "norm1", shape.groups, shape.inputs, shape.epsilon, After::silu),
       conv1_(weights / "conv1", shape.inputs, shape.outputs, 3),
-      norm2_(weights / "norm2", shape.groups, shape.outputs, shape.epsilon),
+      norm2_(weights / "norm2", shape.groups, shape.outputs, shape.epsilon, After::silu),
       conv2_(weights / "conv2", shape.outputs, shape.outputs, 3),
       time_projection_(weights / "time_emb_proj", shape.time_width, shape.outputs) {
   if (shape.inputs != shape.outputs) {
@@ -16,12 +16,9 @@ Resnet::Resnet(const Weights& weights, const ResnetShape& shape)
 }
 
 at::Tensor Resnet::operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const {
-  // Nested calls would keep two more maps alive.
-  at::Tensor hidden = at::silu(norm1_(input, pass));
-  hidden = conv1_(hidden, pass);
-  hidden = hidden + time_projection_(at::silu(time), pass).unsqueeze(2).unsqueeze(3);
-  hidden = norm2_(hidden, pass);
-  hidden = at::silu(hidden);
+  // Nested calls would keep more maps alive.
+  at::Tensor hidden = conv1_(norm1_(input, pass), pass);
+  hidden = norm2_(std::move(hidden), pass, time_projection_(time, pass));
   hidden = conv2_(hidden, pass);
   return (shortcut_ ? (*shortcut_)(input, pass) : input) + hidden;
 }

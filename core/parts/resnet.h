@@ -17,6 +17,7 @@ struct ResnetShape {
 class Resnet {
  public:
   Resnet(const Weights& weights, const ResnetShape& shape);
+  // The time embedding has had its SiLU.
   at::Tensor operator()(const at::Tensor& input, const at::Tensor& time, const Pass& pass) const;
 
  private:

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/language_config.h"
-#include "nn/ops/pointwise.h"
+#include "nn/ops/heads.h"
 
 namespace halftune {
 

@@ -14,29 +14,41 @@ VaeLayer as_vae_layer(Layer layer) {
   return [layer = std::move(layer)](const at::Tensor& map) { return layer(map, {}); };
 }
 
-at::Tensor vae_activation(const at::Tensor& map) { return at::silu(map); }
 at::Tensor unchanged_map(const at::Tensor& map) { return map; }
 
-VaeLayer vae_group_norm(const Weights& weights, const VaeConfig& config, std::int64_t channels) {
-  return as_vae_layer(GroupNorm(weights, config.groups, channels, 1e-6));
+VaeLayer vae_group_norm(const Weights& weights, const VaeConfig& config, std::int64_t channels, After after) {
+  return as_vae_layer(GroupNorm(weights, config.groups, channels, 1e-6, after));
 }
 
 // Scales each pixel's channels to a mean square of 1.
-VaeLayer pixel_norm(const Weights& weights, const Shape& shape) {
-  return [gamma = weights.get("gamma", shape)](const at::Tensor& map) {
-    const at::Tensor lengths = at::linalg_vector_norm(map, 2, 1, /*keepdim=*/true, at::kFloat);
-    const at::Tensor sizes = lengths.clamp_min(1e-12) / std::sqrt(static_cast<double>(map.size(1)));
-    return (map / sizes).mul_(gamma.view({-1, 1, 1})).to(gamma.scalar_type());
+at::Tensor pixel_normed(const at::Tensor& map, const at::Tensor& gamma) {
+  constexpr double least_length = 1e-12;
+  const auto channels = static_cast<double>(map.size(1));
+  if (!target_of(map.device()).is_cpu() && map.stride(1) == 1) {
+    const Norm norm{
+        .epsilon = least_length * least_length / channels, .dtype = gamma.scalar_type(), .weight = gamma};
+    return row_norm(map.permute({0, 2, 3, 1}), norm).permute({0, 3, 1, 2});
+  }
+  const at::Tensor lengths = at::linalg_vector_norm(map, 2, 1, /*keepdim=*/true, at::kFloat);
+  const at::Tensor sizes = lengths.clamp_min(least_length) / std::sqrt(channels);
+  return (map / sizes).mul_(gamma.view({-1, 1, 1})).to(gamma.scalar_type());
+}
+
+VaeLayer pixel_norm(const Weights& weights, const Shape& shape, After after) {
+  return [gamma = weights.get("gamma", shape).flatten(), after](const at::Tensor& map) {
+    at::Tensor normed = pixel_normed(map, gamma);
+    if (after == After::silu) at::silu_(normed);
+    return normed;
   };
 }
 
-VaeLayer vae_norm(const Weights& weights, const VaeConfig& config, std::int64_t channels) {
-  return config.is_wan() ? pixel_norm(weights, {channels, 1, 1, 1})
-                         : vae_group_norm(weights, config, channels);
+VaeLayer activated_norm(const Weights& weights, const VaeConfig& config, std::int64_t channels) {
+  return config.is_wan() ? pixel_norm(weights, {channels, 1, 1, 1}, After::silu)
+                         : vae_group_norm(weights, config, channels, After::silu);
 }
 
 VaeLayer kl_attention(const Weights& weights, const VaeConfig& config, std::int64_t channels) {
-  return [norm = vae_group_norm(weights / "group_norm", config, channels),
+  return [norm = vae_group_norm(weights / "group_norm", config, channels, After::nothing),
           attention = SelfAttention(weights, channels, 1, Bias::with)](const at::Tensor& map) {
     return to_map(attention(to_tokens(norm(map)), {}), map);
   };
@@ -47,7 +59,7 @@ VaeLayer wan_attention(const Weights& weights, std::int64_t channels) {
     const std::vector<at::Tensor> qkv = map.chunk(3, 1);
     return to_map(attention_product(to_tokens(qkv[0]), to_tokens(qkv[1]), to_tokens(qkv[2]), 1), map);
   };
-  return chained({pixel_norm(weights / "norm", {channels, 1, 1}),
+  return chained({pixel_norm(weights / "norm", {channels, 1, 1}, After::nothing),
                   pointwise_convolution(weights / "to_qkv", channels, 3 * channels), attend,
                   pointwise_convolution(weights / "proj", channels, channels)});
 }
@@ -104,10 +116,9 @@ VaeLayer VaeLayers::convolution(const Weights& weights, std::int64_t inputs, std
 }
 
 VaeLayer VaeLayers::resnet(const Weights& weights, std::int64_t inputs, std::int64_t outputs) const {
-  const VaeLayer body =
-      chained({vae_norm(weights / "norm1", config, inputs), vae_activation,
-               convolution(weights / "conv1", inputs, outputs), vae_norm(weights / "norm2", config, outputs),
-               vae_activation, convolution(weights / "conv2", outputs, outputs)});
+  const VaeLayer body = chained(
+      {activated_norm(weights / "norm1", config, inputs), convolution(weights / "conv1", inputs, outputs),
+       activated_norm(weights / "norm2", config, outputs), convolution(weights / "conv2", outputs, outputs)});
   if (inputs == outputs) return with_shortcut(body, unchanged_map);
   return with_shortcut(body, pointwise_convolution(weights / "conv_shortcut", inputs, outputs));
 }
@@ -122,7 +133,7 @@ VaeLayer VaeLayers::middle(const Weights& weights, std::int64_t channels) const 
 }
 
 std::vector<VaeLayer> VaeLayers::head(const Weights& half, std::int64_t inputs, std::int64_t outputs) const {
-  return {vae_norm(half / (config.is_wan() ? "norm_out" : "conv_norm_out"), config, inputs), vae_activation,
+  return {activated_norm(half / (config.is_wan() ? "norm_out" : "conv_norm_out"), config, inputs),
           convolution(half / "conv_out", inputs, outputs)};
 }
 

@@ -25,14 +25,12 @@ Conditioner::Layers::Layers(const Weights& weights, const flow::TransformerConfi
           flow::Activation::gelu, Bias::with) {}
 
 at::Tensor Conditioner::Layers::operator()(const at::Tensor& input, const at::Tensor& states,
-                                           const Rotation& own, const Rotation& of_states,
-                                           const Pass& pass) const {
-  at::Tensor tokens = input + self_attention(self_norm(input, pass), own, pass);
-  flow::Heads heads = cross_attention.heads(cross_norm(tokens, pass), states, pass);
-  heads.query = rope(heads.query, own);
-  heads.key = rope(heads.key, of_states);
-  tokens = tokens + cross_attention.output(heads.attention(), pass);
-  return tokens + mlp(mlp_norm(tokens, pass), pass);
+                                           const Rotation& rotation, const Pass& pass) const {
+  Residual stream(input);
+  stream.add(self_attention(self_norm(stream, pass), rotation, pass));
+  const Heads heads = cross_attention.heads(cross_norm(stream, pass), states, rotation, pass);
+  stream.add(cross_attention.output(flow::attention_of(heads), pass));
+  return stream.add(mlp(mlp_norm(stream, pass), pass)).sum();
 }
 
 Conditioner::Conditioner(const Weights& weights, const flow::TransformerConfig& config)
@@ -43,16 +41,13 @@ Conditioner::Conditioner(const Weights& weights, const flow::TransformerConfig& 
       exit_norm_(weights / "norm", sizes_.width, conditioner_epsilon) {}
 
 at::Tensor Conditioner::operator()(const at::Tensor& states, const TokenIds& t5_ids, const Pass& pass) const {
-  const auto rotation_of = [&](std::int64_t count) {
-    return flow::Positions({{sizes_.head_width}}, states.device())
-        .line(count, {0}, {1})
-        .rotation(Pairing::halves);
-  };
-  const Rotation own = rotation_of(std::ssize(t5_ids));
-  const Rotation of_states = rotation_of(states.size(1));
+  // The tokens and the states both count from 0.
+  const Rotation rotation = flow::Positions({{sizes_.head_width}}, states.device())
+                                .line(std::max(std::ssize(t5_ids), states.size(1)), {0}, {1})
+                                .rotation(Pairing::halves);
   at::Tensor tokens =
       embedding(embeddings_, uploaded(at::tensor(t5_ids), states.device()), LowRankUpdate()).unsqueeze(0);
-  for (const auto& block : blocks_) tokens = block(tokens, states, own, of_states, pass);
+  for (const auto& block : blocks_) tokens = block(tokens, states, rotation, pass);
   return exit_norm_(exit_(tokens, pass), pass);
 }
 

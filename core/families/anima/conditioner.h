@@ -21,8 +21,8 @@ class Conditioner {
  private:
   struct Layers {
     Layers(const Weights& weights, const flow::TransformerConfig& config);
-    at::Tensor operator()(const at::Tensor& input, const at::Tensor& states, const Rotation& own,
-                          const Rotation& of_states, const Pass& pass) const;
+    at::Tensor operator()(const at::Tensor& input, const at::Tensor& states, const Rotation& rotation,
+                          const Pass& pass) const;
 
     RmsNorm self_norm, cross_norm, mlp_norm;
     flow::SelfProjections self_attention;

@@ -43,7 +43,7 @@ class Modulator {
 class CrossBlock {
  public:
   CrossBlock(const Weights& weights, const TransformerConfig& config)
-      : epsilon_(config.epsilon),
+      : norm_(weights, config.epsilon),
         self_attention_(weights / "attn1", config.block, head_epsilon),
         cross_attention_(weights / "attn2", config.block, config.text_block.width, head_epsilon),
         mlp_(weights / "ff.net", {"0.proj", "2"},
@@ -52,26 +52,26 @@ class CrossBlock {
     for (const char* name : {"norm1", "norm2", "norm3"}) modulators_.emplace_back(weights / name, config, 3);
   }
 
-  at::Tensor operator()(at::Tensor tokens, const at::Tensor& text, const at::Tensor& time,
+  at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& text, const at::Tensor& time,
                         const at::Tensor& shared, const Rotation& rotation, const Pass& pass) const {
+    Residual stream(tokens);
     const auto add = [&](const Modulator& modulator, const auto& layer) {
       const Tensors modulation = modulator(time, shared, pass);
-      tokens = gated_sum(tokens, modulation[2],
-                         layer(modulated_norm(tokens, epsilon_, modulation[1], modulation[0])));
+      stream.add(layer(norm_(stream, pass, {modulation[1], modulation[0]})), modulation[2]);
     };
     add(modulators_[0], [&](const at::Tensor& input) { return self_attention_(input, rotation, pass); });
     add(modulators_[1], [&](const at::Tensor& input) {
-      Heads heads = cross_attention_.heads(input, text, pass);
+      Heads heads = cross_attention_.heads(input, text, {}, pass);
       // Rows of zeros give keys and values of zeros, so those need no product. They still draw attention.
       for (at::Tensor* rows : {&heads.key, &heads.value}) *rows = with_zero_rows(*rows, context_rows);
-      return cross_attention_.output(heads.attention(), pass);
+      return cross_attention_.output(attention_of(heads), pass);
     });
     add(modulators_[2], [&](const at::Tensor& input) { return mlp_(input, pass); });
-    return tokens;
+    return stream.sum();
   }
 
  private:
-  double epsilon_;
+  ModulatedNorm norm_;
   std::vector<Modulator> modulators_;
   SelfProjections self_attention_;
   CrossProjections cross_attention_;
@@ -90,6 +90,7 @@ class Transformer {
         stream_(stream_dtype(weights)),
         blocks_(blocks_of<CrossBlock>(weights, "transformer_blocks", config_.depths[0], config_)),
         exit_modulator_(weights / "norm_out", config_, 2),
+        exit_norm_(weights / "proj_out", config_.epsilon),
         exit_(weights / "proj_out", width_, parts.token_width(), Bias::without) {}
 
   at::Tensor operator()(const at::Tensor& noisy, const at::Tensor& timesteps, const Condition& condition,
@@ -105,7 +106,7 @@ class Transformer {
       tokens = block(tokens, condition.at(text_name), time, shared, rotation, pass);
 
     const Tensors last = exit_modulator_(time, shared, pass);
-    return to_latents(exit_(modulated_norm(tokens, config_.epsilon, last[1], last[0]), pass), noisy, 2,
+    return to_latents(exit_(exit_norm_(tokens, pass, {last[1], last[0]}), pass), noisy, 2,
                       PatchOrder::channels_last);
   }
 
@@ -118,6 +119,7 @@ class Transformer {
   at::ScalarType stream_;
   std::vector<Block<CrossBlock>> blocks_;
   Modulator exit_modulator_;
+  ModulatedNorm exit_norm_;
   Linear exit_;
 };
 

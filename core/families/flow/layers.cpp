@@ -4,6 +4,7 @@
 
 #include "nn/ops/attention.h"
 #include "nn/ops/gating.h"
+#include "nn/ops/split.h"
 
 namespace halftune::flow {
 namespace {
@@ -22,37 +23,26 @@ Tensors modulation_parts(const at::Tensor& all, std::int64_t count) {
   return all.to(at::kFloat).unsqueeze(1).chunk(count, 2);
 }
 
-at::Tensor modulated(const at::Tensor& tokens, const at::Tensor& scale, const at::Tensor& shift) {
-  const at::Tensor factor = (scale + 1).to(tokens.scalar_type());
-  return shift.defined() ? at::addcmul(shift.to(tokens.scalar_type()), tokens, factor) : tokens * factor;
-}
-
-at::Tensor modulated_norm(const at::Tensor& tokens, double epsilon, const at::Tensor& scale,
-                          const at::Tensor& shift) {
-  const std::int64_t width = tokens.size(-1);
-  return modulated(layer_norm(tokens, tokens.new_ones({width}), tokens.new_zeros({width}), epsilon), scale,
-                   shift);
-}
-
-at::Tensor gated_sum(const at::Tensor& stream, const at::Tensor& gate, const at::Tensor& update) {
-  return at::addcmul(stream, gate.to(stream.scalar_type()), update.to(stream.scalar_type()));
-}
-
-Tensors updated_together(const Tensors& streams, const std::vector<Modulation>& modulations, double epsilon,
-                         const std::function<at::Tensor(const at::Tensor&)>& layer) {
+void update_together(std::span<Residual> streams, const std::vector<GatedModulation>& modulations,
+                     const ModulatedNorm& norm, const Pass& pass,
+                     const std::function<at::Tensor(const at::Tensor&)>& layer) {
   Tensors parts;
   std::vector<std::int64_t> lengths;
-  for (const at::Tensor& stream : streams) {
-    const Modulation& own = modulations[parts.size()];
-    parts.push_back(modulated_norm(stream, epsilon, own.scale, own.shift));
-    lengths.push_back(stream.size(1));
+  for (Residual& stream : streams) {
+    parts.push_back(norm(stream, pass, modulations[parts.size()].input));
+    lengths.push_back(parts.back().size(1));
   }
   const at::Tensor input = parts.size() == 1 ? parts.front() : at::cat(parts, 1);
   parts.clear();
-  parts = layer(input).split_with_sizes(lengths, 1);
+  parts = streams.size() == 1 ? Tensors(1, layer(input)) : split_views(layer(input), lengths, 1);
   for (std::size_t index = 0; index < parts.size(); ++index)
-    parts[index] = gated_sum(streams[index], modulations[index].gate, parts[index]);
-  return parts;
+    streams[index].add(parts[index], modulations[index].gate);
+}
+
+Tensors sums_of(std::span<Residual> streams) {
+  Tensors sums;
+  for (Residual& stream : streams) sums.push_back(stream.sum());
+  return sums;
 }
 
 at::Tensor activated(const at::Tensor& input, Activation activation) {
@@ -87,56 +77,54 @@ at::Tensor FusedSwiGlu::operator()(const at::Tensor& input, const Pass& pass) co
   return out_(hidden, pass);
 }
 
-Heads Heads::joined(const Heads& next) const {
-  return {at::cat({query, next.query}, 1), at::cat({key, next.key}, 1), at::cat({value, next.value}, 1)};
-}
-
 // The fused kernels are several times slower with shared key heads than with repeated ones.
-at::Tensor Heads::attention(bool causal) const {
-  const std::int64_t heads = query.size(2);
+at::Tensor attention_of(const Heads& all, bool causal) {
+  const std::int64_t heads = all.query.size(2);
   const auto repeated = [&](const at::Tensor& own) {
     return own.unsqueeze(3).expand({-1, -1, -1, heads / own.size(2), -1}).flatten(2);
   };
-  return attention_product(query.flatten(2), repeated(key), repeated(value), heads, causal);
+  return attention_product(all.query.flatten(2), repeated(all.key), repeated(all.value), heads, causal);
 }
 
 HeadNorms::HeadNorms(const Weights& weights, std::int64_t head_width, double epsilon,
                      const AttentionNames& names, NormScale scale)
-    : head_width_(head_width),
-      query_(weights / names.query_norm, head_width, epsilon, scale),
+    : query_(weights / names.query_norm, head_width, epsilon, scale),
       key_(weights / names.key_norm, head_width, epsilon, scale) {}
 
-Heads HeadNorms::operator()(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                            const Pass& pass) const {
-  const auto by_head = [&](const at::Tensor& tokens) { return tokens.unflatten(2, {-1, head_width_}); };
-  // A view would keep the whole of a fused product for the backward pass.
-  return {query_(by_head(query), pass), key_(by_head(key), pass), by_head(value.contiguous())};
+Projections HeadNorms::operator()(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                                  const Pass& pass) const {
+  Projected queries = query_.of_heads(query, pass);
+  Projected keys = key_.of_heads(key, pass);
+  return {std::move(queries), std::move(keys), {value}};
 }
 
 SelfProjections::SelfProjections(const Weights& weights, const BlockSizes& sizes, double epsilon,
                                  const AttentionNames& names, NormScale scale)
-    : qkv_(weights, sizes.width,
+    : head_width_(sizes.head_width),
+      qkv_(weights, sizes.width,
            {{names.query, sizes.width}, {names.key, key_width_of(sizes)}, {names.value, key_width_of(sizes)}},
            Bias::without),
       norms_(weights, sizes.head_width, epsilon, names, scale),
       output_(weights / names.output, sizes.width, sizes.width, Bias::without) {}
 
-Heads SelfProjections::heads(const at::Tensor& tokens, const Pass& pass) const {
+Projections SelfProjections::projections(const at::Tensor& tokens, const Pass& pass) const {
   const Tensors all = qkv_(tokens, pass);
   return norms_(all[0], all[1], all[2], pass);
 }
 
 CrossProjections::CrossProjections(const Weights& weights, const BlockSizes& sizes,
                                    std::int64_t context_width, double epsilon, const AttentionNames& names)
-    : query_(weights / names.query, sizes.width, sizes.width, Bias::without),
+    : head_width_(sizes.head_width),
+      query_(weights / names.query, sizes.width, sizes.width, Bias::without),
       keys_and_values_(weights, context_width, {{names.key, sizes.width}, {names.value, sizes.width}},
                        Bias::without),
       norms_(weights, sizes.head_width, epsilon, names),
       output_(weights / names.output, sizes.width, sizes.width, Bias::without) {}
 
-Heads CrossProjections::heads(const at::Tensor& tokens, const at::Tensor& context, const Pass& pass) const {
+Heads CrossProjections::heads(const at::Tensor& tokens, const at::Tensor& context, const Rotation& rotation,
+                              const Pass& pass) const {
   const Tensors both = keys_and_values_(context, pass);
-  return norms_(query_(tokens, pass), both[0], both[1], pass);
+  return heads_of(norms_(query_(tokens, pass), both[0], both[1], pass), head_width_, rotation);
 }
 
 }  // namespace halftune::flow

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "families/flow/positions.h"
 #include "nn/block.h"
 #include "nn/layers.h"
@@ -25,21 +27,17 @@ std::vector<Block<Module>> blocks_of(const Weights& weights, const std::string& 
 // A modulation's shifts, scales and gates: [batch, count * width] as that many of [batch, 1, width], in fp32.
 Tensors modulation_parts(const at::Tensor& all, std::int64_t count);
 
-// tokens * (1 + scale) + shift, where the shift may be undefined. The second normalises the tokens first.
-at::Tensor modulated(const at::Tensor& tokens, const at::Tensor& scale, const at::Tensor& shift = {});
-at::Tensor modulated_norm(const at::Tensor& tokens, double epsilon, const at::Tensor& scale,
-                          const at::Tensor& shift = {});
-
-// stream + gate * update
-at::Tensor gated_sum(const at::Tensor& stream, const at::Tensor& gate, const at::Tensor& update);
-
-struct Modulation {
-  at::Tensor scale, shift, gate;
+// Of a layer's input, and of what it adds to the stream.
+struct GatedModulation {
+  Modulation input;
+  at::Tensor gate;
 };
 
 // Streams that have a modulation each go through a layer as one, and each adds its part of the result.
-Tensors updated_together(const Tensors& streams, const std::vector<Modulation>& modulations, double epsilon,
-                         const std::function<at::Tensor(const at::Tensor&)>& layer);
+void update_together(std::span<Residual> streams, const std::vector<GatedModulation>& modulations,
+                     const ModulatedNorm& norm, const Pass& pass,
+                     const std::function<at::Tensor(const at::Tensor&)>& layer);
+Tensors sums_of(std::span<Residual> streams);
 
 enum class Activation { silu, gelu, tanh_gelu };
 at::Tensor activated(const at::Tensor& input, Activation activation);
@@ -79,17 +77,7 @@ class FusedSwiGlu {
   Linear in_, out_;
 };
 
-// Each is [batch, tokens, heads, head width]. There may be fewer heads of keys and values.
-struct Heads {
-  at::Tensor query, key, value;
-
-  Heads rotated(const Rotation& rotation) const {
-    return {rope(query, rotation), rope(key, rotation), value};
-  }
-  // These tokens, and then the others.
-  Heads joined(const Heads& next) const;
-  at::Tensor attention(bool causal = false) const;
-};
+at::Tensor attention_of(const Heads& all, bool causal = false);
 
 struct AttentionNames {
   const char* query = "to_q";
@@ -100,16 +88,15 @@ struct AttentionNames {
   const char* key_norm = "norm_k";
 };
 
-// Splits projections into heads, and normalises those of queries and keys.
+// The norms of the queries' and the keys' heads, which heads_of applies.
 class HeadNorms {
  public:
   HeadNorms(const Weights& weights, std::int64_t head_width, double epsilon, const AttentionNames& names = {},
             NormScale scale = NormScale::weight);
-  Heads operator()(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                   const Pass& pass) const;
+  Projections operator()(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                         const Pass& pass) const;
 
  private:
-  std::int64_t head_width_;
   RmsNorm query_, key_;
 };
 
@@ -118,15 +105,19 @@ class SelfProjections {
  public:
   SelfProjections(const Weights& weights, const BlockSizes& sizes, double epsilon,
                   const AttentionNames& names = {}, NormScale scale = NormScale::weight);
-  Heads heads(const at::Tensor& tokens, const Pass& pass) const;
+  Projections projections(const at::Tensor& tokens, const Pass& pass) const;
+  Heads heads(const at::Tensor& tokens, const Rotation& rotation, const Pass& pass) const {
+    return heads_of(projections(tokens, pass), head_width_, rotation);
+  }
   at::Tensor output(const at::Tensor& attended, const Pass& pass) const { return output_(attended, pass); }
 
   // All of it, for one stream.
   at::Tensor operator()(const at::Tensor& tokens, const Rotation& rotation, const Pass& pass) const {
-    return output(heads(tokens, pass).rotated(rotation).attention(), pass);
+    return output(attention_of(heads(tokens, rotation, pass)), pass);
   }
 
  private:
+  std::int64_t head_width_;
   SlicedLinear qkv_;
   HeadNorms norms_;
   Linear output_;
@@ -137,10 +128,12 @@ class CrossProjections {
  public:
   CrossProjections(const Weights& weights, const BlockSizes& sizes, std::int64_t context_width,
                    double epsilon, const AttentionNames& names = {});
-  Heads heads(const at::Tensor& tokens, const at::Tensor& context, const Pass& pass) const;
+  Heads heads(const at::Tensor& tokens, const at::Tensor& context, const Rotation& rotation,
+              const Pass& pass) const;
   at::Tensor output(const at::Tensor& attended, const Pass& pass) const { return output_(attended, pass); }
 
  private:
+  std::int64_t head_width_;
   Linear query_;
   SlicedLinear keys_and_values_;
   HeadNorms norms_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "families/flow/files/description.h"
-#include "nn/ops/pointwise.h"
+#include "nn/ops/heads.h"
 
 // Latents as tokens, and where each token lies.
 namespace halftune::flow {

@@ -12,27 +12,29 @@ using namespace flow;
 class ParallelBlock {
  public:
   ParallelBlock(const Weights& weights, const TransformerConfig& config)
-      : epsilon_(config.epsilon),
-        attention_(weights / "attn", config.block, epsilon_),
+      : norm_(weights, config.epsilon),
+        attention_(weights / "attn", config.block, config.epsilon),
         feed_forward_(weights / "ff", config.block) {}
 
   // Each stream has a modulation: its shift, scale and gate in one.
   Tensors operator()(const Tensors& streams, const Tensors& modulations, const Rotation& rotation,
                      const Pass& pass) const {
-    std::vector<Modulation> each;
+    std::vector<GatedModulation> each;
     for (const at::Tensor& modulation : modulations) {
       const Tensors parts = modulation_parts(modulation, 3);
-      each.push_back({parts[1], parts[0], parts[2]});
+      each.push_back({{parts[1], parts[0]}, parts[2]});
     }
-    return updated_together(streams, each, epsilon_, [&](const at::Tensor& input) {
+    std::vector<Residual> sums(streams.begin(), streams.end());
+    update_together(sums, each, norm_, pass, [&](const at::Tensor& input) {
       // In fp16, the sum may overflow where neither term does.
-      const at::Tensor attended = attention_(input, rotation, pass).to(input.scalar_type());
+      const at::Tensor attended = attention_(input, rotation, pass).to(streams[0].scalar_type());
       return attended + feed_forward_(input, pass);
     });
+    return sums_of(sums);
   }
 
  private:
-  double epsilon_;
+  ModulatedNorm norm_;
   SelfProjections attention_;
   FusedSwiGlu feed_forward_;
 };
@@ -81,6 +83,7 @@ class Transformer {
         blocks_(blocks_of<ParallelBlock>(weights, "single_transformer_blocks", config_.depths[1], config_)),
         exit_modulation_(weights / "norm_out.linear", config_.block.width, 2 * config_.block.width,
                          Bias::without),
+        exit_norm_(weights / "proj_out", config_.epsilon),
         exit_(weights / "proj_out", config_.block.width, parts.token_width(), Bias::without) {
     if (config_.reads_next_timestep)
       next_time_ = time_embedder(weights / "target_timestep_embedder", config_);
@@ -118,7 +121,7 @@ class Transformer {
     for (const auto& block : blocks_) streams = block(streams, modulations, rotation, pass);
 
     const Tensors last = modulation_parts(exit_modulation_(time, pass), 2);
-    return to_latents(exit_(modulated_norm(streams[1], config_.epsilon, last[0], last[1]), pass), noisy, 1);
+    return to_latents(exit_(exit_norm_(streams[1], pass, {last[0], last[1]}), pass), noisy, 1);
   }
 
  private:
@@ -127,7 +130,9 @@ class Transformer {
   std::optional<Mlp> next_time_;
   Mode text_, image_;
   std::vector<Block<ParallelBlock>> blocks_;
-  Linear exit_modulation_, exit_;
+  Linear exit_modulation_;
+  ModulatedNorm exit_norm_;
+  Linear exit_;
 };
 
 }  // namespace

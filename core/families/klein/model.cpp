@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "nn/ops/gating.h"
+#include "nn/ops/split.h"
 
 // Text and image first run side by side with weights of their own, and then as one stream. All blocks of a
 // kind share one modulation, in the order shift, scale, gate.
@@ -15,22 +16,22 @@ using namespace flow;
 struct Side {
   Side(const Weights& weights, const TransformerConfig& config, const AttentionNames& names,
        const char* feed_forward_name)
-      : epsilon(config.epsilon),
-        attention(weights / "attn", config.block, epsilon, names),
+      : norm(weights, config.epsilon),
+        attention(weights / "attn", config.block, config.epsilon, names),
         feed_forward(weights / feed_forward_name, config.block) {}
 
-  Heads heads(const at::Tensor& tokens, const Tensors& modulation, const Pass& pass) const {
-    return attention.heads(modulated_norm(tokens, epsilon, modulation[1], modulation[0]), pass);
+  Projections begin(Residual& stream, const Tensors& modulation, const Pass& pass) const {
+    return attention.projections(norm(stream, pass, {modulation[1], modulation[0]}), pass);
   }
 
-  at::Tensor finish(const at::Tensor& tokens, const at::Tensor& attended, const Tensors& modulation,
+  at::Tensor finish(Residual stream, const at::Tensor& attended, const Tensors& modulation,
                     const Pass& pass) const {
-    const at::Tensor sum = gated_sum(tokens, modulation[2], attention.output(attended, pass));
-    return gated_sum(sum, modulation[5],
-                     feed_forward(modulated_norm(sum, epsilon, modulation[4], modulation[3]), pass));
+    stream.add(attention.output(attended, pass), modulation[2]);
+    stream.add(feed_forward(norm(stream, pass, {modulation[4], modulation[3]}), pass), modulation[5]);
+    return stream.sum();
   }
 
-  double epsilon;
+  ModulatedNorm norm;
   SelfProjections attention;
   FusedSwiGlu feed_forward;
 };
@@ -38,7 +39,8 @@ struct Side {
 class DoubleBlock {
  public:
   DoubleBlock(const Weights& weights, const TransformerConfig& config)
-      : text_(weights, config,
+      : head_width_(config.block.head_width),
+        text_(weights, config,
               {"add_q_proj", "add_k_proj", "add_v_proj", "to_add_out", "norm_added_q", "norm_added_k"},
               "ff_context"),
         image_(weights, config, {}, "ff") {}
@@ -46,17 +48,20 @@ class DoubleBlock {
   // The streams are the text and the image.
   Tensors operator()(const Tensors& streams, const Tensors& text_modulation, const Tensors& image_modulation,
                      const Rotation& rotation, const Pass& pass) const {
-    Heads heads = text_.heads(streams[0], text_modulation, pass);
-    heads = heads.joined(image_.heads(streams[1], image_modulation, pass));
-    heads = heads.rotated(rotation);
+    Residual text(streams[0]);
+    Residual image(streams[1]);
+    Projections of_text = text_.begin(text, text_modulation, pass);
+    Projections of_image = image_.begin(image, image_modulation, pass);
     const Tensors attended =
-        std::exchange(heads, {}).attention().split_with_sizes({streams[0].size(1), streams[1].size(1)}, 1);
-    const at::Tensor text = text_.finish(streams[0], attended[0], text_modulation, pass);
-    const at::Tensor image = image_.finish(streams[1], attended[1], image_modulation, pass);
-    return {text, image};
+        attention_of(heads_of(std::move(of_text), std::move(of_image), head_width_, rotation))
+            .split_with_sizes({streams[0].size(1), streams[1].size(1)}, 1);
+    Tensors sums = {text_.finish(std::move(text), attended[0], text_modulation, pass)};
+    sums.push_back(image_.finish(std::move(image), attended[1], image_modulation, pass));
+    return sums;
   }
 
  private:
+  std::int64_t head_width_;
   Side text_, image_;
 };
 
@@ -65,31 +70,33 @@ class SingleBlock {
  public:
   SingleBlock(const Weights& weights, const TransformerConfig& config)
       : sizes_(config.block),
-        epsilon_(config.epsilon),
+        norm_(weights, config.epsilon),
         in_(weights / "attn.to_qkv_mlp_proj", sizes_.width, 3 * sizes_.width + 2 * sizes_.hidden_width,
             Bias::without),
-        norms_(weights / "attn", sizes_.head_width, epsilon_),
+        norms_(weights / "attn", sizes_.head_width, config.epsilon),
         out_(weights / "attn.to_out", sizes_.width + sizes_.hidden_width, sizes_.width, Bias::without) {}
 
   // Only the tokens from `first` on come out.
   at::Tensor operator()(const at::Tensor& tokens, const Tensors& modulation, const Rotation& rotation,
                         std::int64_t first, const Pass& pass) const {
+    Residual stream(tokens);
     Tensors parts =
-        in_(modulated_norm(tokens, epsilon_, modulation[1], modulation[0]), pass)
-            .split_with_sizes(
-                {sizes_.width, sizes_.width, sizes_.width, sizes_.hidden_width, sizes_.hidden_width}, 2);
-    at::Tensor hidden = gated_silu(parts[3], parts[4]);
-    Heads heads = norms_(parts[0], parts[1], parts[2], pass);
+        split_views(in_(norm_(stream, pass, {modulation[1], modulation[0]}), pass),
+                    {sizes_.width, sizes_.width, sizes_.width, sizes_.hidden_width, sizes_.hidden_width});
+    at::Tensor hidden =
+        attention_of(heads_of(norms_(parts[0], parts[1], parts[2], pass), sizes_.head_width, rotation));
+    hidden = gated_silu_after(hidden, parts[3], parts[4]);
     parts.clear();
-    heads = heads.rotated(rotation);
-    hidden = at::cat({std::exchange(heads, {}).attention(), hidden}, 2);
-    if (first == 0) return gated_sum(tokens, modulation[2], out_(hidden, pass));
-    return gated_sum(tokens.slice(1, first), modulation[2], out_(hidden.slice(1, first), pass));
+    if (first > 0) {
+      stream = Residual(stream.sum().slice(1, first));
+      hidden = hidden.slice(1, first);
+    }
+    return stream.add(out_(hidden, pass), modulation[2]).sum();
   }
 
  private:
   BlockSizes sizes_;
-  double epsilon_;
+  ModulatedNorm norm_;
   Linear in_;
   HeadNorms norms_;
   Linear out_;
@@ -113,6 +120,7 @@ class Transformer {
         single_blocks_(
             blocks_of<SingleBlock>(weights, "single_transformer_blocks", config_.depths[1], config_)),
         exit_modulation_(weights / "norm_out.linear", width_, 2 * width_, Bias::without),
+        exit_norm_(weights / "proj_out", config_.epsilon),
         exit_(weights / "proj_out", width_, parts.token_width(), Bias::without) {}
 
   at::Tensor operator()(const at::Tensor& noisy, const at::Tensor& timesteps, const Condition& condition,
@@ -144,7 +152,7 @@ class Transformer {
     }
 
     const Tensors last = modulation_parts(exit_modulation_(time, pass), 2);
-    tokens = modulated_norm(tokens.narrow(1, 0, images.front().size(1)), config_.epsilon, last[0], last[1]);
+    tokens = exit_norm_(tokens.narrow(1, 0, images.front().size(1)), pass, {last[0], last[1]});
     return to_latents(exit_(tokens, pass), noisy, 1);
   }
 
@@ -156,7 +164,9 @@ class Transformer {
   Linear text_modulation_, image_modulation_, single_modulation_, text_in_, image_in_;
   std::vector<Block<DoubleBlock>> double_blocks_;
   std::vector<Block<SingleBlock>> single_blocks_;
-  Linear exit_modulation_, exit_;
+  Linear exit_modulation_;
+  ModulatedNorm exit_norm_;
+  Linear exit_;
 };
 
 }  // namespace

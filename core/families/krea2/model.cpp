@@ -13,7 +13,7 @@ RmsNorm norm_of(const Weights& weights, std::int64_t width, double epsilon) {
   return {weights, width, epsilon, NormScale::one_plus_weight};
 }
 
-// A block without its modulation, as the text's are.
+// A block. The text's have no positions and no modulation.
 struct Layers {
   Layers(const Weights& weights, const BlockSizes& sizes, double epsilon)
       : first_norm(norm_of(weights / "norm1", sizes.width, epsilon)),
@@ -22,16 +22,19 @@ struct Layers {
         gate(weights / "attn.to_gate", sizes.width, sizes.width, Bias::without),
         feed_forward(weights / "ff", {"gate", "up", "down"}, sizes) {}
 
-  at::Tensor attend(const at::Tensor& input, const Rotation* rotation, const Pass& pass) const {
-    Heads heads = projections.heads(input, pass);
-    if (rotation != nullptr) heads = heads.rotated(*rotation);
-    const at::Tensor attended = std::exchange(heads, {}).attention();
+  at::Tensor attend(const at::Tensor& input, const Rotation& rotation, const Pass& pass) const {
+    const at::Tensor attended = attention_of(projections.heads(input, rotation, pass));
     return projections.output(attended * gate(input, pass).sigmoid(), pass);
   }
 
-  at::Tensor operator()(const at::Tensor& tokens, const Pass& pass) const {
-    const at::Tensor sum = tokens + attend(first_norm(tokens, pass), nullptr, pass);
-    return sum + feed_forward(second_norm(sum, pass), pass);
+  // The modulation's order is scale, shift, gate.
+  at::Tensor operator()(const at::Tensor& tokens, const Pass& pass, const Rotation& rotation = {},
+                        const Tensors& modulation = Tensors(6)) const {
+    Residual stream(tokens);
+    stream.add(attend(first_norm(stream, pass, {modulation[0], modulation[1]}), rotation, pass),
+               modulation[2]);
+    stream.add(feed_forward(second_norm(stream, pass, {modulation[3], modulation[4]}), pass), modulation[5]);
+    return stream.sum();
   }
 
   RmsNorm first_norm, second_norm;
@@ -46,15 +49,9 @@ class MainBlock {
       : layers_(weights, config.block, config.epsilon),
         table_(weights.get("scale_shift_table", {6, config.block.width})) {}
 
-  // The modulation's order is scale, shift, gate.
   at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& shared, const Rotation& rotation,
                         const Pass& pass) const {
-    const Tensors own = modulation_parts(shared + table_.flatten(), 6);
-    const at::Tensor sum = gated_sum(
-        tokens, own[2],
-        layers_.attend(modulated(layers_.first_norm(tokens, pass), own[0], own[1]), &rotation, pass));
-    return gated_sum(sum, own[5],
-                     layers_.feed_forward(modulated(layers_.second_norm(sum, pass), own[3], own[4]), pass));
+    return layers_(tokens, pass, rotation, modulation_parts(shared + table_.flatten(), 6));
   }
 
  private:
@@ -122,8 +119,8 @@ class Transformer {
     for (const auto& block : blocks_) tokens = block(tokens, modulation, rotation, pass);
 
     const Tensors last = (time.unsqueeze(1) + exit_table_).chunk(2, 1);
-    return to_latents(
-        exit_(modulated(exit_norm_(tokens.slice(1, text.size(1)), pass), last[0], last[1]), pass), noisy, 2);
+    return to_latents(exit_(exit_norm_(tokens.slice(1, text.size(1)), pass, {last[0], last[1]}), pass), noisy,
+                      2);
   }
 
  private:

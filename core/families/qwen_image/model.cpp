@@ -12,8 +12,8 @@ using namespace flow;
 class CausalBlock {
  public:
   CausalBlock(const Weights& weights, const TransformerConfig& config)
-      : epsilon_(config.epsilon),
-        attention_(weights / "attn", config.block, epsilon_),
+      : norm_(weights, config.epsilon),
+        attention_(weights / "attn", config.block, config.epsilon),
         feed_forward_(weights / "img_mlp", {"gate_layer", "proj", "out"}, config.block) {}
 
   // The streams are the text and the image. Each modulation is a scale and a gate, twice.
@@ -21,22 +21,27 @@ class CausalBlock {
                      const Rotation& rotation, const Pass& pass) const {
     const std::int64_t length = streams[0].size(1);
     const auto attend = [&](const at::Tensor& input) {
-      const Heads all = attention_.heads(input, pass).rotated(rotation);
+      const Heads all = attention_.heads(input, rotation, pass);
       const Tensors queries = all.query.split_with_sizes({length, input.size(1) - length}, 1);
-      const at::Tensor text =
-          Heads{queries[0], all.key.narrow(1, 0, length), all.value.narrow(1, 0, length)}.attention(
-              /*causal=*/true);
-      const at::Tensor image = Heads{queries[1], all.key, all.value}.attention();
+      const at::Tensor text = attention_of(
+          {queries[0], all.key.narrow(1, 0, length), all.value.narrow(1, 0, length)}, /*causal=*/true);
+      const at::Tensor image = attention_of({queries[1], all.key, all.value});
       return attention_.output(at::cat({text, image}, 1), pass);
     };
-    const Tensors attended = updated_together(
-        streams, {{for_text[0], {}, for_text[1]}, {for_image[0], {}, for_image[1]}}, epsilon_, attend);
-    return updated_together(attended, {{for_text[2], {}, for_text[3]}, {for_image[2], {}, for_image[3]}},
-                            epsilon_, [&](const at::Tensor& input) { return feed_forward_(input, pass); });
+    std::vector<Residual> sums(streams.begin(), streams.end());
+    const auto add = [&](std::size_t first, const auto& layer) {
+      std::vector<GatedModulation> each;
+      for (const Tensors* own : {&for_text, &for_image})
+        each.push_back({{own->at(first)}, own->at(first + 1)});
+      update_together(sums, each, norm_, pass, layer);
+    };
+    add(0, attend);
+    add(2, [&](const at::Tensor& input) { return feed_forward_(input, pass); });
+    return sums_of(sums);
   }
 
  private:
-  double epsilon_;
+  ModulatedNorm norm_;
   SelfProjections attention_;
   SwiGlu feed_forward_;
 };
@@ -57,6 +62,7 @@ class Transformer {
         image_in_(weights / "img_in", parts.token_width(), width_, Bias::without),
         blocks_(blocks_of<CausalBlock>(weights, "transformer_blocks", config_.depths[0], config_)),
         exit_modulation_(weights / "norm_out.linear", width_, width_, Bias::without),
+        exit_norm_(weights / "proj_out", config_.epsilon),
         exit_(weights / "proj_out", width_, parts.token_width(), Bias::without) {}
 
   at::Tensor operator()(const at::Tensor& noisy, const at::Tensor& timesteps, const Condition& condition,
@@ -86,7 +92,7 @@ class Transformer {
     for (const auto& block : blocks_) streams = block(streams, for_text, for_image, rotation, pass);
 
     const at::Tensor scale = modulation_parts(exit_modulation_(time, pass), 1).front();
-    return to_latents(exit_(modulated_norm(streams[1], config_.epsilon, scale), pass), noisy, 1);
+    return to_latents(exit_(exit_norm_(streams[1], pass, {scale}), pass), noisy, 1);
   }
 
  private:
@@ -99,7 +105,9 @@ class Transformer {
   Mlp text_in_;
   Linear image_in_;
   std::vector<Block<CausalBlock>> blocks_;
-  Linear exit_modulation_, exit_;
+  Linear exit_modulation_;
+  ModulatedNorm exit_norm_;
+  Linear exit_;
 };
 
 }  // namespace

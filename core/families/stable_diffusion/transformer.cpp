@@ -4,7 +4,6 @@
 
 #include "nn/ops/attention.h"
 #include "nn/ops/gating.h"
-#include "nn/ops/pointwise.h"
 #include "parts/resnet.h"
 
 namespace halftune::stable_diffusion {
@@ -31,9 +30,10 @@ at::Tensor TransformerBlock::cross_attention(const at::Tensor& tokens, const at:
 
 at::Tensor TransformerBlock::operator()(const at::Tensor& input, const at::Tensor& context,
                                         const Pass& pass) const {
-  at::Tensor tokens = input + self_attention_(norm1_(input, pass), pass);
-  tokens = tokens + cross_attention(norm2_(tokens, pass), context, pass);
-  return tokens + contract_(gated_gelu(expand_(norm3_(tokens, pass), pass)), pass);
+  Residual stream(input);
+  stream.add(self_attention_(norm1_(stream, pass), pass));
+  stream.add(cross_attention(norm2_(stream, pass), context, pass));
+  return stream.add(contract_(gated_gelu(expand_(norm3_(stream, pass), pass)), pass)).sum();
 }
 
 SpatialTransformer::Projection SpatialTransformer::projection(const Weights& weights,

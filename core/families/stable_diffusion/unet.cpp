@@ -6,7 +6,8 @@ namespace halftune::stable_diffusion {
 
 UNet::UNet(const Weights& weights, const UNetConfig& config)
     : encoder_(weights, config),
-      exit_norm_(weights / "conv_norm_out", config.groups, config.levels.front().channels, unet_epsilon),
+      exit_norm_(weights / "conv_norm_out", config.groups, config.levels.front().channels, unet_epsilon,
+                 After::silu),
       exit_(weights / "conv_out", config.levels.front().channels, latent_channels, 3) {
   const std::size_t levels = config.levels.size();
   std::int64_t channels = config.levels.back().channels;
@@ -44,7 +45,7 @@ at::Tensor UNet::operator()(const at::Tensor& latents, const at::Tensor& timeste
       hidden = (*block.resampler)(at::upsample_nearest2d(hidden, skips.back().sizes().slice(2)), pass);
     }
   }
-  return exit_(at::silu(exit_norm_(hidden, pass)), pass).to(at::kFloat).contiguous();
+  return exit_(exit_norm_(hidden, pass), pass).to(at::kFloat).contiguous();
 }
 
 }  // namespace halftune::stable_diffusion

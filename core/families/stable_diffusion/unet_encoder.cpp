@@ -63,11 +63,11 @@ UNetEncoder::UNetEncoder(const Weights& weights, const UNetConfig& config)
 
 at::Tensor UNetEncoder::embed(const at::Tensor& timesteps, const UNetCondition& condition,
                               const Pass& pass) const {
-  at::Tensor time = time_embedder_(sinusoids(timesteps, config_.levels.front().channels), pass);
-  if (!added_embedder_) return time;
+  const at::Tensor time = time_embedder_(sinusoids(timesteps, config_.levels.front().channels), pass);
+  if (!added_embedder_) return at::silu(time);
   const std::int64_t id_width = (config_.added_width - condition.pooled.size(1)) / size_id_count;
   const at::Tensor sizes = sinusoids(condition.size_ids.flatten(), id_width).view({timesteps.size(0), -1});
-  return time + (*added_embedder_)(at::cat({condition.pooled.to(at::kFloat), sizes}, 1), pass);
+  return at::silu(time + (*added_embedder_)(at::cat({condition.pooled.to(at::kFloat), sizes}, 1), pass));
 }
 
 UNetFeatures UNetEncoder::operator()(const at::Tensor& latents, const at::Tensor& hint,

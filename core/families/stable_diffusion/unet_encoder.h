@@ -38,7 +38,7 @@ class UNetEncoder {
  public:
   UNetEncoder(const Weights& weights, const UNetConfig& config);
 
-  // Timesteps are [batch], in fp32.
+  // The time embedding after its SiLU, as every resnet reads it. Timesteps are [batch], in fp32.
   at::Tensor embed(const at::Tensor& timesteps, const UNetCondition& condition, const Pass& pass) const;
 
   // A hint, if defined, is added after the first convolution.

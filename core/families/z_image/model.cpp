@@ -24,18 +24,17 @@ class SandwichBlock {
       modulation_.emplace(weights / "adaLN_modulation.0", config.time_width, 4 * config.block.width);
   }
 
-  at::Tensor operator()(at::Tensor tokens, const at::Tensor& time, const Rotation& rotation,
+  at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& time, const Rotation& rotation,
                         const Pass& pass) const {
-    const Tensors modulation = modulation_ ? modulation_parts((*modulation_)(time, pass), 4) : Tensors();
+    const Tensors modulation = modulation_ ? modulation_parts((*modulation_)(time, pass), 4) : Tensors(4);
+    Residual stream(tokens);
     const auto add = [&](std::size_t first, const auto& layer) {
-      const at::Tensor input = norms_[first](tokens, pass);
-      const at::Tensor update =
-          norms_[first + 1](layer(modulation_ ? modulated(input, modulation[first]) : input), pass);
-      tokens = modulation_ ? gated_sum(tokens, modulation[first + 1].tanh(), update) : tokens + update;
+      const at::Tensor update = layer(norms_[first](stream, pass, {modulation[first]}));
+      stream.add(norms_[first + 1](update, pass), modulation_ ? modulation[first + 1].tanh() : at::Tensor());
     };
     add(0, [&](const at::Tensor& input) { return attention_(input, rotation, pass); });
     add(2, [&](const at::Tensor& input) { return feed_forward_(input, pass); });
-    return tokens;
+    return stream.sum();
   }
 
  private:
@@ -63,6 +62,7 @@ class Transformer {
             blocks_of<SandwichBlock>(weights, "context_refiner", config_.depths[1], config_, false)),
         blocks_(blocks_of<SandwichBlock>(weights, "layers", config_.depths[2], config_, true)),
         exit_modulation_(weights / "all_final_layer.2-1.adaLN_modulation.1", config_.time_width, width_),
+        exit_norm_(weights / "all_final_layer.2-1.linear", 1e-6),
         exit_(weights / "all_final_layer.2-1.linear", width_, parts.token_width()) {}
 
   at::Tensor operator()(const at::Tensor& noisy, const at::Tensor& timesteps, const Condition& condition,
@@ -91,7 +91,7 @@ class Transformer {
     for (const auto& block : blocks_) tokens = block(tokens, time, rotation, pass);
 
     const at::Tensor scale = modulation_parts(exit_modulation_(at::silu(time), pass), 1).front();
-    tokens = exit_(modulated_norm(tokens.narrow(1, 0, grid.tokens()), 1e-6, scale), pass);
+    tokens = exit_(exit_norm_(tokens.narrow(1, 0, grid.tokens()), pass, {scale}), pass);
     return -to_latents(tokens, noisy, 2, PatchOrder::channels_last);
   }
 
@@ -104,7 +104,9 @@ class Transformer {
   Linear text_in_, image_in_;
   at::Tensor text_pad_, image_pad_;
   std::vector<Block<SandwichBlock>> image_refiners_, text_refiners_, blocks_;
-  Linear exit_modulation_, exit_;
+  Linear exit_modulation_;
+  ModulatedNorm exit_norm_;
+  Linear exit_;
 };
 
 class Model final : public ModelOf<Transformer> {

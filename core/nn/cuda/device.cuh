@@ -143,25 +143,47 @@ __device__ inline bool is_aligned(Pointer<char> place) {
   return reinterpret_cast<unsigned long long>(place.address) % 16 == 0;
 }
 
+// A pack as it lies in memory. A thread waits for a load only at its first use, so fetching several of these
+// before unpacking any lets their loads overlap.
+struct PackBits {
+  Vector<unsigned> words[2];
+};
+
 // The pack from that index on, where `left` values remain. Beyond them it has zeros.
-__device__ inline Pack load_pack(Array array, Index index, Index left) {
+__device__ inline PackBits fetch_pack(Array array, Index index, Index left) {
   const Pointer<char> place = place_of(array, index);
-  Pack pack;
-  if (left < pack_size || !is_aligned(place)) {
-    HALFTUNE_EACH(each) pack[each] = each < left ? load(array, index + each) : 0;
-  } else if (array.type == Type::fp32) {
-    const Vector<float> both[] = {place.as<Vector<float>>()[0], place.as<Vector<float>>()[1]};
-    HALFTUNE_EACH(each) pack[each] = both[each / 4].values[each % 4];
-  } else {
-    const Vector<unsigned> pairs = place.as<Vector<unsigned>>()[0];
-    const auto bits = [&](int each) { return pairs.values[each / 2] >> (each % 2 * 16) & 0xffffU; };
-    if (array.type == Type::fp16) {
-      HALFTUNE_EACH(each) pack[each] = from_fp16(bits(each));
-    } else {
-      HALFTUNE_EACH(each) pack[each] = from_bf16(bits(each));
+  PackBits bits{};
+  if (left >= pack_size && is_aligned(place)) {
+    bits.words[0] = place.as<Vector<unsigned>>()[0];
+    if (array.type == Type::fp32) bits.words[1] = place.as<Vector<unsigned>>()[1];
+  } else if (left > 0 && array.type == Type::fp32) {
+    HALFTUNE_EACH(each) {
+      if (each < left) bits.words[each / 4].values[each % 4] = place.as<unsigned>()[each];
+    }
+  } else if (left > 0) {
+    HALFTUNE_EACH(each) {
+      if (each < left)
+        bits.words[0].values[each / 2] |= unsigned{place.as<unsigned short>()[each]} << (each % 2 * 16);
     }
   }
+  return bits;
+}
+
+__device__ inline Pack unpacked(const PackBits& bits, Type type) {
+  const auto half = [&](int each) { return bits.words[0].values[each / 2] >> (each % 2 * 16) & 0xffffU; };
+  Pack pack;
+  if (type == Type::fp32) {
+    HALFTUNE_EACH(each) pack[each] = __uint_as_float(bits.words[each / 4].values[each % 4]);
+  } else if (type == Type::fp16) {
+    HALFTUNE_EACH(each) pack[each] = from_fp16(half(each));
+  } else {
+    HALFTUNE_EACH(each) pack[each] = from_bf16(half(each));
+  }
   return pack;
+}
+
+__device__ inline Pack load_pack(Array array, Index index, Index left) {
+  return unpacked(fetch_pack(array, index, left), array.type);
 }
 
 __device__ inline void store_pack(Array array, Index index, Index left, const Pack& pack) {

@@ -1,17 +1,17 @@
 // activation(gate) * value, or its gradients. A thread takes one pack.
-#include "nn/cuda/device.cuh"
 #include "nn/cuda/gating.h"
+#include "nn/cuda/rows.cuh"
 
 namespace halftune::cuda {
 
 HALFTUNE_KERNEL(gating, GatingArguments) {
   if (thread_index() >= given.packs) return;
   const auto [row, column] = pack_at(thread_index(), given.width);
-  const int left = given.width - column;
-  const Index operand = row * given.stride + column;
-  const Index result = row * given.product_stride + column;
-  Pack gate = load_pack(given.gate, operand, left);
-  Pack value = load_pack(given.value, operand, left);
+  const Cursor at{0, static_cast<unsigned>(row), column, given.width - column};
+  const Cursor::Fetched fetched[] = {at.fetch(given.gate), at.fetch(given.value),
+                                     at.fetch(given.for_gate ? given.product : Rows())};
+  Pack gate = *fetched[0];
+  Pack value = *fetched[1];
   // Either activation is its input times a distribution function.
   Pack below;
   if (given.gelu) {
@@ -21,9 +21,9 @@ HALFTUNE_KERNEL(gating, GatingArguments) {
   }
   if (!given.for_gate) {
     HALFTUNE_EACH(each) value[each] *= gate[each] * below[each];
-    return store_pack(given.product, result, left, value);
+    return at.store(given.product, value);
   }
-  const Pack gradient = load_pack(given.product, result, left);
+  const Pack gradient = *fetched[2];
   HALFTUNE_EACH(each) {
     const float input = gate[each];
     const float density =
@@ -31,8 +31,8 @@ HALFTUNE_KERNEL(gating, GatingArguments) {
     gate[each] = gradient[each] * value[each] * (below[each] + input * density);
     value[each] = gradient[each] * input * below[each];
   }
-  store_pack(given.for_gate, operand, left, gate);
-  store_pack(given.for_value, operand, left, value);
+  at.store(given.for_gate, gate);
+  at.store(given.for_value, value);
 }
 
 }  // namespace halftune::cuda

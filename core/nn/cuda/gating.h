@@ -1,16 +1,14 @@
 #pragma once
 
-#include "nn/cuda/arguments.h"
+#include "nn/cuda/rows.h"
 
 namespace halftune::cuda {
 
-// The operands may be columns of a wider matrix, and their gradients lie as they do.
+// Each is a matrix, or columns of a wider one.
 struct GatingArguments {
-  Array gate, value;
-  Array product;  // or its gradient, if the next two are given
-  Array for_gate, for_value;
-  Index stride;  // between the operands' rows
-  Index product_stride;
+  Rows gate, value;
+  Rows product;  // or its gradient, if the next two are given
+  Rows for_gate, for_value;
   int width;
   Index packs;  // of all the rows
   bool gelu;    // or else SiLU

@@ -9,7 +9,8 @@
 #include "nn/cpu/stretch.h"
 #include "nn/cuda/gating.h"
 #include "nn/fast_path.h"
-#include "nn/launch.h"
+#include "nn/ops/rowwise.h"
+#include "nn/ops/split.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
@@ -25,35 +26,27 @@ const FastPart fast_gating("gating", [](TrialInputs& trial) {
   for (const auto& [width, dtype] :
        {std::pair(2 * 13, trial.half), {2 * 328, trial.half}, {2 * 20, at::kFloat}}) {
     const at::Tensor both = inputs.emplace_back(trial.normal({3, 7, width}, dtype, 3).requires_grad_());
-    const auto halves = both.chunk(2, -1);
-    outputs.insert(outputs.end(), {gated_silu(both), gated_gelu(both), gated_silu(halves[1], halves[0])});
+    const auto halves = split_views(both, {width / 2, width / 2});
+    outputs.insert(outputs.end(),
+                   {gated_silu(both), gated_gelu(both), gated_silu_after(both, halves[1], halves[0])});
   }
   return trial.with_gradients(outputs, inputs);
 });
 
-// Matrices whose rows are contiguous, and equally far apart.
+// Matrices whose rows are contiguous.
 struct GateAndValue {
   at::Tensor gate, value;
 };
 
-GateAndValue operands_of(const variable_list& inputs, GateActivation activation) {
-  if (inputs.size() == 2) return {inputs[0], inputs[1]};
-  const auto halves = inputs[0].chunk(2, 1);
-  const bool gate_is_last = activation == GateActivation::gelu;
-  return {halves[gate_is_last ? 1 : 0], halves[gate_is_last ? 0 : 1]};
-}
-
 // Writes the product. Given places for the operands' gradients, it reads the product's instead.
 void gate_on_gpu(GateActivation activation, const GateAndValue& operands, const at::Tensor& product,
                  const GateAndValue& gradients) {
-  using cuda::array_of;
   const std::int64_t packs = product.size(0) * divided_up(product.size(1), cuda::pack_size);
   cuda::launch(
       {"gating", "gating"}, product.device(), cuda::Grid::over(packs),
-      cuda::GatingArguments{array_of(operands.gate), array_of(operands.value), array_of(product),
-                            array_of(gradients.gate), array_of(gradients.value), operands.gate.stride(0),
-                            product.stride(0), static_cast<int>(product.size(1)), packs,
-                            activation == GateActivation::gelu});
+      cuda::GatingArguments{rows_of(operands.gate), rows_of(operands.value), rows_of(product),
+                            rows_of(gradients.gate), rows_of(gradients.value),
+                            static_cast<int>(product.size(1)), packs, activation == GateActivation::gelu});
 }
 
 void gate_on_cpu(GateActivation activation, const GateAndValue& operands, const at::Tensor& product,
@@ -96,44 +89,83 @@ auto* gating_on(at::Device device) {
   return device.is_cpu() && kernels_run() ? gate_on_cpu : gate_plainly;
 }
 
+at::Tensor as_matrix(const at::Tensor& rows) { return rows.flatten(0, -2); }
+
+GateAndValue matrices_of(variable_list inputs, GateActivation activation) {
+  std::ranges::transform(inputs, inputs.begin(), as_matrix);
+  if (inputs.size() == 2) return {inputs[0], inputs[1]};
+  const auto halves = inputs[0].chunk(2, 1);
+  const bool gate_is_last = activation == GateActivation::gelu;
+  return {halves[gate_is_last ? 1 : 0], halves[gate_is_last ? 0 : 1]};
+}
+
+// With room for so many columns before the product.
+at::Tensor empty_product(at::TensorList inputs, std::int64_t before) {
+  std::vector<std::int64_t> shape = inputs[0].sizes().vec();
+  shape.back() = before + shape.back() / (inputs.size() == 1 ? 2 : 1);
+  return inputs[0].new_empty(shape);
+}
+
 struct Gated : torch::autograd::Function<Gated> {
-  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, GateActivation activation) {
+  struct Memo {
+    GateActivation activation;
+    std::int64_t before;
+    std::vector<GradientPlace> places;
+  };
+
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs,
+                            const std::optional<at::Tensor>& first, GateActivation activation) {
+    const std::int64_t before = first ? first->size(-1) : 0;
     context->save_for_backward(inputs.vec());
-    context->saved_data["activation"] = static_cast<std::int64_t>(activation);
-    const GateAndValue operands = operands_of(inputs.vec(), activation);
-    at::Tensor product = operands.gate.new_empty(operands.gate.sizes());
-    gating_on(product.device())(activation, operands, product, {});
+    remember(context, Memo{activation, before, std::vector<GradientPlace>(inputs.begin(), inputs.end())});
+    at::Tensor product = empty_product(inputs, before);
+    if (first) product.narrow(-1, 0, before).copy_(*first);
+    gating_on(product.device())(activation, matrices_of(inputs.vec(), activation),
+                                as_matrix(product).slice(1, before), {});
     return product;
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
-    const variable_list inputs = context->get_saved_variables();
-    const auto activation = static_cast<GateActivation>(context->saved_data["activation"].toInt());
+    const auto& [activation, before, places] = remembered<Memo>(context);
     variable_list results;
-    for (const at::Tensor& input : inputs) results.push_back(at::empty_like(input));
-    const at::Tensor gradient = gradients[0].stride(1) == 1 ? gradients[0] : gradients[0].contiguous();
-    gating_on(gradient.device())(activation, operands_of(inputs, activation), gradient,
-                                 operands_of(results, activation));
+    for (const GradientPlace& place : places) results.push_back(place.take());
+    gating_on(gradients[0].device())(activation, matrices_of(context->get_saved_variables(), activation),
+                                     with_contiguous_rows(as_matrix(gradients[0]).slice(1, before)),
+                                     matrices_of(results, activation));
+    results.push_back(before > 0 ? gradients[0].narrow(-1, 0, before) : at::Tensor());
     results.emplace_back();
     return results;
   }
 };
 
 // Of one tensor's halves, or of two tensors.
-at::Tensor gated(variable_list inputs, GateActivation activation) {
-  std::vector<std::int64_t> shape = inputs[0].sizes().vec();
-  if (inputs.size() == 1) shape.back() /= 2;
-  for (at::Tensor& input : inputs) input = input.flatten(0, -2).contiguous();
-  if (!inputs[0].is_meta()) return Gated::apply(at::TensorList(inputs), activation).view(shape);
-  return traced(inputs[0].new_empty(shape), inputs, {.saved = inputs});
+at::Tensor gated(variable_list inputs, GateActivation activation, const at::Tensor& first = {}) {
+  at::ScalarType dtype = at::result_type(inputs.front(), inputs.back());
+  // An override can give the projections different types.
+  if (first.defined()) dtype = at::promote_types(dtype, first.scalar_type());
+  for (at::Tensor& input : inputs) {
+    input = with_contiguous_rows(input.to(dtype));
+    // Columns keep all of their product for the backward pass, which on the fast path the heads' norms do
+    // anyway.
+    const bool are_columns = input.dim() < 3 || input.stride(-3) == input.size(-2) * input.stride(-2);
+    if (!are_columns || (input.requires_grad() && !fast_gating.runs_on(input.device())))
+      input = input.contiguous();
+  }
+  if (!inputs[0].is_meta()) return Gated::apply(at::TensorList(inputs), if_defined(first), activation);
+  const Cost cost{.saved = inputs};
+  const at::Tensor product = empty_product(inputs, first.defined() ? first.size(-1) : 0);
+  inputs.push_back(first);
+  return traced(product, inputs, cost);
 }
 
 }  // namespace
 
 at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value) {
-  // An override can give the two projections different types.
-  const at::ScalarType dtype = at::result_type(gate, value);
-  return gated({gate.to(dtype), value.to(dtype)}, GateActivation::silu);
+  return gated({gate, value}, GateActivation::silu);
+}
+
+at::Tensor gated_silu_after(const at::Tensor& first, const at::Tensor& gate, const at::Tensor& value) {
+  return gated({gate, value}, GateActivation::silu, first);
 }
 
 at::Tensor gated_silu(const at::Tensor& gates_and_values) {

@@ -7,6 +7,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/ops/cpu_kernels.h"
 #include "nn/ops/joined_updates.h"
+#include "nn/ops/rowwise.h"
 #include "nn/ops/thin_products.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
@@ -27,10 +28,6 @@ bool is_widened(const at::Tensor& activation, const at::Tensor& weight) {
   const bool in_pairs = std::min(weight.size(0), weight.size(1)) >= narrowest &&
                         activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
   return widened_bytes(activation) > 0 && !(in_pairs && paired_products_run());
-}
-
-std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
-  return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
 // What to save for the backward pass in the weight's place: nothing, if it can be made again.

@@ -1,11 +1,10 @@
-#include "nn/ops/pointwise.h"
+#include "nn/ops/gating.h"
 
 #include <ATen/ATen.h>
 
 #include <limits>
 
 #include "nn/noise.h"
-#include "nn/ops/gating.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {

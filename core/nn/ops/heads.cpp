@@ -1,0 +1,258 @@
+#include "nn/ops/heads.h"
+
+#include <bit>
+
+#include "nn/cuda/heads.h"
+#include "nn/fast_path.h"
+#include "nn/ops/rowwise.h"
+#include "nn/ops/split.h"
+#include "nn/trace.h"
+
+namespace halftune {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+const FastPart fast_heads("rope and the heads' norms", [](TrialInputs& trial) {
+  variable_list inputs;
+  variable_list outputs;
+  for (const auto& [width, pairing] : {std::pair<std::int64_t, Pairing>(22, Pairing::halves),
+                                       {22, Pairing::neighbours},
+                                       {64, Pairing::halves}}) {
+    const auto stream = [&, width = width](std::int64_t tokens, std::optional<NormScale> weight_as) {
+      const variable_list parts =
+          split_views(inputs.emplace_back(trial.normal({2, tokens, 5 * width}, trial.half).requires_grad_()),
+                      {3 * width, width, width});
+      Projections own{{parts[0]}, {parts[1]}, {parts[2]}};
+      for (Projected* normed : {&own.query, &own.key}) {
+        if (weight_as)
+          normed->norm = {false, 0.1, trial.half, trial.normal({width}, trial.half), {}, *weight_as};
+      }
+      return own;
+    };
+    const at::Tensor angles = trial.normal({5, 1, width / 2}, at::kFloat);
+    const std::int64_t side = pairing == Pairing::neighbours ? 3 : 2;
+    const Rotation rotation{at::stack({angles, angles}, side).flatten(2).cos(),
+                            at::stack({-angles, angles}, side).flatten(2).sin(), pairing};
+    const Heads heads = width == 64 ? heads_of(stream(5, std::nullopt), width, rotation)
+                                    : heads_of(stream(2, NormScale::weight),
+                                               stream(3, NormScale::one_plus_weight), width, rotation);
+    outputs.insert(outputs.end(), {heads.query, heads.key, heads.value});
+  }
+  return trial.with_gradients(outputs, inputs);
+});
+
+at::Tensor rotate_pairs(const at::Tensor& heads, const Rotation& rotation, double direction) {
+  const at::Tensor wide = heads.to(at::kFloat);
+  const at::Tensor partners = rotation.pairing == Pairing::halves
+                                  ? wide.roll(heads.size(-1) / 2, -1)
+                                  : wide.unflatten(-1, {-1, 2}).flip(-1).flatten(-2);
+  return (wide * rotation.cosines).addcmul_(partners, rotation.sines, direction).to(heads.scalar_type());
+}
+
+struct Rotate : torch::autograd::Function<Rotate> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& heads, const Rotation& rotation) {
+    context->save_for_backward({rotation.cosines, rotation.sines});
+    context->saved_data["pairing"] = static_cast<std::int64_t>(rotation.pairing);
+    return rotate_pairs(heads, rotation, 1);
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const Rotation rotation{saved[0], saved[1], static_cast<Pairing>(context->saved_data["pairing"].toInt())};
+    return {rotate_pairs(gradients[0], rotation, -1), {}};
+  }
+};
+
+at::Tensor rope(const at::Tensor& heads, const Rotation& rotation) {
+  if (!heads.is_meta()) return Rotate::apply(heads, rotation);
+  const std::int64_t scratch = (heads.element_size() < 4 ? 3 : 1) * wide_bytes(heads);
+  return traced(
+      at::empty_like(heads), {heads},
+      {.saved = {rotation.cosines, rotation.sines}, .forward_scratch = scratch, .backward_scratch = scratch});
+}
+
+// The functions below take each stream's query, key and value in turn.
+constexpr std::size_t roles = 3;
+
+bool is_turned(std::size_t role, const Rotation& rotation) { return role < 2 && rotation.cosines.defined(); }
+
+at::Tensor heads_plainly(std::vector<Projected>& all, std::size_t role, std::int64_t head_width,
+                         const Rotation& rotation) {
+  variable_list parts;
+  for (std::size_t index = role; index < all.size(); index += roles) {
+    at::Tensor& part =
+        parts.emplace_back(std::exchange(all[index].tokens, {}).unflatten(-1, {-1, head_width}));
+    if (all[index].norm) part = row_norm(part, *all[index].norm);
+  }
+  const at::Tensor heads = parts.size() == 1 ? parts.front() : at::cat(parts, -3);
+  parts.clear();
+  // A view would keep the whole of a fused product for the backward pass.
+  if (!is_turned(role, rotation)) return heads.contiguous();
+  const std::int64_t tokens = heads.size(-3);
+  return rope(heads,
+              {rotation.cosines.narrow(0, 0, tokens), rotation.sines.narrow(0, 0, tokens), rotation.pairing});
+}
+
+// In the backward pass, the parts' tokens are those that have norms, and undefined otherwise.
+void launch_heads(const char* kernel, const std::vector<Projected>& all, const variable_list& from,
+                  const variable_list& to, std::int64_t head_width, const Rotation& rotation) {
+  constexpr std::int64_t threads = 128;
+  const bool turns = rotation.cosines.defined();
+  const bool halves = turns && rotation.pairing == Pairing::halves;
+  const std::int64_t split = halves ? head_width / 2 : rounded_up(divided_up(head_width, 2), cuda::pack_size);
+  const std::int64_t lanes = std::bit_ceil(static_cast<unsigned>(divided_up(split, cuda::pack_size)));
+  cuda::HeadsArguments arguments{.cosines = rows_of(turns ? rotation.cosines.squeeze(1) : at::Tensor()),
+                                 .sines = rows_of(turns ? rotation.sines.squeeze(1) : at::Tensor()),
+                                 .head_width = static_cast<int>(head_width),
+                                 .split = static_cast<int>(split),
+                                 .lanes = static_cast<int>(lanes),
+                                 .halves = halves};
+  std::int64_t blocks = 0;
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    if (!to[index].defined()) continue;
+    const Norm norm = all[index].norm.value_or(Norm());
+    const std::int64_t first = index < roles ? 0 : from[index - roles].size(-2);
+    const std::int64_t tokens = to[index].size(-2);
+    const bool turned = is_turned(index % roles, rotation);
+    TORCH_CHECK(!turned || first + tokens <= rotation.cosines.size(0), "A rotation has too few tokens");
+    arguments.parts[arguments.part_count++] = {rows_of(from[index]),
+                                               rows_of(to[index]),
+                                               rows_of(norm.weight),
+                                               rows_of(all[index].tokens),
+                                               norm.weight_as == NormScale::weight ? 0.0F : 1.0F,
+                                               static_cast<float>(norm.epsilon),
+                                               static_cast<unsigned>(blocks),
+                                               static_cast<unsigned>(examples_in(to[index])),
+                                               static_cast<unsigned>(tokens),
+                                               static_cast<unsigned>(to[index].size(-1) / head_width),
+                                               turned ? static_cast<int>(first) : -1};
+    blocks += divided_up(to[index].numel() / head_width, threads / lanes);
+  }
+  cuda::launch({"heads", kernel}, from.front().device(), {.x = blocks, .threads = threads}, arguments);
+}
+
+// With all the streams' tokens.
+at::Tensor empty_heads(const std::vector<Projected>& all, std::size_t role) {
+  std::vector<std::int64_t> shape = all[role].tokens.sizes().vec();
+  std::int64_t& tokens = shape[shape.size() - 2] = 0;
+  std::optional<at::ScalarType> dtype;
+  for (std::size_t index = role; index < all.size(); index += roles) {
+    tokens += all[index].tokens.size(-2);
+    const at::ScalarType own = all[index].norm ? all[index].norm->dtype : all[index].tokens.scalar_type();
+    dtype = at::promote_types(dtype.value_or(own), own);
+  }
+  return all[role].tokens.new_empty(shape, *dtype);
+}
+
+// Each stream's part of the queries, keys and values.
+variable_list by_stream(const variable_list& joined, const std::vector<std::int64_t>& lengths) {
+  variable_list parts;
+  for (std::size_t index = 0; index < lengths.size(); ++index)
+    parts.push_back(
+        joined[index % roles].narrow(-2, index < roles ? 0 : lengths[index - roles], lengths[index]));
+  return parts;
+}
+
+// Values that need no copy are still an output, so that the one kernel gathers all three gradients. The norms
+// keep the product that those values are a view of.
+bool passes_values(const std::vector<Projected>& all) { return all.size() == roles && all[1].norm; }
+
+struct FusedHeads : torch::autograd::Function<FusedHeads> {
+  struct Memo {
+    std::vector<Projected> all;  // without their tokens
+    std::vector<std::int64_t> lengths;
+    std::vector<std::optional<GradientPlace>> places;
+    std::int64_t head_width;
+    Pairing pairing;
+  };
+
+  static variable_list forward(AutogradContext* context, at::TensorList inputs,
+                               const std::vector<Projected>& all, std::int64_t head_width,
+                               const Rotation& rotation) {
+    Memo memo{.head_width = head_width, .pairing = rotation.pairing};
+    variable_list saved;
+    for (const auto& [tokens, norm] : all) {
+      memo.all.push_back({{}, norm});
+      memo.lengths.push_back(tokens.size(-2));
+      memo.places.push_back(tokens.requires_grad() ? std::optional(GradientPlace(tokens)) : std::nullopt);
+      saved.push_back(norm && tokens.requires_grad() ? tokens : at::Tensor());
+    }
+    variable_list outputs = {empty_heads(all, 0), empty_heads(all, 1)};
+    outputs.push_back(passes_values(all) ? inputs[2] : empty_heads(all, 2));
+    variable_list targets = by_stream(outputs, memo.lengths);
+    if (passes_values(all)) targets[2].reset();
+    launch_heads("heads_forward", all, inputs.vec(), targets, head_width, rotation);
+    saved.insert(saved.end(), {rotation.cosines, rotation.sines});
+    context->save_for_backward(saved);
+    remember(context, std::move(memo));
+    return outputs;
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const Memo& memo = remembered<Memo>(context);
+    const variable_list saved = context->get_saved_variables();
+    std::vector<Projected> all = memo.all;
+    variable_list result;
+    for (const std::optional<GradientPlace>& place : memo.places) {
+      all[result.size()].tokens = saved[result.size()];
+      result.push_back(place ? place->take() : at::Tensor());
+    }
+    std::ranges::transform(gradients, gradients.begin(), with_contiguous_rows);
+    launch_heads("heads_backward", all, by_stream(gradients, memo.lengths), result, memo.head_width,
+                 {saved[all.size()], saved[all.size() + 1], memo.pairing});
+    result.resize(result.size() + 3);
+    return result;
+  }
+};
+
+at::Tensor traced_heads(const std::vector<Projected>& all, std::size_t role, const Rotation& rotation) {
+  if (role == 2 && passes_values(all)) return all[role].tokens;
+  variable_list inputs;
+  Cost cost{.saved = {rotation.cosines, rotation.sines}};
+  for (std::size_t index = role; index < all.size(); index += roles) {
+    inputs.push_back(all[index].tokens);
+    if (all[index].norm) cost.saved.push_back(all[index].tokens);
+  }
+  return traced(empty_heads(all, role), inputs, cost);
+}
+
+Heads heads_of_streams(std::span<Projections> streams, std::int64_t head_width, const Rotation& rotation) {
+  std::vector<Projected> all;
+  for (Projections& stream : streams) {
+    for (Projected* part : {&stream.query, &stream.key, &stream.value}) all.push_back(std::move(*part));
+  }
+  const auto trains = [](const Projected& part) { return part.norm && part.norm->weight.requires_grad(); };
+  constexpr std::int64_t widest = std::int64_t{2} * cuda::pack_size * cuda::warp_size;
+  if (!fast_heads.runs_on(all[0].tokens.device()) || head_width > widest ||
+      std::ranges::any_of(all, trains)) {
+    Heads heads;
+    for (std::size_t role = 0; at::Tensor * own : {&heads.query, &heads.key, &heads.value})
+      *own = heads_plainly(all, role++, head_width, rotation);
+    return heads;
+  }
+  variable_list inputs;
+  for (Projected& part : all) inputs.push_back(part.tokens = with_contiguous_rows(part.tokens));
+  variable_list outputs;
+  if (inputs[0].is_meta()) {
+    for (std::size_t role = 0; role < roles; ++role) outputs.push_back(traced_heads(all, role, rotation));
+  } else {
+    outputs = FusedHeads::apply(at::TensorList(inputs), all, head_width, rotation);
+  }
+  for (at::Tensor& output : outputs) output = output.unflatten(-1, {-1, head_width});
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+}  // namespace
+
+Heads heads_of(Projections stream, std::int64_t head_width, const Rotation& rotation) {
+  return heads_of_streams({&stream, 1}, head_width, rotation);
+}
+
+Heads heads_of(Projections first, Projections second, std::int64_t head_width, const Rotation& rotation) {
+  std::array both = {std::move(first), std::move(second)};
+  return heads_of_streams(both, head_width, rotation);
+}
+
+}  // namespace halftune
