@@ -130,7 +130,8 @@ class RandomImageTask final : public RandomTask {
     const std::int64_t side =
         spec_.sizes.empty() ? spec_.model.size : spec_.sizes.front() * model_.pixels_per_latent;
     const Size size{side, side};
-    Batch batch{.texts = {random_ids(caption_tokens, 1000, seed)}};
+    TokenIds text = random_ids(caption_tokens, 1000, seed);
+    Batch batch;
     batch.tensors = denoising_problem(*model_.noise, {}, normal_noise(model_.latent_shape(1, size), seed + 1),
                                       static_cast<double>(step * 137 % 1000), seed + 2, 0);
     seed += 2;
@@ -138,8 +139,8 @@ class RandomImageTask final : public RandomTask {
     for (const auto& [name, shape] : cached_text_) batch.tensors[name] = normal_noise(shape.sizes(), ++seed);
     if (spec_.method == TaskKind::controlnet)
       batch.tensors[control_name] = normal_noise({1, 3, side, side}, ++seed).sigmoid();
-    if (spec_.method == TaskKind::embedding)
-      std::iota(&batch.texts[0][2], &batch.texts[0][2 + added_vectors], first_added_id);
+    if (spec_.method == TaskKind::embedding) std::iota(&text[2], &text[2 + added_vectors], first_added_id);
+    if (runs_text_encoder(spec_)) batch.tensors.merge(model_.id_tensors({text}));
     return batch;
   }
 
@@ -199,7 +200,7 @@ class RandomTextTask final : public RandomTask {
     std::vector<std::uint64_t> seeds(spec_.sizes.size());
     std::iota(seeds.begin(), seeds.end(), step);
     Batch batch = next_token_batch(ids, spec_.sizes, places);
-    batch.dropout = Dropout(spec_.adapts_all ? 0.1 : 0, seeds, spec_.sizes, plan().device);
+    batch.dropout = Dropout(spec_.adapts_all ? 0.1 : 0, seeds, spec_.sizes, at::kCPU);
     return batch;
   }
 
@@ -219,7 +220,7 @@ PartInputs RandomTask::inputs(const PartRequest& request, Channel& /*channel*/) 
   const Batch batch = batch_of(request.step);
   const std::int64_t tokens = std::reduce(batch.lengths.begin(), batch.lengths.end());
   return {.batches = {batch},
-          .divisor = static_cast<double>(std::max<std::int64_t>(tokens, 1)),
+          .divisor = at::scalar_tensor(std::max<std::int64_t>(tokens, 1), at::kFloat),
           .tokens = tokens};
 }
 

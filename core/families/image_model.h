@@ -25,6 +25,7 @@ inline constexpr const char* next_timestep_name = "next_timestep";
 
 // These hold their weights, and must outlive the backward pass.
 using EncodeText = std::function<Condition(const std::vector<TokenIds>& texts, const Pass&)>;
+using EncodeIds = std::function<Condition(const NamedTensors& ids, const Pass&)>;
 // Texts of any lengths. Each condition is what that text gets alone.
 using EncodeEach = std::function<std::vector<Condition>(const std::vector<TokenIds>& texts, const Pass&)>;
 // Timesteps are [batch]. They and the prediction are fp32.
@@ -46,6 +47,9 @@ class ImageModel {
       return conditions;
     };
   }
+  // A text encoder that is not streamed can run within a step, on tensors that were made on the host.
+  virtual NamedTensors id_tensors(const std::vector<TokenIds>& /*texts*/) const { return {}; }
+  virtual EncodeIds encoder_of_ids(const WeightSource& /*weights*/) const { return nullptr; }
   virtual EncodeImage vae_encoder(const WeightSource& weights) const = 0;
   virtual DecodeLatents vae_decoder(const WeightSource& weights) const = 0;
   // The trainables may hold a network of their own, such as a ControlNet. Only their shapes are read.

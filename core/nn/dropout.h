@@ -23,6 +23,13 @@ class Dropout {
 
   bool drops() const { return pools_.defined(); }
 
+  // Those that it reads, so that they can be made on the host and then moved.
+  std::vector<at::Tensor*> tensors() {
+    std::vector<at::Tensor*> all = {&pools_, &examples_, &places_};
+    std::erase_if(all, [](const at::Tensor* tensor) { return !tensor->defined(); });
+    return all;
+  }
+
   // [rows, rank] factors for that layer, with each example's rows together. Undefined if nothing is dropped.
   at::Tensor mask(const std::string& path, std::int64_t rows, std::int64_t rank) const;
 

@@ -17,7 +17,7 @@ class ClipTextEncoder {
  public:
   ClipTextEncoder(const Weights& weights, const ClipConfig& config);
 
-  // Ids are [batch, 77], on the CPU. An added token reads as the end token if the pass has no embedding.
+  // Ids are [batch, 77], on any device. An added token reads as the end token if the pass has no embedding.
   ClipOutput operator()(const at::Tensor& ids, const Pass& pass) const;
 
  private:

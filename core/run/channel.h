@@ -24,6 +24,11 @@ class Mailbox {
     arrived_.notify_all();
   }
 
+  bool is_empty() {
+    const std::scoped_lock lock(mutex_);
+    return items_.empty();
+  }
+
   // Everything posted so far. Waits that long for a first item.
   std::vector<Item> take(std::chrono::milliseconds patience = {}) {
     std::unique_lock lock(mutex_);
@@ -59,6 +64,7 @@ class Channel {
   std::vector<Command> take_commands(std::chrono::milliseconds patience = {}) {
     return commands_.take(patience);
   }
+  bool has_commands() { return !commands_.is_empty(); }
   bool stopping() const { return stop_.stop_requested(); }
   std::stop_token stop_token() const { return stop_.get_token(); }
   void throw_if_stopping() const {

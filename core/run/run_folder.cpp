@@ -29,9 +29,9 @@ fs::path RunFolder::write(const fs::path& file, const std::function<void(const f
   throw RunError(problem_);
 }
 
-bool RunFolder::take_deletion() {
+bool RunFolder::was_deleted() {
   follow();
-  return std::exchange(deleted_, false);
+  return deleted_;
 }
 
 bool RunFolder::follow() {

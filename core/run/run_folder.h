@@ -22,8 +22,9 @@ class RunFolder {
   // Has one of those paths written, and returns it as shown. So do the errors.
   fs::path write(const fs::path& file, const std::function<void(const fs::path&)>& writer);
 
-  // Whether the folder has been deleted since this was last asked.
-  bool take_deletion();
+  // Whether the folder has been deleted since that was last taken note of.
+  bool was_deleted();
+  bool take_deletion() { return was_deleted() && std::exchange(deleted_, false); }
 
  private:
   // Returns whether anything had happened to the folder.

@@ -6,6 +6,7 @@
 #include "project/model_defaults.h"
 #include "tasks/forecast/forecast.h"
 #include "tasks/module_choice.h"
+#include "train/gradient_sums.h"
 #include "train/inspection.h"
 
 namespace halftune {
@@ -44,7 +45,13 @@ RunPlan Job::plan(const Adapter& adapter, const RankInfo& place) const {
                .threads = thread_count(settings.train.threads, place.local_size),
                .precision = precision_plan(settings.precision),
                .processes = place.size};
-  plan.memory = fastest_plan(run_costs(*this, plan, adapter), memory_switches(settings.train),
+  RunCosts costs = run_costs(*this, plan, adapter);
+  // Small gradients are worth the room that keeping them takes. Large ones are kept only if that is to spare.
+  if (settings.train.fast == Fast::automatic && !plan.device.is_cpu() &&
+      costs.held.values <= GradientSums::most_gathered_bytes) {
+    costs.path = StepPath::queued;
+  }
+  plan.memory = fastest_plan(costs, memory_switches(settings.train),
                              memory_limit(settings.train, plan.device, place).aim);
   return plan;
 }

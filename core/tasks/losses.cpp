@@ -57,13 +57,14 @@ bool trains_text_encoder(const NamedTensors& trainables) {
 
 Denoiser::Denoiser(const ImageModel& model, const WeightSource& weights, const NamedTensors& trainables,
                    bool encodes_text)
-    : encode_text(encodes_text ? model.text_encoder(weights) : nullptr),
+    : encode_text(encodes_text ? model.encoder_of_ids(weights) : nullptr),
       predict(model.denoiser(weights, trainables)),
       trains_text(trains_text_encoder(trainables)) {}
 
 at::Tensor Denoiser::prediction(const Batch& batch, const Pass& pass) const {
   Condition condition = batch.tensors;
-  if (encode_text) condition.merge(encode_text(batch.texts, trains_text ? pass : Pass{.watch = pass.watch}));
+  if (encode_text)
+    condition.merge(encode_text(batch.tensors, trains_text ? pass : Pass{.watch = pass.watch}));
   return predict(condition.at(noisy_name), condition.at(timestep_name), condition, pass);
 }
 

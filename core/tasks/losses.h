@@ -31,13 +31,13 @@ struct Denoiser {
   Denoiser(const ImageModel& model, const WeightSource& weights, const NamedTensors& trainables,
            bool encodes_text);
 
-  // A batch holds problems and their conditions, and their texts unless those came encoded.
+  // A batch holds problems and their conditions, and their texts' ids unless those came encoded.
   at::Tensor prediction(const Batch& batch, const Pass& pass) const;
   BatchLoss loss(const Batch& batch, const Pass& pass, LossKind kind) const {
     return denoising_loss(prediction(batch, pass), batch.tensors, kind);
   }
 
-  EncodeText encode_text;  // empty where captions are cached
+  EncodeIds encode_text;  // empty where captions are cached
   Predict predict;
   bool trains_text;
 };

@@ -7,7 +7,7 @@
 namespace halftune {
 
 Batch uploaded(Batch batch, at::Device device) {
-  for (auto& [name, tensor] : batch.tensors) tensor = uploaded(tensor, device);
+  for (at::Tensor* tensor : batch.all_tensors()) *tensor = uploaded(*tensor, device);
   return batch;
 }
 
@@ -33,8 +33,9 @@ NamedTensors ModelTask::frozen_tensors() const {
 }
 
 BatchLoss ModelTask::loss_of(const Batch& batch, Pass pass) const {
-  pass.dropout = batch.dropout;
-  return batch_loss(uploaded(batch, plan_.device), pass);
+  const Batch on_device = uploaded(batch, plan_.device);
+  pass.dropout = on_device.dropout;
+  return batch_loss(on_device, pass);
 }
 
 PartLoss ModelTask::loss(const PartRequest& request, const PartInputs& inputs) {
@@ -45,7 +46,7 @@ PartLoss ModelTask::loss(const PartRequest& request, const PartInputs& inputs) {
     weighted.push_back(one.weighted);
     if (one.errors.defined()) errors.push_back(one.errors);
   }
-  return {.share = at::cat(weighted).sum() / uploaded(at::scalar_tensor(inputs.divisor), plan_.device),
+  return {.share = at::cat(weighted).sum() / uploaded(inputs.divisor, plan_.device),
           .examples = inputs.examples,
           .errors = errors.empty() ? at::Tensor() : at::cat(errors),
           .tokens = inputs.tokens};

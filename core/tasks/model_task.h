@@ -31,7 +31,7 @@ class ModelTask : public Task {
  protected:
   ModelTask(RunPlan plan, Adapter adapter) : plan_(std::move(plan)), adapter_(std::move(adapter)) {}
 
-  // Of a batch on the host.
+  // Of a batch that may be on the host.
   BatchLoss loss_of(const Batch& batch, Pass pass) const;
 
  private:

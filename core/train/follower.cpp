@@ -32,12 +32,14 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
         stepper.forget_skipped_steps();
         break;
       case GroupCommand::move_to_fp32:
+        stepper.forget_graphs();
         plan.move_to_fp32(details.get<std::vector<std::string>>());
         break;
       case GroupCommand::send_state:
         stepper.optimizer().pass_state(details);
         break;
       case GroupCommand::save_memory:
+        stepper.forget_graphs();
         plan.save_memory(details.at(0).get<Shortage>(), details.at(1).get<Wanted>());
         break;
     }

@@ -58,7 +58,8 @@ std::int64_t inspection_bytes(const Trainables& trainables) {
 
 Inspection::Inspection(const Trainables& trainables)
     : trainables_(trainables), watched_(watched_views(trainables)) {
-  for (const at::Tensor& view : watched_) before_.push_back(view.clone());
+  for (const at::Tensor& view : watched_) before_.push_back(at::empty_like(view));
+  at::_foreach_copy_(before_, watched_);
   end_phase(nullptr);
 }
 
@@ -66,26 +67,33 @@ void Inspection::end_phase(double StepSeconds::* phase) {
   phase_ends_.emplace_back(TimingEvent(trainables_.device()), phase);
 }
 
-void Inspection::measure_gradients() {
+void Inspection::measure_gradients(double scale) {
   end_phase(&StepSeconds::update);
   std::vector<at::Tensor> gradients;
   for (const auto& [name, tensor] : trainables_.tensors()) {
     gradients.push_back(tensor.grad().defined() ? tensor.grad() : at::zeros({1}, tensor.options()));
   }
-  gradient_norms_ = at::stack(at::_foreach_norm(gradients));
+  gradient_norms_ = at::stack(at::_foreach_norm(gradients)).div_(scale);
   end_phase(nullptr);
 }
 
-InspectionEvent Inspection::finish(std::int64_t step) {
+void Inspection::measure_update() {
   end_phase(&StepSeconds::update);
+  const std::vector<at::Tensor> changes = std::exchange(before_, {});
+  at::_foreach_sub_(changes, watched_);
+  const at::Tensor both =
+      at::stack({std::exchange(gradient_norms_, {}), at::stack(at::_foreach_norm(changes))});
+  Readback norms(both.sizes(), at::kFloat, both.device());
+  norms.request(both);
+  norms_ = std::move(norms);
+}
+
+InspectionEvent Inspection::finish(std::int64_t step) {
+  const at::Tensor& norms = norms_->values();
   for (std::size_t index = 0; const auto& [name, tensor] : trainables_.tensors()) {
-    const at::Tensor& change = before_[index].sub_(watched_[index]);
-    if (change.numel() < tensor.numel()) {
-      change.mul_(std::sqrt(static_cast<double>(tensor.numel()) / static_cast<double>(change.numel())));
-    }
-    ++index;
+    const double sampled = static_cast<double>(watched_[index].numel()) / static_cast<double>(tensor.numel());
+    norms[1].mutable_data_ptr<float>()[index++] /= static_cast<float>(std::sqrt(sampled));
   }
-  const at::Tensor norms = at::stack({gradient_norms_, at::stack(at::_foreach_norm(before_))}).cpu();
   InspectionEvent event{step, norms_by_layer(trainables_, norms[0]), norms_by_layer(trainables_, norms[1])};
   for (std::size_t index = 1; index < phase_ends_.size(); ++index) {
     const auto& [end, phase] = phase_ends_[index];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/timing_event.h"
+#include "device/transfer.h"
 #include "run/events.h"
 #include "train/task.h"
 #include "train/trainables.h"
@@ -14,7 +15,7 @@ std::vector<std::string> layer_names(const Trainables& trainables);
 std::int64_t inspection_bytes(const Trainables& trainables);
 
 // Measures one step. It copies the trainables, or a sample of a large set, so only some steps have one. It
-// waits for the device only once, when it finishes.
+// waits for the device only when it finishes, and then only for its own step.
 class Inspection {
  public:
   explicit Inspection(const Trainables& trainables);
@@ -22,8 +23,11 @@ class Inspection {
   // Adds the time since the previous call to that phase.
   void end_phase(double StepSeconds::* phase);
 
-  // Call once they are unscaled, and before they are clipped.
-  void measure_gradients();
+  // Call before they are clipped. They are too large by the scale.
+  void measure_gradients(double scale = 1);
+  // Call after the update, and before the next. It lets go of the copies, even if it throws.
+  void measure_update();
+  bool is_complete() const { return norms_.has_value(); }
 
   InspectionEvent finish(std::int64_t step);
 
@@ -32,6 +36,7 @@ class Inspection {
   std::vector<at::Tensor> watched_;  // a view of each trainable
   std::vector<at::Tensor> before_;
   at::Tensor gradient_norms_;
+  std::optional<Readback> norms_;                                          // those, and the update's
   std::vector<std::pair<TimingEvent, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nn/trace.h"
+#include "train/gradient_sums.h"
 #include "train/inspection.h"
 #include "train/optimizer.h"
 #include "train/trainables.h"
@@ -75,10 +76,15 @@ std::int64_t caching_peak(const RunCosts& costs) {
 
 std::int64_t training_peak(const RunCosts& costs, const MemoryPlan& plan) {
   const TrainingBytes& held = costs.held;
-  const std::int64_t pass = peak_bytes(costs.step, plan.recomputed, plan.offloaded, costs.accumulates) +
-                            (costs.accumulates ? held.values : 0);
+  const bool keeps_sums = costs.path != StepPath::plain;
+  const bool gathers = keeps_sums && held.values <= GradientSums::most_gathered_bytes;
+  const bool has_sums = keeps_sums || costs.accumulates;
+  std::int64_t pass = peak_bytes(costs.step, plan.recomputed, plan.offloaded, has_sums && !gathers) +
+                      (has_sums ? held.values : 0);
   const std::int64_t bucket = costs.processes > 1 ? std::min(held.values, most_run_bytes) : 0;
   const std::int64_t update = held.values + std::max(held.update, bucket);
+  if (costs.path == StepPath::replayed)
+    pass += std::max(costs.before_step, costs.processes > 1 ? update - held.values : 0);
   // Gradients go all together, and so leave no gaps.
   return measured_as(costs, bytes_between_steps(costs, plan) + held.inspection + held.values,
                      std::max(pass, update) - held.values);

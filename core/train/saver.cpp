@@ -84,9 +84,13 @@ void Saver::try_to_write(bool interim) {
   }
 }
 
+bool Saver::is_due_by_the_clock(std::chrono::duration<double> ahead) const {
+  return folder_.was_deleted() ||
+         std::chrono::steady_clock::now() - last_attempt_ + ahead >= options_.longest_unsaved;
+}
+
 void Saver::save_by_the_clock(std::chrono::duration<double> ahead) {
-  if (note_deletion() || std::chrono::steady_clock::now() - last_attempt_ + ahead >= options_.longest_unsaved)
-    try_to_write(/*interim=*/true);
+  if (note_deletion() || is_due_by_the_clock(ahead)) try_to_write(/*interim=*/true);
 }
 
 fs::path Saver::write_export(const NamedTensors& values, const fs::path& file, std::int64_t saved) {

@@ -61,6 +61,9 @@ class Saver {
   // long, once that much more has passed.
   void save_by_the_clock(std::chrono::duration<double> ahead);
 
+  // Whether it would, or the folder has been deleted.
+  bool is_due_by_the_clock(std::chrono::duration<double> ahead) const;
+
   // Under the run's own name. Throws RunError or InputError.
   fs::path export_result();
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "device/cuda_tuning.h"
 #include "device/device.h"
+#include "nn/fast_path.h"
 #include "train/pooling.h"
 
 namespace halftune {
@@ -19,21 +20,57 @@ Stepper::Stepper(Task& task, const StepOptions& options, ProcessGroup& group)
       average_(trainables_, group.leads() ? options.ema_decay : 0),
       progress_{.scaler = options.scaler} {}
 
-std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const StepWatchers& watchers) {
-  if (watchers.before_parts) watchers.before_parts();
-  Inspection* const inspection = watchers.inspection;
-  const std::int64_t step = progress_.step + 1;
+std::unique_ptr<Stepper::Flight> Stepper::new_flight(std::int64_t step, const StepWatchers& watchers) const {
+  auto flight = std::make_unique<Flight>();
+  if (watchers.inspects && watchers.inspects(step)) flight->inspection.emplace(trainables_);
+  return flight;
+}
+
+UpdateNumbers Stepper::numbers_after(const Progress& progress) const {
+  return {.loss_scale = progress.scaler.factor(),
+          .learning_rate = options_.schedule.at(progress.updates),
+          .update = progress.updates + 1,
+          .averaged = progress.averaged_updates + 1,
+          .presumes = progress.step > progress_.step};
+}
+
+std::vector<PartRequest> Stepper::own_parts(std::int64_t step) const {
+  std::vector<PartRequest> requests;
+  for (std::int64_t part = group_.rank(), count = task_.part_count(step); part < count; part += group_.size())
+    requests.push_back({step, part});
+  return requests;
+}
+
+PartInputs Stepper::inputs_of(PartRequest request, Channel& channel) {
+  group_.throw_if_ended();
+  const ProfiledRange range("inputs");
+  PartInputs inputs = task_.inputs(request, channel);
+  request.part += group_.size();
+  task_.expect(request.part < task_.part_count(request.step) ? request
+                                                             : PartRequest{request.step + 1, group_.rank()});
+  return inputs;
+}
+
+std::vector<PartInputs> Stepper::all_inputs(std::int64_t step, Channel& channel) {
+  std::vector<PartInputs> all;
+  for (const PartRequest& request : own_parts(step)) all.push_back(inputs_of(request, channel));
+  return all;
+}
+
+// An update cannot be taken back, so its room is proved first.
+void Stepper::require_room_for_update() const {
+  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
+  room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
+  require_room(trainables_.device(), room);
+}
+
+std::vector<PartLoss> Stepper::accumulate_plainly(Channel& channel, Inspection* inspection) {
   std::vector<PartLoss> parts;
-  for (std::int64_t part = group_.rank(), count = task_.part_count(step); part < count;
-       part += group_.size()) {
-    group_.throw_if_ended();
-    std::optional<ProfiledRange> phase(std::in_place, "inputs");
-    const PartInputs inputs = task_.inputs({step, part}, channel);
-    task_.expect(part + group_.size() < count ? PartRequest{step, part + group_.size()}
-                                              : PartRequest{step + 1, group_.rank()});
+  for (const PartRequest& request : own_parts(progress_.step + 1)) {
+    const PartInputs inputs = inputs_of(request, channel);
     if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
-    phase.emplace("forward");
-    PartLoss& loss = parts.emplace_back(task_.loss({step, part}, inputs));
+    std::optional<ProfiledRange> phase(std::in_place, "forward");
+    PartLoss& loss = parts.emplace_back(task_.loss(request, inputs));
     if (inspection != nullptr) inspection->end_phase(&StepSeconds::forward);
     phase.emplace("backward");
     if (loss.share.requires_grad()) (loss.share * progress_.scaler.factor()).backward();
@@ -41,55 +78,149 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
     if (inspection != nullptr) inspection->end_phase(&StepSeconds::backward);
   }
   task_.verify_files();
-  // An update cannot be taken back, so its room is proved first.
-  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
-  room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
-  require_room(trainables_.device(), room);
+  require_room_for_update();
   return parts;
 }
 
-StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
-  const auto start = std::chrono::steady_clock::now();
-  const ProfiledRange range("step");
-  group_.command(GroupCommand::step);
-  const std::int64_t step = progress_.step + 1;
+std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const StepWatchers& watchers,
+                                                    Inspection* inspection) {
+  if (watchers.before_parts) watchers.before_parts();
   const at::Device device = trainables_.device();
-  PooledParts pooled;
-  StepEvent event;
+  if (options_.path == StepPath::plain || lacked_room_to_queue_ || !FastPath::replays_on(device))
+    return accumulate_plainly(channel, inspection);
+  if (!queue_) {
+    queue_.emplace(task_, trainables_, options_.path == StepPath::replayed,
+                   [this](const NamedTensors& gradients) {
+                     return DeviceUpdate::make(gradients, optimizer_, average_, options_.clip_norm);
+                   });
+  }
+  std::vector<PartLoss> parts;
+  const std::optional<Shortage> shortage = attempt(device, [&] {
+    const std::vector<PartInputs> inputs = all_inputs(progress_.step + 1, channel);
+    if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
+    parts = queue_->queue_parts(inputs, numbers_after(progress_), inspection);
+    task_.verify_files();
+    if (!queue_->can_update()) require_room_for_update();
+  });
+  if (!shortage) return parts;
+  // Giving up graphs costs less speed than any thriftier plan.
+  parts.clear();
+  trainables_.clear_gradients();
+  queue_.reset();
+  lacked_room_to_queue_ = true;
+  release_spare_memory(device);
+  parts = accumulate_plainly(channel, inspection);
+  FastPath::give_way("the steps' graphs", "the GPU has too little memory for them");
+  return parts;
+}
+
+void Stepper::queue_update(Flight& flight, double scale) {
+  const ProfiledRange range("update");
+  if (flight.inspection) flight.inspection->measure_gradients(scale);
+  trainables_.clear_gradients();
+  flight.figures = queue_->queue_update(flight.parts);
+  // The step is taken, and must not be taken again for want of room to measure it.
+  if (flight.inspection) attempt(trainables_.device(), [&] { flight.inspection->measure_update(); });
+}
+
+std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const StepWatchers& watchers) {
+  const std::int64_t step = progress_.step + 1;
+  std::unique_ptr<Flight> flight = new_flight(step, watchers);
+  Inspection* const inspection = flight->inspection ? &*flight->inspection : nullptr;
+  group_.command(GroupCommand::step);
+  const at::Device device = trainables_.device();
+  std::optional<Shortage> shared_shortage;
   // Alone, a step can be taken again until its update begins. In a team, it cannot once its parts are pooled.
   bool committed = group_.size() > 1;
   const Persistence before_update = committed ? watchers.persist : try_once;
   const std::optional<Shortage> own_shortage = attempt(device, [&] {
-    pooled = pool_parts(
-        group_, trainables_, [&](Channel& own) { return accumulate_gradients(own, watchers); }, before_update,
-        channel);
-    if (pooled.shortage) return;
+    const auto own_gradients = [&](Channel& own) { return accumulate_gradients(own, watchers, inspection); };
+    PooledParts pooled = pool_parts(group_, trainables_, own_gradients, before_update, channel);
+    shared_shortage = pooled.shortage;
+    if (shared_shortage) return;
+    flight->parts = std::move(pooled.parts);
+    const UpdateNumbers numbers = numbers_after(progress_);
+    if (queue_ && queue_->can_update()) {
+      if (watchers.on_gradients) watchers.on_gradients();
+      return queue_update(*flight, numbers.loss_scale);
+    }
     const ProfiledRange phase("update");
-    event = measure(pooled.parts, watchers, before_update);
+    flight->event = measure(*flight, watchers, before_update);
     committed = true;
-    update(event, watchers.persist);
+    if (!flight->event.skipped) {
+      const c10::NoGradGuard no_grad;
+      optimizer_.apply(numbers.update, numbers.learning_rate, watchers.persist);
+      average_.advance(numbers.averaged);
+    }
+    trainables_.clear_gradients();
+    if (inspection != nullptr) attempt(device, [&] { inspection->measure_update(); });
   });
   if (own_shortage && committed) {
     throw RunError("Memory was taken away in the middle of step ", step,
                    "'s update, which cannot be taken back. ",
                    "Earlier checkpoints are whole: close other programs, and run it again with --resume.");
   }
-  if (const std::optional<Shortage> shortage = own_shortage ? own_shortage : pooled.shortage) {
+  if (const std::optional<Shortage> shortage = own_shortage ? own_shortage : shared_shortage) {
     trainables_.clear_gradients();
     throw OutOfMemory(*shortage, "Step ", step, " does not fit.");
   }
+  return flight;
+}
+
+// Nearly every step is applied. After one that is not, the device leaves this one's update out.
+std::unique_ptr<Stepper::Flight> Stepper::begin_ahead(Channel& channel, const StepWatchers& watchers) {
+  const UpdateNumbers numbers = numbers_after(progress_after({.step = progress_.step + 1}));
+  std::unique_ptr<Flight> flight;
+  try {
+    attempt(trainables_.device(), [&] {
+      flight = new_flight(progress_.step + 2, watchers);
+      Inspection* const inspection = flight->inspection ? &*flight->inspection : nullptr;
+      const std::vector<PartInputs> inputs = all_inputs(progress_.step + 2, channel);
+      if (!queue_->knows(inputs)) return;
+      if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
+      flight->parts = queue_->queue_parts(inputs, numbers, inspection);
+      task_.verify_files();
+      if (queue_->can_update()) queue_update(*flight, numbers.loss_scale);
+    });
+  } catch (const InputError&) {   // NOLINT(bugprone-empty-catch): it comes again, at its own step
+  } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the run stops after the step before
+  }
+  trainables_.clear_gradients();
+  return flight && flight->figures ? std::move(flight) : nullptr;
+}
+
+StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
+  const auto start = ahead_ ? last_end_ : std::chrono::steady_clock::now();
+  const ProfiledRange range("step");
+  std::unique_ptr<Flight> flight = ahead_ ? std::move(ahead_) : begin_step(channel, watchers);
+  StepEvent event = std::move(flight->event);
+  if (flight->figures) {
+    // Skipped steps come in streaks.
+    if (watchers.runs_ahead && progress_.skipped_steps == 0) ahead_ = begin_ahead(channel, watchers);
+    const ProfiledRange reading("metrics");
+    const at::Tensor& figures = flight->figures->values();
+    event = event_of(figures, flight->parts);
+    if (const auto rate = figures[-1].item<float>(); rate != static_cast<float>(event.learning_rate))
+      event.learning_rate = rate;
+    if (event.skipped) ahead_.reset();
+  }
+  progress_ = progress_after(event);
+  event.scale = progress_.scaler.factor();
   if (watchers.ledger != nullptr) {
-    for (auto loss = event.examples.begin(); const PartLoss& part : pooled.parts) {
+    for (auto loss = event.examples.begin(); const PartLoss& part : flight->parts) {
       for (const PartExample& example : part.examples) watchers.ledger->add(example.source, *loss++);
     }
   }
-  event.memory = memory_use(device);
-  event.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (flight->inspection && flight->inspection->is_complete())
+    inspected_ = flight->inspection->finish(event.step);
+  flight.reset();
+  event.memory = memory_use(trainables_.device());
+  last_end_ = std::chrono::steady_clock::now();
+  event.seconds = std::chrono::duration<double>(last_end_ - start).count();
   return event;
 }
 
-StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatchers& watchers,
-                           const Persistence& persist) {
+StepEvent Stepper::measure(Flight& flight, const StepWatchers& watchers, const Persistence& persist) {
   const std::vector<at::Tensor> gradients = trainables_.gradients();
   if (gradients.empty()) {
     throw InputError("No gradient reaches what trains: the model's output does not depend on any of it. ",
@@ -98,8 +229,7 @@ StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatcher
   at::Tensor loss;
   at::Tensor overflowed;
   persist([&] {
-    loss = parts.front().share;
-    for (const PartLoss& part : std::span(parts).subspan(1)) loss = loss + part.share;
+    loss = total_loss(flight.parts);
     overflowed = at::zeros({}, loss.options());
     at::_amp_foreach_non_finite_check_and_unscale_(
         gradients, overflowed, at::full({}, 1 / progress_.scaler.factor(), loss.options()));
@@ -107,51 +237,60 @@ StepEvent Stepper::measure(const std::vector<PartLoss>& parts, const StepWatcher
   if (watchers.on_gradients) watchers.on_gradients();
 
   const ProfiledRange range("metrics");
-  at::Tensor metrics;
+  at::Tensor figures;
   persist([&] {
-    if (watchers.inspection != nullptr) watchers.inspection->measure_gradients();
-    std::vector<at::Tensor> figures = {at::stack({loss, total_norm(gradients), overflowed})};
-    for (const PartLoss& part : parts) {
-      if (part.errors.defined()) figures.push_back(part.errors);
-    }
+    if (flight.inspection) flight.inspection->measure_gradients();
     // The step's one wait for the device.
-    metrics = at::cat(figures).cpu();
+    figures = step_figures(at::stack({loss, total_norm(gradients), overflowed}), flight.parts).cpu();
   });
   // Another machine may round the norm differently.
-  group_.broadcast(metrics, 0);
+  group_.broadcast(figures, 0);
 
-  StepEvent event{.step = progress_.step + 1,
-                  .loss = metrics[0].item<double>(),
-                  .gradient_norm = metrics[1].item<double>(),
-                  .learning_rate = optimizer_.effective_rate(options_.schedule.at(progress_.updates))};
-  for (std::int64_t index = 3; const PartLoss& part : parts) {
-    event.tokens += part.tokens;
-    for (const PartExample& example : part.examples)
-      event.examples.push_back({example.timestep, metrics[index++].item<double>()});
-  }
-  event.skipped =
-      metrics[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
+  StepEvent event = event_of(figures, flight.parts);
+  event.learning_rate = optimizer_.effective_rate(event.learning_rate);
   if (!event.skipped && options_.clip_norm > 0)
     persist([&] { clip_to_norm(gradients, event.gradient_norm, options_.clip_norm); });
   return event;
 }
 
-void Stepper::update(StepEvent& event, const Persistence& persist) {
-  if (!event.skipped) {
-    const c10::NoGradGuard no_grad;
-    const double rate = options_.schedule.at(progress_.updates);
-    optimizer_.apply(++progress_.updates, rate, persist);
-    if (options_.ema_decay > 0) average_.advance(++progress_.averaged_updates);
-    progress_.learned = progress_.learned || (rate > 0 && event.gradient_norm > 0);
+StepEvent Stepper::event_of(const at::Tensor& figures, const std::vector<PartLoss>& parts) const {
+  StepEvent event{.step = progress_.step + 1,
+                  .loss = figures[0].item<double>(),
+                  .gradient_norm = figures[1].item<double>(),
+                  .learning_rate = options_.schedule.at(progress_.updates)};
+  for (std::int64_t index = 3; const PartLoss& part : parts) {
+    event.tokens += part.tokens;
+    for (const PartExample& example : part.examples)
+      event.examples.push_back({example.timestep, figures[index++].item<double>()});
   }
-  progress_.step = event.step;
-  trainables_.clear_gradients();
-  const bool hopeless = event.skipped && (!std::isfinite(event.loss) || progress_.scaler.factor() <= 1);
-  progress_.hopeless_steps = hopeless ? progress_.hopeless_steps + 1 : 0;
-  progress_.skipped_steps = event.skipped ? progress_.skipped_steps + 1 : 0;
-  if (!std::isfinite(event.loss)) ++progress_.lost_steps;
-  progress_.scaler.update(event.skipped);
-  event.scale = progress_.scaler.factor();
+  event.skipped =
+      figures[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
+  return event;
+}
+
+Progress Stepper::progress_after(const StepEvent& event) const {
+  Progress next = progress_;
+  if (!event.skipped) {
+    next.learned = next.learned || (options_.schedule.at(next.updates) > 0 && event.gradient_norm > 0);
+    ++next.updates;
+    if (options_.ema_decay > 0) ++next.averaged_updates;
+  }
+  next.step = event.step;
+  const bool hopeless = event.skipped && (!std::isfinite(event.loss) || next.scaler.factor() <= 1);
+  next.hopeless_steps = hopeless ? next.hopeless_steps + 1 : 0;
+  next.skipped_steps = event.skipped ? next.skipped_steps + 1 : 0;
+  if (!std::isfinite(event.loss)) ++next.lost_steps;
+  next.scaler.update(event.skipped);
+  return next;
+}
+
+void Stepper::release_graphs() {
+  if (queue_) queue_->release();
+}
+
+void Stepper::forget_graphs() {
+  queue_.reset();
+  lacked_room_to_queue_ = false;
 }
 
 void Stepper::forget_skipped_steps() {

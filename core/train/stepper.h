@@ -5,6 +5,7 @@
 #include "train/schedule.h"
 #include "train/sharded_optimizer.h"
 #include "train/source_ledger.h"
+#include "train/step_queue.h"
 #include "train/task.h"
 #include "train/trainables.h"
 
@@ -13,18 +14,22 @@ namespace halftune {
 struct StepOptions {
   RateSchedule schedule;
   OptimizerOptions optimizer;
-  double clip_norm = 0;  // 0: no clipping
-  LossScaler scaler;     // as it starts
-  double ema_decay = 0;  // 0: no average
+  double clip_norm = 0;                // 0: no clipping
+  LossScaler scaler;                   // as it starts
+  double ema_decay = 0;                // 0: no average
+  StepPath path = StepPath::replayed;  // where the fast path is on
 };
 
 // What watches a step from inside. Each may be absent.
 struct StepWatchers {
-  Inspection* inspection = nullptr;
+  std::function<bool(std::int64_t step)> inspects;
   std::function<void()> on_gradients;  // while the trainables hold them
   SourceLedger* ledger = nullptr;
   std::function<void()> before_parts;  // a failure in it is a part's, and so is shared with the team
   Persistence persist = try_once;
+  // The caller will take the next step too, before it looks at what a step changes. That may then be queued
+  // before this one's metrics are read, so that the GPU never idles.
+  bool runs_ahead = false;
 };
 
 // The arithmetic of training: accumulate, unscale, clip, update. Holds all state that a step changes.
@@ -35,6 +40,17 @@ class Stepper {
 
   // If it throws InputError or OutOfMemory, it has changed nothing.
   StepEvent step(Channel& channel, const StepWatchers& watchers = {});
+
+  // Of the latest step, if it was inspected and there was room to measure it.
+  std::optional<InspectionEvent> take_inspection() { return std::exchange(inspected_, std::nullopt); }
+
+  // Whether the next step is on the device already. Until step() has ended it, nothing else may be called.
+  bool is_ahead() const { return ahead_ != nullptr; }
+
+  // Call before eager work, which cannot use the memory of graphs.
+  void release_graphs();
+  // Call before the task's models or their plan change.
+  void forget_graphs();
 
   // Goes back to just after the last applied update, with the first loss scale.
   void forget_skipped_steps();
@@ -50,11 +66,30 @@ class Stepper {
   void restore(const Checkpoint& checkpoint);
 
  private:
-  std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers);
+  struct Flight {
+    std::optional<Inspection> inspection;
+    std::vector<PartLoss> parts;
+    std::optional<Readback> figures;  // set if the device makes the update
+    StepEvent event;                  // otherwise
+  };
+
+  std::unique_ptr<Flight> new_flight(std::int64_t step, const StepWatchers& watchers) const;
+  UpdateNumbers numbers_after(const Progress& progress) const;
+  std::vector<PartRequest> own_parts(std::int64_t step) const;
+  PartInputs inputs_of(PartRequest request, Channel& channel);
+  std::vector<PartInputs> all_inputs(std::int64_t step, Channel& channel);
+  void require_room_for_update() const;
+  std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers,
+                                             Inspection* inspection);
+  std::vector<PartLoss> accumulate_plainly(Channel& channel, Inspection* inspection);
+  std::unique_ptr<Flight> begin_step(Channel& channel, const StepWatchers& watchers);
+  // Null if it cannot be done without the host, or fails. The step is then begun in its turn.
+  std::unique_ptr<Flight> begin_ahead(Channel& channel, const StepWatchers& watchers);
+  void queue_update(Flight& flight, double scale);
   // Unscales and clips the gradients, and tells what the step will be. It changes nothing else.
-  StepEvent measure(const std::vector<PartLoss>& parts, const StepWatchers& watchers,
-                    const Persistence& persist);
-  void update(StepEvent& event, const Persistence& persist);
+  StepEvent measure(Flight& flight, const StepWatchers& watchers, const Persistence& persist);
+  StepEvent event_of(const at::Tensor& figures, const std::vector<PartLoss>& parts) const;
+  Progress progress_after(const StepEvent& event) const;
 
   Task& task_;
   ProcessGroup& group_;
@@ -63,6 +98,11 @@ class Stepper {
   ShardedOptimizer optimizer_;
   MovingAverage average_;
   Progress progress_;
+  std::optional<StepQueue> queue_;
+  bool lacked_room_to_queue_ = false;
+  std::unique_ptr<Flight> ahead_;
+  std::chrono::steady_clock::time_point last_end_;
+  std::optional<InspectionEvent> inspected_;
 };
 
 }  // namespace halftune

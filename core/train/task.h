@@ -34,17 +34,29 @@ struct PartExample {
 // Examples that go through the model together.
 struct Batch {
   NamedTensors tensors;
-  std::vector<std::vector<std::int64_t>> texts;  // for a text encoder that runs in the step
-  std::vector<std::int64_t> lengths;             // of texts that lie one after another
+  std::vector<std::int64_t> lengths;  // of texts that lie one after another
   Dropout dropout;
+
+  // Every one, with the dropout's.
+  std::vector<at::Tensor*> all_tensors() {
+    std::vector<at::Tensor*> all = dropout.tensors();
+    for (auto& [name, tensor] : tensors) all.push_back(&tensor);
+    return all;
+  }
 };
 
 // All that a part reads, and all that chance decides for it.
 struct PartInputs {
-  std::vector<Batch> batches;  // their tensors are on the host
-  double divisor = 1;          // of the sum of their losses
+  std::vector<Batch> batches;  // their tensors may be on the host
+  at::Tensor divisor;          // of the sum of their losses
   std::vector<PartExample> examples;
   std::int64_t tokens = 0;
+
+  std::vector<at::Tensor*> tensors() {
+    std::vector<at::Tensor*> all = {&divisor};
+    for (Batch& batch : batches) std::ranges::copy(batch.all_tensors(), std::back_inserter(all));
+    return all;
+  }
 };
 
 struct PartLoss {
@@ -91,7 +103,8 @@ class Task {
 
   // The rest is given the values to use, which are the trainables or their moving average.
 
-  // On the held-out examples, with fixed noise. Unset if there are none.
+  virtual bool holds_examples_out() const { return true; }
+  // On those, with fixed noise.
   virtual std::optional<Validation> validate(const NamedTensors& /*values*/, Channel& /*channel*/) {
     return std::nullopt;
   }

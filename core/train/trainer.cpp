@@ -53,8 +53,10 @@ FinishedEvent Trainer::run() {
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0 || lacks_previews()) preview_if_due();
   while (!at_end()) {
-    obey_commands();
-    if (should_stop()) return stop();
+    if (!stepper_.is_ahead()) {
+      obey_commands();
+      if (should_stop()) return stop();
+    }
     take_step();
     const bool went_back = needs_rescue() && rescue();
     fail_if_hopeless_for(most_hopeless_steps);
@@ -69,6 +71,7 @@ FinishedEvent Trainer::run() {
 }
 
 void Trainer::insist(const std::string& activity, Wanted wanted, const std::function<void(bool)>& work) {
+  if (wanted == Wanted::room_of_weights) stepper_.release_graphs();
   for (bool last_try = false;;) {
     const std::optional<Shortage> shortage = attempt(plan_.get().device, [&] {
       plan_.load();
@@ -76,6 +79,7 @@ void Trainer::insist(const std::string& activity, Wanted wanted, const std::func
     });
     if (!shortage) return;
     stepper_.trainables().clear_gradients();
+    stepper_.release_graphs();
     if (last_try) throw no_plan_left(*shortage, activity, options_.recovery);
     if (!save_memory(activity, *shortage, wanted)) {
       // The allocator's reserve has been given back, which is all that cuBLAS or cuDNN may have lacked.
@@ -89,6 +93,7 @@ void Trainer::insist(const std::string& activity, Wanted wanted, const std::func
 bool Trainer::save_memory(const std::string& activity, Shortage shortage, Wanted wanted) {
   const MemoryPlan before = plan_.get().memory;
   if (!plan_.save_memory(shortage, wanted)) return false;
+  stepper_.forget_graphs();
   group_.command(GroupCommand::save_memory, nlohmann::json::array({shortage, wanted}));
   blocks_reported_ = blocks_reported_ && before.offloaded == plan_.get().memory.offloaded;
   note_plan(activity, before);
@@ -108,7 +113,7 @@ void Trainer::take_step() {
   // A step that fails in either way has changed nothing, so all before it can still be saved.
   try {
     insist(concat("step ", step() + 1), Wanted::any_room, [&](bool last_try) {
-      if (last_try && inspects()) {
+      if (last_try && inspects(step() + 1)) {
         can_inspect_ = false;
         channel_.warn("Steps are no longer inspected, since that takes a copy of what trains.");
       }
@@ -124,15 +129,25 @@ void Trainer::take_step() {
   }
 }
 
-bool Trainer::inspects() const {
-  return can_inspect_ && step() % ((options_.steps - 1) / inspections_per_run + 1) == 0;
+bool Trainer::inspects(std::int64_t number) const {
+  return can_inspect_ && (number - 1) % ((options_.steps - 1) / inspections_per_run + 1) == 0;
+}
+
+bool Trainer::nothing_comes_between() {
+  const std::int64_t next = step() + 1;
+  const auto is_due = [&](std::int64_t every) { return every > 0 && next % every == 0; };
+  return next < std::min(options_.steps, options_.stop_after.value_or(options_.steps)) &&
+         !is_due(options_.checkpoint_every) &&
+         !(task_.holds_examples_out() && is_due(options_.validation_every)) &&
+         !is_due(options_.preview_every) && !channel_.has_commands() && !channel_.stopping() &&
+         !saver_.is_due_by_the_clock(4 * step_time_);
 }
 
 void Trainer::try_step() {
-  std::optional<Inspection> inspection;
-  StepWatchers watchers{.ledger = &ledger_,
-                        .persist = [this](const std::function<void()>& stage) { see_through(stage); }};
-  if (inspects()) watchers.inspection = &inspection.emplace(stepper_.trainables());
+  StepWatchers watchers{.inspects = [this](std::int64_t number) { return inspects(number); },
+                        .ledger = &ledger_,
+                        .persist = [this](const std::function<void()>& stage) { see_through(stage); },
+                        .runs_ahead = nothing_comes_between()};
   if (!blocks_reported_) {
     watchers.on_gradients = [&] {
       channel_.report(BlocksEvent{block_states(task_, plan_.get().precision)});
@@ -142,8 +157,7 @@ void Trainer::try_step() {
   const StepEvent event = stepper_.step(channel_, watchers);
   step_time_ = Seconds(event.seconds);
   channel_.report(event);
-  // The step is taken, and must not be taken again for want of room to measure it.
-  if (inspection) attempt(plan_.get().device, [&] { channel_.report(inspection->finish(step())); });
+  if (auto inspection = stepper_.take_inspection()) channel_.report(std::move(*inspection));
 }
 
 void Trainer::see_through(const std::function<void()>& stage) {
@@ -204,6 +218,7 @@ bool Trainer::needs_rescue() const {
 // Skipped steps change no weight, so the last good state is at hand.
 bool Trainer::rescue() {
   channel_.report(ProgressEvent{"looking for the overflow", 0, 1});
+  stepper_.forget_graphs();
   std::optional<RescueEvent> rescue;
   try {
     insist("looking for the overflow", Wanted::room_of_weights, [&](bool /*last_try*/) {
@@ -262,7 +277,9 @@ Trainer::Seconds Trainer::try_to(const char* what, const std::function<void()>& 
 }
 
 bool Trainer::validate_if_due() {
-  if (!due(options_.validation_every) || milestones_.validation_losses.contains(step())) return false;
+  if (!task_.holds_examples_out() || !due(options_.validation_every) ||
+      milestones_.validation_losses.contains(step()))
+    return false;
   if (validation_time_.count() > 0) saver_.save_by_the_clock(validation_time_);
   std::optional<Validation> measured;
   const auto time = try_to("validation", [&] {
@@ -293,6 +310,7 @@ void Trainer::preview_if_due() {
 void Trainer::try_to_preview() {
   saver_.save_by_the_clock(preview_time_ + 2 * step_time_);
   const MemoryPlan before = plan_.get().memory;
+  stepper_.release_graphs();
   // The task has thriftier ways of its own. No preview is worth slowing the training for.
   preview_time_ = try_to("preview", [&] {
     const std::optional<Shortage> shortage = attempt(plan_.get().device, [&] {

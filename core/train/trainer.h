@@ -60,7 +60,9 @@ class Trainer {
   // The Persistence of an update.
   void see_through(const std::function<void()>& stage);
   bool make_room_in_update(Shortage shortage);
-  bool inspects() const;
+  bool inspects(std::int64_t number) const;
+  // Whether nothing but the step after it will follow the next.
+  bool nothing_comes_between();
   void obey_commands();
   bool needs_rescue() const;
   // Returns whether the run went back.

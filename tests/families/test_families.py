@@ -1,11 +1,12 @@
 """What every family must do, whichever it is."""
 
 import pytest
+import torch
 
 from tests.families.table import FAMILIES, LARGER_RELATIVES
 from tests.simulated.test_memory_planner import assert_forecast_holds
 from tests.simulated.test_offload import assert_only_memory_differs
-from tests.support.compare import assert_close, assert_identical, relative_error
+from tests.support.compare import FP32_TOLERANCE, assert_close, assert_identical, relative_error
 from tests.support.programs import events_of, halftune, probe
 
 every_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
@@ -67,3 +68,19 @@ def test_offloading_changes_only_its_memory(family, model, gpu, tmp_path):
 def test_its_forecast_holds(family, model, gpu, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     assert_forecast_holds(family.project(model, tmp_path, large=True), gpu, precision__initial_scale=1)
+
+
+@every_family
+def test_its_steps_are_replayed_and_agree_with_the_plain_path(family, model, gpu, tmp_path):
+    project = family.project(model, tmp_path)
+    settings = {"train__steps": 5, "precision__base": "fp32", "train__schedule": "constant"}
+    moments = []
+    for fast in ("off", "auto"):
+        gpu.plug_in()
+        project.train(train__fast=fast, output__name=fast, **settings)
+        stored = project.stored(5, "optimizer/", fast)
+        moments.append(
+            torch.cat([stored[name].flatten() for name in sorted(stored) if name.endswith(".mean")])
+        )
+    assert gpu.steps()[3].replays >= 2 and gpu.steps()[3].waits == []
+    assert relative_error(*moments) < FP32_TOLERANCE

@@ -14,8 +14,7 @@ from tests.support.programs import Project, events_of, halftune, wait_for, warni
 from tests.support.tiny_language_models import TextProject
 from tests.support.tiny_tasks import TOKEN, class_dataset, draw_class_pictures, draw_controls, slow
 
-READ_OF_THE_METRICS = ["copy to the host"]
-# So long a run inspects only every twentieth step, and each inspection is read after its step.
+# So long a run inspects only every twentieth step.
 LONG_RUN = {"train__steps": 3000}
 COMMON = {
     "train__steps": 4,
@@ -117,34 +116,36 @@ def test_a_run_that_is_stopped_and_resumed_on_the_gpu_agrees_with_the_cpu(case, 
 
 
 @pytest.mark.parametrize("name", ALL_CASES)
-def test_a_steady_step_waits_once_and_a_preview_leaves_nothing_on_the_gpu(case, gpu, name):
+def test_a_steady_step_never_waits_and_a_preview_leaves_nothing_on_the_gpu(case, gpu, name):
     project, settings = case(name)
-    settings |= LONG_RUN | {"preview__every": 3, "validation__share": 0}
+    settings |= LONG_RUN | {"preview__every": 6, "validation__share": 0, "precision__base": "bf16"}
     if not isinstance(project, TextProject):
-        # A step ends holding each part's loss, so the steps must be cut alike.
         settings |= {"train__buckets": False, "dataset__exclude": ["4.png"]}
-    events = project.train("--stop-after", 4, **settings)
+    events = project.train("--stop-after", 12, **settings)
     assert not any(event["skipped"] for event in events_of("step", events))
-    _, second, third, previewed = gpu.steps()
-    # The first step's inspection ends in the second's period.
-    assert third.waits == READ_OF_THE_METRICS
+    # Each period queues the step after its own.
+    before, previewed, after = (gpu.steps()[index] for index in (4, 6, 10))
+    assert before.waits == after.waits == [] and before.replays == after.replays > 0
     assert len(previewed.waits) > 1 and previewed.peak > previewed.live
-    assert second.live == third.live == previewed.live
+    assert before.live == after.live
 
 
-def test_an_inspection_times_the_phases_without_waiting_for_them(text_project, gpu):
-    events = text_project.train("--stop-after", 4, train__steps=9, preview__every=0, validation__share=0)
-    assert [step.waits for step in gpu.steps()[2:]] == [READ_OF_THE_METRICS * 2] * 2
-    seconds = events_of("inspection", events)[-1]["seconds"]
+def test_an_inspection_times_the_phases_without_waiting_for_them(project, gpu):
+    settings = {"train__buckets": False, "dataset__exclude": ["4.png"], "precision__base": "bf16"}
+    events = project.train(train__steps=6, **settings)
+    assert [step.waits for step in gpu.steps()[1:5]] == [[]] * 4
+    seconds = events_of("inspection", events)[3]["seconds"]
     assert all(seconds[phase] > 0 for phase in ("forward", "backward", "update"))
 
 
 @pytest.mark.parametrize("optimizer", ["adamw8bit", "adafactor", "prodigy"])
-def test_clipping_averaging_and_each_optimizer_add_no_wait(text_project, gpu, optimizer):
+@pytest.mark.parametrize(("fast", "waits"), [("auto", []), ("off", ["copy to the host"])])
+def test_clipping_averaging_and_each_optimizer_add_no_wait(project, gpu, optimizer, fast, waits):
     settings = {"train__ema_decay": 0.9, "train__clip_norm": 1e-3, "adapter__rank": 64} | LONG_RUN
+    settings |= {"train__buckets": False, "dataset__exclude": ["4.png"], "precision__base": "bf16"}
     settings["train__learning_rate"] = 1 if optimizer == "prodigy" else 1e-3
-    text_project.train("--stop-after", 4, train__optimizer=optimizer, precision__base="bf16", **settings)
-    assert [step.waits for step in gpu.steps()[2:]] == [READ_OF_THE_METRICS] * 2
+    project.train("--stop-after", 5, train__optimizer=optimizer, train__fast=fast, **settings)
+    assert [step.waits for step in gpu.steps()[2:4]] == [waits] * 2
 
 
 @pytest.mark.parametrize(

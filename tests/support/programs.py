@@ -1,6 +1,8 @@
 """Runs the built programs as a user or a script would."""
 
 import json
+import os
+import re
 import subprocess
 import tempfile
 import time
@@ -38,6 +40,11 @@ def halftune(*arguments, status=0, **options):
     result = fork_server.run([BIN / "halftune", *map(str, arguments)], **options)
     assert result.returncode == status, result.stdout[-1500:] + result.stderr
     assert "frame #" not in result.stderr
+    # The fast path hides its faults by giving way.
+    gave_way = re.findall(
+        r"plain path is taken .* here: (?!the GPU has too little).*", result.stdout + result.stderr
+    )
+    assert os.getenv("SIMULATED_GPU_BROKEN") or not gave_way, gave_way
     return result
 
 

@@ -16,25 +16,40 @@ Networks::Networks(DiffusionModel shaped_by) : model(std::move(shaped_by)) {
   pixels_per_latent = model.vae.config.pixels_per_latent();
 }
 
-// Every piece keeps its 77 states, and the pooled vector comes from the first, as in ComfyUI.
 EncodeText Networks::text_encoder(const WeightSource& weights) const {
-  std::vector<std::pair<ClipTextEncoder, std::int64_t>> encoders;
-  encoders.reserve(model.text_encoders.size());
+  return [this, encode = encoder_of_ids(weights)](const std::vector<TokenIds>& texts, const Pass& pass) {
+    return encode(id_tensors(texts), pass);
+  };
+}
+
+// Each encoder pads in its own way.
+NamedTensors Networks::id_tensors(const std::vector<TokenIds>& texts) const {
+  NamedTensors tensors;
   for (const auto& stored : model.text_encoders) {
-    encoders.emplace_back(ClipTextEncoder(weights(text_encoder_name(encoders.size())), stored.config),
-                          stored.config.pad_id);
+    TokenIds ids;
+    for (const TokenIds& text : texts) {
+      for (const TokenIds& piece : clip_pieces(text, stored.config.pad_id))
+        ids.insert(ids.end(), piece.begin(), piece.end());
+    }
+    const std::string name = concat("ids.", tensors.size());
+    tensors[name] = at::tensor(ids, at::kLong).view({std::ssize(texts), -1});
   }
-  return [encoders = std::move(encoders)](const std::vector<TokenIds>& texts, const Pass& pass) {
-    const std::int64_t batch = std::ssize(texts);
+  return tensors;
+}
+
+// Every piece keeps its 77 states, and the pooled vector comes from the first, as in ComfyUI.
+EncodeIds Networks::encoder_of_ids(const WeightSource& weights) const {
+  std::vector<ClipTextEncoder> encoders;
+  encoders.reserve(model.text_encoders.size());
+  for (const auto& stored : model.text_encoders)
+    encoders.emplace_back(weights(text_encoder_name(encoders.size())), stored.config);
+  return [encoders = std::move(encoders)](const NamedTensors& tensors, const Pass& pass) {
     Condition condition;
     std::vector<at::Tensor> states;
-    for (const auto& [encoder, pad_id] : encoders) {
-      TokenIds ids;
-      for (const TokenIds& text : texts) {
-        for (const TokenIds& piece : clip_pieces(text, pad_id))
-          ids.insert(ids.end(), piece.begin(), piece.end());
-      }
-      const ClipOutput output = encoder(at::tensor(ids, at::kLong).view({-1, clip_positions}), pass);
+    for (const ClipTextEncoder& encoder : encoders) {
+      const at::Tensor& ids = tensors.at(concat("ids.", states.size()));
+      const std::int64_t batch = ids.size(0);
+      const ClipOutput output = encoder(ids.view({-1, clip_positions}), pass);
       states.push_back(output.states.reshape({batch, -1, output.states.size(2)}));
       if (output.pooled.defined()) condition["pooled"] = output.pooled.unflatten(0, {batch, -1}).select(1, 0);
     }

@@ -11,6 +11,8 @@ class Networks final : public ImageModel {
   explicit Networks(DiffusionModel shaped_by);
 
   EncodeText text_encoder(const WeightSource& weights) const override;
+  NamedTensors id_tensors(const std::vector<TokenIds>& texts) const override;
+  EncodeIds encoder_of_ids(const WeightSource& weights) const override;
   EncodeImage vae_encoder(const WeightSource& weights) const override;
   DecodeLatents vae_decoder(const WeightSource& weights) const override;
   Predict denoiser(const WeightSource& weights, const NamedTensors& trainables) const override;

@@ -105,6 +105,16 @@ RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, 
   return job.traces[key];
 }
 
+StepPath fastest_path(const TrainSettings& train, RunCosts costs, const MemoryPlan& plan,
+                      const MemoryLimit& limit) {
+  if (train.fast == Fast::off || costs.device.is_cpu()) return StepPath::plain;
+  for (const StepPath path : {StepPath::replayed, StepPath::queued}) {
+    costs.path = path;
+    if (training_peak(costs, plan) <= limit.aim) return path;
+  }
+  return StepPath::plain;
+}
+
 }  // namespace
 
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place) {
@@ -160,8 +170,9 @@ RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) 
 MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
                            bool resumes) {
   const TrainSettings& train = job.settings.train;
-  const RunCosts costs = run_costs(job, plan, adapter);
+  RunCosts costs = run_costs(job, plan, adapter);
   const MemoryLimit limit = limit_in_group(train, costs, plan.memory, place);
+  costs.path = fastest_path(train, costs, plan.memory, limit);
   MemoryReport report{.caching = caching_peak(costs),
                       .training = training_peak(costs, plan.memory),
                       .preview = preview_peak(costs, plan.memory),
@@ -170,6 +181,8 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
                       .blocks = std::ssize(costs.step.blocks),
                       .recomputed = blocks_among(costs.step, plan.memory.recomputed),
                       .offloaded = offloaded_blocks(costs.step, plan.memory.offloaded)};
+  report.queues = costs.path != StepPath::plain;
+  report.replays = costs.path == StepPath::replayed;
   // A preview fails safely on a GPU, so there it gets the benefit of the forecast's error.
   report.previews_fit =
       report.preview <= limit.bytes + (plan.device.is_cpu() ? 0 : limit.bytes / 100 * forecast_error_percent);

@@ -97,9 +97,8 @@ std::vector<TokenIds> heaviest_pass(const ImageModel& model, at::Device device,
   return {heaviest.begin(), heaviest.end()};
 }
 
-// Of examples of that size, whose captions are all that one, or else are encoded so.
-Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, Size reference, const TokenIds& caption,
-                  Condition example) {
+// Of examples of that size, each with that text's ids or states.
+Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, Size reference, Condition example) {
   example.merge(job.model.networks().placement(size, {}, size));
   example[noisy_name] = blank(job.model.networks().latent_shape(1, size));
   example[timestep_name] = blank({1});
@@ -107,7 +106,7 @@ Batch blank_batch(const ImageJob& job, std::int64_t count, Size size, Size refer
     example[reference_name(0)] = blank(job.model.networks().latent_shape(1, reference));
   if (job.takes_controls()) example[control_name] = blank({1, 3, size.height, size.width});
   example = uploaded(Batch{example}, at::kMeta).tensors;
-  return {batched(std::vector(count, example)), std::vector(count, caption)};
+  return {batched(std::vector(count, example))};
 }
 
 }  // namespace
@@ -132,12 +131,14 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
       model.networks().encoder_of_each_text(loader)(heaviest_pass(model.networks(), plan.device, texts), {});
     });
   };
-  const Condition text =
-      live_text ? Condition() : text_shapes(model.networks(), loader, load.caption, plan.device);
+  const Condition text = live_text ? model.networks().id_tensors({load.caption})
+                                   : text_shapes(model.networks(), loader, load.caption, plan.device);
   if (!live_text) costs.caching.push_back(encoding_of(recurring_texts(*this)));
   const PassOutline ahead = captions == CaptionEncoding::ahead
                                 ? encoding_of(std::vector(most_texts_in_a_pass, load.caption))
                                 : PassOutline();
+  costs.before_step = std::max(ahead.weights > 0 ? ahead.weights + peak_bytes(ahead, {}, {}) : 0,
+                               has_varying_crops(*this) ? peak_bytes(costs.caching.front(), {}, {}) : 0);
   costs.step = trace(plan.device, TraceMode::training, [&] {
     // The text encoder has come and gone, with its weights, before the step begins.
     if (ahead.weights > 0)
@@ -148,9 +149,7 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
                     .dropout = {tried.adapter.dropout, std::vector<std::uint64_t>(load.batch), at::kMeta},
                     .training_adapter = &frozen};
     Denoiser(model.networks(), loader, adapter.tensors(), live_text)
-        .prediction(
-            blank_batch(*this, load.batch, load.batch_bucket, load.batch_reference, load.caption, text),
-            pass);
+        .prediction(blank_batch(*this, load.batch, load.batch_bucket, load.batch_reference, text), pass);
   });
   return costs;
 }
@@ -170,7 +169,7 @@ PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter
   const auto denoising = [&](std::int64_t batch) {
     return trace(plan.device, TraceMode::inference, [&] {
       Denoiser(networks, loader, adapter.tensors(), /*encodes_text=*/false)
-          .prediction(blank_batch(*this, batch, request.size, reference, {}, text), {.adapter = &adapter});
+          .prediction(blank_batch(*this, batch, request.size, reference, text), {.adapter = &adapter});
     });
   };
   PreviewCosts costs{.together = denoising(request.guidance == 1 ? 1 : 2), .apart = denoising(1)};

@@ -112,8 +112,8 @@ Batch ImageTask::batch_of(std::span<const NoisedExample> examples, Channel& chan
   std::vector<NamedTensors> each;
   for (const NoisedExample& example : examples) {
     each.push_back(example.tensors);
-    batch.texts.push_back(example.tokens);
-    if (!encodes_text()) each.back().merge(encoder_.text(example.tokens, channel));
+    each.back().merge(encodes_text() ? job_.model.networks().id_tensors({example.tokens})
+                                     : encoder_.text(example.tokens, channel));
   }
   // An encoder is loaded whenever a cache entry has gone.
   if (!maker_.crops_vary()) encoder_.unload();
@@ -151,9 +151,10 @@ PartInputs ImageTask::inputs(const PartRequest& request, Channel& channel) {
   if (captions_ == CaptionEncoding::ahead) encode_captions_ahead(request, channel);
   const std::vector<MicroBatch> parts = job_.examples.batches().step(request.step);
   const bool prior = request.part >= std::ssize(parts);
-  PartInputs part{.divisor = 0};
-  for (const MicroBatch& batch : parts) part.divisor += static_cast<double>(batch.size());
-  if (prior) part.divisor /= job_.settings.train.prior_weight;
+  double divisor = 0;
+  for (const MicroBatch& batch : parts) divisor += static_cast<double>(batch.size());
+  if (prior) divisor /= job_.settings.train.prior_weight;
+  PartInputs part{.divisor = at::scalar_tensor(divisor, at::kFloat)};
 
   std::vector<NoisedExample> examples;
   for (const Draw& draw : parts.at(request.part % parts.size())) {
@@ -174,7 +175,7 @@ PartInputs ImageTask::inputs(const PartRequest& request, Channel& channel) {
     std::vector<std::uint64_t> seeds(alike.size());
     std::ranges::transform(alike, seeds.begin(), &NoisedExample::dropout_seed);
     part.batches.push_back(batch_of(alike, channel));
-    part.batches.back().dropout = Dropout(job_.settings.adapter.dropout, seeds, plan().device);
+    part.batches.back().dropout = Dropout(job_.settings.adapter.dropout, seeds, at::kCPU);
   }
   return part;
 }
@@ -208,7 +209,6 @@ double ImageTask::fixed_loss(std::span<const CaptionedImage> images, std::int64_
 }
 
 std::optional<Validation> ImageTask::validate(const NamedTensors& values, Channel& channel) {
-  if (job_.examples.held_out().empty()) return std::nullopt;
   const Adapter trained = adapter().with_values(values);
   const auto unless_stopping = [&, model = model_with(&trained, channel)](const NoisedExample& example) {
     channel.throw_if_stopping();
@@ -245,7 +245,7 @@ void ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
 Condition ImageTask::preview_condition(const std::string& text, const Pass& pass) const {
   if (!encodes_text()) return frozen_preview_conditions_.at(text);
   const c10::NoGradGuard no_grad;
-  return denoiser_->encode_text({job_.tokenizer.encode(text)}, pass);
+  return denoiser_->encode_text(job_.model.networks().id_tensors({job_.tokenizer.encode(text)}), pass);
 }
 
 void ImageTask::preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,

@@ -19,6 +19,7 @@ class ImageTask final : public ModelTask {
   PartInputs inputs(const PartRequest& request, Channel& channel) override;
   void expect(const PartRequest& request) override;
   void verify_files() const override { job_.guard.verify(); }
+  bool holds_examples_out() const override { return !job_.examples.held_out().empty(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
   void verify_result(const NamedTensors& values, Channel& channel) override;
   void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,

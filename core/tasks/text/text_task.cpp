@@ -56,10 +56,10 @@ PartInputs TextTask::inputs(const PartRequest& request, Channel& /*channel*/) {
   }
   const TextBatch& part = current_.parts.at(request.part);
   Batch batch = batch_of(part);
-  batch.dropout = Dropout(job_.settings.adapter.dropout, part.dropout_seeds, batch.lengths, plan().device);
+  batch.dropout = Dropout(job_.settings.adapter.dropout, part.dropout_seeds, batch.lengths, at::kCPU);
   // Each token of a step weighs the same, however the step is cut.
   return {.batches = {batch},
-          .divisor = static_cast<double>(current_.trained),
+          .divisor = at::scalar_tensor(current_.trained, at::kFloat),
           .tokens = batch.tensors.at("ids").numel()};
 }
 
@@ -85,7 +85,6 @@ double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter*
 
 std::optional<Validation> TextTask::validate(const NamedTensors& values, Channel& channel) {
   const std::vector<TextExample>& held_out = job_.examples.corpus().held_out;
-  if (held_out.empty()) return std::nullopt;
   const Adapter trained = adapter().with_values(values);
   const double loss = mean_loss(held_out, &trained, [&](std::int64_t done) {
     channel.throw_if_stopping();

@@ -15,6 +15,7 @@ class TextTask final : public ModelTask {
   std::int64_t part_count(std::int64_t step) const override;
   PartInputs inputs(const PartRequest& request, Channel& channel) override;
   void verify_files() const override { job_.guard.verify(); }
+  bool holds_examples_out() const override { return !job_.examples.corpus().held_out.empty(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
   void verify_result(const NamedTensors& values, Channel& channel) override;
   void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,

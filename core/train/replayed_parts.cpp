@@ -1,0 +1,208 @@
+#include "train/replayed_parts.h"
+
+#include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
+
+#include <iomanip>
+
+#include "device/cuda_tuning.h"
+#include "device/out_of_memory.h"
+#include "device/transfer.h"
+#include "nn/fast_path.h"
+
+namespace halftune {
+namespace {
+
+// Each costs a further pass for its check, and tens of MiB that no allocator sees.
+constexpr std::size_t most_shapes = 48;
+constexpr std::int64_t room_for_a_graph = std::int64_t{256} << 20U;
+
+// All that a graph of the part would keep.
+std::string shape_of(PartInputs part) {
+  std::string shape;
+  for (const Batch& batch : part.batches) {
+    for (const auto& [name, tensor] : batch.tensors) shape += name + " ";
+    shape += concat(at::IntArrayRef(batch.lengths));
+  }
+  for (const at::Tensor* tensor : part.tensors()) shape += concat(tensor->sizes(), tensor->scalar_type());
+  return shape;
+}
+
+void add_part(const PartInputs& part, const PartLoss& loss, const Reached& reached,
+              ReplayedParts::Queued& result) {
+  // A graph's own results are lost at the next replay.
+  const auto copy = [](const at::Tensor& own) { return own.defined() ? own.detach().clone() : own; };
+  result.losses.push_back({copy(loss.share), part.examples, copy(loss.errors), part.tokens});
+  result.reached.resize(reached.size());
+  for (std::size_t index = 0; index < reached.size(); ++index)
+    result.reached[index] = result.reached[index] || reached[index];
+}
+
+// The same kernels ran on the same values, but attention's backward pass sums in any order, and half
+// precision magnifies that.
+void require_alike(const at::Tensor& loss, const std::pair<at::Tensor, at::Tensor>& gradients,
+                   const at::Tensor& eager_loss, const std::pair<at::Tensor, at::Tensor>& eager_gradients) {
+  if (const double error = relative_difference(loss, eager_loss); error > 1e-3)
+    throw RunError("a replay's loss differs from the eager one by ", std::setprecision(2), error);
+  const at::Tensor& norms = eager_gradients.first;
+  const bool norms_agree = at::allclose(gradients.first, norms, 0.05, 1e-3 * norms.max().item<double>());
+  if (!norms_agree || relative_difference(gradients.second, eager_gradients.second) > 0.05)
+    throw RunError("a replay's gradients differ from the eager ones");
+}
+
+void mark_phase(Inspection* inspection, double StepSeconds::* phase) {
+  if (inspection != nullptr) inspection->end_phase(phase);
+}
+
+}  // namespace
+
+ReplayedParts::ReplayedParts(Task& task, const Trainables& trainables, bool records)
+    : task_(task), trainables_(trainables), records_(records) {}
+
+bool ReplayedParts::knows(const std::vector<PartInputs>& parts) const {
+  return !records_ || std::ranges::all_of(
+                          parts, [&](const PartInputs& part) { return checked_.contains(shape_of(part)); });
+}
+
+void ReplayedParts::drop_graphs() {
+  updates_.clear();
+  recordings_.clear();
+  graphs_.reset();
+}
+
+void ReplayedParts::release() {
+  drop_graphs();
+  sums_.reset();
+  scale_.reset();
+}
+
+void ReplayedParts::unless_graphs_fail(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    drop_graphs();
+    if (shortage_in(error)) throw;
+    records_ = false;
+    FastPath::give_way("the steps' graphs", problem_of(error));
+  }
+}
+
+ReplayedParts::Recording& ReplayedParts::recording_of(const PartInputs& part) {
+  const auto [place, is_new] = recordings_.try_emplace(shape_of(part), Recording{part});
+  Recording& own = place->second;
+  if (!is_new) return own;
+  for (at::Tensor* tensor : own.inputs.tensors())
+    *tensor = tensor->is_cpu() ? uploaded(*tensor, trainables_.device()) : tensor->clone();
+  if (!graphs_) graphs_.emplace(trainables_.device());
+  // Two graphs, so that the inspector can time each pass.
+  own.forward = graphs_->capture([&] { own.loss = task_.loss({}, own.inputs); });
+  own.backward =
+      graphs_->capture([&] { own.reached = sums_->add([&] { own.loss.share.backward(scale_); }); });
+  own.loss.share = own.loss.share.detach();
+  return own;
+}
+
+void ReplayedParts::run_eagerly(const PartInputs& part, Queued& result, Inspection* inspection) {
+  std::optional<ProfiledRange> phase(std::in_place, "forward");
+  const PartLoss loss = task_.loss({}, part);
+  mark_phase(inspection, &StepSeconds::forward);
+  phase.emplace("backward");
+  const Reached reached = sums_->add([&] {
+    if (loss.share.requires_grad()) loss.share.backward(scale_);
+  });
+  add_part(part, loss, reached, result);
+  mark_phase(inspection, &StepSeconds::backward);
+}
+
+void ReplayedParts::replay(const PartInputs& part, Queued& result, Inspection* inspection) {
+  Recording& own = recording_of(part);
+  PartInputs given = part;
+  const std::vector<at::Tensor*> sources = given.tensors();
+  for (auto source = sources.begin(); const at::Tensor* target : own.inputs.tensors())
+    upload_into(*target, **source++);
+  mark_phase(inspection, &StepSeconds::inputs);
+  std::optional<ProfiledRange> phase(std::in_place, "forward");
+  own.forward();
+  mark_phase(inspection, &StepSeconds::forward);
+  phase.emplace("backward");
+  own.backward();
+  add_part(part, own.loss, own.reached, result);
+  mark_phase(inspection, &StepSeconds::backward);
+}
+
+ReplayedParts::Queued ReplayedParts::check(const PartInputs& part, Inspection* inspection) {
+  drop_graphs();
+  const auto eagerly = [&](Inspection* watcher) {
+    Queued result;
+    sums_->clear();
+    run_eagerly(part, result, watcher);
+    return result;
+  };
+  Queued eager = eagerly(inspection);
+  const auto gradients = sums_->summary();
+  const at::Tensor loss = eager.losses.front().share.cpu();
+  // A step that overflows proves nothing, and one without gradients has no backward pass to record.
+  if (!(loss + gradients.first.sum()).isfinite().item<bool>() || std::ranges::count(eager.reached, true) == 0)
+    return eager;
+  Queued replayed;
+  unless_graphs_fail([&] {
+    sums_->clear();
+    replay(part, replayed, nullptr);
+    require_alike(replayed.losses.front().share, sums_->summary(), loss, gradients);
+    checked_.insert(shape_of(part));
+  });
+  if (!records_) replayed = eagerly(nullptr);
+  mark_phase(inspection, nullptr);
+  return replayed;
+}
+
+ReplayedParts::Queued ReplayedParts::queue(const std::vector<PartInputs>& parts, double scale,
+                                           Inspection* inspection) {
+  const at::Device device = trainables_.device();
+  if (!sums_) {
+    scale_ = at::empty({}, at::dtype(at::kFloat).device(device));
+    sums_.emplace(trainables_);
+  }
+  scale_.fill_(scale);
+  for (const PartInputs& part : parts) {
+    if (!records_ || recordings_.contains(shape_of(part))) continue;
+    const bool is_known = checked_.contains(shape_of(part));
+    // The driver's own memory matters only where there is a driver.
+    const bool is_full =
+        device.is_cuda() && !recordings_.empty() &&
+        std::cmp_less(at::accelerator::getMemoryInfo(device.index()).first, room_for_a_graph);
+    if (is_full || (!is_known && checked_.size() == most_shapes)) {
+      records_ = false;
+    } else if (!is_known && parts.size() == 1) {
+      return check(part, inspection);
+    } else if (!is_known) {
+      check(part, nullptr);
+      mark_phase(inspection, nullptr);
+    }
+  }
+  Queued result{.reached = Reached(trainables_.tensors().size())};
+  if (records_ && knows(parts)) {
+    unless_graphs_fail([&] {
+      sums_->clear();
+      for (const PartInputs& part : parts) replay(part, result, inspection);
+    });
+    if (records_) return result;
+    result.losses.clear();
+  }
+  drop_graphs();
+  sums_->clear();
+  for (const PartInputs& part : parts) run_eagerly(part, result, inspection);
+  return result;
+}
+
+void ReplayedParts::record_update(const Reached& key, const std::function<void()>& work,
+                                  const std::function<void(const Replay&)>& check) {
+  unless_graphs_fail([&] { check(updates_[key] = graphs_->capture(work)); });
+}
+
+const Replay* ReplayedParts::update(const Reached& key) const {
+  const auto found = updates_.find(key);
+  return found == updates_.end() ? nullptr : &found->second;
+}
+
+}  // namespace halftune

@@ -1,0 +1,65 @@
+"""Steps that are replayed as graphs equal eager ones, and whatever fails on the fast path gives way."""
+
+import pytest
+import torch
+
+from tests.support.compare import FP32_TOLERANCE, relative_error
+from tests.support.programs import events_of, warnings_of
+
+FIGURES = ("loss", "gradient_norm", "learning_rate", "scale", "skipped")
+# The scale doubles at every other step, until a step overflows.
+EVENTFUL = {
+    "precision__base": "fp16",
+    "precision__initial_scale": 2**14,
+    "precision__growth_interval": 2,
+    "train__steps": 20,
+    "train__warmup_steps": 3,
+    "train__accumulation": 2,
+    "train__ema_decay": 0.9,
+    "adapter__dropout": 0.1,
+    "preview__every": 9,
+    "validation__share": 0.2,
+    "validation__every": 13,
+}
+
+
+def figures(events):
+    steps = [[step[name] for name in FIGURES] for step in events_of("step", events)]
+    inspections = [(one["step"], one["gradient"], one["update"]) for one in events_of("inspection", events)]
+    return steps, inspections, [one["loss"] for one in events_of("validation", events)]
+
+
+def state(project, step, name):
+    tensors = project.stored(step, "", name)
+    return torch.cat([tensors[key].flatten().float() for key in sorted(tensors)])
+
+
+@pytest.mark.parametrize("medium", ["images", "text"])
+def test_replayed_steps_equal_eager_ones_through_everything_that_a_run_meets(request, gpu, medium):
+    project = request.getfixturevalue("project" if medium == "images" else "text_project")
+    settings = EVENTFUL | ({"validation__timesteps": 1} if medium == "images" else {"train__pack": True})
+    replayed = project.train("--stop-after", 11, **settings) + project.train("--resume", **settings)
+    assert sum(step.replays for step in gpu.steps()) > 4 * 15
+    gpu.plug_in(broken="capture")
+    eager = project.train(output__name="eager", **settings)
+    assert sum(step.replays for step in gpu.steps()) == 0
+
+    skipped = [step["skipped"] for step in events_of("step", eager)]
+    assert True in skipped[skipped.index(False) :]
+    assert figures(replayed) == figures(eager)
+    assert state(project, 20, "test").equal(state(project, 20, "eager"))
+
+
+@pytest.mark.parametrize(
+    ("broken", "part"),
+    [("gating", "for gating,"), ("kernels", "gating"), ("capture", "graphs"), ("replay", "graphs")],
+)
+def test_what_is_wrong_on_purpose_is_caught_and_the_run_goes_on_by_the_plain_path(project, gpu, broken, part):
+    settings = {"train__steps": 4, "precision__base": "fp32"}
+    plain = project.train(train__fast="off", output__name="plain", **settings)
+    assert sum(step.replays for step in gpu.steps()) == 0
+    gpu.plug_in(broken=broken)
+    events = project.train(**settings)
+    assert "plain path" in warnings_of(events) and part in warnings_of(events)
+    assert "plain path" not in warnings_of(plain)
+    assert relative_error(state(project, 4, "test"), state(project, 4, "plain")) < FP32_TOLERANCE
