@@ -170,18 +170,20 @@ class RandomTextTask final : public RandomTask {
   NamedTensors outputs() const override {
     const c10::NoGradGuard no_grad;
     const Pass pass{.adapter = &adapter()};
-    const at::Tensor ids = batch_of(1).tensors.at("ids");
+    const at::Tensor ids = batch_of(1).tensors.at("ids").slice(0, 0, tokens());
     // As one text: half of the tokens at once, and then a few at a time.
     KeyValueCache cache;
     std::vector<at::Tensor> rows;
     for (const std::int64_t count : {ids.numel() / 2, std::int64_t{1}, std::int64_t{3}, std::int64_t{1}}) {
       rows.push_back(model_->next_logits(ids.narrow(0, cache.length, count), cache, pass));
     }
-    return {{"logits", model_->logits(model_->states(ids, spec_.sizes, pass), pass)},
+    return {{"logits", model_->logits(model_->states({ids, spec_.sizes}, pass), pass)},
             {"cached logits", at::stack(rows)}};
   }
 
  private:
+  std::int64_t tokens() const override { return std::reduce(spec_.sizes.begin(), spec_.sizes.end()); }
+
   void load(LoadedWeights& loaded) override {
     model_.reset();
     model_ = spec_.model.load(spec_.model.config,
@@ -193,15 +195,16 @@ class RandomTextTask final : public RandomTask {
   }
 
   Batch batch_of(std::int64_t step) const override {
-    const TokenIds ids =
-        random_ids(std::reduce(spec_.sizes.begin(), spec_.sizes.end()), spec_.model.config.vocabulary, step);
-    std::vector<std::int64_t> places(ids.size() - 1);
-    std::iota(places.begin(), places.end(), 0);
-    std::vector<std::uint64_t> seeds(spec_.sizes.size());
-    std::iota(seeds.begin(), seeds.end(), step);
-    Batch batch = next_token_batch(ids, spec_.sizes, places);
-    batch.dropout = Dropout(spec_.adapts_all ? 0.1 : 0, seeds, spec_.sizes, at::kCPU);
-    return batch;
+    TextProblems problems{random_ids(tokens(), spec_.model.config.vocabulary, step), spec_.sizes,
+                          std::vector<std::int64_t>(tokens() - 1),
+                          std::vector<std::uint64_t>(spec_.sizes.size())};
+    std::iota(problems.places.begin(), problems.places.end(), 0);
+    std::iota(problems.dropout_seeds.begin(), problems.dropout_seeds.end(), step);
+    std::optional<TextShape> padded;
+    if (const std::int64_t room = TextShape::rounded(tokens()); pads_texts(plan().device))
+      padded = {room, room, std::ssize(spec_.sizes),
+                std::max(std::ranges::max(spec_.sizes), room - tokens())};
+    return next_token_batch(spec_.model.config, std::move(problems), padded, spec_.adapts_all ? 0.1 : 0);
   }
 
   TaskSpec spec_;
@@ -218,10 +221,9 @@ std::unique_ptr<RandomTask> make_task(const TaskSpec& spec, const Setup& setup) 
 
 PartInputs RandomTask::inputs(const PartRequest& request, Channel& /*channel*/) {
   const Batch batch = batch_of(request.step);
-  const std::int64_t tokens = std::reduce(batch.lengths.begin(), batch.lengths.end());
   return {.batches = {batch},
-          .divisor = at::scalar_tensor(std::max<std::int64_t>(tokens, 1), at::kFloat),
-          .tokens = tokens};
+          .divisor = at::scalar_tensor(std::max<std::int64_t>(tokens(), 1), at::kFloat),
+          .tokens = tokens()};
 }
 
 void RandomTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t /*step*/) const {

@@ -36,6 +36,8 @@ class RandomTask : public ModelTask {
 
  private:
   virtual Batch batch_of(std::int64_t step) const = 0;
+  // Of a batch, without its padding.
+  virtual std::int64_t tokens() const { return 0; }
 };
 
 struct TaskSpec {

@@ -56,7 +56,7 @@ CudaSupport load_cuda_half() {
   guard_against_fragmentation(*driver);
   // Until a run asks for TF32, fp32 means fp32: cuDNN would otherwise round its operands to ten bits.
   at::globalContext().setAllowTF32CuDNN(false);
-  // cuDNN's attention compiles a kernel for each shape, and nearly every text has a length of its own.
+  // cuDNN's attention compiles a kernel for each shape, so it runs only where we call it by name.
   at::globalContext().setSDPUseCuDNN(false);
   const std::string refusal =
       concat("LibTorch's CUDA runtime does not start on the ", driver->gpus.front().name,

@@ -14,29 +14,14 @@ namespace {
 
 Bias bias_if(bool present) { return present ? Bias::with : Bias::without; }
 
-// The store grows by doubling, so that a token's turn copies only that token.
-at::Tensor appended(at::Tensor& store, const at::Tensor& latest, std::int64_t length) {
-  const std::int64_t known = length - latest.size(0);
-  if (!store.defined() || store.size(0) < length) {
-    const at::Tensor larger = latest.new_empty({2 * length, latest.size(1), latest.size(2)});
-    if (known > 0) larger.slice(0, 0, known).copy_(store.slice(0, 0, known));
-    store = larger;
-  }
-  store.slice(0, known, length).copy_(latest);
-  return store.slice(0, 0, length);
-}
-
 // The operands are [tokens, heads, head width], and end in the pads.
 at::Tensor padded_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
                             std::int64_t length) {
   const auto text = [&](const at::Tensor& tokens) { return tokens.slice(0, 0, length); };
-  const auto for_each_head = [&](const at::Tensor& shared) {
-    const std::int64_t copies = queries.size(1) / shared.size(1);
-    return text(shared).unsqueeze(2).expand({-1, -1, copies, -1}).flatten(1).unsqueeze(0);
-  };
+  const auto in_a_batch = [](const at::Tensor& tokens) { return tokens.flatten(1).unsqueeze(0); };
   const at::Tensor own = causal_attention(text(queries), text(keys), text(values), {{length}}).flatten(1);
-  const at::Tensor pads = attention_product(queries.slice(0, length).flatten(1).unsqueeze(0),
-                                            for_each_head(keys), for_each_head(values), queries.size(1));
+  const at::Tensor pads = attention_product(in_a_batch(queries.slice(0, length)), in_a_batch(text(keys)),
+                                            in_a_batch(text(values)), queries.size(1));
   return at::cat({own, pads.squeeze(0)});
 }
 
@@ -75,13 +60,14 @@ at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, c
   auto [queries, keys, values] = heads_of({part(0, query_norm_), part(1, key_norm_), part(2, std::nullopt)},
                                           head_width_, places.rotation);
   if (past != nullptr) {
-    keys = appended(past->keys, keys, places.lengths.front());
-    values = appended(past->values, values, places.lengths.front());
+    return projected(output_,
+                     cached_attention(queries, keys, values, *past, places.cached, window_).flatten(1), pass);
   }
   if (places.pads > 0)
     return projected(output_, padded_attention(queries, keys, values, places.lengths.front()), pass);
-  return projected(output_, causal_attention(queries, keys, values, {places.lengths, window_}).flatten(1),
-                   pass);
+  return projected(
+      output_, causal_attention(queries, keys, values, {places.lengths, window_, places.starts}).flatten(1),
+      pass);
 }
 
 at::Tensor DecoderBlock::projected(const Linear& layer, const at::Tensor& input, const Pass& pass) const {
@@ -107,7 +93,9 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       head_path_(head.path()),
       head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
   for (const std::int64_t window : config_.windows) {
-    blocks_.emplace_back(body.block("layers", blocks_.size()), config_, window);
+    const DeclaredBlock declared = body.block("layers", blocks_.size());
+    offloads_ = offloads_ || declared.place.offloader != nullptr;
+    blocks_.emplace_back(declared, config_, window);
   }
 }
 
@@ -115,24 +103,50 @@ at::Tensor Decoder::embed(const at::Tensor& ids, const Pass& pass) const {
   return embedding(embeddings_, uploaded(ids, embeddings_.device()), pass.low_rank(embeddings_path_));
 }
 
-at::Tensor Decoder::states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
-                           const Pass& pass) const {
-  const DecoderBlock::Places places{lengths, rotation_for(config_, lengths, 0, embeddings_.device())};
-  at::Tensor sum = embed(ids, pass);
+at::Tensor Decoder::states(const PackedTexts& texts, const Pass& pass) const {
+  const at::Tensor angles = texts.angles.defined() ? texts.angles : rope_angles(config_, texts.lengths);
+  const DecoderBlock::Places places{.lengths = texts.lengths,
+                                    .rotation = rotation_by(angles, config_, embeddings_.device()),
+                                    .starts = texts.starts};
+  at::Tensor sum = embed(texts.ids, pass);
   for (const auto& block : blocks_) sum = block(sum, places, pass);
   return norm_(sum, pass);
 }
 
-at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const {
-  const DecoderBlock::Places places{{cache.length + ids.size(0)},
-                                    rotation_for(config_, {ids.size(0)}, cache.length, embeddings_.device())};
-  cache.blocks.resize(blocks_.size());
+at::Tensor Decoder::read(const at::Tensor& ids, const at::Tensor& angles, const CachePlace& place,
+                         std::vector<PastTokens>& past, const Pass& pass) const {
+  const DecoderBlock::Places places{.rotation = rotation_by(angles, config_, embeddings_.device()),
+                                    .cached = place};
+  past.resize(blocks_.size());
   at::Tensor sum = embed(ids, pass);
   for (std::size_t index = 0; index < blocks_.size(); ++index) {
-    sum = blocks_[index](sum, places, pass, &cache.blocks[index]);
+    sum = blocks_[index](sum, places, pass, &past[index]);
   }
-  cache.length += ids.size(0);
   return logits(norm_(sum.slice(0, -1), pass), pass).squeeze(0);
+}
+
+at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const {
+  const std::int64_t length = cache.length + ids.size(0);
+  const at::Tensor angles = rope_angles(config_, {ids.size(0)}, cache.length);
+  // Offloaded blocks are bound by the bus, which a replay would not speed up.
+  const bool replays = !offloads_ && takes_cache_index(embeddings_.device(), config_.head_width);
+  at::Tensor result;
+  if (replays && ids.size(0) == 1 && cache.length > 0 && length <= cache.room()) {
+    if (!cache.step) {
+      cache.step = std::make_unique<Replayed>("generating text", embeddings_.device(),
+                                              [this, past = cache.blocks, pass](at::TensorList in) mutable {
+                                                return read(in[0], in[1], {.index = in[2]}, past, pass);
+                                              });
+    }
+    result = (*cache.step)({ids, angles, at::full({1}, cache.length, at::kInt)}).clone();
+  } else {
+    // The cache grows by doubling, and by more where each growth costs a capture.
+    const std::int64_t room = std::min(cache.most_tokens, 2 * length + (replays ? 1024 : 0));
+    cache.step.reset();
+    result = read(ids, angles, {length, std::max(room, length)}, cache.blocks, pass);
+  }
+  cache.length = length;
+  return result;
 }
 
 at::Tensor Decoder::logits(const at::Tensor& states, const Pass& pass) const {

@@ -11,9 +11,11 @@ namespace halftune {
 class DecoderBlock {
  public:
   struct Places {
-    std::vector<std::int64_t> lengths;  // of each text, with its cached tokens
+    std::vector<std::int64_t> lengths;  // of each text
     Rotation rotation;
     std::int64_t pads = 0;  // follow a single text. They see all of it, and no token sees them.
+    at::Tensor starts;      // as an AttentionReach's
+    CachePlace cached;      // where there are past tokens, instead of the lengths
   };
 
   // With `keeps_range`, what a block adds to the sum may pass fp16's range. It is for passes with no rescue.
@@ -43,19 +45,21 @@ class Decoder final : public LanguageModel {
   // `head` is unused if the embeddings are tied.
   Decoder(const Weights& body, const Weights& head, LanguageConfig config);
 
-  at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
-                    const Pass& pass) const override;
+  at::Tensor states(const PackedTexts& texts, const Pass& pass) const override;
   at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const override;
   at::Tensor logits(const at::Tensor& states, const Pass& pass) const override;
   at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const override;
 
  private:
   at::Tensor embed(const at::Tensor& ids, const Pass& pass) const;
+  at::Tensor read(const at::Tensor& ids, const at::Tensor& angles, const CachePlace& place,
+                  std::vector<PastTokens>& past, const Pass& pass) const;
 
   LanguageConfig config_;
   std::string embeddings_path_;
   at::Tensor embeddings_;
   std::vector<Block<DecoderBlock>> blocks_;
+  bool offloads_ = false;
   RmsNorm norm_;
   std::string head_path_;  // a tied head is adapted apart from the embeddings
   at::Tensor head_;

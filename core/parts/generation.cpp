@@ -4,20 +4,33 @@
 #include "base/error.h"
 #include "base/seeds.h"
 #include "device/out_of_memory.h"
+#include "nn/ops/joined_updates.h"
 #include "parts/language_model.h"
 
 namespace halftune {
 namespace {
 
-std::int64_t draw_token(const at::Tensor& logits, const GenerationOptions& options, Random& random) {
-  if (options.temperature == 0) return logits.argmax().item<std::int64_t>();
-  const auto [ranked, ids] = logits.to(at::kDouble).sort(/*stable=*/true, 0, /*descending=*/true);
-  const at::Tensor reached = ((ranked - ranked[0]) / options.temperature).softmax(0).cumsum(0);
-  const auto first_to_reach = [&](double share) {
-    return std::min((reached < share).sum().item<std::int64_t>(), reached.size(0) - 1);
+// On the logits' device, with no wait. `draw` is from 0 to 1.
+at::Tensor drawn_token(const at::Tensor& logits, const GenerationOptions& options, double draw) {
+  if (options.temperature == 0) return logits.argmax();
+  const at::Tensor shares = ((logits.to(at::kDouble) - logits.max()) / options.temperature).exp_();
+  shares.div_(shares.sum());
+  at::Tensor ids;
+  if (logits.is_cpu()) {
+    // A CPU sorts slowly. Tokens below this share cannot together fill what lies beyond the choice.
+    const double least =
+        (1 - (options.top_p < 1 ? options.top_p : draw)) / static_cast<double>(2 * logits.size(0));
+    ids = (shares < least).logical_not_().nonzero().squeeze(1);
+    ids = ids.index_select(0, logits.index_select(0, ids).argsort(/*stable=*/true, 0, /*descending=*/true));
+  } else {
+    ids = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
+  }
+  const at::Tensor reached = shares.index_select(0, ids).cumsum(0);
+  const auto first_to_reach = [&](const auto& share) {
+    return (reached < share).sum(0, /*keepdim=*/true).clamp_max_(reached.size(0) - 1);
   };
-  const auto kept = reached[first_to_reach(options.top_p)].item<double>();
-  return ids[first_to_reach(kept * random.uniform())].item<std::int64_t>();
+  if (options.top_p >= 1) return ids.index_select(0, first_to_reach(draw));
+  return ids.index_select(0, first_to_reach(reached.index_select(0, first_to_reach(options.top_p)) * draw));
 }
 
 // Reads the prompt into an empty cache, in smaller pieces if memory runs out. Returns the last token's
@@ -33,7 +46,7 @@ at::Tensor read_prompt(const LanguageModel& model, const Pass& pass, const at::T
     } catch (const std::exception& error) {
       if (!shortage_in(error) || length <= shortest_piece) throw;
     }
-    cache = {};
+    cache = {.most_tokens = cache.most_tokens};
   }
 }
 
@@ -42,19 +55,22 @@ at::Tensor read_prompt(const LanguageModel& model, const Pass& pass, const at::T
 void generate(const LanguageModel& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
               const GenerationOptions& options, const std::function<bool(std::int64_t)>& take) {
   const c10::NoGradGuard no_grad;
+  Pass own = pass;
+  own.copies = std::make_shared<HalfCopies>();
   Random random(options.seed);
-  KeyValueCache cache;
+  KeyValueCache cache{.most_tokens = std::ssize(prompt) + options.max_tokens};
   std::int64_t id = 0;
   for (std::int64_t count = 0; count < options.max_tokens; ++count) {
-    const at::Tensor all = count == 0 ? read_prompt(model, pass, at::tensor(prompt), cache)
-                                      : model.next_logits(at::full({1}, id, at::kLong), cache, pass);
-    const at::Tensor logits = all.slice(0, 0, options.known_ids).cpu();
-    if (!logits.isfinite().all().item<bool>()) {
+    const at::Tensor all = count == 0 ? read_prompt(model, own, at::tensor(prompt), cache)
+                                      : model.next_logits(at::full({1}, id, at::kLong), cache, own);
+    const at::Tensor logits = all.slice(0, 0, options.known_ids);
+    id = at::where(logits.isfinite().all(), drawn_token(logits, options, random.uniform()), -1)
+             .item<std::int64_t>();
+    if (id < 0) {
       throw RunError(
           "The model's output is not finite. Use an earlier step of the adapter, or the precision bf16 ",
           "(on a CPU, or from Ampere on) or fp32.");
     }
-    id = draw_token(logits, options, random);
     if (!take(id)) return;
   }
 }

@@ -4,39 +4,44 @@
 
 #include "formats/language_config.h"
 #include "nn/layers.h"
+#include "nn/ops/cached_attention.h"
+#include "nn/replayed.h"
 #include "nn/weight_source.h"
 
 namespace halftune {
 
-struct PastTokens {
-  at::Tensor keys;
-  at::Tensor values;
+// Texts that lie one after another, and do not see each other.
+struct PackedTexts {
+  at::Tensor ids;
+  std::vector<std::int64_t> lengths;  // with starts, one that no text passes
+  at::Tensor angles;                  // their rope_angles. If they are not given, they are made and uploaded.
+  at::Tensor starts;                  // optional, as an AttentionReach's
 };
 
-// What a decoder has read of one text so far. It belongs to the caller.
+// What a decoder has read of one text so far, under one pass. It belongs to the caller.
 struct KeyValueCache {
+  std::int64_t most_tokens = INT64_MAX;  // that the caller means to read
   std::int64_t length = 0;
   std::vector<PastTokens> blocks;
+  std::unique_ptr<Replayed> step;  // reads one token, for as long as the blocks stay in place
 
   // The length that it can reach before it must grow, once it has read something.
   std::int64_t room() const { return blocks.front().keys.size(0); }
 };
 
-// Texts lie one after another with no padding, and do not see each other.
 class LanguageModel {
  public:
   virtual ~LanguageModel() = default;
 
-  // [tokens, width], from the ids of texts of those lengths. The model must outlive the backward pass.
-  virtual at::Tensor states(const at::Tensor& ids, const std::vector<std::int64_t>& lengths,
-                            const Pass& pass) const = 0;
+  // [tokens, width]. The model must outlive the backward pass.
+  virtual at::Tensor states(const PackedTexts& texts, const Pass& pass) const = 0;
 
   // The logits of the token after these ids, which go on from the cache and are added to it.
   virtual at::Tensor next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const = 0;
 
   virtual at::Tensor logits(const at::Tensor& states, const Pass& pass) const = 0;
 
-  // The cross-entropy of each target, given the state before it.
+  // The cross-entropy of each target, given the state before it. A target of -1 has none.
   virtual at::Tensor losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const = 0;
 };
 

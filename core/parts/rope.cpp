@@ -54,16 +54,21 @@ at::Tensor pair_speeds(const LanguageConfig& config, std::int64_t text_length) {
 
 }  // namespace
 
-Rotation rotation_for(const LanguageConfig& config, const std::vector<std::int64_t>& lengths,
-                      std::int64_t first, at::Device device) {
+at::Tensor rope_angles(const LanguageConfig& config, const std::vector<std::int64_t>& lengths,
+                       std::int64_t first) {
   std::vector<at::Tensor> texts;
   texts.reserve(lengths.size());
   for (const std::int64_t length : lengths) {
+    if (length == 0) continue;
     texts.push_back(at::arange(first, first + length, at::kFloat).outer(pair_speeds(config, first + length)));
   }
-  const at::Tensor angles = uploaded(at::cat(texts).unsqueeze(1), device);
-  const at::Tensor cosines = angles.cos() * config.rope.amplitude;
-  const at::Tensor sines = angles.sin() * config.rope.amplitude;
+  return at::cat(texts).unsqueeze(1);
+}
+
+Rotation rotation_by(const at::Tensor& angles, const LanguageConfig& config, at::Device device) {
+  const at::Tensor on_device = uploaded(angles, device);
+  const at::Tensor cosines = on_device.cos() * config.rope.amplitude;
+  const at::Tensor sines = on_device.sin() * config.rope.amplitude;
   return {at::cat({cosines, cosines}, 2), at::cat({-sines, sines}, 2)};
 }
 

@@ -41,9 +41,10 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
     ids.resize(padded, padding.id);
     const at::Tensor rows =
         (weights_ / "embed_tokens").get_rows("weight", {config_.vocabulary, config_.width}, ids);
-    const Rotation rotation = rotation_for(config_, {padded}, 0, planned.device());
+    const Rotation rotation = rotation_by(rope_angles(config_, {padded}), config_, planned.device());
     if (padding.position) {
-      const Rotation of_pads = rotation_for(config_, {1}, *padding.position, planned.device());
+      const Rotation of_pads =
+          rotation_by(rope_angles(config_, {1}, *padding.position), config_, planned.device());
       rotation.cosines.slice(0, length).copy_(of_pads.cosines);
       rotation.sines.slice(0, length).copy_(of_pads.sines);
     }

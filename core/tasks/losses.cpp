@@ -4,7 +4,10 @@
 
 #include <cmath>
 
+#include "nn/fast_path.h"
 #include "nn/noise.h"
+#include "nn/ops/attention.h"
+#include "parts/rope.h"
 
 namespace halftune {
 namespace {
@@ -79,16 +82,40 @@ Condition text_shapes(const ImageModel& model, const WeightSource& on_meta, cons
   return result;
 }
 
-Batch next_token_batch(const TokenIds& ids, std::vector<std::int64_t> lengths,
-                       const std::vector<std::int64_t>& places) {
-  Batch batch{.tensors = {{"ids", at::tensor(ids)}, {"places", at::tensor(places)}},
-              .lengths = std::move(lengths)};
-  batch.tensors["targets"] = batch.tensors["ids"].index_select(0, batch.tensors["places"] + 1);
+bool pads_texts(at::Device device) { return FastPath::replays_on(device) && takes_text_starts(device); }
+
+Batch next_token_batch(const LanguageConfig& config, TextProblems problems,
+                       const std::optional<TextShape>& padded, double dropout, at::Device device) {
+  auto& [ids, lengths, places, seeds] = problems;
+  TokenIds targets;
+  targets.reserve(places.size());
+  for (const std::int64_t place : places) targets.push_back(ids[place + 1]);
+  Batch batch{.lengths = lengths};
+  if (padded) {
+    const std::int64_t tokens = std::ssize(ids);
+    // The texts again, since a run of one token can overflow fp16 where no text does.
+    for (std::int64_t pad = 0; tokens + pad < padded->tokens; ++pad) ids.push_back(ids[pad]);
+    lengths.push_back(padded->tokens - tokens);
+    lengths.resize(padded->texts + 1);
+    seeds.resize(lengths.size());
+    places.resize(padded->targets);
+    targets.resize(padded->targets, -1);
+    // A lone text cannot see what follows it anyway.
+    batch.lengths = {padded->texts == 1 ? padded->tokens : padded->longest};
+    if (padded->texts > 1) batch.tensors["starts"] = text_starts(lengths);
+  }
+  batch.tensors.insert({{"ids", at::tensor(ids)},
+                        {"angles", rope_angles(config, lengths)},
+                        {"places", at::tensor(places)},
+                        {"targets", at::tensor(targets)}});
+  batch.dropout = Dropout(dropout, seeds, lengths, device);
   return batch;
 }
 
 BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const Pass& pass) {
-  const at::Tensor states = model.states(batch.tensors.at("ids"), batch.lengths, pass);
+  PackedTexts texts{batch.tensors.at("ids"), batch.lengths, batch.tensors.at("angles")};
+  if (batch.tensors.contains("starts")) texts.starts = batch.tensors.at("starts");
+  const at::Tensor states = model.states(texts, pass);
   return {
       model.losses(states.index_select(0, batch.tensors.at("places")), batch.tensors.at("targets"), pass)};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/rounding.h"
 #include "families/image_model.h"
 #include "nn/trace.h"
 #include "parts/language_model.h"
@@ -46,9 +47,31 @@ struct Denoiser {
 Condition text_shapes(const ImageModel& model, const WeightSource& on_meta, const TokenIds& text,
                       at::Device target);
 
-// The token after each of the places, which count through the texts, is to be predicted.
-Batch next_token_batch(const TokenIds& ids, std::vector<std::int64_t> lengths,
-                       const std::vector<std::int64_t>& places);
+// The size of a batch of texts, or one that batches are padded to, so that one graph serves them all.
+struct TextShape {
+  std::int64_t tokens = 0;
+  std::int64_t targets = 0;
+  std::int64_t texts = 0;    // without the padding
+  std::int64_t longest = 0;  // of them, and of the padding
+
+  // To a size that the fastest products take.
+  static std::int64_t rounded(std::int64_t count) { return rounded_up(count, 16); }
+};
+
+// Whether this thread's steps on that device are replayed, and can be so on padded texts.
+bool pads_texts(at::Device device);
+
+struct TextProblems {
+  TokenIds ids;
+  std::vector<std::int64_t> lengths;
+  std::vector<std::int64_t> places;  // count through the texts. The token after each is to be predicted.
+  std::vector<std::uint64_t> dropout_seeds;
+};
+
+// The padding is a last text, which has no loss. The dropout is made for that device.
+Batch next_token_batch(const LanguageConfig& config, TextProblems problems,
+                       const std::optional<TextShape>& padded = {}, double dropout = 0,
+                       at::Device device = at::kCPU);
 
 BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const Pass& pass);
 

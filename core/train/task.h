@@ -34,7 +34,7 @@ struct PartExample {
 // Examples that go through the model together.
 struct Batch {
   NamedTensors tensors;
-  std::vector<std::int64_t> lengths;  // of texts that lie one after another
+  std::vector<std::int64_t> lengths;  // of texts that lie one after another, as a PackedTexts has them
   Dropout dropout;
 
   // Every one, with the dropout's.

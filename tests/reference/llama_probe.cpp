@@ -94,7 +94,7 @@ NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   const at::Tensor& ids = inputs.at("ids");
   if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
 
-  const at::Tensor states = llama.states(ids, request.at("lengths"), pass);
+  const at::Tensor states = llama.states({ids, request.at("lengths").get<std::vector<std::int64_t>>()}, pass);
   NamedTensors outputs = {{"logits", llama.logits(states, pass)}};
   if (!inputs.contains("chosen")) return outputs;
   const at::Tensor& chosen = inputs.at("chosen");

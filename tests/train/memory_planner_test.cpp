@@ -29,7 +29,7 @@ RunCosts traced_llama(at::Device device = at::kCUDA) {
                         {"lm_head", fetch_shapes(), plan, at::kMeta}, config);
     const at::Tensor ids = at::zeros({2048}, at::kLong);
     const Pass pass{.adapter = &adapter};
-    model.losses(model.states(ids, {2048}, pass), ids, pass);
+    model.losses(model.states({ids, {2048}}, pass), ids, pass);
   });
   return {device, step, training_bytes(adapter.tensors(), OptimizerKind::adamw, false)};
 }

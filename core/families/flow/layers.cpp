@@ -77,13 +77,9 @@ at::Tensor FusedSwiGlu::operator()(const at::Tensor& input, const Pass& pass) co
   return out_(hidden, pass);
 }
 
-// The fused kernels are several times slower with shared key heads than with repeated ones.
 at::Tensor attention_of(const Heads& all, bool causal) {
-  const std::int64_t heads = all.query.size(2);
-  const auto repeated = [&](const at::Tensor& own) {
-    return own.unsqueeze(3).expand({-1, -1, -1, heads / own.size(2), -1}).flatten(2);
-  };
-  return attention_product(all.query.flatten(2), repeated(all.key), repeated(all.value), heads, causal);
+  return attention_product(all.query.flatten(2), all.key.flatten(2), all.value.flatten(2), all.query.size(2),
+                           causal);
 }
 
 HeadNorms::HeadNorms(const Weights& weights, std::int64_t head_width, double epsilon,

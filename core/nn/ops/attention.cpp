@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "nn/ops/cpu_kernels.h"
+#include "nn/ops/fused_attention.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
@@ -37,29 +38,28 @@ struct WidenedAttention : torch::autograd::Function<WidenedAttention> {
 
 }  // namespace
 
-at::Tensor traced_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                            std::int64_t keys, std::int64_t mask_bytes) {
-  const at::Tensor output = at::empty_like(query);
-  const std::int64_t unrounded = widened_bytes(output);
-  return traced(output, {query, key, value},
-                {.saved = {query, key, value, unrounded == 0 ? output : at::Tensor()},
-                 .saved_privately = unrounded + mask_bytes,
-                 .backward_scratch = target_of(query.device()).is_cpu() ? 0 : wide_bytes(query),
-                 .work = 2 * product_work(keys, query)});
-}
-
 at::Tensor attention_product(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                              std::int64_t heads, bool causal) {
   // An override can give the three projections different types.
   const auto dtype = at::promote_types(at::result_type(query, key), value.scalar_type());
+  const auto split = [&](const at::Tensor& tokens) {
+    return tokens.unflatten(2, {-1, query.size(2) / heads});
+  };
+  if (!causal && !target_of(query.device()).is_cpu()) {
+    const at::Tensor output =
+        fastest_attention(split(query.to(dtype)), split(key.to(dtype)), split(value.to(dtype)));
+    if (output.defined()) return output.flatten(2);
+  }
+  if (key.size(2) != query.size(2)) {
+    const auto repeated = [&](const at::Tensor& own) { return repeated_heads(split(own), heads).flatten(2); };
+    return attention_product(query, repeated(key), repeated(value), heads, causal);
+  }
   if (!causal && dtype == at::kBFloat16 && paired_attention_pays(query, key, heads))
     return paired_attention(query.contiguous(), key.contiguous(), value.contiguous(), heads);
   if (query.is_meta()) return traced_attention(query.to(dtype), key.to(dtype), value.to(dtype), key.size(1));
   if (!causal && blocked_attention_pays(query, heads))
     return blocked_attention(query.to(dtype), key.to(dtype), value.to(dtype), heads);
-  const auto by_head = [&](const at::Tensor& tokens) {
-    return tokens.to(dtype).unflatten(2, {heads, -1}).transpose(1, 2);
-  };
+  const auto by_head = [&](const at::Tensor& tokens) { return split(tokens.to(dtype)).transpose(1, 2); };
   const at::Tensor output =
       product_dtype(dtype, query.device()) != dtype
           ? WidenedAttention::apply(by_head(query), by_head(key), by_head(value), causal)

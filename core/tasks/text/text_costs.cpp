@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "nn/ops/attention.h"
 #include "nn/trace.h"
 #include "tasks/text/text_job.h"
+#include "tasks/text/text_shapes.h"
 
 // The members of TextJob that say what its run allocates.
 namespace halftune {
@@ -13,28 +15,17 @@ namespace {
 constexpr std::int64_t most_rows_to_scan = 100'000;
 
 // Of texts that share the tokens evenly, and train on all of them.
-TokenLoad full_batch(const TrainSettings& train, std::int64_t tokens) {
+TextShape full_batch(const TrainSettings& train, std::int64_t tokens) {
   const std::int64_t texts = std::min(tokens, train.pack ? 2 * train.batch_size : train.batch_size);
-  TokenLoad load{std::vector(texts, tokens / texts), tokens};
-  load.lengths.back() += tokens % texts;
-  return load;
+  return {tokens, tokens, texts, divided_up(tokens, texts)};
 }
 
-TokenLoad longest_batch(const TextJob& job) {
-  const TrainSettings& train = job.settings.train;
-  if (job.steps() > most_rows_to_scan / (train.batch_size * train.batches_per_step()))
-    return full_batch(train, job.examples.most_tokens(train.batch_size));
-  TokenLoad longest;
-  for (std::int64_t step = 1; step <= job.steps(); ++step) {
-    for (const TextBatch& batch : job.examples.step(step)) {
-      TokenLoad load;
-      for (const TextExample* example : batch.examples) load.lengths.push_back(std::ssize(example->ids));
-      if (load.tokens() <= longest.tokens()) continue;
-      for (const TextExample* example : batch.examples) load.trained += trained_count(*example);
-      longest = load;
-    }
-  }
-  return longest;
+TextProblems blank_problems(const TextShape& shape) {
+  TextProblems problems{TokenIds(std::max<std::int64_t>(shape.tokens, 2)),
+                        std::vector(shape.texts, shape.tokens / shape.texts),
+                        std::vector<std::int64_t>(shape.targets), std::vector<std::uint64_t>(shape.texts)};
+  problems.lengths.back() += std::ssize(problems.ids) - problems.lengths.back() * shape.texts;
+  return problems;
 }
 
 at::Tensor blank_ids(std::int64_t count) {
@@ -45,26 +36,50 @@ at::Tensor blank_ids(std::int64_t count) {
 
 std::int64_t TextJob::input_size() const { return examples.most_tokens(1); }
 
+const TextJob::BatchShapes& TextJob::batch_shapes() const {
+  if (batch_shapes_) return *batch_shapes_;
+  const TrainSettings& train = settings.train;
+  const std::int64_t scanned =
+      std::min(steps(), most_rows_to_scan / (train.batch_size * train.batches_per_step()));
+  std::vector<TextShape> all;
+  for (std::int64_t step = 1; step <= scanned; ++step) {
+    for (const TextBatch& batch : examples.step(step)) all.push_back(batch.shape());
+  }
+  BatchShapes shapes{.padded = common_shapes(all)};
+  if (scanned < steps() || all.empty()) {
+    shapes.longest = full_batch(train, examples.most_tokens(train.batch_size));
+    shapes.padded.push_back(examples.largest_shape(train.batch_size));
+  } else {
+    shapes.longest = std::ranges::max(all, {}, &TextShape::tokens);
+  }
+  return batch_shapes_.emplace(std::move(shapes));
+}
+
+TextShape TextJob::padded_shape(const TextShape& batch) const {
+  return cheapest_shape(batch_shapes().padded, batch).value_or(covering_shape({&batch, 1}));
+}
+
 RunCosts TextJob::passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const {
   const TrainSettings& train = tried.train;
-  TokenLoad batch;
-  if (train.batch_size == settings.train.batch_size &&
-      train.sequence_length == settings.train.sequence_length) {
-    if (!longest_batch_) longest_batch_ = longest_batch(*this);
-    batch = *longest_batch_;
-  } else {
-    // Texts that are cut anew may fill every row.
-    batch = full_batch(train, train.sequence_length == settings.train.sequence_length
-                                  ? examples.most_tokens(train.batch_size)
-                                  : train.batch_size * train.sequence_length.value());
-  }
+  const bool is_cut_alike = train.sequence_length == settings.train.sequence_length;
+  const bool is_own = is_cut_alike && train.batch_size == settings.train.batch_size;
+  // Texts that are cut anew may fill every row.
+  const TextShape longest =
+      is_own ? batch_shapes().longest
+             : full_batch(train, is_cut_alike ? examples.most_tokens(train.batch_size)
+                                              : train.batch_size * train.sequence_length.value());
   RunCosts costs;
   costs.step = trace(plan.device, TraceMode::training, [&] {
     const auto decoder = model.load(model.weights(plan.precision, at::kMeta));
-    const std::vector<std::uint64_t> seeds(batch.lengths.size());
-    const Pass pass{.adapter = &adapter, .dropout = {tried.adapter.dropout, seeds, batch.lengths, at::kMeta}};
-    const at::Tensor states = decoder->states(blank_ids(batch.tokens()), batch.lengths, pass);
-    decoder->losses(states.index_select(0, blank_ids(batch.trained)), blank_ids(batch.trained), pass);
+    std::optional<TextShape> padded;
+    if (takes_text_starts(at::kMeta))
+      padded = is_own ? std::ranges::max(batch_shapes().padded, {}, &TextShape::tokens)
+                      : covering_shape({&longest, 1});
+    const Batch batch =
+        uploaded(next_token_batch(model.stored.config, blank_problems(padded.value_or(longest)), padded,
+                                  tried.adapter.dropout, at::kMeta),
+                 at::kMeta);
+    next_token_loss(*decoder, batch, {.adapter = &adapter, .dropout = batch.dropout});
   });
   for (const TextExample& example : examples.corpus().examples)
     costs.data_bytes += std::ssize(std::as_bytes(std::span(example.ids)));
@@ -79,10 +94,10 @@ PreviewCosts TextJob::preview_costs(const RunPlan& plan, const Adapter& adapter)
   if (preview_format) longest += tokens_of_a_template;
   return {.together = trace(plan.device, TraceMode::inference, [&] {
             const auto decoder = model.load(model.weights(plan.precision, at::kMeta));
-            KeyValueCache cache;
+            KeyValueCache cache{.most_tokens = longest + settings.preview.max_tokens};
             decoder->next_logits(blank_ids(longest), cache, {.adapter = &adapter});
             // Only the tokens for which the cache must grow take more.
-            while ((cache.length = cache.room()) < longest + settings.preview.max_tokens)
+            while ((cache.length = cache.room()) < cache.most_tokens)
               decoder->next_logits(blank_ids(1), cache, {.adapter = &adapter});
           })};
 }

@@ -39,6 +39,16 @@ void require_known_tokens(const Corpus& corpus, const TextModel& model) {
 
 }  // namespace
 
+TextShape TextBatch::shape() const {
+  TextShape shape{.texts = std::ssize(examples)};
+  for (const TextExample* example : examples) {
+    shape.tokens += std::ssize(example->ids);
+    shape.targets += trained_count(*example);
+    shape.longest = std::max(shape.longest, std::ssize(example->ids));
+  }
+  return shape;
+}
+
 TextExamples::TextExamples(const Settings& settings, const TextModel& model, const std::stop_token& stop)
     : seed_(settings.train.seed),
       sequence_length_(settings.train.sequence_length.value_or(
@@ -72,7 +82,7 @@ TextExamples::TextExamples(const Settings& settings, const TextModel& model, con
     row_lengths_.push_back(length);
   }
   std::ranges::sort(row_lengths_, std::greater());
-  // Nothing is padded, so any rows can share a batch.
+  // Texts lie one after another, so any rows can share a batch.
   batches_.emplace(std::vector<std::int64_t>(rows_.size()), settings.train.batch_size,
                    settings.train.batches_per_step(), seed_);
 }
@@ -81,6 +91,12 @@ std::int64_t TextExamples::most_tokens(std::int64_t batch_size) const {
   return std::accumulate(row_lengths_.begin(),
                          row_lengths_.begin() + std::min(batch_size, std::ssize(row_lengths_)),
                          std::int64_t{0});
+}
+
+TextShape TextExamples::largest_shape(std::int64_t batch_size) const {
+  const std::int64_t tokens = TextShape::rounded(most_tokens(batch_size));
+  const std::int64_t in_a_row = std::ssize(std::ranges::max(rows_, {}, &std::vector<std::size_t>::size));
+  return {tokens, tokens, batch_size * in_a_row, std::min(tokens, sequence_length_)};
 }
 
 bool TextExamples::has_chats() const { return std::ranges::any_of(corpus_.examples, &TextExample::is_chat); }

@@ -2,6 +2,7 @@
 
 #include "data/batches.h"
 #include "data/text/corpus.h"
+#include "tasks/losses.h"
 #include "tasks/text/text_model.h"
 
 namespace halftune {
@@ -10,6 +11,8 @@ namespace halftune {
 struct TextBatch {
   std::vector<const TextExample*> examples;
   std::vector<std::uint64_t> dropout_seeds;
+
+  TextShape shape() const;
 };
 
 // The texts of all of a project's datasets, and the order in which they are trained on.
@@ -21,6 +24,8 @@ class TextExamples {
   std::int64_t sequence_length() const { return sequence_length_; }
   // Of a batch of the longest rows.
   std::int64_t most_tokens(std::int64_t batch_size) const;
+  // Holds any such batch that is nearly as large.
+  TextShape largest_shape(std::int64_t batch_size) const;
   bool has_chats() const;
   // The system message of a conversation that opens with this question, or else the commonest. May be empty.
   std::string system_for(const std::string& prompt) const;

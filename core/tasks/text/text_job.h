@@ -1,19 +1,10 @@
 #pragma once
 
-#include <numeric>
-
 #include "export/model_guard.h"
 #include "tasks/job.h"
 #include "tasks/text/text_examples.h"
 
 namespace halftune {
-
-struct TokenLoad {
-  std::vector<std::int64_t> lengths;  // of a batch's texts
-  std::int64_t trained = 0;
-
-  std::int64_t tokens() const { return std::reduce(lengths.begin(), lengths.end()); }
-};
 
 // A LoRA on a language model.
 class TextJob final : public Job {
@@ -43,6 +34,8 @@ class TextJob final : public Job {
   }
 
   std::vector<std::string> preview_prompts() const;
+  // What that batch of this run is padded to, where steps are replayed.
+  TextShape padded_shape(const TextShape& batch) const;
 
   TextModel model;
   ModelGuard guard;
@@ -53,7 +46,13 @@ class TextJob final : public Job {
   std::vector<std::string> own_warnings() const override;
   void describe(CheckReport& report) const override;
 
-  mutable std::optional<TokenLoad> longest_batch_;  // once it has been looked for
+  struct BatchShapes {
+    TextShape longest;              // of the batches as they are
+    std::vector<TextShape> padded;  // one holds nearly every batch
+  };
+  const BatchShapes& batch_shapes() const;
+
+  mutable std::optional<BatchShapes> batch_shapes_;  // once they have been looked for
 };
 
 }  // namespace halftune

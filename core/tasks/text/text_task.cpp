@@ -17,18 +17,16 @@ namespace {
 constexpr double most_loss_rise = 2;
 constexpr std::size_t texts_to_try = 4;
 
-Batch batch_of(const TextBatch& batch) {
-  std::vector<std::int64_t> ids;
-  std::vector<std::int64_t> lengths;
-  std::vector<std::int64_t> places;  // of the tokens before the targets
+TextProblems problems_of(const TextBatch& batch) {
+  TextProblems problems{.dropout_seeds = batch.dropout_seeds};
   for (const TextExample* example : batch.examples) {
     for (std::size_t index = 0; index < example->ids.size(); ++index) {
-      if (example->trained[index]) places.push_back(std::ssize(ids) - 1);
-      ids.push_back(example->ids[index]);
+      if (example->trained[index]) problems.places.push_back(std::ssize(problems.ids) - 1);
+      problems.ids.push_back(example->ids[index]);
     }
-    lengths.push_back(std::ssize(example->ids));
+    problems.lengths.push_back(std::ssize(example->ids));
   }
-  return next_token_batch(ids, std::move(lengths), places);
+  return problems;
 }
 
 }  // namespace
@@ -55,12 +53,13 @@ PartInputs TextTask::inputs(const PartRequest& request, Channel& /*channel*/) {
     }
   }
   const TextBatch& part = current_.parts.at(request.part);
-  Batch batch = batch_of(part);
-  batch.dropout = Dropout(job_.settings.adapter.dropout, part.dropout_seeds, batch.lengths, at::kCPU);
+  const TextShape shape = part.shape();
+  const auto padded = pads_texts(plan().device) ? std::optional(job_.padded_shape(shape)) : std::nullopt;
+  const Batch batch =
+      next_token_batch(job_.model.stored.config, problems_of(part), padded, job_.settings.adapter.dropout);
   // Each token of a step weighs the same, however the step is cut.
-  return {.batches = {batch},
-          .divisor = at::scalar_tensor(current_.trained, at::kFloat),
-          .tokens = batch.tensors.at("ids").numel()};
+  return {
+      .batches = {batch}, .divisor = at::scalar_tensor(current_.trained, at::kFloat), .tokens = shape.tokens};
 }
 
 double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter* weights,
@@ -77,7 +76,8 @@ double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter*
       trained += trained_count(*next);
       batch.examples.push_back(&*next);
     }
-    sum += loss_of(batch_of(batch), {.adapter = weights}).weighted.sum().item<double>();
+    const Batch problems = next_token_batch(job_.model.stored.config, problems_of(batch));
+    sum += loss_of(problems, {.adapter = weights}).weighted.sum().item<double>();
   }
   verify_files();
   return sum / static_cast<double>(trained);

@@ -6,6 +6,7 @@
 
 #include <chrono>
 
+#include "tests/simulated/gpu/attention.h"
 #include "tests/simulated/gpu/graphs.h"
 #include "tests/simulated/gpu/memory.h"
 
@@ -13,6 +14,7 @@ namespace simulated {
 namespace {
 
 thread_local c10::StreamId current_stream = 0;
+thread_local bool times_attention = false;
 
 c10::Stream stream_of(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE, gpu, id); }
 
@@ -20,6 +22,7 @@ struct Mark {
   c10::StreamId stream = 0;
   std::int64_t position = Ledger::get().mark();
   std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+  double attention = attention_milliseconds();
 };
 
 struct GpuGuard final : c10::impl::DeviceGuardImplInterface {
@@ -57,6 +60,7 @@ struct GpuGuard final : c10::impl::DeviceGuardImplInterface {
     return event == nullptr || Ledger::get().has_reached(static_cast<Mark*>(event)->position);
   }
   double elapsedTime(void* first, void* second, c10::DeviceIndex /*index*/) const override {
+    if (times_attention) return static_cast<Mark*>(second)->attention - static_cast<Mark*>(first)->attention;
     return std::chrono::duration<double, std::milli>(static_cast<Mark*>(second)->time -
                                                      static_cast<Mark*>(first)->time)
         .count();
@@ -87,6 +91,7 @@ struct Profiler final : torch::profiler::impl::ProfilerStubs {
   bool enabled() const override { return true; }
   void rangePush(const char* name) const override {
     if (name == std::string_view("metrics")) Ledger::get().note_metrics();
+    times_attention = name == std::string_view("timing attention");
     if (name == std::string_view("trials")) Ledger::get().is_on_trial = true;
   }
   void rangePop() const override { Ledger::get().is_on_trial = false; }

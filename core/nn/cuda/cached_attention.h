@@ -1,0 +1,26 @@
+#pragma once
+
+#include "nn/cuda/arguments.h"
+
+namespace halftune::cuda {
+
+inline constexpr int cache_threads = 128;
+inline constexpr int widest_cached_head = warp_size * pack_size;
+
+// Everything is contiguous.
+struct CachedAttentionArguments {
+  Array query, key, value;  // [heads, width], of the latest token
+  Array keys, values;       // [room, key heads, width]
+  Array output;
+  Pointer<int> place;     // of that token
+  Pointer<float> shares;  // [heads, splits, width + 2]: the weighted values, their peak score and their mass
+  int most_keys;          // that it sees
+  int width;
+  int key_heads;
+  int copies;  // query heads for each of those
+  int lanes;   // threads for one key: a power of two
+  int splits;  // of the keys that the token sees
+  float scale;
+};
+
+}  // namespace halftune::cuda
