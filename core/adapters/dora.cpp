@@ -11,6 +11,7 @@
 
 #include "adapters/kind.h"
 #include "nn/block.h"
+#include "nn/ops/joined_updates.h"
 
 namespace halftune {
 namespace {
@@ -67,6 +68,14 @@ at::Tensor gains_of(const AdapterModule& module, const at::Tensor& values) {
   return magnitude / column_norms(weight.t(), magnitude.size(0), down.detach().t(), up.detach().t());
 }
 
+// They take several passes over the weight, which a preview's steps and a text's tokens need not repeat.
+at::Tensor gains_in(const Pass& pass, const AdapterModule& module, const ProductWeight& weight) {
+  const auto make = [&module, weight] { return gains_of(module, weight.values()); };
+  if (pass.copies && !at::GradMode::is_enabled()) return pass.copies->derived_from(module["down"], make);
+  if (!module.tensors.contains(of_columns)) return make();
+  return recomputed([make](at::TensorList) { return Tensors{make()}; }, {}).front();
+}
+
 // Merged models often hold NaN where nothing reads it.
 at::Tensor made_finite(const at::Tensor& magnitudes) {
   return magnitudes.is_meta() ? magnitudes : magnitudes.nan_to_num(1, 1);
@@ -112,18 +121,12 @@ class Dora final : public AdapterKind {
       const Pass full{.dropout = pass.dropout, .copies = pass.copies};
       return at::lerp(layer(input), apply(module, layer, input, full), pass.strength);
     }
-    const Shape channels = along_axis(0, layer.window ? 3 : 1);
-    if (module.tensors.contains(of_columns)) {
-      const auto find_gains = [&module, weight = layer.weight](at::TensorList) {
-        return Tensors{gains_of(module, weight.values())};
-      };
-      const at::Tensor gains = recomputed(find_gains, {}).front();
-      return lora_kind().apply(module, layer, (input * gains.view(channels)).to(input.scalar_type()), pass);
-    }
-    const at::Tensor gains = gains_of(module, layer.weight.values()).view(channels);
+    const at::Tensor gains = gains_in(pass, module, layer.weight).view(along_axis(0, layer.window ? 3 : 1));
+    if (module.tensors.contains(of_columns))
+      return lora_kind().apply(module, layer, (input * gains).to(input.scalar_type()), pass);
     const at::Tensor scaled =
         lora_kind().apply(module, {layer.path, layer.weight, {}, layer.window}, input, pass) * gains;
-    return (layer.bias.defined() ? scaled + layer.bias.view(channels) : scaled).to(input.scalar_type());
+    return (layer.bias.defined() ? scaled + layer.bias.view_as(gains) : scaled).to(input.scalar_type());
   }
 
   void add_change(const AdapterModule& module, const at::Tensor& weight, double strength,

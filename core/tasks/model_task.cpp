@@ -15,6 +15,7 @@ void ModelTask::reload(const PrecisionPlan& precision) {
   plan_.precision = precision;
   tensors_.clear();
   stores_.clear();
+  recipes_->clear();
   LoadedWeights loaded;
   load(loaded);
   tensors_ = loaded.tensors();
@@ -41,8 +42,10 @@ BatchLoss ModelTask::loss_of(const Batch& batch, Pass pass) const {
 PartLoss ModelTask::loss(const PartRequest& request, const PartInputs& inputs) {
   std::vector<at::Tensor> weighted;
   std::vector<at::Tensor> errors;
+  Pass pass = request.pass(adapter_, plan_.memory.recomputed);
+  pass.copies = std::make_shared<HalfCopies>(recipes_);
   for (const Batch& batch : inputs.batches) {
-    const BatchLoss one = loss_of(batch, request.pass(adapter_, plan_.memory.recomputed));
+    const BatchLoss one = loss_of(batch, pass);
     weighted.push_back(one.weighted);
     if (one.errors.defined()) errors.push_back(one.errors);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "adapters/adapter.h"
+#include "nn/ops/joined_updates.h"
 #include "nn/weight_source.h"
 #include "train/task.h"
 
@@ -43,6 +44,7 @@ class ModelTask : public Task {
   Adapter adapter_;
   NamedTensors tensors_;
   NamedStores stores_;
+  std::shared_ptr<HalfCopies::Recipes> recipes_ = std::make_shared<HalfCopies::Recipes>();
 };
 
 }  // namespace halftune

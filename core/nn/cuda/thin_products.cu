@@ -88,6 +88,11 @@ __device__ inline void store_sums(const float (&sums)[pack_size][4], const ThinP
   }
 }
 
+#ifdef __CUDACC__
+// With registers for two blocks on a multiprocessor, one computes while the other waits for memory.
+extern "C" __global__ void __launch_bounds__(256, 2) thin_products(ThinProductsArguments);
+#endif
+
 HALFTUNE_KERNEL(thin_products, ThinProductsArguments) {
   const int block = static_cast<int>(blockIdx.x);
   int index = 0;

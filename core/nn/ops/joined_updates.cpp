@@ -140,6 +140,14 @@ const HalfCopies::Matrices& HalfCopies::of(Recipe recipe) {
   return made_[key] = std::move(matrices);
 }
 
+const at::Tensor& HalfCopies::derived_from(const at::Tensor& source,
+                                           const std::function<at::Tensor()>& make) {
+  const at::NoGradGuard no_grad;
+  auto& entry = derived_[identity_of(source)];
+  if (!entry.second.defined()) entry = {source, make()};
+  return entry.second;
+}
+
 std::vector<JoinedUpdate> joined_updates(const std::vector<LowRankUpdate>& updates, const at::Tensor& input,
                                          HalfCopies* copies) {
   std::vector<JoinedUpdate> all = joined_layouts(updates, input);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -43,10 +44,13 @@ class HalfCopies {
   explicit HalfCopies(std::shared_ptr<Recipes> known = std::make_shared<Recipes>());
 
   const Matrices& of(Recipe recipe);
+  // Whatever else an adapter's tensor decides alone, on any device. It is made once, without gradients.
+  const at::Tensor& derived_from(const at::Tensor& source, const std::function<at::Tensor()>& make);
 
  private:
   std::shared_ptr<Recipes> known_;
   std::map<Key, Matrices> made_;
+  std::map<std::intptr_t, std::pair<at::Tensor, at::Tensor>> derived_;  // each with its source
 };
 
 // For a product with that input. A trace gets no copies, but counts them as weights.

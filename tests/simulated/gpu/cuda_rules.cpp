@@ -37,6 +37,14 @@ bool is_one_transfer(const at::Tensor& from, const at::Tensor& to) {
   return from.is_non_overlapping_and_dense() && from.strides() == to.strides();
 }
 
+// It takes a matrix as it is if its rows or its columns are dense, and do not overlap.
+int copies_for_cublas(const at::Tensor& matrix) {
+  const auto is_dense = [&](int axis) {
+    return matrix.stride(axis) == 1 && matrix.stride(1 - axis) >= matrix.size(axis);
+  };
+  return matrix.is_non_overlapping_and_dense() || is_dense(0) || is_dense(1) ? 0 : 1;
+}
+
 }  // namespace
 
 std::string_view plain_name(const c10::OperatorHandle& operation) {
@@ -67,6 +75,19 @@ c10::IValue with_tensors(const c10::IValue& value,
   return list;
 }
 
+bool takes_lists_whole(c10::ArrayRef<c10::IValue> arguments) {
+  const std::vector<at::Tensor> first = tensors_in(arguments[0]);
+  const auto fits = [&](const at::Tensor& tensor, const at::Tensor& beside) {
+    return tensor.is_privateuseone() && tensor.scalar_type() == first.front().scalar_type() &&
+           tensor.is_non_overlapping_and_dense() && tensor.sizes() == beside.sizes() &&
+           tensor.strides() == beside.strides();
+  };
+  return !first.empty() && std::ranges::all_of(arguments, [&](const c10::IValue& argument) {
+    if (argument.isTensor()) return argument.toTensor().is_privateuseone();
+    return !argument.isTensorList() || std::ranges::equal(tensors_in(argument), first, fits);
+  });
+}
+
 int launches_of(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments) {
   static const std::map<std::string_view, int> known = {{"resize", 0},
                                                         {"_local_scalar_dense", 0},
@@ -83,10 +104,15 @@ int launches_of(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue>
   };
   if (name == "_fused_adamw") return pieces(36);
   if (name == "cat" || name.find("_foreach_") != std::string_view::npos) return pieces(64);
-  // The summand is first copied to the result, unless it is a bias or the result itself.
-  const bool copies = name == "addmm" && !is_written(operation.schema().arguments()[0]) &&
-                      arguments[0].toTensor().dim() > 1 && !arguments[0].is(arguments.back());
-  return copies ? 2 : 1;
+  if (name != "mm" && name != "addmm") return 1;
+  const std::size_t left = name == "mm" ? 0 : 1;
+  const at::Tensor& summand = arguments[0].toTensor();
+  const bool in_place = is_written(operation.schema().arguments()[0]);
+  // The summand is first copied to the result, unless it is that, or is a bias that cuBLASLt adds.
+  const bool is_fused = summand.dim() == 1 && arguments[left].toTensor().size(0) > 1;
+  const bool copies = name == "addmm" && !in_place && !is_fused && !arguments[0].is(arguments.back());
+  return 1 + int{copies} + copies_for_cublas(arguments[left].toTensor()) +
+         copies_for_cublas(arguments[left + 1].toTensor()) + (in_place ? 2 * copies_for_cublas(summand) : 0);
 }
 
 void refuse_mixed_devices(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments) {

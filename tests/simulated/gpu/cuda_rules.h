@@ -19,6 +19,8 @@ c10::IValue with_tensors(const c10::IValue& value,
 
 // About how many kernels CUDA takes for it.
 int launches_of(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments);
+// Otherwise a _foreach_ operation launches a kernel for each tensor.
+bool takes_lists_whole(c10::ArrayRef<c10::IValue> arguments);
 
 void refuse_mixed_devices(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments);
 void note_waits(const c10::OperatorHandle& operation, c10::ArrayRef<c10::IValue> arguments);

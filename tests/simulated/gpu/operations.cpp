@@ -63,6 +63,13 @@ void queue_on_host(const c10::OperatorHandle& operation, Stack* stack) {
   queue_operation(operation, stack, call_on_host, launches_of(operation, arguments));
 }
 
+void queue_for_each(const c10::OperatorHandle& operation, Stack* stack) {
+  if (takes_lists_whole(torch::jit::last(*stack, operation.schema().arguments().size())))
+    return queue_on_host(operation, stack);
+  // LibTorch's loop over the tensors.
+  operation.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+}
+
 bool only_changes_the_view(const c10::OperatorHandle& operation) {
   return plain_name(operation) == "set" ||
          std::ranges::any_of(operation.schema().returns(), [](const c10::Argument& result) {
@@ -88,6 +95,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("group_norm", &planar_group_norm);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto operation = c10::Dispatcher::singleton().findSchema(name);
+    if (operation && name.name.starts_with("aten::_foreach_")) {
+      library.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunction<&queue_for_each>());
+      continue;
+    }
     if (!operation || !name.name.starts_with("aten::") || !runs_on_host(*operation) ||
         operation->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
       continue;
