@@ -97,7 +97,8 @@ bool has_bf16(const std::string& device_name) {
   return index >= cuda_support().gpus.size() || cuda_support().gpus[index].is_ampere_or_later();
 }
 
-void require_capable_gpu(const std::string& device_name, std::int64_t local_rank, std::string_view bf16_key) {
+void require_capable_gpu(const std::string& device_name, std::int64_t local_rank, std::string_view bf16_key,
+                         bool multiplies_fp8) {
   const std::size_t index = gpu_index(device_name, local_rank);
   const CudaSupport& cuda = cuda_support();
   if (index >= cuda.gpus.size()) return;
@@ -109,6 +110,9 @@ void require_capable_gpu(const std::string& device_name, std::int64_t local_rank
       !bf16_key.empty() && !obstacle.empty()) {
     throw InputError(obstacle, ".");
   }
+  if (const std::string obstacle = fp8_product_obstacle(cuda.gpus[index]);
+      multiplies_fp8 && !obstacle.empty())
+    throw InputError(obstacle, ".");
 }
 
 }  // namespace halftune

@@ -24,9 +24,10 @@ const CudaSupport& cuda_support();
 bool has_bf16(const std::string& device_name);
 
 // Throws InputError if the GPU that choose_device would give has no kernels in this LibTorch, or lacks bf16
-// while `bf16_key` names a setting that asks for it. Any other fault is left to choose_device.
+// while `bf16_key` names a setting that asks for it, or cannot multiply fp8 and is to. Any other fault is
+// left to choose_device.
 void require_capable_gpu(const std::string& device_name, std::int64_t local_rank = 0,
-                         std::string_view bf16_key = "");
+                         std::string_view bf16_key = "", bool multiplies_fp8 = false);
 
 // Loads the NVRTC that came with LibTorch, and returns its path. Failing that, it names a CUDA toolkit's.
 fs::path nvrtc_library();

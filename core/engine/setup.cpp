@@ -22,7 +22,8 @@ std::string key_that_asks_for_bf16(const PrecisionSettings& precision) {
 
 void require_capable_device(const std::string& name, const PrecisionSettings& precision,
                             std::int64_t local_rank) {
-  require_capable_gpu(name, local_rank, key_that_asks_for_bf16(precision));
+  require_capable_gpu(name, local_rank, key_that_asks_for_bf16(precision),
+                      precision.matmul == Matmul::eight_bit && precision.base == BasePrecision::fp8);
 }
 
 c10::Device set_up_device(const std::string& name, const PrecisionSettings& precision,

@@ -85,6 +85,8 @@ void take_onetrainer_precision(Draft& draft, const KeyScope& keys) {
   if (quantises) {
     draft.take_quantisation(unet, *parse_choice<BasePrecision>(found->second),
                             unet.equals("INT_8") || unet.equals("NFLOAT_4"));
+    if (unet.lower().find("a8") != std::string::npos && draft.settings.adapter.kind != AdapterType::loha)
+      draft.settings.precision.matmul = Matmul::eight_bit;
   }
   draft.translate(keys["train_dtype"], quantises ? "precision.compute" : "precision.base",
                   onetrainer_dtypes());

@@ -276,6 +276,15 @@ const NamedStores& Weights::stores() const {
   // A single layer, such as a language model's head, has no blocks to declare.
   if (!source.has_blocks && std::ranges::count_if(source.given, saves_memory) > 1)
     throw RunError(source.component, " declares no blocks, so it can be neither quantised nor offloaded.");
+  const auto has_eight_bit_products = [](const auto& entry) {
+    const QuantisedStore* store = QuantisedStore::of(entry.second);
+    return store != nullptr && store->eight_bit_products;
+  };
+  if (source.plan.matmul == Matmul::eight_bit && source.dequantiser &&
+      std::ranges::none_of(source.stores, has_eight_bit_products)) {
+    throw InputError("precision.matmul: 8bit needs layers whose sides are multiples of 16, and ",
+                     source.component, " has none. Use \"half\".");
+  }
   return source.stores;
 }
 

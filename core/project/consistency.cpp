@@ -118,6 +118,14 @@ void require_consistent(const Settings& settings, Medium medium) {
         " is for a frozen model, and the task full trains the model itself. Use fp16, bf16 or fp32, ",
         "or the task lora.");
   }
+  if (settings.precision.matmul == Matmul::eight_bit) {
+    if (!is_eight_bit(settings.precision.quantisation()))
+      throw InputError(
+          R"(precision.matmul: 8bit needs an eight-bit base. Set precision.base to "int8" or "fp8", or use "half".)");
+    if (settings.adapter.kind == AdapterType::loha)
+      throw InputError(
+          R"(precision.matmul: 8bit cannot serve a LoHa, which changes the weights before they are multiplied. Use "half".)");
+  }
   require_format_for(medium, settings.task, settings.output);
   if (medium == Medium::images) require_sound_priors(settings);
   if (settings.controlnet.canny_low > settings.controlnet.canny_high) {

@@ -33,6 +33,13 @@ std::vector<std::string> Job::warnings() const {
   std::vector<std::string> all = settings_warnings(settings, medium, family);
   std::ranges::copy(own_warnings(), std::back_inserter(all));
   if (const auto warning = device_warning(settings.train.device)) all.push_back(*warning);
+  if (settings.precision.matmul == Matmul::eight_bit &&
+      (settings.train.fast == Fast::off || choose_device(settings.train.device).is_cpu())) {
+    all.emplace_back(
+        "precision.matmul = \"8bit\" saves time only on a GPU with train.fast = \"auto\". Here it rounds as "
+        "it does "
+        "there, and is slower than \"half\".");
+  }
   if (settings.train.warmup_steps >= steps()) {
     all.emplace_back(
         "train.warmup_steps is not below the number of steps, so the learning rate never peaks.");

@@ -54,7 +54,7 @@ std::vector<std::string> matching_modules(std::vector<std::string> modules, cons
 
 PrecisionPlan plan_components(const NamedTensors& tensors, const FamilySpec& family,
                               const PrecisionSettings& settings) {
-  PrecisionPlan plan;
+  PrecisionPlan plan{.matmul = settings.matmul};
   for (const auto& [path, tensor] : tensors)
     plan.rules[path.substr(0, path.find('.'))] = {settings.floating(), "precision.base"};
   plan.rules.at(family.components.front().name).quantisation = settings.quantisation();
@@ -73,6 +73,10 @@ PrecisionPlan with_overrides(PrecisionPlan plan, const PrecisionSettings& settin
     }
     plan.rules[module] = {precision, "precision.overrides"};
   }
+  const auto is_quantised = [](const auto& rule) { return is_eight_bit(rule.second.quantisation); };
+  if (plan.matmul == Matmul::eight_bit && std::ranges::none_of(plan.rules, is_quantised))
+    throw InputError(
+        "precision.overrides leaves nothing quantised for precision.matmul = \"8bit\". Remove either.");
   return plan;
 }
 

@@ -78,6 +78,12 @@ def test_bf16_is_refused_before_ampere_by_the_key_that_asks_for_it(machine, proj
         assert f"{key} is bf16, which the Mock 75 (compute capability 7.5) lacks" in refusal(*arguments)
 
 
+def test_fp8_products_are_refused_before_ada(machine, project):
+    machine(86)
+    message = refusal(*project.arguments("train", precision__base="fp8", precision__matmul="8bit"))
+    assert "which the Mock 86 (compute capability 8.6) cannot multiply: that came with Ada" in message
+
+
 @pytest.mark.parametrize(("capability", "dtype"), [(75, "fp16"), (86, "bf16")])
 def test_a_flow_model_takes_bf16_where_the_gpu_has_it(machine, gpu, tiny_flow, tmp_path, capability, dtype):
     machine(capability)

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from tests.cli.test_rescue import LOUD, loud_project, overflow_the_stream
 from tests.support.compare import assert_identical
-from tests.support.programs import events_of, halftune, refusal
+from tests.support.programs import events_of, halftune, refusal, warnings_of
 
 
 def frozen_bytes(states):
@@ -101,3 +101,30 @@ def test_what_makes_no_sense_is_refused_or_warned_of(project):
     assert "precision.base: nf4 is for a frozen model" in message
     warnings = project.check(precision__compute="bf16")["warnings"]
     assert "precision.compute has no effect without an int8, fp8 or nf4 precision.base." in warnings
+
+
+@pytest.mark.parametrize("base", ["int8", "fp8"])
+def test_eight_bit_products_compute_nearly_the_same_on_both_devices_and_resume(text_project, gpu, base):
+    def losses(name, *flags, **settings):
+        events = text_project.train(
+            *flags, output__name=name, precision__base=base, train__steps=3, **settings
+        )
+        assert ("saves time only on a GPU" in warnings_of(events)) == name.startswith("cpu")
+        return [step["loss"] for step in events_of("step", events)]
+
+    eight = {"precision__matmul": "8bit"}
+    half, on_cpu = losses("half"), losses("cpu", **eight)
+    assert on_cpu != half and on_cpu == pytest.approx(half, rel=0.01)
+    assert losses("cpu-2", "--stop-after", 1, **eight) + losses("cpu-2", "--resume", **eight) == on_cpu
+    gpu.plug_in()
+    assert losses("gpu", **eight) == pytest.approx(on_cpu, rel=0.01)
+
+
+def test_eight_bit_products_are_refused_where_there_would_be_none(text_project):
+    for cause, settings in {
+        "needs an eight-bit base": {"precision__base": "nf4"},
+        "cannot serve a LoHa": {"adapter__kind": "loha"},
+        "leaves nothing quantised": {"precision__overrides__model": "fp32"},
+    }.items():
+        settings = {"precision__base": "int8", "precision__matmul": "8bit"} | settings
+        assert cause in refusal(*text_project.arguments("train", **settings))

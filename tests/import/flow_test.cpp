@@ -136,7 +136,8 @@ TEST(OneTrainer, TakesATransformersSettings) {
           "timestep_distribution": "LOGIT_NORMAL", "timestep_shift": 3, "layer_filter": "attention,w1"})");
   expect_settings(
       imported,
-      "model.path=org/name/tuned.safetensors; precision.base=int8; precision.compute=bf16; "
+      "model.path=org/name/tuned.safetensors; precision.base=int8; precision.matmul=8bit; "
+      "precision.compute=bf16; "
       "train.learning_rate=0.0002; adapter.text_encoder=false; train.timestep_shift=3; "
       "train.timestep_sampling=logit_normal; adapter.targets=[transformer.*attention*, transformer.*w1*]");
   expect_fate(imported, Fate::no_effect, "unet.learning_rate unet.weight_dtype");

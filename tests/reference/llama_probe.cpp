@@ -95,7 +95,8 @@ NamedTensors answer(const nlohmann::json& request, const NamedTensors& inputs) {
   if (request.at("question") == "cached") return {{"logits", cached_logits(llama, ids, pass)}};
 
   const at::Tensor states = llama.states({ids, request.at("lengths").get<std::vector<std::int64_t>>()}, pass);
-  NamedTensors outputs = {{"logits", llama.logits(states, pass)}};
+  NamedTensors outputs;
+  if (request.value("logits", true)) outputs["logits"] = llama.logits(states, pass);
   if (!inputs.contains("chosen")) return outputs;
   const at::Tensor& chosen = inputs.at("chosen");
   outputs["losses"] = llama.losses(states.index_select(0, chosen), ids.index_select(0, chosen + 1), pass);

@@ -16,7 +16,8 @@ namespace halftune {
 inline PrecisionSettings requested_precision(const nlohmann::json& request) {
   const std::string floating = request.value("precision", "fp32");
   return {.base = parse_choice<BasePrecision>(request.value("base", floating)),
-          .compute = parse_choice<Precision>(floating)};
+          .compute = parse_choice<Precision>(floating),
+          .matmul = parse_choice<Matmul>(request.value("matmul", "half")).value()};
 }
 
 // Reads a JSON request and a file of tensors, and writes the answer's tensors.

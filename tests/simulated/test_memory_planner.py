@@ -84,6 +84,9 @@ def test_forecast_of_prior_preservation_with_random_crops(pictures, gpu, tmp_pat
     [
         ("smollm", {"train__batch_size": 3}),
         ("qwen3", {"train__batch_size": 3, "precision__base": "nf4", "train__recompute": "on"}),
+        ("smollm", {"train__batch_size": 3, "precision__base": "int8", "precision__matmul": "8bit"}),
+        slow("qwen3", {"precision__base": "fp8", "precision__matmul": "8bit", "train__offload": "on"}),
+        slow("qwen3", {"precision__base": "int8", "precision__matmul": "8bit", "train__fast": "off"}),
         slow("llama3", {"train__pack": True, "precision__base": "fp32", "train__offload": "on"}),
         slow(
             "mistral", {"train__accumulation": 3, "precision__base": "fp32", "adapter__targets": "attention"}

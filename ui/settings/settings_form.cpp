@@ -47,7 +47,7 @@ std::vector<SectionPlan> advanced_sections() {
        {"model.chat_template", "model.variant", "model.text_encoder", "model.vae", "model.training_adapter",
         "model.prediction", "model.zero_terminal_snr", "model.clip_skip"}},
       {"Precision",
-       {"precision.base", "precision.compute", "precision.overrides", "precision.tf32",
+       {"precision.base", "precision.compute", "precision.matmul", "precision.overrides", "precision.tf32",
         "precision.initial_scale", "precision.growth_interval"}},
       {"This machine",
        {"train.device", "train.memory_limit_gib", "train.recompute", "train.offload", "train.fast",

@@ -5,6 +5,7 @@
 
 #include "device/cuda_tuning.h"
 #include "nn/cpu/processor.h"
+#include "nn/ops/coded_products.h"
 #include "nn/ops/cpu_kernels.h"
 #include "nn/ops/joined_updates.h"
 #include "nn/ops/rowwise.h"
@@ -37,9 +38,12 @@ at::Tensor unless_stored(AutogradContext* context, const at::Tensor& weight, con
   return {};
 }
 
+Store saved_store(AutogradContext* context) {
+  return c10::static_intrusive_pointer_cast<WeightStore>(context->saved_data["store"].toCapsule());
+}
+
 at::Tensor weight_again(AutogradContext* context, const at::Tensor& saved) {
-  if (saved.defined()) return saved;
-  return c10::static_intrusive_pointer_cast<WeightStore>(context->saved_data["store"].toCapsule())->values();
+  return saved.defined() ? saved : saved_store(context)->values();
 }
 
 bool update_trains(const LowRankUpdate& update) {
@@ -52,7 +56,7 @@ struct HeldUpdates : torch::CustomClassHolder {
 };
 
 // Rows are tokens. The adapters' updates join the sum before it is rounded. `matrices` shows autograd the
-// down and up of each part of an update.
+// down and up of each part of an update. A weight whose codes are multiplied is given as a meta tensor.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
   static constexpr std::size_t first_matrix = 5;  // among the arguments
 
@@ -64,7 +68,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
         weight.requires_grad() || std::ranges::any_of(updates, &JoinedUpdate::trains) ? input : at::Tensor()};
     const at::Tensor rows = is_widened(input, weight) ? input.to(at::kFloat) : input;
     context->saved_data["computed"] = rows.scalar_type();
-    std::vector<Factors> terms = {{rows, weight.t()}};
+    std::vector<Factors> terms;
     const auto held = c10::make_intrusive<HeldUpdates>();
     for (const JoinedUpdate& update : updates) {
       const at::Tensor reduced = summed_products({{rows, update.down.t()}}, {}, rows.scalar_type());
@@ -77,6 +81,11 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     context->save_for_backward(saved);
     context->saved_data["updates"] = c10::IValue::make_capsule(held);
     context->saved_data["bias_trains"] = bias && bias->requires_grad();
+    context->saved_data["coded"] = weight.is_meta();
+    if (weight.is_meta())
+      return with_products(coded_product(rows, store, bias.value_or(at::Tensor())), terms,
+                           input.scalar_type());
+    terms.insert(terms.begin(), {rows, weight.t()});
     return summed_products(terms, bias.value_or(at::Tensor()), input.scalar_type());
   }
 
@@ -113,6 +122,11 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
       }
     }
     if (!context->needs_input_grad(0)) return result;
+    if (context->saved_data["coded"].toBool()) {
+      result[0] = with_products(coded_input_gradient(gradient, saved_store(context)), terms,
+                                gradients[0].scalar_type());
+      return result;
+    }
     terms.insert(terms.begin(), {gradient, weight_again(context, weight).flatten(1)});
     result[0] = summed_products(terms, {}, gradients[0].scalar_type());
     return result;
@@ -137,7 +151,8 @@ Cost product_cost(const at::Tensor& input, const at::Tensor& weight, const Store
 at::Tensor traced_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                          const std::vector<LowRankUpdate>& updates, const Store& store) {
   const at::Tensor output = input.new_empty({input.size(0), weight.size(0)});
-  Cost cost = product_cost(input, weight, store, input.size(0));
+  Cost cost = multiplies_codes(input, store) ? coded_product_cost(input, store)
+                                             : product_cost(input, weight, store, input.size(0));
   if (is_widened(input, weight)) {
     cost.forward_scratch += wide_bytes(input) + (weight.requires_grad() ? wide_bytes(output) : 0);
     cost.backward_scratch += wide_bytes(output) + (weight.requires_grad() ? wide_bytes(input) : 0);
@@ -237,15 +252,15 @@ at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, 
                           const std::vector<LowRankUpdate>& updates, HalfCopies* copies) {
   const std::vector<JoinedUpdate> joined = joined_updates(updates, input, copies);
   std::vector<std::int64_t> shape = input.sizes().vec();
-  const at::Tensor values = weight.values().flatten(1);
+  const at::Tensor rows = input.flatten(0, -2);
+  const at::Tensor values =
+      (multiplies_codes(rows, weight.store) ? coded_shape(weight.store) : weight.values()).flatten(1);
   shape.back() = values.size(0);
-  if (input.is_meta())
-    return traced_linear(input.flatten(0, -2), values, bias, updates, weight.store).view(shape);
+  if (input.is_meta()) return traced_linear(rows, values, bias, updates, weight.store).view(shape);
   variable_list matrices;
   for (const LowRankUpdate& update : updates)
     matrices.insert(matrices.end(), {update.down.flatten(1), update.up.flatten(1)});
-  return LinearProduct::apply(input.flatten(0, -2), values, if_defined(bias), weight.store, joined,
-                              at::TensorList(matrices))
+  return LinearProduct::apply(rows, values, if_defined(bias), weight.store, joined, at::TensorList(matrices))
       .view(shape);
 }
 

@@ -41,4 +41,7 @@ struct Factors {
 // Their sum with the bias, which may be undefined, rounded once to the dtype. Autograd does not see it.
 at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype);
 
+// Adds them to a matrix of the type in which they are computed, which it overwrites, and then rounds that.
+at::Tensor with_products(const at::Tensor& sum, const std::vector<Factors>& terms, at::ScalarType dtype);
+
 }  // namespace halftune

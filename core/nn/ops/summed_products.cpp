@@ -55,10 +55,14 @@ at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& 
   const at::Tensor sum = bias.defined() ? at::addmm(bias.to(computed), start.left, right, 1, start.scale)
                                         : start.left.new_empty({start.left.size(0), right.size(1)})
                                               .addmm_(start.left, right, 0, start.scale);
-  for (const Factors& term : terms) {
-    if (&term == &start) continue;
-    sum.narrow(1, term.first, term.right.size(1)).addmm_(term.left, term.right.to(computed), 1, term.scale);
-  }
+  std::vector<Factors> rest = terms;
+  rest.erase(rest.begin() + (&start - terms.data()));
+  return with_products(sum, rest, dtype);
+}
+
+at::Tensor with_products(const at::Tensor& sum, const std::vector<Factors>& terms, at::ScalarType dtype) {
+  for (const auto& [left, right, scale, first] : terms)
+    sum.narrow(1, first, right.size(1)).addmm_(left, right.to(sum.scalar_type()), 1, scale);
   return sum.to(dtype);
 }
 

@@ -310,6 +310,15 @@ std::vector<Setting> training_rows() {
        .when_unset = half_precision,
        .usual = name_of(Precision::fp16),
        .may_change_on_resume = true},
+      {.key = "precision.matmul",
+       .field = field(&Settings::precision, &PrecisionSettings::matmul),
+       .label = "Matmul precision",
+       .help =
+           "8bit also quantises the activations of an int8 or fp8 base, for faster and less exact products.",
+       .details = "int8 works on any GPU, and fp8 from Ada on. Convolutions, adapters, products of up to 16 "
+                  "tokens and "
+                  "layers whose sides are no multiples of 16 keep the compute dtype.",
+       .may_change_on_resume = true},
       {.key = "precision.tf32",
        .field = field(&Settings::precision, &PrecisionSettings::tf32),
        .label = "TF32",

@@ -97,6 +97,7 @@ RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, 
   std::string key =
       concat(plan.device, " ", train.batch_size, " ", train.resolution.value_or(0), " ",
              train.sequence_length.value_or(0), " ", adapter.tensors().size(), name_of(train.fast));
+  key += name_of(plan.precision.matmul);
   for (const auto& [module, rule] : plan.precision.rules)
     key += concat(" ", module, name_of(rule.storage), name_of(rule.quantisation));
   for (const DatasetSettings& dataset : tried.datasets) key += concat(" ", dataset.resolution.value_or(0));

@@ -28,6 +28,13 @@ Remedy smaller_base(const PrecisionSettings& precision, BasePrecision base) {
   // The arithmetic would otherwise change to fp16. Either takes the same memory.
   if (precision.base == BasePrecision::bf16 && base != BasePrecision::fp16)
     remedy.words += " with precision.compute = \"bf16\"";
+  if (precision.matmul == Matmul::eight_bit && base == BasePrecision::nf4) {
+    remedy.words += " and precision.matmul = \"half\"";
+    remedy.apply = [choose = remedy.apply](Settings& tried) {
+      choose(tried);
+      tried.precision.matmul = Matmul::half;
+    };
+  }
   return remedy;
 }
 
