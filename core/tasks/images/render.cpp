@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "device/cuda_facts.h"
 #include "device/out_of_memory.h"
+#include "nn/ops/joined_updates.h"
 #include "tasks/losses.h"
 
 namespace halftune {
@@ -82,6 +83,7 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
   std::vector<at::Tensor> sides;
   RangeWatch in_fp32;
   Pass own = pass;
+  own.copies = std::make_shared<HalfCopies>();
   const auto try_to_predict = [&](const at::Tensor& latents, double timestep, double next) {
     return attempt(loader.device, [&] {
       std::vector<at::Tensor> outputs;
