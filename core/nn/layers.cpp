@@ -164,6 +164,12 @@ at::Tensor RmsNorm::operator()(const at::Tensor& input, const Pass& pass,
   return (*this)(stream, pass, modulation);
 }
 
+void RmsNorm::add_to(Residual& stream, const at::Tensor& update, const at::Tensor& gate,
+                     const Pass& pass) const {
+  pass.watch == nullptr ? stream.add_normed(update, in(pass, {}), gate)
+                        : stream.add((*this)(update, pass), gate);
+}
+
 Projected RmsNorm::of_heads(const at::Tensor& tokens, const Pass& pass) const {
   if (pass.watch == nullptr) return {tokens, in(pass, {})};
   return {(*this)(tokens.unflatten(-1, {-1, width_}), pass).flatten(-2)};

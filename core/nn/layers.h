@@ -125,6 +125,9 @@ class RmsNorm {
   at::Tensor operator()(Residual& stream, const Pass& pass, const Modulation& modulation = {}) const;
   at::Tensor operator()(const at::Tensor& input, const Pass& pass, const Modulation& modulation = {}) const;
 
+  // Adds the update's norm to the stream, under a gate that may be undefined.
+  void add_to(Residual& stream, const at::Tensor& update, const at::Tensor& gate, const Pass& pass) const;
+
   // For heads_of to apply to each head. A watched pass applies it here.
   Projected of_heads(const at::Tensor& tokens, const Pass& pass) const;
 

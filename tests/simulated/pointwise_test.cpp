@@ -1,4 +1,5 @@
 // The kernels between a block's products, against LibTorch on the CPU in fp64.
+#include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "nn/block.h"
@@ -17,9 +18,17 @@ class Pointwise : public SimulatedGpu, public testing::WithParamInterface<at::Sc
  protected:
   using Compute = std::function<Tensors(const Tensors&)>;
 
+  // Autograd's own thread lets go of a pass's tensors late, while the next memory is being measured.
+  static void SetUpTestSuite() { c10::AutogradState::get_tls_state().set_multithreading_enabled(false); }
+  static void TearDownTestSuite() {
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(true);
+    fast.reset();
+  }
+
+  // The trials take longer than most of these tests.
   void SetUp() override {
     SimulatedGpu::SetUp();
-    fast_.emplace(gpu, true, [](const std::string& warning) { ADD_FAILURE() << warning; });
+    if (!fast) fast.emplace(gpu, true, [](const std::string& warning) { ADD_FAILURE() << warning; });
   }
 
   at::Tensor normal(at::IntArrayRef shape, at::ScalarType dtype = GetParam()) {
@@ -65,7 +74,7 @@ class Pointwise : public SimulatedGpu, public testing::WithParamInterface<at::Sc
   }
 
  private:
-  std::optional<FastPath> fast_;
+  static inline std::optional<FastPath> fast;
   std::uint64_t draws_ = 0;
 };
 
@@ -110,13 +119,32 @@ TEST_P(Pointwise, RowNormsWithSumsAndModulation) {
   }
 }
 
+TEST_P(Pointwise, NormsOfUpdates) {
+  for (const std::int64_t width : {21, 3840, 4100}) {
+    const auto ours = [](const Tensors& in) {
+      const Norm norm{.epsilon = 1e-2, .dtype = GetParam(), .weight = in[2]};
+      Residual stream(in[0]);
+      const at::Tensor normed = stream.add_normed(in[1], norm, in[3]).normed(norm);
+      return Tensors{normed, stream.add_normed(in[0], norm, in[3]).sum()};
+    };
+    const auto exact = [](const Tensors& in) {
+      const auto normed = [&](const at::Tensor& values) { return exact_rms(values, 1e-2) * in[2]; };
+      const at::Tensor sum = in[0] + in[3] * normed(in[1]);
+      return Tensors{normed(sum), sum + in[3] * normed(in[0])};
+    };
+    expect_agreement({normal({2, 3, width}), 300 * normal({2, 3, width}), normal({width}),
+                      normal({2, 1, width}, at::kFloat)},
+                     gpu, ours, exact);
+  }
+}
+
 TEST_P(Pointwise, ANormOfAWideStreamBeyondHalfRangeKeepsOnlyNarrowValues) {
   const at::Tensor stream = normal({8, 1024}, at::kFloat) * 1e7;
   const auto ours = [](const Tensors& in) {
     return Tensors{row_norm(in[0].to(at::kFloat), {.epsilon = 1e-6, .dtype = GetParam()})};
   };
   expect_agreement({stream}, gpu, ours, [](const Tensors& in) { return Tensors{exact_rms(in[0], 1e-6)}; });
-  EXPECT_LT(kept_by(stream.sizes(), ours), 1.1 * normal(stream.sizes()).nbytes());
+  EXPECT_EQ(kept_by(stream.sizes(), ours) / stream.numel(), at::elementSize(GetParam()));
 }
 
 TEST_P(Pointwise, GroupNormInEitherLayout) {

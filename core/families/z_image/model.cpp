@@ -30,7 +30,8 @@ class SandwichBlock {
     Residual stream(tokens);
     const auto add = [&](std::size_t first, const auto& layer) {
       const at::Tensor update = layer(norms_[first](stream, pass, {modulation[first]}));
-      stream.add(norms_[first + 1](update, pass), modulation_ ? modulation[first + 1].tanh() : at::Tensor());
+      norms_[first + 1].add_to(stream, update, modulation_ ? modulation[first + 1].tanh() : at::Tensor(),
+                               pass);
     };
     add(0, [&](const at::Tensor& input) { return attention_(input, rotation, pass); });
     add(2, [&](const at::Tensor& input) { return feed_forward_(input, pass); });

@@ -20,6 +20,10 @@ struct NormedRow {
     return share * (lanes > warp_size ? over_block(sum) : over_warp(sum, lanes));
   }
 
+  __device__ void write(Pointer<RowMoments> all, RowMoments own) const {
+    if (all && exists && first.column == 0) all[index] = own;
+  }
+
   unsigned index;
   bool exists;
   int lanes, span;
@@ -43,14 +47,31 @@ __device__ inline void shift_by(Pack& values, Cursor at, const Rows& term) {
 
 HALFTUNE_KERNEL(row_norm, RowNormArguments) {
   const NormedRow row(given.norm);
+  auto stream = row.first.fetch(given.stream);
+  auto update = row.first.fetch(given.update);
+  float update_factor = 1;
+  if (given.norm.update_moments) {
+    float squares = 0;
+    for (Cursor at = row.first; at.left > 0; at = at.moved(row.span)) {
+      if (row.rereads) update = at.fetch(given.update);
+      const Pack change = *update;
+      squares += dot(change, change);
+    }
+    update_factor = rsqrtf(row.mean_of(squares) + given.update_epsilon);
+    row.write(given.norm.update_moments, {0, update_factor});
+  }
+
   Pack values{};
   float total = 0;
   for (Cursor at = row.first; at.left > 0; at = at.moved(row.span)) {
-    const auto stream = at.fetch(given.stream);
-    const auto update = at.fetch(given.update);
+    if (row.rereads) {
+      stream = at.fetch(given.stream);
+      update = at.fetch(given.update);
+    }
     values = *stream;
     if (given.update) {
       Pack change = *update;
+      HALFTUNE_EACH(each) change[each] *= update_factor;
       scale_by(change, at, given.norm.gate, 0);
       HALFTUNE_EACH(each) values[each] = rounded(values[each] + change[each], given.sum.array.type);
       at.store(given.sum, values);
@@ -69,8 +90,7 @@ HALFTUNE_KERNEL(row_norm, RowNormArguments) {
     }
   }
   const float factor = rsqrtf(row.mean_of(total) + given.epsilon);
-  if (given.norm.moments && row.exists && row.first.column == 0)
-    given.norm.moments[row.index] = {mean, factor};
+  row.write(given.norm.moments, {mean, factor});
 
   for (Cursor at = row.first; at.left > 0; at = at.moved(row.span)) {
     if (row.rereads) values = *at.fetch(given.sum);
@@ -114,15 +134,35 @@ HALFTUNE_KERNEL(row_norm_backward, RowNormBackwardArguments) {
     along = row.mean_of(along);
   }
 
+  Pack total{};
+  float along_update = 0;
   for (Cursor at = row.first; at.left > 0; at = at.moved(row.span)) {
     if (row.rereads) {
       for_sum = at.fetch(given.for_sum);
       read(at);
     }
-    Pack total = *for_sum;
+    total = *for_sum;
     HALFTUNE_EACH(each) total[each] += (gradient[each] - mean - unit[each] * along) * moments.factor;
     at.store(given.for_stream, total);
     scale_by(total, at, given.norm.gate, 0);
+    if (given.update) {
+      unit = *at.fetch(given.update);
+      along_update += dot(total, unit);
+    } else {
+      at.store(given.for_update, total);
+    }
+  }
+  if (!given.update) return;
+
+  const float factor = row.exists ? given.norm.update_moments[row.index].factor : 0;
+  along_update = row.mean_of(along_update) * factor;
+  for (Cursor at = row.first; at.left > 0; at = at.moved(row.span)) {
+    if (row.rereads) {
+      unit = *at.fetch(given.update);
+      total = *at.fetch(given.for_stream ? given.for_stream : given.for_sum);
+      scale_by(total, at, given.norm.gate, 0);
+    }
+    HALFTUNE_EACH(each) total[each] = (total[each] - unit[each] * factor * along_update) * factor;
     at.store(given.for_update, total);
   }
 }

@@ -18,6 +18,7 @@ struct RowNormShared {
   float weight_offset;
   bool centred;
   Pointer<RowMoments> moments;
+  Pointer<RowMoments> update_moments;  // given if the update is scaled to a mean square of 1 first
 };
 
 struct RowNormArguments {
@@ -25,13 +26,14 @@ struct RowNormArguments {
   Rows stream, update, bias, shift;
   Rows sum;  // the stream itself if there is no update
   Rows unit, output;
-  float epsilon;
+  float epsilon, update_epsilon;
 };
 
 struct RowNormBackwardArguments {
   RowNormShared norm;
   Rows kept;  // the sum, or the unit
   bool is_unit;
+  Rows update;  // only if it has moments
   Rows for_output, for_sum;
   Rows for_stream, for_update;
 };

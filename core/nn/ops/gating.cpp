@@ -128,6 +128,7 @@ struct Gated : torch::autograd::Function<Gated> {
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const auto& [activation, before, places] = remembered<Memo>(context);
     variable_list results;
+    results.reserve(places.size() + 2);
     for (const GradientPlace& place : places) results.push_back(place.take());
     gating_on(gradients[0].device())(activation, matrices_of(context->get_saved_variables(), activation),
                                      with_contiguous_rows(as_matrix(gradients[0]).slice(1, before)),

@@ -100,6 +100,8 @@ void launch_heads(const char* kernel, const std::vector<Projected>& all, const v
                   const variable_list& to, std::int64_t head_width, const Rotation& rotation) {
   constexpr std::int64_t threads = 128;
   const bool turns = rotation.cosines.defined();
+  TORCH_CHECK(!turns || (rotation.cosines.dtype() == at::kFloat && rotation.cosines.size(-1) == head_width),
+              "A rotation must be fp32, and as wide as a head");
   const bool halves = turns && rotation.pairing == Pairing::halves;
   const std::int64_t split = halves ? head_width / 2 : rounded_up(divided_up(head_width, 2), cuda::pack_size);
   const std::int64_t lanes = std::bit_ceil(static_cast<unsigned>(divided_up(split, cuda::pack_size)));
@@ -149,6 +151,7 @@ at::Tensor empty_heads(const std::vector<Projected>& all, std::size_t role) {
 // Each stream's part of the queries, keys and values.
 variable_list by_stream(const variable_list& joined, const std::vector<std::int64_t>& lengths) {
   variable_list parts;
+  parts.reserve(lengths.size());
   for (std::size_t index = 0; index < lengths.size(); ++index)
     parts.push_back(
         joined[index % roles].narrow(-2, index < roles ? 0 : lengths[index - roles], lengths[index]));

@@ -38,7 +38,9 @@ const FastPart fast_row_norm("LayerNorm and RMSNorm", [](TrialInputs& trial) {
                                      .dtype = trial.half,
                                      .weight = input({width}, trial.half),
                                      .weight_as = NormScale::one_plus_weight}));
-    outputs.push_back(stream.add(input({2, rows, width}, trial.half), of_example()).sum());
+    stream.add(input({2, rows, width}, trial.half), of_example());
+    const Norm of_update{.epsilon = 0.1, .dtype = trial.half, .weight = input({width}, trial.half)};
+    outputs.push_back(stream.add_normed(input({2, rows, width}, trial.half), of_update, of_example()).sum());
   }
   return trial.with_gradients(outputs, inputs);
 });
@@ -98,16 +100,23 @@ struct NormCall {
   bool centred = false;
   float epsilon = 0;
   float weight_offset = 0;
+  std::optional<double> update_epsilon;
   bool has_backward = false;
 
+  bool keeps_update(const at::Tensor& gate) const { return update_epsilon || gate.requires_grad(); }
   bool keeps_unit() const {
     return has_backward && dtype && at::elementSize(*dtype) < at::elementSize(sum_dtype);
   }
 };
 
+// What both passes read, beside the rows.
+struct NormTerms {
+  at::Tensor gate, weight, scale, moments, update_moments;
+};
+
 std::pair<cuda::RowNormShared, cuda::Grid> norm_launch(const NormCall& call, const at::Tensor& tokens,
-                                                       const at::Tensor& gate, const at::Tensor& weight,
-                                                       const at::Tensor& scale, const at::Tensor& moments) {
+                                                       const NormTerms& terms) {
+  const auto& [gate, weight, scale, moments, update_moments] = terms;
   // More threads might not find registers.
   constexpr std::int64_t most_lanes = 512;
   const std::int64_t packs = divided_up(tokens.size(-1), cuda::pack_size);
@@ -118,7 +127,8 @@ std::pair<cuda::RowNormShared, cuda::Grid> norm_launch(const NormCall& call, con
   const std::int64_t threads = narrow ? 128 : lanes;
   return {{static_cast<unsigned>(examples_in(tokens)), static_cast<unsigned>(tokens.size(-2)),
            static_cast<int>(tokens.size(-1)), static_cast<int>(lanes), rows_of(gate), rows_of(weight),
-           rows_of(scale), call.weight_offset, call.centred, cuda::pointer_to<cuda::RowMoments>(moments)},
+           rows_of(scale), call.weight_offset, call.centred, cuda::pointer_to<cuda::RowMoments>(moments),
+           cuda::pointer_to<cuda::RowMoments>(update_moments)},
           {.x = divided_up(examples_in(tokens) * tokens.size(-2), threads / lanes), .threads = threads}};
 }
 
@@ -156,14 +166,16 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     const at::Tensor sum = update.defined() ? rows_if(true, call.sum_dtype) : stream;
     const at::Tensor output = rows_if(call.dtype.has_value(), call.dtype.value_or(at::kFloat));
     const at::Tensor unit = rows_if(call.keeps_unit(), call.dtype.value_or(at::kFloat));
-    const at::Tensor moments = call.dtype && call.has_backward
-                                   ? stream.new_empty({stream.numel() / stream.size(-1), 2}, at::kFloat)
-                                   : at::Tensor();
-    const auto [shared, grid] = norm_launch(call, stream, gate, weight, scale, moments);
-    cuda::launch(
-        {"row_norm", "row_norm"}, stream.device(), grid,
-        cuda::RowNormArguments{shared, rows_of(stream), rows_of(update), rows_of(bias), rows_of(shift),
-                               rows_of(sum), rows_of(unit), rows_of(output), call.epsilon});
+    const auto moments_if = [&](bool wanted) {
+      return wanted ? stream.new_empty({stream.numel() / stream.size(-1), 2}, at::kFloat) : at::Tensor();
+    };
+    const NormTerms terms{gate, weight, scale, moments_if(call.dtype && call.has_backward),
+                          moments_if(call.update_epsilon.has_value())};
+    const auto [shared, grid] = norm_launch(call, stream, terms);
+    cuda::launch({"row_norm", "row_norm"}, stream.device(), grid,
+                 cuda::RowNormArguments{shared, rows_of(stream), rows_of(update), rows_of(bias),
+                                        rows_of(shift), rows_of(sum), rows_of(unit), rows_of(output),
+                                        call.epsilon, static_cast<float>(call.update_epsilon.value_or(0))});
 
     Memo memo{call};
     std::ranges::transform(operands, memo.trains.begin(),
@@ -172,8 +184,8 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
       memo.for_update.emplace(update);
     remember(context, std::move(memo));
     const at::Tensor kept = unit.defined() || !call.dtype ? unit : sum;
-    context->save_for_backward(
-        {kept, moments, gate.requires_grad() ? update : at::Tensor(), gate, weight, bias, scale});
+    context->save_for_backward({kept, call.keeps_update(gate) ? update : at::Tensor(), bias, gate, weight,
+                                scale, terms.moments, terms.update_moments});
     context->set_materialize_grads(false);
     if (!call.dtype) return {sum};
     return {sum, output};
@@ -182,8 +194,9 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const auto& [call, trains, update_place] = remembered<Memo>(context);
     const variable_list saved = context->get_saved_variables();
-    const auto& [kept, moments, update, gate, weight, bias, scale] =
-        std::tie(saved[0], saved[1], saved[2], saved[3], saved[4], saved[5], saved[6]);
+    const auto& [kept, update, bias] = std::tie(saved[0], saved[1], saved[2]);
+    const NormTerms terms{saved[3], saved[4], saved[5], saved[6], saved[7]};
+    const auto& [gate, weight, scale, moments, update_moments] = terms;
     const at::Tensor for_sum = with_contiguous_rows(gradients[0]);
     const at::Tensor for_output = call.dtype ? with_contiguous_rows(gradients[1]) : at::Tensor();
     variable_list result(operand_count + 1);
@@ -194,14 +207,15 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     const at::Tensor& total = result[of_stream] = fresh.defined() ? fresh : for_sum;
     if (update_place) result[of_update] = update_place->take();
     if (fresh.defined() || update_place) {
-      const auto [shared, grid] = norm_launch(call, total, gate, weight, scale, moments);
+      const auto [shared, grid] = norm_launch(call, total, terms);
       cuda::launch({"row_norm", "row_norm_backward"}, total.device(), grid,
-                   cuda::RowNormBackwardArguments{shared, rows_of(fresh.defined() ? kept : fresh),
-                                                  call.keeps_unit(), rows_of(for_output), rows_of(for_sum),
-                                                  rows_of(fresh), rows_of(result[of_update])});
+                   cuda::RowNormBackwardArguments{
+                       shared, rows_of(fresh.defined() ? kept : fresh), call.keeps_unit(),
+                       rows_of(call.update_epsilon ? update : at::Tensor()), rows_of(for_output),
+                       rows_of(for_sum), rows_of(fresh), rows_of(result[of_update])});
     }
     if (trains[of_update] && !update_place) result[of_update] = total;
-    if (trains[of_gate]) result[of_gate] = sums_over_rows(total, update, {})[1];
+    if (trains[of_gate]) result[of_gate] = sums_over_rows(total, update, update_moments)[1];
 
     if (!fresh.defined() || std::ranges::count(std::span(trains).subspan(of_weight), true) == 0)
       return result;
@@ -225,7 +239,7 @@ variable_list traced_fused_norm(const at::Tensor& stream, const at::Tensor& upda
                                 const Norm& norm, const NormCall& call) {
   const at::Tensor sum =
       update.defined() ? traced(stream.new_empty(stream.sizes(), call.sum_dtype), {stream, update, gate},
-                                {.saved = {gate, gate.requires_grad() ? update : at::Tensor()}})
+                                {.saved = {gate, call.keeps_update(gate) ? update : at::Tensor()}})
                        : stream;
   if (!call.dtype) return {sum};
   const at::Tensor output = sum.new_empty(sum.sizes(), *call.dtype);
@@ -243,6 +257,14 @@ Residual& Residual::add(at::Tensor update, at::Tensor gate) {
               tokens_.sizes());
   update_ = std::move(update);
   gate_ = std::move(gate);
+  return *this;
+}
+
+Residual& Residual::add_normed(const at::Tensor& update, const Norm& norm, const at::Tensor& gate) {
+  // The kernel takes the weight as a part of the gate, and so keeps the stream's type.
+  if (!gate.defined() || !fast_row_norm.runs_on(update.device())) return add(row_norm(update, norm), gate);
+  add(update, weighted(gate, norm));
+  update_epsilon_ = norm.epsilon;
   return *this;
 }
 
@@ -278,6 +300,7 @@ at::Tensor Residual::by_kernel(const Norm* norm) {
                       .centred = own.centred,
                       .epsilon = static_cast<float>(own.epsilon),
                       .weight_offset = own.weight_as == NormScale::weight ? 0.0F : 1.0F,
+                      .update_epsilon = std::exchange(update_epsilon_, {}),
                       .has_backward = at::GradMode::is_enabled() &&
                                       torch::autograd::any_variable_requires_grad(
                                           {stream, update, gate, own.weight, own.bias, scale, shift})};

@@ -31,16 +31,19 @@ class Residual {
 
   // Of the stream's shape. With a gate, [batch, 1, width], the stream keeps its type.
   Residual& add(at::Tensor update, at::Tensor gate = {});
+  // The same for the update's RMSNorm, which has a weight and no modulation.
+  Residual& add_normed(const at::Tensor& update, const Norm& norm, const at::Tensor& gate);
   const at::Tensor& sum();
 
   // The backward pass keeps one tensor: the sum, or its normalised values where those are no larger. It keeps
-  // an update only if its gate needs a gradient.
+  // an update only if that has a norm, or a gate that needs a gradient.
   at::Tensor normed(const Norm& norm);
 
  private:
   at::Tensor by_kernel(const Norm* norm);
 
   at::Tensor tokens_, update_, gate_;
+  std::optional<double> update_epsilon_;  // set if the kernel is to normalise the update
 };
 
 inline at::Tensor row_norm(const at::Tensor& tokens, const Norm& norm) {
