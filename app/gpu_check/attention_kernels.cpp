@@ -78,6 +78,14 @@ std::vector<AttentionCase> text_cases(std::int64_t tokens, const std::vector<std
            }});
     }
   }
+  AttentionCase replayed = cases.front();
+  replayed.name += " with the texts' starts on the GPU";
+  replayed.attend = [=](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    if (query.is_cpu()) return causal_attention(query, key, value, {packed, tokens / 4});
+    const at::Tensor starts = text_starts({packed[0], 0, packed[1], packed[2], 0}).to(query.device());
+    return causal_attention(query, key, value, {{tokens}, tokens / 4, starts});
+  };
+  cases.push_back(std::move(replayed));
   return cases;
 }
 

@@ -190,6 +190,24 @@ TEST_F(Generating, ACacheThatGrowsIsCapturedAgain) {
   EXPECT_THAT(warnings, testing::IsEmpty());
 }
 
+TEST_F(Generating, OneTokensProductsAgreeWithFp64) {
+  start();
+  for (const at::ScalarType half : {at::kHalf, at::kBFloat16}) {
+    std::vector<Factors> terms;
+    const at::Tensor bias = on_gpu({37});
+    const at::Tensor wanted = bias.cpu().to(at::kDouble).unsqueeze(0);
+    for (const auto& [inputs, outputs, first] :
+         {std::tuple(8200, 37, 0), {8, 1, 36}, {48, 20, 5}, {16, 37, 0}}) {
+      const Factors& term = terms.emplace_back(
+          Factors{on_gpu({1, inputs}, half), on_gpu({outputs, inputs}, half).t(), 0.3, first});
+      wanted.narrow(1, first, outputs)
+          .addmm_(term.left.cpu().to(at::kDouble), term.right.cpu().to(at::kDouble), 1, term.scale);
+    }
+    // A library would round the sum to the half type.
+    EXPECT_LT(relative_difference(summed_products(terms, bias, at::kFloat).to(at::kDouble), wanted), 1e-6);
+  }
+}
+
 // The CPU sorts only the tokens that can be drawn, and a GPU all of them.
 TEST_F(Generating, EverySeedDrawsWhatAWholeSortWould) {
   const auto model = model_on(at::kCPU);

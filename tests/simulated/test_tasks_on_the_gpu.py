@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from tests.support.compare import FP32_TOLERANCE, relative_error
 from tests.support.programs import Project, events_of, halftune, wait_for, warnings_of
-from tests.support.tiny_language_models import TextProject
+from tests.support.tiny_language_models import CHATS, TextProject
 from tests.support.tiny_tasks import TOKEN, class_dataset, draw_class_pictures, draw_controls, slow
 
 # So long a run inspects only every twentieth step.
@@ -119,7 +119,10 @@ def test_a_run_that_is_stopped_and_resumed_on_the_gpu_agrees_with_the_cpu(case, 
 def test_a_steady_step_never_waits_and_a_preview_leaves_nothing_on_the_gpu(case, gpu, name):
     project, settings = case(name)
     settings |= LONG_RUN | {"preview__every": 6, "validation__share": 0, "precision__base": "bf16"}
-    if not isinstance(project, TextProject):
+    # Each shape holds inputs of its own, so there must be only one.
+    if isinstance(project, TextProject):
+        settings["train__batch_size"] = len(CHATS)
+    else:
         settings |= {"train__buckets": False, "dataset__exclude": ["4.png"]}
     events = project.train("--stop-after", 12, **settings)
     assert not any(event["skipped"] for event in events_of("step", events))

@@ -51,19 +51,16 @@ HALFTUNE_KERNEL(attend_to_cache, CachedAttentionArguments) {
     const int token = first + thread / given.lanes;
     const int count = token < end ? left : 0;
     const Index stored = Index{token} * given.key_heads * given.width + of_head;
-    Pack key;
-    Pack value;
-    if (token == place) {
-      // No block reads these from the cache, so none waits for the one that stores them.
-      key = load_pack(given.key, of_head, count);
-      value = load_pack(given.value, of_head, count);
-      if (head % given.copies == 0) {
-        store_pack(given.keys, stored, count, key);
-        store_pack(given.values, stored, count, value);
-      }
-    } else {
-      key = load_pack(given.keys, stored, count);
-      value = load_pack(given.values, stored, count);
+    // No block reads the latest token from the cache, so none waits for the one that stores it.
+    const bool latest = token == place;
+    const PackBits key_bits = fetch_pack(latest ? given.key : given.keys, latest ? of_head : stored, count);
+    const PackBits value_bits =
+        fetch_pack(latest ? given.value : given.values, latest ? of_head : stored, count);
+    const Pack key = unpacked(key_bits, given.keys.type);
+    const Pack value = unpacked(value_bits, given.values.type);
+    if (latest && head % given.copies == 0) {
+      store_pack(given.keys, stored, count, key);
+      store_pack(given.values, stored, count, value);
     }
     float product = 0;
     HALFTUNE_EACH(each) product += query[each] * key[each];

@@ -10,7 +10,7 @@ inline constexpr int widest_cached_head = warp_size * pack_size;
 // Everything is contiguous.
 struct CachedAttentionArguments {
   Array query, key, value;  // [heads, width], of the latest token
-  Array keys, values;       // [room, key heads, width]
+  Array keys, values;       // [room, key heads, width], of those two types
   Array output;
   Pointer<int> place;     // of that token
   Pointer<float> shares;  // [heads, splits, width + 2]: the weighted values, their peak score and their mass

@@ -5,6 +5,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/cpu/widening_product.h"
 #include "nn/ops/products.h"
+#include "nn/ops/vector_products.h"
 #include "nn/precision.h"
 
 namespace halftune {
@@ -39,6 +40,7 @@ at::Tensor widening_products(std::vector<Factors> terms, const at::Tensor& bias,
 }  // namespace
 
 at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype) {
+  if (at::Tensor sum = vector_products(terms, bias, dtype); sum.defined()) return sum;
   const Factors& first = terms.front();
   const at::ScalarType computed = first.left.scalar_type();
   const auto is_whole = [&](const Factors& term) { return term.right.size(1) == first.right.size(1); };
