@@ -131,11 +131,15 @@ install_for_studio() {
   install_for_product
 }
 
+install_python_tools() {
+  once torch download_torch
+  once "tools-$(sha256sum <"$ROOT/packaging/requirements-dev.txt" | cut -c1-12)" download_python_tools
+}
+
 install_for_development() {
   install_packages "${BUILD_PACKAGES[@]}" "${STUDIO_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   install_for_product
-  once torch download_torch
-  once "tools-$(sha256sum <"$ROOT/packaging/requirements-dev.txt" | cut -c1-12)" download_python_tools
+  install_python_tools
 }
 
 download_llama_cpp() {

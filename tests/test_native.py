@@ -99,9 +99,17 @@ def test_gpu_check_passes_on_a_cpu():
     assert "No GPU was checked" in gpu_check("cpu")
 
 
-def test_gpu_check_passes_on_the_simulated_gpu(gpu):
-    output = gpu_check()
-    assert output.endswith("Passed.\n") and "\nskip" not in output
+@pytest.mark.parametrize("part", ["tasks", "savers", "attention", "fast", "rules", "fit", "speed"])
+def test_gpu_check_passes_on_the_simulated_gpu(gpu, part):
+    output = gpu_check(part)
+    assert output.endswith("Passed.\n") and "\nskip" not in output and "fast one failed" not in output
+
+
+@pytest.mark.full
+def test_gpu_check_fails_where_the_fast_path_gives_way(gpu):
+    gpu.plug_in(broken="adamw")
+    output = gpu_check("fast", status=1)
+    assert "\nFAIL  AdamW: its result" in output and "\nok    Prodigy" in output
 
 
 def test_gpu_check_goes_on_after_a_check_that_throws(gpu):

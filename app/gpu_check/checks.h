@@ -14,6 +14,9 @@ void check_savers(Findings& findings);
 // That each kind of attention agrees with the CPU, and keeps no scores.
 void check_attention(Findings& findings);
 
+// Each kernel's trial, and each small model's replayed steps against its plain ones.
+void check_fast_path(Findings& findings);
+
 // Overflow, optimizers, previews, waits for the device, and recovery from a lack of memory.
 void check_training_rules(Findings& findings);
 

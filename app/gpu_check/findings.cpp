@@ -34,8 +34,18 @@ Finding Finding::skipped(std::string reason) {
   return finding;
 }
 
+// A failed trial is for the part "fast" to report.
+void Findings::take_path(bool fast) {
+  path_.emplace(device, fast, [this](const std::string& warning) { warnings_.push_back(warning); });
+  warnings_.clear();
+}
+
 void Findings::check(const std::string& subject, const std::function<Finding()>& find) {
-  const auto [verdict, figures] = outcome_of(find, device);
+  auto [verdict, figures, may_give_way] = outcome_of(find, device);
+  for (const std::string& warning : std::exchange(warnings_, {})) {
+    if (verdict == Verdict::ok && !may_give_way) verdict = Verdict::failed;
+    figures += "\n      " + warning;
+  }
   passed_ = passed_ && verdict != Verdict::failed;
   std::cout << std::array{"ok    ", "FAIL  ", "skip  "}.at(static_cast<std::size_t>(verdict)) << subject
             << (figures.empty() ? "" : ": ") << figures << '\n'

@@ -3,9 +3,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/choices.h"
+#include "nn/fast_path.h"
 
 namespace halftune {
 
@@ -18,12 +20,15 @@ struct Finding {
 
   Verdict verdict;
   std::string figures;
+  bool may_give_way = false;  // since memory was short
 };
 
-// Prints a line for each check.
+// Prints a line for each check. They run on the fast path, and fail where it gives way.
 class Findings {
  public:
-  explicit Findings(c10::Device checked) : device(checked) {}
+  explicit Findings(c10::Device checked) : device(checked) { take_path(/*fast=*/true); }
+
+  void take_path(bool fast);
 
   // One that throws has failed, and the next starts afresh.
   void check(const std::string& subject, const std::function<Finding()>& find);
@@ -36,6 +41,8 @@ class Findings {
 
  private:
   bool passed_ = true;
+  std::vector<std::string> warnings_;
+  std::optional<FastPath> path_;
 };
 
 // A way to multiply, and how far its results may lie from the CPU's in fp32.

@@ -39,31 +39,38 @@ void check_fit(Findings& findings, const Fit& fit) {
              fit.promise.every_saver ? ", every saver" : "");
   std::unique_ptr<RandomTask> task;
   std::int64_t limit = 0;
+  StepOptions options;
   findings.check(subject, [&] {
     Setup setup{device, Precision::fp16, fit.promise.quantisation};
-    const RunCosts costs = fit.spec.costs(setup);
+    RunCosts costs = fit.spec.costs(setup);
     limit = limit_of(fit, costs);
     if (limit > memory_use(device).total) return Finding::skipped("the GPU is smaller than that");
     setup.memory = fastest_plan(costs, fit.switches(), aim_under_cap(device, limit));
+    costs.path = fastest_path(costs, setup.memory, aim_under_cap(device, limit));
     const std::int64_t forecast = training_peak(costs, setup.memory);
 
     const Meter meter(device);
     task = fit.spec.prepared(setup);
-    const double seconds = meter.seconds_a_step(*task, findings.takes_full_sizes() ? 5 : 1);
+    options = task->usual_step();
+    options.path = costs.path;
+    const double seconds = meter.seconds_a_step(*task, options, findings.takes_full_sizes() ? 5 : 1);
     const double miss = static_cast<double>(forecast) / static_cast<double>(meter.peak_tensors()) - 1;
     return Finding(meter.peak_tensors() <= limit && std::abs(miss) <= forecast_tolerance,
                    concat(meter.figures(seconds), "; limit ", fine_bytes(limit), "; forecast ",
                           fine_bytes(forecast), " (", std::showpos, std::lround(100 * miss),
                           "%); recomputes ", share_of_blocks(costs, setup.memory.recomputed),
-                          " blocks, offloads ", share_of_blocks(costs, setup.memory.offloaded)));
+                          " blocks, offloads ", share_of_blocks(costs, setup.memory.offloaded),
+                          costs.path == StepPath::replayed ? "; replayed" : ""));
   });
   if (!task) return;
   findings.check(subject + ", with the allocator held to that limit", [&] {
     const MemoryCap cap(device, limit);
     if (!cap.holds()) return Finding::skipped("this build had no CUDA headers");
     const Meter meter(device);
-    const double seconds = meter.seconds_a_step(*task, findings.takes_full_sizes() ? 3 : 1);
-    return Finding(meter.peak_reserved() <= limit, meter.figures(seconds));
+    const double seconds = meter.seconds_a_step(*task, options, findings.takes_full_sizes() ? 3 : 1);
+    Finding finding(meter.peak_reserved() <= limit, meter.figures(seconds));
+    finding.may_give_way = true;
+    return finding;
   });
 }
 

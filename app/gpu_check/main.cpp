@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "app/gpu_check/checks.h"
+#include "app/gpu_check/measurement.h"
 #include "base/error.h"
 #include "device/cuda_loading.h"
 #include "device/device.h"
@@ -25,6 +26,7 @@ struct Part {
 constexpr auto all_parts = std::to_array<Part>({{"tasks", check_tasks},
                                                 {"savers", check_savers},
                                                 {"attention", check_attention},
+                                                {"fast", check_fast_path},
                                                 {"rules", check_training_rules},
                                                 {"fit", check_fits},
                                                 {"speed", time_training}});
@@ -75,6 +77,12 @@ int run_in_own_process(const Part& part, const std::string& device_name) {
 
 bool run_check(const std::vector<std::string>& arguments) {
   std::string device_name = "auto";
+  if (arguments.size() == 2 && arguments.front() == "measure") {
+    const c10::Device device = device_to_check("auto");
+    if (device.is_cpu()) throw InputError("There is no GPU to measure.");
+    std::cout << measurement(nlohmann::json::parse(arguments.back()), device) << '\n';
+    return true;
+  }
   std::vector<Part> parts;
   for (const std::string& argument : arguments) {
     if (const auto* part = std::ranges::find(all_parts, argument, &Part::name); part != all_parts.end()) {
@@ -105,7 +113,7 @@ bool run_check(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace halftune
 
-// halftune-gpu-check [DEVICE] [PART...]
+// halftune-gpu-check [DEVICE] [PART...], or for the benchmark, halftune-gpu-check measure JSON
 int main(int argc, char** argv) {
   return halftune::status_of([&] { return halftune::run_check({argv + 1, argv + argc}); });
 }

@@ -22,6 +22,7 @@ RunPlan plan_of(const RandomModel& model, const Setup& setup) {
   for (const ComponentSpec& component : family.components)
     plan.precision.rules[component.name] = {setup.precision};
   plan.precision.rules[family.components.front().name].quantisation = setup.quantisation;
+  plan.precision.matmul = setup.matmul;
   return plan;
 }
 
@@ -95,12 +96,13 @@ Adapter first_adapter(const TaskSpec& spec, at::Device device) {
 class RandomImageTask final : public RandomTask {
  public:
   RandomImageTask(const TaskSpec& spec, const Setup& setup)
-      : RandomTask(plan_of(spec.model, setup), first_adapter(spec, setup.device)),
+      : RandomTask(plan_of(spec.model, setup), first_adapter(spec, setup.device), spec.buckets),
         spec_(spec),
         setup_(setup) {
-    if (!runs_text_encoder(spec))
-      cached_text_ =
-          text_shapes(model_, random_weights(spec.model, {at::kMeta}), TokenIds(caption_tokens), at::kCPU);
+    if (runs_text_encoder(spec)) return;
+    cached_text_ =
+        text_shapes(model_, random_weights(spec.model, {at::kMeta}), TokenIds(caption_tokens), at::kCPU);
+    for (auto& [name, tensor] : cached_text_) tensor = normal_noise(tensor.sizes(), seed_of(name));
   }
 
   void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
@@ -119,26 +121,42 @@ class RandomImageTask final : public RandomTask {
         model_,
         loaded.recording(weights_for(plan(), setup_.draws_weights_on_device, adapter().tuned_components())),
         adapter().tensors(), runs_text_encoder(spec_));
+    if (!spec_.random_crop) return;
+    // A run keeps its VAE in fp32.
+    encode_ = model_.vae_encoder(random_weights(spec_.model, {plan().device}));
+    pixels_ = normal_noise({1, 3, side(), side()}, 7).tanh();
   }
 
-  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+  std::int64_t side() const {
+    return spec_.sizes.empty() ? spec_.model.size : spec_.sizes.front() * model_.pixels_per_latent;
+  }
+
+  at::Tensor latents_of(Size size, std::uint64_t seed) const {
+    const at::Tensor noise = normal_noise(model_.latent_shape(1, size), seed);
+    if (!encode_) return noise;
+    const c10::NoGradGuard no_grad;
+    const auto [mean, variance] = encode_(uploaded(pixels_, plan().device));
+    return mean + variance.sqrt() * uploaded(noise, plan().device);
+  }
+
+  BatchLoss model_loss(const Batch& batch, const Pass& pass) const override {
     return denoiser_->loss(batch, pass, LossKind::mse);
   }
 
   Batch batch_of(std::int64_t step) const override {
     std::uint64_t seed = step * 10;
-    const std::int64_t side =
-        spec_.sizes.empty() ? spec_.model.size : spec_.sizes.front() * model_.pixels_per_latent;
-    const Size size{side, side};
+    const std::int64_t stretch = (step % buckets() - buckets() / 2) * side() / 8;
+    const Size size{side() + stretch, side() - stretch};
     TokenIds text = random_ids(caption_tokens, 1000, seed);
     Batch batch;
-    batch.tensors = denoising_problem(*model_.noise, {}, normal_noise(model_.latent_shape(1, size), seed + 1),
+    batch.tensors = denoising_problem(*model_.noise, {}, latents_of(size, seed + 1),
                                       static_cast<double>(step * 137 % 1000), seed + 2, 0);
     seed += 2;
-    batch.tensors.merge(model_.placement({3 * side, 2 * side}, {}, size));
-    for (const auto& [name, shape] : cached_text_) batch.tensors[name] = normal_noise(shape.sizes(), ++seed);
+    batch.tensors.merge(model_.placement({3 * side(), 2 * side()}, {}, size));
+    // To draw them anew would take the host longer than a GPU takes for the step.
+    for (const auto& [name, tensor] : cached_text_) batch.tensors[name] = tensor.roll(step);
     if (spec_.method == TaskKind::controlnet)
-      batch.tensors[control_name] = normal_noise({1, 3, side, side}, ++seed).sigmoid();
+      batch.tensors[control_name] = normal_noise({1, 3, size.height, size.width}, ++seed).sigmoid();
     if (spec_.method == TaskKind::embedding) std::iota(&text[2], &text[2 + added_vectors], first_added_id);
     if (runs_text_encoder(spec_)) batch.tensors.merge(model_.id_tensors({text}));
     return batch;
@@ -149,6 +167,8 @@ class RandomImageTask final : public RandomTask {
   const ImageModel& model_ = *spec_.model.images;
   Condition cached_text_;
   std::optional<Denoiser> denoiser_;
+  EncodeImage encode_;
+  at::Tensor pixels_;
 };
 
 class RandomTextTask final : public RandomTask {
@@ -162,9 +182,12 @@ class RandomTextTask final : public RandomTask {
 
   void preview(const NamedTensors& /*values*/, std::int64_t /*step*/, RunFolder& /*folder*/,
                Channel& /*channel*/) const override {
+    write(8, [](std::int64_t) { return true; });
+  }
+
+  void write(std::int64_t tokens, const std::function<bool(std::int64_t)>& take) const override {
     generate(*model_, {.adapter = &adapter()}, {1, 2, 3},
-             {.max_tokens = 8, .temperature = 1, .known_ids = spec_.model.config.vocabulary},
-             [](std::int64_t) { return true; });
+             {.max_tokens = tokens, .temperature = 1, .known_ids = spec_.model.config.vocabulary}, take);
   }
 
   NamedTensors outputs() const override {
@@ -190,7 +213,7 @@ class RandomTextTask final : public RandomTask {
                               loaded.recording(weights_for(plan(), setup_.draws_weights_on_device)));
   }
 
-  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const override {
+  BatchLoss model_loss(const Batch& batch, const Pass& pass) const override {
     return next_token_loss(*model_, batch, pass);
   }
 
@@ -226,6 +249,11 @@ PartInputs RandomTask::inputs(const PartRequest& request, Channel& /*channel*/) 
           .tokens = tokens()};
 }
 
+BatchLoss RandomTask::batch_loss(const Batch& batch, const Pass& pass) const {
+  ++passes_;
+  return model_loss(batch, pass);
+}
+
 void RandomTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t /*step*/) const {
   const NamedTensors tensors = on_host(values);
   write_safetensors(path, {stored_view_of(tensors)});
@@ -255,7 +283,7 @@ RunCosts TaskSpec::costs(Setup setup) const {
   const std::unique_ptr<RandomTask> task = make_task(*this, setup);
   RunCosts costs{.device = device,
                  .held = training_bytes(task->adapter().tensors(), task->usual_step().optimizer.kind,
-                                        /*averaged=*/false)};
+                                        /*averaged=*/false, device)};
   Channel channel;
   const PartInputs inputs = task->inputs({.step = 1}, channel);
   costs.step = trace(device, TraceMode::training, [&] {
@@ -273,6 +301,12 @@ std::vector<RandomModel> random_models(bool full_size) {
   std::vector<RandomModel> models = all_random_models();
   std::erase_if(models, [&](const RandomModel& model) { return (model.size > 0) != full_size; });
   return models;
+}
+
+TaskSpec lora_on(const RandomModel& model) {
+  TaskSpec spec{model.name, model};
+  if (model.size == 0) spec.sizes = {model.images ? 16 : 128};
+  return spec;
 }
 
 }  // namespace halftune

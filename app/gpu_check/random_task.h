@@ -15,6 +15,7 @@ struct Setup {
   MemoryPlan memory;
   // Faster, but it takes memory there that loading a file does not.
   bool draws_weights_on_device = false;
+  Matmul matmul = Matmul::half;
 };
 
 // The tensor work of a real task, on random weights and on inputs that depend only on the step. It needs none
@@ -30,14 +31,27 @@ class RandomTask : public ModelTask {
 
   // What the model gives for fixed inputs.
   virtual NamedTensors outputs() const = 0;
+  // Of a language model: hands `take` so many tokens.
+  virtual void write(std::int64_t /*tokens*/, const std::function<bool(std::int64_t)>& /*take*/) const {}
+
+  // That the host has run. A replay is none.
+  std::int64_t passes() const { return passes_; }
+  // After so many steps, the inputs' shapes repeat.
+  std::int64_t buckets() const { return buckets_; }
 
  protected:
-  using ModelTask::ModelTask;
+  RandomTask(RunPlan plan, Adapter adapter, std::int64_t buckets = 1)
+      : ModelTask(std::move(plan), std::move(adapter)), buckets_(buckets) {}
 
  private:
+  BatchLoss batch_loss(const Batch& batch, const Pass& pass) const final;
+  virtual BatchLoss model_loss(const Batch& batch, const Pass& pass) const = 0;
   virtual Batch batch_of(std::int64_t step) const = 0;
   // Of a batch, without its padding.
   virtual std::int64_t tokens() const { return 0; }
+
+  std::int64_t buckets_;
+  mutable std::int64_t passes_ = 0;
 };
 
 struct TaskSpec {
@@ -47,6 +61,9 @@ struct TaskSpec {
   std::vector<std::int64_t> sizes;
   TaskKind method = TaskKind::lora;
   bool adapts_all = false;  // with the text encoder, or with dropout
+  // These two are for images.
+  std::int64_t buckets = 1;
+  bool random_crop = false;  // so that each step encodes its image
 
   bool has_frozen_blocks() const { return method != TaskKind::full; }
   std::unique_ptr<RandomTask> prepared(const Setup& setup) const;
@@ -59,5 +76,8 @@ WeightSource random_weights(const RandomModel& model, const Setup& setup);
 
 // Those of real sizes, or else the small ones.
 std::vector<RandomModel> random_models(bool full_size);
+
+// A LoRA at the model's own size, or for a small model at one that takes little time.
+TaskSpec lora_on(const RandomModel& model);
 
 }  // namespace halftune

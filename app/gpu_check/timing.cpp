@@ -6,35 +6,42 @@
 namespace halftune {
 namespace {
 
-void time_plans(Findings& findings, const TaskSpec& spec) {
+void time_plan(Findings& findings, const RandomModel& model, Precision precision, bool recompute,
+               std::string_view path = "") {
   const at::Device device = findings.device;
-  for (const auto& [precision, recompute] :
-       {std::pair{Precision::fp16, true}, {Precision::fp16, false}, {Precision::bf16, false}}) {
-    if (precision == Precision::bf16 && !has_bf16(device)) continue;
-    const Setup setup{.device = device,
-                      .precision = precision,
-                      .memory = {recompute ? BlockSet::all() : BlockSet()},
-                      .draws_weights_on_device = true};
-    findings.check(
-        concat(spec.name, ", ", name_of(precision), ", recompute ", recompute ? "on" : "off"), [&] {
-          const Meter meter(device);
-          double seconds = 0;
-          const int steps = findings.takes_full_sizes() ? 9 : 1;
-          if (attempt(device, [&] { seconds = meter.seconds_a_step(*spec.prepared(setup), steps); }))
-            return Finding::skipped("it does not fit this GPU");
-          return Finding(true, meter.figures(seconds));
-        });
-  }
+  const Setup setup{.device = device,
+                    .precision = precision,
+                    .memory = {recompute ? BlockSet::all() : BlockSet()},
+                    .draws_weights_on_device = true};
+  findings.check(concat(model.name, ", ", name_of(precision), ", recompute ", recompute ? "on" : "off", path),
+                 [&] {
+                   const Meter meter(device);
+                   double seconds = 0;
+                   const int steps = findings.takes_full_sizes() ? 9 : 1;
+                   const auto shortage = attempt(device, [&] {
+                     const std::unique_ptr<RandomTask> task = lora_on(model).prepared(setup);
+                     seconds = meter.seconds_a_step(*task, task->usual_step(), steps);
+                   });
+                   if (shortage) return Finding::skipped("it does not fit this GPU");
+                   Finding finding(true, meter.figures(seconds));
+                   finding.may_give_way = true;
+                   return finding;
+                 });
 }
 
 }  // namespace
 
 void time_training(Findings& findings) {
-  for (const RandomModel& model : random_models(findings.takes_full_sizes())) {
-    TaskSpec spec{model.name, model};
-    if (model.size == 0) spec.sizes = {model.images ? 16 : 128};
-    time_plans(findings, spec);
+  const std::vector<RandomModel> models = random_models(findings.takes_full_sizes());
+  for (const RandomModel& model : models) {
+    time_plan(findings, model, Precision::fp16, /*recompute=*/true);
+    time_plan(findings, model, Precision::fp16, /*recompute=*/false);
+    if (has_bf16(findings.device)) time_plan(findings, model, Precision::bf16, /*recompute=*/false);
   }
+  if (findings.device.is_cpu()) return;
+  findings.take_path(/*fast=*/false);
+  for (const RandomModel& model : models)
+    time_plan(findings, model, Precision::fp16, /*recompute=*/false, ", on the plain path");
 }
 
 }  // namespace halftune

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "app/gpu_check/checks.h"
+#include "app/gpu_check/measures.h"
 #include "app/gpu_check/small_tasks.h"
 #include "device/cuda_tuning.h"
 #include "device/device.h"
@@ -32,16 +33,19 @@ Finding preview_leaves_no_memory(const RandomTask& task) {
   return {growth == 0, concat(growth, " bytes more")};
 }
 
-Finding waits_once_a_step(RandomTask& task, OptimizerKind optimizer = OptimizerKind::adamw) {
+// The fast path reads a step's metrics while the next one runs. The plain path waits for them.
+Finding waits_in_a_step(RandomTask& task, OptimizerKind optimizer = OptimizerKind::adamw) {
   Channel channel;
   StepOptions options = task.usual_step();
   options.optimizer.kind = optimizer;
   options.ema_decay = 0.9;
   Stepper stepper(task, options);
-  stepper.step(channel);
-  const auto waits = count_gpu_waits(task.plan().device, [&] { stepper.step(channel); });
+  const at::Device device = task.plan().device;
+  take_steps(stepper, warm_up_steps(task));
+  const auto waits = count_gpu_waits(device, [&] { stepper.step(channel, {.runs_ahead = true}); });
+  if (stepper.is_ahead()) stepper.step(channel);
   if (!waits) return Finding::skipped("this build had no CUDA headers");
-  return {*waits == 1, concat(*waits)};
+  return {*waits == (FastPath::replays_on(device) ? 0 : 1), concat(*waits)};
 }
 
 at::Tensor loss_after_updates(const TaskSpec& spec, OptimizerKind kind, c10::Device device) {
@@ -62,7 +66,7 @@ void check_optimizer(Findings& findings, const TaskSpec& spec, OptimizerKind kin
   });
   if (findings.device.is_cpu()) return;
   findings.check(name_of(kind) + ", waits for the GPU in a step",
-                 [&] { return waits_once_a_step(*spec.prepared({findings.device}), kind); });
+                 [&] { return waits_in_a_step(*spec.prepared({findings.device}), kind); });
 }
 
 // Returns how often the plan changed.
@@ -128,15 +132,24 @@ void check_training_rules(Findings& findings) {
                      [&] { return preview_leaves_no_memory(*spec.prepared(setup)); });
       if (device.is_cpu()) continue;
       findings.check(subject + ", waits for the GPU in a step",
-                     [&] { return waits_once_a_step(*spec.prepared(setup)); });
+                     [&] { return waits_in_a_step(*spec.prepared(setup)); });
     }
   }
   const TaskSpec lora = small_lora(16);
   for (const OptimizerKind kind :
        {OptimizerKind::adamw8bit, OptimizerKind::adafactor, OptimizerKind::prodigy})
     check_optimizer(findings, lora, kind);
-  if (!device.is_cpu())
-    findings.check("a run that runs out of memory recovers", [&] { return recovers_under_a_cap(findings); });
+  if (device.is_cpu()) return;
+  findings.check("a run that runs out of memory recovers", [&] {
+    Finding finding = recovers_under_a_cap(findings);
+    finding.may_give_way = true;
+    return finding;
+  });
+  findings.take_path(/*fast=*/false);
+  for (const OptimizerKind kind : {OptimizerKind::adamw, OptimizerKind::prodigy}) {
+    findings.check(name_of(kind) + ", waits for the GPU in a plain step",
+                   [&] { return waits_in_a_step(*lora.prepared(plain), kind); });
+  }
 }
 
 }  // namespace halftune

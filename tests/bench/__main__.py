@@ -25,7 +25,7 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="./run bench")
+    parser = argparse.ArgumentParser(prog="./run bench", epilog="On a GPU: ./run bench gpu [ROW...]")
     parser.add_argument("part", nargs="?", choices=PARTS, help="default: all")
     chosen = parser.parse_args().part
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,8 +1,9 @@
+#include "nn/cuda/update.h"
+
 #include <c10/core/GradMode.h>
 
 #include "base/seeds.h"
 #include "device/graphs.h"
-#include "nn/cuda/update.h"
 #include "nn/fast_path.h"
 #include "nn/noise.h"
 #include "tests/simulated/fixture.h"
@@ -155,6 +156,30 @@ TEST_P(UpdateOnTheDevice, TakesNoScratchOfTheTensorsSize) {
   EXPECT_LT(own.optimizer.scratch_bytes(), total_bytes(own.gradients) / 10);
   fast.reset();
   EXPECT_EQ(DeviceUpdate::make(own.gradients, own.optimizer, own.average, 0), nullptr);
+}
+
+// The other processes' sums are played by constants.
+TEST_P(UpdateOnTheDevice, AShardIsUpdatedAsOnTheCpuThoughItBeEmpty) {
+  const c10::NoGradGuard no_grad;
+  for (const std::string owned : {"up", "nothing"}) {
+    const auto updated = [&](at::Device device) {
+      Learner own(GetParam(), device);
+      for (const auto& [name, gradient] : own.gradients)
+        own.trainables.tensors().at(name).mutable_grad() = gradient;
+      const auto shard =
+          make_optimizer(own.trainables, {.kind = GetParam(),
+                                          .owns = [&](const std::string& name) { return name == owned; },
+                                          .sum_over_shards = [](const at::Tensor& sums) { sums.add_(9); }});
+      for (std::int64_t count = 1; count <= 3; ++count) {
+        own.draw_gradients(count, 1);
+        shard->apply(count, 2 * own.rate, try_once);
+      }
+      NamedTensors all = shard->state();
+      all.insert(own.trainables.tensors().begin(), own.trainables.tensors().end());
+      return all;
+    };
+    expect_alike(updated(gpu), updated(at::kCPU), GetParam() == OptimizerKind::adamw8bit ? 1e-3 : 1e-5);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(EachOptimizer, UpdateOnTheDevice,

@@ -24,10 +24,17 @@ std::vector<RandomModel> random_models() {
   llama3.vocabulary = 128256;
   llama3.hidden_width = 14336;
   llama3.key_heads = 8;
+  LanguageConfig llama3_1b = llama3;
+  llama3_1b.width = 2048;
+  llama3_1b.hidden_width = 8192;
+  llama3_1b.head_width = 64;
+  llama3_1b.windows.resize(16);
+  llama3_1b.tied_embeddings = true;
   return {
       {"a small Llama", "llama", 0, {{Quantisation::nf4}}, {}, small, load_decoder},
       {"Llama 2 7B at 512 tokens", "llama", 512, {{Quantisation::nf4, false, 6}}, {}, llama2, load_decoder},
-      {"Llama 3 8B at 1,024 tokens", "llama", 1024, {}, {}, llama3, load_decoder}};
+      {"Llama 3 8B at 1,024 tokens", "llama", 1024, {}, {}, llama3, load_decoder},
+      {"Llama 3.2 1B at 1,024 tokens", "llama", 1024, {}, {}, llama3_1b, load_decoder}};
 }
 
 }  // namespace halftune::llama

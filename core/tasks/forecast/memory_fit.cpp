@@ -106,16 +106,6 @@ RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, 
   return job.traces[key];
 }
 
-StepPath fastest_path(const TrainSettings& train, RunCosts costs, const MemoryPlan& plan,
-                      const MemoryLimit& limit) {
-  if (train.fast == Fast::off || costs.device.is_cpu()) return StepPath::plain;
-  for (const StepPath path : {StepPath::replayed, StepPath::queued}) {
-    costs.path = path;
-    if (training_peak(costs, plan) <= limit.aim) return path;
-  }
-  return StepPath::plain;
-}
-
 }  // namespace
 
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place) {
@@ -173,7 +163,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
   const TrainSettings& train = job.settings.train;
   RunCosts costs = run_costs(job, plan, adapter);
   const MemoryLimit limit = limit_in_group(train, costs, plan.memory, place);
-  costs.path = fastest_path(train, costs, plan.memory, limit);
+  costs.path = train.fast == Fast::off ? StepPath::plain : fastest_path(costs, plan.memory, limit.aim);
   MemoryReport report{.caching = caching_peak(costs),
                       .training = training_peak(costs, plan.memory),
                       .preview = preview_peak(costs, plan.memory),
