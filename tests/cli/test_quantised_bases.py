@@ -113,6 +113,7 @@ def test_eight_bit_products_compute_nearly_the_same_on_both_devices_and_resume(t
         return [step["loss"] for step in events_of("step", events)]
 
     eight = {"precision__matmul": "8bit"}
+    gpu.unplug()
     half, on_cpu = losses("half"), losses("cpu", **eight)
     assert on_cpu != half and on_cpu == pytest.approx(half, rel=0.01)
     assert losses("cpu-2", "--stop-after", 1, **eight) + losses("cpu-2", "--resume", **eight) == on_cpu

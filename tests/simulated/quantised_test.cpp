@@ -107,6 +107,15 @@ TEST_F(QuantisedKernels, EightBitProductsAreACpusAndNearlyExact) {
   }
 }
 
+TEST_F(QuantisedKernels, ManySumsAreRescaledInPieces) {
+  const Store store =
+      stored(Quantisation::int8, normal_noise({4112, 16}, 1), at::kHalf, Matmul::eight_bit, gpu);
+  const at::Tensor input = on_gpu({8193, 16}, at::kHalf);
+  const at::Tensor output = linear_product(input, store);
+  for (const std::int64_t first : {0, 4090, 8173})
+    EXPECT_TRUE(output.narrow(0, first, 20).equal(linear_product(input.narrow(0, first, 20), store)));
+}
+
 TEST_F(QuantisedKernels, AnOutlierLeavesInt8ProductsTheOtherColumns) {
   const at::Tensor weight = normal_noise({64, 256}, 1);
   const at::Tensor input = normal_noise({32, 256}, 2);

@@ -61,6 +61,7 @@ def assert_forecast_holds(project, gpu, **settings):
         ("sdxl", {"precision__base": "nf4", "train__recompute": "on", "train__offload": "on"}),
         slow("sd1", {"adapter__targets": "all", "train__optimizer": "prodigy", "train__learning_rate": 1}),
         slow("sd1", {"adapter__targets": "attention", "train__recompute": "on", "precision__base": "int8"}),
+        slow("sdxl", {"precision__base": "int8", "precision__matmul": "8bit", "train__offload": "on"}),
         slow("sd1", {"dataset__shuffle_tags": True, "train__offload": "on"}),
         slow("sdxl", {"task": "controlnet", "train__recompute": "on"}),
         slow("sdxl", {"task": "embedding", "dataset__trigger": "sks", "train__recompute": "on"}),

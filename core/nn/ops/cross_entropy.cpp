@@ -188,9 +188,11 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
   const at::NoGradGuard no_grad;
   const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
   const at::Tensor operand = states.to(dtype);
-  std::vector<at::Tensor> panels = weight.split(panel_rows(states, weight));
+  // Only a CPU widens the weight.
+  const bool whole = !target_of(weight.device()).is_cpu();
+  std::vector<at::Tensor> panels = weight.split(whole ? weight.size(0) : panel_rows(states, weight));
   for (at::Tensor& panel : panels) panel = summed_products({{operand, panel.t()}}, {}, at::kFloat);
-  at::Tensor logits = at::cat(panels, 1);
+  at::Tensor logits = whole ? panels.front() : at::cat(panels, 1);
   if (!update.down.defined()) return logits;
   return at::addmm(logits, at::mm(states.to(at::kFloat), update.down.t()), update.up.t(), 1, update.scale);
 }
