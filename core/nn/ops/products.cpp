@@ -50,11 +50,6 @@ bool update_trains(const LowRankUpdate& update) {
   return update.down.requires_grad() || update.up.requires_grad();
 }
 
-// The updates, without their tensors, which autograd keeps and releases.
-struct HeldUpdates : torch::CustomClassHolder {
-  std::vector<JoinedUpdate> all;
-};
-
 // Rows are tokens. The adapters' updates join the sum before it is rounded. `matrices` shows autograd the
 // down and up of each part of an update. A weight whose codes are multiplied is given as a meta tensor.
 struct LinearProduct : torch::autograd::Function<LinearProduct> {
@@ -69,17 +64,17 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
     const at::Tensor rows = is_widened(input, weight) ? input.to(at::kFloat) : input;
     context->saved_data["computed"] = rows.scalar_type();
     std::vector<Factors> terms;
-    const auto held = c10::make_intrusive<HeldUpdates>();
+    std::vector<JoinedUpdate> layouts;  // without the tensors, which autograd keeps and releases
     for (const JoinedUpdate& update : updates) {
       const at::Tensor reduced = summed_products({{rows, update.down.t()}}, {}, rows.scalar_type());
       if (update.mask.defined()) reduced.mul_(update.mask);
       terms.push_back({reduced, update.up.t(), update.scale, update.first});
       saved.insert(saved.end(),
                    {update.down, update.up, update.trains ? reduced : at::Tensor(), update.mask});
-      held->all.push_back({{.scale = update.scale, .first = update.first}, update.parts, update.trains});
+      layouts.push_back({{.scale = update.scale, .first = update.first}, update.parts, update.trains});
     }
     context->save_for_backward(saved);
-    context->saved_data["updates"] = c10::IValue::make_capsule(held);
+    remember(context, std::move(layouts));
     context->saved_data["bias_trains"] = bias && bias->requires_grad();
     context->saved_data["coded"] = weight.is_meta();
     if (weight.is_meta())
@@ -98,9 +93,7 @@ struct LinearProduct : torch::autograd::Function<LinearProduct> {
       result[1] = summed_products({{gradient.t(), input}}, {}, at::kFloat);
     if (context->saved_data["bias_trains"].toBool()) result[2] = gradient.sum(0, false, at::kFloat);
     std::vector<Factors> terms;
-    const auto held =
-        c10::static_intrusive_pointer_cast<HeldUpdates>(context->saved_data["updates"].toCapsule());
-    for (const JoinedUpdate& update : held->all) {
+    for (const JoinedUpdate& update : remembered<std::vector<JoinedUpdate>>(context)) {
       const std::span own = std::span(saved).subspan(2 + 4 * terms.size());
       const auto& [down, up, reduced, mask] = std::tie(own[0], own[1], own[2], own[3]);
       // The scale comes later, where the sums are fp32.
