@@ -4,12 +4,45 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
 
+#include <list>
+#include <mutex>
+
 #include "device/gpu_control.h"
 
 namespace halftune {
 namespace {
 
 thread_local bool capturing = false;
+
+// cuBLAS keeps a workspace for each stream that it has met, so a thread that ends hands its stream on.
+class StreamLoan {
+ public:
+  explicit StreamLoan(c10::Device device) : stream(taken(device)) {}
+  StreamLoan(const StreamLoan&) = delete;
+  StreamLoan& operator=(const StreamLoan&) = delete;
+  ~StreamLoan() {
+    const std::scoped_lock lock(mutex);
+    spare.push_back(stream);
+  }
+
+  const c10::Stream stream;
+
+ private:
+  static c10::Stream taken(c10::Device device) {
+    const std::scoped_lock lock(mutex);
+    const auto found = std::ranges::find(spare, device, &c10::Stream::device);
+    // LibTorch hands its streams out in turn. Those of high priority are asked for nowhere else.
+    if (found == spare.end())
+      return c10::impl::VirtualGuardImpl(device.type())
+          .getStreamFromGlobalPool(device, /*isHighPriority=*/true);
+    const c10::Stream own = *found;
+    spare.erase(found);
+    return own;
+  }
+
+  static inline std::mutex mutex;
+  static inline std::vector<c10::Stream> spare;
+};
 
 auto* graph_pool_control(c10::Device device) {
   return gpu_control<decltype(halftune_new_graph_pool)>(device, "halftune_new_graph_pool");
@@ -57,8 +90,8 @@ void use_own_stream(c10::Device device) {
   const c10::Stream current = streams.getStream(device);
   if (current != streams.getDefaultStream(device)) return;
   current.synchronize();
-  // LibTorch hands its streams out in turn. Those of high priority are asked for nowhere else.
-  streams.exchangeStream(streams.getStreamFromGlobalPool(device, /*isHighPriority=*/true));
+  thread_local std::list<StreamLoan> loans;
+  streams.exchangeStream(loans.emplace_back(device).stream);
 }
 
 }  // namespace halftune

@@ -106,7 +106,7 @@ class TorchEngine final : public Engine {
     with_plain_errors([&] {
       const at::Device device = set_up_device(request.device, request.precision);
       const auto release = leaving_the_gpu_free(device);
-      const FastPath fast(device, /*allowed=*/true, warnings_to(channel));
+      const FastPath fast(device, request.fast == Fast::automatic, warnings_to(channel));
       const auto cap = cap_memory(device, std::nullopt, channel);
       const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
       download_for(request.model, channel);

@@ -133,6 +133,7 @@ struct SampleRequest {
   std::string prompt;
   PreviewSettings preview;  // its schedule and prompts are unused
   std::string device = "auto";
+  Fast fast = Fast::automatic;
   PrecisionSettings precision;
   fs::path out;        // optional for a language model
   std::string system;  // the system prompt of a chat

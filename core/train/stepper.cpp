@@ -82,35 +82,36 @@ std::vector<PartLoss> Stepper::accumulate_plainly(Channel& channel, Inspection* 
   return parts;
 }
 
+std::vector<PartLoss> Stepper::accumulate_in_queue(Channel& channel, Inspection* inspection) {
+  const auto make_update = [this](const NamedTensors& gradients) {
+    return DeviceUpdate::make(gradients, optimizer_, average_, options_.clip_norm);
+  };
+  if (!queue_) queue_.emplace(task_, trainables_, path_ == StepPath::replayed, make_update);
+  const std::vector<PartInputs> inputs = all_inputs(progress_.step + 1, channel);
+  if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
+  std::vector<PartLoss> parts = queue_->queue_parts(inputs, numbers_after(progress_), inspection);
+  task_.verify_files();
+  if (!queue_->can_update()) require_room_for_update();
+  return parts;
+}
+
 std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const StepWatchers& watchers,
                                                     Inspection* inspection) {
   if (watchers.before_parts) watchers.before_parts();
   const at::Device device = trainables_.device();
-  if (options_.path == StepPath::plain || lacked_room_to_queue_ || !FastPath::replays_on(device))
-    return accumulate_plainly(channel, inspection);
-  if (!queue_) {
-    queue_.emplace(task_, trainables_, options_.path == StepPath::replayed,
-                   [this](const NamedTensors& gradients) {
-                     return DeviceUpdate::make(gradients, optimizer_, average_, options_.clip_norm);
-                   });
-  }
+  if (!FastPath::replays_on(device)) return accumulate_plainly(channel, inspection);
+  const StepPath first = path_;
   std::vector<PartLoss> parts;
-  const std::optional<Shortage> shortage = attempt(device, [&] {
-    const std::vector<PartInputs> inputs = all_inputs(progress_.step + 1, channel);
-    if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
-    parts = queue_->queue_parts(inputs, numbers_after(progress_), inspection);
-    task_.verify_files();
-    if (!queue_->can_update()) require_room_for_update();
-  });
-  if (!shortage) return parts;
-  // Giving up graphs costs less speed than any thriftier plan.
-  parts.clear();
-  trainables_.clear_gradients();
-  queue_.reset();
-  lacked_room_to_queue_ = true;
-  release_spare_memory(device);
-  parts = accumulate_plainly(channel, inspection);
-  FastPath::give_way("the steps' graphs", "the GPU has too little memory for them");
+  // A slower path costs less speed than any thriftier plan.
+  while (path_ != StepPath::plain &&
+         attempt(device, [&] { parts = accumulate_in_queue(channel, inspection); })) {
+    trainables_.clear_gradients();
+    queue_.reset();
+    release_spare_memory(device);
+    path_ = path_ == StepPath::replayed ? StepPath::queued : StepPath::plain;
+  }
+  if (path_ == StepPath::plain) parts = accumulate_plainly(channel, inspection);
+  if (path_ != first) FastPath::give_way("steps", "the GPU has too little memory for it");
   return parts;
 }
 
@@ -290,7 +291,7 @@ void Stepper::release_graphs() {
 
 void Stepper::forget_graphs() {
   queue_.reset();
-  lacked_room_to_queue_ = false;
+  path_ = options_.path;
 }
 
 void Stepper::forget_skipped_steps() {

@@ -82,6 +82,7 @@ class Stepper {
   std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers,
                                              Inspection* inspection);
   std::vector<PartLoss> accumulate_plainly(Channel& channel, Inspection* inspection);
+  std::vector<PartLoss> accumulate_in_queue(Channel& channel, Inspection* inspection);
   std::unique_ptr<Flight> begin_step(Channel& channel, const StepWatchers& watchers);
   // Null if it cannot be done without the host, or fails. The step is then begun in its turn.
   std::unique_ptr<Flight> begin_ahead(Channel& channel, const StepWatchers& watchers);
@@ -99,7 +100,7 @@ class Stepper {
   MovingAverage average_;
   Progress progress_;
   std::optional<StepQueue> queue_;
-  bool lacked_room_to_queue_ = false;
+  StepPath path_ = options_.path;  // or a slower one, once memory has run out
   std::unique_ptr<Flight> ahead_;
   std::chrono::steady_clock::time_point last_end_;
   std::optional<InspectionEvent> inspected_;

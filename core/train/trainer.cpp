@@ -198,6 +198,8 @@ void Trainer::obey_commands() {
       if (command == Command::preview) try_to_preview();
       pauses_.obey(command);
     }
+    // A saved step may be tried meanwhile.
+    if (pauses_.asked_for()) stepper_.release_graphs();
     // The next step may be slower than the last.
     saver_.save_by_the_clock(2 * step_time_);
   } while (pauses_.asked_for() && !channel_.stopping());

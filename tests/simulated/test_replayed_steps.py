@@ -63,3 +63,23 @@ def test_what_is_wrong_on_purpose_is_caught_and_the_run_goes_on_by_the_plain_pat
     assert "plain path" in warnings_of(events) and part in warnings_of(events)
     assert "plain path" not in warnings_of(plain)
     assert relative_error(state(project, 4, "test"), state(project, 4, "plain")) < FP32_TOLERANCE
+
+
+def test_a_kernel_that_makes_the_gpu_fault_is_left_out_from_then_on(project, gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    gpu.plug_in(broken="gating faults")
+    error = project.train(train__steps=2, status=1)[-1]["error"]
+    assert "fast path for gating" in error and "Start Halftune again" in error
+    events = project.train(train__steps=2, precision__initial_scale=1)
+    assert "for gating," in warnings_of(events) and events[-1]["status"] == "completed"
+
+
+def test_a_run_whose_graphs_lose_their_room_goes_on_without_them(project, gpu):
+    settings = {"train__steps": 8, "precision__base": "fp32", "adapter__rank": 32, "adapter__targets": "all"}
+    settings |= {"train__buckets": False, "preview__every": 4, "preview__width": 32, "preview__height": 32}
+    project.train(output__name="roomy", **settings)
+    gpu.plug_in(cap=max(step.peak for step in gpu.steps()[1:]) - 1, cap_after=4)
+    events = project.train(**settings)
+    assert "too little memory" in warnings_of(events) and not events_of("memory_plan", events)
+    assert gpu.steps()[-1].replays == 0
+    assert relative_error(state(project, 8, "test"), state(project, 8, "roomy")) < FP32_TOLERANCE

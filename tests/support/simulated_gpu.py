@@ -47,6 +47,7 @@ class SimulatedGpu:
         One that `spills`, as under WSL2, gives more than is free. A `dry` one allocates as any other, but
         leaves large tensors as zeros that cost the host neither time nor memory, and runs none of our own
         kernels. What is `broken` is a kernel of that name, all "kernels", each "capture" or each "replay".
+        After "NAME faults", the GPU refuses all work.
         """
         assert LIBRARY.exists(), "build the target simulated-gpu"
         self._report.write_text("")

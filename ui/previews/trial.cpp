@@ -41,6 +41,7 @@ SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported
                         .prompt = trial.prompt,
                         .preview = settings.preview,
                         .device = settings.train.device,
+                        .fast = settings.train.fast,
                         .precision = settings.precision};
   request.preview.seed = trial.seed;
   request.system = trial.system;

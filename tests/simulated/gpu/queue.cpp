@@ -12,6 +12,8 @@
 namespace simulated {
 namespace {
 
+bool faulted = false;
+
 Range range_at(std::uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::shared_ptr<Memory> memory = memory_at(reinterpret_cast<const void*>(address));
@@ -24,6 +26,7 @@ Range range_at(std::uintptr_t address) {
 }  // namespace
 
 void queue_operation(const c10::OperatorHandle& operation, Stack* stack, BoxedCall call, int launches) {
+  TORCH_CHECK(!faulted, "CUDA error: an illegal memory access was encountered");
   thread_local bool within = false;
   if (std::exchange(within, true)) return call(operation, stack);
   const auto leaving = c10::make_scope_exit([] { within = false; });
@@ -57,6 +60,7 @@ void halftune_launch(c10::DeviceIndex /*gpu*/, const halftune::KernelLaunch& lau
   using namespace simulated;
   const auto& kernel = *static_cast<const Kernel*>(launch.kernel);
   TORCH_CHECK(launch.bytes == kernel.argument_bytes, kernel.name, " was given another kernel's arguments");
+  faulted = faulted || is_broken(std::string(kernel.name) + " faults");
   Place3 blocks = {launch.blocks[0], launch.blocks[1], launch.blocks[2]};
   // As a kernel does that forgets the values at the end.
   const unsigned threads = is_broken(kernel.name) && blocks.x == 1 ? 0 : launch.threads;
