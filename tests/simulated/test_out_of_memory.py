@@ -42,12 +42,13 @@ def project_of(tiny, tiny_text, tmp_path):
 def test_a_step_that_runs_out_gives_the_same_bits_and_a_resume_keeps_its_plan(gpu, project_of, kind):
     project = project_of(kind, **({} if kind == "text" else {"adapter__text_encoder": True}))
     roomy = project.train(output__name="roomy")
-    cap = min(period.peak for period in gpu.steps()[1:]) - 1
+    level = gpu.steps()[-1].live
+    cap = min(step.live + 3 * step.peak for step in gpu.steps()[1:]) // 4
 
     gpu.plug_in(cap=cap, cap_after=1)
     first = project.train("--stop-after", 2)
     assert changes_in(first)[0][0] == "step 2"
-    assert gpu.steps()[1].live == gpu.steps()[0].live
+    assert gpu.steps()[1].live <= level
     gpu.plug_in()
     rest = project.train("--resume")
     assert not events_of("started", first)[0]["recompute"]
@@ -131,7 +132,7 @@ def test_a_preview_goes_down_its_ladder_once_and_is_at_last_skipped(gpu, demo_pr
     gpu.plug_in(cap=level + 0.1 * (peak - level))
     skipped = train("test")
     assert "The preview of step 2 was skipped. Out of GPU memory. Lower preview.width" in warnings_of(skipped)
-    assert gpu.steps()[1].live == level
+    assert gpu.steps()[1].live == gpu.steps()[0].live <= level
     assert_identical(demo_project.exported(), demo_project.exported("roomy"))
 
 

@@ -76,9 +76,9 @@ def test_a_kernel_that_makes_the_gpu_fault_is_left_out_from_then_on(project, gpu
 
 def test_a_run_whose_graphs_lose_their_room_goes_on_without_them(project, gpu):
     settings = {"train__steps": 8, "precision__base": "fp32", "adapter__rank": 32, "adapter__targets": "all"}
-    settings |= {"train__buckets": False, "preview__every": 4, "preview__width": 32, "preview__height": 32}
+    settings |= {"train__buckets": False, "dataset__exclude": ["4.png"]}
     project.train(output__name="roomy", **settings)
-    gpu.plug_in(cap=max(step.peak for step in gpu.steps()[1:]) - 1, cap_after=4)
+    gpu.plug_in(cap=gpu.steps()[2].peak - 1, cap_after=4)
     events = project.train(**settings)
     assert "too little memory" in warnings_of(events) and not events_of("memory_plan", events)
     assert gpu.steps()[-1].replays == 0

@@ -84,17 +84,22 @@ struct GpuHooks final : at::PrivateUse1HooksInterface {
   c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator(); }
 };
 
+thread_local std::vector<std::string_view> ranges;
+
 // As NVTX, which is told of a step's phases.
 struct Profiler final : torch::profiler::impl::ProfilerStubs {
   using Event = torch::profiler::impl::ProfilerVoidEventStub;
 
   bool enabled() const override { return true; }
   void rangePush(const char* name) const override {
-    if (name == std::string_view("metrics")) Ledger::get().note_metrics();
-    times_attention = name == std::string_view("timing attention");
-    if (name == std::string_view("trials")) Ledger::get().is_on_trial = true;
+    if (ranges.emplace_back(name) == "metrics") Ledger::get().note_metrics();
+    if (ranges.back() == "trials") Ledger::get().is_on_trial = true;
   }
-  void rangePop() const override { Ledger::get().is_on_trial = false; }
+  void rangePop() const override {
+    if (ranges.back() == "trials") Ledger::get().is_on_trial = false;
+    if (ranges.back() == "update" && std::uncaught_exceptions() == 0) Ledger::get().note_update();
+    ranges.pop_back();
+  }
   void record(c10::DeviceIndex* /*device*/, Event* /*event*/, std::int64_t* /*time*/) const override {}
   float elapsed(const Event* /*first*/, const Event* /*second*/) const override { return 0; }
   void mark(const char* /*name*/) const override {}

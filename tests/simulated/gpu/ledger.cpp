@@ -47,7 +47,7 @@ Ledger::Ledger()
 std::int64_t Ledger::limit() const {
   return std::min({spills_ ? unlimited : capacity_ - taken_by_others_,
                    static_cast<std::int64_t>(share_ * static_cast<double>(capacity_)),
-                   steps_ >= cap_after_ && steps_ < cap_until_ ? cap_ : unlimited});
+                   updates_ >= cap_after_ && updates_ < cap_until_ ? cap_ : unlimited});
 }
 
 void Ledger::take(std::int64_t bytes, PoolAccount* pool) {

@@ -52,6 +52,8 @@ class Ledger {
 
   // A step reads its metrics once, and ends when it next asks for the stats.
   void note_metrics();
+  // A cap counts steps as they are queued, which may be one ahead of that.
+  void note_update() { ++updates_; }
 
  private:
   Ledger();
@@ -70,6 +72,7 @@ class Ledger {
   double share_ = 1;
   bool warns_of_waits_ = false;
   std::int64_t steps_ = 0;
+  std::atomic<std::int64_t> updates_ = 0;
   std::int64_t idle_ = 0;  // in all pools
   std::atomic<std::int64_t> position_ = 0;
   std::atomic<std::int64_t> reached_ = 0;
