@@ -46,21 +46,21 @@ void check_fit(Findings& findings, const Fit& fit) {
     limit = limit_of(fit, costs);
     if (limit > memory_use(device).total) return Finding::skipped("the GPU is smaller than that");
     setup.memory = fastest_plan(costs, fit.switches(), aim_under_cap(device, limit));
-    costs.path = fastest_path(costs, setup.memory, aim_under_cap(device, limit));
+    costs.replays = has_room_to_replay(costs, setup.memory, aim_under_cap(device, limit));
     const std::int64_t forecast = training_peak(costs, setup.memory);
 
     const Meter meter(device);
     task = fit.spec.prepared(setup);
     options = task->usual_step();
-    options.path = costs.path;
+    options.replays = costs.replays;
     const double seconds = meter.seconds_a_step(*task, options, findings.takes_full_sizes() ? 5 : 1);
     const double miss = static_cast<double>(forecast) / static_cast<double>(meter.peak_tensors()) - 1;
-    return Finding(meter.peak_tensors() <= limit && std::abs(miss) <= forecast_tolerance,
-                   concat(meter.figures(seconds), "; limit ", fine_bytes(limit), "; forecast ",
-                          fine_bytes(forecast), " (", std::showpos, std::lround(100 * miss),
-                          "%); recomputes ", share_of_blocks(costs, setup.memory.recomputed),
-                          " blocks, offloads ", share_of_blocks(costs, setup.memory.offloaded),
-                          costs.path == StepPath::replayed ? "; replayed" : ""));
+    return Finding(
+        meter.peak_tensors() <= limit && std::abs(miss) <= forecast_tolerance,
+        concat(meter.figures(seconds), "; limit ", fine_bytes(limit), "; forecast ", fine_bytes(forecast),
+               " (", std::showpos, std::lround(100 * miss), "%); recomputes ",
+               share_of_blocks(costs, setup.memory.recomputed), " blocks, offloads ",
+               share_of_blocks(costs, setup.memory.offloaded), costs.replays ? "; replayed" : ""));
   });
   if (!task) return;
   findings.check(subject + ", with the allocator held to that limit", [&] {

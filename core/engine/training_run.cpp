@@ -96,9 +96,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   options.model_defaults = model_defaults_text(job.settings);
   options.saving.lock = run.lock.get();
   options.stop_after = request.stop_after;
-  options.step.path = memory.replays  ? StepPath::replayed
-                      : memory.queues ? StepPath::queued
-                                      : StepPath::plain;
+  options.step.replays = memory.replays;
   options.memory_plan = memory.plan;
   options.forecast_bytes = memory.peak;
   if (!memory.previews_fit) options.preview_every = 0;

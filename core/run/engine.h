@@ -52,9 +52,7 @@ struct MemoryReport {
   std::int64_t training = 0;
   std::int64_t preview = 0;
   bool previews_fit = true;
-  // Whether the fast path has room to queue steps without waiting for them, and to replay them as graphs.
-  bool queues = false;
-  bool replays = false;
+  bool replays = false;  // the fast path has room to replay steps as graphs
   std::int64_t limit = 0;
   std::string limit_origin;
   std::int64_t blocks = 0;

@@ -13,19 +13,26 @@ std::unique_ptr<DeviceUpdate> DeviceUpdate::make(const NamedTensors& gradients, 
   return std::unique_ptr<DeviceUpdate>(new DeviceUpdate(gradients, *whole, average, clip_norm));
 }
 
-DeviceUpdate::DeviceUpdate(NamedTensors gradients, Optimizer& optimizer, const MovingAverage& average,
+DeviceUpdate::DeviceUpdate(const NamedTensors& gradients, Optimizer& optimizer, const MovingAverage& average,
                            double clip_norm)
-    : gradients_(std::move(gradients)),
-      optimizer_(optimizer),
+    : optimizer_(optimizer),
       average_(average),
       clip_norm_(clip_norm),
       kernels_(std::make_unique<UpdateKernels>(optimizer)) {
-  kernels_->point_at(gradients_);
+  kernels_->point_at(gradients);
   if (!average.values().empty())
     averages_ = uploaded(kernels_->addresses_of(average.values()), optimizer.device());
 }
 
 DeviceUpdate::~DeviceUpdate() = default;
+
+bool DeviceUpdate::point_at(const NamedTensors& gradients) {
+  if (!UpdateKernels::serve(optimizer_, gradients)) return false;
+  kernels_->point_at(gradients);
+  return true;
+}
+
+at::Tensor DeviceUpdate::figures() const { return kernels_->figures().narrow(0, 0, 3); }
 
 void DeviceUpdate::set(const UpdateNumbers& numbers) {
   cuda::UpdateSchedule schedule = kernels_->schedule_of(numbers.update, numbers.learning_rate);
@@ -46,7 +53,7 @@ at::Tensor DeviceUpdate::launch(const at::Tensor& loss) {
   kernels_->launch({"update", "judge_gradients"}, 1, given);
   kernels_->launch_optimizer();
   if (averages_.defined()) kernels_->launch({"update", "moving_average"}, given.chunks, given);
-  return kernels_->figures().narrow(0, 0, 3);
+  return figures();
 }
 
 }  // namespace halftune

@@ -24,28 +24,34 @@ struct UpdateNumbers {
 // All state stays with the optimizer and the average, which must outlive it, and may take over at any step.
 class DeviceUpdate {
  public:
-  // Null where its kernels do not run, or the group has several processes. The gradients are lasting,
-  // contiguous fp32 tensors of the trainables' shapes, by name; they are read and never changed. A trainable
-  // that is not among them is left alone, though the average still follows it. All allocating happens here.
+  // Null where its kernels do not run, or the group has several processes. The gradients are contiguous fp32
+  // tensors of the trainables' shapes, by name; they are read and never changed. A trainable that is not
+  // among them is left alone, though the average still follows it. All allocating happens here.
   static std::unique_ptr<DeviceUpdate> make(const NamedTensors& gradients, ShardedOptimizer& optimizer,
                                             MovingAverage& average, double clip_norm);
   DeviceUpdate(const DeviceUpdate&) = delete;
   DeviceUpdate& operator=(const DeviceUpdate&) = delete;
   ~DeviceUpdate();
 
+  // At other gradients, from the next launch or replay on. Returns false if its kernels cannot follow them.
+  bool point_at(const NamedTensors& gradients);
+
   // Before each launch or replay, outside any graph. It uploads to a fixed address with no wait, in stream
   // order.
   void set(const UpdateNumbers& numbers);
 
   // Capturable, and allocates nothing. It changes nothing if the loss (one fp32 value) or the norm is not
-  // finite. Returns a lasting fp32 tensor: the unscaled gradients' norm before clipping, 1 if skipped or else
-  // 0, and the effective rate before this update.
+  // finite. Returns the figures.
   at::Tensor launch(const at::Tensor& loss);
 
- private:
-  DeviceUpdate(NamedTensors gradients, Optimizer& optimizer, const MovingAverage& average, double clip_norm);
+  // A lasting fp32 tensor: the unscaled gradients' norm before clipping, 1 if skipped or else 0, and the
+  // effective rate before the update.
+  at::Tensor figures() const;
 
-  NamedTensors gradients_;
+ private:
+  DeviceUpdate(const NamedTensors& gradients, Optimizer& optimizer, const MovingAverage& average,
+               double clip_norm);
+
   Optimizer& optimizer_;
   const MovingAverage& average_;
   double clip_norm_;

@@ -34,15 +34,6 @@ Reached GradientSums::add(const std::function<void()>& backward) const {
   return reached;
 }
 
-NamedTensors GradientSums::of(const Reached& reached) const {
-  NamedTensors named;
-  for (std::size_t index = 0; const auto& [name, tensor] : trainables_.tensors()) {
-    if (reached[index]) named[name] = sums_[index];
-    ++index;
-  }
-  return named;
-}
-
 void GradientSums::lend(const Reached& reached) const {
   for (std::size_t index = 0; const auto& [name, tensor] : trainables_.tensors()) {
     tensor.mutable_grad() = reached[index] ? sums_[index] : at::Tensor();

@@ -22,7 +22,6 @@ class GradientSums {
   // Can be captured.
   Reached add(const std::function<void()>& backward) const;
 
-  NamedTensors of(const Reached& reached) const;
   // Makes those the trainables' own gradients, until these are cleared.
   void lend(const Reached& reached) const;
 

@@ -40,6 +40,11 @@ class Inspection {
   std::vector<std::pair<TimingEvent, double StepSeconds::*>> phase_ends_;  // null: a time that does not count
 };
 
+// For a step that may have no inspection.
+inline void mark_phase(Inspection* inspection, double StepSeconds::* phase) {
+  if (inspection != nullptr) inspection->end_phase(phase);
+}
+
 // Grouped by the modules that the plan names.
 std::vector<ModuleState> module_states(const Task& task, const PrecisionPlan& plan);
 

@@ -38,8 +38,8 @@ struct RunCosts {
   at::Device device = at::kCPU;
   PassOutline step;  // of the largest batch; its weights are those that stay loaded
   TrainingBytes held;
-  bool accumulates = false;  // a step has several batches
-  StepPath path = StepPath::plain;
+  bool accumulates = false;      // a step has several batches
+  bool replays = false;          // then gradients stay allocated, and no other work can use a step's memory
   std::int64_t before_step = 0;  // what encoding a step's own inputs takes, as part of `step`
   std::int64_t processes = 1;
   std::vector<PassOutline> caching;  // each with only its own weights loaded

@@ -118,13 +118,9 @@ MemoryPlan fastest_plan(const RunCosts& costs, MemorySwitches switches, std::int
   return plan;
 }
 
-StepPath fastest_path(RunCosts costs, const MemoryPlan& plan, std::int64_t aim) {
-  if (costs.device.is_cpu()) return StepPath::plain;
-  for (const StepPath path : {StepPath::replayed, StepPath::queued}) {
-    costs.path = path;
-    if (training_peak(costs, plan) <= aim) return path;
-  }
-  return StepPath::plain;
+bool has_room_to_replay(RunCosts costs, const MemoryPlan& plan, std::int64_t aim) {
+  costs.replays = true;
+  return !costs.device.is_cpu() && training_peak(costs, plan) <= aim;
 }
 
 std::optional<MemoryPlan> next_thriftier_plan(const RunCosts& costs, MemorySwitches switches,

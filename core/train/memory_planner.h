@@ -26,8 +26,8 @@ MemoryPlan thriftiest_plan(const RunCosts& costs, MemorySwitches switches);
 // made to fit too where they can be.
 MemoryPlan fastest_plan(const RunCosts& costs, MemorySwitches switches, std::int64_t aim);
 
-// The fastest on which that plan's steps take at most `aim`, or else the plain one.
-StepPath fastest_path(RunCosts costs, const MemoryPlan& plan, std::int64_t aim);
+// Whether that plan's steps take at most `aim` as graphs too.
+bool has_room_to_replay(RunCosts costs, const MemoryPlan& plan, std::int64_t aim);
 
 // The next of a few rungs down to the thriftiest plan. Unset below the last.
 std::optional<MemoryPlan> next_thriftier_plan(const RunCosts& costs, MemorySwitches switches,

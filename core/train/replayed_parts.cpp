@@ -28,16 +28,6 @@ std::string shape_of(PartInputs part) {
   return shape;
 }
 
-void add_part(const PartInputs& part, const PartLoss& loss, const Reached& reached,
-              ReplayedParts::Queued& result) {
-  // A graph's own results are lost at the next replay.
-  const auto copy = [](const at::Tensor& own) { return own.defined() ? own.detach().clone() : own; };
-  result.losses.push_back({copy(loss.share), part.examples, copy(loss.errors), part.tokens});
-  result.reached.resize(reached.size());
-  for (std::size_t index = 0; index < reached.size(); ++index)
-    result.reached[index] = result.reached[index] || reached[index];
-}
-
 // The same kernels ran on the same values, but attention's backward pass sums in any order, and half
 // precision magnifies that.
 void require_alike(const at::Tensor& loss, const std::pair<at::Tensor, at::Tensor>& gradients,
@@ -50,22 +40,25 @@ void require_alike(const at::Tensor& loss, const std::pair<at::Tensor, at::Tenso
     throw RunError("a replay's gradients differ from the eager ones");
 }
 
-void mark_phase(Inspection* inspection, double StepSeconds::* phase) {
-  if (inspection != nullptr) inspection->end_phase(phase);
-}
-
 }  // namespace
 
-ReplayedParts::ReplayedParts(Task& task, const Trainables& trainables, bool records)
-    : task_(task), trainables_(trainables), records_(records) {}
+void ReplayedParts::Queued::add(const PartInputs& part, const PartLoss& loss, const Reached& own) {
+  // A graph's own results are lost at the next replay.
+  const auto copy = [](const at::Tensor& result) {
+    return result.defined() ? result.detach().clone() : result;
+  };
+  losses.push_back({copy(loss.share), part.examples, copy(loss.errors), part.tokens});
+  reached.resize(own.size());
+  for (std::size_t index = 0; index < own.size(); ++index) reached[index] = reached[index] || own[index];
+}
 
 bool ReplayedParts::knows(const std::vector<PartInputs>& parts) const {
-  return !records_ || std::ranges::all_of(
-                          parts, [&](const PartInputs& part) { return checked_.contains(shape_of(part)); });
+  return std::ranges::all_of(parts,
+                             [&](const PartInputs& part) { return checked_.contains(shape_of(part)); });
 }
 
 void ReplayedParts::drop_graphs() {
-  updates_.clear();
+  update_ = nullptr;
   recordings_.clear();
   graphs_.reset();
 }
@@ -82,7 +75,7 @@ void ReplayedParts::unless_graphs_fail(const std::function<void()>& work) {
   } catch (const std::exception& error) {
     drop_graphs();
     if (shortage_in(error)) throw;
-    records_ = false;
+    in_use_ = false;
     FastPath::give_way("the steps' graphs", problem_of(error));
   }
 }
@@ -102,107 +95,99 @@ ReplayedParts::Recording& ReplayedParts::recording_of(const PartInputs& part) {
   return own;
 }
 
-void ReplayedParts::run_eagerly(const PartInputs& part, Queued& result, Inspection* inspection) {
-  std::optional<ProfiledRange> phase(std::in_place, "forward");
+ReplayedParts::Queued ReplayedParts::run_eagerly(const PartInputs& part, Inspection* inspection) {
+  sums_->clear();
   const PartLoss loss = task_.loss({}, part);
   mark_phase(inspection, &StepSeconds::forward);
-  phase.emplace("backward");
-  const Reached reached = sums_->add([&] {
+  Queued result;
+  result.add(part, loss, sums_->add([&] {
     if (loss.share.requires_grad()) loss.share.backward(scale_);
-  });
-  add_part(part, loss, reached, result);
+  }));
   mark_phase(inspection, &StepSeconds::backward);
+  return result;
 }
 
-void ReplayedParts::replay(const PartInputs& part, Queued& result, Inspection* inspection) {
-  Recording& own = recording_of(part);
-  PartInputs given = part;
-  const std::vector<at::Tensor*> sources = given.tensors();
-  for (auto source = sources.begin(); const at::Tensor* target : own.inputs.tensors())
-    upload_into(*target, **source++);
-  mark_phase(inspection, &StepSeconds::inputs);
-  std::optional<ProfiledRange> phase(std::in_place, "forward");
-  own.forward();
-  mark_phase(inspection, &StepSeconds::forward);
-  phase.emplace("backward");
-  own.backward();
-  add_part(part, own.loss, own.reached, result);
-  mark_phase(inspection, &StepSeconds::backward);
+ReplayedParts::Queued ReplayedParts::replay(std::span<const PartInputs> parts, Inspection* inspection) {
+  sums_->clear();
+  Queued result;
+  for (const PartInputs& part : parts) {
+    Recording& own = recording_of(part);
+    PartInputs given = part;
+    const std::vector<at::Tensor*> sources = given.tensors();
+    for (auto source = sources.begin(); const at::Tensor* target : own.inputs.tensors())
+      upload_into(*target, **source++);
+    mark_phase(inspection, &StepSeconds::inputs);
+    std::optional<ProfiledRange> phase(std::in_place, "forward");
+    own.forward();
+    mark_phase(inspection, &StepSeconds::forward);
+    phase.emplace("backward");
+    own.backward();
+    result.add(part, own.loss, own.reached);
+    mark_phase(inspection, &StepSeconds::backward);
+  }
+  return result;
 }
 
 ReplayedParts::Queued ReplayedParts::check(const PartInputs& part, Inspection* inspection) {
   drop_graphs();
-  const auto eagerly = [&](Inspection* watcher) {
-    Queued result;
-    sums_->clear();
-    run_eagerly(part, result, watcher);
-    return result;
-  };
-  Queued eager = eagerly(inspection);
+  Queued result = run_eagerly(part, inspection);
   const auto gradients = sums_->summary();
-  const at::Tensor loss = eager.losses.front().share.cpu();
+  const at::Tensor loss = result.losses.front().share.cpu();
   // A step that overflows proves nothing, and one without gradients has no backward pass to record.
-  if (!(loss + gradients.first.sum()).isfinite().item<bool>() || std::ranges::count(eager.reached, true) == 0)
-    return eager;
-  Queued replayed;
+  if (!(loss + gradients.first.sum()).isfinite().item<bool>() ||
+      std::ranges::count(result.reached, true) == 0)
+    return result;
   unless_graphs_fail([&] {
-    sums_->clear();
-    replay(part, replayed, nullptr);
-    require_alike(replayed.losses.front().share, sums_->summary(), loss, gradients);
+    result = replay({&part, 1}, nullptr);
+    require_alike(result.losses.front().share, sums_->summary(), loss, gradients);
     checked_.insert(shape_of(part));
   });
-  if (!records_) replayed = eagerly(nullptr);
   mark_phase(inspection, nullptr);
-  return replayed;
+  return result;
 }
 
-ReplayedParts::Queued ReplayedParts::queue(const std::vector<PartInputs>& parts, double scale,
-                                           Inspection* inspection) {
+std::optional<ReplayedParts::Queued> ReplayedParts::run(const std::vector<PartInputs>& parts,
+                                                        Inspection* inspection) {
   const at::Device device = trainables_.device();
-  if (!sums_) {
-    scale_ = at::empty({}, at::dtype(at::kFloat).device(device));
-    sums_.emplace(trainables_);
-  }
-  scale_.fill_(scale);
   for (const PartInputs& part : parts) {
-    if (!records_ || recordings_.contains(shape_of(part))) continue;
-    const bool is_known = checked_.contains(shape_of(part));
+    const std::string shape = shape_of(part);
+    if (!in_use_ || recordings_.contains(shape)) continue;
     // The driver's own memory matters only where there is a driver.
     const bool is_full =
         device.is_cuda() && !recordings_.empty() &&
         std::cmp_less(at::accelerator::getMemoryInfo(device.index()).first, room_for_a_graph);
-    if (is_full || (!is_known && checked_.size() == most_shapes)) {
-      records_ = false;
-    } else if (!is_known && parts.size() == 1) {
-      return check(part, inspection);
-    } else if (!is_known) {
-      check(part, nullptr);
-      mark_phase(inspection, nullptr);
-    }
+    if (is_full || (!checked_.contains(shape) && checked_.size() == most_shapes)) in_use_ = false;
+    if (!in_use_ || checked_.contains(shape)) continue;
+    if (parts.size() == 1) return check(part, inspection);
+    check(part, nullptr);
+    mark_phase(inspection, nullptr);
   }
-  Queued result{.reached = Reached(trainables_.tensors().size())};
-  if (records_ && knows(parts)) {
-    unless_graphs_fail([&] {
-      sums_->clear();
-      for (const PartInputs& part : parts) replay(part, result, inspection);
-    });
-    if (records_) return result;
-    result.losses.clear();
-  }
-  drop_graphs();
-  sums_->clear();
-  for (const PartInputs& part : parts) run_eagerly(part, result, inspection);
+  std::optional<Queued> result;
+  if (in_use_ && !parts.empty() && knows(parts))
+    unless_graphs_fail([&] { result = replay(parts, inspection); });
   return result;
 }
 
-void ReplayedParts::record_update(const Reached& key, const std::function<void()>& work,
-                                  const std::function<void(const Replay&)>& check) {
-  unless_graphs_fail([&] { check(updates_[key] = graphs_->capture(work)); });
+std::optional<std::vector<PartLoss>> ReplayedParts::queue(const std::vector<PartInputs>& parts, double scale,
+                                                          Inspection* inspection) {
+  if (!sums_) {
+    scale_ = at::empty({}, at::dtype(at::kFloat).device(trainables_.device()));
+    sums_.emplace(trainables_);
+  }
+  scale_.fill_(scale);
+  std::optional<Queued> result = run(parts, inspection);
+  if (!result || !in_use_) {
+    release();
+    return std::nullopt;
+  }
+  sums_->lend(result->reached);
+  return std::move(result->losses);
 }
 
-const Replay* ReplayedParts::update(const Reached& key) const {
-  const auto found = updates_.find(key);
-  return found == updates_.end() ? nullptr : &found->second;
+void ReplayedParts::record_update(const std::function<void()>& work,
+                                  const std::function<void(const Replay&)>& check) {
+  unless_graphs_fail([&] { check(update_ = graphs_->capture(work)); });
+  if (!in_use_) release();
 }
 
 }  // namespace halftune

@@ -20,13 +20,6 @@ struct PreviewPlan {
   bool operator==(const PreviewPlan&) const = default;
 };
 
-// How steps reach a GPU on the fast path. Each takes more memory than the one before, and gives its results.
-enum class StepPath {
-  plain,     // the host waits for each
-  queued,    // the gradients stay allocated, so that the update needs nothing of the host
-  replayed,  // as graphs, whose memory no other work can use
-};
-
 // What a run gives up speed for memory by. It changes no trained value.
 struct MemoryPlan {
   BlockSet recomputed;

@@ -49,6 +49,8 @@ void Saver::write(bool interim) {
   std::error_code absent;
   if (!fs::exists(files.checkpoint(step()), absent)) note_changed();
   if (step() == 0 || (interim ? saved_step_ : exported_step_) == step()) return;
+  // A save may need some of the GPU's memory, and must not fail for the graphs' sake.
+  stepper_.release_graphs();
   if (interim) {
     milestones_.interim_steps.insert(step());
   } else {

@@ -30,7 +30,7 @@ struct SaveOptions {
 // the run is paused. Such a save fails only if the run is stopped meanwhile.
 class Saver {
  public:
-  Saver(const SaveOptions& options, const Task& task, const Stepper& stepper, Milestones& milestones,
+  Saver(const SaveOptions& options, const Task& task, Stepper& stepper, Milestones& milestones,
         RunFolder& folder, Pauses& pauses, Channel& channel)
       : options_(options),
         task_(task),
@@ -83,7 +83,7 @@ class Saver {
 
   const SaveOptions& options_;
   const Task& task_;
-  const Stepper& stepper_;
+  Stepper& stepper_;
   Milestones& milestones_;
   RunFolder& folder_;
   Pauses& pauses_;

@@ -22,7 +22,8 @@ Stepper::Stepper(Task& task, const StepOptions& options, ProcessGroup& group)
 
 std::unique_ptr<Stepper::Flight> Stepper::new_flight(std::int64_t step, const StepWatchers& watchers) const {
   auto flight = std::make_unique<Flight>();
-  if (watchers.inspects && watchers.inspects(step)) flight->inspection.emplace(trainables_);
+  if (watchers.inspects && watchers.inspects(step))
+    flight->inspection = std::make_unique<Inspection>(trainables_);
   return flight;
 }
 
@@ -32,13 +33,6 @@ UpdateNumbers Stepper::numbers_after(const Progress& progress) const {
           .update = progress.updates + 1,
           .averaged = progress.averaged_updates + 1,
           .presumes = progress.step > progress_.step};
-}
-
-std::vector<PartRequest> Stepper::own_parts(std::int64_t step) const {
-  std::vector<PartRequest> requests;
-  for (std::int64_t part = group_.rank(), count = task_.part_count(step); part < count; part += group_.size())
-    requests.push_back({step, part});
-  return requests;
 }
 
 PartInputs Stepper::inputs_of(PartRequest request, Channel& channel) {
@@ -51,47 +45,39 @@ PartInputs Stepper::inputs_of(PartRequest request, Channel& channel) {
   return inputs;
 }
 
-std::vector<PartInputs> Stepper::all_inputs(std::int64_t step, Channel& channel) {
+std::optional<std::vector<PartLoss>> Stepper::run_parts(const Progress& before, Inspection* inspection,
+                                                        Channel& channel) {
+  std::vector<PartRequest> requests;
+  for (std::int64_t part = group_.rank(), count = task_.part_count(before.step + 1); part < count;
+       part += group_.size()) {
+    requests.push_back({before.step + 1, part});
+  }
   std::vector<PartInputs> all;
-  for (const PartRequest& request : own_parts(step)) all.push_back(inputs_of(request, channel));
-  return all;
-}
-
-// An update cannot be taken back, so its room is proved first.
-void Stepper::require_room_for_update() const {
+  std::optional<std::vector<PartLoss>> parts;
+  if (replayed_ && replayed_->is_in_use()) {
+    for (const PartRequest& request : requests) all.push_back(inputs_of(request, channel));
+    if (before.step > progress_.step && !replayed_->knows(all)) return std::nullopt;
+    mark_phase(inspection, &StepSeconds::inputs);
+    parts = replayed_->queue(all, before.scaler.factor(), inspection);
+  }
+  if (parts) requests.clear();
+  if (!parts) parts.emplace();
+  for (const PartRequest& request : requests) {
+    const PartInputs inputs = all.empty() ? inputs_of(request, channel) : all[parts->size()];
+    mark_phase(inspection, &StepSeconds::inputs);
+    std::optional<ProfiledRange> phase(std::in_place, "forward");
+    PartLoss& loss = parts->emplace_back(task_.loss(request, inputs));
+    mark_phase(inspection, &StepSeconds::forward);
+    phase.emplace("backward");
+    if (loss.share.requires_grad()) (loss.share * before.scaler.factor()).backward();
+    loss.share = loss.share.detach();
+    mark_phase(inspection, &StepSeconds::backward);
+  }
+  task_.verify_files();
+  // An update cannot be taken back, so its room is proved first.
   std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
   room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
   require_room(trainables_.device(), room);
-}
-
-std::vector<PartLoss> Stepper::accumulate_plainly(Channel& channel, Inspection* inspection) {
-  std::vector<PartLoss> parts;
-  for (const PartRequest& request : own_parts(progress_.step + 1)) {
-    const PartInputs inputs = inputs_of(request, channel);
-    if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
-    std::optional<ProfiledRange> phase(std::in_place, "forward");
-    PartLoss& loss = parts.emplace_back(task_.loss(request, inputs));
-    if (inspection != nullptr) inspection->end_phase(&StepSeconds::forward);
-    phase.emplace("backward");
-    if (loss.share.requires_grad()) (loss.share * progress_.scaler.factor()).backward();
-    loss.share = loss.share.detach();
-    if (inspection != nullptr) inspection->end_phase(&StepSeconds::backward);
-  }
-  task_.verify_files();
-  require_room_for_update();
-  return parts;
-}
-
-std::vector<PartLoss> Stepper::accumulate_in_queue(Channel& channel, Inspection* inspection) {
-  const auto make_update = [this](const NamedTensors& gradients) {
-    return DeviceUpdate::make(gradients, optimizer_, average_, options_.clip_norm);
-  };
-  if (!queue_) queue_.emplace(task_, trainables_, path_ == StepPath::replayed, make_update);
-  const std::vector<PartInputs> inputs = all_inputs(progress_.step + 1, channel);
-  if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
-  std::vector<PartLoss> parts = queue_->queue_parts(inputs, numbers_after(progress_), inspection);
-  task_.verify_files();
-  if (!queue_->can_update()) require_room_for_update();
   return parts;
 }
 
@@ -99,27 +85,34 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
                                                     Inspection* inspection) {
   if (watchers.before_parts) watchers.before_parts();
   const at::Device device = trainables_.device();
-  if (!FastPath::replays_on(device)) return accumulate_plainly(channel, inspection);
-  const StepPath first = path_;
   std::vector<PartLoss> parts;
-  // A slower path costs less speed than any thriftier plan.
-  while (path_ != StepPath::plain &&
-         attempt(device, [&] { parts = accumulate_in_queue(channel, inspection); })) {
+  const auto run = [&] { parts = run_parts(progress_, inspection, channel).value(); };
+  if (!replayed_ && replays_ && FastPath::replays_on(device))
+    replayed_ = std::make_unique<ReplayedParts>(task_, trainables_);
+  if (!replayed_ || !replayed_->is_in_use()) {
+    run();
+  } else if (attempt(device, run)) {
+    // Giving up the graphs costs less speed than any thriftier plan.
     trainables_.clear_gradients();
-    queue_.reset();
+    replayed_.reset();
+    replays_ = false;
     release_spare_memory(device);
-    path_ = path_ == StepPath::replayed ? StepPath::queued : StepPath::plain;
+    run();
+    FastPath::give_way("the steps' graphs", "the GPU has too little memory for them");
   }
-  if (path_ == StepPath::plain) parts = accumulate_plainly(channel, inspection);
-  if (path_ != first) FastPath::give_way("steps", "the GPU has too little memory for it");
   return parts;
 }
 
-void Stepper::queue_update(Flight& flight, double scale) {
+bool Stepper::queue_update(Flight& flight, const UpdateNumbers& numbers) {
+  if (!queued_update_.prepare(numbers, replayed_.get())) return false;
   const ProfiledRange range("update");
-  if (flight.inspection) flight.inspection->measure_gradients(scale);
+  if (flight.inspection) flight.inspection->measure_gradients(numbers.loss_scale);
+  flight.figures = queued_update_.queue(flight.parts, replayed_.get());
+  return true;
+}
+
+void Stepper::end_update(Flight& flight) const {
   trainables_.clear_gradients();
-  flight.figures = queue_->queue_update(flight.parts);
   // The step is taken, and must not be taken again for want of room to measure it.
   if (flight.inspection) attempt(trainables_.device(), [&] { flight.inspection->measure_update(); });
 }
@@ -127,7 +120,7 @@ void Stepper::queue_update(Flight& flight, double scale) {
 std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const StepWatchers& watchers) {
   const std::int64_t step = progress_.step + 1;
   std::unique_ptr<Flight> flight = new_flight(step, watchers);
-  Inspection* const inspection = flight->inspection ? &*flight->inspection : nullptr;
+  Inspection* const inspection = flight->inspection.get();
   group_.command(GroupCommand::step);
   const at::Device device = trainables_.device();
   std::optional<Shortage> shared_shortage;
@@ -140,21 +133,17 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
     shared_shortage = pooled.shortage;
     if (shared_shortage) return;
     flight->parts = std::move(pooled.parts);
+    if (watchers.on_gradients && !trainables_.gradients().empty()) watchers.on_gradients();
     const UpdateNumbers numbers = numbers_after(progress_);
-    if (queue_ && queue_->can_update()) {
-      if (watchers.on_gradients) watchers.on_gradients();
-      return queue_update(*flight, numbers.loss_scale);
-    }
+    if (queue_update(*flight, numbers)) return;
     const ProfiledRange phase("update");
-    flight->event = measure(*flight, watchers, before_update);
+    flight->event = measure(*flight, before_update);
     committed = true;
     if (!flight->event.skipped) {
       const c10::NoGradGuard no_grad;
       optimizer_.apply(numbers.update, numbers.learning_rate, watchers.persist);
       average_.advance(numbers.averaged);
     }
-    trainables_.clear_gradients();
-    if (inspection != nullptr) attempt(device, [&] { inspection->measure_update(); });
   });
   if (own_shortage && committed) {
     throw RunError("Memory was taken away in the middle of step ", step,
@@ -165,23 +154,21 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
     trainables_.clear_gradients();
     throw OutOfMemory(*shortage, "Step ", step, " does not fit.");
   }
+  end_update(*flight);
   return flight;
 }
 
 // Nearly every step is applied. After one that is not, the device leaves this one's update out.
 std::unique_ptr<Stepper::Flight> Stepper::begin_ahead(Channel& channel, const StepWatchers& watchers) {
-  const UpdateNumbers numbers = numbers_after(progress_after({.step = progress_.step + 1}));
+  const Progress presumed = progress_after({.step = progress_.step + 1});
   std::unique_ptr<Flight> flight;
   try {
     attempt(trainables_.device(), [&] {
-      flight = new_flight(progress_.step + 2, watchers);
-      Inspection* const inspection = flight->inspection ? &*flight->inspection : nullptr;
-      const std::vector<PartInputs> inputs = all_inputs(progress_.step + 2, channel);
-      if (!queue_->knows(inputs)) return;
-      if (inspection != nullptr) inspection->end_phase(&StepSeconds::inputs);
-      flight->parts = queue_->queue_parts(inputs, numbers, inspection);
-      task_.verify_files();
-      if (queue_->can_update()) queue_update(*flight, numbers.loss_scale);
+      flight = new_flight(presumed.step + 1, watchers);
+      auto parts = run_parts(presumed, flight->inspection.get(), channel);
+      if (!parts) return;
+      flight->parts = std::move(*parts);
+      if (queue_update(*flight, numbers_after(presumed))) end_update(*flight);
     });
   } catch (const InputError&) {   // NOLINT(bugprone-empty-catch): it comes again, at its own step
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the run stops after the step before
@@ -221,7 +208,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   return event;
 }
 
-StepEvent Stepper::measure(Flight& flight, const StepWatchers& watchers, const Persistence& persist) {
+StepEvent Stepper::measure(Flight& flight, const Persistence& persist) {
   const std::vector<at::Tensor> gradients = trainables_.gradients();
   if (gradients.empty()) {
     throw InputError("No gradient reaches what trains: the model's output does not depend on any of it. ",
@@ -235,8 +222,6 @@ StepEvent Stepper::measure(Flight& flight, const StepWatchers& watchers, const P
     at::_amp_foreach_non_finite_check_and_unscale_(
         gradients, overflowed, at::full({}, 1 / progress_.scaler.factor(), loss.options()));
   });
-  if (watchers.on_gradients) watchers.on_gradients();
-
   const ProfiledRange range("metrics");
   at::Tensor figures;
   persist([&] {
@@ -286,12 +271,12 @@ Progress Stepper::progress_after(const StepEvent& event) const {
 }
 
 void Stepper::release_graphs() {
-  if (queue_) queue_->release();
+  if (replayed_) replayed_->release();
 }
 
 void Stepper::forget_graphs() {
-  queue_.reset();
-  path_ = options_.path;
+  replayed_.reset();
+  replays_ = options_.replays;
 }
 
 void Stepper::forget_skipped_steps() {

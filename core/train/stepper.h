@@ -2,10 +2,10 @@
 
 #include "train/checkpoint.h"
 #include "train/inspection.h"
+#include "train/queued_update.h"
 #include "train/schedule.h"
 #include "train/sharded_optimizer.h"
 #include "train/source_ledger.h"
-#include "train/step_queue.h"
 #include "train/task.h"
 #include "train/trainables.h"
 
@@ -14,10 +14,10 @@ namespace halftune {
 struct StepOptions {
   RateSchedule schedule;
   OptimizerOptions optimizer;
-  double clip_norm = 0;                // 0: no clipping
-  LossScaler scaler;                   // as it starts
-  double ema_decay = 0;                // 0: no average
-  StepPath path = StepPath::replayed;  // where the fast path is on
+  double clip_norm = 0;  // 0: no clipping
+  LossScaler scaler;     // as it starts
+  double ema_decay = 0;  // 0: no average
+  bool replays = true;   // where the fast path is on
 };
 
 // What watches a step from inside. Each may be absent.
@@ -67,7 +67,7 @@ class Stepper {
 
  private:
   struct Flight {
-    std::optional<Inspection> inspection;
+    std::unique_ptr<Inspection> inspection;
     std::vector<PartLoss> parts;
     std::optional<Readback> figures;  // set if the device makes the update
     StepEvent event;                  // otherwise
@@ -75,20 +75,20 @@ class Stepper {
 
   std::unique_ptr<Flight> new_flight(std::int64_t step, const StepWatchers& watchers) const;
   UpdateNumbers numbers_after(const Progress& progress) const;
-  std::vector<PartRequest> own_parts(std::int64_t step) const;
   PartInputs inputs_of(PartRequest request, Channel& channel);
-  std::vector<PartInputs> all_inputs(std::int64_t step, Channel& channel);
-  void require_room_for_update() const;
+  // This process's parts of the step after that progress. Unset if it presumes, and would have to wait.
+  std::optional<std::vector<PartLoss>> run_parts(const Progress& before, Inspection* inspection,
+                                                 Channel& channel);
   std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers,
                                              Inspection* inspection);
-  std::vector<PartLoss> accumulate_plainly(Channel& channel, Inspection* inspection);
-  std::vector<PartLoss> accumulate_in_queue(Channel& channel, Inspection* inspection);
   std::unique_ptr<Flight> begin_step(Channel& channel, const StepWatchers& watchers);
   // Null if it cannot be done without the host, or fails. The step is then begun in its turn.
   std::unique_ptr<Flight> begin_ahead(Channel& channel, const StepWatchers& watchers);
-  void queue_update(Flight& flight, double scale);
+  // Returns false if the gradients are for the plain update.
+  bool queue_update(Flight& flight, const UpdateNumbers& numbers);
+  void end_update(Flight& flight) const;
   // Unscales and clips the gradients, and tells what the step will be. It changes nothing else.
-  StepEvent measure(Flight& flight, const StepWatchers& watchers, const Persistence& persist);
+  StepEvent measure(Flight& flight, const Persistence& persist);
   StepEvent event_of(const at::Tensor& figures, const std::vector<PartLoss>& parts) const;
   Progress progress_after(const StepEvent& event) const;
 
@@ -99,8 +99,9 @@ class Stepper {
   ShardedOptimizer optimizer_;
   MovingAverage average_;
   Progress progress_;
-  std::optional<StepQueue> queue_;
-  StepPath path_ = options_.path;  // or a slower one, once memory has run out
+  QueuedUpdate queued_update_{trainables_, optimizer_, average_, options_.clip_norm};
+  std::unique_ptr<ReplayedParts> replayed_;
+  bool replays_ = options_.replays;  // until memory runs out
   std::unique_ptr<Flight> ahead_;
   std::chrono::steady_clock::time_point last_end_;
   std::optional<InspectionEvent> inspected_;

@@ -140,7 +140,8 @@ def test_a_long_prompt_is_read_in_pieces(gpu, project_of):
     preview = {"preview__every": 1, "preview__prompts": [STORY * 4], "preview__temperature": 0}
     project = project_of("text", train__steps=1, precision__base="fp32", **preview)
     roomy = project.train(output__name="roomy")
-    gpu.plug_in(cap=gpu.peak() - 1)
+    last = gpu.periods()[-1]
+    gpu.plug_in(cap=last.peak - 1, cap_after=1)
     tight = project.train()
     assert gpu.periods()[-1].refusals > 0
     texts = [[event["text"] for event in events_of("preview", events)] for events in (roomy, tight)]

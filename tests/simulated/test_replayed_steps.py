@@ -75,11 +75,17 @@ def test_a_kernel_that_makes_the_gpu_fault_is_left_out_from_then_on(project, gpu
 
 
 def test_a_run_whose_graphs_lose_their_room_goes_on_without_them(project, gpu):
-    settings = {"train__steps": 8, "precision__base": "fp32", "adapter__rank": 32, "adapter__targets": "all"}
+    settings = {
+        "train__steps": 3000,
+        "precision__base": "fp32",
+        "adapter__rank": 32,
+        "adapter__targets": "all",
+    }
     settings |= {"train__buckets": False, "dataset__exclude": ["4.png"]}
-    project.train(output__name="roomy", **settings)
-    gpu.plug_in(cap=gpu.steps()[2].peak - 1, cap_after=4)
-    events = project.train(**settings)
+    project.train("--stop-after", 8, output__name="roomy", **settings)
+    gradients = sum(tensor.nbytes for tensor in project.stored(8, name="roomy").values())
+    gpu.plug_in(cap=gpu.steps()[4].peak - gradients // 2, cap_after=4)
+    events = project.train("--stop-after", 8, **settings)
     assert "too little memory" in warnings_of(events) and not events_of("memory_plan", events)
-    assert gpu.steps()[-1].replays == 0
-    assert relative_error(state(project, 8, "test"), state(project, 8, "roomy")) < FP32_TOLERANCE
+    assert gpu.steps()[-2].replays == 0
+    assert state(project, 8, "test").equal(state(project, 8, "roomy"))

@@ -163,7 +163,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
   const TrainSettings& train = job.settings.train;
   RunCosts costs = run_costs(job, plan, adapter);
   const MemoryLimit limit = limit_in_group(train, costs, plan.memory, place);
-  costs.path = train.fast == Fast::off ? StepPath::plain : fastest_path(costs, plan.memory, limit.aim);
+  costs.replays = train.fast == Fast::automatic && has_room_to_replay(costs, plan.memory, limit.aim);
   MemoryReport report{.caching = caching_peak(costs),
                       .training = training_peak(costs, plan.memory),
                       .preview = preview_peak(costs, plan.memory),
@@ -172,8 +172,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
                       .blocks = std::ssize(costs.step.blocks),
                       .recomputed = blocks_among(costs.step, plan.memory.recomputed),
                       .offloaded = offloaded_blocks(costs.step, plan.memory.offloaded)};
-  report.queues = costs.path != StepPath::plain;
-  report.replays = costs.path == StepPath::replayed;
+  report.replays = costs.replays;
   // A preview fails safely on a GPU, so there it gets the benefit of the forecast's error.
   report.previews_fit =
       report.preview <= limit.bytes + (plan.device.is_cpu() ? 0 : limit.bytes / 100 * forecast_error_percent);
