@@ -110,6 +110,7 @@ struct PairPatch {
   std::int64_t pairs;
   float* sums;
   std::int64_t sums_step;
+  std::array<const std::uint16_t*, 2> later_rows;  // of the left matrix, to be fetched meanwhile
 };
 
 // Its sums fill at most 24 of the 32 registers.
@@ -118,20 +119,29 @@ HALFTUNE_AVX512 void multiply_pairs(const PairPatch& patch) {
   __m512 sums[Rows * Vectors] = {};
   const std::uint16_t* left = patch.left;
   const std::int64_t step = patch.left_step;
-  for (const std::uint32_t* panel = patch.panel; panel < patch.panel + patch.pairs * panel_columns;
-       panel += panel_columns, left += 2) {
-    __m512bh line[Vectors];
-#pragma GCC unroll 4
-    for (std::int64_t vector = 0; vector < Vectors; ++vector)
-      line[vector] = reinterpret_cast<__m512bh>(_mm512_load_si512(panel + vector * wide_lanes));
-#pragma GCC unroll 6
-    for (std::int64_t row = 0; row < Rows; ++row) {
-      int word = 0;
-      std::memcpy(&word, left + row * step, sizeof word);
-      const auto factor = reinterpret_cast<__m512bh>(_mm512_set1_epi32(word));
+  constexpr std::int64_t line_pairs = 16;
+  const std::uint32_t* panel = patch.panel;
+  for (std::int64_t pair = 0; pair < patch.pairs; pair += line_pairs) {
+    // Only the panels stay in the L2 cache. The rest is asked for a line at a time.
+    __builtin_prefetch(patch.later_rows[0] + 2 * pair, 0, 2);
+    __builtin_prefetch(patch.later_rows[1] + 2 * pair, 0, 2);
+    const std::int64_t index = pair / line_pairs % (Rows * Vectors);
+    __builtin_prefetch(patch.sums + index / Vectors * patch.sums_step + index % Vectors * wide_lanes, 1, 2);
+    for (const std::uint32_t* end = panel + std::min(line_pairs, patch.pairs - pair) * panel_columns; panel < end;
+         panel += panel_columns, left += 2) {
+      __m512bh line[Vectors];
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < Vectors; ++vector)
-        sums[row * Vectors + vector] = _mm512_dpbf16_ps(sums[row * Vectors + vector], factor, line[vector]);
+        line[vector] = reinterpret_cast<__m512bh>(_mm512_load_si512(panel + vector * wide_lanes));
+#pragma GCC unroll 6
+      for (std::int64_t row = 0; row < Rows; ++row) {
+        int word = 0;
+        std::memcpy(&word, left + row * step, sizeof word);
+        const auto factor = reinterpret_cast<__m512bh>(_mm512_set1_epi32(word));
+#pragma GCC unroll 4
+        for (std::int64_t vector = 0; vector < Vectors; ++vector)
+          sums[row * Vectors + vector] = _mm512_dpbf16_ps(sums[row * Vectors + vector], factor, line[vector]);
+      }
     }
   }
 #pragma GCC unroll 24
@@ -148,7 +158,28 @@ constexpr std::array by_vectors = {multiply_pairs<Rows, 1>, multiply_pairs<Rows,
 constexpr std::array pair_kernels = {by_vectors<1>, by_vectors<2>, by_vectors<3>,
                                      by_vectors<4>, by_vectors<5>, by_vectors<6>};
 
+HALFTUNE_AVX512 void round_row(const float* sums, const float* bias, std::int64_t count, std::uint16_t* to) {
+  for (std::int64_t column = 0; column < count; column += wide_lanes) {
+    const auto present = static_cast<__mmask16>((1U << std::min(count - column, wide_lanes)) - 1);
+    __m512 values = _mm512_loadu_ps(sums + column);
+    if (bias != nullptr) values += _mm512_maskz_loadu_ps(present, bias + column);
+    _mm256_mask_storeu_epi16(to + column, present, reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(values)));
+  }
+}
+
 }  // namespace
+
+void store_paired_tile(const ProductSum& sum, Stretch rows, Stretch columns, const float* sums,
+                       std::int64_t width) {
+  constexpr std::int64_t rows_ahead = 8;
+  constexpr std::int64_t line = 32;
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    auto* to = static_cast<std::uint16_t*>(sum.result) + (rows.first + row) * sum.columns + columns.first;
+    for (std::int64_t column = 0; row + rows_ahead < rows.count && column < columns.count; column += line)
+      __builtin_prefetch(to + rows_ahead * sum.columns + column, 1);
+    round_row(sums + row * width, sum.bias == nullptr ? nullptr : sum.bias + columns.first, columns.count, to);
+  }
+}
 
 void add_paired_term(const ProductTerm& term, Stretch rows, Stretch columns, float* sums,
                      std::int64_t width) {
@@ -166,10 +197,14 @@ void add_paired_term(const ProductTerm& term, Stretch rows, Stretch columns, flo
           static_cast<const std::uint16_t*>(term.left) + (rows.first + row) * left_step + level;
       for (std::int64_t column = 0; column < width; column += panel_columns) {
         foresight.take_turn();
+        const auto of_next_strip = [&](std::int64_t which) {
+          const std::int64_t within = std::min(2 * column / panel_columns + which, strip_rows - 1);
+          return left + std::min(strip_rows + within, rows.count - row - 1) * left_step;
+        };
         const auto multiply = pair_kernels[std::min(strip_rows, rows.count - row) - 1]
                                           [std::min(panel_vectors, (width - column) / wide_lanes) - 1];
         multiply({left, left_step, panels->at(0, column), divided_up(depth.count, 2),
-                  sums + row * width + column, width});
+                  sums + row * width + column, width, {of_next_strip(0), of_next_strip(1)}});
       }
     }
   }

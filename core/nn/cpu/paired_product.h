@@ -13,4 +13,8 @@ inline constexpr std::int64_t paired_tile_rows = 1032;
 // Both operands are bf16. The sums' rows are `width` apart, which is a multiple of 16.
 void add_paired_term(const ProductTerm& term, Stretch rows, Stretch columns, float* sums, std::int64_t width);
 
+// Rounds those sums into a result of bf16.
+void store_paired_tile(const ProductSum& sum, Stretch rows, Stretch columns, const float* sums,
+                       std::int64_t width);
+
 }  // namespace halftune

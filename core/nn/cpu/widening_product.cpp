@@ -133,6 +133,8 @@ void compute_tile(const ProductSum& sum, const Tiling& tiling, std::int64_t tile
     sum.in_pairs ? add_paired_term(term, rows, columns, space->sums.data(), width)
                  : add_term(term, rows, columns, *space);
   }
+  if (sum.in_pairs && sum.result_type == Precision::bf16)
+    return store_paired_tile(sum, rows, columns, space->sums.data(), width);
   HALFTUNE_FOR_TYPE(store_tile, sum.result_type)(sum, rows, columns, space->sums.data());
 }
 
