@@ -24,6 +24,7 @@ class Readback {
   Readback(at::IntArrayRef shape, at::ScalarType dtype, at::Device device);
 
   void request(const at::Tensor& values);
+  bool has_arrived() const { return !arrival_ || arrival_->query(); }
   // Always the same host tensor. Waits only if nothing has waited for the device since the request.
   const at::Tensor& values() const;
 

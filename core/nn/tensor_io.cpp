@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "device/parallel.h"
+#include "device/transfer.h"
 #include "formats/gguf.h"
 #include "formats/tensor_file.h"
 #include "nn/cpu/decoding.h"
@@ -136,6 +137,9 @@ NamedTensors batched(const std::vector<NamedTensors>& examples) {
     std::vector<at::Tensor> parts;
     parts.reserve(examples.size());
     for (const NamedTensors& example : examples) parts.push_back(example.at(name));
+    if (const auto away = std::ranges::find_if_not(parts, &at::Tensor::is_cpu); away != parts.end()) {
+      for (const at::Device device = away->device(); at::Tensor & part : parts) part = uploaded(part, device);
+    }
     batch[name] = at::cat(parts);
   }
   return batch;

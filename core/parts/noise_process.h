@@ -7,8 +7,8 @@
 #include "base/choices.h"
 #include "formats/flow_schedule.h"
 
-// How noise is added to latents and taken off again. Tensors are fp32, on the CPU. Timesteps run from 0,
-// which is nearly clean, to 1000.
+// How noise is added to latents and taken off again. Tensors are fp32, and a sampler's are on the CPU.
+// Timesteps run from 0, which is nearly clean, to 1000.
 namespace halftune {
 
 struct TimestepRange {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "device/transfer.h"
 #include "nn/fast_path.h"
 #include "nn/noise.h"
 #include "nn/ops/attention.h"
@@ -32,6 +33,7 @@ NamedTensors denoising_problem(const NoiseProcess& process, const TrainSettings&
   at::Tensor noise = normal_noise(latents.sizes(), noise_seed);
   if (train.noise_offset > 0)
     noise += train.noise_offset * normal_noise({1, latents.size(1), 1, 1}, offset_seed);
+  noise = uploaded(noise, latents.device());
   const auto number = [](double value) { return at::full({1}, value, at::kFloat); };
   return {{noisy_name, process.noisy(latents, noise, timestep)},
           {"problem.target", process.target(latents, noise, timestep)},

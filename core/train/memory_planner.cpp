@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <ranges>
 #include <span>
 
 namespace halftune {
@@ -12,6 +14,21 @@ struct Saving {
   std::string block;
   bool offloads = false;
 };
+
+// In an order of which any beginning is spread over the whole pass, so that each offloaded block travels
+// while resident ones compute. The first comes last, since nothing computes before it.
+std::vector<BlockCost> spread_out(const std::vector<BlockCost>& blocks) {
+  const auto mirrored = [](std::size_t index) {
+    double place = index == 0 ? 1 : 0;
+    for (double digit = 0.5; index > 0; index /= 2, digit /= 2)
+      place += digit * static_cast<double>(index % 2);
+    return place;
+  };
+  std::map<double, BlockCost> by_place;
+  for (const BlockCost& block : blocks) by_place.emplace(mirrored(by_place.size()), block);
+  const auto values = std::views::values(by_place);
+  return {values.begin(), values.end()};
+}
 
 // The savings that the switches leave open, from the cheapest to the dearest.
 class SavingLadder {
@@ -28,6 +45,7 @@ class SavingLadder {
       if (switches.recompute == Switch::automatic && block.freed > 0) savings_.push_back({block.path});
     }
     recomputable_ = savings_.size();
+    blocks = spread_out(block_costs(costs.step));
     std::ranges::stable_sort(blocks, std::greater(), &BlockCost::weights);
     for (const BlockCost& block : blocks) {
       if (switches.offload == Switch::automatic && block.weights > 0) savings_.push_back({block.path, true});

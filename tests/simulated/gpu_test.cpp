@@ -127,6 +127,22 @@ TEST_F(SimulatedGpu, OffloadsDeclaredBlocksAndKeepsNoneAfterAPass) {
   }
 }
 
+TEST_F(SimulatedGpu, KeepsTheLastOffloadedBlockOnlyUntilItsBackwardPass) {
+  const TwoStreams resident(Quantisation::none, gpu);
+  const TwoStreams net(Quantisation::none, gpu, BlockSet::all());
+  const std::int64_t idle = live();
+  const auto held_by = [&](const TwoStreams& own, const BlockSet& recomputed) {
+    const Tensors outputs = own.forward({own.input(1), own.input(2)}, recomputed, 4);
+    return live() - idle;
+  };
+  for (const BlockSet& recomputed : {BlockSet(), BlockSet::all()}) {
+    EXPECT_EQ(held_by(net, recomputed) - held_by(resident, recomputed), 2 * 64 * 64 * 4);
+    EXPECT_EQ(live(), idle) << "after a forward pass alone";
+    EXPECT_TRUE(net.results(recomputed).back().equal(resident.results(recomputed).back()));
+    EXPECT_EQ(live(), idle);
+  }
+}
+
 // A block of one layer for q, k and v, from a checkpoint that has them fused.
 class FusedCheckpoint : public SimulatedGpu {
  protected:

@@ -57,6 +57,18 @@ TEST(MemoryPlanner, NeverRecomputesTheLastBlock) {
   EXPECT_FALSE(plan.recomputed.contains("model.layers.15"));
 }
 
+TEST(MemoryPlanner, LeavesResidentBlocksBetweenOffloadedOnes) {
+  const RunCosts costs = traced_llama();
+  const std::int64_t aim = training_peak(costs, {BlockSet::all()}) - 2 * costs.step.blocks[0].weights;
+  const BlockSet offloaded = fastest_plan(costs, {}, aim).offloaded;
+  ASSERT_GE(offloaded.paths().size(), 3);
+  for (std::int64_t index = 0; index < traced_layers; ++index) {
+    if (index == 0 || offloaded.contains(concat("model.layers.", index - 1))) {
+      EXPECT_FALSE(offloaded.contains(concat("model.layers.", index))) << index;
+    }
+  }
+}
+
 TEST(MemoryPlanner, ObeysTheSwitches) {
   const RunCosts costs = traced_llama();
   EXPECT_EQ(fastest_plan(costs, {Switch::off, Switch::off}, 0), MemoryPlan());

@@ -158,6 +158,19 @@ void Offloader::turn_to(std::size_t block, bool backward) {
   if (next < blocks_.size() && blocks_[next].has_run) next_ = std::make_unique<Upload>(*this, next);
 }
 
+void Offloader::keep_if_last(at::TensorList outputs) {
+  if (!current_ || current_->block() + 1 != blocks_.size()) return;
+  const auto kept = std::make_shared<std::unique_ptr<Upload>>(std::move(current_));
+  for (const at::Tensor& output : outputs) {
+    if (!output.grad_fn()) continue;
+    output.register_hook([self = shared_from_this(), kept](const at::Tensor&) {
+      if (!*kept) return;
+      self->next_ = std::move(*kept);
+      self->turn_to(self->next_->block(), /*backward=*/true);
+    });
+  }
+}
+
 void Offloader::leave_block(bool failed) {
   in_block_ = false;
   current_.reset();

@@ -25,6 +25,9 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   // Around the forward pass of a block. After a failure, the next one is not waited for.
   void enter_block() { in_block_ = true; }
   void leave_block(bool failed);
+  // Before leaving. The last block is the first that the backward pass needs, so it stays for as long as the
+  // history of its outputs does.
+  void keep_if_last(at::TensorList outputs);
 
  private:
   struct Block {

@@ -78,30 +78,27 @@ const DatasetSettings& ExampleMaker::dataset_of(const CaptionedImage& image) con
 }
 
 void ExampleMaker::cache_images(Channel& channel) {
-  const auto encode = [&](const CaptionedImage& image) {
-    if (crop_varies(job_, image)) return;
-    for (const bool flipped : {false, true}) {
-      if (flipped && !dataset_of(image).flip) continue;
-      inputs_.latents(image, central_framing(image, flipped), channel);
-      inputs_.reference(image, central_framing(image, flipped), channel);
-      inputs_.mask(image, dataset_of(image).alpha_mask, central_framing(image, flipped), channel);
-    }
-  };
-  std::int64_t total = 0;
-  for (const auto* images : job_.examples.all()) total += std::ssize(*images);
-  for (std::int64_t done = 0; const auto* images : job_.examples.all()) {
+  std::vector<ExampleInput> examples;
+  for (const auto* images : job_.examples.all()) {
     for (const CaptionedImage& image : *images) {
-      channel.throw_if_stopping();
-      encode(image);
-      channel.report(ProgressEvent{"encoding images", ++done, total});
+      if (crop_varies(job_, image)) continue;
+      const DatasetSettings& dataset = dataset_of(image);
+      examples.push_back({image, central_framing(image), {}, dataset.alpha_mask});
+      if (dataset.flip)
+        examples.push_back({image, central_framing(image, /*flipped=*/true), {}, dataset.alpha_mask});
     }
   }
+  std::int64_t done = 0;
+  inputs_.cache_images(
+      examples, [&] { channel.report(ProgressEvent{"encoding images", ++done, std::ssize(examples)}); },
+      channel);
 }
 
 NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& framing, double timestep,
                                    const std::function<std::uint64_t(Purpose)>& seed, Channel& channel) {
   const auto [mean, variance] = inputs_.latents(image, framing, channel);
-  const at::Tensor latents = mean + variance.sqrt() * normal_noise(mean.sizes(), seed(Purpose::latent));
+  const at::Tensor latents =
+      mean + variance.sqrt() * uploaded(normal_noise(mean.sizes(), seed(Purpose::latent)), mean.device());
   NamedTensors tensors = denoising_problem(*model_.noise, job_.settings.train, latents, timestep,
                                            seed(Purpose::noise), seed(Purpose::noise_offset));
   if (at::Tensor mask = inputs_.mask(image, dataset_of(image).alpha_mask, framing, channel); mask.defined())

@@ -53,6 +53,10 @@ struct PixelSource {
       throw LostImage(error.what());
     }
   }
+
+  ReadAhead::Reads::value_type reading() const {
+    return {key(), [*this] { return NamedTensors{{role, pixels()}}; }};
+  }
 };
 
 namespace {
@@ -126,6 +130,8 @@ std::string InputEncoder::identity(ComponentKind kind) const {
   for (const ModelComponent& component : components_of(loader_.model, kind)) {
     Hasher hasher;
     hasher.add(encoding_version).add(remembered_fingerprint(*component.tensors)).add(component.options);
+    // With a full cache, nothing reads it again.
+    evict(*component.tensors);
     hasher.add(loader_.device.is_cpu() ? concat("cpu ", threads_) : "cuda");
     for (const auto& [module, rule] : loader_.precision.rules) {
       if (!is_within(module, component.name)) continue;
@@ -174,34 +180,108 @@ at::Tensor InputEncoder::reference(const CaptionedImage& image, const Framing& f
   return source ? moments(*source, channel).mean : at::Tensor();
 }
 
+at::Tensor InputEncoder::encoded(const PixelSource& source, Channel& channel) {
+  const c10::NoGradGuard no_grad;
+  const at::Tensor pixels = source.pixels(ahead_);
+  at::Tensor both;
+  wherever_it_fits(
+      [&](const ModelLoader& loader) {
+        if (!vae_) vae_ = loader.networks().vae_encoder(loader);
+        const auto [mean, variance] = vae_(uploaded(pixels / 127.5 - 1, loader.device));
+        both = at::stack({mean, variance}).contiguous();
+      },
+      channel);
+  guard_.verify();
+  return both;
+}
+
+void InputEncoder::require_finite_latents(const at::Tensor& values) const {
+  if (values.isfinite().all().item<bool>()) return;
+  require_finite_weights(loader_.model, "vae");
+  throw InputError("The VAE gave NaN or infinite values; the images are not at fault. Remove any fp16 entry ",
+                   "for it from precision.overrides, or set model.vae to another VAE.");
+}
+
+NamedTensors InputEncoder::latents_entry(const at::Tensor& both) const {
+  // It may be pinned memory, which is scarce.
+  const at::Tensor own = both.is_cpu() ? both.clone() : both.cpu();
+  require_finite_latents(own);
+  return {{"mean", own[0]}, {"variance", own[1]}};
+}
+
 LatentMoments InputEncoder::moments(const PixelSource& source, Channel& channel) {
-  const Framing& framing = source.framing;
-  const auto encode = [&] {
-    const c10::NoGradGuard no_grad;
-    const at::Tensor pixels = source.pixels(ahead_);
-    // Random crops are encoded all through a run, which one shortage must not slow down for good.
-    if (on_cpu_ && !framing.recurs) unload();
-    NamedTensors entry;
-    wherever_it_fits(
-        [&](const ModelLoader& loader) {
-          if (!vae_) vae_ = loader.networks().vae_encoder(loader);
-          const auto [mean, variance] = vae_(uploaded(pixels / 127.5 - 1, loader.device));
-          const at::Tensor both = at::stack({mean, variance}).cpu();
-          entry = {{"mean", both[0]}, {"variance", both[1]}};
-        },
-        channel);
-    guard_.verify();
-    if (!all_finite(entry)) {
-      require_finite_weights(loader_.model, "vae");
-      throw InputError(
-          "The VAE gave NaN or infinite values; the images are not at fault. Remove any fp16 entry ",
-          "for it from precision.overrides, or set model.vae to another VAE.");
-    }
-    return entry;
+  if (source.framing.recurs) {
+    const NamedTensors entry =
+        cached(latents_key(source), [&] { return latents_entry(encoded(source, channel)); }, channel);
+    return {entry.at("mean"), entry.at("variance")};
+  }
+  // Random crops are encoded all through a run, which one shortage must not slow down for good.
+  if (on_cpu_) unload();
+  const bool is_first = !vae_;
+  const at::Tensor both = encoded(source, channel);
+  // Only the first is waited for. A step is skipped if its latents are not finite, and the next tells why.
+  crop_sums_.emplace_back(Shape(), at::kFloat, both.device()).request(both.sum());
+  for (; !crop_sums_.empty() && (is_first || crop_sums_.front().has_arrived()); crop_sums_.pop_front())
+    require_finite_latents(crop_sums_.front().values());
+  return {both[0], both[1]};
+}
+
+std::vector<PixelSource> InputEncoder::encoded_sources(const ExampleInput& example) const {
+  std::vector<PixelSource> sources = {image_source(example.image, example.framing)};
+  if (const auto reference = reference_source(example.image, example.framing, loader_.model))
+    sources.push_back(*reference);
+  return sources;
+}
+
+ReadAhead::Reads InputEncoder::reads_for_cache(const ExampleInput& example) {
+  ReadAhead::Reads reads;
+  for (const PixelSource& source : encoded_sources(example)) {
+    if (!cache_.has_file(latents_key(source))) reads.insert(source.reading());
+  }
+  const bool has_mask = !example.image.mask.empty() || example.mask_from_opacity;
+  if (has_mask && !cache_.has_file(mask_key(example.image, example.framing)))
+    reads.insert(mask_source(example.image, example.framing).reading());
+  return reads;
+}
+
+// A photograph takes a core longer to decode than a GPU to encode. So several are read at once, and each is
+// queued before the last one's latents are waited for. One image is work enough for the GPU.
+void InputEncoder::cache_images(const std::vector<ExampleInput>& examples,
+                                const std::function<void()>& count_one, Channel& channel) {
+  const std::int64_t readers = loader_.device.is_cpu() ? 0 : ReadAhead::most_reads_at_once;
+  std::deque<ReadAhead> reading;
+  std::optional<std::pair<std::string, Readback>> under_way;
+  const auto store = [&] {
+    if (!under_way) return;
+    cache_.put(under_way->first, latents_entry(under_way->second.values()), channel);
+    under_way.reset();
   };
-  const NamedTensors entry =
-      framing.recurs ? cached(latents_key(source), encode, channel) : on_host(encode());
-  return {entry.at("mean"), entry.at("variance")};
+  for (std::size_t index = 0; index < examples.size(); ++index) {
+    const ExampleInput& example = examples[index];
+    if (!reading.empty()) {
+      ahead_ = std::move(reading.front());
+      reading.pop_front();
+    }
+    while (std::ssize(reading) < readers && index + 1 + reading.size() < examples.size()) {
+      const ExampleInput& later = examples[index + 1 + reading.size()];
+      reading.emplace_back().start(reads_for_cache(later));
+    }
+    channel.throw_if_stopping();
+    for (const PixelSource& source : encoded_sources(example)) {
+      const std::string key = latents_key(source);
+      if ((under_way && under_way->first == key) || !cache_.find(key).empty()) continue;
+      const at::Tensor both = encoded(source, channel);
+      Readback latents(both.sizes(), both.scalar_type(), both.device());
+      latents.request(both);
+      store();
+      under_way.emplace(key, std::move(latents));
+      if (both.is_cpu()) store();
+    }
+    mask(example.image, example.mask_from_opacity, example.framing, channel);
+    count_one();
+  }
+  store();
+  ahead_ = {};
 }
 
 std::string InputEncoder::mask_key(const CaptionedImage& image, const Framing& framing) const {
@@ -303,15 +383,11 @@ void InputEncoder::hold_texts(const std::vector<TokenIds>& texts, Channel& chann
 void InputEncoder::read_ahead(const std::vector<ExampleInput>& examples) {
   ReadAhead::Reads reads;
   const auto entry = [&](const std::string& key) { reads[key] = [this, key] { return cache_.read(key); }; };
-  const auto pixels = [&](const PixelSource& source) {
-    reads[source.key()] = [source] { return NamedTensors{{source.role, source.pixels()}}; };
-  };
-  const auto latents = [&](const PixelSource& source) {
-    source.framing.recurs ? entry(latents_key(source)) : pixels(source);
-  };
-  for (const auto& [image, framing, tokens, mask_from_opacity, canny] : examples) {
-    latents(image_source(image, framing));
-    if (const auto source = reference_source(image, framing, loader_.model)) latents(*source);
+  const auto pixels = [&](const PixelSource& source) { reads.insert(source.reading()); };
+  for (const ExampleInput& example : examples) {
+    const auto& [image, framing, tokens, mask_from_opacity, canny] = example;
+    for (const PixelSource& source : encoded_sources(example))
+      source.framing.recurs ? entry(latents_key(source)) : pixels(source);
     if (!image.mask.empty() || mask_from_opacity)
       framing.recurs ? entry(mask_key(image, framing)) : pixels(mask_source(image, framing));
     if (canny != nullptr) pixels(control_source(image, *canny, framing));

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+
 #include "data/images/image.h"
+#include "device/transfer.h"
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
 #include "tasks/images/model_loader.h"
@@ -41,7 +44,7 @@ inline constexpr std::size_t most_texts_in_a_pass = 64;
 struct PixelSource;
 
 // Latents, masks and frozen text states, through the disk cache. An encoder is loaded only when an entry is
-// missing. Results are on the CPU.
+// missing. Results are on the CPU, but for latents that do not recur, which stay where they were made.
 class InputEncoder {
  public:
   InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
@@ -55,6 +58,10 @@ class InputEncoder {
   // From 0 to 1, at full size. It is as quickly made as read, and so is never cached.
   at::Tensor control(const CaptionedImage& image, const ControlNetSettings& canny,
                      const Framing& framing) const;
+
+  // Encodes what the cache lacks of their latents, references and masks, and calls `count_one` after each.
+  void cache_images(const std::vector<ExampleInput>& examples, const std::function<void()>& count_one,
+                    Channel& channel);
 
   Condition text(const TokenIds& tokens, Channel& channel);
   // Encodes those that the cache lacks, in as few passes as it can.
@@ -79,6 +86,13 @@ class InputEncoder {
   std::string mask_key(const CaptionedImage& image, const Framing& framing) const;
   std::string text_key(const TokenIds& tokens);
 
+  std::vector<PixelSource> encoded_sources(const ExampleInput& example) const;
+  ReadAhead::Reads reads_for_cache(const ExampleInput& example);
+
+  // The mean and the variance, stacked. The device may still be at work on them.
+  at::Tensor encoded(const PixelSource& source, Channel& channel);
+  void require_finite_latents(const at::Tensor& values) const;
+  NamedTensors latents_entry(const at::Tensor& both) const;
   LatentMoments moments(const PixelSource& source, Channel& channel);
   NamedTensors cached(const std::string& key, const std::function<NamedTensors()>& compute, Channel& channel);
 
@@ -98,9 +112,10 @@ class InputEncoder {
   EncodeImage vae_;
   EncodeEach text_encoder_;
   std::map<TokenIds, Condition> held_;
+  std::deque<Readback> crop_sums_;  // of latents that stayed on the device, until they are known to be finite
   bool on_cpu_ = false;
   bool told_of_cpu_ = false;
-  ReadAhead ahead_;  // last, since its thread reads the cache
+  ReadAhead ahead_;  // last, since its threads read the cache
 };
 
 }  // namespace halftune

@@ -7,10 +7,15 @@
 #include "device/cuda_facts.h"
 #include "device/out_of_memory.h"
 #include "nn/ops/joined_updates.h"
+#include "device/transfer.h"
+#include "nn/replayed.h"
 #include "tasks/losses.h"
 
 namespace halftune {
 namespace {
+
+// Recording and checking a replay costs about two steps.
+constexpr std::int64_t fewest_replayed_steps = 12;
 
 // The negative prompt shares a batch with the prompt where their lengths allow.
 std::vector<Condition> guidance_batches(const ModelLoader& loader, const RenderRequest& request, bool apart) {
@@ -47,7 +52,7 @@ at::Tensor decoded(const ModelLoader& loader, const DecodeLatents& decode, const
     if (shortage && (side >= plan.tile_side || whole)) continue;
     at::Tensor pixels;
     shortage = attempt(loader.device, [&] {
-      const at::Tensor input = latents.to(loader.device);
+      const at::Tensor input = uploaded(latents, loader.device);
       pixels = whole ? decode(input).cpu()
                      : decode_tiled(decode, input, rung.tile_side, loader.networks().pixels_per_latent);
     });
@@ -79,27 +84,42 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
                           const RenderRequest& request, PreviewPlan& plan, Channel& channel) {
   const c10::NoGradGuard no_grad;
   std::vector<Condition> batches = guidance_batches(loader, request, plan.prompts_apart);
-  const at::Tensor control = request.control ? pixels_of(*request.control) / 255 : at::Tensor();
-  std::vector<at::Tensor> sides;
+  at::Tensor control;
   RangeWatch in_fp32;
   Pass own = pass;
   own.copies = std::make_shared<HalfCopies>();
+  // From the latents, and this step's and the next one's timestep.
+  const auto predict_batches = [&](at::TensorList inputs) {
+    std::vector<at::Tensor> outputs;
+    for (Condition batch : batches) {
+      const std::int64_t size = batch_size(batch);
+      const at::Tensor timesteps = inputs[1].repeat({1, size});
+      if (control.defined()) batch[control_name] = control;
+      batch[next_timestep_name] = timesteps[1];
+      outputs.push_back(predict(inputs[0].repeat({size, 1, 1, 1}), timesteps[0], batch, own));
+    }
+    return at::cat(outputs);
+  };
+  // Offloaded blocks wait for the bus, and not for launches.
+  std::optional<Replayed> replayed;
+  if (request.sampling.steps >= fewest_replayed_steps && loader.offloaded.empty())
+    replayed.emplace("sampling", loader.device, predict_batches);
+  std::vector<at::Tensor> sides;
   const auto try_to_predict = [&](const at::Tensor& latents, double timestep, double next) {
+    const at::Tensor timesteps = at::tensor({timestep, next}, at::kFloat).unsqueeze(1);
     return attempt(loader.device, [&] {
-      std::vector<at::Tensor> outputs;
-      for (Condition batch : batches) {
-        const at::Tensor copies = latents.to(loader.device).repeat({batch_size(batch), 1, 1, 1});
-        if (control.defined()) batch[control_name] = control.to(loader.device);
-        batch[next_timestep_name] = at::full({copies.size(0)}, next, copies.options());
-        outputs.push_back(
-            predict(copies, at::full({copies.size(0)}, timestep, copies.options()), batch, own));
-      }
-      sides = at::cat(outputs).cpu().split(1);
+      if (request.control && !control.defined())
+        control = uploaded(pixels_of(*request.control) / 255, loader.device);
+      const at::Tensor all =
+          replayed ? (*replayed)({latents, timesteps})
+                   : predict_batches({uploaded(latents, loader.device), uploaded(timesteps, loader.device)});
+      sides = all.cpu().split(1);
     });
   };
   const auto predict_sides = [&](const at::Tensor& latents, double timestep, double next) {
     std::optional<Shortage> shortage = try_to_predict(latents, timestep, next);
     if (shortage && batch_size(batches.front()) > 1) {
+      replayed.reset();
       batches = guidance_batches(loader, request, /*apart=*/true);
       shortage = try_to_predict(latents, timestep, next);
       plan.prompts_apart = !shortage;
@@ -112,6 +132,7 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
     predict_sides(latents, timestep, next);
     // An overflow of fp16 is cured for this image alone, since a preview may not change the model.
     if (own.watch == nullptr && !at::cat(sides).isfinite().all().item<bool>()) {
+      replayed.reset();
       own.watch = &in_fp32;
       predict_sides(latents, timestep, next);
     }

@@ -1,12 +1,20 @@
 #include "tasks/images/tensor_cache.h"
 
 #include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
+
+#include <semaphore>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/safetensors.h"
 
 namespace halftune {
+
+bool TensorCache::has_file(const std::string& key) const {
+  std::error_code unknown;
+  return fs::exists(path_of(key), unknown);
+}
 
 NamedTensors TensorCache::read(const std::string& key) const {
   try {
@@ -93,25 +101,25 @@ std::string remembered_fingerprint(const TensorTable& tensors) {
 }
 
 void ReadAhead::start(Reads reads) {
-  results_ = {};
-  // Where no thread can be had, the reads are made when they are needed.
-  results_ = std::async(std::launch::async | std::launch::deferred, [reads = std::move(reads)] {
-    std::map<std::string, NamedTensors> results;
-    for (const auto& [key, read] : reads) {
+  results_.clear();
+  for (auto& [key, read] : reads) {
+    // Where no thread can be had, the read is made when it is needed.
+    results_[key] = std::async(std::launch::async | std::launch::deferred, [own = std::move(read)] {
+      static std::counting_semaphore<> turns(most_reads_at_once);
+      turns.acquire();
+      const auto ending = c10::make_scope_exit([] { turns.release(); });
       try {
-        results[key] = read();
+        return own();
       } catch (const std::exception&) {
-        results[key] = {};
+        return NamedTensors();
       }
-    }
-    return results;
-  });
+    });
+  }
 }
 
 NamedTensors ReadAhead::find(const std::string& key) const {
-  if (!results_.valid()) return {};
-  const auto found = results_.get().find(key);
-  return found != results_.get().end() ? found->second : NamedTensors();
+  const auto found = results_.find(key);
+  return found != results_.end() ? found->second.get() : NamedTensors();
 }
 
 }  // namespace halftune

@@ -23,6 +23,7 @@ class TensorCache {
   NamedTensors find(const std::string& key);
   NamedTensors put(const std::string& key, const NamedTensors& computed, Channel& channel);
 
+  bool has_file(const std::string& key) const;
   // Empty if the entry is missing or damaged. May run on any thread.
   NamedTensors read(const std::string& key) const;
 
@@ -41,21 +42,24 @@ class TensorCache {
 // one of its files is written to.
 std::string remembered_fingerprint(const TensorTable& tensors);
 
-// Reads inputs on a thread of its own while the GPU works. It is only ever a shortcut: a read that fails
+// Reads inputs on threads of its own while the GPU works. It is only ever a shortcut: a read that fails
 // leaves nothing, so whoever needs the input meets the error itself, at its own step.
 class ReadAhead {
  public:
   // By keys that name their contents. An empty result is a failure.
   using Reads = std::map<std::string, std::function<NamedTensors()>>;
 
+  static constexpr std::int64_t most_reads_at_once =
+      8;  // in the process, since each may hold a whole photograph
+
   // Drops what was read before.
   void start(Reads reads);
 
-  // Waits for the reads. Empty if the key was not among them, or its read failed.
+  // Waits for that read. Empty if there is none, or if it failed.
   NamedTensors find(const std::string& key) const;
 
  private:
-  std::shared_future<std::map<std::string, NamedTensors>> results_;
+  std::map<std::string, std::shared_future<NamedTensors>> results_;
 };
 
 }  // namespace halftune
