@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "nn/remakeable.h"
 #include "nn/storage/offloaded.h"
 #include "nn/trace.h"
 
@@ -49,6 +50,19 @@ struct Recomputation : torch::autograd::Function<Recomputation> {
   }
 };
 
+Tensors run_once(const BlockFunction& block, Tensors inputs, const Pass& pass) {
+  // The block's gradients are summed at these before any others join them, as those of a recomputed one are.
+  for (at::Tensor& input : inputs) {
+    if (input.requires_grad()) input = input.alias();
+  }
+  // A watch would see each tensor twice.
+  if (pass.watch != nullptr) return block(inputs);
+  BlockRemakes remakes;
+  Tensors outputs = block(inputs);
+  remakes.drop(outputs);
+  return outputs;
+}
+
 }  // namespace
 
 Tensors recomputed(BlockFunction work, const Tensors& inputs) {
@@ -66,12 +80,10 @@ Tensors run_block(const BlockPlace& place, BlockFunction block, Tensors inputs, 
   const auto leaving = c10::make_scope_exit([&, failures = std::uncaught_exceptions()] {
     if (place.offloader) place.offloader->leave_block(std::uncaught_exceptions() > failures);
   });
-  if (pass.recompute.contains(place.path)) return recomputed(std::move(block), inputs);
-  // The block's gradients are summed at these before any others join them, as those of a recomputed one are.
-  for (at::Tensor& input : inputs) {
-    if (input.requires_grad()) input = input.alias();
-  }
-  return block(inputs);
+  Tensors outputs = pass.recompute.contains(place.path) ? recomputed(std::move(block), inputs)
+                                                        : run_once(block, std::move(inputs), pass);
+  if (place.offloader) place.offloader->keep_if_last(outputs);
+  return outputs;
 }
 
 }  // namespace halftune

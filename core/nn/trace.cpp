@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "base/error.h"
 #include "nn/block.h"
@@ -281,6 +282,20 @@ Tensors traced_recomputation(const std::function<Tensors()>& work, const Tensors
 
 void trace_weight(const std::string& path, std::int64_t bytes, std::string_view block) {
   if (current_trace) current_trace->weights[path] = {rounded_up(bytes, allocation_unit), std::string(block)};
+}
+
+void trace_remade(const at::Tensor& tensor, const std::vector<at::Tensor>& sources) {
+  const std::optional<std::size_t> own = current_trace ? maker_of(tensor) : std::nullopt;
+  if (!own) return;
+  std::vector<PassOutline::Operation>& operations = current_trace->outline.operations;
+  for (PassOutline::Operation& operation : std::span(operations).subspan(*own)) {
+    if (std::erase(operation.saved, *own) == 0) continue;
+    operation.backward_scratch += operations[*own].output;
+    for (const at::Tensor& source : sources) {
+      if (const auto maker = source.defined() ? maker_of(source) : std::nullopt)
+        operation.saved.push_back(*maker);
+    }
+  }
 }
 
 TracedBlock::TracedBlock(const std::string& path) {

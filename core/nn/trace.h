@@ -57,6 +57,9 @@ inline std::int64_t widened_bytes(const at::Tensor& tensor) {
 // What the frozen weight of that path takes from now on. It can be offloaded with `block`, if that is given.
 void trace_weight(const std::string& path, std::int64_t bytes, std::string_view block = {});
 
+// What has saved that tensor in this block has saved its sources instead, and makes it again.
+void trace_remade(const at::Tensor& tensor, const std::vector<at::Tensor>& sources);
+
 // What runs while it lives is that block.
 class TracedBlock {
  public:

@@ -58,8 +58,6 @@ std::int64_t inspection_bytes(const Trainables& trainables) {
 
 Inspection::Inspection(const Trainables& trainables)
     : trainables_(trainables), watched_(watched_views(trainables)) {
-  for (const at::Tensor& view : watched_) before_.push_back(at::empty_like(view));
-  at::_foreach_copy_(before_, watched_);
   end_phase(nullptr);
 }
 
@@ -74,6 +72,10 @@ void Inspection::measure_gradients(double scale) {
     gradients.push_back(tensor.grad().defined() ? tensor.grad() : at::zeros({1}, tensor.options()));
   }
   gradient_norms_ = at::stack(at::_foreach_norm(gradients)).div_(scale);
+  // Only now, when the pass's activations have made room.
+  before_.clear();
+  for (const at::Tensor& view : watched_) before_.push_back(at::empty_like(view));
+  at::_foreach_copy_(before_, watched_);
   end_phase(nullptr);
 }
 

@@ -23,7 +23,7 @@ class Inspection {
   // Adds the time since the previous call to that phase.
   void end_phase(double StepSeconds::* phase);
 
-  // Call before they are clipped. They are too large by the scale.
+  // Call before they are clipped and applied. They are too large by the scale.
   void measure_gradients(double scale = 1);
   // Call after the update, and before the next. It lets go of the copies, even if it throws.
   void measure_update();

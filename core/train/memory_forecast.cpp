@@ -82,7 +82,8 @@ std::int64_t training_peak(const RunCosts& costs, const MemoryPlan& plan) {
                       (has_sums ? held.values : 0);
   const std::int64_t bucket = costs.processes > 1 ? std::min(held.values, most_run_bytes) : 0;
   const std::int64_t update = held.values + std::max(held.update, bucket);
-  if (costs.replays) pass += std::max(costs.before_step, update - held.values);
+  // The inspector's copies are made after the pass, whose memory only graphs keep.
+  pass += costs.replays ? std::max(costs.before_step, update - held.values) : -held.inspection;
   // Gradients go all together, and so leave no gaps.
   return measured_as(costs, bytes_between_steps(costs, plan) + held.inspection + held.values,
                      std::max(pass, update) - held.values);

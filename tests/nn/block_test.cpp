@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "device/device.h"
+#include "nn/remakeable.h"
+#include "nn/trace.h"
 #include "tests/support/tensors.h"
 #include "tests/support/two_streams.h"
 
@@ -25,6 +27,39 @@ TEST(Blocks, KeepOnlyTheirInputsWhenRecomputed) {
   const std::int64_t before = live_host_tensor_bytes();
   const Tensors outputs = net.forward(inputs, BlockSet::all(), 4);
   EXPECT_EQ(live_host_tensor_bytes() - before, (2 * 4 + 1) * inputs[0].nbytes());
+}
+
+// Each step saves its input, of which two are made again. A third is saved by nothing, and a fourth comes
+// out.
+Tensors through_cheap_steps(const at::Tensor& input, bool remakes) {
+  const auto cheaply = [remakes](const at::Tensor& source) {
+    const auto make = [](at::TensorList sources) { return sources[0].sin(); };
+    return remakes ? remakeable({source}, make) : make({source});
+  };
+  const auto block = [&](at::TensorList inputs) -> Tensors {
+    const at::Tensor last = cheaply(cheaply(cheaply(inputs[0] + inputs[0])).t());
+    const at::Tensor other = cheaply(inputs[0]);
+    return {last + 1, other};
+  };
+  return run_block({"block"}, block, {input}, {});
+}
+
+TEST(Blocks, KeepNoTensorThatTheyCanMakeAgain) {
+  Tensors gradients;
+  for (const bool remakes : {false, true}) {
+    const at::Tensor input = normal_noise({8, 16}, 1).requires_grad_();
+    const std::int64_t kept = (remakes ? 1 : 3) * std::int64_t{8} * 16 * 4;
+    const std::int64_t before = live_host_tensor_bytes();
+    const Tensors outputs = through_cheap_steps(input, remakes);
+    EXPECT_EQ(live_host_tensor_bytes() - before, kept + 2 * input.nbytes());
+    (outputs[0].t() * outputs[1]).sum().backward();
+    gradients.push_back(input.grad());
+
+    const at::Tensor blank = at::empty_like(input, at::device(at::kMeta)).requires_grad_();
+    const auto run = [&] { through_cheap_steps(blank, remakes); };
+    EXPECT_EQ(block_costs(trace(at::kCPU, TraceMode::training, run)).front().freed, kept);
+  }
+  EXPECT_TRUE(gradients[0].equal(gradients[1]));
 }
 
 TEST(Blocks, MustBeDeclaredWhereMemoryIsToBeSaved) {

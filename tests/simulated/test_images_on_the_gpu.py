@@ -32,6 +32,7 @@ def test_sampling_is_replayed_and_waits_once_a_step(family, request, gpu, tmp_pa
     assert image == eager and "sampling" in said
 
 
+@pytest.mark.full
 def test_a_replayed_preview_follows_its_control_and_leaves_nothing(project, gpu):
     settings = {"task": "controlnet", "preview__steps": STEPS, "preview__every": 2, "train__steps": 3}
     settings |= {"train__buckets": False, "preview__prompts": ["a fox"]}
@@ -41,9 +42,12 @@ def test_a_replayed_preview_follows_its_control_and_leaves_nothing(project, gpu)
         events = project.train(train__fast=fast, output__dir=project.folder / fast, **settings)
         assert not any("sampling" in warning for warning in warnings_of(events))
         images[fast] = [Image.open(event["path"]).tobytes() for event in events_of("preview", events)]
-    assert gpu.steps()[2].replays >= STEPS - 1
-    assert gpu.steps()[2].live <= gpu.steps()[1].live
     assert images["auto"] == images["off"] != []
+    replayed = gpu.steps()[2]
+    gpu.plug_in(broken="kernels")
+    project.train(**settings | {"preview__steps": 1})
+    assert replayed.replays - gpu.steps()[2].replays == STEPS - 1
+    assert replayed.live == gpu.steps()[2].live
 
 
 def test_the_cache_is_made_without_letting_the_gpu_run_dry(tiny, gpu, tmp_path):

@@ -180,7 +180,7 @@ def test_half_precision_errs_at_most_twice_as_much_as_on_the_cpu(case, gpu, name
 def test_a_random_crop_adds_no_wait(project, gpu):
     settings = {"dataset__random_crop": True, "train__buckets": False, "precision__base": "fp32"} | LONG_RUN
     on_gpu = project.train("--stop-after", 7, **settings)
-    assert not any(step.waits for step in gpu.steps()[4:])
+    assert [step.waits for step in gpu.steps()[3:6]] == [[]] * 3
     on_cpu = project.train("--stop-after", 7, train__device="cpu", output__name="cpu", **settings)
     assert relative_error(*(figures(run, "step", "loss") for run in (on_gpu, on_cpu))) < FP32_TOLERANCE
 

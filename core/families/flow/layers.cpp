@@ -5,6 +5,7 @@
 #include "nn/ops/attention.h"
 #include "nn/ops/gating.h"
 #include "nn/ops/split.h"
+#include "nn/remakeable.h"
 
 namespace halftune::flow {
 namespace {
@@ -56,8 +57,11 @@ Mlp::Mlp(const Weights& weights, const std::array<const char*, 2>& names, Sizes 
       second_(weights / names[1], sizes.hidden, sizes.outputs, bias),
       activation_(activation) {}
 
-at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass) const {
-  return second_(activated(first_(input, pass), activation_), pass);
+at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass, bool repeats_first) const {
+  const auto first = [this, pass](at::TensorList own) { return first_(own[0], pass); };
+  at::Tensor hidden = repeats_first ? remakeable({input}, first) : first({input});
+  hidden = remakeable({hidden}, [this](at::TensorList own) { return activated(own[0], activation_); });
+  return second_(hidden, pass);
 }
 
 SwiGlu::SwiGlu(const Weights& weights, const std::array<const char*, 3>& names, const BlockSizes& sizes)

@@ -127,8 +127,8 @@ HALFTUNE_AVX512 void multiply_pairs(const PairPatch& patch) {
     __builtin_prefetch(patch.later_rows[1] + 2 * pair, 0, 2);
     const std::int64_t index = pair / line_pairs % (Rows * Vectors);
     __builtin_prefetch(patch.sums + index / Vectors * patch.sums_step + index % Vectors * wide_lanes, 1, 2);
-    for (const std::uint32_t* end = panel + std::min(line_pairs, patch.pairs - pair) * panel_columns; panel < end;
-         panel += panel_columns, left += 2) {
+    for (const std::uint32_t* end = panel + std::min(line_pairs, patch.pairs - pair) * panel_columns;
+         panel < end; panel += panel_columns, left += 2) {
       __m512bh line[Vectors];
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < Vectors; ++vector)
@@ -177,7 +177,8 @@ void store_paired_tile(const ProductSum& sum, Stretch rows, Stretch columns, con
     auto* to = static_cast<std::uint16_t*>(sum.result) + (rows.first + row) * sum.columns + columns.first;
     for (std::int64_t column = 0; row + rows_ahead < rows.count && column < columns.count; column += line)
       __builtin_prefetch(to + rows_ahead * sum.columns + column, 1);
-    round_row(sums + row * width, sum.bias == nullptr ? nullptr : sum.bias + columns.first, columns.count, to);
+    round_row(sums + row * width, sum.bias == nullptr ? nullptr : sum.bias + columns.first, columns.count,
+              to);
   }
 }
 
@@ -203,8 +204,13 @@ void add_paired_term(const ProductTerm& term, Stretch rows, Stretch columns, flo
         };
         const auto multiply = pair_kernels[std::min(strip_rows, rows.count - row) - 1]
                                           [std::min(panel_vectors, (width - column) / wide_lanes) - 1];
-        multiply({left, left_step, panels->at(0, column), divided_up(depth.count, 2),
-                  sums + row * width + column, width, {of_next_strip(0), of_next_strip(1)}});
+        multiply({left,
+                  left_step,
+                  panels->at(0, column),
+                  divided_up(depth.count, 2),
+                  sums + row * width + column,
+                  width,
+                  {of_next_strip(0), of_next_strip(1)}});
       }
     }
   }

@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/parallel.h"
 #include "nn/cpu/gating.h"
 #include "nn/cpu/processor.h"
 #include "nn/cpu/stretch.h"
@@ -12,6 +11,7 @@
 #include "nn/ops/rowwise.h"
 #include "nn/ops/split.h"
 #include "nn/precision.h"
+#include "nn/remakeable.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -53,9 +53,7 @@ void gate_on_cpu(GateActivation activation, const GateAndValue& operands, const 
                  const GateAndValue& gradients) {
   const std::int64_t width = product.size(1);
   const Precision type = precision_of(product.scalar_type());
-  const std::int64_t size = divided_up(1 << 15, width);
-  in_parallel(divided_up(product.size(0), size), [&](std::int64_t index) {
-    const Stretch piece = Stretch{0, product.size(0)}.piece(index, size);
+  for_stretches_of_rows(product, [&](Stretch piece) {
     for (std::int64_t row = piece.first; row < piece.first + piece.count; ++row) {
       const auto row_of = [&](const at::Tensor& matrix) {
         return static_cast<char*>(matrix.data_ptr()) + row * matrix.stride(0) * matrix.element_size();
@@ -89,7 +87,7 @@ auto* gating_on(at::Device device) {
   return device.is_cpu() && kernels_run() ? gate_on_cpu : gate_plainly;
 }
 
-at::Tensor as_matrix(const at::Tensor& rows) { return rows.flatten(0, -2); }
+at::Tensor as_matrix(const at::Tensor& rows) { return at::atleast_2d(rows).flatten(0, -2); }
 
 GateAndValue matrices_of(variable_list inputs, GateActivation activation) {
   std::ranges::transform(inputs, inputs.begin(), as_matrix);
@@ -139,6 +137,14 @@ struct Gated : torch::autograd::Function<Gated> {
   }
 };
 
+at::Tensor product_of(variable_list inputs, GateActivation activation, const at::Tensor& first) {
+  if (!inputs[0].is_meta()) return Gated::apply(at::TensorList(inputs), if_defined(first), activation);
+  const Cost cost{.saved = inputs};
+  const at::Tensor product = empty_product(inputs, first.defined() ? first.size(-1) : 0);
+  inputs.push_back(first);
+  return traced(product, inputs, cost);
+}
+
 // Of one tensor's halves, or of two tensors.
 at::Tensor gated(variable_list inputs, GateActivation activation, const at::Tensor& first = {}) {
   at::ScalarType dtype = at::result_type(inputs.front(), inputs.back());
@@ -152,11 +158,11 @@ at::Tensor gated(variable_list inputs, GateActivation activation, const at::Tens
     if (!are_columns || (input.requires_grad() && !fast_gating.runs_on(input.device())))
       input = input.contiguous();
   }
-  if (!inputs[0].is_meta()) return Gated::apply(at::TensorList(inputs), if_defined(first), activation);
-  const Cost cost{.saved = inputs};
-  const at::Tensor product = empty_product(inputs, first.defined() ? first.size(-1) : 0);
+  if (!first.defined()) return product_of(inputs, activation, first);
   inputs.push_back(first);
-  return traced(product, inputs, cost);
+  return remakeable(inputs, [activation](at::TensorList all) {
+    return product_of(all.slice(0, all.size() - 1).vec(), activation, all.back());
+  });
 }
 
 }  // namespace

@@ -2,10 +2,13 @@
 
 #include <bit>
 
+#include "nn/cpu/processor.h"
+#include "nn/cpu/row_passes.h"
 #include "nn/cuda/heads.h"
 #include "nn/fast_path.h"
 #include "nn/ops/rowwise.h"
 #include "nn/ops/split.h"
+#include "nn/remakeable.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -43,7 +46,31 @@ const FastPart fast_heads("rope and the heads' norms", [](TrialInputs& trial) {
   return trial.with_gradients(outputs, inputs);
 });
 
+bool has_own_rope(const at::Tensor& heads) {
+  return target_of(heads.device()).is_cpu() && kernels_run() && heads.size(-1) % 16 == 0;
+}
+
+at::Tensor own_rope(const at::Tensor& heads, const Rotation& rotation, double direction) {
+  const at::Tensor cosines = rotation.cosines.contiguous();
+  const at::Tensor sines = rotation.sines.contiguous();
+  TORCH_CHECK(cosines.numel() == heads.size(-3) * heads.size(-1), "A rotation does not fit its heads");
+  at::Tensor result = heads.new_empty(heads.sizes());
+  const TurnedRows arrays{precision_of(heads.scalar_type()),
+                          heads.size(-1),
+                          heads.size(-2),
+                          heads.size(-3),
+                          rotation.pairing == Pairing::halves,
+                          static_cast<float>(direction),
+                          cosines.const_data_ptr<float>(),
+                          sines.const_data_ptr<float>(),
+                          heads.const_data_ptr(),
+                          result.mutable_data_ptr()};
+  for_stretches_of_rows(heads, [&](Stretch rows) { turn_rows(arrays, rows); });
+  return result;
+}
+
 at::Tensor rotate_pairs(const at::Tensor& heads, const Rotation& rotation, double direction) {
+  if (has_own_rope(heads)) return own_rope(heads.contiguous(), rotation, direction);
   const at::Tensor wide = heads.to(at::kFloat);
   const at::Tensor partners = rotation.pairing == Pairing::halves
                                   ? wide.roll(heads.size(-1) / 2, -1)
@@ -67,7 +94,8 @@ struct Rotate : torch::autograd::Function<Rotate> {
 
 at::Tensor rope(const at::Tensor& heads, const Rotation& rotation) {
   if (!heads.is_meta()) return Rotate::apply(heads, rotation);
-  const std::int64_t scratch = (heads.element_size() < 4 ? 3 : 1) * wide_bytes(heads);
+  const std::int64_t scratch =
+      has_own_rope(heads) ? 0 : (heads.element_size() < 4 ? 3 : 1) * wide_bytes(heads);
   return traced(
       at::empty_like(heads), {heads},
       {.saved = {rotation.cosines, rotation.sines}, .forward_scratch = scratch, .backward_scratch = scratch});
@@ -78,21 +106,35 @@ constexpr std::size_t roles = 3;
 
 bool is_turned(std::size_t role, const Rotation& rotation) { return role < 2 && rotation.cosines.defined(); }
 
-at::Tensor heads_plainly(std::vector<Projected>& all, std::size_t role, std::int64_t head_width,
-                         const Rotation& rotation) {
-  variable_list parts;
-  for (std::size_t index = role; index < all.size(); index += roles) {
-    at::Tensor& part =
-        parts.emplace_back(std::exchange(all[index].tokens, {}).unflatten(-1, {-1, head_width}));
-    if (all[index].norm) part = row_norm(part, *all[index].norm);
+// The parts that have norms are already of unit length.
+at::Tensor finished_heads(variable_list parts, const std::vector<std::optional<Norm>>& norms,
+                          const Rotation& rotation) {
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    if (const auto& norm = norms[index]) parts[index] = weighted(parts[index], *norm).to(norm->dtype);
   }
   const at::Tensor heads = parts.size() == 1 ? parts.front() : at::cat(parts, -3);
   parts.clear();
   // A view would keep the whole of a fused product for the backward pass.
-  if (!is_turned(role, rotation)) return heads.contiguous();
+  if (!rotation.cosines.defined()) return heads.contiguous();
   const std::int64_t tokens = heads.size(-3);
   return rope(heads,
               {rotation.cosines.narrow(0, 0, tokens), rotation.sines.narrow(0, 0, tokens), rotation.pairing});
+}
+
+at::Tensor heads_plainly(std::vector<Projected>& all, std::size_t role, std::int64_t head_width,
+                         const Rotation& rotation) {
+  variable_list parts;
+  std::vector<std::optional<Norm>> norms;
+  for (std::size_t index = role; index < all.size(); index += roles) {
+    at::Tensor& part =
+        parts.emplace_back(std::exchange(all[index].tokens, {}).unflatten(-1, {-1, head_width}));
+    if (const auto& norm = norms.emplace_back(all[index].norm))
+      part = row_norm(part, {.epsilon = norm->epsilon, .dtype = norm->dtype});
+  }
+  const Rotation own = is_turned(role, rotation) ? rotation : Rotation();
+  if (!norms.front()) return finished_heads(std::move(parts), norms, own);
+  return remakeable(parts,
+                    [norms, own](at::TensorList units) { return finished_heads(units.vec(), norms, own); });
 }
 
 // In the backward pass, the parts' tokens are those that have norms, and undefined otherwise.

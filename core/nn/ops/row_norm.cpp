@@ -2,10 +2,13 @@
 
 #include <bit>
 
+#include "nn/cpu/processor.h"
+#include "nn/cpu/row_passes.h"
 #include "nn/cuda/row_norm.h"
 #include "nn/fast_path.h"
 #include "nn/ops/rowwise.h"
 #include "nn/ops/split.h"
+#include "nn/remakeable.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -45,12 +48,39 @@ const FastPart fast_row_norm("LayerNorm and RMSNorm", [](TrialInputs& trial) {
   return trial.with_gradients(outputs, inputs);
 });
 
+bool has_own_rms(const at::Tensor& input, at::ScalarType dtype) {
+  return target_of(input.device()).is_cpu() && kernels_run() && input.scalar_type() == dtype &&
+         input.size(-1) % 8 == 0;
+}
+
+// As in RmsRows. All are contiguous.
+at::Tensor own_rms(const at::Tensor& input, const at::Tensor& gradient, const at::Tensor& factors,
+                   double epsilon) {
+  at::Tensor result = input.new_empty(input.sizes());
+  const RmsRows arrays{precision_of(input.scalar_type()),
+                       input.size(-1),
+                       input.const_data_ptr(),
+                       gradient.defined() ? gradient.const_data_ptr() : nullptr,
+                       factors.data_ptr<float>(),
+                       result.mutable_data_ptr(),
+                       static_cast<float>(epsilon)};
+  for_stretches_of_rows(input, [&](Stretch rows) { normalise_rows(arrays, rows); });
+  return result;
+}
+
 struct UnitRms : torch::autograd::Function<UnitRms> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, double epsilon,
                             at::ScalarType dtype) {
-    const at::Tensor wide = input.to(at::kFloat);
-    const at::Tensor factor = wide.square().mean(-1, /*keepdim=*/true).add_(epsilon).rsqrt_();
-    at::Tensor output = (wide * factor).to(dtype);
+    at::Tensor factor;
+    at::Tensor output;
+    if (has_own_rms(input, dtype)) {
+      factor = input.new_empty(input.narrow(-1, 0, 1).sizes(), at::kFloat);
+      output = own_rms(input.contiguous(), {}, factor, epsilon);
+    } else {
+      const at::Tensor wide = input.to(at::kFloat);
+      factor = wide.square().mean(-1, /*keepdim=*/true).add_(epsilon).rsqrt_();
+      output = (wide * factor).to(dtype);
+    }
     context->save_for_backward({output, factor});
     context->saved_data["dtype"] = input.scalar_type();
     return output;
@@ -58,6 +88,8 @@ struct UnitRms : torch::autograd::Function<UnitRms> {
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
+    if (has_own_rms(saved[0], context->saved_data["dtype"].toScalarType()))
+      return {own_rms(saved[0], gradients[0].contiguous(), saved[1], 0), {}, {}};
     const at::Tensor unit = saved[0].to(at::kFloat);
     const at::Tensor gradient = gradients[0].to(at::kFloat);
     const at::Tensor along = (gradient * unit).mean(-1, /*keepdim=*/true);
@@ -71,6 +103,7 @@ struct UnitRms : torch::autograd::Function<UnitRms> {
 at::Tensor unit_rms(const at::Tensor& input, double epsilon, at::ScalarType dtype) {
   if (!input.is_meta()) return UnitRms::apply(input, epsilon, dtype);
   const at::Tensor output = at::empty_like(input, dtype);
+  if (has_own_rms(input, dtype)) return traced(output, {input}, {.saved = {output}});
   return traced(output, {input},
                 {.saved = {output},
                  .forward_scratch = (input.element_size() < 4 ? 2 : 1) * wide_bytes(input),
@@ -282,7 +315,14 @@ const at::Tensor& Residual::sum() {
 
 at::Tensor Residual::normed(const Norm& norm) {
   if (fast_row_norm.runs_on(tokens_.device())) return by_kernel(&norm);
-  return modulated(normed_plainly(sum(), norm), norm.modulation).to(norm.dtype);
+  if (!norm.modulation.scale.defined()) return normed_plainly(sum(), norm).to(norm.dtype);
+  // From what the norm keeps.
+  return remakeable({norm.centred ? sum() : unit_rms(sum(), norm.epsilon, norm.dtype)},
+                    [norm](at::TensorList kept) {
+                      return modulated(norm.centred ? normed_plainly(kept[0], norm) : weighted(kept[0], norm),
+                                       norm.modulation)
+                          .to(norm.dtype);
+                    });
 }
 
 at::Tensor Residual::by_kernel(const Norm* norm) {

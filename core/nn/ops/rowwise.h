@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "device/parallel.h"
 #include "nn/cpu/stretch.h"
 #include "nn/cuda/rows.h"
 #include "nn/launch.h"
@@ -27,6 +28,13 @@ inline at::Tensor with_contiguous_rows(const at::Tensor& tensor) {
 }
 
 inline std::int64_t examples_in(const at::Tensor& rows) { return rows.dim() == 3 ? rows.size(0) : 1; }
+
+// Shares the rows along a tensor's last axis among the CPU's threads.
+inline void for_stretches_of_rows(const at::Tensor& tensor, const std::function<void(Stretch)>& work) {
+  const Stretch rows{0, tensor.numel() / tensor.size(-1)};
+  const std::int64_t size = divided_up(1 << 15, tensor.size(-1));
+  in_parallel(divided_up(rows.count, size), [&](std::int64_t index) { work(rows.piece(index, size)); });
+}
 
 // Where a kernel leaves its ChannelSums of those rows, and its grid.
 struct ChunkedSums {

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "device/cuda_facts.h"
 #include "device/out_of_memory.h"
-#include "nn/ops/joined_updates.h"
 #include "device/transfer.h"
+#include "nn/ops/joined_updates.h"
 #include "nn/replayed.h"
 #include "tasks/losses.h"
 
