@@ -81,6 +81,14 @@ TEST_F(Attending, TheFastestKernelThatIsRightIsChosen) {
   }
 }
 
+TEST_F(Attending, CudnnGivesWayAtAShapeThatItRefuses) {
+  start();
+  EXPECT_THAT(kernel_of(512), testing::HasSubstr("Cudnn"));
+  ::setenv("SIMULATED_GPU_BROKEN", "cudnn", 1);
+  EXPECT_THAT(kernel_of(513), testing::HasSubstr("Flash"));
+  EXPECT_EQ(warnings.size(), 1);
+}
+
 TEST_F(Attending, CudnnIsKeptFromShapesThatKeepChanging) {
   start();
   for (std::int64_t tokens = 512; tokens < 512 + 70; ++tokens)

@@ -40,12 +40,12 @@ def texts(tiny_text, tmp_path):
 def assert_forecast_holds(project, gpu, **settings):
     memory = project.check(**settings)["memory"]
     gpu.plug_in()
-    events = project.train("--stop-after", 2, **settings | {"train__steps": 3})
+    events = project.train("--stop-after", 3, **settings | {"train__steps": 4})
     started = events_of("started", events)[0]
     assert (started["forecast_bytes"], started["memory_plan"]) == (memory["peak"], memory["plan"])
     assert not events_of("memory_plan", events)
     assert_near(memory["peak"], gpu.peak())
-    # Nothing but the step happens between the ends of the first and the second.
+    # Nothing but a step is queued between the ends of the first and the second.
     assert_near(memory["training"], gpu.steps()[1].peak)
     return memory
 

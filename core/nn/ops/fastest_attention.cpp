@@ -22,24 +22,27 @@ enum class AttentionKernel { cudnn, flash, efficient };
 struct AttentionOperands {
   at::Tensor query, key, value;
 
+  bool trains() const {
+    return at::GradMode::is_enabled() &&
+           (query.requires_grad() || key.requires_grad() || value.requires_grad());
+  }
+
   // By each kernel's own operation, since LibTorch's choice among them belongs to the whole process.
   at::Tensor attended(AttentionKernel kernel) const {
     if (kernel == AttentionKernel::flash) {
       return std::get<0>(at::_flash_attention_forward(query, key, value, {}, {}, query.size(1), key.size(1),
                                                       /*dropout_p=*/0, /*is_causal=*/false, false));
     }
-    const bool trains =
-        at::GradMode::is_enabled() && (query.requires_grad() || key.requires_grad() || value.requires_grad());
     if (kernel == AttentionKernel::cudnn) {
       return std::get<0>(at::_scaled_dot_product_cudnn_attention(query.transpose(1, 2), key.transpose(1, 2),
-                                                                 value.transpose(1, 2), {}, trains))
+                                                                 value.transpose(1, 2), {}, trains()))
           .transpose(1, 2);
     }
     const auto by_head = [&](const at::Tensor& own) {
       return repeated_heads(own, query.size(2)).transpose(1, 2);
     };
     return std::get<0>(at::_scaled_dot_product_efficient_attention(by_head(query), by_head(key),
-                                                                   by_head(value), {}, trains))
+                                                                   by_head(value), {}, trains()))
         .transpose(1, 2);
   }
 };
@@ -137,6 +140,22 @@ class AttentionContest {
   at::Tensor gradient_;
 };
 
+// cuDNN may have no kernel for a shape, and in a backward pass it would be too late to choose another.
+bool cudnn_takes(const AttentionOperands& operands) {
+  const bool trains = operands.trains();
+  const auto apart = [&](const at::Tensor& heads) { return heads.detach().requires_grad_(trains); };
+  const AttentionOperands own{apart(operands.query), apart(operands.key), apart(operands.value)};
+  try {
+    const at::Tensor output = own.attended(AttentionKernel::cudnn);
+    if (trains) torch::autograd::grad({output}, {own.query}, {output.detach()});
+    return true;
+  } catch (const std::exception& error) {
+    if (shortage_in(error)) throw;
+    FastPath::give_way("cuDNN's attention", problem_of(error));
+    return false;
+  }
+}
+
 // A shape keeps its kernel for the whole run, so that a recomputed block and a replay match the first pass.
 class AttentionChoices {
  public:
@@ -148,18 +167,21 @@ class AttentionChoices {
     const std::string kind =
         concat(query.device(), query.scalar_type(), query.size(3), "/", query.size(2) / key.size(2));
     if (!winners_.contains(kind)) winners_.emplace(kind, AttentionContest(operands).winners());
-    const auto [best, ready] = winners_.at(kind);
+    auto& [best, ready] = winners_.at(kind);
     if (best != AttentionKernel::cudnn) return best;
     const std::string shape =
         concat(kind, query.sizes(), key.sizes(), query.strides(), key.strides(), value.strides());
     if (compiled_.size() < most_compiled) compiled_.insert(shape);
-    return compiled_.contains(shape) ? best : ready;
+    if (!compiled_.contains(shape)) return ready;
+    if (tried_.insert(concat(shape, operands.trains())).second && !cudnn_takes(operands)) best = ready;
+    return best;
   }
 
   void forget() {
     const std::scoped_lock lock(mutex_);
     winners_.clear();
     compiled_.clear();
+    tried_.clear();
   }
 
  private:
@@ -169,6 +191,7 @@ class AttentionChoices {
   std::mutex mutex_;
   std::map<std::string, std::pair<AttentionKernel, AttentionKernel>> winners_;
   std::set<std::string> compiled_;
+  std::set<std::string> tried_;  // shapes, with or without gradients
 };
 
 AttentionChoices attention_choices;
