@@ -13,6 +13,7 @@ namespace halftune {
 namespace {
 
 thread_local bool capturing = false;
+thread_local int pools_held = 0;
 
 // cuBLAS keeps a workspace for each stream that it has met, so a thread that ends hands its stream on.
 class StreamLoan {
@@ -52,13 +53,17 @@ auto* graph_pool_control(c10::Device device) {
 
 bool Graphs::exist_on(c10::Device device) { return graph_pool_control(device) != nullptr; }
 
+bool Graphs::are_held() { return pools_held > 0; }
+
 Graphs::Graphs(c10::Device device) : device_(device), pool_(graph_pool_control(device)()) {
   use_own_stream(device);
   // The pool cannot take over what the allocator keeps for eager work.
   at::accelerator::emptyCache();
+  ++pools_held;
 }
 
 Graphs::~Graphs() {
+  --pools_held;
   try {
     at::accelerator::getCurrentStream(device_.index()).synchronize();
     pool_.reset();

@@ -15,6 +15,9 @@ class Graphs {
  public:
   static bool exist_on(c10::Device device);
 
+  // Whether this thread holds some.
+  static bool are_held();
+
   explicit Graphs(c10::Device device);
   Graphs(const Graphs&) = delete;
   Graphs& operator=(const Graphs&) = delete;

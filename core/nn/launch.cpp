@@ -25,7 +25,7 @@ LoadedKernel loaded(Kernel kernel, at::Device device) {
   if (load == nullptr) throw RunError("this build had no CUDA headers");
   const char* code = nullptr;
   if (device.is_cuda()) {
-    const int capability = cuda_support().gpus.at(device.index()).capability;
+    const int capability = capability_of(device);
     std::string& own = codes[{capability, kernel.file}];
     if (own.empty()) own = cached_cuda(sources(), concat("nn/cuda/", kernel.file, ".cu"), capability);
     code = own.data();
@@ -36,6 +36,10 @@ LoadedKernel loaded(Kernel kernel, at::Device device) {
 }
 
 }  // namespace
+
+int capability_of(at::Device gpu) {
+  return gpu.is_cuda() ? cuda_support().gpus.at(gpu.index()).capability : 90;
+}
 
 Array array_of(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};

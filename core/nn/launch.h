@@ -21,6 +21,9 @@ Pointer<Value> pointer_to(const at::Tensor& tensor) {
   return {tensor.defined() ? static_cast<Value*>(const_cast<void*>(tensor.const_data_ptr())) : nullptr};
 }
 
+// Such as 86. An accelerator other than CUDA's counts as a Hopper.
+int capability_of(at::Device gpu);
+
 struct Kernel {
   const char* file;  // without its folder and .cu
   const char* name;

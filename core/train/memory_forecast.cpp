@@ -76,14 +76,15 @@ std::int64_t caching_peak(const RunCosts& costs) {
 
 std::int64_t training_peak(const RunCosts& costs, const MemoryPlan& plan) {
   const TrainingBytes& held = costs.held;
-  const bool gathers = costs.replays && held.values <= GradientSums::most_gathered_bytes;
-  const bool has_sums = costs.replays || costs.accumulates;
+  const bool replays = costs.replays && plan.offloaded.empty();
+  const bool gathers = replays && held.values <= GradientSums::most_gathered_bytes;
+  const bool has_sums = replays || costs.accumulates;
   std::int64_t pass = peak_bytes(costs.step, plan.recomputed, plan.offloaded, has_sums && !gathers) +
                       (has_sums ? held.values : 0);
   const std::int64_t bucket = costs.processes > 1 ? std::min(held.values, most_run_bytes) : 0;
   const std::int64_t update = held.values + std::max(held.update, bucket);
   // The inspector's copies are made after the pass, whose memory only graphs keep.
-  pass += costs.replays ? std::max(costs.before_step, update - held.values) : -held.inspection;
+  pass += replays ? std::max(costs.before_step, update - held.values) : -held.inspection;
   // Gradients go all together, and so leave no gaps.
   return measured_as(costs, bytes_between_steps(costs, plan) + held.inspection + held.values,
                      std::max(pass, update) - held.values);

@@ -15,6 +15,8 @@ namespace {
 
 // Each costs a further pass for its check, and tens of MiB that no allocator sees.
 constexpr std::size_t most_shapes = 48;
+// If so many have come and hardly any came again, as where captions set the shape, there are more.
+constexpr std::size_t first_shapes = 24;
 constexpr std::int64_t room_for_a_graph = std::int64_t{256} << 20U;
 
 // All that a graph of the part would keep.
@@ -151,12 +153,15 @@ std::optional<ReplayedParts::Queued> ReplayedParts::run(const std::vector<PartIn
   const at::Device device = trainables_.device();
   for (const PartInputs& part : parts) {
     const std::string shape = shape_of(part);
+    ++parts_met_;
     if (!in_use_ || recordings_.contains(shape)) continue;
     // The driver's own memory matters only where there is a driver.
     const bool is_full =
         device.is_cuda() && !recordings_.empty() &&
         std::cmp_less(at::accelerator::getMemoryInfo(device.index()).first, room_for_a_graph);
-    if (is_full || (!checked_.contains(shape) && checked_.size() == most_shapes)) in_use_ = false;
+    const bool are_many =
+        checked_.size() == (parts_met_ <= first_shapes + first_shapes / 8 ? first_shapes : most_shapes);
+    if (is_full || (are_many && !checked_.contains(shape))) in_use_ = false;
     if (!in_use_ || checked_.contains(shape)) continue;
     if (parts.size() == 1) return check(part, inspection);
     check(part, nullptr);

@@ -65,6 +65,7 @@ class ReplayedParts {
   Task& task_;
   const Trainables& trainables_;
   bool in_use_ = true;
+  std::size_t parts_met_ = 0;
   std::set<std::string> checked_;
   std::optional<GradientSums> sums_;
   at::Tensor scale_;

@@ -87,8 +87,12 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
   const at::Device device = trainables_.device();
   std::vector<PartLoss> parts;
   const auto run = [&] { parts = run_parts(progress_, inspection, channel).value(); };
-  if (!replayed_ && replays_ && FastPath::replays_on(device))
-    replayed_ = std::make_unique<ReplayedParts>(task_, trainables_);
+  if (!replayed_ && replays_ && FastPath::replays_on(device)) {
+    // Offloaded blocks wait for the bus, and not for launches. Nor can a graph copy from unpinned memory.
+    replays_ =
+        std::ranges::none_of(task_.stores(), [](const auto& entry) { return entry.second->offloaded(); });
+    if (replays_) replayed_ = std::make_unique<ReplayedParts>(task_, trainables_);
+  }
   if (!replayed_ || !replayed_->is_in_use()) {
     run();
   } else if (attempt(device, run)) {

@@ -101,7 +101,7 @@ class Stepper {
   Progress progress_;
   QueuedUpdate queued_update_{trainables_, optimizer_, average_, options_.clip_norm};
   std::unique_ptr<ReplayedParts> replayed_;
-  bool replays_ = options_.replays;  // until memory runs out
+  bool replays_ = options_.replays;  // under the present plan
   std::unique_ptr<Flight> ahead_;
   std::chrono::steady_clock::time_point last_end_;
   std::optional<InspectionEvent> inspected_;

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support.compare import FP32_TOLERANCE, relative_error
-from tests.support.programs import events_of, warnings_of
+from tests.support.programs import draw_pictures, events_of, warnings_of
 
 FIGURES = ("loss", "gradient_norm", "learning_rate", "scale", "skipped")
 # The scale doubles at every other step, until a step overflows.
@@ -89,3 +89,11 @@ def test_a_run_whose_graphs_lose_their_room_goes_on_without_them(project, gpu):
     assert "too little memory" in warnings_of(events) and not events_of("memory_plan", events)
     assert gpu.steps()[-2].replays == 0
     assert state(project, 8, "test").equal(state(project, 8, "roomy"))
+
+
+def test_shapes_that_never_come_again_are_not_recorded_for_long(tiny_flow, gpu, tmp_path):
+    draw_pictures(tmp_path / "data", [(64, 64, "a ball " + "and so on " * count) for count in range(28)])
+    project = tiny_flow("krea2").project(tmp_path, tmp_path / "data", train__steps=28, precision__base="fp32")
+    assert project.train()[-1]["status"] == "completed"
+    replays = [step.replays for step in gpu.steps()]
+    assert all(replays[:20]) and not any(replays[-3:])

@@ -1,5 +1,6 @@
 #include "device/cuda/controls.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -57,6 +58,8 @@ class CudaGraphPool final : public halftune::GraphPool {
     try {
       c10::cuda::CUDACachingAllocator::endAllocateToPool(c10::cuda::current_device(), id_);
       c10::cuda::CUDACachingAllocator::releasePool(c10::cuda::current_device(), id_);
+      at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(id_);
+      at::getHostAllocator(at::kCUDA)->release_pool(id_);
     } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): LibTorch had come that far
     }
   }

@@ -20,11 +20,6 @@ namespace {
 constexpr std::int64_t few_tokens = 4;
 constexpr std::int64_t fewest_eight_bit_rows = 17;  // that _int_mm takes
 
-// The simulated GPU is a Hopper.
-int capability_of(at::Device gpu) {
-  return gpu.is_cuda() ? cuda_support().gpus.at(gpu.index()).capability : 90;
-}
-
 // A layer's output and its input's gradient, with a bias and without.
 std::vector<at::Tensor> try_coded_layers(TrialInputs& trial, Quantisation kind, std::int64_t tokens) {
   const auto keep = [&](const at::Tensor& bytes) {
@@ -60,7 +55,7 @@ const FastPart fast_int8("int8 products", [](TrialInputs& trial) {
 const FastPart fast_fp8(
     "fp8 products",
     [](TrialInputs& trial) {
-      if (!GpuFacts{.capability = capability_of(trial.device)}.is_ada_or_later())
+      if (!GpuFacts{.capability = cuda::capability_of(trial.device)}.is_ada_or_later())
         return std::vector<at::Tensor>();
       return try_coded_layers(trial, Quantisation::fp8, fewest_eight_bit_rows);
     },
@@ -141,7 +136,7 @@ std::int64_t pieces_of_sums(std::int64_t rows, std::int64_t columns) {
 // On Hopper, cuBLAS applies scales by row itself. Elsewhere LibTorch has other kernels for that, which are
 // not tuned for each GPU.
 bool library_rescales(Quantisation kind, at::ScalarType dtype, at::Device gpu) {
-  return kind == Quantisation::fp8 && dtype == at::kBFloat16 && capability_of(gpu) / 10 == 9;
+  return kind == Quantisation::fp8 && dtype == at::kBFloat16 && cuda::capability_of(gpu) / 10 == 9;
 }
 
 // left * transpose(right) + bias. As is usual for fp8, only the forward pass takes the coarser, faster sums.

@@ -34,9 +34,15 @@ struct AttentionOperands {
                                                       /*dropout_p=*/0, /*is_causal=*/false, false));
     }
     if (kernel == AttentionKernel::cudnn) {
-      return std::get<0>(at::_scaled_dot_product_cudnn_attention(query.transpose(1, 2), key.transpose(1, 2),
-                                                                 value.transpose(1, 2), {}, trains()))
-          .transpose(1, 2);
+      at::Tensor output =
+          std::get<0>(at::_scaled_dot_product_cudnn_attention(query.transpose(1, 2), key.transpose(1, 2),
+                                                              value.transpose(1, 2), {}, trains()))
+              .transpose(1, 2);
+      // LibTorch keeps a backward plan by the operands' strides alone, though the plan holds the gradient's
+      // too.
+      if (output.requires_grad())
+        output.register_hook([](const at::Tensor& gradient) { return gradient.contiguous(); });
+      return output;
     }
     const auto by_head = [&](const at::Tensor& own) {
       return repeated_heads(own, query.size(2)).transpose(1, 2);
@@ -148,6 +154,11 @@ bool cudnn_takes(const AttentionOperands& operands) {
   try {
     const at::Tensor output = own.attended(AttentionKernel::cudnn);
     if (trains) torch::autograd::grad({output}, {own.query}, {output.detach()});
+    const at::NoGradGuard no_grad;
+    const at::Tensor wanted = own.attended(AttentionKernel::flash).select(2, -1).cpu();
+    // Operands that overflowed prove nothing.
+    if (wanted.isfinite().all().item<bool>() && relative_difference(output.select(2, -1), wanted) > 0x1p-5)
+      throw RunError("its result differs from flash attention's");
     return true;
   } catch (const std::exception& error) {
     if (shortage_in(error)) throw;

@@ -36,9 +36,11 @@ bool thin_kernel_takes(const ThinFactors& factors) {
   const auto& [wide, thin, scale, transposed] = factors;
   const std::int64_t pairs_end =
       thin.storage_offset() + (thin.size(0) - 1) * thin.stride(0) + rounded_up(thin.size(1), 2);
-  return wide.element_size() == 2 && wide.scalar_type() == thin.scalar_type() && wide.numel() > 0 &&
-         lies_in(wide, cuda::pack_size) && wide.size(1) % cuda::pack_size == 0 && lies_in(thin, 2) &&
-         thin.size(1) <= highest_rank && std::cmp_less_equal(2 * pairs_end, thin.storage().nbytes());
+  constexpr int turing = 75;  // the first with that tensor-core instruction
+  return cuda::capability_of(wide.device()) >= turing && wide.element_size() == 2 &&
+         wide.scalar_type() == thin.scalar_type() && wide.numel() > 0 && lies_in(wide, cuda::pack_size) &&
+         wide.size(1) % cuda::pack_size == 0 && lies_in(thin, 2) && thin.size(1) <= highest_rank &&
+         std::cmp_less_equal(2 * pairs_end, thin.storage().nbytes());
 }
 
 std::vector<at::Tensor> thin_products_on_gpu(std::span<const ThinFactors> all) {

@@ -9,6 +9,7 @@
 #include "data/images/image_facts.h"
 #include "device/cuda_tuning.h"
 #include "device/device.h"
+#include "device/graphs.h"
 #include "device/out_of_memory.h"
 #include "device/transfer.h"
 #include "tasks/images/render.h"
@@ -152,8 +153,11 @@ NamedTensors InputEncoder::cached(const std::string& key, const std::function<Na
 void InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
   if (loader_.device.is_cpu()) return encode(loader_);
   if (!on_cpu_) {
-    if (!attempt(loader_.device, [&] { encode(loader_); })) return;
+    const std::optional<Shortage> shortage = attempt(loader_.device, [&] { encode(loader_); });
+    if (!shortage) return;
     unload();
+    // The step then gives up its graphs, which costs less than the CPU does.
+    if (Graphs::are_held()) throw OutOfMemory(*shortage, "The graphs leave no room for encoding.");
     on_cpu_ = true;
     if (!std::exchange(told_of_cpu_, true)) {
       channel.warn(

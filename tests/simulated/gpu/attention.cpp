@@ -337,6 +337,8 @@ ThreeTensors cudnn_backward(const at::Tensor& gradient, const at::Tensor& query,
                             const at::Tensor& /*key_starts*/, std::int64_t /*most_queries*/,
                             std::int64_t /*most_keys*/, double /*dropout*/, bool /*causal*/,
                             std::optional<double> scale) {
+  TORCH_CHECK(gradient.transpose(1, 2).is_contiguous(),
+              "A plan of cuDNN's knows only one layout of the gradient");
   if (stays_blank(query)) return {blank_by_token(query), blank_by_token(key), blank_by_token(value)};
   const auto [for_query, for_key, for_value] = gradients_of_texts(
       gradient.transpose(1, 2), query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2),
