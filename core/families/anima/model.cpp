@@ -23,13 +23,6 @@ at::Tensor with_zero_rows(const at::Tensor& tensor, std::int64_t rows) {
   return at::cat({tensor, tensor.new_zeros(missing)}, 1);
 }
 
-// With few keys, attending again costs little beside the block's products.
-at::Tensor attended(const Heads& heads) {
-  if (heads.key.size(1) > context_rows) return attention_of(heads);
-  return remakeable({heads.query, heads.key, heads.value},
-                    [](at::TensorList own) { return attention_of({own[0], own[1], own[2]}); });
-}
-
 // A low-rank modulation of its own, added to the shared one. The order is shift, scale, gate.
 class Modulator {
  public:
@@ -61,24 +54,21 @@ class CrossBlock {
   }
 
   at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& text, const at::Tensor& time,
-                        const at::Tensor& shared, const Rotation& rotation, bool is_thrifty,
-                        const Pass& pass) const {
+                        const at::Tensor& shared, const Rotation& rotation, const Pass& pass) const {
     Residual stream(tokens);
     const auto add = [&](const Modulator& modulator, const auto& layer) {
       const Tensors modulation = modulator(time, shared, pass);
       stream.add(layer(norm_(stream, pass, {modulation[1], modulation[0]})), modulation[2]);
     };
-    add(modulators_[0], [&](const at::Tensor& input) {
-      return self_attention_.output(attended(self_attention_.heads(input, rotation, pass)), pass);
-    });
+    add(modulators_[0], [&](const at::Tensor& input) { return self_attention_(input, rotation, pass); });
     add(modulators_[1], [&](const at::Tensor& input) {
       Heads heads = cross_attention_.heads(input, text, {}, pass);
       // Rows of zeros give keys and values of zeros, so those need no product. They still draw attention.
       for (at::Tensor* rows : {&heads.key, &heads.value})
         *rows = remakeable({*rows}, [](at::TensorList own) { return with_zero_rows(own[0], context_rows); });
-      return cross_attention_.output(attended(heads), pass);
+      return cross_attention_.output(attention_of(heads), pass);
     });
-    add(modulators_[2], [&](const at::Tensor& input) { return mlp_(input, pass, is_thrifty); });
+    add(modulators_[2], [&](const at::Tensor& input) { return mlp_(input, pass); });
     return stream.sum();
   }
 
@@ -114,11 +104,8 @@ class Transformer {
         Positions(rope_axes(config_), noisy.device()).grid({noisy, 2}, {0, 0, 0}).rotation(Pairing::halves);
     // The last channel would mark a video's padding.
     at::Tensor tokens = image_in_(to_tokens(with_zero_rows(noisy, noisy.size(1) + 1), 2), pass).to(stream_);
-    // A thrifty block keeps a third less for a seventh more work, on a CPU.
-    for (std::size_t index = 0; index < blocks_.size(); ++index) {
-      tokens = blocks_[index](tokens, condition.at(text_name), time, shared, rotation,
-                              /*is_thrifty=*/index % 4 != 3, pass);
-    }
+    for (const auto& block : blocks_)
+      tokens = block(tokens, condition.at(text_name), time, shared, rotation, pass);
 
     const Tensors last = exit_modulator_(time, shared, pass);
     return to_latents(exit_(exit_norm_(tokens, pass, {last[1], last[0]}), pass), noisy, 2,

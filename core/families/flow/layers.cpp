@@ -57,10 +57,9 @@ Mlp::Mlp(const Weights& weights, const std::array<const char*, 2>& names, Sizes 
       second_(weights / names[1], sizes.hidden, sizes.outputs, bias),
       activation_(activation) {}
 
-at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass, bool repeats_first) const {
-  const auto first = [this, pass](at::TensorList own) { return first_(own[0], pass); };
-  at::Tensor hidden = repeats_first ? remakeable({input}, first) : first({input});
-  hidden = remakeable({hidden}, [this](at::TensorList own) { return activated(own[0], activation_); });
+at::Tensor Mlp::operator()(const at::Tensor& input, const Pass& pass) const {
+  const at::Tensor hidden = remakeable({first_(input, pass)},
+                                       [this](at::TensorList own) { return activated(own[0], activation_); });
   return second_(hidden, pass);
 }
 

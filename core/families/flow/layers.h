@@ -49,8 +49,7 @@ class Mlp {
   };
   Mlp(const Weights& weights, const std::array<const char*, 2>& names, Sizes sizes, Activation activation,
       Bias bias);
-  // With `repeats_first`, a CPU makes the first product again for the backward pass, and keeps nothing wide.
-  at::Tensor operator()(const at::Tensor& input, const Pass& pass, bool repeats_first = false) const;
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
 
  private:
   Linear first_, second_;
