@@ -54,8 +54,8 @@ RunPlan Job::plan(const Adapter& adapter, const RankInfo& place) const {
                .processes = place.size};
   RunCosts costs = run_costs(*this, plan, adapter);
   // Graphs are worth a little room. Where they need much, they are used only if that is to spare.
-  costs.replays = settings.train.fast == Fast::automatic && !plan.device.is_cpu() && costs.before_step == 0 &&
-                  costs.held.values <= GradientSums::most_gathered_bytes;
+  costs.replays = settings.train.fast == Fast::automatic && !plan.device.is_cpu() && costs.suits_graphs &&
+                  costs.before_step == 0 && costs.held.values <= GradientSums::most_gathered_bytes;
   plan.memory = fastest_plan(costs, memory_switches(settings.train),
                              memory_limit(settings.train, plan.device, place).aim);
   return plan;

@@ -38,7 +38,8 @@ struct RunCosts {
   at::Device device = at::kCPU;
   PassOutline step;  // of the largest batch; its weights are those that stay loaded
   TrainingBytes held;
-  bool accumulates = false;      // a step has several batches
+  bool accumulates = false;  // a step has several batches
+  bool suits_graphs = true;
   bool replays = false;          // then gradients stay allocated, and no other work can use a step's memory
   std::int64_t before_step = 0;  // what encoding a step's own inputs takes, as part of `step`
   std::int64_t processes = 1;

@@ -138,7 +138,8 @@ MemoryPlan fastest_plan(const RunCosts& costs, MemorySwitches switches, std::int
 
 bool has_room_to_replay(RunCosts costs, const MemoryPlan& plan, std::int64_t aim) {
   costs.replays = true;
-  return !costs.device.is_cpu() && plan.offloaded.empty() && training_peak(costs, plan) <= aim;
+  return costs.suits_graphs && !costs.device.is_cpu() && plan.offloaded.empty() &&
+         training_peak(costs, plan) <= aim;
 }
 
 std::optional<MemoryPlan> next_thriftier_plan(const RunCosts& costs, MemorySwitches switches,

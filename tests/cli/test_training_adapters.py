@@ -106,7 +106,10 @@ def test_it_works_on_a_quantised_and_offloaded_base(project, assistant, gpu):
 
 def test_the_forecast_counts_it(project, assistant, gpu):
     settings = {"model__training_adapter": assistant.file, "precision__initial_scale": 1}
-    more = assert_forecast_holds(project, gpu, **settings)["training"] - project.check()["memory"]["training"]
+    assert_forecast_holds(project, gpu, **settings)
+    # The fast path keeps half-precision copies too.
+    with_it, without = (project.check(train__fast="off", **own)["memory"] for own in (settings, {}))
+    more = with_it["training"] - without["training"]
     assert more == pytest.approx(assistant.file.stat().st_size, rel=0.2)
 
 

@@ -253,7 +253,8 @@ NamedTensors vae(const json& request, const NamedTensors& inputs) {
 NamedTensors first_export(const json& request) {
   const std::unique_ptr<Job> job = open_lora_job(load_project(text_at(request, "project")).settings, {});
   const Adapter adapter = job->first_adapter(at::kCPU);
-  const RunPlan plan{.precision = job->precision_plan(job->settings.precision)};
+  RunPlan plan;
+  plan.precision = job->precision_plan(job->settings.precision);
   export_lora(adapter.modules(), job->recipe(plan, adapter), job->settings.output, 0,
               text_at(request, "out"));
   return {{"modules", at::tensor(std::ssize(adapter.modules()))}};

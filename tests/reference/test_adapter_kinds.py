@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import torch
@@ -318,10 +319,10 @@ def test_a_continued_lokr_must_be_shaped_as_its_new_layers(tiny_text, text_proje
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_quantised_base_may_be_offloaded_and_no_step_waits_more(gpu, text_project, kind):
     settings = {"precision__base": "nf4", "train__recompute": "off", "adapter__dropout": 0.1}
-    text_project.train(
-        train__steps=3, output__dir=text_project.folder / "lora", train__offload="on", **settings
-    )
-    waits = gpu.steps()[2].waits
+    assert_only_memory_differs(gpu, text_project, **settings)
+    waits = gpu.steps()[1].waits
+    for folder in ("on", "off"):
+        shutil.rmtree(text_project.folder / folder)
     assert_only_memory_differs(gpu, text_project, adapter__kind=kind, **settings)
     assert len(gpu.steps()[1].waits) == len(waits)
 

@@ -83,21 +83,20 @@ def curves(history):
 @pytest.mark.parametrize("kind", SCHEDULES)
 def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
     model = tiny(kind)
-    project = Project(
-        tmp_path,
-        model.file,
-        adapter__init_from=tmp_path / "pytorch_lora_weights.safetensors",
-        train__steps=STEPS,
-        train__batch_size=2,
-        train__learning_rate=RATE,
-        train__schedule=SCHEDULES[kind],
-        train__warmup_steps=WARMUP,
-        train__weight_decay=DECAY,
-        train__clip_norm=CLIP,
-        train__min_snr_gamma=GAMMA,
-        precision__initial_scale=LOSS_SCALE,
-        precision__growth_interval=4,
-    )
+    settings = {
+        "adapter__init_from": tmp_path / "pytorch_lora_weights.safetensors",
+        "train__steps": STEPS,
+        "train__batch_size": 2,
+        "train__learning_rate": RATE,
+        "train__schedule": SCHEDULES[kind],
+        "train__warmup_steps": WARMUP,
+        "train__weight_decay": DECAY,
+        "train__clip_norm": CLIP,
+        "train__min_snr_gamma": GAMMA,
+        "precision__initial_scale": LOSS_SCALE,
+        "precision__growth_interval": 4,
+    }
+    project = Project(tmp_path, model.file, **settings)
     adapted, draws = model.pipeline(), probe("draws", project=project.file)
     start = load_file(peer.add_lora(adapted, tmp_path))
     precisions = ["fp32"] if model.zero_terminal_snr else DTYPES
@@ -109,6 +108,17 @@ def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
     module = "unet.mid_block.attentions.0.proj_in"
     assert relative_error(exact[f"{module}.up"], start[f"{module}.lora_B.weight"]) > 50 * FP32_TOLERANCE
 
+    # A curve has only ten values, so in half precision its error is taken over a second draw too.
+    again = Project(tmp_path / "again", model.file, project.data, train__seed=1, **settings)
+    redrawn = probe("draws", project=again.file)
+    ours_again, theirs_again = {}, {}
+    for precision in precisions if len(precisions) > 1 else ():
+        arguments = again, redrawn, SCHEDULES[kind], DTYPES[precision]
+        theirs_again[precision] = reference_run(model, copy_of(adapted), *arguments)[1]
+        ours_again[precision] = events_of(
+            "step", again.train(output__name=precision, precision__base=precision)
+        )
+
     for (precision, (trained, history)), layout in itertools.product(theirs.items(), ("file", "folder")):
         with subtests.test(name := f"{precision}-{layout}"):
             norms = [step["gradient_norm"] for step in history]
@@ -118,6 +128,6 @@ def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
             )
             steps = events_of("step", events)
             assert [step["scale"] for step in steps] == [step["scale"] for step in history]
-            ours = project.stored(STEPS, name=name) | curves(steps)
-            half = None if precision == "fp32" else trained | curves(history)
-            assert_close(ours, exact | curves(exact_history), half)
+            ours = project.stored(STEPS, name=name) | curves(steps + ours_again.get(precision, []))
+            half = None if precision == "fp32" else trained | curves(history + theirs_again[precision])
+            assert_close(ours, exact | curves(exact_history + theirs_again.get("fp32", [])), half)

@@ -11,7 +11,8 @@ from tests.support.programs import events_of
 def assert_only_memory_differs(gpu, project, **settings):
     runs, steps = {}, {}
     for offload in ("off", "on"):
-        gpu.plug_in()
+        # Offloaded steps are eager, so the others must be too.
+        gpu.plug_in(broken="capture")
         output = {"output__dir": project.folder / offload, "train__offload": offload}
         runs[offload] = project.train(train__steps=3, preview__every=2, **output, **settings)
         steps[offload] = gpu.steps()

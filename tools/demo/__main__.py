@@ -1,4 +1,10 @@
-"""Redraws the demo's pictures and retrains its base model. It takes about an hour of one core."""
+"""Redraws the demo's pictures and retrains its base model. It takes about an hour of one core.
+
+It needs the Python environment of `./run test`, and a folder with CLIP's vocab.json and merges.txt:
+
+    .deps/venv/bin/python -m tools.demo --vocabulary FOLDER --work SCRATCH
+    .deps/venv/bin/python -m tools.demo.examples    # the other tasks' images
+"""
 
 import argparse
 from pathlib import Path

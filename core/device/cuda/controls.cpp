@@ -6,6 +6,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
+#include <torch/version.h>
 
 #include <deque>
 #include <map>
@@ -58,8 +59,10 @@ class CudaGraphPool final : public halftune::GraphPool {
     try {
       c10::cuda::CUDACachingAllocator::endAllocateToPool(c10::cuda::current_device(), id_);
       c10::cuda::CUDACachingAllocator::releasePool(c10::cuda::current_device(), id_);
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
       at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(id_);
       at::getHostAllocator(at::kCUDA)->release_pool(id_);
+#endif
     } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): LibTorch had come that far
     }
   }

@@ -137,8 +137,9 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
   const PassOutline ahead = captions == CaptionEncoding::ahead
                                 ? encoding_of(std::vector(most_texts_in_a_pass, load.caption))
                                 : PassOutline();
-  costs.before_step = std::max(ahead.weights > 0 ? ahead.weights + peak_bytes(ahead, {}, {}) : 0,
-                               has_varying_crops(*this) ? peak_bytes(costs.caching.front(), {}, {}) : 0);
+  // Captions that vary give ever new shapes, and their encoder would have to fit beside the graphs.
+  costs.suits_graphs = captions != CaptionEncoding::ahead;
+  if (has_varying_crops(*this)) costs.before_step = peak_bytes(costs.caching.front(), {}, {});
   costs.step = trace(plan.device, TraceMode::training, [&] {
     // The text encoder has come and gone, with its weights, before the step begins.
     if (ahead.weights > 0)

@@ -254,7 +254,7 @@ void InputEncoder::cache_images(const std::vector<ExampleInput>& examples,
                                 const std::function<void()>& count_one, Channel& channel) {
   const std::int64_t readers = loader_.device.is_cpu() ? 0 : ReadAhead::most_reads_at_once;
   std::deque<ReadAhead> reading;
-  std::optional<std::pair<std::string, Readback>> under_way;
+  std::unique_ptr<std::pair<std::string, Readback>> under_way;
   const auto store = [&] {
     if (!under_way) return;
     cache_.put(under_way->first, latents_entry(under_way->second.values()), channel);
@@ -278,7 +278,7 @@ void InputEncoder::cache_images(const std::vector<ExampleInput>& examples,
       Readback latents(both.sizes(), both.scalar_type(), both.device());
       latents.request(both);
       store();
-      under_way.emplace(key, std::move(latents));
+      under_way = std::make_unique<std::pair<std::string, Readback>>(key, std::move(latents));
       if (both.is_cpu()) store();
     }
     mask(example.image, example.mask_from_opacity, example.framing, channel);
