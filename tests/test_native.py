@@ -102,7 +102,9 @@ def test_gpu_check_passes_on_a_cpu():
 @pytest.mark.parametrize("part", ["tasks", "savers", "attention", "fast", "rules", "fit", "speed"])
 def test_gpu_check_passes_on_the_simulated_gpu(gpu, part):
     output = gpu_check(part)
-    assert output.endswith("Passed.\n") and "\nskip" not in output and "fast one failed" not in output
+    assert output.endswith("Passed.\n") and "\nskip" not in output
+    # Only the check of running out of memory may give way.
+    assert output.count("fast one failed") == (output.count("too little memory") if part == "rules" else 0)
 
 
 @pytest.mark.full

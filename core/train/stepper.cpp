@@ -77,6 +77,7 @@ std::optional<std::vector<PartLoss>> Stepper::run_parts(const Progress& before, 
   // An update cannot be taken back, so its room is proved first.
   std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
   room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
+  if (inspection != nullptr) room.push_back(inspection_bytes(trainables_));
   require_room(trainables_.device(), room);
   return parts;
 }

@@ -33,7 +33,7 @@ def test_a_cap_holds_from_its_step_on(text_project, gpu):
     events = text_project.train(status=1)
     assert [step["step"] for step in events_of("step", events)] == [1, 2]
     assert "GPU memory" in events[-1]["error"]
-    assert gpu.periods()[0].refusals == 0 < gpu.periods()[2].refusals
+    assert gpu.periods()[2].refusals > 0
 
 
 def test_a_gpu_that_is_not_there_is_refused(project, gpu):

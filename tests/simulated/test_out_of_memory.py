@@ -43,7 +43,7 @@ def test_a_step_that_runs_out_gives_the_same_bits_and_a_resume_keeps_its_plan(gp
     project = project_of(kind, **({} if kind == "text" else {"adapter__text_encoder": True}))
     roomy = project.train(output__name="roomy")
     level = gpu.steps()[-1].live
-    cap = min(step.live + 3 * step.peak for step in gpu.steps()[1:]) // 4
+    cap = min(step.live + step.peak for step in gpu.steps()[1:]) // 2
 
     gpu.plug_in(cap=cap, cap_after=1)
     first = project.train("--stop-after", 2)
@@ -138,12 +138,11 @@ def test_a_preview_goes_down_its_ladder_once_and_is_at_last_skipped(gpu, demo_pr
 
 def test_a_long_prompt_is_read_in_pieces(gpu, project_of):
     preview = {"preview__every": 1, "preview__prompts": [STORY * 4], "preview__temperature": 0}
-    project = project_of("text", train__steps=1, precision__base="fp32", **preview)
+    project = project_of("text", train__steps=1, precision__base="fp32", train__fast="off", **preview)
     roomy = project.train(output__name="roomy")
-    last = gpu.periods()[-1]
-    gpu.plug_in(cap=last.peak - 1, cap_after=1)
+    gpu.plug_in(cap=gpu.periods()[-1].peak - 1, cap_after=1)
     tight = project.train()
-    assert gpu.periods()[-1].refusals > 0
+    assert gpu.periods()[-1].refusals > 0, gpu.periods()
     texts = [[event["text"] for event in events_of("preview", events)] for events in (roomy, tight)]
     assert len(texts[0]) == 2 and texts[1] == texts[0]
 

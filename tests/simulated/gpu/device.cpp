@@ -94,9 +94,12 @@ struct Profiler final : torch::profiler::impl::ProfilerStubs {
   void rangePush(const char* name) const override {
     if (ranges.emplace_back(name) == "metrics") Ledger::get().note_metrics();
     if (ranges.back() == "trials") Ledger::get().is_on_trial = true;
+    if (ranges.back() == "update") Ledger::get().begin_update();
+    if (ranges.back() == "timing attention") times_attention = true;
   }
   void rangePop() const override {
     if (ranges.back() == "trials") Ledger::get().is_on_trial = false;
+    if (ranges.back() == "timing attention") times_attention = false;
     if (ranges.back() == "update" && std::uncaught_exceptions() == 0) Ledger::get().note_update();
     ranges.pop_back();
   }

@@ -52,6 +52,8 @@ class Ledger {
 
   // A step reads its metrics once, and ends when it next asks for the stats.
   void note_metrics();
+  // Like a graph, a whole step behind an event keeps the GPU busy.
+  void begin_update() { latest_replay_ = mark(); }
   // A cap counts steps as they are queued, which may be one ahead of that.
   void note_update() { ++updates_; }
 
@@ -76,7 +78,7 @@ class Ledger {
   std::int64_t idle_ = 0;  // in all pools
   std::atomic<std::int64_t> position_ = 0;
   std::atomic<std::int64_t> reached_ = 0;
-  std::int64_t latest_replay_ = 0;  // its position
+  std::int64_t latest_replay_ = 0;  // the position of that, or of an update
   bool step_is_ending_ = false;
   // Since the last line of the report.
   std::int64_t peak_ = 0;
