@@ -132,7 +132,7 @@ class RandomImageTask final : public RandomTask {
   }
 
   at::Tensor latents_of(Size size, std::uint64_t seed) const {
-    const at::Tensor noise = normal_noise(model_.latent_shape(1, size), seed);
+    at::Tensor noise = normal_noise(model_.latent_shape(1, size), seed);
     if (!encode_) return noise;
     const c10::NoGradGuard no_grad;
     const auto [mean, variance] = encode_(uploaded(pixels_, plan().device));

@@ -6,6 +6,8 @@
 // - of the base weight's rows. ComfyUI reads every magnitude of rows so, unlike the trainer that wrote it, so
 //   an image model's are put in these terms before they are trained further.
 
+#include <c10/core/GradMode.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -71,7 +73,7 @@ at::Tensor gains_of(const AdapterModule& module, const at::Tensor& values) {
 // They take several passes over the weight, which a preview's steps and a text's tokens need not repeat.
 at::Tensor gains_in(const Pass& pass, const AdapterModule& module, const ProductWeight& weight) {
   const auto make = [&module, weight] { return gains_of(module, weight.values()); };
-  if (pass.copies && !at::GradMode::is_enabled()) return pass.copies->derived_from(module["down"], make);
+  if (pass.copies && !c10::GradMode::is_enabled()) return pass.copies->derived_from(module["down"], make);
   if (!module.tensors.contains(of_columns)) return make();
   return recomputed([make](at::TensorList) { return Tensors{make()}; }, {}).front();
 }

@@ -53,11 +53,9 @@ __device__ void sum_rows(float (&sums)[2][pack_size][4], const ThinProduct& prod
           own.thin[half][index % 2] = product.thin[row * product.thin_stride + (pair + 8 * half)];
       }
     }
-    HALFTUNE_UNROLL for (int index = 0; index < warp_rows / 8; ++index)
-        add_rows<Bf16>(sums[0], loaded[index], loaded[index].thin[0]);
+    HALFTUNE_UNROLL for (const RowPair& own : loaded) add_rows<Bf16>(sums[0], own, own.thin[0]);
     if (first_rank + 16 >= product.rank) continue;
-    HALFTUNE_UNROLL for (int index = 0; index < warp_rows / 8; ++index)
-        add_rows<Bf16>(sums[1], loaded[index], loaded[index].thin[1]);
+    HALFTUNE_UNROLL for (const RowPair& own : loaded) add_rows<Bf16>(sums[1], own, own.thin[1]);
   }
 }
 

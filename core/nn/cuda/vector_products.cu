@@ -43,6 +43,7 @@ HALFTUNE_KERNEL(vector_products, VectorProductsArguments) {
   constexpr int rows = VectorProductsArguments::rows_at_once;
   const int first = static_cast<int>(blockIdx.x) * rows;
   RowSums sums{};
+  // NOLINTNEXTLINE(modernize-loop-convert): the arguments' address might move them to local memory
   HALFTUNE_UNROLL for (int index = 0; index < VectorProductsArguments::capacity; ++index) {
     // With the type as a constant, unpacking takes no branch.
     if (given.type == Type::fp16) {

@@ -211,8 +211,8 @@ AttentionChoices attention_choices;
 // where the width of the heads is known.
 const FastPart fast_attention("attention", [](TrialInputs& trial) {
   attention_choices.forget();
-  const at::Tensor all = trial.normal({2, 37, 8 * 24}, trial.half).requires_grad_();
-  const auto parts = all.split_with_sizes({4 * 24, 2 * 24, 2 * 24}, 2);
+  const at::Tensor all = trial.normal({2, 37, 192}, trial.half).requires_grad_();
+  const auto parts = all.split_with_sizes({96, 48, 48}, 2);
   return trial.with_gradients(
       {attention_product(parts[0], parts[1].slice(1, 0, 19), parts[2].slice(1, 0, 19), 4)}, {all});
 });

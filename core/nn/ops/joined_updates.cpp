@@ -135,7 +135,8 @@ const HalfCopies::Matrices& HalfCopies::of(Recipe recipe) {
   for (const LowRankUpdate& source : recipe.sources)
     key.insert(key.end(), {identity_of(source.down), identity_of(source.up), source.first});
   if (const auto found = made_.find(key); found != made_.end()) return found->second;
-  const Recipe& known = known_->try_emplace(key, std::move(recipe)).first->second;
+  Recipe& known = (*known_)[key];
+  known = std::move(recipe);
   Matrices matrices = half_copies_of({&known}).front();
   return made_[key] = std::move(matrices);
 }

@@ -14,7 +14,7 @@ std::int64_t work_of(std::int64_t tokens, std::int64_t targets) {
 
 // For each count of the batches from `first` on, their work in one shape.
 template <typename Iterator>
-std::vector<std::int64_t> running_work(Iterator first, Iterator last) {
+std::vector<std::int64_t> running_work(Iterator first, const Iterator& last) {
   std::vector<std::int64_t> work = {0};
   for (TextShape most; first != last; ++first) {
     most = {std::max(most.tokens, first->tokens), std::max(most.targets, first->targets)};

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
-#include <memory>
+#include <string>
 #include <vector>
 
 // Leaves this stack for another that was left here. swapcontext would make a system call each time.
@@ -67,8 +67,9 @@ std::map<std::string_view, Kernel>& kernels() {
 }
 
 [[noreturn]] void fault(const char* what) {
-  std::fprintf(stderr, "The kernel %s %s, in thread %u of block (%u, %u, %u).\n", block.kernel->name.data(),
-               what, threadIdx.x, blockIdx.x, blockIdx.y, blockIdx.z);
+  std::fprintf(stderr, "The kernel %s %s, in thread %u of block (%u, %u, %u).\n",
+               std::string(block.kernel->name).c_str(), what, threadIdx.x, blockIdx.x, blockIdx.y,
+               blockIdx.z);
   std::abort();
 }
 
@@ -101,7 +102,7 @@ void run_block(bool backwards) {
     // Six registers, where to go on, and the place of a caller's address.
     void** const frame = stacks.data() + (index + 1) * stack_words - 8;
     frame[6] = reinterpret_cast<void*>(&run_thread);
-    block.threads[index] = {frame};
+    block.threads[index] = {static_cast<void*>(frame)};
   }
   for (block.running = blockDim.x; block.running > 0;) {
     bool moved = false;

@@ -131,7 +131,7 @@ Found companion_of(const Search& search, const ModelFiles& files, const fs::path
                      ", and set ", search.key(), " to it.");
   }
   // ComfyUI can also save all three networks in one checkpoint.
-  if (named.empty() && search.fits(files.path, *files.file)) return {files.path, *files.file};
+  if (named.empty() && search.fits(files.path, *files.file)) return {files.path, files.file};
   if (named.empty()) return find_companion(search, files.path, warnings);
   if (!fs::exists(named)) throw InputError(search.key(), ": ", named.string(), " does not exist.");
   return found_at(fs::is_directory(named / search.part) ? named / search.part : named);
