@@ -94,6 +94,8 @@ TEST_F(Attending, CudnnIsKeptFromShapesThatKeepChanging) {
   for (std::int64_t tokens = 512; tokens < 512 + 70; ++tokens)
     EXPECT_THAT(kernel_of(tokens), testing::HasSubstr(tokens < 512 + 64 ? "Cudnn" : "Flash"));
   const at::Tensor input = on_gpu({1, 513, 8}, at::kHalf);
+  // A shape is checked at its first use.
+  attention_product(input, input, input, 1);
   EXPECT_FALSE(waits([&] { attention_product(input, input, input, 1); }));
   EXPECT_THAT(kernel_of(513), testing::HasSubstr("Cudnn"));
   fast.reset();

@@ -29,8 +29,9 @@ def assert_only_memory_differs(gpu, project, **settings):
     for kept, offloaded in zip(steps["off"], steps["on"], strict=True):
         # The GPU rounds each tensor up.
         assert kept.live - offloaded.live >= on_host > 0, "no block stays after a step or a preview"
-        # The first period's may be an encoder's.
-        assert offloaded.peak < kept.peak or (kept.step == 1 and offloaded.peak == kept.peak)
+        # A model of two blocks has both on the GPU at times.
+        assert offloaded.peak <= kept.peak
+    assert steps["on"][1].peak < steps["off"][1].peak
     assert len(steps["on"][1].waits) <= len(steps["off"][1].waits)
 
 
