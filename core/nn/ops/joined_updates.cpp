@@ -166,7 +166,7 @@ std::vector<JoinedUpdate> joined_updates(const std::vector<LowRankUpdate>& updat
       for (const JoinedUpdate::Part& part : joined.parts)
         recipe.sources.emplace_back(updates[part.index]).mask.reset();
       std::tie(joined.down, joined.up) =
-          copies != nullptr ? copies->of(std::move(recipe)) : half_copies_of({&recipe}).front();
+          copies != nullptr ? copies->of(recipe) : half_copies_of({&recipe}).front();
       joined.mask = joined_mask(joined, updates);
     }
   }
