@@ -8,8 +8,8 @@
 
 #include "base/text_encoding.h"
 #include "export/writing.h"
-#include "formats/gguf.h"
 #include "formats/public_names.h"
+#include "tasks/text/gguf_adapter.h"
 
 namespace halftune {
 namespace {
@@ -78,51 +78,6 @@ void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, cons
   write_peft_folder(path, files);
 }
 
-std::string gguf_name(const std::string& path) {
-  if (path == embeddings_module) return "token_embd.weight";
-  if (path == head_module) return "output.weight";
-  const std::map<std::string, std::string> names = {
-      {"q_proj", "attn_q"},      {"k_proj", "attn_k"},  {"v_proj", "attn_v"},     {"o_proj", "attn_output"},
-      {"gate_proj", "ffn_gate"}, {"up_proj", "ffn_up"}, {"down_proj", "ffn_down"}};
-  return concat("blk.", split(path, '.').at(2), ".", names.at(layer_kind(path)), ".weight");
-}
-
-// Some architectures of llama.cpp rotate neighbouring rows of a head, where transformers pairs the head's two
-// halves.
-at::Tensor interleaved(const at::Tensor& rows, std::int64_t head_width) {
-  return rows.unflatten(0, {-1, 2, head_width / 2}).transpose(1, 2).flatten(0, 2);
-}
-
-void export_gguf(const AdapterModules& modules, const ExportRecipe& recipe, const OutputSettings& output,
-                 const fs::path& path) {
-  const FamilySpec& family = family_named(recipe.metadata.at("family"));
-  // The file states one alpha, so any difference from a module's own goes into its matrices.
-  const double usual = usual_module(modules).alpha;
-  const auto alpha = static_cast<float>(usual == 0 ? 1 : usual);
-  NamedTensors tensors;
-  for (const auto& [name, module] : modules) {
-    ModuleExport how{ExportFormat::gguf, dtype_of(output.dtype), module.alpha / alpha};
-    how.is_table = name == embeddings_module;
-    if (family.gguf_rotates_neighbours && (name.ends_with("q_proj") || name.ends_with("k_proj"))) {
-      how.reordered = [&](const at::Tensor& rows) {
-        return interleaved(rows, recipe_number(recipe, "head_width"));
-      };
-    }
-    for (const auto& [ending, tensor] : module.kind->written(module, how))
-      tensors[gguf_name(name) + ending] = tensor;
-  }
-  tensors = on_host(tensors);
-  require_finite(tensors, path);
-  const std::string bytes = gguf_bytes({{"general.architecture", family.gguf_architecture},
-                                        {"general.type", "adapter"},
-                                        {"general.name", output.name},
-                                        {"adapter.type", "lora"},
-                                        {"adapter.lora.alpha", alpha}},
-                                       stored_view_of(tensors));
-  write_atomically(path, bytes);
-  verify_written(path, bytes);
-}
-
 // People keep such a folder in git, so its hidden files stay.
 FolderPlan peft_folder_plan(const PeftFiles& files) {
   FolderPlan plan{.texts = {{peft_config_name, files.config}},
@@ -147,8 +102,8 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
   ExportRecipe recipe{.metadata = {{"family", model.family.name},
                                    {"base_model", printable_text(model.name.string())},
                                    {"blocks", concat(config.windows.size())},
-                                   {"head_width", concat(config.head_width)},
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};
+  recipe.metadata.merge(gguf_recipe(model));
   if (config.tied_embeddings) recipe.metadata["tied"] = "true";
   // The adapter is of use only in the template that it learned.
   if (const auto source = model.other_template()) recipe.metadata[template_key] = *source;
@@ -172,7 +127,7 @@ void export_text_lora(const AdapterModules& modules, const ExportRecipe& recipe,
   const c10::NoGradGuard no_grad;
   require_exportable(modules, output.format_for(Medium::text, TaskKind::lora),
                      recipe.metadata.contains("tied"));
-  if (output.format == ExportFormat::gguf) return export_gguf(modules, recipe, output, path);
+  if (output.format == ExportFormat::gguf) return export_gguf_adapter(modules, recipe, output, path);
   export_peft(modules, recipe, output, step, path);
 }
 
