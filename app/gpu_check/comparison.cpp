@@ -96,7 +96,7 @@ Finding offloading_keeps_pace(at::Device device) {
   const std::vector<RandomModel> models = random_models(/*full_size=*/true);
   TaskSpec spec{"", *std::ranges::find(models, nullptr, &RandomModel::images), {1024}};
   spec.model.config.vocabulary = 1000;
-  spec.model.config.windows.resize(3);
+  spec.model.config.blocks.resize(3);
   return compared(training_results(spec, {.device = device, .memory = {.offloaded = BlockSet::all()}}, false),
                   training_results(spec, {device}, false), {});
 }

@@ -1,19 +1,20 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <cstdint>
 #include <optional>
-#include <string>
+#include <variant>
 #include <vector>
 
 #include "base/choices.h"
-#include "base/files.h"
+#include "formats/delta_net_config.h"
 
+// The record that shapes a decoder.
 namespace halftune {
 
-enum class RopeKind { plain, linear, dynamic, yarn, llama3 };
-constexpr auto spellings(RopeKind) { return spelled("default", "linear", "dynamic", "yarn", "llama3"); }
+enum class RopeKind { plain, linear, dynamic, yarn, llama3, proportional };
+constexpr auto spellings(RopeKind) {
+  return spelled("default", "linear", "dynamic", "yarn", "llama3", "proportional");
+}
 
 // Rotary position embeddings, and how they are stretched over a longer context.
 struct RopeConfig {
@@ -26,45 +27,73 @@ struct RopeConfig {
   double fast_turns = 32;
   bool whole_bounds = true;  // of yarn's ramp
   double amplitude = 1;
+  // Of a head. Its first values turn as a narrower head would. If the kind is proportional, its first pairs
+  // turn as they would in the whole head.
+  double turned_share = 1;
+  // Queries are multiplied by 1 + query_growth * ln(1 + floor(position / original_length)).
+  double query_growth = 0;
+
+  bool operator==(const RopeConfig&) const = default;
 };
+
+struct AttentionConfig {
+  std::int64_t heads = 0;
+  std::int64_t key_heads = 0;
+  std::int64_t head_width = 0;
+  std::int64_t window = 0;  // how many tokens one sees; 0: all before it
+  RopeConfig rope;
+  std::optional<double> score_scale;  // unset: 1 / sqrt(head_width)
+  bool projection_bias = false;       // of queries, keys and values
+  bool output_bias = false;
+  bool head_norms = false;       // of queries and keys
+  bool value_norm = false;       // which has no weight
+  bool gated = false;            // in q_proj, each head's query is followed by a gate of its result
+  bool values_are_keys = false;  // before their norm and rotation. There is no v_proj.
+  // The earlier block whose keys and values it reads. It then has no k_proj, v_proj or k_norm.
+  std::optional<std::size_t> keys_from;
+
+  // Of the first values of a head, whose two halves are paired.
+  std::int64_t turned_width() const {
+    if (rope.kind == RopeKind::proportional) return head_width;
+    return static_cast<std::int64_t>(rope.turned_share * static_cast<double>(head_width));
+  }
+};
+
+struct BlockConfig {
+  std::variant<AttentionConfig, DeltaNetConfig> mixer;
+  std::int64_t hidden_width = 0;
+
+  // One of the two is null.
+  AttentionConfig* attention() { return std::get_if<AttentionConfig>(&mixer); }
+  const AttentionConfig* attention() const { return std::get_if<AttentionConfig>(&mixer); }
+  const DeltaNetConfig* delta_net() const { return std::get_if<DeltaNetConfig>(&mixer); }
+};
+
+enum class GateActivation { silu, gelu_tanh };
+constexpr auto spellings(GateActivation) { return spelled("silu", "gelu_pytorch_tanh"); }
 
 struct LanguageConfig {
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
-  std::int64_t hidden_width = 0;
-  std::int64_t heads = 0;
-  std::int64_t key_heads = 0;
-  std::int64_t head_width = 0;
+  std::vector<BlockConfig> blocks;
   std::int64_t context_length = 0;
-  std::vector<std::int64_t> windows;  // for each block, how many tokens one sees; 0: all before it
   double norm_epsilon = 1e-6;
-  bool projection_bias = false;  // of queries, keys and values
-  bool output_bias = false;
+  bool norms_add_one = false;  // to their weights, but for that of a delta-net
+  bool output_norms = false;   // of what the mixer and the feed-forward layers add to the sum
+  bool block_scalars = false;  // each block ends by multiplying the sum by its layer_scalar
+  GateActivation activation = GateActivation::silu;
   bool feed_forward_bias = false;
-  bool head_norms = false;  // of queries and keys
   bool tied_embeddings = false;
-  RopeConfig rope;
+  double embedding_scale = 1;        // which a tied head does not have
+  std::int64_t per_layer_width = 0;  // of the embedding that each block has for itself, if any
+  double logit_cap = 0;              // above 0: logits are cap * tanh(logit / cap)
+
+  // That of the first block which has any. Every model has one.
+  const AttentionConfig& first_attention() const {
+    auto block = blocks.begin();
+    while (block->attention() == nullptr) ++block;
+    return *block->attention();
+  }
 };
-
-enum class SlidingWindow { never, always, if_switched_on };
-
-// What a family's class in transformers assumes, and config.json does not say.
-struct DecoderTraits {
-  std::int64_t positions = 32768;
-  std::int64_t head_width = 0;  // 0: the heads share the width
-  SlidingWindow window = SlidingWindow::never;
-  bool reads_attention_bias = false;
-  bool reads_mlp_bias = false;
-  bool projection_bias = false;
-  bool head_norms = false;
-};
-
-// Says what the model is, if its config.json shows that it is quantised or writes no text. Otherwise empty.
-std::string unsupported_decoder(const nlohmann::json& config);
-
-// These two throw InputError, with no path in it, and the JSON library's errors.
-LanguageConfig read_language_config(const nlohmann::json& config, const DecoderTraits& traits);
-// The warnings of keys that are passed over.
-std::vector<std::string> review_language_config(const fs::path& path, const nlohmann::json& config);
 
 }  // namespace halftune

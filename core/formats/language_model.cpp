@@ -5,6 +5,7 @@
 
 #include "base/bounded_json.h"
 #include "formats/byte_reader.h"
+#include "formats/language_config_file.h"
 #include "formats/model_layout.h"
 #include "formats/tensor_file.h"
 
@@ -90,7 +91,7 @@ StoredLanguageModel open_language_model(const fs::path& folder, const DecoderTra
   const fs::path file = folder / "config.json";
   const nlohmann::json config = read_json(file);
   model.config = blaming(file, [&] { return read_language_config(config, traits); });
-  model.warnings = blaming(file, [&] { return review_language_config(file, config); });
+  model.warnings = blaming(file, [&] { return review_language_config(file, config, traits); });
   model.tensors = read_weights(model.folder, ComponentKind::language_model);
   std::erase_if(model.tensors,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });

@@ -5,6 +5,8 @@
 
 namespace halftune {
 
+struct DecoderTraits;
+
 // Those of a transformers folder that hold its tokenizer and chat template. Any may be absent.
 inline constexpr std::array tokenizer_file_names = {"tokenizer_config.json",
                                                     "special_tokens_map.json",

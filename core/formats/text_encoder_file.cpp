@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/bounded_json.h"
+#include "formats/language_config_file.h"
 #include "formats/language_model.h"
 #include "formats/model_layout.h"
 #include "formats/tensor_file.h"
@@ -78,16 +79,18 @@ std::optional<LanguageConfig> config_from_shapes(const TensorTable& tensors, dou
       std::ranges::count_if(block, is_weight) != std::ssize(encoder_block_modules))
     return std::nullopt;
   LanguageConfig config{.vocabulary = leading_extent(tensors, "embed_tokens", 2),
-                        .width = leading_extent(block, "input_layernorm", 1),
-                        .hidden_width = leading_extent(block, "mlp.gate_proj", 2),
-                        .head_width = leading_extent(block, "self_attn.q_norm", 1),
-                        .head_norms = true,
-                        .rope = {.theta = rope_theta}};
-  if (config.vocabulary < tokens || config.head_width == 0 || config.head_width % 2 != 0) return std::nullopt;
-  config.heads = leading_extent(block, "self_attn.q_proj", 2) / config.head_width;
-  config.key_heads = leading_extent(block, "self_attn.k_proj", 2) / config.head_width;
-  if (config.heads == 0 || config.key_heads == 0 || config.heads % config.key_heads != 0) return std::nullopt;
-  while (has_prefix(tensors, block_prefix(std::ssize(config.windows)))) config.windows.push_back(0);
+                        .width = leading_extent(block, "input_layernorm", 1)};
+  const std::int64_t head_width = leading_extent(block, "self_attn.q_norm", 1);
+  if (config.vocabulary < tokens || head_width == 0 || head_width % 2 != 0) return std::nullopt;
+  const AttentionConfig attention{.heads = leading_extent(block, "self_attn.q_proj", 2) / head_width,
+                                  .key_heads = leading_extent(block, "self_attn.k_proj", 2) / head_width,
+                                  .head_width = head_width,
+                                  .rope = {.theta = rope_theta},
+                                  .head_norms = true};
+  if (attention.heads == 0 || attention.key_heads == 0 || attention.heads % attention.key_heads != 0)
+    return std::nullopt;
+  while (has_prefix(tensors, block_prefix(std::ssize(config.blocks))))
+    config.blocks.push_back({attention, leading_extent(block, "mlp.gate_proj", 2)});
   return config;
 }
 
@@ -115,7 +118,8 @@ void read_encoder_file(StoredComponent<LanguageConfig>& encoder, const TensorFil
   if (!config) refuse_text_encoder(encoder.origin);
   encoder.config = *config;
   blaming(encoder.origin, [&] {
-    read_gguf_number(file.metadata, "rope.freq_base", encoder.config.rope.theta);
+    for (BlockConfig& block : encoder.config.blocks)
+      read_gguf_number(file.metadata, "rope.freq_base", block.attention()->rope.theta);
     read_gguf_number(file.metadata, "attention.layer_norm_rms_epsilon", encoder.config.norm_epsilon);
   });
 }
@@ -138,7 +142,7 @@ void read_encoder_folder(StoredComponent<LanguageConfig>& encoder, double rope_t
     const DecoderTraits traits{.head_width = 128, .reads_attention_bias = true, .head_norms = true};
     if (config.value("use_sliding_window", false)) throw InputError("has a sliding window. ", encoder_remedy);
     encoder.config = read_language_config(config, traits);
-    encoder.warnings = review_language_config(path, config);
+    encoder.warnings = review_language_config(path, config, traits);
   });
   encoder.tensors = decoder_tensors(read_weights(encoder.origin, ComponentKind::text_encoder));
   // A folder may come with a smaller tokenizer of its own.
@@ -155,7 +159,7 @@ std::optional<TextEncoderFacts> text_encoder_facts(const TensorFile& file) {
     return entry.first.find("visual.") != std::string::npos ||
            entry.first.find("language_model.") != std::string::npos;
   };
-  const std::int64_t blocks = std::ssize(config->windows);
+  const std::int64_t blocks = std::ssize(config->blocks);
   const auto follows_gap = [&](const auto& entry) { return leading_number(entry.first) > blocks; };
   return TextEncoderFacts{
       config->width, blocks,
@@ -177,13 +181,13 @@ StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder
                       rope_theta);
   }
 
-  const std::int64_t blocks = std::ssize(encoder.config.windows);
+  const std::int64_t blocks = std::ssize(encoder.config.blocks);
   const std::int64_t used = blocks_used < 0 ? blocks + 1 + blocks_used : blocks_used;
   if (used < 1 || used > blocks) {
     throw InputError(encoder.origin.string(), ": has ", blocks, " blocks, and the model needs ",
                      std::abs(blocks_used), ". ", encoder_remedy);
   }
-  encoder.config.windows.resize(used);
+  encoder.config.blocks.resize(used);
   std::vector<std::string> kept = {"embed_tokens."};
   if (final_norm) kept.emplace_back("norm.");
   for (std::int64_t index = 0; index < used; ++index) kept.push_back(block_prefix(index));
@@ -197,18 +201,15 @@ StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder
 
 LanguageConfig text_encoder_config(std::int64_t width, std::int64_t blocks_used, double rope_theta) {
   const bool published = width == 1024 || width == 2560 || width == 4096;
-  LanguageConfig config{.vocabulary = qwen_table_rows,
-                        .width = width,
-                        .hidden_width = width == 2560 ? 9728 : 3 * width,
-                        .heads = width == 1024 ? 16
-                                 : published   ? 32
-                                               : 4,
-                        .key_heads = published ? 8 : 2,
-                        .head_width = published ? 128 : 16,
-                        .head_norms = true,
-                        .rope = {.theta = rope_theta}};
-  config.windows.resize(blocks_used);
-  return config;
+  const AttentionConfig attention{.heads = width == 1024 ? 16
+                                           : published   ? 32
+                                                         : 4,
+                                  .key_heads = published ? 8 : 2,
+                                  .head_width = published ? 128 : 16,
+                                  .rope = {.theta = rope_theta},
+                                  .head_norms = true};
+  return {qwen_table_rows, width,
+          std::vector(blocks_used, BlockConfig{attention, width == 2560 ? 9728 : 3 * width})};
 }
 
 }  // namespace halftune

@@ -18,7 +18,7 @@ std::optional<TextEncoderFacts> text_encoder_facts(const TensorFile& file);
 
 // A transformers folder, or one file with transformers' or llama.cpp's names. The theta serves one that
 // states none. It keeps embed_tokens, the first `blocks_used` of the layers (-1: all, -2: all but the last),
-// and the final norm if that is asked for. config.windows has an entry for each of those blocks. Throws
+// and the final norm if that is asked for. config.blocks has an entry for each of those blocks. Throws
 // InputError.
 StoredComponent<LanguageConfig> open_text_encoder(const fs::path& file_or_folder, double rope_theta,
                                                   std::int64_t blocks_used, bool final_norm,

@@ -27,25 +27,26 @@ at::Tensor padded_attention(const at::Tensor& queries, const at::Tensor& keys, c
 
 }  // namespace
 
-DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window,
+DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::size_t index,
                            bool keeps_range)
-    : scales_outputs_(keeps_range && weights.options().dtype() == at::kHalf && !config.output_bias &&
-                      !config.feed_forward_bias),
-      head_width_(config.head_width),
-      window_(window),
+    : scales_outputs_(keeps_range && weights.options().dtype() == at::kHalf &&
+                      !config.blocks[index].attention()->output_bias && !config.feed_forward_bias),
+      head_width_(config.blocks[index].attention()->head_width),
+      window_(config.blocks[index].attention()->window),
       attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
       qkv_(weights / "self_attn", config.width,
-           {{"q_proj", config.heads * head_width_},
-            {"k_proj", config.key_heads * head_width_},
-            {"v_proj", config.key_heads * head_width_}},
-           bias_if(config.projection_bias)),
-      output_(weights / "self_attn.o_proj", config.heads * head_width_, config.width,
-              bias_if(config.output_bias)),
+           {{"q_proj", config.blocks[index].attention()->heads * head_width_},
+            {"k_proj", config.blocks[index].attention()->key_heads * head_width_},
+            {"v_proj", config.blocks[index].attention()->key_heads * head_width_}},
+           bias_if(config.blocks[index].attention()->projection_bias)),
+      output_(weights / "self_attn.o_proj", config.blocks[index].attention()->heads * head_width_,
+              config.width, bias_if(config.blocks[index].attention()->output_bias)),
       feed_forward_norm_(weights / "post_attention_layernorm", config.width, config.norm_epsilon),
-      gated_(weights / "mlp", {"gate_proj", "up_proj"}, config.width, config.hidden_width,
+      gated_(weights / "mlp", {"gate_proj", "up_proj"}, config.width, config.blocks[index].hidden_width,
              bias_if(config.feed_forward_bias)),
-      down_(weights / "mlp.down_proj", config.hidden_width, config.width, bias_if(config.feed_forward_bias)) {
-  if (!config.head_norms) return;
+      down_(weights / "mlp.down_proj", config.blocks[index].hidden_width, config.width,
+            bias_if(config.feed_forward_bias)) {
+  if (!config.blocks[index].attention()->head_norms) return;
   query_norm_.emplace(weights / "self_attn.q_norm", head_width_, config.norm_epsilon);
   key_norm_.emplace(weights / "self_attn.k_norm", head_width_, config.norm_epsilon);
 }
@@ -92,10 +93,10 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       norm_(body / "norm", config_.width, config_.norm_epsilon),
       head_path_(head.path()),
       head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
-  for (const std::int64_t window : config_.windows) {
-    const DeclaredBlock declared = body.block("layers", blocks_.size());
+  for (std::size_t index = 0; index < config_.blocks.size(); ++index) {
+    const DeclaredBlock declared = body.block("layers", index);
     offloads_ = offloads_ || declared.place.offloader != nullptr;
-    blocks_.emplace_back(declared, config_, window);
+    blocks_.emplace_back(declared, config_, index);
   }
 }
 
@@ -129,7 +130,8 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   const std::int64_t length = cache.length + ids.size(0);
   const at::Tensor angles = rope_angles(config_, {ids.size(0)}, cache.length);
   // Offloaded blocks are bound by the bus, which a replay would not speed up.
-  const bool replays = !offloads_ && takes_cache_index(embeddings_.device(), config_.head_width);
+  const bool replays =
+      !offloads_ && takes_cache_index(embeddings_.device(), config_.first_attention().head_width);
   at::Tensor result;
   if (replays && ids.size(0) == 1 && cache.length > 0 && length <= cache.room()) {
     if (!cache.step) {

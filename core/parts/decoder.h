@@ -19,7 +19,7 @@ class DecoderBlock {
   };
 
   // With `keeps_range`, what a block adds to the sum may pass fp16's range. It is for passes with no rescue.
-  DecoderBlock(const Weights& weights, const LanguageConfig& config, std::int64_t window,
+  DecoderBlock(const Weights& weights, const LanguageConfig& config, std::size_t index,
                bool keeps_range = false);
   at::Tensor operator()(const at::Tensor& states, const Places& places, const Pass& pass,
                         PastTokens* past = nullptr) const;

@@ -33,8 +33,8 @@ double stretched_share(const RopeConfig& rope, double width, double pair, double
 
 // In radians for each position.
 at::Tensor pair_speeds(const LanguageConfig& config, std::int64_t text_length) {
-  const RopeConfig& rope = config.rope;
-  const auto width = static_cast<double>(config.head_width);
+  const RopeConfig& rope = config.first_attention().rope;
+  const auto width = static_cast<double>(config.first_attention().head_width);
   double theta = rope.theta;
   // By each text's own length. transformers goes by the longest in a batch, so there batching changes a
   // result.
@@ -42,7 +42,7 @@ at::Tensor pair_speeds(const LanguageConfig& config, std::int64_t text_length) {
       rope.kind == RopeKind::dynamic && excess > 0) {
     theta *= std::pow(1 + rope.factor * excess, width / (width - 2));
   }
-  std::vector<float> speeds(config.head_width / 2);
+  std::vector<float> speeds(config.first_attention().head_width / 2);
   for (double pair = 0; float& speed : speeds) {
     const double plain = std::pow(theta, -2 * pair / width);
     speed =
@@ -67,8 +67,8 @@ at::Tensor rope_angles(const LanguageConfig& config, const std::vector<std::int6
 
 Rotation rotation_by(const at::Tensor& angles, const LanguageConfig& config, at::Device device) {
   const at::Tensor on_device = uploaded(angles, device);
-  const at::Tensor cosines = on_device.cos() * config.rope.amplitude;
-  const at::Tensor sines = on_device.sin() * config.rope.amplitude;
+  const at::Tensor cosines = on_device.cos() * config.first_attention().rope.amplitude;
+  const at::Tensor sines = on_device.sin() * config.first_attention().rope.amplitude;
   return {at::cat({cosines, cosines}, 2), at::cat({-sines, sines}, 2)};
 }
 

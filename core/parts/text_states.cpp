@@ -13,12 +13,12 @@ TextStates::TextStates(const Weights& weights, const LanguageConfig& config, std
   // A model's inventory is taken on the meta device.
   if (!weights.options().device().is_meta() || is_tracing()) return;
   (weights / "embed_tokens").get("weight", {config.vocabulary, config.width});
-  for (std::size_t index = 0; index < config.windows.size(); ++index) block(weights, index);
+  for (std::size_t index = 0; index < config.blocks.size(); ++index) block(weights, index);
   if (final_norm) (weights / "norm").get("weight", {config.width});
 }
 
 DecoderBlock TextStates::block(const Weights& weights, std::size_t index) const {
-  return {weights / "layers" / index, config_, config_.windows[index], /*keeps_range=*/true};
+  return {weights / "layers" / index, config_, index, /*keeps_range=*/true};
 }
 
 // Each text has products of its own, since their rounding depends on the number of rows.
@@ -55,7 +55,7 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
     for (Reading& reading : readings) reading.sum = layer(reading);
   };
   // To a trace, the first block stands for all, since each is gone before the next comes.
-  const std::size_t blocks = is_tracing() ? 1 : config_.windows.size();
+  const std::size_t blocks = is_tracing() ? 1 : config_.blocks.size();
   for (std::size_t done = 0; done <= blocks && !readings.empty(); ++done) {
     if (done > 0) {
       apply([&, layer = block(weights_.streamed(), done - 1)](const Reading& text) {

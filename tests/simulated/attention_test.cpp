@@ -151,13 +151,8 @@ class Generating : public Attending {
     return ids;
   }
 
-  LanguageConfig config{.vocabulary = 300,
-                        .width = 32,
-                        .hidden_width = 48,
-                        .heads = 4,
-                        .key_heads = 2,
-                        .head_width = 8,
-                        .windows = {0, 5}};
+  LanguageConfig config{
+      300, 32, {{AttentionConfig{4, 2, 8}, 48}, {AttentionConfig{4, 2, 8, /*window=*/5}, 48}}};
 };
 
 TEST_F(Generating, AReplayedStepWritesTheCpusTokensAndGivesItsMemoryBack) {

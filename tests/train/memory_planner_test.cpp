@@ -14,13 +14,8 @@ constexpr std::int64_t traced_layers = 16;
 
 // A forecast needs no GPU, only its kind.
 RunCosts traced_llama(at::Device device = at::kCUDA) {
-  const LanguageConfig config{.vocabulary = 1000,
-                              .width = 2048,
-                              .hidden_width = 4096,
-                              .heads = 16,
-                              .key_heads = 16,
-                              .head_width = 128,
-                              .windows = std::vector<std::int64_t>(traced_layers)};
+  const LanguageConfig config{1000, 2048,
+                              std::vector(traced_layers, BlockConfig{AttentionConfig{16, 16, 128}, 4096})};
   Adapter adapter(at::kMeta);
   adapter.add("model.layers.0.self_attn.q_proj", lora_kind(), {{2048, 2048}, 4, 4});
   const auto plan = PrecisionPlan::uniform({"model", "lm_head"}, Precision::fp16, "");

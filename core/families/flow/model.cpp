@@ -16,7 +16,7 @@ FlowModel::FlowModel(Parts shaped_by) : parts(std::move(shaped_by)) {
 TextStates FlowModel::text_states(const WeightSource& weights) const {
   std::vector<std::int64_t> taps = parts.transformer.taps;
   // The encoder was opened with only the blocks that are used.
-  if (taps.front() < 0) taps = {std::ssize(parts.text_encoder.windows)};
+  if (taps.front() < 0) taps = {std::ssize(parts.text_encoder.blocks)};
   return {weights("text_encoder"), parts.text_encoder, taps, parts.description->text_encoder.final_norm};
 }
 

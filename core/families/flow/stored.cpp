@@ -52,7 +52,7 @@ std::vector<ModelComponent> Stored::components_with(
   const LanguageConfig& text = text_encoder.config;
   const std::string text_options =
       concat(summary.family, " ", join(transformer_.config.taps, " "), " ", pad_id(), " ", std::hexfloat,
-             text.rope.theta, " ", text.norm_epsilon);
+             text.first_attention().rope.theta, " ", text.norm_epsilon);
   std::vector<ModelComponent> all = {
       {transformer_name, ComponentKind::denoiser, transformer_.origin, &transformer_.tensors},
       {"vae", ComponentKind::vae, vae_.origin, &vae_.tensors, vae_.config.options()},

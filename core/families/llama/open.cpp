@@ -1,4 +1,5 @@
 #include "families/stored_model.h"
+#include "formats/language_config_file.h"
 #include "parts/decoder.h"
 
 namespace halftune::llama {

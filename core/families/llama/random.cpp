@@ -4,31 +4,13 @@
 namespace halftune::llama {
 
 std::vector<RandomModel> random_models() {
-  const LanguageConfig small{.vocabulary = 1000,
-                             .width = 128,
-                             .hidden_width = 192,
-                             .heads = 4,
-                             .key_heads = 2,
-                             .head_width = 64,
-                             .windows = {0, 48, 0},
-                             .projection_bias = true,
-                             .head_norms = true};
-  const LanguageConfig llama2{.vocabulary = 32000,
-                              .width = 4096,
-                              .hidden_width = 11008,
-                              .heads = 32,
-                              .key_heads = 32,
-                              .head_width = 128,
-                              .windows = std::vector<std::int64_t>(32)};
-  LanguageConfig llama3 = llama2;
-  llama3.vocabulary = 128256;
-  llama3.hidden_width = 14336;
-  llama3.key_heads = 8;
-  LanguageConfig llama3_1b = llama3;
-  llama3_1b.width = 2048;
-  llama3_1b.hidden_width = 8192;
-  llama3_1b.head_width = 64;
-  llama3_1b.windows.resize(16);
+  const AttentionConfig attention{
+      .heads = 4, .key_heads = 2, .head_width = 64, .projection_bias = true, .head_norms = true};
+  LanguageConfig small{1000, 128, std::vector(3, BlockConfig{attention, 192})};
+  small.blocks[1].attention()->window = 48;
+  const LanguageConfig llama2{32000, 4096, std::vector(32, BlockConfig{AttentionConfig{32, 32, 128}, 11008})};
+  const LanguageConfig llama3{128256, 4096, std::vector(32, BlockConfig{AttentionConfig{32, 8, 128}, 14336})};
+  LanguageConfig llama3_1b{128256, 2048, std::vector(16, BlockConfig{AttentionConfig{32, 8, 64}, 8192})};
   llama3_1b.tied_embeddings = true;
   return {
       {"a small Llama", "llama", 0, {{Quantisation::nf4}}, {}, small, load_decoder},

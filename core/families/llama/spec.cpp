@@ -1,5 +1,5 @@
 #include "families/registry.h"
-#include "formats/language_config.h"
+#include "formats/language_config_file.h"
 
 namespace halftune::llama {
 namespace {

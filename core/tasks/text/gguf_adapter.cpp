@@ -26,7 +26,7 @@ at::Tensor interleaved(const at::Tensor& rows, std::int64_t head_width) {
 }  // namespace
 
 Metadata gguf_recipe(const TextModel& model) {
-  return {{"head_width", concat(model.stored.config.head_width)}};
+  return {{"head_width", concat(model.stored.config.first_attention().head_width)}};
 }
 
 void export_gguf_adapter(const AdapterModules& modules, const ExportRecipe& recipe,

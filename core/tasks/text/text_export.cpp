@@ -101,7 +101,7 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
   const LanguageConfig& config = model.stored.config;
   ExportRecipe recipe{.metadata = {{"family", model.family.name},
                                    {"base_model", printable_text(model.name.string())},
-                                   {"blocks", concat(config.windows.size())},
+                                   {"blocks", concat(config.blocks.size())},
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};
   recipe.metadata.merge(gguf_recipe(model));
   if (config.tied_embeddings) recipe.metadata["tied"] = "true";
