@@ -12,7 +12,10 @@
   FOLDER(anima)                         \
   FOLDER(qwen_image)                    \
   FOLDER(flux3)                         \
-  FOLDER(llama)
+  FOLDER(llama)                         \
+  FOLDER(qwen3_5)                       \
+  FOLDER(gemma)                         \
+  FOLDER(ministral3)
 
 #define HALFTUNE_DECLARE_SPECS(folder) \
   namespace halftune::folder {         \

@@ -7,6 +7,7 @@
 
 #include "base/choices.h"
 #include "formats/delta_net_config.h"
+#include "formats/gate_activation.h"
 
 // The record that shapes a decoder.
 namespace halftune {
@@ -68,9 +69,6 @@ struct BlockConfig {
   const AttentionConfig* attention() const { return std::get_if<AttentionConfig>(&mixer); }
   const DeltaNetConfig* delta_net() const { return std::get_if<DeltaNetConfig>(&mixer); }
 };
-
-enum class GateActivation { silu, gelu_tanh };
-constexpr auto spellings(GateActivation) { return spelled("silu", "gelu_pytorch_tanh"); }
 
 struct LanguageConfig {
   std::int64_t vocabulary = 0;

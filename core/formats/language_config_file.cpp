@@ -78,11 +78,12 @@ std::int64_t stretched_length(const RopeConfig& rope) {
   return stretches ? std::llround(std::min(rope.original_length * rope.factor, 1e9)) : 0;
 }
 
-GateActivation read_activation(const json& config) {
-  const auto name = stated(config, "hidden_activation", stated<std::string>(config, "hidden_act", "silu"));
-  if (const auto activation = parse_choice<GateActivation>(name)) return *activation;
-  throw InputError("the activation \"", name, "\" is not supported. Use a model with ",
-                   join(spellings(GateActivation{}), " or "), ".");
+GateActivation read_activation(const json& config, const DecoderTraits& traits) {
+  const char* key = traits.defaults.contains("hidden_activation") ? "hidden_activation" : "hidden_act";
+  const auto usual = stated<std::string>(traits.defaults, key, "silu");
+  if (const auto name = stated(config, key, usual); name != usual)
+    throw InputError("the activation \"", name, "\" is not supported. Use a model with ", usual, ".");
+  return usual == "silu" ? GateActivation::silu : GateActivation::gelu_tanh;
 }
 
 json completed_text_config(const json& whole, const DecoderTraits& traits) {
@@ -91,9 +92,9 @@ json completed_text_config(const json& whole, const DecoderTraits& traits) {
   for (const auto& [key, value] : text_config_of(whole).items()) {
     if (!value.is_null() || !config.contains(key)) config[key] = value;
   }
-  // Only the outer class has the head.
-  if (&text_config_of(whole) != &whole)
-    config["tie_word_embeddings"] = stated(whole, "tie_word_embeddings", traits.multimodal_ties);
+  // The outer class has the head, and its own word on it.
+  if (const char* key = "tie_word_embeddings"; &text_config_of(whole) != &whole)
+    config[key] = stated(whole, key, traits.multimodal_ties || stated(config, key, false));
   return config;
 }
 
@@ -202,7 +203,7 @@ std::string unsupported_decoder(const json& config) {
 LanguageConfig read_language_config(const json& config, const DecoderTraits& traits) {
   const json text = completed_text_config(config, traits);
   LanguageConfig model;
-  model.activation = read_activation(text);
+  model.activation = read_activation(text, traits);
   model.context_length = stated_count(text, "max_position_embeddings");
   model.vocabulary = stated_count(text, "vocab_size");
   model.width = stated_count(text, "hidden_size");

@@ -3,11 +3,10 @@
 #include <cstdint>
 
 #include "base/choices.h"
+#include "formats/gate_activation.h"
 
 // activation(gate) * value and its gradients, each in one pass, in fp32 and with one rounding.
 namespace halftune {
-
-enum class GateActivation { silu, gelu };
 
 // Contiguous arrays of one type.
 struct Gating {
