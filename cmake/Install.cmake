@@ -37,6 +37,8 @@ foreach(plugin arrow-reader sentencepiece-reader halftune-cuda-controls halftune
     install(TARGETS ${plugin} DESTINATION lib/halftune)
   endif()
 endforeach()
+install(FILES "${ggml_root}/libggml-base.so" DESTINATION lib/halftune OPTIONAL)
+install(FILES "${ggml_root}/LICENSE" DESTINATION ${docs}/notices RENAME ggml.txt OPTIONAL)
 foreach(resource clip-merges.txt demo help qwen-tokenizer t5-tokenizer text-demo)
   halftune_install_resource(${resource})
 endforeach()

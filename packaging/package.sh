@@ -62,7 +62,7 @@ make_packages() {
   rm -rf "$work"
   mkdir -p "$work/extra/share/doc/halftune" "$build/packages"
   depends="$(
-    linked_packages "$work" "$build/bin/halftune" "$build"/lib/halftune/{arrow,sentencepiece}-reader.so
+    linked_packages "$work" "$build/bin/halftune" "$build"/lib/halftune/{{arrow,sentencepiece}-reader,libggml-base}.so
     printf '%s\n' "${RUNTIME_PACKAGES[@]}"
     if heif_has_plugins; then printf '%s\n' "${HEIF_PLUGIN_PACKAGES[@]}"; fi
   )"

@@ -57,6 +57,7 @@ has_checksum() { [[ $(sha256sum 2>/dev/null <"$VENV/$1") == "$2 "* ]]; }
 has_clip_merges() { has_checksum clip-merges.txt "$CLIP_MERGES_SHA256"; }
 has_qwen_tokenizer() { has_checksum qwen-tokenizer/tokenizer.json "$QWEN_TOKENIZER_SHA256"; }
 has_t5_tokenizer() { has_checksum t5-tokenizer/tokenizer.json "$T5_TOKENIZER_SHA256"; }
+has_ggml() { has_checksum ggml/libggml-base.so "$GGML_SHA256"; }
 
 download_clip_merges() {
   if has_clip_merges; then return 0; fi
@@ -83,6 +84,16 @@ download_t5_tokenizer() {
   say "downloading T5's vocabulary from the Hugging Face hub (1 MB)"
   make_tokenizer t5 "${HF_ENDPOINT:-https://huggingface.co}/$T5_TOKENIZER" "$T5_TOKENIZER_SHA256" ||
     say "going on without it, so Anima's single files will not open. HF_ENDPOINT can name a mirror of the hub."
+}
+
+# Nor does every network reach conda-forge.
+download_ggml() {
+  if has_ggml; then return 0; fi
+  say "downloading ggml, which quantises GGUF files, from conda-forge (16 MB)"
+  cmake "-DCHANNEL=${CONDA_FORGE_URL:-https://conda.anaconda.org/conda-forge}" "-DPACKAGE=$GGML_PACKAGE" \
+    "-DSHA256=$GGML_PACKAGE_SHA256" "-DOUT=$VENV/ggml" -P "$ROOT/packaging/fetch_ggml.cmake" ||
+    say "going on without it, so quantised GGUF files can be neither read nor written." \
+      "CONDA_FORGE_URL can name a mirror of that channel."
 }
 
 download_cuda_headers() {
@@ -121,6 +132,7 @@ install_for_product() {
   has_clip_merges || locked "$VENV.lock" download_clip_merges
   has_qwen_tokenizer || locked "$VENV.lock" download_qwen_tokenizer
   has_t5_tokenizer || locked "$VENV.lock" download_t5_tokenizer
+  has_ggml || locked "$VENV.lock" download_ggml
   link "$VENV" "$DEPS/venv"
   link "$VENV/clip-merges.txt" "$DEPS/clip-merges.txt"
   locked "$DEPS/.lock" copy_header_only_libraries

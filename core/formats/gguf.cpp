@@ -13,8 +13,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::uint32_t gguf_version = 3;
-constexpr std::uint32_t gguf_float = 6;
-constexpr std::uint32_t gguf_string = 8;
 constexpr std::uint32_t gguf_array = 9;
 constexpr std::size_t gguf_alignment = 32;
 
@@ -65,14 +63,31 @@ std::size_t gguf_aligned(std::size_t size, std::size_t alignment = gguf_alignmen
   return (size + alignment - 1) / alignment * alignment;
 }
 
+constexpr std::uint32_t gguf_value_type(std::uint32_t) { return 4; }
+constexpr std::uint32_t gguf_value_type(std::int32_t) { return 5; }
+constexpr std::uint32_t gguf_value_type(float) { return 6; }
+constexpr std::uint32_t gguf_value_type(bool) { return 7; }
+constexpr std::uint32_t gguf_value_type(std::string_view) { return 8; }
+template <typename Item>
+constexpr std::uint32_t gguf_value_type(const std::vector<Item>&) {
+  return gguf_array;
+}
+
 template <typename Number>
-void put_number(std::string& file, Number number) {
+void put_gguf(std::string& file, Number number) {
   file.append(std::bit_cast<std::array<char, sizeof(Number)>>(number).data(), sizeof(Number));
 }
 
-void put_text(std::string& file, const std::string& text) {
-  put_number<std::uint64_t>(file, text.size());
+void put_gguf(std::string& file, const std::string& text) {
+  put_gguf<std::uint64_t>(file, text.size());
   file += text;
+}
+
+template <typename Item>
+void put_gguf(std::string& file, const std::vector<Item>& items) {
+  put_gguf(file, gguf_value_type(Item()));
+  put_gguf<std::uint64_t>(file, items.size());
+  for (const Item& item : items) put_gguf(file, item);
 }
 
 std::string take_gguf_text(ByteReader& reader) {
@@ -172,6 +187,10 @@ std::optional<GgufBlock> gguf_block(std::string_view dtype) {
   return type != gguf_types.end() && type->block.values > 1 ? std::optional(type->block) : std::nullopt;
 }
 
+std::uint32_t gguf_type_id(std::string_view dtype) {
+  return std::ranges::find(gguf_types, dtype, &GgufType::name)->id;
+}
+
 bool starts_like_gguf(Bytes bytes) { return as_text(bytes).starts_with("GGUF"); }
 
 TensorFile parse_gguf(Bytes bytes, const fs::path& path) {
@@ -219,31 +238,41 @@ TensorFile parse_gguf(Bytes bytes, const fs::path& path) {
   return content;
 }
 
-std::string gguf_bytes(const GgufMetadata& metadata, const TensorTable& tensors) {
-  std::string file = "GGUF";
-  put_number(file, gguf_version);
-  put_number<std::uint64_t>(file, tensors.size());
-  put_number<std::uint64_t>(file, metadata.size());
+GgufLayout gguf_layout(const GgufMetadata& metadata, const TensorTable& tensors) {
+  GgufLayout layout{.header = "GGUF"};
+  std::string& header = layout.header;
+  put_gguf(header, gguf_version);
+  put_gguf<std::uint64_t>(header, tensors.size());
+  put_gguf<std::uint64_t>(header, metadata.size());
   for (const auto& [key, value] : metadata) {
-    put_text(file, key);
-    const auto* text = std::get_if<std::string>(&value);
-    put_number(file, text != nullptr ? gguf_string : gguf_float);
-    text != nullptr ? put_text(file, *text) : put_number(file, std::get<float>(value));
-  }
-  for (std::uint64_t offset = 0; const auto& [name, tensor] : tensors) {
-    put_text(file, name);
-    put_number(file, static_cast<std::uint32_t>(tensor.shape.size()));
-    // The fastest axis comes first.
-    for (const std::int64_t size : std::views::reverse(tensor.shape)) put_number(file, size);
-    put_number(file, std::ranges::find(gguf_types, tensor.dtype, &GgufType::name)->id);
-    put_number(file, offset);
-    offset += gguf_aligned(tensor.bytes.size());
+    put_gguf(header, key);
+    const auto put_typed = [&](const auto& held) {
+      put_gguf(header, gguf_value_type(held));
+      put_gguf(header, held);
+    };
+    std::visit(put_typed, value);
   }
   for (const auto& [name, tensor] : tensors) {
-    file.resize(gguf_aligned(file.size()));
-    file.append(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size());
+    put_gguf(header, name);
+    put_gguf(header, static_cast<std::uint32_t>(tensor.shape.size()));
+    // The fastest axis comes first.
+    for (const std::int64_t size : std::views::reverse(tensor.shape)) put_gguf(header, size);
+    put_gguf(header, gguf_type_id(tensor.dtype));
+    put_gguf(header, layout.offsets[name] = layout.size);
+    layout.size += gguf_aligned(byte_count(tensor));
   }
-  file.resize(gguf_aligned(file.size()));
+  header.resize(gguf_aligned(header.size()));
+  for (auto& [name, offset] : layout.offsets) offset += header.size();
+  layout.size += header.size();
+  return layout;
+}
+
+std::string gguf_bytes(const GgufMetadata& metadata, const TensorTable& tensors) {
+  const GgufLayout layout = gguf_layout(metadata, tensors);
+  std::string file = layout.header;
+  file.resize(layout.size);
+  for (const auto& [name, tensor] : tensors)
+    file.replace(layout.offsets.at(name), tensor.bytes.size(), as_text(tensor.bytes));
   return file;
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "device/parallel.h"
 #include "device/transfer.h"
+#include "formats/ggml.h"
 #include "formats/gguf.h"
 #include "formats/tensor_file.h"
 #include "nn/cpu/decoding.h"
@@ -47,11 +48,8 @@ at::Tensor bytes_as_tensor(const StoredTensor& stored, Bytes bytes, at::IntArray
 at::Tensor decoded_blocks(const StoredTensor& stored, GgufBlock block, std::int64_t first,
                           std::int64_t count) {
   at::Tensor values = at::empty({count * block.values}, at::kFloat);
-  const DecodeBlock decode = gguf_decoder(stored.dtype);
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored.bytes.data()) + first * block.bytes;
-  auto* target = values.mutable_data_ptr<float>();
-  for (std::int64_t index = 0; index < count; ++index)
-    decode(bytes + index * block.bytes, target + index * block.values);
+  ggml_dequantise(stored.dtype, stored.bytes.data() + first * block.bytes,
+                  std::span(values.mutable_data_ptr<float>(), values.numel()));
   return values;
 }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "base/files.h"
+#include "base/hash.h"
+
+// The system message that all of a run's conversations had. It is part of the user's data, so it stays in the
+// checkpoints, and an exported adapter holds only its hash.
+namespace halftune {
+
+inline constexpr const char* system_key = "system";                     // in a recipe's metadata
+inline constexpr const char* system_hash_key = "halftune.system_hash";  // in an adapter's
+
+inline std::string system_hash(const std::string& system) { return Hasher().add(system).hex(); }
+
+}  // namespace halftune
