@@ -70,6 +70,7 @@ CoreTime core_time(const cpu_set_t& cores) {
 
 // at::parallel_for is serial in code that is not itself built with OpenMP. An iterator's loop is LibTorch's.
 void in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+  if (count == 1) return task(0);
   const at::Tensor turns = at::empty({std::min<std::int64_t>(count, at::get_num_threads())}, at::kByte);
   std::atomic<std::int64_t> next = 0;
   at::TensorIteratorConfig().add_output(turns).add_const_input(turns).build().for_each(

@@ -11,10 +11,11 @@
 
 namespace halftune {
 
-Replayed::Replayed(std::string what, at::Device device, Work work)
+Replayed::Replayed(std::string what, at::Device device, Work work, std::vector<at::Tensor> state)
     : what_(std::move(what)),
       device_(device),
       work_(std::move(work)),
+      state_(std::move(state)),
       replays_(FastPath::replays_on(device)) {}
 
 at::Tensor Replayed::operator()(at::TensorList inputs) {
@@ -37,10 +38,16 @@ at::Tensor Replayed::operator()(at::TensorList inputs) {
     replay_();
     return result_;
   }
+  std::vector<at::Tensor> before;
+  before.reserve(state_.size());
+  for (const at::Tensor& tensor : state_) before.push_back(tensor.clone());
+  const auto restore_state = [&] {
+    for (std::size_t index = 0; index < before.size(); ++index) state_[index].copy_(before[index]);
+  };
   // Inputs that differ from the first call's, so that the replay cannot pass on what that left.
   at::Tensor eager = work_(inputs_);
   try {
-    record(eager);
+    record(eager, restore_state);
   } catch (const std::exception& error) {
     replays_ = false;
     replay_ = nullptr;
@@ -48,17 +55,19 @@ at::Tensor Replayed::operator()(at::TensorList inputs) {
     graphs_.reset();
     if (!shortage_in(error)) FastPath::give_way(what_, problem_of(error));
     // The replay may have spoiled what the work writes to.
+    restore_state();
     eager = work_(inputs_);
   }
   return eager;
 }
 
-void Replayed::record(const at::Tensor& wanted) {
+void Replayed::record(const at::Tensor& wanted, const std::function<void()>& restore_state) {
   // The same kernels run on the same values, but a few sum in any order.
   constexpr double tolerance = 0.01;
   // An overflow is the caller's to report, and proves nothing here.
   if (!wanted.isfinite().all().item<bool>()) return;
   replay_ = graphs_.emplace(device_).capture([&] { result_ = work_(inputs_); });
+  restore_state();
   replay_();
   if (const double error = relative_difference(result_, wanted); error > tolerance)
     throw RunError("a replay differs from the eager result by ", std::setprecision(2), error);

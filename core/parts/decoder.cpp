@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "device/transfer.h"
+#include "nn/inference.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
 #include "parts/rope.h"
@@ -115,37 +116,42 @@ at::Tensor Decoder::states(const PackedTexts& texts, const Pass& pass) const {
 }
 
 at::Tensor Decoder::read(const at::Tensor& ids, const at::Tensor& angles, const CachePlace& place,
-                         std::vector<PastTokens>& past, const Pass& pass) const {
+                         std::vector<BlockPast>& past, const Pass& pass) const {
   const DecoderBlock::Places places{.rotation = rotation_by(angles, config_, embeddings_.device()),
                                     .cached = place};
   past.resize(blocks_.size());
   at::Tensor sum = embed(ids, pass);
   for (std::size_t index = 0; index < blocks_.size(); ++index) {
-    sum = blocks_[index](sum, places, pass, &past[index]);
+    sum = blocks_[index](sum, places, pass, &past[index].tokens);
   }
   return logits(norm_(sum.slice(0, -1), pass), pass).squeeze(0);
 }
 
 at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, const Pass& pass) const {
+  const Inference inference;
   const std::int64_t length = cache.length + ids.size(0);
   const at::Tensor angles = rope_angles(config_, {ids.size(0)}, cache.length);
+  const auto has_kernel = [&](const BlockConfig& block) {
+    return block.attention() == nullptr ||
+           takes_cache_index(embeddings_.device(), block.attention()->head_width);
+  };
   // Offloaded blocks are bound by the bus, which a replay would not speed up.
-  const bool replays =
-      !offloads_ && takes_cache_index(embeddings_.device(), config_.first_attention().head_width);
+  const bool replays = !offloads_ && std::ranges::all_of(config_.blocks, has_kernel);
   at::Tensor result;
-  if (replays && ids.size(0) == 1 && cache.length > 0 && length <= cache.room()) {
+  if (replays && ids.size(0) == 1 && length <= cache.capacity) {
     if (!cache.step) {
-      cache.step = std::make_unique<Replayed>("generating text", embeddings_.device(),
-                                              [this, past = cache.blocks, pass](at::TensorList in) mutable {
-                                                return read(in[0], in[1], {.index = in[2]}, past, pass);
-                                              });
+      const auto step = [this, past = cache.blocks, pass](at::TensorList in) mutable {
+        return read(in[0], in[1], {.index = in[2]}, past, pass);
+      };
+      cache.step = std::make_unique<Replayed>("generating text", embeddings_.device(), step, cache.states());
     }
     result = (*cache.step)({ids, angles, at::full({1}, cache.length, at::kInt)}).clone();
   } else {
     // The cache grows by doubling, and by more where each growth costs a capture.
-    const std::int64_t room = std::min(cache.most_tokens, 2 * length + (replays ? 1024 : 0));
+    if (length > cache.capacity)
+      cache.capacity = std::max(length, std::min(cache.most_tokens, 2 * length + (replays ? 1024 : 0)));
     cache.step.reset();
-    result = read(ids, angles, {length, std::max(room, length)}, cache.blocks, pass);
+    result = read(ids, angles, {length, cache.capacity}, cache.blocks, pass);
   }
   cache.length = length;
   return result;

@@ -53,7 +53,7 @@ class Decoder final : public LanguageModel {
  private:
   at::Tensor embed(const at::Tensor& ids, const Pass& pass) const;
   at::Tensor read(const at::Tensor& ids, const at::Tensor& angles, const CachePlace& place,
-                  std::vector<PastTokens>& past, const Pass& pass) const;
+                  std::vector<BlockPast>& past, const Pass& pass) const;
 
   LanguageConfig config_;
   std::string embeddings_path_;

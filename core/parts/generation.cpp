@@ -1,78 +1,126 @@
+#include "parts/generation.h"
+
 #include <ATen/ATen.h>
-#include <c10/core/GradMode.h>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "base/seeds.h"
 #include "device/out_of_memory.h"
+#include "nn/cpu/processor.h"
+#include "nn/cpu/token_choice.h"
+#include "nn/inference.h"
 #include "nn/ops/joined_updates.h"
-#include "parts/language_model.h"
 
 namespace halftune {
 namespace {
 
-// On the logits' device, with no wait. `draw` is from 0 to 1.
-at::Tensor drawn_token(const at::Tensor& logits, const GenerationOptions& options, double draw) {
-  if (options.temperature == 0) return logits.argmax();
-  const at::Tensor shares = ((logits.to(at::kDouble) - logits.max()) / options.temperature).exp_();
+// As choose_token, on the logits' device and with no wait.
+at::Tensor chosen_by_sorting(const at::Tensor& logits, const TokenDraw& draw) {
+  if (draw.temperature == 0) return logits.argmax();
+  const at::Tensor shares = ((logits.to(at::kDouble) - logits.max()) / draw.temperature).exp_();
   shares.div_(shares.sum());
-  at::Tensor ids;
-  if (logits.is_cpu()) {
-    // A CPU sorts slowly. Tokens below this share cannot together fill what lies beyond the choice.
-    const double least =
-        (1 - (options.top_p < 1 ? options.top_p : draw)) / static_cast<double>(2 * logits.size(0));
-    ids = (shares < least).logical_not_().nonzero().squeeze(1);
-    ids = ids.index_select(0, logits.index_select(0, ids).argsort(/*stable=*/true, 0, /*descending=*/true));
-  } else {
-    ids = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
-  }
+  const at::Tensor ids = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
   const at::Tensor reached = shares.index_select(0, ids).cumsum(0);
   const auto first_to_reach = [&](const auto& share) {
     return (reached < share).sum(0, /*keepdim=*/true).clamp_max_(reached.size(0) - 1);
   };
-  if (options.top_p >= 1) return ids.index_select(0, first_to_reach(draw));
-  return ids.index_select(0, first_to_reach(reached.index_select(0, first_to_reach(options.top_p)) * draw));
+  if (draw.top_p >= 1) return ids.index_select(0, first_to_reach(draw.chance));
+  return ids.index_select(0,
+                          first_to_reach(reached.index_select(0, first_to_reach(draw.top_p)) * draw.chance));
 }
 
-// Reads the prompt into an empty cache, in smaller pieces if memory runs out. Returns the last token's
-// logits.
-at::Tensor read_prompt(const LanguageModel& model, const Pass& pass, const at::Tensor& prompt,
-                       KeyValueCache& cache) {
-  constexpr std::int64_t shortest_piece = 16;
-  for (std::int64_t length = prompt.size(0);; length = std::max(length / 4, shortest_piece)) {
-    try {
-      at::Tensor logits;
-      for (const at::Tensor& piece : prompt.split(length)) logits = model.next_logits(piece, cache, pass);
-      return logits;
-    } catch (const std::exception& error) {
-      if (!shortage_in(error) || length <= shortest_piece) throw;
-    }
-    cache = {.most_tokens = cache.most_tokens};
+std::int64_t drawn_token(const at::Tensor& logits, const TokenDraw& draw) {
+  const std::int64_t id =
+      logits.is_cpu() && kernels_run()
+          ? choose_token({logits.const_data_ptr<float>(), static_cast<std::size_t>(logits.numel())}, draw)
+          : at::where(logits.isfinite().all(), chosen_by_sorting(logits, draw), -1).item<std::int64_t>();
+  if (id < 0) {
+    throw RunError(
+        "The model's output is not finite. Use an earlier step of the adapter, or the precision bf16 ",
+        "(on a CPU, or from Ampere on) or fp32.");
   }
+  return id;
 }
 
 }  // namespace
 
-void generate(const LanguageModel& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
-              const GenerationOptions& options, const std::function<bool(std::int64_t)>& take) {
-  const c10::NoGradGuard no_grad;
-  Pass own = pass;
-  own.copies = std::make_shared<HalfCopies>();
+Generator::Generator(const LanguageModel& model, Pass pass) : model_(model), pass_(std::move(pass)) {
+  pass_.copies = std::make_shared<HalfCopies>();
+}
+
+// Or to before it, where the cache cannot stop there.
+void Generator::go_back_to(std::int64_t length) {
+  if (snapshot_ && snapshot_->length() > length) snapshot_.reset();
+  if (length > 0 && (length == cache_.length || cache_.holds_all())) {
+    cache_.length = length;
+  } else if (snapshot_) {
+    snapshot_->restore(cache_);
+  } else {
+    cache_ = {.most_tokens = cache_.most_tokens};
+  }
+  ids_.resize(cache_.length);
+}
+
+at::Tensor Generator::read(std::span<const std::int64_t> ids) {
+  // A failure leaves some blocks further on than others.
+  const bool was_reusable = std::exchange(may_reuse_, false);
+  at::Tensor logits = model_.next_logits(at::tensor(at::IntArrayRef(ids.data(), ids.size())), cache_, pass_);
+  ids_.insert(ids_.end(), ids.begin(), ids.end());
+  may_reuse_ = was_reusable;
+  return logits;
+}
+
+at::Tensor Generator::read_in_pieces(const PromptTokens& prompt, std::int64_t piece, const Reading& reading) {
+  const std::int64_t length = std::ssize(prompt.ids);
+  const std::int64_t common = std::ranges::mismatch(prompt.ids, ids_).in2 - ids_.begin();
+  const bool reuses = std::exchange(may_reuse_, false) && !prompt.must_be_read_whole;
+  // The last token is read in any case, for its logits.
+  go_back_to(reuses ? std::min(common, length - 1) : 0);
+  may_reuse_ = !prompt.must_be_read_whole;
+  const std::int64_t lasting = may_reuse_ ? prompt.lasting : 0;
+  at::Tensor logits;
+  while (cache_.length < length) {
+    if (reading && !reading(length - cache_.length)) return {};
+    const std::int64_t left = (cache_.length < lasting ? lasting : length) - cache_.length;
+    logits = read(std::span(prompt.ids).subspan(cache_.length, divided_up(left, divided_up(left, piece))));
+    if (cache_.length == lasting) snapshot_.emplace(cache_);
+  }
+  return logits;
+}
+
+// Pieces bound the memory, the rings of sliding layers, and the wait for a stop.
+at::Tensor Generator::read_prompt(const PromptTokens& prompt, const Reading& reading) {
+  constexpr std::int64_t longest_piece = 512;
+  constexpr std::int64_t shortest_piece = 16;
+  const std::int64_t length = std::ssize(prompt.ids);
+  for (std::int64_t piece = prompt.must_be_read_whole ? length : std::min(length, longest_piece);;
+       piece = std::max(piece / 4, shortest_piece)) {
+    try {
+      return read_in_pieces(prompt, piece, reading);
+    } catch (const std::exception& error) {
+      if (!shortage_in(error) || piece <= shortest_piece) throw;
+    }
+  }
+}
+
+void Generator::generate(const PromptTokens& prompt, const GenerationOptions& options, const Take& take,
+                         const Reading& reading) {
+  const Inference inference;
   Random random(options.seed);
-  KeyValueCache cache{.most_tokens = std::ssize(prompt) + options.max_tokens};
+  cache_.most_tokens = std::ssize(prompt.ids) + options.max_tokens;
   std::int64_t id = 0;
   for (std::int64_t count = 0; count < options.max_tokens; ++count) {
-    const at::Tensor all = count == 0 ? read_prompt(model, own, at::tensor(prompt), cache)
-                                      : model.next_logits(at::full({1}, id, at::kLong), cache, own);
-    const at::Tensor logits = all.slice(0, 0, options.known_ids);
-    id = at::where(logits.isfinite().all(), drawn_token(logits, options, random.uniform()), -1)
-             .item<std::int64_t>();
-    if (id < 0) {
-      throw RunError(
-          "The model's output is not finite. Use an earlier step of the adapter, or the precision bf16 ",
-          "(on a CPU, or from Ampere on) or fp32.");
-    }
+    const at::Tensor logits = count == 0 ? read_prompt(prompt, reading) : read({&id, 1});
+    if (!logits.defined()) return;
+    id = drawn_token(logits.slice(0, 0, options.known_ids),
+                     {options.temperature, options.top_p, random.uniform()});
     if (!take(id)) return;
   }
+}
+
+void generate(const LanguageModel& model, const Pass& pass, const std::vector<std::int64_t>& prompt,
+              const GenerationOptions& options, const Generator::Take& take) {
+  Generator(model, pass).generate({prompt}, options, take);
 }
 
 }  // namespace halftune

@@ -4,9 +4,8 @@
 
 #include "formats/language_config.h"
 #include "nn/layers.h"
-#include "nn/ops/cached_attention.h"
-#include "nn/replayed.h"
 #include "nn/weight_source.h"
+#include "parts/key_value_cache.h"
 
 namespace halftune {
 
@@ -16,17 +15,6 @@ struct PackedTexts {
   std::vector<std::int64_t> lengths;  // with starts, one that no text passes
   at::Tensor angles;                  // their rope_angles. If they are not given, they are made and uploaded.
   at::Tensor starts;                  // optional, as an AttentionReach's
-};
-
-// What a decoder has read of one text so far, under one pass. It belongs to the caller.
-struct KeyValueCache {
-  std::int64_t most_tokens = INT64_MAX;  // that the caller means to read
-  std::int64_t length = 0;
-  std::vector<PastTokens> blocks;
-  std::unique_ptr<Replayed> step;  // reads one token, for as long as the blocks stay in place
-
-  // The length that it can reach before it must grow, once it has read something.
-  std::int64_t room() const { return blocks.front().keys.size(0); }
 };
 
 class LanguageModel {

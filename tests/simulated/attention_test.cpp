@@ -4,9 +4,14 @@
 
 #include "adapters/adapter.h"
 #include "base/seeds.h"
+#include "nn/cpu/processor.h"
 #include "nn/fast_path.h"
+#include "nn/inference.h"
 #include "nn/noise.h"
+#include "nn/ops/token_product.h"
+#include "nn/storage/quantised.h"
 #include "parts/decoder.h"
+#include "parts/generation.h"
 #include "tests/simulated/fixture.h"
 
 namespace halftune {
@@ -102,22 +107,37 @@ TEST_F(Attending, CudnnIsKeptFromShapesThatKeepChanging) {
   EXPECT_THAT(kernel_of(513), testing::Not(testing::HasSubstr("Cudnn")));
 }
 
-TEST_F(Attending, OneTokenOverACacheAgreesWithTheCpu) {
+TEST_F(Attending, OneTokenOverACacheAgreesWithAttentionOverTheWholeText) {
   start();
-  for (const auto& [width, length, window] :
-       {std::tuple(256, 70, 0), {128, 1, 0}, {100, 133, 50}, {6, 1100, 0}, {64, 33, 1}}) {
-    const auto heads = normal_noise({1, 10, width}, 1).split_with_sizes({6, 2, 2}, 1);
-    PastTokens wanted{normal_noise({length + 3, 2, width}, 2) * 3, normal_noise({length + 3, 2, width}, 3)};
-    wanted.keys.slice(0, length - 1).fill_(NAN);
-    PastTokens past{uploaded(wanted.keys, gpu), uploaded(wanted.values, gpu)};
-    const at::Tensor output =
-        cached_attention(uploaded(heads[0], gpu), uploaded(heads[1], gpu), uploaded(heads[2], gpu), past,
-                         {.index = uploaded(at::full({1}, length - 1, at::kInt), gpu)}, window);
-    EXPECT_LT(
-        relative_difference(output, cached_attention(heads[0], heads[1], heads[2], wanted, {length}, window)),
-        1e-5);
-    EXPECT_TRUE(past.keys.cpu().allclose(wanted.keys, 0, 0, /*equal_nan=*/true));
-    EXPECT_TRUE(past.values.cpu().equal(wanted.values));
+  for (const auto& [width, length, window] : {std::tuple(256, 70, 0),
+                                              {128, 2, 0},
+                                              {100, 133, 50},
+                                              {6, 1100, 0},
+                                              {64, 33, 1},
+                                              {512, 40, 0},
+                                              {300, 170, 70}}) {
+    const auto text = normal_noise({length, 10, width}, 1).mul_(1.7).split_with_sizes({6, 2, 2}, 1);
+    const at::Tensor wanted = causal_attention(text[0], text[1], text[2], {{length}, window}).slice(0, -1);
+    for (const at::Device device : {at::Device(at::kCPU), gpu}) {
+      PastTokens past;
+      const auto attend = [&, window = window](std::int64_t first, std::int64_t end,
+                                               const CachePlace& place) {
+        const auto own = [&](std::size_t role) { return uploaded(text[role].slice(0, first, end), device); };
+        at::Tensor output = cached_attention(own(0), own(1), own(2), past, place, window);
+        // As a block does that shares these keys.
+        EXPECT_TRUE(cached_attention(own(0), {}, {}, past, place, window).cpu().equal(output.cpu()));
+        return output;
+      };
+      // In pieces for which a ring must grow, and then wrap.
+      for (std::int64_t first = 0, count = 1; first < length - 1; count += 9) {
+        const std::int64_t end = std::min<std::int64_t>(first + count, length - 1);
+        attend(std::exchange(first, end), end, {end, end + 1});
+      }
+      EXPECT_EQ(past.keys.size(0) < length, window > 0) << width;
+      CachePlace last{length, length};
+      if (!device.is_cpu()) last.index = uploaded(at::full({1}, length - 1, at::kInt), gpu);
+      EXPECT_LT(relative_difference(attend(length - 1, length, last), wanted), 1e-5) << width << device;
+    }
   }
 }
 
@@ -211,6 +231,73 @@ TEST_F(Generating, OneTokensProductsAgreeWithFp64) {
     // A library would round the sum to the half type.
     EXPECT_LT(relative_difference(summed_products(terms, bias, at::kFloat).to(at::kDouble), wanted), 1e-6);
   }
+}
+
+TEST_F(Generating, OneTokensProductOnTheCpuAgreesWithFp64ForEveryFormOfWeight) {
+  if (!kernels_run()) GTEST_SKIP() << "This CPU has no AVX2.";
+  const Inference inference;
+  const auto keep = [](const at::Tensor& bytes) { return plain_store(bytes, bytes.options()); };
+  for (const std::int64_t width : {5, 75, 1216}) {
+    const at::Tensor values = normal_noise({131, width}, 1).pow(3);
+    std::vector<ProductWeight> weights = {values, values.to(at::kHalf), values.to(at::kBFloat16)};
+    for (const Quantisation kind : {Quantisation::int8, Quantisation::fp8, Quantisation::nf4}) {
+      if (kind == Quantisation::nf4 && width % 64 != 0) continue;
+      weights.emplace_back(c10::make_intrusive<QuantisedStore>(kind, quantised(kind, values), values.sizes(),
+                                                               at::kFloat, Matmul::half,
+                                                               Dequantiser(at::kCPU), keep));
+    }
+    const at::Tensor input = normal_noise({1, width}, 2).to(at::kBFloat16);
+    const at::Tensor bias = normal_noise({131}, 3).to(at::kHalf);
+    const std::vector<LowRankUpdate> updates = {
+        {normal_noise({3, width}, 4), normal_noise({131, 3}, 5), 0.5},
+        {normal_noise({16, width}, 6), normal_noise({70, 16}, 7), -0.25, {}, 40}};
+    const auto wide = [](const at::Tensor& tensor) { return tensor.to(at::kDouble); };
+    for (const ProductWeight& weight : weights) {
+      const at::Tensor wanted = at::linear(wide(input), wide(weight.values()), wide(bias));
+      for (const auto& [down, up, scale, mask, first] : updates)
+        wanted.narrow(1, first, up.size(0))
+            .addmm_(at::linear(wide(input), wide(down)), wide(up).t(), 1, scale);
+      const at::Tensor output = token_product(input, weight, bias, updates, at::kFloat);
+      EXPECT_LT(relative_difference(wide(output), wanted), 1e-6) << width;
+      EXPECT_TRUE(linear_product(input, weight, bias, updates).equal(output.to(at::kBFloat16)));
+    }
+  }
+}
+
+TEST_F(Generating, AGeneratorReadsOnlyWhatIsNewAndWritesWhatANewOneWould) {
+  start();
+  for (const at::Device device : {at::Device(at::kCPU), gpu}) {
+    const auto model = model_on(device);
+    Generator generator(*model, {});
+    const GenerationOptions options{6, 0.8, 0.9, 7, config.vocabulary};
+    std::vector<std::int64_t> text;
+    // Adds the reply to the text, and returns how many tokens were read for it.
+    const auto go_on = [&](std::int64_t lasting) {
+      std::vector<std::int64_t> wanted = text;
+      const auto adding_to = [](std::vector<std::int64_t>& ids) {
+        return [&ids](std::int64_t id) { return ids.emplace_back(id) >= 0; };
+      };
+      Generator(*model, {}).generate({text}, options, adding_to(wanted));
+      std::int64_t read = 0;
+      generator.generate({text, lasting}, options, adding_to(text),
+                         [&](std::int64_t unread) { return (read = std::max(read, unread)) > 0; });
+      EXPECT_EQ(text, wanted);
+      return read;
+    };
+    text = {1, 2, 3};
+    EXPECT_EQ(go_on(0), 3);
+    // The sliding layer's ring still holds all.
+    text.at(4) = 299 - text.at(4);
+    EXPECT_EQ(go_on(0), 5);
+    text.insert(text.end(), {7, 8, 9, 10});
+    EXPECT_EQ(go_on(17), 5);
+    // Now it does not, so the way back is that to 17 tokens.
+    text.at(20) = 299 - text.at(20);
+    EXPECT_EQ(go_on(0), 25 - 17);
+    text.at(16) = 299 - text.at(16);
+    EXPECT_EQ(go_on(0), 31);
+  }
+  EXPECT_THAT(warnings, testing::IsEmpty());
 }
 
 // The CPU sorts only the tokens that can be drawn, and a GPU all of them.

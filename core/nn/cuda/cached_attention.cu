@@ -26,16 +26,15 @@ __device__ PartialSoftmax merged_softmax(int count, Part part) {
 }
 
 HALFTUNE_KERNEL(attend_to_cache, CachedAttentionArguments) {
-  __shared__ float sums[cache_threads * pack_size];
+  __shared__ float sums[cache_threads * most_head_packs * pack_size];
   __shared__ float peaks[cache_threads];
   __shared__ float masses[cache_threads];
   const auto thread = static_cast<int>(threadIdx.x);
   const auto split = static_cast<int>(blockIdx.x);
   const auto head = static_cast<int>(blockIdx.y);
   const int groups = cache_threads / given.lanes;
-  const int column = thread % given.lanes * pack_size;
-  const int left = given.width - column;
-  const Index of_head = Index{head / given.copies} * given.width + column;
+  const auto column_of = [&](int pack) { return (pack * given.lanes + thread % given.lanes) * pack_size; };
+  const Index of_head = Index{head / given.copies} * given.width;
 
   const int place = given.place[0];
   const int seen = least(given.most_keys, place + 1);
@@ -43,39 +42,52 @@ HALFTUNE_KERNEL(attend_to_cache, CachedAttentionArguments) {
   const int begin = place + 1 - seen + split * share;
   const int end = least(begin + share, place + 1);
 
-  const Pack query = load_pack(given.query, Index{head} * given.width + column, left);
-  Pack sum{};
+  Pack query[most_head_packs];
+  HALFTUNE_UNROLL for (int pack = 0; pack < most_head_packs; ++pack) {
+    const int column = column_of(pack);
+    query[pack] = load_pack(given.query, Index{head} * given.width + column, given.width - column);
+  }
+  Pack sum[most_head_packs] = {};
   float peak = lowest_score;
   float mass = 0;
   for (int first = begin; first < end; first += groups) {
     const int token = first + thread / given.lanes;
-    const int count = token < end ? left : 0;
-    const Index stored = Index{token} * given.key_heads * given.width + of_head;
+    const Index stored = Index{token % given.ring} * given.key_heads * given.width + of_head;
     // No block reads the latest token from the cache, so none waits for the one that stores it.
-    const bool latest = token == place;
-    const PackBits key_bits = fetch_pack(latest ? given.key : given.keys, latest ? of_head : stored, count);
-    const PackBits value_bits =
-        fetch_pack(latest ? given.value : given.values, latest ? of_head : stored, count);
-    const Pack key = unpacked(key_bits, given.keys.type);
-    const Pack value = unpacked(value_bits, given.values.type);
-    if (latest && head % given.copies == 0) {
-      store_pack(given.keys, stored, count, key);
-      store_pack(given.values, stored, count, value);
-    }
+    const bool latest = given.stores && token == place;
+    Pack value[most_head_packs];
     float product = 0;
-    HALFTUNE_EACH(each) product += query[each] * key[each];
+    HALFTUNE_UNROLL for (int pack = 0; pack < most_head_packs; ++pack) {
+      const int column = column_of(pack);
+      const int count = token < end ? given.width - column : 0;
+      const Index from = (latest ? of_head : stored) + column;
+      const PackBits key_bits = fetch_pack(latest ? given.key : given.keys, from, count);
+      const PackBits value_bits = fetch_pack(latest ? given.value : given.values, from, count);
+      const Pack key = unpacked(key_bits, given.keys.type);
+      value[pack] = unpacked(value_bits, given.values.type);
+      if (latest && head % given.copies == 0) {
+        store_pack(given.keys, stored + column, count, key);
+        store_pack(given.values, stored + column, count, value[pack]);
+      }
+      HALFTUNE_EACH(each) product += query[pack][each] * key[each];
+    }
     const float score = over_warp(product, given.lanes) * given.scale;
     if (token < end) {
       const float higher = fmaxf(peak, score);
       const float fade = __expf(peak - higher);
       const float weight = __expf(score - higher);
-      HALFTUNE_EACH(each) sum[each] = sum[each] * fade + value[each] * weight;
+      HALFTUNE_UNROLL for (int pack = 0; pack < most_head_packs; ++pack) {
+        HALFTUNE_EACH(each) sum[pack][each] = sum[pack][each] * fade + value[pack][each] * weight;
+      }
       mass = mass * fade + weight;
       peak = higher;
     }
   }
 
-  HALFTUNE_EACH(each) sums[thread * pack_size + each] = sum[each];
+  const int group_sums = given.lanes * most_head_packs * pack_size;
+  HALFTUNE_UNROLL for (int pack = 0; pack < most_head_packs; ++pack) {
+    HALFTUNE_EACH(each) sums[thread / given.lanes * group_sums + column_of(pack) + each] = sum[pack][each];
+  }
   peaks[thread] = peak;
   masses[thread] = mass;
   __syncthreads();
@@ -83,7 +95,7 @@ HALFTUNE_KERNEL(attend_to_cache, CachedAttentionArguments) {
   for (int own = thread; own < given.width; own += cache_threads) {
     const PartialSoftmax all = merged_softmax(groups, [&](int group) {
       const int leader = group * given.lanes;
-      return PartialSoftmax{sums[leader * pack_size + own], peaks[leader], masses[leader]};
+      return PartialSoftmax{sums[group * group_sums + own], peaks[leader], masses[leader]};
     });
     result[own] = all.sum;
     if (own == 0) {

@@ -10,6 +10,7 @@
 #include "nn/ops/joined_updates.h"
 #include "nn/ops/rowwise.h"
 #include "nn/ops/thin_products.h"
+#include "nn/ops/token_product.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
@@ -243,6 +244,8 @@ at::Tensor traced_convolution(const at::Tensor& input, const at::Tensor& weight,
 
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                           const std::vector<LowRankUpdate>& updates, HalfCopies* copies) {
+  if (at::Tensor output = token_product(input, weight, bias, updates, input.scalar_type()); output.defined())
+    return output;
   const std::vector<JoinedUpdate> joined = joined_updates(updates, input, copies);
   std::vector<std::int64_t> shape = input.sizes().vec();
   const at::Tensor rows = input.flatten(0, -2);
