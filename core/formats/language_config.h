@@ -50,7 +50,8 @@ struct AttentionConfig {
   bool value_norm = false;       // which has no weight
   bool gated = false;            // in q_proj, each head's query is followed by a gate of its result
   bool values_are_keys = false;  // before their norm and rotation. There is no v_proj.
-  // The earlier block whose keys and values it reads. It then has no k_proj, v_proj or k_norm.
+  // The earlier block whose keys and values it reads. It then has no k_proj, v_proj or k_norm, and nor has
+  // any later block.
   std::optional<std::size_t> keys_from;
 
   // Of the first values of a head, whose two halves are paired.
@@ -68,6 +69,10 @@ struct BlockConfig {
   AttentionConfig* attention() { return std::get_if<AttentionConfig>(&mixer); }
   const AttentionConfig* attention() const { return std::get_if<AttentionConfig>(&mixer); }
   const DeltaNetConfig* delta_net() const { return std::get_if<DeltaNetConfig>(&mixer); }
+
+  std::optional<std::size_t> keys_from() const {
+    return attention() != nullptr ? attention()->keys_from : std::nullopt;
+  }
 };
 
 struct LanguageConfig {
@@ -85,6 +90,10 @@ struct LanguageConfig {
   double embedding_scale = 1;        // which a tied head does not have
   std::int64_t per_layer_width = 0;  // of the embedding that each block has for itself, if any
   double logit_cap = 0;              // above 0: logits are cap * tanh(logit / cap)
+
+  // These two change no result.
+  bool host_embeddings = false;  // unless they are tied, they stay in their file, as the per-layer ones do
+  bool outgrows_fp16 = false;    // real weights are known to, so passes that have no rescue take care
 
   // That of the first block which has any. Every model has one.
   const AttentionConfig& first_attention() const {

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <cmath>
+
 #include "nn/ops/gating.h"
 #include "nn/ops/split.h"
 
@@ -25,6 +27,13 @@ at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass) const {
   return run_layer(path_, weight_, input, pass, [&](const at::Tensor& own) {
     return pass.adapted({path_, weight_.for_product(pass), bias_.in(pass)}, own);
   });
+}
+
+at::Tensor Linear::operator()(const at::Tensor& input, const Pass& pass, bool wide) const {
+  if (!wide || weight_.dtype() != at::kHalf || bias_.in(pass).defined()) return (*this)(input, pass);
+  const at::Tensor peak =
+      at::linalg_vector_norm(input, INFINITY, {-1}, /*keepdim=*/true, at::kFloat).clamp_min(1);
+  return (*this)(input / peak, pass) * peak;
 }
 
 SlicedLinear::SlicedLinear(const Weights& weights, std::int64_t inputs, const std::vector<RowSlice>& slices,
@@ -72,8 +81,8 @@ at::Tensor GatedLinear::operator()(const at::Tensor& input, const Pass& pass, bo
   at::Tensor first = both_.joined(input, pass);
   const bool is_joined = first.defined();
   if (!is_joined) first = both_.slices_[0](input, pass);
-  if (wide) first = first.to(at::kFloat);
-  return is_joined ? gated_silu(first) : gated_silu(first, both_.slices_[1](input, pass));
+  if (wide && first.scalar_type() == at::kHalf) first = first.to(at::kFloat);
+  return is_joined ? gated(activation_, first) : gated(activation_, first, both_.slices_[1](input, pass));
 }
 
 Conv2d::Conv2d(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t kernel,
@@ -168,6 +177,10 @@ void RmsNorm::add_to(Residual& stream, const at::Tensor& update, const at::Tenso
                      const Pass& pass) const {
   pass.watch == nullptr ? stream.add_normed(update, in(pass, {}), gate)
                         : stream.add((*this)(update, pass), gate);
+}
+
+void RmsNorm::add_to(Residual& stream, const at::Tensor& update, const Pass& pass) const {
+  stream.add_wide_norm(update, in(pass, {}));
 }
 
 Projected RmsNorm::of_heads(const at::Tensor& tokens, const Pass& pass) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/gate_activation.h"
 #include "nn/ops/group_norm.h"
 #include "nn/ops/heads.h"
 #include "nn/ops/products.h"
@@ -10,10 +11,14 @@ namespace halftune {
 
 enum class Bias { with, without };
 
+inline Bias bias_if(bool present) { return present ? Bias::with : Bias::without; }
+
 class Linear {
  public:
   Linear(const Weights& weights, std::int64_t inputs, std::int64_t outputs, Bias bias = Bias::with);
   at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+  // If it is wide, an fp16 layer with no bias takes and gives fp32 values of any size.
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass, bool wide) const;
 
  private:
   friend class SlicedLinear;
@@ -47,18 +52,19 @@ class SlicedLinear {
   std::vector<std::int64_t> rows_;
 };
 
-// silu(gate(input)) * value(input), as in SwiGLU.
+// activation(gate(input)) * value(input), as in SwiGLU.
 class GatedLinear {
  public:
   // The names are those of the gate and of the value.
   GatedLinear(const Weights& weights, const std::array<const char*, 2>& names, std::int64_t inputs,
-              std::int64_t outputs, Bias bias)
-      : both_(weights, inputs, {{names[0], outputs}, {names[1], outputs}}, bias) {}
-  // A wide result is fp32, and so may pass the range of the layers' type.
+              std::int64_t outputs, Bias bias, GateActivation activation = GateActivation::silu)
+      : both_(weights, inputs, {{names[0], outputs}, {names[1], outputs}}, bias), activation_(activation) {}
+  // If it is wide, fp16 layers give their product in fp32, which may pass their range.
   at::Tensor operator()(const at::Tensor& input, const Pass& pass, bool wide = false) const;
 
  private:
   SlicedLinear both_;
+  GateActivation activation_;
 };
 
 class Conv2d {
@@ -127,6 +133,8 @@ class RmsNorm {
 
   // Adds the update's norm to the stream, under a gate that may be undefined.
   void add_to(Residual& stream, const at::Tensor& update, const at::Tensor& gate, const Pass& pass) const;
+  // The same with no gate, to an fp32 stream. The norm is made in fp32, so no watch needs to see it.
+  void add_to(Residual& stream, const at::Tensor& update, const Pass& pass) const;
 
   // For heads_of to apply to each head. A watched pass applies it here.
   Projected of_heads(const at::Tensor& tokens, const Pass& pass) const;

@@ -2,98 +2,26 @@
 
 #include <ATen/ATen.h>
 
-#include <cmath>
-
 #include "device/transfer.h"
 #include "nn/inference.h"
-#include "nn/ops/attention.h"
 #include "nn/ops/cross_entropy.h"
 #include "parts/rope.h"
 
 namespace halftune {
 namespace {
 
-Bias bias_if(bool present) { return present ? Bias::with : Bias::without; }
-
-// The operands are [tokens, heads, head width], and end in the pads.
-at::Tensor padded_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
-                            std::int64_t length) {
-  const auto text = [&](const at::Tensor& tokens) { return tokens.slice(0, 0, length); };
-  const auto in_a_batch = [](const at::Tensor& tokens) { return tokens.flatten(1).unsqueeze(0); };
-  const at::Tensor own = causal_attention(text(queries), text(keys), text(values), {{length}}).flatten(1);
-  const at::Tensor pads = attention_product(in_a_batch(queries.slice(0, length)), in_a_batch(text(keys)),
-                                            in_a_batch(text(values)), queries.size(1));
-  return at::cat({own, pads.squeeze(0)});
-}
+Tensors any_at(const Tensors& all, std::size_t index) { return all.empty() ? all : Tensors{all[index]}; }
 
 }  // namespace
 
-DecoderBlock::DecoderBlock(const Weights& weights, const LanguageConfig& config, std::size_t index,
-                           bool keeps_range)
-    : scales_outputs_(keeps_range && weights.options().dtype() == at::kHalf &&
-                      !config.blocks[index].attention()->output_bias && !config.feed_forward_bias),
-      head_width_(config.blocks[index].attention()->head_width),
-      window_(config.blocks[index].attention()->window),
-      attention_norm_(weights / "input_layernorm", config.width, config.norm_epsilon),
-      qkv_(weights / "self_attn", config.width,
-           {{"q_proj", config.blocks[index].attention()->heads * head_width_},
-            {"k_proj", config.blocks[index].attention()->key_heads * head_width_},
-            {"v_proj", config.blocks[index].attention()->key_heads * head_width_}},
-           bias_if(config.blocks[index].attention()->projection_bias)),
-      output_(weights / "self_attn.o_proj", config.blocks[index].attention()->heads * head_width_,
-              config.width, bias_if(config.blocks[index].attention()->output_bias)),
-      feed_forward_norm_(weights / "post_attention_layernorm", config.width, config.norm_epsilon),
-      gated_(weights / "mlp", {"gate_proj", "up_proj"}, config.width, config.blocks[index].hidden_width,
-             bias_if(config.feed_forward_bias)),
-      down_(weights / "mlp.down_proj", config.blocks[index].hidden_width, config.width,
-            bias_if(config.feed_forward_bias)) {
-  if (!config.blocks[index].attention()->head_norms) return;
-  query_norm_.emplace(weights / "self_attn.q_norm", head_width_, config.norm_epsilon);
-  key_norm_.emplace(weights / "self_attn.k_norm", head_width_, config.norm_epsilon);
-}
-
-at::Tensor DecoderBlock::attend(const at::Tensor& input, const Places& places, const Pass& pass,
-                                PastTokens* past) const {
-  Tensors qkv = qkv_(input, pass);
-  const auto part = [&](std::size_t slice, const std::optional<RmsNorm>& norm) {
-    const at::Tensor tokens = std::exchange(qkv[slice], {});
-    return norm ? norm->of_heads(tokens, pass) : Projected{tokens};
-  };
-  auto [queries, keys, values] = heads_of({part(0, query_norm_), part(1, key_norm_), part(2, std::nullopt)},
-                                          head_width_, places.rotation);
-  if (past != nullptr) {
-    return projected(output_,
-                     cached_attention(queries, keys, values, *past, places.cached, window_).flatten(1), pass);
-  }
-  if (places.pads > 0)
-    return projected(output_, padded_attention(queries, keys, values, places.lengths.front()), pass);
-  return projected(
-      output_, causal_attention(queries, keys, values, {places.lengths, window_, places.starts}).flatten(1),
-      pass);
-}
-
-at::Tensor DecoderBlock::projected(const Linear& layer, const at::Tensor& input, const Pass& pass) const {
-  if (!scales_outputs_) return layer(input, pass);
-  const at::Tensor peak =
-      at::linalg_vector_norm(input, INFINITY, {-1}, /*keepdim=*/true, at::kFloat).clamp_min(1);
-  return layer(input / peak, pass) * peak;
-}
-
-at::Tensor DecoderBlock::operator()(const at::Tensor& states, const Places& places, const Pass& pass,
-                                    PastTokens* past) const {
-  Residual stream(states);
-  stream.add(attend(attention_norm_(stream, pass), places, pass, past));
-  const at::Tensor input = feed_forward_norm_(stream, pass);
-  return stream.add(projected(down_, gated_(input, pass, scales_outputs_), pass)).sum();
-}
-
 Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config)
     : config_(std::move(config)),
-      embeddings_path_((body / "embed_tokens").path()),
-      embeddings_((body / "embed_tokens").get("weight", {config_.vocabulary, config_.width})),
-      norm_(body / "norm", config_.width, config_.norm_epsilon),
+      device_(body.options().device()),
+      embeddings_(body, config_),
+      norm_(decoder_norm(body / "norm", config_.width, config_)),
       head_path_(head.path()),
-      head_(config_.tied_embeddings ? embeddings_ : head.get("weight", {config_.vocabulary, config_.width})) {
+      head_(config_.tied_embeddings ? embeddings_.table()
+                                    : head.get("weight", {config_.vocabulary, config_.width})) {
   for (std::size_t index = 0; index < config_.blocks.size(); ++index) {
     const DeclaredBlock declared = body.block("layers", index);
     offloads_ = offloads_ || declared.place.offloader != nullptr;
@@ -101,28 +29,45 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
   }
 }
 
-at::Tensor Decoder::embed(const at::Tensor& ids, const Pass& pass) const {
-  return embedding(embeddings_, uploaded(ids, embeddings_.device()), pass.low_rank(embeddings_path_));
-}
-
+// Keys and values that are shared are outputs and inputs of their blocks, so their gradients flow back
+// whether or not those are recomputed.
 at::Tensor Decoder::states(const PackedTexts& texts, const Pass& pass) const {
   const at::Tensor angles = texts.angles.defined() ? texts.angles : rope_angles(config_, texts.lengths);
-  const DecoderBlock::Places places{.lengths = texts.lengths,
-                                    .rotation = rotation_by(angles, config_, embeddings_.device()),
-                                    .starts = texts.starts};
-  at::Tensor sum = embed(texts.ids, pass);
-  for (const auto& block : blocks_) sum = block(sum, places, pass);
+  const std::vector<Rotation> rotations = block_rotations(angles, config_, device_);
+  const bool has_rescue = at::GradMode::is_enabled() || pass.watch != nullptr;
+  TokenPlaces places{
+      .lengths = texts.lengths, .starts = texts.starts, .keeps_range = config_.outgrows_fp16 && !has_rescue};
+  auto [sum, per_layer] = embeddings_(texts.ids, texts.rows, pass);
+  std::vector<Tensors> shared(blocks_.size());
+  for (std::size_t index = 0; index < blocks_.size(); ++index) {
+    places.rotation = rotations[index];
+    const std::size_t source = config_.blocks[index].keys_from().value_or(index);
+    const Tensors outputs = blocks_[index](sum, places, pass, any_at(per_layer, index), shared[source]);
+    sum = outputs.front();
+    shared[index].assign(outputs.begin() + 1, outputs.end());
+  }
   return norm_(sum, pass);
 }
 
-at::Tensor Decoder::read(const at::Tensor& ids, const at::Tensor& angles, const CachePlace& place,
-                         std::vector<BlockPast>& past, const Pass& pass) const {
-  const DecoderBlock::Places places{.rotation = rotation_by(angles, config_, embeddings_.device()),
-                                    .cached = place};
+at::Tensor Decoder::read(const PackedTexts& text, const CachePlace& place, std::vector<BlockPast>& past,
+                         const Pass& pass) const {
+  const std::vector<Rotation> rotations = block_rotations(text.angles, config_, device_);
+  TokenPlaces places{.keeps_range = config_.outgrows_fp16, .cached = place};
   past.resize(blocks_.size());
-  at::Tensor sum = embed(ids, pass);
+  auto [sum, per_layer] = embeddings_(text.ids, text.rows, pass);
   for (std::size_t index = 0; index < blocks_.size(); ++index) {
-    sum = blocks_[index](sum, places, pass, &past[index].tokens);
+    const std::optional<std::size_t> source = config_.blocks[index].keys_from();
+    places.rotation = rotations[index];
+    places.past = &past[source.value_or(index)].tokens;
+    places.state = &past[index].state;
+    Tensors own_input = any_at(per_layer, index);
+    // The blocks that share keys are the last, and store nothing, so they need only the last token.
+    if (source && text.ids.size(0) > 1) {
+      sum = sum.slice(0, -1);
+      for (at::Tensor& input : own_input) input = input.slice(0, -1);
+      places.rotation = places.rotation.rows(-1, 1);
+    }
+    sum = blocks_[index](sum, places, pass, own_input, Tensors()).front();
   }
   return logits(norm_(sum.slice(0, -1), pass), pass).squeeze(0);
 }
@@ -131,9 +76,9 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   const Inference inference;
   const std::int64_t length = cache.length + ids.size(0);
   const at::Tensor angles = rope_angles(config_, {ids.size(0)}, cache.length);
+  const at::Tensor rows = host_rows(ids);
   const auto has_kernel = [&](const BlockConfig& block) {
-    return block.attention() == nullptr ||
-           takes_cache_index(embeddings_.device(), block.attention()->head_width);
+    return block.attention() == nullptr || takes_cache_index(device_, block.attention()->head_width);
   };
   // Offloaded blocks are bound by the bus, which a replay would not speed up.
   const bool replays = !offloads_ && std::ranges::all_of(config_.blocks, has_kernel);
@@ -141,32 +86,36 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   if (replays && ids.size(0) == 1 && length <= cache.capacity) {
     if (!cache.step) {
       const auto step = [this, past = cache.blocks, pass](at::TensorList in) mutable {
-        return read(in[0], in[1], {.index = in[2]}, past, pass);
+        return read({.ids = in[0], .angles = in[1], .rows = in.size() > 3 ? in[3] : at::Tensor()},
+                    {.index = in[2]}, past, pass);
       };
-      cache.step = std::make_unique<Replayed>("generating text", embeddings_.device(), step, cache.states());
+      cache.step = std::make_unique<Replayed>("generating text", device_, step, cache.states());
     }
-    result = (*cache.step)({ids, angles, at::full({1}, cache.length, at::kInt)}).clone();
+    Tensors inputs = {ids, angles, at::full({1}, cache.length, at::kInt)};
+    if (rows.defined()) inputs.push_back(rows);
+    result = (*cache.step)(inputs).clone();
   } else {
     // The cache grows by doubling, and by more where each growth costs a capture.
     if (length > cache.capacity)
       cache.capacity = std::max(length, std::min(cache.most_tokens, 2 * length + (replays ? 1024 : 0)));
     cache.step.reset();
-    result = read(ids, angles, {length, cache.capacity}, cache.blocks, pass);
+    result = read({.ids = ids, .angles = angles, .rows = rows}, {length, cache.capacity}, cache.blocks, pass);
   }
   cache.length = length;
   return result;
 }
 
 at::Tensor Decoder::logits(const at::Tensor& states, const Pass& pass) const {
-  return vocabulary_logits(states, head_, pass.low_rank(head_path_));
+  return soft_capped(vocabulary_logits(states, head_, pass.low_rank(head_path_)), config_.logit_cap);
 }
 
 at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const {
   const auto of = [&](const at::Tensor& own) {
-    return cross_entropies(own, head_, uploaded(targets, head_.device()), pass.low_rank(head_path_));
+    return cross_entropies(own, head_, uploaded(targets, head_.device()), pass.low_rank(head_path_),
+                           config_.logit_cap);
   };
   if (pass.watch == nullptr) return of(states.to(head_.scalar_type()));
-  return pass.watch->run(config_.tied_embeddings ? embeddings_path_ : head_path_, states, of);
+  return pass.watch->run(config_.tied_embeddings ? embeddings_.path() : head_path_, states, of);
 }
 
 std::unique_ptr<LanguageModel> load_decoder(const LanguageConfig& config, const WeightSource& weights) {

@@ -15,11 +15,16 @@ struct PackedTexts {
   std::vector<std::int64_t> lengths;  // with starts, one that no text passes
   at::Tensor angles;                  // their rope_angles. If they are not given, they are made and uploaded.
   at::Tensor starts;                  // optional, as an AttentionReach's
+  at::Tensor rows;                    // the model's host_rows of them. Likewise, if they are not given.
 };
 
 class LanguageModel {
  public:
   virtual ~LanguageModel() = default;
+
+  // What a pass needs of the tables that stay in their file, for these ids. It is made on the host, so that a
+  // replayed step can take it as an input. Undefined if the model has no such table.
+  virtual at::Tensor host_rows(const at::Tensor& ids) const = 0;
 
   // [tokens, width]. The model must outlive the backward pass.
   virtual at::Tensor states(const PackedTexts& texts, const Pass& pass) const = 0;

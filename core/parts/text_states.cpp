@@ -18,7 +18,7 @@ TextStates::TextStates(const Weights& weights, const LanguageConfig& config, std
 }
 
 DecoderBlock TextStates::block(const Weights& weights, std::size_t index) const {
-  return {weights / "layers" / index, config_, index, /*keeps_range=*/true};
+  return {weights / "layers" / index, config_, index};
 }
 
 // Each text has products of its own, since their rounding depends on the number of rows.
@@ -28,7 +28,7 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
   const at::TensorOptions kept = planned.dtype() == at::kBFloat16 ? planned : planned.dtype(at::kFloat);
   struct Reading {
     at::Tensor sum;
-    DecoderBlock::Places places;
+    TokenPlaces places;
     at::Tensor states;
   };
   std::vector<Reading> readings;
@@ -41,14 +41,17 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
     ids.resize(padded, padding.id);
     const at::Tensor rows =
         (weights_ / "embed_tokens").get_rows("weight", {config_.vocabulary, config_.width}, ids);
-    const Rotation rotation = rotation_by(rope_angles(config_, {padded}), config_, planned.device());
+    const Rotation rotation =
+        block_rotations(rope_angles(config_, {padded}), config_, planned.device()).front();
     if (padding.position) {
       const Rotation of_pads =
-          rotation_by(rope_angles(config_, {1}, *padding.position), config_, planned.device());
+          block_rotations(rope_angles(config_, {1}, *padding.position), config_, planned.device()).front();
       rotation.cosines.slice(0, length).copy_(of_pads.cosines);
       rotation.sines.slice(0, length).copy_(of_pads.sines);
     }
-    readings.push_back({rows.to(planned.device()), {{length}, rotation, padded - length}, results.back()});
+    const TokenPlaces places{
+        .lengths = {length}, .rotation = rotation, .pads = padded - length, .keeps_range = true};
+    readings.push_back({rows.to(planned.device()), places, results.back()});
   }
 
   const auto apply = [&](const auto& layer) {
@@ -59,7 +62,7 @@ Tensors TextStates::operator()(const std::vector<std::vector<std::int64_t>>& tex
   for (std::size_t done = 0; done <= blocks && !readings.empty(); ++done) {
     if (done > 0) {
       apply([&, layer = block(weights_.streamed(), done - 1)](const Reading& text) {
-        return layer(text.sum, text.places, pass);
+        return layer(text.sum, text.places, pass, {}, {}).front();
       });
     }
     if (final_norm_ && done == blocks) {

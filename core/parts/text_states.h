@@ -1,6 +1,6 @@
 #pragma once
 
-#include "parts/decoder.h"
+#include "parts/decoder_block.h"
 
 namespace halftune {
 

@@ -146,6 +146,10 @@ FAMILIES = [
     TextFamily("mistral", "mistral"),
     TextFamily("qwen2", "qwen2"),
     TextFamily("qwen3", "qwen3"),
+    TextFamily("qwen3_5", "qwen3_5"),
+    TextFamily("gemma3", "gemma3"),
+    TextFamily("gemma4", "gemma4"),
+    TextFamily("ministral3", "ministral3"),
 ]
 # Told from a relative only by a width that no small model has.
 LARGER_RELATIVES = ["klein_9b"]

@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 
 #include "device/transfer.h"
-#include "nn/ops/cross_entropy.h"
 
 namespace halftune::anima {
 namespace {
@@ -46,7 +45,7 @@ at::Tensor Conditioner::operator()(const at::Tensor& states, const TokenIds& t5_
                                 .line(std::max(std::ssize(t5_ids), states.size(1)), {0}, {1})
                                 .rotation(Pairing::halves);
   at::Tensor tokens =
-      embedding(embeddings_, uploaded(at::tensor(t5_ids), states.device()), LowRankUpdate()).unsqueeze(0);
+      embeddings_.index_select(0, uploaded(at::tensor(t5_ids), states.device())).to(at::kFloat).unsqueeze(0);
   for (const auto& block : blocks_) tokens = block(tokens, states, rotation, pass);
   return exit_norm_(exit_(tokens, pass), pass);
 }

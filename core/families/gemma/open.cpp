@@ -20,6 +20,7 @@ void refine_both(const json& text, const std::vector<bool>& full, const json& ro
         "use_bidirectional_attention makes it an encoder, which does not write text. Use a language model.");
   }
   model.output_norms = true;
+  model.outgrows_fp16 = true;
   model.embedding_scale = std::sqrt(static_cast<double>(model.width));
   if (stated(text, "final_logit_softcapping", 0.0) != 0)
     model.logit_cap = stated_positive(text, "final_logit_softcapping");

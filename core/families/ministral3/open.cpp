@@ -14,6 +14,8 @@ void refine(const json& text, LanguageConfig& model) {
   if (rope.query_growth != 0)
     rope.original_length = stated_positive(parameters, "original_max_position_embeddings");
   for (BlockConfig& block : model.blocks) block.attention()->rope = rope;
+  model.host_embeddings = true;
+  model.outgrows_fp16 = true;
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ DeltaNetConfig read_delta_net(const json& text) {
 // With no images, all three axes of a position are the same, so mrope's keys change nothing.
 void refine(const json& text, LanguageConfig& model) {
   model.norms_add_one = true;
+  model.host_embeddings = true;
+  model.outgrows_fp16 = true;
   const DeltaNetConfig delta_net = read_delta_net(text);
   const std::vector<bool> full =
       full_attention_blocks(text, "linear_attention", stated_count(text, "full_attention_interval", 4));

@@ -17,11 +17,24 @@ struct Activated {
   __m256 slope;
 };
 
-HALFTUNE_AVX2 inline Activated silu_of(__m256 gate) {
+HALFTUNE_AVX2 inline __m256 sigmoid_of(__m256 gate) {
   const __m256 exponent = _mm256_min_ps(_mm256_set1_ps(80), gate * -std::numbers::log2e_v<float>);
-  const __m256 open = 1.0F / (1.0F + power_of_two(exponent));
+  return 1.0F / (1.0F + power_of_two(exponent));
+}
+
+HALFTUNE_AVX2 inline Activated silu_of(__m256 gate) {
+  const __m256 open = sigmoid_of(gate);
   const __m256 silu = gate * open;
   return {silu, open + silu * (1.0F - open)};
+}
+
+// (1 + tanh(x)) / 2 is sigmoid(2x).
+HALFTUNE_AVX2 inline Activated gelu_tanh_of(__m256 gate) {
+  constexpr float linear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  const __m256 cubic = gate * gate * (0.044715F * linear);
+  const __m256 open = sigmoid_of(gate * (linear + cubic));
+  const __m256 gelu = gate * open;
+  return {gelu, open + gelu * (1.0F - open) * (linear + 3.0F * cubic)};
 }
 
 // The normal distribution's tail is Abramowitz and Stegun's 26.2.17, within 1e-7.
@@ -38,14 +51,23 @@ HALFTUNE_AVX2 inline Activated gelu_of(__m256 gate) {
   return {gate * below, below + gate * density};
 }
 
+HALFTUNE_AVX2 inline Activated activated(GateActivation activation, __m256 gate) {
+  if (activation == GateActivation::silu) return silu_of(gate);
+  if (activation == GateActivation::gelu) return gelu_of(gate);
+  if (activation == GateActivation::gelu_tanh) return gelu_tanh_of(gate);
+  const __m256 open = sigmoid_of(gate);
+  return {open, open * (1.0F - open)};
+}
+
 template <Precision Type>
-HALFTUNE_AVX2 void gate_range(const Gating& arrays, std::int64_t begin, std::int64_t end) {
+HALFTUNE_AVX2 __attribute__((flatten)) void gate_range(const Gating& arrays, std::int64_t begin,
+                                                       std::int64_t end) {
   using Value = Stored<Type>;
   for (std::int64_t at = begin; at < end; at += lanes) {
     const std::int64_t left = end - at;
     const __m256 gate = load_lanes<Type>(static_cast<const Value*>(arrays.gate) + at, left);
     const __m256 value = load_lanes<Type>(static_cast<const Value*>(arrays.value) + at, left);
-    const Activated active = arrays.activation == GateActivation::silu ? silu_of(gate) : gelu_of(gate);
+    const Activated active = activated(arrays.activation, gate);
     if (arrays.gradient == nullptr) {
       store_lanes<Type>(static_cast<Value*>(arrays.result) + at, active.value * value, left);
       continue;

@@ -48,18 +48,23 @@ HALFTUNE_AVX2 __attribute__((flatten)) void normalise_rows_of(const RmsRows& arr
 template <Precision Type>
 HALFTUNE_AVX2 __attribute__((flatten)) void turn_rows_of(const TurnedRows& arrays, Stretch rows) {
   const std::int64_t width = arrays.width;
-  const std::int64_t half = width / 2;
+  const std::int64_t half = arrays.turned / 2;
   for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
     const auto* input = static_cast<const Stored<Type>*>(arrays.input) + row * width;
     auto* result = static_cast<Stored<Type>*>(arrays.result) + row * width;
-    const std::int64_t angles = row / arrays.heads % arrays.tokens * width;
-    for (std::int64_t at = 0; at < width; at += lanes) {
+    const std::int64_t token = row / arrays.heads % arrays.tokens;
+    const std::int64_t angles = token * arrays.turned;
+    const float gain = arrays.gains == nullptr ? 1 : arrays.gains[token];
+    for (std::int64_t at = arrays.turned; at < width; at += lanes)
+      store_lanes<Type>(result + at, load_lanes<Type>(input + at) * gain, lanes);
+    for (std::int64_t at = 0; at < arrays.turned; at += lanes) {
       const __m256 own = load_lanes<Type>(input + at);
       const __m256 partners = arrays.pairs_halves
                                   ? load_lanes<Type>(input + (at < half ? at + half : at - half))
                                   : _mm256_permute_ps(own, 0xb1);
       const __m256 sines = _mm256_loadu_ps(arrays.sines + angles + at) * arrays.direction;
-      store_lanes<Type>(result + at, own * _mm256_loadu_ps(arrays.cosines + angles + at) + partners * sines,
+      store_lanes<Type>(result + at,
+                        (own * _mm256_loadu_ps(arrays.cosines + angles + at) + partners * sines) * gain,
                         lanes);
     }
   }

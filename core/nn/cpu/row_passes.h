@@ -22,13 +22,15 @@ void normalise_rows(const RmsRows& arrays, Stretch rows);
 // Each row is a head.
 struct TurnedRows {
   Precision type = Precision::fp32;
-  std::int64_t width = 0;  // a multiple of 16
+  std::int64_t width = 0;   // a multiple of 8
+  std::int64_t turned = 0;  // of its first values: a multiple of 16
   std::int64_t heads = 0;
   std::int64_t tokens = 0;
   bool pairs_halves = false;  // or else neighbours
   float direction = 1;
-  const float* cosines = nullptr;  // [tokens, width]
+  const float* cosines = nullptr;  // [tokens, turned]
   const float* sines = nullptr;
+  const float* gains = nullptr;  // optional: one for each token
   const void* input = nullptr;
   void* result = nullptr;
 };

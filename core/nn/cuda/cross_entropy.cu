@@ -11,15 +11,18 @@ HALFTUNE_KERNEL(add_rivals, RivalsArguments) {
   const int target = target_place >= 0 && target_place < given.width ? static_cast<int>(target_place) : -1;
   const auto own = static_cast<int>(threadIdx.x) * pack_size;
   const auto step = static_cast<int>(blockDim.x) * pack_size;
+  const auto capped = [&](float logit) {
+    return given.cap > 0 ? given.cap * tanhf(logit / given.cap) : logit;
+  };
   const auto rivals_from = [&](int column) {
     Pack logits = load_pack(given.logits, start + column, given.width - column);
     HALFTUNE_EACH(each) {
-      if (column + each == target || column + each >= given.width)
-        logits[each] = __uint_as_float(0xff800000U);
+      const bool is_rival = column + each != target && column + each < given.width;
+      logits[each] = is_rival ? capped(logits[each]) : __uint_as_float(0xff800000U);
     }
     return logits;
   };
-  if (threadIdx.x == 0 && target >= 0) given.target_logit[token] = load(given.logits, start + target);
+  if (threadIdx.x == 0 && target >= 0) given.target_logit[token] = capped(load(given.logits, start + target));
   const float earlier_peak = given.peak[token];
   float peak = earlier_peak;
   for (int column = own; column < given.width; column += step) {
@@ -32,8 +35,10 @@ HALFTUNE_KERNEL(add_rivals, RivalsArguments) {
   for (int column = own; column < given.width; column += step) {
     Pack masses = rivals_from(column);
     HALFTUNE_EACH(each) {
-      masses[each] = __expf(masses[each] - peak);
+      const float logit = masses[each];
+      masses[each] = __expf(logit - peak);
       mass += masses[each];
+      if (given.cap > 0 && masses[each] > 0) masses[each] *= 1 - logit * logit / (given.cap * given.cap);
     }
     store_pack(given.logits, start + column, given.width - column, masses);
   }

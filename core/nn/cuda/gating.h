@@ -4,6 +4,8 @@
 
 namespace halftune::cuda {
 
+enum class Gate { silu, gelu, gelu_tanh, sigmoid };
+
 // Each is a matrix, or columns of a wider one.
 struct GatingArguments {
   Rows gate, value;
@@ -11,7 +13,7 @@ struct GatingArguments {
   Rows for_gate, for_value;
   int width;
   Index packs;  // of all the rows
-  bool gelu;    // or else SiLU
+  Gate activation;
 };
 
 }  // namespace halftune::cuda

@@ -20,13 +20,17 @@ class HeadShare {
     const unsigned head =
         (blockIdx.x - part.first_block) * (blockDim.x / given.lanes) + threadIdx.x / given.lanes;
     const unsigned token = head / part.heads;
-    const int column = static_cast<int>(threadIdx.x % given.lanes) * pack_size;
-    const bool exists = token < part.examples * part.tokens && column < given.split;
+    const int first = static_cast<int>(threadIdx.x % given.lanes) * pack_size;
+    const int front_packs = (given.split + pack_size - 1) / pack_size;
+    in_front_ = first < given.split;
+    const int column = in_front_ ? first : given.front + 2 * (first - front_packs * pack_size);
+    const int partner = column + (in_front_ ? given.split : pack_size);
+    const bool exists = token < part.examples * part.tokens;
+    const int end = !exists ? 0 : in_front_ ? given.front : given.head_width;
     start_ = static_cast<int>(head % part.heads) * given.head_width;
     low_ = {token / part.tokens, token % part.tokens, column,
-            exists ? least(given.split, given.head_width) - column : 0};
-    high_ = {low_.example, low_.row, column + given.split,
-             exists ? given.head_width - given.split - column : 0};
+            (in_front_ ? least(given.split, end) : end) - column};
+    high_ = {low_.example, low_.row, partner, end - partner};
   }
 
   __device__ TwoPacks read(const Rows& rows) const { return read_from(rows, start_); }
@@ -56,6 +60,14 @@ class HeadShare {
 
   __device__ void turn(TwoPacks& values, float direction) const {
     if (part.first_position < 0) return;
+    if (part.gains) {
+      const float gain = load(part.gains.array, (low_.row + part.first_position) * part.gains.row_stride);
+      HALFTUNE_EACH(each) {
+        values.low[each] *= gain;
+        values.high[each] *= gain;
+      }
+    }
+    if (!in_front_) return;
     const auto turned = [&](Cursor at, const Pack& own, const Pack& other) {
       const auto fetched_cosines = placed(at, part.first_position, 0).fetch(in_fp32(given_.cosines));
       const Pack sines = *placed(at, part.first_position, 0).fetch(in_fp32(given_.sines));
@@ -89,6 +101,7 @@ class HeadShare {
   }
 
   const HeadsArguments& given_;
+  bool in_front_;
   int start_;          // of the head in its token
   Cursor low_, high_;  // within the head
 };
@@ -96,7 +109,7 @@ class HeadShare {
 HALFTUNE_KERNEL(heads_forward, HeadsArguments) {
   const HeadShare share(given);
   TwoPacks values = share.read(share.part.from);
-  if (share.part.weight) share.weigh(values, share.factor_of(values));
+  if (share.part.input) share.weigh(values, share.factor_of(values));
   share.turn(values, 1);
   share.write(values);
 }
@@ -105,7 +118,7 @@ HALFTUNE_KERNEL(heads_backward, HeadsArguments) {
   const HeadShare share(given);
   TwoPacks gradient = share.read(share.part.from);
   share.turn(gradient, -1);
-  if (share.part.weight) {
+  if (share.part.input) {
     const TwoPacks input = share.read(share.part.input);
     const float factor = share.factor_of(input);
     share.weigh(gradient, factor);

@@ -11,6 +11,7 @@
 #include "nn/fast_path.h"
 #include "nn/launch.h"
 #include "nn/ops/products.h"
+#include "nn/ops/token_product.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
 
@@ -22,8 +23,9 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 const FastPart fast_cross_entropy("cross-entropy", [](TrialInputs& trial) {
   const at::Tensor states = trial.normal({5, 24}, trial.half).requires_grad_();
   const at::Tensor targets = uploaded(at::tensor({0, 127, -1, 128, 268}, at::kLong), trial.device);
-  return trial.with_gradients({cross_entropies(states, trial.normal({269, 24}, trial.half, 0.5), targets)},
-                              {states});
+  const at::Tensor weight = trial.normal({269, 24}, trial.half, 0.5);
+  return trial.with_gradients(
+      {cross_entropies(states, weight, targets), cross_entropies(states, weight, targets, {}, 3)}, {states});
 });
 
 // How much of the vocabulary is taken at a time. A CPU wants a panel and its logits to stay in its cache, and
@@ -37,6 +39,15 @@ std::int64_t panel_rows(const at::Tensor& states, const at::Tensor& weight) {
   return std::max(step, rows / step * step);
 }
 
+// The derivative of the soft cap, where it gave these logits. Undefined if there is no cap.
+at::Tensor cap_slopes(const at::Tensor& capped, double cap) {
+  return cap > 0 ? capped.square().mul_(-1 / (cap * cap)).add_(1) : at::Tensor();
+}
+
+at::Tensor times_any(const at::Tensor& values, const at::Tensor& slopes) {
+  return slopes.defined() ? values.mul_(slopes) : values;
+}
+
 // The sums of a softmax over every token but the target, gathered panel by panel. Leaving the target out
 // spares the gradient a difference of nearly equal terms once the model is sure of it.
 struct Rivals {
@@ -44,6 +55,7 @@ struct Rivals {
   at::Tensor mass;      // relative to the peak
   at::Tensor weighted;  // their rows of the weight, each times its mass; undefined if no gradient is needed
   at::Tensor target_logit;
+  double cap = 0;
 
   // The panel begins at `first` in the vocabulary.
   void add(const at::Tensor& states, const at::Tensor& panel, const at::Tensor& targets, std::int64_t first) {
@@ -55,7 +67,8 @@ struct Rivals {
     at::addcmul_out(weighted, summed_products({{masses.to(dtype), panel}}, {}, dtype), weighted, fade);
   }
 
-  // Both turn the logits into their masses, and give the factor by which the earlier ones fade.
+  // Both turn the logits into their masses times the cap's slopes, and give the factor by which the earlier
+  // ones fade.
   at::Tensor add_on_gpu(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) const {
     using cuda::pointer_to;
     at::Tensor fade = at::empty_like(peak);
@@ -63,11 +76,12 @@ struct Rivals {
                  cuda::RivalsArguments{cuda::array_of(logits), static_cast<int>(logits.size(1)), first,
                                        pointer_to<cuda::Index>(targets), pointer_to<float>(peak),
                                        pointer_to<float>(mass), pointer_to<float>(target_logit),
-                                       pointer_to<float>(fade)});
+                                       pointer_to<float>(fade), static_cast<float>(cap)});
     return fade;
   }
 
   at::Tensor add_plainly(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) {
+    const at::Tensor slopes = cap_slopes(soft_capped(logits, cap), weighted.defined() ? cap : 0);
     const at::Tensor target_rows = targets.unsqueeze(1) - first;
     const at::Tensor row = target_rows.clamp(0, logits.size(1) - 1);
     const at::Tensor inside = row == target_rows;
@@ -78,6 +92,7 @@ struct Rivals {
     const at::Tensor higher = at::maximum(peak, logits.amax(1, /*keepdim=*/true));
     at::Tensor fade = (std::exchange(peak, higher) - higher).exp_();
     mass.mul_(fade).add_(logits.sub_(higher).exp_().sum(1, /*keepdim=*/true));
+    times_any(logits, slopes);
     return fade;
   }
 };
@@ -100,7 +115,7 @@ at::Tensor panel_of(const at::Tensor& weight, const at::Tensor& up, std::int64_t
 struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& states,
                             const at::Tensor& weight, const at::Tensor& targets,
-                            const std::optional<at::Tensor>& any_up) {
+                            const std::optional<at::Tensor>& any_up, double cap) {
     const at::Tensor up = any_up.value_or(at::Tensor());
     const at::ScalarType dtype = product_dtype(states.scalar_type(), states.device());
     const at::Tensor operand = states.to(dtype);
@@ -109,7 +124,8 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     Rivals rivals{.peak = at::full_like(zeros, std::numeric_limits<float>::lowest()),
                   .mass = zeros.clone(),
                   .weighted = states.requires_grad() ? at::zeros(states.sizes(), wide) : at::Tensor(),
-                  .target_logit = zeros};
+                  .target_logit = zeros,
+                  .cap = cap};
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
       rivals.add(operand, panel_of(weight, up, first, rows, dtype), targets, first);
@@ -120,8 +136,9 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     at::Tensor losses = at::softplus(log_odds_against.squeeze(1));
     if (!rivals.weighted.defined()) return losses;
     const at::Tensor ids = targets.clamp_min(0);
-    const at::Tensor of_targets = panel_of(
-        weight.index_select(0, ids), up.defined() ? up.index_select(0, ids) : up, 0, targets.size(0), dtype);
+    at::Tensor of_targets = panel_of(weight.index_select(0, ids), up.defined() ? up.index_select(0, ids) : up,
+                                     0, targets.size(0), dtype);
+    if (cap > 0) of_targets = of_targets * cap_slopes(rivals.target_logit, cap);
     const at::Tensor doubt = log_odds_against.sigmoid();
     torch::autograd::variable_list kept = {rivals.weighted.div_(rivals.mass).sub_(of_targets).mul_(doubt)};
     if (up.defined()) {
@@ -130,11 +147,13 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     }
     context->save_for_backward(kept);
     context->saved_data["dtype"] = states.scalar_type();
+    context->saved_data["cap"] = cap;
     return losses;
   }
 
   // It needs every token's probability, so the panels' logits are made again.
-  static at::Tensor gradient_of_up(const torch::autograd::variable_list& kept, const at::Tensor& gradient) {
+  static at::Tensor gradient_of_up(const torch::autograd::variable_list& kept, const at::Tensor& gradient,
+                                   double cap) {
     const auto& [states, weight, up, targets, doubt, log_sum] =
         std::tie(kept[1], kept[2], kept[3], kept[4], kept[5], kept[6]);
     const at::Tensor reduced = states.slice(1, weight.size(1)) * gradient;
@@ -142,11 +161,13 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
       const at::Tensor panel = panel_of(weight, up, first, rows, states.scalar_type());
-      const at::Tensor errors = summed_products({{states, panel.t()}}, {}, at::kFloat).sub_(log_sum).exp_();
+      const at::Tensor errors = soft_capped(summed_products({{states, panel.t()}}, {}, at::kFloat), cap);
+      const at::Tensor slopes = cap_slopes(errors, cap);
+      errors.sub_(log_sum).exp_();
       const at::Tensor target_rows = targets.unsqueeze(1) - first;
       const at::Tensor row = target_rows.clamp(0, panel.size(0) - 1);
       errors.scatter_(1, row, at::where(row == target_rows, -doubt, errors.gather(1, row)));
-      result.slice(0, first, first + rows).copy_(at::mm(errors.t(), reduced));
+      result.slice(0, first, first + rows).copy_(at::mm(times_any(errors, slopes).t(), reduced));
     }
     return result;
   }
@@ -155,37 +176,37 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
                                                  torch::autograd::variable_list gradients) {
     const torch::autograd::variable_list kept = context->get_saved_variables();
     const at::Tensor gradient = gradients[0].unsqueeze(1);
-    const at::Tensor for_up = kept.size() > 1 ? gradient_of_up(kept, gradient) : at::Tensor();
-    return {(kept[0] * gradient).to(context->saved_data["dtype"].toScalarType()), {}, {}, for_up};
+    const double cap = context->saved_data["cap"].toDouble();
+    const at::Tensor for_up = kept.size() > 1 ? gradient_of_up(kept, gradient, cap) : at::Tensor();
+    return {(kept[0] * gradient).to(context->saved_data["dtype"].toScalarType()), {}, {}, for_up, {}};
   }
 };
 
-at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& up) {
+at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& up,
+                                  double cap) {
   const std::int64_t rows = panel_rows(states, weight);
   const std::int64_t logits = states.size(0) * rows;
   // On the plain path they are fp32, and are rounded for the second product unless that is fp32 too.
   const std::int64_t rounded = product_dtype(states.scalar_type(), states.device()) == at::kFloat ? 0 : 2;
+  const std::int64_t wide = cap > 0 ? 8 : 4;  // with the slopes
   const std::int64_t bytes =
-      fast_cross_entropy.runs_on(states.device()) ? states.element_size() : 4 + rounded;
+      fast_cross_entropy.runs_on(states.device()) ? states.element_size() : wide + rounded;
   const std::int64_t panel = up.defined() ? rows * states.size(1) * states.element_size() : 0;
   return traced(states.new_empty({states.size(0)}, at::kFloat), {states, up},
                 {.saved = {up.defined() ? states : up},
                  .saved_privately = wide_bytes(states),
                  .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * bytes + panel,
-                 .backward_scratch = std::max(wide_bytes(states), up.defined() ? 4 * logits + panel : 0)});
+                 .backward_scratch = std::max(wide_bytes(states), up.defined() ? wide * logits + panel : 0)});
 }
 
 }  // namespace
 
-at::Tensor embedding(const at::Tensor& weight, const at::Tensor& ids, const LowRankUpdate& update) {
-  at::Tensor rows = weight.index_select(0, ids).to(at::kFloat);
-  if (!update.down.defined()) return rows;
-  return at::addmm(rows, update.up.index_select(0, ids), update.down, 1, update.scale);
-}
-
 at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
                              const LowRankUpdate& update) {
   const at::NoGradGuard no_grad;
+  const std::vector<LowRankUpdate> updates(update.down.defined() ? 1 : 0, update);
+  if (at::Tensor logits = token_product(states, weight, {}, updates, at::kFloat); logits.defined())
+    return logits;
   const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
   const at::Tensor operand = states.to(dtype);
   // Only a CPU widens the weight.
@@ -197,11 +218,15 @@ at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
   return at::addmm(logits, at::mm(states.to(at::kFloat), update.down.t()), update.up.t(), 1, update.scale);
 }
 
+at::Tensor soft_capped(const at::Tensor& logits, double cap) {
+  return cap > 0 ? logits.div_(cap).tanh_().mul_(cap) : logits;
+}
+
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
-                           const LowRankUpdate& update) {
-  if (states.is_meta()) return traced_cross_entropies(states_with(states, update), weight, update.up);
+                           const LowRankUpdate& update, double cap) {
+  if (states.is_meta()) return traced_cross_entropies(states_with(states, update), weight, update.up, cap);
   return CrossEntropies::apply(states_with(states, update), weight, targets.to(at::kLong).contiguous(),
-                               update.up.defined() ? std::optional(update.up) : std::nullopt);
+                               update.up.defined() ? std::optional(update.up) : std::nullopt, cap);
 }
 
 }  // namespace halftune

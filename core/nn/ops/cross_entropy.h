@@ -6,17 +6,17 @@
 // and any update to it.
 namespace halftune {
 
-// The rows of those ids, in fp32.
-at::Tensor embedding(const at::Tensor& weight, const at::Tensor& ids, const LowRankUpdate& update = {});
-
 // In fp32, and with no gradient. For a few tokens at a time.
 at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
                              const LowRankUpdate& update = {});
+
+// cap * tanh(logits / cap), in place. A cap of 0 is none.
+at::Tensor soft_capped(const at::Tensor& logits, double cap);
 
 // Each token's cross-entropy, in fp32. It takes the vocabulary in panels, so the logits never exist at once,
 // and keeps one vector for each token for the backward pass. A target of -1 has a loss of 0, and gives no
 // gradient.
 at::Tensor cross_entropies(const at::Tensor& states, const at::Tensor& weight, const at::Tensor& targets,
-                           const LowRankUpdate& update = {});
+                           const LowRankUpdate& update = {}, double cap = 0);
 
 }  // namespace halftune

@@ -25,7 +25,8 @@ at::Tensor repeated_heads(const at::Tensor& shared, std::int64_t heads) {
 // Only LibTorch knows for which GPUs, types and widths it has one, and a trace cannot ask.
 bool has_flash_kernel(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
   if (query.is_meta()) {
-    return query.element_size() == 2 &&
+    constexpr std::int64_t widest = 256;
+    return query.element_size() == 2 && query.size(-1) <= widest &&
            (!target_of(query.device()).is_cuda() ||
             std::ranges::all_of(cuda_support().gpus, &GpuFacts::is_ampere_or_later));
   }

@@ -28,7 +28,8 @@ const FastPart fast_gating("gating", [](TrialInputs& trial) {
     const at::Tensor both = inputs.emplace_back(trial.normal({3, 7, width}, dtype, 3).requires_grad_());
     const auto halves = split_views(both, {width / 2, width / 2});
     outputs.insert(outputs.end(),
-                   {gated_silu(both), gated_gelu(both), gated_silu_after(both, halves[1], halves[0])});
+                   {gated_silu(both), gated_gelu(both), gated_silu_after(both, halves[1], halves[0]),
+                    gated(GateActivation::gelu_tanh, both), gated(GateActivation::sigmoid, both)});
   }
   return trial.with_gradients(outputs, inputs);
 });
@@ -38,6 +39,12 @@ struct GateAndValue {
   at::Tensor gate, value;
 };
 
+cuda::Gate kernel_activation(GateActivation activation) {
+  constexpr std::array same = {cuda::Gate::silu, cuda::Gate::gelu, cuda::Gate::gelu_tanh,
+                               cuda::Gate::sigmoid};
+  return same.at(static_cast<std::size_t>(activation));
+}
+
 // Writes the product. Given places for the operands' gradients, it reads the product's instead.
 void gate_on_gpu(GateActivation activation, const GateAndValue& operands, const at::Tensor& product,
                  const GateAndValue& gradients) {
@@ -46,7 +53,7 @@ void gate_on_gpu(GateActivation activation, const GateAndValue& operands, const 
       {"gating", "gating"}, product.device(), cuda::Grid::over(packs),
       cuda::GatingArguments{rows_of(operands.gate), rows_of(operands.value), rows_of(product),
                             rows_of(gradients.gate), rows_of(gradients.value),
-                            static_cast<int>(product.size(1)), packs, activation == GateActivation::gelu});
+                            static_cast<int>(product.size(1)), packs, kernel_activation(activation)});
 }
 
 void gate_on_cpu(GateActivation activation, const GateAndValue& operands, const at::Tensor& product,
@@ -69,17 +76,49 @@ void gate_on_cpu(GateActivation activation, const GateAndValue& operands, const 
   });
 }
 
+void activate(GateActivation activation, const at::Tensor& gate, at::Tensor result) {
+  switch (activation) {
+    case GateActivation::silu:
+      at::silu_out(result, gate);
+      break;
+    case GateActivation::gelu:
+      at::gelu_out(result, gate);
+      break;
+    case GateActivation::gelu_tanh:
+      at::gelu_out(result, gate, "tanh");
+      break;
+    case GateActivation::sigmoid:
+      at::sigmoid_out(result, gate);
+      break;
+  }
+}
+
+void multiply_by_slope(GateActivation activation, const at::Tensor& gate, at::Tensor gradient) {
+  switch (activation) {
+    case GateActivation::silu:
+      at::silu_backward_out(gradient, gradient, gate);
+      break;
+    case GateActivation::gelu:
+      at::gelu_backward_out(gradient, gradient, gate);
+      break;
+    case GateActivation::gelu_tanh:
+      at::gelu_backward_out(gradient, gradient, gate, "tanh");
+      break;
+    case GateActivation::sigmoid:
+      at::sigmoid_backward_out(gradient, gradient, gate.sigmoid());
+      break;
+  }
+}
+
 void gate_plainly(GateActivation activation, const GateAndValue& operands, const at::Tensor& product,
                   const GateAndValue& gradients) {
-  const bool gelu = activation == GateActivation::gelu;
   const auto& [gate, value] = operands;
-  at::Tensor activated = gradients.gate.defined() ? gradients.value : product;
-  gelu ? at::gelu_out(activated, gate) : at::silu_out(activated, gate);
+  const at::Tensor activated = gradients.gate.defined() ? gradients.value : product;
+  activate(activation, gate, activated);
   activated.mul_(gradients.gate.defined() ? product : value);
   if (!gradients.gate.defined()) return;
   at::Tensor for_gate = gradients.gate;
-  at::mul_out(for_gate, product, value);
-  gelu ? at::gelu_backward_out(for_gate, for_gate, gate) : at::silu_backward_out(for_gate, for_gate, gate);
+  multiply_by_slope(activation, gate, at::mul_out(for_gate, product, value));
 }
 
 auto* gating_on(at::Device device) {
@@ -146,7 +185,7 @@ at::Tensor product_of(variable_list inputs, GateActivation activation, const at:
 }
 
 // Of one tensor's halves, or of two tensors.
-at::Tensor gated(variable_list inputs, GateActivation activation, const at::Tensor& first = {}) {
+at::Tensor gated_inputs(variable_list inputs, GateActivation activation, const at::Tensor& first = {}) {
   at::ScalarType dtype = at::result_type(inputs.front(), inputs.back());
   // An override can give the projections different types.
   if (first.defined()) dtype = at::promote_types(dtype, first.scalar_type());
@@ -167,20 +206,16 @@ at::Tensor gated(variable_list inputs, GateActivation activation, const at::Tens
 
 }  // namespace
 
-at::Tensor gated_silu(const at::Tensor& gate, const at::Tensor& value) {
-  return gated({gate, value}, GateActivation::silu);
+at::Tensor gated(GateActivation activation, const at::Tensor& gate, const at::Tensor& value) {
+  return gated_inputs({gate, value}, activation);
+}
+
+at::Tensor gated(GateActivation activation, const at::Tensor& halves) {
+  return gated_inputs({halves}, activation);
 }
 
 at::Tensor gated_silu_after(const at::Tensor& first, const at::Tensor& gate, const at::Tensor& value) {
-  return gated({gate, value}, GateActivation::silu, first);
-}
-
-at::Tensor gated_silu(const at::Tensor& gates_and_values) {
-  return gated({gates_and_values}, GateActivation::silu);
-}
-
-at::Tensor gated_gelu(const at::Tensor& values_and_gates) {
-  return gated({values_and_gates}, GateActivation::gelu);
+  return gated_inputs({gate, value}, GateActivation::silu, first);
 }
 
 }  // namespace halftune

@@ -301,6 +301,14 @@ Residual& Residual::add_normed(const at::Tensor& update, const Norm& norm, const
   return *this;
 }
 
+Residual& Residual::add_wide_norm(const at::Tensor& update, Norm norm) {
+  norm.dtype = at::kFloat;
+  if (!fast_row_norm.runs_on(update.device())) return add(row_norm(update, norm));
+  add(update, norm.weight_as == NormScale::weight ? norm.weight : norm.weight.to(at::kFloat) + 1);
+  update_epsilon_ = norm.epsilon;
+  return *this;
+}
+
 const at::Tensor& Residual::sum() {
   if (!update_.defined()) return tokens_;
   const at::ScalarType dtype = tokens_.scalar_type();
