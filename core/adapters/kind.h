@@ -84,7 +84,6 @@ struct ModuleExport {
   double factor = 1;      // of the update, where the file cannot state the module's own alpha
   std::int64_t rank = 0;  // if not 0, zeros pad the module to it
   bool is_table = false;
-  std::function<at::Tensor(const at::Tensor&)> reordered;  // optional: the file's order of a weight's rows
 };
 
 class AdapterKind {

@@ -81,7 +81,6 @@ class Lora final : public AdapterKind {
   }
 
   void before_writing(NamedTensors& tensors, const ModuleExport& how) const override {
-    if (how.reordered) tensors["up"] = how.reordered(tensors["up"]);
     if (how.rank == 0) return;
     for (const auto& [name, axis] : {std::pair("down", 0), std::pair("up", 1)}) {
       at::Tensor& matrix = tensors[name];

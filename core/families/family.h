@@ -9,6 +9,7 @@ namespace halftune {
 namespace flow {
 struct Description;
 }
+struct GgufArchitecture;
 
 // A network of a model that may come in several files.
 struct ModelPart {
@@ -124,8 +125,7 @@ struct FamilySpec {
   std::vector<std::string> onetrainer_types;
   std::vector<std::string> ai_toolkit_archs;
   std::vector<std::string> kohya_names;  // its network_module without the package, and its base_model_version
-  std::string gguf_architecture;
-  bool gguf_rotates_neighbours = false;  // where transformers pairs the two halves of a head
+  std::shared_ptr<const GgufArchitecture> gguf;  // of a language model
 
   bool trains(TaskKind task) const { return std::ranges::count(tasks, task) > 0; }
   bool trains_only_denoiser() const { return flow != nullptr; }

@@ -1,4 +1,5 @@
 #include "families/decoder/files/decoder_spec.h"
+#include "families/gemma/files/gguf.h"
 #include "families/registry.h"
 
 namespace halftune::gemma {
@@ -9,7 +10,7 @@ std::vector<FamilySpec> specs() {
       decoder_spec("gemma4", "Gemma 4", {"gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"})};
   for (FamilySpec& spec : both) {
     spec.prefers_bf16 = true;
-    spec.gguf_architecture = spec.name;
+    spec.gguf = std::make_shared<GgufArchitecture>(spec.name == "gemma3" ? gemma3_gguf() : gemma4_gguf());
   }
   both.back().targets.all = {"*_proj", "per_layer_input_gate", "per_layer_projection"};
   return both;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "export/export_recipe.h"
-#include "tasks/text/text_model.h"
+#include "tasks/text/gguf_naming.h"
 
 namespace halftune {
 
-// What a recipe's metadata must say of the model, so that a checkpoint can be exported as GGUF without it.
-Metadata gguf_recipe(const TextModel& model);
+// Throws InputError for a module whose adapter llama.cpp would not apply.
+void require_gguf_holds(const AdapterModules& modules);
 
 // Writes the file and reads it back. Throws RunError.
 void export_gguf_adapter(const AdapterModules& modules, const ExportRecipe& recipe,

@@ -114,6 +114,7 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
 void require_exportable(const AdapterModules& modules, ExportFormat format, bool tied) {
   // A continued adapter and its new layers may not fit in one configuration.
   kind_of(modules).options(modules, ExportFormat::peft);
+  if (format == ExportFormat::gguf) require_gguf_holds(modules);
   if (format == ExportFormat::gguf && tied &&
       (modules.contains(embeddings_module) || modules.contains(head_module))) {
     throw InputError(
