@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "nn/noise.h"
+#include "nn/ops/zero_keys.h"
 #include "tests/support/tensors.h"
 
 namespace halftune {
@@ -68,6 +69,28 @@ TEST(Attention, InBf16ProductsErrsAtMostTwiceAsMuchAsLibTorch) {
   for (std::size_t index = 0; index < actual.size(); ++index)
     EXPECT_LT(relative_error(actual[index], exact[index]), 2 * relative_error(theirs[index], exact[index]))
         << index;
+}
+
+TEST(Attention, KeysOfZerosDrawAsMuchAsIfTheyWereThere) {
+  constexpr std::int64_t zeros = 190;
+  const auto ours = [](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    return attention_with_zero_keys(query, key, value, attention_heads, zeros);
+  };
+  const auto padded = [](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    const auto whole = [](const at::Tensor& rows) { return at::constant_pad_nd(rows, {0, 0, 0, zeros}); };
+    return attention_by_definition(query, whole(key), whole(value));
+  };
+  for (const at::ScalarType dtype : {at::kFloat, at::kBFloat16}) {
+    std::vector<at::Tensor> given;
+    for (const std::int64_t tokens : {203, 21, 21, 203})
+      given.push_back((1.5 * normal_noise({2, tokens, attention_heads * 128}, given.size())).to(dtype));
+    const auto actual = attention_results(given, dtype, ours);
+    const auto exact = attention_results(given, at::kDouble, padded);
+    for (std::size_t index = 0; index < actual.size(); ++index) {
+      const double rounding = relative_error(exact[index].to(dtype), exact[index]);
+      EXPECT_LT(relative_error(actual[index], exact[index]), 2 * rounding + 3e-6) << index << " in " << dtype;
+    }
+  }
 }
 
 TEST(Attention, ScoresFarBeyondHalfPrecisionChooseOneKey) {

@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "families/anima/conditioner.h"
-#include "nn/remakeable.h"
+#include "nn/ops/zero_keys.h"
 
 // Cosmos' transformer, on one frame. The image attends to itself and to the text in turn.
 namespace halftune::anima {
@@ -62,11 +62,12 @@ class CrossBlock {
     };
     add(modulators_[0], [&](const at::Tensor& input) { return self_attention_(input, rotation, pass); });
     add(modulators_[1], [&](const at::Tensor& input) {
-      Heads heads = cross_attention_.heads(input, text, {}, pass);
-      // Rows of zeros give keys and values of zeros, so those need no product. They still draw attention.
-      for (at::Tensor* rows : {&heads.key, &heads.value})
-        *rows = remakeable({*rows}, [](at::TensorList own) { return with_zero_rows(own[0], context_rows); });
-      return cross_attention_.output(attention_of(heads), pass);
+      const auto [query, key, value] = cross_attention_.heads(input, text, {}, pass);
+      // The text's padding is rows of zeros, whose keys and values need no product.
+      return cross_attention_.output(
+          attention_with_zero_keys(query.flatten(2), key.flatten(2), value.flatten(2), query.size(2),
+                                   context_rows - key.size(1)),
+          pass);
     });
     add(modulators_[2], [&](const at::Tensor& input) { return mlp_(input, pass); });
     return stream.sum();

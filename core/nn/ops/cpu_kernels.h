@@ -22,10 +22,11 @@ bool blocked_attention_pays(const at::Tensor& query, std::int64_t heads);
 at::Tensor blocked_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                              std::int64_t heads);
 
-// The same, in bf16 products.
-bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads);
+// The same, in bf16 products. The zero keys are as for attention_with_zero_keys.
+bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads,
+                           std::int64_t zero_keys = 0);
 
 at::Tensor paired_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                            std::int64_t heads);
+                            std::int64_t heads, std::int64_t zero_keys = 0);
 
 }  // namespace halftune

@@ -5,6 +5,7 @@
 #include "nn/cpu/processor.h"
 #include "nn/ops/cpu_kernels.h"
 #include "nn/ops/products.h"
+#include "nn/remakeable.h"
 #include "nn/trace.h"
 
 // Scores are fp32, and are rounded to bf16 only to be multiplied, as in a GPU's kernels.
@@ -16,6 +17,8 @@ using torch::autograd::variable_list;
 
 // So many queries' scores are made at a time.
 constexpr std::int64_t paired_query_block = 192;
+// Up to so many keys, attending again costs little beside a block's products.
+constexpr std::int64_t few_keys = 256;
 
 at::Tensor wide_product(const at::Tensor& left, const at::Tensor& right) {
   return summed_products({{left, right}}, {}, at::kFloat);
@@ -32,13 +35,17 @@ void for_each_head(std::int64_t batch, std::int64_t heads, const Work& work) {
   });
 }
 
-at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys) {
-  return wide_product(queries, keys.t()).mul_(1 / std::sqrt(static_cast<double>(keys.size(1)))).softmax(1);
+at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, std::int64_t zero_keys) {
+  const at::Tensor scores =
+      wide_product(queries, keys.t()).mul_(1 / std::sqrt(static_cast<double>(keys.size(1))));
+  if (zero_keys == 0) return scores.softmax(1);
+  // Each scores 0, so one column can draw what they all do.
+  return at::constant_pad_nd(scores, {0, 1}, std::log(zero_keys)).softmax(1).slice(1, 0, -1).contiguous();
 }
 
 struct PairedAttention : torch::autograd::Function<PairedAttention> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& query, const at::Tensor& key,
-                            const at::Tensor& value, std::int64_t heads) {
+                            const at::Tensor& value, std::int64_t heads, std::int64_t zero_keys) {
     at::Tensor output = at::empty_like(query);
     for_each_head(query.size(0), heads, [&](const auto& of_head) {
       const at::Tensor keys = of_head(key).contiguous();
@@ -48,17 +55,20 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
           return of_head(tokens).slice(0, first, first + paired_query_block);
         };
         of_block(output).copy_(
-            wide_product(attention_weights(of_block(query), keys).to(at::kBFloat16), values));
+            wide_product(attention_weights(of_block(query), keys, zero_keys).to(at::kBFloat16), values));
       }
     });
     context->save_for_backward({query, key, value});
     context->saved_data["heads"] = heads;
+    context->saved_data["zero_keys"] = zero_keys;
     return output;
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
-    variable_list result = {at::empty_like(saved[0]), at::empty_like(saved[1]), at::empty_like(saved[2]), {}};
+    variable_list result = {
+        at::empty_like(saved[0]), at::empty_like(saved[1]), at::empty_like(saved[2]), {}, {}};
+    const std::int64_t zero_keys = context->saved_data["zero_keys"].toInt();
     for_each_head(saved[0].size(0), context->saved_data["heads"].toInt(), [&](const auto& of_head) {
       const at::Tensor keys = of_head(saved[1]).contiguous();
       const at::Tensor values = of_head(saved[2]).contiguous();
@@ -71,7 +81,7 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
         };
         const at::Tensor queries = of_block(saved[0]).contiguous();
         const at::Tensor gradient = of_block(gradients[0]).contiguous();
-        const at::Tensor weights = attention_weights(queries, keys);
+        const at::Tensor weights = attention_weights(queries, keys, zero_keys);
         const at::Tensor for_scores =
             at::_softmax_backward_data(wide_product(gradient, values.t()), weights, 1, at::kFloat)
                 .to(at::kBFloat16);
@@ -89,18 +99,21 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
 }  // namespace
 
 // Narrow heads spend their time on the scores, and few tokens on the calls.
-bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads) {
+bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads,
+                           std::int64_t zero_keys) {
   return target_of(query.device()).is_cpu() && paired_products_run() && query.size(2) / heads >= 128 &&
-         key.size(1) >= 128 && heads > 1;
+         key.size(1) + zero_keys >= 128 && heads > 1;
 }
 
 at::Tensor paired_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                            std::int64_t heads) {
-  if (query.is_meta()) {
-    return traced(at::empty_like(query), {query, key, value},
-                  {.saved = {query, key, value}, .work = 2 * product_work(key.size(1), query)});
-  }
-  return PairedAttention::apply(query, key, value, heads);
+                            std::int64_t heads, std::int64_t zero_keys) {
+  const auto attend = [=](at::TensorList own) {
+    if (!own[0].is_meta()) return PairedAttention::apply(own[0], own[1], own[2], heads, zero_keys);
+    return traced(at::empty_like(own[0]), own.vec(),
+                  {.saved = own.vec(), .work = 2 * product_work(own[1].size(1), own[0])});
+  };
+  const std::vector<at::Tensor> operands = {query, key, value};
+  return key.size(1) <= few_keys ? remakeable(operands, attend) : attend(operands);
 }
 
 }  // namespace halftune
