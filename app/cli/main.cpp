@@ -31,5 +31,6 @@ int main(int argc, char** argv) {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
   }
+  if (const auto status = halftune::serve_kernel_trial({argv, argv + argc})) halftune::exit_at_once(*status);
   halftune::exit_at_once(halftune::finish_output(run_reporting_errors(argc, argv)));
 }

@@ -3,21 +3,19 @@
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
-#include <torch/version.h>
 
 #include <cmath>
 #include <iomanip>
 #include <optional>
 
 #include "base/error.h"
-#include "base/hash.h"
 #include "device/cuda_loading.h"
 #include "device/cuda_tuning.h"
 #include "device/device.h"
 #include "device/graphs.h"
 #include "device/out_of_memory.h"
 #include "device/transfer.h"
-#include "nn/launch.h"
+#include "nn/gpu_faults.h"
 #include "nn/noise.h"
 #include "nn/trace.h"
 
@@ -35,24 +33,6 @@ std::atomic<const FastPart*> part_on_trial = nullptr;
 
 thread_local const FastPath* own_path = nullptr;
 thread_local bool forecasts_fast = true;
-
-// Exists if that part, as it is now, has made this kind of GPU fault.
-fs::path fault_record(const char* part, at::Device gpu) {
-  Hasher key;
-  key.add(part).add(gpu.is_cuda() ? cuda_support().gpus.at(gpu.index()).name : "").add(TORCH_VERSION);
-  for (const auto& [name, text] : cuda::sources()) key.add(text);
-  return cache_folder() / "kernels" / (key.hex() + ".fault");
-}
-
-// After a fault, such as an illegal address, CUDA refuses all work until the process ends.
-bool has_faulted(at::Device gpu) {
-  try {
-    at::ones({1}, at::device(gpu)).item<float>();
-    return false;
-  } catch (const c10::Error& error) {
-    return !shortage_in(error);
-  }
-}
 
 }  // namespace
 
@@ -98,7 +78,7 @@ FastPart::Verdict FastPart::try_on(at::Device gpu) const {
   Verdict verdict{name_};
   const fs::path record = fault_record(name_, gpu);
   if (std::error_code absent; fs::exists(record, absent))
-    return {name_, 0, concat("it made the GPU fault in an earlier run, as ", record.string(), " records")};
+    return {name_, 0, concat("it has made this GPU fault, as ", record.string(), " records")};
   try {
     for (const auto& [half, rounding] : {std::pair(at::kHalf, 0x1p-11), std::pair(at::kBFloat16, 0x1p-8)}) {
       if (half == at::kBFloat16 && gpu.is_cuda() && !cuda_support().gpus.at(gpu.index()).is_ampere_or_later())
@@ -120,7 +100,7 @@ FastPart::Verdict FastPart::try_on(at::Device gpu) const {
     if (!has_faulted(gpu)) return verdict;
     fs::create_directories(record.parent_path());
     write_atomically(record, concat(name_, ": ", verdict.problem, "\n"));
-    throw RunError("The GPU faulted in the trial of the fast path for ", name_, " (", verdict.problem,
+    throw GpuFault("The GPU faulted in the trial of the fast path for ", name_, " (", verdict.problem,
                    "). Start Halftune again: from now on, that part takes the plain path.");
   }
   return verdict;
@@ -144,6 +124,7 @@ FastPath::FastPath(at::Device device, bool allowed, Warn warn)
   if (on_) use_own_stream(device);
   // Beside another run, its verdicts stand.
   if (on_ && fast_runs == 0) {
+    look_for_faults(device);
     for (const auto& [name, error, problem] : FastPart::try_all(device)) {
       if (!problem.empty()) by_problem[problem].push_back(name);
     }

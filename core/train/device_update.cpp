@@ -1,5 +1,7 @@
 #include "train/device_update.h"
 
+#include <ATen/ATen.h>
+
 #include "nn/launch.h"
 #include "train/sharded_optimizer.h"
 #include "train/update_kernels.h"
@@ -34,13 +36,25 @@ bool DeviceUpdate::point_at(const NamedTensors& gradients) {
 
 at::Tensor DeviceUpdate::figures() const { return kernels_->figures().narrow(0, 0, 3); }
 
-void DeviceUpdate::set(const UpdateNumbers& numbers) {
-  cuda::UpdateSchedule schedule = kernels_->schedule_of(numbers.update, numbers.learning_rate);
-  schedule.unscale = static_cast<float>(1 / numbers.loss_scale);
-  schedule.average_weight = static_cast<float>(average_.weight_at(numbers.averaged));
-  schedule.presumes = numbers.presumes;
-  kernels_->set(schedule);
+at::Tensor DeviceUpdate::last_was_skipped() const { return figures()[1] != 0; }
+
+void DeviceUpdate::set(const UpdateChoice& numbers) {
+  const auto schedule_of = [&](const UpdateNumbers& own) {
+    cuda::UpdateSchedule schedule = kernels_->schedule_of(own.update, own.learning_rate);
+    schedule.unscale = static_cast<float>(1 / own.loss_scale);
+    schedule.average_weight = static_cast<float>(average_.weight_at(own.averaged));
+    schedule.presumes = numbers.after_a_skip.has_value();
+    return schedule;
+  };
+  kernels_->set(schedule_of(numbers.usual));
+  if (numbers.after_a_skip) kernels_->set_if(last_was_skipped(), schedule_of(*numbers.after_a_skip));
   optimizer_.note_outside_change();
+}
+
+at::Tensor DeviceUpdate::loss_scale(const UpdateChoice& numbers) const {
+  at::Tensor scale = at::full({}, numbers.usual.loss_scale, figures().options());
+  if (numbers.after_a_skip) scale.masked_fill_(last_was_skipped(), numbers.after_a_skip->loss_scale);
+  return scale;
 }
 
 at::Tensor DeviceUpdate::launch(const at::Tensor& loss) {

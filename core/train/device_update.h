@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "train/trainables.h"
 
@@ -15,9 +16,14 @@ struct UpdateNumbers {
   double learning_rate = 0;   // the schedule's
   std::int64_t update = 0;    // counts applied updates from 1, with this one
   std::int64_t averaged = 0;  // likewise for the moving average
-  // The host has not read the last update's figures, and has assumed that it was applied. If it was not, this
-  // one changes nothing, and reports itself skipped.
-  bool presumes = false;
+};
+
+// For an update that is queued before the host has read the last one's figures, there is a second set, and
+// the device takes that if it skipped the last. If no lower scale could have saved the last, the host must
+// step in, so this one changes nothing and reports itself skipped.
+struct UpdateChoice {
+  UpdateNumbers usual;
+  std::optional<UpdateNumbers> after_a_skip;
 };
 
 // Unscaling, the norm, clipping, skipping, the optimizer and the moving average, with no word from the host.
@@ -38,7 +44,10 @@ class DeviceUpdate {
 
   // Before each launch or replay, outside any graph. It uploads to a fixed address with no wait, in stream
   // order.
-  void set(const UpdateNumbers& numbers);
+  void set(const UpdateChoice& numbers);
+
+  // The loss scale that the next update would undo, as a tensor on the device. It does not wait.
+  at::Tensor loss_scale(const UpdateChoice& numbers) const;
 
   // Capturable, and allocates nothing. It changes nothing if the loss (one fp32 value) or the norm is not
   // finite. Returns the figures.
@@ -51,6 +60,8 @@ class DeviceUpdate {
  private:
   DeviceUpdate(const NamedTensors& gradients, Optimizer& optimizer, const MovingAverage& average,
                double clip_norm);
+
+  at::Tensor last_was_skipped() const;
 
   Optimizer& optimizer_;
   const MovingAverage& average_;

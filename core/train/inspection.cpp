@@ -65,13 +65,14 @@ void Inspection::end_phase(double StepSeconds::* phase) {
   phase_ends_.emplace_back(TimingEvent(trainables_.device()), phase);
 }
 
-void Inspection::measure_gradients(double scale) {
+void Inspection::measure_gradients(const at::Tensor& scale) {
   end_phase(&StepSeconds::update);
   std::vector<at::Tensor> gradients;
   for (const auto& [name, tensor] : trainables_.tensors()) {
     gradients.push_back(tensor.grad().defined() ? tensor.grad() : at::zeros({1}, tensor.options()));
   }
-  gradient_norms_ = at::stack(at::_foreach_norm(gradients)).div_(scale);
+  gradient_norms_ = at::stack(at::_foreach_norm(gradients));
+  if (scale.defined()) gradient_norms_.div_(scale);
   // Only now, when the pass's activations have made room.
   before_.clear();
   for (const at::Tensor& view : watched_) before_.push_back(at::empty_like(view));

@@ -23,8 +23,8 @@ class Inspection {
   // Adds the time since the previous call to that phase.
   void end_phase(double StepSeconds::* phase);
 
-  // Call before they are clipped and applied. They are too large by the scale.
-  void measure_gradients(double scale = 1);
+  // Call before they are clipped and applied. They are too large by the scale, if there is one.
+  void measure_gradients(const at::Tensor& scale = {});
   // Call after the update, and before the next. It lets go of the copies, even if it throws.
   void measure_update();
   bool is_complete() const { return norms_.has_value(); }

@@ -15,10 +15,7 @@ Optimizer::~Optimizer() = default;
 void Optimizer::apply(std::int64_t update, double learning_rate, const Persistence& persist) {
   // Whichever path each process takes, they must all agree on whether there are sums to add up.
   if (settings.kind == OptimizerKind::prodigy && learning_rate == 0) return;
-  NamedTensors gradients;
-  for (const auto& [name, parameter] : parameters) {
-    if (parameter.grad().defined()) gradients.emplace_hint(gradients.end(), name, parameter.grad());
-  }
+  const NamedTensors gradients = gradients_by_name(parameters);
   if (UpdateKernels::serve(*this, gradients)) {
     if (!kernels_) persist([&] { kernels_ = std::make_unique<UpdateKernels>(*this); });
     kernels_->point_at(gradients);

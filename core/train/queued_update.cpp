@@ -18,18 +18,20 @@ at::Tensor step_figures(const at::Tensor& first_three, const std::vector<PartLos
   return at::cat(figures);
 }
 
-bool QueuedUpdate::prepare(const UpdateNumbers& numbers, ReplayedParts* graphs) {
+at::Tensor QueuedUpdate::loss_scale(const UpdateChoice& numbers) const {
+  if (numbers.after_a_skip) return kernels_->loss_scale(numbers);
+  return at::scalar_tensor(numbers.usual.loss_scale, at::kFloat);
+}
+
+bool QueuedUpdate::prepare(const UpdateChoice& numbers, ReplayedParts* graphs) {
   if (trainables_.device().is_cpu()) return false;
-  NamedTensors gradients;
-  for (const auto& [name, tensor] : trainables_.tensors()) {
-    if (tensor.grad().defined()) gradients.emplace_hint(gradients.end(), name, tensor.grad());
-  }
+  const NamedTensors gradients = gradients_by_name(trainables_.tensors());
   if (!kernels_) kernels_ = DeviceUpdate::make(gradients, optimizer_, average_, clip_norm_);
   if (!kernels_ || gradients.empty() || !kernels_->point_at(gradients)) return false;
   if (!loss_.defined()) loss_ = at::empty({}, gradients.begin()->second.options());
   kernels_->set(numbers);
-  // The check counts as a skipped update, which would undo one that presumes.
-  if (graphs != nullptr && graphs->lacks_update() && !numbers.presumes) record_beside(*graphs);
+  // The check counts as a hopeless update, which would undo one that is queued ahead.
+  if (graphs != nullptr && graphs->lacks_update() && !numbers.after_a_skip) record_beside(*graphs);
   return true;
 }
 

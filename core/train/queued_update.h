@@ -16,7 +16,10 @@ class QueuedUpdate {
 
   // For the gradients that the trainables hold now. It changes none of the run's state. If it returns false,
   // they are for the plain update. With graphs, it is recorded beside them.
-  bool prepare(const UpdateNumbers& numbers, ReplayedParts* graphs);
+  bool prepare(const UpdateChoice& numbers, ReplayedParts* graphs);
+
+  // Of the next update's backward passes. It is on the device where that has the choice.
+  at::Tensor loss_scale(const UpdateChoice& numbers) const;
 
   // If it throws, it has changed nothing. The figures are those of step_figures, and then the effective rate.
   Readback queue(const std::vector<PartLoss>& parts, const ReplayedParts* graphs);

@@ -55,8 +55,9 @@ void ReplayedParts::Queued::add(const PartInputs& part, const PartLoss& loss, co
 }
 
 bool ReplayedParts::knows(const std::vector<PartInputs>& parts) const {
-  return std::ranges::all_of(parts,
-                             [&](const PartInputs& part) { return checked_.contains(shape_of(part)); });
+  return !must_recheck_ && std::ranges::all_of(parts, [&](const PartInputs& part) {
+    return checked_.contains(shape_of(part));
+  });
 }
 
 void ReplayedParts::drop_graphs() {
@@ -67,6 +68,7 @@ void ReplayedParts::drop_graphs() {
 
 void ReplayedParts::release() {
   drop_graphs();
+  must_recheck_ = true;
   sums_.reset();
   scale_.reset();
 }
@@ -143,6 +145,7 @@ ReplayedParts::Queued ReplayedParts::check(const PartInputs& part, Inspection* i
     result = replay({&part, 1}, nullptr);
     require_alike(result.losses.front().share, sums_->summary(), loss, gradients);
     checked_.insert(shape_of(part));
+    must_recheck_ = false;
   });
   mark_phase(inspection, nullptr);
   return result;
@@ -162,7 +165,7 @@ std::optional<ReplayedParts::Queued> ReplayedParts::run(const std::vector<PartIn
     const bool are_many =
         checked_.size() == (parts_met_ <= first_shapes + first_shapes / 8 ? first_shapes : most_shapes);
     if (is_full || (are_many && !checked_.contains(shape))) in_use_ = false;
-    if (!in_use_ || checked_.contains(shape)) continue;
+    if (!in_use_ || (checked_.contains(shape) && !must_recheck_)) continue;
     if (parts.size() == 1) return check(part, inspection);
     check(part, nullptr);
     mark_phase(inspection, nullptr);
@@ -173,8 +176,8 @@ std::optional<ReplayedParts::Queued> ReplayedParts::run(const std::vector<PartIn
   return result;
 }
 
-std::optional<std::vector<PartLoss>> ReplayedParts::queue(const std::vector<PartInputs>& parts, double scale,
-                                                          Inspection* inspection) {
+std::optional<std::vector<PartLoss>> ReplayedParts::queue(const std::vector<PartInputs>& parts,
+                                                          const at::Tensor& scale, Inspection* inspection) {
   if (!sums_) {
     scale_ = at::empty({}, at::dtype(at::kFloat).device(trainables_.device()));
     sums_.emplace(trainables_);

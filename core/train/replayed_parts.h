@@ -12,8 +12,8 @@
 namespace halftune {
 
 // The forward and backward passes of a step's parts, as a pair of graphs for each shape of their inputs. The
-// first replay of a shape is checked against the eager passes. Once it knows a shape, it never waits for the
-// device.
+// first replay of a shape is checked against the eager passes, and so is the first after a release. It never
+// waits for the device otherwise.
 class ReplayedParts {
  public:
   // The task must stay loaded as it is.
@@ -26,7 +26,7 @@ class ReplayedParts {
 
   // Leaves the sum of their gradients, times the scale, with the trainables. If it returns nothing, it holds
   // no memory, and the parts are for eager passes.
-  std::optional<std::vector<PartLoss>> queue(const std::vector<PartInputs>& parts, double scale,
+  std::optional<std::vector<PartLoss>> queue(const std::vector<PartInputs>& parts, const at::Tensor& scale,
                                              Inspection* inspection);
 
   bool lacks_update() const { return graphs_ && !update_; }
@@ -65,6 +65,7 @@ class ReplayedParts {
   Task& task_;
   const Trainables& trainables_;
   bool in_use_ = true;
+  bool must_recheck_ = false;
   std::size_t parts_met_ = 0;
   std::set<std::string> checked_;
   std::optional<GradientSums> sums_;

@@ -20,8 +20,12 @@ Stepper::Stepper(Task& task, const StepOptions& options, ProcessGroup& group)
       average_(trainables_, group.leads() ? options.ema_decay : 0),
       progress_{.scaler = options.scaler} {}
 
-std::unique_ptr<Stepper::Flight> Stepper::new_flight(std::int64_t step, const StepWatchers& watchers) const {
+std::unique_ptr<Stepper::Flight> Stepper::new_flight(std::int64_t step, const UpdateChoice& numbers,
+                                                     const StepWatchers& watchers) const {
   auto flight = std::make_unique<Flight>();
+  flight->step = step;
+  flight->numbers = numbers;
+  flight->loss_scale = queued_update_.loss_scale(numbers);
   if (watchers.inspects && watchers.inspects(step))
     flight->inspection = std::make_unique<Inspection>(trainables_);
   return flight;
@@ -31,8 +35,7 @@ UpdateNumbers Stepper::numbers_after(const Progress& progress) const {
   return {.loss_scale = progress.scaler.factor(),
           .learning_rate = options_.schedule.at(progress.updates),
           .update = progress.updates + 1,
-          .averaged = progress.averaged_updates + 1,
-          .presumes = progress.step > progress_.step};
+          .averaged = progress.averaged_updates + 1};
 }
 
 PartInputs Stepper::inputs_of(PartRequest request, Channel& channel) {
@@ -45,49 +48,57 @@ PartInputs Stepper::inputs_of(PartRequest request, Channel& channel) {
   return inputs;
 }
 
-std::optional<std::vector<PartLoss>> Stepper::run_parts(const Progress& before, Inspection* inspection,
-                                                        Channel& channel) {
+PartLoss Stepper::run_eagerly(const PartRequest& request, const PartInputs& inputs, const Flight& flight) {
+  Inspection* const inspection = flight.inspection.get();
+  mark_phase(inspection, &StepSeconds::inputs);
+  std::optional<ProfiledRange> phase(std::in_place, "forward");
+  PartLoss loss = task_.loss(request, inputs);
+  mark_phase(inspection, &StepSeconds::forward);
+  phase.emplace("backward");
+  if (loss.share.requires_grad()) (loss.share * flight.loss_scale).backward();
+  loss.share = loss.share.detach();
+  mark_phase(inspection, &StepSeconds::backward);
+  return loss;
+}
+
+std::optional<std::vector<PartLoss>> Stepper::run_parts(const Flight& flight, Channel& channel) {
   std::vector<PartRequest> requests;
-  for (std::int64_t part = group_.rank(), count = task_.part_count(before.step + 1); part < count;
+  for (std::int64_t part = group_.rank(), count = task_.part_count(flight.step); part < count;
        part += group_.size()) {
-    requests.push_back({before.step + 1, part});
+    requests.push_back({flight.step, part});
   }
   std::vector<PartInputs> all;
-  std::optional<std::vector<PartLoss>> parts;
   if (replayed_ && replayed_->is_in_use()) {
     for (const PartRequest& request : requests) all.push_back(inputs_of(request, channel));
-    if (before.step > progress_.step && !replayed_->knows(all)) return std::nullopt;
-    mark_phase(inspection, &StepSeconds::inputs);
-    parts = replayed_->queue(all, before.scaler.factor(), inspection);
+    if (flight.numbers.after_a_skip && !replayed_->knows(all)) return std::nullopt;
+    mark_phase(flight.inspection.get(), &StepSeconds::inputs);
+    if (auto parts = replayed_->queue(all, flight.loss_scale, flight.inspection.get())) return parts;
   }
-  if (parts) requests.clear();
-  if (!parts) parts.emplace();
-  for (const PartRequest& request : requests) {
-    const PartInputs inputs = all.empty() ? inputs_of(request, channel) : all[parts->size()];
-    mark_phase(inspection, &StepSeconds::inputs);
-    std::optional<ProfiledRange> phase(std::in_place, "forward");
-    PartLoss& loss = parts->emplace_back(task_.loss(request, inputs));
-    mark_phase(inspection, &StepSeconds::forward);
-    phase.emplace("backward");
-    if (loss.share.requires_grad()) (loss.share * before.scaler.factor()).backward();
-    loss.share = loss.share.detach();
-    mark_phase(inspection, &StepSeconds::backward);
-  }
-  task_.verify_files();
-  // An update cannot be taken back, so its room is proved first.
-  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
-  room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
-  if (inspection != nullptr) room.push_back(inspection_bytes(trainables_));
-  require_room(trainables_.device(), room);
+  std::vector<PartLoss> parts;
+  parts.reserve(requests.size());
+  for (const PartRequest& request : requests)
+    parts.push_back(
+        run_eagerly(request, all.empty() ? inputs_of(request, channel) : all[parts.size()], flight));
   return parts;
 }
 
-std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const StepWatchers& watchers,
-                                                    Inspection* inspection) {
+void Stepper::require_room_for_update(const Flight& flight) const {
+  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
+  room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
+  if (flight.inspection) room.push_back(inspection_bytes(trainables_));
+  require_room(trainables_.device(), room);
+}
+
+std::vector<PartLoss> Stepper::accumulate_gradients(const Flight& flight, Channel& channel,
+                                                    const StepWatchers& watchers) {
   if (watchers.before_parts) watchers.before_parts();
   const at::Device device = trainables_.device();
   std::vector<PartLoss> parts;
-  const auto run = [&] { parts = run_parts(progress_, inspection, channel).value(); };
+  const auto run = [&] {
+    parts = run_parts(flight, channel).value();
+    task_.verify_files();
+    require_room_for_update(flight);
+  };
   if (!replayed_ && replays_ && FastPath::replays_on(device)) {
     // Offloaded blocks wait for the bus, and not for launches. Nor can a graph copy from unpinned memory.
     replays_ =
@@ -108,10 +119,10 @@ std::vector<PartLoss> Stepper::accumulate_gradients(Channel& channel, const Step
   return parts;
 }
 
-bool Stepper::queue_update(Flight& flight, const UpdateNumbers& numbers) {
-  if (!queued_update_.prepare(numbers, replayed_.get())) return false;
+bool Stepper::queue_update(Flight& flight) {
+  if (!queued_update_.prepare(flight.numbers, replayed_.get())) return false;
   const ProfiledRange range("update");
-  if (flight.inspection) flight.inspection->measure_gradients(numbers.loss_scale);
+  if (flight.inspection) flight.inspection->measure_gradients(flight.loss_scale);
   flight.figures = queued_update_.queue(flight.parts, replayed_.get());
   return true;
 }
@@ -124,8 +135,8 @@ void Stepper::end_update(Flight& flight) const {
 
 std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const StepWatchers& watchers) {
   const std::int64_t step = progress_.step + 1;
-  std::unique_ptr<Flight> flight = new_flight(step, watchers);
-  Inspection* const inspection = flight->inspection.get();
+  const UpdateNumbers numbers = numbers_after(progress_);
+  std::unique_ptr<Flight> flight = new_flight(step, {numbers}, watchers);
   group_.command(GroupCommand::step);
   const at::Device device = trainables_.device();
   std::optional<Shortage> shared_shortage;
@@ -133,14 +144,13 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
   bool committed = group_.size() > 1;
   const Persistence before_update = committed ? watchers.persist : try_once;
   const std::optional<Shortage> own_shortage = attempt(device, [&] {
-    const auto own_gradients = [&](Channel& own) { return accumulate_gradients(own, watchers, inspection); };
+    const auto own_gradients = [&](Channel& own) { return accumulate_gradients(*flight, own, watchers); };
     PooledParts pooled = pool_parts(group_, trainables_, own_gradients, before_update, channel);
     shared_shortage = pooled.shortage;
     if (shared_shortage) return;
     flight->parts = std::move(pooled.parts);
     if (watchers.on_gradients && !trainables_.gradients().empty()) watchers.on_gradients();
-    const UpdateNumbers numbers = numbers_after(progress_);
-    if (queue_update(*flight, numbers)) return;
+    if (queue_update(*flight)) return;
     const ProfiledRange phase("update");
     flight->event = measure(*flight, before_update);
     committed = true;
@@ -163,17 +173,19 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
   return flight;
 }
 
-// Nearly every step is applied. After one that is not, the device leaves this one's update out.
 std::unique_ptr<Stepper::Flight> Stepper::begin_ahead(Channel& channel, const StepWatchers& watchers) {
-  const Progress presumed = progress_after({.step = progress_.step + 1});
+  const UpdateChoice numbers{numbers_after(progress_after({})),
+                             numbers_after(progress_after({.skipped = true}))};
   std::unique_ptr<Flight> flight;
   try {
     attempt(trainables_.device(), [&] {
-      flight = new_flight(presumed.step + 1, watchers);
-      auto parts = run_parts(presumed, flight->inspection.get(), channel);
+      flight = new_flight(progress_.step + 2, numbers, watchers);
+      auto parts = run_parts(*flight, channel);
       if (!parts) return;
       flight->parts = std::move(*parts);
-      if (queue_update(*flight, numbers_after(presumed))) end_update(*flight);
+      task_.verify_files();
+      require_room_for_update(*flight);
+      if (queue_update(*flight)) end_update(*flight);
     });
   } catch (const InputError&) {   // NOLINT(bugprone-empty-catch): it comes again, at its own step
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the run stops after the step before
@@ -188,16 +200,17 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
   std::unique_ptr<Flight> flight = ahead_ ? std::move(ahead_) : begin_step(channel, watchers);
   StepEvent event = std::move(flight->event);
   if (flight->figures) {
-    // Skipped steps come in streaks.
-    if (watchers.runs_ahead && progress_.skipped_steps == 0) ahead_ = begin_ahead(channel, watchers);
+    // Hopeless steps come in streaks.
+    if (watchers.runs_ahead && progress_.hopeless_steps == 0) ahead_ = begin_ahead(channel, watchers);
     const ProfiledRange reading("metrics");
     const at::Tensor& figures = flight->figures->values();
     event = event_of(figures, flight->parts);
     if (const auto rate = figures[-1].item<float>(); rate != static_cast<float>(event.learning_rate))
       event.learning_rate = rate;
-    if (event.skipped) ahead_.reset();
   }
   progress_ = progress_after(event);
+  // The device has left its update out, so that a rescue finds the weights as they were.
+  if (progress_.hopeless_steps > 0) ahead_.reset();
   event.scale = progress_.scaler.factor();
   if (watchers.ledger != nullptr) {
     for (auto loss = event.examples.begin(); const PartLoss& part : flight->parts) {

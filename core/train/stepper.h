@@ -67,25 +67,31 @@ class Stepper {
 
  private:
   struct Flight {
+    std::int64_t step = 0;
+    UpdateChoice numbers;
+    at::Tensor loss_scale;
     std::unique_ptr<Inspection> inspection;
     std::vector<PartLoss> parts;
     std::optional<Readback> figures;  // set if the device makes the update
     StepEvent event;                  // otherwise
   };
 
-  std::unique_ptr<Flight> new_flight(std::int64_t step, const StepWatchers& watchers) const;
+  std::unique_ptr<Flight> new_flight(std::int64_t step, const UpdateChoice& numbers,
+                                     const StepWatchers& watchers) const;
   UpdateNumbers numbers_after(const Progress& progress) const;
   PartInputs inputs_of(PartRequest request, Channel& channel);
-  // This process's parts of the step after that progress. Unset if it presumes, and would have to wait.
-  std::optional<std::vector<PartLoss>> run_parts(const Progress& before, Inspection* inspection,
-                                                 Channel& channel);
-  std::vector<PartLoss> accumulate_gradients(Channel& channel, const StepWatchers& watchers,
-                                             Inspection* inspection);
+  PartLoss run_eagerly(const PartRequest& request, const PartInputs& inputs, const Flight& flight);
+  // This process's parts of that step. Unset if it is ahead, and would have to wait.
+  std::optional<std::vector<PartLoss>> run_parts(const Flight& flight, Channel& channel);
+  // An update cannot be taken back, so its room is proved first.
+  void require_room_for_update(const Flight& flight) const;
+  std::vector<PartLoss> accumulate_gradients(const Flight& flight, Channel& channel,
+                                             const StepWatchers& watchers);
   std::unique_ptr<Flight> begin_step(Channel& channel, const StepWatchers& watchers);
   // Null if it cannot be done without the host, or fails. The step is then begun in its turn.
   std::unique_ptr<Flight> begin_ahead(Channel& channel, const StepWatchers& watchers);
   // Returns false if the gradients are for the plain update.
-  bool queue_update(Flight& flight, const UpdateNumbers& numbers);
+  bool queue_update(Flight& flight);
   void end_update(Flight& flight) const;
   // Unscales and clips the gradients, and tells what the step will be. It changes nothing else.
   StepEvent measure(Flight& flight, const Persistence& persist);

@@ -30,6 +30,14 @@ void Trainables::clear_gradients() const {
   for (const auto& [name, tensor] : tensors_) tensor.mutable_grad().reset();
 }
 
+NamedTensors gradients_by_name(const NamedTensors& tensors) {
+  NamedTensors gradients;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.grad().defined()) gradients.emplace_hint(gradients.end(), name, tensor.grad());
+  }
+  return gradients;
+}
+
 void copy_values(const TensorTable& stored, const NamedTensors& targets) {
   for (const auto& [name, target] : targets) {
     const auto found = stored.find(name);

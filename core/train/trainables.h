@@ -21,6 +21,9 @@ class Trainables {
   NamedTensors tensors_;
 };
 
+// Of those that have one.
+NamedTensors gradients_by_name(const NamedTensors& tensors);
+
 // Overwrites each target with the stored tensor of its name. The targets keep their type and device, and the
 // file does not stay resident.
 void copy_values(const TensorTable& stored, const NamedTensors& targets);

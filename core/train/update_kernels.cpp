@@ -180,6 +180,11 @@ void UpdateKernels::set(const cuda::UpdateSchedule& schedule) {
   upload_into(schedule_, table_bytes<cuda::UpdateSchedule>({schedule}));
 }
 
+void UpdateKernels::set_if(const at::Tensor& condition, const cuda::UpdateSchedule& schedule) {
+  const at::Tensor other = uploaded(table_bytes<cuda::UpdateSchedule>({schedule}), schedule_.device());
+  schedule_.copy_(at::where(condition, other, schedule_));
+}
+
 void UpdateKernels::launch(cuda::Kernel kernel, std::int64_t blocks,
                            const cuda::UpdateArguments& given) const {
   cuda::launch(kernel, optimizer_.device(), {.x = blocks, .threads = cuda::update_threads}, given);

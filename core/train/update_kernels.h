@@ -28,9 +28,11 @@ class UpdateKernels {
   at::Tensor addresses_of(const NamedTensors& tensors) const;
   cuda::UpdateSchedule schedule_of(std::int64_t update, double learning_rate) const;
 
-  // These two upload, in stream order. Unless a kernel changes the figures, gradients are taken as they are.
+  // These upload, in stream order. Unless a kernel changes the figures, gradients are taken as they are.
   void point_at(const NamedTensors& gradients);
   void set(const cuda::UpdateSchedule& schedule);
+  // The condition is one boolean on the device.
+  void set_if(const at::Tensor& condition, const cuda::UpdateSchedule& schedule);
 
   void launch_optimizer() const;
   void launch(cuda::Kernel kernel, std::int64_t blocks, const cuda::UpdateArguments& given) const;

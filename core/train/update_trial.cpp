@@ -37,7 +37,7 @@ std::vector<at::Tensor> try_updates(TrialInputs& trial) {
   for (const double loss : {1.0, double{INFINITY}, 1.0}) {
     const bool skipped = std::isinf(loss);
     if (on_device) {
-      on_device->set({scale, rate, update, update});
+      on_device->set({{scale, rate, update, update}});
       results.push_back(on_device->launch(at::full({}, loss, starts.at("idle").options())).cpu());
     } else {
       lend_gradients();

@@ -59,6 +59,8 @@ def test_an_offloaded_unet_gives_the_same_result_and_images(gpu, project, settin
 def test_a_run_that_runs_out_in_mid_run_offloads_and_ends_the_same(gpu, request, medium):
     project = request.getfixturevalue(medium)
     settings = {"train__steps": 4, "train__recompute": "on", "precision__base": "int8"}
+    # Graphs are given up first, so the cap must be too low for eager steps.
+    gpu.plug_in(broken="capture")
     project.train(output__name="roomy", **settings)
     gpu.plug_in(cap=max(step.peak for step in gpu.steps()[1:]) - 1, cap_after=1)
     events = project.train(**settings)

@@ -65,13 +65,24 @@ def test_what_is_wrong_on_purpose_is_caught_and_the_run_goes_on_by_the_plain_pat
     assert relative_error(state(project, 4, "test"), state(project, 4, "plain")) < FP32_TOLERANCE
 
 
-def test_a_kernel_that_makes_the_gpu_fault_is_left_out_from_then_on(project, gpu, monkeypatch, tmp_path):
+def test_a_kernel_that_makes_the_gpu_fault_is_left_out_and_the_run_goes_on(
+    project, gpu, monkeypatch, tmp_path
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     gpu.plug_in(broken="gating faults")
-    error = project.train(train__steps=2, status=1)[-1]["error"]
-    assert "fast path for gating" in error and "Start Halftune again" in error
     events = project.train(train__steps=2, precision__initial_scale=1)
-    assert "for gating," in warnings_of(events) and events[-1]["status"] == "completed"
+    assert "for gating," in warnings_of(events) and "fault" in warnings_of(events)
+    assert events[-1]["status"] == "completed" and gpu.steps()[-1].replays > 0
+
+
+def test_a_step_that_overflows_costs_no_wait_and_no_further_pass(text_project, gpu):
+    settings = {"precision__base": "fp16", "precision__initial_scale": 2**14, "precision__growth_interval": 1}
+    settings |= {"train__steps": 16, "train__pack": True, "train__batch_size": 8}
+    skipped = [step["skipped"] for step in events_of("step", text_project.train(**settings))]
+    assert skipped[4:-1].count(True) >= 2
+    later = gpu.steps()[3:-2]
+    assert {step.replays for step in later} == {later[0].replays}
+    assert all(set(step.waits) <= {"an event"} for step in later)
 
 
 def test_a_run_whose_graphs_lose_their_room_goes_on_without_them(project, gpu):

@@ -112,7 +112,7 @@ TEST_P(UpdateOnTheDevice, AgreesWithTheCpuWhetherReplayedOrAppliedByTheHost) {
     own.draw_gradients(count, 1024);
     const at::Tensor before = own.gradients.at("wide").clone();
     EXPECT_FALSE(waits([&] {
-      update->set({1024, own.rate, count, count, /*presumes=*/true});
+      update->set({{1024, own.rate, count, count}, UpdateNumbers{512, 0, count - 1, count - 1}});
       replay();
     }));
     EXPECT_NEAR(figures[0].item<double>(), norm, 1e-5 * norm);
@@ -128,17 +128,19 @@ TEST_P(UpdateOnTheDevice, AgreesWithTheCpuWhetherReplayedOrAppliedByTheHost) {
                GetParam() == OptimizerKind::adamw8bit ? 1e-3 : 1e-5);
 }
 
-TEST_P(UpdateOnTheDevice, ASkippedUpdateChangesNothingAndNorDoesOneThatPresumedOtherwise) {
+TEST_P(UpdateOnTheDevice, ASkippedUpdateChangesNothingAndNorDoesOneQueuedBehindAHopelessOne) {
   Learner own(GetParam(), gpu);
   const auto update = DeviceUpdate::make(own.gradients, own.optimizer, own.average, 0);
-  const auto skips = [&](double loss, bool presumes) {
-    update->set({1, own.rate, 2, 2, presumes});
+  const auto skips = [&](double loss, bool is_ahead) {
+    const UpdateNumbers numbers{1, own.rate, 2, 2};
+    update->set({numbers, is_ahead ? std::optional(numbers) : std::nullopt});
     return update->launch(at::full({}, loss, at::dtype(at::kFloat).device(gpu)))[1].item<bool>();
   };
   own.draw_gradients(1, 1);
   EXPECT_FALSE(skips(1, true));
   const NamedTensors before = own.everything();
   EXPECT_TRUE(skips(NAN, false));
+  EXPECT_TRUE(skips(1, true));
   own.gradients.at("wide")[130][199].fill_(INFINITY);
   EXPECT_TRUE(skips(1, false));
   own.draw_gradients(2, 1);
@@ -146,6 +148,30 @@ TEST_P(UpdateOnTheDevice, ASkippedUpdateChangesNothingAndNorDoesOneThatPresumedO
   expect_alike(own.everything(), before, 0);
   EXPECT_FALSE(skips(1, false));
   EXPECT_FALSE(own.everything().at("wide").equal(before.at("wide")));
+}
+
+TEST_P(UpdateOnTheDevice, AfterAnOverflowTheDeviceLowersTheScaleAndKeepsTheCount) {
+  Learner own(GetParam(), gpu), reference(GetParam(), gpu);
+  const auto update = DeviceUpdate::make(own.gradients, own.optimizer, own.average, 2);
+  const at::Tensor loss = at::ones({}, at::dtype(at::kFloat).device(gpu));
+  own.draw_gradients(1, 1024);
+  own.gradients.at("wide")[130][199].fill_(INFINITY);
+  update->set({{1024, own.rate, 1, 1}});
+  update->launch(loss);
+
+  own.draw_gradients(1, 512);
+  const UpdateChoice next{{1024, 3 * own.rate, 2, 2}, UpdateNumbers{512, own.rate, 1, 1}};
+  at::Tensor scale;
+  EXPECT_FALSE(waits([&] {
+    scale = update->loss_scale(next);
+    update->set(next);
+    update->launch(loss);
+  }));
+  EXPECT_EQ(scale.item<double>(), 512);
+  EXPECT_EQ(update->loss_scale(next).item<double>(), 1024);
+  reference.update_from_the_host(1);
+  expect_alike(own.everything(), reference.everything(),
+               GetParam() == OptimizerKind::adamw8bit ? 1e-3 : 1e-5);
 }
 
 TEST_P(UpdateOnTheDevice, TakesNoScratchOfTheTensorsSize) {

@@ -22,9 +22,11 @@ HALFTUNE_KERNEL(judge_gradients, UpdateArguments) {
   if (threadIdx.x != 0) return;
   const UpdateSchedule schedule = given.schedule[0];
   UpdateFigures& figures = given.figures[0];
-  const bool misled = schedule.presumes && figures.skipped != 0;
+  const bool misled = schedule.presumes && figures.hopeless != 0;
+  const bool hopeless = misled || !is_finite(given.loss[0]) || (!is_finite(norm) && schedule.unscale >= 1);
   figures.norm = norm;
-  figures.skipped = misled || !is_finite(norm) || !is_finite(given.loss[0]) ? 1 : 0;
+  figures.hopeless = hopeless ? 1 : 0;
+  figures.skipped = hopeless || !is_finite(norm) ? 1 : 0;
   figures.effective_rate =
       static_cast<float>(schedule.learning_rate * (given.distance ? given.distance[0] : 1));
   const float clip = given.clip_norm > 0 ? fminf(given.clip_norm / (norm + 1e-6F), 1) : 1;

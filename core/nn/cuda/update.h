@@ -60,6 +60,7 @@ struct UpdateSchedule {
 // What the GPU finds out.
 struct UpdateFigures {
   float norm, skipped, effective_rate;
+  float hopeless;         // skipped, and no lower loss scale would help
   float gradient_factor;  // unscales and clips
   float prodigy_rate, prodigy_epsilon, prodigy_kept;
 };

@@ -34,7 +34,11 @@ Ledger::Ledger()
       cap_after_(number_in("SIMULATED_GPU_CAP_AFTER", 0)),
       cap_until_(number_in("SIMULATED_GPU_CAP_UNTIL", unlimited)),
       spills_(number_in("SIMULATED_GPU_SPILLS", 0) != 0) {
-  if (const char* path = std::getenv("SIMULATED_GPU_REPORT")) report_.open(path, std::ios::app);
+  std::string command;
+  std::getline(std::ifstream("/proc/self/cmdline"), command);
+  const bool is_a_helper = command.find("--try-kernels") != std::string::npos;
+  if (const char* path = std::getenv("SIMULATED_GPU_REPORT"); path != nullptr && !is_a_helper)
+    report_.open(path, std::ios::app);
   const auto report_the_rest = [] {
     const std::scoped_lock lock(get().mutex_);
     get().report("null");
