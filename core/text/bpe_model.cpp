@@ -43,9 +43,8 @@ MergeTable merges_of(const BpeLists& lists, const Vocabulary& vocabulary) {
   return MergeTable(std::move(merges));
 }
 
-// Where the first space mark that follows anything else stands, or the size of the text.
-std::size_t next_space_run(std::string_view text) {
-  std::size_t at = 0;
+// Where the first space mark that follows anything else stands, from `at` on, or the size of the text.
+std::size_t next_space_run(std::string_view text, std::size_t at) {
   while (text.substr(at).starts_with(space_mark)) at += space_mark.size();
   return std::min(text.find(space_mark, at), text.size());
 }
@@ -67,14 +66,21 @@ BpeModel::BpeModel(const nlohmann::json& part, const BpeLists& lists)
     }
   }
   // Without an unknown token, a character may vanish from between two space marks.
-  spaces_begin_tokens_ = unknown_id_ && !prefers_whole_words_ && vocabulary_.id_of(space_mark) &&
-                         std::ranges::all_of(lists.merges, [&](const BpeLists::Merge& merge) {
-                           return next_space_run(merge.joined.in(lists.text)) == merge.joined.size();
-                         });
+  if (!unknown_id_ || prefers_whole_words_ || !vocabulary_.id_of(space_mark)) return;
+  ends_before_spaces_.set();
+  for (const BpeLists::Merge& merge : lists.merges) {
+    const std::string_view token = merge.joined.in(lists.text);
+    for (std::size_t at = next_space_run(token, 0); at < token.size(); at = next_space_run(token, at))
+      ends_before_spaces_.reset(static_cast<unsigned char>(token[at - 1]));
+  }
 }
 
 std::size_t BpeModel::independent_start(std::string_view word) const {
-  return spaces_begin_tokens_ ? next_space_run(word) : word.size();
+  if (ends_before_spaces_.none()) return word.size();
+  std::size_t at = next_space_run(word, 0);
+  while (at < word.size() && !ends_before_spaces_[static_cast<unsigned char>(word[at - 1])])
+    at = next_space_run(word, at);
+  return at;
 }
 
 bool BpeModel::append_bytes(std::string_view character, std::size_t at,

@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <array>
+#include <bitset>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,7 @@ class BpeModel final : public WordModel {
   std::optional<TokenId> unknown_id_;
   bool fuses_unknown_;
   bool prefers_whole_words_;
-  bool spaces_begin_tokens_ = false;
+  std::bitset<256> ends_before_spaces_;  // the bytes that no token has right before a run of space marks
 };
 
 }  // namespace halftune

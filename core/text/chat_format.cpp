@@ -48,6 +48,23 @@ bool raises_on(const ChatProgram& program, const Conversation& chat, std::size_t
   }
 }
 
+std::optional<bool> own_thinking(const Conversation& chat) {
+  const auto own = std::ranges::find(chat.variables, thinking_variable, &jinja::Entries::value_type::first);
+  return own == chat.variables.end() ? std::nullopt : std::optional(own->second.is_true());
+}
+
+void set_thinking(Conversation& chat, bool on) {
+  chat.variables.emplace_back(thinking_variable, jinja::Value::boolean(on));
+}
+
+void remove_reasoning(Conversation& chat, const ReasoningMarks& marks) {
+  for (ChatMessage& message : chat.messages) {
+    message.reasoning.clear();
+    if (auto block = message.is_reply() ? leading_reasoning(message.content, marks) : std::nullopt)
+      message.content = std::move(block->answer);
+  }
+}
+
 // `asked`: how many messages there are before the reply in question.
 Conversation suited_chat(const ChatProgram& program, Conversation chat, std::size_t asked,
                          const std::string& day) {
@@ -150,11 +167,26 @@ bool ChatFormat::mentions(std::string_view word) const {
          programs_->stored.tool_source.find(word) != std::string::npos;
 }
 
+bool ChatFormat::has_thinking_switch() const {
+  return programs_->usual.thinking != ChatProgram::Thinking::no_switch;
+}
+
+bool ChatFormat::has_reasoning(const Conversation& chat) const {
+  const ReasoningMarks& marks = programs_->usual.reasoning;
+  return std::ranges::any_of(chat.messages, [&](const ChatMessage& message) {
+    if (!message.is_reply() || !message.trains) return false;
+    const std::optional<InlineReasoning> block = leading_reasoning(message.content, marks);
+    return !trim(message.reasoning).empty() ||
+           (block ? !block->thought.empty() : message.content.find(marks.end) != std::string::npos);
+  });
+}
+
 std::string ChatFormat::prompt(Conversation chat) const {
   if (chat.messages.empty()) throw InputError("the conversation has no message. Give it one.");
   return explaining_failure([&] {
     const ChatProgram& program = programs_->suiting(chat);
     const std::size_t asked = chat.messages.size();
+    if (thinking && !own_thinking(chat)) set_thinking(chat, *thinking);
     const Conversation suited = suited_chat(program, std::move(chat), asked, day);
     return program.run(suited, suited.messages.size(), true, day);
   });
@@ -167,8 +199,15 @@ RenderedChat ChatFormat::render(Conversation chat) const {
   const auto asked = static_cast<std::size_t>(chat.messages.rend() - last_reply - 1);
   return explaining_failure([&] {
     const ChatProgram& program = programs_->suiting(chat);
-    return find_passages(program,
-                         ChatTracer(program, suited_chat(program, std::move(chat), asked, day), day));
+    if (program.thinking != ChatProgram::Thinking::no_switch && !own_thinking(chat)) {
+      if (thinking == false) remove_reasoning(chat, program.reasoning);
+      if (thinking || program.thinking == ChatProgram::Thinking::decided)
+        set_thinking(chat, thinking.value_or(has_reasoning(chat)));
+    }
+    const ChatTracer tracer(program, suited_chat(program, std::move(chat), asked, day), day);
+    RenderedChat rendered = find_passages(program, tracer);
+    if (program.thinking != ChatProgram::Thinking::no_switch) rendered.thinking = own_thinking(tracer.chat());
+    return rendered;
   });
 }
 

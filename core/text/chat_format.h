@@ -32,6 +32,7 @@ struct RenderedChat {
   std::vector<ChatPassage> passages;
   bool drops_reasoning = false;
   bool drops_text_beside_calls = false;
+  std::optional<bool> thinking;  // the enable_thinking with which it was written, if the template heeded any
 };
 
 // How a model wants a conversation written. Copies are cheap, and threads may share one.
@@ -67,6 +68,16 @@ class ChatFormat {
 
   // Whether its source has that word, as it has each key that it reads.
   bool mentions(std::string_view word) const;
+
+  // Whether enable_thinking changes its prompts.
+  bool has_thinking_switch() const;
+
+  // Whether a reply that trains has any reasoning.
+  bool has_reasoning(const Conversation& chat) const;
+
+  // The enable_thinking of conversations that give none. False also leaves their reasoning out. If unset, a
+  // prompt has the template's default, and `render` follows has_reasoning.
+  std::optional<bool> thinking;
 
   // What strftime_now tells, as in 2027-01-31. If empty, the template has no clock.
   std::string day = local_day();

@@ -45,7 +45,9 @@ inline jinja::Value with_function_field(const jinja::Value& tool, const std::str
   return jinja::Value(std::move(entries));
 }
 
-inline constexpr std::string_view reasoning_start = "<think>";
+// The variable by which a template asks the model to reason, or not to.
+inline constexpr const char* thinking_variable = "enable_thinking";
+
 inline constexpr std::string_view reasoning_end = "</think>";
 
 }  // namespace halftune

@@ -12,6 +12,7 @@ struct ReplyPlace {
   std::size_t words_end = 0;  // of the last part that is written
   std::string_view mark;      // that ends its turn; empty if none does
   std::size_t end = 0;
+  bool lacks_opening = false;  // the program's unwritten one, with which its prompt ends
 };
 
 // A text that ends with a reply, as the model is to write it after the template's prompt.
@@ -47,7 +48,7 @@ class PassageFinder {
           place = last.place;
         }
       }
-      passage.replies.push_back({place->begin, place->end});
+      add_reply(passage, text, reply, *place);
     }
     finish(std::move(passage), text, 0);
     std::ranges::reverse(rendered_.passages);
@@ -57,6 +58,31 @@ class PassageFinder {
  private:
   using Kind = ChatPart::Kind;
 
+  // Ranges are added from the last to the first.
+  void add_reply(ChatPassage& passage, const TracedText& text, std::size_t reply, ReplyPlace place) {
+    if (place.lacks_opening) openings_.push_back(place.begin);
+    const std::string_view turn = std::string_view(text.text).substr(0, place.end);
+    const std::size_t first = turn.find(results_start, place.begin), last = turn.rfind(results_end);
+    if (program_.writes_results_in(messages_[reply]) && last != std::string_view::npos && first < last) {
+      passage.replies.push_back({last + results_end.size(), place.end});
+      place.end = first + results_start.size();
+    }
+    passage.replies.push_back({place.begin, place.end});
+  }
+
+  // So that each reply follows what it will follow in use. They do not train.
+  void add_openings(ChatPassage& passage) {
+    const std::string& opening = program_.unwritten_opening;
+    for (const std::size_t at : std::exchange(openings_, {})) {
+      passage.text.insert(at, opening);
+      for (auto* ranges : {&passage.replies, &passage.other_replies}) {
+        for (ByteRange& range : *ranges) {
+          if (range.begin >= at) range = {range.begin + opening.size(), range.end + opening.size()};
+        }
+      }
+    }
+  }
+
   // The first `unvisited` messages train in other passages, if at all.
   void finish(ChatPassage passage, const TracedText& text, std::size_t unvisited) {
     if (passage.replies.empty()) return;
@@ -65,6 +91,7 @@ class PassageFinder {
       if (place) passage.other_replies.push_back({place->begin, place->end});
     }
     passage.text = text.text;
+    add_openings(passage);
     std::ranges::reverse(passage.replies);
     std::ranges::reverse(passage.other_replies);
     rendered_.passages.push_back(std::move(passage));
@@ -106,8 +133,19 @@ class PassageFinder {
     return splits_mark ? open : shared.size();
   }
 
+  // Of a reply that lies in `rest`, which starts at `from`, where its prompt has `gap`.
+  ReplyPlace after_gap(std::string_view gap, std::string_view rest, std::size_t from) const {
+    const std::size_t length = prompted_length(gap, rest);
+    return {.begin = from + length,
+            .lacks_opening = length < gap.size() && gap.substr(length) == program_.unwritten_opening};
+  }
+
+  std::string_view before_reasoning(std::string_view gap) const {
+    return gap.substr(0, gap.find(program_.reasoning.start));
+  }
+
   // Where the prompt for a reply ends, at or before `first_end`.
-  std::optional<std::size_t> begin_of(const TracedText& text, std::size_t reply, std::size_t first_end) {
+  std::optional<ReplyPlace> begin_of(const TracedText& text, std::size_t reply, std::size_t first_end) {
     const std::optional<std::size_t> anchor = part_before(text, reply);
     const std::size_t from = anchor ? text.ends[*anchor].value_or(0) : 0;
     if (from > first_end) return std::nullopt;
@@ -115,20 +153,21 @@ class PassageFinder {
     // Asking for every prompt would take the square of a long conversation's time.
     const bool follows_question =
         anchor && parts_[*anchor].message + 1 == reply && messages_[reply - 1].role == "user";
-    if (follows_question && !gap_after_question_.empty() && rest.starts_with(gap_after_question_))
-      return from + gap_after_question_.size();
+    if (follows_question && !gap_after_question_.empty() &&
+        rest.starts_with(before_reasoning(gap_after_question_)))
+      return after_gap(gap_after_question_, rest, from);
 
     const std::optional<TracedText> prompt = prompt_for(reply);
     if (!prompt) {
       const std::string_view header = program_.reply_header;
-      const std::size_t at = rest.find(header.substr(0, header.find(reasoning_start)));
+      const std::size_t at = rest.find(before_reasoning(header));
       if (header.empty() || at == std::string_view::npos) return std::nullopt;
-      return from + at + prompted_length(header, rest.substr(at));
+      return ReplyPlace{.begin = from + at + prompted_length(header, rest.substr(at))};
     }
     if (anchor && !prompt->places(*anchor)) return std::nullopt;
     const std::string gap = prompt->text.substr(anchor ? prompt->ends[*anchor].value_or(0) : 0);
     if (follows_question) gap_after_question_ = gap;
-    return from + prompted_length(gap, rest);
+    return after_gap(gap, rest, from);
   }
 
   // Looks between the reply's words and those of the next message.
@@ -142,33 +181,36 @@ class PassageFinder {
     const std::string_view before_next = std::string_view(text.text).substr(0, limit);
     place.end = place.words_end;
     std::size_t earliest = std::string_view::npos;
-    for (const std::string* mark : {&program_.end_of_turn, &program_.end_of_earlier, &end_mark_of(reply)}) {
-      if (const std::size_t at = before_next.find(*mark, place.words_end); at < earliest) {
+    for (const std::string_view mark : std::initializer_list<std::string_view>{
+             program_.end_of_turn, program_.end_of_earlier, end_mark_of(reply)}) {
+      if (const std::size_t at = before_next.find(mark, place.words_end); at < earliest) {
         earliest = at;
-        place.mark = *mark;
-        place.end = at + mark->size();
+        place.mark = mark;
+        place.end = at + mark.size();
       }
     }
   }
 
-  const std::string& end_mark_of(std::size_t reply) const {
-    return messages_[reply].tool_calls.empty() ? program_.end_of_turn : program_.end_of_call;
+  std::string_view end_mark_of(std::size_t reply) const {
+    const ChatMessage& message = messages_[reply];
+    if (program_.writes_results_in(message) && message.content.empty()) return results_start;
+    return message.tool_calls.empty() ? program_.end_of_turn : program_.end_of_call;
   }
 
   std::optional<ReplyPlace> locate(const TracedText& text, std::size_t reply) {
     std::size_t first_end = TracedText::somewhere;
-    ReplyPlace place;
+    std::size_t words_end = 0;
     for (std::size_t part = 0; part < parts_.size(); ++part) {
       const std::optional<std::size_t>& end = text.ends[part];
       if (!is_of(part, reply) || !end) continue;
       first_end = std::min(first_end, *end);
-      place.words_end = std::max(place.words_end, *end);
+      words_end = std::max(words_end, *end);
     }
-    if (first_end == TracedText::somewhere || place.words_end == TracedText::somewhere) return std::nullopt;
-    const std::optional<std::size_t> begin = begin_of(text, reply, first_end);
-    if (!begin) return std::nullopt;
-    place.begin = *begin;
-    find_end(text, reply, place);
+    if (first_end == TracedText::somewhere || words_end == TracedText::somewhere) return std::nullopt;
+    std::optional<ReplyPlace> place = begin_of(text, reply, first_end);
+    if (!place) return std::nullopt;
+    place->words_end = words_end;
+    find_end(text, reply, *place);
     return place;
   }
 
@@ -230,21 +272,24 @@ class PassageFinder {
     std::optional<TracedText> prompt = missing.empty() ? std::nullopt : prompt_for(reply);
     if (!prompt) return;
     const ChatMessage& message = messages_[reply];
+    const ReasoningMarks& marks = program_.reasoning;
     const std::string_view prompt_text = jinja::strip_end(prompt->text);
-    const bool opens_reasoning = prompt_text.ends_with(reasoning_start);
+    const bool opens_reasoning = prompt_text.ends_with(marks.start);
     // The text before or between blocks of reasoning may be cut with them.
-    const bool has_blocks = message.content.find(reasoning_end) != std::string::npos;
-    const bool lacks_reasoning = std::ranges::any_of(missing, [&](std::size_t part) {
-      return parts_[part].kind == Kind::reasoning || (has_blocks && is_of(part, reply));
-    });
-    if (lacks_reasoning && message.tool_calls.empty() && !prompt_text.ends_with(reasoning_end) &&
-        (message.reasoning.empty() || opens_reasoning)) {
+    const bool has_blocks = message.content.find(marks.end) != std::string::npos;
+    const bool lacks_reasoning =
+        !prompt_text.ends_with(marks.end) && std::ranges::any_of(missing, [&](std::size_t part) {
+          return parts_[part].kind == Kind::reasoning || (has_blocks && is_of(part, reply));
+        });
+    if (lacks_reasoning && !has_blocks && (opens_reasoning || program_.spells_reasoning)) {
+      const std::string start = opens_reasoning ? "" : concat(marks.start, marks.padding);
+      put_after(std::move(*prompt),
+                concat(start, trim(message.reasoning), marks.padding, marks.end, marks.spacing),
+                last.place.begin, reply, last);
+    } else if (lacks_reasoning && has_blocks && message.tool_calls.empty()) {
       std::string_view said = trim(message.content);
-      if (opens_reasoning && said.starts_with(reasoning_start))
-        said = trim(said.substr(reasoning_start.size()));
-      const std::string thought =
-          message.reasoning.empty() ? "" : concat(trim(message.reasoning), '\n', reasoning_end, "\n\n");
-      put_after(std::move(*prompt), concat(thought, said), last.place.words_end, reply, last);
+      if (opens_reasoning && said.starts_with(marks.start)) said = trim(said.substr(marks.start.size()));
+      put_after(std::move(*prompt), said, last.place.words_end, reply, last);
     } else if (std::ranges::any_of(missing,
                                    [&](std::size_t part) { return prompt->ends[part].has_value(); })) {
       put_after(std::move(*prompt), "", last.place.begin, reply, last);
@@ -264,8 +309,9 @@ class PassageFinder {
     text.resize(!place.mark.empty()                   ? place.end - place.mark.size()
                 : messages_[reply].tool_calls.empty() ? place.words_end
                                                       : jinja::strip_end(text).size());
-    place.mark = (!place.mark.empty() || is_unlearned(end_mark_of(reply))) ? program_.unlearned_end
-                                                                           : end_mark_of(reply);
+    place.mark = (!place.mark.empty() || is_unlearned(end_mark_of(reply)))
+                     ? std::string_view(program_.unlearned_end)
+                     : end_mark_of(reply);
     place.end = text.append(place.mark).size();
     return last;
   }
@@ -275,6 +321,7 @@ class PassageFinder {
   const std::vector<ChatMessage>& messages_;
   const std::vector<ChatPart>& parts_;
   std::string gap_after_question_;
+  std::vector<std::size_t> openings_;  // where the passage at hand lacks one, from the last to the first
   RenderedChat rendered_;
 };
 

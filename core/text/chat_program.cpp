@@ -36,6 +36,13 @@ ChatMessage probe_call(bool arguments_as_text) {
               call, "arguments", arguments_as_text ? jinja::Value(dumped(arguments)) : arguments)}};
 }
 
+jinja::Value content_parts(const ChatMessage& message) {
+  const auto part = [](const std::string& type, const std::string& text) {
+    return jinja::Value(jinja::Entries{{"type", jinja::Value(type)}, {type, jinja::Value(text)}});
+  };
+  return jinja::Value(jinja::List{part("thinking", message.reasoning), part("text", message.content)});
+}
+
 // Empty unless both are there. An empty `to` is the end of the text.
 std::string_view text_between(std::string_view text, std::string_view from, std::string_view to) {
   const std::size_t start = text.find(from);
@@ -86,6 +93,12 @@ ChatProgram::ChatProgram(const ModelTemplate& stored, bool for_tools, const Toke
   if (tokenizer.beginning().id)
     special_tokens_.emplace_back("bos_token", jinja::Value(tokenizer.beginning().text));
   if (tokenizer.ending().id) special_tokens_.emplace_back("eos_token", jinja::Value(tokenizer.ending().text));
+  const std::string& source = for_tools ? stored.tool_source : stored.source;
+  spells_results_ = has_part(source, results_end);
+  if (const auto marks = reasoning_marks_in(source)) {
+    reasoning = *marks;
+    spells_reasoning = true;
+  }
   if (for_tools) probe_tools_ = {probe_tool()};
   bool ends_last_reply = true;
   try {
@@ -94,6 +107,7 @@ ChatProgram::ChatProgram(const ModelTemplate& stored, bool for_tools, const Toke
     throw InputError("refuses a plain conversation, saying \"", raised.what(), "\"");
   }
   probe_reasoning();
+  probe_thinking();
   probe_calls(tokenizer, stop_ids, ends_last_reply);
 
   const std::optional<TokenId> end = tokenizer.added_token(end_of_turn);
@@ -108,16 +122,19 @@ std::string ChatProgram::run(const Conversation& chat, std::size_t count, bool a
   for (const ChatMessage& message : std::span(chat.messages).first(count)) {
     jinja::Entries fields;
     fields.emplace_back("role", jinja::Value(message.role));
-    if (!message.content.empty() || message.tool_calls.empty()) {
+    const bool has_parts = reasoning_place_ == ReasoningPlace::content_part && !message.reasoning.empty();
+    if (has_parts) {
+      fields.emplace_back("content", content_parts(message));
+    } else if (!message.content.empty() || message.tool_calls.empty()) {
       fields.emplace_back("content", jinja::Value(message.content));
     } else if (!no_content_.is(jinja::Value::Kind::undefined) &&
                !(message.lacks_content && may_lack_content_)) {
       fields.emplace_back("content", no_content_);
     }
     if (!message.reasoning.empty()) {
-      const jinja::Value reasoning(message.reasoning);
+      const jinja::Value thought(message.reasoning);
       for (const char* key : {"reasoning_content", "thinking", "reasoning"})
-        fields.emplace_back(key, reasoning);
+        fields.emplace_back(key, thought);
     }
     if (!message.tool_calls.empty()) fields.emplace_back("tool_calls", jinja::Value(message.tool_calls));
     fields.insert(fields.end(), message.other_fields.begin(), message.other_fields.end());
@@ -144,17 +161,27 @@ ChatMessage ChatProgram::suited(ChatMessage message) const {
       if (parsed.is_object()) call = with_function_field(call, "arguments", jinja::value_of_json(parsed));
     }
   }
-  const std::string_view said = trim(message.content);
-  if (needs_reasoning_apart_ && message.is_reply() && message.reasoning.empty() &&
-      said.starts_with(reasoning_start) && has_part(said, reasoning_end)) {
-    message.reasoning = trim(text_between(said, reasoning_start, reasoning_end));
-    message.content = std::string(trim(text_between(said, reasoning_end, "")));
+  const bool has_place = message.is_reply() && (spells_reasoning || reasoning_place_ != ReasoningPlace::none);
+  std::optional<InlineReasoning> block =
+      has_place ? leading_reasoning(message.content, reasoning) : std::nullopt;
+  const bool would_double = !message.reasoning.empty() && reasoning_place_ != ReasoningPlace::none;
+  if (block && (needs_reasoning_apart_ || would_double || block->marks != reasoning)) {
+    if (trim(message.reasoning) != block->thought)
+      message.reasoning = trim(concat(message.reasoning, "\n\n", block->thought));
+    message.content = std::move(block->answer);
   }
   return message;
 }
 
-std::string ChatProgram::run_probe(std::vector<ChatMessage> messages, bool as_prompt) const {
-  const Conversation chat{.messages = std::move(messages), .tools = probe_tools_};
+bool ChatProgram::writes_results_in(const ChatMessage& reply) const {
+  return spells_results_ && std::ranges::any_of(reply.other_fields, [](const auto& field) {
+           return field.first == "tool_responses" && field.second.is_true();
+         });
+}
+
+std::string ChatProgram::run_probe(std::vector<ChatMessage> messages, bool as_prompt,
+                                   jinja::Entries variables) const {
+  const Conversation chat{std::move(messages), probe_tools_, std::move(variables)};
   return run(chat, chat.messages.size(), as_prompt, "");
 }
 
@@ -195,12 +222,39 @@ bool ChatProgram::probe_replies(const Tokenizer& tokenizer, const std::set<std::
   return ends_last_reply;
 }
 
-// Some templates put an empty block of reasoning before one that the content already has.
 void ChatProgram::probe_reasoning() {
+  const ChatMessage& question = probe_chat()[0];
+  const auto written = [&] { return try_probe({question, {"assistant", "Rxr1.", "Txt."}}); };
+  if (has_part(written(), "Txt.")) {
+    reasoning_place_ = ReasoningPlace::field;
+  } else {
+    reasoning_place_ = ReasoningPlace::content_part;
+    if (!has_part(text_between(written(), "Txt.", "Rxr1."), reasoning.end))
+      reasoning_place_ = ReasoningPlace::none;
+  }
+  // Some templates delete a block that the content has, and some put an empty one before it.
   const std::string text =
-      try_probe({probe_chat()[0], {"assistant", concat(reasoning_start, "Txt.", reasoning_end, "Rxr1.")}});
-  needs_reasoning_apart_ = has_part(text_between(text, probe_chat()[0].content, "Txt."), reasoning_end) &&
-                           has_part(try_probe({probe_chat()[0], {"assistant", "Rxr1.", "Txt."}}), "Txt.");
+      try_probe({question, {"assistant", concat(reasoning.start, "Txt.", reasoning.end, "Rxr1.")}});
+  needs_reasoning_apart_ =
+      reasoning_place_ == ReasoningPlace::field &&
+      (!has_part(text, "Txt.") || has_part(text_between(text, question.content, "Txt."), reasoning.end));
+}
+
+void ChatProgram::probe_thinking() {
+  const std::vector<ChatMessage>& chat = probe_chat();
+  const auto set_to = [](bool on) { return jinja::Entries{{thinking_variable, jinja::Value::boolean(on)}}; };
+  try {
+    const std::string on = run_probe({chat[0]}, true, set_to(true));
+    const std::string off = run_probe({chat[0]}, true, set_to(false));
+    if (on == off) return;
+    const bool is_open = off.starts_with(on) && !trim(on).ends_with(reasoning.start);
+    thinking = is_open && run_probe({chat[0]}, true) == on ? Thinking::optional : Thinking::decided;
+    const std::string rest =
+        off.substr(shared_start(off, run_probe({chat[0], chat[1]}, false, set_to(false))).size());
+    if (rest.starts_with(reasoning.start) && trim(rest).ends_with(reasoning.end)) unwritten_opening = rest;
+  } catch (const InputError&) {
+    thinking = Thinking::no_switch;
+  }
 }
 
 void ChatProgram::probe_calls(const Tokenizer& tokenizer, const std::set<std::int64_t>& stop_ids,

@@ -43,7 +43,7 @@ void ChatTracer::add_number(std::string& text, std::size_t at, ChatPart::Kind ki
   std::string_view words = std::string_view(text).substr(0, at);
   // What lies between the marks of reasoning is a part of its own, which the template may cut.
   if (twin_.messages[message].is_reply()) {
-    for (const std::string_view mark : {reasoning_end, reasoning_start}) {
+    for (const std::string_view mark : {program_.reasoning.end, program_.reasoning.start}) {
       if (const std::size_t found = words.rfind(mark); found != std::string_view::npos)
         words.remove_prefix(found + mark.size());
     }
@@ -66,13 +66,14 @@ void ChatTracer::number_names(jinja::List& tools, ChatPart::Kind kind, std::size
 void ChatTracer::number_message(std::size_t index) {
   ChatMessage& message = twin_.messages[index];
   std::string& content = message.content;
+  const ReasoningMarks& marks = program_.reasoning;
   if (const std::size_t end = jinja::strip_end(message.reasoning).size(); end > 0)
     add_number(message.reasoning, end, ChatPart::Kind::reasoning, index);
   // A template that splits a reply at these marks may lose any of the pieces.
-  for (std::size_t from = 0; message.is_reply() && content.find(reasoning_end, from) != std::string::npos;) {
-    const std::size_t close = content.find(reasoning_end, from);
-    const std::size_t mark = std::min(close, content.find(reasoning_start, from));
-    const std::size_t rest = content.size() - mark - (mark == close ? reasoning_end : reasoning_start).size();
+  for (std::size_t from = 0; message.is_reply() && content.find(marks.end, from) != std::string::npos;) {
+    const std::size_t close = content.find(marks.end, from);
+    const std::size_t mark = std::min(close, content.find(marks.start, from));
+    const std::size_t rest = content.size() - mark - (mark == close ? marks.end : marks.start).size();
     if (const std::size_t length =
             jinja::strip_end(std::string_view(content).substr(from, mark - from)).size();
         length > 0)
@@ -84,7 +85,7 @@ void ChatTracer::number_message(std::size_t index) {
   // Templates know a tool's result in a question by how it ends.
   if (!message.is_reply() && said.ends_with('>') && said.rfind("</") > 0)
     said = jinja::strip_end(said.substr(0, said.rfind("</")));
-  if (!said.empty() && !(message.is_reply() && said.ends_with(reasoning_end)))
+  if (!said.empty() && !(message.is_reply() && said.ends_with(marks.end)))
     add_number(content, said.size(), ChatPart::Kind::content, index);
   number_names(message.tool_calls, ChatPart::Kind::call, index);
 }

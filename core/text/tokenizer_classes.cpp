@@ -31,8 +31,17 @@ void set_llama_steps(nlohmann::json& parts, const TokenizerConfig& config) {
   if (is_llama) parts["model"]["unk_token"] = nullptr;
 }
 
+// Its pre-tokenizer cuts at spaces, of which the normalizer has left none.
+void set_gemma_steps(nlohmann::json& parts) {
+  set_metaspace_steps(parts, "never");
+  parts["normalizer"] = replace_step(" ", metaspace_mark);
+  parts["pre_tokenizer"] = nullptr;
+  parts["model"].update(
+      {{"byte_fallback", true}, {"fuse_unk", true}, {"ignore_merges", false}, {"unk_token", "<unk>"}});
+}
+
 void set_byte_level_steps(nlohmann::json& parts, const TokenizerConfig& config) {
-  const bool is_qwen = config.kind == TokenizerClass::qwen2;
+  const bool is_qwen = config.kind != TokenizerClass::gpt2;
   const nlohmann::json spelling = {{"type", "ByteLevel"},
                                    {"add_prefix_space", config.prefix_space.value_or(false)},
                                    {"use_regex", !is_qwen}};
@@ -40,8 +49,11 @@ void set_byte_level_steps(nlohmann::json& parts, const TokenizerConfig& config) 
   parts["normalizer"] = nullptr;
   parts["pre_tokenizer"] = parts["decoder"] = spelling;
   if (!is_qwen) return;
-  constexpr const char* words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                                R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  // The later one keeps combining marks with their letters.
+  const bool keeps_marks = config.kind == TokenizerClass::qwen3_5;
+  const std::string words = concat(
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?)", keeps_marks ? R"([\p{L}\p{M}])" : R"(\p{L})",
+      R"(+|\p{N}| ?[^\s\p{L})", keeps_marks ? R"(\p{M})" : "", R"(\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
   const nlohmann::json cut = {
       {"type", "Split"}, {"pattern", {{"Regex", words}}}, {"behavior", "Isolated"}, {"invert", false}};
   parts["normalizer"] = {{"type", "NFC"}};
@@ -72,8 +84,10 @@ void set_sentencepiece_steps(nlohmann::json& parts, const TokenizerConfig& confi
 
 void set_steps_of_class(nlohmann::json& parts, const TokenizerConfig& config) {
   if (config.kind == TokenizerClass::plain) return;
-  if (config.kind == TokenizerClass::gpt2 || config.kind == TokenizerClass::qwen2) {
+  if (is_byte_level(config.kind)) {
     set_byte_level_steps(parts, config);
+  } else if (config.kind == TokenizerClass::gemma) {
+    set_gemma_steps(parts);
   } else if (config.kind == TokenizerClass::t5) {
     set_t5_steps(parts);
   } else {

@@ -18,6 +18,9 @@ TokenizerClass class_named(const std::string& name) {
       {"TokenizersBackend", TokenizerClass::plain},
       {"GPT2Tokenizer", TokenizerClass::gpt2},
       {"Qwen2Tokenizer", TokenizerClass::qwen2},
+      {"Qwen3_5Tokenizer", TokenizerClass::qwen3_5},
+      {"GemmaTokenizer", TokenizerClass::gemma},
+      {"MistralCommonBackend", TokenizerClass::plain},
       {"LlamaTokenizer", TokenizerClass::llama},
       {"CodeLlamaTokenizer", TokenizerClass::code_llama},
       {"T5Tokenizer", TokenizerClass::t5}};
@@ -33,6 +36,13 @@ bool spells_bytes(const fs::path& file) {
          read_file(file).find("\"ByteLevel\"") != std::string::npos;
 }
 
+// For files that name none.
+const char* usual_class(const std::string& type) {
+  if (type.starts_with("gemma3")) return "GemmaTokenizer";
+  if (type.starts_with("qwen3_5")) return "Qwen3_5Tokenizer";
+  return type.starts_with("qwen") ? "Qwen2Tokenizer" : "TokenizersBackend";
+}
+
 // As AutoTokenizer chooses it, which for some types of model distrusts the class that the files name.
 TokenizerClass class_of_folder(const fs::path& folder, const nlohmann::json& settings) {
   const fs::path model_path = folder / "config.json";
@@ -41,12 +51,12 @@ TokenizerClass class_of_folder(const fs::path& folder, const nlohmann::json& set
   const bool in_settings = !member_or_null(settings, "tokenizer_class").is_null();
   const TokenizerClass named = blaming(in_settings ? folder / "tokenizer_config.json" : model_path, [&] {
     return class_named(
-        member_or<std::string>(in_settings ? settings : model, "tokenizer_class",
-                               type.starts_with("qwen") ? "Qwen2Tokenizer" : "TokenizersBackend"));
+        member_or<std::string>(in_settings ? settings : model, "tokenizer_class", usual_class(type)));
   });
   if (type == "qwen2") return TokenizerClass::qwen2;
-  const bool is_distrusted =
-      type == "mistral" || (named == TokenizerClass::llama && spells_bytes(folder / "tokenizer.json"));
+  if (type == "qwen3_5") return TokenizerClass::qwen3_5;
+  const bool is_distrusted = type.starts_with("mistral") || type.starts_with("ministral") ||
+                             (named == TokenizerClass::llama && spells_bytes(folder / "tokenizer.json"));
   return is_distrusted ? TokenizerClass::plain : named;
 }
 
@@ -61,6 +71,12 @@ class TokenNames {
       name("bos_token", "<s>");
       name("eos_token", "</s>");
       name("unk_token", "<unk>");
+    } else if (kind == TokenizerClass::gemma) {
+      name("bos_token", "<bos>");
+      name("eos_token", "<eos>");
+      name("unk_token", "<unk>");
+      name("pad_token", "<pad>");
+      name("mask_token", "<mask>");
     } else if (kind == TokenizerClass::t5) {
       name("eos_token", "</s>");
       name("unk_token", "<unk>");

@@ -15,7 +15,11 @@ inline constexpr std::int64_t largest_tokenizer_file = 256 << 20;
 
 // All but the plain one take only the vocabulary and post-processor of a tokenizer.json, and bring their own
 // steps.
-enum class TokenizerClass { plain, gpt2, qwen2, llama, code_llama, t5 };
+enum class TokenizerClass { plain, gpt2, qwen2, qwen3_5, llama, code_llama, gemma, t5 };
+
+inline bool is_byte_level(TokenizerClass kind) {
+  return kind == TokenizerClass::gpt2 || kind == TokenizerClass::qwen2 || kind == TokenizerClass::qwen3_5;
+}
 
 // A token that a setting such as bos_token names.
 struct NamedToken {

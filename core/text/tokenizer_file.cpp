@@ -58,8 +58,7 @@ TokenizerDescription read_tokenizer_model(const fs::path& path, const TokenizerC
 
 fs::path tokenizer_file_in(const fs::path& folder, const TokenizerConfig& config) {
   std::vector names = {"tokenizer.json", "tokenizer.model"};
-  if (config.kind == TokenizerClass::gpt2 || config.kind == TokenizerClass::qwen2)
-    names.push_back("vocab.json");
+  if (is_byte_level(config.kind)) names.push_back("vocab.json");
   for (const char* name : names) {
     if (std::error_code ignored; fs::exists(folder / name, ignored)) return folder / name;
   }

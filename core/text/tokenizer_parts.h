@@ -26,7 +26,7 @@ auto blaming(const fs::path& file, const Work& work) {
     return work();
   } catch (const UnsupportedPart& error) {
     throw InputError(file.string(), ": ", error.what(),
-                     ". Choose a model with the tokenizer of Llama, SmolLM2, Mistral or Qwen.");
+                     ". Choose a model with the tokenizer of Llama, SmolLM2, Mistral, Qwen or Gemma.");
   } catch (const InputError& error) {
     throw InputError(file.string(), ": ", error.what(), ". Download it again, or choose another model.");
   } catch (const nlohmann::json::exception& error) {

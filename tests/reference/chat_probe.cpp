@@ -14,9 +14,11 @@ namespace {
 using json = nlohmann::ordered_json;
 
 std::optional<ChatFormat> format_for(const json& request, const Tokenizer& tokenizer) {
-  return ChatFormat::of_model(request.at("model").get<std::string>(), tokenizer,
-                              parse_choice<ChatTemplate>(request.value("choice", "")),
-                              request.value("stop_ids", std::set<std::int64_t>()));
+  auto format = ChatFormat::of_model(request.at("model").get<std::string>(), tokenizer,
+                                     parse_choice<ChatTemplate>(request.value("choice", "")),
+                                     request.value("stop_ids", std::set<std::int64_t>()));
+  if (request.contains("thinking")) format.value().thinking = request["thinking"].get<bool>();
+  return format;
 }
 
 json texts_of(const std::string& text, const std::vector<ByteRange>& ranges) {

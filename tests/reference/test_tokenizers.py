@@ -43,7 +43,12 @@ AWKWARD = [
         "a\u00a0\u00a0b\u3000\u2028\u0085c \u180e\u180e d\u200b\ufeff",
         "\x00a\x04\x1c\x1f\x7f\ufffd\U0010ffff",
     ],
-    *["▁ ▁▁a▁ Ġa Ċ <0x0A> <0x41>", "<s <|im_end <<s>> </s</s> [INST", "a.,!? b//\n/c $+<=>^`|~"],
+    *[
+        "▁ ▁▁a▁ Ġa Ċ <0x0A> <0x41>",
+        "<s <|im_end <<s>> </s</s> [INST",
+        "so! ! and!  ! it",
+        "a.,!? b//\n/c $+<=>^`|~",
+    ],
 ]
 # The other classes bring their own steps.
 PLAIN = {"tokenizer_class": "PreTrainedTokenizerFast"}
@@ -175,6 +180,8 @@ def test_each_kind(original, kind):
         ("llama3", "llama"),
         ("llama3", "qwen2"),
         ("qwen", "qwen3"),
+        ("qwen", "qwen3_5"),
+        ("ministral", "mistral3"),
     ],
 )
 def test_the_type_of_the_model_may_overrule_the_class(variant, kind, model_type):
@@ -194,7 +201,7 @@ def test_real_smollm(smollm):
     assert_agrees(smollm)
 
 
-@pytest.mark.parametrize("kind", ["smollm", "llama3", "tekken", "qwen"])
+@pytest.mark.parametrize("kind", ["smollm", "llama3", "tekken", "qwen", "qwen3_5"])
 def test_every_character_is_classed_and_normalized_alike(variant, kind):
     # One token for each word, so that the ends show each cut even where no merge would.
     folder = variant(kind, **PLAIN)

@@ -76,7 +76,7 @@ KINDS = {
     ),
     "qwen3_5": (
         "qwen3_5_text",
-        "qwen",
+        "qwen3_5",
         {
             "layer_types": ["linear_attention", "full_attention", "linear_attention"],
             "head_dim": 32,
@@ -89,7 +89,7 @@ KINDS = {
     ),
     "gemma3": (
         "gemma3_text",
-        "mistral",
+        "gemma",
         {
             "head_dim": 32,
             "query_pre_attn_scalar": 20,
@@ -101,7 +101,7 @@ KINDS = {
     # As the small ones are: with per-layer inputs, and layers that share keys.
     "gemma4": (
         "gemma4_text",
-        "mistral",
+        "gemma",
         GEMMA4
         | {
             "num_hidden_layers": 6,
@@ -117,12 +117,12 @@ KINDS = {
     # As the large ones are: the full layers' values are their keys.
     "gemma4_unified": (
         "gemma4_unified_text",
-        "mistral",
+        "gemma",
         GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
     ),
     "ministral3": (
         "ministral3",
-        "tekken",
+        "ministral",
         {
             "head_dim": 32,
             "rope_parameters": {
@@ -205,7 +205,7 @@ class TinyLanguageModel:
         self.projections = PROJECTIONS + OTHER_PROJECTIONS.get(kind, [])
         self.auto = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
         self.folder = write_tokenizer(tokenizer, folder)
-        self.chats = tokenizer in ("smollm", "qwen")
+        self.chats = tokenizer in ("smollm", "qwen", "qwen3_5")
         if self.chats:
             edit_json(folder / "tokenizer_config.json", chat_template=CHATML)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)

@@ -21,7 +21,6 @@ from tokenizers import (
 )
 from transformers.tokenization_utils_base import generate_merges
 
-KINDS = ("smollm", "llama2", "llama2_spm", "llama3", "mistral", "mistral_v3", "tekken", "qwen")
 # No kind has more tokens than this.
 VOCABULARY_LIMIT = 1000
 TRAINED_TOKENS = 900
@@ -42,11 +41,23 @@ LEAD, UPPER, LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", 
 WORD_PATTERNS = {
     "llama3": "|".join([CONTRACTIONS, LEAD + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*", SPACES]),
     "qwen": "|".join([CONTRACTIONS, LEAD + r"\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*", SPACES]),
+    "qwen3_5": "|".join([CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", SPACES]),
     "tekken": "|".join(
         [f"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*", r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*", SPACES]
     ),
 }
 MISTRAL_CONTROLS = ["[INST]", "[/INST]", "[TOOL_CALLS]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"]
+MINISTRAL_CONTROLS = ["[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[THINK]", "[/THINK]", "[ARGS]"]
+# Those of both generations.
+GEMMA_CONTROLS = [
+    "<mask>",
+    "<start_of_turn>",
+    "<end_of_turn>",
+    "<|turn>",
+    "<turn|>",
+    "<|think|>",
+    '<|"|>',
+] + [mark for name in ("channel", "tool_call", "tool_response") for mark in (f"<|{name}>", f"<{name}|>")]
 LLAMA3_SPECIALS = [
     "<|begin_of_text|>",
     "<|end_of_text|>",
@@ -140,23 +151,24 @@ def write_llama3(folder):
     save(tokenizer, folder, tokenizer_class="PreTrainedTokenizerFast", **names)
 
 
-def write_tekken(folder):
-    tokenizer = byte_level("tekken", ["<unk>", "<s>", "</s>", *MISTRAL_CONTROLS, "<pad>"], ignore_merges=True)
+def write_tekken(folder, controls=(), named="PreTrainedTokenizerFast"):
+    specials = ["<unk>", "<s>", "</s>", *MISTRAL_CONTROLS, "<pad>", *controls]
+    tokenizer = byte_level("tekken", specials, ignore_merges=True)
     tokenizer.post_processor = beginning_with(tokenizer, "<s>")
     names = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
     options = {"add_bos_token": True, "add_prefix_space": False}
-    save(tokenizer, folder, tokenizer_class="PreTrainedTokenizerFast", **names, **options)
+    save(tokenizer, folder, tokenizer_class=named, **names, **options)
 
 
-def write_qwen(folder):
-    tokenizer = byte_level("qwen", continuing_subword_prefix="", end_of_word_suffix="")
+def write_qwen(folder, cutter="qwen", named="Qwen2Tokenizer"):
+    tokenizer = byte_level(cutter, continuing_subword_prefix="", end_of_word_suffix="")
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
     plain = ["<tool_call>", "</tool_call>", "<think>", "</think>"]
     tokenizer.add_tokens([AddedToken(content, normalized=False) for content in plain])
     names = {"bos_token": None, "eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": None}
-    save(tokenizer, folder, tokenizer_class="Qwen2Tokenizer", add_prefix_space=False, **names)
+    save(tokenizer, folder, tokenizer_class=named, add_prefix_space=False, **names)
 
 
 def sentencepiece_model(**options):
@@ -180,7 +192,7 @@ def sentencepiece_model(**options):
     return model.getvalue()
 
 
-def converted_sentencepiece(model, legacy):
+def converted_sentencepiece(model, legacy, beginning="<s>"):
     """As the tokenizer.json of the published Llama 2 (`legacy`) and Mistral models."""
     pieces = ModelProto.FromString(model).pieces
     vocabulary = {piece.piece: number for number, piece in enumerate(pieces)}
@@ -203,7 +215,7 @@ def converted_sentencepiece(model, legacy):
     tokenizer.decoder = decoders.Sequence(
         [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
     )
-    tokenizer.post_processor = beginning_with(tokenizer, "<s>")
+    tokenizer.post_processor = beginning_with(tokenizer, beginning)
     return tokenizer
 
 
@@ -216,6 +228,27 @@ def write_sentencepiece(folder, legacy, files, training=None, **config):
     save(converted, folder, tokenizer_class="LlamaTokenizer", **names, **options)
     for name in {"tokenizer.json", "tokenizer.model"} - set(files):
         (folder / name).unlink()
+
+
+def write_gemma(folder):
+    names = {"pad": "<pad>", "eos": "<eos>", "bos": "<bos>", "unk": "<unk>"}
+    training = {f"{name}_id": number for number, name in enumerate(names)}
+    training |= {f"{name}_piece": text for name, text in names.items()}
+    own = {"control_symbols": GEMMA_CONTROLS, "user_defined_symbols": ["\n", "\n\n", "<b>"]}
+    model = sentencepiece_model(add_dummy_prefix=False, **training, **own)
+    parts = json.loads(converted_sentencepiece(model, False, "<bos>").to_str())
+    # As in the real one, a token has a space inside it.
+    for left, right in [("!", "▁"), ("!▁", "!")]:
+        parts["model"]["vocab"][left + right] = len(parts["model"]["vocab"])
+        parts["model"]["merges"].insert(0, [left, right])
+    tokenizer = Tokenizer.from_str(json.dumps(parts))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokens = {f"{name}_token": text for name, text in names.items()}
+    save(tokenizer, folder, tokenizer_class="GemmaTokenizer", add_bos_token=True, **tokens)
 
 
 WRITERS = {
@@ -232,8 +265,12 @@ WRITERS = {
         add_prefix_space=True,
     ),
     "tekken": write_tekken,
+    "ministral": lambda folder: write_tekken(folder, MINISTRAL_CONTROLS, "TokenizersBackend"),
     "qwen": write_qwen,
+    "qwen3_5": lambda folder: write_qwen(folder, "qwen3_5", "Qwen3_5Tokenizer"),
+    "gemma": write_gemma,
 }
+KINDS = tuple(WRITERS)
 
 
 def write_tokenizer(kind, folder):
