@@ -197,7 +197,9 @@ std::string unsupported_decoder(const json& config) {
     return concat("a ", name, ", which does not write text");
   const json packing = config.value("quantization_config", config.value("quantization", json()));
   if (!packing.is_object()) return "";
-  return concat("a model quantised by ", packing.value("quant_method", json("an unknown method")).dump());
+  const json method = packing.value("quant_method", json("an unknown method"));
+  if (method != "fp8") return concat("a model quantised by ", method.dump());
+  return packing.value("weight_block_size", json()).is_null() ? "" : "a model quantised to fp8 in blocks";
 }
 
 LanguageConfig read_language_config(const json& config, const DecoderTraits& traits) {

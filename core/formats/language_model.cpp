@@ -5,6 +5,7 @@
 
 #include "base/bounded_json.h"
 #include "formats/byte_reader.h"
+#include "formats/decoder_names.h"
 #include "formats/language_config_file.h"
 #include "formats/model_layout.h"
 #include "formats/tensor_file.h"
@@ -51,6 +52,20 @@ void settle_tied_embeddings(StoredLanguageModel& model) {
   if (model.config.tied_embeddings) model.tensors.erase(head);
 }
 
+void sort_tensors(const TensorTable& stored, bool is_quantised, StoredLanguageModel& model) {
+  for (const auto& [name, tensor] : stored) {
+    if (name.ends_with("rotary_emb.inv_freq")) continue;
+    if (is_quantised && tensor.dtype.starts_with("F8") && !tensor.scale)
+      throw InputError("the scale of ", name, " is missing. Download the model again.");
+    const std::string plain = plain_name(name);
+    if (const auto [entry, is_new] = model.stored_names.emplace(plain, name); !is_new) {
+      throw InputError("holds one tensor twice, as ", entry->second, " and as ", name,
+                       ". Download the model again, into an empty folder.");
+    }
+    (is_passed_over(plain, model.config) ? model.passed_over : model.tensors)[plain] = tensor;
+  }
+}
+
 }  // namespace
 
 fs::path transformers_folder(const fs::path& path) {
@@ -92,11 +107,13 @@ StoredLanguageModel open_language_model(const fs::path& folder, const DecoderTra
   const nlohmann::json config = read_json(file);
   model.config = blaming(file, [&] { return read_language_config(config, traits); });
   model.warnings = blaming(file, [&] { return review_language_config(file, config, traits); });
-  model.tensors = read_weights(model.folder, ComponentKind::language_model);
-  std::erase_if(model.tensors,
-                [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });
+  model.multimodal = &text_config_of(config) != &config;
+  const TensorTable stored = read_weights(folder, ComponentKind::language_model);
+  const bool is_quantised = config.value("quantization_config", nlohmann::json()).is_object();
+  blaming(folder, [&] { sort_tensors(stored, is_quantised, model); });
   if (model.config.tied_embeddings) blaming(model.folder, [&] { settle_tied_embeddings(model); });
   add_stop_ids(config, model.stop_ids);
+  if (model.multimodal) add_stop_ids(text_config_of(config), model.stop_ids);
   add_stop_ids(json_if_present(model.folder / "generation_config.json"), model.stop_ids);
   return model;
 }

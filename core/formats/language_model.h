@@ -19,11 +19,18 @@ inline constexpr std::array tokenizer_file_names = {"tokenizer_config.json",
                                                     "vocab.json",
                                                     "merges.txt"};
 
-// A transformers folder, as mapped tensors under their own names.
+// Those with which a multimodal model reads its other media. Any may be absent.
+inline constexpr std::array processor_file_names = {"processor_config.json", "preprocessor_config.json",
+                                                    "video_preprocessor_config.json"};
+
+// A transformers folder, as mapped tensors under their plain names (decoder_names.h).
 struct StoredLanguageModel {
   fs::path folder;
   LanguageConfig config;
   TensorTable tensors;
+  TensorTable passed_over;                          // which only a merged folder needs
+  std::map<std::string, std::string> stored_names;  // of both, in its files
+  bool multimodal = false;
   std::vector<std::int64_t> stop_ids;  // that its configuration gives for the end of a text
   std::vector<std::string> warnings;
   bool head_overrules_config = false;  // which calls it tied

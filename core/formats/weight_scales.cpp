@@ -83,7 +83,8 @@ WeightScale scale_of(const std::string& name, const StoredTensor& weight, const 
 // Those for inputs serve only products that are made in eight bits.
 TensorTable take_companions(TensorTable& tensors, const std::string& layer) {
   TensorTable companions;
-  for (const char* ending : {"weight_scale", "scale_weight", "input_scale", "scale_input", "comfy_quant"}) {
+  for (const char* ending : {"weight_scale", "scale_weight", "weight_scale_inv", "input_scale", "scale_input",
+                             "activation_scale", "comfy_quant"}) {
     if (auto taken = tensors.extract(layer + ending)) companions[ending] = std::move(taken.mapped());
   }
   for (std::size_t dot = 0; dot != std::string::npos; dot = layer.find('.', dot + 1)) {
@@ -109,8 +110,11 @@ TensorTable with_scales(TensorFile file) {
     if (!floating && (weight.dtype != "I8" || format.empty())) continue;
 
     TensorTable companions = take_companions(tensors, layer);
-    const auto stored =
-        companions.find(companions.contains("weight_scale") ? "weight_scale" : "scale_weight");
+    // transformers' own, despite its name, multiplies too.
+    auto stored = companions.find("weight_scale_inv");
+    for (const char* other : {"scale_weight", "weight_scale"}) {
+      if (companions.contains(other)) stored = companions.find(other);
+    }
     if (stored != companions.end()) {
       WeightScale scale = scale_of(name, weight, stored->second, format);
       scale.companions = std::move(companions);

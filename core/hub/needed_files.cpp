@@ -1,6 +1,7 @@
 #include "hub/needed_files.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/bounded_json.h"
@@ -75,7 +76,7 @@ class FileChooser {
     if (family == nullptr) return;
     if (lists("scheduler")) add("scheduler/scheduler_config.json");
     for (const std::string part : {"tokenizer", "t5_tokenizer", "processor"}) {
-      if (family->flow && lists(part)) add_tokenizer(part + "/");
+      if (family->flow && lists(part)) add_those_present(tokenizer_file_names, part + "/");
     }
     for (const auto& [name, kind] : family->components) {
       const bool is_replaced = replaced.contains(kind) && (kind == ComponentKind::vae || family->flow);
@@ -84,16 +85,19 @@ class FileChooser {
   }
 
   // Call it before the weights are added, so that these are there whenever those are.
-  void add_tokenizer(const std::string& folder) {
-    for (const char* name : tokenizer_file_names) {
+  void add_those_present(std::span<const char* const> names, const std::string& folder = "") {
+    for (const char* name : names) {
       if (files_.has(folder + name)) add(folder + name);
     }
   }
 
   void add_language_model() {
     if (supported_family(Medium::text, [](const fs::path&) { return true; }) == nullptr) return;
-    add_tokenizer("");
-    if (files_.has("generation_config.json")) add("generation_config.json");
+    add_those_present(tokenizer_file_names);
+    add_those_present(std::array{"generation_config.json", "README.md"});  // which states the licence
+    // A merged model is to read images as this one does.
+    if (read_json(files_.fetch("config.json")).contains("text_config"))
+      add_those_present(processor_file_names);
     if (!files_.has("tokenizer.model") && !files_.has("tokenizer.json")) add("tokenizer.json");
     add_weights("", ComponentKind::language_model);
   }

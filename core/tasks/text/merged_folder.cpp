@@ -18,6 +18,7 @@ class FolderWriter {
   FolderWriter(const MergeRequest& request, const TextModel& model, Merge& merge)
       : request_(request),
         model_(model),
+        stored_(model.stored),
         merge_(merge),
         tensors_(
             merge.applied_to(plan(request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan({}))))) {
@@ -37,14 +38,39 @@ class FolderWriter {
     write_atomically(path, json.dump(2) + "\n");
   }
 
-  // An adapter changes a tied head and the embeddings each on its own, so the two then part.
+  // The weights of an fp8 model take the dtype of its other tensors, since a sum has no scale.
+  PlannedTensor planned_weight(const StoredTensor& weight, std::optional<Precision> dtype) const {
+    if (!dtype && weight.scale) dtype = precision_of(planned(stored_.tensors.at(embeddings_name), {}).dtype);
+    return planned(weight, dtype);
+  }
+
+  // By plain names. An adapter changes a tied head and the embeddings each on its own, so the two then part.
   PlannedTensors plan(std::optional<Precision> dtype) const {
     PlannedTensors tensors;
     for (const auto& [name, shape] : model_.shapes)
-      tensors[name] = planned(model_.stored.tensors.at(name), dtype);
+      tensors[name] = planned_weight(stored_.tensors.at(name), dtype);
     if (merge_.changes(head_name) || merge_.changes(embeddings_name))
       tensors.try_emplace(head_name, tensors.at(embeddings_name));
+    TensorTable others = stored_.passed_over;
+    for (const std::string& name : model_.unused) {
+      if (stored_.multimodal) others[name] = stored_.tensors.at(name);
+    }
+    for (const auto& [name, other] : others) {
+      const bool changes = merge_.changes(name);
+      PlannedTensor& tensor = tensors[name] = planned_weight(other, changes ? dtype : std::nullopt);
+      if (other.dtype.find('F') == std::string::npos) tensor.dtype = view_of(other).scalar_type();
+      tensor.unread = !changes;  // Some are infinite bounds.
+    }
     return tensors;
+  }
+
+  // Only a head that was tied has none, or else its embeddings.
+  std::string stored_name(const std::string& name) const {
+    if (const auto own = stored_.stored_names.find(name); own != stored_.stored_names.end())
+      return own->second;
+    const std::string& norm = stored_.stored_names.at("model.norm.weight");
+    if (name != head_name) return replace_all(norm, ".norm.", ".embed_tokens.");
+    return norm.starts_with("language_model.") ? "language_model." + name : name;
   }
 
   static void copy_for_publishing(const fs::path& from, const fs::path& to) {
@@ -62,7 +88,7 @@ class FolderWriter {
         shards.emplace_back();
         room = shard_bytes;
       }
-      shards.back().insert(entry);
+      shards.back().emplace(stored_name(entry.first), entry.second);
       room -= bytes;
     }
     return shards;
@@ -82,20 +108,27 @@ class FolderWriter {
     if (shards.size() > 1) write_json(folder / "model.safetensors.index.json", index);
   }
 
+  void describe_weights(nlohmann::json& config) const {
+    // transformers rounds the weights to this as it loads them.
+    const Precision dtype = precision_of(tensors_.at("model.layers.0.mlp.down_proj.weight").dtype);
+    config["torch_dtype"] = spelled("float16", "bfloat16", "float32").at(static_cast<std::size_t>(dtype));
+    if (config.contains("dtype")) config["dtype"] = config["torch_dtype"];
+    config["tie_word_embeddings"] = !tensors_.contains(head_name);
+    config.erase("quantization_config");
+  }
+
   // The configuration, the tokenizer and the template.
   void write_description(const fs::path& folder) const {
-    const fs::path& source = model_.stored.folder;
+    const fs::path& source = stored_.folder;
     std::vector<std::string> names(tokenizer_file_names.begin(), tokenizer_file_names.end());
+    names.insert(names.end(), processor_file_names.begin(), processor_file_names.end());
     names.insert(names.end(), {"generation_config.json", "LICENSE", "LICENSE.txt", "NOTICE"});
     for (const std::string& name : names) {
       if (fs::is_regular_file(source / name)) copy_for_publishing(source / name, folder / name);
     }
     nlohmann::json config = without_local_paths(read_json(source / "config.json"));
-    // transformers rounds the weights to this as it loads them.
-    const Precision dtype = precision_of(tensors_.at("model.layers.0.self_attn.q_proj.weight").dtype);
-    config["torch_dtype"] = spelled("float16", "bfloat16", "float32").at(static_cast<std::size_t>(dtype));
-    if (config.contains("dtype")) config["dtype"] = config["torch_dtype"];
-    config["tie_word_embeddings"] = !tensors_.contains(head_name);
+    describe_weights(config);
+    if (stored_.multimodal) describe_weights(config["text_config"]);
     write_json(folder / "config.json", config);
     if (const auto chat_template = model_.other_template()) write_template(*chat_template, folder);
     if (const auto end_of_turn = model_.foreign_end_of_turn()) {
@@ -115,10 +148,16 @@ class FolderWriter {
     nlohmann::json tokenizer = json_if_present(folder / "tokenizer_config.json");
     tokenizer["chat_template"] = source;
     write_json(folder / "tokenizer_config.json", tokenizer);
+    nlohmann::json processor = json_if_present(folder / "processor_config.json");
+    if (processor.contains("chat_template")) {
+      processor.erase("chat_template");
+      write_json(folder / "processor_config.json", processor);
+    }
   }
 
   const MergeRequest& request_;
   const TextModel& model_;
+  const StoredLanguageModel& stored_;
   Merge& merge_;
   PlannedTensors tensors_;
 };

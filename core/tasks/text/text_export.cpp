@@ -8,27 +8,48 @@
 
 #include "base/text_encoding.h"
 #include "export/writing.h"
+#include "formats/decoder_names.h"
 #include "formats/public_names.h"
 #include "tasks/text/gguf_adapter.h"
+#include "tasks/text/trained_system.h"
 
 namespace halftune {
 namespace {
 
 std::string layer_kind(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 
-std::int64_t recipe_number(const ExportRecipe& recipe, const char* key) {
-  return std::stoll(recipe.metadata.at(key));
+// In a recipe's metadata: how many layers of a kind the model has, where that is not one in each block.
+std::string layer_count_key(const std::string& kind) { return "layers." + kind; }
+
+// In the class that the model's configuration names.
+std::string peft_path(const std::string& path, const ExportRecipe& recipe) {
+  const bool is_wrapped = recipe.metadata.contains("multimodal") && path != head_module;
+  return is_wrapped ? multimodal_decoder_name + path.substr(path.find('.')) : path;
 }
 
-// A kind of layer that every block adapts goes by its short name, which is all that some servers understand.
-std::set<std::string> peft_targets(const AdapterModules& modules, std::int64_t blocks) {
+// A kind of layer that is adapted throughout goes by its short name, which is all that some servers
+// understand. A vision tower has the same short names, so a multimodal model gets a regular expression. It
+// matches nothing in a text-only class, where PEFT would otherwise load no weights and carry on.
+nlohmann::json peft_targets(const AdapterModules& modules, const ExportRecipe& recipe) {
   std::map<std::string, std::int64_t> counts;
   for (const auto& [path, module] : modules) ++counts[layer_kind(path)];
+  const bool multimodal = recipe.metadata.contains("multimodal");
   std::set<std::string> targets;
   for (const auto& [path, module] : modules) {
-    targets.insert(counts[layer_kind(path)] == blocks ? layer_kind(path) : path);
+    const std::string kind = layer_kind(path);
+    const auto own = recipe.metadata.find(layer_count_key(kind));
+    const bool throughout =
+        path.starts_with("model.layers.") &&
+        concat(counts[kind]) == (own == recipe.metadata.end() ? recipe.metadata.at("blocks") : own->second);
+    if (!multimodal) {
+      targets.insert(throughout ? kind : path);
+      continue;
+    }
+    std::vector<std::string> parts = split(path, '.');
+    if (throughout) parts[2] = R"(\d+)";
+    targets.insert(replace_all(peft_path(join(parts, "."), recipe), ".", R"(\.)"));
   }
-  return targets;
+  return multimodal ? nlohmann::json(join(targets, "|")) : nlohmann::json(targets);
 }
 
 // Few fields, since old versions of PEFT fail on those that they do not know.
@@ -44,10 +65,10 @@ nlohmann::json peft_config(const AdapterModules& modules, const ExportRecipe& re
        {"base_model_name_or_path", public_name(transformers_folder(recipe.metadata.at("base_model")))},
        {"inference_mode", true},
        {"r", rank},
-       {"target_modules", peft_targets(modules, recipe_number(recipe, "blocks"))}});
+       {"target_modules", peft_targets(modules, recipe)}});
   for (const auto& [path, module] : modules) {
-    if (module.rank() != rank) config["rank_pattern"][path] = module.rank();
-    if (module.alpha != alpha) config["alpha_pattern"][path] = number(module.alpha);
+    if (module.rank() != rank) config["rank_pattern"][peft_path(path, recipe)] = module.rank();
+    if (module.alpha != alpha) config["alpha_pattern"][peft_path(path, recipe)] = number(module.alpha);
   }
   return config;
 }
@@ -59,15 +80,18 @@ void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, cons
     const ModuleExport how{
         .format = ExportFormat::peft, .dtype = dtype_of(output.dtype), .is_table = name == embeddings_module};
     for (const auto& [ending, tensor] : module.kind->written(module, how))
-      tensors[concat(peft_prefix, name, ending)] = tensor;
+      tensors[concat(peft_prefix, peft_path(name, recipe), ending)] = tensor;
   }
   tensors = on_host(tensors);
   require_finite(tensors, path);
   const TensorTable table = stored_view_of(tensors);
-  const Metadata metadata = {{"format", "pt"},
-                             {"modelspec.title", output.name},
-                             {"halftune.step", concat(step)},
-                             {examples_key, recipe.metadata.at("examples")}};
+  Metadata metadata = {{"format", "pt"},
+                       {"modelspec.title", output.name},
+                       {"halftune.step", concat(step)},
+                       {examples_key, recipe.metadata.at("examples")}};
+  if (recipe.metadata.contains(thinking_key)) metadata[thinking_key] = recipe.metadata.at(thinking_key);
+  if (recipe.metadata.contains(system_key))
+    metadata[system_hash_key] = system_hash(recipe.metadata.at(system_key));
   PeftFiles files{.write_weights =
                       [&](const fs::path& file) {
                         write_safetensors(file, {table, metadata});
@@ -105,6 +129,12 @@ ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool tr
                                    {"examples", trains_on_chats ? "chat" : "plain"}}};
   recipe.metadata.merge(gguf_recipe(model));
   if (config.tied_embeddings) recipe.metadata["tied"] = "true";
+  if (model.stored.multimodal) recipe.metadata["multimodal"] = "true";
+  std::map<std::string, std::size_t> counts;
+  for (const std::string& path : model.adaptable_modules()) ++counts[layer_kind(path)];
+  for (const auto& [kind, count] : counts) {
+    if (count != config.blocks.size()) recipe.metadata[layer_count_key(kind)] = concat(count);
+  }
   // The adapter is of use only in the template that it learned.
   if (const auto source = model.other_template()) recipe.metadata[template_key] = *source;
   for (const auto& [path, module] : adapter.modules()) recipe.alphas[path] = module.alpha;

@@ -8,6 +8,9 @@ namespace halftune {
 // In an exported adapter's metadata: "chat" or "plain", for what it was trained on.
 inline constexpr const char* examples_key = "halftune.examples";
 
+// There and in a recipe's: "on" or "off", for the enable_thinking that it was trained with, if any.
+inline constexpr const char* thinking_key = "halftune.enable_thinking";
+
 // In a recipe's metadata: the chat template, if it is not the model's own.
 inline constexpr const char* template_key = "chat_template";
 

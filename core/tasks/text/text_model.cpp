@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "formats/decoder_names.h"
 #include "formats/model_layout.h"
 #include "hub/hub_models.h"
 #include "tasks/module_choice.h"
@@ -34,6 +35,23 @@ void require_same_tokens(const fs::path& adapter, const Tokenizer& own) {
                      own.decode({&id, 1}),
                      ". Use a copy of the model's folder with the adapter's tokenizer files in it.");
   }
+}
+
+// With plain names, and only the parts that `keeps` takes by those.
+PeftAdapter part_of(const PeftAdapter& whole, const std::function<bool(const std::string&)>& keeps) {
+  PeftAdapter part{.folder = whole.folder, .base_model = whole.base_model};
+  for (const auto& [path, module] : whole.modules) {
+    if (const std::string name = plain_name(path); keeps(name)) part.modules.emplace(name, module);
+  }
+  for (const auto& [path, copy] : whole.copies) {
+    if (const std::string name = plain_name(path); keeps(name)) part.copies.emplace(name, copy);
+  }
+  return part;
+}
+
+// Trainers adapt a vision tower by default, and text then leaves its up matrices at zero.
+bool has_learned(const AdapterModule& module) {
+  return module.kind != &lora_kind() || module.tensors.at("up").any().item<bool>();
 }
 
 // Only a conversation needs the template, and is refused in its turn.
@@ -81,12 +99,15 @@ PrecisionPlan TextModel::plan_precision(const PrecisionSettings& settings) const
 std::vector<std::string> TextModel::adaptable_modules() const {
   std::vector<std::string> modules;
   for (const auto& [path, tensor] : shapes) {
-    if (path.ends_with("_proj.weight")) modules.push_back(path.substr(0, path.rfind('.')));
+    if (tensor.dim() == 2 && !path.starts_with(embeddings_module) && !path.starts_with(head_module))
+      modules.push_back(path.substr(0, path.rfind('.')));
   }
   return modules;
 }
 
 const StoredTensor& TextModel::stored_tensor(const std::string& path) const {
+  if (const auto other = stored.passed_over.find(path); other != stored.passed_over.end())
+    return other->second;
   const bool tied = path == "lm_head.weight" && stored.config.tied_embeddings;
   if (!tied && !shapes.contains(path))
     throw InputError("changes ", path, ", which this model does not have.");
@@ -94,12 +115,18 @@ const StoredTensor& TextModel::stored_tensor(const std::string& path) const {
 }
 
 TextModel::Changes TextModel::changes_from(const PeftAdapter& stored_adapter, at::Device device) const {
+  // A text-only model takes the decoder's share of an adapter that was made for the whole.
+  const PeftAdapter plain = part_of(stored_adapter, [&](const std::string& path) {
+    return stored.multimodal || !is_passed_over(path, stored.config);
+  });
   Changes changes{Adapter(device)};
   try {
-    for (const auto& [path, module] : stored_adapter.modules) {
+    for (const auto& [path, module] : plain.modules) {
+      const bool is_spare = is_passed_over(path, stored.config);
+      if (is_spare && (path.starts_with("model.") || !has_learned(module))) continue;
       changes.lora.import(path, stored_tensor(path + ".weight").shape, module);
     }
-    for (const auto& [path, copy] : stored_adapter.copies) {
+    for (const auto& [path, copy] : plain.copies) {
       if (!is_unchanged_copy(path, copy, stored_tensor(path))) changes.replacements[path] = copy;
     }
     require_same_tokens(stored_adapter.folder, tokenizer);
@@ -112,10 +139,14 @@ TextModel::Changes TextModel::changes_from(const PeftAdapter& stored_adapter, at
 }
 
 Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device device) const {
-  Changes changes = changes_from(stored_adapter, device);
+  const auto is_run = [&](const std::string& path) { return !is_passed_over(path, stored.config); };
+  Changes changes = changes_from(part_of(stored_adapter, is_run), device);
+  const std::vector<std::string> linear = adaptable_modules();
   std::vector<std::string> beyond;
   for (const auto& [path, module] : changes.lora.modules()) {
-    if (!path.ends_with("_proj") && module.kind != &lora_kind()) beyond.push_back(path);
+    const bool takes_lora = path == embeddings_module || path == head_module;
+    if (takes_lora ? module.kind != &lora_kind() : std::ranges::count(linear, path) == 0)
+      beyond.push_back(path);
   }
   for (const auto& [path, tensor] : changes.replacements) beyond.push_back(path);
   if (!beyond.empty()) {
@@ -124,6 +155,21 @@ Adapter TextModel::adapter_from(const PeftAdapter& stored_adapter, at::Device de
                      "merge, and use the result as the model.");
   }
   return std::move(changes.lora);
+}
+
+std::vector<std::string> TextModel::warnings_of(const PeftAdapter& stored_adapter) const {
+  const PeftAdapter spare =
+      part_of(stored_adapter, [&](const std::string& path) { return is_passed_over(path, stored.config); });
+  std::vector<std::string> lost;
+  for (const auto& [path, module] : spare.modules) {
+    if (has_learned(module)) lost.push_back(path);
+  }
+  for (const auto& [path, copy] : spare.copies) lost.push_back(path);
+  if (lost.empty()) return {};
+  return {
+      concat(stored_adapter.folder.string(), ": also changes ", first_few(lost),
+             ", which no text passes through. The result will lack those changes. To keep them, add it to ",
+             "its model with halftune merge, and train on the result.")};
 }
 
 std::optional<ChatFormat> TextModel::chat_format() const {

@@ -29,23 +29,26 @@ struct TextModel {
   // Throws InputError for an override that names no module.
   PrecisionPlan plan_precision(const PrecisionSettings& settings) const;
 
-  // The linear layers of the blocks.
+  // The linear layers, but for the head.
   std::vector<std::string> adaptable_modules() const;
 
   // A tied head is the embeddings. Throws InputError for a name that the model lacks.
   const StoredTensor& stored_tensor(const std::string& path) const;
 
-  // All that a PEFT adapter does to the model. Throws InputError unless it, and any tokenizer in its folder,
-  // fits.
+  // All that a PEFT adapter does to the model, by plain names, and so to what is passed over too. Throws
+  // InputError unless it, and any tokenizer in its folder, fits.
   struct Changes {
     Adapter lora;
     TensorTable replacements;  // its copies of the model's tensors, where they differ
   };
   Changes changes_from(const PeftAdapter& stored_adapter, at::Device device) const;
 
-  // The same, for one that is to be run or trained. Throws InputError if it replaces tensors, or has more
-  // than a LoRA on the embeddings or the head.
+  // The same, for one that is to be run or trained, and without what is passed over. Throws InputError if it
+  // replaces tensors, or has more than a LoRA on the embeddings or the head.
   Adapter adapter_from(const PeftAdapter& stored_adapter, at::Device device) const;
+
+  // For a run that continues it, if the result will lack something that it had learned.
+  std::vector<std::string> warnings_of(const PeftAdapter& stored_adapter) const;
 
   // The chosen one, or else that which the adapter learned, or else the model's own.
   std::optional<ChatFormat> chat_format() const;
