@@ -2,6 +2,7 @@ import argparse
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.bench import flow, launch, perplexity, scale, step, studio, text
@@ -15,7 +16,8 @@ PARTS = {
     "anima": lambda folder: flow.measure(flow.ANIMA_2B, folder, bf16=True),
     "anima-fp32": lambda folder: flow.measure(flow.ANIMA_2B, folder, bf16=False),
     "launch": launch.measure,
-    "text": text.measure,
+    **{name: partial(text.measure, name) for name in text.SIZES},
+    **{f"{name}-dpo": partial(text.measure, name, preference=True) for name in text.SIZES},
     "perplexity": perplexity.measure,
     "stalls": lambda folder: studio.measure_stalls(step.full_size_project(folder)),
     "window": studio.measure_overhead,

@@ -1,47 +1,80 @@
-"""Our fp16 step beside transformers + PEFT in fp32: SmolLM2-135M, 512 tokens, rank 16 on all projections."""
+"""A language model's step beside transformers + PEFT, or TRL: rank 16 on every linear layer of the blocks."""
 
-import json
 import os
 import sys
 
-from tests.bench.contenders import KEEP_FREED_MEMORY, Contender, take_turns
+import torch
+
+from tests.bench.contenders import KEEP_FREED_MEMORY, Contender, available_gib, take_turns
+from tests.bench.text_models import TITLES, model_folder
 from tests.support.programs import BIN, ROOT
-from tests.support.real_model import SMOLLM, smollm_folder
-from tests.support.tiny_language_models import TextProject
+from tests.support.tiny_language_models import TextProject, write_records
 
-TOKENS, STEPS = 512, 16
-SPEED_TARGET, MEMORY_TARGET = 1.2, 0.5
+TOKENS = 512
+SPEED_TARGET, MEMORY_TARGET = 1.3, 0.4
+# The steps that count, and the GiB that both sides take together in bf16, roughly.
+SIZES = {"llama": (15, 4), "qwen": (5, 12), "gemma": (3, 20)}
+PROSE = ROOT / "LICENSE"
 
 
-def project_of_full_chunks(folder, model):
+def full_chunks(folder, model, settings):
     """Every token but a chunk's first is trained, as in the peer."""
-    folder.mkdir()
-    settings = {"adapter__rank": 16, "train__sequence_length": TOKENS, "train__recompute": "off"}
-    prose = ROOT / "LICENSE"
-    chunks = TextProject(folder, model, prose, **settings).check()["texts"]
-    data = folder / "chunks.jsonl"
-    data.write_text("".join(json.dumps({"text": chunk["text"]}) + "\n" for chunk in chunks[:-1]))
-    own = {"train__learning_rate": 1e-4, "train__steps": STEPS + 1, "dataset__end_of_text": False}
-    project = TextProject(folder, model, data, **settings, **own)
+    chunks = TextProject(folder, model, PROSE, **settings).check()["texts"]
+    data = write_records(folder / "chunks.jsonl", ({"text": chunk["text"]} for chunk in chunks[:-1]))
+    project = TextProject(folder, model, data, dataset__end_of_text=False, **settings)
     assert {text["tokens"] for text in project.check()["texts"]} == {TOKENS}
-    return project
+    return project, TOKENS, TOKENS
 
 
-def measure(folder):
-    """Prints the figures, and returns whether they meet their targets."""
-    print("\nSmolLM2")
-    model = smollm_folder()
-    if model is None:
-        print(f"Skipped: {SMOLLM} is not in the Hugging Face cache, and cannot be downloaded")
+def one_pair(folder, model, settings):
+    """Its replies are equally long, so the peer has hardly any padding."""
+    words = PROSE.read_text().split()
+    parts = [" " + " ".join(words[first:end]) for first, end in ((50, 110), (110, 270), (270, 430))]
+    data = write_records(
+        folder / "pair.jsonl", [dict(zip(("prompt", "chosen", "rejected"), parts, strict=True))]
+    )
+    project = TextProject(folder, model, data, task="dpo", dataset__chat="off", **settings)
+    return project, data, sum(text["tokens"] for text in project.check()["texts"])
+
+
+def measure(name, scratch, preference=False):
+    """Prints the figures, and returns whether they meet their targets.
+
+    The peer is fastest in bf16 on a CPU that multiplies that, and in fp32 on any other.
+    """
+    print(f"\n{TITLES[name]}{', DPO' if preference else ''}")
+    bf16 = torch.cpu._is_avx512_bf16_supported()
+    own, other, dtype = ("bf16", "bf16", "bfloat16") if bf16 else ("fp16", "fp32", "float32")
+    steps, gib = SIZES[name]
+    gib *= 1 if bf16 else 2
+    if available_gib() < 0.75 * gib:
+        print(f"Skipped: it needs about {0.75 * gib:.0f} GiB of memory")
         return True
-    project = project_of_full_chunks(folder / "text", model)
-    peer = [sys.executable, "-m", "tests.bench.text_peer", model, str(TOKENS), str(STEPS)]
+    model = model_folder(name, scratch)
+    if model is None:
+        return True
+    settings = {
+        "adapter__rank": 16,
+        "precision__base": own,
+        "train__sequence_length": TOKENS,
+        "train__recompute": "off",
+        "train__learning_rate": 1e-6,
+        "train__steps": steps + 2,
+        "validation__share": 0,
+    }
+    make = one_pair if preference else full_chunks
+    project, work, tokens = make(scratch / f"{name}-{make.__name__}", model, settings)
+    peer = [sys.executable, "-m", "tests.bench.text_peer", model, dtype, str(steps + 1), str(work)]
     contenders = [
-        Contender("Halftune, fp16", [BIN / "halftune", *project.arguments("train", "--json")], os.environ),
-        Contender("transformers + PEFT, fp32", peer, os.environ | KEEP_FREED_MEMORY),
+        Contender(f"Halftune, {own}", [BIN / "halftune", *project.arguments("train", "--json")], os.environ),
+        Contender(
+            f"{'TRL' if preference else 'transformers'} + PEFT, {other}", peer, os.environ | KEEP_FREED_MEMORY
+        ),
     ]
-    time_ratio, memory_ratio = take_turns(contenders, STEPS - 1)
+    time_ratio, memory_ratio = take_turns(contenders, steps, available_gib() >= gib)
     print(f"{'Target, at most':<28}{1 / SPEED_TARGET:>10.2f}{MEMORY_TARGET:>10.2f}")
-    ours, theirs = (TOKENS / contender.median_seconds for contender in contenders)
-    print(f"Tokens a second: {ours:.0f} against {theirs:.0f}, or {1 / time_ratio:.2f} times")
+    ours, theirs = (tokens / contender.median_seconds for contender in contenders)
+    print(
+        f"Tokens a second, at {tokens} a step: {ours:.0f} against {theirs:.0f}, or {1 / time_ratio:.2f} times"
+    )
     return 1 / time_ratio >= SPEED_TARGET and memory_ratio <= MEMORY_TARGET

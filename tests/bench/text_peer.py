@@ -1,23 +1,54 @@
-"""The transformers side of the text benchmark, in a process of its own: MODEL TOKENS STEPS."""
+"""The other side of the text benchmarks, in a process of its own: MODEL DTYPE STEPS (TOKENS | PAIRS.jsonl)."""
 
+import contextlib
+import json
 import sys
+from pathlib import Path
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.bench.contenders import finish_step
 
+BLOCKS_LAYERS = r".*\.layers\..*(_proj(_\w+)?|per_layer_input_gate|per_layer_projection)"
 
-def train(folder, tokens, steps):
-    base = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="sdpa")
-    model = get_peft_model(base, LoraConfig(r=16, lora_alpha=16, target_modules="all-linear")).train()
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, lr=1e-4, fused=True)
+
+def next_token_loss(model, tokens):
+    ids = torch.randint(model.config.vocab_size, (1, tokens))
+    return lambda: model(ids, labels=ids, use_cache=False).loss
+
+
+def preference_loss(model, folder, pairs):
+    """TRL's, on all the pairs at once. Its reference's scores are computed beforehand, as ours are."""
+    from datasets import Dataset  # noqa: PLC0415
+    from trl import DPOConfig, DPOTrainer  # noqa: PLC0415
+
+    records = [json.loads(line) for line in pairs.read_text().splitlines()]
+    own = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "precompute_ref_log_probs": True}
+    with contextlib.redirect_stdout(sys.stderr):
+        trainer = DPOTrainer(
+            model,
+            args=DPOConfig(pairs.parent / "trl", report_to=[], **own),
+            train_dataset=Dataset.from_list(records),
+            processing_class=AutoTokenizer.from_pretrained(folder),
+        )
+    batch = trainer.data_collator(list(trainer.train_dataset))
+    return lambda: trainer.compute_loss(model, batch)
+
+
+def train(folder, dtype, steps, work):
+    base = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=getattr(torch, dtype), attn_implementation="sdpa"
+    )
+    # It is fastest and smallest with the LoRA in the model's type, although ours is fp32.
+    adapter = LoraConfig(r=16, lora_alpha=16, target_modules=BLOCKS_LAYERS)
+    model = get_peft_model(base, adapter, autocast_adapter_dtype=False)
+    loss = next_token_loss(model, int(work)) if work.isdigit() else preference_loss(model, folder, Path(work))
+    parameters = [parameter for parameter in model.train().parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(parameters, lr=1e-6, fused=True)
     for _ in range(int(steps)):
-        ids = torch.randint(base.config.vocab_size, (1, int(tokens)))
-        loss = model(ids, labels=ids, use_cache=False).loss
-        finish_step(loss, parameters, optimizer)
+        finish_step(loss(), parameters, optimizer)
 
 
 if __name__ == "__main__":

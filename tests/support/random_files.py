@@ -51,7 +51,7 @@ def write_checkpoint(path, shapes, hollow=False, dtype="F16"):
             values = (
                 values * 0.5 / math.sqrt(count / shape[0])
                 if len(shape) > 1
-                else values * 0.05 + name.endswith("weight")
+                else values * 0.05 + name.endswith(("weight", "scalar"))
             )
             halves = values.astype(np.float16) if dtype == "F16" else values.astype("<f4").view("<u2")[1::2]
             np.resize(halves, count).tofile(file)
