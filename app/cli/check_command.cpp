@@ -80,10 +80,11 @@ void print_report_json(const CheckReport& report, const Settings& settings) {
   const std::string rest = json_line(report_json(report, settings));
   write_to(Stream::out, R"({"texts":[)");
   for (const CheckedText& text : report.texts) {
-    const nlohmann::ordered_json entry = {
-        {"path", text.path.string()},     {"line", text.line},        {"text", text.text},
-        {"trained", trained_parts(text)}, {"tokens", text.tokens},    {"trained_tokens", text.trained_tokens},
-        {"repeats", text.repeats},        {"held_out", text.held_out}};
+    nlohmann::ordered_json entry = {{"path", text.path.string()}, {"line", text.line},
+                                    {"text", text.text},          {"trained", trained_parts(text)},
+                                    {"tokens", text.tokens},      {"trained_tokens", text.trained_tokens},
+                                    {"repeats", text.repeats},    {"held_out", text.held_out}};
+    if (text.rejected) entry["rejected"] = *text.rejected;
     write_to(Stream::out, (&text == &report.texts.front() ? "" : ",") + printable(json_line(entry)));
   }
   print_line("]," + rest.substr(1));
@@ -102,14 +103,16 @@ void print_texts(const CheckReport& report) {
     tokens += text.held_out ? 0 : text.tokens * text.repeats;
     trained += text.held_out ? 0 : text.trained_tokens * text.repeats;
   }
-  print_row("Examples", fmt::format("{} of up to {} tokens, and {} for validation",
-                                    std::ssize(report.texts) - held_out, report.sequence_length, held_out));
+  const CheckedText& first = report.texts.front();
+  print_row(first.rejected ? "Pairs" : "Examples",
+            fmt::format("{} of up to {} tokens, and {} for validation", std::ssize(report.texts) - held_out,
+                        report.sequence_length, held_out));
   print_row("Tokens", fmt::format("{} in an epoch, of which {} are trained", readable_count(tokens),
                                   readable_count(trained)));
-  const CheckedText& first = report.texts.front();
   print_row("First", fmt::format("{} ({}, line {})", one_line(first.text), first.path.filename().string(),
                                  first.line));
-  print_row("Trained", one_line(join(trained_parts(first), " ... ")));
+  print_row(first.rejected ? "Chosen" : "Trained", one_line(join(trained_parts(first), " ... ")));
+  if (first.rejected) print_row("Rejected", one_line(*first.rejected));
 }
 
 void print_images(const CheckReport& report, const Settings& settings) {
@@ -144,6 +147,7 @@ void print_what_trains(const CheckReport& report, const Settings& settings) {
   const std::string layers = fmt::format("{} layers, {}", report.adapter_modules, parameters);
   switch (settings.task) {
     case TaskKind::lora:
+    case TaskKind::dpo:
     case TaskKind::controlnet:
       return print_row(result_title(settings), layers);
     case TaskKind::embedding:

@@ -18,7 +18,8 @@ Action add_init(CLI::App& command) {
   command.add_option("--training-adapter", arguments->model.training_adapter,
                      "As model.training_adapter; default: the usual one, where the model needs it");
   add_choice<Goal>(command, "--goal", arguments->goal, "What the images have in common; default: character");
-  add_choice<TaskKind>(command, "--task", arguments->task, "What to train; default: lora");
+  add_choice<TaskKind>(command, "--task", arguments->task,
+                       "What to train; default: lora, or dpo for records with chosen and rejected");
   command.add_option("--encoding", arguments->encoding, "As dataset.encoding, for text that is not UTF-8");
   command.add_option("--controls", arguments->controls,
                      "A ControlNet's control images; default: Canny edges");

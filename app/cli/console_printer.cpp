@@ -9,6 +9,7 @@
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
+#include "run/preference_text.h"
 
 namespace halftune {
 namespace {
@@ -103,19 +104,30 @@ void ConsolePrinter::show(const StartedEvent& event) {
 
 void ConsolePrinter::show(const StepEvent& event) {
   const double weight = 1 / static_cast<double>(std::min(++steps_seen_, smoothing_steps));
-  mean_seconds_ = std::lerp(mean_seconds_, event.seconds, weight);
-  mean_tokens_ = std::lerp(mean_tokens_, static_cast<double>(event.tokens), weight);
-  mean_loss_ = std::isfinite(mean_loss_) ? std::lerp(mean_loss_, event.loss, weight) : event.loss;
+  const auto smooth = [&](double& mean, double value) {
+    mean = std::isfinite(mean) ? std::lerp(mean, value, weight) : value;
+  };
+  smooth(mean_seconds_, event.seconds);
+  smooth(mean_tokens_, static_cast<double>(event.tokens));
+  smooth(mean_loss_, event.loss);
+  if (event.preference) {
+    smooth(mean_margin_, event.preference->margin);
+    smooth(mean_win_rate_, event.preference->win_rate);
+  }
   if (event.skipped) {
     note(fmt::format("Step {} overflowed and was skipped; the loss scale is now {:g}", event.step,
                      event.scale));
   }
   const std::string speed = event.tokens > 0 ? fmt::format("{:.0f} tokens/s", mean_tokens_ / mean_seconds_)
                                              : fmt::format("{:.2f} s/step", mean_seconds_);
-  const std::string figures = fmt::format(
-      "{}/{} loss {:.4f} scale {:g} {} {} {} {} left", event.step, steps_, mean_loss_, event.scale, speed,
-      event.memory.on_accelerator ? "VRAM" : "RAM", readable_bytes(event.memory.reserved),
-      clock_time(mean_seconds_ * static_cast<double>(steps_ - event.step)));
+  // A line of 80 columns has no room for both.
+  const std::string detail =
+      event.preference ? fmt::format("margin {:.2f} wins {:.0f}%", mean_margin_, 100 * mean_win_rate_)
+                       : fmt::format("scale {:g}", event.scale);
+  const std::string figures =
+      fmt::format("{}/{} loss {:.4f} {} {} {} {} {} left", event.step, steps_, mean_loss_, detail, speed,
+                  event.memory.on_accelerator ? "VRAM" : "RAM", readable_bytes(event.memory.reserved),
+                  clock_time(mean_seconds_ * static_cast<double>(steps_ - event.step)));
   const std::int64_t room =
       interactive_ ? static_cast<std::int64_t>(terminal_columns()) - std::ssize(figures) - 4 : 20;
   status((room >= 4 ? bar(event.step, steps_, std::min<std::int64_t>(room, 30)) + " " : "") + figures,
@@ -135,8 +147,9 @@ void ConsolePrinter::show(const CheckpointEvent& event) {
 }
 
 void ConsolePrinter::show(const ValidationEvent& event) {
-  note(fmt::format("Validation loss at step {}: {:.5f}{}{}", event.step, event.loss,
+  note(fmt::format("Validation loss at step {}: {:.5f}{}{}{}", event.step, event.loss,
                    event.perplexity ? fmt::format(" (perplexity {:.2f})", *event.perplexity) : "",
+                   event.preference ? " (" + preference_text(*event.preference) + ")" : "",
                    event.step > 0 && event.step == event.best_step ? ", the best so far" : ""));
 }
 

@@ -45,6 +45,8 @@ class ConsolePrinter {
   double mean_seconds_ = 0;
   double mean_tokens_ = 0;
   double mean_loss_ = 0;
+  double mean_margin_ = 0;
+  double mean_win_rate_ = 0;
   std::vector<std::string> hard_images_;
 };
 

@@ -20,12 +20,15 @@ int init_command(const Engine& engine, const NewProject& request) {
     print_warning("--goal has no effect on an edit LoRA.");
   const std::string examples = report.texts.empty()
                                    ? counted(image_totals(report, project.settings).own, "image")
-                                   : counted(std::ssize(report.texts), "example");
+                                   : counted(std::ssize(report.texts), example_noun(project.settings));
   print_line(
       concat("Wrote ", short_path(project.file), " for ", examples, " and ", model_line(report.model), "."));
   if (const fs::path& adapter = project.settings.model.training_adapter;
       request.model.training_adapter.empty() && !adapter.empty())
     print_line(concat("It trains with the training adapter ", adapter.string(), "."));
+  if (!request.task && project.settings.task == TaskKind::dpo)
+    print_line(
+        "The task is dpo, which learns to prefer the chosen replies. --task lora trains on them alone.");
   if (!base_reason.empty()) print_line(base_reason);
   print_line("Next: halftune train " + path_to_type(project.file));
   return exit_done;

@@ -17,6 +17,7 @@
 #include "project/schema.h"
 #include "project/snapshot.h"
 #include "run/event_json.h"
+#include "run/preference_text.h"
 
 namespace halftune {
 namespace {
@@ -47,6 +48,10 @@ std::string perplexity_text(std::optional<double> perplexity) {
   return perplexity ? fmt::format("{:.2f}", *perplexity) : "";
 }
 
+std::string margin_text(const StoredRun& run) {
+  return run.win_rate ? preference_text(run.margin.value_or(NAN), *run.win_rate) : "";
+}
+
 std::string token_rate_text(const StoredRun& run) {
   return run.tokens_per_second ? fmt::format("{:.0f}", *run.tokens_per_second) : "";
 }
@@ -69,6 +74,8 @@ Report run_json(const StoredRun& run) {
           {"steps", run.steps},
           {"loss", number_or_null(run.loss)},
           {"perplexity", number_or_null(run.perplexity)},
+          {"margin", number_or_null(run.margin)},
+          {"win_rate", number_or_null(run.win_rate)},
           {"tokens_per_second", number_or_null(run.tokens_per_second)},
           {"export", text_or_null(run.exported)},
           {"error", text_or_null(run.error)},
@@ -135,6 +142,7 @@ Table summary_table(const RunDetails& details) {
                  {"Step", steps_text(run.step, run.steps)},
                  {"Loss", loss_text(run)},
                  {"Perplexity", perplexity_text(run.perplexity)},
+                 {"Validation", margin_text(run)},
                  {"Tokens a second", token_rate_text(run)},
                  {"Export", short_path(run.exported)},
                  {"Best export", short_path(details.best_exported)},
@@ -161,6 +169,7 @@ Table validation_table(const RunDetails& details) {
   for (const auto& [step, validation] : details.validations) {
     table.push_back({std::to_string(step), fmt::format("{:.5f}", validation.loss)});
     if (validation.perplexity) table.back().push_back("perplexity " + perplexity_text(validation.perplexity));
+    if (validation.preference) table.back().push_back(preference_text(*validation.preference));
     if (step > 0 && step == details.best_step) table.back().emplace_back("best");
   }
   return table;
@@ -231,6 +240,7 @@ void print_comparison(const std::vector<StoredRun>& runs, bool json) {
                  {"Step"},
                  {"Loss"},
                  {"Perplexity"},
+                 {"Validation"},
                  {"Tokens a second"},
                  {"Model fingerprint"},
                  {"Data fingerprint"}};
@@ -239,7 +249,7 @@ void print_comparison(const std::vector<StoredRun>& runs, bool json) {
     auto row = table.begin();
     for (const std::string& cell :
          {std::to_string(run.id), name_of(run.status), steps_text(run.step, run.steps), loss_text(run),
-          perplexity_text(run.perplexity), token_rate_text(run),
+          perplexity_text(run.perplexity), margin_text(run), token_rate_text(run),
           run.model_fingerprint.substr(0, enough_digits), run.data_fingerprint.substr(0, enough_digits)}) {
       (row++)->push_back(cell);
     }

@@ -79,7 +79,7 @@ Adapter first_adapter(const TaskSpec& spec, at::Device device) {
       spec.method == TaskKind::controlnet ? model.images->controlnet_shapes() : loaded.tensors();
 
   Adapter adapter(device);
-  if (spec.method == TaskKind::lora) {
+  if (trains_adapter(spec.method)) {
     add_modules(adapter, spec, shapes);
   } else if (spec.method == TaskKind::embedding) {
     // A text encoder's first tensor is a table of embeddings.
@@ -214,6 +214,7 @@ class RandomTextTask final : public RandomTask {
   }
 
   BatchLoss model_loss(const Batch& batch, const Pass& pass) const override {
+    if (spec_.method == TaskKind::dpo) return preference_loss(*model_, batch, pass, TrainSettings().dpo_beta);
     return next_token_loss(*model_, batch, pass);
   }
 
@@ -227,7 +228,12 @@ class RandomTextTask final : public RandomTask {
     if (const std::int64_t room = TextShape::rounded(tokens()); pads_texts(plan().device))
       padded = {room, room, std::ssize(spec_.sizes),
                 std::max(std::ranges::max(spec_.sizes), room - tokens())};
-    return next_token_batch(spec_.model.config, std::move(problems), padded, spec_.adapts_all ? 0.1 : 0);
+    Batch batch =
+        next_token_batch(spec_.model.config, std::move(problems), padded, spec_.adapts_all ? 0.1 : 0);
+    if (spec_.method != TaskKind::dpo) return batch;
+    std::vector<std::int64_t> targets = spec_.sizes;
+    --targets.back();
+    return as_pairs(std::move(batch), targets, {}, std::ssize(targets));
   }
 
   TaskSpec spec_;

@@ -14,8 +14,15 @@ inline std::vector<TaskSpec> small_tasks(const Findings& findings) {
   for (const RandomModel& model : random_models(/*full_size=*/false)) {
     const auto sizes = model.images ? std::vector<std::int64_t>{full ? 32 : 8}
                                     : std::vector<std::int64_t>{1, 30, full ? 131 : 71};
-    for (const TaskKind task : family_named(model.family).tasks)
-      specs.push_back({concat(model.name, ", ", name_of(task)), model, sizes, task, task == TaskKind::lora});
+    for (const TaskKind task : family_named(model.family).tasks) {
+      TaskSpec spec{concat(model.name, ", ", name_of(task)), model, sizes, task, task == TaskKind::lora};
+      if (task == TaskKind::dpo) {
+        // Its loss is the same for every family.
+        if (std::ranges::count(specs, task, &TaskSpec::method) > 0) continue;
+        spec.sizes = {9, 9, 20, 21};
+      }
+      specs.push_back(std::move(spec));
+    }
   }
   return specs;
 }

@@ -10,7 +10,7 @@
 // The closed sets of values that settings, files and the engine share, with their public spellings.
 namespace halftune {
 
-enum class TaskKind { lora, controlnet, embedding, full };
+enum class TaskKind { lora, controlnet, embedding, full, dpo };
 enum class Medium { images, text };
 enum class AdapterType { lora, dora, lokr, loha };
 enum class Precision { fp16, bf16, fp32 };
@@ -37,7 +37,7 @@ constexpr auto spelled(Names... names) {
 }
 
 // In the order of the enumerators. The argument only selects the overload.
-constexpr auto spellings(TaskKind) { return spelled("lora", "controlnet", "embedding", "full"); }
+constexpr auto spellings(TaskKind) { return spelled("lora", "controlnet", "embedding", "full", "dpo"); }
 constexpr auto spellings(Medium) { return spelled("pictures", "text"); }
 constexpr auto spellings(AdapterType) { return spelled("lora", "dora", "lokr", "loha"); }
 constexpr auto spellings(Precision) { return spelled("fp16", "bf16", "fp32"); }
@@ -64,6 +64,9 @@ constexpr bool is_eight_bit(Quantisation kind) {
   return kind == Quantisation::int8 || kind == Quantisation::fp8;
 }
 
+// Whether it trains a LoRA or a relative of one.
+constexpr bool trains_adapter(TaskKind task) { return task == TaskKind::lora || task == TaskKind::dpo; }
+
 constexpr Medium medium_of(ExportFormat format) {
   return format >= ExportFormat::peft ? Medium::text : Medium::images;
 }
@@ -82,7 +85,7 @@ constexpr bool exports_folder(ExportFormat format, TaskKind task) {
 
 // What the task makes, as in "the finished LoRA".
 constexpr std::string_view result_noun(TaskKind task) {
-  return spelled("LoRA", "ControlNet", "embedding", "model").at(static_cast<std::size_t>(task));
+  return spelled("LoRA", "ControlNet", "embedding", "model", "LoRA").at(static_cast<std::size_t>(task));
 }
 
 template <typename Choice>

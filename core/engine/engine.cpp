@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "data/text/corpus.h"
+#include "data/text/pair_records.h"
 #include "device/device.h"
 #include "device/parallel.h"
 #include "distributed/c10d_group.h"
@@ -62,6 +62,15 @@ class TorchEngine final : public Engine {
     } catch (const std::exception&) {
       return nullptr;
     }
+  }
+
+  TaskKind usual_task(const Settings& settings) const override {
+    const auto has_pairs = [](const DatasetSettings& dataset) {
+      return holds_pairs({.path = dataset.path, .encoding = dataset.encoding});
+    };
+    const bool prefers =
+        medium(settings) == Medium::text && std::ranges::all_of(settings.datasets, has_pairs);
+    return prefers ? TaskKind::dpo : TaskKind::lora;
   }
 
   ModelSummary describe(const ModelSettings& settings) const override {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -16,7 +17,8 @@ static_assert(std::endian::native == std::endian::little && sizeof(ExampleLoss) 
 
 constexpr const char* step_columns =
     "step, loss, scale, skipped, seconds, gradient_norm, learning_rate, on_accelerator, memory_allocated, "
-    "memory_reserved, memory_peak, memory_total, examples, tokens";
+    "memory_reserved, memory_peak, memory_total, examples, tokens, margin, win_rate, chosen_reward, "
+    "rejected_reward";
 
 Blob packed(const std::vector<ExampleLoss>& examples) {
   Blob blob{std::string(examples.size() * sizeof(ExampleLoss), '\0')};
@@ -35,17 +37,27 @@ double real_or_nan(const SQLite::Column& column) {
   return column.isNull() ? std::numeric_limits<double>::quiet_NaN() : column.getDouble();
 }
 
+std::optional<Preference> preference_in(const SQLite::Statement& row) {
+  if (row.isColumnNull("win_rate")) return std::nullopt;
+  const auto real = [&](const char* name) { return real_or_nan(row.getColumn(name)); };
+  return Preference{real("margin"), real("win_rate"), real("chosen_reward"), real("rejected_reward")};
+}
+
 }  // namespace
 
 StepInserter::StepInserter(Database& database)
-    : statement_(database.query(concat("INSERT OR REPLACE INTO steps (run, ", step_columns,
-                                       ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))) {}
+    : statement_(
+          database.query(concat("INSERT OR REPLACE INTO steps (run, ", step_columns,
+                                ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))) {}
 
 void StepInserter::insert(std::int64_t run, const StepEvent& event) {
   const MemoryUse& memory = event.memory;
+  const Preference preference = event.preference.value_or(Preference{NAN, NAN, NAN, NAN});
   Database::rebind(statement_, run, event.step, event.loss, event.scale, event.skipped, event.seconds,
                    event.gradient_norm, event.learning_rate, memory.on_accelerator, memory.allocated,
-                   memory.reserved, memory.peak, memory.total, packed(event.examples), event.tokens);
+                   memory.reserved, memory.peak, memory.total, packed(event.examples), event.tokens,
+                   preference.margin, preference.win_rate, preference.chosen_reward,
+                   preference.rejected_reward);
   statement_.exec();
 }
 
@@ -66,7 +78,8 @@ void for_each_step(Database& database, std::int64_t run, const std::function<voi
                         .peak = row.getColumn(10).getInt64(),
                         .total = row.getColumn(11).getInt64()},
              .examples = unpacked(row.getColumn(12)),
-             .tokens = row.getColumn(13).getInt64()});
+             .tokens = row.getColumn(13).getInt64(),
+             .preference = preference_in(row)});
   }
 }
 

@@ -41,25 +41,30 @@ bool matches_search(const StoredRun& run, std::string_view search) {
   });
 }
 
-std::string step_csv_heading(Medium medium) {
+std::string step_csv_heading(const StoredRun& run) {
   return fmt::format(
       "step,loss,scale,skipped,seconds,gradient_norm,learning_rate,memory_kind,memory_allocated,"
-      "memory_reserved,memory_peak,memory_total{}\n",
-      medium == Medium::text ? ",tokens,tokens_per_second" : "");
+      "memory_reserved,memory_peak,memory_total{}{}\n",
+      run.medium == Medium::text ? ",tokens,tokens_per_second" : "",
+      run.project.settings.task == TaskKind::dpo ? ",margin,win_rate,chosen_reward,rejected_reward" : "");
 }
 
 // A number that is not finite is left empty.
 std::string step_csv_row(const StepEvent& event, Medium medium) {
   const auto cell = [](double number) { return std::isfinite(number) ? fmt::format("{}", number) : ""; };
   const MemoryUse& memory = event.memory;
-  const std::string tokens =
+  std::string of_text =
       medium == Medium::text
           ? fmt::format(",{},{}", event.tokens, cell(static_cast<double>(event.tokens) / event.seconds))
           : "";
+  if (const auto& pairs = event.preference) {
+    of_text += fmt::format(",{},{},{},{}", cell(pairs->margin), cell(pairs->win_rate),
+                           cell(pairs->chosen_reward), cell(pairs->rejected_reward));
+  }
   return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}{}\n", event.step, cell(event.loss),
                      cell(event.scale), event.skipped, cell(event.seconds), cell(event.gradient_norm),
                      cell(event.learning_rate), memory.on_accelerator ? "vram" : "ram", memory.allocated,
-                     memory.reserved, memory.peak, memory.total, tokens);
+                     memory.reserved, memory.peak, memory.total, of_text);
 }
 
 // A stored run stays readable with settings that this release would not train.
@@ -163,9 +168,9 @@ void History::export_csv(std::int64_t id, const fs::path& out) const {
   }
   std::string text;
   database_->read([&] {
-    const Medium medium = read_run(*database_, id).medium;
-    text = step_csv_heading(medium);
-    for_each_step(*database_, id, [&](const StepEvent& step) { text += step_csv_row(step, medium); });
+    const StoredRun run = read_run(*database_, id);
+    text = step_csv_heading(run);
+    for_each_step(*database_, id, [&](const StepEvent& step) { text += step_csv_row(step, run.medium); });
   });
   write_atomically(out, text);
 }

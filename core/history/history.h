@@ -34,6 +34,9 @@ struct StoredRun {
   // Of a language model: at its last validation, and over its last steps.
   std::optional<double> perplexity;
   std::optional<double> tokens_per_second;
+  // Of preference tuning, at its last validation.
+  std::optional<double> margin;
+  std::optional<double> win_rate;
   std::string exported;
   std::string error;
   std::string note;

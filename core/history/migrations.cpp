@@ -91,10 +91,19 @@ ALTER TABLE jobs ADD run INTEGER NOT NULL DEFAULT 0;   -- the record that it tra
 CREATE TABLE settled_backlogs (file TEXT PRIMARY KEY) WITHOUT ROWID;
 )";
 
+constexpr const char* to_version_4 = R"(
+ALTER TABLE runs ADD margin REAL;
+ALTER TABLE runs ADD win_rate REAL;
+ALTER TABLE steps ADD margin REAL;
+ALTER TABLE steps ADD win_rate REAL;  -- NULL: the step has no preference pairs
+ALTER TABLE steps ADD chosen_reward REAL;
+ALTER TABLE steps ADD rejected_reward REAL;
+)";
+
 }  // namespace
 
 Migrations history_migrations() {
-  static constexpr std::array scripts = {to_version_1, to_version_2, to_version_3};
+  static constexpr std::array scripts = {to_version_1, to_version_2, to_version_3, to_version_4};
   return scripts;
 }
 

@@ -27,6 +27,8 @@ RunRow run_row(const SQLite::Statement& row) {
                 .loss = real("loss"),
                 .perplexity = real("perplexity"),
                 .tokens_per_second = real("tokens_per_second"),
+                .margin = real("margin"),
+                .win_rate = real("win_rate"),
                 .exported = text("export"),
                 .error = text("error"),
                 .note = text("note"),

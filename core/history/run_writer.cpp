@@ -187,13 +187,16 @@ void RunWriter::update_text_summary() {
       "SELECT body FROM events WHERE run = ? AND kind = 'validation' ORDER BY step DESC, id DESC LIMIT 1",
       *position_.run);
   const auto event = last.executeStep() ? decode_event(last.getColumn(0).getString()) : std::nullopt;
-  const auto* validation = event ? std::get_if<ValidationEvent>(&*event) : nullptr;
+  const auto* found = event ? std::get_if<ValidationEvent>(&*event) : nullptr;
+  const ValidationEvent validation = found != nullptr ? *found : ValidationEvent();
   // SQLite stores NaN as NULL.
-  const double perplexity = validation != nullptr ? validation->perplexity.value_or(NAN) : NAN;
+  const Preference preference = validation.preference.value_or(Preference{NAN, NAN});
   database_.execute(
-      "UPDATE runs SET perplexity = ?2, tokens_per_second = (SELECT sum(tokens) / sum(seconds) FROM "
-      "(SELECT tokens, seconds FROM steps WHERE run = ?1 ORDER BY step DESC LIMIT ?3)) WHERE id = ?1",
-      *position_.run, perplexity, steps_in_summary);
+      "UPDATE runs SET perplexity = ?2, margin = ?3, win_rate = ?4, tokens_per_second = "
+      "(SELECT sum(tokens) / sum(seconds) FROM "
+      "(SELECT tokens, seconds FROM steps WHERE run = ?1 ORDER BY step DESC LIMIT ?5)) WHERE id = ?1",
+      *position_.run, validation.perplexity.value_or(NAN), preference.margin, preference.win_rate,
+      steps_in_summary);
 }
 
 }  // namespace halftune

@@ -109,9 +109,11 @@ void require_format_for(Medium medium, TaskKind task, const OutputSettings& outp
 }
 
 void require_consistent(const Settings& settings, Medium medium) {
-  if (medium == Medium::text && settings.task != TaskKind::lora) {
-    throw InputError("task: ", name_of(settings.task), " is for diffusion models. Use lora.");
+  if (medium == Medium::text && !trains_adapter(settings.task)) {
+    throw InputError("task: ", name_of(settings.task), " is for diffusion models. Use lora or dpo.");
   }
+  if (medium == Medium::images && settings.task == TaskKind::dpo)
+    throw InputError("task: dpo is for language models. Use lora.");
   if (settings.task == TaskKind::full && settings.precision.quantisation() != Quantisation::none) {
     throw InputError(
         "precision.base: ", name_of(*settings.precision.base),

@@ -48,6 +48,7 @@ struct DatasetSettings {
   bool end_of_text = true;
   std::string system;  // for conversations that have no system message
   LossScope loss_on = LossScope::replies;
+  Switch chat = Switch::automatic;         // of preference pairs that are given as texts
   std::vector<std::string> ignore_fields;  // of records and messages
 };
 
@@ -106,6 +107,7 @@ struct TrainSettings {
   double clip_norm = 1.0;  // 0: no clipping
   double ema_decay = 0;    // 0: off
   double prior_weight = 1;
+  double dpo_beta = 0.1;
   double min_snr_gamma = 0;  // 0: off
   LossKind loss = LossKind::mse;
   double huber_c = 0.1;

@@ -13,8 +13,8 @@ inline std::string title_of(AdapterType kind) {
 
 // As result_noun, but an adapter goes by its kind.
 inline std::string result_title(const Settings& settings) {
-  return settings.task == TaskKind::lora ? title_of(settings.adapter.kind)
-                                         : std::string(result_noun(settings.task));
+  return trains_adapter(settings.task) ? title_of(settings.adapter.kind)
+                                       : std::string(result_noun(settings.task));
 }
 
 // Whether it trains an edit LoRA.
@@ -47,6 +47,11 @@ std::string references_text(const ImageTotals& totals);
 
 // "20, and 180 to generate when training starts". Empty without any.
 std::string regularization_images_text(const ImageTotals& totals);
+
+// What a language model's dataset is counted in.
+inline const char* example_noun(const Settings& settings) {
+  return settings.task == TaskKind::dpo ? "pair" : "example";
+}
 
 struct TextTotals {
   std::int64_t held_out = 0;

@@ -34,6 +34,9 @@ struct CheckedText {
   std::int64_t repeats = 1;
   bool held_out = false;
   std::optional<std::string> system;  // unset: it is no conversation
+  // Of a preference pair: what stands in place of the text from its first trained byte on. The counts of
+  // tokens are then those of both texts.
+  std::optional<std::string> rejected;
 };
 
 // Bytes that a run from the beginning adds, and what each disk has free.
@@ -175,6 +178,8 @@ class Engine {
   // From the model's own headers, whatever it lacks. Null if they cannot be read. Relatives may stand for
   // each other.
   virtual const FamilySpec* family(const ModelSettings& model) const = 0;
+  // That which the data calls for, if none is asked for.
+  virtual TaskKind usual_task(const Settings& /*settings*/) const { return TaskKind::lora; }
   // A companion that is missing or wrong is no error here, but a problem of that part.
   virtual ModelSummary describe(const ModelSettings& model) const = 0;
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;

@@ -55,6 +55,13 @@ class Fields {
     if (value) (*this)(name, *value);
   }
 
+  // A part whose fields stand among its owner's. `telling` is one of them.
+  template <typename Part>
+  void inlined(const std::string& telling, std::optional<Part>& part) {
+    if (given_ != nullptr && given_->count(telling) > 0) part.emplace();
+    if (part) describe(*this, *part);
+  }
+
  private:
   static Json in_form(Json json, Form form) {
     if (form == Form::null_if_empty && json == Json("")) return nullptr;
@@ -138,6 +145,13 @@ void describe(Fields& field, ExampleLoss& example) {
   field("loss", example.loss);
 }
 
+void describe(Fields& field, Preference& preference) {
+  field("margin", preference.margin);
+  field("win_rate", preference.win_rate);
+  field("chosen_reward", preference.chosen_reward);
+  field("rejected_reward", preference.rejected_reward);
+}
+
 void describe(Fields& field, StepSeconds& seconds) {
   field("inputs", seconds.inputs);
   field("forward", seconds.forward);
@@ -195,6 +209,7 @@ void describe(Fields& field, StepEvent& event) {
   field("learning_rate", event.learning_rate);
   field("memory", event.memory);
   field("examples", event.examples);
+  field.inlined("margin", event.preference);
   if (field.omits(event.tokens <= 0)) return;
   field("tokens", event.tokens);
   double rate = static_cast<double>(event.tokens) / event.seconds;
@@ -232,6 +247,7 @@ void describe(Fields& field, ValidationEvent& event) {
   field("loss", event.loss);
   field("best_step", event.best_step);
   field("perplexity", event.perplexity);
+  field.inlined("margin", event.preference);
 }
 
 void describe(Fields& field, SourceLossesEvent& event) {

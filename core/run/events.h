@@ -65,6 +65,15 @@ struct ExampleLoss {
   double loss = 0;  // before any weighting
 };
 
+// Means over some preference pairs. A reward is beta times the log of how much likelier a reply is than under
+// the reference.
+struct Preference {
+  double margin = 0;    // of the chosen reply's reward over the rejected one's
+  double win_rate = 0;  // the share of the pairs whose margin is above 0
+  double chosen_reward = 0;
+  double rejected_reward = 0;
+};
+
 struct StepEvent {
   std::int64_t step = 0;
   double loss = 0;
@@ -76,6 +85,7 @@ struct StepEvent {
   MemoryUse memory;
   std::vector<ExampleLoss> examples;
   std::int64_t tokens = 0;  // that a language model read in this step
+  std::optional<Preference> preference;
 };
 
 struct StepSeconds {
@@ -113,8 +123,9 @@ struct CheckpointEvent {
 struct ValidationEvent {
   std::int64_t step = 0;
   double loss = 0;
-  std::int64_t best_step = 0;        // so far; 0: none yet
-  std::optional<double> perplexity;  // of a language model
+  std::int64_t best_step = 0;            // so far; 0: none yet
+  std::optional<double> perplexity;      // of a language model
+  std::optional<Preference> preference;  // in its place, for preference pairs
 };
 
 struct SourceLoss {

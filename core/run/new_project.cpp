@@ -17,7 +17,7 @@ fs::path whole_path(const fs::path& path) { return path.empty() ? path : normal_
 // The result is likely to be copied to Windows, which forbids these characters.
 std::string result_name(const fs::path& folder, TaskKind task) {
   const std::string noun =
-      task == TaskKind::lora ? OutputSettings().name : ascii_lower(std::string(result_noun(task)));
+      trains_adapter(task) ? OutputSettings().name : ascii_lower(std::string(result_noun(task)));
   std::string name = folder.filename().string();
   std::ranges::replace_if(
       name, [](char letter) { return std::string_view("<>:\"\\|?*").find(letter) != std::string::npos; },
@@ -40,9 +40,9 @@ std::vector<DatasetSettings> datasets_for(const NewProject& request, const fs::p
                                 .references = whole_path(request.references)};
   const std::string prompt(trim(request.class_prompt));
   if (prompt.empty() && request.regularization_images.empty()) return {subject};
-  if (!find_setting("dataset.prior")->applies_to(request.task)) {
+  if (request.task && !find_setting("dataset.prior")->applies_to(*request.task)) {
     throw InputError("Regularization images are for the tasks lora and full, and not for ",
-                     name_of(request.task), ". Leave out --class-prompt and --class-pictures.");
+                     name_of(*request.task), ". Leave out --class-prompt and --class-pictures.");
   }
   // Any number to generate lets the folder be missing, and the presets choose the real one.
   const DatasetSettings regularization{.path = request.regularization_images.empty()
@@ -124,10 +124,11 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   refuse_existing_project(file);
   require_writable_folder(folder);
   const std::vector<DatasetSettings> datasets = datasets_for(request, folder);
-  Settings plain{.task = request.task,
+  const TaskKind task = request.task.value_or(TaskKind::lora);
+  Settings plain{.task = task,
                  .model = model_arguments(request.model),
                  .datasets = datasets,
-                 .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, request.task)}};
+                 .output = {.dir = folder / OutputSettings().dir, .name = result_name(folder, task)}};
   validate(plain);
   if (request.download) request.download(plain.model);
   plain.model.training_adapter = training_adapter_for(engine, plain.model);
@@ -135,6 +136,7 @@ CreatedProject create_project(const Engine& engine, const NewProject& request, c
   if (plain.datasets.back().prior && engine.medium(plain) == Medium::text)
     throw InputError(
         "A language model takes no regularization images. Leave out --class-prompt and --class-pictures.");
+  if (!request.task) plain.task = engine.usual_task(plain);
   const auto check = [&](Project project) {
     project.settings.train.has_device_alone = true;
     return engine.check(project, stop);

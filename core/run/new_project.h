@@ -16,7 +16,7 @@ struct NewProject {
   fs::path data;
   std::string encoding;  // as dataset.encoding
   std::string trigger;
-  TaskKind task = TaskKind::lora;
+  std::optional<TaskKind> task;  // unset: dpo for preference pairs, and otherwise lora
   Goal goal = Goal::character;
   fs::path controls;    // of a ControlNet; empty: Canny edges
   fs::path references;  // of an edit LoRA

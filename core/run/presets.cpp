@@ -182,6 +182,7 @@ void choose_for_whole_model(Settings& settings, const GoalPreset& preset, const 
 void choose_training(Settings& settings, const GoalPreset& preset, const CheckReport& report) {
   switch (settings.task) {
     case TaskKind::lora:
+    case TaskKind::dpo:
       choose_for_lora(settings, preset, report);
       break;
     case TaskKind::controlnet:
@@ -246,7 +247,9 @@ void choose_regularization_images(Settings& settings, const CheckReport& report)
 }
 
 void choose_for_text(Settings& settings, const CheckReport& report) {
-  constexpr std::int64_t passes = 3;
+  // Preferences are soon overlearned, and the model then forgets how to write.
+  const bool of_pairs = settings.task == TaskKind::dpo;
+  const std::int64_t passes = of_pairs ? 1 : 3;
   constexpr std::int64_t fewest_steps = 100;
   constexpr std::int64_t most_held_out = 200;
   const std::int64_t examples = std::ssize(report.texts);
@@ -262,7 +265,7 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
   train.accumulation = step_size / train.batch_size;
   train.steps =
       std::max(fewest_steps, rounded_to_50(passes * examples / (train.batch_size * train.accumulation)));
-  train.learning_rate = 2e-4;
+  train.learning_rate = of_pairs ? 2e-5 : 2e-4;
   train.warmup_steps = *train.steps / 20;
   if (examples >= 20) {
     settings.validation.share =

@@ -14,7 +14,7 @@ namespace halftune {
 Job::Job(Settings project_settings, Medium own_medium)
     : settings(std::move(project_settings)), medium(own_medium) {
   require_consistent(settings, medium);
-  if (settings.task == TaskKind::lora)
+  if (trains_adapter(settings.task))
     adapter_kind(settings.adapter.kind).require_format(settings.output.format_for(medium, settings.task));
 }
 

@@ -69,6 +69,9 @@ class Job {
   // Of one export. By default it holds the trainables, in output.dtype.
   virtual std::int64_t export_bytes(const Adapter& adapter) const;
 
+  // Of Task::reference.
+  virtual std::int64_t reference_bytes(const Adapter& /*adapter*/) const { return 0; }
+
   Settings settings;
   Medium medium;
   const FamilySpec* family = nullptr;  // set by follow_model

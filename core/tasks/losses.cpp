@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "device/transfer.h"
 #include "nn/fast_path.h"
@@ -120,6 +121,37 @@ BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const 
   const at::Tensor states = model.states(texts, pass);
   return {
       model.losses(states.index_select(0, batch.tensors.at("places")), batch.tensors.at("targets"), pass)};
+}
+
+Batch as_pairs(Batch batch, std::vector<std::int64_t> targets, std::vector<float> reference,
+               std::int64_t texts) {
+  std::vector<float> counted(targets.size() / 2, 1);
+  counted.resize(texts / 2);
+  targets.resize(texts);
+  reference.resize(texts);
+  std::vector<std::int64_t> bounds = {0};
+  std::partial_sum(targets.begin(), targets.end(), std::back_inserter(bounds));
+  batch.tensors["pairs.counted"] = at::tensor(counted);
+  batch.tensors["pairs.bounds"] = at::tensor(bounds);
+  batch.tensors["pairs.reference"] = at::tensor(reference);
+  return batch;
+}
+
+// A running sum serves texts of any lengths in one shape. In fp64, its differences lose nothing.
+at::Tensor reply_scores(const LanguageModel& model, const Batch& pairs, const Pass& pass) {
+  const at::Tensor losses = next_token_loss(model, pairs, pass).weighted;
+  const at::Tensor running = at::constant_pad_nd(losses, {1, 0}).cumsum(0, at::kDouble);
+  return -running.index_select(0, pairs.tensors.at("pairs.bounds")).diff().to(at::kFloat);
+}
+
+BatchLoss preference_loss(const LanguageModel& model, const Batch& pairs, const Pass& pass, double beta) {
+  const at::Tensor& counted = pairs.tensors.at("pairs.counted");
+  const at::Tensor rewards =
+      (beta * (reply_scores(model, pairs, pass) - pairs.tensors.at("pairs.reference"))).view({-1, 2});
+  const at::Tensor margins = rewards.select(1, 0) - rewards.select(1, 1);
+  const at::Tensor tally = at::stack({counted, margins.gt(0).to(at::kFloat)}, 1);
+  return {.weighted = at::softplus(-margins) * counted,
+          .pair_sums = at::cat({tally, rewards.detach()}, 1).sum(0)};
 }
 
 }  // namespace halftune

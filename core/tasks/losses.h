@@ -75,4 +75,16 @@ Batch next_token_batch(const LanguageConfig& config, TextProblems problems,
 
 BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const Pass& pass);
 
+// Makes a next_token_batch one of preference pairs: each has a text with the chosen reply, and then one with
+// the rejected. Of each text, it takes the count of its targets and their score under the reference, if that
+// is known. It is padded to that many texts.
+Batch as_pairs(Batch batch, std::vector<std::int64_t> targets, std::vector<float> reference,
+               std::int64_t texts);
+
+// For each text of such a batch, the sum of its targets' log-probabilities.
+at::Tensor reply_scores(const LanguageModel& model, const Batch& pairs, const Pass& pass);
+
+// DPO's, for each pair.
+BatchLoss preference_loss(const LanguageModel& model, const Batch& pairs, const Pass& pass, double beta);
+
 }  // namespace halftune

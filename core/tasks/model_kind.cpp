@@ -18,6 +18,7 @@ std::unique_ptr<Job> open_image_job(const Settings& settings, const std::stop_to
     case TaskKind::full:
       return open_full_job(settings, stop);
     case TaskKind::lora:
+    case TaskKind::dpo:
       break;
   }
   return open_lora_job(settings, stop);
@@ -68,6 +69,7 @@ void export_image_result(TaskKind task, const TrainedResult& result, const Store
                          const fs::path& path) {
   switch (task) {
     case TaskKind::lora:
+    case TaskKind::dpo:
       return export_lora(lora_modules(result.values, result.recipe), result.recipe, result.output,
                          result.step, path);
     case TaskKind::controlnet:

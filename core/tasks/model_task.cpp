@@ -42,17 +42,20 @@ BatchLoss ModelTask::loss_of(const Batch& batch, Pass pass) const {
 PartLoss ModelTask::loss(const PartRequest& request, const PartInputs& inputs) {
   std::vector<at::Tensor> weighted;
   std::vector<at::Tensor> errors;
+  at::Tensor pair_sums;
   Pass pass = request.pass(adapter_, plan_.memory.recomputed);
   pass.copies = std::make_shared<HalfCopies>(recipes_);
   for (const Batch& batch : inputs.batches) {
     const BatchLoss one = loss_of(batch, pass);
     weighted.push_back(one.weighted);
     if (one.errors.defined()) errors.push_back(one.errors);
+    pair_sums = pair_sums.defined() ? pair_sums + one.pair_sums : one.pair_sums;
   }
   return {.share = at::cat(weighted).sum() / uploaded(inputs.divisor, plan_.device),
           .examples = inputs.examples,
           .errors = errors.empty() ? at::Tensor() : at::cat(errors),
-          .tokens = inputs.tokens};
+          .tokens = inputs.tokens,
+          .pair_sums = pair_sums};
 }
 
 }  // namespace halftune

@@ -8,8 +8,9 @@
 namespace halftune {
 
 struct BatchLoss {
-  at::Tensor weighted;  // its sum is what training lowers
-  at::Tensor errors;    // optional: one for each example
+  at::Tensor weighted;   // its sum is what training lowers
+  at::Tensor errors;     // optional: one for each example
+  at::Tensor pair_sums;  // optional: as a PartLoss has them
 };
 
 // The same batch, with its tensors on the device.

@@ -57,6 +57,15 @@ std::string preview_markdown(const PreviewEvent& preview) {
                 preview.base_text ? "\n\n#### Base\n\n" + verbatim(*preview.base_text) : "");
 }
 
+void add_preference(const std::string& group, const std::optional<Preference>& preference,
+                    const std::function<void(const std::string&, double)>& add_scalar) {
+  if (!preference) return;
+  add_scalar(group + "margin", preference->margin);
+  add_scalar(group + "win_rate", preference->win_rate);
+  add_scalar(group + "chosen_reward", preference->chosen_reward);
+  add_scalar(group + "rejected_reward", preference->rejected_reward);
+}
+
 }  // namespace
 
 EventFile::EventFile(const fs::path& folder, RecordTime start) {
@@ -92,13 +101,14 @@ void EventFile::add(const Event& event, double wall_time) {
 }
 
 void EventFile::add_step(const StepEvent& step, double wall_time) {
-  const auto add_scalar = [&](const char* tag, double value) {
+  const auto add_scalar = [&](const std::string& tag, double value) {
     write(scalar_record({wall_time, step.step}, tag, value));
   };
   add_scalar("train/loss", step.loss);
   add_scalar("train/learning_rate", step.learning_rate);
   add_scalar("train/loss_scale", step.scale);
   add_scalar("train/gradient_norm", step.gradient_norm);
+  add_preference("train/", step.preference, add_scalar);
   add_scalar("speed/seconds", step.seconds);
   if (step.tokens > 0 && step.seconds > 0)
     add_scalar("speed/tokens_per_second", static_cast<double>(step.tokens) / step.seconds);
@@ -108,11 +118,12 @@ void EventFile::add_step(const StepEvent& step, double wall_time) {
 }
 
 void EventFile::add_validation(const ValidationEvent& validation, double wall_time) {
-  const auto add_scalar = [&](const char* tag, double value) {
+  const auto add_scalar = [&](const std::string& tag, double value) {
     add_once(validation.step, tag, scalar_record({wall_time, validation.step}, tag, value));
   };
   add_scalar("validation/loss", validation.loss);
   if (validation.perplexity) add_scalar("validation/perplexity", *validation.perplexity);
+  add_preference("validation/", validation.preference, add_scalar);
 }
 
 void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {

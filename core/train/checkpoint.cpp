@@ -64,7 +64,8 @@ void write_checkpoint(const fs::path& path, const CheckpointOf<TensorStream>& ch
                                  {"run", checkpoint.run}};
   const std::map<std::string, const TensorStream*> sections = {{"trainable/", &checkpoint.trainables},
                                                                {"optimizer/", &checkpoint.optimizer},
-                                                               {"ema/", &checkpoint.ema}};
+                                                               {"ema/", &checkpoint.ema},
+                                                               {"reference/", &checkpoint.reference}};
   TensorFile file;
   for (const auto& [prefix, stream] : sections) {
     for (const auto& [name, tensor] : stream->layout) file.tensors[prefix + name] = tensor;
@@ -110,7 +111,8 @@ Checkpoint read_checkpoint(const fs::path& path) {
           .optimizer = tensors_under(file.tensors, "optimizer/"),
           .ema = tensors_under(file.tensors, "ema/"),
           .run = record.at("run"),
-          .milestones = record.value("milestones", Milestones())};
+          .milestones = record.value("milestones", Milestones()),
+          .reference = tensors_under(file.tensors, "reference/")};
 }
 
 nlohmann::json peek_at_run(const fs::path& path) {

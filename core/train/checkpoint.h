@@ -60,6 +60,7 @@ struct CheckpointOf {
   Tensors ema;         // under the trainables' names; empty if the run keeps no average
   nlohmann::json run;  // the engine's record of settings, plan and task; the trainer only carries it
   Milestones milestones;
+  Tensors reference;  // as Task::reference
 };
 
 using Checkpoint = CheckpointOf<TensorTable>;

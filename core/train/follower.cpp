@@ -4,7 +4,8 @@
 
 namespace halftune {
 
-void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel) {
+void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel,
+                   const std::function<void()>& prepare_steps) {
   // The others wait for this process at their next collective.
   const Persistence persist = [&](const std::function<void()>& stage) {
     for (int failures = 0; attempt(plan.get().device, stage); ++failures) {
@@ -14,6 +15,18 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
       if (failures > 0) std::this_thread::sleep_for(std::chrono::seconds(1));
     }
   };
+  // What fails here comes again in the step, where the first process hears of it.
+  const auto try_to_prepare = [&] {
+    try {
+      attempt(plan.get().device, [&] {
+        plan.load();
+        prepare_steps();
+      });
+    } catch (const InputError&) {   // NOLINT(bugprone-empty-catch)
+    } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch)
+    }
+  };
+  try_to_prepare();
   while (true) {
     const auto [order, details] = group.next_command();
     switch (order) {
@@ -34,6 +47,7 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
       case GroupCommand::move_to_fp32:
         stepper.forget_graphs();
         plan.move_to_fp32(details.get<std::vector<std::string>>());
+        try_to_prepare();
         break;
       case GroupCommand::send_state:
         stepper.optimizer().pass_state(details);

@@ -22,20 +22,26 @@ struct PartsReport {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartsReport, parts, reached, warnings, fault, shortage)
 
+std::vector<float> listed(const at::Tensor& any) {
+  const at::Tensor values = any.defined() ? any.detach().cpu().contiguous() : at::empty({0});
+  return {values.const_data_ptr<float>(), values.const_data_ptr<float>() + values.numel()};
+}
+
 nlohmann::json part_json(const PartLoss& part) {
-  const at::Tensor errors = part.errors.defined() ? part.errors.detach().cpu().contiguous() : at::empty({0});
-  const auto* first = errors.const_data_ptr<float>();
   return {{"share", part.share.item<float>()},
           {"examples", part.examples},
-          {"errors", std::vector<float>(first, first + errors.numel())},
-          {"tokens", part.tokens}};
+          {"errors", listed(part.errors)},
+          {"tokens", part.tokens},
+          {"pair_sums", listed(part.pair_sums)}};
 }
 
 PartLoss part_from(const nlohmann::json& json, const at::TensorOptions& floats) {
+  const auto pair_sums = json.at("pair_sums").get<std::vector<float>>();
   return {.share = at::full({}, json.at("share").get<float>(), floats),
           .examples = json.at("examples").get<std::vector<PartExample>>(),
           .errors = at::tensor(json.at("errors").get<std::vector<float>>(), floats),
-          .tokens = json.at("tokens").get<std::int64_t>()};
+          .tokens = json.at("tokens").get<std::int64_t>(),
+          .pair_sums = pair_sums.empty() ? at::Tensor() : at::tensor(pair_sums, floats)};
 }
 
 PartsReport report_of(const OwnParts& own, const Trainables& trainables) {

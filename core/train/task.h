@@ -6,6 +6,7 @@
 #include "nn/precision.h"
 #include "nn/storage/weight_store.h"
 #include "run/run_folder.h"
+#include "train/process_group.h"
 #include "train/run_plan.h"
 #include "train/trainables.h"
 
@@ -64,11 +65,28 @@ struct PartLoss {
   std::vector<PartExample> examples;
   at::Tensor errors;  // one for each example
   std::int64_t tokens = 0;
+  at::Tensor pair_sums;  // optional: as preference_of takes them
 };
+
+// From sums on the host, in fp32: of the pairs, the chosen replies' wins, and both replies' rewards.
+inline Preference preference_of(const at::Tensor& pair_sums) {
+  const auto mean = [sums = pair_sums.const_data_ptr<float>()](int place) {
+    return double{sums[place]} / sums[0];
+  };
+  return {mean(2) - mean(3), mean(1), mean(2), mean(3)};
+}
 
 struct Validation {
   double loss = 0;
   std::optional<double> perplexity;
+  std::optional<Preference> preference;
+};
+
+// The steps that a process is about to take its parts of.
+struct StepsAhead {
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  const ProcessGroup& group;
 };
 
 // What is being trained, and on what. The trainer never asks which task it has.
@@ -97,6 +115,14 @@ class Task {
   virtual PartLoss loss(const PartRequest& request, const PartInputs& inputs) = 0;
   // Starts to read the inputs that will likely be asked for next, if there are any. Changes no result.
   virtual void expect(const PartRequest& /*request*/) {}
+
+  // Does the models' work that those steps' inputs need, and that would otherwise hold them up. Changes no
+  // result.
+  virtual void prepare_steps(const StepsAhead& /*steps*/, Channel& /*channel*/) {}
+
+  // The values that the trainables began with, if the loss depends on them. Checkpoints carry them.
+  virtual NamedTensors reference() const { return {}; }
+  virtual void restore_reference(const TensorTable& /*values*/) {}
 
   // Throws InputError if a file changed under the run, so that what was just computed cannot be trusted.
   virtual void verify_files() const {}

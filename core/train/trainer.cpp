@@ -37,13 +37,15 @@ Trainer::Trainer(Task& task, TrainerOptions options, Channel& channel, ProcessGr
 
 void Trainer::resume(const Checkpoint& checkpoint) {
   stepper_.restore(checkpoint);
+  task_.restore_reference(checkpoint.reference);
   milestones_ = checkpoint.milestones;
   saver_.note_restored();
 }
 
 FinishedEvent Trainer::run() {
   const RunPlan& plan = plan_.get();
-  if (!group_.leads()) follow_orders(group_, stepper_, plan_, channel_);
+  if (!group_.leads())
+    follow_orders(group_, stepper_, plan_, channel_, [&] { task_.prepare_steps(steps_ahead(), channel_); });
   channel_.report(StartedEvent{
       step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
       module_states(task_, plan.precision), layer_names(stepper_.trainables()), options_.model_fingerprint,
@@ -52,6 +54,7 @@ FinishedEvent Trainer::run() {
   // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0 || lacks_previews()) preview_if_due();
+  prepare_steps();
   while (!at_end()) {
     if (!stepper_.is_ahead()) {
       obey_commands();
@@ -66,6 +69,7 @@ FinishedEvent Trainer::run() {
       report_source_losses();
     }
     if (!went_back || lacks_previews()) preview_if_due();
+    if (went_back) prepare_steps();
   }
   return complete();
 }
@@ -109,6 +113,17 @@ void Trainer::note_plan(const std::string& activity, const MemoryPlan& before) {
   channel_.report(MemoryPlanEvent{step(), activity, change_in_words(before, memory)});
 }
 
+StepsAhead Trainer::steps_ahead() const {
+  return {step() + 1, std::min(options_.steps, options_.stop_after.value_or(options_.steps)), group_};
+}
+
+void Trainer::prepare_steps() {
+  try_to("preparation", [&] {
+    insist(concat("the preparation of step ", step() + 1), Wanted::room_of_weights,
+           [&](bool /*last_try*/) { task_.prepare_steps(steps_ahead(), channel_); });
+  });
+}
+
 void Trainer::take_step() {
   // A step that fails in either way has changed nothing, so all before it can still be saved.
   try {
@@ -136,8 +151,7 @@ bool Trainer::inspects(std::int64_t number) const {
 bool Trainer::nothing_comes_between() {
   const std::int64_t next = step() + 1;
   const auto is_due = [&](std::int64_t every) { return every > 0 && next % every == 0; };
-  return next < std::min(options_.steps, options_.stop_after.value_or(options_.steps)) &&
-         !is_due(options_.checkpoint_every) &&
+  return next < steps_ahead().last && !is_due(options_.checkpoint_every) &&
          !(task_.holds_examples_out() && is_due(options_.validation_every)) &&
          !is_due(options_.preview_every) && !channel_.has_commands() && !channel_.stopping() &&
          !saver_.is_due_by_the_clock(4 * step_time_);
@@ -291,7 +305,8 @@ bool Trainer::validate_if_due() {
   if (!measured) return false;
   validation_time_ = time;
   if (std::isfinite(measured->loss)) milestones_.validation_losses[step()] = measured->loss;
-  channel_.report(ValidationEvent{step(), measured->loss, milestones_.best_step(), measured->perplexity});
+  channel_.report(ValidationEvent{step(), measured->loss, milestones_.best_step(), measured->perplexity,
+                                  measured->preference});
   if (step() == 0 || step() != milestones_.best_step()) return false;
   saver_.note_changed();
   return true;

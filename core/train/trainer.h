@@ -55,6 +55,8 @@ class Trainer {
   bool save_memory(const std::string& activity, Shortage shortage, Wanted wanted);
   void note_plan(const std::string& activity, const MemoryPlan& before);
 
+  StepsAhead steps_ahead() const;
+  void prepare_steps();
   void take_step();
   void try_step();
   // The Persistence of an update.
@@ -99,7 +101,9 @@ class Trainer {
   Seconds validation_time_{};
 };
 
-// The life of every process but the first. It ends with the team, by ProcessGroupEnded.
-[[noreturn]] void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel);
+// The life of every process but the first. It ends with the team, by ProcessGroupEnded. `prepare_steps` is
+// the task's.
+[[noreturn]] void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channel& channel,
+                                const std::function<void()>& prepare_steps);
 
 }  // namespace halftune

@@ -20,13 +20,16 @@ std::string warned_of(const std::vector<std::string>& keys) {
   return join(settings_warnings(settings_with(keys)), " ");
 }
 
-TEST(Consistency, EveryTaskIsSoundAtItsDefaultsAndALanguageModelTakesOnlyLora) {
+TEST(Consistency, EveryTaskIsSoundAtItsDefaultsAndIsRefusedForTheOtherMedium) {
   for (const std::string_view name : spellings(TaskKind{})) {
     const std::string task = concat("task=", name);
-    EXPECT_NO_THROW(requiring({task})()) << task;
+    const bool for_text = name == "dpo";
+    EXPECT_NO_THROW(requiring({task}, for_text ? Medium::text : Medium::images)()) << task;
     EXPECT_EQ(warned_of({task}), "");
     if (name == "lora") continue;
-    EXPECT_THAT(requiring({task}, Medium::text), refuses_with("is for diffusion models. Use lora."));
+    EXPECT_THAT(requiring({task}, for_text ? Medium::images : Medium::text),
+                refuses_with(for_text ? "is for language models. Use lora."
+                                      : "is for diffusion models. Use lora or dpo."));
   }
 }
 

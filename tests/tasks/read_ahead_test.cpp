@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "tasks/images/tensor_cache.h"
+#include "tasks/tensor_cache.h"
 
 namespace halftune {
 namespace {

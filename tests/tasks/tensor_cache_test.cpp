@@ -1,4 +1,4 @@
-#include "tasks/images/tensor_cache.h"
+#include "tasks/tensor_cache.h"
 
 #include <gtest/gtest.h>
 

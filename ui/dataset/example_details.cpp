@@ -10,6 +10,16 @@ namespace {
 
 constexpr int most_marked_words = 200;
 
+QString key_to(const CheckedText& example) {
+  if (example.rejected) {
+    return example.held_out
+               ? "The model never trains on this pair. It measures which reply the model prefers."
+               : "The model learns to prefer the first highlighted reply to the rejected one.";
+  }
+  return example.held_out ? "The model never trains on this. The highlighted tokens give its perplexity."
+                          : "The model reads all of this, and learns to write the highlighted tokens.";
+}
+
 }  // namespace
 
 ExampleDetails::ExampleDetails(const ExampleModel& examples, const ExampleList& list)
@@ -41,9 +51,7 @@ void ExampleDetails::refresh() {
   if (example == nullptr) return;
   place_->set_text(examples_.place_of(*example));
   facts_->setText(example_facts(*example) + (example->held_out ? " · for validation" : ""));
-  key_->setText(example->held_out
-                    ? "The model never trains on this. The highlighted tokens give its perplexity."
-                    : "The model reads all of this, and learns to write the highlighted tokens.");
+  key_->setText(key_to(*example));
   show_text(*example);
   mark_searched_words();
 }
@@ -54,10 +62,16 @@ void ExampleDetails::show_text(const CheckedText& example) {
   text_->clear();
   QTextCursor end(text_->document());
   end.beginEditBlock();
-  for (TextRun& run : text_runs(example)) {
-    // A line break is a token too, which needs something to be highlighted on.
-    end.insertText(run.text.replace('\n', break_sign + QString('\n')),
-                   run.trained ? trained_format() : only_read);
+  // A line break is a token too, which needs something to be highlighted on.
+  const auto add = [&](QString tokens, const QTextCharFormat& format) {
+    end.insertText(tokens.replace('\n', break_sign + QString('\n')), format);
+  };
+  for (const TextRun& run : text_runs(example)) add(run.text, run.trained ? trained_format() : only_read);
+  if (example.rejected) {
+    QTextCharFormat heading;
+    heading.setFontWeight(QFont::DemiBold);
+    end.insertText(QString(end.atBlockStart() ? "\n" : "\n\n") + "Rejected in its place\n", heading);
+    add(to_qt(*example.rejected), rejected_format());
   }
   end.endEditBlock();
   text_->moveCursor(QTextCursor::Start);

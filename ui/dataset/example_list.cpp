@@ -4,6 +4,7 @@
 #include <QTextLayout>
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
@@ -20,19 +21,20 @@ constexpr std::size_t excerpt_bytes = 600;
 // Conversations all begin alike, so an excerpt begins with the question, or the end of a long one.
 std::size_t excerpt_start(const CheckedText& example) {
   const std::size_t reply = example.trained.empty() ? 0 : example.trained.front().first;
+  if (example.rejected) return reply;
   const std::size_t earliest = reply - std::min(reply, most_bytes_before_reply);
   const std::size_t question = example.text.find(example.prompt, earliest);
   return question < reply ? question : earliest;
 }
 
-void draw_excerpt(QPainter& painter, const CheckedText& example, const QRect& place) {
-  const std::size_t first = excerpt_start(example);
-  QString text = first > 0 ? "…" : "";
+int line_height(const QPainter& painter) { return painter.fontMetrics().height() + 2; }
+
+void draw_runs(QPainter& painter, const std::vector<TextRun>& runs, const QTextCharFormat& marked, int lines,
+               const QRect& place) {
+  QString text;
   QList<QTextLayout::FormatRange> marks;
-  for (const TextRun& run : text_runs(example, first, first + excerpt_bytes)) {
-    if (run.trained) {
-      marks.append({static_cast<int>(text.size()), static_cast<int>(run.text.size()), trained_format()});
-    }
+  for (const TextRun& run : runs) {
+    if (run.trained) marks.append({static_cast<int>(text.size()), static_cast<int>(run.text.size()), marked});
     text += on_one_line(run.text).replace('\t', ' ');
   }
   QTextLayout layout(text, painter.font());
@@ -41,15 +43,26 @@ void draw_excerpt(QPainter& painter, const CheckedText& example, const QRect& pl
   layout.setTextOption(wrapping);
   layout.setFormats(marks);
   layout.beginLayout();
-  for (int count = 0; count < excerpt_lines; ++count) {
+  for (int count = 0; count < lines; ++count) {
     QTextLine line = layout.createLine();
     if (!line.isValid()) break;
     line.setLineWidth(place.width());
-    line.setPosition(QPointF(0, count * (painter.fontMetrics().height() + 2)));
+    line.setPosition(QPointF(0, count * line_height(painter)));
   }
   layout.endLayout();
   painter.setPen(colours().muted);
   layout.draw(&painter, place.topLeft());
+}
+
+// A pair has a line for each reply.
+void draw_excerpt(QPainter& painter, const CheckedText& example, const QRect& place) {
+  const std::size_t first = excerpt_start(example);
+  std::vector<TextRun> runs = text_runs(example, first, first + excerpt_bytes);
+  if (first > 0 && !example.rejected) runs.insert(runs.begin(), {"…"});
+  draw_runs(painter, runs, trained_format(), example.rejected ? 1 : excerpt_lines, place);
+  if (!example.rejected) return;
+  const std::string start = example.rejected->substr(0, character_start(*example.rejected, excerpt_bytes));
+  draw_runs(painter, {{to_qt(start), true}}, rejected_format(), 1, place.translated(0, line_height(painter)));
 }
 
 class ExampleRow final : public QStyledItemDelegate {
@@ -80,7 +93,10 @@ class ExampleRow final : public QStyledItemDelegate {
     painter->setPen(colours().text);
     painter->drawText(
         line, Qt::AlignLeft,
-        option.fontMetrics.elidedText(examples_.place_of(example), Qt::ElideMiddle, line.width()));
+        example.rejected
+            ? option.fontMetrics.elidedText(on_one_line(to_qt(example.prompt).left(excerpt_bytes)),
+                                            Qt::ElideRight, line.width())
+            : option.fontMetrics.elidedText(examples_.place_of(example), Qt::ElideMiddle, line.width()));
     painter->restore();
   }
 

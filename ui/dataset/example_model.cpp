@@ -13,7 +13,8 @@ namespace {
 
 bool holds_every_word(const CheckedText& example, const std::vector<QStringMatcher>& words) {
   if (words.empty()) return true;
-  const QString text = to_qt(example.text) + ' ' + to_qt(example.path.filename());
+  const QString text =
+      to_qt(example.text) + ' ' + to_qt(example.rejected.value_or("")) + ' ' + to_qt(example.path.filename());
   return std::ranges::all_of(words, [&](const QStringMatcher& word) { return word.indexIn(text) >= 0; });
 }
 

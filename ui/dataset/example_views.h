@@ -23,6 +23,7 @@ std::vector<TextRun> text_runs(const CheckedText& example, std::size_t first = 0
 
 // In the present theme.
 QTextCharFormat trained_format();
+QTextCharFormat rejected_format();
 
 // A few lines of each example, from around its first trained token. It is a table of one column, since Qt's
 // lists visit every row to lay themselves out.

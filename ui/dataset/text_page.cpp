@@ -46,7 +46,8 @@ class TextPage final : public DatasetPage {
     const TextTotals totals = text_totals(report);
     const std::int64_t all = std::ssize(report.texts);
     const int shown = examples_->rowCount();
-    QStringList parts{(shown < all ? readable_count(shown) + " of " : "") + counted(all, "example")};
+    QStringList parts{(shown < all ? readable_count(shown) + " of " : "") +
+                      counted(all, example_noun(studio_.document.settings()))};
     if (totals.held_out > 0) parts << readable_count(totals.held_out) + " for validation";
     parts << counted(totals.tokens, "token") + ", " + readable_count(totals.trained_tokens) + " trained on";
     return parts.join(" · ");

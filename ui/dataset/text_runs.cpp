@@ -30,4 +30,12 @@ QTextCharFormat trained_format() {
   return format;
 }
 
+QTextCharFormat rejected_format() {
+  QColor tint = colours().error;
+  tint.setAlphaF(0.25F);
+  QTextCharFormat format = trained_format();
+  format.setBackground(tint);
+  return format;
+}
+
 }  // namespace halftune

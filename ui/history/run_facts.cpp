@@ -6,6 +6,7 @@
 
 #include "history/history.h"
 #include "run/check_totals.h"
+#include "run/preference_text.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/history/run_list.h"
@@ -20,6 +21,10 @@ QString unquoted(const std::string& value) {
   return text.startsWith('"') ? readable_path(to_path(text.mid(1, text.size() - 2))) : text;
 }
 
+QString margin_text(const StoredRun& run) {
+  return run.win_rate ? to_qt(preference_text(run.margin.value_or(NAN), *run.win_rate)) : "";
+}
+
 std::vector<QStringList> facts_of(const StoredRun& run, const StartedEvent& start) {
   std::vector<QStringList> rows;
   const TaskKind task = run.project.settings.task;
@@ -27,6 +32,7 @@ std::vector<QStringList> facts_of(const StoredRun& run, const StartedEvent& star
   if (!run.exported.empty())
     rows.push_back({stage + to_qt(result_title(run.project.settings)), readable_path(run.exported)});
   if (run.perplexity) rows.push_back({"Validation perplexity", readable_number(*run.perplexity)});
+  if (run.win_rate) rows.push_back({"Validation", margin_text(run)});
   if (run.tokens_per_second) rows.push_back({"Tokens a second", readable_number(*run.tokens_per_second)});
   if (!start.device.empty()) rows.push_back({"Ran on", to_qt(start.device)});
   if (const std::string text = processes_text(start); !text.empty())
@@ -68,6 +74,10 @@ std::vector<QStringList> differences_of(const std::vector<StoredRun>& runs,
   if (std::ranges::count(runs, runs.front().perplexity, &StoredRun::perplexity) != std::ssize(runs)) {
     rows.push_back({"Validation perplexity"});
     for (const StoredRun& run : runs) rows.back() << readable_number(run.perplexity.value_or(NAN));
+  }
+  if (std::ranges::count(runs, runs.front().margin, &StoredRun::margin) != std::ssize(runs)) {
+    rows.push_back({"Validation"});
+    for (const StoredRun& run : runs) rows.back() << margin_text(run);
   }
   // The data changes without any setting doing so.
   for (const auto& [title, field] : {std::pair{"Model fingerprint", &StoredRun::model_fingerprint},

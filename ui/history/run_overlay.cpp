@@ -15,23 +15,30 @@ struct Measure {
   std::vector<double> Metrics::* values;  // null: the perplexity
 };
 
-constexpr std::array<Measure, 8> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
-                                           {"Gradient norm", &Metrics::gradient_norm},
-                                           {"Learning rate", &Metrics::learning_rate},
-                                           {"Loss scale", &Metrics::scale},
-                                           {"Seconds for a step", &Metrics::seconds},
-                                           {"Memory, GiB", &Metrics::reserved_gib},
-                                           {"Validation perplexity", nullptr},
-                                           {"Tokens a second", &Metrics::tokens_per_second}}};
-// The rest are of language models only.
-constexpr std::size_t common_measures = 6;
+constexpr std::array<Measure, 10> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
+                                            {"Gradient norm", &Metrics::gradient_norm},
+                                            {"Learning rate", &Metrics::learning_rate},
+                                            {"Loss scale", &Metrics::scale},
+                                            {"Seconds for a step", &Metrics::seconds},
+                                            {"Memory, GiB", &Metrics::reserved_gib},
+                                            {"Validation perplexity", nullptr},
+                                            {"Tokens a second", &Metrics::tokens_per_second},
+                                            {"Margin, smoothed", &Metrics::smoothed_margin},
+                                            {"Chosen wins, %, smoothed", &Metrics::smoothed_win_percent}}};
+
+// How many of them some run has. The later ones are of language models, and the last of preference pairs.
+int measure_count(const std::vector<StoredRun>& runs) {
+  const auto has_pairs = [](const StoredRun& run) { return run.project.settings.task == TaskKind::dpo; };
+  if (std::ranges::any_of(runs, has_pairs)) return measures.size();
+  return std::ranges::count(runs, Medium::text, &StoredRun::medium) > 0 ? 8 : 6;
+}
 
 }  // namespace
 
 RunOverlay::RunOverlay()
     : measure_(choice_field("Measure")),
       chart_(new Chart(ValueAxis::from_zero, [this] { return content(); })) {
-  offer_measures(false);
+  offer_measures({});
   measure_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   set_look(measure_, "dense");
   chart_->replace_title(measure_);
@@ -39,8 +46,8 @@ RunOverlay::RunOverlay()
   connect(measure_, &QComboBox::currentIndexChanged, chart_, &Chart::refresh);
 }
 
-void RunOverlay::offer_measures(bool of_text) {
-  const auto wanted = static_cast<int>(of_text ? measures.size() : common_measures);
+void RunOverlay::offer_measures(const std::vector<StoredRun>& runs) {
+  const int wanted = measure_count(runs);
   if (measure_->currentIndex() >= wanted) measure_->setCurrentIndex(0);
   while (measure_->count() > wanted) measure_->removeItem(wanted);
   while (measure_->count() < wanted) measure_->addItem(measures.at(measure_->count()).title);
@@ -63,7 +70,7 @@ void RunOverlay::show_runs(const std::vector<StoredRun>& runs) {
   wanted.reserve(runs.size());
   for (const StoredRun& run : runs) wanted.emplace_back(run.id, run.step);
   if (std::exchange(ids_and_steps_, wanted) == wanted) return;
-  if (!runs.empty()) offer_measures(std::ranges::count(runs, Medium::text, &StoredRun::medium) > 0);
+  if (!runs.empty()) offer_measures(runs);
   const auto take = [this](std::vector<Loaded> loaded) {
     const bool same_runs = std::ranges::equal(loaded, loaded_, {}, &Loaded::title, &Loaded::title);
     loaded_ = std::move(loaded);

@@ -25,7 +25,7 @@ class RunOverlay final : public QWidget {
   };
 
   ChartContent content() const;
-  void offer_measures(bool of_text);
+  void offer_measures(const std::vector<StoredRun>& runs);
 
   QComboBox* measure_;
   Chart* chart_;

@@ -13,7 +13,7 @@ QString format_help(ProjectKind kind) {
                                 "A diffusers folder, whose weights file ComfyUI also takes.",
                                 "One file, for ComfyUI, A1111 and diffusers.",
                                 "single_file is a checkpoint for ComfyUI and A1111, and diffusers a folder."};
-  return helps.at(static_cast<std::size_t>(kind.task));
+  return helps.at(trains_adapter(kind.task) ? 0 : static_cast<std::size_t>(kind.task));
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ bool is_offered(const Setting& setting, ProjectKind kind) {
   if (setting.key == "adapter.text_encoder" && kind.family != nullptr && kind.family->trains_only_denoiser())
     return false;
   if (setting.key != "task") return kind.heeds(setting);
-  return kind.medium == Medium::images && (kind.family == nullptr || kind.family->tasks.size() > 1);
+  return kind.family == nullptr || kind.family->tasks.size() > 1;
 }
 
 QString help_for(const Setting& setting, ProjectKind kind) {
@@ -30,7 +30,7 @@ QString help_for(const Setting& setting, ProjectKind kind) {
   if (!setting.applies_to(kind.medium) || !setting.applies_to(kind.family))
     return "It has no effect on this model.";
   if (!setting.applies_to(kind.task)) return "It has no effect on this task.";
-  if (setting.key == "task" && !text)
+  if (setting.key == "task")
     return "What to train. Each needs its own learning rate, which only a new project is given.";
   if (setting.key == "adapter.init_from") {
     const QString own = text ? "PEFT folder" : to_qt(std::string(result_noun(kind.task)));
@@ -68,8 +68,16 @@ QString choice_title(const Setting& setting, const std::string& choice) {
 }
 
 TextList choices_for(const Setting& setting, ProjectKind kind) {
-  if (setting.key != "output.format") return setting.field.choices;
   TextList names;
+  if (setting.key == "task") {
+    const bool text = kind.medium == Medium::text;
+    std::ranges::copy_if(setting.field.choices, std::back_inserter(names), [&](const std::string& name) {
+      const TaskKind task = parse_choice<TaskKind>(name).value();
+      return text ? trains_adapter(task) : task != TaskKind::dpo;
+    });
+    return names;
+  }
+  if (setting.key != "output.format") return setting.field.choices;
   for (const ExportFormat format : export_formats(kind.medium, kind.task)) names.push_back(name_of(format));
   return names;
 }

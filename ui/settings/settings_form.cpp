@@ -34,7 +34,7 @@ std::vector<SectionPlan> advanced_sections() {
       {"Loss and noise",
        {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma", "train.noise_offset",
         "train.timestep_sampling", "train.timestep_shift", "train.min_timestep", "train.max_timestep",
-        "train.prior_weight"}},
+        "train.prior_weight", "train.dpo_beta"}},
       {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
 
       {"LoRA",

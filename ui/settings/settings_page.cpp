@@ -58,7 +58,8 @@ ReportFacts text_data_facts(const CheckReport& report, const Settings& settings)
   return {{"Template", chat                             ? to_qt(name_of(*chat))
                        : report.model.has_chat_template ? "the model's own"
                                                         : "none that is known"},
-          {"Examples", readable_count(std::ssize(report.texts)) + held_out_text(totals.held_out)},
+          {settings.task == TaskKind::dpo ? "Pairs" : "Examples",
+           readable_count(std::ssize(report.texts)) + held_out_text(totals.held_out)},
           {"Tokens",
            readable_count(totals.tokens) + "; " + readable_count(totals.trained_tokens) + " trained on"},
           {"Sequence",
@@ -79,7 +80,7 @@ QLayout* report_facts(const CheckReport& report, const Settings& settings) {
     precisions << to_qt(rule.module + ' ' + rule.storage_name());
   const double epochs = static_cast<double>(report.steps) / static_cast<double>(report.steps_per_epoch);
   // The other tasks train a module of the plan.
-  if (settings.task == TaskKind::lora || settings.task == TaskKind::embedding)
+  if (trains_adapter(settings.task) || settings.task == TaskKind::embedding)
     precisions << to_qt(result_title(settings)) + " fp32";
   const std::string cache = text ? "" : ", and " + readable_bytes(report.disk.cache) + " of cache";
 

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "data/file_names.h"
 #include "data/images/image_list.h"
+#include "data/text/pair_records.h"
 #include "data/text/text_files.h"
 #include "ui/common/text.h"
 #include "ui/start/task_inputs.h"
@@ -28,7 +29,8 @@ ChosenData look_at_text(const fs::path& path) {
   const std::vector<CorpusFile> files = list_text_files({path}, warnings);
   std::int64_t bytes = 0;
   for (const CorpusFile& file : files) bytes += static_cast<std::int64_t>(fs::file_size(file.path));
-  return {Medium::text, path, counted(std::ssize(files), "file") + ", " + to_qt(readable_bytes(bytes)),
+  const QString sort = holds_pairs({path}) ? " of preference pairs" : "";
+  return {Medium::text, path, counted(std::ssize(files), "file") + ", " + to_qt(readable_bytes(bytes)) + sort,
           to_qt(fs::is_directory(path) ? path.filename() : path.stem())};
 }
 

@@ -46,7 +46,9 @@ QLayout* text_formats() {
       {label("What the text can be", "muted"),
        row({{format("Documents", "Plain text or Markdown. It learns to write more like them."), 1},
             {format("Instructions", "Alpaca records in JSONL, JSON or CSV. It learns the outputs."), 1},
-            {format("Conversations", "Chat messages or ShareGPT records. It learns the replies."), 1}},
+            {format("Conversations", "Chat messages or ShareGPT records. It learns the replies."), 1},
+            {format("Preferences", "Records with a chosen and a rejected reply. It learns which is better."),
+             1}},
            page_margin)},
       6);
 }
@@ -159,7 +161,7 @@ QLayout* NewProjectForm::make_tasks() {
 QBoxLayout* NewProjectForm::make_goals() {
   connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
     if (!chosen || goals_.button(goal) == edit_) return;
-    choose_aim(request_.task, static_cast<Goal>(goal));
+    choose_aim(*request_.task, static_cast<Goal>(goal));
     choose_references({});
   });
   QBoxLayout* tiles = tile_row(goals_, {{"person", "Person or character", "One face or figure"},
@@ -221,7 +223,7 @@ void NewProjectForm::show_parts() {
   trigger_title_->setText(request_.task == TaskKind::embedding ? "The new word, then the nearest known one"
                           : edits                              ? "The instruction, if there are no captions"
                                                                : "Trigger words, to call it up");
-  regularization_->setVisible(!text && !edits && find_setting("dataset.prior")->applies_to(request_.task));
+  regularization_->setVisible(!text && !edits && find_setting("dataset.prior")->applies_to(*request_.task));
   formats_part_->setVisible(text);
   template_part_->setVisible(text);
 }
@@ -289,7 +291,7 @@ void NewProjectForm::take_model(const ModelSettings& model, const ModelSummary& 
   request_.model = model;
   family_ = summary.family.empty() ? nullptr : &family_named(summary.family);
   parts_->show_model(model, summary);
-  if (family_ != nullptr && summary.medium == Medium::images && !family_->trains(request_.task))
+  if (family_ != nullptr && summary.medium == Medium::images && !family_->trains(*request_.task))
     tasks_.button(static_cast<int>(family_->tasks.front()))->setChecked(true);
   if (family_ == nullptr || !family_->takes_references) choose_references({});
   show_parts();
@@ -399,7 +401,7 @@ void NewProjectForm::create() {
   // What a hidden part holds is kept for later, but is not part of this project.
   NewProject request = request_;
   request.folder = project_folder();
-  if (task_part_->isHidden()) request.task = TaskKind::lora;
+  if (task_part_->isHidden()) request.task.reset();
   if (!trigger_part_->isHidden()) request.trigger = trigger_->text().trimmed().toStdString();
   if (!controls_->isHidden()) request.controls = controls_->folder();
   if (!regularization_->isHidden()) {

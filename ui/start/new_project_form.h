@@ -45,7 +45,7 @@ class NewProjectForm final : public QFrame {
 
   Studio& studio_;
   Medium medium_ = Medium::images;
-  NewProject request_;
+  NewProject request_{.task = TaskKind::lora};
   const FamilySpec* family_ = nullptr;  // of the model that was last read
   fs::path offered_data_;               // even if it was refused, since another model may take it
   QButtonGroup media_;

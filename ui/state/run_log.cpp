@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "project/model_defaults.h"
 #include "project/snapshot.h"
+#include "run/preference_text.h"
 
 namespace halftune {
 namespace {
@@ -21,6 +22,10 @@ void keep_first(std::size_t count, std::initializer_list<std::vector<double>*> c
   for (std::vector<double>* column : columns) column->resize(count);
 }
 
+void keep_first(std::size_t count, Validations& all) {
+  keep_first(count, {&all.step, &all.loss, &all.perplexity, &all.margin, &all.win_percent});
+}
+
 // A resume or a rescue repeats the steps that came after the state that it returns to.
 void forget_after(RunLog& log, std::int64_t step) {
   const auto kept = [&](const std::vector<double>& steps) {
@@ -30,13 +35,13 @@ void forget_after(RunLog& log, std::int64_t step) {
   Metrics& all = log.metrics;
   keep_first(kept(all.step),
              {&all.step, &all.loss, &all.smoothed_loss, &all.scale, &all.gradient_norm, &all.learning_rate,
-              &all.seconds, &all.tokens_per_second, &all.allocated_gib, &all.reserved_gib, &all.total_gib});
+              &all.seconds, &all.tokens_per_second, &all.margin, &all.smoothed_margin, &all.win_percent,
+              &all.smoothed_win_percent, &all.allocated_gib, &all.reserved_gib, &all.total_gib});
   keep_first(kept(log.skipped.step), {&log.skipped.step, &log.skipped.scale});
   std::erase_if(log.examples, [&](const TimestepLoss& example) { return example.step > step; });
   std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
   log.previews.erase(log.previews.upper_bound(step), log.previews.end());
-  keep_first(kept(log.validations.step),
-             {&log.validations.step, &log.validations.loss, &log.validations.perplexity});
+  keep_first(kept(log.validations.step), log.validations);
 }
 
 // The mean of the last finite ones, as in the history, so that every page gives the same figure.
@@ -76,6 +81,10 @@ void gather(RunLog& log, const StepEvent& event) {
   all.learning_rate.push_back(event.learning_rate);
   all.seconds.push_back(event.seconds);
   all.tokens_per_second.push_back(event.tokens > 0 ? static_cast<double>(event.tokens) / event.seconds : NAN);
+  all.margin.push_back(event.preference ? event.preference->margin : NAN);
+  all.smoothed_margin.push_back(event.preference ? smoothed(all.margin) : NAN);
+  all.win_percent.push_back(event.preference ? 100 * event.preference->win_rate : NAN);
+  all.smoothed_win_percent.push_back(event.preference ? smoothed(all.win_percent) : NAN);
   all.allocated_gib.push_back(static_cast<double>(event.memory.allocated) / bytes_per_gib);
   all.reserved_gib.push_back(static_cast<double>(event.memory.reserved) / bytes_per_gib);
   all.total_gib.push_back(static_cast<double>(event.memory.total) / bytes_per_gib);
@@ -121,14 +130,16 @@ void gather(RunLog& log, const FinishedEvent& event) {
 void gather(RunLog& log, const ValidationEvent& event) {
   Validations& all = log.validations;
   // A step is measured again after a rescue.
-  if (!all.step.empty() && std::llround(all.step.back()) == event.step)
-    keep_first(all.step.size() - 1, {&all.step, &all.loss, &all.perplexity});
+  if (!all.step.empty() && std::llround(all.step.back()) == event.step) keep_first(all.step.size() - 1, all);
   all.step.push_back(static_cast<double>(event.step));
   all.loss.push_back(event.loss);
   all.perplexity.push_back(event.perplexity.value_or(NAN));
+  all.margin.push_back(event.preference ? event.preference->margin : NAN);
+  all.win_percent.push_back(event.preference ? 100 * event.preference->win_rate : NAN);
   all.best_step = event.best_step;
   log.lines.push_back({concat(event.perplexity ? "Validation perplexity" : "Validation loss", " at step ",
                               event.step, ": ", event.perplexity.value_or(event.loss),
+                              event.preference ? " (" + preference_text(*event.preference) + ")" : "",
                               event.step > 0 && event.step == event.best_step ? ", the best so far." : ".")});
 }
 

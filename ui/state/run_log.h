@@ -16,6 +16,11 @@ struct Metrics {
   std::vector<double> learning_rate;
   std::vector<double> seconds;
   std::vector<double> tokens_per_second;  // NaN for images
+  // These four are NaN but for preference pairs.
+  std::vector<double> margin;
+  std::vector<double> smoothed_margin;
+  std::vector<double> win_percent;
+  std::vector<double> smoothed_win_percent;
   std::vector<double> allocated_gib;
   std::vector<double> reserved_gib;
   std::vector<double> total_gib;
@@ -29,8 +34,10 @@ struct SkippedSteps {
 struct Validations {
   std::vector<double> step;
   std::vector<double> loss;
-  std::vector<double> perplexity;  // NaN for images
-  std::int64_t best_step = 0;      // 0: none
+  std::vector<double> perplexity;  // NaN for images and preference pairs
+  std::vector<double> margin;      // these two are NaN but for pairs
+  std::vector<double> win_percent;
+  std::int64_t best_step = 0;  // 0: none
 };
 
 struct TimestepLoss {
@@ -70,6 +77,7 @@ struct RunLog {
   void add(const Event& event);
 
   bool exists() const { return !project.file.empty(); }
+  bool has_pairs() const { return project.settings.task == TaskKind::dpo; }
   OutputFolder output() const { return output_folder(project.settings, medium); }
   std::int64_t step() const;
   std::int64_t steps() const { return started ? started->steps : 0; }

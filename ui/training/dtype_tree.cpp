@@ -99,7 +99,7 @@ void DtypeTree::rebuild(const std::vector<ModuleState>& modules,
     by_component[{!state.trainable, split(state.module, '.').front()}].push_back(state);
   }
   const TaskKind task = studio_.run.log().project.settings.task;
-  const bool trains_additions = task == TaskKind::lora || task == TaskKind::embedding;
+  const bool trains_additions = trains_adapter(task) || task == TaskKind::embedding;
   std::set<std::string> loaded;
   for (const auto& [key, blocks] : by_component) {
     const auto& [frozen, component] = key;

@@ -17,7 +17,7 @@ ChartContent loss_content(const RunLog& log) {
 
 ChartContent validation_content(const RunLog& log) {
   const Validations& all = log.validations;
-  const bool text = log.medium == Medium::text;
+  const bool text = log.medium == Medium::text && !log.has_pairs();
   const std::vector<double>& values = text ? all.perplexity : all.loss;
   ChartContent content{text ? "Validation perplexity" : "Validation loss",
                        {{text ? "perplexity" : "loss", all.step, values, colours().curves[1]}}};
@@ -31,6 +31,26 @@ ChartContent validation_content(const RunLog& log) {
                               Stroke::marks});
   }
   return content;
+}
+
+ChartContent preference_content(const RunLog& log, const QString& title, const std::vector<double>& each,
+                                const std::vector<double>& smoothed, const std::vector<double>& held_out) {
+  ChartContent content{title,
+                       {{"each step", log.metrics.step, each, colours().accent, Stroke::faint},
+                        {"smoothed", log.metrics.step, smoothed, colours().accent}}};
+  if (!held_out.empty())
+    content.curves.push_back({"validation", log.validations.step, held_out, colours().curves[1]});
+  return content;
+}
+
+ChartContent margin_content(const RunLog& log) {
+  return preference_content(log, "Margin", log.metrics.margin, log.metrics.smoothed_margin,
+                            log.validations.margin);
+}
+
+ChartContent wins_content(const RunLog& log) {
+  return preference_content(log, "Chosen wins, %", log.metrics.win_percent, log.metrics.smoothed_win_percent,
+                            log.validations.win_percent);
 }
 
 ChartContent token_rate_content(const RunLog& log) {
@@ -83,6 +103,8 @@ Chart* run_chart(const RunLog& log, ValueAxis axis, ChartContent (*content_of)(c
 RunCharts::RunCharts(const RunLog& log)
     : loss(run_chart(log, ValueAxis::from_zero, loss_content)),
       validation(run_chart(log, ValueAxis::fitted, validation_content)),
+      margin(run_chart(log, ValueAxis::fitted, margin_content)),
+      wins(run_chart(log, ValueAxis::from_zero, wins_content)),
       token_rate(run_chart(log, ValueAxis::from_zero, token_rate_content)),
       scale(run_chart(log, ValueAxis::powers_of_two, scale_content)),
       gradient_norm(run_chart(log, ValueAxis::from_zero, gradient_content)),

@@ -9,11 +9,13 @@ namespace halftune {
 struct RunCharts {
   explicit RunCharts(const RunLog& log);
   std::vector<Chart*> all() const {
-    return {loss, validation, token_rate, scale, gradient_norm, learning_rate, memory};
+    return {loss, validation, margin, wins, token_rate, scale, gradient_norm, learning_rate, memory};
   }
 
   Chart* loss;
   Chart* validation;
+  Chart* margin;
+  Chart* wins;
   Chart* token_rate;
   Chart* scale;
   Chart* gradient_norm;

@@ -1,5 +1,8 @@
 #include "ui/training/run_header.h"
 
+#include <cmath>
+
+#include "run/preference_text.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 
@@ -47,7 +50,10 @@ QString figures_text(const RunLog& log) {
       *seconds < 1 ? readable_number(1 / *seconds) + " steps/s" : readable_number(*seconds) + " s/step";
   const QString memory = (log.memory.on_accelerator ? "VRAM " : "RAM ") +
                          to_qt(readable_bytes(log.memory.reserved)) + " at this step";
-  QStringList figures{"Smoothed loss " + readable_number(log.metrics.smoothed_loss.back()), speed};
+  QStringList figures{"Smoothed loss " + readable_number(log.metrics.smoothed_loss.back())};
+  const double win_rate = log.metrics.smoothed_win_percent.back() / 100;
+  figures << (std::isnan(win_rate) ? speed
+                                   : to_qt(preference_text(log.metrics.smoothed_margin.back(), win_rate)));
   if (const auto tokens = log.tokens_per_second()) figures << readable_number(*tokens) + " tokens/s";
   if (log.started && log.started->processes > 1)
     figures << readable_count(log.started->processes) + " processes";
@@ -74,7 +80,8 @@ RunHeader::RunHeader(Studio& studio, const RunControls& controls)
         if (const QueuedJob* job = studio.job_out_of_view()) studio.open_job(*job);
       })) {
   figures_->setToolTip(
-      plain_tooltip("The loss is the mean of the last 50 steps. The memory is what the program holds at this "
+      plain_tooltip("The loss, and any margin, are the means of the last 50 steps. The memory is what the "
+                    "program holds at this "
                     "step, while Settings forecasts the peak of the whole run."));
   progress_->setRange(0, progress_parts);
   progress_->setTextVisible(false);

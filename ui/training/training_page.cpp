@@ -37,8 +37,10 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
   auto* log = new LogView(studio.run);
   const RunCharts charts(studio.run.log());
   QBoxLayout* top = row({{charts.loss, 3}, charts.validation, {charts.token_rate, 2}, {previews, 2}});
+  QWidget* pairs_band = band(row({{charts.margin, 1}, {charts.wins, 1}}), 150);
   QScrollArea* panels = scrolling(column(
       {{band(top, 150), 10},
+       {pairs_band, 10},
        {answers_band, 12},
        {band(row({{charts.scale, 3},
                   {charts.gradient_norm, 3},
@@ -55,6 +57,7 @@ QWidget* make_training_page(Studio& studio, const RunControls& controls) {
     const bool text = studio.run_medium() == Medium::text;
     top->setStretchFactor(charts.validation, text ? 3 : 2);
     charts.token_rate->setVisible(text);
+    pairs_band->setVisible(studio.run.log().has_pairs());
     answers_band->setVisible(text);
     previews->setVisible(!text);
     header->refresh();

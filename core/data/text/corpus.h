@@ -18,6 +18,7 @@ struct TextSource {
   std::string encoding;  // of the files that are not UTF-8
   std::string system;    // for conversations that have none
   std::vector<std::string> ignore_fields;
+  Switch chat = Switch::automatic;  // of preference pairs that are given as texts
 };
 
 struct CorpusOptions {
@@ -25,6 +26,8 @@ struct CorpusOptions {
   std::int64_t sequence_length = 0;  // the most tokens in one example
   std::int64_t longest_chat = 0;     // if more than that, the most in a conversation
   double held_out_share = 0;
+  bool of_pairs =
+      false;  // Each record gives two examples: with its chosen reply, and then with its rejected one.
   // Asked for at the first conversation. Unset if the model has no template. May throw InputError.
   std::function<std::optional<ChatFormat>()> chat_format;
 };
@@ -38,7 +41,7 @@ struct TextExample {
   bool is_chat = false;
   std::string prompt;          // to try the model with: the first question, or the chunk's first words
   std::string system;          // the conversation's system message
-  bool shares_record = false;  // with the example before it, as another passage of one conversation
+  bool shares_record = false;  // with the example before it, as another passage or reply of one conversation
 };
 
 struct CorpusFile {

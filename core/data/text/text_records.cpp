@@ -15,25 +15,6 @@ namespace {
 
 using RecordField = RecordFields::Field;
 
-// Each list has the best name first.
-struct RecordKeys {
-  ColumnNames chat = {"messages", "conversations", "conversation"};
-  ColumnNames question = {"instruction", "prompt", "question", "query", "problem", "input", "inputs"};
-  ColumnNames input = {"input", "inputs", "context", "passage", "prompt", "problem", "question", "query"};
-  ColumnNames reply = {"output", "response", "completion", "answer", "solution", "targets"};
-  ColumnNames system = {"system", "system_prompt", "system_message", "system_instruction"};
-  ColumnNames reasoning = {"reasoning_content", "thinking", "reasoning"};
-  ColumnNames tools = {"tools", "functions"};
-  ColumnNames document = {"text"};
-  ColumnNames speaker = {"role", "from"};
-  ColumnNames words = {"content", "value", "text"};
-};
-
-const RecordKeys& record_keys() {
-  static const RecordKeys keys;
-  return keys;
-}
-
 // Empty if there is none.
 std::string known_role(const std::string& speaker) {
   static const std::map<std::string, std::string> roles = {
@@ -140,8 +121,11 @@ bool names_option(std::string_view name) {
 // Reads one record, and accounts for each of its fields.
 class RecordReader {
  public:
-  RecordReader(const RecordJson& object, const ColumnNames& ignored)
-      : ignored_(ignored), fields_(object, ignored) {}
+  RecordReader(const RecordJson& object, const ColumnNames& ignored, const std::string& side = "")
+      : ignored_(ignored),
+        fields_(object, ignored),
+        is_pair_(!side.empty()),
+        side_(is_pair_ ? side : "chosen") {}
 
   TextRecord read(std::int64_t line) && {
     record_.line = line;
@@ -149,18 +133,24 @@ class RecordReader {
     const RecordField chat = fields_.find(keys_.chat);
     const RecordField question = fields_.find(keys_.question);
     const RecordField reply = fields_.find(keys_.reply);
-    const RecordField chosen = fields_.find({"chosen"});
+    const RecordField chosen = fields_.find({side_});
     const RecordField document = fields_.find(keys_.document);
     is_exchange_ =
         !chat.is_filled() && question.is_filled() && (reply.value != nullptr || chosen.is_filled());
     if (chat.is_filled()) {
       add_messages(fields_.take(keys_.chat));
+      if (is_pair_ && !messages().empty() && messages().back().is_reply()) {
+        record_.replaced_reply = messages().back().content;
+        messages().pop_back();
+      }
     } else if (is_exchange_) {
       add_question();
     } else if (chosen.is_filled()) {
-      if (!chosen.value->is_array() && !messages_in_text(chosen))
-        throw InputError(
-            R"(has "chosen" but no question. Put one under "prompt", or a list of messages under "chosen".)");
+      if (!chosen.value->is_array() && !messages_in_text(chosen)) {
+        throw InputError("has \"", side_,
+                         R"(" but no question. Put one under "prompt", or a list of messages under ")", side_,
+                         "\".");
+      }
     } else if (document.is_filled()) {
       record_.document = fields_.take(keys_.document).text();
     } else if (question.is_filled()) {
@@ -271,7 +261,7 @@ class RecordReader {
     const bool is_reply = std::string_view(role) == "assistant";
     // Under "output", a conversation that starts anew is what the question asked to have written.
     if (const std::optional<RecordJson> turns = messages_in_text(field);
-        turns && (!is_reply || field.name == "chosen" || field.name == "completion" ||
+        turns && (!is_reply || field.name == side_ || field.name == "completion" ||
                   role_of_turn(turns->front()) == "assistant")) {
       return add_messages({field.name, &*turns});
     }
@@ -351,9 +341,9 @@ class RecordReader {
   void add_reply() {
     const std::size_t first = messages().size();
     const bool awaits_reply = first > 0 && !messages().back().is_reply();
-    if (const RecordField chosen = fields_.find({"chosen"});
+    if (const RecordField chosen = fields_.find({side_});
         chosen.is_filled() && (first == 0 || (awaits_reply && !fields_.find(keys_.reply).is_filled()))) {
-      add_side("assistant", fields_.take({"chosen"}));
+      add_side("assistant", fields_.take({side_}));
       // A list of messages may be the whole conversation, with or without its system message.
       const auto added = messages().begin() + static_cast<std::ptrdiff_t>(first);
       if (first > 0 && std::find_if(added, messages().end(), [&](const ChatMessage& message) {
@@ -364,6 +354,12 @@ class RecordReader {
         messages().erase(messages().begin() + (keeps_system ? 1 : 0), added);
         const auto asked = std::ranges::find(messages(), "user", &ChatMessage::role);
         record_.input_of = static_cast<std::size_t>(asked - messages().begin());
+      } else if (is_pair_ && first > 0 && added != messages().end() && added->role == "user" &&
+                 std::prev(added)->role == "user") {
+        throw InputError(
+            "has a conversation under \"", side_,
+            "\" that lacks the record's question. Make them agree, or name the question's key in "
+            "dataset.ignore_fields.");
       }
     } else if (is_exchange_ || (awaits_reply && fields_.find(keys_.reply).is_filled())) {
       const RecordField reply = take_reply();
@@ -469,6 +465,8 @@ class RecordReader {
   const RecordKeys& keys_ = record_keys();
   const ColumnNames& ignored_;
   RecordFields fields_;
+  bool is_pair_;
+  std::string side_;  // the key of a preference record's reply
   TextRecord record_;
   bool is_exchange_ = false;  // a question and its reply, each in a field of its own
   std::string reply_key_;
@@ -480,10 +478,25 @@ TextRecord record_of_object(std::int64_t line, const RecordJson& object, const C
   return RecordReader(object, ignored).read(line);
 }
 
+TextRecord side_of_object(std::int64_t line, const RecordJson& object, const ColumnNames& ignored,
+                          const std::string& side) {
+  return RecordReader(object, ignored, side).read(line);
+}
+
+bool holds_messages(const RecordField& field) {
+  if (!field.is_filled()) return false;
+  return is_message(field.value->is_array() ? field.value->front() : *field.value) || messages_in_text(field);
+}
+
+const RecordKeys& record_keys() {
+  static const RecordKeys keys;
+  return keys;
+}
+
 ColumnNames telling_columns() {
   const RecordKeys& keys = record_keys();
   ColumnNames names = keys.document;
-  for (const ColumnNames* more : {&keys.chat, &keys.question, &keys.reply}) {
+  for (const ColumnNames* more : {&keys.chat, &keys.question, &keys.reply, &keys.chosen, &keys.rejected}) {
     names.insert(names.end(), more->begin(), more->end());
   }
   names.emplace_back("content");

@@ -80,7 +80,7 @@ std::vector<Setting> training_rows() {
        .label = "LoRA+ ratio",
        .help = "The up matrices learn this many times faster; 16 is usual. 1: off.",
        .range = Range{.high = 1000, .low_excluded = true},
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::dpo},
        .may_change_on_resume = true},
       {.key = "train.schedule",
        .field = field(&Settings::train, &TrainSettings::schedule),
@@ -225,11 +225,24 @@ std::vector<Setting> training_rows() {
        .details = "As in kohya, sides run in steps of 64 from 256 to twice the resolution. An image is "
                   "scaled to cover the nearest bucket and cropped centrally, and no rare shape is dropped.",
        .only_for = Medium::images},
+      {.key = "train.dpo_beta",
+       .field = field(&Settings::train, &TrainSettings::dpo_beta),
+       .label = "DPO beta",
+       .help = "A higher beta keeps the model closer to what it was; 0.1 is usual.",
+       .details = "A reply's reward is beta times the log of how much likelier it has become than under the "
+                  "reference, which is the model with any `adapter.init_from`. The margin is the chosen "
+                  "reply's reward less the rejected one's.",
+       .range = Range{.high = 100, .low_excluded = true},
+       .only_for = Medium::text,
+       .tasks = {TaskKind::dpo},
+       .basic = true},
       {.key = "train.sequence_length",
        .field = field(&Settings::train, &TrainSettings::sequence_length),
        .label = "Sequence length",
        .help = "The most tokens in one example or packed row: the context length of training.",
-       .details = "A longer conversation ends with the last whole reply that fits, or is left out.",
+       .details = "A longer conversation ends with the last whole reply that fits, or is left out. In a "
+                  "preference pair it limits the prompt with each reply, and a longer pair is left out. A "
+                  "packed row of pairs is twice as long.",
        .range = Range{8, most_tokens},
        .when_unset = concat(TrainSettings::default_sequence_length,
                             " or the longest conversation, within the model's context"),

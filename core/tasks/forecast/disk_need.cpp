@@ -31,7 +31,8 @@ std::int64_t output_bytes(const Job& job, const Adapter& adapter) {
           ? 0
           : (times(preview.every) + 1) * std::max<std::int64_t>(std::ssize(preview.prompts), 1);
   return (saves + 1) * job.export_bytes(adapter) +
-         checkpoints * (held.values + held.optimizer + held.average + headers) +
+         checkpoints *
+             (held.values + held.optimizer + held.average + job.reference_bytes(adapter) + headers) +
          previews * job.preview_bytes();
 }
 

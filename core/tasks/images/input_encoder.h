@@ -7,7 +7,7 @@
 #include "export/model_guard.h"
 #include "tasks/images/examples.h"
 #include "tasks/images/model_loader.h"
-#include "tasks/images/tensor_cache.h"
+#include "tasks/tensor_cache.h"
 
 namespace halftune {
 

@@ -15,8 +15,9 @@ namespace {
 constexpr std::int64_t most_rows_to_scan = 100'000;
 
 // Of texts that share the tokens evenly, and train on all of them.
-TextShape full_batch(const TrainSettings& train, std::int64_t tokens) {
-  const std::int64_t texts = std::min(tokens, train.pack ? 2 * train.batch_size : train.batch_size);
+TextShape full_batch(const TrainSettings& train, const TextExamples& examples, std::int64_t tokens) {
+  const std::int64_t texts =
+      std::min(tokens, (train.pack ? 2 : 1) * train.batch_size * examples.texts_per_example());
   return {tokens, tokens, texts, divided_up(tokens, texts)};
 }
 
@@ -34,7 +35,9 @@ at::Tensor blank_ids(std::int64_t count) {
 
 }  // namespace
 
-std::int64_t TextJob::input_size() const { return examples.most_tokens(1); }
+std::int64_t TextJob::input_size() const {
+  return divided_up(examples.most_tokens(1), examples.texts_per_example());
+}
 
 const TextJob::BatchShapes& TextJob::batch_shapes() const {
   if (batch_shapes_) return *batch_shapes_;
@@ -47,7 +50,7 @@ const TextJob::BatchShapes& TextJob::batch_shapes() const {
   }
   BatchShapes shapes{.padded = common_shapes(all)};
   if (scanned < steps() || all.empty()) {
-    shapes.longest = full_batch(train, examples.most_tokens(train.batch_size));
+    shapes.longest = full_batch(train, examples, examples.most_tokens(train.batch_size));
     shapes.padded.push_back(examples.largest_shape(train.batch_size));
   } else {
     shapes.longest = std::ranges::max(all, {}, &TextShape::tokens);
@@ -64,10 +67,12 @@ RunCosts TextJob::passes(const Settings& tried, const RunPlan& plan, const Adapt
   const bool is_cut_alike = train.sequence_length == settings.train.sequence_length;
   const bool is_own = is_cut_alike && train.batch_size == settings.train.batch_size;
   // Texts that are cut anew may fill every row.
-  const TextShape longest =
-      is_own ? batch_shapes().longest
-             : full_batch(train, is_cut_alike ? examples.most_tokens(train.batch_size)
-                                              : train.batch_size * train.sequence_length.value());
+  const TextShape longest = is_own
+                                ? batch_shapes().longest
+                                : full_batch(train, examples,
+                                             is_cut_alike ? examples.most_tokens(train.batch_size)
+                                                          : train.batch_size * examples.texts_per_example() *
+                                                                train.sequence_length.value());
   RunCosts costs;
   costs.step = trace(plan.device, TraceMode::training, [&] {
     const auto decoder = model.load(model.weights(plan.precision, at::kMeta));
@@ -83,7 +88,14 @@ RunCosts TextJob::passes(const Settings& tried, const RunPlan& plan, const Adapt
   });
   for (const TextExample& example : examples.corpus().examples)
     costs.data_bytes += std::ssize(std::as_bytes(std::span(example.ids)));
+  costs.data_bytes += reference_bytes(adapter);
   return costs;
+}
+
+// A new DoRA is not quite the model, if that is quantised.
+bool TextJob::keeps_reference() const {
+  return settings.task == TaskKind::dpo &&
+         (!settings.adapter.init_from.empty() || settings.adapter.kind == AdapterType::dora);
 }
 
 PreviewCosts TextJob::preview_costs(const RunPlan& plan, const Adapter& adapter) const {

@@ -2,10 +2,13 @@
 
 #include "base/hash.h"
 #include "project/consistency.h"
+#include "project/schema.h"
 #include "tasks/module_choice.h"
+#include "tasks/text/next_token_task.h"
+#include "tasks/text/preference_task.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_model.h"
-#include "tasks/text/text_task.h"
+#include "tasks/text/trained_system.h"
 #include "train/checkpoint.h"
 
 namespace halftune {
@@ -46,6 +49,7 @@ void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vect
       });
     };
     const auto needs = [&](const char* key, bool met, const char* need) {
+      if (!find_setting(key)->applies_to(settings.task)) return;
       if (const auto warning = idle_key_warning(settings, key, index, need); warning && !met)
         warnings.push_back(*warning);
     };
@@ -116,11 +120,15 @@ Adapter TextJob::first_adapter(at::Device device) const {
 ExportRecipe TextJob::recipe(const RunPlan& /*plan*/, const Adapter& adapter) const {
   ExportRecipe recipe = text_recipe(model, adapter, examples.has_chats());
   recipe.metadata[chat_day_key] = model.chat_day;
+  if (const std::string system = examples.only_system(); !system.empty())
+    recipe.metadata[system_key] = system;
   return recipe;
 }
 
 std::unique_ptr<Task> TextJob::task(const RunPlan& plan, Adapter adapter, ExportRecipe recipe) const {
-  return std::make_unique<TextTask>(*this, plan, std::move(adapter), std::move(recipe));
+  if (settings.task == TaskKind::dpo)
+    return std::make_unique<PreferenceTask>(*this, plan, std::move(adapter), std::move(recipe));
+  return std::make_unique<NextTokenTask>(*this, plan, std::move(adapter), std::move(recipe));
 }
 
 std::int64_t TextJob::preview_bytes() const {
@@ -152,6 +160,14 @@ void TextJob::describe(CheckReport& report) const {
   for (const bool held_out : {false, true}) {
     for (const TextExample& example : held_out ? corpus.held_out : corpus.examples) {
       ShownText shown = show_example(example, model.tokenizer);
+      if (settings.task == TaskKind::dpo && example.shares_record) {
+        CheckedText& pair = report.texts.back();
+        pair.rejected =
+            shown.text.substr(shown.trained.empty() ? shown.text.size() : shown.trained.front().begin);
+        pair.tokens += std::ssize(example.ids);
+        pair.trained_tokens += trained_count(example);
+        continue;
+      }
       CheckedText& text = report.texts.emplace_back(
           CheckedText{.path = corpus.files[example.file].path,
                       .line = example.line,

@@ -32,7 +32,12 @@ class TextJob final : public Job {
   std::int64_t cache_bytes(const RunPlan& /*plan*/, const NamedTensors& /*trainables*/) const override {
     return 0;
   }
+  std::int64_t reference_bytes(const Adapter& adapter) const override {
+    return keeps_reference() ? total_bytes(adapter.tensors()) : 0;
+  }
 
+  // Whether preferences are measured against a copy of the first adapter, rather than against none.
+  bool keeps_reference() const;
   std::vector<std::string> preview_prompts() const;
   // What that batch of this run is padded to, where steps are replayed.
   TextShape padded_shape(const TextShape& batch) const;

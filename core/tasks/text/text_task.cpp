@@ -3,8 +3,6 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
-#include <cmath>
-
 #include "run/output_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_model.h"
@@ -15,19 +13,7 @@ namespace {
 
 // Training lowers the loss on its own examples. Even a poor adapter does not raise it by this many nats.
 constexpr double most_loss_rise = 2;
-constexpr std::size_t texts_to_try = 4;
-
-TextProblems problems_of(const TextBatch& batch) {
-  TextProblems problems{.dropout_seeds = batch.dropout_seeds};
-  for (const TextExample* example : batch.examples) {
-    for (std::size_t index = 0; index < example->ids.size(); ++index) {
-      if (example->trained[index]) problems.places.push_back(std::ssize(problems.ids) - 1);
-      problems.ids.push_back(example->ids[index]);
-    }
-    problems.lengths.push_back(std::ssize(example->ids));
-  }
-  return problems;
-}
+constexpr std::size_t examples_to_try = 4;
 
 }  // namespace
 
@@ -45,68 +31,65 @@ void TextTask::load(LoadedWeights& loaded) {
 
 std::int64_t TextTask::part_count(std::int64_t step) const { return std::ssize(job_.batches().step(step)); }
 
-PartInputs TextTask::inputs(const PartRequest& request, Channel& /*channel*/) {
+std::optional<TextShape> TextTask::padded_shape(const TextBatch& texts) const {
+  return pads_texts(plan().device) ? std::optional(job_.padded_shape(texts.shape())) : std::nullopt;
+}
+
+PartInputs TextTask::inputs(const PartRequest& request, Channel& channel) {
   if (request.step != current_.step) {
     current_ = {request.step, job_.examples.step(request.step)};
-    for (const TextBatch& part : current_.parts) {
-      for (const TextExample* example : part.examples) current_.trained += trained_count(*example);
-    }
+    for (const TextBatch& part : current_.parts) current_.weight += weight_of(part);
   }
   const TextBatch& part = current_.parts.at(request.part);
-  const TextShape shape = part.shape();
-  const auto padded = pads_texts(plan().device) ? std::optional(job_.padded_shape(shape)) : std::nullopt;
-  const Batch batch =
-      next_token_batch(job_.model.stored.config, problems_of(part), padded, job_.settings.adapter.dropout);
-  // Each token of a step weighs the same, however the step is cut.
-  return {
-      .batches = {batch}, .divisor = at::scalar_tensor(current_.trained, at::kFloat), .tokens = shape.tokens};
+  const Batch batch = batch_of(part, padded_shape(part), job_.settings.adapter.dropout, channel);
+  return {.batches = {batch},
+          .divisor = at::scalar_tensor(current_.weight, at::kFloat),
+          .tokens = part.shape().tokens};
 }
 
-double TextTask::mean_loss(std::span<const TextExample> examples, const Adapter* weights,
-                           const std::function<void(std::int64_t)>& before_batch) const {
+TextTask::Tell TextTask::telling(const char* activity, Channel& channel) {
+  return [activity, &channel](std::int64_t done, std::int64_t total) {
+    channel.throw_if_stopping();
+    channel.report(ProgressEvent{activity, done, total});
+  };
+}
+
+TextTask::MeanLoss TextTask::mean_loss(const std::vector<TextBatch>& batches, const Adapter* weights,
+                                       const Tell& tell, Channel& channel) {
   const c10::NoGradGuard no_grad;
-  double sum = 0;
-  std::int64_t trained = 0;
-  for (auto next = examples.begin(); next != examples.end();) {
-    before_batch(next - examples.begin());
-    TextBatch batch;
-    for (std::int64_t room = job_.examples.sequence_length();
-         next != examples.end() && std::ssize(next->ids) <= room; ++next) {
-      room -= std::ssize(next->ids);
-      trained += trained_count(*next);
-      batch.examples.push_back(&*next);
-    }
-    const Batch problems = next_token_batch(job_.model.stored.config, problems_of(batch));
-    sum += loss_of(problems, {.adapter = weights}).weighted.sum().item<double>();
+  std::int64_t texts = 0;
+  for (const TextBatch& batch : batches) texts += std::ssize(batch.examples);
+  MeanLoss mean;
+  std::int64_t weight = 0;
+  for (std::int64_t done = 0; const TextBatch& batch : batches) {
+    tell(done / job_.examples.texts_per_example(), texts / job_.examples.texts_per_example());
+    const BatchLoss own = loss_of(batch_of(batch, {}, 0, channel), {.adapter = weights});
+    mean.loss += own.weighted.sum().item<double>();
+    if (own.pair_sums.defined())
+      mean.pair_sums = mean.pair_sums.defined() ? mean.pair_sums + own.pair_sums.cpu() : own.pair_sums.cpu();
+    weight += weight_of(batch);
+    done += std::ssize(batch.examples);
   }
   verify_files();
-  return sum / static_cast<double>(trained);
-}
-
-std::optional<Validation> TextTask::validate(const NamedTensors& values, Channel& channel) {
-  const std::vector<TextExample>& held_out = job_.examples.corpus().held_out;
-  const Adapter trained = adapter().with_values(values);
-  const double loss = mean_loss(held_out, &trained, [&](std::int64_t done) {
-    channel.throw_if_stopping();
-    channel.report(ProgressEvent{"measuring the loss", done, std::ssize(held_out)});
-  });
-  return Validation{loss, std::exp(loss)};
+  mean.loss /= static_cast<double>(weight);
+  return mean;
 }
 
 void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Adapter trained = adapter().with_values(values);
   require_trained(trained, job_.settings.output.dtype);
   // Those of the last step, since a short run has not met the others.
-  std::vector<TextExample> examples;
-  for (const TextBatch& batch : job_.examples.step(job_.steps())) {
-    for (const TextExample* example : batch.examples) {
-      if (examples.size() < texts_to_try) examples.push_back(*example);
-    }
-  }
-  const auto report = [&](std::int64_t) { channel.report(ProgressEvent{"trying the adapter", 0, 1}); };
+  std::vector<const TextExample*> texts;
+  for (const TextBatch& batch : job_.examples.step(job_.steps()))
+    texts.insert(texts.end(), batch.examples.begin(), batch.examples.end());
+  texts.resize(std::min(texts.size(), examples_to_try * job_.examples.texts_per_example()));
+  const std::vector<TextBatch> rows = job_.examples.in_rows(texts);
+  const Tell tell = [&](std::int64_t, std::int64_t) {
+    channel.report(ProgressEvent{"trying the adapter", 0, 1});
+  };
   try_out(job_.settings.task, channel, [&] {
-    const double plain = mean_loss(examples, nullptr, report);
-    const double tuned = mean_loss(examples, &trained, report);
+    const double plain = untrained_loss(rows, tell, channel);
+    const double tuned = mean_loss(rows, &trained, tell, channel).loss;
     return TrialLosses{plain, tuned, tuned <= plain + most_loss_rise};
   });
 }

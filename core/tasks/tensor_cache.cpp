@@ -1,4 +1,4 @@
-#include "tasks/images/tensor_cache.h"
+#include "tasks/tensor_cache.h"
 
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
