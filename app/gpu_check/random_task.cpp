@@ -230,6 +230,7 @@ class RandomTextTask final : public RandomTask {
                 std::max(std::ranges::max(spec_.sizes), room - tokens())};
     Batch batch =
         next_token_batch(spec_.model.config, std::move(problems), padded, spec_.adapts_all ? 0.1 : 0);
+    if (model_) add_host_rows(batch, *model_);
     if (spec_.method != TaskKind::dpo) return batch;
     std::vector<std::int64_t> targets = spec_.sizes;
     --targets.back();

@@ -115,9 +115,15 @@ Batch next_token_batch(const LanguageConfig& config, TextProblems problems,
   return batch;
 }
 
+void add_host_rows(Batch& batch, const LanguageModel& model) {
+  if (at::Tensor rows = model.host_rows(batch.tensors.at("ids")); rows.defined())
+    batch.tensors["rows"] = std::move(rows);
+}
+
 BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const Pass& pass) {
   PackedTexts texts{batch.tensors.at("ids"), batch.lengths, batch.tensors.at("angles")};
   if (batch.tensors.contains("starts")) texts.starts = batch.tensors.at("starts");
+  if (batch.tensors.contains("rows")) texts.rows = batch.tensors.at("rows");
   const at::Tensor states = model.states(texts, pass);
   return {
       model.losses(states.index_select(0, batch.tensors.at("places")), batch.tensors.at("targets"), pass)};

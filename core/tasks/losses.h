@@ -73,6 +73,10 @@ Batch next_token_batch(const LanguageConfig& config, TextProblems problems,
                        const std::optional<TextShape>& padded = {}, double dropout = 0,
                        at::Device device = at::kCPU);
 
+// Those of the model's tables that stay on the host, where the batch must still be. A replayed pass cannot
+// read them itself.
+void add_host_rows(Batch& batch, const LanguageModel& model);
+
 BatchLoss next_token_loss(const LanguageModel& model, const Batch& batch, const Pass& pass);
 
 // Makes a next_token_batch one of preference pairs: each has a text with the chosen reply, and then one with

@@ -16,7 +16,7 @@ struct SectionPlan {
 };
 
 std::vector<SectionPlan> basic_sections() {
-  return {{"Training", {"model.path", "train.steps", "adapter.rank"}},
+  return {{"Training", {"model.path", "train.steps", "adapter.rank", "train.dpo_beta"}},
           {"Embedding", {"embedding.token", "embedding.start_word", "embedding.vectors"}},
           {"Results", {"output.name", "preview.prompts"}}};
 }
@@ -34,7 +34,7 @@ std::vector<SectionPlan> advanced_sections() {
       {"Loss and noise",
        {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma", "train.noise_offset",
         "train.timestep_sampling", "train.timestep_shift", "train.min_timestep", "train.max_timestep",
-        "train.prior_weight", "train.dpo_beta"}},
+        "train.prior_weight"}},
       {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
 
       {"LoRA",

@@ -42,7 +42,8 @@ CardConfig card_config_of(const YAML::Node& node) {
   return config;
 }
 
-// With the line break before it, so that its lines keep their numbers.
+}  // namespace
+
 std::string card_header(const fs::path& path) {
   constexpr std::uintmax_t largest_card = 16U << 20U;
   if (std::error_code unknown; fs::file_size(path, unknown) > largest_card) return "";
@@ -54,8 +55,6 @@ std::string card_header(const fs::path& path) {
   if (start == std::string::npos || text.compare(start, 3, "---") != 0) return "";
   return text.substr(start + 3, text.find("\n---", start) - start - 3);
 }
-
-}  // namespace
 
 bool CardSplit::holds(const std::string& file) const {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {

@@ -38,6 +38,9 @@ struct DatasetCard {
   std::vector<CardConfig> configs;
 };
 
+// A card's YAML, with the line break before it, so that its lines keep their numbers. Empty if it has none.
+std::string card_header(const fs::path& path);
+
 // Unset for a page without such a header. Throws InputError if its configs cannot be read.
 std::optional<DatasetCard> read_dataset_card(const fs::path& path);
 

@@ -41,7 +41,8 @@ PartInputs TextTask::inputs(const PartRequest& request, Channel& channel) {
     for (const TextBatch& part : current_.parts) current_.weight += weight_of(part);
   }
   const TextBatch& part = current_.parts.at(request.part);
-  const Batch batch = batch_of(part, padded_shape(part), job_.settings.adapter.dropout, channel);
+  Batch batch = batch_of(part, padded_shape(part), job_.settings.adapter.dropout, channel);
+  add_host_rows(batch, *model_);
   return {.batches = {batch},
           .divisor = at::scalar_tensor(current_.weight, at::kFloat),
           .tokens = part.shape().tokens};
