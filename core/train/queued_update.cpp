@@ -14,6 +14,7 @@ at::Tensor step_figures(const at::Tensor& first_three, const std::vector<PartLos
   std::vector<at::Tensor> figures = {first_three};
   for (const PartLoss& part : parts) {
     if (part.errors.defined()) figures.push_back(part.errors);
+    if (part.pair_sums.defined()) figures.push_back(part.pair_sums);
   }
   return at::cat(figures);
 }

@@ -49,7 +49,7 @@ void ReplayedParts::Queued::add(const PartInputs& part, const PartLoss& loss, co
   const auto copy = [](const at::Tensor& result) {
     return result.defined() ? result.detach().clone() : result;
   };
-  losses.push_back({copy(loss.share), part.examples, copy(loss.errors), part.tokens});
+  losses.push_back({copy(loss.share), part.examples, copy(loss.errors), part.tokens, copy(loss.pair_sums)});
   reached.resize(own.size());
   for (std::size_t index = 0; index < own.size(); ++index) reached[index] = reached[index] || own[index];
 }

@@ -262,11 +262,17 @@ StepEvent Stepper::event_of(const at::Tensor& figures, const std::vector<PartLos
                   .loss = figures[0].item<double>(),
                   .gradient_norm = figures[1].item<double>(),
                   .learning_rate = options_.schedule.at(progress_.updates)};
+  at::Tensor pair_sums;
   for (std::int64_t index = 3; const PartLoss& part : parts) {
     event.tokens += part.tokens;
     for (const PartExample& example : part.examples)
       event.examples.push_back({example.timestep, figures[index++].item<double>()});
+    if (!part.pair_sums.defined()) continue;
+    const at::Tensor own = figures.narrow(0, index, part.pair_sums.numel());
+    pair_sums = pair_sums.defined() ? pair_sums + own : own;
+    index += own.numel();
   }
+  if (pair_sums.defined()) event.preference = preference_of(pair_sums);
   event.skipped =
       figures[2].item<bool>() || !std::isfinite(event.loss) || !std::isfinite(event.gradient_norm);
   return event;
@@ -308,7 +314,7 @@ void Stepper::forget_skipped_steps() {
 
 void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {
   write_checkpoint(path, {progress_, stream_of(trainables_.tensors()), optimizer_.state(),
-                          stream_of(average_.values()), run, milestones});
+                          stream_of(average_.values()), run, milestones, stream_of(task_.reference())});
 }
 
 void Stepper::restore(const Checkpoint& checkpoint) {
