@@ -341,9 +341,12 @@ Weights::Fetch fetch_shapes() {
 Weights::Fetch fetch_random(std::uint64_t seed) {
   // Drawing billions of values would take longer than the timings; every tensor is cut from one pool.
   constexpr std::int64_t pool_size = 1'000'003;
-  return [pool = normal_noise({pool_size}, seed), start = std::int64_t{0}](
+  return [seed, pool = normal_noise({pool_size}, seed), start = std::int64_t{0}](
              const std::string& name, const Shape& shape, at::TensorOptions options) mutable {
     if (options.device().is_meta()) return at::empty(shape, options);
+    // A table whose rows are looked up is the same each time, and takes no room, since its rows overlap.
+    if (!options.has_dtype() && name.starts_with("embed_tokens"))
+      return (0.05 * normal_noise({shape[0] + shape[1]}, seed)).as_strided(shape, {1, 1});
     pool = pool.to(options.device());
     start = (start + 7919) % pool_size;
     const std::int64_t count = c10::multiply_integers(shape);

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <limits>
+#include <map>
 
 #include "nn/noise.h"
 #include "tests/support/tensors.h"
@@ -10,7 +11,7 @@
 namespace halftune {
 namespace {
 
-TEST(GatedSilu, AgreesWithLibTorchInDoubleOverTheWholeRange) {
+TEST(Gated, AgreesWithLibTorchInDoubleOverTheWholeRange) {
   // An odd count, of more than one thread's piece.
   const at::Tensor gates = at::cat({at::linspace(-120, 120, 40001), at::tensor({-6e4F, 6e4F})});
   const auto results = [&](at::ScalarType dtype, const auto& gating) {
@@ -20,18 +21,28 @@ TEST(GatedSilu, AgreesWithLibTorchInDoubleOverTheWholeRange) {
     product.backward(normal_noise(gates.sizes(), 2).to(dtype));
     return at::stack({product.detach(), gate.grad(), value.grad()}).to(at::kDouble);
   };
-  const auto plain = [](const at::Tensor& gate, const at::Tensor& value) { return at::silu(gate) * value; };
-  EXPECT_TRUE(at::allclose(
-      results(at::kFloat,
-              [](const at::Tensor& gate, const at::Tensor& value) { return gated_silu(gate, value); }),
-      results(at::kDouble, plain), 1e-5, 1e-6));
+  const std::map<GateActivation, at::Tensor (*)(const at::Tensor&)> theirs = {
+      {GateActivation::silu, at::silu},
+      {GateActivation::sigmoid, at::sigmoid},
+      {GateActivation::gelu_tanh, [](const at::Tensor& gate) { return at::gelu(gate, "tanh"); }}};
+  for (const auto& entry : theirs) {
+    const auto ours = [&](const at::Tensor& gate, const at::Tensor& value) {
+      return gated(entry.first, gate, value);
+    };
+    const auto plain = [&](const at::Tensor& gate, const at::Tensor& value) {
+      return entry.second(gate) * value;
+    };
+    EXPECT_TRUE(at::allclose(results(at::kFloat, ours), results(at::kDouble, plain), 1e-5, 1e-6))
+        << static_cast<int>(entry.first);
+  }
 }
 
-TEST(GatedSilu, AnOverflowedGateIsNeverHidden) {
+TEST(Gated, AnOverflowedGateIsNeverHidden) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const at::Tensor gate =
       at::tensor({infinity, -infinity, std::numeric_limits<float>::quiet_NaN()}).to(at::kHalf);
-  EXPECT_FALSE(gated_silu(gate, at::ones_like(gate)).isfinite().any().item<bool>());
+  for (const GateActivation activation : {GateActivation::silu, GateActivation::gelu_tanh})
+    EXPECT_FALSE(gated(activation, gate, at::ones_like(gate)).isfinite().any().item<bool>());
 }
 
 TEST(GatedGelu, AgreesWithLibTorchInDoubleOverTheWholeRange) {

@@ -1,17 +1,21 @@
 """Logits, gradients and ten steps of each architecture, against transformers and PEFT."""
 
+import itertools
+import json
+
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 from transformers import get_scheduler
 
 from tests.support.compare import DTYPES, FP32_TOLERANCE, assert_close, relative_error
-from tests.support.programs import events_of, probe
+from tests.support.programs import events_of, probe, refusal
 from tests.support.tiny_language_models import (
     CHATS,
     KINDS,
     STORY,
     TextProject,
+    edit_json,
     lora_parameters,
     messages_of,
     write_records,
@@ -39,28 +43,104 @@ def their_results(model, texts):
 
 
 def our_results(model, adapter, texts, **request):
-    chosen = torch.cat([places[:-1] for places in torch.arange(sum(LENGTHS)).split(LENGTHS)])
+    lengths = [len(text) for text in texts]
+    chosen = torch.cat([places[:-1] for places in torch.arange(sum(lengths)).split(lengths)])
     inputs = {"ids": torch.cat(texts), "chosen": chosen}
-    request |= {"model": model.folder, "adapter": adapter, "lengths": LENGTHS, "loss_scale": LOSS_SCALE}
+    request |= {"model": model.folder, "adapter": adapter, "lengths": lengths, "loss_scale": LOSS_SCALE}
     return probe("whole", inputs, "llama-probe", **request)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_logits_and_gradients_of_packed_texts(tiny_text, tmp_path, kind):
+def test_logits_and_gradients_of_packed_and_single_texts(tiny_text, tmp_path, kind):
     model, texts = tiny_text(kind), random_texts(0)
     theirs = model.with_lora()
     theirs.save_pretrained(tmp_path)
     expected = their_results(theirs, texts)
     for recompute in (False, True):
         assert_close(our_results(model, tmp_path, texts, recompute=recompute), expected)
+    theirs.zero_grad()
+    assert_close(our_results(model, tmp_path, texts[-1:]), their_results(theirs, texts[-1:]))
+
+
+@pytest.mark.parametrize("kind", ["qwen3_5", "gemma4"])
+def test_adapters_of_scaled_or_host_embeddings_and_of_a_capped_head(tiny_text, tmp_path, kind):
+    model, texts = tiny_text(kind), random_texts(0)
+    theirs = model.with_lora(target_modules=["embed_tokens", "lm_head", "per_layer_model_projection"])
+    embeddings = theirs.get_input_embeddings()
+    # PEFT holds an embedding's matrices the other way round.
+    matrices = {"up": embeddings.lora_embedding_A["default"], "down": embeddings.lora_embedding_B["default"]}
+    for matrix in matrices.values():
+        matrix.data = 0.05 * torch.randn(matrix.shape, generator=torch.Generator().manual_seed(2))
+    theirs.save_pretrained(tmp_path, save_embedding_layers=False)
+    expected = their_results(theirs, texts)
+    expected |= {f"model.embed_tokens.{name}": own.grad.T / LOSS_SCALE for name, own in matrices.items()}
+    for recompute in (False, True):
+        assert_close(our_results(model, tmp_path, texts, recompute=recompute), expected)
+
+
+# The keys that transformers writes, and what the first releases have in their place.
+FIRST_SPELLINGS = {
+    "qwen3_5": (["layer_types", "partial_rotary_factor"], {"full_attention_interval": 2}),
+    "gemma3": (
+        ["layer_types", "rope_parameters", "hidden_activation", "tie_word_embeddings"],
+        {"rope_local_base_freq": 300, "rope_scaling": {"rope_type": "linear", "factor": 3.0}},
+    ),
+    "gemma4_unified": (
+        ["layer_types", "per_layer_config", "rope_parameters"],
+        {"global_head_dim": 32, "num_global_key_value_heads": 1},
+    ),
+    "ministral3": (["rope_parameters", "sliding_window", "rms_norm_eps"], {}),
+}
+
+
+@pytest.mark.parametrize("kind", FIRST_SPELLINGS)
+def test_older_keys_and_omitted_defaults_are_read_as_transformers_reads_them(tiny_text, tmp_path, kind):
+    model, ids = tiny_text(kind).copy_to(tmp_path / "model"), random_texts(0)[2]
+    omitted, older = FIRST_SPELLINGS[kind]
+    config = json.loads((model.folder / "config.json").read_text())
+    kept = {key: value for key, value in config.items() if key not in omitted}
+    (model.folder / "config.json").write_text(json.dumps(kept | older))
+    ours = probe("whole", {"ids": ids}, "llama-probe", model=model.folder, lengths=[len(ids)])
+    assert_close(ours, {"logits": model.load()(ids[None]).logits[0].detach()})
+    assert (
+        TextProject(tmp_path / "project", model.folder, model__chat_template="chatml").check()["warnings"]
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "cause"),
+    [
+        ("qwen3_5", {"model_type": "qwen3_5_moe_text"}, "mixture of experts"),
+        ("qwen3_5", {"layer_types": ["linear_attention", "full_attention", "mamba"]}, "mamba"),
+        ("qwen3_5", {"layer_types": ["linear_attention"] * 3}, "full_attention"),
+        ("qwen3_5", {"linear_num_value_heads": 5}, "5 linear value heads"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma3", {"layer_types": ["full_attention"]}, "layer_types"),
+        ("gemma4", {"enable_moe_block": True}, "mixture of experts"),
+        ("gemma4", {"num_kv_shared_layers": 5}, "num_kv_shared_layers"),
+        ("gemma4", {"per_layer_config": {"1": {"intermediate_size": 8}}}, "intermediate_size"),
+        ("gemma4", {"hidden_activation": "relu"}, "relu"),
+    ],
+)
+def test_what_cannot_be_computed_is_refused_by_name(tiny_text, tmp_path, kind, changes, cause):
+    model = tiny_text(kind).copy_to(tmp_path / "model")
+    edit_json(model.folder / "config.json", **changes)
+    assert cause in refusal("sample", "--model", model.folder, "--prompt", "Hi")
 
 
 def joined(draws):
     return {name: torch.cat([draw[name].flatten() for draw in draws]) for name in draws[0]}
 
 
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-@pytest.mark.parametrize("kind", ["smollm", "mistral", "qwen3"])
+# In fp16, the gradients of transformers' delta-net are NaN.
+@pytest.mark.parametrize(
+    ("kind", "precision"),
+    [
+        *itertools.product(["smollm", "mistral", "qwen3", "gemma3", "gemma4"], ["fp16", "bf16"]),
+        ("qwen3_5", "bf16"),
+    ],
+)
 def test_half_precision_errs_at_most_twice_as_much_as_theirs(tiny_text, tmp_path, kind, precision):
     model, ours, exact, half = tiny_text(kind), [], [], []
     for seed in range(3):

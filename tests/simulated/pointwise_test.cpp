@@ -225,6 +225,55 @@ TEST_P(Pointwise, HeadsOfJoinedStreamsFromColumnsOfTheirProducts) {
   }
 }
 
+TEST_P(Pointwise, HeadsThatTurnInPartWithGainsAndNormedValues) {
+  for (const auto& sizes : {std::pair<std::int64_t, std::int64_t>(256, 64), {512, 512}, {40, 16}, {30, 6}}) {
+    const std::int64_t width = sizes.first;
+    const std::int64_t turned = sizes.second;
+    const at::Tensor angles = 3 * normal({7, 1, turned / 2}, at::kFloat);
+    const at::Tensor gains = normal({7, 1, 1}, at::kFloat);
+    const auto exact = [&](const Tensors& in) {
+      const Tensors heads = in[0].unflatten(1, {-1, width}).split_with_sizes({2, 1}, 1);
+      const auto rotated = [&](const at::Tensor& own) {
+        const Tensors parts = own.split_with_sizes({turned / 2, turned / 2, width - turned}, 2);
+        return at::cat({parts[0] * angles.cos() - parts[1] * angles.sin(),
+                        parts[1] * angles.cos() + parts[0] * angles.sin(), parts[2]},
+                       2);
+      };
+      const at::Tensor queries = rotated(heads[0]) * gains;
+      return Tensors{queries, rotated(heads[1]), exact_rms(heads[1], 1e-2), queries.clone()};
+    };
+    for (const at::Device device : {at::Device(gpu), at::Device(at::kCPU)}) {
+      const Rotation rotation{at::cat({angles, angles}, 2).cos().to(device),
+                              at::cat({-angles, angles}, 2).sin().to(device), Pairing::halves,
+                              gains.to(device)};
+      const auto ours = [&](const Tensors& in) {
+        const Tensors parts = split_views(in[0], {2 * width, width});
+        const Heads heads =
+            heads_of({{parts[0]}, {parts[1]}, {parts[1], Norm{false, 1e-2, GetParam()}}}, width, rotation);
+        return Tensors{heads.query, heads.key, heads.value, heads_of({{parts[0]}}, width, rotation).query};
+      };
+      expect_agreement({normal({7, 3 * width})}, device, ours, exact);
+    }
+  }
+}
+
+TEST_P(Pointwise, AWideNormOfAnUpdateMayPassHalfRange) {
+  for (const NormScale scale : {NormScale::weight, NormScale::one_plus_weight}) {
+    for (const at::Device device : {at::Device(gpu), at::Device(at::kCPU)}) {
+      const at::Tensor weight = normal({72}).index_fill(0, at::tensor({std::int64_t{1}}), 6e4);
+      const auto ours = [&](const Tensors& in) {
+        const Norm norm{false, 1e-2, GetParam(), weight.to(device), {}, scale};
+        return Tensors{Residual(in[0]).add_wide_norm(in[1], norm).sum()};
+      };
+      const auto exact = [&](const Tensors& in) {
+        return Tensors{in[0] + exact_rms(in[1], 1e-2) *
+                                   (weight.to(at::kDouble) + (scale == NormScale::weight ? 0 : 1))};
+      };
+      expect_agreement({normal({9, 72}, at::kFloat), 300 * normal({9, 72})}, device, ours, exact);
+    }
+  }
+}
+
 TEST_P(Pointwise, PartsOfAProductGetTheirGradientsWhetherUsedOnceTwiceOrNever) {
   const std::vector<std::int64_t> columns = {5, 24, 24, 24, 3};
   const auto ours = [&](const Tensors& in) {

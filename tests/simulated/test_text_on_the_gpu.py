@@ -5,7 +5,7 @@ import pytest
 from tests.simulated.test_tasks_on_the_gpu import exported, figures
 from tests.support.compare import FP32_TOLERANCE, relative_error
 from tests.support.programs import events_of, halftune, warnings_of
-from tests.support.tiny_language_models import TextProject
+from tests.support.tiny_language_models import STORY, TextProject
 
 STEPS = 8
 QUIET = {"train__steps": STEPS, "preview__every": 0, "validation__share": 0, "adapter__dropout": 0.2}
@@ -22,6 +22,10 @@ def assert_only_replays(gpu):
         ("smollm", {"train__batch_size": 1}),
         ("mistral", {"train__batch_size": 4, "model__chat_template": "chatml"}),
         ("qwen3", {"train__batch_size": 2, "train__pack": True}),
+        ("qwen3_5", {"train__batch_size": 2, "train__pack": True}),
+        ("gemma4", {"train__batch_size": 3, "model__chat_template": "chatml", "train__recompute": "on"}),
+        ("gemma4_unified", {"train__batch_size": 1, "model__chat_template": "chatml"}),
+        ("ministral3", {"train__batch_size": 3, "model__chat_template": "chatml"}),
     ],
 )
 def test_padding_gives_one_shape_and_changes_no_result(tiny_text, tmp_path, gpu, kind, own):
@@ -62,3 +66,13 @@ def test_each_token_is_one_replay_and_one_wait(text_project, gpu):
     replays, waits, launches = ((more - fewer) / 10 for fewer, more in zip(*counts, strict=True))
     assert (replays, waits) == (1, 1)
     assert launches < 100
+
+
+@pytest.mark.parametrize("kind", ["qwen3_5", "gemma3", "gemma4", "ministral3"])
+def test_replayed_tokens_are_those_of_the_cpu(tiny_text, gpu, kind):
+    flags = ["--model", tiny_text(kind).folder, "--prompt", STORY, "--chat", "off", "--precision", "fp32"]
+    flags += ["--temperature", 0, "--max-tokens", 12]
+    written = halftune("sample", *flags).stdout
+    assert gpu.periods()[0].replays >= 9
+    gpu.unplug()
+    assert written == halftune("sample", *flags).stdout

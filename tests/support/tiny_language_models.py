@@ -232,6 +232,10 @@ class TinyLanguageModel:
         for parameter in [*model.parameters(), *scalars]:
             if parameter.dim() == 1:
                 parameter.data += 0.2 * torch.randn_like(parameter)
+        # Gemma 4 does not scale its scores, and its real norms of keys are small instead.
+        for name, parameter in model.named_parameters():
+            if kind.startswith("gemma4") and name.endswith("k_norm.weight"):
+                parameter.data /= len(parameter) ** 0.5
         model.save_pretrained(folder, max_shard_size="300KB" if kind in ("llama2", "qwen3") else "1GB")
         if kind == "llama2":
             pickle_shards(folder)

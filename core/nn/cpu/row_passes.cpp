@@ -12,35 +12,69 @@
 namespace halftune {
 namespace {
 
-template <Precision Type>
-HALFTUNE_AVX2 float mean_product(const Stored<Type>* one, const Stored<Type>* other, std::int64_t width) {
-  __m256 sums = _mm256_setzero_ps();
-  for (std::int64_t at = 0; at < width; at += lanes)
-    sums += load_lanes<Type>(one + at) * load_lanes<Type>(other + at);
+// A row meets up to four types, so they are told apart as it runs.
+HALFTUNE_AVX2 inline __m256 load_any(const TypedArray& array, std::int64_t at) {
+  if (array.type == Precision::fp32)
+    return load_lanes<Precision::fp32>(static_cast<const float*>(array.values) + at);
+  const auto* from = static_cast<const std::uint16_t*>(array.values) + at;
+  return array.type == Precision::fp16 ? load_lanes<Precision::fp16>(from)
+                                       : load_lanes<Precision::bf16>(from);
+}
+
+HALFTUNE_AVX2 inline void store_any(const TypedArray& array, std::int64_t at, __m256 values) {
+  if (array.type == Precision::fp32)
+    return store_lanes<Precision::fp32>(static_cast<float*>(array.values) + at, values, lanes);
+  auto* to = static_cast<std::uint16_t*>(array.values) + at;
+  if (array.type == Precision::fp16) return store_lanes<Precision::fp16>(to, values, lanes);
+  store_lanes<Precision::bf16>(to, values, lanes);
+}
+
+HALFTUNE_AVX2 inline float mean_of(__m256 sums, std::int64_t width) {
   sums = _mm256_hadd_ps(sums, sums);
   sums = _mm256_hadd_ps(sums, sums);
   return (sums[0] + sums[lanes / 2]) / static_cast<float>(width);
 }
 
-template <Precision Type>
-HALFTUNE_AVX2 __attribute__((flatten)) void normalise_rows_of(const RmsRows& arrays, Stretch rows) {
+HALFTUNE_AVX2 inline __m256 weighed(const RmsRows& arrays, std::int64_t at, __m256 values) {
+  return arrays.weight.values == nullptr ? values
+                                         : values * (load_any(arrays.weight, at) + arrays.weight_offset);
+}
+
+// These two copy their arguments, which no store can then be thought to change.
+HALFTUNE_AVX2 __attribute__((flatten)) void forward_rows(const RmsRows arrays, Stretch rows) {
+  const std::int64_t width = arrays.width;
+  std::array<float, lanes> scratch{};
+  const bool keeps = arrays.units.values != nullptr;
+  const TypedArray units = keeps ? arrays.units : TypedArray{scratch.data(), arrays.units.type};
+  for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
+    const std::int64_t start = row * width;
+    __m256 sums = _mm256_setzero_ps();
+    for (std::int64_t at = 0; at < width; at += lanes) {
+      const __m256 values = load_any(arrays.input, start + at);
+      sums += values * values;
+    }
+    const float factor = 1 / std::sqrt(mean_of(sums, width) + arrays.epsilon);
+    if (arrays.factors != nullptr) arrays.factors[row] = factor;
+    for (std::int64_t at = 0; at < width; at += lanes) {
+      const std::int64_t place = keeps ? start + at : 0;
+      store_any(units, place, load_any(arrays.input, start + at) * factor);
+      store_any(arrays.result, start + at, weighed(arrays, at, load_any(units, place)));
+    }
+  }
+}
+
+HALFTUNE_AVX2 __attribute__((flatten)) void backward_rows(const RmsRows arrays, Stretch rows) {
   const std::int64_t width = arrays.width;
   for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
-    const auto* input = static_cast<const Stored<Type>*>(arrays.input) + row * width;
-    auto* result = static_cast<Stored<Type>*>(arrays.result) + row * width;
-    if (arrays.gradient == nullptr) {
-      const float factor = 1 / std::sqrt(mean_product<Type>(input, input, width) + arrays.epsilon);
-      arrays.factors[row] = factor;
-      for (std::int64_t at = 0; at < width; at += lanes)
-        store_lanes<Type>(result + at, load_lanes<Type>(input + at) * factor, lanes);
-      continue;
-    }
-    const auto* gradient = static_cast<const Stored<Type>*>(arrays.gradient) + row * width;
-    const float along = mean_product<Type>(gradient, input, width);
+    const std::int64_t start = row * width;
+    __m256 sums = _mm256_setzero_ps();
+    for (std::int64_t at = 0; at < width; at += lanes)
+      sums += weighed(arrays, at, load_any(arrays.input, start + at)) * load_any(arrays.units, start + at);
+    const float along = mean_of(sums, width);
     const float factor = arrays.factors[row];
     for (std::int64_t at = 0; at < width; at += lanes) {
-      const __m256 across = load_lanes<Type>(gradient + at) - load_lanes<Type>(input + at) * along;
-      store_lanes<Type>(result + at, across * factor, lanes);
+      const __m256 gradient = weighed(arrays, at, load_any(arrays.input, start + at));
+      store_any(arrays.result, start + at, (gradient - load_any(arrays.units, start + at) * along) * factor);
     }
   }
 }
@@ -72,9 +106,9 @@ HALFTUNE_AVX2 __attribute__((flatten)) void turn_rows_of(const TurnedRows& array
 
 }  // namespace
 
-void normalise_rows(const RmsRows& arrays, Stretch rows) {
-  HALFTUNE_FOR_TYPE(normalise_rows_of, arrays.type)(arrays, rows);
-}
+void normalise_rows(const RmsRows& arrays, Stretch rows) { forward_rows(arrays, rows); }
+
+void normalise_rows_backward(const RmsRows& arrays, Stretch rows) { backward_rows(arrays, rows); }
 
 void turn_rows(const TurnedRows& arrays, Stretch rows) {
   HALFTUNE_FOR_TYPE(turn_rows_of, arrays.type)(arrays, rows);
@@ -86,6 +120,8 @@ void turn_rows(const TurnedRows& arrays, Stretch rows) {
 #else
 
 void halftune::normalise_rows(const RmsRows&, Stretch) { throw std::logic_error("no AVX2"); }
+
+void halftune::normalise_rows_backward(const RmsRows&, Stretch) { throw std::logic_error("no AVX2"); }
 
 void halftune::turn_rows(const TurnedRows&, Stretch) { throw std::logic_error("no AVX2"); }
 

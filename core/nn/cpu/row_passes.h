@@ -3,21 +3,29 @@
 #include "base/choices.h"
 #include "nn/cpu/stretch.h"
 
-// RMSNorm and rope over contiguous rows of one type, each in one pass, in fp32 and with one rounding.
+// RMSNorm and rope over contiguous rows, each in one pass and in fp32.
 namespace halftune {
 
-struct RmsRows {
+struct TypedArray {
+  void* values = nullptr;
   Precision type = Precision::fp32;
+};
+
+struct RmsRows {
   std::int64_t width = 0;  // a multiple of 8
-  const void* input = nullptr;
-  // If set, the input is the normalised rows, the factors are read, and the result is the rows' gradient.
-  const void* gradient = nullptr;
-  float* factors = nullptr;  // one for each row
-  void* result = nullptr;
+  TypedArray input;        // or the result's gradient, in the backward pass
+  TypedArray result;       // or the input's gradient
+  // The rows at unit length, and a factor for each. The forward pass writes them if there is room, and rounds
+  // to that type either way. The backward pass reads them.
+  TypedArray units;
+  float* factors = nullptr;
+  TypedArray weight;  // optional
+  float weight_offset = 0;
   float epsilon = 0;
 };
 
 void normalise_rows(const RmsRows& arrays, Stretch rows);
+void normalise_rows_backward(const RmsRows& arrays, Stretch rows);
 
 // Each row is a head.
 struct TurnedRows {

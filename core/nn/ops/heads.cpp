@@ -6,6 +6,7 @@
 #include "nn/cpu/row_passes.h"
 #include "nn/cuda/heads.h"
 #include "nn/fast_path.h"
+#include "nn/inference.h"
 #include "nn/ops/rowwise.h"
 #include "nn/ops/split.h"
 #include "nn/remakeable.h"
@@ -114,7 +115,8 @@ struct Rotate : torch::autograd::Function<Rotate> {
 };
 
 at::Tensor rope(const at::Tensor& heads, const Rotation& rotation) {
-  if (!heads.is_meta()) return Rotate::apply(heads, rotation);
+  if (!heads.is_meta())
+    return heads.requires_grad() ? Rotate::apply(heads, rotation) : rotate_pairs(heads, rotation, 1);
   const std::int64_t scratch =
       has_own_rope(heads, rotation) ? 0 : (heads.element_size() < 4 ? 3 : 1) * wide_bytes(heads);
   return traced(
@@ -147,8 +149,11 @@ at::Tensor heads_plainly(std::vector<Projected>& all, std::size_t role, std::int
   for (std::size_t index = role; index < all.size(); index += roles) {
     at::Tensor& part =
         parts.emplace_back(std::exchange(all[index].tokens, {}).unflatten(-1, {-1, head_width}));
-    if (const auto& norm = norms.emplace_back(all[index].norm))
-      part = row_norm(part, {.epsilon = norm->epsilon, .dtype = norm->dtype});
+    std::optional<Norm>& norm = norms.emplace_back(all[index].norm);
+    if (!norm) continue;
+    // Only a backward pass needs the weight to come apart.
+    const Norm unweighted{.epsilon = norm->epsilon, .dtype = norm->dtype};
+    part = row_norm(part, Inference::is_on() ? *std::exchange(norm, {}) : unweighted);
   }
   Rotation own = is_turned(role, rotation) ? rotation : Rotation();
   if (role > 0) own.query_gains.reset();

@@ -2,10 +2,9 @@
 
 #include <bit>
 
-#include "nn/cpu/processor.h"
-#include "nn/cpu/row_passes.h"
 #include "nn/cuda/row_norm.h"
 #include "nn/fast_path.h"
+#include "nn/ops/rms_norm.h"
 #include "nn/ops/rowwise.h"
 #include "nn/ops/split.h"
 #include "nn/remakeable.h"
@@ -44,71 +43,11 @@ const FastPart fast_row_norm("LayerNorm and RMSNorm", [](TrialInputs& trial) {
     stream.add(input({2, rows, width}, trial.half), of_example());
     const Norm of_update{.epsilon = 0.1, .dtype = trial.half, .weight = input({width}, trial.half)};
     outputs.push_back(stream.add_normed(input({2, rows, width}, trial.half), of_update, of_example()).sum());
+    if (dtype == at::kFloat)
+      outputs.push_back(stream.add_wide_norm(input({2, rows, width}, trial.half), of_update).sum());
   }
   return trial.with_gradients(outputs, inputs);
 });
-
-bool has_own_rms(const at::Tensor& input, at::ScalarType dtype) {
-  return target_of(input.device()).is_cpu() && kernels_run() && input.scalar_type() == dtype &&
-         input.size(-1) % 8 == 0;
-}
-
-// As in RmsRows. All are contiguous.
-at::Tensor own_rms(const at::Tensor& input, const at::Tensor& gradient, const at::Tensor& factors,
-                   double epsilon) {
-  at::Tensor result = input.new_empty(input.sizes());
-  const RmsRows arrays{precision_of(input.scalar_type()),
-                       input.size(-1),
-                       input.const_data_ptr(),
-                       gradient.defined() ? gradient.const_data_ptr() : nullptr,
-                       factors.data_ptr<float>(),
-                       result.mutable_data_ptr(),
-                       static_cast<float>(epsilon)};
-  for_stretches_of_rows(input, [&](Stretch rows) { normalise_rows(arrays, rows); });
-  return result;
-}
-
-struct UnitRms : torch::autograd::Function<UnitRms> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, double epsilon,
-                            at::ScalarType dtype) {
-    at::Tensor factor;
-    at::Tensor output;
-    if (has_own_rms(input, dtype)) {
-      factor = input.new_empty(input.narrow(-1, 0, 1).sizes(), at::kFloat);
-      output = own_rms(input.contiguous(), {}, factor, epsilon);
-    } else {
-      const at::Tensor wide = input.to(at::kFloat);
-      factor = wide.square().mean(-1, /*keepdim=*/true).add_(epsilon).rsqrt_();
-      output = (wide * factor).to(dtype);
-    }
-    context->save_for_backward({output, factor});
-    context->saved_data["dtype"] = input.scalar_type();
-    return output;
-  }
-
-  static variable_list backward(AutogradContext* context, variable_list gradients) {
-    const variable_list saved = context->get_saved_variables();
-    if (has_own_rms(saved[0], context->saved_data["dtype"].toScalarType()))
-      return {own_rms(saved[0], gradients[0].contiguous(), saved[1], 0), {}, {}};
-    const at::Tensor unit = saved[0].to(at::kFloat);
-    const at::Tensor gradient = gradients[0].to(at::kFloat);
-    const at::Tensor along = (gradient * unit).mean(-1, /*keepdim=*/true);
-    return {
-        at::addcmul(gradient, unit, along, -1).mul_(saved[1]).to(context->saved_data["dtype"].toScalarType()),
-        {},
-        {}};
-  }
-};
-
-at::Tensor unit_rms(const at::Tensor& input, double epsilon, at::ScalarType dtype) {
-  if (!input.is_meta()) return UnitRms::apply(input, epsilon, dtype);
-  const at::Tensor output = at::empty_like(input, dtype);
-  if (has_own_rms(input, dtype)) return traced(output, {input}, {.saved = {output}});
-  return traced(output, {input},
-                {.saved = {output},
-                 .forward_scratch = (input.element_size() < 4 ? 2 : 1) * wide_bytes(input),
-                 .backward_scratch = 3 * wide_bytes(input)});
-}
 
 at::Tensor layer_normed(const at::Tensor& tokens, const at::Tensor& weight, const at::Tensor& bias,
                         double epsilon) {
@@ -120,7 +59,7 @@ at::Tensor layer_normed(const at::Tensor& tokens, const at::Tensor& weight, cons
 }
 
 at::Tensor normed_plainly(const at::Tensor& tokens, const Norm& norm) {
-  if (!norm.centred) return weighted(unit_rms(tokens, norm.epsilon, norm.dtype), norm);
+  if (!norm.centred) return rms_norm(tokens, norm);
   if (norm.weight.defined()) return layer_normed(tokens.to(norm.dtype), norm.weight, norm.bias, norm.epsilon);
   return layer_normed(tokens, tokens.new_ones({tokens.size(-1)}), tokens.new_zeros({tokens.size(-1)}),
                       norm.epsilon);
@@ -301,9 +240,8 @@ Residual& Residual::add_normed(const at::Tensor& update, const Norm& norm, const
   return *this;
 }
 
-Residual& Residual::add_wide_norm(const at::Tensor& update, Norm norm) {
-  norm.dtype = at::kFloat;
-  if (!fast_row_norm.runs_on(update.device())) return add(row_norm(update, norm));
+Residual& Residual::add_wide_norm(const at::Tensor& update, const Norm& norm) {
+  if (!fast_row_norm.runs_on(update.device())) return add(rms_norm(update, norm, /*wide=*/true));
   add(update, norm.weight_as == NormScale::weight ? norm.weight : norm.weight.to(at::kFloat) + 1);
   update_epsilon_ = norm.epsilon;
   return *this;
@@ -325,7 +263,7 @@ at::Tensor Residual::normed(const Norm& norm) {
   if (fast_row_norm.runs_on(tokens_.device())) return by_kernel(&norm);
   if (!norm.modulation.scale.defined()) return normed_plainly(sum(), norm).to(norm.dtype);
   // From what the norm keeps.
-  return remakeable({norm.centred ? sum() : unit_rms(sum(), norm.epsilon, norm.dtype)},
+  return remakeable({norm.centred ? sum() : rms_norm(sum(), {.epsilon = norm.epsilon, .dtype = norm.dtype})},
                     [norm](at::TensorList kept) {
                       return modulated(norm.centred ? normed_plainly(kept[0], norm) : weighted(kept[0], norm),
                                        norm.modulation)

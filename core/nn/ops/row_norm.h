@@ -34,7 +34,7 @@ class Residual {
   // The same for the update's RMSNorm, which has a weight and no modulation.
   Residual& add_normed(const at::Tensor& update, const Norm& norm, const at::Tensor& gate);
   // To an fp32 stream, and in fp32 whatever the norm's type is.
-  Residual& add_wide_norm(const at::Tensor& update, Norm norm);
+  Residual& add_wide_norm(const at::Tensor& update, const Norm& norm);
   const at::Tensor& sum();
 
   // The backward pass keeps one tensor: the sum, or its normalised values where those are no larger. It keeps
