@@ -1,4 +1,4 @@
-"""The other side of the text benchmarks, in a process of its own: MODEL DTYPE STEPS (TOKENS | PAIRS.jsonl)."""
+"""The other side of the text benchmarks, in its own process: MODEL DTYPE STEPS (TOKENS | PAIRS.jsonl)."""
 
 import contextlib
 import json
