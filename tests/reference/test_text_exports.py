@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.support import llama_cpp
 from tests.support.compare import FP32_TOLERANCE, assert_close, relative_error
+from tests.support.gguf_exports import merged_gguf
 from tests.support.programs import ROOT, events_of, halftune, probe
 from tests.support.tiny_language_models import CHATS, TextProject, edit_json, messages_of
 
@@ -138,40 +139,34 @@ def test_sample_writes_what_transformers_generates(tiny_text, tmp_path, kind):
     assert letters(ours) == letters("".join(spelled)) and len(letters(ours)) > 30
 
 
-def assert_llama_cpp_agrees(folder, project, step, ids, scratch):
+def assert_llama_cpp_agrees(folder, project, peft, step, ids, scratch):
     base, adapter = scratch / "base.gguf", scratch / "adapter.gguf"
     halftune(*project.arguments("export", "--format", "gguf", "--out", adapter, output__dtype="fp32"))
-    llama_cpp.write_base_model(
-        AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), folder, base
-    )
+    merged_gguf(folder, peft, base, "--strength", 0, dtype="fp32")
     plain, tuned = (
-        our_logits(folder, ids, **request)["logits"][-1].log_softmax(0)
-        for request in ({}, {"checkpoint": step})
+        llama_cpp.centred(our_logits(folder, ids, **request)["logits"][-1]) for request in ({}, {"checkpoint": step})
     )
     assert relative_error(tuned, plain) > 100 * FP32_TOLERANCE
-    with llama_cpp.served(base, adapter) as likeliest:
+    with llama_cpp.served(base, "--lora", adapter) as server:
         for strength, ours in ((0, plain), (1, tuned)):
-            theirs = likeliest(ids.tolist(), strength)
-            assert_close({"logs": torch.tensor(list(theirs.values()))}, {"logs": ours[list(theirs)]})
+            assert_close({"logits": server.logits(ids, strength)}, {"logits": ours})
 
 
 @pytest.mark.parametrize("kind", ["smollm", "qwen2", "qwen3"])
 def test_llama_cpp_gives_a_gguf_adapter_our_probabilities(tiny_text, tmp_path, kind):
     llama_cpp.server_program()
-    model = tiny_text(kind).copy_to(tmp_path / "model")
-    edit_json(model.folder / "config.json", rope_parameters=None)
+    model = tiny_text(kind)
     project = trained_on_mixed_adapter(model, tmp_path)
-    assert_llama_cpp_agrees(model.folder, project, project.checkpoint(4), IDS, tmp_path)
+    assert_llama_cpp_agrees(model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path)
 
 
 def test_llama_cpp_takes_an_adapter_of_the_embeddings_and_the_head(tiny_text, tmp_path):
     llama_cpp.server_program()
-    model = tiny_text("llama3").copy_to(tmp_path / "model")
-    edit_json(model.folder / "config.json", rope_scaling=None)
+    model = tiny_text("llama3")
     settings = {"adapter__targets": ["embed_tokens", "lm_head"], "model__chat_template": "alpaca"}
     project = TextProject(tmp_path, model.folder, train__steps=4, train__learning_rate=1e-2, **settings)
     project.train()
-    assert_llama_cpp_agrees(model.folder, project, project.checkpoint(4), IDS, tmp_path)
+    assert_llama_cpp_agrees(model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path)
     facts = json.loads(halftune("inspect", next(tmp_path.rglob("adapter.gguf")), "--json").stdout)
     assert facts["lora"] == {"modules": 2, "ranks": [4], "alphas": [4]}
 
@@ -220,4 +215,4 @@ def test_the_text_demo_learns_and_other_programs_load_it(smollm, tmp_path):
     base = AutoModelForCausalLM.from_pretrained(smollm, dtype=torch.float32)
     theirs = PeftModel.from_pretrained(base, events[-1]["export"])
     assert_close(our_logits(smollm, ids, checkpoint=last), their_logits(theirs, ids))
-    assert_llama_cpp_agrees(smollm, demo, last, ids, tmp_path)
+    assert_llama_cpp_agrees(smollm, demo, events[-1]["export"], last, ids, tmp_path)
