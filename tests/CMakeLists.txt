@@ -53,9 +53,12 @@ add_custom_target(core-tests DEPENDS test-files test-project test-data test-hist
 
 add_executable(reference-probe reference/probe.cpp)
 add_executable(llama-probe reference/llama_probe.cpp)
-foreach(target reference-probe llama-probe)
+add_executable(delta-probe reference/delta_probe.cpp)
+target_link_libraries(reference-probe PRIVATE halftune_engine)
+target_link_libraries(llama-probe PRIVATE halftune_engine)
+target_link_libraries(delta-probe PRIVATE halftune_parts)
+foreach(target reference-probe llama-probe delta-probe)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(${target} PRIVATE halftune_engine)
   halftune_use_torch(${target})
 endforeach()
 

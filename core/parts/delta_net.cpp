@@ -30,19 +30,14 @@ GatedDeltaNet::GatedDeltaNet(const Weights& weights, std::int64_t width, const D
       weights_(delta_weights(weights, config, norm_epsilon)),
       output_(weights / "out_proj", config.value_heads * config.value_width, width, Bias::without) {}
 
-DeltaInputs GatedDeltaNet::projected(const at::Tensor& input, const Pass& pass) const {
-  const std::vector<at::Tensor> parts = inputs_(input, pass);
-  return {parts[0], parts[1], parts[2], parts[3]};
-}
-
 at::Tensor GatedDeltaNet::operator()(const at::Tensor& input, const AttentionReach& texts,
                                      const Pass& pass) const {
-  const at::Tensor mixed = delta_rule(projected(input, pass), weights_, texts);
+  const at::Tensor mixed = delta_rule(DeltaInputs::of(inputs_(input, pass)), weights_, texts);
   return output_(mixed, pass);
 }
 
 at::Tensor GatedDeltaNet::operator()(const at::Tensor& input, DeltaNetState& state, const Pass& pass) const {
-  return output_(delta_rule(projected(input, pass), weights_, state), pass);
+  return output_(delta_rule(DeltaInputs::of(inputs_(input, pass)), weights_, state), pass);
 }
 
 }  // namespace halftune

@@ -17,8 +17,6 @@ class GatedDeltaNet {
   at::Tensor operator()(const at::Tensor& input, DeltaNetState& state, const Pass& pass) const;
 
  private:
-  DeltaInputs projected(const at::Tensor& input, const Pass& pass) const;
-
   SlicedLinear inputs_;
   DeltaWeights weights_;
   Linear output_;

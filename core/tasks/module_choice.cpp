@@ -24,8 +24,9 @@ std::vector<std::string> adaptable_modules(const NamedTensors& shapes) {
   for (const auto& entry : shapes) {
     const std::string& name = entry.first;
     const auto is_in = [&](const char* part) { return name.find(part) != std::string::npos; };
-    if (entry.second.dim() > 1 && name.ends_with(suffix) && !is_within(name, "vae") &&
-        std::ranges::none_of(tables, is_in))
+    // No adapter takes a convolution over time, whose weight has three axes.
+    const bool is_layer = entry.second.dim() == 2 || entry.second.dim() == 4;
+    if (is_layer && name.ends_with(suffix) && !is_within(name, "vae") && std::ranges::none_of(tables, is_in))
       modules.push_back(name.substr(0, name.size() - suffix.size()));
   }
   return modules;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 
 #include "base/choices.h"
 
@@ -86,6 +87,16 @@ HALFTUNE_AVX2 inline __m256 power_of_two(__m256 x) {
   for (const float term : {0.00967151833F, 0.055507338F, 0.24022242F, 0.693146978F, 1.0F})
     series = _mm256_fmadd_ps(series, rest, _mm256_set1_ps(term));
   return series * _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(shifted), 23));
+}
+
+HALFTUNE_AVX2 inline __m256 sigmoid_lanes(__m256 x) {
+  return 1.0F / (1.0F + power_of_two(_mm256_min_ps(_mm256_set1_ps(80), x * -std::numbers::log2e_v<float>)));
+}
+
+HALFTUNE_AVX2 inline float sum_of_lanes(__m256 values) {
+  values = _mm256_hadd_ps(values, values);
+  values = _mm256_hadd_ps(values, values);
+  return values[0] + values[lanes / 2];
 }
 
 // Of an 8 x 8 square.

@@ -11,6 +11,14 @@ inline bool kernels_run() {
 #endif
 }
 
+inline bool wide_kernels_run() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512f");
+#else
+  return false;
+#endif
+}
+
 inline bool paired_products_run() {
 #ifdef __x86_64__
   return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&

@@ -47,6 +47,26 @@ __device__ void add_tile_product(float (&sums)[4], unsigned upper, unsigned lowe
 #undef HALFTUNE_MMA
 }
 
+// Four tiles of [8, 8] halves from shared memory, whose rows start on sixteen bytes. The whole warp calls it.
+// A lane gets the pair `member` of each one's row `group`, or of that column if they are transposed.
+template <bool Transposed>
+__device__ void load_tiles(unsigned (&tiles)[4], const unsigned short* first, int row_step, int tile_step) {
+  const unsigned lane = threadIdx.x % warp_size;
+  const auto row =
+      static_cast<unsigned>(__cvta_generic_to_shared(first + lane % 8 * row_step + lane / 8 * tile_step));
+#define HALFTUNE_LOAD_TILES(form)                                                         \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(tiles[0]), "=r"(tiles[1]), "=r"(tiles[2]), "=r"(tiles[3])           \
+               : "r"(row)                                                                 \
+               : "memory")
+  if constexpr (Transposed) {
+    HALFTUNE_LOAD_TILES(".trans");
+  } else {
+    HALFTUNE_LOAD_TILES("");
+  }
+#undef HALFTUNE_LOAD_TILES
+}
+
 }  // namespace halftune::cuda
 
 #define HALFTUNE_UNROLL _Pragma("unroll")

@@ -6,11 +6,13 @@
 #include "nn/block.h"
 #include "nn/ops/delta_rule_paths.h"
 #include "nn/ops/rowwise.h"
+#include "nn/ops/split.h"
+#include "nn/trace.h"
 
 namespace halftune {
 namespace {
 
-DeltaInputs delta_inputs(at::TensorList all) { return {all[0], all[1], all[2], all[3]}; }
+using torch::autograd::AutogradContext;
 
 // An override can give the projections different types.
 DeltaInputs of_one_type(const DeltaInputs& inputs) {
@@ -18,15 +20,63 @@ DeltaInputs of_one_type(const DeltaInputs& inputs) {
   at::ScalarType dtype = all.front().scalar_type();
   for (const at::Tensor& input : all) dtype = at::promote_types(dtype, input.scalar_type());
   for (at::Tensor& input : all) input = with_contiguous_rows(input.to(dtype));
-  return delta_inputs(all);
+  return DeltaInputs::of(all);
 }
+
+at::Tensor delta_output(const DeltaCall& call, const DeltaKernels& kernels) {
+  at::Tensor output = call.inputs.gates.new_empty(call.inputs.gates.sizes());
+  if (!output.is_meta()) {
+    kernels.run(call, output, {});
+    return output;
+  }
+  // Three products with the memory for each value.
+  const auto work = static_cast<double>(6 * output.numel() * call.weights.config.key_width);
+  return traced(output, call.inputs.all(),
+                {.saved = call.inputs.all(),
+                 .forward_scratch = kernels.scratch_bytes(call, false),
+                 .backward_scratch = kernels.scratch_bytes(call, true),
+                 .work = work});
+}
+
+struct FusedDeltaRule : torch::autograd::Function<FusedDeltaRule> {
+  struct Memo {
+    DeltaWeights weights;
+    AttentionReach texts;
+    const DeltaKernels* kernels;
+    std::vector<GradientPlace> places;
+  };
+
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, const DeltaCall& call,
+                            const DeltaKernels* kernels) {
+    context->save_for_backward(inputs.vec());
+    remember(context, Memo{call.weights, call.texts, kernels,
+                           std::vector<GradientPlace>(inputs.begin(), inputs.end())});
+    return delta_output(call, *kernels);
+  }
+
+  static Tensors backward(AutogradContext* context, Tensors gradients) {
+    const auto& [weights, texts, kernels, places] = remembered<Memo>(context);
+    Tensors results;
+    results.reserve(places.size() + 2);
+    for (const GradientPlace& place : places) results.push_back(place.take());
+    kernels->run({DeltaInputs::of(context->get_saved_variables()), weights, texts},
+                 with_contiguous_rows(gradients[0]), DeltaInputs::of(results));
+    results.resize(places.size() + 2);
+    return results;
+  }
+};
 
 at::Tensor run_delta_rule(const DeltaCall& call) {
   const Tensors inputs = call.inputs.all();
-  if (!at::GradMode::is_enabled() || !torch::autograd::any_variable_requires_grad(inputs))
-    return plain_delta_rule(call);
+  const bool trains = at::GradMode::is_enabled() && torch::autograd::any_variable_requires_grad(inputs);
+  for (const DeltaKernels* kernels : {&cpu_delta_kernels, &gpu_delta_kernels}) {
+    if (!kernels->take(call)) continue;
+    return trains && !inputs[0].is_meta() ? FusedDeltaRule::apply(at::TensorList(inputs), call, kernels)
+                                          : delta_output(call, *kernels);
+  }
+  if (!trains) return plain_delta_rule(call);
   const auto plainly = [weights = call.weights, texts = call.texts](at::TensorList given) {
-    return Tensors{plain_delta_rule({delta_inputs(given), weights, texts})};
+    return Tensors{plain_delta_rule({DeltaInputs::of(given), weights, texts})};
   };
   return recomputed(plainly, inputs).front();
 }

@@ -23,6 +23,7 @@ struct DeltaInputs {
   // For each value head, before their activations: how much of the token is written, and of the past is lost.
   at::Tensor writes, decays;
 
+  static DeltaInputs of(at::TensorList all) { return {all[0], all[1], all[2], all[3]}; }
   std::vector<at::Tensor> all() const { return {mixed, gates, writes, decays}; }
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "nn/ops/delta_rule.h"
-#include "nn/trace.h"
 
 // The ways in which delta_rule is computed. All take the tokens in chunks. With S the memory before a chunk,
 // and D[i, j] the share of what token j wrote that is left at token i:
@@ -25,5 +24,13 @@ struct DeltaCall {
 
 // By LibTorch alone. Its shapes do not depend on the texts, so it can be replayed.
 at::Tensor plain_delta_rule(const DeltaCall& call);
+
+struct DeltaKernels {
+  bool (*take)(const DeltaCall&);
+  // Writes the output. Given places for the inputs' gradients, it reads the output's instead.
+  void (*run)(const DeltaCall&, const at::Tensor& output, const DeltaInputs& gradients);
+  std::int64_t (*scratch_bytes)(const DeltaCall&, bool backward);
+};
+extern const DeltaKernels cpu_delta_kernels, gpu_delta_kernels;
 
 }  // namespace halftune

@@ -64,6 +64,20 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
+// PTX's ldmatrix.m8n8.x4.
+template <bool Transposed>
+void load_tiles(unsigned (&tiles)[4], const unsigned short* first, int row_step, int tile_step) {
+  if (reinterpret_cast<std::uintptr_t>(first) % 16 != 0 || row_step % 8 != 0 || tile_step % 8 != 0)
+    std::abort();
+  const std::ptrdiff_t group = threadIdx.x % 32 / 4;
+  const std::ptrdiff_t pair = std::ptrdiff_t{threadIdx.x % 4} * 2;
+  const unsigned short* low = first + (Transposed ? pair * row_step + group : group * row_step + pair);
+  for (unsigned& tile : tiles) {
+    tile = low[0] | unsigned{low[Transposed ? row_step : 1]} << 16U;
+    low += tile_step;
+  }
+}
+
 // PTX's mma.m16n8k8.
 template <bool Bf16>
 void add_tile_product(float (&sums)[4], unsigned upper, unsigned lower, unsigned right) {
