@@ -37,8 +37,14 @@ foreach(plugin arrow-reader sentencepiece-reader halftune-cuda-controls halftune
     install(TARGETS ${plugin} DESTINATION lib/halftune)
   endif()
 endforeach()
+# It may be fetched only after this has been configured.
 install(FILES "${ggml_root}/libggml-base.so" DESTINATION lib/halftune OPTIONAL)
 install(FILES "${ggml_root}/LICENSE" DESTINATION ${docs}/notices RENAME ggml.txt OPTIONAL)
+install(CODE [[
+  set(ggml "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/halftune/libggml-base.so")
+  if(EXISTS "${ggml}")
+    file(RPATH_REMOVE FILE "${ggml}")
+  endif()]])
 foreach(resource clip-merges.txt demo help qwen-tokenizer t5-tokenizer text-demo)
   halftune_install_resource(${resource})
 endforeach()

@@ -154,19 +154,25 @@ install_for_development() {
   install_python_tools
 }
 
-download_llama_cpp() {
-  say "downloading llama.cpp from conda-forge, to test GGUF exports (1 GB unpacked), into $1"
+download_conda_program() {
+  say "downloading $2 from conda-forge, to test GGUF exports (up to 1 GB unpacked), into $1"
   rm -rf "$1"
-  micromamba create --yes --quiet --prefix "$1" --channel conda-forge "llama.cpp=$LLAMA_CPP_VERSION=cpu*"
+  micromamba create --yes --quiet --prefix "$1" --channel conda-forge "$2=cpu*"
+}
+
+# install_conda_program NAME VERSION
+install_conda_program() {
+  local folder
+  folder="$(dirname "$VENV")/$1-$2"
+  once "$1-$2" download_conda_program "$folder" "$1=$2"
+  link "$folder" "$DEPS/$1"
 }
 
 # Without micromamba, the tests take a llama-server from the PATH, or skip.
-install_llama_cpp() {
+install_gguf_runners() {
   command -v micromamba >/dev/null || return 0
-  local folder
-  folder="$(dirname "$VENV")/llama.cpp-$LLAMA_CPP_VERSION"
-  once "llama.cpp-$LLAMA_CPP_VERSION" download_llama_cpp "$folder"
-  link "$folder" "$DEPS/llama.cpp"
+  install_conda_program llama.cpp "$LLAMA_CPP_VERSION"
+  install_conda_program ollama "$OLLAMA_VERSION"
 }
 
 # Uses what the machine has before it installs anything.

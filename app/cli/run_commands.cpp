@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "history/queue.h"
 #include "project/paths.h"
+#include "run/ollama_command.h"
 
 namespace halftune {
 namespace {
@@ -72,11 +73,15 @@ int sample_command(const Engine& engine, SampleArguments arguments) {
 
 int merge_command(const Engine& engine, MergeRequest request) {
   request.model = model_arguments(request.model);
+  fs::path modelfile;
   const auto job = [&](Channel& channel) {
-    naming_flags([&] { engine.merge(request, channel); });
+    naming_flags([&] { modelfile = engine.merge(request, channel); });
     return FinishedEvent{.exported = request.out};
   };
-  return finished_or_failed(follow_job(job, Reporting::console));
+  const int status = finished_or_failed(follow_job(job, Reporting::console));
+  if (!modelfile.empty())
+    print_result("To add it to Ollama: " + ollama_command(request.out, short_path(modelfile)));
+  return status;
 }
 
 int export_command(const Engine& engine, const ExportArguments& arguments) {

@@ -6,6 +6,7 @@
 
 #include "app/cli/output.h"
 #include "base/bounded_json.h"
+#include "base/shell.h"
 #include "project/value.h"
 
 namespace halftune {
@@ -49,11 +50,7 @@ std::string short_path(const fs::path& path) {
   return (relative.empty() || *relative.begin() == ".." ? path : relative).string();
 }
 
-std::string path_to_type(const fs::path& path) {
-  const std::string text = short_path(path);
-  const bool is_plain = text.find_first_of(" \t\n!\"#$&'()*;<>?[\\]`{|}~") == std::string::npos;
-  return is_plain ? text : "'" + replace_all(text, "'", R"('\'')") + "'";
-}
+std::string path_to_type(const fs::path& path) { return shell_word(short_path(path)); }
 
 std::string counted(std::int64_t count, const std::string& noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -127,9 +127,9 @@ class TorchEngine final : public Engine {
     return plainly([&] { return export_step(request); });
   }
 
-  void merge(const MergeRequest& request, Channel& channel) const override {
+  fs::path merge(const MergeRequest& request, Channel& channel) const override {
     download_for(request.model, channel);
-    with_plain_errors([&] { kind_of(request.model).merge(request, channel); });
+    return plainly([&] { return kind_of(request.model).merge(request, channel); });
   }
 };
 

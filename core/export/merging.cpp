@@ -6,12 +6,23 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "formats/row_slices.h"
 
 namespace halftune {
 namespace {
 
 const AdapterModule* lora_of_weight(const Adapter& adapter, const std::string& name) {
   return name.ends_with(".weight") ? adapter.find(name.substr(0, name.rfind('.'))) : nullptr;
+}
+
+at::Tensor rows_in_fp32(const StoredTensor& stored, std::optional<RowRange> range) {
+  const StoredTensor part =
+      range && !stored.transposed ? rows_of(stored, range->first, range->count) : stored;
+  at::Tensor view = view_of(part);
+  if (range && stored.transposed) view = view.narrow(0, range->first, range->count);
+  at::Tensor values = at::empty(view.sizes(), at::kFloat).copy_(view);
+  if (part.file) part.file->evict(part.bytes);
+  return values;
 }
 
 }  // namespace
@@ -70,20 +81,45 @@ std::optional<Precision> Merge::dtype_that_keeps_update(const PlannedTensors& te
   return Precision::fp32;
 }
 
-at::Tensor Merge::merged(const std::string& name, const PlannedTensor& weight, Rounding& rounding) const {
-  if (!changes(name)) return weight.values();
-  const at::Tensor base = weight.values().to(at::kFloat).view(weight.shape);
+bool Merge::changes_rows_apart(const std::string& name) const {
+  return std::ranges::all_of(parts_, [&](const Part& part) {
+    const AdapterModule* module = lora_of_weight(part.adapter, name);
+    return module == nullptr || module->kind == &lora_kind();
+  });
+}
+
+Merge::Terms Merge::terms(const std::string& name, const at::Tensor& base,
+                          std::optional<RowRange> range) const {
   at::Tensor update = at::zeros_like(base);
   at::Tensor start = base;
   for (const Part& part : parts_) {
     if (const auto found = part.replacements.find(name); found != part.replacements.end()) {
-      const at::Tensor own = view_of(found->second).to(at::kFloat);
+      const at::Tensor own = rows_in_fp32(found->second, range);
       // At full strength, lerp gives the replacement exactly.
       start = start.is_same(base) ? at::lerp(base, own, part.strength) : start + (own - base) * part.strength;
     }
-    if (const AdapterModule* module = lora_of_weight(part.adapter, name))
+    const AdapterModule* whole = lora_of_weight(part.adapter, name);
+    if (whole == nullptr) continue;
+    if (const auto module = range ? whole->kind->rows_of(*whole, {*range}, {}) : std::optional(*whole))
       module->kind->add_change(*module, base, part.strength, update);
   }
+  return {start, update};
+}
+
+Merge::Rows Merge::rows(const std::string& name, const StoredTensor& stored, RowRange range) const {
+  const bool all = stored.shape.empty() || range.count == stored.shape[0];
+  const auto part = all ? std::nullopt : std::optional(range);
+  const at::Tensor base = rows_in_fp32(stored, part);
+  guard_.verify();
+  if (!changes(name)) return {.merged = base};
+  const auto [start, update] = terms(name, base, part);
+  return {base, update.add_(start)};
+}
+
+at::Tensor Merge::merged(const std::string& name, const PlannedTensor& weight, Rounding& rounding) const {
+  if (!changes(name)) return weight.values();
+  const at::Tensor base = weight.values().to(at::kFloat).view(weight.shape);
+  const auto [start, update] = terms(name, base, std::nullopt);
   const auto size = (start.is_same(base) ? update : start - base + update).norm().item<double>();
   const at::Tensor& sum = update.add_(start);
   at::Tensor rounded = sum.to(weight.dtype);
@@ -99,7 +135,7 @@ at::Tensor Merge::merged(const std::string& name, const PlannedTensor& weight, R
 void Merge::warn_of_rounding() const {
   constexpr double tolerated_share = 0.1;
   if (rounding_.shares.empty()) {
-    channel_.warn("Nothing was added to the model: the adapters or their strengths are zero.");
+    channel_.warn(nothing_merged_warning);
   } else if (rounding_.mean() > tolerated_share) {
     channel_.warn(concat("Part of the update is rounded away in ", name_of(rounding_.dtype),
                          ": the error is ", std::llround(100 * rounding_.mean()),

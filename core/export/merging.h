@@ -9,6 +9,8 @@
 namespace halftune {
 
 inline constexpr const char* merge_remedy = "Choose --dtype bf16 or fp32, or a lower --strength.";
+inline constexpr const char* nothing_merged_warning =
+    "Nothing was added to the model: the adapters or their strengths are zero.";
 
 // Throws InputError unless nothing lies there, or an empty folder where a folder is to be written.
 void require_new_result(const fs::path& out, bool folder);
@@ -37,6 +39,16 @@ class Merge {
   // Each sum is made in fp32 and rounded once. The result refers to this object.
   PlannedTensors applied_to(PlannedTensors tensors);
 
+  // For a writer that rounds and reports by itself, and cannot hold a whole tensor.
+  struct Rows {
+    at::Tensor base;  // undefined if nothing changes the tensor
+    at::Tensor merged;
+  };
+  // In fp32. The model's file does not stay in memory.
+  Rows rows(const std::string& name, const StoredTensor& stored, RowRange range) const;
+  // If not, all of a tensor's rows must be asked for at once.
+  bool changes_rows_apart(const std::string& name) const;
+
   // Once all are written.
   void warn_of_rounding() const;
 
@@ -54,6 +66,14 @@ class Merge {
 
     double mean() const;
   };
+
+  // The weight, with any replacements, and what the adapters add to that.
+  struct Terms {
+    at::Tensor start;
+    at::Tensor update;
+  };
+  // With a range, the base is only those rows.
+  Terms terms(const std::string& name, const at::Tensor& base, std::optional<RowRange> range) const;
 
   at::Tensor merged(const std::string& name, const PlannedTensor& weight, Rounding& rounding) const;
 

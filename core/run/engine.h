@@ -160,11 +160,20 @@ struct MergedAdapter {
   double strength = 1;
 };
 
+enum class GgufQuantisation { q4_k_m, q5_k_m, q6_k, q8_0 };
+constexpr auto spellings(GgufQuantisation) { return spelled("q4_k_m", "q5_k_m", "q6_k", "q8_0"); }
+
 struct MergeRequest {
   ModelSettings model;
   std::vector<MergedAdapter> adapters;
-  std::optional<Precision> dtype;  // unset: the model's own
+  std::optional<Precision> dtype;  // unset: the model's own, or in a GGUF file the quantisation
   fs::path out;
+  // For a GGUF file.
+  GgufQuantisation quantisation = GgufQuantisation::q4_k_m;
+  std::optional<std::string> system;  // unset: the one that the adapters were trained with
+  bool replaces = false;              // the user has agreed to lose the file that is there
+
+  bool writes_gguf() const { return ascii_lower(out.extension().string()) == ".gguf"; }
 };
 
 // All that a front end may ask of the training core, which keeps LibTorch out of the front ends.
@@ -186,7 +195,8 @@ class Engine {
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
   virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;
-  virtual void merge(const MergeRequest& request, Channel& channel) const = 0;
+  // Returns the path of the Modelfile that goes with a GGUF file. Empty for any other result.
+  virtual fs::path merge(const MergeRequest& request, Channel& channel) const = 0;
 };
 
 }  // namespace halftune

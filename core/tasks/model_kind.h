@@ -17,7 +17,7 @@ struct ModelKind {
   ModelSummary (*describe)(const ModelSettings& model);
   std::unique_ptr<Job> (*open_job)(const Settings& settings, const std::stop_token& stop);
   void (*sample)(const SampleRequest& request, Channel& channel);
-  void (*merge)(const MergeRequest& request, Channel& channel);
+  fs::path (*merge)(const MergeRequest& request, Channel& channel);
   // The settings are the present ones.
   void (*export_saved)(const SavedResult& result, const Settings& settings, const fs::path& path);
 };
@@ -30,7 +30,7 @@ const ModelKind& kind_of(const ModelSettings& model);
 
 void sample_image(const SampleRequest& given, Channel& channel);
 void sample_text(const SampleRequest& request, Channel& channel);
-void merge_image_model(const MergeRequest& request, Channel& channel);
-void merge_text_model(const MergeRequest& request, Channel& channel);
+fs::path merge_image_model(const MergeRequest& request, Channel& channel);
+fs::path merge_text_model(const MergeRequest& request, Channel& channel);
 
 }  // namespace halftune

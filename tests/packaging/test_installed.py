@@ -12,6 +12,7 @@ import pytest
 
 from tests.packaging.installation import TORCH, Installation, output_of
 from tests.packaging.stand_ins import Machine
+from tests.support.gguf_models import tensors_of
 from tests.support.programs import BIN, ROOT, events_of, halftune
 
 # cmake --install writes its manifest into the build folder.
@@ -62,6 +63,11 @@ def test_no_installed_folder_holds_the_history(installed, project):
 def test_the_sentencepiece_reader_is_found(installed, tiny_text):
     flags = ["--model", tiny_text("llama2").folder, "--prompt", "Hi", "--max-tokens", 3, "--seed", 1]
     assert installed.run("halftune", "sample", *flags).stdout == halftune("sample", *flags).stdout
+
+
+def test_ggml_is_found(installed, tiny_text, tmp_path):
+    installed.run("halftune", "merge", "--model", tiny_text("smollm").folder, "--out", tmp_path / "a.gguf")
+    assert "Q5_0" in {tensor.tensor_type.name for tensor in tensors_of(tmp_path / "a.gguf").values()}
 
 
 def test_arrow_is_found_or_the_command_that_fetches_it_is_named(installed, text_project, tmp_path):

@@ -1,7 +1,9 @@
 """The set-up of ./run, on a bare machine and after an interruption."""
 
+import hashlib
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -128,6 +130,31 @@ def test_a_vocabulary_from_the_hub_is_checked_and_the_build_goes_on_without_it(c
     checkout.shell("has_t5_tokenizer", status=1)
     shutil.copyfile(ROOT / ".deps/venv/t5-tokenizer/tokenizer.json", served)
     checkout.shell("download_t5_tokenizer; has_t5_tokenizer", **mirror)
+
+
+def test_ggml_from_a_mirror_is_checked_and_the_build_goes_on_without_it(checkout, tmp_path):
+    cmake = shutil.which("cmake")
+    (checkout.path / "cmake").symlink_to(cmake)
+    package = checkout.shell("echo $GGML_PACKAGE").stdout.strip()
+    served = tmp_path / "channel" / "linux-64" / f"{package}.conda"
+    for name in (served.parent, tmp_path / "lib", tmp_path / "info/licenses"):
+        name.mkdir(parents=True)
+    mirror = {"CONDA_FORGE_URL": (tmp_path / "channel").as_uri()}
+    assert "going on without it" in checkout.shell("download_ggml", **mirror).stderr
+
+    shutil.copyfile(ROOT / ".deps/venv/ggml/libggml-base.so", tmp_path / "lib/libggml-base.so.0")
+    (tmp_path / "lib/libggml-base.so").symlink_to("libggml-base.so.0")
+    (tmp_path / "info/licenses/LICENSE").write_text("MIT")
+    with zipfile.ZipFile(served, "w") as archive:
+        for part, folder in (("pkg", "lib"), ("info", "info")):
+            name = f"{part}-{package}.tar.zst"
+            subprocess.run([cmake, "-E", "tar", "cf", name, "--zstd", folder], cwd=tmp_path, check=True)
+            archive.write(tmp_path / name, name)
+    assert "did not give the expected" in " ".join(checkout.shell("download_ggml", **mirror).stderr.split())
+    checkout.shell("has_ggml", status=1)
+    pinned = hashlib.sha256(served.read_bytes()).hexdigest()
+    checkout.shell(f"GGML_PACKAGE_SHA256={pinned}; download_ggml; has_ggml", **mirror)
+    assert sorted(path.name for path in checkout.venv.rglob("*")) == ["LICENSE", "ggml", "libggml-base.so"]
 
 
 def test_half_copied_headers_are_copied_again(checkout):

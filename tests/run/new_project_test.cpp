@@ -21,7 +21,7 @@ class CheckingEngine final : public Engine {
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
   fs::path export_adapter(const ExportRequest&) const override { throw RunError("unexpected"); }
-  void merge(const MergeRequest&, Channel&) const override { throw RunError("unexpected"); }
+  fs::path merge(const MergeRequest&, Channel&) const override { throw RunError("unexpected"); }
 
   std::function<void()> during_check = [] {};
 };

@@ -7,9 +7,10 @@ namespace halftune {
 
 StepPanel::StepPanel(Studio& studio, const std::function<void(std::int64_t step)>& go_to)
     : studio_(studio), exporter_(studio, this) {
-  gguf_->setToolTip("One file, for llama.cpp and Ollama");
+  gguf_->setToolTip("Only the LoRA, as one file for llama.cpp's --lora");
+  peft_->setToolTip("Only the LoRA, as a folder for transformers, vLLM and further training");
   steps_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-  setLayout(row({{steps_, 1}, comfy_, gguf_, export_}));
+  setLayout(column({row({{steps_, 1}, comfy_, export_, gguf_, peft_}), model_}));
   connect(steps_, &QComboBox::activated, this,
           [this, go_to](int index) { go_to(steps_->itemData(index).toLongLong()); });
 }
@@ -31,11 +32,11 @@ void StepPanel::show_step(std::int64_t step) {
   steps_->setEnabled(index > 0);
   steps_->update();
 
-  for (QPushButton* action : {export_, comfy_, gguf_}) action->setEnabled(log.checkpoints.contains(step));
-  comfy_->setVisible(!writes());
-  gguf_->setVisible(writes());
-  export_->setText(writes() ? "Export PEFT…" : "Export…");
-  export_->setToolTip(writes() ? "A folder, for transformers, vLLM and further training" : "");
+  for (QPushButton* action : {export_, comfy_, gguf_, peft_}) {
+    action->setEnabled(log.checkpoints.contains(step));
+    action->setVisible(writes() == (action == gguf_ || action == peft_));
+  }
+  model_->show_step(step);
 }
 
 }  // namespace halftune

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ui/common/widgets.h"
+#include "ui/previews/model_exporter.h"
 #include "ui/previews/step_exporter.h"
 
 namespace halftune {
@@ -20,9 +21,10 @@ class StepPanel final : public QWidget {
   StepExporter exporter_;
   std::int64_t step_ = 0;
   QComboBox* steps_ = choice_field("Saved step");
-  QPushButton* export_ = primary_button({}, "box-arrow-up", [this] {
-    export_as(writes() ? ExportFormat::peft : studio_.run.log().output().format);
-  });
+  ModelExporter* model_ = new ModelExporter(studio_);
+  QPushButton* export_ =
+      primary_button("Export…", "box-arrow-up", [this] { export_as(studio_.run.log().output().format); });
+  QPushButton* peft_ = button("Export PEFT…", {}, [this] { export_as(ExportFormat::peft); });
   QPushButton* gguf_ = button("Export GGUF…", {}, [this] { export_as(ExportFormat::gguf); });
   QPushButton* comfy_ = button("Copy to ComfyUI", {}, [this] { exporter_.copy_to_comfy(step_); });
 };

@@ -45,7 +45,7 @@ Adapter adapter_to_merge(const fs::path& path, const StoredImageModel& model, Ex
 
 }  // namespace
 
-void merge_image_model(const MergeRequest& request, Channel& channel) {
+fs::path merge_image_model(const MergeRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
   const std::string extension = ascii_lower(request.out.extension().string());
   const bool one_file = extension == ".safetensors";
@@ -77,6 +77,7 @@ void merge_image_model(const MergeRequest& request, Channel& channel) {
   require_disk_room(request.out, model.written_bytes(tensors, format));
   model.write(request.out, tensors, {format, merge_metadata(request, one_file), merge_remedy});
   merge.warn_of_rounding();
+  return {};
 }
 
 }  // namespace halftune

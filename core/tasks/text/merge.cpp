@@ -3,6 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include "tasks/model_kind.h"
+#include "tasks/text/trained_system.h"
 
 namespace halftune {
 namespace {
@@ -21,11 +22,36 @@ std::optional<ModelTemplate> adapters_template(const MergeRequest& request) {
   return found;
 }
 
+// The one that the adapters were trained with, unless the request has its own. May be empty.
+std::string system_of_merge(const MergeRequest& request, Channel& channel) {
+  if (request.system) return *request.system;
+  std::map<std::string, fs::path> adapters;  // by the hash of their system message
+  for (const MergedAdapter& adapter : request.adapters) {
+    PeftAdapter stored = read_peft_folder(adapter.path);
+    if (stored.metadata.contains(system_hash_key))
+      adapters[stored.metadata.at(system_hash_key)] = stored.folder;
+  }
+  if (adapters.empty()) return "";
+  const auto& [hash, folder] = *adapters.begin();
+  if (adapters.size() > 1) {
+    channel.warn(
+        "The adapters were trained with different system messages. Give the Modelfile one with --system.");
+    return "";
+  }
+  const std::optional<std::string> found = find_trained_system(folder, hash);
+  if (!found) {
+    channel.warn(concat(folder.string(),
+                        ": was trained with a system message, which only its run's checkpoints ",
+                        "hold, and they are not beside it. Give it to the Modelfile with --system."));
+  }
+  return found.value_or("");
+}
+
 }  // namespace
 
-void merge_text_model(const MergeRequest& request, Channel& channel) {
+fs::path merge_text_model(const MergeRequest& request, Channel& channel) {
   const c10::NoGradGuard no_grad;
-  require_new_result(request.out, /*folder=*/true);
+  request.writes_gguf() ? require_free_for_gguf(request) : require_new_result(request.out, /*folder=*/true);
   if (!request.model.vae.empty()) channel.warn("--vae has no effect on this model.");
   if (!request.model.text_encoder.empty()) channel.warn("--text-encoder has no effect on this model.");
   if (request.model.variant) channel.warn("--variant has no effect on this model.");
@@ -37,7 +63,10 @@ void merge_text_model(const MergeRequest& request, Channel& channel) {
     TextModel::Changes changes = model.changes_from(read_peft_folder(adapter.path), at::kCPU);
     merge.add(std::move(changes.lora), adapter.strength, std::move(changes.replacements));
   }
+  if (request.writes_gguf())
+    return write_merged_gguf(request, model, merge, system_of_merge(request, channel), channel);
   write_merged_folder(request, model, merge);
+  return {};
 }
 
 }  // namespace halftune

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/files.h"
@@ -13,5 +14,8 @@ inline constexpr const char* system_key = "system";                     // in a 
 inline constexpr const char* system_hash_key = "halftune.system_hash";  // in an adapter's
 
 inline std::string system_hash(const std::string& system) { return Hasher().add(system).hex(); }
+
+// From a checkpoint in the output folder that the adapter lies in. Unset if there is none with that hash.
+std::optional<std::string> find_trained_system(const fs::path& adapter, const std::string& hash);
 
 }  // namespace halftune

@@ -43,7 +43,7 @@ void write_tokenizer(const fs::path& folder) {
   write_atomically(folder / "tokenizer_config.json", settings.dump());
 }
 
-void write_weights(const fs::path& file) {
+void write_weights(const fs::path& file, std::int64_t rows) {
   std::mt19937 random(0);
   std::deque<std::vector<float>> values;
   TensorFile weights;
@@ -54,9 +54,9 @@ void write_weights(const fs::path& file) {
     for (float& number : numbers) number = draw(random);
     weights.tensors[name + ".weight"] = {"F32", shape, std::as_bytes(std::span(numbers))};
   };
-  add("model.embed_tokens", {vocabulary, width}, 0.3F);
+  add("model.embed_tokens", {rows, width}, 0.3F);
   add("model.norm", {width}, 0.1F);
-  add("lm_head", {vocabulary, width}, 0.3F);
+  add("lm_head", {rows, width}, 0.3F);
   for (int block = 0; block < blocks; ++block) {
     const std::string path = concat("model.layers.", block, '.');
     for (const char* norm : {"input_layernorm", "post_attention_layernorm"}) add(path + norm, {width}, 0.1F);
@@ -70,14 +70,19 @@ void write_weights(const fs::path& file) {
 
 }  // namespace
 
-fs::path write_tiny_language_model(const fs::path& folder) {
-  const json config = {
-      {"model_type", "llama"},    {"architectures", {"LlamaForCausalLM"}}, {"vocab_size", vocabulary},
-      {"hidden_size", width},     {"intermediate_size", hidden_width},     {"num_hidden_layers", blocks},
-      {"num_attention_heads", 2}, {"max_position_embeddings", 256},        {"eos_token_id", vocabulary - 1}};
+fs::path write_tiny_language_model(const fs::path& folder, std::int64_t spare_rows) {
+  const json config = {{"model_type", "llama"},
+                       {"architectures", {"LlamaForCausalLM"}},
+                       {"vocab_size", vocabulary + spare_rows},
+                       {"hidden_size", width},
+                       {"intermediate_size", hidden_width},
+                       {"num_hidden_layers", blocks},
+                       {"num_attention_heads", 2},
+                       {"max_position_embeddings", 256},
+                       {"eos_token_id", vocabulary - 1}};
   write_atomically(folder / "config.json", config.dump());
   write_tokenizer(folder);
-  write_weights(folder / "model.safetensors");
+  write_weights(folder / "model.safetensors", vocabulary + spare_rows);
   return folder;
 }
 
