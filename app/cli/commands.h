@@ -38,6 +38,11 @@ struct SampleArguments {
   std::vector<std::string> text_flags;
 };
 
+struct ChatArguments {
+  SampleRequest request;
+  bool json = false;
+};
+
 struct ExportArguments {
   ProjectArguments project;
   std::optional<std::int64_t> step;
@@ -68,6 +73,7 @@ int import_command(const ImportArguments& arguments);
 int check_command(const Engine& engine, const ProjectArguments& arguments, std::int64_t processes, bool json);
 int train_command(const Engine& engine, const TrainArguments& arguments);
 int sample_command(const Engine& engine, SampleArguments arguments);
+int chat_command(const Engine& engine, ChatArguments arguments);
 int merge_command(const Engine& engine, MergeRequest request);
 int export_command(const Engine& engine, const ExportArguments& arguments);
 int inspect_command(const Engine& engine, const fs::path& path, bool json);

@@ -67,7 +67,6 @@ void add_image_options(CLI::App& command, SampleRequest& request) {
 
 void add_text_options(CLI::App& command, SampleRequest& request) {
   PreviewSettings& text = request.preview;
-  command.option_defaults()->group(text_group);
   command.add_option("--max-tokens", text.max_tokens, "The most tokens to generate")->capture_default_str();
   command.add_option("--temperature", text.temperature, "0: always the likeliest token")
       ->capture_default_str();
@@ -76,6 +75,19 @@ void add_text_options(CLI::App& command, SampleRequest& request) {
   add_choice<Switch>(command, "--chat", text.chat, "on: answer the prompt; off: continue it");
   command.add_option("--system", request.system, "The system prompt of the chat");
   add_chat_template(command, request.model.chat_template);
+}
+
+void add_adapter_options(CLI::App& command, SampleRequest& request, const char* help) {
+  CLI::Option* adapter = command.add_option("--adapter", request.adapter, help);
+  command.add_option("--strength", request.strength, "The LoRA's strength")
+      ->capture_default_str()
+      ->needs(adapter);
+}
+
+void add_device_options(CLI::App& command, SampleRequest& request) {
+  add_choice<BasePrecision>(command, "--precision", request.precision.base,
+                            "As precision.base; default: " + find_setting("precision.base")->when_unset);
+  command.add_option("--device", request.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
 }
 
 std::vector<std::string> flags_given(const CLI::App& command, const std::string& group) {
@@ -114,24 +126,38 @@ Action add_sample(CLI::App& command) {
   const auto request = std::make_shared<SampleRequest>();
   command.add_option("--model", request->model.path, model_help)->required();
   command.add_option("--prompt", request->prompt, "What to show, to answer or to continue")->required();
-  CLI::Option* adapter =
-      command.add_option("--adapter", request->adapter, "A kohya or diffusers LoRA, or a PEFT folder");
-  command.add_option("--strength", request->strength, "The LoRA's strength")
-      ->capture_default_str()
-      ->needs(adapter);
+  add_adapter_options(command, *request, "A kohya or diffusers LoRA, or a PEFT folder");
   command.add_option("--seed", request->preview.seed, "The seed of the noise, or of the tokens")
       ->capture_default_str();
-  add_choice<BasePrecision>(command, "--precision", request->precision.base,
-                            "As precision.base; default: " + find_setting("precision.base")->when_unset);
-  command.add_option("--device", request->device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  add_device_options(command, *request);
   command.add_option("--out", request->out,
                      "A PNG file, by default sample.png, sample-2.png, ...; or a .txt file");
   add_image_options(command, *request);
+  command.option_defaults()->group(text_group);
   add_text_options(command, *request);
   return [request, &command](const Engine& engine) {
     validate_sample(*request);
     return sample_command(engine,
                           {*request, flags_given(command, image_group), flags_given(command, text_group)});
+  };
+}
+
+Action add_chat(CLI::App& command) {
+  const auto arguments = std::make_shared<ChatArguments>();
+  SampleRequest& request = arguments->request;
+  // Room for a model that thinks first.
+  request.preview.max_tokens = 4096;
+  command.add_option("--model", request.model.path, "A transformers folder, or a Hugging Face id")
+      ->required();
+  add_adapter_options(command, request, "A PEFT folder");
+  add_text_options(command, request);
+  command.add_option("--seed", request.preview.seed, "The seed of each reply's tokens")
+      ->capture_default_str();
+  add_device_options(command, request);
+  command.add_flag("--json", arguments->json, "Print one JSON event a line");
+  return [arguments](const Engine& engine) {
+    validate_sample(arguments->request);
+    return chat_command(engine, *arguments);
   };
 }
 

@@ -28,8 +28,8 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-void print_result(const std::string& text) {
-  write_to(Stream::out, (::isatty(STDOUT_FILENO) == 1 ? printable(text) : text) + '\n');
+void print_result(const std::string& text, std::string_view ending) {
+  write_to(Stream::out, concat(::isatty(STDOUT_FILENO) == 1 ? printable(text) : text, ending));
 }
 
 void print_line(const std::string& text) { write_to(Stream::out, printable(text) + '\n'); }

@@ -14,7 +14,7 @@ namespace halftune {
 std::string printable(std::string_view text);
 
 // For what a script may take, such as a path: exactly as it is, unless stdout is a terminal.
-void print_result(const std::string& text);
+void print_result(const std::string& text, std::string_view ending = "\n");
 
 // These print the printable form.
 void print_line(const std::string& text);

@@ -15,6 +15,7 @@
 #include "hub/hub_models.h"
 #include "nn/fast_path.h"
 #include "tasks/model_kind.h"
+#include "tasks/text/text_chat.h"
 
 namespace halftune {
 namespace {
@@ -46,6 +47,18 @@ bool is_at_hand(const ModelSettings& model) {
   } catch (const std::runtime_error&) {
     return false;
   }
+}
+
+void on_device_for(const SampleRequest& request, Channel& channel, const std::function<void()>& work) {
+  with_plain_errors([&] {
+    const at::Device device = set_up_device(request.device, request.precision);
+    const auto release = leaving_the_gpu_free(device);
+    const FastPath fast(device, request.fast == Fast::automatic, warnings_to(channel));
+    const auto cap = cap_memory(device, std::nullopt, channel);
+    const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
+    download_for(request.model, channel);
+    work();
+  });
 }
 
 class TorchEngine final : public Engine {
@@ -95,6 +108,9 @@ class TorchEngine final : public Engine {
   }
 
   FinishedEvent train(const TrainRequest& request, Channel& channel) const override {
+    // A chat that has been told to end may still hold the memory that the run is planned for.
+    for (; open_chats_ > 0; channel.throw_if_stopping())
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return work_in_group(request.place, channel, [&](ProcessGroup& group) {
       return plainly([&] {
         const Settings settings = settings_for_group(request, group);
@@ -112,14 +128,20 @@ class TorchEngine final : public Engine {
   }
 
   void sample(const SampleRequest& request, Channel& channel) const override {
-    with_plain_errors([&] {
-      const at::Device device = set_up_device(request.device, request.precision);
-      const auto release = leaving_the_gpu_free(device);
-      const FastPath fast(device, request.fast == Fast::automatic, warnings_to(channel));
-      const auto cap = cap_memory(device, std::nullopt, channel);
-      const auto throttle = throttle_spinning(crowding_probe(thread_count(0)));
-      download_for(request.model, channel);
-      kind_of(request.model).sample(request, channel);
+    on_device_for(request, channel, [&] { kind_of(request.model).sample(request, channel); });
+  }
+
+  void chat(const SampleRequest& request, Channel& channel,
+            const std::function<void(Chat&)>& talk) const override {
+    ++open_chats_;
+    const auto closing = c10::make_scope_exit([this] { --open_chats_; });
+    channel.throw_if_stopping();
+    on_device_for(request, channel, [&] {
+      if (kind_of(request.model).medium != Medium::text)
+        throw InputError(request.model.path.string(), ": is not a language model. For images, use sample.");
+      const auto release = c10::make_scope_exit(release_freed_memory);
+      TextChat own(request, channel);
+      talk(own);
     });
   }
 
@@ -131,6 +153,9 @@ class TorchEngine final : public Engine {
     download_for(request.model, channel);
     return plainly([&] { return kind_of(request.model).merge(request, channel); });
   }
+
+ private:
+  mutable std::atomic<int> open_chats_ = 0;
 };
 
 }  // namespace

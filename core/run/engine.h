@@ -6,6 +6,7 @@
 #include "families/family.h"
 #include "project/project.h"
 #include "run/channel.h"
+#include "run/chat.h"
 
 namespace halftune {
 
@@ -194,6 +195,10 @@ class Engine {
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
   virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
+  // Loads a language model, and holds it for as long as `talk` runs. The request's prompt is unused. No run
+  // starts meanwhile.
+  virtual void chat(const SampleRequest& request, Channel& channel,
+                    const std::function<void(Chat&)>& talk) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;
   // Returns the path of the Modelfile that goes with a GGUF file. Empty for any other result.
   virtual fs::path merge(const MergeRequest& request, Channel& channel) const = 0;

@@ -20,6 +20,9 @@ class CheckingEngine final : public Engine {
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
+  void chat(const SampleRequest&, Channel&, const std::function<void(Chat&)>&) const override {
+    throw RunError("unexpected");
+  }
   fs::path export_adapter(const ExportRequest&) const override { throw RunError("unexpected"); }
   fs::path merge(const MergeRequest&, Channel&) const override { throw RunError("unexpected"); }
 

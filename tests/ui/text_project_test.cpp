@@ -47,6 +47,7 @@ class TextProjectTest : public testing::Test {
   }
 
   std::pair<QString, QString> tried_answers() {
+    if (desk.shows("Your try of step")) desk.click("New chat");
     desk.click("Generate");
     desk.find<QWidget>("Generate");
     desk.wait_for("Your try of step");

@@ -1,7 +1,6 @@
 #include "ui/common/answer_list.h"
 
 #include <QScrollBar>
-#include <utility>
 
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
@@ -18,11 +17,18 @@ QLabel* in_equal_column(QLabel* text) {
   return text;
 }
 
-QLabel* answer_label(const QString& name, const std::optional<std::string>& text, const char* look) {
-  const QString written = to_qt(text.value_or("")).trimmed();
-  QLabel* made = written.isEmpty() ? paragraph("It wrote nothing.", "small") : paragraph(written, look);
+QLabel* answer_label(const QString& name) {
+  QLabel* made = in_equal_column(paragraph());
   made->setAccessibleName(name);
-  return in_equal_column(made);
+  return made;
+}
+
+void show_answer(QLabel* target, const std::optional<std::string>& text, const char* look) {
+  const QString written = to_qt(text.value_or("")).trimmed();
+  const QString shown = !text ? "…" : written.isEmpty() ? "It wrote nothing." : written;
+  if (shown == target->text()) return;
+  target->setText(shown);
+  set_look(target, written.isEmpty() ? "small" : look);
 }
 
 }  // namespace
@@ -38,26 +44,36 @@ AnswerList::AnswerList() : answers_(column({}, large_gap)) {
   setLayout(column({titles, {area, 1}}, small_gap));
   // The titles stay above their columns when a scroll bar narrows those.
   QScrollBar* bar = area->verticalScrollBar();
-  connect(bar, &QScrollBar::rangeChanged, this, [titles, bar](int /*first*/, int last) {
+  connect(bar, &QScrollBar::rangeChanged, this, [this, titles, bar](int /*first*/, int last) {
     titles->setContentsMargins(0, 0, last > 0 ? bar->sizeHint().width() : 0, 0);
+    if (follows_end_ && is_at_end_) bar->setValue(last);
   });
+  connect(bar, &QScrollBar::valueChanged, this,
+          [this, bar](int value) { is_at_end_ = value == bar->maximum(); });
 }
 
-void AnswerList::show_answers(const std::vector<PreviewEvent>& previews, const QString& title) {
+void AnswerList::add_row() {
+  const auto& [prompt, base, tuned] = rows_.emplace_back(Row{
+      in_equal_column(paragraph({}, "prompt")), answer_label("Base answer"), answer_label("Tuned answer")});
+  answers_->addLayout(column({prompt, row({{base, 1}, {tuned, 1}}, page_margin)}, small_gap));
+  is_at_end_ = true;
+}
+
+void AnswerList::show_answers(const std::vector<PreviewEvent>& previews, const QString& title,
+                              bool follows_end) {
   tuned_title_->setText(title);
-  QStringList texts;
-  for (const PreviewEvent& preview : previews)
-    texts << to_qt(preview.prompt) << to_qt(preview.base_text.value_or(""))
-          << to_qt(preview.text.value_or(""));
-  if (std::exchange(shown_, texts) == texts) return;
-  clear_layout(answers_);
+  follows_end_ = follows_end;
+  if (rows_.empty() || rows_.size() > previews.size()) {
+    clear_layout(answers_);
+    rows_.clear();
+  }
   if (previews.empty()) answers_->addWidget(paragraph("This step has no preview of that prompt.", "muted"));
-  for (const PreviewEvent& preview : previews) {
-    answers_->addLayout(column({in_equal_column(paragraph(to_qt(preview.prompt), "prompt")),
-                                row({{answer_label("Base answer", preview.base_text, "muted"), 1},
-                                     {answer_label("Tuned answer", preview.text, ""), 1}},
-                                    page_margin)},
-                               small_gap));
+  while (rows_.size() < previews.size()) add_row();
+  for (auto own = rows_.begin(); const PreviewEvent& preview : previews) {
+    const auto& [prompt, base, tuned] = *own++;
+    prompt->setText(to_qt(preview.prompt));
+    show_answer(base, preview.base_text, "muted");
+    show_answer(tuned, preview.text, "");
   }
 }
 

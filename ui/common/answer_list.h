@@ -13,13 +13,23 @@ class AnswerList final : public QWidget {
  public:
   AnswerList();
 
-  // `title` heads the tuned answers. Selected text survives if they are the same as before.
-  void show_answers(const std::vector<PreviewEvent>& previews, const QString& title);
+  // `title` heads the tuned answers. One that is unset has yet to be written. Selected text survives where it
+  // is the same as before. With `follows_end`, the list's end stays in view until the user scrolls away.
+  void show_answers(const std::vector<PreviewEvent>& previews, const QString& title,
+                    bool follows_end = false);
 
  private:
+  struct Row {
+    QLabel *prompt, *base, *tuned;
+  };
+
+  void add_row();
+
   QLabel* tuned_title_ = label({}, "small");
   QBoxLayout* answers_;
-  std::optional<QStringList> shown_;
+  std::vector<Row> rows_;
+  bool follows_end_ = false;
+  bool is_at_end_ = true;
 };
 
 // "Tuned, at step 50"

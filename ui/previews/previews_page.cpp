@@ -18,7 +18,9 @@ class PreviewsPage final : public QWidget {
  public:
   explicit PreviewsPage(Studio& studio) : studio_(studio) {
     step_ = new StepPanel(studio, [this](std::int64_t step) { grid_->go_to(step); });
-    trial_ = new TrialPanel(studio, [this](const PreviewEvent& tried) { show_trial(tried); });
+    trial_ = new TrialPanel(
+        studio, [this](const PreviewEvent& tried) { show_trial(tried); },
+        [this](const std::vector<PreviewEvent>& turns, bool reveals) { show_chat(turns, reveals); });
     compare_->setChecked(true);
     compare_->setToolTip("Drag the divider to compare this step with the first preview");
     QPushButton* full_size =
@@ -117,13 +119,21 @@ class PreviewsPage final : public QWidget {
     prompt_->set_text(grid_->current_prompt());
   }
 
-  void show_trial(const PreviewEvent& tried) {
-    // The user may have gone to another step meanwhile.
-    grid_->go_to(tried.step);
+  // Returns its title. The user may have gone to another step meanwhile.
+  QString reveal_trial(std::int64_t step) {
+    grid_->go_to(step);
     shows_trial_ = true;
-    const QString title = "Your try of step " + readable_count(tried.step);
-    if (tried.text) return answers_->show_answers({tried}, title);
-    const TitledImage image{tried.path, title};
+    return "Your try of step " + readable_count(step);
+  }
+
+  void show_chat(const std::vector<PreviewEvent>& turns, bool reveals) {
+    if (turns.empty()) return show_current();
+    if (reveals || shows_trial_)
+      answers_->show_answers(turns, reveal_trial(turns.front().step), /*follows_end=*/true);
+  }
+
+  void show_trial(const PreviewEvent& tried) {
+    const TitledImage image{tried.path, reveal_trial(tried.step)};
     viewer_->show_images(image);
     compare_->setEnabled(false);
     prompt_->set_text(to_qt(image.path.filename()));

@@ -1,7 +1,5 @@
 #include "ui/previews/trial.h"
 
-#include <QTemporaryDir>
-
 #include "base/error.h"
 #include "data/images/control.h"
 #include "data/images/geometry.h"
@@ -34,6 +32,36 @@ Image load_trial_control(const Engine& engine, const Settings& settings, const T
   if (control.kind == TrialControl::Kind::as_it_is) return image;
   return canny_edges(image, settings.controlnet.canny_low, settings.controlnet.canny_high);
 }
+
+void draw_with_control(const Engine& engine, SampleRequest request, const Image& control, Channel& channel) {
+  const QTemporaryDir scratch;
+  const fs::path out = std::exchange(request.out, scratch_path(scratch, "result.png"));
+  fs::path& file = request.controlnet.empty() ? request.references.emplace_back() : request.control;
+  file = scratch_path(scratch, "control.png");
+  request.preview.width = control.size.width;
+  request.preview.height = control.size.height;
+  save_png(request.references.empty() ? control : without_frame(control), file);
+  engine.sample(request, channel);
+  save_png(beside_control(control, load_image(request.out, control.size)), out);
+}
+
+FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {
+  const Settings& settings = trial.project.settings;
+  const std::int64_t step = trial.checkpoint.step;
+  const fs::path exported = trial.checkpoint.exported;
+  SampleRequest request = sample_request(
+      trial, is_whole_export(exported) ? exported : engine.export_adapter({trial.project, step}));
+  request.out =
+      first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step), ".png");
+  if (!request.preview.width) request.preview.width = settings.train.resolution;
+  if (!request.preview.height) request.preview.height = settings.train.resolution;
+  !preview_source(settings).empty()
+      ? draw_with_control(engine, request, load_trial_control(engine, settings, trial.control), channel)
+      : engine.sample(request, channel);
+  return {.step = step, .exported = request.out};
+}
+
+}  // namespace
 
 SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported) {
   const Settings& settings = trial.project.settings;
@@ -70,53 +98,6 @@ fs::path scratch_path(const QTemporaryDir& scratch, const char* name) {
   return to_path(scratch.filePath(name));
 }
 
-void draw_with_control(const Engine& engine, SampleRequest request, const Image& control, Channel& channel) {
-  const QTemporaryDir scratch;
-  const fs::path out = std::exchange(request.out, scratch_path(scratch, "result.png"));
-  fs::path& file = request.controlnet.empty() ? request.references.emplace_back() : request.control;
-  file = scratch_path(scratch, "control.png");
-  request.preview.width = control.size.width;
-  request.preview.height = control.size.height;
-  save_png(request.references.empty() ? control : without_frame(control), file);
-  engine.sample(request, channel);
-  save_png(beside_control(control, load_image(request.out, control.size)), out);
-}
-
-FinishedEvent draw_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {
-  const Settings& settings = trial.project.settings;
-  const std::int64_t step = trial.checkpoint.step;
-  const fs::path exported = trial.checkpoint.exported;
-  SampleRequest request = sample_request(
-      trial, is_whole_export(exported) ? exported : engine.export_adapter({trial.project, step}));
-  request.out =
-      first_free_path(settings.output.dir / "previews" / concat(settings.output.name, "-try-", step), ".png");
-  if (!request.preview.width) request.preview.width = settings.train.resolution;
-  if (!request.preview.height) request.preview.height = settings.train.resolution;
-  !preview_source(settings).empty()
-      ? draw_with_control(engine, request, load_trial_control(engine, settings, trial.control), channel)
-      : engine.sample(request, channel);
-  return {.step = step, .exported = request.out};
-}
-
-// Reports the tuned text, and then the base model's.
-FinishedEvent write_trial(const Engine& engine, const TrialRequest& trial, Channel& channel) {
-  SampleRequest request = sample_request(trial, trial.checkpoint.exported);
-  std::optional<QTemporaryDir> scratch;
-  // The run may export GGUF, which only llama.cpp reads.
-  if (!fs::is_directory(request.adapter) || !is_whole_export(request.adapter)) {
-    ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch_path(scratch.emplace(), "adapter")};
-    as_peft.project.settings.output.format = ExportFormat::peft;
-    request.adapter = engine.export_adapter(as_peft);
-  }
-  engine.sample(request, channel);
-  // The adapter stays, since it says whether its prompts are questions.
-  request.strength = 0;
-  engine.sample(request, channel);
-  return {.step = trial.checkpoint.step};
-}
-
-}  // namespace
-
 Trial::Trial(const Engine& engine, Progress progress, Ended ended)
     : engine_(engine), progress_(std::move(progress)), ended_(std::move(ended)) {
   poll_.setInterval(100);
@@ -126,9 +107,8 @@ Trial::Trial(const Engine& engine, Progress progress, Ended ended)
 void Trial::start(const TrialRequest& request) {
   if (busy()) return;
   result_ = {.step = request.checkpoint.step, .prompt = request.prompt};
-  worker_ = std::make_unique<Worker>([this, request](Channel& channel) {
-    return (request.medium == Medium::text ? write_trial : draw_trial)(engine_, request, channel);
-  });
+  worker_ = std::make_unique<Worker>(
+      [this, request](Channel& channel) { return draw_trial(engine_, request, channel); });
   poll_.start();
 }
 
@@ -139,8 +119,6 @@ void Trial::stop() {
 void Trial::take_events() {
   for (const Event& event : worker_->channel().take_events()) {
     if (const auto* progress = std::get_if<ProgressEvent>(&event)) progress_(*progress);
-    if (const auto* written = std::get_if<PreviewEvent>(&event))
-      (result_.text ? result_.base_text : result_.text) = written->text;
     if (const auto* finished = std::get_if<FinishedEvent>(&event)) {
       poll_.stop();
       worker_.reset();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QObject>
+#include <QTemporaryDir>
 #include <QTimer>
 
 #include "data/images/image.h"
@@ -20,7 +21,6 @@ struct TrialControl {
 
 struct TrialRequest {
   Project project;
-  Medium medium = Medium::images;
   CheckpointEvent checkpoint;
   std::string prompt;
   std::int64_t seed = 0;
@@ -29,8 +29,13 @@ struct TrialRequest {
   std::string system;    // for a language model
 };
 
-// Tries a saved step: draws one image into the run's previews folder, or writes a text with the adapter
-// and one without.
+// With what the step's result has been exported as.
+SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported);
+
+// Throws RunError if the folder could not be made.
+fs::path scratch_path(const QTemporaryDir& scratch, const char* name);
+
+// Tries a saved step: draws one image into the run's previews folder.
 class Trial final : public QObject {
  public:
   using Progress = std::function<void(const ProgressEvent&)>;

@@ -1,5 +1,6 @@
 #include "ui/previews/trial_panel.h"
 
+#include <QKeyEvent>
 #include <QRegularExpression>
 #include <QRegularExpressionValidator>
 
@@ -13,6 +14,9 @@ namespace halftune {
 namespace {
 
 constexpr const char* trial_topic = "trial";
+
+// A second copy of the model may not fit beside a step.
+bool takes_steps(RunState state) { return state != RunState::idle && state != RunState::paused; }
 
 // As previews choose it: that of a conversation that opens with this question, or else the commonest.
 std::string system_message_for(const std::string& prompt, const std::vector<CheckedText>& examples) {
@@ -29,12 +33,21 @@ std::string system_message_for(const std::string& prompt, const std::vector<Chec
 
 }  // namespace
 
-TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_trial)
+TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_image,
+                       ShowChat show_chat)
     : studio_(studio),
-      show_trial_(std::move(show_trial)),
+      show_image_(std::move(show_image)),
+      show_chat_(std::move(show_chat)),
       trial_(
           studio.engine, [this](const ProgressEvent& progress) { show_progress(progress); },
-          [this](const FinishedEvent& finished, const PreviewEvent& result) { conclude(finished, result); }) {
+          [this](const FinishedEvent& finished, const PreviewEvent& result) { conclude(finished, result); }),
+      chat_(
+          studio.engine,
+          [this] {
+            status_->set_text(chat_.status());
+            show_chat_(chat_.turns(), /*reveals=*/false);
+          },
+          [this](const QString& error) { conclude_turn(error); }) {
   set_look(this, "card");
   seed_->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{0,18}"), this));
   strength_->setAccessibleName("Strength");
@@ -45,7 +58,7 @@ TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> 
 
   QBoxLayout* inputs = row({strength_field_, titled_field("Seed", seed_, 84)});
   for (QWidget* field : options_->fields()) inputs->addWidget(field);
-  inputs->addLayout(column({free_space, row({{status_, 1}, try_})}, 0), 1);
+  inputs->addLayout(column({free_space, row({{status_, 1}, new_chat_, try_})}, 0), 1);
   setLayout(padded(
       column({row({{prompt_, 3}, {system_, 2}, {options_->negative_prompt(), 2}, {control_, 3}}), inputs}),
       large_gap));
@@ -59,12 +72,35 @@ TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> 
   connect(&studio.document, &ProjectDocument::family_changed, this, &TrialPanel::refresh);
   connect(&studio.check, &ProjectCheck::changed, this, &TrialPanel::suggest_system);
   connect(&studio.run, &RunSession::replaced, this, &TrialPanel::start_over);
+  connect(&studio.queue, &QueueWatch::changed, this, &TrialPanel::spare_memory);
   start_over();
 }
 
-void TrialPanel::start_over() {
+void TrialPanel::hideEvent(QHideEvent* event) {
+  QFrame::hideEvent(event);
+  spare_memory();
+}
+
+void TrialPanel::keyPressEvent(QKeyEvent* event) {
+  event->key() == Qt::Key_Escape&& busy() ? stop() : QFrame::keyPressEvent(event);
+}
+
+void TrialPanel::stop() {
   trial_.stop();
+  chat_.stop();
+}
+
+// A reply that is being written may end first, unless a run needs the room.
+void TrialPanel::spare_memory() {
+  const bool is_in_the_way = !isVisible() || studio_.queue.running_job() != nullptr;
+  if (takes_steps(studio_.run.shown_state()) || (is_in_the_way && !chat_.busy())) chat_.unload();
+}
+
+void TrialPanel::start_over() {
   wanted_ = false;
+  trial_.stop();
+  chat_.clear();
+  chat_.unload();
   step_ = 0;
   studio_.notices.withdraw(trial_topic);
   for (QLineEdit* field : {prompt_, system_, seed_}) field->setText({});
@@ -90,14 +126,20 @@ void TrialPanel::refresh() {
                         " acts. 0 is the model alone.");
 
   const bool saved = log.checkpoints.contains(step_);
-  // A second copy of the model may not fit beside a step.
-  const RunState state = studio_.run.shown_state();
-  const bool free = state == RunState::idle || state == RunState::paused;
-  try_->setEnabled(trial_.busy() || (saved && free));
+  const bool free = !takes_steps(studio_.run.shown_state());
+  spare_memory();
+  try_->setEnabled(busy() || (saved && free));
   try_->setIcon(themed_icon(writes() ? "pen" : "brush"));
-  try_->setText(trial_.busy() ? "Cancel" : "Generate");
-  if (!trial_.busy())
-    status_->set_text(!saved ? "Not a saved step" : !free ? "Pause the run to generate" : "");
+  try_->setText(!busy() ? "Generate" : writes() ? "Stop" : "Cancel");
+  new_chat_->setVisible(writes());
+  new_chat_->setEnabled(!chat_.turns().empty());
+  prompt_->setPlaceholderText(chat_.remembers(step_) ? "Your next message" : "A prompt to try");
+  if (trial_.busy()) return;
+  status_->set_text(chat_.busy()            ? chat_.status()
+                    : !saved                ? "Not a saved step"
+                    : !free                 ? "Pause the run to generate"
+                    : chat_.step() == step_ ? chat_.status()
+                                            : "");
 }
 
 void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_t seed,
@@ -111,7 +153,7 @@ void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_
 }
 
 void TrialPanel::suggest_system() {
-  if (!writes() || system_->isModified()) return;
+  if (!writes() || system_->isModified() || chat_.busy() || chat_.remembers(step_)) return;
   const auto& report = studio_.check.report();
   const auto& datasets = studio_.run.log().project.settings.datasets;
   const std::string message =
@@ -124,13 +166,14 @@ void TrialPanel::suggest_system() {
 }
 
 void TrialPanel::submit() {
-  if (!trial_.busy()) try_->click();
+  if (!busy()) try_->click();
 }
 
 void TrialPanel::start_trial() {
   const RunLog& log = studio_.run.log();
   if (!log.checkpoints.contains(step_)) return;
   if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_image();
+  if (chat_.remembers(step_) && prompt_->text().trimmed().isEmpty()) return;
   studio_.notices.withdraw(trial_topic);
   Project project = log.project;
   try {
@@ -140,11 +183,25 @@ void TrialPanel::start_trial() {
   }
   strength_->interpretText();
   wanted_ = true;
-  trial_.start({project, log.medium, log.checkpoints.at(step_),
-                with_line_breaks(prompt_->text()).toStdString(), seed_->text().toLongLong(),
-                strength_->value(), control_->control(),
-                writes() && system_->isEnabled() ? with_line_breaks(system_->text()).toStdString() : ""});
-  status_->set_text("Loading the model…");
+  const TrialRequest request{
+      project,
+      log.checkpoints.at(step_),
+      with_line_breaks(prompt_->text()).toStdString(),
+      seed_->text().toLongLong(),
+      strength_->value(),
+      control_->control(),
+      writes() && system_->isEnabled() ? with_line_breaks(system_->text()).toStdString() : ""};
+  if (writes()) {
+    message_ = prompt_->text();
+    chat_.ask(request);
+    show_chat_(chat_.turns(), /*reveals=*/true);
+    prompt_->clear();
+    prompt_->setModified(false);
+    prompt_->setFocus();
+  } else {
+    trial_.start(request);
+    status_->set_text("Loading the model…");
+  }
   refresh();
 }
 
@@ -155,11 +212,34 @@ void TrialPanel::show_progress(const ProgressEvent& progress) {
 void TrialPanel::conclude(const FinishedEvent& finished, const PreviewEvent& result) {
   refresh();
   if (!wanted_) return;
-  if (finished.status == Outcome::completed) show_trial_(result);
-  if (finished.status != Outcome::failed) return;
-  studio_.notices.post({.topic = trial_topic,
-                        .text = to_qt(finished.error),
-                        .ways_forward = {{"Try again", [this] { submit(); }}}});
+  if (finished.status == Outcome::completed) show_image_(result);
+  if (finished.status == Outcome::failed) report_failure(to_qt(finished.error));
+}
+
+void TrialPanel::report_failure(const QString& error) {
+  studio_.notices.post(
+      {.topic = trial_topic, .text = error, .ways_forward = {{"Try again", [this] { submit(); }}}});
+}
+
+void TrialPanel::conclude_turn(const QString& error) {
+  if (!wanted_) return;
+  const bool gets_message_back = prompt_->text().isEmpty() && !chat_.remembers_last_question();
+  show_chat_(chat_.turns(), /*reveals=*/true);
+  if (gets_message_back) {
+    prompt_->setText(message_);
+    prompt_->setModified(true);
+  }
+  if (!error.isEmpty()) report_failure(error);
+  refresh();
+}
+
+void TrialPanel::begin_new_chat() {
+  wanted_ = false;
+  chat_.clear();
+  show_chat_({}, /*reveals=*/true);
+  prompt_->setFocus();
+  prompt_->selectAll();
+  refresh();
 }
 
 }  // namespace halftune
