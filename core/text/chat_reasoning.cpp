@@ -19,6 +19,20 @@ std::optional<ReasoningMarks> reasoning_marks_in(std::string_view source) {
   return std::nullopt;
 }
 
+std::size_t last_reasoning_start(std::string_view text) {
+  for (const ReasoningMarks& marks : known_marks) {
+    if (const std::size_t start = text.rfind(marks.start); start != std::string_view::npos) return start;
+  }
+  return std::string_view::npos;
+}
+
+std::string_view reasoning_opened_by(std::string_view prompt) {
+  for (const ReasoningMarks& marks : known_marks) {
+    if (trim(prompt).ends_with(marks.start)) return prompt.substr(prompt.rfind(marks.start));
+  }
+  return {};
+}
+
 std::optional<InlineReasoning> leading_reasoning(std::string_view content, const ReasoningMarks& own) {
   content = trim(content);
   for (const ReasoningMarks& marks : known_marks) {

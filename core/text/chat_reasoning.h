@@ -21,6 +21,12 @@ inline constexpr ReasoningMarks think_marks = {"<think>", "</think>", "\n", "\n\
 // Those that a template's source spells out.
 std::optional<ReasoningMarks> reasoning_marks_in(std::string_view source);
 
+// Where the text last starts a block, in any marks, or npos.
+std::size_t last_reasoning_start(std::string_view text);
+
+// The end of a prompt that has only just started a block. Otherwise empty.
+std::string_view reasoning_opened_by(std::string_view prompt);
+
 struct InlineReasoning {
   ReasoningMarks marks;
   std::string thought;

@@ -75,6 +75,7 @@ SampleRequest sample_request(const TrialRequest& trial, const fs::path& exported
   request.system = trial.system;
   switch (settings.task) {
     case TaskKind::lora:
+    case TaskKind::dpo:
       request.adapter = exported;
       request.strength = trial.strength;
       break;

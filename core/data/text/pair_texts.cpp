@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "text/chat_reasoning.h"
 #include "text/jinja/printing.h"
 
 namespace halftune {
@@ -18,7 +19,7 @@ std::string reply_opening(const ChatFormat& format) {
   const std::size_t asked = prompt.rfind(question);
   if (asked == std::string::npos) return "";
   const std::string opening = prompt.substr(asked + question.size());
-  return std::string(trim(std::string_view(opening).substr(0, opening.find(reasoning_start))));
+  return std::string(trim(std::string_view(opening).substr(0, last_reasoning_start(opening))));
 }
 
 bool is_same_message(const ChatMessage& one, const ChatMessage& other) {

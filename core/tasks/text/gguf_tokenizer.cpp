@@ -14,15 +14,15 @@ enum TokenType : std::int32_t { normal = 1, unknown, control, user_defined, unus
 constexpr std::string_view space_mark = "\u2581";
 
 // All that the file says of conversations.
-struct Chat {
+struct GgufChat {
   std::optional<ModelTemplate> stored;
   std::string end_of_turn;
   std::optional<TokenId> first_token;  // of a prompt
   bool opens_with_added_token = false;
 };
 
-Chat chat_of(const TextModel& model) {
-  Chat chat;
+GgufChat chat_of(const TextModel& model) {
+  GgufChat chat;
   const auto other = model.other_template();
   chat.stored = other ? ModelTemplate{.source = *other} : read_model_template(model.stored.folder);
   if (!chat.stored) return chat;
@@ -200,7 +200,7 @@ class TokenizerWriter {
   GgufDescription& description_;
   TokenizerScheme scheme_;
   Vocabulary vocabulary_;
-  Chat chat_;
+  GgufChat chat_;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <iomanip>
 
+#include "text/chat_reasoning.h"
+
 namespace halftune {
 namespace {
 
@@ -113,8 +115,8 @@ std::optional<std::string> go_template(const ChatFormat& format, const GoTemplat
     return go_choice("$.System", by_thinking(true), by_thinking(false));
   };
   // Ollama learns from this how the model marks its reasoning.
-  const std::string reasoning =
-      concat("{{ if and $last .Thinking }}", reasoning_start, "{{ .Thinking }}", reasoning_end, "{{ end }}");
+  const std::string reasoning = concat("{{ if and $last .Thinking }}", think_marks.start, "{{ .Thinking }}",
+                                       think_marks.end, "{{ end }}");
   return concat(
       R"({{- $previous := "" }}
 {{- range $index, $message := .Messages }}

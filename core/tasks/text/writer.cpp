@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "text/chat_reasoning.h"
 #include "text/reply_stream.h"
 
 namespace halftune {
@@ -18,11 +19,6 @@ std::string chat_prompt(const ChatFormat& format, std::span<const ChatTurn> hist
   }
   messages.push_back({"user", message});
   return format.prompt({.messages = messages});
-}
-
-std::string reasoning_opened_by(std::string_view prompt) {
-  const std::size_t start = prompt.rfind(reasoning_start);
-  return std::string(trim(prompt).ends_with(reasoning_start) ? prompt.substr(start) : "");
 }
 
 bool has_dynamic_rope(const LanguageConfig& config, std::int64_t length) {
