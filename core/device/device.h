@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/host_memory.h"
+#include "device/host_allocator.h"
 
 namespace halftune {
 
@@ -35,11 +36,5 @@ void release_spare_memory(c10::Device device);
 
 // Turns LibTorch's errors, which carry stack traces, and the standard library's into our own.
 void with_plain_errors(const std::function<void()>& work);
-
-// Makes LibTorch take CPU tensors from an allocator that counts them and keeps freed memory.
-void install_host_allocator();
-
-// Bytes held by CPU tensors now. Mapped weights are not among them.
-std::int64_t live_host_tensor_bytes();
 
 }  // namespace halftune

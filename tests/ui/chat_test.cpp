@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
-#include "device/device.h"
+#include "device/host_allocator.h"
 #include "tests/ui/support/desk.h"
 #include "ui/common/text.h"
 
