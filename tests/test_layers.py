@@ -132,6 +132,8 @@ FOREIGN_NAMES = {
     "core/formats/language_config": r"llama3|is_llama_config",  # a kind of RoPE, and a key
     "core/parts/rope.cpp": r"llama3",
     "core/formats/text_encoder_file": r"qwen ?3?|llama_cpp",  # the text encoder that image families share
+    "core/formats/vision_file": r"qwen3_vl",  # a captioner
+    "core/tasks/caption/": r"qwen3[-_]?vl",
     "core/text/prompt_tokenizers": r"qwen",  # a vocabulary
     "core/formats/file_kind.cpp": r".*",  # says what a file of any origin is
     "core/import/": r".*",  # other trainers' keys

@@ -99,6 +99,7 @@ struct FamilySpec {
   std::int64_t side_multiple = 8;      // of an image, in pixels
   bool prefers_bf16 = false;
   bool takes_references = false;
+  bool trained_on_tags = false;  // so that a tagger suits its captions
   UsualSampling base_sampling;
   std::optional<UsualSampling> distilled_sampling;  // unset: it has no distilled form
   std::string training_adapter;                     // the hub id of the usual one, if there is any

@@ -83,8 +83,7 @@ fs::path place_in_cache(const WantedModel& model) {
                    "halftune check.");
 }
 
-std::vector<WantedModel> uncached_models(const ModelSettings& settings) {
-  std::vector<WantedModel> models = wanted_models(settings);
+std::vector<WantedModel> uncached_models(std::vector<WantedModel> models) {
   std::erase_if(models, [](const WantedModel& model) { return find_in_cache(model).has_value(); });
   if (models.empty() || !hub_is_offline()) return models;
   throw InputError(models.front().name.string(),
@@ -179,7 +178,7 @@ void download_model(const WantedModel& model, const std::function<void(ProgressE
 
 std::vector<fs::path> pending_downloads(const ModelSettings& settings) {
   std::vector<fs::path> names;
-  for (const WantedModel& model : uncached_models(settings)) names.push_back(model.name);
+  for (const WantedModel& model : uncached_models(wanted_models(settings))) names.push_back(model.name);
   return names;
 }
 
@@ -188,7 +187,8 @@ void download_models(const ModelSettings& settings, const std::function<void(Pro
   // A transformer's companions are known only once it is here. And two files may share a repository, which
   // fetching one may move to a new commit.
   for (int pass = 0; pass < 3; ++pass) {
-    for (const WantedModel& model : uncached_models(settings)) download_model(model, report, stop);
+    for (const WantedModel& model : uncached_models(wanted_models(settings)))
+      download_model(model, report, stop);
   }
 }
 
@@ -201,6 +201,19 @@ ModelSettings with_local_paths(ModelSettings settings) {
   for (const WantedModel& model : wanted_models(settings))
     settings.*role_fields.at(static_cast<std::size_t>(model.role)) = place_in_cache(model);
   return settings;
+}
+
+std::optional<fs::path> cached_vision_model(const fs::path& name) {
+  const auto model = wanted_as(ModelRole::vision, name);
+  return model ? find_in_cache(*model) : name;
+}
+
+fs::path fetch_vision_model(const fs::path& name, const std::function<void(ProgressEvent)>& report,
+                            const std::stop_token& stop) {
+  const auto model = wanted_as(ModelRole::vision, name);
+  if (!model) return name;
+  if (!uncached_models({*model}).empty()) download_model(*model, report, stop);
+  return place_in_cache(*model);
 }
 
 }  // namespace halftune

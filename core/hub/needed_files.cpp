@@ -24,6 +24,8 @@ class FileChooser {
       const std::string yaml = fs::path(id.file).replace_extension(".yaml").string();
       if (role == ModelRole::model && files_.has(yaml)) add(yaml);
       add(id.file);
+    } else if (role == ModelRole::vision) {
+      add_vision_model();
     } else if (role == ModelRole::lora) {
       add(files_.has(peft_config_name) && add(peft_config_name) ? peft_weights_name : diffusers_lora_name);
     } else if (role == ModelRole::vae) {
@@ -99,6 +101,18 @@ class FileChooser {
     if (read_json(files_.fetch("config.json")).contains("text_config"))
       add_those_present(processor_file_names);
     if (!files_.has("tokenizer.model") && !files_.has("tokenizer.json")) add("tokenizer.json");
+    add_weights("", ComponentKind::language_model);
+  }
+
+  void add_vision_model() {
+    if (!add("config.json")) return;
+    add_those_present(processor_file_names);
+    const nlohmann::json config = read_json(files_.fetch("config.json"));
+    if (config.contains("text_config")) {
+      add_those_present(tokenizer_file_names);
+      add_those_present(std::array{"generation_config.json"});
+    }
+    if (config.contains("pretrained_cfg")) add_those_present(std::array{"selected_tags.csv"});
     add_weights("", ComponentKind::language_model);
   }
 

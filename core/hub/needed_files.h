@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-enum class ModelRole { model, text_encoder, vae, lora };
+enum class ModelRole { model, text_encoder, vae, lora, vision };
 
 struct WantedModel {
   fs::path name;

@@ -123,12 +123,16 @@ at::Tensor GroupNorm::operator()(at::Tensor input, const Pass& pass, const at::T
   return after_ == After::silu ? at::silu(input) : input;
 }
 
-LayerNorm::LayerNorm(const Weights& weights, std::int64_t width)
-    : path_(weights.path()), weight_(weights, "weight", {width}), bias_(weights, "bias", {width}) {}
+LayerNorm::LayerNorm(const Weights& weights, std::int64_t width, double epsilon)
+    : path_(weights.path()),
+      weight_(weights, "weight", {width}),
+      bias_(weights, "bias", {width}),
+      epsilon_(epsilon) {}
 
 at::Tensor LayerNorm::operator()(Residual& stream, const Pass& pass) const {
   const at::Tensor weight = weight_.in(pass);
-  const Norm norm{true, 1e-5, pass.watch == nullptr ? weight_.dtype() : at::kFloat, weight, bias_.in(pass)};
+  const Norm norm{true, epsilon_, pass.watch == nullptr ? weight_.dtype() : at::kFloat, weight,
+                  bias_.in(pass)};
   if (pass.watch == nullptr) return stream.normed(norm);
   return pass.watch->run(path_, stream.sum(), [&](const at::Tensor& wide) { return row_norm(wide, norm); });
 }

@@ -102,13 +102,14 @@ class GroupNorm {
 
 class LayerNorm {
  public:
-  LayerNorm(const Weights& weights, std::int64_t width);
+  LayerNorm(const Weights& weights, std::int64_t width, double epsilon = 1e-5);
   at::Tensor operator()(Residual& stream, const Pass& pass) const;
 
  private:
   std::string path_;
   Parameter weight_;
   Parameter bias_;
+  double epsilon_;
 };
 
 // A LayerNorm with no weights. Its output has the dtype of the module whose weights it is given, which reads

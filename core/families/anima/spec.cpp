@@ -67,6 +67,7 @@ std::vector<FamilySpec> specs() {
                   .gib_for_own_resolution = 6,
                   .lora_rate = 5e-5,
                   .may_quantise = false},
+      .trained_on_tags = true,
       .base_sampling = {30, 4},
       .lora_marks = {"_self_attn_output_proj_", "_mlp_layer1_", "_transformer_transformer_blocks_0_attn1_"},
       .onetrainer_types = {"ANIMA"},

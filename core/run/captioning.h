@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+// Captioning, as front ends see it.
+namespace halftune {
+
+inline constexpr const char* usual_caption_instruction =
+    "Describe this image in one or two sentences: the subject, what it is doing, the setting and the light. "
+    "Begin with the subject.";
+
+struct CaptionerChoice {
+  std::string id;  // on Hugging Face
+  std::string title;
+  std::string note;                 // what it suits, as a sentence
+  bool writes_tags = false;         // it then takes no instruction
+  std::int64_t download_bytes = 0;  // roughly. 0: it is on this machine.
+};
+
+struct ImageToCaption {
+  fs::path path;
+  std::string trigger;  // optional
+};
+
+struct CaptionRequest {
+  fs::path model;           // a folder or a hub id
+  std::string instruction;  // empty: the usual one
+  std::vector<ImageToCaption> images;
+  std::string device = "auto";
+};
+
+// It has either a caption or a problem.
+struct CaptionedImage {
+  std::size_t index = 0;  // in the request
+  std::string caption;    // one line, with the trigger
+  std::string problem;    // names the image
+};
+
+using TakeCaption = std::function<void(const CaptionedImage&)>;
+
+}  // namespace halftune
