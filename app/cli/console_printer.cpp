@@ -9,6 +9,7 @@
 #include "app/cli/output.h"
 #include "app/cli/terminal.h"
 #include "base/strings.h"
+#include "run/likeness.h"
 #include "run/preference_text.h"
 
 namespace halftune {
@@ -135,7 +136,8 @@ void ConsolePrinter::show(const StepEvent& event) {
 }
 
 void ConsolePrinter::show(const PreviewEvent& event) {
-  note(fmt::format("Preview: {}  \"{}\"", short_path(event.path), event.prompt));
+  note(fmt::format("Preview: {}  \"{}\"{}", short_path(event.path), event.prompt,
+                   event.score ? "  " + score_text(*event.score) : ""));
   if (event.base_text) note("  base:  " + one_line(*event.base_text));
   if (event.text) note("  tuned: " + one_line(*event.text));
 }
@@ -178,6 +180,12 @@ void ConsolePrinter::show(const FinishedEvent& event) {
     if (event.best_step > 0) {
       note(fmt::format("The validation loss was lowest at step {}{}", event.best_step,
                        event.best_exported.empty() ? "" : ": " + short_path(event.best_exported)));
+    }
+    if (const auto& suggested = event.suggestion) {
+      note(fmt::format("Suggested: step {}{}", suggested->step,
+                       suggested->exported.empty() ? "" : ", " + short_path(suggested->exported)));
+      note("  " + suggested->reason);
+      note("  " + suggested->trust);
     }
   }
   if (event.status == Outcome::completed) note("Done: " + short_path(event.exported));

@@ -25,6 +25,7 @@ class ConsolePrinter {
   void show(const PreviewEvent& event);
   void show(const CheckpointEvent& event);
   void show(const ValidationEvent& event);
+  void show(const SuggestionEvent& /*event*/) {}  // the last event has it
   void show(const SourceLossesEvent& event);
   void show(const RescueEvent& /*event*/) {}  // a warning tells of it
   void show(const MemoryPlanEvent& event) { show(WarningEvent{event.in_words()}); }

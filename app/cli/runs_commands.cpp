@@ -17,6 +17,7 @@
 #include "project/schema.h"
 #include "project/snapshot.h"
 #include "run/event_json.h"
+#include "run/likeness.h"
 #include "run/preference_text.h"
 
 namespace halftune {
@@ -30,6 +31,7 @@ struct RunDetails {
   std::map<std::int64_t, ValidationEvent> validations;
   std::string best_exported;
   std::int64_t best_step = 0;
+  Suggestion suggestion;
   std::vector<RescueEvent> rescues;
   std::vector<std::string> warnings;
 };
@@ -77,6 +79,8 @@ Report run_json(const StoredRun& run) {
           {"margin", number_or_null(run.margin)},
           {"win_rate", number_or_null(run.win_rate)},
           {"tokens_per_second", number_or_null(run.tokens_per_second)},
+          {"likeness", number_or_null(run.likeness)},
+          {"suggested_step", run.suggested_step > 0 ? Report(run.suggested_step) : Report()},
           {"export", text_or_null(run.exported)},
           {"error", text_or_null(run.error)},
           {"note", run.note},
@@ -112,6 +116,9 @@ Report details_json(const RunDetails& details) {
   json["validation"] = events_json(details.validations | std::views::values, "best_step");
   json["best_step"] = details.best_step > 0 ? Report(details.best_step) : Report();
   json["best_export"] = text_or_null(details.best_exported);
+  json["suggested_export"] = text_or_null(details.suggestion.exported);
+  json["reason"] = text_or_null(details.suggestion.reason);
+  json["trust"] = text_or_null(details.suggestion.trust);
   json["rescues"] = events_json(details.rescues);
   json["warnings"] = details.warnings;
   return json;
@@ -146,6 +153,9 @@ Table summary_table(const RunDetails& details) {
                  {"Tokens a second", token_rate_text(run)},
                  {"Export", short_path(run.exported)},
                  {"Best export", short_path(details.best_exported)},
+                 {"Highest likeness", run.likeness ? likeness_text(*run.likeness) : ""},
+                 {"Suggested export", short_path(details.suggestion.exported)},
+                 {"Why", details.suggestion.reason},
                  {"Device", details.start.device},
                  {"Processes", processes_text(details.start)},
                  {"Model fingerprint", run.model_fingerprint},
@@ -288,6 +298,7 @@ int runs_show_command(const RunArguments& arguments, const fs::path& csv) {
       details.best_step = validation->best_step;
     }
     if (const auto* end = std::get_if<FinishedEvent>(&event)) details.best_exported = end->best_exported;
+    if (const auto* pick = std::get_if<SuggestionEvent>(&event)) details.suggestion = pick->suggestion;
     if (const auto* rescue = std::get_if<RescueEvent>(&event)) details.rescues.push_back(*rescue);
     if (const auto* plan = std::get_if<MemoryPlanEvent>(&event)) details.warnings.push_back(plan->in_words());
     if (const auto* warning = std::get_if<WarningEvent>(&event)) details.warnings.push_back(warning->message);

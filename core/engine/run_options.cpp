@@ -62,7 +62,8 @@ TrainerOptions trainer_options(const Job& job, const RunRecord& record, const Ru
           .model_fingerprint = record.fingerprints.model,
           .data_fingerprint = record.fingerprints.data,
           .first_processes = train.first_processes,
-          .previews_average = settings.preview.ema};
+          .previews_average = settings.preview.ema,
+          .steps_per_epoch = job.batches().steps_per_epoch()};
 }
 
 RecoveryOptions recovery_options(const Job& job, const Adapter& adapter, at::Device device,

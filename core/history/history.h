@@ -37,6 +37,8 @@ struct StoredRun {
   // Of preference tuning, at its last validation.
   std::optional<double> margin;
   std::optional<double> win_rate;
+  std::optional<double> likeness;   // the highest mean of one step's previews, after step 0
+  std::int64_t suggested_step = 0;  // 0: none
   std::string exported;
   std::string error;
   std::string note;

@@ -98,6 +98,8 @@ ALTER TABLE steps ADD margin REAL;
 ALTER TABLE steps ADD win_rate REAL;  -- NULL: the step has no preference pairs
 ALTER TABLE steps ADD chosen_reward REAL;
 ALTER TABLE steps ADD rejected_reward REAL;
+ALTER TABLE runs ADD likeness REAL;
+ALTER TABLE runs ADD suggested_step INTEGER NOT NULL DEFAULT 0;
 )";
 
 }  // namespace

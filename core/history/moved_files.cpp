@@ -60,13 +60,14 @@ void follow_moved_files(Database& database, std::int64_t run, const fs::path& ou
     if (!move_path(path, as_written, output_dir)) move_path(path, resolved, output_dir);
   };
 
-  SQLite::Statement row =
-      database.query("SELECT id, body FROM events WHERE run = ? AND kind IN ('preview', 'checkpoint')", run);
+  SQLite::Statement row = database.query(
+      "SELECT id, body FROM events WHERE run = ? AND kind IN ('preview', 'checkpoint', 'suggestion')", run);
   std::vector<std::pair<std::int64_t, Blob>> changed;
   while (row.executeStep()) {
     std::optional<Event> event = decode_event(row.getColumn(1).getString());
     if (!event) continue;
     if (auto* preview = std::get_if<PreviewEvent>(&*event)) follow(preview->path);
+    if (auto* suggested = std::get_if<SuggestionEvent>(&*event)) follow(suggested->suggestion.exported);
     if (auto* checkpoint = std::get_if<CheckpointEvent>(&*event)) {
       follow(checkpoint->path);
       follow(checkpoint->exported);

@@ -29,7 +29,8 @@ void replay_run(Database& database, std::int64_t id, const std::function<void(co
   if (const auto blocks = only_event(database, id, "blocks")) receive(*blocks);
 
   SQLite::Statement other = database.query(
-      "SELECT step, body FROM events WHERE run = ? AND kind NOT IN ('started', 'blocks') ORDER BY step, id",
+      "SELECT step, body FROM events WHERE run = ? AND kind NOT IN ('started', 'blocks', 'suggestion') "
+      "ORDER BY step, id",
       id);
   other.executeStep();
   const auto give_others_before = [&](std::int64_t step) {
@@ -43,6 +44,12 @@ void replay_run(Database& database, std::int64_t id, const std::function<void(co
   });
   give_others_before(INT64_MAX);
 
+  std::optional<Suggestion> suggestion;
+  if (const auto event = only_event(database, id, "suggestion")) {
+    if (const auto* suggested = std::get_if<SuggestionEvent>(&*event)) suggestion = suggested->suggestion;
+    receive(*event);
+  }
+
   if (const auto outcome = parse_choice<Outcome>(run.getColumn("status").getString())) {
     receive(FinishedEvent{.status = *outcome,
                           .step = run.getColumn("step").getInt64(),
@@ -50,7 +57,8 @@ void replay_run(Database& database, std::int64_t id, const std::function<void(co
                           .error = run.getColumn("error").getString(),
                           .bad_input = run.getColumn("bad_input").getInt() != 0,
                           .best_step = run.getColumn("best_step").getInt64(),
-                          .best_exported = run.getColumn("best_export").getString()});
+                          .best_exported = run.getColumn("best_export").getString(),
+                          .suggestion = std::move(suggestion)});
   }
 }
 

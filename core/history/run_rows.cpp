@@ -29,6 +29,8 @@ RunRow run_row(const SQLite::Statement& row) {
                 .tokens_per_second = real("tokens_per_second"),
                 .margin = real("margin"),
                 .win_rate = real("win_rate"),
+                .likeness = real("likeness"),
+                .suggested_step = number("suggested_step"),
                 .exported = text("export"),
                 .error = text("error"),
                 .note = text("note"),

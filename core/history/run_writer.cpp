@@ -5,6 +5,7 @@
 #include "history/database.h"
 #include "history/event_rows.h"
 #include "history/run_rows.h"
+#include "run/likeness.h"
 
 namespace halftune {
 namespace {
@@ -42,7 +43,8 @@ RecordPosition RunWriter::write(const std::vector<Event>& events, std::int64_t t
     if (const auto* plan = std::get_if<MemoryPlanEvent>(&event)) store(plan->step, event);
     if (const auto* validation = std::get_if<ValidationEvent>(&event)) store(validation->step, event);
     if (const auto* inspection = std::get_if<InspectionEvent>(&event)) store(inspection->step, event);
-    if (const auto* preview = std::get_if<PreviewEvent>(&event)) store(preview->step, event);
+    if (const auto* preview = std::get_if<PreviewEvent>(&event)) note_preview(*preview);
+    if (const auto* pick = std::get_if<SuggestionEvent>(&event)) note_suggestion(pick->suggestion);
     if (const auto* checkpoint = std::get_if<CheckpointEvent>(&event)) note_checkpoint(*checkpoint);
     if (const auto* finished = std::get_if<FinishedEvent>(&event)) end(*finished);
   }
@@ -70,6 +72,8 @@ void RunWriter::start(const StartedEvent& event) {
   }
   position_.provisional = false;
   forget_after(event.step);
+  // The run makes it anew, from what its checkpoint knows.
+  note_suggestion({});
   if (event.step == 0) {
     // What came before step 1 is about to come again.
     database_.execute("DELETE FROM events WHERE run = ? AND kind <> 'warning'", *position_.run);
@@ -96,6 +100,7 @@ void RunWriter::start(const StartedEvent& event) {
 
 void RunWriter::end(const FinishedEvent& event) {
   if (position_.provisional && event.bad_input) return withdraw();
+  if (event.suggestion) note_suggestion(*event.suggestion);
   database_.execute(
       "UPDATE runs SET status = ?, export = ?, error = ?, bad_input = ?, best_step = ?, best_export = ? "
       "WHERE id = ?",
@@ -111,6 +116,17 @@ void RunWriter::note_checkpoint(const CheckpointEvent& event) {
     database_.execute("UPDATE runs SET run_id = ? WHERE id = ?", last_start(database_, *position_.run).run_id,
                       *position_.run);
   }
+}
+
+void RunWriter::note_preview(const PreviewEvent& event) {
+  store(event.step, event);
+  if (event.score) update_likeness();
+}
+
+void RunWriter::note_suggestion(const Suggestion& suggestion) {
+  database_.execute("DELETE FROM events WHERE run = ? AND step = 0 AND kind = 'suggestion'", *position_.run);
+  if (suggestion.step > 0) store(0, SuggestionEvent{suggestion});
+  database_.execute("UPDATE runs SET suggested_step = ? WHERE id = ?", suggestion.step, *position_.run);
 }
 
 // Each resume repeats the warnings about the data.
@@ -170,6 +186,7 @@ void RunWriter::forget_after(std::int64_t step) {
   database_.execute("UPDATE events SET step = ?2 WHERE run = ?1 AND step > ?2 AND kind = 'warning'", run,
                     step);
   database_.execute("DELETE FROM events WHERE run = ? AND step > ?", run, step);
+  if (attempt_.medium == Medium::images) update_likeness();
 }
 
 // Kept in the run's own row, so that listing runs reads no steps.
@@ -180,6 +197,20 @@ void RunWriter::update_summary(std::int64_t time) {
       "WHERE id = ?1",
       *position_.run, position_.step, steps_in_summary, time);
   if (attempt_.medium == Medium::text) update_text_summary();
+}
+
+void RunWriter::update_likeness() {
+  std::map<std::int64_t, StepScore> steps;
+  SQLite::Statement row = database_.query(
+      "SELECT body FROM events WHERE run = ? AND step > 0 AND kind = 'preview'", *position_.run);
+  while (row.executeStep()) {
+    const auto event = decode_event(row.getColumn(0).getString());
+    const auto* preview = event ? std::get_if<PreviewEvent>(&*event) : nullptr;
+    if (preview != nullptr && preview->score) steps[preview->step].add(*preview->score);
+  }
+  double highest = NAN;
+  for (const auto& [step, score] : steps) highest = std::fmax(highest, score.likeness);
+  database_.execute("UPDATE runs SET likeness = ? WHERE id = ?", highest, *position_.run);
 }
 
 void RunWriter::update_text_summary() {

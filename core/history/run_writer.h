@@ -19,6 +19,8 @@ class RunWriter {
   void start(const StartedEvent& event);
   void end(const FinishedEvent& event);
   void note_checkpoint(const CheckpointEvent& event);
+  void note_preview(const PreviewEvent& event);
+  void note_suggestion(const Suggestion& suggestion);
   void warn(const WarningEvent& event);
   void store(std::int64_t step, const Event& event);
   void store_replacing(const Event& event);
@@ -28,6 +30,7 @@ class RunWriter {
   void forget_after(std::int64_t step);
   void update_summary(std::int64_t time);
   void update_text_summary();
+  void update_likeness();
 
   Database& database_;
   const Attempt& attempt_;

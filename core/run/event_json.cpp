@@ -167,6 +167,20 @@ void describe(Fields& field, SourceLoss& source) {
   field("stands_out", source.stands_out);
 }
 
+void describe(Fields& field, PreviewScore& score) {
+  field("likeness", score.likeness);
+  field("nearest", score.nearest);
+  field("nearest_likeness", score.nearest_likeness);
+  field("copy", score.copy);
+}
+
+void describe(Fields& field, Suggestion& suggestion) {
+  field("suggested_step", suggestion.step);
+  field("suggested_export", suggestion.exported, Form::null_if_empty);
+  field("reason", suggestion.reason);
+  field("trust", suggestion.trust);
+}
+
 void describe(Fields& field, ProgressEvent& event) {
   field.event("progress");
   field("activity", event.activity);
@@ -191,6 +205,7 @@ void describe(Fields& field, StartedEvent& event) {
   field("memory_plan", event.memory_plan);
   field("forecast_bytes", event.forecast_bytes);
   field("run_id", event.run_id, Form::null_if_empty);
+  field("steps_per_epoch", event.steps_per_epoch);
 }
 
 void describe(Fields& field, BlocksEvent& event) {
@@ -231,6 +246,7 @@ void describe(Fields& field, PreviewEvent& event) {
   field("prompt", event.prompt);
   field("text", event.text);
   field("base_text", event.base_text);
+  field.inlined("likeness", event.score);
 }
 
 void describe(Fields& field, CheckpointEvent& event) {
@@ -248,6 +264,11 @@ void describe(Fields& field, ValidationEvent& event) {
   field("best_step", event.best_step);
   field("perplexity", event.perplexity);
   field.inlined("margin", event.preference);
+}
+
+void describe(Fields& field, SuggestionEvent& event) {
+  field.event("suggestion");
+  describe(field, event.suggestion);
 }
 
 void describe(Fields& field, SourceLossesEvent& event) {
@@ -290,6 +311,7 @@ void describe(Fields& field, FinishedEvent& event) {
     field("best_step", event.best_step);
     field("best_export", event.best_exported, Form::null_if_empty);
   }
+  field.inlined("suggested_step", event.suggestion);
   if (field.omits(event.status != Outcome::failed)) return;
   field("error", event.error);
   field("bad_input", event.bad_input);

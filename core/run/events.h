@@ -52,7 +52,8 @@ struct StartedEvent {
   // On a resume, output.dir as the checkpoint has it: where the run lay when it last started. Not in the
   // JSON.
   std::string earlier_folder;
-  std::string model_defaults;  // as model_defaults_text gives them. Not in the JSON.
+  std::string model_defaults;        // as model_defaults_text gives them. Not in the JSON.
+  std::int64_t steps_per_epoch = 0;  // 0 only in release 0.1.0's events
 };
 
 // The model block by block, read once the first gradients have arrived.
@@ -103,6 +104,15 @@ struct InspectionEvent {
   StepSeconds seconds;
 };
 
+// A preview beside the training images. Likeness is a cosine: about 0 for unrelated images, and 1 for equal
+// ones.
+struct PreviewScore {
+  double likeness = 0;
+  std::string nearest;  // the training image that it copies, or else the most alike
+  double nearest_likeness = 0;
+  bool copy = false;
+};
+
 struct PreviewEvent {
   std::int64_t step = 0;
   std::string path;  // an image, or a text file that holds the three below
@@ -110,6 +120,7 @@ struct PreviewEvent {
   // What a language model wrote with the adapter, and without.
   std::optional<std::string> text;
   std::optional<std::string> base_text;
+  std::optional<PreviewScore> score;
 };
 
 struct CheckpointEvent {
@@ -126,6 +137,21 @@ struct ValidationEvent {
   std::int64_t best_step = 0;            // so far; 0: none yet
   std::optional<double> perplexity;      // of a language model
   std::optional<Preference> preference;  // in its place, for preference pairs
+};
+
+// The saved step that looks best.
+struct Suggestion {
+  std::int64_t step = 0;  // 0: an earlier suggestion no longer holds
+  std::string exported;
+  std::string reason;  // these two are sentences
+  std::string trust;
+
+  bool operator==(const Suggestion&) const = default;
+};
+
+// Whenever the suggestion changes.
+struct SuggestionEvent {
+  Suggestion suggestion;
 };
 
 struct SourceLoss {
@@ -181,11 +207,12 @@ struct FinishedEvent {
   // The step with the lowest validation loss, and its export.
   std::int64_t best_step = 0;  // 0: no validation
   std::string best_exported;
+  std::optional<Suggestion> suggestion;
 };
 
 using Event = std::variant<ProgressEvent, StartedEvent, BlocksEvent, StepEvent, InspectionEvent, PreviewEvent,
-                           CheckpointEvent, ValidationEvent, SourceLossesEvent, RescueEvent, MemoryPlanEvent,
-                           PauseEvent, WarningEvent, FinishedEvent>;
+                           CheckpointEvent, ValidationEvent, SuggestionEvent, SourceLossesEvent, RescueEvent,
+                           MemoryPlanEvent, PauseEvent, WarningEvent, FinishedEvent>;
 
 enum class Command { pause, resume, stop, save, preview };
 

@@ -130,6 +130,8 @@ void EventFile::add_preview(const PreviewEvent& preview, double wall_time) {
   // The file's name ends with the number of its prompt.
   const std::string tag = "preview/" + split(fs::path(preview.path).stem().string(), '-').back();
   const RecordTime moment{wall_time, preview.step};
+  if (const std::string curve = replace_all(tag, "preview/", "likeness/"); preview.score)
+    add_once(preview.step, curve, scalar_record(moment, curve, preview.score->likeness));
   if (preview.text) return add_once(preview.step, tag, text_record(moment, tag, preview_markdown(preview)));
   try {
     add_once(preview.step, tag,

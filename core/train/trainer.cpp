@@ -46,11 +46,12 @@ FinishedEvent Trainer::run() {
   const RunPlan& plan = plan_.get();
   if (!group_.leads())
     follow_orders(group_, stepper_, plan_, channel_, [&] { task_.prepare_steps(steps_ahead(), channel_); });
-  channel_.report(StartedEvent{
-      step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
-      module_states(task_, plan.precision), layer_names(stepper_.trainables()), options_.model_fingerprint,
-      options_.data_fingerprint, TORCH_VERSION, group_.size(), options_.first_processes, options_.memory_plan,
-      options_.forecast_bytes, options_.run_id, options_.earlier_folder, options_.model_defaults});
+  channel_.report(
+      StartedEvent{step(), options_.steps, plan.device.str(), plan.threads, !plan.memory.recomputed.empty(),
+                   module_states(task_, plan.precision), layer_names(stepper_.trainables()),
+                   options_.model_fingerprint, options_.data_fingerprint, TORCH_VERSION, group_.size(),
+                   options_.first_processes, options_.memory_plan, options_.forecast_bytes, options_.run_id,
+                   options_.earlier_folder, options_.model_defaults, options_.steps_per_epoch});
   // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0 || lacks_previews()) preview_if_due();

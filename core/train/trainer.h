@@ -28,6 +28,7 @@ struct TrainerOptions {
   std::string memory_plan;  // see StartedEvent for these two
   std::int64_t forecast_bytes = 0;
   RecoveryOptions recovery;
+  std::int64_t steps_per_epoch = 0;
 };
 
 // The one training loop, for any prepared task: steps, commands, rescues, recovery from a lack of memory,

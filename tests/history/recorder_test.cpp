@@ -38,6 +38,26 @@ class Recording : public HistoryFixture {
   }
 };
 
+TEST_F(Recording, KeepsLikenessAndTheNewestSuggestionThroughAResume) {
+  const auto scored = [](std::int64_t step, const char* path, double likeness) {
+    return PreviewEvent{.step = step, .path = path, .score = PreviewScore{likeness, "1.jpg", 0.9, false}};
+  };
+  const SuggestionEvent first{{1, "dog-1.safetensors", "Why.", "How far."}};
+  record(fresh(),
+         {started_after(0), scored(0, "0", 0.875), step_of(1), checkpoint_of(1), scored(1, "a", 0.25),
+          scored(1, "b", 0.5), first, step_of(2), scored(2, "c", 0.75), SuggestionEvent{{2}}});
+  EXPECT_EQ(History(file).run(1).likeness, 0.75);
+  EXPECT_EQ(History(file).run(1).suggested_step, 2);
+
+  FinishedEvent end = stopped_at(1);
+  end.suggestion = first.suggestion;
+  record(resumed(), {started_after(1), end});
+  EXPECT_EQ(History(file).run(1).likeness, 0.375);
+  EXPECT_EQ(History(file).run(1).suggested_step, 1);
+  expect_replay(1, {started_after(0), scored(0, "0", 0.875), step_of(1), checkpoint_of(1),
+                    scored(1, "a", 0.25), scored(1, "b", 0.5), first, end});
+}
+
 TEST_F(Recording, KeepsTheSettingsFingerprintsVersionsAndOutcome) {
   const TrainRequest request = fresh({"adapter.rank=8", "dataset.1.path=more"});
   record(request, {started_after(0), step_of(1, 3), step_of(2, NAN), step_of(3, INFINITY), step_of(4, 1),

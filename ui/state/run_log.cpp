@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "project/model_defaults.h"
 #include "project/snapshot.h"
+#include "run/likeness.h"
 #include "run/preference_text.h"
 
 namespace halftune {
@@ -26,6 +27,16 @@ void keep_first(std::size_t count, Validations& all) {
   keep_first(count, {&all.step, &all.loss, &all.perplexity, &all.margin, &all.win_percent});
 }
 
+// Keeps the steps before that one.
+void forget_likeness_from(Likenesses& all, std::int64_t step) {
+  const auto kept = [&](const std::vector<double>& steps) {
+    return static_cast<std::size_t>(std::ranges::lower_bound(steps, static_cast<double>(step)) -
+                                    steps.begin());
+  };
+  keep_first(kept(all.step), {&all.step, &all.mean});
+  keep_first(kept(all.copy_step), {&all.copy_step, &all.copy_mean});
+}
+
 // A resume or a rescue repeats the steps that came after the state that it returns to.
 void forget_after(RunLog& log, std::int64_t step) {
   const auto kept = [&](const std::vector<double>& steps) {
@@ -42,6 +53,7 @@ void forget_after(RunLog& log, std::int64_t step) {
   std::erase_if(log.inspections, [&](const InspectionEvent& event) { return event.step > step; });
   log.previews.erase(log.previews.upper_bound(step), log.previews.end());
   keep_first(kept(log.validations.step), log.validations);
+  forget_likeness_from(log.likeness, step + 1);
 }
 
 // The mean of the last finite ones, as in the history, so that every page gives the same figure.
@@ -59,6 +71,7 @@ double smoothed(const std::vector<double>& losses) {
 void gather(RunLog& log, const StartedEvent& event) {
   forget_after(log, event.step);
   log.started = event;
+  log.suggestion.reset();
   if (!event.model_defaults.empty())
     log.project.settings = with_defaults_of(log.project.settings, from_snapshot_text(event.model_defaults));
   log.modules = event.modules;
@@ -107,6 +120,19 @@ void gather(RunLog& log, const PreviewEvent& event) {
   if (of_step.empty()) log.lines.push_back({concat("Previews of step ", event.step, ".")});
   const auto same = std::ranges::find(of_step, event.path, &PreviewEvent::path);
   (same == of_step.end() ? of_step.emplace_back() : *same) = event;
+  if (!event.score) return;
+  const StepScore score = step_score(of_step);
+  Likenesses& all = log.likeness;
+  forget_likeness_from(all, event.step);
+  all.step.push_back(static_cast<double>(event.step));
+  all.mean.push_back(score.likeness);
+  if (score.copies == 0) return;
+  all.copy_step.push_back(all.step.back());
+  all.copy_mean.push_back(score.likeness);
+}
+
+void gather(RunLog& log, const SuggestionEvent& event) {
+  log.suggestion = event.suggestion.step > 0 ? std::optional(event.suggestion) : std::nullopt;
 }
 
 void gather(RunLog& log, const CheckpointEvent& event) {
@@ -118,6 +144,7 @@ void gather(RunLog& log, const CheckpointEvent& event) {
 
 void gather(RunLog& log, const FinishedEvent& event) {
   log.finished = event;
+  if (event.suggestion) log.suggestion = event.suggestion;
   if (event.status == Outcome::failed) {
     log.lines.push_back({event.error, true});
   } else if (event.status == Outcome::stopped) {

@@ -40,6 +40,14 @@ struct Validations {
   std::int64_t best_step = 0;  // 0: none
 };
 
+// The mean over each step's previews. The second pair has only the steps with a copy among them.
+struct Likenesses {
+  std::vector<double> step;
+  std::vector<double> mean;
+  std::vector<double> copy_step;
+  std::vector<double> copy_mean;
+};
+
 struct TimestepLoss {
   std::int64_t step = 0;
   float timestep = 0;
@@ -67,7 +75,9 @@ struct RunLog {
   std::map<std::int64_t, CheckpointEvent> checkpoints;  // but no interim ones
   std::int64_t saved_step = 0;                          // from which a resume would go on
   Validations validations;
-  SourceLossesEvent source_losses;  // the newest
+  Likenesses likeness;
+  std::optional<Suggestion> suggestion;  // the newest
+  SourceLossesEvent source_losses;       // the newest
   std::vector<LogLine> lines;
   std::optional<RunStatus> stored_status;  // of a run that this window is not training
   std::optional<std::int64_t> stored_id;
