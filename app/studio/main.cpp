@@ -68,7 +68,7 @@ int run_studio(int argc, char** argv) {
   std::setlocale(LC_NUMERIC, "C");
   // File dialogs start there.
   QDir::setCurrent(QDir::homePath());
-  Studio studio(*engine, download_models);
+  Studio studio(*engine, download_models, this_machine);
   MainWindow window(studio);
   save_on_termination(window);
   window.show();

@@ -35,8 +35,10 @@ GpuFacts gpu_at(const NvidiaLibrary& cuda, int ordinal) {
     cuda.call("cuDeviceGetAttribute", &value, which, gpu);
     return value;
   };
+  std::size_t bytes = 0;
+  cuda.call("cuDeviceTotalMem_v2", &bytes, gpu);
   return {name.data(), 10 * attribute(major_capability_attribute) + attribute(minor_capability_attribute),
-          attribute(memory_mapping_attribute) != 0};
+          attribute(memory_mapping_attribute) != 0, static_cast<std::int64_t>(bytes)};
 }
 
 bool runs_under_wsl() {

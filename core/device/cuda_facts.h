@@ -14,6 +14,7 @@ struct GpuFacts {
   std::string name;
   int capability = 0;
   bool maps_memory = false;  // has CUDA's virtual memory management
+  std::int64_t bytes = 0;
 
   bool is_ampere_or_later() const { return capability >= 80; }
   bool is_ada_or_later() const { return capability >= 89; }

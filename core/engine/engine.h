@@ -4,6 +4,7 @@
 #include <span>
 
 #include "run/engine.h"
+#include "run/machine.h"
 
 namespace halftune {
 
@@ -13,5 +14,8 @@ std::unique_ptr<Engine> make_engine();
 // If the arguments are those with which a run has the GPU's kernels tried, it does that, and gives the exit
 // status.
 std::optional<int> serve_kernel_trial(std::span<char* const> arguments);
+
+// Takes none of a CUDA GPU's memory, which another process's run may need. Call make_engine first.
+Machine this_machine();
 
 }  // namespace halftune

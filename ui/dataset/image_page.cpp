@@ -22,11 +22,13 @@ class ImagePage final : public DatasetPage {
         column({{new ImageDetails(studio, *images_, *grid), 3}, {new TagPanel(studio, *images_, *grid), 2}});
     lay_out(holder(row({{grid, 1}, with_width(holder(side), 330)}, small_gap)), grid, "images", fill_);
 
-    connect(&studio, &Studio::images_restored, this, [this, grid](const std::set<fs::path>& paths) {
+    const auto select = [this, grid](const std::set<fs::path>& paths) {
       if (grid->select(paths)) return;
       show_all();
       grid->select(paths);
-    });
+    };
+    connect(&studio, &Studio::images_restored, this, select);
+    connect(&studio, &Studio::image_wanted, this, [select](const fs::path& path) { select({path}); });
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(images_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);
     connect(images_, &QAbstractItemModel::dataChanged, refresher, &WhenVisible::request);

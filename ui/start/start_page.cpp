@@ -82,7 +82,7 @@ void choose_and_open_project(Studio& studio, QWidget* parent) {
               [&studio](const fs::path& path) { open_and_show_project(studio, path); });
 }
 
-QWidget* make_start_page(Studio& studio) {
+QWidget* make_start_page(Studio& studio, const RunControls& /*controls*/) {
   auto* form = new NewProjectForm(studio);
   QWidget* side = with_width(holder(column({demo_card(studio), {recent_card(studio), 1}}, page_margin)), 332);
   QWidget* content =

@@ -9,7 +9,7 @@
 
 namespace halftune {
 
-QWidget* make_start_page(Studio& studio);
+QWidget* make_start_page(Studio& studio, const RunControls& controls);
 
 // Lets the user pick a project file, and shows it.
 void choose_and_open_project(Studio& studio, QWidget* parent);

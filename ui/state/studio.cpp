@@ -56,7 +56,8 @@ QString key_behind(const QString& message, const Settings& settings) {
 
 }  // namespace
 
-Studio::Studio(const Engine& core, Download downloader) : engine(core), download(std::move(downloader)) {
+Studio::Studio(const Engine& core, Download downloader, FindMachine finder)
+    : engine(core), download(std::move(downloader)), find_machine(std::move(finder)) {
   connect(&library, &ImageLibrary::files_changed, &check, &ProjectCheck::repeat);
   connect(&queue, &QueueWatch::runner_ended, this, &Studio::look_for_newer_run);
   connect(this, &Studio::page_wanted, this, &Studio::follow_page);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "run/machine.h"
 #include "ui/state/image_library.h"
 #include "ui/state/preferences.h"
 #include "ui/state/project_check.h"
@@ -23,7 +24,9 @@ class Studio final : public QObject {
   using Download = std::function<void(const ModelSettings&, const std::function<void(ProgressEvent)>&,
                                       const std::stop_token&)>;
 
-  Studio(const Engine& core, Download downloader);
+  using FindMachine = std::function<Machine()>;
+
+  Studio(const Engine& core, Download downloader, FindMachine finder);
 
   // Each reads in the background, and posts a notice if it cannot.
   void open_project(const fs::path& path, const Then& then);
@@ -62,6 +65,7 @@ class Studio final : public QObject {
 
   const Engine& engine;
   const Download download;
+  const FindMachine find_machine;
   Preferences preferences;
   Notices notices;
   Edits edits;
@@ -76,6 +80,8 @@ class Studio final : public QObject {
   void page_wanted(halftune::Page page);
   // An empty key shows the page as it is.
   void setting_wanted(const QString& key);
+  // Selects it on the Dataset page, which must be in view.
+  void image_wanted(const fs::path& path);
   void run_wanted();
   void step_wanted(std::int64_t step);
   // What Undo or Redo has just changed.

@@ -62,7 +62,7 @@ MainWindow::MainWindow(Studio& studio)
   apply_theme(studio.preferences.theme());
   setWindowIcon(QIcon(to_qt(resource_path("studio/halftune.svg"))));
   for (QWidget* page :
-       {make_start_page(studio), make_dataset_page(studio), make_settings_page(studio, controls_),
+       {make_start_page(studio, controls_), make_dataset_page(studio), make_settings_page(studio, controls_),
         make_training_page(studio, controls_), make_previews_page(studio),
         make_history_page(studio, controls_), make_queue_page(studio)}) {
     pages_->addWidget(page);

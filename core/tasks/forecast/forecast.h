@@ -15,6 +15,9 @@ struct MemoryLimit {
 
 // On a GPU, of what is free now. A resume keeps the plan with which its run began.
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place);
+// The same for a device whose memory in all is known.
+MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place,
+                         std::int64_t total);
 
 MemorySwitches memory_switches(const TrainSettings& train);
 

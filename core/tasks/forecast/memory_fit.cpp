@@ -109,7 +109,11 @@ RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, 
 }  // namespace
 
 MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place) {
-  const std::int64_t total = memory_use(device).total;
+  return memory_limit(train, device, place, memory_use(device).total);
+}
+
+MemoryLimit memory_limit(const TrainSettings& train, at::Device device, const RankInfo& place,
+                         std::int64_t total) {
   if (train.memory_limit_gib) {
     const auto bytes = static_cast<std::int64_t>(*train.memory_limit_gib * 0x1p30);
     return {

@@ -4,12 +4,14 @@
 #include <QAbstractItemModel>
 #include <QAbstractItemView>
 #include <QApplication>
+#include <QButtonGroup>
 #include <QComboBox>
 #include <QDialog>
 #include <QDragEnterEvent>
 #include <QDropEvent>
 #include <QFileDialog>
 #include <QLineEdit>
+#include <QListView>
 #include <QMenu>
 #include <QMimeData>
 #include <QPlainTextEdit>
@@ -17,6 +19,7 @@
 #include <QSettings>
 #include <QStringList>
 #include <QTest>
+#include <QTreeWidget>
 #include <QUrl>
 #include <algorithm>
 
@@ -49,10 +52,44 @@ QString all_words() {
   return words.join(" | ");
 }
 
-void give_focus(QWidget* widget) {
+void activate(QWidget* widget) {
   widget->activateWindow();
   wait_until("the window to be active", [&] { return widget->isActiveWindow(); });
-  widget->setFocus();
+}
+
+// Presses the key until the keyboard has arrived, or has been everywhere that the key leads.
+bool travel(const Desk& desk, Qt::Key key, const std::function<bool()>& arrived) {
+  std::set<const QWidget*> visited;
+  while (!arrived() && visited.insert(QApplication::focusWidget()).second) desk.press(key);
+  return arrived();
+}
+
+// Tab stops at only one button of a group.
+bool reach(const Desk& desk, const QWidget* widget) {
+  const auto arrived = [&] { return widget->hasFocus(); };
+  if (travel(desk, Qt::Key_Tab, arrived)) return true;
+  const auto* choice = qobject_cast<const QAbstractButton*>(widget);
+  if (choice == nullptr || choice->group() == nullptr) return false;
+  const auto in_group = [&] { return choice->group()->buttons().contains(QApplication::focusWidget()); };
+  return travel(desk, Qt::Key_Tab, in_group) &&
+         std::ranges::any_of(std::array{Qt::Key_Right, Qt::Key_Left, Qt::Key_Down, Qt::Key_Up},
+                             [&](Qt::Key key) { return travel(desk, key, arrived); });
+}
+
+// With Control the selection stays until the space bar adds the row, and with Shift it grows.
+void go_to_row(const Desk& desk, const QAbstractItemView* view, int row, Qt::KeyboardModifiers modifiers) {
+  const auto* list = qobject_cast<const QListView*>(view);
+  const bool across = list != nullptr && list->flow() == QListView::LeftToRight;
+  if (!view->currentIndex().isValid()) desk.press(Qt::Key_Home, modifiers);
+  while (view->currentIndex().row() != row) {
+    const int before = view->currentIndex().row();
+    const Qt::Key forward = across ? Qt::Key_Right : Qt::Key_Down;
+    desk.press(before < row ? forward : across ? Qt::Key_Left : Qt::Key_Up, modifiers);
+    if (std::abs(view->currentIndex().row() - row) >= std::abs(before - row))
+      throw std::runtime_error(concat("The arrow keys do not lead from row ", before, " to row ", row));
+  }
+  if (modifiers == Qt::ControlModifier || !view->selectionModel()->isSelected(view->currentIndex()))
+    desk.press(Qt::Key_Space, modifiers);
 }
 
 }  // namespace
@@ -82,7 +119,7 @@ const Engine& shared_engine() {
   return *engine;
 }
 
-Desk::Desk() : download(download_models) {
+Desk::Desk() : download(download_models), find_machine(this_machine) {
   qputenv("HOME", home.path().c_str());
   qputenv("XDG_DATA_HOME", (home / "data").c_str());
   qputenv("XDG_CACHE_HOME", (home / "cache").c_str());
@@ -100,13 +137,14 @@ Desk::~Desk() {
 void Desk::open_window() {
   window.reset();
   studio.reset();
-  studio =
-      std::make_unique<Studio>(shared_engine(), [this](const auto&... arguments) { download(arguments...); });
+  studio = std::make_unique<Studio>(
+      shared_engine(), [this](const auto&... arguments) { download(arguments...); }, find_machine);
   window = std::make_unique<MainWindow>(*studio);
   window->resize(1280, 720);
   window->show();
   wait_until("the window", [this] { return window->windowHandle()->isExposed(); });
-  give_focus(window.get());
+  activate(window.get());
+  window->setFocus();
 }
 
 void Desk::close_window() const {
@@ -163,8 +201,20 @@ void Desk::wait_for(const QString& words) const {
   wait_until(words.toStdString(), [&] { return shows(words); });
 }
 
+void Desk::focus(QWidget* widget) const {
+  activate(widget);
+  if (!keyboard_only) return widget->setFocus();
+  if (!reach(*this, widget))
+    throw std::runtime_error("The keyboard cannot reach " +
+                             (widget->accessibleName() + words_on(widget)).toStdString());
+}
+
 void Desk::click(const QString& name) {
   auto* target = find<QAbstractButton>(name);
+  if (keyboard_only) {
+    focus(target);
+    return press(Qt::Key_Space);
+  }
   // The left edge is inside a check box too.
   QTest::mouseClick(target, Qt::LeftButton, {}, {8, target->height() / 2});
 }
@@ -172,7 +222,7 @@ void Desk::click(const QString& name) {
 void Desk::type(const QString& name, const QString& text) {
   QWidget* field =
       find_widget(name, [](QWidget* one) { return one->testAttribute(Qt::WA_InputMethodEnabled); });
-  give_focus(field);
+  focus(field);
   QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
   QTest::keyClick(field, Qt::Key_Backspace);
   QTest::keyClicks(field, text);
@@ -195,6 +245,7 @@ void Desk::pick(const QString& name, const QString& choice) {
   const int wanted = box->findText(choice);
   if (wanted < 0)
     throw std::runtime_error(concat(name.toStdString(), " has no choice ", choice.toStdString()));
+  if (keyboard_only) focus(box);
   while (box->currentIndex() != wanted)
     QTest::keyClick(box, box->currentIndex() < wanted ? Qt::Key_Down : Qt::Key_Up);
 }
@@ -203,7 +254,8 @@ void Desk::click_row(const QString& view, int row, Qt::KeyboardModifiers modifie
   auto* list = find<QAbstractItemView>(view);
   wait_until("that row", [&] { return list->model()->rowCount() > row; });
   const QModelIndex index = list->model()->index(row, 0);
-  give_focus(list);
+  focus(list);
+  if (keyboard_only) return go_to_row(*this, list, row, modifiers);
   list->scrollTo(index);
   QTest::mouseClick(list->viewport(), Qt::LeftButton, modifiers, list->visualRect(index).center());
 }
@@ -234,12 +286,36 @@ void Desk::choose_in_menu(const QString& entry) {
   throw std::runtime_error("The menu has no entry " + entry.toStdString());
 }
 
+void Desk::choose_in_context_menu(const QString& name, const QString& entry) {
+  focus(find_widget(name, [](QWidget* one) { return one->focusPolicy() != Qt::NoFocus; }));
+  press(Qt::Key_F10, Qt::ShiftModifier);
+  choose_in_menu(entry);
+}
+
+void Desk::screenshot(const QString& name) const {
+  const QString folder = qEnvironmentVariable("HALFTUNE_SCREENSHOTS");
+  if (folder.isEmpty()) return;
+  QTest::qWait(500);  // for thumbnails
+  const QWidget* front = QApplication::activeModalWidget();
+  (front != nullptr ? front->window() : window.get())->grab().save(folder + '/' + name + ".png");
+}
+
 void Desk::answer_file_dialog(const fs::path& path) {
   const auto dialog = [] { return qobject_cast<QFileDialog*>(QApplication::activeModalWidget()); };
   wait_until("a file dialog", [&] { return dialog() != nullptr; });
   dialog()->findChild<QLineEdit*>("fileNameEdit")->setText(to_qt(path));
   static_cast<QDialog*>(dialog())->accept();
   wait_until("the file dialog to close", [&] { return dialog() == nullptr; });
+}
+
+void Desk::show_setting(const QString& key) {
+  press(Qt::Key_3, Qt::ControlModifier);
+  type("Search the settings", key);
+}
+
+void Desk::show_section(const QString& title) {
+  const QList<QTreeWidgetItem*> found = find<QTreeWidget>("Sections")->findItems(title, Qt::MatchExactly);
+  click_row("Sections", found.at(0)->treeWidget()->indexOfTopLevelItem(found.at(0)));
 }
 
 void Desk::wait_until_saved() const {

@@ -41,13 +41,26 @@ class Desk {
   void wait_for_rows(const QString& view, int rows);
   void drop(const QString& name, const fs::path& path);
   void choose_in_menu(const QString& entry);
+  // Of the widget, or of a view's current row.
+  void choose_in_context_menu(const QString& name, const QString& entry);
+  // With `keyboard_only`, by Tab and the arrow keys, and throws if those never lead there.
+  void focus(QWidget* widget) const;
   void answer_file_dialog(const fs::path& path);
+
+  // On the Settings page, by searching for its key.
+  void show_setting(const QString& key);
+  void show_section(const QString& title);
 
   void wait_until_saved() const;
   void train_to_the_end() const;
 
+  // Saves the window as NAME.png, if HALFTUNE_SCREENSHOTS names a folder.
+  void screenshot(const QString& name) const;
+
+  bool keyboard_only = false;  // click, type, pick and click_row then use no mouse
   ScratchFolder home;
-  Studio::Download download;  // the real one, but offline, until a test replaces it
+  Studio::Download download;         // the real one, but offline, until a test replaces it
+  Studio::FindMachine find_machine;  // likewise, from the next open_window on
   std::unique_ptr<Studio> studio;
   std::unique_ptr<MainWindow> window;
 
