@@ -82,7 +82,8 @@ void TrialPanel::hideEvent(QHideEvent* event) {
 }
 
 void TrialPanel::keyPressEvent(QKeyEvent* event) {
-  event->key() == Qt::Key_Escape&& busy() ? stop() : QFrame::keyPressEvent(event);
+  if (busy() && event->key() == Qt::Key_Escape) return stop();
+  QFrame::keyPressEvent(event);
 }
 
 void TrialPanel::stop() {
@@ -121,7 +122,7 @@ void TrialPanel::refresh() {
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
   control_->setVisible(!preview_source(log.project.settings).empty());
-  strength_field_->setVisible(task == TaskKind::lora || task == TaskKind::controlnet);
+  strength_field_->setVisible(trains_adapter(task) || task == TaskKind::controlnet);
   strength_->setToolTip("How strongly the " + to_qt(result_title(log.project.settings)) +
                         " acts. 0 is the model alone.");
 
