@@ -1,6 +1,7 @@
 #include "families/registry.h"
 
 #include "base/model_files.h"
+#include "formats/language_config_file.h"
 #include "formats/tensor_file.h"
 
 namespace halftune {
@@ -27,6 +28,7 @@ namespace {
 }
 
 std::string unknown_architecture(const nlohmann::json& config) {
+  if (has_experts(config)) return unsupported_decoder(config);
   const std::string name = architecture_name(config);
   return concat("a model of the type ", config.value("model_type", nlohmann::json("unknown")).dump(),
                 name.empty() ? "" : concat(" (", name, ")"));
@@ -102,10 +104,11 @@ std::string family_titles(Medium medium) {
 }
 
 void refuse_as_model(const fs::path& path, const std::string& what_it_is, Medium medium) {
-  throw InputError(path.string(), ": is ", what_it_is,
-                   medium == Medium::text
-                       ? concat(". A language model must be an unquantised ", family_titles(medium), ".")
-                       : concat(". The model must be a complete ", family_titles(medium), " base model."));
+  throw InputError(
+      path.string(), ": is ", what_it_is,
+      medium == Medium::text
+          ? concat(". A language model must be a dense, unquantised ", family_titles(medium), ".")
+          : concat(". The model must be a complete ", family_titles(medium), " base model."));
 }
 
 }  // namespace halftune

@@ -186,11 +186,21 @@ const json& text_config_of(const json& config) {
   return text != config.end() && text->is_object() ? *text : config;
 }
 
+bool has_experts(const json& config) {
+  const json& text = text_config_of(config);
+  if (text.contains("enable_moe_block")) return text.at("enable_moe_block") == true;
+  const auto counts_several = [&](const char* key) {
+    return text.contains(key) && text.at(key).is_number() && text.at(key) > 1;
+  };
+  return config.value("model_type", json()).dump().find("moe") != std::string::npos ||
+         std::ranges::any_of(std::array{"num_experts", "num_local_experts", "n_routed_experts"},
+                             counts_several);
+}
+
 std::string unsupported_decoder(const json& config) {
   const json& text = text_config_of(config);
-  const json type = config.value("model_type", json());
-  if (text.value("enable_moe_block", json()) == true || type.dump().find("_moe") != std::string::npos)
-    return concat("a mixture of experts, of the type ", type.dump());
+  if (has_experts(config))
+    return concat("a mixture of experts, of the type ", config.value("model_type", json("unknown")).dump());
   const std::string name = architecture_name(config);
   if (!name.empty() && !name.ends_with("ForCausalLM") &&
       (&text == &config || !name.ends_with("ForConditionalGeneration")))

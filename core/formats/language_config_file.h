@@ -36,6 +36,8 @@ struct DecoderTraits {
 // The text_config of a multimodal model, or else the whole.
 const nlohmann::json& text_config_of(const nlohmann::json& config);
 
+bool has_experts(const nlohmann::json& config);
+
 // Says what the model is, if its config.json shows that it is quantised, has experts or writes no text.
 // Otherwise empty.
 std::string unsupported_decoder(const nlohmann::json& config);

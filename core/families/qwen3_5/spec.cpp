@@ -24,10 +24,9 @@ GgufMetadata gguf_keys(const LanguageConfig& config) {
 
 }  // namespace
 
-// Qwen 3.6 and 3.8 have the same architecture. Its mixtures of experts are known, to be refused as such.
+// Qwen 3.6 and 3.8 have the same architecture.
 std::vector<FamilySpec> specs() {
-  FamilySpec spec =
-      decoder_spec("qwen3_5", "Qwen 3.5", {"qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"});
+  FamilySpec spec = decoder_spec("qwen3_5", "Qwen 3.5", {"qwen3_5", "qwen3_5_text"});
   spec.prefers_bf16 = true;
   spec.targets.attention = {"*.self_attn.*", "in_proj_qkv", "in_proj_z", "out_proj"};
   spec.targets.standard = {"*_proj", "in_proj_qkv", "in_proj_z"};

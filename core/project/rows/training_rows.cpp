@@ -25,7 +25,7 @@ bool is_module_path(std::string_view text) {
 
 // NOLINTNEXTLINE(readability-function-size): a table.
 std::vector<Setting> training_rows() {
-  const char* half_precision = "fp16, or bf16 for a flow model where the device has it";
+  const char* half_precision = "fp16, or bf16 where the model prefers it and the device has it";
   const TextRule device_rule{"auto, cpu, cuda or cuda:N", is_device};
   const TextRule module_rule{concat(join(component_names(), ", "), " or a path inside one"), is_module_path};
   return {
