@@ -75,6 +75,8 @@ void add_text_options(CLI::App& command, SampleRequest& request) {
   add_choice<Switch>(command, "--chat", text.chat, "on: answer the prompt; off: continue it");
   command.add_option("--system", request.system, "The system prompt of the chat");
   add_chat_template(command, request.model.chat_template);
+  add_choice<Switch>(command, "--enable-thinking", request.model.enable_thinking,
+                     "Whether to reason first; auto: as the LoRA learned, or else as the template has it");
 }
 
 void add_adapter_options(CLI::App& command, SampleRequest& request, const char* help) {

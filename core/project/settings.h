@@ -22,6 +22,7 @@ struct ModelSettings {
   Switch zero_terminal_snr = Switch::automatic;
   std::int64_t clip_skip = 1;
   std::optional<ChatTemplate> chat_template;  // unset: the model's own
+  Switch enable_thinking = Switch::automatic;
 };
 
 struct DatasetSettings {
@@ -37,6 +38,7 @@ struct DatasetSettings {
   double caption_dropout = 0;
   bool flip = false;
   bool random_crop = false;
+  fs::path edits;  // the file of rotations, crops and painted masks
   fs::path masks;
   bool alpha_mask = false;
   fs::path controls;  // empty: Canny edges

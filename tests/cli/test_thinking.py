@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.pairs import pair_project
 from tests.support.programs import ROOT, events_of, halftune
 from tests.support.tiny_language_models import CHATS, TextProject, messages_of, write_records
 
@@ -34,6 +35,15 @@ def test_previews_and_samples_think_as_the_run_did(thinker, tmp_path, thought, s
     }
     assert samples["on"] != samples["off"]
     assert preview == samples["auto"] == samples[learned]
+    merged = halftune("merge", "--model", thinker, *flags[:2], "--out", tmp_path / "merged")
+    assert ("--think=false" in merged.stderr) == (learned == "off")
+
+
+def test_both_replies_of_a_pair_follow_one_prompt_though_only_one_reasons(thinker, tmp_path):
+    replies = {"chosen": "A gem.", "rejected": "<think>Hm.</think>Dust."}
+    (pair,) = pair_project(tmp_path, thinker, [{"prompt": "In the box?"} | replies]).check()["texts"]
+    assert "Think hard." in pair["text"] and pair["trained"] == ["\n</think>\n\nA gem.<|im_end|>\n"]
+    assert pair["rejected"].startswith("Hm.\n</think>\n\nDust.")
 
 
 def test_a_template_with_no_such_switch_is_named(text_project):

@@ -84,7 +84,8 @@ bool is_incomplete(const TextRecord& record) {
   return std::ranges::any_of(messages, lacks_words) || std::ranges::none_of(messages, &ChatMessage::is_reply);
 }
 
-void note_question(TextExample& example, const Conversation& chat) {
+void note_question(TextExample& example, const Conversation& chat, const RenderedChat& rendered) {
+  example.thinking = rendered.thinking;
   const auto question = std::ranges::find(chat.messages, "user", &ChatMessage::role);
   if (question != chat.messages.end()) example.prompt = question->content;
   if (chat.messages[0].role == "system") example.system = chat.messages[0].content;
@@ -253,12 +254,12 @@ class CorpusReader {
     return std::move(record.chat);
   }
 
-  std::vector<ChatPassage> passages_of(const Conversation& chat, std::int64_t line) {
-    RenderedChat rendered = chat_format().render(chat);
+  RenderedChat render(const ChatFormat& format, const Conversation& chat, std::int64_t line) {
+    RenderedChat rendered = format.render(chat);
     if (rendered.passages.empty()) note(findings_.marked, line);
     if (rendered.drops_reasoning) note(findings_.without_reasoning, line);
     if (rendered.drops_text_beside_calls) note(findings_.without_remarks, line);
-    return std::move(rendered.passages);
+    return rendered;
   }
 
   void add_conversation(TextRecord record) {
@@ -266,7 +267,8 @@ class CorpusReader {
     const Conversation chat = chat_of(std::move(record));
     bool lost_replies = false;
     bool added = false;
-    for (const ChatPassage& passage : passages_of(chat, line)) {
+    const RenderedChat rendered = render(chat_format(), chat, line);
+    for (const ChatPassage& passage : rendered.passages) {
       FittedPassage fitted = fitted_passage(passage, source().loss_on, chat_room(), tokenizer_);
       findings_.longest = std::max(findings_.longest, fitted.whole_length);
       TextExample& example = fitted.example;
@@ -274,7 +276,7 @@ class CorpusReader {
       lost_replies |= fitted.lost_replies || !trains;
       if (!trains) continue;
       example.line = line;
-      note_question(example, chat);
+      note_question(example, chat, rendered);
       example.shares_record = std::exchange(added, true);
       add_example(std::move(example));
     }
@@ -298,8 +300,13 @@ class CorpusReader {
       note(findings_.alike, line);
       return examples;
     }
+    // Both replies must follow the same prompt, though only one of them reasons.
+    ChatFormat format = chat_format();
+    if (!format.thinking && (format.has_reasoning(chats[0]) || format.has_reasoning(chats[1])))
+      format.thinking = true;
     for (const Conversation& chat : chats) {
-      const std::vector<ChatPassage> passages = passages_of(chat, line);
+      const RenderedChat rendered = render(format, chat, line);
+      const std::vector<ChatPassage>& passages = rendered.passages;
       if (passages.empty()) break;
       if (passages.size() > 1) {
         throw InputError(
@@ -307,7 +314,7 @@ class CorpusReader {
             "cannot be scored together. End both sides at the first reply that differs.");
       }
       examples.push_back(fitted_passage(passages[0], LossScope::replies, SIZE_MAX, tokenizer_).example);
-      note_question(examples.back(), chat);
+      note_question(examples.back(), chat, rendered);
     }
     return examples;
   }

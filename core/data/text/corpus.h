@@ -39,8 +39,9 @@ struct TextExample {
   std::vector<TokenId> ids;
   std::vector<bool> trained;  // whether predicting each token counts: never the first, and at least one
   bool is_chat = false;
-  std::string prompt;          // to try the model with: the first question, or the chunk's first words
-  std::string system;          // the conversation's system message
+  std::string prompt;            // to try the model with: the first question, or the chunk's first words
+  std::string system;            // the conversation's system message
+  std::optional<bool> thinking;  // as RenderedChat has it
   bool shares_record = false;  // with the example before it, as another passage or reply of one conversation
 };
 

@@ -105,6 +105,14 @@ std::vector<Setting> input_rows() {
        .when_unset = "the model's own",
        .only_for = Medium::text,
        .basic = true},
+      {.key = "model.enable_thinking",
+       .field = field(&Settings::model, &ModelSettings::enable_thinking),
+       .label = "Thinking",
+       .help = "Whether the chat template asks the model to reason first, where it has that switch.",
+       .details = "auto asks it of the conversations that have reasoning, and previews follow most of them. "
+                  "off also leaves their reasoning out. A record's own `enable_thinking` comes first.",
+       .only_for = Medium::text,
+       .may_change_on_resume = true},
 
       {.key = "dataset.path",
        .field = field(&DatasetSettings::path),

@@ -3,6 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include "tasks/model_kind.h"
+#include "tasks/text/text_export.h"
 #include "tasks/text/trained_system.h"
 
 namespace halftune {
@@ -60,7 +61,13 @@ fs::path merge_text_model(const MergeRequest& request, Channel& channel) {
   for (const std::string& warning : model.warnings()) channel.warn(warning);
   Merge merge({&model.stored.tensors}, channel);
   for (const MergedAdapter& adapter : request.adapters) {
-    TextModel::Changes changes = model.changes_from(read_peft_folder(adapter.path), at::kCPU);
+    const PeftAdapter stored = read_peft_folder(adapter.path);
+    TextModel::Changes changes = model.changes_from(stored, at::kCPU);
+    // Those programs turn it on wherever a template has the switch.
+    if (trained_thinking(stored) == false && model.has_thinking_switch()) {
+      channel.warn(concat(stored.folder.string(), ": was trained with thinking off, so run the model that ",
+                          "way: with --think=false in Ollama, or --reasoning off in llama.cpp."));
+    }
     merge.add(std::move(changes.lora), adapter.strength, std::move(changes.replacements));
   }
   if (request.writes_gguf())

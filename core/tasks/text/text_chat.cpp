@@ -2,8 +2,10 @@
 
 #include <ranges>
 
+#include "device/cuda_loading.h"
 #include "device/device.h"
 #include "device/out_of_memory.h"
+#include "project/model_defaults.h"
 #include "tasks/text/text_export.h"
 
 namespace halftune {
@@ -53,9 +55,12 @@ TextChat::TextChat(const SampleRequest& request, const PeftAdapter& stored, Chan
       adapter_(model_.adapter_from(stored, device_)),
       chats_by_default_(!stored.metadata.contains(examples_key) ||
                         stored.metadata.at(examples_key) != "plain"),
-      precision_(model_.plan_precision(request.precision)) {
+      precision_(model_.plan_precision(
+          with_model_defaults({.precision = request.precision}, model_.summary(), has_bf16(request.device))
+              .precision)) {
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
   for (const std::string& warning : model_.warnings()) channel.warn(warning);
+  if (!model_.thinking) model_.thinking = trained_thinking(stored);
   format_for({.system = request.system, .settings = request.preview});
   channel.throw_if_stopping();
   while (const auto shortage = attempt(device_, [&] { load(); })) {

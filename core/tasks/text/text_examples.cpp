@@ -143,6 +143,12 @@ std::string TextExamples::only_system() const {
   return std::string(systems.size() == 1 ? *systems.begin() : "");
 }
 
+std::optional<bool> TextExamples::usual_thinking() const {
+  std::map<std::optional<bool>, std::int64_t> counts = {{std::nullopt, 0}};
+  for (const TextExample& example : corpus_.examples) counts[example.thinking] += example.is_chat ? 1 : 0;
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
 std::vector<TextBatch> TextExamples::step(std::int64_t step) const {
   std::vector<TextBatch> parts;
   for (const MicroBatch& draws : batches_->step(step)) {

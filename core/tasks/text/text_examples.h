@@ -35,6 +35,8 @@ class TextExamples {
   std::string system_for(const std::string& prompt) const;
   // That which every trained conversation has. Empty if they differ.
   std::string only_system() const;
+  // The enable_thinking of most trained conversations. Unset if most have none.
+  std::optional<bool> usual_thinking() const;
   const BatchPlan& batches() const { return *batches_; }
   std::vector<TextBatch> step(std::int64_t step) const;
   // In their order, a packed row at a time.

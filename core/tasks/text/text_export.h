@@ -11,6 +11,11 @@ inline constexpr const char* examples_key = "halftune.examples";
 // There and in a recipe's: "on" or "off", for the enable_thinking that it was trained with, if any.
 inline constexpr const char* thinking_key = "halftune.enable_thinking";
 
+inline std::optional<bool> trained_thinking(const PeftAdapter& adapter) {
+  const auto stated = adapter.metadata.find(thinking_key);
+  return stated == adapter.metadata.end() ? std::nullopt : std::optional(stated->second == "on");
+}
+
 // In a recipe's metadata: the chat template, if it is not the model's own.
 inline constexpr const char* template_key = "chat_template";
 

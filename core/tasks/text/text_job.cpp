@@ -69,6 +69,7 @@ TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
       examples(settings, model, stop),
       preview_format(prompt_format(model, settings.preview.chat, examples.has_chats())) {
   follow_model(model.summary());
+  if (preview_format && !preview_format->thinking) preview_format->thinking = examples.usual_thinking();
   const OutputFolder output = output_folder(settings, medium);
   if (output.format == ExportFormat::peft) require_free_for_peft(output.final_export());
 }
@@ -120,6 +121,8 @@ Adapter TextJob::first_adapter(at::Device device) const {
 ExportRecipe TextJob::recipe(const RunPlan& /*plan*/, const Adapter& adapter) const {
   ExportRecipe recipe = text_recipe(model, adapter, examples.has_chats());
   recipe.metadata[chat_day_key] = model.chat_day;
+  if (const auto thinking = examples.usual_thinking())
+    recipe.metadata[thinking_key] = *thinking ? "on" : "off";
   if (const std::string system = examples.only_system(); !system.empty())
     recipe.metadata[system_key] = system;
   return recipe;

@@ -70,6 +70,9 @@ TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate>
       chosen_template(settings.chat_template),
       adapter_template(std::move(of_adapter)),
       chat_day(std::move(day)),
+      thinking(settings.enable_thinking == Switch::automatic
+                   ? std::nullopt
+                   : std::optional(settings.enable_thinking == Switch::on)),
       files(model_files(transformers_folder(with_local_paths(settings).path))),
       family(detect_family(files, Medium::text)),
       opened(std::get<OpenLanguageModel>(open_with_family({family, files, settings, name}))),
@@ -177,7 +180,10 @@ std::optional<ChatFormat> TextModel::chat_format() const {
       adapter_template && !chosen_template
           ? ChatFormat::of_template(*adapter_template, tokenizer, stop_ids())
           : ChatFormat::of_model(stored.folder, tokenizer, chosen_template, stop_ids());
-  if (format) format->day = chat_day;
+  if (format) {
+    format->day = chat_day;
+    format->thinking = thinking;
+  }
   return format;
 }
 
@@ -198,6 +204,11 @@ std::optional<TokenId> TextModel::foreign_end_of_turn() const {
   return id && !stop_ids().contains(*id) ? id : std::nullopt;
 }
 
+bool TextModel::has_thinking_switch() const {
+  const auto format = known_format(*this);
+  return format && format->has_thinking_switch();
+}
+
 ModelSummary TextModel::summary() const {
   const auto format = known_format(*this);
   return {.family = family.name,
@@ -212,6 +223,8 @@ ModelSummary TextModel::summary() const {
 std::vector<std::string> TextModel::warnings() const {
   std::vector<std::string> all = unused_tensor_warnings(name, unused);
   std::ranges::copy(stored.warnings, std::back_inserter(all));
+  if (thinking && !has_thinking_switch())
+    all.emplace_back("model.enable_thinking has no effect, as the chat template has no such switch.");
   return all;
 }
 

@@ -62,13 +62,16 @@ struct TextModel {
   // The token that ends a turn of the chat, if it is none of those.
   std::optional<TokenId> foreign_end_of_turn() const;
 
+  bool has_thinking_switch() const;
+
   ModelSummary summary() const;
   std::vector<std::string> warnings() const;
 
   fs::path name;  // as the user gave it
   std::optional<ChatTemplate> chosen_template;
   std::optional<ModelTemplate> adapter_template;
-  std::string chat_day;  // as ChatFormat::day
+  std::string chat_day;          // as ChatFormat::day
+  std::optional<bool> thinking;  // as ChatFormat::thinking
   ModelFiles files;
   const FamilySpec& family;
   OpenLanguageModel opened;
