@@ -106,7 +106,9 @@ def test_two_processes_train_as_one_that_accumulates(pairs):
 @pytest.mark.parametrize("processes", [1, 2])
 def test_a_rescue_scores_the_reference_again(tiny_text, tmp_path, processes):
     model = loud_copy(tiny_text("smollm"), tmp_path / "model", {"gate_proj": 300, "up_proj": 300})
-    events = pair_project(tmp_path / "project", model).train("--processes", processes, precision__initial_scale=8)
+    events = pair_project(tmp_path / "project", model).train(
+        "--processes", processes, precision__initial_scale=8
+    )
     (rescue,) = events_of("rescue", events)
     after = events[events.index(rescue) :]
     assert (rescue["step"], rescue["moved"]) == (0, ["model.layers.1"]) and scores_anew(after)
@@ -123,7 +125,7 @@ def test_init_chooses_the_task_from_the_records(tiny_text, tmp_path):
     assert (prefers["task"], prefers["train"]["dpo_beta"]) == ("dpo", 0.1)
     assert "for 6 pairs" in said.stdout and said.stderr == ""
     report = halftune("check", tmp_path / "prefers").stdout
-    assert "Chosen     The keeper does.<|im_end|>" in report and "Rejected   Nobody.<|im_end|>" in report
+    assert 'Chosen     "The keeper does.<|im_end|>' in report and 'Rejected   "Nobody.<|im_end|>' in report
 
     said, imitates = created("imitates", tmp_path / "pairs.parquet", "--task", "lora")
     assert imitates["task"] == "lora" and "dpo_beta" not in imitates["train"]
@@ -156,20 +158,26 @@ def test_the_console_the_history_and_tensorboard_show_the_margin(pairs, tmp_path
 
     words = f"margin {validation['margin']:.3f}, chosen wins {validation['win_rate']:.0%}"
     assert words in halftune("runs", "show", 1).stdout
-    said = halftune(*pairs.arguments("train", precision__base="fp32", output__name="again", **settings)).stdout
+    said = halftune(
+        *pairs.arguments("train", precision__base="fp32", output__name="again", **settings)
+    ).stdout
     assert words in said and "1/9 loss 0.6931 margin 0.00 wins 0%" in said
     halftune(*pairs.arguments("export", "--format", "gguf", "--out", tmp_path / "adapter.gguf"))
 
 
-THINGS = "bread rain moon piano river clock bees snow glass train salt owl wind tea rope sand".split()
+THINGS = ["bread", "rain", "moon", "piano", "river", "clock", "bees", "snow", "glass", "train", "salt", "owl", "wind", "tea", "rope", "sand"]
 
 
 def test_smollm_comes_to_prefer_the_same_manner_in_pairs_that_it_never_saw(smollm, tmp_path):
     records = [
         {
             "prompt": [{"role": "user", "content": f"Can you tell me about {thing}?"}],
-            "chosen": [{"role": "assistant", "content": [f"Gladly! I love {thing}.", "With pleasure!"][n % 2]}],
-            "rejected": [{"role": "assistant", "content": [f"No. Look {thing} up.", "I will not.", "No."][n % 3]}],
+            "chosen": [
+                {"role": "assistant", "content": [f"Gladly! I love {thing}.", "With pleasure!"][n % 2]}
+            ],
+            "rejected": [
+                {"role": "assistant", "content": [f"No. Look {thing} up.", "I will not.", "No."][n % 3]}
+            ],
         }
         for n, thing in enumerate(THINGS)
     ]

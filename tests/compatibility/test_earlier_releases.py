@@ -16,11 +16,15 @@ from tests.compatibility.release import (
     weights_in,
 )
 from tests.support.compare import assert_identical, relative_error
+from tests.support.pairs import pair_project
 from tests.support.programs import events_of, halftune, warnings_of
 
 each_version = pytest.mark.parametrize("version", sorted(path.name for path in RELEASES.iterdir()))
 each_project = pytest.mark.parametrize(
     ("version", "name"), sorted((path.parts[-3], path.name) for path in RELEASES.glob("*/projects/*"))
+)
+each_history = pytest.mark.parametrize(
+    ("version", "history"), sorted((path.parts[-3], path.name) for path in RELEASES.glob("*/histories/*"))
 )
 # Another CPU rounds fp16 differently: without AVX2, losses differ by up to 1e-4 and the movement by 3e-3.
 LOSS_TOLERANCE = 2e-3
@@ -104,9 +108,7 @@ def test_the_history_gives_the_same_answers(release):
         assert_still_holds(events_from(*command.split())[0], answer, command)
 
 
-@pytest.mark.parametrize(
-    ("version", "history"), sorted((path.parts[-3], path.name) for path in RELEASES.glob("*/histories/*"))
-)
+@each_history
 def test_a_history_resumes_its_run_and_its_queue(release, history, tmp_path):
     release.use_history(history)
     assert_still_holds(events_from("runs", "show", 1)[0], release.expected("answers")["runs show 1"], "run 1")
@@ -116,3 +118,16 @@ def test_a_history_resumes_its_run_and_its_queue(release, history, tmp_path):
     assert [run["name"] for run in events_from("runs", "list")[0]["runs"]].count("lora") == 1
     halftune("queue", "run")
     assert [job["status"] for job in events_from("queue", "list")[0]["jobs"]] == ["completed"]
+
+
+@each_history
+def test_a_history_takes_the_margins_of_a_new_run_and_gives_its_old_runs_none(release, history, tmp_path):
+    release.use_history(history)
+    project = pair_project(tmp_path, release.folder / "models" / "llama", model__chat_template="chatml")
+    events = project.train(train__steps=2, validation__share=0.3)
+    new, *old = events_from("runs", "list")[0]["runs"]
+    assert new["margin"] == events_of("validation", events)[-1]["margin"] != 0
+    assert {(run["margin"], run["win_rate"]) for run in old} == {(None, None)}
+    halftune("runs", "show", new["id"], "--csv", tmp_path / "steps.csv")
+    last = (tmp_path / "steps.csv").read_text().split()[-1].split(",")
+    assert float(last[-4]) == events_of("step", events)[-1]["margin"]

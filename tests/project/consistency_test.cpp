@@ -69,7 +69,8 @@ TEST(ModelDefaults, FillOnlyWhatIsLeftOutAndDrawNoWarning) {
     const ModelSummary model{.family = family.name};
     const Settings filled = with_model_defaults(settings_with({}), model, /*bf16=*/true);
     EXPECT_THAT(settings_warnings(filled, family.medium, &family), testing::IsEmpty()) << family.name;
-    EXPECT_EQ(filled.precision.floating(), family.flow ? Precision::bf16 : Precision::fp16) << family.name;
+    const bool takes_bf16 = family.flow || (family.medium == Medium::text && family.prefers_bf16);
+    EXPECT_EQ(filled.precision.floating(), takes_bf16 ? Precision::bf16 : Precision::fp16) << family.name;
     EXPECT_EQ(with_model_defaults(settings_with({"precision.base=nf4"}), model, true).precision.floating(),
               filled.precision.floating());
     EXPECT_EQ(with_model_defaults(settings_with({}), model, false).precision.floating(), Precision::fp16);

@@ -182,7 +182,8 @@ TEST_F(ProjectFile, UnknownNamesSuggestTheNearest) {
 
 TEST_F(ProjectFile, AWrongValueNamesItsLineItsKeyAndWhatIsAccepted) {
   const std::vector<std::pair<std::string, std::string>> faults = {
-      {"task = 'hypernetwork'", "task cannot be \"hypernetwork\". Use lora, controlnet, embedding or full."},
+      {"task = 'hypernetwork'",
+       "task cannot be \"hypernetwork\". Use lora, controlnet, embedding, full or dpo."},
       {"embedding.token = 'two words'", "one word, without spaces or commas"},
       {"embedding.vectors = 76", "from 1 to 75"},
       {"precision.base = 'int4'", "Use auto, fp16, bf16, fp32, int8, fp8 or nf4."},

@@ -100,7 +100,8 @@ TEST(Schema, OnlyWhatNamesOrShapesARunIsFixedOnResume) {
                   "train.min_snr_gamma", "train.loss", "train.huber_c", "train.huber_schedule",
                   "train.noise_offset", "train.timestep_sampling", "train.timestep_shift",
                   "train.min_timestep", "train.max_timestep", "train.resolution", "train.buckets",
-                  "train.pack", "train.seed", "validation.share", "validation.timesteps", "output.name"));
+                  "train.dpo_beta", "train.pack", "train.seed", "validation.share", "validation.timesteps",
+                  "output.name"));
 }
 
 TEST(Values, OnlyWellFormedUtf8Counts) {
