@@ -81,6 +81,16 @@ def tiny_text(tmp_path_factory):
     return functools.cache(lambda kind: TinyLanguageModel(kind, tmp_path_factory.mktemp(kind)))
 
 
+@pytest.fixture(scope="session")
+def portable(tmp_path_factory):
+    """As tiny_text, but such that llama.cpp can run it, and with any changes to its configuration."""
+    from tests.support.gguf_exports import portable_model
+
+    return functools.cache(
+        lambda kind, **changes: portable_model(kind, tmp_path_factory.mktemp(kind), **changes)
+    )
+
+
 @pytest.fixture
 def text_project(tiny_text, tmp_path):
     """A short run of a small Llama on six conversations."""

@@ -6,7 +6,7 @@ import gguf
 import pytest
 import torch
 
-from tests.support.gguf_exports import merged_gguf, metadata_in, portable  # noqa: F401
+from tests.support.gguf_exports import merged_gguf, metadata_in
 from tests.support.gguf_models import resized, tensors_of, values_of
 from tests.support.programs import halftune, refusal
 from tests.support.tiny_language_models import CHATML, KINDS, LLAMA3_ROPE, TextProject, edit_json
@@ -55,7 +55,8 @@ def test_keys_and_tensors_have_the_names_that_the_gguf_package_gives_them(portab
     metadata, _ = metadata_of_merge(model, tmp_path)
     assert metadata["general.architecture"] == architecture
     unknown = {key for key in metadata.keys() - known_keys(architecture) if not key.startswith("GGUF.")}
-    assert unknown <= {"tokenizer.ggml.eos_token_ids"}
+    of_ollama = {f"mistral3.rope.scaling{end}" for end in ("_beta", ".mscale", ".mscale_all_dim")}
+    assert unknown <= {"tokenizer.ggml.eos_token_ids", *of_ollama}
     tokenizer = metadata["tokenizer.ggml.model"], metadata.get("tokenizer.ggml.pre")
     assert tokenizer == TOKENIZERS.get(kind, ("llama", "default"))
 
@@ -64,7 +65,10 @@ def test_keys_and_tensors_have_the_names_that_the_gguf_package_gives_them(portab
     if merged.config.tie_word_embeddings:
         del weights["lm_head.weight"]
     (number,) = (number for number, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
-    names, tensors = gguf.get_tensor_name_map(number, len(merged.model.layers)), tensors_of(tmp_path / "model.gguf")
+    names, tensors = (
+        gguf.get_tensor_name_map(number, len(merged.model.layers)),
+        tensors_of(tmp_path / "model.gguf"),
+    )
     tensors.pop("rope_freqs.weight", None)
     for name, weight in weights.items():
         spelled = name.replace("dt_bias", "dt_proj.bias").replace("layer_scalar", "layer_scalar.weight")
@@ -124,7 +128,10 @@ def test_the_context_ends_where_llama_cpp_would_depart(tiny_text, tmp_path, kind
 def test_rows_beyond_the_tokenizer_are_unused_tokens(tiny_text, tmp_path):
     model = tiny_text("qwen3")
     metadata, _ = metadata_of_merge(model, tmp_path)
-    tokens, types, count = (*(metadata[f"tokenizer.ggml.{key}"] for key in ("tokens", "token_type")), len(model.tokenizer))
+    tokens, types, count = (
+        *(metadata[f"tokenizer.ggml.{key}"] for key in ("tokens", "token_type")),
+        len(model.tokenizer),
+    )
     assert tokens[:count] == model.tokenizer.convert_ids_to_tokens(range(count))
     assert len(set(tokens)) == len(types) == 1000
     assert set(types[count:]) == {gguf.TokenType.UNUSED}
@@ -149,7 +156,9 @@ def test_a_learned_template_brings_its_end_of_turn(tiny_text, tmp_path):
     project = TextProject(tmp_path, model.folder, model__chat_template="llama3", train__steps=1)
     project.train()
     metadata = metadata_in(merged_gguf(model.folder, project.output / "test", tmp_path / "model.gguf"))
-    assert metadata["tokenizer.chat_template"] == (project.output / "test" / "chat_template.jinja").read_text()
+    assert (
+        metadata["tokenizer.chat_template"] == (project.output / "test" / "chat_template.jinja").read_text()
+    )
     assert [metadata[f"tokenizer.ggml.{name}_token_id"] for name in ("eos", "eot")] == [end, turn]
     assert metadata["tokenizer.ggml.add_bos_token"]
 

@@ -1,6 +1,5 @@
 """What the real llama.cpp computes from our GGUF files, and how it reads text with them."""
 
-import json
 import unicodedata
 
 import pytest
@@ -11,13 +10,19 @@ from tests.reference.test_text_exports import our_logits
 from tests.reference.test_tokenizers import corpus
 from tests.support import llama_cpp, tiny_tokenizers
 from tests.support.compare import assert_close, relative_error
-from tests.support.gguf_exports import merged_gguf, portable  # noqa: F401
+from tests.support.gguf_exports import (
+    PUBLISHED_TEMPLATES,
+    merged_gguf,
+    published_template,
+    with_template,
+)
 from tests.support.llama_cpp import centred
 from tests.support.programs import halftune
 from tests.support.tiny_language_models import (
     CHATS,
     KINDS,
     MULTIMODAL_KINDS,
+    STORY,
     TextProject,
     edit_json,
     messages_of,
@@ -64,7 +69,11 @@ def half_logits(model, lengths):
 @pytest.mark.parametrize("case", [*KINDS, *MULTIMODAL_KINDS, *VARIANTS])
 def test_an_fp16_file_gives_our_logits(portable, tmp_path, case):
     kind, changes = VARIANTS.get(case, (case, {}))
-    model, adapter, lengths = portable(kind).copy_to(tmp_path / "model"), tmp_path / "adapter", lengths_for(kind)
+    model, adapter, lengths = (
+        portable(kind).copy_to(tmp_path / "model"),
+        tmp_path / "adapter",
+        lengths_for(kind),
+    )
     edit_json(model.folder / "config.json", **changes)
     model.with_lora().save_pretrained(adapter)
     ours = at_lengths(our_logits(model.folder, IDS[: lengths[-1]], adapter=adapter)["logits"], lengths)
@@ -131,5 +140,44 @@ def test_texts_have_the_tokens_that_transformers_gives_them(tiny_text, tmp_path,
         texts = varied_texts(model.tokenizer)
         wrong = differently_read(server, model.tokenizer, texts)
         for text in sorted(wrong, key=len)[:6]:
-            print(repr(text), model.tokenizer.convert_ids_to_tokens(server.tokens(text)), model.tokenizer.tokenize(text))
+            print(
+                repr(text),
+                model.tokenizer.convert_ids_to_tokens(server.tokens(text)),
+                model.tokenizer.tokenize(text),
+            )
         assert (len(wrong), len(texts)) == (0, len(texts))
+
+
+def assert_conversations_are_read_alike(server, tokenizer, **variables):
+    for opening in ([], [{"role": "system", "content": "Be brief."}]):
+        messages = [*opening, *messages_of(CHATS[1])[:-1]]
+        expected = tokenizer.apply_chat_template(messages, add_generation_prompt=True, **variables).input_ids
+        assert server.prompt_tokens(messages, **variables) == expected
+
+
+@pytest.mark.parametrize(("kind", "template"), PUBLISHED_TEMPLATES)
+def test_conversations_in_each_familys_real_template_have_those_tokens(tiny_text, tmp_path, kind, template):
+    model = with_template(tiny_text(kind), published_template(template), tmp_path / "model")
+    halftune("merge", "--model", model.folder, "--out", tmp_path / "model.gguf")
+    with llama_cpp.served(tmp_path / "model.gguf") as server:
+        # llama.cpp gives a template today's date.
+        assert_conversations_are_read_alike(
+            server, model.tokenizer, enable_thinking=False, date_string="1 May"
+        )
+
+
+def test_the_real_smollm_has_its_tokens_and_logits(smollm, tmp_path):
+    halftune("merge", "--model", smollm, "--out", tmp_path / "model.gguf", "--dtype", "fp16")
+    tokenizer = AutoTokenizer.from_pretrained(smollm)
+    ids = torch.tensor(tokenizer(STORY).input_ids)
+    exact, half = (
+        {
+            "logits": centred(
+                AutoModelForCausalLM.from_pretrained(smollm, dtype=dtype)(ids[None]).logits[0, -1].float()
+            )
+        }
+        for dtype in (torch.float32, torch.float16)
+    )
+    with llama_cpp.served(tmp_path / "model.gguf") as server:
+        assert_conversations_are_read_alike(server, tokenizer)
+        assert_close({"logits": server.logits(ids)}, exact, half)

@@ -3,12 +3,14 @@
 import shutil
 
 import pytest
-import transformers
+import torch
 
+from tests.support.gguf_exports import PUBLISHED_TEMPLATES, published_template, with_template
 from tests.support.gguf_models import ollama_command
 from tests.support.llama_cpp import replies
 from tests.support.ollama import Ollama
 from tests.support.programs import ROOT, halftune
+from tests.support.tiny_language_models import STORY
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("ollama")]
 
@@ -34,12 +36,11 @@ def created(ollama, tiny_text, tmp_path):
     """Gives a tiny model a template, and returns its name in Ollama and the prompts of transformers."""
 
     def create(kind, template, *flags):
-        folder = tiny_text(kind).copy_to(tmp_path / "model").folder
-        shutil.copyfile(TEMPLATES / f"{template}.jinja", folder / "chat_template.jinja")
-        result = halftune(
-            "merge", "--model", folder, "--out", tmp_path / f'it\'s "{template}" #1.gguf', *flags
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        file = TEMPLATES / f"{template}.jinja" if isinstance(template, str) else template
+        model = with_template(tiny_text(kind), file, tmp_path / "model")
+        out, tokenizer = tmp_path / f'it\'s "{file.stem}" #1.gguf', model.tokenizer
+        result = halftune("merge", "--model", model.folder, "--out", out, *flags)
+        assert "Modelfile" not in result.stderr
 
         def expected(messages, **variables):
             text = tokenizer.apply_chat_template(
@@ -67,6 +68,36 @@ def test_conversations_are_written_in_the_models_own_template(ollama, created, k
     for count in (1, 3, 5):
         for messages in (TURNS[:count], with_system("Be brief.", TURNS[:count])):
             assert ollama.prompt(name, messages) == expected(messages)
+
+
+@pytest.mark.parametrize(("kind", "template"), PUBLISHED_TEMPLATES)
+def test_conversations_are_written_in_each_familys_real_template(ollama, created, kind, template):
+    name, expected = created(kind, published_template(template))
+    for think in (False, True) if kind in ("qwen3_5", "gemma4_unified") else (False,):
+        for messages in (TURNS[:1], TURNS, with_system("Be brief.", TURNS)):
+            assert ollama.prompt(name, messages, think=think) == expected(messages, enable_thinking=think)
+
+
+@pytest.mark.parametrize(
+    "kind", ["llama3", "qwen3", "qwen3_5", "gemma3", "gemma4", "gemma4_unified", "ministral3"]
+)
+def test_ollama_gives_the_probabilities_of_the_merged_model(ollama, portable, tmp_path, kind):
+    """It runs most of these with an engine of its own, which reads other keys than llama.cpp."""
+    # It knows only the real Gemma 3's order of layers.
+    model = (
+        portable(kind, num_hidden_layers=6, sliding_window_pattern=6) if kind == "gemma3" else portable(kind)
+    )
+    tuned = model.with_lora()
+    tuned.save_pretrained(tmp_path / "adapter")
+    flags = ["--adapter", tmp_path / "adapter", "--out", tmp_path / f"{kind}.gguf", "--dtype", "fp16"]
+    name = ollama.run(ollama_command(halftune("merge", "--model", model.folder, *flags)))
+    for text in (STORY.strip(), 4 * STORY + "The"):
+        ids = model.tokenizer(text, return_tensors="pt").input_ids
+        expected = tuned(ids).logits[0, -1].log_softmax(-1).topk(20).values
+        count, found = ollama.likeliest(name, text)
+        assert count == ids.numel()
+        print(count, (torch.tensor(found) - expected).abs().max())
+        assert found == pytest.approx(expected.tolist(), abs=0.02)
 
 
 def test_a_model_that_reasons_can_be_told_not_to(ollama, created):

@@ -1,28 +1,47 @@
 """Small models as llama.cpp can hold them, and their GGUF files."""
 
-import functools
+import importlib.util
+import shutil
+from pathlib import Path
 from unittest import mock
 
 import gguf
-import pytest
+from transformers import AutoTokenizer
 
 from tests.support.programs import halftune
 from tests.support.tiny_language_models import KINDS, TinyLanguageModel
 
 
-@pytest.fixture(scope="session")
-def portable(tiny_text, tmp_path_factory):
-    """As tiny_text. But llama.cpp shares keys only as the real Gemma 4 does, from a sliding and a full layer."""
+def portable_model(kind, folder, **changes):
+    decoder = kind.removesuffix("_multimodal")
+    # llama.cpp shares keys only as the real Gemma 4 does, from a sliding and a full layer.
+    if decoder == "gemma4":
+        changes["layer_types"] = ["sliding_attention", "sliding_attention", "full_attention"] * 2
+    with mock.patch.dict(KINDS[decoder][2], changes):
+        return TinyLanguageModel(kind, folder)
 
-    @functools.cache
-    def model_of(kind):
-        if kind.removesuffix("_multimodal") != "gemma4":
-            return tiny_text(kind)
-        layers = ["sliding_attention", "sliding_attention", "full_attention"] * 2
-        with mock.patch.dict(KINDS["gemma4"][2], layer_types=layers):
-            return TinyLanguageModel(kind, tmp_path_factory.mktemp(kind))
 
-    return model_of
+# Kinds of small model, and the names under which TRL keeps their families' real templates.
+PUBLISHED_TEMPLATES = [
+    ("llama3", "llama3_1"),
+    ("qwen3_5", "qwen3_5_think"),
+    ("qwen3_5", "qwen3_8"),
+    ("gemma3", "gemma3"),
+    ("gemma4_unified", "gemma4_v5"),
+    ("gemma4_unified", "gemma4_v10"),
+    ("ministral3", "mistral_medium_3_5"),
+]
+
+
+def published_template(name):
+    return Path(importlib.util.find_spec("trl").origin).with_name("chat_templates") / f"{name}.jinja"
+
+
+def with_template(model, template, folder):
+    twin = model.copy_to(folder)
+    shutil.copyfile(template, folder / "chat_template.jinja")
+    twin.tokenizer = AutoTokenizer.from_pretrained(folder)
+    return twin
 
 
 def merged_gguf(folder, adapter, out, *flags, dtype="fp16"):

@@ -32,7 +32,12 @@ class Server:
     def logits(self, ids, strength=None):
         """Of the token after those, less their mean. `strength` is that of the adapter."""
         (model,) = self.ask("v1/models")["data"]
-        request = {"n_predict": 1, "n_probs": model["meta"]["n_vocab"], "temperature": 0, "cache_prompt": False}
+        request = {
+            "n_predict": 1,
+            "n_probs": model["meta"]["n_vocab"],
+            "temperature": 0,
+            "cache_prompt": False,
+        }
         # A token that is only part of a character would be held back, with its probabilities.
         request["grammar"] = 'root ::= "a"'
         if strength is not None:
@@ -44,9 +49,10 @@ class Server:
     def tokens(self, text, add_special=False):
         return self.ask("tokenize", content=text, add_special=add_special, parse_special=True)["tokens"]
 
-    def prompt_tokens(self, messages):
+    def prompt_tokens(self, messages, **variables):
         """As it would read a conversation."""
-        return self.tokens(self.ask("apply-template", messages=messages)["prompt"], add_special=True)
+        prompt = self.ask("apply-template", messages=messages, chat_template_kwargs=variables)["prompt"]
+        return self.tokens(prompt, add_special=True)
 
     def reply(self, question, **request):
         request = {"temperature": 0, "max_tokens": 48} | request

@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import urllib.error
 import urllib.request
 
 import pytest
@@ -42,12 +43,25 @@ class Ollama:
         assert done.returncode == 0, done.stderr
         return command[2]
 
-    def chat(self, model, messages, **fields):
-        options = {"temperature": 0, "num_predict": 48, "num_thread": 1, "num_ctx": 512}
-        request = {"model": model, "messages": messages, "stream": False, "options": options} | fields
+    def ask(self, route, model, tokens=48, **fields):
+        options = {"temperature": 0, "num_predict": tokens, "num_thread": 1, "num_ctx": 512}
+        request = {"model": model, "stream": False, "options": options, "keep_alive": "5s"} | fields
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self.address}/api/chat", json.dumps(request).encode(), 300) as reply:
-            return json.load(reply)
+        try:
+            with direct.open(
+                f"http://{self.address}/api/{route}", json.dumps(request).encode(), 300
+            ) as reply:
+                return json.load(reply)
+        except urllib.error.HTTPError as error:
+            pytest.fail(f"{error.read()}\n{self.log.read_text()[-3000:]}")
+
+    def chat(self, model, messages, **fields):
+        return self.ask("chat", model, messages=messages, **fields)
+
+    def likeliest(self, model, text):
+        """The count of the text's tokens, and the highest log-probabilities of the next."""
+        reply = self.ask("generate", model, 1, prompt=text, raw=True, logprobs=True, top_logprobs=20)
+        return reply["prompt_eval_count"], [one["logprob"] for one in reply["logprobs"][0]["top_logprobs"]]
 
     def prompt(self, model, messages, **fields):
         """The text that the model would be given."""

@@ -42,8 +42,7 @@ CardConfig card_config_of(const YAML::Node& node) {
   return config;
 }
 
-}  // namespace
-
+// With the line break before it, so that its lines keep their numbers. Empty if there is none.
 std::string card_header(const fs::path& path) {
   constexpr std::uintmax_t largest_card = 16U << 20U;
   if (std::error_code unknown; fs::file_size(path, unknown) > largest_card) return "";
@@ -54,6 +53,20 @@ std::string card_header(const fs::path& path) {
   const std::size_t start = text.find_first_not_of(" \n");
   if (start == std::string::npos || text.compare(start, 3, "---") != 0) return "";
   return text.substr(start + 3, text.find("\n---", start) - start - 3);
+}
+
+}  // namespace
+
+std::map<std::string, std::string> card_values(const fs::path& path) try {
+  std::map<std::string, std::string> values;
+  const YAML::Node header = YAML::Load(card_header(path));
+  if (!header.IsMap()) return values;
+  for (const auto& entry : header) {
+    if (entry.second.IsScalar()) values[entry.first.Scalar()] = entry.second.Scalar();
+  }
+  return values;
+} catch (const YAML::Exception&) {
+  return {};
 }
 
 bool CardSplit::holds(const std::string& file) const {

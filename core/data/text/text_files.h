@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,8 +39,8 @@ struct DatasetCard {
   std::vector<CardConfig> configs;
 };
 
-// A card's YAML, with the line break before it, so that its lines keep their numbers. Empty if it has none.
-std::string card_header(const fs::path& path);
+// The single values in the YAML header of a dataset's or a model's card. None if it has no readable one.
+std::map<std::string, std::string> card_values(const fs::path& path);
 
 // Unset for a page without such a header. Throws InputError if its configs cannot be read.
 std::optional<DatasetCard> read_dataset_card(const fs::path& path);

@@ -7,7 +7,15 @@ namespace halftune::ministral3 {
 namespace {
 
 GgufMetadata gguf_keys(const LanguageConfig& config) {
-  return {{"attention.temperature_scale", static_cast<float>(config.first_attention().rope.query_growth)}};
+  const RopeConfig& rope = config.first_attention().rope;
+  // The first key of each kind is llama.cpp's. The others say the same to Ollama's own engine.
+  const auto growth = static_cast<float>(rope.query_growth);
+  GgufMetadata keys = {{"attention.temperature_scale", growth}, {"rope.scaling_beta", growth}};
+  if (rope.kind == RopeKind::yarn && rope.amplitude == 1) {
+    for (const char* key : {yarn_cancelled_key, "rope.scaling.mscale", "rope.scaling.mscale_all_dim"})
+      keys[key] = 1.0F;
+  }
+  return keys;
 }
 
 }  // namespace

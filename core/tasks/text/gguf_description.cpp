@@ -5,6 +5,8 @@
 #include <cmath>
 #include <regex>
 
+#include "base/text_encoding.h"
+#include "data/text/text_files.h"
 #include "formats/public_names.h"
 #include "parts/rope.h"
 #include "tasks/text/gguf_naming.h"
@@ -98,8 +100,8 @@ void add_rope_scaling(const LanguageConfig& config, const GgufArchitecture& arch
   } else if (is_stated) {
     keys["rope.scaling.type"] = std::string(name_of(rope.kind));
     keys["rope.scaling.factor"] = static_cast<float>(rope.factor);
-    // llama.cpp applies the usual amplitude by itself.
-    if (is_usual_yarn) amplitude /= 1 + 0.1 * std::log(rope.factor);
+    // llama.cpp applies the usual amplitude by itself, unless the architecture has cancelled it.
+    if (is_usual_yarn && !keys.contains(yarn_cancelled_key)) amplitude /= 1 + 0.1 * std::log(rope.factor);
   }
   if (rope.kind == RopeKind::yarn || rope.query_growth != 0)
     keys["rope.scaling.original_context_length"] = gguf_size(std::llround(rope.original_length));
@@ -134,11 +136,17 @@ GgufTensor described_tensor(const std::string& source, Shape shape, const Langua
 GgufMetadata general_keys(const TextModel& model, const std::string& name) {
   // llama.cpp takes a model with that in its name for Phi-3, and fails if it lacks that one's tokens.
   const std::regex mistaken("(phi)-?3", std::regex::icase);
-  return {{"general.architecture", model.family.gguf->name},
-          {"general.type", std::string("model")},
-          {"general.name", std::regex_replace(name, mistaken, "$1 3")},
-          {"general.base_model.count", gguf_size(1)},
-          {"general.base_model.0.name", public_name(transformers_folder(model.name))}};
+  GgufMetadata keys = {{"general.architecture", model.family.gguf->name},
+                       {"general.type", std::string("model")},
+                       {"general.name", std::regex_replace(name, mistaken, "$1 3")},
+                       {"general.base_model.count", gguf_size(1)},
+                       {"general.base_model.0.name", public_name(transformers_folder(model.name))}};
+  // The base model's licence binds whoever is given the file.
+  const std::map<std::string, std::string> card = card_values(model.stored.folder / "README.md");
+  for (const std::string key : {"license", "license_name", "license_link"}) {
+    if (card.contains(key)) keys["general." + replace_all(key, "_", ".")] = printable_text(card.at(key));
+  }
+  return keys;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tasks/text/modelfile.h"
 
 #include "base/utf8.h"
+#include "families/decoder/files/gguf_architecture.h"
 #include "tasks/text/go_template.h"
 #include "text/regex.h"
 
@@ -32,39 +33,55 @@ std::string token_before_prompts(const GgufMetadata& metadata) {
   return gguf_entry<std::vector<std::string>>(metadata, "tokenizer.ggml.tokens")->at(*id);
 }
 
-std::optional<std::string> ollama_template(const TextModel& model, const GoTemplateOptions& options) {
+// Unset if we cannot run the template.
+std::optional<ChatFormat> runnable_format(const TextModel& model) {
   try {
-    const std::optional<ChatFormat> format = model.chat_format();
-    return format ? go_template(*format, options) : std::nullopt;
+    return model.chat_format();
   } catch (const InputError&) {
     return std::nullopt;
   }
 }
 
+std::string renderer_line(const TextModel& model, Channel& channel) {
+  if (model.other_template()) {
+    channel.warn(
+        "Ollama writes this family's conversations in the family's usual template, and not in the one that "
+        "was chosen. llama.cpp and LM Studio use the one in the GGUF file.");
+  }
+  const std::optional<ChatFormat> format = runnable_format(model);
+  if (!format) return "";
+  const std::string prompt = format->prompt({.messages = {{.role = "user", .content = "Hello"}}});
+  const std::string name = model.family.gguf->ollama_renderer(prompt);
+  return name.empty() ? "" : concat("RENDERER ", name, "\n");
+}
+
 // Ollama takes the Jinja in the GGUF file only if there is no TEMPLATE, or if the Jinja knows tools or
 // reasoning. Before its release 0.30 it never did, and guessed at one of its own.
+std::string template_line(const TextModel& model, const GoTemplateOptions& options, Channel& channel) {
+  const std::optional<ChatFormat> format = runnable_format(model);
+  if (const auto source = format ? go_template(*format, options) : std::nullopt)
+    return modelfile_line("TEMPLATE", *source);
+  channel.warn(
+      "A Modelfile cannot express this chat template, so Ollama may write conversations in another. "
+      "llama.cpp and LM Studio use the one in the GGUF file.");
+  return "";
+}
+
 std::string chat_lines(const TextModel& model, const GgufMetadata& metadata, const std::string& jinja,
                        const std::string& system, Channel& channel) {
   const bool states_system = !system.empty() && modelfile_can_hold(system);
-  const auto source = ollama_template(model, {token_before_prompts(metadata), states_system ? "" : system});
-  if (!source) {
-    channel.warn(
-        "A Modelfile cannot express this chat template, so Ollama may write conversations in another. "
-        "llama.cpp and LM Studio use the one in the GGUF file.");
-  }
-  if (!system.empty() && !states_system && (!source || jinja.find("tool") != std::string::npos)) {
+  const std::string line =
+      model.family.gguf->ollama_renderer
+          ? renderer_line(model, channel)
+          : template_line(model, {token_before_prompts(metadata), states_system ? "" : system}, channel);
+  if (states_system) return line + modelfile_line("SYSTEM", system);
+  const bool template_is_used = line.starts_with("TEMPLATE") && jinja.find("tool") == std::string::npos;
+  if (!system.empty() && !template_is_used) {
     channel.warn(
         "A Modelfile's SYSTEM cannot hold invisible characters, or a line that ends in three quotes, as the "
         "system message has. Send it with each conversation, or give another with --system.");
   }
-  if (model.other_template() && *gguf_entry<std::string>(metadata, "general.architecture") == "gemma4") {
-    channel.warn(
-        "Ollama writes the conversations of every model of this family in the family's usual template, and "
-        "not "
-        "in the one that was chosen. llama.cpp and LM Studio use the one in the GGUF file.");
-  }
-  return (source ? modelfile_line("TEMPLATE", *source) : "") +
-         (states_system ? modelfile_line("SYSTEM", system) : "");
+  return line;
 }
 
 }  // namespace

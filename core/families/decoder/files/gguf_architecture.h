@@ -26,7 +26,13 @@ struct GgufArchitecture {
   };
   // If set, llama.cpp scales attention's scores by this, whatever the model's scale is.
   std::function<double(const LanguageConfig&)> fixed_score_scale;
+  // If set, Ollama ignores any template and writes conversations with a renderer of its own. This names the
+  // one that ends a prompt as the given one ends. Empty: its default does.
+  std::function<std::string(const std::string& prompt)> ollama_renderer;
 };
+
+// Set to 1, it takes YaRN's usual amplitude away, in the architectures that read it.
+inline constexpr const char* yarn_cancelled_key = "rope.scaling.yarn_log_multiplier";
 
 inline GgufValue gguf_size(std::int64_t size) { return static_cast<std::uint32_t>(size); }
 

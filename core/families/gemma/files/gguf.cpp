@@ -91,6 +91,10 @@ GgufArchitecture gemma4_gguf() {
   gguf.own_keys = gemma4_keys;
   gguf.rope_factors = RopeFactors::required;
   gguf.ranked_pieces = "gemma4";
+  // Ollama would guess from the model's name and size which of the two templates it has.
+  gguf.ollama_renderer = [](const std::string& prompt) {
+    return prompt.ends_with("<channel|>") ? "gemma4-large" : "";
+  };
   gguf.shown_tokens = {"<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
                        "<|tool_response>", "<tool_response|>", "<|\"|>"};
   return gguf;
