@@ -1,4 +1,4 @@
-"""What the gguf package finds in a whole model's file, and what is refused since llama.cpp would get it wrong."""
+"""What the gguf package finds in the file of a whole model, and what is refused for the sake of llama.cpp."""
 
 import json
 
@@ -45,7 +45,12 @@ def metadata_of_merge(model, folder, *flags):
 
 def known_keys(architecture):
     groups = [group for group in vars(gguf.Keys).values() if isinstance(group, type)]
-    keys = [key for group in groups for name, key in vars(group).items() if name.isupper()]
+    keys = [
+        key
+        for group in groups
+        for name, key in vars(group).items()
+        if name.isupper() and isinstance(key, str)
+    ]
     return {key.replace("{arch}", architecture).replace("{id}", "0") for key in keys}
 
 
@@ -197,9 +202,9 @@ def test_what_llama_cpp_cannot_compute_is_refused_by_name(tiny_text, tmp_path, k
 def test_a_split_pattern_that_llama_cpp_lacks_is_refused_by_name(tiny_text, tmp_path):
     model = tiny_text("llama3").copy_to(tmp_path / "model")
     parts = json.loads((model.folder / "tokenizer.json").read_text())
-    parts["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = r"\w+|\W"
+    parts["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = "[a-z]+|[^a-z]"
     edit_json(model.folder / "tokenizer.json", **parts)
-    assert r'split pattern "\w+|\W"' in refusal(*merge_of(model, tmp_path))
+    assert 'split pattern "[a-z]+|[^a-z]"' in refusal(*merge_of(model, tmp_path))
 
 
 def test_an_adapter_that_llama_cpp_would_pass_over_is_refused_before_training(tiny_text, tmp_path):

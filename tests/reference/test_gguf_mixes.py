@@ -31,13 +31,14 @@ LAYERS = ["linear_attention"] * 3 + ["full_attention"]
     ],
 )
 def test_each_tensor_has_the_type_and_the_bytes_that_llama_quantize_gives(
-    tiny_text, tmp_path, kind, source, sizes
+    portable, tmp_path, kind, source, sizes
 ):
     quantize = Path(server_program()).with_name("llama-quantize")
     dtype = torch.float16 if source == "fp16" else torch.bfloat16
-    merge = ["merge", "--model", resized(tiny_text(kind), tmp_path / "model", dtype, **sizes).folder]
+    merge = ["merge", "--model", resized(portable(kind), tmp_path / "model", dtype, **sizes).folder]
     halftune(*merge, "--out", tmp_path / "whole.gguf", "--dtype", source)
-    for mix in ("Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0"):
+    # llama-quantize gives up on Q8_0 for rows of no whole 32.
+    for mix in ["Q4_K_M", "Q5_K_M", "Q6_K"] + ["Q8_0"] * (sizes["intermediate_size"] % 32 == 0):
         paths = [tmp_path / f"{whose}-{mix}.gguf" for whose in ("ours", "theirs")]
         halftune(*merge, "--out", paths[0], "--dtype", mix)
         command = [quantize, tmp_path / "whole.gguf", paths[1], mix, "1"]

@@ -3,22 +3,25 @@
 import shutil
 
 import pytest
-import torch
 
-from tests.support.gguf_exports import PUBLISHED_TEMPLATES, published_template, with_template
+from tests.support.gguf_exports import PUBLISHED_TEMPLATES, template_file, with_template
 from tests.support.gguf_models import ollama_command
 from tests.support.llama_cpp import replies
 from tests.support.ollama import Ollama
 from tests.support.programs import ROOT, halftune
-from tests.support.tiny_language_models import STORY
+from tests.support.tiny_language_models import STORY, edit_json
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("ollama")]
 
-TEMPLATES = ROOT / "tests" / "reference" / "chat_templates"
 TURNS = [
     {"role": role, "content": f"Text {number} has {{{{ .System }}}} in it."}
     for number, role in enumerate(["user", "assistant", "user", "assistant", "user"])
 ]
+# Ollama's own engine knows only the real models' order of layers and kind of RoPE.
+AS_PUBLISHED = {
+    "gemma3": {"num_hidden_layers": 6, "sliding_window_pattern": 6},
+    "qwen3": {"rope_scaling": None},
+}
 
 
 def with_system(text, messages):
@@ -36,18 +39,22 @@ def created(ollama, tiny_text, tmp_path):
     """Gives a tiny model a template, and returns its name in Ollama and the prompts of transformers."""
 
     def create(kind, template, *flags):
-        file = TEMPLATES / f"{template}.jinja" if isinstance(template, str) else template
-        model = with_template(tiny_text(kind), file, tmp_path / "model")
-        out, tokenizer = tmp_path / f'it\'s "{file.stem}" #1.gguf', model.tokenizer
+        model = with_template(tiny_text(kind), template, tmp_path / "model")
+        edit_json(model.folder / "config.json", max_position_embeddings=2048)
+        out, tokenizer = tmp_path / f'it\'s "{template}" #1.gguf', model.tokenizer
         result = halftune("merge", "--model", model.folder, "--out", out, *flags)
-        assert "Modelfile" not in result.stderr
+        assert "cannot express" not in result.stderr
 
         def expected(messages, **variables):
             text = tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, **variables
             )
-            # Ollama adds what the tokenizer puts before any text.
-            return text.removeprefix(tokenizer.decode(tokenizer("").input_ids))
+            # Ollama adds what the tokenizer puts before any text, but for a renderer of its own.
+            return (
+                text
+                if kind.startswith("gemma4")
+                else text.removeprefix(tokenizer.decode(tokenizer("").input_ids))
+            )
 
         return ollama.run(ollama_command(result)), expected
 
@@ -71,11 +78,23 @@ def test_conversations_are_written_in_the_models_own_template(ollama, created, k
 
 
 @pytest.mark.parametrize(("kind", "template"), PUBLISHED_TEMPLATES)
-def test_conversations_are_written_in_each_familys_real_template(ollama, created, kind, template):
-    name, expected = created(kind, published_template(template))
+def test_conversations_are_written_in_each_familys_real_template(ollama, created, tiny_text, kind, template):
+    name, expected = created(kind, template)
     for think in (False, True) if kind in ("qwen3_5", "gemma4_unified") else (False,):
         for messages in (TURNS[:1], TURNS, with_system("Be brief.", TURNS)):
             assert ollama.prompt(name, messages, think=think) == expected(messages, enable_thinking=think)
+    # A second beginning token would show only here.
+    ids = (
+        tiny_text(kind)
+        .tokenizer.apply_chat_template(
+            TURNS,
+            chat_template=template_file(template).read_text(),
+            add_generation_prompt=True,
+            enable_thinking=False,
+        )
+        .input_ids
+    )
+    assert ollama.chat(name, TURNS, tokens=1, think=False)["prompt_eval_count"] == len(ids)
 
 
 @pytest.mark.parametrize(
@@ -83,20 +102,21 @@ def test_conversations_are_written_in_each_familys_real_template(ollama, created
 )
 def test_ollama_gives_the_probabilities_of_the_merged_model(ollama, portable, tmp_path, kind):
     """It runs most of these with an engine of its own, which reads other keys than llama.cpp."""
-    # It knows only the real Gemma 3's order of layers.
-    model = (
-        portable(kind, num_hidden_layers=6, sliding_window_pattern=6) if kind == "gemma3" else portable(kind)
-    )
+    model = portable(kind, **AS_PUBLISHED.get(kind, {})).copy_to(tmp_path / "model")
     tuned = model.with_lora()
     tuned.save_pretrained(tmp_path / "adapter")
     flags = ["--adapter", tmp_path / "adapter", "--out", tmp_path / f"{kind}.gguf", "--dtype", "fp16"]
     name = ollama.run(ollama_command(halftune("merge", "--model", model.folder, *flags)))
+    if kind.startswith("gemma"):
+        # That engine's window holds one token more than it is told.
+        edit_json(model.folder / "config.json", sliding_window=tuned.config.sliding_window + 1)
+        tuned = model.with_lora()
     for text in (STORY.strip(), 4 * STORY + "The"):
         ids = model.tokenizer(text, return_tensors="pt").input_ids
         expected = tuned(ids).logits[0, -1].log_softmax(-1).topk(20).values
         count, found = ollama.likeliest(name, text)
         assert count == ids.numel()
-        print(count, (torch.tensor(found) - expected).abs().max())
+        # It keeps keys and values in fp16.
         assert found == pytest.approx(expected.tolist(), abs=0.02)
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 import gguf
 from transformers import AutoTokenizer
 
-from tests.support.programs import halftune
+from tests.support.programs import ROOT, halftune
 from tests.support.tiny_language_models import KINDS, TinyLanguageModel
 
 
@@ -33,13 +33,19 @@ PUBLISHED_TEMPLATES = [
 ]
 
 
-def published_template(name):
-    return Path(importlib.util.find_spec("trl").origin).with_name("chat_templates") / f"{name}.jinja"
+def template_file(name):
+    """One of ours, or else of TRL's."""
+    own = ROOT / "tests" / "reference" / "chat_templates" / f"{name}.jinja"
+    return (
+        own
+        if own.exists()
+        else Path(importlib.util.find_spec("trl").origin).with_name("chat_templates") / own.name
+    )
 
 
 def with_template(model, template, folder):
     twin = model.copy_to(folder)
-    shutil.copyfile(template, folder / "chat_template.jinja")
+    shutil.copyfile(template_file(template), folder / "chat_template.jinja")
     twin.tokenizer = AutoTokenizer.from_pretrained(folder)
     return twin
 

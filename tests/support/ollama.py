@@ -44,7 +44,7 @@ class Ollama:
         return command[2]
 
     def ask(self, route, model, tokens=48, **fields):
-        options = {"temperature": 0, "num_predict": tokens, "num_thread": 1, "num_ctx": 512}
+        options = {"temperature": 0, "num_predict": tokens, "num_thread": 1, "num_ctx": 2048}
         request = {"model": model, "stream": False, "options": options, "keep_alive": "5s"} | fields
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
@@ -60,7 +60,10 @@ class Ollama:
 
     def likeliest(self, model, text):
         """The count of the text's tokens, and the highest log-probabilities of the next."""
-        reply = self.ask("generate", model, 1, prompt=text, raw=True, logprobs=True, top_logprobs=20)
+        # A token that is only part of a character would be held back, and JSON starts with none.
+        reply = self.ask(
+            "generate", model, 1, prompt=text, raw=True, format="json", logprobs=True, top_logprobs=20
+        )
         return reply["prompt_eval_count"], [one["logprob"] for one in reply["logprobs"][0]["top_logprobs"]]
 
     def prompt(self, model, messages, **fields):

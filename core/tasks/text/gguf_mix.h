@@ -14,7 +14,7 @@ struct GgufMix {
 // Every matrix in that type.
 GgufMix gguf_mix(const std::vector<GgufTensor>& tensors, Precision dtype);
 
-// The types that llama-quantize chooses.
+// The types that llama.cpp's own quantiser chooses.
 GgufMix gguf_mix(const std::vector<GgufTensor>& tensors, GgufQuantisation quantisation);
 
 }  // namespace halftune

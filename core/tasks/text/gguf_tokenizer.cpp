@@ -167,7 +167,9 @@ class TokenizerWriter {
     const TokenId id =
         opening.empty() ? tokenizer.beginning().id.value_or(tokenizer.ending().id.value_or(-1)) : opening[0];
     if (has_row(id)) set("bos_token_id", gguf_size(id));
-    set("add_bos_token", !opening.empty() && chat_.first_token.value_or(id) == id);
+    // Ollama's renderer writes one, and would be given a second. llama.cpp adds it whatever such a file says.
+    const bool is_rendered = chat_.stored && model_.family.gguf->ollama_renderer;
+    set("add_bos_token", !is_rendered && !opening.empty() && chat_.first_token.value_or(id) == id);
   }
 
   // llama.cpp stops at three tokens that the file names, and at any that it knows by its text.
