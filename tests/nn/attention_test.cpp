@@ -71,6 +71,31 @@ TEST(Attention, InBf16ProductsErrsAtMostTwiceAsMuchAsLibTorch) {
         << index;
 }
 
+TEST(Attention, OfPackedTextsInBf16ProductsErrsAtMostTwiceAsMuchAsLibTorch) {
+  const AttentionReach reach{.lengths = {1, 151, 45}, .window = 70};
+  at::Tensor mask = at::block_diag({at::ones({1, 1}), at::ones({151, 151}), at::ones({45, 45})});
+  mask = mask.tril().triu(1 - reach.window).to(at::kBool);
+  const auto ours = [&](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    return causal_attention(query, key, value, reach);
+  };
+  const auto fused = [&](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+    const auto by_head = [](const at::Tensor& tokens) { return tokens.transpose(0, 1).unsqueeze(0); };
+    return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), mask, 0, false, {},
+                                            /*enable_gqa=*/true)
+        .squeeze(0)
+        .transpose(0, 1);
+  };
+  std::vector<at::Tensor> given;
+  for (const std::int64_t heads : {6, 2, 2, 6})
+    given.push_back((1.5 * normal_noise({197, heads, 72}, given.size())).to(at::kBFloat16));
+  const auto actual = attention_results(given, at::kBFloat16, ours);
+  const auto theirs = attention_results(given, at::kBFloat16, fused);
+  const auto exact = attention_results(given, at::kDouble, fused);
+  for (std::size_t index = 0; index < actual.size(); ++index)
+    EXPECT_LT(relative_error(actual[index], exact[index]), 2 * relative_error(theirs[index], exact[index]))
+        << index;
+}
+
 TEST(Attention, KeysOfZerosDrawAsMuchAsIfTheyWereThere) {
   constexpr std::int64_t zeros = 190;
   const auto ours = [](const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {

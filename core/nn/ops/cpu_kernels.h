@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "nn/ops/attention.h"
+
 // The CPU kernels of our own that products and attention choose where they pay.
 namespace halftune {
 
@@ -22,7 +24,11 @@ bool blocked_attention_pays(const at::Tensor& query, std::int64_t heads);
 at::Tensor blocked_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                              std::int64_t heads);
 
-// The same, in bf16 products. The zero keys are as for attention_with_zero_keys.
+// What causal_attention is on a CPU.
+at::Tensor blockwise_causal_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                                      const AttentionReach& reach);
+
+// Attention with no mask, in bf16 products. The zero keys are as for attention_with_zero_keys.
 bool paired_attention_pays(const at::Tensor& query, const at::Tensor& key, std::int64_t heads,
                            std::int64_t zero_keys = 0);
 

@@ -64,7 +64,9 @@ struct Rivals {
     const at::Tensor masses = summed_products({{states, panel.t()}}, {}, fast ? dtype : at::kFloat);
     const at::Tensor fade = fast ? add_on_gpu(masses, targets, first) : add_plainly(masses, targets, first);
     if (!weighted.defined()) return;
-    at::addcmul_out(weighted, summed_products({{masses.to(dtype), panel}}, {}, dtype), weighted, fade);
+    const at::Tensor rows =
+        summed_products({{masses.to(dtype), panel}}, {}, masses.is_cpu() ? at::kFloat : dtype);
+    at::addcmul_out(weighted, rows, weighted, fade);
   }
 
   // Both turn the logits into their masses times the cap's slopes, and give the factor by which the earlier
@@ -117,7 +119,7 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
                             const at::Tensor& weight, const at::Tensor& targets,
                             const std::optional<at::Tensor>& any_up, double cap) {
     const at::Tensor up = any_up.value_or(at::Tensor());
-    const at::ScalarType dtype = product_dtype(states.scalar_type(), states.device());
+    const at::ScalarType dtype = linear_dtype(states, weight);
     const at::Tensor operand = states.to(dtype);
     const at::TensorOptions wide = states.options().dtype(at::kFloat);
     const at::Tensor zeros = at::zeros({states.size(0), 1}, wide);
@@ -187,7 +189,7 @@ at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& we
   const std::int64_t rows = panel_rows(states, weight);
   const std::int64_t logits = states.size(0) * rows;
   // On the plain path they are fp32, and are rounded for the second product unless that is fp32 too.
-  const std::int64_t rounded = product_dtype(states.scalar_type(), states.device()) == at::kFloat ? 0 : 2;
+  const std::int64_t rounded = linear_dtype(states, weight) == at::kFloat ? 0 : 2;
   const std::int64_t wide = cap > 0 ? 8 : 4;  // with the slopes
   const std::int64_t bytes =
       fast_cross_entropy.runs_on(states.device()) ? states.element_size() : wide + rounded;

@@ -20,10 +20,6 @@ constexpr std::int64_t paired_query_block = 192;
 // Up to so many keys, attending again costs little beside a block's products.
 constexpr std::int64_t few_keys = 256;
 
-at::Tensor wide_product(const at::Tensor& left, const at::Tensor& right) {
-  return summed_products({{left, right}}, {}, at::kFloat);
-}
-
 // Calls `work` with a function that takes [batch, tokens, heads * width] to one head's [tokens, width].
 template <typename Work>
 void for_each_head(std::int64_t batch, std::int64_t heads, const Work& work) {
@@ -37,7 +33,7 @@ void for_each_head(std::int64_t batch, std::int64_t heads, const Work& work) {
 
 at::Tensor attention_weights(const at::Tensor& queries, const at::Tensor& keys, std::int64_t zero_keys) {
   const at::Tensor scores =
-      wide_product(queries, keys.t()).mul_(1 / std::sqrt(static_cast<double>(keys.size(1))));
+      fp32_product(queries, keys.t()).mul_(1 / std::sqrt(static_cast<double>(keys.size(1))));
   if (zero_keys == 0) return scores.softmax(1);
   // Each scores 0, so one column can draw what they all do.
   return at::constant_pad_nd(scores, {0, 1}, std::log(zero_keys)).softmax(1).slice(1, 0, -1).contiguous();
@@ -55,7 +51,7 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
           return of_head(tokens).slice(0, first, first + paired_query_block);
         };
         of_block(output).copy_(
-            wide_product(attention_weights(of_block(query), keys, zero_keys).to(at::kBFloat16), values));
+            fp32_product(attention_weights(of_block(query), keys, zero_keys).to(at::kBFloat16), values));
       }
     });
     context->save_for_backward({query, key, value});
@@ -83,11 +79,11 @@ struct PairedAttention : torch::autograd::Function<PairedAttention> {
         const at::Tensor gradient = of_block(gradients[0]).contiguous();
         const at::Tensor weights = attention_weights(queries, keys, zero_keys);
         const at::Tensor for_scores =
-            at::_softmax_backward_data(wide_product(gradient, values.t()), weights, 1, at::kFloat)
+            at::_softmax_backward_data(fp32_product(gradient, values.t()), weights, 1, at::kFloat)
                 .to(at::kBFloat16);
-        of_block(result[0]).copy_(wide_product(for_scores, keys).mul_(scale));
-        sums[0].add_(wide_product(queries.t(), for_scores), scale);
-        sums[1].add_(wide_product(gradient.t(), weights.to(at::kBFloat16)));
+        of_block(result[0]).copy_(fp32_product(for_scores, keys).mul_(scale));
+        sums[0].add_(fp32_product(queries.t(), for_scores), scale);
+        sums[1].add_(fp32_product(gradient.t(), weights.to(at::kBFloat16)));
       }
       of_head(result[1]).copy_(sums[0].t());
       of_head(result[2]).copy_(sums[1].t());

@@ -24,12 +24,8 @@ at::Tensor as_operand(const at::Tensor& tensor, const at::Tensor& activation) {
   return tensor.defined() ? tensor.to(product_dtype(activation.scalar_type(), activation.device())) : tensor;
 }
 
-// Of a linear layer. Some CPUs multiply bf16 as it is, as a GPU does, but no weight is rounded for that.
 bool is_widened(const at::Tensor& activation, const at::Tensor& weight) {
-  constexpr std::int64_t narrowest = 128;  // below which the layer's products are no longer most of its time
-  const bool in_pairs = std::min(weight.size(0), weight.size(1)) >= narrowest &&
-                        activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
-  return widened_bytes(activation) > 0 && !(in_pairs && paired_products_run());
+  return linear_dtype(activation, weight) != activation.scalar_type();
 }
 
 // What to save for the backward pass in the weight's place: nothing, if it can be made again.
@@ -241,6 +237,14 @@ at::Tensor traced_convolution(const at::Tensor& input, const at::Tensor& weight,
 }
 
 }  // namespace
+
+at::ScalarType linear_dtype(const at::Tensor& activation, const at::Tensor& weight) {
+  constexpr std::int64_t narrowest = 128;  // below which the layer's products are no longer most of its time
+  const bool in_pairs = std::min(weight.size(0), weight.size(1)) >= narrowest &&
+                        activation.scalar_type() == at::kBFloat16 && weight.scalar_type() == at::kBFloat16;
+  return in_pairs && paired_products_run() ? at::kBFloat16
+                                           : product_dtype(activation.scalar_type(), activation.device());
+}
 
 at::Tensor linear_product(const at::Tensor& input, const ProductWeight& weight, const at::Tensor& bias,
                           const std::vector<LowRankUpdate>& updates, HalfCopies* copies) {

@@ -21,6 +21,10 @@ struct LowRankUpdate {
   std::int64_t first = 0;  // of the weight's rows that it changes, if `up` has fewer
 };
 
+// Of a linear layer's operands. Some CPUs multiply bf16 as it is, as a GPU does, but no weight is rounded for
+// that.
+at::ScalarType linear_dtype(const at::Tensor& activation, const at::Tensor& weight);
+
 class HalfCopies;
 
 // Along the input's last axis. The weight may be that of a 1x1 convolution. Without `copies`, a GPU rounds
@@ -40,6 +44,10 @@ struct Factors {
 
 // Their sum with the bias, which may be undefined, rounded once to the dtype. Autograd does not see it.
 at::Tensor summed_products(const std::vector<Factors>& terms, const at::Tensor& bias, at::ScalarType dtype);
+
+inline at::Tensor fp32_product(const at::Tensor& left, const at::Tensor& right) {
+  return summed_products({{left, right}}, {}, at::kFloat);
+}
 
 // Adds them to a matrix of the type in which they are computed, which it overwrites, and then rounds that.
 at::Tensor with_products(const at::Tensor& sum, const std::vector<Factors>& terms, at::ScalarType dtype);
