@@ -10,10 +10,10 @@ from tests.bench.text_models import TITLES, model_folder
 from tests.support.programs import BIN, ROOT
 from tests.support.tiny_language_models import TextProject, write_records
 
-TOKENS = 512
+TOKENS = 1024  # the default of train.sequence_length
 SPEED_TARGET, MEMORY_TARGET = 1.3, 0.4
 # The steps that count, and the GiB that both sides take together in bf16, roughly.
-SIZES = {"llama": (15, 4), "qwen": (5, 12), "gemma": (3, 20)}
+SIZES = {"llama": (9, 5), "qwen": (3, 19), "gemma": (3, 28)}
 PROSE = ROOT / "LICENSE"
 
 
@@ -29,7 +29,7 @@ def full_chunks(folder, model, settings):
 def one_pair(folder, model, settings):
     """Its replies are equally long, so the peer has hardly any padding."""
     words = PROSE.read_text().split()
-    parts = [" " + " ".join(words[first:end]) for first, end in ((50, 110), (110, 270), (270, 430))]
+    parts = [" " + " ".join(words[first:end]) for first, end in ((50, 150), (150, 450), (450, 750))]
     data = write_records(
         folder / "pair.jsonl", [dict(zip(("prompt", "chosen", "rejected"), parts, strict=True))]
     )

@@ -17,13 +17,8 @@ struct Activated {
   __m256 slope;
 };
 
-HALFTUNE_AVX2 inline __m256 sigmoid_of(__m256 gate) {
-  const __m256 exponent = _mm256_min_ps(_mm256_set1_ps(80), gate * -std::numbers::log2e_v<float>);
-  return 1.0F / (1.0F + power_of_two(exponent));
-}
-
 HALFTUNE_AVX2 inline Activated silu_of(__m256 gate) {
-  const __m256 open = sigmoid_of(gate);
+  const __m256 open = sigmoid_lanes(gate);
   const __m256 silu = gate * open;
   return {silu, open + silu * (1.0F - open)};
 }
@@ -32,7 +27,7 @@ HALFTUNE_AVX2 inline Activated silu_of(__m256 gate) {
 HALFTUNE_AVX2 inline Activated gelu_tanh_of(__m256 gate) {
   constexpr float linear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   const __m256 cubic = gate * gate * (0.044715F * linear);
-  const __m256 open = sigmoid_of(gate * (linear + cubic));
+  const __m256 open = sigmoid_lanes(gate * (linear + cubic));
   const __m256 gelu = gate * open;
   return {gelu, open + gelu * (1.0F - open) * (linear + 3.0F * cubic)};
 }
@@ -55,7 +50,7 @@ HALFTUNE_AVX2 inline Activated activated(GateActivation activation, __m256 gate)
   if (activation == GateActivation::silu) return silu_of(gate);
   if (activation == GateActivation::gelu) return gelu_of(gate);
   if (activation == GateActivation::gelu_tanh) return gelu_tanh_of(gate);
-  const __m256 open = sigmoid_of(gate);
+  const __m256 open = sigmoid_lanes(gate);
   return {open, open * (1.0F - open)};
 }
 

@@ -30,9 +30,7 @@ HALFTUNE_AVX2 inline void store_any(const TypedArray& array, std::int64_t at, __
 }
 
 HALFTUNE_AVX2 inline float mean_of(__m256 sums, std::int64_t width) {
-  sums = _mm256_hadd_ps(sums, sums);
-  sums = _mm256_hadd_ps(sums, sums);
-  return (sums[0] + sums[lanes / 2]) / static_cast<float>(width);
+  return sum_of_lanes(sums) / static_cast<float>(width);
 }
 
 HALFTUNE_AVX2 inline __m256 weighed(const RmsRows& arrays, std::int64_t at, __m256 values) {

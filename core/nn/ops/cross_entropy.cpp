@@ -7,10 +7,13 @@
 #include <limits>
 
 #include "device/transfer.h"
+#include "nn/cpu/processor.h"
+#include "nn/cpu/rivals.h"
 #include "nn/cuda/cross_entropy.h"
 #include "nn/fast_path.h"
 #include "nn/launch.h"
 #include "nn/ops/products.h"
+#include "nn/ops/rowwise.h"
 #include "nn/ops/token_product.h"
 #include "nn/precision.h"
 #include "nn/trace.h"
@@ -62,14 +65,16 @@ struct Rivals {
     const bool fast = fast_cross_entropy.runs_on(states.device());
     const at::ScalarType dtype = states.scalar_type();
     const at::Tensor masses = summed_products({{states, panel.t()}}, {}, fast ? dtype : at::kFloat);
-    const at::Tensor fade = fast ? add_on_gpu(masses, targets, first) : add_plainly(masses, targets, first);
+    const at::Tensor fade = fast                               ? add_on_gpu(masses, targets, first)
+                            : masses.is_cpu() && kernels_run() ? add_on_cpu(masses, targets, first)
+                                                               : add_plainly(masses, targets, first);
     if (!weighted.defined()) return;
     const at::Tensor rows =
         summed_products({{masses.to(dtype), panel}}, {}, masses.is_cpu() ? at::kFloat : dtype);
     at::addcmul_out(weighted, rows, weighted, fade);
   }
 
-  // Both turn the logits into their masses times the cap's slopes, and give the factor by which the earlier
+  // These turn the logits into their masses times the cap's slopes, and give the factor by which the earlier
   // ones fade.
   at::Tensor add_on_gpu(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) const {
     using cuda::pointer_to;
@@ -79,6 +84,21 @@ struct Rivals {
                                        pointer_to<cuda::Index>(targets), pointer_to<float>(peak),
                                        pointer_to<float>(mass), pointer_to<float>(target_logit),
                                        pointer_to<float>(fade), static_cast<float>(cap)});
+    return fade;
+  }
+
+  at::Tensor add_on_cpu(const at::Tensor& logits, const at::Tensor& targets, std::int64_t first) const {
+    at::Tensor fade = at::empty_like(peak);
+    const RivalRows arrays{logits.data_ptr<float>(),
+                           logits.size(1),
+                           first,
+                           targets.const_data_ptr<std::int64_t>(),
+                           peak.data_ptr<float>(),
+                           mass.data_ptr<float>(),
+                           target_logit.data_ptr<float>(),
+                           fade.data_ptr<float>(),
+                           static_cast<float>(cap)};
+    for_stretches_of_rows(logits, [&](Stretch tokens) { add_rivals(arrays, tokens); });
     return fade;
   }
 
