@@ -91,6 +91,13 @@ void keep_freed_memory() {
 #endif
 }
 
+void prefer_huge_pages(void* block, std::int64_t bytes) {
+  constexpr std::size_t huge_page = 2 << 20;
+  auto room = static_cast<std::size_t>(bytes);
+  if (std::align(huge_page, huge_page, block, room) != nullptr)
+    ::madvise(block, room - room % huge_page, MADV_HUGEPAGE);
+}
+
 void release_freed_memory() {
 #ifdef __GLIBC__
   drop_pages_of_free_blocks();

@@ -24,6 +24,9 @@ std::int64_t host_memory_bytes();
 // Makes malloc reuse freed blocks. Faulting fresh pages in for each tensor costs a quarter of a step.
 void keep_freed_memory();
 
+// For a large block that has yet to be written, which then takes far fewer page faults.
+void prefer_huge_pages(void* block, std::int64_t bytes);
+
 // Returns freed blocks to the system, for when a phase with other needs has ended.
 void release_freed_memory();
 

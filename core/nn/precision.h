@@ -33,6 +33,8 @@ struct PrecisionPlan {
   };
   std::map<std::string, Rule> rules;
   Matmul matmul = Matmul::half;  // of the matrices that are quantised to eight bits
+  // For a model that only generates: on a CPU, a file's bf16 matrices that are not quantised are compressed.
+  bool compresses = false;
 
   // Every component in one precision.
   static PrecisionPlan uniform(const std::vector<std::string>& components, Precision precision,

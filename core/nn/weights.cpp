@@ -6,6 +6,7 @@
 #include "formats/tensor_file.h"
 #include "nn/cpu/nf4.h"
 #include "nn/noise.h"
+#include "nn/storage/compressed.h"
 #include "nn/storage/offloaded.h"
 #include "nn/storage/quantised.h"
 #include "nn/trace.h"
@@ -185,9 +186,18 @@ Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   const bool block_matrix = !block_.empty() && shape.size() > 1;
   if (block_matrix && source.packs(path, block_))
     return source.add_matrix(path, block_, shape, source.packed({{path, shape}}, block_));
+  if (compresses(shape)) {
+    const Store store = CompressedStore::where_it_pays(source.read(path, shape, at::kCPU).contiguous(), options().dtype().toScalarType());
+    source.given[path] = at::empty(shape, options().device(at::kMeta));
+    return source.add_matrix(path, block_, shape, store);
+  }
   get(name, shape);
   return block_matrix ? source.add_matrix(path, block_, shape, source.stores.at(path))
                       : source.stores.at(path);
+}
+
+bool Weights::compresses(const Shape& shape) const {
+  return source_->plan.compresses && source_->device.is_cpu() && CompressedStore::suits(shape);
 }
 
 Store Weights::get_joined(const std::vector<RowSlice>& layers, std::int64_t inputs) const {

@@ -48,6 +48,8 @@ class Weights {
   // For a tensor that is held as it is, and for one that is in whatever form the plan gives it.
   at::Tensor get(const std::string& name, const Shape& shape) const;
   Store get_weight(const std::string& name, const Shape& shape) const;
+  // Whether that form may be a CompressedStore.
+  bool compresses(const Shape& shape) const;
   // Loads the weights of these layers of a block, which get_weight then gives. Where they are copied to an
   // accelerator anyway, and are planned alike, they become the rows of the matrix that this returns.
   // Otherwise it returns null: a CPU reads them where they lie in their file.

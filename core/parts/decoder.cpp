@@ -20,8 +20,10 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       embeddings_(body, config_),
       norm_(decoder_norm(body / "norm", config_.width, config_)),
       head_path_(head.path()),
-      head_(config_.tied_embeddings ? embeddings_.table()
-                                    : head.get("weight", {config_.vocabulary, config_.width})) {
+      head_(config_.tied_embeddings ? embeddings_.table() : at::Tensor()) {
+  if (!head_.tensor.defined()) {
+    head_ = (config_.tied_embeddings ? body / "embed_tokens" : head).get_weight("weight", {config_.vocabulary, config_.width});
+  }
   for (std::size_t index = 0; index < config_.blocks.size(); ++index) {
     const DeclaredBlock declared = body.block("layers", index);
     offloads_ = offloads_ || declared.place.offloader != nullptr;
@@ -110,11 +112,12 @@ at::Tensor Decoder::logits(const at::Tensor& states, const Pass& pass) const {
 }
 
 at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const {
+  const at::Tensor head = head_.values();
   const auto of = [&](const at::Tensor& own) {
-    return cross_entropies(own, head_, uploaded(targets, head_.device()), pass.low_rank(head_path_),
+    return cross_entropies(own, head, uploaded(targets, head.device()), pass.low_rank(head_path_),
                            config_.logit_cap);
   };
-  if (pass.watch == nullptr) return of(states.to(head_.scalar_type()));
+  if (pass.watch == nullptr) return of(states.to(head.scalar_type()));
   return pass.watch->run(config_.tied_embeddings ? embeddings_.path() : head_path_, states, of);
 }
 

@@ -30,7 +30,7 @@ class Decoder final : public LanguageModel {
   bool offloads_ = false;
   RmsNorm norm_;
   std::string head_path_;  // a tied head is adapted apart from the embeddings
-  at::Tensor head_;
+  ProductWeight head_;
 };
 
 // From the components "model" and, unless the embeddings are tied, "lm_head".

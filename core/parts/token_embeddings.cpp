@@ -28,7 +28,7 @@ TokenEmbeddings::TokenEmbeddings(const Weights& body, const LanguageConfig& conf
       per_layer_width_(config.per_layer_width),
       scale_(rounded_scale(config.embedding_scale, body / "embed_tokens")) {
   const Shape shape = {config.vocabulary, config.width};
-  if (config.host_embeddings && !config.tied_embeddings) {
+  if ((config.host_embeddings && !config.tied_embeddings) || body.compresses(shape)) {
     leave_on_host(body / "embed_tokens", shape);
   } else {
     table_ = (body / "embed_tokens").get("weight", shape);

@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import flow, launch, perplexity, scale, step, studio, text
+from tests.bench import flow, generation, launch, perplexity, scale, step, studio, text
 
 PARTS = {
     "step": lambda folder: step.measure(step.SD15, folder),
@@ -18,6 +18,7 @@ PARTS = {
     "launch": launch.measure,
     **{name: partial(text.measure, name) for name in text.SIZES},
     **{f"{name}-dpo": partial(text.measure, name, preference=True) for name in text.SIZES},
+    **{f"{name}-chat": partial(generation.measure, name) for name in generation.SIZES},
     "perplexity": perplexity.measure,
     "stalls": lambda folder: studio.measure_stalls(step.full_size_project(folder)),
     "window": studio.measure_overhead,

@@ -1,6 +1,7 @@
-"""The transformers side of the generation benchmark: MODEL ADAPTER TOKENS DTYPE [merged] [static] [compiled].
+"""The transformers side of the generation benchmark: MODEL ADAPTER TOKENS [compiled].
 
-As `halftune chat --chat off --json` does, it continues each line of stdin, and prints a `reply` event.
+As `halftune chat --chat off --json` does, it continues each line of stdin, and prints a `reply` event. It
+merges the LoRA, and tries its other settings on the first line.
 """
 
 import functools
@@ -12,6 +13,8 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.generation.streamers import BaseStreamer
+
+TRIAL_TOKENS = 8
 
 
 class Clock(BaseStreamer):
@@ -27,37 +30,62 @@ class Clock(BaseStreamer):
         pass
 
 
-def with_compiled_step(model):
-    """A prompt is read eagerly, as transformers does where it compiles by itself."""
-    eager, compiled = model.forward, torch.compile(model.forward)
+def use_step(model, eager, step, onednn):
+    """A prompt is read eagerly, as transformers does where it compiles by itself, and always with oneDNN."""
 
     @functools.wraps(eager)
     def forward(input_ids, **inputs):
-        return (compiled if input_ids.shape[1] == 1 else eager)(input_ids=input_ids, **inputs)
+        is_step = input_ids.shape[1] == 1
+        torch.backends.mkldnn.enabled = onednn or not is_step
+        return (step if is_step else eager)(input_ids=input_ids, **inputs)
 
     model.forward = forward
 
 
-def answer(folder, adapter, tokens, dtype, *options):
+def reply(model, prompt, tokens, cache):
+    clock = Clock()
+    lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}
+    with torch.inference_mode():
+        model.generate(input_ids=prompt, streamer=clock, do_sample=False, **lengths, **cache)
+    start, first, *_, last = clock.times
+    counts = {"read_tokens": prompt.numel(), "written_tokens": len(clock.times) - 1}
+    return {"event": "reply", **counts, "reading_seconds": first - start, "writing_seconds": last - first}
+
+
+def fastest_settings(model, prompt, tokens, compiled):
+    """Leaves the model set to them. For one token, PyTorch's own product is often twice as fast as oneDNN's."""
+    eager = model.forward
+    # Of one length, so that it is compiled once.
+    static = {"cache_implementation": "static", "max_cache_len": 2 * prompt.numel() + tokens}
+    choices = {
+        "oneDNN": (eager, True, {}),
+        "no oneDNN": (eager, False, {}),
+        "no oneDNN, a static cache": (eager, False, static),
+    }
+    if compiled:
+        choices["no oneDNN, a static cache, torch.compile"] = (torch.compile(eager), False, static)
+
+    def seconds_with(name):
+        *step, cache = choices[name]
+        use_step(model, eager, *step)
+        return min(reply(model, prompt[:, :8], TRIAL_TOKENS, cache)["writing_seconds"] for _ in range(2))
+
+    name = min(choices, key=seconds_with)
+    *step, cache = choices[name]
+    use_step(model, eager, *step)
+    return name, cache
+
+
+def answer(folder, adapter, tokens, compiled=False):
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    base = AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
-    # PEFT would otherwise keep the LoRA in fp32, and convert each layer's input for it.
-    model = PeftModel.from_pretrained(base, adapter, autocast_adapter_dtype=False)
-    if "merged" in options:
-        model = model.merge_and_unload()
-    if "compiled" in options:
-        with_compiled_step(base)
-    settings = {"do_sample": False, "min_new_tokens": int(tokens), "max_new_tokens": int(tokens)}
-    if "static" in options:
-        settings["cache_implementation"] = "static"
+    base = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
+    model = PeftModel.from_pretrained(base, adapter, autocast_adapter_dtype=False).merge_and_unload()
+    name = None
     for line in sys.stdin:
-        prompt, clock = tokenizer(line.removesuffix("\n"), return_tensors="pt").input_ids, Clock()
-        with torch.inference_mode():
-            model.generate(input_ids=prompt, streamer=clock, **settings)
-        start, first, *_, last = clock.times
-        counts = {"read_tokens": prompt.numel(), "written_tokens": len(clock.times) - 1}
-        seconds = {"reading_seconds": first - start, "writing_seconds": last - first}
-        print(json.dumps({"event": "reply", **counts, **seconds}), flush=True)
+        prompt = tokenizer(line.removesuffix("\n"), return_tensors="pt").input_ids
+        if name is None:
+            name, cache = fastest_settings(model, prompt, int(tokens), compiled)
+        print(json.dumps(reply(model, prompt, int(tokens), cache) | {"settings": name}), flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,10 @@ inline constexpr std::int64_t lanes = 8;
 template <Precision Type>
 using Stored = std::conditional_t<Type == Precision::fp32, float, std::uint16_t>;
 
+HALFTUNE_AVX2 inline __m256 widened_bf16(__m128i narrow) {
+  return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+}
+
 template <Precision Type>
 HALFTUNE_AVX2 __m256 load_lanes(const Stored<Type>* from) {
   if constexpr (Type == Precision::fp32) {
@@ -34,7 +38,7 @@ HALFTUNE_AVX2 __m256 load_lanes(const Stored<Type>* from) {
   } else {
     const __m128i narrow = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
     if constexpr (Type == Precision::fp16) return _mm256_cvtph_ps(narrow);
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+    return widened_bf16(narrow);
   }
 }
 

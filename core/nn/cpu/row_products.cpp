@@ -6,23 +6,13 @@
 
 #include <numbers>
 
-#include "nn/cpu/lanes.h"
+#include "nn/cpu/compressed_rows.h"
 #include "nn/cpu/nf4.h"
+#include "nn/cpu/row_streams.h"
 
 // NOLINTBEGIN(portability-simd-intrinsics, *-avoid-c-arrays): registers cannot be held in a std::array.
 namespace halftune {
 namespace {
-
-// One core reads memory fastest in a few streams, and the CPU's own prefetching stops at each page's end.
-constexpr int row_streams = 4;
-constexpr std::int64_t bytes_ahead = 2048;
-
-using StreamRows = std::array<std::int64_t, row_streams>;
-using MultiplyRows = void(const MatrixRows&, const StreamRows&, const float* vector, __m256* sums);
-
-inline void fetch_ahead(const void* place) {
-  __builtin_prefetch(static_cast<const char*>(place) + bytes_ahead);
-}
 
 template <Precision Type>
 struct PlainLanes {
@@ -32,17 +22,26 @@ struct PlainLanes {
 
 struct Int8Lanes {
   using Value = std::int8_t;
+  static constexpr float wide_factor = 1;
   HALFTUNE_AVX2 static __m256 load(const Value* from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
   }
+  HALFTUNE_AVX512BW static __m512 widened(__m128i codes) {
+    return _mm512_maskz_cvtepi32_ps(every_lane, _mm512_maskz_cvtepi8_epi32(every_lane, codes));
+  }
 };
 
+// With a zero after the sign, its bits are those of an fp16 that is 256 times too small.
 struct Fp8Lanes {
   using Value = std::int8_t;
-  // With a zero after the sign, its bits are those of an fp16 that is 256 times too small.
+  static constexpr float wide_factor = 256;
   HALFTUNE_AVX2 static __m256 load(const Value* from) {
     const __m128i codes = _mm_cvtepi8_epi16(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)));
-    return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), _mm_slli_epi16(codes, 7))) * 256;
+    return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), _mm_slli_epi16(codes, 7))) * wide_factor;
+  }
+  HALFTUNE_AVX512BW static __m512 widened(__m128i codes) {
+    return _mm512_maskz_cvtph_ps(
+        every_lane, _mm256_andnot_si256(_mm256_set1_epi16(0x4000), _mm256_slli_epi16(_mm256_cvtepi8_epi16(codes), 7)));
   }
 };
 
@@ -115,21 +114,7 @@ HALFTUNE_AVX2 inline void multiply_nf4(const MatrixRows& matrix, const StreamRow
   }
 }
 
-// The codes of eight bits or fewer are bound by their decoding, and AVX-512 looks sixteen up at once.
-#define HALFTUNE_AVX512F __attribute__((target("avx2,fma,f16c,avx512f")))
-
-HALFTUNE_AVX512F inline void add_halves(const __m512* wide, __m256* sums) {
-#pragma GCC unroll 4
-  for (int stream = 0; stream < row_streams; ++stream) {
-    sums[stream] += __builtin_shufflevector(wide[stream], wide[stream], 0, 1, 2, 3, 4, 5, 6, 7) +
-                    __builtin_shufflevector(wide[stream], wide[stream], 8, 9, 10, 11, 12, 13, 14, 15);
-  }
-}
-
-// The masked forms, since GCC 12 warns of the undefined operand in the others.
-constexpr __mmask16 every_lane = 0xffff;
-
-HALFTUNE_AVX512F void multiply_nf4_widely(const MatrixRows& matrix, const StreamRows& rows,
+HALFTUNE_AVX512BW void multiply_nf4_widely(const MatrixRows& matrix, const StreamRows& rows,
                                           const float* vector, __m256* sums) {
   const __m512 levels = _mm512_loadu_ps(nf4_levels.data());
   __m512 wide[row_streams] = {};
@@ -139,6 +124,7 @@ HALFTUNE_AVX512F void multiply_nf4_widely(const MatrixRows& matrix, const Stream
       const std::uint64_t first = rows[stream] * matrix.step + at;
       const std::uint8_t* bytes = static_cast<const std::uint8_t*>(matrix.data) + first / 2;
       fetch_ahead(bytes);
+      __builtin_prefetch(matrix.scales + first / nf4_block + bytes_ahead / nf4_bytes);
       __m512 block = _mm512_set1_ps(-0.0F);
 #pragma GCC unroll 2
       for (std::int64_t own = 0; own < nf4_bytes; own += 2 * lanes) {
@@ -157,7 +143,8 @@ HALFTUNE_AVX512F void multiply_nf4_widely(const MatrixRows& matrix, const Stream
 }
 
 // Of whole cache lines.
-HALFTUNE_AVX512F void multiply_int8_widely(const MatrixRows& matrix, const StreamRows& rows,
+template <typename Lanes>
+HALFTUNE_AVX512BW void multiply_bytes_widely(const MatrixRows& matrix, const StreamRows& rows,
                                            const float* vector, __m256* sums) {
   __m512 wide[row_streams] = {};
   for (std::int64_t at = 0; at < matrix.width; at += 64) {
@@ -167,37 +154,14 @@ HALFTUNE_AVX512F void multiply_int8_widely(const MatrixRows& matrix, const Strea
       fetch_ahead(codes);
 #pragma GCC unroll 4
       for (std::int64_t own = 0; own < 64; own += 2 * lanes) {
-        const __m512i numbers = _mm512_maskz_cvtepi8_epi32(
-            every_lane, _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes + own)));
-        wide[stream] += _mm512_maskz_cvtepi32_ps(every_lane, numbers) * _mm512_loadu_ps(vector + at + own);
+        wide[stream] += Lanes::widened(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes + own))) *
+                        _mm512_loadu_ps(vector + at + own);
       }
     }
   }
 #pragma GCC unroll 4
-  for (int stream = 0; stream < row_streams; ++stream) wide[stream] *= matrix.scales[rows[stream]];
+  for (int stream = 0; stream < row_streams; ++stream) wide[stream] *= matrix.scales[rows[stream]] * Lanes::wide_factor;
   add_halves(wide, sums);
-}
-
-template <MultiplyRows Multiply>
-HALFTUNE_AVX2 __attribute__((flatten)) void add_products_by(const MatrixRows& given, Stretch rows,
-                                                            const float* vector, float factor, float* sums) {
-  const MatrixRows matrix = given;
-  const std::int64_t each = divided_up(rows.count, row_streams);
-  for (std::int64_t row = 0; row < each; ++row) {
-    StreamRows taken;
-    // Past the end, the last row is computed again and never stored.
-#pragma GCC unroll 4
-    for (int stream = 0; stream < row_streams; ++stream)
-      taken[stream] = rows.first + std::min(stream * each + row, rows.count - 1);
-    __m256 own[row_streams] = {};
-    Multiply(matrix, taken, vector, own);
-    const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(own[0], own[1]), _mm256_hadd_ps(own[2], own[3]));
-    const __m128 totals = (_mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1)) * factor;
-#pragma GCC unroll 4
-    for (int stream = 0; stream < row_streams; ++stream) {
-      if (stream * each + row < rows.count) sums[stream * each + row] += totals[stream];
-    }
-  }
 }
 
 template <Precision Type>
@@ -283,6 +247,7 @@ HALFTUNE_AVX2 __attribute__((flatten)) float exponentiate_lanes(float* values, s
 }  // namespace
 
 void arrange_for(const MatrixRows& matrix, float* vector) {
+  if (matrix.exponents != nullptr) arrange_for_compressed(vector, matrix.width);
   if (matrix.coding != Quantisation::nf4) return;
   for (float* block = vector; block < vector + matrix.width; block += nf4_block) {
     std::array<float, nf4_block> given;  // NOLINT(*-member-init): filled at once
@@ -296,11 +261,13 @@ void arrange_for(const MatrixRows& matrix, float* vector) {
 
 void add_row_products(const MatrixRows& matrix, Stretch rows, const float* vector, float factor,
                       float* sums) {
-  const bool widely = matrix.width % 64 == 0 && __builtin_cpu_supports("avx512f");
+  if (matrix.exponents != nullptr) return add_compressed_products(matrix, rows, vector, factor, sums);
+  const bool widely = multiplies_widely(matrix);
   auto* add = HALFTUNE_FOR_TYPE(add_plain_products, matrix.type);
-  if (matrix.coding == Quantisation::fp8) add = add_products_by<multiply_lanes<Fp8Lanes>>;
+  if (matrix.coding == Quantisation::fp8)
+    add = widely ? add_products_by<multiply_bytes_widely<Fp8Lanes>> : add_products_by<multiply_lanes<Fp8Lanes>>;
   if (matrix.coding == Quantisation::int8)
-    add = widely ? add_products_by<multiply_int8_widely> : add_products_by<multiply_lanes<Int8Lanes>>;
+    add = widely ? add_products_by<multiply_bytes_widely<Int8Lanes>> : add_products_by<multiply_lanes<Int8Lanes>>;
   if (matrix.coding == Quantisation::nf4)
     add = widely ? add_products_by<multiply_nf4_widely> : add_products_by<multiply_nf4>;
   add(matrix, rows, vector, factor, sums);

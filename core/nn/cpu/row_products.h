@@ -1,11 +1,20 @@
 #pragma once
 
+#include <span>
+
 #include "base/choices.h"
 #include "nn/cpu/stretch.h"
 
 // What one token's step is made of: chiefly a matrix times a vector. The matrix is read once, as it is
 // stored, and the arithmetic is fp32.
 namespace halftune {
+
+// One that is too small for its compressed row.
+struct TinyValue {
+  std::int32_t row = 0;
+  std::uint16_t column = 0;
+  std::uint16_t bf16 = 0;
+};
 
 struct MatrixRows {
   const void* data = nullptr;
@@ -15,6 +24,9 @@ struct MatrixRows {
   // Unless it is none, the data are codes, and the type is unused. Scales are as in QuantisedValues.
   Quantisation coding = Quantisation::none;
   const float* scales = nullptr;
+  // If there is one of these for each row, the data are as in compressed_rows.h, and the type is unused.
+  const std::uint8_t* exponents = nullptr;
+  std::span<const TinyValue> tiny_values;  // in the order of their rows
 };
 
 // Puts a vector into the order in which that matrix's products read it.

@@ -223,12 +223,13 @@ at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& we
 
 }  // namespace
 
-at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
+at::Tensor vocabulary_logits(const at::Tensor& states, const ProductWeight& head,
                              const LowRankUpdate& update) {
   const at::NoGradGuard no_grad;
   const std::vector<LowRankUpdate> updates(update.down.defined() ? 1 : 0, update);
-  if (at::Tensor logits = token_product(states, weight, {}, updates, at::kFloat); logits.defined())
+  if (at::Tensor logits = token_product(states, head, {}, updates, at::kFloat); logits.defined())
     return logits;
+  const at::Tensor weight = head.values();
   const at::ScalarType dtype = product_dtype(weight.scalar_type(), weight.device());
   const at::Tensor operand = states.to(dtype);
   // Only a CPU widens the weight.

@@ -7,7 +7,7 @@
 namespace halftune {
 
 // In fp32, and with no gradient. For a few tokens at a time.
-at::Tensor vocabulary_logits(const at::Tensor& states, const at::Tensor& weight,
+at::Tensor vocabulary_logits(const at::Tensor& states, const ProductWeight& head,
                              const LowRankUpdate& update = {});
 
 // cap * tanh(logits / cap), in place. A cap of 0 is none.

@@ -10,6 +10,7 @@
 #include "nn/cpu/row_products.h"
 #include "nn/inference.h"
 #include "nn/precision.h"
+#include "nn/storage/compressed.h"
 #include "nn/storage/quantised.h"
 
 namespace halftune {
@@ -31,6 +32,8 @@ bool has_plain_rows(const at::Tensor& matrix) {
 }
 
 std::optional<HeldMatrix> held_matrix(const ProductWeight& weight) {
+  if (const CompressedStore* compressed = CompressedStore::of(weight.store))
+    return HeldMatrix{compressed->matrix(), compressed->row_count()};
   const QuantisedStore* coded = QuantisedStore::of(weight.store);
   if (coded == nullptr) {
     const at::Tensor values = weight.values();

@@ -38,6 +38,16 @@ std::int64_t lasting_tokens(const WriterPrompt& prompt, const TextModel& model,
   }
 }
 
+PrecisionPlan generating_plan(const TextModel& model, const SampleRequest& request) {
+  const PrecisionSettings precision =
+      with_model_defaults({.precision = request.precision}, model.summary(), has_bf16(request.device)).precision;
+  PrecisionPlan plan = model.plan_precision(precision);
+  // In bf16, the weights could also stay in their file, which need not fit in memory.
+  plan.compresses = model.stored_tensor("model.embed_tokens.weight").dtype == "BF16" &&
+                    (precision.floating() != Precision::bf16 || 2 * model.stored.parameters() < host_memory_bytes());
+  return plan;
+}
+
 [[noreturn]] void give_up(Shortage shortage) {
   throw OutOfMemory(shortage, "Use a shorter text, or the precision int8 or nf4.");
 }
@@ -55,9 +65,7 @@ TextChat::TextChat(const SampleRequest& request, const PeftAdapter& stored, Chan
       adapter_(model_.adapter_from(stored, device_)),
       chats_by_default_(!stored.metadata.contains(examples_key) ||
                         stored.metadata.at(examples_key) != "plain"),
-      precision_(model_.plan_precision(
-          with_model_defaults({.precision = request.precision}, model_.summary(), has_bf16(request.device))
-              .precision)) {
+      precision_(generating_plan(model_, request)) {
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
   for (const std::string& warning : model_.warnings()) channel.warn(warning);
   if (!model_.thinking) model_.thinking = trained_thinking(stored);
