@@ -106,6 +106,17 @@ download_python_tools() {
   pip install --requirement "$ROOT/packaging/requirements-dev.txt" "torch==$TORCH_VERSION"
 }
 
+# They lie apart, since transformers would not load beside a torchvision for another CUDA than PyTorch's.
+download_vision_references() {
+  local build wheel=("torchvision==$TORCHVISION_VERSION")
+  build="$(installed_build)"
+  [[ $build == cu130 ]] || wheel=("torchvision==$TORCHVISION_VERSION+$build" --index-url "https://download.pytorch.org/whl/$build")
+  say "downloading timm and torchvision (10 MB) into $VENV"
+  rm -rf "$VENV/vision"
+  pip install --quiet --no-deps --target "$VENV/vision" "timm==$TIMM_VERSION"
+  pip install --quiet --no-deps --target "$VENV/vision" "${wheel[@]}"
+}
+
 install_libtorch() {
   mkdir -p "$DEPS"
   fetch_libtorch
@@ -152,6 +163,7 @@ install_for_development() {
   install_packages "${BUILD_PACKAGES[@]}" "${STUDIO_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
   install_for_product
   install_python_tools
+  once "vision-$TIMM_VERSION-$TORCHVISION_VERSION-$(installed_build)" download_vision_references
 }
 
 download_conda_program() {

@@ -19,7 +19,7 @@ ARROWS = {
     "text": ["base"],
     "data": ["text"],
     "registry": ["formats"],
-    "run": ["project"],
+    "run": ["project", "data"],
     "tensorboard": ["run"],
     "history": ["tensorboard"],
     "import": ["project", "data"],

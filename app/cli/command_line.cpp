@@ -121,6 +121,7 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
       app, {{"init", add_init,
              "Write a commented project file, with presets for the task, the goal and the model"},
             {"import", add_import, "Turn another trainer's settings into a project"},
+            {"caption", add_caption, "Write a caption beside each image in a folder"},
             {"check", add_check, "Report the model, the data, the memory and any problem, and train nothing"},
             {"train", add_train, "Train a project"},
             {"sample", add_sample, "Generate an image or a text, with or without a LoRA"},

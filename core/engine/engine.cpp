@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "data/text/pair_records.h"
+#include "device/cuda_tuning.h"
 #include "device/device.h"
 #include "device/parallel.h"
 #include "distributed/c10d_group.h"
@@ -14,6 +15,7 @@
 #include "engine/training_run.h"
 #include "hub/hub_models.h"
 #include "nn/fast_path.h"
+#include "tasks/caption/captioning.h"
 #include "tasks/model_kind.h"
 #include "tasks/text/text_chat.h"
 
@@ -142,6 +144,22 @@ class TorchEngine final : public Engine {
       const auto release = c10::make_scope_exit(release_freed_memory);
       TextChat own(request, channel);
       talk(own);
+    });
+  }
+
+  std::vector<CaptionerChoice> captioners(const std::string& device,
+                                          const FamilySpec* family) const override {
+    return plainly([&] {
+      const at::Device chosen = choose_device(device);
+      return captioner_choices(chosen.is_cpu() ? 0 : usable_memory(chosen),
+                               family != nullptr && family->trained_on_tags);
+    });
+  }
+
+  void caption(const CaptionRequest& request, Channel& channel, const TakeCaption& take) const override {
+    on_device_for({.device = request.device}, channel, [&] {
+      const auto release = c10::make_scope_exit(release_freed_memory);
+      caption_images(request, choose_device(request.device), channel, take);
     });
   }
 

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "device/parallel.h"
+#include "nn/inference.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/gating.h"
 #include "nn/ops/split.h"
@@ -26,6 +28,23 @@ at::Tensor padded_attention(const at::Tensor& queries, const at::Tensor& keys, c
   const at::Tensor pads = attention_product(in_a_batch(queries.slice(0, length)), in_a_batch(text(keys)),
                                             in_a_batch(text(values)), queries.size(1));
   return at::cat({own, pads.squeeze(0)});
+}
+
+at::Tensor attend_by_text(const Heads& heads, const std::vector<CachedText>& texts, std::int64_t window) {
+  Tensors results(texts.size());
+  const auto attend = [&](std::int64_t index) {
+    const Inference inference;
+    const CachedText& text = texts[index];
+    const auto own = [&](const at::Tensor& all) { return all.narrow(0, text.first, text.count); };
+    results[index] =
+        cached_attention(own(heads.query), own(heads.key), own(heads.value), *text.past, text.place, window);
+  };
+  // A single token's work is too little to share, so a CPU's threads take a text each.
+  const auto longer = std::ranges::find_if(texts, [](const CachedText& text) { return text.count > 1; });
+  const std::int64_t shared = heads.query.is_cpu() ? longer - texts.begin() : 0;
+  if (shared > 0) in_parallel(shared, attend);
+  for (std::int64_t index = shared; index < std::ssize(texts); ++index) attend(index);
+  return at::cat(results);
 }
 
 }  // namespace
@@ -64,6 +83,7 @@ Heads DecoderAttention::heads(Tensors projected, const Rotation& rotation, const
 
 at::Tensor DecoderAttention::attend(const Heads& heads, const TokenPlaces& places) const {
   const auto& [queries, keys, values] = heads;
+  if (!places.texts.empty()) return attend_by_text(heads, places.texts, config_.window).flatten(1);
   if (places.past != nullptr)
     return cached_attention(queries, keys, values, *places.past, places.cached, config_.window).flatten(1);
   if (places.pads > 0) return padded_attention(queries, keys, values, places.lengths.front());

@@ -9,6 +9,14 @@ namespace halftune {
 
 struct DeltaNetState;
 
+// One of several texts that have past tokens, and its rows among the latest.
+struct CachedText {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  CachePlace place;
+  PastTokens* past = nullptr;
+};
+
 // Where the tokens that one block of a decoder reads lie in their texts.
 struct TokenPlaces {
   std::vector<std::int64_t> lengths;  // of each text
@@ -22,6 +30,7 @@ struct TokenPlaces {
   CachePlace cached;
   PastTokens* past = nullptr;
   DeltaNetState* state = nullptr;
+  std::vector<CachedText> texts;  // in place of those three
 };
 
 // One of the RMSNorms of a decoder.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "data/images/geometry.h"
 
 // Captioning, as front ends see it.
 namespace halftune {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "families/family.h"
 #include "project/project.h"
+#include "run/captioning.h"
 #include "run/channel.h"
 #include "run/chat.h"
 
@@ -199,6 +200,11 @@ class Engine {
   // starts meanwhile.
   virtual void chat(const SampleRequest& request, Channel& channel,
                     const std::function<void(Chat&)>& talk) const = 0;
+  // The usual one for that device and family comes first. The family may be null.
+  virtual std::vector<CaptionerChoice> captioners(const std::string& device,
+                                                  const FamilySpec* family) const = 0;
+  // Downloads the model if need be, and writes no file. `take` gets each image once, in any order.
+  virtual void caption(const CaptionRequest& request, Channel& channel, const TakeCaption& take) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;
   // Returns the path of the Modelfile that goes with a GGUF file. Empty for any other result.
   virtual fs::path merge(const MergeRequest& request, Channel& channel) const = 0;

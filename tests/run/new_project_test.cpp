@@ -23,6 +23,10 @@ class CheckingEngine final : public Engine {
   void chat(const SampleRequest&, Channel&, const std::function<void(Chat&)>&) const override {
     throw RunError("unexpected");
   }
+  std::vector<CaptionerChoice> captioners(const std::string&, const FamilySpec*) const override { return {}; }
+  void caption(const CaptionRequest&, Channel&, const TakeCaption&) const override {
+    throw RunError("unexpected");
+  }
   fs::path export_adapter(const ExportRequest&) const override { throw RunError("unexpected"); }
   fs::path merge(const MergeRequest&, Channel&) const override { throw RunError("unexpected"); }
 
