@@ -1,6 +1,7 @@
 #include "ui/dataset/control_view.h"
 
 #include "data/images/control.h"
+#include "data/images/image_edit.h"
 #include "data/images/reference.h"
 
 namespace halftune {
@@ -15,12 +16,14 @@ void ControlView::show_control(const ControlSource& source) {
   if (source.file.empty()) return;
   reader_.append(
       [source] {
+        const Size whole = image_size(source.file);
+        const Cutout cutout = ImageEdit{source.cutout}.cutout_of_reference(whole);
+        const Size kept = cutout.size_from(whole);
         if (source.target) {
-          const auto [size, crop] =
-              paired_reference(image_size(source.file), *source.target, source.bucket, 1);
-          if (crop) return to_qt(load_image(source.file, size, *crop));
+          const auto [size, crop] = paired_reference(kept, *source.target, source.bucket, 1);
+          if (crop) return to_qt(load_image(source.file, size, *crop, cutout));
         }
-        const Image image = load_image(source.file, source.bucket);
+        const Image image = load_image(source.file, source.bucket, central_crop(kept, source.bucket), cutout);
         return to_qt(source.canny ? canny_edges(image, source.canny->first, source.canny->second) : image);
       },
       [this](QImage image) { take(QPixmap::fromImage(std::move(image))); },

@@ -11,6 +11,7 @@ struct ControlSource {
   fs::path file;
   fs::file_time_type modified;
   Size bucket;
+  Cutout cutout;                                               // its image's
   std::optional<std::pair<std::int64_t, std::int64_t>> canny;  // the thresholds, if its edges are meant
   std::optional<Size> target;                                  // of a reference: the size of its image
 

@@ -18,12 +18,14 @@ DatasetPage::DatasetPage(Studio& studio, const QString& items, const QStringList
   connect(&studio.document, &ProjectDocument::opened, this, &DatasetPage::show_all);
 }
 
-void DatasetPage::lay_out(QWidget* content, QWidget* focus, const QString& icon, QWidget* tool) {
+void DatasetPage::lay_out(QWidget* content, QWidget* focus, const QString& icon, QWidget* tool,
+                          QWidget* banner) {
   body_ = new Placeholder(content, icon, way_forward_);
   QPushButton* next =
       primary_button("Next: settings", {}, [this] { Q_EMIT studio_.page_wanted(Page::settings); });
   setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, tool, next},
                         {problem_, {body_, 1}}));
+  if (banner != nullptr) static_cast<QBoxLayout*>(layout())->insertWidget(1, banner);
   setFocusProxy(body_);
   body_->lead_focus_to(focus);
 }

@@ -16,9 +16,11 @@ class DatasetPage : public QWidget {
   DatasetPage(Studio& studio, const QString& items, const QStringList& kinds);
 
   // `focus` is the part of `content` that takes the keyboard.
-  void lay_out(QWidget* content, QWidget* focus, const QString& icon, QWidget* tool = nullptr);
+  void lay_out(QWidget* content, QWidget* focus, const QString& icon, QWidget* tool = nullptr,
+               QWidget* banner = nullptr);
   void show_message(const QString& title, const QString& explanation, Choice way = {});
   void show_all();
+  void search_for(const QString& words) { search_->setText(words); }
   virtual void filter(int kind, const QString& words) = 0;
 
   Studio& studio_;

@@ -10,19 +10,39 @@ namespace {
 
 constexpr int most_marked_words = 200;
 
-QString key_to(const CheckedText& example) {
+QString key_to(const CheckedText& example, bool raw) {
   if (example.rejected) {
     return example.held_out
                ? "The model never trains on this pair. It measures which reply the model prefers."
                : "The model learns to prefer the first highlighted reply to the rejected one.";
   }
+  if (!raw && !example.held_out) return "The model learns to write what is highlighted. Raw tokens shows all that it reads.";
   return example.held_out ? "The model never trains on this. The highlighted tokens give its perplexity."
                           : "The model reads all of this, and learns to write the highlighted tokens.";
 }
 
+template <typename View>
+void mark_searched_words(View* view, const QStringList& words) {
+  QTextCharFormat found;
+  found.setBackground(colours().warning);
+  found.setForeground(colours().card);
+  QList<QTextEdit::ExtraSelection> marks;
+  for (const QString& word : words) {
+    for (QTextCursor at = view->document()->find(word); !at.isNull() && marks.size() < most_marked_words;
+         at = view->document()->find(word, at)) {
+      marks.append({at, found});
+    }
+  }
+  view->setExtraSelections(marks);
+  if (marks.isEmpty()) return;
+  QTextCursor first = marks.front().cursor;
+  first.clearSelection();
+  view->setTextCursor(first);
+}
+
 }  // namespace
 
-ExampleDetails::ExampleDetails(const ExampleModel& examples, const ExampleList& list)
+ExampleDetails::ExampleDetails(const ExampleModel& examples, ExampleList& list)
     : examples_(examples), list_(list) {
   set_look(this, "card");
   set_look(text_, "reading");
@@ -32,8 +52,12 @@ ExampleDetails::ExampleDetails(const ExampleModel& examples, const ExampleList& 
   QPushButton* open = icon_button("Open the file", "box-arrow-up-right", [this] {
     if (current() != nullptr) open_outside(current()->path);
   });
-  setLayout(padded(column({column({row({{place_, 1}, open}), facts_}, 0), {text_, 1}, key_}, large_gap),
+  setLayout(padded(column({column({row({{place_, 1}, raw_, open}), facts_}, 0), {text_, 1}, {bubbles_, 1}, key_}, large_gap),
                    large_gap));
+  bubbles_->hide();
+  raw_->setToolTip("Show the text as the model gets it, with the chat template's own tokens");
+  connect(raw_, &QCheckBox::toggled, &list, &ExampleList::show_raw_tokens);
+  connect(raw_, &QCheckBox::toggled, this, &ExampleDetails::refresh);
   connect(list.selectionModel(), &QItemSelectionModel::currentChanged, this, &ExampleDetails::refresh);
 }
 
@@ -51,9 +75,13 @@ void ExampleDetails::refresh() {
   if (example == nullptr) return;
   place_->set_text(examples_.place_of(*example));
   facts_->setText(example_facts(*example) + (example->held_out ? " · for validation" : ""));
-  key_->setText(key_to(*example));
-  show_text(*example);
-  mark_searched_words();
+  const bool raw = raw_->isChecked() || example->messages.empty();
+  key_->setText(key_to(*example, raw));
+  raw_->setVisible(!example->messages.empty());
+  text_->setVisible(raw);
+  bubbles_->setVisible(!raw);
+  raw ? show_text(*example) : bubbles_->show_example(*example);
+  raw ? mark_searched_words(text_, examples_.words()) : mark_searched_words(bubbles_, examples_.words());
 }
 
 void ExampleDetails::show_text(const CheckedText& example) {
@@ -75,24 +103,6 @@ void ExampleDetails::show_text(const CheckedText& example) {
   }
   end.endEditBlock();
   text_->moveCursor(QTextCursor::Start);
-}
-
-void ExampleDetails::mark_searched_words() {
-  QTextCharFormat found;
-  found.setBackground(colours().warning);
-  found.setForeground(colours().card);
-  QList<QTextEdit::ExtraSelection> marks;
-  for (const QString& word : examples_.words()) {
-    for (QTextCursor at = text_->document()->find(word); !at.isNull() && marks.size() < most_marked_words;
-         at = text_->document()->find(word, at)) {
-      marks.append({at, found});
-    }
-  }
-  text_->setExtraSelections(marks);
-  if (marks.isEmpty()) return;
-  QTextCursor first = marks.front().cursor;
-  first.clearSelection();
-  text_->setTextCursor(first);
 }
 
 }  // namespace halftune

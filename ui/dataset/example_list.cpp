@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/utf8.h"
+#include "ui/common/context_menu.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
@@ -65,10 +66,23 @@ void draw_excerpt(QPainter& painter, const CheckedText& example, const QRect& pl
   draw_runs(painter, {{to_qt(start), true}}, rejected_format(), 1, place.translated(0, line_height(painter)));
 }
 
+// A line for the first message that trains, and one for that before it or for the rejected one.
+void draw_messages(QPainter& painter, const CheckedText& example, const QRect& place) {
+  const std::vector<Bubble> bubbles = bubbles_of(example, excerpt_bytes);
+  auto first = std::ranges::find_if(bubbles, &Bubble::trains);
+  if (first == bubbles.end()) return;
+  if (!example.rejected && first != bubbles.begin()) --first;
+  const auto second = example.rejected ? std::ranges::find_if(bubbles, &Bubble::is_rejected) : first + 1;
+  draw_runs(painter, first->runs, trained_format(), 1, place);
+  if (second == bubbles.end()) return;
+  draw_runs(painter, second->runs, second->is_rejected ? rejected_format() : trained_format(), 1,
+            place.translated(0, line_height(painter)));
+}
+
 class ExampleRow final : public QStyledItemDelegate {
  public:
-  ExampleRow(const ExampleModel& examples, QObject* parent)
-      : QStyledItemDelegate(parent), examples_(examples) {}
+  ExampleRow(const ExampleModel& examples, const bool& raw, QObject* parent)
+      : QStyledItemDelegate(parent), examples_(examples), raw_(raw) {}
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     const CheckedText& example = examples_.example(index.row());
@@ -81,7 +95,7 @@ class ExampleRow final : public QStyledItemDelegate {
       painter->setBrush(colours().hover);
       painter->drawRoundedRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6);
     }
-    draw_excerpt(*painter, example, inside.adjusted(0, option.fontMetrics.height() + small_gap, 0, 0));
+    (raw_ || example.messages.empty() ? draw_excerpt : draw_messages)(*painter, example, inside.adjusted(0, option.fontMetrics.height() + small_gap, 0, 0));
     QRect line = inside;
     const auto draw_from_right = [&](const QString& text, const QColor& colour) {
       painter->setPen(colour);
@@ -102,6 +116,7 @@ class ExampleRow final : public QStyledItemDelegate {
 
  private:
   const ExampleModel& examples_;
+  const bool& raw_;
 };
 
 }  // namespace
@@ -109,7 +124,7 @@ class ExampleRow final : public QStyledItemDelegate {
 ExampleList::ExampleList(ExampleModel& examples) {
   setAccessibleName("Examples");
   setModel(&examples);
-  setItemDelegate(new ExampleRow(examples, this));
+  setItemDelegate(new ExampleRow(examples, raw_, this));
   setShowGrid(false);
   setTabKeyNavigation(false);
   setSelectionMode(SingleSelection);
@@ -130,6 +145,17 @@ ExampleList::ExampleList(ExampleModel& examples) {
     setCurrentIndex(examples.index(chosen_ ? std::max(0, examples.row_of(*chosen_)) : 0));
     scrollTo(currentIndex());
   });
+  add_context_menu(this, [this, &examples](QMenu& menu) {
+    const CheckedText& example = examples.example(currentIndex().row());
+    menu.addAction("Copy the raw text", [text = to_qt(example.text)] { copy_to_clipboard(text); });
+    menu.addAction("Copy the prompt", [text = to_qt(example.prompt)] { copy_to_clipboard(text); });
+    menu.addAction("Open the file", [path = example.path] { open_outside(path); });
+  });
+}
+
+void ExampleList::show_raw_tokens(bool raw) {
+  raw_ = raw;
+  viewport()->update();
 }
 
 }  // namespace halftune

@@ -12,15 +12,24 @@
 namespace halftune {
 
 ImageDetails::ImageDetails(Studio& studio, const ImageListModel& images, ImageGrid& grid)
-    : studio_(studio), images_(images), grid_(grid) {
+    : studio_(studio), images_(images), grid_(grid), view_(new ImageView(studio, images, 800)) {
   set_look(this, "card");
   view_->setMinimumHeight(60);
-  caption_->setFixedHeight(68);
+  caption_->setMinimumHeight(68);
+  caption_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Ignored);
+  const auto opener = [&grid](const QString& name, const QString& icon, ImageTool tool) {
+    return icon_button(name, icon, [&grid, tool] { grid.open_large(tool); });
+  };
+  tools_ =
+      holder(row({opener("Open large (Enter)", "arrows-angle-expand", ImageTool::none),
+                  opener("Crop (C)", "crop", ImageTool::crop), opener("Mask (M)", "brush", ImageTool::mask)},
+                 0));
+  images_row_ = holder(row({{view_, 1}, {control_, 1}}, 6));
   excluded_->setToolTip("Do not train on the selected images (Delete). Their files stay.");
-  setLayout(padded(column({row({{name_, 1}, excluded_}),
-                           {row({{view_, 1}, {control_, 1}}, 6), 1},
+  setLayout(padded(column({row({{name_, 1}, tools_, excluded_}),
+                           {images_row_, 2},
                            facts_,
-                           caption_,
+                           {caption_, 1},
                            source_,
                            trained_,
                            loss_,
@@ -28,7 +37,6 @@ ImageDetails::ImageDetails(Studio& studio, const ImageListModel& images, ImageGr
                           6),
                    large_gap));
   control_->hide();
-  view_->installEventFilter(this);
   caption_->installEventFilter(this);
 
   idle_.setSingleShot(true);
@@ -41,10 +49,6 @@ ImageDetails::ImageDetails(Studio& studio, const ImageListModel& images, ImageGr
     idle_.start();
   });
   connect(excluded_, &QCheckBox::clicked, &grid, &ImageGrid::toggle_exclusion);
-  connect(&grid, &QAbstractItemView::activated, this, [this] {
-    caption_->setFocus();
-    caption_->moveCursor(QTextCursor::End);
-  });
   connect(grid.selectionModel(), &QItemSelectionModel::currentChanged, this, [this] {
     commit();
     refresh();
@@ -52,8 +56,18 @@ ImageDetails::ImageDetails(Studio& studio, const ImageListModel& images, ImageGr
   connect(&images, &QAbstractItemModel::dataChanged, this, &ImageDetails::refresh);
   connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, &ImageDetails::refresh);
   connect(&images, &QAbstractItemModel::modelReset, this, &ImageDetails::refresh);
-  connect(&studio.library, &ImageLibrary::relisted, &thumbnails_, &Thumbnails::forget_all);
-  connect(&thumbnails_, &Thumbnails::loaded, view_, qOverload<>(&QWidget::update));
+}
+
+void ImageDetails::stand_beside(QWidget* large_view) {
+  large_view_ = large_view;
+  for (QWidget* part : std::initializer_list<QWidget*>{view_, tools_})
+    part->setVisible(large_view == nullptr);
+  refresh();
+}
+
+void ImageDetails::go_to_caption() {
+  caption_->setFocus();
+  caption_->moveCursor(QTextCursor::End);
 }
 
 const LibraryImage* ImageDetails::current() const {
@@ -64,7 +78,7 @@ void ImageDetails::refresh() {
   const LibraryImage* image = current();
   if (image == nullptr) return;
   show_facts(*image);
-  view_->update();
+  if (large_view_ == nullptr) view_->show_image(*image);
   caption_->setEnabled(image->problem.empty());
   caption_->setPlaceholderText(image->table_caption.empty()
                                    ? images_.caption_advice() + " Enter goes to the next image."
@@ -86,11 +100,16 @@ void ImageDetails::show_facts(const LibraryImage& image) {
   const ImageNotes notes = images_.notes(image);
   const std::optional<std::int64_t> tokens = images_.tokens(image);
   QStringList facts;
-  if (image.size) facts << size_text(*image.size) + (notes.bucket ? " → " + size_text(*notes.bucket) : "");
+  if (image.size) {
+    facts << size_text(notes.cutout.size_from(*image.size)) +
+                 (notes.bucket ? " → " + size_text(*notes.bucket) : "");
+    if (notes.cutout.area) facts << "cropped";
+    if (notes.cutout.quarter_turns != 0) facts << "rotated";
+  }
   if (image.damage.empty() && tokens)
     facts << counted(*tokens, "token") + (tokens > 75 ? ", read 75 at a time" : "");
   if (notes.repeats > 1) facts << counted(notes.repeats, "repeat");
-  if (!image.mask.empty()) facts << "masked";
+  if (notes.masked) facts << "masked";
   if (notes.held_out) facts << "for validation";
   if (notes.regularization_image) facts << "regularization image";
   facts << show_control(image, notes);
@@ -103,7 +122,7 @@ void ImageDetails::show_facts(const LibraryImage& image) {
                                           : "Replaces the caption in " + table + ".");
   source_->setVisible(!image.table_caption.empty());
   show_unless_empty(loss_, notes.loss ? loss_explanation(*notes.loss) : "");
-  show_unless_empty(warnings_, notes.warnings.join('\n'));
+  show_unless_empty(warnings_, notes.warning_texts().join('\n'));
   excluded_->setChecked(notes.excluded);
   const std::size_t selected = grid_.selected_rows().size();
   excluded_->setText(selected > 1 ? QString("Exclude %1").arg(selected) : "Exclude");
@@ -112,7 +131,9 @@ void ImageDetails::show_facts(const LibraryImage& image) {
 // Returns where it comes from, if that is worth saying.
 QString ImageDetails::show_control(const LibraryImage& image, const ImageNotes& notes) {
   control_->setVisible(notes.control != ControlKind::none);
-  ControlSource source{.modified = image.modified, .bucket = notes.bucket.value_or(Size())};
+  images_row_->setVisible(large_view_ == nullptr || notes.control != ControlKind::none);
+  ControlSource source{
+      .modified = image.modified, .bucket = notes.bucket.value_or(Size()), .cutout = notes.cutout};
   QString origin;
   if (notes.bucket && notes.control == ControlKind::edges) {
     const ControlNetSettings& canny = studio_.document.settings().controlnet;
@@ -122,7 +143,7 @@ QString ImageDetails::show_control(const LibraryImage& image, const ImageNotes& 
   } else if (notes.bucket && !image.control.empty()) {
     source.file = image.control;
     source.modified = image.control_modified;
-    if (notes.control == ControlKind::reference) source.target = image.size;
+    if (notes.control == ControlKind::reference) source.target = notes.cutout.size_from(*image.size);
     origin = (source.target ? "reference " : "control ") +
              to_qt(image.control.parent_path().filename() / image.control.filename());
   }
@@ -137,19 +158,7 @@ void ImageDetails::commit() {
                                {{edited_file_, caption_from(caption_->toPlainText().toStdString())}});
 }
 
-void ImageDetails::go_to_next() {
-  commit();
-  const int next = grid_.currentIndex().row() + 1;
-  if (next < images_.rowCount()) {
-    grid_.selectionModel()->setCurrentIndex(images_.index(next), QItemSelectionModel::ClearAndSelect);
-  }
-}
-
 bool ImageDetails::eventFilter(QObject* watched, QEvent* event) {
-  if (watched == view_ && event->type() == QEvent::Paint && current() != nullptr) {
-    QPainter painter(view_);
-    draw_cropped(painter, thumbnails_.find(current()->path).pixmap, images_.notes(*current()), view_->rect());
-  }
   if (watched != caption_) return false;
   if (event->type() == QEvent::FocusOut) {
     commit();
@@ -157,9 +166,10 @@ bool ImageDetails::eventFilter(QObject* watched, QEvent* event) {
   }
   if (event->type() != QEvent::KeyPress) return false;
   const int key = static_cast<QKeyEvent*>(event)->key();
-  if (key == Qt::Key_Escape) grid_.setFocus();
+  if (key == Qt::Key_Escape) (large_view_ != nullptr ? large_view_ : &grid_)->setFocus();
   if (key != Qt::Key_Return && key != Qt::Key_Enter) return false;
-  go_to_next();
+  commit();
+  grid_.go_to(grid_.currentIndex().row() + 1);
   return true;
 }
 

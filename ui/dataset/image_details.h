@@ -14,6 +14,10 @@ class ImageDetails final : public QFrame {
  public:
   ImageDetails(Studio& studio, const ImageListModel& images, ImageGrid& grid);
 
+  // While that shows the image, the caption's editor takes the room here. With null, the grid is in view.
+  void stand_beside(QWidget* large_view);
+  void go_to_caption();
+
  private:
   bool eventFilter(QObject* watched, QEvent* event) override;
   const LibraryImage* current() const;
@@ -21,16 +25,17 @@ class ImageDetails final : public QFrame {
   void show_facts(const LibraryImage& image);
   QString show_control(const LibraryImage& image, const ImageNotes& notes);
   void commit();
-  void go_to_next();
 
   Studio& studio_;
   const ImageListModel& images_;
   ImageGrid& grid_;
-  Thumbnails thumbnails_{640};
+  QWidget* large_view_ = nullptr;
   fs::path edited_file_;
   bool typed_ = false;
   QTimer idle_;
-  QWidget* view_ = new QWidget;
+  ImageView* view_;
+  QWidget* images_row_ = nullptr;
+  QWidget* tools_ = nullptr;
   ControlView* control_ = new ControlView;
   ElidedLabel* name_ = new ElidedLabel("strong", Qt::ElideMiddle);
   QLabel* facts_ = paragraph({}, "small");

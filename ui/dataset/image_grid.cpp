@@ -1,105 +1,22 @@
 #include "ui/dataset/image_grid.h"
 
-#include <QAbstractItemDelegate>
 #include <QAbstractItemModel>
-#include <QFont>
 #include <QItemSelectionModel>
-#include <QPainterPath>
 #include <QScrollBar>
-#include <QStyle>
-#include <QTransform>
 
-#include "ui/common/layout.h"
+#include "ui/common/context_menu.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
 
 namespace halftune {
 namespace {
 
-constexpr int least_tile_width = 170;
-constexpr int tile_line = 18;
-
-class ImageTile final : public QAbstractItemDelegate {
- public:
-  ImageTile(const ImageListModel& images, Thumbnails& thumbnails, QListView* view)
-      : QAbstractItemDelegate(view), images_(images), thumbnails_(thumbnails), view_(view) {}
-
-  QSize sizeHint(const QStyleOptionViewItem& /*option*/, const QModelIndex& /*index*/) const override {
-    return view_->gridSize();
-  }
-
-  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-    const LibraryImage& image = images_.image(index.row());
-    const ImageNotes notes = images_.notes(image);
-    const Thumbnail thumbnail = thumbnails_.find(image.path);
-    const QRect tile = QRect(option.rect.topLeft(), view_->gridSize()).adjusted(0, 0, -gap, -gap);
-    const QRect inside = tile.adjusted(gap, gap, -gap, -6);
-    const QRect facts(inside.left(), inside.bottom() - tile_line, inside.width(), tile_line);
-    const QRect caption = facts.translated(0, -tile_line);
-    const bool selected = option.state.testFlag(QStyle::State_Selected);
-
-    painter->save();
-    painter->setRenderHint(QPainter::Antialiasing);
-    painter->setPen(option.state.testFlag(QStyle::State_HasFocus) ? colours().accent : colours().border);
-    painter->setBrush(selected ? colours().selection : colours().card);
-    painter->drawRoundedRect(QRectF(tile).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8);
-    painter->setOpacity(notes.excluded ? 0.3 : 1);
-    draw_cropped(*painter, thumbnail.pixmap, notes, inside.adjusted(0, 0, 0, -2 * tile_line - 6));
-    painter->setOpacity(1);
-
-    const std::string& written = image.written_caption();
-    painter->setPen(written.empty() || notes.excluded ? colours().muted : colours().text);
-    const QString words = !written.empty()             ? to_qt(written).left(100)
-                          : notes.regularization_image ? to_qt(images_.training_caption(image)).left(100)
-                                                       : "No caption";
-    painter->drawText(caption, Qt::AlignVCenter,
-                      option.fontMetrics.elidedText(words, Qt::ElideRight, caption.width()));
-    QFont small = option.font;
-    small.setPixelSize(11);
-    painter->setFont(small);
-    painter->setPen(colours().muted);
-    painter->drawText(facts, Qt::AlignVCenter, facts_text(image, notes));
-    if (!notes.warnings.isEmpty() || !thumbnail.problem.isEmpty()) {
-      warning_.paint(painter, QRect(facts.right() - 13, facts.top() + 2, 14, 14));
-    }
-    draw_badge(*painter, notes, inside.topLeft() + QPoint(4, 4));
-    painter->restore();
-  }
-
- private:
-  void draw_badge(QPainter& painter, const ImageNotes& notes, QPoint corner) const {
-    const bool hard = notes.loss && notes.loss->stands_out;
-    QString words = notes.regularization_image ? "Regularization" : notes.held_out ? "Validation" : "";
-    if (hard || (notes.loss && images_.goes_by_loss())) {
-      words = (hard ? "Hard to learn · " : "Loss ") + relative_loss_text(*notes.loss);
-    }
-    if (words.isEmpty()) return;
-    const QRect badge(corner, QSize(painter.fontMetrics().horizontalAdvance(words) + 12, tile_line));
-    painter.setPen(Qt::NoPen);
-    painter.setBrush(hard ? colours().warning : colours().card);
-    painter.drawRoundedRect(badge, 4, 4);
-    painter.setPen(hard ? colours().card : colours().text);
-    painter.drawText(badge, Qt::AlignCenter, words);
-  }
-
-  QString facts_text(const LibraryImage& image, const ImageNotes& notes) const {
-    if (notes.excluded) return "Excluded";
-    if (!image.damage.empty()) return "Damaged";
-    QStringList facts;
-    if (notes.bucket) facts << size_text(*notes.bucket);
-    if (const auto tokens = images_.tokens(image)) facts << counted(*tokens, "token");
-    return facts.join(" · ");
-  }
-
-  const ImageListModel& images_;
-  Thumbnails& thumbnails_;
-  QListView* view_;
-  QIcon warning_ = themed_icon("exclamation-triangle-fill", &Colours::warning);
-};
+constexpr int least_tile_width = 190;
 
 }  // namespace
 
-ImageGrid::ImageGrid(ImageListModel& images, ImageLibrary& library) : images_(images) {
+ImageGrid::ImageGrid(ImageListModel& images, ImageLibrary& library, Requests requests)
+    : images_(images), requests_(std::move(requests)) {
   setAccessibleName("Images");
   setFlow(LeftToRight);
   setWrapping(true);
@@ -108,7 +25,7 @@ ImageGrid::ImageGrid(ImageListModel& images, ImageLibrary& library) : images_(im
   setSelectionMode(ExtendedSelection);
   setVerticalScrollMode(ScrollPerPixel);
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-  setItemDelegate(new ImageTile(images, thumbnails_, this));
+  setItemDelegate(make_image_tile(images, thumbnails_, this));
   setModel(&images);
   set_look(this, "tiles");
   connect(&thumbnails_, &Thumbnails::loaded, viewport(), qOverload<>(&QWidget::update));
@@ -117,6 +34,8 @@ ImageGrid::ImageGrid(ImageListModel& images, ImageLibrary& library) : images_(im
     if (index.isValid()) current_path_ = images_.image(index.row()).path;
   });
   connect(&images, &QAbstractItemModel::modelReset, this, &ImageGrid::find_place_again);
+  connect(this, &QAbstractItemView::doubleClicked, this, [this] { open_large(ImageTool::none); });
+  add_context_menu(this, [this](QMenu& menu) { fill_menu(menu); });
 }
 
 void ImageGrid::find_place_again() {
@@ -135,12 +54,15 @@ std::vector<int> ImageGrid::selected_rows() const {
 }
 
 bool ImageGrid::select(const std::set<fs::path>& paths) {
+  // Paths are slow to compare.
+  std::unordered_set<std::string_view> wanted;
+  for (const fs::path& path : paths) wanted.insert(path.native());
+  std::unordered_set<std::string_view> missing = wanted;
   QItemSelection found;
-  std::set<fs::path> missing = paths;
   for (int row = 0; row < images_.rowCount(); ++row) {
     const int first = row;
-    for (; row < images_.rowCount() && paths.contains(images_.image(row).path); ++row)
-      missing.erase(images_.image(row).path);
+    for (; row < images_.rowCount() && wanted.contains(images_.image(row).path.native()); ++row)
+      missing.erase(images_.image(row).path.native());
     if (row > first) found.select(images_.index(first), images_.index(row - 1));
   }
   if (found.isEmpty() || !missing.empty()) return missing.empty();
@@ -155,8 +77,68 @@ void ImageGrid::toggle_exclusion() {
   images_.set_excluded(selected_rows(), !images_.is_excluded(images_.image(currentIndex().row())));
 }
 
+void ImageGrid::go_to(int row) {
+  if (row >= 0 && row < images_.rowCount())
+    selectionModel()->setCurrentIndex(images_.index(row), QItemSelectionModel::ClearAndSelect);
+}
+
+void ImageGrid::rotate(int quarter_turns) {
+  images_.edit("rotating", selected_rows(), [quarter_turns](ImageEdit& edit) {
+    edit.cutout.quarter_turns = (edit.cutout.quarter_turns + quarter_turns) % 4;
+  });
+}
+
+void ImageGrid::fill_menu(QMenu& menu) {
+  if (!currentIndex().isValid()) return;
+  const LibraryImage& image = images_.image(currentIndex().row());
+  const std::vector<int> rows = selected_rows();
+  const QString reach = rows.size() > 1 ? ' ' + readable_count(std::ssize(rows)) : "";
+  const bool editable = images_.is_editable(image);
+  const auto add = [&](const QString& text, const QKeySequence& key, bool enabled,
+                       const std::function<void()>& act) {
+    QAction* action = menu.addAction(text, key, act);
+    action->setShortcutVisibleInContextMenu(true);
+    action->setEnabled(enabled);
+  };
+  if (isVisible()) add("Open large", Qt::Key_Return, true, [this] { open_large(ImageTool::none); });
+  add("Crop", Qt::Key_C, editable, [this] { open_large(ImageTool::crop); });
+  add("Mask", Qt::Key_M, editable, [this] { open_large(ImageTool::mask); });
+  add("Rotate" + reach + " left", Qt::SHIFT | Qt::Key_R, editable, [this] { rotate(3); });
+  add("Rotate" + reach + " right", Qt::Key_R, editable, [this] { rotate(1); });
+  add("Remove the rotation, crop and mask" + (reach.isEmpty() ? "" : " of" + reach), {},
+      std::ranges::any_of(rows,
+                          [this](int row) { return !images_.edit_of(images_.image(row)).changes_nothing(); }),
+      [this] { images_.edit("removing edits", selected_rows(), [](ImageEdit& edit) { edit = {}; }); });
+  menu.addSeparator();
+  add("Caption" + reach + "…", {}, true, requests_.caption_selected);
+  add("Copy the caption", {}, !image.caption_in_use().empty(),
+      [caption = to_qt(image.caption_in_use())] { copy_to_clipboard(caption); });
+  add((images_.is_excluded(image) ? "Include" : "Exclude") + reach, Qt::Key_Delete, true,
+      [this] { toggle_exclusion(); });
+  menu.addSeparator();
+  menu.addAction("Copy the path", [path = image.path] { copy_to_clipboard(to_qt(path)); });
+  menu.addAction("Open the file", [path = image.path] { open_outside(path); });
+  menu.addAction("Open its folder", [path = image.path] { open_outside(path.parent_path()); });
+}
+
 void ImageGrid::keyPressEvent(QKeyEvent* event) {
-  event->key() == Qt::Key_Delete ? toggle_exclusion() : QListView::keyPressEvent(event);
+  if (event->modifiers().testAnyFlags(Qt::ControlModifier | Qt::AltModifier))
+    return QListView::keyPressEvent(event);
+  switch (event->key()) {
+    case Qt::Key_Delete:
+      return toggle_exclusion();
+    case Qt::Key_Return:
+    case Qt::Key_Enter:
+      return open_large(ImageTool::none);
+    case Qt::Key_C:
+      return open_large(ImageTool::crop);
+    case Qt::Key_M:
+      return open_large(ImageTool::mask);
+    case Qt::Key_R:
+      return rotate(event->modifiers().testFlag(Qt::ShiftModifier) ? 3 : 1);
+    default:
+      QListView::keyPressEvent(event);
+  }
 }
 
 // The tiles share the whole width, less a scroll bar.
@@ -173,18 +155,5 @@ void ImageGrid::dataChanged(const QModelIndex& /*first*/, const QModelIndex& /*l
                             const QList<int>& /*roles*/) {
   viewport()->update();
 }
-
-void draw_cropped(QPainter& painter, const QPixmap& image, const ImageNotes& notes, const QRectF& area) {
-  const QRectF place = draw_image(painter, image, area);
-  if (image.isNull() || notes.crop == QRectF(0, 0, 1, 1)) return;
-  const QRectF kept =
-      QTransform::fromScale(place.width(), place.height()).mapRect(notes.crop).translated(place.topLeft());
-  QPainterPath cut_off;
-  cut_off.addRect(place);
-  cut_off.addRect(kept);
-  painter.fillPath(cut_off, QColor(0, 0, 0, 165));
-}
-
-QString size_text(Size size) { return QString("%1×%2").arg(size.width).arg(size.height); }
 
 }  // namespace halftune

@@ -10,29 +10,22 @@
 #include "ui/common/text.h"
 
 namespace halftune {
-namespace {
-
-QRectF crop_fractions(Size image, Size bucket) {
-  const Crop crop = central_crop(image, bucket);
-  const auto across = [&](std::int64_t x) {
-    return static_cast<double>(x) / static_cast<double>(crop.scaled.width);
-  };
-  const auto down = [&](std::int64_t y) {
-    return static_cast<double>(y) / static_cast<double>(crop.scaled.height);
-  };
-  return {across(crop.left), down(crop.top), across(bucket.width), down(bucket.height)};
-}
-
-QString without_path(const std::string& message, const fs::path& path) {
-  return capitalised(to_qt(message).remove(to_qt(path) + ": "));
-}
-
-}  // namespace
 
 ImageListModel::ImageListModel(Studio& studio, QObject* parent)
-    : QAbstractListModel(parent), studio_(studio) {
-  connect(&studio.library, &ImageLibrary::relisted, this, &ImageListModel::choose_shown);
+    : QAbstractListModel(parent), studio_(studio), review_(studio, [this] { follow_findings(); }) {
+  connect(&studio.library, &ImageLibrary::relisted, this, [this] {
+    find_copies();
+    choose_shown();
+  });
+  // The library reports many times a second while it reads a large folder.
+  findings_delay_.setSingleShot(true);
+  findings_delay_.setInterval(200);
+  connect(&findings_delay_, &QTimer::timeout, this, &ImageListModel::follow_findings);
   connect(&studio.library, &ImageLibrary::measured, this, [this] {
+    if (studio_.library.verified()) return follow_findings();
+    if (!findings_delay_.isActive()) findings_delay_.start();
+  });
+  connect(&studio.library.image_edits, &LibraryEdits::changed, this, [this] {
     find_copies();
     announce_change();
   });
@@ -54,7 +47,7 @@ QVariant ImageListModel::data(const QModelIndex& index, int role) const {
   const LibraryImage& one = image(index.row());
   if (role == Qt::DisplayRole) return to_qt(one.name);
   const ImageNotes noted = notes(one);
-  QStringList lines = QStringList{to_qt(one.name), to_qt(one.written_caption())} + noted.warnings;
+  QStringList lines = QStringList{to_qt(one.name), to_qt(one.written_caption())} + noted.warning_texts();
   if (noted.loss) lines << loss_explanation(*noted.loss);
   return plain_tooltip(lines.join('\n'));
 }
@@ -122,58 +115,6 @@ ControlKind ImageListModel::control_of(const LibraryImage& image) const {
   return dataset_of(image).controls.empty() && image.control.empty() ? ControlKind::edges : ControlKind::file;
 }
 
-QStringList ImageListModel::file_warnings(const LibraryImage& image) const {
-  const auto reported = [this](const fs::path& file, const std::string& otherwise) {
-    const auto found = check_warnings_.find(file.native());
-    return found == check_warnings_.end() ? otherwise : found->second;
-  };
-  QStringList warnings;
-  warnings << without_path(reported(image.path, image.damage), image.path) << to_qt(image.problem);
-  if (!image.mask.empty()) {
-    warnings << to_qt(reported(image.mask, ""));
-  } else if (!dataset_of(image).masks.empty()) {
-    warnings << "It has no mask.";
-  }
-  const bool edited = control_of(image) == ControlKind::reference;
-  const QString partner = edited ? "reference" : "control";
-  if (!image.control.empty()) {
-    warnings << to_qt(reported(image.control, "")).replace(to_qt(image.control) + ':', "Its " + partner);
-  } else if (edited || control_of(image) == ControlKind::file) {
-    warnings << "It has no " + partner + " image, and does not train.";
-  }
-  const auto copies = copies_.find({image.dataset, image.content_hash});
-  if (copies != copies_.end() && copies->second.size() > 1 && !is_excluded(image)) {
-    const std::string& other = copies->second.at(copies->second.front() == image.name ? 1 : 0);
-    warnings << "It is the same image as " + to_qt(other) + ". Exclude one.";
-  }
-  warnings.removeAll(QString());
-  return warnings;
-}
-
-ImageNotes ImageListModel::notes(const LibraryImage& image) const {
-  ImageNotes notes{.excluded = is_excluded(image),
-                   .held_out = held_out_.contains(image.path.native()),
-                   .regularization_image = is_regularization_image(image),
-                   .control = control_of(image),
-                   .repeats = dataset_of(image).repeats.value_or(image.repeats),
-                   .loss = losses_.find(image.path)};
-  notes.warnings = file_warnings(image);
-  if (needs_caption(image) && image.folder_caption.empty()) {
-    notes.warnings << "It has no caption. " + caption_advice();
-  }
-  if (!image.size || image.dataset >= buckets_.size() || buckets_[image.dataset].empty()) return notes;
-  notes.bucket = nearest_bucket(buckets_[image.dataset], *image.size);
-  notes.crop = crop_fractions(*image.size, *notes.bucket);
-  if (is_much_enlarged(*image.size, *notes.bucket)) {
-    notes.warnings << "It is small, and enlarging will blur it. Use a larger copy, or exclude it.";
-  }
-  if (is_heavily_cropped(*image.size, *notes.bucket)) {
-    notes.warnings << QString("The crop cuts off %1% of it. See that the subject is inside.")
-                          .arg(percent_cut_off(*image.size, *notes.bucket));
-  }
-  return notes;
-}
-
 void ImageListModel::filter(ImageFilter kind, const QString& words) {
   kind_ = kind;
   words_ = words.split(' ', Qt::SkipEmptyParts);
@@ -183,7 +124,15 @@ void ImageListModel::filter(ImageFilter kind, const QString& words) {
 bool ImageListModel::passes(const LibraryImage& image) const {
   if (kind_ == ImageFilter::uncaptioned && !needs_caption(image)) return false;
   if (kind_ == ImageFilter::excluded && !is_excluded(image)) return false;
-  if (kind_ == ImageFilter::with_warnings && notes(image).warnings.isEmpty()) return false;
+  if (kind_ == ImageFilter::with_warnings && notes(image).warnings.empty()) return false;
+  if (kind_ == ImageFilter::edited && edit_of(image).changes_nothing()) return false;
+  for (const auto& [kind, flaw] : {std::pair(ImageFilter::duplicates, Flaw::duplicate),
+                                   {ImageFilter::blurred, Flaw::blurred},
+                                   {ImageFilter::too_small, Flaw::too_small},
+                                   {ImageFilter::damaged, Flaw::damaged}}) {
+    if (kind_ == kind && std::ranges::count(notes(image).warnings, flaw, &ImageWarning::flaw) == 0)
+      return false;
+  }
   if (kind_ == ImageFilter::held_out && !held_out_.contains(image.path.native())) return false;
   if (kind_ == ImageFilter::by_loss && losses_.empty()) return false;
   if (kind_ == ImageFilter::hard_to_learn && !is_hard_to_learn(image)) return false;
@@ -237,7 +186,8 @@ void ImageListModel::follow_settings() {
   }
   find_copies();
   follow_losses();
-  kind_ == ImageFilter::held_out&& shown_.empty() ? choose_shown() : announce_change();
+  (kind_ == ImageFilter::held_out || kind_ == ImageFilter::too_small) && shown_.empty() ? choose_shown()
+                                                                                        : announce_change();
 }
 
 // Newer losses do not reorder the images under somebody who is going through them.
@@ -246,11 +196,37 @@ void ImageListModel::follow_losses() {
   goes_by_loss() && (shown_.empty() || losses_.empty()) ? choose_shown() : announce_change();
 }
 
+// What is found later joins a list of flawed images, and nothing leaves it.
+void ImageListModel::follow_findings() {
+  findings_delay_.stop();
+  find_copies();
+  const bool by_flaw = kind_ >= ImageFilter::with_warnings && kind_ <= ImageFilter::damaged;
+  const std::vector<LibraryImage>& all = studio_.library.images();
+  std::vector<std::size_t> joined;
+  for (std::size_t index = 0; by_flaw && index < all.size(); ++index) {
+    if (std::ranges::binary_search(shown_, index) || passes(all[index])) joined.push_back(index);
+  }
+  if (joined.size() <= shown_.size()) return announce_change();
+  beginResetModel();
+  shown_ = std::move(joined);
+  endResetModel();
+}
+
+// Of the images of one dataset that look alike and are cropped alike, the best that trains is the original.
 void ImageListModel::find_copies() {
-  copies_.clear();
-  for (const LibraryImage& image : studio_.library.images()) {
-    if (image.content_hash.empty() || is_excluded(image)) continue;
-    copies_[{image.dataset, image.content_hash}].push_back(image.name);
+  const std::vector<LibraryImage>& all = studio_.library.images();
+  originals_.assign(all.size(), std::nullopt);
+  std::unordered_map<std::string, std::size_t> first_by_key;
+  for (const bool is_best : {true, false}) {
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      const LibraryImage& image = all[index];
+      const std::size_t best = review_.best_of(index);
+      if ((best == index) != is_best || image.content_hash.empty() || is_excluded(image)) continue;
+      const Cutout& cutout = edit_of(image).cutout;
+      const auto [first, is_new] = first_by_key.try_emplace(
+          std::to_string(image.dataset) + all[best].content_hash + (cutout.area ? cutout.key() : ""), index);
+      if (!is_new) originals_[index] = first->second;
+    }
   }
 }
 
@@ -264,9 +240,22 @@ void ImageListModel::set_excluded(const std::vector<int>& rows, bool excluded) {
     const std::pair key(image(row).dataset, image(row).name);
     excluded ? void(wanted.insert(key)) : void(wanted.erase(key));
   }
-  std::vector<TextList> names(studio_.document.settings().datasets.size());
-  for (const auto& [dataset, name] : wanted) names.at(dataset).push_back(name);
-  studio_.document.set_excluded(excluded ? "excluding" : "including", names);
+  studio_.document.edit_datasets(excluded ? "excluding" : "including", [&](std::vector<DatasetSettings>& datasets) {
+    for (DatasetSettings& dataset : datasets) dataset.exclude.clear();
+    for (const auto& [dataset, name] : wanted) datasets.at(dataset).exclude.push_back(name);
+  });
+}
+
+void ImageListModel::edit(const QString& description, const std::vector<int>& rows,
+                          const std::function<void(ImageEdit&)>& change) {
+  std::vector<LibraryEdits::Change> changes;
+  for (const int row : rows) {
+    const LibraryImage& one = image(row);
+    if (!is_editable(one)) continue;
+    changes.push_back({one.dataset, one.name, edit_of(one).fitted_to(*one.size)});
+    change(changes.back().edit);
+  }
+  studio_.library.image_edits.change(description, std::move(changes));
 }
 
 }  // namespace halftune

@@ -1,36 +1,52 @@
 #pragma once
 
 #include <QAbstractListModel>
-#include <QRectF>
 #include <QStringList>
 #include <map>
 #include <set>
 #include <unordered_set>
 
 #include "ui/dataset/image_losses.h"
+#include "ui/dataset/image_review.h"
 #include "ui/state/studio.h"
 
 namespace halftune {
 
 enum class ControlKind { none, edges, file, reference };
 
+enum class Flaw { damaged, duplicate, blurred, too_small, cut_off, no_caption, other };
+
+struct ImageWarning {
+  Flaw flaw;
+  QString badge;  // a word or two; may be empty
+  QString text;
+};
+
 // What training will make of an image.
 struct ImageNotes {
   std::optional<Size> bucket;
-  QRectF crop{0, 0, 1, 1};  // in fractions of the image
+  Cutout cutout;
+  bool masked = false;
   bool excluded = false;
   bool held_out = false;
   bool regularization_image = false;
   ControlKind control = ControlKind::none;
   std::int64_t repeats = 1;
   std::optional<SourceLoss> loss;
-  QStringList warnings;
+  std::vector<ImageWarning> warnings;
+
+  QStringList warning_texts() const;
 };
 
 enum class ImageFilter {
   all,
   uncaptioned,
   with_warnings,
+  duplicates,
+  blurred,
+  too_small,
+  damaged,
+  edited,
   excluded,
   held_out,
   hard_to_learn,
@@ -49,6 +65,12 @@ class ImageListModel final : public QAbstractListModel {
 
   const LibraryImage& image(int row) const { return studio_.library.images().at(shown_.at(row)); }
   ImageNotes notes(const LibraryImage& image) const;
+  const DatasetSettings& dataset_of(const LibraryImage& image) const;
+  // Unset until the model's resolution is known.
+  std::optional<Size> bucket_for(const LibraryImage& image, Size cutout) const;
+  // No edit, if the one that is stored does not suit it.
+  const ImageEdit& edit_of(const LibraryImage& image) const;
+  bool is_editable(const LibraryImage& image) const;
   std::string training_caption(const LibraryImage& image) const;
   std::optional<std::int64_t> tokens(const LibraryImage& image) const;
   QString caption_advice() const;
@@ -65,15 +87,23 @@ class ImageListModel final : public QAbstractListModel {
 
   void filter(ImageFilter kind, const QString& words);
   void set_excluded(const std::vector<int>& rows, bool excluded);
+  // Gives `change` each one's edit, in its own pixels. One step in the undo history.
+  void edit(const QString& description, const std::vector<int>& rows,
+            const std::function<void(ImageEdit&)>& change);
+
+  // Looks for duplicates and blur only while somebody may see them.
+  void set_in_view(bool in_view) { review_.set_wanted(in_view); }
+  bool is_reviewing() const { return review_.under_way(); }
 
  private:
-  const DatasetSettings& dataset_of(const LibraryImage& image) const;
   ControlKind control_of(const LibraryImage& image) const;
-  QStringList file_warnings(const LibraryImage& image) const;
+  void warn_of_files(const LibraryImage& image, ImageNotes& notes) const;
+  void warn_of_content(const LibraryImage& image, ImageNotes& notes) const;
   bool passes(const LibraryImage& image) const;
   void choose_shown();
   void follow_settings();
   void follow_losses();
+  void follow_findings();
   void find_copies();
   void announce_change();
 
@@ -82,15 +112,13 @@ class ImageListModel final : public QAbstractListModel {
   ImageFilter kind_ = ImageFilter::all;
   QStringList words_;
   std::vector<std::vector<Size>> buckets_;  // by dataset
+  QTimer findings_delay_;
   ImageLosses losses_;
   std::unordered_set<std::string> held_out_;
-  // The names of the images that train, by dataset and content.
-  std::map<std::pair<std::size_t, std::string>, std::vector<std::string>> copies_;
+  ImageReview review_;
+  std::vector<std::optional<std::size_t>> originals_;  // for each image of the library that is a duplicate
   std::set<std::pair<std::size_t, std::string>> excluded_;
   std::map<std::string, std::string> check_warnings_;  // by the file that they begin with
 };
-
-// Offers to caption the images that have none.
-void open_fill_dialog(Studio& studio, const ImageListModel& images, QWidget* parent);
 
 }  // namespace halftune

@@ -2,10 +2,13 @@
 
 #include <QHeaderView>
 #include <QItemSelectionModel>
+#include <QRegularExpression>
 #include <QScrollBar>
 #include <ranges>
 
+#include "data/images/captions.h"
 #include "data/images/tags.h"
+#include "ui/common/context_menu.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 
@@ -18,8 +21,9 @@ std::string entered(const QLineEdit* field) { return field->text().trimmed().toS
 
 }  // namespace
 
-TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid& grid)
-    : studio_(studio), images_(images), grid_(grid) {
+TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid& grid,
+                   std::function<void(const QString&)> search)
+    : studio_(studio), images_(images), grid_(grid), search_(std::move(search)) {
   set_look(this, "card");
   set_look(counts_, "dense");
   counts_->setHeaderHidden(true);
@@ -31,14 +35,31 @@ TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid
   selected_->setAccessibleName("The selected images");
   all_->setAccessibleName("All images shown");
   tag_->setToolTip("Tags are the parts of a caption between its commas.");
-  whole_tags_->setToolTip("Replace it only where it is all that stands between two commas");
+  match_->addItems({"Whole words", "Whole tags", "Any text", "Regex"});
+  match_->setToolTip(
+      "What Remove and Replace look for. Only a regular expression (Regex) heeds letter case, and \\1 in its "
+      "replacement is its first group.");
+  for (const auto& [action, name] :
+       {std::pair(prepend_, "Prepend"), {add_, "Add"}, {remove_, "Remove"}, {replace_, "Replace"}}) {
+    action->setAccessibleName(name);
+    set_look(action, "dense");
+  }
+  prepend_->setToolTip("Put it at the start of each caption");
+  add_->setToolTip("Put it at the end of each caption that lacks it (Enter)");
   setLayout(padded(column({row({label("Tags of", "strong"), selected_, all_, free_space}),
                            {counts_, 1},
-                           row({{tag_, 1}, add_, remove_}, 6),
-                           row({replace_, {replacement_, 1}, whole_tags_}, 6),
+                           row({{tag_, 1}, match_}, 6),
+                           row({prepend_, add_, remove_}, 6),
+                           row({{replacement_, 1}, replace_}, 6),
                            outcome_},
                           6),
                    large_gap));
+  add_context_menu(counts_, [this](QMenu& menu) {
+    const QString tag = counts_->currentItem()->text(0);
+    menu.addAction("Show the images that have it", [this, tag] { search_(tag); });
+    for (QPushButton* action : {add_, remove_}) menu.addAction(action->text(), action, &QPushButton::click);
+    menu.addAction("Copy", [tag] { copy_to_clipboard(tag); });
+  });
 
   connect(tag_, &QLineEdit::textChanged, this, &TagPanel::enable_buttons);
   connect(tag_, &QLineEdit::returnPressed, add_, &QPushButton::click);
@@ -46,13 +67,15 @@ TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid
   connect(counts_, &QTreeWidget::itemSelectionChanged, this, [this] {
     if (counts_->selectedItems().isEmpty()) return;
     tag_->setText(counts_->selectedItems().front()->text(0));
-    if (!whole_tags_->isChecked()) picked_ = true;
-    whole_tags_->setChecked(true);
+    if (match() != Match::tags) match_before_picking_ = match();
+    match_->setCurrentIndex(static_cast<int>(Match::tags));
   });
   connect(tag_, &QLineEdit::textEdited, this, [this] {
-    if (std::exchange(picked_, false)) whole_tags_->setChecked(false);
+    if (const auto before = std::exchange(match_before_picking_, std::nullopt))
+      match_->setCurrentIndex(static_cast<int>(*before));
   });
-  connect(whole_tags_, &QCheckBox::clicked, this, [this] { picked_ = false; });
+  connect(match_, &QComboBox::activated, this, [this] { match_before_picking_.reset(); });
+  connect(match_, &QComboBox::currentIndexChanged, this, &TagPanel::enable_buttons);
   connect(all_, &QRadioButton::toggled, this, &TagPanel::recount);
   // Whoever selects images means those.
   connect(grid.selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
@@ -61,7 +84,9 @@ TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid
     recount();
   });
   connect(&images, &QAbstractItemModel::modelReset, this, &TagPanel::recount);
-  connect(&studio.library, &ImageLibrary::measured, this, &TagPanel::recount);
+  connect(&studio.library, &ImageLibrary::measured, this, [this] {
+    if (studio_.library.verified()) recount();
+  });
   connect(&studio.library, &ImageLibrary::captions_changed, this, &TagPanel::recount);
   connect(&studio, &Studio::images_restored, outcome_, &QWidget::hide);
   connect(&studio.document, &ProjectDocument::opened, this, &TagPanel::start_over);
@@ -70,7 +95,7 @@ TagPanel::TagPanel(Studio& studio, const ImageListModel& images, const ImageGrid
 
 void TagPanel::start_over() {
   for (QLineEdit* field : {tag_, replacement_}) field->clear();
-  whole_tags_->setChecked(false);
+  match_->setCurrentIndex(0);
   selected_->setChecked(true);
   outcome_->hide();
   enable_buttons();
@@ -81,23 +106,55 @@ void TagPanel::add() {
                   [tags = entered(tag_)](const std::string& caption) { return with_tags(caption, tags); });
 }
 
-void TagPanel::remove() {
-  change_captions("removing a tag", "None has that tag. To remove words, replace them with nothing.",
-                  [tags = entered(tag_)](const std::string& caption) { return without_tags(caption, tags); });
+void TagPanel::prepend() {
+  change_captions(
+      "prepending", "Each begins so already.",
+      [tags = entered(tag_)](const std::string& caption) { return with_first_tags(caption, tags); });
 }
 
-void TagPanel::replace() {
-  const bool whole = whole_tags_->isChecked();
-  change_captions(whole ? "replacing a tag" : "replacing words",
-                  whole ? "None has that as a whole tag." : "None has those words.",
-                  [whole, old = entered(tag_), by = entered(replacement_)](const std::string& caption) {
-                    return whole ? with_tag_replaced(caption, old, by)
-                                 : with_phrase_replaced(caption, old, by);
-                  });
+void TagPanel::replace(const QString& replacement, bool removes) {
+  const QString description = removes ? "removing from captions" : "replacing in captions";
+  const std::string old = entered(tag_);
+  const std::string by = replacement.trimmed().toStdString();
+  if (match() == Match::tags) {
+    return change_captions(description, "None has that as a whole tag.", [=](const std::string& caption) {
+      return removes ? without_tags(caption, old) : with_tag_replaced(caption, old, by);
+    });
+  }
+  if (match() == Match::words) {
+    return change_captions(description, "None has those words.", [=](const std::string& caption) {
+      return with_phrase_replaced(caption, old, by);
+    });
+  }
+  const bool is_pattern = match() == Match::pattern;
+  const QString text = tag_->text();
+  const QRegularExpression pattern(text, QRegularExpression::UseUnicodePropertiesOption);
+  if (is_pattern && !pattern.isValid()) {
+    return report(QString("That is no regular expression: %1, at character %2.")
+                      .arg(pattern.errorString())
+                      .arg(pattern.patternErrorOffset()),
+                  false);
+  }
+  change_captions(description, "None has that text.", [=](const std::string& caption) {
+    QString changed = to_qt(caption);
+    is_pattern ? changed.replace(pattern, replacement)
+               : changed.replace(text, replacement, Qt::CaseInsensitive);
+    return changed == to_qt(caption) ? caption : tidy_caption(changed.toStdString());
+  });
 }
 
+// A pattern is nothing to put into a caption.
 void TagPanel::enable_buttons() {
-  for (QPushButton* action : {add_, remove_, replace_}) action->setEnabled(!entered(tag_).empty());
+  const bool has_spaces = match() == Match::text || match() == Match::pattern;
+  for (QPushButton* action : {prepend_, add_})
+    action->setEnabled(!entered(tag_).empty() && match() != Match::pattern);
+  for (QPushButton* action : {remove_, replace_})
+    action->setEnabled(has_spaces ? !tag_->text().isEmpty() : !entered(tag_).empty());
+}
+
+void TagPanel::report(const QString& outcome, bool is_good) {
+  set_look(outcome_, is_good ? "small" : "warning");
+  show_unless_empty(outcome_, outcome);
 }
 
 std::vector<const LibraryImage*> TagPanel::selected() const {
@@ -121,6 +178,11 @@ void TagPanel::recount() {
   for (const LibraryImage* image : in_reach()) captions.push_back(image->caption_in_use());
   selected_->setText(readable_count(std::ssize(selected())) + " selected");
   all_->setText("all " + readable_count(std::ssize(shown())) + " shown");
+  const QString reach = readable_count(std::ssize(captions));
+  prepend_->setText("Prepend to " + reach);
+  add_->setText("Add to " + reach);
+  remove_->setText("Remove from " + reach);
+  replace_->setText("Replace in " + reach);
   counter_.replace([captions = std::move(captions)] { return count_tags(captions); },
                    [this](const std::vector<TagCount>& tags) {
                      const int position = counts_->verticalScrollBar()->value();
@@ -141,8 +203,7 @@ void TagPanel::change_captions(const QString& description, const QString& if_non
   studio_.library.change_captions(
       description, chosen, change, [this, if_none, reach = std::ssize(chosen)](std::int64_t changed) {
         const QString done = "Changed " + readable_count(changed) + " of " + counted(reach, "caption") + '.';
-        set_look(outcome_, changed > 0 ? "small" : "warning");
-        show_unless_empty(outcome_, changed > 0 || reach == 0 ? done : done + ' ' + if_none);
+        report(changed > 0 || reach == 0 ? done : done + ' ' + if_none, changed > 0);
       });
 }
 

@@ -4,6 +4,7 @@
 #include "ui/common/text.h"
 #include "ui/dataset/dataset_page.h"
 #include "ui/dataset/example_views.h"
+#include "ui/dataset/panel_splitter.h"
 
 namespace halftune {
 namespace {
@@ -29,7 +30,8 @@ class TextPage final : public DatasetPage {
     QWidget* details = new ExampleDetails(*examples_, *list_);
     for (QWidget* half : {list_card, details})
       half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    lay_out(holder(row({{list_card, 1}, {details, 1}})), list_, "card-text");
+    lay_out(new PanelSplitter(studio.preferences, "text-panels", Qt::Horizontal, list_card, details, {1000, 1000}), list_, "card-text", nullptr,
+ make_system_field(studio, *examples_, *list_));
 
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(examples_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);

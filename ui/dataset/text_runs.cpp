@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/utf8.h"
+#include "ui/common/text.h"
 #include "ui/common/theme.h"
 #include "ui/dataset/example_views.h"
 
@@ -21,6 +22,30 @@ std::vector<TextRun> text_runs(const CheckedText& example, std::size_t first, st
   }
   add_until(end, false);
   return runs;
+}
+
+std::vector<Bubble> bubbles_of(const CheckedText& example, std::size_t most_bytes) {
+  std::vector<Bubble> bubbles;
+  const auto add = [&](const CheckedText& side, bool is_rejected) {
+    for (const CheckedMessage& message : side.messages) {
+      Bubble& bubble = bubbles.emplace_back();
+      bubble.is_question = message.role == "user" || message.role == "prompt";
+      bubble.is_rejected = is_rejected;
+      bubble.runs = text_runs(side, message.begin, std::min(message.end, message.begin + most_bytes));
+      bubble.title = capitalised(to_qt(message.role));
+      if (bubble.trains())
+        bubble.title += is_rejected ? " · rejected" : example.rejected ? " · chosen" : example.held_out ? " · measured" : " · trained on";
+    }
+  };
+  add(example, false);
+  if (example.rejected) {
+    CheckedText rejected{.text = *example.rejected, .messages = example.rejected_messages};
+    for (const CheckedMessage& message : rejected.messages) {
+      if (message.role != "user" && message.role != "tool") rejected.trained.emplace_back(message.begin, message.end);
+    }
+    add(rejected, true);
+  }
+  return bubbles;
 }
 
 QTextCharFormat trained_format() {

@@ -79,7 +79,8 @@ struct ImageLibrary::Listing {
 };
 
 ImageLibrary::ImageLibrary(ProjectDocument& document, Edits& edits, Notices& notices)
-    : document_(document), edits_(edits), notices_(notices) {
+    : image_edits(document, edits, notices), document_(document), edits_(edits), notices_(notices) {
+  connect(&image_edits, &LibraryEdits::saved, this, &ImageLibrary::files_changed);
   connect(&document, &ProjectDocument::opened, this, [this] {
     folders_.reset();
     unsaved_.clear();
@@ -145,6 +146,7 @@ ImageLibrary::Listing ImageLibrary::list_all(const Settings& settings,
 
 void ImageLibrary::relist() {
   if (!document_.is_open() || document_.medium() == Medium::text) return;
+  image_edits.read_again();
   newer_than_listing_ = unsaved_;
   reader_.replace(
       [settings = document_.settings(), tokenizer = tokenizer_] { return list_all(settings, tokenizer); },
@@ -195,7 +197,8 @@ void ImageLibrary::measure_next() {
       });
 }
 
-std::int64_t ImageLibrary::set_captions(const QString& description, Captions captions) {
+std::int64_t ImageLibrary::set_captions(const QString& description, Captions captions,
+                                        std::weak_ptr<CaptionStep>* series) {
   Captions before;
   for (const LibraryImage& image : images_) {
     const auto wanted = captions.find(image.caption_file.native());
@@ -207,11 +210,22 @@ std::int64_t ImageLibrary::set_captions(const QString& description, Captions cap
   }
   std::erase_if(captions, [&](const auto& entry) { return !before.contains(entry.first); });
   if (captions.empty()) return 0;
-  const auto both = std::make_shared<std::pair<Captions, Captions>>(std::move(before), std::move(captions));
+  const std::int64_t count = std::ssize(captions);
+  QUndoStack& history = edits_.of_dataset;
+  std::shared_ptr<CaptionStep> step = series != nullptr ? series->lock() : nullptr;
+  if (step && !history.canRedo() && history.command(history.count() - 1) == step->command) {
+    apply(before, captions);
+    step->before.merge(before);
+    step->after.merge(captions);
+    return count;
+  }
+  step = std::make_shared<CaptionStep>(CaptionStep{std::move(before), std::move(captions)});
   Edits::push(
-      edits_.of_dataset, description, [this, both] { apply(both->first, both->second); },
-      [this, both] { apply(both->second, both->first); });
-  return std::ssize(both->second);
+      history, description, [this, step] { apply(step->before, step->after); },
+      [this, step] { apply(step->after, step->before); });
+  step->command = history.command(history.count() - 1);
+  if (series != nullptr) *series = step;
+  return count;
 }
 
 void ImageLibrary::change_captions(const QString& description, const std::vector<const LibraryImage*>& images,
@@ -253,11 +267,16 @@ void ImageLibrary::apply(const Captions& from, const Captions& to) {
     if (expected == from.end() || expected->second != image.caption) continue;
     image.caption = unsaved_[file] = newer_than_listing_[file] = to.at(file);
   }
-  save();
+  save_captions();
   Q_EMIT captions_changed();
 }
 
 void ImageLibrary::save() {
+  save_captions();
+  image_edits.save();
+}
+
+void ImageLibrary::save_captions() {
   if (unsaved_.empty()) return;
   edits_.writer.append(
       [captions = unsaved_] { return write_captions(captions); },

@@ -5,6 +5,7 @@
 #include "data/images/geometry.h"
 #include "data/images/image_list.h"
 #include "text/clip_tokenizer.h"
+#include "ui/state/image_library_edits.h"
 #include "ui/state/project_document.h"
 
 namespace halftune {
@@ -41,16 +42,28 @@ class ImageLibrary final : public QObject {
 
   // Looks at the folders again.
   void relist();
+  // Whether every image has been read to its end.
+  bool verified() const { return listed_ && std::ranges::all_of(images_, &LibraryImage::verified); }
+
+  // Captions before and after. Calls that share one are undone together, if no other edit came between them.
+  struct CaptionStep {
+    Captions before;
+    Captions after;
+    const QUndoCommand* command = nullptr;
+  };
 
   // One step in the undo history. Returns how many captions it changed.
-  std::int64_t set_captions(const QString& description, Captions captions);
+  std::int64_t set_captions(const QString& description, Captions captions,
+                            std::weak_ptr<CaptionStep>* series = nullptr);
   // The same for many captions, worked out in the background. `change` also gets a table's or a folder's
   // caption.
   void change_captions(const QString& description, const std::vector<const LibraryImage*>& images,
                        const std::function<std::string(const std::string&)>& change,
                        const std::function<void(std::int64_t changed)>& done);
   void save();
-  bool has_unsaved_edits() const { return !unsaved_.empty(); }
+  bool has_unsaved_edits() const { return !unsaved_.empty() || image_edits.has_unsaved_edits(); }
+
+  LibraryEdits image_edits;
 
  Q_SIGNALS:
   void about_to_relist();
@@ -78,6 +91,7 @@ class ImageLibrary final : public QObject {
   void take_listing(Listing listing);
   void measure_next();
   void apply(const Captions& from, const Captions& to);
+  void save_captions();
   void discard_unsaved();
 
   ProjectDocument& document_;

@@ -34,6 +34,10 @@ class Preferences {
   QString captioning_command() const;
   void set_captioning_command(const QString& command);
 
+  // For a page's own matters, such as the sizes of its panels.
+  QVariant remembered(const char* key) const { return values_.value(key); }
+  void remember(const char* key, const QVariant& value) { store(key, value); }
+
   QByteArray window_geometry() const;
   void set_window_geometry(const QByteArray& geometry);
 

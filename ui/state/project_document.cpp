@@ -29,15 +29,20 @@ const DatasetSettings* counterpart(const Settings& of, std::size_t index, const 
   return found == among.datasets.end() ? nullptr : &*found;
 }
 
-// `result`, with the lists of excluded images that the step changes, and the present ones elsewhere. Both
-// pages edit those lists, and neither's Undo may take back the other's edits.
-Settings with_exclusions(Settings result, const Settings& present, const Settings& from, const Settings& to) {
+// `result`, with those of the Dataset page's settings that the step changes, and the present ones elsewhere.
+// Both pages edit them, and neither's Undo may take back the other's edits.
+Settings with_shared_keys(Settings result, const Settings& present, const Settings& from, const Settings& to) {
   for (std::size_t index = 0; index < result.datasets.size(); ++index) {
     const DatasetSettings* before = counterpart(result, index, from);
     const DatasetSettings* after = counterpart(result, index, to);
-    const bool edited = before != nullptr && after != nullptr && before->exclude != after->exclude;
-    if (const DatasetSettings* source = edited ? after : counterpart(result, index, present))
-      result.datasets[index].exclude = TextList(source->exclude);
+    const auto carry = [&]<typename Value>(Value DatasetSettings::* key) {
+      const bool edited = before != nullptr && after != nullptr && before->*key != after->*key;
+      if (const DatasetSettings* source = edited ? after : counterpart(result, index, present))
+        result.datasets[index].*key = Value(source->*key);
+    };
+    carry(&DatasetSettings::exclude);
+    carry(&DatasetSettings::system);
+    carry(&DatasetSettings::edits);
   }
   return result;
 }
@@ -110,13 +115,20 @@ void ProjectDocument::set(const Setting& setting, const SettingValue& value, std
   if (new_trigger) Q_EMIT trigger_changed(dataset, before.datasets[dataset].trigger);
 }
 
-void ProjectDocument::set_excluded(const QString& description, const std::vector<TextList>& names) {
+void ProjectDocument::set_edits_file(const fs::path& folder, const fs::path& file) {
   Settings edited = settings();
-  for (std::size_t dataset = 0; dataset < names.size(); ++dataset)
-    edited.datasets.at(dataset).exclude = names[dataset];
+  for (DatasetSettings& dataset : edited.datasets) {
+    if (dataset.path == folder && dataset.edits.empty()) dataset.edits = file;
+  }
+  adopt(edited);
+}
+
+void ProjectDocument::edit_datasets(const QString& description, const std::function<void(std::vector<DatasetSettings>&)>& change) {
+  Settings edited = settings();
+  change(edited.datasets);
   if (!differ(edited, settings())) return;
   const auto step = [this](const Settings& from, const Settings& to) {
-    return [this, from, to] { adopt(with_exclusions(settings(), settings(), from, to)); };
+    return [this, from, to] { adopt(with_shared_keys(settings(), settings(), from, to)); };
   };
   Edits::push(edits_.of_dataset, description, step(settings(), edited), step(edited, settings()));
 }
@@ -131,7 +143,7 @@ void ProjectDocument::edit(const QString& description, const std::function<void(
 void ProjectDocument::replace_settings(const QString& description, const Settings& settings) {
   if (!differ(settings, project_.settings)) return;
   const auto step = [this](const Settings& from, const Settings& to) {
-    return [this, from, to] { adopt(with_exclusions(to, project_.settings, from, to)); };
+    return [this, from, to] { adopt(with_shared_keys(to, project_.settings, from, to)); };
   };
   Edits::push(edits_.of_settings, description, step(project_.settings, settings),
               step(settings, project_.settings));

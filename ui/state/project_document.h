@@ -40,8 +40,10 @@ class ProjectDocument final : public QObject {
   // Both throw InputError, and then change nothing.
   void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
   void edit(const QString& description, const std::function<void(Settings&)>& change);
-  // For each dataset, the images that do not train. This is an edit of the Dataset page.
-  void set_excluded(const QString& description, const std::vector<TextList>& names);
+  // An edit of the Dataset page, which may change the excluded images and the system message.
+  void edit_datasets(const QString& description, const std::function<void(std::vector<DatasetSettings>&)>& change);
+  // Of each dataset in that folder that has none. No Undo takes it back.
+  void set_edits_file(const fs::path& folder, const fs::path& file);
 
   // Writes what is unsaved, and takes in what another program has changed in the file.
   void synchronise();

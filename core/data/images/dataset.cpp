@@ -79,10 +79,11 @@ void settle_references(const fs::path& folder, std::vector<ListedImage>& images,
 void examine_control(DatasetImage& image, bool is_reference) {
   if (image.control.empty()) return;
   const ImageFacts control = image_facts(image.control);
-  const Size size = image.size;
+  const Size size = image.edit.cutout.whole;
   image.control_hash = control.content_hash;
+  image.control_cutout = image.edit.cutout_of_reference(control.size);
   if (is_reference) {
-    image.reference_size = control.size;
+    image.reference_size = image.control_cutout.size_from(control.size);
   } else if (!have_same_shape(size, control.size)) {
     throw InputError(image.control.string(), ": is ", control.size.width, "x", control.size.height,
                      ", another shape than its image's ", size.width, "x", size.height,
@@ -91,14 +92,13 @@ void examine_control(DatasetImage& image, bool is_reference) {
 }
 
 // With the size of its mask. Throws InputError.
-std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRequest& request) {
+std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRequest& request,
+                                      const ImageEdit& edit) {
   if (!listed.problem.empty()) throw InputError(listed.problem);
   const ImageFacts facts = image_facts(listed.path);
   const ImageFacts mask = listed.mask.empty() ? ImageFacts() : image_facts(listed.mask);
   DatasetImage image{.path = listed.path,
                      .caption = listed.training_caption(request.trigger),
-                     .size = facts.size,
-                     .bucket = nearest_bucket(request.buckets, facts.size),
                      .repeats = listed.repeats,
                      .folder = listed.folder,
                      .content_hash = facts.content_hash,
@@ -106,8 +106,30 @@ std::pair<DatasetImage, Size> examine(const ListedImage& listed, const DatasetRe
                      .mask = listed.mask,
                      .mask_hash = mask.content_hash,
                      .control = listed.control};
+  image.edit = edit.fitted_to(facts.size);
+  image.size = image.edit.cutout.size_from(facts.size);
+  image.bucket = nearest_bucket(request.buckets, image.size);
   examine_control(image, request.controls.holds_references);
   return {std::move(image), mask.size};
+}
+
+void warn_of_idle_edits(const fs::path& file, const ImageEdits& edits, const std::vector<ListedImage>& all,
+                        const std::vector<UsableImage>& usable, std::vector<std::string>& warnings) {
+  std::set<std::string> orphans;
+  for (const auto& entry : edits) orphans.insert(entry.first);
+  for (const ListedImage& image : all) orphans.erase(image.name);
+  std::vector<std::string> reshaped;
+  for (const UsableImage& one : usable) {
+    const auto edit = edits.find(one.listed->name);
+    if (edit != edits.end() && !edit->second.suits(one.image->edit.cutout.whole))
+      reshaped.push_back(one.listed->name);
+  }
+  add_grouped_warning(warnings, file,
+                      "images have another shape than when they were edited, and train unedited", reshaped,
+                      "Rotate, crop or mask them again.");
+  add_grouped_warning(warnings, file, "edits are for images that are not there",
+                      {orphans.begin(), orphans.end()},
+                      "If those were renamed, correct their names in this file.");
 }
 
 std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& problems,
@@ -122,6 +144,7 @@ std::string why_none_is_usable(bool any_listed, const std::vector<std::string>& 
 
 ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop) {
   ImageSet set;
+  const ImageEdits edits = read_edits(request.edits);
   std::vector<ListedImage> all = list_images(request.folder, set.warnings, request.masks, request.controls,
                                              request.encoding, request.ignores);
   request.controls.holds_references ? settle_references(request.controls.path, all, set.warnings)
@@ -138,7 +161,8 @@ ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop)
     if (left_out.contains(listed.name)) continue;
     if (listed.misencoded) throw InputError(listed.problem);
     try {
-      auto [image, mask_size] = examine(listed, request);
+      const auto edit = edits.find(listed.name);
+      auto [image, mask_size] = examine(listed, request, edit == edits.end() ? ImageEdit() : edit->second);
       usable.push_back({&listed, &set.images.emplace_back(std::move(image)), mask_size});
     } catch (const InputError& error) {
       problems.size() < most_explained_images
@@ -162,6 +186,7 @@ ImageSet scan_images(const DatasetRequest& request, const std::stop_token& stop)
                       unexplained, "Mend those above, and check again.");
   add_grouped_warning(set.warnings, request.folder, "dataset.exclude names images that are not there",
                       {unmatched.begin(), unmatched.end()}, "Correct the names, or take them off the list.");
+  warn_of_idle_edits(request.edits, edits, all, usable, set.warnings);
   for (std::string& warning : dataset_warnings(request, usable)) set.warnings.push_back(std::move(warning));
   return set;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "data/images/edits_file.h"
 #include "data/images/geometry.h"
 #include "data/images/image_list.h"
 #include "data/images/reference.h"
@@ -16,7 +17,7 @@ namespace halftune {
 struct DatasetImage {
   fs::path path;
   std::string caption;
-  Size size;
+  Size size;  // of its cutout
   Size bucket;
   std::int64_t repeats = 1;
   std::string folder;  // The name only, for export metadata.
@@ -26,7 +27,13 @@ struct DatasetImage {
   std::string mask_hash;
   fs::path control;  // or its reference; empty: none
   std::string control_hash;
-  std::optional<Size> reference_size;  // set if that is a reference
+  std::optional<Size> reference_size;  // set if that is a reference; of its cutout
+  ImageEdit edit;                      // in this image's pixels, even if it changes nothing
+  Cutout control_cutout;
+
+  bool has_mask() const { return !mask.empty() || !edit.strokes.empty(); }
+  // Of all that it gives to train on, but for its caption.
+  std::string pixel_hashes() const { return content_hash + mask_hash + control_hash + edit.key(); }
 
   // For the bucket that it is trained in. Unset if it has no reference.
   std::optional<ReferenceFit> reference_fit(Size in_bucket, std::int64_t multiple) const {
@@ -46,7 +53,8 @@ struct DatasetRequest {
   ControlFolder controls;  // optional: every image then has one
   std::string encoding;    // as dataset.encoding
   bool takes_controls =
-      false;  // also without `controls`, those that a table or a folder of the dataset gives
+      false;       // also without `controls`, those that a table or a folder of the dataset gives
+  fs::path edits;  // optional
 };
 
 struct ImageSet {

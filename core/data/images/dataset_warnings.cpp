@@ -109,9 +109,11 @@ void warn_about_images(const fs::path& folder, const std::vector<UsableImage>& i
       cropped.push_back(concat(one.listed->name, " (", percent_cut_off(image.size, image.bucket), "%)"));
     }
   }
-  add_grouped_warning(warnings, folder, "duplicate images are each trained on",
-                      groups_by(images, [](const UsableImage& one) { return one.image->content_hash; }),
-                      "Keep one of each, unless they should weigh more.");
+  add_grouped_warning(
+      warnings, folder, "duplicate images are each trained on",
+      groups_by(images,
+                [](const UsableImage& one) { return one.image->content_hash + one.image->edit.key(); }),
+      "Keep one of each, unless they should weigh more.");
   add_grouped_warning(warnings, folder, "images much smaller than their bucket will be blurred by enlarging",
                       small, "Use larger images or a lower resolution.");
   add_grouped_warning(warnings, folder, "the crop cuts off much of some images", cropped,
@@ -122,11 +124,12 @@ void warn_about_masks(const fs::path& masks, const std::vector<UsableImage>& ima
   Names missing;
   Names stretched;
   for (const auto& [listed, image, mask_size] : images) {
-    if (image->mask.empty()) {
+    const Size whole = image->edit.cutout.whole;
+    if (!image->has_mask()) {
       missing.push_back(listed->name);
-    } else if (!have_same_shape(image->size, mask_size)) {
+    } else if (!image->mask.empty() && !have_same_shape(whole, mask_size)) {
       stretched.push_back(
-          concat(listed->name, " (", dimensions(image->size), ", mask ", dimensions(mask_size), ")"));
+          concat(listed->name, " (", dimensions(whole), ", mask ", dimensions(mask_size), ")"));
     }
   }
   add_grouped_warning(warnings, masks, "images have no mask here", missing,

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace halftune {
 namespace {
@@ -17,6 +18,43 @@ std::int64_t rounded_quotient(std::int64_t dividend, std::int64_t divisor) {
 double aspect(Size size) { return static_cast<double>(size.width) / static_cast<double>(size.height); }
 
 }  // namespace
+
+Area Cutout::area_in(Size image) const {
+  if (!area) return {0, 0, image.width, image.height};
+  const auto span = [](std::int64_t start, std::int64_t length, std::int64_t from, std::int64_t to) {
+    const std::int64_t scaled = std::clamp<std::int64_t>(rounded_quotient(length * to, from), 1, to);
+    return std::pair(std::min(rounded_quotient(start * to, from), to - scaled), scaled);
+  };
+  const auto [left, width] = span(area->left, area->width, whole.width, image.width);
+  const auto [top, height] = span(area->top, area->height, whole.height, image.height);
+  return {left, top, width, height};
+}
+
+Size Cutout::size_from(Size image) const {
+  const Area kept = area_in(image);
+  return turned({kept.width, kept.height}, quarter_turns);
+}
+
+Crop Cutout::uncut(const Crop& crop, Size bucket) const {
+  Crop place = crop;
+  for (int turn = 0; turn < quarter_turns; ++turn) {
+    place = {turned(place.scaled, 1), place.top, place.scaled.width - place.left - bucket.width};
+    bucket = turned(bucket, 1);
+  }
+  if (!area) return place;
+  const Size scaled{rounded_quotient(place.scaled.width * whole.width, area->width),
+                    rounded_quotient(place.scaled.height * whole.height, area->height)};
+  const Area kept = area_in(scaled);
+  return {scaled, std::min(kept.left + place.left, scaled.width - bucket.width),
+          std::min(kept.top + place.top, scaled.height - bucket.height)};
+}
+
+std::string Cutout::key() const {
+  const std::string turns = quarter_turns == 0 ? "" : concat(" turned ", quarter_turns);
+  if (!area) return turns;
+  return concat(turns, " cut ", area->left, " ", area->top, " ", area->width, " ", area->height, " of ",
+                whole.width, " ", whole.height);
+}
 
 Crop central_crop(Size image, Size bucket) {
   Size scaled = bucket;

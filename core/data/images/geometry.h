@@ -2,6 +2,8 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace halftune {
@@ -15,6 +17,33 @@ struct Size {
 struct Crop {
   Size scaled;
   std::int64_t left = 0, top = 0;
+};
+
+struct Area {
+  std::int64_t left = 0, top = 0, width = 0, height = 0;
+  bool operator==(const Area&) const = default;
+};
+
+inline Size turned(Size size, int quarter_turns) {
+  return quarter_turns % 2 == 0 ? size : Size{size.height, size.width};
+}
+
+// The part of an upright image that its user has kept, and then turned. By default, all of it as it is. It
+// suits any image of the same shape, such as a mask or a control of another size.
+struct Cutout {
+  Size whole;                // of the image in whose pixels the area is given
+  std::optional<Area> area;  // unset: all of it
+  int quarter_turns = 0;     // clockwise, from 0 to 3
+
+  bool operator==(const Cutout&) const = default;
+  bool changes_nothing() const { return !area && quarter_turns == 0; }
+  // In the pixels of an image of that size.
+  Area area_in(Size image) const;
+  Size size_from(Size image) const;
+  // A crop of the cutout, as one of the whole image before it is turned.
+  Crop uncut(const Crop& crop, Size bucket) const;
+  // For hashes. Empty if it changes nothing.
+  std::string key() const;
 };
 
 // Scales to cover the bucket (halves round up), then crops centrally.

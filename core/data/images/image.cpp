@@ -117,11 +117,11 @@ bool is_jpeg(const VImage& image) {
 }
 
 // Between the stored and the upright orientation, either way.
-Size turned(const VImage& image, Size size) {
+Size reoriented(const VImage& image, Size size) {
   return vips_image_get_orientation_swap(image.get_image()) != 0 ? Size{size.height, size.width} : size;
 }
 
-Size upright_size(const VImage& image) { return turned(image, {image.width(), image.height()}); }
+Size upright_size(const VImage& image) { return reoriented(image, {image.width(), image.height()}); }
 
 // A JPEG decodes far faster at 1/2, 1/4 or 1/8. That is a box filter, so leave a factor of two to Lanczos.
 int jpeg_shrink(Size image, Size needed) {
@@ -187,7 +187,7 @@ VImage to_bytes(const VImage& image) { return image.rint().cast(VIPS_FORMAT_UCHA
 
 // Each side on its own, since a mask may be wider and yet lower than it must become.
 VImage shrunk_to_fit(const VImage& stored, Size upright) {
-  const Size most = turned(stored, upright);
+  const Size most = reoriented(stored, upright);
   const double across = std::min(1.0, ratio(most.width, stored.width()));
   const double down = std::min(1.0, ratio(most.height, stored.height()));
   return across == 1 && down == 1 ? stored : stored.resize(across, VImage::option()->set("vscale", down));
@@ -202,7 +202,9 @@ VImage turn_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
 
 // Computes only the crop: the rest of a thin strip could be huge. The halves align the centres of pixels.
 VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
-  const VImage upright = stored.copy_memory().autorot();
+  // A small cutout of a large photo comes here too, and all of that as floats would take gigabytes.
+  const bool large = std::int64_t{stored.width()} * stored.height() > 4'000'000;
+  const VImage upright = (large ? to_bytes(stored) : stored).copy_memory().autorot().cast(VIPS_FORMAT_FLOAT);
   const double across = ratio(crop.scaled.width, upright.width());
   const double down = ratio(crop.scaled.height, upright.height());
   const std::vector<int> area = {0, 0, static_cast<int>(bucket.width), static_cast<int>(bucket.height)};
@@ -218,6 +220,20 @@ VImage enlarge_and_crop(const VImage& stored, const Crop& crop, Size bucket) {
                                      ->set("ody", -0.5)));
 }
 
+Image pixels_from(const VImage& bytes) {
+  std::size_t length = 0;
+  const GlibMemory pixels(bytes.write_to_memory(&length), g_free);
+  const auto* first = static_cast<const std::uint8_t*>(pixels.get());
+  return {.size = {bytes.width(), bytes.height()}, .rgb = {first, first + length}};
+}
+
+// libvips only reads these pixels, and refuses a buffer that is too short.
+VImage view_of(const Image& image) {
+  return VImage::new_from_memory(const_cast<std::uint8_t*>(image.rgb.data()), image.rgb.size(),
+                                 static_cast<int>(image.size.width), static_cast<int>(image.size.height), 3,
+                                 VIPS_FORMAT_UCHAR);
+}
+
 // `convert` gives three float bands from 0 to 255.
 Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
                   const std::function<VImage(const VImage&)>& convert) {
@@ -228,10 +244,7 @@ Image load_fitted(const fs::path& path, Size bucket, const Crop& crop,
     const VImage shrunk = shrunk_to_fit(convert(stored), crop.scaled);
     const VImage fitted = upright_size(shrunk) == crop.scaled ? turn_and_crop(shrunk, crop, bucket)
                                                               : enlarge_and_crop(shrunk, crop, bucket);
-    std::size_t length = 0;
-    const GlibMemory pixels(fitted.write_to_memory(&length), g_free);
-    const auto* first = static_cast<const std::uint8_t*>(pixels.get());
-    return Image{.size = bucket, .rgb = {first, first + length}};
+    return pixels_from(fitted);
   });
 }
 
@@ -260,8 +273,16 @@ Image load_image(const fs::path& path, Size bucket) {
   return load_image(path, bucket, central_crop(image_size(path), bucket));
 }
 
-Image load_image(const fs::path& path, Size bucket, const Crop& crop) {
-  return load_fitted(path, bucket, crop, srgb_on_white);
+Image load_image(const fs::path& path, Size bucket, const Crop& crop, const Cutout& cutout) {
+  const int turns = cutout.quarter_turns;
+  return turned(load_fitted(path, turned(bucket, turns), cutout.uncut(crop, bucket), srgb_on_white), turns);
+}
+
+Image turned(Image image, int quarter_turns) {
+  if (quarter_turns == 0) return image;
+  start_vips();
+  constexpr std::array angles = {VIPS_ANGLE_D0, VIPS_ANGLE_D90, VIPS_ANGLE_D180, VIPS_ANGLE_D270};
+  return pixels_from(view_of(image).rot(angles.at(quarter_turns)));
 }
 
 Image load_mask(const fs::path& path, MaskChannel channel, Size bucket, const Crop& crop) {
@@ -280,10 +301,7 @@ void save_png(const Image& image, const fs::path& path) {
   void* start = nullptr;
   std::size_t length = 0;
   try {
-    // libvips only reads these pixels, and refuses a buffer that is too short.
-    VImage::new_from_memory(const_cast<std::uint8_t*>(image.rgb.data()), image.rgb.size(),
-                            static_cast<int>(image.size.width), static_cast<int>(image.size.height), 3,
-                            VIPS_FORMAT_UCHAR)
+    view_of(image)
         .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB))
         .write_to_buffer(".png", &start, &length);
   } catch (const vips::VError& error) {

@@ -21,6 +21,9 @@ void require_few_enough_pixels(const fs::path& path, Size size);
 
 // The upright size, after EXIF orientation. Reads only the header.
 Size image_size(const fs::path& path);
+inline Size image_size(const fs::path& path, const Cutout& cutout) {
+  return cutout.size_from(image_size(path));
+}
 
 // Decodes it all, cheaply, and throws for a truncated or damaged file. Gives the upright size.
 Size verify_image(const fs::path& path);
@@ -28,8 +31,12 @@ Size verify_image(const fs::path& path);
 // Upright, in sRGB by its profile, composited on white, then scaled and cropped as central_crop says.
 Image load_image(const fs::path& path, Size bucket);
 
-// The same, with a crop that was worked out for an image of this shape, whatever its size.
-Image load_image(const fs::path& path, Size bucket, const Crop& crop);
+// The same, with a crop that was worked out for an image of this shape, whatever its size. With a cutout,
+// the crop is one of that.
+Image load_image(const fs::path& path, Size bucket, const Crop& crop, const Cutout& cutout = {});
+
+// Clockwise.
+Image turned(Image image, int quarter_turns);
 
 enum class MaskChannel { brightness, opacity };
 

@@ -35,13 +35,13 @@ ReferenceFit paired_reference(Size reference, Size target, Size bucket, std::int
   return aligns ? ReferenceFit{bucket} : lone_reference(reference, multiple);
 }
 
-Image load_framed(const fs::path& path, Size frame) {
-  const Size whole = image_size(path);
+Image load_framed(const fs::path& path, Size frame, const Cutout& cutout) {
+  const Size whole = image_size(path, cutout);
   const bool wider = whole.width * frame.height > frame.width * whole.height;
   const Size size =
       wider ? Size{frame.width, std::max<std::int64_t>(frame.width * whole.height / whole.width, 1)}
             : Size{std::max<std::int64_t>(frame.height * whole.width / whole.height, 1), frame.height};
-  const Image inner = load_image(path, size);
+  const Image inner = load_image(path, size, central_crop(whole, size), cutout);
   Image framed{frame};
   for (std::int64_t pixel = 0; pixel < frame.width * frame.height; ++pixel)
     framed.rgb.insert(framed.rgb.end(), frame_colour.begin(), frame_colour.end());

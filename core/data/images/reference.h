@@ -20,7 +20,7 @@ ReferenceFit lone_reference(Size reference, std::int64_t multiple);
 ReferenceFit paired_reference(Size reference, Size target, Size bucket, std::int64_t multiple);
 
 // The whole of it, in the middle of a grey image of that size. Throws InputError.
-Image load_framed(const fs::path& path, Size frame);
+Image load_framed(const fs::path& path, Size frame, const Cutout& cutout = {});
 Image without_frame(const Image& framed);
 
 }  // namespace halftune

@@ -39,6 +39,13 @@ std::string with_tags(const std::string& caption, std::string_view tags) {
   return result;
 }
 
+std::string with_first_tags(const std::string& caption, std::string_view tags) {
+  const std::string first = join(tags_of(tags), ", ");
+  const std::string rest = without_tags(caption, tags);
+  const std::string result = first + (first.empty() || rest.empty() ? "" : ", ") + rest;
+  return tags_of(result) == tags_of(caption) ? caption : result;
+}
+
 std::string without_tags(const std::string& caption, std::string_view tags) {
   std::vector<std::string> kept = tags_of(caption);
   const auto removed = std::erase_if(kept, [&](const std::string& own) { return has_tag(tags, own); });

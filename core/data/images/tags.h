@@ -12,6 +12,8 @@ bool has_tag(std::string_view caption, std::string_view tag);
 
 // Each returns the caption exactly as it was when there is nothing to do. `tags` may be several.
 std::string with_tags(const std::string& caption, std::string_view tags);
+// They go first, from wherever they were.
+std::string with_first_tags(const std::string& caption, std::string_view tags);
 std::string without_tags(const std::string& caption, std::string_view tags);
 std::string with_tag_replaced(const std::string& caption, std::string_view tag, std::string_view replacement);
 

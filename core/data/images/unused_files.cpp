@@ -7,6 +7,7 @@
 #include "base/hub_id.h"
 #include "base/strings.h"
 #include "data/file_names.h"
+#include "data/images/edits_file.h"
 #include "data/images/listing_steps.h"
 
 namespace halftune {
@@ -21,7 +22,7 @@ bool is_harmless_litter(const fs::path& file) {
                                 "dataset-metadata.json", "metadata_cache.json"};
   const std::string name = ascii_lower(file.filename().string());
   return std::ranges::count(extensions, extension_of(file)) > 0 || std::ranges::count(names, name) > 0 ||
-         has_weights_extension(name) || is_about_the_dataset(file) ||
+         has_weights_extension(name) || is_about_the_dataset(file) || name.ends_with(edits_extension) ||
          name.starts_with("events.out.tfevents") || name.ends_with("zone.identifier") || name.ends_with('~');
 }
 

@@ -110,7 +110,7 @@ void Examples::hold_out(double share) {
 std::string fingerprint(const std::vector<CaptionedImage>& images) {
   Hasher hasher;
   for (const CaptionedImage& image : images) {
-    hasher.add(image.content_hash + image.mask_hash + image.control_hash).add(image.caption);
+    hasher.add(image.pixel_hashes()).add(image.caption);
     if (has_wildcards(image.own_caption)) hasher.add(image.own_caption);
     hasher.add(concat(image.bucket.width, " ", image.bucket.height, " ", image.repeats));
   }

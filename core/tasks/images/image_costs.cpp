@@ -199,7 +199,7 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
     for (const CaptionedImage& image : *images) {
       const DatasetSettings& dataset = settings.datasets[image.dataset];
       const Shape latents = networks.latent_shape(1, image.bucket);
-      const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || !image.mask.empty() ? 1 : 0);
+      const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || image.has_mask() ? 1 : 0);
       bytes += (dataset.flip ? 2 : 1) * (maps * latents[2] * latents[3] * 4 + smallest_file);
       if (const Size reference = reference_size(*this, image, image.bucket); pixels_in(reference) > 0) {
         const std::int64_t values = 2 * c10::multiply_integers(networks.latent_shape(1, reference));

@@ -70,9 +70,8 @@ Fingerprints ImageJob::fingerprints() const {
   if (takes_controls())
     held_out.insert(concat(settings.controlnet.canny_low, " ", settings.controlnet.canny_high));
   for (const CaptionedImage& image : examples.held_out()) {
-    held_out.insert(concat(image.content_hash, image.mask_hash, image.control_hash,
-                           settings.datasets[image.dataset].alpha_mask, " ", image.bucket.width, " ",
-                           image.bucket.height, " ", image.caption));
+    held_out.insert(concat(image.pixel_hashes(), settings.datasets[image.dataset].alpha_mask, " ",
+                           image.bucket.width, " ", image.bucket.height, " ", image.caption));
   }
   prints.validation = Hasher().add(prints.vae).add(join(held_out, "\n")).hex();
   for (const auto* images : examples.all()) {
@@ -80,7 +79,7 @@ Fingerprints ImageJob::fingerprints() const {
       prints.data_entries.push_back({name_inside(settings.datasets[image.dataset].path, image.path),
                                      Hasher()
                                          .add(image.content_hash)
-                                         .add(image.mask_hash + image.control_hash)
+                                         .add(image.mask_hash + image.control_hash + image.edit.key())
                                          .hex()
                                          .substr(0, DataEntry::digits),
                                      Hasher().add(image.caption).hex().substr(0, DataEntry::digits)});

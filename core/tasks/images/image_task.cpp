@@ -62,8 +62,8 @@ void ImageTask::prepare(Channel& channel) {
     const Crop crop = central_crop(edit.size, edit.bucket);
     preview_references_.push_back(encoder_.reference(edit, {crop}, channel));
     const bool aligned = !edit.reference_fit(edit.bucket, job_.model.family().side_multiple)->crop;
-    preview_sources_.push_back(aligned ? load_image(edit.control, edit.bucket, crop)
-                                       : load_framed(edit.control, edit.bucket));
+    preview_sources_.push_back(aligned ? load_image(edit.control, edit.bucket, crop, edit.control_cutout)
+                                       : load_framed(edit.control, edit.bucket, edit.control_cutout));
   }
   encoder_.unload();
 

@@ -37,15 +37,16 @@ struct PixelSource {
   const std::string& hash;
   Size bucket;
   Framing framing;
+  std::string edit_key;
   std::function<Image(const PixelSource&)> load;
 
-  std::string key() const { return framed_key(concat(role, " pixels ", hash), bucket, framing); }
+  std::string key() const { return framed_key(concat(role, " pixels ", hash, edit_key), bucket, framing); }
 
   // [1, 3, height, width] from 0 to 255. A file that was edited must not be cached under its earlier hash,
   // and one that is lost is missed at the same step whether or not it was read ahead.
   at::Tensor pixels(const ReadAhead& ahead = {}) const {
     try {
-      if (image_facts(path).content_hash != hash)
+      if (!path.empty() && image_facts(path).content_hash != hash)
         throw InputError(path.string(), ": has changed during the run.");
       if (const NamedTensors early = ahead.find(key()); !early.empty()) return early.at(role);
       const at::Tensor upright = pixels_of(load(*this));
@@ -62,12 +63,16 @@ struct PixelSource {
 
 namespace {
 
-Image load_plain(const PixelSource& source) {
-  return load_image(source.path, source.bucket, source.framing.crop);
+PixelSource plain_source(const fs::path& path, const std::string& hash, const Cutout& cutout, Size bucket,
+                         const Framing& framing) {
+  const auto load = [cutout](const PixelSource& own) {
+    return load_image(own.path, own.bucket, own.framing.crop, cutout);
+  };
+  return {"image", path, hash, bucket, framing, cutout.key(), load};
 }
 
 PixelSource image_source(const CaptionedImage& image, const Framing& framing) {
-  return {"image", image.path, image.content_hash, image.bucket, framing, load_plain};
+  return plain_source(image.path, image.content_hash, image.edit.cutout, image.bucket, framing);
 }
 
 std::optional<PixelSource> reference_source(const CaptionedImage& image, const Framing& framing,
@@ -75,17 +80,19 @@ std::optional<PixelSource> reference_source(const CaptionedImage& image, const F
   const std::optional<ReferenceFit> fit = image.reference_fit(image.bucket, model.family().side_multiple);
   if (!fit) return std::nullopt;
   const Framing own = fit->crop ? Framing{*fit->crop, framing.flipped} : framing;
-  return PixelSource{"image", image.control, image.control_hash, fit->size, own, load_plain};
+  return plain_source(image.control, image.control_hash, image.control_cutout, fit->size, own);
 }
 
-PixelSource mask_source(const CaptionedImage& image, const Framing& framing) {
-  const bool own_file = !image.mask.empty();
-  const auto load = [own_file](const PixelSource& own) {
-    return load_mask(own.path, own_file ? MaskChannel::brightness : MaskChannel::opacity, own.bucket,
-                     own.framing.crop);
+// Its path is empty for a mask that is only painted.
+PixelSource mask_source(const CaptionedImage& image, bool from_opacity, const Framing& framing) {
+  const bool by_opacity = from_opacity && image.mask.empty();
+  const auto load = [by_opacity, &image](const PixelSource& own) {
+    return load_edited_mask(own.path, by_opacity ? MaskChannel::opacity : MaskChannel::brightness, own.bucket,
+                            own.framing.crop, image.edit);
   };
-  if (own_file) return {"mask", image.mask, image.mask_hash, image.bucket, framing, load};
-  return {"opacity", image.path, image.content_hash, image.bucket, framing, load};
+  if (by_opacity)
+    return {"opacity", image.path, image.content_hash, image.bucket, framing, image.edit.key(), load};
+  return {"mask", image.mask, image.mask_hash, image.bucket, framing, image.edit.key(), load};
 }
 
 PixelSource control_source(const CaptionedImage& image, const ControlNetSettings& canny,
@@ -93,8 +100,10 @@ PixelSource control_source(const CaptionedImage& image, const ControlNetSettings
   const auto load = [&image, &canny](const PixelSource& own) {
     return load_control(image, canny, own.bucket, own.framing.crop);
   };
-  if (image.control.empty()) return {"edges", image.path, image.content_hash, image.bucket, framing, load};
-  return {"control", image.control, image.control_hash, image.bucket, framing, load};
+  const Cutout& cutout = image.edit.cutout;
+  if (image.control.empty())
+    return {"edges", image.path, image.content_hash, image.bucket, framing, cutout.key(), load};
+  return {"control", image.control, image.control_hash, image.bucket, framing, cutout.key(), load};
 }
 
 bool all_finite(const NamedTensors& tensors) {
@@ -106,8 +115,9 @@ bool all_finite(const NamedTensors& tensors) {
 }  // namespace
 
 Image load_control(const DatasetImage& image, const ControlNetSettings& canny, Size size, const Crop& crop) {
-  if (!image.control.empty()) return load_image(image.control, size, crop);
-  return canny_edges(load_image(image.path, size, crop), canny.canny_low, canny.canny_high);
+  if (!image.control.empty()) return load_image(image.control, size, crop, image.control_cutout);
+  return canny_edges(load_image(image.path, size, crop, image.edit.cutout), canny.canny_low,
+                     canny.canny_high);
 }
 
 std::size_t texts_in_one_pass(const ImageModel& model, at::Device device, std::span<const TokenIds> texts) {
@@ -172,7 +182,7 @@ void InputEncoder::wherever_it_fits(const Encoding& encode, Channel& channel) {
 
 std::string InputEncoder::latents_key(const PixelSource& source) {
   if (vae_identity_.empty()) vae_identity_ = identity(ComponentKind::vae);
-  return framed_key(vae_identity_ + source.hash, source.bucket, source.framing);
+  return framed_key(vae_identity_ + source.hash + source.edit_key, source.bucket, source.framing);
 }
 
 LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& framing, Channel& channel) {
@@ -242,9 +252,10 @@ ReadAhead::Reads InputEncoder::reads_for_cache(const ExampleInput& example) {
   for (const PixelSource& source : encoded_sources(example)) {
     if (!cache_.has_file(latents_key(source))) reads.insert(source.reading());
   }
-  const bool has_mask = !example.image.mask.empty() || example.mask_from_opacity;
-  if (has_mask && !cache_.has_file(mask_key(example.image, example.framing)))
-    reads.insert(mask_source(example.image, example.framing).reading());
+  if (example.image.has_mask() || example.mask_from_opacity) {
+    const PixelSource source = mask_source(example.image, example.mask_from_opacity, example.framing);
+    if (!cache_.has_file(mask_key(source))) reads.insert(source.reading());
+  }
   return reads;
 }
 
@@ -288,22 +299,24 @@ void InputEncoder::cache_images(const std::vector<ExampleInput>& examples,
   ahead_ = {};
 }
 
-std::string InputEncoder::mask_key(const CaptionedImage& image, const Framing& framing) const {
-  const std::string subject = concat("mask ", encoding_version, " ", loader_.networks().pixels_per_latent,
-                                     " ", !image.mask.empty(), " ", mask_source(image, framing).hash);
-  return framed_key(subject, image.bucket, framing);
+std::string InputEncoder::mask_key(const PixelSource& source) const {
+  const std::string subject =
+      concat("mask ", encoding_version, " ", loader_.networks().pixels_per_latent, " ",
+             source.role == std::string_view("mask"), " ", source.hash, source.edit_key);
+  return framed_key(subject, source.bucket, source.framing);
 }
 
 at::Tensor InputEncoder::mask(const CaptionedImage& image, bool from_opacity, const Framing& framing,
                               Channel& channel) {
-  if (image.mask.empty() && !from_opacity) return {};
+  if (!image.has_mask() && !from_opacity) return {};
+  const PixelSource source = mask_source(image, from_opacity, framing);
   const std::int64_t factor = loader_.networks().pixels_per_latent;
   const auto shrink = [&]() -> NamedTensors {
-    const at::Tensor pixels = mask_source(image, framing).pixels(ahead_);
+    const at::Tensor pixels = source.pixels(ahead_);
     const at::Tensor weights = at::avg_pool2d(pixels.narrow(1, 0, 1) / 255, {factor, factor});
     return {{"mask", weights}};
   };
-  return (framing.recurs ? cached(mask_key(image, framing), shrink, channel) : on_host(shrink())).at("mask");
+  return (framing.recurs ? cached(mask_key(source), shrink, channel) : on_host(shrink())).at("mask");
 }
 
 at::Tensor InputEncoder::control(const CaptionedImage& image, const ControlNetSettings& canny,
@@ -392,8 +405,10 @@ void InputEncoder::read_ahead(const std::vector<ExampleInput>& examples) {
     const auto& [image, framing, tokens, mask_from_opacity, canny] = example;
     for (const PixelSource& source : encoded_sources(example))
       source.framing.recurs ? entry(latents_key(source)) : pixels(source);
-    if (!image.mask.empty() || mask_from_opacity)
-      framing.recurs ? entry(mask_key(image, framing)) : pixels(mask_source(image, framing));
+    if (image.has_mask() || mask_from_opacity) {
+      const PixelSource source = mask_source(image, mask_from_opacity, framing);
+      framing.recurs ? entry(mask_key(source)) : pixels(source);
+    }
     if (canny != nullptr) pixels(control_source(image, *canny, framing));
     // Captions that are encoded live never come here.
     if (!text_identity_.empty()) entry(text_key(tokens));

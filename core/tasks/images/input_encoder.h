@@ -83,7 +83,7 @@ class InputEncoder {
 
   // The keys of cache entries.
   std::string latents_key(const PixelSource& source);
-  std::string mask_key(const CaptionedImage& image, const Framing& framing) const;
+  std::string mask_key(const PixelSource& source) const;
   std::string text_key(const TokenIds& tokens);
 
   std::vector<PixelSource> encoded_sources(const ExampleInput& example) const;
