@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.display import virtual_display
+from tests.support.likeness import dinov2_if_any
 from tests.support.programs import BIN, ROOT
 
 CORE_PROGRAMS = ["test-files", "test-project", "test-data", "test-history", "test-import", "test-engine"]
@@ -43,8 +44,9 @@ def test_googletest(program, tmp_path, subtests):
 def test_studio(shard, tmp_path, subtests):
     share = {"GTEST_TOTAL_SHARDS": str(STUDIO_SHARDS), "GTEST_SHARD_INDEX": str(shard)}
     command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_GPU}:{GIVEN_A_MODEL}"]
+    model = {"LIKENESS_MODEL": str(dinov2_if_any() or "")}
     with virtual_display() as environment:
-        run_googletest(command, tmp_path, subtests, environment | share)
+        run_googletest(command, tmp_path, subtests, environment | share | model)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@
 #include "hub/hub_models.h"
 #include "nn/fast_path.h"
 #include "tasks/caption/captioning.h"
+#include "tasks/images/likeness/image_embedder.h"
 #include "tasks/model_kind.h"
 #include "tasks/text/text_chat.h"
 
@@ -161,6 +162,20 @@ class TorchEngine final : public Engine {
       const auto release = c10::make_scope_exit(release_freed_memory);
       caption_images(request, choose_device(request.device), channel, take);
     });
+  }
+
+  bool has_likeness_model() const override { return likeness_model_folder().has_value(); }
+
+  void download_likeness_model(const std::function<void(ProgressEvent)>& report,
+                               const std::stop_token& stop) const override {
+    fetch_vision_model(likeness_model, report, stop);
+  }
+
+  std::vector<std::pair<std::size_t, std::size_t>> look_alikes(const std::vector<fs::path>& images,
+                                                               const std::stop_token& stop) const override {
+    const std::optional<fs::path> model = likeness_model_folder();
+    if (!model) return {};
+    return plainly([&] { return halftune::look_alikes(*model, images, stop); });
   }
 
   fs::path export_adapter(const ExportRequest& request) const override {

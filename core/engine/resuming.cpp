@@ -62,6 +62,23 @@ void review_data(const RunRecord& earlier, const RunRecord& fresh, Milestones& m
   }
 }
 
+// Likeness compares only previews of the same prompts, against the same images.
+void review_scores(const RunRecord& earlier, const RunRecord& fresh, Checkpoint& checkpoint,
+                   Channel& channel) {
+  const auto alters_previews = [](const SettingChange& change) {
+    return change.key.starts_with("preview.") && change.key != "preview.every" &&
+           change.key != "preview.score";
+  };
+  if (fresh.fingerprints.data == earlier.fingerprints.data &&
+      std::ranges::none_of(compare_settings(earlier.settings, fresh.settings), alters_previews))
+    return;
+  auto& scores = checkpoint.milestones.scores;
+  if (std::ranges::any_of(scores, [](const auto& entry) { return entry.second.previews > 0; }))
+    channel.warn("The previews or the images have changed, so likeness is compared only from here on.");
+  scores.clear();
+  scores[checkpoint.progress.step] = {};
+}
+
 }  // namespace
 
 std::optional<std::int64_t> stored_first_processes(const OutputFolder& output) {
@@ -146,6 +163,7 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function
                         "For a sound result, start a new run under another output.name."));
   }
   review_data(earlier, fresh, checkpoint.milestones, channel);
+  review_scores(earlier, fresh, checkpoint, channel);
   if (settings.precision.initial_scale != earlier.settings.precision.initial_scale) {
     checkpoint.progress.scaler.scale = settings.precision.initial_scale;
   }

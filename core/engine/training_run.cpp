@@ -101,6 +101,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   options.forecast_bytes = memory.peak;
   if (!memory.previews_fit) options.preview_every = 0;
   options.recovery = recovery;
+  if (memory.scores_previews && group.leads()) task->start_scoring(channel);
   Trainer trainer(*task, options, channel, group);
   if (checkpoint) trainer.resume(*std::exchange(checkpoint, std::nullopt));
   return trainer.run();

@@ -192,6 +192,7 @@ struct PreviewSettings {
   std::int64_t max_tokens = 96;
   double temperature = 0;  // 0: always the likeliest token
   double top_p = 0.9;
+  Switch score = Switch::automatic;
 };
 
 enum class ExportMetadata { settings, all };

@@ -57,7 +57,8 @@ struct MemoryReport {
   std::int64_t training = 0;
   std::int64_t preview = 0;
   bool previews_fit = true;
-  bool replays = false;  // the fast path has room to replay steps as graphs
+  bool scores_previews = false;  // the settings allow it, and there is room
+  bool replays = false;          // the fast path has room to replay steps as graphs
   std::int64_t limit = 0;
   std::string limit_origin;
   std::int64_t blocks = 0;
@@ -205,6 +206,14 @@ class Engine {
                                                   const FamilySpec* family) const = 0;
   // Downloads the model if need be, and writes no file. `take` gets each image once, in any order.
   virtual void caption(const CaptionRequest& request, Channel& channel, const TakeCaption& take) const = 0;
+  // These three are about the model of run/likeness.h. The first is quick, and never throws.
+  virtual bool has_likeness_model() const = 0;
+  virtual void download_likeness_model(const std::function<void(ProgressEvent)>& report,
+                                       const std::stop_token& stop) const = 0;
+  // Pairs of indices, for near_duplicates. None without the model. An image takes a CPU about a fifth of a
+  // second, once.
+  virtual std::vector<std::pair<std::size_t, std::size_t>> look_alikes(const std::vector<fs::path>& images,
+                                                                       const std::stop_token& stop) const = 0;
   virtual fs::path export_adapter(const ExportRequest& request) const = 0;
   // Returns the path of the Modelfile that goes with a GGUF file. Empty for any other result.
   virtual fs::path merge(const MergeRequest& request, Channel& channel) const = 0;

@@ -2,6 +2,7 @@
 
 #include <iomanip>
 
+#include "base/files.h"
 #include "base/strings.h"
 
 namespace halftune {

@@ -2,13 +2,12 @@
 
 #include <span>
 
-#include "project/settings.h"
 #include "run/events.h"
 
 namespace halftune {
 
-// DINOv2-small, which scores previews and finds near-duplicates. For a download.
-inline ModelSettings likeness_model() { return {.path = "facebook/dinov2-small/model.safetensors"}; }
+// It scores previews, and finds images that look alike.
+constexpr const char* likeness_model = "facebook/dinov2-small";
 constexpr std::int64_t likeness_model_bytes = 88'249'960;
 
 // The scores of one step's previews together.

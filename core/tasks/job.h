@@ -10,6 +10,9 @@
 
 namespace halftune {
 
+// Whether previews get a likeness score.
+enum class Scoring { never, once_downloaded, always };
+
 // A project's model and data, opened and checked, with no weights loaded. Checking, resuming and starting a
 // run are written once, against this.
 class Job {
@@ -58,6 +61,8 @@ class Job {
   // in the batch size, and in the resolution or the sequence length.
   virtual RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const = 0;
   virtual PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const = 0;
+
+  virtual Scoring scoring() const { return Scoring::never; }
 
   // The highest resolution, or the tokens of the longest row.
   virtual std::int64_t input_size() const = 0;

@@ -17,7 +17,8 @@ TensorStream stream_of(const NamedTensors& tensors) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RescueEvent, step, module, moved)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Milestones, rescues, validation_losses, interim_steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepScore, previews, likeness, copies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Milestones, rescues, validation_losses, interim_steps, scores)
 
 namespace {
 

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "nn/tensor_io.h"
 #include "run/events.h"
+#include "run/likeness.h"
 #include "run/output_folder.h"
 #include "train/loss_scaler.h"
 
@@ -30,6 +31,7 @@ struct Milestones {
   std::vector<RescueEvent> rescues;
   std::map<std::int64_t, double> validation_losses;  // by step
   std::set<std::int64_t> interim_steps;              // whose checkpoints were made by the clock
+  std::map<std::int64_t, StepScore> scores;          // by step; an empty one is not to be scored again
 
   // Of the lowest validation loss. Step 0 is only the baseline, and means none.
   std::int64_t best_step() const {

@@ -103,6 +103,13 @@ std::int64_t preview_peak(const RunCosts& costs, const MemoryPlan& plan) {
   return measured_as(costs, lasting, passing);
 }
 
+std::int64_t scoring_peak(const RunCosts& costs, const MemoryPlan& plan, std::int64_t model_bytes) {
+  // Measured: its activations, and the images that it reads.
+  constexpr std::int64_t working_bytes = std::int64_t{16} << 20U;
+  if (!costs.device.is_cpu()) return 0;
+  return measured_as(costs, bytes_between_steps(costs, plan) + model_bytes, working_bytes);
+}
+
 std::int64_t offloaded_bytes(const RunCosts& costs, const MemoryPlan& plan) {
   return costs.step.weights - resident_weights(costs.step, plan.offloaded);
 }

@@ -52,6 +52,8 @@ struct RunCosts {
 std::int64_t caching_peak(const RunCosts& costs);
 std::int64_t training_peak(const RunCosts& costs, const MemoryPlan& plan);
 std::int64_t preview_peak(const RunCosts& costs, const MemoryPlan& plan);
+// While a model of that size scores a preview, which takes nothing of an accelerator.
+std::int64_t scoring_peak(const RunCosts& costs, const MemoryPlan& plan, std::int64_t model_bytes);
 
 // Of the computer's memory, on an accelerator.
 std::int64_t offloaded_bytes(const RunCosts& costs, const MemoryPlan& plan);

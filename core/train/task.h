@@ -5,6 +5,7 @@
 #include "nn/pass.h"
 #include "nn/precision.h"
 #include "nn/storage/weight_store.h"
+#include "run/likeness.h"
 #include "run/run_folder.h"
 #include "train/process_group.h"
 #include "train/run_plan.h"
@@ -142,6 +143,12 @@ class Task {
                        Channel& channel) const = 0;
   // The files that a preview makes.
   virtual std::size_t preview_count() const { return 0; }
+  // From the first of these on, previews have scores if they can. Neither throws.
+  virtual void start_scoring(Channel& /*channel*/) {}
+  virtual StepScore score_of_step(std::int64_t /*step*/, const OutputFolder& /*output*/,
+                                  Channel& /*channel*/) {
+    return {};
+  }
   // How the last preview was drawn, which is more thriftily than planned if memory ran out.
   virtual std::optional<PreviewPlan> preview_plan() const { return std::nullopt; }
 

@@ -6,6 +6,7 @@
 
 #include "device/cuda_facts.h"
 #include "device/device.h"
+#include "run/suggestion.h"
 #include "train/inspection.h"
 #include "train/rescue.h"
 
@@ -55,6 +56,9 @@ FinishedEvent Trainer::run() {
   // A stop may have cut the validation short, or a kill the export or the previews.
   if (validate_if_due() || saver_.lacks_export()) saver_.try_to_save();
   if (step() == 0 || lacks_previews()) preview_if_due();
+  // A step's checkpoint is older than its previews.
+  if (!milestones_.scores.contains(step())) note_score();
+  update_suggestion();
   prepare_steps();
   while (!at_end()) {
     if (!stepper_.is_ahead()) {
@@ -65,11 +69,13 @@ FinishedEvent Trainer::run() {
     const bool went_back = needs_rescue() && rescue();
     fail_if_hopeless_for(most_hopeless_steps);
     const bool best = validate_if_due();
-    if (best || (!went_back && due(options_.checkpoint_every))) {
+    const bool saves = best || (!went_back && due(options_.checkpoint_every));
+    if (saves) {
       saver_.try_to_save();
       report_source_losses();
     }
     if (!went_back || lacks_previews()) preview_if_due();
+    if (saves || went_back) update_suggestion();
     if (went_back) prepare_steps();
   }
   return complete();
@@ -265,6 +271,7 @@ bool Trainer::rescue() {
   milestones_.rescues.push_back(*rescue);
   auto& losses = milestones_.validation_losses;
   losses.erase(losses.upper_bound(step()), losses.end());
+  milestones_.scores.erase(milestones_.scores.upper_bound(step()), milestones_.scores.end());
   saver_.note_changed();
   blocks_reported_ = false;
   channel_.resumed_at(step());
@@ -342,6 +349,21 @@ void Trainer::try_to_preview() {
   release_spare_memory(plan_.get().device);
   plan_.note_preview(task_.preview_plan().value_or(before.preview));
   if (plan_.get().memory != before) note_plan(concat("the preview of step ", step()), before);
+  note_score();
+}
+
+void Trainer::note_score() {
+  const StepScore score = task_.score_of_step(step(), folder_.files(), channel_);
+  if (score.previews > 0) milestones_.scores[step()] = score;
+}
+
+void Trainer::update_suggestion() {
+  const auto export_of = [&](std::int64_t saved) {
+    const fs::path file = folder_.files().step_export(saved);
+    return is_whole_export(file) ? folder_.shown(file).string() : "";
+  };
+  const Suggestion newest = suggest_step({milestones_.scores, milestones_.validation_losses, export_of});
+  if (std::exchange(suggestion_, newest) != newest) channel_.report(SuggestionEvent{newest});
 }
 
 void Trainer::report_source_losses() {
@@ -362,6 +384,8 @@ FinishedEvent Trainer::finished(Outcome status, const fs::path& exported) {
   FinishedEvent event{
       .status = status, .step = step(), .exported = exported, .best_step = milestones_.best_step()};
   if (event.best_step > 0) event.best_exported = saver_.export_of(event.best_step);
+  update_suggestion();
+  if (suggestion_.step > 0) event.suggestion = suggestion_;
   return event;
 }
 

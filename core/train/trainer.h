@@ -76,6 +76,8 @@ class Trainer {
   bool lacks_previews() const;
   void preview_if_due();
   void try_to_preview();
+  void note_score();
+  void update_suggestion();
   void report_source_losses();
   // Work beside the training, whose failure is a warning. Returns how long it took.
   Seconds try_to(const char* what, const std::function<void()>& work);
@@ -95,6 +97,7 @@ class Trainer {
   Pauses pauses_;
   Saver saver_;
   SourceLedger ledger_;
+  Suggestion suggestion_;
   bool blocks_reported_ = false;
   bool can_inspect_ = true;
   Seconds step_time_{};

@@ -18,6 +18,13 @@ class CheckingEngine final : public Engine {
   Medium medium(const Settings& /*settings*/) const override { return Medium::images; }
   const FamilySpec* family(const ModelSettings&) const override { return &family_named("sd1"); }
   ModelSummary describe(const ModelSettings&) const override { throw RunError("unexpected"); }
+  bool has_likeness_model() const override { return false; }
+  void download_likeness_model(const std::function<void(ProgressEvent)>&,
+                               const std::stop_token&) const override {}
+  std::vector<std::pair<std::size_t, std::size_t>> look_alikes(const std::vector<fs::path>&,
+                                                               const std::stop_token&) const override {
+    return {};
+  }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
   void chat(const SampleRequest&, Channel&, const std::function<void(Chat&)>&) const override {

@@ -140,10 +140,10 @@ TEST_F(PreviewsPageTest, TheDividerUncoversTheFirstPreview) {
 
 TEST_F(PreviewsPageTest, TheEndOfARunOffersItsBestStepBesideItsLast) {
   FinishedEvent finished = desk.studio->run.log().finished.value_or(FinishedEvent());
-  finished.best_step = 2;
+  finished.suggestion = Suggestion{.step = 2};
   desk.click("Training");
   Q_EMIT desk.studio->run.finished(finished);
-  desk.click("See the best step");
+  desk.click("See the suggested step");
   EXPECT_EQ(desk.find<QComboBox>("Saved step")->currentText(), "Saved step 2");
 }
 

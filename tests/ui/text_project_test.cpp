@@ -105,6 +105,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   ASSERT_EQ(log.finished->status, Outcome::completed) << log.finished->error;
   EXPECT_LT(log.validations.perplexity.back(), log.validations.perplexity.front() / 2);
   const QString perplexity = charted("Validation perplexity", 30);
+  desk.click("Gradients and rate panel");
   const QString rate = charted("Tokens a second", 30);
   EXPECT_TRUE(perplexity.contains(readable_number(std::exp(log.validations.loss.back()))));
   EXPECT_TRUE(rate.contains(readable_number(log.metrics.tokens_per_second.back())));

@@ -177,6 +177,7 @@ TEST(Inspector, DrawsOnTheThemesGround) {
   }
   EXPECT_EQ(image.pixelColor(2, 2).name(), colours().card.name());
   EXPECT_GT(seen.size(), 100);
+  EXPECT_TRUE(desk.shows("It is too early to judge"));
 }
 
 TEST(WithoutOpenGL, TheInspectorSaysSoAndTrainingWorks) {

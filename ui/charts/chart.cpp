@@ -51,15 +51,16 @@ void style_graph(QCPGraph& graph, const Curve& curve, bool crowded) {
   QColor colour = curve.colour;
   if (curve.stroke == Stroke::faint) colour.setAlphaF(0.35F);
   // Wide, smooth lines through a zigzag of extremes take the rasteriser very long.
-  const bool wide = curve.stroke == Stroke::line && !crowded;
+  const bool wide = (curve.stroke == Stroke::line || curve.stroke == Stroke::dots) && !crowded;
   graph.setPen(QPen(colour, wide ? 1.8 : 0, curve.stroke == Stroke::dashed ? Qt::DashLine : Qt::SolidLine));
   graph.setAntialiased(!crowded);
   graph.setAdaptiveSampling(false);
   const bool marks = curve.stroke == Stroke::marks;
+  const bool dotted = graph.dataCount() == 1 || (curve.stroke == Stroke::dots && graph.dataCount() <= 40);
   graph.setLineStyle(marks ? QCPGraph::lsNone : QCPGraph::lsLine);
-  graph.setScatterStyle(marks ? QCPScatterStyle(QCPScatterStyle::ssCross, QPen(colour, 1.6), {}, 7)
-                        : graph.dataCount() == 1 ? QCPScatterStyle(QCPScatterStyle::ssDisc, colour, 4)
-                                                 : QCPScatterStyle());
+  graph.setScatterStyle(marks    ? QCPScatterStyle(QCPScatterStyle::ssCross, QPen(colour, 1.6), {}, 7)
+                        : dotted ? QCPScatterStyle(QCPScatterStyle::ssDisc, colour, 4)
+                                 : QCPScatterStyle());
 }
 
 // How many times the line covers its own height.
@@ -74,7 +75,8 @@ double wiggles(const std::vector<ChartPoint>& points) {
 }
 
 QString coloured_dot(const Curve& curve) {
-  const char* sign = curve.stroke == Stroke::marks ? "×" : curve.stroke == Stroke::line ? "●" : "○";
+  const bool is_solid = curve.stroke == Stroke::line || curve.stroke == Stroke::dots;
+  const char* sign = curve.stroke == Stroke::marks ? "×" : is_solid ? "●" : "○";
   return QString("<span style='color:%1'>%2</span>&nbsp;").arg(curve.colour.name(), sign);
 }
 
@@ -217,7 +219,14 @@ void Chart::pan(double steps) {
 
 QString Chart::readout(double step) const {
   QStringList lines;
-  for (const Curve& curve : content_().curves) {
+  const ChartContent content = content_();
+  // Between two measurements there is nothing to read, so the nearest is named.
+  if (const auto& curves = content.curves;
+      !curves.empty() && curves[0].stroke == Stroke::dots && !curves[0].steps.empty())
+    step = curves[0].steps[nearest_index(curves[0].steps, step)];
+  else
+    step = std::max(step, 1.0);
+  for (const Curve& curve : content.curves) {
     if (curve.steps.empty() || step > curve.steps.back() + 1) continue;
     const std::size_t index = nearest_index(curve.steps, step);
     if (std::abs(curve.steps[index] - step) > 0.5 && curve.stroke == Stroke::marks) continue;
@@ -226,8 +235,7 @@ QString Chart::readout(double step) const {
                                                 : ": <b>" + readable_number(curve.values[index]) + "</b>");
   }
   if (lines.isEmpty()) return {};
-  return "<nobr>Step " + readable_count(std::max<std::int64_t>(std::llround(step), 1)) + "<br>" +
-         lines.join("<br>") + "</nobr>";
+  return "<nobr>Step " + readable_count(std::llround(step)) + "<br>" + lines.join("<br>") + "</nobr>";
 }
 
 void Chart::hover(const QPoint& position) {

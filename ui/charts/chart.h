@@ -30,7 +30,11 @@ std::vector<ChartPoint> thinned(std::span<const double> steps, std::span<const d
 // The index of the step nearest to `step`. `steps` is not empty.
 std::size_t nearest_index(std::span<const double> steps, double step);
 
-enum class Stroke { line, faint, dashed, marks };
+// At each place, the mean of the last `window` finite values. NaN before the first.
+std::vector<double> moving_mean(std::span<const double> values, std::size_t window);
+
+// `dots` is a line through a few measurements, each of which shows.
+enum class Stroke { line, dots, faint, dashed, marks };
 
 // Points into data that someone else owns, and is not kept.
 struct Curve {

@@ -30,6 +30,25 @@ std::vector<ChartPoint> thinned(std::span<const double> steps, std::span<const d
   return points;
 }
 
+std::vector<double> moving_mean(std::span<const double> values, std::size_t window) {
+  std::vector<double> means(values.size());
+  long double sum = 0;  // a spike must leave no trace
+  std::size_t count = 0;
+  for (std::size_t index = 0, oldest = 0; index < values.size(); ++index) {
+    if (std::isfinite(values[index])) {
+      sum += values[index];
+      ++count;
+    }
+    for (; count > window; ++oldest) {
+      if (!std::isfinite(values[oldest])) continue;
+      sum -= values[oldest];
+      --count;
+    }
+    means[index] = count == 0 ? NAN : static_cast<double>(sum / static_cast<long double>(count));
+  }
+  return means;
+}
+
 std::size_t nearest_index(std::span<const double> steps, double step) {
   const std::size_t after = std::ranges::lower_bound(steps, step) - steps.begin();
   if (after == 0) return 0;

@@ -124,9 +124,9 @@ void draw_heat_map(const RunLog& log, LayerNorms norms, const MakeTexture& textu
 }
 
 void draw_loss_by_timestep(const RunLog& log) {
-  const std::size_t count = std::min<std::size_t>((log.examples.size() + 3) / 4, 20'000);
-  const auto early = mean_loss_by_timestep(std::span(log.examples).first(count));
-  const auto late = mean_loss_by_timestep(std::span(log.examples).last(count));
+  const auto [first_examples, last_examples] = first_and_last_examples(log);
+  const auto early = mean_loss_by_timestep(first_examples);
+  const auto late = mean_loss_by_timestep(last_examples);
   ImGui::TextUnformatted("Loss by timestep");
   ImGui::SameLine(0, 16);
   swatch(colours().disabled, "at first");

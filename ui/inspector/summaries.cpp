@@ -50,6 +50,12 @@ HeatMap heat_map(const std::vector<InspectionEvent>& inspections, LayerNorms nor
   return map;
 }
 
+std::pair<std::span<const TimestepLoss>, std::span<const TimestepLoss>> first_and_last_examples(
+    const RunLog& log) {
+  const std::size_t count = std::min<std::size_t>((log.examples.size() + 3) / 4, 20'000);
+  return {std::span(log.examples).first(count), std::span(log.examples).last(count)};
+}
+
 std::array<double, timestep_bins> mean_loss_by_timestep(std::span<const TimestepLoss> examples) {
   std::array<double, timestep_bins> sums{};
   std::array<double, timestep_bins> counts{};

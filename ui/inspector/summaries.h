@@ -32,6 +32,10 @@ std::vector<LayerGroup> layer_groups(const std::vector<std::string>& layers);
 constexpr std::size_t timestep_bins = 10;
 constexpr double timesteps_per_bin = 100;
 
+// A quarter of them each, up to a limit.
+std::pair<std::span<const TimestepLoss>, std::span<const TimestepLoss>> first_and_last_examples(
+    const RunLog& log);
+
 // NaN where a bin has no example.
 std::array<double, timestep_bins> mean_loss_by_timestep(std::span<const TimestepLoss> examples);
 

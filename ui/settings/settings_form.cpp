@@ -54,8 +54,9 @@ std::vector<SectionPlan> advanced_sections() {
         "train.threads", "cache.limit_gib"}},
       {"Previews",
        {"preview.every", "preview.negative_prompt", "preview.controls", "preview.references", "preview.ema",
-        "preview.sampler", "preview.steps", "preview.guidance", "preview.chat", "preview.max_tokens",
-        "preview.temperature", "preview.top_p", "preview.seed", "preview.width", "preview.height"}},
+        "preview.score", "preview.sampler", "preview.steps", "preview.guidance", "preview.chat",
+        "preview.max_tokens", "preview.temperature", "preview.top_p", "preview.seed", "preview.width",
+        "preview.height"}},
       {"Saving",
        {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
         "output.format", "output.metadata", "output.ema", "output.tensorboard"}}};

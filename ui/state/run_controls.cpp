@@ -37,8 +37,8 @@ QString listed_changes(const std::vector<SettingChange>& changes) {
 std::vector<Choice> ways_to_results(Studio& studio, const FinishedEvent& event) {
   const auto show = [&studio](std::int64_t step) { return [&studio, step] { studio.show_step(step); }; };
   std::vector<Choice> ways{{"See the results", show(event.step)}};
-  if (event.best_step != event.step && studio.run.log().checkpoints.contains(event.best_step))
-    ways.push_back({"See the best step", show(event.best_step)});
+  if (event.suggestion && event.suggestion->step != event.step)
+    ways.push_back({"See the suggested step", show(event.suggestion->step)});
   ways.push_back(
       {"Open the folder", [result = fs::path(event.exported)] { open_outside(result.parent_path()); }});
   return ways;
@@ -185,10 +185,9 @@ void RunControls::announce(const FinishedEvent& event) {
     const fs::path result = event.exported;
     const QString noun = to_qt(result_title(studio_.run.log().project.settings));
     QString text = "Training has finished. Your " + noun + " is " + readable_path(result);
-    if (!event.best_exported.empty() && event.best_step != event.step) {
-      text += ". The validation loss was lowest at step " + readable_count(event.best_step) + ": " +
-              readable_path(event.best_exported);
-    }
+    if (const auto& suggested = event.suggestion; suggested && suggested->step != event.step)
+      text += ". Step " + readable_count(suggested->step) +
+              " may be better: " + readable_path(suggested->exported);
     studio_.notices.post({.topic = run_topic,
                           .mood = Mood::good,
                           .text = text,

@@ -8,11 +8,23 @@
 namespace halftune {
 namespace {
 
-ChartContent loss_content(const RunLog& log) {
-  const Metrics& all = log.metrics;
-  return {"Loss",
-          {{"each step", all.step, all.loss, colours().accent, Stroke::faint},
-           {"smoothed", all.step, all.smoothed_loss, colours().accent}}};
+// That point of a curve, if it has one at that step.
+void mark_step(ChartContent& content, const QString& name, std::int64_t step) {
+  const Curve curve = content.curves.front();
+  const auto found = std::ranges::find(curve.steps, static_cast<double>(step));
+  if (step == 0 || found == curve.steps.end()) return;
+  const auto place = static_cast<std::size_t>(found - curve.steps.begin());
+  content.curves.push_back(
+      {name, curve.steps.subspan(place, 1), curve.values.subspan(place, 1), colours().good, Stroke::marks});
+}
+
+ChartContent likeness_content(const RunLog& log) {
+  const Likenesses& all = log.likeness;
+  ChartContent content{"Likeness", {{"mean", all.step, all.mean, colours().curves[4], Stroke::dots}}};
+  if (log.suggestion) mark_step(content, "suggested", log.suggestion->step);
+  if (!all.copy_step.empty())
+    content.curves.push_back({"copy", all.copy_step, all.copy_mean, colours().error, Stroke::marks});
+  return content;
 }
 
 ChartContent validation_content(const RunLog& log) {
@@ -20,37 +32,9 @@ ChartContent validation_content(const RunLog& log) {
   const bool text = log.medium == Medium::text && !log.has_pairs();
   const std::vector<double>& values = text ? all.perplexity : all.loss;
   ChartContent content{text ? "Validation perplexity" : "Validation loss",
-                       {{text ? "perplexity" : "loss", all.step, values, colours().curves[1]}}};
-  const auto best = std::ranges::find(all.step, static_cast<double>(all.best_step));
-  if (all.best_step > 0 && best != all.step.end()) {
-    const auto best_value = values.begin() + (best - all.step.begin());
-    content.curves.push_back({"best: step " + readable_count(all.best_step),
-                              {best, 1},
-                              {best_value, 1},
-                              colours().good,
-                              Stroke::marks});
-  }
+                       {{text ? "perplexity" : "loss", all.step, values, colours().curves[1], Stroke::dots}}};
+  mark_step(content, "best: step " + readable_count(all.best_step), all.best_step);
   return content;
-}
-
-ChartContent preference_content(const RunLog& log, const QString& title, const std::vector<double>& each,
-                                const std::vector<double>& smoothed, const std::vector<double>& held_out) {
-  ChartContent content{title,
-                       {{"each step", log.metrics.step, each, colours().accent, Stroke::faint},
-                        {"smoothed", log.metrics.step, smoothed, colours().accent}}};
-  if (!held_out.empty())
-    content.curves.push_back({"validation", log.validations.step, held_out, colours().curves[1]});
-  return content;
-}
-
-ChartContent margin_content(const RunLog& log) {
-  return preference_content(log, "Margin", log.metrics.margin, log.metrics.smoothed_margin,
-                            log.validations.margin);
-}
-
-ChartContent wins_content(const RunLog& log) {
-  return preference_content(log, "Chosen wins, %", log.metrics.win_percent, log.metrics.smoothed_win_percent,
-                            log.validations.win_percent);
 }
 
 ChartContent token_rate_content(const RunLog& log) {
@@ -98,18 +82,41 @@ Chart* run_chart(const RunLog& log, ValueAxis axis, ChartContent (*content_of)(c
   });
 }
 
+// A value of each step under its moving mean, and the same of the validations, if that is given.
+Chart* smoothed_chart(const RunLog& log, ValueAxis axis, const QString& title,
+                      const std::vector<double>& each, const std::function<std::size_t()>& smoothing,
+                      const std::vector<double>* validated = nullptr) {
+  return new Chart(axis, [=, &log, &each, means = std::vector<double>()]() mutable {
+    const std::size_t window = smoothing();
+    ChartContent content{
+        title,
+        {{"each step", log.metrics.step, each, colours().accent, window > 1 ? Stroke::faint : Stroke::line}},
+        static_cast<double>(log.steps())};
+    if (window > 1) {
+      means = moving_mean(each, window);
+      content.curves.push_back({"smoothed", log.metrics.step, means, colours().accent});
+    }
+    if (validated != nullptr && !validated->empty())
+      content.curves.push_back({"validation", log.validations.step, *validated, colours().curves[1]});
+    return content;
+  });
+}
+
 }  // namespace
 
-RunCharts::RunCharts(const RunLog& log)
-    : loss(run_chart(log, ValueAxis::from_zero, loss_content)),
+RunCharts::RunCharts(const RunLog& log, const std::function<std::size_t()>& smoothing)
+    : loss(smoothed_chart(log, ValueAxis::from_zero, "Loss", log.metrics.loss, smoothing)),
+      likeness(run_chart(log, ValueAxis::fitted, likeness_content)),
       validation(run_chart(log, ValueAxis::fitted, validation_content)),
-      margin(run_chart(log, ValueAxis::fitted, margin_content)),
-      wins(run_chart(log, ValueAxis::from_zero, wins_content)),
-      token_rate(run_chart(log, ValueAxis::from_zero, token_rate_content)),
+      margin(smoothed_chart(log, ValueAxis::fitted, "Margin", log.metrics.margin, smoothing,
+                            &log.validations.margin)),
+      wins(smoothed_chart(log, ValueAxis::from_zero, "Chosen wins, %", log.metrics.win_percent, smoothing,
+                          &log.validations.win_percent)),
       scale(run_chart(log, ValueAxis::powers_of_two, scale_content)),
+      memory(run_chart(log, ValueAxis::from_zero, memory_content)),
       gradient_norm(run_chart(log, ValueAxis::from_zero, gradient_content)),
       learning_rate(run_chart(log, ValueAxis::from_zero, rate_content)),
-      memory(run_chart(log, ValueAxis::from_zero, memory_content)) {
+      token_rate(run_chart(log, ValueAxis::from_zero, token_rate_content)) {
   Chart::zoom_together(all());
 }
 

@@ -7,20 +7,23 @@ namespace halftune {
 
 // They read the log whenever they are refreshed, and zoom together.
 struct RunCharts {
-  explicit RunCharts(const RunLog& log);
+  // `smoothing` gives the number of steps in a mean.
+  RunCharts(const RunLog& log, const std::function<std::size_t()>& smoothing);
   std::vector<Chart*> all() const {
-    return {loss, validation, margin, wins, token_rate, scale, gradient_norm, learning_rate, memory};
+    return {loss,  likeness, validation,    margin,        wins,
+            scale, memory,   gradient_norm, learning_rate, token_rate};
   }
 
   Chart* loss;
+  Chart* likeness;
   Chart* validation;
   Chart* margin;
   Chart* wins;
-  Chart* token_rate;
   Chart* scale;
+  Chart* memory;
   Chart* gradient_norm;
   Chart* learning_rate;
-  Chart* memory;
+  Chart* token_rate;
 };
 
 }  // namespace halftune

@@ -1,6 +1,7 @@
 #include "ui/training/run_header.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "run/preference_text.h"
 #include "ui/common/layout.h"
@@ -43,6 +44,14 @@ QString status_text(const RunSession& run) {
          (seconds ? ", about " + readable_duration(*seconds * left) + " left" : "");
 }
 
+// Empty for a run that release 0.1.0 recorded.
+QString epoch_text(const RunLog& log) {
+  const std::int64_t length = log.started ? log.started->steps_per_epoch : 0;
+  if (length == 0) return {};
+  const auto epoch_of = [&](std::int64_t step) { return readable_count((step + length - 1) / length); };
+  return "Epoch " + epoch_of(log.step()) + " of " + epoch_of(log.steps());
+}
+
 QString figures_text(const RunLog& log) {
   const auto seconds = log.seconds_per_step();
   if (!seconds) return {};
@@ -50,14 +59,17 @@ QString figures_text(const RunLog& log) {
       *seconds < 1 ? readable_number(1 / *seconds) + " steps/s" : readable_number(*seconds) + " s/step";
   const QString memory = (log.memory.on_accelerator ? "VRAM " : "RAM ") +
                          to_qt(readable_bytes(log.memory.reserved)) + " at this step";
-  QStringList figures{"Smoothed loss " + readable_number(log.metrics.smoothed_loss.back())};
+  const double elapsed = std::reduce(log.metrics.seconds.begin(), log.metrics.seconds.end());
+  QStringList figures{epoch_text(log), readable_duration(elapsed) + " elapsed",
+                      "Smoothed loss " + readable_number(log.metrics.smoothed_loss.back())};
+  figures.removeAll(QString());
   const double win_rate = log.metrics.smoothed_win_percent.back() / 100;
   figures << (std::isnan(win_rate) ? speed
                                    : to_qt(preference_text(log.metrics.smoothed_margin.back(), win_rate)));
   if (const auto tokens = log.tokens_per_second()) figures << readable_number(*tokens) + " tokens/s";
   if (log.started && log.started->processes > 1)
     figures << readable_count(log.started->processes) + " processes";
-  return (figures << memory).join("   ·   ");
+  return (figures << memory).join("  ·  ");
 }
 
 int progress_of(const RunSession& run) {
@@ -79,10 +91,10 @@ RunHeader::RunHeader(Studio& studio, const RunControls& controls)
       job_(button("Watch the queue's job", "list-task", [&studio] {
         if (const QueuedJob* job = studio.job_out_of_view()) studio.open_job(*job);
       })) {
-  figures_->setToolTip(
-      plain_tooltip("The loss, and any margin, are the means of the last 50 steps. The memory is what the "
-                    "program holds at this "
-                    "step, while Settings forecasts the peak of the whole run."));
+  figures_->setToolTip(plain_tooltip(
+      "The elapsed time is that of all steps, without previews and pauses. The loss, and any "
+      "margin, are the means of the last 50 steps. The memory is what the program holds at this "
+      "step, while Settings forecasts the peak of the whole run."));
   progress_->setRange(0, progress_parts);
   progress_->setTextVisible(false);
   progress_->setAccessibleName("Progress");

@@ -5,6 +5,7 @@
 
 #include "ui/common/layout.h"
 #include "ui/common/widgets.h"
+#include "ui/training/rail_progress.h"
 
 namespace halftune {
 namespace {
@@ -59,6 +60,7 @@ void Navigation::enable_pages() const {
 QWidget* Navigation::make_rail(const QList<QAction*>& further) const {
   QBoxLayout* buttons = column({}, 2);
   for (QAction* action : actions()) buttons->addWidget(rail_button(action));
+  buttons->addWidget(new RailProgress(studio_));
   buttons->addStretch(1);
   for (QAction* action : further) buttons->addWidget(rail_button(action));
   auto* rail = new QFrame;

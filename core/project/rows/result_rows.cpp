@@ -160,6 +160,16 @@ std::vector<Setting> result_rows() {
        .when_unset = "the training resolution",
        .only_for = Medium::images,
        .may_change_on_resume = true},
+      {.key = "preview.score",
+       .field = field(&Settings::preview, &PreviewSettings::score),
+       .label = "Likeness scores",
+       .help = "Each preview is compared with the training images, to find copies and to suggest a step.",
+       .details =
+           "It takes DINOv2-small (84 MiB), on the CPU. on downloads it, and the usual auto scores only "
+           "once it is there. A large dataset is compared through 200 of its images.",
+       .only_for = Medium::images,
+       .tasks = {TaskKind::lora, TaskKind::embedding, TaskKind::full},
+       .may_change_on_resume = true},
       {.key = "preview.chat",
        .field = field(&Settings::preview, &PreviewSettings::chat),
        .label = "Ask as a question",

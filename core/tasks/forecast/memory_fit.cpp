@@ -92,6 +92,18 @@ MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, co
   return limit;
 }
 
+void plan_scoring(const Job& job, std::int64_t peak, MemoryReport& report) {
+  const Scoring scoring = job.scoring();
+  report.scores_previews = scoring != Scoring::never && peak <= report.limit;
+  if (scoring != Scoring::always || job.settings.preview.every == 0 || !report.previews_fit) return;
+  if (report.scores_previews) {
+    report.peak = std::max(report.peak, peak);
+  } else {
+    report.warnings.push_back(concat("Previews are not scored, since that would take ", readable_bytes(peak),
+                                     ", and the limit is ", readable_bytes(report.limit), "."));
+  }
+}
+
 RunCosts& traces_of(const Job& job, const Settings& tried, const RunPlan& plan, const Adapter& adapter) {
   const TrainSettings& train = tried.train;
   std::string key =
@@ -183,6 +195,7 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
   const bool caching_fits = report.caching <= limit.bytes;
   report.peak = std::max({unavoidable_peak(costs, plan.memory), caching_fits ? report.caching : 0,
                           report.previews_fit ? std::min(report.preview, limit.bytes) : 0});
+  plan_scoring(job, scoring_peak(costs, plan.memory, likeness_model_bytes), report);
   report.plan = plan_in_words(report, costs, plan.memory, memory_switches(train), limit.aim);
   if (train.offload == Switch::on && report.offloaded == 0) {
     report.warnings.push_back(concat("train.offload is on, but has no effect ",

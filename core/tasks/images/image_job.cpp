@@ -104,6 +104,13 @@ std::unique_ptr<Task> ImageJob::task(const RunPlan& plan, Adapter adapter, Expor
   return std::make_unique<ImageTask>(*this, plan, std::move(adapter), std::move(recipe));
 }
 
+// A preview that starts from a control or a reference is meant to resemble that, and not the training images.
+Scoring ImageJob::scoring() const {
+  const Switch score = settings.preview.score;
+  if (score == Switch::off || takes_controls() || !previewed_edits.empty()) return Scoring::never;
+  return score == Switch::on || likeness_model_folder() ? Scoring::always : Scoring::once_downloaded;
+}
+
 std::int64_t ImageJob::preview_bytes() const {
   const std::int64_t side = examples.resolution();
   return settings.preview.width.value_or(side) * settings.preview.height.value_or(side) *
@@ -120,6 +127,8 @@ std::vector<std::string> ImageJob::own_warnings() const {
                          ": its name suggests a distilled model, but model.variant is \"base\". ",
                          "Correct that, unless the name is wrong."));
   }
+  if (settings.preview.score == Switch::on && !previewed_edits.empty())
+    all.emplace_back("preview.score is on, but the previews of an edit are not scored. Remove it.");
   const char* key = "preview.references";
   std::ranges::copy(spare_preview_warnings(key, preview_files(settings.preview.references, key).size(),
                                            previewed_edits.size()),

@@ -27,6 +27,7 @@ class ImageJob : public Job {
   }
   RunCosts passes(const Settings& tried, const RunPlan& plan, const Adapter& adapter) const final;
   PreviewCosts preview_costs(const RunPlan& plan, const Adapter& adapter) const final;
+  Scoring scoring() const final;
   std::int64_t input_size() const final;
   std::int64_t preview_bytes() const final;
   std::int64_t cache_bytes(const RunPlan& plan, const NamedTensors& trainables) const final;

@@ -272,7 +272,9 @@ void ImageTask::preview(const NamedTensors& values, std::int64_t step, RunFolder
     const fs::path path = folder.write(folder.files().preview(step, index), [&](const fs::path& file) {
       save_png(preview_sources_.empty() ? image : beside_control(preview_sources_[index], image), file);
     });
-    channel.report(PreviewEvent{step, path, prompts[index]});
+    PreviewEvent event{step, path, prompts[index]};
+    if (scorer_) event.score = scorer_->score(image, step, index, channel);
+    channel.report(std::move(event));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "tasks/images/example_maker.h"
+#include "tasks/images/likeness/preview_scorer.h"
 
 namespace halftune {
 
@@ -25,6 +26,10 @@ class ImageTask final : public ModelTask {
   void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
                Channel& channel) const override;
   std::size_t preview_count() const override { return job_.preview_prompts().size(); }
+  void start_scoring(Channel& channel) override { scorer_.emplace(job_, channel); }
+  StepScore score_of_step(std::int64_t step, const OutputFolder& output, Channel& channel) override {
+    return scorer_ ? scorer_->score_of_step(step, output, channel) : StepScore();
+  }
   std::optional<PreviewPlan> preview_plan() const override { return preview_plan_; }
   void export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const override;
 
@@ -50,6 +55,7 @@ class ImageTask final : public ModelTask {
   ExportRecipe recipe_;
   CaptionEncoding captions_;
   mutable PreviewPlan preview_plan_;  // the last that fitted
+  mutable std::optional<PreviewScorer> scorer_;
   std::optional<Denoiser> denoiser_;
   FrozenAdapter training_adapter_;
   std::vector<Image> preview_sources_;  // controls or references, as they are shown
