@@ -13,7 +13,7 @@ if(NOT HALFTUNE_GPU_CHECK_ONLY)
   target_compile_options(halftune PRIVATE -O1)
   target_include_directories(halftune PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(halftune PRIVATE halftune_engine halftune_history halftune_hub halftune_import CLI11::CLI11
-                        halftune_power fmt::fmt header_only)
+                        halftune_power halftune_results fmt::fmt header_only)
   if(TARGET halftune-nccl)
     add_dependencies(halftune halftune-nccl)
   endif()

@@ -36,7 +36,7 @@ function(halftune_moc folder)
 endfunction()
 
 halftune_ui(common halftune_data halftune_formats)
-halftune_ui(state ui_common halftune_history)
+halftune_ui(state ui_common halftune_history halftune_results)
 halftune_moc(common)
 halftune_moc(state)
 halftune_ui(charts ui_common QCustomPlotQt6::QCustomPlotQt6)

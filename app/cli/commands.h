@@ -56,6 +56,9 @@ struct ImportArguments {
   bool json = false;
 };
 
+// Of --out. Throws InputError.
+void require_extension(const fs::path& out, const std::string& extension);
+
 // For a command without a project: adds to a refusal that names a key of [model] which flag stands for it.
 InputError with_flag_names(const InputError& error);
 
@@ -94,7 +97,7 @@ inline bool must_start_others(const RankInfo& place) {
 
 // The commands under `halftune queue`.
 
-int queue_add_command(const ProjectArguments& project, const std::optional<std::string>& sweep);
+int queue_add_command(const ProjectArguments& project, const std::vector<std::string>& sweeps);
 int queue_list_command(bool json);
 int queue_run_command();
 int queue_remove_command(std::int64_t id);

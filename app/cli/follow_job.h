@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/cli/commands.h"
 #include "app/cli/followers.h"
 #include "project/settings.h"
 #include "run/engine.h"
@@ -19,6 +20,11 @@ FinishedEvent follow_training(const Engine& engine, const std::function<TrainReq
                               std::int64_t queued_job = 0);
 
 int exit_status(const FinishedEvent& finished);
+
+// For work that leaves nothing when it is stopped.
+inline int finished_or_failed(const FinishedEvent& finished) {
+  return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
+}
 
 // Fetches the models that are named by id and not cached. Progress goes to stderr, so stdout keeps the
 // answer.

@@ -43,10 +43,12 @@ void say_how_to_start(const Queue& queue) {
 
 }  // namespace
 
-int queue_add_command(const ProjectArguments& project, const std::optional<std::string>& sweep) {
+int queue_add_command(const ProjectArguments& project, const std::vector<std::string>& sweeps) {
+  std::array<std::optional<Sweep>, 2> parsed;
+  if (sweeps.size() > parsed.size()) throw InputError("--sweep: at most two settings can be swept at once.");
+  std::ranges::transform(sweeps, parsed.begin(), parse_sweep);
   Queue queue;
-  print_jobs(
-      queue.add(project.path, project.overrides, sweep ? std::optional(parse_sweep(*sweep)) : std::nullopt));
+  print_jobs(queue.add(project.path, project.overrides, parsed.front(), parsed.back()));
   say_how_to_start(queue);
   return exit_done;
 }

@@ -6,13 +6,12 @@ namespace {
 
 Action add_queue_add(CLI::App& command) {
   const auto project = std::make_shared<ProjectArguments>();
-  const auto sweep = std::make_shared<std::string>();
+  const auto sweeps = std::make_shared<std::vector<std::string>>();
   add_project(command, *project);
-  const CLI::Option* swept =
-      command.add_option("--sweep", *sweep, "Add one job for each value")->type_name("KEY=V1,V2,...");
-  return [project, sweep, swept](const Engine&) {
-    return queue_add_command(*project, swept->count() > 0 ? std::optional(*sweep) : std::nullopt);
-  };
+  command.add_option("--sweep", *sweeps, "Add one job for each value; twice: for each pair of values")
+      ->type_name("KEY=V1,V2,...")
+      ->allow_extra_args(false);
+  return [project, sweeps](const Engine&) { return queue_add_command(*project, *sweeps); };
 }
 
 Action add_queue_list(CLI::App& command) {

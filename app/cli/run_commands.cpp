@@ -10,17 +10,6 @@
 namespace halftune {
 namespace {
 
-void require_extension(const fs::path& out, const std::string& extension) {
-  if (ascii_lower(out.extension().string()) != extension) {
-    throw InputError("--out: ", out.string(), " must end in ", extension, ".");
-  }
-}
-
-// For work that leaves nothing when it is stopped.
-int finished_or_failed(const FinishedEvent& finished) {
-  return finished.status == Outcome::stopped ? exit_failed : exit_status(finished);
-}
-
 FinishedEvent train_as_first(const Engine& engine, const TrainArguments& arguments, const RankInfo& place,
                              const std::string& resume_hint) {
   Followers followers;
@@ -40,6 +29,12 @@ int train_in_place(const Engine& engine, const TrainArguments& arguments, const 
 }
 
 }  // namespace
+
+void require_extension(const fs::path& out, const std::string& extension) {
+  if (ascii_lower(out.extension().string()) != extension) {
+    throw InputError("--out: ", out.string(), " must end in ", extension, ".");
+  }
+}
 
 InputError with_flag_names(const InputError& error) {
   const std::string message = error.what();

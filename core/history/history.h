@@ -30,6 +30,7 @@ struct StoredRun {
   std::int64_t updated_at = 0;
   std::int64_t step = 0;
   std::int64_t steps = 0;      // 0: it ended before training began
+  double seconds = 0;  // in its steps
   std::optional<double> loss;  // the mean of its last finite ones
   // Of a language model: at its last validation, and over its last steps.
   std::optional<double> perplexity;
@@ -50,6 +51,12 @@ struct StoredRun {
   bool can_resume() const { return status != RunStatus::running && status != RunStatus::completed; }
 };
 
+// What a list of runs shows of each one's events.
+struct RunOutline {
+  std::string preview;                  // the first image of its newest previews; empty: none
+  std::optional<ValidationEvent> best;  // that of its best step
+};
+
 // "2", or "1 (2 at the start)". Empty for a run that only ever had one.
 std::string processes_text(const StartedEvent& start);
 
@@ -63,6 +70,8 @@ class History {
   // Newest first. Each word of `search` must occur in the name, note, status, project path or settings.
   std::vector<StoredRun> runs(std::string_view search = {}) const;
   StoredRun run(std::int64_t id) const;
+  // By id, for every run.
+  std::map<std::int64_t, RunOutline> outlines() const;
   // How it last started. Empty for one that ended before training.
   StartedEvent start(std::int64_t id) const;
 
@@ -80,6 +89,13 @@ class History {
   TrainRequest rerun_request(std::int64_t id) const;
 
   void annotate(std::int64_t id, const std::string& note);
+
+  // Only then can the files under its name be its own.
+  bool trained_last_under_its_name(std::int64_t id) const;
+
+  // These two touch no file: see results/deletion.h. The run's jobs go with it.
+  void remove(std::int64_t id);
+  void forget_checkpoint(std::int64_t id, std::int64_t step);
 
   // One row for each step, written atomically.
   void export_csv(std::int64_t id, const fs::path& out) const;

@@ -10,7 +10,11 @@ namespace halftune {
 
 std::vector<QueuedJob> read_jobs(Database& database) {
   std::vector<QueuedJob> jobs;
-  for (SQLite::Statement row = database.query("SELECT * FROM jobs ORDER BY position"); row.executeStep();) {
+  // Over as many steps as the Training page takes, so that the two agree.
+  SQLite::Statement row = database.query(
+      "SELECT *, (SELECT avg(seconds) FROM steps WHERE run = jobs.run AND "
+      "step > (SELECT step - 50 FROM runs WHERE id = jobs.run)) AS pace FROM jobs ORDER BY position");
+  while (row.executeStep()) {
     std::vector<std::string> overrides = split(row.getColumn("overrides").getString(), '\0');
     overrides.pop_back();
     jobs.push_back({.id = row.getColumn("id").getInt64(),
@@ -21,7 +25,9 @@ std::vector<QueuedJob> read_jobs(Database& database) {
                     .step = row.getColumn("step").getInt64(),
                     .steps = row.getColumn("steps").getInt64(),
                     .error = row.getColumn("error").getString(),
-                    .run = row.getColumn("run").getInt64()});
+                    .run = row.getColumn("run").getInt64(),
+.sweep = row.getColumn("sweep").getInt64(),
+.seconds_per_step = row.getColumn("pace").getDouble()});
   }
   return jobs;
 }

@@ -100,6 +100,10 @@ ALTER TABLE steps ADD chosen_reward REAL;
 ALTER TABLE steps ADD rejected_reward REAL;
 ALTER TABLE runs ADD likeness REAL;
 ALTER TABLE runs ADD suggested_step INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD seconds REAL NOT NULL DEFAULT 0;  -- the sum of its steps'
+UPDATE runs SET seconds = (SELECT total(seconds) FROM steps WHERE run = runs.id);
+ALTER TABLE jobs ADD sweep INTEGER NOT NULL DEFAULT 0;  -- the id of its sweep's first job; 0: it is of none
+CREATE INDEX events_by_kind ON events (run, kind, step);
 )";
 
 }  // namespace

@@ -13,24 +13,30 @@ struct PlannedJob {
   Settings settings;
 };
 
-PlannedJob planned_job(const fs::path& path, const std::vector<std::string>& overrides) {
-  const Project project = load_project(path, overrides);
-  return {{.project = project.file, .overrides = overrides}, project.settings};
-}
+// What sets one job apart from the others of its sweeps.
+struct Variation {
+  std::vector<std::string> overrides;
+  std::string name_ending;
+};
 
-std::vector<PlannedJob> planned_sweep(const fs::path& path, const std::vector<std::string>& overrides,
-                                      const Sweep& sweep) {
+std::vector<Variation> varied_by(const std::vector<Variation>& variations, const Sweep& sweep) {
   if (sweep.values.empty())
     throw InputError("The sweep of ", sweep.key, " has no values. Give at least one.");
-  std::vector<PlannedJob> planned;
-  for (const std::string& value : sweep.values) {
-    std::vector<std::string> arguments = overrides;
-    arguments.push_back(concat(sweep.key, "=", value));
-    planned.push_back(planned_job(path, arguments));
-    if (sweep.key != "output.name")
-      planned.back().settings.output.name += "-" + sweep_label(sweep.key, value);
+  std::vector<Variation> varied;
+  for (const Variation& variation : variations) {
+    for (const std::string& value : sweep.values) {
+      Variation& next = varied.emplace_back(variation);
+      next.overrides.push_back(concat(sweep.key, "=", value));
+      if (sweep.key != "output.name") next.name_ending += "-" + sweep_label(sweep.key, value);
+    }
   }
-  return planned;
+  return varied;
+}
+
+PlannedJob planned_job(const fs::path& path, const Variation& variation) {
+  Project project = load_project(path, variation.overrides);
+  project.settings.output.name += variation.name_ending;
+  return {{.project = project.file, .overrides = variation.overrides}, project.settings};
 }
 
 const QueuedJob& job_with_id(const std::vector<QueuedJob>& jobs, std::int64_t id) {
@@ -48,15 +54,25 @@ Queue::Queue(const fs::path& file) : database_(std::make_unique<Database>(file))
 Queue::~Queue() = default;
 
 std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std::string>& overrides,
-                                  const std::optional<Sweep>& sweep) {
-  const std::vector<PlannedJob> planned =
-      sweep ? planned_sweep(project, overrides, *sweep) : std::vector{planned_job(project, overrides)};
+const std::optional<Sweep>& sweep, const std::optional<Sweep>& second_sweep) {
+  if (sweep && second_sweep && sweep->key == second_sweep->key)
+    throw InputError(sweep->key, " is swept twice. Give all of its values at once, or choose another setting.");
+  std::vector<Variation> variations(1);
+  variations.front().overrides = overrides;
+  if (sweep) variations = varied_by(variations, *sweep);
+  if (second_sweep) variations = varied_by(variations, *second_sweep);
+  std::vector<PlannedJob> planned;
+  planned.reserve(variations.size());
+  for (const Variation& variation : variations) planned.push_back(planned_job(project, variation));
   std::vector<QueuedJob> added;
   database_->write([&] {
     for (const PlannedJob& plan : planned) {
       QueuedJob& job = added.emplace_back(plan.job);
       job.name = unclaimed_name(*database_, plan.settings.output);
       job.id = insert_job(*database_, job, named_for(job, plan.settings));
+      if (planned.size() == 1) return;
+      job.sweep = added.front().id;
+      database_->execute("UPDATE jobs SET sweep = ? WHERE id = ?", job.sweep, job.id);
     }
   });
   return added;
@@ -98,6 +114,14 @@ void Queue::remove(std::int64_t id) {
     const bool running = job_with_id(all, id).status == JobStatus::running;
     database_->execute(
         running ? "UPDATE jobs SET status = 'cancelled' WHERE id = ?" : "DELETE FROM jobs WHERE id = ?", id);
+  });
+}
+
+void Queue::clear_finished() {
+  database_->write([&] {
+    for (const QueuedJob& job : read_jobs(*database_)) {
+      if (job.is_finished()) database_->execute("DELETE FROM jobs WHERE id = ?", job.id);
+    }
   });
 }
 

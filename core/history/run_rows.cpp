@@ -24,6 +24,7 @@ RunRow run_row(const SQLite::Statement& row) {
                 .updated_at = number("updated_at"),
                 .step = number("step"),
                 .steps = number("steps"),
+                .seconds = real("seconds").value_or(0),
                 .loss = real("loss"),
                 .perplexity = real("perplexity"),
                 .tokens_per_second = real("tokens_per_second"),

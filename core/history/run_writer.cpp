@@ -32,6 +32,7 @@ RecordPosition RunWriter::write(const std::vector<Event>& events, std::int64_t t
     if (const auto* step = std::get_if<StepEvent>(&event)) {
       steps.insert(*position_.run, *step);
       position_.step = step->step;
+      if (std::isfinite(step->seconds)) unsummed_seconds_ += step->seconds;
     }
     if (std::holds_alternative<BlocksEvent>(event) || std::holds_alternative<SourceLossesEvent>(event)) {
       store_replacing(event);
@@ -182,6 +183,8 @@ void RunWriter::withdraw() {
 void RunWriter::forget_after(std::int64_t step) {
   const std::int64_t run = *position_.run;
   database_.execute("DELETE FROM steps WHERE run = ? AND step > ?", run, step);
+  database_.execute("UPDATE runs SET seconds = (SELECT total(seconds) FROM steps WHERE run = ?1) WHERE id = ?1", run);
+  unsummed_seconds_ = 0;
   // A warning may be all that explains why the run had to be resumed.
   database_.execute("UPDATE events SET step = ?2 WHERE run = ?1 AND step > ?2 AND kind = 'warning'", run,
                     step);
@@ -192,10 +195,10 @@ void RunWriter::forget_after(std::int64_t step) {
 // Kept in the run's own row, so that listing runs reads no steps.
 void RunWriter::update_summary(std::int64_t time) {
   database_.execute(
-      "UPDATE runs SET step = ?2, updated_at = ?4, loss = (SELECT avg(loss) FROM "
+      "UPDATE runs SET step = ?2, updated_at = ?4, seconds = seconds + ?5, loss = (SELECT avg(loss) FROM "
       "(SELECT loss FROM steps WHERE run = ?1 AND abs(loss) < 1e999 ORDER BY step DESC LIMIT ?3)) "
       "WHERE id = ?1",
-      *position_.run, position_.step, steps_in_summary, time);
+      *position_.run, position_.step, steps_in_summary, time, std::exchange(unsummed_seconds_, 0));
   if (attempt_.medium == Medium::text) update_text_summary();
 }
 

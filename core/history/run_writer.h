@@ -35,6 +35,7 @@ class RunWriter {
   Database& database_;
   const Attempt& attempt_;
   RecordPosition position_;
+  double unsummed_seconds_ = 0;  // of the steps that the run's own row lacks
 };
 
 }  // namespace halftune

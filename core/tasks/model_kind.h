@@ -28,6 +28,9 @@ const ModelKind& kind_of(Medium medium);
 // that is not downloaded yet.
 const ModelKind& kind_of(const ModelSettings& model);
 
+// As Engine::sample_each says.
+void sample_images(std::span<const SampleRequest> requests, Channel& channel,
+                   const std::function<void(std::size_t)>& written);
 void sample_image(const SampleRequest& given, Channel& channel);
 void sample_text(const SampleRequest& request, Channel& channel);
 fs::path merge_image_model(const MergeRequest& request, Channel& channel);

@@ -17,6 +17,8 @@ class AnswerList final : public QWidget {
   // is the same as before. With `follows_end`, the list's end stays in view until the user scrolls away.
   void show_answers(const std::vector<PreviewEvent>& previews, const QString& title,
                     bool follows_end = false);
+  // Of the answers on the left, which are the base model's unless this says otherwise.
+  void set_left_title(const QString& title) { left_title_->setText(title); }
 
  private:
   struct Row {
@@ -25,6 +27,7 @@ class AnswerList final : public QWidget {
 
   void add_row();
 
+  QLabel* left_title_ = label("Base model", "small");
   QLabel* tuned_title_ = label({}, "small");
   QBoxLayout* answers_;
   std::vector<Row> rows_;

@@ -138,8 +138,12 @@ QTreeWidget* table_view(const QString& name, const QStringList& columns) {
 }
 
 void set_up_table(QTreeWidget* table, const QString& name, const QStringList& columns) {
-  table->setAccessibleName(name);
   table->setHeaderLabels(columns);
+  set_up_table(table, name);
+}
+
+void set_up_table(QTreeView* table, const QString& name) {
+  table->setAccessibleName(name);
   table->setRootIsDecorated(false);
   table->setUniformRowHeights(true);
   table->setAllColumnsShowFocus(true);

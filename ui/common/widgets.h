@@ -41,6 +41,7 @@ QLineEdit* search_field(const QString& name);
 QComboBox* choice_field(const QString& name);
 QPlainTextEdit* lines_field(const QString& name);
 QTreeWidget* table_view(const QString& name, const QStringList& columns);
+void set_up_table(QTreeView* table, const QString& name);
 void set_up_table(QTreeWidget* table, const QString& name, const QStringList& columns);
 
 // Takes no room of its own across, and shortens its text to fit.

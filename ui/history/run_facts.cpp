@@ -7,9 +7,10 @@
 #include "history/history.h"
 #include "run/check_totals.h"
 #include "run/preference_text.h"
+#include "ui/common/context_menu.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
-#include "ui/history/run_list.h"
+#include "ui/history/run_columns.h"
 
 namespace halftune {
 namespace {
@@ -96,8 +97,12 @@ RunFacts::RunFacts(Studio& studio, std::function<void()> annotated)
   set_look(this, "card");
   set_look(table_, "dense");
   table_->setTextElideMode(Qt::ElideMiddle);
-  table_->header()->setSectionResizeMode(QHeaderView::Stretch);
+  table_->header()->setMinimumSectionSize(64);
   table_->setMinimumHeight(40);
+  add_context_menu(table_, [this](QMenu& menu) {
+    const QStringList cells = rows_.at(table_->currentIndex().row());
+    menu.addAction("Copy the value", this, [cells] { copy_to_clipboard(cells.mid(1).join('\t')); });
+  });
   setLayout(padded(column({heading_, remark_, note_, {table_, 1}}, 6), large_gap));
   connect(note_, &QLineEdit::editingFinished, this, &RunFacts::save_note);
   connect(&studio, &Studio::about_to_save, this, &RunFacts::save_note);
@@ -149,7 +154,7 @@ void RunFacts::show_facts() {
   QStringList headings{"Setting"};
   std::vector<StartedEvent> starts;
   for (const StoredRun& run : runs_) {
-    headings << QString("Run #%1").arg(run.id);
+    headings << QString("#%1").arg(run.id);
     starts.push_back(starts_[run.id]);
   }
   fill(headings, runs_.empty() ? std::vector<QStringList>() : differences_of(runs_, starts));
@@ -158,6 +163,7 @@ void RunFacts::show_facts() {
 void RunFacts::fill(const QStringList& headings, const std::vector<QStringList>& rows) {
   table_->setColumnCount(static_cast<int>(headings.size()));
   table_->setHeaderLabels(headings);
+  table_->header()->setSectionResizeMode(QHeaderView::Stretch);
   table_->header()->setSectionResizeMode(0, QHeaderView::ResizeToContents);
   if (std::exchange(rows_, rows) == rows) return;
   table_->clear();

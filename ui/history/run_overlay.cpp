@@ -1,27 +1,27 @@
 #include "ui/history/run_overlay.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "ui/common/layout.h"
 #include "ui/common/widgets.h"
-#include "ui/history/run_list.h"
 
 namespace halftune {
 namespace {
 
 struct Measure {
   const char* title;
-  std::vector<double> Metrics::* values;  // null: the perplexity
+  std::vector<double> Metrics::* of_steps;
+  std::vector<double> Validations::* of_validations = nullptr;
 };
 
-constexpr std::array<Measure, 10> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
+constexpr std::array<Measure, 11> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
+{"Validation loss", nullptr, &Validations::loss},
                                             {"Gradient norm", &Metrics::gradient_norm},
                                             {"Learning rate", &Metrics::learning_rate},
                                             {"Loss scale", &Metrics::scale},
                                             {"Seconds for a step", &Metrics::seconds},
                                             {"Memory, GiB", &Metrics::reserved_gib},
-                                            {"Validation perplexity", nullptr},
+                                            {"Validation perplexity", nullptr, &Validations::perplexity},
                                             {"Tokens a second", &Metrics::tokens_per_second},
                                             {"Margin, smoothed", &Metrics::smoothed_margin},
                                             {"Chosen wins, %, smoothed", &Metrics::smoothed_win_percent}}};
@@ -30,7 +30,7 @@ constexpr std::array<Measure, 10> measures{{{"Loss, smoothed", &Metrics::smoothe
 int measure_count(const std::vector<StoredRun>& runs) {
   const auto has_pairs = [](const StoredRun& run) { return run.project.settings.task == TaskKind::dpo; };
   if (std::ranges::any_of(runs, has_pairs)) return measures.size();
-  return std::ranges::count(runs, Medium::text, &StoredRun::medium) > 0 ? 8 : 6;
+  return std::ranges::count(runs, Medium::text, &StoredRun::medium) > 0 ? 9 : 7;
 }
 
 }  // namespace
@@ -44,6 +44,7 @@ RunOverlay::RunOverlay()
   chart_->replace_title(measure_);
   setLayout(column({chart_}));
   connect(measure_, &QComboBox::currentIndexChanged, chart_, &Chart::refresh);
+  connect(measure_, &QComboBox::activated, this, [this] { measure_is_chosen_ = true; });
 }
 
 void RunOverlay::offer_measures(const std::vector<StoredRun>& runs) {
@@ -56,43 +57,29 @@ void RunOverlay::offer_measures(const std::vector<StoredRun>& runs) {
 ChartContent RunOverlay::content() const {
   const Measure& measure = measures.at(std::max(0, measure_->currentIndex()));
   ChartContent content{measure.title};
-  for (const Loaded& run : loaded_) {
-    const bool each_step = measure.values != nullptr;
-    content.curves.push_back({run.title, each_step ? run.metrics.step : run.validations.step,
-                              each_step ? run.metrics.*measure.values : run.validations.perplexity,
-                              colours().curves.at(content.curves.size())});
+  const auto& palette = colours().curves;
+  // The legend has one short line. The previews beside it give each number its name.
+  qsizetype letters = 0;
+  for (const ComparedRun& run : runs_) letters += run.title.size() + 3;
+  for (const ComparedRun& run : runs_) {
+    const bool each_step = measure.of_steps != nullptr;
+    const std::vector<double>& steps = each_step ? run.metrics.step : run.validations.step;
+    const std::size_t place = content.curves.size();
+    content.curves.push_back({letters <= 36 ? run.title : QString("#%1").arg(run.id), steps,
+                              each_step ? run.metrics.*measure.of_steps : run.validations.*measure.of_validations,
+                              palette.at(place % palette.size()),
+                              place < palette.size() ? Stroke::line : Stroke::dashed});
   }
   return content;
 }
 
-void RunOverlay::show_runs(const std::vector<StoredRun>& runs) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> wanted;
-  wanted.reserve(runs.size());
-  for (const StoredRun& run : runs) wanted.emplace_back(run.id, run.step);
-  if (std::exchange(ids_and_steps_, wanted) == wanted) return;
-  if (!runs.empty()) offer_measures(runs);
-  const auto take = [this](std::vector<Loaded> loaded) {
-    const bool same_runs = std::ranges::equal(loaded, loaded_, {}, &Loaded::title, &Loaded::title);
-    loaded_ = std::move(loaded);
-    if (!same_runs) chart_->reset_zoom();
-    chart_->refresh();
-  };
-  reader_.replace(
-      [runs] {
-        const History history;
-        std::vector<Loaded> loaded;
-        for (const StoredRun& run : runs | std::views::take(most_runs)) {
-          RunLog log = stored_log(history, run.id);
-          loaded.push_back({run_title(run), std::move(log.metrics), std::move(log.validations)});
-        }
-        return loaded;
-      },
-      take,
-      // The page says what is wrong with the database.
-      [this, take](const QString&) {
-        ids_and_steps_.clear();
-        take({});
-      });
+void RunOverlay::show_runs(std::vector<ComparedRun> runs) {
+  const bool same_runs = std::ranges::equal(runs, runs_, {}, &ComparedRun::title, &ComparedRun::title);
+  runs_ = std::move(runs);
+  const auto has_curve = [](const ComparedRun& run) { return run.validations.step.size() > 1; };
+  if (!measure_is_chosen_) measure_->setCurrentIndex(runs_.size() > 1 && std::ranges::all_of(runs_, has_curve) ? 1 : 0);
+  if (!same_runs) chart_->reset_zoom();
+  chart_->refresh();
 }
 
 }  // namespace halftune

@@ -4,34 +4,26 @@
 #include <QWidget>
 
 #include "ui/charts/chart.h"
-#include "ui/common/background.h"
-#include "ui/state/run_log.h"
+#include "ui/history/compared_run.h"
 
 namespace halftune {
 
 // One measure of several runs on one chart.
 class RunOverlay final : public QWidget {
  public:
-  static constexpr std::size_t most_runs = 6;
-
   RunOverlay();
-  void show_runs(const std::vector<StoredRun>& runs);
+
+  void offer_measures(const std::vector<StoredRun>& runs);
+  // Until the user chooses a measure, runs that all have a validation loss are compared by that.
+  void show_runs(std::vector<ComparedRun> runs);
 
  private:
-  struct Loaded {
-    QString title;
-    Metrics metrics;
-    Validations validations;
-  };
-
   ChartContent content() const;
-  void offer_measures(const std::vector<StoredRun>& runs);
 
   QComboBox* measure_;
   Chart* chart_;
-  std::vector<std::pair<std::int64_t, std::int64_t>> ids_and_steps_;
-  std::vector<Loaded> loaded_;
-  Background reader_;
+  std::vector<ComparedRun> runs_;
+  bool measure_is_chosen_ = false;
 };
 
 }  // namespace halftune

@@ -3,40 +3,39 @@
 #include <QClipboard>
 #include <QDir>
 #include <QGuiApplication>
-#include <QTemporaryDir>
 
+#include "results/temporary_folder.h"
 #include "run/ollama_command.h"
 #include "ui/common/text.h"
+#include "ui/previews/merge_dialog.h"
 
 namespace halftune {
 namespace {
 
 constexpr const char* model_export_topic = "model export";
 
-// Its result is the Modelfile.
-FinishedEvent merge_step(const Engine& engine, Project project, std::int64_t step, const fs::path& out,
-                         Channel& channel) {
+}  // namespace
+
+// Its result is the Modelfile, if there is one.
+FinishedEvent ModelExporter::merge(const Engine& engine, Wanted wanted, const fs::path& out, Channel& channel) {
   yield_to_the_window();
-  Settings& settings = project.settings;
+  Settings& settings = wanted.project.settings;
   // Among the run's own exports, since the merge looks beside an adapter for its system message.
-  const QTemporaryDir scratch(to_qt(settings.output.dir / ".halftune-XXXXXX"));
-  if (!scratch.isValid())
-    throw RunError(settings.output.dir.string(),
-                   ": cannot be written to: ", scratch.errorString().toStdString());
-  settings.output.format = ExportFormat::peft;
+  const TemporaryFolder scratch(settings.output.dir);
+  const bool writes = wanted.medium == Medium::text;
+  settings.output.format = writes ? ExportFormat::peft : ExportFormat::kohya;
+  const fs::path adapter = writes ? scratch.path() : scratch.path() / concat(settings.output.name, ".safetensors");
   // The file dialog has asked about replacing a file.
   MergeRequest request{.model = settings.model, .out = out, .replaces = fs::exists(out)};
-  request.adapters.push_back({engine.export_adapter({project, step, to_path(scratch.path())})});
-  return {.step = step, .exported = engine.merge(request, channel)};
+  request.adapters.push_back({engine.export_adapter({wanted.project, wanted.step, adapter}), wanted.strength});
+  return {.step = wanted.step, .exported = engine.merge(request, channel)};
 }
-
-}  // namespace
 
 ModelExporter::ModelExporter(Studio& studio) : studio_(studio) {
   copy_ = icon_button("Copy the command", "clipboard",
                       [this] { QGuiApplication::clipboard()->setText(command_->text()); });
   export_ = primary_button({}, "box-arrow-up", [this] {
-    worker_ ? worker_->channel().send(Command::stop) : choose_file(studio_.run.log().project, step_);
+    worker_ ? worker_->channel().send(Command::stop) : choose_file(step_in_view(1, ".gguf"));
   });
   export_->setToolTip(
       "The whole model with this step merged in, as one Q4_K_M GGUF file. LM Studio and llama.cpp read it "
@@ -66,23 +65,39 @@ void ModelExporter::refresh() {
   export_->setEnabled(busy || log.checkpoints.contains(step_));
 }
 
-void ModelExporter::choose_file(const Project& project, std::int64_t step) {
-  const fs::path suggestion =
-      first_free_path(to_path(QDir::homePath()) / project.settings.output.name, ".gguf");
-  choose_new_file(this, "Export the model with step " + readable_count(step), suggestion, ".gguf",
-                  [this, project, step](const fs::path& out) { start(project, step, out); });
+ModelExporter::Wanted ModelExporter::step_in_view(double strength, const std::string& extension) const {
+  return {studio_.run.log().project, studio_.run.log().medium, step_, strength, extension};
 }
 
-void ModelExporter::start(const Project& project, std::int64_t step, const fs::path& out) {
+void ModelExporter::offer_merge(double strength) {
+  if (worker_) {
+    return studio_.notices.post({model_export_topic, Mood::warning, "Another model is being written. Wait for it, or cancel it."});
+  }
+  const Wanted wanted = step_in_view(strength, studio_.run.log().medium == Medium::text ? "" : ".safetensors");
+  choose_merge_strength(this, wanted.project.settings, step_, strength, [this, wanted](double chosen) {
+    Wanted exact = wanted;
+    exact.strength = chosen;
+    choose_file(exact);
+  });
+}
+
+void ModelExporter::choose_file(const Wanted& wanted) {
+  const std::string name = wanted.project.settings.output.name + (wanted.extension == ".gguf" ? "" : "-merged");
+  choose_new_file(this, "Export the model with step " + readable_count(wanted.step),
+                  first_free_path(to_path(QDir::homePath()) / name, wanted.extension), wanted.extension,
+                  [this, wanted](const fs::path& out) { start(wanted, out); });
+}
+
+void ModelExporter::start(const Wanted& wanted, const fs::path& out) {
   if (worker_) return;
   studio_.notices.withdraw(model_export_topic);
   out_ = out;
   warnings_.clear();
-  try_again_ = [this, project, step] { choose_file(project, step); };
+  try_again_ = [this, wanted] { choose_file(wanted); };
   command_->clear();
   progress_->reset();
-  worker_ = std::make_unique<Worker>([&engine = studio_.engine, project, step, out](Channel& channel) {
-    return merge_step(engine, project, step, out, channel);
+  worker_ = std::make_unique<Worker>([&engine = studio_.engine, wanted, out](Channel& channel) {
+    return merge(engine, wanted, out, channel);
   });
   poll_.start();
   refresh();
@@ -107,10 +122,11 @@ void ModelExporter::conclude(const FinishedEvent& finished) {
                           .text = to_qt(finished.error),
                           .ways_forward = {{"Try again", try_again_}}});
   } else if (finished.status == Outcome::completed) {
-    command_->setText(to_qt(ollama_command(out_, finished.exported)));
+    const bool is_for_ollama = !finished.exported.empty();
+    if (is_for_ollama) command_->setText(to_qt(ollama_command(out_, finished.exported)));
     command_->setCursorPosition(0);
     const QString text =
-        "Exported to " + readable_path(out_) + ". Run the command below to add it to Ollama.";
+        "Exported to " + readable_path(out_) + (is_for_ollama ? ". Run the command below to add it to Ollama." : ".");
     studio_.notices.post({model_export_topic,
                           warnings_.isEmpty() ? Mood::good : Mood::warning,
                           (QStringList(text) + warnings_).join(' '),

@@ -9,16 +9,28 @@
 
 namespace halftune {
 
-// Merges a saved step into its language model as one GGUF file, and then shows the command for Ollama.
+// Merges a saved step into its model. For a GGUF file, it then shows the command for Ollama.
 class ModelExporter final : public QWidget {
  public:
   explicit ModelExporter(Studio& studio);
 
   void show_step(std::int64_t step);
+  // In the form that the model's own kind usually has.
+  void offer_merge(double strength);
 
  private:
-  void choose_file(const Project& project, std::int64_t step);
-  void start(const Project& project, std::int64_t step, const fs::path& out);
+  struct Wanted {
+    Project project;
+    Medium medium = Medium::text;
+    std::int64_t step = 0;
+    double strength = 1;
+    std::string extension;
+  };
+
+  static FinishedEvent merge(const Engine& engine, Wanted wanted, const fs::path& out, Channel& channel);
+  Wanted step_in_view(double strength, const std::string& extension) const;
+  void choose_file(const Wanted& wanted);
+  void start(const Wanted& wanted, const fs::path& out);
   void take_events();
   void conclude(const FinishedEvent& finished);
   void refresh();

@@ -1,91 +1,39 @@
 #include "ui/previews/preview_grid.h"
 
 #include <QHeaderView>
-#include <QPen>
 #include <QScrollBar>
-#include <QStyle>
-#include <QStyledItemDelegate>
 #include <algorithm>
-#include <set>
 
-#include "run/check_totals.h"
-#include "ui/common/layout.h"
+#include "run/likeness.h"
 #include "ui/common/text.h"
 #include "ui/common/widgets.h"
 
 namespace halftune {
 namespace {
 
-constexpr int file_role = Qt::UserRole;
-constexpr int answer_role = Qt::UserRole + 1;
 constexpr int cell_margin = 4;
 constexpr int answer_cell_height = 96;
-constexpr int most_letters_in_cell = 600;
 
-class AnswerCell final : public QStyledItemDelegate {
- public:
-  using QStyledItemDelegate::QStyledItemDelegate;
-
-  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-    const bool selected = option.state.testFlag(QStyle::State_Selected);
-    const QRect place = option.rect.adjusted(3, 3, -3, -3);
-    painter->save();
-    painter->setRenderHint(QPainter::Antialiasing);
-    painter->setPen(selected ? QPen(colours().accent, 2) : QPen(colours().border));
-    painter->setBrush(colours().field);
-    painter->drawRoundedRect(place, 4, 4);
-    const QString answer = index.data(answer_role).toString();
-    QRect lines = place.adjusted(gap, 6, -gap, -2);
-    // No line is cut in half.
-    lines.setHeight(lines.height() - lines.height() % option.fontMetrics.height());
-    painter->setPen(answer.isEmpty() ? colours().muted : colours().text);
-    if (answer.isEmpty()) {
-      painter->drawText(place, Qt::AlignCenter,
-                        index.data(file_role).isValid() ? "It wrote nothing." : "No preview");
-    } else {
-      painter->drawText(lines, Qt::TextWordWrap, answer);
-    }
-    painter->restore();
+QTableWidgetItem* cell_for(const Result& result, const QString& missing) {
+  auto* cell = new QTableWidgetItem(result.is_empty() ? missing : "");
+  cell->setData(tile_image, to_qt(result.image));
+  if (!result.turns.empty()) cell->setData(tile_answer, answer_excerpt(result.turns.front().text.value_or("")));
+  QString words = result.title + ": " + result.prompt;
+  if (const auto& score = result.score) {
+    words += '\n' + capitalised(to_qt(score_text(*score)));
+    cell->setData(tile_caption, (score->copy ? "Copy · " : "") + QString::number(score->likeness, 'f', 2));
+    cell->setData(tile_warns, score->copy);
   }
-};
-
-class PreviewCell final : public QStyledItemDelegate {
- public:
-  PreviewCell(Thumbnails& thumbnails, QObject* parent)
-      : QStyledItemDelegate(parent), thumbnails_(thumbnails) {}
-
-  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-    const fs::path path = to_path(index.data(file_role).toString());
-    const Thumbnail thumbnail = thumbnails_.find(path);
-    painter->save();
-    QRectF place = option.rect.adjusted(cell_margin, cell_margin, -cell_margin, -cell_margin);
-    if (thumbnail.pixmap.isNull()) {
-      painter->fillRect(place, colours().hover);
-    } else {
-      place = draw_image(*painter, thumbnail.pixmap, place);
-    }
-    painter->setPen(colours().muted);
-    if (path.empty() || !thumbnail.problem.isEmpty()) painter->drawText(place, Qt::AlignCenter, "No preview");
-    if (option.state.testFlag(QStyle::State_Selected)) {
-      painter->setRenderHint(QPainter::Antialiasing);
-      painter->setPen(QPen(colours().accent, 2));
-      painter->drawRoundedRect(place.adjusted(-2, -2, 2, 2), 3, 3);
-    }
-    painter->restore();
-  }
-
- private:
-  Thumbnails& thumbnails_;
-};
+  cell->setData(Qt::AccessibleTextRole, words);
+  cell->setToolTip(plain_tooltip(words));
+  return cell;
+}
 
 }  // namespace
 
-QString step_title(std::int64_t step) { return step == 0 ? "Before" : "Step " + readable_count(step); }
-
-PreviewGrid::PreviewGrid()
-    : image_cell_(new PreviewCell(thumbnails_, this)), answer_cell_(new AnswerCell(this)) {
-  setAccessibleName("Previews by prompt and step");
-  setItemDelegate(image_cell_);
+PreviewGrid::PreviewGrid(const QString& name) {
+  setAccessibleName(name);
+  setItemDelegate(tile_);
   setShowGrid(false);
   setCornerButtonEnabled(false);
   setTabKeyNavigation(false);
@@ -99,83 +47,70 @@ PreviewGrid::PreviewGrid()
     header->setHighlightSections(false);
   }
   horizontalHeader()->setDefaultAlignment(Qt::AlignLeft | Qt::AlignTop | Qt::Alignment(Qt::TextWordWrap));
-  horizontalHeader()->setFixedHeight(42);
-  verticalHeader()->setFixedWidth(76);
+  verticalHeader()->setFixedWidth(88);
   set_look(this, "bare");
-  connect(&thumbnails_, &Thumbnails::loaded, viewport(), qOverload<>(&QWidget::update));
 }
 
 void PreviewGrid::forget() {
-  setRowCount(0);
-  steps_.clear();
-  prompts_.clear();
-  events_shown_ = 0;
-  thumbnails_.forget_all();
+  show_table({}, false);
+  tile_->forget();
 }
 
-bool PreviewGrid::show_run(const RunLog& log) {
-  std::set<std::int64_t> steps;
-  std::size_t events = log.checkpoints.size();
-  for (const auto& [step, checkpoint] : log.checkpoints) steps.insert(step);
-  for (const auto& [step, previews] : log.previews) {
-    steps.insert(step);
-    events += previews.size();
-  }
-  if (std::exchange(events_shown_, events) == events) return false;
-
-  medium_ = log.medium;
-  images_across_ = preview_source(log.project.settings).empty() ? 1 : 2;
-  setItemDelegate(medium_ == Medium::text ? answer_cell_ : image_cell_);
-  const bool following = currentRow() < 0 || currentRow() == rowCount() - 1;
-  const std::int64_t chosen = following ? 0 : step_at(currentRow());
+void PreviewGrid::show_table(ResultTable table, bool follows_newest) {
+  const bool at_end = current() == nullptr || currentRow() == rowCount() - 1;
+  const std::int64_t chosen = follows_newest && at_end ? INT64_MAX : current() == nullptr ? 0 : current()->step;
   const int chosen_column = std::max(0, currentColumn());
-  steps_.assign(steps.begin(), steps.end());
-  prompts_.clear();
-  clearContents();
-  setRowCount(static_cast<int>(steps_.size()));
+  const QSignalBlocker quiet(this);
+  table_ = std::move(table);
+  setRowCount(static_cast<int>(table_.rows.size()));
+  setColumnCount(static_cast<int>(table_.columns.size()));
+  setHorizontalHeaderLabels(table_.columns);
   for (int row = 0; row < rowCount(); ++row) {
-    const std::int64_t step = steps_[row];
-    setVerticalHeaderItem(
-        row, new QTableWidgetItem(step_title(step) + (!log.checkpoints.contains(step)     ? ""
-                                                      : step == log.validations.best_step ? "\nbest"
-                                                                                          : "\nsaved")));
-    if (!log.previews.contains(step)) continue;
-    for (const PreviewEvent& preview : log.previews.at(step)) {
-      // A prompt that is listed twice has two seeds, and so two columns.
-      auto column = static_cast<int>(prompts_.indexOf(to_qt(preview.prompt)));
-      while (column >= 0 && item(row, column) != nullptr)
-        column = static_cast<int>(prompts_.indexOf(to_qt(preview.prompt), column + 1));
-      if (column < 0) {
-        column = static_cast<int>(prompts_.size());
-        prompts_ << to_qt(preview.prompt);
-        setColumnCount(std::max(columnCount(), column + 1));
-      }
-      auto* cell = new QTableWidgetItem;
-      cell->setData(file_role, to_qt(preview.path));
-      if (preview.text)
-        cell->setData(answer_role, to_qt(*preview.text).simplified().left(most_letters_in_cell));
-      cell->setData(Qt::AccessibleTextRole, to_qt(concat(preview.prompt, ", step ", step)));
-      cell->setToolTip(plain_tooltip(to_qt(preview.prompt)));
-      setItem(row, column, cell);
-    }
+    if (verticalHeaderItem(row) == nullptr) setVerticalHeaderItem(row, new QTableWidgetItem);
+    for (int column = 0; column < columnCount(); ++column)
+      setItem(row, column, cell_for(table_.rows[row][column], table_.missing));
   }
-  setColumnCount(std::max(1, static_cast<int>(prompts_.size())));
-  setHorizontalHeaderLabels(prompts_.isEmpty() ? QStringList{""} : prompts_);
   fit_cells();
-  const auto row = following ? rowCount() - 1 : std::ranges::lower_bound(steps_, chosen) - steps_.begin();
-  setCurrentCell(std::min(static_cast<int>(row), rowCount() - 1), std::min(chosen_column, columnCount() - 1));
+  if (rowCount() == 0) return;
+  const auto row = std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step >= chosen; });
+  setCurrentCell(std::min(static_cast<int>(row - table_.rows.begin()), rowCount() - 1),
+                 std::min(chosen_column, columnCount() - 1));
+}
+
+void PreviewGrid::label_rows(const RunLog& log, std::int64_t pick) {
+  for (int row = 0; row < rowCount(); ++row) {
+    const std::int64_t step = table_.rows[row].front().step;
+    QStringList lines = distinctions_of(step, log, pick).replaceInStrings("your", "★ your");
+    if (lines.isEmpty() && log.checkpoints.contains(step)) lines << "saved";
+    verticalHeaderItem(row)->setText((QStringList(step_title(step)) + lines).join('\n'));
+  }
+}
+
+bool PreviewGrid::go_to(std::int64_t step) {
+  const auto row = std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step == step; });
+  if (row == table_.rows.end()) return false;
+  setCurrentCell(static_cast<int>(row - table_.rows.begin()), std::max(0, currentColumn()));
   return true;
 }
 
-void PreviewGrid::go_to(std::int64_t step) {
-  const auto found = std::ranges::find(steps_, step);
-  if (found != steps_.end())
-    setCurrentCell(static_cast<int>(found - steps_.begin()), std::max(0, currentColumn()));
+const Result* PreviewGrid::current() const {
+  return currentIndex().isValid() ? &table_.rows.at(currentRow()).at(currentColumn()) : nullptr;
 }
 
-fs::path PreviewGrid::file_at(int row, int column) const {
-  const QTableWidgetItem* cell = item(row, column);
-  return cell == nullptr ? fs::path() : to_path(cell->data(file_role).toString());
+std::vector<Result> PreviewGrid::others() const {
+  std::vector<Result> found;
+  for (int row = 0; current() != nullptr && row < rowCount(); ++row) {
+    const Result& other = table_.rows[row][currentColumn()];
+    if (row != currentRow() && !other.is_empty()) found.push_back(other);
+  }
+  return found;
+}
+
+fs::path PreviewGrid::nearest_image() const {
+  for (int row = currentRow(); row >= 0; --row) {
+    if (const fs::path& image = table_.rows[row][currentColumn()].image; !image.empty()) return image;
+  }
+  return {};
 }
 
 void PreviewGrid::resizeEvent(QResizeEvent* event) {
@@ -188,10 +123,15 @@ void PreviewGrid::fit_cells() {
   const int room =
       width() - 2 * frameWidth() - verticalHeader()->width() - verticalScrollBar()->sizeHint().width();
   const int share = room / std::max(1, columnCount());
-  const bool text = medium_ == Medium::text;
-  const int across =
-      text ? std::max(share, 170) : std::clamp(share, 110 * images_across_, 200 * images_across_);
-  const int down = text ? answer_cell_height : (across - 2 * cell_margin) / images_across_ + 2 * cell_margin;
+  const int images = table_.images_across;
+  // Enough rows stay in view to compare them.
+  const int largest = std::clamp(height() * 2 / 5, 110, 200);
+  const int across = table_.of_text ? std::max(share, 170) : std::clamp(share, 100 * images, largest * images);
+  const int down = table_.of_text ? answer_cell_height : (across - 2 * cell_margin) / images + 2 * cell_margin;
+  const bool wraps = std::ranges::any_of(table_.columns, [&](const QString& title) {
+    return fontMetrics().horizontalAdvance(title) > across - 14 || title.contains('\n');
+  });
+  horizontalHeader()->setFixedHeight(wraps ? 38 : 23);
   horizontalHeader()->setDefaultSectionSize(across);
   verticalHeader()->setDefaultSectionSize(down);
   verticalScrollBar()->setSingleStep(down / 4);

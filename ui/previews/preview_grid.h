@@ -1,45 +1,38 @@
 #pragma once
 
 #include <QResizeEvent>
-#include <QStringList>
 #include <QTableWidget>
 
-#include "ui/common/thumbnails.h"
-#include "ui/state/run_log.h"
+#include "ui/common/preview_tile.h"
+#include "ui/previews/result_table.h"
 
 namespace halftune {
 
-// A row for each step that has previews or is saved, and a column for each prompt.
 class PreviewGrid final : public QTableWidget {
  public:
-  PreviewGrid();
+  explicit PreviewGrid(const QString& name);
 
-  // The selection follows the newest step, unless the user has chosen an earlier one.
-  // Returns whether the run had anything new.
-  bool show_run(const RunLog& log);
+  // The selection stays with its step or, with `follows_newest`, goes on from the last row to a new one. No
+  // signal tells of that.
+  void show_table(ResultTable table, bool follows_newest);
+  void label_rows(const RunLog& log, std::int64_t pick);
   void forget();
-  void go_to(std::int64_t step);
+  // Returns whether it has that step.
+  bool go_to(std::int64_t step);
 
-  // Empty where there is no preview.
-  fs::path file_at(int row, int column) const;
-  QString current_prompt() const { return prompts_.value(currentColumn()); }
-  std::int64_t step_at(int row) const { return steps_.at(row); }
+  // Null while it is empty.
+  const Result* current() const;
+  // The results of the same column at the other steps.
+  std::vector<Result> others() const;
+  // The current image, or else the nearest above it, since a saved step may have no preview.
+  fs::path nearest_image() const;
 
  private:
   void resizeEvent(QResizeEvent* event) override;
   void fit_cells();
 
-  Thumbnails thumbnails_{400};
-  QAbstractItemDelegate* image_cell_;
-  QAbstractItemDelegate* answer_cell_;
-  std::vector<std::int64_t> steps_;
-  QStringList prompts_;
-  Medium medium_ = Medium::images;
-  int images_across_ = 1;  // in one preview
-  std::size_t events_shown_ = 0;
+  PreviewTile* tile_ = new PreviewTile(this);
+  ResultTable table_;
 };
-
-// "Step 50", or "Before" for the previews of step 0.
-QString step_title(std::int64_t step);
 
 }  // namespace halftune

@@ -1,5 +1,6 @@
 #include "ui/previews/trial_chat.h"
 
+#include "results/temporary_folder.h"
 #include "run/output_folder.h"
 #include "ui/common/background.h"
 #include "ui/common/text.h"
@@ -80,10 +81,10 @@ void TrialChat::load() {
   worker_ = std::make_unique<Worker>([&engine = engine_, trial = request_, inbox = inbox_](Channel& channel) {
     yield_to_the_window();
     SampleRequest request = sample_request(trial, trial.checkpoint.exported);
-    std::optional<QTemporaryDir> scratch;
+    std::optional<TemporaryFolder> scratch;
     // The run may export GGUF, which only llama.cpp reads.
     if (!fs::is_directory(request.adapter) || !is_whole_export(request.adapter)) {
-      ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch_path(scratch.emplace(), "adapter")};
+      ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch.emplace().path() / "adapter"};
       as_peft.project.settings.output.format = ExportFormat::peft;
       request.adapter = engine.export_adapter(as_peft);
     }

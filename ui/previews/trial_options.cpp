@@ -103,6 +103,12 @@ void TrialOptions::start_over() {
   for (Option& option : options_) option.followed.reset();
 }
 
+void TrialOptions::adopt(const PreviewSettings& preview) {
+  const Settings settings{.preview = preview};
+  for (const Option& option : options_) show_option(option.editor, option.setting->read(settings));
+  disable_idle_ones();
+}
+
 // No editor takes a value that could change nothing.
 void TrialOptions::disable_idle_ones() const {
   const auto editor = [this](std::string_view key) {

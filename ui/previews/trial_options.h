@@ -20,6 +20,7 @@ class TrialOptions final : public QObject {
   // An editor takes a setting's value whenever that changes, and otherwise keeps what the user gave it.
   void follow(const Settings& settings, ProjectKind kind);
   void start_over();
+  void adopt(const PreviewSettings& preview);
 
   // Throws InputError, which names the editor, and gives that the keyboard.
   PreviewSettings read(Settings settings) const;

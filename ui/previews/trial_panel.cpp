@@ -15,7 +15,6 @@ namespace {
 
 constexpr const char* trial_topic = "trial";
 
-// A second copy of the model may not fit beside a step.
 bool takes_steps(RunState state) { return state != RunState::idle && state != RunState::paused; }
 
 // As previews choose it: that of a conversation that opens with this question, or else the commonest.
@@ -33,25 +32,24 @@ std::string system_message_for(const std::string& prompt, const std::vector<Chec
 
 }  // namespace
 
-TrialPanel::TrialPanel(Studio& studio, std::function<void(const PreviewEvent&)> show_image,
-                       ShowChat show_chat)
+TrialPanel::TrialPanel(Studio& studio, TryShelf& shelf, Page page)
     : studio_(studio),
-      show_image_(std::move(show_image)),
-      show_chat_(std::move(show_chat)),
-      trial_(
-          studio.engine, [this](const ProgressEvent& progress) { show_progress(progress); },
-          [this](const FinishedEvent& finished, const PreviewEvent& result) { conclude(finished, result); }),
+      shelf_(shelf),
+      page_(std::move(page)),
+      trial_(studio.engine, {.progressed = [this](const ProgressEvent& progress) { show_progress(progress); },
+                             .grew = [this](const KeptTry& tried) { if (wanted_) page_.show_try(tried); },
+                             .ended = [this](const FinishedEvent& finished) { conclude(finished); }}),
       chat_(
           studio.engine,
           [this] {
             status_->set_text(chat_.status());
-            show_chat_(chat_.turns(), /*reveals=*/false);
+            page_.show_chat(chat_.turns(), /*reveals=*/false);
           },
           [this](const QString& error) { conclude_turn(error); }) {
   set_look(this, "card");
   seed_->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{0,18}"), this));
   strength_->setAccessibleName("Strength");
-  strength_->setRange(-2, 2);
+  strength_->setRange(-4, 4);
   strength_->setSingleStep(0.1);
   strength_->setButtonSymbols(QAbstractSpinBox::NoButtons);
   status_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
@@ -86,6 +84,8 @@ void TrialPanel::keyPressEvent(QKeyEvent* event) {
   QFrame::keyPressEvent(event);
 }
 
+bool TrialPanel::has_the_machine() const { return !takes_steps(studio_.run.shown_state()); }
+
 void TrialPanel::stop() {
   trial_.stop();
   chat_.stop();
@@ -108,8 +108,7 @@ void TrialPanel::start_over() {
   strength_->setValue(1);
   options_->start_over();
   const Settings& settings = studio_.run.log().project.settings;
-  control_->start_over(preview_source(settings) == "reference",
-                       !settings.datasets.empty() && settings.datasets.front().controls.empty());
+  control_->start_over(preview_source(settings) == "reference", trains_on_edges(settings));
 }
 
 void TrialPanel::refresh() {
@@ -122,12 +121,12 @@ void TrialPanel::refresh() {
   const TaskKind task = log.project.settings.task;
   system_->setVisible(writes());
   control_->setVisible(!preview_source(log.project.settings).empty());
-  strength_field_->setVisible(trains_adapter(task) || task == TaskKind::controlnet);
+  strength_field_->setVisible(has_strength(task));
   strength_->setToolTip("How strongly the " + to_qt(result_title(log.project.settings)) +
                         " acts. 0 is the model alone.");
 
   const bool saved = log.checkpoints.contains(step_);
-  const bool free = !takes_steps(studio_.run.shown_state());
+  const bool free = has_the_machine();
   spare_memory();
   try_->setEnabled(busy() || (saved && free));
   try_->setIcon(themed_icon(writes() ? "pen" : "brush"));
@@ -135,6 +134,7 @@ void TrialPanel::refresh() {
   new_chat_->setVisible(writes());
   new_chat_->setEnabled(!chat_.turns().empty());
   prompt_->setPlaceholderText(chat_.remembers(step_) ? "Your next message" : "A prompt to try");
+  page_.state_changed();
   if (trial_.busy()) return;
   status_->set_text(chat_.busy()            ? chat_.status()
                     : !saved                ? "Not a saved step"
@@ -151,6 +151,17 @@ void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_
   control_->suggest(preview);
   suggest_system();
   refresh();
+}
+
+void TrialPanel::adopt(const KeptTry& tried) {
+  if (writes()) begin_new_chat();
+  for (const auto& [field, text] : {std::pair{prompt_, tried.prompt}, {system_, tried.system}, {seed_, concat(tried.preview.seed)}}) {
+    field->setText(on_one_line(to_qt(text)));
+    field->setModified(true);
+  }
+  if (tried.kind != TryKind::grid) strength_->setValue(tried.axes.strengths.front());
+  options_->adopt(tried.preview);
+  prompt_->setFocus();
 }
 
 void TrialPanel::suggest_system() {
@@ -170,39 +181,66 @@ void TrialPanel::submit() {
   if (!busy()) try_->click();
 }
 
+std::optional<TrialRequest> TrialPanel::read_request() {
+  if (!control_->isHidden() && control_->control().file.empty()) {
+    control_->ask_for_image();
+    return std::nullopt;
+  }
+  studio_.notices.withdraw(trial_topic);
+  TrialRequest request;
+  request.project = studio_.run.log().project;
+  try {
+    request.project.settings.preview = options_->read(request.project.settings);
+  } catch (const InputError& refusal) {
+    studio_.notices.post({.topic = trial_topic, .text = refusal.what()});
+    return std::nullopt;
+  }
+  strength_->interpretText();
+  request.prompt = with_line_breaks(prompt_->text()).toStdString();
+  request.seed = seed_->text().toLongLong();
+  request.strength = strength_->value();
+  request.control = control_->control();
+  if (writes() && system_->isEnabled()) request.system = with_line_breaks(system_->text()).toStdString();
+  return request;
+}
+
 void TrialPanel::start_trial() {
   const RunLog& log = studio_.run.log();
   if (!log.checkpoints.contains(step_)) return;
-  if (!control_->isHidden() && control_->control().file.empty()) return control_->ask_for_image();
   if (chat_.remembers(step_) && prompt_->text().trimmed().isEmpty()) return;
-  studio_.notices.withdraw(trial_topic);
-  Project project = log.project;
-  try {
-    project.settings.preview = options_->read(project.settings);
-  } catch (const InputError& refusal) {
-    return studio_.notices.post({.topic = trial_topic, .text = refusal.what()});
-  }
-  strength_->interpretText();
+  std::optional<TrialRequest> request = read_request();
+  if (!request) return;
+  request->checkpoint = log.checkpoints.at(step_);
+  again_ = [this] { submit(); };
+  writes() ? ask_model(*request) : generate(*request, TryKind::image, {{step_}, {request->strength}});
+}
+
+void TrialPanel::generate_grid(const GridAxes& axes) {
+  if (busy() || !has_the_machine()) return;
+  again_ = [this, axes] { generate_grid(axes); };
+  if (const auto request = read_request()) generate(*request, TryKind::grid, axes);
+}
+
+void TrialPanel::generate(const TrialRequest& request, TryKind kind, const GridAxes& axes) {
   wanted_ = true;
-  const TrialRequest request{
-      project,
-      log.checkpoints.at(step_),
-      with_line_breaks(prompt_->text()).toStdString(),
-      seed_->text().toLongLong(),
-      strength_->value(),
-      control_->control(),
-      writes() && system_->isEnabled() ? with_line_breaks(system_->text()).toStdString() : ""};
-  if (writes()) {
-    message_ = prompt_->text();
-    chat_.ask(request);
-    show_chat_(chat_.turns(), /*reveals=*/true);
-    prompt_->clear();
-    prompt_->setModified(false);
-    prompt_->setFocus();
-  } else {
-    trial_.start(request);
-    status_->set_text("Loading the model…");
-  }
+  trial_.start(request, kind, axes, shelf_.store());
+  status_->set_text("Loading the model…");
+  refresh();
+}
+
+void TrialPanel::ask_model(const TrialRequest& request) {
+  wanted_ = true;
+  message_ = prompt_->text();
+  chat_.ask(request);
+  asked_ = {.kind = TryKind::chat, .prompt = chat_.turns().front().prompt, .system = request.system};
+  asked_.preview = request.project.settings.preview;
+  asked_.preview.seed = request.seed;
+  asked_.axes = {{request.checkpoint.step}, {request.strength}};
+  asked_.turns = chat_.turns();
+  page_.show_chat(chat_.turns(), /*reveals=*/true);
+  prompt_->clear();
+  prompt_->setModified(false);
+  prompt_->setFocus();
   refresh();
 }
 
@@ -210,22 +248,26 @@ void TrialPanel::show_progress(const ProgressEvent& progress) {
   status_->set_text(QString("Generating: %1 of %2").arg(progress.done).arg(progress.total));
 }
 
-void TrialPanel::conclude(const FinishedEvent& finished, const PreviewEvent& result) {
+void TrialPanel::conclude(const FinishedEvent& finished) {
   refresh();
   if (!wanted_) return;
-  if (finished.status == Outcome::completed) show_image_(result);
   if (finished.status == Outcome::failed) report_failure(to_qt(finished.error));
 }
 
 void TrialPanel::report_failure(const QString& error) {
   studio_.notices.post(
-      {.topic = trial_topic, .text = error, .ways_forward = {{"Try again", [this] { submit(); }}}});
+      {.topic = trial_topic, .text = error, .ways_forward = {{"Try again", again_}}});
 }
 
 void TrialPanel::conclude_turn(const QString& error) {
   if (!wanted_) return;
   const bool gets_message_back = prompt_->text().isEmpty() && !chat_.remembers_last_question();
-  show_chat_(chat_.turns(), /*reveals=*/true);
+  page_.show_chat(chat_.turns(), /*reveals=*/true);
+  // A turn that has no reply is taken back.
+  if (chat_.turns().size() == asked_.turns.size()) {
+    asked_.turns = chat_.turns();
+    shelf_.keep_chat(asked_);
+  }
   if (gets_message_back) {
     prompt_->setText(message_);
     prompt_->setModified(true);
@@ -237,7 +279,7 @@ void TrialPanel::conclude_turn(const QString& error) {
 void TrialPanel::begin_new_chat() {
   wanted_ = false;
   chat_.clear();
-  show_chat_({}, /*reveals=*/true);
+  page_.show_chat({}, /*reveals=*/true);
   prompt_->setFocus();
   prompt_->selectAll();
   refresh();

@@ -10,7 +10,6 @@
 namespace halftune {
 namespace {
 
-constexpr const char* queue_topic = "queue";
 constexpr int runner_patience_milliseconds = 30'000;
 
 void launch_runner() {

@@ -9,6 +9,8 @@
 
 namespace halftune {
 
+inline constexpr const char* queue_topic = "queue";
+
 // The queue, as of a moment ago. Another process trains it, so it goes on when the window closes.
 class QueueWatch final : public QObject {
   Q_OBJECT

@@ -36,7 +36,7 @@ class Studio final : public QObject {
   // With no folder, the one among the user's projects. Trains it, unless that has been done.
   void open_demo(Medium medium, fs::path folder = {});
 
-  // Of the run in view, on the Previews page.
+  // Of the run in view, on the Results page.
   void show_step(std::int64_t step);
 
   // Of the page in view, which then shows what has changed. What is being typed counts as the last edit.
@@ -84,6 +84,8 @@ class Studio final : public QObject {
   void image_wanted(const fs::path& path);
   void run_wanted();
   void step_wanted(std::int64_t step);
+  // To be compared on the History page.
+  void runs_wanted(const std::vector<std::int64_t>& ids);
   // What Undo or Redo has just changed.
   void settings_restored(const QStringList& keys);
   void images_restored(const std::set<fs::path>& paths);

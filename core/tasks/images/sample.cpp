@@ -83,43 +83,134 @@ void start_from_references(RenderRequest& render, const SampleRequest& request, 
   }
 }
 
+// The images that one load of the model can generate.
+class Series {
+ public:
+  Series(std::span<const SampleRequest> requests, Channel& channel)
+      : requests_(requests),
+        channel_(channel),
+        model_(open_image_model(requests.front().model)),
+        first_(suited_to(*model_, requests.front(), channel)),
+        loader_(prepared_loader()),
+        adapter_(loader_.device) {}
+
+  void generate(bool reports_progress, const std::function<void()>& written) {
+    take_up(requests_.front());
+    RenderRequest shared = render_request(first_.preview, model_->summary.resolution);
+    shared.reports_progress = reports_progress;
+    if (!first_.controlnet.empty()) shared.control = control_image(first_, shared.size);
+    if (!first_.references.empty()) start_from_references(shared, first_, loader_);
+
+    PreviewPlan plan;
+    std::vector<std::vector<Condition>> prompts;
+    std::size_t next = 0;
+    at::Tensor latents;
+    DecodeLatents decode;
+    const auto write = [&] {
+      if (!decode) decode = model_->networks().vae_decoder(loader_);
+      save_png(decode_image(loader_, decode, latents, plan), requests_[next].out);
+      ++next;
+      written();
+    };
+    offloading_if_short(loader_.device, [&](const BlockSet& offloaded) {
+      loader_.offloaded = offloaded;
+      decode = nullptr;
+      if (prompts.empty()) prompts = encoded_prompts();
+      const Predict predict = model_->networks().denoiser(loader_, {});
+      while (true) {
+        shared.prompt = prompts[next].front();
+        shared.negative = prompts[next].back();
+        latents = render_latents(loader_, predict, take_up(requests_[next]), shared, plan, channel_);
+        // The last is decoded once the denoiser is out of the way.
+        if (next + 1 == requests_.size()) return;
+        write();
+      }
+    });
+    write();
+  }
+
+ private:
+  ModelLoader prepared_loader() {
+    for (const std::string& warning : model_->warnings) channel_.warn(warning);
+    if (!first_.controlnet.empty()) {
+      ControlNetHost& host = controlnet_host(*model_);
+      for (const std::string& warning : host.review_controlnet(first_.controlnet)) channel_.warn(warning);
+      host.attach_controlnet(first_.controlnet, first_.control_strength);
+    }
+    return {*model_, plan_precision(*model_, first_.precision), choose_device(first_.device)};
+  }
+
+  // One adapter is held at a time.
+  Pass take_up(const SampleRequest& request) {
+    if (held_ == nullptr || held_->adapter != request.adapter || held_->embedding != request.embedding) {
+      held_ = nullptr;
+      adapter_ = Adapter(loader_.device);
+      if (!request.adapter.empty()) adapter_ = load_adapter(request.adapter, *model_, loader_.device);
+      if (fs::is_regular_file(request.adapter) && bundles_embeddings(request.adapter))
+        channel_.warn(concat(request.adapter.string(), ": its bundled embeddings are not used."));
+      tokenizer_.emplace(tokenizer_with_embedding(request, *model_, adapter_, channel_));
+      held_ = &request;
+    }
+    return {.adapter = &adapter_, .strength = request.strength};
+  }
+
+  bool changes_prompts(const SampleRequest& request) const {
+    return !request.embedding.empty() ||
+           std::ranges::any_of(components_of(*model_, ComponentKind::text_encoder),
+                               [&](const ModelComponent& encoder) { return adapter_.adapts(encoder.name); });
+  }
+
+  // The prompt and the negative one, for each request. The text encoders are loaded only meanwhile.
+  std::vector<std::vector<Condition>> encoded_prompts() {
+    const auto encode = model_->networks().encoder_of_each_text(loader_);
+    std::vector<std::vector<Condition>> all;
+    std::vector<Condition> unchanged;
+    for (const SampleRequest& request : requests_) {
+      channel_.throw_if_stopping();
+      const Pass pass = take_up(request);
+      const auto both = [&] {
+        return encode({tokenizer_->encode(first_.prompt), tokenizer_->encode(first_.preview.negative_prompt)},
+                      pass);
+      };
+      if (unchanged.empty() && !changes_prompts(request)) unchanged = both();
+      all.push_back(changes_prompts(request) ? both() : unchanged);
+    }
+    return all;
+  }
+
+  std::span<const SampleRequest> requests_;
+  Channel& channel_;
+  std::unique_ptr<StoredImageModel> model_;
+  SampleRequest first_;  // with the model's defaults
+  ModelLoader loader_;
+  const SampleRequest* held_ = nullptr;  // whose adapter and tokenizer those are
+  Adapter adapter_;
+  std::optional<CaptionTokenizer> tokenizer_;
+};
+
+// A ControlNet and its strength are part of the loaded model.
+bool needs_other_model(const SampleRequest& one, const SampleRequest& next) {
+  return one.model.path != next.model.path || one.controlnet != next.controlnet ||
+         one.control_strength != next.control_strength;
+}
+
 }  // namespace
 
-void sample_image(const SampleRequest& given, Channel& channel) {
+void sample_images(std::span<const SampleRequest> requests, Channel& channel,
+                   const std::function<void(std::size_t)>& written) {
   const c10::NoGradGuard no_grad;
-  require_writable_folder(fs::absolute(given.out).parent_path());
-  if (const auto warning = device_warning(given.device)) channel.warn(*warning);
-  const std::unique_ptr<StoredImageModel> opened = open_image_model(given.model);
-  StoredImageModel& model = *opened;
-  const SampleRequest request = suited_to(model, given, channel);
-  for (const std::string& warning : model.warnings) channel.warn(warning);
-  if (!request.controlnet.empty()) {
-    ControlNetHost& host = controlnet_host(model);
-    for (const std::string& warning : host.review_controlnet(request.controlnet)) channel.warn(warning);
-    host.attach_controlnet(request.controlnet, request.control_strength);
+  require_writable_folder(fs::absolute(requests.front().out).parent_path());
+  if (const auto warning = device_warning(requests.front().device)) channel.warn(*warning);
+  for (std::size_t done = 0; done < requests.size();) {
+    const auto rest = requests.subspan(done);
+    const auto last = std::ranges::adjacent_find(rest, needs_other_model);
+    Series({rest.begin(), last == rest.end() ? last : last + 1}, channel)
+        .generate(/*reports_progress=*/requests.size() == 1, [&] { written(done++); });
   }
+}
 
-  ModelLoader loader{model, plan_precision(model, request.precision), choose_device(request.device)};
-  Adapter adapter =
-      request.adapter.empty() ? Adapter(loader.device) : load_adapter(request.adapter, model, loader.device);
-  if (fs::is_regular_file(request.adapter) && bundles_embeddings(request.adapter)) {
-    channel.warn(concat(request.adapter.string(), ": its bundled embeddings are not used."));
-  }
-  const CaptionTokenizer tokenizer = tokenizer_with_embedding(request, model, adapter, channel);
-  const Pass pass{.adapter = &adapter, .strength = request.strength};
-
-  RenderRequest render = render_request(request.preview, model.summary.resolution);
-  if (!request.controlnet.empty()) render.control = control_image(request, render.size);
-  if (!request.references.empty()) start_from_references(render, request, loader);
-  PreviewPlan plan;
-  at::Tensor latents;
-  offloading_if_short(loader.device, [&](const BlockSet& offloaded) {
-    loader.offloaded = offloaded;
-    encode_prompts(render, loader, tokenizer.encode(request.prompt),
-                   tokenizer.encode(request.preview.negative_prompt), pass);
-    latents = render_latents(loader, model.networks().denoiser(loader, {}), pass, render, plan, channel);
-  });
-  save_png(decode_image(loader, model.networks().vae_decoder(loader), latents, plan), request.out);
+void sample_image(const SampleRequest& given, Channel& channel) {
+  sample_images({&given, 1}, channel, [](std::size_t) {});
 }
 
 }  // namespace halftune
