@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "project/assignment.h"
+#include "project/other_names.h"
 #include "project/schema.h"
 
 namespace halftune {
@@ -33,12 +34,16 @@ std::optional<std::size_t> remoteness(const std::string& written, const std::str
 }
 
 const Setting* nearest_setting(const std::string& table, const std::string& name) {
+  const std::string spelling = replace_all(ascii_lower(name), "-", "_");
   const Setting* nearest = nullptr;
   std::pair<std::size_t, std::size_t> least;
   for (const Setting& setting : schema()) {
+    const bool is_other_name = std::ranges::count(other_names(setting), spelling) > 0;
     const auto distance = remoteness(name, setting.name());
-    if (!distance) continue;
-    const std::pair score(*distance, edit_distance(table, setting.table()));
+    if (!distance && !is_other_name) continue;
+    // Another trainer's name comes after our own, and before any slip.
+    const std::pair score(is_other_name ? 1 : 2 * distance.value_or(0),
+                          edit_distance(table, setting.table()));
     if (nearest != nullptr && score >= least) continue;
     nearest = &setting;
     least = score;

@@ -48,7 +48,7 @@ constexpr std::array<GoalPreset, 3> goal_presets = {{
      .samples_per_image = 80,
      .fewest_samples = 800,
      .most_samples = 2000,
-     .scenes = {"on a wooden table", "on a beach", "in the snow"}},
+     .scenes = {"in a garden", "on a beach", "in the snow"}},
 }};
 
 // What changes between two images takes more pairs to learn than a subject takes images.

@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 
+from tests.bench.text_models import CONFIGS
 from tests.full_size.test_flow_sizes import assert_run_keeps
 from tests.support.memory import GIB
 from tests.support.random_files import write_checkpoint
@@ -11,9 +12,21 @@ from tests.support.tiny_language_models import STORY, TextProject, write_records
 from tests.support.tiny_tokenizers import write_tokenizer
 
 FOUR = {"hidden_size": 2560, "intermediate_size": 10240}
+QWEN_SMALL = {key: value for key, value in CONFIGS["qwen"].items() if key != "model_type"}
+SMOLLM = {
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "vocab_size": 49152,
+    "max_position_embeddings": 8192,
+}
 # Its architecture, how it differs from that one's defaults, and its billions of parameters.
 MODELS = {
     "qwen3.5-4b": ("qwen3_5_text", FOUR | {"intermediate_size": 9216, "tie_word_embeddings": True}, 4.2),
+    "qwen3.5-0.8b": ("qwen3_5_text", QWEN_SMALL | {"tie_word_embeddings": True}, 0.75),
+    "smollm2-135m": ("llama", SMOLLM | {"tie_word_embeddings": True}, 0.13),
     "qwen3.5-9b": ("qwen3_5_text", {}, 8.9),
     "gemma3-4b": ("gemma3_text", FOUR | {"num_hidden_layers": 34, "sliding_window": 1024}, 3.8),
     "gemma4-e4b": (

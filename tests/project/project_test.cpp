@@ -170,7 +170,7 @@ TEST_F(ProjectFile, UnknownNamesSuggestTheNearest) {
                            "Did you mean train.learning_rate?"));
   EXPECT_THAT(adding("[train]\nrank = 4"), refuses_with("adapter.rank, under [adapter]?"));
   EXPECT_THAT(adding("[train]\nmax_train_steps = 4"), refuses_with("mean train.steps?"));
-  EXPECT_THAT(adding("[train]\nlr = 4"), refuses_with("The keys under [train] are steps, epochs"));
+  EXPECT_THAT(adding("[train]\nzeal = 4"), refuses_with("The keys under [train] are steps, epochs"));
   EXPECT_THAT(adding("task = 'lora'"), refuses_with("task, at the top of the file?"));
   EXPECT_THAT(adding("[trian]"),
               refuses_with("line 5: [trian] is not a table of settings. Did you mean [train]?"));
@@ -297,6 +297,20 @@ TEST_F(SetArgument, UnsetsOptionalKeys) {
   EXPECT_EQ(settings.model.prediction, std::nullopt);
   EXPECT_EQ(settings.model.vae, "");
   EXPECT_THAT(settings.preview.prompts, IsEmpty());
+}
+
+TEST_F(SetArgument, OtherTrainersNamesLeadToOurKeys) {
+  for (const auto& [name, key] : {std::pair{"network_dim", "adapter.rank"},
+                                  {"train.lr", "train.learning_rate"},
+                                  {"lr_scheduler", "train.schedule"},
+                                  {"Gradient-Checkpointing", "train.recompute"},
+                                  {"cfg", "preview.guidance"},
+                                  {"max_seq_length", "train.sequence_length"},
+                                  {"load_in_4bit", "precision.base"},
+                                  {"sample_steps", "preview.steps"},
+                                  {"output_dir", "output.dir"},
+                                  {"lora.alpha", "adapter.alpha"}})
+    EXPECT_THAT(setting(concat(name, "=1")), refuses_with(concat("Did you mean ", key))) << name;
 }
 
 TEST_F(SetArgument, FaultsNameTheArgument) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/utf8.h"
+#include "project/other_names.h"
 #include "project/project.h"
 #include "project/snapshot.h"
 #include "project/validation.h"
@@ -74,6 +75,19 @@ TEST(Schema, RowsAreCompleteAndGroupedByTable) {
     EXPECT_EQ(setting.range.has_value(), kind == SettingKind::integer || kind == SettingKind::real);
   }
   EXPECT_NO_THROW(validate(plain_settings()));
+}
+
+TEST(Schema, EachHelpLineIsASentenceAndANumbersHasATypicalValue) {
+  for (const Setting& setting : schema()) {
+    EXPECT_THAT(setting.help, Not(testing::ContainsRegex("^(How|Whether|What|Which|Where|Of) ")));
+    if (setting.range) {
+      EXPECT_THAT(setting.help, testing::ContainsRegex("[0-9]"));
+    }
+  }
+}
+
+TEST(Schema, OtherTrainersNamesBelongToKeys) {
+  for (const std::string& key : keys_with_other_names()) EXPECT_NE(find_setting(key), nullptr) << key;
 }
 
 TEST(Schema, EachRowHasAFieldOfItsOwn) {

@@ -27,7 +27,7 @@ class FlowModel : public testing::Test {
     desk.click("Create project");
     desk.click("Next: settings");
     desk.enter("Steps", "2");
-    desk.click("Advanced");
+    desk.show_section("All settings");
     desk.enter("Resolution", "64");
     desk.enter("Warm-up steps", "0");
     desk.enter("Sampling steps", "2");

@@ -41,7 +41,7 @@ TEST(Journey, FromANewProjectToAnExportThatEqualsTheHeadlessOne) {
   desk.drop("Choose a model", resource_path("demo/base.safetensors"));
   desk.click("Choose your images");
   desk.answer_file_dialog(desk.home / "robots");
-  desk.click("Object");
+  desk.click("Pet or object");
   desk.click("Create project");
 
   desk.enter("Caption", "a robot, waving");
@@ -50,7 +50,7 @@ TEST(Journey, FromANewProjectToAnExportThatEqualsTheHeadlessOne) {
 
   desk.click("Next: settings");
   desk.enter("Rank", "4");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.enter("Sampling steps", "2");
   // Left in the editor: Start must save it.
   desk.type("Steps", "60");

@@ -65,7 +65,7 @@ TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
   EXPECT_TRUE(next_is_new());
 
   desk.click("Settings");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.enter("CFG scale", "9");
   desk.click("Previews");
   EXPECT_EQ(desk.find<QWidget>("CFG scale")->property("text").toDouble(), 9);

@@ -1,6 +1,8 @@
 #include <QApplication>
+#include <QLabel>
 #include <QLineEdit>
 #include <QStringList>
+#include <QTreeWidget>
 #include <algorithm>
 
 #include "project/snapshot.h"
@@ -9,6 +11,8 @@
 
 namespace halftune {
 namespace {
+
+using testing::ElementsAre;
 
 class SettingsPageTest : public testing::Test {
  protected:
@@ -21,6 +25,17 @@ class SettingsPageTest : public testing::Test {
   Settings saved() const {
     desk.wait_until_saved();
     return load_project(project).settings;
+  }
+
+  // In the order of the schema.
+  TextList shown_keys() const {
+    TextList keys;
+    for (const Setting& setting : schema()) {
+      if (std::ranges::any_of(desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0))),
+                              &QWidget::isVisible))
+        keys.push_back(setting.key);
+    }
+    return keys;
   }
 
   Desk desk;
@@ -36,7 +51,6 @@ TEST_F(SettingsPageTest, SearchFindsEverySettingThatApplies) {
     wait_until("the family", [&] { return desk.studio->document.kind().family != nullptr; });
     for (const Setting& setting : schema()) {
       if (setting.key == "format" || (setting.key == "task" && medium == Medium::text)) continue;
-      if (setting.key == "adapter.factor") continue;  // only LoKr has one
       auto* search = desk.find<QLineEdit>("Search the settings");
       search->selectAll();
       search->insert(to_qt(setting.key));
@@ -90,26 +104,114 @@ TEST_F(SettingsPageTest, ANewTriggerReachesThePromptsAndOnRequestTheCaptions) {
   desk.wait_for("None has the trigger, “zwx”");
 }
 
-TEST_F(SettingsPageTest, AllThatAdvancedShowsIsBelowIt) {
-  const auto* toggle = desk.find<QWidget>("Advanced");
-  QList<QWidget*> tucked_away;
-  for (const Setting& setting : schema()) {
-    for (QWidget* row : desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)))) {
-      if (!row->isVisible()) tucked_away << row;
-    }
+TEST_F(SettingsPageTest, TheUsualSettingsAreInFrontAndTheRestInSections) {
+  desk.window->resize(1350, 716);
+  for (const char* name :
+       {"Learning rate", "Rank", "Alpha", "Batch size", "Resolution", "Epochs", "Optimizer"}) {
+    const QWidget* field = desk.find<QWidget>(name);
+    wait_until(name, [&] { return field->visibleRegion().boundingRect() == field->rect(); });
   }
-  desk.click("Advanced");
-  const auto* repeats = desk.find<QWidget>("Repeats");
-  wait_until("the dataset's options in view", [&] { return !repeats->visibleRegion().isEmpty(); });
-  for (const QWidget* row : tucked_away) {
-    if (!row->isVisible()) continue;
-    EXPECT_GT(row->mapToGlobal(QPoint()).y(), toggle->mapToGlobal(QPoint()).y())
-        << row->objectName().toStdString();
-  }
+  EXPECT_THAT(shown_keys(), testing::Not(testing::Contains("train.schedule")));
+  desk.keyboard_only = true;
+  desk.show_section("Learning rate");
+  EXPECT_THAT(shown_keys(), ElementsAre("train.lora_plus", "train.schedule", "train.warmup_steps"));
+  desk.show_section("Dataset options");
+  EXPECT_THAT(shown_keys(), testing::Each(testing::StartsWith("dataset.")));
+}
+
+TEST_F(SettingsPageTest, SearchKnowsOtherTrainersWords) {
+  const auto found_by = [&](const QString& words) {
+    desk.type("Search the settings", words);
+    return shown_keys();
+  };
+  EXPECT_THAT(found_by("dim"), ElementsAre("adapter.rank", "adapter.conv_rank"));
+  EXPECT_THAT(found_by("LR"), testing::AllOf(testing::Contains("train.learning_rate"), testing::SizeIs(5)));
+  EXPECT_THAT(found_by("cfg"), ElementsAre("preview.guidance"));
+  EXPECT_THAT(found_by("scheduler"), testing::Contains("train.schedule"));
+  EXPECT_THAT(found_by("regularization"), testing::Contains("dataset.prior"));
+  for (const char* words : {"QLoRA", "4-bit", "--mixed_precision"})
+    EXPECT_THAT(found_by(words), ElementsAre("precision.base")) << words;
+  EXPECT_THAT(found_by("lettering"), ElementsAre("dataset.flip"));
+  EXPECT_THAT(found_by("zebra"), testing::IsEmpty());
+  EXPECT_TRUE(desk.shows("No setting matches."));
+
+  desk.open(desk.write_text_project());
+  desk.show_setting("context");
+  EXPECT_THAT(shown_keys(), ElementsAre("train.sequence_length"));
+  desk.press(Qt::Key_Return);
+  EXPECT_EQ(QApplication::focusWidget()->accessibleName(), "Sequence length");
+}
+
+TEST_F(SettingsPageTest, AnOptionIsHiddenUntilItAppliesButCanBeSearchedFor) {
+  desk.show_section("Learning rate");
+  EXPECT_FALSE(desk.shows("Cycles"));
+  desk.pick("LR scheduler", "cosine_with_restarts");
+  EXPECT_TRUE(desk.shows("Cycles"));
+  desk.show_setting("d_coef");
+  EXPECT_TRUE(desk.shows("It has no effect without the optimizer prodigy."));
+}
+
+TEST_F(SettingsPageTest, ChangedValuesAreListedAndCanBeReset) {
+  desk.enter("Batch size", "2");
+  desk.show_section("Changed");
+  EXPECT_THAT(shown_keys(), ElementsAre("dataset.trigger", "adapter.rank", "train.steps", "train.batch_size",
+                                        "preview.prompts", "preview.steps"));
+  EXPECT_EQ(desk.find<QTreeWidget>("Sections")->currentItem()->text(1), "6");
+  desk.click("Reset: Rank");
+  EXPECT_EQ(saved().adapter.rank, 16);
+  desk.choose_in_context_menu("Batch size", "Reset to the default");
+  EXPECT_EQ(saved().train.batch_size, 1);
+  EXPECT_THAT(shown_keys(), testing::SizeIs(4));
+}
+
+TEST_F(SettingsPageTest, AWarningLeadsWithTheProblemAndLinksToItsImage) {
+  fs::copy(desk.home / "robot/pictures/07-beach.png", desk.home / "robot/pictures/R&D copy.png");
+  desk.press(Qt::Key_F5);
+  const auto leads = [&] {
+    return std::ranges::any_of(desk.window->findChildren<QLabel*>(), [](const QLabel* one) {
+      return one->isVisible() && one->text().startsWith("Duplicate images");
+    });
+  };
+  wait_until("the warning", leads);
+  desk.screenshot("settings-warning");
+  desk.keyboard_only = true;
+  desk.click("Show R&&D copy.png");
+  const QModelIndexList selected =
+      desk.find<QAbstractItemView>("Images")->selectionModel()->selectedIndexes();
+  ASSERT_EQ(selected.size(), 1);
+  EXPECT_EQ(selected.front().row(), 12);
+}
+
+TEST_F(SettingsPageTest, APresetCarriesItsSettingsToAnotherProject) {
+  desk.enter("Learning rate", "3e-4");
+  desk.click("Presets");
+  desk.choose_in_menu("Save as a preset…");
+  desk.enter("Name", "quick & rough");
+  desk.wait_for("Saved the preset quick & rough.");
+
+  desk.click("Reset: Learning rate");
+  desk.enter("Trigger words", "zwx");
+  desk.click("Presets");
+  desk.choose_in_menu("Apply quick && rough");
+  EXPECT_EQ(saved().train.learning_rate, 3e-4);
+  EXPECT_EQ(saved().datasets.at(0).trigger, "zwx");
+  desk.click("Undo");
+  EXPECT_EQ(saved().train.learning_rate, 1e-4);
+
+  desk.click("Start");
+  desk.drop("Choose a model", resource_path("demo/base.safetensors"));
+  desk.drop("Choose your images", desk.home / "robot/pictures");
+  desk.pick("Preset", "Preset: quick & rough");
+  desk.click("Create project");
+  desk.find<QWidget>("Next: settings");
+  const Settings made = load_project(desk.home / "Halftune/pictures").settings;
+  EXPECT_EQ(made.train.learning_rate, 3e-4);
+  EXPECT_EQ(made.adapter.rank, 4);
+  EXPECT_EQ(made.datasets.at(0).trigger, "ohwx");
 }
 
 TEST_F(SettingsPageTest, AdapterKindsGoByTheirUsualSpellingAndOnlyLoKrHasAFactor) {
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.pick("Adapter kind", "LoHa");
   EXPECT_EQ(saved().adapter.kind, AdapterType::loha);
   EXPECT_FALSE(desk.shows("LoKr factor"));
@@ -126,7 +228,7 @@ TEST_F(SettingsPageTest, AdapterKindsGoByTheirUsualSpellingAndOnlyLoKrHasAFactor
 }
 
 TEST_F(SettingsPageTest, EachKindOfEditorReachesTheFile) {
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.enter("Learning rate", "2e-4");
   desk.enter("Epochs", "3");
   desk.click("Train the text encoder");
@@ -178,12 +280,13 @@ TEST_F(SettingsPageTest, FoldersComeAndGo) {
 TEST_F(SettingsPageTest, TabGoesDownThePage) {
   desk.type("Search the settings", "");
   QStringList visited;
-  for (int stop = 0; stop < 12; ++stop) {
+  for (int stop = 0; stop < 24; ++stop) {
     desk.press(Qt::Key_Tab);
     if (QApplication::focusWidget()->testAttribute(Qt::WA_InputMethodEnabled))
       visited << QApplication::focusWidget()->accessibleName();
   }
-  EXPECT_EQ(visited.mid(0, 5).join(", ").toStdString(), "Data, Trigger words, Model, Steps, Rank");
+  EXPECT_EQ(visited.mid(0, 10).join(", ").toStdString(),
+            "Learning rate, Rank, Alpha, Batch size, Resolution, Epochs, Steps, Data, Trigger words, Model");
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "data/images/control.h"
+#include "project/idle_keys.h"
 #include "tests/ui/support/desk.h"
 #include "ui/common/text.h"
 #include "ui/common/thumbnails.h"
@@ -270,7 +271,7 @@ TEST_F(TasksTest, WhatAnotherTaskWasToldOnTheStartPageIsLeftOut) {
 TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
   desk.open(desk.write_project());
   desk.click("Settings");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   wait_until("the family", [&] { return desk.studio->document.kind().family != nullptr; });
   for (const auto& [task, formats] : {std::pair{TaskKind::controlnet, "the usual: diffusers, diffusers"},
                                       {TaskKind::embedding, "the usual: single_file, single_file"},
@@ -282,8 +283,9 @@ TEST_F(TasksTest, TheFormAndTheQueueFollowTheTask) {
       const bool wanted = (setting.applies_to(task) && setting.applies_to(&family_named("sd1"))) ||
                           setting.key == "adapter.rank";
       const auto rows = desk.window->findChildren<QWidget*>(to_qt(setting.numbered_key(0)));
-      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible),
-                wanted && setting.key != "format" && setting.key != "adapter.factor")
+      const bool waits =
+          std::ranges::count(idle_keys(settings(), Medium::images), setting.key, &IdleKey::key) > 0;
+      EXPECT_EQ(std::ranges::any_of(rows, &QWidget::isVisible), wanted && setting.key != "format" && !waits)
           << setting.key;
     }
   }

@@ -47,7 +47,7 @@ TEST_F(TextDatasetTest, AnExampleIsShownAsTheModelSeesItInEitherTheme) {
   EXPECT_THAT(shown_example(), testing::StartsWith(expected));
 
   desk.click("Settings");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.pick("Train on", "all");
   desk.click("Dataset");
   wait_for_example("[What is in box 10?");

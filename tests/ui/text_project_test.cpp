@@ -92,7 +92,7 @@ TEST_F(TextProjectTest, FromANewProjectToItsExportsAndHistory) {
   desk.wait_for("40 examples · 4 for validation");
   expect_no_word_of_images();
   desk.click("Next: settings");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   desk.enter("Steps", "30");
   desk.enter("Learning rate", "0.02");
   desk.enter("Preview length", "12");
@@ -206,7 +206,7 @@ TEST_F(TextProjectTest, TheTextDemoTrainsAtOneClick) {
 TEST_F(TextProjectTest, TheSettingsTakeFilesFoldersAndLineBreaks) {
   desk.open(desk.write_text_project());
   desk.click("Settings");
-  desk.click("Advanced");
+  desk.show_section("All settings");
   EXPECT_THAT(choices_of("Export format"), ElementsAre("the usual: peft", "peft", "gguf"));
   desk.type("Prefix", " Note: ");
   desk.press(Qt::Key_Return);

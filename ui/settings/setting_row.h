@@ -2,8 +2,10 @@
 
 #include <QEvent>
 #include <QLabel>
+#include <QPushButton>
 #include <QStringList>
 
+#include "project/idle_keys.h"
 #include "ui/settings/controls.h"
 #include "ui/state/studio.h"
 
@@ -18,16 +20,24 @@ class SettingRow final : public QWidget {
   const Setting& setting() const { return setting_; }
   // One for another kind of model or task does not, unless it is set and may have to be cleared.
   bool matters() const;
-  bool matches(const QStringList& words) const;
+  // Whether it is at its default, and does nothing until another setting changes. Only a search then shows
+  // it.
+  bool waits() const;
+  // From its default, if it has one that a project may keep.
+  bool is_changed() const;
+  // Each word must begin one of its names, in this or another trainer, or of its choices.
+  bool matches(const QStringList& words, bool with_help) const;
   // Highlights its name, until the document next changes.
   void mark();
   // Call it whenever the document has changed.
-  void follow_document();
+  void follow_document(const std::vector<IdleKey>& idle);
 
  private:
   bool eventFilter(QObject* watched, QEvent* event) override;
   bool exists() const;
   void commit();
+  void reset();
+  void fill_menu(QMenu& menu);
   void show_help();
   void revert();
   void show_refusal(const QString& reason);
@@ -40,6 +50,8 @@ class SettingRow final : public QWidget {
   QLabel* name_;
   QLabel* help_;
   QLabel* refusal_;
+  QPushButton* reset_;
+  QString need_;  // without which it has no effect; empty if it has one
   SettingValue shown_;
   bool typed_ = false;
 };

@@ -7,12 +7,13 @@ namespace {
 
 QString format_help(ProjectKind kind) {
   if (kind.medium == Medium::text)
-    return "peft is a folder for transformers, and gguf a file for llama.cpp and Ollama.";
+    return "peft is usual, and makes a folder for transformers. gguf makes an adapter's file for llama.cpp.";
   // In the order of TaskKind.
-  constexpr std::array helps = {"How the exported file names its tensors.",
-                                "A diffusers folder, whose weights file ComfyUI also takes.",
-                                "One file, for ComfyUI, A1111 and diffusers.",
-                                "single_file is a checkpoint for ComfyUI and A1111, and diffusers a folder."};
+  constexpr std::array helps = {
+      "The format decides how the file names its tensors; kohya is usual, and ComfyUI takes it.",
+      "The result is a diffusers folder, whose weights file ComfyUI also takes.",
+      "The result is one file, for ComfyUI, A1111 and diffusers.",
+      "single_file is a checkpoint for ComfyUI and A1111, and diffusers a folder."};
   return helps.at(trains_adapter(kind.task) ? 0 : static_cast<std::size_t>(kind.task));
 }
 
@@ -31,26 +32,33 @@ QString help_for(const Setting& setting, ProjectKind kind) {
     return "It has no effect on this model.";
   if (!setting.applies_to(kind.task)) return "It has no effect on this task.";
   if (setting.key == "task")
-    return "What to train. Each needs its own learning rate, which only a new project is given.";
+    return "lora is usual. Each task needs its own learning rate, which only a new project is given.";
   if (setting.key == "adapter.init_from") {
     const QString own = text ? "PEFT folder" : to_qt(std::string(result_noun(kind.task)));
-    return "An existing " + own + " to continue training.";
+    return "Training continues from this " + own + ". It is usually left empty.";
   }
   if (setting.key == "model.path") {
-    return text ? "A transformers folder or a Hugging Face id."
-                : "A single file, a diffusers folder or a Hugging Face id.";
+    return text ? "Training builds on this transformers folder or Hugging Face id."
+                : "Training builds on this single file, diffusers folder or Hugging Face id.";
   }
   if (setting.key == "dataset.path") {
-    return text ? "A file or folder of plain text, Markdown, or records in JSONL, JSON or CSV."
-                : "A folder of images with their captions.";
+    return text ? "The model learns from this file or folder of plain text, Markdown, JSONL, JSON or CSV."
+                : "The model learns from this folder of images and their captions.";
   }
   if (setting.key == "dataset.encoding")
-    return QString("Of the %1 that are not UTF-8 and have no byte order mark.")
-        .arg(text ? "files" : "captions");
+    return QString(
+               "%1 that are not UTF-8 and have no byte order mark are read in this, such as windows-1252.")
+        .arg(text ? "Files" : "Captions");
+  if (setting.key == "train.steps")
+    return QString("More steps learn more, and too many copy the examples; %1 is usual.")
+        .arg(text ? "100 to 1000" : "1000 to 3000");
+  if (setting.key == "train.epochs")
+    return QString("The run makes this many passes over the data, in place of steps; %1.")
+        .arg(text ? "1 to 3 is usual" : "50 to 100 suits a few dozen images");
   if (setting.key == "output.format") return format_help(kind);
   if (setting.key == "precision.overrides") {
-    return text ? "Precision by module, such as lm_head = fp32."
-                : "Precision by module, such as text_encoder = fp32.";
+    return text ? "A module can have a precision of its own, such as lm_head = fp32."
+                : "A module can have a precision of its own, such as text_encoder = fp32.";
   }
   return to_qt(setting.help);
 }

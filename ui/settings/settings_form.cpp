@@ -1,144 +1,115 @@
 #include "ui/settings/settings_form.h"
 
+#include <QHeaderView>
 #include <QScrollBar>
 #include <algorithm>
 
-#include "ui/common/layout.h"
+#include "project/idle_keys.h"
 #include "ui/common/text.h"
-#include "ui/common/widgets.h"
+#include "ui/settings/page_parts.h"
 
 namespace halftune {
 namespace {
-
-struct SectionPlan {
-  const char* title;
-  std::vector<const char*> keys;
-};
-
-std::vector<SectionPlan> basic_sections() {
-  return {{"Training", {"model.path", "train.steps", "adapter.rank", "train.dpo_beta"}},
-          {"Embedding", {"embedding.token", "embedding.start_word", "embedding.vectors"}},
-          {"Results", {"output.name", "preview.prompts"}}};
-}
-
-std::vector<SectionPlan> advanced_sections() {
-  return {
-      {"What trains", {"task", "adapter.text_encoder", "adapter.init_from"}},
-      {"Learning",
-       {"train.learning_rate", "train.text_encoder_learning_rate", "train.lora_plus", "train.schedule",
-        "train.cycles", "train.warmup_steps", "train.epochs", "train.batch_size", "train.accumulation",
-        "train.seed"}},
-      {"Optimizer",
-       {"train.optimizer", "train.weight_decay", "train.clip_norm", "train.beta1", "train.beta2",
-        "train.prodigy_coefficient", "train.ema_decay"}},
-      {"Loss and noise",
-       {"train.loss", "train.huber_c", "train.huber_schedule", "train.min_snr_gamma", "train.noise_offset",
-        "train.timestep_sampling", "train.timestep_shift", "train.min_timestep", "train.max_timestep",
-        "train.prior_weight"}},
-      {"Validation", {"validation.share", "validation.every", "validation.timesteps"}},
-
-      {"LoRA",
-       {"adapter.kind", "adapter.factor", "adapter.alpha", "adapter.scale", "adapter.targets",
-        "adapter.conv_rank", "adapter.conv_alpha", "adapter.dropout"}},
-      {"Canny edges", {"controlnet.canny_low", "controlnet.canny_high"}},
-      {"Image sizes", {"train.resolution", "train.buckets"}},
-      {"Sequences", {"train.sequence_length", "train.pack"}},
-      {"Model",
-       {"model.chat_template", "model.enable_thinking", "model.variant", "model.text_encoder", "model.vae",
-        "model.training_adapter", "model.prediction", "model.zero_terminal_snr", "model.clip_skip"}},
-      {"Precision",
-       {"precision.base", "precision.compute", "precision.matmul", "precision.overrides", "precision.tf32",
-        "precision.initial_scale", "precision.growth_interval"}},
-      {"This machine",
-       {"train.device", "train.memory_limit_gib", "train.recompute", "train.offload", "train.fast",
-        "train.threads", "cache.limit_gib"}},
-      {"Previews",
-       {"preview.every", "preview.negative_prompt", "preview.controls", "preview.references", "preview.ema",
-        "preview.score", "preview.sampler", "preview.steps", "preview.guidance", "preview.chat",
-        "preview.max_tokens", "preview.temperature", "preview.top_p", "preview.seed", "preview.width",
-        "preview.height"}},
-      {"Saving",
-       {"checkpoint.every", "checkpoint.minutes", "checkpoint.keep", "output.dir", "output.dtype",
-        "output.format", "output.metadata", "output.ema", "output.tensorboard"}}};
-}
-
-// In front for regularization images, and under Advanced for others.
-constexpr std::string_view generate_key = "dataset.generate";
-
-std::vector<const char*> dataset_keys(bool advanced) {
-  std::vector<const char*> keys;
-  for (const Setting& setting : schema()) {
-    if (setting.per_dataset() && (setting.basic != advanced || setting.key == generate_key))
-      keys.push_back(setting.key.c_str());
-  }
-  return keys;
-}
 
 bool takes_tab(const QWidget* widget) {
   return (widget->focusPolicy() & Qt::TabFocus) != 0 && widget->focusProxy() == nullptr;
 }
 
-QPushButton* link_button(const QString& text, const std::function<void()>& on_click) {
-  QPushButton* made = button(text, {}, on_click);
-  set_look(made, "link");
-  return made;
-}
-
 }  // namespace
 
-SettingsForm::SettingsForm(Studio& studio)
-    : studio_(studio),
-      datasets_(column({})),
-      basic_sections_(column({})),
-      advanced_datasets_(column({})),
-      advanced_sections_(column({})),
-      advanced_(button("Advanced", "chevron-right", {})),
-      nothing_(label("No setting matches.", "muted")) {
-  advanced_->setCheckable(true);
-  set_look(advanced_, "disclosure");
-  QBoxLayout* all = column({datasets_, basic_sections_, advanced_, advanced_datasets_, advanced_sections_});
+SettingsForm::SettingsForm(Studio& studio, QLineEdit* search) : studio_(studio), search_(search) {
+  QStringList sections{essentials_section, dataset_section};
+  for (const CardPlan& plan : further_cards()) sections << plan.title;
+  for (const QString& section : sections << changed_section << all_sections) {
+    auto* entry = new QTreeWidgetItem(sections_, {section});
+    entry->setTextAlignment(1, Qt::AlignRight | Qt::AlignVCenter);
+  }
+  set_look(sections_, "bare");
+  sections_->setHeaderHidden(true);
+  sections_->header()->setStretchLastSection(false);
+  sections_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
+  sections_->header()->setMinimumSectionSize(1);
+  sections_->setColumnWidth(1, 32);
+
+  QBoxLayout* all = column({leading_group_, dataset_group_, trailing_group_, options_group_, further_group_});
   all->addWidget(nothing_, 0, Qt::AlignCenter);
   all->addStretch(1);
   all->setContentsMargins(0, 0, small_gap, 0);
   area_ = scrolling(all);
-  setLayout(column({area_}));
+  setLayout(row({with_width(sections_, 160), {area_, 1}}));
 
-  connect(advanced_, &QPushButton::toggled, this, &SettingsForm::show_matching);
-  connect(advanced_, &QPushButton::clicked, this, [this] {
-    // Once the layout has grown.
-    QTimer::singleShot(50, this, [this] {
-      area_->verticalScrollBar()->setValue(advanced_->isChecked() ? advanced_->y() : 0);
-    });
+  // Not on a change of the current row, which the keyboard's mere arrival brings about.
+  connect(sections_, &QTreeWidget::itemSelectionChanged, this, [this] {
+    if (!sections_->selectedItems().isEmpty()) choose_section(sections_->selectedItems().front()->text(0));
   });
-  connect(&studio.document, &ProjectDocument::changed, this, &SettingsForm::follow_document);
-  connect(&studio.document, &ProjectDocument::family_changed, this, &SettingsForm::follow_document);
-  connect(&studio.document, &ProjectDocument::medium_changed, this, &SettingsForm::follow_document);
+  connect(search, &QLineEdit::textChanged, this, &SettingsForm::show_rows);
+  connect(search, &QLineEdit::returnPressed, this, [this] {
+    const std::vector<Place> places = offered_rows();
+    const auto first = std::ranges::find_if(places, &QWidget::isVisible, &Place::row);
+    if (first != places.end()) first->row->setFocus(Qt::TabFocusReason);
+  });
+  connect(&studio.document, &ProjectDocument::opened, this, [this] { choose_section(essentials_section); });
+  for (const auto signal :
+       {&ProjectDocument::changed, &ProjectDocument::family_changed, &ProjectDocument::medium_changed})
+    connect(&studio.document, signal, this, &SettingsForm::follow_document);
 }
 
-bool SettingsForm::Section::offers(const SettingRow& row) const {
-  return row.matters() && (row.setting().key != generate_key || advanced != of_regularization_images);
+bool SettingsForm::Card::offers(const SettingRow& row) const {
+  const bool is_essential = section == essentials_section;
+  return row.matters() && (row.setting().key != generate_key || is_essential == of_regularization_images);
 }
 
-std::vector<const SettingsForm::Section*> SettingsForm::all_sections() const {
-  std::vector<const Section*> all;
-  for (const auto* group : {&dataset_sections_, &dataset_options_, &sections_}) {
-    for (const Section& section : *group) all.push_back(&section);
+std::vector<const SettingsForm::Card*> SettingsForm::all_cards() const {
+  std::vector<const Card*> all;
+  for (const auto* group : {&leading_, &datasets_, &trailing_, &dataset_options_, &further_}) {
+    for (const Card& one : *group) all.push_back(&one);
   }
-  std::ranges::stable_sort(all, {}, &Section::advanced);
   return all;
 }
 
-SettingsForm::Section SettingsForm::make_section(const QString& title, const std::vector<const char*>& keys,
-                                                 bool advanced, std::optional<std::size_t> dataset) {
-  Section section{.title = label(title, "heading"), .advanced = advanced};
-  QBoxLayout* heading = row({section.title, free_space});
-  if (dataset && !advanced) add_dataset_links(heading, *dataset);
+std::vector<SettingsForm::Place> SettingsForm::offered_rows() const {
+  std::vector<Place> places;
+  for (const Card* one : all_cards()) {
+    for (SettingRow* line : one->rows) {
+      if (one->offers(*line)) places.push_back({one, line});
+    }
+  }
+  return places;
+}
+
+SettingsForm::Card SettingsForm::make_card(const QString& section, const CardPlan& plan, QBoxLayout* group,
+                                           std::optional<std::size_t> dataset) {
+  Card made{.section = section, .title = label(plan.title, "heading")};
+  QBoxLayout* heading = row({made.title, free_space});
+  if (dataset && section == essentials_section) add_dataset_links(heading, *dataset);
   QBoxLayout* rows = column({heading});
-  for (const char* key : keys)
-    rows->addWidget(
-        section.rows.emplace_back(new SettingRow(studio_, *find_setting(key), dataset.value_or(0))));
-  section.card = card(rows);
-  return section;
+  for (const Setting* setting : plan.settings)
+    rows->addWidget(made.rows.emplace_back(new SettingRow(studio_, *setting, dataset.value_or(0))));
+  made.frame = card(rows);
+  made.frame->hide();
+  group->addWidget(made.frame);
+  return made;
+}
+
+void SettingsForm::make_fixed_cards() {
+  for (auto* cards : {&leading_, &trailing_, &further_}) cards->clear();
+  for (QBoxLayout* group : {leading_group_, trailing_group_, further_group_}) clear_layout(group);
+  for (const CardPlan& plan : leading_cards())
+    leading_.push_back(make_card(essentials_section, plan, leading_group_));
+  for (const CardPlan& plan : trailing_cards())
+    trailing_.push_back(make_card(essentials_section, plan, trailing_group_));
+  for (const CardPlan& plan : further_cards())
+    further_.push_back(make_card(plan.title, plan, further_group_));
+}
+
+void SettingsForm::make_dataset_cards() {
+  for (auto* cards : {&datasets_, &dataset_options_}) cards->clear();
+  for (QBoxLayout* group : {dataset_group_, options_group_}) clear_layout(group);
+  for (std::size_t dataset = 0; dataset < studio_.document.settings().datasets.size(); ++dataset) {
+    datasets_.push_back(make_card(essentials_section, {{}, dataset_settings(true)}, dataset_group_, dataset));
+    dataset_options_.push_back(
+        make_card(dataset_section, {{}, dataset_settings(false)}, options_group_, dataset));
+  }
 }
 
 void SettingsForm::add_dataset_links(QBoxLayout* heading, std::size_t dataset) {
@@ -163,9 +134,9 @@ void SettingsForm::name_datasets() {
   for (std::size_t dataset = 0; dataset < datasets.size(); ++dataset) {
     const QString name = datasets.size() == 1 ? "Dataset" : QString("Dataset %1").arg(dataset + 1);
     const bool prior = datasets[dataset].prior;
-    dataset_sections_.at(dataset).of_regularization_images =
-        dataset_options_.at(dataset).of_regularization_images = prior;
-    dataset_sections_[dataset].title->setText(name + (prior ? ": regularization images" : ""));
+    datasets_.at(dataset).of_regularization_images = dataset_options_.at(dataset).of_regularization_images =
+        prior;
+    datasets_[dataset].title->setText(name + (prior ? ": regularization images" : ""));
     dataset_options_[dataset].title->setText(name + " options");
   }
 }
@@ -180,118 +151,118 @@ void SettingsForm::add_dataset(QWidget* button) {
 }
 
 void SettingsForm::follow_document() {
-  const bool other_medium = std::exchange(medium_, studio_.document.medium()) != studio_.document.medium();
-  if (other_medium) make_fixed_sections();
-  if (other_medium || studio_.document.settings().datasets.size() != dataset_sections_.size()) {
-    make_dataset_sections();
+  const Settings& settings = studio_.document.settings();
+  const Medium medium = studio_.document.medium();
+  const bool other_medium = std::exchange(medium_, medium) != medium;
+  if (other_medium) make_fixed_cards();
+  if (other_medium || settings.datasets.size() != datasets_.size()) {
+    make_dataset_cards();
     chain_focus();
   }
   name_datasets();
-  for (const Section* section : all_sections())
-    std::ranges::for_each(section->rows, &SettingRow::follow_document);
-  show_matching();
-}
-
-void SettingsForm::make_fixed_sections() {
-  sections_.clear();
-  for (QBoxLayout* group : {basic_sections_, advanced_sections_}) {
-    const bool advanced = group == advanced_sections_;
-    clear_layout(group);
-    for (const SectionPlan& plan : advanced ? advanced_sections() : basic_sections()) {
-      sections_.push_back(make_section(plan.title, plan.keys, advanced));
-      group->addWidget(sections_.back().card);
-    }
+  const std::vector<IdleKey> idle = idle_keys(settings, medium);
+  for (const Card* one : all_cards()) {
+    for (SettingRow* line : one->rows) line->follow_document(idle);
   }
+  show_sections();
+  show_rows();
 }
 
-void SettingsForm::make_dataset_sections() {
-  const std::size_t count = studio_.document.settings().datasets.size();
-  for (QBoxLayout* group : {datasets_, advanced_datasets_}) clear_layout(group);
-  dataset_sections_.clear();
-  dataset_options_.clear();
-  for (std::size_t dataset = 0; dataset < count; ++dataset) {
-    dataset_sections_.push_back(make_section({}, dataset_keys(false), false, dataset));
-    datasets_->addWidget(dataset_sections_.back().card);
-    dataset_options_.push_back(make_section({}, dataset_keys(true), true, dataset));
-    advanced_datasets_->addWidget(dataset_options_.back().card);
-  }
-}
-
-// New widgets join the end of the Tab order, so all are lined up again around Advanced, which stays.
+// New widgets join the end of the Tab order, so all are lined up again after the list.
 void SettingsForm::chain_focus() {
-  QWidget* previous = advanced_;
-  do {
-    previous = previous->previousInFocusChain();
-  } while (!takes_tab(previous) || (previous != advanced_ && isAncestorOf(previous)));
-  for (bool past_advanced = false; const Section* section : all_sections()) {
-    if (section->advanced && !std::exchange(past_advanced, true))
-      setTabOrder(std::exchange(previous, advanced_), advanced_);
-    for (QWidget* part : section->card->findChildren<QWidget*>()) {
+  QWidget* previous = sections_;
+  for (const Card* one : all_cards()) {
+    for (QWidget* part : one->frame->findChildren<QWidget*>()) {
       // The list of a combo box is a window of its own.
       if (takes_tab(part) && part->window() == window()) setTabOrder(std::exchange(previous, part), part);
     }
   }
 }
 
-void SettingsForm::search(const QString& words) {
-  words_ = words.split(' ', Qt::SkipEmptyParts);
-  show_matching();
+void SettingsForm::choose_section(const QString& section) {
+  section_ = section;
+  search_->text().isEmpty() ? show_rows() : search_->clear();
+  area_->verticalScrollBar()->setValue(0);
 }
 
-void SettingsForm::show_matching() {
-  bool any = false;
-  for (const Section* section : all_sections()) {
-    bool has_rows = false;
-    for (SettingRow* one : section->rows) {
-      const bool shown =
-          section->offers(*one) &&
-          (words_.isEmpty() ? advanced_->isChecked() || !section->advanced : one->matches(words_));
-      one->setVisible(shown);
-      has_rows = has_rows || shown;
-    }
-    section->card->setVisible(has_rows);
-    any = any || has_rows;
+// Those that have something to show, each with its count of changed values.
+void SettingsForm::show_sections() {
+  std::map<QString, int> changed{{changed_section, 0}, {all_sections, 0}};
+  for (const auto& [one, line] : offered_rows()) {
+    if (line->waits()) continue;
+    for (const QString& section : {one->section, QString(changed_section)})
+      changed[section] += line->is_changed() ? 1 : 0;
   }
-  advanced_->setVisible(words_.isEmpty());
-  advanced_->setIcon(themed_icon(advanced_->isChecked() ? "chevron-down" : "chevron-right"));
-  nothing_->setVisible(!any);
-}
-
-std::vector<SettingRow*> SettingsForm::rows_of(const QStringList& keys) const {
-  std::vector<SettingRow*> rows;
-  for (const Section* section : all_sections()) {
-    for (SettingRow* one : section->rows) {
-      if (section->offers(*one) &&
-          (keys.contains(one->objectName()) || keys.contains(to_qt(one->setting().key))))
-        rows.push_back(one);
-    }
+  if (!changed.contains(section_)) section_ = essentials_section;
+  for (int index = 0; index < sections_->topLevelItemCount(); ++index) {
+    QTreeWidgetItem* entry = sections_->topLevelItem(index);
+    entry->setHidden(!changed.contains(entry->text(0)));
+    const int count = changed[entry->text(0)];
+    entry->setText(1, count > 0 ? QString::number(count) : "");
+    entry->setToolTip(1, count > 0 ? counted(count, "value") + " changed from the default" : "");
   }
-  return rows;
 }
 
-void SettingsForm::bring_into_view(SettingRow* row) {
-  if (row->isHidden()) advanced_->setChecked(true);
+void SettingsForm::show_rows() {
+  const QStringList words = search_->text().split(' ', Qt::SkipEmptyParts);
+  const std::vector<Place> places = offered_rows();
+  // The help lines count only where no name does, since they mention each other.
+  const bool by_name =
+      std::ranges::any_of(places, [&](const Place& place) { return place.row->matches(words, false); });
+  std::set<const QWidget*> shown;
+  for (const auto& [one, line] : places) {
+    const bool in_section = section_ == all_sections || section_ == one->section ||
+                            (section_ == changed_section && line->is_changed());
+    if (words.isEmpty() ? in_section && !line->waits() : line->matches(words, !by_name))
+      shown.insert({line, one->frame});
+  }
+  for (const Card* one : all_cards()) {
+    // A card that is out of view lays out nothing while its rows change.
+    if (!shown.contains(one->frame)) one->frame->hide();
+    for (SettingRow* line : one->rows) line->setVisible(shown.contains(line));
+    one->frame->setVisible(shown.contains(one->frame));
+  }
+  show_unless_empty(nothing_, !shown.empty()    ? ""
+                              : words.isEmpty() ? "Every setting is at its default."
+                                                : "No setting matches.");
+
+  const QSignalBlocker not_chosen(sections_);
+  sections_->setCurrentItem(sections_->findItems(section_, Qt::MatchExactly).front());
+  if (!words.isEmpty()) sections_->clearSelection();
+  sections_->viewport()->update();
+}
+
+std::vector<SettingsForm::Place> SettingsForm::places_of(const QStringList& keys) const {
+  std::vector<Place> places = offered_rows();
+  std::erase_if(places, [&](const Place& place) {
+    return !keys.contains(place.row->objectName()) && !keys.contains(to_qt(place.row->setting().key));
+  });
+  return places;
+}
+
+void SettingsForm::bring_into_view(const std::vector<Place>& places) {
+  const Place& first = places.front();
+  if (std::ranges::any_of(places, &QWidget::isHidden, &Place::row)) {
+    const auto is_near = [&](const Place& place) { return place.card->section == first.card->section; };
+    choose_section(std::ranges::all_of(places, is_near) ? first.card->section : all_sections);
+    if (first.row->waits()) search_->setText(to_qt(first.row->setting().key));
+  }
   // Once the layout has grown.
-  QTimer::singleShot(50, row, [this, row] { area_->ensureWidgetVisible(row, 0, 120); });
+  QTimer::singleShot(50, first.row, [this, line = first.row] { area_->ensureWidgetVisible(line, 0, 120); });
 }
 
 void SettingsForm::reveal(const QString& key) {
-  const std::vector<SettingRow*> rows = rows_of({key});
-  if (rows.empty()) return;
-  bring_into_view(rows.front());
-  rows.front()->setFocus(Qt::TabFocusReason);
-}
-
-bool SettingsForm::shows_all_of(const QStringList& keys) const {
-  return std::ranges::none_of(rows_of(keys), &QWidget::isHidden);
+  const std::vector<Place> places = places_of({key});
+  if (places.empty()) return;
+  bring_into_view(places);
+  places.front().row->setFocus(Qt::TabFocusReason);
 }
 
 void SettingsForm::mark(const QStringList& keys) {
-  const std::vector<SettingRow*> rows = rows_of(keys);
-  if (rows.empty()) return;
-  if (!shows_all_of(keys)) advanced_->setChecked(true);
-  std::ranges::for_each(rows, &SettingRow::mark);
-  bring_into_view(rows.front());
+  const std::vector<Place> places = places_of(keys);
+  if (places.empty()) return;
+  for (const Place& place : places) place.row->mark();
+  bring_into_view(places);
 }
 
 }  // namespace halftune

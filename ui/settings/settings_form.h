@@ -1,65 +1,73 @@
 #pragma once
 
-#include <QBoxLayout>
-#include <QLayout>
-#include <QPushButton>
 #include <QScrollArea>
 
+#include "ui/common/widgets.h"
+#include "ui/settings/sections.h"
 #include "ui/settings/setting_row.h"
 
 namespace halftune {
 
-// Every setting of the project's medium and task, in sections: a few in view, and the rest under Advanced.
+// Every setting of the project's medium and task: a list of sections, beside the cards of the chosen one or
+// the rows that the search finds.
 class SettingsForm final : public QWidget {
  public:
-  explicit SettingsForm(Studio& studio);
-
-  void search(const QString& words);
+  SettingsForm(Studio& studio, QLineEdit* search);
 
   // Gives the keyboard to that key's editor, and brings it into view.
   void reveal(const QString& key);
   // Brings them into view and highlights them, until the next edit. The keyboard stays where it is.
   void mark(const QStringList& keys);
-  bool shows_all_of(const QStringList& keys) const;
 
  private:
-  struct Section {
-    QWidget* card = nullptr;
+  struct Card {
+    QString section;
+    QWidget* frame = nullptr;
     QLabel* title = nullptr;
     std::vector<SettingRow*> rows;
-    bool advanced = false;
     bool of_regularization_images = false;
 
     bool offers(const SettingRow& row) const;
   };
+  struct Place {
+    const Card* card = nullptr;
+    SettingRow* row = nullptr;
+  };
 
-  Section make_section(const QString& title, const std::vector<const char*>& keys, bool advanced,
-                       std::optional<std::size_t> dataset = {});
-  // In the order of the page.
-  std::vector<const Section*> all_sections() const;
-  std::vector<SettingRow*> rows_of(const QStringList& keys) const;
-  void bring_into_view(SettingRow* row);
+  Card make_card(const QString& section, const CardPlan& plan, QBoxLayout* group,
+                 std::optional<std::size_t> dataset = {});
+  void make_fixed_cards();
+  void make_dataset_cards();
   void add_dataset_links(QBoxLayout* heading, std::size_t dataset);
-  void name_datasets();
   void add_dataset(QWidget* button);
+  void name_datasets();
+  // These two are in the order of the page.
+  std::vector<const Card*> all_cards() const;
+  std::vector<Place> offered_rows() const;
+  std::vector<Place> places_of(const QStringList& keys) const;
   void follow_document();
-  void make_fixed_sections();
-  void make_dataset_sections();
   void chain_focus();
-  void show_matching();
+  void choose_section(const QString& section);
+  void show_sections();
+  void show_rows();
+  void bring_into_view(const std::vector<Place>& places);
 
   Studio& studio_;
-  QStringList words_;
-  std::vector<Section> sections_;
-  std::vector<Section> dataset_sections_;
-  std::vector<Section> dataset_options_;  // the rest of each dataset's keys, under Advanced
-  std::optional<Medium> medium_;          // that the sections were made for
-  QBoxLayout* datasets_;
-  QBoxLayout* basic_sections_;
-  QBoxLayout* advanced_datasets_;
-  QBoxLayout* advanced_sections_;
-  QPushButton* advanced_;
-  QLabel* nothing_;
+  QLineEdit* search_;
+  QString section_ = essentials_section;  // it comes back when the search is cleared
+  std::optional<Medium> medium_;          // that the cards were made for
+  std::vector<Card> leading_;
+  std::vector<Card> datasets_;
+  std::vector<Card> trailing_;
+  std::vector<Card> dataset_options_;
+  std::vector<Card> further_;
+  QBoxLayout* leading_group_ = column({});
+  QBoxLayout* dataset_group_ = column({});
+  QBoxLayout* trailing_group_ = column({});
+  QBoxLayout* options_group_ = column({});
+  QBoxLayout* further_group_ = column({});
+  QTreeWidget* sections_ = table_view("Sections", {"Section", "Changed"});
+  QLabel* nothing_ = label({}, "muted");
   QScrollArea* area_;
 };
 

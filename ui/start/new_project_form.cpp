@@ -1,14 +1,13 @@
 #include "ui/start/new_project_form.h"
 
 #include <QRadioButton>
-#include <QRegularExpression>
-#include <QRegularExpressionValidator>
 
 #include "base/hub_id.h"
 #include "formats/language_model.h"
 #include "ui/common/dialogs.h"
 #include "ui/common/layout.h"
 #include "ui/common/model_text.h"
+#include "ui/common/name_dialog.h"
 #include "ui/start/task_inputs.h"
 
 namespace halftune {
@@ -32,12 +31,6 @@ bool looks_like_model(const fs::path& path) {
          fs::exists(path / modular_index_name, unknown) || is_transformers_model(path);
 }
 
-// In the Hugging Face cache, a model's folder is models--OWNER--NAME/snapshots/COMMIT.
-QString model_name(const fs::path& model) {
-  if (model.parent_path().filename() != "snapshots") return to_qt(model.filename());
-  return to_qt(model.parent_path().parent_path().filename()).section("--", -1);
-}
-
 QLayout* text_formats() {
   const auto format = [](const QString& title, const QString& detail) {
     return column({label(title, "strong"), paragraph(detail, "small"), free_space}, 2);
@@ -58,8 +51,7 @@ QLayout* text_formats() {
 NewProjectForm::NewProjectForm(Studio& studio)
     : studio_(studio), create_(primary_button("Create project", "plus-lg", [this] { create(); })) {
   set_look(this, "card");
-  name_->setValidator(
-      new QRegularExpressionValidator(QRegularExpression(R"([^./\\<>:"|?*][^/\\<>:"|?*]{0,60})"), this));
+  name_->setValidator(file_name_validator(this));
   trigger_->setText(suggested_trigger(request_));
   QPushButton* elsewhere = button("Change…", {}, [this] {
     choose_folder(this, "Where to keep projects", [this](const fs::path& folder) {
@@ -81,33 +73,31 @@ NewProjectForm::NewProjectForm(Studio& studio)
   template_->addItem("the model's own");
   for (const std::string_view name : spellings(ChatTemplate{})) template_->addItem(to_qt(std::string(name)));
   template_part_ = holder(column({label("Chat template", "muted"), template_}, 6));
-  setLayout(padded(
-      column(
-          {row({label("New project", "heading"), free_space, make_media()}),
-           {row({{column({label("1  The model to build on", "muted"), model_, row({{hub_id_, 1}, fetch_}, 6)},
-                         6),
-                  1},
-                 {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
-            4},
-           parts_,
-           {task_part_, 3},
-           {goal_part_, 3},
-           {controls_, 3},
-           formats_part_,
-           row({{column({label("Name", "muted"), name_}, 6), 1},
-                {trigger_part_, 1},
-                {regularization_, 1},
-                {template_part_, 1}}),
-           problem_,
-           row({{place_, 1}, elsewhere, create_})},
-          large_gap),
-      20));
+  setLayout(padded(column({row({label("New project", "heading"), free_space, make_media()}),
+                           {row({{column({label("1  The model to build on", "muted"), model_,
+                                          row({{hub_id_, 1}, fetch_, stop_}, 6)},
+                                         6),
+                                  1},
+                                 {column({label("2  What it should learn from", "muted"), data_}, 6), 1}}),
+                            4},
+                           parts_,
+                           {task_part_, 3},
+                           {goal_part_, 3},
+                           {controls_, 3},
+                           formats_part_,
+                           row({{column({label("Name", "muted"), name_}, 6), 1},
+                                {trigger_part_, 1},
+                                {regularization_, 1},
+                                {template_part_, 1}}),
+                           problem_,
+                           row({{place_, 1}, elsewhere, preset_, create_})},
+                          large_gap),
+                   20));
 
   connect(model_, &Tile::clicked, this, &NewProjectForm::ask_for_model);
   connect(hub_id_, &QLineEdit::returnPressed, this, &NewProjectForm::choose_hub_model);
-  fetch_->hide();
-  connect(hub_id_, &QLineEdit::textChanged, this,
-          [this](const QString& id) { fetch_->setVisible(!id.isEmpty()); });
+  for (QWidget* idle : {fetch_, stop_}) idle->hide();
+  connect(hub_id_, &QLineEdit::textChanged, this, &NewProjectForm::show_state);
   connect(data_, &Tile::clicked, this, &NewProjectForm::ask_for_data);
   accept_drops(model_, [this](const fs::path& path) { choose_model(path); });
   accept_drops(data_, [this](const fs::path& path) { choose_data(path); });
@@ -125,8 +115,9 @@ QLayout* NewProjectForm::make_media() {
     media_.addButton(choice, static_cast<int>(medium));
     choices->addWidget(choice);
   }
-  connect(&media_, &QButtonGroup::idClicked, this, [this](int medium) {
-    if (static_cast<Medium>(medium) != medium_) start_over_with(static_cast<Medium>(medium));
+  // The arrow keys check a button without clicking it.
+  connect(&media_, &QButtonGroup::idToggled, this, [this](int medium, bool chosen) {
+    if (chosen && static_cast<Medium>(medium) != medium_) start_over_with(static_cast<Medium>(medium));
   });
   return choices;
 }
@@ -160,13 +151,16 @@ QLayout* NewProjectForm::make_tasks() {
 
 QBoxLayout* NewProjectForm::make_goals() {
   connect(&goals_, &QButtonGroup::idToggled, this, [this](int goal, bool chosen) {
-    if (!chosen || goals_.button(goal) == edit_) return;
-    choose_aim(*request_.task, static_cast<Goal>(goal));
-    choose_references({});
+    if (chosen && goals_.button(goal) != edit_) {
+      choose_aim(*request_.task, static_cast<Goal>(goal));
+      choose_references({});
+    }
+    show_state();
   });
-  QBoxLayout* tiles = tile_row(goals_, {{"person", "Person or character", "One face or figure"},
-                                        {"palette", "Style", "One look, of any subject"},
-                                        {"cup-hot", "Object", "One thing, from many sides"}});
+  QBoxLayout* tiles =
+      tile_row(goals_, {{"person", "Person or character", "One face or figure"},
+                        {"palette", "Style", "One look, of any subject"},
+                        {"balloon-heart", "Pet or object", "One animal or thing, from many sides"}});
   edit_->setCheckable(true);
   goals_.addButton(edit_, tiles->count());
   tiles->addWidget(edit_, tile_share);
@@ -188,6 +182,7 @@ void NewProjectForm::choose_references(const fs::path& folder) {
   folder.empty() ? edit_->forget_choice()
                  : edit_->show_choice(to_qt(folder.filename()), "Before the edit, paired by name", true);
   show_parts();
+  if (!folder.empty()) show_state();
 }
 
 void NewProjectForm::set_medium(Medium medium) {
@@ -197,6 +192,7 @@ void NewProjectForm::set_medium(Medium medium) {
   model_->invite(
       {"box", "Choose a model",
        to_qt(concat("Click, or drop a ", text ? "folder" : "file", " of ", family_titles(medium)))});
+  models_->show_medium(medium);
   name_->setPlaceholderText(text ? "my-assistant" : "my-dog");
   show_parts();
 }
@@ -226,6 +222,7 @@ void NewProjectForm::show_parts() {
   regularization_->setVisible(!text && !edits && find_setting("dataset.prior")->applies_to(*request_.task));
   formats_part_->setVisible(text);
   template_part_->setVisible(text);
+  preset_->offer_for(medium_, text ? std::nullopt : request_.task);
 }
 
 void NewProjectForm::start_over_with(Medium medium) {
@@ -273,6 +270,8 @@ void NewProjectForm::choose_hub_model() {
 }
 
 void NewProjectForm::show_download(const QString& name, const ProgressEvent& progress) {
+  stop_->show();
+  fetch_->hide();
   model_->show_choice(name,
                       progress.total > 1 ? "Downloading: " + readable_count(progress.done) + " of " +
                                                readable_count(progress.total) + " MiB"
@@ -280,10 +279,20 @@ void NewProjectForm::show_download(const QString& name, const ProgressEvent& pro
                       false);
 }
 
-void NewProjectForm::choose_model(const fs::path& path) {
-  if (path.is_absolute()) hub_id_->clear();
+// What has arrived is kept, and the next try goes on from there.
+void NewProjectForm::stop_download() {
+  model_reader_.cancel();
+  model_->forget_choice();
+  take_model({}, {});
+  show_state();
+}
+
+void NewProjectForm::choose_model(const fs::path& path) { use_model({.path = model_path(path)}); }
+
+void NewProjectForm::use_model(const ModelSettings& model) {
+  if (model.path.is_absolute()) hub_id_->clear();
   parts_->show_model({}, {});
-  read_model({.path = model_path(path)});
+  read_model(model);
 }
 
 // An empty summary stands for no model.
@@ -316,6 +325,7 @@ void NewProjectForm::read_model(const ModelSettings& model) {
         const bool data_in_doubt = medium_ != summary.medium || data_reader_.busy();
         set_medium(summary.medium);
         take_model(model, summary);
+        if (!stop_->isHidden()) models_->look_again();
         model_->show_choice(name, model_text(summary), true);
         show_state();
         if (data_in_doubt && !offered_data_.empty()) choose_data(offered_data_);
@@ -374,11 +384,16 @@ fs::path NewProjectForm::project_folder() const {
 void NewProjectForm::show_state() {
   QStringList problems{model_problem_, data_problem_, std::exchange(creation_problem_, {})};
   if (!request_.model.path.empty()) problems = parts_->problems() + problems;
+  // The arrow keys choose that tile without opening its dialog.
+  const bool lacks_references = edit_->isChecked() && request_.references.empty();
+  if (lacks_references) problems << "Press An edit, and choose the images from before the edit.";
   problems.removeAll("");
+  if (!model_reader_.busy()) stop_->hide();
+  fetch_->setVisible(stop_->isHidden() && !hub_id_->text().isEmpty());
   show_unless_empty(problem_, problems.join('\n'));
   place_->set_text("It will be kept in " + readable_path(studio_.preferences.projects_folder()));
   create_->setEnabled(!request_.model.path.empty() && parts_->problems().isEmpty() &&
-                      !request_.data.empty() && !creator_.busy());
+                      !request_.data.empty() && !lacks_references && !creator_.busy());
   create_->setText(!creator_.busy()             ? "Create project"
                    : !creation_stage_.isEmpty() ? creation_stage_
                    : medium_ == Medium::text    ? "Reading the text…"
@@ -412,7 +427,7 @@ void NewProjectForm::create() {
     request.model.chat_template = parse_choice<ChatTemplate>(template_->currentText().toStdString());
   creation_stage_.clear();
   creator_.replace(
-      [this, request](const std::stop_token& stop) mutable {
+      [this, request, preset = preset_->chosen()](const std::stop_token& stop) mutable {
         const auto show_stage = [this](const QString& stage) {
           QMetaObject::invokeMethod(this, [this, stage] {
             if (std::exchange(creation_stage_, stage) != stage) show_state();
@@ -423,11 +438,13 @@ void NewProjectForm::create() {
           show_stage({});
         };
         request.folder = first_free_path(request.folder);
-        return create_project(studio_.engine, request, stop);
+        return preset ? create_from_preset(studio_.engine, request, *preset, stop)
+                      : create_project(studio_.engine, request, stop);
       },
       [this](const CreatedProject& created) {
         forget_subject();
-        const bool quantised = created.project.settings.precision.quantisation() != Quantisation::none;
+        const bool quantised = !created.base_reason.empty() &&
+                               created.project.settings.precision.quantisation() != Quantisation::none;
         studio_.open_project(created.project.file, [this, quantised, reason = to_qt(created.base_reason)] {
           if (quantised) studio_.notices.post({.topic = "base", .mood = Mood::warning, .text = reason});
           Q_EMIT studio_.page_wanted(Page::dataset);

@@ -6,6 +6,7 @@
 #include <QLayout>
 
 #include "run/new_project.h"
+#include "ui/start/model_list.h"
 #include "ui/start/model_parts_input.h"
 #include "ui/start/task_inputs.h"
 #include "ui/state/studio.h"
@@ -20,6 +21,9 @@ class NewProjectForm final : public QFrame {
   // Works out whether it is a model, data or a project.
   void take_dropped(const fs::path& path);
 
+  // For the page to place. What is chosen there comes into the form.
+  QWidget* models() const { return models_; }
+
  private:
   QLayout* make_media();
   QLayout* make_tasks();
@@ -31,6 +35,8 @@ class NewProjectForm final : public QFrame {
   void ask_for_model();
   void ask_for_data();
   void choose_model(const fs::path& path);
+  void use_model(const ModelSettings& model);
+  void stop_download();
   void read_model(const ModelSettings& model);
   void take_model(const ModelSettings& model, const ModelSummary& summary);
   void choose_hub_model();
@@ -52,6 +58,8 @@ class NewProjectForm final : public QFrame {
   Tile* model_ = new Tile;
   QLineEdit* hub_id_ = text_field("Hugging Face id", "Or enter a Hugging Face id");
   QPushButton* fetch_ = button("Fetch", "download", [this] { choose_hub_model(); });
+  QPushButton* stop_ = button("Stop downloading", "stop-fill", [this] { stop_download(); });
+  ModelList* models_ = new ModelList(studio_, [this](const ModelSettings& model) { use_model(model); });
   ModelPartsInput* parts_ = new ModelPartsInput([this](const ModelSettings& model) { read_model(model); });
   Tile* data_ = new Tile;
   QButtonGroup tasks_;
@@ -63,6 +71,7 @@ class NewProjectForm final : public QFrame {
   QWidget* goal_part_;
   ControlsInput* controls_ = new ControlsInput;
   RegularizationInput* regularization_ = new RegularizationInput;
+  PresetInput* preset_ = new PresetInput;
   QLabel* trigger_title_ = label({}, "muted");
   QWidget* trigger_part_;
   QWidget* formats_part_;

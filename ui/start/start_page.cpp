@@ -1,71 +1,32 @@
-#include <QListWidget>
 #include <QPixmap>
 
 #include "ui/common/dialogs.h"
 #include "ui/common/layout.h"
 #include "ui/common/text.h"
 #include "ui/start/new_project_form.h"
+#include "ui/start/start_parts.h"
 #include "ui/state/pages.h"
 
 namespace halftune {
 namespace {
 
 QWidget* demo_card(Studio& studio) {
-  QBoxLayout* images = row({}, 6);
-  for (const char* name : {"01-meadow", "02-beach", "03-night", "04-snow"}) {
-    QLabel* image = label();
-    image->setPixmap(QPixmap(to_qt(resource_path("demo")) + "/pictures/" + name + ".png"));
-    image->setScaledContents(true);
-    image->setFixedSize(68, 68);
-    images->addWidget(image);
-  }
+  QLabel* robot = label();
+  robot->setPixmap(QPixmap(to_qt(resource_path("demo/pictures/01-meadow.png"))));
+  robot->setScaledContents(true);
+  robot->setFixedSize(64, 64);
   QPushButton* open = button("Try the demo", "play-fill", [&studio] { studio.open_demo(Medium::images); });
   QPushButton* open_text =
       button("Try the text demo", "chat-left-text", [&studio] { studio.open_demo(Medium::text); });
-  return card(
-      column(
-          {label("New to this?", "heading"), images,
-           paragraph("Watch a tiny model learn this robot. It takes a minute or two, and needs no download.",
-                     "muted"),
-           open, paragraph("Or teach a chat model to talk like a ship's cook. It downloads 270 MB.", "muted"),
-           open_text},
-          large_gap),
-      20);
-}
-
-QWidget* recent_card(Studio& studio) {
-  auto* list = new QListWidget;
-  list->setAccessibleName("Recent projects");
-  list->setTextElideMode(Qt::ElideMiddle);
-  list->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-  list->setCursor(Qt::PointingHandCursor);
-  list->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Ignored);
-  list->setMinimumHeight(60);
-  QLabel* none = paragraph("Projects that you open will be listed here.", "muted");
-  QWidget* made = card(column({label("Recent projects", "heading"),
-                               none,
-                               {list, 1},
-                               button("Open a project…", "folder2-open",
-                                      [&studio, list] { choose_and_open_project(studio, list); })}),
-                       20);
-  const auto fill = [&studio, list, none] {
-    list->clear();
-    for (const fs::path& file : studio.preferences.recent_projects()) {
-      auto* item =
-          new QListWidgetItem(themed_icon("file-earmark-text", &Colours::muted), project_title(file), list);
-      item->setToolTip(plain_tooltip(readable_path(file)));
-      item->setData(Qt::UserRole, to_qt(file));
-    }
-    none->setVisible(list->count() == 0);
-  };
-  const auto open = [&studio](const QListWidgetItem* item) {
-    open_and_show_project(studio, to_path(item->data(Qt::UserRole).toString()));
-  };
-  QObject::connect(list, &QListWidget::itemClicked, list, open);
-  QObject::connect(list, &QListWidget::itemActivated, list, open);
-  QObject::connect(&studio, &Studio::recent_projects_changed, list, fill);
-  fill();
-  return made;
+  QLabel* invitation = paragraph(
+      "Watch a tiny model learn this robot, in a minute or two. Or teach a chat model to talk like a ship's "
+      "cook, "
+      "which downloads 270 MB.",
+      "small");
+  return card(column({row({robot, {column({label("New to this?", "heading"), invitation, free_space}, 2), 1}},
+                          large_gap),
+                      row({{open, 1}, {open_text, 1}})}),
+              page_margin);
 }
 
 }  // namespace
@@ -82,16 +43,20 @@ void choose_and_open_project(Studio& studio, QWidget* parent) {
               [&studio](const fs::path& path) { open_and_show_project(studio, path); });
 }
 
-QWidget* make_start_page(Studio& studio, const RunControls& /*controls*/) {
+QWidget* make_start_page(Studio& studio, const RunControls& controls) {
   auto* form = new NewProjectForm(studio);
-  QWidget* side = with_width(holder(column({demo_card(studio), {recent_card(studio), 1}}, page_margin)), 332);
-  QWidget* content =
-      holder(column({column({label("Halftune", "hero"),
-                             label("Teach an image or language model something of your own.", "muted")},
-                            0),
-                     {row({{form, 1}, side}, page_margin), 1}},
-                    20));
-  content->setMaximumSize(1120, 640);
+  QWidget* side = with_width(
+      holder(column({{form->models(), 3}, {make_recent_projects(studio), 1}, demo_card(studio)}, large_gap)),
+      372);
+  QLayout* title =
+      column({label("Halftune", "hero"),
+              label("Teach an image or language model something of your own.", "muted"), free_space},
+             0);
+  QWidget* top = holder(row({title, free_space, {make_stopped_run(studio, controls), 4}}, page_margin));
+  // So that the page does not jump when the stopped run has been found.
+  top->setFixedHeight(70);
+  QWidget* content = holder(column({top, {row({{form, 1}, side}, large_gap), 1}}, large_gap));
+  content->setMaximumSize(1200, 720);
   QWidget* page = scrolling(
       padded(column({free_space, {row({free_space, {content, 1000}, free_space}, 0), 1000}, free_space}, 0),
              page_margin));

@@ -56,4 +56,57 @@ void RegularizationInput::choose(const fs::path& folder) {
   forget_->setVisible(!folder_.empty());
 }
 
+CreatedProject create_from_preset(const Engine& engine, const NewProject& request, const SavedPreset& preset,
+                                  const std::stop_token& stop) {
+  const Settings inputs{.model = request.model, .datasets = {DatasetSettings{.path = request.data}}};
+  if (const TaskKind task = request.task ? *request.task : engine.usual_task(inputs);
+      task != preset.settings.task) {
+    throw InputError("The preset ", preset.name, " is for the task ", name_of(preset.settings.task),
+                     ", and this data is for ", name_of(task), ". Choose another, or automatic settings.");
+  }
+  CreatedProject created = create_project(engine, request, stop);
+  const Settings chosen = created.project.settings;
+  created.project.settings = with_saved_preset(chosen, preset, &family_named(created.report.model.family));
+  save_changes(created.project, chosen);
+  if (created.project.settings.precision.base != chosen.precision.base) created.base_reason.clear();
+  return created;
+}
+
+PresetInput::PresetInput() {
+  choices_->setToolTip(plain_tooltip("Settings that you saved with Presets, on the Settings page"));
+  setLayout(row({with_width(choices_, 190)}));
+  choices_->hide();
+}
+
+void PresetInput::offer_for(Medium medium, std::optional<TaskKind> task) {
+  medium_ = medium;
+  task_ = task;
+  show_choices();
+}
+
+std::optional<SavedPreset> PresetInput::chosen() const {
+  const auto found =
+      std::ranges::find(presets_, choices_->currentData().toString().toStdString(), &SavedPreset::name);
+  return found == presets_.end() ? std::nullopt : std::optional(*found);
+}
+
+void PresetInput::showEvent(QShowEvent* /*event*/) {
+  reader_.replace(saved_presets, [this](std::vector<SavedPreset> found) {
+    presets_ = std::move(found);
+    show_choices();
+  });
+}
+
+void PresetInput::show_choices() {
+  const QVariant before = choices_->currentData();
+  choices_->clear();
+  choices_->addItem("Automatic settings");
+  for (const SavedPreset& preset : presets_) {
+    if (preset.suits(medium_, task_.value_or(preset.settings.task)))
+      choices_->addItem("Preset: " + to_qt(preset.name), to_qt(preset.name));
+  }
+  choices_->setCurrentIndex(std::max(0, choices_->findData(before)));
+  choices_->setVisible(choices_->count() > 1);
+}
+
 }  // namespace halftune

@@ -4,6 +4,9 @@
 
 #include "base/choices.h"
 #include "base/files.h"
+#include "project/saved_presets.h"
+#include "run/new_project.h"
+#include "ui/common/background.h"
 #include "ui/start/tile.h"
 
 namespace halftune {
@@ -63,6 +66,30 @@ class RegularizationInput final : public QWidget {
   QLineEdit* prompt_ = text_field("Class prompt", "Optional: a dog");
   QPushButton* browse_;
   QPushButton* forget_;
+};
+
+// As create_project, with the preset's values in place of those that it chooses.
+CreatedProject create_from_preset(const Engine& engine, const NewProject& request, const SavedPreset& preset,
+                                  const std::stop_token& stop);
+
+// The saved presets that suit the project. It takes no room while there is none.
+class PresetInput final : public QWidget {
+ public:
+  PresetInput();
+
+  // With no task, the data will decide it.
+  void offer_for(Medium medium, std::optional<TaskKind> task);
+  std::optional<SavedPreset> chosen() const;
+
+ private:
+  void showEvent(QShowEvent* event) override;
+  void show_choices();
+
+  Medium medium_ = Medium::images;
+  std::optional<TaskKind> task_;
+  std::vector<SavedPreset> presets_;
+  QComboBox* choices_ = choice_field("Preset");
+  Background reader_;
 };
 
 }  // namespace halftune

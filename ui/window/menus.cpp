@@ -4,7 +4,9 @@
 #include <QMenuBar>
 
 #include "ui/common/theme.h"
+#include "ui/start/start_parts.h"
 #include "ui/state/pages.h"
+#include "ui/window/manual.h"
 #include "ui/window/navigation.h"
 
 namespace halftune {
@@ -16,6 +18,8 @@ void add_file_menu(QMenu* menu, QMainWindow& window, Studio& studio) {
   menu->addAction("&Import…", [&] { choose_and_import(studio, &window); });
   const QList<QAction*> of_project{
       menu->addAction("&Save", QKeySequence::Save, [&studio] { studio.when_saved([] {}); }),
+      menu->addAction("&Duplicate project…",
+                      [&] { ask_and_duplicate_project(studio, &window, studio.document.project().file); }),
       menu->addAction("Open the project's &folder",
                       [&studio] { open_outside(studio.document.project().file.parent_path()); }),
       menu->addAction("&Look for changed files", QKeySequence(Qt::Key_F5),
@@ -58,6 +62,7 @@ void add_menus(QMainWindow& window, Studio& studio, const RunControls& controls,
   view->addActions(navigation.actions());
   view->addSeparator();
   view->addActions(views);
+  fill_help_menu(bar->addMenu("&Help"), &window);
 }
 
 QAction* make_theme_action(Preferences& preferences, QObject* parent) {
