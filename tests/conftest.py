@@ -9,7 +9,7 @@ import torch
 from tests.support.fork_server import COLD_STARTS
 from tests.support.hub_server import Hub
 from tests.support.programs import ROOT, Project
-from tests.support.real_model import SMOLLM, smollm_folder
+from tests.support.real_model import SMOLLM, SMOLVLM, smollm_folder, smolvlm_folder
 from tests.support.simulated_gpu import SimulatedGpu
 
 torch.set_num_threads(1)
@@ -127,6 +127,22 @@ def smollm():
     return smollm_folder() or pytest.skip(
         f"{SMOLLM} is not in the Hugging Face cache, and cannot be downloaded"
     )
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    """The folder of a real, small captioner."""
+    return smolvlm_folder() or pytest.skip(
+        f"{SMOLVLM} is not in the Hugging Face cache, and cannot be downloaded"
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_captioner(tmp_path_factory):
+    """tiny_captioner("tagger") is the folder of a small random captioner of that kind."""
+    from tests.support.tiny_captioners import WRITERS
+
+    return functools.cache(lambda kind: WRITERS[kind](tmp_path_factory.mktemp(kind)))
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ ARROWS = {
     "run": ["project", "data"],
     "tensorboard": ["run"],
     "history": ["tensorboard"],
+    "results": ["history"],
     "import": ["project", "data"],
     "hub": ["formats", "run"],
     "power": ["base"],
@@ -36,13 +37,13 @@ ARROWS = {
     "tasks": ["train", "export", "families", "data", "hub"],
     "engine": ["tasks", "distributed"],
     "ui/common": ["run", "data", "formats"],
-    "ui/state": ["ui/common", "history"],
+    "ui/state": ["ui/common", "results"],
     "ui/charts": ["ui/common"],
     **{page: ["ui/state", "ui/charts"] for page in PAGES},
     "ui/import": ["ui/state", "import"],
     "ui/window": [*PAGES, "ui/import", "power"],
     "app/studio": ["ui/window", "engine"],
-    "app/cli": ["engine", "history", "import", "power"],
+    "app/cli": ["engine", "results", "import", "power"],
     "app/gpu_check": ["tasks"],
 }
 # The half of core/families that needs no LibTorch.

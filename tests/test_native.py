@@ -30,7 +30,7 @@ def run_googletest(command, tmp_path, subtests, environment=None):
         for case in suite["testsuite"]:
             with subtests.test(f"{suite['name']}.{case['name']}"):
                 if case["result"] == "SKIPPED":
-                    pytest.skip(f"{case['name']} needs ../shared/data")
+                    pytest.skip(f"{case['name']} needs ../shared/data, or a download")
                 assert [failure["failure"] for failure in case.get("failures", [])] == []
     assert result.returncode == 0
 
@@ -41,12 +41,12 @@ def test_googletest(program, tmp_path, subtests):
 
 
 @pytest.mark.parametrize("shard", range(STUDIO_SHARDS))
-def test_studio(shard, tmp_path, subtests):
+def test_studio(shard, tiny_captioner, tmp_path, subtests):
     share = {"GTEST_TOTAL_SHARDS": str(STUDIO_SHARDS), "GTEST_SHARD_INDEX": str(shard)}
     command = [BIN / "test-studio", f"--gtest_filter=-{WITHOUT_OPENGL}:{ON_THE_GPU}:{GIVEN_A_MODEL}"]
-    model = {"LIKENESS_MODEL": str(dinov2_if_any() or "")}
+    models = {"LIKENESS_MODEL": str(dinov2_if_any() or ""), "CAPTIONER": str(tiny_captioner("tagger"))}
     with virtual_display() as environment:
-        run_googletest(command, tmp_path, subtests, environment | share | model)
+        run_googletest(command, tmp_path, subtests, environment | share | models)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,10 @@ nlohmann::ordered_json report_json(const CheckReport& report, const Settings& se
                       {"held_out", image.held_out},
                       {"prior", image.prior},
                       {"control", path_or_null(image.control)},
-                      {"reference", path_or_null(image.reference)}});
+                      {"reference", path_or_null(image.reference)},
+                      {"rotated", image.rotated},
+                      {"cropped", image.cropped},
+                      {"masked", image.masked}});
   }
   auto precision = nlohmann::ordered_json::array();
   for (const PlannedPrecision& rule : report.precision) {
@@ -132,6 +135,14 @@ void print_images(const CheckReport& report, const Settings& settings) {
   for (const auto& [size, count] : buckets) {
     print_row("", fmt::format("{} at {}x{}", count, size.first, size.second));
   }
+  std::vector<std::string> edits;
+  for (const auto& [word, edit] : {std::pair("rotated", &CheckedImage::rotated),
+                                   {"cropped", &CheckedImage::cropped},
+                                   {"masked", &CheckedImage::masked}}) {
+    if (const auto count = std::ranges::count_if(report.images, edit))
+      edits.push_back(concat(count, " ", word));
+  }
+  if (!edits.empty()) print_row("", join(edits, ", "));
   if (!held_out.empty()) print_row("Validation", first_few(held_out));
   const CheckedImage& first = *std::ranges::find(report.images, false, &CheckedImage::prior);
   print_row("Caption", fmt::format("\"{}\" ({})", first.caption, first.path.filename().string()));

@@ -125,6 +125,7 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
             {"check", add_check, "Report the model, the data, the memory and any problem, and train nothing"},
             {"train", add_train, "Train a project"},
             {"sample", add_sample, "Generate an image or a text, with or without a LoRA"},
+            {"grid", add_grid, "Write a contact sheet of a run's saved steps at several strengths"},
             {"chat", add_chat, "Talk to a language model, with or without a LoRA"},
             {"export", add_export, "Write a saved step for other programs"},
             {"merge", add_merge, "Write a model with LoRAs merged in"},

@@ -57,6 +57,7 @@ void add_chat_template(CLI::App& command, std::optional<ChatTemplate>& choice);
 Action add_sample(CLI::App& command);
 Action add_chat(CLI::App& command);
 Action add_caption(CLI::App& command);
+Action add_grid(CLI::App& command);
 Action add_merge(CLI::App& command);
 
 // Ends each --help with the file in resources/help that has the command's name, as queue-add.md, if any.

@@ -35,7 +35,8 @@ TrialControl grid_control(const GridArguments& arguments, const Settings& settin
     return {};
   }
   if (!arguments.image.empty())
-    return {arguments.image, trains_on_edges(settings) ? TrialControl::Kind::edges : TrialControl::Kind::as_it_is};
+    return {arguments.image,
+            trains_on_edges(settings) ? TrialControl::Kind::edges : TrialControl::Kind::as_it_is};
   steps.push_back(0);
   for (const std::int64_t step : steps) {
     const fs::path preview = output_folder(settings, Medium::images).preview(step, 0);
@@ -71,7 +72,8 @@ int grid_command(const Engine& engine, const GridArguments& arguments) {
   download_with_progress(settings.model);
 
   const auto job = [&](Channel& channel) {
-    trial.prompt = arguments.prompt ? *arguments.prompt : first_prompt(engine, trial.project, channel.stop_token());
+    trial.prompt =
+        arguments.prompt ? *arguments.prompt : first_prompt(engine, trial.project, channel.stop_token());
     const Grid grid(engine, trial, axes);
     const TemporaryFolder scratch;
     std::vector<fs::path> files;

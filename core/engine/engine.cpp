@@ -134,6 +134,11 @@ class TorchEngine final : public Engine {
     on_device_for(request, channel, [&] { kind_of(request.model).sample(request, channel); });
   }
 
+  void sample_each(const std::vector<SampleRequest>& requests, Channel& channel,
+                   const std::function<void(std::size_t)>& written) const override {
+    on_device_for(requests.front(), channel, [&] { sample_images(requests, channel, written); });
+  }
+
   void chat(const SampleRequest& request, Channel& channel,
             const std::function<void(Chat&)>& talk) const override {
     ++open_chats_;

@@ -7,8 +7,8 @@ namespace {
 
 bool names_a_place(const std::string& key) {
   return key.ends_with(".path") || key.ends_with(".masks") || key.ends_with(".controls") ||
-         key.ends_with(".references") || key == "output.dir" || key == "adapter.init_from" ||
-         key == "model.text_encoder" || key == "model.training_adapter";
+         key.ends_with(".references") || key.ends_with(".edits") || key == "output.dir" ||
+         key == "adapter.init_from" || key == "model.text_encoder" || key == "model.training_adapter";
 }
 
 bool allow_earlier_plan(const TrainSettings& now, const TrainSettings& earlier) {

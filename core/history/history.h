@@ -30,7 +30,7 @@ struct StoredRun {
   std::int64_t updated_at = 0;
   std::int64_t step = 0;
   std::int64_t steps = 0;      // 0: it ended before training began
-  double seconds = 0;  // in its steps
+  double seconds = 0;          // in its steps
   std::optional<double> loss;  // the mean of its last finite ones
   // Of a language model: at its last validation, and over its last steps.
   std::optional<double> perplexity;

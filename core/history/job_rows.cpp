@@ -26,8 +26,8 @@ std::vector<QueuedJob> read_jobs(Database& database) {
                     .steps = row.getColumn("steps").getInt64(),
                     .error = row.getColumn("error").getString(),
                     .run = row.getColumn("run").getInt64(),
-.sweep = row.getColumn("sweep").getInt64(),
-.seconds_per_step = row.getColumn("pace").getDouble()});
+                    .sweep = row.getColumn("sweep").getInt64(),
+                    .seconds_per_step = row.getColumn("pace").getDouble()});
   }
   return jobs;
 }

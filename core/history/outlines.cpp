@@ -7,7 +7,8 @@ namespace {
 template <typename Kind>
 std::optional<Kind> first_event(SQLite::Statement& rows, std::int64_t run, std::int64_t last_step) {
   Database::rebind(rows, run, last_step);
-  std::optional<Event> event = rows.executeStep() ? decode_event(rows.getColumn(0).getString()) : std::nullopt;
+  std::optional<Event> event =
+      rows.executeStep() ? decode_event(rows.getColumn(0).getString()) : std::nullopt;
   auto* found = event ? std::get_if<Kind>(&*event) : nullptr;
   return found == nullptr ? std::nullopt : std::optional(std::move(*found));
 }
@@ -29,7 +30,8 @@ std::map<std::int64_t, RunOutline> History::outlines() const {
       const auto preview = first_event<PreviewEvent>(previews, run, INT64_MAX);
       if (preview && !preview->text) outline.preview = preview->path;
       const auto last = first_event<ValidationEvent>(validations, run, INT64_MAX);
-      if (last && last->best_step > 0) outline.best = first_event<ValidationEvent>(validations, run, last->best_step);
+      if (last && last->best_step > 0)
+        outline.best = first_event<ValidationEvent>(validations, run, last->best_step);
     }
     return all;
   });

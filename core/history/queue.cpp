@@ -54,9 +54,11 @@ Queue::Queue(const fs::path& file) : database_(std::make_unique<Database>(file))
 Queue::~Queue() = default;
 
 std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std::string>& overrides,
-const std::optional<Sweep>& sweep, const std::optional<Sweep>& second_sweep) {
+                                  const std::optional<Sweep>& sweep,
+                                  const std::optional<Sweep>& second_sweep) {
   if (sweep && second_sweep && sweep->key == second_sweep->key)
-    throw InputError(sweep->key, " is swept twice. Give all of its values at once, or choose another setting.");
+    throw InputError(sweep->key,
+                     " is swept twice. Give all of its values at once, or choose another setting.");
   std::vector<Variation> variations(1);
   variations.front().overrides = overrides;
   if (sweep) variations = varied_by(variations, *sweep);

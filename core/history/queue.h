@@ -18,8 +18,8 @@ struct QueuedJob {
   std::int64_t step = 0;
   std::int64_t steps = 0;  // 0: not known yet
   std::string error;
-  std::int64_t run = 0;  // its record in the history; 0: none is known
-  std::int64_t sweep = 0;  // the same for jobs that one sweep added; 0: none did
+  std::int64_t run = 0;         // its record in the history; 0: none is known
+  std::int64_t sweep = 0;       // the same for jobs that one sweep added; 0: none did
   double seconds_per_step = 0;  // over its last steps; 0: it has taken none
 
   // Only then can the results under its name be its own.
@@ -29,8 +29,8 @@ struct QueuedJob {
   bool is_finished() const { return status == JobStatus::completed || status == JobStatus::cancelled; }
 };
 
-// By id, for the pending jobs whose speed is known: from their own steps, or from those of a job of their sweep
-// that differs in nothing costly.
+// By id, for the pending jobs whose speed is known: from their own steps, or from those of a job of their
+// sweep that differs in nothing costly.
 std::map<std::int64_t, double> seconds_left(const std::vector<QueuedJob>& jobs);
 
 // One job for each value, each written as for --set.
@@ -49,7 +49,8 @@ class Queue {
   // Checks the settings of every job first, and adds all or none. Each keeps them whatever
   // becomes of the project file, and gets an output name of its own. Two sweeps give a job for each pair.
   std::vector<QueuedJob> add(const fs::path& project, const std::vector<std::string>& overrides = {},
-                             const std::optional<Sweep>& sweep = {}, const std::optional<Sweep>& second_sweep = {});
+                             const std::optional<Sweep>& sweep = {},
+                             const std::optional<Sweep>& second_sweep = {});
 
   // In the order of running. A job whose runner has died is waiting again.
   std::vector<QueuedJob> jobs() const;

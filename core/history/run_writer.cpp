@@ -183,7 +183,8 @@ void RunWriter::withdraw() {
 void RunWriter::forget_after(std::int64_t step) {
   const std::int64_t run = *position_.run;
   database_.execute("DELETE FROM steps WHERE run = ? AND step > ?", run, step);
-  database_.execute("UPDATE runs SET seconds = (SELECT total(seconds) FROM steps WHERE run = ?1) WHERE id = ?1", run);
+  database_.execute(
+      "UPDATE runs SET seconds = (SELECT total(seconds) FROM steps WHERE run = ?1) WHERE id = ?1", run);
   unsummed_seconds_ = 0;
   // A warning may be all that explains why the run had to be resumed.
   database_.execute("UPDATE events SET step = ?2 WHERE run = ?1 AND step > ?2 AND kind = 'warning'", run,
@@ -222,7 +223,8 @@ void RunWriter::update_text_summary() {
       *position_.run);
   const auto event = last.executeStep() ? decode_event(last.getColumn(0).getString()) : std::nullopt;
   const auto* found = event ? std::get_if<ValidationEvent>(&*event) : nullptr;
-  const ValidationEvent validation = found != nullptr ? *found : ValidationEvent();
+  static const ValidationEvent none;
+  const ValidationEvent& validation = found != nullptr ? *found : none;
   // SQLite stores NaN as NULL.
   const Preference preference = validation.preference.value_or(Preference{NAN, NAN});
   database_.execute(

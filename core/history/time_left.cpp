@@ -11,9 +11,10 @@ constexpr std::string_view steps_override = "train.steps=";
 std::vector<std::string> costly_overrides(const QueuedJob& job) {
   std::vector<std::string> costly;
   std::ranges::copy_if(job.overrides, std::back_inserter(costly), [](const std::string& text) {
-    const auto cheap = spelled("adapter.rank=", "adapter.alpha=", "adapter.dropout=", "train.learning_rate=",
-                               "train.seed=", "train.schedule=", "train.warmup", "train.weight_decay=",
-                               "train.optimizer=", "train.dpo_beta=", "output.", steps_override);
+    const auto cheap =
+        spelled("adapter.rank=", "adapter.alpha=", "adapter.dropout=", "train.learning_rate=", "train.seed=",
+                "train.schedule=", "train.warmup",
+                "train.weight_decay=", "train.optimizer=", "train.dpo_beta=", "output.", steps_override);
     return std::ranges::none_of(cheap, [&](std::string_view start) { return text.starts_with(start); });
   });
   return costly;

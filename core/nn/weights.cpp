@@ -187,7 +187,8 @@ Store Weights::get_weight(const std::string& name, const Shape& shape) const {
   if (block_matrix && source.packs(path, block_))
     return source.add_matrix(path, block_, shape, source.packed({{path, shape}}, block_));
   if (compresses(shape)) {
-    const Store store = CompressedStore::where_it_pays(source.read(path, shape, at::kCPU).contiguous(), options().dtype().toScalarType());
+    const Store store = CompressedStore::where_it_pays(source.read(path, shape, at::kCPU).contiguous(),
+                                                       options().dtype().toScalarType());
     source.given[path] = at::empty(shape, options().device(at::kMeta));
     return source.add_matrix(path, block_, shape, store);
   }

@@ -21,7 +21,7 @@ BatchDecoder::BatchDecoder(const Weights& body, const Weights& head, const Langu
     blocks_.emplace_back(body.block("layers", index), config, index);
 }
 
-at::Tensor BatchDecoder::next_logits(const TextBatch& batch) const {
+at::Tensor BatchDecoder::next_logits(const DecodingBatch& batch) const {
   const Inference inference;
   const Pass pass;
   const std::vector<Rotation> rotations = block_rotations(batch.angles, config_, device_);
@@ -56,8 +56,8 @@ at::Tensor BatchDecoder::next_logits(const TextBatch& batch) const {
   const at::Tensor states = norm_(sum.index_select(0, uploaded(at::tensor(last_rows), device_)), pass);
   const bool in_pairs =
       states.is_cpu() && states.size(0) > 1 && head_.dtype() == at::kBFloat16 && paired_products_run();
-  return in_pairs ? summed_products({{states, head_.t()}}, {}, at::kFloat)
-                  : vocabulary_logits(states, head_, {});
+  if (in_pairs) return summed_products({{states, head_.t()}}, {}, at::kFloat);
+  return vocabulary_logits(states, head_, {});
 }
 
 }  // namespace halftune

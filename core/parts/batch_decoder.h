@@ -9,7 +9,7 @@
 namespace halftune {
 
 // The next tokens of several texts, one text after another.
-struct TextBatch {
+struct DecodingBatch {
   struct Text {
     KeyValueCache* cache = nullptr;  // which they go on from, and are added to
     std::int64_t count = 0;
@@ -30,7 +30,7 @@ class BatchDecoder {
   BatchDecoder(const Weights& body, const Weights& head, const LanguageConfig& config);
 
   // [texts, vocabulary] in fp32: those of the token after each text. Each cache's capacity must suffice.
-  at::Tensor next_logits(const TextBatch& batch) const;
+  at::Tensor next_logits(const DecodingBatch& batch) const;
 
  private:
   LanguageConfig config_;

@@ -22,7 +22,8 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       head_path_(head.path()),
       head_(config_.tied_embeddings ? embeddings_.table() : at::Tensor()) {
   if (!head_.tensor.defined()) {
-    head_ = (config_.tied_embeddings ? body / "embed_tokens" : head).get_weight("weight", {config_.vocabulary, config_.width});
+    head_ = (config_.tied_embeddings ? body / "embed_tokens" : head)
+                .get_weight("weight", {config_.vocabulary, config_.width});
   }
   for (std::size_t index = 0; index < config_.blocks.size(); ++index) {
     const DeclaredBlock declared = body.block("layers", index);

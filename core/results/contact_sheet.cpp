@@ -28,7 +28,8 @@ struct Lettering {
 };
 
 // `width` 0 never wraps. Its top is that of the line, whichever letters there are.
-Lettering lettering(const std::string& text, const char* weight, std::int64_t pixels, std::int64_t width) try {
+Lettering lettering(const std::string& text, const char* weight, std::int64_t pixels,
+                    std::int64_t width) try {
   if (trim(text).empty()) return {};
   start_vips();
   const GlibText valid(g_utf8_make_valid(text.c_str(), -1), g_free);
@@ -61,7 +62,8 @@ void write_on(Image& page, const Lettering& text, std::int64_t left, std::int64_
     for (std::int64_t x = 0; x < std::min(text.size.width, page.size.width - left); ++x) {
       const int cover = text.cover[y * text.size.width + x];
       std::uint8_t* pixel = &page.rgb[3 * ((top + y) * page.size.width + left + x)];
-      for (const int part : colour) *pixel++ = static_cast<std::uint8_t>(paper - (paper - part) * cover / 255);
+      for (const int part : colour)
+        *pixel++ = static_cast<std::uint8_t>(paper - (paper - part) * cover / 255);
     }
   }
 }

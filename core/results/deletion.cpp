@@ -95,7 +95,8 @@ void delete_from(const fs::path& output_dir, const std::vector<fs::path>& files)
   for (const fs::path& file : files) {
     delete_file(file);
     std::error_code not_empty;
-    for (fs::path folder = file.parent_path(); lies_inside(folder, output_dir); folder = folder.parent_path()) {
+    for (fs::path folder = file.parent_path(); lies_inside(folder, output_dir);
+         folder = folder.parent_path()) {
       const bool is_shared = folder == output_dir / "checkpoints" || folder == output_dir / "previews";
       if (is_shared || fs::is_symlink(folder, not_empty) || !fs::remove(folder, not_empty)) break;
     }

@@ -8,7 +8,8 @@ namespace halftune {
 
 enum class Deleting { record_only, with_files };
 
-void delete_runs(const std::vector<std::int64_t>& ids, Deleting what, const fs::path& database = history_file());
+void delete_runs(const std::vector<std::int64_t>& ids, Deleting what,
+                 const fs::path& database = history_file());
 
 // Their checkpoints and exports. A run that is not complete keeps its newest, from which it resumes.
 void delete_steps(std::int64_t id, const std::vector<std::int64_t>& steps,

@@ -43,17 +43,19 @@ std::vector<std::int64_t> saved_steps(const OutputFolder& output) {
 std::vector<std::int64_t> usual_steps(const std::vector<std::int64_t>& saved) {
   const std::size_t count = std::min(saved.size(), most_usual_steps);
   std::vector<std::int64_t> steps;
-  for (std::size_t place = 1; place <= count; ++place) steps.push_back(saved[place * saved.size() / count - 1]);
+  for (std::size_t place = 1; place <= count; ++place)
+    steps.push_back(saved[place * saved.size() / count - 1]);
   return steps;
 }
 
 GridAxes parse_grid_axes(std::string_view steps, std::string_view strengths,
                          const std::vector<std::int64_t>& saved, TaskKind task) {
   GridAxes axes;
-  axes.steps = listed_numbers<std::int64_t>(steps, [&](std::string_view word, std::optional<std::int64_t> step) {
-    if (step && std::ranges::binary_search(saved, *step)) return *step;
-    throw InputError("\"", word, "\" is not a saved step. Choose among ", join(saved, ", "), ".");
-  });
+  axes.steps =
+      listed_numbers<std::int64_t>(steps, [&](std::string_view word, std::optional<std::int64_t> step) {
+        if (step && std::ranges::binary_search(saved, *step)) return *step;
+        throw InputError("\"", word, "\" is not a saved step. Choose among ", join(saved, ", "), ".");
+      });
   if (axes.steps.empty()) axes.steps = usual_steps(saved);
   if (has_strength(task)) {
     const double weakest = task == TaskKind::controlnet ? 0 : -strongest;

@@ -23,8 +23,8 @@ bool is_owned_by(const json& record, const std::string& name, const std::string&
 json sampling_json(const PreviewSettings& preview) {
   const json all = to_snapshot({.preview = preview});
   json sampling;
-  for (const char* name : {"negative_prompt", "sampler", "steps", "guidance", "seed", "width", "height", "chat",
-                           "max_tokens", "temperature", "top_p"}) {
+  for (const char* name : {"negative_prompt", "sampler", "steps", "guidance", "seed", "width", "height",
+                           "chat", "max_tokens", "temperature", "top_p"}) {
     const std::string key = concat("preview.", name);
     sampling[key] = all.at(key);
   }
@@ -47,7 +47,8 @@ KeptTry try_from(const json& record, const fs::path& file) {
   record.at("steps").get_to(tried.axes.steps);
   record.at("strengths").get_to(tried.axes.strengths);
   const std::size_t most = tried.kind == TryKind::grid ? most_grid_images : 1;
-  if (tried.axes.size() == 0 || tried.axes.size() > most) throw InputError("It has the wrong number of images.");
+  if (tried.axes.size() == 0 || tried.axes.size() > most)
+    throw InputError("It has the wrong number of images.");
   tried.preview = from_snapshot(record.at("settings")).preview;
   for (const json& turn : record.at("turns")) {
     PreviewEvent& one = tried.turns.emplace_back();
@@ -124,9 +125,9 @@ std::vector<fs::path> KeptTries::image_files(const KeptTry& tried) {
   if (tried.kind == TryKind::image) return {sheet_file(tried)};
   std::vector<fs::path> files;
   for (std::size_t image = 0; image < tried.axes.size(); ++image) {
-    files.push_back(tried.record.parent_path() /
-                    concat(tried.record.stem().string(), "-step", tried.axes.step_of(image), "-x",
-                           tried.axes.strength_of(image), ".png"));
+    files.push_back(tried.record.parent_path() / concat(tried.record.stem().string(), "-step",
+                                                        tried.axes.step_of(image), "-x",
+                                                        tried.axes.strength_of(image), ".png"));
   }
   return files;
 }

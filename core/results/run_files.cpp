@@ -45,7 +45,8 @@ void add_export(FileSet& set, const fs::path& path, const std::string& run, std:
 
 void add_previews(FileSet& set, const OutputFolder& output) {
   std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(output.preview(0, 0).parent_path(), absent)) {
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(output.preview(0, 0).parent_path(), absent)) {
     const std::vector<std::string> parts = split(entry.path().filename().string(), '-');
     if (parts.size() < 3) continue;
     const std::int64_t step = leading_number(parts[parts.size() - 2]);

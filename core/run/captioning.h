@@ -25,6 +25,7 @@ struct CaptionerChoice {
 struct ImageToCaption {
   fs::path path;
   std::string trigger;  // optional
+  Cutout cutout;        // the part that is described
 };
 
 struct CaptionRequest {

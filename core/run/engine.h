@@ -22,6 +22,13 @@ struct CheckedImage {
   bool prior = false;  // a regularization image
   fs::path control;    // empty: none, or Canny edges
   fs::path reference;  // empty: none
+  bool rotated = false, cropped = false, masked = false;
+};
+
+// A message's own words, as a range of a text's bytes.
+struct CheckedMessage {
+  std::string role;
+  std::size_t begin = 0, end = 0;
 };
 
 // An example as a language model will see it.
@@ -39,6 +46,7 @@ struct CheckedText {
   // Of a preference pair: what stands in place of the text from its first trained byte on. The counts of
   // tokens are then those of both texts.
   std::optional<std::string> rejected;
+  std::vector<CheckedMessage> messages, rejected_messages;  // of a conversation
 };
 
 // Bytes that a run from the beginning adds, and what each disk has free.
@@ -197,6 +205,10 @@ class Engine {
   virtual CheckReport check(const Project& project, const std::stop_token& stop) const = 0;
   virtual FinishedEvent train(const TrainRequest& request, Channel& channel) const = 0;
   virtual void sample(const SampleRequest& request, Channel& channel) const = 0;
+  // Images whose requests differ only in their model, adapter, embedding, ControlNet, strengths and `out`.
+  // The model is loaded as seldom as that allows. `written` gets each one's index, in order.
+  virtual void sample_each(const std::vector<SampleRequest>& requests, Channel& channel,
+                           const std::function<void(std::size_t)>& written) const = 0;
   // Loads a language model, and holds it for as long as `talk` runs. The request's prompt is unused. No run
   // starts meanwhile.
   virtual void chat(const SampleRequest& request, Channel& channel,

@@ -118,7 +118,7 @@ Suggestion suggest_step(const Evidence& evidence) {
       : steps.size() == 1
           ? "No other saved step has scored previews, so nothing was compared with it."
           : concat(
-                "Likeness rests on ", previews == 1 ? "only " : "", counted(previews, "preview"),
+                "Likeness rests on ", previews == 1 ? "only 1 preview" : concat(previews, " previews"),
                 " a step, rewards the training images' backgrounds too, and ignores the prompt, so compare "
                 "the neighbouring steps by eye.");
   if (validated.step > 0 && validated.step != suggestion.step)

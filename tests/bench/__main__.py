@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import flow, generation, launch, perplexity, scale, step, studio, text
+from tests.bench import captions, flow, generation, launch, perplexity, scale, step, studio, text
 
 PARTS = {
     "step": lambda folder: step.measure(step.SD15, folder),
@@ -19,6 +19,7 @@ PARTS = {
     **{name: partial(text.measure, name) for name in text.SIZES},
     **{f"{name}-dpo": partial(text.measure, name, preference=True) for name in text.SIZES},
     **{f"{name}-chat": partial(generation.measure, name) for name in generation.SIZES},
+    "captions": captions.measure,
     "perplexity": perplexity.measure,
     "stalls": lambda folder: studio.measure_stalls(step.full_size_project(folder)),
     "window": studio.measure_overhead,

@@ -60,7 +60,9 @@ def random_adapter(model, folder):
         adapted = get_peft_model(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(model)), config)
     config.save_pretrained(folder)
     tensors = get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    write_checkpoint(folder / "adapter_model.safetensors", {key: list(own.shape) for key, own in tensors.items()})
+    write_checkpoint(
+        folder / "adapter_model.safetensors", {key: list(own.shape) for key, own in tensors.items()}
+    )
     return folder
 
 

@@ -53,7 +53,7 @@ def reply(model, prompt, tokens, cache):
 
 
 def fastest_settings(model, prompt, tokens, compiled):
-    """Leaves the model set to them. For one token, PyTorch's own product is often twice as fast as oneDNN's."""
+    """Leaves the model set to them. For one token, PyTorch's own product often beats oneDNN's."""
     eager = model.forward
     # Of one length, so that it is compiled once.
     static = {"cache_implementation": "static", "max_cache_len": 2 * prompt.numel() + tokens}

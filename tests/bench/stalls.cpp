@@ -1,18 +1,23 @@
 #include <QApplication>
 
-// The longest that the window's event loop goes unanswered, in the situations that strain it.
+// The longest that the window's event loop goes unanswered in the situations that strain it, and how long a
+// full page takes to show.
 // Usage: studio-stalls PROJECT, where the project has a full-size model. Prints one JSON object.
 
 #include <nlohmann/json.hpp>
 
+#include <QHeaderView>
 #include <QTest>
+#include <QTreeView>
 #include <fstream>
 #include <iostream>
 #include <random>
 
 #include "data/images/image.h"
 #include "tests/ui/support/desk.h"
+#include "tests/ui/support/past_runs.h"
 #include "tests/ui/support/private_bus.h"
+#include "ui/common/text.h"
 
 namespace halftune {
 namespace {
@@ -31,6 +36,14 @@ double longest_stall(const std::function<void()>& work) {
   work();
   QTest::qWait(500);
   return longest;
+}
+
+double milliseconds_of(const std::function<void()>& work) {
+  QElapsedTimer clock;
+  clock.start();
+  work();
+  QApplication::processEvents();
+  return static_cast<double>(clock.elapsed());
 }
 
 void press_slowly(Desk& desk, Qt::Key key, int times, Qt::KeyboardModifiers modifiers = {}) {
@@ -72,7 +85,7 @@ double while_training() {
   });
 }
 
-double while_opening_images(int count) {
+double while_opening_images(int count, nlohmann::ordered_json& first_screen) {
   Desk desk;
   const fs::path project = desk.write_project();
   const fs::path folder = project.parent_path() / "pictures";
@@ -83,15 +96,53 @@ double while_opening_images(int count) {
         << "a robot, outdoors, tag " << index % 700 << ", looking at the viewer";
   }
   return longest_stall([&] {
-    desk.open(project);
+    first_screen = milliseconds_of([&] {
+      desk.open(project);
+      desk.wait_for_rows("Images", count);
+    });
     desk.click_row("Images", 0);
     press_slowly(desk, Qt::Key_PageDown, 30);
     press_slowly(desk, Qt::Key_A, 1, Qt::ControlModifier);
     desk.enter("Tag", "new");
     desk.wait_until_saved();
-    desk.pick("Which images to show", "With warnings");
+    press_slowly(desk, Qt::Key_Z, 1, Qt::ControlModifier);
+    desk.click_row("Images", 5);
+    press_slowly(desk, Qt::Key_C, 1);
+    press_slowly(desk, Qt::Key_Minus, 3);
+    press_slowly(desk, Qt::Key_PageDown, 5);
+    press_slowly(desk, Qt::Key_Escape, 2);
+    desk.click("Caption…");
+    QTest::qWait(300);
+    desk.click("Cancel");
+    for (const char* filter : {"With warnings", "All images"}) {
+      desk.pick("Which images to show", filter);
+      QTest::qWait(100);
+    }
     desk.click("Settings");
-    desk.wait_for("5,000, in");
+    desk.wait_for(readable_count(count) + ", in");
+  });
+}
+
+double while_listing_runs(int count, nlohmann::ordered_json& first_screen) {
+  Desk desk;
+  const fs::path project = desk.write_project();
+  const std::vector<fs::path> images = image_files(project.parent_path() / "pictures", {}, {});
+  for (int run = 0; run < count; ++run) {
+    record_past_run(project, {{concat("output.name=run", run), concat("adapter.rank=", 1 + run % 64)},
+                              1,
+                              0.1 + run % 37 / 100.0,
+                              images[run % images.size()]});
+  }
+  return longest_stall([&] {
+    first_screen = milliseconds_of([&] {
+      desk.click("History");
+      desk.wait_for_rows("Runs", count);
+    });
+    desk.click_row("Runs", 0);
+    press_slowly(desk, Qt::Key_PageDown, 30);
+    press_slowly(desk, Qt::Key_A, 1, Qt::ControlModifier);
+    desk.find<QTreeView>("Runs")->header()->setSortIndicator(0, Qt::AscendingOrder);
+    visit_every_page(desk);
   });
 }
 
@@ -144,11 +195,13 @@ int main(int argc, char** argv) try {
   const QApplication application(argc, argv);
   QApplication::setQuitOnLastWindowClosed(false);
   nlohmann::ordered_json stalls;
+  nlohmann::ordered_json screens;
   stalls["loading and using a model"] = while_loading_a_model(argv[1]);
   stalls["training"] = while_training();
-  stalls["opening 5,000 images"] = while_opening_images(5000);
+  stalls["working on 10,000 images"] = while_opening_images(10'000, screens["10,000 images"]);
+  stalls["going through 1,000 runs"] = while_listing_runs(1000, screens["1,000 runs"]);
   stalls["charting a million steps"] = while_charting(1'000'000);
-  std::cout << stalls << '\n';
+  std::cout << nlohmann::ordered_json{{"stalls", stalls}, {"screens", screens}} << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -12,19 +12,24 @@ import time
 from tests.support.display import virtual_display
 from tests.support.programs import BIN, ROOT, eventually
 
-STALL_TARGET_MS = 100
+STALL_TARGET_MS, SCREEN_TARGET_MS = 100, 1000
 OVERHEAD_TARGET = 1.05
 # Turns are short and many, since a shared machine changes speed from one second to the next.
 TURNS, STEPS_IN_A_TURN = 170, 5
 
 
+def within(title, figures, target):
+    print(f"\n{title:<28}{'ms':>6}")
+    for situation, milliseconds in [*figures.items(), ("Target, at most", target)]:
+        print(f"{situation:<28}{milliseconds:>6.0f}")
+    return max(figures.values()) <= target
+
+
 def measure_stalls(project):
     with virtual_display() as environment:
-        stalls = json.loads(subprocess.check_output([BIN / "studio-stalls", project.file], env=environment))
-    print(f"\n{'Longest stall while':<28}{'ms':>6}")
-    for situation, milliseconds in [*stalls.items(), ("Target, at most", STALL_TARGET_MS)]:
-        print(f"{situation:<28}{milliseconds:>6.0f}")
-    return max(stalls.values()) <= STALL_TARGET_MS
+        found = json.loads(subprocess.check_output([BIN / "studio-stalls", project.file], env=environment))
+    answers = within("Longest stall while", found["stalls"], STALL_TARGET_MS)
+    return within("First screen of", found["screens"], SCREEN_TARGET_MS) and answers
 
 
 class DemoRun:

@@ -165,7 +165,24 @@ def test_the_console_the_history_and_tensorboard_show_the_margin(pairs, tmp_path
     halftune(*pairs.arguments("export", "--format", "gguf", "--out", tmp_path / "adapter.gguf"))
 
 
-THINGS = ["bread", "rain", "moon", "piano", "river", "clock", "bees", "snow", "glass", "train", "salt", "owl", "wind", "tea", "rope", "sand"]
+THINGS = [
+    "bread",
+    "rain",
+    "moon",
+    "piano",
+    "river",
+    "clock",
+    "bees",
+    "snow",
+    "glass",
+    "train",
+    "salt",
+    "owl",
+    "wind",
+    "tea",
+    "rope",
+    "sand",
+]
 
 
 def test_smollm_comes_to_prefer_the_same_manner_in_pairs_that_it_never_saw(smollm, tmp_path):

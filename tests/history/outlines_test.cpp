@@ -13,8 +13,9 @@ StepEvent step_taking(std::int64_t step, double seconds) { return {.step = step,
 TEST_F(RunOutlines, GiveTheBestValidationAndTheNewestPreviewAndCountEachStepOnce) {
   record(fresh(), {started_after(0), ValidationEvent{0, 0.1}, step_taking(1, 1), PreviewEvent{1, "1-1.png"},
                    step_taking(2, 2), checkpoint_of(2), ValidationEvent{2, 0.5, 2}, step_taking(3, 100)});
-  record(resumed(), {started_after(2), step_taking(3, 100), RescueEvent{.step = 2}, step_taking(3, 4), step_taking(4, 8),
-                     ValidationEvent{4, 0.7, 2}, PreviewEvent{4, "4-1.png"}, PreviewEvent{4, "4-2.png"}, completed_at(4)});
+  record(resumed(), {started_after(2), step_taking(3, 100), RescueEvent{.step = 2}, step_taking(3, 4),
+                     step_taking(4, 8), ValidationEvent{4, 0.7, 2}, PreviewEvent{4, "4-1.png"},
+                     PreviewEvent{4, "4-2.png"}, completed_at(4)});
   record(fresh({"output.name=bare"}), {started_after(0), stopped_at(0)});
   const History history(file);
   EXPECT_EQ(history.run(1).seconds, 15);
@@ -34,13 +35,16 @@ TEST_F(SweptJobs, TwoSweepsGiveEveryPairAndOnlyFinishedJobsAreCleared) {
   std::vector<std::string> listed;
   for (const QueuedJob& job : queue.jobs()) {
     const Settings settings = queue.request(job.id).project.settings;
-    listed.push_back(concat(job.name, " ", settings.adapter.rank, " ", settings.train.learning_rate, " ", job.sweep));
+    listed.push_back(
+        concat(job.name, " ", settings.adapter.rank, " ", settings.train.learning_rate, " ", job.sweep));
   }
-  EXPECT_THAT(listed, testing::ElementsAre("dog-rank_8-learning_rate_1e-4 8 0.0001 1", "dog-rank_8-learning_rate_3e-4 8 0.0003 1",
-                                           "dog-rank_16-learning_rate_1e-4 16 0.0001 1", "dog-rank_16-learning_rate_3e-4 16 0.0003 1",
-                                           "dog 16 0.0001 0"));
+  EXPECT_THAT(listed, testing::ElementsAre("dog-rank_8-learning_rate_1e-4 8 0.0001 1",
+                                           "dog-rank_8-learning_rate_3e-4 8 0.0003 1",
+                                           "dog-rank_16-learning_rate_1e-4 16 0.0001 1",
+                                           "dog-rank_16-learning_rate_3e-4 16 0.0003 1", "dog 16 0.0001 0"));
   QueueRunner runner(file);
-  for (const JobStatus status : {JobStatus::completed, JobStatus::failed, JobStatus::cancelled, JobStatus::running}) {
+  for (const JobStatus status :
+       {JobStatus::completed, JobStatus::failed, JobStatus::cancelled, JobStatus::running}) {
     QueuedJob job = runner.take_job().value();
     job.status = status;
     runner.report_end(job);

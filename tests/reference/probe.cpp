@@ -155,7 +155,7 @@ NamedTensors draws(const json& request) {
         const auto seed = [&](Purpose purpose) {
           return derive_seed(job.settings.train.seed, purpose, draw.position);
         };
-        const CaptionedImage& image = job.examples.images()[job.examples.index_of(draw)];
+        const ExampleImage& image = job.examples.images()[job.examples.index_of(draw)];
         const Crop crop = random_crop(image.size, image.bucket, seed(Purpose::crop));
         const std::string name = concat(step, ".", rows.size());
         outputs[name + ".more"] =
@@ -183,7 +183,7 @@ NamedTensors draws(const json& request) {
   }
   for (const std::string module : request.value("modules", json::array()))
     outputs[module] = row_of({seed_of(module) % Dropout::pool_size});
-  for (const CaptionedImage& image : job.examples.held_out()) {
+  for (const ExampleImage& image : job.examples.held_out()) {
     for (std::int64_t look = 0; look < job.settings.validation.timesteps; ++look) {
       const auto seed = [&](Purpose purpose) {
         return derive_seed(static_cast<std::int64_t>(seed_of(image.content_hash)), purpose, look);

@@ -136,7 +136,9 @@ def test_validation_gives_the_figures_of_the_held_out_pairs(tiny_text, tmp_path)
     model, records = tiny_text("smollm"), FORMS["messages"]
     adapted = model.with_lora()
     adapted.save_pretrained(tmp_path / "start")
-    project = project_for(model, tmp_path, records, adapter__init_from=tmp_path / "start", validation__share=0.5)
+    project = project_for(
+        model, tmp_path, records, adapter__init_from=tmp_path / "start", validation__share=0.5
+    )
     held_out = [records[text["line"] - 1] for text in project.check()["texts"] if text["held_out"]]
     first, *_, last = events_of("validation", project.train(train__learning_rate=0.01))
     assert (first["loss"], first["margin"]) == (pytest.approx(math.log(2)), 0) and "perplexity" not in first

@@ -144,7 +144,8 @@ def assert_llama_cpp_agrees(folder, project, peft, step, ids, scratch):
     halftune(*project.arguments("export", "--format", "gguf", "--out", adapter, output__dtype="fp32"))
     merged_gguf(folder, peft, base, "--strength", 0, dtype="fp32")
     plain, tuned = (
-        llama_cpp.centred(our_logits(folder, ids, **request)["logits"][-1]) for request in ({}, {"checkpoint": step})
+        llama_cpp.centred(our_logits(folder, ids, **request)["logits"][-1])
+        for request in ({}, {"checkpoint": step})
     )
     assert relative_error(tuned, plain) > 100 * FP32_TOLERANCE
     with llama_cpp.served(base, "--lora", adapter) as server:
@@ -157,7 +158,9 @@ def test_llama_cpp_gives_a_gguf_adapter_our_probabilities(tiny_text, tmp_path, k
     llama_cpp.server_program()
     model = tiny_text(kind)
     project = trained_on_mixed_adapter(model, tmp_path)
-    assert_llama_cpp_agrees(model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path)
+    assert_llama_cpp_agrees(
+        model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path
+    )
 
 
 def test_llama_cpp_takes_an_adapter_of_the_embeddings_and_the_head(tiny_text, tmp_path):
@@ -166,7 +169,9 @@ def test_llama_cpp_takes_an_adapter_of_the_embeddings_and_the_head(tiny_text, tm
     settings = {"adapter__targets": ["embed_tokens", "lm_head"], "model__chat_template": "alpaca"}
     project = TextProject(tmp_path, model.folder, train__steps=4, train__learning_rate=1e-2, **settings)
     project.train()
-    assert_llama_cpp_agrees(model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path)
+    assert_llama_cpp_agrees(
+        model.folder, project, project.output / "test", project.checkpoint(4), IDS, tmp_path
+    )
     facts = json.loads(halftune("inspect", next(tmp_path.rglob("adapter.gguf")), "--json").stdout)
     assert facts["lora"] == {"modules": 2, "ranks": [4], "alphas": [4]}
 

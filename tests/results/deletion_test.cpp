@@ -17,7 +17,8 @@ class Deletion : public HistoryFixture {
   }
 
   // Saves steps 2 and 4, and returns the run's id.
-  std::int64_t train(const std::string& name, bool completes = true, const std::string& run_id = "one") const {
+  std::int64_t train(const std::string& name, bool completes = true,
+                     const std::string& run_id = "one") const {
     const TrainRequest request = fresh({"output.name=" + name});
     const OutputFolder output = output_folder(request.project.settings, medium);
     StartedEvent started = started_after(0);
@@ -25,12 +26,15 @@ class Deletion : public HistoryFixture {
     std::vector<Event> events{started};
     for (const std::int64_t step : {2, 4}) {
       const Metadata label{{"modelspec.title", name}, {"halftune.step", concat(step)}};
-      const auto place = [&](const fs::path& path) { return medium == Medium::text ? path / "adapter_model.safetensors" : path; };
+      const auto place = [&](const fs::path& path) {
+        return medium == Medium::text ? path / "adapter_model.safetensors" : path;
+      };
       const fs::path exported = output.step_export(step);
       write_labelled(place(exported), label);
       if (medium == Medium::text) write_atomically(exported / "adapter_config.json", "{}");
       if (completes && step == 4 && medium == Medium::images) write_labelled(output.final_export(), label);
-      write_labelled(output.checkpoint(step), {{"halftune.checkpoint", R"({"run":{"id":")" + run_id + "\"}}"}});
+      write_labelled(output.checkpoint(step),
+                     {{"halftune.checkpoint", R"({"run":{"id":")" + run_id + "\"}}"}});
       write_atomically(output.preview(step, 0), "a preview");
       events.insert(events.end(), {step_of(step), CheckpointEvent{step, output.checkpoint(step), exported}});
     }
@@ -96,7 +100,10 @@ TEST_F(Deletion, NothingGoesThatALiveRunOrAWaitingJobNeeds) {
     const FolderLock resuming(folder / "output");
     EXPECT_THAT([&] { delete_whole(id); }, refuses_with("a run is using this folder"));
   }
-  const QueuedJob job = Queue(file).add(project, {"adapter.init_from=" + (folder / "output/dog-2.safetensors").string()}).front();
+  const QueuedJob job =
+      Queue(file)
+          .add(project, {"adapter.init_from=" + (folder / "output/dog-2.safetensors").string()})
+          .front();
   EXPECT_THAT([&] { delete_whole(id); }, refuses_with("is an input of dog-v2"));
   EXPECT_THAT([&] { delete_steps(id, {2}, file); }, refuses_with("is an input of dog-v2"));
   Queue(file).remove(job.id);
@@ -107,12 +114,14 @@ TEST_F(Deletion, NothingGoesThatALiveRunOrAWaitingJobNeeds) {
   live.record(started_after(0));
   ASSERT_TRUE(eventually([&] { return History(file).runs().size() == 2; }));
   const std::int64_t live_id = History(file).runs().front().id;
-  EXPECT_THAT([&] { delete_runs({id, live_id}, Deleting::with_files, file); }, refuses_with("cat is training"));
+  EXPECT_THAT([&] { delete_runs({id, live_id}, Deleting::with_files, file); },
+              refuses_with("cat is training"));
   EXPECT_EQ(files_left(), all);
 
   delete_steps(id, {2}, file);
-  EXPECT_THAT(files_left(), testing::UnorderedElementsAre("checkpoints/dog-000004.checkpoint", "dog-4.safetensors",
-                                                          "previews/dog-000002-1.png", "previews/dog-000004-1.png"));
+  EXPECT_THAT(files_left(),
+              testing::UnorderedElementsAre("checkpoints/dog-000004.checkpoint", "dog-4.safetensors",
+                                            "previews/dog-000002-1.png", "previews/dog-000004-1.png"));
   EXPECT_TRUE(History(file).resume_request(id).resume);
 }
 

@@ -16,7 +16,8 @@ TEST(GridAxes, TakeWhatPeopleTypeAndNameWhatIsWrong) {
   EXPECT_THAT(axes("", "1 .5, -1").strengths, ElementsAre(1, 0.5, -1));
   EXPECT_EQ(axes("", "").size(), 9);
   EXPECT_THAT(axes("", "", TaskKind::embedding).strengths, ElementsAre(1));
-  EXPECT_THAT([&] { axes("50,75", ""); }, refuses_with("\"75\" is not a saved step. Choose among 50, 100, 150"));
+  EXPECT_THAT([&] { axes("50,75", ""); },
+              refuses_with("\"75\" is not a saved step. Choose among 50, 100, 150"));
   for (const char* strengths : {"0,8", "nan", "inf", "80%"})
     EXPECT_THAT([&] { axes("", strengths); }, refuses_with("with decimal points")) << strengths;
   EXPECT_THAT([&] { axes("", "-1", TaskKind::controlnet); }, refuses_with("from 0 to 4"));
@@ -39,7 +40,9 @@ Sheet grey_sheet(const std::string& title, Size size, std::size_t columns) {
 }
 
 TEST(ContactSheet, APromptIsTextWhateverItHolds) {
-  const auto pixels = [](const std::string& title) { return contact_sheet(grey_sheet(title, {64, 64}, 1)).rgb; };
+  const auto pixels = [](const std::string& title) {
+    return contact_sheet(grey_sheet(title, {64, 64}, 1)).rgb;
+  };
   EXPECT_NE(pixels("<b>dog</b>"), pixels("dog"));
   EXPECT_NE(pixels("&amp;"), pixels("&"));
   EXPECT_NE(pixels("<lora:dog:1> \xff"), pixels(""));

@@ -27,6 +27,10 @@ class CheckingEngine final : public Engine {
   }
   FinishedEvent train(const TrainRequest&, Channel&) const override { throw RunError("unexpected"); }
   void sample(const SampleRequest&, Channel&) const override { throw RunError("unexpected"); }
+  void sample_each(const std::vector<SampleRequest>&, Channel&,
+                   const std::function<void(std::size_t)>&) const override {
+    throw RunError("unexpected");
+  }
   void chat(const SampleRequest&, Channel&, const std::function<void(Chat&)>&) const override {
     throw RunError("unexpected");
   }

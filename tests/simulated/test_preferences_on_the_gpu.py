@@ -11,7 +11,9 @@ from tests.support.pairs import pair_project
 from tests.support.programs import events_of
 
 
-@pytest.mark.parametrize("own", [{"train__batch_size": 4}, {"train__pack": True, "train__sequence_length": 140}])
+@pytest.mark.parametrize(
+    "own", [{"train__batch_size": 4}, {"train__pack": True, "train__sequence_length": 140}]
+)
 def test_padded_and_replayed_pairs_train_as_on_the_cpu(tiny_text, tmp_path, gpu, own):
     model = tiny_text("smollm")
     model.with_lora().save_pretrained(tmp_path / "start")
@@ -25,7 +27,9 @@ def test_padded_and_replayed_pairs_train_as_on_the_cpu(tiny_text, tmp_path, gpu,
     assert relative_error(exported(replayed), exported(plain)) < FP32_TOLERANCE
 
 
-@pytest.mark.parametrize("own", [{"precision__base": "bf16"}, {"precision__base": "nf4", "train__offload": "on"}])
+@pytest.mark.parametrize(
+    "own", [{"precision__base": "bf16"}, {"precision__base": "nf4", "train__offload": "on"}]
+)
 def test_the_first_loss_is_ln_2_and_the_forecast_holds(tiny_text, tmp_path, gpu, own):
     project = pair_project(tmp_path, tiny_text("smollm").folder, train__batch_size=3, **own)
     events = project.train(train__steps=4, validation__share=0.2)

@@ -25,7 +25,7 @@ TEXT_FILES = ("generation_config.json", "special_tokens_map.json", "tokenizer_co
 
 @functools.cache
 def hub_folder(repository, *files):
-    """With its configuration, its weights and those files, downloaded if need be. None if it cannot be had."""
+    """With its configuration, weights and those files, downloaded if need be. None if it cannot be had."""
     fetched = subprocess.run(
         [sys.executable, "-c", FETCH, repository, *files],
         env=USER_ENVIRONMENT,

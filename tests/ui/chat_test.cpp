@@ -16,7 +16,7 @@ class ChatTest : public testing::Test {
     if (!data.empty()) desk.home.write("boxes/chats.jsonl", data);
     desk.open(project);
     desk.train_to_the_end();
-    desk.click("Previews");
+    desk.click("Results");
     desk.wait_for("Tuned, at step 8");
   }
 
@@ -63,7 +63,7 @@ TEST_F(ChatTest, BothModelsRememberAsTheCommandDoesAlsoAfterGivingTheirMemoryBac
   EXPECT_GT(live_host_tensor_bytes(), unloaded);
   desk.click("Training");
   wait_until("the model to be unloaded", [&] { return live_host_tensor_bytes() <= unloaded; });
-  desk.click("Previews");
+  desk.click("Results");
   say(messages[2]);
 
   const QStringList base = {"--model", to_qt(desk.home / "tiny-llama")};

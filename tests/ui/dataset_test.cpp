@@ -2,71 +2,13 @@
 #include <QListView>
 #include <QPlainTextEdit>
 #include <QTreeWidget>
-#include <limits>
 
 #include "data/images/image.h"
-#include "tests/ui/support/desk.h"
+#include "tests/ui/support/dataset_page_test.h"
 #include "ui/common/text.h"
 
 namespace halftune {
 namespace {
-
-class DatasetPageTest : public testing::Test {
- protected:
-  void SetUp() override { project = desk.write_project(); }
-
-  fs::path file(const std::string& name) const { return desk.home / "robot/pictures" / name; }
-
-  std::string saved_caption(const std::string& name) const {
-    desk.wait_until_saved();
-    return read_file(file(name + ".txt"));
-  }
-
-  void open_without_two_captions() {
-    fs::remove(file("02-beach.txt"));
-    fs::remove(file("03-night.txt"));
-    desk.open(project);
-    desk.wait_for("2 without a caption");
-    desk.click("Fill missing captions…");
-  }
-
-  void open_with_a_table() {
-    fs::remove(file("01-meadow.txt"));
-    write_atomically(file("metadata.csv"), table);
-    desk.open(project);
-    desk.wait_for("From metadata.csv");
-  }
-
-  void add_to_dataset(const std::string& lines) const {
-    write_atomically(project, replace_all(read_file(project), "[[dataset]]\n", "[[dataset]]\n" + lines));
-  }
-
-  void show_losses(const fs::path& of_project) const {
-    RunLog log{.project = desk.studio->document.project()};
-    log.project.file = of_project;
-    log.as_of = std::numeric_limits<std::int64_t>::max();
-    log.add(SourceLossesEvent{4,
-                              {{file("01-meadow.png"), 9, 0.1, 0.9, false},
-                               {file("02-beach.png"), 9, 0.13, 1.2, false},
-                               {file("03-night.png"), 9, 0.25, 2.3, true}}});
-    desk.studio->run.show(log);
-  }
-
-  QString caption_in_editor() { return desk.find<QPlainTextEdit>("Caption")->toPlainText(); }
-  QString name_in_row(int row) {
-    return desk.find<QListView>("Images")->model()->index(row, 0).data().toString();
-  }
-
-  QString script(const std::string& body) const {
-    const fs::path path = desk.home.write("my tools/caption", "#!/bin/sh\n" + body + '\n');
-    fs::permissions(path, fs::perms::owner_all);
-    return '"' + to_qt(path) + '"';
-  }
-
-  Desk desk;
-  fs::path project;
-  std::string table = "file_name,text\n01-meadow.png,from the table\n";
-};
 
 TEST_F(DatasetPageTest, ACaptionGoesToTheImageThatItWasTypedFor) {
   desk.open(project);
@@ -127,18 +69,33 @@ TEST_F(DatasetPageTest, ReplaceFindsWordsInsideATagAndSaysWhenItFindsNone) {
   write_atomically(file("01-meadow.txt"), "A photo of a dog sitting, orange wall");
   desk.open(project);
   desk.type("Tag", "a photo of");
-  desk.click("Whole tags");
+  desk.pick("What to match", "Whole tags");
   desk.enter("Replacement", "a drawing of");
   desk.wait_for("Changed 0 of 1 caption. None has that as a whole tag.");
-  desk.click("Whole tags");
-  desk.click("Replace");
+  desk.pick("What to match", "Whole words");
+  desk.click("Replace in 1");
   EXPECT_EQ(saved_caption("01-meadow"), "a drawing of a dog sitting, orange wall\n");
 
   desk.type("Tag", "sitting");
-  desk.click("Remove");
-  desk.wait_for("To remove words, replace them with nothing.");
-  desk.enter("Replacement", "");
+  desk.click("Remove from 1");
   EXPECT_EQ(saved_caption("01-meadow"), "a drawing of a dog, orange wall\n");
+}
+
+TEST_F(DatasetPageTest, ARegularExpressionReplacesAndABadOneIsExplained) {
+  write_atomically(file("01-meadow.txt"), "a dog, orange wall");
+  desk.open(project);
+  desk.pick("What to match", "Regex");
+  desk.type("Tag", "(\\w+ wall");
+  desk.enter("Replacement", "wall in \\1");
+  desk.wait_for("That is no regular expression");
+  desk.type("Tag", "(\\w+) wall");
+  desk.click("Replace in 1");
+  EXPECT_EQ(saved_caption("01-meadow"), "a dog, wall in orange\n");
+
+  desk.pick("What to match", "Whole words");
+  desk.type("Tag", "photo");
+  desk.click("Prepend to 1");
+  EXPECT_EQ(saved_caption("01-meadow"), "photo, a dog, wall in orange\n");
 }
 
 TEST(Phrases, MatchAsWholeWordsAndLeaveNoGap) {
@@ -219,7 +176,7 @@ TEST_F(DatasetPageTest, AJpegThatIsCutShortIsNotCountedOrCaptioned) {
   desk.wait_for("Does not train: it is damaged");
   EXPECT_FALSE(desk.shows("Trains on"));
 
-  desk.click("Fill missing captions…");
+  desk.click("Caption…");
   desk.enter("Captioning command", script("echo seen"));
   wait_until("the caption", [&] { return fs::exists(file("02-beach.txt")); });
   EXPECT_FALSE(fs::exists(file("00-cut.txt")));
@@ -334,7 +291,6 @@ TEST_F(DatasetPageTest, FollowsADatasetsResolutionRepeatsAndMasks) {
 TEST_F(DatasetPageTest, MarksDuplicatesUntilOneIsLeftOut) {
   fs::copy_file(file("01-meadow.png"), file("copy.png"));
   desk.open(project);
-  desk.wait_for("the same image as copy.png");
   desk.click_row("Images", 12);
   desk.wait_for("the same image as 01-meadow.png");
   desk.press(Qt::Key_Delete);
@@ -374,30 +330,6 @@ TEST_F(DatasetPageTest, ShowsWhatARunHoldsOutAndTheLossesOfTheRest) {
   desk.click_row("Images", 11);
   desk.wait_for("for validation");
   EXPECT_FALSE(desk.shows("that of a typical image"));
-}
-
-TEST_F(DatasetPageTest, AProgramThatFailsKeepsTheCaptionsSoFar) {
-  open_without_two_captions();
-  desk.enter("Captioning command",
-             script(R"(case "$1" in *night*) echo "too dark" >&2; exit 1;; esac; basename "$1")"));
-  desk.wait_for("failed on 03-night.png. too dark");
-  EXPECT_EQ(saved_caption("02-beach"), "02-beach.png\n");
-  desk.enter("Captioning command", "no-such-captioner");
-  desk.wait_for("cannot be started");
-  desk.enter("Captioning command", script("echo \"$1 stars\"") + " bright {}");
-  wait_until("the caption", [&] { return fs::exists(file("03-night.txt")); });
-  EXPECT_EQ(saved_caption("03-night"), "bright stars\n");
-}
-
-TEST_F(DatasetPageTest, CancelEndsAProgramThatHangs) {
-  open_without_two_captions();
-  const fs::path mark = desk.home / "pid";
-  desk.enter("Captioning command",
-             script(concat("echo $$ >", mark, ".new; mv ", mark, ".new ", mark, "; exec sleep 600")));
-  wait_until("the program", [&] { return fs::exists(mark); });
-  desk.click("Cancel");
-  wait_until("its end", [&] { return !fs::exists(concat("/proc/", trim(read_file(mark)))); });
-  EXPECT_FALSE(fs::exists(file("02-beach.txt")));
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ namespace {
 QStringList listed(Desk& desk, const char* column) {
   const QAbstractItemModel* runs = desk.find<QTreeView>("Runs")->model();
   QStringList cells;
-  for (int row = 0; row < runs->rowCount(); ++row) cells << runs->index(row, run_column(column)).data().toString();
+  for (int row = 0; row < runs->rowCount(); ++row)
+    cells << runs->index(row, run_column(column)).data().toString();
   return cells;
 }
 
@@ -33,8 +34,10 @@ TEST(HistoryPage, SortsByNumbersKeepsTheSelectionAndComparesPreviewsAndValidatio
   const fs::path project = desk.write_project();
   const fs::path meadow = desk.home / "robot/pictures/01-meadow.png";
   const fs::path night = desk.home / "robot/pictures/03-night.png";
-  record_past_run(project, {{"output.name=r16", "adapter.rank=16", "train.learning_rate=5e-5"}, 0.5, 0.3, meadow});
-  record_past_run(project, {{"output.name=r128", "adapter.rank=128", "train.learning_rate=2.5e-4"}, 40, 0.2, night});
+  record_past_run(project,
+                  {{"output.name=r16", "adapter.rank=16", "train.learning_rate=5e-5"}, 0.5, 0.3, meadow});
+  record_past_run(project,
+                  {{"output.name=r128", "adapter.rank=128", "train.learning_rate=2.5e-4"}, 40, 0.2, night});
   record_past_run(project, {{"output.name=r8", "adapter.rank=8", "train.learning_rate=0.02"}, 6});
   desk.keyboard_only = true;
   desk.click("History");
@@ -74,7 +77,8 @@ TEST(HistoryPage, DeletesCheckpointsAndThenAllThatARunOfEachTaskWroteOnceThatIsC
                   "train.steps=1", "--set", "preview.every=0", "--set", "output.tensorboard=true", "--set",
                   task == "embedding" ? "embedding.token=sks" : "output.format=diffusers"});
   }
-  run_headless({"train", to_qt(desk.write_text_project("steps = 1")), "--set", "output.dir=" + to_qt(output)});
+  run_headless(
+      {"train", to_qt(desk.write_text_project("steps = 1")), "--set", "output.dir=" + to_qt(output)});
   desk.open(project);
   desk.train_to_the_end();
   desk.keyboard_only = true;

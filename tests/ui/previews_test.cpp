@@ -14,7 +14,7 @@ class PreviewsPageTest : public testing::Test {
   void SetUp() override {
     desk.open(desk.write_project("steps = 4\nlearning_rate = 0.02\n[checkpoint]\nevery = 2"));
     desk.train_to_the_end();
-    desk.click("Previews");
+    desk.click("Results");
   }
 
   std::string tried(const std::string& name) {
@@ -67,7 +67,7 @@ TEST_F(PreviewsPageTest, EveryInputOfATryChangesItAndFollowsTheSettings) {
   desk.click("Settings");
   desk.show_section("All settings");
   desk.enter("CFG scale", "9");
-  desk.click("Previews");
+  desk.click("Results");
   EXPECT_EQ(desk.find<QWidget>("CFG scale")->property("text").toDouble(), 9);
   EXPECT_TRUE(next_is_new());
   desk.enter("CFG scale", "much");
@@ -80,7 +80,7 @@ TEST(PreviewsPage, WhatActsOnAStepActsOnTheOneInView) {
   write_atomically(project, replace_all(read_file(project), "[preview]\n", "[preview]\nevery = 1\n"));
   desk.open(project);
   desk.train_to_the_end();
-  desk.click("Previews");
+  desk.click("Results");
   const auto* grid = desk.find<QTableWidget>("Previews by prompt and step");
   const auto actions = {desk.find<QWidget>("Export…"), desk.find<QWidget>("Copy to ComfyUI"),
                         desk.find<QWidget>("Generate")};
@@ -105,8 +105,8 @@ TEST_F(PreviewsPageTest, NothingThatWasTypedForOneProjectStaysForAnother) {
   };
   fs::copy(desk.home / "robot", desk.home / "other", fs::copy_options::recursive);
   const std::vector<std::pair<const char*, const char*>> fields{
-      {"Previews", "Strength"},  {"Previews", "Prompt"}, {"Previews", "Seed to try"},
-      {"Previews", "CFG scale"}, {"Dataset", "Tag"},     {"Settings", "Search the settings"}};
+      {"Results", "Strength"},  {"Results", "Prompt"}, {"Results", "Seed to try"},
+      {"Results", "CFG scale"}, {"Dataset", "Tag"},    {"Settings", "Search the settings"}};
   std::map<std::string, QString> fresh;
   for (const auto& [page, name] : fields) {
     desk.click(page);

@@ -128,7 +128,8 @@ TEST_F(ResultsPageTest, AnyStepLiesAgainstAnyOtherAndScoresAndTheSuggestionAreSh
   desk.click("Results");
   desk.wait_for("Later steps copy. Look for yourself.");
   desk.wait_for("nearly a copy of 0.png");
-  EXPECT_EQ(desk.find<QTableWidget>("Previews by prompt and step")->item(2, 0)->data(tile_caption), "Copy · 0.50");
+  EXPECT_EQ(desk.find<QTableWidget>("Previews by prompt and step")->item(2, 0)->data(tile_caption),
+            "Copy · 0.50");
 
   auto* viewer = desk.find<QAbstractSlider>("Before and after");
   const auto wait_for_halves = [&](int left, int right) {

@@ -63,7 +63,7 @@ class TasksTest : public testing::Test {
   }
 
   void expect_a_try_to_repeat_the_preview() {
-    desk.click("Previews");
+    desk.click("Results");
     desk.wait_for_rows("Previews by prompt and step", 3);
     ASSERT_FALSE(preview(4).isNull());
     EXPECT_TRUE(preview(4) != preview(0));

@@ -249,7 +249,7 @@ TEST_F(TextProjectTest, AnotherKindOfModelChangesThePagesAndLeavesStraySettingsI
 
 TEST_F(TextProjectTest, ATryRepeatsThePreviewAndObeysItsInputsEvenInARunThatExportsGguf) {
   train_briefly("format = \"gguf\"\n");
-  desk.click("Previews");
+  desk.click("Results");
   desk.click_row("Previews by prompt and step", 0);
   desk.wait_for("Before training");
   EXPECT_EQ(shown_answers(), logged_answers(0, 0));
@@ -276,7 +276,7 @@ TEST_F(TextProjectTest, ATryHasTheSystemMessageOfThePreview) {
                    replace_all(read_file(project), "[[dataset]]\n", "[[dataset]]\nsystem = \"Be brief.\"\n"));
   desk.open(project);
   desk.train_to_the_end();
-  desk.click("Previews");
+  desk.click("Results");
   desk.wait_for("Be brief.");
   EXPECT_EQ(tried_answers(), logged_answers(4, 0));
   desk.type("System message", "You count the gems in boxes, and talk at length.");

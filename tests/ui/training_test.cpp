@@ -33,7 +33,7 @@ TEST(TrainingPage, ValidationMarksTheBestStep) {
   const Validations& validations = desk.studio->run.log().validations;
   EXPECT_THAT(validations.step, testing::ElementsAre(0, 2, 4));
   desk.wait_for("best: step 4");
-  desk.click("Previews");
+  desk.click("Results");
   const auto* steps = desk.find<QComboBox>("Saved step");
   wait_until("the best step", [&] { return steps->currentText() == "Saved step 4, the best"; });
 }

@@ -38,8 +38,8 @@ QString tuned_title(std::int64_t step) {
 }
 
 AnswerList::AnswerList() : answers_(column({}, large_gap)) {
-  QBoxLayout* titles = row(
-      {{in_equal_column(left_title_), 1}, {in_equal_column(tuned_title_), 1}}, page_margin);
+  QBoxLayout* titles =
+      row({{in_equal_column(left_title_), 1}, {in_equal_column(tuned_title_), 1}}, page_margin);
   QScrollArea* area = scrolling(column({answers_, free_space}, 0));
   setLayout(column({titles, {area, 1}}, small_gap));
   // The titles stay above their columns when a scroll bar narrows those.

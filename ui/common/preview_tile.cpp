@@ -63,7 +63,8 @@ QRectF PreviewTile::paint_image(QPainter& painter, const QRectF& area, const QMo
   return area;
 }
 
-void PreviewTile::paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const {
+void PreviewTile::paint(QPainter* painter, const QStyleOptionViewItem& option,
+                        const QModelIndex& index) const {
   painter->save();
   painter->setRenderHint(QPainter::Antialiasing);
   const QString caption = index.data(tile_caption).toString();

@@ -32,7 +32,9 @@ void CaptionBar::start(const std::vector<const LibraryImage*>& images, Captioner
       continue;
     }
     wanted_.push_back({{image->path, images_.dataset_of(*image).trigger, images_.edit_of(*image).cutout},
-                       image->name, image->caption_file, image->caption});
+                       image->name,
+                       image->caption_file,
+                       image->caption});
   }
   go_on();
 }
@@ -46,11 +48,12 @@ void CaptionBar::go_on() {
     asked_.push_back(index);
     images.push_back(wanted_[index].image);
   }
-  worker_ = std::make_unique<Worker>([this, captioner = captioner_, images = std::move(images)](Channel& channel) {
-    yield_to_the_window();
-    captioner(images, channel, [this](const CaptionedImage& result) { arrived_.post(result); });
-    return FinishedEvent();
-  });
+  worker_ =
+      std::make_unique<Worker>([this, captioner = captioner_, images = std::move(images)](Channel& channel) {
+        yield_to_the_window();
+        captioner(images, channel, [this](const CaptionedImage& result) { arrived_.post(result); });
+        return FinishedEvent();
+      });
   poll_.start();
   show_outcome();
   show_progress({"starting"});
@@ -74,7 +77,8 @@ void CaptionBar::forget() {
 
 Captions CaptionBar::present_captions() const {
   Captions present;
-  for (const LibraryImage& image : studio_.library.images()) present.emplace(image.caption_file, image.caption);
+  for (const LibraryImage& image : studio_.library.images())
+    present.emplace(image.caption_file, image.caption);
   return present;
 }
 
@@ -101,7 +105,8 @@ void CaptionBar::take_captions() {
     if (!result.problem.empty()) damaged_.push_back(one.name);
     const auto held = present.find(one.caption_file);
     // A program may have written the file itself.
-    if (result.caption.empty() || held == present.end() || (held->second != one.before && held->second != result.caption))
+    if (result.caption.empty() || held == present.end() ||
+        (held->second != one.before && held->second != result.caption))
       continue;
     one.written = captions[one.caption_file] = result.caption;
   }
@@ -112,7 +117,8 @@ void CaptionBar::take_news() {
   const std::vector<Event> events = worker_->channel().take_events();
   take_captions();
   for (const Event& event : events) {
-    if (const auto* progress = std::get_if<ProgressEvent>(&event); progress != nullptr && !worker_->channel().stopping())
+    if (const auto* progress = std::get_if<ProgressEvent>(&event);
+        progress != nullptr && !worker_->channel().stopping())
       show_progress(*progress);
     if (const auto* warning = std::get_if<WarningEvent>(&event))
       studio_.notices.post({"captioning", Mood::warning, to_qt(warning->message)});
@@ -134,7 +140,8 @@ void CaptionBar::show_progress(const ProgressEvent& progress) {
 }
 
 void CaptionBar::show_outcome(const QString& problem) {
-  const auto written = std::ranges::count_if(wanted_, [](const Wanted& one) { return one.written.has_value(); });
+  const auto written =
+      std::ranges::count_if(wanted_, [](const Wanted& one) { return one.written.has_value(); });
   const auto left = std::ranges::count(wanted_, false, &Wanted::is_done);
   QStringList parts{"Captioned " + (written < std::ssize(wanted_) ? readable_count(written) + " of " : "") +
                     counted(std::ssize(wanted_), "image") + '.'};

@@ -17,12 +17,13 @@ fs::file_time_type written_at(const fs::path& file) {
 }
 
 std::string run_captioning_program(const QString& command, const fs::path& image,
-                               const std::stop_token& stop) {
+                                   const std::stop_token& stop) {
   QStringList arguments = QProcess::splitCommand(command.contains("{}") ? command : command + " {}");
   for (QString& word : arguments) {
     if (word.startsWith("~/")) word.replace(0, 1, QDir::homePath());
   }
-  const std::array files = {fs::path(image).replace_extension(".txt"), fs::path(image).replace_extension(".caption")};
+  const std::array files = {fs::path(image).replace_extension(".txt"),
+                            fs::path(image).replace_extension(".caption")};
   const std::array before = {written_at(files[0]), written_at(files[1])};
   const QString program = arguments.takeFirst();
   QProcess process;
@@ -45,10 +46,12 @@ std::string run_captioning_program(const QString& command, const fs::path& image
   // A program that writes the file prints only chatter.
   std::string caption;
   for (std::size_t index = 0; index < files.size() && caption.empty(); ++index) {
-    if (written_at(files.at(index)) != before.at(index) && fs::exists(files.at(index))) caption = read_caption(files.at(index));
+    if (written_at(files.at(index)) != before.at(index) && fs::exists(files.at(index)))
+      caption = read_caption(files.at(index));
   }
   if (caption.empty()) caption = caption_from(process.readAllStandardOutput().toStdString());
-  if (caption.empty()) throw InputError(program.toStdString(), " printed no caption for ", image.filename().string(), ".");
+  if (caption.empty())
+    throw InputError(program.toStdString(), " printed no caption for ", image.filename().string(), ".");
   return caption;
 }
 
@@ -64,7 +67,8 @@ void caption_by_program(const QString& command, const std::vector<ImageToCaption
       take({.index = index, .problem = damage.what()});
       continue;
     }
-    take({.index = index, .caption = run_captioning_program(command, images[index].path, channel.stop_token())});
+    take({.index = index,
+          .caption = run_captioning_program(command, images[index].path, channel.stop_token())});
   }
 }
 

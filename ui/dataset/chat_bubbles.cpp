@@ -50,11 +50,14 @@ void ChatBubbles::show_example(const CheckedText& example) {
     QTextFrameFormat frame;
     frame.setPadding(bubble_padding);
     frame.setProperty(side_property, bubble.is_question);
-    frame.setProperty(width_property, fontMetrics().size(0, text.left(2000)).width() + 2 * bubble_padding + 6);
+    frame.setProperty(width_property,
+                      fontMetrics().size(0, text.left(2000)).width() + 2 * bubble_padding + 6);
     end.insertFrame(frame);
     end.setBlockFormat({});
     for (const TextRun& run : bubble.runs)
-      end.insertText(run.text, !run.trained ? only_read : bubble.is_rejected ? rejected_format() : trained_format());
+      end.insertText(run.text, !run.trained         ? only_read
+                               : bubble.is_rejected ? rejected_format()
+                                                    : trained_format());
     end.movePosition(QTextCursor::End);
   }
   fit_bubbles();
@@ -90,7 +93,8 @@ void ChatBubbles::paintEvent(QPaintEvent* event) {
     const QTextFrameFormat format = bubble->frameFormat();
     painter.setBrush(format.boolProperty(side_property) ? colours().hover : colours().field);
     const QRectF place = document()->documentLayout()->frameBoundingRect(bubble);
-    painter.drawRoundedRect(place.adjusted(format.leftMargin() + 0.5, 0.5, -format.rightMargin() - 0.5, -0.5), 10, 10);
+    painter.drawRoundedRect(place.adjusted(format.leftMargin() + 0.5, 0.5, -format.rightMargin() - 0.5, -0.5),
+                            10, 10);
   }
   painter.end();
   QTextEdit::paintEvent(event);

@@ -16,7 +16,8 @@ QString key_to(const CheckedText& example, bool raw) {
                ? "The model never trains on this pair. It measures which reply the model prefers."
                : "The model learns to prefer the first highlighted reply to the rejected one.";
   }
-  if (!raw && !example.held_out) return "The model learns to write what is highlighted. Raw tokens shows all that it reads.";
+  if (!raw && !example.held_out)
+    return "The model learns to write what is highlighted. Raw tokens shows all that it reads.";
   return example.held_out ? "The model never trains on this. The highlighted tokens give its perplexity."
                           : "The model reads all of this, and learns to write the highlighted tokens.";
 }
@@ -52,8 +53,10 @@ ExampleDetails::ExampleDetails(const ExampleModel& examples, ExampleList& list)
   QPushButton* open = icon_button("Open the file", "box-arrow-up-right", [this] {
     if (current() != nullptr) open_outside(current()->path);
   });
-  setLayout(padded(column({column({row({{place_, 1}, raw_, open}), facts_}, 0), {text_, 1}, {bubbles_, 1}, key_}, large_gap),
-                   large_gap));
+  setLayout(
+      padded(column({column({row({{place_, 1}, raw_, open}), facts_}, 0), {text_, 1}, {bubbles_, 1}, key_},
+                    large_gap),
+             large_gap));
   bubbles_->hide();
   raw_->setToolTip("Show the text as the model gets it, with the chat template's own tokens");
   connect(raw_, &QCheckBox::toggled, &list, &ExampleList::show_raw_tokens);

@@ -95,7 +95,8 @@ class ExampleRow final : public QStyledItemDelegate {
       painter->setBrush(colours().hover);
       painter->drawRoundedRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6);
     }
-    (raw_ || example.messages.empty() ? draw_excerpt : draw_messages)(*painter, example, inside.adjusted(0, option.fontMetrics.height() + small_gap, 0, 0));
+    (raw_ || example.messages.empty() ? draw_excerpt : draw_messages)(
+        *painter, example, inside.adjusted(0, option.fontMetrics.height() + small_gap, 0, 0));
     QRect line = inside;
     const auto draw_from_right = [&](const QString& text, const QColor& colour) {
       painter->setPen(colour);

@@ -240,10 +240,12 @@ void ImageListModel::set_excluded(const std::vector<int>& rows, bool excluded) {
     const std::pair key(image(row).dataset, image(row).name);
     excluded ? void(wanted.insert(key)) : void(wanted.erase(key));
   }
-  studio_.document.edit_datasets(excluded ? "excluding" : "including", [&](std::vector<DatasetSettings>& datasets) {
-    for (DatasetSettings& dataset : datasets) dataset.exclude.clear();
-    for (const auto& [dataset, name] : wanted) datasets.at(dataset).exclude.push_back(name);
-  });
+  studio_.document.edit_datasets(excluded ? "excluding" : "including",
+                                 [&](std::vector<DatasetSettings>& datasets) {
+                                   for (DatasetSettings& dataset : datasets) dataset.exclude.clear();
+                                   for (const auto& [dataset, name] : wanted)
+                                     datasets.at(dataset).exclude.push_back(name);
+                                 });
 }
 
 void ImageListModel::edit(const QString& description, const std::vector<int>& rows,

@@ -27,8 +27,9 @@ std::vector<ImageDigest> digests_of(const std::vector<ReviewedImage>& images, co
 }
 
 // Each dataset on its own, since a folder may be listed twice. With an engine, also by likeness.
-std::vector<ImageReview::Finding> reviewed(const std::vector<std::vector<ReviewedImage>>& datasets, std::size_t first,
-                                           const Engine* engine, const std::stop_token& stop) {
+std::vector<ImageReview::Finding> reviewed(const std::vector<std::vector<ReviewedImage>>& datasets,
+                                           std::size_t first, const Engine* engine,
+                                           const std::stop_token& stop) {
   std::vector<ImageReview::Finding> findings;
   for (const std::vector<ReviewedImage>& images : datasets) {
     const std::vector<ImageDigest> digests = digests_of(images, stop);
@@ -47,7 +48,8 @@ std::vector<ImageReview::Finding> reviewed(const std::vector<std::vector<Reviewe
 
 }  // namespace
 
-ImageReview::ImageReview(Studio& studio, std::function<void()> found) : studio_(studio), found_(std::move(found)) {
+ImageReview::ImageReview(Studio& studio, std::function<void()> found)
+    : studio_(studio), found_(std::move(found)) {
   const auto compare_again = [this] {
     reviewer_.cancel();
     compared_ = Compared::nothing;
@@ -89,22 +91,22 @@ void ImageReview::go_on() {
     datasets.back().push_back({image.path, edit.cutout_of_reference(image.size.value_or(Size{1, 1}))});
   }
   std::erase_if(datasets, [](const auto& images) { return images.empty(); });
-  reviewer_.append(
-      [engine = by_likeness ? &studio_.engine : nullptr, datasets = std::move(datasets), first](const std::stop_token& stop) {
-        return reviewed(datasets, first, engine, stop);
-      },
-      [this, first, count, by_likeness](const std::vector<Finding>& findings) {
-        findings_.resize(first);
-        findings_.insert(findings_.end(), findings.begin(), findings.end());
-        if (findings.size() == count) compared_ = by_likeness ? Compared::likeness : Compared::pixels;
-        go_on();
-        found_();
-      },
-      [this](const QString& problem) {
-        compared_ = Compared::likeness;
-        studio_.notices.post({"image review", Mood::warning, "The search for duplicates has failed. " + problem});
-        found_();
-      });
+  reviewer_.append([engine = by_likeness ? &studio_.engine : nullptr, datasets = std::move(datasets),
+                    first](const std::stop_token& stop) { return reviewed(datasets, first, engine, stop); },
+                   [this, first, count, by_likeness](const std::vector<Finding>& findings) {
+                     findings_.resize(first);
+                     findings_.insert(findings_.end(), findings.begin(), findings.end());
+                     if (findings.size() == count)
+                       compared_ = by_likeness ? Compared::likeness : Compared::pixels;
+                     go_on();
+                     found_();
+                   },
+                   [this](const QString& problem) {
+                     compared_ = Compared::likeness;
+                     studio_.notices.post(
+                         {"image review", Mood::warning, "The search for duplicates has failed. " + problem});
+                     found_();
+                   });
 }
 
 }  // namespace halftune

@@ -20,7 +20,9 @@ class ImageReview final : public QObject {
   bool under_way() const { return reviewer_.busy(); }
 
   bool is_blurred(std::size_t image) const { return image < findings_.size() && findings_[image].blurred; }
-  std::size_t best_of(std::size_t image) const { return image < findings_.size() ? findings_[image].best : image; }
+  std::size_t best_of(std::size_t image) const {
+    return image < findings_.size() ? findings_[image].best : image;
+  }
 
  private:
   // What all images have been compared by.

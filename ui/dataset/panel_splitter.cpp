@@ -6,8 +6,8 @@
 
 namespace halftune {
 
-PanelSplitter::PanelSplitter(Preferences& preferences, const char* key, Qt::Orientation direction, QWidget* first,
-                             QWidget* second, const QList<int>& usual_sizes)
+PanelSplitter::PanelSplitter(Preferences& preferences, const char* key, Qt::Orientation direction,
+                             QWidget* first, QWidget* second, const QList<int>& usual_sizes)
     : QSplitter(direction) {
   addWidget(first);
   addWidget(second);
@@ -19,7 +19,8 @@ PanelSplitter::PanelSplitter(Preferences& preferences, const char* key, Qt::Orie
   handle(1)->setFocusPolicy(Qt::TabFocus);
   handle(1)->setAttribute(Qt::WA_Hover);
   handle(1)->installEventFilter(this);
-  connect(this, &QSplitter::splitterMoved, this, [this, key, &preferences] { preferences.remember(key, saveState()); });
+  connect(this, &QSplitter::splitterMoved, this,
+          [this, key, &preferences] { preferences.remember(key, saveState()); });
 }
 
 bool PanelSplitter::eventFilter(QObject* /*watched*/, QEvent* event) {

@@ -30,8 +30,9 @@ class TextPage final : public DatasetPage {
     QWidget* details = new ExampleDetails(*examples_, *list_);
     for (QWidget* half : {list_card, details})
       half->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    lay_out(new PanelSplitter(studio.preferences, "text-panels", Qt::Horizontal, list_card, details, {1000, 1000}), list_, "card-text", nullptr,
- make_system_field(studio, *examples_, *list_));
+    lay_out(new PanelSplitter(studio.preferences, "text-panels", Qt::Horizontal, list_card, details,
+                              {1000, 1000}),
+            list_, "card-text", nullptr, make_system_field(studio, *examples_, *list_));
 
     auto* refresher = new WhenVisible(this, [this] { refresh(); });
     connect(examples_, &QAbstractItemModel::modelReset, refresher, &WhenVisible::request);

@@ -29,19 +29,23 @@ std::vector<Bubble> bubbles_of(const CheckedText& example, std::size_t most_byte
   const auto add = [&](const CheckedText& side, bool is_rejected) {
     for (const CheckedMessage& message : side.messages) {
       Bubble& bubble = bubbles.emplace_back();
-      bubble.is_question = message.role == "user" || message.role == "prompt";
+      bubble.is_question = message.role == "user";
       bubble.is_rejected = is_rejected;
       bubble.runs = text_runs(side, message.begin, std::min(message.end, message.begin + most_bytes));
       bubble.title = capitalised(to_qt(message.role));
       if (bubble.trains())
-        bubble.title += is_rejected ? " · rejected" : example.rejected ? " · chosen" : example.held_out ? " · measured" : " · trained on";
+        bubble.title += is_rejected        ? " · rejected"
+                        : example.rejected ? " · chosen"
+                        : example.held_out ? " · measured"
+                                           : " · trained on";
     }
   };
   add(example, false);
   if (example.rejected) {
     CheckedText rejected{.text = *example.rejected, .messages = example.rejected_messages};
     for (const CheckedMessage& message : rejected.messages) {
-      if (message.role != "user" && message.role != "tool") rejected.trained.emplace_back(message.begin, message.end);
+      if (message.role != "user" && message.role != "tool")
+        rejected.trained.emplace_back(message.begin, message.end);
     }
     add(rejected, true);
   }

@@ -52,7 +52,8 @@ class HistoryPage final : public QWidget {
         facts_(new RunFacts(studio, [this] { reload(); })),
         deleter_(studio, this, [this] { reload(); }) {
     QWidget* top =
-        card(column({{list_, 1}, row({{hint_, 1}, delete_, prune_, csv_, rerun_, resume_, results_, open_})}), gap);
+        card(column({{list_, 1}, row({{hint_, 1}, delete_, prune_, csv_, rerun_, resume_, results_, open_})}),
+             gap);
     QWidget* bottom = holder(row({{overlay_, 5}, {previews_, 4}, {facts_, 5}}));
     for (QWidget* part : std::initializer_list<QWidget*>{top, bottom, overlay_, previews_, facts_})
       part->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
@@ -167,7 +168,8 @@ class HistoryPage final : public QWidget {
   void fill_menu(QMenu& menu) {
     add_buttons_to(menu, {open_, results_, resume_, rerun_, csv_});
     if (list_->selected_ids().size() == 1) {
-      menu.addAction("Open the folder", this, [folder = chosen().project.settings.output.dir] { open_outside(folder); });
+      menu.addAction("Open the folder", this,
+                     [folder = chosen().project.settings.output.dir] { open_outside(folder); });
     }
     menu.addSeparator();
     list_->add_sorting_to(menu);

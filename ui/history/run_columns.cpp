@@ -38,9 +38,12 @@ constexpr std::array<RunColumn, 11> all_run_columns{{
     {"Run", 240, "", [](const ListedRun& run) { return QVariant(to_qt(run.name())); },
      [](const ListedRun& run) { return (run_title(run) + '\n' + to_qt(run.note).simplified()).trimmed(); }},
     {"Project", 100, "", [](const ListedRun& run) { return QVariant(project_title(run.project.file)); }},
-    {"Outcome", 115, "", [](const ListedRun& run) { return QVariant(capitalised(to_qt(name_of(run.status)))); }},
+    {"Outcome", 115, "",
+     [](const ListedRun& run) { return QVariant(capitalised(to_qt(name_of(run.status)))); }},
     {"Steps", 110, "", [](const ListedRun& run) { return run.steps == 0 ? QVariant() : qlonglong{run.step}; },
-     [](const ListedRun& run) { return QString(readable_count(run.step) + " of " + readable_count(run.steps)); }},
+     [](const ListedRun& run) {
+       return QString(readable_count(run.step) + " of " + readable_count(run.steps));
+     }},
     {"Rank", 60, "", rank_of},
     {"Rate", 66, "The learning rate", rate_of, rate_text},
     {"Loss, smoothed", 118, "The mean of the last 50 steps, where the chart's curve ends",
@@ -62,7 +65,8 @@ constexpr std::array<RunColumn, 11> all_run_columns{{
 std::span<const RunColumn> run_columns() { return all_run_columns; }
 
 int run_column(std::string_view title) {
-  return static_cast<int>(std::ranges::find(all_run_columns, title, &RunColumn::title) - all_run_columns.begin());
+  return static_cast<int>(std::ranges::find(all_run_columns, title, &RunColumn::title) -
+                          all_run_columns.begin());
 }
 
 QString run_title(const StoredRun& run) { return to_qt(concat(run.name(), " (#", run.id, ")")); }

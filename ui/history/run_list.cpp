@@ -67,7 +67,8 @@ class RunList::Model final : public QAbstractTableModel {
     if (role == Qt::ToolTipRole) return plain_tooltip(run_tip(column, run));
     if (role == tile_image) return to_qt(run.outline.preview);
     if (role != Qt::DecorationRole) return {};
-    if (column == 0) return themed_icon(run.medium == Medium::text ? "chat-left-text" : "image", &Colours::muted);
+    if (column == 0)
+      return themed_icon(run.medium == Medium::text ? "chat-left-text" : "image", &Colours::muted);
     return column == run_column("Outcome") ? QVariant(status_icon(name_of(run.status))) : QVariant();
   }
 
@@ -116,7 +117,8 @@ RunList::RunList(std::function<void()> selected) : selected_(std::move(selected)
 }
 
 void RunList::show_runs(std::vector<ListedRun> runs) {
-  const bool has_likeness = std::ranges::any_of(runs, [](const ListedRun& run) { return run.likeness.has_value(); });
+  const bool has_likeness =
+      std::ranges::any_of(runs, [](const ListedRun& run) { return run.likeness.has_value(); });
   rearrange(std::move(runs));
   setColumnHidden(run_column("Likeness"), !has_likeness);
 }
@@ -170,7 +172,8 @@ void RunList::selectionChanged(const QItemSelection& added, const QItemSelection
 std::vector<const ListedRun*> RunList::selection() const {
   std::vector<const ListedRun*> chosen;
   for (const QItemSelectionRange& range : selectionModel()->selection()) {
-    for (int row = range.top(); range.left() == 0 && row <= range.bottom(); ++row) chosen.push_back(&runs_->at(row));
+    for (int row = range.top(); range.left() == 0 && row <= range.bottom(); ++row)
+      chosen.push_back(&runs_->at(row));
   }
   std::ranges::sort(chosen, {}, &ListedRun::id);
   chosen.erase(std::ranges::unique(chosen).begin(), chosen.end());

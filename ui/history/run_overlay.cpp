@@ -15,7 +15,7 @@ struct Measure {
 };
 
 constexpr std::array<Measure, 11> measures{{{"Loss, smoothed", &Metrics::smoothed_loss},
-{"Validation loss", nullptr, &Validations::loss},
+                                            {"Validation loss", nullptr, &Validations::loss},
                                             {"Gradient norm", &Metrics::gradient_norm},
                                             {"Learning rate", &Metrics::learning_rate},
                                             {"Loss scale", &Metrics::scale},
@@ -65,10 +65,10 @@ ChartContent RunOverlay::content() const {
     const bool each_step = measure.of_steps != nullptr;
     const std::vector<double>& steps = each_step ? run.metrics.step : run.validations.step;
     const std::size_t place = content.curves.size();
-    content.curves.push_back({letters <= 36 ? run.title : QString("#%1").arg(run.id), steps,
-                              each_step ? run.metrics.*measure.of_steps : run.validations.*measure.of_validations,
-                              palette.at(place % palette.size()),
-                              place < palette.size() ? Stroke::line : Stroke::dashed});
+    content.curves.push_back(
+        {letters <= 36 ? run.title : QString("#%1").arg(run.id), steps,
+         each_step ? run.metrics.*measure.of_steps : run.validations.*measure.of_validations,
+         palette.at(place % palette.size()), place < palette.size() ? Stroke::line : Stroke::dashed});
   }
   return content;
 }
@@ -77,7 +77,8 @@ void RunOverlay::show_runs(std::vector<ComparedRun> runs) {
   const bool same_runs = std::ranges::equal(runs, runs_, {}, &ComparedRun::title, &ComparedRun::title);
   runs_ = std::move(runs);
   const auto has_curve = [](const ComparedRun& run) { return run.validations.step.size() > 1; };
-  if (!measure_is_chosen_) measure_->setCurrentIndex(runs_.size() > 1 && std::ranges::all_of(runs_, has_curve) ? 1 : 0);
+  if (!measure_is_chosen_)
+    measure_->setCurrentIndex(runs_.size() > 1 && std::ranges::all_of(runs_, has_curve) ? 1 : 0);
   if (!same_runs) chart_->reset_zoom();
   chart_->refresh();
 }

@@ -105,7 +105,8 @@ void RunPreviews::fit_tiles() {
   int side = 84;
   for (int columns = 1; columns <= count; ++columns)
     side = std::max(side, std::min(across / columns, down / ((count + columns - 1) / columns)));
-  const QSize size = has_answers_ ? QSize(across, std::max(72, down / std::max(1, count))) : QSize(side, side);
+  const QSize size =
+      has_answers_ ? QSize(across, std::max(72, down / std::max(1, count))) : QSize(side, side);
   for (int row = 0; row < count; ++row) tiles_->item(row)->setSizeHint(size);
   tiles_->doItemsLayout();
 }

@@ -12,8 +12,9 @@ constexpr const char* grid_topic = "grid";
 }  // namespace
 
 GridPanel::GridPanel(Studio& studio, TrialPanel& trial) : studio_(studio), trial_(trial) {
-  setLayout(column({row({label("Steps", "small"), {steps_, 5}, strengths_title_, {strengths_, 3}, generate_, save_}),
-                    {body_, 1}}));
+  setLayout(column(
+      {row({label("Steps", "small"), {steps_, 5}, strengths_title_, {strengths_, 3}, generate_, save_}),
+       {body_, 1}}));
   body_->lead_focus_to(table_);
   for (QLineEdit* field : {steps_, strengths_}) {
     connect(field, &QLineEdit::returnPressed, this, [this] {
@@ -61,8 +62,8 @@ void GridPanel::show_grid(const KeptTry* grid) {
 
 void GridPanel::generate() try {
   studio_.notices.withdraw(grid_topic);
-  trial_.generate_grid(parse_grid_axes(steps_->text().toStdString(), strengths_->text().toStdString(), saved(),
-                                       studio_.run.log().project.settings.task));
+  trial_.generate_grid(parse_grid_axes(steps_->text().toStdString(), strengths_->text().toStdString(),
+                                       saved(), studio_.run.log().project.settings.task));
 } catch (const InputError& refusal) {
   studio_.notices.post({.topic = grid_topic, .text = refusal.what()});
 }
@@ -79,7 +80,8 @@ void GridPanel::save_sheet() {
         },
         [this](const QString& problem) { studio_.notices.post({.topic = grid_topic, .text = problem}); });
   };
-  choose_new_file(this, "Save the contact sheet", to_path(QDir::homePath()) / sheet_.filename(), ".png", copy);
+  choose_new_file(this, "Save the contact sheet", to_path(QDir::homePath()) / sheet_.filename(), ".png",
+                  copy);
 }
 
 }  // namespace halftune

@@ -30,7 +30,8 @@ class GridPanel final : public QWidget {
   QLineEdit* steps_ = text_field("Steps of the grid");
   QLabel* strengths_title_ = label("Strengths", "small");
   QLineEdit* strengths_ = text_field("Strengths of the grid", usual_strengths);
-  QPushButton* generate_ = button({}, "grid-3x3", [this] { trial_.is_generating() ? trial_.stop() : generate(); });
+  QPushButton* generate_ =
+      button({}, "grid-3x3", [this] { trial_.is_generating() ? trial_.stop() : generate(); });
   QPushButton* save_ = icon_button("Save the contact sheet", "download", [this] { save_sheet(); });
   PreviewGrid* table_ = new PreviewGrid("Grid by strength and step");
   Placeholder* body_ = new Placeholder(table_, "grid-3x3");

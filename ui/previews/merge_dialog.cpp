@@ -22,15 +22,15 @@ void choose_merge_strength(QWidget* parent, const Settings& settings, std::int64
   field->setValue(strength);
   QPushButton* next = primary_button("Choose where…", {}, [dialog] { dialog->accept(); });
   next->setDefault(true);
-  const QString explanation = "This writes a new copy of " + to_qt(own_name(settings.model.path)) + " with the " +
-                              to_qt(result_title(settings)) +
+  const QString explanation = "This writes a new copy of " + to_qt(own_name(settings.model.path)) +
+                              " with the " + to_qt(result_title(settings)) +
                               " built in. It is at least as large as the model, which stays as it is.";
-  dialog->setLayout(padded(
-      column({label("Merge step " + readable_count(step) + " into the model", "heading"), paragraph(explanation, "muted"),
-              row({label("Strength"), with_width(field, 72), free_space,
-                   button("Cancel", {}, [dialog] { dialog->reject(); }), next})},
-             large_gap),
-      page_margin));
+  dialog->setLayout(padded(column({label("Merge step " + readable_count(step) + " into the model", "heading"),
+                                   paragraph(explanation, "muted"),
+                                   row({label("Strength"), with_width(field, 72), free_space,
+                                        button("Cancel", {}, [dialog] { dialog->reject(); }), next})},
+                                  large_gap),
+                           page_margin));
   dialog->setMinimumWidth(440);
   QObject::connect(dialog, &QDialog::accepted, parent, [field, chosen] {
     field->interpretText();

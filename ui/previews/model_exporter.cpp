@@ -17,17 +17,20 @@ constexpr const char* model_export_topic = "model export";
 }  // namespace
 
 // Its result is the Modelfile, if there is one.
-FinishedEvent ModelExporter::merge(const Engine& engine, Wanted wanted, const fs::path& out, Channel& channel) {
+FinishedEvent ModelExporter::merge(const Engine& engine, Wanted wanted, const fs::path& out,
+                                   Channel& channel) {
   yield_to_the_window();
   Settings& settings = wanted.project.settings;
   // Among the run's own exports, since the merge looks beside an adapter for its system message.
   const TemporaryFolder scratch(settings.output.dir);
   const bool writes = wanted.medium == Medium::text;
   settings.output.format = writes ? ExportFormat::peft : ExportFormat::kohya;
-  const fs::path adapter = writes ? scratch.path() : scratch.path() / concat(settings.output.name, ".safetensors");
+  const fs::path adapter =
+      writes ? scratch.path() : scratch.path() / concat(settings.output.name, ".safetensors");
   // The file dialog has asked about replacing a file.
   MergeRequest request{.model = settings.model, .out = out, .replaces = fs::exists(out)};
-  request.adapters.push_back({engine.export_adapter({wanted.project, wanted.step, adapter}), wanted.strength});
+  request.adapters.push_back(
+      {engine.export_adapter({wanted.project, wanted.step, adapter}), wanted.strength});
   return {.step = wanted.step, .exported = engine.merge(request, channel)};
 }
 
@@ -71,9 +74,11 @@ ModelExporter::Wanted ModelExporter::step_in_view(double strength, const std::st
 
 void ModelExporter::offer_merge(double strength) {
   if (worker_) {
-    return studio_.notices.post({model_export_topic, Mood::warning, "Another model is being written. Wait for it, or cancel it."});
+    return studio_.notices.post(
+        {model_export_topic, Mood::warning, "Another model is being written. Wait for it, or cancel it."});
   }
-  const Wanted wanted = step_in_view(strength, studio_.run.log().medium == Medium::text ? "" : ".safetensors");
+  const Wanted wanted =
+      step_in_view(strength, studio_.run.log().medium == Medium::text ? "" : ".safetensors");
   choose_merge_strength(this, wanted.project.settings, step_, strength, [this, wanted](double chosen) {
     Wanted exact = wanted;
     exact.strength = chosen;
@@ -82,7 +87,8 @@ void ModelExporter::offer_merge(double strength) {
 }
 
 void ModelExporter::choose_file(const Wanted& wanted) {
-  const std::string name = wanted.project.settings.output.name + (wanted.extension == ".gguf" ? "" : "-merged");
+  const std::string name =
+      wanted.project.settings.output.name + (wanted.extension == ".gguf" ? "" : "-merged");
   choose_new_file(this, "Export the model with step " + readable_count(wanted.step),
                   first_free_path(to_path(QDir::homePath()) / name, wanted.extension), wanted.extension,
                   [this, wanted](const fs::path& out) { start(wanted, out); });
@@ -125,8 +131,8 @@ void ModelExporter::conclude(const FinishedEvent& finished) {
     const bool is_for_ollama = !finished.exported.empty();
     if (is_for_ollama) command_->setText(to_qt(ollama_command(out_, finished.exported)));
     command_->setCursorPosition(0);
-    const QString text =
-        "Exported to " + readable_path(out_) + (is_for_ollama ? ". Run the command below to add it to Ollama." : ".");
+    const QString text = "Exported to " + readable_path(out_) +
+                         (is_for_ollama ? ". Run the command below to add it to Ollama." : ".");
     studio_.notices.post({model_export_topic,
                           warnings_.isEmpty() ? Mood::good : Mood::warning,
                           (QStringList(text) + warnings_).join(' '),

@@ -17,7 +17,8 @@ constexpr int answer_cell_height = 96;
 QTableWidgetItem* cell_for(const Result& result, const QString& missing) {
   auto* cell = new QTableWidgetItem(result.is_empty() ? missing : "");
   cell->setData(tile_image, to_qt(result.image));
-  if (!result.turns.empty()) cell->setData(tile_answer, answer_excerpt(result.turns.front().text.value_or("")));
+  if (!result.turns.empty())
+    cell->setData(tile_answer, answer_excerpt(result.turns.front().text.value_or("")));
   QString words = result.title + ": " + result.prompt;
   if (const auto& score = result.score) {
     words += '\n' + capitalised(to_qt(score_text(*score)));
@@ -58,7 +59,9 @@ void PreviewGrid::forget() {
 
 void PreviewGrid::show_table(ResultTable table, bool follows_newest) {
   const bool at_end = current() == nullptr || currentRow() == rowCount() - 1;
-  const std::int64_t chosen = follows_newest && at_end ? INT64_MAX : current() == nullptr ? 0 : current()->step;
+  const std::int64_t chosen = follows_newest && at_end ? INT64_MAX
+                              : current() == nullptr   ? 0
+                                                       : current()->step;
   const int chosen_column = std::max(0, currentColumn());
   const QSignalBlocker quiet(this);
   table_ = std::move(table);
@@ -72,7 +75,8 @@ void PreviewGrid::show_table(ResultTable table, bool follows_newest) {
   }
   fit_cells();
   if (rowCount() == 0) return;
-  const auto row = std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step >= chosen; });
+  const auto row =
+      std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step >= chosen; });
   setCurrentCell(std::min(static_cast<int>(row - table_.rows.begin()), rowCount() - 1),
                  std::min(chosen_column, columnCount() - 1));
 }
@@ -87,7 +91,8 @@ void PreviewGrid::label_rows(const RunLog& log, std::int64_t pick) {
 }
 
 bool PreviewGrid::go_to(std::int64_t step) {
-  const auto row = std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step == step; });
+  const auto row =
+      std::ranges::find_if(table_.rows, [&](const auto& cells) { return cells.front().step == step; });
   if (row == table_.rows.end()) return false;
   setCurrentCell(static_cast<int>(row - table_.rows.begin()), std::max(0, currentColumn()));
   return true;
@@ -126,8 +131,10 @@ void PreviewGrid::fit_cells() {
   const int images = table_.images_across;
   // Enough rows stay in view to compare them.
   const int largest = std::clamp(height() * 2 / 5, 110, 200);
-  const int across = table_.of_text ? std::max(share, 170) : std::clamp(share, 100 * images, largest * images);
-  const int down = table_.of_text ? answer_cell_height : (across - 2 * cell_margin) / images + 2 * cell_margin;
+  const int across =
+      table_.of_text ? std::max(share, 170) : std::clamp(share, 100 * images, largest * images);
+  const int down =
+      table_.of_text ? answer_cell_height : (across - 2 * cell_margin) / images + 2 * cell_margin;
   const bool wraps = std::ranges::any_of(table_.columns, [&](const QString& title) {
     return fontMetrics().horizontalAdvance(title) > across - 14 || title.contains('\n');
   });

@@ -108,10 +108,12 @@ class ResultsPage final : public QWidget {
 
   // A run opens on its starred step.
   void show_marks() {
-    for (PreviewGrid* table : {previews_, grid_->table()}) table->label_rows(studio_.run.log(), shelf_.pick());
+    for (PreviewGrid* table : {previews_, grid_->table()})
+      table->label_rows(studio_.run.log(), shelf_.pick());
     if (awaits_pick_ && shelf_.pick() != 0 && previews_->rowCount() > 0) {
       awaits_pick_ = false;
-      if (studio_.run.shown_state() == RunState::idle && shelf_.pick() != view_->shown().step) go_to(shelf_.pick());
+      if (studio_.run.shown_state() == RunState::idle && shelf_.pick() != view_->shown().step)
+        go_to(shelf_.pick());
     }
     step_->show_step(view_->shown().step, view_->shown().strength);
   }
@@ -152,7 +154,8 @@ class ResultsPage final : public QWidget {
   void show_current() {
     shows_trial_ = false;
     const QWidget* front = tabs_->in_front();
-    const PreviewGrid* table = front == grid_ && grid_->table()->current() != nullptr ? grid_->table() : previews_;
+    const PreviewGrid* table =
+        front == grid_ && grid_->table()->current() != nullptr ? grid_->table() : previews_;
     if (front == tries_body_ && tries_->current() != nullptr) {
       view_->show_result(result_of(*tries_->current()));
     } else if (table->current() != nullptr) {
@@ -211,7 +214,8 @@ class ResultsPage final : public QWidget {
   void offer_to_delete_try() {
     if (tries_->current() == nullptr || trial_->is_generating()) return;
     const KeptTry tried = *tries_->current();
-    ask(this, "Delete this try?", to_qt(tried.prompt).left(300) + "\n\nIts files are deleted, and cannot be brought back.",
+    ask(this, "Delete this try?",
+        to_qt(tried.prompt).left(300) + "\n\nIts files are deleted, and cannot be brought back.",
         {{"Cancel", {}}, {"Delete the try", [this, tried] { shelf_.remove(tried); }}});
   }
 
@@ -221,13 +225,16 @@ class ResultsPage final : public QWidget {
       menu.addAction("Show at full size", view_, &ResultView::open_full_size);
       menu.addAction("Open the file", this, [file = shown.image] { open_outside(file); });
     }
-    if (!shown.is_empty() && !shown.title.isEmpty()) menu.addAction("Compare others with this", view_, &ResultView::pin);
+    if (!shown.is_empty() && !shown.title.isEmpty())
+      menu.addAction("Compare others with this", view_, &ResultView::pin);
     menu.addAction("Copy the prompt", this, [prompt = shown.prompt] { copy_to_clipboard(prompt); });
-    if (const KeptTry* tried = tries_->current(); tried != nullptr && tabs_->in_front() == tries_body_ && !shows_trial_) {
+    if (const KeptTry* tried = tries_->current();
+        tried != nullptr && tabs_->in_front() == tries_body_ && !shows_trial_) {
       menu.addSeparator();
       if (tried->kind == TryKind::grid) menu.addAction("Show the grid", this, &ResultsPage::open_try);
       menu.addAction("Use its prompt and settings", this, [this, copy = *tried] { trial_->adopt(copy); });
-      menu.addAction("Delete this try…", this, &ResultsPage::offer_to_delete_try)->setEnabled(!trial_->is_generating());
+      menu.addAction("Delete this try…", this, &ResultsPage::offer_to_delete_try)
+          ->setEnabled(!trial_->is_generating());
     }
     menu.addSeparator();
     step_->add_entries_to(menu);
@@ -243,7 +250,8 @@ class ResultsPage final : public QWidget {
   QPushButton* folder_ =
       button("Open the folder", "folder2-open", [this] { open_outside(studio_.run.log().output().folder); });
   QLabel* suggestion_text_ = paragraph({}, "small");
-  QPushButton* show_suggested_ = button({}, {}, [this] { go_to(studio_.run.log().suggestion.value_or(Suggestion()).step); });
+  QPushButton* show_suggested_ =
+      button({}, {}, [this] { go_to(studio_.run.log().suggestion.value_or(Suggestion()).step); });
   QWidget* suggestion_ =
       holder(row({new IconLabel("lightbulb", &Colours::accent, 16), {suggestion_text_, 1}, show_suggested_}));
   ViewTabs* tabs_ = new ViewTabs([this] {
@@ -258,10 +266,11 @@ class ResultsPage final : public QWidget {
   QPushButton* tries_tab_;
   ResultView* view_ = new ResultView;
   StepPanel* step_ = new StepPanel(studio_, shelf_, [this](std::int64_t step) { go_to(step); });
-  TrialPanel* trial_ = new TrialPanel(studio_, shelf_,
-                                      {.show_try = [this](const KeptTry& tried) { show_try(tried); },
-                                       .show_chat = [this](const auto& turns, bool reveals) { show_chat(turns, reveals); },
-                                       .state_changed = [this] { grid_->refresh(); }});
+  TrialPanel* trial_ =
+      new TrialPanel(studio_, shelf_,
+                     {.show_try = [this](const KeptTry& tried) { show_try(tried); },
+                      .show_chat = [this](const auto& turns, bool reveals) { show_chat(turns, reveals); },
+                      .state_changed = [this] { grid_->refresh(); }});
   Placeholder* body_;
 };
 

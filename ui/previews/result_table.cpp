@@ -43,8 +43,9 @@ QStringList distinctions_of(std::int64_t step, const RunLog& log, std::int64_t p
 
 ResultTable preview_table(const RunLog& log) {
   const Settings& settings = log.project.settings;
-  ResultTable table{
-      .missing = "No preview", .images_across = images_across(settings), .of_text = log.medium == Medium::text};
+  ResultTable table{.missing = "No preview",
+                    .images_across = images_across(settings),
+                    .of_text = log.medium == Medium::text};
   std::map<std::int64_t, std::vector<const PreviewEvent*>> steps;
   for (const auto& [step, checkpoint] : log.checkpoints) steps[step];
   for (const auto& [step, previews] : log.previews) steps[step] = by_column(previews, table.columns);
@@ -72,8 +73,9 @@ ResultTable grid_table(const KeptTry& grid, const Settings& settings) {
     table.columns << (varies ? "Strength " + QString::number(strength) : "");
   for (std::size_t image = 0; image < grid.axes.size(); ++image) {
     if (image % grid.axes.strengths.size() == 0) table.rows.emplace_back();
-    Result& cell = table.rows.back().emplace_back(Result{
-        .step = grid.axes.step_of(image), .strength = grid.axes.strength_of(image), .seed = grid.preview.seed});
+    Result& cell = table.rows.back().emplace_back(Result{.step = grid.axes.step_of(image),
+                                                         .strength = grid.axes.strength_of(image),
+                                                         .seed = grid.preview.seed});
     cell.title = step_title(cell.step) + (varies ? " × " + QString::number(cell.strength) : "");
     cell.heading = cell.prompt = to_qt(grid.prompt);
     cell.image = grid.images.at(image);

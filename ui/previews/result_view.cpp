@@ -19,8 +19,9 @@ ResultView::ResultView() {
   });
   set_look(nearest_, "link");
   score_line_ = holder(row({{score_, 1}, nearest_}));
-  setLayout(padded(column({row({{heading_, 1}, choice_, full_size_}), {viewer_, 1}, {answers_, 1}, score_line_}, 6),
-                   large_gap));
+  setLayout(
+      padded(column({row({{heading_, 1}, choice_, full_size_}), {viewer_, 1}, {answers_, 1}, score_line_}, 6),
+             large_gap));
   connect(choice_, &QComboBox::activated, this, [this] {
     against_ = choice_->currentData().toLongLong();
     compare();
@@ -73,7 +74,8 @@ void ResultView::open_full_size() {
 
 void ResultView::offer_others() {
   const bool writes = medium_ == Medium::text;
-  std::vector<std::pair<QString, qlonglong>> entries{{writes ? "Beside the base model" : "No comparison", against_nothing}};
+  std::vector<std::pair<QString, qlonglong>> entries{
+      {writes ? "Beside the base model" : "No comparison", against_nothing}};
   const auto offer = [&](const QString& title, std::int64_t key) {
     entries.emplace_back((writes ? "Beside " : "Against ") + title.left(1).toLower() + title.mid(1), key);
   };

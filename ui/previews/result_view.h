@@ -46,7 +46,8 @@ class ResultView final : public QFrame {
 
   ElidedLabel* heading_ = new ElidedLabel("strong");
   QComboBox* choice_ = choice_field("Compare with");
-  QPushButton* full_size_ = icon_button("Show at full size", "arrows-fullscreen", [this] { open_full_size(); });
+  QPushButton* full_size_ =
+      icon_button("Show at full size", "arrows-fullscreen", [this] { open_full_size(); });
   ImageViewer* viewer_ = new ImageViewer;
   AnswerList* answers_ = new AnswerList;
   ElidedLabel* score_ = new ElidedLabel("small");

@@ -30,7 +30,8 @@ class StepPanel final : public QWidget {
   double strength_ = 1;
   QComboBox* steps_ = choice_field("Saved step");
   ModelExporter* model_ = new ModelExporter(studio_);
-  QPushButton* star_ = icon_button({}, "star", [this] { shelf_.set_pick(shelf_.pick() == step_ ? 0 : step_); });
+  QPushButton* star_ =
+      icon_button({}, "star", [this] { shelf_.set_pick(shelf_.pick() == step_ ? 0 : step_); });
   QPushButton* merge_ = button("Merge…", {}, [this] { model_->offer_merge(strength_); });
   QPushButton* export_ =
       primary_button("Export…", "box-arrow-up", [this] { export_as(studio_.run.log().output().format); });

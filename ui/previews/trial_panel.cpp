@@ -37,7 +37,10 @@ TrialPanel::TrialPanel(Studio& studio, TryShelf& shelf, Page page)
       shelf_(shelf),
       page_(std::move(page)),
       trial_(studio.engine, {.progressed = [this](const ProgressEvent& progress) { show_progress(progress); },
-                             .grew = [this](const KeptTry& tried) { if (wanted_) page_.show_try(tried); },
+                             .grew =
+                                 [this](const KeptTry& tried) {
+                                   if (wanted_) page_.show_try(tried);
+                                 },
                              .ended = [this](const FinishedEvent& finished) { conclude(finished); }}),
       chat_(
           studio.engine,
@@ -155,7 +158,8 @@ void TrialPanel::show_step(std::int64_t step, const QString& prompt, std::int64_
 
 void TrialPanel::adopt(const KeptTry& tried) {
   if (writes()) begin_new_chat();
-  for (const auto& [field, text] : {std::pair{prompt_, tried.prompt}, {system_, tried.system}, {seed_, concat(tried.preview.seed)}}) {
+  for (const auto& [field, text] :
+       {std::pair{prompt_, tried.prompt}, {system_, tried.system}, {seed_, concat(tried.preview.seed)}}) {
     field->setText(on_one_line(to_qt(text)));
     field->setModified(true);
   }
@@ -255,8 +259,7 @@ void TrialPanel::conclude(const FinishedEvent& finished) {
 }
 
 void TrialPanel::report_failure(const QString& error) {
-  studio_.notices.post(
-      {.topic = trial_topic, .text = error, .ways_forward = {{"Try again", again_}}});
+  studio_.notices.post({.topic = trial_topic, .text = error, .ways_forward = {{"Try again", again_}}});
 }
 
 void TrialPanel::conclude_turn(const QString& error) {

@@ -62,7 +62,7 @@ class TrialPanel final : public QFrame {
   bool wanted_ = false;  // the trial under way is of the run in view
   Trial trial_;
   TrialChat chat_;
-  KeptTry asked_;  // the chat as of its latest question
+  KeptTry asked_;    // the chat as of its latest question
   QString message_;  // the latest, as it was typed
 
   QLineEdit* prompt_ = text_field("Prompt", "A prompt to try");

@@ -22,7 +22,8 @@ QString try_details(const KeptTry& tried) {
   const PreviewSettings& preview = tried.preview;
   QStringList parts{QDateTime::fromMSecsSinceEpoch(tried.made_at).toString("yyyy-MM-dd hh:mm")};
   if (tried.kind == TryKind::chat) {
-    parts << counted(std::ssize(tried.turns), "turn") << "temperature " + QString::number(preview.temperature);
+    parts << counted(std::ssize(tried.turns), "turn")
+          << "temperature " + QString::number(preview.temperature);
     return parts.join(" · ");
   }
   if (tried.kind == TryKind::grid) parts << "grid of " + readable_count(std::ssize(tried.images));

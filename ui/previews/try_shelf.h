@@ -34,7 +34,8 @@ class TryShelf {
   KeptTries store_{{}, {}};
   std::vector<KeptTry> tries_;
   std::int64_t pick_ = 0;
-  std::shared_ptr<KeptTry> open_chat_ = std::make_shared<KeptTry>();  // the writer's thread alone looks inside
+  std::shared_ptr<KeptTry> open_chat_ =
+      std::make_shared<KeptTry>();  // the writer's thread alone looks inside
 };
 
 }  // namespace halftune

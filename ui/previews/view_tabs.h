@@ -32,7 +32,8 @@ class ViewTabs final : public QFrame {
   void raise_view(QWidget* view) {
     views_->setCurrentWidget(view);
     for (int index = 0; index < views_->count(); ++index)
-      static_cast<QPushButton*>(buttons_->itemAt(index)->widget())->setChecked(index == views_->currentIndex());
+      static_cast<QPushButton*>(buttons_->itemAt(index)->widget())
+          ->setChecked(index == views_->currentIndex());
   }
 
   QWidget* in_front() const { return views_->currentWidget(); }

@@ -74,31 +74,31 @@ JobForm::JobForm(Studio& studio) : studio_(studio) {
 }
 
 void JobForm::offer(const fs::path& file) {
-    project_->removeItem(project_->findData(to_qt(file)));
-    project_->insertItem(0, project_title(file), to_qt(file));
-    project_->setItemData(0, plain_tooltip(readable_path(file)), Qt::ToolTipRole);
-    project_->setCurrentIndex(0);
-  }
+  project_->removeItem(project_->findData(to_qt(file)));
+  project_->insertItem(0, project_title(file), to_qt(file));
+  project_->setItemData(0, plain_tooltip(readable_path(file)), Qt::ToolTipRole);
+  project_->setCurrentIndex(0);
+}
 
 void JobForm::offer_recent() {
-    project_->clear();
-    const std::vector<fs::path> recent = studio_.preferences.recent_projects();
-    for (const fs::path& file : recent | std::views::reverse) offer(file);
-  }
+  project_->clear();
+  const std::vector<fs::path> recent = studio_.preferences.recent_projects();
+  for (const fs::path& file : recent | std::views::reverse) offer(file);
+}
 
 void JobForm::follow_project() {
-    const fs::path file = to_path(project_->currentData().toString());
-    reader_.cancel();
-    if (file == studio_.document.project().file) return offer_settings(studio_.document.kind());
-    reader_.append(
-        [&engine = studio_.engine, file] {
-          const Settings settings = load_project(file).settings;
-          return ProjectKind{engine.medium(settings), settings.task, engine.family(settings.model)};
-        },
-        [this](ProjectKind kind) { offer_settings(kind); },
-        // Adding the job says what is wrong with the project.
-        [](const QString&) {});
-  }
+  const fs::path file = to_path(project_->currentData().toString());
+  reader_.cancel();
+  if (file == studio_.document.project().file) return offer_settings(studio_.document.kind());
+  reader_.append(
+      [&engine = studio_.engine, file] {
+        const Settings settings = load_project(file).settings;
+        return ProjectKind{engine.medium(settings), settings.task, engine.family(settings.model)};
+      },
+      [this](ProjectKind kind) { offer_settings(kind); },
+      // Adding the job says what is wrong with the project.
+      [](const QString&) {});
+}
 
 void JobForm::offer_settings(ProjectKind kind) {
   if (std::exchange(offered_for_, kind) == kind) return;
@@ -141,7 +141,8 @@ void JobForm::add() {
     return studio_.notices.post({.topic = queue_topic, .text = refusal.what()});
   }
   studio_.when_ready([this, sweeps, file = to_path(project_->currentData().toString())] {
-    studio_.queue.change([sweeps, file](Queue& queue) { queue.add(file, {}, sweeps.front(), sweeps.back()); });
+    studio_.queue.change(
+        [sweeps, file](Queue& queue) { queue.add(file, {}, sweeps.front(), sweeps.back()); });
   });
 }
 

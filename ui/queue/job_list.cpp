@@ -78,8 +78,9 @@ void JobList::show_jobs(const std::vector<QueuedJob>& jobs, const std::map<std::
     item->setToolTip(state_column, plain_tooltip(to_qt(job.error)));
     for (const int column : {0, varied_column}) item->setToolTip(column, plain_tooltip(cells[column]));
     const bool is_under_way = job.steps > 0 && job.status != JobStatus::completed;
-    item->setData(progress_column, Qt::UserRole,
-                  is_under_way ? QVariant(static_cast<double>(job.step) / static_cast<double>(job.steps)) : QVariant());
+    item->setData(
+        progress_column, Qt::UserRole,
+        is_under_way ? QVariant(static_cast<double>(job.step) / static_cast<double>(job.steps)) : QVariant());
   }
   if (to_select == nullptr) return clearSelection();
   if (!to_select->isSelected()) setCurrentItem(to_select);

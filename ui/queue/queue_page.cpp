@@ -23,9 +23,11 @@ QString time_left_text(const std::vector<QueuedJob>& jobs, const std::map<std::i
 class QueuePage final : public QWidget {
  public:
   explicit QueuePage(Studio& studio) : studio_(studio), queue_(studio.queue) {
-    clear_->setToolTip(plain_tooltip("Takes the completed and cancelled jobs off this list. Their runs stay in History."));
+    clear_->setToolTip(
+        plain_tooltip("Takes the completed and cancelled jobs off this list. Their runs stay in History."));
     body_ = new Placeholder(
-        holder(column({{list_, 1}, error_, row({sooner_, later_, retry_, remove_, free_space, compare_, results_})})),
+        holder(column(
+            {{list_, 1}, error_, row({sooner_, later_, retry_, remove_, free_space, compare_, results_})})),
         "list-task");
     setLayout(
         page_layout("Queue", summary_, {clear_, stop_, start_},
@@ -142,7 +144,8 @@ class QueuePage final : public QWidget {
       icon_button("Later", "arrow-down", on_chosen([](Queue& queue, std::int64_t id) { queue.move(id, 1); }));
   QPushButton* retry_ = button("Retry", "arrow-repeat", on_chosen(&Queue::retry));
   QPushButton* remove_ = button("Remove", "x-lg", on_chosen(&Queue::remove));
-  QPushButton* compare_ = button("Compare this sweep", {}, [this] { Q_EMIT studio_.runs_wanted(runs_of_sweep()); });
+  QPushButton* compare_ =
+      button("Compare this sweep", {}, [this] { Q_EMIT studio_.runs_wanted(runs_of_sweep()); });
   QPushButton* results_ = button({}, {}, [this] {
     if (const QueuedJob* job = chosen()) studio_.open_job(*job);
   });

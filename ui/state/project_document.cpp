@@ -31,7 +31,8 @@ const DatasetSettings* counterpart(const Settings& of, std::size_t index, const 
 
 // `result`, with those of the Dataset page's settings that the step changes, and the present ones elsewhere.
 // Both pages edit them, and neither's Undo may take back the other's edits.
-Settings with_shared_keys(Settings result, const Settings& present, const Settings& from, const Settings& to) {
+Settings with_shared_keys(Settings result, const Settings& present, const Settings& from,
+                          const Settings& to) {
   for (std::size_t index = 0; index < result.datasets.size(); ++index) {
     const DatasetSettings* before = counterpart(result, index, from);
     const DatasetSettings* after = counterpart(result, index, to);
@@ -123,7 +124,8 @@ void ProjectDocument::set_edits_file(const fs::path& folder, const fs::path& fil
   adopt(edited);
 }
 
-void ProjectDocument::edit_datasets(const QString& description, const std::function<void(std::vector<DatasetSettings>&)>& change) {
+void ProjectDocument::edit_datasets(const QString& description,
+                                    const std::function<void(std::vector<DatasetSettings>&)>& change) {
   Settings edited = settings();
   change(edited.datasets);
   if (!differ(edited, settings())) return;

@@ -41,7 +41,8 @@ class ProjectDocument final : public QObject {
   void set(const Setting& setting, const SettingValue& value, std::size_t dataset = 0);
   void edit(const QString& description, const std::function<void(Settings&)>& change);
   // An edit of the Dataset page, which may change the excluded images and the system message.
-  void edit_datasets(const QString& description, const std::function<void(std::vector<DatasetSettings>&)>& change);
+  void edit_datasets(const QString& description,
+                     const std::function<void(std::vector<DatasetSettings>&)>& change);
   // Of each dataset in that folder that has none. No Undo takes it back.
   void set_edits_file(const fs::path& folder, const fs::path& file);
 

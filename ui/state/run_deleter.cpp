@@ -71,8 +71,8 @@ void RunDeleter::confirm_runs(const std::vector<StoredRun>& runs, const FileSet&
   for (const StoredRun& run : runs) names.push_back(run.name());
   QString detail = single ? "Its settings, charts and note leave the history. "
                           : to_qt(first_few(names)) + " leave the history, with their charts and notes. ";
-  std::vector<Choice> choices{{"Cancel", {}},
-                              {"Remove from history", [=, this] { remove_runs(runs, Deleting::record_only); }}};
+  std::vector<Choice> choices{
+      {"Cancel", {}}, {"Remove from history", [=, this] { remove_runs(runs, Deleting::record_only); }}};
   if (files.files.empty()) {
     detail += "No file is deleted.";
   } else {
@@ -108,7 +108,8 @@ void RunDeleter::remove_runs(const std::vector<StoredRun>& runs, Deleting what) 
       });
 }
 
-void RunDeleter::offer_steps(const OutputSettings& output, std::optional<std::int64_t> id, std::int64_t step) {
+void RunDeleter::offer_steps(const OutputSettings& output, std::optional<std::int64_t> id,
+                             std::int64_t step) {
   reader_.replace(
       [output, id] {
         const History history;
@@ -121,9 +122,8 @@ void RunDeleter::offer_steps(const OutputSettings& output, std::optional<std::in
         return offer;
       },
       [this, step](const StepOffer& offer) {
-        choose_steps_to_delete(parent_, offer, step, [this, run = offer.run](const auto& steps) {
-          remove_steps(run, steps);
-        });
+        choose_steps_to_delete(parent_, offer, step,
+                               [this, run = offer.run](const auto& steps) { remove_steps(run, steps); });
       },
       [this](const QString& problem) { announce(Mood::error, problem); });
 }

@@ -20,13 +20,15 @@ QStringList reasons_to_keep(const StepOffer& offer, std::int64_t step) {
 
 class StepDialog final : public QDialog {
  public:
-  StepDialog(QWidget* parent, const StepOffer& offer, std::int64_t only) : QDialog(parent), files_(offer.files) {
+  StepDialog(QWidget* parent, const StepOffer& offer, std::int64_t only)
+      : QDialog(parent), files_(offer.files) {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle("Delete checkpoints");
     for (const auto& [step, set] : files_.steps) {
       const QStringList reasons = reasons_to_keep(offer, step);
-      auto* item = new QTreeWidgetItem(list_, {"Step " + readable_count(step), to_qt(readable_bytes(set.bytes)),
-                                               capitalised(reasons.join(", "))});
+      auto* item =
+          new QTreeWidgetItem(list_, {"Step " + readable_count(step), to_qt(readable_bytes(set.bytes)),
+                                      capitalised(reasons.join(", "))});
       item->setData(0, Qt::UserRole, qlonglong{step});
       item->setDisabled(step == step_to_resume_from(offer.run, files_));
       const bool ticked = !item->isDisabled() && (only == 0 ? reasons.isEmpty() : step == only);

@@ -27,7 +27,7 @@ Navigation::Navigation(Studio& studio, QObject* parent) : QActionGroup(parent), 
                                    {"Dataset", "images"},
                                    {"Settings", "sliders"},
                                    {"Training", "graph-down"},
-                                   {"Previews", "image"},
+                                   {"Results", "image"},
                                    {"History", "clock-history"},
                                    {"Queue", "list-task"}}) {
     const auto page = static_cast<Page>(actions().size());

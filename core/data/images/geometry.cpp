@@ -32,7 +32,7 @@ Area Cutout::area_in(Size image) const {
 
 Size Cutout::size_from(Size image) const {
   const Area kept = area_in(image);
-  return turned({kept.width, kept.height}, quarter_turns);
+  return turned(Size{kept.width, kept.height}, quarter_turns);
 }
 
 Crop Cutout::uncut(const Crop& crop, Size bucket) const {

@@ -44,6 +44,7 @@ struct FittedPassage {
   TextExample example;
   std::size_t whole_length = 0;
   bool lost_replies = false;
+  std::vector<std::size_t> ends;  // of its tokens, in the passage
 };
 
 // What is too long ends with the last whole reply that fits.
@@ -71,6 +72,7 @@ FittedPassage fitted_passage(const ChatPassage& passage, LossScope scope, std::s
     example.trained.flip();
     example.trained[0] = false;
   }
+  fitted.ends = std::move(tokens.ends);
   return fitted;
 }
 
@@ -277,6 +279,7 @@ class CorpusReader {
       if (!trains) continue;
       example.line = line;
       note_question(example, chat, rendered);
+      example.messages = place_messages(chat, passage, chat_format().end_of_turn(), fitted.ends);
       example.shares_record = std::exchange(added, true);
       add_example(std::move(example));
     }
@@ -313,7 +316,9 @@ class CorpusReader {
             "has several replies on one side, and the chat template rewrites the earlier ones, so they "
             "cannot be scored together. End both sides at the first reply that differs.");
       }
-      examples.push_back(fitted_passage(passages[0], LossScope::replies, SIZE_MAX, tokenizer_).example);
+      FittedPassage fitted = fitted_passage(passages[0], LossScope::replies, SIZE_MAX, tokenizer_);
+      fitted.example.messages = place_messages(chat, passages[0], format.end_of_turn(), fitted.ends);
+      examples.push_back(std::move(fitted.example));
       note_question(examples.back(), chat, rendered);
     }
     return examples;

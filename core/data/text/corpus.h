@@ -32,6 +32,18 @@ struct CorpusOptions {
   std::function<std::optional<ChatFormat>()> chat_format;
 };
 
+// So many bytes before the end of a token. It holds in the decoded text, which may have gained spaces.
+struct TokenPlace {
+  std::uint32_t token = 0;
+  std::uint32_t bytes_before_end = 0;
+};
+
+// A message's own words, without the template's marks.
+struct PlacedMessage {
+  std::string role;
+  TokenPlace begin, end;
+};
+
 struct TextExample {
   std::size_t source = 0;  // in CorpusOptions::sources
   std::size_t file = 0;    // in Corpus::files
@@ -43,6 +55,7 @@ struct TextExample {
   std::string system;            // the conversation's system message
   std::optional<bool> thinking;  // as RenderedChat has it
   bool shares_record = false;  // with the example before it, as another passage or reply of one conversation
+  std::vector<PlacedMessage> messages;  // those that can be found in it, in order
 };
 
 struct CorpusFile {
@@ -66,8 +79,13 @@ Corpus read_corpus(const CorpusOptions& options, const Tokenizer& tokenizer,
 struct ShownText {
   std::string text;
   std::vector<ByteRange> trained;
+  std::vector<ByteRange> messages;  // one for each of the example's
 };
 ShownText show_example(const TextExample& example, const Tokenizer& tokenizer);
+
+// `ends` are those of the passage's tokens that an example keeps.
+std::vector<PlacedMessage> place_messages(const Conversation& chat, const ChatPassage& passage,
+                                          std::string_view end_of_turn, const std::vector<std::size_t>& ends);
 
 // Fills rows of at most `room` tokens with items of those lengths, none of which is longer. Returns the
 // items of each row.

@@ -26,7 +26,8 @@ constexpr std::int64_t arranged_place(std::int64_t column) {
 float value_of(const TinyValue& tiny) { return std::bit_cast<float>(std::uint32_t{tiny.bf16} << 16); }
 
 const std::uint8_t* block_of(const MatrixRows& matrix, std::int64_t row, std::int64_t column) {
-  return static_cast<const std::uint8_t*>(matrix.data) + (row * matrix.step + column) / compressed_block * compressed_bytes(compressed_block);
+  return static_cast<const std::uint8_t*>(matrix.data) +
+         (row * matrix.step + column) / compressed_block * compressed_bytes(compressed_block);
 }
 
 HALFTUNE_AVX2 inline __m256i load_bytes(const void* from) {
@@ -83,7 +84,8 @@ HALFTUNE_AVX2 inline void multiply_compressed(const MatrixRows& matrix, const St
         const __m256i odd = _mm256_and_si256(pairs[part], _mm256_set1_epi32(~0xffff));
         sums[stream] += _mm256_castsi256_ps(_mm256_slli_epi32(pairs[part], 16)) *
                         _mm256_loadu_ps(vector + at + arranged_place(16 * part));
-        sums[stream] += _mm256_castsi256_ps(odd) * _mm256_loadu_ps(vector + at + arranged_place(16 * part + 1));
+        sums[stream] +=
+            _mm256_castsi256_ps(odd) * _mm256_loadu_ps(vector + at + arranged_place(16 * part + 1));
       }
     }
   }
@@ -111,7 +113,8 @@ HALFTUNE_AVX512BW void multiply_compressed_widely(const MatrixRows& matrix, cons
       blocks[stream] += compressed_bytes(compressed_block);
 #pragma GCC unroll 2
       for (std::int64_t part = 0; part < 2; ++part) {
-        const __m512i pairs = part == 0 ? _mm512_unpacklo_epi8(lower, upper) : _mm512_unpackhi_epi8(lower, upper);
+        const __m512i pairs =
+            part == 0 ? _mm512_unpacklo_epi8(lower, upper) : _mm512_unpackhi_epi8(lower, upper);
         wide[stream] += _mm512_castsi512_ps(_mm512_maskz_slli_epi32(every_lane, pairs, 16)) *
                         _mm512_loadu_ps(vector + at + arranged_place(16 * part));
         wide[stream] += _mm512_castsi512_ps(pairs & _mm512_set1_epi32(~0xffff)) *
@@ -162,7 +165,8 @@ HALFTUNE_AVX2 void compress_row(const std::uint16_t* values, std::int64_t width,
 }
 
 template <Precision Type>
-HALFTUNE_AVX2 __attribute__((flatten)) void expand_rows_to(const MatrixRows& matrix, Stretch rows, void* result) {
+HALFTUNE_AVX2 __attribute__((flatten)) void expand_rows_to(const MatrixRows& matrix, Stretch rows,
+                                                           void* result) {
   auto* const corner = static_cast<Stored<Type>*>(result);
   for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
     const __m256i uppers = _mm256_broadcastsi128_si256(upper_bytes(matrix, row));
@@ -179,7 +183,8 @@ HALFTUNE_AVX2 __attribute__((flatten)) void expand_rows_to(const MatrixRows& mat
           store_bytes(to + 16 * part, values[part]);
         } else {
           store_lanes<Type>(to + 16 * part, widened_bf16(_mm256_castsi256_si128(values[part])), lanes);
-          store_lanes<Type>(to + 16 * part + lanes, widened_bf16(_mm256_extracti128_si256(values[part], 1)), lanes);
+          store_lanes<Type>(to + 16 * part + lanes, widened_bf16(_mm256_extracti128_si256(values[part], 1)),
+                            lanes);
         }
       }
     }
@@ -210,7 +215,8 @@ void arrange_for_compressed(float* vector, std::int64_t width) {
     std::array<float, compressed_block> given;  // NOLINT(*-member-init): filled at once
     std::copy_n(block, compressed_block, given.begin());
 #pragma GCC unroll 64
-    for (std::int64_t column = 0; column < compressed_block; ++column) block[arranged_place(column)] = given[column];
+    for (std::int64_t column = 0; column < compressed_block; ++column)
+      block[arranged_place(column)] = given[column];
   }
 }
 
@@ -230,7 +236,8 @@ void add_compressed_products(const MatrixRows& matrix, Stretch rows, const float
 
 namespace halftune {
 
-std::vector<TinyValue> compress_rows(const std::uint16_t*, std::int64_t, Stretch, std::uint8_t*, std::uint8_t*) {
+std::vector<TinyValue> compress_rows(const std::uint16_t*, std::int64_t, Stretch, std::uint8_t*,
+                                     std::uint8_t*) {
   throw std::logic_error("no AVX2");
 }
 void expand_rows(const MatrixRows&, Stretch, Precision, void*) { throw std::logic_error("no AVX2"); }

@@ -41,7 +41,8 @@ struct Fp8Lanes {
   }
   HALFTUNE_AVX512BW static __m512 widened(__m128i codes) {
     return _mm512_maskz_cvtph_ps(
-        every_lane, _mm256_andnot_si256(_mm256_set1_epi16(0x4000), _mm256_slli_epi16(_mm256_cvtepi8_epi16(codes), 7)));
+        every_lane,
+        _mm256_andnot_si256(_mm256_set1_epi16(0x4000), _mm256_slli_epi16(_mm256_cvtepi8_epi16(codes), 7)));
   }
 };
 
@@ -115,7 +116,7 @@ HALFTUNE_AVX2 inline void multiply_nf4(const MatrixRows& matrix, const StreamRow
 }
 
 HALFTUNE_AVX512BW void multiply_nf4_widely(const MatrixRows& matrix, const StreamRows& rows,
-                                          const float* vector, __m256* sums) {
+                                           const float* vector, __m256* sums) {
   const __m512 levels = _mm512_loadu_ps(nf4_levels.data());
   __m512 wide[row_streams] = {};
   for (std::int64_t at = 0; at < matrix.width; at += nf4_block) {
@@ -145,7 +146,7 @@ HALFTUNE_AVX512BW void multiply_nf4_widely(const MatrixRows& matrix, const Strea
 // Of whole cache lines.
 template <typename Lanes>
 HALFTUNE_AVX512BW void multiply_bytes_widely(const MatrixRows& matrix, const StreamRows& rows,
-                                           const float* vector, __m256* sums) {
+                                             const float* vector, __m256* sums) {
   __m512 wide[row_streams] = {};
   for (std::int64_t at = 0; at < matrix.width; at += 64) {
 #pragma GCC unroll 4
@@ -160,7 +161,8 @@ HALFTUNE_AVX512BW void multiply_bytes_widely(const MatrixRows& matrix, const Str
     }
   }
 #pragma GCC unroll 4
-  for (int stream = 0; stream < row_streams; ++stream) wide[stream] *= matrix.scales[rows[stream]] * Lanes::wide_factor;
+  for (int stream = 0; stream < row_streams; ++stream)
+    wide[stream] *= matrix.scales[rows[stream]] * Lanes::wide_factor;
   add_halves(wide, sums);
 }
 
@@ -265,9 +267,11 @@ void add_row_products(const MatrixRows& matrix, Stretch rows, const float* vecto
   const bool widely = multiplies_widely(matrix);
   auto* add = HALFTUNE_FOR_TYPE(add_plain_products, matrix.type);
   if (matrix.coding == Quantisation::fp8)
-    add = widely ? add_products_by<multiply_bytes_widely<Fp8Lanes>> : add_products_by<multiply_lanes<Fp8Lanes>>;
+    add =
+        widely ? add_products_by<multiply_bytes_widely<Fp8Lanes>> : add_products_by<multiply_lanes<Fp8Lanes>>;
   if (matrix.coding == Quantisation::int8)
-    add = widely ? add_products_by<multiply_bytes_widely<Int8Lanes>> : add_products_by<multiply_lanes<Int8Lanes>>;
+    add = widely ? add_products_by<multiply_bytes_widely<Int8Lanes>>
+                 : add_products_by<multiply_lanes<Int8Lanes>>;
   if (matrix.coding == Quantisation::nf4)
     add = widely ? add_products_by<multiply_nf4_widely> : add_products_by<multiply_nf4>;
   add(matrix, rows, vector, factor, sums);

@@ -37,7 +37,8 @@ Store CompressedStore::where_it_pays(const at::Tensor& matrix, at::ScalarType dt
                                   exponents.data_ptr<std::uint8_t>());
   });
   std::vector<TinyValue> tiny_values;
-  for (const std::vector<TinyValue>& piece : pieces) tiny_values.insert(tiny_values.end(), piece.begin(), piece.end());
+  for (const std::vector<TinyValue>& piece : pieces)
+    tiny_values.insert(tiny_values.end(), piece.begin(), piece.end());
   // Each of them takes as long as about a hundred others.
   if (std::ssize(tiny_values) > matrix.numel() / 200) return plainly();
   tiny_values.shrink_to_fit();
@@ -46,7 +47,10 @@ Store CompressedStore::where_it_pays(const at::Tensor& matrix, at::ScalarType dt
 
 CompressedStore::CompressedStore(at::Tensor data, at::Tensor exponents, std::vector<TinyValue> tiny_values,
                                  at::ScalarType dtype)
-    : data_(std::move(data)), exponents_(std::move(exponents)), tiny_values_(std::move(tiny_values)), dtype_(dtype) {}
+    : data_(std::move(data)),
+      exponents_(std::move(exponents)),
+      tiny_values_(std::move(tiny_values)),
+      dtype_(dtype) {}
 
 MatrixRows CompressedStore::matrix() const {
   const std::int64_t width = data_.size(1) / compressed_bytes(2) * 2;
@@ -61,7 +65,8 @@ at::Tensor CompressedStore::values() const {
   const MatrixRows own = matrix();
   at::Tensor result = at::empty({row_count(), own.width}, dtype_);
   in_parallel(divided_up(row_count(), rows_in_a_piece), [&](std::int64_t piece) {
-    expand_rows(own, Stretch{0, row_count()}.piece(piece, rows_in_a_piece), precision_of(dtype_), result.data_ptr());
+    expand_rows(own, Stretch{0, row_count()}.piece(piece, rows_in_a_piece), precision_of(dtype_),
+                result.data_ptr());
   });
   return result;
 }
@@ -70,8 +75,8 @@ Store CompressedStore::rows(std::int64_t first, std::int64_t count) const {
   const std::span within = tiny_values_in(matrix(), {first, count});
   std::vector own(within.begin(), within.end());
   for (TinyValue& tiny : own) tiny.row -= static_cast<std::int32_t>(first);
-  return c10::make_intrusive<CompressedStore>(data_.narrow(0, first, count), exponents_.narrow(0, first, count),
-                                              std::move(own), dtype_);
+  return c10::make_intrusive<CompressedStore>(data_.narrow(0, first, count),
+                                              exponents_.narrow(0, first, count), std::move(own), dtype_);
 }
 
 std::int64_t CompressedStore::stored_bytes() const {

@@ -12,7 +12,8 @@ class CompressedStore final : public WeightStore {
   // Whether a matrix of that shape can be one on this CPU, and is large enough to gain.
   static bool suits(at::IntArrayRef shape);
 
-  // The matrix is contiguous, and is given back in that dtype. It stays plain if it is not bf16, or many values are tiny.
+  // The matrix is contiguous, and is given back in that dtype. It stays plain if it is not bf16, or many
+  // values are tiny.
   static Store where_it_pays(const at::Tensor& matrix, at::ScalarType dtype);
 
   CompressedStore(at::Tensor data, at::Tensor exponents, std::vector<TinyValue> tiny_values,

@@ -212,6 +212,20 @@ std::vector<Setting> input_rows() {
        .when_unset = "no masks",
        .only_for = Medium::images,
        .may_change_on_resume = true},
+      {.key = "dataset.edits",
+       .field = field(&DatasetSettings::edits),
+       .label = "Crops and masks",
+       .help = "This file holds the rotations, crops and masks that are made on the Dataset page, which "
+               "names it for you.",
+       .details =
+           "It is JSON, with an entry for each image's name. An entry has the image's upright size, and may "
+           "have a crop (left, top, width and height), a clockwise rotation in degrees, and a mask, which is "
+           "a list of strokes. A stroke has an action (train, ignore or invert) and, unless it covers the "
+           "image, a radius and points (x, y, x, y and so on). Masks, controls and aligned references are "
+           "cropped and rotated with their image.",
+       .when_unset = "no edits",
+       .only_for = Medium::images,
+       .may_change_on_resume = true},
       {.key = "dataset.alpha_mask",
        .field = field(&DatasetSettings::alpha_mask),
        .label = "Mask by transparency",

@@ -34,8 +34,8 @@ Weights captioner_weights(const StoredVision& tower, const TensorTable& tensors,
 }
 
 Image load_stretched(const ImageToCaption& image, const std::function<Size(Size)>& fitted) {
-  const Size size = fitted(image_facts(image.path).size);
-  return load_image(image.path, size, {size});
+  const Size size = fitted(image.cutout.size_from(image_facts(image.path).size));
+  return load_image(image.path, size, {size}, image.cutout);
 }
 
 at::Tensor captioner_pixels(const Image& image) {

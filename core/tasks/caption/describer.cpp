@@ -86,7 +86,7 @@ class Describer final : public Captioner {
 
   std::vector<CaptionedImage> advance(const std::optional<LoadedImage>& arrival) override {
     const Inference inference;
-    TextBatch batch;
+    DecodingBatch batch;
     std::vector<std::int64_t> positions;
     for (CaptionDraft& draft : drafts_) {
       batch.ids.push_back(draft.written.back());
@@ -126,7 +126,7 @@ class Describer final : public Captioner {
     return positions;
   }
 
-  void add_prompt(const LoadedImage& arrival, TextBatch& batch) {
+  void add_prompt(const LoadedImage& arrival, DecodingBatch& batch) {
     const ImageTokens image = reader_->read(captioner_pixels(arrival.image));
     const std::int64_t count = image.rows * image.columns;
     const std::int64_t length = std::ssize(before_) + count + std::ssize(after_);

@@ -15,19 +15,19 @@ CaptionVariation variation_of(const DatasetSettings& dataset) {
   return {dataset.shuffle_tags, dataset.keep_tags, dataset.tag_dropout, dataset.caption_dropout};
 }
 
-Framing central_framing(const CaptionedImage& image, bool flipped = false) {
+Framing central_framing(const ExampleImage& image, bool flipped = false) {
   return {central_crop(image.size, image.bucket), flipped};
 }
 
 // A position that no other example has gives a regularization image noise of its own.
 std::int64_t prior_position(const Draw& draw) { return -1 - draw.position; }
 
-bool crop_varies(const ImageJob& job, const CaptionedImage& image) {
+bool crop_varies(const ImageJob& job, const ExampleImage& image) {
   return job.settings.datasets[image.dataset].random_crop &&
          central_crop(image.size, image.bucket).scaled != image.bucket;
 }
 
-bool caption_varies(const ImageJob& job, const CaptionedImage& image) {
+bool caption_varies(const ImageJob& job, const ExampleImage& image) {
   return variation_of(job.settings.datasets[image.dataset]).changes_tags() ||
          has_wildcards(image.own_caption);
 }
@@ -36,7 +36,7 @@ bool caption_varies(const ImageJob& job, const CaptionedImage& image) {
 
 CaptionEncoding caption_encoding(const ImageJob& job, const NamedTensors& trainables) {
   if (trains_text_encoder(trainables)) return CaptionEncoding::in_steps;
-  const auto varies = [&](const CaptionedImage& image) { return caption_varies(job, image); };
+  const auto varies = [&](const ExampleImage& image) { return caption_varies(job, image); };
   if (std::ranges::none_of(job.examples.images(), varies) &&
       std::ranges::none_of(job.examples.priors(), varies))
     return CaptionEncoding::cached;
@@ -51,7 +51,7 @@ std::vector<TokenIds> recurring_texts(const ImageJob& job) {
   }
   for (const auto* images : job.examples.all()) {
     // The trial of the result reads the first images' own captions.
-    for (std::size_t index = 0; const CaptionedImage& image : *images) {
+    for (std::size_t index = 0; const ExampleImage& image : *images) {
       if (index++ < images_to_try || images == &job.examples.held_out() || !caption_varies(job, image))
         texts.insert(image.tokens);
     }
@@ -60,7 +60,7 @@ std::vector<TokenIds> recurring_texts(const ImageJob& job) {
 }
 
 bool has_varying_crops(const ImageJob& job) {
-  const auto varies = [&](const CaptionedImage& image) { return crop_varies(job, image); };
+  const auto varies = [&](const ExampleImage& image) { return crop_varies(job, image); };
   return std::ranges::any_of(job.examples.images(), varies) ||
          std::ranges::any_of(job.examples.priors(), varies);
 }
@@ -73,14 +73,14 @@ ExampleMaker::ExampleMaker(const ImageJob& job, InputEncoder& inputs)
       inputs_(inputs),
       crops_vary_(has_varying_crops(job)) {}
 
-const DatasetSettings& ExampleMaker::dataset_of(const CaptionedImage& image) const {
+const DatasetSettings& ExampleMaker::dataset_of(const ExampleImage& image) const {
   return job_.settings.datasets[image.dataset];
 }
 
 void ExampleMaker::cache_images(Channel& channel) {
   std::vector<ExampleInput> examples;
   for (const auto* images : job_.examples.all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       if (crop_varies(job_, image)) continue;
       const DatasetSettings& dataset = dataset_of(image);
       examples.push_back({image, central_framing(image), {}, dataset.alpha_mask});
@@ -94,7 +94,7 @@ void ExampleMaker::cache_images(Channel& channel) {
       channel);
 }
 
-NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& framing, double timestep,
+NoisedExample ExampleMaker::noised(const ExampleImage& image, const Framing& framing, double timestep,
                                    const std::function<std::uint64_t(Purpose)>& seed, Channel& channel) {
   const auto [mean, variance] = inputs_.latents(image, framing, channel);
   const at::Tensor latents =
@@ -113,7 +113,7 @@ NoisedExample ExampleMaker::noised(const CaptionedImage& image, const Framing& f
   return {image.path, image.tokens, timestep, tensors, seed(Purpose::dropout)};
 }
 
-ExampleInput ExampleMaker::input_for(const CaptionedImage& image, std::int64_t position) const {
+ExampleInput ExampleMaker::input_for(const ExampleImage& image, std::int64_t position) const {
   const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
   const DatasetSettings& dataset = dataset_of(image);
   Framing framing = central_framing(image, dataset.flip && Random(seed(Purpose::flip)).chance(0.5));
@@ -127,7 +127,7 @@ ExampleInput ExampleMaker::input_for(const CaptionedImage& image, std::int64_t p
           dataset.alpha_mask, job_.takes_controls() ? &job_.settings.controlnet : nullptr};
 }
 
-NoisedExample ExampleMaker::varied(const CaptionedImage& image, std::int64_t position, Channel& channel) {
+NoisedExample ExampleMaker::varied(const ExampleImage& image, std::int64_t position, Channel& channel) {
   const auto seed = [&](Purpose purpose) { return derive_seed(job_.settings.train.seed, purpose, position); };
   const ExampleInput input = input_for(image, position);
   NoisedExample example =
@@ -174,7 +174,7 @@ std::vector<TokenIds> ExampleMaker::varied_captions(const MicroBatch& draws, boo
   return captions;
 }
 
-NoisedExample ExampleMaker::readable(const std::vector<CaptionedImage>& images, std::size_t first,
+NoisedExample ExampleMaker::readable(const std::vector<ExampleImage>& images, std::size_t first,
                                      std::int64_t position, Channel& channel) {
   std::set<std::size_t>& lost = lost_[&images];
   const std::size_t most_lost = std::min(std::max<std::size_t>(images.size() / 10, 1), images.size() - 1);
@@ -193,7 +193,7 @@ NoisedExample ExampleMaker::readable(const std::vector<CaptionedImage>& images, 
   }
 }
 
-NoisedExample ExampleMaker::fixed(const CaptionedImage& image, std::int64_t index, std::int64_t count,
+NoisedExample ExampleMaker::fixed(const ExampleImage& image, std::int64_t index, std::int64_t count,
                                   Channel& channel) {
   const auto seed = [&](Purpose purpose) {
     return derive_seed(static_cast<std::int64_t>(seed_of(image.content_hash)), purpose, index);

@@ -55,16 +55,16 @@ class ExampleMaker {
   void read_ahead(const MicroBatch& draws, bool prior);
 
   // Plain, and with noise that depends only on the image: one of `count` that are spread over the timesteps.
-  NoisedExample fixed(const CaptionedImage& image, std::int64_t index, std::int64_t count, Channel& channel);
+  NoisedExample fixed(const ExampleImage& image, std::int64_t index, std::int64_t count, Channel& channel);
 
  private:
-  const DatasetSettings& dataset_of(const CaptionedImage& image) const;
-  NoisedExample readable(const std::vector<CaptionedImage>& images, std::size_t first, std::int64_t position,
+  const DatasetSettings& dataset_of(const ExampleImage& image) const;
+  NoisedExample readable(const std::vector<ExampleImage>& images, std::size_t first, std::int64_t position,
                          Channel& channel);
-  ExampleInput input_for(const CaptionedImage& image, std::int64_t position) const;
+  ExampleInput input_for(const ExampleImage& image, std::int64_t position) const;
   std::vector<ExampleInput> inputs_for(const MicroBatch& draws, bool prior) const;
-  NoisedExample varied(const CaptionedImage& image, std::int64_t position, Channel& channel);
-  NoisedExample noised(const CaptionedImage& image, const Framing& framing, double timestep,
+  NoisedExample varied(const ExampleImage& image, std::int64_t position, Channel& channel);
+  NoisedExample noised(const ExampleImage& image, const Framing& framing, double timestep,
                        const std::function<std::uint64_t(Purpose)>& seed, Channel& channel);
 
   const ImageJob& job_;
@@ -73,7 +73,7 @@ class ExampleMaker {
   InputEncoder& inputs_;
   bool crops_vary_ = false;
   std::set<fs::path> deleted_;
-  std::map<const std::vector<CaptionedImage>*, std::set<std::size_t>> lost_;
+  std::map<const std::vector<ExampleImage>*, std::set<std::size_t>> lost_;
 };
 
 }  // namespace halftune

@@ -30,7 +30,7 @@ Examples::Examples(const Settings& settings, const StoredImageModel& model, cons
     add_dataset(settings, index, tokenizer, stop);
   std::set<std::string> cut;
   for (const auto* images : all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       if (std::ssize(image.tokens) >= model.longest_text && model.is_cut(image.caption))
         cut.insert(image.path.string());
     }
@@ -46,7 +46,7 @@ Examples::Examples(const Settings& settings, const StoredImageModel& model, cons
   std::map<std::pair<Size, std::int64_t>, std::int64_t> group_numbers;
   std::vector<std::int64_t> groups;
   for (std::size_t index = 0; index < images_.size(); ++index) {
-    const CaptionedImage& image = images_[index];
+    const ExampleImage& image = images_[index];
     const ImageModel& networks = model.networks();
     const std::int64_t length = networks.batches_by_text_length ? networks.text_length(image.tokens) : 0;
     const std::int64_t group =
@@ -77,10 +77,10 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
   };
   const auto buckets =
       training_buckets(dataset.resolution.value_or(resolution_), settings.train.buckets, side_multiple_);
-  ImageSet set = scan_images(
-      {dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks, belongs_elsewhere,
-       control_folder(dataset, settings.task), dataset.encoding, settings.task == TaskKind::controlnet},
-      stop);
+  ImageSet set = scan_images({dataset.path, dataset.trigger, buckets, dataset.exclude, dataset.masks,
+                              belongs_elsewhere, control_folder(dataset, settings.task), dataset.encoding,
+                              settings.task == TaskKind::controlnet, dataset.edits},
+                             stop);
   // A folder may be listed twice.
   for (const std::string& warning : set.warnings) {
     if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
@@ -94,7 +94,7 @@ void Examples::add_dataset(const Settings& settings, std::size_t index, const Ca
 // By content, so that no copy of a held-out image trains, and runs of any seed are measured alike.
 void Examples::hold_out(double share) {
   std::set<std::string> contents;
-  for (const CaptionedImage& image : images_) contents.insert(image.content_hash);
+  for (const ExampleImage& image : images_) contents.insert(image.content_hash);
   if (contents.size() < 2) {
     throw InputError("validation.share would hold out the only image. Add more, or set it to 0.");
   }
@@ -102,14 +102,14 @@ void Examples::hold_out(double share) {
                                               std::ssize(contents) - 1);
   const std::string& first_trained = *std::next(contents.begin(), count);
   const auto held = std::ranges::stable_partition(
-      images_, [&](const CaptionedImage& image) { return image.content_hash >= first_trained; });
+      images_, [&](const ExampleImage& image) { return image.content_hash >= first_trained; });
   held_out_.assign(held.begin(), held.end());
   images_.erase(held.begin(), held.end());
 }
 
-std::string fingerprint(const std::vector<CaptionedImage>& images) {
+std::string fingerprint(const std::vector<ExampleImage>& images) {
   Hasher hasher;
-  for (const CaptionedImage& image : images) {
+  for (const ExampleImage& image : images) {
     hasher.add(image.pixel_hashes()).add(image.caption);
     if (has_wildcards(image.own_caption)) hasher.add(image.own_caption);
     hasher.add(concat(image.bucket.width, " ", image.bucket.height, " ", image.repeats));

@@ -31,7 +31,7 @@ class CaptionTokenizer {
   NewWord word_;
 };
 
-struct CaptionedImage : DatasetImage {
+struct ExampleImage : DatasetImage {
   TokenIds tokens;
   std::size_t dataset = 0;
 };
@@ -49,10 +49,10 @@ class Examples {
            const std::stop_token& stop);
 
   std::int64_t resolution() const { return resolution_; }
-  const std::vector<CaptionedImage>& images() const { return images_; }
-  const std::vector<CaptionedImage>& held_out() const { return held_out_; }
-  const std::vector<CaptionedImage>& priors() const { return priors_; }
-  std::array<const std::vector<CaptionedImage>*, 3> all() const { return {&images_, &held_out_, &priors_}; }
+  const std::vector<ExampleImage>& images() const { return images_; }
+  const std::vector<ExampleImage>& held_out() const { return held_out_; }
+  const std::vector<ExampleImage>& priors() const { return priors_; }
+  std::array<const std::vector<ExampleImage>*, 3> all() const { return {&images_, &held_out_, &priors_}; }
   // The datasets that have fewer regularization images than they are to generate.
   const std::vector<std::size_t>& unfilled_class_sets() const { return unfilled_class_sets_; }
   bool lacks_regularization_images() const { return !unfilled_class_sets_.empty(); }
@@ -74,9 +74,9 @@ class Examples {
 
   std::int64_t resolution_;
   std::int64_t side_multiple_;
-  std::vector<CaptionedImage> images_;
-  std::vector<CaptionedImage> held_out_;
-  std::vector<CaptionedImage> priors_;
+  std::vector<ExampleImage> images_;
+  std::vector<ExampleImage> held_out_;
+  std::vector<ExampleImage> priors_;
   std::vector<std::size_t> unfilled_class_sets_;
   std::vector<std::string> warnings_;
   std::vector<std::size_t> image_of_example_;  // repeats written out
@@ -86,6 +86,6 @@ class Examples {
 };
 
 // Of contents, captions, masks, controls, references, buckets and repeats, but not of where the files lie.
-std::string fingerprint(const std::vector<CaptionedImage>& images);
+std::string fingerprint(const std::vector<ExampleImage>& images);
 
 }  // namespace halftune

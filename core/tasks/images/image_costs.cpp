@@ -46,7 +46,7 @@ ImageLoad heaviest_images(const ImageJob& job, const Settings& settings) {
   Size class_reference;
   std::map<std::tuple<Size, Size, std::int64_t>, std::int64_t> groups;
   for (const auto* images : job.examples.all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       const Size bucket = resized ? nearest_bucket(buckets[image.dataset], image.size) : image.bucket;
       const std::int64_t length = job.model.networks().text_length(image.tokens);
       const Size reference = reference_size(job, image, bucket);
@@ -158,7 +158,7 @@ RunCosts ImageJob::passes(const Settings& tried, const RunPlan& plan, const Adap
 PreviewCosts ImageJob::preview_costs(const RunPlan& plan, const Adapter& adapter) const {
   RenderRequest request = render_request(settings.preview, examples.resolution());
   Size reference;
-  for (const CaptionedImage& edit : previewed_edits) {
+  for (const ExampleImage& edit : previewed_edits) {
     if (pixels_in(reference) == 0 || pixels_in(edit.bucket) > pixels_in(request.size))
       request.size = edit.bucket;
     reference = std::ranges::max(reference, reference_size(*this, edit, edit.bucket), {}, pixels_in);
@@ -196,7 +196,7 @@ std::int64_t ImageJob::cache_bytes(const RunPlan& plan, const NamedTensors& trai
   std::int64_t bytes = 0;
   std::set<TokenIds> captions;
   for (const auto* images : examples.all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       const DatasetSettings& dataset = settings.datasets[image.dataset];
       const Shape latents = networks.latent_shape(1, image.bucket);
       const std::int64_t maps = 2 * latents[1] + (dataset.alpha_mask || image.has_mask() ? 1 : 0);

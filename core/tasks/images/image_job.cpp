@@ -69,13 +69,13 @@ Fingerprints ImageJob::fingerprints() const {
   std::multiset<std::string> held_out;
   if (takes_controls())
     held_out.insert(concat(settings.controlnet.canny_low, " ", settings.controlnet.canny_high));
-  for (const CaptionedImage& image : examples.held_out()) {
+  for (const ExampleImage& image : examples.held_out()) {
     held_out.insert(concat(image.pixel_hashes(), settings.datasets[image.dataset].alpha_mask, " ",
                            image.bucket.width, " ", image.bucket.height, " ", image.caption));
   }
   prints.validation = Hasher().add(prints.vae).add(join(held_out, "\n")).hex();
   for (const auto* images : examples.all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       prints.data_entries.push_back({name_inside(settings.datasets[image.dataset].path, image.path),
                                      Hasher()
                                          .add(image.content_hash)
@@ -139,11 +139,15 @@ std::vector<std::string> ImageJob::own_warnings() const {
 void ImageJob::describe(CheckReport& report) const {
   report.model = model.summary;
   for (const auto* images : examples.all()) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       report.images.push_back({image.path, image.caption, image.bucket.width, image.bucket.height,
                                std::ssize(image.tokens), image.repeats, images == &examples.held_out(),
                                images == &examples.priors()});
-      (image.reference_size ? report.images.back().reference : report.images.back().control) = image.control;
+      CheckedImage& checked = report.images.back();
+      (image.reference_size ? checked.reference : checked.control) = image.control;
+      checked.rotated = image.edit.cutout.quarter_turns != 0;
+      checked.cropped = image.edit.cutout.area.has_value();
+      checked.masked = image.has_mask();
     }
   }
 }

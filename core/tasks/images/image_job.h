@@ -43,7 +43,7 @@ class ImageJob : public Job {
   FrozenAdapter training_adapter;  // on the host
   CaptionTokenizer tokenizer;
   Examples examples;
-  std::vector<CaptionedImage> previewed_edits;  // one for each prompt, or none
+  std::vector<ExampleImage> previewed_edits;  // one for each prompt, or none
 
  protected:
   // The word is put into every trigger that lacks it, since a caption without it would teach nothing.

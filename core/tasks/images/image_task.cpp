@@ -58,7 +58,7 @@ ModelLoader ImageTask::loader() const {
 // One encoder at a time, and the denoiser last, keeps the peak at that of the largest.
 void ImageTask::prepare(Channel& channel) {
   maker_.cache_images(channel);
-  for (const CaptionedImage& edit : job_.previewed_edits) {
+  for (const ExampleImage& edit : job_.previewed_edits) {
     const Crop crop = central_crop(edit.size, edit.bucket);
     preview_references_.push_back(encoder_.reference(edit, {crop}, channel));
     const bool aligned = !edit.reference_fit(edit.bucket, job_.model.family().side_multiple)->crop;
@@ -193,8 +193,8 @@ ImageTask::Judge ImageTask::model_with(const Adapter* weights, Channel& channel)
   };
 }
 
-double ImageTask::fixed_loss(std::span<const CaptionedImage> images, std::int64_t timesteps,
-                             const Judge& judge, Channel& channel) {
+double ImageTask::fixed_loss(std::span<const ExampleImage> images, std::int64_t timesteps, const Judge& judge,
+                             Channel& channel) {
   const c10::NoGradGuard no_grad;
   const std::int64_t count = std::ssize(images) * timesteps;
   double sum = 0;
@@ -227,8 +227,8 @@ void ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
     const auto zeros = [&](const NoisedExample& example) {
       return denoising_loss(at::zeros({}), example.tensors, job_.settings.train.loss);
     };
-    std::vector<CaptionedImage> images;
-    for (const CaptionedImage& image : job_.examples.images()) {
+    std::vector<ExampleImage> images;
+    for (const ExampleImage& image : job_.examples.images()) {
       // A black mask hides everything.
       if (fixed_loss({&image, 1}, 1, zeros, channel) > 0) images.push_back(image);
       if (images.size() == images_to_try) break;

@@ -46,7 +46,7 @@ class ImageTask final : public ModelTask {
   Condition preview_condition(const std::string& text, const Pass& pass) const;
   using Judge = std::function<BatchLoss(const NoisedExample&)>;
   Judge model_with(const Adapter* weights, Channel& channel);
-  double fixed_loss(std::span<const CaptionedImage> images, std::int64_t timesteps, const Judge& judge,
+  double fixed_loss(std::span<const ExampleImage> images, std::int64_t timesteps, const Judge& judge,
                     Channel& channel);
 
   const ImageJob& job_;

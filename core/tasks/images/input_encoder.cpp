@@ -71,11 +71,11 @@ PixelSource plain_source(const fs::path& path, const std::string& hash, const Cu
   return {"image", path, hash, bucket, framing, cutout.key(), load};
 }
 
-PixelSource image_source(const CaptionedImage& image, const Framing& framing) {
+PixelSource image_source(const ExampleImage& image, const Framing& framing) {
   return plain_source(image.path, image.content_hash, image.edit.cutout, image.bucket, framing);
 }
 
-std::optional<PixelSource> reference_source(const CaptionedImage& image, const Framing& framing,
+std::optional<PixelSource> reference_source(const ExampleImage& image, const Framing& framing,
                                             const StoredImageModel& model) {
   const std::optional<ReferenceFit> fit = image.reference_fit(image.bucket, model.family().side_multiple);
   if (!fit) return std::nullopt;
@@ -84,7 +84,7 @@ std::optional<PixelSource> reference_source(const CaptionedImage& image, const F
 }
 
 // Its path is empty for a mask that is only painted.
-PixelSource mask_source(const CaptionedImage& image, bool from_opacity, const Framing& framing) {
+PixelSource mask_source(const ExampleImage& image, bool from_opacity, const Framing& framing) {
   const bool by_opacity = from_opacity && image.mask.empty();
   const auto load = [by_opacity, &image](const PixelSource& own) {
     return load_edited_mask(own.path, by_opacity ? MaskChannel::opacity : MaskChannel::brightness, own.bucket,
@@ -95,7 +95,7 @@ PixelSource mask_source(const CaptionedImage& image, bool from_opacity, const Fr
   return {"mask", image.mask, image.mask_hash, image.bucket, framing, image.edit.key(), load};
 }
 
-PixelSource control_source(const CaptionedImage& image, const ControlNetSettings& canny,
+PixelSource control_source(const ExampleImage& image, const ControlNetSettings& canny,
                            const Framing& framing) {
   const auto load = [&image, &canny](const PixelSource& own) {
     return load_control(image, canny, own.bucket, own.framing.crop);
@@ -185,11 +185,11 @@ std::string InputEncoder::latents_key(const PixelSource& source) {
   return framed_key(vae_identity_ + source.hash + source.edit_key, source.bucket, source.framing);
 }
 
-LatentMoments InputEncoder::latents(const CaptionedImage& image, const Framing& framing, Channel& channel) {
+LatentMoments InputEncoder::latents(const ExampleImage& image, const Framing& framing, Channel& channel) {
   return moments(image_source(image, framing), channel);
 }
 
-at::Tensor InputEncoder::reference(const CaptionedImage& image, const Framing& framing, Channel& channel) {
+at::Tensor InputEncoder::reference(const ExampleImage& image, const Framing& framing, Channel& channel) {
   const std::optional<PixelSource> source = reference_source(image, framing, loader_.model);
   return source ? moments(*source, channel).mean : at::Tensor();
 }
@@ -306,7 +306,7 @@ std::string InputEncoder::mask_key(const PixelSource& source) const {
   return framed_key(subject, source.bucket, source.framing);
 }
 
-at::Tensor InputEncoder::mask(const CaptionedImage& image, bool from_opacity, const Framing& framing,
+at::Tensor InputEncoder::mask(const ExampleImage& image, bool from_opacity, const Framing& framing,
                               Channel& channel) {
   if (!image.has_mask() && !from_opacity) return {};
   const PixelSource source = mask_source(image, from_opacity, framing);
@@ -319,7 +319,7 @@ at::Tensor InputEncoder::mask(const CaptionedImage& image, bool from_opacity, co
   return (framing.recurs ? cached(mask_key(source), shrink, channel) : on_host(shrink())).at("mask");
 }
 
-at::Tensor InputEncoder::control(const CaptionedImage& image, const ControlNetSettings& canny,
+at::Tensor InputEncoder::control(const ExampleImage& image, const ControlNetSettings& canny,
                                  const Framing& framing) const {
   return control_source(image, canny, framing).pixels(ahead_) / 255;
 }

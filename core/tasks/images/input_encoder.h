@@ -20,7 +20,7 @@ struct Framing {
 
 // What one example reads.
 struct ExampleInput {
-  const CaptionedImage& image;
+  const ExampleImage& image;
   Framing framing;
   TokenIds tokens;
   bool mask_from_opacity = false;
@@ -50,13 +50,13 @@ class InputEncoder {
   InputEncoder(ModelLoader loader, const ModelGuard& guard, std::int64_t threads);
 
   // These four throw LostImage.
-  LatentMoments latents(const CaptionedImage& image, const Framing& framing, Channel& channel);
+  LatentMoments latents(const ExampleImage& image, const Framing& framing, Channel& channel);
   // The mean of its reference's latents. Undefined for an image that has none.
-  at::Tensor reference(const CaptionedImage& image, const Framing& framing, Channel& channel);
+  at::Tensor reference(const ExampleImage& image, const Framing& framing, Channel& channel);
   // From 0 to 1, at the size of the latents. Undefined for an image that has none.
-  at::Tensor mask(const CaptionedImage& image, bool from_opacity, const Framing& framing, Channel& channel);
+  at::Tensor mask(const ExampleImage& image, bool from_opacity, const Framing& framing, Channel& channel);
   // From 0 to 1, at full size. It is as quickly made as read, and so is never cached.
-  at::Tensor control(const CaptionedImage& image, const ControlNetSettings& canny,
+  at::Tensor control(const ExampleImage& image, const ControlNetSettings& canny,
                      const Framing& framing) const;
 
   // Encodes what the cache lacks of their latents, references and masks, and calls `count_one` after each.

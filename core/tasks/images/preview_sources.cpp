@@ -27,11 +27,11 @@ std::vector<std::string> spare_preview_warnings(const char* key, std::size_t ima
                  " will be used. Give preview.prompts one for each.")};
 }
 
-const CaptionedImage* image_for(const Examples& examples, const std::vector<std::string>& prompts,
-                                std::size_t index, bool edited) {
-  std::vector<const CaptionedImage*> others;
+const ExampleImage* image_for(const Examples& examples, const std::vector<std::string>& prompts,
+                              std::size_t index, bool edited) {
+  std::vector<const ExampleImage*> others;
   for (const auto* images : {&examples.held_out(), &examples.images()}) {
-    for (const CaptionedImage& image : *images) {
+    for (const ExampleImage& image : *images) {
       if (edited && !image.reference_size) continue;
       if (image.caption == prompts[index]) return &image;
       if (images == &examples.images() || edited) others.push_back(&image);
@@ -40,16 +40,16 @@ const CaptionedImage* image_for(const Examples& examples, const std::vector<std:
   return others.empty() ? nullptr : others[index * others.size() / prompts.size()];
 }
 
-std::vector<CaptionedImage> preview_edits(const Settings& settings, const StoredImageModel& model,
-                                          const Examples& examples, const std::vector<std::string>& prompts) {
+std::vector<ExampleImage> preview_edits(const Settings& settings, const StoredImageModel& model,
+                                        const Examples& examples, const std::vector<std::string>& prompts) {
   const PreviewSettings& preview = settings.preview;
   const std::int64_t side = examples.resolution();
   const std::vector<fs::path> files = preview_files(preview.references, "preview.references");
-  std::vector<CaptionedImage> edits;
+  std::vector<ExampleImage> edits;
   for (std::size_t index = 0; index < prompts.size(); ++index) {
-    const CaptionedImage* own = image_for(examples, prompts, index, /*edited=*/true);
+    const ExampleImage* own = image_for(examples, prompts, index, /*edited=*/true);
     if (files.empty() && own == nullptr) break;
-    CaptionedImage& edit = edits.emplace_back(files.empty() ? *own : CaptionedImage());
+    ExampleImage& edit = edits.emplace_back(files.empty() ? *own : ExampleImage());
     if (!files.empty()) {
       edit.control = files[index % files.size()];
       const ImageFacts facts = image_facts(edit.control);

@@ -13,12 +13,12 @@ std::vector<std::string> spare_preview_warnings(const char* key, std::size_t ima
 
 // For a preview prompt, an image with that caption, or else any. With `edited`, it is one that has a
 // reference. Null if there is none.
-const CaptionedImage* image_for(const Examples& examples, const std::vector<std::string>& prompts,
-                                std::size_t index, bool edited = false);
+const ExampleImage* image_for(const Examples& examples, const std::vector<std::string>& prompts,
+                              std::size_t index, bool edited = false);
 
 // For each prompt, what is to be drawn: a bucket and a reference. None if no reference is set anywhere.
 // Throws InputError.
-std::vector<CaptionedImage> preview_edits(const Settings& settings, const StoredImageModel& model,
-                                          const Examples& examples, const std::vector<std::string>& prompts);
+std::vector<ExampleImage> preview_edits(const Settings& settings, const StoredImageModel& model,
+                                        const Examples& examples, const std::vector<std::string>& prompts);
 
 }  // namespace halftune

@@ -40,11 +40,13 @@ std::int64_t lasting_tokens(const WriterPrompt& prompt, const TextModel& model,
 
 PrecisionPlan generating_plan(const TextModel& model, const SampleRequest& request) {
   const PrecisionSettings precision =
-      with_model_defaults({.precision = request.precision}, model.summary(), has_bf16(request.device)).precision;
+      with_model_defaults({.precision = request.precision}, model.summary(), has_bf16(request.device))
+          .precision;
   PrecisionPlan plan = model.plan_precision(precision);
   // In bf16, the weights could also stay in their file, which need not fit in memory.
-  plan.compresses = model.stored_tensor("model.embed_tokens.weight").dtype == "BF16" &&
-                    (precision.floating() != Precision::bf16 || 2 * model.stored.parameters() < host_memory_bytes());
+  plan.compresses =
+      model.stored_tensor("model.embed_tokens.weight").dtype == "BF16" &&
+      (precision.floating() != Precision::bf16 || 2 * model.stored.parameters() < host_memory_bytes());
   return plan;
 }
 

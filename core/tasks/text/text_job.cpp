@@ -60,6 +60,18 @@ void warn_of_idle_keys(const Settings& settings, const Corpus& corpus, std::vect
   }
 }
 
+// In the part of the text from that byte on.
+std::vector<CheckedMessage> messages_from(std::size_t first, const TextExample& example,
+                                          const ShownText& shown) {
+  std::vector<CheckedMessage> messages;
+  for (std::size_t index = 0; index < shown.messages.size(); ++index) {
+    const auto [begin, end] = shown.messages[index];
+    if (end > first)
+      messages.push_back({example.messages[index].role, std::max(begin, first) - first, end - first});
+  }
+  return messages;
+}
+
 }  // namespace
 
 TextJob::TextJob(Settings project_settings, const std::stop_token& stop)
@@ -165,8 +177,9 @@ void TextJob::describe(CheckReport& report) const {
       ShownText shown = show_example(example, model.tokenizer);
       if (settings.task == TaskKind::dpo && example.shares_record) {
         CheckedText& pair = report.texts.back();
-        pair.rejected =
-            shown.text.substr(shown.trained.empty() ? shown.text.size() : shown.trained.front().begin);
+        const std::size_t first = shown.trained.empty() ? shown.text.size() : shown.trained.front().begin;
+        pair.rejected = shown.text.substr(first);
+        pair.rejected_messages = messages_from(first, example, shown);
         pair.tokens += std::ssize(example.ids);
         pair.trained_tokens += trained_count(example);
         continue;
@@ -181,6 +194,7 @@ void TextJob::describe(CheckReport& report) const {
                       .repeats = settings.datasets[example.source].repeats.value_or(1),
                       .held_out = held_out});
       if (example.is_chat) text.system = example.system;
+      text.messages = messages_from(0, example, shown);
       for (const ByteRange& range : shown.trained) text.trained.emplace_back(range.begin, range.end);
     }
   }

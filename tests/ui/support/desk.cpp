@@ -27,12 +27,11 @@
 #include "hub/hub_models.h"
 #include "tests/ui/support/tiny_language_model.h"
 #include "ui/common/text.h"
+#include "ui/common/theme.h"
 #include "ui/state/pages.h"
 
 namespace halftune {
 namespace {
-
-constexpr int patience_milliseconds = 300'000;
 
 QWidget* front_window() {
   QWidget* modal = QApplication::activeModalWidget();
@@ -95,10 +94,11 @@ void go_to_row(const Desk& desk, const QAbstractItemView* view, int row, Qt::Key
 }  // namespace
 
 void wait_until(const std::string& what, const std::function<bool()>& condition) {
+  static const qint64 patience = qEnvironmentVariable("HALFTUNE_PATIENCE", "300").toInt();
   QElapsedTimer waited;
   waited.start();
   while (!condition()) {
-    if (waited.hasExpired(patience_milliseconds)) {
+    if (waited.hasExpired(1000 * patience)) {
       throw std::runtime_error("Waited in vain for " + what + ". In view: " + all_words().toStdString());
     }
     // A look at every widget is costly, so a long wait looks less often.
@@ -295,9 +295,17 @@ void Desk::choose_in_context_menu(const QString& name, const QString& entry) {
 void Desk::screenshot(const QString& name) const {
   const QString folder = qEnvironmentVariable("HALFTUNE_SCREENSHOTS");
   if (folder.isEmpty()) return;
-  QTest::qWait(500);  // for thumbnails
-  const QWidget* front = QApplication::activeModalWidget();
-  (front != nullptr ? front->window() : window.get())->grab().save(folder + '/' + name + ".png");
+  const QSize size = window->size();
+  const Theme theme = current_theme();
+  window->resize(1366, 700);
+  for (const auto& [shown, ending] : {std::pair(Theme::light, "-light.png"), {Theme::dark, ".png"}}) {
+    apply_theme(shown);
+    QTest::qWait(700);  // for thumbnails
+    const QWidget* front = QApplication::activeModalWidget();
+    (front != nullptr ? front->window() : window.get())->grab().save(folder + '/' + name + ending);
+  }
+  apply_theme(theme);
+  window->resize(size);
 }
 
 void Desk::answer_file_dialog(const fs::path& path) {

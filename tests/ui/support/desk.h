@@ -54,7 +54,7 @@ class Desk {
   void wait_until_saved() const;
   void train_to_the_end() const;
 
-  // Saves the window as NAME.png, if HALFTUNE_SCREENSHOTS names a folder.
+  // Saves the window as NAME.png and NAME-light.png, if HALFTUNE_SCREENSHOTS names a folder.
   void screenshot(const QString& name) const;
 
   bool keyboard_only = false;  // click, type, pick and click_row then use no mouse

@@ -22,7 +22,8 @@ inline void record_past_run(const fs::path& project, const PastRun& run) {
     recorder.record(StepEvent{.step = step, .loss = 1 - done / 2, .seconds = run.seconds_per_step});
     if (step % 25 != 0) continue;
     if (run.best_validation_loss) {
-      recorder.record(ValidationEvent{step, *run.best_validation_loss + std::abs(done - 0.5), std::min<std::int64_t>(step, 50)});
+      recorder.record(ValidationEvent{step, *run.best_validation_loss + std::abs(done - 0.5),
+                                      std::min<std::int64_t>(step, 50)});
     }
     if (!run.preview.empty()) recorder.record(PreviewEvent{step, run.preview, "sks robot"});
   }

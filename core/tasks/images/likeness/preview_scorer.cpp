@@ -11,7 +11,7 @@ constexpr std::size_t most_compared_images = 200;
 
 // An even sample of a large set, and the images that a prompt asks for by their own caption.
 std::vector<const DatasetImage*> compared_images(const ImageJob& job) {
-  const std::vector<CaptionedImage>& all = job.examples.images();
+  const std::vector<ExampleImage>& all = job.examples.images();
   std::set<std::size_t> chosen;
   for (std::size_t place = 0; place < most_compared_images; ++place)
     chosen.insert(place * all.size() / most_compared_images);
