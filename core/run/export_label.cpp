@@ -13,8 +13,10 @@ std::optional<ExportLabel> read_export_label(const fs::path& path) try {
   if (!file) return std::nullopt;
   const bool gguf = file->extension() == ".gguf";
   Metadata metadata = (gguf ? read_gguf(*file) : read_safetensors(*file)).metadata;
-  return ExportLabel{metadata[gguf ? "general.name" : "modelspec.title"],
-                     leading_number(metadata["halftune.step"])};
+  const std::string& run = metadata[gguf ? "general.name" : "modelspec.title"];
+  // An image LoRA has it under kohya's key.
+  const bool is_lora = !run.empty() && !metadata.contains("halftune.step");
+  return ExportLabel{run, leading_number(metadata[is_lora ? "ss_steps" : "halftune.step"])};
 } catch (const InputError&) {
   return std::nullopt;
 }

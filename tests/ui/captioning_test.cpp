@@ -17,9 +17,9 @@ class Captioning : public DatasetPageTest {
 
 TEST_F(Captioning, AModelsSizeIsShownBeforeItIsDownloaded) {
   open_without_two_captions();
-  EXPECT_EQ(desk.find<QComboBox>("Captioner")->currentText(), "SmolVLM (493 MiB to download)");
+  EXPECT_EQ(desk.find<QComboBox>("Captioner")->currentText(), "SmolVLM (493.0 MiB to download)");
   desk.screenshot("caption-dialog");
-  desk.click("Download 493 MiB and caption 2 images");
+  desk.click("Download 493.0 MiB and caption 2 images");
   desk.wait_for("HF_HUB_OFFLINE forbids");
   EXPECT_FALSE(fs::exists(file("02-beach.txt")));
 }
@@ -52,8 +52,10 @@ TEST_F(Captioning, AModelSeesTheCropAndNotTheWholeImage) {
   open_without_two_captions();
   desk.click("Cancel");
   desk.click_row("Images", 1);
+  desk.wait_for("64×64 → ");
   desk.press(Qt::Key_C);
   for (int time = 0; time < 20; ++time) desk.press(Qt::Key_Minus);
+  desk.wait_for("cropped");
   desk.click("Caption…");
   choose_the_model();
   desk.click("Caption 2 images");

@@ -110,6 +110,8 @@ TEST(Failures, RunningOutOfMemoryLeadsToTheSettingsAndTheNextRunWorks) {
   }
   EXPECT_THAT(desk.find<QLabel>("Notice")->text().toStdString(), testing::StartsWith("Out of memory."));
   desk.click("Show the setting");
+  desk.find<QWidget>("Base precision");
+  desk.show_setting("train.resolution");
   desk.enter("Resolution", "64");
   desk.click("Try again");
   desk.wait_for("Training has finished");

@@ -74,7 +74,8 @@ TEST(HistoryPage, DeletesCheckpointsAndThenAllThatARunOfEachTaskWroteOnceThatIsC
   const fs::path output = desk.home / "robot/output";
   for (const QString task : {"controlnet", "embedding", "full"}) {
     run_headless({"train", to_qt(project), "--set", "task=" + task, "--set", "output.name=" + task, "--set",
-                  "train.steps=1", "--set", "preview.every=0", "--set", "output.tensorboard=true", "--set",
+                  "train.steps=2", "--set", "train.learning_rate=1e-2", "--set", "preview.every=0", "--set",
+                  "output.tensorboard=true", "--set",
                   task == "embedding" ? "embedding.token=sks" : "output.format=diffusers"});
   }
   run_headless(

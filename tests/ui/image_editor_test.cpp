@@ -38,7 +38,8 @@ class ImageEditing : public DatasetPageTest {
 TEST_F(ImageEditing, ACropAndAMaskAreDrawnKeptWithTheProjectAndLeaveTheFileAlone) {
   const std::string original = read_file(file("02-beach.png"));
   open_the_second_large();
-  EXPECT_GT(desk.find<QWidget>("Caption")->height(), desk.window->height() / 2);
+  wait_until("a tall editor",
+             [&] { return desk.find<QWidget>("Caption")->height() > desk.window->height() / 2; });
   desk.click("Crop");
   drag({-0.25, -0.25}, {0.25, 0.375});
   EXPECT_EQ(saved_edit().cutout.area, (Area{16, 16, 32, 40}));

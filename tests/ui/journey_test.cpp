@@ -73,6 +73,7 @@ TEST(Journey, FromANewProjectToAnExportThatEqualsTheHeadlessOne) {
 
   desk.open_window();
   desk.click_row("Recent projects", 0);
+  desk.find<QWidget>("Status");
   desk.wait_for(to_qt(concat("Stopped at step ", paused_at, " of 60")));
   desk.click("Resume");
   desk.wait_for("Training has finished");

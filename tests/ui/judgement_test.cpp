@@ -16,7 +16,7 @@ RunLog scored_log(const Desk& desk, const fs::path& project) {
   log.add(StartedEvent{.steps = 300, .steps_per_epoch = 12});
   const std::vector<fs::path> images = image_files(desk.home / "robot/pictures", {}, {});
   for (std::int64_t step = 0; step <= 200; ++step) {
-    if (step > 0) log.add(StepEvent{.step = step, .loss = static_cast<double>(step), .seconds = 0.6});
+    if (step > 0) log.add(StepEvent{.step = step, .loss = static_cast<double>(step), .seconds = 0.625});
     if (step % 100 != 0) continue;
     for (const std::int64_t prompt : {0, 1}) {
       const PreviewScore score{0.2 + static_cast<double>(step) / 400, "photos/<b>.jpg", 0.9,
@@ -49,7 +49,7 @@ TEST(TrainingPage, ShowsScoresAndScrubsThroughThePreviewsByKeyboard) {
   show_scored_run(desk);
   desk.wait_for("Step 200, likeness 0.70, saved");
   EXPECT_TRUE(desk.shows("a cat\nNearly a copy of <b>.jpg"));
-  EXPECT_TRUE(desk.shows("Epoch 17 of 25  ·  2 min elapsed"));
+  EXPECT_TRUE(desk.shows("Epoch 17 of 25  ·  2 min 5 s elapsed"));
   EXPECT_TRUE(desk.shows("Step 100 is <i>best</i>.") && desk.shows("Look for yourself."));
   EXPECT_THAT(
       chart_named(desk, "Likeness").readout(190).toStdString(),

@@ -30,6 +30,10 @@ TEST(PreferencePairs, ANewProjectShowsBothRepliesThenTheMarginAndTheWins) {
   desk.wait_for("of preference pairs");
   desk.click("Create project");
   desk.wait_for("20 pairs · 2 for validation");
+  desk.wait_for("Assistant · rejected");
+  EXPECT_TRUE(desk.shows("Only <b>dust</b>."));
+  desk.screenshot("text-pairs");
+  desk.click("Raw tokens");
   desk.wait_for("Rejected in its place\nOnly <b>dust</b>.");
 
   desk.click("Next: settings");

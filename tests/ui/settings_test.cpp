@@ -125,7 +125,7 @@ TEST_F(SettingsPageTest, SearchKnowsOtherTrainersWords) {
     return shown_keys();
   };
   EXPECT_THAT(found_by("dim"), ElementsAre("adapter.rank", "adapter.conv_rank"));
-  EXPECT_THAT(found_by("LR"), testing::AllOf(testing::Contains("train.learning_rate"), testing::SizeIs(5)));
+  EXPECT_THAT(found_by("LR"), testing::AllOf(testing::Contains("train.learning_rate"), testing::SizeIs(6)));
   EXPECT_THAT(found_by("cfg"), ElementsAre("preview.guidance"));
   EXPECT_THAT(found_by("scheduler"), testing::Contains("train.schedule"));
   EXPECT_THAT(found_by("regularization"), testing::Contains("dataset.prior"));

@@ -231,7 +231,7 @@ TEST_F(TasksTest, AFullFineTuneWithRegularizationImagesThatAreYetToBeGenerated) 
   desk.wait_for("No regularization images yet");
   desk.click("Settings");
   desk.wait_for("Dataset 2: regularization images");
-  EXPECT_TRUE(desk.shows("What kind of thing the subject is"));
+  EXPECT_TRUE(desk.shows("what kind of thing the subject is"));
   desk.enter("Regularization images to generate", "2");
   desk.wait_for("2 to generate when training starts");
 
@@ -305,7 +305,7 @@ TEST_F(TasksTest, ARunOfSeveralProcessesSaysSo) {
   desk.studio->run.show(std::move(log));
   desk.click("Training");
   desk.wait_for("on cpu, the first of 3 processes.");
-  EXPECT_TRUE(desk.shows("·   3 processes"));
+  EXPECT_TRUE(desk.shows("·  3 processes"));
 }
 
 TEST_F(TasksTest, TheLogKeepsItsLastLineInViewWhenItShrinks) {

@@ -1,5 +1,6 @@
 #include <QPlainTextEdit>
 #include <QTextBlock>
+#include <QTextEdit>
 #include <QTimer>
 #include <ctime>
 
@@ -13,17 +14,18 @@ namespace {
 class TextDatasetTest : public testing::Test {
  protected:
   // With what is highlighted in square brackets.
-  std::string shown_example() {
-    const QTextDocument* document = desk.find<QPlainTextEdit>("Example")->document();
+  static std::string highlighted(const QTextDocument* document) {
     QString text;
     for (QTextBlock block = document->begin(); block.isValid(); block = block.next()) {
       for (auto part = block.begin(); !part.atEnd(); ++part) {
-        const bool highlighted = part.fragment().charFormat().background() == colours().trained;
-        text += highlighted ? '[' + part.fragment().text() + ']' : part.fragment().text();
+        const bool trains = part.fragment().charFormat().background() == colours().trained;
+        text += trains ? '[' + part.fragment().text() + ']' : part.fragment().text();
       }
     }
     return text.toStdString();
   }
+
+  std::string shown_example() { return highlighted(desk.find<QPlainTextEdit>("Example")->document()); }
 
   void wait_for_example(const std::string& part) {
     wait_until(part, [&] { return shown_example().find(part) != std::string::npos; });
@@ -38,6 +40,9 @@ TEST_F(TextDatasetTest, AnExampleIsShownAsTheModelSeesItInEitherTheme) {
   desk.wait_for("20 examples · 2 for validation");
   desk.enter("Search the examples", "BOX 10?");
   desk.wait_for("chats.jsonl, line 10");
+  EXPECT_EQ(highlighted(desk.find<QTextEdit>("Conversation")->document()),
+            "UserWhat is in box 10?Assistant · trained on[犬 bones.]");
+  desk.click("Raw tokens");
   const std::string expected =
       "<|im_start|>user↵What is in box 10?<|im_end|>↵<|im_start|>assistant↵[犬 bones.<|im_end|>]";
   EXPECT_THAT(shown_example(), testing::StartsWith(expected));
@@ -63,6 +68,7 @@ TEST_F(TextDatasetTest, FiltersAndSearchNarrowTheList) {
   desk.pick("Which examples to show", "Longest first");
   desk.wait_for_rows("Examples", 20);
   desk.click_row("Examples", 19);
+  desk.click("Raw tokens");
   wait_for_example("A red gem.");
   EXPECT_THAT(shown_example(), testing::ContainsRegex("box [1-9]\\?"));
   desk.type("Search the examples", "sapphire");

@@ -192,6 +192,7 @@ TEST_F(TextProjectTest, AModelWithNoChatTemplateTakesAChosenOne) {
   desk.wait_for("model.chat_template");
   desk.pick("Chat template", "alpaca");
   desk.click("Create project");
+  desk.click("Raw tokens");
   desk.wait_for("### Response:");
   EXPECT_EQ(saved_settings().model.chat_template, ChatTemplate::alpaca);
 }

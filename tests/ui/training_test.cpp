@@ -35,7 +35,7 @@ TEST(TrainingPage, ValidationMarksTheBestStep) {
   desk.wait_for("best: step 4");
   desk.click("Results");
   const auto* steps = desk.find<QComboBox>("Saved step");
-  wait_until("the best step", [&] { return steps->currentText() == "Saved step 4, the best"; });
+  wait_until("the best step", [&] { return steps->currentText() == "Step 4, suggested, best"; });
 }
 
 TEST(RunLog, ARescueTakesBackTheStepsThatComeAgain) {

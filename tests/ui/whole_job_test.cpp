@@ -57,7 +57,7 @@ TEST_F(WholeJob, FromBarePhotosByCaptioningCroppingTrainingAndTheGridToTheExport
   desk.enter("Checkpoint interval", "2");
   desk.show_setting("preview.steps");
   desk.enter("Sampling steps", "2");
-  desk.wait_for("Ready to train");
+  desk.wait_for("Ready");
   desk.click("Start training");
   desk.wait_for("Training has finished");
   const Settings trained = desk.studio->run.log().project.settings;

@@ -1,5 +1,6 @@
 #include "ui/common/layout.h"
 
+#include <QApplication>
 #include <memory>
 
 namespace halftune {
@@ -55,6 +56,11 @@ QScrollArea* scrolling(QLayout* layout) {
   area->setFrameShape(QFrame::NoFrame);
   area->setFocusPolicy(Qt::NoFocus);
   area->widget()->setAutoFillBackground(false);
+  // By itself, it follows the keyboard only from inside.
+  QObject::connect(qApp, &QApplication::focusChanged, area, [area](QWidget* from, QWidget* to) {
+    if (from != nullptr && area->isAncestorOf(to) && QApplication::mouseButtons() == Qt::NoButton)
+      area->ensureWidgetVisible(to);
+  });
   return area;
 }
 

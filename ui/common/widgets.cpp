@@ -1,9 +1,11 @@
 #include "ui/common/widgets.h"
 
+#include <QApplication>
 #include <QHeaderView>
 #include <QKeySequence>
 #include <QListView>
 #include <QPainter>
+#include <QPointer>
 #include <QStyle>
 #include <QWheelEvent>
 #include <utility>
@@ -207,6 +209,26 @@ QWidget* remark(const QString& icon, ColourRole role, const QString& text) {
   return holder(line);
 }
 
+void pass_focus(QWidget* container, QWidget* part) {
+  struct Relay final : QObject {
+    using QObject::QObject;
+    bool eventFilter(QObject* /*watched*/, QEvent* event) override {
+      if (event->type() == QEvent::FocusIn && target != nullptr) target->setFocus();
+      return false;
+    }
+    QPointer<QWidget> target;
+  };
+  constexpr const char* name = "focus relay";
+  auto* relay = dynamic_cast<Relay*>(container->findChild<QObject*>(name, Qt::FindDirectChildrenOnly));
+  if (relay == nullptr) {
+    relay = new Relay(container);
+    relay->setObjectName(name);
+    container->installEventFilter(relay);
+  }
+  relay->target = part;
+  if (part != nullptr && container->hasFocus()) part->setFocus();
+}
+
 Placeholder::Placeholder(QWidget* content, const QString& icon, QWidget* way_forward) {
   title_->setAlignment(Qt::AlignCenter);
   explanation_->setAlignment(Qt::AlignCenter);
@@ -219,15 +241,15 @@ Placeholder::Placeholder(QWidget* content, const QString& icon, QWidget* way_for
 
 void Placeholder::show_content() {
   setCurrentIndex(1);
-  if (focusProxy() != focus_) setFocusProxy(focus_);
+  pass_focus(this, focus_);
 }
 
 void Placeholder::show_message(const QString& title, const QString& explanation) {
   title_->setText(title);
   explanation_->setText(explanation);
   // The keyboard comes back with the content, unless it is taken elsewhere meanwhile.
-  const bool had_focus = focus_ != nullptr && focus_->hasFocus();
-  setFocusProxy(nullptr);
+  const bool had_focus = widget(1)->isAncestorOf(QApplication::focusWidget());
+  pass_focus(this, nullptr);
   if (had_focus) setFocus();
   setCurrentIndex(0);
 }

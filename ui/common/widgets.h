@@ -77,6 +77,10 @@ QIcon status_icon(const std::string& status);
 // An icon beside a wrapped text.
 QWidget* remark(const QString& icon, ColourRole role, const QString& text);
 
+// Whenever the container is given the keyboard, that part takes it. With a focus proxy, Tab would jump there
+// too, past whatever comes before it.
+void pass_focus(QWidget* container, QWidget* part);
+
 // Shows its content, or else says why there is none and what to do.
 class Placeholder final : public QStackedWidget {
  public:

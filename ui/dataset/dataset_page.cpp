@@ -26,7 +26,7 @@ void DatasetPage::lay_out(QWidget* content, QWidget* focus, const QString& icon,
   setLayout(page_layout("Dataset", summary_, {with_width(search_, 210), kind_, tool, next},
                         {problem_, {body_, 1}}));
   if (banner != nullptr) static_cast<QBoxLayout*>(layout())->insertWidget(1, banner);
-  setFocusProxy(body_);
+  pass_focus(this, body_);
   body_->lead_focus_to(focus);
 }
 
@@ -48,7 +48,7 @@ QWidget* make_dataset_page(Studio& studio) {
   pages->addWidget(make_text_page(studio));
   const auto follow_medium = [pages, &studio] {
     pages->setCurrentIndex(static_cast<int>(studio.document.medium()));
-    pages->setFocusProxy(pages->currentWidget());
+    pass_focus(pages, pages->currentWidget());
   };
   QObject::connect(&studio.document, &ProjectDocument::medium_changed, pages, follow_medium);
   follow_medium();

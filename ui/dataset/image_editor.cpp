@@ -64,7 +64,7 @@ ImageEditor::ImageEditor(Studio& studio, ImageListModel& images, ImageGrid& grid
                      keys_},
                     6),
              large_gap));
-  setFocusProxy(canvas_);
+  pass_focus(this, canvas_);
   add_command("Switch the brush", {Qt::Key_X},
               [this] { (ignores_->isChecked() ? trains_ : ignores_)->setChecked(true); });
   add_command("Smaller brush", {Qt::Key_BracketLeft},

@@ -53,7 +53,7 @@ class ImagePage final : public DatasetPage {
   void show_view(QWidget* view) {
     const bool had_focus = views_->isAncestorOf(focusWidget());
     views_->setCurrentWidget(view);
-    views_->setFocusProxy(view);
+    pass_focus(views_, view);
     tags_->setVisible(view == grid_);
     details_->stand_beside(view == grid_ ? nullptr : editor_->canvas());
     if (had_focus) view->setFocus();

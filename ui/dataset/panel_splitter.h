@@ -13,7 +13,7 @@ class PanelSplitter final : public QSplitter {
                 QWidget* second, const QList<int>& usual_sizes);
 
  private:
-  bool eventFilter(QObject* watched, QEvent* event) override;
+  QSplitterHandle* createHandle() override;
 };
 
 }  // namespace halftune

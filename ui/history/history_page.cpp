@@ -68,7 +68,7 @@ class HistoryPage final : public QWidget {
     body_ = new Placeholder(halves, "clock-history");
     setLayout(page_layout("History", label("Every run, from this window or the command line", "muted"),
                           {with_width(search_, 330)}, {{body_, 1}}));
-    setFocusProxy(body_);
+    pass_focus(this, body_);
     body_->lead_focus_to(list_);
 
     // Other programs write to the history too.

@@ -102,7 +102,10 @@ class RunList::Model final : public QAbstractTableModel {
 };
 
 RunList::RunList(std::function<void()> selected) : selected_(std::move(selected)), runs_(new Model(this)) {
+  // That reports a selection, and the page is not built yet.
+  is_restoring_ = true;
   setModel(runs_);
+  is_restoring_ = false;
   set_up_table(this, "Runs");
   setItemDelegateForColumn(0, first_cell_);
   setSelectionMode(ExtendedSelection);

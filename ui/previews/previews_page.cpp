@@ -38,7 +38,7 @@ class ResultsPage final : public QWidget {
         holder(column({suggestion_, {row({{tabs_, 11}, {side, 10}}), 1}, trial_})), "eye",
         button("Go to training", {}, [&studio] { Q_EMIT studio.page_wanted(Page::training); }));
     setLayout(page_layout("Results", name_, {folder_}, {{body_, 1}}));
-    setFocusProxy(body_);
+    pass_focus(this, body_);
     tries_body_->lead_focus_to(tries_);
 
     for (PreviewGrid* table : {previews_, grid_->table()}) {

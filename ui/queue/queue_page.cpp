@@ -32,7 +32,7 @@ class QueuePage final : public QWidget {
     setLayout(
         page_layout("Queue", summary_, {clear_, stop_, start_},
                     {{row({{card(column({body_}), gap), 1}, with_width(new JobForm(studio), 300)}), 1}}));
-    setFocusProxy(body_);
+    pass_focus(this, body_);
     body_->lead_focus_to(list_);
 
     auto* refresher = new WhenVisible(this, [this] { refresh(); });

@@ -82,6 +82,8 @@ void choose_path_of(const Setting& setting, ProjectKind kind, QWidget* button, c
     choose_file_or_folder(button, title, model_filter, take);
   } else if (setting.key == "preview.controls" || setting.key == "preview.references") {
     choose_file_or_folder(button, title, image_filter, take);
+  } else if (setting.key == "dataset.edits") {
+    choose_file(button, title, "Crops and masks (*.json)", take);
   } else if (text || setting.per_dataset() || setting.key == "output.dir") {
     choose_folder(button, title, take);
   } else {

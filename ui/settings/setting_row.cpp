@@ -68,7 +68,7 @@ SettingRow::SettingRow(Studio& studio, const Setting& setting, std::size_t datas
       refusal_(paragraph({}, "error")),
       reset_(icon_button("Reset: " + to_qt(setting.label), "arrow-counterclockwise", [this] { reset(); })) {
   setObjectName(to_qt(setting.numbered_key(dataset)));
-  setFocusProxy(control_.input);
+  pass_focus(this, control_.input);
 
   name_->setToolTip(plain_tooltip(
       to_qt(concat("In the project file: ", setting.key, "\nIt takes ", accepted_values(setting), "."))));

@@ -112,7 +112,7 @@ std::vector<Setting> input_rows() {
       {.key = "model.enable_thinking",
        .field = field(&Settings::model, &ModelSettings::enable_thinking),
        .label = "Thinking",
-       .help = "Whether the chat template asks the model to reason first, where it has that switch.",
+       .help = "The model is asked to reason first, where its chat template has that switch.",
        .details = "auto asks it of the conversations that have reasoning, and previews follow most of them. "
                   "off also leaves their reasoning out. A record's own `enable_thinking` comes first.",
        .only_for = Medium::text,

@@ -19,6 +19,7 @@
 #include <QSettings>
 #include <QStringList>
 #include <QTest>
+#include <QTextEdit>
 #include <QTreeWidget>
 #include <QUrl>
 #include <algorithm>
@@ -40,7 +41,13 @@ QWidget* front_window() {
 
 QString words_on(const QWidget* widget) {
   if (const auto* lines = qobject_cast<const QPlainTextEdit*>(widget)) return lines->toPlainText();
+  if (const auto* bubbles = qobject_cast<const QTextEdit*>(widget)) return bubbles->toPlainText();
   return widget->property("text").toString();
+}
+
+QString described(const QWidget* widget) {
+  if (widget == nullptr) return "nothing";
+  return widget->metaObject()->className() + (' ' + widget->accessibleName()) + words_on(widget).left(20);
 }
 
 QString all_words() {
@@ -204,9 +211,11 @@ void Desk::wait_for(const QString& words) const {
 void Desk::focus(QWidget* widget) const {
   activate(widget);
   if (!keyboard_only) return widget->setFocus();
-  if (!reach(*this, widget))
-    throw std::runtime_error("The keyboard cannot reach " +
-                             (widget->accessibleName() + words_on(widget)).toStdString());
+  if (reach(*this, widget)) return;
+  QStringList stops;
+  travel(*this, Qt::Key_Tab, [&] { return (stops << described(QApplication::focusWidget())).isEmpty(); });
+  throw std::runtime_error(
+      ("The keyboard cannot reach " + described(widget) + ", only " + stops.join(", ")).toStdString());
 }
 
 void Desk::click(const QString& name) {

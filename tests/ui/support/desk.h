@@ -3,6 +3,9 @@
 #include "tests/support/test_files.h"
 #include "ui/window/main_window.h"
 
+// For GoogleTest's messages.
+inline std::ostream& operator<<(std::ostream& out, const QString& text) { return out << text.toStdString(); }
+
 namespace halftune {
 
 // Turns the event loop until the condition holds. Throws if it never does.
