@@ -126,7 +126,7 @@ FAMILY_WORDS = [
 ]
 # Other programs have named their own things after models. Those names are no families of ours.
 FOREIGN_NAMES = {
-    "": r"llama.cpp|llama-gguf|lora_unet_|animat",
+    "": r"llama.cpp|llama-gguf|lora_unet_|anima[tl]",
     "core/families/flow/files/usual_parts.h": r".*",  # the files of text encoders and VAEs
     "core/families/flow/lora_names.cpp": r"lora_unet_",  # kohya's prefix for any denoiser
     "core/base/choices.h": r"llama[23]|mistral",  # chat templates
@@ -134,10 +134,13 @@ FOREIGN_NAMES = {
     "core/parts/rope.cpp": r"llama3",
     "core/formats/text_encoder_file": r"qwen ?3?|llama_cpp",  # the text encoder that image families share
     "core/formats/vision_file": r"qwen3_vl",  # a captioner
-    "core/tasks/caption/": r"qwen3[-_]?vl",
+    "core/tasks/caption/": r"qwen3[-_]?vl|qwen/",
+    "app/cli/caption_command.cpp": r"qwen3-vl",
+    "ui/dataset/caption_dialog.cpp": r"qwen3-vl",
     "core/text/prompt_tokenizers": r"qwen",  # a vocabulary
     "core/formats/file_kind.cpp": r".*",  # says what a file of any origin is
     "core/import/": r".*",  # other trainers' keys
+    "core/project/other_names.cpp": r".*",
     "core/text/chat_": r".*",
     "core/text/jinja/builtins.h": r"llama",  # a template's own fallback
     "core/text/tokenizer": r".*",  # transformers' classes of tokenizer

@@ -26,6 +26,10 @@ struct RandomModel {
   LoadLanguageModel load = nullptr;
 };
 
+// For heads with norms. Under the real scales, their random weights would make each softmax a choice of one
+// key, which any rounding upsets.
+inline constexpr double soft_score_scale = 0.02;
+
 // Of every family.
 std::vector<RandomModel> all_random_models();
 

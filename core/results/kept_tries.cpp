@@ -124,6 +124,7 @@ std::vector<fs::path> KeptTries::image_files(const KeptTry& tried) {
   if (tried.kind == TryKind::chat) return {};
   if (tried.kind == TryKind::image) return {sheet_file(tried)};
   std::vector<fs::path> files;
+  files.reserve(tried.axes.size());
   for (std::size_t image = 0; image < tried.axes.size(); ++image) {
     files.push_back(tried.record.parent_path() / concat(tried.record.stem().string(), "-step",
                                                         tried.axes.step_of(image), "-x",

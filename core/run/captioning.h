@@ -10,9 +10,9 @@
 // Captioning, as front ends see it.
 namespace halftune {
 
+// Asked to describe, SmolVLM rambles, and asked for one sentence, it often misses the subject.
 inline constexpr const char* usual_caption_instruction =
-    "Describe this image in one or two sentences: the subject, what it is doing, the setting and the light. "
-    "Begin with the subject.";
+    "Write a short caption that names the subject of this image, what it is doing, and the setting.";
 
 struct CaptionerChoice {
   std::string id;  // on Hugging Face

@@ -14,7 +14,7 @@ from tests.support.real_model import SMOLVLM, smolvlm_folder
 TARGET, IMAGES = 1.5, 32
 PEER_BATCHES = (4, 16)
 PHOTOS = ROOT.parent / "shared" / "data" / "images" / "dreambooth"
-INSTRUCTION = "Describe this image in one or two sentences. Begin with the subject."
+INSTRUCTION = "Write a short caption that names the subject of this image, what it is doing, and the setting."
 
 
 def timed(command, environment):

@@ -58,8 +58,13 @@ def test_each_cell_is_what_sample_gives(project, text_encoder):
 
 @pytest.mark.parametrize("task", ["lora", "controlnet", "embedding", "full"])
 def test_with_no_options_it_repeats_the_first_preview_of_each_saved_step(project, task):
-    own = {"task": task, **({"embedding__token": "ball"} if task == "embedding" else {})}
-    project.train(train__steps=3, checkpoint__every=1, checkpoint__keep=1, preview__every=1, **own)
+    # In fp16, a preview reads trained norms in fp32, and an export is rounded as it loads.
+    own = {
+        "task": task,
+        "precision__base": "fp32",
+        **({"embedding__token": "ball"} if task == "embedding" else {}),
+    }
+    project.train(train__steps=3, checkpoint__every=1, checkpoint__keep=2, preview__every=1, **own)
     halftune(*project.arguments("grid", **own))
     cells = cells_of(project.output / "previews" / "test-sheet.png")
     previews = [pixels(project.output / "previews" / f"test-{step:06}-1.png") for step in (1, 2, 3)]

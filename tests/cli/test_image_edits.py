@@ -46,7 +46,7 @@ def assert_both_train_alike(folder, make_project, companion, **settings):
     raw = make_project(folder / "raw", "images", **settings, **write_edits(folder, EDITS))
     done = make_project(folder / "done", "images", **settings)
     # The cache must not answer with the images as they were.
-    raw.train(dataset__edits="auto", output__name="unedited", train__steps=1)
+    raw.train(dataset__edits="auto", output__name="unedited")
     raw.train()
     done.train()
     assert_identical(raw.stored(4), done.stored(4))

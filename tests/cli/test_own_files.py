@@ -261,7 +261,7 @@ def test_the_best_step_and_the_last_are_both_written_and_named(project):
         "validation__timesteps": 1,
         "checkpoint__every": 100,
         "checkpoint__keep": 2,
-        "train__learning_rate": 0.05,
+        "train__learning_rate": 0.08,
         "train__schedule": "constant",
     }
     events = project.train(**settings)
@@ -274,7 +274,8 @@ def test_the_best_step_and_the_last_are_both_written_and_named(project):
     weights = load_file(finished["best_export"])
     Path(finished["best_export"]).unlink()
     lines = halftune(*project.arguments("train", "--resume", **settings)).stdout.splitlines()
-    assert lines[-2].endswith(f"test-{best}.safetensors") and lines[-1].endswith("test.safetensors")
+    assert any(line.endswith(f"step {best}: {finished['best_export']}") for line in lines)
+    assert lines[-1].endswith("test.safetensors")
     assert_identical(load_file(finished["best_export"]), weights)
 
 

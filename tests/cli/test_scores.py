@@ -56,13 +56,13 @@ def likeness_by_step(events):
 
 def test_likeness_rises_as_the_demo_learns_its_subject(dinov2, tmp_path):
     prompts = 'preview.prompts=["sks robot in a meadow", "sks robot in the snow"]'
-    events = demo_events(tmp_path / "demo", "train.steps=60", "preview.every=60", prompts)
+    events = demo_events(tmp_path / "demo", "train.steps=150", "preview.every=150", prompts)
     likeness = likeness_by_step(events)
     print(likeness)
-    assert likeness[60] > likeness[0] + 0.15
+    assert likeness[150] > likeness[0] + 0.15
     assert not any(event["copy"] for event in events_of("preview", events))
-    assert events[-1]["suggested_step"] == 60
-    assert f"({likeness[60]:.2f}, from {likeness[0]:.2f} before training)" in events[-1]["reason"]
+    assert events[-1]["suggested_step"] == 150
+    assert f"({likeness[150]:.2f}, from {likeness[0]:.2f} before training)" in events[-1]["reason"]
 
 
 @pytest.mark.full

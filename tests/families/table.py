@@ -123,7 +123,11 @@ class TextFamily:
         flags = ["--prompt", STORY.strip(), "--chat", "off", "--temperature", 0, "--max-tokens", 5]
         written = halftune("sample", "--model", model.folder, "--precision", "fp32", *flags).stdout
         prompt = model.tokenizer(STORY.strip(), return_tensors="pt").input_ids
-        ids = model.load().generate(prompt, do_sample=False, max_new_tokens=5)[0, prompt.shape[1] :]
+        reference = model.load()
+        # Halftune never writes an embedding row that has no token.
+        padding = list(range(len(model.tokenizer), reference.config.get_text_config().vocab_size))
+        ids = reference.generate(prompt, do_sample=False, max_new_tokens=5, suppress_tokens=padding)
+        ids = ids[0, prompt.shape[1] :]
         assert letters(written) == letters(model.tokenizer.decode(ids, skip_special_tokens=True)) != ""
 
 

@@ -18,7 +18,8 @@ LOUD_PRODUCT = {"*.0.mlp.gate_proj.weight": 300, "*.0.mlp.up_proj.weight": 300}
 CASES = {
     "the sum": ("gemma3", {"*.post_feedforward_layernorm.weight": 5e4}, None),
     "a product": ("gemma4", LOUD_PRODUCT, "model.layers.0"),
-    "shared keys": ("gemma4", {"*.1.self_attn.k_proj.weight": 4e4}, "model.layers.1"),
+    # With Gemma 4's unscaled scores, fp16 moves a random model's gradients by 1% to 6% without any overflow.
+    "shared keys": ("gemma4", {"*.1.self_attn.k_proj.weight": 4e4, "*.q_norm.weight": 0.2}, "model.layers.1"),
     # A norm of so small an input has a steep slope.
     "a gradient": (
         "gemma4",

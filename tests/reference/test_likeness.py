@@ -72,8 +72,10 @@ def test_every_photo_is_told_from_the_others(subject, tmp_path):
 
 
 def test_drawings_that_share_a_layout_are_no_copies_of_each_other():
-    found = ask("scores", ROBOTS[:-2], previews=[ROBOTS[3], *ROBOTS[-2:]])
-    assert found["copied"].tolist() == [3, -1, -1]
+    # The robot is the same drawing in all of them, so only its scene tells them apart.
+    meadows = [robot for robot in ROBOTS if "meadow" in robot.name]
+    others = [robot for robot in ROBOTS if robot not in meadows]
+    assert ask("scores", others, previews=[others[3], *meadows])["copied"].tolist() == [3, -1, -1, -1]
 
 
 def test_cropped_duplicates_are_found_among_photos_and_none_among_the_demos_drawings(tmp_path):

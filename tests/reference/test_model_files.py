@@ -89,7 +89,7 @@ def test_an_unknown_tensor_beside_a_used_weight_stops_the_run(
     assert "conv_in.SCB is unknown" in refusal(*project.arguments("train", **start))
 
     folder = tiny_text("smollm").copy_to(tmp_path / "text-model").folder
-    name = "model.layers.1.mlp.up_proj.weight_scale_inv"
+    name = "model.layers.1.mlp.up_proj.SCB"
     rewritten(
         text_project.model / "model.safetensors", folder / "model.safetensors", {name: torch.ones(2, 1)}
     )

@@ -76,8 +76,14 @@ def reference_run(model, pipeline, project, draws, schedule, dtype):
     return {name: parameter.detach() for name, parameter in parameters.items()}, history
 
 
-def curves(history):
-    return {name: torch.tensor([step[name] for step in history]) for name in ("loss", "gradient_norm")}
+def results(trained, history):
+    return trained | {
+        name: torch.tensor([step[name] for step in history]) for name in ("loss", "gradient_norm")
+    }
+
+
+def joined(first, second):
+    return {name: torch.cat([own, second[name]]) for name, own in first.items()} if second else first
 
 
 @pytest.mark.parametrize("kind", SCHEDULES)
@@ -108,16 +114,15 @@ def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
     module = "unet.mid_block.attentions.0.proj_in"
     assert relative_error(exact[f"{module}.up"], start[f"{module}.lora_B.weight"]) > 50 * FP32_TOLERANCE
 
-    # A curve has only ten values, so in half precision its error is taken over a second draw too.
+    # One draw's error is mostly luck, so in half precision it is taken over a second one too.
     again = Project(tmp_path / "again", model.file, project.data, train__seed=1, **settings)
     redrawn = probe("draws", project=again.file)
     ours_again, theirs_again = {}, {}
     for precision in precisions if len(precisions) > 1 else ():
         arguments = again, redrawn, SCHEDULES[kind], DTYPES[precision]
-        theirs_again[precision] = reference_run(model, copy_of(adapted), *arguments)[1]
-        ours_again[precision] = events_of(
-            "step", again.train(output__name=precision, precision__base=precision)
-        )
+        theirs_again[precision] = results(*reference_run(model, copy_of(adapted), *arguments))
+        events = again.train(output__name=precision, precision__base=precision)
+        ours_again[precision] = results(again.stored(STEPS, name=precision), events_of("step", events))
 
     for (precision, (trained, history)), layout in itertools.product(theirs.items(), ("file", "folder")):
         with subtests.test(name := f"{precision}-{layout}"):
@@ -128,6 +133,6 @@ def test_ten_optimizer_steps_in_both_layouts(tiny, tmp_path, kind, subtests):
             )
             steps = events_of("step", events)
             assert [step["scale"] for step in steps] == [step["scale"] for step in history]
-            ours = project.stored(STEPS, name=name) | curves(steps + ours_again.get(precision, []))
-            half = None if precision == "fp32" else trained | curves(history + theirs_again[precision])
-            assert_close(ours, exact | curves(exact_history + theirs_again.get("fp32", [])), half)
+            ours = joined(results(project.stored(STEPS, name=name), steps), ours_again.get(precision))
+            half = None if precision == "fp32" else joined(results(trained, history), theirs_again[precision])
+            assert_close(ours, joined(results(exact, exact_history), theirs_again.get("fp32")), half)

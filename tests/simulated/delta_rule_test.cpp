@@ -97,11 +97,16 @@ TEST_F(DeltaRule, GradientsOfAnySizeKeepTheirAccuracy) {
   own.weights.taps.slice(1, 256).mul_(0.003);
   own.gradient = own.gradient * 1000;
   expect_agreement(own, {40});
-  for (const double size : {1e-12, 1e12}) {
-    own = problem({1, 2, 128, 128, 4}, 40, at::kBFloat16);
-    own.weights.taps.slice(1, 256).mul_(300);
-    own.gradient = own.gradient * size;
-    expect_agreement(own, {40});
+  own = problem({1, 2, 128, 128, 4}, 40, at::kBFloat16);
+  own.weights.taps.slice(1, 256).mul_(300);
+  const at::TensorOptions options = at::dtype(at::kBFloat16).device(gpu);
+  const std::vector<at::Tensor> usual = results(own, {{40}}, options);
+  for (const double size : {0x1p-40, 0x1p40}) {
+    Problem scaled = own;
+    scaled.gradient = own.gradient * size;
+    const std::vector<at::Tensor> got = results(scaled, {{40}}, options);
+    for (std::size_t index = 1; index < got.size(); ++index)
+      EXPECT_TRUE(got[index].cpu().equal(usual[index].cpu() * size)) << index << " at " << size;
   }
 }
 

@@ -1,6 +1,11 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include <QApplication>
+#include <QLabel>
+#include <QLineEdit>
+#include <QProcess>
+
 #include "device/host_allocator.h"
 #include "tests/ui/support/desk.h"
 #include "ui/common/text.h"

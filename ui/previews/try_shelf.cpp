@@ -9,11 +9,11 @@ TryShelf::TryShelf(Studio& studio, std::function<void()> changed)
 
 // With the other edits, which closing the window waits for. A result for another run is dropped.
 template <typename Work, typename Done>
-void TryShelf::in_order(Work work, Done done) {
+void TryShelf::in_order(const Work& work, const Done& done) {
   studio_.edits.writer.append(
       [work, store = store_] { return work(store); },
-      [this, done, store = store_](auto result) {
-        if (store == store_) done(std::move(result));
+      [this, done, store = store_](const auto& result) {
+        if (store == store_) done(result);
       },
       [this](const QString& problem) { studio_.notices.post({.topic = "tries", .text = problem}); });
 }

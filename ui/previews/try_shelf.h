@@ -27,7 +27,7 @@ class TryShelf {
 
  private:
   template <typename Work, typename Done>
-  void in_order(Work work, Done done);
+  void in_order(const Work& work, const Done& done);
 
   Studio& studio_;
   std::function<void()> changed_;

@@ -61,7 +61,7 @@ std::vector<const LibraryImage*> images_behind(const WarningParts& parts, const 
 QString as_sentence(const WarningParts& parts) {
   static const QRegularExpression verb("^(is|has|was|does|holds|lacks|needs|cannot) ");
   static const QRegularExpression key(R"(^\w+[._]\w)");
-  const QString problem = to_qt(parts.problem);
+  QString problem = to_qt(parts.problem);
   if (parts.place.empty() || problem.contains(key)) return problem;
   return problem.contains(verb)
              ? "This " + QString(parts.place.has_extension() ? "file " : "folder ") + problem

@@ -32,7 +32,7 @@ ChartContent validation_content(const RunLog& log) {
   const bool text = log.medium == Medium::text && !log.has_pairs();
   const std::vector<double>& values = text ? all.perplexity : all.loss;
   ChartContent content{text ? "Validation perplexity" : "Validation loss",
-                       {{text ? "perplexity" : "loss", all.step, values, colours().curves[1], Stroke::dots}}};
+                       {{"", all.step, values, colours().curves[1], Stroke::dots}}};
   mark_step(content, "best: step " + readable_count(all.best_step), all.best_step);
   return content;
 }

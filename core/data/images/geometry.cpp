@@ -50,7 +50,7 @@ Crop Cutout::uncut(const Crop& crop, Size bucket) const {
 }
 
 std::string Cutout::key() const {
-  const std::string turns = quarter_turns == 0 ? "" : concat(" turned ", quarter_turns);
+  std::string turns = quarter_turns == 0 ? "" : concat(" turned ", quarter_turns);
   if (!area) return turns;
   return concat(turns, " cut ", area->left, " ", area->top, " ", area->width, " ", area->height, " of ",
                 whole.width, " ", whole.height);

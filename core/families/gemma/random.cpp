@@ -11,6 +11,7 @@ LanguageConfig with_full_blocks(LanguageConfig config, std::size_t period) {
   for (std::size_t index = 0; index < config.blocks.size(); ++index) {
     AttentionConfig& attention = *config.blocks[index].attention();
     attention.head_norms = true;
+    attention.score_scale = soft_score_scale;
     if ((index + 1) % period != 0) continue;
     attention.window = 0;
     attention.rope.theta = 1e6;
@@ -34,9 +35,6 @@ LanguageConfig gemma4(const LanguageConfig& sliding, std::size_t period, std::si
   for (std::size_t index = 0; index < config.blocks.size(); ++index) {
     AttentionConfig& attention = *config.blocks[index].attention();
     attention.value_norm = true;
-    // Not the real one's 1, under which the random norms' weights would make each softmax a choice of one
-    // key.
-    attention.score_scale = 0.1;
     if (index >= first_shared) attention.keys_from = first_shared - (attention.window > 0 ? 2 : 1);
     if (attention.window > 0) continue;
     attention.head_width = 512;
@@ -58,7 +56,7 @@ LanguageConfig sliding(std::int64_t vocabulary, std::int64_t width, std::size_t 
 
 std::vector<RandomModel> random_models() {
   const LanguageConfig small3 = gemma3(sliding(1000, 64, 2, {2, 1, 64, 48}, 128), 2);
-  const LanguageConfig small4 = gemma4(sliding(1000, 64, 4, {1, 1, 64, 48}, 128), 2, 2, 16);
+  const LanguageConfig small4 = gemma4(sliding(1000, 64, 4, {1, 1, 64, 48}, 128), 2, 2, 64);
   const LanguageConfig real3 = gemma3(sliding(262208, 2560, 34, {8, 4, 256, 1024}, 10240), 6);
   const LanguageConfig real4 = gemma4(sliding(262144, 2560, 42, {8, 2, 256, 512}, 10240), 6, 24, 256);
   return {{"a small Gemma 3", "gemma3", 0, {}, {}, small3, load_decoder},

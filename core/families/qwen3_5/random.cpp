@@ -8,6 +8,7 @@ namespace {
 LanguageConfig sized(LanguageConfig config, AttentionConfig attention, std::size_t period) {
   attention.rope = {.theta = 1e7, .turned_share = 0.25};
   attention.head_norms = attention.gated = true;
+  attention.score_scale = soft_score_scale;
   for (std::size_t index = period - 1; index < config.blocks.size(); index += period)
     config.blocks[index].mixer = attention;
   config.norms_add_one = config.host_embeddings = config.outgrows_fp16 = true;

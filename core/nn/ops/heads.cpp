@@ -46,7 +46,7 @@ const FastPart fast_heads("rope and the heads' norms", [](TrialInputs& trial) {
   }
   // Heads that turn in part, values with a norm of no weight, and queries alone.
   const auto tokens = [&] {
-    return inputs.emplace_back(trial.normal({5, 2 * 46}, trial.half).requires_grad_());
+    return inputs.emplace_back(trial.normal({5, 2L * 46}, trial.half).requires_grad_());
   };
   const at::Tensor angles = trial.normal({5, 1, 10}, at::kFloat);
   const Rotation partial{at::cat({angles, angles}, 2).cos(), at::cat({-angles, angles}, 2).sin(),
@@ -171,7 +171,7 @@ cuda::HeadsArguments head_layout(std::int64_t head_width, const Rotation& rotati
   const bool halves = turns && rotation.pairing == Pairing::halves;
   const std::int64_t split = halves ? front / 2 : rounded_up(divided_up(front, 2), cuda::pack_size);
   const std::int64_t threads =
-      divided_up(split, cuda::pack_size) + divided_up(head_width - front, 2 * cuda::pack_size);
+      divided_up(split, cuda::pack_size) + divided_up(head_width - front, 2L * cuda::pack_size);
   return {.head_width = static_cast<int>(head_width),
           .front = static_cast<int>(front),
           .split = static_cast<int>(split),

@@ -57,7 +57,7 @@ std::vector<CaptionerChoice> captioner_choices(std::int64_t gpu_bytes, bool pref
   std::vector<CaptionerChoice> choices = {
       {"Qwen/Qwen3-VL-4B-Instruct", "Qwen3-VL 4B",
        "Writes the most exact sentences. For a GPU with 12 GB or more.", false, 8890 * megabyte},
-      {"Qwen/Qwen3-VL-2B-Instruct", "Qwen3-VL 2B", "Writes detailed sentences. For a GPU with 8 GB or more.",
+      {"Qwen/Qwen3-VL-2B-Instruct", "Qwen3-VL 2B", "Writes exact sentences. For a GPU with 8 GB or more.",
        false, 4270 * megabyte},
       {"HuggingFaceTB/SmolVLM-256M-Instruct", "SmolVLM",
        "Writes simple sentences, and is quick even on a CPU.", false, 517 * megabyte},

@@ -25,6 +25,7 @@ std::vector<std::string> reply_pieces(const std::string& text, std::string_view 
 std::string without_preamble(const std::string& text) {
   static const std::regex preamble(
       "^(In (this|the) (image|picture),? (we can see|I can see|there is|there are)|"
+      "The (main )?subject of (this|the) (image|picture) is|"
       "(This|The) (image|picture) (shows|depicts|features|displays|contains)),? (?=[a-z])",
       std::regex::icase);
   std::string rest = std::regex_replace(text, preamble, "");

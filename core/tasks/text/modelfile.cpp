@@ -70,7 +70,7 @@ std::string template_line(const TextModel& model, const GoTemplateOptions& optio
 std::string chat_lines(const TextModel& model, const GgufMetadata& metadata, const std::string& jinja,
                        const std::string& system, Channel& channel) {
   const bool states_system = !system.empty() && modelfile_can_hold(system);
-  const std::string line =
+  std::string line =
       model.family.gguf->ollama_renderer
           ? renderer_line(model, channel)
           : template_line(model, {token_before_prompts(metadata), states_system ? "" : system}, channel);

@@ -156,6 +156,10 @@ std::vector<std::string> TextJob::own_warnings() const {
   std::vector<std::string> all = model.warnings();
   std::ranges::copy(examples.corpus().warnings, std::back_inserter(all));
   warn_of_idle_keys(settings, examples.corpus(), all);
+  // A resume does without it.
+  if (std::error_code gone; fs::exists(settings.adapter.init_from, gone))
+    std::ranges::copy(model.warnings_of(read_peft_folder(settings.adapter.init_from)),
+                      std::back_inserter(all));
   if (const std::int64_t context = model.stored.config.context_length; examples.sequence_length() > context) {
     all.push_back(
         concat("train.sequence_length is above the ", context, " tokens that the model was made for."));

@@ -122,8 +122,8 @@ class Search {
     look_at(coarse_cells);
     const View room = whole.whole();
     const double fit = std::min(room.width / middle_.width, room.height / middle_.height);
-    for (double size = 1; size >= smallest_crop * compared_share; size *= crop_step) {
-      const View view = scaled_view(middle_, fit * size);
+    for (int crops = 0; std::pow(crop_step, crops) >= smallest_crop * compared_share; ++crops) {
+      const View view = scaled_view(middle_, fit * std::pow(crop_step, crops));
       const double across = view.width / coarse_cells / 2;
       const double down = view.height / coarse_cells / 2;
       const auto columns = static_cast<int>((room.width - view.width) / 2 / across);

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <cmath>
+
 #include "data/images/review/duplicates.h"
 
 // DINOv2 alone cannot tell a copy: it puts a photo's crop at 0.83, another photo of the subject at 0.87, and
@@ -34,12 +36,13 @@ TrainingLikeness::TrainingLikeness(const std::vector<const DatasetImage*>& image
   embeddings_ = at::stack(embeddings);
 }
 
-// Where the training images share a layout, having that layout is no copying.
+// Where the training images share a layout, having that layout is no copying. A new image may by chance be a
+// little closer than any of them.
 double TrainingLikeness::copy_threshold(std::int64_t index) const {
   double threshold = least_copy_correlation;
   for (const std::int64_t other : most_alike(at::mv(embeddings_, embeddings_[index]), copy_suspects + 1)) {
     const double shared = other == index ? 1 : aligned_correlation(miniatures_[index], miniatures_[other]);
-    if (shared < duplicate_correlation) threshold = std::max(threshold, shared);
+    if (shared < duplicate_correlation) threshold = std::max(threshold, std::lerp(shared, 1.0, 1.0 / 3));
   }
   return threshold;
 }
