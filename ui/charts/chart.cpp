@@ -83,7 +83,9 @@ QString coloured_dot(const Curve& curve) {
 QString legend_text(const std::vector<Curve>& curves) {
   if (curves.size() == 1) return curves[0].values.empty() ? "" : readable_number(curves[0].values.back());
   QStringList entries;
-  for (const Curve& curve : curves) entries << coloured_dot(curve) + curve.name.toHtmlEscaped();
+  for (const Curve& curve : curves) {
+    if (!curve.name.isEmpty()) entries << coloured_dot(curve) + curve.name.toHtmlEscaped();
+  }
   return entries.join("&nbsp; ");
 }
 

@@ -38,7 +38,7 @@ enum class Stroke { line, dots, faint, dashed, marks };
 
 // Points into data that someone else owns, and is not kept.
 struct Curve {
-  QString name;
+  QString name;  // empty: the title says it
   std::span<const double> steps;
   std::span<const double> values;
   QColor colour;

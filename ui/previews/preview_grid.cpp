@@ -121,6 +121,8 @@ fs::path PreviewGrid::nearest_image() const {
 void PreviewGrid::resizeEvent(QResizeEvent* event) {
   QTableWidget::resizeEvent(event);
   fit_cells();
+  updateGeometries();
+  scrollTo(currentIndex());
 }
 
 void PreviewGrid::fit_cells() {

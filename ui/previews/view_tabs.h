@@ -22,7 +22,7 @@ class ViewTabs final : public QFrame {
     });
     tab->setAccessibleName(name + " tab");
     tab->setCheckable(true);
-    set_look(tab, "tab");
+    set_look(tab, "toggle");
     buttons_->addWidget(tab);
     views_->addWidget(view);
     raise_view(views_->currentWidget());
