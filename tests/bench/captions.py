@@ -11,7 +11,7 @@ from tests.bench.contenders import KEEP_FREED_MEMORY
 from tests.support.programs import BIN, ROOT
 from tests.support.real_model import SMOLVLM, smolvlm_folder
 
-TARGET, IMAGES = 1.5, 32
+TARGET = 1.5
 PEER_BATCHES = (4, 16)
 PHOTOS = ROOT.parent / "shared" / "data" / "images" / "dreambooth"
 INSTRUCTION = "Write a short caption that names the subject of this image, what it is doing, and the setting."
@@ -34,7 +34,7 @@ def timed(command, environment):
 def measure(scratch):
     """Prints the figures, and returns whether they meet the target. Each side's best run counts."""
     print("\nSmolVLM-256M, captioning")
-    model, photos = smolvlm_folder(), sorted(PHOTOS.glob("*/*.jpg"))[:IMAGES]
+    model, photos = smolvlm_folder(), sorted(PHOTOS.glob("*/*.jpg"))
     if model is None or not photos:
         print(f"Skipped: it needs {SMOLVLM}, and the photos of ../shared/data")
         return True

@@ -24,7 +24,7 @@ class CaptionDialog final : public QDialog {
     for (const int row : selected) selected_.insert(images.image(row).path.native());
     setWindowTitle("Caption");
     setAttribute(Qt::WA_DeleteOnClose);
-    setMinimumWidth(560);
+    command_->setMinimumWidth(520);
     const Preferences& preferences = studio.preferences;
     command_->setText(preferences.captioning_command());
     folder_->setText(preferences.remembered(captioner_folder_key).toString());
