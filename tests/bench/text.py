@@ -60,6 +60,7 @@ def measure(name, scratch, preference=False):
         "train__recompute": "off",
         "train__learning_rate": 1e-6,
         "train__steps": steps + 2,
+        "precision__initial_scale": 256,  # so that no step is skipped
         "validation__share": 0,
     }
     make = one_pair if preference else full_chunks

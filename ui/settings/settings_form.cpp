@@ -38,6 +38,7 @@ SettingsForm::SettingsForm(Studio& studio, QLineEdit* search) : studio_(studio),
   area_ = scrolling(all);
   setLayout(row({with_width(sections_, 160), {area_, 1}}));
 
+  connect(&maker_, &QTimer::timeout, this, &SettingsForm::make_next_card);
   // Not on a change of the current row, which the keyboard's mere arrival brings about.
   connect(sections_, &QTreeWidget::itemSelectionChanged, this, [this] {
     if (!sections_->selectedItems().isEmpty()) choose_section(sections_->selectedItems().front()->text(0));
@@ -91,25 +92,50 @@ SettingsForm::Card SettingsForm::make_card(const QString& section, const CardPla
   return made;
 }
 
-void SettingsForm::make_fixed_cards() {
-  for (auto* cards : {&leading_, &trailing_, &further_}) cards->clear();
-  for (QBoxLayout* group : {leading_group_, trailing_group_, further_group_}) clear_layout(group);
-  for (const CardPlan& plan : leading_cards())
-    leading_.push_back(make_card(essentials_section, plan, leading_group_));
-  for (const CardPlan& plan : trailing_cards())
-    trailing_.push_back(make_card(essentials_section, plan, trailing_group_));
-  for (const CardPlan& plan : further_cards())
-    further_.push_back(make_card(plan.title, plan, further_group_));
+void SettingsForm::plan_fixed_cards() {
+  unmade_fixed_.clear();
+  const auto plan_group = [this](std::vector<Card>& cards, QBoxLayout* group,
+                                 const std::vector<CardPlan>& plans) {
+    cards.clear();
+    clear_layout(group);
+    for (const CardPlan& plan : plans) {
+      unmade_fixed_.emplace_back([this, &cards, group, plan] {
+        cards.push_back(make_card(&cards == &further_ ? plan.title : essentials_section, plan, group));
+      });
+    }
+  };
+  plan_group(leading_, leading_group_, leading_cards());
+  plan_group(trailing_, trailing_group_, trailing_cards());
+  plan_group(further_, further_group_, further_cards());
 }
 
-void SettingsForm::make_dataset_cards() {
+void SettingsForm::plan_dataset_cards() {
+  unmade_datasets_.clear();
   for (auto* cards : {&datasets_, &dataset_options_}) cards->clear();
   for (QBoxLayout* group : {dataset_group_, options_group_}) clear_layout(group);
-  for (std::size_t dataset = 0; dataset < studio_.document.settings().datasets.size(); ++dataset) {
-    datasets_.push_back(make_card(essentials_section, {{}, dataset_settings(true)}, dataset_group_, dataset));
-    dataset_options_.push_back(
-        make_card(dataset_section, {{}, dataset_settings(false)}, options_group_, dataset));
+  for (std::size_t dataset = 0; dataset < dataset_count_; ++dataset) {
+    unmade_datasets_.emplace_back([this, dataset] {
+      datasets_.push_back(
+          make_card(essentials_section, {{}, dataset_settings(true)}, dataset_group_, dataset));
+      dataset_options_.push_back(
+          make_card(dataset_section, {{}, dataset_settings(false)}, options_group_, dataset));
+    });
   }
+}
+
+void SettingsForm::make_next_card() {
+  auto& unmade = unmade_fixed_.empty() ? unmade_datasets_ : unmade_fixed_;
+  if (!unmade.empty()) {
+    unmade.front()();
+    return unmade.pop_front();
+  }
+  maker_.stop();
+  chain_focus();
+  refresh();
+}
+
+void SettingsForm::finish_cards() {
+  while (maker_.isActive()) make_next_card();
 }
 
 void SettingsForm::add_dataset_links(QBoxLayout* heading, std::size_t dataset) {
@@ -151,16 +177,21 @@ void SettingsForm::add_dataset(QWidget* button) {
 }
 
 void SettingsForm::follow_document() {
-  const Settings& settings = studio_.document.settings();
   const Medium medium = studio_.document.medium();
+  const std::size_t datasets = studio_.document.settings().datasets.size();
   const bool other_medium = std::exchange(medium_, medium) != medium;
-  if (other_medium) make_fixed_cards();
-  if (other_medium || settings.datasets.size() != datasets_.size()) {
-    make_dataset_cards();
-    chain_focus();
+  if (other_medium) plan_fixed_cards();
+  if (std::exchange(dataset_count_, datasets) != datasets || other_medium) {
+    plan_dataset_cards();
+    maker_.start();
   }
+  if (!maker_.isActive()) return refresh();
+  if (isVisible()) finish_cards();
+}
+
+void SettingsForm::refresh() {
   name_datasets();
-  const std::vector<IdleKey> idle = idle_keys(settings, medium);
+  const std::vector<IdleKey> idle = idle_keys(studio_.document.settings(), studio_.document.medium());
   for (const Card* one : all_cards()) {
     for (SettingRow* line : one->rows) line->follow_document(idle);
   }
@@ -204,6 +235,7 @@ void SettingsForm::show_sections() {
 }
 
 void SettingsForm::show_rows() {
+  if (maker_.isActive()) return;
   const QStringList words = search_->text().split(' ', Qt::SkipEmptyParts);
   const std::vector<Place> places = offered_rows();
   // The help lines count only where no name does, since they mention each other.
@@ -232,7 +264,8 @@ void SettingsForm::show_rows() {
   sections_->viewport()->update();
 }
 
-std::vector<SettingsForm::Place> SettingsForm::places_of(const QStringList& keys) const {
+std::vector<SettingsForm::Place> SettingsForm::places_of(const QStringList& keys) {
+  finish_cards();
   std::vector<Place> places = offered_rows();
   std::erase_if(places, [&](const Place& place) {
     return !keys.contains(place.row->objectName()) && !keys.contains(to_qt(place.row->setting().key));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <QScrollArea>
+#include <QTimer>
+#include <deque>
 
 #include "ui/common/widgets.h"
 #include "ui/settings/sections.h"
@@ -36,17 +38,21 @@ class SettingsForm final : public QWidget {
 
   Card make_card(const QString& section, const CardPlan& plan, QBoxLayout* group,
                  std::optional<std::size_t> dataset = {});
-  void make_fixed_cards();
-  void make_dataset_cards();
+  void plan_fixed_cards();
+  void plan_dataset_cards();
+  void make_next_card();
+  void finish_cards();
+  void refresh();
   void add_dataset_links(QBoxLayout* heading, std::size_t dataset);
   void add_dataset(QWidget* button);
   void name_datasets();
   // These two are in the order of the page.
   std::vector<const Card*> all_cards() const;
   std::vector<Place> offered_rows() const;
-  std::vector<Place> places_of(const QStringList& keys) const;
+  std::vector<Place> places_of(const QStringList& keys);
   void follow_document();
   void chain_focus();
+  void showEvent(QShowEvent* /*event*/) override { finish_cards(); }
   void choose_section(const QString& section);
   void show_sections();
   void show_rows();
@@ -56,6 +62,10 @@ class SettingsForm final : public QWidget {
   QLineEdit* search_;
   QString section_ = essentials_section;  // it comes back when the search is cleared
   std::optional<Medium> medium_;          // that the cards were made for
+  // Making all cards at once would hold the window up, so they are made one at a time until one is needed.
+  std::deque<std::function<void()>> unmade_fixed_, unmade_datasets_;
+  QTimer maker_;
+  std::size_t dataset_count_ = 0;
   std::vector<Card> leading_;
   std::vector<Card> datasets_;
   std::vector<Card> trailing_;
