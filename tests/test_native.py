@@ -30,7 +30,7 @@ def run_googletest(command, tmp_path, subtests, environment=None):
         for case in suite["testsuite"]:
             with subtests.test(f"{suite['name']}.{case['name']}"):
                 if case["result"] == "SKIPPED":
-                    pytest.skip(f"{case['name']} needs ../shared/data, or a download")
+                    pytest.skip(f"{case['name']} needs ../shared/data, a download or another CPU")
                 assert [failure["failure"] for failure in case.get("failures", [])] == []
     assert result.returncode == 0
 

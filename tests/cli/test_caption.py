@@ -199,6 +199,8 @@ def test_bad_input_is_refused_and_writes_nothing(photos, tagger, tiny_text, tmp_
     assert "UTF-8" in refusal("caption", photos, "--model", tagger, "--trigger", os.fsdecode(b"caf\xe9"))
     (changed("short") / "selected_tags.csv").write_text("tag_id,name,category\n1,sky,0\n")
     assert "lists 1 tags" in refusal("caption", photos, "--model", tmp_path / "short")
+    (changed("odd") / "selected_tags.csv").write_text("tag_id,name,category\n1,sky,0.0\n")
+    assert "category 0, 4 or 9" in refusal("caption", photos, "--model", tmp_path / "odd")
     tensors = load_file(tagger / "model.safetensors")
     save_file(tensors | {"fc_norm.weight": torch.ones(32)}, changed("other") / "model.safetensors")
     assert "not built as" in refusal("caption", photos, "--model", tmp_path / "other")

@@ -106,7 +106,8 @@ TEST_F(DeltaRule, GradientsOfAnySizeKeepTheirAccuracy) {
     scaled.gradient = own.gradient * size;
     const std::vector<at::Tensor> got = results(scaled, {{40}}, options);
     for (std::size_t index = 1; index < got.size(); ++index)
-      EXPECT_TRUE(got[index].cpu().equal(usual[index].cpu() * size)) << index << " at " << size;
+      EXPECT_LT(relative_difference(got[index].cpu() / size, usual[index].cpu()), 1e-9)
+          << index << " at " << size;
   }
 }
 

@@ -26,9 +26,9 @@ std::string tag_text(const std::string& name) {
   return std::ranges::adjacent_find(name, in_a_word) == name.end() ? name : replace_all(name, "_", " ");
 }
 
-// The category 0 is general, and 4 has characters. Ratings are never written.
+// The category 0 is general, and 4 has characters. 9 has ratings, which are never written.
 std::vector<DanbooruTag> read_tag_list(const fs::path& path, std::int64_t count) {
-  const std::map<std::string, float> thresholds = {{"0", 0.35F}, {"4", 0.85F}};
+  const std::map<std::string, float> thresholds = {{"0", 0.35F}, {"4", 0.85F}, {"9", INFINITY}};
   std::vector<DanbooruTag> tags;
   const auto take = [&](const std::vector<std::string>& names, const TableRow& row) {
     const auto cell = [&](const std::string& key) {
@@ -37,7 +37,11 @@ std::vector<DanbooruTag> read_tag_list(const fs::path& path, std::int64_t count)
       return std::string(trim(row.cells.at(column - names.begin())));
     };
     const auto known = thresholds.find(cell("category"));
-    tags.push_back({tag_text(cell("name")), known == thresholds.end() ? INFINITY : known->second});
+    if (known == thresholds.end() || cell("name").empty()) {
+      throw InputError(path.string(), ": tag ", tags.size() + 1,
+                       " needs a name, and the category 0, 4 or 9. Download the file again.");
+    }
+    tags.push_back({tag_text(cell("name")), known->second});
   };
   each_csv_row(path, plain_text(path, read_file(path), ""), {"name", "category"}, take);
   if (std::ssize(tags) == count) return tags;
