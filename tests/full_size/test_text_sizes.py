@@ -88,4 +88,4 @@ def test_the_forecast_keeps_the_promise(tmp_path, gpu, name, base, gib, offload)
 def test_a_run_keeps_the_promise(cold_starts, tmp_path, gpu, name, base, gib, offload):
     gpu.plug_in(capacity=gib * GIB, dry=True)
     project = hollow_project(tmp_path, name, base, offload)
-    assert_run_keeps(gib, project.start("--stop-after", 1, precision__compute="bf16"), gpu)
+    assert_run_keeps(gib, project.start("--stop-after", 1, precision__compute="bf16", preview__every=1), gpu)
