@@ -64,15 +64,6 @@ QString Preferences::captioning_command() const { return values_.value("captione
 
 void Preferences::set_captioning_command(const QString& command) { store("captioner", command); }
 
-std::optional<bool> Preferences::is_folded(const QString& panel) const {
-  const QVariant folded = values_.value("folded/" + panel);
-  return folded.isValid() ? std::optional(folded.toBool()) : std::nullopt;
-}
-
-void Preferences::set_folded(const QString& panel, bool folded) {
-  store(qUtf8Printable("folded/" + panel), folded);
-}
-
 QByteArray Preferences::window_geometry() const { return values_.value("geometry").toByteArray(); }
 
 void Preferences::set_window_geometry(const QByteArray& geometry) { store("geometry", geometry); }

@@ -38,10 +38,6 @@ class Preferences {
   QVariant remembered(const char* key) const { return values_.value(key); }
   void remember(const char* key, const QVariant& value) { store(key, value); }
 
-  // Of the Training page's panels. Unset until it is chosen.
-  std::optional<bool> is_folded(const QString& panel) const;
-  void set_folded(const QString& panel, bool folded);
-
   QByteArray window_geometry() const;
   void set_window_geometry(const QByteArray& geometry);
 

@@ -21,9 +21,10 @@ QPushButton* FoldingPanels::add_group(const QString& name, const std::vector<QWi
   set_look(toggle, "fold");
   toggle->setAccessibleName(name + " panel");
   toggle->setCheckable(true);
-  toggle->setChecked(!preferences_.is_folded(name).value_or(starts_folded));
+  const QVariant folded = preferences_.remembered(qUtf8Printable("folded/" + name));
+  toggle->setChecked(!(folded.isValid() ? folded.toBool() : starts_folded));
   connect(toggle, &QPushButton::toggled, this, [this, name](bool open) {
-    preferences_.set_folded(name, !open);
+    preferences_.remember(qUtf8Printable("folded/" + name), !open);
     arrange();
     if (open) unfolded_();
   });
