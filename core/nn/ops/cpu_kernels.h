@@ -18,11 +18,12 @@ std::int64_t winograd_bytes(const at::Tensor& input, const at::Tensor& output);
 at::Tensor winograd_convolution(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
 at::Tensor winograd_input_gradient(const at::Tensor& output_gradient, const at::Tensor& weight);
 
-// Attention with no mask. Operands are [batch, tokens, heads * head width], of one type.
+// Operands are [batch, tokens, heads * head width], of one type, and keys may have fewer heads. With a first
+// key for each query, the queries are the last tokens, and each sees from that key to its own.
 bool blocked_attention_pays(const at::Tensor& query, std::int64_t heads);
 
 at::Tensor blocked_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                             std::int64_t heads);
+                             std::int64_t heads, const std::vector<std::int64_t>& first_keys = {});
 
 // What causal_attention is on a CPU.
 at::Tensor blockwise_causal_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
