@@ -29,6 +29,7 @@ nlohmann::ordered_json memory_json(const MemoryReport& memory) {
           {"blocks", memory.blocks},
           {"recomputed", memory.recomputed},
           {"offloaded", memory.offloaded},
+          {"sharded", memory.sharded},
           {"plan", memory.plan},
           {"fits", memory.problem.empty()}};
 }

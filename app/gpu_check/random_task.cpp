@@ -7,6 +7,7 @@
 
 #include "base/seeds.h"
 #include "nn/noise.h"
+#include "parts/decoder.h"
 #include "tasks/module_choice.h"
 
 namespace halftune {
@@ -87,8 +88,9 @@ Adapter first_adapter(const TaskSpec& spec, at::Device device) {
                  0.05 * normal_noise({added_vectors, shapes.begin()->second.size(1)}, 6));
   } else {
     const Weights::Fetch values = fetch_random(5);
-    for (const auto& [name, shape] : shapes)
-      adapter.tune(name, values(name, shape.sizes().vec(), at::kFloat));
+    for (const auto& [name, shape] : shapes) {
+      if (!stays_frozen(name)) adapter.tune(name, values(name, shape.sizes().vec(), at::kFloat));
+    }
   }
   return adapter;
 }

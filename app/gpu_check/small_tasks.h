@@ -21,6 +21,11 @@ inline std::vector<TaskSpec> small_tasks(const Findings& findings) {
         if (std::ranges::count(specs, task, &TaskSpec::method) > 0) continue;
         spec.sizes = {9, 9, 20, 21};
       }
+      // Without a real GPU, the first image model and the first language model must do.
+      const auto is_alike = [&](const TaskSpec& other) {
+        return other.method == task && !other.model.images == !model.images;
+      };
+      if (task == TaskKind::full && !full && std::ranges::any_of(specs, is_alike)) continue;
       specs.push_back(std::move(spec));
     }
   }

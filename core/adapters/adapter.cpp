@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/model_config.h"
+#include "nn/storage/stand_ins.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -36,11 +37,12 @@ void Adapter::import(const std::string& path, at::IntArrayRef weight_shape, cons
 }
 
 void Adapter::tune(const std::string& name, const at::Tensor& values) {
-  const at::Tensor tensor = at::empty(values.sizes(), at::dtype(at::kFloat).device(device_));
-  if (!device_.is_meta() && !tensor.copy_(values).isfinite().all().item<bool>()) {
+  at::Tensor& tensor = tuned_[name];
+  if (!is_stand_in(tensor))
+    tensor = at::empty(values.sizes(), at::dtype(at::kFloat).device(device_)).set_requires_grad(true);
+  const at::Tensor own = own_values(tensor);
+  if (own.defined() && !own.is_meta() && !own.detach().copy_(values).isfinite().all().item<bool>())
     throw InputError("the tensor ", name, " holds NaN or infinite values. Use another file.");
-  }
-  tuned_[name] = tensor.set_requires_grad(true);
 }
 
 Adapter Adapter::with_values(const NamedTensors& values) const {

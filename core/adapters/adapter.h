@@ -16,6 +16,13 @@ class Adapter final : public Updates {
   // Throws InputError if the values do not fit the layer.
   void import(const std::string& path, at::IntArrayRef weight_shape, const AdapterModule& values);
 
+  // These tuned tensors are then set only where they are held. Call it before any is tuned.
+  void shard(NamedTensors stand_ins) {
+    sharded_ = !stand_ins.empty();
+    tuned_ = std::move(stand_ins);
+  }
+  bool is_sharded() const override { return sharded_; }
+
   // The name is a tensor's full path. Throws InputError unless the values are finite.
   void tune(const std::string& name, const at::Tensor& values);
 
@@ -37,6 +44,7 @@ class Adapter final : public Updates {
   at::Device device_;
   AdapterModules modules_;
   NamedTensors tuned_;
+  bool sharded_ = false;
 };
 
 // A LoRA that does not train, in the precision that it came in.

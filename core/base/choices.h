@@ -25,7 +25,7 @@ enum class OptimizerKind { adamw, adamw8bit, adafactor, prodigy };
 enum class LossKind { mse, huber, smooth_l1 };
 enum class HuberSchedule { snr, exponential, constant };
 enum class Sampler { euler, euler_a, dpmpp_2m_karras };
-enum class ExportFormat { kohya, diffusers, single_file, peft, gguf };
+enum class ExportFormat { kohya, diffusers, single_file, peft, gguf, transformers };
 enum class ChatTemplate { chatml, llama2, llama3, mistral, alpaca };
 enum class LossScope { replies, all };
 enum class Switch { automatic, on, off };
@@ -53,7 +53,7 @@ constexpr auto spellings(LossKind) { return spelled("mse", "huber", "smooth_l1")
 constexpr auto spellings(HuberSchedule) { return spelled("snr", "exponential", "constant"); }
 constexpr auto spellings(Sampler) { return spelled("euler", "euler_a", "dpmpp_2m_karras"); }
 constexpr auto spellings(ExportFormat) {
-  return spelled("kohya", "diffusers", "single_file", "peft", "gguf");
+  return spelled("kohya", "diffusers", "single_file", "peft", "gguf", "transformers");
 }
 constexpr auto spellings(ChatTemplate) { return spelled("chatml", "llama2", "llama3", "mistral", "alpaca"); }
 constexpr auto spellings(LossScope) { return spelled("replies", "all"); }
@@ -73,6 +73,7 @@ constexpr Medium medium_of(ExportFormat format) {
 
 // The usual one first.
 inline std::vector<ExportFormat> export_formats(Medium medium, TaskKind task) {
+  if (medium == Medium::text && task == TaskKind::full) return {ExportFormat::transformers};
   if (medium == Medium::text) return {ExportFormat::peft, ExportFormat::gguf};
   if (task == TaskKind::lora) return {ExportFormat::kohya, ExportFormat::diffusers};
   if (task == TaskKind::full) return {ExportFormat::single_file, ExportFormat::diffusers};
@@ -80,7 +81,8 @@ inline std::vector<ExportFormat> export_formats(Medium medium, TaskKind task) {
 }
 
 constexpr bool exports_folder(ExportFormat format, TaskKind task) {
-  return format == ExportFormat::peft || (format == ExportFormat::diffusers && task != TaskKind::lora);
+  return format == ExportFormat::peft || format == ExportFormat::transformers ||
+         (format == ExportFormat::diffusers && task != TaskKind::lora);
 }
 
 // What the task makes, as in "the finished LoRA".

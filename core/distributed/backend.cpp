@@ -16,15 +16,32 @@ std::string plain_cause(const std::exception& error) {
   return line.substr(0, line.find(". "));
 }
 
-void Backend::complete(const std::function<c10::intrusive_ptr<c10d::Work>()>& start) const {
+namespace {
+
+[[noreturn]] void report_loss(const std::exception& error) {
+  throw ProcessGroupEnded(concat("Another process of this run has died or cannot be reached (",
+                                 plain_cause(error),
+                                 "). Earlier checkpoints are whole: run it again with --resume."));
+}
+
+}  // namespace
+
+std::function<void()> Backend::begin(const Start& start) const {
+  if (abandoned_()) throw ProcessGroupEnded();
+  try {
+    return [this, work = start()] { await(*work); };
+  } catch (const std::exception& error) {
+    report_loss(error);
+  }
+}
+
+void Backend::await(c10d::Work& work) const {
   const auto began = std::chrono::steady_clock::now();
   try {
-    c10::intrusive_ptr<c10d::Work> work;
     // c10d's own wait cannot be given up. Looking ever less often keeps both short and long waits cheap.
     while (!abandoned_()) {
-      if (!work) work = start();
-      if (work->isCompleted()) {
-        work->wait();
+      if (work.isCompleted()) {
+        work.wait();
         return;
       }
       std::this_thread::sleep_for(
@@ -32,11 +49,18 @@ void Backend::complete(const std::function<c10::intrusive_ptr<c10d::Work>()>& st
                                                std::chrono::microseconds(20), std::chrono::milliseconds(5)));
     }
   } catch (const std::exception& error) {
-    throw ProcessGroupEnded(concat("Another process of this run has died or cannot be reached (",
-                                   plain_cause(error),
-                                   "). Earlier checkpoints are whole: run it again with --resume."));
+    report_loss(error);
   }
   throw ProcessGroupEnded();
+}
+
+std::function<void()> Backend::shift(at::Tensor sent, at::Tensor received, std::int64_t places) const {
+  const std::int64_t size = backend_->getSize();
+  std::vector<std::int64_t> outgoing(size);
+  std::vector<std::int64_t> incoming(size);
+  outgoing[(backend_->getRank() + places) % size] = sent.numel();
+  incoming[(backend_->getRank() + size - places) % size] = received.numel();
+  return begin([&] { return backend_->alltoall_base(received, sent, incoming, outgoing); });
 }
 
 void Backend::sum(const at::Tensor& tensor) const {

@@ -30,6 +30,10 @@ class C10dProcessGroup final : public ProcessGroup {
   void broadcast(const at::Tensor& tensor, std::int64_t from) override {
     group_for(tensor).broadcast(tensor, from);
   }
+  std::function<void()> shift(const at::Tensor& sent, const at::Tensor& received,
+                              std::int64_t places) override {
+    return group_for(sent).shift(sent, received, places);
+  }
   std::vector<nlohmann::json> exchange(const nlohmann::json& own) override { return gloo_.exchange(own); }
 
   FinishedEvent leave(const FinishedEvent& own) { return lifeline_.leave(own); }

@@ -183,7 +183,8 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function
   } else {
     checkpoint.milestones.rescues.clear();
   }
-  if (same_precision && same_group && plan.device.type() == stored.device.type() &&
+  if (same_precision && same_group && plan.sharded == stored.sharded &&
+      plan.device.type() == stored.device.type() &&
       allow_earlier_plan(settings.train, earlier.settings.train)) {
     RunPlan kept = plan;
     kept.memory = stored.memory;

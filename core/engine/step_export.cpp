@@ -46,7 +46,9 @@ void require_fitting_name(const fs::path& out, ExportFormat format, TaskKind tas
     throw InputError("--out: ", out.string(), " must end in ", export_extension(format, task), ".");
   }
   if (extension == ".gguf" || extension == ".safetensors" || fs::is_regular_file(out)) {
-    const char* for_one_file = trains_adapter(task)     ? "use --format gguf"
+    const char* for_one_file = trains_adapter(task) ? "use --format gguf"
+                               : format == ExportFormat::transformers
+                                   ? "give that folder to halftune merge as its --model"
                                : task == TaskKind::full ? "use --format single_file"
                                                         : "take the weights out of that folder";
     throw InputError("--out: ", out.string(), " must be a folder for the format ", name_of(format),

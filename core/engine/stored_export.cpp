@@ -42,6 +42,11 @@ StoredExport open_export_folder(const fs::path& path) {
     return export_of(path, TaskKind::lora, ExportFormat::peft,
                      read_safetensors(path / peft_weights_name).tensors);
   }
+  if (is_transformers_model(path)) {
+    // What no text passes through keeps its own dtype.
+    return export_of(path, TaskKind::full, ExportFormat::transformers,
+                     {{"norm", TextModel({path}).stored_tensor("model.norm.weight")}});
+  }
   if (is_controlnet_folder(path)) {
     return export_of(path, TaskKind::controlnet, ExportFormat::diffusers,
                      read_weights(path, ComponentKind::denoiser));

@@ -10,6 +10,7 @@
 #include "tasks/forecast/forecast.h"
 #include "tasks/module_choice.h"
 #include "train/rescue.h"
+#include "train/sharding_group.h"
 #include "train/trainer.h"
 
 namespace halftune {
@@ -23,9 +24,39 @@ void set_aside_checkpoints_after(const OutputFolder& output, std::int64_t step) 
   }
 }
 
+// If one process must shard, all do. A run that goes on with the same processes stays sharded, since its sums
+// would otherwise change their order.
+RunPlan agreed_plan(const OpenRun& run, const Adapter& shapes, const RankInfo& place, ProcessGroup& group) {
+  const Job& job = *run.job;
+  const RunPlan own = job.plan(shapes, place);
+  bool shards = own.sharded;
+  if (run.checkpoint && job.settings.train.shard == Switch::automatic &&
+      job.settings.train.offload != Switch::on) {
+    const RunPlan stored = record_from(run.checkpoint->run).plan();
+    shards = shards || (stored.sharded && stored.processes == place.size);
+  }
+  shards = std::ranges::count(group.exchange(shards), nlohmann::json(true)) > 0;
+  return shards == own.sharded ? own : job.plan(shapes, place, shards);
+}
+
+// No process ever holds all of a sharded model.
+Adapter starting_adapter(const OpenRun& run, const Adapter& shapes, const RunPlan& plan,
+                         ShareExchange* exchange) {
+  const Job& job = *run.job;
+  if (exchange == nullptr || job.settings.task != TaskKind::full) return run.adapter(plan.device);
+  std::vector<std::string> blocks;
+  for (const PassOutline::Block& block : training_costs(job, job.settings, plan, shapes).step.blocks)
+    blocks.push_back(block.path);
+  Adapter adapter(plan.device);
+  adapter.shard(shard_tuned(shapes.tuned(), blocks, *exchange, plan.device));
+  tune_stored(adapter, run.checkpoint ? run.checkpoint->trainables : job.tuned_tensors(),
+              job.settings.model.path);
+  return adapter;
+}
+
 }  // namespace
 
-FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& group, Channel& channel) {
+FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& processes, Channel& channel) {
   const Job& job = *run.job;
   std::optional<Checkpoint>& checkpoint = run.checkpoint;
   for (const std::string& warning : job.warnings()) channel.warn(warning);
@@ -33,7 +64,15 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   const OutputFolder output = output_folder(job.settings, job.medium);
   if (checkpoint) require_resumable(job, *checkpoint);
   const Adapter shapes = run.adapter(at::kMeta);
-  RunRecord record{job.settings, job.medium, job.fingerprints(), {{0, job.plan(shapes, request.place)}}};
+  RunRecord record{job.settings,
+                   job.medium,
+                   job.fingerprints(),
+                   {{0, agreed_plan(run, shapes, request.place, processes)}}};
+  std::optional<ShardingGroup> sharding;
+  if (record.plan().sharded) sharding.emplace(processes, record.plan().device);
+  ProcessGroup& group = sharding ? *sharding : processes;
+  if (job.settings.train.shard == Switch::on && !sharding)
+    channel.warn("train.shard is on, but has no effect on one process. Add --processes, or remove it.");
   record.id = new_run_id();
   record.project = project_place(request.project);
   std::optional<ExportRecipe> earlier_recipe;
@@ -66,7 +105,7 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   }
   use_threads(plan.threads);
 
-  const Adapter adapter = run.adapter(plan.device);
+  const Adapter adapter = starting_adapter(run, shapes, plan, sharding ? &*sharding : nullptr);
   ExportRecipe recipe = job.recipe(plan, adapter);
   if (const char* key = "ss_training_started_at"; earlier_recipe && recipe.metadata.contains(key)) {
     recipe.metadata[key] = earlier_recipe->metadata[key];
@@ -81,11 +120,17 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   const RecoveryOptions recovery = recovery_options(job, shapes, plan.device, record);
   const TrainingBytes held =
       training_bytes(shapes.tensors(), job.settings.train.optimizer, job.settings.train.ema_decay > 0);
+  const std::int64_t average_bytes = held.average > 0 && (group.leads() || adapter.is_sharded())
+                                         ? total_bytes(own_values(adapter.tensors()))
+                                         : 0;
   const std::int64_t state_bytes =
-      held.optimizer / group.size() + (group.leads() ? held.average : 0) + scalars_bytes(held.tensors / 2);
-  const std::unique_ptr<Task> task =
-      prepared_task([&](const RunPlan& tried) { return job.task(tried, adapter, recipe); }, state_bytes, plan,
-                    recovery, group, channel);
+      held.optimizer / group.size() + average_bytes + scalars_bytes(held.tensors / 2);
+  const auto make_task = [&](const RunPlan& tried) {
+    std::unique_ptr<Task> made = job.task(tried, adapter, recipe);
+    if (sharding) made->shard_over(*sharding);
+    return made;
+  };
+  const std::unique_ptr<Task> task = prepared_task(make_task, state_bytes, plan, recovery, group, channel);
   if (plan.memory != record.plan().memory) {
     recovery.record(checkpoint ? checkpoint->progress.step : 0, plan.memory);
     memory = memory_report(job, plan, shapes, request.place);

@@ -23,6 +23,6 @@ OpenRun open_run(const Settings& settings, const TrainRequest& request, ProcessG
                  Channel& channel);
 
 // Starts or resumes the job's run.
-FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& group, Channel& channel);
+FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& processes, Channel& channel);
 
 }  // namespace halftune

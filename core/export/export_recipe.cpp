@@ -9,6 +9,7 @@
 #include "base/bounded_json.h"
 #include "base/error.h"
 #include "nn/precision.h"
+#include "nn/storage/stand_ins.h"
 
 namespace halftune {
 
@@ -61,6 +62,14 @@ void require_trained(const Adapter& adapter, Precision exported) {
       })) {
     throw unchanged_error("The adapter is still all zeros", exported);
   }
+}
+
+void require_tuned(const Adapter& adapter, const TensorTable& start, Precision exported) {
+  const at::ScalarType dtype = dtype_of(exported);
+  for (const auto& [path, stored] : start) {
+    if (!whole_values(adapter.tuned().at(path)).to(at::kCPU, dtype).equal(view_of(stored).to(dtype))) return;
+  }
+  throw unchanged_error("The model is still the base model", exported);
 }
 
 Metadata result_metadata(const OutputSettings& output, std::int64_t step) {

@@ -43,6 +43,9 @@ RunError unchanged_error(const std::string& finding, Precision exported);
 // Throws RunError.
 void require_trained(const Adapter& adapter, Precision exported);
 
+// The same for a tuned model, and the weights that it began with.
+void require_tuned(const Adapter& adapter, const TensorTable& start, Precision exported);
+
 // The entries that name a trained result.
 Metadata result_metadata(const OutputSettings& output, std::int64_t step);
 

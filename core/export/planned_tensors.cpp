@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "export/writing.h"
 #include "nn/precision.h"
+#include "nn/storage/stand_ins.h"
 
 namespace halftune {
 namespace {
@@ -20,7 +21,18 @@ void require_finite_tensor(const std::string& name, const at::Tensor& tensor, co
 }  // namespace
 
 PlannedTensor planned(const at::Tensor& values, Precision dtype) {
-  return {values.sizes().vec(), dtype_of(dtype), [values] { return values; }};
+  return {values.sizes().vec(), dtype_of(dtype), [values] { return whole_values(values); }};
+}
+
+void plan_tuned(PlannedTensors& tensors, const NamedTensors& values, Precision dtype, const fs::path& path) {
+  for (const auto& [name, tensor] : values) {
+    const auto own = tensors.find(name);
+    if (own == tensors.end() || tensor.sizes() != own->second.shape) {
+      throw RunError(path.string(), ": was not written: the model has no place for ", name, " of the shape ",
+                     tensor.sizes(), ". Set model.path to the model that was tuned.");
+    }
+    own->second = planned(tensor, dtype);
+  }
 }
 
 PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype) {

@@ -22,6 +22,10 @@ using PlannedTensors = std::map<std::string, PlannedTensor>;
 
 PlannedTensor planned(const at::Tensor& values, Precision dtype);
 
+// Puts tuned values in the place of a model's own, for the export at that path. Throws RunError if one has
+// none.
+void plan_tuned(PlannedTensors& tensors, const NamedTensors& values, Precision dtype, const fs::path& path);
+
 // With no dtype it keeps its own, or the nearest that can be exported. The file does not stay in memory.
 PlannedTensor planned(const StoredTensor& stored, std::optional<Precision> dtype);
 

@@ -41,9 +41,10 @@ const std::vector<FamilySpec>& families() {
     std::vector<FamilySpec> specs;
 #define HALFTUNE_ADD_SPECS(folder) std::ranges::move(folder::specs(), std::back_inserter(specs));
     HALFTUNE_FAMILY_FOLDERS(HALFTUNE_ADD_SPECS)
-    // Preference tuning asks nothing more of a language model.
+    // These tasks ask nothing more of a language model.
     for (FamilySpec& family : specs) {
-      if (family.medium == Medium::text) family.tasks.push_back(TaskKind::dpo);
+      if (family.medium == Medium::text)
+        family.tasks.insert(family.tasks.end(), {TaskKind::full, TaskKind::dpo});
     }
     return specs;
   }();

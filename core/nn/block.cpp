@@ -6,7 +6,8 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "nn/remakeable.h"
-#include "nn/storage/offloaded.h"
+#include "nn/storage/block_feed.h"
+#include "nn/storage/stand_ins.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -76,13 +77,18 @@ Tensors recomputed(BlockFunction work, const Tensors& inputs) {
 Tensors run_block(const BlockPlace& place, BlockFunction block, Tensors inputs, const Pass& pass) {
   const TracedBlock traced_block(place.path);
   if (pass.watch != nullptr) pass.watch->enter_block(place.path);
-  if (place.offloader) place.offloader->enter_block();
+  if (place.feed) place.feed->enter_block();
   const auto leaving = c10::make_scope_exit([&, failures = std::uncaught_exceptions()] {
-    if (place.offloader) place.offloader->leave_block(std::uncaught_exceptions() > failures);
+    if (place.feed) place.feed->leave_block(std::uncaught_exceptions() > failures);
   });
+  if (pass.gathers()) {
+    block = [plain = std::move(block)](at::TensorList given) {
+      return with_gathered_tensors([&] { return plain(given); });
+    };
+  }
   Tensors outputs = pass.recompute.contains(place.path) ? recomputed(std::move(block), inputs)
                                                         : run_once(block, std::move(inputs), pass);
-  if (place.offloader) place.offloader->keep_if_last(outputs);
+  if (place.feed) place.feed->keep_if_last(outputs);
   return outputs;
 }
 

@@ -16,6 +16,14 @@ class Parameter {
         own_(weights.get_weight(name, shape)),
         dtype_(weights.options().dtype().toScalarType()) {}
 
+  // One that is small, and so is never quantised, offloaded or sharded while it is frozen.
+  static Parameter plain(const Weights& weights, const std::string& name, const Shape& shape) {
+    weights.get(name, shape);
+    return {weights, name, shape};
+  }
+
+  bool is_tuned(const Pass& pass) const { return pass.tuned(name_).defined(); }
+
   // Of the layer's inputs and outputs. A tuned tensor is fp32 whatever this is.
   at::ScalarType dtype() const { return dtype_; }
 

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "nn/storage/stand_ins.h"
+
 namespace halftune {
 namespace {
 
@@ -22,6 +24,12 @@ std::optional<std::vector<LowRankUpdate>> Pass::low_ranks(const std::string& pat
   if (LowRankUpdate frozen = frozen_update(*this, path); frozen.down.defined())
     all.push_back(std::move(frozen));
   return all;
+}
+
+at::Tensor Pass::tuned(const std::string& name) const {
+  if (adapter == nullptr) return {};
+  const auto found = adapter->tuned().find(name);
+  return found == adapter->tuned().end() ? at::Tensor() : whole_values(found->second);
 }
 
 at::Tensor Pass::adapted(const LayerProduct& layer, const at::Tensor& input) const {

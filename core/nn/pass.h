@@ -44,6 +44,8 @@ class Updates {
 
   // Those that stand in for the model's own, by full path.
   virtual const NamedTensors& tuned() const = 0;
+  // Whether some of those are sharded.
+  virtual bool is_sharded() const { return false; }
 };
 
 // How to run a model for one call. Models hold no such state, so no call can change the next.
@@ -73,11 +75,10 @@ struct Pass {
   at::Tensor adapted(const LayerProduct& layer, const at::Tensor& input) const;
 
   // Undefined unless the adapter has a tensor of that full path.
-  at::Tensor tuned(const std::string& name) const {
-    if (adapter == nullptr) return {};
-    const auto found = adapter->tuned().find(name);
-    return found == adapter->tuned().end() ? at::Tensor() : found->second;
-  }
+  at::Tensor tuned(const std::string& name) const;
+
+  // Whether it waits for other processes, and so cannot be replayed.
+  bool gathers() const { return adapter != nullptr && adapter->is_sharded(); }
 };
 
 }  // namespace halftune

@@ -9,6 +9,7 @@
 #include "nn/storage/compressed.h"
 #include "nn/storage/offloaded.h"
 #include "nn/storage/quantised.h"
+#include "nn/storage/sharded.h"
 #include "nn/trace.h"
 
 namespace halftune {
@@ -46,23 +47,24 @@ struct Weights::Source {
   PrecisionPlan plan;
   at::Device device;
   BlockSet offloaded;
+  ShareExchange* exchange = nullptr;
   NamedTensors given;
   NamedStores stores;
   bool has_blocks = false;
   std::optional<Dequantiser> dequantiser;
-  std::shared_ptr<Offloader> offloader;
+  std::shared_ptr<BlockFeed> feed;
 
-  bool offloads(const std::string& block) const {
-    return !device.is_cpu() && !device.is_meta() && offloaded.contains(block);
+  bool feeds(const std::string& block) const {
+    return exchange != nullptr || (!device.is_cpu() && !device.is_meta() && offloaded.contains(block));
   }
   at::Tensor read(const std::string& path, const Shape& shape, at::TensorOptions options) const {
     return fetch(path.substr(component.size() + 1), shape, options);
   }
 
-  // The rest is for the matrices of blocks. A packed one is quantised, offloaded, or narrower than its
-  // arithmetic.
+  // The rest is for the matrices of blocks. A packed one is quantised, offloaded, sharded, or narrower than
+  // its arithmetic.
   bool packs(const std::string& path, const std::string& block) const {
-    return plan.quantisation_of(path) != Quantisation::none || stays_narrow(path) || offloads(block);
+    return plan.quantisation_of(path) != Quantisation::none || stays_narrow(path) || feeds(block);
   }
   bool stays_narrow(const std::string& path) const { return fetch.stored && plan.rule_of(path).rescued; }
   at::TensorOptions for_packing() const { return at::device(device.is_meta() ? at::kMeta : at::kCPU); }
@@ -89,7 +91,7 @@ struct Weights::Source {
   // One store for matrices that are planned alike, with the rows of each in turn.
   Store packed(const std::vector<std::pair<std::string, Shape>>& matrices, const std::string& block) {
     const auto keep = [&](const at::Tensor& bytes) {
-      if (offloads(block)) return offloader->add(block, bytes);
+      if (feeds(block)) return feed->add(block, bytes);
       return plain_store(bytes.to(device), bytes.options().device(device));
     };
     const PrecisionPlan::Rule& rule = plan.rule_of(matrices.front().first);
@@ -136,9 +138,9 @@ struct Weights::Source {
 };
 
 Weights::Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device,
-                 BlockSet offloaded)
-    : Weights(std::make_shared<Source>(
-                  Source{component, std::move(fetch), std::move(plan), device, std::move(offloaded)}),
+                 BlockSet offloaded, ShareExchange* exchange)
+    : Weights(std::make_shared<Source>(Source{component, std::move(fetch), std::move(plan), device,
+                                              std::move(offloaded), exchange}),
               component, "") {}
 
 DeclaredBlock Weights::block(const std::string& name) const {
@@ -146,9 +148,11 @@ DeclaredBlock Weights::block(const std::string& name) const {
   if (!block_.empty()) throw RunError("the block ", path, " is declared inside another.");
   Source& source = *source_;
   source.has_blocks = true;
-  const bool offloaded = source.offloads(path);
-  if (offloaded && !source.offloader) source.offloader = std::make_shared<Offloader>(source.device);
-  return {{source_, path, path}, {path, offloaded ? source.offloader : nullptr}};
+  const bool is_fed = source.feeds(path);
+  if (is_fed && !source.feed && source.exchange != nullptr)
+    source.feed = std::make_shared<ShardFeed>(*source.exchange, source.device);
+  if (is_fed && !source.feed) source.feed = std::make_shared<Offloader>(source.device);
+  return {{source_, path, path}, {path, is_fed ? source.feed : nullptr}};
 }
 
 DeclaredBlock Weights::block(const std::string& list, std::size_t index) const {
@@ -279,6 +283,7 @@ const NamedTensors& Weights::given() const { return source_->given; }
 
 const NamedStores& Weights::stores() const {
   const Source& source = *source_;
+  if (source.feed) source.feed->finish();
   const auto saves_memory = [&](const auto& entry) {
     const auto& [path, tensor] = entry;
     return tensor.dim() > 1 &&

@@ -10,7 +10,8 @@
 
 namespace halftune {
 
-class Offloader;
+class BlockFeed;
+class ShareExchange;
 struct DeclaredBlock;
 
 // Where layers get their tensors, already in their planned dtype and on their device. A cheap handle to one
@@ -25,9 +26,10 @@ class Weights {
     std::shared_ptr<const TensorTable> stored;
   };
 
-  // The matrices of the offloaded blocks stay in host memory, unless the device is the CPU anyway.
+  // The matrices of the offloaded blocks stay in host memory, unless the device is the CPU anyway. With an
+  // exchange, those of every block are sharded instead.
   Weights(const std::string& component, Fetch fetch, PrecisionPlan plan, at::Device device,
-          BlockSet offloaded = {});
+          BlockSet offloaded = {}, ShareExchange* exchange = nullptr);
 
   template <typename Child>
   Weights operator/(const Child& child) const {
@@ -35,8 +37,8 @@ class Weights {
   }
 
   // Declares a module to be a block, for nn/block.h: the unit that is recomputed, offloaded and rescued. Only
-  // the matrices of blocks are ever quantised or offloaded. They are nearly all of a model, and leave out
-  // what is small or sensitive: norms, biases, embeddings, and the first and last layers.
+  // the matrices of blocks are ever quantised, offloaded or sharded. They are nearly all of a model, and
+  // leave out what is small or sensitive: norms, biases, embeddings, and the first and last layers.
   DeclaredBlock block(const std::string& name) const;
   DeclaredBlock block(const std::string& list, std::size_t index) const;
 
@@ -65,8 +67,8 @@ class Weights {
   // Every tensor of the component that was asked for, by full path. One that is quantised or offloaded has
   // only its shape here.
   const NamedTensors& given() const;
-  // The same, once the component is built. Throws RunError if it was to be quantised or offloaded, and
-  // declared no block.
+  // The same. Call it once the component is built, and before it runs. Throws RunError if it was to be
+  // quantised or offloaded, and declared no block.
   const NamedStores& stores() const;
 
  private:
@@ -81,7 +83,7 @@ class Weights {
 
 struct BlockPlace {
   std::string path;
-  std::shared_ptr<Offloader> offloader;  // if it is offloaded
+  std::shared_ptr<BlockFeed> feed;  // if it is offloaded or sharded
 };
 
 // A type of its own, so that a block is not declared and then run as a plain module by mistake.

@@ -20,14 +20,11 @@ Decoder::Decoder(const Weights& body, const Weights& head, LanguageConfig config
       embeddings_(body, config_),
       norm_(decoder_norm(body / "norm", config_.width, config_)),
       head_path_(head.path()),
-      head_(config_.tied_embeddings ? embeddings_.table() : at::Tensor()) {
-  if (!head_.tensor.defined()) {
-    head_ = (config_.tied_embeddings ? body / "embed_tokens" : head)
-                .get_weight("weight", {config_.vocabulary, config_.width});
-  }
+      head_(config_.tied_embeddings ? body / "embed_tokens" : head, "weight",
+            {config_.vocabulary, config_.width}) {
   for (std::size_t index = 0; index < config_.blocks.size(); ++index) {
     const DeclaredBlock declared = body.block("layers", index);
-    offloads_ = offloads_ || declared.place.offloader != nullptr;
+    is_fed_ = is_fed_ || declared.place.feed != nullptr;
     blocks_.emplace_back(declared, config_, index);
   }
 }
@@ -83,8 +80,8 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   const auto has_kernel = [&](const BlockConfig& block) {
     return block.attention() == nullptr || takes_cache_index(device_, block.attention()->head_width);
   };
-  // Offloaded blocks are bound by the bus, which a replay would not speed up.
-  const bool replays = !offloads_ && std::ranges::all_of(config_.blocks, has_kernel);
+  // Offloaded and sharded blocks are bound by the bus, which a replay would not speed up.
+  const bool replays = !is_fed_ && !pass.gathers() && std::ranges::all_of(config_.blocks, has_kernel);
   at::Tensor result;
   if (replays && ids.size(0) == 1 && length <= cache.capacity) {
     if (!cache.step) {
@@ -109,16 +106,17 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
 }
 
 at::Tensor Decoder::logits(const at::Tensor& states, const Pass& pass) const {
-  return soft_capped(vocabulary_logits(states, head_, pass.low_rank(head_path_)), config_.logit_cap);
+  return soft_capped(vocabulary_logits(states, head_.for_product(pass), pass.low_rank(head_path_)),
+                     config_.logit_cap);
 }
 
 at::Tensor Decoder::losses(const at::Tensor& states, const at::Tensor& targets, const Pass& pass) const {
-  const at::Tensor head = head_.values();
+  const at::Tensor head = head_.in(pass);
   const auto of = [&](const at::Tensor& own) {
     return cross_entropies(own, head, uploaded(targets, head.device()), pass.low_rank(head_path_),
                            config_.logit_cap);
   };
-  if (pass.watch == nullptr) return of(states.to(head.scalar_type()));
+  if (pass.watch == nullptr) return of(states.to(head_.dtype()));
   return pass.watch->run(config_.tied_embeddings ? embeddings_.path() : head_path_, states, of);
 }
 

@@ -27,11 +27,17 @@ class Decoder final : public LanguageModel {
   at::Device device_;
   TokenEmbeddings embeddings_;
   std::vector<Block<DecoderBlock>> blocks_;
-  bool offloads_ = false;
+  bool is_fed_ = false;
   RmsNorm norm_;
   std::string head_path_;  // a tied head is adapted apart from the embeddings
-  ProductWeight head_;
+  Parameter head_;
 };
+
+// Whether a full fine-tune leaves that tensor alone: the per-layer embeddings, which stay in their file, and
+// the blocks' scalars, which transformers does not train either.
+inline bool stays_frozen(std::string_view path) {
+  return path.starts_with("model.embed_tokens_per_layer.") || path.ends_with(".layer_scalar");
+}
 
 // From the components "model" and, unless the embeddings are tied, "lm_head".
 std::unique_ptr<LanguageModel> load_decoder(const LanguageConfig& config, const WeightSource& weights);

@@ -17,8 +17,11 @@ class GatedDeltaNet {
   at::Tensor operator()(const at::Tensor& input, DeltaNetState& state, const Pass& pass) const;
 
  private:
+  DeltaWeights weights_in(const Pass& pass) const;
+
   SlicedLinear inputs_;
-  DeltaWeights weights_;
+  Parameter taps_, log_rates_, biases_, norm_;
+  DeltaWeights own_;
   Linear output_;
 };
 

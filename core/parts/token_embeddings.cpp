@@ -30,8 +30,9 @@ TokenEmbeddings::TokenEmbeddings(const Weights& body, const LanguageConfig& conf
   const Shape shape = {config.vocabulary, config.width};
   if ((config.host_embeddings && !config.tied_embeddings) || body.compresses(shape)) {
     leave_on_host(body / "embed_tokens", shape);
+    table_is_on_host_ = true;
   } else {
-    table_ = (body / "embed_tokens").get("weight", shape);
+    table_ = Parameter::plain(body / "embed_tokens", "weight", shape);
   }
   if (per_layer_width_ == 0) return;
   const std::int64_t of_all_blocks = std::ssize(config.blocks) * per_layer_width_;
@@ -76,13 +77,14 @@ TokenEmbeddings::Embedded TokenEmbeddings::operator()(const at::Tensor& ids, at:
                                                       const Pass& pass) const {
   if (!host_tables_.empty()) rows = uploaded(rows.defined() ? rows : host_rows(ids), device_);
   const at::Tensor on_device = uploaded(ids, device_);
+  const at::Tensor table = table_is_on_host_ ? pass.tuned(path_ + ".weight") : table_.in(pass);
   at::Tensor sum =
-      (table_.defined() ? table_.index_select(0, on_device) : rows.narrow(1, 0, width_)).to(at::kFloat);
+      (table.defined() ? table.index_select(0, on_device) : rows.narrow(1, 0, width_)).to(at::kFloat);
   if (const LowRankUpdate update = pass.low_rank(path_); update.down.defined())
     sum = at::addmm(sum, update.up.index_select(0, on_device), update.down, 1, update.scale);
   if (scale_ != 1) sum = sum * scale_;
   if (!projection_) return {sum};
-  return {sum, per_layer_inputs(sum, rows.slice(1, table_.defined() ? 0 : width_), pass)};
+  return {sum, per_layer_inputs(sum, rows.slice(1, table_is_on_host_ ? width_ : 0), pass)};
 }
 
 }  // namespace halftune

@@ -25,7 +25,7 @@ class TokenEmbeddings {
 
   const std::string& path() const { return path_; }
   // [vocabulary, width]. Undefined if it stays in its file.
-  const at::Tensor& table() const { return table_; }
+  at::Tensor table() const { return table_.in({}); }
 
  private:
   struct HostTable {
@@ -41,7 +41,8 @@ class TokenEmbeddings {
   std::int64_t width_;
   std::int64_t per_layer_width_;
   double scale_;
-  at::Tensor table_;
+  Parameter table_;
+  bool table_is_on_host_ = false;
   std::vector<HostTable> host_tables_;
   std::optional<Linear> projection_;
   std::optional<RmsNorm> projection_norm_;

@@ -110,8 +110,8 @@ void require_format_for(Medium medium, TaskKind task, const OutputSettings& outp
 }
 
 void require_consistent(const Settings& settings, Medium medium) {
-  if (medium == Medium::text && !trains_adapter(settings.task)) {
-    throw InputError("task: ", name_of(settings.task), " is for diffusion models. Use lora or dpo.");
+  if (medium == Medium::text && !trains_adapter(settings.task) && settings.task != TaskKind::full) {
+    throw InputError("task: ", name_of(settings.task), " is for diffusion models. Use lora, full or dpo.");
   }
   if (medium == Medium::images && settings.task == TaskKind::dpo)
     throw InputError("task: dpo is for language models. Use lora.");
@@ -139,6 +139,9 @@ void require_consistent(const Settings& settings, Medium medium) {
     throw InputError("train.min_timestep is ", train.min_timestep, ", which leaves no timestep below ",
                      "train.max_timestep, ", train.max_timestep, ". Lower the first or raise the second.");
   }
+  if (train.shard == Switch::on && train.offload == Switch::on)
+    throw InputError(
+        R"(train.shard and train.offload are both on, but sharded blocks cannot be offloaded. Set one to "auto".)");
   if (train.optimizer != OptimizerKind::prodigy) return;
   if (train.learning_rate < lowest_prodigy_rate) {
     throw InputError("train.learning_rate is ", train.learning_rate,

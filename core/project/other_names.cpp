@@ -83,6 +83,7 @@ constexpr auto names_by_key = std::to_array<std::pair<std::string_view, std::str
     {"train.pack", "packing sample_packing"},
     {"train.device", "gpu gpu_ids"},
     {"train.recompute", "gradient_checkpointing activation_checkpointing"},
+    {"train.shard", "fsdp deepspeed zero_stage sharding"},
     {"train.offload", "blocks_to_swap block_swap layer_offloading low_vram lowvram"},
     {"train.fast", "torch_compile cuda_graphs"},
     {"train.memory_limit_gib", "max_memory vram_limit"},

@@ -127,6 +127,7 @@ struct TrainSettings {
   std::string device = "auto";
   Switch recompute = Switch::automatic;
   Switch offload = Switch::automatic;
+  Switch shard = Switch::automatic;
   Fast fast = Fast::automatic;
   std::optional<double> memory_limit_gib;  // unset: the device's memory
   std::int64_t threads = 0;                // 0: one for each core

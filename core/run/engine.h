@@ -72,6 +72,7 @@ struct MemoryReport {
   std::int64_t blocks = 0;
   std::int64_t recomputed = 0;
   std::int64_t offloaded = 0;
+  bool sharded = false;
   std::string plan;     // what was chosen and why
   std::string problem;  // set if the run would be refused
   std::vector<std::string> warnings;

@@ -26,7 +26,11 @@ std::optional<fs::path> export_weights(const fs::path& path) {
   if (!fs::exists(path, absent)) return std::nullopt;
   if (!fs::is_directory(path, absent)) return path;
   constexpr const char* diffusers_name = "diffusion_pytorch_model.safetensors";
-  std::vector<fs::path> files = {peft_weights_name, diffusers_name};
+  std::vector<fs::path> files = {peft_weights_name, diffusers_name, "model.safetensors"};
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, absent)) {
+    if (entry.path().filename().string().starts_with("model-00001-of-"))
+      files.push_back(entry.path().filename());
+  }
   for (const FamilySpec& family : families())
     files.push_back(fs::path(family.components.front().name) / diffusers_name);
   for (const fs::path& file : files) {

@@ -97,14 +97,17 @@ BaseChoice fit_to_machine(Settings& settings, const CheckReport& first,
     settings.precision.base = base;
     return check();
   };
-  if (family.medium == Medium::images && !family.presets.may_lower_resolution) return {.report = check()};
+  // What trains cannot be quantised.
+  const bool is_frozen = settings.task != TaskKind::full;
+  if (family.medium == Medium::images ? !family.presets.may_lower_resolution : !is_frozen)
+    return {.report = check()};
   const auto own =
       std::ranges::find(first.precision, family.components.front().name, &PlannedPrecision::module);
   const BasePrecision half = own->storage == Precision::bf16 ? BasePrecision::bf16 : BasePrecision::fp16;
   if (family.medium == Medium::text) return choose_base(check_with, half);
   for (std::int64_t& side = settings.train.resolution.value();; side -= 256) {
-    BaseChoice choice =
-        family.presets.may_quantise ? choose_base(check_with, half) : BaseChoice{.report = check()};
+    BaseChoice choice = family.presets.may_quantise && is_frozen ? choose_base(check_with, half)
+                                                                 : BaseChoice{.report = check()};
     if (choice.report.memory.problem.empty() || side <= smallest_preset_resolution) return choice;
   }
 }

@@ -256,7 +256,8 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
   std::int64_t tokens = 0;
   for (const CheckedText& text : report.texts) tokens += text.tokens;
 
-  settings.adapter.scale = 2;
+  const bool is_full = settings.task == TaskKind::full;
+  if (!is_full) settings.adapter.scale = 2;
   TrainSettings& train = settings.train;
   train.sequence_length = report.sequence_length;
   // A step of up to eight examples, in batches that are on average no longer than one sequence.
@@ -265,7 +266,8 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
   train.accumulation = step_size / train.batch_size;
   train.steps =
       std::max(fewest_steps, rounded_to_50(passes * examples / (train.batch_size * train.accumulation)));
-  train.learning_rate = of_pairs ? 2e-5 : 2e-4;
+  train.learning_rate = of_pairs || is_full ? 2e-5 : 2e-4;
+  if (is_full) train.optimizer = optimizer_that_fits(report, 0);
   train.warmup_steps = *train.steps / 20;
   if (examples >= 20) {
     settings.validation.share =
@@ -273,6 +275,10 @@ void choose_for_text(Settings& settings, const CheckReport& report) {
   }
   settings.checkpoint.every = rounded_to_50(*train.steps / 10);
   settings.preview.every = settings.checkpoint.every;
+  if (is_full) {
+    settings.checkpoint.every = rounded_to_50(*train.steps / 4);
+    settings.checkpoint.keep = 2;
+  }
   settings.preview.prompts = samples_of(report.texts, &CheckedText::prompt, trains_on_cpu(report) ? 2 : 3);
 }
 

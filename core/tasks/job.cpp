@@ -1,5 +1,7 @@
 #include "tasks/job.h"
 
+#include <ATen/ATen.h>
+
 #include "device/cuda_loading.h"
 #include "device/device.h"
 #include "project/consistency.h"
@@ -48,10 +50,19 @@ std::vector<std::string> Job::warnings() const {
 }
 
 RunPlan Job::plan(const Adapter& adapter, const RankInfo& place) const {
+  const TrainSettings& train = settings.train;
+  if (place.size == 1 || train.shard != Switch::automatic || train.offload == Switch::on)
+    return plan(adapter, place, place.size > 1 && train.shard == Switch::on);
+  const RunPlan whole = plan(adapter, place, false);
+  return fits_in_memory(*this, whole, adapter, place) ? whole : plan(adapter, place, true);
+}
+
+RunPlan Job::plan(const Adapter& adapter, const RankInfo& place, bool sharded) const {
   RunPlan plan{.device = choose_device(settings.train.device, place.local_rank),
                .threads = thread_count(settings.train.threads, place.local_size),
                .precision = precision_plan(settings.precision),
-               .processes = place.size};
+               .processes = place.size,
+               .sharded = sharded};
   RunCosts costs = run_costs(*this, plan, adapter);
   // Graphs are worth a little room. Where they need much, they are used only if that is to spare.
   costs.replays = settings.train.fast == Fast::automatic && !plan.device.is_cpu() && costs.suits_graphs &&
@@ -72,6 +83,15 @@ RankInfo Job::first_place() const {
 
 std::int64_t Job::export_bytes(const Adapter& adapter) const {
   return file_bytes(adapter.tensors(), settings.output.dtype);
+}
+
+void tune_stored(Adapter& adapter, const TensorTable& tensors, const fs::path& origin) {
+  for (const auto& [path, stored] : tensors) {
+    const at::Tensor values =
+        adapter.device().is_meta() ? at::empty(stored.shape, at::kMeta) : view_of(stored);
+    blaming(origin, [&, &name = path] { adapter.tune(name, values); });
+    if (!values.is_meta()) evict({{path, stored}});
+  }
 }
 
 CheckReport Job::check() const {

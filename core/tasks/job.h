@@ -28,6 +28,8 @@ class Job {
   // Resolves every automatic choice, for that adapter, which here and in every forecast is on the meta
   // device.
   RunPlan plan(const Adapter& adapter, const RankInfo& place = {}) const;
+  // The same, where it is settled whether the run is sharded.
+  RunPlan plan(const Adapter& adapter, const RankInfo& place, bool sharded) const;
 
   // The next that takes clearly less memory, for when that one ran out. Unset if the settings allow none.
   std::optional<MemoryPlan> thriftier_plan(const RunPlan& plan, const Adapter& adapter) const;
@@ -46,6 +48,9 @@ class Job {
   // Data that the settings ask to be generated. Once it is made, the job must be opened again.
   virtual bool lacks_data() const { return false; }
   virtual void make_missing_data(Channel& /*channel*/) const {}
+
+  // The weights that a full fine-tune trains, by full path.
+  virtual TensorTable tuned_tensors() const { return {}; }
 
   // What a new run starts from.
   virtual Adapter first_adapter(at::Device device) const = 0;
@@ -95,5 +100,8 @@ class Job {
   // Fills in the model and the examples.
   virtual void describe(CheckReport& report) const = 0;
 };
+
+// Tunes each of those stored tensors, and leaves their files out of memory.
+void tune_stored(Adapter& adapter, const TensorTable& tensors, const fs::path& origin);
 
 }  // namespace halftune

@@ -3,6 +3,7 @@
 #include "export/export_recipe.h"
 #include "hub/hub_models.h"
 #include "tasks/images/methods.h"
+#include "tasks/text/model_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_job.h"
 
@@ -59,6 +60,15 @@ std::unique_ptr<Job> open_text_job(const Settings& settings, const std::stop_tok
 }
 
 void export_saved_text(const SavedResult& result, const Settings& settings, const fs::path& path) {
+  if (result.record.settings.task == TaskKind::full) {
+    const TextModel base(settings.model);
+    if (base.fingerprint() != result.record.fingerprints.model) {
+      throw InputError(settings.model.path.string(),
+                       ": is not the model that this run tuned. Set model.path to ",
+                       result.record.settings.model.path.string(), ", or to a copy of it.");
+    }
+    return export_tuned_text_model(base, result.values, settings.output, result.step, path);
+  }
   const auto recipe = result.record.task.get<ExportRecipe>();
   export_text_lora(lora_modules(result.values, recipe), recipe, settings.output, result.step, path);
 }

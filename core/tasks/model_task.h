@@ -20,6 +20,7 @@ Batch uploaded(Batch batch, at::Device device);
 // A subclass brings the inputs, from a dataset or, in the GPU check, from a seed.
 class ModelTask : public Task {
  public:
+  void shard_over(ShareExchange& exchange) final { exchange_ = &exchange; }
   void reload(const PrecisionPlan& precision) final;
   void use_memory_plan(const MemoryPlan& memory) final;
   Trainables trainables() const final { return Trainables(adapter_.tensors()); }
@@ -33,6 +34,9 @@ class ModelTask : public Task {
  protected:
   ModelTask(RunPlan plan, Adapter adapter) : plan_(std::move(plan)), adapter_(std::move(adapter)) {}
 
+  // Null unless the run is sharded.
+  ShareExchange* exchange() const { return exchange_; }
+
   // Of a batch that may be on the host.
   BatchLoss loss_of(const Batch& batch, Pass pass) const;
 
@@ -43,6 +47,7 @@ class ModelTask : public Task {
 
   RunPlan plan_;
   Adapter adapter_;
+  ShareExchange* exchange_ = nullptr;
   NamedTensors tensors_;
   NamedStores stores_;
   std::shared_ptr<HalfCopies::Recipes> recipes_ = std::make_shared<HalfCopies::Recipes>();

@@ -24,7 +24,8 @@ nlohmann::json plan_json(const RunPlan& plan) {
           {"tile_side", plan.memory.preview.tile_side},
           {"precision", precision},
           {"matmul", name_of(plan.precision.matmul)},
-          {"processes", plan.processes}};
+          {"processes", plan.processes},
+          {"sharded", plan.sharded}};
 }
 
 RunPlan plan_from(const nlohmann::json& json) {
@@ -35,6 +36,7 @@ RunPlan plan_from(const nlohmann::json& json) {
                  BlockSet(json.value("offloaded", std::vector<std::string>())),
                  {json.value("prompts_apart", false), json.value("tile_side", decode_tile_sides.front())}};
   plan.processes = json.value("processes", std::int64_t{1});
+  plan.sharded = json.value("sharded", false);
   plan.precision.matmul = parse_choice<Matmul>(json.value("matmul", "half")).value();
   for (const auto& [module, rule] : json.at("precision").items()) {
     plan.precision.rules[module] = {parse_choice<Precision>(rule.at("storage").get<std::string>()).value(),

@@ -5,11 +5,12 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/tensor_parsers.h"
+#include "nn/storage/stand_ins.h"
 
 namespace halftune {
 
 TensorStream stream_of(const NamedTensors& tensors) {
-  TensorStream stream{.fetch = [tensors](const std::string& name) { return tensors.at(name); }};
+  TensorStream stream{.fetch = [tensors](const std::string& name) { return whole_values(tensors.at(name)); }};
   for (const auto& [name, tensor] : tensors) {
     stream.layout[name] = {stored_dtype(tensor.scalar_type()), tensor.sizes().vec()};
   }

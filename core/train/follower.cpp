@@ -16,15 +16,18 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
     }
   };
   // What fails here comes again in the step, where the first process hears of it.
-  const auto try_to_prepare = [&] {
+  const auto load_quietly = [&](const std::function<void()>& work) {
     try {
-      attempt(plan.get().device, [&] {
-        plan.load();
-        prepare_steps();
-      });
+      attempt(plan.get().device, work);
     } catch (const InputError&) {   // NOLINT(bugprone-empty-catch)
     } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch)
     }
+  };
+  const auto try_to_prepare = [&] {
+    load_quietly([&] {
+      plan.load();
+      prepare_steps();
+    });
   };
   try_to_prepare();
   while (true) {
@@ -32,7 +35,9 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
     switch (order) {
       case GroupCommand::step:
         try {
-          channel.report(stepper.step(channel, {.before_parts = [&] { plan.load(); }, .persist = persist}));
+          const auto inspects = [asked = details.get<bool>()](std::int64_t /*step*/) { return asked; };
+          channel.report(stepper.step(
+              channel, {.inspects = inspects, .before_parts = [&] { plan.load(); }, .persist = persist}));
         } catch (const InputError&) {
           // The first has it too, and needs this process in order to save.
           stepper.trainables().clear_gradients();
@@ -43,6 +48,9 @@ void follow_orders(ProcessGroup& group, Stepper& stepper, LivePlan& plan, Channe
         break;
       case GroupCommand::forget_skipped_steps:
         stepper.forget_skipped_steps();
+        break;
+      case GroupCommand::try_in_fp32:
+        load_quietly([&, &modules = details] { plan.try_in_fp32(modules.get<std::vector<std::string>>()); });
         break;
       case GroupCommand::move_to_fp32:
         stepper.forget_graphs();

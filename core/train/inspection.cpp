@@ -28,14 +28,16 @@ std::vector<at::Tensor> watched_views(const Trainables& trainables) {
 
 std::string layer_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
-// `norms` has one entry for each trainable.
-std::vector<double> norms_by_layer(const Trainables& trainables, const at::Tensor& norms) {
+// `norms` has one entry for each trainable that this process holds. Those that all hold count only in the
+// first.
+std::vector<double> norms_by_layer(const Trainables& trainables, const at::Tensor& norms, bool leads) {
   const auto* norm = norms.const_data_ptr<float>();
   std::vector<double> layers;
   std::string previous;
-  for (const auto& [name, tensor] : trainables.tensors()) {
+  for (const auto& [name, tensor] : trainables.all()) {
     if (std::exchange(previous, layer_of(name)) != layer_of(name)) layers.push_back(0);
-    layers.back() = std::hypot(layers.back(), *norm++);
+    const float own = trainables.tensors().contains(name) ? *norm++ : 0;
+    if (leads || is_stand_in(tensor)) layers.back() = std::hypot(layers.back(), own);
   }
   return layers;
 }
@@ -44,7 +46,7 @@ std::vector<double> norms_by_layer(const Trainables& trainables, const at::Tenso
 
 std::vector<std::string> layer_names(const Trainables& trainables) {
   std::vector<std::string> names;
-  for (const auto& [name, tensor] : trainables.tensors()) {
+  for (const auto& [name, tensor] : trainables.all()) {
     if (names.empty() || names.back() != layer_of(name)) names.push_back(layer_of(name));
   }
   return names;
@@ -91,13 +93,28 @@ void Inspection::measure_update() {
   norms_ = std::move(norms);
 }
 
-InspectionEvent Inspection::finish(std::int64_t step) {
+std::vector<std::vector<double>> Inspection::own_norms(bool leads) {
+  if (!norms_) return {};
   const at::Tensor& norms = norms_->values();
   for (std::size_t index = 0; const auto& [name, tensor] : trainables_.tensors()) {
     const double sampled = static_cast<double>(watched_[index].numel()) / static_cast<double>(tensor.numel());
     norms[1].mutable_data_ptr<float>()[index++] /= static_cast<float>(std::sqrt(sampled));
   }
-  InspectionEvent event{step, norms_by_layer(trainables_, norms[0]), norms_by_layer(trainables_, norms[1])};
+  return {norms_by_layer(trainables_, norms[0], leads), norms_by_layer(trainables_, norms[1], leads)};
+}
+
+std::optional<InspectionEvent> Inspection::finish(std::int64_t step, ProcessGroup& group) {
+  std::vector<std::vector<double>> norms;
+  for (const nlohmann::json& heard :
+       (trainables_.is_sharded() ? group : ProcessGroup::alone()).exchange(own_norms(group.leads()))) {
+    if (heard.empty()) return std::nullopt;
+    norms.resize(heard.size(), std::vector<double>(heard.front().size()));
+    for (std::size_t kind = 0; kind < norms.size(); ++kind) {
+      for (std::size_t layer = 0; double& norm : norms[kind])
+        norm = std::hypot(norm, heard[kind][layer++].get<double>());
+    }
+  }
+  InspectionEvent event{step, norms[0], norms[1]};
   for (std::size_t index = 1; index < phase_ends_.size(); ++index) {
     const auto& [end, phase] = phase_ends_[index];
     if (phase != nullptr) event.seconds.*phase += end.seconds_since(phase_ends_[index - 1].first);

@@ -27,11 +27,14 @@ class Inspection {
   void measure_gradients(const at::Tensor& scale = {});
   // Call after the update, and before the next. It lets go of the copies, even if it throws.
   void measure_update();
-  bool is_complete() const { return norms_.has_value(); }
 
-  InspectionEvent finish(std::int64_t step);
+  // Unset if there was no room to measure. Where the trainables are sharded, every process must call it.
+  std::optional<InspectionEvent> finish(std::int64_t step, ProcessGroup& group);
 
  private:
+  // By layer, of the gradients and of the update. Empty if they were not measured.
+  std::vector<std::vector<double>> own_norms(bool leads);
+
   const Trainables& trainables_;
   std::vector<at::Tensor> watched_;  // a view of each trainable
   std::vector<at::Tensor> before_;

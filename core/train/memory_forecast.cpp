@@ -67,6 +67,31 @@ std::int64_t bytes_between_steps(const RunCosts& costs, const MemoryPlan& plan) 
 
 }  // namespace
 
+RunCosts sharded_costs(RunCosts costs, const NamedTensors& tuned) {
+  const auto others_share = [&](std::int64_t bytes) { return bytes - bytes / costs.processes; };
+  std::int64_t largest_frozen = 0;
+  std::int64_t largest_tuned = 0;
+  for (PassOutline::Block& block : costs.step.blocks) {
+    const std::int64_t frozen = std::exchange(block.weights, 0);
+    if (block.again) continue;
+    std::int64_t trained = 0;
+    for (auto entry = tuned.lower_bound(block.path + ".");
+         entry != tuned.end() && is_within(entry->first, block.path); ++entry)
+      trained += entry->second.numel() * entry->second.element_size();
+    costs.step.weights -= others_share(frozen);
+    costs.held.values -= others_share(trained);
+    if (costs.held.average > 0) costs.held.average -= others_share(trained);
+    largest_frozen = std::max(largest_frozen, frozen);
+    largest_tuned = std::max(largest_tuned, trained);
+  }
+  // A block in use and one on its way. A tuned one also has its gradients, their copy that is sent, and room
+  // for those that come.
+  costs.step.weights += 2 * largest_frozen + 4 * largest_tuned + largest_tuned / costs.processes;
+  costs.accumulates = costs.accumulates || largest_tuned > 0;
+  costs.suits_graphs = false;
+  return costs;
+}
+
 std::int64_t caching_peak(const RunCosts& costs) {
   std::int64_t peak = 0;
   for (const PassOutline& pass : costs.caching)

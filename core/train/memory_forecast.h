@@ -48,6 +48,9 @@ struct RunCosts {
   std::int64_t data_bytes = 0;  // on the host
 };
 
+// Those of one of the processes, once each holds only its share of every block. The trainables may be shapes.
+RunCosts sharded_costs(RunCosts costs, const NamedTensors& tuned);
+
 // These count all that is held meanwhile. Each is 0 for a phase that the run does not have.
 std::int64_t caching_peak(const RunCosts& costs);
 std::int64_t training_peak(const RunCosts& costs, const MemoryPlan& plan);

@@ -25,17 +25,23 @@ std::vector<ModuleState> grouped_states(const Task& task, const PrecisionPlan& p
                                         const std::function<std::string(const std::string&)>& group_of) {
   std::map<std::tuple<std::string, bool, std::string, std::string, std::string>, ModuleState> groups;
   const NamedStores stores = task.stores();
-  for (const NamedTensors& tensors : {task.frozen_tensors(), task.trainables().tensors()}) {
+  const Trainables trainables = task.trainables();
+  const bool has_gradients = !trainables.gradients().empty();
+  for (const NamedTensors& tensors : {task.frozen_tensors(), trainables.all()}) {
     for (const auto& [path, tensor] : tensors) {
       const WeightStore* store =
           !tensor.requires_grad() && stores.contains(path) ? stores.at(path).get() : nullptr;
-      const at::Device device = store != nullptr ? store->device() : tensor.device();
+      const at::Device device = store != nullptr      ? store->device()
+                                : is_stand_in(tensor) ? trainables.device()
+                                                      : tensor.device();
       const bool quantised = store != nullptr && store->quantisation() != Quantisation::none;
       const ModuleState kind{
           .module = group_of(path),
           .storage = quantised ? name_of(store->quantisation()) : dtype_name(tensor.scalar_type()),
           .compute = dtype_name(product_dtype(dtype_of(plan.storage_of(ruling_of(plan, path))), device)),
-          .gradient = tensor.grad().defined() ? dtype_name(tensor.grad().scalar_type()) : "",
+          .gradient = tensor.grad().defined()                ? dtype_name(tensor.grad().scalar_type())
+                      : is_stand_in(tensor) && has_gradients ? dtype_name(at::kFloat)
+                                                             : "",
           .device = store != nullptr && store->offloaded() ? "cpu" : device.str(),
           .trainable = tensor.requires_grad()};
       ModuleState& state =

@@ -3,13 +3,14 @@
 #include <ATen/core/Tensor.h>
 #include <nlohmann/json.hpp>
 
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
 namespace halftune {
 
 // What the first process has the others do.
-enum class GroupCommand { step, forget_skipped_steps, move_to_fp32, send_state, save_memory };
+enum class GroupCommand { step, forget_skipped_steps, try_in_fp32, move_to_fp32, send_state, save_memory };
 
 // Another process has left or died. It is no RunError, so that nothing takes it for a fault to go on from.
 class ProcessGroupEnded : public std::runtime_error {
@@ -19,8 +20,8 @@ class ProcessGroupEnded : public std::runtime_error {
 };
 
 // The processes that train one run. The first runs the Trainer and decides everything; the others obey its
-// orders. All must make the same calls in the same order, and any may throw ProcessGroupEnded. This class
-// itself is a team of one.
+// commands. All must make the same calls in the same order, and any may throw ProcessGroupEnded. This class
+// itself is a group of one.
 class ProcessGroup {
  public:
   ProcessGroup(std::int64_t rank, std::int64_t size) : rank_(rank), size_(size) {}
@@ -43,6 +44,13 @@ class ProcessGroup {
   // These two work in place, on a contiguous tensor, and leave every process with the same bits.
   virtual void sum(const at::Tensor& /*tensor*/) {}
   virtual void broadcast(const at::Tensor& /*tensor*/, std::int64_t /*from*/) {}
+
+  // Each process sends some bytes to the rank that many places on, round the group, and receives from that
+  // many places back. Either tensor may be empty. Returns a call that waits for both.
+  virtual std::function<void()> shift(const at::Tensor& /*sent*/, const at::Tensor& /*received*/,
+                                      std::int64_t /*places*/) {
+    throw std::logic_error("this group moves no shares");
+  }
 
   // Every process's message, by rank.
   virtual std::vector<nlohmann::json> exchange(const nlohmann::json& own) { return {own}; }

@@ -71,6 +71,11 @@ void LivePlan::move_to_fp32(const std::vector<std::string>& modules) {
   must_reload_ = true;
 }
 
+void LivePlan::try_in_fp32(const std::vector<std::string>& modules) {
+  must_reload_ = true;
+  task_.reload(with_fp32(plan_.precision, modules));
+}
+
 void LivePlan::load() {
   if (!memory_changed_ && !must_reload_) return;
   // Either call may fail with the models half loaded.

@@ -39,6 +39,8 @@ class LivePlan {
   // Returns whether there was a thriftier plan, and it could ease that shortage.
   bool save_memory(Shortage shortage, Wanted wanted);
   void move_to_fp32(const std::vector<std::string>& modules);
+  // Loads the task so, until the next load().
+  void try_in_fp32(const std::vector<std::string>& modules);
   void note_preview(const PreviewPlan& preview) { plan_.memory.preview = preview; }
   // For work that loads the task in its own way.
   void set_must_reload(bool must) { must_reload_ = must; }

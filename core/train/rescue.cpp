@@ -80,10 +80,11 @@ PrecisionPlan with_fp32(PrecisionPlan plan, const std::vector<std::string>& modu
 }
 
 std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, std::int64_t step,
-                                         Channel& channel) {
+                                         Channel& channel, const BeforeReload& before_reload) {
   RescueEvent rescue{.moved = units_with_infinite_weights(task)};
   if (!rescue.moved.empty()) {
     rescue.module = rescue.moved.front();
+    if (before_reload) before_reload(rescue.moved);
     task.reload(with_fp32(plan, rescue.moved));
     units_with_infinite_weights(task);
   }

@@ -18,9 +18,12 @@ class BeyondRescue : public RunError {
 // The plan with those modules, and all inside them, in fp32. What is quantised stays so.
 PrecisionPlan with_fp32(PrecisionPlan plan, const std::vector<std::string>& modules);
 
+// Is told which modules the search is about to load in fp32.
+using BeforeReload = std::function<void(const std::vector<std::string>&)>;
+
 // Runs the step again in fp32. Unset if no layer is to blame. Throws BeyondRescue. The event's step, and
 // loading the task under the new plan, are left to the caller.
 std::optional<RescueEvent> find_overflow(Task& task, const PrecisionPlan& plan, std::int64_t step,
-                                         Channel& channel);
+                                         Channel& channel, const BeforeReload& before_reload = {});
 
 }  // namespace halftune

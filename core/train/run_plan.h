@@ -36,6 +36,7 @@ struct RunPlan {
   MemoryPlan memory;
   PrecisionPlan precision;
   std::int64_t processes = 1;
+  bool sharded = false;  // each of them holds a share of every block
 };
 
 }  // namespace halftune

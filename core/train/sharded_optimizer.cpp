@@ -29,15 +29,18 @@ ShardedOptimizer::ShardedOptimizer(const Trainables& trainables, OptimizerOption
                                    ProcessGroup& group)
     : group_(group), device_(trainables.device()) {
   if (group.size() > 1) {
-    const auto owners = choose_owners(trainables.tensors(), group.size());
+    const Trainables replicated = trainables.replicated();
+    const auto owners = choose_owners(replicated.tensors(), group.size());
     shards_.resize(group.size());
-    for (const auto& [name, tensor] : trainables.tensors())
+    for (const auto& [name, tensor] : replicated.tensors())
       shards_[owners.at(name)].push_back(tensor.detach());
     // One process may have encoded its inputs for longer than the GPUs' transport would wait.
     group.exchange({});
     for (const auto& shard : shards_)
       in_buckets(shard, [&](const at::Tensor& bucket) { group.broadcast(bucket, 0); }, try_once);
-    options.owns = [owners, rank = group.rank()](const std::string& name) { return owners.at(name) == rank; };
+    options.owns = [owners, rank = group.rank()](const std::string& name) {
+      return !owners.contains(name) || owners.at(name) == rank;
+    };
     options.sum_over_shards = [&group](const at::Tensor& sums) { group.sum(sums); };
   }
   own_ = make_optimizer(trainables, options);

@@ -8,8 +8,8 @@
 
 namespace halftune {
 
-// Each trainable has one owner in the team, which alone holds its optimizer state, updates it and hands the
-// result to the others. Seen from the first process, it is one whole optimizer.
+// Each trainable has one owner in the group, which alone holds its optimizer state, updates it and hands the
+// result to any others that hold it too. Seen from the first process, it is one whole optimizer.
 class ShardedOptimizer {
  public:
   // Every process starts from the first's values.
@@ -18,12 +18,12 @@ class ShardedOptimizer {
   void apply(std::int64_t update, double learning_rate, const Persistence& persist);
   std::int64_t scratch_bytes() const { return own_->scratch_bytes(); }
   double effective_rate(double learning_rate) const { return own_->effective_rate(learning_rate); }
-  // Null in a team.
+  // Null in a group.
   Optimizer* unshared() { return group_.size() == 1 ? own_.get() : nullptr; }
 
   // All of it, for the first process. The others' comes a run at a time, as it is asked for.
   TensorStream state() const;
-  // The others' answer to Order::send_state. Returns the run's bytes.
+  // The others' answer to GroupCommand::send_state. Returns the run's bytes.
   at::Tensor pass_state(const nlohmann::json& details) const;
 
   // Takes this process's share of a whole state.

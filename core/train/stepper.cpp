@@ -17,7 +17,7 @@ Stepper::Stepper(Task& task, const StepOptions& options, ProcessGroup& group)
       options_(options),
       trainables_(task.trainables()),
       optimizer_(trainables_, options.optimizer, group),
-      average_(trainables_, group.leads() ? options.ema_decay : 0),
+      average_(trainables_, group.leads() || trainables_.is_sharded() ? options.ema_decay : 0),
       progress_{.scaler = options.scaler} {}
 
 std::unique_ptr<Stepper::Flight> Stepper::new_flight(std::int64_t step, const UpdateChoice& numbers,
@@ -83,7 +83,7 @@ std::optional<std::vector<PartLoss>> Stepper::run_parts(const Flight& flight, Ch
 }
 
 void Stepper::require_room_for_update(const Flight& flight) const {
-  std::vector<std::int64_t> room = pooling_bytes(group_, trainables_);
+  std::vector<std::int64_t> room = pooling_bytes(group_, replicated_);
   room.push_back(optimizer_.scratch_bytes() + scalars_bytes(0));
   if (flight.inspection) room.push_back(inspection_bytes(trainables_));
   require_room(trainables_.device(), room);
@@ -137,7 +137,9 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
   const std::int64_t step = progress_.step + 1;
   const UpdateNumbers numbers = numbers_after(progress_);
   std::unique_ptr<Flight> flight = new_flight(step, {numbers}, watchers);
-  group_.command(GroupCommand::step);
+  group_.command(GroupCommand::step, flight->inspection && trainables_.is_sharded());
+  // Another process may have sent some since the last step, in a search for an overflow.
+  if (trainables_.is_sharded()) trainables_.clear_gradients();
   const at::Device device = trainables_.device();
   std::optional<Shortage> shared_shortage;
   // Alone, a step can be taken again until its update begins. In a team, it cannot once its parts are pooled.
@@ -145,7 +147,7 @@ std::unique_ptr<Stepper::Flight> Stepper::begin_step(Channel& channel, const Ste
   const Persistence before_update = committed ? watchers.persist : try_once;
   const std::optional<Shortage> own_shortage = attempt(device, [&] {
     const auto own_gradients = [&](Channel& own) { return accumulate_gradients(*flight, own, watchers); };
-    PooledParts pooled = pool_parts(group_, trainables_, own_gradients, before_update, channel);
+    PooledParts pooled = pool_parts(group_, replicated_, own_gradients, before_update, channel);
     shared_shortage = pooled.shortage;
     if (shared_shortage) return;
     flight->parts = std::move(pooled.parts);
@@ -217,8 +219,7 @@ StepEvent Stepper::step(Channel& channel, const StepWatchers& watchers) {
       for (const PartExample& example : part.examples) watchers.ledger->add(example.source, *loss++);
     }
   }
-  if (flight->inspection && flight->inspection->is_complete())
-    inspected_ = flight->inspection->finish(event.step);
+  if (flight->inspection) inspected_ = flight->inspection->finish(event.step, group_);
   flight.reset();
   event.memory = memory_use(trainables_.device());
   last_end_ = std::chrono::steady_clock::now();
@@ -241,11 +242,14 @@ StepEvent Stepper::measure(Flight& flight, const Persistence& persist) {
         gradients, overflowed, at::full({}, 1 / progress_.scaler.factor(), loss.options()));
   });
   const ProfiledRange range("metrics");
+  const at::Tensor sums = trainables_.is_sharded() ? sums_over_shards(overflowed, persist) : at::Tensor();
   at::Tensor figures;
   persist([&] {
+    if (sums.defined()) overflowed = sums[1];
+    const at::Tensor norm = sums.defined() ? sums[0].sqrt() : total_norm(gradients);
     if (flight.inspection) flight.inspection->measure_gradients();
     // The step's one wait for the device.
-    figures = step_figures(at::stack({loss, total_norm(gradients), overflowed}), flight.parts).cpu();
+    figures = step_figures(at::stack({loss, norm, overflowed}), flight.parts).cpu();
   });
   // Another machine may round the norm differently.
   group_.broadcast(figures, 0);
@@ -255,6 +259,19 @@ StepEvent Stepper::measure(Flight& flight, const Persistence& persist) {
   if (!event.skipped && options_.clip_norm > 0)
     persist([&] { clip_to_norm(gradients, event.gradient_norm, options_.clip_norm); });
   return event;
+}
+
+at::Tensor Stepper::sums_over_shards(const at::Tensor& overflowed, const Persistence& persist) {
+  at::Tensor sums;
+  persist([&] {
+    std::vector<at::Tensor> counted = {at::zeros({1}, overflowed.options())};
+    for (const auto& [name, gradient] : gradients_by_name(trainables_.tensors())) {
+      if (group_.leads() || !replicated_.tensors().contains(name)) counted.push_back(gradient);
+    }
+    sums = at::stack({total_norm(counted).square(), overflowed});
+  });
+  group_.sum(sums);
+  return sums;
 }
 
 StepEvent Stepper::event_of(const at::Tensor& figures, const std::vector<PartLoss>& parts) const {
@@ -313,16 +330,16 @@ void Stepper::forget_skipped_steps() {
 }
 
 void Stepper::save(const fs::path& path, const nlohmann::json& run, const Milestones& milestones) const {
-  write_checkpoint(path, {progress_, stream_of(trainables_.tensors()), optimizer_.state(),
-                          stream_of(average_.values()), run, milestones, stream_of(task_.reference())});
+  write_checkpoint(path, {progress_, stream_of(trainables_.all()), optimizer_.state(),
+                          stream_of(average_.all()), run, milestones, stream_of(task_.reference())});
 }
 
 void Stepper::restore(const Checkpoint& checkpoint) {
-  copy_values(checkpoint.trainables, trainables_.tensors());
+  copy_values(checkpoint.trainables, trainables_.all());
   optimizer_.restore(checkpoint.optimizer);
   // An average that is switched on now starts from the live values.
   if (!average_.values().empty())
-    copy_values(checkpoint.ema.empty() ? checkpoint.trainables : checkpoint.ema, average_.values());
+    copy_values(checkpoint.ema.empty() ? checkpoint.trainables : checkpoint.ema, average_.all());
   progress_ = checkpoint.progress;
   if (options_.ema_decay == 0) progress_.averaged_updates = 0;
   progress_.scaler.enabled = options_.scaler.enabled;

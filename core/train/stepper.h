@@ -58,7 +58,7 @@ class Stepper {
   const Trainables& trainables() const { return trainables_; }
   // Their moving average, if that is wanted and one is kept. Otherwise the trainables themselves.
   const NamedTensors& values(bool averaged) const {
-    return averaged && !average_.values().empty() ? average_.values() : trainables_.tensors();
+    return averaged && !average_.values().empty() ? average_.all() : trainables_.all();
   }
   const ShardedOptimizer& optimizer() const { return optimizer_; }
   const Progress& progress() const { return progress_; }
@@ -95,6 +95,8 @@ class Stepper {
   void end_update(Flight& flight) const;
   // Unscales and clips the gradients, and tells what the step will be. It changes nothing else.
   StepEvent measure(Flight& flight, const Persistence& persist);
+  // The squared norm of the gradients and whether they overflowed, over all processes.
+  at::Tensor sums_over_shards(const at::Tensor& overflowed, const Persistence& persist);
   StepEvent event_of(const at::Tensor& figures, const std::vector<PartLoss>& parts) const;
   Progress progress_after(const StepEvent& event) const;
 
@@ -102,6 +104,7 @@ class Stepper {
   ProcessGroup& group_;
   StepOptions options_;
   Trainables trainables_;
+  Trainables replicated_ = trainables_.replicated();
   ShardedOptimizer optimizer_;
   MovingAverage average_;
   Progress progress_;

@@ -13,6 +13,8 @@
 
 namespace halftune {
 
+class ShareExchange;
+
 struct PartRequest {
   std::int64_t step = 0;
   std::int64_t part = 0;
@@ -94,6 +96,9 @@ struct StepsAhead {
 class Task {
  public:
   virtual ~Task() = default;
+
+  // Before it is prepared, if the plan is sharded. The exchange must outlive it.
+  virtual void shard_over(ShareExchange& /*exchange*/) {}
 
   // Loads the models and fills the caches. Called once, before anything below.
   virtual void prepare(Channel& channel) = 0;

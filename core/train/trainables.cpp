@@ -9,13 +9,19 @@
 
 namespace halftune {
 
-Trainables::Trainables(NamedTensors tensors) : tensors_(std::move(tensors)) {
+Trainables::Trainables(NamedTensors tensors) : all_(std::move(tensors)), tensors_(own_values(all_)) {
   if (tensors_.empty())
     throw InputError("There is nothing to train. Check the settings that choose what trains.");
   for (const auto& [name, tensor] : tensors_) {
     if (tensor.scalar_type() != at::kFloat) throw RunError("The trainable tensor ", name, " is not fp32.");
     if (!tensor.requires_grad()) throw RunError("The trainable tensor ", name, " is frozen.");
   }
+}
+
+Trainables Trainables::replicated() const {
+  NamedTensors tensors = all_;
+  std::erase_if(tensors, [](const auto& entry) { return is_stand_in(entry.second); });
+  return Trainables(std::move(tensors));
 }
 
 std::vector<at::Tensor> Trainables::gradients() const {
@@ -45,7 +51,7 @@ void copy_values(const TensorTable& stored, const NamedTensors& targets) {
       throw InputError("The checkpoint holds other tensors than these settings train. ",
                        "Restore the earlier settings, or choose a new output.dir.");
     }
-    target.detach().copy_(view_of(found->second));
+    if (const at::Tensor own = own_values(target); own.defined()) own.detach().copy_(view_of(found->second));
     evict({*found});
   }
 }
@@ -79,9 +85,9 @@ void clip_to_norm(at::TensorList gradients, double norm, double limit) {
 
 MovingAverage::MovingAverage(const Trainables& trainables, double decay) : decay_(decay) {
   if (decay == 0) return;
-  for (const auto& [name, tensor] : trainables.tensors()) {
-    values_[name] = live_.emplace_back(tensor.detach()).clone();
-  }
+  all_ = untrained_copies(trainables.all());
+  values_ = own_values(all_);
+  for (const auto& [name, tensor] : trainables.tensors()) live_.push_back(tensor.detach());
 }
 
 // The decay ramps up, so that the untrained start is soon forgotten.

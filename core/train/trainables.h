@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/tensor_io.h"
+#include "nn/storage/stand_ins.h"
 
 namespace halftune {
 
@@ -10,7 +10,13 @@ class Trainables {
  public:
   explicit Trainables(NamedTensors tensors);
 
+  // Those that this process holds.
   const NamedTensors& tensors() const { return tensors_; }
+  // With stand-ins for the sharded ones.
+  const NamedTensors& all() const { return all_; }
+  bool is_sharded() const { return has_stand_ins(all_); }
+  // Those that every process holds.
+  Trainables replicated() const;
   at::Device device() const { return tensors_.begin()->second.device(); }
 
   // Those that the backward passes reached, in name order.
@@ -18,6 +24,7 @@ class Trainables {
   void clear_gradients() const;
 
  private:
+  NamedTensors all_;
   NamedTensors tensors_;
 };
 
@@ -61,10 +68,13 @@ class MovingAverage {
   // Of the live values, in that update.
   double weight_at(std::int64_t update) const;
 
+  // As Trainables has them.
   const NamedTensors& values() const { return values_; }
+  const NamedTensors& all() const { return all_; }
 
  private:
   double decay_;
+  NamedTensors all_;
   NamedTensors values_;
   std::vector<at::Tensor> live_;
 };

@@ -243,11 +243,18 @@ bool Trainer::rescue() {
   channel_.report(ProgressEvent{"looking for the overflow", 0, 1});
   stepper_.forget_graphs();
   std::optional<RescueEvent> rescue;
+  // Shares fit together only where all processes have loaded the model alike.
+  bool others_reloaded = false;
+  const auto reload_others = [&](const std::vector<std::string>& modules) {
+    if (plan_.get().sharded) group_.command(GroupCommand::try_in_fp32, modules);
+    others_reloaded = !modules.empty();
+  };
   try {
     insist("looking for the overflow", Wanted::room_of_weights, [&](bool /*last_try*/) {
       // A search that is cut short may leave some modules in fp32, or none loaded.
       plan_.set_must_reload(true);
-      rescue = find_overflow(task_, plan_.get().precision, step(), channel_);
+      if (others_reloaded) reload_others({});
+      rescue = find_overflow(task_, plan_.get().precision, step(), channel_, reload_others);
       plan_.set_must_reload(false);
     });
     if (!rescue) return false;

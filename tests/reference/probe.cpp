@@ -33,6 +33,10 @@ struct LoadedModel {
     if (request.contains("adapter")) {
       adapter = load_adapter(text_at(request, "adapter"), *model, at::kCPU);
     }
+    if (request.contains("tunes")) {
+      for (const auto& [name, stored] : *model->components.front().tensors)
+        adapter.tune(concat(model->components.front().name, ".", name), view_of(stored));
+    }
     if (request.contains("embedding")) {
       const StoredEmbedding stored = load_embedding(text_at(request, "embedding"), *model, adapter);
       word = {text_at(request, "token"), stored.vectors.front().shape.front()};

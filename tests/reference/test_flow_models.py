@@ -96,6 +96,17 @@ def test_latents_predictions_and_gradients_in_both_layouts(tiny_flow, kind, tmp_
 
 
 @every_kind
+def test_the_gradients_of_a_full_fine_tune(tiny_flow, kind):
+    model = tiny_flow(kind)
+    pipeline, inputs = model.pipeline(), example_inputs(model)
+    pipeline.transformer.requires_grad_()
+    theirs = predictions_and_gradients(model, pipeline, PROMPTS, inputs)
+    ours = probe("forward", inputs, model=model.folder, tunes=True, prompts=PROMPTS, loss_scale=LOSS_SCALE)
+    assert len(theirs) > 20
+    assert_close(chosen(ours, theirs), theirs)
+
+
+@every_kind
 @pytest.mark.parametrize(
     "prompt", ["", "\n a fox,  (red:1.2) <|im_end|>", "a very red fox, " * 130], ids=["empty", "odd", "long"]
 )

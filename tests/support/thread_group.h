@@ -30,6 +30,12 @@ class ThreadGroup final : public ProcessGroup {
     const at::Tensor others = trade({{}, tensor.clone()}).tensor;
     if (from != rank()) tensor.copy_(others);
   }
+  std::function<void()> shift(const at::Tensor& sent, const at::Tensor& received,
+                              std::int64_t /*places*/) override {
+    const at::Tensor others = trade({{}, sent.clone()}).tensor;
+    TORCH_CHECK(others.sizes() == received.sizes(), "the two are not making the same call");
+    return [=] { received.copy_(others); };
+  }
   std::vector<nlohmann::json> exchange(const nlohmann::json& own) override {
     std::vector<nlohmann::json> all(2, own);
     all[1 - rank()] = trade({own, {}}).message;

@@ -19,7 +19,8 @@ TEST(LargeSets, AnInspectionCopiesOnlyASampleAndStillMeasuresTheUpdate) {
   EXPECT_LT(resident_bytes() - before, 32 * mebibyte);
   weight.detach().add_(at::linspace(0, 1, 8200));
   inspection.measure_update();
-  EXPECT_NEAR(inspection.finish(1).update.at(0) / std::sqrt(8192.0 * 8200 / 3), 1, 0.02);
+  EXPECT_NEAR(inspection.finish(1, ProcessGroup::alone()).value().update.at(0) / std::sqrt(8192.0 * 8200 / 3),
+              1, 0.02);
 }
 
 TEST(LargeSets, ACheckpointIsWrittenAndReadOneTensorAtATime) {

@@ -24,13 +24,18 @@ FinishedEvent ModelExporter::merge(const Engine& engine, Wanted wanted, const fs
   // Among the run's own exports, since the merge looks beside an adapter for its system message.
   const TemporaryFolder scratch(settings.output.dir);
   const bool writes = wanted.medium == Medium::text;
-  settings.output.format = writes ? ExportFormat::peft : ExportFormat::kohya;
-  const fs::path adapter =
-      writes ? scratch.path() : scratch.path() / concat(settings.output.name, ".safetensors");
+  const bool is_adapter = trains_adapter(settings.task);
+  settings.output.format = export_formats(wanted.medium, settings.task).front();
+  const fs::path exported = engine.export_adapter(
+      {wanted.project, wanted.step,
+       writes ? scratch.path() : scratch.path() / concat(settings.output.name, ".safetensors")});
   // The file dialog has asked about replacing a file.
   MergeRequest request{.model = settings.model, .out = out, .replaces = fs::exists(out)};
-  request.adapters.push_back(
-      {engine.export_adapter({wanted.project, wanted.step, adapter}), wanted.strength});
+  if (is_adapter) {
+    request.adapters.push_back({exported, wanted.strength});
+  } else {
+    request.model.path = exported;
+  }
   return {.step = wanted.step, .exported = engine.merge(request, channel)};
 }
 

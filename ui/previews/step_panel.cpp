@@ -42,9 +42,11 @@ void StepPanel::show_step(std::int64_t step, double strength) {
   const RunLog& log = studio_.run.log();
   for (QPushButton* action : {star_, merge_, export_, comfy_, gguf_, peft_})
     action->setEnabled(log.checkpoints.contains(step));
-  for (QPushButton* action : {export_, comfy_, gguf_, peft_})
-    action->setVisible(writes() == (action == gguf_ || action == peft_));
-  merge_->setVisible(trains_adapter(log.project.settings.task));
+  const bool is_adapter = trains_adapter(log.project.settings.task);
+  export_->setVisible(!writes() || !is_adapter);
+  comfy_->setVisible(!writes());
+  for (QPushButton* action : {gguf_, peft_}) action->setVisible(writes() && is_adapter);
+  merge_->setVisible(is_adapter);
 
   const bool is_pick = step != 0 && step == shelf_.pick();
   star_->setIcon(is_pick ? themed_icon("star-fill", &Colours::warning) : themed_icon("star"));

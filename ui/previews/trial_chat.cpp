@@ -13,7 +13,7 @@ struct TrialChat::Exchange {
   void answer(Chat& chat, const Channel& channel) {
     std::string failure;
     try {
-      for (std::size_t side = 0; side < histories.size() && begin(side); ++side) {
+      for (std::size_t side = 0; side < sides && begin(side); ++side) {
         ChatQuestion own = question;
         // The adapter stays, since it says whether its prompts are questions.
         if (side > 0) own.strength = 0;
@@ -38,6 +38,9 @@ struct TrialChat::Exchange {
     if (!is_stopped) texts.at(side).emplace();
     return !is_stopped;
   }
+
+  // A tuned model has no base to go back to, since two may not fit at once.
+  std::size_t sides = 2;
 
   // These three are the worker's until it is done.
   ChatQuestion question;
@@ -67,6 +70,7 @@ void TrialChat::ask(const TrialRequest& request) {
   exchange_ = std::make_shared<Exchange>();
   exchange_->question = {asked.prompt, asked.system, asked.preview, asked.strength};
   exchange_->histories = histories_;
+  if (!trains_adapter(request.project.settings.task)) exchange_->sides = 1;
   turns_.push_back({.step = step(), .prompt = request.prompt});
   status_ = inbox_ ? "Reading…" : "Loading the model…";
   warning_.clear();
@@ -80,14 +84,15 @@ void TrialChat::load() {
   inbox_->post(exchange_);
   worker_ = std::make_unique<Worker>([&engine = engine_, trial = request_, inbox = inbox_](Channel& channel) {
     yield_to_the_window();
-    SampleRequest request = sample_request(trial, trial.checkpoint.exported);
+    fs::path exported = trial.checkpoint.exported;
     std::optional<TemporaryFolder> scratch;
     // The run may export GGUF, which only llama.cpp reads.
-    if (!fs::is_directory(request.adapter) || !is_whole_export(request.adapter)) {
-      ExportRequest as_peft{trial.project, trial.checkpoint.step, scratch.emplace().path() / "adapter"};
-      as_peft.project.settings.output.format = ExportFormat::peft;
-      request.adapter = engine.export_adapter(as_peft);
+    if (!fs::is_directory(exported) || !is_whole_export(exported)) {
+      ExportRequest as_folder{trial.project, trial.checkpoint.step, scratch.emplace().path() / "step"};
+      as_folder.project.settings.output.format.reset();
+      exported = engine.export_adapter(as_folder);
     }
+    const SampleRequest request = sample_request(trial, exported);
     engine.chat(request, channel, [&](Chat& chat) {
       while (!channel.stopping()) {
         for (const auto& exchange : inbox->take(std::chrono::milliseconds(100)))
@@ -148,7 +153,8 @@ void TrialChat::show_progress() {
   const bool is_done = exchange_->is_done;
   const auto& [tuned, base] = exchange_->texts;
   if (!tuned->empty() || base || is_done) turns_.back().text = tuned;
-  if ((base && !base->empty()) || is_done) turns_.back().base_text = base.value_or("");
+  if ((base && !base->empty()) || (is_done && exchange_->sides > 1))
+    turns_.back().base_text = base.value_or("");
   status_ = exchange_->tokens == 0 ? "Reading…" : "Generating: " + counted(exchange_->tokens, "token");
   lock.unlock();
   if (!is_done) return progressed_();

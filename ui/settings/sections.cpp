@@ -46,7 +46,8 @@ std::vector<CardPlan> further_cards() {
       {card_of("Model", "model.chat_template"), "model"},
       {card_of("Precision", "precision.base"), "precision"},
       {card_of("VRAM and speed",
-               "train.device train.memory_limit_gib train.recompute train.offload train.fast train.threads"),
+               "train.device train.memory_limit_gib train.recompute train.offload train.shard train.fast "
+               "train.threads"),
        "cache"},
       {card_of("Previews", "preview.every"), "preview"},
       {card_of("Checkpoints", "checkpoint.every"), "checkpoint"},

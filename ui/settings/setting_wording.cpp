@@ -81,7 +81,7 @@ TextList choices_for(const Setting& setting, ProjectKind kind) {
     const bool text = kind.medium == Medium::text;
     std::ranges::copy_if(setting.field.choices, std::back_inserter(names), [&](const std::string& name) {
       const TaskKind task = parse_choice<TaskKind>(name).value();
-      return text ? trains_adapter(task) : task != TaskKind::dpo;
+      return text ? trains_adapter(task) || task == TaskKind::full : task != TaskKind::dpo;
     });
     return names;
   }

@@ -35,6 +35,7 @@ class Stored : public StoredImageModel {
   StoredTransformer transformer_;
 
  private:
+  FolderPlan folder_plan(const PlannedTensors& tensors, const ModelWriting& writing) const;
   std::int64_t pad_id() const { return tokenizer_.added_token("<|endoftext|>").value_or(0); }
   std::vector<ModelComponent> components_with(const StoredComponent<LanguageConfig>& text_encoder) const;
   void take_text_encoder_of_run(const OpenRequest& request);

@@ -100,6 +100,10 @@ void Stored::write(const fs::path& out, const PlannedTensors& tensors, const Mod
       entries["halftune.config"] = stated.dump();
     return write_planned(out, as_native_file(description_, tensors), entries, writing.remedy);
   }
+  write_export_folder(out, folder_plan(tensors, writing));
+}
+
+FolderPlan Stored::folder_plan(const PlannedTensors& tensors, const ModelWriting& writing) const {
   FolderPlan plan;
   for (const std::string& name : copied_files(folder_))
     plan.writers[name] = [original = folder_ / name](const fs::path& copy) {
@@ -111,7 +115,7 @@ void Stored::write(const fs::path& out, const PlannedTensors& tensors, const Mod
     plan.texts[config] = read_file(folder_ / config);
     plan.add_component(component.name, ComponentKind::denoiser, tensors, writing.metadata, writing.remedy);
   }
-  write_export_folder(out, plan);
+  return plan;
 }
 
 std::int64_t Stored::written_bytes(const PlannedTensors& tensors, ExportFormat format) const {
@@ -126,7 +130,8 @@ std::int64_t Stored::written_bytes(const PlannedTensors& tensors, ExportFormat f
 void Stored::require_free_folder(const fs::path& out) const {
   const auto refuse = [&](const std::string& reason) {
     throw InputError(out.string(), ": cannot be a diffusers folder, since ", reason,
-                     ". End its name in .safetensors, for one file that holds the transformer.");
+                     ". For one file that holds the transformer, end a merge's name in .safetensors, or set "
+                     "a run's output.format to single_file.");
   };
   if (folder_.empty()) refuse(path.string() + " is none");
   for (const ModelComponent& component : components) {
@@ -136,7 +141,7 @@ void Stored::require_free_folder(const fs::path& out) const {
   for (const std::string& part : listed_parts(folder_)) {
     if (!fs::is_directory(folder_ / part)) refuse(concat(folder_.string(), " lacks its ", part));
   }
-  require_replaceable(out, {});
+  require_replaceable(out, folder_plan({}, {.format = ExportFormat::diffusers}));
 }
 
 }  // namespace halftune::flow

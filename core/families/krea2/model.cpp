@@ -47,16 +47,16 @@ class MainBlock {
  public:
   MainBlock(const Weights& weights, const TransformerConfig& config)
       : layers_(weights, config.block, config.epsilon),
-        table_(weights.get("scale_shift_table", {6, config.block.width})) {}
+        table_(Parameter::plain(weights, "scale_shift_table", {6, config.block.width})) {}
 
   at::Tensor operator()(const at::Tensor& tokens, const at::Tensor& shared, const Rotation& rotation,
                         const Pass& pass) const {
-    return layers_(tokens, pass, rotation, modulation_parts(shared + table_.flatten(), 6));
+    return layers_(tokens, pass, rotation, modulation_parts(shared + table_.in(pass).flatten(), 6));
   }
 
  private:
   Layers layers_;
-  at::Tensor table_;
+  Parameter table_;
 };
 
 class TextFusion {
@@ -100,7 +100,7 @@ class Transformer {
                  Activation::tanh_gelu, Bias::with),
         image_in_(weights / "img_in", parts.token_width(), width_),
         blocks_(blocks_of<MainBlock>(weights, "transformer_blocks", config_.depths[0], config_)),
-        exit_table_((weights / "final_layer").get("scale_shift_table", {2, width_})),
+        exit_table_(Parameter::plain(weights / "final_layer", "scale_shift_table", {2, width_})),
         exit_norm_(norm_of(weights / "final_layer.norm", width_, config_.epsilon)),
         exit_(weights / "final_layer.linear", width_, parts.token_width()) {}
 
@@ -118,7 +118,7 @@ class Transformer {
     tokens = at::cat({text, tokens}, 1);
     for (const auto& block : blocks_) tokens = block(tokens, modulation, rotation, pass);
 
-    const Tensors last = (time.unsqueeze(1) + exit_table_).chunk(2, 1);
+    const Tensors last = (time.unsqueeze(1) + exit_table_.in(pass)).chunk(2, 1);
     return to_latents(exit_(exit_norm_(tokens.slice(1, text.size(1)), pass, {last[0], last[1]}), pass), noisy,
                       2);
   }
@@ -134,7 +134,7 @@ class Transformer {
   Mlp text_in_;
   Linear image_in_;
   std::vector<Block<MainBlock>> blocks_;
-  at::Tensor exit_table_;
+  Parameter exit_table_;
   RmsNorm exit_norm_;
   Linear exit_;
 };

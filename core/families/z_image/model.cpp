@@ -56,8 +56,8 @@ class Transformer {
         text_norm_(weights / "cap_embedder.0", config_.text_width, config_.epsilon),
         text_in_(weights / "cap_embedder.1", config_.text_width, width_),
         image_in_(weights / "all_x_embedder.2-1", parts.token_width(), width_),
-        text_pad_(weights.get("cap_pad_token", {1, width_})),
-        image_pad_(weights.get("x_pad_token", {1, width_})),
+        text_pad_(Parameter::plain(weights, "cap_pad_token", {1, width_})),
+        image_pad_(Parameter::plain(weights, "x_pad_token", {1, width_})),
         image_refiners_(blocks_of<SandwichBlock>(weights, "noise_refiner", config_.depths[0], config_, true)),
         text_refiners_(
             blocks_of<SandwichBlock>(weights, "context_refiner", config_.depths[1], config_, false)),
@@ -78,13 +78,13 @@ class Transformer {
     positions.grid(grid, {static_cast<double>(length + 1), 0, 0}).line(pads, {0, 0, 0}, {0, 0, 0});
     Rotation rotation = positions.rotation();
     at::Tensor tokens = image_in_(to_tokens(noisy, 2, PatchOrder::channels_last), pass).to(stream_);
-    tokens = at::cat({tokens, image_pad_.to(stream_).expand({noisy.size(0), pads, width_})}, 1);
+    tokens = at::cat({tokens, image_pad_.in(pass).to(stream_).expand({noisy.size(0), pads, width_})}, 1);
     for (const auto& block : image_refiners_) tokens = block(tokens, time, rotation, pass);
 
     rotation = Positions(rope_axes(config_), noisy.device()).line(length, {1, 0, 0}, {1, 0, 0}).rotation();
     const at::Tensor kept = condition.at(kept_name).to(stream_);
     at::Tensor text = text_in_(text_norm_(states.flatten(2), pass), pass).to(stream_) * kept +
-                      text_pad_.to(stream_) * (1 - kept);
+                      text_pad_.in(pass).to(stream_) * (1 - kept);
     for (const auto& block : text_refiners_) text = block(text, time, rotation, pass);
 
     rotation = positions.line(length, {1, 0, 0}, {1, 0, 0}).rotation();
@@ -103,7 +103,7 @@ class Transformer {
   Mlp time_;
   RmsNorm text_norm_;
   Linear text_in_, image_in_;
-  at::Tensor text_pad_, image_pad_;
+  Parameter text_pad_, image_pad_;
   std::vector<Block<SandwichBlock>> image_refiners_, text_refiners_, blocks_;
   Linear exit_modulation_;
   ModulatedNorm exit_norm_;

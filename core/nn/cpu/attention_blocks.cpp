@@ -110,8 +110,9 @@ struct KeyVectors {
 
   // Each query's vector gains these, weighted by the block.
   void add_to(Stretch keys, const float* block, const QueryVectors& queries) const {
-    multiply_cached({at(keys), 1, head.width, block, query_block, queries.columns.data(), query_block, keys.count},
-                    head.width, query_block);
+    multiply_cached(
+        {at(keys), 1, head.width, block, query_block, queries.columns.data(), query_block, keys.count},
+        head.width, query_block);
   }
 
   // Each of these gains the queries' vectors, weighted by the block.

@@ -33,11 +33,13 @@ struct HeadArrays {
 
   // No more than a head has blocks of queries.
   std::int64_t shares(std::int64_t wanted) const {
-    return std::min(wanted, divided_up(query.size(1), AttentionHead::query_block) * query.size(2) / key.size(2));
+    return std::min(wanted,
+                    divided_up(query.size(1), AttentionHead::query_block) * query.size(2) / key.size(2));
   }
 
   void* start(const at::Tensor& tokens, std::int64_t head) const {
-    const std::int64_t offset = (head / heads() * tokens.size(1) * heads() + head % heads()) * (tokens.size(2) / heads());
+    const std::int64_t offset =
+        (head / heads() * tokens.size(1) * heads() + head % heads()) * (tokens.size(2) / heads());
     return static_cast<char*>(tokens.data_ptr()) + offset * tokens.element_size();
   }
 
@@ -61,14 +63,18 @@ struct HeadArrays {
 
 struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& query, const at::Tensor& key,
-                            const at::Tensor& value, std::int64_t heads, const std::vector<std::int64_t>& first_keys) {
-    const HeadArrays arrays{query, key, value, at::empty(query.sizes(), at::kFloat),
+                            const at::Tensor& value, std::int64_t heads,
+                            const std::vector<std::int64_t>& first_keys) {
+    const HeadArrays arrays{query,
+                            key,
+                            value,
+                            at::empty(query.sizes(), at::kFloat),
                             at::empty({query.size(0), heads, query.size(1)}, at::kFloat),
                             first_keys.empty() ? at::Tensor() : at::tensor(first_keys)};
-    const std::int64_t shares = arrays.shares(divided_up(4 * std::int64_t{at::get_num_threads()}, arrays.count()));
-    in_parallel(arrays.count() * shares, [&](std::int64_t task) {
-      attend(arrays[task / shares], {task % shares, shares});
-    });
+    const std::int64_t shares =
+        arrays.shares(divided_up(4 * std::int64_t{at::get_num_threads()}, arrays.count()));
+    in_parallel(arrays.count() * shares,
+                [&](std::int64_t task) { attend(arrays[task / shares], {task % shares, shares}); });
     // The backward pass subtracts nearly equal terms made from the output, so it needs it unrounded.
     context->save_for_backward({query, key, value, arrays.output, arrays.log_sums, arrays.first_keys});
     return arrays.output.to(query.scalar_type());
@@ -80,11 +86,13 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
     const at::Tensor gradient = gradients[0].contiguous();
     // Shared heads are few, so they are cut until the threads get equal work. Each share has sums of its own.
     const std::int64_t threads = at::get_num_threads();
-    const std::int64_t shares = arrays[0].sharers == 1 ? 1 : arrays.shares(threads / std::gcd(threads, arrays.count()));
+    const std::int64_t shares =
+        arrays[0].sharers == 1 ? 1 : arrays.shares(threads / std::gcd(threads, arrays.count()));
     const at::ScalarType dtype = arrays.key.scalar_type();
     const at::ScalarType summed = shares == 1 ? dtype : at::kFloat;
     const at::Tensor for_query = at::empty_like(arrays.query);
-    const at::Tensor for_keys = at::empty({shares, arrays.key.size(0), arrays.key.size(1), arrays.key.size(2)}, summed);
+    const at::Tensor for_keys =
+        at::empty({shares, arrays.key.size(0), arrays.key.size(1), arrays.key.size(2)}, summed);
     const at::Tensor for_values = at::empty_like(for_keys);
     in_parallel(arrays.count() * shares, [&](std::int64_t task) {
       const std::int64_t head = task / shares;

@@ -182,11 +182,15 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
 at::Tensor blockwise_causal_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                                       const AttentionReach& reach) {
   const auto as_batch = [&](const at::Tensor& heads) { return heads.flatten(1).unsqueeze(0); };
-  const bool one_type = key.scalar_type() == query.scalar_type() && value.scalar_type() == query.scalar_type();
-  if (one_type && multiplied_type(query, key, value) == at::kFloat && blocked_attention_pays(as_batch(query), query.size(1))) {
-    if (query.is_meta()) return traced_attention(query, key, value, key.size(0) / std::ssize(reach.lengths) / 2);
+  const bool one_type =
+      key.scalar_type() == query.scalar_type() && value.scalar_type() == query.scalar_type();
+  if (one_type && multiplied_type(query, key, value) == at::kFloat &&
+      blocked_attention_pays(as_batch(query), query.size(1))) {
+    if (query.is_meta())
+      return traced_attention(query, key, value, key.size(0) / std::ssize(reach.lengths) / 2);
     return blocked_attention(as_batch(query), as_batch(key), as_batch(value), query.size(1),
-                             first_visible_keys(reach, query.size(0))).view(query.sizes());
+                             first_visible_keys(reach, query.size(0)))
+        .view(query.sizes());
   }
   if (!query.is_meta()) return BlockwiseAttention::apply(query, key, value, reach);
   // Both passes copy all their operands, and sum in fp32.

@@ -145,7 +145,9 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     const at::Tensor zeros = at::zeros({states.size(0), 1}, wide);
     Rivals rivals{.peak = at::full_like(zeros, std::numeric_limits<float>::lowest()),
                   .mass = zeros.clone(),
-                  .weighted = states.requires_grad() ? at::zeros(states.sizes(), wide) : at::Tensor(),
+                  .weighted = states.requires_grad() || weight.requires_grad()
+                                  ? at::zeros(states.sizes(), wide)
+                                  : at::Tensor(),
                   .target_logit = zeros,
                   .cap = cap};
     const std::int64_t rows = panel_rows(states, weight);
@@ -163,7 +165,7 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     if (cap > 0) of_targets = of_targets * cap_slopes(rivals.target_logit, cap);
     const at::Tensor doubt = log_odds_against.sigmoid();
     torch::autograd::variable_list kept = {rivals.weighted.div_(rivals.mass).sub_(of_targets).mul_(doubt)};
-    if (up.defined()) {
+    if (up.defined() || weight.requires_grad()) {
       const at::Tensor log_sum = (rivals.target_logit + losses.unsqueeze(1)).masked_fill_(ignored, infinity);
       kept.insert(kept.end(), {states, weight, up, targets, doubt, log_sum});
     }
@@ -173,13 +175,15 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     return losses;
   }
 
-  // It needs every token's probability, so the panels' logits are made again.
-  static at::Tensor gradient_of_up(const torch::autograd::variable_list& kept, const at::Tensor& gradient,
-                                   double cap) {
-    const auto& [states, weight, up, targets, doubt, log_sum] =
-        std::tie(kept[1], kept[2], kept[3], kept[4], kept[5], kept[6]);
-    const at::Tensor reduced = states.slice(1, weight.size(1)) * gradient;
-    at::Tensor result = at::empty_like(up);
+  // Of the update's up matrix, or with none, of the weight. It needs every token's probability, so the
+  // panels' logits are made again.
+  static at::Tensor gradient_of_rows(const torch::autograd::variable_list& kept, const at::Tensor& gradient,
+                                     double cap) {
+    const auto& [weight, up, targets, doubt, log_sum] = std::tie(kept[2], kept[3], kept[4], kept[5], kept[6]);
+    const at::Tensor states = kept[1].to(linear_dtype(kept[1], weight));
+    // An update is narrow, so its product can be in fp32.
+    const at::Tensor read = up.defined() ? states.slice(1, weight.size(1)).to(at::kFloat) : states;
+    at::Tensor result = at::empty_like(up.defined() ? up : weight);
     const std::int64_t rows = panel_rows(states, weight);
     for (std::int64_t first = 0; first < weight.size(0); first += rows) {
       const at::Tensor panel = panel_of(weight, up, first, rows, states.scalar_type());
@@ -189,7 +193,8 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
       const at::Tensor target_rows = targets.unsqueeze(1) - first;
       const at::Tensor row = target_rows.clamp(0, panel.size(0) - 1);
       errors.scatter_(1, row, at::where(row == target_rows, -doubt, errors.gather(1, row)));
-      result.slice(0, first, first + rows).copy_(at::mm(times_any(errors, slopes).t(), reduced));
+      const at::Tensor for_logits = times_any(errors, slopes).mul_(gradient).to(read.scalar_type());
+      result.slice(0, first, first + rows).copy_(fp32_product(for_logits.t(), read));
     }
     return result;
   }
@@ -199,8 +204,10 @@ struct CrossEntropies : torch::autograd::Function<CrossEntropies> {
     const torch::autograd::variable_list kept = context->get_saved_variables();
     const at::Tensor gradient = gradients[0].unsqueeze(1);
     const double cap = context->saved_data["cap"].toDouble();
-    const at::Tensor for_up = kept.size() > 1 ? gradient_of_up(kept, gradient, cap) : at::Tensor();
-    return {(kept[0] * gradient).to(context->saved_data["dtype"].toScalarType()), {}, {}, for_up, {}};
+    torch::autograd::variable_list results(5);
+    results[0] = (kept[0] * gradient).to(context->saved_data["dtype"].toScalarType());
+    if (kept.size() > 1) results[kept[3].defined() ? 3 : 1] = gradient_of_rows(kept, gradient, cap);
+    return results;
   }
 };
 
@@ -213,12 +220,13 @@ at::Tensor traced_cross_entropies(const at::Tensor& states, const at::Tensor& we
   const std::int64_t wide = cap > 0 ? 8 : 4;  // with the slopes
   const std::int64_t bytes =
       fast_cross_entropy.runs_on(states.device()) ? states.element_size() : wide + rounded;
-  const std::int64_t panel = up.defined() ? rows * states.size(1) * states.element_size() : 0;
-  return traced(states.new_empty({states.size(0)}, at::kFloat), {states, up},
-                {.saved = {up.defined() ? states : up},
+  const bool trains = up.defined() || weight.requires_grad();
+  const std::int64_t panel = trains ? rows * states.size(1) * (up.defined() ? states.element_size() : 8) : 0;
+  return traced(states.new_empty({states.size(0)}, at::kFloat), {states, weight, up},
+                {.saved = {trains ? states : at::Tensor()},
                  .saved_privately = wide_bytes(states),
                  .forward_scratch = widened_bytes(states) + wide_bytes(states) + logits * bytes + panel,
-                 .backward_scratch = std::max(wide_bytes(states), up.defined() ? wide * logits + panel : 0)});
+                 .backward_scratch = std::max(wide_bytes(states), trains ? wide * logits + panel : 0)});
 }
 
 }  // namespace

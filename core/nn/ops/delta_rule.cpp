@@ -66,7 +66,21 @@ struct FusedDeltaRule : torch::autograd::Function<FusedDeltaRule> {
   }
 };
 
+at::Tensor recomputed_delta_rule(const DeltaCall& call) {
+  Tensors inputs = call.inputs.all();
+  inputs.insert(inputs.end(),
+                {call.weights.taps, call.weights.rates, call.weights.biases, call.weights.norm});
+  const auto plainly = [config = call.weights.config, epsilon = call.weights.epsilon,
+                        texts = call.texts](at::TensorList given) {
+    const DeltaWeights weights{config, given[4], given[5], given[6], given[7], epsilon};
+    return Tensors{plain_delta_rule({DeltaInputs::of(given), weights, texts})};
+  };
+  return recomputed(plainly, inputs).front();
+}
+
 at::Tensor run_delta_rule(const DeltaCall& call) {
+  // The kernels make no gradients for the weights.
+  if (at::GradMode::is_enabled() && call.weights.taps.requires_grad()) return recomputed_delta_rule(call);
   const Tensors inputs = call.inputs.all();
   const bool trains = at::GradMode::is_enabled() && torch::autograd::any_variable_requires_grad(inputs);
   for (const DeltaKernels* kernels : {&cpu_delta_kernels, &gpu_delta_kernels}) {
@@ -74,11 +88,7 @@ at::Tensor run_delta_rule(const DeltaCall& call) {
     return trains && !inputs[0].is_meta() ? FusedDeltaRule::apply(at::TensorList(inputs), call, kernels)
                                           : delta_output(call, *kernels);
   }
-  if (!trains) return plain_delta_rule(call);
-  const auto plainly = [weights = call.weights, texts = call.texts](at::TensorList given) {
-    return Tensors{plain_delta_rule({DeltaInputs::of(given), weights, texts})};
-  };
-  return recomputed(plainly, inputs).front();
+  return trains ? recomputed_delta_rule(call) : plain_delta_rule(call);
 }
 
 }  // namespace

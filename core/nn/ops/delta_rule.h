@@ -7,7 +7,7 @@
 // queries and keys, the gated delta rule, and the gated norm. Only the inputs are kept for the backward pass.
 namespace halftune {
 
-// They are frozen, fp32 and contiguous.
+// They are fp32 and contiguous. If they train, the rule is computed by LibTorch alone.
 struct DeltaWeights {
   DeltaNetConfig config;
   at::Tensor taps;           // [taps, channels], the oldest token's first

@@ -32,8 +32,9 @@ std::vector<Setting> input_rows() {
        .label = "Task",
        .help = "The task says what trains: usually lora, or a ControlNet, an embedding, the full model or "
                "preferences.",
-       .details = "A language model takes lora, or dpo, which trains a LoRA to prefer each record's `chosen` "
-                  "reply to its `rejected` one. Changing the task changes no other key.",
+       .details =
+           "A language model takes lora, full, or dpo, which trains a LoRA to prefer each record's `chosen` "
+           "reply to its `rejected` one. Changing the task changes no other key.",
        .basic = true},
 
       {.key = "model.path",
@@ -253,7 +254,7 @@ std::vector<Setting> input_rows() {
            "own pixels to the cost of a step.",
        .when_unset = "no references",
        .only_for = Medium::images,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .basic = true,
        .may_change_on_resume = true},
       {.key = "dataset.prior",
@@ -281,21 +282,21 @@ std::vector<Setting> input_rows() {
        .help = "A chunk of a document repeats this many tokens of the one before, untrained; 0 is usual.",
        .range = Range{0, most_tokens},
        .only_for = Medium::text,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .may_change_on_resume = true},
       {.key = "dataset.prefix",
        .field = field(&DatasetSettings::prefix),
        .label = "Prefix",
        .help = "This text is put before each chunk of a document, untrained. It is usually empty.",
        .only_for = Medium::text,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .may_change_on_resume = true},
       {.key = "dataset.end_of_text",
        .field = field(&DatasetSettings::end_of_text),
        .label = "End-of-text token",
        .help = "Each document ends with this token, so that the model learns to stop. It is usually on.",
        .only_for = Medium::text,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .may_change_on_resume = true},
       {.key = "dataset.system",
        .field = field(&DatasetSettings::system),
@@ -326,7 +327,7 @@ std::vector<Setting> input_rows() {
        .help = "The model learns to write this part of a conversation; replies is usual.",
        .details = "A reply trains with the token that ends its turn. Documents always train whole.",
        .only_for = Medium::text,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .may_change_on_resume = true},
   };
 }

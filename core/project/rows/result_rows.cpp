@@ -107,7 +107,7 @@ std::vector<Setting> result_rows() {
        .details = "A preview takes its reference's shape, unless preview.width or preview.height is set.",
        .when_unset = "those of the dataset",
        .only_for = Medium::images,
-       .tasks = {TaskKind::lora},
+       .tasks = {TaskKind::lora, TaskKind::full},
        .may_change_on_resume = true},
       {.key = "preview.ema",
        .field = field(&Settings::preview, &PreviewSettings::ema),
@@ -225,7 +225,8 @@ std::vector<Setting> result_rows() {
        .field = field(&Settings::output, &OutputSettings::format),
        .label = "Export format",
        .help = "A LoRA takes kohya or diffusers, a full model single_file or diffusers, text peft or gguf.",
-       .details = "diffusers' LoRAs have no alpha, so it is folded into the weights.",
+       .details = "diffusers' LoRAs have no alpha, so it is folded into the weights. A full language model "
+                  "takes only transformers, which is a folder.",
        .when_unset = "the task's first",
        .may_change_on_resume = true},
       {.key = "output.metadata",

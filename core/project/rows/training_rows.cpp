@@ -284,6 +284,13 @@ std::vector<Setting> training_rows() {
        .details = "auto does so only where gradient checkpointing is not enough. It costs two transfers a "
                   "batch, and one for each token of a preview. The result is the same.",
        .may_change_on_resume = true},
+      {.key = "train.shard",
+       .field = field(&Settings::train, &TrainSettings::shard),
+       .label = "Shard",
+       .help = "With several GPUs, each holds only a share of the model's blocks; auto is usual.",
+       .details = "auto does so only where the model would not fit otherwise. A full fine-tune also shards "
+                  "its fp32 weights and their gradients. Sharded blocks are not offloaded.",
+       .may_change_on_resume = true},
       {.key = "train.fast",
        .field = field(&Settings::train, &TrainSettings::fast),
        .label = "Fast path",

@@ -26,6 +26,8 @@ RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan&
                         const Adapter& adapter);
 RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter);
 
+bool fits_in_memory(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place);
+
 // A run that `resumes` is not advised to change what a resume cannot.
 MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
                            bool resumes = false);

@@ -76,15 +76,15 @@ std::string preview_warning(const MemoryReport& report, Medium medium) {
                                        : "Lower preview.width and preview.height.");
 }
 
-MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, const MemoryPlan& plan,
+MemoryLimit limit_in_group(const TrainSettings& train, const RunCosts& costs, const RunPlan& plan,
                            const RankInfo& place) {
   MemoryLimit limit = memory_limit(train, costs.device, place);
   const std::int64_t share = host_memory_bytes() / place.local_size;
   limit.offloaded = std::max(share - host_reserve_bytes, share / 100 * host_aim_percent);
-  if (!costs.device.is_cpu() || train.memory_limit_gib || place.local_size == 1) return limit;
+  if (!costs.device.is_cpu() || train.memory_limit_gib || place.local_size == 1 || plan.sharded) return limit;
   // Processes that map one model hold its weights only once.
   const std::int64_t left =
-      host_memory_bytes() - (place.local_size - 1) * (training_peak(costs, plan) - costs.step.weights);
+      host_memory_bytes() - (place.local_size - 1) * (training_peak(costs, plan.memory) - costs.step.weights);
   if (left > limit.bytes) {
     limit.bytes = left;
     limit.origin = "what the other processes leave of the computer's memory";
@@ -161,7 +161,7 @@ RunCosts training_costs(const Job& job, const Settings& settings, const RunPlan&
   costs.held = training_bytes(adapter.tensors(), train.optimizer, train.ema_decay > 0, plan.device);
   costs.accumulates = costs.accumulates || train.batches_per_step() > plan.processes;
   costs.processes = plan.processes;
-  return costs;
+  return plan.sharded ? sharded_costs(std::move(costs), adapter.tuned()) : costs;
 }
 
 RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) {
@@ -174,11 +174,18 @@ RunCosts run_costs(const Job& job, const RunPlan& plan, const Adapter& adapter) 
   return costs;
 }
 
+bool fits_in_memory(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place) {
+  const RunCosts costs = training_costs(job, job.settings, plan, adapter);
+  const MemoryLimit limit = limit_in_group(job.settings.train, costs, plan, place);
+  return training_peak(costs, plan.memory) <= limit.bytes &&
+         offloaded_bytes(costs, plan.memory) <= limit.offloaded;
+}
+
 MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& adapter, const RankInfo& place,
                            bool resumes) {
   const TrainSettings& train = job.settings.train;
   RunCosts costs = run_costs(job, plan, adapter);
-  const MemoryLimit limit = limit_in_group(train, costs, plan.memory, place);
+  const MemoryLimit limit = limit_in_group(train, costs, plan, place);
   costs.replays = train.fast == Fast::automatic && has_room_to_replay(costs, plan.memory, limit.aim);
   MemoryReport report{.caching = caching_peak(costs),
                       .training = training_peak(costs, plan.memory),
@@ -197,6 +204,12 @@ MemoryReport memory_report(const Job& job, const RunPlan& plan, const Adapter& a
                           report.previews_fit ? std::min(report.preview, limit.bytes) : 0});
   plan_scoring(job, scoring_peak(costs, plan.memory, likeness_model_bytes), report);
   report.plan = plan_in_words(report, costs, plan.memory, memory_switches(train), limit.aim);
+  report.sharded = plan.sharded;
+  if (plan.sharded) {
+    report.plan +=
+        concat(" Each of the ", plan.processes, " processes holds a share of every block, since ",
+               train.shard == Switch::on ? "train.shard is on." : "the whole model would not fit.");
+  }
   if (train.offload == Switch::on && report.offloaded == 0) {
     report.warnings.push_back(concat("train.offload is on, but has no effect ",
                                      plan.device.is_cpu() ? "on the CPU" : "on blocks that train",

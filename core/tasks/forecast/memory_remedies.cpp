@@ -91,6 +91,8 @@ std::vector<Remedies> remedies_for(const Job& job) {
   if (train.recompute == Switch::off)
     all.push_back(
         {choosing("train.recompute", &Settings::train, &TrainSettings::recompute, Switch::automatic)});
+  if (train.shard == Switch::off && train.first_processes > 1)
+    all.push_back({choosing("train.shard", &Settings::train, &TrainSettings::shard, Switch::on)});
   if (train.offload == Switch::off)
     all.push_back({choosing("train.offload", &Settings::train, &TrainSettings::offload, Switch::automatic)});
   all.push_back(smaller_batches(train));
@@ -129,6 +131,7 @@ struct RemedyTrial {
       require_consistent(tried, job.medium);
       RunPlan changed = plan;
       changed.precision = job.precision_plan(tried.precision);
+      changed.sharded = plan.sharded || (plan.processes > 1 && tried.train.shard == Switch::on);
       const RunCosts costs = training_costs(job, tried, changed, adapter);
       const MemorySwitches switches = memory_switches(tried.train);
       const MemoryPlan thriftiest = thriftiest_plan(costs, switches);
@@ -218,6 +221,8 @@ std::string remedies_for_shortage(const Job& job, at::Device device) {
   const bool frozen = settings.task != TaskKind::full;
   if (train.offload == Switch::off && !device.is_cpu() && frozen)
     same_run.emplace_back("set train.offload = \"auto\"");
+  if (train.shard != Switch::on && train.first_processes > 1)
+    same_run.emplace_back("set train.shard = \"on\"");
   if (settings.precision.base == BasePrecision::fp32) {
     same_run.emplace_back("set precision.base = \"fp16\"");
   } else if (settings.precision.base != BasePrecision::nf4 && frozen) {

@@ -6,6 +6,10 @@
 namespace halftune {
 namespace {
 
+PlannedTensors written_tensors(const StoredImageModel& model, const OutputSettings& output) {
+  return plan_written(model, output.format_for(Medium::images, TaskKind::full), output.dtype);
+}
+
 // Every weight of the denoiser, and of the text encoders if asked.
 class FullJob final : public ImageJob {
  public:
@@ -14,10 +18,9 @@ class FullJob final : public ImageJob {
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
   void require_changed(const Adapter& adapter) const override;
   std::int64_t export_bytes(const Adapter& adapter) const override;
+  TensorTable tuned_tensors() const override;
 
  private:
-  // By full path.
-  TensorTable tuned_tensors() const;
   // So that no run ends in an export that cannot be written.
   void require_writable_rest(const TensorTable& tuned) const;
 };
@@ -39,14 +42,14 @@ TensorTable FullJob::tuned_tensors() const {
       if (!model.shapes.contains(path)) continue;
       // Merged models often hold NaN where nothing reads it.
       if (!model.is_unread(path) || view_of(tensor).to(at::kFloat).isfinite().all().item<bool>())
-        tuned[path] = tensor;
+        (tuned[path] = tensor).shape = model.shapes.at(path).sizes().vec();
     }
   }
   return tuned;
 }
 
 void FullJob::require_writable_rest(const TensorTable& tuned) const {
-  for (const auto& [path, tensor] : plan_model(model, settings.output.dtype)) {
+  for (const auto& [path, tensor] : written_tensors(model, settings.output)) {
     if (tensor.unread || tuned.contains(path)) continue;
     if (tensor.values().to(tensor.dtype).isfinite().all().item<bool>()) continue;
     require_finite_weights(model, path);
@@ -56,38 +59,26 @@ void FullJob::require_writable_rest(const TensorTable& tuned) const {
 }
 
 Adapter FullJob::first_adapter(at::Device device) const {
-  const TensorTable tuned = tuned_tensors();
-  if (!device.is_meta()) require_writable_rest(tuned);
   Adapter adapter(device);
-  for (const auto& [path, stored] : tuned) {
-    if (device.is_meta()) {
-      adapter.tune(path, model.shapes.at(path));
-    } else {
-      blaming(model.path, [&, &name = path, &values = stored] { adapter.tune(name, view_of(values)); });
-      evict({{path, stored}});
-    }
-  }
+  tune_stored(adapter, tuned_tensors(), model.path);
   return adapter;
 }
 
 // The export is made from the base model, which has all that it needs.
-ExportRecipe FullJob::recipe(const RunPlan& /*plan*/, const Adapter& /*adapter*/) const { return {}; }
+ExportRecipe FullJob::recipe(const RunPlan& /*plan*/, const Adapter& /*adapter*/) const {
+  require_writable_rest(tuned_tensors());
+  return {};
+}
 
-// The VAE may be written in fp32.
 std::int64_t FullJob::export_bytes(const Adapter& /*adapter*/) const {
-  std::int64_t bytes = 0;
-  for (const auto& [path, tensor] : model.shapes)
-    bytes += file_bytes({{path, tensor}}, is_within(path, "vae") ? Precision::fp32 : settings.output.dtype);
-  return bytes;
+  const ExportFormat format = settings.output.format_for(medium, settings.task);
+  return model.written_bytes(written_tensors(model, settings.output), format);
 }
 
 void FullJob::require_changed(const Adapter& adapter) const {
-  const at::ScalarType dtype = dtype_of(settings.output.dtype);
-  for (const auto& [path, stored] : tuned_tensors()) {
-    if (model.is_unread(path)) continue;
-    if (!adapter.tuned().at(path).to(at::kCPU, dtype).equal(view_of(stored).to(dtype))) return;
-  }
-  throw unchanged_error("The model is still the base model", settings.output.dtype);
+  TensorTable start = tuned_tensors();
+  std::erase_if(start, [&](const auto& entry) { return model.is_unread(entry.first); });
+  require_tuned(adapter, start, settings.output.dtype);
 }
 
 }  // namespace
@@ -97,15 +88,8 @@ std::unique_ptr<Job> open_full_job(const Settings& settings, const std::stop_tok
 }
 
 void export_tuned_model(const TrainedResult& result, const StoredImageModel& model, const fs::path& path) {
-  PlannedTensors tensors = plan_model(model, result.output.dtype);
-  for (const auto& [name, tensor] : result.values) {
-    const auto own = tensors.find(name);
-    if (own == tensors.end() || tensor.sizes() != own->second.shape) {
-      throw RunError(path.string(), ": was not written: the model has no place for ", name, " of the shape ",
-                     tensor.sizes(), ". Set model.path to the model that was tuned.");
-    }
-    own->second = planned(tensor, result.output.dtype);
-  }
+  PlannedTensors tensors = written_tensors(model, result.output);
+  plan_tuned(tensors, result.values, result.output.dtype, path);
   model.write(path, tensors,
               {.format = result.output.format_for(Medium::images, TaskKind::full),
                .metadata = result_metadata(result.output, result.step),

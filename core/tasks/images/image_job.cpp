@@ -55,7 +55,12 @@ ImageJob::ImageJob(Settings project_settings, const std::stop_token& stop, NewWo
       training_adapter(load_training_adapter(settings.model, model)),
       tokenizer(model, std::move(word)),
       examples(add_word_to_triggers(settings, tokenizer), model, tokenizer, stop),
-      previewed_edits(preview_edits(settings, model, examples, preview_prompts())) {}
+      previewed_edits(preview_edits(settings, model, examples, preview_prompts())) {
+  if (settings.adapter.text_encoder && model.family().trains_only_denoiser()) {
+    throw InputError("adapter.text_encoder: only the ", model.family().network, " of ", model.summary.title,
+                     " trains. Set it to false.");
+  }
+}
 
 Fingerprints ImageJob::fingerprints() const {
   Fingerprints prints{

@@ -52,7 +52,8 @@ ImageTask::ImageTask(const ImageJob& job, const RunPlan& plan, Adapter adapter, 
       preview_plan_(plan.memory.preview) {}
 
 ModelLoader ImageTask::loader() const {
-  return {job_.model, plan().precision, plan().device, adapter().tuned_components(), plan().memory.offloaded};
+  return {job_.model, plan().precision, plan().device, adapter().tuned_components(), plan().memory.offloaded,
+          exchange()};
 }
 
 // One encoder at a time, and the denoiser last, keeps the peak at that of the largest.

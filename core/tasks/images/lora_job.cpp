@@ -25,12 +25,7 @@ std::vector<std::string> target_modules(const AdapterSettings& settings, const S
 // Updates to the layers of the denoiser, and of the text encoders if asked.
 class LoraJob final : public ImageJob {
  public:
-  LoraJob(const Settings& project_settings, const std::stop_token& stop) : ImageJob(project_settings, stop) {
-    if (settings.adapter.text_encoder && model.family().trains_only_denoiser()) {
-      throw InputError("adapter.text_encoder: only the ", model.family().network, " of ", model.summary.title,
-                       " trains. Set it to false.");
-    }
-  }
+  LoraJob(const Settings& project_settings, const std::stop_token& stop) : ImageJob(project_settings, stop) {}
 
   // The modules of adapter.init_from with their own rank and alpha, and a new one for each other target.
   Adapter first_adapter(at::Device device) const override {

@@ -21,17 +21,6 @@ Metadata merge_metadata(const MergeRequest& request, bool one_file) {
           {"modelspec.merged_from", join(parts, ", ")}};
 }
 
-// All else is left out of the result, or copied as it is.
-PlannedTensors plan_written(const StoredImageModel& model, ExportFormat format,
-                            std::optional<Precision> dtype) {
-  PlannedTensors tensors = plan_model(model, dtype);
-  for (const ModelComponent& component : model.components) {
-    if (!model.writes(component, format))
-      std::erase_if(tensors, [&](const auto& entry) { return is_within(entry.first, component.name); });
-  }
-  return tensors;
-}
-
 Adapter adapter_to_merge(const fs::path& path, const StoredImageModel& model, ExportFormat format) {
   Adapter adapter = load_adapter(path, model, at::kCPU);
   for (const ModelComponent& component : model.components) {

@@ -52,8 +52,9 @@ Weights ModelLoader::operator()(const std::string& name) const {
   // It exists only in the adapter.
   if (stored == model.components.end()) return {name, fetch_shapes(), precision, device};
   if (tuned.contains(name)) return {name, fetch_in_place(*stored->tensors), precision, device};
-  return {name, fetch_stored(stored->origin, *stored->tensors), precision, device,
-          stored->kind == ComponentKind::vae ? BlockSet() : offloaded};
+  Weights::Fetch fetch = fetch_stored(stored->origin, *stored->tensors);
+  if (stored->kind == ComponentKind::vae) return {name, std::move(fetch), precision, device};
+  return {name, std::move(fetch), precision, device, offloaded, exchange};
 }
 
 std::vector<ModelComponent> components_of(const StoredImageModel& model, ComponentKind kind) {
@@ -120,6 +121,16 @@ PlannedTensors plan_model(const StoredImageModel& model, std::optional<Precision
   }
   for (const auto& [path, stored] : model.spare)
     tensors[path] = plan(stored, path.ends_with(".weight") ? dtype : std::nullopt);
+  return tensors;
+}
+
+PlannedTensors plan_written(const StoredImageModel& model, ExportFormat format,
+                            std::optional<Precision> dtype) {
+  PlannedTensors tensors = plan_model(model, dtype);
+  for (const ModelComponent& component : model.components) {
+    if (!model.writes(component, format))
+      std::erase_if(tensors, [&](const auto& entry) { return is_within(entry.first, component.name); });
+  }
   return tensors;
 }
 

@@ -19,6 +19,7 @@ struct ModelLoader {
   at::Device device;
   std::set<std::string> tuned;  // components that an adapter replaces whole, whose own weights stay on disk
   BlockSet offloaded;           // never of the VAE
+  ShareExchange* exchange = nullptr;  // likewise
 
   Weights operator()(const std::string& name) const;
   const ImageModel& networks() const { return model.networks(); }
@@ -39,6 +40,10 @@ PrecisionPlan plan_precision(const StoredImageModel& model, const PrecisionSetti
 // The tensors that the model runs with and its spare ones, by full path. With no dtype, each keeps its own.
 // The VAE, which never trains and is the most delicate, is never narrowed.
 PlannedTensors plan_model(const StoredImageModel& model, std::optional<Precision> dtype);
+
+// Those of them that a result in that format holds. All else is left out of it, or copied as it is.
+PlannedTensors plan_written(const StoredImageModel& model, ExportFormat format,
+                            std::optional<Precision> dtype);
 
 // Throws InputError unless the model's family has ControlNets.
 ControlNetHost& controlnet_host(StoredImageModel& model);

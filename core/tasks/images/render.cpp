@@ -100,9 +100,10 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
     }
     return at::cat(outputs);
   };
-  // Offloaded blocks wait for the bus, and not for launches.
+  // Offloaded and sharded blocks wait for the bus, and not for launches.
   std::optional<Replayed> replayed;
-  if (request.sampling.steps >= fewest_replayed_steps && loader.offloaded.empty())
+  if (request.sampling.steps >= fewest_replayed_steps && loader.offloaded.empty() &&
+      loader.exchange == nullptr)
     replayed.emplace("sampling", loader.device, predict_batches);
   std::vector<at::Tensor> sides;
   const auto try_to_predict = [&](const at::Tensor& latents, double timestep, double next) {

@@ -3,6 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include "tasks/model_kind.h"
+#include "tasks/text/model_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/trained_system.h"
 
@@ -46,6 +47,19 @@ std::string system_of_merge(const MergeRequest& request, Channel& channel) {
                         "hold, and they are not beside it. Give it to the Modelfile with --system."));
   }
   return found.value_or("");
+}
+
+void write_merged_folder(const MergeRequest& request, const TextModel& model, Merge& merge) {
+  const auto plan = [&](std::optional<Precision> dtype) {
+    return plan_language_model(model, dtype, std::bind_front(&Merge::changes, &merge));
+  };
+  const PlannedTensors tensors =
+      merge.applied_to(plan(request.dtype ? request.dtype : merge.dtype_that_keeps_update(plan({}))));
+  require_disk_room(request.out, planned_bytes(tensors));
+  FolderPlan folder = plan_model_folder(model, tensors, {}, merge_remedy);
+  folder.spares_hidden_files = true;
+  write_export_folder(request.out, folder);
+  merge.warn_of_rounding();
 }
 
 }  // namespace

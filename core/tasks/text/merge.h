@@ -3,16 +3,14 @@
 #include "export/merging.h"
 #include "tasks/text/text_model.h"
 
-// The forms in which a language model is written with its adapters added. Each throws RunError.
+// A language model with its adapters added, as one GGUF file.
 namespace halftune {
-
-// A transformers folder.
-void write_merged_folder(const MergeRequest& request, const TextModel& model, Merge& merge);
 
 // Throws InputError if something lies at the request's path that it may not replace.
 void require_free_for_gguf(const MergeRequest& request);
 
 // A GGUF file, and beside it a Modelfile with that system message, if any. Returns the Modelfile's path.
+// Throws RunError.
 fs::path write_merged_gguf(const MergeRequest& request, const TextModel& model, const Merge& merge,
                            const std::string& system, Channel& channel);
 

@@ -1,9 +1,11 @@
 #include "tasks/text/text_job.h"
 
 #include "base/hash.h"
+#include "parts/decoder.h"
 #include "project/consistency.h"
 #include "project/schema.h"
 #include "tasks/module_choice.h"
+#include "tasks/text/model_folder.h"
 #include "tasks/text/next_token_task.h"
 #include "tasks/text/preference_task.h"
 #include "tasks/text/text_export.h"
@@ -19,7 +21,7 @@ constexpr const char* chat_day_key = "chat_day";
 // A resume must do without the adapter that the run started from, so checkpoints keep its template.
 std::optional<ModelTemplate> inherited_template(const Settings& settings) {
   const fs::path& start = settings.adapter.init_from;
-  if (start.empty()) return std::nullopt;
+  if (start.empty() || settings.task == TaskKind::full) return std::nullopt;
   if (fs::exists(start)) return read_model_template(peft_folder_of(start));
   const auto checkpoint = newest_checkpoint(output_folder(settings, Medium::text), [](const std::string&) {});
   if (!checkpoint) return std::nullopt;
@@ -90,20 +92,37 @@ Fingerprints TextJob::fingerprints() const {
   const Corpus& corpus = examples.corpus();
   Hasher data;
   data.add(fingerprint(corpus.examples)).add(concat(batches().steps_per_epoch()));
-  // Checkpoints know a model by the tensors that its configuration calls for.
-  TensorTable declared = model.stored.tensors;
-  if (model.stored.head_overrules_config) declared.erase("lm_head.weight");
-  Fingerprints prints{.model = fingerprint(declared, fingerprinted_bytes),
+  Fingerprints prints{.model = model.fingerprint(),
                       .data = data.hex(),
                       .validation = fingerprint(corpus.held_out),
-                      .scaled = has_scales(declared)};
+                      .scaled = has_scales(model.stored.tensors)};
   for (const CorpusFile& file : corpus.files) {
     prints.data_entries.push_back({file.name, file.content_hash.substr(0, DataEntry::digits), ""});
   }
   return prints;
 }
 
+TensorTable TextJob::tuned_tensors() const {
+  if (!tunes_whole_model()) return {};
+  TensorTable tuned;
+  for (const auto& [path, shape] : model.shapes) {
+    if (!stays_frozen(path)) tuned[path] = model.stored.tensors.at(path);
+  }
+  return tuned;
+}
+
+std::int64_t TextJob::export_bytes(const Adapter& adapter) const {
+  if (!tunes_whole_model()) return Job::export_bytes(adapter);
+  return planned_bytes(
+      plan_language_model(model, settings.output.dtype, [](const std::string&) { return false; }));
+}
+
 Adapter TextJob::first_adapter(at::Device device) const {
+  if (tunes_whole_model()) {
+    Adapter whole(device);
+    tune_stored(whole, tuned_tensors(), model.name);
+    return whole;
+  }
   const AdapterSettings& wanted = settings.adapter;
   Adapter adapter = wanted.init_from.empty() ? Adapter(device)
                                              : model.adapter_from(read_peft_folder(wanted.init_from), device);

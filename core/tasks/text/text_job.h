@@ -6,7 +6,7 @@
 
 namespace halftune {
 
-// A LoRA on a language model.
+// A LoRA on a language model, or the model's own weights.
 class TextJob final : public Job {
  public:
   explicit TextJob(Settings project_settings, const std::stop_token& stop = {});
@@ -16,6 +16,7 @@ class TextJob final : public Job {
     return model.stored_tensor(layer + ".weight").shape;
   }
   Fingerprints fingerprints() const override;
+  TensorTable tuned_tensors() const override;
   Adapter first_adapter(at::Device device) const override;
   ExportRecipe recipe(const RunPlan& plan, const Adapter& adapter) const override;
   bool gradients_pass_through(const std::string& /*component*/, const Adapter& /*adapter*/) const override {
@@ -32,10 +33,12 @@ class TextJob final : public Job {
   std::int64_t cache_bytes(const RunPlan& /*plan*/, const NamedTensors& /*trainables*/) const override {
     return 0;
   }
+  std::int64_t export_bytes(const Adapter& adapter) const override;
   std::int64_t reference_bytes(const Adapter& adapter) const override {
     return keeps_reference() ? total_bytes(adapter.tensors()) : 0;
   }
 
+  bool tunes_whole_model() const { return settings.task == TaskKind::full; }
   // Whether preferences are measured against a copy of the first adapter, rather than against none.
   bool keeps_reference() const;
   std::vector<std::string> preview_prompts() const;

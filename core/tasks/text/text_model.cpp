@@ -5,6 +5,7 @@
 #include "formats/decoder_names.h"
 #include "formats/model_layout.h"
 #include "hub/hub_models.h"
+#include "parts/decoder.h"
 #include "tasks/module_choice.h"
 
 namespace halftune {
@@ -54,6 +55,12 @@ bool has_learned(const AdapterModule& module) {
   return module.kind != &lora_kind() || module.tensors.at("up").any().item<bool>();
 }
 
+Weights::Fetch fetch_under(const std::string& component, const Weights::Fetch& whole) {
+  return [=](const std::string& tensor, const Shape& shape, at::TensorOptions options) {
+    return whole(concat(component, ".", tensor), shape, options);
+  };
+}
+
 // Only a conversation needs the template, and is refused in its turn.
 std::optional<ChatFormat> known_format(const TextModel& model) {
   try {
@@ -85,14 +92,29 @@ TextModel::TextModel(const ModelSettings& settings, std::optional<ModelTemplate>
   unused = unused_tensors(stored.folder, stored.tensors, shapes);
 }
 
-WeightSource TextModel::weights(const PrecisionPlan& precision, at::Device device,
-                                const BlockSet& offloaded) const {
+WeightSource TextModel::weights(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded,
+                                ShareExchange* exchange) const {
   return [=, whole = fetch_stored(stored.folder, stored.tensors)](const std::string& component) {
-    const auto fetch = [=](const std::string& tensor, const Shape& shape, at::TensorOptions options) {
-      return whole(concat(component, ".", tensor), shape, options);
-    };
-    return Weights(component, fetch, precision, device, offloaded);
+    return Weights(component, fetch_under(component, whole), precision, device, offloaded, exchange);
   };
+}
+
+WeightSource TextModel::weights_in_place(const PrecisionPlan& precision, at::Device device) const {
+  const Weights::Fetch whole = [tuned = fetch_in_place(stored.tensors),
+                                frozen = fetch_stored(stored.folder, stored.tensors)](
+                                   const std::string& path, const Shape& shape, at::TensorOptions options) {
+    return (stays_frozen(path) ? frozen : tuned)(path, shape, options);
+  };
+  return [=](const std::string& component) {
+    return Weights(component, fetch_under(component, whole), precision, device);
+  };
+}
+
+// Checkpoints know a model by the tensors that its configuration calls for.
+std::string TextModel::fingerprint() const {
+  TensorTable declared = stored.tensors;
+  if (stored.head_overrules_config) declared.erase("lm_head.weight");
+  return halftune::fingerprint(declared, fingerprinted_bytes);
 }
 
 PrecisionPlan TextModel::plan_precision(const PrecisionSettings& settings) const {

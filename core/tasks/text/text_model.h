@@ -20,8 +20,10 @@ struct TextModel {
   TextModel(const TextModel&) = delete;
   TextModel& operator=(const TextModel&) = delete;
 
-  WeightSource weights(const PrecisionPlan& precision, at::Device device,
-                       const BlockSet& offloaded = {}) const;
+  WeightSource weights(const PrecisionPlan& precision, at::Device device, const BlockSet& offloaded = {},
+                       ShareExchange* exchange = nullptr) const;
+  // For a model that is tuned whole. Its own weights stay in their file.
+  WeightSource weights_in_place(const PrecisionPlan& precision, at::Device device) const;
   std::unique_ptr<LanguageModel> load(const WeightSource& source) const {
     return opened.load(stored.config, source);
   }
@@ -64,6 +66,7 @@ struct TextModel {
 
   bool has_thinking_switch() const;
 
+  std::string fingerprint() const;
   ModelSummary summary() const;
   std::vector<std::string> warnings() const;
 

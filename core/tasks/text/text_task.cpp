@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 
 #include "run/output_folder.h"
+#include "tasks/text/model_folder.h"
 #include "tasks/text/text_export.h"
 #include "tasks/text/text_model.h"
 #include "tasks/trial.h"
@@ -25,8 +26,10 @@ void TextTask::prepare(Channel& channel) {
 void TextTask::load(LoadedWeights& loaded) {
   model_.reset();
   base_texts_.clear();
-  model_ = job_.model.load(
-      loaded.recording(job_.model.weights(plan().precision, plan().device, plan().memory.offloaded)));
+  model_ = job_.model.load(loaded.recording(
+      job_.tunes_whole_model()
+          ? job_.model.weights_in_place(plan().precision, plan().device)
+          : job_.model.weights(plan().precision, plan().device, plan().memory.offloaded, exchange())));
 }
 
 std::int64_t TextTask::part_count(std::int64_t step) const { return std::ssize(job_.batches().step(step)); }
@@ -78,7 +81,9 @@ TextTask::MeanLoss TextTask::mean_loss(const std::vector<TextBatch>& batches, co
 
 void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Adapter trained = adapter().with_values(values);
-  require_trained(trained, job_.settings.output.dtype);
+  const Precision exported = job_.settings.output.dtype;
+  job_.tunes_whole_model() ? require_tuned(trained, job_.tuned_tensors(), exported)
+                           : require_trained(trained, exported);
   // Those of the last step, since a short run has not met the others.
   std::vector<const TextExample*> texts;
   for (const TextBatch& batch : job_.examples.step(job_.steps()))
@@ -108,14 +113,18 @@ void TextTask::preview(const NamedTensors& values, std::int64_t step, RunFolder&
     const std::string text = writer.write(prompt, {.adapter = &trained}, channel);
     verify_files();
     const fs::path path = folder.write(folder.files().preview(step, index), [&](const fs::path& file) {
-      write_atomically(file, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
-                                    "\n\n# With the adapter of step ", step, "\n", text, "\n"));
+      write_atomically(
+          file, concat("# Prompt\n", prompt, "\n\n# Base model\n", base_texts_[index],
+                       job_.tunes_whole_model() ? "\n\n# At step " : "\n\n# With the adapter of step ", step,
+                       "\n", text, "\n"));
     });
     channel.report(PreviewEvent{step, path, prompt, text, base_texts_[index]});
   }
 }
 
 void TextTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
+  if (job_.tunes_whole_model())
+    return export_tuned_text_model(job_.model, values, job_.settings.output, step, path);
   export_text_lora(lora_modules(values, recipe_), recipe_, job_.settings.output, step, path);
 }
 

@@ -5,7 +5,7 @@
 
 namespace halftune {
 
-// Trains a LoRA on a frozen language model. A subclass brings the loss. The job must outlive it.
+// Trains a language model, or a LoRA on it. A subclass brings the loss. The job must outlive it.
 class TextTask : public ModelTask {
  public:
   TextTask(const TextJob& text_job, RunPlan plan, Adapter adapter, ExportRecipe recipe)

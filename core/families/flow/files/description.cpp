@@ -35,6 +35,7 @@ FamilySpec spec_of(FamilySpec spec, Description description) {
                     "adapter.conv_rank",   "adapter.conv_alpha",      "train.text_encoder_learning_rate",
                     "train.min_snr_gamma", "preview.sampler"};
   spec.side_multiple = std::max<std::int64_t>(spec.side_multiple, 16);
+  spec.tasks.push_back(TaskKind::full);
   spec.prefers_bf16 = true;
   spec.kohya_names = {split(shared->foreign.kohya_module, '.').back(), shared->foreign.kohya_version};
   spec.targets.all = {"transformer.*"};
