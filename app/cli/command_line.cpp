@@ -118,21 +118,23 @@ int run_command_line(const Engine& engine, int argc, char** argv) {
   app.set_version_flag("--version", "halftune " HALFTUNE_VERSION);
   const CLI::Option* describe = app.add_flag("--describe-commands")->group("");
   const Action action = add_subcommands(
-      app, {{"init", add_init,
-             "Write a commented project file, with presets for the task, the goal and the model"},
-            {"import", add_import, "Turn another trainer's settings into a project"},
-            {"caption", add_caption, "Write a caption beside each image in a folder"},
-            {"check", add_check, "Report the model, the data, the memory and any problem, and train nothing"},
-            {"train", add_train, "Train a project"},
-            {"sample", add_sample, "Generate an image or a text, with or without a LoRA"},
-            {"grid", add_grid, "Write a contact sheet of a run's saved steps at several strengths"},
-            {"chat", add_chat, "Talk to a language model, with or without a LoRA"},
-            {"export", add_export, "Write a saved step for other programs"},
-            {"merge", add_merge, "Write a model with LoRAs merged in"},
-            {"inspect", add_inspect, "Say what a file is"},
-            {"runs", add_runs, "List, compare, resume and rerun past runs"},
-            {"queue", add_queue, "Train several projects, one after another"},
-            {"demo", add_demo, "Copy the demo project to a folder and train it"}});
+      app,
+      {{"init", add_init,
+        "Write a commented project file, with presets for the task, the goal and the model"},
+       {"import", add_import, "Turn another trainer's settings into a project"},
+       {"caption", add_caption, "Write a caption beside each image in a folder"},
+       {"check", add_check, "Report the model, the data, the memory and any problem, and train nothing"},
+       {"train", add_train, "Train a project"},
+       {"sample", add_sample, "Generate an image or a text, with or without a LoRA"},
+       {"grid", add_grid, "Write a contact sheet of a run's saved steps at several strengths"},
+       {"chat", add_chat, "Talk to a language model, with or without a LoRA"},
+       {"export", add_export, "Write a saved step for other programs"},
+       {"merge", add_merge, "Write a model with LoRAs merged in"},
+       {"inspect", add_inspect, "Say what a file is"},
+       {"gpu-check", add_gpu_check, "Check that a model samples and trains on this GPU, and print a report"},
+       {"runs", add_runs, "List, compare, resume and rerun past runs"},
+       {"queue", add_queue, "Train several projects, one after another"},
+       {"demo", add_demo, "Copy the demo project to a folder and train it"}});
   add_help_details(app, app.get_name());
   try {
     app.parse(argc, argv);

@@ -58,6 +58,7 @@ Action add_sample(CLI::App& command);
 Action add_chat(CLI::App& command);
 Action add_caption(CLI::App& command);
 Action add_grid(CLI::App& command);
+Action add_gpu_check(CLI::App& command);
 Action add_merge(CLI::App& command);
 
 // Ends each --help with the file in resources/help that has the command's name, as queue-add.md, if any.

@@ -16,6 +16,7 @@ std::unique_ptr<Engine> make_engine();
 std::optional<int> serve_kernel_trial(std::span<char* const> arguments);
 
 // Takes none of a CUDA GPU's memory, which another process's run may need. Call make_engine first.
-Machine this_machine();
+Machine machine_with(const std::string& device_name);
+inline Machine this_machine() { return machine_with("auto"); }
 
 }  // namespace halftune

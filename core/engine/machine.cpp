@@ -5,16 +5,19 @@
 
 namespace halftune {
 
-Machine this_machine() {
-  Machine machine{.warning = device_warning("auto").value_or("")};
+Machine machine_with(const std::string& device_name) {
+  Machine machine{.warning = device_warning(device_name).value_or("")};
   const CudaSupport& cuda = cuda_support();
   at::Device device = at::kCUDA;
-  if (cuda.obstacle.empty() && !cuda.gpus.empty()) {
-    machine.gpu = cuda.gpus.front().name;
-    machine.bytes = cuda.gpus.front().bytes;
+  if (device_name != "cpu" && cuda.obstacle.empty() && !cuda.gpus.empty()) {
+    const GpuFacts& gpu = cuda.gpus.at(device_name == "auto" ? 0 : choose_device(device_name).index());
+    machine.gpu = gpu.name;
+    machine.bytes = gpu.bytes;
+    if (const auto driver = ask_driver())
+      machine.driver = driver->release + (driver->under_wsl ? " under WSL2" : "");
   } else {
     with_plain_errors([&] {
-      device = choose_device("auto");
+      device = choose_device(device_name);
       machine.bytes = memory_use(device).total;
     });
     if (!device.is_cpu()) machine.gpu = device.str();

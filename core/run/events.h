@@ -198,6 +198,13 @@ struct WarningEvent {
 enum class Outcome { completed, stopped, failed };
 constexpr auto spellings(Outcome) { return spelled("completed", "stopped", "failed"); }
 
+// The loss on a few of the run's own examples, without what it trained and with it.
+struct TrialLosses {
+  double plain = 0;
+  double tuned = 0;
+  bool sound = false;
+};
+
 struct FinishedEvent {
   Outcome status = Outcome::completed;
   std::int64_t step = 0;
@@ -208,6 +215,7 @@ struct FinishedEvent {
   std::int64_t best_step = 0;  // 0: no validation
   std::string best_exported;
   std::optional<Suggestion> suggestion;
+  std::optional<TrialLosses> trial;  // of a run that has completed
 };
 
 using Event = std::variant<ProgressEvent, StartedEvent, BlocksEvent, StepEvent, InspectionEvent, PreviewEvent,

@@ -11,6 +11,7 @@ struct Machine {
   std::int64_t bytes = 0;  // of its VRAM, or else of RAM
   std::int64_t aim = 0;    // how much of that a run's plan may take
   std::string warning;     // why an NVIDIA GPU that is there is not used
+  std::string driver;      // its release, and whether that is under WSL2; empty: not known
 };
 
 }  // namespace halftune

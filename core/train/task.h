@@ -142,7 +142,9 @@ class Task {
   }
 
   // Throws RunError if the result is plainly broken or untrained.
-  virtual void verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) {}
+  virtual std::optional<TrialLosses> verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) {
+    return std::nullopt;
+  }
 
   virtual void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
                        Channel& channel) const = 0;

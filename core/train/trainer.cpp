@@ -378,13 +378,15 @@ void Trainer::report_source_losses() {
   if (!event.sources.empty()) channel_.report(std::move(event));
 }
 
-void Trainer::try_out_result() {
+std::optional<TrialLosses> Trainer::try_out_result() {
+  std::optional<TrialLosses> trial;
   try {
     insist("trying out the result", Wanted::room_of_weights,
-           [&](bool /*last_try*/) { task_.verify_result(result(), channel_); });
+           [&](bool /*last_try*/) { trial = task_.verify_result(result(), channel_); });
   } catch (const OutOfMemory&) {
     channel_.warn("The result is exported without having been tried out, for lack of memory.");
   }
+  return trial;
 }
 
 FinishedEvent Trainer::finished(Outcome status, const fs::path& exported) {
@@ -415,13 +417,15 @@ FinishedEvent Trainer::complete() {
         "warm-up's first step, and see that any masks are not all black.");
   }
   saver_.try_to_save();
-  try_out_result();
+  const std::optional<TrialLosses> trial = try_out_result();
   const auto& losses = milestones_.validation_losses;
   if (losses.contains(0) && milestones_.best_step() > 0 &&
       losses.at(milestones_.best_step()) >= losses.at(0)) {
     channel_.warn("No step had a lower validation loss than the start. Try a lower train.learning_rate.");
   }
-  return finished(Outcome::completed, saver_.export_result());
+  FinishedEvent event = finished(Outcome::completed, saver_.export_result());
+  event.trial = trial;
+  return event;
 }
 
 }  // namespace halftune

@@ -81,7 +81,7 @@ class Trainer {
   void report_source_losses();
   // Work beside the training, whose failure is a warning. Returns how long it took.
   Seconds try_to(const char* what, const std::function<void()>& work);
-  void try_out_result();
+  std::optional<TrialLosses> try_out_result();
   FinishedEvent finished(Outcome status, const fs::path& exported);
   FinishedEvent stop();
   FinishedEvent complete();

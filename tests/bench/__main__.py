@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.bench import captions, flow, generation, launch, perplexity, scale, step, studio, text
+from tests.bench.features import report
 
 PARTS = {
     "step": lambda folder: step.measure(step.SD15, folder),
@@ -24,6 +25,7 @@ PARTS = {
     "stalls": lambda folder: studio.measure_stalls(step.full_size_project(folder)),
     "window": studio.measure_overhead,
     "pictures": scale.measure_pictures,
+    "features": report.measure,
     "memory": scale.measure_memory,
 }
 
@@ -31,7 +33,12 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(prog="./run bench", epilog="On a GPU: ./run bench gpu [ROW...]")
     parser.add_argument("part", nargs="?", choices=PARTS, help="default: all")
-    chosen = parser.parse_args().part
+    parser.add_argument("groups", nargs="*", help=f"of features; default: {', '.join(report.GROUPS)}")
+    arguments = parser.parse_args()
+    chosen = arguments.part
+    if arguments.groups and chosen != "features":
+        parser.error("only features has groups")
+    PARTS["features"] = partial(report.measure, chosen=arguments.groups)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {f"XDG_{kind}_HOME": scratch for kind in ("CACHE", "CONFIG", "DATA")}
         os.environ["CUDA_VISIBLE_DEVICES"] = ""

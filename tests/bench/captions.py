@@ -31,6 +31,23 @@ def timed(command, environment):
     return 60 * len(words) / seconds, sum(words) / len(words)
 
 
+def both_sides(model, folder, batch):
+    """The command and the environment of each."""
+    own = [
+        BIN / "halftune",
+        "caption",
+        folder,
+        "--model",
+        model,
+        "--prompt",
+        INSTRUCTION,
+        "--overwrite",
+        "--json",
+    ]
+    peer = [sys.executable, "-m", "tests.bench.captions_peer", model, folder, INSTRUCTION, batch]
+    return (own, os.environ), (peer, os.environ | KEEP_FREED_MEMORY)
+
+
 def measure(scratch):
     """Prints the figures, and returns whether they meet the target. Each side's best run counts."""
     print("\nSmolVLM-256M, captioning")
@@ -42,16 +59,12 @@ def measure(scratch):
     folder.mkdir()
     for number, photo in enumerate(photos):
         shutil.copy(photo, folder / f"{number:02}.jpg")
-    own = [BIN / "halftune", "caption", folder, "--model", model, "--prompt", INSTRUCTION]
-    peer = [sys.executable, "-m", "tests.bench.captions_peer", model, folder, INSTRUCTION]
     ours, theirs = [], []
     print(f"{f'{len(photos)} photos':<28}{'a minute':>10}{'words':>10}")
     for batch in PEER_BATCHES:
-        for name, results, command, environment in (
-            ("Halftune", ours, [*own, "--overwrite", "--json"], os.environ),
-            (f"transformers, batch {batch}", theirs, [*peer, batch], os.environ | KEEP_FREED_MEMORY),
-        ):
-            rate, words = timed(command, environment)
+        names = ("Halftune", f"transformers, batch {batch}")
+        for name, results, side in zip(names, (ours, theirs), both_sides(model, folder, batch), strict=True):
+            rate, words = timed(*side)
             results.append(rate)
             print(f"{name:<28}{rate:>10.1f}{words:>10.0f}")
     ratio = max(ours) / max(theirs)

@@ -37,10 +37,20 @@ def preference_loss(model, folder, pairs):
     return lambda: trainer.compute_loss(model, batch)
 
 
+def widen(model):
+    """But for Gemma's table of per-layer embeddings, which is only looked up, and stays in its file."""
+    for name, module in model.named_modules():
+        if name.endswith("embed_tokens_per_layer"):
+            module.register_forward_hook(lambda module, inputs, rows: rows.float())
+        else:
+            for tensor in [*module.parameters(recurse=False), *module.buffers(recurse=False)]:
+                tensor.data = tensor.data.float() if tensor.is_floating_point() else tensor.data
+
+
 def train(folder, dtype, steps, work):
-    base = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=getattr(torch, dtype), attn_implementation="sdpa"
-    )
+    base = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16, attn_implementation="sdpa")
+    if dtype == "float32":
+        widen(base)
     # It is fastest and smallest with the LoRA in the model's type, although ours is fp32.
     adapter = LoraConfig(r=16, lora_alpha=16, target_modules=BLOCKS_LAYERS)
     model = get_peft_model(base, adapter, autocast_adapter_dtype=False)

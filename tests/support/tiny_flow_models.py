@@ -54,8 +54,8 @@ class CalledError(BaseException):
 
 
 class TinyFlowModel:
-    def __init__(self, kind, folder):
-        self.kind = KINDS[kind]
+    def __init__(self, kind, folder, resized=None):
+        self.kind = resized or KINDS[kind]
         self.family = self.kind.family
         self.variant = "distilled" if kind.endswith("distilled") else "base"
         self.text_encoder = tiny_text_encoder(TEXT_WIDTH, self.kind.text_blocks, self.kind.vision)

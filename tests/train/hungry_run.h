@@ -72,7 +72,10 @@ struct HungryTask : Task {
     come_to("validation");
     return Validation{values.begin()->second.sum().item<double>()};
   }
-  void verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) override { come_to("trial"); }
+  std::optional<TrialLosses> verify_result(const NamedTensors& /*values*/, Channel& /*channel*/) override {
+    come_to("trial");
+    return std::nullopt;
+  }
   void preview(const NamedTensors& /*values*/, std::int64_t step, RunFolder& /*folder*/,
                Channel& /*channel*/) const override {
     EXPECT_TRUE(loaded);

@@ -118,5 +118,29 @@ TEST_F(WholeJob, FromConversationsByTrainingAndChatToAGguf) {
   EXPECT_THAT(read_file(desk.home / "Modelfile"), testing::HasSubstr("SYSTEM \"Be brief.\""));
 }
 
+TEST_F(WholeJob, AFullFineTuneOfALanguageModelIsTriedAndExported) {
+  const fs::path project = desk.write_text_project("steps = 4\nlearning_rate = 0.01");
+  write_atomically(project, "task = \"full\"\n" + read_file(project));
+  desk.open(project);
+  desk.click("Settings");
+  desk.wait_for("Ready");
+  desk.screenshot("text-full-settings");
+  desk.click("Start training");
+  desk.wait_for("Training has finished");
+  desk.click("See the results");
+  desk.enter("Prompt", "What is in box 3?");
+  desk.wait_for("Your try of step 4");
+  desk.find<QWidget>("Generate");
+  EXPECT_FALSE(desk.find<QLabel>("Tuned answer")->text().isEmpty());
+  EXPECT_FALSE(desk.shows("Export PEFT…"));
+  desk.screenshot("text-full-results");
+  choose("Export…", desk.home / "whole");
+  desk.wait_for("Exported to ~/whole");
+  EXPECT_TRUE(fs::exists(desk.home / "whole/model.safetensors"));
+  choose("Export for Ollama…", desk.home / "boxes.gguf");
+  desk.wait_for("Exported to ~/boxes.gguf");
+  EXPECT_TRUE(read_gguf(desk.home / "boxes.gguf").tensors.contains("token_embd.weight"));
+}
+
 }  // namespace
 }  // namespace halftune

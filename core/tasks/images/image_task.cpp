@@ -219,12 +219,12 @@ std::optional<Validation> ImageTask::validate(const NamedTensors& values, Channe
       fixed_loss(job_.examples.held_out(), job_.settings.validation.timesteps, unless_stopping, channel)};
 }
 
-void ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
+std::optional<TrialLosses> ImageTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Adapter trained = adapter().with_values(values);
   // The gradients' memory makes room for the base weights of a tuned model, which the trial reads.
   release_spare_memory(plan().device);
   job_.require_changed(trained);
-  try_out(job_.settings.task, channel, [&] {
+  return try_out(job_.settings.task, channel, [&] {
     const auto zeros = [&](const NoisedExample& example) {
       return denoising_loss(at::zeros({}), example.tensors, job_.settings.train.loss);
     };

@@ -22,7 +22,7 @@ class ImageTask final : public ModelTask {
   void verify_files() const override { job_.guard.verify(); }
   bool holds_examples_out() const override { return !job_.examples.held_out().empty(); }
   std::optional<Validation> validate(const NamedTensors& values, Channel& channel) override;
-  void verify_result(const NamedTensors& values, Channel& channel) override;
+  std::optional<TrialLosses> verify_result(const NamedTensors& values, Channel& channel) override;
   void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
                Channel& channel) const override;
   std::size_t preview_count() const override { return job_.preview_prompts().size(); }

@@ -79,7 +79,7 @@ TextTask::MeanLoss TextTask::mean_loss(const std::vector<TextBatch>& batches, co
   return mean;
 }
 
-void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
+std::optional<TrialLosses> TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Adapter trained = adapter().with_values(values);
   const Precision exported = job_.settings.output.dtype;
   job_.tunes_whole_model() ? require_tuned(trained, job_.tuned_tensors(), exported)
@@ -93,7 +93,7 @@ void TextTask::verify_result(const NamedTensors& values, Channel& channel) {
   const Tell tell = [&](std::int64_t, std::int64_t) {
     channel.report(ProgressEvent{"trying the adapter", 0, 1});
   };
-  try_out(job_.settings.task, channel, [&] {
+  return try_out(job_.settings.task, channel, [&] {
     const double plain = untrained_loss(rows, tell, channel);
     const double tuned = mean_loss(rows, &trained, tell, channel).loss;
     return TrialLosses{plain, tuned, tuned <= plain + most_loss_rise};

@@ -16,7 +16,7 @@ class TextTask : public ModelTask {
   PartInputs inputs(const PartRequest& request, Channel& channel) final;
   void verify_files() const final { job_.guard.verify(); }
   bool holds_examples_out() const final { return !job_.examples.corpus().held_out.empty(); }
-  void verify_result(const NamedTensors& values, Channel& channel) final;
+  std::optional<TrialLosses> verify_result(const NamedTensors& values, Channel& channel) final;
   void preview(const NamedTensors& values, std::int64_t step, RunFolder& folder,
                Channel& channel) const final;
   std::size_t preview_count() const final { return job_.preview_prompts().size(); }
