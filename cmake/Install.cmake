@@ -97,10 +97,10 @@ endforeach()
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PACKAGE_NAME halftune)
 set(CPACK_PACKAGE_FILE_NAME halftune-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "fine-tuning studio for Stable Diffusion and language models")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "fine-tuning studio for image and language models")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Trains LoRAs, ControlNets, embeddings and whole models for Stable Diffusion,
-and LoRAs for Llama, Mistral and Qwen, in a window or on the command line.
+    "Trains LoRAs and whole models for FLUX.2 klein, Z-Image, Stable Diffusion,
+Qwen, Gemma, Llama and others, in a window or on the command line.
 
 LibTorch is not included: each user runs halftune-fetch-libtorch once.
 The recommended packages are needed only by the window.")

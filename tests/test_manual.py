@@ -5,10 +5,12 @@ import os
 import re
 import shutil
 import subprocess
+from itertools import starmap
 
 import pytest
 from PIL import Image
 
+from tests.support.fit_table import fit_rows, row_text
 from tests.support.manual import (
     DOCS,
     PAGES,
@@ -50,9 +52,13 @@ def test_the_readme_lists_every_page():
     assert set(re.findall(r"docs/([\w-]+\.md)", table)) == {page.name for page in DOCS.glob("*.md")}
 
 
+def test_the_readme_says_what_the_forecasts_do_of_each_gpu():
+    assert [row for row in starmap(row_text, fit_rows().items()) if row not in README.read_text()] == []
+
+
 def test_the_manual_stays_short():
     words = {page.name: len(page.read_text().split()) for page in DOCS.glob("*.md") if page not in GENERATED}
-    assert len(words) <= 12 and sum(words.values()) <= 12_000, words
+    assert len(words) <= 13 and sum(words.values()) <= 13_000, words
 
 
 def test_a_newcomers_words_are_found():

@@ -10,7 +10,7 @@ namespace halftune {
 namespace {
 
 void require_finite_values(const std::string& path, const at::Tensor& values) {
-  if (values.is_meta() || values.isfinite().all().item<bool>()) return;
+  if (values.is_meta() || all_finite(values)) return;
   throw InputError("the adapter of ", path, " holds NaN or infinite values. Use an earlier save of it.");
 }
 
@@ -41,7 +41,7 @@ void Adapter::tune(const std::string& name, const at::Tensor& values) {
   if (!is_stand_in(tensor))
     tensor = at::empty(values.sizes(), at::dtype(at::kFloat).device(device_)).set_requires_grad(true);
   const at::Tensor own = own_values(tensor);
-  if (own.defined() && !own.is_meta() && !own.detach().copy_(values).isfinite().all().item<bool>())
+  if (own.defined() && !own.is_meta() && !all_finite(own.detach().copy_(values)))
     throw InputError("the tensor ", name, " holds NaN or infinite values. Use another file.");
 }
 

@@ -104,12 +104,18 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write_at(std::uint64_t offset, Bytes bytes) {
   if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail(errno);
+  const std::size_t count = bytes.size();
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) fail(errno);
     bytes = bytes.subspan(static_cast<std::size_t>(written));
   }
+  // The disk then works while the next part is made. Any error comes again in commit.
+  constexpr std::size_t large_part = std::size_t{1} << 19U;
+  if (count >= large_part)
+    ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(count),
+                      SYNC_FILE_RANGE_WRITE);
 }
 
 void AtomicFile::commit(Sync sync) {

@@ -13,7 +13,7 @@ namespace {
 
 void require_finite_tensor(const std::string& name, const at::Tensor& tensor, const fs::path& path,
                            const std::string& remedy) {
-  if (tensor.isfinite().all().item<bool>()) return;
+  if (all_finite(tensor)) return;
   throw RunError(path.string(), ": was not written: ", name, " is not finite in ",
                  name_of(precision_of(tensor.scalar_type())), ". ", remedy);
 }

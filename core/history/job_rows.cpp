@@ -50,21 +50,26 @@ Settings job_settings(Database& database, const QueuedJob& job) {
                                           : load_project(job.project, job.overrides).settings);
 }
 
-std::string unclaimed_name(Database& database, const OutputSettings& output, std::int64_t for_job) {
-  const fs::path folder = output_key(output.dir);
-  std::vector<std::string> taken;
+std::set<std::string> NameClaims::read_taken(const fs::path& folder) const {
+  std::set<std::string> taken;
   SQLite::Statement job =
-      database.query("SELECT name FROM jobs WHERE output_dir = ? AND id != ?", folder, for_job);
-  while (job.executeStep()) taken.push_back(job.getColumn(0).getString());
+      database_.query("SELECT name FROM jobs WHERE output_dir = ? AND id != ?", folder, for_job_);
+  while (job.executeStep()) taken.insert(job.getColumn(0).getString());
   SQLite::Statement run =
-      database.query("SELECT name, owner FROM runs WHERE output_dir = ? AND status = 'running'", folder);
+      database_.query("SELECT name, owner FROM runs WHERE output_dir = ? AND status = 'running'", folder);
   while (run.executeStep()) {
-    if (LivenessLock::is_taken(database.file(), run.getColumn(1).getInt64())) {
-      taken.push_back(run.getColumn(0).getString());
-    }
+    if (LivenessLock::is_taken(database_.file(), run.getColumn(1).getInt64()))
+      taken.insert(run.getColumn(0).getString());
   }
+  return taken;
+}
+
+std::string NameClaims::claim(const OutputSettings& output) {
+  const fs::path folder = output_key(output.dir);
+  if (!taken_.contains(folder)) taken_[folder] = read_taken(folder);
+  std::set<std::string>& taken = taken_[folder];
   try {
-    return OutputFolder{output.dir, output.name}.unused_name(taken);
+    return *taken.insert(OutputFolder{output.dir, output.name}.unused_name(taken)).first;
   } catch (const fs::filesystem_error& error) {
     throw InputError(output.dir.string(), ": cannot be read: ", error.code().message(),
                      ". Choose another output.dir.");

@@ -68,9 +68,10 @@ std::vector<QueuedJob> Queue::add(const fs::path& project, const std::vector<std
   for (const Variation& variation : variations) planned.push_back(planned_job(project, variation));
   std::vector<QueuedJob> added;
   database_->write([&] {
+    NameClaims names(*database_);
     for (const PlannedJob& plan : planned) {
       QueuedJob& job = added.emplace_back(plan.job);
-      job.name = unclaimed_name(*database_, plan.settings.output);
+      job.name = names.claim(plan.settings.output);
       job.id = insert_job(*database_, job, named_for(job, plan.settings));
       if (planned.size() == 1) return;
       job.sweep = added.front().id;

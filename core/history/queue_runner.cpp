@@ -18,7 +18,7 @@ void secure_name(Database& database, QueuedJob& job) {
     const OutputSettings output = job_settings(database, job).output;
     const fs::path folder = output_key(output.dir);
     if (job.has_trained() && (job.run == 0 || last_run_at(database, folder, job.name) == job.run)) return;
-    job.name = unclaimed_name(database, output, job.id);
+    job.name = NameClaims(database, job.id).claim(output);
     job.run = job.step = job.steps = 0;
     database.execute("UPDATE jobs SET output_dir = ?, name = ?, run = 0, step = 0, steps = 0 WHERE id = ?",
                      folder, job.name, job.id);

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "base/error.h"
@@ -111,6 +112,13 @@ at::Tensor view_of(const StoredTensor& stored, at::ScalarType dtype) {
     });
   }
   return stored.transposed ? values.view({stored.shape[1], stored.shape[0]}).t() : values.view(stored.shape);
+}
+
+// The extremes show NaN too.
+bool all_finite(const at::Tensor& tensor) {
+  if (tensor.numel() == 0) return true;
+  const auto [least, most] = tensor.detach().aminmax();
+  return std::isfinite(least.item<double>()) && std::isfinite(most.item<double>());
 }
 
 std::string stored_dtype(at::ScalarType dtype) {

@@ -19,6 +19,9 @@ at::Tensor view_of(const StoredTensor& stored, at::ScalarType dtype);
 // quickest.
 at::Tensor decoded_values(const StoredTensor& stored, std::int64_t first, std::int64_t count);
 
+// In one pass that allocates nothing, so it suits a whole weight. It waits for the device.
+bool all_finite(const at::Tensor& tensor);
+
 // Its name in a file, such as F16.
 std::string stored_dtype(at::ScalarType dtype);
 

@@ -108,7 +108,7 @@ struct Weights::Source {
     if (rule.quantisation == Quantisation::none) {
       if (!stays_narrow(matrices.front().first)) return keep(values_in(dtype));
       const at::Tensor narrow = values_in(at::kHalf);
-      const bool fits = narrow.is_meta() || narrow.isfinite().all().item<bool>();
+      const bool fits = narrow.is_meta() || all_finite(narrow);
       return fits ? widening_store(keep(narrow)) : keep(values_in(dtype));
     }
     std::vector<at::Tensor> codes;

@@ -163,13 +163,13 @@ std::string OutputFolder::results_message() const {
                 " another output.name or output.dir.");
 }
 
-std::string OutputFolder::unused_name(const std::vector<std::string>& taken) const {
+std::string OutputFolder::unused_name(const std::set<std::string>& taken) const {
   // A bare number would look like one of the earlier run's steps.
   const std::size_t mark = name.rfind("-v");
   const auto version = parse_number<std::uint16_t>(mark == std::string::npos ? "" : name.substr(mark + 2));
   OutputFolder candidate = *this;
-  for (int number = version.value_or(1) + 1;
-       candidate.holds_results() || std::ranges::count(taken, candidate.name) > 0; ++number) {
+  for (int number = version.value_or(1) + 1; taken.contains(candidate.name) || candidate.holds_results();
+       ++number) {
     candidate.name = concat(version ? name.substr(0, mark) : name, "-v", number);
   }
   return candidate.name;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 
 #include "base/files.h"
 #include "project/settings.h"
@@ -49,7 +50,7 @@ struct OutputFolder {
   void remove_partial_files() const;
 
   // This name, or else NAME-v2, NAME-v3, ...: the first that has no results and is not among `taken`.
-  std::string unused_name(const std::vector<std::string>& taken = {}) const;
+  std::string unused_name(const std::set<std::string>& taken = {}) const;
 };
 
 inline OutputFolder output_folder(const Settings& settings, Medium medium) {

@@ -238,6 +238,8 @@ StepEvent Stepper::measure(Flight& flight, const Persistence& persist) {
   persist([&] {
     loss = total_loss(flight.parts);
     overflowed = at::zeros({}, loss.options());
+    // With no scale to take out, the norm shows an overflow as well.
+    if (progress_.scaler.factor() == 1) return;
     at::_amp_foreach_non_finite_check_and_unscale_(
         gradients, overflowed, at::full({}, 1 / progress_.scaler.factor(), loss.options()));
   });

@@ -56,11 +56,11 @@ void copy_values(const TensorTable& stored, const NamedTensors& targets) {
   }
 }
 
-std::vector<TensorRun> bounded_runs(at::TensorList tensors) {
+std::vector<TensorRun> bounded_runs(at::TensorList tensors, std::int64_t most_bytes) {
   std::vector<TensorRun> runs;
   for (std::size_t index = 0, bytes = 0; index < tensors.size(); ++index) {
     bytes += tensors[index].nbytes();
-    if (runs.empty() || std::cmp_greater(bytes, most_run_bytes)) {
+    if (runs.empty() || std::cmp_greater(bytes, most_bytes)) {
       runs.push_back({index, 0});
       bytes = tensors[index].nbytes();
     }

@@ -46,7 +46,7 @@ struct TensorRun {
 inline constexpr std::int64_t most_run_bytes = std::int64_t{32} << 20U;
 
 // Cuts a list into runs that are small enough to copy. A large tensor is a run of its own.
-std::vector<TensorRun> bounded_runs(at::TensorList tensors);
+std::vector<TensorRun> bounded_runs(at::TensorList tensors, std::int64_t most_bytes = most_run_bytes);
 
 std::int64_t total_bytes(const NamedTensors& tensors);
 

@@ -22,7 +22,8 @@ from tests.compatibility.release import (
 from tests.support.programs import PICTURES, draw_pictures, events_of, halftune
 from tests.support.tiny_language_models import CHATS, messages_of, write_records
 
-# Between them, every task, medium and optimizer: model, task, and the keys of [train] and of other tables.
+# Between them, every task, medium, optimizer and kind of adapter. Each has its model, its task, and the keys
+# of [train] and of other tables.
 PROJECTS = {
     "lora": (
         "sdxl.safetensors",
@@ -45,6 +46,10 @@ PROJECTS = {
     "full": ("sd1.safetensors", "full", 'optimizer = "adamw"', ""),
     "text": ("llama", "lora", 'optimizer = "adamw8bit"', '[adapter]\nrank = 64\ntargets = ["up_proj"]'),
     "text-prodigy": ("llama", "lora", 'optimizer = "prodigy"', "[adapter]\nrank = 2"),
+    "text-full": ("llama", "full", 'optimizer = "adafactor"', ""),
+    "dpo": ("llama", "dpo", 'optimizer = "adamw"', '[adapter]\nrank = 2\nkind = "dora"'),
+    "lokr": ("sd1.safetensors", "lora", 'optimizer = "adamw"', '[adapter]\nrank = 2\nkind = "lokr"'),
+    "loha": ("sd1.safetensors", "lora", 'optimizer = "adamw"', '[adapter]\nrank = 2\nkind = "loha"'),
 }
 PROJECT_FILE = """\
 format = 1
@@ -76,15 +81,18 @@ dtype = "fp32"
 def write_projects(place):
     draw_pictures(place / "pictures", PICTURES[:4])
     write_records(place / "chats.jsonl", ({"messages": messages_of(chat)} for chat in CHATS))
+    pairs = ({"prompt": f"Count to {n}.", "chosen": str(n), "rejected": "No. " * n} for n in range(1, 7))
+    write_records(place / "pairs.jsonl", pairs)
     for name, (model, task, train, tables) in PROJECTS.items():
         text = model == "llama"
+        records = "pairs" if task == "dpo" else "chats"
         folder = place / "projects" / name
         folder.mkdir(parents=True)
         contents = PROJECT_FILE.format(
             name=name,
             task=task,
             model=model,
-            dataset='path = "../../chats.jsonl"' if text else 'path = "../../pictures"\ntrigger = "sks"',
+            dataset=f'path = "../../{records}.jsonl"' if text else 'path = "../../pictures"\ntrigger = "sks"',
             rate=1 if "prodigy" in train else 0.01,
             train=train if text else f"resolution = 64\n{train}",
             preview="max_tokens = 4" if text else "steps = 2",

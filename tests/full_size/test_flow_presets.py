@@ -1,13 +1,12 @@
-"""What `init` chooses for the flow-matching models at their real sizes is what the manual says."""
+"""What `init` chooses for the flow-matching models at their real sizes is what the README says."""
 
 import json
-import re
 import tomllib
 
 import pytest
 
 from tests.full_size.flow_files import comfy_tree
-from tests.support.manual import DOCS
+from tests.support.fit_table import GPU_SIZES, fit_rows, usable_gib
 from tests.support.memory import GIB
 from tests.support.programs import draw_pictures, halftune
 
@@ -23,25 +22,27 @@ TENSOR_LISTS = {
 
 
 def chosen(project, model, data):
-    """As a cell of the manual's table."""
+    """As a cell of the README's table. Rather than offload, `init` may lower the resolution."""
     flags = ["--variant", "base", "--training-adapter", "none", "--trigger", "sks"]
     halftune("init", project, "--model", model, "--data", data, *flags)
     report = json.loads(halftune("check", project, "--json").stdout)
     assert report["memory"]["preview"] <= report["memory"]["peak"], "the previews must fit too"
     base = next(rule["storage"] for rule in report["precision"] if rule["module"] == "transformer")
-    side = tomllib.loads((project / "project.toml").read_text())["train"]["resolution"]
-    star = "\\*" if report["memory"]["offloaded"] else ""
-    return base.replace("nf4", "NF4") + star + ("" if side == 1024 else f", {side}")
+    if (
+        report["memory"]["offloaded"]
+        or tomllib.loads((project / "project.toml").read_text())["train"]["resolution"] < 1024
+    ):
+        return "offloaded"
+    return {"bf16": "16-bit", "int8": "8-bit", "nf4": "4-bit"}[base]
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("title", TENSOR_LISTS)
 def test_a_new_project_fits_each_gpu(tmp_path, gpu, title):
-    table = (DOCS / "flow-models.md").read_text().partition("## What fits your GPU")[2]
     model = comfy_tree(tmp_path, TENSOR_LISTS[title])
     draw_pictures(tmp_path / "data", [(1024, 1024, f"a red ball, number {index}") for index in range(10)])
     cells = []
-    for gib in re.findall(r"\| (\d+) GB", table):
-        gpu.plug_in(capacity=int(gib) * GIB)
-        cells.append(chosen(tmp_path / gib, model, tmp_path / "data"))
-    assert f"| {' | '.join([title, *cells])} |" in table
+    for size in GPU_SIZES:
+        gpu.plug_in(capacity=usable_gib(size) * GIB)
+        cells.append(chosen(tmp_path / str(size), model, tmp_path / "data"))
+    assert cells == fit_rows()[title]

@@ -12,11 +12,11 @@ import pytest
 from tests.full_size.flow_files import full_size_project
 from tests.full_size.test_memory_forecasts import picture_project
 from tests.full_size.test_text_sizes import hollow_project
+from tests.support.fit_table import AIM
 from tests.support.memory import GIB
 from tests.support.programs import ROOT
 
 FILE = ROOT / "resources" / "studio" / "models.json"
-AIM = 0.97  # of a device's memory, as core/train/memory_planner.h has it
 TENSOR_LISTS = {
     "anima": "anima",
     "klein_4b": "flux2-klein-4b",

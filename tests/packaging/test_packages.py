@@ -1,5 +1,6 @@
 """The .deb and the archive of ./run package."""
 
+import functools
 import os
 import re
 
@@ -43,6 +44,22 @@ def test_the_deb_trains(packages, tmp_path):
     output_of("dpkg-deb", "--extract", packages["deb"], tmp_path / "root")
     assert [path.name for path in (tmp_path / "root").iterdir()] == ["usr"]
     assert Installation(tmp_path / "root/usr").trains_the_demo(tmp_path / "demo")
+
+
+def test_the_deb_trains_a_flow_model_captions_and_writes_a_gguf(
+    packages, tmp_path, tiny_flow, tiny_text, tiny_captioner
+):
+    output_of("dpkg-deb", "--extract", packages["deb"], tmp_path / "root")
+    run = functools.partial(Installation(tmp_path / "root/usr").run, "halftune")
+    project = tiny_flow("klein").project(tmp_path / "project", train__steps=2)
+    (project.data / "0.txt").unlink()
+    run("caption", project.data, "--model", tiny_captioner("tagger"))
+    assert (project.data / "0.txt").read_text()
+    run(*project.arguments("train"))
+    assert any(tensor.any() for name, tensor in project.exported().items() if "lora_up" in name)
+    run("merge", "--model", tiny_text("smollm").folder, "--out", tmp_path / "model.gguf")
+    assert (tmp_path / "model.gguf").read_bytes().startswith(b"GGUF")
+    assert "Passed" in run("gpu-check", "--model", tiny_text("smollm").folder).stdout
 
 
 def test_the_deb_needs_qt_only_for_the_studio(packages):

@@ -9,10 +9,16 @@
 namespace halftune {
 namespace {
 
-fs::path comfy_models_folder(const fs::path& chosen, TaskKind task) {
+std::string comfy_kind(const Engine& engine, const Settings& settings) {
+  // A flow model's file holds only the transformer.
+  const FamilySpec* family = settings.task == TaskKind::full ? engine.family(settings.model) : nullptr;
+  if (family != nullptr && family->flow) return "diffusion_models";
   // In the order of TaskKind.
   constexpr std::array kinds = {"loras", "controlnet", "embeddings", "checkpoints"};
-  const std::string kind = kinds.at(static_cast<std::size_t>(task));
+  return kinds.at(static_cast<std::size_t>(settings.task));
+}
+
+fs::path comfy_models_folder(const fs::path& chosen, const std::string& kind) {
   for (const char* below : {"ComfyUI/models", "models", ""}) {
     if (fs::is_directory(chosen / below / kind)) return chosen / below / kind;
   }
@@ -36,7 +42,7 @@ constexpr const char* export_topic = "export";
 fs::path export_to_comfy(const Engine& engine, ExportRequest request, const fs::path& chosen) {
   Settings& settings = request.project.settings;
   settings.output.format = export_formats(Medium::images, settings.task).front();
-  const fs::path folder = comfy_models_folder(chosen, settings.task);
+  const fs::path folder = comfy_models_folder(chosen, comfy_kind(engine, settings));
   const auto free_name = [&] {
     return first_free_path(folder / concat(settings.output.name, "-step", *request.step), ".safetensors");
   };

@@ -153,8 +153,8 @@ void TrialChat::show_progress() {
   const bool is_done = exchange_->is_done;
   const auto& [tuned, base] = exchange_->texts;
   if (!tuned->empty() || base || is_done) turns_.back().text = tuned;
-  if ((base && !base->empty()) || (is_done && exchange_->sides > 1))
-    turns_.back().base_text = base.value_or("");
+  if ((base && !base->empty()) || is_done) turns_.back().base_text = base.value_or("");
+  if (exchange_->sides == 1) turns_.back().base_text = "(A full fine-tune's base answers only in previews.)";
   status_ = exchange_->tokens == 0 ? "Reading…" : "Generating: " + counted(exchange_->tokens, "token");
   lock.unlock();
   if (!is_done) return progressed_();

@@ -67,6 +67,12 @@ class QueuePage final : public QWidget {
     refresh();
   }
 
+  // Another program may have added jobs since the queue was last read.
+  void showEvent(QShowEvent* event) override {
+    QWidget::showEvent(event);
+    queue_.refresh();
+  }
+
   const QueuedJob* chosen() const {
     const auto found = std::ranges::find(queue_.jobs(), list_->selected_id(), &QueuedJob::id);
     return found == queue_.jobs().end() ? nullptr : &*found;

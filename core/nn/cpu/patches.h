@@ -44,7 +44,7 @@ HALFTUNE_AVX2 void multiply_patch(const CachedProduct& product, std::int64_t top
   const float* left = product.left + top * row_step;
   const float* right = product.right + side;
   __m256 patch[Rows * Vectors] = {};
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (std::int64_t remaining = product.depth; remaining > 0; --remaining) {
     __m256 line[Vectors];
 #pragma GCC unroll 3

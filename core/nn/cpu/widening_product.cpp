@@ -18,8 +18,8 @@ namespace {
 constexpr std::int64_t patch_rows = 6;
 constexpr std::int64_t patch_columns = 2 * lanes;
 constexpr std::int64_t most_tile_rows = 86 * patch_rows;
-constexpr std::int64_t tile_columns = 4 * patch_columns;
-constexpr std::int64_t most_depth = 384;
+constexpr std::int64_t tile_columns = 6 * patch_columns;
+constexpr std::int64_t most_depth = 512;
 
 struct alignas(64) Workspace {
   std::array<float, paired_tile_rows * paired_tile_columns> sums;
@@ -70,7 +70,8 @@ HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Stretch depth, Stretch c
   }
 }
 
-HALFTUNE_AVX2 void add_term(const ProductTerm& term, Stretch rows, Stretch columns, Workspace& space) {
+HALFTUNE_AVX2 __attribute__((flatten)) void add_term(const ProductTerm& term, Stretch rows, Stretch columns,
+                                                     Workspace& space) {
   const std::int64_t width = padded_width(columns);
   const std::int64_t even_depth = divided_up(term.depth, divided_up(term.depth, most_depth));
   for (std::int64_t level = 0; level < term.depth; level += even_depth) {

@@ -41,7 +41,7 @@ TensorTable FullJob::tuned_tensors() const {
       const std::string path = concat(component.name, ".", name);
       if (!model.shapes.contains(path)) continue;
       // Merged models often hold NaN where nothing reads it.
-      if (!model.is_unread(path) || view_of(tensor).to(at::kFloat).isfinite().all().item<bool>())
+      if (!model.is_unread(path) || all_finite(view_of(tensor, at::kFloat)))
         (tuned[path] = tensor).shape = model.shapes.at(path).sizes().vec();
     }
   }
@@ -51,7 +51,7 @@ TensorTable FullJob::tuned_tensors() const {
 void FullJob::require_writable_rest(const TensorTable& tuned) const {
   for (const auto& [path, tensor] : written_tensors(model, settings.output)) {
     if (tensor.unread || tuned.contains(path)) continue;
-    if (tensor.values().to(tensor.dtype).isfinite().all().item<bool>()) continue;
+    if (all_finite(tensor.values().to(tensor.dtype))) continue;
     require_finite_weights(model, path);
     throw InputError(model.path.string(), ": the tensor ", path, " is too large for ",
                      name_of(settings.output.dtype), ". Set output.dtype = \"fp32\".");

@@ -75,8 +75,7 @@ void require_finite_weights(const StoredImageModel& model, std::string_view star
       const std::string path = concat(component.name, ".", name);
       if (!path.starts_with(start) || !model.shapes.contains(path) || model.is_unread(path)) continue;
       const at::Tensor values = view_of(stored, stored.dtype == "F16" ? at::kHalf : at::kBFloat16);
-      const bool finite =
-          values.numel() == 0 || at::stack({values.min(), values.max()}).isfinite().all().item<bool>();
+      const bool finite = all_finite(values);
       evict({{name, stored}});
       if (finite) continue;
       throw InputError((component.kind == ComponentKind::denoiser ? model.path : component.origin).string(),

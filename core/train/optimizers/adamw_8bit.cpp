@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "nn/cpu/byte_codes.h"
 #include "nn/cuda/update.h"
+#include "nn/ops/rowwise.h"
 #include "train/optimizers/optimizers.h"
 
 namespace halftune {
@@ -30,7 +32,48 @@ NamedTensors rows_by_parameter(const NamedTensors& parameters, const at::Tensor&
   return rows;
 }
 
+const ByteCodes& cpu_codes(bool with_sign) {
+  const auto of = [](const at::Tensor& levels) {
+    return ByteCodes({levels.const_data_ptr<float>(), static_cast<std::size_t>(levels.numel())});
+  };
+  static const std::array both = {of(byte_levels(false)), of(byte_levels(true))};
+  return both.at(with_sign ? 1 : 0);
+}
+
+// Calls use(index, values) for each block, on any thread.
+template <typename Use>
+void for_each_coded_block(const at::Tensor& blocks, const Use& use) {
+  for_stretches_of_rows(blocks, [&, first = blocks.data_ptr<float>()](Stretch some) {
+    for (std::int64_t block = some.first; block < some.first + some.count; ++block)
+      use(block, std::span(first + block * block_length, block_length));
+  });
+}
+
 }  // namespace
+
+at::Tensor AdamW8Bit::Moment::decoded() const {
+  if (!codes.is_cpu()) return levels.take(codes.to(at::kLong)) * scales;
+  at::Tensor values = at::empty_like(codes, at::kFloat);
+  for_each_coded_block(values,
+                       [&coder = cpu_codes(has_sign), bytes = codes.const_data_ptr<std::uint8_t>(),
+                        factors = scales.const_data_ptr<float>()](std::int64_t block, std::span<float> own) {
+                         coder.decode(bytes + block * block_length, factors[block], own);
+                       });
+  return values;
+}
+
+void AdamW8Bit::Moment::encode(const at::Tensor& values) const {
+  if (codes.is_cpu()) {
+    return for_each_coded_block(
+        values, [&coder = cpu_codes(has_sign), bytes = codes.data_ptr<std::uint8_t>(),
+                 factors = scales.data_ptr<float>()](std::int64_t block, std::span<float> own) {
+          factors[block] = coder.encode(own, bytes + block * block_length);
+        });
+  }
+  scales.copy_(values.abs().amax(1, /*keepdim=*/true));
+  const at::Tensor borders = (levels.slice(0, 0, -1) + levels.slice(0, 1)) / 2;
+  codes.copy_(at::bucketize((values / scales).nan_to_num(), borders, /*out_int32=*/true));
+}
 
 // Each decade up to 1 is cut evenly, twice as finely as the one below it.
 at::Tensor byte_levels(bool with_sign) {
@@ -67,7 +110,8 @@ void AdamW8Bit::add_bundle(const NamedTensors& members, std::int64_t blocks) {
   const at::TensorOptions floats = members.begin()->second.options();
   const auto moment = [&](const std::string& suffix, bool with_sign) {
     Moment made{suffix, byte_levels(with_sign).to(floats),
-                at::zeros({blocks, block_length}, floats.dtype(at::kByte)), at::zeros({blocks, 1}, floats)};
+                at::zeros({blocks, block_length}, floats.dtype(at::kByte)), at::zeros({blocks, 1}, floats),
+                with_sign};
     memory.merge(rows_by_parameter(members, made.codes, suffix + "_codes"));
     memory.merge(rows_by_parameter(members, made.scales, suffix + "_scales"));
     return made;
@@ -90,7 +134,7 @@ void AdamW8Bit::apply_plainly(std::int64_t update, double learning_rate, const P
     std::vector<at::Tensor> widened;
     NamedTensors moments;
     for (const Moment& moment : bundle.moments) {
-      persist([&] { widened.push_back(moment.levels.take(moment.codes.to(at::kLong)) * moment.scales); });
+      persist([&] { widened.push_back(moment.decoded()); });
       const NamedTensors rows = rows_by_parameter(bundle.parameters, widened.back(), moment.suffix);
       for (const auto& [name, parameter] : bundle.parameters) {
         moments[name + moment.suffix] =
@@ -99,12 +143,7 @@ void AdamW8Bit::apply_plainly(std::int64_t update, double learning_rate, const P
     }
     adamw_update(bundle.parameters, moments, settings, update, learning_rate, persist);
     for (auto values = widened.begin(); const Moment& moment : bundle.moments) {
-      persist([&] {
-        moment.scales.copy_(values->abs().amax(1, /*keepdim=*/true));
-        const at::Tensor borders = (moment.levels.slice(0, 0, -1) + moment.levels.slice(0, 1)) / 2;
-        moment.codes.copy_(
-            at::bucketize((*values / moment.scales).nan_to_num(), borders, /*out_int32=*/true));
-      });
+      persist([&] { moment.encode(*values); });
       ++values;
     }
   }

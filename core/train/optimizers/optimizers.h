@@ -43,6 +43,10 @@ class AdamW8Bit final : public Optimizer {
     at::Tensor levels;
     at::Tensor codes;   // [blocks, 256]
     at::Tensor scales;  // [blocks, 1]
+    bool has_sign = false;
+
+    at::Tensor decoded() const;
+    void encode(const at::Tensor& values) const;
   };
 
   // Parameters whose moments are widened together: few calls, and little memory at a time.

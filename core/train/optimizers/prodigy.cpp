@@ -11,6 +11,18 @@ namespace halftune {
 
 using cuda::first_distance;
 
+namespace {
+
+std::vector<at::Tensor> absolute_sums(at::TensorList tensors) {
+  // LibTorch's 1-norm is slow on a CPU.
+  if (!tensors.front().is_cpu()) return at::_foreach_norm(tensors, 1);
+  std::vector<at::Tensor> sums;
+  for (const at::Tensor& tensor : tensors) sums.push_back(tensor.abs().sum());
+  return sums;
+}
+
+}  // namespace
+
 Prodigy::Prodigy(const Trainables& trainables, const OptimizerOptions& options)
     : Optimizer(trainables, options),
       numbers_(uploaded(at::tensor({first_distance, 0.0, 0.0}, at::kDouble), device())),
@@ -49,7 +61,7 @@ std::int64_t Prodigy::plain_scratch_bytes() const {
 
 // It counts its own updates, since one at the rate of 0 that begins a warm-up is none to it.
 void Prodigy::apply_plainly(std::int64_t /*update*/, double learning_rate, const Persistence& persist) {
-  std::vector<at::Tensor> values, gradients, means, squares, drifts, alignments;
+  std::vector<at::Tensor> values, gradients, means, squares, drifts, starts;
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
     values.push_back(parameter);
@@ -57,8 +69,7 @@ void Prodigy::apply_plainly(std::int64_t /*update*/, double learning_rate, const
     means.push_back(memory.at(name + ".mean"));
     squares.push_back(memory.at(name + ".square"));
     drifts.push_back(memory.at(name + ".drift"));
-    const at::Tensor& start = memory.at(name + ".start");
-    persist([&] { alignments.push_back(gradients.back().flatten().dot((start - values.back()).flatten())); });
+    starts.push_back(memory.at(name + ".start"));
   }
   const double beta1 = settings.beta1;
   const double beta2 = settings.beta2;
@@ -69,26 +80,36 @@ void Prodigy::apply_plainly(std::int64_t /*update*/, double learning_rate, const
       distance * learning_rate * std::sqrt(1 - std::pow(beta2, count)) / (1 - std::pow(beta1, count));
 
   // A plain number would be made into a tensor for each of the list, and might run out of memory half-way.
-  const auto scale = [&](const std::vector<at::Tensor>& tensors, double factor) {
+  const auto scale = [&](at::TensorList tensors, double factor) {
     persist([&] { at::_foreach_mul_(tensors, at::full({}, factor, tensors.front().options())); });
   };
-  // A shard may be empty.
-  if (!values.empty()) {
-    scale(means, beta1);
-    at::_foreach_add_(means, gradients, distance * (1 - beta1));
-    scale(squares, beta2);
-    at::_foreach_addcmul_(squares, gradients, gradients, distance * distance * (1 - beta2));
-    scale(drifts, fading);
-    at::_foreach_add_(drifts, gradients, distance * distance / first_distance);
+  // A CPU takes so few at a time that they stay in its cache from one pass to the next.
+  const std::vector<TensorRun> runs =
+      bounded_runs(values, device().is_cpu() ? most_run_bytes / 32 : most_run_bytes);
+  std::vector<at::Tensor> alignments, drift_norms;
+  for (const TensorRun run : runs) {
+    for (std::size_t index = run.first; index < run.first + run.count; ++index) {
+      persist([&] {
+        alignments.push_back(gradients[index].flatten().dot((starts[index] - values[index]).flatten()));
+      });
+    }
+    const at::TensorList own = run.of(gradients);
+    scale(run.of(means), beta1);
+    at::_foreach_add_(run.of(means), own, distance * (1 - beta1));
+    scale(run.of(squares), beta2);
+    at::_foreach_addcmul_(run.of(squares), own, own, distance * distance * (1 - beta2));
+    scale(run.of(drifts), fading);
+    at::_foreach_add_(run.of(drifts), own, distance * distance / first_distance);
+    persist([&] { std::ranges::move(absolute_sums(run.of(drifts)), std::back_inserter(drift_norms)); });
   }
   at::Tensor sums;
   persist([&] {
-    // Not with ?:, where GCC 12 destroys a braced list of tensors out of its scope if the call throws.
+    // A shard may be empty. Not with ?:, where GCC 12 destroys a braced list of tensors out of its scope if
+    // the call throws.
     if (values.empty()) {
       sums = at::zeros({2}, at::dtype(at::kDouble).device(device()));
     } else {
-      sums = at::stack({at::stack(alignments), at::stack(at::_foreach_norm(drifts, 1))})
-                 .sum(1, false, at::kDouble);
+      sums = at::stack({at::stack(alignments), at::stack(drift_norms)}).sum(1, false, at::kDouble);
     }
   });
   settings.sum_over_shards(sums);
@@ -106,7 +127,7 @@ void Prodigy::apply_plainly(std::int64_t /*update*/, double learning_rate, const
     epsilon = (next_distance * 1e-8).to(at::kFloat);
     kept = at::full_like(epsilon, 1 - rate * settings.weight_decay).where(moved, 1);
   });
-  for (const TensorRun run : bounded_runs(values)) {
+  for (const TensorRun run : runs) {
     std::vector<at::Tensor> roots;
     persist([&] {
       roots = at::_foreach_sqrt(run.of(squares));

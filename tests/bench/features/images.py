@@ -59,10 +59,13 @@ def cache_and_previews(scratch, scale):
     first = next(index for index, event in enumerate(progress) if event["activity"] == "encoding images")
     pipeline = sd15_pipeline()
 
+    pipeline.vae.save_pretrained(folder / "vae")
+
     def encode():
+        vae = diffusers.AutoencoderKL.from_pretrained(folder / "vae")
         for path in data.glob("*.jpg"):
             pixels = np.asarray(Image.open(path).resize((SIDE, SIDE), Image.Resampling.LANCZOS))
-            moments = pipeline.vae.encode(torch.tensor(pixels).permute(2, 0, 1)[None] / 127.5 - 1).latent_dist
+            moments = vae.encode(torch.tensor(pixels).permute(2, 0, 1)[None] / 127.5 - 1).latent_dist
             torch.save(moments.parameters, folder / f"{path.stem}.pt")
 
     def preview():

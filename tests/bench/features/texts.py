@@ -58,7 +58,14 @@ def results(scratch, scale):
         return peft.PeftModel.from_pretrained(peer_model(project.model, torch.bfloat16), adapter)
 
     ours = command_seconds(*project.arguments("export", "--out", out / "adapter"), before=clear)
-    yield Timing("export", size, ours, flushed(lambda: adapted().save_pretrained(out)), "PEFT")
+    loaded = adapted()
+    yield Timing(
+        "export",
+        size,
+        ours,
+        flushed(lambda: loaded.save_pretrained(out, save_embedding_layers=False)),
+        "PEFT",
+    )
     merging = ["merge", "--model", project.model, "--adapter", adapter, "--out"]
     ours = command_seconds(*merging, out / "merged", "--dtype", "bf16", before=clear)
     merged = flushed(lambda: adapted().merge_and_unload().save_pretrained(out))

@@ -92,4 +92,4 @@ class TimedRun:
 def in_the_window(*arguments):
     with virtual_display() as environment:
         command = [BIN / "studio-features", *map(str, arguments)]
-        return json.loads(subprocess.check_output(command, env=environment | {"HALFTUNE_PATIENCE": "600"}))
+        return json.loads(subprocess.check_output(command, env=environment | {"HALFTUNE_PATIENCE": "120"}))

@@ -29,9 +29,10 @@ def peer_model(folder, dtype=PEER_DTYPE):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
 
 
-def median_seconds(work):
+def median_seconds(work, before=lambda: None):
     times = []
     for _ in range(STEPS):
+        before()
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -66,14 +67,23 @@ def optimizers(scratch, scale):
         ours = statistics.median(event["seconds"]["update"] for event in run.all("inspection")[1:])
         values = list(peer_model(project.model, torch.float32).parameters())
         optimizer = make(values)
-        for own in values:
-            own.grad = torch.randn_like(own)
+
+        def give_gradients(values=values):
+            for own in values:
+                own.grad = own.detach().clone()
 
         def update(values=values, optimizer=optimizer):
             torch.nn.utils.clip_grad_norm_(values, 0.01)
             optimizer.step()
+            optimizer.zero_grad()
 
-        yield Timing(f"optimizer: {name}", parameters_of(scale), ours, median_seconds(update), peer_name)
+        yield Timing(
+            f"optimizer: {name}",
+            parameters_of(scale),
+            ours,
+            median_seconds(update, give_gradients),
+            peer_name,
+        )
         if name == "adamw":
             yield from saving(project, run, scale)
         shutil.rmtree(project.output)

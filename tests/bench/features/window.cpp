@@ -61,7 +61,7 @@ struct TimedDesk {
     train();
     time("generate", [&] {
       desk.enter("Prompt", "a robot");
-      desk.wait_for("Your try of step");
+      desk.wait_for("-try-");
     });
     save_as("export", "Export…", "mine.safetensors");
   }
