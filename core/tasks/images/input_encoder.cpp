@@ -106,7 +106,7 @@ PixelSource control_source(const ExampleImage& image, const ControlNetSettings& 
   return {"control", image.control, image.control_hash, image.bucket, framing, cutout.key(), load};
 }
 
-bool all_finite(const NamedTensors& tensors) {
+bool is_finite_entry(const NamedTensors& tensors) {
   return std::ranges::all_of(tensors, [](const NamedTensors::value_type& entry) {
     return entry.second.isfinite().all().item<bool>();
   });
@@ -350,7 +350,7 @@ void InputEncoder::encode_texts(std::span<const TokenIds> texts,
         },
         channel);
     guard_.verify();
-    if (!std::ranges::all_of(conditions, all_finite)) {
+    if (!std::ranges::all_of(conditions, is_finite_entry)) {
       require_finite_weights(loader_.model, "text_encoder");
       throw InputError(
           "A text encoder gave NaN or infinite values. Set it to \"fp32\" in precision.overrides; ",
