@@ -23,6 +23,8 @@ class Parameter {
   }
 
   bool is_tuned(const Pass& pass) const { return pass.tuned(name_).defined(); }
+  // As the own tensors of a model that is tuned whole are.
+  bool is_uploaded(const Pass& pass) const { return !is_tuned(pass) && own_->uploads(); }
 
   // Of the layer's inputs and outputs. A tuned tensor is fp32 whatever this is.
   at::ScalarType dtype() const { return dtype_; }

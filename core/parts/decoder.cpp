@@ -80,8 +80,9 @@ at::Tensor Decoder::next_logits(const at::Tensor& ids, KeyValueCache& cache, con
   const auto has_kernel = [&](const BlockConfig& block) {
     return block.attention() == nullptr || takes_cache_index(device_, block.attention()->head_width);
   };
-  // Offloaded and sharded blocks are bound by the bus, which a replay would not speed up.
-  const bool replays = !is_fed_ && !pass.gathers() && std::ranges::all_of(config_.blocks, has_kernel);
+  // A replay would not speed up a step that is bound by the bus.
+  const bool uses_bus = is_fed_ || pass.gathers() || head_.is_uploaded(pass);
+  const bool replays = !uses_bus && std::ranges::all_of(config_.blocks, has_kernel);
   at::Tensor result;
   if (replays && ids.size(0) == 1 && length <= cache.capacity) {
     if (!cache.step) {

@@ -76,3 +76,13 @@ def test_replayed_tokens_are_those_of_the_cpu(tiny_text, gpu, kind):
     assert gpu.periods()[0].replays >= 9
     gpu.unplug()
     assert written == halftune("sample", *flags).stdout
+
+
+def test_a_full_fine_tune_previews_its_base_from_the_host(text_project, gpu):
+    settings = {"task": "full", "precision__base": "fp32", "train__steps": 3, "preview__every": 3}
+    on_gpu = text_project.train(**settings)
+    assert "plain path" not in warnings_of(on_gpu)
+    gpu.unplug()
+    on_cpu = text_project.train(output__name="cpu", **settings)
+    answers = [events_of("preview", run)[-1]["base_text"] for run in (on_gpu, on_cpu)]
+    assert answers[0] == answers[1] != ""

@@ -16,6 +16,7 @@ class PlainStore final : public WeightStore {
   }
   std::int64_t stored_bytes() const override { return static_cast<std::int64_t>(tensor_.nbytes()); }
   at::Device device() const override { return planned_.device(); }
+  bool uploads() const override { return tensor_.is_cpu() && !device().is_cpu(); }
 
  private:
   at::Tensor tensor_;

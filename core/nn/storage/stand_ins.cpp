@@ -66,6 +66,7 @@ class TunedShards final : public ShardFeed {
 
   std::shared_ptr<TunedShards> untrained_copy() const {
     auto copy = std::make_shared<TunedShards>(layout, exchange(), device(), false);
+    copy->last_read_ = last_read_;
     for (std::size_t block = 0; block < layout.size(); ++block)
       copy->shares_of(block).own.copy_(shares_of(block).own);
     return copy;
@@ -73,15 +74,14 @@ class TunedShards final : public ShardFeed {
 
   // For a writer, which asks for a block's tensors one after another.
   at::Tensor outside_a_pass(std::size_t block) {
-    const std::pair wanted(block, exchange().generation());
-    if (!last_read_.defined() || last_wanted_ != wanted) {
-      last_read_.reset();
-      last_read_ = on_device(block);
-      last_wanted_ = wanted;
+    const std::tuple wanted(this, block, exchange().generation());
+    if (!last_read_->bytes.defined() || last_read_->wanted != wanted) {
+      end_reading();
+      *last_read_ = {on_device(block), wanted};
     }
-    return last_read_;
+    return last_read_->bytes;
   }
-  void end_reading() { last_read_.reset(); }
+  void end_reading() { last_read_->bytes.reset(); }
 
   void send_gradients(std::size_t block, variable_list gradients) const {
     const BlockShares& shares = shares_of(block);
@@ -131,8 +131,12 @@ class TunedShards final : public ShardFeed {
     offer(std::move(shares));
   }
 
-  at::Tensor last_read_;
-  std::pair<std::size_t, std::int64_t> last_wanted_;
+  struct LastRead {
+    at::Tensor bytes;
+    std::tuple<const TunedShards*, std::size_t, std::int64_t> wanted;
+  };
+  // Shared with the copies, which may never run a pass that would release theirs.
+  std::shared_ptr<LastRead> last_read_ = std::make_shared<LastRead>();
 };
 
 // The context of a stand-in's storage.

@@ -28,6 +28,8 @@ class WeightStore : public torch::CustomClassHolder {
   virtual at::Device device() const = 0;  // that uses it
   virtual Quantisation quantisation() const { return Quantisation::none; }
   virtual bool offloaded() const { return false; }
+  // Whether values() copies from the host, with no feed to bring them ahead.
+  virtual bool uploads() const { return false; }
 
   std::string block;  // the declared block that it lies in, if any
 };
