@@ -118,7 +118,7 @@ def test_the_commands_page_is_up_to_date():
 def test_each_help_file_ends_the_help_of_its_command():
     for file in (ROOT / "resources" / "help").iterdir():
         words = file.read_text().split()
-        command = [] if file.stem == "halftune" else file.stem.split("-")
+        command = {"halftune": [], "gpu-check": ["gpu-check"]}.get(file.stem, file.stem.split("-"))
         assert halftune(*command, "--help").stdout.split()[-len(words) :] == words, file.name
 
 

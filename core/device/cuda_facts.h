@@ -53,7 +53,7 @@ std::int64_t pinning_budget(const DriverFacts& driver);
 
 // For the remedy of any fp16 overflow.
 inline constexpr const char* wider_precisions =
-    R"("fp32", or "bf16" unless the GPU is older than Ampere; under int8, fp8 or nf4, set precision.compute so)";
+    R"("fp32", or "bf16" unless the GPU is older than the RTX 30 series; under int8, fp8 or nf4, set precision.compute so)";
 
 // Loads the NVIDIA driver's library and NVML, and asks them. Unset if there is no driver. It makes no context
 // on a GPU, and works with drivers and GPUs that LibTorch does not.

@@ -22,7 +22,7 @@ void require_kernels(c10::Device device) {
     at::ones({1}, at::device(device)).sum().item<float>();
   } catch (const c10::Error& error) {
     throw InputError(device.str(), " cannot be used: ", split(error.what_without_backtrace(), '\n').front(),
-                     ". A GPU older than Turing needs another LibTorch, named in HALFTUNE_TORCH.");
+                     ". Run ./run or halftune-fetch-libtorch again, to get the LibTorch for this GPU.");
   }
 }
 

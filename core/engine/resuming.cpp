@@ -194,7 +194,8 @@ RunRecord continued(RunRecord fresh, Checkpoint& checkpoint, const std::function
     if (fits(kept)) plan = kept;
   }
   if (plan.device.type() != stored.device.type()) {
-    channel.warn(concat("This run was on ", stored.device.str(), " and goes on on ", plan.device.str(), "."));
+    channel.warn(
+        concat("This run was on ", stored.device.str(), " and continues on ", plan.device.str(), "."));
   }
   if (!same_group) {
     channel.warn(concat("The number of processes was ", stored.processes, " and is now ", plan.processes,

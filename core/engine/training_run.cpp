@@ -97,7 +97,8 @@ FinishedEvent train_job(OpenRun run, const TrainRequest& request, ProcessGroup& 
   for (const std::string& warning : memory.warnings) channel.warn(warning);
   if (const std::int64_t batches = job.settings.train.batches_per_step(); batches < group.size()) {
     channel.warn(concat("Only ", batches, " of the ", group.size(),
-                        " processes can be sure of a batch in each step."));
+                        " processes can be sure of a batch in each step. To use them all, begin a run with a "
+                        "higher train.accumulation."));
   }
   RunPlan plan = record.plan();
   for (const RescueEvent& rescue : checkpoint ? checkpoint->milestones.rescues : std::vector<RescueEvent>()) {

@@ -73,7 +73,7 @@ void take_toolkit_model(Draft& draft, KeyScope model, const KeyScope& train) {
 void take_toolkit_network(Draft& draft, KeyScope network) {
   if (network.keys().empty())
     throw InputError(
-        "has no network, so it is for a full fine-tune. Halftune trains only adapters for such a model.");
+        "has no network, so it is for a full fine-tune. Make that project with halftune init --task full.");
   network.rename({{"linear", "rank"}});
   network.add_defaults({{"type", "lora"}, {"lokr_full_rank", "true"}});
   const SourceKey type = network["type"];

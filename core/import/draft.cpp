@@ -314,7 +314,7 @@ void Draft::convert_to_steps() {
 
 Import Draft::finish(ConfigKind kind) {
   if (family_ != nullptr && !family_->trains(settings.task)) {
-    throw InputError("is for the task ", name_of(settings.task), ", and Halftune trains only adapters for ",
+    throw InputError("is for the task ", name_of(settings.task), ", which Halftune lacks for ",
                      family_->title, ". Import a LoRA's settings.");
   }
   if (is_flow() && !variant_known_ && !settings.model.variant &&

@@ -37,7 +37,7 @@ std::int64_t drawn_token(const at::Tensor& logits, const TokenDraw& draw) {
   if (id < 0) {
     throw RunError(
         "The model's output is not finite. Use an earlier step of the adapter, or the precision bf16 ",
-        "(on a CPU, or from Ampere on) or fp32.");
+        "(on a CPU, or from the RTX 30 series on) or fp32.");
   }
   return id;
 }

@@ -185,7 +185,8 @@ void validate(const Settings& settings) {
   });
   if (settings.datasets.empty()) {
     throw InputError(
-        "dataset.path is missing. Add a [[dataset]] table with path = \"...\", the folder of images.");
+        "dataset.path is missing. Add a [[dataset]] table with path = \"...\", the folder of images or "
+        "text.");
   }
 }
 

@@ -226,7 +226,7 @@ def test_a_damaged_controlnet_is_refused_with_the_tensor_named(tiny, project, tm
 
 
 def test_a_language_model_takes_no_other_task(text_project):
-    for task in ("controlnet", "embedding", "full"):
+    for task in ("controlnet", "embedding"):
         assert f"task: {task} is for diffusion models" in refusal(*text_project.arguments("train", task=task))
 
 

@@ -198,7 +198,7 @@ def wide_model(tiny_text, tmp_path_factory):
     ("task", "bytes_each"), [("lora", 2), pytest.param("full", 16, marks=pytest.mark.full)]
 )
 def test_each_holds_its_share_and_two_blocks_and_auto_shards_only_if_it_must(
-    wide_model, tmp_path, task, bytes_each
+    wide_model, cold_starts, tmp_path, task, bytes_each
 ):
     """Of a full fine-tune, a share has the fp32 weights, their gradients and AdamW's two moments."""
     folder, values = wide_model

@@ -180,7 +180,8 @@ def test_export_writes_any_step_in_either_format(text_project, tmp_path):
 def test_an_export_spares_folders_that_hold_other_files(tiny_text, text_project, tmp_path):
     model = tiny_text("smollm").copy_to(tmp_path / "models" / "smol").folder
     beside = {"output__dir": tmp_path / "models", "output__name": "smol"}
-    assert "a folder of its own" in refusal(*text_project.arguments("train", **beside))
+    for task, flags in (("lora", []), ("full", []), ("full", ["--resume"])):
+        assert "already holds" in refusal(*text_project.arguments("train", *flags, task=task, **beside))
     text_project.train(train__steps=2, model__chat_template="alpaca", output__name="first")
     text_project.train(train__steps=2)
     assert "a folder of its own" in refusal(*text_project.arguments("export", "--out", model))

@@ -320,7 +320,7 @@ def test_a_folder_merges_into_a_file_or_a_whole_folder(bench_of, kind):
         if name.parts[0] not in networks:
             assert (out / name).read_bytes() == (model.folder / name).read_bytes()
     for source in (["--model", model.file], ["--model", model.folder, "--vae", model.vae_file]):
-        assert "End its name in .safetensors" in refusal(
+        assert "end a merge's name in .safetensors" in refusal(
             "merge", *source, "--adapter", file, "--out", out / "no"
         )
 

@@ -141,8 +141,10 @@ TEST(OneTrainer, TakesATransformersSettings) {
       "train.learning_rate=0.0002; adapter.text_encoder=false; train.timestep_shift=3; "
       "train.timestep_sampling=logit_normal; adapter.targets=[transformer.*attention*, transformer.*w1*]");
   expect_fate(imported, Fate::no_effect, "unet.learning_rate unet.weight_dtype");
-  EXPECT_THAT([] { import_alone(R"({"training_method": "FINE_TUNE", "model_type": "ANIMA"})"); },
-              refuses_with("only adapters for Anima"));
+  expect_settings(import_alone(R"({"training_method": "FINE_TUNE", "model_type": "ANIMA"})"),
+                  "task=full; adapter.text_encoder=false");
+  EXPECT_THAT([] { import_alone(R"({"training_method": "EMBEDDING", "model_type": "ANIMA"})"); },
+              refuses_with("which Halftune lacks for Anima"));
 }
 
 }  // namespace

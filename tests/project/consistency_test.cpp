@@ -26,10 +26,13 @@ TEST(Consistency, EveryTaskIsSoundAtItsDefaultsAndIsRefusedForTheOtherMedium) {
     const bool for_text = name == "dpo";
     EXPECT_NO_THROW(requiring({task}, for_text ? Medium::text : Medium::images)()) << task;
     EXPECT_EQ(warned_of({task}), "");
-    if (name == "lora") continue;
+    if (name == "lora" || name == "full") {
+      EXPECT_NO_THROW(requiring({task}, Medium::text)()) << task;
+      continue;
+    }
     EXPECT_THAT(requiring({task}, for_text ? Medium::images : Medium::text),
                 refuses_with(for_text ? "is for language models. Use lora."
-                                      : "is for diffusion models. Use lora or dpo."));
+                                      : "is for diffusion models. Use lora, full or dpo."));
   }
 }
 

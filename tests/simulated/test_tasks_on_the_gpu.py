@@ -204,7 +204,7 @@ def test_a_run_of_the_cpu_goes_on_on_the_gpu(project, gpu):
     settings = {"train__steps": 3, "train__optimizer": "prodigy", "train__learning_rate": 1}
     project.train("--stop-after", 2, train__device="cpu", **settings)
     events = project.train("--resume", **settings)
-    assert "was on cpu and goes on on simulated:0" in warnings_of(events)
+    assert "was on cpu and continues on simulated:0" in warnings_of(events)
     assert events[-1]["status"] == "completed"
 
 

@@ -33,9 +33,9 @@ class FlowModel : public testing::Test {
     desk.enter("Sampling steps", "2");
     wait_until("the check", [&] { return !desk.studio->check.under_way(); });
     desk.wait_for("Ready to train");
-    for (const char* name : {"Min-SNR gamma", "Clip skip", "Sampler", "Task", "Train the text encoder"})
+    for (const char* name : {"Min-SNR gamma", "Clip skip", "Sampler", "Train the text encoder"})
       EXPECT_FALSE(offers(name)) << name;
-    EXPECT_TRUE(offers("Timestep shift"));
+    for (const char* name : {"Task", "Timestep shift"}) EXPECT_TRUE(offers(name)) << name;
     desk.train_to_the_end();
     desk.click("Inspector");
     desk.find<QWidget>("Inspector's panels");

@@ -338,15 +338,16 @@ std::vector<Setting> training_rows() {
        .label = "Matmul precision",
        .help = "half is usual. 8bit also quantises an int8 or fp8 base's activations, which is faster and "
                "less exact.",
-       .details = "int8 works on any GPU, and fp8 from Ada on. Convolutions, adapters, products of up to 16 "
+       .details = "int8 works on any GPU, and fp8 from the RTX 40 series on. Convolutions, adapters, "
+                  "products of up to 16 "
                   "tokens and "
                   "layers whose sides are no multiples of 16 keep the compute dtype.",
        .may_change_on_resume = true},
       {.key = "precision.tf32",
        .field = field(&Settings::precision, &PrecisionSettings::tf32),
        .label = "TF32",
-       .help =
-           "Ampere and later GPUs multiply fp32 on their tensor cores, with fewer digits. It is usually on.",
+       .help = "From the RTX 30 series on, GPUs multiply fp32 on their tensor cores, with fewer digits. It "
+               "is usually on.",
        .may_change_on_resume = true},
       {.key = "precision.overrides",
        .field = field(&Settings::precision, &PrecisionSettings::overrides),

@@ -45,8 +45,9 @@ at::Tensor captioner_pixels(const Image& image) {
 }
 
 void refuse_overflowing_captioner() {
-  throw RunError("The captioner's output is not finite. Its weights may be damaged, or too large for fp16, ",
-                 "which is all that a GPU older than Ampere has. Use another captioner, or the CPU.");
+  throw RunError(
+      "The captioner's output is not finite. Its weights may be damaged, or too large for fp16, ",
+      "which is all that a GPU older than the RTX 30 series has. Use another captioner, or the CPU.");
 }
 
 }  // namespace halftune

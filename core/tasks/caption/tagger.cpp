@@ -58,7 +58,7 @@ class Tagger final : public Captioner {
         tower_(weights, stored.config),
         head_(weights / "head", stored.config.width, std::ssize(tags_)) {
     if (!options.instruction.empty() && options.instruction != usual_caption_instruction)
-      warnings.emplace_back("A tagger takes no instruction, so it is passed over.");
+      warnings.emplace_back("A tagger takes no instruction, so yours is not used.");
   }
 
   // In the middle of a white square.

@@ -80,7 +80,7 @@ ClipConfig clip_config_of(const TensorTable& tensors, Version version, std::size
   const bool open_clip = version == Version::sd2 || encoder_index == 1;
   ClipConfig config;
   config.vocabulary = side_of(tensors, "text_model.embeddings.token_embedding.weight", 0);
-  if (config.vocabulary <= clip_end_id) throw InputError("its text encoder has not CLIP's vocabulary.");
+  if (config.vocabulary <= clip_end_id) throw InputError("its text encoder lacks CLIP's vocabulary.");
   config.width = side_of(tensors, "text_model.embeddings.token_embedding.weight", 1);
   config.hidden_width = side_of(tensors, "text_model.encoder.layers.0.mlp.fc1.weight", 0);
   config.heads = config.width / standard_head_width;
