@@ -1,7 +1,7 @@
 """The transformers side of the generation benchmark: MODEL ADAPTER TOKENS [compiled].
 
 As `halftune chat --chat off --json` does, it continues each line of stdin, and prints a `reply` event. It
-merges the LoRA, and tries its other settings on the first line.
+merges the LoRA, and tries its dtypes and other settings on the first line.
 """
 
 import functools
@@ -14,7 +14,9 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.generation.streamers import BaseStreamer
 
-TRIAL_TOKENS = 8
+from tests.bench.contenders import available_gib
+
+TRIAL_TOKENS = 5
 
 
 class Clock(BaseStreamer):
@@ -58,22 +60,29 @@ def fastest_settings(model, prompt, tokens, compiled):
     # Of one length, so that it is compiled once.
     static = {"cache_implementation": "static", "max_cache_len": 2 * prompt.numel() + tokens}
     choices = {
-        "oneDNN": (eager, True, {}),
-        "no oneDNN": (eager, False, {}),
-        "no oneDNN, a static cache": (eager, False, static),
+        "bf16, oneDNN": (torch.bfloat16, eager, True, {}),
+        "bf16, no oneDNN": (torch.bfloat16, eager, False, {}),
+        "bf16, no oneDNN, a static cache": (torch.bfloat16, eager, False, static),
     }
     if compiled:
-        choices["no oneDNN, a static cache, torch.compile"] = (torch.compile(eager), False, static)
+        choices["bf16, a static cache, torch.compile"] = (torch.bfloat16, torch.compile(eager), False, static)
+    if 4 * model.num_parameters() / 2**30 < 0.8 * available_gib():
+        choices["fp32, oneDNN"] = (torch.float32, eager, True, {})
+        choices["fp32, no oneDNN"] = (torch.float32, eager, False, {})
+
+    def take(name):
+        dtype, *step, cache = choices[name]
+        for parameter in model.parameters():
+            parameter.data = parameter.data.to(dtype)
+        use_step(model, eager, *step)
+        return cache
 
     def seconds_with(name):
-        *step, cache = choices[name]
-        use_step(model, eager, *step)
+        cache = take(name)
         return min(reply(model, prompt[:, :8], TRIAL_TOKENS, cache)["writing_seconds"] for _ in range(2))
 
     name = min(choices, key=seconds_with)
-    *step, cache = choices[name]
-    use_step(model, eager, *step)
-    return name, cache
+    return name, take(name)
 
 
 def answer(folder, adapter, tokens, compiled=False):

@@ -19,21 +19,31 @@ TENSOR_LISTS = {
     "FLUX.2 klein 9B": "flux2-klein-9b",
     "Krea 2": "krea2",
 }
+CELLS = {"bf16": "16-bit", "int8": "8-bit", "nf4": "4-bit"}
+
+
+def report_of(project, *keys):
+    return json.loads(halftune("check", project, "--json", *(f"--set={key}" for key in keys)).stdout)
+
+
+def most_exact(project):
+    """As a cell of the README's table."""
+    for base, cell in CELLS.items():
+        if not report_of(project, "train.resolution=1024", f"precision.base={base}")["memory"]["offloaded"]:
+            return cell
+    return "offloaded"
 
 
 def chosen(project, model, data):
-    """As a cell of the README's table. Rather than offload, `init` may lower the resolution."""
+    """What `init` takes, or would at 1024 px where it lowers the resolution."""
     flags = ["--variant", "base", "--training-adapter", "none", "--trigger", "sks"]
     halftune("init", project, "--model", model, "--data", data, *flags)
-    report = json.loads(halftune("check", project, "--json").stdout)
+    report = report_of(project)
     assert report["memory"]["preview"] <= report["memory"]["peak"], "the previews must fit too"
+    if tomllib.loads((project / "project.toml").read_text())["train"]["resolution"] < 1024:
+        return most_exact(project)
     base = next(rule["storage"] for rule in report["precision"] if rule["module"] == "transformer")
-    if (
-        report["memory"]["offloaded"]
-        or tomllib.loads((project / "project.toml").read_text())["train"]["resolution"] < 1024
-    ):
-        return "offloaded"
-    return {"bf16": "16-bit", "int8": "8-bit", "nf4": "4-bit"}[base]
+    return "offloaded" if report["memory"]["offloaded"] else CELLS[base]
 
 
 @pytest.mark.full
