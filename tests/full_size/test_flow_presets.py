@@ -1,7 +1,6 @@
-"""What `init` chooses for the flow-matching models at their real sizes is what the README says."""
+"""What `init` chooses for the flow-matching models at their real sizes is no worse than the README says."""
 
 import json
-import tomllib
 
 import pytest
 
@@ -19,31 +18,25 @@ TENSOR_LISTS = {
     "FLUX.2 klein 9B": "flux2-klein-9b",
     "Krea 2": "krea2",
 }
-CELLS = {"bf16": "16-bit", "int8": "8-bit", "nf4": "4-bit"}
+BASES = {"16-bit": "bf16", "8-bit": "int8", "4-bit": "nf4"}
 
 
 def report_of(project, *keys):
     return json.loads(halftune("check", project, "--json", *(f"--set={key}" for key in keys)).stdout)
 
 
-def most_exact(project):
-    """As a cell of the README's table."""
-    for base, cell in CELLS.items():
-        if not report_of(project, "train.resolution=1024", f"precision.base={base}")["memory"]["offloaded"]:
-            return cell
-    return "offloaded"
-
-
-def chosen(project, model, data):
-    """What `init` takes, or would at 1024 px where it lowers the resolution."""
-    flags = ["--variant", "base", "--training-adapter", "none", "--trigger", "sks"]
-    halftune("init", project, "--model", model, "--data", data, *flags)
+def assert_keeps(cell, project):
+    """The table is for the longest captions, so a project with short ones may have a more exact base."""
     report = report_of(project)
     assert report["memory"]["preview"] <= report["memory"]["peak"], "the previews must fit too"
-    if tomllib.loads((project / "project.toml").read_text())["train"]["resolution"] < 1024:
-        return most_exact(project)
+    if cell == "offloaded":
+        return
     base = next(rule["storage"] for rule in report["precision"] if rule["module"] == "transformer")
-    return "offloaded" if report["memory"]["offloaded"] else CELLS[base]
+    order = list(BASES.values())
+    assert order.index(base) <= order.index(BASES[cell]) and not report["memory"]["offloaded"]
+    # A small GPU starts at a lower resolution than the table's.
+    as_in_table = report_of(project, "train.resolution=1024", f"precision.base={BASES[cell]}")
+    assert not as_in_table["memory"]["offloaded"]
 
 
 @pytest.mark.full
@@ -51,8 +44,8 @@ def chosen(project, model, data):
 def test_a_new_project_fits_each_gpu(tmp_path, gpu, title):
     model = comfy_tree(tmp_path, TENSOR_LISTS[title])
     draw_pictures(tmp_path / "data", [(1024, 1024, f"a red ball, number {index}") for index in range(10)])
-    cells = []
-    for size in GPU_SIZES:
+    flags = ["--variant", "base", "--training-adapter", "none", "--trigger", "sks"]
+    for size, cell in zip(GPU_SIZES, fit_rows()[title], strict=True):
         gpu.plug_in(capacity=usable_gib(size) * GIB)
-        cells.append(chosen(tmp_path / str(size), model, tmp_path / "data"))
-    assert cells == fit_rows()[title]
+        halftune("init", tmp_path / str(size), "--model", model, "--data", tmp_path / "data", *flags)
+        assert_keeps(cell, tmp_path / str(size))
