@@ -28,7 +28,7 @@ void take_lora_type(KeyScope& keys) {
   const bool has_convolutions = is_lycoris || type.equals("Kohya LoCon") || type.equals("Kohya DyLoRA");
   if (type && !has_convolutions && !type.equals("Standard") && !type.equals("LoRA-FA")) {
     type.refuse(
-        "not a LoRA, LoKr or LoHa for Stable Diffusion, the kinds that Halftune trains. To take the other "
+        "not a LoRA, LoKr or LoHa for Stable Diffusion, the kinds that can be imported. To take the other "
         "settings, change it to \"Standard\" or \"Kohya LoCon\".");
   }
   if (type) imply(keys, "network_module", is_lycoris ? "lycoris.kohya" : "networks.lora", type, "task");

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "base/strings.h"
-#include "import/readers.h"
+#include "import/onetrainer.h"
 
 namespace halftune {
 namespace {

@@ -25,11 +25,6 @@ const FamilySpec* family_called(std::vector<std::string> FamilySpec::* names, co
 void read_ai_toolkit(Draft& draft, const KeyScope& job);
 
 void read_onetrainer(Draft& draft, KeyScope keys);
-void read_onetrainer_concepts(Draft& draft, KeyScope& keys);
-// Concepts or samples, from the config itself or else from the file that it names.
-std::vector<KeyScope> onetrainer_list(Draft& draft, KeyScope& keys, const std::string& list,
-                                      const std::string& file_key);
-bool is_switched_off(const KeyScope& table);
 
 void read_kohya_gui(Draft& draft, KeyScope keys);
 void read_lora_metadata(Draft& draft, const TensorFile& file);
