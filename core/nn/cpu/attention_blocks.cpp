@@ -129,7 +129,9 @@ template <typename Use>
 void for_each_query_block(const AttentionHead& head, QueryShare share, const Use& use) {
   const std::int64_t blocks = divided_up(head.queries, query_block);
   for (std::int64_t turn = share.index; turn < blocks * head.sharers; turn += share.count) {
-    const Stretch queries = Stretch{0, head.queries}.piece(turn / head.sharers, query_block);
+    // A short block costs as much as a whole one, so it comes first, where a causal query sees few keys.
+    const std::int64_t end = head.queries - (blocks - 1 - turn / head.sharers) * query_block;
+    const Stretch queries{std::max<std::int64_t>(end - query_block, 0), std::min(end, query_block)};
     use(HeadRows{queries, head.width, head.query_step, turn % head.sharers});
   }
 }

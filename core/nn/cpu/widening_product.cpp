@@ -20,25 +20,59 @@ constexpr std::int64_t patch_columns = 2 * lanes;
 constexpr std::int64_t most_tile_rows = 86 * patch_rows;
 constexpr std::int64_t tile_columns = 6 * patch_columns;
 constexpr std::int64_t most_depth = 512;
+constexpr std::int64_t most_packed_depth = 640;  // leaves room for a LoRA's terms
 
 struct alignas(64) Workspace {
   std::array<float, paired_tile_rows * paired_tile_columns> sums;
-  std::array<float, most_depth * tile_columns> panels;  // each is [depth, patch_columns]
+  std::array<float, most_packed_depth * tile_columns> panels;
 };
+
+// A stretch of a term's depth, whose right operand is packed in panels of [padded depth, patch_columns].
+struct Slice {
+  const ProductTerm* term = nullptr;
+  Stretch depth;
+  std::int64_t first_level = 0;  // among those that are packed together
+
+  std::int64_t padded_depth() const { return rounded_up(depth.count, lanes); }
+};
+
+// The slices that one sweep down a tile's rows multiplies.
+using Sweep = std::vector<Slice>;
+
+std::vector<Sweep> sweeps_of(const ProductSum& sum) {
+  std::vector<Sweep> sweeps(1);
+  std::int64_t packed = 0;
+  for (const ProductTerm& term : sum.terms) {
+    const std::int64_t even_depth = divided_up(term.depth, divided_up(term.depth, most_depth));
+    for (std::int64_t level = 0; level < term.depth; level += even_depth) {
+      Slice slice{&term, {level, std::min(even_depth, term.depth - level)}, packed};
+      if (packed + slice.padded_depth() > most_packed_depth) {
+        sweeps.emplace_back();
+        slice.first_level = 0;
+      }
+      packed = slice.first_level + slice.padded_depth();
+      sweeps.back().push_back(slice);
+    }
+  }
+  return sweeps;
+}
 
 std::int64_t tile_width(const ProductSum& sum) { return sum.in_pairs ? paired_tile_columns : tile_columns; }
 
 std::int64_t padded_width(Stretch columns) { return rounded_up(columns.count, patch_columns); }
 
 template <Precision Type>
-HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Stretch depth, Stretch columns, float* panels) {
+HALFTUNE_AVX2 void pack_panels(const Slice& slice, Stretch columns, float* panels) {
+  const MatrixView right = slice.term->right;
+  const Stretch depth = slice.depth;
+  const std::int64_t levels = slice.padded_depth();
   // Weights come from main memory, in pieces too short for the CPU to foresee.
   constexpr std::int64_t levels_ahead = 16;
   const auto* corner = static_cast<const Stored<Type>*>(right.data) + depth.first * right.row_step +
                        columns.first * right.column_step;
   const std::int64_t width = padded_width(columns);
   const auto place = [&](std::int64_t level, std::int64_t column) {
-    return panels + (column / patch_columns * most_depth + level) * patch_columns + column % patch_columns;
+    return panels + (column / patch_columns * levels + level) * patch_columns + column % patch_columns;
   };
   if (right.column_step == 1) {
     for (std::int64_t level = 0; level < depth.count; ++level) {
@@ -70,38 +104,16 @@ HALFTUNE_AVX2 void pack_panels(const MatrixView& right, Stretch depth, Stretch c
   }
 }
 
-HALFTUNE_AVX2 __attribute__((flatten)) void add_term(const ProductTerm& term, Stretch rows, Stretch columns,
-                                                     Workspace& space) {
-  const std::int64_t width = padded_width(columns);
-  const std::int64_t even_depth = divided_up(term.depth, divided_up(term.depth, most_depth));
-  for (std::int64_t level = 0; level < term.depth; level += even_depth) {
-    const Stretch depth{level, std::min(even_depth, term.depth - level)};
-    HALFTUNE_FOR_TYPE(pack_panels, term.right.type)(term.right, depth, columns, space.panels.data());
-    for (std::int64_t row = 0; row < rows.count; row += patch_rows) {
-      for (std::int64_t column = 0; column < columns.count; column += patch_columns) {
-        multiply_strip<patch_rows, 2>(
-            {.left = static_cast<const float*>(term.left) + rows.first * term.depth + level,
-             .left_row_step = term.depth,
-             .right = &space.panels[column * most_depth],
-             .right_step = patch_columns,
-             .sums = &space.sums[column],
-             .sums_step = width,
-             .depth = depth.count},
-            row, std::min(row + patch_rows, rows.count), 0);
-      }
-    }
-  }
-}
-
 template <Precision Type>
 HALFTUNE_AVX2 void store_tile(const ProductSum& sum, Stretch rows, Stretch columns, const float* sums) {
-  constexpr std::int64_t rows_ahead = 8;
+  constexpr std::int64_t rows_ahead = patch_rows;
   const std::int64_t width = padded_width(columns);
   for (std::int64_t row = 0; row < rows.count; ++row) {
     auto* to = static_cast<Stored<Type>*>(sum.result) + (rows.first + row) * sum.columns + columns.first;
     for (std::int64_t column = 0; column < columns.count; column += lanes) {
       const std::int64_t left = columns.count - column;
-      if (row + rows_ahead < rows.count) __builtin_prefetch(to + rows_ahead * sum.columns + column);
+      if (rows.first + row + rows_ahead < sum.rows)
+        __builtin_prefetch(to + rows_ahead * sum.columns + column);
       __m256 values = _mm256_load_ps(sums + row * width + column);
       if (sum.bias != nullptr) values += load_lanes<Precision::fp32>(sum.bias + columns.first + column, left);
       store_lanes<Type>(to + column, values, left);
@@ -109,14 +121,55 @@ HALFTUNE_AVX2 void store_tile(const ProductSum& sum, Stretch rows, Stretch colum
   }
 }
 
+// At most patch_rows rows.
+HALFTUNE_AVX2 __attribute__((flatten)) void multiply_slice(const Slice& slice, Stretch rows,
+                                                           std::int64_t width, const float* panels,
+                                                           float* sums, bool adds) {
+  const std::int64_t row_step = slice.term->depth;
+  const float* left = static_cast<const float*>(slice.term->left) + rows.first * row_step + slice.depth.first;
+  for (std::int64_t column = 0; column < width; column += patch_columns) {
+    multiply_strip<patch_rows, 2>({.left = left,
+                                   .left_row_step = row_step,
+                                   .right = panels + column * slice.padded_depth(),
+                                   .right_step = patch_columns,
+                                   .sums = sums + column,
+                                   .sums_step = width,
+                                   .depth = slice.depth.count,
+                                   .adds = adds},
+                                  0, rows.count, 0);
+  }
+}
+
+// The last sweep stores each strip while it is in the L1 cache.
+void compute_widened_tile(const ProductSum& sum, Stretch rows, Stretch columns, Workspace& space) {
+  const std::int64_t width = padded_width(columns);
+  const auto panels_of = [&](const Slice& slice) { return &space.panels[slice.first_level * width]; };
+  const std::vector<Sweep> sweeps = sweeps_of(sum);
+  for (const Sweep& sweep : sweeps) {
+    for (const Slice& slice : sweep)
+      HALFTUNE_FOR_TYPE(pack_panels, slice.term->right.type)(slice, columns, panels_of(slice));
+    for (std::int64_t index = 0; index * patch_rows < rows.count; ++index) {
+      const Stretch strip = rows.piece(index, patch_rows);
+      float* sums = &space.sums[sweeps.size() == 1 ? 0 : index * patch_rows * width];
+      for (const Slice& slice : sweep)
+        multiply_slice(slice, strip, width, panels_of(slice), sums, &slice != sweeps.front().data());
+      if (&sweep == &sweeps.back()) HALFTUNE_FOR_TYPE(store_tile, sum.result_type)(sum, strip, columns, sums);
+    }
+  }
+}
+
 }  // namespace
 
 Tiling tiling_for(const ProductSum& sum, std::int64_t threads) {
-  const std::int64_t tiles_for_each_thread = sum.in_pairs ? 4 : 8;
+  constexpr std::int64_t tiles_for_each_thread = 4;
   constexpr std::int64_t fewest_tile_rows = 20 * patch_rows;  // that repay the packing
   const std::int64_t across = divided_up(sum.columns, tile_width(sum));
+  // A single sweep keeps no sums, so that its tile may be of any height.
+  const std::int64_t most_rows = sum.in_pairs                 ? paired_tile_rows
+                                 : sweeps_of(sum).size() == 1 ? sum.rows
+                                                              : most_tile_rows;
   const std::int64_t down =
-      std::max(divided_up(sum.rows, sum.in_pairs ? paired_tile_rows : most_tile_rows),
+      std::max(divided_up(sum.rows, most_rows),
                std::min(divided_up(threads * tiles_for_each_thread, across), sum.rows / fewest_tile_rows));
   const std::int64_t height = divided_up(divided_up(sum.rows, down), patch_rows) * patch_rows;
   return {height, across, across * divided_up(sum.rows, height)};
@@ -124,17 +177,13 @@ Tiling tiling_for(const ProductSum& sum, std::int64_t threads) {
 
 void compute_tile(const ProductSum& sum, const Tiling& tiling, std::int64_t tile) {
   thread_local const auto space = std::make_unique<Workspace>();
-  const std::int64_t top = tile / tiling.across * tiling.height;
-  const std::int64_t side = tile % tiling.across * tile_width(sum);
-  const Stretch rows{top, std::min(tiling.height, sum.rows - top)};
-  const Stretch columns{side, std::min(tile_width(sum), sum.columns - side)};
+  const Stretch rows = Stretch{0, sum.rows}.piece(tile / tiling.across, tiling.height);
+  const Stretch columns = Stretch{0, sum.columns}.piece(tile % tiling.across, tile_width(sum));
+  if (!sum.in_pairs) return compute_widened_tile(sum, rows, columns, *space);
   const std::int64_t width = padded_width(columns);
   std::fill_n(space->sums.begin(), rows.count * width, 0.0F);
-  for (const ProductTerm& term : sum.terms) {
-    sum.in_pairs ? add_paired_term(term, rows, columns, space->sums.data(), width)
-                 : add_term(term, rows, columns, *space);
-  }
-  if (sum.in_pairs && sum.result_type == Precision::bf16)
+  for (const ProductTerm& term : sum.terms) add_paired_term(term, rows, columns, space->sums.data(), width);
+  if (sum.result_type == Precision::bf16)
     return store_paired_tile(sum, rows, columns, space->sums.data(), width);
   HALFTUNE_FOR_TYPE(store_tile, sum.result_type)(sum, rows, columns, space->sums.data());
 }

@@ -31,9 +31,10 @@ struct HeadArrays {
   std::int64_t heads() const { return key.size(2) / width(); }
   std::int64_t count() const { return query.size(0) * heads(); }
 
-  // No more than a head has blocks of queries.
-  std::int64_t shares(std::int64_t wanted) const {
-    return std::min(wanted,
+  // Enough for so many tasks, and as many for each thread, unless a head has too few blocks of queries.
+  std::int64_t shares(std::int64_t tasks) const {
+    const std::int64_t threads = at::get_num_threads();
+    return std::min(rounded_up(divided_up(tasks, count()), threads / std::gcd(threads, count())),
                     divided_up(query.size(1), AttentionHead::query_block) * query.size(2) / key.size(2));
   }
 
@@ -71,8 +72,7 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
                             at::empty(query.sizes(), at::kFloat),
                             at::empty({query.size(0), heads, query.size(1)}, at::kFloat),
                             first_keys.empty() ? at::Tensor() : at::tensor(first_keys)};
-    const std::int64_t shares =
-        arrays.shares(divided_up(4 * std::int64_t{at::get_num_threads()}, arrays.count()));
+    const std::int64_t shares = arrays.shares(4 * std::int64_t{at::get_num_threads()});
     in_parallel(arrays.count() * shares,
                 [&](std::int64_t task) { attend(arrays[task / shares], {task % shares, shares}); });
     // The backward pass subtracts nearly equal terms made from the output, so it needs it unrounded.
@@ -85,9 +85,7 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
     const HeadArrays arrays{saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]};
     const at::Tensor gradient = gradients[0].contiguous();
     // Shared heads are few, so they are cut until the threads get equal work. Each share has sums of its own.
-    const std::int64_t threads = at::get_num_threads();
-    const std::int64_t shares =
-        arrays[0].sharers == 1 ? 1 : arrays.shares(threads / std::gcd(threads, arrays.count()));
+    const std::int64_t shares = arrays[0].sharers == 1 ? 1 : arrays.shares(1);
     const at::ScalarType dtype = arrays.key.scalar_type();
     const at::ScalarType summed = shares == 1 ? dtype : at::kFloat;
     const at::Tensor for_query = at::empty_like(arrays.query);
