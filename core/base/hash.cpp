@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <iomanip>
 
 #include "base/strings.h"
@@ -17,10 +18,15 @@ Hasher::Hasher() : state_(std::make_unique<State>()) { XXH3_128bits_reset(&state
 
 Hasher::~Hasher() = default;
 
-Hasher& Hasher::add(Bytes piece) {
+Hasher& Hasher::add(Bytes piece, const std::function<void(Bytes)>& done_with) {
+  constexpr std::size_t longest_part = 16 << 20;
   const std::uint64_t size = piece.size();
   XXH3_128bits_update(&state_->xxh, &size, sizeof size);
-  XXH3_128bits_update(&state_->xxh, piece.data(), piece.size());
+  for (std::size_t start = 0; start < size; start += longest_part) {
+    const Bytes part = piece.subspan(start, std::min(longest_part, size - start));
+    XXH3_128bits_update(&state_->xxh, part.data(), part.size());
+    if (done_with) done_with(part);
+  }
   return *this;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,7 +16,8 @@ class Hasher {
   Hasher();
   ~Hasher();
 
-  Hasher& add(Bytes piece);
+  // `done_with` gets each part of a long piece once it has been read.
+  Hasher& add(Bytes piece, const std::function<void(Bytes)>& done_with = {});
   Hasher& add(std::string_view piece) { return add(bytes_of(piece)); }
   std::string hex() const;
 

@@ -111,8 +111,9 @@ std::string header_text(const nlohmann::json& header) {
   return concat(as_text(std::as_bytes(std::span(&size, 1))), text);
 }
 
-void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTensor& tensor, Bytes bytes) {
-  hasher.add(name).add(tensor.dtype).add(shape_text(tensor.shape)).add(bytes);
+void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTensor& tensor, Bytes bytes,
+                        const std::function<void(Bytes)>& done_with = {}) {
+  hasher.add(name).add(tensor.dtype).add(shape_text(tensor.shape)).add(bytes, done_with);
   if (!tensor.scale) return;
   hasher.add(std::as_bytes(std::span(tensor.scale->factors))).add(concat(tensor.scale->rotation_group));
 }
@@ -120,8 +121,13 @@ void add_to_fingerprint(Hasher& hasher, const std::string& name, const StoredTen
 std::string hash_of_tensors(const TensorTable& tensors, std::size_t bytes_each) {
   Hasher hasher;
   for (const auto& [name, tensor] : tensors) {
-    add_to_fingerprint(hasher, name, tensor, tensor.bytes.first(std::min(bytes_each, tensor.bytes.size())));
-    if (tensor.file) tensor.file->evict(tensor.bytes);
+    // Part by part, since one tensor may be most of a model.
+    const auto evict_part = [&file = tensor.file](Bytes part) {
+      if (file) file->evict(part);
+    };
+    const Bytes hashed = tensor.bytes.first(std::min(bytes_each, tensor.bytes.size()));
+    add_to_fingerprint(hasher, name, tensor, hashed, evict_part);
+    evict_part(tensor.bytes);
   }
   return hasher.hex();
 }

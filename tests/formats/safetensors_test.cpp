@@ -2,6 +2,9 @@
 
 #include <rapidcheck/gtest.h>
 
+#include <fstream>
+
+#include "base/host_memory.h"
 #include "families/stable_diffusion/files/names.h"
 #include "formats/vae_names.h"
 #include "tests/support/mutation.h"
@@ -62,6 +65,18 @@ TEST(Safetensors, AStreamIsAskedOnceInTheOrderOfNamesAndMayStateItsFingerprint) 
   EXPECT_THROW(stream_safetensors(folder / "file", layout, failing), RunError);
   EXPECT_EQ(read_safetensors(folder / "file").metadata, file.metadata);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Safetensors, ALargeTensorIsNeverResidentWhileItIsHashed) {
+  const ScratchFolder folder;
+  const std::string bytes((160 << 20) + 5, 'x');
+  const TensorTable tensors = {{"table", {"U8", {std::ssize(bytes)}, bytes_of(bytes)}}};
+  write_safetensors_unsynced(folder / "file", {tensors});
+  const TensorFile file = read_safetensors(folder / "file");
+  std::ofstream("/proc/self/clear_refs") << 5;  // resets the peak
+  const std::int64_t before = peak_resident_bytes();
+  EXPECT_EQ(fingerprint(file.tensors), fingerprint(tensors));
+  EXPECT_LT(peak_resident_bytes() - before, 48 << 20);
 }
 
 TEST(Safetensors, SaysWhatIsWrongWithAFile) {
