@@ -69,7 +69,8 @@ def measure(name, scratch, preference=False):
         "train__recompute": "off",
         "train__learning_rate": 1e-6,
         "train__steps": steps + 2,
-        "precision__initial_scale": 256,  # so that no step is skipped
+        # So that no step is skipped. A pair's loss sums over its tokens, and has larger gradients.
+        "precision__initial_scale": 1 if preference else 256,
         "validation__share": 0,
     }
     make = one_pair if preference else full_chunks

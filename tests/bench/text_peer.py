@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -26,7 +27,9 @@ def preference_loss(model, folder, pairs):
 
     records = [json.loads(line) for line in pairs.read_text().splitlines()]
     own = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "precompute_ref_log_probs": True}
-    with contextlib.redirect_stdout(sys.stderr):
+    # To name its cache it would hash two fp32 copies of each weight, and Gemma's largest would not fit.
+    unhashed = mock.patch("trl.trainer.dpo_trainer.hash_module", lambda module: "")
+    with contextlib.redirect_stdout(sys.stderr), unhashed:
         trainer = DPOTrainer(
             model,
             args=DPOConfig(pairs.parent / "trl", report_to=[], **own),

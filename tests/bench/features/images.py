@@ -45,6 +45,7 @@ def cache_and_previews(scratch, scale):
     folder = new_folder(scratch, f"cached-{scale}")
     data = photos(folder / "photos", 2 * scale, (1000, 1000), captions=False)
     settings = {
+        "model__prediction": "epsilon",  # The peer is told it too. Measuring it takes two passes of the UNet.
         "train__resolution": SIDE,
         "preview__every": 9,
         "preview__steps": scale,

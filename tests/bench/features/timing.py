@@ -1,5 +1,6 @@
 """Clocks for the two sides. Neither a peer's imports nor our launch count."""
 
+import ctypes
 import functools
 import gc
 import json
@@ -39,6 +40,13 @@ def seconds_of(work, tries=2):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def seconds_in_new_memory(work):
+    """For what a new process does: it has no freed memory to use again, and waits for each page."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return seconds_of(work, 1)
 
 
 def run(*arguments, **options):

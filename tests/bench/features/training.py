@@ -17,7 +17,7 @@ from tests.bench.features.inputs import (
     sentence,
     text_project,
 )
-from tests.bench.features.timing import TimedRun, Timing, seconds_of
+from tests.bench.features.timing import TimedRun, Timing, seconds_in_new_memory, seconds_of
 
 STEPS = 4
 # The peer is fastest in bf16 on a CPU that multiplies that, and in fp32 on any other.
@@ -110,8 +110,8 @@ def saving(project, run, scale):
 
     size = parameters_of(scale)
     yield Timing("a checkpoint", size, run.between("step", "checkpoint"), seconds_of(save, 1), "PyTorch")
-    resumed = TimedRun(project, "--resume", "--stop-after", STEPS)
-    yield Timing("resuming", size, resumed.all("started")[0]["at"], seconds_of(resume, 1), "PyTorch")
+    ours = min(TimedRun(project, "--resume", "--stop-after", STEPS).all("started")[0]["at"] for _ in range(2))
+    yield Timing("resuming", size, ours, min(seconds_in_new_memory(resume) for _ in range(2)), "PyTorch")
     state.unlink()
 
 
