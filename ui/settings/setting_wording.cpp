@@ -42,7 +42,8 @@ QString help_for(const Setting& setting, ProjectKind kind) {
                 : "Training builds on this single file, diffusers folder or Hugging Face id.";
   }
   if (setting.key == "dataset.path") {
-    return text ? "The model learns from this file or folder of plain text, Markdown, JSONL, JSON or CSV."
+    return text ? "The model learns from this file or folder of plain text, Markdown, JSONL, JSON, CSV or "
+                  "Parquet."
                 : "The model learns from this folder of images and their captions.";
   }
   if (setting.key == "dataset.encoding")

@@ -38,7 +38,8 @@ QLayout* text_formats() {
   return column(
       {label("What the text can be", "muted"),
        row({{format("Documents", "Plain text or Markdown. It learns to write more like them."), 1},
-            {format("Instructions", "Alpaca records in JSONL, JSON or CSV. It learns the outputs."), 1},
+            {format("Instructions", "Alpaca records in JSONL, JSON, CSV or Parquet. It learns the outputs."),
+             1},
             {format("Conversations", "Chat messages or ShareGPT records. It learns the replies."), 1},
             {format("Preferences", "Records with a chosen and a rejected reply. It learns which is better."),
              1}},

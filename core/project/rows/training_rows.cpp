@@ -339,9 +339,8 @@ std::vector<Setting> training_rows() {
        .help = "half is usual. 8bit also quantises an int8 or fp8 base's activations, which is faster and "
                "less exact.",
        .details = "int8 works on any GPU, and fp8 from the RTX 40 series on. Convolutions, adapters, "
-                  "products of up to 16 "
-                  "tokens and "
-                  "layers whose sides are no multiples of 16 keep the compute dtype.",
+                  "products of up to 16 tokens and layers whose sides are no multiples of 16 keep the "
+                  "compute dtype.",
        .may_change_on_resume = true},
       {.key = "precision.tf32",
        .field = field(&Settings::precision, &PrecisionSettings::tf32),
