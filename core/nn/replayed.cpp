@@ -8,6 +8,7 @@
 #include "device/out_of_memory.h"
 #include "device/transfer.h"
 #include "nn/fast_path.h"
+#include "nn/tensor_io.h"
 
 namespace halftune {
 
@@ -65,7 +66,7 @@ void Replayed::record(const at::Tensor& wanted, const std::function<void()>& res
   // The same kernels run on the same values, but a few sum in any order.
   constexpr double tolerance = 0.01;
   // An overflow is the caller's to report, and proves nothing here.
-  if (!wanted.isfinite().all().item<bool>()) return;
+  if (!all_finite(wanted)) return;
   replay_ = graphs_.emplace(device_).capture([&] { result_ = work_(inputs_); });
   restore_state();
   replay_();

@@ -118,7 +118,8 @@ at::Tensor view_of(const StoredTensor& stored, at::ScalarType dtype) {
 bool all_finite(const at::Tensor& tensor) {
   if (tensor.numel() == 0) return true;
   const auto [least, most] = tensor.detach().aminmax();
-  return std::isfinite(least.item<double>()) && std::isfinite(most.item<double>());
+  // One value, so that the host waits for a GPU once. Zero times an infinity is NaN.
+  return std::isfinite(least.mul(0).add_(most).item<double>());
 }
 
 std::string stored_dtype(at::ScalarType dtype) {

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "nn/tensor_io.h"
 
 namespace halftune {
 namespace {
@@ -32,7 +33,7 @@ std::vector<std::string> units_with_infinite_weights(const Task& task) {
   for (const auto& [name, frozen] : task.frozen_tensors()) {
     const Store store = stores.contains(name) ? stores.at(name) : Store();
     const at::Tensor tensor = store ? store->values() : frozen;
-    if (tensor.isfinite().all().item<bool>()) continue;
+    if (all_finite(tensor)) continue;
     if (tensor.scalar_type() != at::kHalf) {
       throw BeyondRescue("The model's tensor ", name,
                          " holds NaN or infinite values. Download the model again.");

@@ -14,7 +14,7 @@ class Trainables {
   const NamedTensors& tensors() const { return tensors_; }
   // With stand-ins for the sharded ones.
   const NamedTensors& all() const { return all_; }
-  bool is_sharded() const { return has_stand_ins(all_); }
+  bool is_sharded() const { return sharded_; }
   // Those that every process holds.
   Trainables replicated() const;
   at::Device device() const { return tensors_.begin()->second.device(); }
@@ -26,6 +26,7 @@ class Trainables {
  private:
   NamedTensors all_;
   NamedTensors tensors_;
+  bool sharded_ = has_stand_ins(all_);
 };
 
 // Of those that have one.

@@ -12,6 +12,7 @@
 #include "nn/fast_path.h"
 #include "nn/ops/attention.h"
 #include "nn/ops/fused_attention.h"
+#include "nn/tensor_io.h"
 
 namespace halftune {
 namespace {
@@ -157,7 +158,7 @@ bool cudnn_takes(const AttentionOperands& operands) {
     const at::NoGradGuard no_grad;
     const at::Tensor wanted = own.attended(AttentionKernel::flash).select(2, -1).cpu();
     // Operands that overflowed prove nothing.
-    if (wanted.isfinite().all().item<bool>() && relative_difference(output.select(2, -1), wanted) > 0x1p-5)
+    if (all_finite(wanted) && relative_difference(output.select(2, -1), wanted) > 0x1p-5)
       throw RunError("its result differs from flash attention's");
     return true;
   } catch (const std::exception& error) {

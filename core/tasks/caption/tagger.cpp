@@ -7,6 +7,7 @@
 #include "formats/model_layout.h"
 #include "formats/tensor_names.h"
 #include "nn/inference.h"
+#include "nn/tensor_io.h"
 #include "parts/vision_transformer.h"
 #include "tasks/caption/captioner.h"
 
@@ -92,7 +93,7 @@ class Tagger final : public Captioner {
     }
     const at::Tensor tokens = tower_(at::cat(std::exchange(pixels_, {}))).tokens;
     const at::Tensor logits = head_(tokens.mean(1, false, at::kFloat), {}).to(at::kFloat).cpu();
-    if (!logits.isfinite().all().item<bool>()) refuse_overflowing_captioner();
+    if (!all_finite(logits)) refuse_overflowing_captioner();
     std::vector<CaptionedImage> finished;
     for (const std::size_t index : std::exchange(indices_, {})) {
       const at::Tensor own = logits[std::ssize(finished)];

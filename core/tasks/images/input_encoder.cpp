@@ -12,6 +12,7 @@
 #include "device/graphs.h"
 #include "device/out_of_memory.h"
 #include "device/transfer.h"
+#include "nn/tensor_io.h"
 #include "tasks/images/render.h"
 
 namespace halftune {
@@ -107,9 +108,8 @@ PixelSource control_source(const ExampleImage& image, const ControlNetSettings& 
 }
 
 bool is_finite_entry(const NamedTensors& tensors) {
-  return std::ranges::all_of(tensors, [](const NamedTensors::value_type& entry) {
-    return entry.second.isfinite().all().item<bool>();
-  });
+  return std::ranges::all_of(tensors,
+                             [](const NamedTensors::value_type& entry) { return all_finite(entry.second); });
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ at::Tensor InputEncoder::encoded(const PixelSource& source, Channel& channel) {
 }
 
 void InputEncoder::require_finite_latents(const at::Tensor& values) const {
-  if (values.isfinite().all().item<bool>()) return;
+  if (all_finite(values)) return;
   require_finite_weights(loader_.model, "vae");
   throw InputError("The VAE gave NaN or infinite values; the images are not at fault. Remove any fp16 entry ",
                    "for it from precision.overrides, or set model.vae to another VAE.");

@@ -9,6 +9,7 @@
 #include "device/transfer.h"
 #include "nn/ops/joined_updates.h"
 #include "nn/replayed.h"
+#include "nn/tensor_io.h"
 #include "tasks/losses.h"
 
 namespace halftune {
@@ -132,7 +133,7 @@ at::Tensor render_latents(const ModelLoader& loader, const Predict& predict, con
     channel.throw_if_stopping();
     predict_sides(latents, timestep, next);
     // An overflow of fp16 is cured for this image alone, since a preview may not change the model.
-    if (own.watch == nullptr && !at::cat(sides).isfinite().all().item<bool>()) {
+    if (own.watch == nullptr && !all_finite(at::cat(sides))) {
       replayed.reset();
       own.watch = &in_fp32;
       predict_sides(latents, timestep, next);
@@ -151,11 +152,11 @@ bool decodes_whole(const ImageModel& model, PreviewPlan plan, std::int64_t laten
 Image decode_image(const ModelLoader& loader, const DecodeLatents& decode, const at::Tensor& latents,
                    PreviewPlan& plan) {
   const c10::NoGradGuard no_grad;
-  if (!latents.isfinite().all().item<bool>()) {
+  if (!all_finite(latents)) {
     throw RunError("The model gave NaN or infinite values. Set precision.base to ", wider_precisions, ".");
   }
   const at::Tensor pixels = decoded(loader, decode, latents, plan);
-  if (!pixels.isfinite().all().item<bool>()) {
+  if (!all_finite(pixels)) {
     throw RunError("The VAE gave NaN or infinite values. Keep it in fp32, or set model.vae to another.");
   }
   const at::Tensor bytes =

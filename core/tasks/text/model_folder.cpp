@@ -147,7 +147,7 @@ FolderPlan plan_model_folder(const TextModel& model, const PlannedTensors& tenso
 
 void export_tuned_text_model(const TextModel& model, const NamedTensors& values, const OutputSettings& output,
                              std::int64_t step, const fs::path& path) {
-  PlannedTensors tensors = plan_language_model(model, output.dtype, [](const std::string&) { return false; });
+  PlannedTensors tensors = plan_language_model(model, output.dtype);
   plan_tuned(tensors, values, output.dtype, path);
   write_export_folder(path,
                       plan_model_folder(model, tensors, result_metadata(output, step), overflow_remedy));

@@ -8,8 +8,9 @@ namespace halftune {
 
 // All of the model's tensors, by plain names. With no dtype each keeps its own, as those do that no text
 // passes through and that nothing `changes`.
-PlannedTensors plan_language_model(const TextModel& model, std::optional<Precision> dtype,
-                                   const std::function<bool(const std::string&)>& changes);
+PlannedTensors plan_language_model(
+    const TextModel& model, std::optional<Precision> dtype,
+    const std::function<bool(const std::string&)>& changes = [](const std::string&) { return false; });
 
 // With the configuration, the tokenizer and the template. The metadata goes into each file of weights.
 FolderPlan plan_model_folder(const TextModel& model, const PlannedTensors& tensors, const Metadata& metadata,

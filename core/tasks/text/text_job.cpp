@@ -113,8 +113,7 @@ TensorTable TextJob::tuned_tensors() const {
 
 std::int64_t TextJob::export_bytes(const Adapter& adapter) const {
   if (!tunes_whole_model()) return Job::export_bytes(adapter);
-  return planned_bytes(
-      plan_language_model(model, settings.output.dtype, [](const std::string&) { return false; }));
+  return planned_bytes(plan_language_model(model, settings.output.dtype));
 }
 
 Adapter TextJob::first_adapter(at::Device device) const {

@@ -6,6 +6,7 @@
 #include "data/images/image_facts.h"
 #include "data/images/review/digest.h"
 #include "hub/hub_models.h"
+#include "nn/tensor_io.h"
 #include "run/likeness.h"
 
 namespace halftune {
@@ -59,7 +60,7 @@ at::Tensor ImageEmbedder::operator()(const Image& image) {
   }
   const at::Tensor token = (*model_)(likeness_pixels(image)).tokens[0][0];
   at::Tensor embedding = token / token.norm();
-  if (!embedding.isfinite().all().item<bool>())
+  if (!all_finite(embedding))
     throw RunError(stored_.origin.string(), ": its weights are damaged. Delete it, and download it again.");
   return embedding;
 }
