@@ -208,7 +208,8 @@ std::string without_private_names(std::string text, std::vector<std::string> nam
   for (const std::string& name : names) {
     if (name.size() > 2) text = replace_all(text, name, "…");
   }
-  return std::regex_replace(text, std::regex(R"-((^|[\s("'])(…|~)?/[^:,;)"'\n]*)-"), "$1…");
+  // A folder's name may hold nearly anything, so a path runs to a colon or the line's end.
+  return std::regex_replace(text, std::regex(R"-((^|[\s("'])(…|~)?/[^\n]*?(?=: |\n|$))-"), "$1…");
 }
 
 ModelCheck check_model(const Engine& engine, const ModelCheckRequest& request, Channel& channel) {
@@ -242,8 +243,10 @@ ModelCheck check_model(const Engine& engine, const ModelCheckRequest& request, C
   for (const std::string& warning : fast.warnings) writer.say("warning: " + warning);
 
   std::vector<std::string> names = {scratch.path().string()};
-  for (const fs::path& path :
-       {settings.model.path, settings.model.text_encoder, settings.model.vae, request.model.path})
+  std::vector<fs::path> paths = {settings.model.path, settings.model.text_encoder, settings.model.vae,
+                                 request.model.path};
+  for (const ModelPart& part : model.parts) paths.push_back(part.path);
+  for (const fs::path& path : paths)
     names.insert(names.end(), {path.string(), path.has_extension() ? path.filename().string() : ""});
   for (std::string& line : writer.check.lines) line = without_private_names(line, names);
   return writer.check;

@@ -25,6 +25,18 @@ def test_on_a_cpu_it_samples_and_trains_and_names_nothing_private(tmp_path):
     assert sorted(os.listdir(tmp_path / "samples")) == ["fast-0.png", "fast-24.png"]
 
 
+def test_a_companion_that_is_only_found_is_not_named_either(tiny_flow, tmp_path):
+    model, models = tiny_flow("klein"), tmp_path / "O'Brien, Ann (2)" / "models"
+    files = {"diffusion_models": model.file, "text_encoders": model.text_encoder_file, "vae": model.vae_file}
+    for folder, file in files.items():
+        (models / folder).mkdir(parents=True)
+        shutil.copy(file, models / folder / "secret.safetensors")
+    transformer = models / "diffusion_models" / "secret.safetensors"
+    report = halftune("gpu-check", "--model", transformer, "--variant", "base").stdout
+    assert "is taken for the text encoder" in report
+    assert [word for word in ("Brien", "Ann", "secret") if word in report] == []
+
+
 def test_on_a_gpu_it_compares_the_fast_path_with_the_plain_one(tiny_text, gpu):
     report = halftune("gpu-check", "--model", tiny_text("llama3").folder).stdout
     print(report)
