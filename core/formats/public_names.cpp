@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/bounded_json.h"
 #include "base/hub_id.h"
 #include "base/strings.h"
 
@@ -23,6 +24,13 @@ std::string public_name(const fs::path& path) {
 }
 
 nlohmann::json without_local_paths(nlohmann::json config) {
+  // A modular index lists a source for each part. diffusers wants one, but prefers the folder's own files.
+  if (config.is_array() && !config.empty() && config.back().is_object()) {
+    for (auto& value : config.back()) {
+      if (value.is_string() && value.get<std::string>().starts_with('/'))
+        value = public_name(value.get<std::string>());
+    }
+  }
   if (!config.is_object()) return config;
   nlohmann::json kept = nlohmann::json::object();
   for (const auto& entry : config.items()) {
@@ -32,6 +40,12 @@ nlohmann::json without_local_paths(nlohmann::json config) {
     kept[entry.key()] = without_local_paths(entry.value());
   }
   return kept;
+}
+
+std::string public_config_text(const fs::path& file) {
+  const nlohmann::json config = read_json(file);
+  const nlohmann::json kept = without_local_paths(config);
+  return kept == config ? read_file(file) : kept.dump(2) + "\n";
 }
 
 }  // namespace halftune

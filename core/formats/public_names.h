@@ -13,5 +13,7 @@ std::string public_name(const fs::path& path);
 
 // Without the entries in which diffusers and transformers note where they read a model or a tokenizer.
 nlohmann::json without_local_paths(nlohmann::json config);
+// The same for a file, whose text stays as it is if it has none. Throws InputError.
+std::string public_config_text(const fs::path& file);
 
 }  // namespace halftune

@@ -2,6 +2,7 @@
 
 #include "base/bounded_json.h"
 #include "families/flow/stored.h"
+#include "formats/public_names.h"
 
 // Writes the transformer as one native file, or into a copy of the diffusers folder that it came in.
 namespace halftune::flow {
@@ -105,14 +106,19 @@ void Stored::write(const fs::path& out, const PlannedTensors& tensors, const Mod
 
 FolderPlan Stored::folder_plan(const PlannedTensors& tensors, const ModelWriting& writing) const {
   FolderPlan plan;
-  for (const std::string& name : copied_files(folder_))
-    plan.writers[name] = [original = folder_ / name](const fs::path& copy) {
-      copy_into_export(original, copy);
-    };
+  for (const std::string& name : copied_files(folder_)) {
+    if (name.ends_with(pipeline_index_name) || name.ends_with("config.json")) {
+      plan.texts[name] = public_config_text(folder_ / name);
+    } else {
+      plan.writers[name] = [original = folder_ / name](const fs::path& copy) {
+        copy_into_export(original, copy);
+      };
+    }
+  }
   for (const ModelComponent& component : components) {
     if (!writes(component, writing.format)) continue;
     const std::string config = component.name + "/config.json";
-    plan.texts[config] = read_file(folder_ / config);
+    plan.texts[config] = public_config_text(folder_ / config);
     plan.add_component(component.name, ComponentKind::denoiser, tensors, writing.metadata, writing.remedy);
   }
   return plan;
