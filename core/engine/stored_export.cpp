@@ -12,6 +12,7 @@
 #include "formats/tensor_file.h"
 #include "run/output_folder.h"
 #include "tasks/images/model_loader.h"
+#include "tasks/model_kind.h"
 #include "tasks/text/text_export.h"
 
 namespace halftune {
@@ -58,7 +59,15 @@ StoredExport open_export_folder(const fs::path& path) {
 StoredExport open_export_file(const fs::path& path) {
   const TensorFile file = read_safetensors(path);
   const FileKind kind = identify(file).kind;
-  if (find_family({path, file}, Medium::images) != nullptr) {
+  const FamilySpec* family = find_family({path, file}, Medium::images);
+  if (family != nullptr && family->flow) {
+    // It holds only the transformer, and so cannot be opened alone.
+    const auto dtype =
+        parse_choice<Precision>(kind_of(Medium::images).describe({path}).parts.front().storage);
+    if (!dtype) refuse_altered_export(path);
+    return {path, TaskKind::full, ExportFormat::single_file, *dtype};
+  }
+  if (family != nullptr) {
     return export_of(path, TaskKind::full, ExportFormat::single_file,
                      *open_image_model({path})->components.front().tensors);
   }
@@ -106,7 +115,8 @@ void copy_export(const StoredExport& stored, const fs::path& out) {
     write_export_folder(out, plan);
   } else {
     copier_of(path)(out);
-    if (stored.task == TaskKind::full) open_image_model({path})->write_companions(out);
+    if (stored.task == TaskKind::full && !detect_family(model_files(path), Medium::images).flow)
+      open_image_model({path})->write_companions(out);
   }
 }
 

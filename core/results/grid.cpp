@@ -12,6 +12,15 @@
 namespace halftune {
 namespace {
 
+// A tuned flow model may be a bare transformer, far from the files that its base was found with.
+void take_companions(ModelSettings& tuned, const ModelSummary& base) {
+  for (const ModelPart& part : base.parts) {
+    if (part.name == "vae") tuned.vae = part.path;
+    if (part.name == "text_encoder") tuned.text_encoder = part.path;
+  }
+  if (!base.parts.empty()) tuned.variant = base.variant;
+}
+
 void steer(SampleRequest& request, const fs::path& control, Size size) {
   (request.controlnet.empty() ? request.references.emplace_back() : request.control) = control;
   request.preview.width = size.width;
@@ -36,6 +45,7 @@ SampleRequest Grid::request_for(std::size_t image) const {
   const fs::path exported = output_folder(own, Medium::images).step_export(step);
   SampleRequest request = sample_request(
       trial_, is_whole_export(exported) ? exported : engine_.export_adapter({trial_.project, step}));
+  if (own.task == TaskKind::full) take_companions(request.model, model_);
   (request.controlnet.empty() ? request.strength : request.control_strength) = axes_.strength_of(image);
   if (!request.preview.width) request.preview.width = own.train.resolution;
   if (!request.preview.height) request.preview.height = own.train.resolution;
