@@ -60,16 +60,18 @@ std::unique_ptr<Job> open_text_job(const Settings& settings, const std::stop_tok
 }
 
 void export_saved_text(const SavedResult& result, const Settings& settings, const fs::path& path) {
+  const auto recipe = result.record.task.get<ExportRecipe>();
   if (result.record.settings.task == TaskKind::full) {
-    const TextModel base(settings.model);
+    ModelSettings as_trained = settings.model;
+    as_trained.chat_template = result.record.settings.model.chat_template;
+    const TextModel base(as_trained);
     if (base.fingerprint() != result.record.fingerprints.model) {
       throw InputError(settings.model.path.string(),
                        ": is not the model that this run tuned. Set model.path to ",
                        result.record.settings.model.path.string(), ", or to a copy of it.");
     }
-    return export_tuned_text_model(base, result.values, settings.output, result.step, path);
+    return export_tuned_text_model(base, result.values, recipe, settings.output, result.step, path);
   }
-  const auto recipe = result.record.task.get<ExportRecipe>();
   export_text_lora(lora_modules(result.values, recipe), recipe, settings.output, result.step, path);
 }
 

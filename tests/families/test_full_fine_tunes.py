@@ -1,5 +1,6 @@
 """`task = "full"` on the language models and the flow-matching families."""
 
+import json
 import shutil
 
 import pytest
@@ -11,7 +12,7 @@ from tests.families.table import FAMILIES, IDS, FlowFamily, TextFamily
 from tests.simulated.test_memory_planner import assert_forecast_holds
 from tests.support.compare import assert_close, assert_identical, relative_error
 from tests.support.programs import events_of, halftune, metadata_of, refusal
-from tests.support.tiny_language_models import STORY, TextProject, write_records
+from tests.support.tiny_language_models import STORY, TextProject, edit_json, write_records
 
 FULL = {"task": "full", "precision__base": "fp32"}
 
@@ -86,6 +87,53 @@ def test_a_language_model_resumes_previews_and_is_exported_in_every_way(tiny_tex
     other = {"model__path": project.output / "test"}
     assert "not the model that this run tuned" in refusal(*project.arguments("export", **other))
     assert "for a frozen model" in refusal(*project.arguments("check", precision__base="int8"))
+
+
+def test_a_language_model_keeps_its_system_message_and_its_template(tiny_text, tmp_path):
+    data = write_records(tmp_path / "chat.jsonl", [{"instruction": "Who?", "output": "Me."}])
+    settings = {"train__steps": 1, "dataset__system": "You are a cook."}
+    project = TextProject(tmp_path, tiny_text("smollm").folder, data, **FULL, **settings)
+    project.train(model__chat_template="alpaca")
+    tuned = project.output / "test"
+    assert not any(b"a cook" in file.read_bytes() for file in tuned.iterdir())
+    halftune("merge", "--model", tuned, "--out", tmp_path / "tuned.gguf")
+    assert '\nSYSTEM "You are a cook."\n' in (tmp_path / "Modelfile").read_text()
+    halftune(*project.arguments("export", "--out", tmp_path / "again"))
+    template = (tmp_path / "again" / "chat_template.jinja").read_text()
+    assert "### Instruction" in template and template == (tuned / "chat_template.jinja").read_text()
+
+
+@pytest.mark.parametrize("base", ["folder", "file"])
+def test_a_tuned_transformer_is_tried_and_exported_far_from_its_companions(base, tiny_flow, tmp_path):
+    model = tiny_flow("klein")
+    settings = {"train__steps": 2, "checkpoint__every": 1, "preview__steps": 1}
+    project = model.project(tmp_path, layout=base, **FULL, **settings)
+    project.train()
+    halftune(
+        *project.arguments("grid", "--steps", "1,2", "--prompt", "a ball", "--out", tmp_path / "grid.png")
+    )
+    assert Image.open(tmp_path / "grid.png").width > 0
+    project.checkpoint(1).unlink()
+    halftune(*project.arguments("export", "--step", 1, "--out", tmp_path / "copy.safetensors"))
+    assert (tmp_path / "copy.safetensors").read_bytes() == (
+        project.output / "test-1.safetensors"
+    ).read_bytes()
+
+
+def test_a_flow_models_folder_names_no_local_path(tiny_flow, tmp_path):
+    model, private = tiny_flow("klein"), "/home/alice/klein"
+    folder = shutil.copytree(model.folder, tmp_path / "base")
+    for name in ("model_index.json", "transformer/config.json", "vae/config.json"):
+        edit_json(folder / name, _name_or_path=private)
+    source = {"pretrained_model_name_or_path": private, "subfolder": "vae"}
+    (folder / "modular_model_index.json").write_text(json.dumps({"vae": ["diffusers", "Vae", source]}))
+    project = model.project(tmp_path / "project", **FULL, train__steps=1)
+    project.train(model__path=folder, output__format="diffusers")
+    texts = {file.name: file.read_text() for file in (project.output / "test").glob("*.json")}
+    assert json.loads(texts["modular_model_index.json"])["vae"][2] == source | {
+        "pretrained_model_name_or_path": "klein"
+    }
+    assert [file for file in (project.output / "test").rglob("*.json") if private in file.read_text()] == []
 
 
 def test_a_model_that_outgrows_fp16_is_not_loaded_in_it(tiny_text, tmp_path):

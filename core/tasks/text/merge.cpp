@@ -24,14 +24,15 @@ std::optional<ModelTemplate> adapters_template(const MergeRequest& request) {
   return found;
 }
 
-// The one that the adapters were trained with, unless the request has its own. May be empty.
-std::string system_of_merge(const MergeRequest& request, Channel& channel) {
+// The metadata of what was trained, by its folder: the adapters, or with none, a model that was tuned whole.
+using Trained = std::map<fs::path, Metadata>;
+
+// The one that they were trained with, unless the request has its own. May be empty.
+std::string system_of_merge(const MergeRequest& request, const Trained& trained, Channel& channel) {
   if (request.system) return *request.system;
   std::map<std::string, fs::path> adapters;  // by the hash of their system message
-  for (const MergedAdapter& adapter : request.adapters) {
-    PeftAdapter stored = read_peft_folder(adapter.path);
-    if (stored.metadata.contains(system_hash_key))
-      adapters[stored.metadata.at(system_hash_key)] = stored.folder;
+  for (const auto& [folder, metadata] : trained) {
+    if (metadata.contains(system_hash_key)) adapters[metadata.at(system_hash_key)] = folder;
   }
   if (adapters.empty()) return "";
   const auto& [hash, folder] = *adapters.begin();
@@ -74,18 +75,23 @@ fs::path merge_text_model(const MergeRequest& request, Channel& channel) {
   const TextModel model(request.model, adapters_template(request));
   for (const std::string& warning : model.warnings()) channel.warn(warning);
   Merge merge({&model.stored.tensors}, channel);
+  Trained trained;
   for (const MergedAdapter& adapter : request.adapters) {
     const PeftAdapter stored = read_peft_folder(adapter.path);
     TextModel::Changes changes = model.changes_from(stored, at::kCPU);
-    // Those programs turn it on wherever a template has the switch.
-    if (trained_thinking(stored) == false && model.has_thinking_switch()) {
-      channel.warn(concat(stored.folder.string(), ": was trained with thinking off, so run the model that ",
-                          "way: with --think=false in Ollama, or --reasoning off in llama.cpp."));
-    }
+    trained[stored.folder] = stored.metadata;
     merge.add(std::move(changes.lora), adapter.strength, std::move(changes.replacements));
   }
+  if (trained.empty()) trained[model.stored.folder] = model.metadata();
+  for (const auto& [folder, metadata] : trained) {
+    // Those programs turn it on wherever a template has the switch.
+    if (trained_thinking(metadata) == false && model.has_thinking_switch()) {
+      channel.warn(concat(folder.string(), ": was trained with thinking off, so run the model that ",
+                          "way: with --think=false in Ollama, or --reasoning off in llama.cpp."));
+    }
+  }
   if (request.writes_gguf())
-    return write_merged_gguf(request, model, merge, system_of_merge(request, channel), channel);
+    return write_merged_gguf(request, model, merge, system_of_merge(request, trained, channel), channel);
   write_merged_folder(request, model, merge);
   return {};
 }

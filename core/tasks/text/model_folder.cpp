@@ -5,8 +5,8 @@
 #include <iomanip>
 
 #include "base/bounded_json.h"
-#include "export/export_recipe.h"
 #include "formats/public_names.h"
+#include "tasks/text/text_export.h"
 
 namespace halftune {
 namespace {
@@ -57,11 +57,8 @@ std::map<std::string, std::string> companion_files(const fs::path& source) {
   std::map<std::string, std::string> files;
   for (const std::string& name : names) {
     if (!fs::is_regular_file(source / name)) continue;
-    files[name] = read_file(source / name);
-    if (!name.ends_with("_config.json")) continue;
-    const nlohmann::json config = read_json(source / name);
-    if (const nlohmann::json kept = without_local_paths(config); kept != config)
-      files[name] = json_file_text(kept);
+    files[name] =
+        name.ends_with("_config.json") ? public_config_text(source / name) : read_file(source / name);
   }
   return files;
 }
@@ -145,12 +142,13 @@ FolderPlan plan_model_folder(const TextModel& model, const PlannedTensors& tenso
   return plan;
 }
 
-void export_tuned_text_model(const TextModel& model, const NamedTensors& values, const OutputSettings& output,
-                             std::int64_t step, const fs::path& path) {
+void export_tuned_text_model(const TextModel& model, const NamedTensors& values, const ExportRecipe& recipe,
+                             const OutputSettings& output, std::int64_t step, const fs::path& path) {
   PlannedTensors tensors = plan_language_model(model, output.dtype);
   plan_tuned(tensors, values, output.dtype, path);
-  write_export_folder(path,
-                      plan_model_folder(model, tensors, result_metadata(output, step), overflow_remedy));
+  Metadata metadata = chat_metadata(recipe);
+  metadata.merge(result_metadata(output, step));
+  write_export_folder(path, plan_model_folder(model, tensors, metadata, overflow_remedy));
 }
 
 }  // namespace halftune

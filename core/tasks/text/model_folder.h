@@ -1,5 +1,6 @@
 #pragma once
 
+#include "export/export_recipe.h"
 #include "export/writing.h"
 #include "tasks/text/text_model.h"
 
@@ -17,7 +18,7 @@ FolderPlan plan_model_folder(const TextModel& model, const PlannedTensors& tenso
                              const std::string& remedy);
 
 // With those values in place of the model's own. It holds one tensor at a time. Throws RunError.
-void export_tuned_text_model(const TextModel& model, const NamedTensors& values, const OutputSettings& output,
-                             std::int64_t step, const fs::path& path);
+void export_tuned_text_model(const TextModel& model, const NamedTensors& values, const ExportRecipe& recipe,
+                             const OutputSettings& output, std::int64_t step, const fs::path& path);
 
 }  // namespace halftune

@@ -65,12 +65,12 @@ TextChat::TextChat(const SampleRequest& request, const PeftAdapter& stored, Chan
       model_(request.model, request.adapter.empty() ? std::nullopt : read_model_template(stored.folder)),
       device_(choose_device(request.device)),
       adapter_(model_.adapter_from(stored, device_)),
-      chats_by_default_(!stored.metadata.contains(examples_key) ||
-                        stored.metadata.at(examples_key) != "plain"),
       precision_(generating_plan(model_, request)) {
   if (const auto warning = device_warning(request.device)) channel.warn(*warning);
   for (const std::string& warning : model_.warnings()) channel.warn(warning);
-  if (!model_.thinking) model_.thinking = trained_thinking(stored);
+  Metadata trained = request.adapter.empty() ? model_.metadata() : stored.metadata;
+  chats_by_default_ = trained[examples_key] != "plain";
+  if (!model_.thinking) model_.thinking = trained_thinking(trained);
   format_for({.system = request.system, .settings = request.preview});
   channel.throw_if_stopping();
   while (const auto shortage = attempt(device_, [&] { load(); })) {

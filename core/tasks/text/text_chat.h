@@ -31,7 +31,7 @@ class TextChat final : public Chat {
   TextModel model_;
   at::Device device_;
   Adapter adapter_;
-  bool chats_by_default_;
+  bool chats_by_default_ = true;
   PrecisionPlan precision_;
   BlockSet offloaded_;
   std::unique_ptr<LanguageModel> loaded_;

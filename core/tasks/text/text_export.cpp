@@ -85,13 +85,8 @@ void export_peft(const AdapterModules& modules, const ExportRecipe& recipe, cons
   tensors = on_host(tensors);
   require_finite(tensors, path);
   const TensorTable table = stored_view_of(tensors);
-  Metadata metadata = {{"format", "pt"},
-                       {"modelspec.title", output.name},
-                       {"halftune.step", concat(step)},
-                       {examples_key, recipe.metadata.at("examples")}};
-  if (recipe.metadata.contains(thinking_key)) metadata[thinking_key] = recipe.metadata.at(thinking_key);
-  if (recipe.metadata.contains(system_key))
-    metadata[system_hash_key] = system_hash(recipe.metadata.at(system_key));
+  Metadata metadata = chat_metadata(recipe);
+  metadata.insert({{"format", "pt"}, {"modelspec.title", output.name}, {"halftune.step", concat(step)}});
   PeftFiles files{.write_weights =
                       [&](const fs::path& file) {
                         write_safetensors(file, {table, metadata});
@@ -119,6 +114,14 @@ void write_peft_folder(const fs::path& path, const PeftFiles& files) {
   write_export_folder(path, peft_folder_plan(files));
   // That of an earlier export to this folder.
   if (!files.chat_template) fs::remove(path / chat_template_name);
+}
+
+Metadata chat_metadata(const ExportRecipe& recipe) {
+  Metadata metadata = {{examples_key, recipe.metadata.at("examples")}};
+  if (recipe.metadata.contains(thinking_key)) metadata[thinking_key] = recipe.metadata.at(thinking_key);
+  if (recipe.metadata.contains(system_key))
+    metadata[system_hash_key] = system_hash(recipe.metadata.at(system_key));
+  return metadata;
 }
 
 ExportRecipe text_recipe(const TextModel& model, const Adapter& adapter, bool trains_on_chats) {

@@ -5,16 +5,19 @@
 
 namespace halftune {
 
-// In an exported adapter's metadata: "chat" or "plain", for what it was trained on.
+// In an export's metadata: "chat" or "plain", for what it was trained on.
 inline constexpr const char* examples_key = "halftune.examples";
 
 // There and in a recipe's: "on" or "off", for the enable_thinking that it was trained with, if any.
 inline constexpr const char* thinking_key = "halftune.enable_thinking";
 
-inline std::optional<bool> trained_thinking(const PeftAdapter& adapter) {
-  const auto stated = adapter.metadata.find(thinking_key);
-  return stated == adapter.metadata.end() ? std::nullopt : std::optional(stated->second == "on");
+inline std::optional<bool> trained_thinking(const Metadata& metadata) {
+  const auto stated = metadata.find(thinking_key);
+  return stated == metadata.end() ? std::nullopt : std::optional(stated->second == "on");
 }
+
+// What an export says of the texts that it was trained on, so that it is run as it learned.
+Metadata chat_metadata(const ExportRecipe& recipe);
 
 // In a recipe's metadata: the chat template, if it is not the model's own.
 inline constexpr const char* template_key = "chat_template";

@@ -110,6 +110,12 @@ WeightSource TextModel::weights_in_place(const PrecisionPlan& precision, at::Dev
   };
 }
 
+Metadata TextModel::metadata() const {
+  const auto& file = stored_tensor("model.norm.weight").file;
+  return file && file->path().extension() == ".safetensors" ? read_safetensors(file->path()).metadata
+                                                            : Metadata();
+}
+
 // Checkpoints know a model by the tensors that its configuration calls for.
 std::string TextModel::fingerprint() const {
   TensorTable declared = stored.tensors;

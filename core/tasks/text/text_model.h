@@ -66,6 +66,8 @@ struct TextModel {
 
   bool has_thinking_switch() const;
 
+  // Of its weights' files. That of a full fine-tune says how it was trained.
+  Metadata metadata() const;
   std::string fingerprint() const;
   ModelSummary summary() const;
   std::vector<std::string> warnings() const;

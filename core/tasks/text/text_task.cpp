@@ -124,7 +124,7 @@ void TextTask::preview(const NamedTensors& values, std::int64_t step, RunFolder&
 
 void TextTask::export_to(const NamedTensors& values, const fs::path& path, std::int64_t step) const {
   if (job_.tunes_whole_model())
-    return export_tuned_text_model(job_.model, values, job_.settings.output, step, path);
+    return export_tuned_text_model(job_.model, values, recipe_, job_.settings.output, step, path);
   export_text_lora(lora_modules(values, recipe_), recipe_, job_.settings.output, step, path);
 }
 

@@ -4,10 +4,10 @@
 
 namespace halftune {
 
-std::optional<std::string> find_trained_system(const fs::path& adapter, const std::string& hash) {
+std::optional<std::string> find_trained_system(const fs::path& exported, const std::string& hash) {
   const auto place = nlohmann::json::json_pointer("/task/metadata") / system_key;
   const fs::path checkpoints =
-      OutputFolder{without_last_slash(adapter).parent_path()}.checkpoint(0).parent_path();
+      OutputFolder{without_last_slash(exported).parent_path()}.checkpoint(0).parent_path();
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(checkpoints, absent)) {
     const nlohmann::json run = peek_at_run(entry.path());
