@@ -76,7 +76,7 @@ void add_text_options(CLI::App& command, SampleRequest& request) {
   command.add_option("--system", request.system, "The system prompt of the chat");
   add_chat_template(command, request.model.chat_template);
   add_choice<Switch>(command, "--enable-thinking", request.model.enable_thinking,
-                     "Whether to reason first; auto: as the LoRA learned, or else as the template has it");
+                     "Whether to reason first; auto: as it was trained, or else as the template has it");
 }
 
 void add_adapter_options(CLI::App& command, SampleRequest& request, const char* help) {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -49,10 +50,12 @@ std::int64_t MappedFile::write_time() const {
 
 void MappedFile::evict(Bytes part) const {
   if (part.empty()) return;
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  // The page cache may hold a file in folios of this size, and a read of one byte maps a whole one.
+  constexpr std::size_t folio = 2 << 20;
   const auto offset = static_cast<std::size_t>(part.data() - bytes().data());
-  ::madvise(static_cast<std::byte*>(start_) + offset - offset % page, part.size() + offset % page,
-            MADV_DONTNEED);
+  const std::size_t first = offset / folio * folio;
+  const std::size_t end = std::min(size_, (offset + part.size() + folio - 1) / folio * folio);
+  ::madvise(static_cast<std::byte*>(start_) + first, end - first, MADV_DONTNEED);
 }
 
 }  // namespace halftune

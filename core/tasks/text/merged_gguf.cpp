@@ -128,13 +128,14 @@ class GgufWriter {
   at::Tensor slice(const GgufTensor& tensor, const std::string& dtype, RowRange range) {
     Merge::Rows rows;
     if (!tensor.source.empty()) rows = merge_.rows(tensor.source, model_.stored_tensor(tensor.source), range);
-    const auto converted = [&](const at::Tensor& given) {
-      return tensor.from_rows(given).contiguous().view(-1);
-    };
-    const at::Tensor values = converted(rows.merged);
-    require_in_range(tensor.name, values, dtype);
-    at::Tensor stored = in_gguf_type(values, dtype);
-    if (rows.base.defined()) kept_.add(converted(rows.base), values, from_gguf_type(stored, dtype));
+    // Each takes its original's place, since a tensor whose rows move is one slice.
+    const auto convert = [&](at::Tensor& given) { given = tensor.from_rows(given).contiguous().view(-1); };
+    convert(rows.merged);
+    require_in_range(tensor.name, rows.merged, dtype);
+    at::Tensor stored = in_gguf_type(rows.merged, dtype);
+    if (!rows.base.defined()) return stored;
+    convert(rows.base);
+    kept_.add(rows.base, rows.merged, from_gguf_type(stored, dtype));
     return stored;
   }
 
