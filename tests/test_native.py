@@ -79,15 +79,17 @@ def assert_passes_as_built_by(preset, program):
 @pytest.mark.full
 @pytest.mark.parametrize("program", CORE_PROGRAMS)
 def test_under_the_address_and_undefined_sanitizers(program, tmp_path, monkeypatch):
-    # This encoder leaks. Only the tests use it, to write HEIC files.
-    (tmp_path / "leaks").write_text("leak:libx265.so\n")
+    # x265 leaks, and only the tests use it, to write HEIC files. Fontconfig never frees its settings.
+    (tmp_path / "leaks").write_text("leak:libx265.so\nleak:libfontconfig.so\n")
     monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks'}")
     assert_passes_as_built_by("sanitize", program)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("program", THREADED_PROGRAMS)
-def test_under_the_thread_sanitizer(program):
+def test_under_the_thread_sanitizer(program, monkeypatch):
+    # It cannot see GLib's locks, which libvips draws under, and its own memory counts as resident.
+    monkeypatch.setenv("GTEST_FILTER", "-ContactSheet.*:*NeverResident*")
     assert_passes_as_built_by("sanitize-threads", program)
 
 
