@@ -35,9 +35,9 @@ class QuantisedKernels : public SimulatedGpu {
     const at::Tensor bias = drawn({like.size(0)}, 3);
     const at::Tensor down = drawn({2, like.size(1)}, 4);
     const at::Tensor up = drawn({like.size(0), 2}, 5);
-    const LowRankUpdate update{down.to(at::kFloat), up.to(at::kFloat)};
-    const at::Tensor output = weight.store ? linear_product(input, weight, bias, {update})
-                                           : at::linear(input, like + up.mm(down), bias);
+    const at::Tensor output =
+        weight.store ? linear_product(input, weight, bias, {{down.to(at::kFloat), up.to(at::kFloat)}})
+                     : at::linear(input, like + up.mm(down), bias);
     output.backward(drawn(output.sizes(), 6));
     return {output.detach().cpu().to(at::kDouble), input.grad().cpu().to(at::kDouble)};
   }
