@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace halftune {
 
@@ -51,10 +52,10 @@ std::int64_t MappedFile::write_time() const {
 void MappedFile::evict(Bytes part) const {
   if (part.empty()) return;
   // The page cache may hold a file in folios of this size, and a read of one byte maps a whole one.
-  constexpr std::size_t folio = 2 << 20;
-  const auto offset = static_cast<std::size_t>(part.data() - bytes().data());
-  const std::size_t first = offset / folio * folio;
-  const std::size_t end = std::min(size_, (offset + part.size() + folio - 1) / folio * folio);
+  constexpr std::int64_t folio = 2 << 20;
+  const std::int64_t offset = part.data() - bytes().data();
+  const std::int64_t first = offset / folio * folio;
+  const std::int64_t end = std::min(std::ssize(bytes()), rounded_up(offset + std::ssize(part), folio));
   ::madvise(static_cast<std::byte*>(start_) + first, end - first, MADV_DONTNEED);
 }
 
