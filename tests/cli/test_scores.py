@@ -70,7 +70,8 @@ def test_the_whole_demo_suggests_a_step_that_has_learned_the_subject(dinov2, tmp
     events = demo_events(tmp_path / "demo")
     likeness = likeness_by_step(events)
     print(likeness, events[-1], warnings_of(events))
-    assert likeness[0] < likeness[50] and likeness[0] + 0.2 < likeness[150] < likeness[300]
+    assert likeness[0] < likeness[50] < likeness[300]
+    assert likeness[0] + 0.2 < likeness[150] < likeness[300]
     assert likeness[events[-1]["suggested_step"]] > max(likeness.values()) - 0.02
 
 
